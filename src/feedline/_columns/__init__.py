@@ -1,0 +1,1 @@
+"""Blocks of rows held as columns, and the schemas that describe them."""

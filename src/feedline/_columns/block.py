@@ -1,0 +1,129 @@
+"""A block: many rows, held as columns. Everything in the engine passes blocks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline._columns.column import ABSENT, Array, Column, concat_columns, copy_column, is_loose, row_sizes
+from feedline._columns.origins import describe_origin
+
+Row: TypeAlias = dict[str, Any]
+State: TypeAlias = Any
+"""Plain JSON that says where a stream stands. None is its start."""
+Mark: TypeAlias = Callable[[int], State]
+"""Gives the state of the stream once that many rows (one or more) of a block have been delivered."""
+
+
+def _unmarked(rows: int) -> State:
+    raise AssertionError("this block has no place in a stream")
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """Whoever receives a block owns its arrays, and may hand them to the user.
+
+    A block with an `error` has no columns. With length 1 it is a *fault*: it stands in the place of the row
+    that could not be made, and is raised when that row is due. With length 0 it is a *loss*: a skipped fault.
+    """
+
+    columns: dict[str, Column]
+    origins: Array
+    mark: Mark = _unmarked
+    error: Exception | None = None
+
+    @classmethod
+    def fault(cls, error: Exception) -> Block:
+        return cls({}, np.zeros((1, 3), np.int64), error=error)
+
+    @classmethod
+    def loss(cls, error: Exception) -> Block:
+        return cls({}, np.zeros((0, 3), np.int64), error=error)
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    @property
+    def nbytes(self) -> int:
+        """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
+        total = self.origins.nbytes
+        for column in self.columns.values():
+            values = column if isinstance(column, np.ndarray) else column.values
+            if values.dtype.hasobject and len(column):
+                sample = row_sizes(column[np.arange(0, len(column), -(-len(column) // 8))])
+                total += int(sample.sum()) * len(column) // len(sample)
+            else:
+                total += column.nbytes
+        return total
+
+    def row_sizes(self) -> Array:
+        return sum(map(row_sizes, self.columns.values()), np.full(len(self), self.origins[:1].nbytes))
+
+    def where(self, row: int) -> str:
+        """The file and record of a row, for a message."""
+        return describe_origin(self.origins, row)
+
+    def rows(self) -> Iterator[Row]:
+        names, columns = tuple(self.columns), self.columns.values()
+        if not names:
+            return ({} for _ in range(len(self)))
+        rows = map(dict, map(zip, itertools.repeat(names), zip(*columns)))
+        if any(map(is_loose, columns)):
+            return ({name: value for name, value in row.items() if value is not ABSENT} for row in rows)
+        return rows
+
+    def slice(self, start: int, stop: int) -> Block:
+        """A view of some rows, with their place in the stream."""
+        if start == 0 and stop >= len(self):
+            return self
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        mark = self.mark
+        return Block(columns, self.origins[start:stop], lambda rows: mark(start + rows))
+
+    def take(self, rows: Array) -> Block:
+        """The given rows, each at most once, gathered into an unmarked block."""
+        return Block({name: column[rows] for name, column in self.columns.items()}, self.origins[rows])
+
+    def copy(self) -> Block:
+        columns = {name: copy_column(column) for name, column in self.columns.items()}
+        return Block(columns, self.origins.copy(), self.mark, self.error)
+
+    def with_columns(self, columns: dict[str, Column]) -> Block:
+        return Block(columns, self.origins, self.mark)
+
+    def marked(self, mark: Mark) -> Block:
+        return Block(self.columns, self.origins, mark, self.error)
+
+
+def concat_blocks(blocks: Sequence[Block]) -> Block:
+    """Join good blocks. The result is unmarked unless there is just one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    columns = {}
+    for name in dict.fromkeys(name for block in blocks for name in block.columns):
+        pieces = [block.columns[name] if name in block.columns else np.full(len(block), ABSENT) for block in blocks]
+        columns[name] = concat_columns(pieces)
+    return Block(columns, np.concatenate([block.origins for block in blocks]))
+
+
+def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
+    """The rows and faults of `blocks`, taken in the given order."""
+    if all(block.error is None for block in blocks):
+        return [concat_blocks(blocks).take(order)]
+    singles = [block.slice(row, row + 1) for block in blocks for row in range(len(block))]
+    return [singles[row] for row in order.tolist()]
+
+
+def with_faults(good: Block, faults: dict[int, Exception]) -> list[Block]:
+    """Put faults among the good rows. A key is the fault's place in the result, faults included."""
+    blocks, start = [], 0
+    for earlier, place in enumerate(sorted(faults)):
+        if place - earlier > start:
+            blocks.append(good.slice(start, place - earlier))
+            start = place - earlier
+        blocks.append(Block.fault(faults[place]))
+    return [*blocks, good.slice(start, len(good))] if start < len(good) else blocks

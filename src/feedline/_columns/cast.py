@@ -1,0 +1,48 @@
+"""Casts that refuse to change a value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+
+
+def cast(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> tuple[Array, Array | None]:
+    """The values as `dtype`, and a mask of those that it changed (None if none did).
+
+    With `round_floats`, a float may become its nearest value in a narrower float type, short of overflowing.
+    """
+    if values.dtype == dtype:
+        return values, None
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype)
+        if values.dtype.kind == dtype.kind == "f":
+            changed = np.isinf(result) != np.isinf(values) if round_floats else (result != values) & (values == values)
+        else:
+            # Comparing after the round trip is exact where a common type would round, but misses wrapped values.
+            changed = result.astype(values.dtype) != values
+            changed |= ~_within(result, values.dtype) if dtype.kind == "f" else ~_within(values, dtype)
+    return result, changed if changed.any() else None
+
+
+def _within(values: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "b" or values.dtype.kind == "b":
+        return np.ones(values.shape, bool)
+    limits = np.iinfo(dtype)
+    if values.dtype.kind == "f":
+        wide = values.astype(np.float64)
+        return np.asarray((wide >= float(limits.min)) & (wide < float(limits.max + 1)))
+    own = np.iinfo(values.dtype)
+    return np.asarray((values >= max(limits.min, own.min)) & (values <= min(limits.max, own.max)))
+
+
+def cast_exactly(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> Array:
+    """The values as `dtype`, or a ValueError that shows the first one that does not fit."""
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"expected numbers that fit {dtype.name}, found {values.ravel()[:1].tolist()!r:.60}")
+    result, changed = cast(values, dtype, round_floats=round_floats)
+    if changed is not None:
+        raise ValueError(f"the value {values[changed].flat[0]} does not fit {dtype.name}")
+    return result

@@ -1,0 +1,149 @@
+"""One column of a block.
+
+A column is one of:
+- a numeric array whose first axis is the rows;
+- an object array of two or more axes, holding `bytes` or `str`, whose first axis is the rows;
+- a *loose* column: a 1-D object array with any value for each row, or ABSENT where the row lacks the key;
+- a `Ragged`, for arrays that differ in their first axis.
+
+Which form a column takes never shows in the rows that it gives.
+"""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+class _Absent(enum.Enum):
+    ABSENT = enum.auto()
+
+
+ABSENT = _Absent.ABSENT
+
+
+class Steps(list[Array]):
+    """A feature list. It has a type of its own so that an empty one is not taken for an empty array."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ragged:
+    """Row i is `values[offsets[i]:offsets[i + 1]]`. The int64 offsets need not start at 0."""
+
+    values: Array
+    offsets: Array
+
+    @classmethod
+    def from_lengths(cls, values: Array, lengths: Array) -> Ragged:
+        return cls(values, offsets_of(lengths))
+
+    @property
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def flat(self) -> Array:
+        """The values that belong to these rows."""
+        return self.values[self.offsets[0] : self.offsets[-1]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.flat.nbytes + self.offsets.nbytes
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.values.__getitem__, itertools.starmap(slice, itertools.pairwise(self.offsets.tolist())))
+
+    def __getitem__(self, rows: slice | Array) -> Ragged:
+        """As with an array, a slice is a view and an array of row numbers is a copy."""
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            return Ragged(self.values, self.offsets[start : stop + 1])
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        return Ragged.from_lengths(self.values.take(spans(starts, lengths), axis=0), lengths)
+
+
+Column: TypeAlias = Array | Ragged
+
+
+def offsets_of(lengths: Array | Sequence[int]) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """The ranges `start .. start + length`, end to end."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])  # type: ignore[no-any-return]
+
+
+def loose(values: Iterable[Any]) -> Array:
+    """A loose column. Unlike `np.array`, it never looks inside the values."""
+    return np.fromiter(values, object)
+
+
+def is_loose(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.hasobject
+
+
+def concat_columns(columns: Sequence[Column]) -> Column:
+    """Join columns without changing the type or shape of any row."""
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and _alike(arrays):
+        return np.concatenate(arrays)
+    raggeds = [column for column in columns if isinstance(column, Ragged)]
+    if len(raggeds) == len(columns) and _alike([ragged.values for ragged in raggeds]):
+        values = np.concatenate([ragged.flat for ragged in raggeds])
+        return Ragged.from_lengths(values, np.concatenate([ragged.lengths for ragged in raggeds]))
+    return loose(itertools.chain.from_iterable(columns))
+
+
+def _alike(arrays: Sequence[Array]) -> bool:
+    first = arrays[0]
+    return all(array.dtype == first.dtype and array.shape[1:] == first.shape[1:] for array in arrays)
+
+
+def copy_column(column: Column) -> Column:
+    """A copy that shares no array with the original, nor keeps a larger one alive."""
+    if isinstance(column, Ragged):
+        return Ragged(column.flat.copy(), column.offsets - column.offsets[0])
+    return loose(map(copy_value, column)) if is_loose(column) else column.copy()
+
+
+def copy_value(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return Steps(map(copy_value, value)) if isinstance(value, Steps) else value
+
+
+def row_sizes(column: Column) -> Array:
+    """The bytes of each row. The answer is the same for every form of the same rows."""
+    values = column.values if isinstance(column, Ragged) else column
+    if values.dtype.hasobject:
+        return np.fromiter(map(_value_size, column), np.int64, len(column))
+    entry = values[:1].nbytes
+    return column.lengths * entry if isinstance(column, Ragged) else np.full(len(column), entry)
+
+
+_OBJECT_BYTES = 48
+
+
+def _value_size(value: Any) -> int:
+    if isinstance(value, bytes | str):
+        return len(value) + _OBJECT_BYTES
+    if isinstance(value, np.ndarray | np.generic):
+        return sum(map(_value_size, value.flat)) if value.dtype.hasobject else value.nbytes
+    if isinstance(value, list):
+        return sum(map(_value_size, value))
+    return 0 if value is ABSENT else _OBJECT_BYTES

@@ -1,0 +1,59 @@
+"""Where each row came from: for error messages, and as the key of its random numbers.
+
+Origins are an int64 array with a line for each row: the id of its file's name, its record number in that
+file, and a salt that tells apart rows with the same record number (other files, repeats, parts of one row).
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._columns.keyed import mix
+
+_PLACE, _RECORD, _SALT = range(3)
+
+# Names are interned, so that slicing or joining origins is one operation on one array.
+_ids: dict[str, int] = {}
+_names: dict[int, str] = {}
+_fresh_ids = itertools.count()
+
+
+def place_id(name: str) -> int:
+    """The id of a file's name, or of words such as "from_arrays". It holds in this process only."""
+    if name not in _ids:
+        fresh = next(_fresh_ids)
+        _names[fresh] = name
+        _ids.setdefault(name, fresh)
+    return _ids[name]
+
+
+def place_ids(names: Sequence[str]) -> Array:
+    return np.fromiter(map(place_id, names), np.int64, len(names))
+
+
+def origins_of(place: int | Array, part: int | Array, records: Array) -> Array:
+    """`part` is the file's number within its source."""
+    origins = np.empty((len(records), 3), np.int64)
+    origins[:, _PLACE], origins[:, _RECORD], origins[:, _SALT] = place, records, part
+    return origins
+
+
+def salted(origins: Array, salt: int | Array) -> Array:
+    """The same places, with other random numbers."""
+    origins = origins.copy()
+    origins[:, _SALT] = mix(origins[:, _SALT], salt).view(np.int64)
+    return origins
+
+
+def row_keys(origins: Array, seed: int) -> Array:
+    """64 random bits for each row, the same wherever and whenever the row is handled."""
+    return mix(mix(origins[:, _SALT], seed), origins[:, _RECORD])
+
+
+def describe_origin(origins: Array, row: int) -> str:
+    place, record, _ = origins[row].tolist()
+    return f"{_names[place]}: record {record}"

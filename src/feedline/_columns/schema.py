@@ -1,0 +1,166 @@
+"""Type strings such as "float32[28,28]", and schemas made of them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline._columns.builder import as_value
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import Array, Steps
+from feedline.errors import SchemaError
+
+Shape: TypeAlias = tuple[int | None, ...]
+
+TEXT_TYPES = ("bytes", "str")
+NUMBER_TYPES = (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64",
+)  # fmt: skip
+_TYPE_STRING = re.compile(r"\s*(\w+)\s*(?:\[\s*((?:\d+|\?)(?:\s*,\s*(?:\d+|\?))*)?\s*\])?\s*")
+
+
+class Field:
+    """A column's type, with the value to use where a row lacks it.
+
+    `type_string` is an element type and an optional shape: "int64", "float32[28,28]", "int32[?]", "bytes".
+    `?` is an axis that varies by row. One number as the default of an array fills the array.
+    """
+
+    def __init__(self, type_string: str, default: Any = None) -> None:
+        found = _TYPE_STRING.fullmatch(type_string) if isinstance(type_string, str) else None
+        if not found or found[1].lower() not in NUMBER_TYPES + TEXT_TYPES:
+            raise SchemaError(
+                f"{type_string!r} is not a type. Write one of {', '.join(NUMBER_TYPES + TEXT_TYPES)}, "
+                'with an optional shape, as in "float32[28,28]" or "int64[?]"'
+            )
+        self.type: str = found[1].lower()
+        axes = found[2].split(",") if found[2] else []
+        self.shape: Shape = tuple(None if axis.strip() == "?" else int(axis) for axis in axes)
+        self.default: Any = None if default is None else self._fit_default(default)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of an array of this column: object for bytes and str."""
+        return np.dtype(object if self.type in TEXT_TYPES else self.type)
+
+    def _fit_default(self, default: Any) -> Any:
+        try:
+            if self.type in TEXT_TYPES:
+                array = np.array(default, object)
+                array.flat = [self._fit_text(item) for item in array.flat]
+            else:
+                array = cast_exactly(np.asarray(default), self.dtype, round_floats=True)
+            if array.ndim == 0:
+                array = np.broadcast_to(array, [1 if axis is None else axis for axis in self.shape]).copy()
+            elif array.size == 0 and None in self.shape:
+                array = array.reshape([axis or 0 for axis in self.shape])
+            elif array.ndim != len(self.shape) or any(a not in (None, b) for a, b in zip(self.shape, array.shape)):
+                array = array.reshape([-1 if axis is None else axis for axis in self.shape])
+        except ValueError as error:
+            raise SchemaError(f"the default {default!r:.60} does not fit {self}: {error}") from None
+        return array[()]
+
+    def _fit_text(self, item: Any) -> bytes | str:
+        if isinstance(item, str):
+            return item.encode() if self.type == "bytes" else item
+        if isinstance(item, bytes):
+            return item.decode() if self.type == "str" else item
+        raise ValueError(f"{item!r} is neither bytes nor str")
+
+    def __str__(self) -> str:
+        return type_string(self.type, self.shape)
+
+    def __repr__(self) -> str:
+        if self.default is None:
+            return f"Field({str(self)!r})"
+        values = np.asarray(self.default, self.dtype)
+        uniform = values.size and None not in self.shape and len({repr(item) for item in values.flat}) == 1
+        shown = values.ravel()[:1].tolist()[0] if uniform else values.tolist()
+        text = f"float('{shown}')" if isinstance(shown, float) and not math.isfinite(shown) else repr(shown)
+        return f"Field({str(self)!r}, default={text})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Field) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+Schema: TypeAlias = dict[str, Field]
+UserSchema: TypeAlias = Mapping[str, str | Field]
+
+
+def type_string(element: str, shape: Sequence[int | None]) -> str:
+    return element + (f"[{','.join('?' if axis is None else str(axis) for axis in shape)}]" if shape else "")
+
+
+def parse_schema(schema: UserSchema) -> Schema:
+    if not isinstance(schema, Mapping):
+        raise TypeError(f"a schema is a dict such as {{'label': 'int64'}}; got {schema!r:.60}")
+    fields = {}
+    for name, spec in schema.items():
+        if not isinstance(name, str):
+            raise SchemaError(f"a column's name must be a str; got {name!r}")
+        try:
+            fields[name] = spec if isinstance(spec, Field) else Field(spec)
+        except SchemaError as error:
+            raise SchemaError(f"column {name!r}: {error}") from None
+    return fields
+
+
+def user_schema(schema: Schema) -> dict[str, str | Field]:
+    """The form that users write: type strings, and a Field only where there is a default."""
+    return {name: str(field) if field.default is None else field for name, field in schema.items()}
+
+
+def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Check an argument that names one column or several."""
+    found = (names,) if isinstance(names, str) else tuple(names)
+    if not found or not all(isinstance(name, str) for name in found):
+        raise ValueError(f"name one or more columns, as str; got {found!r:.80}")
+    return tuple(dict.fromkeys(found))
+
+
+def no_such_column(name: str, known: Iterable[str]) -> str:
+    return f"there is no column {name!r}; the columns are {', '.join(map(repr, known)) or 'none'}"
+
+
+def select_fields(schema: Schema, names: Iterable[str]) -> Schema:
+    try:
+        return {name: schema[name] for name in names}
+    except KeyError as error:
+        raise SchemaError(no_such_column(error.args[0], schema)) from None
+
+
+def element_type(array: Array) -> str | None:
+    """The type of an array's elements as a schema spells it, or None if no type string does."""
+    if not array.dtype.hasobject:
+        return array.dtype.name if array.dtype.name in NUMBER_TYPES else None
+    kinds = {type(item).__name__ for item in array.flat} or {"bytes"}
+    return kinds.pop() if len(kinds) == 1 and kinds <= set(TEXT_TYPES) else None
+
+
+def field_of(name: str, values: Iterable[Any]) -> Field:
+    """The narrowest field that describes all the values of a column."""
+    arrays: list[tuple[Array, tuple[int, ...]]] = []
+    for value in map(as_value, values):
+        if isinstance(value, Steps):
+            arrays += [(step, (len(value), *step.shape)) for step in value]
+        else:
+            array = np.asarray(value, object if isinstance(value, bytes | str) else None)
+            arrays.append((array, array.shape))
+    # An empty array often has a type only by accident.
+    types = {element_type(array) for array, _ in arrays if array.size}
+    types = types or {element_type(array) for array, _ in arrays} or {"bytes"}
+    shapes = {shape for _, shape in arrays} or {(0, 0)}
+    known = sorted(kind for kind in types if kind)
+    if None in types or (len(known) > 1 and set(known) & set(TEXT_TYPES)) or len(set(map(len, shapes))) > 1:
+        raise SchemaError(
+            f"column {name!r} has no one type: its values must all be numbers, bytes or str, with one number of axes"
+        )
+    element = known[0] if len(known) == 1 else np.result_type(*known).name
+    return Field(type_string(element, [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)]))

@@ -1,0 +1,36 @@
+"""How many rows go into each block."""
+
+from __future__ import annotations
+
+from feedline._settings import settings
+
+_FIRST_BYTES = 256 << 10
+_GROWTH = 4
+
+
+class Pace:
+    """Sizes blocks by bytes: small at first so that the first row comes soon, then larger to spread Python's cost.
+
+    Blocks end on multiples of `step`, the rows that the consumer takes at once, so that a batch is decoded
+    straight into its final array.
+    """
+
+    def __init__(self, step: int) -> None:
+        self.step = step
+        self._target = _FIRST_BYTES
+        self._rows = 0
+
+    def next_rows(self, row_bytes: float) -> int:
+        """The most rows for the next block, given about what one takes in memory. Fewer are always allowed."""
+        if settings.block_rows:
+            return settings.block_rows
+        row_bytes = max(row_bytes, 32)
+        rows = max(1, int(min(self._target, settings.block_bytes) / row_bytes))
+        if self.step * row_bytes > 16 * settings.block_bytes:
+            return rows
+        return max(rows // self.step, 1) * self.step - self._rows % self.step
+
+    def advance(self, rows: int) -> None:
+        """Note the size of the block that was made."""
+        self._rows += rows
+        self._target = min(self._target * _GROWTH, settings.block_bytes)
