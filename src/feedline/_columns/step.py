@@ -1,0 +1,42 @@
+"""Built-in steps for `Dataset.transform`, which work on a whole column at once."""
+
+from __future__ import annotations
+
+import abc
+import secrets
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.builder import RowCollector
+from feedline._columns.column import Array, Column
+from feedline._columns.schema import Field
+
+
+class Step(abc.ABC):
+    """An immutable, picklable function of a column. Its `repr` shows every argument that decides its result."""
+
+    random = False
+    """Whether `apply` uses its keys."""
+
+    @abc.abstractmethod
+    def apply(self, column: Column, keys: Array) -> Column:
+        """A new value for each row. `keys` holds 64 random bits for each, and is the only source of chance.
+
+        Several threads call this at once. If it raises, the engine calls it again a row at a time, and adds the
+        row's file and record to the error.
+        """
+
+    def field(self, given: Field) -> Field | None:
+        """The type of the result, if it follows from the type of the input."""
+        return None
+
+    def fuse(self, following: Step) -> Step | None:
+        """One step that gives exactly the result of this one and then `following`, if that is quicker."""
+        return None
+
+    def __call__(self, value: Any) -> Any:
+        """The result for one value."""
+        collector = RowCollector(1)
+        collector.add({"value": value})
+        return next(iter(self.apply(collector.finish()["value"], np.array([secrets.randbits(64)], np.uint64))))
