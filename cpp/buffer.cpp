@@ -1,0 +1,93 @@
+#include "buffer.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <new>
+
+namespace feedline {
+namespace {
+
+constexpr size_t kSmallestRecycled = 32 << 10;
+constexpr size_t kMostIdleBytes = 32 << 20;
+
+// Eight sizes for each power of two, so that blocks of about one size can use each other's memory.
+size_t round_capacity(size_t size) {
+  if (size < kSmallestRecycled) return size;
+  const size_t step = size_t{1} << (60 - __builtin_clzll(size));
+  return (size + step - 1) / step * step;
+}
+
+class FreeList {
+ public:
+  // Never destroyed: arrays may be freed late in the interpreter's exit.
+  static FreeList& instance() { return *instance_; }
+
+  // Raises `capacity` to that of the memory returned.
+  uint8_t* take(size_t& capacity) {
+    if (capacity >= kSmallestRecycled) {
+      std::lock_guard<std::mutex> lock(mutex_);
+      // Newest first, since that is the likeliest to be in the CPU's cache.
+      for (auto idle = idle_.end(); idle != idle_.begin();) {
+        const Idle found = *--idle;
+        if (found.capacity < capacity || found.capacity > capacity + capacity / 4) continue;
+        idle_.erase(idle);
+        idle_bytes_ -= capacity = found.capacity;
+        return found.data;
+      }
+    }
+    if (void* fresh = std::malloc(capacity)) return static_cast<uint8_t*>(fresh);
+    throw std::bad_alloc();
+  }
+
+  void give(uint8_t* data, size_t capacity) {
+    if (capacity < kSmallestRecycled || capacity > kMostIdleBytes) return std::free(data);
+    std::lock_guard<std::mutex> lock(mutex_);
+    idle_.push_back({data, capacity});
+    for (idle_bytes_ += capacity; idle_bytes_ > kMostIdleBytes; idle_.pop_front()) {
+      idle_bytes_ -= idle_.front().capacity;
+      std::free(idle_.front().data);
+    }
+  }
+
+ private:
+  struct Idle {
+    uint8_t* data;
+    size_t capacity;
+  };
+
+  FreeList() {
+    // A child must not inherit the lock from a thread that does not exist in it.
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  static FreeList* const instance_;
+  std::mutex mutex_;
+  std::deque<Idle> idle_;
+  size_t idle_bytes_ = 0;
+};
+
+FreeList* const FreeList::instance_ = new FreeList;
+
+}  // namespace
+
+Buffer::~Buffer() {
+  if (data_) FreeList::instance().give(data_, capacity_);
+}
+
+void Buffer::grow(size_t extra) {
+  if (extra > (SIZE_MAX >> 2) - size_) throw std::bad_alloc();
+  Buffer larger;
+  larger.capacity_ = round_capacity(std::max(size_ + extra, 2 * capacity_));
+  larger.data_ = FreeList::instance().take(larger.capacity_);
+  larger.size_ = size_;
+  if (size_) std::memcpy(larger.data_, data_, size_);
+  swap(larger);
+}
+
+}  // namespace feedline

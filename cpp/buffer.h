@@ -1,0 +1,56 @@
+// Memory for results, recycled because the page faults of a fresh block cost more than decoding into it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace feedline {
+
+// Uninitialised bytes that can grow. Throws std::bad_alloc.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t size) { resize(size); }
+  Buffer(Buffer&& other) noexcept { swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Buffer();
+
+  uint8_t* data() const { return data_; }
+  size_t size() const { return size_; }
+  template <typename T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+  // Makes room for `extra` bytes after the end, and returns the end. The size stays.
+  uint8_t* room(size_t extra) {
+    if (capacity_ - size_ < extra) grow(extra);
+    return data_ + size_;
+  }
+  void resize(size_t size) {
+    if (size > size_) room(size - size_);
+    size_ = size;
+  }
+  template <typename T>
+  void push(const T& value) {
+    *reinterpret_cast<T*>(room(sizeof(T))) = value;
+    size_ += sizeof(T);
+  }
+
+ private:
+  void grow(size_t extra);
+  void swap(Buffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  uint8_t* data_ = nullptr;
+  size_t size_ = 0, capacity_ = 0;
+};
+
+}  // namespace feedline

@@ -1,0 +1,12 @@
+from feedline._columns.column import Array
+
+from . import example as example
+from . import framing as framing
+
+def empty(nbytes: int, /) -> Array:
+    """Uninitialised uint8, from memory that is recycled once no array uses it."""
+
+def force_portable(portable: bool, /) -> None:
+    """Turn the vector paths off, or on again, for the whole process."""
+
+def use_vector_paths() -> bool: ...

@@ -1,0 +1,1 @@
+"""TFRecord files, and the Example and SequenceExample messages in them."""
