@@ -1,0 +1,36 @@
+# Each target does its own set-up, given Python 3.10+, make and a C++17 compiler.
+
+PYTHON ?= python3
+WORKLOADS ?= text table gzip rows write_tfrecord
+
+BIN := .venv/bin
+CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+# A folder's time changes when a file leaves it.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
+
+.PHONY: demo test lint bench
+
+# Quoted by the shell, so that a folder's name may hold anything.
+export FOLDER ENCODING
+demo: .venv/with-test
+	$(BIN)/python examples/text_classification.py $${FOLDER:+"$$FOLDER"} $${ENCODING:+--encoding "$$ENCODING"}
+
+test: .venv/with-test
+	$(BIN)/python -m pytest
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run -Werror $(CPP)
+
+bench: .venv/with-test
+	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
+	$(BIN)/python benchmarks/run.py $(WORKLOADS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-test .venv/with-lint: .venv/with-%: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
