@@ -1,0 +1,104 @@
+"""Write the benchmark data with the real frameworks' own writers.
+
+python make_data.py tensorflow FOLDER [SEED]    needs tensorflow, pillow, scikit-image
+python make_data.py mindspore  FOLDER [SEED]    needs mindspore
+"""
+
+import gzip
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+
+TEXT_ROWS, TEXT_WIDTH, VOCABULARY = 80_000, 800, 7000
+TABLE_ROWS, DENSE, SPARSE = 300_000, 13, 26
+IMAGES, SHARDS = 1536, 8
+
+
+def text(seed, rows=TEXT_ROWS):
+    """News articles as character ids: Zipf-distributed, zero-padded to 800."""
+    rng = np.random.default_rng(seed)
+    weights = 1 / (np.arange(VOCABULARY - 2) + 8.0) ** 1.15
+    ids = rng.choice(np.arange(2, VOCABULARY), (rows, TEXT_WIDTH), p=weights / weights.sum())
+    ids[np.arange(TEXT_WIDTH) >= rng.lognormal(6.6, 0.7, rows)[:, None]] = 0
+    return {"input": ids.astype(np.int64), "class": rng.integers(0, 14, rows)}
+
+
+def table(seed):
+    """A click log: a label, 13 floats and 26 ids of mixed cardinality."""
+    rng = np.random.default_rng(seed)
+    columns = {"label": rng.integers(0, 2, TABLE_ROWS)}
+    columns |= {f"I{i}": rng.lognormal(1, 2, TABLE_ROWS).astype(np.float32) for i in range(DENSE)}
+    return columns | {f"C{i}": rng.integers(0, 10 ** (1 + i % 9), TABLE_ROWS) for i in range(SPARSE)}
+
+
+def photos(seed):
+    """ImageNet-sized JPEGs, cut from the photographs that ship with scikit-image."""
+    from PIL import Image
+    from skimage import data
+
+    rng = np.random.default_rng(seed)
+    originals = [Image.fromarray(load()) for load in (data.astronaut, data.coffee, data.chelsea, data.rocket)]
+    for _ in range(IMAGES):
+        original = originals[rng.integers(len(originals))]
+        left, top = rng.integers(0, 60, 2)
+        size = [(500, 375), (375, 500), (500, 333), (640, 480)][rng.integers(4)]
+        pixels = np.asarray(original.crop((left, top, *original.size)).resize(size))
+        grainy = np.clip(pixels + rng.normal(0, 5, (*pixels.shape[:2], 1)), 0, 255).astype(np.uint8)
+        out = io.BytesIO()
+        Image.fromarray(grainy).save(out, "JPEG", quality=93, subsampling=int(rng.choice([0, 2])))
+        yield {"image": out.getvalue(), "label": np.int64(rng.integers(1000))}
+
+
+def rows_of(columns):
+    return (dict(zip(columns, values)) for values in zip(*columns.values()))
+
+
+def with_tensorflow(folder, seed):
+    import tensorflow as tf
+
+    def write(name, rows):
+        writers = [tf.io.TFRecordWriter(str(folder / f"{name}-{i}.tfrecord")) for i in range(SHARDS)]
+        for number, row in enumerate(rows):
+            example = tf.train.Example()
+            for key, value in row.items():
+                feature = example.features.feature[key]
+                if isinstance(value, bytes):
+                    feature.bytes_list.value.append(value)
+                else:
+                    kind = feature.float_list if value.dtype.kind == "f" else feature.int64_list
+                    kind.value.extend(np.ravel(value).tolist())
+            writers[number % SHARDS].write(example.SerializeToString())
+        for writer in writers:
+            writer.close()
+
+    write("text", rows_of(text(seed)))
+    write("table", rows_of(table(seed)))
+    write("images", photos(seed))
+    for i in range(SHARDS):
+        plain = (folder / f"text-{i}.tfrecord").read_bytes()
+        (folder / f"gzip-{i}.tfrecord.gz").write_bytes(gzip.compress(plain, 6))
+    columns = table(seed)
+    with open(folder / "table.csv", "w") as out:
+        print(*columns, sep=",", file=out)
+        for values in zip(*columns.values()):
+            print(*values, sep=",", file=out)
+
+
+def with_mindspore(folder, seed):
+    from mindspore.mindrecord import FileWriter
+
+    writer = FileWriter(str(folder / "text.mindrecord"), shard_num=SHARDS, overwrite=True)
+    writer.add_schema({"input": {"type": "int64", "shape": [TEXT_WIDTH]}, "class": {"type": "int64"}})
+    rows = [{"input": row["input"], "class": int(row["class"])} for row in rows_of(text(seed))]
+    for start in range(0, len(rows), 4000):
+        writer.write_raw_data(rows[start : start + 4000])
+    writer.commit()
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[2])
+    target.mkdir(parents=True, exist_ok=True)
+    make = {"tensorflow": with_tensorflow, "mindspore": with_mindspore}[sys.argv[1]]
+    make(target, int(sys.argv[3]) if len(sys.argv) > 3 else 0)
