@@ -1,0 +1,65 @@
+// Example and SequenceExample payloads to columns. It knows no schema: it reports what is stored.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "buffer.h"
+#include "example_wire.h"
+
+namespace feedline {
+
+// What becomes of the values of a key.
+enum class Keep {
+  kNothing,  // They are only checked.
+  kValues,   // Each bytes value is a Span.
+  kContent,  // Bytes values are joined, and their length is counted in bytes.
+};
+
+// One Feature, or (with the number of steps as its length) one FeatureList.
+struct Entry {
+  int64_t row, kind, length;
+};
+
+// Everything that a block of records holds under one key of the context, or of the feature lists.
+struct Track {
+  std::string key;
+  bool is_list = false;
+  Keep keep = Keep::kNothing;
+  // While rows 0, 1, 2... each have one feature of the same kind and length, `entries` stays empty.
+  bool uniform = true;
+  Entry last{-1, kNoKind, 0};
+  Buffer values[4];  // By kind.
+  Buffer entries;
+  Buffer lists;
+
+  size_t value_size(int64_t kind) const {
+    return kind == kInt64 ? 8 : kind == kFloat ? 4 : keep == Keep::kContent ? 1 : sizeof(Span);
+  }
+  // Fills `entries`, and ends `uniform`.
+  void spell_out();
+};
+
+using Keys = std::vector<std::pair<std::string, Keep>>;
+
+struct Request {
+  bool feature_lists = false;  // If not, they are passed over unchecked, as an Example's unknown field is.
+  Keys context_keys, list_keys;
+  Keep other_keys = Keep::kValues;
+};
+
+struct Decoded {
+  std::deque<Track> tracks;
+  // The tracks leave these payloads out, and number the others from 0.
+  std::vector<std::pair<size_t, const char*>> malformed;
+  bool has_feature_lists = false;
+  bool has_unknown_fields = false;
+  std::vector<Buffer> copies;  // Spans may point into these.
+};
+
+// Every payload lies inside `data`.
+Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request);
+
+}  // namespace feedline

@@ -1,0 +1,41 @@
+from typing import TypeAlias
+
+from feedline._columns.column import Array
+
+_Values: TypeAlias = Array | list[bytes]
+_Numbers: TypeAlias = Array | int
+_OutputColumn: TypeAlias = tuple[
+    bytes, bool, _Numbers, _Numbers, _Numbers, list[bytes] | None, Array | None, Array | None
+]
+
+class Request:
+    """The dicts say, of each wanted key, whether its bytes values are joined into one uint8 array."""
+
+    def __init__(
+        self, feature_lists: bool, context: dict[str, bool], lists: dict[str, bool], other_keys: bool, /
+    ) -> None: ...
+
+def decode(
+    data: Array, starts: Array, sizes: Array, request: Request, /
+) -> tuple[
+    dict[str, _Values],
+    dict[str, tuple[Array, dict[int, _Values]]],
+    dict[str, tuple[Array, dict[int, _Values], Array]],
+    dict[int, str],
+    bool,
+    bool,
+]:
+    """What the payloads hold. Rows are numbered without the malformed ones. In order:
+
+    - the values of each key that has one kind and one length (not 0) in every row;
+    - for each other key, (row, kind, length) of every feature, end to end, and the values by kind;
+    - the same for each feature list's steps, and (row, 0, steps) of every list;
+    - the problem with each malformed payload;
+    - whether there are feature lists, and whether there are unknown fields.
+    """
+
+def decode_raw(data: Array, starts: Array, sizes: Array, /) -> list[bytes]: ...
+def encode(rows: int, columns: list[_OutputColumn], all_sequences: bool, /) -> tuple[Array, Array]:
+    """A column is (key, is a list, counts, kinds, lengths, bytes, float32s, int64s): see cpp/example_encode.h."""
+
+def encode_raw(payloads: list[bytes], /) -> tuple[Array, Array]: ...

@@ -1,0 +1,220 @@
+"""Record payloads to blocks."""
+
+from __future__ import annotations
+
+import abc
+import math
+import threading
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline._columns.block import Block, with_faults
+from feedline._columns.column import ABSENT, Array, Column, loose
+from feedline._columns.origins import describe_origin
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
+from feedline._core import example
+from feedline._formats.tfrecord.fit import Fitter
+from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
+from feedline.errors import FeedlineWarning, SchemaError
+
+PAYLOADS = ("example", "sequence_example", "raw")
+Corrupt: TypeAlias = Callable[[int, str], Exception]
+
+# A block has a cell for every row and key. Where rows share few keys, it is split to keep the empty ones few.
+_CELLS_PER_ENTRY, _SPARE_CELLS = 32, 1 << 16
+
+
+class Decoder(abc.ABC):
+    """Picklable, and safe to call from several threads."""
+
+    schema: Schema | None
+
+    @abc.abstractmethod
+    def row_bytes(self, stored_bytes: float) -> float:
+        """About what a row takes in memory, given the size of its payload."""
+
+    @abc.abstractmethod
+    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+        """A row or a fault for each payload, in order. No block refers to `data`.
+
+        `corrupt(index, problem)` makes the error for a payload that is not valid protobuf.
+        """
+
+
+def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | None) -> Decoder:
+    if payload not in PAYLOADS:
+        raise ValueError(f"payload must be one of {', '.join(map(repr, PAYLOADS))}; got {payload!r}")
+    if payload == "raw":
+        decoder = _RawDecoder()
+        if schema is not None and schema != decoder.schema:
+            raise SchemaError("payload=\"raw\" gives one bytes column, 'record', and takes no schema")
+        select_fields({"record": Field("bytes")}, columns or ())
+        return decoder
+    if schema is not None and columns is not None:
+        schema = select_fields(schema, columns)
+    return _ExampleDecoder(payload == "sequence_example", schema, columns)
+
+
+class _RawDecoder(Decoder):
+    def __init__(self) -> None:
+        self.schema = {"record": Field("bytes")}
+
+    def row_bytes(self, stored_bytes: float) -> float:
+        return stored_bytes + 48
+
+    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+        return [Block({"record": loose(example.decode_raw(data, starts, sizes))}, origins)] if len(starts) else []
+
+
+class _ExampleDecoder(Decoder):
+    def __init__(self, sequences: bool, schema: Schema | None, columns: Sequence[str] | None) -> None:
+        self.schema, self._sequences, self._columns = schema, sequences, columns
+        self._unwarned = threading.Lock()
+        # What a column looks like when it is stored just as the schema asks: dtype, values a row, shape.
+        self._exact = {
+            name: (field.dtype, math.prod(axis or 0 for axis in field.shape), field.shape)
+            for name, field in (schema or {}).items()
+            if None not in field.shape and field.type != "str"
+        }
+        if schema is None:
+            context = dict.fromkeys(columns or (), False)
+        else:
+            context = {name: field.type not in TEXT_TYPES for name, field in schema.items()}
+        self._list_keys = {name: _list_keys(name, context) if sequences else [] for name in context}
+        lists = {key: context[name] for name, keys in self._list_keys.items() for key in keys}
+        self._request = example.Request(sequences, context, lists, schema is None and columns is None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ExampleDecoder, (self._sequences, self.schema, self._columns)
+
+    def row_bytes(self, stored_bytes: float) -> float:
+        if self.schema is None:
+            return 4 * stored_bytes + 8
+        fields = self.schema.values()
+        fixed = sum(field.dtype.itemsize * math.prod(axis or 0 for axis in field.shape) for field in fields)
+        # A varint of a byte or two may become eight; floats and bytes keep their size.
+        varying = [field for field in fields if None in field.shape or field.type in TEXT_TYPES]
+        growth = max((field.dtype.itemsize / 2 if "int" in field.type else 1 for field in varying), default=0)
+        return max(fixed + stored_bytes * (growth and max(growth, 1)), 1)
+
+    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+        stored = Stored(data, starts, sizes, self._request)
+        if self.schema is None and _too_sparse(stored):
+            del stored
+            return self._decode_in_parts(data, starts, sizes, origins, corrupt)
+        faults: dict[int, Exception] = {}
+        good = np.arange(len(starts))
+        if stored.malformed:
+            message = "a SequenceExample" if self._sequences else "an Example"
+            for index, problem in stored.malformed.items():
+                cure = 'To read the records as bytes, pass payload="raw"'
+                faults[index] = corrupt(index, f"the payload is not {message} ({problem}). {cure}")
+            good = np.delete(good, list(faults))
+        if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
+            self._warn_of_lists(data, starts, sizes, origins)
+        columns, problems = self._columns_of(stored)
+        while problems:
+            for row, problem in problems.items():
+                faults[int(good[row])] = SchemaError(f"{describe_origin(origins, good[row])}: {problem}")
+            good = np.delete(good, list(problems))
+            columns, problems = self._columns_of(Stored(data, starts[good], sizes[good], self._request))
+        return with_faults(Block(columns, origins[good] if faults else origins), faults)
+
+    def _decode_in_parts(
+        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+    ) -> list[Block]:
+        blocks = []
+        step = min(-(-len(starts) // 2), 128)
+        for first in range(0, len(starts), step):
+            part = slice(first, first + step)
+
+            def shifted(index: int, problem: str, first: int = first) -> Exception:
+                return corrupt(first + index, problem)
+
+            blocks += self.decode(data, starts[part], sizes[part], origins[part], shifted)
+        return blocks
+
+    def _warn_of_lists(self, data: Array, starts: Array, sizes: Array, origins: Array) -> None:
+        probes = (
+            Stored(data, starts[row : row + 1], sizes[row : row + 1], self._request) for row in range(len(starts))
+        )
+        row = next(row for row, probe in enumerate(probes) if probe.has_feature_lists)
+        warnings.warn(
+            f"{describe_origin(origins, row)} has feature lists, which are left out when it is read as an Example. "
+            'To read them, pass payload="sequence_example"',
+            FeedlineWarning,
+            stacklevel=2,
+        )
+
+    def _columns_of(self, stored: Stored) -> tuple[dict[str, Column], dict[int, str]]:
+        """The columns, or else the problem with some rows, each in the first column that does not fit it."""
+        if not stored.length:
+            return {}, {}
+        if self.schema is None:
+            return _columns_as_stored(stored, self._columns), {}
+        columns: dict[str, Column] = {}
+        problems: dict[int, str] = {}
+        rows, uniform = stored.length, stored.uniform
+        for name, field in self.schema.items():
+            if name in uniform and name in self._exact:
+                values, (dtype, size, shape) = uniform[name], self._exact[name]
+                if values.dtype == dtype and len(values) == rows * size:
+                    columns[name] = values.reshape(rows, *shape) if shape else values
+                    continue
+            column = Fitter(name, field, stored, problems).column(self._list_keys[name])
+            if column is None:
+                break
+            columns[name] = column
+        return columns, problems
+
+
+def _list_keys(name: str, names: Collection[str]) -> list[str]:
+    """The feature lists that a column may come from, where the context lacks it."""
+    own = [] if LIST_PREFIX + name in names else [name]
+    return [*own, name.removeprefix(LIST_PREFIX)] if name.startswith(LIST_PREFIX) else own
+
+
+def _too_sparse(stored: Stored) -> bool:
+    return stored.length * len(stored.keys) > _CELLS_PER_ENTRY * stored.count_entries() + _SPARE_CELLS
+
+
+def _columns_as_stored(stored: Stored, wanted: Sequence[str] | None) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    found: dict[str, list[Features | FeatureLists]] = {}
+    for key in stored.keys:
+        if key in stored.uniform and not stored.lists(key):
+            columns[key] = stored.uniform[key].reshape(stored.length, -1)
+        else:
+            for name, part in _named(stored, key):
+                found.setdefault(name, []).append(part)
+    for name in wanted or ():
+        if name.startswith(LIST_PREFIX) and (lists := stored.lists(name.removeprefix(LIST_PREFIX))):
+            found[name] = [lists]
+    for name, parts in found.items():
+        columns[name] = _join_as_stored(parts, stored.length)
+    return {name: columns[name] for name in (sorted(columns) if wanted is None else wanted) if name in columns}
+
+
+def _named(stored: Stored, key: str) -> Iterator[tuple[str, Features | FeatureLists]]:
+    """All that is under a key, by column. A feature list gives way to a context feature in the same record."""
+    features, lists = stored.features(key), stored.lists(key)
+    if features:
+        yield key, features
+    if features and lists and (hidden := np.isin(lists.rows, features.rows)).any():
+        yield LIST_PREFIX + key, lists.where(hidden)
+        lists = None if hidden.all() else lists.where(~hidden)
+    if lists:
+        yield key, lists
+
+
+def _join_as_stored(parts: list[Features | FeatureLists], rows: int) -> Column:
+    first = parts[0]
+    if isinstance(first, Features) and len(first.rows) == rows and len(kinds := first.present_kinds()) == 1:
+        return first.of_kind(kinds[0])[1]
+    column = np.full(rows, ABSENT)
+    for part in parts:
+        column[part.rows] = part.arrays() if isinstance(part, Features) else part.group(part.steps.arrays())
+    return column

@@ -1,0 +1,215 @@
+"""Blocks to record payloads."""
+
+from __future__ import annotations
+
+import math
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import as_value
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._core import example
+from feedline._formats.tfrecord.stored import BYTES, FLOAT, INT64, LIST_PREFIX, NO_KIND
+from feedline.errors import FeedlineWarning, SchemaError
+
+_PAYLOADS = ("auto", "example", "sequence_example", "raw")
+_FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+
+
+class _Output(NamedTuple):
+    """One key, as the native encoder takes it. An int stands for the same number in every place."""
+
+    key: bytes
+    is_list: bool
+    counts: Array | int
+    """For each row, its features (1, or the steps), or -1 if it lacks the key."""
+    kinds: Array | int
+    lengths: Array | int
+    texts: list[bytes] | None
+    floats: Array | None
+    ints: Array | None
+
+
+class Encoder:
+    """Gives the same bytes for the same rows, however they are held. Several threads may call it at once."""
+
+    def __init__(self, payload: str = "auto") -> None:
+        if payload not in _PAYLOADS:
+            raise ValueError(f"payload must be one of {', '.join(map(repr, _PAYLOADS))}; got {payload!r}")
+        self._payload = payload
+        self._unwarned = threading.Lock()
+
+    def encode(self, block: Block) -> tuple[Array, Array]:
+        """A buffer and offsets. Record i is `buffer[offsets[i]:offsets[i + 1]]`, with its framing left to fill in."""
+        try:
+            if self._payload == "raw":
+                return example.encode_raw(_raw_payloads(block))
+            outputs = [output for name, column in _keyed_columns(block) for output in self._outputs(name, column)]
+        except SchemaError as error:
+            if len(block) > 1:  # Halving finds the first row at fault.
+                self.encode(block.slice(0, len(block) // 2))
+                self.encode(block.slice(len(block) // 2, len(block)))
+            raise SchemaError(f"{block.where(0)}: {error}") from None
+        return example.encode(
+            len(block), sorted(outputs, key=lambda output: output.key), self._payload == "sequence_example"
+        )
+
+    def _outputs(self, name: str, column: Column) -> list[_Output]:
+        try:
+            if isinstance(column, np.ndarray) and is_loose(column):
+                if set(map(type, column)) <= {bytes, str}:
+                    return [self._regular(name, column)]
+                return self._irregular(name, column)
+            return [self._regular(name, column)]
+        except ValueError as error:
+            raise SchemaError(f"column {name!r} cannot be written: {error}") from None
+
+    def _regular(self, name: str, column: Column) -> _Output:
+        """A column whose rows all have one type and one number of axes."""
+        counts: Array | int = 1
+        lengths: Array | int
+        values = column.flat if isinstance(column, Ragged) else column
+        axes = values.ndim if isinstance(column, Ragged) else values.ndim - 1
+        is_list = axes > 1 and self._payload == "sequence_example"
+        if isinstance(column, Ragged):
+            entry = math.prod(values.shape[1:])
+            counts, lengths = (column.lengths, entry) if is_list else (1, column.lengths * entry)
+        elif is_list:
+            counts, lengths = values.shape[1], math.prod(values.shape[2:])
+        else:
+            lengths = math.prod(values.shape[1:])
+        kind = _kind_of(values)
+        kinds: Array | int = kind
+        if values.dtype == np.float64:
+            kinds = (lengths > 0) * FLOAT
+        return _Output(name.encode(), is_list, counts, kinds, lengths, *self._stored(name, {kind: [values]}))
+
+    def _irregular(self, name: str, column: Array) -> list[_Output]:
+        """A loose column, in which some rows may have a feature and others a feature list."""
+        counts = np.full((2, len(column)), -1)
+        features: tuple[list[Array], list[Array]] = [], []
+        for row, given in enumerate(column):
+            if given is ABSENT:
+                continue
+            value = given if type(given) is np.ndarray else as_value(given)
+            is_list = isinstance(value, Steps)
+            if is_list and self._payload == "example":
+                raise ValueError('an Example cannot hold a feature list. Pass payload="auto" or "sequence_example"')
+            if self._payload == "sequence_example" and isinstance(value, np.ndarray) and value.ndim > 1:
+                is_list = True
+            steps = list(map(_as_array, value if is_list else [value]))
+            counts[int(is_list), row] = len(steps)
+            features[is_list].extend(steps)
+        return [
+            self._of_features(name, bool(is_list), counts[is_list], features[is_list])
+            for is_list in (0, 1)
+            if counts[is_list].max() >= 0
+        ]
+
+    def _of_features(self, name: str, is_list: bool, counts: Array, features: list[Array]) -> _Output:
+        by_kind: dict[int, list[Array]] = {}
+        kinds = np.empty(len(features), np.int64)
+        for place, feature in enumerate(features):
+            kinds[place] = kind = NO_KIND if not feature.size and feature.dtype == np.float64 else _kind_of(feature)
+            by_kind.setdefault(kind, []).append(feature)
+        lengths = np.array([feature.size for feature in features], np.int64)
+        return _Output(name.encode(), is_list, counts, kinds, lengths, *self._stored(name, by_kind))
+
+    def _stored(
+        self, name: str, by_kind: dict[int, list[Array]]
+    ) -> tuple[list[bytes] | None, Array | None, Array | None]:
+        """The values of each kind, end to end, in the type that a feature holds."""
+        texts = floats = ints = None
+        if BYTES in by_kind:
+            texts = [_as_bytes(item) for array in by_kind[BYTES] for item in array.ravel().tolist()]
+        if FLOAT in by_kind:
+            floats = self._as_float32(name, _joined(by_kind[FLOAT]))
+        if INT64 in by_kind:
+            ints = _joined([_as_int64(array) for array in by_kind[INT64]])
+        return texts, floats, ints
+
+    def _as_float32(self, name: str, values: Array) -> Array:
+        if values.itemsize <= 4:
+            return values.astype(_FLOAT32, copy=False)
+        rounded = cast_exactly(values, _FLOAT32, round_floats=True)
+        if not self._unwarned.locked():
+            changed = np.flatnonzero((rounded != values) & (values == values))
+            if len(changed) and self._unwarned.acquire(blocking=False):
+                warnings.warn(
+                    f"column {name!r} loses precision, since an Example holds floats as float32: "
+                    f"{values[changed[0]]} becomes {float(rounded[changed[0]])}. Convert it to float32 first, "
+                    'or write its .tobytes() and read that as "float64"',
+                    FeedlineWarning,
+                    stacklevel=2,
+                )
+        return rounded
+
+
+def _keyed_columns(block: Block) -> Iterator[tuple[str, Column]]:
+    """The columns by key. A feature list that was renamed to make way for a context feature gets its key back."""
+    for name, column in sorted(block.columns.items()):
+        key = name.removeprefix(LIST_PREFIX)
+        if key != name and key in block.columns and is_loose(column):
+            pairs = zip(column, block.columns[key])
+            renamed = [isinstance(own, Steps) and _is_plain(other) for own, other in pairs]
+            yield key, loose(value if moves else ABSENT for value, moves in zip(column, renamed))
+            column = loose(ABSENT if moves else value for value, moves in zip(column, renamed))
+        yield name, column
+
+
+def _is_plain(value: Any) -> bool:
+    return value is not ABSENT and not isinstance(value, Steps) and getattr(value, "ndim", 0) < 2
+
+
+def _kind_of(values: Array) -> int:
+    if values.dtype.kind in "biu":
+        return INT64
+    if values.dtype.kind == "f":
+        return FLOAT
+    if values.dtype.kind in "OSUT":
+        return BYTES
+    raise ValueError(f"a feature holds ints, floats, bytes or str, and not {values.dtype}. Convert it to one of those")
+
+
+def _as_array(value: Any) -> Array:
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else loose([value])
+
+
+def _as_int64(values: Array) -> Array:
+    is_unsigned_64 = values.dtype.kind == "u" and values.itemsize == 8
+    return cast_exactly(values, _INT64) if is_unsigned_64 else values.astype(_INT64, copy=False)
+
+
+def _as_bytes(item: Any) -> bytes:
+    if isinstance(item, bytes):
+        return item
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, int) and not -(2**63) <= item < 2**63:
+        raise ValueError(f"the value {item} does not fit int64")
+    raise ValueError(
+        f"found {item!r:.60}, where a feature holds ints, floats, bytes or str, or an array of one of those. "
+        "Convert the value, or leave the key out of the row"
+    )
+
+
+def _joined(arrays: list[Array]) -> Array:
+    joined = arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+    return joined if joined.flags.aligned else joined.copy()
+
+
+def _raw_payloads(block: Block) -> list[bytes]:
+    payloads = []
+    for row in block.rows():
+        values = list(row.values())
+        if len(values) != 1 or not isinstance(values[0], bytes):
+            found = ", ".join(f"{name!r} ({type(value).__name__})" for name, value in row.items()) or "no column"
+            raise SchemaError(f'payload="raw" writes one column of bytes; found {found}. Use select or map to make one')
+        payloads.append(values[0])
+    return payloads
