@@ -1,3 +1,118 @@
-#include <nanobind/nanobind.h>
+#include "framing.h"
 
-void bind_framing(nanobind::module_& core) { core.def_submodule("framing"); }
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <stdexcept>
+
+#include "gather.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace feedline;
+
+namespace {
+
+template <typename T>
+using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Numbers = Vector<const int64_t>;
+using Signatures = nb::ndarray<const int64_t, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// The bytes of anything with the buffer protocol. This costs much less than an ndarray argument.
+class Bytes {
+ public:
+  explicit Bytes(nb::handle object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags)) throw nb::python_error();
+  }
+  Bytes(const Bytes&) = delete;
+  ~Bytes() { PyBuffer_Release(&view_); }
+  uint8_t* data() const { return static_cast<uint8_t*>(view_.buf); }
+  size_t size() const { return view_.len; }
+
+ private:
+  Py_buffer view_;
+};
+
+nb::ndarray<nb::numpy, int64_t> to_numpy(std::vector<int64_t>&& numbers) {
+  auto* owned = new std::vector<int64_t>(std::move(numbers));
+  nb::capsule owner(owned, [](void* held) noexcept { delete static_cast<std::vector<int64_t>*>(held); });
+  return {owned->data(), {owned->size()}, owner};
+}
+
+void require(bool holds) {
+  if (!holds) throw std::invalid_argument("the arguments do not fit each other");
+}
+
+std::optional<uint64_t> stated_length(nb::handle data) {
+  const Bytes bytes(data);
+  return framing::stated_length(bytes.data(), bytes.size());
+}
+
+size_t find_header(nb::handle data) {
+  const Bytes bytes(data);
+  nb::gil_scoped_release released;
+  return framing::find_header(bytes.data(), bytes.size());
+}
+
+// Keeps the GIL: walking a block's headers takes less time than handing the GIL over and getting it back.
+nb::tuple walk(nb::handle data, size_t limit) {
+  const Bytes bytes(data);
+  auto found = framing::walk(bytes.data(), bytes.size(), limit);
+  return nb::make_tuple(to_numpy(std::move(found.starts)), to_numpy(std::move(found.sizes)), found.end,
+                        found.needed);
+}
+
+std::vector<int64_t> verify(nb::handle data, const Numbers& starts, const Numbers& sizes) {
+  const Bytes bytes(data);
+  require(starts.size() == sizes.size());
+  nb::gil_scoped_release released;
+  return framing::verify(bytes.data(), bytes.size(), starts.data(), sizes.data(), starts.size());
+}
+
+void seal(nb::handle data, const Numbers& offsets) {
+  const Bytes bytes(data, PyBUF_WRITABLE);
+  require(offsets.size() > 0);
+  nb::gil_scoped_release released;
+  framing::seal(bytes.data(), bytes.size(), offsets.data(), offsets.size() - 1);
+}
+
+int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, nb::handle out) {
+  const Bytes bytes(out, PyBUF_WRITABLE);
+  nb::gil_scoped_release released;
+  return files::read_at(descriptor, file_size, mtime_ns, offset, bytes.data(), bytes.size());
+}
+
+std::pair<int, int64_t> gather(const nb::bytes& names, const Numbers& name_starts,
+                               const Signatures& signatures, const Numbers& numbers, const Numbers& offsets,
+                               const Numbers& sizes, nb::handle out, const Vector<int64_t>& starts) {
+  const Bytes bytes(out, PyBUF_WRITABLE);
+  const size_t count = numbers.size();
+  require(signatures.shape(0) == name_starts.size());
+  require(offsets.size() == count && sizes.size() == count && starts.size() == count);
+  const files::Files known{names.c_str(), names.size(), name_starts.data(),
+                           reinterpret_cast<const files::Signature*>(signatures.data()), name_starts.size()};
+  nb::gil_scoped_release released;
+  const auto outcome = files::gather(known, {numbers.data(), offsets.data(), sizes.data(), count},
+                                     bytes.data(), bytes.size(), starts.data());
+  return {outcome.error, outcome.file};
+}
+
+}  // namespace
+
+void bind_framing(nb::module_& core) {
+  auto module = core.def_submodule("framing", "TFRecord framing, and reading ranges of files.");
+  module.attr("CHANGED") = files::kChanged;
+  module.def("stated_length", stated_length);
+  module.def("find_header", find_header);
+  module.def("walk", walk);
+  module.def("verify", verify);
+  module.def("seal", seal);
+  module.def("read_at", read_at);
+  module.def("gather", gather, "names"_a, "name_starts"_a, "signatures"_a, "files"_a, "offsets"_a, "sizes"_a,
+             "out"_a, "starts"_a.noconvert());
+  module.def("start_writeback", files::start_writeback, WithoutGil());
+}

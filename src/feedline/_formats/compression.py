@@ -1,0 +1,165 @@
+"""gzip and zlib: knowing them by their content, and streaming through them in bounded memory."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedline._formats.files import File
+from feedline.errors import FeedlineError
+
+HEAD_BYTES = 4096
+"""What `detect` should be shown."""
+
+_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
+_INPUT_BYTES = 256 << 10
+_PIECE_BYTES = 1 << 20
+_NOWHERE = 1 << 63
+
+
+class BrokenStreamError(FeedlineError):
+    """A compressed file can be read no further."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}"
+
+
+def parse_codec(compression: str | None, *, auto: bool) -> str | None:
+    """Check a `compression` argument: gives "gzip", "zlib", None, or "auto" where that is allowed."""
+    names = ["auto", *_WINDOW_BITS] if auto else list(_WINDOW_BITS)
+    name = compression.lower() if isinstance(compression, str) else compression
+    if name in (None, "", "none"):
+        return None
+    if name not in names:
+        raise ValueError(f"compression must be {', '.join(map(repr, names))} or None; got {compression!r:.60}")
+    return name
+
+
+def detect(head: bytes) -> str | None:
+    """The codec of a file that starts with these bytes."""
+    if head.startswith(_GZIP_MAGIC):
+        return "gzip"
+    if head.startswith(_USUAL_ZLIB_HEADERS):
+        return "zlib"
+    if len(head) < 8 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31:
+        return None
+    # Text can start like the rarer zlib headers ("x^", "HK"), so these must also inflate.
+    from zlib_ng import zlib_ng
+
+    trial = zlib_ng.decompressobj()
+    try:
+        trial.decompress(head)
+    except zlib_ng.error:
+        return None
+    return "zlib" if trial.eof or len(head) >= HEAD_BYTES else None
+
+
+class Inflater(io.RawIOBase):
+    """The content of a compressed file, whose members or joined streams read as one.
+
+    It gives every byte that comes before any damage, and then raises BrokenStreamError. Closing it closes the file.
+    """
+
+    def __init__(self, file: File, codec: str) -> None:
+        self._file = file
+        self._pieces = _inflate(file, codec)
+        self._piece = memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._piece:
+            self._piece = memoryview(next(self._pieces, b""))
+        view = memoryview(buffer).cast("B")[: len(self._piece)]
+        view[:] = self._piece[: len(view)]
+        self._piece = self._piece[len(view) :]
+        return len(view)
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def _inflate(file: File, codec: str) -> Iterator[bytes]:
+    from zlib_ng import zlib_ng
+
+    start, unused = 0, b""
+    while start < file.size:
+        # A call that fails takes its output with it. So after a failure the member is inflated again, a byte at a
+        # time from the input that failed, to save what lies before the damage.
+        given, careful_from = 0, _NOWHERE
+        while True:
+            # Unlike decompressobj, this sizes its output at once, and so releases the GIL once a piece.
+            member = zlib_ng._ZlibDecompressor(_WINDOW_BITS[codec])
+            position, made, fed = start, 0, b""
+            try:
+                while not member.eof:
+                    if hungry := member.needs_input:
+                        size = max(min(_INPUT_BYTES, careful_from - position), 1)
+                        fed, unused = unused or file.read_at(position, size), b""
+                        position += len(fed)
+                    piece = member.decompress(fed if hungry else b"", _PIECE_BYTES)
+                    made += len(piece)
+                    if made > given:
+                        yield piece[given - made :]
+                        given = made
+                    elif not (piece or fed or member.eof):
+                        raise BrokenStreamError(file.path, _explain(file, codec, start, "is cut short"))
+                break
+            except zlib_ng.error as error:
+                if careful_from != _NOWHERE:
+                    reason = f"is damaged ({str(error).rpartition(': ')[2]}), and nothing after that can be read"
+                    raise BrokenStreamError(file.path, _explain(file, codec, start, reason)) from None
+                careful_from = position - len(fed)
+        unused = member.unused_data
+        start = position - len(unused)
+
+
+def _explain(file: File, codec: str, start: int, reason: str) -> str:
+    if start and detect(file.read_at(start, HEAD_BYTES)) != codec:
+        return f"the {codec} stream is followed by {file.size - start} bytes that are not {codec}"
+    return f"the {codec} stream {reason}"
+
+
+class Deflater:
+    """Passes bytes on to `write`, compressed unless the codec is None, and in few calls.
+
+    The output depends on the bytes alone: not on the time, a name, or how they were split between calls.
+    """
+
+    def __init__(self, write: Callable[[memoryview], object], codec: str | None) -> None:
+        self._write = write
+        self._pending = bytearray()
+        self._stream = None
+        if codec:
+            from zlib_ng import zlib_ng
+
+            self._stream = zlib_ng.compressobj(wbits=_WINDOW_BITS[codec])
+
+    def write(self, data: memoryview) -> None:
+        if not self._stream and not self._pending and len(data) >= _PIECE_BYTES // 16:
+            self._write(data)
+            return
+        # What zlib-ng makes of its input depends on how that is split, so it is always split alike.
+        while len(data) >= (room := _PIECE_BYTES - len(self._pending)):
+            self._pending += data[:room]
+            data = data[room:]
+            self._pass_on()
+        self._pending += data
+
+    def finish(self) -> None:
+        self._pass_on()
+        if self._stream:
+            self._write(memoryview(self._stream.flush()))
+
+    def _pass_on(self) -> None:
+        piece, self._pending = self._pending, bytearray()
+        self._write(memoryview(self._stream.compress(piece) if self._stream else piece))

@@ -1,0 +1,203 @@
+"""Finding and reading data files. Every reader reaches its files through here."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from feedline import _core
+from feedline._columns.column import Array, offsets_of
+from feedline._core import framing
+from feedline.errors import FeedlineError
+
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Files: TypeAlias = PathLike | Iterable[PathLike]
+
+INDEX_SUFFIXES = (".idx", ".tfindex")
+_BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
+_MARKERS = ("_SUCCESS", "_started_", "_committed_", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+_SAMPLE_BYTES = 16 << 10
+
+
+class NoFilesError(FeedlineError, FileNotFoundError):
+    """A path, folder or pattern leads to no data."""
+
+
+def absolute(path: PathLike) -> str:
+    """The path in a form that a later change of working folder does not affect."""
+    name = os.path.expanduser(os.fsdecode(path))
+    if "://" in name and not os.path.exists(name.partition("://")[0] + ":"):
+        raise FeedlineError(f"{name} is a URL, and only local paths are supported")
+    # Dropping ".." would lead elsewhere after a symbolic link.
+    return os.path.join(os.getcwd(), name) if ".." in name.split(os.sep) else os.path.abspath(name)
+
+
+def find_files(files: Files, *, records: bool) -> tuple[str, ...]:
+    """The absolute paths meant by a path, a folder, a glob, or a list of those.
+
+    A list keeps its order. Folders and globs are sorted, and pass over what is plainly not data; with `records`,
+    that includes the indexes and schemas kept beside record files.
+    """
+    several = isinstance(files, Iterable) and not isinstance(files, str | bytes | os.PathLike)
+    entries: list[Any] = list(files) if several else [files]  # type: ignore[arg-type]
+    for entry in entries:
+        if not isinstance(entry, str | bytes | os.PathLike):
+            raise TypeError(f"files must be a path, a folder, a glob or a list of those; got {entry!r:.60}")
+    if not entries:
+        raise NoFilesError("the list of files is empty")
+    names = list(map(os.fsdecode, entries))
+    # A set's order differs from run to run.
+    ordered = sorted(names) if isinstance(files, set | frozenset) else names
+    return tuple(path for name in ordered for path in _expand(name, records))
+
+
+def _expand(name: str, records: bool) -> list[str]:
+    if not name:
+        raise NoFilesError("the path is empty")
+    path = absolute(name)
+    if os.path.isfile(path):
+        return [path]
+    if os.path.isdir(path):
+        found = [os.path.join(path, entry) for entry in os.listdir(path)]
+    elif os.path.exists(path):
+        raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
+    elif glob.escape(name) != name:
+        found = list(map(absolute, glob.glob(os.path.expanduser(name), recursive=True)))
+    else:
+        shards = glob.glob(glob.escape(path) + "-*-of-*")
+        raise NoFilesError(f"{path} does not exist" + (f"; for its shards, write {name + '-*'!r}" if shards else ""))
+    wanted = sorted({entry for entry in found if _is_data(os.path.basename(entry), records)})
+    # A broken link stays in, so that reading it fails rather than a shard going missing.
+    if data := [entry for entry in wanted if not os.path.isdir(entry)]:
+        return data
+    if wanted:
+        pattern = os.path.join(name, "*", "*") if os.path.isdir(path) else os.path.join(name, "*")
+        raise NoFilesError(f"{path} gives only folders, such as {wanted[0]}; for the files in them, write {pattern!r}")
+    if found:
+        raise NoFilesError(f"{path} gives no data files, only such as {min(found)}; name a file in full to read it")
+    raise NoFilesError(f"the folder {path} is empty" if os.path.isdir(path) else f"no files match {path}")
+
+
+def _is_data(name: str, records: bool) -> bool:
+    return not name.startswith((".", *_MARKERS)) and not (records and name.lower().endswith(_BESIDE_RECORDS))
+
+
+def describe_files(paths: Sequence[str]) -> str:
+    return paths[0] if len(paths) == 1 else f"{len(paths)} files, {paths[0]} to {os.path.basename(paths[-1])}"
+
+
+class Signature(NamedTuple):
+    """What tells, without reading a file, that it has changed."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Signature:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def signature(path: str) -> Signature:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        raise NoFilesError(f"{path} does not exist") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise FeedlineError(f"{path} is not a regular file")
+    return Signature.of(status)
+
+
+def changed_error(path: str) -> FeedlineError:
+    return FeedlineError(f"{path} changed while it was being read; start again once nothing is writing to it")
+
+
+def _read_error(path: str, code: int) -> Exception:
+    return changed_error(path) if code == framing.CHANGED else OSError(code, os.strerror(code), path)
+
+
+class File(io.RawIOBase):
+    """A binary file open for reading. A read is short only at the end, and fails if the content has changed."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._position = 0
+        self._descriptor = -1
+        signature(path)  # Opening a pipe would wait for ever.
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self.signature = Signature.of(os.fstat(self._descriptor))
+        self.size = self.signature.size
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")[: max(self.size - self._position, 0)]
+        if code := framing.read_at(self._descriptor, self.size, self.signature.mtime_ns, self._position, view):
+            raise _read_error(self.path, code)
+        self._position += len(view)
+        return len(view)
+
+    def readall(self) -> bytes:
+        return self.read_at(self._position, self.size)
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        """Seek, then read."""
+        self._position = offset
+        return self.read(max(min(size, self.size - offset), 0)) or b""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+        super().close()
+
+
+def fingerprint(path: str) -> str:
+    """A digest of a file's size and of its first, middle and last bytes. It survives copying."""
+    digest = hashlib.blake2b(digest_size=8)
+    with File(path) as file:
+        for offset in (0, file.size // 2, max(file.size - _SAMPLE_BYTES, 0)):
+            digest.update(file.read_at(offset, _SAMPLE_BYTES))
+        return f"{file.size}:{digest.hexdigest()}"
+
+
+class Snapshot:
+    """Files as they stood at one moment, for random access. It holds none of them open."""
+
+    def __init__(self, paths: Sequence[str], signatures: Sequence[Signature] | None = None) -> None:
+        self.paths = paths
+        self.signatures = list(map(signature, paths) if signatures is None else signatures)
+        names = [os.fsencode(path) + b"\0" for path in paths]
+        self._names = b"".join(names)
+        self._name_starts = offsets_of(np.array([len(name) for name in names], np.int64))[:-1]
+        wrapped = [[number % 2**64 for number in fields] for fields in self.signatures]
+        self._signatures = np.array(wrapped, np.uint64).view(np.int64)
+
+    def gather(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        """Read ranges, given by file number, into one buffer: (buffer, where each range starts in it).
+
+        Raises if one of those files is no longer as it stood. Several threads may call this at once.
+        """
+        buffer, starts = _core.empty(int(sizes.sum())), np.empty(len(sizes), np.int64)
+        code, file = framing.gather(
+            self._names, self._name_starts, self._signatures, files, offsets, sizes, buffer, starts
+        )
+        if code:
+            raise _read_error(self.paths[file], code)
+        return buffer, starts

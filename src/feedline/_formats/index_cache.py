@@ -1,0 +1,97 @@
+"""Indexes of data files, kept in the user's cache folder. A missing, damaged or unwritable cache only costs time."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._formats import files
+
+Entry: TypeAlias = tuple[Array, Any]
+"""A 1-D int64 array, and notes as plain JSON."""
+
+_DIGEST_BYTES = 32
+_FINE_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2_000_000_000
+
+
+def cache_folder() -> str:
+    if chosen := os.environ.get("FEEDLINE_CACHE"):
+        return os.path.expanduser(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_dir("feedline")
+
+
+def settle(signatures: Iterable[files.Signature]) -> bool:
+    """Whether any change to these files from now on will show in their signatures.
+
+    A second write within one tick of the file system's clock leaves the times as they were. A short tick is
+    waited out.
+    """
+    now, wait = time.time_ns(), 0
+    for signature in signatures:
+        for stamp in signature.mtime_ns, signature.ctime_ns:
+            if stamp % 10**9 == 0 and abs(now - stamp) < _COARSE_TICK_NS:
+                return False
+            if abs(now - stamp) < _FINE_TICK_NS:
+                wait = max(wait, stamp + _FINE_TICK_NS - now)
+    if wait:
+        time.sleep(wait / 1e9)
+    return True
+
+
+def cached(path: str, signature: files.Signature, kind: str, build: Callable[[], Entry]) -> Entry:
+    """What `build` gives for the file with this signature. `kind` names the format, its version and its options."""
+    settled = settle([signature])
+    # The name leaves the signature out, so that a changed file's entry takes the place of the old one.
+    name = hashlib.sha256(os.fsencode(f"{kind}\0{path}")).hexdigest()[:32]
+    location = os.path.join(cache_folder(), "index", name)
+    key = f"{name} {tuple(signature)} {files.fingerprint(path)}".encode()
+    if entry := _load(location, key):
+        return entry
+    entry = build()
+    if files.signature(path) != signature:
+        raise files.changed_error(path)
+    if settled:
+        _store(location, key, entry)
+    return entry
+
+
+def _digest(key: bytes, *parts: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(key)
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def _load(location: str, key: bytes) -> Entry | None:
+    try:
+        with open(location, "rb") as file:
+            digest, notes, numbers = file.read(_DIGEST_BYTES), file.readline(), file.read()
+    except OSError:
+        return None
+    return (np.frombuffer(numbers, np.int64), json.loads(notes)) if digest == _digest(key, notes, numbers) else None
+
+
+def _store(location: str, key: bytes, entry: Entry) -> None:
+    notes, numbers = json.dumps(entry[1]).encode() + b"\n", np.ascontiguousarray(entry[0], np.int64).data
+    temporary = f"{location}.{os.urandom(8).hex()}"
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(location), exist_ok=True)
+        try:
+            # No fsync: the digest exposes an entry that a crash left incomplete.
+            with open(temporary, "xb") as file:
+                file.writelines([_digest(key, notes, numbers), notes, numbers])
+            os.replace(temporary, location)
+        except BaseException:
+            os.unlink(temporary)
+            raise
