@@ -1,0 +1,141 @@
+"""Saying what is wrong with a stretch of a TFRecord file, and finding where good records resume."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from feedline._core import framing
+from feedline._formats.compression import HEAD_BYTES, detect
+from feedline._formats.tfrecord.window import Window
+
+HEADER_BYTES, FRAME_BYTES = 12, 16
+
+_CURE = 'Restore the file from a good copy, or pass on_corrupt="skip" to read its other records'
+BAD_PAYLOAD = f"the record's content does not match its checksum. {_CURE}"
+_BAD_LENGTH = f"the record's length does not match its checksum. {_CURE}"
+
+_SEARCH_BYTES = 1 << 20
+_LONGEST_GUESS = 64 << 20
+_FORMATS = {
+    rb"PAR1": "a Parquet file; use read_parquet",
+    rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': "a MindRecord file; use read_mindrecord",
+    rb"SQLite format 3\0": "an SQLite database, such as a MindRecord file's index",
+    rb"PK\x03\x04": "a zip archive; unpack it first",
+    rb".{257}ustar": "a tar archive; unpack it first",
+    rb"\x28\xb5\x2f\xfd": "zstd data; decompress it first",
+    rb"BZh[1-9]": "bz2 data; decompress it first",
+    rb"\xfd7zXZ\0": "xz data; decompress it first",
+    rb"\x04\x22\x4d\x18": "lz4 data; decompress it first",
+    rb"\xff\xd8\xff": "a JPEG image",
+    rb"\x89PNG": "a PNG image",
+    rb"GIF8[79]a": "a GIF image",
+    rb"\x93NUMPY": "a NumPy .npy file",
+    rb"\x89HDF": "an HDF5 file",
+    rb"ARROW1": "an Arrow file",
+    rb"Obj\x01": "an Avro file",
+    rb"%PDF-": "a PDF document",
+    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
+    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the data",
+    rb"(?i)\s*<(!doctype html|html|\?xml)": "a web page or XML, perhaps from a failed download",
+}
+_TEXTS = {
+    rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON; for JSON Lines, use read_jsonl",
+    rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text; use read_text or read_csv",
+}
+
+
+def pass_damage(window: Window) -> str:
+    """Move from a record that cannot be read to the next one, or to the end, and say what was wrong."""
+    start = window.offset
+    length = _length_at(window, start)
+    if length is not None:
+        return _pass_record(window, start + length + FRAME_BYTES)
+    if end := _mended_end(window, start):
+        window.move_to(end)
+        return _BAD_LENGTH
+    head = window.peek(start, HEAD_BYTES)
+    if start == 0 and (look := _look(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
+        window.move_to_end()
+        return _foreign(window, look)
+    if _search(window, start + 1, 0):
+        return f"the record's header is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
+    if start == 0 and (look := _look(head, _TEXTS)) and len(head) > 1:
+        return _foreign(window, look)
+    if window.broken:
+        return stream_problem(window)
+    if len(head) < HEADER_BYTES:
+        return f"the file is cut short, {len(head)} bytes into the record's header. {_CURE}"
+    if start == 0:
+        return _foreign(window, "binary data of another kind" if any(head) else "zeros")
+    return f"the record's header is damaged, and no record is in the file's last {window.offset - start} bytes. {_CURE}"
+
+
+def stream_problem(window: Window) -> str:
+    return f"{window.broken}. {_CURE}"
+
+
+def _look(head: bytes, looks: dict[bytes, str]) -> str | None:
+    return next((look for pattern, look in looks.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
+def _foreign(window: Window, look: str) -> str:
+    subject = f"inside its {window.codec} stream it" if window.codec else "it"
+    return f"this is not a TFRecord file: {subject} looks like {look}"
+
+
+def _length_at(window: Window, offset: int) -> int | None:
+    return framing.stated_length(window.peek(offset, HEADER_BYTES))
+
+
+def _pass_record(window: Window, end: int) -> str:
+    """Pass a record whose header is good, but which is cut or has no good header after it."""
+    start = window.offset
+    if window.ends_at(end) or _mended_end(window, end):
+        window.move_to(end)
+        return BAD_PAYLOAD
+    if _search(window, start + HEADER_BYTES, end):
+        return f"the record is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
+    if window.broken:
+        return stream_problem(window)
+    if window.offset < end:
+        return f"the file is cut short: {window.offset - start} of the record's {end - start} bytes are there. {_CURE}"
+    return f"the record is damaged, and no other is in the file's last {window.offset - start} bytes. {_CURE}"
+
+
+def _mended_end(window: Window, start: int) -> int | None:
+    """Where a record with a damaged header ends, if one bit of its length is wrong, or only the checksum."""
+    header = window.peek(start, HEADER_BYTES)
+    stated = int.from_bytes(header[:8], "little")
+    for bit in range(64):
+        length = framing.stated_length((stated ^ 1 << bit).to_bytes(8, "little") + header[8:])
+        if length is not None and window.peek(start + length + FRAME_BYTES - 1, 1):
+            return start + length + FRAME_BYTES
+    if stated <= _LONGEST_GUESS and len(record := window.peek(start, stated + FRAME_BYTES)) == stated + FRAME_BYTES:
+        framing.seal(resealed := bytearray(record), np.array([0, len(record)]))
+        if resealed[-4:] == record[-4:]:
+            return start + len(record)
+    return None
+
+
+def _search(window: Window, offset: int, claimed_end: int) -> bool:
+    """Move to the first record from `offset` on, or else to the end. The damaged one claims up to `claimed_end`."""
+    while True:
+        window.move_to(offset)
+        more = len(window.data) >= HEADER_BYTES or window.fill(_SEARCH_BYTES) or len(window.data) >= HEADER_BYTES
+        if not more:
+            window.move_to(offset + len(window.data))
+            return False
+        window.move_to(offset := offset + framing.find_header(window.data))
+        length = framing.stated_length(window.data)
+        if length is None:
+            continue
+        # A payload may itself hold framed records. Those stop short of its end, while true ones run on.
+        end = offset + length + FRAME_BYTES
+        if window.may_reach(end):
+            while end < claimed_end and (length := _length_at(window, end)) is not None:
+                end += length + FRAME_BYTES
+            if end >= claimed_end or window.ends_at(end):
+                return True
+        offset = end if window.peek(end, 1) else offset + 1

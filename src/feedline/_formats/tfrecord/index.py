@@ -1,0 +1,86 @@
+"""Where each record of a TFRecord file starts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._core import framing
+from feedline._formats import files, index_cache
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.scanner import Damage, scan_file
+from feedline._formats.tfrecord.window import Window
+from feedline.errors import FeedlineError
+
+# With records smaller than this, reading the whole file is as quick as reading only their headers.
+_LARGE_RECORD = 16 << 10
+
+
+class Index(NamedTuple):
+    bounds: Array
+    """Record i, frame included, lies from bounds[i] to bounds[i + 1]."""
+    damage: dict[int, str]
+    """What is wrong with some records, in rising order."""
+
+
+def load_index(path: str, signature: files.Signature, compression: str | None, *, verify: bool) -> Index:
+    """The index from the cache, or built now. Only with `verify` does it list damage inside payloads."""
+
+    def build() -> index_cache.Entry:
+        bounds = None if verify else _from_headers(path, compression)
+        index = _by_scanning(path, compression, verify) if bounds is None else Index(bounds, {})
+        return index.bounds, list(index.damage.items())
+
+    bounds, damage = index_cache.cached(path, signature, f"tfrecord 1 {compression} {verify}", build)
+    return Index(bounds, dict(damage))
+
+
+def _by_scanning(path: str, compression: str | None, verify: bool) -> Index:
+    ends, damage = [np.zeros(1, np.int64)], {}
+    for found in scan_file(path, compression):
+        if isinstance(found, Damage):
+            ends.append(np.array([found.end]))
+            damage[found.record] = found.problem
+            continue
+        ends.append(found.starts + found.sizes + (found.offset + FRAME_BYTES - HEADER_BYTES))
+        for row in framing.verify(found.data, found.starts, found.sizes) if verify else ():
+            damage[found.record + row] = BAD_PAYLOAD
+    return Index(np.concatenate(ends), damage)
+
+
+def _from_headers(path: str, compression: str | None) -> Array | None:
+    """The bounds of a sound, plain file of large records, found without reading their payloads."""
+    with files.File(path) as file:
+        if Window(file, compression).codec:
+            return None
+        for suffix in files.INDEX_SUFFIXES:
+            if (listed := _from_sidecar(file, path + suffix)) is not None:
+                return listed
+        bounds = [0]
+        while bounds[-1] < file.size:
+            length = framing.stated_length(file.read_at(bounds[-1], HEADER_BYTES))
+            if length is None or bounds[-1] < (len(bounds) - 32) * _LARGE_RECORD:
+                return None
+            bounds.append(bounds[-1] + length + FRAME_BYTES)
+        return np.array(bounds) if bounds[-1] == file.size else None
+
+
+def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
+    """The bounds in a text index ("offset size" on each line), if every header in the file agrees with it."""
+    try:
+        with files.File(sidecar) as text:
+            # A line takes some 16 bytes.
+            if not 0 < text.size <= file.size * 16 // _LARGE_RECORD:
+                return None
+            offsets, sizes = np.array(text.readall().split(), np.int64).reshape(-1, 2).T.copy()
+    except (OSError, FeedlineError, ValueError, OverflowError):
+        return None
+    bounds = np.append(offsets, file.size)
+    if bounds[0] or (offsets < 0).any() or (sizes < FRAME_BYTES).any() or (np.diff(bounds) != sizes).any():
+        return None
+    snapshot = files.Snapshot([file.path], [file.signature])
+    data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))
+    lengths = [framing.stated_length(data[start : start + HEADER_BYTES]) for start in starts.tolist()]
+    return bounds if lengths == (sizes - FRAME_BYTES).tolist() else None

@@ -1,0 +1,92 @@
+"""Walking a TFRecord file from record to record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._core import framing
+from feedline._formats.files import File
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem
+from feedline._formats.tfrecord.window import Window
+
+_SPARE_BYTES = 4096
+_BULK_BYTES = 1 << 20
+
+
+class Run(NamedTuple):
+    """Consecutive records with good headers. Their payloads have not been verified."""
+
+    record: int
+    offset: int
+    end: int
+    data: Array
+    starts: Array
+    sizes: Array
+
+
+class Damage(NamedTuple):
+    """A stretch that cannot be read. It counts as one record."""
+
+    record: int
+    offset: int
+    end: int
+    problem: str
+
+
+def rows_in_bulk(record_bytes: float) -> int:
+    return int(_BULK_BYTES / record_bytes) + 1
+
+
+def scan_file(
+    path: str,
+    compression: str | None,
+    rows_wanted: Callable[[float], int] = rows_in_bulk,
+    record: int = 0,
+    offset: int = 0,
+) -> Iterator[Run | Damage]:
+    """Everything in a file from a record on. `rows_wanted` sizes each run, given about what a record takes."""
+    with File(path) as file:
+        window = Window(file, compression)
+        window.move_to(offset)
+        if window.offset < offset:
+            return
+        window.fill(_SPARE_BYTES)
+        typical: float = min(framing.stated_length(window.data) or 0, _BULK_BYTES) + FRAME_BYTES
+        while window.data or window.fill(_SPARE_BYTES) or window.data:
+            offset = window.offset
+            starts, sizes, size = _walk(window, rows_wanted(typical), typical)
+            if size:
+                run = Run(record, offset, offset + size, np.frombuffer(window.data, np.uint8, size), starts, sizes)
+                window.move_to(run.end)
+                record, typical = record + len(starts), size / len(starts)
+                yield run
+                continue
+            problem = pass_damage(window)
+            if window.broken and not window.data and problem == stream_problem(window):
+                break
+            yield Damage(record, offset, window.offset, problem)
+            record += 1
+        else:
+            offset = window.offset
+        if window.broken:
+            # It ends one byte past the content, so that a scan resumed from there does not report it again.
+            yield Damage(record, offset, window.offset + 1, stream_problem(window))
+
+
+def _walk(window: Window, rows: int, typical: float) -> tuple[Array, Array, int]:
+    """Up to `rows` records at the window's start, and their size. None are found only if the first is damaged."""
+    # Reading a little too much costs less than reading twice.
+    expected = int(rows * typical * 1.04) + _SPARE_BYTES
+    wanted = 0 if len(window.data) >= rows * typical else expected
+    while True:
+        enough = window.fill(wanted)
+        starts, sizes, size, needed = framing.walk(window.data, rows)
+        if len(starts) == rows or not needed or not enough or (size and size + needed > 2 * expected):
+            return starts, sizes, size
+        if not window.may_reach(window.offset + size + needed):
+            return starts, sizes, size
+        wanted = size + needed + HEADER_BYTES + int((rows - len(starts) - 1) * typical * 1.25)

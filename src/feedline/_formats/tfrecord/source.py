@@ -1,0 +1,171 @@
+"""TFRecord files as a source of rows."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._columns.column import Array
+from feedline._columns.origins import origins_of, place_id
+from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
+from feedline._core import framing
+from feedline._formats.compression import parse_codec
+from feedline._formats.files import File, Files, PathLike, describe_files, find_files, fingerprint
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Source, Table
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.decode import make_decoder
+from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
+from feedline._formats.tfrecord.schema_file import load_schema_file
+from feedline._formats.tfrecord.survey import Survey
+from feedline._formats.tfrecord.table import Layout, LayoutMemo, TFRecordTable, load_records, row_bytes
+from feedline._formats.tfrecord.window import codec_of
+from feedline.errors import CorruptRecordError
+
+
+class TFRecordSource(Source):
+    """Takes the arguments of `read_tfrecord`. A cursor is [record, offset]."""
+
+    name = "read_tfrecord"
+
+    def __init__(
+        self,
+        files: Files,
+        schema: UserSchema | PathLike | None = None,
+        columns: str | Iterable[str] | None = None,
+        payload: str = "example",
+        compression: str | None = "auto",
+        on_corrupt: str = "raise",
+    ) -> None:
+        if on_corrupt not in ("raise", "skip"):
+            raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
+        self.skips_damage = on_corrupt == "skip"
+        self._compression = parse_codec(compression, auto=True)
+        self._payload = payload
+        self.row_limit: int | None = None
+        """The most rows to give, where a schema file sets that. The source itself does not apply it."""
+        self._given: Schema | None = None
+        if isinstance(schema, str | bytes | os.PathLike):
+            self._given, self.row_limit = load_schema_file(os.fsdecode(schema))
+        elif schema is not None:
+            self._given = parse_schema(schema)
+        self._choose(None if columns is None else column_names(columns))
+        self.paths = find_files(files, records=True)
+        self.parts = len(self.paths)
+        # Projections share these.
+        self._codecs: dict[int, str | None] = {}
+        self._memo = LayoutMemo()
+
+    def _choose(self, columns: tuple[str, ...] | None) -> None:
+        self._columns = columns
+        self._decoder = make_decoder(self._payload, self._given, columns)
+        self.schema = self._decoder.schema
+
+    def describe(self) -> str:
+        details = [describe_files(self.paths)]
+        details += [f"payload={self._payload!r}"] * (self._payload != "example")
+        details += [f"columns={list(self._columns)}"] if self._columns else []
+        return ", ".join(details + ["on_corrupt='skip'"] * self.skips_damage)
+
+    def options(self) -> str:
+        return repr((self._payload, self.schema or self._columns, self.skips_damage))
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        return [(path, fingerprint(path)) for path in self.paths]
+
+    def project(self, columns: Sequence[str]) -> Source:
+        known = self.schema or self._columns
+        # A name that is not there is left for its user to complain of.
+        if not columns or (known is not None and not set(columns) < set(known)):
+            return self
+        narrower = copy.copy(self)
+        narrower._choose(tuple(columns))
+        return narrower
+
+    def codec(self, part: int) -> str | None:
+        """Whether a file is "gzip", "zlib" or plain, by its content."""
+        if part not in self._codecs:
+            with File(self.paths[part]) as file:
+                self._codecs[part] = codec_of(file)
+        return self._codecs[part]
+
+    def slow_to_scan(self, part: int) -> bool:
+        return self.codec(part) is not None
+
+    @functools.cached_property
+    def seekable(self) -> bool:
+        return not any(map(self.codec, range(self.parts)))
+
+    def _layout(self) -> Layout:
+        return self._memo.current(self.paths, self._compression, self.skips_damage)
+
+    def open_table(self) -> Table:
+        if not self.seekable:
+            return super().open_table()
+        return TFRecordTable(self._layout(), self._decoder)
+
+    def count(self) -> int:
+        layout = self._layout()
+        if layout.damage and not self.skips_damage:
+            raise CorruptRecordError(*next(iter(layout.damage.values())))
+        return layout.length
+
+    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+        def rows_wanted(record_bytes: float) -> int:
+            return pace.next_rows(row_bytes(self._decoder, record_bytes))
+
+        path = self.paths[part]
+        for found in scan_file(path, self._compression, rows_wanted, *(cursor or ())):
+            if isinstance(found, Damage):
+                yield _damaged_chunk(path, found)
+            else:
+                pace.advance(len(found.starts))
+                after = functools.partial(_cursor, found.record, found.offset, found.starts, found.sizes)
+                yield Chunk(functools.partial(self._load, part, found), after, len(found.data))
+
+    def _load(self, part: int, run: Run) -> list[Block]:
+        path = self.paths[part]
+        origins = origins_of(place_id(path), part, np.arange(run.record, run.record + len(run.starts)))
+        corrupt = functools.partial(_corrupt, path, run)
+        return load_records(self._decoder, run.data, run.starts, run.sizes, origins, corrupt)
+
+    def survey(self, limit: int | None = None) -> Survey:
+        """What the features of the first `limit` records, or of all, are like. Damage is raised or skipped."""
+        survey = Survey()
+        left = 1 << 63 if limit is None else limit
+        for path in self.paths:
+            for found in scan_file(path, self._compression) if left else ():
+                if isinstance(found, Damage):
+                    if self.skips_damage:
+                        continue
+                    raise CorruptRecordError(path, found.record, found.offset, found.problem)
+                damaged = framing.verify(found.data, found.starts, found.sizes)
+                if damaged and damaged[0] < left and not self.skips_damage:
+                    raise _corrupt(path, found, damaged[0], BAD_PAYLOAD)
+                rows = np.delete(np.arange(len(found.starts)), damaged)[:left]
+                survey.add(found.data, found.starts[rows], found.sizes[rows])
+                if not (left := left - len(rows)):
+                    break
+        return survey
+
+
+def _corrupt(path: str, run: Run, row: int, problem: str) -> Exception:
+    return CorruptRecordError(path, run.record + row, run.offset + int(run.starts[row]) - HEADER_BYTES, problem)
+
+
+def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) -> State:
+    passed = int(starts[rows - 1] + sizes[rows - 1]) + FRAME_BYTES - HEADER_BYTES if rows else 0
+    return [record + int(rows), offset + passed]
+
+
+def _damaged_chunk(path: str, damage: Damage) -> Chunk:
+    return Chunk(
+        lambda: [Block.fault(CorruptRecordError(path, damage.record, damage.offset, damage.problem))],
+        lambda rows: [damage.record + 1, damage.end] if rows else [damage.record, damage.offset],
+        0,
+    )

@@ -1,0 +1,130 @@
+"""Random access to the rows of plain TFRecord files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.column import Array, offsets_of
+from feedline._columns.origins import origins_of, place_ids
+from feedline._core import framing
+from feedline._formats import files, index_cache
+from feedline._formats.source import Table
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.index import load_index
+from feedline.errors import CorruptRecordError
+
+if TYPE_CHECKING:
+    from feedline._formats.tfrecord.decode import Decoder
+
+
+class Layout:
+    """The indexes of several files, end to end.
+
+    A *slot* is a place in `bounds`. Each record has one, and each file one more for its end.
+    """
+
+    def __init__(self, snapshot: files.Snapshot, compression: str | None, skips_damage: bool) -> None:
+        self.snapshot = snapshot
+        self.places = place_ids(snapshot.paths)
+        indexes = [
+            load_index(path, signature, compression, verify=skips_damage)
+            for path, signature in zip(snapshot.paths, snapshot.signatures)
+        ]
+        self.bounds = np.concatenate([index.bounds for index in indexes])
+        self.first_slots = offsets_of([len(index.bounds) for index in indexes])
+        self.damage = {
+            int(first) + record: (path, record, int(index.bounds[record]), problem)
+            for path, first, index in zip(snapshot.paths, self.first_slots, indexes)
+            for record, problem in index.damage.items()
+        }
+        self.damaged_slots = np.array(list(self.damage), np.int64)
+        rowless = np.sort(np.concatenate([self.first_slots[1:] - 1, self.damaged_slots[: None if skips_damage else 0]]))
+        self._rows_before = rowless - np.arange(len(rowless))
+        self.length = len(self.bounds) - len(rowless)
+        self.record_bytes = sum(signature.size for signature in snapshot.signatures) / max(self.length, 1)
+
+    def slots(self, positions: Array) -> Array:
+        return np.asarray(positions + self._rows_before.searchsorted(positions, "right"))
+
+
+class LayoutMemo:
+    """Keeps a layout for as long as its files stay as they were. A pickled copy starts empty."""
+
+    def __init__(self) -> None:
+        self._kept: Layout | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LayoutMemo, ()
+
+    def current(self, paths: Sequence[str], compression: str | None, skips_damage: bool) -> Layout:
+        signatures = list(map(files.signature, paths))
+        layout = self._kept
+        if layout is None or layout.snapshot.signatures != signatures:
+            settled = index_cache.settle(signatures)
+            layout = Layout(files.Snapshot(paths, signatures), compression, skips_damage)
+            self._kept = layout if settled else None
+        return layout
+
+
+class TFRecordTable(Table):
+    def __init__(self, layout: Layout, decoder: Decoder) -> None:
+        self._layout, self._decoder = layout, decoder
+        self.length = layout.length
+        self.row_bytes = row_bytes(decoder, layout.record_bytes)
+        self.damage = [CorruptRecordError(*details) for details in layout.damage.values()]
+
+    def read(self, positions: Array) -> list[Block]:
+        layout = self._layout
+        slots = layout.slots(positions)
+        if not layout.damage:
+            return self._read_slots(slots)
+        # Damaged stretches are not read: they can be of any size.
+        blocks, start = [], 0
+        for row in np.flatnonzero(np.isin(slots, layout.damaged_slots)).tolist():
+            blocks += [*self._read_slots(slots[start:row]), Block.fault(CorruptRecordError(*layout.damage[slots[row]]))]
+            start = row + 1
+        return blocks + self._read_slots(slots[start:])
+
+    def _read_slots(self, slots: Array) -> list[Block]:
+        if not len(slots):
+            return []
+        layout = self._layout
+        parts = layout.first_slots[1:].searchsorted(slots, "right")
+        records, offsets = slots - layout.first_slots[parts], layout.bounds[slots]
+        sizes = layout.bounds[1:][slots] - offsets
+        data, starts = layout.snapshot.gather(parts, offsets, sizes)
+
+        def corrupt(row: int, problem: str) -> Exception:
+            return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem)
+
+        origins = origins_of(layout.places[parts], parts, records)
+        return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, origins, corrupt)
+
+
+def row_bytes(decoder: Decoder, record_bytes: float) -> float:
+    """What a row takes in memory. A narrow row still has to be read whole."""
+    return max(decoder.row_bytes(record_bytes), record_bytes)
+
+
+def load_records(
+    decoder: Decoder, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Callable[[int, str], Exception]
+) -> list[Block]:
+    """Verify and decode records, given by their payloads: a row or a fault for each."""
+
+    def decode(first: int, stop: int) -> list[Block]:
+        if first == stop:
+            return []
+        rows = slice(first, stop)
+        return decoder.decode(
+            data, starts[rows], sizes[rows], origins[rows], lambda row, problem: corrupt(first + row, problem)
+        )
+
+    blocks, first = [], 0
+    for row in framing.verify(data, starts, sizes):
+        blocks += [*decode(first, row), Block.fault(corrupt(row, BAD_PAYLOAD))]
+        first = row + 1
+    return blocks + decode(first, len(starts))

@@ -1,0 +1,97 @@
+"""A moving view of the content of a TFRecord file, compressed or not."""
+
+from __future__ import annotations
+
+from feedline import _core
+from feedline._core import framing
+from feedline._formats.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect
+from feedline._formats.files import File
+from feedline.errors import CorruptRecordError
+
+_MOST_INFLATION = 1032
+_TRUSTED_BYTES = 16 << 20
+
+
+def codec_of(file: File) -> str | None:
+    """Whether the file is "gzip", "zlib" or plain, by its content."""
+    head = file.read_at(0, HEAD_BYTES)
+    # A length can start like a codec's header. Should its checksum be damaged, its zeros still give it away.
+    if framing.stated_length(head) is not None or head[2:8] == bytes(6):
+        return None
+    return detect(head)
+
+
+class Window:
+    """`data` is the content from `offset` on, as far as it has been read. Views of it stay valid for ever."""
+
+    def __init__(self, file: File, compression: str | None) -> None:
+        self.codec = codec_of(file)
+        if file.size and compression not in ("auto", self.codec):
+            if self.codec or framing.stated_length(file.read_at(0, HEAD_BYTES)) is not None:
+                found = f"compressed with {self.codec}" if self.codec else "not compressed"
+                problem = f"compression={compression!r} was given, but the file is {found}; leave compression out"
+                raise CorruptRecordError(file.path, 0, 0, problem)
+        self.data = memoryview(b"")
+        self.offset = 0
+        self.broken: str | None = None
+        """Why the compressed stream ended where it did, if that is not its proper end."""
+        self._file = file
+        self._inflater = Inflater(file, self.codec) if self.codec else None
+        self._ended = False
+
+    def may_reach(self, offset: int) -> bool:
+        """False if the content is surely shorter than this."""
+        if self._ended:
+            return offset <= self.offset + len(self.data)
+        return offset <= self._file.size * (_MOST_INFLATION if self._inflater else 1)
+
+    def fill(self, size: int) -> bool:
+        """Read on until `data` has this many bytes. False if the content ends first."""
+        while (held := len(self.data)) < size and not self._ended:
+            # A length is no reason to allocate: only bytes that are really there are.
+            most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
+            if most <= held:
+                break
+            buffer = _core.empty(min(size, most)).data
+            buffer[:held] = self.data
+            self.data = buffer[: held + self._read(buffer[held:])]
+        return len(self.data) >= size
+
+    def _read(self, out: memoryview) -> int:
+        if not self._inflater:
+            self._file.seek(self.offset + len(self.data))
+            return self._file.readinto(out)
+        done = 0
+        try:
+            while done < len(out) and (got := self._inflater.readinto(out[done:])):
+                done += got
+        except BrokenStreamError as error:
+            self.broken = error.problem
+        self._ended = done < len(out)
+        return done
+
+    def move_to(self, offset: int) -> None:
+        """Go forward. A compressed file whose content is shorter is left at its end."""
+        while self._inflater and (gap := offset - self.offset - len(self.data)) > 0:
+            self.offset, self.data = offset - gap, memoryview(b"")
+            if not self.fill(min(gap, 1 << 20)):
+                offset = self.offset + len(self.data)
+        self.offset, self.data = offset, self.data[offset - self.offset :]
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Bytes from `offset` or later, without moving."""
+        start = offset - self.offset
+        if not self.may_reach(offset):
+            return b""
+        if not self._inflater:
+            return self._file.read_at(offset, size)
+        if start + size > len(self.data):
+            self.fill(start + size + (1 << 20))
+        return bytes(self.data[start : start + size])
+
+    def ends_at(self, offset: int) -> bool:
+        """Whether the content ends exactly there, which must be past `offset`."""
+        return len(self.peek(offset - 1, 2)) == 1
+
+    def move_to_end(self) -> None:
+        self.move_to(self._file.size * (_MOST_INFLATION if self._inflater else 1))

@@ -1,0 +1,159 @@
+"""Writing TFRecord files."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import RowCollector
+from feedline._columns.origins import origins_of, place_id
+from feedline._core import framing
+from feedline._formats.compression import Deflater, parse_codec
+from feedline._formats.files import PathLike
+from feedline._formats.staging import Output, Staging, shard_family, shard_paths, target_path
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.encode import Encoder
+from feedline.errors import FeedlineWarning
+
+
+class TFRecordSink:
+    """Shards that are written one after another. They take their names together, on a clean exit."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        compression: str | None = None,
+        overwrite: bool = False,
+        payload: str = "auto",
+    ) -> None:
+        path = target_path(path)
+        self.paths = shard_paths(path, shards)
+        self._codec = parse_codec(compression, auto=False)
+        self._encoder = Encoder(payload)
+        self._staging = Staging(self.paths, overwrite=overwrite, family=shard_family(path))
+        self._open(0)
+
+    def __enter__(self) -> TFRecordSink:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self.discard() if kind else self.commit()
+
+    def encode(self, block: Block) -> memoryview:
+        """The rows as framed records. Several threads may call this at once."""
+        buffer, offsets = self._encoder.encode(block)
+        framing.seal(buffer, offsets)
+        return buffer.data[offsets[0] : offsets[-1]]
+
+    def append(self, shard: int, encoded: memoryview) -> None:
+        """Add records to a shard. Earlier shards are then complete."""
+        if not self._shard <= shard < len(self.paths):
+            raise ValueError(f"shard {shard} is complete or does not exist")
+        while self._shard < shard:
+            self._finish()
+            self._open(self._shard + 1)
+        self._deflater.write(encoded)
+
+    def commit(self) -> None:
+        try:
+            self.append(len(self.paths) - 1, memoryview(b""))
+            self._finish()
+            self._staging.commit()
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self._output.close()
+        self._staging.discard()
+
+    def _open(self, shard: int) -> None:
+        self._shard = shard
+        self._output = Output(self._staging.temporaries[shard], self.paths[shard])
+        self._deflater = Deflater(self._output.write, self._codec)
+
+    def _finish(self) -> None:
+        self._deflater.finish()
+        self._output.close()
+
+
+class TFRecordWriter:
+    """Writes a TFRecord file a row at a time.
+
+        with fl.TFRecordWriter("train.tfrecord") as writer:
+            writer.write({"ids": [4, 8, 15], "label": 1})
+
+    The file appears, complete and synced, when the writer closes. Until then, and if the `with` body raises,
+    whatever was at `path` stays as it was. An existing file needs `overwrite=True`. `compression` is "gzip", "zlib"
+    or None. `payload` is as for `Dataset.write_tfrecord`. Use a writer from one thread at a time.
+    """
+
+    def __init__(
+        self, path: PathLike, *, compression: str | None = None, overwrite: bool = False, payload: str = "auto"
+    ) -> None:
+        self._sink = TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload)
+        self._path = self._sink.paths[0]
+        self._records = 0
+        self._failed = False
+        self._unclosed = weakref.finalize(self, _abandon, self._sink, os.getpid())
+
+    def __enter__(self) -> TFRecordWriter:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        elif self._unclosed.detach():
+            self._sink.discard()
+
+    def write(self, row: Mapping[str, Any] | bytes | bytearray | memoryview) -> None:
+        """Add a row, or bytes as one record's payload. A row that cannot be stored raises and changes nothing."""
+        if not self._unclosed.alive:
+            raise ValueError(f"the writer of {self._path} is closed")
+        encoded = _frame(bytes(row)) if isinstance(row, bytes | bytearray | memoryview) else self._encode(row)
+        try:
+            self._sink.append(0, encoded)
+        except BaseException:
+            # Part of a record may have been written, so the file must never take its name.
+            self._failed = True
+            self._unclosed.detach()
+            self._sink.discard()
+            raise
+        self._records += 1
+
+    def close(self) -> None:
+        """Finish the file and give it its name. Closing again does nothing."""
+        if self._failed:
+            self._failed = False
+            raise OSError(f"{self._path} was not written, because an earlier write failed")
+        if self._unclosed.detach():
+            self._sink.commit()
+
+    def _encode(self, row: Mapping[str, Any]) -> memoryview:
+        collector = RowCollector(1)
+        collector.add(row)
+        origins = origins_of(place_id(self._path), 0, np.array([self._records]))
+        return self._sink.encode(Block(collector.finish(), origins))
+
+
+def _frame(payload: bytes) -> memoryview:
+    record = bytearray(len(payload) + FRAME_BYTES)
+    record[HEADER_BYTES : HEADER_BYTES + len(payload)] = payload
+    framing.seal(record, np.array([0, len(record)]))
+    return memoryview(record)
+
+
+def _abandon(sink: TFRecordSink, owner: int) -> None:
+    sink.discard()
+    if os.getpid() == owner:
+        message = f"{sink.paths[0]} was not written, because its TFRecordWriter was never closed; use it in a `with`"
+        warnings.warn(message, FeedlineWarning, stacklevel=1)
