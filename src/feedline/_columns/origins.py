@@ -31,6 +31,10 @@ def place_id(name: str) -> int:
     return _ids[name]
 
 
+def place_name(place: int) -> str:
+    return _names[place]
+
+
 def place_ids(names: Sequence[str]) -> Array:
     return np.fromiter(map(place_id, names), np.int64, len(names))
 
