@@ -251,8 +251,8 @@ class Parser {
       values.push(run);
       return 1;
     }
-    if (run.size <= kReadSlack) {
-      std::memcpy(values.room(kReadSlack), run.data, kReadSlack);
+    if (run.size <= 16) {  // A fixed size makes it one instruction.
+      std::memcpy(values.room(16), run.data, 16);
     } else {
       std::memcpy(values.room(run.size), run.data, run.size);
     }

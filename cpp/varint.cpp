@@ -1,5 +1,7 @@
 #include "varint.h"
 
+#include <algorithm>
+
 #include "cpu.h"
 
 #if defined(__x86_64__)
@@ -11,6 +13,18 @@ namespace {
 
 uint64_t* decode_portable(const uint8_t* from, const uint8_t* end, uint64_t* out) {
   while (from < end) {
+    if (end - from > 8 && !(load<uint64_t>(from) & load<uint64_t>(from + 1) & kTopBits)) {
+      // None is longer than two bytes. Store a candidate at each byte, and keep those at real starts.
+      uint64_t carry = 0;
+      for (int byte = 0; byte < 8; ++byte) {
+        const uint64_t pair = load<uint16_t>(from + byte), more = pair >> 7 & 1;
+        *out = (pair & 0x7f) | (pair >> 1 & 0x3f80 & -more);
+        out += 1 - carry;
+        carry = more;
+      }
+      from += 8 + carry;
+      continue;
+    }
     const size_t length = decode_varint(from, *out++);
     if (!length) return nullptr;
     from += length;
@@ -35,26 +49,16 @@ struct Gathers {
 };
 constexpr Gathers kGathers;
 
-// Each step decodes the varints that start in 8 bytes. The stride is fixed, so no step waits for the last.
-__attribute__((target("avx2,bmi,bmi2,popcnt"), always_inline)) inline uint64_t* decode_step(
-    const uint8_t* from, unsigned within, unsigned& carry, uint64_t* out) {
+#define FEEDLINE_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+
+// Decodes the varints that start in 8 bytes, given that none is longer than 4.
+FEEDLINE_AVX2 inline uint64_t* decode_short(const uint8_t* from, uint8_t starts, uint64_t* out) {
   const __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-  const unsigned more = _mm_movemask_epi8(_mm256_castsi256_si128(bytes));
-  unsigned starts = ~(more << 1 | carry) & within;
-  carry = more >> 7 & 1;
-  const unsigned pairs = more & more >> 1;
-  if (__builtin_expect(starts & pairs & pairs >> 2, 0)) {  // One of them is longer than a lane.
-    for (; starts; starts &= starts - 1) {
-      if (!decode_varint(from + __builtin_ctz(starts), *out++)) return nullptr;
-    }
-    return out;
-  }
   __m256i lanes = _mm256_shuffle_epi8(bytes, *reinterpret_cast<const __m256i*>(kGathers.lanes[starts]));
   const __m256i low_bits = _mm256_set1_epi8(0x7f);
-  // Adding 1 carries through the bytes that continue, and so finds where each varint ends.
-  const __m256i filled = _mm256_or_si256(lanes, low_bits);
-  const __m256i own = _mm256_xor_si256(filled, _mm256_add_epi32(filled, _mm256_set1_epi32(1)));
-  lanes = _mm256_and_si256(_mm256_and_si256(lanes, low_bits), own);
+  // Adding 1 carries through the bytes that continue, and clears the low bits up to where the varint ends.
+  const __m256i beyond = _mm256_add_epi32(_mm256_or_si256(lanes, low_bits), _mm256_set1_epi32(1));
+  lanes = _mm256_andnot_si256(beyond, _mm256_and_si256(lanes, low_bits));
   lanes = _mm256_maddubs_epi16(_mm256_set1_epi32(0x80018001), lanes);
   lanes = _mm256_madd_epi16(lanes, _mm256_set1_epi32(0x40000001));
   auto* vectors = reinterpret_cast<__m256i*>(out);
@@ -63,13 +67,30 @@ __attribute__((target("avx2,bmi,bmi2,popcnt"), always_inline)) inline uint64_t* 
   return out + __builtin_popcount(starts);
 }
 
-__attribute__((target("avx2,bmi,bmi2,popcnt"))) uint64_t* decode_avx2(const uint8_t* from, const uint8_t* end,
-                                                                      uint64_t* out) {
-  unsigned carry = 0;
-  for (; end - from > 8; from += 8) {
-    if (!(out = decode_step(from, 0xff, carry, out))) return nullptr;
+FEEDLINE_AVX2 inline uint64_t top_bits(const uint8_t* from) {
+  return static_cast<uint32_t>(
+      _mm256_movemask_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))));
+}
+
+// The stride is fixed, so that no step waits for the one before. The last 8 bytes of each 64 are look-ahead.
+FEEDLINE_AVX2 uint64_t* decode_avx2(const uint8_t* from, size_t size, uint64_t* out) {
+  constexpr size_t kStride = 56;
+  uint64_t carry = 0;
+  for (size_t at = 0; at < size; at += kStride) {
+    const uint8_t* window = from + at;
+    const size_t left = size - at;
+    const uint64_t more = top_bits(window) | top_bits(window + 32) << 32, pairs = more & more >> 1;
+    uint64_t starts = _bzhi_u64(~(more << 1 | carry), std::min(left, kStride));
+    carry = more >> (kStride - 1) & 1;
+    if (starts & pairs & pairs >> 2) {
+      for (; starts; starts &= starts - 1) {
+        if (!decode_varint(window + __builtin_ctzll(starts), *out++)) return nullptr;
+      }
+    } else {
+      for (size_t byte = 0; byte < kStride; byte += 8) out = decode_short(window + byte, starts >> byte, out);
+    }
   }
-  return decode_step(from, (1u << (end - from)) - 1, carry, out);
+  return out;
 }
 
 #endif
@@ -93,7 +114,7 @@ uint64_t* decode_varints(const uint8_t* from, size_t size, uint64_t* out) {
   if (!size) return out;
   if (from[size - 1] & 0x80) return nullptr;
 #if defined(__x86_64__)
-  if (use_vector_paths()) return decode_avx2(from, from + size, out);
+  if (use_vector_paths()) return decode_avx2(from, size, out);
 #endif
   return decode_portable(from, from + size, out);
 }

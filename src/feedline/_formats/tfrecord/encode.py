@@ -56,9 +56,8 @@ class Encoder:
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
             raise SchemaError(f"{block.where(0)}: {error}") from None
-        return example.encode(
-            len(block), sorted(outputs, key=lambda output: output.key), self._payload == "sequence_example"
-        )
+        outputs.sort(key=lambda output: output.key)
+        return example.encode(len(block), list(outputs), self._payload == "sequence_example")
 
     def _outputs(self, name: str, column: Column) -> list[_Output]:
         try:

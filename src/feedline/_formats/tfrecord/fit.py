@@ -145,7 +145,13 @@ class Fitter:
         self._refuse(rows[owners], lambda i: found(stored.values[places[first[i]]]))
 
     def _cast(self, rows: Array, stored: Ragged) -> Array:
-        values, changed = cast(stored.values, self._field.dtype)
+        dtype = self._field.dtype
+        if stored.values.dtype.kind == "i" and dtype.kind in "iu" and dtype != stored.values.dtype:
+            # Narrow ids are common, and their extremes are much quicker to check than every value.
+            limits = np.iinfo(dtype)
+            if limits.min <= int(stored.values.min()) and int(stored.values.max()) <= limits.max:
+                return stored.values.astype(dtype)
+        values, changed = cast(stored.values, dtype)
         if changed is not None:
             cure = f"which {self._field.type} cannot hold. Ask for {stored.values.dtype.name}"
             self._refuse_values(rows, stored, np.flatnonzero(changed), lambda value: f"the value {value!s}, {cure}")
