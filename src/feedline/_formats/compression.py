@@ -31,6 +31,12 @@ class BrokenStreamError(FeedlineError):
         return f"{self.path}: {self.problem}"
 
 
+def _zlib_ng() -> Any:
+    from zlib_ng import zlib_ng
+
+    return zlib_ng
+
+
 def parse_codec(compression: str | None, *, auto: bool) -> str | None:
     """Check a `compression` argument: gives "gzip", "zlib", None, or "auto" where that is allowed."""
     names = ["auto", *_WINDOW_BITS] if auto else list(_WINDOW_BITS)
@@ -51,8 +57,7 @@ def detect(head: bytes) -> str | None:
     if len(head) < 8 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31:
         return None
     # Text can start like the rarer zlib headers ("x^", "HK"), so these must also inflate.
-    from zlib_ng import zlib_ng
-
+    zlib_ng = _zlib_ng()
     trial = zlib_ng.decompressobj()
     try:
         trial.decompress(head)
@@ -89,8 +94,7 @@ class Inflater(io.RawIOBase):
 
 
 def _inflate(file: File, codec: str) -> Iterator[bytes]:
-    from zlib_ng import zlib_ng
-
+    zlib_ng = _zlib_ng()
     start, unused = 0, b""
     while start < file.size:
         # A call that fails takes its output with it. So after a failure the member is inflated again, a byte at a
@@ -138,11 +142,7 @@ class Deflater:
     def __init__(self, write: Callable[[memoryview], object], codec: str | None) -> None:
         self._write = write
         self._pending = bytearray()
-        self._stream = None
-        if codec:
-            from zlib_ng import zlib_ng
-
-            self._stream = zlib_ng.compressobj(wbits=_WINDOW_BITS[codec])
+        self._stream = _zlib_ng().compressobj(wbits=_WINDOW_BITS[codec]) if codec else None
 
     def write(self, data: memoryview) -> None:
         if not self._stream and not self._pending and len(data) >= _PIECE_BYTES // 16:

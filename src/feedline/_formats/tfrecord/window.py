@@ -26,11 +26,13 @@ class Window:
 
     def __init__(self, file: File, compression: str | None) -> None:
         self.codec = codec_of(file)
-        if file.size and compression not in ("auto", self.codec):
-            if self.codec or framing.stated_length(file.read_at(0, HEAD_BYTES)) is not None:
-                found = f"compressed with {self.codec}" if self.codec else "not compressed"
-                problem = f"compression={compression!r} was given, but the file is {found}; leave compression out"
-                raise CorruptRecordError(file.path, 0, 0, problem)
+        # What is neither compressed nor a TFRecord file is named later, by what it looks like.
+        if compression not in ("auto", self.codec) and (
+            self.codec or framing.stated_length(file.read_at(0, HEAD_BYTES)) is not None
+        ):
+            found = f"compressed with {self.codec}" if self.codec else "not compressed"
+            problem = f"compression={compression!r} was given, but the file is {found}; leave compression out"
+            raise CorruptRecordError(file.path, 0, 0, problem)
         self.data = memoryview(b"")
         self.offset = 0
         self.broken: str | None = None
