@@ -17,7 +17,7 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 _INPUT_BYTES = 256 << 10
 _PIECE_BYTES = 1 << 20
-_NOWHERE = 1 << 63
+_SALVAGE_BYTES = 16 << 10
 
 
 class BrokenStreamError(FeedlineError):
@@ -95,36 +95,47 @@ class Inflater(io.RawIOBase):
 
 def _inflate(file: File, codec: str) -> Iterator[bytes]:
     zlib_ng = _zlib_ng()
-    start, unused = 0, b""
-    while start < file.size:
-        # A call that fails takes its output with it. So after a failure the member is inflated again, a byte at a
-        # time from the input that failed, to save what lies before the damage.
-        given, careful_from = 0, _NOWHERE
-        while True:
-            # Unlike decompressobj, this sizes its output at once, and so releases the GIL once a piece.
-            member = zlib_ng._ZlibDecompressor(_WINDOW_BITS[codec])
-            position, made, fed = start, 0, b""
+    position, unused = 0, b""
+    while (start := position - len(unused)) < file.size:
+        # Unlike decompressobj, this sizes its output at once, and so releases the GIL once a piece.
+        member = zlib_ng._ZlibDecompressor(_WINDOW_BITS[codec])
+        given = 0
+        while not member.eof:
+            fed, unused = unused, b""
+            if member.needs_input and not fed:
+                fed = file.read_at(position, _INPUT_BYTES)
+                position += len(fed)
             try:
-                while not member.eof:
-                    if hungry := member.needs_input:
-                        size = max(min(_INPUT_BYTES, careful_from - position), 1)
-                        fed, unused = unused or file.read_at(position, size), b""
-                        position += len(fed)
-                    piece = member.decompress(fed if hungry else b"", _PIECE_BYTES)
-                    made += len(piece)
-                    if made > given:
-                        yield piece[given - made :]
-                        given = made
-                    elif not (piece or fed or member.eof):
-                        raise BrokenStreamError(file.path, _explain(file, codec, start, "is cut short"))
-                break
+                piece = member.decompress(fed, _PIECE_BYTES)
             except zlib_ng.error as error:
-                if careful_from != _NOWHERE:
-                    reason = f"is damaged ({str(error).rpartition(': ')[2]}), and nothing after that can be read"
-                    raise BrokenStreamError(file.path, _explain(file, codec, start, reason)) from None
-                careful_from = position - len(fed)
+                yield from _salvage(file, codec, start, given)
+                reason = f"is damaged ({str(error).rpartition(': ')[2]}), and nothing after that can be read"
+                raise BrokenStreamError(file.path, _explain(file, codec, start, reason)) from None
+            if piece:
+                given += len(piece)
+                yield piece
+            elif not fed and not member.eof and position == file.size:
+                raise BrokenStreamError(file.path, _explain(file, codec, start, "is cut short"))
         unused = member.unused_data
-        start = position - len(unused)
+
+
+def _salvage(file: File, codec: str, position: int, given: int) -> Iterator[bytes]:
+    """What a damaged member holds between its first `given` bytes and the damage.
+
+    A call that fails takes its output with it, so this starts again, and closes in on the damage by halves.
+    """
+    zlib_ng = _zlib_ng()
+    member, step = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _SALVAGE_BYTES
+    while fed := file.read_at(position, step):
+        before = member.copy()
+        try:
+            piece = member.decompress(fed)
+        except zlib_ng.error:
+            member, step = before, step // 2
+            continue
+        if len(piece) > given:
+            yield piece[given:]
+        position, given = position + len(fed), max(given - len(piece), 0)
 
 
 def _explain(file: File, codec: str, start: int, reason: str) -> str:

@@ -133,7 +133,7 @@ def _search(window: Window, offset: int, claimed_end: int) -> bool:
             continue
         # A payload may itself hold framed records. Those stop short of its end, while true ones run on.
         end = offset + length + FRAME_BYTES
-        if window.may_reach(end):
+        if window.peek(end - 1, 1):
             while end < claimed_end and (length := _length_at(window, end)) is not None:
                 end += length + FRAME_BYTES
             if end >= claimed_end or window.ends_at(end):
