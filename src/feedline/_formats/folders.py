@@ -1,0 +1,133 @@
+"""A folder with a subfolder for each class, in which each file is a row."""
+
+from __future__ import annotations
+
+import abc
+import hashlib
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from feedline._columns.block import Block, with_faults
+from feedline._columns.column import Array, Column, loose
+from feedline._columns.origins import origins_of, place_ids
+from feedline._columns.schema import Field
+from feedline._formats.files import NoFilesError, absolute
+from feedline._formats.source import Source, Table
+from feedline._formats.text_encoding import check_encoding, decode_text
+from feedline.errors import FeedlineError
+
+# What file managers, archivers and job runners leave behind, in lower case.
+_LITTER = frozenset({"__macosx", "__pycache__", "_success", "desktop.ini", "thumbs.db"})
+
+
+class ClassFolders(Source):
+    """Rows of a file's content and its `label`, which is its class's place in `classes`.
+
+    The folder is listed once, here; a file is opened only when its row is wanted. A subclass says which files
+    count and what their bytes become.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], column: str, field: Field) -> None:
+        self.folder = absolute(folder)
+        self.column = column
+        self.schema = {column: field, "label": Field("int64")}
+        self.classes: tuple[str, ...] = tuple(entry.name for entry in _entries(self.folder) if entry.is_dir())
+        found = [list(filter(self.accepts, _walk(self.folder, name))) for name in self.classes]
+        self.files = [file for files in found for file in files]
+        if not self.files:
+            raise NoFilesError(
+                f"{self.folder}: {self.name} found no files to read. "
+                "It takes a folder that has a subfolder for each class, with that class's files inside"
+            )
+        self.labels = np.repeat(np.arange(len(found), dtype=np.int64), list(map(len, found)))
+
+    def accepts(self, file: str) -> bool:
+        """Whether a file is a row, by its name."""
+        return True
+
+    @abc.abstractmethod
+    def value(self, content: bytes, path: str) -> bytes | str:
+        """What a row holds for a file. A FeedlineError becomes that row's fault."""
+
+    def path(self, position: int) -> str:
+        return os.path.join(self.folder, self.files[position])
+
+    def describe(self) -> str:
+        return f"{self.folder!r}, {len(self.files)} files in {len(self.classes)} classes"
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        # One digest of names and sizes, since a saved state must stay small beside a million files.
+        digest = hashlib.blake2b(digest_size=8)
+        for position, (file, label) in enumerate(zip(self.files, self.labels.tolist())):
+            digest.update(os.fsencode(f"{file}\0{label}\0{_size(self.path(position))}\0"))
+        return [(self.folder, digest.hexdigest())]
+
+    def open_table(self) -> Table:
+        return _FolderTable(self)
+
+
+class TextFolders(ClassFolders):
+    name = "read_text_folder"
+
+    def __init__(self, folder: str | os.PathLike[str], encoding: str) -> None:
+        self.encoding = check_encoding(encoding)
+        super().__init__(folder, "text", Field("str"))
+
+    def value(self, content: bytes, path: str) -> str:
+        return decode_text(content, self.encoding, path)
+
+    def options(self) -> str:
+        return f"encoding={self.encoding!r}"
+
+
+class _FolderTable(Table):
+    def __init__(self, source: ClassFolders) -> None:
+        self._source = source
+        self.length = len(source.files)
+        sample = range(0, self.length, -(-self.length // 16))
+        self.row_bytes = 1 + sum(_size(source.path(position)) for position in sample) / len(sample)
+
+    def read(self, positions: Array) -> list[Block]:
+        source = self._source
+        paths, values = [], []
+        faults: dict[int, Exception] = {}
+        for place, path in enumerate(map(source.path, positions.tolist())):
+            try:
+                with open(path, "rb", buffering=0) as file:
+                    values.append(source.value(file.read(), path))
+                paths.append(path)
+            except (OSError, FeedlineError) as error:
+                faults[place] = error
+        good = np.delete(positions, list(faults))
+        columns: dict[str, Column] = {source.column: loose(values), "label": source.labels[good]}
+        return with_faults(Block(columns, origins_of(place_ids(paths), good, np.zeros_like(good))), faults)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        wanted = [entry for entry in entries if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
+    return sorted(wanted, key=lambda entry: entry.name)
+
+
+def _walk(root: str, folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
+    """The files under `root/folder`, relative to `root`. Links are followed, unless they lead back up."""
+    ancestors = ancestors or (os.path.realpath(root),)
+    path = os.path.realpath(os.path.join(root, folder))
+    if path in ancestors:
+        return
+    for entry in _entries(path):
+        name = f"{folder}/{entry.name}"
+        if entry.is_dir():
+            yield from _walk(root, name, (*ancestors, path))
+        # A broken link stands for a missing row, so it is kept, and fails when it is read.
+        elif entry.is_file() or not os.path.exists(entry):
+            yield name
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0  # Reading the file reports the cause, at its row.
