@@ -1,0 +1,149 @@
+"""A fixed numbering of characters or words."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import numbers
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._columns.step import Step
+from feedline._formats.staging import Staging, target_path
+from feedline.dataset import Dataset
+from feedline.errors import FeedlineError
+from feedline.text._encode import Encode, checked_text
+from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, unit_named
+
+Unit: TypeAlias = Literal["characters", "words"]
+
+_FORMAT, _VERSION = "feedline vocabulary", 1
+_TEXTS_AT_ONCE = 256
+
+
+class Vocabulary:
+    """Ids for characters, or for words between white space. It never changes once made.
+
+    Id 0 is padding and id 1 stands for every unknown token. No token has either, whatever its spelling:
+    `tokens[i]` has the id `i + 2`. `len` counts all the ids, so it is the size of an embedding table.
+
+        vocabulary = fl.text.Vocabulary.build(ds, "text", size=7000)
+        ds = ds.transform("text", vocabulary.encoder(800))
+    """
+
+    padding_id = PADDING_ID
+    unknown_id = UNKNOWN_ID
+
+    def __init__(self, tokens: Iterable[str], *, unit: Unit = "characters") -> None:
+        self.unit: Unit = unit
+        self.tokens: tuple[str, ...] = tuple(tokens)
+        kind = unit_named(unit)
+        self._ids: dict[str, int] = {}
+        for number, token in enumerate(self.tokens, FIRST_TOKEN_ID):
+            if not isinstance(token, str) or not kind.is_token(token):
+                raise ValueError(f"{token!r:.60} is not one token where unit={unit!r}; Vocabulary.build takes texts")
+            if self._ids.setdefault(token, number) != number:
+                raise ValueError(f"the token {token!r:.60} is given twice")
+        self._unit = kind(self._ids)
+        self._digest = hashlib.blake2b(json.dumps([unit, self.tokens]).encode(), digest_size=8).hexdigest()
+
+    @classmethod
+    def build(
+        cls,
+        texts: Dataset | Iterable[str],
+        column: str | None = None,
+        *,
+        unit: Unit = "characters",
+        size: int | None = None,
+    ) -> Vocabulary:
+        """Count the tokens of some texts, or of a dataset's column, in one pass.
+
+        The most frequent come first, and ties go in code point order, so the order of the texts does not matter.
+        `size` is the most that `len` may be, the two special ids included.
+        """
+        kind = unit_named(unit)
+        room = None if size is None else _whole_number("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
+        remaining = map(checked_text, _texts_of(texts, column))
+        counts: Counter[str] = Counter()
+        while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+            counts.update(kind.count(group))
+        return cls(sorted(counts, key=lambda token: (-counts[token], token))[:room], unit=unit)
+
+    def lookup(self, token: str) -> int:
+        """The id of a token, or `unknown_id`."""
+        return self._ids.get(checked_text(token), UNKNOWN_ID)
+
+    def encoder(self, length: int | None = None) -> Step:
+        """A step for `Dataset.transform` that does what `encode` does to each row."""
+        return Encode(self._unit, self._digest, None if length is None else _whole_number("length", length, 1))
+
+    def encode(self, text: str, length: int | None = None) -> Array:
+        """The int64 ids of a text. With `length`, the first so many, and then padding if there were fewer."""
+        return np.asarray(self.encoder(length)(text))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text of some ids. Padding is left out, an unknown token is U+FFFD, and words are joined by a space."""
+        tokens: list[str] = []
+        for number in ids:
+            if not isinstance(number, numbers.Integral) or not 0 <= number < len(self):
+                raise ValueError(f"expected the ids of one text, from 0 to {len(self) - 1}; found {number!r:.60}")
+            if number != PADDING_ID:
+                tokens.append("\ufffd" if number == UNKNOWN_ID else self.tokens[number - FIRST_TOKEN_ID])
+        return self._unit.separator.join(tokens)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a JSON file, whole or not at all. Replacing a file needs `overwrite=True`."""
+        saved = {"format": _FORMAT, "version": _VERSION, "unit": self.unit, "tokens": self.tokens}
+        # UTF-8 cannot hold a lone surrogate, and its backslash form is JSON's own escape.
+        content = (json.dumps(saved, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
+        with Staging([target_path(path)], overwrite=overwrite) as staging:
+            Path(staging.temporaries[0]).write_bytes(content)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Vocabulary:
+        """Read what `save` wrote."""
+        try:
+            saved = json.loads(Path(path).expanduser().read_bytes())
+            match saved:
+                case {"format": name, "version": version} if name == _FORMAT and version != _VERSION:
+                    raise ValueError(f"it has version {version!r}, which needs a later release of feedline")
+                case {"format": name, "version": _, "unit": unit, "tokens": list(tokens)} if name == _FORMAT:
+                    return cls(tokens, unit=unit)
+            raise ValueError("it is not a file that Vocabulary.save wrote")
+        except ValueError as error:
+            raise FeedlineError(f"{os.fspath(path)}: cannot load a vocabulary: {error}") from None
+
+    def __len__(self) -> int:
+        return FIRST_TOKEN_ID + len(self.tokens)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and (self.unit, self.tokens) == (other.unit, other.tokens)
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self.tokens)} {self.unit}, with padding and unknown>"
+
+
+def _texts_of(texts: Dataset | Iterable[str], column: str | None) -> Iterable[str]:
+    if isinstance(texts, Dataset):
+        if column is None:
+            raise TypeError("name the dataset's column of text, as in Vocabulary.build(ds, 'text')")
+        return (row.get(column) for row in texts.select(column))
+    if column is not None or isinstance(texts, str):
+        raise TypeError("Vocabulary.build takes a list or other iterable of texts, or a dataset and a column's name")
+    return texts
+
+
+def _whole_number(name: str, value: int, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
