@@ -9,6 +9,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
 .PHONY: demo test lint bench
+.NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
 export FOLDER ENCODING
