@@ -1,0 +1,35 @@
+"""Fast, exact training data from TFRecord and MindRecord files, without the frameworks.
+
+The names here are the whole public API, with the `feedline` command.
+"""
+
+from feedline import text
+from feedline._columns.schema import Field
+from feedline._formats.tfrecord.writer import TFRecordWriter
+from feedline.dataset import Dataset
+from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
+from feedline.sources.combining import concat, interleave, mix, zip
+from feedline.sources.folders import read_text_folder
+from feedline.sources.memory import from_arrays, from_source, range
+from feedline.sources.records import infer_schema, read_tfrecord
+
+__all__ = [
+    "CorruptRecordError",
+    "Dataset",
+    "FeedlineError",
+    "FeedlineWarning",
+    "Field",
+    "SchemaError",
+    "TFRecordWriter",
+    "concat",
+    "from_arrays",
+    "from_source",
+    "infer_schema",
+    "interleave",
+    "mix",
+    "range",
+    "read_text_folder",
+    "read_tfrecord",
+    "text",
+    "zip",
+]

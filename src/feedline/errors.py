@@ -26,3 +26,7 @@ class CorruptRecordError(FeedlineError):
 
 class FeedlineWarning(UserWarning):
     """Something was skipped, rounded or only partly shuffled."""
+
+
+class PlanError(FeedlineError, ValueError):
+    """A pipeline, or a state given to it, would lose or repeat rows."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -21,6 +22,22 @@ Mark: TypeAlias = Callable[[int], State]
 
 def _unmarked(rows: int) -> State:
     raise AssertionError("this block has no place in a stream")
+
+
+@dataclass(slots=True)
+class _Shifted:
+    mark: Mark
+    start: int
+
+    def __call__(self, rows: int) -> State:
+        return self.mark(self.start + rows)
+
+
+def shifted(mark: Mark, start: int) -> Mark:
+    """The mark of a block's rows from `start` on. Shifting again adds up, so slices of slices do not nest."""
+    if isinstance(mark, _Shifted):
+        return _Shifted(mark.mark, mark.start + start)
+    return _Shifted(mark, start) if start else mark
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +60,10 @@ class Block:
     @classmethod
     def loss(cls, error: Exception) -> Block:
         return cls({}, np.zeros((0, 3), np.int64), error=error)
+
+    @classmethod
+    def empty(cls) -> Block:
+        return cls({}, np.zeros((0, 3), np.int64))
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -81,8 +102,7 @@ class Block:
         if start == 0 and stop >= len(self):
             return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
-        mark = self.mark
-        return Block(columns, self.origins[start:stop], lambda rows: mark(start + rows))
+        return Block(columns, self.origins[start:stop], shifted(self.mark, start))
 
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into an unmarked block."""
@@ -127,3 +147,16 @@ def with_faults(good: Block, faults: dict[int, Exception]) -> list[Block]:
             start = place - earlier
         blocks.append(Block.fault(faults[place]))
     return [*blocks, good.slice(start, len(good))] if start < len(good) else blocks
+
+
+def user_fault(error: Exception, where: str) -> Block:
+    """A fault for what user code raised. The error keeps its type and traceback, and gains the row's origin."""
+    if isinstance(error, StopIteration):
+        # Raised from `next`, it would pass for the end of the data.
+        cause, error = error, RuntimeError("a function given to feedline raised StopIteration")
+        error.__cause__ = cause
+    if sys.version_info >= (3, 11):
+        error.add_note(f"while working on {where}")
+    else:
+        error.args = (*error.args, f"while working on {where}")
+    return Block.fault(error)

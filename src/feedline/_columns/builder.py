@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -138,3 +138,13 @@ class RowCollector:
         columns = {name: builder.finish() for name, builder in self._builders.items()}
         self.count, self._builders = 0, {}
         return columns
+
+
+def column_of(values: Sequence[Any]) -> Column:
+    """A column with one of the values in each row."""
+    if not len(values):
+        return np.empty(0)
+    builder = _ColumnBuilder(as_value(values[0]), 0, len(values))
+    for value in values:
+        builder.add(as_value(value))
+    return builder.finish()

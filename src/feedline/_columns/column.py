@@ -97,6 +97,10 @@ def is_loose(column: Column) -> bool:
     return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.hasobject
 
 
+def ever_absent(column: Column) -> bool:
+    return is_loose(column) and any(value is ABSENT for value in column)
+
+
 def concat_columns(columns: Sequence[Column]) -> Column:
     """Join columns without changing the type or shape of any row."""
     arrays = [column for column in columns if isinstance(column, np.ndarray)]

@@ -84,4 +84,4 @@ class Permutation:
             left += (_scramble(right + key) >> half) * side >> half
             # Unsigned wrap-around makes this a remainder, with no division.
             left, right = right, np.minimum(left, left - side)
-        return (left * side + right).astype(np.int64)  # type: ignore[no-any-return]
+        return (left * side + right).astype(np.int64)

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, Steps
+from feedline._columns.column import Array, Steps, loose
 from feedline.errors import SchemaError
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -51,7 +51,7 @@ class Field:
         try:
             if self.type in TEXT_TYPES:
                 array = np.array(default, object)
-                array.flat = [self._fit_text(item) for item in array.flat]
+                array = loose(map(self._fit_text, array.flat)).reshape(array.shape)
             else:
                 array = cast_exactly(np.asarray(default), self.dtype, round_floats=True)
             if array.ndim == 0:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import abc
-import secrets
+import os
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.builder import RowCollector
+from feedline._columns.builder import column_of
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
 
@@ -37,6 +37,4 @@ class Step(abc.ABC):
 
     def __call__(self, value: Any) -> Any:
         """The result for one value."""
-        collector = RowCollector(1)
-        collector.add({"value": value})
-        return next(iter(self.apply(collector.finish()["value"], np.array([secrets.randbits(64)], np.uint64))))
+        return next(iter(self.apply(column_of([value]), np.frombuffer(os.urandom(8), np.uint64))))

@@ -1,0 +1,149 @@
+"""Stacking the rows of a column into one batch, with padding where it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline.errors import SchemaError
+
+
+@dataclass(frozen=True)
+class Padding:
+    """What fills short rows: a value for some columns, and one for the others (None: they may not differ)."""
+
+    others: Any = None
+    named: Mapping[str, Any] = field(default_factory=dict)
+    uneven_as_objects: bool = False
+    """Rows that cannot be stacked stay apart, in an object array."""
+
+    @classmethod
+    def parse(cls, pad: Any) -> Padding:
+        if pad is None or pad is False:
+            return cls()
+        padding = cls(named=dict(pad)) if isinstance(pad, Mapping) else cls(0 if pad is True else pad)
+        for value in padding.named.values() if isinstance(pad, Mapping) else [padding.others]:
+            if not isinstance(value, int | float | bytes | str | np.generic):
+                raise TypeError(f"pad must be a value such as 0, or a dict from column to value; got {pad!r:.60}")
+        return padding
+
+    def value(self, name: str) -> Any:
+        return self.named.get(name, self.others)
+
+    def __repr__(self) -> str:
+        return repr(self.named or self.others)
+
+
+def stacks_as_it_is(column: Column) -> bool:
+    if isinstance(column, Ragged):
+        return False
+    return not is_loose(column) or set(map(type, column)) in ({bytes}, {str})
+
+
+def collate(name: str, column: Column, padding: Padding, where: Callable[[int], str]) -> Any:
+    """One array with the rows along its first axis, or ABSENT if no row has the key."""
+    if stacks_as_it_is(column):
+        return column
+    try:
+        if isinstance(column, Ragged):
+            return _pad_ragged(column, padding.value(name))
+        return ABSENT if all(value is ABSENT for value in column) else _stack(list(column), padding.value(name))
+    except _Uneven as uneven:
+        if padding.uneven_as_objects:
+            return loose(None if value is ABSENT else value for value in column)
+        values = list(column)
+        first, other = (_shape_words(values[row]) for row in uneven.rows)
+        absent = any(values[row] is ABSENT for row in uneven.rows)
+        cure = "Give it a default in the schema, as in fl.Field('int64', default=0), or" if absent else "To batch it,"
+        raise SchemaError(
+            f"column {name!r} {first} in {where(uneven.rows[0])}, but {other} in {where(uneven.rows[1])}. "
+            + (uneven.cure or f"{cure} pass pad= (as in batch(size, pad=0))")
+        ) from None
+    except ValueError as error:
+        raise SchemaError(f"cannot batch column {name!r}, from {where(0)} on: {error}") from None
+
+
+class _Uneven(Exception):
+    def __init__(self, first: int, other: int, cure: str = "") -> None:
+        self.rows, self.cure = (first, other), cure
+
+
+def _shape_words(value: Any) -> str:
+    if value is ABSENT:
+        return "is missing"
+    if isinstance(value, Steps):
+        return f"has steps of lengths {[len(step) for step in value]!r:.60}"
+    if isinstance(value, np.ndarray):
+        return f"has shape {value.shape} of {'text' if value.dtype.hasobject else value.dtype}"
+    return f"is one {type(value).__name__}"
+
+
+def filled(shape: Sequence[int], dtype: np.dtype[Any], pad: Any, sample: Array) -> Array:
+    """An array of the pad value. A number as the pad of text means empty text."""
+    if not dtype.hasobject:
+        value = np.asarray(0 if isinstance(pad, bytes | str) and not pad else pad)
+        try:
+            return np.full(shape, cast_exactly(value, dtype, round_floats=True), dtype)
+        except ValueError as error:
+            raise ValueError(f"as a pad, {error}. Give each column its own, as in pad={{'ids': 0}}") from None
+    pad = pad if isinstance(pad, bytes | str) else b""
+    if sample.size and type(sample.flat[0]) is not type(pad):
+        pad = pad.decode() if isinstance(pad, bytes) else pad.encode()
+    array = np.empty(shape, object)
+    array.fill(pad)
+    return array
+
+
+def _pad_ragged(column: Ragged, pad: Any) -> Array:
+    lengths, values = column.lengths, column.flat
+    shape = (len(column), int(lengths.max()), *values.shape[1:])
+    if lengths.min() == shape[1]:
+        return values.reshape(shape)
+    if pad is None:
+        raise _Uneven(0, int(np.argmax(lengths != lengths[0])))
+    batch = filled(shape, values.dtype, pad, values)
+    batch[np.arange(shape[1]) < lengths[:, None]] = values
+    return batch
+
+
+def _stack(values: list[Any], pad: Any) -> Array:
+    arrays = {row: _as_array(row, value, pad) for row, value in enumerate(values) if value is not ABSENT}
+    # An empty array often has its type and its number of axes by accident, so it decides neither.
+    deciding = {row: array for row, array in arrays.items() if array.size} or arrays
+    first, model = next(iter(deciding.items()))
+    for row, array in deciding.items():
+        if array.ndim != model.ndim or (array.size and array.dtype.hasobject != model.dtype.hasobject):
+            raise _Uneven(first, row, "Make them alike with a schema or a map")
+    for row in range(len(values)):
+        if row not in arrays or arrays[row].shape != model.shape:
+            if not model.ndim:
+                raise _Uneven(first, row, "Give it a default in the schema, as in fl.Field('int64', default=0)")
+            if pad is None:
+                raise _Uneven(first, row)
+    dtype = np.result_type(*{array.dtype for array in deciding.values()})
+    shapes = {array.shape for array in arrays.values() if array.ndim == model.ndim}
+    shape = (len(values), *map(max, zip(*shapes)))
+    even = all(row in arrays and arrays[row].shape == shape[1:] for row in range(len(values)))
+    batch = np.empty(shape, dtype) if even else filled(shape, dtype, pad, model)
+    for row, array in arrays.items():
+        if array.size:
+            exact = array if array.dtype == dtype else cast_exactly(array, dtype)
+            corner: tuple[Any, ...] = (row, *map(slice, array.shape), ...)
+            batch[corner] = exact
+    return batch
+
+
+def _as_array(row: int, value: Any, pad: Any) -> Array:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if not isinstance(value, Steps):
+        return loose([value]).reshape(())
+    try:
+        return _stack(list(value), pad) if value else np.empty((0, 0))
+    except _Uneven:
+        raise _Uneven(row, row) from None

@@ -1,0 +1,52 @@
+"""Checks of arguments, made as a pipeline is built."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from feedline._plan import nodes as n
+
+
+def whole(name: str, value: Any, least: int | None = 0) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number; got {value!r:.60}")
+    if least is not None and value < least:
+        raise ValueError(f"{name} must be at least {least}; got {value}")
+    return operator.index(value)
+
+
+def seed(value: Any) -> n.Seed:
+    return n.Seed(None if value is None else whole("seed", value, None))
+
+
+def function(caller: str, value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(f"{caller} takes a function; got {value!r:.60}")
+    return value  # type: ignore[no-any-return]
+
+
+def choice(name: str, value: Any, options: tuple[str, ...]) -> Any:
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r:.60}")
+    return value
+
+
+def amounts(name: str, values: Any) -> list[Any]:
+    """A list of numbers, none negative and not all zero."""
+    found = list(values) if isinstance(values, Iterable) else []
+    if not found or not all(isinstance(each, numbers.Real) and 0 <= float(each) < math.inf for each in found):
+        raise ValueError(f"{name} must be a list of numbers, none negative; got {values!r:.60}")
+    return found
+
+
+def split_sizes(values: Any) -> tuple[int, ...] | tuple[float, ...]:
+    sizes = amounts("split's sizes", values)
+    if all(isinstance(size, numbers.Integral) for size in sizes):
+        return tuple(map(int, sizes))
+    if not math.isclose(total := math.fsum(sizes), 1, abs_tol=1e-6):
+        raise ValueError(f"split's fractions must add up to 1, so that no row is left out; {sizes} give {total:g}")
+    return tuple(map(float, sizes))

@@ -1,0 +1,75 @@
+"""Rewrites, from plan to plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._settings import settings
+
+
+def prepare(plan: n.Node) -> n.Node:
+    """The plan that is run. Only the first pass affects the rows, and none changes the form of a saved state."""
+    plan = _bottom_up(plan, _place_shuffle)
+    if settings.optimize:
+        for rule in (_choose_rows_first, _read_fewer_columns, _fuse_steps):
+            plan = _bottom_up(plan, rule)
+    return plan
+
+
+def _bottom_up(node: n.Node, rule: Callable[[n.Node], n.Node]) -> n.Node:
+    return rule(node.with_children([_bottom_up(child, rule) for child in node.children]))
+
+
+def _swapped(node: n.Unary, rule: Callable[[n.Node], n.Node]) -> n.Node:
+    """Move a node under its input, and try the rule again there."""
+    return node.input.with_children([rule(node.with_children(node.input.children))])
+
+
+def _place_shuffle(node: n.Node) -> n.Node:
+    """Move a full shuffle toward the source, where it can more often seek and a window holds more rows.
+
+    It crosses whatever leaves every order equally likely, and an endless repeat, which has no order to draw.
+    """
+    if not isinstance(node, n.Shuffle):
+        return node
+    below = node.input
+    if isinstance(below, n.OneToOne | n.Filter | n.SkipErrors) or (isinstance(below, n.Repeat) and not below.count):
+        return _swapped(node, _place_shuffle)
+    if isinstance(below, n.Mix | n.Interleave) and all(getattr(below, "weights", ())):
+        joined = n.Concat(below.inputs)
+        if facts.seekable(joined):
+            return node.with_children([joined])
+    return node
+
+
+def _choose_rows_first(node: n.Node) -> n.Node:
+    """Leave rows out before working on them. Random steps allow it, as their keys travel with the row."""
+    if isinstance(node, n.Shard | n.Skip | n.Take | n.Split | n.Shuffle) and isinstance(node.input, n.OneToOne):
+        return _swapped(node, _choose_rows_first)
+    return node
+
+
+def _read_fewer_columns(node: n.Node) -> n.Node:
+    """Tell a source which columns a later `select` keeps. User code stops this, as it may look at any."""
+    return node.with_children([_projected(node.input, node.columns)]) if isinstance(node, n.Select) else node
+
+
+def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
+    if isinstance(node, n.Read):
+        return n.Read(node.source.project(columns))
+    # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
+    passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
+        isinstance(node, n.Shuffle) and facts.seekable(node)
+    )
+    return node.with_children([_projected(node.children[0], columns)]) if passes_columns_on else node
+
+
+def _fuse_steps(node: n.Node) -> n.Node:
+    if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
+        fused = below.step.fuse(node.step)
+        if fused is not None:
+            return dataclasses.replace(below, step=fused, seeds=below.seeds + node.seeds)
+    return node

@@ -1,0 +1,76 @@
+"""Questions about a dataset that need some of it run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+
+import numpy as np
+
+from feedline._columns.block import Row
+from feedline._columns.schema import Schema, field_of
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.explain import call_text
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime.counting import Unknown, count_rows
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.opening import open_stream, open_table
+from feedline.errors import CorruptRecordError, PlanError
+
+_SAMPLED_ROWS, _SAMPLED_BATCHES = 100, 2
+
+
+class _DamagedLength(CorruptRecordError, TypeError):
+    """`list(ds)` and `extend` ask for a length first, and go on without one only after a TypeError."""
+
+
+def length(plan: n.Node) -> int:
+    try:
+        with short_run(Losses()) as context:
+            return count_rows(plan, context)
+    except Unknown as unknown:
+        if facts.endless(plan):
+            raise TypeError("this dataset repeats for ever, so it has no length") from None
+        raise TypeError(
+            f"the length is unknown until {call_text(unknown.stage)} has run. Count with sum(1 for _ in ds), or put "
+            "cache() at the end and read it once"
+        ) from None
+    except CorruptRecordError as error:
+        raise _DamagedLength(error.path, error.record, error.offset, error.problem) from None
+
+
+def check_split(part: n.Node) -> None:
+    """Refuse sizes that do not add up, if that can be told now. Otherwise the first pass will."""
+    with contextlib.suppress(TypeError):
+        length(part)
+
+
+def row_at(plan: n.Node, index: int) -> Row:
+    missing = IndexError(f"there is no row {index}")
+    if index < 0 and (index := index + length(plan)) < 0:
+        raise missing
+    losses, prepared = Losses(), prepare(plan)
+    with short_run(losses) as context:
+        if facts.seekable(prepared):
+            table = open_table(prepared, context)
+            stream = iter(table.read(np.array([index])) if index < table.length else ())
+        else:
+            stream = open_stream(prepare(n.Skip(plan, index)), context, None)
+        for block in losses.good_blocks(stream):
+            return next(block.slice(0, 1).copy().rows())
+    raise missing
+
+
+def schema(plan: n.Node) -> Schema:
+    if (known := static_schema(plan)) is not None:
+        return known
+    if not all(node.source.repeatable for node in plan.walk() if isinstance(node, n.Read)):
+        raise PlanError("looking at rows would use up the iterator given to from_source; pass a function that makes it")
+    losses, sample = Losses(), n.Take(plan, _SAMPLED_BATCHES if facts.batched(plan) else _SAMPLED_ROWS)
+    with short_run(losses) as context:
+        blocks = losses.good_blocks(open_stream(prepare(sample), context, None))
+        rows = [row for block in blocks for row in block.rows()]
+    names = dict.fromkeys(itertools.chain.from_iterable(rows))
+    return {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}

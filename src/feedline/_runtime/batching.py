@@ -1,0 +1,192 @@
+"""Making batches, and taking them apart."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, Mark, State, concat_blocks
+from feedline._columns.builder import column_of
+from feedline._columns.collate import Padding, collate, stacks_as_it_is
+from feedline._columns.column import (
+    ABSENT,
+    Array,
+    Column,
+    Ragged,
+    concat_columns,
+    ever_absent,
+    is_loose,
+    loose,
+    offsets_of,
+    spans,
+)
+from feedline._columns.origins import salted
+from feedline._columns.schema import no_such_column
+from feedline._formats.source import Table
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._runtime.slicing import Opener
+from feedline._runtime.stream import (
+    Lane,
+    LazyState,
+    Stream,
+    drop_rows,
+    fixed,
+    get,
+    marked_in_turn,
+    nested,
+    state_after,
+)
+from feedline.errors import SchemaError
+
+
+def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
+    size = node.size
+    pieces: list[Block] = []
+    held = 0
+
+    def from_pieces() -> Stream:
+        after = state_after(pieces[-1])
+        return marked_in_turn(make_batches(concat_blocks(pieces), held, node.pad), lambda _: {"input": after()})
+
+    for block in stream:
+        start = 0
+        if held:
+            start = min(size - held, len(block))
+            pieces.append(block.slice(0, start))
+            held += start
+            if held < size:
+                continue
+            yield from from_pieces()
+        stop = len(block) - (len(block) - start) % size
+        if stop > start:
+            whole = block.slice(start, stop)
+            yield from marked_in_turn(make_batches(whole, size, node.pad), partial(_batch_state, whole.mark, size))
+        held = len(block) - stop
+        pieces = [block.slice(stop, len(block))] if held else []
+    if held and not node.drop_remainder:
+        yield from from_pieces()
+
+
+def _batch_state(mark: Mark, size: int, batches: int) -> State:
+    return {"input": mark(batches * size)}
+
+
+def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
+    """Group a whole number of batches. Columns that are already even are only reshaped."""
+    count = len(block) // size
+    arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
+    if len(arrays) == len(block.columns) and all(map(stacks_as_it_is, arrays.values())):
+        columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
+        return [Block(columns, block.origins[::size])]
+    return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
+
+
+def _collated(rows: Block, padding: Padding) -> Block:
+    try:
+        stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
+    except SchemaError as error:
+        return Block.fault(error)
+    return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.origins[:1])
+
+
+class Batched(Table):
+    def __init__(self, table: Table, node: n.Batch) -> None:
+        self._table, self._node = table, node
+        self.length, self.row_bytes = facts.batch_count(node, table.length), table.row_bytes * node.size
+
+    def read(self, positions: Array) -> list[Block]:
+        starts = positions * self._node.size
+        sizes = np.minimum(self._node.size, self._table.length - starts)
+        rows = Lane(iter(self._table.read(spans(starts, sizes))), None)
+        batches = []
+        for size in sizes.tolist():
+            pieces: list[Block] = []
+            while wanted := size - sum(map(len, pieces)):
+                deque(rows.fill(), 0)
+                pieces.append(rows.pop(wanted))
+            faults = [piece for piece in pieces if piece.error is not None]
+            batches += faults[:1] or make_batches(concat_blocks(pieces), size, self._node.pad)
+        return batches
+
+
+def lengths_of(block: Block, name: str) -> Array:
+    """The first axis of a column in each row."""
+    if name not in block.columns:
+        raise SchemaError(f"{block.where(0)}: {no_such_column(name, block.columns)}")
+    column = block.columns[name]
+    if isinstance(column, Ragged):
+        return column.lengths
+    if column.ndim > 1:
+        return np.full(len(block), column.shape[1])
+    for row, value in enumerate(column):
+        if not isinstance(value, np.ndarray | list):
+            found = "is missing" if value is ABSENT else f"is one {type(value).__name__}"
+            raise SchemaError(f"{block.where(row)}: column {name!r} must be an array, but {found}")
+    return np.fromiter(map(len, column), np.int64, len(column))
+
+
+def flattened(column: Column) -> Column:
+    """The entries along the first axis of every row, end to end."""
+    if isinstance(column, Ragged):
+        return column.flat
+    if not is_loose(column):
+        return column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
+    return concat_columns([loose(value) if isinstance(value, list) else value for value in column if len(value)])
+
+
+def unbatch(open_input: Opener, state: State) -> Stream:
+    return drop_rows(_unbatched(open_input(get(state, "input")), fixed(get(state, "input"))), get(state, "skip", 0))
+
+
+def _unbatched(stream: Stream, before: LazyState) -> Stream:
+    for whole in stream:
+        if whole.error is not None:
+            yield nested(whole)
+            before = state_after(whole) if len(whole) else before
+            continue
+        queue = deque([whole])
+        while queue:
+            block = queue.popleft()
+            try:
+                lengths = _common_lengths(block)
+            except SchemaError as error:
+                if len(block) > 1:
+                    queue += (_without_absent(block.slice(row, row + 1)) for row in range(len(block)))
+                    continue
+                yield nested(Block.fault(error).marked(block.mark))
+            else:
+                if lengths.any():
+                    columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
+                    origins = salted(np.repeat(block.origins, lengths, axis=0), spans(0 * lengths, lengths))
+                    yield Block(columns, origins, partial(_unbatch_state, before, block.mark, offsets_of(lengths)))
+            before = state_after(block)
+
+
+def _without_absent(row: Block) -> Block:
+    return row.with_columns({name: each for name, each in row.columns.items() if not ever_absent(each)})
+
+
+def _as_rows(column: Column) -> Column:
+    """User code may have put Python values in an object array."""
+    return column if not is_loose(column) or stacks_as_it_is(column) else column_of(list(column))
+
+
+def _common_lengths(block: Block) -> Array:
+    lengths = {name: lengths_of(block, name) for name in block.columns}
+    for (first, ours), (other, theirs) in itertools.pairwise(lengths.items()):
+        if len(differ := np.flatnonzero(ours != theirs)):
+            row = int(differ[0])
+            raise SchemaError(
+                f"{block.where(row)}: cannot unbatch, as column {first!r} has {ours[row]} rows and {other!r} has "
+                f"{theirs[row]}. Leave one out with select, or use flat_map"
+            )
+    return next(iter(lengths.values()), np.zeros(len(block), np.int64))
+
+
+def _unbatch_state(before: LazyState, mark: Mark, offsets: Array, rows: int) -> State:
+    finished = int(np.searchsorted(offsets, rows, side="right")) - 1
+    return {"input": mark(finished) if finished else before(), "skip": rows - int(offsets[finished])}

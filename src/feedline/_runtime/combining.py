@@ -1,0 +1,123 @@
+"""Operators that draw on several streams at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, Mark, State, concat_blocks
+from feedline._columns.column import Array
+from feedline._columns.keyed import uniform
+from feedline._formats.source import Table
+from feedline._plan.schemas import check_distinct
+from feedline._runtime.slicing import Opener
+from feedline._runtime.stream import Lane, LazyState, Stream, get, resalted
+
+_DRAWS = 1 << 13
+
+
+def _lanes(openers: Sequence[Opener], state: State) -> list[Lane]:
+    states = get(state, "inputs", [None] * len(openers))
+    return [Lane(open_input(each), each) for open_input, each in zip(openers, states)]
+
+
+def told_apart(openers: Sequence[Opener]) -> list[Opener]:
+    """Inputs whose rows have other random numbers than those at the same place in the other inputs."""
+    return [partial(_open_salted, open_input, number) for number, open_input in enumerate(openers)]
+
+
+def _open_salted(open_input: Opener, salt: int, state: State) -> Stream:
+    return resalted(open_input(state), salt)
+
+
+def zipped(openers: Sequence[Opener], state: State) -> Stream:
+    return _zip_lanes(_lanes(openers, state))
+
+
+def _zip_lanes(lanes: list[Lane]) -> Stream:
+    while True:
+        sizes = []
+        for lane in lanes:
+            yield from lane.fill()
+            if lane.ready is None:
+                return
+            sizes.append(len(lane.ready))
+        pieces = [lane.pop(min(sizes)) for lane in lanes]
+        block = next((piece for piece in pieces if piece.error is not None), None)
+        if block is None:
+            check_distinct(name for piece in pieces for name in piece.columns)
+            block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.columns.items()})
+        yield block.marked(partial(_zip_state, [piece.mark for piece in pieces]))
+
+
+def _zip_state(marks: list[Mark], rows: int) -> State:
+    return {"inputs": [mark(rows) for mark in marks]}
+
+
+class Zipped(Table):
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self._tables = tables
+        self.length = min(table.length for table in tables)
+        self.row_bytes = sum(table.row_bytes for table in tables)
+
+    def read(self, positions: Array) -> list[Block]:
+        return list(_zip_lanes([Lane(iter(table.read(positions)), None) for table in self._tables]))
+
+
+Chooser = Callable[[Array, Array], Array]
+"""Given the numbers of some draws and a mask of the live inputs, the input of each draw."""
+
+
+def in_turn(draws: Array, live: Array, run: int = 1) -> Array:
+    return np.asarray(draws // run % len(live))
+
+
+def by_weight(weights: Sequence[float], seed: int, draws: Array, live: Array) -> Array:
+    edges = np.cumsum(np.multiply(weights, live))
+    return np.asarray(np.searchsorted(edges[:-1], uniform(draws, seed) * edges[-1], side="right"))
+
+
+def merge(openers: Sequence[Opener], choose: Chooser, live: Sequence[bool], state: State) -> Stream:
+    """Each draw takes the next row of the input that it chooses. An input dies when a draw finds it empty."""
+    lanes = _lanes(openers, state)
+    alive, next_draw = np.array(get(state, "live", live)), get(state, "draws", 0)
+    draws = picks = np.empty(0, np.int64)
+    while alive.any():
+        if not len(draws):
+            draws = np.arange(next_draw, next_draw + _DRAWS)
+            picks = choose(draws, alive)
+            draws, picks, next_draw = draws[alive[picks]], picks[alive[picks]], next_draw + _DRAWS
+            continue
+        first = lanes[picks[0]]
+        yield from first.fill()
+        if first.ready is None:
+            alive = alive & (np.arange(len(alive)) != picks[0])
+            next_draw, draws = int(draws[0]) + 1, draws[:0]
+            continue
+        count = 1 if len(first.ready) == 1 else _satisfiable(lanes, picks)
+        taken, before = picks[:count], [lane.state for lane in lanes]
+        pieces = {number: lanes[number].pop(rows) for number, rows in enumerate(np.bincount(taken).tolist()) if rows}
+        block = concat_blocks(list(pieces.values()))
+        if len(pieces) > 1:
+            block = block.take(np.argsort(np.argsort(taken, kind="stable")))
+        marks = {number: piece.mark for number, piece in pieces.items()}
+        yield block.marked(partial(_merge_state, before, marks, draws[:count], taken, alive))
+        draws, picks = draws[count:], picks[count:]
+
+
+def _satisfiable(lanes: list[Lane], picks: Array) -> int:
+    """How many of the picks can be met from good rows that the lanes already hold."""
+    held = [len(lane.ready) if lane.ready is not None and lane.ready.error is None else 0 for lane in lanes]
+    picks = picks[: sum(held)]
+    unmet = (np.flatnonzero(picks == number)[rows : rows + 1] for number, rows in enumerate(held))
+    return min((int(place[0]) for place in unmet if len(place)), default=len(picks))
+
+
+def _merge_state(
+    before: list[LazyState], marks: dict[int, Mark], draws: Array, picks: Array, alive: Array, rows: int
+) -> State:
+    used = np.bincount(picks[:rows], minlength=len(before)).tolist()
+    inputs = [marks[number](count) if count else before[number]() for number, count in enumerate(used)]
+    return {"draws": int(draws[rows - 1]) + 1, "live": alive.tolist(), "inputs": inputs}

@@ -1,0 +1,74 @@
+"""Faults and states for operators that hold rows back, so that each of those need only handle good rows."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from feedline._columns.block import Block, Mark, State
+from feedline._runtime.slicing import Opener
+from feedline._runtime.stream import LazyState, Stream, fixed, get, state_after
+
+Holder = Callable[[Stream, dict[str, State]], Stream]
+"""An operator over good rows. Its state is a dict, whose "input" says where the rows that it is given begin."""
+
+
+def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State) -> Stream:
+    """Run such an operator.
+
+    A fault that will be raised ends the operator's input, so that the good rows before it come out first; the
+    operator then starts afresh. Any other error goes round the operator. Errors are numbered, so that those which
+    a resumed operator meets again, as it refills, are not reported twice.
+    """
+    held = get(state, "held", {"input": [None, 0]})
+    reported = get(state, "errors", 0)
+    upstream_state, seen = held["input"]
+    upstream = open_input(upstream_state)
+    errors: deque[Block] = deque()
+    fatal: Block | None = None
+    latest: LazyState = fixed(held)
+
+    def good_rows() -> Stream:
+        nonlocal seen, fatal
+        for block in upstream:
+            if block.error is None:
+                yield block.marked(partial(_with_count, block.mark, seen))
+                continue
+            seen += 1
+            if len(block) and not forgiving:
+                fatal = block
+                return
+            if seen > reported:
+                errors.append(block)
+
+    def passed_errors() -> Stream:
+        nonlocal reported
+        while errors:
+            reported += 1
+            yield errors.popleft().marked(partial(_error_state, latest, reported))
+
+    while True:
+        for block in operator(good_rows(), held):
+            yield from passed_errors()
+            latest = state_after(block)
+            yield block.marked(partial(_state, block.mark, reported))
+        yield from passed_errors()
+        if fatal is None:
+            return
+        held, reported = {"input": [fatal.mark(1), seen]}, seen
+        latest = fixed(held)
+        yield fatal.marked(partial(_error_state, latest, reported))
+        fatal = None
+
+
+def _with_count(mark: Mark, seen: int, rows: int) -> State:
+    return [mark(rows), seen]
+
+
+def _state(mark: Mark, reported: int, rows: int) -> State:
+    return {"held": mark(rows), "errors": reported}
+
+
+def _error_state(latest: LazyState, reported: int, rows: int) -> State:
+    return {"held": latest(), "errors": reported}

@@ -1,0 +1,56 @@
+"""The record of what a pass skipped."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+
+from feedline._runtime.stream import Context, Stream
+from feedline._runtime.threads import Run
+from feedline.errors import FeedlineWarning
+
+_MOST_WARNINGS = 5
+
+
+class Losses:
+    def __init__(self) -> None:
+        self.errors: list[Exception] = []
+        self._reported: set[str] = set()
+
+    def add(self, error: Exception) -> None:
+        _drop_frames(error)
+        self.errors.append(error)
+        if len(self.errors) <= _MOST_WARNINGS:
+            text = " ".join([f"skipped a row: {type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+            more = " (later losses are only counted, in the iterator's `losses`)" * (len(self.errors) == _MOST_WARNINGS)
+            warnings.warn(text + more, FeedlineWarning, stacklevel=4)
+
+    def add_once(self, error: Exception) -> None:
+        """For what is found on opening a table, which one pass may do many times."""
+        if str(error) not in self._reported:
+            self._reported.add(str(error))
+            self.add(error)
+
+    def good_blocks(self, stream: Stream) -> Stream:
+        """Count the losses of a stream, and raise its first fault."""
+        for block in stream:
+            if block.error is None:
+                yield block
+            elif len(block):
+                raise block.error
+            else:
+                self.add(block.error)
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """A traceback would keep its frames' blocks alive."""
+    while error is not None and error.__traceback__ is not None:
+        error.__traceback__, error = None, error.__cause__ or error.__context__
+
+
+@contextlib.contextmanager
+def short_run(losses: Losses, epoch: int = 0, step: int = 1) -> Iterator[Context]:
+    """A context for work that ends within one call."""
+    with contextlib.closing(Run()) as run:
+        yield Context(run, losses.add_once, epoch, epoch, step)

@@ -1,0 +1,235 @@
+"""From a plan to the operators that run it: as a stream, or as a table where rows are wanted by position."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+
+from feedline._columns.block import Block, State
+from feedline._columns.column import Array
+from feedline._columns.keyed import Permutation
+from feedline._formats.source import Table
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.identity import fingerprints
+from feedline._runtime import batching, caching, columnwise, combining, positions, sequences, shuffling, slicing
+from feedline._runtime.holding import Holder, holding
+from feedline._runtime.reading import scan_parts, walk_table
+from feedline._runtime.slicing import Opener
+from feedline._runtime.stream import LOOKAHEAD, Context, Stream, drop_rows, get
+from feedline._runtime.threads import Ahead
+from feedline._runtime.user_code import filter_rows, flat_map, map_rows
+from feedline._runtime.workers import map_on_workers
+from feedline.errors import PlanError
+
+_MOST_PREFETCHED_BYTES = 512 << 20
+
+
+def open_stream(node: n.Node, context: Context, state: State) -> Stream:
+    """The node's rows from a state on. Nothing happens until the first block is asked for."""
+
+    def lazily() -> Stream:
+        yield from _operator(node, context, state)
+
+    return context.watch(node, lazily()) if context.watch else lazily()
+
+
+def _operator(node: n.Node, context: Context, state: State) -> Stream:
+    if isinstance(node, n.Read):
+        source = node.source
+        return scan_parts(source, range(source.parts), context, state) if source.parts else _walk(node, context, state)
+    if isinstance(node, n.Combined):
+        return _combination(node, context, state)
+    assert isinstance(node, n.Unary)
+
+    def upstream(**changes: int | bool) -> Opener:
+        return partial(open_stream, node.input, dataclasses.replace(context, **changes))  # type: ignore[arg-type]
+
+    def held(operator: Holder, open_input: Opener) -> Stream:
+        return holding(operator, open_input, context.forgiving, state)
+
+    match node:
+        case n.Prefetch():
+            return iter(Ahead(context.run, upstream()(state), partial(_share_of_queue, node.size * context.step)))
+        case n.OneToOne():
+            return _one_to_one(node, context, upstream()(state))
+        case n.Filter():
+            return filter_rows(node.function, context, upstream()(state))
+        case n.FlatMap():
+            return flat_map(node.function, context, upstream(), state)
+        case n.SkipErrors():
+            return (each if each.error is None else Block.loss(each.error) for each in upstream(forgiving=True)(state))
+        case n.Epoch():
+            return upstream(epoch=node.number, order_epoch=node.number)(state)
+        case n.Take():
+            return slicing.take(upstream(step=max(1, min(context.step, node.count))), node.count, state)
+        case n.Repeat():
+            return slicing.chain(
+                lambda number, inner: open_stream(node.input, context.repetition(number, node.count), inner),
+                node.count,
+                state,
+            )
+        case n.Shard() if facts.seekable(node):
+            dealt = get(state, "dealt", 0)
+            table = positions.sharded(open_table(node.input, context), node, dealt)
+            return _walk_table(node, table, context, 0, lambda rows: {"dealt": dealt + rows * node.world})
+        case n.Shard():
+            return slicing.shard(upstream(step=context.step * node.world), node, state)
+        # A table would hide a shard's place, which resuming on another world size needs.
+        case n.Skip() if not facts.seekable(node) or facts.contains(node, n.Shard):
+            return slicing.skip(upstream(), node.count, state)
+        case n.Shuffle() | n.Split() | n.Skip() if facts.seekable(node):
+            return _walk(node, context, state)
+        case n.Split():
+            return _split_stream(node, context, state)
+        case n.Shuffle():
+            seed, open_input = context.order_seed("shuffle", node.seed), upstream(step=LOOKAHEAD)
+            if isinstance(node.input, n.Read) and node.input.source.parts > 1:
+                open_input = partial(shuffling.mixed_parts, node.input.source, seed, context.stepping(LOOKAHEAD))
+            return held(partial(shuffling.shuffle_windows, seed, context), open_input)
+        case n.BufferShuffle():
+            seed = context.order_seed("buffer", node.seed)
+            step = context.step if not facts.on_demand(node) else min(node.buffer, LOOKAHEAD)
+            return held(partial(shuffling.shuffle_buffer, node.buffer, seed, context), upstream(step=step))
+        case n.Batch():
+            return held(partial(batching.batch, node), upstream(step=context.step * node.size))
+        case n.Bucket():
+            return held(partial(sequences.bucket, node), upstream(step=LOOKAHEAD))
+        case n.Pack():
+            return held(partial(sequences.pack, node), upstream(step=LOOKAHEAD))
+        case n.Unbatch():
+            return batching.unbatch(upstream(step=1), state)
+        case n.Cache() if caching.find(node):
+            return _walk(node, context, state)
+        case n.Cache():
+            rows = caching.fill(node, open_stream(node.input, context.at_epoch(0), None))
+            return drop_rows(slicing.by_position(rows, 0), get(state, "rows", 0))
+    raise AssertionError(node)
+
+
+def _share_of_queue(rows: int, block: Block) -> float:
+    return max(len(block) / rows, block.nbytes / _MOST_PREFETCHED_BYTES)
+
+
+def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
+    match node:
+        case n.Map(workers=None):
+            return map_rows(node.function, context, stream)
+        case n.Map():
+            return map_on_workers(node, context, stream)
+        case n.Transform():
+            return columnwise.transform(node, context, stream)
+        case n.Select():
+            return columnwise.select(node, stream)
+        case n.Rename():
+            return columnwise.rename(node, stream)
+    return stream
+
+
+def _combination(node: n.Combined, context: Context, state: State) -> Stream:
+    openers: list[Opener] = [partial(open_stream, child, context) for child in node.inputs]
+    match node:
+        case n.Concat():
+            return slicing.chain(lambda number, inner: openers[number](inner), len(openers), state)
+        case n.Zip():
+            return combining.zipped(openers, state)
+        case n.Mix():
+            choose = partial(combining.by_weight, node.weights, context.order_seed("mix", node.seed))
+            return combining.merge(combining.told_apart(openers), choose, [each > 0 for each in node.weights], state)
+    return combining.merge(combining.told_apart(openers), combining.in_turn, [True] * len(openers), state)
+
+
+def _walk(node: n.Node, context: Context, state: State) -> Stream:
+    return _walk_table(node, open_table(node, context), context, get(state, "rows", 0), lambda rows: {"rows": rows})
+
+
+def _walk_table(node: n.Node, table: Table, context: Context, start: int, state_at: Callable[[int], State]) -> Stream:
+    parts = list(facts.table_nodes(node))
+    reads = [each for each in parts if isinstance(each, n.Read)]
+    calls_user = any(each.source.runs_user_code for each in reads) or any(isinstance(each, n.Map) for each in parts)
+    # A transform shares its work out by itself, and a job of the pool must never wait for another.
+    parallel = not calls_user and not any(isinstance(each, n.Transform) for each in parts)
+    stream = walk_table(
+        table, context, start, state_at, on_demand=calls_user and facts.on_demand(node), parallel=parallel
+    )
+    # The time goes into reading, not into choosing positions.
+    return context.watch(reads[0], stream) if context.watch and len(reads) == 1 and reads[0] is not node else stream
+
+
+def open_table(node: n.Node, context: Context) -> Table:
+    """Random access to a seekable node."""
+    match node:
+        case n.Read():
+            table = node.source.open_table()
+            for damage in table.damage if node.source.skips_damage else ():
+                context.report(damage)
+            return table
+        case n.Cache():
+            if not caching.find(node):
+                fresh = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD, forgiving=False)
+                for block in caching.fill(node, open_stream(node.input, fresh, None)):
+                    if block.error is not None and len(block):
+                        raise block.error
+                    if block.error is not None:
+                        context.report(block.error)
+            assert node.kept.table is not None
+            return node.kept.table
+        case n.Epoch():
+            return open_table(node.input, context.at_epoch(node.number))
+        case n.Split():
+            return positions.split_part(open_table(node.input, _beneath(node, context)), node)
+        case n.Repeat():
+            count = node.count
+            return positions.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)
+    tables = [open_table(child, context) for child in node.children]
+    table = tables[0]
+    match node:
+        case n.OneToOne():
+            return positions.Through(table, partial(_one_to_one, node, context))
+        case n.Shuffle():
+            order = Permutation(table.length, context.order_seed("shuffle", node.seed))
+            return positions.Picked(table, table.length, order)
+        case n.Shard():
+            return positions.sharded(table, node)
+        case n.Skip():
+            return positions.Picked(table, table.length - node.count, lambda rows: rows + node.count)
+        case n.Take():
+            return positions.Picked(table, min(table.length, node.count), lambda rows: rows)
+        case n.Batch():
+            return batching.Batched(table, node)
+        case n.Concat():
+            return positions.concatenated(tables)
+        case n.Interleave():
+            return positions.interleaved(tables)
+        case n.Zip():
+            return combining.Zipped(tables)
+    raise AssertionError(node)
+
+
+def _beneath(node: n.Split, context: Context) -> Context:
+    """Rows must come to a split in one order in every epoch, or its parts would leak into each other."""
+    return context.at_epoch(0) if facts.chance_picks_rows(node) else dataclasses.replace(context, order_epoch=0)
+
+
+def split_total(node: n.Split, context: Context) -> int:
+    """The rows of a split's input that cannot seek, counted by one pass that all its parts share."""
+    data = fingerprints(node)
+    if node.kept.count is None or node.kept.count[0] != data:
+        counting = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD, watch=None, report=lambda loss: None)
+        node.kept.count = data, sum(map(len, open_stream(node.input, counting, None)))
+    return node.kept.count[1]
+
+
+def _split_stream(node: n.Split, context: Context, state: State) -> Stream:
+    total = split_total(node, context)
+    start, stop = facts.split_bounds(node, total)
+    place_of = positions.split_places(node, total)
+
+    def wanted(rows: Array) -> Array:
+        if rows[-1] >= total:
+            raise PlanError(f"split counted {total} rows, but its input now gives more. Put cache() before split")
+        places = place_of(rows)
+        return (start <= places) & (places < stop)
+
+    return slicing.keep(partial(open_stream, node.input, _beneath(node, context)), wanted, state)

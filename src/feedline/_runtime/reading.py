@@ -1,0 +1,93 @@
+"""The operators that start a stream: scanning a source's parts, and walking a table."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Source, Table
+from feedline._runtime.positions import Picked
+from feedline._runtime.stream import Context, Stream, get, marked_in_turn
+from feedline._runtime.threads import Ahead, in_parallel
+from feedline._settings import settings
+from feedline.errors import CorruptRecordError
+
+_MOST_PARTS_AHEAD = 8
+# Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
+_FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
+
+
+def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
+    """The rows of the given parts, in turn. `share` is the number of such streams that run at once."""
+    tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state, share))
+    for blocks in (task() for task in tasks) if source.runs_user_code else in_parallel(context.run, tasks, share):
+        yield from blocks
+
+
+def _chunks(
+    source: Source, parts: Sequence[int], context: Context, state: State, share: int
+) -> Iterator[tuple[int, Chunk]]:
+    first, cursor = get(state, "part", 0), get(state, "cursor")
+    width = max(1, min(context.run.cores, _MOST_PARTS_AHEAD) // share)
+    budget = settings.ahead_bytes / share
+    pace = Pace(context.step)
+    started: deque[Ahead[Chunk]] = deque()
+
+    def scan(number: int, pace: Pace) -> Iterator[Chunk]:
+        return source.scan(parts[number], cursor if number == first else None, pace)
+
+    try:
+        for number in range(first, len(parts)):
+            while context.run.cores > 1 and len(started) < width and (ahead := number + len(started)) < len(parts):
+                if not source.slow_to_scan(parts[ahead]):
+                    break
+                started.append(Ahead(context.run, scan(ahead, Pace(context.step)), lambda chunk: chunk.nbytes / budget))
+            for chunk in started.popleft() if started else scan(number, pace):
+                yield number, chunk
+    finally:
+        for waiting in started:
+            waiting.stop()
+
+
+def _load(source: Source, number: int, chunk: Chunk) -> list[Block]:
+    cursor = chunk.cursor
+    return [
+        Block.loss(block.error) if source.skips_damage and isinstance(block.error, CorruptRecordError) else block
+        for block in marked_in_turn(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
+    ]
+
+
+def walk_table(
+    table: Table, context: Context, start: int, state_at: Callable[[int], State], *, on_demand: bool, parallel: bool
+) -> Stream:
+    """The rows of a table from `start` on. `state_at` gives the state once a number of its rows are delivered."""
+    pace = Pace(context.step)
+    row_bytes = table.row_bytes
+
+    def read(inner: Table, positions: np.ndarray, first: int) -> list[Block]:
+        return list(marked_in_turn(inner.read(positions), lambda rows: state_at(first + rows)))
+
+    def tasks() -> Iterator[Callable[[], list[Block]]]:
+        inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
+        while position < table.length:
+            rows = context.step - (position - start) % context.step if on_demand else pace.next_rows(row_bytes)
+            rows = min(rows, table.length - position)
+            if len(resolved) < rows:
+                inner, resolved = table, np.arange(position, min(position + max(rows, span), table.length))
+                while isinstance(inner, Picked):
+                    resolved = inner.pick(resolved)
+                    inner = inner.table
+                span = min(span * 4, _MOST_POSITIONS)
+            yield partial(read, inner, resolved[:rows], position)
+            pace.advance(rows)
+            resolved, position = resolved[rows:], position + rows
+
+    for blocks in in_parallel(context.run, tasks()) if parallel else (task() for task in tasks()):
+        if not on_demand and (largest := max(blocks, key=len)).error is None:
+            row_bytes = largest.nbytes / len(largest)
+        yield from blocks

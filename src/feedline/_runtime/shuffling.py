@@ -1,0 +1,182 @@
+"""Shuffling a stream: through a buffer of rows, or in windows of bytes."""
+
+from __future__ import annotations
+
+import warnings
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, State, concat_blocks
+from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, is_loose, loose
+from feedline._columns.keyed import below, derive, shuffled
+from feedline._formats.pace import Pace
+from feedline._formats.source import Source
+from feedline._runtime.combining import in_turn, merge
+from feedline._runtime.reading import scan_parts
+from feedline._runtime.stream import Context, LazyState, Stream, drop_rows, fixed, state_after
+from feedline._settings import settings
+from feedline.errors import FeedlineWarning
+
+# Seeded orders depend on both.
+_OPEN_PARTS = 8
+_ROWS_A_TURN = 64
+
+
+def mixed_parts(source: Source, seed: int, context: Context, state: State) -> Stream:
+    """A source's parts in a random order, several at a time."""
+    order = shuffled(source.parts, derive(seed, "parts")).tolist()
+    count = min(_OPEN_PARTS, len(order))
+    openers = [partial(scan_parts, source, order[lane::count], context, share=count) for lane in range(count)]
+    return merge(openers, partial(in_turn, run=_ROWS_A_TURN), [True] * count, state)
+
+
+def shuffle_windows(seed: int, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
+    """Fill a window, give its rows in a uniformly random order, and go on to the next."""
+    number, skip, before = state.get("window", 0), state.get("skip", 0), fixed(state["input"])
+    pace = Pace(context.step)
+    pieces: list[Block] = []
+    room = settings.window_bytes
+
+    def emptied() -> Stream:
+        nonlocal number, skip, before
+        after, window = state_after(pieces[-1]), concat_blocks(pieces)
+        pieces.clear()
+        order = shuffled(len(window), derive(seed, number))
+        yield from _in_order(window, order, skip, pace, partial(_window_state, before, number))
+        number, skip, before = number + 1, 0, after
+
+    for block in stream:
+        sizes = np.cumsum(block.row_sizes())
+        start = 0
+        while start < len(block):
+            if room <= 0:
+                context.run.shared("warned of a window", _warn_of_window)
+                yield from emptied()
+                room = settings.window_bytes
+            passed = int(sizes[start - 1]) if start else 0
+            stop = min(int(np.searchsorted(sizes, passed + room)) + 1, len(block))
+            pieces.append(block.slice(start, stop))
+            room, start = room - (int(sizes[stop - 1]) - passed), stop
+    if pieces:
+        yield from emptied()
+
+
+def _warn_of_window() -> None:
+    warnings.warn(
+        f"shuffle() cannot seek in its input, which is larger than its {settings.window_bytes >> 20} MiB window, so "
+        "rows are mixed only with those read near them. For a full shuffle, put cache(path) before it, or store "
+        "the data as uncompressed records",
+        FeedlineWarning,
+        stacklevel=1,
+    )
+
+
+def _window_state(before: LazyState, number: int, delivered: int) -> State:
+    return {"input": before(), "window": number, "skip": delivered}
+
+
+def _in_order(rows: Block, order: Array, start: int, pace: Pace, state_at: Callable[[int], State]) -> Stream:
+    row_bytes = rows.nbytes / len(rows)
+    while start < len(order):
+        block = rows.take(order[start : start + pace.next_rows(row_bytes)])
+        yield block.marked(partial(_offset_state, state_at, start))
+        pace.advance(len(block))
+        start += len(block)
+
+
+def _offset_state(state_at: Callable[[int], State], start: int, rows: int) -> State:
+    return state_at(start + rows)
+
+
+class _Buffer:
+    """Slots that each hold a row. It keeps copies, so that no block stays alive for the sake of one row."""
+
+    def __init__(self, rows: Block) -> None:
+        self._columns = {name: _storable(column) for name, column in rows.columns.items()}
+        self._origins = rows.origins
+
+    @property
+    def rows(self) -> Block:
+        return Block(dict(self._columns), self._origins)
+
+    def exchange(self, slots: Array, block: Block) -> Block:
+        """Put each row into its slot, in turn, and return the rows that they push out."""
+        by_slot = np.argsort(slots, kind="stable")
+        again = slots[by_slot[1:]] == slots[by_slot[:-1]]
+        pushed, pushers = by_slot[:-1][again], by_slot[1:][again]
+
+        def swap(store: Array, arriving: Array) -> Array:
+            leaving = store[slots]
+            leaving[pushers] = arriving[pushed]
+            # Where a slot is named twice, NumPy keeps the last value.
+            store[slots] = arriving
+            return leaving
+
+        columns: dict[str, Column] = {}
+        for name in self._columns | block.columns:
+            arriving = _storable(block.columns[name]) if name in block.columns else np.full(len(block), ABSENT)
+            store = self._columns.get(name)
+            if store is None:
+                store = np.full(len(self._origins), ABSENT)
+            if store.dtype != arriving.dtype or store.shape[1:] != arriving.shape[1:]:
+                store, arriving = (each if is_loose(each) else _copied(each) for each in (store, arriving))
+            self._columns[name], columns[name] = store, swap(store, arriving)
+        return Block(columns, swap(self._origins, block.origins))
+
+
+def _storable(column: Column) -> Array:
+    return _copied(column) if isinstance(column, Ragged) or is_loose(column) else column
+
+
+def _copied(column: Column) -> Array:
+    return loose(map(copy_value, column))
+
+
+def shuffle_buffer(size: int, seed: int, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
+    """Each row after the first `size` takes a random slot, and pushes that slot's row out.
+
+    A state goes back to before the oldest row in the buffer. Running on from there fills every slot with the right
+    row again, whatever it held at first.
+    """
+    position = state.get("rows", 0)
+    replayed = state.get("delivered", 0) - max(position - size, 0)
+    return drop_rows(_through_buffer(size, seed, Pace(context.step), stream, position, fixed(state["input"])), replayed)
+
+
+def _through_buffer(size: int, seed: int, pace: Pace, stream: Stream, position: int, before: LazyState) -> Stream:
+    snapshots = deque([(position, before)])
+    first_rows: list[Block] = []
+    buffer = None
+    for block in stream:
+        if position < size:
+            first_rows.append(block.slice(0, size - position))
+            position += len(first_rows[-1])
+            if len(first_rows[-1]) == len(block):
+                continue
+            block = block.slice(len(first_rows[-1]), len(block))
+        if buffer is None:
+            # After resuming, any rows will do at first.
+            buffer = _Buffer(concat_blocks(first_rows).copy() if first_rows else block.take(np.zeros(size, np.int64)))
+            first_rows.clear()
+            arrivals = np.full(size, snapshots[0][0])
+        positions = np.arange(position, position + len(block))
+        slots = below(positions, seed, size)
+        yield buffer.exchange(slots, block).marked(partial(_buffer_state, snapshots[0], position - size))
+        arrivals[slots] = positions
+        position += len(block)
+        if position - snapshots[-1][0] >= size:
+            snapshots.append((position, state_after(block)))
+            oldest = arrivals.min()
+            while snapshots[1][0] <= oldest:
+                snapshots.popleft()
+    if buffer is not None or first_rows:
+        rest = concat_blocks(first_rows) if buffer is None else buffer.rows
+        order = shuffled(len(rest), derive(seed, "rest"))
+        yield from _in_order(rest, order, 0, pace, partial(_buffer_state, snapshots[0], position - len(rest)))
+
+
+def _buffer_state(snapshot: tuple[int, LazyState], delivered: int, rows: int) -> State:
+    return {"rows": snapshot[0], "input": snapshot[1](), "delivered": delivered + rows}

@@ -1,0 +1,133 @@
+"""What operators share: the context that they run in, and small tools for streams of blocks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from feedline._columns.block import Block, Mark, State, shifted
+from feedline._columns.keyed import derive
+from feedline._columns.origins import salted
+from feedline._plan.nodes import Node, Seed
+from feedline._runtime.threads import Run
+
+Stream: TypeAlias = Iterator[Block]
+LazyState: TypeAlias = Callable[[], State]
+
+LOOKAHEAD = 64
+"""The step of a consumer that reads ahead by its nature, such as a shuffle buffer."""
+
+
+@dataclass(frozen=True)
+class Context:
+    run: Run
+    report: Callable[[Exception], None]
+    """Notes a loss that has no place among the rows."""
+    epoch: int = 0
+    order_epoch: int = 0
+    """The epoch for whatever orders rows. Beneath a split it stands still while `epoch` moves on."""
+    step: int = 1
+    """How many rows the consumer takes at once. User code runs no further ahead than this."""
+    forgiving: bool = False
+    """Whether a `skip_errors` downstream will turn faults into losses."""
+    watch: Callable[[Node, Stream], Stream] | None = None
+    """Wraps each operator, for `profile`."""
+
+    def stepping(self, step: int) -> Context:
+        return dataclasses.replace(self, step=max(step, 1))
+
+    def at_epoch(self, epoch: int) -> Context:
+        return dataclasses.replace(self, epoch=epoch, order_epoch=epoch)
+
+    def repetition(self, number: int, count: int | None) -> Context:
+        """The repetitions of one pass are consecutive epochs of what is repeated."""
+        stride = count or 1 << 32
+        return dataclasses.replace(
+            self, epoch=self.epoch * stride + number, order_epoch=self.order_epoch * stride + number
+        )
+
+    def order_seed(self, operator: str, seed: Seed) -> int:
+        return derive(operator, seed.value, self.order_epoch)
+
+
+def state_after(block: Block) -> LazyState:
+    return partial(block.mark, len(block))
+
+
+def fixed(state: State) -> Callable[..., State]:
+    """A mark, or a lazy state, that is always this."""
+    return lambda *_: state
+
+
+def marked_in_turn(blocks: Iterable[Block], mark: Mark) -> Stream:
+    """Spread one mark over the blocks that its rows became."""
+    start = 0
+    for block in blocks:
+        yield block.marked(shifted(mark, start))
+        start += len(block)
+
+
+def nested(block: Block, **fields: Any) -> Block:
+    """The block, with its states placed under "input" beside fields that hold for all its rows."""
+    mark = block.mark
+    return block.marked(lambda rows: {**fields, "input": mark(rows)})
+
+
+def resalted(blocks: Iterable[Block], salt: int) -> Stream:
+    """Give rows other random numbers than their twins in another repetition or input."""
+    for block in blocks:
+        yield Block(block.columns, salted(block.origins, salt), block.mark, block.error) if salt else block
+
+
+def counted(stream: Stream, done: int) -> Stream:
+    """Add the number of rows so far to each state, as "rows"."""
+    for block in stream:
+        yield block.marked(partial(_counted_state, block.mark, done))
+        done += len(block)
+
+
+def _counted_state(mark: Mark, done: int, rows: int) -> State:
+    return {"rows": done + rows, "input": mark(rows)}
+
+
+def drop_rows(stream: Stream, count: int) -> Stream:
+    """Leave out the first rows, with the faults and losses among them."""
+    for block in stream:
+        if count >= len(block) and count:
+            count -= len(block)
+        else:
+            yield block.slice(count, len(block))
+            count = 0
+
+
+def get(state: State, key: str, default: Any = None) -> Any:
+    return default if state is None else state.get(key, default)
+
+
+class Lane:
+    """One input of an operator that has several, taken a few rows at a time."""
+
+    def __init__(self, stream: Stream, state: State) -> None:
+        self.state: LazyState = fixed(state)
+        self.ready: Block | None = None
+        self._stream = stream
+
+    def fill(self) -> Stream:
+        """Make `ready` the next rows or fault (None at the end), and yield the losses that come first."""
+        if self.ready is None:
+            for block in self._stream:
+                if len(block):
+                    self.ready = block
+                    return
+                yield block
+
+    def pop(self, rows: int) -> Block:
+        block = self.ready
+        assert block is not None
+        self.ready = block.slice(rows, len(block)) if rows < len(block) else None
+        taken = block.slice(0, rows)
+        self.state = state_after(taken)
+        return taken

@@ -1,0 +1,173 @@
+"""`map` on the user's threads or processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from feedline._columns.block import Block, Row
+from feedline._plan import nodes as n
+from feedline._runtime.stream import Context, Stream
+from feedline._runtime.threads import Closed, Pending, Run, ordered
+from feedline._runtime.user_code import Outcome, as_blocks, call_on_rows
+from feedline._settings import settings
+from feedline.errors import FeedlineError
+
+_SECONDS_A_PIECE = 0.02
+_Timed = tuple[list[Outcome], float]
+
+
+def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
+    assert node.workers
+    run = context.run
+    if node.processes:
+        submit = run.shared(node, partial(_Processes, run, node.function, node.workers)).submit
+    else:
+        submit = partial(_submit_to_threads, run, node)
+    # One row at first, as a row may take seconds or make megabytes; then as many as keep the hand-over cheap.
+    rows = 1
+    pieces: deque[Block] = deque()
+
+    def jobs() -> Iterator[Pending[_Timed]]:
+        for block in stream:
+            start = 0
+            while start < len(block) or not start:
+                pieces.append(piece := block.slice(start, start + rows))
+                yield submit(piece) if piece.error is None else _Nothing()
+                start += max(len(piece), 1)
+
+    for outcomes, seconds in ordered(jobs(), 2 * node.workers):
+        piece = pieces.popleft()
+        if piece.error is not None:
+            yield piece
+            continue
+        blocks = list(as_blocks(piece, outcomes))
+        share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / settings.block_bytes)
+        rows = settings.block_rows or max(1, min(2 * rows, int(len(piece) / share)))
+        yield from blocks
+
+
+class _Nothing:
+    """Keeps the place of a fault among the jobs."""
+
+    def result(self) -> _Timed:
+        return [], 0.0
+
+    def cancel(self) -> None:
+        pass
+
+
+def _timed(function: Callable[[Row], Any], piece: Block, run: Run | None) -> _Timed:
+    start = time.perf_counter()
+    return list(call_on_rows(function, piece, len(piece), run)), time.perf_counter() - start + 1e-9
+
+
+def _submit_to_threads(run: Run, node: n.Map, piece: Block) -> Pending[_Timed]:
+    return run.pool(node, node.workers).submit(partial(_timed, node.function, piece, run))
+
+
+class _Processes:
+    def __init__(self, run: Run, function: Callable[[Row], Any], workers: int) -> None:
+        import cloudpickle
+        from loky import ProcessPoolExecutor
+
+        try:
+            pickled = cloudpickle.dumps(function)
+        except Exception as error:
+            raise FeedlineError(
+                f"map cannot send its function to other processes: {error}. Create what cannot be pickled inside "
+                "the function, or use threads (processes=False)"
+            ) from error
+        self._run = run
+        self._executor = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(pickled, run.pid))
+        run.on_close(self, partial(self._executor.shutdown, kill_workers=True))
+
+    def submit(self, piece: Block) -> Pending[_Timed]:
+        with _worker_deaths(self._run):
+            return _Remote(self._run, self._executor.submit(_work, Block(piece.columns, piece.origins)))
+
+
+@contextlib.contextmanager
+def _worker_deaths(run: Run) -> Iterator[None]:
+    from concurrent.futures import BrokenExecutor
+
+    try:
+        yield
+    except Exception as error:
+        if run.closed:
+            raise Closed from None
+        if not isinstance(error, BrokenExecutor):
+            raise
+        raise FeedlineError(
+            "a worker process of map() died: it crashed, ran out of memory or was killed. No row has been lost, "
+            "and the iterator's state_dict() resumes from here"
+        ) from error
+
+
+class _Remote:
+    def __init__(self, run: Run, future: Pending[tuple[list[Any], float]]) -> None:
+        self._run, self._future = run, future
+
+    def result(self) -> _Timed:
+        with _worker_deaths(self._run):
+            outcomes, seconds = self._future.result()
+        return [each.rebuild() if isinstance(each, _PackedError) else each for each in outcomes], seconds
+
+    def cancel(self) -> None:
+        """Left to run: loky fails when it shuts down with cancelled jobs."""
+
+
+class WorkerTraceback(Exception):
+    """Shows, as an error's cause, where it was raised in another process."""
+
+
+class _PackedError:
+    """An error with its traceback as text. Many errors do not survive pickling, so it is tried on each side."""
+
+    def __init__(self, error: Exception) -> None:
+        import cloudpickle
+
+        self._summary = f"{type(error).__name__}: {error}"
+        self._text = "".join(traceback.format_exception(error))
+        try:
+            self._pickled = cloudpickle.dumps(error)
+        except Exception:
+            self._pickled = b""
+
+    def rebuild(self) -> Exception:
+        try:
+            error: Exception = pickle.loads(self._pickled)
+        except Exception:
+            error = RuntimeError(self._summary)
+        error.__cause__ = WorkerTraceback("\n" + self._text)
+        return error
+
+
+_function: Callable[[Row], Any]
+
+
+def _start_worker(pickled: bytes, parent: int) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    global _function
+    # Ctrl-C reaches the whole process group; the parent alone acts on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    _function = pickle.loads(pickled)
+
+
+def _work(piece: Block) -> tuple[list[Any], float]:
+    outcomes, seconds = _timed(_function, piece, None)
+    return [_PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds

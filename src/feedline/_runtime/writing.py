@@ -1,0 +1,87 @@
+"""Driving a plan into files, for any format."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from feedline._columns.block import Block
+from feedline._formats.spool import SpoolTable, SpoolWriter
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.passes import prepare
+from feedline._runtime.counting import Unknown, count_rows
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.opening import open_stream
+from feedline._runtime.reading import walk_table
+from feedline._runtime.stream import LOOKAHEAD, Context, Stream, fixed
+from feedline._runtime.threads import in_parallel
+from feedline.errors import PlanError
+
+
+class Sink(Protocol):
+    """A set of files being written. Leaving it without an error gives them their final names."""
+
+    @property
+    def paths(self) -> Sequence[str]: ...
+    def encode(self, block: Block) -> Any:
+        """Called on several threads at once."""
+
+    def append(self, shard: int, encoded: Any) -> None:
+        """Called on one thread, with shards in rising order."""
+
+    def __enter__(self) -> Any: ...
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> object: ...
+
+
+def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
+    """Shards are consecutive runs of rows, as equal as can be, so reading them in order gives the rows in order."""
+    if facts.endless(plan):
+        raise PlanError("this dataset repeats for ever, so it cannot be written; put take(n) after repeat()")
+    plan, losses, sink = prepare(plan), Losses(), open_sink()
+    with sink, contextlib.ExitStack() as cleanup, short_run(losses, epoch, LOOKAHEAD) as context:
+        shards = len(sink.paths)
+        stream = losses.good_blocks(open_stream(plan, context, None))
+        try:
+            total = count_rows(plan, context) if shards > 1 else 0
+        except Unknown:
+            # Beside the output, as the system's temporary folder is often small, or is memory.
+            folder = tempfile.TemporaryDirectory(prefix=".feedline-", dir=os.path.dirname(sink.paths[0]))
+            total, stream = _counted_on_disk(stream, os.path.join(cleanup.enter_context(folder), "rows"), context)
+            stream = losses.good_blocks(stream)
+        tasks = (partial(_encode, sink, shard, block) for shard, block in _cut(stream, total, shards))
+        for shard, encoded in in_parallel(context.run, tasks):
+            sink.append(shard, encoded)
+    return list(sink.paths)
+
+
+def _encode(sink: Sink, shard: int, block: Block) -> tuple[int, Any]:
+    return shard, sink.encode(block)
+
+
+def _counted_on_disk(stream: Stream, path: str, context: Context) -> tuple[int, Stream]:
+    with open(path, "xb") as file:
+        writer = SpoolWriter(file, "")
+        for block in stream:
+            writer.append(block)
+        writer.finish()
+    table = SpoolTable(path)
+    return table.length, walk_table(table, context, 0, fixed(None), on_demand=False, parallel=True)
+
+
+def _cut(stream: Stream, total: int, shards: int) -> Iterator[tuple[int, Block]]:
+    size, larger = divmod(total, shards)
+    shard, room = 0, size + (larger > 0)
+    for block in stream:
+        while len(block) > room and shard + 1 < shards:
+            if room:
+                yield shard, block.slice(0, room)
+            block = block.slice(room, len(block))
+            shard += 1
+            room = size + (larger > shard)
+        room -= len(block)
+        yield shard, block

@@ -1,0 +1,339 @@
+"""The Dataset: an immutable description of rows, and the methods that make new ones from it."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from feedline._columns.block import Row
+from feedline._columns.collate import Padding
+from feedline._columns.keyed import derive
+from feedline._columns.schema import Field, column_names, no_such_column, user_schema
+from feedline._columns.step import Step
+from feedline._formats.files import PathLike
+from feedline._formats.staging import target_path
+from feedline._formats.tfrecord.writer import TFRecordSink
+from feedline._plan import arguments, facts
+from feedline._plan import nodes as n
+from feedline._plan.explain import chain_text, explain
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime import asking
+from feedline._runtime.iterator import DatasetIterator
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.profiling import profile
+from feedline._runtime.writing import write
+from feedline._settings import settings
+from feedline.errors import PlanError, SchemaError
+
+_epoch_lock = threading.Lock()
+os.register_at_fork(before=_epoch_lock.acquire, after_in_parent=_epoch_lock.release, after_in_child=_epoch_lock.release)
+
+
+class Dataset:
+    """Rows, each a dict from column name to a NumPy array or scalar, bytes or str.
+
+    Make one with a source such as `read_tfrecord`. Each method returns a new dataset and reads nothing. What a
+    pass gives depends on the pipeline, its seeds, the epoch and the data, and never on threads or block sizes.
+    """
+
+    def __init__(self, plan: n.Node) -> None:
+        if not isinstance(plan, n.Node):
+            raise TypeError("make a Dataset with a source, such as fl.read_tfrecord or fl.from_arrays")
+        static_schema(plan)
+        self._plan = plan
+        self._next_epoch = 0
+
+    # Reading
+
+    def __iter__(self) -> DatasetIterator:
+        """Start the next epoch: 0 on the first pass, 1 on the second, and so on."""
+        with _epoch_lock:
+            epoch, self._next_epoch = self._next_epoch, self._next_epoch + 1
+        return DatasetIterator(self._plan, epoch, self._resumed_at)
+
+    def _resumed_at(self, epoch: int) -> None:
+        self._next_epoch = epoch + 1
+
+    def epoch(self, number: int) -> Dataset:
+        """A dataset whose every pass is that epoch of this one."""
+        return Dataset(n.Epoch(self._plan, arguments.whole("the epoch", number)))
+
+    def __len__(self) -> int:
+        """The exact number of rows in a pass. A TypeError says why, where only running user code could tell."""
+        return asking.length(self._plan)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Row:
+        """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
+        return asking.row_at(self._plan, arguments.whole("a row's index (for a range, use skip and take)", index, None))
+
+    # Row by row
+
+    def map(
+        self, fn: Callable[[Row], Mapping[str, Any]], *, workers: int | None = None, processes: bool = False
+    ) -> Dataset:
+        """Replace each row by `fn(row)`, keeping the order.
+
+        `fn` runs on the reading thread as rows are wanted. With `workers`, it runs ahead on that many threads, or
+        with `processes=True` in that many processes (by default, one for each core).
+        """
+        if workers is not None or processes:
+            workers = settings.threads if workers is None else arguments.whole("workers", workers, 1)
+        return Dataset(n.Map(self._plan, arguments.function("map", fn), workers, bool(processes)))
+
+    def filter(self, fn: Callable[[Row], object]) -> Dataset:
+        """Keep the rows for which `fn(row)` is true."""
+        return Dataset(n.Filter(self._plan, arguments.function("filter", fn)))
+
+    def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
+        """Replace each row by the rows that `fn(row)` returns or yields."""
+        return Dataset(n.FlatMap(self._plan, arguments.function("flat_map", fn)))
+
+    def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int = 0) -> Dataset:
+        """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
+
+        A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
+        """
+        if not isinstance(column, str) or not steps:
+            raise TypeError("transform takes a column's name and then one or more steps")
+        plan, seed = self._plan, arguments.whole("seed", seed, None)
+        for step in steps:
+            if isinstance(step, type) and issubclass(step, Step):
+                raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
+            if isinstance(step, Step):
+                earlier = sum(isinstance(node, n.Transform) and node.step.random for node in plan.walk())
+                plan = n.Transform(plan, column, step, (derive("step", seed, earlier),), seed or None)
+            else:
+                plan = n.Map(plan, _OnColumn(column, arguments.function("transform", step)))
+        return Dataset(plan)
+
+    def select(self, *columns: str | Iterable[str]) -> Dataset:
+        """Keep these columns, in this order."""
+        return Dataset(n.Select(self._plan, column_names(itertools.chain.from_iterable(map(column_names, columns)))))
+
+    def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
+        """Rename columns, old name to new: `rename({"image/encoded": "image"})` or `rename(text="input")`."""
+        if not isinstance(names, Mapping | None):
+            raise TypeError(f"rename takes a dict from old name to new; got {names!r:.60}")
+        names = {**(names or {}), **more}
+        column_names([*names, *names.values()])
+        return Dataset(n.Rename(self._plan, names))
+
+    def skip_errors(self) -> Dataset:
+        """Pass over each row that an earlier stage fails on. The iterator warns, and lists them in `losses`."""
+        return Dataset(n.SkipErrors(self._plan))
+
+    # Order
+
+    def shuffle(self, *, seed: int | None = None, buffer: int | None = None) -> Dataset:
+        """A new random order in each epoch, the same for the same `seed`.
+
+        The order is uniform over all rows, and costs no memory. Where the input cannot seek (compressed files,
+        generators), files and windows of 128 MiB are shuffled instead, with a warning if one window is not enough.
+        With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order.
+        """
+        if buffer is None:
+            return Dataset(n.Shuffle(self._plan, arguments.seed(seed)))
+        return Dataset(n.BufferShuffle(self._plan, arguments.seed(seed), arguments.whole("buffer", buffer, 1)))
+
+    def shard(self, rank: int, world: int, *, even: Literal["pad", "drop", "exact"] = "pad") -> Dataset:
+        """Rows `rank`, `rank + world`, and so on: this rank's share.
+
+        So that all ranks take the same number of steps, "pad" repeats the first few rows and "drop" leaves out
+        the last few. "exact" gives every row once, and some ranks one row fewer.
+        """
+        rank, world = arguments.whole("rank", rank), arguments.whole("world", world, 1)
+        if rank >= world:
+            raise ValueError(f"rank must be from 0 to world - 1; got rank {rank} of {world}")
+        if world > 1 and any(seed.drawn for seed in facts.seeds(self._plan)):
+            raise PlanError(
+                "a shuffle or mix before shard() has no seed, so each rank would draw its own order and their rows "
+                "would overlap. Give every rank the same seed, as in shuffle(seed=0)"
+            )
+        return Dataset(n.Shard(self._plan, rank, world, arguments.choice("even", even, ("pad", "drop", "exact"))))
+
+    def skip(self, count: int) -> Dataset:
+        """Leave out the first `count` rows."""
+        return Dataset(n.Skip(self._plan, arguments.whole("count", count)))
+
+    def take(self, count: int) -> Dataset:
+        """Keep at most the first `count` rows."""
+        return Dataset(n.Take(self._plan, arguments.whole("count", count)))
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """`count` epochs in one pass, or by default epochs without end. Repeating no rows ends at once."""
+        return Dataset(n.Repeat(self._plan, None if count is None else arguments.whole("count", count)))
+
+    def split(self, sizes_or_fractions: Sequence[int] | Sequence[float], seed: int | None = None) -> list[Dataset]:
+        """Parts that hold every row once between them, and the same rows in every epoch.
+
+        They are consecutive runs of rows, or with a `seed` random ones. Sizes must add up to the number of rows,
+        and fractions to 1. The parts of a shuffled dataset are each shuffled anew in every epoch.
+        """
+        sizes, kept = arguments.split_sizes(sizes_or_fractions), n.Kept()
+        seed = None if seed is None else arguments.whole("seed", seed, None)
+        self._refuse_endless("split")
+        parts: list[n.Node] = [n.Split(self._plan, sizes, part, seed, kept) for part in range(len(sizes))]
+        if isinstance(sizes[0], int):
+            asking.check_split(parts[0])
+        if (shuffle := facts.latest_shuffle(self._plan)) is not None:
+            parts = [dataclasses.replace(shuffle, input=part) for part in parts]
+        return [Dataset(part) for part in parts]
+
+    # Grouping
+
+    def batch(self, size: int, *, drop_remainder: bool = False, pad: Any = None) -> Dataset:
+        """Stack each `size` rows into one row of writable arrays, which the caller owns.
+
+        Rows that differ in length need `pad`: a value, or a dict from column to value, that fills them to the
+        batch's longest.
+        """
+        size = arguments.whole("the batch size", size, 1)
+        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), Padding.parse(pad)))
+
+    def bucket(
+        self,
+        column: str,
+        boundaries: Sequence[int],
+        size: int | Sequence[int],
+        *,
+        drop_remainder: bool = False,
+        pad: Any = 0,
+    ) -> Dataset:
+        """Padded batches of rows whose `column` has about the same length.
+
+        Boundaries [10, 20] make buckets for lengths under 10, 10 to 19, and 20 or more. `size` is one batch size,
+        or one for each bucket. What is left in the buckets comes at the end, as short batches.
+        """
+        edges = tuple(arguments.whole("a boundary", edge, 1) for edge in arguments.amounts("boundaries", boundaries))
+        each = size if isinstance(size, Iterable) else [size] * (len(edges) + 1)
+        sizes = tuple(arguments.whole("the batch size", one, 1) for one in each)
+        if list(edges) != sorted(set(edges)) or len(sizes) != len(edges) + 1:
+            raise ValueError(f"bucket needs rising boundaries, and one size more than those; got {edges} and {sizes}")
+        (column,) = column_names([column])
+        return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad)))
+
+    def pack(self, columns: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0) -> Dataset:
+        """Put token sequences, in order, into rows of `length` tokens. No token is lost; other columns are left out.
+
+        A sequence that does not fit the rest of a row starts the next one, or with `split=True` is cut there.
+        `segment_ids` numbers the sequences in a row from 1, with 0 for padding, and `positions` counts within each.
+        """
+        length = arguments.whole("length", length, 1)
+        return Dataset(n.Pack(self._plan, column_names(columns), length, bool(split), Padding.parse(pad)))
+
+    def unbatch(self) -> Dataset:
+        """Cut each row along the first axis of all its columns."""
+        return Dataset(n.Unbatch(self._plan))
+
+    def map_batches(
+        self,
+        fn: Callable[[Row], Mapping[str, Any]],
+        size: int | None = None,
+        *,
+        workers: int | None = None,
+        processes: bool = False,
+    ) -> Dataset:
+        """A `map` for functions that work on many rows at once.
+
+        `fn` gets batches of `size` rows (1,024 by default), and the batches that it returns become rows again.
+        Rows that differ in shape come as an object array. If this dataset is already batched and no size is given,
+        `fn` gets its batches as they are.
+        """
+        if size is None and facts.batched(self._plan):
+            return self.map(fn, workers=workers, processes=processes)
+        size = 1024 if size is None else arguments.whole("size", size, 1)
+        batches = Dataset(n.Batch(self._plan, size, False, Padding(uneven_as_objects=True)))
+        return batches.map(fn, workers=workers, processes=processes).unbatch()
+
+    def cache(self, path: PathLike | None = None) -> Dataset:
+        """Keep the rows of the first whole pass, in memory or in a file, and read later passes from there.
+
+        Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is made
+        again when the data, the pipeline or the code of its functions has changed.
+        """
+        self._refuse_endless("cache")
+        return Dataset(n.Cache(self._plan, None if path is None else target_path(path), n.Kept(), self._plan))
+
+    def prefetch(self, size: int = 2) -> Dataset:
+        """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use."""
+        return Dataset(n.Prefetch(self._plan, arguments.whole("size", size, 1)))
+
+    def _refuse_endless(self, method: str) -> None:
+        if facts.endless(self._plan):
+            raise PlanError(f"this dataset repeats for ever; put {method}() before repeat()")
+
+    # Seeing inside
+
+    @property
+    def schema(self) -> dict[str, str | Field]:
+        """The type of each column. Where the pipeline does not tell (after `map`, say), its first rows do."""
+        return user_schema(asking.schema(self._plan))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each label, for sources that have them, such as a folder of classes."""
+        sources = (node.source for node in self._plan.walk() if isinstance(node, n.Read))
+        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in sources} - {()}
+        if len(found) != 1:
+            raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
+        return found.pop()
+
+    def explain(self) -> str:
+        """The stages as they will run, after rewrites, and how each works."""
+        return explain(prepare(self._plan))
+
+    def profile(self, seconds: float = 10) -> str:
+        """Run the next epoch for at most `seconds`, and report each stage's time and rows, and the bottleneck."""
+        with short_run(Losses(), self._next_epoch) as context:
+            return profile(prepare(self._plan), context, seconds)
+
+    def __repr__(self) -> str:
+        known = static_schema(self._plan) or {}
+        columns = ", ".join(f"{name}: {field}" for name, field in itertools.islice(known.items(), 12))
+        more = f", and {len(known) - 12} more" if len(known) > 12 else ""
+        return f"<Dataset {chain_text(self._plan)}{f' of {{{columns}{more}}}' if known else ''}>"
+
+    # Writing
+
+    def write_tfrecord(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        compression: str | None = None,
+        overwrite: bool = False,
+        payload: str = "auto",
+    ) -> list[str]:
+        """Write the rows in order, and return the files: `path`, or `path-00000-of-00008` and so on.
+
+        The files get their names only once all are complete, so a failure leaves the old data or nothing. A row
+        with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
+        """
+        sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
+        return write(self._plan, self._next_epoch, sink)
+
+
+class _OnColumn:
+    """A function of one value, as a function of a row."""
+
+    def __init__(self, column: str, function: Callable[[Any], Any]) -> None:
+        self._column, self._function = column, function
+        self.__name__ = f"{column!r}: {getattr(function, '__name__', type(function).__name__)}"
+        self.__code__ = getattr(function, "__code__", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OnColumn, (self._column, self._function)
+
+    def __call__(self, row: Row) -> Row:
+        if self._column not in row:
+            raise SchemaError(no_such_column(self._column, row))
+        return {**row, self._column: self._function(row[self._column])}

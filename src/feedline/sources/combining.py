@@ -1,0 +1,45 @@
+"""Datasets made of several others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from feedline._plan import arguments
+from feedline._plan import nodes as n
+from feedline.dataset import Dataset
+
+
+def _plans(caller: str, given: Sequence[Dataset | Iterable[Dataset]]) -> tuple[n.Node, ...]:
+    listed = len(given) == 1 and isinstance(given[0], Iterable) and not isinstance(given[0], Dataset)
+    datasets = list(given[0]) if listed else given
+    plans = tuple(each._plan for each in datasets if isinstance(each, Dataset))
+    if not plans or len(plans) != len(datasets):
+        raise TypeError(f"{caller} takes one or more datasets, or a list of them; got {datasets!r:.80}")
+    return plans
+
+
+def concat(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
+    """All the rows of each dataset, one dataset after another."""
+    return Dataset(n.Concat(_plans("concat", datasets)))
+
+
+def zip(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
+    """Rows with the columns of all the datasets side by side. Like Python's `zip`, it ends with the shortest."""
+    return Dataset(n.Zip(_plans("zip", datasets)))
+
+
+def interleave(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
+    """One row from each dataset in turn, going on with the others as each runs out."""
+    return Dataset(n.Interleave(_plans("interleave", datasets)))
+
+
+def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, seed: int | None = None) -> Dataset:
+    """Take each row from a dataset drawn by weight, going on with the others as each runs out.
+
+    Each dataset keeps its own order. To hold the proportions for good, `repeat()` each one.
+    """
+    plans = _plans("mix", [datasets])
+    shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
+    if len(shares) != len(plans) or not any(shares):
+        raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
+    return Dataset(n.Mix(plans, shares, arguments.seed(seed)))

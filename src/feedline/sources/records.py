@@ -1,0 +1,37 @@
+"""Datasets of record files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from feedline._columns.schema import Field, UserSchema, user_schema
+from feedline._formats.files import Files, PathLike
+from feedline._formats.tfrecord.source import TFRecordSource
+from feedline._plan.nodes import Read
+from feedline.dataset import Dataset
+
+
+def read_tfrecord(
+    files: Files,
+    schema: UserSchema | PathLike | None = None,
+    columns: str | Sequence[str] | None = None,
+    *,
+    payload: str = "example",
+    compression: str | None = "auto",
+    on_corrupt: str = "raise",
+) -> Dataset:
+    """The records of TFRecord files, in order, decoded on all cores with every checksum verified.
+
+    `files` is a path, a folder, a glob or a list of those. `schema` is a dict such as `{"ids": "int64[800]"}` or
+    the path of a MindSpore JSON schema; without one, each feature is a 1-D array as stored. `payload` is "example",
+    "sequence_example" or "raw". Damage raises CorruptRecordError after the good rows before it, or with
+    `on_corrupt="skip"` is passed over and counted.
+    """
+    source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
+    dataset = Dataset(Read(source))
+    return dataset if source.row_limit is None else dataset.take(source.row_limit)
+
+
+def infer_schema(files: Files) -> dict[str, str | Field]:
+    """Scan every record of TFRecord files, and return a schema under which they all read without loss."""
+    return user_schema(TFRecordSource(files, None, None, "example", "auto", "raise").survey().schema())

@@ -1,0 +1,22 @@
+import dataclasses
+
+import pytest
+
+from feedline._settings import Settings, settings
+
+
+@pytest.fixture(autouse=True)
+def private_index_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Sets the engine's tuning for one test: `tune(block_rows=7, threads=3)`. What is not named is the default."""
+
+    def apply(threads=2, **changes):
+        monkeypatch.setenv("FEEDLINE_THREADS", str(threads))
+        for name, value in dataclasses.asdict(Settings(**changes)).items():
+            monkeypatch.setattr(settings, name, value)
+
+    return apply
