@@ -1,0 +1,6 @@
+"""`python -m feedline`."""
+
+from feedline._cli import main
+
+if __name__ == "__main__":
+    main()

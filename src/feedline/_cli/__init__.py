@@ -1,0 +1,37 @@
+"""The `feedline` command. Each subcommand has a file, and `formats` holds all that they know of file formats."""
+
+from __future__ import annotations
+
+import io
+import sys
+import warnings
+
+import typer
+
+from feedline._cli.head import head
+from feedline._cli.inspect import inspect
+from feedline._cli.terminal import complain
+from feedline.errors import FeedlineError
+
+app = typer.Typer(
+    help="Look inside record files.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in inspect, head:
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command. Typer itself deals with wrong usage, Ctrl-C and a closed pipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+    try:
+        app(prog_name="feedline")
+    except (FeedlineError, OSError, ValueError) as error:
+        complain(str(error))
+        sys.exit(1)

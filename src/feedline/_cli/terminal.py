@@ -1,0 +1,42 @@
+"""All that the command prints. Nothing from a file or a file's name can act on the terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def printable(text: str) -> str:
+    """The text on one line, with control characters spelled as Python spells them."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def say(line: str = "") -> None:
+    # Flushing meets a closed pipe here, where it is handled, rather than as the interpreter exits.
+    print(printable(line), flush=True)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False), flush=True)
+
+
+def say_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    """Aligned columns. No cell is wrapped or cut, so that a name can be copied or searched for."""
+    table = Table(*header, box=None, pad_edge=False, show_header=bool(header))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=1_000_000)
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        print(line.rstrip(), flush=True)
+
+
+def complain(message: str) -> None:
+    print(f"feedline: {printable(message)}", file=sys.stderr)
