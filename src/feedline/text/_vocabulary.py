@@ -133,7 +133,7 @@ class Vocabulary:
         return f"<Vocabulary of {len(self.tokens)} {self.unit}, with padding and unknown>"
 
 
-def _texts_of(texts: Dataset | Iterable[str], column: str | None) -> Iterable[str]:
+def _texts_of(texts: Dataset | Iterable[str], column: str | None) -> Iterable[object]:
     if isinstance(texts, Dataset):
         if column is None:
             raise TypeError("name the dataset's column of text, as in Vocabulary.build(ds, 'text')")
