@@ -1,0 +1,356 @@
+"""Arrow arrays as columns, and back. This imports pyarrow, so import it on first use."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from feedline._columns.block import Block, with_faults
+from feedline._columns.builder import as_value
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, copy_value, is_loose, loose, offsets_of
+from feedline._columns.origins import describe_origin
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, Shape, element_type, type_string
+from feedline.errors import SchemaError
+
+_SHAPE_KEY = b"feedline.shape"
+"""Marks nested lists that were arrays. Its value is the shape of one, for the axes that an empty array hides."""
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
+    """The values of an Array or ChunkedArray, in writable arrays that the caller owns.
+
+    A null is ABSENT, and None within a list. Lists are arrays, and lists of lists are feature lists. Timestamps
+    (in UTC if they have a zone), dates, times and decimals are str, durations are int64, and structs are dicts.
+    `metadata` is that of the array's field.
+    """
+    array = _plain(array)
+    if array.null_count:
+        return _spread(column_from_arrow(array.drop_null(), metadata) if array.type != pa.null() else [], array)
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        stored = array.type.shape
+        axes = array.type.permutation or range(len(stored))
+        tensors = _values(array.storage.flatten()).reshape(len(array), *stored)
+        return np.ascontiguousarray(tensors.transpose(0, *(axis + 1 for axis in axes)))
+    if not isinstance(array.type, _LISTS):
+        return _values(array)
+    inner, lengths = array.flatten(), _lengths(array)
+    if inner.null_count:
+        # Only the rows that hold a null become objects, so that a row does not depend on its neighbours.
+        rows = (row.values for row in array)
+        return loose(loose(row.to_pylist()) if row.null_count else _as_row(column_from_arrow(row)) for row in rows)
+    values = column_from_arrow(inner)
+    if isinstance(values, Ragged) or (is_loose(values) and isinstance(inner.type, _LISTS)):
+        return _as_arrays(_grouped(values, lengths), metadata)
+    if isinstance(array.type, pa.FixedSizeListType):
+        return values.reshape(len(array), array.type.list_size, *values.shape[1:])
+    return Ragged.from_lengths(values, lengths)
+
+
+def _plain(array: Any) -> Any:
+    """One array, without the encodings and wrappers that do not change its values."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if isinstance(array, pa.DictionaryArray):
+        return _plain(array.dictionary_decode())
+    if isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.FixedShapeTensorType):
+        return _plain(array.storage)
+    if array.type in (_TEXTS[-1], _BINARIES[-1]):
+        return array.cast(pa.large_string() if array.type in _TEXTS else pa.large_binary())
+    return array
+
+
+def _values(array: Any) -> Array:
+    kind = array.type
+    if array.null_count or kind == pa.null():
+        return loose(array.to_pylist()) if len(array) else np.empty(0)
+    if pa.types.is_nested(kind):
+        return loose(array.to_pylist())
+    if pa.types.is_duration(kind):
+        array = array.cast(pa.int64())
+    elif pa.types.is_timestamp(kind) and kind.tz:
+        array = pc.binary_join_element_wise(array.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
+    elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
+        array = array.cast(pa.string())
+    values: Array = array.to_numpy(zero_copy_only=False)
+    return values if values.flags.writeable else values.copy()
+
+
+def _lengths(lists: Any) -> Array:
+    return np.asarray(pc.list_value_length(lists).to_numpy(), np.int64)
+
+
+def _as_row(column: Column) -> Any:
+    nested = isinstance(column, Ragged) or (is_loose(column) and len(column) and isinstance(column[0], Steps))
+    return Steps(column) if nested else column
+
+
+def _grouped(values: Column, lengths: Array) -> Array:
+    return loose(Steps(rows) for rows in Ragged.from_lengths(loose(values), lengths))
+
+
+def _as_arrays(rows: Array, metadata: dict[bytes, bytes] | None) -> Array:
+    if not metadata or _SHAPE_KEY not in metadata:
+        return rows
+    shape, dtype = json.loads(metadata[_SHAPE_KEY])
+
+    def stacked(row: Any, depth: int) -> Any:
+        if not isinstance(row, Steps):
+            return row
+        return np.stack([stacked(item, depth + 1) for item in row]) if row else np.empty((0, *shape[depth:]), dtype)
+
+    return loose(stacked(row, 1) for row in rows)
+
+
+def _spread(present: Column | Sequence[Any], array: Any, default: Any = ABSENT) -> Array:
+    """The values of the rows of `array` that are not null, with `default` in the other rows."""
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    dense = isinstance(present, np.ndarray) and not is_loose(present)
+    if dense and default is not ABSENT and np.shape(default) == np.shape(present)[1:]:  # type: ignore[arg-type]
+        column = np.empty((len(valid), *np.shape(default)), np.asarray(present).dtype)
+        column[valid], column[~valid] = present, default
+        return column
+    values = iter(present)
+    return loose(next(values) if has else copy_value(default) for has in valid.tolist())
+
+
+def fit_table(
+    table: Any,
+    schema: Schema | None,
+    origins: Array,
+    *,
+    where: Callable[[int], str] | None = None,
+    round_floats: bool = True,
+) -> list[Block]:
+    """A row or a SchemaError fault for each row of a Table or RecordBatch. With no schema, all columns as they are.
+
+    `where` names a row for a message. With `round_floats`, a float may become the nearest of a narrower type.
+    """
+    metadata = {field.name: field.metadata for field in table.schema}
+    if schema is None:
+        return [Block({name: column_from_arrow(table[name], metadata[name]) for name in metadata}, origins)]
+    fitters = {
+        name: (
+            table[name] if name in metadata else pa.nulls(len(origins)),
+            partial(fit_column, field=field, round_floats=round_floats, metadata=metadata.get(name)),
+        )
+        for name, field in schema.items()
+    }
+    return fit_columns(fitters, origins, where or partial(describe_origin, origins))
+
+
+def fit_columns(
+    fitters: dict[str, tuple[Any, Callable[[Any], Column]]], origins: Array, where: Callable[[int], str]
+) -> list[Block]:
+    """Pass each array through its function, which raises ValueError if any row does not fit. Such rows are faults."""
+    columns: dict[str, Column] = {}
+    faults: dict[int, Exception] = {}
+
+    def find_faults(name: str, start: int, stop: int) -> None:
+        array, fit = fitters[name]
+        try:
+            column = fit(array[start:stop])
+        except ValueError as error:
+            if stop - start > 1:
+                find_faults(name, start, (start + stop) // 2)
+                find_faults(name, (start + stop) // 2, stop)
+            elif start not in faults:
+                faults[start] = SchemaError(f"{where(start)}: column {name!r}: {error}")
+        else:
+            if stop - start == len(origins):
+                columns[name] = column
+
+    if not len(origins):
+        return []
+    for name in fitters:
+        if len(faults) < len(origins):
+            find_faults(name, 0, len(origins))
+    if not faults:
+        return [Block(columns, origins)]
+    good = np.delete(np.arange(len(origins)), list(faults))
+    columns = {name: fit(_plain(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
+    return with_faults(Block(columns, origins[good]), faults)
+
+
+def fit_column(
+    array: Any, field: Field, *, round_floats: bool = True, metadata: dict[bytes, bytes] | None = None
+) -> Column:
+    """The array as a column of this field, or a ValueError that says why some row is not."""
+    array = _plain(array)
+    if array.null_count:
+        if field.default is None:
+            raise ValueError(f"it has no value; give it a default, as in fl.Field({str(field)!r}, default=...)")
+        if array.null_count == len(array):
+            nothing = np.empty((0, *np.shape(field.default)), field.dtype)
+            return _spread(nothing, array, field.default)
+        present = fit_column(array.drop_null(), field, round_floats=round_floats, metadata=metadata)
+        return _spread(present, array, field.default)
+    rows, levels = len(array), []
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        array = _column_to_arrow(column_from_arrow(array))
+    while isinstance(array.type, _LISTS):
+        levels.append(_lengths(array))
+        array = _plain(array.flatten())
+        if array.null_count:
+            raise ValueError(f"expected {field}, found a list with a null in it")
+    if array.type in _BINARIES and field.shape and not levels and field.type not in TEXT_TYPES:
+        values, levels = _raw_numbers(array.to_pylist(), field)
+    else:
+        values = _fit_values(array, field, round_floats)
+    column = _shaped(values, levels, rows, field)
+    return _as_arrays(column, metadata) if isinstance(column, np.ndarray) and None in field.shape[1:] else column
+
+
+def _raw_numbers(contents: list[bytes], field: Field) -> tuple[Array, list[Array]]:
+    counts, extra = np.divmod(np.array([len(content) for content in contents], np.int64), field.dtype.itemsize)
+    if extra.any():
+        raise ValueError(f"its {len(contents[0])} bytes are not a whole number of {field.type} values")
+    return np.frombuffer(b"".join(contents), field.dtype.newbyteorder("<")).astype(field.dtype), [counts]
+
+
+def _fit_values(array: Any, field: Field, round_floats: bool) -> Array:
+    kind = array.type
+    if not len(array):
+        return np.empty(0, field.dtype)
+    if field.type in TEXT_TYPES:
+        if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
+            array = pa.array(_values(array))
+        if array.type in _TEXTS + _BINARIES or pa.types.is_fixed_size_binary(kind):
+            return _values(array.cast(pa.large_string() if field.type == "str" else pa.large_binary()))
+        raise ValueError(f"expected {field}, found the {kind} {array[0].as_py()!r:.60}; change its type in the schema")
+    if pa.types.is_temporal(kind):
+        array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+    elif pa.types.is_decimal(kind):
+        floats = field.dtype.kind == "f"
+        array, round_floats = array.cast(pa.string()).cast(pa.float64()) if floats else array.cast(field.type), True
+    try:
+        return cast_exactly(_values(array), field.dtype, round_floats=round_floats)
+    except ValueError as error:
+        raise ValueError(f"{error}; change its type in the schema") from None
+
+
+def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Column:
+    """`levels` holds the lengths of the lists at each depth. One flat list may fill several axes."""
+    shape: Shape = field.shape
+    # Empty lists hide how deep they would have been.
+    if levels and not levels[-1].any() and len(levels) < len(shape) and shape[len(levels) - 1] is None:
+        levels = levels + [np.empty(0, np.int64)] * (len(shape) - len(levels))
+    if len(levels) == len(shape):
+        fits = all(axis is None or (lengths == axis).all() for axis, lengths in zip(shape, levels))
+    elif fits := len(levels) <= 1 and None not in shape[1:]:
+        counts = levels[0] if levels else np.ones(rows, np.int64)
+        entry = math.prod(axis for axis in shape if axis is not None)
+        fits = not (counts % max(entry, 1)).any() if None in shape else bool((counts == entry).all())
+        levels = [counts // max(entry, 1)]
+    if not fits:
+        sizes = [int(lengths[0]) if len(set(lengths.tolist())) == 1 else None for lengths in levels]
+        found = f"the shape {type_string('', sizes)}" if sizes else "a single value"
+        raise ValueError(f"expected {field}, found {found}; write ? in the schema for an axis that varies")
+    if None not in shape:
+        return values.reshape(rows, *shape)  # type: ignore[arg-type]
+    last = max(depth for depth, axis in enumerate(shape) if axis is None)
+    inner = values.reshape(int(levels[last].sum()), *shape[last + 1 :])  # type: ignore[arg-type]
+    column: Column = Ragged.from_lengths(inner, levels[last])
+    for lengths in reversed(levels[:last]):
+        column = _grouped(column, lengths)
+    return column
+
+
+def block_to_arrow(block: Block) -> Any:
+    """The rows as a Table that `column_from_arrow` turns back into the same values.
+
+    An absent value is a null, and each axis of an array is a list. A column with no value at all has the null type.
+    Raises SchemaError, naming the row, where a column's values have no one type.
+    """
+    arrays, fields = [], []
+    for name, column in block.columns.items():
+        try:
+            array = _column_to_arrow(column)
+        except _MisfitError as error:
+            raise SchemaError(f"{block.where(error.row)}: column {name!r}: {error}") from None
+        first = next((value for value in column if value is not ABSENT), None)
+        metadata = None
+        if isinstance(first, np.ndarray) and first.ndim > 1:
+            metadata = {_SHAPE_KEY: json.dumps([first.shape, first.dtype.name])}
+        arrays.append(array)
+        fields.append(pa.field(name, array.type, metadata=metadata))
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+class _MisfitError(ValueError):
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def _column_to_arrow(column: Column) -> Any:
+    if isinstance(column, Ragged):
+        return pa.LargeListArray.from_arrays(column.offsets - column.offsets[0], _column_to_arrow(column.flat))
+    if column.ndim > 1:
+        inner = column.reshape(len(column) * column.shape[1], *column.shape[2:])
+        return _column_to_arrow(Ragged.from_lengths(inner, np.full(len(column), column.shape[1])))
+    if not column.dtype.hasobject:
+        if element_type(column) is None:
+            raise _MisfitError(0, f"{column.dtype} values cannot be stored; convert them to numbers, bytes or str")
+        return pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
+    kinds = set(map(type, column)) - {type(ABSENT), type(None)}
+    if kinds in ({str}, {bytes}):
+        text = pa.large_string() if kinds == {str} else pa.large_binary()
+        return pa.array([None if value is ABSENT else value for value in column], text)
+    pieces = [_value_to_arrow(row, value) for row, value in enumerate(column)]
+    kind = pa.null()
+    for row, piece in enumerate(pieces):
+        if piece.type != kind and (kind := common_type(earlier := kind, piece.type)) is None:
+            raise _MisfitError(row, describe_clash(piece.type, earlier))
+    return pa.concat_arrays([piece.cast(kind) for piece in pieces]) if pieces else pa.nulls(0)
+
+
+def _value_to_arrow(row: int, value: Any) -> Any:
+    value = as_value(value)
+    try:
+        if value is ABSENT or value is None:
+            return pa.nulls(1)
+        if isinstance(value, Steps):
+            return pa.LargeListArray.from_arrays(offsets_of([len(value)]), _column_to_arrow(loose(value)))
+        if isinstance(value, bytes | str):
+            return _column_to_arrow(loose([value]))
+        if isinstance(value, np.ndarray | np.generic):
+            return _column_to_arrow(np.asarray(value)[None])
+    except _MisfitError as error:
+        raise _MisfitError(row, str(error)) from None
+    raise _MisfitError(row, f"{value!r:.60} cannot be stored; convert it to numbers, bytes or str")
+
+
+def common_type(one: Any, other: Any) -> Any:
+    """The type of both, where they differ only in what an empty or absent value leaves open. Otherwise None."""
+    if pa.null() in (one, other) or one == other:
+        return other if one == pa.null() else one
+    if isinstance(one, _LISTS) and isinstance(other, _LISTS):
+        inner = common_type(one.value_type, other.value_type)
+        return None if inner is None else pa.large_list(inner)
+    return None
+
+
+def describe_type(kind: Any) -> str:
+    """An Arrow type, as a schema would spell it."""
+    depth = 0
+    while isinstance(kind, _LISTS):
+        kind, depth = kind.value_type, depth + 1
+    names = {"large_string": "str", "large_binary": "bytes", "halffloat": "float16", "float": "float32"}
+    return type_string((names | {"double": "float64"}).get(str(kind), str(kind)), [None] * depth)
+
+
+def describe_clash(found: Any, earlier: Any) -> str:
+    return (
+        f"it is {describe_type(found)}, but in earlier rows it is {describe_type(earlier)}; give it one type with map"
+    )
