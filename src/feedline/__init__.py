@@ -10,6 +10,7 @@ from feedline.dataset import Dataset
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
 from feedline.sources.combining import concat, interleave, mix, zip
 from feedline.sources.folders import read_text_folder
+from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
 from feedline.sources.memory import from_arrays, from_source, range
 from feedline.sources.records import infer_schema, read_tfrecord
 
@@ -28,6 +29,9 @@ __all__ = [
     "interleave",
     "mix",
     "range",
+    "read_fixed_length",
+    "read_jsonl",
+    "read_text",
     "read_text_folder",
     "read_tfrecord",
     "text",

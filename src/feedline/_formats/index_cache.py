@@ -7,8 +7,8 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from feedline._formats import files
 
 Entry: TypeAlias = tuple[Array, Any]
 """A 1-D int64 array, and notes as plain JSON."""
+
+_Index = TypeVar("_Index")
 
 _DIGEST_BYTES = 32
 _FINE_TICK_NS = 20_000_000
@@ -64,6 +66,24 @@ def cached(path: str, signature: files.Signature, kind: str, build: Callable[[],
     if settled:
         _store(location, key, entry)
     return entry
+
+
+class Memo(Generic[_Index]):
+    """Keeps an index in memory for as long as its files stay as they were. A pickled copy starts empty."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[list[files.Signature], _Index] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+    def current(self, paths: Sequence[str], build: Callable[[files.Snapshot], _Index]) -> _Index:
+        signatures, kept = list(map(files.signature, paths)), self._kept
+        if kept is None or kept[0] != signatures:
+            settled = settle(signatures)
+            kept = signatures, build(files.Snapshot(paths, signatures))
+            self._kept = kept if settled else None
+        return kept[1]
 
 
 def _digest(key: bytes, *parts: bytes | memoryview) -> bytes:

@@ -25,7 +25,11 @@ def decode_text(data: bytes, encoding: str, path: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
     except UnicodeError as error:
-        raise FeedlineError(
-            f"{path}: this is not {encoding} text ({error}). "
-            "Pass the encoding that it was saved in, as in encoding='gbk', encoding='utf-16' or encoding='cp1252'"
-        ) from None
+        raise encoding_error(path, encoding, str(error)) from None
+
+
+def encoding_error(where: str, encoding: str, reason: str) -> FeedlineError:
+    return FeedlineError(
+        f"{where}: this is not {encoding} text ({reason}). "
+        "Pass the encoding that it was saved in, as in encoding='gbk', encoding='utf-16' or encoding='cp1252'"
+    )

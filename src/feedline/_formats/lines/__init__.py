@@ -1,0 +1,1 @@
+"""Files with a row on each line: plain text and JSON Lines."""

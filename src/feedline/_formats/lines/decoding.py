@@ -1,0 +1,84 @@
+"""Lines that have been read, and the simplest ways to make rows of them."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from feedline._columns.block import Block, with_faults
+from feedline._columns.column import Array, Column, loose
+from feedline._columns.origins import place_name
+from feedline._columns.schema import Field, Schema
+from feedline._formats.text_encoding import encoding_error
+
+
+@dataclass(slots=True)
+class Lines:
+    """Undecoded lines, with their endings. The record in an origin is the line's number, from 0."""
+
+    raw: list[bytes]
+    encodings: Sequence[str]
+    origins: Array
+
+    @classmethod
+    def cut(cls, data: bytes, starts: Array, stops: Array, encodings: Sequence[str], origins: Array) -> Lines:
+        return cls([data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist())], encodings, origins)
+
+    def where(self, row: int) -> str:
+        place, line, _ = self.origins[row].tolist()
+        return f"{place_name(place)}: line {line + 1}"
+
+    def texts(self) -> tuple[list[str], dict[int, Exception]]:
+        """Each line without its ending, and the faults of those that do not decode, whose text is empty."""
+        faults: dict[int, Exception] = {}
+        try:
+            texts = list(map(bytes.decode, self.raw, self.encodings))
+        except UnicodeError:
+            texts = [""] * len(self.raw)
+            for row, (line, encoding) in enumerate(zip(self.raw, self.encodings)):
+                try:
+                    texts[row] = line.decode(encoding)
+                except UnicodeError as error:
+                    faults[row] = encoding_error(self.where(row), encoding, str(error))
+        return list(map(str.rstrip, texts, repeat("\r\n"))), faults
+
+    def blocks(self, columns: dict[str, Column], faults: dict[int, Exception]) -> list[Block]:
+        """Given columns with a value for every line, put the faults in the place of theirs."""
+        block = Block(columns, self.origins)
+        return with_faults(block.take(np.delete(np.arange(len(block)), list(faults))), faults) if faults else [block]
+
+
+class LineDecoder(abc.ABC):
+    schema: Schema | None = None
+    columns: tuple[str, ...] | None = None
+    """The columns that were chosen, if any were."""
+
+    @abc.abstractmethod
+    def decode(self, lines: Lines) -> list[Block]:
+        """A row or a fault for each line, whichever lines are beside it."""
+
+    def project(self, columns: tuple[str, ...]) -> LineDecoder:
+        return self
+
+
+class TextDecoder(LineDecoder):
+    def __init__(self) -> None:
+        self.schema = {"text": Field("str")}
+
+    def decode(self, lines: Lines) -> list[Block]:
+        texts, faults = lines.texts()
+        return lines.blocks({"text": loose(texts)}, faults)
+
+
+class BytesDecoder(LineDecoder):
+    """For a source with no encoding: every byte of the line but its LF."""
+
+    def __init__(self) -> None:
+        self.schema = {"text": Field("bytes")}
+
+    def decode(self, lines: Lines) -> list[Block]:
+        return lines.blocks({"text": loose(map(bytes.removesuffix, lines.raw, repeat(b"\n")))}, {})

@@ -1,0 +1,202 @@
+"""JSON objects, one to a line, as rows."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import itertools
+import json
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import as_value, column_of
+from feedline._columns.column import ABSENT, Column, loose
+from feedline._columns.schema import Field, Schema, select_fields
+from feedline._formats.lines.decoding import LineDecoder, Lines
+from feedline.errors import FeedlineError, SchemaError
+
+BASE64_KEY = "base64"
+_NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
+_CURE = "JSON Lines has one whole object on each line, which `jq -c` writes"
+
+
+def _parse(text: str) -> dict[str, Any]:
+    """The object on a line, or a ValueError that says what is there instead."""
+    if text.lstrip().startswith("["):
+        raise ValueError(
+            "it starts a JSON array, not an object. If the file is one array, `jq -c '.[]'` makes JSON Lines of it"
+        )
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.pos >= len(text.rstrip()):
+            raise ValueError(f"its object does not end: the line is cut short, or is pretty-printed. {_CURE}") from None
+        problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        raise ValueError(f"it is not JSON ({problem}: {text[error.pos : error.pos + 30]!r}). {_CURE}") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"it holds {text.strip()!r:.60}, not an object. {_CURE}")
+    return value
+
+
+class StoredJsonDecoder(LineDecoder):
+    """Without a schema. Each value has a type of its own, whatever the other rows hold."""
+
+    def __init__(self, columns: tuple[str, ...] | None) -> None:
+        self.columns = columns
+
+    def project(self, columns: tuple[str, ...]) -> LineDecoder:
+        return StoredJsonDecoder(columns)
+
+    def decode(self, lines: Lines) -> list[Block]:
+        texts, faults = lines.texts()
+        objects = []
+        for row, text in enumerate(texts):
+            try:
+                objects.append(_parse(text))
+            except ValueError as error:
+                objects.append({})
+                faults.setdefault(row, FeedlineError(f"{lines.where(row)}: {error}"))
+        # Sorted, since the order of first appearance would depend on where the block starts.
+        names = self.columns or sorted(set().union(*objects))
+        values = {name: [found.get(name) for found in objects] for name in names}
+        return lines.blocks({name: _stored_column(values[name]) for name in names}, faults)
+
+
+def _stored_column(values: list[Any]) -> Column:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return loose(values)
+    if len(kinds) == 1 and (dtype := _NUMBERS.get(kinds.pop())):
+        with contextlib.suppress(OverflowError):
+            return np.array(values, dtype)
+    return column_of(list(map(_stored_value, values)))
+
+
+def _stored_value(value: Any) -> Any:
+    if not isinstance(value, list):
+        return ABSENT if value is None else value
+    kinds = set(map(type, value))
+    if len(kinds) <= 1 or kinds == {int, float}:
+        with contextlib.suppress(ValueError, RecursionError):
+            return as_value(value)
+    return loose(value)
+
+
+class TypedJsonDecoder(LineDecoder):
+    """With a schema. Arrow parses whole blocks; where it refuses one, Python goes through it line by line."""
+
+    def __init__(self, schema: Schema, columns: tuple[str, ...] | None) -> None:
+        self._fields = self.schema = select_fields(schema, columns or schema)
+        self.columns = columns
+
+    def project(self, columns: tuple[str, ...]) -> LineDecoder:
+        return TypedJsonDecoder(self._fields, columns)
+
+    def decode(self, lines: Lines) -> list[Block]:
+        texts, faults = lines.texts()
+        if (table := self._parse_together(texts)) is not None:
+            return self._fit(table, lines, 0)
+        parsed = [faults.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
+        blocks: list[Block] = []
+        start = 0
+        for depths, group in itertools.groupby(parsed, self._depths):
+            rows: list[Any] = list(group)
+            blocks += map(Block.fault, rows) if depths is None else self._fit(self._table(rows, depths), lines, start)
+            start += len(rows)
+        return blocks
+
+    def _parse_together(self, texts: list[str]) -> Any:
+        """A table with a row for each line, or None."""
+        import pyarrow as pa
+        from pyarrow import json as arrow_json
+
+        # Arrow takes no notice of lines. But no object can span "}\n{", so then counting rows proves one to a line.
+        texts = list(map(str.strip, texts, itertools.repeat(" \t")))
+        data = "\n".join(texts).encode(errors="backslashreplace")
+        if data[:1] + data[-1:] != b"{}" or data.count(b"}\n{") != len(texts) - 1:
+            return None
+        types = [(name, _arrow_type(field, len(field.shape), "large_string")) for name, field in self._fields.items()]
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=min(len(data) + 1, 2**31 - 1))
+        parsing = arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore")
+        try:
+            table = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
+            table.validate(full=True)
+        except pa.ArrowInvalid:
+            return None
+        return table if table.num_rows == len(texts) else None
+
+    def _parse_alone(self, text: str, lines: Lines, row: int) -> list[Any] | Exception:
+        try:
+            found = _parse(text)
+        except ValueError as error:
+            # What Arrow takes in a sound block (Inf, say) must not become a fault beside a bad line.
+            if (table := self._parse_together([text])) is None:
+                return FeedlineError(f"{lines.where(row)}: {error}")
+            found = table.to_pylist()[0]
+        values = []
+        for name, field in self._fields.items():
+            try:
+                values.append(_widened(found.get(name), field, _depth(found.get(name), field)))
+            except (ValueError, OverflowError, RecursionError) as error:
+                return SchemaError(f"{lines.where(row)}: column {name!r}: {error}")
+        return values
+
+    def _depths(self, values: list[Any] | Exception) -> list[int] | None:
+        return None if isinstance(values, Exception) else list(map(_depth, values, self._fields.values()))
+
+    def _table(self, rows: list[list[Any]], depths: list[int]) -> Any:
+        import pyarrow as pa
+
+        types = [_arrow_type(field, depth, "large_binary") for field, depth in zip(self._fields.values(), depths)]
+        return pa.table(list(map(pa.array, zip(*rows), types)), list(self._fields))
+
+    def _fit(self, table: Any, lines: Lines, start: int) -> list[Block]:
+        from feedline._formats.arrow import fit_table
+
+        origins = lines.origins[start : start + table.num_rows]
+        return fit_table(table, self._fields, origins, where=lambda row: lines.where(start + row))
+
+
+def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:
+    """The widest type of the field's kind, from which casts are then checked, inside `depth` lists."""
+    import pyarrow as pa
+
+    widest = {"bytes": bytes_as, "str": "large_string", "bool": "bool", "uint64": "uint64"}
+    kind = pa.type_for_alias(widest.get(field.type, "float64" if field.dtype.kind == "f" else "int64"))
+    for _ in range(depth):
+        kind = pa.list_(kind)
+    return kind
+
+
+def _depth(value: Any, field: Field) -> int:
+    """How deep a value's lists go. Where it does not show, the field's shape decides."""
+    depth = 0
+    while isinstance(value, list) and value:
+        value, depth = value[0], depth + 1
+    return max(depth + isinstance(value, list), len(field.shape)) if value in (None, []) else depth
+
+
+def _widened(value: Any, field: Field, depth: int) -> Any:
+    """The value as Arrow takes it for `_arrow_type`, or a ValueError."""
+    if value is None:
+        return None
+    if depth:
+        if isinstance(value, list) and depth <= max(len(field.shape), 1):
+            return [_widened(item, field, depth - 1) for item in value]
+    elif isinstance(value, str) and field.dtype.hasobject:
+        return value.encode()
+    elif isinstance(value, dict) and field.type == "bytes" and isinstance(value.get(BASE64_KEY), str):
+        return base64.b64decode(value[BASE64_KEY], validate=True)
+    elif isinstance(value, int | float) and not field.dtype.hasobject:
+        if field.dtype.kind == "f":
+            return float(value)
+        least, most = {"bool": (0, 1), "uint64": (0, 2**64 - 1)}.get(field.type, (-(2**63), 2**63 - 1))
+        # A larger float may have been rounded as it was parsed.
+        if least <= value <= most and (isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)):
+            return bool(value) if field.type == "bool" else int(value)
+    cure = "read nested objects without a schema" if isinstance(value, dict) else "change its type in the schema"
+    raise ValueError(f"expected {field}, found {json.dumps(value):.60}; {cure}")

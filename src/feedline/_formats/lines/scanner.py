@@ -1,0 +1,95 @@
+"""Finding the lines of a file without decoding them."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._formats.compression import HEAD_BYTES
+from feedline._formats.content import Content
+from feedline._formats.text_encoding import encoding_error
+from feedline._settings import settings
+from feedline.errors import CorruptRecordError
+
+_FIRST_BYTES = 64 << 10
+# UTF-32 comes first, as its mark begins like that of UTF-16.
+_MARKS = {name: "\ufeff".encode(name) for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
+
+
+class Run(NamedTuple):
+    """Consecutive lines. Line i, with its ending, lies in `data` from bounds[i] to bounds[i + 1]."""
+
+    data: bytes
+    bounds: Array
+    blank: Array
+    line: int
+    """The number of the first, from 0."""
+    offset: int
+    encoding: str | None
+    """With its byte order settled, so that each line decodes alone."""
+
+
+def scan_lines(
+    path: str, compression: str | None, encoding: str | None, line: int = 0, offset: int = 0
+) -> Iterator[Run]:
+    """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data."""
+    with Content(path, compression) as content:
+        data = content.read(HEAD_BYTES)
+        if encoding and data:
+            encoding, mark_bytes = _settle(path, data, encoding)
+            offset = max(offset, mark_bytes)
+        content.move_to(offset)
+        data, size, ended = data[offset:], _FIRST_BYTES, False
+        while not ended:
+            # A long line doubles the read, so that it is searched only a few times.
+            wanted = max(min(size, settings.block_bytes), len(data))
+            more = content.read(wanted)
+            data, size, ended = data + more, wanted * 4, len(more) < wanted
+            bounds, blank = _split(data, encoding, final=ended and not content.broken)
+            if len(blank):
+                yield Run(data, bounds, blank, line, offset, encoding)
+            data, line, offset = data[bounds[-1] :], line + len(blank), offset + int(bounds[-1])
+    if content.broken:
+        raise CorruptRecordError(path, line, offset, content.broken)
+
+
+def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
+    """The encoding with its byte order, and the size of the file's byte order mark."""
+    name = codecs.lookup(encoding).name.removesuffix("-sig")
+    for marked, mark in _MARKS.items():
+        if head.startswith(mark):
+            if marked.startswith(name):
+                return marked, len(mark)
+            raise encoding_error(f"{path}: line 1", encoding, f"it has the byte order mark of {marked[:6]}")
+    if name in ("utf-16", "utf-32"):
+        raise encoding_error(f"{path}: line 1", encoding, f"it has no byte order mark; try {name}-le or {name}-be")
+    # UTF-16 with no mark often passes for UTF-8, with a NUL beside each letter.
+    if len("\n".encode(name)) == 1 and b"\0" in head[: len(head.partition(b"\n")[0]) + 2]:
+        raise encoding_error(f"{path}: line 1", encoding, "it has NUL bytes, as utf-16-le and binary files do")
+    return name, 0
+
+
+def _split(data: bytes, encoding: str | None, *, final: bool) -> tuple[Array, Array]:
+    """The bounds of the complete lines, and which of them hold only spaces and tabs."""
+    width = len("\n".encode(encoding or "ascii"))
+    lf, cr, space, tab = np.frombuffer("\n\r \t".encode(encoding or "ascii"), f"u{width}")
+    # A file that ends in the middle of a unit still has a last line, which then fails to decode.
+    padded = data + b"\xff" * (-len(data) % width) if final else data
+    units = np.frombuffer(padded, f"u{width}", len(padded) // width)
+    ending = units == lf
+    if encoding and b"\r" in data:
+        ending[:-1] |= (units[:-1] == cr) & ~ending[1:]
+    if final:
+        ending[-1:] = True
+    bounds = np.concatenate([[0], np.flatnonzero(ending) + 1])
+    first = units[bounds[:-1]]
+    blank = (first == lf) | (first == cr)
+    if ((first == space) | (first == tab)).any():
+        whole = units[: bounds[-1]]
+        visible = (whole != space) & (whole != tab) & (whole != lf) & (whole != cr)
+        blank = ~np.logical_or.reduceat(visible, bounds[:-1])
+    return np.minimum(bounds * width, len(data)), blank

@@ -1,0 +1,85 @@
+"""Files with a row on each line, as a source."""
+
+from __future__ import annotations
+
+import codecs
+import copy
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._columns.column import Array
+from feedline._columns.origins import origins_of, place_id
+from feedline._formats.content import ContentSource
+from feedline._formats.files import Files
+from feedline._formats.index_cache import Memo
+from feedline._formats.lines.decoding import LineDecoder, Lines
+from feedline._formats.lines.scanner import Run, scan_lines
+from feedline._formats.lines.table import LineIndex, LineTable, row_bytes
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Table
+
+
+class LineSource(ContentSource):
+    """With no encoding, lines stay bytes, which only a `BytesDecoder` takes."""
+
+    def __init__(
+        self,
+        name: str,
+        files: Files,
+        decoder: LineDecoder,
+        encoding: str | None,
+        *,
+        keep_blank: bool = False,
+        compression: str | None = "auto",
+    ) -> None:
+        super().__init__(files, compression, records=False)
+        self.name, self.schema = name, decoder.schema
+        self._decoder, self._keep_blank = decoder, keep_blank
+        self._encoding = encoding and codecs.lookup(encoding).name
+        self.framing = f"lines 1 {self._encoding} {keep_blank}"
+        self._memo: Memo[LineIndex] = Memo()
+
+    def describe(self) -> str:
+        columns = self._decoder.columns
+        return super().describe() + (f", columns={list(columns)}" if columns else "")
+
+    def options(self) -> str:
+        return repr((self.framing, self.schema or self._decoder.columns))
+
+    def project(self, columns: Sequence[str]) -> LineSource:
+        known = self.schema or self._decoder.columns
+        if not columns or (known and not set(columns) < set(known)):
+            return self
+        narrower = copy.copy(self)
+        narrower._decoder = self._decoder.project(tuple(columns))
+        narrower.schema = narrower._decoder.schema
+        return narrower
+
+    def open_table(self) -> Table:
+        if not self.seekable:
+            return super().open_table()
+        build = partial(LineIndex, encoding=self._encoding, keep_blank=self._keep_blank)
+        return LineTable(self._memo.current(self.paths, build), self._decoder)
+
+    def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
+        for run in scan_lines(self.paths[part], self.compression, self._encoding, *(cursor or ())):
+            left = np.flatnonzero(~run.blank | self._keep_blank)
+            while len(left):
+                most = pace.next_rows(row_bytes(len(run.data), len(run.blank)))
+                rows, left = left[:most], left[most:]
+                after = partial(_cursor, run.line, run.offset, run.bounds, rows)
+                nbytes = int(run.bounds[rows[-1] + 1] - run.bounds[rows[0]]) + 16 * len(rows)
+                yield len(rows), Chunk(partial(self._load, part, run, rows), after, nbytes)
+
+    def _load(self, part: int, run: Run, rows: Array) -> list[Block]:
+        origins = origins_of(place_id(self.paths[part]), part, run.line + rows)
+        encodings = [run.encoding or ""] * len(rows)
+        return self._decoder.decode(Lines.cut(run.data, run.bounds[rows], run.bounds[rows + 1], encodings, origins))
+
+
+def _cursor(line: int, offset: int, bounds: Array, rows: Array, delivered: int) -> State:
+    following = int(rows[delivered - 1] + 1 if delivered else rows[0])
+    return [line + following, offset + int(bounds[following])]
