@@ -65,6 +65,7 @@ FITS = [
     ("float32", "0.1", ("float32", float(np.float32(0.1)))),
     ("float64", "0.30000000000000004", ("float64", 0.1 + 0.2)),
     ("float64", "2", ("float64", 2.0)),
+    ("int64", '1, "long": ' + "1" * 5000, ("int64", 1)),
     ("float64", "Infinity", ("float64", np.inf)),
     ("str", '"\\ud83d\\ude00 2020-01-01"', "😀 2020-01-01"),
     ("bytes", '"é"', "é".encode()),
@@ -77,13 +78,18 @@ FITS = [
 ]
 
 
-@pytest.mark.parametrize(("field", "text", "expected"), FITS)
+@pytest.mark.parametrize(("field", "text", "expected"), FITS, ids=lambda value: str(value)[:20])
 def test_a_value_fits_its_field_alike_in_a_sound_block_and_beside_a_bad_line(tmp_path, field, text, expected):
     line = f'{{"other": [{{"x": 1}}], "x": {text}}}'
     assert outcomes(fl.read_jsonl(jsonl(tmp_path, line, line), {"x": field})) == [{"x": expected}] * 2
     assert by_position(fl.read_jsonl(jsonl(tmp_path, line), {"x": field})) == [{"x": expected}]
     with pytest.warns(fl.FeedlineWarning):
         assert outcomes(fl.read_jsonl(jsonl(tmp_path, "?", line), {"x": field}).skip_errors()) == [{"x": expected}]
+
+
+def test_nan_and_minus_zero_are_kept(tmp_path):
+    dataset = fl.read_jsonl(jsonl(tmp_path, '{"x": -0}', '{"x": NaN}'), {"x": "float32"})
+    assert [str(row["x"]) for row in (*dataset, dataset[0])] == ["-0.0", "nan", "-0.0"]
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,10 @@ def test_a_cut_gzip_file_gives_its_whole_lines_and_then_fails(tmp_path):
     check_resuming(dataset.skip_errors(), [{"text": text} for text in ("one", "two", "four")])
 
 
+def test_a_nul_in_a_line_is_text(tmp_path):
+    assert texts(fl.read_text(saved(tmp_path / "a", b"padded\0\0\nb"))) == ["padded\0\0", "b"]
+
+
 def test_undecoded_lines_keep_every_byte_but_the_line_feed(tmp_path):
     path = saved(tmp_path / "a", b"\xef\xbb\xbfa\r\n\n\xff\0\rb")
     dataset = fl.Dataset(Read(LineSource("lines", path, BytesDecoder(), None, keep_blank=True)))

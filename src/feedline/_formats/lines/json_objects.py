@@ -19,17 +19,20 @@ from feedline.errors import FeedlineError, SchemaError
 
 BASE64_KEY = "base64"
 _NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
+_DECODER = json.JSONDecoder()
+# Arrow keeps the sign of -0 in a float column.
+_SIGNED_ZERO_DECODER = json.JSONDecoder(parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
 _CURE = "JSON Lines has one whole object on each line, which `jq -c` writes"
 
 
-def _parse(text: str) -> dict[str, Any]:
+def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> dict[str, Any]:
     """The object on a line, or a ValueError that says what is there instead."""
     if text.lstrip().startswith("["):
         raise ValueError(
             "it starts a JSON array, not an object. If the file is one array, `jq -c '.[]'` makes JSON Lines of it"
         )
     try:
-        value = json.loads(text)
+        value = decoder.decode(text)
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()):
             raise ValueError(f"its object does not end: the line is cut short, or is pretty-printed. {_CURE}") from None
@@ -131,9 +134,9 @@ class TypedJsonDecoder(LineDecoder):
 
     def _parse_alone(self, text: str, lines: Lines, row: int) -> list[Any] | Exception:
         try:
-            found = _parse(text)
+            found = _parse(text, _SIGNED_ZERO_DECODER if "-0" in text else _DECODER)
         except ValueError as error:
-            # What Arrow takes in a sound block (Inf, say) must not become a fault beside a bad line.
+            # What Arrow alone takes (a very long integer, say) must not become a fault beside a bad line.
             if (table := self._parse_together([text])) is None:
                 return FeedlineError(f"{lines.where(row)}: {error}")
             found = table.to_pylist()[0]

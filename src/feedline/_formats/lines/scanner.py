@@ -68,8 +68,9 @@ def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
     if name in ("utf-16", "utf-32"):
         raise encoding_error(f"{path}: line 1", encoding, f"it has no byte order mark; try {name}-le or {name}-be")
     # UTF-16 with no mark often passes for UTF-8, with a NUL beside each letter.
-    if len("\n".encode(name)) == 1 and b"\0" in head[: len(head.partition(b"\n")[0]) + 2]:
-        raise encoding_error(f"{path}: line 1", encoding, "it has NUL bytes, as utf-16-le and binary files do")
+    wide = b"\0\0" in (head[0:4:2], head[1:4:2]) or head.partition(b"\n")[2].startswith(b"\0")
+    if wide and len("\n".encode(name)) == 1:
+        raise encoding_error(f"{path}: line 1", encoding, "it has NUL bytes, as UTF-16 and binary files do")
     return name, 0
 
 
