@@ -13,6 +13,7 @@ from feedline.sources.folders import read_text_folder
 from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
 from feedline.sources.memory import from_arrays, from_source, range
 from feedline.sources.records import infer_schema, read_tfrecord
+from feedline.sources.tables import read_csv, read_parquet
 
 __all__ = [
     "CorruptRecordError",
@@ -29,8 +30,10 @@ __all__ = [
     "interleave",
     "mix",
     "range",
+    "read_csv",
     "read_fixed_length",
     "read_jsonl",
+    "read_parquet",
     "read_text",
     "read_text_folder",
     "read_tfrecord",

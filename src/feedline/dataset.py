@@ -321,6 +321,19 @@ class Dataset:
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
         return write(self._plan, self._next_epoch, sink)
 
+    def write_parquet(
+        self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
+    ) -> list[str]:
+        """Write the rows in order, and return the files: `path`, or `name-00000-of-00008.parquet` and so on.
+
+        The files get their names only once all are complete. `read_parquet` gives back the same values, types and
+        shapes. The first rows decide the columns' types, and a later row that does not fit raises SchemaError.
+        """
+        from feedline._formats.parquet.sink import ParquetSink
+
+        sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite)
+        return write(self._plan, self._next_epoch, sink)
+
 
 class _OnColumn:
     """A function of one value, as a function of a row."""

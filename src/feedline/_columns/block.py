@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Array, Column, concat_columns, copy_column, is_loose, row_sizes
+from feedline._columns.column import ABSENT, Array, Column, concat_columns, copy_column, is_loose, row_sizes, take_rows
 from feedline._columns.origins import describe_origin
 
 Row: TypeAlias = dict[str, Any]
@@ -92,7 +92,7 @@ class Block:
         names, columns = tuple(self.columns), self.columns.values()
         if not names:
             return ({} for _ in range(len(self)))
-        rows = map(dict, map(zip, itertools.repeat(names), zip(*columns)))
+        rows = map(_row_maker(len(names))(*names), *columns)
         if any(map(is_loose, columns)):
             return ({name: value for name, value in row.items() if value is not ABSENT} for row in rows)
         return rows
@@ -106,7 +106,7 @@ class Block:
 
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into an unmarked block."""
-        return Block({name: column[rows] for name, column in self.columns.items()}, self.origins[rows])
+        return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.origins[rows])
 
     def copy(self) -> Block:
         columns = {name: copy_column(column) for name, column in self.columns.items()}
@@ -117,6 +117,14 @@ class Block:
 
     def marked(self, mark: Mark) -> Block:
         return Block(self.columns, self.origins, mark, self.error)
+
+
+@functools.lru_cache(maxsize=64)
+def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
+    """Given names, a function from values to a row. A dict display is three times as quick as `dict(zip())`."""
+    keys, values = ([f"{letter}{number}" for number in range(width)] for letter in "kv")
+    display = ", ".join(f"{key}: {value}" for key, value in zip(keys, values))
+    return eval(f"lambda {', '.join(keys)}: lambda {', '.join(values)}: {{{display}}}")  # type: ignore[no-any-return]
 
 
 def concat_blocks(blocks: Sequence[Block]) -> Block:

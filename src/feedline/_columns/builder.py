@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Array, Column, Steps, copy_value, loose
+from feedline._columns.column import ABSENT, Array, Column, Steps, copy_value, is_loose, loose, new_array
 from feedline.errors import SchemaError
 
 _PYTHON_NUMBERS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
@@ -21,7 +21,9 @@ def as_value(value: Any) -> Any:
     Text arrays become object arrays. What has no such form (None, a dict) is left as it is.
     """
     kind = type(value)
-    if kind is bytes or kind is str or kind is Steps:
+    if kind is np.ndarray and value.ndim and value.dtype.kind in "iufbO":
+        return value
+    if kind is bytes or kind is str or kind is Steps or kind is np.int64 or kind is np.float32:
         return value
     if kind is int and not -(2**63) <= value < 2**63:
         return np.uint64(value) if 0 <= value < 2**64 else value
@@ -65,86 +67,103 @@ def _boxed_text(item: Any) -> Any:
     return [item] if isinstance(item, bytes | str) else item
 
 
-class _ColumnBuilder:
-    """Writes values straight into one array while they agree in type and shape, then falls back to a list."""
-
-    __slots__ = ("array", "count", "dtype", "kind", "shape", "values")
-
-    def __init__(self, first: Any, absent: int, capacity: int) -> None:
-        self.count = absent
-        self.values: list[Any] = [ABSENT] * absent
-        self.kind: type | None = None
-        if not absent and isinstance(first, np.ndarray | np.generic):
-            self.kind, self.dtype, self.shape = type(first), first.dtype, first.shape
-            rows = max(1, min(capacity, _RESERVED_BYTES // max(first.nbytes, 1)))
-            self.array: Array = np.empty((rows, *first.shape), first.dtype)
-
-    def add(self, value: Any) -> None:
-        if type(value) is self.kind and value.dtype == self.dtype and value.shape == self.shape:  # type: ignore[attr-defined]
-            if self.count == len(self.array):
-                self.array = np.concatenate([self.array, np.empty_like(self.array)])
-            self.array[self.count] = value
-        else:
-            if self.kind is not None:
-                self.values, self.kind = list(self.array[: self.count].copy()), None
-                del self.array
-            self.values.append(copy_value(value))
-        self.count += 1
-
-    def finish(self) -> Column:
-        if self.kind is None:
-            return loose(self.values)
-        filled = self.array[: self.count]
-        return filled if 2 * self.count >= len(self.array) else filled.copy()
-
-
 class RowCollector:
-    """Collects rows as columns. Each array is copied as it is added, so its maker may reuse it."""
+    """Collects rows as columns. Each array is copied as it is added, so its maker may reuse it.
+
+    Values go straight into one array for as long as they agree in type and shape; then the column turns loose.
+    """
 
     def __init__(self, expected_rows: int) -> None:
         self.count = 0
-        self._capacity = expected_rows
-        self._builders: dict[str, _ColumnBuilder] = {}
+        self._expected = expected_rows
+        self._room = 0
+        self._arrays: dict[str, Array] = {}
+        # For each column: its name and array, and the class, dtype and shape of a value that it can take as it is.
+        self._layout: list[tuple[str, Array, type | None, Any, Any]] = []
 
     def add(self, row: Mapping[str, Any]) -> None:
         """Add a row, or raise and add nothing."""
+        count = self.count
+        if count < self._room and type(row) is dict and len(row) == len(self._layout):
+            try:
+                for name, array, kind, dtype, shape in self._layout:
+                    value = row[name]
+                    if kind is None:
+                        array[count] = copy_value(as_value(value))
+                    elif type(value) is kind and (not shape or (value.shape == shape and value.dtype == dtype)):  # type: ignore[attr-defined]
+                        array[count] = value
+                    else:
+                        break
+                else:
+                    self.count = count + 1
+                    return
+            except (KeyError, OverflowError):
+                pass
+        self._add_unusual(row)
+
+    def _add_unusual(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict and not isinstance(row, Mapping):
             raise SchemaError(f"a row must be a dict from column name to value, such as {{'x': ...}}; got {row!r:.60}")
-        values = [
-            value if type(value) is np.ndarray and value.ndim and value.dtype.kind in "iufb" else as_value(value)
-            for value in row.values()
-        ]
-        builders = self._builders
-        if row.keys() != builders.keys():
-            self._admit(dict(zip(row, values)))
-        for name, value in zip(row, values):
-            builders[name].add(value)
-        self.count += 1
-
-    def _admit(self, row: dict[str, Any]) -> None:
-        """Start the columns that this row is the first to have, and pass over those that it lacks."""
-        for name in row:
+        values = {name: as_value(value) for name, value in row.items()}
+        for name in values:
             if not isinstance(name, str):
                 raise SchemaError(f"a column's name must be a str; got {name!r:.60}")
-        for name, builder in self._builders.items():
-            if name not in row:
-                builder.add(ABSENT)
-        for name, value in row.items():
-            if name not in self._builders:
-                self._builders[name] = _ColumnBuilder(value, self.count, self._capacity)
+        if self._expected == 1 and not self.count:
+            # Rows that are wanted one at a time are worth no layout.
+            self._arrays, self._room, self.count = {name: _alone(value) for name, value in values.items()}, 1, 1
+            return
+        if self.count == self._room:
+            self._grow(sum(getattr(value, "nbytes", 0) for value in values.values()))
+        self._layout = [
+            self._store(name, values.get(name, ABSENT), type(row.get(name))) for name in self._arrays | values
+        ]
+        self.count += 1
+
+    def _grow(self, row_bytes: int) -> None:
+        self._room = 2 * self._room or max(1, min(self._expected, _RESERVED_BYTES // max(row_bytes, 8)))
+        for name, array in self._arrays.items():
+            self._arrays[name] = new_array((self._room, *array.shape[1:]), array.dtype)
+            self._arrays[name][: self.count] = array
+
+    def _store(self, name: str, value: Any, given: type) -> tuple[str, Array, type | None, Any, Any]:
+        array, count = self._arrays.get(name), self.count
+        is_array = isinstance(value, np.ndarray | np.generic)
+        if array is None:
+            dense = is_array and not count
+            array = new_array((self._room, *value.shape), value.dtype) if dense else np.full(self._room, ABSENT)
+        elif not is_loose(array) and not (is_array and value.dtype == array.dtype and value.shape == array.shape[1:]):
+            array = loose([*array[:count].copy(), *[ABSENT] * (self._room - count)])
+        self._arrays[name] = array
+        if is_loose(array):
+            array[count] = copy_value(value)
+            return name, array, None, None, None
+        array[count] = value
+        # A class stands for one dtype if it is a NumPy number's, or that of the Python number that became this one.
+        plain = _PYTHON_NUMBERS.get(given) is type(value) or (given is type(value) and value.dtype.kind in "biufc")
+        return name, array, np.ndarray if value.ndim else given if plain else _Never, value.dtype, value.shape
 
     def finish(self) -> dict[str, Column]:
         """The columns so far. The collector starts again, empty."""
-        columns = {name: builder.finish() for name, builder in self._builders.items()}
-        self.count, self._builders = 0, {}
-        return columns
+        arrays, count, room = self._arrays, self.count, self._room
+        self.count, self._room, self._arrays, self._layout = 0, 0, {}, []
+        if count == room:
+            return dict(arrays)
+        return {name: array[:count] if 2 * count >= room else array[:count].copy() for name, array in arrays.items()}
+
+
+class _Never:
+    """The class of no value."""
+
+
+def _alone(value: Any) -> Array:
+    return (
+        np.array(value, order="C")[None] if isinstance(value, np.ndarray | np.generic) else loose([copy_value(value)])
+    )
 
 
 def column_of(values: Sequence[Any]) -> Column:
     """A column with one of the values in each row."""
-    if not len(values):
-        return np.empty(0)
-    builder = _ColumnBuilder(as_value(values[0]), 0, len(values))
+    collector = RowCollector(len(values))
     for value in values:
-        builder.add(as_value(value))
-    return builder.finish()
+        collector.add({"": value})
+    return collector.finish().get("", np.empty(0))

@@ -13,13 +13,19 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline import _core
+
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+_SMALLEST_RECYCLED = 64 << 10
 
 
 class _Absent(enum.Enum):
@@ -70,10 +76,35 @@ class Ragged:
             return Ragged(self.values, self.offsets[start : stop + 1])
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        return Ragged.from_lengths(self.values.take(spans(starts, lengths), axis=0), lengths)
+        return Ragged.from_lengths(_take(self.values, spans(starts, lengths)), lengths)
 
 
 Column: TypeAlias = Array | Ragged
+
+
+def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    """Like `np.empty`. Large arrays take recycled memory, as the page faults of fresh memory cost more than a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _SMALLEST_RECYCLED or dtype.hasobject:
+        return np.empty(shape, dtype)
+    return _core.empty(size).view(dtype).reshape(shape)
+
+
+def take_rows(column: Column, rows: Array) -> Column:
+    """A copy of the given rows, which must exist."""
+    return column[rows] if isinstance(column, Ragged) else _take(column, rows)
+
+
+def _take(array: Array, rows: Array) -> Array:
+    # `take` would first copy the whole of an array that is not contiguous.
+    if not array.flags.c_contiguous or len(rows) * array[:1].nbytes < _SMALLEST_RECYCLED:
+        return array[rows]
+    return array.take(rows, axis=0, out=new_array((len(rows), *array.shape[1:]), array.dtype), mode="clip")
+
+
+def _join(arrays: Sequence[Array]) -> Array:
+    first = arrays[0]
+    return np.concatenate(arrays, out=new_array((sum(map(len, arrays)), *first.shape[1:]), first.dtype))
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
@@ -105,10 +136,10 @@ def concat_columns(columns: Sequence[Column]) -> Column:
     """Join columns without changing the type or shape of any row."""
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns) and _alike(arrays):
-        return np.concatenate(arrays)
+        return _join(arrays)
     raggeds = [column for column in columns if isinstance(column, Ragged)]
     if len(raggeds) == len(columns) and _alike([ragged.values for ragged in raggeds]):
-        values = np.concatenate([ragged.flat for ragged in raggeds])
+        values = _join([ragged.flat for ragged in raggeds])
         return Ragged.from_lengths(values, np.concatenate([ragged.lengths for ragged in raggeds]))
     return loose(itertools.chain.from_iterable(columns))
 

@@ -51,10 +51,6 @@ def on_demand(node: n.Node) -> bool:
     return any(map(on_demand, node.children))
 
 
-def contains(node: n.Node, *kinds: type[n.Node]) -> bool:
-    return any(isinstance(each, kinds) for each in node.walk())
-
-
 def table_nodes(node: n.Node) -> Iterator[n.Node]:
     """The nodes that run when rows are read by position: not those behind a cache, which is filled first."""
     yield node

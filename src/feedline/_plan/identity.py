@@ -84,7 +84,7 @@ def _ties_to_rank(node: n.Node, above: tuple[n.Node, ...] = ()) -> str | None:
     """The stage, if any, that keeps the ranks from all standing at the same place after the same number of rows."""
     if isinstance(node, n.Shard):
         for stage in reversed(above):
-            in_step = isinstance(stage, n.OneToOne | n.Batch | n.Take | n.Skip | n.Epoch)
+            in_step = isinstance(stage, n.OneToOne | n.Batch | n.Take | n.Epoch)
             if not in_step and not (isinstance(stage, n.Repeat | n.Combined) and node.even != "exact"):
                 return f"{call_text(stage)} after {call_text(node, ('rank', 'world'))}"
     return next(filter(None, (_ties_to_rank(child, (*above, node)) for child in node.children)), None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,7 @@ from feedline._columns.schema import no_such_column
 from feedline._formats.source import Table
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._runtime.columnwise import row_by_row_on_error
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import (
     Lane,
@@ -116,16 +118,16 @@ class Batched(Table):
 def lengths_of(block: Block, name: str) -> Array:
     """The first axis of a column in each row."""
     if name not in block.columns:
-        raise SchemaError(f"{block.where(0)}: {no_such_column(name, block.columns)}")
+        raise SchemaError(no_such_column(name, block.columns))
     column = block.columns[name]
     if isinstance(column, Ragged):
         return column.lengths
     if column.ndim > 1:
         return np.full(len(block), column.shape[1])
-    for row, value in enumerate(column):
+    for value in column:
         if not isinstance(value, np.ndarray | list):
             found = "is missing" if value is ABSENT else f"is one {type(value).__name__}"
-            raise SchemaError(f"{block.where(row)}: column {name!r} must be an array, but {found}")
+            raise SchemaError(f"column {name!r} must be an array, but {found}")
     return np.fromiter(map(len, column), np.int64, len(column))
 
 
@@ -143,31 +145,21 @@ def unbatch(open_input: Opener, state: State) -> Stream:
 
 
 def _unbatched(stream: Stream, before: LazyState) -> Stream:
-    for whole in stream:
-        if whole.error is not None:
-            yield nested(whole)
-            before = state_after(whole) if len(whole) else before
-            continue
-        queue = deque([whole])
-        while queue:
-            block = queue.popleft()
-            try:
-                lengths = _common_lengths(block)
-            except SchemaError as error:
-                if len(block) > 1:
-                    queue += (_without_absent(block.slice(row, row + 1)) for row in range(len(block)))
-                    continue
-                yield nested(Block.fault(error).marked(block.mark))
-            else:
-                if lengths.any():
-                    columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
-                    origins = salted(np.repeat(block.origins, lengths, axis=0), spans(0 * lengths, lengths))
-                    yield Block(columns, origins, partial(_unbatch_state, before, block.mark, offsets_of(lengths)))
-            before = state_after(block)
+    for block in (piece for whole in stream for piece in row_by_row_on_error(_even, whole)):
+        if block.error is not None:
+            yield nested(block)
+        elif (lengths := common_lengths(block, block.columns)).any():
+            columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
+            origins = salted(np.repeat(block.origins, lengths, axis=0), spans(0 * lengths, lengths))
+            yield Block(columns, origins, partial(_unbatch_state, before, block.mark, offsets_of(lengths)))
+        before = state_after(block) if len(block) else before
 
 
-def _without_absent(row: Block) -> Block:
-    return row.with_columns({name: each for name, each in row.columns.items() if not ever_absent(each)})
+def _even(block: Block) -> Block:
+    if len(block) == 1:
+        block = block.with_columns({name: each for name, each in block.columns.items() if not ever_absent(each)})
+    common_lengths(block, block.columns)
+    return block
 
 
 def _as_rows(column: Column) -> Column:
@@ -175,14 +167,13 @@ def _as_rows(column: Column) -> Column:
     return column if not is_loose(column) or stacks_as_it_is(column) else column_of(list(column))
 
 
-def _common_lengths(block: Block) -> Array:
-    lengths = {name: lengths_of(block, name) for name in block.columns}
+def common_lengths(block: Block, names: Iterable[str]) -> Array:
+    lengths = {name: lengths_of(block, name) for name in names}
     for (first, ours), (other, theirs) in itertools.pairwise(lengths.items()):
         if len(differ := np.flatnonzero(ours != theirs)):
-            row = int(differ[0])
             raise SchemaError(
-                f"{block.where(row)}: cannot unbatch, as column {first!r} has {ours[row]} rows and {other!r} has "
-                f"{theirs[row]}. Leave one out with select, or use flat_map"
+                f"column {first!r} has {ours[differ[0]]} entries but {other!r} has {theirs[differ[0]]}, and they must "
+                "have the same number. Leave one out, or even them with a map"
             )
     return next(iter(lengths.values()), np.zeros(len(block), np.int64))
 

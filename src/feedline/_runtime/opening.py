@@ -15,7 +15,7 @@ from feedline._plan import nodes as n
 from feedline._plan.identity import fingerprints
 from feedline._runtime import batching, caching, columnwise, combining, positions, sequences, shuffling, slicing
 from feedline._runtime.holding import Holder, holding
-from feedline._runtime.reading import scan_parts, walk_table
+from feedline._runtime.reading import scan_parts, skipping_damage, walk_table
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import LOOKAHEAD, Context, Stream, drop_rows, get
 from feedline._runtime.threads import Ahead
@@ -76,11 +76,10 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return _walk_table(node, table, context, 0, lambda rows: {"dealt": dealt + rows * node.world})
         case n.Shard():
             return slicing.shard(upstream(step=context.step * node.world), node, state)
-        # A table would hide a shard's place, which resuming on another world size needs.
-        case n.Skip() if not facts.seekable(node) or facts.contains(node, n.Shard):
-            return slicing.skip(upstream(), node.count, state)
         case n.Shuffle() | n.Split() | n.Skip() if facts.seekable(node):
             return _walk(node, context, state)
+        case n.Skip():
+            return slicing.skip(upstream(), node.count, state)
         case n.Split():
             return _split_stream(node, context, state)
         case n.Shuffle():
@@ -95,9 +94,9 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Batch():
             return held(partial(batching.batch, node), upstream(step=context.step * node.size))
         case n.Bucket():
-            return held(partial(sequences.bucket, node), upstream(step=LOOKAHEAD))
+            return held(partial(sequences.bucket, node), sequences.checked(upstream(step=LOOKAHEAD), (node.column,)))
         case n.Pack():
-            return held(partial(sequences.pack, node), upstream(step=LOOKAHEAD))
+            return held(partial(sequences.pack, node), sequences.checked(upstream(step=LOOKAHEAD), node.columns))
         case n.Unbatch():
             return batching.unbatch(upstream(step=1), state)
         case n.Cache() if caching.find(node):
@@ -153,6 +152,9 @@ def _walk_table(node: n.Node, table: Table, context: Context, start: int, state_
     stream = walk_table(
         table, context, start, state_at, on_demand=calls_user and facts.on_demand(node), parallel=parallel
     )
+    # An index leaves out bad checksums, but cannot know of a record that will not decode.
+    if all(each.source.skips_damage for each in reads) and reads:
+        stream = skipping_damage(stream)
     # The time goes into reading, not into choosing positions.
     return context.watch(reads[0], stream) if context.watch and len(reads) == 1 and reads[0] is not node else stream
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -54,12 +54,15 @@ def _chunks(
             waiting.stop()
 
 
+def skipping_damage(blocks: Iterable[Block]) -> Stream:
+    """Turn the faults of damaged records into losses."""
+    return (Block.loss(block.error) if isinstance(block.error, CorruptRecordError) else block for block in blocks)
+
+
 def _load(source: Source, number: int, chunk: Chunk) -> list[Block]:
     cursor = chunk.cursor
-    return [
-        Block.loss(block.error) if source.skips_damage and isinstance(block.error, CorruptRecordError) else block
-        for block in marked_in_turn(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
-    ]
+    blocks = marked_in_turn(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
+    return list(skipping_damage(blocks) if source.skips_damage else blocks)
 
 
 def walk_table(

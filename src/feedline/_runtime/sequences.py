@@ -14,9 +14,21 @@ from feedline._columns.column import Array, Column, spans
 from feedline._columns.origins import salted
 from feedline._plan import nodes as n
 from feedline._plan.schemas import POSITIONS, SEGMENT_IDS
-from feedline._runtime.batching import flattened, lengths_of, make_batches
+from feedline._runtime.batching import common_lengths, flattened, lengths_of, make_batches
+from feedline._runtime.columnwise import row_by_row_on_error
+from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import LazyState, Stream, fixed, state_after
 from feedline.errors import SchemaError
+
+
+def checked(open_input: Opener, names: tuple[str, ...]) -> Opener:
+    """An input in which each row whose columns are not sequences of one length has become a fault."""
+
+    def check(block: Block) -> Block:
+        common_lengths(block, names)
+        return block
+
+    return lambda state: (piece for block in open_input(state) for piece in row_by_row_on_error(check, block))
 
 
 @dataclass
@@ -81,7 +93,7 @@ def pack(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
     open_row: Block | None = None
     open_slots = open_segments = 0
     for block in stream:
-        lengths = _equal_lengths(block, node.columns)
+        lengths = lengths_of(block, node.columns[0])
         # On resuming, the first sequence starts left of slot 0 by the tokens that earlier rows took.
         starts = _place(lengths, open_slots - used, width, node.split)
         ends, used = starts + lengths, 0
@@ -95,17 +107,6 @@ def pack(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
         before = state_after(block)
     if open_row is not None:
         yield open_row.marked(lambda _: {"input": before()})
-
-
-def _equal_lengths(block: Block, names: tuple[str, ...]) -> Array:
-    lengths = lengths_of(block, names[0])
-    for name in names[1:]:
-        if len(differ := np.flatnonzero(lengths_of(block, name) != lengths)):
-            raise SchemaError(
-                f"{block.where(int(differ[0]))}: columns {names[0]!r} and {name!r} differ in length, so they "
-                "cannot be packed together"
-            )
-    return lengths
 
 
 def _place(lengths: Array, slot: int, width: int, split: bool) -> Array:

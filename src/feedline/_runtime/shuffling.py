@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, State, concat_blocks
-from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, is_loose, loose, take_rows
 from feedline._columns.keyed import below, derive, shuffled
 from feedline._formats.pace import Pace
 from feedline._formats.source import Source
@@ -109,7 +109,7 @@ class _Buffer:
         pushed, pushers = by_slot[:-1][again], by_slot[1:][again]
 
         def swap(store: Array, arriving: Array) -> Array:
-            leaving = store[slots]
+            leaving = np.asarray(take_rows(store, slots))
             leaving[pushers] = arriving[pushed]
             # Where a slot is named twice, NumPy keeps the last value.
             store[slots] = arriving

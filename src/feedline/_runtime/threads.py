@@ -13,7 +13,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, Protocol, TypeVar
 
 from feedline._settings import settings
@@ -52,8 +52,12 @@ class Run:
         return bool(self._stoppers)
 
     def pool(self, key: Hashable = None, size: int | None = None) -> Pool:
-        """The engine's pool, or the one with the given key."""
-        return self.shared(key, lambda: Pool(self, size or self.cores))
+        """The engine's pool, or the one with the given key.
+
+        Whoever waits for the engine's pool works too, so it has one thread fewer than there are cores. That saves
+        waking a thread for most blocks.
+        """
+        return self.shared(key, lambda: Pool(self, size or self.cores - 1, helped=size is None))
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something made on first use, which then serves every repetition within the pass."""
@@ -102,9 +106,10 @@ def _close_open_runs() -> None:
 
 
 class _Job(Generic[T]):
-    __slots__ = ("_done", "_error", "_value", "_work")
+    __slots__ = ("_done", "_error", "_help", "_value", "_work")
 
-    def __init__(self, work: Callable[[], T]) -> None:
+    def __init__(self, work: Callable[[], T], help: Callable[[], bool]) -> None:
+        self._help = help
         self._work: Callable[[], T] | None = work
         self._error: BaseException | None = None
         self._done = threading.Lock()
@@ -119,8 +124,12 @@ class _Job(Generic[T]):
         except BaseException as error:
             self._error = error
         self._done.release()
+        if isinstance(self._error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+            raise self._error
 
     def result(self) -> T:
+        while self._done.locked() and self._help():
+            pass
         self._done.acquire()
         if self._error is not None:
             raise self._error
@@ -133,8 +142,8 @@ class _Job(Generic[T]):
 class Pool:
     """Starts a thread for each job until it has `size` of them."""
 
-    def __init__(self, run: Run, size: int) -> None:
-        self.size = size
+    def __init__(self, run: Run, size: int, *, helped: bool) -> None:
+        self.size, self._helped = size, helped
         self._run = run
         self._started = 0
         self._jobs: SimpleQueue[_Job[Any] | None] = SimpleQueue()
@@ -143,12 +152,26 @@ class Pool:
     def submit(self, work: Callable[[], T]) -> Pending[T]:
         if self._run.closed:
             raise Closed
-        job = _Job(work)
+        job = _Job(work, self._help)
         self._jobs.put(job)
         if self._started < self.size:
             self._started += 1
             self._run.start(self._serve)
         return job
+
+    def _help(self) -> bool:
+        """Run a waiting job on the caller's thread, which would otherwise sleep. False if there is none."""
+        if not self._helped:
+            return False
+        try:
+            job = self._jobs.get_nowait()
+        except Empty:
+            return False
+        if job is None:
+            self._jobs.put(None)
+            return False
+        job.execute(self._run.closed)
+        return True
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:

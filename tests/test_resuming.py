@@ -1,0 +1,157 @@
+"""Saved states. Resuming at every row of random plans is in test_random_plans.py."""
+
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import feedline as fl
+
+
+def ids(rows):
+    return [number for row in rows for number in np.ravel(row["id"]).tolist()]
+
+
+def stopped(ds, steps):
+    iterator = iter(ds)
+    return ids(itertools.islice(iterator, steps)), json.loads(json.dumps(iterator.state_dict()))
+
+
+def resumed(ds, state):
+    iterator = iter(ds)
+    iterator.load_state_dict(state)
+    return iterator
+
+
+@pytest.fixture(params=[None, "gzip"])
+def records(request, tmp_path):
+    return fl.range(96).write_tfrecord(tmp_path / "data" / "rows", shards=3, compression=request.param)
+
+
+@pytest.mark.parametrize("world", [1, 2, 3, 6])
+def test_one_ranks_state_resumes_every_rank_of_another_world(records, world):
+    def pipeline(rank, world):
+        ds = fl.read_tfrecord(records, {"id": "int64"}).shuffle(seed=0).shard(rank, world)
+        return ds.map(dict, workers=2).batch(3).prefetch()
+
+    firsts, states = zip(*(stopped(pipeline(rank, 4), 2) for rank in range(4)))
+    for state in (states[0], states[3]):
+        rests = [ids(resumed(pipeline(rank, world), state)) for rank in range(world)]
+        assert [len(rest) for rest in rests] == [72 // world] * world
+        assert sorted(itertools.chain(*firsts, *rests)) == list(range(96))
+
+
+def test_the_world_can_change_twice_and_the_next_repetition_is_whole():
+    def pipeline(rank, world):
+        return fl.range(24).shuffle(seed=0).shard(rank, world).repeat(2)
+
+    runs = [stopped(pipeline(rank, 4), 3) for rank in range(4)]
+    second = [resumed(pipeline(rank, 3), runs[1][1]) for rank in range(3)]
+    middle = [ids(itertools.islice(iterator, 2)) for iterator in second]
+    rest = ids(resumed(pipeline(0, 1), second[2].state_dict()))
+    assert sorted(itertools.chain(*(seen for seen, _ in runs), *middle, rest[:6])) == list(range(24))
+    assert rest[6:] == ids(fl.range(24).shuffle(seed=0).epoch(1))
+
+
+@pytest.mark.parametrize(
+    ("stage", "name"),
+    [
+        (lambda ds: ds.filter(lambda row: row["id"] % 3), "filter"),
+        (lambda ds: ds.shuffle(seed=0, buffer=4), "shuffle"),
+        (lambda ds: ds.shuffle(seed=0), "shuffle"),
+        (lambda ds: ds.skip_errors(), "skip_errors"),
+    ],
+)
+def test_a_state_that_is_one_ranks_own_is_refused_by_others(stage, name):
+    seen, state = stopped(stage(fl.range(40).shard(1, 4)), 2)
+    for rank, world in [(0, 4), (1, 2)]:
+        with pytest.raises(fl.FeedlineError, match=f"rank 1 of 4.*{name}"):
+            resumed(stage(fl.range(40).shard(rank, world)), state)
+    assert seen + ids(resumed(stage(fl.range(40).shard(1, 4)), state)) == ids(stage(fl.range(40).shard(1, 4)))
+
+
+def test_a_state_of_another_pipeline_is_refused_by_name():
+    _, state = stopped(fl.range(40).shuffle(seed=0).batch(4), 2)
+    for other, words in [
+        (fl.range(40).shuffle(seed=1).batch(4), r"shuffle\(seed=0\).*shuffle\(seed=1\)"),
+        (fl.range(40).shuffle(seed=0).batch(5), "size=4.*size=5"),
+        (fl.range(41).shuffle(seed=0).batch(4), r"range\(40\)"),
+        (fl.range(40).shuffle(seed=0), "batch"),
+    ]:
+        with pytest.raises(fl.FeedlineError, match=words):
+            resumed(other, state)
+    for wrong, words in [({}, "not a state"), ({**state, "version": 99}, "later"), ({"version": 1}, "lacks")]:
+        with pytest.raises(fl.FeedlineError, match=words):
+            resumed(fl.range(40), wrong)
+
+
+def test_a_state_follows_copied_files_but_not_changed_ones(records, tmp_path):
+    seen, state = stopped(fl.read_tfrecord(records), 40)
+    shutil.copytree(tmp_path / "data", tmp_path / "copy")
+    assert seen + ids(resumed(fl.read_tfrecord(tmp_path / "copy"), state)) == list(range(96))
+    fl.range(1, 33).write_tfrecord(records[1], overwrite=True)
+    with pytest.raises(fl.FeedlineError, match="rows-00001-of-00003 has changed"):
+        resumed(fl.read_tfrecord(records), state)
+    with pytest.raises(fl.FeedlineError, match="over 3 files"):
+        resumed(fl.read_tfrecord(records[:2]), state)
+
+
+def test_drawn_seeds_and_later_epochs_carry_over():
+    def parts():
+        return fl.range(50).shuffle().split([40, 10])
+
+    (train, test), (new_train, new_test) = parts(), parts()
+    ids(train)
+    iterator = iter(train)
+    next(iterator)
+    assert ids(resumed(new_train, iterator.state_dict())) == ids(iterator)
+    assert ids(new_train) == ids(train)
+    assert ids(new_test) == ids(test)
+
+
+def test_a_seekable_source_replays_nothing():
+    read = []
+
+    class Rows:
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, index):
+            read.append(index)
+            return {"id": index}
+
+    ds = fl.from_source(Rows()).map(dict).shuffle(seed=0).filter(lambda row: True).batch(10)
+    _, state = stopped(ds, 90)
+    read.clear()
+    assert ids(resumed(ds, state)) == read
+    assert len(read) == 100
+
+
+def test_a_state_is_small_whatever_is_held(tmp_path):
+    files = fl.range(20_000).write_tfrecord(tmp_path / "rows", shards=200)
+    _, state = stopped(fl.read_tfrecord(files).shuffle(seed=0, buffer=5000).batch(7).prefetch(), 100)
+    assert len(json.dumps(state)) < 1500
+
+
+def test_a_state_at_the_end_gives_nothing_more_and_one_after_close_gives_the_rest():
+    ds = fl.range(5)
+    assert ids(resumed(ds, stopped(ds, 5)[1])) == ids(resumed(ds, stopped(ds, 6)[1])) == []
+    iterator = iter(ds)
+    next(iterator)
+    iterator.close()
+    assert ids(iterator) == []
+    assert ids(resumed(ds, iterator.state_dict())) == [1, 2, 3, 4]
+
+
+def test_a_state_taken_after_an_error_tries_that_row_again():
+    def fails(row):
+        return {"id": row["id"] + 0 * (1 // int(row["id"] - 5))}
+
+    iterator, seen = iter(fl.range(9).map(fails).batch(3)), []
+    with pytest.raises(ZeroDivisionError):
+        for batch in iterator:
+            seen += ids([batch])
+    assert seen == [0, 1, 2, 3, 4]
+    assert ids(resumed(fl.range(9).map(dict).batch(3), iterator.state_dict())) == [5, 6, 7, 8]
