@@ -6,6 +6,7 @@
 namespace nb = nanobind;
 
 // Each adds a submodule.
+void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
 void bind_framing(nb::module_& core);
 
@@ -15,6 +16,7 @@ NB_MODULE(_core, core) {
   core.def("empty", [](size_t nbytes) { return feedline::to_array(feedline::Buffer(nbytes)); });
   core.def("force_portable", &feedline::force_portable);
   core.def("use_vector_paths", &feedline::use_vector_paths);
+  bind_csv(core);
   bind_example(core);
   bind_framing(core);
 }

@@ -49,6 +49,8 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
         # Only the rows that hold a null become objects, so that a row does not depend on its neighbours.
         rows = (row.values for row in array)
         return loose(loose(row.to_pylist()) if row.null_count else _as_row(column_from_arrow(row)) for row in rows)
+    if metadata and _SHAPE_KEY in metadata and (tensors := _tensors(array)) is not None:
+        return tensors
     values = column_from_arrow(inner)
     if isinstance(values, Ragged) or (is_loose(values) and isinstance(inner.type, _LISTS)):
         return _as_arrays(_grouped(values, lengths), metadata)
@@ -99,6 +101,18 @@ def _grouped(values: Column, lengths: Array) -> Array:
     return loose(Steps(rows) for rows in Ragged.from_lengths(loose(values), lengths))
 
 
+def _tensors(lists: Any) -> Array | None:
+    """Nested lists as one array, if they all have the same shape."""
+    shape = [len(lists)]
+    while isinstance(lists.type, _LISTS):
+        lengths = _lengths(lists)
+        if not len(lengths) or (lengths != lengths[0]).any():
+            return None
+        shape.append(int(lengths[0]))
+        lists = lists.flatten()
+    return _values(lists).reshape(shape)
+
+
 def _as_arrays(rows: Array, metadata: dict[bytes, bytes] | None) -> Array:
     if not metadata or _SHAPE_KEY not in metadata:
         return rows
@@ -107,7 +121,11 @@ def _as_arrays(rows: Array, metadata: dict[bytes, bytes] | None) -> Array:
     def stacked(row: Any, depth: int) -> Any:
         if not isinstance(row, Steps):
             return row
-        return np.stack([stacked(item, depth + 1) for item in row]) if row else np.empty((0, *shape[depth:]), dtype)
+        if not row:
+            return np.empty((0, *shape[depth:]), dtype)
+        items = [stacked(item, depth + 1) for item in row]
+        alike = len({getattr(item, "shape", None) for item in items}) == 1 and isinstance(items[0], np.ndarray)
+        return np.stack(items) if alike else row
 
     return loose(stacked(row, 1) for row in rows)
 
@@ -251,7 +269,7 @@ def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Colu
         counts = levels[0] if levels else np.ones(rows, np.int64)
         entry = math.prod(axis for axis in shape if axis is not None)
         fits = not (counts % max(entry, 1)).any() if None in shape else bool((counts == entry).all())
-        levels = [counts // max(entry, 1)]
+        levels = [counts // max(entry, 1)] if fits else levels
     if not fits:
         sizes = [int(lengths[0]) if len(set(lengths.tolist())) == 1 else None for lengths in levels]
         found = f"the shape {type_string('', sizes)}" if sizes else "a single value"
@@ -299,6 +317,9 @@ def _column_to_arrow(column: Column) -> Any:
     if column.ndim > 1:
         inner = column.reshape(len(column) * column.shape[1], *column.shape[2:])
         return _column_to_arrow(Ragged.from_lengths(inner, np.full(len(column), column.shape[1])))
+    if not len(column) and column.dtype == np.float64:
+        # This is what `[]` becomes, so it says nothing of the type.
+        return pa.nulls(0)
     if not column.dtype.hasobject:
         if element_type(column) is None:
             raise _MisfitError(0, f"{column.dtype} values cannot be stored; convert them to numbers, bytes or str")

@@ -1,0 +1,1 @@
+"""CSV files. The core finds the rows, and pyarrow parses their cells."""

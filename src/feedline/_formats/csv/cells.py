@@ -1,0 +1,214 @@
+"""The cells of CSV rows: parsing them, and choosing their types. This imports pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from feedline._columns.block import Block, concat_blocks, with_faults
+from feedline._columns.column import Array, Column
+from feedline._columns.schema import TEXT_TYPES, Field, Schema
+from feedline._core import csv
+from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
+from feedline.errors import SchemaError
+
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
+NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
+_WHOLE = r"[+-]?\d+(\.0*)?"
+# What an inferred type takes: nothing that is more likely a code than a number, or that the type would round.
+_PLAIN = {
+    "int64": r"0|-?[1-9]\d*",
+    "float64": rf"-?(0|[1-9]\d{{0,14}})|-?((0|[1-9]\d*)\.\d*|\.\d+)([eE][+-]?\d+)?|-?\d[eE][+-]?\d+|{_NOT_FINITE}",
+    "bool": r"(?i:true|false)",
+}
+
+
+def _parse(text: Array, delimiter: str, quoting: bool, width: int, types: dict[int, Any], **converting: Any) -> Any:
+    """Some columns of rows that `join_rows` has passed, named by their numbers."""
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(text)),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoting else False, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types={str(cell): kind for cell, kind in types.items()},
+            include_columns=list(map(str, types)),
+            null_values=_MISSING,
+            **converting,
+        ),
+    )
+
+
+def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
+    """The cells of one row, with bytes that do not decode as surrogates. None at all if its quotes are bad."""
+    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), delimiter, quoting)
+    if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
+        return []
+    cells = _parse(join(width)[0], delimiter, quoting, width, dict.fromkeys(range(width), pa.binary()))
+    return [column[0].as_py().decode("utf-8", "surrogateescape") for column in cells.columns]
+
+
+@dataclass(frozen=True)
+class RowParser:
+    """Makes rows of the text of one file, or of several that are laid out alike."""
+
+    delimiter: str
+    quoting: bool
+    decimal: str
+    encoding: str
+    width: int
+    cells: dict[str, int]
+    """Where each column is. Those of the schema that the file lacks are left out."""
+    schema: Schema
+    inferred: bool
+
+    def parse(
+        self, data: Array, starts: Array, sizes: Array, origins: Array, where: Callable[[int], str]
+    ) -> list[Block]:
+        """A row or a fault for each range of `data`, whichever rows are beside it."""
+        text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
+        good = np.flatnonzero(widths == self.width)
+        blocks = self._convert(text, origins[good], lambda row: where(int(good[row]))) if len(good) else []
+        if len(good) == len(starts):
+            return blocks
+        faults: dict[int, Exception] = {}
+        for row in np.flatnonzero(widths != self.width).tolist():
+            line = data[starts[row] : starts[row] + sizes[row]][:200].tobytes().splitlines()[0]
+            shown = line.decode(errors="replace")
+            faults[row] = SchemaError(
+                f"{where(row)}: {self._misshapen(int(widths[row]))}. The row begins {shown!r:.80}"
+            )
+        return _among(blocks, good, faults)
+
+    def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
+        """The unparsed cells of the rows that have the right number of them."""
+        text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
+        return self._columns(text, lambda name: pa.binary()) if (widths == self.width).any() else {}
+
+    def _misshapen(self, width: int) -> str:
+        if width == csv.BAD_QUOTES:
+            return (
+                "a quoted cell is never closed, or goes on after its closing quote. Write a quote within a cell as "
+                '"", or pass quoting=False if the quotes in this file are plain text'
+            )
+        cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
+        if width > self.width:
+            cure = f"Put quotes around a cell that holds {self.delimiter!r}, or check delimiter= and skip_rows="
+        return f"expected {self.width} cells, found {width}. {cure}"
+
+    def _columns(self, text: Array, type_of: Callable[[str], Any]) -> dict[str, Any]:
+        types = {cell: type_of(name) for name, cell in self.cells.items()}
+        table = _parse(text, self.delimiter, self.quoting, self.width, types, decimal_point=self.decimal)
+        return {name: table[str(cell)] for name, cell in self.cells.items()}
+
+    def _convert(self, text: Array, origins: Array, where: Callable[[int], str]) -> list[Block]:
+        arrays = self._typed(text) or self._columns(text, lambda name: pa.binary())
+        fitters = {
+            name: (arrays.get(name, pa.nulls(len(origins))), partial(self._fit, field))
+            for name, field in self.schema.items()
+        }
+        return fit_columns(fitters, origins, where)
+
+    def _typed(self, text: Array) -> dict[str, Any] | None:
+        """The quick way, in which pyarrow parses the numbers. None where it fails, or might take what we refuse."""
+        # pyarrow reads 0xFF as a number, and wraps it around.
+        if self.inferred or (text[np.flatnonzero(text | 0x20 == ord("x")) - 1] == ord("0")).any():
+            return None
+        try:
+            arrays = self._columns(text, lambda name: _arrow_type(self.schema[name]))
+        except pa.ArrowInvalid:
+            return None
+        floats = (array for array in arrays.values() if pa.types.is_floating(array.type))
+        return None if any(np.isinf(array.to_numpy()).any() for array in floats) else arrays
+
+    def _fit(self, field: Field, array: Any) -> Column:
+        if array.type == pa.binary():
+            array = self._from_text(field, array)
+        return column_from_arrow(array) if self.inferred else fit_column(array, field)
+
+    def _from_text(self, field: Field, array: Any) -> Any:
+        try:
+            array = array if field.type == "bytes" else array.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f"{array[0].as_py()!r:.60} is not {self.encoding} text. Pass the encoding that the file was saved in, "
+                "as in encoding='gbk' or encoding='cp1252'"
+            ) from None
+        if field.type in TEXT_TYPES:
+            return array if field.default is None else _without(array, [""])
+        try:
+            return parse_values(array, field, self.decimal, plain=self.inferred)
+        except ValueError:
+            value = array[0].as_py()
+            cure = "correct the cell, or change its type in the schema"
+            if self.inferred:
+                cure = "that type was chosen from the first rows, so pass a schema with one that fits"
+            elif field.dtype.kind == "f" and (other := "." if self.decimal == "," else ",") in value:
+                cure = f"if {other!r} is its decimal mark, pass decimal={other!r}; otherwise {cure}"
+            raise ValueError(f"{value!r:.60} does not fit {field}; {cure}") from None
+
+
+def _among(blocks: list[Block], good: Array, faults: dict[int, Exception]) -> list[Block]:
+    """Put faults among the blocks, which stand for the `good` rows."""
+    passed, whole = 0, []
+    for block in blocks:
+        if block.error:
+            faults[int(good[passed])] = block.error
+        else:
+            whole.append(block)
+        passed += len(block)
+    return with_faults(concat_blocks(whole) if whole else Block.empty(), faults)
+
+
+def _arrow_type(field: Field) -> Any:
+    if field.type in TEXT_TYPES:
+        return pa.binary()
+    return pa.float64() if field.type == "float16" else pa.from_numpy_dtype(field.dtype)
+
+
+def _without(texts: Any, missing: Collection[str]) -> Any:
+    return pc.if_else(pc.is_in(texts, pa.array(missing, texts.type)), pa.scalar(None, texts.type), texts)
+
+
+def _all_match(texts: Any, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern})$"), min_count=0).as_py())
+
+
+def parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any:
+    """Texts as numbers or bools, with nulls for the missing. Raises ValueError if any does not fit."""
+    texts = _without(pc.utf8_trim_whitespace(texts), _MISSING)
+    if decimal != ".":
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), decimal, ".")
+    pattern = {"b": rf"{_PLAIN['bool']}|0|1", "f": f"{NUMBER}|{_NOT_FINITE}"}.get(field.dtype.kind, _WHOLE)
+    if not _all_match(texts, _PLAIN[field.type] if plain else pattern):
+        raise ValueError("not a number")
+    if field.dtype.kind in "iu" and not plain:
+        texts = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
+    values = texts.cast(_arrow_type(field))
+    if field.dtype.kind == "f" and not _all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
+        raise ValueError("too large")
+    return values
+
+
+def infer_type(pieces: list[Any], decimal: str) -> str | None:
+    """The first of int64, float64, bool and str that keeps all these cells. None if they are all empty."""
+    try:
+        texts = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary()).cast(pa.string())
+    except pa.ArrowInvalid:
+        return "str"
+    if _all_match(texts, r"\s*"):
+        return None
+    for name in _PLAIN:
+        try:
+            if parse_values(texts, Field(name), decimal, plain=True).null_count < len(texts):
+                return name
+        except ValueError:
+            continue
+    return "str"

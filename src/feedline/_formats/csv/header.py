@@ -1,0 +1,190 @@
+"""The top of a CSV file: its delimiter, its column names, and where its rows begin."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from feedline._columns.schema import no_such_column
+from feedline._formats.csv.cells import NUMBER, split_row
+from feedline._formats.csv.scanner import Place, scan_rows
+from feedline._formats.lines.scanner import scan_lines
+from feedline._formats.text_encoding import encoding_error
+from feedline.errors import CorruptRecordError, SchemaError
+
+# Where several fit, the earlier is the less likely to be part of the values.
+_DELIMITERS = "\t;,|"
+_SAMPLE_ROWS = 24
+_EXCEL_HINT = re.compile(r'"?sep=([\t -~])"?\s*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `read_csv` that say how a file is laid out."""
+
+    delimiter: str | None
+    header: bool
+    names: tuple[str, ...] | None
+    skip_rows: int
+    quoting: bool
+    decimal: str
+    encoding: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    encoding: str
+    """With its byte order settled."""
+    delimiter: str
+    names: tuple[str, ...]
+    """One for each cell of a row; "" where the header has none."""
+    start: Place
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    place: Place
+    end: Place
+
+
+def read_layout(path: str, options: Options, expected: Collection[str]) -> Layout | None:
+    """None for a file with nothing in it. The `expected` names help to tell the header from a title."""
+    encoding, start, hinted = _preamble(path, options)
+    candidates = options.delimiter or hinted or _DELIMITERS
+    samples = {delimiter: _sample(path, encoding, delimiter, options.quoting, start) for delimiter in candidates}
+    delimiter = max(samples, key=lambda delimiter: _fitness(samples[delimiter], options, expected))
+    if not options.delimiter and not hinted and all(len(row.cells) < 2 for row in samples[delimiter][:1]):
+        delimiter = ","
+    if not (rows := samples[delimiter]):
+        return None
+    first = rows[0]
+    where = f"{path}: line {first.place.line + 1}"
+    if not options.header:
+        return Layout(encoding, delimiter, options.names or _numbered([""] * len(first.cells)), start)
+    if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
+        raise encoding_error(where, options.encoding, "the header does not decode")
+    if not first.cells:
+        raise SchemaError(f"{where}: the quotes in the header do not pair up; if they are text, pass quoting=False")
+    if not options.names:
+        _check_is_header(where, first, list(samples.values()), expected)
+    elif len(options.names) != len(first.cells):
+        raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
+    names = options.names or tuple(cell.strip() for cell in first.cells)
+    return Layout(encoding, delimiter, names, first.end._replace(record=0))
+
+
+def _numbered(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name or f"column_{number}" for number, name in enumerate(names))
+
+
+def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
+    """The settled encoding, the place after what is passed over, and the delimiter that a `sep=` line names."""
+    encoding, offset, line, hinted = "utf-8", 0, 0, None
+    for run in scan_lines(path, "auto", options.encoding):
+        encoding = run.encoding or encoding
+        if not line and run.offset:
+            offset = len("\ufeff".encode())
+        for start, stop in zip(run.bounds[:-1], run.bounds[1:]):
+            raw = run.data[start:stop]
+            text = raw.decode(encoding, "feedline-keep-invalid")
+            if not hinted and (hint := _EXCEL_HINT.fullmatch(text)):
+                hinted = hint[1]
+            elif line >= options.skip_rows:
+                return encoding, Place(0, offset, line), hinted
+            offset += len(raw if encoding == "utf-8" else text.encode("utf-8", "surrogatepass"))
+            line += 1
+    return encoding, Place(0, offset, line), hinted
+
+
+def _sample(path: str, encoding: str, delimiter: str, quoting: bool, start: Place) -> list[_Row]:
+    rows: list[_Row] = []
+    try:
+        for run in scan_rows(path, encoding, delimiter, quoting, start, lambda _: 1):
+            cells = split_row(run.data[run.starts[0] :], delimiter, quoting)
+            _, offset, line = run.place
+            place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(run.starts, run.lines))
+            rows.append(_Row(cells, place, end))
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    except CorruptRecordError:
+        if not rows:
+            raise
+    return rows
+
+
+def _fitness(rows: list[_Row], options: Options, expected: Collection[str]) -> tuple[int, bool, bool, int]:
+    """How well a delimiter explains the first rows."""
+    widths = [len(row.cells) for row in rows] or [0]
+    named = widths[0] == len(options.names) if options.names else _matches(rows[0], expected) if rows else 0
+    agreeing = widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
+    return named, agreeing, widths[0] > 1, widths.count(widths[0]) * (widths[0] > 1)
+
+
+def _matches(row: _Row, expected: Collection[str]) -> int:
+    return len(set(map(_folded, row.cells)) & set(map(_folded, expected)))
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _filled(row: _Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _wider_header(first: _Row, rows: list[_Row]) -> _Row | None:
+    """The start of a table that most of the rows belong to, if the first row looks like its title."""
+    wider = [row for row in rows[1:] if _filled(row) > max(_filled(first), 1)]
+    widths = [len(row.cells) for row in wider]
+    table = [row for row in wider if len(row.cells) == max(widths, key=widths.count)]
+    if not table or 2 * len(table) < len(rows) or not first.cells[0].strip():
+        return None
+    worded = not any(re.fullmatch(NUMBER, cell.strip()) for cell in table[0].cells)
+    return table[0] if _filled(first) == 1 or (worded and len(table[0].cells) != len(first.cells)) else None
+
+
+def _check_is_header(where: str, first: _Row, samples: list[list[_Row]], expected: Collection[str]) -> None:
+    if _matches(first, expected):
+        return
+    later = [row for rows in samples for row in rows[1:] if _matches(row, expected)]
+    if not expected:
+        later = [row for rows in samples if (row := _wider_header(first, rows))]
+    if later:
+        header = max(later, key=lambda row: (_matches(row, expected), len(row.cells)))
+        raise SchemaError(
+            f"{where}: {first.cells[0]!r:.60} looks like a title, and line {header.place.line + 1} like the header. "
+            f"If so, pass skip_rows={header.place.line}; if not, pass the names of the columns as a schema"
+        )
+    # pandas numbers the columns that have no names.
+    numbered = first.cells == list(map(str, range(len(first.cells)))) and len(first.cells) > 2
+    if all(re.fullmatch(NUMBER, cell.strip()) for cell in first.cells) and not numbered:
+        raise SchemaError(
+            f"{where} holds numbers, not names. Pass header=False, or the names of the columns as a schema"
+        )
+
+
+def locate(path: str, layout: Layout, wanted: Collection[str], optional: Collection[str] = ()) -> dict[str, int]:
+    """The cell that holds each wanted column. Letter case and spaces count only where names differ in nothing else."""
+    names, found = _numbered(layout.names), {}
+    for name in wanted:
+        cells = [cell for cell, own in enumerate(names) if own == name]
+        cells = cells or [cell for cell, own in enumerate(names) if _folded(own) == _folded(name) and own not in wanted]
+        if len(cells) > 1:
+            raise SchemaError(
+                f"{path}: the header names {name!r} twice; pass header=True and names=[...] to rename them"
+            )
+        if cells:
+            found[name] = cells[0]
+        elif name not in optional:
+            raise SchemaError(
+                f"{path}: {no_such_column(name, names)}. If those are not its names, pass header=False, "
+                "skip_rows= or delimiter="
+            )
+    return found
+
+
+def own_names(layout: Layout) -> tuple[str, ...]:
+    """The name of every column, with `column_N` where the header has none."""
+    return _numbered(layout.names)

@@ -1,0 +1,90 @@
+"""Finding the rows of a CSV file without parsing their cells."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._core import csv
+from feedline._formats.content import Content
+from feedline.errors import CorruptRecordError
+
+_LEAST_BYTES = 64 << 10
+# Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
+_KEEP_INVALID = "feedline-keep-invalid"
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
+
+
+class Place(NamedTuple):
+    """Where a row begins. All count from 0, and the offset is in the text as UTF-8."""
+
+    record: int
+    offset: int
+    line: int
+
+
+class Run(NamedTuple):
+    """Consecutive rows. `starts` and `lines` count from `place`, and end with where the next run begins."""
+
+    data: Array
+    starts: Array
+    lines: Array
+    place: Place
+
+    @property
+    def rows(self) -> int:
+        return len(self.starts) - 1
+
+
+def place_after(first: Place, starts: Array, lines: Array, rows: int) -> Place:
+    return Place(first.record + int(rows), first.offset + int(starts[rows]), first.line + int(lines[rows]))
+
+
+class Utf8Text:
+    """A file's text from an offset on, as UTF-8."""
+
+    def __init__(self, content: Content, encoding: str, offset: int) -> None:
+        self._content = content
+        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(_KEEP_INVALID)
+        self._unwanted = offset if self._decoder else 0
+        self.ended = False
+        content.move_to(offset - self._unwanted)
+
+    def read(self, size: int) -> bytes:
+        """What the next `size` bytes of the file give, which may be nothing before the end."""
+        data = self._content.read(size)
+        self.ended = len(data) < size
+        if not self._decoder:
+            return data
+        data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogatepass")
+        wanted, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
+        return wanted
+
+
+def scan_rows(
+    path: str, encoding: str, delimiter: str, quoting: bool, place: Place, rows_wanted: Callable[[float], int]
+) -> Iterator[Run]:
+    """The rows from `place` on. `rows_wanted` is told about how many bytes a row has."""
+    with Content(path, "auto") as content:
+        text = Utf8Text(content, encoding, place.offset)
+        data, row_bytes, stuck = np.empty(0, np.uint8), None, False
+        while len(data) or not text.ended:
+            most = rows_wanted(row_bytes or 256)
+            # A long row doubles the read, so that it is searched only a few times.
+            short = len(data) + 1 if stuck else int(most * (row_bytes or 0) * 1.03) + 1 - len(data)
+            if short > 0 and not text.ended:
+                data = np.concatenate([data, np.frombuffer(text.read(max(short, _LEAST_BYTES)), np.uint8)])
+            starts, lines = csv.find_rows(data, delimiter, quoting, text.ended and not content.broken, most)
+            run = Run(data[: starts[-1]], starts, lines, place)
+            if run.rows:
+                yield run
+                row_bytes = int(starts[-1] - starts[0]) / run.rows
+            elif text.ended:
+                break
+            data, place, stuck = data[starts[-1] :], place_after(place, starts, lines, run.rows), not run.rows
+    if content.broken:
+        raise CorruptRecordError(path, place.record, place.offset, content.broken)

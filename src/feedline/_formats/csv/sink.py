@@ -1,0 +1,123 @@
+"""Writing CSV files."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import as_value
+from feedline._columns.column import ABSENT
+from feedline._formats.compression import Deflater
+from feedline._formats.files import PathLike
+from feedline._formats.shards import ShardedSink
+from feedline.errors import FeedlineWarning, SchemaError
+
+_NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n\x1a\ufeff]|^\s|\s$|^sep=', re.IGNORECASE)
+_FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
+
+
+class _Cells(NamedTuple):
+    block: Block
+    columns: dict[str, list[str | None]]
+    """None where a row has no value."""
+
+
+class CsvSink(ShardedSink[_Cells]):
+    """UTF-8 with commas and LF. Each shard has a header, which the first row decides.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, with a warning, as that changes it.
+    With `escape_formulas=False` every text is written as it is.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        compression: str | None = None,
+        overwrite: bool = False,
+        escape_formulas: bool = True,
+    ) -> None:
+        if compression not in ("gzip", None):
+            raise ValueError(f"compression must be 'gzip' or None; got {compression!r:.60}")
+        self._codec, self._escape_formulas = compression, escape_formulas
+        self._escaped = False
+        self._names: list[str] | None = None
+        super().__init__(path, shards, overwrite, suffix=r"(\.csv)?\.gz|\.csv")
+
+    def _open(self, shard: int) -> None:
+        super()._open(shard)
+        self._deflater = Deflater(self._output.write, self._codec)
+        if self._names:
+            self._write_header(self._names)
+
+    def encode(self, block: Block) -> _Cells:
+        columns: dict[str, list[str | None]] = {}
+        for name, column in block.columns.items():
+            if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf":
+                columns[name] = list(map(str, column if column.dtype.kind == "f" else column.tolist()))
+                continue
+            columns[name] = cells = []
+            try:
+                for value in column:
+                    cells.append(self._cell(value))
+            except ValueError as error:
+                raise SchemaError(f"{block.where(len(cells))}: column {name!r}: {error}") from None
+        return _Cells(Block({}, block.origins), columns)
+
+    def _cell(self, value: Any) -> str | None:
+        value = as_value(value)
+        if isinstance(value, np.ndarray) and value.shape == (1,):
+            value = value[0]
+        if value is ABSENT or value is None:
+            return None
+        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+            return str(value)
+        if not isinstance(value, bytes | str):
+            found = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+            raise ValueError(f"a CSV cell holds one number or text, not {found}; leave it out, or write Parquet")
+        try:
+            return self._text((value if isinstance(value, bytes) else value.encode()).decode())
+        except UnicodeError:
+            raise ValueError(f"{value!r:.40} is not UTF-8 text; leave the column out, or write Parquet") from None
+
+    def _text(self, text: str) -> str:
+        if self._escape_formulas and _FORMULA.match(text):
+            text, self._escaped = f"'{text}", True
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+    def _add(self, encoded: _Cells) -> None:
+        block, columns = encoded
+        if not len(block):
+            return
+        if self._names is None:
+            self._names = [name for name, cells in columns.items() if cells[0] is not None]
+            if not self._names:
+                raise SchemaError(f"{block.where(0)}: the first row decides the header, and has no columns")
+            self._write_header(self._names)
+        for name in columns.keys() - self._names:
+            for row in (row for row, cell in enumerate(columns[name]) if cell is not None):
+                raise SchemaError(
+                    f"{block.where(row)}: column {name!r} is not in the first row, which decides the header; "
+                    "give it a default, or write Parquet"
+                )
+        empty = [None] * len(block)
+        self._write_lines(zip(*(columns.get(name, empty) for name in self._names)))
+
+    def _write_header(self, names: list[str]) -> None:
+        self._write_lines([list(map(self._text, names))])
+
+    def _write_lines(self, rows: Any) -> None:
+        # A line of nothing but commas would be taken for a blank one.
+        lines = (("" if any(row) else '""') + ",".join([cell or "" for cell in row]) + "\n" for row in rows)
+        self._deflater.write(memoryview("".join(lines).encode()))
+
+    def _finish(self) -> None:
+        self._deflater.finish()
+        if self._escaped and self._shard == len(self.paths) - 1:
+            message = f"{self.paths[0]}: text that a spreadsheet would run as a formula was given a leading apostrophe"
+            warnings.warn(message, FeedlineWarning, stacklevel=1)

@@ -1,0 +1,165 @@
+"""CSV files as a source of rows."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._columns.column import Array
+from feedline._columns.origins import origins_of, place_id
+from feedline._columns.schema import Field, Schema, select_fields
+from feedline._formats.content import ContentSource
+from feedline._formats.csv.cells import RowParser, infer_type
+from feedline._formats.csv.header import Layout, Options, locate, own_names, read_layout
+from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
+from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
+from feedline._formats.files import Files, Signature, signature
+from feedline._formats.index_cache import Memo
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Table
+from feedline.errors import CorruptRecordError, SchemaError
+
+_INFERENCE_BYTES = 8 << 20
+
+
+class CsvSource(ContentSource):
+    """Takes the checked arguments of `read_csv`. A cursor is a Place."""
+
+    name = "read_csv"
+    schema: Schema
+
+    def __init__(self, files: Files, schema: Schema | None, columns: tuple[str, ...] | None, options: Options) -> None:
+        super().__init__(files, "auto", records=False)
+        self._options, self._columns, self._inferred = options, columns, schema is None
+        self._expected = tuple(schema or columns or ())
+        self.framing = f"csv 1 {options} {self._expected}"
+        # Projections share these.
+        self._layouts: dict[int, tuple[Signature, Layout | None]] = {}
+        self._memo: Memo[CsvIndex] = Memo()
+        self._known: set[str] | None = None
+        """All the names that a file may have, where no others were chosen."""
+        self.schema = self._infer() if schema is None else select_fields(schema, columns or schema)
+        if layout := self._layout(0):
+            self._parser(0, layout)
+
+    def describe(self) -> str:
+        return super().describe() + (f", columns={list(self._columns)}" if self._columns else "")
+
+    def options(self) -> str:
+        return repr((self._options, self.schema))
+
+    def project(self, columns: Sequence[str]) -> CsvSource:
+        if not columns or not set(columns) < set(self.schema):
+            return self
+        narrower = copy.copy(self)
+        narrower._columns, narrower.schema = tuple(columns), select_fields(self.schema, columns)
+        return narrower
+
+    def _layout(self, part: int) -> Layout | None:
+        current = signature(self.paths[part])
+        if part not in self._layouts or self._layouts[part][0] != current:
+            self._layouts[part] = current, read_layout(self.paths[part], self._options, self._expected)
+        return self._layouts[part][1]
+
+    def _parser(self, part: int, layout: Layout) -> RowParser:
+        path, options = self.paths[part], self._options
+        optional = [name for name, field in self.schema.items() if field.default is not None]
+        # A header with none of the columns is more likely not the header than a file of defaults.
+        cells = locate(
+            path, layout, self.schema, optional if locate(path, layout, self._expected, self._expected) else ()
+        )
+        if self._known is not None:
+            known = locate(path, layout, self._known, self._known).values()
+            if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
+                raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
+        return RowParser(
+            layout.delimiter, options.quoting, options.decimal, options.encoding, len(layout.names), cells,
+            self.schema, self._inferred,
+        )  # fmt: skip
+
+    def _runs(self, part: int, layout: Layout, pace: Pace | None = None, cursor: State = None) -> Iterator[Run]:
+        def rows_wanted(text_bytes: float) -> int:
+            return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else 1 + int((1 << 20) / text_bytes)
+
+        start = Place(*cursor) if cursor else layout.start
+        return scan_rows(self.paths[part], layout.encoding, layout.delimiter, self._options.quoting, start, rows_wanted)
+
+    def _infer(self) -> Schema:
+        """Types that keep every cell of the first rows. They depend on the files alone."""
+        self.schema, unnamed = {}, set()
+        cells: dict[str, list[Any]] = defaultdict(list)
+        delimiter, left = "", _INFERENCE_BYTES
+        for part in range(self.parts):
+            if left > 0 and (layout := self._layout(part)):
+                if not self.schema:
+                    self.schema = dict.fromkeys(self._columns or own_names(layout), Field("str"))
+                    unnamed = set() if self._columns else set(self.schema) - set(layout.names)
+                    self._known, delimiter = None if self._columns else set(self.schema), layout.delimiter
+                left -= self._sample(part, layout, cells, left)
+        types = {name: infer_type(cells[name], self._options.decimal) for name in self.schema}
+        for name, kind in types.items():
+            if kind == "str" and delimiter == ";" and infer_type(cells[name], ",") == "float64":
+                raise SchemaError(
+                    f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
+                    "decimal=','; if not, pass a schema in which it is 'str'"
+                )
+        # A delimiter at the end of every line makes a column with no name and nothing in it.
+        return {name: Field(kind or "str") for name, kind in types.items() if kind or name not in unnamed}
+
+    def _sample(self, part: int, layout: Layout, cells: dict[str, list[Any]], most_bytes: int) -> int:
+        parser, taken = self._parser(part, layout), 0
+        try:
+            for run in self._runs(part, layout):
+                starts = run.starts[: 1 + int(run.starts[:-1].searchsorted(most_bytes - taken))]
+                for name, texts in parser.texts(run.data, starts[:-1], np.diff(starts)).items():
+                    cells[name].append(texts)
+                if (taken := taken + len(run.data)) >= most_bytes:
+                    break
+        except CorruptRecordError:
+            pass  # It is raised when its row is due.
+        return taken
+
+    @functools.cached_property
+    def seekable(self) -> bool:
+        return self._options.encoding == "utf-8" and not any(map(self.slow_to_scan, range(self.parts)))
+
+    def open_table(self) -> Table:
+        if not self.seekable:
+            return super().open_table()
+        index = self._memo.current(self.paths, partial(CsvIndex, kind=self.framing, runs_of=self._all_runs))
+        layouts = map(self._layout, range(self.parts))
+        parsers = [layout and self._parser(part, layout) for part, layout in enumerate(layouts)]
+        return CsvTable(index, parsers, self.schema)
+
+    def _all_runs(self, part: int) -> Iterator[Run]:
+        if layout := self._layout(part):
+            yield from self._runs(part, layout)
+
+    def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
+        if layout := self._layout(part):
+            parser = self._parser(part, layout)
+            for run in self._runs(part, layout, pace, cursor):
+                after = partial(_cursor, run.place, run.starts, run.lines)
+                yield run.rows, Chunk(partial(self._load, part, parser, run), after, len(run.data))
+
+    def _load(self, part: int, parser: RowParser, run: Run) -> list[Block]:
+        path, (record, _, line) = self.paths[part], run.place
+        origins = origins_of(place_id(path), part, np.arange(record, record + run.rows))
+        return parser.parse(
+            run.data,
+            run.starts[:-1],
+            np.diff(run.starts),
+            origins,
+            lambda row: f"{path}: line {line + run.lines[row] + 1}",
+        )
+
+
+def _cursor(first: Place, starts: Array, lines: Array, rows: int) -> State:
+    return list(place_after(first, starts, lines, rows))

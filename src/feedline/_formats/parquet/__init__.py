@@ -1,0 +1,1 @@
+"""Parquet files. These modules import pyarrow, so import them on first use."""

@@ -1,0 +1,72 @@
+"""What the sinks of table formats share: staged shards, written one after another."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import os
+import re
+from typing import Generic, TypeVar
+
+from feedline._columns.block import Block
+from feedline._formats.files import PathLike
+from feedline._formats.staging import Output, Staging, shard_family, shard_paths, target_path
+
+_Encoded = TypeVar("_Encoded")
+
+
+class ShardedSink(abc.ABC, Generic[_Encoded]):
+    """Shards take their names together, on a clean exit. What matches `suffix` stays last in each name."""
+
+    def __init__(self, path: PathLike, shards: int, overwrite: bool, *, suffix: str) -> None:
+        path = target_path(path)
+        found = re.search(f"(?<=.)({suffix})$", os.path.basename(path), re.IGNORECASE)
+        ending = found[0] if found else ""
+        stem = path.removesuffix(ending)
+        self.paths = [name + ending for name in shard_paths(stem, shards)]
+        self._staging = Staging(self.paths, overwrite=overwrite, family=shard_family(stem) + re.escape(ending))
+        self._open(0)
+
+    def __enter__(self) -> ShardedSink[_Encoded]:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        try:
+            if kind is None:
+                self._advance(len(self.paths) - 1)
+                self._finish()
+                self._output.close()
+                self._staging.commit()
+        finally:
+            self.discard()
+
+    @abc.abstractmethod
+    def encode(self, block: Block) -> _Encoded:
+        """Several threads may call this at once."""
+
+    @abc.abstractmethod
+    def _add(self, encoded: _Encoded) -> None:
+        """Add rows to the shard that is open."""
+
+    @abc.abstractmethod
+    def _finish(self) -> None:
+        """Write what is left of the shard that is open."""
+
+    def append(self, shard: int, encoded: _Encoded) -> None:
+        self._advance(shard)
+        self._add(encoded)
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self._output.close()
+        self._staging.discard()
+
+    def _advance(self, shard: int) -> None:
+        while self._shard < shard:
+            self._finish()
+            self._output.close()
+            self._open(self._shard + 1)
+
+    def _open(self, shard: int) -> None:
+        self._shard = shard
+        self._output = Output(self._staging.temporaries[shard], self.paths[shard])
