@@ -84,6 +84,7 @@ def test_inspect_as_json_sums_up_several_files(records, tmp_path):
     assert summary["bytes"] == records.stat().st_size + zipped.stat().st_size
     assert summary["features"]["name"] == {"kinds": ["bytes"], "length": [1, 1], "steps": None, "missing": 1}
     assert summary["schema"] == {"id": "int64", "name": "bytes[?]", "score": "float32[2]", "tokens": "int64[?]"}
+    assert summary["defaults"] == {"name": []}
 
 
 def test_the_schema_can_be_pasted_whatever_the_names(tmp_path):

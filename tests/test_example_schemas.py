@@ -17,6 +17,10 @@ def column(path, spec, **options):
     return plain([row["x"] for row in fl.read_tfrecord(path, {"x": spec}, **options)])
 
 
+def optional(type_string):
+    return fl.Field(type_string, default=[])
+
+
 def objects(values):
     return np.array(values, object)
 
@@ -29,18 +33,18 @@ def objects(values):
         ([ints(0), ints(1)], "bool", [np.False_, np.True_]),
         ([ints(2), floats(3)], "float64", [np.float64(2), np.float64(3)]),
         ([floats(np.nan, 0.5)], "float16[2]", [np.float16([np.nan, 0.5])]),
-        ([ints(1, 2), ints(), b"", texts(), None], "int32[?]", [np.int32([1, 2]), *[np.int32([])] * 4]),
-        ([ints(1, 2, 3, 4), None], "int64[?,2]", [np.int64([[1, 2], [3, 4]]), np.empty((0, 2), np.int64)]),
-        ([ints(1, 2), None], "int64[2,?]", [np.int64([[1], [2]]), np.empty((2, 0), np.int64)]),
+        ([ints(1, 2), ints(), b"", texts()], "int32[?]", [np.int32([1, 2]), *[np.int32([])] * 3]),
+        ([ints(1, 2, 3, 4), None], optional("int64[?,2]"), [np.int64([[1, 2], [3, 4]]), np.empty((0, 2), np.int64)]),
+        ([ints(1, 2), b""], "int64[2,?]", [np.int64([[1], [2]]), np.empty((2, 0), np.int64)]),
         ([texts(b"a\0"), texts(b"")], "bytes", [b"a\0", b""]),
         ([texts("类".encode())], "str", ["类"]),
-        ([texts(b"a", b"b"), None], "str[?]", [objects(["a", "b"]), objects([])]),
+        ([texts(b"a", b"b"), None], optional("str[?]"), [objects(["a", "b"]), objects([])]),
         ([texts(b"a", b"b")], "bytes[2]", [objects([b"a", b"b"])]),
         ([texts(struct.pack("<2f", 1, 2)), floats(3, 4)], "float32[2]", [np.float32([1, 2]), np.float32([3, 4])]),
         ([texts(struct.pack("<q", -5))], "int64", [np.int64(-5)]),
         ([texts(b"\1\0\2\0", b"\3\0"), texts(b"")], "uint16[?]", [np.uint16([1, 2, 3]), np.uint16([])]),
         ([None, ints(1), b""], fl.Field("int8", default=-1), [np.int8(-1), np.int8(1), np.int8(-1)]),
-        ([None, ints()], fl.Field("int64[?]", default=[7, 8]), [np.int64([7, 8]), np.int64([])]),
+        ([None, ints(), b""], fl.Field("int64[?]", default=[7, 8]), [np.int64([7, 8]), *[np.int64([])] * 2]),
         ([None, texts(b"a")], fl.Field("str", default=""), ["", "a"]),
         ([None], fl.Field("float32[2]", default=0), [np.float32([0, 0])]),
     ],
@@ -55,6 +59,8 @@ def test_features_take_the_type_asked_for(tmp_path, stored, spec, expected):
     [
         ("int64", ints(1), None, "expected int64, found that it is missing.*default"),
         ("int64", ints(1), b"", "missing"),
+        ("int64[?]", ints(1), None, r"missing.*default=\[\]"),
+        ("str[2,?]", b"", None, "missing"),
         (fl.Field("int64", default=0), ints(1), ints(), "found 0 int64 values"),
         ("int64[2]", ints(1, 2), ints(1, 2, 3), r"expected int64\[2\], found 3 int64 values.*\?"),
         ("int64[?,2]", ints(1, 2), ints(1), "found 1 int64 value"),
@@ -90,10 +96,10 @@ def test_a_payload_that_is_no_example_suggests_raw(tmp_path):
 @pytest.mark.parametrize(
     ("stored", "spec", "expected"),
     [
-        ([[ints(1), ints(2)], [], None], "int64[?]", [np.int64([1, 2]), np.int64([]), np.int64([])]),
+        ([[ints(1), ints(2)], [], None], optional("int64[?]"), [np.int64([1, 2]), np.int64([]), np.int64([])]),
         ([[floats(1, 2), floats(3, 4)]], "float32[?,2]", [np.float32([[1, 2], [3, 4]])]),
         ([[ints(1), ints(2)]], "int32[2]", [np.int32([1, 2])]),
-        ([[ints(1, 2), b""], [], None], "int64[?,?]", [[np.int64([1, 2]), np.int64([])], [], []]),
+        ([[ints(1, 2), b""], [], None], optional("int64[?,?]"), [[np.int64([1, 2]), np.int64([])], [], []]),
         ([[texts(b"a"), texts(b"b")]], "str[?]", [objects(["a", "b"])]),
         ([[texts(b"\1\2"), texts(b"\3\4")]], "uint8[?,2]", [np.uint8([[1, 2], [3, 4]])]),
     ],
@@ -112,11 +118,17 @@ def test_feature_lists_that_do_not_fit(tmp_path, spec, message):
         column(save(tmp_path, [feature_lists(x=[ints(1), ints(2, 3)])]), spec, **SEQUENCES)
 
 
+@pytest.mark.parametrize("spec", ["int64[?]", "int64[?,?]"])
+def test_a_misspelt_feature_list_is_missing(tmp_path, spec):
+    with pytest.raises(fl.SchemaError, match=r"record 0: feature 'x'.*missing"):
+        column(save(tmp_path, [feature_lists(y=[ints(1)])]), spec, **SEQUENCES)
+
+
 def test_a_key_in_both_the_context_and_the_lists(tmp_path):
     lists = feature_lists(x=[texts(b"a")])
     path = save(tmp_path, [example(x=ints(1)) + lists, lists])
     schema = fl.infer_schema(path)
-    assert schema == {"feature_lists/x": "bytes[1]", "x": "int64[?]"}
+    assert schema == {"feature_lists/x": "bytes[1]", "x": optional("int64[?]")}
     expected = [{"feature_lists/x": objects([b"a"]), "x": np.int64(x)} for x in ([1], [])]
     assert plain(list(fl.read_tfrecord(path, schema, **SEQUENCES))) == plain(expected)
 
@@ -135,8 +147,8 @@ def test_the_inferred_schema_reads_every_value(tmp_path):
     path = save(tmp_path, [first + lists[0], second + lists[1]])
     schema = fl.infer_schema(path)
     assert schema == {
-        **{"one": "int64", "pair": "float32[2]", "varies": "bytes[?]", "rare": "int64[?]", "hollow": "float32[?]"},
-        **{"ids": "int64[?]", "xy": "float32[?,2]", "words": "bytes[1,?]"},
+        **{"one": "int64", "pair": "float32[2]", "varies": "bytes[?]", "hollow": "float32[?]"},
+        **{"ids": "int64[?]", "xy": "float32[?,2]", "words": "bytes[1,?]", "rare": optional("int64[?]")},
     }
     assert [row["rare"].tolist() for row in fl.read_tfrecord(path, schema, **SEQUENCES)] == [[5], []]
 

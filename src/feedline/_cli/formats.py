@@ -38,7 +38,7 @@ class _TFRecords:
         schema, notes = {}, [_not_examples(survey)] if survey.payload == "raw" else []
         for name, feature in found.items():
             try:
-                schema[name] = str(feature.field(name, survey.records))
+                schema[name] = feature.field(name, survey.records)
             except SchemaError as error:
                 notes.append(f"Left out of the schema: {error}.")
         arguments = ["files", *["schema"] * bool(schema)]
@@ -52,7 +52,8 @@ class _TFRecords:
             bytes=sum(signature(path).size for path in source.paths),
             codecs=sorted({source.codec(part) or "none" for part in range(source.parts)}),
             features={name: _feature(feature, survey.records) for name, feature in found.items()},
-            schema=schema,
+            schema={name: str(field) for name, field in schema.items()},
+            defaults={name: field.default.tolist() for name, field in schema.items() if field.default is not None},
             call=f"fl.read_tfrecord({', '.join(arguments)})",
             notes=notes,
         )

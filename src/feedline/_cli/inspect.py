@@ -32,7 +32,10 @@ def inspect(files: Files, as_json: AsJson = False) -> None:
     if summary.schema:
         say("schema = {")
         for name, type_string in summary.schema.items():
-            say(f'    {_literal(name)}: "{type_string}",')
+            field = f'"{type_string}"'
+            if name in summary.defaults:
+                field = f"fl.Field({field}, default={summary.defaults[name]!r})"
+            say(f"    {_literal(name)}: {field},")
         say("}")
     say(summary.call)
 

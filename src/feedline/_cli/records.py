@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from feedline.dataset import Dataset
 
@@ -30,6 +30,8 @@ class Summary:
     codecs: list[str]
     features: dict[str, Feature]
     schema: dict[str, str]
+    defaults: dict[str, Any]
+    """For the names in the schema that some rows lack."""
     call: str
     """Python that reads the files."""
     notes: list[str]

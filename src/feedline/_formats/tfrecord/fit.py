@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,22 +33,29 @@ class Fitter:
 
     def column(self, list_keys: Sequence[str]) -> Column | None:
         """Each row takes the context's feature, else one of those feature lists, else the default."""
-        name, stored = self._name, self._stored
+        name, field, stored = self._name, self._field, self._stored
         pieces: list[Piece | None] = []
         missing = np.ones(stored.length, bool)
+        no_kind = np.zeros(stored.length, bool)
         if features := stored.features(name):
+            no_kind[features.rows] = features.kinds == NO_KIND
             features = features.where(features.kinds != NO_KIND)
             if len(features.rows):
                 missing[features.rows] = False
-                values = self._fit(features, self._field.shape, "")
+                values = self._fit(features, field.shape, "")
                 pieces.append(None if values is None else (features.rows, values))
         for key in list_keys:
             if (lists := stored.lists(key)) and missing[lists.rows].any():
                 lists = lists.where(missing[lists.rows])
                 missing[lists.rows] = False
                 pieces.append(self._fit_lists(lists))
-        if missing.any():
-            pieces.append(self._fill(np.flatnonzero(missing), stored.has_feature_lists and not list_keys))
+        if None in field.shape and (empty := missing & no_kind).any():
+            missing &= ~empty
+            pieces.append(self._fill(np.flatnonzero(empty), np.empty([axis or 0 for axis in field.shape], field.dtype)))
+        if missing.any() and field.default is None:
+            self._refuse_missing(np.flatnonzero(missing), stored.has_feature_lists and not list_keys)
+        elif missing.any():
+            pieces.append(self._fill(np.flatnonzero(missing), field.default))
         return None if self._problems else assemble([piece for piece in pieces if piece])
 
     def _refuse(self, rows: Array, found: Callable[[int], str]) -> None:
@@ -56,17 +64,15 @@ class Fitter:
             if row not in self._problems:
                 self._problems[row] = f"feature {self._name!r}: expected {self._field}, found {found(place)}"
 
-    def _fill(self, rows: Array, lists_unread: bool) -> Piece | None:
+    def _refuse_missing(self, rows: Array, lists_unread: bool) -> None:
+        default = "[]" if None in self._field.shape else "..."
+        cure = f"Check the name, or give a default: Field({str(self._field)!r}, default={default})"
+        if lists_unread:
+            cure += '. For a feature list, pass payload="sequence_example"'
+        self._refuse(rows, lambda _: f"that it is missing. {cure}")
+
+    def _fill(self, rows: Array, default: Any) -> Piece:
         field = self._field
-        default = field.default
-        if default is None:
-            if None not in field.shape:
-                cure = f"Check the name, or give a default: Field({str(field)!r}, default=...)"
-                if lists_unread:
-                    cure += '. For a feature list, pass payload="sequence_example"'
-                self._refuse(rows, lambda _: f"that it is missing. {cure}")
-                return None
-            default = np.empty([axis or 0 for axis in field.shape], field.dtype)
         if None in field.shape[1:]:
             value = Steps(default) if field.shape.count(None) > 1 else default
             return rows, loose(copy_value(value) for _ in rows)

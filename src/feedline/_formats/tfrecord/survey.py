@@ -48,7 +48,7 @@ class FeatureSummary:
         self._kinds_with_values.update(KIND_NAMES[kind] for kind, values in found.values.items() if len(values))
 
     def field(self, name: str, records: int) -> Field:
-        """The narrowest field that all of `records` records fit with no default."""
+        """The narrowest field that all of `records` records fit. Where some lack the key, its default is empty."""
         cure = "so no one type fits it. Read without a schema, or write a schema that leaves it out"
         if len(self._kinds_with_values) > 1:
             kinds = " in some places and ".join(sorted(self._kinds_with_values))
@@ -59,7 +59,8 @@ class FeatureSummary:
         if self.is_list:
             # With a fixed number of steps, an absent list would have to be invented.
             shape.insert(0, self.max_steps if always and self.min_steps == self.max_steps > 0 else None)
-        return Field(type_string(min(self._kinds_with_values or self.kinds or {"float32"}), shape))
+        element = min(self._kinds_with_values or self.kinds or {"float32"})
+        return Field(type_string(element, shape), default=None if always else [])
 
 
 def _widen(least: int, most: int, seen: int, numbers: Array) -> tuple[int, int]:
