@@ -20,31 +20,44 @@ from feedline._formats.text_encoding import encoding_error
 class Lines:
     """Undecoded lines, with their endings. The record in an origin is the line's number, from 0."""
 
-    raw: list[bytes]
+    data: bytes
+    starts: Array
+    stops: Array
     encodings: Sequence[str]
     origins: Array
-
-    @classmethod
-    def cut(cls, data: bytes, starts: Array, stops: Array, encodings: Sequence[str], origins: Array) -> Lines:
-        return cls([data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist())], encodings, origins)
 
     def where(self, row: int) -> str:
         place, line, _ = self.origins[row].tolist()
         return f"{place_name(place)}: line {line + 1}"
 
+    def raw(self) -> list[bytes]:
+        return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
+
+    def joined(self) -> str | None:
+        """The lines with LF between them, decoded in one call. None unless all are sound UTF-8 that ends with LF."""
+        if set(self.encodings) != {"utf-8"} or (np.frombuffer(self.data, np.uint8)[self.stops[:-1] - 1] != 10).any():
+            return None
+        adjacent = (self.starts[1:] == self.stops[:-1]).all()
+        data = memoryview(self.data)[self.starts[0] : self.stops[-1]] if adjacent else memoryview(b"".join(self.raw()))
+        try:
+            text = str(data[:-1] if data[-1] == 10 else data, "utf-8")
+        except UnicodeError:
+            return None
+        return text.replace("\r\n", "\n").removesuffix("\r") if "\r" in text else text
+
     def texts(self) -> tuple[list[str], dict[int, Exception]]:
         """Each line without its ending, and the faults of those that do not decode, whose text is empty."""
+        if (joined := self.joined()) is not None:
+            return joined.split("\n"), {}
+        texts: list[str] = []
         faults: dict[int, Exception] = {}
-        try:
-            texts = list(map(bytes.decode, self.raw, self.encodings))
-        except UnicodeError:
-            texts = [""] * len(self.raw)
-            for row, (line, encoding) in enumerate(zip(self.raw, self.encodings)):
-                try:
-                    texts[row] = line.decode(encoding)
-                except UnicodeError as error:
-                    faults[row] = encoding_error(self.where(row), encoding, str(error))
-        return list(map(str.rstrip, texts, repeat("\r\n"))), faults
+        for row, (line, encoding) in enumerate(zip(self.raw(), self.encodings)):
+            try:
+                texts.append(line.decode(encoding).rstrip("\r\n"))
+            except UnicodeError as error:
+                texts.append("")
+                faults[row] = encoding_error(self.where(row), encoding, str(error))
+        return texts, faults
 
     def blocks(self, columns: dict[str, Column], faults: dict[int, Exception]) -> list[Block]:
         """Given columns with a value for every line, put the faults in the place of theirs."""
@@ -81,4 +94,4 @@ class BytesDecoder(LineDecoder):
         self.schema = {"text": Field("bytes")}
 
     def decode(self, lines: Lines) -> list[Block]:
-        return lines.blocks({"text": loose(map(bytes.removesuffix, lines.raw, repeat(b"\n")))}, {})
+        return lines.blocks({"text": loose(map(bytes.removesuffix, lines.raw(), repeat(b"\n")))}, {})

@@ -100,9 +100,9 @@ class TypedJsonDecoder(LineDecoder):
         return TypedJsonDecoder(self._fields, columns)
 
     def decode(self, lines: Lines) -> list[Block]:
-        texts, faults = lines.texts()
-        if (table := self._parse_together(texts)) is not None:
+        if (table := self._parse_together(lines.joined() or "\n".join(lines.texts()[0]))) is not None:
             return self._fit(table, lines, 0)
+        texts, faults = lines.texts()
         parsed = [faults.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
         blocks: list[Block] = []
         start = 0
@@ -112,15 +112,16 @@ class TypedJsonDecoder(LineDecoder):
             start += len(rows)
         return blocks
 
-    def _parse_together(self, texts: list[str]) -> Any:
+    def _parse_together(self, text: str) -> Any:
         """A table with a row for each line, or None."""
         import pyarrow as pa
         from pyarrow import json as arrow_json
 
         # Arrow takes no notice of lines. But no object can span "}\n{", so then counting rows proves one to a line.
-        texts = list(map(str.strip, texts, itertools.repeat(" \t")))
-        data = "\n".join(texts).encode(errors="backslashreplace")
-        if data[:1] + data[-1:] != b"{}" or data.count(b"}\n{") != len(texts) - 1:
+        data = text.encode(errors="backslashreplace")
+        units = np.frombuffer(data, np.uint8)
+        breaks = np.flatnonzero(units == ord("\n"))
+        if text[:1] + text[-1:] != "{}" or ((units[breaks - 1] != ord("}")) | (units[breaks + 1] != ord("{"))).any():
             return None
         types = [(name, _arrow_type(field, len(field.shape), "large_string")) for name, field in self._fields.items()]
         reading = arrow_json.ReadOptions(use_threads=False, block_size=min(len(data) + 1, 2**31 - 1))
@@ -130,14 +131,14 @@ class TypedJsonDecoder(LineDecoder):
             table.validate(full=True)
         except pa.ArrowInvalid:
             return None
-        return table if table.num_rows == len(texts) else None
+        return table if table.num_rows == len(breaks) + 1 else None
 
     def _parse_alone(self, text: str, lines: Lines, row: int) -> list[Any] | Exception:
         try:
             found = _parse(text, _SIGNED_ZERO_DECODER if "-0" in text else _DECODER)
         except ValueError as error:
             # What Arrow alone takes (a very long integer, say) must not become a fault beside a bad line.
-            if (table := self._parse_together([text])) is None:
+            if (table := self._parse_together(text)) is None:
                 return FeedlineError(f"{lines.where(row)}: {error}")
             found = table.to_pylist()[0]
         values = []

@@ -77,7 +77,7 @@ class LineSource(ContentSource):
     def _load(self, part: int, run: Run, rows: Array) -> list[Block]:
         origins = origins_of(place_id(self.paths[part]), part, run.line + rows)
         encodings = [run.encoding or ""] * len(rows)
-        return self._decoder.decode(Lines.cut(run.data, run.bounds[rows], run.bounds[rows + 1], encodings, origins))
+        return self._decoder.decode(Lines(run.data, run.bounds[rows], run.bounds[rows + 1], encodings, origins))
 
 
 def _cursor(line: int, offset: int, bounds: Array, rows: Array, delivered: int) -> State:

@@ -63,7 +63,7 @@ class LineTable(Table):
         data, starts = index.snapshot.gather(parts, index.bounds[slots], sizes)
         origins = origins_of(index.places[parts], parts, slots - index.first_slots[parts])
         encodings = index.encodings[parts].tolist()
-        return self._decoder.decode(Lines.cut(data.tobytes(), starts, starts + sizes, encodings, origins))
+        return self._decoder.decode(Lines(data.tobytes(), starts, starts + sizes, encodings, origins))
 
 
 def row_bytes(size: int, lines: int) -> float:
