@@ -118,3 +118,8 @@ def test_the_umask_is_honoured(tmp_path):
     finally:
         os.umask(earlier)
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o640
+
+
+def test_a_gz_name_without_compression_warns(tmp_path):
+    with pytest.warns(fl.FeedlineWarning, match='not be compressed.*compression="gzip"'):
+        fl.from_arrays({"x": [1]}).write_tfrecord(tmp_path / "rows.tfrecord.gz")

@@ -38,6 +38,9 @@ class TFRecordSink:
         path = target_path(path)
         self.paths = shard_paths(path, shards)
         self._codec = parse_codec(compression, auto=False)
+        if compression is None and path.lower().endswith(".gz"):
+            message = f'{path} will not be compressed, despite its name; pass compression="gzip"'
+            warnings.warn(message, FeedlineWarning, stacklevel=3)
         self._encoder = Encoder(payload)
         self._staging = Staging(self.paths, overwrite=overwrite, family=shard_family(path))
         self._open(0)
