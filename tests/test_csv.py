@@ -153,6 +153,16 @@ def test_empty_cells(save):
     assert batch["n"].dtype == np.int32 and batch["n"].flags.writeable
 
 
+def test_one_odd_cell_among_numbers_is_pointed_out(save):
+    with pytest.warns(fl.FeedlineWarning, match="'n' is mostly numbers.*'#DIV/0!'"):
+        assert [row["n"] for row in fl.read_csv(save("n\n1\n#DIV/0!\n2\n"))] == ["1", "#DIV/0!", "2"]
+
+
+def test_a_space_after_every_delimiter(save):
+    assert list(fl.read_csv(save("n, s\n1, a b\n2, \n"))) == [{"n": 1, "s": "a b"}, {"n": 2, "s": ""}]
+
+
+@pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 def test_inferred_types_change_no_value(save):
     columns = {
         "zip": (["10001", "02134"], "str"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,8 +49,8 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
         # Only the rows that hold a null become objects, so that a row does not depend on its neighbours.
         rows = (row.values for row in array)
         return loose(loose(row.to_pylist()) if row.null_count else _as_row(column_from_arrow(row)) for row in rows)
-    if metadata and _SHAPE_KEY in metadata and (tensors := _tensors(array)) is not None:
-        return tensors
+    if metadata and _SHAPE_KEY in metadata and (dense := _tensors(array)) is not None:
+        return dense
     values = column_from_arrow(inner)
     if isinstance(values, Ragged) or (is_loose(values) and isinstance(inner.type, _LISTS)):
         return _as_arrays(_grouped(values, lengths), metadata)
@@ -168,7 +168,7 @@ def fit_table(
 
 
 def fit_columns(
-    fitters: dict[str, tuple[Any, Callable[[Any], Column]]], origins: Array, where: Callable[[int], str]
+    fitters: Mapping[str, tuple[Any, Callable[[Any], Column]]], origins: Array, where: Callable[[int], str]
 ) -> list[Block]:
     """Pass each array through its function, which raises ValueError if any row does not fit. Such rows are faults."""
     columns: dict[str, Column] = {}
@@ -275,9 +275,9 @@ def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Colu
         found = f"the shape {type_string('', sizes)}" if sizes else "a single value"
         raise ValueError(f"expected {field}, found {found}; write ? in the schema for an axis that varies")
     if None not in shape:
-        return values.reshape(rows, *shape)  # type: ignore[arg-type]
+        return values.reshape(rows, *shape)
     last = max(depth for depth, axis in enumerate(shape) if axis is None)
-    inner = values.reshape(int(levels[last].sum()), *shape[last + 1 :])  # type: ignore[arg-type]
+    inner = values.reshape(int(levels[last].sum()), *shape[last + 1 :])
     column: Column = Ragged.from_lengths(inner, levels[last])
     for lengths in reversed(levels[:last]):
         column = _grouped(column, lengths)

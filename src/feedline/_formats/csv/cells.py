@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,7 +35,8 @@ _PLAIN = {
 
 def _parse(text: Array, delimiter: str, quoting: bool, width: int, types: dict[int, Any], **converting: Any) -> Any:
     """Some columns of rows that `join_rows` has passed, named by their numbers."""
-    return pyarrow.csv.read_csv(
+    read = partial(
+        pyarrow.csv.read_csv,
         pa.BufferReader(pa.py_buffer(text)),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))),
         pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoting else False, newlines_in_values=True),
@@ -44,6 +47,11 @@ def _parse(text: Array, delimiter: str, quoting: bool, width: int, types: dict[i
             **converting,
         ),
     )
+    if threading.current_thread() is not threading.main_thread():
+        return read()
+    # On the main thread, pyarrow would take over Ctrl-C with a thread that never ends.
+    with ThreadPoolExecutor(1) as aside:
+        return aside.submit(read).result()
 
 
 def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
@@ -64,6 +72,7 @@ class RowParser:
     decimal: str
     encoding: str
     width: int
+    padded: bool
     cells: dict[str, int]
     """Where each column is. Those of the schema that the file lacks are left out."""
     schema: Schema
@@ -142,6 +151,7 @@ class RowParser:
                 "as in encoding='gbk' or encoding='cp1252'"
             ) from None
         if field.type in TEXT_TYPES:
+            array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if self.padded else array
             return array if field.default is None else _without(array, [""])
         try:
             return parse_values(array, field, self.decimal, plain=self.inferred)
@@ -195,6 +205,15 @@ def parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any:
     if field.dtype.kind == "f" and not _all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
         raise ValueError("too large")
     return values
+
+
+def odd_one_out(pieces: list[Any], decimal: str) -> str | None:
+    """The first cell that is not a number, if at least half of those that are filled are."""
+    texts = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary())
+    texts = _without(texts, _MISSING).drop_null()
+    number = NUMBER.replace(r"\.", f"[{decimal}]")
+    odd = texts.filter(pc.invert(pc.match_substring_regex(texts, rf"^\s*{number}\s*$")))
+    return str(odd[0].as_py().decode(errors="replace")) if 0 < 2 * len(odd) <= len(texts) else None
 
 
 def infer_type(pieces: list[Any], decimal: str) -> str | None:

@@ -41,6 +41,8 @@ class Layout:
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
     start: Place
+    padded: bool = False
+    """Whether a space follows each delimiter, as it does in the header."""
 
 
 class _Row(NamedTuple):
@@ -72,7 +74,8 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     elif len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    return Layout(encoding, delimiter, names, first.end._replace(record=0))
+    padded = len(names) > 1 and first.cells[0][:1] != " " and all(cell[:1] == " " for cell in first.cells[1:])
+    return Layout(encoding, delimiter, names, first.end, padded)
 
 
 def _numbered(names: Sequence[str]) -> tuple[str, ...]:

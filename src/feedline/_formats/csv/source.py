@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,7 +17,7 @@ from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._formats.content import ContentSource
-from feedline._formats.csv.cells import RowParser, infer_type
+from feedline._formats.csv.cells import RowParser, infer_type, odd_one_out
 from feedline._formats.csv.header import Layout, Options, locate, own_names, read_layout
 from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
@@ -24,7 +25,7 @@ from feedline._formats.files import Files, Signature, signature
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Table
-from feedline.errors import CorruptRecordError, SchemaError
+from feedline.errors import CorruptRecordError, FeedlineWarning, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
 
@@ -80,8 +81,8 @@ class CsvSource(ContentSource):
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
                 raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
         return RowParser(
-            layout.delimiter, options.quoting, options.decimal, options.encoding, len(layout.names), cells,
-            self.schema, self._inferred,
+            layout.delimiter, options.quoting, options.decimal, options.encoding, len(layout.names), layout.padded,
+            cells, self.schema, self._inferred,
         )  # fmt: skip
 
     def _runs(self, part: int, layout: Layout, pace: Pace | None = None, cursor: State = None) -> Iterator[Run]:
@@ -110,6 +111,11 @@ class CsvSource(ContentSource):
                     f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
                     "decimal=','; if not, pass a schema in which it is 'str'"
                 )
+            for decimal in dict.fromkeys([self._options.decimal, *"," * (delimiter == ";")]) if kind == "str" else ():
+                if (odd := odd_one_out(cells[name], decimal)) is not None:
+                    message = f"column {name!r} is mostly numbers, but is read as 'str' because of {odd!r:.60}"
+                    warnings.warn(f"{self.paths[0]}: {message}; a schema settles it", FeedlineWarning, stacklevel=4)
+                    break
         # A delimiter at the end of every line makes a column with no name and nothing in it.
         return {name: Field(kind or "str") for name, kind in types.items() if kind or name not in unnamed}
 
@@ -135,7 +141,7 @@ class CsvSource(ContentSource):
             return super().open_table()
         index = self._memo.current(self.paths, partial(CsvIndex, kind=self.framing, runs_of=self._all_runs))
         layouts = map(self._layout, range(self.parts))
-        parsers = [layout and self._parser(part, layout) for part, layout in enumerate(layouts)]
+        parsers = [self._parser(part, layout) if layout else None for part, layout in enumerate(layouts)]
         return CsvTable(index, parsers, self.schema)
 
     def _all_runs(self, part: int) -> Iterator[Run]:
