@@ -82,3 +82,16 @@ def test_a_row_that_is_no_sequence_is_an_error_at_its_row_that_can_be_skipped(gr
     assert seen == [1, 2]
     with pytest.warns(fl.FeedlineWarning):
         assert [number for row in ds.skip_errors() for number in row["v"].ravel()] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "finish", [lambda ds: ds.skip_errors().shuffle(seed=0), lambda ds: ds.shard(0, 1).skip_errors()]
+)
+def test_skipping_a_row_keeps_the_rest_of_a_batch_that_is_read_by_number(finish):
+    bad = {1, 2, 4, 5, 6, 7}
+    rows = fl.range(14).map(lambda row: {"id": int(row["id"]) // (int(row["id"]) not in bad)})
+    batches = iter(finish(rows.batch(4)))
+    with pytest.warns(fl.FeedlineWarning):
+        found = sorted(batch["id"].tolist() for batch in batches)
+    assert found == [[0, 3], [8, 9, 10, 11], [12, 13]]
+    assert len(batches.losses) == len(bad)

@@ -155,3 +155,51 @@ def test_a_state_taken_after_an_error_tries_that_row_again():
             seen += ids([batch])
     assert seen == [0, 1, 2, 3, 4]
     assert ids(resumed(fl.range(9).map(dict).batch(3), iterator.state_dict())) == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("seekable", [True, False])
+@pytest.mark.parametrize("total", [9, 10, 11, 13, 22])
+def test_every_exact_rank_saves_the_same_place_even_after_a_short_batch(seekable, total):
+    def pipeline(rank, world):
+        rows = fl.range(total) if seekable else fl.range(total).filter(lambda row: True)
+        return rows.shard(rank, world, even="exact").batch(3)
+
+    for steps in range(1, -(-(total // 4) // 3) + 1):
+        stops = [stopped(pipeline(rank, 4), steps) for rank in range(4)]
+        for _, state in stops:
+            later = [number for rank in range(2) for number in ids(resumed(pipeline(rank, 2), state))]
+            assert sorted([number for seen, _ in stops for number in seen] + later) == list(range(total))
+
+
+def test_an_unseeded_mix_after_shard_ties_a_state_to_its_rank():
+    def pipeline(rank):
+        return fl.mix([fl.range(20).shard(rank, 2), fl.range(20, 40).shard(rank, 2)])
+
+    with pytest.raises(fl.FeedlineError, match="mix"):
+        resumed(pipeline(1), stopped(pipeline(0), 5)[1])
+
+
+def test_a_state_overrides_a_cache_filled_under_another_drawn_seed():
+    seen, state = stopped(fl.range(50).shuffle().cache(), 20)
+    again = fl.range(50).shuffle().cache()
+    ids(again)
+    assert sorted(seen + ids(resumed(again, state))) == list(range(50))
+
+
+def test_an_iterable_resumes_past_rows_that_failed():
+    def row(number):
+        return {"id": 12 // number}
+
+    ds = fl.from_source(lambda: map(row, [1, 0, 2, 3, 4])).skip_errors()
+    with pytest.warns(fl.FeedlineWarning):
+        seen, state = stopped(ds, 2)
+    assert seen + ids(resumed(ds, state)) == [12, 6, 4, 3]
+
+
+def test_an_iterable_that_has_shrunk_cannot_resume():
+    rows = [{"id": number} for number in range(9)]
+    ds = fl.from_source(lambda: rows)
+    _, state = stopped(ds, 6)
+    del rows[4:]
+    with pytest.raises(fl.FeedlineError, match="now ends after 4"):
+        ids(resumed(ds, state))

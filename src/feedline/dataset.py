@@ -112,7 +112,7 @@ class Dataset:
                 earlier = sum(isinstance(node, n.Transform) and node.step.random for node in plan.walk())
                 plan = n.Transform(plan, column, step, (derive("step", seed, earlier),), seed or None)
             else:
-                plan = n.Map(plan, _OnColumn(column, arguments.function("transform", step)))
+                plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)
 
     def select(self, *columns: str | Iterable[str]) -> Dataset:
@@ -335,18 +335,14 @@ class Dataset:
         return write(self._plan, self._next_epoch, sink)
 
 
-class _OnColumn:
+def _on_column(column: str, function: Callable[[Any], Any]) -> Callable[[Row], Row]:
     """A function of one value, as a function of a row."""
+    on_row = partial(_apply_to_column, column, function)
+    vars(on_row)["__name__"] = f"{column!r}: {getattr(function, '__name__', type(function).__name__)}"
+    return on_row
 
-    def __init__(self, column: str, function: Callable[[Any], Any]) -> None:
-        self._column, self._function = column, function
-        self.__name__ = f"{column!r}: {getattr(function, '__name__', type(function).__name__)}"
-        self.__code__ = getattr(function, "__code__", None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _OnColumn, (self._column, self._function)
-
-    def __call__(self, row: Row) -> Row:
-        if self._column not in row:
-            raise SchemaError(no_such_column(self._column, row))
-        return {**row, self._column: self._function(row[self._column])}
+def _apply_to_column(column: str, function: Callable[[Any], Any], row: Row) -> Row:
+    if column not in row:
+        raise SchemaError(no_such_column(column, row))
+    return {**row, column: function(row[column])}

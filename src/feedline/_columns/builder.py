@@ -139,7 +139,7 @@ class RowCollector:
             return name, array, None, None, None
         array[count] = value
         # A class stands for one dtype if it is a NumPy number's, or that of the Python number that became this one.
-        plain = _PYTHON_NUMBERS.get(given) is type(value) or (given is type(value) and value.dtype.kind in "biufc")
+        plain = _PYTHON_NUMBERS.get(given) is type(value) or (given is type(value) and array.dtype.kind in "biufc")
         return name, array, np.ndarray if value.ndim else given if plain else _Never, value.dtype, value.shape
 
     def finish(self) -> dict[str, Column]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -68,7 +67,7 @@ class ArraySource(Source):
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not hasattr(arrays, "items") or not (items := list(arrays.items())):
             raise TypeError(f"from_arrays takes a dict from column name to array; got {arrays!r:.60}")
-        self._columns = {name: _as_column(name, values) for name, values in items}
+        self.given = self._columns = {name: _as_column(name, values) for name, values in items}
         lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
@@ -129,7 +128,7 @@ class _UserSource(Source):
     runs_user_code = True
 
     def __init__(self, source: Any) -> None:
-        self._source = source
+        self.given = self._source = source
 
     def describe(self) -> str:
         return str(getattr(self._source, "__name__", type(self._source).__name__))
@@ -197,8 +196,7 @@ class IteratedSource(_UserSource):
         self._used = True
         rows = iter(self._source if isinstance(self._source, Iterable) else self._source())
         record = cursor or 0
-        for _ in itertools.islice(rows, record):
-            pass
+        self._pass_over(rows, record)
         while True:
             wanted = min(pace.step, _MOST_COLLECTED)
             blocks = self.collect(np.arange(record, record + wanted), lambda _: next(rows, _END))
@@ -207,6 +205,20 @@ class IteratedSource(_UserSource):
             if sum(map(len, blocks)) < wanted:
                 return
             record += wanted
+
+    def _pass_over(self, rows: Iterator[Any], count: int) -> None:
+        """A row that failed holds a place too, and has been reported already."""
+        cause = None
+        for number in range(count):
+            try:
+                ended = next(rows, _END) is _END
+            except Exception as error:
+                cause, ended = error, False
+            if ended:
+                raise FeedlineError(
+                    f"from_source({self.describe()}) cannot resume after row {count}, as it now ends after {number}. "
+                    "It must give the same rows each time"
+                ) from cause
 
 
 _MOST_COLLECTED = 1 << 14

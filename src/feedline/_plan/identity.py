@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
 from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from feedline._plan import nodes as n
 from feedline._plan.explain import call_text
@@ -85,30 +90,61 @@ def _ties_to_rank(node: n.Node, above: tuple[n.Node, ...] = ()) -> str | None:
     if isinstance(node, n.Shard):
         for stage in reversed(above):
             in_step = isinstance(stage, n.OneToOne | n.Batch | n.Take | n.Epoch)
-            if not in_step and not (isinstance(stage, n.Repeat | n.Combined) and node.even != "exact"):
+            same_turns = isinstance(stage, n.Repeat | n.Combined) and not (
+                isinstance(stage, n.Mix) and stage.seed.drawn
+            )
+            if not in_step and not (same_turns and node.even != "exact"):
                 return f"{call_text(stage)} after {call_text(node, ('rank', 'world'))}"
     return next(filter(None, (_ties_to_rank(child, (*above, node)) for child in node.children)), None)
 
 
 def cache_label(node: n.Cache) -> str:
-    """Unlike a state, a cache holds what functions returned, so their code counts."""
+    """Unlike a state, a cache holds data and what functions made of it, so any change to either counts."""
     plan = node.written
     codes = [_code(each.function) for each in plan.walk() if isinstance(each, n.Map | n.Filter | n.FlatMap)]
-    files = [(os.path.basename(name), digest) for name, digest in fingerprints(plan)]
-    return _digest([stages(plan, omit=()), files, codes])
+    files = [
+        (os.path.basename(name), digest, os.path.isfile(name) and os.path.getmtime(name))
+        for name, digest in fingerprints(plan)
+    ]
+    checksum = 0
+    for piece in _content([getattr(each.source, "given", None) for each in plan.walk() if isinstance(each, n.Read)]):
+        checksum = zlib.crc32(piece, checksum)
+    return _digest([stages(plan, omit=()), files, codes, checksum])
 
 
-def _code(function: object) -> object:
-    """A function's code, with the plain values that it closes over."""
-    if isinstance(function, CodeType):
-        return [function.co_code, function.co_names, [_code(constant) for constant in function.co_consts]]
-    if isinstance(function, int | float | str | bytes | None):
-        return function
-    if isinstance(function, tuple):
-        return [_code(item) for item in function]
-    code = getattr(function, "__code__", None)
-    if not isinstance(code, CodeType):
-        return getattr(function, "__name__", type(function).__name__)
-    values = [*(getattr(function, "__defaults__", None) or ())]
-    values += [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    return [_code(code), [value for value in values if isinstance(value, int | float | str | bytes)]]
+def _content(value: object) -> Iterator[bytes]:
+    """All that a source in memory was given, a few megabytes at a time."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        yield f"{value.dtype}{value.shape}".encode()
+        array = np.atleast_1d(value)
+        rows = max(1, (4 << 20) // max(array[:1].nbytes, 1))
+        yield from (array[start : start + rows].tobytes() for start in range(0, len(array), rows))
+    elif isinstance(value, dict):
+        yield from _content(list(value.items()))
+    elif isinstance(value, np.ndarray | list | tuple):
+        items = value.ravel() if isinstance(value, np.ndarray) else value
+        yield b"%d:" % len(items)
+        for item in items:
+            yield from _content(item)
+    else:
+        yield value if isinstance(value, bytes) else ascii(_code(value)).encode()
+
+
+def _code(value: Any, inside: tuple[object, ...] = ()) -> object:
+    """A function's code, with the plain values and the functions that are bound to it."""
+    if isinstance(value, int | float | str | bytes | np.generic | os.PathLike | None):
+        return value
+    if isinstance(value, tuple | frozenset):
+        items = [_code(item, inside) for item in value]
+        return items if isinstance(value, tuple) else sorted(items, key=ascii)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, _code(value.co_consts)]
+    if isinstance(value, partial):
+        return _code((value.func, value.args, *value.keywords.items()), inside)
+    if not isinstance(getattr(value, "__code__", None), CodeType) or any(value is outer for outer in inside):
+        return getattr(value, "__name__", type(value).__name__)
+    bound = [value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items()]
+    for cell in value.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The variable has no value yet.
+            bound.append(cell.cell_contents)
+    return _code(tuple(bound), (*inside, value))

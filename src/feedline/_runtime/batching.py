@@ -32,6 +32,7 @@ from feedline._plan import nodes as n
 from feedline._runtime.columnwise import row_by_row_on_error
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import (
+    Context,
     Lane,
     LazyState,
     Stream,
@@ -42,7 +43,7 @@ from feedline._runtime.stream import (
     nested,
     state_after,
 )
-from feedline.errors import SchemaError
+from feedline.errors import CorruptRecordError, SchemaError
 
 
 def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
@@ -51,8 +52,9 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
     held = 0
 
     def from_pieces() -> Stream:
-        after = state_after(pieces[-1])
-        return marked_in_turn(make_batches(concat_blocks(pieces), held, node.pad), lambda _: {"input": after()})
+        after, fields = state_after(pieces[-1]), {"last": True} if held < size else {}
+        batches = make_batches(concat_blocks(pieces), held, node.pad)
+        return marked_in_turn(batches, lambda _: {**fields, "input": after()})
 
     for block in stream:
         start = 0
@@ -96,8 +98,12 @@ def _collated(rows: Block, padding: Padding) -> Block:
 
 
 class Batched(Table):
-    def __init__(self, table: Table, node: n.Batch) -> None:
-        self._table, self._node = table, node
+    """A batch keeps its number, so one with a skipped row comes out short instead of taking rows from the next."""
+
+    def __init__(self, table: Table, node: n.Batch, context: Context) -> None:
+        self._table, self._node, self._context = table, node, context
+        sources = [each.source for each in facts.table_nodes(node) if isinstance(each, n.Read)]
+        self._skips_damage = bool(sources) and all(source.skips_damage for source in sources)
         self.length, self.row_bytes = facts.batch_count(node, table.length), table.row_bytes * node.size
 
     def read(self, positions: Array) -> list[Block]:
@@ -110,9 +116,21 @@ class Batched(Table):
             while wanted := size - sum(map(len, pieces)):
                 deque(rows.fill(), 0)
                 pieces.append(rows.pop(wanted))
-            faults = [piece for piece in pieces if piece.error is not None]
-            batches += faults[:1] or make_batches(concat_blocks(pieces), size, self._node.pad)
+            batches += self._batch_of(pieces)
         return batches
+
+    def _batch_of(self, pieces: list[Block]) -> list[Block]:
+        good = [piece for piece in pieces if piece.error is None]
+        errors = [piece.error for piece in pieces if piece.error is not None]
+        for error in errors:
+            if not self._context.forgiving and not (self._skips_damage and isinstance(error, CorruptRecordError)):
+                return [Block.fault(error)]
+        whole_batch_lost = bool(errors) and (not good or self._node.drop_remainder)
+        for error in errors[whole_batch_lost:]:
+            self._context.report(error)
+        if whole_batch_lost:
+            return [Block.fault(errors[0])]
+        return make_batches(concat_blocks(good), sum(map(len, good)), self._node.pad)
 
 
 def lengths_of(block: Block, name: str) -> Array:

@@ -11,11 +11,14 @@ from feedline._formats.staging import Staging
 from feedline._plan import nodes as n
 from feedline._plan.identity import cache_label
 from feedline._runtime.stream import Stream
+from feedline.errors import FeedlineError
 
 
 def find(node: n.Cache) -> bool:
     """Whether the rows are at hand. A cache file made from another plan or other data is passed over."""
-    if node.path is not None and node.kept.table is None and os.path.exists(node.path):
+    if node.path is not None and not os.path.exists(node.path):
+        node.kept.table = None
+    elif node.path is not None and node.kept.table is None:
         table = SpoolTable(node.path)
         if table.label == cache_label(node):
             node.kept.table = table
@@ -43,10 +46,10 @@ def _fill_memory(node: n.Cache, stream: Stream) -> Stream:
 
 
 def _fill_file(node: n.Cache, path: str, stream: Stream) -> Stream:
-    staging, whole = Staging([path], overwrite=True), True
+    label, staging, whole = cache_label(node), Staging([path], overwrite=True), True
     try:
         with open(staging.temporaries[0], "xb") as file:
-            writer = SpoolWriter(file, cache_label(node))
+            writer = SpoolWriter(file, label)
             for block in stream:
                 if block.error is None:
                     writer.append(block)
@@ -55,6 +58,8 @@ def _fill_file(node: n.Cache, path: str, stream: Stream) -> Stream:
             writer.finish()
         if whole:
             staging.commit()
-            node.kept.table = SpoolTable(path)
+            if (table := SpoolTable(path)).label != label:
+                raise FeedlineError(f"another pipeline or rank is caching to {path} too; give each its own path")
+            node.kept.table = table
     finally:
         staging.discard()

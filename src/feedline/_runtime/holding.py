@@ -21,6 +21,8 @@ def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State)
     operator then starts afresh. Any other error goes round the operator. Errors are numbered, so that those which
     a resumed operator meets again, as it refills, are not reported twice.
     """
+    if get(state, "ended"):
+        return
     held = get(state, "held", {"input": [None, 0]})
     reported = get(state, "errors", 0)
     upstream_state, seen = held["input"]
@@ -52,7 +54,7 @@ def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State)
         for block in operator(good_rows(), held):
             yield from passed_errors()
             latest = state_after(block)
-            yield block.marked(partial(_state, block.mark, reported))
+            yield block.marked(partial(_state, block.mark, reported, fatal is None))
         yield from passed_errors()
         if fatal is None:
             return
@@ -66,8 +68,10 @@ def _with_count(mark: Mark, seen: int, rows: int) -> State:
     return [mark(rows), seen]
 
 
-def _state(mark: Mark, reported: int, rows: int) -> State:
-    return {"held": mark(rows), "errors": reported}
+def _state(mark: Mark, reported: int, unbroken: bool, rows: int) -> State:
+    held = mark(rows)
+    # After a short last batch every rank has ended, though under even="exact" some stand a row further on.
+    return {"ended": True} if unbroken and held.get("last") else {"held": held, "errors": reported}
 
 
 def _error_state(latest: LazyState, reported: int, rows: int) -> State:

@@ -137,7 +137,11 @@ class DatasetIterator(Iterator[Row]):
         check_state(self._plan, saved)
         self._suspend()
         for seed, value in zip((seed for seed in facts.seeds(self._plan) if seed.drawn), saved["seeds"]):
-            seed.value = value
+            if seed.value != value:
+                seed.value = value
+                for node in self._plan.walk():
+                    if isinstance(node, n.Cache | n.Split) and seed in facts.seeds(node):
+                        node.kept.table = node.kept.count = None
         self._epoch = saved["epoch"]
         self._start_at(saved["position"], ended=saved["ended"])
         self._on_resume(self._epoch)

@@ -22,14 +22,13 @@ class Losses:
         _drop_frames(error)
         self.errors.append(error)
         if len(self.errors) <= _MOST_WARNINGS:
-            text = " ".join([f"skipped a row: {type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
             more = " (later losses are only counted, in the iterator's `losses`)" * (len(self.errors) == _MOST_WARNINGS)
-            warnings.warn(text + more, FeedlineWarning, stacklevel=4)
+            warnings.warn(f"skipped a row: {_text(error)}{more}", FeedlineWarning, stacklevel=4)
 
     def add_once(self, error: Exception) -> None:
         """For what is found on opening a table, which one pass may do many times."""
-        if str(error) not in self._reported:
-            self._reported.add(str(error))
+        if (text := _text(error)) not in self._reported:
+            self._reported.add(text)
             self.add(error)
 
     def good_blocks(self, stream: Stream) -> Stream:
@@ -41,6 +40,10 @@ class Losses:
                 raise block.error
             else:
                 self.add(block.error)
+
+
+def _text(error: Exception) -> str:
+    return " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
 
 
 def _drop_frames(error: BaseException | None) -> None:

@@ -199,7 +199,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Take():
             return positions.Picked(table, min(table.length, node.count), lambda rows: rows)
         case n.Batch():
-            return batching.Batched(table, node)
+            return batching.Batched(table, node, context)
         case n.Concat():
             return positions.concatenated(tables)
         case n.Interleave():
