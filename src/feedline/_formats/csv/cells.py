@@ -21,6 +21,7 @@ from feedline._core import csv
 from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
 from feedline.errors import SchemaError
 
+_BLOCK_BYTES = 256 << 10
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
@@ -33,13 +34,18 @@ _PLAIN = {
 }
 
 
-def _parse(text: Array, delimiter: str, quoting: bool, width: int, types: dict[int, Any], **converting: Any) -> Any:
+def _parse(
+    text: bytes, delimiter: str, quoting: bool, width: int, types: dict[int, Any], longest: int, **converting: Any
+) -> Any:
     """Some columns of rows that `join_rows` has passed, named by their numbers."""
+    # Small blocks stay in the CPU's cache, but each must hold a whole row, and is cut fastest at line breaks.
+    quoted = quoting and b'"' in text
+    block_size = len(text) + 1 if quoted else max(_BLOCK_BYTES, 2 * longest + 2)
     read = partial(
         pyarrow.csv.read_csv,
         pa.BufferReader(pa.py_buffer(text)),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoting else False, newlines_in_values=True),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=list(map(str, range(width)))),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoting else False, newlines_in_values=quoted),
         pyarrow.csv.ConvertOptions(
             column_types={str(cell): kind for cell, kind in types.items()},
             include_columns=list(map(str, types)),
@@ -48,10 +54,10 @@ def _parse(text: Array, delimiter: str, quoting: bool, width: int, types: dict[i
         ),
     )
     if threading.current_thread() is not threading.main_thread():
-        return read()
+        return read().combine_chunks()
     # On the main thread, pyarrow would take over Ctrl-C with a thread that never ends.
     with ThreadPoolExecutor(1) as aside:
-        return aside.submit(read).result()
+        return aside.submit(read).result().combine_chunks()
 
 
 def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
@@ -59,7 +65,9 @@ def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
     join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), delimiter, quoting)
     if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
         return []
-    cells = _parse(join(width)[0], delimiter, quoting, width, dict.fromkeys(range(width), pa.binary()))
+    cells = _parse(
+        join(width)[0].tobytes(), delimiter, quoting, width, dict.fromkeys(range(width), pa.binary()), len(text)
+    )
     return [column[0].as_py().decode("utf-8", "surrogateescape") for column in cells.columns]
 
 
@@ -84,7 +92,11 @@ class RowParser:
         """A row or a fault for each range of `data`, whichever rows are beside it."""
         text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
         good = np.flatnonzero(widths == self.width)
-        blocks = self._convert(text, origins[good], lambda row: where(int(good[row]))) if len(good) else []
+        blocks = (
+            self._convert(text.tobytes(), int(sizes.max()), origins[good], lambda row: where(int(good[row])))
+            if len(good)
+            else []
+        )
         if len(good) == len(starts):
             return blocks
         faults: dict[int, Exception] = {}
@@ -99,7 +111,11 @@ class RowParser:
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
         """The unparsed cells of the rows that have the right number of them."""
         text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
-        return self._columns(text, lambda name: pa.binary()) if (widths == self.width).any() else {}
+        return (
+            self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
+            if (widths == self.width).any()
+            else {}
+        )
 
     def _misshapen(self, width: int) -> str:
         if width == csv.BAD_QUOTES:
@@ -112,26 +128,26 @@ class RowParser:
             cure = f"Put quotes around a cell that holds {self.delimiter!r}, or check delimiter= and skip_rows="
         return f"expected {self.width} cells, found {width}. {cure}"
 
-    def _columns(self, text: Array, type_of: Callable[[str], Any]) -> dict[str, Any]:
+    def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:
         types = {cell: type_of(name) for name, cell in self.cells.items()}
-        table = _parse(text, self.delimiter, self.quoting, self.width, types, decimal_point=self.decimal)
+        table = _parse(text, self.delimiter, self.quoting, self.width, types, longest, decimal_point=self.decimal)
         return {name: table[str(cell)] for name, cell in self.cells.items()}
 
-    def _convert(self, text: Array, origins: Array, where: Callable[[int], str]) -> list[Block]:
-        arrays = self._typed(text) or self._columns(text, lambda name: pa.binary())
+    def _convert(self, text: bytes, longest: int, origins: Array, where: Callable[[int], str]) -> list[Block]:
+        arrays = self._typed(text, longest) or self._columns(text, longest, lambda name: pa.binary())
         fitters = {
             name: (arrays.get(name, pa.nulls(len(origins))), partial(self._fit, field))
             for name, field in self.schema.items()
         }
         return fit_columns(fitters, origins, where)
 
-    def _typed(self, text: Array) -> dict[str, Any] | None:
+    def _typed(self, text: bytes, longest: int) -> dict[str, Any] | None:
         """The quick way, in which pyarrow parses the numbers. None where it fails, or might take what we refuse."""
         # pyarrow reads 0xFF as a number, and wraps it around.
-        if self.inferred or (text[np.flatnonzero(text | 0x20 == ord("x")) - 1] == ord("0")).any():
+        if self.inferred or any(letter in text and b"0" + letter in text for letter in (b"x", b"X")):
             return None
         try:
-            arrays = self._columns(text, lambda name: _arrow_type(self.schema[name]))
+            arrays = self._columns(text, longest, lambda name: _arrow_type(self.schema[name]))
         except pa.ArrowInvalid:
             return None
         floats = (array for array in arrays.values() if pa.types.is_floating(array.type))
