@@ -71,35 +71,50 @@ class TrackTable {
     return digest ^ load<uint64_t>(key.data + key.size - 8);
   }
 
-  size_t home(uint64_t digest) const { return digest * kOdd >> (64 - bits_); }
+  size_t home(uint64_t digest) const { return digest * multiplier_ >> (64 - bits_); }
 
-  void place(Slot slot) {
+  // Returns whether the slot got its home.
+  bool place(Slot slot) {
     size_t at = home(slot.digest);
     while (slots_[at].track) at = (at + 1) & (slots_.size() - 1);
     slots_[at] = slot;
+    return at == home(slot.digest);
+  }
+
+  bool place_again() {
+    bool all_home = true;
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size_t{1} << bits_))) {
+      if (slot.track) all_home &= place(slot);
+    }
+    return all_home;
   }
 
   __attribute__((noinline)) Track& add(Span key, uint64_t digest) {
     check_key(key);
-    // Kept sparse, since every collision is a mispredicted branch in each record.
+    bool all_home = true;
     if (++count_ * 8 > slots_.size()) {
-      for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size_t{1} << ++bits_))) {
-        if (slot.track) place(slot);
-      }
+      ++bits_;
+      all_home = place_again();
     }
     Track& track = tracks_.emplace_back();
     track.key = key.text();
     track.is_list = is_list_;
     track.uniform = !is_list_;
     track.keep = other_keys_;
-    place({digest, &track});
+    all_home &= place({digest, &track});
+    // Every collision is a mispredicted branch in each record, so a few other hashes are worth trying.
+    for (; !all_home && retries_; --retries_) {
+      multiplier_ *= kOdd;
+      all_home = place_again();
+    }
     return track;
   }
 
   std::deque<Track>& tracks_;
   const Keep other_keys_;
   const bool is_list_;
-  int bits_ = 6;
+  int bits_ = 6, retries_ = 16;
+  uint64_t multiplier_ = kOdd;
   size_t count_ = 0;
   std::vector<Slot> slots_ = std::vector<Slot>(size_t{1} << bits_);
 };
@@ -236,6 +251,9 @@ class Parser {
       return 0;
     }
     Buffer& values = track.values[kind];
+    // A wide table writes to more places at once than the CPU follows by itself.
+    __builtin_prefetch(
+        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values.data()) + values.size() + 128), 1);
     if (kind == kInt64) {
       auto* out = reinterpret_cast<uint64_t*>(values.room(8 * (run.size + kWriteSlack)));
       size_t count = 1;

@@ -186,3 +186,8 @@ def test_map_batches_sees_batches_and_gives_rows():
 
 def test_transform_takes_plain_functions():
     assert ids(fl.range(3).transform("id", lambda value: value + 1, np.square)) == [1, 4, 9]
+
+
+def test_a_mask_is_not_dropped():
+    with pytest.raises(fl.SchemaError, match="filled"):
+        list(fl.from_source([{"x": np.ma.array([1, 2], mask=[0, 1])}]))

@@ -126,7 +126,8 @@ def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def no_such_column(name: str, known: Iterable[str]) -> str:
-    return f"there is no column {name!r}; the columns are {', '.join(map(repr, known)) or 'none'}"
+    listed = ", ".join(map(repr, known))
+    return f"there is no column {name!r}" + (f"; the columns are {listed}" if listed else "")
 
 
 def select_fields(schema: Schema, names: Iterable[str]) -> Schema:

@@ -1,4 +1,4 @@
-"""What the sinks of table formats share: staged shards, written one after another."""
+"""What sinks share: staged shards, written one after another."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 from typing import Generic, TypeVar
 
 from feedline._columns.block import Block
+from feedline._formats.compression import Deflater
 from feedline._formats.files import PathLike
 from feedline._formats.staging import Output, Staging, shard_family, shard_paths, target_path
 
@@ -18,7 +19,7 @@ _Encoded = TypeVar("_Encoded")
 class ShardedSink(abc.ABC, Generic[_Encoded]):
     """Shards take their names together, on a clean exit. What matches `suffix` stays last in each name."""
 
-    def __init__(self, path: PathLike, shards: int, overwrite: bool, *, suffix: str) -> None:
+    def __init__(self, path: PathLike, shards: int, overwrite: bool, *, suffix: str = "") -> None:
         path = target_path(path)
         found = re.search(f"(?<=.)({suffix})$", os.path.basename(path), re.IGNORECASE)
         ending = found[0] if found else ""
@@ -31,12 +32,14 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self.discard() if kind else self.commit()
+
+    def commit(self) -> None:
         try:
-            if kind is None:
-                self._advance(len(self.paths) - 1)
-                self._finish()
-                self._output.close()
-                self._staging.commit()
+            self._advance(len(self.paths) - 1)
+            self._finish()
+            self._output.close()
+            self._staging.commit()
         finally:
             self.discard()
 
@@ -70,3 +73,21 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
     def _open(self, shard: int) -> None:
         self._shard = shard
         self._output = Output(self._staging.temporaries[shard], self.paths[shard])
+
+
+class StreamSink(ShardedSink[memoryview]):
+    """Shards that are each a plain or compressed stream of bytes."""
+
+    def __init__(self, path: PathLike, shards: int, overwrite: bool, codec: str | None, *, suffix: str = "") -> None:
+        self._codec = codec
+        super().__init__(path, shards, overwrite, suffix=suffix)
+
+    def _open(self, shard: int) -> None:
+        super()._open(shard)
+        self._deflater = Deflater(self._output.write, self._codec)
+
+    def _add(self, encoded: memoryview) -> None:
+        self._deflater.write(encoded)
+
+    def _finish(self) -> None:
+        self._deflater.finish()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from feedline._columns.block import Block
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
 from feedline._formats.lines.json_objects import BASE64_KEY
-from feedline._formats.staging import shard_family, shard_paths, target_path
-from feedline._formats.stream_sink import StreamSink
+from feedline._formats.shards import StreamSink
 from feedline.errors import SchemaError
 
-_SUFFIX = re.compile(r"(\.\w+)?(\.gz)?$")
+_SUFFIX = r"(\.(jsonl|ndjson|json))?\.gz|\.(jsonl|ndjson|json)"
 
 
 class JsonlSink(StreamSink):
@@ -28,11 +26,7 @@ class JsonlSink(StreamSink):
     ) -> None:
         if (codec := parse_codec(compression, auto=False)) == "zlib":
             raise ValueError("the compression of JSON Lines must be 'gzip' or None; got 'zlib'")
-        path = target_path(path)
-        stem = _SUFFIX.sub("", path)
-        suffix = path[len(stem) :]
-        paths = [shard + suffix for shard in shard_paths(stem, shards)]
-        super().__init__(paths, shard_family(stem) + re.escape(suffix), codec, overwrite)
+        super().__init__(path, shards, overwrite, codec, suffix=_SUFFIX)
 
     def encode(self, block: Block) -> memoryview:
         encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json)

@@ -16,6 +16,7 @@ from feedline._columns.schema import Schema, UserSchema, column_names, parse_sch
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import File, Files, PathLike, describe_files, find_files, fingerprint
+from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
@@ -23,7 +24,7 @@ from feedline._formats.tfrecord.decode import make_decoder
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._formats.tfrecord.schema_file import load_schema_file
 from feedline._formats.tfrecord.survey import Survey
-from feedline._formats.tfrecord.table import Layout, LayoutMemo, TFRecordTable, load_records, row_bytes
+from feedline._formats.tfrecord.table import Layout, TFRecordTable, load_records, row_bytes
 from feedline._formats.tfrecord.window import codec_of
 from feedline.errors import CorruptRecordError
 
@@ -59,7 +60,7 @@ class TFRecordSource(Source):
         self.parts = len(self.paths)
         # Projections share these.
         self._codecs: dict[int, str | None] = {}
-        self._memo = LayoutMemo()
+        self._memo: Memo[Layout] = Memo()
 
     def _choose(self, columns: tuple[str, ...] | None) -> None:
         self._columns = columns
@@ -102,7 +103,7 @@ class TFRecordSource(Source):
         return not any(map(self.codec, range(self.parts)))
 
     def _layout(self) -> Layout:
-        return self._memo.current(self.paths, self._compression, self.skips_damage)
+        return self._memo.current(self.paths, lambda files: Layout(files, self._compression, self.skips_damage))
 
     def open_table(self) -> Table:
         if not self.seekable:

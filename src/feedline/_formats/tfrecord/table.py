@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array, offsets_of
 from feedline._columns.origins import origins_of, place_ids
 from feedline._core import framing
-from feedline._formats import files, index_cache
+from feedline._formats import files
 from feedline._formats.source import Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.index import load_index
@@ -49,25 +49,6 @@ class Layout:
 
     def slots(self, positions: Array) -> Array:
         return np.asarray(positions + self._rows_before.searchsorted(positions, "right"))
-
-
-class LayoutMemo:
-    """Keeps a layout for as long as its files stay as they were. A pickled copy starts empty."""
-
-    def __init__(self) -> None:
-        self._kept: Layout | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LayoutMemo, ()
-
-    def current(self, paths: Sequence[str], compression: str | None, skips_damage: bool) -> Layout:
-        signatures = list(map(files.signature, paths))
-        layout = self._kept
-        if layout is None or layout.snapshot.signatures != signatures:
-            settled = index_cache.settle(signatures)
-            layout = Layout(files.Snapshot(paths, signatures), compression, skips_damage)
-            self._kept = layout if settled else None
-        return layout
 
 
 class TFRecordTable(Table):

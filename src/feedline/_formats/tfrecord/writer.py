@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
 import weakref
@@ -15,17 +14,16 @@ from feedline._columns.block import Block
 from feedline._columns.builder import RowCollector
 from feedline._columns.origins import origins_of, place_id
 from feedline._core import framing
-from feedline._formats.compression import Deflater, parse_codec
+from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
-from feedline._formats.staging import Output, Staging, shard_family, shard_paths, target_path
+from feedline._formats.shards import StreamSink
+from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
 from feedline.errors import FeedlineWarning
 
 
-class TFRecordSink:
-    """Shards that are written one after another. They take their names together, on a clean exit."""
-
+class TFRecordSink(StreamSink):
     def __init__(
         self,
         path: PathLike,
@@ -36,57 +34,17 @@ class TFRecordSink:
         payload: str = "auto",
     ) -> None:
         path = target_path(path)
-        self.paths = shard_paths(path, shards)
-        self._codec = parse_codec(compression, auto=False)
         if compression is None and path.lower().endswith(".gz"):
             message = f'{path} will not be compressed, despite its name; pass compression="gzip"'
             warnings.warn(message, FeedlineWarning, stacklevel=3)
         self._encoder = Encoder(payload)
-        self._staging = Staging(self.paths, overwrite=overwrite, family=shard_family(path))
-        self._open(0)
-
-    def __enter__(self) -> TFRecordSink:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.discard() if kind else self.commit()
+        super().__init__(path, shards, overwrite, parse_codec(compression, auto=False))
 
     def encode(self, block: Block) -> memoryview:
         """The rows as framed records. Several threads may call this at once."""
         buffer, offsets = self._encoder.encode(block)
         framing.seal(buffer, offsets)
         return buffer.data[offsets[0] : offsets[-1]]
-
-    def append(self, shard: int, encoded: memoryview) -> None:
-        """Add records to a shard. Earlier shards are then complete."""
-        if not self._shard <= shard < len(self.paths):
-            raise ValueError(f"shard {shard} is complete or does not exist")
-        while self._shard < shard:
-            self._finish()
-            self._open(self._shard + 1)
-        self._deflater.write(encoded)
-
-    def commit(self) -> None:
-        try:
-            self.append(len(self.paths) - 1, memoryview(b""))
-            self._finish()
-            self._staging.commit()
-        finally:
-            self.discard()
-
-    def discard(self) -> None:
-        with contextlib.suppress(OSError):
-            self._output.close()
-        self._staging.discard()
-
-    def _open(self, shard: int) -> None:
-        self._shard = shard
-        self._output = Output(self._staging.temporaries[shard], self.paths[shard])
-        self._deflater = Deflater(self._output.write, self._codec)
-
-    def _finish(self) -> None:
-        self._deflater.finish()
-        self._output.close()
 
 
 class TFRecordWriter:
