@@ -1,0 +1,57 @@
+"""Finding the other shards of a set from one of them, even after renaming."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections import defaultdict
+
+from feedline._formats.files import NoFilesError
+from feedline._formats.mindrecord.header import Header, read_header
+from feedline.errors import CorruptRecordError, FeedlineError
+
+_CURE = "To read only certain files, give them as a list"
+
+
+def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
+    """All the shards of the set that the file belongs to, in order. `path` is absolute."""
+    header = read_header(path, key)
+    if len(header.shard_addresses) == 1:
+        return (path,)
+    named = tuple(os.path.join(os.path.dirname(path), name) for name in header.shard_addresses)
+    if named[header.shard_id] == path and all(_may_be(header, *shard, key) for shard in enumerate(named)):
+        return named
+    return _search_folder(path, header, key)
+
+
+def _same_set(one: Header, other: Header) -> bool:
+    return dataclasses.replace(other, shard_id=one.shard_id, pages=one.pages) == one
+
+
+def _may_be(header: Header, number: int, path: str, key: bytes | None) -> bool:
+    try:
+        other = read_header(path, key)
+    except CorruptRecordError:
+        return True  # It has the right name, and reading it reports the damage.
+    except FeedlineError:
+        return False
+    return other.shard_id == number and _same_set(header, other)
+
+
+def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, ...]:
+    folder = os.path.dirname(path)
+    found: defaultdict[int, list[str]] = defaultdict(list)
+    for name in sorted(os.listdir(folder)):
+        # Dot files are a writer's unfinished work.
+        if name == os.path.basename(path) or not name.startswith("."):
+            with contextlib.suppress(FeedlineError, OSError):
+                if _same_set(header, other := read_header(os.path.join(folder, name), key)):
+                    found[other.shard_id].append(name)
+    about = f"{path} is one of {len(header.shard_addresses)} shards"
+    for number, name in enumerate(header.shard_addresses):
+        if not found[number]:
+            raise NoFilesError(f"{about}, but no file beside it is shard {number}, written as {name!r}. {_CURE}")
+        if len(found[number]) > 1:
+            raise FeedlineError(f"{about}, and shard {number} could be any of {', '.join(found[number])}. {_CURE}")
+    return tuple(os.path.join(folder, found[number][0]) for number in sorted(found))
