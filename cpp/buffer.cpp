@@ -13,7 +13,7 @@ namespace feedline {
 namespace {
 
 constexpr size_t kSmallestRecycled = 32 << 10;
-constexpr size_t kMostIdleBytes = 32 << 20;
+constexpr size_t kIdleBytes = 32 << 20, kLargestRecycled = 256 << 20;
 
 // Eight sizes for each power of two, so that blocks of about one size can use each other's memory.
 size_t round_capacity(size_t size) {
@@ -45,10 +45,12 @@ class FreeList {
   }
 
   void give(uint8_t* data, size_t capacity) {
-    if (capacity < kSmallestRecycled || capacity > kMostIdleBytes) return std::free(data);
+    if (capacity < kSmallestRecycled || capacity > kLargestRecycled) return std::free(data);
     std::lock_guard<std::mutex> lock(mutex_);
     idle_.push_back({data, capacity});
-    for (idle_bytes_ += capacity; idle_bytes_ > kMostIdleBytes; idle_.pop_front()) {
+    // A batch of images may be larger than the usual limit, and gains the most.
+    largest_ = std::max(capacity, largest_ - largest_ / 256);
+    for (idle_bytes_ += capacity; idle_bytes_ > kIdleBytes + 2 * largest_; idle_.pop_front()) {
       idle_bytes_ -= idle_.front().capacity;
       std::free(idle_.front().data);
     }
@@ -69,7 +71,7 @@ class FreeList {
   static FreeList* const instance_;
   std::mutex mutex_;
   std::deque<Idle> idle_;
-  size_t idle_bytes_ = 0;
+  size_t idle_bytes_ = 0, largest_ = 0;
 };
 
 FreeList* const FreeList::instance_ = new FreeList;

@@ -53,6 +53,10 @@ int read_file(const char* name, const Signature& expected, const Request* first,
   do descriptor = open(name, O_RDONLY | O_CLOEXEC);
   while (descriptor < 0 && errno == EINTR);
   if (descriptor < 0) return errno;
+#ifdef O_NOATIME
+  // Saves a look at the clock in every small read. Only a file's owner may ask, so a refusal is ignored.
+  if (last - first > 16) fcntl(descriptor, F_SETFL, O_NOATIME);
+#endif
   int error = 0;
   while (first != last && !error) {
     const Request& head = *first;

@@ -94,7 +94,7 @@ class RowCollector:
                     value = row[name]
                     if kind is None:
                         array[count] = copy_value(as_value(value))
-                    elif type(value) is kind and (not shape or (value.shape == shape and value.dtype == dtype)):  # type: ignore[attr-defined]
+                    elif type(value) is kind and (not shape or (value.shape == shape and value.dtype is dtype)):  # type: ignore[attr-defined]
                         array[count] = value
                     else:
                         break

@@ -15,10 +15,11 @@ class Pace:
     straight into its final array.
     """
 
-    def __init__(self, step: int) -> None:
+    def __init__(self, step: int, *, rows: int = 0, urgent: bool = True) -> None:
         self.step = step
-        self._target = _FIRST_BYTES
-        self._rows = 0
+        self._target = _FIRST_BYTES if urgent else settings.block_bytes
+        self.rows = rows
+        """How many the consumer has had before the next block."""
 
     def next_rows(self, row_bytes: float) -> int:
         """The most rows for the next block, given about what one takes in memory. Fewer are always allowed."""
@@ -28,9 +29,9 @@ class Pace:
         rows = max(1, int(min(self._target, settings.block_bytes) / row_bytes))
         if self.step * row_bytes > 16 * settings.block_bytes:
             return rows
-        return max(rows // self.step, 1) * self.step - self._rows % self.step
+        return max(rows // self.step, 1) * self.step - self.rows % self.step
 
     def advance(self, rows: int) -> None:
         """Note the size of the block that was made."""
-        self._rows += rows
+        self.rows += rows
         self._target = min(self._target * _GROWTH, settings.block_bytes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -20,6 +21,9 @@ from feedline.errors import CorruptRecordError
 _MOST_PARTS_AHEAD = 8
 # Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
 _FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
+# A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
+# from an earlier pass. A wrong number costs a copy, and nothing else.
+_part_rows: weakref.WeakKeyDictionary[Source, dict[int, int]] = weakref.WeakKeyDictionary()
 
 
 def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
@@ -37,16 +41,23 @@ def _chunks(
     budget = settings.ahead_bytes / share
     pace = Pace(context.step)
     started: deque[Ahead[Chunk]] = deque()
+    known_rows = _part_rows.setdefault(source, {})
+    rows_before = 0
 
     def scan(number: int, pace: Pace) -> Iterator[Chunk]:
-        return source.scan(parts[number], cursor if number == first else None, pace)
+        start, earlier = cursor if number == first else None, pace.rows
+        yield from source.scan(parts[number], start, pace)
+        if start is None:
+            known_rows[parts[number]] = pace.rows - earlier
 
     try:
         for number in range(first, len(parts)):
             while context.run.cores > 1 and len(started) < width and (ahead := number + len(started)) < len(parts):
                 if not source.slow_to_scan(parts[ahead]):
                     break
-                started.append(Ahead(context.run, scan(ahead, Pace(context.step)), lambda chunk: chunk.nbytes / budget))
+                chunks = scan(ahead, Pace(context.step, rows=rows_before, urgent=ahead == first))
+                rows_before += known_rows.get(parts[ahead], 0)
+                started.append(Ahead(context.run, chunks, lambda chunk: chunk.nbytes / budget))
             for chunk in started.popleft() if started else scan(number, pace):
                 yield number, chunk
     finally:

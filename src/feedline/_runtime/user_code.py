@@ -25,11 +25,12 @@ Outcome: TypeAlias = tuple[dict[str, Column], int] | Exception
 def call_on_rows(function: Callable[[Row], Any], block: Block, step: int, run: Run | None) -> Iterator[Outcome]:
     """The function's results, `step` rows at a time."""
     collector = RowCollector(min(step, len(block)))
+    add = collector.add
     for row in block.rows():
         if run is not None and run.closed:
             raise Closed
         try:
-            collector.add(function(row))
+            add(function(row))
         except Exception as error:
             if count := collector.count:
                 yield collector.finish(), count
