@@ -3,6 +3,7 @@ from feedline._columns.column import Array
 from . import csv as csv
 from . import example as example
 from . import framing as framing
+from . import mindrecord_encode as mindrecord_encode
 
 def empty(nbytes: int, /) -> Array:
     """Uninitialised uint8, from memory that is recycled once no array uses it."""
