@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import warnings
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.builder import RowCollector
-from feedline._columns.origins import origins_of, place_id
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
+from feedline._formats.row_writer import RowWriter
 from feedline._formats.shards import StreamSink
 from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
@@ -47,7 +44,7 @@ class TFRecordSink(StreamSink):
         return buffer.data[offsets[0] : offsets[-1]]
 
 
-class TFRecordWriter:
+class TFRecordWriter(RowWriter):
     """Writes a TFRecord file a row at a time.
 
         with fl.TFRecordWriter("train.tfrecord") as writer:
@@ -61,49 +58,17 @@ class TFRecordWriter:
     def __init__(
         self, path: PathLike, *, compression: str | None = None, overwrite: bool = False, payload: str = "auto"
     ) -> None:
-        self._sink = TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload)
-        self._path = self._sink.paths[0]
-        self._records = 0
-        self._failed = False
-        self._unclosed = weakref.finalize(self, _abandon, self._sink, os.getpid())
-
-    def __enter__(self) -> TFRecordWriter:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
-            self.close()
-        elif self._unclosed.detach():
-            self._sink.discard()
+        sink = TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload)
+        self._encode = sink.encode
+        super().__init__(sink)
 
     def write(self, row: Mapping[str, Any] | bytes | bytearray | memoryview) -> None:
         """Add a row, or bytes as one record's payload. A row that cannot be stored raises and changes nothing."""
-        if not self._unclosed.alive:
-            raise ValueError(f"the writer of {self._path} is closed")
-        encoded = _frame(bytes(row)) if isinstance(row, bytes | bytearray | memoryview) else self._encode(row)
-        try:
-            self._sink.append(0, encoded)
-        except BaseException:
-            # Part of a record may have been written, so the file must never take its name.
-            self._failed = True
-            self._unclosed.detach()
-            self._sink.discard()
-            raise
-        self._records += 1
-
-    def close(self) -> None:
-        """Finish the file and give it its name. Closing again does nothing."""
-        if self._failed:
-            self._failed = False
-            raise OSError(f"{self._path} was not written, because an earlier write failed")
-        if self._unclosed.detach():
-            self._sink.commit()
-
-    def _encode(self, row: Mapping[str, Any]) -> memoryview:
-        collector = RowCollector(1)
-        collector.add(row)
-        origins = origins_of(place_id(self._path), 0, np.array([self._records]))
-        return self._sink.encode(Block(collector.finish(), origins))
+        self._check_open()
+        if isinstance(row, bytes | bytearray | memoryview):
+            self._append(_frame(bytes(row)))
+        else:
+            self._append(self._encode(self._block(row)))
 
 
 def _frame(payload: bytes) -> memoryview:
@@ -111,10 +76,3 @@ def _frame(payload: bytes) -> memoryview:
     record[HEADER_BYTES : HEADER_BYTES + len(payload)] = payload
     framing.seal(record, np.array([0, len(record)]))
     return memoryview(record)
-
-
-def _abandon(sink: TFRecordSink, owner: int) -> None:
-    sink.discard()
-    if os.getpid() == owner:
-        message = f"{sink.paths[0]} was not written, because its TFRecordWriter was never closed; use it in a `with`"
-        warnings.warn(message, FeedlineWarning, stacklevel=1)

@@ -1,0 +1,79 @@
+"""What writers of one row at a time share: a sink that is committed on closing, and otherwise discarded."""
+
+from __future__ import annotations
+
+import os
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import RowCollector
+from feedline._columns.origins import origins_of, place_id
+from feedline.errors import FeedlineWarning
+
+_Writer = TypeVar("_Writer", bound="RowWriter")
+
+
+class _Sink(Protocol):
+    @property
+    def paths(self) -> Sequence[str]: ...
+    def append(self, shard: int, encoded: Any) -> None: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+class RowWriter:
+    def __init__(self, sink: _Sink) -> None:
+        self._sink = sink
+        self._path = sink.paths[0]
+        self._records = 0
+        self._failed = False
+        self._unclosed = weakref.finalize(self, _abandon, sink, type(self).__name__, os.getpid())
+
+    def __enter__(self: _Writer) -> _Writer:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        elif self._unclosed.detach():
+            self._sink.discard()
+
+    def close(self) -> None:
+        """Finish the files and give them their names. Closing again does nothing."""
+        if self._failed:
+            self._failed = False
+            raise OSError(f"{self._path} was not written, because an earlier write failed")
+        if self._unclosed.detach():
+            self._sink.commit()
+
+    def _check_open(self) -> None:
+        if not self._unclosed.alive:
+            raise ValueError(f"the writer of {self._path} is closed")
+
+    def _block(self, row: Mapping[str, Any]) -> Block:
+        collector = RowCollector(1)
+        collector.add(row)
+        return Block(collector.finish(), origins_of(place_id(self._path), 0, np.array([self._records])))
+
+    def _append(self, encoded: object) -> None:
+        try:
+            self._sink.append(0, encoded)
+        except BaseException:
+            # Part of a record may have been written, so the file must never take its name.
+            self._failed = True
+            self._unclosed.detach()
+            self._sink.discard()
+            raise
+        self._records += 1
+
+
+def _abandon(sink: _Sink, writer: str, owner: int) -> None:
+    sink.discard()
+    if os.getpid() == owner:
+        message = f"{sink.paths[0]} was not written, because its {writer} was never closed; use it in a `with`"
+        warnings.warn(message, FeedlineWarning, stacklevel=1)
