@@ -23,6 +23,11 @@ TUNINGS = [
 
 
 class Tripled(Step):
+    fixed = fl.Field("int64")
+
+    def fill(self, column, keys, out):
+        out[:] = column * 3
+
     def apply(self, column, keys):
         return column * 3
 

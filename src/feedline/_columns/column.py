@@ -104,7 +104,18 @@ def _take(array: Array, rows: Array) -> Array:
 
 def _join(arrays: Sequence[Array]) -> Array:
     first = arrays[0]
-    return np.concatenate(arrays, out=new_array((sum(map(len, arrays)), *first.shape[1:]), first.dtype))
+    shape = (sum(map(len, arrays)), *first.shape[1:])
+    if first.nbytes >= _SMALLEST_RECYCLED and all(itertools.starmap(_adjoin, itertools.pairwise(arrays))):
+        return np.lib.stride_tricks.as_strided(first, shape, first.strides)
+    return np.concatenate(arrays, out=new_array(shape, first.dtype))
+
+
+def _adjoin(one: Array, other: Array) -> bool:
+    """Whether they are neighbouring parts of one array, as when several threads have each filled part of a batch."""
+    if one.base is None or one.base is not other.base or one.dtype.hasobject:
+        return False
+    packed = all(each.flags.c_contiguous and each.strides[0] == each[:1].nbytes for each in (one, other))
+    return packed and one.ctypes.data + one.nbytes == other.ctypes.data
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
@@ -133,7 +144,7 @@ def ever_absent(column: Column) -> bool:
 
 
 def concat_columns(columns: Sequence[Column]) -> Column:
-    """Join columns without changing the type or shape of any row."""
+    """Join columns without changing the type or shape of any row. The result may share their memory."""
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns) and _alike(arrays):
         return _join(arrays)

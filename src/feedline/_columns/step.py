@@ -19,6 +19,9 @@ class Step(abc.ABC):
     random = False
     """Whether `apply` uses its keys."""
 
+    fixed: Field | None = None
+    """The numeric type and full shape of every result, if the step alone decides them. It then has `fill`."""
+
     @abc.abstractmethod
     def apply(self, column: Column, keys: Array) -> Column:
         """A new value for each row. `keys` holds 64 random bits for each, and is the only source of chance.
@@ -27,12 +30,19 @@ class Step(abc.ABC):
         row's file and record to the error.
         """
 
+    def fill(self, column: Column, keys: Array, out: Array) -> None:
+        """Like `apply`, but into `out`: a contiguous part of the batch, with a `fixed` value for each row."""
+        raise NotImplementedError
+
     def field(self, given: Field) -> Field | None:
         """The type of the result, if it follows from the type of the input."""
         return None
 
     def fuse(self, following: Step) -> Step | None:
-        """One step that gives exactly the result of this one and then `following`, if that is quicker."""
+        """One step that gives exactly the result of this one and then `following`, if that is quicker.
+
+        Its keys have a line for each of the steps that went into it, in order.
+        """
         return None
 
     def __call__(self, value: Any) -> Any:

@@ -25,7 +25,8 @@ def static_schema(node: n.Node) -> Schema | None:
         case n.Rename():
             return dict(zip(renamed(schema, node.names), schema.values()))
         case n.Transform():
-            field = node.step.field(select_fields(schema, [node.column])[node.column])
+            given = select_fields(schema, [node.column])[node.column]
+            field = node.step.fixed or node.step.field(given)
             return None if field is None else {**schema, node.column: field}
         case n.Batch() | n.Bucket():
             select_fields(schema, [*node.pad.named, *([node.column] if isinstance(node, n.Bucket) else [])])

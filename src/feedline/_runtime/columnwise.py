@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -9,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, user_fault
-from feedline._columns.column import ever_absent
+from feedline._columns.column import Array, ever_absent, new_array
 from feedline._columns.keyed import derive
 from feedline._columns.origins import row_keys
-from feedline._columns.schema import no_such_column
+from feedline._columns.schema import Field, no_such_column
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.schemas import renamed
@@ -22,6 +23,9 @@ from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _SECONDS_A_PIECE = 0.01
+# Enough to go on with the next batch while the consumer uses this one.
+_PIECES_AHEAD = 12
+_LARGEST_BATCH_BYTES = 1 << 30
 
 
 def row_by_row_on_error(function: Callable[[Block], Block], block: Block) -> list[Block]:
@@ -74,37 +78,65 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
 
 
 def transform(node: n.Transform, context: Context, stream: Stream) -> Stream:
-    seeds = [derive(seed, context.epoch) for seed in node.seeds]
-    rows = 8
+    step, seeds = node.step, [derive(seed, context.epoch) for seed in node.seeds]
+    rows = 1
+    shelf = _Shelf(step.fixed, context.step)
 
-    def applied(block: Block) -> Block:
+    def applied(out: Array | None, block: Block) -> Block:
         _require(block, (node.column,))
-        keys = np.zeros(len(block), np.uint64)
-        if node.step.random:
+        keys = np.zeros((len(seeds), len(block)), np.uint64)
+        if step.random:
             keys = np.stack([row_keys(block.origins, seed) for seed in seeds])
-            keys = keys[0] if len(seeds) == 1 else keys
-        return block.with_columns({**block.columns, node.column: node.step.apply(block.columns[node.column], keys)})
+        column, keys = block.columns[node.column], keys[0] if len(seeds) == 1 else keys
+        # After an error the block comes again in parts, which have no place in the batch.
+        if out is None or len(out) != len(block):
+            return block.with_columns({**block.columns, node.column: step.apply(column, keys)})
+        step.fill(column, keys, out)
+        return block.with_columns({**block.columns, node.column: out})
 
-    def timed(piece: Block) -> list[Block]:
+    def timed(piece: Block, out: Array | None) -> list[Block]:
         nonlocal rows
         start = time.perf_counter()
-        blocks = row_by_row_on_error(applied, piece)
+        blocks = row_by_row_on_error(partial(applied, out), piece)
         if piece.error is None:
             seconds = time.perf_counter() - start + 1e-9
             share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / settings.block_bytes)
-            rows = max(1, min(4 * rows, int(len(piece) / share)))
+            rows = max(1, min(8 * rows, int(len(piece) / share)))
         return blocks
 
     def tasks(blocks: Iterable[Block]) -> Iterator[Callable[[], list[Block]]]:
         for block in blocks:
             start = 0
-            while start < len(block) or not start:
-                size = settings.block_rows or rows
-                size = size - size % context.step or size
-                yield partial(timed, block.slice(start, start + size))
+            if block.error is not None:
+                yield partial(timed, block, None)
+            while start < len(block) and block.error is None:
+                size, out = shelf.reserve(min(settings.block_rows or rows, len(block) - start))
+                yield partial(timed, block.slice(start, start + size), out)
                 start += size
 
     # Pulling ahead would run the user's code upstream ahead of use, so then only each block is shared out.
     for stretch in ([block] for block in stream) if facts.on_demand(node) else [stream]:
-        for blocks in in_parallel(context.run, tasks(stretch)):
+        for blocks in in_parallel(context.run, tasks(stretch), least=_PIECES_AHEAD):
             yield from blocks
+
+
+class _Shelf:
+    """Cuts rows into pieces that end on batch boundaries, and hands each its part of the batch's array."""
+
+    def __init__(self, field: Field | None, step: int) -> None:
+        self._field, self._step, self._done = field, step, 0
+        self._rest: Array | None = None
+
+    def reserve(self, rows: int) -> tuple[int, Array | None]:
+        """Up to `rows` rows, and where to write them if their type is known."""
+        to_boundary = self._step - self._done % self._step
+        rows = min(rows, to_boundary) if rows < self._step or to_boundary < self._step else rows - rows % self._step
+        self._done += rows
+        if self._field is None:
+            return rows, None
+        if self._rest is None or len(self._rest) < rows:
+            shape = [axis or 0 for axis in self._field.shape]
+            whole = to_boundary * math.prod(shape) * self._field.dtype.itemsize <= _LARGEST_BATCH_BYTES
+            self._rest = new_array((max(rows, to_boundary * whole), *shape), self._field.dtype)
+        out, self._rest = self._rest[:rows], self._rest[rows:]
+        return rows, out

@@ -203,8 +203,11 @@ def ordered(pending: Iterable[Pending[T]], window: int) -> Iterator[T]:
         raise failure
 
 
-def in_parallel(run: Run, tasks: Iterable[Callable[[], T]], share: int = 1) -> Iterator[T]:
-    """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once."""
+def in_parallel(run: Run, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2) -> Iterator[T]:
+    """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
+
+    Two for each core are under way, and at least `least`.
+    """
     tasks = iter(tasks)
     # The first runs here: it is wanted at once, and is often the only one.
     for task in tasks:
@@ -212,7 +215,7 @@ def in_parallel(run: Run, tasks: Iterable[Callable[[], T]], share: int = 1) -> I
         del task
         if run.cores > 1:
             break
-    yield from ordered((run.pool().submit(task) for task in tasks), max(2, 2 * run.cores // share))
+    yield from ordered((run.pool().submit(task) for task in tasks), max(least, 2 * run.cores // share))
 
 
 class Ahead(Generic[T]):
