@@ -9,6 +9,7 @@ import runpy
 import struct
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -33,17 +34,25 @@ def run(*arguments, **environment):
     return subprocess.run([*COMMAND, *arguments], capture_output=True, encoding="utf-8", env=environment)
 
 
-def output(*arguments):
-    """What a run that succeeds prints. It runs in this process, which is quicker."""
+def outcome(*arguments):
+    """The status, the output and the complaints of a run. It runs in this process, which is quicker."""
     with (
         mock.patch("sys.argv", ["feedline", *map(str, arguments)]),
         contextlib.redirect_stdout(io.StringIO()) as printed,
         contextlib.redirect_stderr(io.StringIO()) as complaints,
+        warnings.catch_warnings(),
         pytest.raises(SystemExit) as ending,
     ):
+        warnings.simplefilter("always", fl.FeedlineWarning)
         runpy.run_module("feedline", run_name="__main__")
-    assert (ending.value.code, complaints.getvalue()) == (0, "")
-    return printed.getvalue()
+    return ending.value.code, printed.getvalue(), complaints.getvalue()
+
+
+def output(*arguments):
+    """What a run that succeeds, with no warning, prints."""
+    status, printed, complaints = outcome(*arguments)
+    assert (status, complaints) == (0, "")
+    return printed
 
 
 def cells(text):
@@ -161,9 +170,9 @@ def test_a_terminal_without_unicode_gets_escapes(records):
 
 
 @pytest.mark.parametrize("command", ["inspect", "head"])
-@pytest.mark.parametrize("name", ["missing", "table.csv", "none-*"])
+@pytest.mark.parametrize("name", ["missing", "picture.png", "none-*"])
 def test_a_mistake_is_one_line(tmp_path, command, name):
-    (tmp_path / "table.csv").write_text("id,name\n1,one\n2,two\n")
+    (tmp_path / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(64)))
     result = run(command, tmp_path / name)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert name in result.stderr

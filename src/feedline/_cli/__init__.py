@@ -8,30 +8,33 @@ import warnings
 
 import typer
 
+from feedline._cli.arguments import with_reading
+from feedline._cli.convert import convert
+from feedline._cli.cures import in_flags
 from feedline._cli.head import head
 from feedline._cli.inspect import inspect
-from feedline._cli.terminal import complain
+from feedline._cli.terminal import complain, warn
 from feedline.errors import FeedlineError
 
 app = typer.Typer(
-    help="Look inside record files.",
+    help="Look inside record files, and convert them.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in inspect, head:
-    app.command()(command)
+for command in inspect, head, convert:
+    app.command()(with_reading(command))
 
 
 def main() -> None:
     """Run the command. Typer itself deals with wrong usage, Ctrl-C and a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+    warnings.showwarning = lambda message, *_, **__: warn(in_flags(str(message)))
     try:
         app(prog_name="feedline")
-    except (FeedlineError, OSError, ValueError) as error:
-        complain(str(error))
+    except (FeedlineError, ImportError, OSError, ValueError) as error:
+        complain(in_flags(str(error)))
         sys.exit(1)

@@ -1,8 +1,45 @@
 """Arguments that several commands take."""
 
-from typing import Annotated, TypeAlias
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
 
 import typer
+from typer import Option
 
 Files: TypeAlias = Annotated[list[str], typer.Argument(help="Files, folders or globs.")]
-AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+AsJson: TypeAlias = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the files."""
+
+    format: Annotated[
+        str | None, Option("--from", metavar="FORMAT", help="The files' format, where their content misleads.")
+    ] = None
+    key: Annotated[str | None, Option("--key", help="The key of encrypted MindRecord files.")] = None
+    encoding: Annotated[str, Option(help="The encoding in which to read CSV and JSON Lines.")] = "utf-8"
+    delimiter: Annotated[str | None, Option(help="What parts the cells of a CSV file, if it is not found.")] = None
+    decimal: Annotated[str, Option(help="The decimal mark in a CSV file.")] = "."
+    skip_rows: Annotated[int, Option(metavar="N", min=0, help="The lines above a CSV file's header.")] = 0
+    no_header: Annotated[bool, Option("--no-header", help="The CSV file has no header.")] = False
+    no_quoting: Annotated[bool, Option("--no-quoting", help="Quotes in the CSV file are plain text.")] = False
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with an option for each field of its argument `reading`."""
+    shared = inspect.signature(Reading).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        reading = Reading(**{name: given.pop(name) for name in shared})
+        command(reading=reading, **given)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,69 +1,130 @@
-"""The file formats that the commands know."""
+"""The one table of the formats that the commands know."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
+import codecs
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from feedline import read_tfrecord
-from feedline._cli.records import Feature, Records, Summary
-from feedline._formats.files import signature
-from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._formats.tfrecord.survey import FeatureSummary, Survey
-from feedline.dataset import Dataset
-from feedline.errors import FeedlineError, SchemaError
-
-
-def open_records(files: Sequence[str]) -> Records:
-    """TFRecord has no signature, so it takes what no other format claims. Its reader names a file that is not one."""
-    return _TFRecords(files)
-
-
-class _TFRecords:
-    def __init__(self, files: Sequence[str]) -> None:
-        self._source = TFRecordSource(files)
-
-    def first_rows(self, count: int) -> Dataset:
-        # Only the records before any damage decide the payload, so that they are shown before the damage is raised.
-        sound = 0
-        with contextlib.suppress(FeedlineError):
-            for _ in read_tfrecord(self._source.paths, payload="raw").take(count):
-                sound += 1
-        return read_tfrecord(self._source.paths, payload=self._source.survey(sound).payload).take(count)
-
-    def summarize(self) -> Summary:
-        source = self._source
-        survey = source.survey()
-        found = {} if survey.payload == "raw" else survey.features
-        schema, notes = {}, [_not_examples(survey)] if survey.payload == "raw" else []
-        for name, feature in found.items():
-            try:
-                schema[name] = feature.field(name, survey.records)
-            except SchemaError as error:
-                notes.append(f"Left out of the schema: {error}.")
-        arguments = ["files", *["schema"] * bool(schema)]
-        if survey.payload != "example":
-            arguments.append(f'payload="{survey.payload}"')
-        return Summary(
-            format="TFRecord",
-            payload=survey.payload,
-            files=list(source.paths),
-            rows=survey.records,
-            bytes=sum(signature(path).size for path in source.paths),
-            codecs=sorted({source.codec(part) or "none" for part in range(source.parts)}),
-            features={name: _feature(feature, survey.records) for name, feature in found.items()},
-            schema={name: str(field) for name, field in schema.items()},
-            defaults={name: field.default.tolist() for name, field in schema.items() if field.default is not None},
-            call=f"fl.read_tfrecord({', '.join(arguments)})",
-            notes=notes,
-        )
+from feedline._cli import readers, writers
+from feedline._cli.arguments import Reading
+from feedline._cli.records import Records
+from feedline._formats.compression import HEAD_BYTES
+from feedline._formats.content import Content
+from feedline._formats.files import NoFilesError, absolute, find_files
+from feedline._formats.text_encoding import check_encoding
+from feedline.errors import FeedlineError
 
 
-def _feature(found: FeatureSummary, rows: int) -> Feature:
-    steps = (found.min_steps, found.max_steps) if found.is_list else None
-    return Feature(sorted(found.kinds), (found.min_length, found.max_length), steps, rows - found.present)
+@dataclass(frozen=True)
+class Sample:
+    """A file and the start of its content, or a folder."""
+
+    path: str
+    head: bytes = b""
+    encoding: str = "utf-8"
+
+    @property
+    def text(self) -> str | None:
+        """None unless it looks like text. UTF-16 does, so that its reader can ask for --encoding."""
+        wide = self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and self.head[2:4] != b"\0\0"
+        text = self.head.decode("utf-16" if wide else self.encoding, "replace").removeprefix("\ufeff")
+        named = by_suffix(self.path) in (FORMATS["csv"], FORMATS["jsonl"])
+        return None if not text or re.search(r"[\0-\x08\x0e-\x19]", text[:8] if named else text) else text
 
 
-def _not_examples(survey: Survey) -> str:
-    which = f"{survey.malformed:,} of the payloads" if 0 < survey.malformed < survey.records else "The payloads"
-    return f'{which} are not Examples or SequenceExamples. With payload="raw", each is the bytes of a column, "record".'
+@dataclass(frozen=True)
+class Format:
+    records: type[Records]
+    claims: Callable[[Sample], object]
+    suffixes: tuple[str, ...] = ()
+    target: type[writers.Target] | None = None
+    """None for a format that is only read."""
+    is_folder: bool = False
+    """If so, `claims` and `records` are given a folder rather than its files."""
+
+
+def _is_mindrecord(sample: Sample) -> bool:
+    from feedline._formats.mindrecord.header import is_mindrecord
+
+    return is_mindrecord(sample.path)
+
+
+# The first to claim a file has it. TFRecord has no signature, so it takes the rest, and its reader names a stranger.
+FORMATS = {
+    "parquet": Format(
+        readers.ParquetRecords,
+        lambda sample: re.match(rb"PAR1[\0-\x19]", sample.head),
+        (".parquet", ".parq", ".pq"),
+        writers.ParquetTarget,
+    ),
+    "mindrecord": Format(readers.MindRecords, _is_mindrecord, (".mindrecord", ".mr"), writers.MindRecordTarget),
+    "jsonl": Format(
+        readers.JsonRecords,
+        lambda sample: re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', sample.text or ""),
+        (".jsonl", ".ndjson", ".json"),
+        writers.JsonTarget,
+    ),
+    "csv": Format(readers.CsvRecords, lambda sample: (sample.text or "").strip(), (".csv",), writers.CsvTarget),
+    "tfrecord": Format(
+        readers.TFRecords,
+        lambda sample: True,
+        (".tfrecord", ".tfrecords", ".tfrec", ".tfr", ".record"),
+        writers.TFRecordTarget,
+    ),
+}
+WRITABLE = [name for name, format in FORMATS.items() if format.target]
+
+
+def by_name(name: str, flag: str, choices: Sequence[str]) -> Format:
+    if name.lower() not in choices:
+        raise ValueError(f"{flag} must be one of {', '.join(choices)}; got {name!r}")
+    return FORMATS[name.lower()]
+
+
+def by_suffix(path: str) -> Format | None:
+    name = path.lower().removesuffix(".gz")
+    return next((format for format in FORMATS.values() if name.endswith(format.suffixes)), None)
+
+
+def open_records(files: Sequence[str], reading: Reading) -> Records:
+    """The files, in the format that `--from` or else their content tells."""
+    check_encoding(reading.encoding)
+    format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folders(files)
+    if format and format.is_folder:
+        return format.records(list(map(absolute, files)), reading)
+    paths = [path for name in files for path in _data_files(name, format)]
+    return (format or _of_files(paths, reading.encoding)).records(paths, reading)
+
+
+def _of_folders(files: Sequence[str]) -> Format | None:
+    if not os.path.isdir(folder := absolute(files[0])):
+        return None
+    return next((format for format in FORMATS.values() if format.is_folder and format.claims(Sample(folder))), None)
+
+
+def _data_files(name: str, format: Format | None) -> Sequence[str]:
+    """A .json file is a schema beside record files, but is data beside text files or alone."""
+    every = find_files(name, records=False)
+    try:
+        records = find_files(name, records=True)
+    except NoFilesError:
+        return every
+    return every if (format or by_suffix(records[0])) is FORMATS["jsonl"] else records
+
+
+def _of_files(paths: Sequence[str], encoding: str) -> Format:
+    first_of: dict[Format, str] = {}
+    for path in paths:
+        with Content(path, "auto") as content:
+            sample = Sample(path, content.read(HEAD_BYTES), encoding)
+        if sample.head.strip():
+            first_of.setdefault(
+                next(each for each in FORMATS.values() if not each.is_folder and each.claims(sample)), path
+            )
+    if len(first_of) > 1:
+        found = " and ".join(f"{path} looks like {format.records.title}" for format, path in first_of.items())
+        raise FeedlineError(f"{found}; name files of one format, or pass --from")
+    return next(iter(first_of), by_suffix(paths[0]) or FORMATS["tfrecord"])

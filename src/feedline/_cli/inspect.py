@@ -5,18 +5,18 @@ import json
 
 from rich.filesize import decimal
 
-from feedline._cli.arguments import AsJson, Files
+from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.formats import open_records
 from feedline._cli.records import Feature, Summary
 from feedline._cli.terminal import say, say_json, say_table
 
 
-def inspect(files: Files, as_json: AsJson = False) -> None:
+def inspect(files: Files, reading: Reading, as_json: AsJson = False) -> None:
     """Show what the files hold, and a schema for them. It reads every record.
 
     Example: feedline inspect 'train-*'
     """
-    summary = open_records(files).summarize()
+    summary = open_records(files, reading).summarize()
     if as_json:
         say_json(dataclasses.asdict(summary))
         return
@@ -42,7 +42,7 @@ def inspect(files: Files, as_json: AsJson = False) -> None:
 
 def _facts(summary: Summary) -> list[tuple[str, str]]:
     return [
-        ("format", f"{summary.format} ({summary.payload})"),
+        ("format", f"{summary.format} ({summary.payload})" if summary.payload else summary.format),
         ("files", f"{len(summary.files):,}"),
         ("rows", f"{summary.rows:,}"),
         ("size", decimal(summary.bytes)),

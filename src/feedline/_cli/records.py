@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import abc
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
+from feedline._cli.arguments import Reading
+from feedline._cli.census import Census, take_census
+from feedline._columns.schema import Schema
+from feedline._formats.files import signature
 from feedline.dataset import Dataset
 
 
@@ -23,7 +29,7 @@ class Summary:
     """What `inspect --json` prints, so scripts rely on these names."""
 
     format: str
-    payload: str
+    payload: str | None
     files: list[str]
     rows: int
     bytes: int
@@ -37,11 +43,72 @@ class Summary:
     notes: list[str]
 
 
-class Records(Protocol):
-    """Some files of one format."""
+class Records(abc.ABC):
+    """Some files of one format. A format need only say how to read its rows."""
 
-    def summarize(self) -> Summary:
-        """Read every record."""
+    title: str
+    reader: str
+    """The public function that reads them."""
+    takes_schema = True
+    """Whether `rows` applies a schema. If not, `convert` does."""
+
+    def __init__(self, paths: Sequence[str], reading: Reading) -> None:
+        self.paths, self.reading = list(paths), reading
+
+    @abc.abstractmethod
+    def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
+        """Every row, as it is stored unless there is a schema."""
+
+    @property
+    def payload(self) -> str | None:
+        """What each record is, in a format that has several kinds."""
+        return None
+
+    def codecs(self) -> set[str]:
+        return {"none"}
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that `reader` needs."""
+        return {}
 
     def first_rows(self, count: int) -> Dataset:
         """Up to `count` rows as they are stored, reading little more than those."""
+        return self.rows().take(count)
+
+    def census(self, rows: Dataset, advance: Callable[[int], None], *, as_stored: bool) -> Census:
+        """What the result of `rows` holds."""
+        return take_census(rows, advance)
+
+    def summarize(self) -> Summary:
+        """Read every record."""
+        census = take_census(self.rows())
+        features, schema, notes = {}, {}, []
+        for name, found in census.columns.items():
+            missing = census.rows - found.present
+            kinds = sorted(found.kinds or {found.fallback.type})
+            features[name] = Feature(kinds, found.length or (0, 0), found.steps, missing)
+            if found.field is None:
+                notes.append(f"Left out of the schema: column {name!r} is {found.describe()}.")
+            elif missing:
+                notes.append(f"Left out of the schema: column {name!r} is {found.field}, and needs a default.")
+            else:
+                schema[name] = str(found.field)
+        # A schema that leaves a column out would hide it.
+        arguments = ["files", *["schema"] * (self.takes_schema and bool(schema) and not notes)]
+        arguments += [f"{name}={value!r}" for name, value in self.options().items()]
+        return self._summary(census.rows, features, schema, {}, arguments, notes)
+
+    def _summary(
+        self,
+        rows: int,
+        features: dict[str, Feature],
+        schema: dict[str, str],
+        defaults: dict[str, Any],
+        arguments: list[str],
+        notes: list[str],
+    ) -> Summary:
+        size, call = sum(signature(path).size for path in self.paths), f"fl.{self.reader}({', '.join(arguments)})"
+        codecs = sorted(self.codecs())
+        return Summary(
+            self.title, self.payload, self.paths, rows, size, codecs, features, schema, defaults, call, notes
+        )

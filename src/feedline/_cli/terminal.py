@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -40,3 +42,19 @@ def say_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None
 
 def complain(message: str) -> None:
     print(f"feedline: {printable(message)}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def progress(activity: str, rows: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A function to call with each number of rows done. It moves a bar, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
+        task = bar.add_task(activity, total=rows)
+        yield lambda done: bar.advance(task, done)
+
+
+def warn(message: str) -> None:
+    complain(f"warning: {message}")

@@ -1,0 +1,147 @@
+"""What the columns of a dataset hold, found by reading every row."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose
+from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.opening import open_stream
+from feedline._runtime.stream import LOOKAHEAD
+from feedline.dataset import Dataset
+
+Span = tuple[int, int]
+
+
+@dataclass
+class Found:
+    """One column. For a feature list, `length` is that of its steps."""
+
+    kinds: set[str] = dataclasses.field(default_factory=set)
+    shapes: dict[int, Shape] = dataclasses.field(default_factory=dict)
+    """For each number of axes that occurs, the shape, with None where it varies."""
+    length: Span | None = None
+    steps: Span | None = None
+    present: int = 0
+    empty: int = 0
+    """The rows with an empty array, whose type and axes are often an accident."""
+    fallback: Field = dataclasses.field(default_factory=lambda: Field("bytes"))
+    """The type, should no row have a value."""
+
+    @classmethod
+    def of(cls, field: Field, rows: int) -> Found:
+        """A column that a schema has already fitted."""
+        length = (1, 1) if set(field.shape) <= {1} else None
+        return cls({field.type}, {len(field.shape): field.shape}, length, present=rows)
+
+    @property
+    def field(self) -> Field | None:
+        """The type that holds every value as it is, if there is one."""
+        if not self.kinds:
+            return self.fallback
+        if len(self.shapes) > 1 or (element := _common_type(self.kinds)) is None:
+            return None
+        (shape,) = self.shapes.values()
+        if self.empty and not shape:
+            return None
+        return Field(type_string(element, (None, *shape[1:]) if self.empty else shape))
+
+    def describe(self) -> str:
+        if self.field:
+            return str(self.field)
+        uneven = len(self.shapes) > 1 or (self.empty and 0 in self.shapes)
+        return " or ".join(sorted(self.kinds)) + (", with differing numbers of axes" if uneven else "")
+
+    def add(self, column: Column) -> None:
+        if isinstance(column, Ragged):
+            self.present += len(column)
+            lengths, counts = np.unique(column.lengths, return_counts=True)
+            self._add_kinds(column.flat)
+            for length, rows in zip(lengths.tolist(), counts.tolist()):
+                self._add_shape((length, *column.values.shape[1:]), column.values.dtype, rows)
+        elif not is_loose(column) or set(map(type, column)) <= {bytes, str}:
+            self.present += len(column)
+            self._add_kinds(column)
+            self._add_shape(column.shape[1:], column.dtype, len(column))
+        else:
+            for value in column:
+                self._add_value(value)
+
+    def _add_value(self, value: Any) -> None:
+        if value is ABSENT:
+            return
+        self.present += 1
+        if isinstance(value, Steps):
+            self.steps = _widened(self.steps, len(value))
+            self.empty += not value
+            for step in value:
+                self._add_kinds(step := np.asarray(step, object if isinstance(step, list) else None))
+                self._merge((len(value), *step.shape))
+                self.length = _widened(self.length, step.size)
+        elif isinstance(value, np.ndarray):
+            self._add_kinds(value)
+            self._add_shape(value.shape, value.dtype, 1)
+        else:
+            self.kinds.add(type(value).__name__)
+            self._add_shape((), np.dtype(object), 1)
+
+    def _add_kinds(self, values: Array) -> None:
+        if values.dtype.hasobject:
+            self.kinds.update(kind.__name__ for kind in set(map(type, values.flat)))
+        elif values.size:
+            self.kinds.add(values.dtype.name)
+
+    def _add_shape(self, shape: Sequence[int], dtype: np.dtype[Any], rows: int) -> None:
+        size = int(np.prod(shape)) if shape else 1
+        self.length = _widened(self.length, size)
+        if shape and not shape[0]:
+            self.empty += rows
+            self.fallback = Field(type_string("bytes" if dtype.hasobject else dtype.name, (None, *shape[1:])))
+        else:
+            self._merge(tuple(shape))
+
+    def _merge(self, shape: Shape) -> None:
+        known = self.shapes.setdefault(len(shape), shape)
+        if known != shape:
+            self.shapes[len(shape)] = tuple(one if one == other else None for one, other in zip(known, shape))
+
+
+def _widened(span: Span | None, number: int) -> Span:
+    return (min(span[0], number), max(span[1], number)) if span else (number, number)
+
+
+def _common_type(kinds: set[str]) -> str | None:
+    if kinds <= set(TEXT_TYPES):
+        return min(kinds)
+    if not kinds <= set(NUMBER_TYPES) or ("bool" in kinds and len(kinds) > 1):
+        return None
+    common = np.result_type(*kinds).name
+    return common if common in kinds else None
+
+
+@dataclass
+class Census:
+    rows: int
+    columns: dict[str, Found]
+
+
+def take_census(dataset: Dataset, advance: Callable[[int], None] = lambda rows: None) -> Census:
+    plan, losses = prepare(dataset._plan), Losses()
+    census = Census(0, {name: Found(fallback=field) for name, field in (static_schema(plan) or {}).items()})
+    with short_run(losses, 0, LOOKAHEAD) as context:
+        for block in losses.good_blocks(open_stream(plan, context, None)):
+            census.rows += len(block)
+            for name, column in block.columns.items():
+                if name not in census.columns:
+                    census.columns[name] = Found()
+                census.columns[name].add(column)
+            advance(len(block))
+    return census

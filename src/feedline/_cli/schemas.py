@@ -1,0 +1,43 @@
+"""The value of `--schema`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from feedline._columns.schema import Field, Schema
+from feedline._formats.tfrecord.schema_file import parse_schema_json
+from feedline.errors import SchemaError
+
+_EXAMPLE = '{"label": "int64", "ids": {"type": "int32[?]", "default": []}}'
+
+
+def load_schema(given: str) -> Schema:
+    """JSON text or the path of a JSON file, in our form or either of MindSpore's."""
+    try:
+        content = json.loads(given if given.lstrip().startswith("{") else Path(given).expanduser().read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise SchemaError(f"--schema takes a JSON file, or JSON such as '{_EXAMPLE}': {error}") from None
+    if not isinstance(content, dict) or not content:
+        raise SchemaError(f"--schema must give a type for each column, as in '{_EXAMPLE}'")
+    try:
+        columns = content.get("columns")
+        if isinstance(columns, list) or (isinstance(columns, dict) and not isinstance(columns.get("type"), str)):
+            return parse_schema_json(content)[0]
+        return {name: _field(name, spec) for name, spec in content.items()}
+    except SchemaError as error:
+        raise SchemaError(f"--schema: {error}") from None
+
+
+def _field(name: str, spec: Any) -> Field:
+    spec = spec if isinstance(spec, dict) else {"type": spec}
+    if unknown := spec.keys() - {"type", "shape", "default"}:
+        raise SchemaError(f'column {name!r} has {min(unknown)!r}, but takes only "type", "shape" and "default"')
+    kind: Any = spec.get("type")
+    if "shape" in spec or kind == "string":
+        kind = str(parse_schema_json({"columns": {name: {"rank": 0, **spec}}})[0][name])
+    try:
+        return Field(kind, spec.get("default"))
+    except SchemaError as error:
+        raise SchemaError(f"column {name!r}: {error}") from None

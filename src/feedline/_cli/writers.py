@@ -1,0 +1,148 @@
+"""How `convert` writes each format, and what each can hold."""
+
+from __future__ import annotations
+
+import abc
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from feedline._cli.census import Found
+from feedline._cli.terminal import warn
+from feedline._columns.column import ABSENT
+from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
+from feedline._formats.lines.writer import JsonlSink
+from feedline._formats.tfrecord.writer import TFRecordSink
+from feedline._runtime.writing import Sink
+
+_SHARD_NUMBER = r"-\d{5,}-of-\d{5,}"
+
+
+@dataclass
+class Target(abc.ABC):
+    """Files to be written. As it stands, it describes a format that holds any row."""
+
+    path: str
+    shards: int
+    compression: str | None
+    overwrite: bool
+    payload: str
+    escape_formulas: bool
+
+    codecs: ClassVar[tuple[str, ...]] = ("none", "gzip")
+    """The first is the default."""
+    gap: ClassVar[Any] = ABSENT
+    """What the sink takes for a missing value. None if the format has no such thing."""
+
+    @abc.abstractmethod
+    def open(self, schema: Schema) -> Sink: ...
+
+    def replaces(self, name: str) -> bool:
+        """Whether a file of that name, in the same folder, counts as part of the target."""
+        return self.name in (name, re.sub(_SHARD_NUMBER, "", name))
+
+    def mended(self, name: str) -> str:
+        """The nearest name that a column may have."""
+        return name
+
+    def holds(self, found: Found) -> bool:
+        return True
+
+    def needs_one_type(self, found: Found) -> bool:
+        return False
+
+    def remark(self, name: str, found: Found, lacking: str | None) -> None:  # noqa: B027
+        """Warn of what the column loses. `lacking` tells which rows have no value, if any."""
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def _options(self) -> dict[str, Any]:
+        codec = self.compression or self.codecs[0]
+        return {"shards": self.shards, "overwrite": self.overwrite, "compression": None if codec == "none" else codec}
+
+
+class JsonTarget(Target):
+    def open(self, schema: Schema) -> Sink:
+        return JsonlSink(self.path, **self._options())
+
+
+class TFRecordTarget(Target):
+    codecs = ("none", "gzip", "zlib")
+
+    def open(self, schema: Schema) -> Sink:
+        return TFRecordSink(self.path, payload=self.payload, **self._options())
+
+    def holds(self, found: Found) -> bool:
+        return found.kinds <= {*NUMBER_TYPES, *TEXT_TYPES}
+
+    def needs_one_type(self, found: Found) -> bool:
+        # JSON has 1 beside 2.5, and [] of no type. A feature that changes its kind cannot be parsed with a schema.
+        return found.field is not None and len(found.kinds) + bool(found.empty) > 1
+
+    def remark(self, name: str, found: Found, lacking: str | None) -> None:
+        if max(found.shapes, default=0) > 1 and not found.steps and self.payload != "sequence_example":
+            warn(
+                f"column {name!r} is {found.describe()}, and is flattened, as an Example keeps no shape. "
+                "Read it with that type, or pass --payload sequence_example to keep its first axis"
+            )
+
+
+class ParquetTarget(Target):
+    codecs = ("zstd", "none", "snappy", "gzip", "lz4", "brotli")
+
+    def open(self, schema: Schema) -> Sink:
+        from feedline._formats.parquet.sink import ParquetSink
+
+        return ParquetSink(self.path, **self._options())
+
+    def holds(self, found: Found) -> bool:
+        return found.field is not None
+
+    def needs_one_type(self, found: Found) -> bool:
+        return True
+
+
+class MindRecordTarget(Target):
+    codecs = ("none",)
+    gap = None
+
+    def open(self, schema: Schema) -> Sink:
+        from feedline._formats.mindrecord.writer import MindRecordSink
+
+        return MindRecordSink(self.path, shards=self.shards, overwrite=self.overwrite, schema=schema)
+
+    def replaces(self, name: str) -> bool:
+        return bool(re.fullmatch(re.escape(self.name) + r"\d*(\.db)?", name))
+
+    def mended(self, name: str) -> str:
+        return re.sub(r"[^0-9A-Za-z_]", "_", name) or "_"
+
+    def holds(self, found: Found) -> bool:
+        field = found.field
+        return field is not None and (not field.shape if field.type in TEXT_TYPES else field.shape.count(None) <= 1)
+
+    def needs_one_type(self, found: Found) -> bool:
+        return True
+
+
+class CsvTarget(Target):
+    gap = ""
+
+    def open(self, schema: Schema) -> Sink:
+        from feedline._formats.csv.sink import CsvSink
+
+        return CsvSink(self.path, escape_formulas=self.escape_formulas, **self._options())
+
+    def holds(self, found: Found) -> bool:
+        flat = not any(found.shapes) and not (found.field and found.field.shape) and not found.empty
+        return flat and found.kinds <= {*NUMBER_TYPES, *TEXT_TYPES}
+
+    def remark(self, name: str, found: Found, lacking: str | None) -> None:
+        if lacking and found.kinds & set(TEXT_TYPES):
+            warn(
+                f"column {name!r} has no value in {lacking}, and CSV cannot tell that from empty text. "
+                "To mark them, give it a default in --schema"
+            )
