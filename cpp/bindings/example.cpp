@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/buffers.h"
+#include "bindings/spans.h"
 #include "example_decode.h"
 #include "example_encode.h"
 
@@ -10,36 +11,12 @@ using namespace feedline;
 
 namespace {
 
-std::vector<Span> payloads_in(const InputArray<uint8_t>& data, const InputArray<int64_t>& starts,
-                              const InputArray<int64_t>& sizes) {
-  if (starts.size() != sizes.size()) throw std::invalid_argument("starts and sizes differ in length");
-  std::vector<Span> payloads(starts.size());
-  for (size_t i = 0; i < payloads.size(); ++i) {
-    const size_t start = starts.data()[i], size = sizes.data()[i];
-    if (start > data.size() || size > data.size() - start)
-      throw std::invalid_argument("a payload is outside the data");
-    payloads[i] = {data.data() + start, size};
-  }
-  return payloads;
-}
-
 Keys keys_of(nb::dict wanted) {
   Keys keys;
   for (const auto [key, content] : wanted) {
     keys.emplace_back(nb::cast<std::string>(key), nb::cast<bool>(content) ? Keep::kContent : Keep::kValues);
   }
   return keys;
-}
-
-nb::list bytes_list(const Span* values, size_t count) {
-  nb::list list;
-  for (size_t i = 0; i < count; ++i) {
-    // nb::bytes would abort on running out of memory.
-    PyObject* value = PyBytes_FromStringAndSize(values[i].text().data(), values[i].size);
-    if (!value) throw nb::python_error();
-    list.append(nb::steal(value));
-  }
-  return list;
 }
 
 nb::object values_of(Track& track, int64_t kind) {

@@ -9,6 +9,7 @@ namespace nb = nanobind;
 void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
 void bind_framing(nb::module_& core);
+void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 
 NB_MODULE(_core, core) {
@@ -20,5 +21,6 @@ NB_MODULE(_core, core) {
   bind_csv(core);
   bind_example(core);
   bind_framing(core);
+  bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
 }

@@ -5,6 +5,7 @@ The names here are the whole public API, with the `feedline` command.
 
 from feedline import text
 from feedline._columns.schema import Field
+from feedline._formats.mindrecord.writer import MindRecordWriter
 from feedline._formats.tfrecord.writer import TFRecordWriter
 from feedline.dataset import Dataset
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
@@ -12,7 +13,7 @@ from feedline.sources.combining import concat, interleave, mix, zip
 from feedline.sources.folders import read_text_folder
 from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
 from feedline.sources.memory import from_arrays, from_source, range
-from feedline.sources.records import infer_schema, read_tfrecord
+from feedline.sources.records import infer_schema, read_mindrecord, read_tfrecord
 from feedline.sources.tables import read_csv, read_parquet
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "FeedlineError",
     "FeedlineWarning",
     "Field",
+    "MindRecordWriter",
     "SchemaError",
     "TFRecordWriter",
     "concat",
@@ -33,6 +35,7 @@ __all__ = [
     "read_csv",
     "read_fixed_length",
     "read_jsonl",
+    "read_mindrecord",
     "read_parquet",
     "read_text",
     "read_text_folder",

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from feedline._columns.schema import Field, UserSchema, user_schema
 from feedline._formats.files import Files, PathLike
+from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
 from feedline.dataset import Dataset
@@ -30,6 +32,24 @@ def read_tfrecord(
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
     dataset = Dataset(Read(source))
     return dataset if source.row_limit is None else dataset.take(source.row_limit)
+
+
+def read_mindrecord(
+    files: Files,
+    columns: str | Sequence[str] | None = None,
+    *,
+    where: Mapping[str, Any] | None = None,
+    key: str | bytes | None = None,
+    on_corrupt: str = "raise",
+) -> Dataset:
+    """The rows of MindRecord files, shard after shard, decoded on all cores. The `.db` files are not needed.
+
+    One shard's path opens its whole set, even after renaming; a list, a glob or a folder opens exactly those files.
+    `where={"label": [3, 4]}` keeps the rows whose scalars have one of the given values, and the result still seeks.
+    `key` opens AES-GCM files. Damage raises CorruptRecordError after the good rows before it, or with
+    `on_corrupt="skip"` is passed over and counted. The format has no checksum, so a changed value goes unnoticed.
+    """
+    return Dataset(Read(MindRecordSource(files, columns, where, key, on_corrupt)))
 
 
 def infer_schema(files: Files) -> dict[str, str | Field]:

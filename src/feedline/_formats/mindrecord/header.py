@@ -161,9 +161,9 @@ class Header:
                 blobs.append((page, Extent(number, base, base + page.size)))
                 continue
             ends = [*list(page.offsets.values())[1:], page.size]
-            for (group, start), end in zip(page.offsets.items(), ends):
-                _require(start <= end and group not in raw, f"row group {group} is misplaced in page {number}")
-                raw[group] = Extent(number, base + start, base + end)
+            for (listed, start), end in zip(page.offsets.items(), ends):
+                _require(start <= end and listed not in raw, f"row group {listed} is misplaced in page {number}")
+                raw[listed] = Extent(number, base + start, base + end)
         groups, row = [], 0
         for page, blob in sorted(blobs, key=lambda pair: pair[0].group):
             _require(page.group in raw, f"row group {page.group} has no scalar page")

@@ -1,0 +1,193 @@
+"""MindRecord files as a source of rows."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._columns.column import Array
+from feedline._columns.origins import origins_of, place_id
+from feedline._columns.schema import Schema, column_names, select_fields
+from feedline._formats.files import Files, Snapshot, absolute, describe_files, find_files, fingerprint
+from feedline._formats.index_cache import Memo
+from feedline._formats.mindrecord.decode import RAW, Decoder
+from feedline._formats.mindrecord.encryption import open_data, parse_key
+from feedline._formats.mindrecord.header import Header, parse_header, read_header
+from feedline._formats.mindrecord.scanner import Damage, Run, rows_in_bulk, scan_group
+from feedline._formats.mindrecord.siblings import find_set
+from feedline._formats.mindrecord.table import Layout, MindRecordTable
+from feedline._formats.mindrecord.where import matching, parse_where
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Source, Table
+from feedline.errors import CorruptRecordError, SchemaError
+
+_PAST_THE_END = 1 << 52
+
+
+class MindRecordSource(Source):
+    """Takes the arguments of `read_mindrecord`. A cursor is a record's number, whichever columns are read."""
+
+    name = "read_mindrecord"
+    schema: Schema
+
+    def __init__(
+        self,
+        files: Files,
+        columns: str | Iterable[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        key: str | bytes | None = None,
+        on_corrupt: str = "raise",
+    ) -> None:
+        if on_corrupt not in ("raise", "skip"):
+            raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
+        self.skips_damage = on_corrupt == "skip"
+        self._key = parse_key(key)
+        self.paths = find_files(files, records=True)
+        if isinstance(files, str | bytes | os.PathLike) and self.paths == (absolute(files),):
+            self.paths = find_set(self.paths[0], self._key)
+        self._model_path, self._model = self._agreed_header()
+        self._where = parse_where(where, self._model)
+        # Which rows match is known only from an index, so then there is no sequential form.
+        self.parts = 0 if self._where else len(self.paths)
+        self._columns = None if columns is None else column_names(columns)
+        self._choose(self._columns or tuple(self._model.specs))
+        self._kinds = self._kinds_needed()
+        # Projections share these. There is one for each choice of kinds.
+        self._memos: defaultdict[tuple[int, ...], Memo[tuple[Layout, Array | None]]] = defaultdict(Memo)
+
+    @property
+    def headers(self) -> list[Header]:
+        """Each file's header as it stands. A damaged one is raised, or left out if the source skips damage."""
+        return [header for _, header in self._readable_headers(self.skips_damage)]
+
+    def _readable_headers(self, forgiving: bool) -> Iterator[tuple[str, Header]]:
+        errors = []
+        for path in self.paths:
+            try:
+                yield path, read_header(path, self._key)
+            except CorruptRecordError as error:
+                errors.append(error)
+                if not forgiving or len(errors) == len(self.paths):
+                    raise errors[0] from None
+
+    def _agreed_header(self) -> tuple[str, Header]:
+        """The first good header. A damaged one is reported when its rows are due."""
+        headers = self._readable_headers(forgiving=True)
+        first = next(headers)
+        for path, header in headers:
+            _check_alike(*first, path, header)
+        return first
+
+    def _choose(self, columns: Sequence[str]) -> None:
+        self.schema = select_fields(self._model.schema, columns)
+        self._decoder = Decoder(self._model, columns)
+
+    def _kinds_needed(self) -> tuple[int, ...]:
+        return tuple(sorted({*self._decoder.kinds, *([RAW] if self._where else [])}))
+
+    def describe(self) -> str:
+        details = [describe_files(self.paths)]
+        details += [f"columns={list(self._columns)}"] if self._columns else []
+        details += [f"where={self._where!r:.80}"] if self._where else []
+        return ", ".join(details + ["on_corrupt='skip'"] * self.skips_damage)
+
+    def options(self) -> str:
+        return repr((self.schema, self._where, self.skips_damage))
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        return [(path, fingerprint(path)) for path in self.paths]
+
+    def project(self, columns: Sequence[str]) -> Source:
+        # A name that is not there is left for its user to complain of.
+        if not columns or not set(columns) < set(self.schema):
+            return self
+        narrower = copy.copy(self)
+        narrower._columns = tuple(columns)
+        narrower._choose(columns)
+        # Skipped damage decides which rows there are, and a rewrite must not change that.
+        narrower._kinds = self._kinds if self.skips_damage else narrower._kinds_needed()
+        return narrower
+
+    def open_table(self) -> Table:
+        layout, chosen = self._memos[self._kinds].current(self.paths, self._index)
+        return MindRecordTable(layout, self._decoder, chosen)
+
+    def _index(self, snapshot: Snapshot) -> tuple[Layout, Array | None]:
+        """The layout, and its places that are rows of this source if not all are."""
+        # A cached index says nothing of the fields, and the files may have been replaced.
+        _check_alike(self._model_path, self._model, *self._agreed_header())
+        layout, chosen = Layout(snapshot, self._key, self._kinds, self._walk), None
+        if self._where:
+            chosen = matching(MindRecordTable(layout, Decoder(self._model, tuple(self._where))), self._where)
+        if self.skips_damage and layout.damage:
+            chosen = np.setdiff1d(np.arange(layout.length) if chosen is None else chosen, list(layout.damage), True)
+        return layout, chosen
+
+    def _walk(
+        self, path: str, rows_wanted: Callable[[float], int] = rows_in_bulk, record: int = 0
+    ) -> Iterator[Run | Damage]:
+        try:
+            with open_data(path, self._key) as file:
+                header = parse_header(file)
+                _check_alike(self._model_path, self._model, path, header)
+                for group in header.groups():
+                    for found in scan_group(file, group, self._kinds, rows_wanted, record):
+                        yield found
+                        record = found.end
+        except CorruptRecordError as error:
+            # A bad header, or a failed decryption, takes the rest of the file with it.
+            if record < _PAST_THE_END:
+                yield Damage(record, _PAST_THE_END, error.offset, error.problem)
+
+    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+        def rows_wanted(record_bytes: float) -> int:
+            return pace.next_rows(self._decoder.row_bytes(record_bytes))
+
+        for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
+            if isinstance(found, Damage):
+                yield _damaged_chunk(self.paths[part], found)
+            else:
+                pace.advance(found.end - found.record)
+                held = sum(len(piece.data) for piece in found.pieces.values())
+                yield Chunk(functools.partial(self._load, part, found), functools.partial(_after, found.record), held)
+
+    def _load(self, part: int, run: Run) -> list[Block]:
+        path = self.paths[part]
+
+        def corrupt(row: int, kind: int, problem: str) -> Exception:
+            piece = run.pieces[kind]
+            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem)
+
+        records = {
+            kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()
+        }
+        return self._decoder.decode(records, origins_of(place_id(path), part, np.arange(run.record, run.end)), corrupt)
+
+
+def _check_alike(first_path: str, first: Header, path: str, header: Header) -> None:
+    cure = "read them separately, and join the datasets with concat"
+    for name in first.specs | header.specs:
+        if first.specs.get(name) != header.specs.get(name):
+            one, other = (each.schema.get(name, "absent") for each in (first, header))
+            raise SchemaError(f"field {name!r} is {one} in {first_path} but {other} in {path}; {cure}")
+    if first.version != header.version:
+        raise SchemaError(f"{first_path} has format {first.version} but {path} has {header.version}; {cure}")
+
+
+def _after(record: int, rows: int) -> State:
+    return record + int(rows)
+
+
+def _damaged_chunk(path: str, damage: Damage) -> Chunk:
+    return Chunk(
+        lambda: [Block.fault(CorruptRecordError(path, damage.record, damage.offset, damage.problem))],
+        lambda rows: damage.end if rows else damage.record,
+        0,
+    )
