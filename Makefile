@@ -8,7 +8,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench interop
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -28,6 +28,12 @@ lint: .venv/with-lint
 bench: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
 	$(BIN)/python benchmarks/run.py $(WORKLOADS)
+
+interop: .venv/with-test
+	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only
+	peers=$${BENCH_HOME:-$$HOME/.cache/feedline-bench}; \
+	FEEDLINE_TENSORFLOW_PYTHON="$$peers/tensorflow/bin/python" FEEDLINE_MINDSPORE_PYTHON="$$peers/mindspore/bin/python" \
+	$(BIN)/python -m pytest tests/interop
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

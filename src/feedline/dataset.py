@@ -16,6 +16,7 @@ from feedline._columns.keyed import derive
 from feedline._columns.schema import Field, column_names, no_such_column, user_schema
 from feedline._columns.step import Step
 from feedline._formats.files import PathLike
+from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.writer import TFRecordSink
 from feedline._plan import arguments, facts
@@ -320,6 +321,28 @@ class Dataset:
         """
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
         return write(self._plan, self._next_epoch, sink)
+
+    def write_mindrecord(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        index: str | Iterable[str] | None = None,
+        overwrite: bool = False,
+        schema: Mapping[str, str | Field] | None = None,
+        header_size: int | None = None,
+        page_size: int | None = None,
+        append: bool = False,
+    ) -> list[str]:
+        """Write the rows in order, and return the data files: `path`, or `path0`, `path1` and so on.
+
+        Each has its `.db` beside it, with the scalar columns in `index` (by default, all that it can hold). Without
+        `schema`, the pipeline or else its first rows decide the types. A row that does not fit raises SchemaError.
+        `append` adds the rows to the end of a dataset. A failure leaves the old data or nothing.
+        """
+        sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
+        sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
+        return write(self._plan, self._next_epoch, partial(sink, known=static_schema(self._plan)))
 
     def write_parquet(
         self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False

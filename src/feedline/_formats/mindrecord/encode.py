@@ -1,0 +1,158 @@
+"""Blocks to raw and blob records."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import as_value
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, offsets_of
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, type_string
+from feedline._core import mindrecord_encode as native
+from feedline._formats.mindrecord.fields import NO_TEXT_ARRAYS, widened
+from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
+from feedline.errors import SchemaError
+
+_Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
+
+
+class Records(NamedTuple):
+    """The two records of each row, as bytes with their length prefixes."""
+
+    raw: Ragged
+    blob: Ragged
+    unindexable: frozenset[str] = frozenset()
+    """Scalars with a value here that MindSpore cannot take from an index: NaN, an infinity, or text with a NUL."""
+    saved: int = 0
+    """The bytes that packing integers saved."""
+
+
+class Encoder:
+    """Several threads may call it at once. A `guessed` schema came from the first rows, and may round no float."""
+
+    def __init__(self, schema: Schema, header: Header, *, guessed: bool) -> None:
+        self._fields = {name: (schema[name], widened(schema[name]).dtype) for name in sorted(schema)}
+        self._blobs, self._packed, self._page_size = set(header.blob_fields), header.packs_integers, header.page_size
+        self._guessed = guessed
+
+    def encode(self, block: Block) -> Records:
+        try:
+            return self._encode(block)
+        except SchemaError as error:
+            if len(block) > 1:  # Halving finds the first row at fault.
+                self.encode(block.slice(0, len(block) // 2))
+                self.encode(block.slice(len(block) // 2, len(block)))
+            raise SchemaError(f"{block.where(0)}: {error}") from None
+
+    def _encode(self, block: Block) -> Records:
+        hint = ". The schema came from the first rows; give another with schema=, or --schema" if self._guessed else ""
+        for name, extra in block.columns.items():
+            if name not in self._fields and any(value is not ABSENT for value in extra):
+                raise SchemaError(f"column {name!r} is not in the schema; leave it out with select{hint}")
+        scalars: list[_Values] = []
+        blobs: list[_Values] = []
+        unindexable = set()
+        for name, (field, dtype) in self._fields.items():
+            column = block.columns[name] if name in block.columns else np.full(len(block), ABSENT)
+            try:
+                values, offsets = self._flat(name, field, column)
+                if field.type == "str":
+                    form = native.Form.STRING
+                elif field.type == "bytes":
+                    form = native.Form.PLAIN_BLOB
+                elif name in self._blobs:
+                    values = cast_exactly(values, dtype)
+                    form = native.Form.PACKED_BLOB if self._packed and dtype.kind == "i" else native.Form.PLAIN_BLOB
+                else:
+                    values = cast_exactly(values, np.dtype(f"{dtype.kind}8"))
+                    form = native.Form.INTEGER if dtype.kind == "i" else native.Form.FLOAT
+            except ValueError as error:
+                raise SchemaError(f"column {name!r} does not fit {field}: {error}{hint}") from None
+            if (form is native.Form.FLOAT and not np.isfinite(values).all()) or (
+                form is native.Form.STRING and not values.all()
+            ):
+                unindexable.add(name)
+            given = name, form, values.itemsize, values.view(np.uint8), np.ascontiguousarray(offsets, np.int64)
+            (blobs if name in self._blobs else scalars).append(given)
+        raw, blob = Ragged(*native.scalars(len(block), scalars)), Ragged(*native.blobs(len(block), blobs))
+        largest = int(max(raw.lengths.max(initial=0), blob.lengths.max(initial=0)))
+        if largest > self._page_size:
+            needed = (largest - 1).bit_length()
+            cure = f"write a new dataset with page_size=2**{needed}" if needed <= 28 else "split it into smaller rows"
+            raise SchemaError(f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}; {cure}")
+        prefixes = len(block) * PREFIX_BYTES * (1 + len(blobs) * (len(blobs) > 1))
+        saved = prefixes + sum(len(given[3]) for given in blobs) - len(blob.values) if blobs else 0
+        return Records(raw, blob, frozenset(unindexable), saved)
+
+    def _flat(self, name: str, field: Field, column: Column) -> tuple[Array, Array]:
+        """The values of all the rows end to end, and where each row starts."""
+        if field.type in TEXT_TYPES:
+            texts = [_text(field, value) for value in _filled(name, field, column)]
+            return np.frombuffer(b"".join(texts), np.uint8), offsets_of(list(map(len, texts)))
+        if isinstance(column, Ragged):
+            inner = column.values.shape[1:]
+            _check_shapes(field, ((length, *inner) for length in set(column.lengths.tolist())))
+            return self._numbers(field, column.flat), (column.offsets - column.offsets[0]) * math.prod(inner)
+        if not is_loose(column):
+            _check_shapes(field, [column.shape[1:]])
+            return self._numbers(field, column), np.arange(len(column) + 1) * math.prod(column.shape[1:])
+        arrays = list(map(_array, _filled(name, field, column)))
+        _check_shapes(field, {array.shape for array in arrays})
+        if len({array.dtype for array in arrays}) > 1:  # Joined as they are, large integers would be rounded.
+            arrays = [self._numbers(field, array) for array in arrays]
+        return self._numbers(field, np.concatenate(arrays, axis=None)), offsets_of([array.size for array in arrays])
+
+    def _numbers(self, field: Field, values: Array) -> Array:
+        if not values.size:
+            return np.empty(0, field.dtype)
+        if values.dtype.hasobject and all(type(item) is int for item in values.flat):
+            raise ValueError(f"the value {max(values.flat, key=abs)} is out of range")
+        return cast_exactly(values, field.dtype, round_floats=not self._guessed).ravel()
+
+
+def _filled(name: str, field: Field, column: Column) -> list[Any]:
+    values = [field.default if value is ABSENT or value is None else value for value in column]
+    if any(value is None for value in values):
+        example = {"bytes": 'b""', "str": '""'}.get(field.type, "[]" if None in field.shape else "0")
+        raise SchemaError(
+            f"column {name!r} is missing, and MindRecord has no optional columns. Give it a default, as in "
+            f"schema={{{name!r}: Field({str(field)!r}, default={example}), ...}}; with the command, in --schema"
+        )
+    return values
+
+
+def _text(field: Field, value: Any) -> bytes:
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        if value.size != 1:
+            raise ValueError(f"found {value.size} values, {NO_TEXT_ARRAYS}")
+        value = value.item()
+    if isinstance(value, str):
+        return value.encode()
+    if not isinstance(value, bytes):
+        raise ValueError(f"found {value!r:.60}")
+    if field.type == "str":
+        value.decode()  # Raises unless it is UTF-8.
+    return value
+
+
+def _array(value: Any) -> Array:
+    value = as_value(value)
+    if isinstance(value, Steps) and len({step.shape for step in value}) > 1:
+        raise ValueError("found arrays of different lengths in one row; pad them to one length")
+    return np.asarray(value)
+
+
+def _check_shapes(field: Field, shapes: Iterable[tuple[int, ...]]) -> None:
+    """A row has the field's shape, or is flat with a number of values that fills it."""
+    fixed = math.prod(axis for axis in field.shape if axis is not None)
+    for shape in shapes:
+        size = math.prod(shape)
+        fills = size % fixed == 0 if None in field.shape else size == fixed
+        matches = len(shape) == len(field.shape) and all(a in (None, b) for a, b in zip(field.shape, shape))
+        if not (matches or (fills and (len(shape) <= 1 or not size))):
+            raise ValueError(f"found {type_string('the shape ', shape) if shape else 'a single value'}")

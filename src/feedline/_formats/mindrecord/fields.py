@@ -1,0 +1,66 @@
+"""Choosing the fields of a new MindRecord dataset."""
+
+from __future__ import annotations
+
+import re
+
+from feedline._columns.block import Block
+from feedline._columns.column import ABSENT, Ragged, is_loose
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, field_of, type_string
+from feedline.errors import SchemaError
+
+NO_TEXT_ARRAYS = (
+    "and MindRecord has no arrays of bytes or str. Join each row's values into one with map, "
+    "or leave the column out with select (with the command, with --schema)"
+)
+_WIDER = dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32") | {
+    "uint32": "int64",
+    "uint64": "int64",
+    "float16": "float32",
+}
+
+
+def widened(field: Field) -> Field:
+    """The field with the nearest type that the format has."""
+    if field.type in TEXT_TYPES and field.shape in ((1,), (None,)):
+        return Field(field.type)  # TFRecord holds a single value as a list of one.
+    return Field(type_string(_WIDER.get(field.type, field.type), field.shape))
+
+
+def has_storable_shape(field: Field) -> bool:
+    return field.shape.count(None) <= 1 and 0 not in field.shape
+
+
+def stored_schema(schema: Schema) -> Schema:
+    """The schema as the file has it. Raises if the format cannot hold it."""
+    if not schema:
+        raise SchemaError("a MindRecord file needs at least one column")
+    if cures := {name: legal for name in schema if (legal := re.sub("[^0-9A-Za-z_]", "_", name) or "_") != name}:
+        old, new = next(iter(cures.items()))
+        raise SchemaError(
+            f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, cures))}. "
+            f"Use rename({cures!r}); with the command, --rename {old}={new}"
+        )
+    for name, field in schema.items():
+        if field.type in TEXT_TYPES and widened(field).shape:
+            raise SchemaError(f"column {name!r} is {field}, {NO_TEXT_ARRAYS}")
+        if not has_storable_shape(field):
+            raise SchemaError(
+                f"column {name!r} is {field}, but in MindRecord only one axis can vary, and no fixed one is 0. "
+                "Pad the arrays, or flatten them and keep their shapes in another column"
+            )
+    return {name: widened(schema[name]) for name in sorted(schema)}
+
+
+def schema_of_rows(sample: Block) -> Schema:
+    """A schema for these rows and for later ones, whose arrays may have other lengths."""
+    schema = {}
+    for name, column in sample.columns.items():
+        values = column if isinstance(column, Ragged) or is_loose(column) else column[:1]
+        if present := [value for value in values if value is not ABSENT]:
+            field = field_of(name, present)
+            shape = [axis or None for axis in field.shape]
+            if shape and None not in shape:
+                shape[0] = None
+            schema[name] = widened(Field(type_string(field.type, shape)))
+    return schema

@@ -1,0 +1,177 @@
+"""The files of a MindRecord dataset that is being written or extended."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+
+from feedline._columns.column import Ragged
+from feedline._formats.files import File, changed_error, signature
+from feedline._formats.mindrecord.database import records_in, write_database
+from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
+from feedline._formats.mindrecord.pages import PageWriter
+from feedline._formats.mindrecord.siblings import find_set
+from feedline._formats.staging import Staging
+from feedline.errors import FeedlineError
+
+MOST_SHARDS = 1000
+
+
+def shard_paths(path: str, shards: int) -> list[str]:
+    digits = len(str(shards - 1))
+    return [path] if shards == 1 else [f"{path}{shard:0{digits}}" for shard in range(shards)]
+
+
+def _numbered_set(path: str) -> list[str]:
+    """The shards once written under this name. Only a header can tell them from files such as `part1` and `part2`."""
+    for digits in (1, 2, 3):
+        with contextlib.suppress(FeedlineError):
+            names = read_header(path + "0" * digits).shard_addresses
+            paths = shard_paths(path, len(names))
+            if names == list(map(os.path.basename, paths)):
+                return paths
+    return []
+
+
+def existing_set(path: str) -> list[str]:
+    """The data files of the dataset that has this name or this shard, if there is one."""
+    first = [path] if os.path.lexists(path) else _numbered_set(path)
+    return list(find_set(os.path.realpath(first[0]))) if first else []
+
+
+class _Replacing(Staging):
+    """Each new file takes the place of an old one in one step, so the old rows are never out of sight."""
+
+    def _rename(self) -> None:
+        moves = [move for move in zip(self.temporaries, self.targets) if os.path.getsize(move[0])]
+        try:
+            for temporary, target in moves:
+                with contextlib.suppress(OSError):  # The index may be lost, or the file system have no links.
+                    shutil.copymode(target, temporary)
+                    os.link(target, temporary + ".old")
+            for temporary, target in moves:
+                os.replace(temporary, target)
+        except BaseException:
+            for temporary, target in reversed(moves):
+                with contextlib.suppress(OSError):
+                    os.replace(temporary + ".old", target)
+            raise
+        finally:
+            for temporary, _ in moves:
+                with contextlib.suppress(OSError):
+                    os.unlink(temporary + ".old")
+
+
+class ShardSet:
+    """Takes records for any shard in any order. No file under its own name changes before `commit`.
+
+    To extend a shard is to write a copy with more rows, since a header cannot be safely rewritten in place.
+    """
+
+    header: Header
+    """What the shards have in common. For a new set, the caller gives it before adding rows."""
+
+    def __init__(self, paths: Sequence[str], staging: Staging) -> None:
+        self.paths, self._staging = list(paths), staging
+        self._old = list(map(signature, paths)) if isinstance(staging, _Replacing) else []
+        self._writers: dict[int, PageWriter] = {}
+
+    @classmethod
+    def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
+        paths = shard_paths(path, shards)
+        names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *_numbered_set(path)})
+        return cls(paths, Staging(_with_databases(paths), overwrite=overwrite, family=rf"({names})(\.db(-journal)?)?"))
+
+    @classmethod
+    def extend(cls, paths: Sequence[str]) -> ShardSet:
+        files = cls(paths, _Replacing(_with_databases(paths), overwrite=True))
+        files.header = read_header(paths[0])
+        return files
+
+    def add(self, shard: int, raw: Ragged, blob: Ragged) -> None:
+        self._writer(shard).add(raw, blob)
+
+    def spread(self) -> None:
+        """Cut the rows, which are all in shard 0 of a new set, into equal consecutive runs."""
+        size, larger = divmod(self._writer(0).header.rows, len(self.paths))
+        shard, room = -1, 0
+        for raw, blob in self._taken_back(0):
+            while len(raw):
+                if not room:
+                    shard += 1
+                    room = size + (larger > shard)
+                rows = min(room, len(raw))
+                self.add(shard, raw[:rows], blob[:rows])
+                raw, blob, room = raw[rows:], blob[rows:], room - rows
+
+    def commit(self) -> None:
+        names = list(map(os.path.basename, self.paths))
+        if not self._old or names != self.header.shard_addresses:
+            self.header.shard_addresses = names
+            for shard in range(len(names)):
+                self._writer(shard)
+        self._make_headers_fit()
+        for shard, writer in self._writers.items():
+            writer.finish()
+            write_database(writer.path, self._staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
+        for temporary in self._staging.temporaries:
+            open(temporary, "ab").close()  # One that stays empty stands for a file that is left as it is.
+        for path, old in zip(self.paths, self._old):
+            if signature(path) != old:
+                raise changed_error(path)
+        self._staging.commit()
+
+    def discard(self) -> None:
+        self._staging.discard()
+
+    def _make_headers_fit(self) -> None:
+        while True:
+            for shard, writer in self._writers.items():
+                writer.header = dataclasses.replace(self.header, shard_id=shard, pages=writer.header.pages)
+            needed = max((len(writer.header.to_bytes()) for writer in self._writers.values()), default=0)
+            if needed <= self.header.header_size:
+                return
+            if needed > LARGEST_HEADER:
+                raise FeedlineError(f"{self.paths[0]} needs too many pages; use a larger page_size, or more shards")
+            # All the shards must agree on the size, so the pages of each one move.
+            self.header.header_size = 1 << (needed - 1).bit_length()
+            for shard in range(len(self.paths)):
+                for raw, blob in self._taken_back(shard) if shard in self._writers else ():
+                    self.add(shard, raw, blob)
+                self._writer(shard)
+
+    def _writer(self, shard: int) -> PageWriter:
+        if shard not in self._writers:
+            writer = self._start(shard)
+            if self._old:
+                with File(self.paths[shard]) as file:
+                    for raw, blob in _groups(file, parse_header(file)):
+                        writer.add(raw, blob)
+        return self._writers[shard]
+
+    def _start(self, shard: int) -> PageWriter:
+        header = dataclasses.replace(self.header, shard_id=shard, pages=[])
+        self._writers[shard] = PageWriter(self._staging.temporaries[2 * shard + 1], self.paths[shard], header)
+        return self._writers[shard]
+
+    def _taken_back(self, shard: int) -> Iterator[tuple[Ragged, Ragged]]:
+        """The records of a shard, which starts again empty."""
+        writer = self._writers[shard]
+        with File(writer.path) as file:
+            os.unlink(writer.path)
+            self._start(shard)
+            yield from _groups(file, writer.header)
+
+
+def _groups(file: File, header: Header) -> Iterator[tuple[Ragged, Ragged]]:
+    for group in header.groups():
+        yield records_in(file, group, group.raw), records_in(file, group, group.blob)
+
+
+def _with_databases(paths: Sequence[str]) -> list[str]:
+    # The index goes first, because MindSpore crashes on one that lacks a row of its data file.
+    return [name for path in paths for name in (path + ".db", path)]
