@@ -243,6 +243,19 @@ def test_a_source_is_never_replaced(format):
     assert table_of(format, f"out.{format}") == TABLE
 
 
+def test_a_row_too_large_for_a_page_names_the_size():
+    write("in", [{"blob": bytes(40_000)}])
+    assert "--page-size 65536" in complaint("in", "out.mindrecord", "--page-size", 32768)
+    output("convert", "in", "out.mindrecord", "--page-size", 65536)
+    assert list(fl.read_mindrecord("out.mindrecord")) == [{"blob": bytes(40_000)}]
+
+
+@pytest.mark.parametrize("format", TITLES)
+def test_no_rows_make_an_empty_target(format):
+    output("convert", save("in.csv", "a,b\n"), f"out.{format}")
+    assert json.loads(output("inspect", f"out.{format}", "--json"))["rows"] == 0
+
+
 def test_files_of_two_formats_are_refused():
     assert "--from" in complaint(make("csv", "a"), make("jsonl", "b"), "out.csv")
 

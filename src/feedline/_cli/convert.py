@@ -14,7 +14,7 @@ from feedline._cli.fitting import Fitting, fit, new_names
 from feedline._cli.formats import FORMATS, WRITABLE, by_name, by_suffix, open_records
 from feedline._cli.records import Records
 from feedline._cli.schemas import load_schema
-from feedline._cli.terminal import progress, say, say_json
+from feedline._cli.terminal import progress, say, say_json, warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
@@ -27,7 +27,7 @@ from feedline.errors import FeedlineError, SchemaError
 
 
 def convert(
-    sources: Annotated[list[str], Argument(metavar="SRC...", help="Files, folders or globs to read.")],
+    sources: Annotated[list[str], Argument(metavar="SRC", help="Files, folders or globs to read.")],
     destination: Annotated[str, Argument(metavar="DST", help="The file to write.")],
     reading: Reading,
     to: Annotated[
@@ -49,6 +49,9 @@ def convert(
     payload: Annotated[
         str | None, Option(metavar="KIND", help="What TFRecord records hold: example, sequence_example or raw.")
     ] = None,
+    page_size: Annotated[
+        int | None, Option(metavar="BYTES", help="The size of MindRecord pages, for large rows.")
+    ] = None,
     no_escape_formulas: Annotated[
         bool, Option("--no-escape-formulas", help="Write CSV text as it is, even if a spreadsheet would run it.")
     ] = False,
@@ -67,6 +70,8 @@ def convert(
         raise ValueError(f"the name {destination} does not tell a format; pass --to with one of {', '.join(WRITABLE)}")
     if payload and format is not FORMATS["tfrecord"]:
         raise ValueError("--payload is only for writing TFRecord")
+    if page_size is not None and format is not FORMATS["mindrecord"]:
+        raise ValueError("--page-size is only for writing MindRecord")
     title, renames = format.records.title, _renames(rename or [])
     codec = _codec(path, compression, format.target.codecs, title)
     given = None if schema is None else load_schema(schema)
@@ -75,7 +80,7 @@ def convert(
         given = select_fields(given, chosen)
 
     records = open_records(sources, reading)
-    target = format.target(path, shards, codec, overwrite, payload or "auto", not no_escape_formulas)
+    target = format.target(path, shards, codec, overwrite, payload or "auto", not no_escape_formulas, page_size)
     _check_target(target, records.paths)
     with progress("Checking") as advance:
         rows, census = _read(records, given, chosen, advance)
@@ -83,6 +88,9 @@ def convert(
         target.payload = records.payload
     names = new_names(list(census.columns), renames, target, title, mend_names)
     fittings = {new: fit(old, census, target, title, fill_missing) for new, old in names.items()}
+    for fitting in fittings.values():
+        for message in fitting.warnings:
+            warn(message)
     types = {name: fitting.field for name, fitting in fittings.items() if fitting.field}
 
     with contextlib.ExitStack() as cleanup, progress("Writing", census.rows) as advance:

@@ -1,10 +1,13 @@
 """The library's messages name Python arguments as their cures. The command's must name flags."""
 
 import re
+from collections.abc import Callable
 
-_FLAGS = {
+_FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"overwrite=True": "--overwrite",
     r"header=True and names=\[\.\.\.\]": "--no-header --skip-rows 1",
+    r"read it with read_mindrecord\(\.\.\., key=\)": "pass --key",
+    r"write a new dataset with page_size=2\*\*(\d+)": lambda found: f"pass --page-size {2 ** int(found[1])}",
     r"header=False": "--no-header",
     r"quoting=False": "--no-quoting",
     r"\bskip_rows=(\d+)": r"--skip-rows \1",
@@ -14,7 +17,7 @@ _FLAGS = {
     r"(fl\.)?Field\('([^']+)', default=(\[\]|\.\.\.)\)": r"""{"type": "\2", "default": \3} in --schema""",
     r"; use read_text or read_csv": "; pass --from csv",
     r"use read_(parquet|mindrecord|jsonl)": r"pass --from \1",
-    r"(, or leave such rows out with skip_errors\(\))": "",
+    r", or leave such rows out with skip_errors\(\)": "",
     r"\b(pass a|as a|type in the|\? in the) schema\b": r"\1 --schema",
     r"\ba schema settles it": "--schema settles it",
     r"give it one type with map": "give it one type with --schema",

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from feedline._cli.census import Census, Found
-from feedline._cli.terminal import warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
@@ -31,6 +30,7 @@ class Fitting:
     stack: bool
     """Whether a feature list becomes one array."""
     gap: Any
+    warnings: list[str]
 
     def apply(self, block: Block) -> Column:
         column = block.columns[self.source] if self.source in block.columns else np.full(len(block), ABSENT)
@@ -42,6 +42,8 @@ class Fitting:
             dtype = (column.values if isinstance(column, Ragged) else column).dtype
             if not self.cast or (self.field and dtype == self.field.dtype and not dtype.hasobject):
                 return column
+        elif self.field and set(map(type, column)) == {{"bytes": bytes, "str": str}.get(self.field.type)}:
+            return column
         values: list[Any] = []
         try:
             for value in column:
@@ -117,19 +119,21 @@ def fit(name: str, census: Census, target: Target, title: str, fill: bool) -> Fi
     if not target.holds(found):
         raise SchemaError(_refusal(name, stored, title))
     field, gap = found.field, target.gap
+    remarks = [target.remark(name, found, None if fill else lacking)]
     if lacking and fill and field:
         if field.shape:
             field = Field(type_string(field.type, (None, *field.shape[1:])))
         gap = Steps() if found.steps and target.gap is not None else _nothing(field)
         shown = "an empty array" if field.shape else "empty text" if field.dtype.hasobject else str(gap)
-        warn(f"column {name!r} has no value in {lacking}, so --fill-missing gives them {shown}")
+        remarks.append(f"column {name!r} has no value in {lacking}, so --fill-missing gives them {shown}")
     elif lacking and gap is None:
         raise SchemaError(
             f"column {name!r} has no value in {lacking}, and {title} needs one in each; pass --fill-missing, "
             "give it a default in --schema, or leave it out with --columns"
         )
-    target.remark(name, found, None if fill else lacking)
-    return Fitting(name, field, single, target.needs_one_type(found), target.gap is None, gap)
+    return Fitting(
+        name, field, single, target.needs_one_type(found), target.gap is None, gap, list(filter(None, remarks))
+    )
 
 
 def _refusal(name: str, found: Found, title: str) -> str:

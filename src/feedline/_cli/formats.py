@@ -14,6 +14,7 @@ from feedline._cli.records import Records
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.files import NoFilesError, absolute, find_files
+from feedline._formats.mindrecord.header import is_mindrecord
 from feedline._formats.text_encoding import check_encoding
 from feedline.errors import FeedlineError
 
@@ -46,12 +47,6 @@ class Format:
     """If so, `claims` and `records` are given a folder rather than its files."""
 
 
-def _is_mindrecord(sample: Sample) -> bool:
-    from feedline._formats.mindrecord.header import is_mindrecord
-
-    return is_mindrecord(sample.path)
-
-
 # The first to claim a file has it. TFRecord has no signature, so it takes the rest, and its reader names a stranger.
 FORMATS = {
     "parquet": Format(
@@ -60,7 +55,9 @@ FORMATS = {
         (".parquet", ".parq", ".pq"),
         writers.ParquetTarget,
     ),
-    "mindrecord": Format(readers.MindRecords, _is_mindrecord, (".mindrecord", ".mr"), writers.MindRecordTarget),
+    "mindrecord": Format(
+        readers.MindRecords, lambda sample: is_mindrecord(sample.path), (".mindrecord", ".mr"), writers.MindRecordTarget
+    ),
     "jsonl": Format(
         readers.JsonRecords,
         lambda sample: re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', sample.text or ""),

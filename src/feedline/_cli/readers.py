@@ -20,9 +20,9 @@ from feedline._columns.schema import Schema
 from feedline._formats.content import Content
 from feedline._formats.files import File
 from feedline._formats.lines.json_objects import BASE64_KEY
+from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._formats.tfrecord.survey import FeatureSummary, Survey
-from feedline._plan.nodes import Read
 from feedline.dataset import Dataset
 from feedline.errors import FeedlineError, SchemaError
 
@@ -114,9 +114,7 @@ class MindRecords(Records):
         super().__init__(paths, reading)
         # One shard's path stands for its whole set.
         self._files = paths[0] if len(paths) == 1 else paths
-        plan: Any = self.rows()._plan
-        assert isinstance(plan, Read)
-        self.paths = list(vars(plan.source)["paths"])
+        self.paths = list(MindRecordSource(self._files, None, None, reading.key, "raise").paths)
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
         return fl.read_mindrecord(self._files, columns, key=self.reading.key)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feedline._cli.census import Found
-from feedline._cli.terminal import warn
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._formats.lines.writer import JsonlSink
+from feedline._formats.mindrecord.fields import has_storable_shape
+from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.tfrecord.writer import TFRecordSink
 from feedline._runtime.writing import Sink
 
@@ -29,6 +30,7 @@ class Target(abc.ABC):
     overwrite: bool
     payload: str
     escape_formulas: bool
+    page_size: int | None
 
     codecs: ClassVar[tuple[str, ...]] = ("none", "gzip")
     """The first is the default."""
@@ -52,8 +54,9 @@ class Target(abc.ABC):
     def needs_one_type(self, found: Found) -> bool:
         return False
 
-    def remark(self, name: str, found: Found, lacking: str | None) -> None:  # noqa: B027
-        """Warn of what the column loses. `lacking` tells which rows have no value, if any."""
+    def remark(self, name: str, found: Found, lacking: str | None) -> str | None:
+        """What the column loses. `lacking` tells which rows have no value, if any."""
+        return None
 
     @property
     def name(self) -> str:
@@ -82,12 +85,13 @@ class TFRecordTarget(Target):
         # JSON has 1 beside 2.5, and [] of no type. A feature that changes its kind cannot be parsed with a schema.
         return found.field is not None and len(found.kinds) + bool(found.empty) > 1
 
-    def remark(self, name: str, found: Found, lacking: str | None) -> None:
+    def remark(self, name: str, found: Found, lacking: str | None) -> str | None:
         if max(found.shapes, default=0) > 1 and not found.steps and self.payload != "sequence_example":
-            warn(
+            return (
                 f"column {name!r} is {found.describe()}, and is flattened, as an Example keeps no shape. "
                 "Read it with that type, or pass --payload sequence_example to keep its first axis"
             )
+        return None
 
 
 class ParquetTarget(Target):
@@ -110,9 +114,9 @@ class MindRecordTarget(Target):
     gap = None
 
     def open(self, schema: Schema) -> Sink:
-        from feedline._formats.mindrecord.writer import MindRecordSink
-
-        return MindRecordSink(self.path, shards=self.shards, overwrite=self.overwrite, schema=schema)
+        return MindRecordSink(
+            self.path, shards=self.shards, overwrite=self.overwrite, schema=schema, page_size=self.page_size
+        )
 
     def replaces(self, name: str) -> bool:
         return bool(re.fullmatch(re.escape(self.name) + r"\d*(\.db)?", name))
@@ -122,7 +126,7 @@ class MindRecordTarget(Target):
 
     def holds(self, found: Found) -> bool:
         field = found.field
-        return field is not None and (not field.shape if field.type in TEXT_TYPES else field.shape.count(None) <= 1)
+        return field is not None and (not field.shape if field.type in TEXT_TYPES else has_storable_shape(field))
 
     def needs_one_type(self, found: Found) -> bool:
         return True
@@ -140,9 +144,10 @@ class CsvTarget(Target):
         flat = not any(found.shapes) and not (found.field and found.field.shape) and not found.empty
         return flat and found.kinds <= {*NUMBER_TYPES, *TEXT_TYPES}
 
-    def remark(self, name: str, found: Found, lacking: str | None) -> None:
+    def remark(self, name: str, found: Found, lacking: str | None) -> str | None:
         if lacking and found.kinds & set(TEXT_TYPES):
-            warn(
+            return (
                 f"column {name!r} has no value in {lacking}, and CSV cannot tell that from empty text. "
                 "To mark them, give it a default in --schema"
             )
+        return None
