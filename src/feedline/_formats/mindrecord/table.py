@@ -64,7 +64,7 @@ class Layout:
 
         indexes = list(map(load, snapshot.paths, snapshot.signatures))
         self.bounds = dict(zip(kinds, np.concatenate([bounds for bounds, _ in indexes]).reshape(-1, len(kinds)).T))
-        stretches = [(part, *stretch) for part, (_, notes) in enumerate(indexes) for stretch in notes]
+        stretches: list[Any] = [(part, *each) for part, (_, notes) in enumerate(indexes) for each in notes]
         self.parts, self.first_records, rows = np.array([each[:3] for each in stretches], np.int64).reshape(-1, 3).T
         self.first_places = offsets_of(rows)
         self.length = int(self.first_places[-1])
