@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from feedline._formats.mindrecord.pages import avoid_trailer
 from feedline._formats.staging import Staging
 from feedline.errors import CorruptRecordError, SchemaError
 
-_MOST_FIELDS = 996
+_MOST_FIELDS, _MOST_VARIABLES = 996, 999
 _PLACES = (
     "ROW_ID", "PAGE_ID_RAW", "PAGE_OFFSET_RAW", "PAGE_OFFSET_RAW_END",
     "ROW_GROUP_ID", "PAGE_ID_BLOB", "PAGE_OFFSET_BLOB", "PAGE_OFFSET_BLOB_END",
@@ -68,9 +68,12 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
             # The file is a temporary one, which is synced before it gets its name.
             database.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN; {_tables(header)}")
             database.execute("INSERT INTO SHARD_NAME VALUES (?)", [name])
-            values = ",".join(["?"] * len(_PLACES) + ["0,?"] * len(header.index_fields))
-            for group in header.groups():
-                database.executemany(f"INSERT INTO INDEXES VALUES ({values})", _rows(file, header, group, blob_sizes))
+            row = f"({','.join(['?'] * len(_PLACES) + ['0,?'] * len(header.index_fields))})"
+            # Many rows to a statement are much quicker than `executemany`.
+            at_once = max(_MOST_VARIABLES // row.count("?"), 1)
+            rows = chain.from_iterable(_rows(file, header, group, blob_sizes) for group in header.groups())
+            while some := list(islice(rows, at_once)):
+                database.execute(f"INSERT INTO INDEXES VALUES {','.join([row] * len(some))}", list(chain(*some)))
             database.commit()
     except sqlite3.Error as error:
         raise OSError(f"{name}.db could not be written: {error}") from None
