@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import subprocess
+import tarfile
 
 import numpy as np
 import pyarrow as pa
@@ -254,6 +255,23 @@ def test_a_row_too_large_for_a_page_names_the_size():
 def test_no_rows_make_an_empty_target(format):
     output("convert", save("in.csv", "a,b\n"), f"out.{format}")
     assert json.loads(output("inspect", f"out.{format}", "--json"))["rows"] == 0
+
+
+def test_a_stray_line_does_not_make_json_lines_csv():
+    assert "line 1: it is not JSON" in complaint(save("in.jsonl", '// note\n{"a": 1, "b": 2}\n'), "out.csv")
+
+
+def test_an_encrypted_file_asks_for_its_key():
+    archive = SAMPLES.parent / "mindrecord" / "2.10.0.tar.xz"
+    if not archive.exists():
+        pytest.skip("the samples are absent")
+    pytest.importorskip("cryptography")
+    with tarfile.open(archive) as files:
+        expected = json.load(files.extractfile("2.10.0/expected.json"))["encrypted"]
+        save("secret", files.extractfile("2.10.0/encrypted.mindrecord").read())
+    assert "--key" in complaint("secret", "out.jsonl")
+    output("convert", "secret", "out.jsonl", "--key", expected["key"])
+    assert [row["f64"] for row in lines("out.jsonl")] == [row["f64"] for row in expected["rows"]]
 
 
 def test_files_of_two_formats_are_refused():

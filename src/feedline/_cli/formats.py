@@ -47,6 +47,12 @@ class Format:
     """If so, `claims` and `records` are given a folder rather than its files."""
 
 
+def _is_json(sample: Sample) -> object:
+    """The name counts too, so that a stray first line is not explained as a CSV file's title."""
+    text = sample.text
+    return text and (re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or by_suffix(sample.path) is FORMATS["jsonl"])
+
+
 # The first to claim a file has it. TFRecord has no signature, so it takes the rest, and its reader names a stranger.
 FORMATS = {
     "parquet": Format(
@@ -60,7 +66,7 @@ FORMATS = {
     ),
     "jsonl": Format(
         readers.JsonRecords,
-        lambda sample: re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', sample.text or ""),
+        _is_json,
         (".jsonl", ".ndjson", ".json"),
         writers.JsonTarget,
     ),
