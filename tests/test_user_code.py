@@ -191,3 +191,8 @@ def test_transform_takes_plain_functions():
 def test_a_mask_is_not_dropped():
     with pytest.raises(fl.SchemaError, match="filled"):
         list(fl.from_source([{"x": np.ma.array([1, 2], mask=[0, 1])}]))
+
+
+def test_a_large_integer_beside_a_float_is_not_rounded():
+    (row,) = fl.from_source([{"x": [2**53 + 1, 0.5]}])
+    assert row["x"].tolist() == [2**53 + 1, 0.5]

@@ -60,10 +60,11 @@ def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
         array = np.asarray(items)
     except ValueError:
         return Steps(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
-    # NumPy's fixed-width text drops trailing NULs, and rounds integers that fit no one type to floats.
-    rounded = array.dtype.kind == "f" and array.size and abs(array).max() >= 2.0**63
-    if array.dtype.kind in "SU" or (rounded and all(isinstance(item, int) for item in items)):
-        return np.array(items, object)
+    # NumPy's fixed-width text drops trailing NULs, and rounds large integers that stand beside floats.
+    if array.dtype.kind in "SU" or (array.dtype == np.float64 and (abs(array) >= 2.0**53).any()):
+        exact = np.array(items, object)
+        if array.dtype.kind in "SU" or any(isinstance(item, int) and float(item) != item for item in exact.flat):
+            return exact
     return array
 
 
