@@ -1,0 +1,152 @@
+"""The formats that Pillow decodes. Each goes straight to its own reader, so Pillow never guesses at a format."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import struct
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.errors import FeedlineError
+from feedline.image._header import (
+    ORIENTATION_TAG,
+    Header,
+    check_size,
+    damaged,
+    exif_orientation,
+    upright,
+    upright_header,
+)
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "WebP", "TIFF": "Tiff"}
+_GREY_MODES = "1", "L", "LA", "I;16", "I;16B", "I;16L"
+_UNDOING = {6: 8, 8: 6}
+
+
+def probe(data: bytes, format: str, orient: bool, max_pixels: int) -> Header:
+    with _opened(data, format, max_pixels) as image:
+        return upright_header(format, image.height, image.width, _turn(image, orient))
+
+
+def decode(data: bytes, format: str, mode: str | None, orient: bool, max_pixels: int) -> Array:
+    if format == "PNG":
+        # Decoding alone checks neither the checksums of the pixels nor that the file is complete.
+        with _opened(data, format, max_pixels) as image:
+            image.verify()
+    with _opened(data, format, max_pixels) as image:
+        turn = _turn(image, orient)
+        return upright(_pixels(image, mode or _stored_mode(image, data)), turn)
+
+
+def decode_jpeg(data: bytes, mode: str, shrink: int) -> Array:
+    """For a JPEG whose size has been checked."""
+    with _opened(data, "JPEG", 1 << 32) as image:
+        return _pixels(image.reduce(shrink), mode)
+
+
+def from_inks(inks: Array, mode: str) -> Array:
+    """The colours of a JPEG's CMYK samples, which are stored inverted."""
+    from PIL import Image
+
+    return _pixels(Image.frombytes("CMYK", (inks.shape[1], inks.shape[0]), inks.data, "raw", "CMYK;I"), mode)
+
+
+def frames(data: bytes, format: str, mode: str, max_pixels: int) -> Array:
+    with _opened(data, format, max_pixels) as image:
+        count = getattr(image, "n_frames", 1)
+        found = []
+        for number in range(count):
+            image.seek(number)
+            check_size(format, count * image.height, image.width, max_pixels)
+            found.append(_pixels(image, mode))
+        return np.stack(found)
+
+
+def deep_png(data: bytes, max_pixels: int) -> Array:
+    """The samples of a 16-bit PNG. Pillow keeps 8 bits of a colour, so the other 8 take a second pass."""
+
+    def unpacked(layout: str) -> Array:
+        with _opened(data, "PNG", max_pixels) as image:
+            image.tile = [tile._replace(args=layout) for tile in image.tile]
+            return np.atleast_3d(image)
+
+    colour_type = data[25]
+    if colour_type == 0:
+        return unpacked("I;16B").astype(np.uint16)
+    if colour_type == 4:
+        return unpacked("RGBA").view(">u2").astype(np.uint16)
+    mode = "RGB" if colour_type == 2 else "RGBA"
+    return unpacked(f"{mode};16B").astype(np.uint16) << 8 | unpacked(f"{mode};16L")
+
+
+@contextlib.contextmanager
+def _opened(data: bytes, format: str, max_pixels: int) -> Iterator[Any]:
+    name = _READERS[format]
+    reader = getattr(importlib.import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
+    try:
+        if size := _canvas(data, format):
+            check_size(format, size[1], size[0], max_pixels)
+        with reader(io.BytesIO(data)) as image:
+            check_size(format, image.height, image.width, max_pixels)
+            yield image
+    except (FeedlineError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's readers meet bad data with errors of many types.
+        raise damaged(format, error) from error
+
+
+def _canvas(data: bytes, format: str) -> tuple[int, ...] | None:
+    """The width and height, for the formats that may be animated: their readers set up a canvas as they open."""
+    if format == "PNG":
+        return struct.unpack_from(">II", data, 16)
+    if format == "GIF":
+        return struct.unpack_from("<HH", data, 6)
+    if format != "WEBP":
+        return None
+    if data.startswith(b"VP8X", 12):
+        return int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1
+    if data.startswith(b"VP8L", 12):
+        (bits,) = struct.unpack_from("<I", data, 21)
+        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+
+
+def _turn(image: Image, orient: bool) -> int:
+    """The orientation that is left to apply to what Pillow gives."""
+    if image.format != "TIFF":
+        return exif_orientation(image.info.get("exif", b"")) if orient else 1
+    # Pillow turns a TIFF upright unasked.
+    applied = image.getexif().get(ORIENTATION_TAG, 1)
+    return 1 if orient or applied not in range(1, 9) else int(_UNDOING.get(applied, applied))
+
+
+def _stored_mode(image: Image, data: bytes) -> str:
+    # Pillow opens a 16-bit PNG of grey and alpha as RGBA.
+    grey = image.mode in _GREY_MODES or (image.format == "PNG" and data[25] == 4)
+    return ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+
+
+def _pixels(image: Image, mode: str) -> Array:
+    from PIL import Image
+
+    if image.mode in ("I", "F"):
+        raise FeedlineError(
+            f"the {image.format} image holds signed, 32-bit or floating-point samples, which have no set range. "
+            "Decode it in a map, with the scale that suits it"
+        )
+    if image.mode.startswith("I;16"):
+        samples, clear = np.asarray(image), image.info.get("transparency")
+        image = Image.fromarray((samples >> 8).astype(np.uint8))
+        if clear is not None:
+            image.putalpha(Image.fromarray(samples != clear))
+    elif "transparency" in image.info or image.mode == "LAB":
+        image = image.convert("RGB" if image.mode == "LAB" else "RGBA")
+    return np.atleast_3d(np.array(image if image.mode == mode else image.convert(mode)))
