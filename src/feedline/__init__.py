@@ -11,6 +11,7 @@ from feedline.dataset import Dataset
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
 from feedline.sources.combining import concat, interleave, mix, zip
 from feedline.sources.folders import read_text_folder
+from feedline.sources.images import read_cifar, read_image_folder, read_mnist
 from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
 from feedline.sources.memory import from_arrays, from_source, range
 from feedline.sources.records import infer_schema, read_mindrecord, read_tfrecord
@@ -32,10 +33,13 @@ __all__ = [
     "interleave",
     "mix",
     "range",
+    "read_cifar",
     "read_csv",
     "read_fixed_length",
+    "read_image_folder",
     "read_jsonl",
     "read_mindrecord",
+    "read_mnist",
     "read_parquet",
     "read_text",
     "read_text_folder",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -20,28 +20,36 @@ from feedline.errors import FeedlineError
 
 # What file managers, archivers and job runners leave behind, in lower case.
 _LITTER = frozenset({"__macosx", "__pycache__", "_success", "desktop.ini", "thumbs.db"})
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 class ClassFolders(Source):
     """Rows of a file's content and its `label`, which is its class's place in `classes`.
 
     The folder is listed once, here; a file is opened only when its row is wanted. A subclass says which files
-    count and what their bytes become.
+    count and what their bytes become. `numbering` chooses the subfolders to read, and gives each its label.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], column: str, field: Field) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], column: str, field: Field, numbering: Mapping[str, int] | None = None
+    ) -> None:
         self.folder = absolute(folder)
         self.column = column
         self.schema = {column: field, "label": Field("int64")}
-        self.classes: tuple[str, ...] = tuple(entry.name for entry in _entries(self.folder) if entry.is_dir())
-        found = [list(filter(self.accepts, _walk(self.folder, name))) for name in self.classes]
+        names = [name for name in _class_names(self.folder) if numbering is None or name in numbering]
+        labels = [place if numbering is None else numbering[name] for place, name in enumerate(names)]
+        # Names are offered only where a label is a place among them.
+        is_dense = sorted(labels) == list(range(len(labels)))
+        self.classes: tuple[str, ...] = tuple(name for _, name in sorted(zip(labels, names))) if is_dense else ()
+        self.numbering = dict(zip(names, labels))
+        found = [list(filter(self.accepts, _walk(self.folder, name))) for name in names]
         self.files = [file for files in found for file in files]
         if not self.files:
             raise NoFilesError(
                 f"{self.folder}: {self.name} found no files to read. "
                 "It takes a folder that has a subfolder for each class, with that class's files inside"
             )
-        self.labels = np.repeat(np.arange(len(found), dtype=np.int64), list(map(len, found)))
+        self.labels = np.repeat(np.array(labels, np.int64), list(map(len, found)))
 
     def accepts(self, file: str) -> bool:
         """Whether a file is a row, by its name."""
@@ -55,7 +63,7 @@ class ClassFolders(Source):
         return os.path.join(self.folder, self.files[position])
 
     def describe(self) -> str:
-        return f"{self.folder!r}, {len(self.files)} files in {len(self.classes)} classes"
+        return f"{self.folder!r}, {len(self.files)} files in {len(self.numbering)} classes"
 
     def fingerprints(self) -> list[tuple[str, str]]:
         # One digest of names and sizes, since a saved state must stay small beside a million files.
@@ -82,6 +90,25 @@ class TextFolders(ClassFolders):
         return f"encoding={self.encoding!r}"
 
 
+class ImageFolders(ClassFolders):
+    name = "read_image_folder"
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        suffixes: Sequence[str] = IMAGE_SUFFIXES,
+        numbering: Mapping[str, int] | None = None,
+    ) -> None:
+        self.suffixes = tuple(suffix.lower() for suffix in suffixes)
+        super().__init__(folder, "image", Field("bytes"), numbering)
+
+    def accepts(self, file: str) -> bool:
+        return file.lower().endswith(self.suffixes)
+
+    def value(self, content: bytes, path: str) -> bytes:
+        return content
+
+
 class _FolderTable(Table):
     def __init__(self, source: ClassFolders) -> None:
         self._source = source
@@ -103,6 +130,16 @@ class _FolderTable(Table):
         good = np.delete(positions, list(faults))
         columns: dict[str, Column] = {source.column: loose(values), "label": source.labels[good]}
         return with_faults(Block(columns, origins_of(place_ids(paths), good, np.zeros_like(good))), faults)
+
+
+def class_files(folder: str) -> Iterator[Iterator[str]]:
+    """For each class, the paths of its files. They are listed only as far as they are wanted."""
+    for name in _class_names(folder):
+        yield (os.path.join(folder, file) for file in _walk(folder, name))
+
+
+def _class_names(folder: str) -> list[str]:
+    return [entry.name for entry in _entries(folder) if entry.is_dir()]
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
