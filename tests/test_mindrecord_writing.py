@@ -135,7 +135,7 @@ def test_order_survives_pages_and_shards(tmp_path, write, count):
         ({"n": 2**70}, "'n'.*out of range"),
         ({"n": 0.5}, "'n'.*0.5"),
         ({"n": "1"}, "'n'"),
-        ({"n": None}, "'n' is missing.*default.*--schema"),
+        ({"n": None}, "'n' is missing.*default.*--fill-missing"),
         ({"v": [1, 2, 3]}, r"'v'.*\[3\]"),
         ({"s": ["a", "b"]}, "'s'.*2 values.*select"),
         ({"s": b"\xff"}, "'s'.*utf-8"),
@@ -159,7 +159,7 @@ def test_a_bad_row_is_refused_at_once(tmp_path, change, message):
 def test_a_bad_first_row_does_not_set_the_schema(tmp_path):
     with fl.MindRecordWriter(tmp_path / "a", **SMALL) as writer:
         for row, message in [
-            ({"image/raw": b""}, "rename.*--rename"),
+            ({"image/raw": b""}, "rename.*--mend-names"),
             ({"v": []}, "schema="),
             ({"b": bytes(40000)}, "page"),
         ]:
@@ -272,6 +272,29 @@ fl.from_source([dict(n=5, data=b"")]).write_mindrecord(sys.argv[1], append=True)
     assert read(tmp_path / "a") == numbered(0, 5)
     write_rows(tmp_path / "a", numbered(5, 7), append=True)
     assert query(tmp_path / "a", "SELECT n_0 FROM INDEXES") == [(n,) for n in range(7)]
+
+
+@pytest.mark.parametrize("renames", [1, 2, 3])
+def test_an_append_killed_while_headers_grow(tmp_path, renames):
+    write_rows(tmp_path / "a", numbered(0, 6), shards=2, **SMALL)
+    program = f"""
+import os, sys, feedline as fl
+steps = [os.replace] * {renames} + [lambda *paths: os.kill(os.getpid(), 9)]
+os.replace = lambda *paths: steps.pop(0)(*paths)
+fl.from_source([dict(n=6, data=bytes(20000))] * 130).write_mindrecord(sys.argv[1], append=True)
+"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path / "a"]).returncode == -signal.SIGKILL
+    assert read(tmp_path / "a0") == read(tmp_path / "a1") == numbered(0, 6)
+    write_rows(tmp_path / "a", [], append=True)
+    assert header_of(tmp_path / "a0")["header_size"] == header_of(tmp_path / "a1")["header_size"]
+    write_rows(tmp_path / "a", numbered(6, 7), append=True)
+    assert [blob for n in "01" for _, blob in payloads(tmp_path / f"a{n}")] == [row["data"] for row in numbered(0, 7)]
+
+
+def test_reading_a_set_by_its_bare_name_points_to_a_shard(tmp_path):
+    write_rows(tmp_path / "a", numbered(0, 3), shards=11)
+    with pytest.raises(FileNotFoundError, match=r"written as 11 shards.*a00$"):
+        fl.read_mindrecord(tmp_path / "a")
 
 
 def test_of_two_appends_at_once_the_later_fails(tmp_path):

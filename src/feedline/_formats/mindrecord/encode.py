@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ from feedline._columns.schema import TEXT_TYPES, Field, Schema, type_string
 from feedline._core import mindrecord_encode as native
 from feedline._formats.mindrecord.fields import NO_TEXT_ARRAYS, widened
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
+from feedline._formats.plain_rows import Layout, PlainRow, plain_numbers
 from feedline.errors import SchemaError
 
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
@@ -39,6 +41,31 @@ class Encoder:
         self._fields = {name: (schema[name], widened(schema[name]).dtype) for name in sorted(schema)}
         self._blobs, self._packed, self._page_size = set(header.blob_fields), header.packs_integers, header.page_size
         self._guessed = guessed
+        self._layout: Layout = tuple(
+            (name, None if field.type in TEXT_TYPES else field.dtype) for name, (field, _) in self._fields.items()
+        )
+        # Names and prefixes take less than is set aside here, and widening and packing less than five times the values.
+        self._sure_bytes = (header.page_size - sum(len(name) + 48 for name in schema)) // 5
+
+    def plain(self, row: dict[str, Any]) -> PlainRow:
+        """Raises ValueError or KeyError unless `encode` surely takes the row."""
+        values, present = [], 0
+        for name, dtype in self._layout:
+            field, stored = self._fields[name]
+            present += name in row
+            if (value := row.get(name)) is None:
+                value = field.default
+            if dtype is None:
+                values.append(_text(field, value))
+                continue
+            data, shape = plain_numbers(value, dtype, not self._guessed)
+            if field.type == "uint64":
+                cast_exactly(np.frombuffer(data, dtype), stored)
+            _check_shape(field.shape, shape)
+            values.append(data)
+        if present != len(row) or sum(map(len, values)) > self._sure_bytes:
+            raise ValueError("the row has other columns, or may not fit a page")
+        return self._layout, values
 
     def encode(self, block: Block) -> Records:
         try:
@@ -121,7 +148,7 @@ def _filled(name: str, field: Field, column: Column) -> list[Any]:
         example = {"bytes": 'b""', "str": '""'}.get(field.type, "[]" if None in field.shape else "0")
         raise SchemaError(
             f"column {name!r} is missing, and MindRecord has no optional columns. Give it a default, as in "
-            f"schema={{{name!r}: Field({str(field)!r}, default={example}), ...}}; with the command, in --schema"
+            f"schema={{{name!r}: Field({str(field)!r}, default={example}), ...}}; with the command, --fill-missing"
         )
     return values
 
@@ -148,11 +175,15 @@ def _array(value: Any) -> Array:
 
 
 def _check_shapes(field: Field, shapes: Iterable[tuple[int, ...]]) -> None:
-    """A row has the field's shape, or is flat with a number of values that fills it."""
-    fixed = math.prod(axis for axis in field.shape if axis is not None)
     for shape in shapes:
-        size = math.prod(shape)
-        fills = size % fixed == 0 if None in field.shape else size == fixed
-        matches = len(shape) == len(field.shape) and all(a in (None, b) for a, b in zip(field.shape, shape))
-        if not (matches or (fills and (len(shape) <= 1 or not size))):
-            raise ValueError(f"found {type_string('the shape ', shape) if shape else 'a single value'}")
+        _check_shape(field.shape, shape)
+
+
+@functools.lru_cache(4096)
+def _check_shape(wanted: tuple[int | None, ...], shape: tuple[int, ...]) -> None:
+    """A row has the field's shape, or is flat with a number of values that fills it."""
+    fixed, size = math.prod(axis for axis in wanted if axis is not None), math.prod(shape)
+    fills = size % fixed == 0 if None in wanted else size == fixed
+    matches = len(shape) == len(wanted) and all(a in (None, b) for a, b in zip(wanted, shape))
+    if not (matches or (fills and (len(shape) <= 1 or not size))):
+        raise ValueError(f"found {type_string('the shape ', shape) if shape else 'a single value'}")

@@ -11,7 +11,7 @@ from feedline.errors import SchemaError
 
 NO_TEXT_ARRAYS = (
     "and MindRecord has no arrays of bytes or str. Join each row's values into one with map, "
-    "or leave the column out with select (with the command, with --schema)"
+    "or leave the column out with select (with the command, with --columns)"
 )
 _WIDER = dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32") | {
     "uint32": "int64",
@@ -36,10 +36,9 @@ def stored_schema(schema: Schema) -> Schema:
     if not schema:
         raise SchemaError("a MindRecord file needs at least one column")
     if cures := {name: legal for name in schema if (legal := re.sub("[^0-9A-Za-z_]", "_", name) or "_") != name}:
-        old, new = next(iter(cures.items()))
         raise SchemaError(
             f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, cures))}. "
-            f"Use rename({cures!r}); with the command, --rename {old}={new}"
+            f"Use rename({cures!r}); with the command, --mend-names"
         )
     for name, field in schema.items():
         if field.type in TEXT_TYPES and widened(field).shape:

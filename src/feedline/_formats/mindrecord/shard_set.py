@@ -14,32 +14,16 @@ from feedline._formats.files import File, changed_error, signature
 from feedline._formats.mindrecord.database import records_in, write_database
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
 from feedline._formats.mindrecord.pages import PageWriter
-from feedline._formats.mindrecord.siblings import find_set
+from feedline._formats.mindrecord.siblings import find_set, numbered_set, shard_paths
 from feedline._formats.staging import Staging
 from feedline.errors import FeedlineError
 
 MOST_SHARDS = 1000
 
 
-def shard_paths(path: str, shards: int) -> list[str]:
-    digits = len(str(shards - 1))
-    return [path] if shards == 1 else [f"{path}{shard:0{digits}}" for shard in range(shards)]
-
-
-def _numbered_set(path: str) -> list[str]:
-    """The shards once written under this name. Only a header can tell them from files such as `part1` and `part2`."""
-    for digits in (1, 2, 3):
-        with contextlib.suppress(FeedlineError):
-            names = read_header(path + "0" * digits).shard_addresses
-            paths = shard_paths(path, len(names))
-            if names == list(map(os.path.basename, paths)):
-                return paths
-    return []
-
-
 def existing_set(path: str) -> list[str]:
     """The data files of the dataset that has this name or this shard, if there is one."""
-    first = [path] if os.path.lexists(path) else _numbered_set(path)
+    first = [path] if os.path.lexists(path) else numbered_set(path)
     return list(find_set(os.path.realpath(first[0]))) if first else []
 
 
@@ -79,17 +63,21 @@ class ShardSet:
         self.paths, self._staging = list(paths), staging
         self._old = list(map(signature, paths)) if isinstance(staging, _Replacing) else []
         self._writers: dict[int, PageWriter] = {}
+        self._outgrown: list[int] = []
+        """The shards whose headers a killed append had yet to enlarge."""
 
     @classmethod
     def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
         paths = shard_paths(path, shards)
-        names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *_numbered_set(path)})
+        names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *numbered_set(path)})
         return cls(paths, Staging(_with_databases(paths), overwrite=overwrite, family=rf"({names})(\.db(-journal)?)?"))
 
     @classmethod
     def extend(cls, paths: Sequence[str]) -> ShardSet:
         files = cls(paths, _Replacing(_with_databases(paths), overwrite=True))
-        files.header = read_header(paths[0])
+        headers = list(map(read_header, paths))
+        files.header = max(headers, key=lambda header: header.header_size)
+        files._outgrown = [shard for shard, own in enumerate(headers) if own.header_size < files.header.header_size]
         return files
 
     def add(self, shard: int, raw: Ragged, blob: Ragged) -> None:
@@ -114,6 +102,8 @@ class ShardSet:
             self.header.shard_addresses = names
             for shard in range(len(names)):
                 self._writer(shard)
+        for shard in self._outgrown:
+            self._writer(shard)
         self._make_headers_fit()
         for shard, writer in self._writers.items():
             writer.finish()

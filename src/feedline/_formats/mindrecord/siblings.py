@@ -14,6 +14,28 @@ from feedline.errors import CorruptRecordError, FeedlineError
 _CURE = "To read only certain files, give them as a list"
 
 
+def shard_paths(path: str, shards: int) -> list[str]:
+    digits = len(str(shards - 1))
+    return [path] if shards == 1 else [f"{path}{shard:0{digits}}" for shard in range(shards)]
+
+
+def numbered_set(path: str) -> list[str]:
+    """The shards once written under this name. Only a header can tell them from files such as `part1` and `part2`."""
+    for digits in (1, 2, 3):
+        with contextlib.suppress(FeedlineError):
+            names = read_header(path + "0" * digits).shard_addresses
+            paths = shard_paths(path, len(names))
+            if names == list(map(os.path.basename, paths)):
+                return paths
+    return []
+
+
+def refuse_set_name(path: str) -> None:
+    """Raises if `path` is no file, but the name under which several shards were written."""
+    if not os.path.lexists(path) and (shards := numbered_set(path)):
+        raise NoFilesError(f"{path} was written as {len(shards)} shards; to read them all, name {shards[0]}")
+
+
 def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
     """All the shards of the set that the file belongs to, in order. `path` is absolute."""
     header = read_header(path, key)
@@ -26,7 +48,8 @@ def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
 
 
 def _same_set(one: Header, other: Header) -> bool:
-    return dataclasses.replace(other, shard_id=one.shard_id, pages=one.pages) == one
+    # An append that was killed while it enlarged the headers leaves them of two sizes.
+    return dataclasses.replace(other, shard_id=one.shard_id, pages=one.pages, header_size=one.header_size) == one
 
 
 def _may_be(header: Header, number: int, path: str, key: bytes | None) -> bool:

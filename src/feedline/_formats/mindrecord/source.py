@@ -21,7 +21,7 @@ from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
 from feedline._formats.mindrecord.scanner import Damage, Run, rows_in_bulk, scan_group
-from feedline._formats.mindrecord.siblings import find_set
+from feedline._formats.mindrecord.siblings import find_set, refuse_set_name
 from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
 from feedline._formats.pace import Pace
@@ -49,6 +49,8 @@ class MindRecordSource(Source):
             raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
         self.skips_damage = on_corrupt == "skip"
         self._key = parse_key(key)
+        if isinstance(files, str | bytes | os.PathLike):
+            refuse_set_name(absolute(files))
         self.paths = find_files(files, records=True)
         if isinstance(files, str | bytes | os.PathLike) and self.paths == (absolute(files),):
             self.paths = find_set(self.paths[0], self._key)

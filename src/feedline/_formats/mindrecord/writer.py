@@ -15,6 +15,7 @@ from feedline._formats.mindrecord.encode import Encoder, Records
 from feedline._formats.mindrecord.fields import has_storable_shape, schema_of_rows, stored_schema, widened
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, Spec
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existing_set
+from feedline._formats.plain_rows import PlainRow
 from feedline._formats.row_writer import RowWriter
 from feedline._formats.staging import target_path
 from feedline.errors import FeedlineWarning, SchemaError
@@ -81,6 +82,10 @@ class MindRecordSink:
     @property
     def has_schema(self) -> bool:
         return self._encoder is not None
+
+    def plain(self, row: dict[str, Any]) -> PlainRow:
+        assert self._encoder
+        return self._encoder.plain(row)
 
     def encode(self, block: Block) -> Records | Block:
         """Several threads may call this at once. Rows wait as they are until there is a schema."""
@@ -231,10 +236,10 @@ class MindRecordWriter(RowWriter):
     def write(self, row: Mapping[str, Any]) -> None:
         """Add a row. One that cannot be stored raises SchemaError and changes nothing."""
         self._check_open()
-        block = self._block(row)
         if self._sink.has_schema:
-            self._append(self._sink.encode(block))
+            self._write(row)
             return
+        block = self._block(row)
         for name, value in row.items():
             if isinstance(value, list | tuple) and not value:
                 raise SchemaError(

@@ -15,11 +15,20 @@ from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
 from feedline._core import example
+from feedline._formats.plain_rows import PlainRow, plain_numbers
 from feedline._formats.tfrecord.stored import BYTES, FLOAT, INT64, LIST_PREFIX, NO_KIND
 from feedline.errors import FeedlineWarning, SchemaError
 
 _PAYLOADS = ("auto", "example", "sequence_example", "raw")
 _FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
+_STORED_AS: dict[object, np.dtype[Any]] = {
+    int: _INT64,
+    "b": _INT64,
+    "i": _INT64,
+    "u": _INT64,
+    float: _FLOAT32,
+    "f": _FLOAT32,
+}
 
 
 class _Output(NamedTuple):
@@ -44,6 +53,31 @@ class Encoder:
             raise ValueError(f"payload must be one of {', '.join(map(repr, _PAYLOADS))}; got {payload!r}")
         self._payload = payload
         self._unwarned = threading.Lock()
+
+    def plain(self, row: dict[str, Any]) -> PlainRow:
+        """Raises ValueError or KeyError unless `encode` surely takes the row as an Example, without a warning."""
+        if self._payload not in ("auto", "example"):
+            raise ValueError("not an Example")
+        layout: list[tuple[str, np.dtype[Any] | None]] = []
+        values = []
+        for name, value in row.items():
+            if type(name) is not str or not name.encode():
+                raise ValueError("an unusual name")
+            kind = type(value)
+            if kind is bytes or kind is str:
+                layout.append((name, None))
+                values.append(_as_bytes(value))
+                continue
+            is_numpy = isinstance(value, np.ndarray | np.generic)
+            dtype = _STORED_AS[value.dtype.kind if is_numpy else type(value[0]) if kind is list and value else kind]
+            if kind is list and len(set(map(type, value))) > 1:
+                raise ValueError("a list of several types")
+            data, _ = plain_numbers(value, dtype, self._unwarned.locked())
+            if not data and value.dtype == np.float64:
+                raise ValueError("a feature of no kind")
+            layout.append((name, dtype))
+            values.append(data)
+        return tuple(layout), values
 
     def encode(self, block: Block) -> tuple[Array, Array]:
         """A buffer and offsets. Record i is `buffer[offsets[i]:offsets[i + 1]]`, with its framing left to fill in."""

@@ -12,6 +12,7 @@ from feedline._columns.block import Block
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
+from feedline._formats.plain_rows import PlainRow
 from feedline._formats.row_writer import RowWriter
 from feedline._formats.shards import StreamSink
 from feedline._formats.staging import target_path
@@ -37,6 +38,9 @@ class TFRecordSink(StreamSink):
         self._encoder = Encoder(payload)
         super().__init__(path, shards, overwrite, parse_codec(compression, auto=False))
 
+    def plain(self, row: dict[str, Any]) -> PlainRow:
+        return self._encoder.plain(row)
+
     def encode(self, block: Block) -> memoryview:
         """The rows as framed records. Several threads may call this at once."""
         buffer, offsets = self._encoder.encode(block)
@@ -58,9 +62,7 @@ class TFRecordWriter(RowWriter):
     def __init__(
         self, path: PathLike, *, compression: str | None = None, overwrite: bool = False, payload: str = "auto"
     ) -> None:
-        sink = TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload)
-        self._encode = sink.encode
-        super().__init__(sink)
+        super().__init__(TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload))
 
     def write(self, row: Mapping[str, Any] | bytes | bytearray | memoryview) -> None:
         """Add a row, or bytes as one record's payload. A row that cannot be stored raises and changes nothing."""
@@ -68,7 +70,7 @@ class TFRecordWriter(RowWriter):
         if isinstance(row, bytes | bytearray | memoryview):
             self._append(_frame(bytes(row)))
         else:
-            self._append(self._encode(self._block(row)))
+            self._write(row)
 
 
 def _frame(payload: bytes) -> memoryview:
