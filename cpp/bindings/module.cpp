@@ -9,6 +9,7 @@ namespace nb = nanobind;
 void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
 void bind_framing(nb::module_& core);
+void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 
@@ -21,6 +22,7 @@ NB_MODULE(_core, core) {
   bind_csv(core);
   bind_example(core);
   bind_framing(core);
+  bind_image(core);
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
 }

@@ -3,7 +3,7 @@
 The names here are the whole public API, with the `feedline` command.
 """
 
-from feedline import text
+from feedline import image, text
 from feedline._columns.schema import Field
 from feedline._formats.mindrecord.writer import MindRecordWriter
 from feedline._formats.tfrecord.writer import TFRecordWriter
@@ -29,6 +29,7 @@ __all__ = [
     "concat",
     "from_arrays",
     "from_source",
+    "image",
     "infer_schema",
     "interleave",
     "mix",

@@ -3,6 +3,7 @@ from feedline._columns.column import Array
 from . import csv as csv
 from . import example as example
 from . import framing as framing
+from . import image as image
 from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
 

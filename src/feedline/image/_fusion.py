@@ -1,0 +1,116 @@
+"""Image steps as edits of a `Picture`. One step and a fused run of them go the same way, so their results agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Column, loose, new_array
+from feedline._columns.keyed import mix, uniform
+from feedline._columns.schema import Field, Shape, type_string
+from feedline._columns.step import Step
+from feedline.image._picture import Picture
+
+Size = tuple[int | None, int | None]
+
+
+class ImageStep(Step):
+    """Its `repr` shows the attributes without an underscore, which are its arguments."""
+
+    _draws = 0
+    """How many random numbers `_edit` takes."""
+
+    _goes_first = False
+    """Whether it takes something other than pixels, so that it cannot be fused onto an earlier step."""
+
+    _goes_last = False
+
+    _pixelwise = False
+    """Whether each pixel of the result follows from the same pixel of the input alone."""
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        """The picture after this step. It may be the given one, changed. The draws are uniform in [0, 1)."""
+        return picture
+
+    def _open(self, value: Any) -> Picture:
+        return Picture.of(value)
+
+    def _size_after(self, size: Size) -> Size:
+        return size
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return element, (*self._size_after((shape[0], shape[1])), *shape[2:])
+
+    @property
+    def _parts(self) -> tuple[ImageStep, ...]:
+        return (self,)
+
+    def apply(self, column: Column, keys: Array) -> Column:
+        dense = isinstance(column, np.ndarray) and column.ndim in (3, 4) and column.size
+        if dense and len(column) > 1 and all(part._pixelwise for part in self._parts):
+            # Small images are far quicker as one tall image.
+            images = np.asarray(column)
+            tall = self.apply(images.reshape(1, -1, *images.shape[2:]), keys[..., :1])
+            return np.asarray(tall).reshape(images.shape)
+        pictures = self._pictures(column, keys)
+        if len({(picture.shape, picture.dtype) for picture in pictures}) != 1:
+            return loose(picture.render(new_array(picture.shape, picture.dtype)) for picture in pictures)
+        out = new_array((len(pictures), *pictures[0].shape), pictures[0].dtype)
+        for picture, place in zip(pictures, out):
+            picture.render(place)
+        return out
+
+    def fill(self, column: Column, keys: Array, out: Array) -> None:
+        for picture, place in zip(self._pictures(column, keys), out):
+            picture.render(place)
+
+    def _pictures(self, column: Column, keys: Array) -> list[Picture]:
+        parts = self._parts
+        edits = [(part._edit, _draw(line, part._draws)) for part, line in zip(parts, np.atleast_2d(keys))]
+        pictures = []
+        for row, value in enumerate(column):
+            picture = parts[0]._open(value)
+            for edit, draws in edits:
+                picture = edit(picture, draws[row])
+            pictures.append(picture)
+        return pictures
+
+    def field(self, given: Field) -> Field | None:
+        element, shape = given.type, given.shape
+        if not self._parts[0]._goes_first and (len(shape) not in (2, 3) or element not in ("uint8", "float32")):
+            return None
+        for part in self._parts:
+            element, shape = part._type_after(element, shape)
+        return Field(type_string(element, shape))
+
+    def fuse(self, following: Step) -> Step | None:
+        if self._parts[-1]._goes_last or not isinstance(following, ImageStep) or following._parts[0]._goes_first:
+            return None
+        return _Fused(self._parts + following._parts)
+
+    def __repr__(self) -> str:
+        arguments = (f"{name}={value!r}" for name, value in vars(self).items() if not name.startswith("_"))
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+def _draw(keys: Array, count: int) -> Sequence[Sequence[float]]:
+    if not count:
+        return [()] * len(keys)
+    return uniform(mix(keys[:, np.newaxis], np.arange(count)), 0).tolist()  # type: ignore[no-any-return]
+
+
+class _Fused(ImageStep):
+    def __init__(self, steps: tuple[ImageStep, ...]) -> None:
+        self._steps = steps
+        self.random = any(step.random for step in steps)
+        result = self.field(Field("bytes"))
+        self.fixed = result if result and None not in result.shape else None
+
+    @property
+    def _parts(self) -> tuple[ImageStep, ...]:
+        return self._steps
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self._steps))

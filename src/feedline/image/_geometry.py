@@ -1,0 +1,211 @@
+"""Steps that resize, crop, flip and pad."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline._columns.schema import Shape
+from feedline._plan.arguments import choice, whole
+from feedline.errors import SchemaError
+from feedline.image._arguments import flag, height_and_width, interval, margins, number, per_channel
+from feedline.image._fusion import ImageStep, Size
+from feedline.image._picture import UINT8, Picture, Sampling
+
+_METHODS = "nearest", "bilinear", "bicubic"
+_PAD_MODES = "constant", "edge", "reflect", "symmetric"
+_MOST_RESIZED_PIXELS = 1 << 28
+
+
+class Resample(ImageStep):
+    """`Resize`, with every filter and grid that the core has. It is not public."""
+
+    def __init__(self, size: int | Sequence[int], sampling: Sampling) -> None:
+        self.size = height_and_width(size) if np.ndim(size) else whole("size", size, 1)
+        self._sampling = sampling
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        if isinstance(self.size, tuple):
+            return picture.resize(*self.size, self._sampling)
+        height, width = (side * self.size // min(picture.size) for side in picture.size)
+        # A small file can hold a very thin image.
+        if height * width > _MOST_RESIZED_PIXELS:
+            raise SchemaError(f"an image of the shape {picture.shape} would grow to {height} x {width}. Crop it first")
+        return picture.resize(height, width, self._sampling)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return super()._type_after("float32" if self._sampling.to_float else element, shape)
+
+    def _size_after(self, size: Size) -> Size:
+        if isinstance(self.size, tuple):
+            return self.size
+        height, width = size
+        if not height or not width:
+            return None, None
+        return height * self.size // min(height, width), width * self.size // min(height, width)
+
+    def __repr__(self) -> str:
+        return f"Resample({self.size}, {self._sampling})" if type(self) is Resample else super().__repr__()
+
+
+class Resize(Resample):
+    """Resize to `(height, width)`, or, given one number, until the shorter side is that long.
+
+    `method` is "nearest", "bilinear" or "bicubic". Pixel centres lie at half-integers. `antialias` widens the filter
+    when shrinking, as Pillow does; without it, bilinear is that of `tf.image.resize`. uint8 is rounded to uint8.
+    """
+
+    def __init__(self, size: int | Sequence[int], method: str = "bilinear", *, antialias: bool = True) -> None:
+        super().__init__(size, _sampling(method, antialias))
+        self.method, self.antialias = method, self._sampling.antialias
+
+
+def _sampling(method: str, antialias: bool) -> Sampling:
+    return Sampling(choice("method", method, _METHODS), antialias=flag("antialias", antialias))
+
+
+class _ToSize(ImageStep):
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = height_and_width(size)
+
+    def _size_after(self, size: Size) -> Size:
+        return self.size
+
+
+class CenterCrop(_ToSize):
+    """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        return _centred(picture, *self.size)
+
+
+def _centred(picture: Picture, height: int, width: int) -> Picture:
+    rows, columns = picture.size
+    return picture.crop((rows - height) // 2, (columns - width) // 2, height, width)
+
+
+def _anywhere(picture: Picture, height: int, width: int, draws: Sequence[float]) -> Picture:
+    rows, columns = picture.size
+    return picture.crop(int(draws[0] * (rows - height + 1)), int(draws[1] * (columns - width + 1)), height, width)
+
+
+class RandomCrop(_ToSize):
+    """A crop of `(height, width)`, or a square, equally likely at every place. It first pads, as `Pad` does."""
+
+    random = True
+    _draws = 2
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: int | Sequence[int] = 0,
+        *,
+        fill: float | Sequence[float] = 0,
+        mode: str = "constant",
+    ) -> None:
+        super().__init__(size)
+        self._pad = Pad(padding, fill=fill, mode=mode)
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        return _anywhere(self._pad._edit(picture, ()), *self.size, draws)
+
+    def __repr__(self) -> str:
+        return f"RandomCrop(size={self.size}, {repr(self._pad).removeprefix('Pad(')}"
+
+
+class RandomResizedCrop(_ToSize):
+    """A random part of the image, resized to `(height, width)` or a square, as `Resize` does it.
+
+    The part's share of the area is uniform in `scale`, and its width over its height log-uniform in `ratio`. If ten
+    tries do not fit, it is the largest central part whose ratio is allowed.
+    """
+
+    random = True
+    _draws = 2 + 2 * 10
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        method: str = "bilinear",
+        *,
+        antialias: bool = True,
+    ) -> None:
+        super().__init__(size)
+        self.scale, self.ratio = interval("scale", scale), interval("ratio", ratio)
+        self._sampling = _sampling(method, antialias)
+        self.method, self.antialias = method, self._sampling.antialias
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        return self._cropped(picture, draws).resize(*self.size, self._sampling)
+
+    def _cropped(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        rows, columns = picture.size
+        (least, most), (narrowest, widest) = self.scale, self.ratio
+        for at in range(2, len(draws), 2):
+            area = rows * columns * (least + (most - least) * draws[at])
+            ratio = narrowest * (widest / narrowest) ** draws[at + 1]
+            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < height <= rows and 0 < width <= columns:
+                return _anywhere(picture, height, width, draws)
+        height, width = min(rows, round(columns / narrowest)), min(columns, round(rows * widest))
+        return _centred(picture, max(height, 1), max(width, 1))
+
+
+class RandomFlip(ImageStep):
+    """Mirror the image with this probability: left to right, or top to bottom if `vertical`."""
+
+    random = True
+    _draws = 1
+
+    def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
+        self.probability, self.vertical = number("probability", probability), flag("vertical", vertical)
+        if not 0 <= self.probability <= 1:
+            raise ValueError(f"probability must be from 0 to 1; got {probability}")
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        return picture.flip(self.vertical) if draws[0] < self.probability else picture
+
+
+class Pad(ImageStep):
+    """Add a border. `padding` is one width, `(vertical, horizontal)` or `(top, bottom, left, right)`.
+
+    `mode` is "constant", "edge", "reflect" or "symmetric", as in `np.pad`. A constant border has the value `fill`,
+    which is one number or one for each channel.
+    """
+
+    def __init__(
+        self, padding: int | Sequence[int], *, fill: float | Sequence[float] = 0, mode: str = "constant"
+    ) -> None:
+        self.padding = margins(padding)
+        # `fill` is also a method of every step.
+        self._value = per_channel("fill", fill)
+        self.mode = choice("mode", mode, _PAD_MODES)
+        self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        if not any(self.padding):
+            return picture
+        top, bottom, left, right = self.padding
+        pixels = picture.array()
+        if self.mode != "constant":
+            return Picture.of(np.pad(pixels, [(top, bottom), (left, right), (0, 0)][: pixels.ndim], self.mode))
+        picture.require_channels(self._value)
+        if pixels.dtype == UINT8 and not self._fits_uint8:
+            raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
+        height, width = picture.size
+        padded = np.empty((top + height + bottom, left + width + right, *pixels.shape[2:]), pixels.dtype)
+        padded[0] = self._value
+        padded[1:] = padded[0]
+        padded[top : top + height, left : left + width] = pixels
+        return Picture.of(padded)
+
+    def _size_after(self, size: Size) -> Size:
+        (height, width), (top, bottom, left, right) = size, self.padding
+        return height and top + height + bottom, width and left + width + right
+
+    def __repr__(self) -> str:
+        return f"Pad(padding={self.padding}, fill={self._value}, mode={self.mode!r})"

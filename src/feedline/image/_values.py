@@ -1,0 +1,71 @@
+"""Steps that change the values of pixels, or their layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline._columns.schema import Shape
+from feedline.image._arguments import per_channel
+from feedline.image._fusion import ImageStep
+from feedline.image._picture import Operation, Picture
+
+
+class Arithmetic(ImageStep):
+    """Operations with constants, each rounded to float32. It is not public."""
+
+    _pixelwise = True
+
+    def __init__(self, *operations: Operation) -> None:
+        self._operations = operations
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        return picture.calculate(self._operations)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return "float32", shape
+
+    def __repr__(self) -> str:
+        return f"Arithmetic{self._operations}" if type(self) is Arithmetic else super().__repr__()
+
+
+class Rescale(Arithmetic):
+    """`pixel * scale + offset`, in float32. Each is one number, or one for each channel."""
+
+    def __init__(self, scale: float | Sequence[float] = 1 / 255, offset: float | Sequence[float] = 0) -> None:
+        self.scale, self.offset = per_channel("scale", scale), per_channel("offset", offset)
+        _check_lengths(scale=self.scale, offset=self.offset)
+        super().__init__(("*", self.scale), ("+", self.offset))
+
+
+class Normalize(Arithmetic):
+    """`(pixel - mean) / std`, in float32. Each is one number, or one for each channel.
+
+    They are in the units of the pixels: 0 to 255 after `Decode`, and 0 to 1 after `Rescale()`.
+    """
+
+    def __init__(self, mean: float | Sequence[float], std: float | Sequence[float]) -> None:
+        self.mean, self.std = per_channel("mean", mean), per_channel("std", std)
+        _check_lengths(mean=self.mean, std=self.std)
+        if np.float32(min(self.std)) <= 0:
+            raise ValueError(f"std must be above 0; got {std!r:.60}")
+        super().__init__(("-", self.mean), ("/", self.std))
+
+
+def _check_lengths(**constants: tuple[float, ...]) -> None:
+    if len({len(values) for values in constants.values()} - {1}) > 1:
+        raise ValueError(f"{' and '.join(constants)} must be for the same number of channels; got {constants}")
+
+
+class ChannelsFirst(ImageStep):
+    """H x W x C to C x H x W, and H x W to 1 x H x W. The other steps take channels last, so it goes after them."""
+
+    _goes_last = True
+
+    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+        picture.channels_first = True
+        return picture
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return element, (*(shape[2:] or (1,)), *shape[:2])
