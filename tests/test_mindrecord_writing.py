@@ -291,6 +291,21 @@ fl.from_source([dict(n=6, data=bytes(20000))] * 130).write_mindrecord(sys.argv[1
     assert [blob for n in "01" for _, blob in payloads(tmp_path / f"a{n}")] == [row["data"] for row in numbered(0, 7)]
 
 
+def test_an_append_moves_no_old_record(tmp_path):
+    path = tmp_path / "a"
+    write_rows(path, numbered(0, 5), **SMALL)
+    # The same rows with the two pages swapped, as another writer might have laid them out.
+    header, data = header_of(path), path.read_bytes().ljust(5 << 14, b"\0")
+    header["page"] = [page | {"page_id": number} for number, page in enumerate(header["page"][::-1])]
+    text = json.dumps(header).encode()
+    path.write_bytes((struct.pack("<Q", len(text)) + text).ljust(1 << 14) + data[3 << 14 :] + data[1 << 14 : 3 << 14])
+    rebuild_database(str(path))
+    before = query(path, "SELECT * FROM INDEXES")
+    write_rows(path, numbered(5, 700), append=True)
+    assert query(path, "SELECT * FROM INDEXES")[:5] == before
+    assert read(path) == numbered(0, 700)
+
+
 def test_reading_a_set_by_its_bare_name_points_to_a_shard(tmp_path):
     write_rows(tmp_path / "a", numbered(0, 3), shards=11)
     with pytest.raises(FileNotFoundError, match=r"written as 11 shards.*a00$"):

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Ragged, offsets_of
-from feedline._core import mindrecord_decode
 from feedline._formats.files import File
 from feedline._formats.mindrecord.decode import RAW, Decoder
-from feedline._formats.mindrecord.header import Extent, Group, Header, parse_header
+from feedline._formats.mindrecord.header import Group, Header, parse_header
 from feedline._formats.mindrecord.pages import avoid_trailer
+from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.staging import Staging
 from feedline.errors import CorruptRecordError, SchemaError
 
@@ -117,13 +117,3 @@ def _indexed_values(file: File, header: Header, group: Group, raw: Ragged) -> li
         if block.error:
             raise block.error
     return [np.asarray(column).tolist() for column in blocks[0].columns.values()]
-
-
-def records_in(file: File, group: Group, extent: Extent) -> Ragged:
-    """A group's raw or blob records, as they are stored."""
-    data = np.frombuffer(file.read_at(extent.start, extent.end - extent.start), np.uint8)
-    records = Ragged(data, mindrecord_decode.walk(data, group.end_row - group.start_row))
-    if (row := group.start_row + len(records)) < group.end_row:
-        problem = "the record is cut short, or runs past the end of its page"
-        raise CorruptRecordError(file.path, row, extent.start + records.offsets[-1], problem)
-    return records

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterator
 
@@ -11,7 +12,9 @@ import numpy as np
 
 from feedline._columns.column import Array, Ragged
 from feedline._core import framing
+from feedline._formats.files import File
 from feedline._formats.mindrecord.header import BlobPage, Header, RawPage
+from feedline._formats.mindrecord.scanner import records_in
 
 _WRITEBACK_BYTES = 2 << 20
 
@@ -48,6 +51,31 @@ class PageWriter:
             if self._unsent >= _WRITEBACK_BYTES:
                 framing.start_writeback(descriptor)
                 self._unsent = 0
+
+    def copy(self, file: File, source: Header) -> None:
+        """Start with another file's rows, each at its old place in its page, so that one index serves both files."""
+        groups = source.groups()
+        listed = {group.number for group in groups}
+        for page in source.pages:
+            if isinstance(page, RawPage):
+                self.header.pages.append(RawPage(0, {n: at for n, at in page.offsets.items() if n in listed}))
+            else:
+                self.header.pages.append(dataclasses.replace(page, size=0))
+        with self._opened() as descriptor:
+            for group in groups:
+                raw, blob = records_in(file, group, group.raw), records_in(file, group, group.blob)
+                self.blob_sizes.frombytes(blob.lengths.astype(np.int64, copy=False).tobytes())
+                for extent, records in (group.raw, raw), (group.blob, blob):
+                    start = extent.start - source.page_offset(extent.page)
+                    _write_at(descriptor, self.header.page_offset(extent.page) + start, records.values.data)
+                    self.header.pages[extent.page].size = source.pages[extent.page].size
+        if groups:
+            self._raw_id, self._blob_id = groups[-1].raw.page, groups[-1].blob.page
+            last_raw, last_blob = self.header.pages[self._raw_id], self.header.pages[self._blob_id]
+            assert isinstance(last_raw, RawPage) and isinstance(last_blob, BlobPage)
+            self._blob = last_blob
+            if list(last_raw.offsets)[-1] == last_blob.group:  # Otherwise the group cannot grow.
+                self._raw = last_raw
 
     def finish(self) -> None:
         """Write the header, which must fit."""

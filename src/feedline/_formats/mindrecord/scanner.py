@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline import _core
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged
 from feedline._core import mindrecord_decode
 from feedline._formats.files import File
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Extent, Group
+from feedline.errors import CorruptRecordError
 
 _SPARE_BYTES = 4096
 _BULK_BYTES = 1 << 20
@@ -114,3 +115,13 @@ def _read(file: DataFile, offset: int, size: int) -> Array:
         file.seek(offset)
         file.readinto(data)
     return data
+
+
+def records_in(file: File, group: Group, extent: Extent) -> Ragged:
+    """A group's raw or blob records, as they are stored."""
+    data = np.frombuffer(file.read_at(extent.start, extent.end - extent.start), np.uint8)
+    records = Ragged(data, mindrecord_decode.walk(data, group.end_row - group.start_row))
+    if (row := group.start_row + len(records)) < group.end_row:
+        problem = "the record is cut short, or runs past the end of its page"
+        raise CorruptRecordError(file.path, row, extent.start + records.offsets[-1], problem)
+    return records

@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 
 from feedline._columns.column import Ragged
 from feedline._formats.files import File, changed_error, signature
-from feedline._formats.mindrecord.database import records_in, write_database
+from feedline._formats.mindrecord.database import write_database
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
 from feedline._formats.mindrecord.pages import PageWriter
+from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.mindrecord.siblings import find_set, numbered_set, shard_paths
 from feedline._formats.staging import Staging
 from feedline.errors import FeedlineError
@@ -87,7 +88,7 @@ class ShardSet:
         """Cut the rows, which are all in shard 0 of a new set, into equal consecutive runs."""
         size, larger = divmod(self._writer(0).header.rows, len(self.paths))
         shard, room = -1, 0
-        for raw, blob in self._taken_back(0):
+        for raw, blob in self._records_taken_back():
             while len(raw):
                 if not room:
                     shard += 1
@@ -130,8 +131,9 @@ class ShardSet:
             # All the shards must agree on the size, so the pages of each one move.
             self.header.header_size = 1 << (needed - 1).bit_length()
             for shard in range(len(self.paths)):
-                for raw, blob in self._taken_back(shard) if shard in self._writers else ():
-                    self.add(shard, raw, blob)
+                if shard in self._writers:
+                    with self._taken_back(shard) as (file, old):
+                        self._writers[shard].copy(file, old)
                 self._writer(shard)
 
     def _writer(self, shard: int) -> PageWriter:
@@ -139,8 +141,7 @@ class ShardSet:
             writer = self._start(shard)
             if self._old:
                 with File(self.paths[shard]) as file:
-                    for raw, blob in _groups(file, parse_header(file)):
-                        writer.add(raw, blob)
+                    writer.copy(file, parse_header(file))
         return self._writers[shard]
 
     def _start(self, shard: int) -> PageWriter:
@@ -148,18 +149,19 @@ class ShardSet:
         self._writers[shard] = PageWriter(self._staging.temporaries[2 * shard + 1], self.paths[shard], header)
         return self._writers[shard]
 
-    def _taken_back(self, shard: int) -> Iterator[tuple[Ragged, Ragged]]:
-        """The records of a shard, which starts again empty."""
+    @contextlib.contextmanager
+    def _taken_back(self, shard: int) -> Iterator[tuple[File, Header]]:
+        """What was written of a shard, which starts again empty."""
         writer = self._writers[shard]
         with File(writer.path) as file:
             os.unlink(writer.path)
             self._start(shard)
-            yield from _groups(file, writer.header)
+            yield file, writer.header
 
-
-def _groups(file: File, header: Header) -> Iterator[tuple[Ragged, Ragged]]:
-    for group in header.groups():
-        yield records_in(file, group, group.raw), records_in(file, group, group.blob)
+    def _records_taken_back(self) -> Iterator[tuple[Ragged, Ragged]]:
+        with self._taken_back(0) as (file, header):
+            for group in header.groups():
+                yield records_in(file, group, group.raw), records_in(file, group, group.blob)
 
 
 def _with_databases(paths: Sequence[str]) -> list[str]:
