@@ -1,0 +1,80 @@
+"""The step that turns pixels into the bytes of an image file."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Column, loose
+from feedline._columns.schema import Field
+from feedline._columns.step import Step
+from feedline._plan import arguments
+from feedline.errors import SchemaError
+
+_LONGEST_SIDES = {"jpeg": 65500, "png": 2**31 - 1, "webp": 16383}
+_DEFAULT_QUALITY = 95
+
+
+@dataclasses.dataclass(frozen=True)
+class Encode(Step):
+    """Turn uint8 pixels into the bytes of a "jpeg", "png" or "webp" file.
+
+    An image is height x width, with or without an axis of channels: grey, grey and alpha, RGB or RGBA. JPEG cannot hold
+    alpha. `quality` runs from 1 to 100. Without it, JPEG takes 95 and WebP loses nothing. PNG never loses anything.
+    """
+
+    format: str = "jpeg"
+    quality: int | None = None
+
+    def __post_init__(self) -> None:
+        format = self.format.lower().replace("jpg", "jpeg") if isinstance(self.format, str) else self.format
+        object.__setattr__(self, "format", arguments.choice("format", format, tuple(_LONGEST_SIDES)))
+        if self.quality is None:
+            return
+        if format == "png":
+            raise ValueError("PNG loses nothing, so it takes no quality")
+        object.__setattr__(self, "quality", arguments.whole("quality", self.quality, 1))
+        if self.quality > 100:
+            raise ValueError(f"quality must be at most 100; got {self.quality}")
+
+    def apply(self, column: Column, keys: Array) -> Column:
+        return loose(self._encode(np.atleast_3d(checked_pixels("Encode", value))) for value in column)
+
+    def field(self, given: Field) -> Field:
+        return Field("bytes")
+
+    def _encode(self, pixels: Array) -> bytes:
+        if max(pixels.shape) > (longest := _LONGEST_SIDES[self.format]):
+            raise SchemaError(f"{self.format} holds at most {longest} pixels a side; found {pixels.shape}. Use png")
+        if self.format == "jpeg":
+            return _jpeg(pixels, self.quality or _DEFAULT_QUALITY)
+        from PIL import Image
+
+        # Without `exact`, WebP alters the colours of transparent pixels.
+        options: dict[str, Any] = {"quality": self.quality} if self.quality else {"lossless": True, "exact": True}
+        file = io.BytesIO()
+        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, self.format, **options)
+        return file.getvalue()
+
+
+def _jpeg(pixels: Array, quality: int) -> bytes:
+    import simplejpeg
+
+    if pixels.shape[2] in (2, 4):
+        raise SchemaError('JPEG cannot hold alpha. Use Encode("png") or Encode("webp"), or decode the image as RGB')
+    colorspace, subsampling = ("RGB", "420") if pixels.shape[2] == 3 else ("GRAY", "Gray")
+    return bytes(simplejpeg.encode_jpeg(pixels.copy(), quality, colorspace, subsampling))
+
+
+def checked_pixels(step: str, value: Any) -> Array:
+    if not isinstance(value, np.ndarray):
+        raise SchemaError(f"{step} takes pixels; found {type(value).__name__}. Put Decode() before it")
+    if value.dtype != np.uint8 or value.ndim not in (2, 3) or not value.size or np.atleast_3d(value).shape[2] > 4:
+        raise SchemaError(
+            f"{step} takes uint8 pixels of height x width x 1 to 4 channels; found {value.dtype} {value.shape}. "
+            "Put it before Rescale, Normalize and ChannelsFirst"
+        )
+    return value

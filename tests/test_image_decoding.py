@@ -1,0 +1,246 @@
+"""Decoding by content, against Pillow and against files built by hand."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import feedline as fl
+from feedline.image import _codec
+
+FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"]
+END = b"\xff\xd9"
+
+
+def picture(mode="RGB", height=45, width=31, seed=0):
+    image = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 4), np.uint8))
+    return image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
+
+
+def saved(image, format, **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+def by_pillow(data, mode="RGB"):
+    return np.atleast_3d(Image.open(io.BytesIO(data)).convert(mode))
+
+
+def png(height, width, depth, colour_type, lines):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    pixels = b"IDAT" + zlib.compress(b"".join(b"\0" + line for line in lines))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [header, pixels, b"IEND"]))
+
+
+def patched(data, marker, offset, new):
+    at = data.index(marker) + offset
+    return data[:at] + new + data[at + len(new) :]
+
+
+def same(found, expected):
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+KINDS = [
+    *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
+    *[("JPEG", "RGB", {"subsampling": ratio}) for ratio in (0, 1)],
+    ("JPEG", "RGB", {"progressive": True}),
+    ("JPEG", "RGB", {"restart_marker_rows": 1}),
+    ("JPEG", "RGB", {"keep_rgb": True}),
+    *[("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
+    *[("TIFF", mode, {}) for mode in ("RGB", "RGBA", "CMYK", "1")],
+    ("TIFF", "RGB", {"compression": "tiff_lzw"}),
+    *[("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (True, False)],
+    *[("BMP", mode, {}) for mode in ("RGB", "P")],
+    ("GIF", "P", {}),
+    ("GIF", "P", {"transparency": 3}),
+]
+
+
+@pytest.mark.parametrize(("format", "mode", "options"), KINDS)
+@pytest.mark.parametrize("size", [(45, 31), (1, 1)])
+def test_every_kind_agrees_with_pillow(format, mode, options, size):
+    data = saved(picture(mode, *size), format, **options)
+    same(fl.image.Decode()(data), by_pillow(data))
+    same(fl.image.Decode("RGBA")(data), by_pillow(data, "RGBA"))
+    assert fl.image.Decode("L")(data).shape == (*size, 1)
+    assert _codec.probe(data) == (format, *size)
+
+
+@pytest.mark.parametrize(("format", "mode", "options"), KINDS)
+def test_first_rows_are_those_of_the_whole(format, mode, options):
+    data = saved(picture(mode, 83, 5), format, **options)
+    for shrink in 1, 2, 4, 8:
+        whole = _codec.decode(data, shrink=shrink)
+        for rows in range(1, len(whole) + 2, 1 if format == "JPEG" else 40):
+            same(_codec.decode(data, rows=rows, shrink=shrink), whole[:rows])
+
+
+@pytest.mark.parametrize("shrink", [2, 4, 8])
+def test_shrinking_agrees_with_pillow(shrink):
+    data = saved(picture(), "JPEG")
+    image = Image.open(io.BytesIO(data))
+    image.draft("RGB", (31 // shrink, 45 // shrink))
+    same(_codec.decode(data, shrink=shrink), np.array(image))
+    assert _codec.decode(saved(picture("RGB", 1, 3), "JPEG"), shrink=shrink).shape == (1, -(-3 // shrink), 3)
+
+
+def test_ycck():
+    data = patched(saved(picture("CMYK"), "JPEG"), b"Adobe", 11, b"\2")
+    same(fl.image.Decode()(data), by_pillow(data))
+
+
+@pytest.mark.parametrize("ratio", [b"\x14", b"\x31"])
+def test_unusual_chroma_ratios(ratio):
+    data = saved(Image.new("RGB", (8, 8), "grey"), "JPEG", subsampling=2)
+    data = patched(data, b"\xff\xc0", 11, ratio)
+    same(fl.image.Decode()(data), by_pillow(data))
+
+
+@pytest.mark.parametrize(("mode", "stored"), [("1", "L"), ("L", "L"), ("LA", "LA"), ("P", "RGB"), ("RGBA", "RGBA")])
+def test_channels_as_stored(mode, stored):
+    data = saved(picture(mode), "PNG")
+    same(fl.image.Decode(None)(data), by_pillow(data, stored))
+
+
+@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_16_bits_are_scaled_or_kept(colour_type, channels):
+    samples = np.random.default_rng(0).integers(0, 65536, (5, 7, channels), np.uint16)
+    data = png(5, 7, 16, colour_type, [line.astype(">u2").tobytes() for line in samples])
+    high = (samples >> 8).astype(np.uint8)
+    same(fl.image.Decode()(data), high[..., [0, 1, 2] if channels > 2 else [0, 0, 0]])
+    same(fl.image.Decode(None)(data), high)
+    same(_codec.decode_16_bit(data), samples)
+
+
+def test_deep_tiffs():
+    samples = np.array([[0, 256, 65535]], np.uint16)
+    assert fl.image.Decode()(saved(Image.fromarray(samples), "TIFF"))[0, :, 0].tolist() == [0, 1, 255]
+    with pytest.raises(fl.FeedlineError, match="floating-point"):
+        fl.image.Decode()(saved(Image.fromarray(samples.astype(np.float32)), "TIFF"))
+
+
+def test_frames():
+    frames = [picture("P", seed=seed) for seed in range(3)]
+    data = saved(frames[0], "GIF", save_all=True, append_images=frames[1:])
+    expected = np.stack([frame.convert("RGB") for frame in frames])
+    same(_codec.decode_frames(data), expected)
+    same(fl.image.Decode()(data), expected[0])
+    with pytest.raises(fl.FeedlineError, match="limit"):
+        _codec.decode_frames(data, max_pixels=45 * 31 * 2)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_orientation_both_ways(format, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(picture(), format, exif=exif)
+    stored = by_pillow(saved(picture(), format))
+    tagged = Image.fromarray(stored)
+    tagged.info["exif"] = exif.tobytes()
+    for orient, expected in (False, stored), (True, np.array(ImageOps.exif_transpose(tagged))):
+        same(fl.image.Decode(orient=orient)(data), expected)
+        same(_codec.decode(data, orient=orient, rows=9), expected[:9])
+        assert _codec.probe(data, orient=orient)[1:] == expected.shape[:2]
+
+
+def test_unreadable_exif_counts_as_upright():
+    data = saved(picture(), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
+    same(_codec.decode(data, orient=True), by_pillow(saved(picture(), "JPEG")))
+
+
+ODDITIES = {
+    "trailing bytes": lambda data: data + b"\0\xff\xd8trailer",
+    "stray bytes in the header": lambda data: data.replace(b"\xff\xdb", b"abc\xff\xdb", 1),
+    "stray bytes at the end": lambda data: data[:-2] + b"a" * 40 + END,
+    "fill bytes": lambda data: data.replace(b"\xff\xda", b"\xff\xff\xff\xda", 1),
+    "unknown JFIF version": lambda data: patched(data, b"JFIF", 5, b"\2"),
+    "blank scan range": lambda data: patched(data, b"\xff\xda", 11, b"\0\0\0"),
+    "bad colour profile": lambda data: data[:2] + b"\xff\xe2\0\x12ICC_PROFILE\0\5\1ab" + data[2:],
+    "thumbnail": lambda data: data[:2] + b"\xff\xe1\0\x0a\xff\xd8\xff\xc0\0\0" + END + data[2:],
+}
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+@pytest.mark.parametrize("rows", [None, 8])
+def test_harmless_oddities_pass_but_hide_no_cut(oddity, rows):
+    clean = saved(picture("RGB", 90, 90), "JPEG")
+    odd = ODDITIES[oddity](clean)
+    same(_codec.decode(odd, rows=rows), by_pillow(clean)[:rows])
+    for cut in odd[:-200], odd[:800] + END:
+        with pytest.raises(fl.FeedlineError, match="cut short or damaged"):
+            _codec.decode(cut, rows=rows)
+
+
+@pytest.mark.parametrize(("format", "mode", "options"), KINDS)
+@pytest.mark.parametrize("rows", [None, 2])
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+def test_a_cut_image_is_an_error(format, mode, options, rows):
+    data = saved(picture(mode), format, **options)
+    last = len(data) - (1 if format == "JPEG" else 40)
+    for size in [*range(32), *range(last, 32, -len(data) // 25)]:
+        with pytest.raises(fl.FeedlineError):
+            _codec.decode(data[:size], rows=rows)
+
+
+def test_a_marker_among_the_unwanted_rows_is_an_error():
+    data = saved(picture("RGB", 90, 90), "JPEG")
+    with pytest.raises(fl.FeedlineError, match="damaged"):
+        _codec.decode(data[:-200] + b"\xff\xd3" + data[-198:], rows=2)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+@pytest.mark.parametrize("format", FORMATS)
+def test_random_damage_gives_pixels_or_our_error(format):
+    clean, random = saved(picture(), format), np.random.default_rng(1)
+    for _ in range(200):
+        data = bytearray(clean)
+        data[random.integers(min(len(data), 700))] = random.integers(256)
+        try:
+            pixels = _codec.decode(bytes(data), orient=True, max_pixels=10**5)
+        except fl.FeedlineError:
+            continue
+        assert pixels.dtype == np.uint8 and pixels.shape[2] == 3
+
+
+def test_bad_images_are_named_or_skipped(tmp_path):
+    good = saved(picture(), "JPEG")
+    path = tmp_path / "images.tfrecord"
+    with fl.TFRecordWriter(path) as writer:
+        for data in good, good[:-50], b"", b"<html>", saved(picture(), "PPM"), good:
+            writer.write({"image": data})
+    dataset = fl.read_tfrecord(path, {"image": "bytes"}).transform("image", fl.image.Decode())
+    with pytest.raises(fl.FeedlineError, match=r"(?s)(?=.*images\.tfrecord)(?=.*record 1).*cut short"):
+        list(dataset)
+    with pytest.warns(fl.errors.FeedlineWarning):
+        assert len(list(dataset.skip_errors())) == 2
+
+
+@pytest.mark.parametrize(("format", "mode", "options"), KINDS)
+def test_the_pixel_limit_is_exact(format, mode, options):
+    data = saved(picture(mode), format, **options)
+    assert _codec.decode(data, max_pixels=45 * 31).shape == (45, 31, 3)
+    for read in _codec.probe, _codec.decode:
+        with pytest.raises(fl.FeedlineError, match=r"45 x 31 pixels.*max_pixels"):
+            read(data, max_pixels=45 * 31 - 1)
+
+
+def test_huge_claims_are_refused():
+    limit = Image.MAX_IMAGE_PIXELS
+    for data in (
+        png(60000, 60000, 8, 2, []),
+        patched(saved(picture(), "JPEG"), b"\xff\xc0", 5, struct.pack(">HH", 60000, 60000)),
+        patched(saved(picture(), "GIF"), b"GIF", 6, struct.pack("<HH", 60000, 60000)),
+        patched(saved(picture(), "BMP"), b"BM", 18, struct.pack("<II", 60000, 60000)),
+        patched(saved(picture("RGBA"), "WEBP"), b"VP8X", 12, (59999).to_bytes(3, "little") * 2),
+    ):
+        with pytest.raises(fl.FeedlineError, match="60000 x 60000 pixels"):
+            fl.image.Decode()(data)
+    assert limit == Image.MAX_IMAGE_PIXELS
