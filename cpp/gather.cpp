@@ -11,6 +11,8 @@
 #include <tuple>
 #include <vector>
 
+#include "read_queue.h"
+
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
 #define st_ctim st_ctimespec
@@ -18,6 +20,8 @@
 
 namespace feedline::files {
 namespace {
+
+constexpr size_t kFewestTogether = 4;
 
 struct Request {
   int64_t file, offset, size;
@@ -57,14 +61,19 @@ int read_file(const char* name, const Signature& expected, const Request* first,
   // Saves a look at the clock in every small read. Only a file's owner may ask, so a refusal is ignored.
   if (last - first > 16) fcntl(descriptor, F_SETFL, O_NOATIME);
 #endif
-  int error = 0;
-  while (first != last && !error) {
+  std::vector<Read> reads;
+  while (first != last) {
     const Request& head = *first;
     uint64_t size = 0;
     for (; first != last && static_cast<uint64_t>(first->offset - head.offset) == size; ++first) {
       size += first->size;
     }
-    error = read_fully(descriptor, head.offset, out + starts[head.number], size);
+    reads.push_back({head.offset, out + starts[head.number], size});
+  }
+  if (reads.size() >= kFewestTogether) read_together(descriptor, reads.data(), reads.size());
+  int error = 0;
+  for (auto read = reads.begin(); read != reads.end() && !error; ++read) {
+    error = read_fully(descriptor, read->offset, read->out, read->size);
   }
   // Checked last, so that a change made during the reads is seen too.
   Signature found{};
