@@ -1,7 +1,8 @@
 # Each target does its own set-up, given Python 3.10+, make and a C++17 compiler.
 
 PYTHON ?= python3
-WORKLOADS ?= text table gzip rows write_tfrecord text_shuffled python_map csv
+WORKLOADS ?= text table gzip rows write_tfrecord text_shuffled python_map csv \
+	mindrecord mindrecord_shuffled write_mindrecord images
 
 BIN := .venv/bin
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
