@@ -303,6 +303,12 @@ class Dataset:
         more = f", and {len(known) - 12} more" if len(known) > 12 else ""
         return f"<Dataset {chain_text(self._plan)}{f' of {{{columns}{more}}}' if known else ''}>"
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows a few of the images, if there are any."""
+        from feedline._preview.notebook import preview
+
+        return preview(self)
+
     # Writing
 
     def write_tfrecord(

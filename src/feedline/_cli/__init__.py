@@ -13,6 +13,7 @@ from feedline._cli.convert import convert
 from feedline._cli.cures import in_flags
 from feedline._cli.head import head
 from feedline._cli.inspect import inspect
+from feedline._cli.show import show
 from feedline._cli.terminal import complain, warn
 from feedline.errors import FeedlineError
 
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in inspect, head, convert:
+for command in inspect, head, show, convert:
     app.command()(with_reading(command))
 
 

@@ -21,12 +21,17 @@ class Reading:
         str | None, Option("--from", metavar="FORMAT", help="The files' format, where their content misleads.")
     ] = None
     key: Annotated[str | None, Option("--key", help="The key of encrypted MindRecord files.")] = None
-    encoding: Annotated[str, Option(help="The encoding in which to read CSV and JSON Lines.")] = "utf-8"
+    encoding: Annotated[str, Option(help="The encoding in which to read text.")] = "utf-8"
+    split: Annotated[str | None, Option(metavar="NAME", help="Of a folder of MNIST or CIFAR: train or test.")] = None
     delimiter: Annotated[str | None, Option(help="What parts the cells of a CSV file, if it is not found.")] = None
     decimal: Annotated[str, Option(help="The decimal mark in a CSV file.")] = "."
     skip_rows: Annotated[int, Option(metavar="N", min=0, help="The lines above a CSV file's header.")] = 0
     no_header: Annotated[bool, Option("--no-header", help="The CSV file has no header.")] = False
     no_quoting: Annotated[bool, Option("--no-quoting", help="Quotes in the CSV file are plain text.")] = False
+
+    def changed(self, *names: str) -> dict[str, Any]:
+        """Those of the options that differ from their defaults."""
+        return {name: value for name in names if (value := getattr(self, name)) != getattr(Reading, name)}
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ _FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"quoting=False": "--no-quoting",
     r"\bskip_rows=(\d+)": r"--skip-rows \1",
     r"\bskip_rows=": "--skip-rows",
-    r"""\b(encoding|decimal|compression|payload)=['"]([^'"]+)['"]""": r"--\1 \2",
+    r"""\b(encoding|decimal|compression|payload|split)=['"]([^'"]+)['"]""": r"--\1 \2",
     r"(?<= )(columns|delimiter|key)=(\.\.\.)?(?=[ ,.;)]|$)": r"--\1",
     r"(fl\.)?Field\('([^']+)', default=(\[\]|\.\.\.)\)": r"""{"type": "\2", "default": \3} in --schema""",
     r"; use read_text or read_csv": "; pass --from csv",

@@ -8,24 +8,32 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from feedline._cli import readers, writers
+from feedline._cli import labelled, readers, writers
 from feedline._cli.arguments import Reading
 from feedline._cli.records import Records
+from feedline._core import framing
+from feedline._formats import cifar, mnist
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.files import NoFilesError, absolute, find_files
 from feedline._formats.mindrecord.header import is_mindrecord
+from feedline._formats.splits import splits_in
 from feedline._formats.text_encoding import check_encoding
 from feedline.errors import FeedlineError
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A file and the start of its content, or a folder."""
+    """A file and the start of its content."""
 
     path: str
     head: bytes = b""
     encoding: str = "utf-8"
+
+    @classmethod
+    def of(cls, path: str, encoding: str) -> Sample:
+        with Content(path, "auto") as content:
+            return cls(path, content.read(HEAD_BYTES), encoding)
 
     @property
     def text(self) -> str | None:
@@ -39,18 +47,31 @@ class Sample:
 @dataclass(frozen=True)
 class Format:
     records: type[Records]
-    claims: Callable[[Sample], object]
+    claims: Callable[[Sample], object] | None
+    """None for a format that is always a folder."""
     suffixes: tuple[str, ...] = ()
     target: type[writers.Target] | None = None
     """None for a format that is only read."""
-    is_folder: bool = False
-    """If so, `claims` and `records` are given a folder rather than its files."""
+    claims_folder: Callable[[str, Reading], object] | None = None
+    """If there is one, `records` is given a folder rather than its files."""
 
 
 def _is_json(sample: Sample) -> object:
     """The name counts too, so that a stray first line is not explained as a CSV file's title."""
     text = sample.text
     return text and (re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or by_suffix(sample.path) is FORMATS["jsonl"])
+
+
+def _is_idx(sample: Sample) -> bool:
+    """A TFRecord file may start alike, but then has a checksum of its first record's length."""
+    return sample.head[:4] in mnist.MAGIC.values() and framing.stated_length(sample.head[:12]) is None
+
+
+def _holds_texts(folder: str, reading: Reading) -> bool:
+    """Subfolders of tables are more likely partitions or splits than classes."""
+    files = labelled.sampled_files(folder)
+    texts = [Sample.of(file, reading.encoding) for file in files if not by_suffix(file)]
+    return 2 * sum(sample.text is not None or not sample.head for sample in texts) > len(files)
 
 
 # The first to claim a file has it. TFRecord has no signature, so it takes the rest, and its reader names a stranger.
@@ -64,6 +85,16 @@ FORMATS = {
     "mindrecord": Format(
         readers.MindRecords, lambda sample: is_mindrecord(sample.path), (".mindrecord", ".mr"), writers.MindRecordTarget
     ),
+    "mnist": Format(labelled.MnistRecords, _is_idx, claims_folder=lambda folder, _: splits_in(folder, mnist.split_of)),
+    "cifar": Format(
+        labelled.CifarRecords,
+        lambda sample: labelled.is_cifar_or_its_pickle(sample.path),
+        claims_folder=lambda folder, _: any(map(labelled.is_cifar_or_its_pickle, splits_in(folder, cifar.split_of))),
+    ),
+    "image-folder": Format(
+        labelled.ImageFolderRecords, None, claims_folder=lambda folder, _: labelled.holds_images(folder)
+    ),
+    "text-folder": Format(labelled.TextFolderRecords, None, claims_folder=_holds_texts),
     "jsonl": Format(
         readers.JsonRecords,
         _is_json,
@@ -95,21 +126,35 @@ def by_suffix(path: str) -> Format | None:
 def open_records(files: Sequence[str], reading: Reading) -> Records:
     """The files, in the format that `--from` or else their content tells."""
     check_encoding(reading.encoding)
-    format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folders(files)
-    if format and format.is_folder:
-        return format.records(list(map(absolute, files)), reading)
+    format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
     paths = [path for name in files for path in _data_files(name, format)]
-    return (format or _of_files(paths, reading.encoding)).records(paths, reading)
+    records = (format or _of_files(paths, reading.encoding)).records
+    if reading.split and not records.has_splits:
+        raise ValueError(f"--split is only for MNIST and CIFAR, and not for {records.title}")
+    return records(paths, reading)
 
 
-def _of_folders(files: Sequence[str]) -> Format | None:
-    if not os.path.isdir(folder := absolute(files[0])):
+def _of_folder(name: str, reading: Reading) -> Format | None:
+    if not os.path.isdir(folder := absolute(name)):
         return None
-    return next((format for format in FORMATS.values() if format.is_folder and format.claims(Sample(folder))), None)
+    formats = (each for each in FORMATS.values() if each.claims or not _holds_records(folder))
+    return next((each for each in formats if each.claims_folder and each.claims_folder(folder, reading)), None)
+
+
+def _holds_records(folder: str) -> bool:
+    """If so, its subfolders are not classes. Tables do not count, as classes often have a list of files beside them."""
+    try:
+        paths = find_files(folder, records=True)
+    except NoFilesError:
+        return False
+    samples = (Sample.of(path, "utf-8") for path in paths[:20])
+    return any(framing.stated_length(each.head[:12]) is not None or is_mindrecord(each.path) for each in samples)
 
 
 def _data_files(name: str, format: Format | None) -> Sequence[str]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
+    if format and format.claims_folder and (not format.claims or os.path.isdir(absolute(name))):
+        return [absolute(name)]
     every = find_files(name, records=False)
     try:
         records = find_files(name, records=True)
@@ -121,12 +166,8 @@ def _data_files(name: str, format: Format | None) -> Sequence[str]:
 def _of_files(paths: Sequence[str], encoding: str) -> Format:
     first_of: dict[Format, str] = {}
     for path in paths:
-        with Content(path, "auto") as content:
-            sample = Sample(path, content.read(HEAD_BYTES), encoding)
-        if sample.head.strip():
-            first_of.setdefault(
-                next(each for each in FORMATS.values() if not each.is_folder and each.claims(sample)), path
-            )
+        if (sample := Sample.of(path, encoding)).head.strip():
+            first_of.setdefault(next(each for each in FORMATS.values() if each.claims and each.claims(sample)), path)
     if len(first_of) > 1:
         found = " and ".join(f"{path} looks like {format.records.title}" for format, path in first_of.items())
         raise FeedlineError(f"{found}; name files of one format, or pass --from")

@@ -17,7 +17,6 @@ from feedline._cli.records import Feature, Records, Summary
 from feedline._cli.terminal import warn
 from feedline._columns.column import Steps, loose
 from feedline._columns.schema import Schema
-from feedline._formats.content import Content
 from feedline._formats.files import File
 from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.mindrecord.source import MindRecordSource
@@ -143,14 +142,10 @@ class ParquetRecords(Records):
 
 class _TextRecords(Records):
     def codecs(self) -> set[str]:
-        found = set()
-        for path in self.paths:
-            with Content(path, "auto") as content:
-                found.add(content.codec or "none")
-        return found
+        return self._codecs_by_content()
 
     def options(self) -> dict[str, Any]:
-        return {} if self.reading.encoding == Reading.encoding else {"encoding": self.reading.encoding}
+        return self.reading.changed("encoding")
 
 
 class JsonRecords(_TextRecords):

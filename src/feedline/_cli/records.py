@@ -10,6 +10,7 @@ from typing import Any
 from feedline._cli.arguments import Reading
 from feedline._cli.census import Census, take_census
 from feedline._columns.schema import Schema
+from feedline._formats.content import Content
 from feedline._formats.files import signature
 from feedline.dataset import Dataset
 
@@ -49,6 +50,9 @@ class Records(abc.ABC):
     title: str
     reader: str
     """The public function that reads them."""
+    argument = "files"
+    """What that function calls them."""
+    has_splits = False
     takes_schema = True
     """Whether `rows` applies a schema. If not, `convert` does."""
 
@@ -67,6 +71,13 @@ class Records(abc.ABC):
     def codecs(self) -> set[str]:
         return {"none"}
 
+    def _codecs_by_content(self) -> set[str]:
+        found = set()
+        for path in self.paths:
+            with Content(path, "auto") as content:
+                found.add(content.codec or "none")
+        return found
+
     def options(self) -> dict[str, Any]:
         """The keyword arguments that `reader` needs."""
         return {}
@@ -81,7 +92,9 @@ class Records(abc.ABC):
 
     def summarize(self) -> Summary:
         """Read every record."""
-        census = take_census(self.rows())
+        return self._summary_of(take_census(self.rows()))
+
+    def _summary_of(self, census: Census) -> Summary:
         features, schema, notes = {}, {}, []
         for name, found in census.columns.items():
             missing = census.rows - found.present
@@ -94,7 +107,7 @@ class Records(abc.ABC):
             else:
                 schema[name] = str(found.field)
         # A schema that leaves a column out would hide it.
-        arguments = ["files", *["schema"] * (self.takes_schema and bool(schema) and not notes)]
+        arguments = [self.argument, *["schema"] * (self.takes_schema and bool(schema) and not notes)]
         arguments += [f"{name}={value!r}" for name, value in self.options().items()]
         return self._summary(census.rows, features, schema, {}, arguments, notes)
 

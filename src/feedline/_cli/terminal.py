@@ -13,10 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-
-def printable(text: str) -> str:
-    """The text on one line, with control characters spelled as Python spells them."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+from feedline._preview.wording import printable
 
 
 def say(line: str = "") -> None:

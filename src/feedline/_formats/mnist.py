@@ -33,6 +33,10 @@ def split_of(name: str) -> str | None:
     return found[1].replace("t10k", "test") if found else None
 
 
+def is_labels_name(path: str) -> bool:
+    return split_of(_plain_name(path).replace("labels", "images").replace("idx1", "idx3")) != split_of(path)
+
+
 class MnistSource(Source):
     """`split` may be "all", which gives the files in the order of their names."""
 

@@ -1,0 +1,1 @@
+"""Looking at the images in rows, for `feedline show` and for notebooks."""

@@ -1,0 +1,112 @@
+"""A few of a dataset's images, as HTML. Nobody asked for them, so they must cost little and change nothing."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import html
+import os
+import warnings
+
+from feedline._columns.block import Row
+from feedline._columns.schema import Field
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._preview.pictures import Layout, image_column
+from feedline._preview.sheet import Painter, Tile, encoded
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.opening import open_stream
+from feedline.dataset import Dataset
+from feedline.errors import FeedlineError
+
+_SHOWN, _SIZE = 8, 128
+_MOST_ROWS_SEARCHED, _MOST_BYTES_INDEXED = 256, 64 << 20
+
+
+class _Costly(Exception):
+    """The first rows cannot be had quickly."""
+
+
+def preview(dataset: Dataset) -> str | None:
+    """None if there are no images to show, for whatever reason: the notebook then shows the `repr`."""
+    with contextlib.suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        schema = static_schema(dataset._plan)
+        if schema is not None and not any(map(_may_be_image, schema.values())):
+            return None
+        rows = _first_rows(dataset)
+        if (column := image_column(rows)) is not None:
+            layout, painter = Layout(column, classes=getattr(dataset, "classes", ())), Painter(_SIZE)
+            figures = "".join(_figure(painter.tile(row, layout)) for row in rows)
+            return f'<pre>{html.escape(repr(dataset))}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
+    return None
+
+
+def _may_be_image(field: Field) -> bool:
+    return field.type == "bytes" or (field.type != "str" and bool(field.shape))
+
+
+def _figure(tile: Tile) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(encoded(tile.image)).decode()}"
+    return (
+        f'<figure style="margin:4px;width:{_SIZE}px;overflow-wrap:anywhere">'
+        f'<img src="{source}" alt="{html.escape(tile.problem or "")}">'
+        f"<figcaption>{html.escape(tile.caption)}</figcaption></figure>"
+    )
+
+
+def _first_rows(dataset: Dataset) -> list[Row]:
+    plan = dataset._plan
+    while isinstance(plan, n.Batch | n.Bucket | n.Prefetch):
+        plan = plan.input
+    plan = _lightened(plan, order_matters=False)
+    plan = n.Take(n.Unbatch(plan) if facts.batched(plan) else plan, _SHOWN)
+    losses, rows = Losses(), list[Row]()
+    with contextlib.suppress(FeedlineError), short_run(losses, dataset._next_epoch) as context:
+        for block in losses.good_blocks(open_stream(prepare(plan), context, None)):
+            rows += block.copy().rows()
+    return rows
+
+
+def _lightened(node: n.Node, order_matters: bool) -> n.Node:
+    """A plan for some of the same rows. `order_matters` if a later stage chooses or pairs rows by their places."""
+    if isinstance(node, n.Read):
+        if not node.source.repeatable:
+            raise _Costly
+        return node
+    chooses = isinstance(node, n.Take | n.Skip | n.Shard | n.Split | n.Zip)
+    children = [_lightened(child, order_matters or chooses) for child in node.children]
+    match node := node.with_children(children):
+        case n.Prefetch():
+            return node.input
+        case n.Map():
+            return n.Map(node.input, node.function)
+        case n.Filter() | n.FlatMap() | n.SkipErrors():
+            return node.with_children([n.Take(node.input, _MOST_ROWS_SEARCHED)])
+        case n.Shuffle() if _seeks_cheaply(node):
+            return node
+        case n.Split() if _seeks_cheaply(node):
+            return dataclasses.replace(node, kept=n.Kept())
+        case n.Shuffle() | n.BufferShuffle() if not order_matters:
+            return node.input
+        case n.Cache():
+            return n.Epoch(node.input, 0)
+        case n.Skip() if node.count <= _MOST_ROWS_SEARCHED and not _is_large(node):
+            return node
+        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Shard() | n.Skip() if not _seeks_cheaply(node):
+            raise _Costly
+    return node
+
+
+def _seeks_cheaply(node: n.Node) -> bool:
+    return facts.seekable(node) and not _is_large(node)
+
+
+def _is_large(node: n.Node) -> bool:
+    """Whether seeking could mean indexing much data. Sources with no sequential form seek to read at all."""
+    sources = (each.source for each in node.walk() if isinstance(each, n.Read) and each.source.parts)
+    paths = (path for source in sources for path in getattr(source, "paths", ()))
+    return sum(map(os.path.getsize, paths)) > _MOST_BYTES_INDEXED
