@@ -9,6 +9,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "jpeg_region.h"
 #include "resample.h"
 
 namespace nb = nanobind;
@@ -61,6 +62,14 @@ void render(const Pixels& pixels, const AxisTuple& rows, const AxisTuple& column
   resample(source, weights_of(rows, sampling), weights_of(columns, sampling), rounded, operations, target);
 }
 
+bool decode_region(const nb::bytes& data, size_t top, size_t left,
+                   const nb::ndarray<uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>& out) {
+  const auto* bytes = static_cast<const uint8_t*>(data.data());
+  const size_t size = data.size();
+  nb::gil_scoped_release released;
+  return decode_jpeg_region(bytes, size, {top, left, out.shape(0), out.shape(1)}, out.data());
+}
+
 }  // namespace
 
 void bind_image(nb::module_& core) {
@@ -68,6 +77,7 @@ void bind_image(nb::module_& core) {
   image.def("reach", [](const AxisTuple& axis, const SamplingTuple& sampling) {
     return weights_of(axis, sampling).end;
   });
+  image.def("decode_jpeg_region", &decode_region, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert());
   image.def("render", &render, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
             nb::arg(), nb::arg().noconvert());
 }

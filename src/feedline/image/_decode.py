@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, loose
+from feedline import _core
+from feedline._columns.column import Array, Column, loose, new_array
 from feedline._columns.schema import Shape
 from feedline._plan.arguments import choice, whole
-from feedline.image import _codec
+from feedline.image import _codec, _jpeg
 from feedline.image._arguments import flag
 from feedline.image._fusion import ImageStep
-from feedline.image._picture import UINT8, Picture
+from feedline.image._picture import UINT8, Picture, cut
 
 _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
@@ -52,20 +53,30 @@ class Decode(ImageStep):
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
         shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
 
-        def top_rows(rows: int | None) -> Array:
-            return _codec.decode(
-                value,
-                mode=self.mode,
-                orient=self.orient,
-                max_pixels=self.max_pixels,
-                rows=rows,
-                shrink=shrink,
-                fast=self._fast,
-            )
-
         if self.mode is None:
-            return Picture.of(top_rows(None))
-        return Picture((-(-height // shrink), -(-width // shrink), _CHANNELS[self.mode]), UINT8, top_rows)
+            return Picture.of(self._decode(value, shrink, None))
+        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not self._fast
+        plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
+
+        def part(rows: range, columns: range) -> Array:
+            if plain:
+                pixels = new_array((len(rows), len(columns), 3), UINT8)
+                if _core.image.decode_jpeg_region(value, rows.start, columns.start, pixels):
+                    return pixels
+            return cut(self._decode(value, shrink, rows.stop), rows, columns)
+
+        return Picture((-(-height // shrink), -(-width // shrink), _CHANNELS[self.mode]), UINT8, part)
+
+    def _decode(self, data: bytes, shrink: int, rows: int | None) -> Array:
+        return _codec.decode(
+            data,
+            mode=self.mode,
+            orient=self.orient,
+            max_pixels=self.max_pixels,
+            rows=rows,
+            shrink=shrink,
+            fast=self._fast,
+        )
 
     def _shrink(self, side: int) -> int:
         return next((factor for factor in (8, 4, 2) if self.min_side and side // factor >= self.min_side), 1)

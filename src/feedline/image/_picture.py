@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,9 +37,9 @@ class Picture:
     An edit that would change the result by moving to its place in that order has the pending work done first.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], top_rows: Callable[[int], Array]) -> None:
-        """`top_rows(n)` gives the first n rows or more, as H x W x C."""
-        self._top_rows, self._channel_axis = top_rows, shape[2:]
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], part: Callable[[range, range], Array]) -> None:
+        """`part(rows, columns)` gives those pixels, as H x W x C."""
+        self._part, self._channel_axis = part, shape[2:]
         self._rows, self._columns = range(shape[0]), range(shape[1])
         # The source's rows and columns that are resized, and their new height and width.
         self._resized: tuple[range, range, int, int] | None = None
@@ -56,7 +57,7 @@ class Picture:
             raise SchemaError(f"an image is H x W or H x W x C, with at least one pixel; got the shape {pixels.shape}")
         if pixels.dtype not in (UINT8, FLOAT32):
             raise SchemaError(f"an image is uint8 or float32; got {pixels.dtype}. Convert it with astype")
-        return cls(pixels.shape, pixels.dtype, lambda rows: np.atleast_3d(np.require(pixels, requirements=["C", "A"])))
+        return cls(pixels.shape, pixels.dtype, partial(cut, np.atleast_3d(np.require(pixels, requirements=["C", "A"]))))
 
     @property
     def size(self) -> tuple[int, int]:
@@ -118,23 +119,29 @@ class Picture:
     def array(self) -> Array:
         """The result, which may share memory with the source."""
         if self._only_cropped and not self.channels_first:
-            rows, columns = self._rows, self._columns
-            return self._top_rows(rows.stop)[rows.start : rows.stop, columns.start : columns.stop].reshape(self.shape)
+            return self._part(self._rows, self._columns).reshape(self.shape)
         return self.render(new_array(self.shape, self.dtype))
 
     def render(self, out: Array) -> Array:
         """Write the result into `out`."""
         if self._resized:
             rows, columns, height, width = self._resized
+            down, across = _axis(len(rows), height, self._rows), _axis(len(columns), width, self._columns)
+            if len(self._rows) < height:
+                rows = rows[: _core.image.reach(down, self._sampling[:3])]
         else:
-            height, width = (max(kept[0], kept[-1]) + 1 for kept in (self._rows, self._columns))
-            rows, columns = range(height), range(width)
-        down = len(rows), height, self._rows.start, self._rows.step, len(self._rows)
-        across = len(columns), width, self._columns.start, self._columns.step, len(self._columns)
-        sampling = self._sampling[:3]
-        bottom = rows.stop
-        if len(self._rows) < height != len(rows):
-            bottom = rows.start + _core.image.reach(down, sampling)
-        pixels = self._top_rows(bottom)[rows.start : bottom, columns.start : columns.stop]
+            rows, columns = (kept[:: kept.step] for kept in (self._rows, self._columns))
+            down, across = (
+                _axis(len(kept), len(kept), range(len(kept))[:: kept.step]) for kept in (self._rows, self._columns)
+            )
+        pixels, sampling = self._part(rows, columns), self._sampling[:3]
         _core.image.render(pixels, down, across, sampling, self._rounded, self._arithmetic, self.channels_first, out)
         return out
+
+
+def _axis(source: int, target: int, kept: range) -> tuple[int, int, int, int, int]:
+    return source, target, kept.start, kept.step, len(kept)
+
+
+def cut(pixels: Array, rows: range, columns: range) -> Array:
+    return pixels[rows.start : rows.stop, columns.start : columns.stop]

@@ -1,0 +1,127 @@
+#include "jpeg_scan.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace feedline::image {
+namespace {
+
+enum Marker : uint8_t {
+  kBaselineFrame = 0xC0,
+  kCodes = 0xC4,
+  kStart = 0xD8,
+  kEnd = 0xD9,
+  kScan = 0xDA,
+  kSteps = 0xDB,
+  kFirstApplication = 0xE0,
+  kAdobe = 0xEE,
+  kLastApplication = 0xEF,
+  kComment = 0xFE,
+};
+
+size_t big_endian(const uint8_t* at) { return at[0] << 8 | at[1]; }
+
+Symbol symbol_of(bool ac, int length, uint8_t byte) {
+  const int size = ac ? byte & 15 : byte;
+  if (size > (ac ? 10 : 11) || (ac && !size && byte != 0 && byte != 0xF0)) return {1, kNoSuchCode, 0};
+  const unsigned advance = !ac ? 0 : byte ? (byte >> 4) + 1 : kEndOfBlock;
+  return {uint8_t(length + size), uint8_t(advance), uint16_t((1 << size) - 1)};
+}
+
+}  // namespace
+
+bool JpegScan::read(const uint8_t* data, size_t size) {
+  if (size < 2 || data[0] != 0xFF || data[1] != kStart) return false;
+  const uint8_t *at = data + 2, *const end = data + size;
+  while (end - at >= 4 && at[0] == 0xFF) {
+    const size_t marker = at[1], length = big_endian(at + 2);
+    if (length < 2 || length > size_t(end - at) - 2) return false;
+    const uint8_t* body = at + 4;
+    at += 2 + length;
+    if (marker == kScan) return read_scan(body, at) && unstuff(at, end);
+    bool known = marker == kComment || (kFirstApplication <= marker && marker <= kLastApplication);
+    if (marker == kAdobe) known = at - body >= 12 && body[11] == 1;  // It names the colour space.
+    if (marker == kSteps) known = read_steps(body, at);
+    if (marker == kCodes) known = read_codes(body, at);
+    if (marker == kBaselineFrame) known = read_frame(body, at);
+    if (!known) return false;
+  }
+  return false;
+}
+
+bool JpegScan::read_steps(const uint8_t* at, const uint8_t* end) {
+  for (; end - at >= 65 && at[0] < 4; at += 65)
+    for (int i = 0; i < 64; ++i) steps_[at[0]][kZigzag.places[i]] = at[1 + i];
+  return at == end;
+}
+
+bool JpegScan::read_codes(const uint8_t* at, const uint8_t* end) {
+  constexpr int kSlowBits = 16 - HuffmanTable::kQuickBits;
+  while (end - at >= 17 && !(at[0] & 0xEE)) {
+    const bool ac = at[0] >> 4;
+    const uint8_t *counts = at, *bytes = at + 17;
+    const int total = std::accumulate(counts + 1, bytes, 0);
+    if (total > 256 || total > end - bytes) return false;
+    HuffmanTable& table = tables_[ac][at[0] & 1];
+    std::memset(table.quick, 0, sizeof table.quick);
+    uint32_t code = 0, number = 0;
+    for (int length = 1; length <= 16; ++length) {
+      const uint32_t span = 1 << (16 - length);
+      if (code + counts[length] * span > 0xFFFF) return false;
+      table.firsts[length] = number;
+      for (int i = 0; i < counts[length]; ++i, ++number, code += span) {
+        if (!ac && bytes[number] > 15) return false;
+        table.symbols[number] = symbol_of(ac, length, bytes[number]);
+        std::fill_n(table.quick + (code >> kSlowBits), span >> kSlowBits, table.symbols[number]);
+      }
+      table.ends[length] = code;
+    }
+    table.defined = true;
+    at = bytes + total;
+  }
+  return at == end;
+}
+
+bool JpegScan::read_frame(const uint8_t* at, const uint8_t* end) {
+  if (height || end - at != 15 || at[0] != 8 || at[5] != 3) return false;
+  height = big_endian(at + 1);
+  width = big_endian(at + 3);
+  for (int i = 0; i < 3; ++i) {
+    const uint8_t id = at[6 + 3 * i], sampling = at[7 + 3 * i], steps = at[8 + 3 * i];
+    const bool usual = sampling == 0x11 || (i == 0 && (sampling == 0x21 || sampling == 0x22));
+    if (id != i + 1 || !usual || steps > 3) return false;
+    components[i] = {size_t(sampling >> 4), size_t(sampling & 15), steps_[steps], nullptr, nullptr};
+  }
+  // libjpeg upsamples very narrow images in another way, and refuses very large ones.
+  return height && width > 4 && std::max(height, width) <= 65500;
+}
+
+bool JpegScan::read_scan(const uint8_t* at, const uint8_t* end) {
+  if (!height || end - at != 10 || at[0] != 3 || at[7] != 0 || at[8] != 63 || at[9] != 0) return false;
+  for (int i = 0; i < 3; ++i) {
+    const uint8_t id = at[1 + 2 * i], tables = at[2 + 2 * i];
+    if (id != i + 1 || tables & 0xEE) return false;
+    Component& component = components[i];
+    component.dc = &tables_[0][tables >> 4];
+    component.ac = &tables_[1][tables & 1];
+    if (!component.dc->defined || !component.ac->defined || !component.steps[0]) return false;
+  }
+  return true;
+}
+
+bool JpegScan::unstuff(const uint8_t* at, const uint8_t* end) {
+  coded.reserve(end - at + kPadding);
+  while (const auto* found = static_cast<const uint8_t*>(std::memchr(at, 0xFF, end - at))) {
+    if (found + 1 == end) break;
+    const bool stuffed = found[1] == 0;
+    coded.insert(coded.end(), at, found + stuffed);
+    if (!stuffed) {
+      coded.resize(coded.size() + kPadding);
+      return found[1] == kEnd;
+    }
+    at = found + 2;
+  }
+  return false;
+}
+
+}  // namespace feedline::image
