@@ -179,6 +179,8 @@ def test_a_notebook_does_little_work(tmp_path, monkeypatch):
     large = fl.read_tfrecord(records(tmp_path, [{"image": picture("red"), "label": label} for label in range(20)]))
     assert [text for _, text in shown(large.shuffle(seed=0))] == list("01234567")
     assert large.shuffle(seed=0).shard(1, 2)._repr_html_() is None
+    files = greys(3).write_mindrecord(tmp_path / "rows.mindrecord")
+    assert fl.read_mindrecord(files, where={"label": [1]})._repr_html_() is None
     assert not list(Path(os.environ["FEEDLINE_CACHE"]).rglob("*"))
 
 

@@ -74,7 +74,8 @@ def _first_rows(dataset: Dataset) -> list[Row]:
 def _lightened(node: n.Node, order_matters: bool) -> n.Node:
     """A plan for some of the same rows. `order_matters` if a later stage chooses or pairs rows by their places."""
     if isinstance(node, n.Read):
-        if not node.source.repeatable:
+        # With no sequential form, even the first row needs the index.
+        if not node.source.repeatable or (not node.source.parts and _is_large(node)):
             raise _Costly
         return node
     chooses = isinstance(node, n.Take | n.Skip | n.Shard | n.Split | n.Zip)
@@ -106,7 +107,7 @@ def _seeks_cheaply(node: n.Node) -> bool:
 
 
 def _is_large(node: n.Node) -> bool:
-    """Whether seeking could mean indexing much data. Sources with no sequential form seek to read at all."""
-    sources = (each.source for each in node.walk() if isinstance(each, n.Read) and each.source.parts)
+    """Whether seeking could mean indexing much data."""
+    sources = (each.source for each in node.walk() if isinstance(each, n.Read))
     paths = (path for source in sources for path in getattr(source, "paths", ()))
     return sum(map(os.path.getsize, paths)) > _MOST_BYTES_INDEXED
