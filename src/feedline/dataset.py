@@ -110,8 +110,7 @@ class Dataset:
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
-                earlier = sum(isinstance(node, n.Transform) and node.step.random for node in plan.walk())
-                plan = n.Transform(plan, column, step, (derive("step", seed, earlier),), seed or None)
+                plan = n.Transform(plan, column, step, (derive("step", seed, facts.random_steps(plan)),), seed or None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)

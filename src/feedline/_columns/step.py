@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import abc
 import os
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from feedline._columns.block import Block
 from feedline._columns.builder import column_of
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
@@ -48,3 +51,15 @@ class Step(abc.ABC):
     def __call__(self, value: Any) -> Any:
         """The result for one value."""
         return next(iter(self.apply(column_of([value]), np.frombuffer(os.urandom(8), np.uint64))))
+
+
+class BlockStep(abc.ABC):
+    """Like a `Step`, but from all of a block's columns to all of its new ones, a row for each row."""
+
+    random = False
+    fixed: Mapping[str, Field] = MappingProxyType({})
+    """The numeric columns of known shape that it can write straight into the batch."""
+
+    @abc.abstractmethod
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+        """The new columns. `out` has an array to fill and return for each `fixed` column, or is empty."""

@@ -27,7 +27,7 @@ def call_text(node: n.Node, omit: Collection[str] = ()) -> str:
             continue
         if field.name == "function":
             arguments.append(getattr(value, "__name__", type(value).__name__))
-        elif field.name in ("column", "step"):
+        elif field.name in ("column", "step") and not isinstance(value, int):
             arguments.append(repr(value))
         elif value is not None and value is not False and repr(value) != "None":
             arguments.append(f"{field.name}={value!r}")
@@ -67,6 +67,6 @@ def _how(node: n.Node) -> str:
             return f"ahead of use, on {'processes' if node.processes else 'threads'}"
         case n.Map() | n.Filter() | n.FlatMap():
             return "a row at a time, on demand"
-        case n.Transform():
+        case n.Transform() | n.Compute():
             return "whole blocks, on all cores"
     return ""

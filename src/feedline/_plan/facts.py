@@ -32,7 +32,7 @@ def seekable(node: n.Node) -> bool:
             return True
         case n.Filter() | n.FlatMap() | n.SkipErrors() | n.BufferShuffle() | n.Bucket() | n.Pack() | n.Unbatch():
             return False
-        case n.Mix():
+        case n.Mix() | n.Custom():
             return False
         case n.Shuffle() | n.Interleave() | n.Concat() if endless(node):
             return False
@@ -44,7 +44,7 @@ def on_demand(node: n.Node) -> bool:
     match node:
         case n.Read():
             return node.source.runs_user_code
-        case n.Map(workers=None) | n.Filter() | n.FlatMap():
+        case n.Map(workers=None) | n.Filter() | n.FlatMap() | n.Custom():
             return True
         case n.Map() | n.Prefetch():
             return False
@@ -60,8 +60,12 @@ def table_nodes(node: n.Node) -> Iterator[n.Node]:
 
 def chance_picks_rows(node: n.Node) -> bool:
     """Whether a random step may decide which rows there are, or their order."""
-    deciders = (each for each in node.walk() if isinstance(each, n.Filter | n.FlatMap | n.Bucket | n.Pack | n.Unbatch))
-    return any(isinstance(each, n.Transform) and each.step.random for decider in deciders for each in decider.walk())
+    kinds = n.Filter | n.FlatMap | n.Bucket | n.Pack | n.Unbatch | n.Custom
+    return any(random_steps(each) for each in node.walk() if isinstance(each, kinds))
+
+
+def random_steps(node: n.Node) -> int:
+    return sum(isinstance(each, n.Transform | n.Compute) and each.step.random for each in node.walk())
 
 
 def latest_shuffle(node: n.Node) -> n.Shuffle | n.BufferShuffle | None:

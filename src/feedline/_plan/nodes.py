@@ -1,4 +1,4 @@
-"""The nodes of a plan. Each holds the checked arguments of the public call with the same name."""
+"""The nodes of a plan. Most hold the checked arguments of the public call with the same name."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from feedline._columns.block import Row
+from feedline._columns.block import Block, Row
 from feedline._columns.collate import Padding
-from feedline._columns.step import Step
+from feedline._columns.column import Array
+from feedline._columns.step import BlockStep, Step
 from feedline._formats.source import Source, Table
 
 
@@ -106,6 +107,14 @@ class Transform(OneToOne):
 
 
 @dataclass(frozen=True, eq=False)
+class Compute(OneToOne):
+    """A transform of whole rows."""
+
+    step: BlockStep
+    seeds: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Select(OneToOne):
     columns: tuple[str, ...]
 
@@ -173,6 +182,24 @@ class Split(Unary):
     part: int
     seed: int | None
     kept: Kept
+
+
+@dataclass(frozen=True, eq=False)
+class Pick(Unary):
+    """Rows of a seekable input, chosen by position: what a sampler does."""
+
+    function: Callable[[int, int], Array]
+    """Given the input's length and the epoch, the positions in order. They may repeat."""
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Unary):
+    """An operator that the engine lacks, for the compat layers. Resuming runs it again from the start."""
+
+    function: Callable[[Iterator[Block], Any], Iterator[Block]]
+    """Given the input's blocks, with their faults and losses, and the runtime's context. It need not mark its own."""
+    step: int = 1
+    """How many rows of the input it takes for each that it gives."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,9 @@ def _place_shuffle(node: n.Node) -> n.Node:
 
 def _choose_rows_first(node: n.Node) -> n.Node:
     """Leave rows out before working on them. Random steps allow it, as their keys travel with the row."""
-    if isinstance(node, n.Shard | n.Skip | n.Take | n.Split | n.Shuffle) and isinstance(node.input, n.OneToOne):
+    if isinstance(node, n.Shard | n.Skip | n.Take | n.Split | n.Shuffle | n.Pick) and isinstance(
+        node.input, n.OneToOne
+    ):
         return _swapped(node, _choose_rows_first)
     return node
 

@@ -16,7 +16,7 @@ def static_schema(node: n.Node) -> Schema | None:
     if isinstance(node, n.Read):
         return node.source.schema
     schemas = [schema for child in node.children if (schema := static_schema(child)) is not None]
-    if len(schemas) < len(node.children) or isinstance(node, n.Map | n.FlatMap):
+    if len(schemas) < len(node.children) or isinstance(node, n.Map | n.FlatMap | n.Compute | n.Custom):
         return None
     schema = schemas[0]
     match node:

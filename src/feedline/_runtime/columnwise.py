@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
 from feedline._columns.block import Block, user_fault
-from feedline._columns.column import Array, ever_absent, new_array
+from feedline._columns.column import Array, Column, ever_absent, new_array
 from feedline._columns.keyed import derive
 from feedline._columns.origins import row_keys
 from feedline._columns.schema import Field, no_such_column
+from feedline._columns.step import BlockStep, Step
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.schemas import renamed
@@ -77,24 +78,35 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
     return (piece for block in stream for piece in row_by_row_on_error(with_new_names, block))
 
 
-def transform(node: n.Transform, context: Context, stream: Stream) -> Stream:
-    step, seeds = node.step, [derive(seed, context.epoch) for seed in node.seeds]
+class _OnColumn(BlockStep):
+    def __init__(self, name: str, step: Step) -> None:
+        self._name, self._step, self.random = name, step, step.random
+        self.fixed = {} if step.fixed is None else {name: step.fixed}
+
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+        name = self._name
+        _require(block, (name,))
+        if not out:
+            return {**block.columns, name: self._step.apply(block.columns[name], keys)}
+        self._step.fill(block.columns[name], keys, out[name])
+        return {**block.columns, **out}
+
+
+def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
+    step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
+    seeds = [derive(seed, context.epoch) for seed in node.seeds]
     rows = 1
     shelf = _Shelf(step.fixed, context.step)
 
-    def applied(out: Array | None, block: Block) -> Block:
-        _require(block, (node.column,))
+    def applied(out: dict[str, Array], block: Block) -> Block:
         keys = np.zeros((len(seeds), len(block)), np.uint64)
         if step.random:
             keys = np.stack([row_keys(block.origins, seed) for seed in seeds])
-        column, keys = block.columns[node.column], keys[0] if len(seeds) == 1 else keys
         # After an error the block comes again in parts, which have no place in the batch.
-        if out is None or len(out) != len(block):
-            return block.with_columns({**block.columns, node.column: step.apply(column, keys)})
-        step.fill(column, keys, out)
-        return block.with_columns({**block.columns, node.column: out})
+        out = {name: array for name, array in out.items() if len(array) == len(block)}
+        return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))
 
-    def timed(piece: Block, out: Array | None) -> list[Block]:
+    def timed(piece: Block, out: dict[str, Array]) -> list[Block]:
         nonlocal rows
         start = time.perf_counter()
         blocks = row_by_row_on_error(partial(applied, out), piece)
@@ -108,7 +120,7 @@ def transform(node: n.Transform, context: Context, stream: Stream) -> Stream:
         for block in blocks:
             start = 0
             if block.error is not None:
-                yield partial(timed, block, None)
+                yield partial(timed, block, {})
             while start < len(block) and block.error is None:
                 size, out = shelf.reserve(min(settings.block_rows or rows, len(block) - start))
                 yield partial(timed, block.slice(start, start + size), out)
@@ -123,20 +135,20 @@ def transform(node: n.Transform, context: Context, stream: Stream) -> Stream:
 class _Shelf:
     """Cuts rows into pieces that end on batch boundaries, and hands each its part of the batch's array."""
 
-    def __init__(self, field: Field | None, step: int) -> None:
-        self._field, self._step, self._done = field, step, 0
-        self._rest: Array | None = None
+    def __init__(self, fields: Mapping[str, Field], step: int) -> None:
+        self._forms = {name: ([axis or 0 for axis in field.shape], field.dtype) for name, field in fields.items()}
+        self._row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._forms.values())
+        self._step, self._done, self._room = step, 0, 0
+        self._rest: dict[str, Array] = {}
 
-    def reserve(self, rows: int) -> tuple[int, Array | None]:
-        """Up to `rows` rows, and where to write them if their type is known."""
+    def reserve(self, rows: int) -> tuple[int, dict[str, Array]]:
+        """Up to `rows` rows, and where to write those of their columns whose type is known."""
         to_boundary = self._step - self._done % self._step
         rows = min(rows, to_boundary) if rows < self._step or to_boundary < self._step else rows - rows % self._step
-        self._done += rows
-        if self._field is None:
-            return rows, None
-        if self._rest is None or len(self._rest) < rows:
-            shape = [axis or 0 for axis in self._field.shape]
-            whole = to_boundary * math.prod(shape) * self._field.dtype.itemsize <= _LARGEST_BATCH_BYTES
-            self._rest = new_array((max(rows, to_boundary * whole), *shape), self._field.dtype)
-        out, self._rest = self._rest[:rows], self._rest[rows:]
+        if self._room < rows:
+            self._room = max(rows, to_boundary if to_boundary * self._row_bytes <= _LARGEST_BATCH_BYTES else 0)
+            self._rest = {name: new_array((self._room, *shape), dtype) for name, (shape, dtype) in self._forms.items()}
+        out = {name: array[:rows] for name, array in self._rest.items()}
+        self._rest = {name: array[rows:] for name, array in self._rest.items()}
+        self._done, self._room = self._done + rows, self._room - rows
         return rows, out

@@ -56,6 +56,8 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
             return facts.batch_count(node, of_input(enough * node.size))
         case n.Repeat():
             return of_input(enough) * (max(enough, _ENDLESS) if node.count is None else node.count)
+        case n.Pick():
+            return len(node.function(of_input(_ENDLESS), context.order_epoch))
         case n.Split():
             start, stop = facts.split_bounds(node, of_input(_ENDLESS))
             return stop - start

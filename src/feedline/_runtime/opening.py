@@ -76,7 +76,10 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return _walk_table(node, table, context, 0, lambda rows: {"dealt": dealt + rows * node.world})
         case n.Shard():
             return slicing.shard(upstream(step=context.step * node.world), node, state)
-        case n.Shuffle() | n.Split() | n.Skip() if facts.seekable(node):
+        case n.Custom():
+            rows = node.function(upstream(step=context.step * node.step)(None), context)
+            return drop_rows(slicing.by_position(rows, 0), get(state, "rows", 0))
+        case n.Shuffle() | n.Split() | n.Skip() | n.Pick() if facts.seekable(node):
             return _walk(node, context, state)
         case n.Skip():
             return slicing.skip(upstream(), node.count, state)
@@ -117,7 +120,7 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
             return map_rows(node.function, context, stream)
         case n.Map():
             return map_on_workers(node, context, stream)
-        case n.Transform():
+        case n.Transform() | n.Compute():
             return columnwise.transform(node, context, stream)
         case n.Select():
             return columnwise.select(node, stream)
@@ -148,7 +151,7 @@ def _walk_table(node: n.Node, table: Table, context: Context, start: int, state_
     reads = [each for each in parts if isinstance(each, n.Read)]
     calls_user = any(each.source.runs_user_code for each in reads) or any(isinstance(each, n.Map) for each in parts)
     # A transform shares its work out by itself, and a job of the pool must never wait for another.
-    parallel = not calls_user and not any(isinstance(each, n.Transform) for each in parts)
+    parallel = not calls_user and not any(isinstance(each, n.Transform | n.Compute) for each in parts)
     stream = walk_table(
         table, context, start, state_at, on_demand=calls_user and facts.on_demand(node), parallel=parallel
     )
@@ -198,6 +201,11 @@ def open_table(node: n.Node, context: Context) -> Table:
             return positions.Picked(table, table.length - node.count, lambda rows: rows + node.count)
         case n.Take():
             return positions.Picked(table, min(table.length, node.count), lambda rows: rows)
+        case n.Pick():
+            chosen = node.function(table.length, context.order_epoch)
+            if len(chosen) and not 0 <= chosen.min() <= chosen.max() < table.length:
+                raise PlanError(f"rows {chosen.min()} to {chosen.max()} were asked for, of {table.length}")
+            return positions.Picked(table, len(chosen), chosen.__getitem__)
         case n.Batch():
             return batching.Batched(table, node, context)
         case n.Concat():

@@ -1,0 +1,1 @@
+"""Drop-in replacements for the data APIs of other frameworks, as thin fronts on the one engine."""
