@@ -39,9 +39,7 @@ def as_value(value: Any) -> Any:
         return _from_sequence(value)
     if hasattr(value, "__array__"):
         if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-            raise SchemaError(
-                "a masked array would lose its mask; call filled(), or add the mask as a column"
-            )
+            raise SchemaError("a masked array would lose its mask; call filled(), or add the mask as a column")
         array = np.asarray(value)
         if array.ndim == 0:
             return array[()] if array.dtype.hasobject else as_value(array[()])

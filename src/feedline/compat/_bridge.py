@@ -1,0 +1,82 @@
+"""What both compat layers use to reach the engine, beyond its public methods."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block, Row
+from feedline._columns.builder import RowCollector
+from feedline._columns.column import Array
+from feedline._columns.origins import origins_of, place_id
+from feedline._plan import nodes as n
+from feedline._plan.facts import seekable
+from feedline._plan.passes import prepare
+from feedline._runtime.opening import open_stream
+from feedline._runtime.stream import Context, Stream
+from feedline.dataset import Dataset
+
+RowOperator = Callable[[Iterator[Row], int], Iterable[Mapping[str, Any]]]
+
+
+def pick(dataset: Dataset, positions: Callable[[int, int], Array]) -> Dataset:
+    """The rows at `positions(length, epoch)`. A dataset that cannot seek is cached first."""
+    return Dataset(n.Pick((dataset if seekable(dataset._plan) else dataset.cache())._plan, positions))
+
+
+def over_blocks(dataset: Dataset, operator: Callable[[Stream, Context], Stream], step: int = 1) -> Dataset:
+    """Any operator on the stream of blocks. It must pass on those that hold an error."""
+    return Dataset(n.Custom(dataset._plan, operator, step))
+
+
+def blocks_of(dataset: Dataset, context: Context) -> Stream:
+    """Another dataset's blocks, within the pass that an operator is part of."""
+    return open_stream(prepare(dataset._plan), context, None)
+
+
+def over_rows(dataset: Dataset, operator: RowOperator) -> Dataset:
+    """The rows that `operator(rows, epoch)` yields. Errors of the input go round it; one of its own ends it."""
+    function = partial(_through_rows, operator)
+    function.__name__ = getattr(operator, "__name__", "rows").strip("_")  # type: ignore[attr-defined]
+    return over_blocks(dataset, function)
+
+
+def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> Stream:
+    errors: deque[Block] = deque()
+    collector, place, made = RowCollector(context.step), place_id(getattr(operator, "__name__", "rows")), 0
+
+    def rows() -> Iterator[Row]:
+        for block in stream:
+            if block.error is None:
+                yield from block.rows()
+            elif len(block) and not context.forgiving:
+                raise _Stop(block)
+            else:
+                errors.append(block)
+
+    def collected() -> Stream:
+        if count := collector.count:
+            yield Block(collector.finish(), origins_of(place, 0, np.arange(made - count, made)))
+        while errors:
+            yield errors.popleft()
+
+    try:
+        for row in operator(rows(), context.epoch):
+            collector.add(row)
+            made += 1
+            if collector.count == context.step or errors:
+                yield from collected()
+    except _Stop as stop:
+        errors.append(stop.fault)
+    except Exception as error:
+        errors.append(Block.fault(error))
+    yield from collected()
+
+
+class _Stop(Exception):
+    def __init__(self, fault: Block) -> None:
+        self.fault = fault

@@ -1,0 +1,46 @@
+"""Errors in MindSpore's terms."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedline.errors import FeedlineError
+
+
+class PipelineError(FeedlineError, RuntimeError):
+    """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
+
+
+class Unsupported(NotImplementedError, AttributeError):
+    """Names a part of MindSpore that is not here. Being an AttributeError too keeps `hasattr` working."""
+
+
+def as_pipeline_error(error: Exception) -> Exception:
+    if isinstance(error, PipelineError | Unsupported):
+        return error
+    translated = PipelineError(" ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]))
+    translated.__cause__ = error
+    return translated
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise as_pipeline_error(error)  # noqa: B904
+
+
+def unsupported(what: str) -> Unsupported:
+    return Unsupported(f"{what} is not part of feedline's MindSpore layer, which covers data pipelines")
+
+
+def missing_from(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
+
+    return refuse

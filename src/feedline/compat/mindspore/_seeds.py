@@ -1,0 +1,30 @@
+"""The seed that `set_seed` gives to every pipeline."""
+
+from __future__ import annotations
+
+import itertools
+import os
+
+from feedline._columns.keyed import derive
+
+DEFAULT_SEED = 5489
+chosen: int | None = None
+_calls = itertools.count()
+
+
+def choose(seed: int) -> None:
+    global chosen, _calls
+    if isinstance(seed, bool) or not isinstance(seed, int):
+        raise TypeError(f"a seed must be an int; got {seed!r:.60}")
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"a seed must be from 0 to 2**32 - 1; got {seed}")
+    chosen, _calls = seed, itertools.count()
+
+
+def drawn() -> int:
+    return int.from_bytes(os.urandom(6), "little")
+
+
+def next_key() -> int:
+    """64 bits for a random transform that is called directly."""
+    return drawn() if chosen is None else derive(chosen, next(_calls))

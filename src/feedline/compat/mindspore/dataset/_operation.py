@@ -1,0 +1,106 @@
+"""The base of built-in transforms, and how `map` turns a list of them and of functions into stages."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.block import Row
+from feedline._columns.builder import column_of
+from feedline._columns.step import Step
+from feedline.compat.mindspore import _seeds
+from feedline.compat.mindspore._failures import PipelineError, running
+from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+
+
+class TensorOperation:
+    """A built-in transform. It gives native `_steps`, which run over whole blocks and fuse, or overrides `_apply`."""
+
+    _steps: Sequence[Step] | None = None
+    """From one column to one."""
+    _gives_pil = False
+    """Its result may be a PIL image, so whatever follows it in a list is called a row at a time."""
+
+    def _parts(self) -> Sequence[Callable[..., Any]]:
+        """What it stands for in a list. `Compose` overrides this."""
+        return [self]
+
+    def _apply(self, *values: Any) -> Any:
+        """The result for one row: a value, or a tuple of them."""
+        assert self._steps is not None
+        (value,) = values
+        column = column_of([from_user(value)])
+        for step in self._steps:
+            column = step.apply(column, np.array([_seeds.next_key() if step.random else 0], np.uint64))
+        return to_numpy(next(iter(column)))
+
+    def __call__(self, *values: Any) -> Any:
+        with running():
+            return self._apply(*values)
+
+
+def flattened(operations: Iterable[Callable[..., Any]]) -> list[Callable[..., Any]]:
+    flat: list[Callable[..., Any]] = []
+    for operation in operations:
+        if not callable(operation):
+            raise TypeError(f"an operation must be a transform or a function; got {operation!r:.60}")
+        parts = operation._parts() if isinstance(operation, TensorOperation) else [operation]
+        flat += parts if list(parts) == [operation] else flattened(parts)
+    return flat
+
+
+def call_in_turn(operations: Iterable[Callable[..., Any]], values: Sequence[Any]) -> tuple[Any, ...]:
+    for operation in operations:
+        result = operation(*values)
+        values = result if isinstance(result, tuple) else (result,)
+    return tuple(values)
+
+
+class _RowCall:
+    def __init__(self, operations: Sequence[Callable[..., Any]], inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self._operations, self._inputs, self._outputs = operations, inputs, outputs
+        self.__name__ = ", ".join(getattr(each, "__name__", type(each).__name__) for each in operations)
+
+    def __call__(self, row: Row) -> Row:
+        results = call_in_turn(self._operations, [to_numpy(row.pop(name)) for name in self._inputs])
+        if len(results) != len(self._outputs):
+            raise PipelineError(
+                f"map's operations gave {len(results)} values for the {len(self._outputs)} columns "
+                f"{list(self._outputs)}; name them all in output_columns"
+            )
+        row.update(zip(self._outputs, map(from_user, results)))
+        return row
+
+
+def mapped(
+    rows: fl.Dataset,
+    operations: Sequence[Callable[..., Any]],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    seed: int,
+    **parallel: Any,
+) -> fl.Dataset:
+    """Runs of built-in transforms become native steps, and the rest are called on each row."""
+    native, usable = [], True
+    for place, operation in enumerate(operations):
+        built_in = isinstance(operation, TensorOperation)
+        usable = usable and not getattr(operation, "_gives_pil", False)
+        one_to_one = (place > 0 or len(inputs) == 1) and (place + 1 < len(operations) or len(outputs) == 1)
+        native.append(usable and built_in and one_to_one and getattr(operation, "_steps", None) is not None)
+    runs = [
+        (kind, [each for _, each in run]) for kind, run in itertools.groupby(zip(native, operations), lambda x: x[0])
+    ]
+    for number, (is_native, run) in enumerate(runs):
+        names = outputs if number + 1 == len(runs) else inputs[:1]
+        if is_native:
+            steps = [step for operation in run for step in getattr(operation, "_steps", ())]
+            rows = rows.transform(inputs[0], *steps, seed=seed) if steps else rows
+            rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
+        else:
+            rows = rows.map(_RowCall(run, inputs, names), **parallel)
+        inputs = names
+    return rows

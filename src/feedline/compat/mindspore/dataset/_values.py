@@ -1,0 +1,53 @@
+"""Between the values of feedline's rows and the arrays that MindSpore programs see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline.compat.mindspore._tensor import Tensor
+
+
+def to_numpy(value: Any) -> Any:
+    """An array, 0-d for a scalar and of fixed width for text. A dict stays one, and a batch of them becomes one."""
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value
+    if isinstance(value, np.ndarray):
+        if value.size and isinstance(value.flat[0], dict):
+            items = list(value.flat)
+            stacked = {key: np.stack([np.asarray(item[key]) for item in items]) for key in items[0]}
+            return {key: each.reshape(*value.shape, *each.shape[1:]) for key, each in stacked.items()}
+        return np.array(value.tolist(), None if value.size else str).reshape(value.shape)
+    return np.asarray(value) if isinstance(value, np.generic | bytes | str) else value
+
+
+def to_tensor(value: Any) -> Any:
+    value = to_numpy(value)
+    if isinstance(value, dict):
+        return {key: to_tensor(np.asarray(item)) for key, item in value.items()}
+    return Tensor(value)
+
+
+def from_user(value: Any) -> Any:
+    """What a source or a function returned, for a row. A list is one array, never a feature list."""
+    if isinstance(value, list | tuple):
+        return np.asarray(value)
+    if hasattr(value, "asnumpy"):
+        return value.asnumpy()
+    # Fixed-width bytes would lose their trailing NULs on the way to a Python value.
+    if isinstance(value, np.ndarray) and value.dtype.kind == "S" and value.size == 1:
+        return np.array([value.tobytes()], object).reshape(value.shape)
+    return value
+
+
+def names_of(columns: str | Iterable[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"column names must be str; got {names!r:.60}")
+    if len(set(names)) != len(names) or "" in names:
+        raise ValueError(f"column names must differ, and not be empty; got {names!r:.60}")
+    return names

@@ -1,0 +1,173 @@
+"""Samplers. Each turns a seekable dataset into the rows that it chooses."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.column import Array
+from feedline._columns.keyed import below, derive, shuffled, uniform
+from feedline._plan.arguments import amounts, whole
+from feedline.compat._bridge import pick
+from feedline.compat.mindspore._failures import PipelineError, unsupported
+
+
+class Sampler:
+    """A subclass yields row numbers from `__iter__`."""
+
+    num_samples: int | None = None
+    child_sampler: Sampler | None = None
+    dataset_size = 0
+
+    def __init__(self, num_samples: int | None = None) -> None:
+        self.num_samples = None if num_samples is None else whole("num_samples", num_samples)
+
+    def add_child(self, sampler: Sampler) -> None:
+        self.child_sampler = sampler
+
+    def get_child(self) -> Sampler | None:
+        return self.child_sampler
+
+    def get_num_samples(self) -> int | None:
+        return self.num_samples
+
+    def is_sharded(self) -> bool:
+        return self.child_sampler is not None and self.child_sampler.is_sharded()
+
+    def _sample(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        if self.child_sampler is not None:
+            rows = self.child_sampler._sample(rows, derive(seed, "child"))
+        rows = self._choose(rows, seed)
+        return rows.take(self.num_samples) if self.num_samples else rows
+
+    def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        latest: dict[tuple[int, int], Array] = {}
+
+        # Asking for the size and then reading must not run the user's sampler twice.
+        def positions(total: int, epoch: int) -> Array:
+            if (total, epoch) not in latest:
+                latest.clear()
+                latest[total, epoch] = self._positions(total, derive(seed, epoch))
+            return latest[total, epoch]
+
+        positions.__name__ = type(self).__name__
+        return pick(rows, positions)
+
+    def _positions(self, total: int, seed: int) -> Array:
+        self.dataset_size = total
+        return np.fromiter(itertools.islice(self, self.num_samples or None), np.int64)  # type: ignore[call-overload]
+
+
+class IterSampler(Sampler):
+    def __init__(self, sampler: Iterable[int], num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.sampler = sampler
+
+    def __iter__(self) -> Any:
+        return iter(self.sampler)
+
+
+class SequentialSampler(Sampler):
+    def __init__(self, start_index: int | None = None, num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.start_index = 0 if start_index is None else whole("start_index", start_index)
+
+    def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        return rows.skip(self.start_index) if self.start_index else rows
+
+
+class RandomSampler(Sampler):
+    def __init__(self, replacement: bool = False, num_samples: int | None = None, shuffle: Any = True) -> None:
+        super().__init__(num_samples)
+        self.replacement, self.shuffle = replacement, shuffle
+
+    def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        return super()._choose(rows, seed) if self.replacement else rows.shuffle(seed=seed)
+
+    def _positions(self, total: int, seed: int) -> Array:
+        return below(np.arange(min(self.num_samples or total, total)), seed, total)
+
+
+class DistributedSampler(Sampler):
+    def __init__(
+        self, num_shards: int, shard_id: int, shuffle: Any = True, num_samples: int | None = None, offset: int = -1
+    ) -> None:
+        super().__init__(num_samples)
+        self.num_shards, self.shard_id = whole("num_shards", num_shards, 1), whole("shard_id", shard_id)
+        if shard_id >= num_shards:
+            raise ValueError(f"shard_id must be from 0 to num_shards - 1; got {shard_id} of {num_shards}")
+        if offset != -1:
+            raise unsupported("DistributedSampler's offset")
+        self.shuffle = shuffle
+
+    def is_sharded(self) -> bool:
+        return True
+
+    def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        return (rows.shuffle(seed=seed) if self.shuffle else rows).shard(self.shard_id, self.num_shards)
+
+
+class SubsetSampler(Sampler):
+    def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.indices = [whole("an index", index, None) for index in np.atleast_1d(np.asarray(list(indices)))]
+
+    def _positions(self, total: int, seed: int) -> Array:
+        return np.array(self.indices, np.int64)
+
+
+class SubsetRandomSampler(SubsetSampler):
+    def _positions(self, total: int, seed: int) -> Array:
+        return super()._positions(total, seed).take(shuffled(len(self.indices), seed))
+
+
+class WeightedRandomSampler(Sampler):
+    def __init__(self, weights: Sequence[float], num_samples: int | None = None, replacement: bool = True) -> None:
+        super().__init__(num_samples)
+        self.weights, self.replacement = amounts("weights", weights), replacement
+        if not any(self.weights):
+            raise ValueError("the weights cannot all be zero")
+
+    def _positions(self, total: int, seed: int) -> Array:
+        weights, count = np.array(self.weights, float), min(self.num_samples or total, total)
+        if len(weights) > total:
+            raise PipelineError(f"there are {len(weights)} weights, but only {total} rows")
+        if self.replacement:
+            edges = np.cumsum(weights)
+            return np.asarray(np.searchsorted(edges[:-1], uniform(np.arange(count), seed) * edges[-1], side="right"))
+        # The order in which exponential clocks of these rates ring is a draw without replacement.
+        rows = np.flatnonzero(weights)
+        return rows.take(np.argsort(-np.log1p(-uniform(rows, seed)) / weights[rows]))[:count]
+
+
+class PKSampler(Sampler):
+    def __init__(
+        self,
+        num_val: int,
+        num_class: int | None = None,
+        shuffle: bool = False,
+        class_column: str = "label",
+        num_samples: int | None = None,
+    ) -> None:
+        super().__init__(num_samples)
+        if num_class is not None:
+            raise unsupported("PKSampler's num_class")
+        self.num_val, self.shuffle, self.class_column = whole("num_val", num_val, 1), shuffle, class_column
+
+    def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
+        batches = rows.select(self.class_column).batch(4096)
+        labels = np.concatenate([batch[self.class_column].reshape(-1) for batch in batches])
+        classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+        def by_class(total: int, epoch: int) -> Array:
+            groups = classes
+            if self.shuffle:
+                groups = [each[shuffled(len(each), derive(seed, epoch, place))] for place, each in enumerate(groups)]
+                groups = [groups[place] for place in shuffled(len(groups), derive(seed, epoch))]
+            return np.concatenate([np.resize(group, self.num_val) for group in groups])
+
+        return pick(rows, by_class)
