@@ -133,7 +133,8 @@ Quad quad_at(const float* values) {
 }
 
 // Channels go four at a time. Lanes beyond a pixel's last channel are overwritten by the next pixel.
-void blend_columns(Band& from, const Weights& columns, size_t channels, Band& to) {
+template <typename Count>
+void blend_columns(Band& from, const Weights& columns, Count channels, Band& to) {
   const size_t from_pitch = from.pitch, to_pitch = to.pitch, begin = columns.begin;
   const float *const line = from.row(0), *const all_weights = columns.values.data();
   float* pixel = to.row(0);
@@ -176,7 +177,13 @@ struct Pass {
 
   template <typename Path>
   void run() const {
-    const size_t height = rows.runs.size(), channels = source.channels;
+    // The loops are much tighter for a number of channels that the compiler knows.
+    source.channels == 3 ? run<Path>(std::integral_constant<size_t, 3>()) : run<Path>(source.channels);
+  }
+
+  template <typename Path, typename Count>
+  void run(Count channels) const {
+    const size_t height = rows.runs.size();
     Band wide((columns.end - columns.begin) * channels), done(columns.runs.size() * channels);
     for (size_t top = 0; top < height; top += kBand) {
       const size_t count = std::min(kBand, height - top);
@@ -192,9 +199,9 @@ struct Pass {
         for (const auto& [sign, constants] : operations)
           calculate(sign, constants.data(), done.row(k), done.size);
         if (target.floats)
-          write<float>(top + k, done.row(k));
+          write<float>(top + k, done.row(k), channels);
         else
-          write<uint8_t>(top + k, done.row(k));
+          write<uint8_t>(top + k, done.row(k), channels);
       }
     }
   }
@@ -207,19 +214,15 @@ struct Pass {
                      out);
   }
 
-  template <typename T>
-  void write(size_t row, const float* values) const {
-    const size_t height = rows.runs.size(), width = columns.runs.size(), channels = source.channels;
+  template <typename T, typename Count>
+  void write(size_t row, const float* values, Count channels) const {
+    const size_t height = rows.runs.size(), width = columns.runs.size();
     T* __restrict out = static_cast<T*>(target.data);
     if (!target.channels_first)
       return void(std::copy_n(values, width * channels, out + row * width * channels));
-    const auto split = [&](auto planes) {
-      for (size_t plane = 0; plane < planes; ++plane)
-        for (size_t x = 0; x < width; ++x)
-          out[(plane * height + row) * width + x] = values[x * planes + plane];
-    };
-    // The compiler makes vector code only for a stride that it knows.
-    channels == 3 ? split(std::integral_constant<size_t, 3>()) : split(channels);
+    for (size_t plane = 0; plane < channels; ++plane)
+      for (size_t x = 0; x < width; ++x)
+        out[(plane * height + row) * width + x] = values[x * channels + plane];
   }
 };
 

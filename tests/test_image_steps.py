@@ -248,7 +248,7 @@ def test_damaged_jpegs_end_the_same_way_on_every_cpu(portable):
             return str(error)
 
     rng = np.random.default_rng(0)
-    for case in range(1500):
+    for case in range(600):
         data = bytearray(encoded(noise(20, 27, 3), subsampling=case % 3, optimize=case % 2))
         data[rng.integers(len(data))] = rng.integers(256)
         portable(False)

@@ -9,7 +9,7 @@ _Axis: TypeAlias = tuple[int, int, int, int, int]
 _Sampling: TypeAlias = tuple[str, str, bool]
 
 def decode_jpeg_region(data: bytes, top: int, left: int, out: Array, /) -> bool:
-    """Fill `out` with RGB pixels from that corner on. False if the JPEG is of another kind than it takes, or damaged."""
+    """Fill `out` with RGB pixels from that corner on. False if the JPEG is unusual or damaged."""
 
 def reach(axis: _Axis, sampling: _Sampling, /) -> int:
     """How many source pixels, from the first on, `render` needs along this axis."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _core
-from feedline._columns.column import Array, Column, loose, new_array
+from feedline._columns.column import Array, Column, loose
 from feedline._columns.schema import Shape
 from feedline._plan.arguments import choice, whole
 from feedline.image import _codec, _jpeg
@@ -60,7 +60,8 @@ class Decode(ImageStep):
 
         def part(rows: range, columns: range) -> Array:
             if plain:
-                pixels = new_array((len(rows), len(columns), 3), UINT8)
+                # Not recycled: parts of ever-changing sizes would crowd the batches out of the free list.
+                pixels = np.empty((len(rows), len(columns), 3), UINT8)
                 if _core.image.decode_jpeg_region(value, rows.start, columns.start, pixels):
                     return pixels
             return cut(self._decode(value, shrink, rows.stop), rows, columns)
