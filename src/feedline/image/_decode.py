@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _core
-from feedline._columns.column import Array, Column, loose
+from feedline._columns.column import Array, Column, loose, new_array
 from feedline._columns.schema import Shape
 from feedline._plan.arguments import choice, whole
 from feedline.image import _codec, _jpeg
@@ -60,8 +60,9 @@ class Decode(ImageStep):
 
         def part(rows: range, columns: range) -> Array:
             if plain:
-                # Not recycled: parts of ever-changing sizes would crowd the batches out of the free list.
-                pixels = np.empty((len(rows), len(columns), 3), UINT8)
+                # Memory comes in few sizes, or parts of every size would pile up in the free list.
+                size = len(rows) * len(columns) * 3
+                pixels = new_array([1 << size.bit_length()], UINT8)[:size].reshape(len(rows), len(columns), 3)
                 if _core.image.decode_jpeg_region(value, rows.start, columns.start, pixels):
                     return pixels
             return cut(self._decode(value, shrink, rows.stop), rows, columns)
