@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,26 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.builder import column_of
+from feedline._columns.column import Array, Column
 from feedline._columns.step import Step
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStep(Step):
+    """A step made of `function(array)`, or with `random` of `function(array, key)`, where `key` is the row's int."""
+
+    function: Callable[..., Any]
+    random: bool = False
+
+    def apply(self, column: Column, keys: Array) -> Column:
+        arguments = [map(to_numpy, column), *([keys.tolist()] if self.random else [])]
+        return column_of([from_user(result) for result in map(self.function, *arguments)])
+
+    def __repr__(self) -> str:
+        return str(getattr(self.function, "__qualname__", type(self.function).__name__))
 
 
 class TensorOperation:
