@@ -25,7 +25,7 @@ from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _SECONDS_A_PIECE = 0.01
 # Enough to go on with the next batch while the consumer uses this one.
-_PIECES_AHEAD = 12
+_PIECES_AHEAD = 6
 _LARGEST_BATCH_BYTES = 1 << 30
 
 
