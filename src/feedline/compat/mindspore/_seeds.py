@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 from feedline._columns.keyed import derive
 
 DEFAULT_SEED = 5489
 chosen: int | None = None
 _calls = itertools.count()
+_row_keys: ContextVar[Iterator[int] | None] = ContextVar("row keys", default=None)
 
 
 def choose(seed: int) -> None:
@@ -26,5 +30,17 @@ def drawn() -> int:
 
 
 def next_key() -> int:
-    """64 bits for a random transform that is called directly."""
+    """64 bits for a random transform that is called on one value."""
+    if (keys := _row_keys.get()) is not None:
+        return next(keys)
     return drawn() if chosen is None else derive(chosen, next(_calls))
+
+
+@contextlib.contextmanager
+def in_row(key: int) -> Iterator[None]:
+    """Meanwhile `next_key` follows from this key alone, whichever thread or process has the row."""
+    token = _row_keys.set(derive(key, number) for number in itertools.count())
+    try:
+        yield
+    finally:
+        _row_keys.reset(token)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Row
+from feedline._columns.block import Block, Row
 from feedline._columns.builder import column_of
-from feedline._columns.column import Array, Column
-from feedline._columns.step import Step
+from feedline._columns.collate import stacks_as_it_is
+from feedline._columns.column import Array, Column, Ragged
+from feedline._columns.keyed import derive
+from feedline._columns.step import BlockStep, Step
+from feedline._plan import facts
+from feedline._plan import nodes as n
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
@@ -31,7 +35,36 @@ class ArrayStep(Step):
         return column_of([from_user(result) for result in map(self.function, *arguments)])
 
     def __repr__(self) -> str:
-        return str(getattr(self.function, "__qualname__", type(self.function).__name__))
+        return _name_of(self.function)
+
+
+@dataclass(frozen=True, eq=False)
+class StackStep(Step):
+    """A step made of a function of like rows, stacked along a first axis. Text comes as an array of objects."""
+
+    function: Callable[[Array], Array]
+    elementwise: bool = False
+    """Each value of the result depends on one value alone, so rows of unlike lengths go together too."""
+
+    def apply(self, column: Column, keys: Array) -> Column:
+        if isinstance(column, Ragged):
+            if self.elementwise:
+                return Ragged.from_lengths(self.function(column.flat), column.lengths)
+        elif stacks_as_it_is(column):
+            return self.function(column)
+        return column_of([self.function(_stack_of_one(value))[0] for value in column])
+
+    def __repr__(self) -> str:
+        return _name_of(self.function)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    owner = getattr(function, "__self__", function)
+    return str(getattr(owner, "__name__", type(owner).__name__))
+
+
+def _stack_of_one(value: Any) -> Array:
+    return np.array([value], object) if isinstance(value, bytes | str) else np.asarray(value)[None]
 
 
 class TensorOperation:
@@ -77,13 +110,31 @@ def call_in_turn(operations: Iterable[Callable[..., Any]], values: Sequence[Any]
     return tuple(values)
 
 
+class _AddKeys(BlockStep):
+    """Brings each row's random key to the transforms that are called a row at a time."""
+
+    random = True
+    COLUMN = ""  # No MindSpore column can have this name.
+
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+        return {**block.columns, self.COLUMN: keys}
+
+    def __repr__(self) -> str:
+        return "random keys"
+
+
 class _RowCall:
     def __init__(self, operations: Sequence[Callable[..., Any]], inputs: Sequence[str], outputs: Sequence[str]) -> None:
         self._operations, self._inputs, self._outputs = operations, inputs, outputs
         self.__name__ = ", ".join(getattr(each, "__name__", type(each).__name__) for each in operations)
 
     def __call__(self, row: Row) -> Row:
-        results = call_in_turn(self._operations, [to_numpy(row.pop(name)) for name in self._inputs])
+        values = [to_numpy(row.pop(name)) for name in self._inputs]
+        if _AddKeys.COLUMN in row:
+            with _seeds.in_row(int(row.pop(_AddKeys.COLUMN))):
+                results = call_in_turn(self._operations, values)
+        else:
+            results = call_in_turn(self._operations, values)
         if len(results) != len(self._outputs):
             raise PipelineError(
                 f"map's operations gave {len(results)} values for the {len(self._outputs)} columns "
@@ -118,6 +169,9 @@ def mapped(
             rows = rows.transform(inputs[0], *steps, seed=seed) if steps else rows
             rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
         else:
+            if any(isinstance(operation, TensorOperation) for operation in run):
+                seeds = (derive("step", seed, facts.random_steps(rows._plan)),)
+                rows = fl.Dataset(n.Compute(rows._plan, _AddKeys(), seeds))
             rows = rows.map(_RowCall(run, inputs, names), **parallel)
         inputs = names
     return rows
