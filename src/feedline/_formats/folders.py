@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,6 +73,13 @@ class ClassFolders(Source):
             digest.update(os.fsencode(f"{file}\0{label}\0{_size(self.path(position))}\0"))
         return [(self.folder, digest.hexdigest())]
 
+    def project(self, columns: Sequence[str]) -> Source:
+        if list(columns) != ["label"]:
+            return self
+        labels_only = copy.copy(self)
+        labels_only.schema = {"label": Field("int64")}
+        return labels_only
+
     def open_table(self) -> Table:
         return _FolderTable(self)
 
@@ -118,6 +126,9 @@ class _FolderTable(Table):
 
     def read(self, positions: Array) -> list[Block]:
         source = self._source
+        if source.column not in (source.schema or ()):
+            places = place_ids(list(map(source.path, positions.tolist())))
+            return [Block({"label": source.labels[positions]}, origins_of(places, positions, np.zeros_like(positions)))]
         paths, values = [], []
         faults: dict[int, Exception] = {}
         for place, path in enumerate(map(source.path, positions.tolist())):

@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def scan_lines(
-    path: str, compression: str | None, encoding: str | None, line: int = 0, offset: int = 0
+    path: str, compression: str | None, encoding: str | None, line: int = 0, offset: int = 0, keep_spaces: bool = False
 ) -> Iterator[Run]:
     """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data."""
     with Content(path, compression) as content:
@@ -49,7 +49,7 @@ def scan_lines(
             wanted = max(min(size, settings.block_bytes), len(data))
             more = content.read(wanted)
             data, size, ended = data + more, wanted * 4, len(more) < wanted
-            bounds, blank = _split(data, encoding, final=ended and not content.broken)
+            bounds, blank = _split(data, encoding, final=ended and not content.broken, keep_spaces=keep_spaces)
             if len(blank):
                 yield Run(data, bounds, blank, line, offset, encoding)
             data, line, offset = data[bounds[-1] :], line + len(blank), offset + int(bounds[-1])
@@ -74,8 +74,8 @@ def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
     return name, 0
 
 
-def _split(data: bytes, encoding: str | None, *, final: bool) -> tuple[Array, Array]:
-    """The bounds of the complete lines, and which of them hold only spaces and tabs."""
+def _split(data: bytes, encoding: str | None, *, final: bool, keep_spaces: bool) -> tuple[Array, Array]:
+    """The bounds of the complete lines, and which are empty or, unless `keep_spaces`, hold only spaces and tabs."""
     width = len("\n".encode(encoding or "ascii"))
     lf, cr, space, tab = np.frombuffer("\n\r \t".encode(encoding or "ascii"), f"u{width}")
     # A file that ends in the middle of a unit still has a last line, which then fails to decode.
@@ -89,7 +89,7 @@ def _split(data: bytes, encoding: str | None, *, final: bool) -> tuple[Array, Ar
     bounds = np.concatenate([[0], np.flatnonzero(ending) + 1])
     first = units[bounds[:-1]]
     blank = (first == lf) | (first == cr)
-    if ((first == space) | (first == tab)).any():
+    if not keep_spaces and ((first == space) | (first == tab)).any():
         whole = units[: bounds[-1]]
         visible = (whole != space) & (whole != tab) & (whole != lf) & (whole != cr)
         blank = ~np.logical_or.reduceat(visible, bounds[:-1])

@@ -33,13 +33,14 @@ class LineSource(ContentSource):
         encoding: str | None,
         *,
         keep_blank: bool = False,
+        keep_spaces: bool = False,
         compression: str | None = "auto",
     ) -> None:
         super().__init__(files, compression, records=False)
         self.name, self.schema = name, decoder.schema
-        self._decoder, self._keep_blank = decoder, keep_blank
+        self._decoder, self._keep_blank, self._keep_spaces = decoder, keep_blank, keep_spaces
         self._encoding = encoding and codecs.lookup(encoding).name
-        self.framing = f"lines 1 {self._encoding} {keep_blank}"
+        self.framing = f"lines 1 {self._encoding} {keep_blank} {keep_spaces}"
         self._memo: Memo[LineIndex] = Memo()
 
     def describe(self) -> str:
@@ -61,11 +62,12 @@ class LineSource(ContentSource):
     def open_table(self) -> Table:
         if not self.seekable:
             return super().open_table()
-        build = partial(LineIndex, encoding=self._encoding, keep_blank=self._keep_blank)
+        build = partial(LineIndex, encoding=self._encoding, keep_blank=self._keep_blank, keep_spaces=self._keep_spaces)
         return LineTable(self._memo.current(self.paths, build), self._decoder)
 
     def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
-        for run in scan_lines(self.paths[part], self.compression, self._encoding, *(cursor or ())):
+        line, offset = cursor or (0, 0)
+        for run in scan_lines(self.paths[part], self.compression, self._encoding, line, offset, self._keep_spaces):
             left = np.flatnonzero(~run.blank | self._keep_blank)
             while len(left):
                 most = pace.next_rows(row_bytes(len(run.data), len(run.blank)))

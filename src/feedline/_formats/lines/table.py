@@ -15,11 +15,11 @@ from feedline._formats.lines.scanner import scan_lines
 from feedline._formats.source import Table
 
 
-def _build_index(path: str, encoding: str | None) -> index_cache.Entry:
+def _build_index(path: str, encoding: str | None, keep_spaces: bool) -> index_cache.Entry:
     """The bounds of every line, followed by the numbers of the blank ones."""
     bounds, blanks, end = [], [], 0
     settled = encoding
-    for run in scan_lines(path, None, encoding):
+    for run in scan_lines(path, None, encoding, keep_spaces=keep_spaces):
         bounds.append(run.bounds[:-1] + run.offset)
         blanks.append(np.flatnonzero(run.blank) + run.line)
         end, settled = run.offset + int(run.bounds[-1]), run.encoding
@@ -29,12 +29,12 @@ def _build_index(path: str, encoding: str | None) -> index_cache.Entry:
 class LineIndex:
     """The lines of several files, end to end. Each line has a slot in `bounds`, and each file one more for its end."""
 
-    def __init__(self, snapshot: files.Snapshot, encoding: str | None, keep_blank: bool) -> None:
+    def __init__(self, snapshot: files.Snapshot, encoding: str | None, keep_blank: bool, keep_spaces: bool) -> None:
         self.snapshot, self.places = snapshot, place_ids(snapshot.paths)
         bounds, rowless, encodings, slots = [], [], [], 0
         for path, signature in zip(snapshot.paths, snapshot.signatures):
-            build = partial(_build_index, path, encoding)
-            numbers, notes = index_cache.cached(path, signature, f"lines 1 {encoding}", build)
+            build = partial(_build_index, path, encoding, keep_spaces)
+            numbers, notes = index_cache.cached(path, signature, f"lines 1 {encoding} {keep_spaces}", build)
             own, blanks = np.split(numbers, [notes["slots"]])
             bounds.append(own)
             rowless.append(slots + np.append(blanks[: 0 if keep_blank else None], len(own) - 1))

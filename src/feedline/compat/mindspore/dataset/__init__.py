@@ -4,7 +4,18 @@ from feedline.compat.mindspore._failures import missing_from
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset, zip
 from feedline.compat.mindspore.dataset._batching import BatchInfo
+from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
+from feedline.compat.mindspore.dataset._image_sources import (
+    Cifar10Dataset,
+    Cifar100Dataset,
+    FashionMnistDataset,
+    ImageFolderDataset,
+    KMnistDataset,
+    MnistDataset,
+)
+from feedline.compat.mindspore.dataset._mind_dataset import MindDataset
 from feedline.compat.mindspore.dataset._sampling import Shuffle
+from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._user_sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from feedline.compat.mindspore.dataset.samplers import (
     DistributedSampler,
@@ -19,18 +30,29 @@ from feedline.compat.mindspore.dataset.samplers import (
 
 __all__ = [
     "BatchInfo",
+    "CSVDataset",
+    "Cifar10Dataset",
+    "Cifar100Dataset",
     "Dataset",
     "DistributedSampler",
+    "FashionMnistDataset",
     "GeneratorDataset",
+    "ImageFolderDataset",
+    "KMnistDataset",
+    "MnistDataset",
+    "MindDataset",
     "NumpySlicesDataset",
     "PKSampler",
     "PaddedDataset",
     "RandomSampler",
     "Sampler",
+    "Schema",
     "SequentialSampler",
     "Shuffle",
     "SubsetRandomSampler",
     "SubsetSampler",
+    "TFRecordDataset",
+    "TextFileDataset",
     "WeightedRandomSampler",
     "config",
     "zip",

@@ -1,0 +1,81 @@
+"""A native source whose columns are put into MindSpore's forms as they are read, on the threads that read them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.block import Block, State
+from feedline._columns.column import Column, Ragged, ever_absent
+from feedline._columns.schema import no_such_column
+from feedline._formats.pace import Pace
+from feedline._formats.source import Chunk, Source, Table
+from feedline._plan.nodes import Read
+from feedline._runtime.columnwise import row_by_row_on_error
+from feedline._runtime.positions import Through
+
+Conversions = Mapping[str, Callable[[Column], Column]]
+
+
+def converted(source: Source, conversions: Conversions) -> fl.Dataset:
+    """Just these columns, each through its function. Every row must have them all."""
+    return fl.Dataset(Read(_Converted(source, conversions)))
+
+
+def as_bytes(values: Sequence[bytes] | Column) -> Ragged:
+    """A uint8 vector for each of the values."""
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    return Ragged.from_lengths(np.frombuffer(bytearray().join(values), np.uint8), lengths)  # type: ignore[arg-type]
+
+
+class _Converted(Source):
+    def __init__(self, source: Source, conversions: Conversions) -> None:
+        self._source, self._conversions = source, conversions
+        self.name, self.parts, self.runs_user_code = source.name, source.parts, source.runs_user_code
+        self.classes = getattr(source, "classes", ())
+
+    def describe(self) -> str:
+        return self._source.describe()
+
+    def options(self) -> str:
+        return f"{self._source.options()}, as MindSpore's {list(self._conversions)}"
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        return self._source.fingerprints()
+
+    def project(self, columns: Sequence[str]) -> Source:
+        if not set(columns) < set(self._conversions):
+            return self
+        return _Converted(self._source.project(columns), {name: self._conversions[name] for name in columns})
+
+    @property
+    def seekable(self) -> bool:
+        return self._source.seekable
+
+    def count(self) -> int | None:
+        return self._source.count()
+
+    def slow_to_scan(self, part: int) -> bool:
+        return self._source.slow_to_scan(part)
+
+    def open_table(self) -> Table:
+        return Through(self._source.open_table(), lambda blocks: iter(self._load(lambda: list(blocks))))
+
+    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+        for chunk in self._source.scan(part, cursor, pace):
+            yield dataclasses.replace(chunk, load=partial(self._load, chunk.load))
+
+    def _load(self, load: Callable[[], list[Block]]) -> list[Block]:
+        return [piece for block in load() for piece in row_by_row_on_error(self._convert, block)]
+
+    def _convert(self, block: Block) -> Block:
+        columns: dict[str, Column] = {}
+        for name, convert in self._conversions.items():
+            if name not in block.columns or ever_absent(block.columns[name]):
+                raise fl.SchemaError(f"{no_such_column(name, ())}; choose columns that every record has")
+            columns[name] = convert(block.columns[name])
+        return block.with_columns(columns)

@@ -1,0 +1,145 @@
+"""Sources that take a list of files, and the order in which MindSpore's readers and shards go through them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.column import Array, offsets_of, spans
+from feedline._columns.keyed import derive, shuffled
+from feedline._formats.files import Files, NoFilesError, find_files
+from feedline._plan.arguments import whole
+from feedline._plan.facts import seekable
+from feedline.compat._bridge import blocks_of, over_blocks, pick
+from feedline.compat.mindspore._failures import PipelineError
+from feedline.compat.mindspore.dataset import config
+from feedline.compat.mindspore.dataset._base import Dataset
+from feedline.compat.mindspore.dataset._sampling import Shuffle
+
+
+class _Piece(NamedTuple):
+    file: int
+    start: int
+    rows: int
+
+
+def check_shards(num_shards: int | None, shard_id: int | None) -> None:
+    if (num_shards is None) != (shard_id is None):
+        raise PipelineError("num_shards and shard_id must be given together")
+    if num_shards is not None and whole("shard_id", shard_id) >= whole("num_shards", num_shards, 1):
+        raise ValueError(f"shard_id must be from 0 to num_shards - 1; got {shard_id} of {num_shards}")
+
+
+class FileListDataset(Dataset):
+    """Files are taken in order of name and dealt to the readers, which then take turns to give a row."""
+
+    _holds_records = False
+    _equal_rows = True
+    """Whether shards are equal runs of rows, the last wrapping round. Otherwise they are dealt whole files."""
+
+    def __init__(
+        self,
+        dataset_files: Files,
+        num_samples: int | None,
+        num_parallel_workers: int | None,
+        shuffle: bool | Shuffle | None,
+        num_shards: int | None,
+        shard_id: int | None,
+    ) -> None:
+        super().__init__()
+        try:
+            self.dataset_files = sorted(find_files(dataset_files, records=self._holds_records))
+        except NoFilesError as error:
+            raise ValueError(str(error)) from None
+        if not isinstance(shuffle, bool | Shuffle | None):
+            raise TypeError(f"shuffle must be a bool or a Shuffle; got {shuffle!r:.60}")
+        check_shards(num_shards, shard_id)
+        self.shuffle_level = Shuffle.GLOBAL if shuffle in (None, True, Shuffle.ADAPTIVE) else shuffle
+        self.num_shards, self.shard_id = num_shards or 1, shard_id or 0
+        self.num_samples = 0 if num_samples is None else whole("num_samples", num_samples)
+        readers = config.get_num_parallel_workers() if num_parallel_workers is None else num_parallel_workers
+        self.num_parallel_workers = whole("num_parallel_workers", readers, 1)
+
+    def _read(self, paths: Sequence[str]) -> fl.Dataset:
+        """The rows of some of the files, in turn."""
+        raise NotImplementedError
+
+    def _build(self) -> fl.Dataset:
+        paths, cut = self.dataset_files, self._equal_rows and self.num_shards > 1
+        if not cut:
+            if len(paths) < self.num_shards:
+                raise PipelineError(
+                    f"{len(paths)} files cannot be dealt to {self.num_shards} shards; pass shard_equal_rows=True"
+                )
+            paths = paths[self.shard_id :: self.num_shards]
+        seed = self._seed(shared=cut)
+        if self.shuffle_level is Shuffle.GLOBAL:
+            rows = self._read(paths).shuffle(seed=seed)
+            rows = rows.shard(self.shard_id, self.num_shards) if cut else rows
+        else:
+            order = _Order(self, paths, cut)
+            rows = order.shuffled(seed) if self.shuffle_level is Shuffle.FILES else order.rows(range(len(paths)))
+        return rows.take(self.num_samples) if self.num_samples else rows
+
+
+class _Order:
+    """One shard's rows, for any order of the files."""
+
+    def __init__(self, source: FileListDataset, paths: Sequence[str], cut: bool) -> None:
+        self._source, self._paths, self._cut = source, paths, cut
+
+    @functools.cached_property
+    def _files(self) -> list[fl.Dataset]:
+        return [self._source._read([path]) for path in self._paths]
+
+    @functools.cached_property
+    def _counts(self) -> list[int]:
+        return list(map(len, self._files))
+
+    def _pieces(self, files: Sequence[int]) -> list[_Piece]:
+        total = sum(self._counts)
+        if not self._cut or not total:
+            return [_Piece(file, 0, self._counts[file]) for file in files]
+        share = -(-total // self._source.num_shards)
+        skip, pieces = share * self._source.shard_id % total, []
+        for file in [*files, *files]:
+            if (rows := min(self._counts[file] - skip, share)) > 0:
+                pieces.append(_Piece(file, skip, rows))
+                share -= rows
+            skip = max(skip - self._counts[file], 0)
+        return pieces
+
+    def _lanes(self, count: int) -> list[slice]:
+        readers = min(self._source.num_parallel_workers, count)
+        return [slice(reader, None, readers) for reader in range(readers)]
+
+    def rows(self, files: Sequence[int]) -> fl.Dataset:
+        if self._cut:
+            parts = [self._files[file].skip(start).take(rows) for file, start, rows in self._pieces(files)]
+            lanes = [fl.concat(parts[lane]) for lane in self._lanes(len(parts))]
+        else:
+            lanes = [
+                self._source._read([self._paths[file] for file in files[lane]]) for lane in self._lanes(len(files))
+            ]
+        return fl.interleave(lanes) if len(lanes) > 1 else lanes[0]
+
+    def _positions(self, files: Sequence[int]) -> Array:
+        """The same rows as `rows` gives, by their places in all the files."""
+        numbers, starts, counts = np.array(self._pieces(files), np.int64).T
+        starts = starts + offsets_of(self._counts)[numbers]
+        lanes = [spans(starts[lane], counts[lane]) for lane in self._lanes(len(starts))]
+        turns = np.concatenate([np.arange(len(lane)) for lane in lanes])
+        return np.concatenate(lanes).take(np.argsort(turns, kind="stable"))
+
+    def shuffled(self, seed: int) -> fl.Dataset:
+        def files(epoch: int) -> list[int]:
+            return list(map(int, shuffled(len(self._paths), derive(seed, epoch))))
+
+        everything = self._source._read(self._paths)
+        if seekable(everything._plan):
+            return pick(everything, lambda _, epoch: self._positions(files(epoch)))
+        return over_blocks(everything, lambda _, context: blocks_of(self.rows(files(context.order_epoch)), context))

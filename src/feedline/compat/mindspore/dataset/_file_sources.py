@@ -1,0 +1,150 @@
+"""TFRecord, text and CSV files."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.schema import select_fields
+from feedline._formats.files import Files
+from feedline._formats.lines.decoding import TextDecoder
+from feedline._formats.lines.source import LineSource
+from feedline._formats.tfrecord.source import TFRecordSource
+from feedline._plan.nodes import Read
+from feedline._plan.schemas import check_distinct
+from feedline.compat.mindspore._failures import PipelineError
+from feedline.compat.mindspore.dataset._converted import as_bytes, converted
+from feedline.compat.mindspore.dataset._file_order import FileListDataset
+from feedline.compat.mindspore.dataset._sampling import Shuffle
+from feedline.compat.mindspore.dataset._schema import Schema
+from feedline.compat.mindspore.dataset._values import names_of
+
+_CSV_TYPES = {int: "int32", float: "float32", str: "str"}
+
+
+class TFRecordDataset(FileListDataset):
+    """The Examples in TFRecord files. Without a schema, the first one names the columns, and each is a vector."""
+
+    _holds_records = True
+
+    def __init__(
+        self,
+        dataset_files: Files,
+        schema: Schema | str | os.PathLike[str] | None = None,
+        columns_list: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle | None = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        shard_equal_rows: bool = False,
+        cache: Any = None,
+        compression_type: str | None = None,
+    ) -> None:
+        super().__init__(dataset_files, num_samples, num_parallel_workers, shuffle, num_shards, shard_id)
+        if compression_type not in (None, "", "GZIP", "ZLIB"):
+            raise ValueError(f"compression_type must be '', 'GZIP' or 'ZLIB'; got {compression_type!r:.60}")
+        self._equal_rows, self.columns_list = bool(shard_equal_rows), names_of(columns_list) or None
+        self._fields = None
+        if schema is not None:
+            self._fields, num_rows = (schema if isinstance(schema, Schema) else Schema(schema))._parse()
+            self.num_samples = self.num_samples or num_rows or 0
+
+    def _find_columns(self) -> list[str]:
+        if self._fields is not None:
+            return list(select_fields(self._fields, self.columns_list or self._fields))
+        return self.columns_list or list(next(iter(fl.read_tfrecord(self.dataset_files).take(1)), {}))
+
+    def _read(self, paths: Sequence[str]) -> fl.Dataset:
+        names = self.get_col_names()
+        source = TFRecordSource(paths, self._fields, names or None)
+        return fl.Dataset(Read(source)) if self._fields else converted(source, dict.fromkeys(names, _as_numbers))
+
+
+def _as_numbers(column: Column) -> Column:
+    """Stored features as they are, but bytes as uint8."""
+    if not (column.values if isinstance(column, Ragged) else column).dtype.hasobject:
+        return column
+    if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
+        return as_bytes(column[:, 0])
+    if not is_loose(column):
+        return as_bytes(list(map(_side_by_side, column)))
+    return loose(next(iter(_as_numbers(row[None]))) for row in column)
+
+
+def _side_by_side(values: Array) -> bytes:
+    """MindSpore pads a feature's byte strings with spaces to the longest."""
+    width = max(map(len, values), default=0)
+    return b"".join(value.ljust(width) for value in values)
+
+
+class TextFileDataset(FileListDataset):
+    """Each line of UTF-8 files that is not empty, as the column `text`."""
+
+    def __init__(
+        self,
+        dataset_files: Files,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle | None = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: Any = None,
+    ) -> None:
+        super().__init__(dataset_files, num_samples, num_parallel_workers, shuffle, num_shards, shard_id)
+        self._columns = ["text"]
+
+    def _read(self, paths: Sequence[str]) -> fl.Dataset:
+        return fl.Dataset(Read(LineSource("read_text", paths, TextDecoder(), "utf-8", keep_spaces=True)))
+
+
+class CSVDataset(FileListDataset):
+    """The rows of CSV files. A column is text, unless its entry in `column_defaults` is an int or a float."""
+
+    def __init__(
+        self,
+        dataset_files: Files,
+        field_delim: str | None = ",",
+        column_defaults: Sequence[int | float | str] | None = None,
+        column_names: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle | None = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: Any = None,
+    ) -> None:
+        super().__init__(dataset_files, num_samples, num_parallel_workers, shuffle, num_shards, shard_id)
+        self.field_delim = "," if field_delim is None else field_delim
+        if len(self.field_delim) != 1 or self.field_delim in '"\r\n':
+            raise ValueError(f"field_delim must be one character, and no quote or line end; got {field_delim!r:.60}")
+        if not all(type(default) in _CSV_TYPES for default in column_defaults or ()):
+            raise TypeError(f"each of column_defaults must be an int, a float or a str; got {column_defaults!r:.60}")
+        self._types = [_CSV_TYPES[type(default)] for default in column_defaults or ()]
+        self.column_names = self._columns = names_of(column_names) or None
+
+    def _find_columns(self) -> list[str]:
+        from feedline._formats.csv.header import Options, read_layout
+
+        for path in self.dataset_files:
+            if layout := read_layout(path, Options(self.field_delim, False, None, 0, True, ".", "utf-8"), ()):
+                cells = fl.read_csv(path, dict.fromkeys(layout.names, "str"), delimiter=self.field_delim, header=False)
+                names = [cell.strip() or numbered for numbered, cell in next(iter(cells.take(1))).items()]
+                check_distinct(names)
+                return names
+        raise PipelineError(f"{self.dataset_files[0]} is empty, so it has no header to name the columns")
+
+    def _read(self, paths: Sequence[str]) -> fl.Dataset:
+        names = self.get_col_names()
+        if len(self._types) > len(names):
+            raise PipelineError(
+                f"column_defaults has {len(self._types)} entries, but the columns are {names}; check field_delim"
+            )
+        schema = dict(itertools.zip_longest(names, self._types, fillvalue="str"))
+        return fl.read_csv(paths, schema, delimiter=self.field_delim, names=self.column_names)
