@@ -266,6 +266,27 @@ def test_a_cut_image_is_an_error_even_where_the_crop_misses_the_cut():
         assert len(list(ds.skip_errors())) == 2
 
 
+def test_damage_below_the_crop_spoils_no_pixel_and_decode_alone_finds_it(portable):
+    whole = encoded(noise(200, 64, 3))
+    mended = whole[:-200] + whole[-2:]
+    for plain_code in False, True:
+        portable(plain_code)
+        steps = image.Decode(), image.CenterCrop(8)
+        assert_same(results([mended], *steps), results([whole], *steps))
+        with pytest.raises(fl.FeedlineError, match="cut short or damaged"):
+            results([mended], image.Decode())
+
+
+@pytest.mark.parametrize("after", [(), (image.CenterCrop(8),)])
+def test_records_decode_without_a_schema(tmp_path, after):
+    photo, path = encoded(noise(20, 27, 3)), tmp_path / "photos.tfrecord"
+    fl.from_source([{"image": [photo] * count} for count in (1, 1, 2)]).write_tfrecord(path)
+    rows = iter(fl.read_tfrecord(path).transform("image", image.Decode(), *after))
+    assert_same([next(rows)["image"], next(rows)["image"]], results([by_pillow(photo)] * 2, *after or [image.Pad(0)]))
+    with pytest.raises(fl.SchemaError, match=r"record 2.*one encoded image in each row; got a list of 2"):
+        next(rows)
+
+
 def test_orientation_is_applied_before_cropping():
     exif = Image.Exif()
     exif[0x0112] = 6

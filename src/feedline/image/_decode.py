@@ -10,6 +10,7 @@ from feedline import _core
 from feedline._columns.column import Array, Column, loose, new_array
 from feedline._columns.schema import Shape
 from feedline._plan.arguments import choice, whole
+from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg
 from feedline.image._arguments import flag
 from feedline.image._fusion import ImageStep
@@ -48,8 +49,7 @@ class Decode(ImageStep):
         return loose(self._open(value).array() for value in column)
 
     def _open(self, value: Any) -> Picture:
-        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == UINT8:
-            value = value.tobytes()
+        value = _encoded(value)
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
         shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
 
@@ -85,3 +85,16 @@ class Decode(ImageStep):
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "uint8", (None, None, self.mode and _CHANNELS[self.mode])
+
+
+def _encoded(value: Any) -> Any:
+    """The bytes in an array of uint8, or in a list of one, which is what a TFRecord gives without a schema."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.ndim == 1 and value.dtype == UINT8:
+        return value.tobytes()
+    if value.dtype != object:
+        raise SchemaError(f"an encoded image must be bytes; got an array of {value.dtype}. Is it decoded already?")
+    if value.size != 1:
+        raise SchemaError(f"Decode takes one encoded image in each row; got a list of {value.size}")
+    return value.item()

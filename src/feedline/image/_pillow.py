@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "WebP", "TIFF": "Tiff"}
 _GREY_MODES = "1", "L", "LA", "I;16", "I;16B", "I;16L"
-_UNDOING = {6: 8, 8: 6}
+_UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}
 
 
 def probe(data: bytes, format: str, orient: bool, max_pixels: int) -> Header:
@@ -84,7 +84,8 @@ def deep_png(data: bytes, max_pixels: int) -> Array:
     if colour_type == 4:
         return unpacked("RGBA").view(">u2").astype(np.uint16)
     mode = "RGB" if colour_type == 2 else "RGBA"
-    return unpacked(f"{mode};16B").astype(np.uint16) << 8 | unpacked(f"{mode};16L")
+    samples = unpacked(f"{mode};16B").astype(np.uint16) << 8
+    return np.asarray(samples | unpacked(f"{mode};16L"))
 
 
 @contextlib.contextmanager
@@ -125,7 +126,7 @@ def _turn(image: Image, orient: bool) -> int:
         return exif_orientation(image.info.get("exif", b"")) if orient else 1
     # Pillow turns a TIFF upright unasked.
     applied = image.getexif().get(ORIENTATION_TAG, 1)
-    return 1 if orient or applied not in range(1, 9) else int(_UNDOING.get(applied, applied))
+    return 1 if orient else _UNDOING.get(applied, 1)
 
 
 def _stored_mode(image: Image, data: bytes) -> str:
