@@ -35,6 +35,8 @@ class _Sink(Protocol):
 class RowWriter:
     """Plain rows wait to be encoded together. Any other is encoded alone, so that its own `write` reports a fault."""
 
+    _never_closed = "its {} was never closed; use it in a `with`"
+
     def __init__(self, sink: _Sink) -> None:
         self._sink = sink
         self._path = sink.paths[0]
@@ -43,7 +45,8 @@ class RowWriter:
         self._layout: Layout = ()
         self._held: list[list[bytes]] = []
         self._held_bytes = 0
-        self._unclosed = weakref.finalize(self, _abandon, sink, type(self).__name__, os.getpid())
+        reason = self._never_closed.format(type(self).__name__)
+        self._unclosed = weakref.finalize(self, _abandon, sink, reason, os.getpid())
 
     def __enter__(self: _Writer) -> _Writer:
         return self
@@ -114,8 +117,8 @@ class RowWriter:
             raise
 
 
-def _abandon(sink: _Sink, writer: str, owner: int) -> None:
+def _abandon(sink: _Sink, reason: str, owner: int) -> None:
     sink.discard()
     if os.getpid() == owner:
-        message = f"{sink.paths[0]} was not written, because its {writer} was never closed; use it in a `with`"
+        message = f"{sink.paths[0]} was not written, because {reason}"
         warnings.warn(message, FeedlineWarning, stacklevel=1)

@@ -23,6 +23,10 @@ from feedline.errors import SchemaError
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
 
 
+class RowTooLarge(SchemaError):
+    """A row fits the schema, but not a page."""
+
+
 class Records(NamedTuple):
     """The two records of each row, as bytes with their length prefixes."""
 
@@ -74,7 +78,7 @@ class Encoder:
             if len(block) > 1:  # Halving finds the first row at fault.
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
-            raise SchemaError(f"{block.where(0)}: {error}") from None
+            raise type(error)(f"{block.where(0)}: {error}") from None
 
     def _encode(self, block: Block) -> Records:
         hint = ". The schema came from the first rows; give another with schema=, or --schema" if self._guessed else ""
@@ -111,7 +115,7 @@ class Encoder:
         if largest > self._page_size:
             needed = (largest - 1).bit_length()
             cure = f"write a new dataset with page_size=2**{needed}" if needed <= 28 else "split it into smaller rows"
-            raise SchemaError(f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}; {cure}")
+            raise RowTooLarge(f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}; {cure}")
         prefixes = len(block) * PREFIX_BYTES * (1 + len(blobs) * (len(blobs) > 1))
         saved = prefixes + sum(len(given[3]) for given in blobs) - len(blob.values) if blobs else 0
         return Records(raw, blob, frozenset(unindexable), saved)

@@ -55,8 +55,7 @@ class MindRecordSink:
         given = None if schema is None else parse_schema(schema)
         names = None if index is None else [index] if isinstance(index, str) else list(index)
         self._index = list(column_names(names)) if names else names
-        self._options = _size("header_size", header_size, 1 << 14, LARGEST_HEADER)
-        self._options |= _size("page_size", page_size, 1 << 15, 1 << 28)
+        self._options = size_options(header_size, page_size)
         self._description, self._placement = description, placement
         self._encoder: Encoder | None = None
         self._held: list[tuple[int, Block]] = []
@@ -185,6 +184,11 @@ class MindRecordSink:
         self._begin(schema_of_rows(sample.slice(0, rows)), guessed=True)
         for shard, block in held:
             self.append(shard, block)
+
+
+def size_options(header_size: int | None = None, page_size: int | None = None) -> dict[str, int]:
+    """Those of the sizes that are given, checked."""
+    return _size("header_size", header_size, 1 << 14, LARGEST_HEADER) | _size("page_size", page_size, 1 << 15, 1 << 28)
 
 
 def _size(option: str, size: int | None, least: int, most: int) -> dict[str, int]:

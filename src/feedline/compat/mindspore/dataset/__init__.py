@@ -1,7 +1,7 @@
 """`mindspore.dataset`."""
 
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset import config
+from feedline.compat.mindspore.dataset import config, text, transforms
 from feedline.compat.mindspore.dataset._base import Dataset, zip
 from feedline.compat.mindspore.dataset._batching import BatchInfo
 from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
@@ -39,8 +39,8 @@ __all__ = [
     "GeneratorDataset",
     "ImageFolderDataset",
     "KMnistDataset",
-    "MnistDataset",
     "MindDataset",
+    "MnistDataset",
     "NumpySlicesDataset",
     "PKSampler",
     "PaddedDataset",
@@ -55,6 +55,8 @@ __all__ = [
     "TextFileDataset",
     "WeightedRandomSampler",
     "config",
+    "text",
+    "transforms",
     "zip",
 ]
 __getattr__ = missing_from("mindspore.dataset")

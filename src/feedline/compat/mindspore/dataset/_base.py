@@ -326,6 +326,17 @@ class Dataset:
         parts = self.to_feedline().split(counts, self._seed(shared=True) if randomize else None)
         return tuple(self._then(lambda *_, part=part: part) for part in parts)
 
+    def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
+        from feedline.compat.mindspore.dataset._mind_dataset import save
+
+        save(self, file_name, num_files, file_type)
+
+    def build_vocab(self, *arguments: Any, **options: Any) -> Any:
+        """`text.Vocab.from_dataset` of this dataset."""
+        from feedline.compat.mindspore.dataset.text import Vocab
+
+        return Vocab.from_dataset(self, *arguments, **options)
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("_") else unsupported(f"Dataset.{name}")
 

@@ -1,0 +1,222 @@
+"""FileWriter."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.schema import Field, Schema
+from feedline._formats.files import PathLike
+from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
+from feedline._formats.mindrecord.fields import stored_schema
+from feedline._formats.mindrecord.header import Header, Spec, read_header
+from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
+from feedline._formats.mindrecord.siblings import shard_paths
+from feedline._formats.mindrecord.writer import MindRecordSink, size_options
+from feedline._formats.row_writer import RowWriter
+from feedline.compat.mindspore._failures import PipelineError, running
+from feedline.compat.mindspore.mindrecord import config
+from feedline.compat.mindspore.mindrecord.common.exceptions import (
+    MRMDefineIndexError,
+    MRMInvalidSchemaError,
+    ParamTypeError,
+    ParamValueError,
+)
+from feedline.errors import FeedlineWarning, SchemaError
+
+
+def unrounded(specs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """A float32 scalar is stored with all the digits that it was given, and FileReader gives them back."""
+    return {name: Spec("float64") if spec == Spec("float32") else spec for name, spec in specs.items()}
+
+
+class _Routing(MindRecordSink):
+    """Rows are encoded together, whichever calls brought them, and only then parted."""
+
+    def __init__(self, path: str, **options: Any) -> None:
+        super().__init__(path, placement="free", **options)
+        self.destinations: list[int] = []
+        """The shard of each row that is on its way here."""
+
+    def _use(self, schema: Schema, *, guessed: bool) -> Encoder:
+        specs = unrounded(self._files.header.specs)
+        return super()._use({name: spec.to_field() for name, spec in specs.items()}, guessed=guessed)
+
+    def append(self, shard: int, encoded: Any) -> None:
+        shards = np.array(self.destinations[: len(encoded.raw)])
+        del self.destinations[: len(shards)]
+        if shards.min() == shards.max():
+            return super().append(int(shards[0]), encoded)
+        saved = encoded.saved
+        for shard in np.unique(shards).tolist():
+            rows = np.flatnonzero(shards == shard)
+            super().append(shard, Records(encoded.raw[rows], encoded.blob[rows], encoded.unindexable, saved))
+            saved = 0
+        return None
+
+
+class _Output(RowWriter):
+    _sink: _Routing
+    _never_closed = "commit() was never called"
+
+    def add(self, row: dict[str, Any], shard: int) -> None:
+        """Raises SchemaError, and changes nothing, if the row cannot be stored."""
+        self._check_open()
+        self._sink.destinations.append(shard)
+        try:
+            self._write(row)
+        except SchemaError:
+            self._sink.destinations.pop()
+            raise
+
+
+class FileWriter:
+    """Writes a MindRecord dataset. Its files appear on `commit`; until then, whatever was there stays."""
+
+    def __init__(self, file_name: PathLike, shard_num: int = 1, overwrite: bool = False) -> None:
+        if not isinstance(file_name, str | os.PathLike) or not os.path.basename(file_name):
+            raise ParamValueError(f"file_name must be the path of a file; got {file_name!r:.60}")
+        if not isinstance(shard_num, int | np.integer) or not 1 <= shard_num <= MOST_SHARDS:
+            raise ParamValueError(f"shard_num must be a whole number from 1 to {MOST_SHARDS}; got {shard_num!r:.60}")
+        if not isinstance(overwrite, bool):
+            raise ParamValueError(f"overwrite must be a bool; got {overwrite!r:.60}")
+        self._path, self._shards = os.path.abspath(file_name), int(shard_num)
+        self._options: dict[str, Any] = {"overwrite": overwrite}
+        self._specs: dict[str, Spec] = {}
+        self._outputs: list[_Output] = []
+        self._parallel = False
+        self._turn = 0
+
+    @classmethod
+    def open_for_append(cls, file_name: PathLike) -> FileWriter:
+        """A writer that adds rows to the dataset that this file belongs to."""
+        writer = cls(file_name)
+        config._refuse_encrypting()
+        with running():
+            if not (paths := existing_set(writer._path)):
+                raise PipelineError(f"cannot append to {writer._path}, which does not exist")
+            writer.init_append(paths[0], read_header(paths[0]))
+        return writer
+
+    def init_append(self, file_name: str, header: Header) -> None:
+        self._path, self._shards, self._specs = file_name, len(header.shard_addresses), header.specs
+        self._options = {"append": True}
+
+    def add_schema(self, content: Mapping[str, Mapping[str, Any]], desc: str | None = None) -> None:
+        if self._specs:
+            raise PipelineError("a MindRecord dataset has one schema, and this writer has it already")
+        try:
+            specs = {name: Spec.parse(name, spec) for name, spec in content.items()}
+            schema: dict[str, Field] = {name: spec.to_field() for name, spec in specs.items()}
+            stored_schema(schema)
+        except SchemaError as error:
+            raise MRMInvalidSchemaError(str(error)) from None
+        except (AttributeError, KeyError, TypeError):
+            example = {"ids": {"type": "int32", "shape": [-1]}}
+            raise MRMInvalidSchemaError(f"a schema is a dict such as {example}; got {content!r:.80}") from None
+        self._specs = specs
+        self._set(schema=schema, description=desc or "")
+
+    def add_index(self, index_fields: list[str]) -> None:
+        if not (isinstance(index_fields, list) and index_fields and all(isinstance(n, str) for n in index_fields)):
+            raise ParamTypeError(f"index_fields must be a list of field names; got {index_fields!r:.60}")
+        for name in index_fields:
+            if name not in self._specs:
+                raise PipelineError(f"cannot index {name!r}: the schema's fields are {list(self._specs)}")
+            if self._specs[name].is_blob:
+                raise MRMDefineIndexError(f"cannot index {name!r}: an index holds only single numbers and strings")
+        self._set(index=list(dict.fromkeys([*self._options.get("index", ()), *index_fields])))
+
+    def set_header_size(self, header_size: int) -> None:
+        with running():
+            self._set(**size_options(header_size=header_size))
+
+    def set_page_size(self, page_size: int) -> None:
+        with running():
+            self._set(**size_options(page_size=page_size))
+
+    def _set(self, **options: Any) -> None:
+        if self._outputs and any(self._options.get(name) != value for name, value in options.items()):
+            raise PipelineError(f"{' and '.join(options)} must be set before the first write_raw_data")
+        self._options |= options
+
+    def write_raw_data(self, raw_data: list[dict[str, Any]], parallel_writer: bool = False) -> None:
+        """Rows that do not fit the schema are left out, and counted in a warning. Other keys are ignored."""
+        if not isinstance(raw_data, list) or not all(isinstance(row, dict) for row in raw_data):
+            raise ParamTypeError(f"raw_data must be a list of dicts; got {raw_data!r:.60}")
+        if not isinstance(parallel_writer, bool):
+            raise TypeError(f"parallel_writer must be a bool; got {parallel_writer!r:.60}")
+        with running():
+            self._open(parallel_writer and "append" not in self._options)
+            output = self._outputs[self._turn % len(self._outputs)]
+            refused, first = 0, ""
+            for number, (row, shard) in enumerate(zip(raw_data, self._destinations(len(raw_data)))):
+                if problem := self._add(output, row, shard):
+                    refused, first = refused + 1, first or f". The first is raw_data[{number}]: {problem}"
+        if refused == len(raw_data):
+            raise PipelineError(f"write_raw_data was given no row that fits the schema{first}")
+        if refused:
+            message = f"write_raw_data left out {refused} of {len(raw_data)} rows, which do not fit the schema{first}"
+            # With no registry, a warning that reads like an earlier one is still shown.
+            warnings.warn_explicit(message, FeedlineWarning, self._path, output._records)
+
+    def _open(self, parallel: bool) -> None:
+        config._refuse_encrypting()
+        if not self._specs:
+            raise PipelineError("call add_schema before writing")
+        if self._outputs and parallel != self._parallel:
+            raise PipelineError("parallel_writer must be the same in every write_raw_data")
+        if not self._outputs:
+            # In parallel, each file is a dataset of its own.
+            paths, shards = (shard_paths(self._path, self._shards), 1) if parallel else ([self._path], self._shards)
+            with contextlib.ExitStack() as opened:
+                outputs = [opened.enter_context(_Output(_Routing(p, shards=shards, **self._options))) for p in paths]
+                opened.pop_all()
+            self._outputs, self._parallel = outputs, parallel
+
+    def _destinations(self, count: int) -> list[int]:
+        """Equal consecutive runs. The shards take turns at the remainder, or in parallel at whole batches."""
+        if self._parallel or self._shards == 1:
+            self._turn += 1
+            return [0] * count
+        size, spare = divmod(count, self._shards)
+        larger = sorted((self._turn + place) % self._shards for place in range(spare))
+        self._turn += spare
+        return sorted([*range(self._shards)] * size + larger) if size else larger
+
+    def _add(self, output: _Output, given: dict[str, Any], shard: int) -> str | None:
+        """Why the row was left out, if it was."""
+        try:
+            row = {name: given[name] for name in self._specs}
+        except KeyError as error:
+            return f"it has no {error}"
+        for name, value in row.items():
+            if value is None:
+                return f"its {name!r} is None"
+            if isinstance(value, np.ndarray) and value.ndim > 1:
+                row[name] = value.reshape(-1)  # MindSpore asks only that the number of values fits.
+        try:
+            output.add(row, shard)
+        except RowTooLarge as error:
+            raise PipelineError(f"{error} (call set_page_size before writing)") from None
+        except SchemaError as error:
+            return str(error)
+        return None
+
+    def commit(self) -> None:
+        """Finish the files and their indexes, and give them their names."""
+        with running(), contextlib.ExitStack() as closing:
+            self._open(self._parallel)
+            for output in self._outputs:
+                closing.enter_context(output)
+
+    def check_all_worker_status(self) -> None:
+        """There are no worker processes that could have failed."""
+
+    def check_worker_status(self, index: int) -> None:
+        """There are no worker processes that could have failed."""
