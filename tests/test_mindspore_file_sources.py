@@ -1,0 +1,83 @@
+"""Where the file sources differ from MindSpore's on purpose."""
+
+import numpy as np
+import pytest
+
+import feedline as fl
+import feedline.compat.mindspore.dataset as ds
+
+
+def column(dataset, name="id"):
+    return [row[name].item() for row in dataset.create_dict_iterator(num_epochs=1, output_numpy=True)]
+
+
+def numbered(path, count, **options):
+    return fl.from_arrays({"id": np.arange(count)}).write_tfrecord(path, **options)
+
+
+def test_global_shuffle_reaches_every_file_at_once(tmp_path):
+    files = numbered(tmp_path / "ids", 40_000, shards=4)
+    first = column(ds.TFRecordDataset(files, num_samples=500, num_parallel_workers=1))
+    assert len(set(first)) == 500
+    assert {n // 4000 for n in first} == set(range(10))
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("shuffle", [False, ds.Shuffle.FILES, ds.Shuffle.GLOBAL])
+@pytest.mark.parametrize("equal", [False, True])
+def test_unseeded_shards_hold_every_row_once_in_each_epoch(tmp_path, compression, shuffle, equal):
+    files = numbered(tmp_path / "ids", 60, shards=5, compression=compression)
+    how = {"shuffle": shuffle, "num_shards": 3, "shard_equal_rows": equal}
+    shards = [ds.TFRecordDataset(files, shard_id=n, **how) for n in range(3)]
+    for _ in range(2):
+        found = list(map(column, shards))
+        assert sorted(n for shard in found for n in shard) == list(range(60))
+        assert list(map(len, found)) == list(map(len, shards))
+
+
+def test_paths_empty_files_and_many_readers_work(tmp_path):
+    numbered(tmp_path / "b", 3)
+    (tmp_path / "a").touch()
+    assert column(ds.TFRecordDataset([tmp_path / "a", tmp_path / "b"], shuffle=False, num_parallel_workers=999)) == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_a_bad_checksum_is_noticed(tmp_path):
+    numbered(path := tmp_path / "ids", 3)
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    with pytest.raises(RuntimeError, match="record 2"):
+        column(ds.TFRecordDataset(path))
+
+
+def test_a_cast_gives_the_value_or_an_error(tmp_path):
+    files, schemas = numbered(tmp_path / "ids", 300), [ds.Schema(), ds.Schema()]
+    for schema, kind in zip(schemas, ["float32", "uint8"]):
+        schema.add_column("id", kind, [])
+    assert column(ds.TFRecordDataset(files, schemas[0], shuffle=False)) == list(range(300))
+    with pytest.raises(RuntimeError, match="256"):
+        column(ds.TFRecordDataset(files, schemas[1], shuffle=False))
+
+
+def test_windows_text_reads_like_any_other(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("\ufeffid\r\n\r\n7\r\n8".encode())
+    assert column(ds.TextFileDataset(path, shuffle=False), "text") == ["id", "7", "8"]
+    assert column(ds.CSVDataset(path, column_defaults=[0], shuffle=False)) == [7, 8]
+
+
+def test_a_small_cifar_file_works_and_the_other_kind_is_named(tmp_path):
+    (tmp_path / "test_batch.bin").write_bytes(b"\x07" + bytes(3072))
+    assert column(ds.Cifar10Dataset(tmp_path), "label") == [7]
+    with pytest.raises(RuntimeError, match="holds CIFAR-10,"):
+        ds.Cifar100Dataset(tmp_path)
+
+
+def test_pk_sampler_opens_only_the_files_that_it_draws(tmp_path):
+    for name in ("ash", "oak"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.png").write_bytes(b"x")
+        (tmp_path / name / "b.png").symlink_to(tmp_path / "gone")
+    assert column(ds.ImageFolderDataset(tmp_path, sampler=ds.PKSampler(1)), "label") == [0, 1]
