@@ -1,7 +1,7 @@
 """`mindspore.dataset`."""
 
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset import config, text, transforms
+from feedline.compat.mindspore.dataset import config, text, transforms, vision
 from feedline.compat.mindspore.dataset._base import Dataset, zip
 from feedline.compat.mindspore.dataset._batching import BatchInfo
 from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
@@ -57,6 +57,7 @@ __all__ = [
     "config",
     "text",
     "transforms",
+    "vision",
     "zip",
 ]
 __getattr__ = missing_from("mindspore.dataset")

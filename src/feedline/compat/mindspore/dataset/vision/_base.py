@@ -1,0 +1,226 @@
+"""A vision transform is an edit of a native `Picture`, so that a list of them runs as one step.
+
+What a `Picture` cannot hold (PIL images, other types of number, stacks of images) meets the same edits one by one.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Column, loose
+from feedline._columns.schema import Field, Shape
+from feedline._columns.step import Step
+from feedline.compat.mindspore import _seeds
+from feedline.compat.mindspore.dataset._operation import TensorOperation
+from feedline.compat.mindspore.dataset.vision._arguments import within
+from feedline.errors import SchemaError
+from feedline.image._fusion import ImageStep, Size, _draw
+from feedline.image._picture import FLOAT32, UINT8, Operation, Picture, Sampling
+from feedline.image._warp import rounded
+
+Draws = Sequence[float]
+
+
+def is_pil(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def to_pil(value: Any) -> Any:
+    from PIL import Image
+
+    if is_pil(value):
+        return value
+    return Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value)
+
+
+def _is_native(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype in (UINT8, FLOAT32)
+
+
+def picture_of(value: Any) -> Picture:
+    if _is_native(value) or isinstance(value, bytes):
+        return Picture.of(value)
+    return PilPicture(value) if is_pil(value) else _EagerPicture(np.asarray(value))
+
+
+class _EagerPicture(Picture):
+    """Pixels of any numeric type. Crops and flips keep every bit."""
+
+    def __init__(self, pixels: Array) -> None:
+        if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf":
+            raise SchemaError(f"an image is H x W or H x W x C numbers; got {pixels.dtype} {pixels.shape}. Decode it")
+        super().__init__(pixels.shape, pixels.dtype, lambda rows, columns: pixels[np.ix_(rows, columns)])
+
+    def array(self) -> Array:
+        return self._part(self._rows, self._columns)
+
+    def resize(self, height: int, width: int, sampling: Sampling) -> Picture:
+        pixels = self.array()
+        resized = Picture.of(pixels.astype(FLOAT32)).resize(height, width, sampling)
+        return picture_of(rounded(resized.array(), pixels.dtype))
+
+    def calculate(self, operations: tuple[Operation, ...]) -> Picture:
+        return Picture.of(self.array().astype(FLOAT32)).calculate(operations)
+
+
+class PilPicture(_EagerPicture):
+    """Pillow does the work, as it does in MindSpore, and a palette survives."""
+
+    def __init__(self, image: Any) -> None:
+        bands = len(image.getbands())
+        Picture.__init__(self, (image.height, image.width, bands)[: 2 + (bands > 1)], UINT8, lambda *_: self.array())
+        self.image = image
+
+    def array(self) -> Array:
+        return np.array(self.image)
+
+    def crop(self, top: int, left: int, height: int, width: int) -> Picture:
+        super().crop(top, left, height, width)
+        return PilPicture(self.image.crop((left, top, left + width, top + height)))
+
+    def flip(self, vertically: bool) -> Picture:
+        return PilPicture(self.image.transpose(int(vertically)))
+
+    def resize(self, height: int, width: int, sampling: Sampling) -> Picture:
+        from PIL import Image
+
+        names = {"sharp_bicubic": "bicubic", "lanczos3": "lanczos", "area": "box"}
+        method = Image.Resampling[names.get(sampling.filter, sampling.filter).upper()]
+        return PilPicture(self.image.resize((width, height), method))
+
+
+class Described(TensorOperation):
+    """Its `repr` shows its arguments. Its result for one row is a function of the value and a random key."""
+
+    _draws = 0
+    """How many numbers, uniform in [0, 1), it takes for each row."""
+    _given: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Any:
+        self = super().__new__(cls)
+        self._given = arguments, named
+        return self
+
+    def __init__(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        arguments = inspect.signature(type(self).__init__).bind(self, *self._given[0], **self._given[1]).arguments
+        shown = (f"{name}={value!r}" for name, value in list(arguments.items())[1:])
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        raise NotImplementedError
+
+    def _native(self) -> ImageStep | None:
+        return None
+
+    @property
+    def _steps(self) -> Sequence[Step] | None:  # type: ignore[override]
+        return [_Run((self,), self._native())]
+
+    def _next_draws(self) -> Draws:
+        return _draw(np.array([_seeds.next_key()], np.uint64), self._draws)[0] if self._draws else ()
+
+    def _apply(self, *values: Any) -> Any:
+        """Several values share their draws, so that an image and its mask stay aligned."""
+        draws = self._next_draws()
+        results = tuple(self._on_value(_unwrapped(value), draws) for value in values)
+        return results[0] if len(results) == 1 else results
+
+
+def _unwrapped(value: Any) -> Any:
+    if not (is_pil(value) or isinstance(value, np.ndarray | bytes) or hasattr(value, "asnumpy")):
+        raise TypeError(f"an image must be a NumPy array or a PIL image; got {type(value).__name__}")
+    return value.asnumpy() if hasattr(value, "asnumpy") else value
+
+
+class Transform(Described):
+    """It overrides `_edit`, or `_pixels` if it needs the array."""
+
+    _keeps_pil = True
+    _size: tuple[int, int] | None = None
+    """The height and width of every result, if they are always the same."""
+    _keeps_size = True
+    _goes_first = _goes_last = _pixelwise = False
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        raise NotImplementedError
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return picture_of(self._pixels(picture.array(), draws))
+
+    def _open(self, value: Any) -> Picture:
+        return picture_of(value)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        size: Size = self._size or ((shape[0], shape[1]) if self._keeps_size else (None, None))
+        return element, (*size, *shape[2:])
+
+    def _native(self) -> ImageStep | None:
+        return _Edit(self)
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        if isinstance(value, np.ndarray) and value.ndim > 3:
+            return np.stack([self._on_value(frame, draws) for frame in value])
+        picture = self._edit(self._open(value), draws)
+        if is_pil(value) and self._keeps_pil:
+            return picture.image if isinstance(picture, PilPicture) else to_pil(picture.array())
+        pixels = picture.array()
+        return pixels.copy() if isinstance(value, np.ndarray) and np.may_share_memory(pixels, value) else pixels
+
+
+class _Edit(ImageStep):
+    def __init__(self, transform: Transform) -> None:
+        self._transform, self.random = transform, transform._draws > 0
+        for name in "_draws", "_goes_first", "_goes_last", "_pixelwise", "_edit", "_open", "_type_after":
+            setattr(self, name, getattr(transform, name))
+
+
+class _Run(Step):
+    """Neighbouring transforms: as one native step where the values allow it, and otherwise in turn."""
+
+    def __init__(self, transforms: tuple[Described, ...], native: Step | None) -> None:
+        self._transforms, self._native = transforms, native
+        self.random, self.fixed = any(each._draws for each in transforms), native.fixed if native else None
+
+    def apply(self, column: Column, keys: Array) -> Column:
+        if self._native and (getattr(self._transforms[0], "_goes_first", False) or all(map(_is_native, column))):
+            return self._native.apply(column, keys)
+        values = list(column)
+        for transform, line in zip(self._transforms, np.atleast_2d(keys)):
+            values = list(map(transform._on_value, values, _draw(line, transform._draws)))
+        return loose(values)
+
+    def fill(self, column: Column, keys: Array, out: Array) -> None:
+        assert self._native
+        self._native.fill(column, keys, out)
+
+    def field(self, given: Field) -> Field | None:
+        return self._native.field(given) if self._native else None
+
+    def fuse(self, following: Step) -> Step | None:
+        if not (isinstance(following, _Run) and self._native and following._native):
+            return None
+        fused = self._native.fuse(following._native)
+        return _Run(self._transforms + following._transforms, fused) if fused else None
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self._transforms))
+
+
+class Sometimes(Transform):
+    """Another transform, with a probability."""
+
+    _draws = 1
+
+    def __init__(self, transform: Transform, prob: float) -> None:
+        self._transform, self.prob, self._keeps_pil = transform, within("prob", prob, 0, 1), transform._keeps_pil
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._transform._edit(picture, ()) if draws[0] < self.prob else picture

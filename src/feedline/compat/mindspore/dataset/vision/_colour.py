@@ -1,0 +1,233 @@
+"""Transforms of colour, tone and sharpness."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._plan.arguments import choice, whole
+from feedline.compat.mindspore.dataset.vision._arguments import between, pair, sides, span, within
+from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Sometimes, Transform, is_pil, to_pil
+from feedline.image import _color, _tone
+from feedline.image._arguments import number
+from feedline.image._warp import rounded
+
+Range = float | Sequence[float]
+
+
+class _Applying(Transform):
+    def __init__(self, function: Callable[..., Array], *arguments: Any) -> None:
+        self._function, self._arguments = function, arguments
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return self._function(pixels, *self._arguments)
+
+
+class AdjustBrightness(_Applying):
+    def __init__(self, brightness_factor: float) -> None:
+        super().__init__(_color.adjust_brightness, within("brightness_factor", brightness_factor))
+
+
+class AdjustContrast(_Applying):
+    def __init__(self, contrast_factor: float) -> None:
+        super().__init__(_color.adjust_contrast, within("contrast_factor", contrast_factor))
+
+
+class AdjustSaturation(_Applying):
+    def __init__(self, saturation_factor: float) -> None:
+        super().__init__(_color.adjust_saturation, within("saturation_factor", saturation_factor))
+
+
+class AdjustHue(_Applying):
+    def __init__(self, hue_factor: float) -> None:
+        super().__init__(_color.adjust_hue, within("hue_factor", hue_factor, -0.5, 0.5))
+
+
+class AdjustGamma(_Applying):
+    def __init__(self, gamma: float, gain: float = 1) -> None:
+        super().__init__(_tone.adjust_gamma, within("gamma", gamma), number("gain", gain))
+
+
+class AdjustSharpness(_Applying):
+    _keeps_pil = False
+
+    def __init__(self, sharpness_factor: float) -> None:
+        super().__init__(_tone.adjust_sharpness, within("sharpness_factor", sharpness_factor))
+
+
+class GaussianBlur(_Applying):
+    """The kernel's size and sigma are one number, or (across, down)."""
+
+    _keeps_pil = False
+
+    def __init__(self, kernel_size: int | Sequence[int], sigma: Range | None = None) -> None:
+        sizes = sides("kernel_size", kernel_size)
+        if not all(size % 2 for size in sizes):
+            raise ValueError(f"kernel_size must be odd; got {kernel_size}")
+        sigmas = [within("sigma", each) or 0.15 * size + 0.35 for each, size in zip(pair("sigma", sigma or 0), sizes)]
+        super().__init__(_tone.gaussian_blur, sizes[::-1], sigmas[::-1])
+
+
+class Invert(Transform):
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return 255 - pixels
+
+
+class Equalize(Transform):
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return _tone.equalize(pixels)
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        from PIL import ImageOps
+
+        return ImageOps.equalize(value) if is_pil(value) else super()._on_value(value, draws)
+
+
+class AutoContrast(_Applying):
+    def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None) -> None:
+        levels = ignore if isinstance(ignore, list | tuple) else [] if ignore is None else [ignore]
+        ignored = [int(within("ignore", whole("ignore", level), 0, 255)) for level in levels]
+        super().__init__(_tone.stretch_contrast, within("cutoff", cutoff, 0, 50), ignored)
+
+
+def _solarized(pixels: Array, low: float, high: float) -> Array:
+    return _tone.solarize(pixels, low, math.inf if low == high else high)
+
+
+class Solarize(_Applying):
+    """Inverts the values in a range, or those from one number up."""
+
+    _keeps_pil = False
+
+    def __init__(self, threshold: Range) -> None:
+        super().__init__(_solarized, *span("threshold", threshold, 0, 255))
+
+
+class Posterize(_Applying):
+    _keeps_pil = False
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(_tone.posterize, int(within("bits", whole("bits", bits), 0, 8)))
+
+
+class RandomInvert(Sometimes):
+    def __init__(self, prob: float = 0.5) -> None:
+        super().__init__(Invert(), prob)
+        self._keeps_pil = False
+
+
+class RandomEqualize(Sometimes):
+    def __init__(self, prob: float = 0.5) -> None:
+        super().__init__(Equalize(), prob)
+        self._keeps_pil = False
+
+
+class RandomAutoContrast(Sometimes):
+    def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None, prob: float = 0.5) -> None:
+        super().__init__(AutoContrast(cutoff, ignore), prob)
+        self._keeps_pil = False
+
+
+class RandomAdjustSharpness(Sometimes):
+    def __init__(self, degree: float, prob: float = 0.5) -> None:
+        super().__init__(AdjustSharpness(degree), prob)
+
+
+def _whole_between(ends: tuple[float, float], draw: float) -> int:
+    return int(between((ends[0], ends[1] + 1), draw))
+
+
+class RandomSolarize(Transform):
+    """Inverts a random part of the range."""
+
+    _keeps_pil = False
+    _draws = 2
+
+    def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
+        self._range = span("threshold", threshold, 0, 255)
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return _solarized(pixels, *sorted(_whole_between(self._range, draw) for draw in draws))
+
+
+class RandomPosterize(Transform):
+    _keeps_pil = False
+    _draws = 1
+
+    def __init__(self, bits: int | Sequence[int] | None = (8, 8)) -> None:
+        self._range = span("bits", sides("bits", 8 if bits is None else bits), 1, 8)
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return _tone.posterize(pixels, _whole_between(self._range, draws[0]))
+
+
+class RandomColor(Transform):
+    """A random saturation."""
+
+    _draws = 1
+    _adjust = staticmethod(_color.adjust_saturation)
+
+    def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
+        self._range = span("degrees", degrees)
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        return self._adjust(pixels, between(self._range, draws[0]))
+
+
+class RandomSharpness(RandomColor):
+    _adjust = staticmethod(_tone.adjust_sharpness)
+
+
+class RandomColorAdjust(Transform):
+    """Four adjustments by random amounts, in a random order."""
+
+    _draws = 8
+
+    def __init__(
+        self, brightness: Range = (1, 1), contrast: Range = (1, 1), saturation: Range = (1, 1), hue: Range = (0, 0)
+    ) -> None:
+        ranges = _color.ColorJitter(brightness, contrast, saturation, hue)
+        self._adjustments = [
+            (adjust, getattr(ranges, name))
+            for name, adjust, neutral in _color._ADJUSTMENTS
+            if getattr(ranges, name) != (neutral, neutral)
+        ]
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        for _, draw, (adjust, ends) in sorted(zip(draws[:4], draws[4:], self._adjustments), key=lambda each: each[0]):
+            pixels = adjust(pixels, between(ends, draw))
+        return pixels
+
+
+class RandomLighting(Transform):
+    """Noise along the principal components of ImageNet's colours, as in AlexNet."""
+
+    _draws = 3
+    _COMPONENTS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.814], [-0.5836, -0.6948, 0.4203]])
+    _WEIGHTS = 55.46, 4.794, 1.148
+
+    def __init__(self, alpha: float = 0.05) -> None:
+        self._alpha = within("alpha", alpha)
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        noise = [self._alpha * statistics.NormalDist().inv_cdf(draw or 0.5) for draw in draws]
+        return rounded(pixels + self._COMPONENTS @ np.multiply(noise, self._WEIGHTS), pixels.dtype)
+
+
+class Grayscale(Described):
+    def __init__(self, num_output_channels: int = 1) -> None:
+        self._mode = "L" if choice("num_output_channels", str(num_output_channels), ("1", "3")) == "1" else "RGB"
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        grey = to_pil(value).convert("L").convert(self._mode)
+        return grey if is_pil(value) else np.array(grey)
+
+
+class RandomGrayscale(Sometimes):
+    def __init__(self, prob: float = 0.1) -> None:
+        super().__init__(AdjustSaturation(0), prob)

@@ -1,0 +1,294 @@
+"""Decoding, resizing, cropping, flipping and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import image as native
+from feedline._columns.schema import Shape
+from feedline._plan.arguments import whole
+from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, colour, member, sides, span
+from feedline.compat.mindspore.dataset.vision._base import (
+    Described,
+    Draws,
+    PilPicture,
+    Sometimes,
+    Transform,
+    picture_of,
+    to_pil,
+)
+from feedline.errors import SchemaError
+from feedline.image._arguments import flag
+from feedline.image._geometry import Resample, _anywhere, _centred
+from feedline.image._picture import Picture, Sampling
+from feedline.image._warp import bordered
+
+Sides = int | Sequence[int]
+
+_SAMPLINGS = {
+    Inter.NEAREST: Sampling("nearest", "origin"),
+    Inter.BILINEAR: Sampling("bilinear"),
+    Inter.BICUBIC: Sampling("sharp_bicubic"),
+    Inter.AREA: Sampling("area"),
+    Inter.PILCUBIC: Sampling("bicubic", antialias=True),
+    Inter.ANTIALIAS: Sampling("lanczos3", antialias=True),
+}
+_DECODE = native.Decode()
+
+
+def _sampling(interpolation: Inter) -> Sampling:
+    return _SAMPLINGS[member("interpolation", interpolation, Inter)]
+
+
+class _Decoding(Transform):
+    _goes_first = True
+
+    def _open(self, value: Any) -> Picture:
+        encoded = isinstance(value, np.ndarray) and value.dtype.kind == "S"
+        return _DECODE._open(value.tobytes() if encoded else value)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return super()._type_after(*_DECODE._type_after(element, shape))
+
+
+class Decode(_Decoding):
+    """Bytes, or a 1-D uint8 array of them, to RGB. The EXIF orientation is ignored."""
+
+    def __init__(self, to_pil: bool = False) -> None:
+        self._gives_pil = flag("to_pil", to_pil)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return picture
+
+    def _native(self) -> Any:
+        return None if self._gives_pil else super()._native()
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        pixels = super()._on_value(value, draws)
+        return to_pil(pixels) if self._gives_pil else pixels
+
+
+class Resize(Transform):
+    """To (height, width), or until the shorter side is as long as the one number."""
+
+    _keeps_size = False
+
+    def __init__(self, size: Sides, interpolation: Inter = Inter.BILINEAR) -> None:
+        size = size[0] if isinstance(size, list | tuple) and len(size) == 1 else size
+        self._size = sides("size", size) if isinstance(size, list | tuple) else None
+        self._resample = Resample(size, _sampling(interpolation))
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._resample._edit(picture, ())
+
+
+class RandomResize(Resize):
+    """With one of four interpolations."""
+
+    _draws = 1
+
+    def __init__(self, size: Sides) -> None:
+        super().__init__(size)
+        self._choices = [Resize(size, each) for each in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)]
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._choices[int(draws[0] * 4)]._edit(picture, ())
+
+
+class _ToSize(Transform):
+    _size: tuple[int, int]
+
+    def __init__(self, size: Sides) -> None:
+        self._size = sides("size", size)
+
+
+class Crop(_ToSize):
+    """The coordinates are (top, left)."""
+
+    _keeps_pil = False
+
+    def __init__(self, coordinates: Sequence[int], size: Sides) -> None:
+        super().__init__(size)
+        self._corner = sides("coordinates", coordinates, 0)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return picture.crop(*self._corner, *self._size)
+
+
+class ResizedCrop(_ToSize):
+    _keeps_pil = False
+
+    def __init__(
+        self, top: int, left: int, height: int, width: int, size: Sides, interpolation: Inter = Inter.BILINEAR
+    ) -> None:
+        super().__init__(size)
+        self._crop, self._sampling = Crop((top, left), (height, width)), _sampling(interpolation)
+
+    def _open(self, value: Any) -> Picture:
+        return picture_of(np.asarray(value))
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._crop._edit(picture, ()).resize(*self._size, self._sampling)
+
+
+class CenterCrop(_ToSize):
+    """An image that is too small is padded with black."""
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        (height, width), (rows, columns) = self._size, picture.size
+        if isinstance(picture, PilPicture):
+            top, left = round((rows - height) / 2), round((columns - width) / 2)
+            return PilPicture(picture.image.crop((left, top, left + width, top + height)))
+        down, across = max(height - rows, 0), max(width - columns, 0)
+        margins = (down + 1) // 2, down // 2, (across + 1) // 2, across // 2
+        return _centred(_BLACK.around(picture, margins), height, width)
+
+
+class _Border:
+    def __init__(self, fill_value: Sides, padding_mode: Border) -> None:
+        self._fill, self._mode = colour(fill_value), member("padding_mode", padding_mode, Border).value
+
+    def around(self, picture: Picture, margins: Sequence[int]) -> Picture:
+        return picture_of(bordered(picture.array(), margins, self._fill, self._mode)) if any(margins) else picture
+
+
+_BLACK = _Border(0, Border.CONSTANT)
+
+
+def _margins(padding: Sides) -> list[int]:
+    widths = list(padding) if isinstance(padding, list | tuple) else [padding] * 2
+    if len(widths) not in (2, 4):
+        raise ValueError(f"padding must be one number, (across, down) or (left, top, right, bottom); got {padding}")
+    left, top, right, bottom = (whole("padding", width) for width in (widths * 2)[:4])
+    return [top, bottom, left, right]
+
+
+class Pad(Transform):
+    """The padding is one width, (left and right, top and bottom) or (left, top, right, bottom)."""
+
+    _keeps_size = False
+
+    def __init__(self, padding: Sides, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT) -> None:
+        self._margins, self._border = _margins(padding), _Border(fill_value, padding_mode)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._border.around(picture, self._margins)
+
+
+class PadToSize(_ToSize):
+    """The offset is (top, left). Without it the image is centred."""
+
+    _keeps_pil = False
+
+    def __init__(
+        self, size: Sides, offset: Sides | None = None, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT
+    ) -> None:
+        super().__init__(size)
+        self._offset = None if offset in (None, [], ()) else sides("offset", offset, 0)
+        self._border = _Border(fill_value, padding_mode)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        down, across = (wanted - side for wanted, side in zip(self._size, picture.size))
+        top, left = self._offset or (down // 2, across // 2)
+        if min(margins := (top, down - top, left, across - left)) < 0:
+            raise SchemaError(f"an image of {picture.size} does not fit in {self._size} at the offset {top, left}")
+        return self._border.around(picture, margins)
+
+
+class RandomCrop(_ToSize):
+    _draws = 2
+
+    def __init__(
+        self,
+        size: Sides,
+        padding: Sides | None = None,
+        pad_if_needed: bool = False,
+        fill_value: Sides = 0,
+        padding_mode: Border = Border.CONSTANT,
+    ) -> None:
+        super().__init__(size)
+        self._margins, self._border = _margins(0 if padding is None else padding), _Border(fill_value, padding_mode)
+        self._grows = flag("pad_if_needed", pad_if_needed)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        picture = self._border.around(picture, self._margins)
+        if self._grows:
+            down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, picture.size))
+            picture = self._border.around(picture, (down, down, across, across))
+        return _anywhere(picture, *self._size, draws)
+
+
+class RandomResizedCrop(_ToSize):
+    def __init__(
+        self,
+        size: Sides,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Inter = Inter.BILINEAR,
+        max_attempts: int = 10,
+    ) -> None:
+        super().__init__(size)
+        # The native step takes no scale of 0, and this one leaves the draws as they are.
+        least, most = span("scale", scale)
+        self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
+        self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return self._crop._cropped(picture, draws).resize(*self._size, self._sampling)
+
+
+class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
+    """Only the chosen part of a JPEG is decoded."""
+
+
+class HorizontalFlip(Transform):
+    _keeps_pil = _vertically = False
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return picture.flip(self._vertically)
+
+
+class VerticalFlip(HorizontalFlip):
+    _vertically = True
+
+
+class RandomHorizontalFlip(Sometimes):
+    _flip = HorizontalFlip
+
+    def __init__(self, prob: float = 0.5) -> None:
+        super().__init__(self._flip(), prob)
+        self._keeps_pil = True
+
+
+class RandomVerticalFlip(RandomHorizontalFlip):
+    _flip = VerticalFlip
+
+
+class FiveCrop(Described):
+    """A tuple of PIL images: the top corners, the bottom corners, and the centre."""
+
+    _gives_pil = True
+    _steps = None
+
+    def __init__(self, size: Sides) -> None:
+        self._centre = CenterCrop(size)
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        whole, (height, width) = to_pil(value), self._centre._size
+        corners = [(top, left) for top in (0, whole.height - height) for left in (0, whole.width - width)]
+        crops = [PilPicture(whole).crop(*corner, height, width) for corner in corners]
+        return *(to_pil(crop.array()) for crop in crops), self._centre._on_value(whole, ())
+
+
+class TenCrop(FiveCrop):
+    """Five crops of the image, then five of its mirror image."""
+
+    def __init__(self, size: Sides, use_vertical_flip: bool = False) -> None:
+        super().__init__(size)
+        self._flip = VerticalFlip() if flag("use_vertical_flip", use_vertical_flip) else HorizontalFlip()
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        return super()._on_value(value, ()) + super()._on_value(self._flip._on_value(value, ()), ())

@@ -1,0 +1,102 @@
+"""Augmentations that choose among others, as their papers describe them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from feedline._columns.column import Array
+from feedline._plan.arguments import whole
+from feedline.compat.mindspore.dataset.vision._arguments import Inter
+from feedline.compat.mindspore.dataset.vision._base import Draws
+from feedline.compat.mindspore.dataset.vision._warping import Warping
+from feedline.image import _color, _tone
+
+_ENHANCERS = {
+    "brightness": _color.adjust_brightness,
+    "color": _color.adjust_saturation,
+    "contrast": _color.adjust_contrast,
+    "sharpness": _tone.adjust_sharpness,
+}
+_CHANGES = (
+    *("identity", "shear_x", "shear_y", "shift_x", "shift_y", "rotate"),
+    *(*_ENHANCERS, "posterize", "solarize", "stretch", "equalize"),
+)
+
+
+class _Policy(Warping):
+    _keeps_pil = False
+    # The changes at full strength.
+    _shear, _degrees, _enhancement, _lost_bits = 0.3, 30, 0.9, 4
+
+    def _longest_shift(self, side: int) -> float:
+        return side * 150 / 331
+
+    def _changed(self, pixels: Array, change: str, strength: float, sign_draw: float) -> Array:
+        signed = strength if sign_draw < 0.5 else -strength
+        order = 1 if change.endswith("x") else -1
+        match change:
+            case "shear_x" | "shear_y":
+                return self._moved(pixels, shear=(math.degrees(self._shear * signed), 0)[::order])
+            case "shift_x" | "shift_y":
+                return self._moved(
+                    pixels, shift=(int(self._longest_shift(pixels.shape[order > 0]) * signed), 0)[::order]
+                )
+            case "rotate":
+                return self._moved(pixels, self._degrees * signed)
+            case "posterize":
+                return _tone.posterize(pixels, 8 - round(self._lost_bits * strength))
+            case "solarize":
+                return _tone.solarize(pixels, 255 * (1 - strength), 255)
+            case "stretch":
+                return _tone.stretch_contrast(pixels)
+            case "equalize":
+                return _tone.equalize(pixels)
+            case "invert":
+                return 255 - pixels
+            case "identity":
+                return pixels
+        return _ENHANCERS[change](pixels, 1 + self._enhancement * signed)
+
+
+class RandAugment(_Policy):
+    """Several of fourteen changes, all of one strength."""
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: int = 9,
+        num_magnitude_bins: int = 31,
+        interpolation: Inter = Inter.NEAREST,
+        fill_value: int | Sequence[int] = 0,
+    ) -> None:
+        super().__init__(interpolation, fill_value)
+        self._draws = 2 * whole("num_ops", num_ops)
+        self._strength = whole("magnitude", magnitude) / (whole("num_magnitude_bins", num_magnitude_bins, 2) - 1)
+        if self._strength > 1:
+            raise ValueError(f"magnitude must be less than num_magnitude_bins; got {magnitude}")
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        for which, sign in zip(draws[::2], draws[1::2]):
+            pixels = self._changed(pixels, _CHANGES[int(which * len(_CHANGES))], self._strength, sign)
+        return pixels
+
+
+class TrivialAugmentWide(_Policy):
+    """One of fourteen changes, of any strength."""
+
+    _draws = 3
+    _shear, _degrees, _enhancement, _lost_bits = 0.99, 135, 0.99, 6
+
+    def __init__(
+        self, num_magnitude_bins: int = 31, interpolation: Inter = Inter.NEAREST, fill_value: int | Sequence[int] = 0
+    ) -> None:
+        super().__init__(interpolation, fill_value)
+        self._bins = whole("num_magnitude_bins", num_magnitude_bins, 2)
+
+    def _longest_shift(self, side: int) -> float:
+        return 32
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        strength = int(draws[1] * self._bins) / (self._bins - 1)
+        return self._changed(pixels, _CHANGES[int(draws[0] * len(_CHANGES))], strength, draws[2])

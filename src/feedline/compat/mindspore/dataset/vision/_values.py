@@ -1,0 +1,160 @@
+"""Transforms of the pixels' scale, type and layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._columns.schema import Shape
+from feedline._plan.arguments import choice
+from feedline.compat.mindspore.common.dtype import dtype_to_nptype, pytype_to_dtype
+from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive, within
+from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform, picture_of, to_pil
+from feedline.errors import SchemaError
+from feedline.image._arguments import flag, number
+from feedline.image._color import luma
+from feedline.image._picture import Operation, Picture
+from feedline.image._tone import white_of
+
+
+class _Arithmetic(Transform):
+    _keeps_pil = False
+    _pixelwise = True
+    _operations: tuple[Operation, ...]
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        return picture.calculate(self._operations)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return "float32", shape
+
+
+class Rescale(_Arithmetic):
+    def __init__(self, rescale: float, shift: float) -> None:
+        self._operations = ("*", (number("rescale", rescale),)), ("+", (number("shift", shift),))
+
+
+class Normalize(_Arithmetic):
+    """(pixel - mean) / std in float32, with one value for all channels or one for each."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], is_hwc: bool = True) -> None:
+        if not (isinstance(mean, list | tuple) and isinstance(std, list | tuple)):
+            raise TypeError(f"mean and std must be lists or tuples; got {mean!r:.60} and {std!r:.60}")
+        if len(mean) != len(std) or not mean:
+            raise ValueError(f"mean and std must have a value for each channel; got {mean!r:.60} and {std!r:.60}")
+        means = tuple(within("mean", each, 0, 255) for each in mean)
+        self._operations = ("-", means), ("/", tuple(within("std", positive("std", each), 0, 255) for each in std))
+        self._is_hwc = flag("is_hwc", is_hwc)
+
+    def _native(self) -> Any:
+        return super()._native() if self._is_hwc else None
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        if self._is_hwc or np.ndim(value) < 3:
+            return super()._on_value(value, draws)
+        planes = np.asarray(value, np.float32)
+        mean, std = (np.array(constants, np.float32)[:, None, None] for _, constants in self._operations)
+        if len(mean) not in (1, planes.shape[-3]):
+            raise SchemaError(f"there are values for {len(mean)} channels, but the CHW image is {planes.shape}")
+        return (planes - mean) / std
+
+
+class NormalizePad(Described):
+    """Normalizes, and adds a channel of zeros."""
+
+    def __init__(
+        self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32", is_hwc: bool = True
+    ) -> None:
+        self._normalize, self._dtype = Normalize(mean, std, is_hwc), choice("dtype", dtype, ("float32", "float16"))
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        pixels, axis = self._normalize._on_value(value, ()), -1 if self._normalize._is_hwc else -3
+        pixels = np.expand_dims(pixels, axis) if pixels.ndim == 2 else pixels
+        return np.concatenate([pixels, np.zeros_like(pixels.take([0], axis))], axis, dtype=self._dtype)
+
+
+class HWC2CHW(Transform):
+    """An image with no axis of channels stays as it is."""
+
+    _keeps_pil = False
+    _goes_last = True
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        if len(picture.shape) == 2:
+            return picture
+        if type(picture) is not Picture:
+            return picture_of(picture.array().transpose(2, 0, 1))
+        picture.channels_first = True
+        return picture
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return element, (*shape[2:], *shape[:2])
+
+
+def _numpy_type(data_type: Any) -> Any:
+    return dtype_to_nptype(pytype_to_dtype(data_type))
+
+
+class ToTensor(Transform):
+    """Divides by 255, and puts the channels first."""
+
+    _keeps_pil = False
+    _goes_last = True
+
+    def __init__(self, output_type: Any = np.float32) -> None:
+        self._dtype = _numpy_type(output_type)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        picture = picture.calculate((("/", (255.0,)),))
+        picture.channels_first = True
+        return picture
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return "float32", (*(shape[2:] or (1,)), *shape[:2])
+
+    def _native(self) -> Any:
+        return super()._native() if self._dtype is np.float32 else None
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        return super()._on_value(value, draws).astype(self._dtype, copy=False)
+
+
+class ToPIL(Described):
+    _gives_pil = True
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        return to_pil(value)
+
+
+class ToNumpy(Described):
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        return np.array(value)
+
+
+class ToType(Described):
+    def __init__(self, data_type: Any) -> None:
+        self._dtype = _numpy_type(data_type)
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        return np.asarray(value).astype(self._dtype)
+
+
+class ConvertColor(Described):
+    def __init__(self, convert_mode: ConvertMode) -> None:
+        name = member("convert_mode", convert_mode, ConvertMode).name
+        self._source, self._target = name.removeprefix("COLOR_").split("2")
+
+    def _on_value(self, value: Any, draws: Draws) -> Any:
+        pixels = np.asarray(value)
+        planes = np.atleast_3d(pixels).transpose(2, 0, 1)
+        grey = self._source == "GRAY"
+        if len(planes) not in ((1,) if grey else (1, 3, 4) if self._target != "GRAY" else (3, 4)):
+            raise SchemaError(f"an image of the shape {pixels.shape} is not {self._source}")
+        named: dict[str, Array] = {"A": np.full_like(planes[0], white_of(pixels))}
+        named.update(zip("RGB", [planes[0]] * 3) if len(planes) == 1 else zip(self._source[:3] + "A", planes))
+        if self._target == "GRAY":
+            return luma(np.stack([named[each] for each in "RGB"]))
+        return np.dstack([named[each] for each in self._target])

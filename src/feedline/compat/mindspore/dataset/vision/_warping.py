@@ -1,0 +1,143 @@
+"""Rotations and affine maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.mindspore._failures import unsupported
+from feedline.compat.mindspore.dataset.vision._arguments import (
+    Inter,
+    between,
+    colour,
+    either_way,
+    member,
+    pair,
+    positive,
+    span,
+    within,
+)
+from feedline.compat.mindspore.dataset.vision._base import Draws, PilPicture, Transform
+from feedline.image._arguments import flag, number
+from feedline.image._picture import Picture
+from feedline.image._warp import affine, warp
+
+Fill = int | Sequence[int]
+_METHODS = {Inter.NEAREST: "nearest", Inter.BILINEAR: "bilinear", Inter.AREA: "bilinear", Inter.BICUBIC: "bicubic"}
+
+
+class Warping(Transform):
+    def __init__(self, resample: Inter, fill_value: Fill) -> None:
+        if member("resample", resample, Inter) not in _METHODS:
+            raise unsupported(f"Inter.{resample.name} in {type(self).__name__}")
+        self._method, self._fill = _METHODS[resample], colour(fill_value)
+
+    def _moved(self, pixels: Array, degrees: float = 0, **how: Any) -> Array:
+        height, width = pixels.shape[:2]
+        matrix = affine(((width - 1) / 2, (height - 1) / 2), degrees, **how)
+        return warp(pixels, matrix, (height, width), self._method, self._fill)
+
+
+class RandomRotation(Warping):
+    """Anticlockwise, about the centre (x, y)."""
+
+    _draws = 1
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        resample: Inter = Inter.NEAREST,
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill_value: Fill = 0,
+    ) -> None:
+        super().__init__(resample, fill_value)
+        self._degrees, self._keeps_size = self._range(degrees), not flag("expand", expand)
+        self._centre = None if center is None else tuple(number("center", each) for each in pair("center", center))
+
+    def _range(self, degrees: Any) -> tuple[float, float]:
+        return either_way("degrees", degrees)
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        if not (isinstance(picture, PilPicture) and self._keeps_pil):
+            return super()._edit(picture, draws)
+        from PIL import Image
+
+        how = Image.Resampling[self._method.upper()], not self._keeps_size, self._centre
+        fill = self._fill if picture.channels >= 3 else self._fill[0]
+        return PilPicture(picture.image.rotate(between(self._degrees, draws[0]), *how, fillcolor=fill))
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        size = np.array(pixels.shape[1::-1])
+        matrix = affine(self._centre or ((size - 1) / 2).tolist(), -between(self._degrees, draws[0] if draws else 0))
+        if not self._keeps_size:
+            grown = np.abs(matrix[:2, :2]) @ size
+            matrix[:2, 2] += (grown - size) / 2
+            size = np.rint(grown).astype(int)
+        return warp(pixels, matrix, size.tolist()[::-1], self._method, self._fill)
+
+
+class Rotate(RandomRotation):
+    _keeps_pil = False
+    _draws = 0
+
+    def _range(self, degrees: Any) -> tuple[float, float]:
+        return number("degrees", degrees), degrees
+
+
+class RandomAffine(Warping):
+    """Clockwise. The translation is a share of the width and the height."""
+
+    _draws = 6
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: float | Sequence[float] | None = None,
+        resample: Inter = Inter.NEAREST,
+        fill_value: Fill = 0,
+    ) -> None:
+        super().__init__(resample, fill_value)
+        shears = shear if isinstance(shear, list | tuple) else either_way("shear", shear or 0)
+        self._ranges = [
+            either_way("degrees", degrees),
+            *_across_and_down("translate", translate or (0, 0), 1),
+            span("scale", scale or 1),
+            *_across_and_down("shear", shears, 180),
+        ]
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        degrees, across, down, scale, *shear = map(between, self._ranges, draws or [0] * 6)
+        shift = across * pixels.shape[1], down * pixels.shape[0]
+        return self._moved(pixels, degrees, shift=shift, scale=scale, shear=shear)
+
+
+def _across_and_down(name: str, ends: Sequence[float], most: float) -> list[tuple[float, float]]:
+    if len(ends) not in (2, 4):
+        raise TypeError(f"{name} must be (least x, most x), with or without (least y, most y); got {ends!r:.60}")
+    return [span(name, part, -most, most) for part in (ends[:2], ends[2:] or 0)]
+
+
+class Affine(RandomAffine):
+    _keeps_pil = False
+    _draws = 0
+
+    def __init__(
+        self,
+        degrees: float,
+        translate: Sequence[float],
+        scale: float,
+        shear: float | Sequence[float],
+        resample: Inter = Inter.NEAREST,
+        fill_value: Fill = 0,
+    ) -> None:
+        (across, down), (x, y) = pair("translate", translate), shear if isinstance(shear, list | tuple) else (shear, 0)
+        angle, scale = within("degrees", degrees, -180, 180), positive("scale", scale)
+        super().__init__(
+            (angle, angle), (across, across, down, down), (scale, scale), (x, x, y, y), resample, fill_value
+        )

@@ -1,0 +1,80 @@
+"""Changes of tone and sharpness, for H x W or H x W x C. White is 255, or 1 in a floating-point image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.errors import SchemaError
+from feedline.image._warp import rounded
+
+
+def white_of(image: Array) -> int:
+    return 1 if image.dtype.kind == "f" else 255
+
+
+def _require_uint8(image: Array, action: str) -> None:
+    if image.dtype != np.uint8:
+        raise SchemaError(f"only a uint8 image can be {action}; got {image.dtype}. Do it before rescaling")
+
+
+def posterize(image: Array, bits: int) -> Array:
+    _require_uint8(image, "posterized")
+    return image & np.uint8(256 - (256 >> bits))
+
+
+def solarize(image: Array, low: float, high: float) -> Array:
+    """Invert the values from `low` to `high`."""
+    return np.where((low <= image) & (image <= high), white_of(image) - image, image)
+
+
+def adjust_gamma(image: Array, gamma: float, gain: float) -> Array:
+    if image.dtype == np.uint8:
+        return (255 * gain * (np.arange(256) / 255) ** gamma).clip(0, 255).astype(np.uint8).take(image)
+    white = white_of(image)
+    return np.asarray((white * gain * (image / white) ** gamma).clip(0, white), image.dtype)
+
+
+def equalize(image: Array) -> Array:
+    """Flatten each channel's histogram, so that its darkest value becomes 0 and its lightest 255."""
+    _require_uint8(image, "equalized")
+    result = image.copy()
+    for plane in np.atleast_3d(result).transpose(2, 0, 1):
+        lighter = np.bincount(plane.ravel(), minlength=256).cumsum()
+        lighter -= lighter[plane.min()]
+        if lighter[-1]:
+            plane[...] = rounded(lighter * (255 / lighter[-1]), image.dtype).take(plane)
+    return result
+
+
+def stretch_contrast(image: Array, cutoff: float = 0, ignore: Sequence[int] = ()) -> Array:
+    """Stretch each channel from 0 to 255, leaving out `cutoff` percent at each end and the values in `ignore`."""
+    from PIL import Image, ImageOps
+
+    _require_uint8(image, "stretched in contrast")
+    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    stretched = [np.asarray(ImageOps.autocontrast(Image.fromarray(plane), cutoff, ignore)) for plane in planes]
+    return np.dstack(stretched).reshape(image.shape)
+
+
+def adjust_sharpness(image: Array, factor: float) -> Array:
+    """0 smooths, 1 gives the same image, and more sharpens. The outermost pixels stay."""
+    values = image.astype(np.result_type(image, np.float32))
+    inner, rows = values[1:-1, 1:-1], values[:-2] + values[1:-1] + values[2:]
+    smooth = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * inner) / 13
+    inner += (smooth - inner) * (1 - factor)
+    return rounded(values, image.dtype)
+
+
+def gaussian_blur(image: Array, sizes: Sequence[int], sigmas: Sequence[float]) -> Array:
+    """Sizes are odd, and the vertical one is first. The image is reflected at its edges."""
+    values = image.astype(np.result_type(image, np.float32))
+    for size, sigma in zip(sizes, sigmas):
+        reach, length = size // 2, len(values)
+        weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+        padded = values[np.pad(np.arange(length), reach, "reflect")]
+        taps = (padded[at : at + length] * weight for at, weight in enumerate((weights / weights.sum()).tolist()))
+        values = np.asarray(sum(taps)).swapaxes(0, 1)
+    return np.ascontiguousarray(rounded(values, image.dtype))
