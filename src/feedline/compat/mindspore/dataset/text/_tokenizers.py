@@ -25,7 +25,7 @@ Piece = tuple[str, int, int]
 _WORD = re.compile(r"[\S\x1c-\x1f]+")
 _MARKER = r"\[(?:CLS|SEP|UNK|PAD|MASK|unused\d+)\]"
 _STANDS_ALONE = (
-    r"[\p{P}\p{PosixPunct}\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+    r"[\p{P}$+<=>^`|~\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
     r"\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
 )
 

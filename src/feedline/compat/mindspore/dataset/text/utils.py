@@ -127,7 +127,7 @@ class Vocab:
 
 
 def _listed(given: Any) -> Iterable[Any]:
-    return given if isinstance(given, list | tuple) else np.array(given, object).ravel().tolist()  # type: ignore[no-any-return]
+    return given if isinstance(given, list | tuple) else np.array(given, object).ravel().tolist()
 
 
 def checked_texts(values: Iterable[Any]) -> list[str]:

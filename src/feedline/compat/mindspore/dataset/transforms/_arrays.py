@@ -17,7 +17,7 @@ from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperat
 
 
 def numpy_type(data_type: Any) -> np.dtype[Any]:
-    return np.dtype(mstype.dtype_to_nptype(mstype.pytype_to_dtype(data_type)))
+    return mstype.pytype_to_dtype(data_type)._numpy
 
 
 def fraction(name: str, value: Any) -> float:
