@@ -82,7 +82,7 @@ class FileListDataset(Dataset):
             rows = rows.shard(self.shard_id, self.num_shards) if cut else rows
         else:
             order = _Order(self, paths, cut)
-            rows = order.shuffled(seed) if self.shuffle_level is Shuffle.FILES else order.rows(range(len(paths)))
+            rows = order.shuffled(seed) if self.shuffle_level is Shuffle.FILES else order.by_name()
         return rows.take(self.num_samples) if self.num_samples else rows
 
 
@@ -117,7 +117,7 @@ class _Order:
         readers = min(self._source.num_parallel_workers, count)
         return [slice(reader, None, readers) for reader in range(readers)]
 
-    def rows(self, files: Sequence[int]) -> fl.Dataset:
+    def _stream(self, files: Sequence[int]) -> fl.Dataset:
         if self._cut:
             parts = [self._files[file].skip(start).take(rows) for file, start, rows in self._pieces(files)]
             lanes = [fl.concat(parts[lane]) for lane in self._lanes(len(parts))]
@@ -128,12 +128,19 @@ class _Order:
         return fl.interleave(lanes) if len(lanes) > 1 else lanes[0]
 
     def _positions(self, files: Sequence[int]) -> Array:
-        """The same rows as `rows` gives, by their places in all the files."""
+        """The same rows as `_stream` gives, by their places in all the files."""
         numbers, starts, counts = np.array(self._pieces(files), np.int64).T
         starts = starts + offsets_of(self._counts)[numbers]
         lanes = [spans(starts[lane], counts[lane]) for lane in self._lanes(len(starts))]
         turns = np.concatenate([np.arange(len(lane)) for lane in lanes])
         return np.concatenate(lanes).take(np.argsort(turns, kind="stable"))
+
+    def by_name(self) -> fl.Dataset:
+        files, everything = range(len(self._paths)), self._source._read(self._paths)
+        # Reading by position spares the copy that merging several readers' streams takes.
+        if len(self._lanes(len(files))) > 1 and seekable(everything._plan):
+            return pick(everything, lambda *_: self._positions(files))
+        return self._stream(files)
 
     def shuffled(self, seed: int) -> fl.Dataset:
         def files(epoch: int) -> list[int]:
@@ -142,4 +149,4 @@ class _Order:
         everything = self._source._read(self._paths)
         if seekable(everything._plan):
             return pick(everything, lambda _, epoch: self._positions(files(epoch)))
-        return over_blocks(everything, lambda _, context: blocks_of(self.rows(files(context.order_epoch)), context))
+        return over_blocks(everything, lambda _, context: blocks_of(self._stream(files(context.order_epoch)), context))
