@@ -17,6 +17,7 @@ from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.files import NoFilesError, absolute, find_files
 from feedline._formats.mindrecord.header import is_mindrecord
+from feedline._formats.mindrecord.siblings import refuse_set_name
 from feedline._formats.splits import splits_in
 from feedline._formats.text_encoding import check_encoding
 from feedline.errors import FeedlineError
@@ -155,6 +156,9 @@ def _data_files(name: str, format: Format | None) -> Sequence[str]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
     if format and format.claims_folder and (not format.claims or os.path.isdir(absolute(name))):
         return [absolute(name)]
+    refuse_set_name(path := absolute(name))
+    if path.endswith(".db") and os.path.isfile(data := path.removesuffix(".db")) and is_mindrecord(data):
+        raise FeedlineError(f"{path} is the index of a MindRecord file; name the data file, {data}")
     every = find_files(name, records=False)
     try:
         records = find_files(name, records=True)
