@@ -22,7 +22,8 @@ class _Converter:
     def __init__(self, source: PathLike, destination: PathLike, partition_number: int = 1) -> None:
         if not isinstance(partition_number, int) or partition_number < 1:
             raise ValueError(f"partition_number must be a positive whole number; got {partition_number!r:.60}")
-        self.source, self.destination, self.partition_number = source, os.fspath(destination), partition_number
+        self.source, self.destination = os.fsdecode(source), os.fsdecode(destination)
+        self.partition_number = partition_number
 
     def _convert(self) -> None:
         raise NotImplementedError
@@ -59,7 +60,7 @@ class ImageNetToMR(_Converter):
         self, map_file: PathLike, image_dir: PathLike, destination: PathLike, partition_number: int = 1
     ) -> None:
         super().__init__(image_dir, destination, partition_number)
-        self.map_file = map_file
+        self.map_file = os.fsdecode(map_file)
 
     def _convert(self) -> None:
         schema = {"file_name": "str", "label": "int32", "image": "bytes"}

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from feedline._columns.block import Block
+from feedline._columns.column import Column, Ragged, loose
+from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema
 from feedline._formats.files import PathLike
 from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
@@ -28,6 +31,9 @@ from feedline.compat.mindspore.mindrecord.common.exceptions import (
     ParamValueError,
 )
 from feedline.errors import FeedlineWarning, SchemaError
+
+# So many rows of one call are encoded at once. Fewer are better left to wait for those of later calls.
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024
 
 
 def unrounded(specs: Mapping[str, Spec]) -> dict[str, Spec]:
@@ -74,6 +80,31 @@ class _Output(RowWriter):
             self._sink.destinations.pop()
             raise
 
+    def add_all(self, rows: list[dict[str, Any]], names: Iterable[str], shards: list[int]) -> bool:
+        """Much quicker than `add`, for rows that are alike and all fit. Otherwise it adds none, and says so."""
+        self._check_open()
+        try:
+            columns = {name: _column([row[name] for row in rows]) for name in names}
+            encoded = self._sink.encode(Block(columns, origins_of(place_id(self._path), 0, np.arange(len(rows)))))
+        except (KeyError, OverflowError, TypeError, SchemaError):
+            return False
+        self._sink.destinations += shards
+        self._append(encoded)
+        self._records += len(rows) - 1
+        return True
+
+
+def _column(values: list[Any]) -> Column:
+    kinds = set(map(type, values))
+    if kinds == {np.ndarray} and len({value.dtype for value in values}) == 1:
+        sizes = np.array([value.size for value in values])
+        return Ragged.from_lengths(np.concatenate(values, axis=None), sizes)
+    if kinds <= {str, bytes}:
+        return loose(values)
+    if len(kinds) == 1 and issubclass(kind := kinds.pop(), int | float | np.number):
+        return np.array(values, kind)
+    raise TypeError("the values are not alike")
+
 
 class FileWriter:
     """Writes a MindRecord dataset. Its files appear on `commit`; until then, whatever was there stays."""
@@ -85,7 +116,7 @@ class FileWriter:
             raise ParamValueError(f"shard_num must be a whole number from 1 to {MOST_SHARDS}; got {shard_num!r:.60}")
         if not isinstance(overwrite, bool):
             raise ParamValueError(f"overwrite must be a bool; got {overwrite!r:.60}")
-        self._path, self._shards = os.path.abspath(file_name), int(shard_num)
+        self._path, self._shards = os.path.abspath(os.fsdecode(file_name)), int(shard_num)
         self._options: dict[str, Any] = {"overwrite": overwrite}
         self._specs: dict[str, Spec] = {}
         self._outputs: list[_Output] = []
@@ -155,9 +186,8 @@ class FileWriter:
             self._open(parallel_writer and "append" not in self._options)
             output = self._outputs[self._turn % len(self._outputs)]
             refused, first = 0, ""
-            for number, (row, shard) in enumerate(zip(raw_data, self._destinations(len(raw_data)))):
-                if problem := self._add(output, row, shard):
-                    refused, first = refused + 1, first or f". The first is raw_data[{number}]: {problem}"
+            for number, problem in self._add_all(output, raw_data, self._destinations(len(raw_data))):
+                refused, first = refused + 1, first or f". The first is raw_data[{number}]: {problem}"
         if refused == len(raw_data):
             raise PipelineError(f"write_raw_data was given no row that fits the schema{first}")
         if refused:
@@ -188,6 +218,15 @@ class FileWriter:
         larger = sorted((self._turn + place) % self._shards for place in range(spare))
         self._turn += spare
         return sorted([*range(self._shards)] * size + larger) if size else larger
+
+    def _add_all(self, output: _Output, rows: list[dict[str, Any]], shards: list[int]) -> Iterator[tuple[int, str]]:
+        """Yields the place of each row that is left out, and why."""
+        for start in range(0, len(rows), _MOST_AT_ONCE):
+            stop = min(start + _MOST_AT_ONCE, len(rows))
+            if stop - start < _FEWEST_AT_ONCE or not output.add_all(rows[start:stop], self._specs, shards[start:stop]):
+                for number in range(start, stop):
+                    if problem := self._add(output, rows[number], shards[number]):
+                        yield number, problem
 
     def _add(self, output: _Output, given: dict[str, Any], shard: int) -> str | None:
         """Why the row was left out, if it was."""
