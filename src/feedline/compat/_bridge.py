@@ -39,7 +39,10 @@ def blocks_of(dataset: Dataset, context: Context) -> Stream:
 
 
 def over_rows(dataset: Dataset, operator: RowOperator) -> Dataset:
-    """The rows that `operator(rows, epoch)` yields. Errors of the input go round it; one of its own ends it."""
+    """The rows that `operator(rows, epoch)` yields. An error of its own ends it.
+
+    So does a failed row of the input, once the operator has given what it holds, unless errors are being skipped.
+    """
     function = partial(_through_rows, operator)
     function.__name__ = getattr(operator, "__name__", "rows").strip("_")  # type: ignore[attr-defined]
     return over_blocks(dataset, function)
@@ -47,6 +50,7 @@ def over_rows(dataset: Dataset, operator: RowOperator) -> Dataset:
 
 def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> Stream:
     errors: deque[Block] = deque()
+    last: list[Block] = []
     collector, place, made = RowCollector(context.step), place_id(getattr(operator, "__name__", "rows")), 0
 
     def rows() -> Iterator[Row]:
@@ -54,7 +58,8 @@ def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> St
             if block.error is None:
                 yield from block.rows()
             elif len(block) and not context.forgiving:
-                raise _Stop(block)
+                last.append(block)
+                return
             else:
                 errors.append(block)
 
@@ -70,13 +75,7 @@ def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> St
             made += 1
             if collector.count == context.step or errors:
                 yield from collected()
-    except _Stop as stop:
-        errors.append(stop.fault)
     except Exception as error:
-        errors.append(Block.fault(error))
+        last.append(Block.fault(error))
     yield from collected()
-
-
-class _Stop(Exception):
-    def __init__(self, fault: Block) -> None:
-        self.fault = fault
+    yield from last[:1]

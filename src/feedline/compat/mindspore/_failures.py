@@ -44,3 +44,14 @@ def missing_from(module: str) -> Callable[[str], Any]:
         raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
 
     return refuse
+
+
+def names_from(module: object) -> Callable[[str], Any]:
+    """The `__getattr__` of a module that is another path to the same names."""
+
+    def find(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(module, name)
+
+    return find

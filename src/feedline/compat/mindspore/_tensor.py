@@ -4,32 +4,43 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.mindspore._failures import unsupported
+from feedline.compat.mindspore._printing import value_text
 from feedline.compat.mindspore.common.dtype import Type, pytype_to_dtype
 
 
 class Tensor:
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_borrowed")
     __array_priority__ = 100
 
     def __init__(self, input_data: Any, dtype: Any = None) -> None:
-        array = np.asarray(input_data)
+        array, self._borrowed = np.asarray(input_data), False
         if dtype is None and array.dtype == np.float64 and isinstance(input_data, float | list | tuple):
             dtype = np.float32
         self._array: Array = array if dtype is None else array.astype(pytype_to_dtype(dtype)._numpy)
 
     @staticmethod
     def from_numpy(array: Array) -> Tensor:
-        return Tensor(array)
+        return holding(array, True)
 
     shape = property(lambda self: self._array.shape)
     ndim = property(lambda self: self._array.ndim)
     size = property(lambda self: self._array.size)
+    itemsize = property(lambda self: self._array.itemsize)
+    nbytes = property(lambda self: self._array.nbytes)
+    T = property(lambda self: Tensor(self._array.T))
+
+    def dim(self) -> int:
+        return self._array.ndim
+
+    def numel(self) -> int:
+        return self._array.size
 
     @property
     def dtype(self) -> Type:
@@ -49,6 +60,13 @@ class Tensor:
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         return Tensor(self._array, dtype)
 
+    def to(self, dtype: Any) -> Tensor:
+        return self.astype(dtype)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        swaps = len(axes) == 2 and self.ndim > 2
+        return Tensor(self._array.swapaxes(*axes) if swaps else self._array.transpose(*axes))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
 
@@ -59,7 +77,7 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return Tensor(np.asarray(self._array[np.asarray(key) if isinstance(key, Tensor) else key]))
+        return holding(np.asarray(self._array[np.asarray(key) if isinstance(key, Tensor) else key]))
 
     def __bool__(self) -> bool:
         return bool(self._array)
@@ -86,20 +104,56 @@ class Tensor:
         return str(self._array)
 
     def __repr__(self) -> str:
-        value = np.array2string(self._array, separator=", ")
-        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={chr(10) if self.ndim > 1 else ' '}{value})"
+        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={value_text(self._array, self._borrowed)})"
+
+
+def holding(array: Array, borrowed: bool = False) -> Tensor:
+    """A Tensor of the array as it is, made without the constructor's checks."""
+    tensor = object.__new__(Tensor)
+    tensor._array, tensor._borrowed = array, borrowed
+    return tensor
 
 
 def _method(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Tensor]:
-    def apply(*operands: Any) -> Tensor:
+    def apply(*operands: Any, **options: Any) -> Tensor:
         arrays = [each._array if isinstance(each, Tensor) else each for each in operands]
-        return Tensor(np.asarray(function(*(arrays[::-1] if reflected else arrays))))
+        options = {_NUMPY_OPTIONS.get(name, name): value for name, value in options.items()}
+        result = np.asarray(function(*(arrays[::-1] if reflected else arrays), **options))
+        # Where NumPy would bring in float64, MindSpore stays with float32.
+        widened = result.dtype == np.float64 and not any(getattr(each, "dtype", None) == "f8" for each in arrays)
+        return holding(result.astype(np.float32) if widened else result)
 
     return apply
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    setattr(Tensor, f"__{_name}__", _method(getattr(operator, _name)))
-    setattr(Tensor, f"__r{_name}__", _method(getattr(operator, _name), reflected=True))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs"):
+def _extreme(value: Callable[..., Any], place: Callable[..., Any]) -> Callable[..., Any]:
+    """An axis given by position or as `dim` brings the indices too; given as `axis`, it does not."""
+
+    def apply(tensor: Tensor, dim: int | None = None, return_indices: bool = False, **options: Any) -> Any:
+        options = options if dim is None else {**options, "axis": dim}
+        found = _method(value)(tensor, **options)
+        return (found, _method(place)(tensor, **options)) if return_indices or dim is not None else found
+
+    return apply
+
+
+_NUMPY_OPTIONS = {"dim": "axis", "keepdim": "keepdims", "keep_dims": "keepdims"}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("abs", "all", "any", "argmax", "argmin", "clip", "copy", "expand_dims")},
+    **{name: getattr(np, name) for name in ("equal", "mean", "squeeze", "sum", "swapaxes")},
+    **dict.fromkeys(("reshape", "view"), np.ndarray.reshape),
+    "unsqueeze": np.expand_dims,
+    "permute": np.ndarray.transpose,
+    "flatten": lambda array, *, start_dim=0: array.reshape(*array.shape[:start_dim], -1),
+}
+for _name, _function in _METHODS.items():
+    setattr(Tensor, _name, _method(_function))
+for _name, _type in {"bool": "?", "int": "i4", "long": "i8", "half": "f2", "float": "f4", "double": "f8"}.items():
+    setattr(Tensor, _name, partialmethod(Tensor.astype, np.dtype(_type)))
+for _name in ("min", "max"):
+    setattr(Tensor, _name, _extreme(getattr(np, _name), getattr(np, f"arg{_name}")))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"):
+    setattr(Tensor, f"__{_name}__", _method(getattr(operator, f"__{_name}__")))
+    setattr(Tensor, f"__r{_name}__", _method(getattr(operator, f"__{_name}__"), reflected=True))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert"):
     setattr(Tensor, f"__{_name}__", _method(getattr(operator, _name)))

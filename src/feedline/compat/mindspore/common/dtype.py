@@ -24,14 +24,18 @@ class Type:
 
 bool_ = Type("Bool", "bool")
 int8, int16, int32, int64 = byte, short, intc, intp = [Type(f"Int{bits}", f"int{bits}") for bits in (8, 16, 32, 64)]
-uint8, uint16, uint32, uint64 = [Type(f"UInt{bits}", f"uint{bits}") for bits in (8, 16, 32, 64)]
+uint8, uint16, uint32, uint64 = ubyte, ushort, uintc, uintp = [
+    Type(f"UInt{bits}", f"uint{bits}") for bits in (8, 16, 32, 64)
+]
 float16, float32, float64 = half, single, double = [Type(f"Float{bits}", f"float{bits}") for bits in (16, 32, 64)]
+long = int64
 string = Type("String", "string")
 
 _BY_NAME = {each._name: each for each in list(globals().values()) if isinstance(each, Type)}
 __all__ = [
     "bool_", "byte", "double", "dtype_to_nptype", "float16", "float32", "float64", "half", "int8", "int16", "int32",
-    "int64", "intc", "intp", "pytype_to_dtype", "short", "single", "string", "uint8", "uint16", "uint32", "uint64",
+    "int64", "intc", "intp", "long", "pytype_to_dtype", "short", "single", "string", "ubyte", "uint8", "uint16",
+    "uint32", "uint64", "uintc", "uintp", "ushort",
 ]  # fmt: skip
 
 

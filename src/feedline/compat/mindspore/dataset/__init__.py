@@ -1,7 +1,7 @@
 """`mindspore.dataset`."""
 
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset import config, text, transforms, vision
+from feedline.compat.mindspore.dataset import config, engine, text, transforms, vision
 from feedline.compat.mindspore.dataset._base import Dataset, zip
 from feedline.compat.mindspore.dataset._batching import BatchInfo
 from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
@@ -13,12 +13,15 @@ from feedline.compat.mindspore.dataset._image_sources import (
     KMnistDataset,
     MnistDataset,
 )
+from feedline.compat.mindspore.dataset._map_options import DatasetCache, DSCallback
 from feedline.compat.mindspore.dataset._mind_dataset import MindDataset
 from feedline.compat.mindspore.dataset._sampling import Shuffle
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._user_sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
+from feedline.compat.mindspore.dataset.config import ErrorSamplesMode
 from feedline.compat.mindspore.dataset.samplers import (
     DistributedSampler,
+    IterSampler,
     PKSampler,
     RandomSampler,
     Sampler,
@@ -33,11 +36,15 @@ __all__ = [
     "CSVDataset",
     "Cifar10Dataset",
     "Cifar100Dataset",
+    "DSCallback",
     "Dataset",
+    "DatasetCache",
     "DistributedSampler",
+    "ErrorSamplesMode",
     "FashionMnistDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
+    "IterSampler",
     "KMnistDataset",
     "MindDataset",
     "MnistDataset",
@@ -55,6 +62,7 @@ __all__ = [
     "TextFileDataset",
     "WeightedRandomSampler",
     "config",
+    "engine",
     "text",
     "transforms",
     "vision",

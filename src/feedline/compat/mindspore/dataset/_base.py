@@ -1,162 +1,34 @@
-"""The Dataset: a recipe for a native one, with MindSpore's methods."""
+"""The Dataset, and the stages that its operations make."""
 
 from __future__ import annotations
 
 import builtins
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import feedline as fl
 from feedline._columns.block import Row
-from feedline._columns.keyed import derive
-from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
-from feedline._plan.arguments import function, split_sizes, whole
+from feedline._plan.arguments import function, whole
 from feedline._plan.schemas import check_distinct, renamed
 from feedline.compat._bridge import over_rows
-from feedline.compat.mindspore import _seeds
-from feedline.compat.mindspore._failures import PipelineError, running, unsupported
-from feedline.compat.mindspore.dataset import _batching
-from feedline.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
+from feedline.compat.mindspore._failures import PipelineError, unsupported
+from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
-from feedline.compat.mindspore.dataset._values import names_of, to_numpy
-
-Names = str | Sequence[str]
-_ESTIMATED_ROWS = 1000
-_changes = itertools.count(1)
+from feedline.compat.mindspore.dataset._recipe import Names, Recipe
+from feedline.compat.mindspore.dataset._values import flag, names_of, to_numpy
+from feedline.compat.mindspore.dataset.samplers import Sampler, as_sampler
 
 
-class Dataset:
-    """The native pipeline is made when it is first wanted, and again if a seed or a sampler has changed since."""
-
-    _latest_change = 0
-
-    def __init__(self, children: Sequence[Dataset] = (), columns: Sequence[str] | None = None) -> None:
-        self.children = list(children)
-        self._columns = None if columns is None else list(columns)
-        self._drawn_seed = _seeds.drawn()
-        self._depth: int = 1 + max((child._depth for child in children), default=0)
-        self._built: tuple[object, fl.Dataset] | None = None
-        self._size: int | None = None
-        self._epochs = 0
-
-    def _build(self) -> fl.Dataset:
-        raise NotImplementedError
-
-    def _find_columns(self) -> list[str]:
-        return list(next(iter(self.to_feedline().epoch(0)), {}))
-
-    def _seed(self, *, shared: bool = False) -> int:
-        """With `shared`, every process gets the same one, even if none was set."""
-        unset = _seeds.DEFAULT_SEED if shared else self._drawn_seed
-        return derive(unset if _seeds.chosen is None else _seeds.chosen, self._depth)
-
-    def _changed(self) -> None:
-        Dataset._latest_change = next(_changes)
-
-    def to_feedline(self) -> fl.Dataset:
-        """The native dataset that this one runs as. MindSpore has no such method."""
-        version = _seeds.chosen, Dataset._latest_change
-        if self._built is None or self._built[0] != version:
-            with running():
-                self._built, self._size = (version, self._build()), None
-        return self._built[1]
-
-    # Iterating
-
-    def _next_epoch(self) -> fl.Dataset:
-        self._epochs += 1
-        return self.to_feedline().epoch(self._epochs - 1)
-
-    def create_tuple_iterator(
-        self, columns: Names | None = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
-    ) -> TupleIterator:
-        names = self._existing(names_of(columns)) if columns is not None else self.get_col_names()
-        return TupleIterator(self._next_epoch, names, num_epochs, output_numpy)
-
-    def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
-    ) -> DictIterator:
-        return DictIterator(self._next_epoch, self.get_col_names(), num_epochs, output_numpy)
-
-    def __iter__(self) -> TupleIterator:
-        return self.create_tuple_iterator(num_epochs=1)
-
-    # Asking
-
-    def get_col_names(self) -> list[str]:
-        if self._columns is None:
-            with running():
-                self._columns = self._find_columns()
-        return list(self._columns)
-
-    def _existing(self, names: Sequence[str] | None) -> list[str]:
-        """The given columns, checked, or else the first."""
-        known = self.get_col_names()
-        for name in names or ():
-            if name not in known:
-                raise PipelineError(no_such_column(name, known))
-        return known[:1] if names is None else list(names)
-
-    def get_dataset_size(self) -> int:
-        rows = self.to_feedline()
-        if self._size is None:
-            with running():
-                self._size = self._count(rows)
-        return self._size
-
-    def _count(self, rows: fl.Dataset) -> int:
-        try:
-            return len(rows)
-        except fl.CorruptRecordError:
-            raise
-        except TypeError:
-            return sum(1 for _ in rows.epoch(0))
-
-    def __len__(self) -> int:
-        return self.get_dataset_size()
-
-    def __bool__(self) -> bool:
-        return True
-
-    def _first_rows(self, count: int) -> list[list[Any]]:
-        with running():
-            rows = self.to_feedline().epoch(0).take(count)
-            return [[to_numpy(row[name]) for name in self.get_col_names()] for row in rows]
-
-    def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
-        columns = builtins.zip(*self._first_rows(_ESTIMATED_ROWS if estimate else 1))
-        return [
-            [sizes[0] if len(set(sizes)) == 1 else None for sizes in builtins.zip(*map(np.shape, values))]
-            for values in columns
-        ]
-
-    def output_types(self) -> list[np.dtype[Any]]:
-        return [np.asarray(value).dtype for row in self._first_rows(1) for value in row]
-
-    def get_batch_size(self) -> int:
-        return self.children[0].get_batch_size() if self.children else 1
-
-    def get_repeat_count(self) -> int:
-        return self.children[0].get_repeat_count() if self.children else 1
-
-    def num_classes(self) -> int | None:
-        return self.children[0].num_classes() if self.children else None
-
-    def get_class_indexing(self) -> dict[str, Any]:
-        return self.children[0].get_class_indexing() if self.children else {}
-
-    # Operations
+class Dataset(Recipe):
+    """MindSpore's operations. Each gives a new dataset, and reads nothing."""
 
     def _then(
         self,
         stage: Callable[[fl.Dataset, _Stage], fl.Dataset],
         columns: Callable[[], list[str]] | None = None,
-        **facts: int,
+        **facts: Any,
     ) -> _Stage:
         return _Stage([self], lambda made: stage(self.to_feedline(), made), columns or self.get_col_names, **facts)
 
@@ -166,20 +38,32 @@ class Dataset:
         input_columns: Names | None = None,
         output_columns: Names | None = None,
         num_parallel_workers: int | None = None,
-        **options: Any,
+        *,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
+        cache: Any = None,
+        callbacks: Any = None,
+        offload: bool | None = None,
+        column_order: Names | None = None,
     ) -> Dataset:
-        _refuse_options("map", options, ("python_multiprocessing", "max_rowsize", "cache", "offload"))
         flat = flattened(operations if isinstance(operations, list | tuple) else [operations])
         if not flat:
             raise ValueError("map needs at least one operation")
         given, named = names_of(input_columns), names_of(output_columns)
-        parallel = _parallel(num_parallel_workers, options.get("python_multiprocessing", False))
+        parallel = _map_options.workers(num_parallel_workers, python_multiprocessing, flat)
+        listeners = _map_options.listeners(callbacks)
 
         def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
             inputs = self._existing(given)
-            return mapped(rows, flat, inputs, named or inputs, made._seed(), **parallel)
+            apply = partial(
+                mapped, operations=flat, inputs=inputs, outputs=named or inputs, seed=made._seed(), **parallel
+            )
+            return _map_options.calling_back(rows, partial(_map_options.forgiving, apply), listeners, made)
 
-        return self._then(stage, lambda: self._replaced(self._existing(given), named))
+        return self._then(stage, lambda: self._replaced(self._existing(given), named))._ordered(column_order)
+
+    def _ordered(self, column_order: Names | None) -> Dataset:
+        return self if column_order is None else self.project(column_order)
 
     def _replaced(self, inputs: Sequence[str], outputs: Sequence[str] | None) -> list[str]:
         """Outputs take the places of as many inputs, and otherwise come first."""
@@ -214,7 +98,8 @@ class Dataset:
         return result
 
     def project(self, columns: Names) -> Dataset:
-        names = names_of(columns) or []
+        if not (names := names_of(columns)):
+            raise ValueError("project needs at least one column")
         return self._then(lambda rows, _: rows.select(self._existing(names)), lambda: self._existing(names))
 
     def rename(self, input_columns: Names, output_columns: Names) -> Dataset:
@@ -226,7 +111,7 @@ class Dataset:
 
     def shuffle(self, buffer_size: int) -> Dataset:
         size = whole("buffer_size", buffer_size, 2)
-        return self._then(lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size))
+        return self._then(lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size), shuffles=True)
 
     def skip(self, count: int) -> Dataset:
         whole("count", count)
@@ -249,38 +134,54 @@ class Dataset:
         per_batch_map: Callable[..., Any] | None = None,
         input_columns: Names | None = None,
         output_columns: Names | None = None,
-        **options: Any,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
+        column_order: Names | None = None,
+        pad_info: _batching.PadInfo | None = None,
     ) -> Dataset:
-        _refuse_options("batch", options, ("python_multiprocessing", "max_rowsize"))
-        size = -1 if callable(batch_size) else whole("batch_size", batch_size, 1)
         given, named = names_of(input_columns), names_of(output_columns)
-        if per_batch_map is None and size > 0:
-            return self._then(lambda rows, _: rows.batch(size, drop_remainder=drop_remainder), batch_size=size)
+        if per_batch_map is None:
+            if given is not None:
+                raise ValueError("input_columns needs per_batch_map")
+            return self.padded_batch(batch_size, drop_remainder, pad_info=pad_info)._ordered(column_order)
+        if pad_info is not None:
+            raise ValueError("pad_info and per_batch_map cannot be given together")
+        size, call = _batching.fixed_size(batch_size, drop_remainder), function("per_batch_map", per_batch_map)
 
         def inputs() -> list[str]:
             return self.get_col_names() if given is None else self._existing(given)
 
-        def stage(rows: fl.Dataset, _: _Stage) -> fl.Dataset:
-            names = inputs()
-            return over_rows(
-                rows, _batching.with_functions(batch_size, drop_remainder, per_batch_map, names, named or names)
-            )
+        def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
+            finish = partial(_batching.mapped_batch, call, inputs(), named or inputs())
+            return over_rows(rows, _batching.groups(batch_size, drop_remainder, finish, made))
 
-        return self._then(stage, lambda: self._replaced(inputs(), named), batch_size=size)
+        made = self._then(stage, lambda: self._replaced(inputs(), named), batch_size=size)
+        if size > 0:
+            made._counted_as = self.batch(size, drop_remainder)
+        return made._ordered(column_order)
 
     def padded_batch(
         self,
-        batch_size: int,
+        batch_size: int | Callable[[_batching.BatchInfo], int],
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         pad_info: _batching.PadInfo | None = None,
     ) -> Dataset:
-        size, info = whole("batch_size", batch_size, 1), pad_info or {}
+        size, info = _batching.fixed_size(batch_size, drop_remainder), pad_info or {}
+        padding = _batching.padding_of(pad_info)
 
-        def stage(rows: fl.Dataset, _: _Stage) -> fl.Dataset:
+        def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
+            if size > 0:
+                batches = fl.Dataset(n.Batch(rows._plan, size, drop_remainder, padding))
+            else:
+                groups = _batching.groups(
+                    batch_size, drop_remainder, lambda group, _: _batching.stacked(group, padding), made
+                )
+                batches = over_rows(rows, groups)
+            if not info:
+                return batches
             self._existing(list(info))
-            batches = fl.Dataset(n.Batch(rows._plan, size, drop_remainder, _batching.padding_of(pad_info)))
-            return batches.map(partial(_batching.fit_shapes, pad_info=info)) if info else batches
+            return batches.map(partial(_batching.fit_shapes, pad_info=info))
 
         return self._then(stage, batch_size=size)
 
@@ -315,16 +216,13 @@ class Dataset:
         return zip((self, *_several("zip", datasets)))
 
     def split(self, sizes: Sequence[int] | Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
-        checked, total = split_sizes(sizes), self.get_dataset_size()
-        counts = [round(size * total) if isinstance(size, float) else size for size in checked]
-        if isinstance(checked[0], float):
-            spare = total - sum(counts)
-            counts[0 if spare > 0 else next((i for i, count in enumerate(counts) if count + spare > 0), 0)] += spare
-        if sum(counts) != total or 0 in counts:
-            raise PipelineError(f"split sizes {list(sizes)} do not divide {total} rows into parts that each have some")
+        if self.is_sharded():
+            raise PipelineError("a sharded dataset cannot be split; split first, then call use_sampler on each part")
+        counts = _joining.split_counts(sizes, self.get_dataset_size())
+        self._share_seeds()
         # Fixed now, so that a later set_seed cannot move rows from one part to another.
-        parts = self.to_feedline().split(counts, self._seed(shared=True) if randomize else None)
-        return tuple(self._then(lambda *_, part=part: part) for part in parts)
+        parts = self.to_feedline().split(counts, self._seed() if flag("randomize", randomize) else None)
+        return tuple(_Part(self, part) for part in parts)
 
     def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
         from feedline.compat.mindspore.dataset._mind_dataset import save
@@ -342,6 +240,9 @@ class Dataset:
 
 
 class _Stage(Dataset):
+    _counted_as: Dataset | None = None
+    """A dataset of the same size, which can be counted without running user code."""
+
     def __init__(
         self,
         children: Sequence[Dataset],
@@ -349,8 +250,10 @@ class _Stage(Dataset):
         columns: Callable[[], list[str]] | None,
         batch_size: int | None = None,
         repeat_count: int | None = None,
+        shuffles: bool = False,
     ) -> None:
         super().__init__(children)
+        self._shuffles = shuffles
         self._recipe, self._names, self._batch_size, self._repeat_count = build, columns, batch_size, repeat_count
 
     def _build(self) -> fl.Dataset:
@@ -359,6 +262,12 @@ class _Stage(Dataset):
     def _find_columns(self) -> list[str]:
         return super()._find_columns() if self._names is None else self._names()
 
+    def _count(self, rows: fl.Dataset) -> int:
+        return super()._count(rows) if self._counted_as is None else self._counted_as.get_dataset_size()
+
+    def is_shuffled(self) -> bool:
+        return self._shuffles or super().is_shuffled()
+
     def get_batch_size(self) -> int:
         return self._batch_size or super().get_batch_size()
 
@@ -366,9 +275,36 @@ class _Stage(Dataset):
         return self._repeat_count or super().get_repeat_count()
 
 
-class _Concat(Dataset):
-    _sampler: Any = None
+class _Sampled(Dataset):
+    """A dataset that is not a source, yet takes a sampler."""
 
+    _sampler: Sampler | None = None
+
+    def use_sampler(self, sampler: Any) -> None:
+        self._sampler = as_sampler(sampler)
+        self._changed()
+
+    def is_shuffled(self) -> bool:
+        return (self._sampler is not None and self._sampler.is_shuffled()) or super().is_shuffled()
+
+    def is_sharded(self) -> bool:
+        return (self._sampler is not None and self._sampler.is_sharded()) or super().is_sharded()
+
+
+class _Part(_Sampled):
+    # A rank that alone reads the validation part must not fall out of step on the training part.
+    _own_epochs = True
+
+    def __init__(self, whole: Dataset, rows: fl.Dataset) -> None:
+        super().__init__([whole], whole.get_col_names())
+        self._rows = rows
+
+    def _build(self) -> fl.Dataset:
+        sampler = self._sampler
+        return self._rows if sampler is None else sampler._sample(self._rows, self._seed(shared=sampler.is_sharded()))
+
+
+class _Concat(_Sampled):
     def _find_columns(self) -> list[str]:
         first, *others = (child.get_col_names() for child in self.children)
         for other in others:
@@ -377,12 +313,15 @@ class _Concat(Dataset):
         return first
 
     def _build(self) -> fl.Dataset:
-        rows = fl.concat([child.to_feedline() for child in self.children])
-        return rows if self._sampler is None else self._sampler._sample(rows, self._seed(shared=True))
+        return _joining.joined(
+            [child.to_feedline() for child in self.children], self.get_col_names(), self._sampler, self._seed()
+        )
 
     def use_sampler(self, sampler: Any) -> None:
-        self._sampler = sampler
-        self._changed()
+        _joining.check_sampler(sampler, any(child.get_batch_size() != 1 for child in self.children))
+        super().use_sampler(sampler)
+        if sampler.is_sharded():
+            self._share_seeds()
 
 
 def zip(datasets: Sequence[Dataset]) -> Dataset:
@@ -405,17 +344,3 @@ def _count_or_all(count: int) -> int:
     if whole("count", count, -1) == 0:
         raise ValueError("count must be positive, or -1 for no limit; got 0")
     return count
-
-
-def _parallel(workers: int | None, processes: bool) -> dict[str, Any]:
-    return (
-        {}
-        if workers is None or whole("num_parallel_workers", workers, 1) == 1
-        else {"workers": workers, "processes": processes}
-    )
-
-
-def _refuse_options(method: str, options: dict[str, Any], harmless: Sequence[str]) -> None:
-    for name, value in options.items():
-        if name not in harmless and value is not None:
-            raise unsupported(f"{method}'s argument {name}")

@@ -13,9 +13,11 @@ from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding, collate
 from feedline._columns.column import Array, loose
+from feedline._plan.arguments import whole
 from feedline.compat._bridge import RowOperator
 from feedline.compat.mindspore._failures import PipelineError
-from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+from feedline.compat.mindspore.dataset._recipe import Recipe
+from feedline.compat.mindspore.dataset._values import flag, from_user, to_numpy
 
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
 
@@ -31,7 +33,7 @@ class BatchInfo:
         return self._epoch
 
 
-def _stacked(columns: Mapping[str, Sequence[Any]], padding: Padding) -> Row:
+def stacked(columns: Mapping[str, Sequence[Any]], padding: Padding) -> Row:
     def where(row: int) -> str:
         return f"row {row} of the batch"
 
@@ -43,30 +45,45 @@ def _columns(rows: Sequence[Row]) -> dict[str, list[Any]]:
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
-def with_functions(
+def fixed_size(size: Any, drop_remainder: bool) -> int:
+    """The batch size, or -1 if a function gives it."""
+    flag("drop_remainder", drop_remainder)
+    return -1 if callable(size) else whole("batch_size", size, 1)
+
+
+def groups(
     size: int | Callable[[BatchInfo], int],
     drop_remainder: bool,
-    per_batch_map: Callable[..., Any] | None,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
+    finish: Callable[[dict[str, list[Any]], BatchInfo], Row],
+    owner: Recipe,
 ) -> RowOperator:
-    def batch(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-        for number in itertools.count():
+    def batch(rows: Iterator[Row], _: int) -> Iterator[Row]:
+        epoch = owner._iterator_epoch
+        for number, first in enumerate(rows):
             info = BatchInfo(number, epoch)
-            if (wanted := size(info) if callable(size) else size) < 1:
-                raise PipelineError(f"the batch_size function must return a positive int; got {wanted}")
-            group = list(itertools.islice(rows, wanted))
-            if not group or (drop_remainder and len(group) < wanted):
-                return
-            columns = _columns(group)
-            if per_batch_map is not None:
-                results = per_batch_map(*([to_numpy(value) for value in columns.pop(name)] for name in inputs), info)
-                if not isinstance(results, tuple) or len(results) != len(outputs):
-                    raise PipelineError(f"per_batch_map must return a tuple with a list for each of {list(outputs)}")
-                columns.update(zip(outputs, results))
-            yield _stacked(columns, Padding())
+            wanted = whole("what the batch_size function returns", size(info), 1) if callable(size) else size
+            group = [first, *itertools.islice(rows, wanted - 1)]
+            if len(group) == wanted or not drop_remainder:
+                yield finish(_columns(group), info)
 
     return batch
+
+
+def mapped_batch(
+    per_batch_map: Callable[..., Any],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    columns: dict[str, list[Any]],
+    info: BatchInfo,
+) -> Row:
+    """A list that the function returns is stacked. An array or a dict is a whole batch already."""
+    results = per_batch_map(*([to_numpy(value) for value in columns.pop(name)] for name in inputs), info)
+    results = results if isinstance(results, tuple) else (results,)
+    if len(results) != len(outputs):
+        raise PipelineError(f"per_batch_map gave {len(results)} values for the columns {list(outputs)}")
+    made = dict(zip(outputs, results))
+    columns.update({name: made.pop(name) for name in outputs if isinstance(made[name], list)})
+    return {**stacked(columns, Padding()), **{name: from_user(value) for name, value in made.items()}}
 
 
 def padding_of(pad_info: PadInfo | None) -> Padding:
@@ -103,7 +120,7 @@ def buckets(
     def finished(number: int, group: list[Row]) -> Row:
         if pad_to_boundary and number == len(boundaries):
             raise PipelineError("pad_to_bucket_boundary cannot pad a row in the last bucket, which has no boundary")
-        batch = _stacked(_columns(group), padding_of(pad_info))
+        batch = stacked(_columns(group), padding_of(pad_info))
         group.clear()
         return fit_shapes(batch, pad_info, boundaries[number] - 1 if pad_to_boundary else None)
 

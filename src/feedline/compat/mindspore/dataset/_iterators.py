@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import feedline as fl
 from feedline._columns.block import Row
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
-from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
+from feedline.compat.mindspore.dataset._values import flag, to_numpy, to_tensor
 
 
 class _EpochIterator:
     def __init__(
-        self, next_epoch: Callable[[], fl.Dataset], columns: Sequence[str], num_epochs: int, output_numpy: bool
+        self,
+        next_epoch: Callable[[int], fl.Dataset],
+        columns: Sequence[str],
+        num_epochs: int,
+        output_numpy: bool,
+        do_copy: bool,
     ) -> None:
         if isinstance(num_epochs, bool) or not isinstance(num_epochs, int):
             raise TypeError(f"num_epochs must be an int; got {num_epochs!r:.60}")
         if num_epochs < 1 and num_epochs != -1:
             raise ValueError(f"num_epochs must be positive, or -1 for no limit; got {num_epochs}")
         self._next_epoch, self._columns, self._limit, self._started = next_epoch, columns, num_epochs, 0
-        self._convert = to_numpy if output_numpy else to_tensor
+        copied: Callable[[Any], Any] = partial(to_tensor, borrowed=False)
+        self._convert: Callable[[Any], Any] = (
+            to_numpy if flag("output_numpy", output_numpy) else copied if flag("do_copy", do_copy) else to_tensor
+        )
         self._rows: Iterator[Row] | None = None
 
     def __iter__(self) -> Any:
@@ -31,7 +40,7 @@ class _EpochIterator:
             if self._rows is None:
                 if self._started == self._limit:
                     raise PipelineError(f"this iterator has served all its epochs (num_epochs={self._limit})")
-                self._rows, self._started = iter(self._next_epoch()), self._started + 1
+                self._rows, self._started = iter(self._next_epoch(self._started)), self._started + 1
             row = next(self._rows)
             return [self._convert(row[name]) for name in self._columns]
         except StopIteration:

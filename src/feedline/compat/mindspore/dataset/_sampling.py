@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,31 +9,12 @@ import feedline as fl
 from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset.samplers import (
     DistributedSampler,
-    IterSampler,
     RandomSampler,
     Sampler,
     SequentialSampler,
 )
-
-
-class Shuffle(str, enum.Enum):
-    FALSE = "false"
-    ADAPTIVE = "adaptive"
-    GLOBAL = "global"
-    PARTIAL = "partial"
-    FILES = "files"
-    INFILE = "infile"
-
-    def __bool__(self) -> bool:
-        return self is not Shuffle.FALSE
-
-
-def as_sampler(sampler: Sampler | Iterable[int], num_samples: int | None = None) -> Sampler:
-    if isinstance(sampler, Sampler):
-        return sampler
-    if not isinstance(sampler, Iterable):
-        raise TypeError(f"a sampler must be a Sampler or an iterable of row numbers; got {sampler!r:.60}")
-    return IterSampler(sampler, num_samples)
+from feedline.compat.mindspore.dataset.samplers import Shuffle as Shuffle
+from feedline.compat.mindspore.dataset.samplers import as_sampler as as_sampler
 
 
 def select_sampler(
@@ -64,6 +44,12 @@ class MappableDataset(Dataset):
 
     def _build(self) -> fl.Dataset:
         return self.sampler._sample(self._rows, self._seed(shared=self.sampler.is_sharded()))
+
+    def is_shuffled(self) -> bool:
+        return self.sampler.is_shuffled()
+
+    def is_sharded(self) -> bool:
+        return self.sampler.is_sharded()
 
     def use_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
         self.sampler = as_sampler(new_sampler)

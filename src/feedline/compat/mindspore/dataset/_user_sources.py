@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Row
-from feedline.compat.mindspore._failures import PipelineError, unsupported
+from feedline._columns.builder import as_value
+from feedline._columns.collate import Padding
+from feedline._formats.memory import IteratedSource
+from feedline._plan.arguments import whole
+from feedline._plan.nodes import Read
+from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
+from feedline.compat.mindspore.dataset._batching import stacked
+from feedline.compat.mindspore.dataset._map_options import workers
 from feedline.compat.mindspore.dataset._sampling import MappableDataset, select_sampler
-from feedline.compat.mindspore.dataset._values import from_user, names_of
+from feedline.compat.mindspore.dataset._schema import Schema
+from feedline.compat.mindspore.dataset._values import from_user, names_of, to_numpy
+
+
+def _boxes_array(item: list[Any]) -> bool:
+    return len(item) == 1 and isinstance(item[0], np.ndarray)
 
 
 class _Named:
@@ -24,7 +38,7 @@ class _Named:
         self.__name__ = getattr(source, "__name__", type(source).__name__)
 
     def row(self, item: Any) -> Row:
-        several = isinstance(item, tuple) or (isinstance(item, list) and len(self._names) > 1)
+        several = isinstance(item, tuple) or (isinstance(item, list) and (len(self._names) > 1 or _boxes_array(item)))
         values = [from_user(value) for value in (item if several else (item,))]
         if len(values) != len(self._names):
             raise PipelineError(f"the source gave {len(values)} values for the columns {list(self._names)}")
@@ -41,10 +55,76 @@ class _Indexed(_Named):
     def __getitem__(self, index: int) -> Row:
         return self.row(self._source[index])
 
+    def at(self, row: Row) -> Row:
+        return self[int(row["id"])]
+
 
 class _Iterated(_Named):
     def __iter__(self) -> Iterator[Row]:
-        return map(self.row, self._source if isinstance(self._source, Iterable) else self._source())
+        source, count = self._source, 0
+        for item in source if isinstance(source, Iterable) else source():
+            count += 1
+            yield self.row(item)
+        if isinstance(source, Sized) and count != len(source):
+            raise PipelineError(f"the source gave {count} rows, but its __len__ says {len(source)}")
+
+
+class _SizedSource(IteratedSource):
+    def count(self) -> Any:
+        return len(self.given._source)
+
+
+class _Replayed:
+    """Keeps what a generator has given, since it cannot start again for the next epoch."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._failure: Exception | None = None
+        (self._start,) = itertools.tee(map(copy.deepcopy, items), 1)
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            yield from copy.copy(self._start)
+        except Exception as error:
+            self._failure = error
+        if self._failure is not None:
+            raise self._failure
+
+
+class _Batches:
+    """The batches that a batch sampler names, as items of a source."""
+
+    def __init__(self, rows: _Indexed, sampler: Iterable[Iterable[int]], collate: Callable[..., Any] | None) -> None:
+        self._rows, self._sampler, self._collate = rows, sampler, collate
+
+    def __iter__(self) -> Iterator[Any]:
+        for indices in self._sampler:
+            rows = [self._rows[index] for index in indices]
+            columns = {name: [to_numpy(as_value(row[name])) for row in rows] for name in self._rows._names}
+            yield self._collate(*columns.values()) if self._collate else tuple(stacked(columns, Padding()).values())
+
+
+def _streamed(source: Any, names: Sequence[str], types: Sequence[Any] | None) -> fl.Dataset:
+    rows = _Iterated(_replayable(source), names, types)
+    return fl.Dataset(Read(_SizedSource(rows))) if isinstance(source, Sized) else fl.from_source(rows)
+
+
+def _replayable(source: Any) -> Any:
+    """The user's own iterators start again in `__iter__`; Python's never do."""
+    one_shot = isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools")
+    return _Replayed(source) if one_shot else source
+
+
+def _indexed(source: Any, names: Sequence[str], types: Sequence[Any] | None, count: int, processes: bool) -> fl.Dataset:
+    rows = _Indexed(source, names, types)
+    only_looks_up = type(source) in (list, tuple, range, np.ndarray)
+    parallel = {} if only_looks_up else workers(count, processes, source)
+    return fl.range(len(source)).map(rows.at, **parallel) if parallel else fl.from_source(rows)
+
+
+def _declared(schema: Any) -> tuple[list[str], list[Any]]:
+    """The column names and types of a Schema, or of the file that holds one."""
+    columns = (schema if isinstance(schema, Schema) else Schema(schema))._content["columns"] or []
+    return [column["name"] for column in columns], [column["type"] for column in columns]
 
 
 class GeneratorDataset(MappableDataset):
@@ -65,19 +145,43 @@ class GeneratorDataset(MappableDataset):
         batch_sampler: Any = None,
         collate_fn: Any = None,
     ) -> None:
-        for name, value in {"schema": schema, "batch_sampler": batch_sampler, "collate_fn": collate_fn}.items():
-            if value is not None:
-                raise unsupported(f"GeneratorDataset's {name}")
-        if not (names := names_of(column_names)):
-            raise ValueError("GeneratorDataset needs column_names")
-        self.source = source
+        names, types = (names_of(column_names), column_types) if schema is None else _declared(schema)
+        if not names:
+            raise ValueError("GeneratorDataset needs column_names or a schema")
+        if types is not None and len(types) != len(names):
+            raise ValueError(f"there are {len(names)} column_names, but {len(types)} column_types")
+        whole("num_parallel_workers", num_parallel_workers, 1)
         seeks = hasattr(source, "__getitem__") and hasattr(source, "__len__")
         if not seeks and not (isinstance(source, Iterable) or callable(source)):
+            if hasattr(source, "__getitem__"):
+                raise PipelineError("a source with __getitem__ needs __len__ too")
             raise TypeError(f"the source must be indexable, iterable or a generator function; got {source!r:.60}")
-        if not seeks and (sampler is not None or num_shards is not None):
+        if not seeks and any(each is not None for each in (sampler, batch_sampler, num_shards)):
             raise ValueError("a sampler or shards need a source with __getitem__ and __len__")
-        rows = fl.from_source((_Indexed if seeks else _Iterated)(source, names, column_types))
-        super().__init__(rows, names, select_sampler(num_samples, sampler, seeks and shuffle, num_shards, shard_id))
+        if batch_sampler is not None:
+            if any(each is not None for each in (num_samples, shuffle, sampler, num_shards, shard_id)):
+                raise ValueError("batch_sampler cannot be given with num_samples, shuffle, a sampler or shards")
+            batches = _Batches(_Indexed(source, names, types), _replayable(batch_sampler), collate_fn)
+            rows, shuffle = _streamed(batches, names, None), False
+        elif collate_fn is not None:
+            raise ValueError("collate_fn needs a batch_sampler")
+        elif seeks:
+            rows = _indexed(source, names, types, num_parallel_workers, python_multiprocessing)
+        else:
+            rows, shuffle = _streamed(source, names, types), False
+        super().__init__(rows, names, select_sampler(num_samples, sampler, shuffle, num_shards, shard_id))
+        self.source, self.column_names, self._batched = source, names, batch_sampler is not None
+        self.source_len = len(source) if isinstance(source, Sized) else -1
+
+    def get_batch_size(self) -> int:
+        return -1 if self._batched else 1
+
+
+def _sliced(column: Any) -> Any:
+    try:
+        return np.asarray(column)
+    except ValueError:
+        return [np.asarray(row) for row in column]
 
 
 class NumpySlicesDataset(MappableDataset):
@@ -92,6 +196,7 @@ class NumpySlicesDataset(MappableDataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
     ) -> None:
+        data = dict(data.items()) if hasattr(data, "items") else data
         columns = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, tuple) else [data]
         default = list(data) if isinstance(data, Mapping) else [f"column_{place}" for place in range(len(columns))]
         names = names_of(column_names) or default
@@ -99,7 +204,7 @@ class NumpySlicesDataset(MappableDataset):
             raise ValueError(f"there are {len(columns)} columns of data, but {len(names)} column_names")
         if len(lengths := {len(column) for column in columns}) != 1 or 0 in lengths:
             raise ValueError(f"every column must have the same number of rows, and at least one; got {lengths}")
-        rows = fl.from_arrays({name: np.asarray(column) for name, column in zip(names, columns)})
+        rows = fl.from_arrays({name: _sliced(column) for name, column in zip(names, columns)})
         super().__init__(rows, names, select_sampler(num_samples, sampler, shuffle, num_shards, shard_id))
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.mindspore._tensor import Tensor
+from feedline.compat.mindspore._tensor import holding
+
+_SCALARS = (np.generic, bytes, str)
 
 
 def to_numpy(value: Any) -> Any:
@@ -20,20 +22,26 @@ def to_numpy(value: Any) -> Any:
             stacked = {key: np.stack([np.asarray(item[key]) for item in items]) for key in items[0]}
             return {key: each.reshape(*value.shape, *each.shape[1:]) for key, each in stacked.items()}
         return np.array(value.tolist(), None if value.size else str).reshape(value.shape)
-    return np.asarray(value) if isinstance(value, np.generic | bytes | str) else value
+    return np.asarray(value) if isinstance(value, _SCALARS) else value
 
 
-def to_tensor(value: Any) -> Any:
+def to_tensor(value: Any, borrowed: bool = True) -> Any:
+    """Text stays an array."""
     value = to_numpy(value)
     if isinstance(value, dict):
-        return {key: to_tensor(np.asarray(item)) for key, item in value.items()}
-    return Tensor(value)
+        return {key: to_tensor(item, borrowed) for key, item in value.items()}
+    value = np.asarray(value)
+    return value if value.dtype.kind in "SU" else holding(value, borrowed)
 
 
 def from_user(value: Any) -> Any:
     """What a source or a function returned, for a row. A list is one array, never a feature list."""
-    if isinstance(value, list | tuple):
+    if type(value) is np.ndarray and value.dtype.kind != "S":
+        return value if value.ndim else value[()]
+    if isinstance(value, list | tuple) or hasattr(value, "getbands"):  # The latter is a PIL image.
         return np.asarray(value)
+    if value is None:
+        raise TypeError("a column's value cannot be None; is a return missing?")
     if hasattr(value, "asnumpy"):
         return value.asnumpy()
     # Fixed-width bytes would lose their trailing NULs on the way to a Python value.
@@ -51,3 +59,9 @@ def names_of(columns: str | Iterable[str] | None) -> list[str] | None:
     if len(set(names)) != len(names) or "" in names:
         raise ValueError(f"column names must differ, and not be empty; got {names!r:.60}")
     return names
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be a bool; got {value!r:.60}")
+    return value

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,19 @@ from feedline._columns.keyed import below, derive, shuffled, uniform
 from feedline._plan.arguments import amounts, whole
 from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, unsupported
+from feedline.compat.mindspore.dataset._values import flag
+
+
+class Shuffle(str, enum.Enum):
+    FALSE = "false"
+    ADAPTIVE = "adaptive"
+    GLOBAL = "global"
+    PARTIAL = "partial"
+    FILES = "files"
+    INFILE = "infile"
+
+    def __bool__(self) -> bool:
+        return self is not Shuffle.FALSE
 
 
 class Sampler:
@@ -22,6 +38,7 @@ class Sampler:
     num_samples: int | None = None
     child_sampler: Sampler | None = None
     dataset_size = 0
+    _shuffles = False
 
     def __init__(self, num_samples: int | None = None) -> None:
         self.num_samples = None if num_samples is None else whole("num_samples", num_samples)
@@ -34,6 +51,15 @@ class Sampler:
 
     def get_num_samples(self) -> int | None:
         return self.num_samples
+
+    def get_shuffle_mode(self) -> Shuffle:
+        return Shuffle.GLOBAL if self._shuffles else Shuffle.FALSE
+
+    def is_shuffled(self) -> bool:
+        return self._shuffles or (self.child_sampler is not None and self.child_sampler.is_shuffled())
+
+    def reset(self) -> None:
+        """Called after each epoch's row numbers have been drawn."""
 
     def is_sharded(self) -> bool:
         return self.child_sampler is not None and self.child_sampler.is_sharded()
@@ -59,16 +85,30 @@ class Sampler:
 
     def _positions(self, total: int, seed: int) -> Array:
         self.dataset_size = total
-        return np.fromiter(itertools.islice(self, self.num_samples or None), np.int64)  # type: ignore[call-overload]
+        drawn = itertools.islice(self, self.num_samples or None)  # type: ignore[call-overload]
+        positions = np.fromiter(map(operator.index, drawn), np.int64)
+        self.reset()
+        return positions
 
 
 class IterSampler(Sampler):
     def __init__(self, sampler: Iterable[int], num_samples: int | None = None) -> None:
         super().__init__(num_samples)
-        self.sampler = sampler
+        # An iterator would be empty after the first epoch.
+        self.sampler = (
+            list(itertools.islice(sampler, num_samples or None)) if isinstance(sampler, GeneratorType) else sampler
+        )
 
     def __iter__(self) -> Any:
         return iter(self.sampler)
+
+
+def as_sampler(sampler: Sampler | Iterable[int], num_samples: int | None = None) -> Sampler:
+    if isinstance(sampler, Sampler):
+        return sampler
+    if not isinstance(sampler, Iterable):
+        raise TypeError(f"a sampler must be a Sampler or an iterable of row numbers; got {sampler!r:.60}")
+    return IterSampler(sampler, num_samples)
 
 
 class SequentialSampler(Sampler):
@@ -77,13 +117,21 @@ class SequentialSampler(Sampler):
         self.start_index = 0 if start_index is None else whole("start_index", start_index)
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
-        return rows.skip(self.start_index) if self.start_index else rows
+        if not self.start_index:
+            return rows
+        if not len((rest := rows.skip(self.start_index)).take(1)):
+            raise PipelineError(f"start_index is {self.start_index}, but there are only {len(rows)} rows")
+        return rest
 
 
 class RandomSampler(Sampler):
+    _shuffles = True
+
     def __init__(self, replacement: bool = False, num_samples: int | None = None, shuffle: Any = True) -> None:
         super().__init__(num_samples)
-        self.replacement, self.shuffle = replacement, shuffle
+        if not shuffle or not isinstance(shuffle, bool | Shuffle):
+            raise TypeError(f"a RandomSampler's shuffle must be a Shuffle other than FALSE; got {shuffle!r:.60}")
+        self.replacement, self.shuffle = flag("replacement", replacement), shuffle
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         return super()._choose(rows, seed) if self.replacement else rows.shuffle(seed=seed)
@@ -100,15 +148,21 @@ class DistributedSampler(Sampler):
         self.num_shards, self.shard_id = whole("num_shards", num_shards, 1), whole("shard_id", shard_id)
         if shard_id >= num_shards:
             raise ValueError(f"shard_id must be from 0 to num_shards - 1; got {shard_id} of {num_shards}")
-        if offset != -1:
-            raise unsupported("DistributedSampler's offset")
-        self.shuffle = shuffle
+        if not isinstance(shuffle, bool | Shuffle):
+            raise TypeError(f"shuffle must be a bool or a Shuffle; got {shuffle!r:.60}")
+        if whole("offset", offset, -1) > num_shards:
+            raise ValueError(f"offset cannot be more than num_shards; got {offset} of {num_shards}")
+        self.shuffle, self._shuffles, self.offset = shuffle, bool(shuffle), offset
 
     def is_sharded(self) -> bool:
         return True
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
-        return (rows.shuffle(seed=seed) if self.shuffle else rows).shard(self.shard_id, self.num_shards)
+        rows = rows.shuffle(seed=seed) if self.shuffle else rows
+        if self.offset == -1:
+            return rows.shard(self.shard_id, self.num_shards)
+        # The offset is the shard that gets the first row. Shards are then not evened out.
+        return rows.shard((self.shard_id - self.offset) % self.num_shards, self.num_shards, even="exact")
 
 
 class SubsetSampler(Sampler):
@@ -116,19 +170,26 @@ class SubsetSampler(Sampler):
         super().__init__(num_samples)
         self.indices = [whole("an index", index, None) for index in np.atleast_1d(np.asarray(list(indices)))]
 
+    def get_num_samples(self) -> int:
+        return min(len(self.indices), self.num_samples or len(self.indices))
+
     def _positions(self, total: int, seed: int) -> Array:
         return np.array(self.indices, np.int64)
 
 
 class SubsetRandomSampler(SubsetSampler):
+    _shuffles = True
+
     def _positions(self, total: int, seed: int) -> Array:
         return super()._positions(total, seed).take(shuffled(len(self.indices), seed))
 
 
 class WeightedRandomSampler(Sampler):
+    _shuffles = True
+
     def __init__(self, weights: Sequence[float], num_samples: int | None = None, replacement: bool = True) -> None:
         super().__init__(num_samples)
-        self.weights, self.replacement = amounts("weights", weights), replacement
+        self.weights, self.replacement = amounts("weights", weights), flag("replacement", replacement)
         if not any(self.weights):
             raise ValueError("the weights cannot all be zero")
 
@@ -157,6 +218,7 @@ class PKSampler(Sampler):
         if num_class is not None:
             raise unsupported("PKSampler's num_class")
         self.num_val, self.shuffle, self.class_column = whole("num_val", num_val, 1), shuffle, class_column
+        self._shuffles = flag("shuffle", shuffle)
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         batches = rows.select(self.class_column).batch(4096)
