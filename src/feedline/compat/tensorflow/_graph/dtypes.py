@@ -1,0 +1,80 @@
+"""Element types. Strings are object arrays of bytes; a variant is any one Python object, such as a sparse tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.schema import NUMBER_TYPES
+
+
+class DType:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.numpy: np.dtype[Any] = np.dtype(object if name in ("string", "variant") else name)
+        kind = self.numpy.kind
+        self.as_numpy_dtype: Any = object if kind == "O" else self.numpy.type
+        self.is_bool, self.is_floating, self.is_complex = kind == "b", kind == "f", kind == "c"
+        self.is_integer, self.is_unsigned, self.is_numeric = kind in "iu", kind == "u", kind in "iufc"
+        self.is_quantized, self.is_numpy_compatible = False, name != "variant"
+        self.size = self.numpy.itemsize
+        self.base_dtype = self
+
+    @property
+    def min(self) -> Any:
+        return self._limits().min
+
+    @property
+    def max(self) -> Any:
+        return self._limits().max
+
+    def _limits(self) -> Any:
+        if not (self.is_integer or self.is_floating):
+            raise TypeError(f"{self.name} has no least or greatest value")
+        return np.iinfo(self.numpy) if self.is_integer else np.finfo(self.numpy)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        return self is as_dtype(other)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self is other or self is as_dtype(other)
+        except TypeError:
+            return False
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: '{self.name}'>"
+
+
+DTYPES = {name: DType(name) for name in (*NUMBER_TYPES, "complex64", "complex128", "string", "variant")}
+bool_, uint8, int32, int64, float32, float64, string, variant = (
+    DTYPES[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64", "string", "variant")
+)
+_SPELLINGS: dict[Any, DType] = {
+    **DTYPES,
+    **{dtype.numpy: dtype for dtype in DTYPES.values() if dtype is not variant},
+    **{"float": float32, "double": float64, "half": DTYPES["float16"], float: float32, int: int64},
+}
+
+
+def as_dtype(type_value: Any) -> DType:
+    if isinstance(type_value, DType):
+        return type_value
+    if isinstance(type_value, str | type | np.dtype):
+        if type_value in _SPELLINGS:
+            return _SPELLINGS[type_value]
+        if not isinstance(type_value, str):
+            numpy = np.dtype(type_value)
+            if numpy.kind in "SUTO" or numpy.name in DTYPES:
+                return DTYPES.get(numpy.name, string)
+    raise TypeError(f"{type_value!r} is not a TensorFlow dtype that feedline has")

@@ -1,0 +1,43 @@
+"""Errors in TensorFlow's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from feedline.compat.tensorflow import errors
+from feedline.errors import CorruptRecordError
+
+_KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
+    (CorruptRecordError, errors.DataLossError),
+    (FileNotFoundError, errors.NotFoundError),
+    (FileExistsError, errors.AlreadyExistsError),
+    (PermissionError, errors.PermissionDeniedError),
+    (OSError, errors.FailedPreconditionError),
+    (MemoryError, errors.ResourceExhaustedError),
+)
+
+
+class Unsupported(NotImplementedError, AttributeError):
+    """Names a part of TensorFlow that is not here. Being an AttributeError too keeps `hasattr` working."""
+
+
+def as_op_error(error: Exception) -> Exception:
+    """What TensorFlow would raise for a failure while data is flowing."""
+    if isinstance(error, errors.OpError | NotImplementedError):
+        return error
+    kind = next((kind for cause, kind in _KINDS if isinstance(error, cause)), errors.InvalidArgumentError)
+    translated = kind(" ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())]))
+    translated.__cause__ = error
+    return translated
+
+
+def missing_from(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Unsupported(f"{module}.{name} is not part of feedline's TensorFlow layer, which covers input pipelines")
+
+    return refuse

@@ -1,0 +1,104 @@
+"""A finished trace, and the two ways to run it: a row at a time, which is the reference, and a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline._columns.keyed import mix
+from feedline.compat.tensorflow._graph.failures import as_op_error
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Symbol, Tensor
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, each_row, from_rows
+
+
+def needed(outputs: Iterable[Tensor], nodes: Collection[Node] | None = None, given: Collection[int] = ()) -> list[Node]:
+    """The nodes that the outputs and any effects rest on, in the order that they were made.
+
+    Only `nodes` are searched, if there are any. `given` holds the ids of symbols whose values are at hand.
+    """
+    found = {node for node in nodes or () if node.op.has_effects(node.attributes)}
+    pending = [*outputs, *(tensor for node in found for tensor in node.inputs)]
+    while pending:
+        tensor = pending.pop()
+        node = tensor.node if isinstance(tensor, Symbol) and id(tensor) not in given else None
+        if node is not None and node not in found and (nodes is None or node in nodes):
+            found.add(node)
+            pending += node.inputs
+    return sorted(found, key=lambda node: node.ordinal)
+
+
+class Function:
+    """Takes a value for each parameter and then for each capture: a symbol from outside that it uses."""
+
+    def __init__(self, parameters: Sequence[Symbol], outputs: Sequence[Tensor], nodes: Iterable[Node]) -> None:
+        self.parameters, self.outputs = list(parameters), list(outputs)
+        self.nodes = needed(outputs, set(nodes))
+        own = {id(symbol) for symbol in (*parameters, *(symbol for node in self.nodes for symbol in node.outputs))}
+        used = (*(tensor for node in self.nodes for tensor in node.inputs), *outputs)
+        self.captures = list(
+            {id(each): each for each in used if isinstance(each, Symbol) and id(each) not in own}.values()
+        )
+        self.has_effects = any(node.op.has_effects(node.attributes) for node in self.nodes)
+        self.keyed = any(node.op.keyed for node in self.nodes)
+
+    def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
+        """`key` is the row's 64 random bits."""
+        known = self._bind(arguments)
+        for number, node in enumerate(self.nodes):
+            own_key = int(mix(np.array([key], np.uint64), number)[0]) if node.op.keyed else 0
+            result = node.op.run([_value(known, tensor) for tensor in node.inputs], node.attributes, own_key)
+            known.update(zip(map(id, node.outputs), result if isinstance(result, tuple) else [result]))
+        return [_value(known, tensor) for tensor in self.outputs]
+
+    def run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
+        """Gives what `run_row` does for each row. If any row would raise, it raises some row's error."""
+        known = self._bind(arguments)
+        for number, node in enumerate(self.nodes):
+            results = _on_block(node, known, mix(keys, number) if node.op.keyed else keys)
+            known.update(zip(map(id, node.outputs), results))
+        return [_value(known, tensor) for tensor in self.outputs]
+
+    def looping(self) -> list[str]:
+        """The operations that have no block rule."""
+        return list(dict.fromkeys(node.op.name for node in self.nodes if node.op.rule is None))
+
+    def _bind(self, arguments: Sequence[Any]) -> dict[int, Any]:
+        return dict(zip(map(id, (*self.parameters, *self.captures)), arguments, strict=True))
+
+
+def _value(known: dict[int, Any], tensor: Tensor) -> Any:
+    return tensor.array if isinstance(tensor, EagerTensor) else known[id(tensor)]
+
+
+def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]:
+    op, values = node.op, [_value(known, tensor) for tensor in node.inputs]
+    if all(isinstance(value, np.ndarray) for value in values) and not (op.keyed or op.has_effects(node.attributes)):
+        return _several(op.run(values, node.attributes, 0))
+    if op.any_form and (result := _by_rule(node, values, keys)) is not None:
+        return _several(result)
+    for place, tensor in enumerate(node.inputs):
+        if isinstance(deferred := _value(known, tensor), Deferred):
+            known[id(tensor)] = deferred.force()
+        values[place] = _value(known, tensor)
+    even = all(isinstance(value, np.ndarray | Rows) for value in values)
+    if op.rule is not None and even and (result := _by_rule(node, values, keys)) is not None:
+        return _several(result)
+    rows = zip(keys.tolist(), *(each_row(value, len(keys)) for value in values))
+    results = [_several(op.run(arrays, node.attributes, key)) for key, *arrays in rows]
+    return [from_rows(column) for column in zip(*results)]
+
+
+def _by_rule(node: Node, values: Sequence[Value], keys: Array) -> Any:
+    assert node.op.rule is not None
+    try:
+        with np.errstate(all="ignore"):
+            return node.op.rule(*values, **node.attributes, **({"keys": keys} if node.op.keyed else {}))
+    except Exception as error:
+        raise as_op_error(error)  # noqa: B904
+
+
+def _several(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)

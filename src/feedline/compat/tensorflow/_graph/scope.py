@@ -1,0 +1,86 @@
+"""What the current thread is doing: running eagerly, tracing a function, or building a 1.x graph."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any, NoReturn, Protocol
+
+from feedline._columns.keyed import derive
+
+
+class Untraceable(TypeError):
+    """A function needs the value of a symbol, so it must run on each row."""
+
+
+class Recorder(Protocol):
+    def record(self, node: Any) -> Any:
+        """Take a new node, and return the one to use."""
+
+    def decide(self, predicate: Any) -> bool: ...
+    def give_up(self, reason: str) -> None: ...
+
+
+class Draws:
+    """The keys of successive random operations."""
+
+    def __init__(self, seed: int | None) -> None:
+        self.seed, self._count = seed, 0
+        self._base = int.from_bytes(os.urandom(8), "little") if seed is None else seed
+
+    def next_key(self) -> int:
+        self._count += 1
+        return derive(self._base, self._count)
+
+
+class _Thread(threading.local):
+    recorder: Recorder | None = None
+    draws: Draws | None = None
+    """Set while user code runs on one row, which it does eagerly even in a 1.x program."""
+
+
+class _Process:
+    graph_mode = False
+    draws = Draws(None)
+
+
+thread, process = _Thread(), _Process()
+
+
+def symbolic() -> bool:
+    return thread.recorder is not None or (process.graph_mode and thread.draws is None)
+
+
+def next_key() -> int:
+    """A key for an eager random operation, or a seed for an unseeded dataset. `tf.random.set_seed` fixes them."""
+    return (thread.draws or process.draws).next_key()
+
+
+@contextlib.contextmanager
+def entered(recorder: Recorder | None, draws: Draws | None) -> Iterator[None]:
+    outer = thread.recorder, thread.draws
+    thread.recorder, thread.draws = recorder, draws
+    try:
+        yield
+    finally:
+        thread.recorder, thread.draws = outer
+
+
+def eagerly(key: int) -> contextlib.AbstractContextManager[None]:
+    """For user code that runs on one row: its random operations follow from the row's key."""
+    return entered(None, Draws(key))
+
+
+def decide(predicate: Any) -> bool:
+    if thread.recorder is None:
+        raise TypeError("a symbolic tensor cannot be used as a Python bool; use tf.cond, or run it in a Session")
+    return thread.recorder.decide(predicate)
+
+
+def give_up(reason: str) -> NoReturn:
+    if thread.recorder is not None:
+        # Noted as well as raised, in case the function catches the error.
+        thread.recorder.give_up(reason)
+    raise Untraceable(reason)

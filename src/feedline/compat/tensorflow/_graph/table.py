@@ -1,0 +1,169 @@
+"""The table of operations. Each is defined once, and serves eager calls, traces and 1.x graphs alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph import dtypes, scope
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.failures import as_op_error
+from feedline.compat.tensorflow._graph.shapes import broadcast, merged
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor, as_array, boxed
+from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow.errors import OpError
+
+OPS: dict[str, Op] = {}
+
+
+@dataclass(eq=False)
+class Op:
+    """Call it with tensors, and attributes by keyword. It gives a tensor, or a tuple of them if `meaning` does."""
+
+    meaning: Callable[..., Any]
+    """From arrays (0-d for scalars, never to be changed) and attributes, to an array or a tuple of arrays."""
+    infer: Callable[..., Static | tuple[Static, ...]]
+    """The same, over `Static`s. It raises for what TensorFlow refuses while tracing."""
+    rule: Callable[..., Any] | None = None
+    """The same, over a block: each input is `Rows` or a shared array. None, or a result of None, loops over rows."""
+    any_form: bool = False
+    """`rule` also takes `Uneven` and `Deferred` inputs."""
+    keyed: bool = False
+    """It draws on chance, or runs traces that may: `meaning` also gets `key`, and `rule` gets `keys`."""
+    outside: bool = False
+    """Its result depends on the world outside (a file, a table), so it is never worked out while tracing."""
+    effectful: Callable[..., bool] | bool = False
+    """It acts on the world, so it runs once for each row, in order, used or not. May depend on the attributes."""
+
+    @property
+    def name(self) -> str:
+        return self.meaning.__name__.strip("_")
+
+    def has_effects(self, attributes: Any) -> bool:
+        return self.effectful(**attributes) if callable(self.effectful) else self.effectful
+
+    def run(self, arrays: Sequence[Array], attributes: Any, key: int) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                result = self.meaning(*arrays, **attributes, **({"key": key} if self.keyed else {}))
+        except Exception as error:
+            raise as_op_error(error)  # noqa: B904
+        return tuple(map(_as_result, result)) if isinstance(result, tuple) else _as_result(result)
+
+    def __call__(self, *inputs: Tensor, **attributes: Any) -> Any:
+        arrays = [tensor.array for tensor in inputs if isinstance(tensor, EagerTensor)]
+        symbolic = scope.symbolic()
+        foldable = not (self.keyed or self.outside or self.has_effects(attributes))
+        if len(arrays) == len(inputs) and (foldable or not symbolic):
+            try:
+                result = self.run(arrays, attributes, scope.next_key() if self.keyed else 0)
+                return tuple(map(_as_tensor, result)) if isinstance(result, tuple) else _as_tensor(result)
+            except OpError:
+                # In a trace the error belongs to the rows that get this far, which may be none.
+                if not symbolic:
+                    raise
+        statics = self.infer(*(tensor.static for tensor in inputs), **attributes)
+        if isinstance(statics, Static) and statics.value is not None and foldable:
+            return EagerTensor(statics.value, statics.dtype)
+        node = Node(self, inputs, attributes)
+        node.outputs = tuple(Symbol(each, node) for each in (statics if isinstance(statics, tuple) else [statics]))
+        if scope.thread.recorder is not None:
+            node = scope.thread.recorder.record(node)
+        return node.outputs if isinstance(statics, tuple) else node.outputs[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OPS.__getitem__, (self.name,)
+
+
+def _as_result(value: Any) -> Array:
+    """NumPy gives a scalar where the shape is empty."""
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else boxed(value)
+
+
+def _as_tensor(array: Array) -> EagerTensor:
+    is_variant = array.dtype.hasobject and array.size and not isinstance(array.flat[0], bytes)
+    return EagerTensor(array, dtypes.variant if is_variant else None)
+
+
+def op(infer: Callable[..., Any], rule: Callable[..., Any] | None = None, **traits: Any) -> Callable[..., Op]:
+    """Enter the decorated NumPy function in the table."""
+
+    def define(meaning: Callable[..., Any]) -> Op:
+        defined = Op(meaning, infer, rule, **traits)
+        assert OPS.setdefault(defined.name, defined) is defined, f"{defined.name} is defined twice"
+        return defined
+
+    return define
+
+
+def elementwise(meaning: Callable[..., Any], dtype: Any = None, name: str | None = None) -> Op:
+    """An operation that broadcasts. `dtype` is the result's, or a function like `infer` that gives it."""
+
+    def infer(*inputs: Static, **attributes: Any) -> Static:
+        result = dtype(*inputs, **attributes) if callable(dtype) else dtype or inputs[0].dtype
+        return Static(result, broadcast(*(each.dims for each in inputs)))
+
+    def named(*arrays: Array, **attributes: Any) -> Any:
+        return meaning(*arrays, **attributes)
+
+    named.__name__ = name or meaning.__name__
+    return op(infer, lambda *values, **attributes: Rows(meaning(*aligned(*values), **attributes)))(named)
+
+
+def aligned(*values: Array | Rows) -> list[Array]:
+    """Arrays that broadcast within each row as the values do, with the rows along the first axis."""
+    rank = max(len(value.shape) for value in values)
+    arrays = (value.data if isinstance(value, Rows) else value[None] for value in values)
+    return [each.reshape(len(each), *[1] * (rank + 1 - each.ndim), *each.shape[1:]) for each in arrays]
+
+
+def spread(*values: Array | Rows) -> list[Array]:
+    """Every value with a first axis for the rows. Shared ones are repeated without a copy."""
+    count = next(len(value.data) for value in values if isinstance(value, Rows))
+    return [each.data if isinstance(each, Rows) else np.broadcast_to(each, (count, *each.shape)) for each in values]
+
+
+def convert(value: Any, dtype: Any = None, hint: DType | None = None) -> Tensor:
+    """`tf.convert_to_tensor`. `hint` is the dtype to try for Python and NumPy values when none is required."""
+    required = None if dtype is None else as_dtype(dtype)
+    if isinstance(value, list | tuple) and (inner := _first_tensor(value)) is not None:
+        value = pack_items(*(convert(item, required or inner.dtype) for item in value))
+    if isinstance(value, Tensor):
+        if required is not None and value.dtype is not required:
+            raise ValueError(f"expected a tensor of {required!r}, but it is of {value.dtype!r}; use tf.cast")
+        return value
+    if hasattr(value, "_packed"):
+        raise TypeError(f"a {type(value).__name__} cannot be used where a dense tensor is needed")
+    if required is None and hint is not None:
+        try:
+            return EagerTensor(as_array(value, hint), hint)
+        except TypeError:
+            pass
+    return EagerTensor(as_array(value, required))
+
+
+def _first_tensor(items: Sequence[Any]) -> Tensor | None:
+    if set(map(type, items)) <= {int, float, bool, str, bytes}:
+        return None
+    found = (_first_tensor(item) if isinstance(item, list | tuple) else item for item in items)
+    return next((item for item in found if isinstance(item, Tensor)), None)
+
+
+def _infer_pack(*items: Static) -> Static:
+    dims = items[0].dims
+    for item in items:
+        dims = merged(dims, item.dims)
+    entries = None
+    if dims == () and items[0].dtype.is_integer:
+        entries = tuple(None if item.value is None else int(item.value) for item in items)
+    return Static(items[0].dtype, None if dims is None else (len(items), *dims), entries=entries)
+
+
+@op(_infer_pack, lambda *items: Rows(np.stack(spread(*items), axis=1)))
+def pack_items(*items: Array) -> Array:
+    """A list of tensors, as one."""
+    return np.stack(items)

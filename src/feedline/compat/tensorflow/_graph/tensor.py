@@ -1,0 +1,226 @@
+"""Tensors: eager ones that hold an array, and symbols that stand for one in a trace or a 1.x graph."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import numpy as np
+
+from feedline._columns.column import Array, loose
+from feedline.compat.tensorflow._graph import dtypes, scope
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec, as_dims, merged
+
+if TYPE_CHECKING:
+    from feedline.compat.tensorflow._graph.table import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """What is known of a tensor before any data flows."""
+
+    dtype: DType
+    dims: Dims
+    value: Array | None = None
+    entries: tuple[int | None, ...] | None = None
+    """For an integer vector that is only partly known, such as a shape."""
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.dims is None else len(self.dims)
+
+    def as_shape(self) -> Dims:
+        """The shape that this integer vector holds, as far as it is known."""
+        if self.value is not None:
+            return tuple(self.value.reshape(-1).tolist())
+        length = self.dims[0] if self.dims else None
+        return self.entries or (None if length is None else (None,) * length)
+
+
+class Tensor:
+    """Operators and indexing are attached by the modules that define their operations."""
+
+    __array_priority__ = 100
+    dtype: DType
+    evaluate: ClassVar[Callable[..., Any]]
+    """Set by the 1.x sessions, for `eval`."""
+
+    @property
+    def static(self) -> Static:
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self.static.dims)
+
+    @property
+    def ndim(self) -> int | None:
+        return self.static.rank
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        merged(self.static.dims, as_dims(shape))
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        return Tensor.evaluate(self, feed_dict, session)
+
+    @property
+    def _spec(self) -> TensorSpec:
+        return TensorSpec(self.static.dims, self.dtype)
+
+    def _packed(self) -> Tensor:
+        return self
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+
+
+class EagerTensor(Tensor):
+    """Its array is never changed, so tensors may share one."""
+
+    def __init__(self, array: Array, dtype: DType | None = None) -> None:
+        self.array = array
+        self.dtype = dtype or as_dtype(array.dtype)
+
+    @property
+    def static(self) -> Static:
+        return Static(self.dtype, self.array.shape, self.array)
+
+    def numpy(self) -> Any:
+        return self.array.copy() if self.array.ndim else self.array[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.array)
+
+    def __int__(self) -> int:
+        return int(self.array.item())
+
+    def __float__(self) -> float:
+        return float(self.array.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.array)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[EagerTensor]:
+        return (EagerTensor(self.array[row, ...], self.dtype) for row in range(len(self.array)))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.array[()], spec)
+
+    def __str__(self) -> str:
+        return f"tf.Tensor({self._text(str)}, shape={self.shape}, dtype={self.dtype.name})"
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={self._text(repr)}>"
+
+    def _text(self, show: Callable[[Any], str]) -> str:
+        text = show(self.array) if self.array.ndim else str(self.array[()])
+        return "\n" + text if "\n" in text else text
+
+
+_ordinals = itertools.count()
+
+
+@dataclass(eq=False)
+class Node:
+    """One use of an operation."""
+
+    op: Op
+    inputs: tuple[Tensor, ...]
+    attributes: Mapping[str, Any]
+    outputs: tuple[Symbol, ...] = ()
+    ordinal: int = field(default_factory=_ordinals.__next__)
+
+
+class Symbol(Tensor):
+    """An output of a node or, with no node, an argument of a traced function."""
+
+    def __init__(self, static: Static, node: Node | None = None) -> None:
+        self._static, self.dtype, self.node = static, static.dtype, node
+        self.ordinal = next(_ordinals)
+
+    @property
+    def static(self) -> Static:
+        return self._static
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.op.name if self.node else 'args'}_{self.ordinal}:0"
+
+    def set_shape(self, shape: Any) -> None:
+        known = self._static
+        self._static = Static(known.dtype, merged(known.dims, as_dims(shape)), known.value, known.entries)
+
+    def __bool__(self) -> bool:
+        return scope.decide(self)
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        scope.give_up("it takes the Python or NumPy value of a tensor")
+
+    numpy = __array__ = __int__ = __float__ = __index__ = _refuse
+
+    def __len__(self) -> int:
+        if not self._static.dims or self._static.dims[0] is None:
+            scope.give_up("it takes len() of a tensor whose length is not fixed")
+        return self._static.dims[0]
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+
+    def __str__(self) -> str:
+        return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
+
+
+def boxed(value: Any) -> Array:
+    """A 0-d object array: the form of one string, or of a variant."""
+    return loose([value]).reshape(())
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """Python or NumPy values, by TensorFlow's rules: int32 and float32 by default, and text as UTF-8 bytes."""
+    if isinstance(value, TensorShape):
+        value = value.as_list()
+    array = np.asarray(value) if not isinstance(value, bytes | str) else boxed(value)
+    if array.dtype.kind in "SUT":
+        array = array.astype(object) if isinstance(value, np.ndarray) else np.array(value, object)
+    if array.dtype.hasobject:
+        if all(isinstance(item, bytes | str) for item in array.flat):
+            if dtype not in (None, dtypes.string):
+                raise TypeError(f"cannot convert the text {value!r:.60} to {dtype!r}")
+            items = (item.encode() if isinstance(item, str) else bytes(item) for item in array.flat)
+            return loose(items).reshape(array.shape)
+        if not all(isinstance(item, int | float | np.number | np.bool_) for item in array.flat):
+            raise ValueError(f"cannot convert {value!r:.60} to a tensor: its items are not all numbers or all text")
+        array = np.array(array.tolist(), dtype.numpy if dtype else None)
+    from_numpy = hasattr(_first_leaf(value), "dtype") or hasattr(value, "__array__")
+    if dtype is None:
+        fits = array.dtype.kind == "i" and (not array.size or (array.min() >= -(2**31) and array.max() < 2**31))
+        dtype = as_dtype(array.dtype)
+        dtype = dtype if from_numpy else dtypes.int32 if fits else dtypes.float32 if dtype.is_floating else dtype
+    elif array.size and (dtype is dtypes.string or (array.dtype.kind == "f" and dtype.is_integer and not from_numpy)):
+        raise TypeError(f"cannot convert {value!r:.60} to {dtype!r}")
+    with np.errstate(all="ignore"):
+        return array.astype(dtype.numpy)
+
+
+def _first_leaf(value: Any) -> Any:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return value

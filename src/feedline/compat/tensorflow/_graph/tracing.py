@@ -1,0 +1,243 @@
+"""Tracing a Python function into a `Function`.
+
+A Python `if` on a symbol is traced by running the function again for each way that it can go, and joining the
+paths with conditionals. A loop on a symbol has no end of paths, so such a function cannot be traced, though
+the paths that did end still tell the types of its results.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, concat_columns
+from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.function import Function
+from feedline.compat.tensorflow._graph.scope import Untraceable
+from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec, either
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows
+
+_MOST_PATHS = 32
+
+
+@dataclass
+class Traced:
+    function: Function
+    specs: Any
+    """The structure of the result, with a `TypeSpec` for each of the function's outputs."""
+
+
+class NotTraced(Untraceable):
+    def __init__(self, reason: str, specs: Any) -> None:
+        super().__init__(reason)
+        self.specs = specs
+        """As far as the paths that ended tell. None if none did."""
+
+
+def leaf_static(spec: TypeSpec) -> Static:
+    return Static(spec.dtype, spec.shape._dims) if isinstance(spec, TensorSpec) else Static(dtypes.variant, ())
+
+
+def as_leaf(value: Any) -> Any:
+    """A tensor or a composite value."""
+    return value if hasattr(value, "_packed") else convert(value)
+
+
+def unpacked(specs: Any, tensors: Sequence[Tensor]) -> Any:
+    """The nest of values that the tensors of some leaves stand for."""
+    return nest.pack(specs, [spec._unpacked(tensor) for spec, tensor in zip(nest.flatten(specs), tensors)])
+
+
+def trace(function: Callable[[Any], Any], specs: Any) -> Traced:
+    """Call `function` on a nest of symbols. Each leaf of the nest that it returns, lists included, is an output."""
+    parameters = [Symbol(leaf_static(spec)) for spec in nest.flatten(specs)]
+    explorer = _Explorer(lambda: function(unpacked(specs, parameters)))
+    try:
+        path = explorer.explore([], [])
+    except Untraceable as error:
+        raise NotTraced(str(error), explorer.likely_specs()) from None
+    return Traced(Function(parameters, path.outputs, path.nodes), path.specs)
+
+
+@dataclass
+class _Path:
+    nodes: list[Node]
+    outputs: list[Tensor]
+    specs: Any
+
+
+class _Run:
+    """One call of the function. It is given the nodes and decisions of an earlier call, as far as they must agree."""
+
+    def __init__(self, nodes: list[Node], decisions: list[bool]) -> None:
+        self.nodes, self.decisions = list(nodes), list(decisions)
+        self.forks: list[tuple[int, Tensor]] = []
+        self.reason: str | None = None
+        self._made = 0
+
+    def record(self, node: Node) -> Node:
+        if self._made == len(self.nodes):
+            self.nodes.append(node)
+        elif self.nodes[self._made].op is not node.op:
+            scope.give_up("it does not do the same thing each time it is called")
+        self._made += 1
+        return self.nodes[self._made - 1]
+
+    def decide(self, predicate: Tensor) -> bool:
+        for (_, earlier), decision in zip(self.forks, self.decisions):
+            if earlier is predicate:
+                return decision
+        if len(self.forks) >= _MOST_PATHS:
+            scope.give_up("it loops on the value of a tensor")
+        self.forks.append((self._made, predicate))
+        # False first, since that is what ends a loop.
+        self.decisions += [False] * (len(self.forks) - len(self.decisions))
+        return self.decisions[len(self.forks) - 1]
+
+    def give_up(self, reason: str) -> None:
+        self.reason = self.reason or reason
+
+
+class _Explorer:
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call = call
+        self._ended: list[Any] = []
+
+    def explore(self, nodes: list[Node], decisions: list[bool]) -> _Path:
+        """All the paths that start with these decisions, as one. Its nodes are those after the given ones."""
+        if len(self._ended) >= _MOST_PATHS:
+            raise Untraceable("it loops on the value of a tensor, or branches on too many")
+        run = _Run(nodes, decisions)
+        with scope.entered(run, scope.thread.draws):
+            result = self._call()
+            leaves = [as_leaf(leaf) for leaf in nest.flatten(result)]
+            outputs = [leaf._packed() for leaf in leaves]
+        if run.reason:
+            raise Untraceable(run.reason)
+        self._ended.append(specs := nest.pack(result, [leaf._spec for leaf in leaves]))
+        starts = [len(nodes), *(start for start, _ in run.forks[len(decisions) :])]
+        path = _Path(run.nodes[starts[-1] :], outputs, specs)
+        for depth in reversed(range(len(decisions), len(run.forks))):
+            made, predicate = run.forks[depth]
+            other = self.explore(run.nodes[:made], [*run.decisions[:depth], True])
+            joining = _Run(run.nodes[starts[depth - len(decisions)] : made], [])
+            joining._made = len(joining.nodes)
+            with scope.entered(joining, None):
+                outputs, specs = _joined(predicate, other, path)
+            path = _Path(joining.nodes, outputs, specs)
+        return path
+
+    def likely_specs(self) -> Any:
+        try:
+            specs = self._ended[0]
+            for other in self._ended[1:]:
+                specs = _either_specs(specs, other)
+        except (IndexError, TypeError):
+            return None
+        return specs
+
+
+def _either_specs(one: Any, other: Any) -> Any:
+    return nest.map_leaves(lambda a, b: a._either(b), one, other)
+
+
+def _joined(predicate: Tensor, true: _Path, false: _Path) -> tuple[list[Tensor], Any]:
+    nest.check_alike(true.specs, false.specs)
+    # A plain Python number takes its type from the other branch.
+    for path, other in ((true, false), (false, true)):
+        specs = nest.flatten(path.specs)
+        for place, (ours, theirs) in enumerate(zip(path.outputs, other.outputs)):
+            plain = isinstance(ours, EagerTensor) and ours.dtype in (dtypes.int32, dtypes.float32)
+            if plain and ours.dtype is not theirs.dtype and theirs.dtype.is_numeric:
+                cast = ours.array.astype(theirs.dtype.numpy)
+                if np.array_equal(cast, ours.array):
+                    path.outputs[place] = EagerTensor(cast)
+                    specs[place] = path.outputs[place]._spec
+        path.specs = nest.pack(path.specs, specs)
+    specs = _either_specs(true.specs, false.specs)
+    branches = Function([], true.outputs, true.nodes), Function([], false.outputs, false.nodes)
+    return list(choose_branch(predicate, *branches[0].captures, *branches[1].captures, branches=branches)), specs
+
+
+def cond(predicate: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """Each row runs only the branch that it takes."""
+    predicate = convert(predicate)
+    if isinstance(predicate, EagerTensor):
+        return nest.map_leaves(
+            lambda leaf: leaf if leaf is None else as_leaf(leaf), true_fn() if predicate else false_fn()
+        )
+    paths = []
+    for branch in (true_fn, false_fn):
+        try:
+            traced = trace(lambda _: () if (result := branch()) is None else result, ())  # noqa: B023
+        except NotTraced as error:
+            scope.give_up(str(error))
+        paths.append(_Path(traced.function.nodes, traced.function.outputs, traced.specs))
+    outputs, specs = _joined(predicate, *paths)
+    return unpacked(specs, outputs)
+
+
+Branches = tuple[Function, Function]
+
+
+def _arguments(captured: Sequence[Any], branches: Branches) -> tuple[Sequence[Any], Sequence[Any]]:
+    return captured[: len(branches[0].captures)], captured[len(branches[0].captures) :]
+
+
+def _infer_branch(predicate: Static, *captured: Static, branches: Branches) -> tuple[Static, ...]:
+    pairs = zip(branches[0].outputs, branches[1].outputs)
+    return tuple(Static(true.dtype, either(true.static.dims, false.static.dims)) for true, false in pairs)
+
+
+def _branch_rule(predicate: Value, *captured: Value, branches: Branches, keys: Array) -> tuple[Value, ...] | None:
+    if not isinstance(predicate, np.ndarray | Rows) or np.prod(predicate.shape) != 1:
+        return None
+    if any(isinstance(value, Deferred) for value in captured):
+        return None
+    taken = np.asarray(as_column(predicate, len(keys))).reshape(-1).astype(bool)
+    groups, parts = (np.flatnonzero(taken), np.flatnonzero(~taken)), []
+    for branch, arguments, rows in zip(branches, _arguments(captured, branches), groups):
+        if len(rows) == len(keys):
+            return tuple(branch.run_block(arguments, keys))
+        if len(rows):
+            results = branch.run_block([some_rows(value, rows) for value in arguments], keys[rows])
+            parts.append([as_column(value, len(rows)) for value in results])
+    order = np.argsort(np.concatenate(groups))
+    return tuple(from_column(concat_columns(pair)[order]) for pair in zip(*parts))
+
+
+def _any_effects(branches: Branches) -> bool:
+    return any(branch.has_effects for branch in branches)
+
+
+@op(_infer_branch, _branch_rule, any_form=True, keyed=True, effectful=_any_effects)
+def choose_branch(predicate: Array, *captured: Array, branches: Branches, key: int) -> tuple[Array, ...]:
+    chosen = 0 if predicate else 1
+    return tuple(branches[chosen].run_row(_arguments(captured, branches)[chosen], key))
+
+
+_MOST_UNROLLED = 64
+
+
+@op(lambda tensor, *, row: Static(dtypes.bool_, ()))
+def has_row(tensor: Array, *, row: int) -> Array:
+    return np.asarray(row < len(tensor))
+
+
+def _rows_of(symbol: Symbol) -> Any:
+    if symbol.static.dims == ():
+        raise TypeError("cannot iterate over a scalar tensor")
+    length = symbol.static.dims[0] if symbol.static.dims else None
+    if length is not None and length > _MOST_UNROLLED:
+        scope.give_up("it loops over a long tensor")
+    rows = itertools.takewhile(lambda row: has_row(symbol, row=row), itertools.count())
+    return (symbol[row] for row in (rows if length is None else range(length)))
+
+
+Symbol.__iter__ = _rows_of  # type: ignore[attr-defined]

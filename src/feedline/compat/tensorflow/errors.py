@@ -1,0 +1,87 @@
+"""`tf.errors`. Each is also a `FeedlineError`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from feedline.errors import FeedlineError
+
+
+class OpError(FeedlineError):
+    """An operation failed on its data. Takes TensorFlow's (node_def, op, message), or a message alone."""
+
+    error_code = 2
+
+    def __init__(self, node_def: Any = None, op: Any = None, message: str | None = None, *details: Any) -> None:
+        if message is None:
+            node_def, message = None, str(node_def or "")
+        super().__init__(message)
+        self.node_def, self.op = node_def, op
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+
+class CancelledError(OpError):
+    error_code = 1
+
+
+class UnknownError(OpError):
+    pass
+
+
+class InvalidArgumentError(OpError):
+    error_code = 3
+
+
+class DeadlineExceededError(OpError):
+    error_code = 4
+
+
+class NotFoundError(OpError):
+    error_code = 5
+
+
+class AlreadyExistsError(OpError):
+    error_code = 6
+
+
+class PermissionDeniedError(OpError):
+    error_code = 7
+
+
+class ResourceExhaustedError(OpError):
+    error_code = 8
+
+
+class FailedPreconditionError(OpError):
+    error_code = 9
+
+
+class AbortedError(OpError):
+    error_code = 10
+
+
+class OutOfRangeError(OpError):
+    error_code = 11
+
+
+class UnimplementedError(OpError):
+    error_code = 12
+
+
+class InternalError(OpError):
+    error_code = 13
+
+
+class UnavailableError(OpError):
+    error_code = 14
+
+
+class DataLossError(OpError):
+    error_code = 15
+
+
+class UnauthenticatedError(OpError):
+    error_code = 16
