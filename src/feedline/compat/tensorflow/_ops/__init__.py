@@ -1,0 +1,1 @@
+"""The operations, and the public functions made of them."""
