@@ -13,6 +13,7 @@ from feedline.errors import SchemaError
 from feedline.image._arguments import flag, height_and_width, interval, margins, number, per_channel
 from feedline.image._fusion import ImageStep, Size
 from feedline.image._picture import UINT8, Picture, Sampling
+from feedline.image._warp import bordered
 
 _METHODS = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
@@ -189,19 +190,11 @@ class Pad(ImageStep):
     def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
         if not any(self.padding):
             return picture
-        top, bottom, left, right = self.padding
-        pixels = picture.array()
-        if self.mode != "constant":
-            return Picture.of(np.pad(pixels, [(top, bottom), (left, right), (0, 0)][: pixels.ndim], self.mode))
-        picture.require_channels(self._value)
-        if pixels.dtype == UINT8 and not self._fits_uint8:
-            raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
-        height, width = picture.size
-        padded = np.empty((top + height + bottom, left + width + right, *pixels.shape[2:]), pixels.dtype)
-        padded[0] = self._value
-        padded[1:] = padded[0]
-        padded[top : top + height, left : left + width] = pixels
-        return Picture.of(padded)
+        if self.mode == "constant":
+            picture.require_channels(self._value)
+            if picture.dtype == UINT8 and not self._fits_uint8:
+                raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
+        return Picture.of(bordered(picture.array(), self.padding, self._value * picture.channels, self.mode))
 
     def _size_after(self, size: Size) -> Size:
         (height, width), (top, bottom, left, right) = size, self.padding

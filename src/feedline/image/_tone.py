@@ -1,4 +1,4 @@
-"""Changes of tone and sharpness, for H x W or H x W x C. White is 255, or 1 in a floating-point image."""
+"""Changes of tone and sharpness, for H x W or H x W x C."""
 
 from __future__ import annotations
 
@@ -9,10 +9,6 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.errors import SchemaError
 from feedline.image._warp import rounded
-
-
-def white_of(image: Array) -> int:
-    return 1 if image.dtype.kind == "f" else 255
 
 
 def _require_uint8(image: Array, action: str) -> None:
@@ -26,15 +22,16 @@ def posterize(image: Array, bits: int) -> Array:
 
 
 def solarize(image: Array, low: float, high: float) -> Array:
-    """Invert the values from `low` to `high`."""
-    return np.where((low <= image) & (image <= high), white_of(image) - image, image)
+    """Take the values from `low` to `high` away from 255."""
+    return np.where((low <= image) & (image <= high), 255 - image, image)
 
 
 def adjust_gamma(image: Array, gamma: float, gain: float) -> Array:
     if image.dtype == np.uint8:
         return (255 * gain * (np.arange(256) / 255) ** gamma).clip(0, 255).astype(np.uint8).take(image)
-    white = white_of(image)
-    return np.asarray((white * gain * (image / white) ** gamma).clip(0, white), image.dtype)
+    if image.dtype.kind == "f":
+        return np.asarray(((image * gain) ** gamma).clip(0, 1), np.float32)
+    return np.asarray((255 * gain * (image / 255) ** gamma).clip(0, 255), image.dtype)
 
 
 def equalize(image: Array) -> Array:

@@ -69,8 +69,9 @@ class GaussianBlur(_Applying):
         sizes = sides("kernel_size", kernel_size)
         if not all(size % 2 for size in sizes):
             raise ValueError(f"kernel_size must be odd; got {kernel_size}")
-        sigmas = [within("sigma", each) or 0.15 * size + 0.35 for each, size in zip(pair("sigma", sigma or 0), sizes)]
-        super().__init__(_tone.gaussian_blur, sizes[::-1], sigmas[::-1])
+        across, down = (within("sigma", each) for each in pair("sigma", sigma or 0))
+        across = across or 0.15 * sizes[0] + 0.35
+        super().__init__(_tone.gaussian_blur, sizes[::-1], (down or across, across))
 
 
 class Invert(Transform):
@@ -220,12 +221,13 @@ class RandomLighting(Transform):
 
 
 class Grayscale(Described):
+    _gives_pil = True
+
     def __init__(self, num_output_channels: int = 1) -> None:
         self._mode = "L" if choice("num_output_channels", str(num_output_channels), ("1", "3")) == "1" else "RGB"
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
-        grey = to_pil(value).convert("L").convert(self._mode)
-        return grey if is_pil(value) else np.array(grey)
+        return to_pil(value).convert("L").convert(self._mode)
 
 
 class RandomGrayscale(Sometimes):

@@ -21,16 +21,13 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
 from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform
 from feedline.errors import SchemaError
 from feedline.image._arguments import flag, interval, per_channel
-from feedline.image._tone import white_of
 
 
-def generator_of(draws: Draws) -> np.random.Generator:
+def _generator_of(draws: Draws) -> np.random.Generator:
     return np.random.default_rng(int(draws[0] * 2**53))
 
 
 class Erase(Transform):
-    """The value is from 0 to 1, whatever the image's type."""
-
     _keeps_pil = False
 
     def __init__(
@@ -39,11 +36,11 @@ class Erase(Transform):
         flag("inplace", inplace)
         self._rows = slice(whole("top", top), top + whole("height", height, 1))
         self._columns = slice(whole("left", left), left + whole("width", width, 1))
-        self._value = np.array([within("value", each, 0, 1) for each in per_channel("value", value)])
+        self._value = np.array([within("value", each, 0, 255) for each in per_channel("value", value)])
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         pixels = pixels.copy()
-        pixels[self._rows, self._columns] = self._value * white_of(pixels)
+        pixels[self._rows, self._columns] = self._value
         return pixels
 
 
@@ -98,7 +95,7 @@ class RandomErasing(Described):
             if height < rows and width < columns:
                 top, left = int(draws[2] * (rows - height + 1)), int(draws[3] * (columns - width + 1))
                 part = planes[:, top : top + height, left : left + width]
-                part[...] = generator_of(draws).normal(size=part.shape) if self._value is None else self._value
+                part[...] = _generator_of(draws).normal(size=part.shape) if self._value is None else self._value
                 break
         return planes
 
@@ -117,7 +114,7 @@ class MixUpBatch(Described):
         if len(shapes) != 2 or len(shapes[0]) != 4 or len(shapes[1]) not in (2, 3) or shapes[0][0] != shapes[1][0]:
             raise SchemaError(f"{self!r} takes a batch of images and one of one-hot labels; got the shapes {shapes}")
         images, labels = np.asarray(values[0]), np.asarray(values[1], np.float32)
-        chance = generator_of(self._next_draws())
+        chance = _generator_of(self._next_draws())
         partners = chance.permutation(len(images))
         images, kept = self._mixed(images, partners, chance)
         kept = kept.astype(np.float32).reshape(-1, *[1] * (labels.ndim - 1))

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from feedline._columns.column import Array
 from feedline._plan.arguments import whole
-from feedline.compat.mindspore.dataset.vision._arguments import Inter
+from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
 from feedline.compat.mindspore.dataset.vision._base import Draws
+from feedline.compat.mindspore.dataset.vision._learned import LEARNED
 from feedline.compat.mindspore.dataset.vision._warping import Warping
 from feedline.image import _color, _tone
 
@@ -100,3 +101,26 @@ class TrivialAugmentWide(_Policy):
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         strength = int(draws[1] * self._bins) / (self._bins - 1)
         return self._changed(pixels, _CHANGES[int(draws[0] * len(_CHANGES))], strength, draws[2])
+
+
+class AutoAugment(_Policy):
+    """One of 25 pairs of changes that were learned on a data set."""
+
+    _draws = 5
+
+    def __init__(
+        self,
+        policy: AutoAugmentPolicy = AutoAugmentPolicy.IMAGENET,
+        interpolation: Inter = Inter.NEAREST,
+        fill_value: int | Sequence[int] = 0,
+    ) -> None:
+        super().__init__(interpolation, fill_value)
+        self._pairs = [pair.split() for pair in LEARNED[member("policy", policy, AutoAugmentPolicy).value].split(",")]
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        pair = self._pairs[int(draws[0] * len(self._pairs))]
+        for entry, chance, sign in zip(pair, draws[1::2], draws[2::2]):
+            change, tenths, level = entry.split(":")
+            if chance < int(tenths) / 10:
+                pixels = self._changed(pixels, change, int(level or 0) / 9, sign)
+        return pixels

@@ -17,7 +17,6 @@ from feedline.errors import SchemaError
 from feedline.image._arguments import flag, number
 from feedline.image._color import luma
 from feedline.image._picture import Operation, Picture
-from feedline.image._tone import white_of
 
 
 class _Arithmetic(Transform):
@@ -153,7 +152,7 @@ class ConvertColor(Described):
         grey = self._source == "GRAY"
         if len(planes) not in ((1,) if grey else (1, 3, 4) if self._target != "GRAY" else (3, 4)):
             raise SchemaError(f"an image of the shape {pixels.shape} is not {self._source}")
-        named: dict[str, Array] = {"A": np.full_like(planes[0], white_of(pixels))}
+        named: dict[str, Array] = {"A": np.full_like(planes[0], 1 if pixels.dtype.kind == "f" else 255)}
         named.update(zip("RGB", [planes[0]] * 3) if len(planes) == 1 else zip(self._source[:3] + "A", planes))
         if self._target == "GRAY":
             return luma(np.stack([named[each] for each in "RGB"]))

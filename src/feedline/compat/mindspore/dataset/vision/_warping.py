@@ -20,7 +20,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     span,
     within,
 )
-from feedline.compat.mindspore.dataset.vision._base import Draws, PilPicture, Transform
+from feedline.compat.mindspore.dataset.vision._base import Draws, PilPicture, Transform, picture_of
 from feedline.image._arguments import flag, number
 from feedline.image._picture import Picture
 from feedline.image._warp import affine, warp
@@ -110,6 +110,16 @@ class RandomAffine(Warping):
             span("scale", scale or 1),
             *_across_and_down("shear", shears, 180),
         ]
+
+    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+        if not (isinstance(picture, PilPicture) and self._keeps_pil):
+            return super()._edit(picture, draws)
+        # For a PIL image, MindSpore reads the first two numbers as the furthest shifts across and down.
+        (height, width), (across, down) = picture.size, self._ranges[1]
+        degrees, _, _, scale, *shear = map(between, self._ranges, draws)
+        shift = round((2 * draws[1] - 1) * across * width), round((2 * draws[2] - 1) * down * height)
+        matrix = affine((width / 2, height / 2), degrees, shift, scale, shear)
+        return picture_of(warp(picture.array(), matrix, picture.size, self._method, self._fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         degrees, across, down, scale, *shear = map(between, self._ranges, draws or [0] * 6)

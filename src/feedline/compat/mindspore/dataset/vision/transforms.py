@@ -54,7 +54,7 @@ from feedline.compat.mindspore.dataset.vision._geometry import (
     VerticalFlip,
 )
 from feedline.compat.mindspore.dataset.vision._mixing import CutMixBatch, CutOut, Erase, MixUpBatch, RandomErasing
-from feedline.compat.mindspore.dataset.vision._policies import RandAugment, TrivialAugmentWide
+from feedline.compat.mindspore.dataset.vision._policies import AutoAugment, RandAugment, TrivialAugmentWide
 from feedline.compat.mindspore.dataset.vision._values import (
     HWC2CHW,
     ConvertColor,
@@ -77,6 +77,7 @@ __all__ = [
     "AdjustSaturation",
     "AdjustSharpness",
     "Affine",
+    "AutoAugment",
     "AutoAugmentPolicy",
     "AutoContrast",
     "Border",
