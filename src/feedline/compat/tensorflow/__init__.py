@@ -10,6 +10,9 @@ from feedline.compat.tensorflow._graph.failures import missing_from as _missing_
 from feedline.compat.tensorflow._graph.shapes import TensorShape as TensorShape
 from feedline.compat.tensorflow._graph.shapes import TensorSpec as TensorSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor as Tensor
+from feedline.compat.tensorflow._ops.casting import bitcast as bitcast
+from feedline.compat.tensorflow._ops.casting import cast as cast
+from feedline.compat.tensorflow._ops.casting import saturate_cast as saturate_cast
 
 __version__ = "2.21.0"
 """The release whose behaviour this layer follows. Programs choose their code by it."""

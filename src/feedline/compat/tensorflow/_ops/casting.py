@@ -1,0 +1,83 @@
+"""Changing a tensor's dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow import errors
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._ops.arithmetic import NUMBER, REAL, operands, through_composites
+
+
+def _cast(x: Array, *, dtype: DType) -> Array:
+    if x.dtype.hasobject or dtype.numpy.hasobject:
+        raise errors.UnimplementedError("tf.cast does not convert text; use tf.strings.to_number or as_string")
+    return (x if dtype.is_complex else x.real).astype(dtype.numpy)
+
+
+def _infer_cast(x: Static, *, dtype: DType) -> Static:
+    return Static(dtype, x.dims, entries=x.entries if dtype in (dtypes.int32, dtypes.int64) else None)
+
+
+cast_items = elementwise(_cast)
+cast_items.infer = _infer_cast
+
+
+def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
+    """Floats are truncated and integers wrap."""
+    wanted = as_dtype(dtype)
+
+    def dense(value: Any) -> Any:
+        tensor = convert(value)
+        return tensor if tensor.dtype is wanted else cast_items(tensor, dtype=wanted)
+
+    return through_composites(dense, x)
+
+
+def _saturate(x: Array, *, dtype: DType) -> Array:
+    given = as_dtype(x.dtype)
+    limits = np.array([max(int(given.min), int(dtype.min)), min(int(given.max), int(dtype.max))], x.dtype)
+    if int(limits[1]) > int(dtype.max):
+        limits[1] = np.nextafter(limits[1], limits[0])
+    return np.asarray(np.clip(x, *limits)).astype(dtype.numpy)
+
+
+_saturate_items = elementwise(_saturate, lambda x, *, dtype: dtype, "saturate_cast")
+
+
+def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Any:
+    """Values beyond the range of `dtype` become its least or greatest."""
+    wanted = as_dtype(dtype)
+
+    def dense(x: Any) -> Any:
+        [tensor] = operands("saturate_cast", x, kinds=REAL)
+        return tensor if tensor.dtype is wanted else _saturate_items(tensor, dtype=wanted)
+
+    return through_composites(dense, value)
+
+
+def _infer_bitcast(x: Static, *, dtype: DType) -> Static:
+    if x.dims is None or x.dtype.size == dtype.size:
+        return Static(dtype, x.dims)
+    return Static(dtype, (*x.dims, x.dtype.size // dtype.size) if x.dtype.size > dtype.size else x.dims[:-1])
+
+
+@op(_infer_bitcast, lambda x, *, dtype: Rows(_bitcast.meaning(x.data, dtype=dtype)) if x.shape else None)
+def _bitcast(x: Array, *, dtype: DType) -> Array:
+    if x.itemsize < dtype.size and x.shape[-1:] != (dtype.size // x.itemsize,):
+        raise ValueError(f"a bitcast to {dtype!r} needs a last axis of {dtype.size // x.itemsize}; got {x.shape}")
+    dims = _infer_bitcast(Static(as_dtype(x.dtype), x.shape), dtype=dtype).dims
+    return np.ravel(x).view(dtype.numpy).reshape(dims)
+
+
+def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
+    """The same bytes, read as another dtype."""
+    result: Tensor = _bitcast(*operands("bitcast", input, kinds=NUMBER), dtype=as_dtype(type))
+    return result
