@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 WORKLOADS ?= text table gzip rows write_tfrecord text_shuffled python_map csv \
-	mindrecord mindrecord_shuffled write_mindrecord images
+	mindrecord mindrecord_shuffled write_mindrecord images dropin_ms_text dropin_tf_text dropin_tf_images
 
 BIN := .venv/bin
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')

@@ -23,12 +23,13 @@ def test_a_dataset_derived_for_each_epoch_is_shuffled_anew():
     assert sorted(first) == sorted(second) == list(range(40))
 
 
-def test_setting_the_seed_again_repeats_the_epochs(monkeypatch):
+def test_with_a_seed_each_iterator_has_the_same_epochs(monkeypatch):
     monkeypatch.setattr("feedline.compat.mindspore._seeds.chosen", None)
     source, runs = numbers(40), []
+    ds.config.set_seed(3)
     for _ in range(2):
-        ds.config.set_seed(3)
-        runs.append([values(source), values(source)])
+        iterator = source.create_tuple_iterator(num_epochs=2)
+        runs.append([[int(n) for (n,) in iterator] for _ in range(2)])
     assert runs[0] == runs[1]
     assert runs[0][0] != runs[0][1]
 

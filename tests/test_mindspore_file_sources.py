@@ -81,10 +81,3 @@ def test_pk_sampler_opens_only_the_files_that_it_draws(tmp_path):
         (tmp_path / name / "a.png").write_bytes(b"x")
         (tmp_path / name / "b.png").symlink_to(tmp_path / "gone")
     assert column(ds.ImageFolderDataset(tmp_path, sampler=ds.PKSampler(1)), "label") == [0, 1]
-
-
-def test_a_shuffled_epoch_sees_a_file_that_was_rewritten(tmp_path):
-    dataset = ds.TFRecordDataset(numbered(tmp_path / "ids", 3))
-    assert sorted(column(dataset)) == [0, 1, 2]
-    numbered(tmp_path / "ids", 5, overwrite=True)
-    assert sorted(column(dataset)) == [0, 1, 2, 3, 4]

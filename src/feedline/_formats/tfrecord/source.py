@@ -33,8 +33,6 @@ class TFRecordSource(Source):
     """Takes the arguments of `read_tfrecord`. A cursor is [record, offset]."""
 
     name = "read_tfrecord"
-    held_bytes = 0
-    """Files that come to no more than this are kept in memory for reading by position."""
 
     def __init__(
         self,
@@ -110,9 +108,7 @@ class TFRecordSource(Source):
     def open_table(self) -> Table:
         if not self.seekable:
             return super().open_table()
-        layout = self._layout()
-        layout.hold(self.held_bytes)
-        return TFRecordTable(layout, self._decoder)
+        return TFRecordTable(self._layout(), self._decoder)
 
     def count(self) -> int:
         layout = self._layout()

@@ -29,7 +29,6 @@ class Layout:
 
     def __init__(self, snapshot: files.Snapshot, compression: str | None, skips_damage: bool) -> None:
         self.snapshot = snapshot
-        self._held: tuple[Array, Array] | None = None
         self.places = place_ids(snapshot.paths)
         indexes = [
             load_index(path, signature, compression, verify=skips_damage)
@@ -47,18 +46,6 @@ class Layout:
         self._rows_before = rowless - np.arange(len(rowless))
         self.length = len(self.bounds) - len(rowless)
         self.record_bytes = sum(signature.size for signature in snapshot.signatures) / max(self.length, 1)
-
-    def hold(self, most_bytes: int) -> None:
-        """Keep the files in memory if they are that small, which spares a system call for each scattered record."""
-        sizes = np.array([signature.size for signature in self.snapshot.signatures], np.int64)
-        if self._held is None and 0 < sizes.sum() <= most_bytes:
-            self._held = self.snapshot.gather(np.arange(len(sizes)), np.zeros_like(sizes), sizes)
-
-    def gather(self, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
-        if self._held is None:
-            return self.snapshot.gather(parts, offsets, sizes)
-        content, file_starts = self._held
-        return content, file_starts[parts] + offsets
 
     def slots(self, positions: Array) -> Array:
         return np.asarray(positions + self._rows_before.searchsorted(positions, "right"))
@@ -90,7 +77,7 @@ class TFRecordTable(Table):
         parts = layout.first_slots[1:].searchsorted(slots, "right")
         records, offsets = slots - layout.first_slots[parts], layout.bounds[slots]
         sizes = layout.bounds[1:][slots] - offsets
-        data, starts = layout.gather(parts, offsets, sizes)
+        data, starts = layout.snapshot.gather(parts, offsets, sizes)
 
         def corrupt(row: int, problem: str) -> Exception:
             return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem)

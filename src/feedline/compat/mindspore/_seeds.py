@@ -12,19 +12,17 @@ from feedline._columns.keyed import derive
 
 DEFAULT_SEED = 5489
 chosen: int | None = None
-choices = 0
-"""How often a seed has been set. Each time starts the epochs of every dataset again."""
 _calls = itertools.count()
 _row_keys: ContextVar[Iterator[int] | None] = ContextVar("row keys", default=None)
 
 
 def choose(seed: int) -> None:
-    global chosen, choices, _calls
+    global chosen, _calls
     if isinstance(seed, bool) or not isinstance(seed, int):
         raise TypeError(f"a seed must be an int; got {seed!r:.60}")
     if not 0 <= seed < 2**32:
         raise ValueError(f"a seed must be from 0 to 2**32 - 1; got {seed}")
-    chosen, choices, _calls = seed, choices + 1, itertools.count()
+    chosen, _calls = seed, itertools.count()
 
 
 def drawn() -> int:

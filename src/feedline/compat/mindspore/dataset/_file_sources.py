@@ -18,7 +18,6 @@ from feedline._formats.lines.source import LineSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import check_distinct
-from feedline._settings import settings
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
 from feedline.compat.mindspore.dataset._file_order import FileListDataset
@@ -65,9 +64,6 @@ class TFRecordDataset(FileListDataset):
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
         names = self.get_col_names()
         source = TFRecordSource(paths, self._fields, names or None)
-        if self.shuffle_level is Shuffle.GLOBAL:
-            # MindSpore's users expect a shuffle to hold rows. Ours holds no more than where it cannot seek.
-            source.held_bytes = settings.window_bytes
         return fl.Dataset(Read(source)) if self._fields else converted(source, dict.fromkeys(names, _as_numbers))
 
 

@@ -42,7 +42,7 @@ class Recipe:
         self._depth: int = 1 + max((child._depth for child in children), default=0)
         self._built: tuple[object, fl.Dataset] | None = None
         self._size: int | None = None
-        self._passes = _seeds.choices, 0
+        self._passes = 0
         self._iterator_epoch = 0
 
     def _build(self) -> fl.Dataset:
@@ -79,11 +79,14 @@ class Recipe:
     # Iterating
 
     def _next_epoch(self, iterator_epoch: int = 0) -> fl.Dataset:
-        """Every stage counts the pass, so a dataset that is derived anew for each epoch still gets a new order."""
+        """Every stage counts the pass, so a dataset that is derived anew for each epoch still gets a new order.
+
+        Once a seed is set, each iterator starts from the first epoch instead, as programs for MindSpore expect.
+        """
         stages = self._stages()
-        epoch = max(passes if since == _seeds.choices else 0 for since, passes in (each._passes for each in stages))
+        epoch = max(stage._passes for stage in stages) if _seeds.chosen is None else iterator_epoch
         for stage in stages:
-            stage._passes, stage._iterator_epoch = (_seeds.choices, epoch + 1), iterator_epoch
+            stage._passes, stage._iterator_epoch = epoch + 1, iterator_epoch
         return _in_blocks(self.to_feedline().epoch(epoch))
 
     def create_tuple_iterator(
