@@ -1,0 +1,286 @@
+"""Taking parts of a tensor: parts, slices, gathers and masks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.shapes import merged
+from feedline.compat.tensorflow._graph.table import convert, op, spread
+from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
+from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._ops.layout import (
+    Sizes,
+    behind_rows,
+    integers,
+    on_rows,
+    one_axis,
+    partly_known,
+    position,
+)
+
+Key = tuple[Any, ...]
+"""A subscript, with `_COMPUTED` for each number that is an input of the operation."""
+_COMPUTED = "computed"
+
+
+def _filled(key: Key, numbers: Iterable[Array]) -> Key:
+    given = iter(numbers)
+
+    def fill(part: Any) -> Any:
+        if isinstance(part, slice):
+            return slice(fill(part.start), fill(part.stop), fill(part.step))
+        return operator.index(next(given)) if part == _COMPUTED else part
+
+    # With an ellipsis NumPy gives an array, never a bare item.
+    return (*map(fill, key), *(() if ... in key else (...,)))
+
+
+def _is_fixed(part: Any) -> bool:
+    return _COMPUTED not in ((part.start, part.stop, part.step) if isinstance(part, slice) else (part,))
+
+
+def _subscript_dims(dims: Sizes, key: Key) -> Sizes:
+    spare = len(dims) - sum(part is not None and part is not ... for part in key)
+    if spare < 0 or key.count(...) > 1:
+        raise ValueError(f"too many indices for a tensor of shape {list(dims)}")
+    sizes, result = iter(dims), list[int | None]()
+    for part in key:
+        if part is None or part is ...:
+            result += [1] if part is None else [next(sizes) for _ in range(spare)]
+            continue
+        size = next(sizes)
+        if isinstance(part, slice):
+            result.append(len(range(size)[part]) if size is not None and _is_fixed(part) else None)
+        elif size is not None and _is_fixed(part) and not -size <= part < size:
+            raise ValueError(f"index {part} is out of bounds for an axis of size {size}")
+    return (*result, *sizes)
+
+
+def _infer_subscript(tensor: Static, *numbers: Static, parts: Key) -> Static:
+    dims = None if tensor.dims is None else _subscript_dims(tensor.dims, parts)
+    if tensor.entries and not numbers and len(parts) == 1 and isinstance(parts[0], int | slice):
+        found = tensor.entries[parts[0]]
+        if isinstance(found, tuple):
+            return partly_known(tensor.dtype, found)
+        return Static(tensor.dtype, (), None if found is None else np.array(found, tensor.dtype.numpy))
+    return Static(tensor.dtype, dims)
+
+
+def _subscript_rule(tensor: Array | Rows, *numbers: Array | Rows, parts: Key) -> Rows | None:
+    if parts == (_COMPUTED,) and tensor.shape and not numbers[0].shape:
+        rows, places = spread(tensor, numbers[0])
+        return Rows(rows[np.arange(len(rows)), places])
+    return on_rows(lambda rows, *shared: rows[(slice(None), *_filled(parts, shared))])(tensor, *numbers)
+
+
+@op(_infer_subscript, _subscript_rule)
+def subscript(tensor: Array, *numbers: Array, parts: Key) -> Array:
+    return tensor[_filled(parts, numbers)]  # type: ignore[no-any-return]
+
+
+def _get_item(tensor: Tensor, key: Any) -> Any:
+    if isinstance(key, bool) or (isinstance(key, Tensor | np.ndarray) and key.dtype == bool):
+        return boolean_mask(tensor, key)
+    numbers: list[Tensor] = []
+
+    def plain(part: Any) -> Any:
+        if part is None or part is ...:
+            return part
+        if isinstance(part, slice):
+            return slice(plain(part.start), plain(part.stop), plain(part.step))
+        if not isinstance(part, Symbol):
+            if np.ndim(part) == 0 and np.asarray(part).dtype.kind in "iub":
+                return int(part)
+        elif part.dtype.is_integer and not part.static.dims:
+            numbers.append(part)
+            return _COMPUTED
+        raise TypeError(f"an index is an integer, a slice, `...` or tf.newaxis; for {part!r:.60}, use tf.gather")
+
+    parts = tuple(map(plain, key if isinstance(key, tuple | list) else [key]))
+    return subscript(tensor, *numbers, parts=parts)
+
+
+Tensor.__getitem__ = _get_item  # type: ignore[method-assign, assignment]
+
+
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+    name: str | None = None,
+) -> Any:
+    starts, stops = integers(begin), integers(end)
+    steps = [1] * len(starts) if strides is None else integers(strides)
+
+    def part(axis: int) -> Any:
+        bit = 1 << axis
+        if (ellipsis_mask | new_axis_mask) & bit:
+            return ... if ellipsis_mask & bit else None
+        if shrink_axis_mask & bit:
+            return starts[axis]
+        return slice(None if begin_mask & bit else starts[axis], None if end_mask & bit else stops[axis], steps[axis])
+
+    return convert(input_)[tuple(map(part, range(len(starts))))]
+
+
+def _window(dims: tuple[int, ...], begin: Array, size: Array) -> tuple[Any, ...]:
+    if begin.shape != (len(dims),) or size.shape != (len(dims),):
+        raise ValueError(f"begin and size need one number for each of {len(dims)} axes; got {begin} and {size}")
+    end = np.where(size == -1, dims, begin + size)
+    if ((begin < 0) | (end < begin) | (end > dims)).any():
+        raise ValueError(f"a slice of size {size} from {begin} does not lie inside the shape {list(dims)}")
+    return (*map(slice, begin.tolist(), end.tolist()), ...)
+
+
+def _infer_window(tensor: Static, begin: Static, size: Static) -> Static:
+    sizes = size.as_shape()
+    if sizes is None:
+        return Static(tensor.dtype, None if tensor.dims is None else (None,) * len(tensor.dims))
+    unknown = (None,) * len(sizes)
+    dims = []
+    for whole, start, length in zip(merged(tensor.dims, unknown) or (), begin.as_shape() or unknown, sizes):
+        rest = None if whole is None or start is None else whole - start
+        if rest is not None and rest < max(length or 0, 0):
+            raise ValueError(f"a slice of size {length} from {start} does not lie inside an axis of size {whole}")
+        dims.append(rest if length == -1 else length)
+    return Static(tensor.dtype, tuple(dims))
+
+
+@op(_infer_window, on_rows(lambda rows, begin, size: rows[(slice(None), *_window(rows.shape[1:], begin, size))]))
+def sliced(tensor: Array, begin: Array, size: Array) -> Array:
+    return tensor[_window(tensor.shape, begin, size)]  # type: ignore[no-any-return]
+
+
+def slice_(input_: Any, begin: Any, size: Any, name: str | None = None) -> Any:
+    return sliced(convert(input_), integers(begin), integers(size))
+
+
+def check_indices(indices: Array, limits: Any) -> None:
+    """NumPy would count a negative index from the end."""
+    if indices.dtype.kind not in "iu":
+        raise ValueError(f"indices must be integers, not {indices.dtype}")
+    if (wrong := (indices < 0) | (indices >= limits)).any():
+        raise ValueError(f"index {indices[wrong][0]} is not in [0, {np.broadcast_to(limits, wrong.shape)[wrong][0]})")
+
+
+def _batch_places(params: Array, shape: tuple[int, ...], batch_dims: int) -> tuple[Array, ...]:
+    """Indices into the batch axes, which broadcast against other indices of this shape."""
+    if batch_dims > len(shape) or params.shape[:batch_dims] != shape[:batch_dims]:
+        raise ValueError(f"the shapes {params.shape} and {shape} differ in their first {batch_dims} axes")
+    return tuple(np.indices(shape[:batch_dims] + (1,) * (len(shape) - batch_dims), sparse=True))[:batch_dims]
+
+
+def _gather_axes(rank: int, indices_rank: int, axis: int | None, batch_dims: int) -> tuple[int, int]:
+    batch_dims += indices_rank if batch_dims < 0 else 0
+    axis = position(batch_dims if axis is None else axis, rank)
+    if not 0 <= batch_dims <= min(axis, indices_rank):
+        raise ValueError(f"batch_dims ({batch_dims}) can exceed neither axis ({axis}) nor the rank of the indices")
+    return axis, batch_dims
+
+
+def _infer_gather(params: Static, indices: Static, *, axis: int | None, batch_dims: int) -> Static:
+    if not indices.dtype.is_integer:
+        raise TypeError(f"indices must be integers, not {indices.dtype!r}")
+    if params.dims is None or indices.dims is None:
+        return Static(params.dtype, None)
+    axis, batch_dims = _gather_axes(len(params.dims), len(indices.dims), axis, batch_dims)
+    return Static(params.dtype, (*params.dims[:axis], *indices.dims[batch_dims:], *params.dims[axis + 1 :]))
+
+
+def _gather_rule(params: Array | Rows, indices: Array | Rows, *, axis: int | None, batch_dims: int) -> Rows:
+    axis, batch_dims = _gather_axes(len(params.shape), len(indices.shape), axis, batch_dims)
+    if not batch_dims and isinstance(params, Rows) and not isinstance(indices, Rows):
+        return Rows(gathered.meaning(params.data, indices, axis=axis + 1, batch_dims=0))
+    return Rows(gathered.meaning(*spread(params, indices), axis=axis + 1, batch_dims=batch_dims + 1))
+
+
+@op(_infer_gather, _gather_rule)
+def gathered(params: Array, indices: Array, *, axis: int | None, batch_dims: int) -> Any:
+    axis, batch_dims = _gather_axes(params.ndim, indices.ndim, axis, batch_dims)
+    check_indices(indices, params.shape[axis])
+    if not batch_dims:
+        return params.take(indices, axis)
+    found = np.moveaxis(params, axis, batch_dims)[(*_batch_places(params, indices.shape, batch_dims), indices)]
+    skipped = range(axis - batch_dims)
+    return np.moveaxis(found, [indices.ndim + each for each in skipped], [batch_dims + each for each in skipped])
+
+
+@dispatching
+def gather(
+    params: Any,
+    indices: Any,
+    validate_indices: Any = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> Any:
+    axis = None if axis is None else one_axis(axis)
+    return gathered(convert(params), integers(indices), axis=axis, batch_dims=batch_dims)
+
+
+def _infer_gather_nd(params: Static, indices: Static, *, batch_dims: int) -> Static:
+    if params.dims is None or not indices.dims or indices.dims[-1] is None:
+        return Static(params.dtype, None)
+    if batch_dims + indices.dims[-1] > len(params.dims):
+        raise ValueError(f"indices of length {indices.dims[-1]} are too long for the shape {list(params.dims)}")
+    return Static(params.dtype, (*indices.dims[:-1], *params.dims[batch_dims + indices.dims[-1] :]))
+
+
+@op(_infer_gather_nd, lambda *both, batch_dims: Rows(gathered_nd.meaning(*spread(*both), batch_dims=batch_dims + 1)))
+def gathered_nd(params: Array, indices: Array, *, batch_dims: int) -> Any:
+    depth = batch_dims + indices.shape[-1]
+    batch = _batch_places(params, indices.shape[:-1], batch_dims)
+    if depth > params.ndim:
+        raise ValueError(f"indices of length {indices.shape[-1]} are too long for the shape {list(params.shape)}")
+    check_indices(indices, params.shape[batch_dims:depth])
+    # The added axis gives the result its shape even where the indices are empty.
+    return params[None][(np.zeros(indices.shape[:-1], int), *batch, *np.moveaxis(indices, -1, 0))]
+
+
+@dispatching
+def gather_nd(
+    params: Any, indices: Any, batch_dims: int = 0, name: str | None = None, bad_indices_policy: str = ""
+) -> Any:
+    check_policy(bad_indices_policy)
+    return gathered_nd(convert(params), integers(indices), batch_dims=batch_dims)
+
+
+def check_policy(bad_indices_policy: str) -> None:
+    if bad_indices_policy not in ("", "DEFAULT", "ERROR"):
+        raise Unsupported(f"bad_indices_policy={bad_indices_policy!r} is not supported: a bad index is an error")
+
+
+def _infer_mask(tensor: Static, mask: Static, *, axis: int) -> Static:
+    if mask.dims == ():
+        raise ValueError("a mask cannot be a scalar")
+    if tensor.dims is None or mask.dims is None:
+        return Static(tensor.dtype, None)
+    axis = position(axis, len(tensor.dims))
+    merged(tensor.dims[axis : axis + len(mask.dims)], mask.dims)
+    return Static(tensor.dtype, (*tensor.dims[:axis], None, *tensor.dims[axis + len(mask.dims) :]))
+
+
+@op(_infer_mask, on_rows(lambda rows, mask, *, axis: masked.meaning(rows, mask, axis=behind_rows(axis, rows))))
+def masked(tensor: Array, mask: Array, *, axis: int) -> Array:
+    return tensor[(*[slice(None)] * position(axis, tensor.ndim), mask.astype(bool, copy=False))]  # type: ignore[no-any-return]
+
+
+@dispatching
+def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str | None = None) -> Any:
+    tensor, mask, axis = convert(tensor), convert(mask), 0 if axis is None else one_axis(axis)
+    _infer_mask(tensor.static, mask.static, axis=axis)
+    return masked(tensor, mask, axis=axis)

@@ -1,0 +1,83 @@
+"""What the array operations share: axes, integer arguments, and the usual forms of their block rules."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType
+from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Value
+
+Sizes = tuple[int | None, ...]
+
+
+def position(axis: int, rank: int) -> int:
+    """An axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for {rank} dimensions")
+    return axis % rank
+
+
+def one_axis(axis: Any) -> int:
+    return operator.index(np.asarray(axis).item())
+
+
+def several_axes(axes: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, np.asarray(axes).reshape(-1).tolist()))
+
+
+def integers(value: Any) -> Tensor:
+    """Sizes or indices. An empty list counts as one of integers."""
+    return convert(value, hint=dtypes.int32 if isinstance(value, list | tuple) and not value else None)
+
+
+def sizes_in(vector: Array) -> tuple[int, ...]:
+    if vector.ndim > 1 or vector.dtype.kind not in "iu" or (vector < 0).any():
+        raise ValueError(f"a shape is a vector of integers, none of them negative; got {vector}")
+    return tuple(vector.reshape(-1).tolist())
+
+
+def partly_known(dtype: DType, entries: Iterable[int | None]) -> Static:
+    """An integer vector."""
+    entries = tuple(entries)
+    return Static(dtype, (len(entries),), None if None in entries else np.array(entries, dtype.numpy), entries)
+
+
+def replaced(dims: Sizes, axis: int, *sizes: int | None) -> Sizes:
+    axis = position(axis, len(dims))
+    return (*dims[:axis], *sizes, *dims[axis + 1 :])
+
+
+def unchanged(tensor: Static, *others: Static, **attributes: Any) -> Static:
+    return Static(tensor.dtype, tensor.dims)
+
+
+def common(value: Value) -> Array | None:
+    """The value that every row has, if there is one."""
+    if isinstance(value, Rows):
+        return value.data[0, ...] if (value.data == value.data[0]).all() else None
+    return value if isinstance(value, np.ndarray) else None
+
+
+def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
+    """A rule for blocks in which only the first input differs between rows. `work` gets all its rows as one array."""
+
+    def rule(first: Value, *others: Value, **attributes: Any) -> Rows | None:
+        settings = [common(value) for value in others]
+        if not isinstance(first, Rows) or any(each is None for each in settings):
+            return None
+        return Rows(work(first.data, *settings, **attributes))
+
+    return rule
+
+
+def behind_rows(axis: int, rows: Array, added: int = 0) -> int:
+    """Where an axis of one row lies in an array of rows. `added` is how many axes the operation adds."""
+    return position(axis, rows.ndim - 1 + added) + 1

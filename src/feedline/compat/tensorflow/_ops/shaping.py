@@ -1,0 +1,232 @@
+"""Making tensors from values, asking for their shapes, and giving their items another shape."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
+from feedline.compat.tensorflow._ops.layout import (
+    Sizes,
+    behind_rows,
+    integers,
+    on_rows,
+    one_axis,
+    partly_known,
+    position,
+    several_axes,
+    sizes_in,
+)
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+    """`shape` reshapes the value, or repeats a value that has one item."""
+    if isinstance(value, EagerTensor) and dtype is not None and value.dtype != dtype:
+        raise TypeError(f"expected a value of {as_dtype(dtype)!r}, but it is of {value.dtype!r}; use tf.cast")
+    tensor = convert(value, dtype)
+    if not isinstance(tensor, EagerTensor):
+        raise TypeError("tf.constant cannot take a symbolic tensor; use tf.convert_to_tensor")
+    if shape is None:
+        return tensor
+    array, dims = tensor.array, sizes_in(np.asarray(integers(shape)))
+    if array.size not in (1, math.prod(dims)):
+        raise TypeError(f"{array.size} values cannot fill the shape {dims}")
+    return EagerTensor(np.full(dims, array.reshape(())) if array.size == 1 else array.reshape(dims), tensor.dtype)
+
+
+def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Tensor:
+    return convert(value, dtype, None if dtype_hint is None else as_dtype(dtype_hint))
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor) or hasattr(x, "_packed")
+
+
+def identity(input: Any, name: str | None = None) -> Any:
+    return input if is_tensor(input) else convert(input)
+
+
+def _infer_shape(tensor: Static, *, dtype: DType) -> Static:
+    return Static(dtype, (None,)) if tensor.dims is None else partly_known(dtype, tensor.dims)
+
+
+@op(_infer_shape, lambda tensor, *, dtype: np.array(tensor.shape, dtype.numpy))
+def shape_of(tensor: Array, *, dtype: DType) -> Array:
+    return np.array(tensor.shape, dtype.numpy)
+
+
+@dispatching
+def shape(input: Any, out_type: Any = None, name: str | None = None) -> Any:
+    return shape_of(convert(input), dtype=as_dtype(out_type or dtypes.int32))
+
+
+def _count(dims: Dims) -> int | None:
+    return None if dims is None or None in dims else math.prod(size or 0 for size in dims)
+
+
+def _infer_size(tensor: Static, *, dtype: DType) -> Static:
+    count = _count(tensor.dims)
+    return Static(dtype, (), None if count is None else np.array(count, dtype.numpy))
+
+
+@op(_infer_size, lambda tensor, *, dtype: np.array(math.prod(tensor.shape), dtype.numpy))
+def size_of(tensor: Array, *, dtype: DType) -> Array:
+    return np.array(tensor.size, dtype.numpy)
+
+
+@dispatching
+def size(input: Any, out_type: Any = None, name: str | None = None) -> Any:
+    return size_of(convert(input), dtype=as_dtype(out_type or dtypes.int32))
+
+
+@dispatching
+def rank(input: Any, name: str | None = None) -> Any:
+    return size(shape(input))
+
+
+def _resolved(wanted: Sizes, count: int | None) -> Sizes:
+    """The shape with its -1 worked out, as far as that can be done."""
+    if wanted.count(-1) > 1 or any(size is not None and size < -1 for size in wanted):
+        raise ValueError(f"a shape may have one -1 and no other negative size; got {list(wanted)}")
+    others = _count(tuple(size for size in wanted if size != -1))
+    if count is None or others is None:
+        return tuple(None if size == -1 else size for size in wanted)
+    rest = count // others if others else 0
+    if count != (others * rest if -1 in wanted else others):
+        raise ValueError(f"cannot reshape a tensor with {count} values to the shape {list(wanted)}")
+    return tuple(rest if size == -1 else size for size in wanted)
+
+
+def _new_shape(old: tuple[int, ...], wanted: Array) -> Any:
+    if wanted.ndim > 1 or wanted.dtype.kind != "i":
+        raise ValueError(f"a shape is a vector of integers; got {wanted}")
+    return _resolved(tuple(wanted.reshape(-1).tolist()), math.prod(old))
+
+
+def _infer_reshape(tensor: Static, wanted: Static) -> Static:
+    dims = wanted.as_shape()
+    return Static(tensor.dtype, None if dims is None else _resolved(dims, _count(tensor.dims)))
+
+
+@op(_infer_reshape, on_rows(lambda rows, wanted: rows.reshape(len(rows), *_new_shape(rows.shape[1:], wanted))))
+def reshaped(tensor: Array, wanted: Array) -> Array:
+    return tensor.reshape(_new_shape(tensor.shape, wanted))
+
+
+def reshape(tensor: Any, shape: Any, name: str | None = None) -> Any:
+    return reshaped(convert(tensor), integers(shape))
+
+
+def _ensure(tensor: Any, *, dims: Dims) -> Any:
+    if not compatible(tensor.shape, dims):
+        raise ValueError(f"a tensor of shape {list(tensor.shape)} does not have the expected shape {list(dims or ())}")
+    return tensor
+
+
+_ensured = op(lambda tensor, *, dims: Static(tensor.dtype, merged(tensor.dims, dims)), _ensure)(_ensure)
+
+
+def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Any:
+    """Unlike `set_shape`, it checks every element."""
+    return _ensured(convert(x), dims=as_dims(shape))
+
+
+def _with_axis(dims: Sizes, axis: int) -> Sizes:
+    axis = position(axis, len(dims) + 1)
+    return (*dims[:axis], 1, *dims[axis:])
+
+
+@op(
+    lambda tensor, *, axis: Static(tensor.dtype, None if tensor.dims is None else _with_axis(tensor.dims, axis)),
+    on_rows(lambda rows, *, axis: np.expand_dims(rows, behind_rows(axis, rows, 1))),
+)
+def expanded(tensor: Array, *, axis: int) -> Array:
+    return np.expand_dims(tensor, axis)
+
+
+@dispatching
+def expand_dims(input: Any, axis: Any, name: str | None = None) -> Any:
+    return expanded(convert(input), axis=one_axis(axis))
+
+
+def _without_axes(dims: Dims, axes: tuple[int, ...]) -> Any:
+    if dims is None or (not axes and None in dims):
+        return None
+    dropped = {position(axis, len(dims)) for axis in axes} or {axis for axis, size in enumerate(dims) if size == 1}
+    if any(dims[axis] not in (1, None) for axis in dropped):
+        raise ValueError(f"cannot squeeze the axes {list(axes)} of the shape {list(dims)}: their sizes must be 1")
+    return tuple(size for axis, size in enumerate(dims) if axis not in dropped)
+
+
+@op(
+    lambda tensor, *, axes: Static(tensor.dtype, _without_axes(tensor.dims, axes)),
+    on_rows(lambda rows, *, axes: rows.reshape(len(rows), *_without_axes(rows.shape[1:], axes))),
+)
+def squeezed(tensor: Array, *, axes: tuple[int, ...]) -> Array:
+    return tensor.reshape(_without_axes(tensor.shape, axes))
+
+
+@dispatching
+def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Any:
+    return squeezed(convert(input), axes=() if axis is None else several_axes(axis))
+
+
+def _order(perm: tuple[int, ...] | None, rank: int) -> list[int]:
+    order = list(reversed(range(rank))) if perm is None else [position(axis, rank) for axis in perm]
+    if sorted(order) != list(range(rank)):
+        raise ValueError(f"{order} is not an order of {rank} axes")
+    return order
+
+
+def _infer_transpose(tensor: Static, *, perm: tuple[int, ...] | None) -> Static:
+    dims = tensor.dims if tensor.dims is not None or perm is None else (None,) * len(perm)
+    return Static(tensor.dtype, None if dims is None else tuple(dims[axis] for axis in _order(perm, len(dims))))
+
+
+@op(_infer_transpose, on_rows(lambda rows, *, perm: rows.transpose(0, *(a + 1 for a in _order(perm, rows.ndim - 1)))))
+def transposed(tensor: Array, *, perm: tuple[int, ...] | None) -> Array:
+    return tensor.transpose(_order(perm, tensor.ndim))
+
+
+@op(lambda tensor: Static(tensor.dtype, tensor.dims))
+def conjugated(tensor: Array) -> Array:
+    return tensor.conj()
+
+
+def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = None) -> Any:
+    result = transposed(convert(a), perm=None if perm is None else several_axes(perm))
+    return conjugated(result) if conjugate and result.dtype.is_complex else result
+
+
+def _infer_broadcast(tensor: Static, wanted: Static) -> Static:
+    dims = wanted.as_shape()
+    if dims is not None and tensor.dims is not None:
+        own = (1,) * (len(dims) - len(tensor.dims)) + tensor.dims
+        dims = merged(dims, tuple(None if size == 1 else size for size in own))
+    if dims is not None:
+        as_dims(dims)
+    return Static(tensor.dtype, dims)
+
+
+def _broadcast_rows(rows: Array, wanted: Array) -> Array:
+    dims = sizes_in(wanted)
+    widened = rows.reshape(len(rows), *[1] * (len(dims) + 1 - rows.ndim), *rows.shape[1:])
+    return np.broadcast_to(widened, (len(rows), *dims)).copy()
+
+
+@op(_infer_broadcast, on_rows(_broadcast_rows))
+def broadcasted(tensor: Array, wanted: Array) -> Array:
+    return np.broadcast_to(tensor, sizes_in(wanted)).copy()
+
+
+@dispatching
+def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Any:
+    return broadcasted(convert(input), integers(shape))
