@@ -1,5 +1,6 @@
 """TensorFlow's input pipelines on feedline's engine: `import feedline.compat.tensorflow as tf`."""
 
+from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import io as io

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from feedline.compat.tensorflow import errors
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (CorruptRecordError, errors.DataLossError),
@@ -16,6 +17,10 @@ _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (OSError, errors.FailedPreconditionError),
     (MemoryError, errors.ResourceExhaustedError),
 )
+_CURES = {
+    'pass on_corrupt="skip"': "add .ignore_errors()",
+    "leave compression out": "set compression_type to match",
+}
 
 
 class Unsupported(NotImplementedError, AttributeError):
@@ -27,9 +32,21 @@ def as_op_error(error: Exception) -> Exception:
     if isinstance(error, errors.OpError | NotImplementedError):
         return error
     kind = next((kind for cause, kind in _KINDS if isinstance(error, cause)), errors.InvalidArgumentError)
-    translated = kind(" ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())]))
+    message = " ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
+    for native, ours in _CURES.items():
+        message = message.replace(native, ours)
+    translated = kind(message)
     translated.__cause__ = error
     return translated
+
+
+@contextlib.contextmanager
+def op_errors() -> Iterator[None]:
+    """Raise failures of files as TensorFlow would. It can also decorate a function."""
+    try:
+        yield
+    except (OSError, FeedlineError) as error:
+        raise as_op_error(error)  # noqa: B904
 
 
 def missing_from(module: str) -> Callable[[str], Any]:

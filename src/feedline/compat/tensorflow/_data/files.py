@@ -1,0 +1,147 @@
+"""The datasets that read files."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import feedline as fl
+from feedline._columns.block import Block
+from feedline._columns.column import Array, loose
+from feedline._formats.lines.decoding import BytesDecoder, Lines
+from feedline._formats.lines.source import LineSource
+from feedline._plan.nodes import Read
+from feedline._runtime.stream import Context, Stream
+from feedline.compat._bridge import blocks_of, over_blocks
+from feedline.compat.tensorflow._data.base import Recipe
+from feedline.compat.tensorflow._data.dataset import AUTOTUNE, Dataset, number
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.shapes import TensorSpec
+from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.tensor import Tensor
+from feedline.compat.tensorflow._ops.files import file_names
+from feedline.compat.tensorflow._ops.record_files import ready_to_read
+
+STRING = TensorSpec([], dtypes.string)
+
+
+class FileDataset(Dataset):
+    """`read` gets some paths, the compression, and the arrays of `arguments`."""
+
+    def __init__(
+        self,
+        name: str,
+        specs: Any,
+        read: Callable[..., fl.Dataset],
+        filenames: Any,
+        compression_type: Any,
+        num_parallel_reads: Any = None,
+        arguments: Sequence[Tensor] = (),
+    ) -> None:
+        compression = convert("" if compression_type is None else compression_type, dtypes.string)
+
+        def make(names: Array, codec: Array, *arrays: Array) -> fl.Dataset:
+            if codec.item() not in (b"", b"GZIP", b"ZLIB"):
+                raise ValueError(f"compression_type must be '', 'GZIP' or 'ZLIB'; got {codec.item().decode()!r}")
+            return _in_turn(names.reshape(-1).tolist(), lambda paths: read(paths, codec.item().decode(), *arrays))
+
+        def of(names: Tensor) -> Dataset:
+            return Dataset(name, specs, make, arguments=[names, compression, *arguments], counted=False)
+
+        if not isinstance(filenames, Recipe):
+            filenames = file_names(filenames)
+        elif not (isinstance(spec := filenames.element_spec, TensorSpec) and STRING.is_compatible_with(spec)):
+            raise TypeError(f"a dataset of file names must hold scalar strings; it holds {spec}")
+        if isinstance(filenames, Tensor) and (num_parallel_reads is None or filenames.shape.num_elements() == 1):
+            rows = of(filenames)
+        else:
+            names: Any = filenames if isinstance(filenames, Recipe) else _one_by_one(filenames)
+            at_once = 1 if num_parallel_reads is None else num_parallel_reads
+            rows = names.interleave(of, None if at_once == AUTOTUNE else at_once)
+        super().__init__(name, specs, lambda native: native, [rows], counted=False)
+
+
+def _one_by_one(names: Tensor) -> Dataset:
+    return Dataset("Names", STRING, lambda array: fl.from_arrays({"0": array.reshape(-1)}), arguments=[names])
+
+
+def _in_turn(names: list[bytes], read: Callable[[list[str]], fl.Dataset]) -> fl.Dataset:
+    """A file that is not there yet is looked for again when its rows are due."""
+
+    def when_due(name: bytes, stream: Stream, context: Context) -> Stream:
+        try:
+            rows = read([ready_to_read(name)])
+        except (OSError, fl.FeedlineError) as error:
+            yield Block.fault(error)
+        else:
+            yield from blocks_of(rows, context)
+
+    nothing, parts = fl.range(0).rename(id="0"), []
+    for present, group in itertools.groupby(names, os.path.isfile):
+        if present:
+            parts.append(read(list(map(ready_to_read, group))))
+        else:
+            parts += [over_blocks(nothing, functools.partial(when_due, name)) for name in group]
+    return fl.concat(parts) if len(parts) > 1 else parts[0] if parts else nothing
+
+
+class TFRecordDataset(FileDataset):
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        def read(paths: list[str], compression: str) -> fl.Dataset:
+            return fl.read_tfrecord(paths, payload="raw", compression=compression).rename(record="0")
+
+        super().__init__("TFRecord", STRING, read, filenames, compression_type, num_parallel_reads)
+
+
+class _WithoutReturns(BytesDecoder):
+    """TensorFlow drops every CR, wherever it stands."""
+
+    def decode(self, lines: Lines) -> list[Block]:
+        return lines.blocks({"text": loose([line.translate(None, b"\r\n") for line in lines.raw()])}, {})
+
+
+class TextLineDataset(FileDataset):
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        def read(paths: list[str], compression: str) -> fl.Dataset:
+            source = LineSource("read_text", paths, _WithoutReturns(), None, keep_blank=True, compression=compression)
+            return fl.Dataset(Read(source)).rename(text="0")
+
+        super().__init__("TextLine", STRING, read, filenames, compression_type, num_parallel_reads)
+
+
+class FixedLengthRecordDataset(FileDataset):
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: Any,
+        header_bytes: Any = None,
+        footer_bytes: Any = None,
+        buffer_size: Any = None,
+        compression_type: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        def read(paths: list[str], compression: str, size: Array, header: Array, footer: Array) -> fl.Dataset:
+            return fl.read_fixed_length(
+                paths, int(size), header_bytes=int(header), footer_bytes=int(footer), compression=compression
+            ).rename(record="0")
+
+        sizes = [number(0 if size is None else size) for size in (record_bytes, header_bytes, footer_bytes)]
+        super().__init__("FixedLengthRecord", STRING, read, filenames, compression_type, num_parallel_reads, sizes)

@@ -1,0 +1,165 @@
+"""Writing and walking TFRecord files outside a dataset."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._core import framing
+from feedline._formats.files import absolute, signature
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
+from feedline.compat.tensorflow._graph.failures import op_errors
+from feedline.compat.tensorflow._ops.files import as_bytes, as_path
+from feedline.compat.tensorflow.errors import FailedPreconditionError
+
+_HELD_BYTES = 256 << 10
+_HEADER, _FOOTER = bytes(HEADER_BYTES), bytes(FRAME_BYTES - HEADER_BYTES)
+_open_outputs: weakref.WeakValueDictionary[str, _Output] = weakref.WeakValueDictionary()
+
+
+class TFRecordCompressionType:
+    NONE, ZLIB, GZIP = 0, 1, 2
+
+
+@dataclass
+class TFRecordOptions:
+    """The buffer sizes and `flush_mode` change no record, and are not used."""
+
+    compression_type: Any = None
+    flush_mode: int | None = None
+    input_buffer_size: int | None = None
+    output_buffer_size: int | None = None
+    window_bits: int | None = None
+    compression_level: int | None = None
+    compression_method: int | None = None
+    mem_level: int | None = None
+    compression_strategy: int | None = None
+
+    def __post_init__(self) -> None:
+        self.get_compression_type_string(self)
+
+    @classmethod
+    def get_compression_type_string(cls, options: Any) -> str:
+        kind = options.compression_type if isinstance(options, TFRecordOptions) else options
+        kind = {None: "", 0: "", 1: "ZLIB", 2: "GZIP"}.get(kind, kind)
+        if kind not in ("", "ZLIB", "GZIP"):
+            raise ValueError(f"the compression type must be '', 'GZIP' or 'ZLIB'; got {kind!r:.60}")
+        return str(kind)
+
+
+def _compressor(options: TFRecordOptions) -> Any:
+    if not (kind := options.get_compression_type_string(options)):
+        return None
+    from zlib_ng import zlib_ng
+
+    level = -1 if options.compression_level is None else options.compression_level
+    bits = options.window_bits or (31 if kind == "GZIP" else 15)
+    method, strategy = options.compression_method or zlib_ng.DEFLATED, options.compression_strategy or 0
+    return zlib_ng.compressobj(level, method, bits, options.mem_level or 9, strategy)
+
+
+class _Output:
+    """An open file and the records that wait to be sealed together."""
+
+    def __init__(self, path: str, options: TFRecordOptions) -> None:
+        self._compressor = _compressor(options)
+        self._file = open(path, "wb")  # noqa: SIM115
+        self._held, self._offsets = bytearray(), [0]
+        self._trailer_bytes = 0
+        self._lock, self._owner = threading.RLock(), os.getpid()
+
+    def add(self, payload: bytes) -> None:
+        with self._lock:
+            self._owner = self._owner if self._held else os.getpid()
+            self._held += _HEADER + payload + _FOOTER
+            self._offsets.append(len(self._held))
+            if len(self._held) >= _HELD_BYTES:
+                self._send()
+
+    def _send(self) -> None:
+        held, offsets = self._held, np.array(self._offsets)
+        self._held, self._offsets = bytearray(), [0]
+        framing.seal(held, offsets)
+        with op_errors():
+            if self._trailer_bytes:
+                self._file.truncate(self._file.seek(-self._trailer_bytes, os.SEEK_CUR))
+                self._trailer_bytes = 0
+            self._file.write(self._compressor.compress(held) if self._compressor else held)
+            self._file.flush()
+
+    def flush(self) -> None:
+        """Leave a complete file. A compressed stream gets an ending that later records overwrite."""
+        with self._lock, op_errors():
+            if not self._file.closed and (self._held or not self._trailer_bytes):
+                self._send()
+                self._trailer_bytes = self._file.write(self._compressor.copy().flush() if self._compressor else b"")
+                self._file.flush()
+
+    def close(self) -> None:
+        with self._lock, op_errors(), self._file:
+            # A forked child must not write its parent's records again.
+            if self._owner == os.getpid():
+                self.flush()
+
+
+class TFRecordWriter:
+    """Writes in place, so that `flush` makes the records readable. Dropping it, or the program's end, closes it."""
+
+    def __init__(self, path: Any, options: Any = None) -> None:
+        options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
+        with op_errors():
+            self._path = absolute(as_path(path))
+            self._output = _open_outputs[self._path] = _Output(self._path, options)
+        self._close = weakref.finalize(self, self._output.close)
+
+    def write(self, record: bytes | str) -> None:
+        self._opened().add(record if type(record) is bytes else as_bytes(record))
+
+    def flush(self) -> None:
+        self._opened().flush()
+
+    def close(self) -> None:
+        self._close()
+
+    def _opened(self) -> _Output:
+        if not self._close.alive:
+            raise FailedPreconditionError(f"the writer of {self._path} is closed")
+        return self._output
+
+    def __enter__(self) -> TFRecordWriter:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+
+def ready_to_read(name: Any) -> str:
+    """The path of the one file with that very name, with all that an open writer holds for it."""
+    path = absolute(as_path(name))
+    if output := _open_outputs.get(path):
+        output.flush()
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"{path} is a folder; name its files, with tf.io.gfile.glob for instance")
+    if not os.path.exists(path) and "*" in path:
+        raise FileNotFoundError(f"{path} does not exist; for a pattern, use tf.data.Dataset.list_files")
+    signature(path)
+    return path
+
+
+def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
+    compression = TFRecordOptions.get_compression_type_string(options)
+    with op_errors():
+        rows = fl.read_tfrecord(ready_to_read(path), payload="raw", compression=compression)
+
+    def records() -> Iterator[bytes]:
+        with op_errors():
+            yield from (row["record"] for row in rows)
+
+    return records()
