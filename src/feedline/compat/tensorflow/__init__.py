@@ -4,6 +4,7 @@ from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import io as io
+from feedline.compat.tensorflow import train as train
 from feedline.compat.tensorflow._graph.dtypes import DTYPES as _DTYPES
 from feedline.compat.tensorflow._graph.dtypes import DType as DType
 from feedline.compat.tensorflow._graph.dtypes import as_dtype as as_dtype

@@ -1,0 +1,1 @@
+"""The import paths of TensorFlow's protobuf messages."""

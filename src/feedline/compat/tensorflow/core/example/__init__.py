@@ -1,0 +1,1 @@
+"""The import paths of `Example` and its parts."""
