@@ -4,6 +4,7 @@ from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import io as io
+from feedline.compat.tensorflow import sparse as sparse
 from feedline.compat.tensorflow import train as train
 from feedline.compat.tensorflow._graph.dtypes import DTYPES as _DTYPES
 from feedline.compat.tensorflow._graph.dtypes import DType as DType
@@ -20,6 +21,8 @@ from feedline.compat.tensorflow._ops.indexing import gather as gather
 from feedline.compat.tensorflow._ops.indexing import gather_nd as gather_nd
 from feedline.compat.tensorflow._ops.indexing import slice_ as slice
 from feedline.compat.tensorflow._ops.indexing import strided_slice as strided_slice
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor as RaggedTensor
+from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec as RaggedTensorSpec
 from feedline.compat.tensorflow._ops.shaping import broadcast_to as broadcast_to
 from feedline.compat.tensorflow._ops.shaping import constant as constant
 from feedline.compat.tensorflow._ops.shaping import convert_to_tensor as convert_to_tensor
@@ -33,6 +36,8 @@ from feedline.compat.tensorflow._ops.shaping import shape as shape
 from feedline.compat.tensorflow._ops.shaping import size as size
 from feedline.compat.tensorflow._ops.shaping import squeeze as squeeze
 from feedline.compat.tensorflow._ops.shaping import transpose as transpose
+from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
+from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec as SparseTensorSpec
 
 __version__ = "2.21.0"
 """The release whose behaviour this layer follows. Programs choose their code by it."""

@@ -148,6 +148,11 @@ class TypeSpec(abc.ABC):
     there: it has `_spec` and `_packed()`, and its spec turns the variant back.
     """
 
+    @property
+    def _dense(self) -> bool:
+        """Whether its values are plain tensors, with its `shape` and `dtype`, and so need no variant."""
+        return isinstance(self, TensorSpec)
+
     @abc.abstractmethod
     def _unpacked(self, tensor: Any) -> Any:
         """The value that a leaf's tensor stands for."""

@@ -18,7 +18,7 @@ from feedline._columns.column import Array, concat_columns
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.scope import Untraceable
-from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec, either
+from feedline.compat.tensorflow._graph.shapes import either
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows
@@ -40,8 +40,8 @@ class NotTraced(Untraceable):
         """As far as the paths that ended tell. None if none did."""
 
 
-def leaf_static(spec: TypeSpec) -> Static:
-    return Static(spec.dtype, spec.shape._dims) if isinstance(spec, TensorSpec) else Static(dtypes.variant, ())
+def leaf_static(spec: Any) -> Static:
+    return Static(spec.dtype, spec.shape._dims) if spec._dense else Static(dtypes.variant, ())
 
 
 def as_leaf(value: Any) -> Any:
