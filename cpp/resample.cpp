@@ -26,7 +26,14 @@ double lanczos(double x, double lobes) {
   return x < lobes ? lobes * std::sin(kPi * x) * std::sin(kPi * x / lobes) / (kPi * kPi * x * x) : 0;
 }
 
+// Mitchell and Netravali's cubic with B = C = 1/3.
+double mitchell(double x) {
+  if (x < 1) return ((21 * x - 36) * x * x + 16) / 18;
+  return x < 2 ? (((36 - 7 * x) * x - 60) * x + 32) / 18 : 0;
+}
+
 double radius_of(Filter filter) {
+  if (filter == Filter::kGaussian) return 1.5;
   if (filter == Filter::kLanczos3) return 3;
   if (filter == Filter::kLanczos5) return 5;
   return filter == Filter::kLinear ? 1 : 2;
@@ -34,6 +41,8 @@ double radius_of(Filter filter) {
 
 double weight_at(Filter filter, double distance) {
   if (filter == Filter::kLinear) return std::max(0.0, 1 - distance);
+  if (filter == Filter::kGaussian) return std::exp(-2 * distance * distance);
+  if (filter == Filter::kMitchell) return mitchell(distance);
   if (filter == Filter::kCubic) return keys(distance, -0.5);
   return filter == Filter::kSharpCubic ? keys(distance, -0.75) : lanczos(distance, radius_of(filter));
 }
@@ -46,7 +55,7 @@ int64_t weigh(const Axis& axis, const Sampling& sampling, int64_t pixel, std::ve
   const double scale = double(axis.source - corners) / (axis.target - corners);
   const double half = grid == Grid::kHalfPixel ? 0.5 : 0;
   weights.assign(1, 1);
-  if (axis.source == axis.target) return pixel;
+  if (axis.source == axis.target && filter < Filter::kGaussian) return pixel;
   if (filter == Filter::kNearest) {
     // In single precision, so that ties fall as they do in TensorFlow.
     const float place = float(pixel + half) * float(scale);

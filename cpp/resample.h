@@ -11,8 +11,18 @@
 namespace feedline::image {
 
 // kCubic is Keys' kernel with a = -0.5. kSharpCubic has a = -0.75 and repeats the edge pixel, where the
-// others leave out what lies beyond the edge.
-enum class Filter { kNearest, kLinear, kCubic, kSharpCubic, kArea, kLanczos3, kLanczos5 };
+// others leave out what lies beyond the edge. The last two blur even an image that keeps its size.
+enum class Filter {
+  kNearest,
+  kLinear,
+  kCubic,
+  kSharpCubic,
+  kArea,
+  kLanczos3,
+  kLanczos5,
+  kGaussian,
+  kMitchell
+};
 
 // What the two images have in common: their outer edges, their first pixel's centre, or all corner centres.
 enum class Grid { kHalfPixel, kOrigin, kCorners };

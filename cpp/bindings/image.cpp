@@ -36,7 +36,7 @@ Weights weights_of(const AxisTuple& axis, const SamplingTuple& sampling) {
   const auto [filter, grid, antialias] = sampling;
   return Weights({axis[0], axis[1], axis[2], axis[3], axis[4]},
                  {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
-                                         "lanczos3", "lanczos5"}),
+                                         "lanczos3", "lanczos5", "gaussian", "mitchellcubic"}),
                   named<Grid>(grid, {"half_pixel", "origin", "corners"}), antialias});
 }
 

@@ -52,16 +52,19 @@ def decode(
     rows: int | None = None,
     shrink: int = 1,
     fast: bool = False,
+    blocky: bool = False,
 ) -> Array:
     """The first frame, as a new, contiguous uint8 array of height x width x channels.
 
     `mode` is "RGB", "L", "RGBA", or None for as stored: grey or RGB, then alpha if there is any. `orient` applies the
     EXIF orientation. `rows` gives only that many rows of the result, which spares a baseline JPEG the rest. For a JPEG
-    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, and `fast` takes the less exact integer DCT.
+    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, `fast` takes the less exact integer DCT, and `blocky`
+    repeats the colour samples rather than blending them.
     """
     format = format_of(data)
     if format == "JPEG":
-        return _jpeg.decode(data, _jpeg.read_frame(data, orient, max_pixels), mode, rows, shrink, fast)[:rows]
+        frame = _jpeg.read_frame(data, orient, max_pixels)
+        return _jpeg.decode(data, frame, mode, rows, shrink, (fast, blocky))[:rows]
     return _pillow.decode(data, format, mode, orient, max_pixels)[:rows]
 
 

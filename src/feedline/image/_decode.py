@@ -30,7 +30,7 @@ class Decode(ImageStep):
     """
 
     _goes_first = True
-    _fast = False
+    _fast = _blocky = False
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Decode(ImageStep):
 
         if self.mode is None:
             return Picture.of(self._decode(value, shrink, None))
-        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not self._fast
+        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not (self._fast or self._blocky)
         plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
 
         def part(rows: range, columns: range) -> Array:
@@ -78,6 +78,7 @@ class Decode(ImageStep):
             rows=rows,
             shrink=shrink,
             fast=self._fast,
+            blocky=self._blocky,
         )
 
     def _shrink(self, side: int) -> int:

@@ -77,7 +77,8 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     raise damaged("JPEG", "it stops before its end marker")
 
 
-def decode(data: bytes, frame: Frame, mode: str | None, rows: int | None, shrink: int, fast: bool) -> Array:
+def decode(data: bytes, frame: Frame, mode: str | None, rows: int | None, shrink: int, fast: tuple[bool, bool]) -> Array:
+    """`fast` is for the DCT, and for the upsampling of colour."""
     mode = mode or ("L" if frame.components == 1 else "RGB")
     if rows is not None and frame.height_at and frame.orientation <= 2 and data.endswith(_END):
         height = max((rows + _MARGIN_ROWS) * shrink, _FEWEST_ROWS)
@@ -101,7 +102,7 @@ def decode(data: bytes, frame: Frame, mode: str | None, rows: int | None, shrink
 
 
 def _decompress(
-    data: bytes | bytearray, frame: Frame, height: int, mode: str, shrink: int, fast: bool
+    data: bytes | bytearray, frame: Frame, height: int, mode: str, shrink: int, fast: tuple[bool, bool]
 ) -> tuple[Array, str]:
     """The pixels, and libjpeg's complaint if it has one. They are complete if that is of stray bytes after a scan."""
     import simplejpeg
@@ -112,7 +113,7 @@ def _decompress(
     pixels = new_array((height, width, channels), _UINT8)
     problem = ""
     try:
-        simplejpeg.decode_jpeg(data, colorspace, fast, False, height, width, shrink, pixels)
+        simplejpeg.decode_jpeg(data, colorspace, *fast, height, width, shrink, pixels)
     except ValueError as error:
         problem = str(error)
     return _pillow.from_inks(pixels, mode) if inks else pixels, problem

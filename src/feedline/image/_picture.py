@@ -21,7 +21,9 @@ UINT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 class Sampling(NamedTuple):
     """How to resize. cpp/resample.h describes the filters and the grids."""
 
-    filter: Literal["nearest", "bilinear", "bicubic", "sharp_bicubic", "area", "lanczos3", "lanczos5"]
+    filter: Literal[
+        "nearest", "bilinear", "bicubic", "sharp_bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"
+    ]
     grid: Literal["half_pixel", "origin", "corners"] = "half_pixel"
     antialias: bool = False
     to_float: bool = False
@@ -99,6 +101,12 @@ class Picture:
         self._rounded &= not sampling.to_float
         return self
 
+    def as_float(self) -> Picture:
+        if self._resized:
+            return self.calculate((("*", (1.0,)),))
+        self._rounded = False
+        return self
+
     def calculate(self, operations: tuple[Operation, ...]) -> Picture:
         for _, constants in operations:
             self.require_channels(constants)
@@ -119,7 +127,7 @@ class Picture:
     def array(self) -> Array:
         """The result, which may share memory with the source."""
         if self._only_cropped and not self.channels_first:
-            return self._part(self._rows, self._columns).reshape(self.shape)
+            return self._part(self._rows, self._columns).reshape(self.shape).astype(self.dtype, copy=False)
         return self.render(new_array(self.shape, self.dtype))
 
     def render(self, out: Array) -> Array:

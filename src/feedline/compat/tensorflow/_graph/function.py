@@ -77,6 +77,9 @@ def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]
     op, values = node.op, [_value(known, tensor) for tensor in node.inputs]
     if all(isinstance(value, np.ndarray) for value in values) and not (op.keyed or op.has_effects(node.attributes)):
         return _several(op.run(values, node.attributes, 0))
+    for value in values:
+        if isinstance(value, Deferred) and (fused := value.followed_by(op.name, values, node.attributes)) is not None:
+            return (fused,)
     if op.any_form and (result := _by_rule(node, values, keys)) is not None:
         return _several(result)
     for place, tensor in enumerate(node.inputs):

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Deferred(abc.ABC):
 
     @abc.abstractmethod
     def force(self) -> Rows | Uneven: ...
+
+    def followed_by(self, name: str, inputs: Sequence[Value], attributes: Mapping[str, Any]) -> Value | None:
+        """The result of the named operation, which has this among its inputs, if it can be had without forcing."""
+        return None
 
     def fill(self, out: Array) -> None:
         """Write the rows, which all have the shape of those of `out`."""

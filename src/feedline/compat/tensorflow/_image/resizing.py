@@ -1,0 +1,126 @@
+"""Resizing, on the core's resampler."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, new_array
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Value
+from feedline.compat.tensorflow._image.pending import Pictures
+from feedline.compat.tensorflow._ops.arithmetic import minimum
+from feedline.compat.tensorflow._ops.casting import cast
+from feedline.compat.tensorflow._ops.shaping import shape
+from feedline.image._picture import FLOAT32, UINT8, Picture, Sampling
+
+
+class ResizeMethod:
+    BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = "bilinear", "nearest", "bicubic", "area"
+    LANCZOS3, LANCZOS5, GAUSSIAN, MITCHELLCUBIC = "lanczos3", "lanczos5", "gaussian", "mitchellcubic"
+
+
+_METHODS = [method for name, method in vars(ResizeMethod).items() if name.isupper()]
+_METHODS_V1 = dict(enumerate(_METHODS[:4]))
+
+
+def _infer_resize(images: Static, size: Static, *, sampling: Sampling) -> Static:
+    assert images.dims
+    sides = size.as_shape() or (None, None)
+    if any(side is not None and side <= 0 for side in sides):
+        sides = None, None
+    return Static(dtypes.float32 if sampling.to_float else images.dtype, (*images.dims[:-3], *sides, images.dims[-1]))
+
+
+def _sides(size: Array) -> tuple[int, int]:
+    height, width = size.tolist()
+    if min(height, width) <= 0:
+        raise ValueError(f"an image cannot be resized to {height} x {width}")
+    return height, width
+
+
+def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> Pictures | None:
+    pictures = Pictures.of(images)
+    return pictures and pictures.edited(lambda picture, own: picture.resize(*_sides(own), sampling), size)
+
+
+@op(_infer_resize, _resize_rule, any_form=True)
+def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
+    sides = _sides(size)
+    if images.dtype not in (UINT8, FLOAT32):
+        if not sampling.to_float:
+            for axis, side in zip((-3, -2), sides):
+                places = np.arange(images.shape[axis], dtype=FLOAT32).reshape(1, -1)
+                images = images.take(Picture.of(places).resize(1, side, sampling).array()[0].astype(int), axis)
+            return images
+        images = images.astype(FLOAT32)
+    out = new_array((*images.shape[:-3], *sides, images.shape[-1]), FLOAT32 if sampling.to_float else images.dtype)
+    for index in np.ndindex(images.shape[:-3]):
+        Picture.of(images[index]).resize(*sides, sampling).render(out[index])
+    return out
+
+
+def _resize(images: Any, size: Any, sampling: Sampling, preserve_aspect_ratio: bool) -> Tensor:
+    images = convert(images)
+    if images.ndim not in (3, 4):
+        raise ValueError(
+            f"images must have 3 or 4 axes; got the shape {images.shape}. "
+            "After decode_image, pass expand_animations=False or use set_shape"
+        )
+    try:
+        size = convert(size, dtypes.int32)
+        size.set_shape([2])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"size must be two int32 numbers, the height and the width: {error}") from None
+    if preserve_aspect_ratio:
+        sides = cast(shape(images)[-3:-1], dtypes.float32)
+        scales = cast(size, dtypes.float32) / sides
+        size = cast(_rounded(minimum(scales[0], scales[1]) * sides), dtypes.int32)
+    return resampled(images, size, sampling=sampling)  # type: ignore[no-any-return]
+
+
+def _rounded(value: Any) -> Any:
+    from feedline.compat.tensorflow import round
+
+    return round(value)
+
+
+def resize(
+    images: Any,
+    size: Any,
+    method: Any = "bilinear",
+    preserve_aspect_ratio: bool = False,
+    antialias: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The result is float32, on the scale of the input. Only "nearest" keeps the dtype."""
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {', '.join(_METHODS)}; got {method!r}")
+    sampling = Sampling(method, antialias=bool(antialias), to_float=method != "nearest")
+    return _resize(images, size, sampling, preserve_aspect_ratio)
+
+
+def resize_v1(
+    images: Any,
+    size: Any,
+    method: Any = 0,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    """On the 1.x grids. `method` is a name, or 0 to 3 for bilinear, nearest, bicubic and area."""
+    filter: Any = _METHODS_V1.get(method, method)
+    if filter not in _METHODS_V1.values():
+        raise ValueError(f"method must be one of {', '.join(_METHODS_V1.values())}; got {method!r}")
+    if align_corners and half_pixel_centers:
+        raise ValueError("align_corners and half_pixel_centers cannot both be set")
+    sampling = Sampling(
+        "sharp_bicubic" if filter == "bicubic" and not half_pixel_centers else filter,
+        "half_pixel" if half_pixel_centers else "corners" if align_corners else "origin",
+        to_float=filter != "nearest",
+    )
+    return _resize(images, size, sampling, preserve_aspect_ratio)
