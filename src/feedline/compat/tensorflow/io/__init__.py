@@ -1,9 +1,25 @@
 """`tf.io`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
+from feedline.compat.tensorflow._ops.byte_decoding import decode_base64 as decode_base64
+from feedline.compat.tensorflow._ops.byte_decoding import decode_compressed as decode_compressed
+from feedline.compat.tensorflow._ops.byte_decoding import decode_raw as decode_raw
+from feedline.compat.tensorflow._ops.byte_decoding import encode_base64 as encode_base64
+from feedline.compat.tensorflow._ops.byte_decoding import parse_tensor as parse_tensor
+from feedline.compat.tensorflow._ops.byte_decoding import serialize_tensor as serialize_tensor
+from feedline.compat.tensorflow._ops.csv_lines import decode_csv as decode_csv
+from feedline.compat.tensorflow._ops.features import FixedLenFeature as FixedLenFeature
+from feedline.compat.tensorflow._ops.features import FixedLenSequenceFeature as FixedLenSequenceFeature
+from feedline.compat.tensorflow._ops.features import RaggedFeature as RaggedFeature
+from feedline.compat.tensorflow._ops.features import SparseFeature as SparseFeature
+from feedline.compat.tensorflow._ops.features import VarLenFeature as VarLenFeature
 from feedline.compat.tensorflow._ops.files import matching_files as matching_files
 from feedline.compat.tensorflow._ops.files import read_file as read_file
 from feedline.compat.tensorflow._ops.files import write_file as write_file
+from feedline.compat.tensorflow._ops.parsing import parse_example as parse_example
+from feedline.compat.tensorflow._ops.parsing import parse_sequence_example as parse_sequence_example
+from feedline.compat.tensorflow._ops.parsing import parse_single_example as parse_single_example
+from feedline.compat.tensorflow._ops.parsing import parse_single_sequence_example as parse_single_sequence_example
 from feedline.compat.tensorflow._ops.record_files import TFRecordOptions as TFRecordOptions
 from feedline.compat.tensorflow._ops.record_files import TFRecordWriter as TFRecordWriter
 from feedline.compat.tensorflow.io import gfile as gfile

@@ -1,0 +1,182 @@
+"""Tensors to and from bytes: raw, serialized, base64 and compressed."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Ragged, loose
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow.errors import DataLossError
+
+
+def decode_raw(
+    input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: Any = None, name: str | None = None
+) -> Any:
+    """The numbers that each string holds, along a new last axis. `fixed_length` first cuts or zero-pads the bytes."""
+    strings, dtype = convert(input_bytes, dtypes.string), as_dtype(out_type)
+    if dtype.numpy.hasobject:
+        raise TypeError(f"out_type must be a type of number; got {dtype!r}")
+    if fixed_length is None:
+        return raw_numbers(strings, dtype=dtype, little_endian=little_endian)
+    return padded_raw_numbers(strings, convert(fixed_length), dtype=dtype, little_endian=little_endian)
+
+
+def _numbers(strings: list[bytes], dtype: DType, little_endian: bool) -> Ragged:
+    sizes = np.fromiter(map(len, strings), np.int64, len(strings))
+    if len(wrong := sizes[sizes % dtype.size != 0]):
+        raise ValueError(f"{wrong[0]} bytes are not a whole number of {dtype.name} values, of {dtype.size} bytes each")
+    stored = np.frombuffer(bytearray().join(strings), np.uint8 if dtype.is_bool else dtype.numpy)
+    values = stored.view(stored.dtype.newbyteorder("<" if little_endian else ">")).astype(dtype.numpy, copy=False)
+    return Ragged.from_lengths(values, sizes // dtype.size)
+
+
+def _infer_raw(strings: Static, *length: Static, dtype: DType, little_endian: bool) -> Static:
+    count = int(length[0].value) // dtype.size if length and length[0].value is not None else None
+    return Static(dtype, None if strings.dims is None else (*strings.dims, count))
+
+
+def _raw_rule(strings: Rows, **options: Any) -> Rows | Uneven | None:
+    found = _numbers(strings.data.reshape(-1).tolist(), **options)
+    if len(found) and (found.lengths == found.lengths[0]).all():
+        return Rows(found.values.reshape(*strings.data.shape, found.lengths[0]))
+    return None if strings.shape else Uneven(found)
+
+
+@op(_infer_raw, _raw_rule)
+def raw_numbers(strings: Array, *, dtype: DType, little_endian: bool) -> Array:
+    found = _numbers(strings.reshape(-1).tolist(), dtype, little_endian)
+    if (found.lengths != (longest := found.lengths.max(initial=0))).any():
+        raise ValueError("decode_raw needs strings of one length; pass fixed_length to pad or cut them")
+    return found.values.reshape(*strings.shape, longest)
+
+
+def _padded_rule(strings: Any, length: Any, **options: Any) -> Rows | None:
+    return None if isinstance(length, Rows) else Rows(padded_raw_numbers.meaning(strings.data, length, **options))
+
+
+@op(_infer_raw, _padded_rule)
+def padded_raw_numbers(strings: Array, length: Array, *, dtype: DType, little_endian: bool) -> Array:
+    if (size := int(length)) <= 0:
+        raise ValueError(f"fixed_length must be greater than zero; got {size}")
+    padded = [each[:size].ljust(size, b"\0") for each in strings.flat]
+    return _numbers(padded, dtype, little_endian).values.reshape(*strings.shape, size // dtype.size)
+
+
+# A TensorProto's number for each type, and the field that may list its values.
+_PROTO_TYPES = {
+    "float32": (1, "float_val"),
+    "float64": (2, "double_val"),
+    "int32": (3, "int_val"),
+    "uint8": (4, "int_val"),
+    "int16": (5, "int_val"),
+    "int8": (6, "int_val"),
+    "string": (7, "string_val"),
+    "complex64": (8, "scomplex_val"),
+    "int64": (9, "int64_val"),
+    "bool": (10, "bool_val"),
+    "uint16": (17, "int_val"),
+    "complex128": (18, "dcomplex_val"),
+    "float16": (19, "half_val"),
+    "uint32": (22, "uint32_val"),
+    "uint64": (23, "uint64_val"),
+}
+
+
+def serialize_tensor(tensor: Any, name: str | None = None) -> Any:
+    """One string that holds the tensor's type, shape and values."""
+    return tensor_to_proto(convert(tensor))
+
+
+def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any:
+    """The tensor that `serialize_tensor` was given, which must be of `out_type`."""
+    return tensor_from_proto(convert(serialized, dtypes.string), dtype=as_dtype(out_type))
+
+
+def _tensor_proto() -> Any:
+    from feedline.compat.tensorflow._messages import CLASSES
+
+    return CLASSES["TensorProto"]
+
+
+@op(lambda tensor: Static(dtypes.string, ()))
+def tensor_to_proto(tensor: Array) -> Any:
+    values = {"string_val": tensor.flat} if tensor.dtype.hasobject else {"tensor_content": tensor.tobytes()}
+    number, shape = _PROTO_TYPES[as_dtype(tensor.dtype).name][0], {"dim": [{"size": size} for size in tensor.shape]}
+    return _tensor_proto()(dtype=number, tensor_shape=shape, **values).SerializeToString()
+
+
+@op(lambda serialized, *, dtype: Static(dtype, None))
+def tensor_from_proto(serialized: Array, *, dtype: DType) -> Array:
+    if serialized.ndim:
+        raise ValueError(f"parse_tensor takes one string; got the shape {serialized.shape}. Call it before batching")
+    message, (number, field) = _tensor_proto().FromString(serialized[()]), _PROTO_TYPES[dtype.name]
+    if message.dtype != number:
+        held = next((name for name, (each, _) in _PROTO_TYPES.items() if each == message.dtype), "an unknown type")
+        raise ValueError(f"the serialized tensor is of {held}, but out_type is {dtype.name}")
+    shape = [dim.size for dim in message.tensor_shape.dim]
+    if min(shape, default=0) < 0:
+        raise ValueError(f"the serialized tensor has the shape {shape}")
+    if content := message.tensor_content:
+        return np.frombuffer(content, dtype.numpy).reshape(shape).copy()
+    listed = list(getattr(message, field)) or [b"" if dtype is dtypes.string else 0] * 2
+    stored = {"half_val": np.uint16, "scomplex_val": np.float32, "dcomplex_val": np.float64}.get(field, dtype.numpy)
+    values = np.array(listed, stored).view(dtype.numpy)
+    # The last value stands for all that are left out.
+    return values.take(np.arange(math.prod(shape)), mode="clip").reshape(shape)
+
+
+def _each_string(convert_one: Callable[..., bytes]) -> Callable[..., Tensor]:
+    def meaning(strings: Array, **options: Any) -> Array:
+        return loose(convert_one(each, **options) for each in strings.flat).reshape(strings.shape)
+
+    operation = elementwise(meaning, name=convert_one.__name__)
+    return lambda strings, **options: operation(convert(strings, dtypes.string), **options)
+
+
+@_each_string
+def _to_base64(data: bytes, pad: bool) -> bytes:
+    return base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"=")
+
+
+@_each_string
+def _from_base64(text: bytes) -> bytes:
+    if not re.fullmatch(rb"[\w-]*" if len(text) % 4 else rb"[\w-]*={0,2}", text):
+        raise ValueError(f"{text[:40]!r} is not web-safe base64, which has - and _ in place of + and /")
+    return base64.urlsafe_b64decode(text + b"==")
+
+
+@_each_string
+def _inflated(data: bytes, compression: str) -> bytes:
+    from zlib_ng import gzip_ng, zlib_ng
+
+    if compression not in ("", "GZIP", "ZLIB"):
+        raise ValueError(f'compression_type must be "GZIP", "ZLIB" or ""; got {compression!r}')
+    try:
+        return (gzip_ng if compression == "GZIP" else zlib_ng).decompress(data) if compression else data
+    except (zlib_ng.error, OSError, EOFError) as error:
+        raise DataLossError(f"the string is not {compression} data: {error}") from error
+
+
+def encode_base64(input: Any, pad: bool = False, name: str | None = None) -> Tensor:
+    """Each string in web-safe base64."""
+    return _to_base64(input, pad=pad)
+
+
+def decode_base64(input: Any, name: str | None = None) -> Tensor:
+    """The bytes of each string of web-safe base64, padded or not."""
+    return _from_base64(input)
+
+
+def decode_compressed(bytes: Any, compression_type: str = "", name: str | None = None) -> Tensor:
+    """Each string, decompressed."""
+    return _inflated(bytes, compression=compression_type)

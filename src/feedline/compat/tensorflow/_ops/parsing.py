@@ -1,0 +1,198 @@
+"""`tf.io.parse_example` and its kin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.compat.tensorflow._graph import dtypes, scope
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.shapes import TensorShape
+from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.tensor import Tensor
+from feedline.compat.tensorflow._ops import parsed_parts
+from feedline.compat.tensorflow._ops.features import (
+    STORED_TYPES,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    RaggedFeature,
+    SparseFeature,
+    VarLenFeature,
+)
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor
+from feedline.compat.tensorflow._ops.records import Wanted, WantedDense, WantedList, parse_records
+from feedline.compat.tensorflow._ops.sparse import SparseTensor
+from feedline.compat.tensorflow.errors import InvalidArgumentError
+
+Specs = Mapping[str, Any]
+
+
+def parse_example(serialized: Any, features: Specs, example_names: Any = None, name: str | None = None) -> Any:
+    """A tensor for each feature of one serialized Example, or of a vector of them."""
+    return _Parser(features).parse(serialized, single=False)[0]
+
+
+def parse_single_example(serialized: Any, features: Specs, example_names: Any = None, name: str | None = None) -> Any:
+    """A tensor for each feature of one serialized Example."""
+    return _Parser(features).parse(serialized, single=True)[0]
+
+
+def parse_sequence_example(
+    serialized: Any,
+    context_features: Specs | None = None,
+    sequence_features: Specs | None = None,
+    example_names: Any = None,
+    name: str | None = None,
+) -> Any:
+    """The context, the feature lists, and the number of steps in each of those that are padded."""
+    return _Parser(context_features, sequence_features or {}).parse(serialized, single=False)
+
+
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: Specs | None = None,
+    sequence_features: Specs | None = None,
+    example_name: Any = None,
+    name: str | None = None,
+) -> Any:
+    """The context and the feature lists of one serialized SequenceExample."""
+    return _Parser(context_features, sequence_features or {}).parse(serialized, single=True)[:2]
+
+
+class _Parser:
+    """Gathers what must be read from the records, and then builds each feature from the results."""
+
+    def __init__(self, context: Specs | None, lists: Specs | None = None) -> None:
+        if not context and not lists:
+            raise ValueError("there are no features to parse")
+        self._sequences = lists is not None
+        self._wanted: dict[Wanted, list[Tensor]] = {}
+        self._defaults: list[Tensor] = []
+        self._step_counts: dict[str, list[Tensor]] = {}
+        self._builders = [
+            {key: self._plan(key, specs[key], is_list) for key in sorted(specs, key=lambda key: _rank(specs, key))}
+            for specs, is_list in ((context or {}, False), (lists or {}, True))
+        ]
+
+    def parse(self, serialized: Any, single: bool) -> tuple[dict[str, Any], ...]:
+        if serialized is None:
+            raise ValueError("serialized must not be None")
+        records = convert(serialized, dtypes.string)
+        if single and records.ndim:
+            raise ValueError(f"serialized must be a scalar, but its shape is {records.shape}; parse it as a batch")
+        wanted = tuple(self._wanted)
+        found = iter(parse_records(records, *self._defaults, wanted=wanted, sequences=self._sequences, single=single))
+        for each, results in self._wanted.items():
+            results += (next(found) for _ in each.statics(()))
+        context, lists = ({key: build() for key, build in builders.items()} for builders in self._builders)
+        return context, lists, {key: results[1] for key, results in self._step_counts.items()}
+
+    def _want(self, kind: type[Wanted], key: str, dtype: Any, *options: Any) -> list[Tensor]:
+        """A list that will hold the results."""
+        if as_dtype(dtype) not in STORED_TYPES:
+            problem = f"feature {key!r} cannot be {dtype!r}: use tf.int64, tf.float32 or tf.string, and then tf.cast"
+            raise TypeError(problem) if scope.symbolic() else InvalidArgumentError(problem)
+        return self._wanted.setdefault(kind(key, as_dtype(dtype), *options), [])
+
+    def _plan(self, key: str, feature: Any, is_list: bool) -> Callable[[], Any]:
+        kind = WantedList if is_list else Wanted
+        if isinstance(feature, VarLenFeature):
+            found = self._want(kind, key, feature.dtype)
+            return lambda: _sparse(*found)
+        if isinstance(feature, RaggedFeature):
+            values = self._want(kind, feature.value_key or key, feature.dtype)
+            stored = [self._want(kind, p.key, dtypes.int64) if hasattr(p, "key") else [] for p in feature.partitions]
+            return lambda: _ragged(key, feature, values, stored)
+        if isinstance(feature, FixedLenSequenceFeature) and is_list == self._sequences:
+            return self._plan_steps(key, feature, is_list)
+        if isinstance(feature, FixedLenFeature) and not is_list:
+            return self._plan_dense(key, feature)
+        if isinstance(feature, SparseFeature) and not self._sequences:
+            return self._plan_merged(key, feature)
+        raise ValueError(f"feature {key!r} cannot be described here by {feature!r}")
+
+    def _plan_dense(self, key: str, feature: FixedLenFeature) -> Callable[[], Any]:
+        shape, default = _fixed_shape(key, feature.shape), feature.default_value
+        found = self._want(WantedDense, key, feature.dtype, shape, default is not None)
+        if default is not None:
+            self._defaults.append(_default(key, default, feature.dtype, math.prod(shape)))
+        return lambda: found[0]
+
+    def _plan_steps(self, key: str, feature: FixedLenSequenceFeature, is_list: bool) -> Callable[[], Any]:
+        shape, dtype, default = _fixed_shape(key, feature.shape), as_dtype(feature.dtype), feature.default_value
+        if is_list:
+            found = self._step_counts[key] = self._want(WantedList, key, dtype, shape, not feature.allow_missing)
+            if default is not None:
+                raise ValueError(f"feature list {key!r} cannot have a default_value; use allow_missing=True")
+        elif feature.allow_missing:
+            found = self._want(Wanted, key, dtype)
+        else:
+            raise ValueError(f"the FixedLenSequenceFeature {key!r} needs allow_missing=True in an Example")
+        padding = _default(key, (b"" if dtype is dtypes.string else 0) if default is None else default, dtype, 1)
+        return lambda: parsed_parts.padded_steps(*found[:2], padding, shape=shape, key=key, in_steps=is_list)
+
+    def _plan_merged(self, key: str, feature: SparseFeature) -> Callable[[], Any]:
+        index_keys = [feature.index_key] if isinstance(feature.index_key, str) else feature.index_key
+        size = tuple(np.ravel(feature.size).tolist())
+        if len(size) != len(index_keys):
+            raise ValueError(f"feature {key!r} needs a size for each index_key; got {feature.size}")
+        found = [self._want(Wanted, feature.value_key, feature.dtype)]
+        found += [self._want(Wanted, each, dtypes.int64) for each in index_keys]
+        options = {"size": size, "sort": not feature.already_sorted, "key": key}
+        return lambda: SparseTensor(*parsed_parts.merged_sparse(*(each for pair in found for each in pair), **options))
+
+
+def _rank(specs: Specs, key: str) -> tuple[int, str]:
+    """TensorFlow's results list sparse features, then dense ones, then the rest."""
+    feature = specs[key]
+    return 0 if isinstance(feature, VarLenFeature) else 2 if isinstance(
+        feature, RaggedFeature | SparseFeature
+    ) else 1, key
+
+
+def _fixed_shape(key: str, shape: Any) -> tuple[int, ...]:
+    known = TensorShape(shape)
+    if not known.is_fully_defined():
+        raise ValueError(f"the shape of feature {key!r} must be fully known; got {shape}. Try a RaggedFeature")
+    return tuple(size or 0 for size in known)
+
+
+def _default(key: str, value: Any, dtype: DType, size: int) -> Tensor:
+    default = convert(value, dtype)
+    if default.shape.num_elements() not in (None, size):
+        problem = f"the default_value of feature {key!r} must have {size} values; its shape is {default.shape}"
+        raise ValueError(problem) if scope.symbolic() else InvalidArgumentError(problem)
+    return default
+
+
+def _sparse(values: Tensor, *levels: Tensor) -> SparseTensor:
+    indices, dense_shape = parsed_parts.sparse_layout(*levels)
+    return SparseTensor(indices, values, dense_shape)
+
+
+def _ragged(key: str, feature: RaggedFeature, found: list[Tensor], partitions: list[list[Tensor]]) -> Any:
+    def cut(values: Any, lengths: Tensor) -> RaggedTensor:
+        splits = parsed_parts.splits_of_lengths(lengths, dtype=feature.row_splits_dtype)
+        return RaggedTensor.from_row_splits(values, splits, validate=False)
+
+    # `totals` counts the rows of `values` in each record or, in a feature list, in each step.
+    values: Any
+    values, *outer, totals = found
+    if found[1].ndim is None:
+        raise ValueError(f"to parse the RaggedFeature {key!r}, the rank of serialized must be known; use set_shape")
+    for partition, stored in reversed(list(zip(feature.partitions, partitions))):
+        if stored:
+            kind = type(partition).__name__
+            lengths, totals = parsed_parts.stored_partition(stored[0], stored[-1], totals, kind=kind, key=partition.key)
+            values = cut(values, lengths)
+        elif isinstance(values, Tensor):
+            values, totals = parsed_parts.in_groups(values, totals, size=partition.length, key=key)
+        else:
+            totals = parsed_parts.group_counts(totals, size=partition.length, key=key)
+            values = RaggedTensor.from_uniform_row_length(values, convert(partition.length, feature.row_splits_dtype))
+    for lengths in (totals, *outer):
+        values = cut(values, lengths) if lengths.ndim else values
+    return values

@@ -1,0 +1,164 @@
+"""The operation that reads serialized Examples: one native pass for a record, a batch, or a block of either."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Ragged, offsets_of
+from feedline._core import example
+from feedline._formats.tfrecord.stored import BYTES, KIND_NAMES, NO_KIND, Features, Stored
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType
+from feedline.compat.tensorflow._graph.shapes import Dims
+from feedline.compat.tensorflow._graph.table import op
+from feedline.compat.tensorflow._graph.tensor import Static
+from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._ops.features import STORED_TYPES
+
+_NONE = np.empty(0, np.int64)
+_NO_FEATURES = Features(_NONE, _NONE, _NONE, {})
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Gives the values of all the records end to end, and how many each record has.
+
+    Whatever the subclass, `read` gives each result as a column with a row for each record. Those that are `Ragged`
+    become vectors.
+    """
+
+    key: str
+    dtype: DType
+
+    def statics(self, records: Dims) -> list[Static]:
+        return [Static(self.dtype, (None,)), Static(dtypes.int64, records)]
+
+    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+        rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
+        lengths = _scattered(found.lengths, rows, stored.length)
+        return [Ragged.from_lengths(found.values, lengths), lengths]
+
+    def _checked(self, features: Features) -> tuple[Array, Ragged]:
+        """The rows that have values, and those values. A feature of no kind counts as missing."""
+        kind = BYTES + STORED_TYPES.index(self.dtype)
+        if len(wrong := np.flatnonzero((features.kinds != kind) & (features.kinds != NO_KIND))):
+            held = KIND_NAMES[features.kinds[wrong[0]]]
+            raise ValueError(f"feature {self.key!r} holds {held}, but {self.dtype!r} was asked for; change its dtype")
+        which, found = features.of_kind(kind)
+        return features.rows[which], found
+
+    def _check_sizes(self, lengths: Array, shape: tuple[int, ...]) -> None:
+        if len(wrong := lengths[lengths != math.prod(shape)]):
+            raise ValueError(
+                f"feature {self.key!r} has {wrong[0]} values, but its shape {list(shape)} takes {math.prod(shape)}; "
+                "change the shape, or use a VarLenFeature or a RaggedFeature"
+            )
+
+
+@dataclass(frozen=True)
+class WantedDense(Wanted):
+    shape: tuple[int, ...]
+    has_default: bool
+
+    def statics(self, records: Dims) -> list[Static]:
+        return [Static(self.dtype, None if records is None else (*records, *self.shape))]
+
+    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+        default = next(defaults) if self.has_default else None
+        shape, values = (stored.length, *self.shape), stored.uniform.get(self.key)
+        if values is not None and values.dtype == self.dtype.numpy and values.size == math.prod(shape):
+            return [values.reshape(shape)]
+        rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
+        self._check_sizes(found.lengths, self.shape)
+        dense = np.empty(shape, self.dtype.numpy)
+        if len(rows) < stored.length and dense.size:
+            if default is None:
+                raise ValueError(f"feature {self.key!r} is required, but a record lacks it; give it a default_value")
+            dense[...] = default.reshape(self.shape)
+        dense[rows] = found.values.reshape(len(rows), *self.shape)
+        return [dense]
+
+
+@dataclass(frozen=True)
+class WantedList(Wanted):
+    """A feature list. It gives the values, how many steps each record has, and how many values each step has."""
+
+    step_shape: tuple[int, ...] | None = None
+    required: bool = False
+
+    def statics(self, records: Dims) -> list[Static]:
+        return [*super().statics(records), Static(dtypes.int64, (None,))]
+
+    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+        lists = stored.lists(self.key)
+        if self.required and (len(lists.rows) if lists else 0) < stored.length:
+            raise ValueError(f"feature list {self.key!r} is required, but a record lacks it; pass allow_missing=True")
+        steps = lists.steps if lists else _NO_FEATURES
+        counts = _scattered(lists.counts, lists.rows, stored.length) if lists else np.zeros(stored.length, np.int64)
+        values, lengths = self._checked(steps)[1].values, np.ascontiguousarray(steps.lengths)
+        if self.step_shape is not None:
+            self._check_sizes(lengths, self.step_shape)
+        first_steps = offsets_of(counts)
+        return [Ragged(values, offsets_of(lengths)[first_steps]), counts, Ragged(lengths, first_steps)]
+
+
+def _scattered(numbers: Array, rows: Array, count: int) -> Array:
+    result = np.zeros(count, np.int64)
+    result[rows] = numbers
+    return result
+
+
+@functools.lru_cache(64)
+def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
+    context = {each.key: False for each in wanted if not isinstance(each, WantedList)}
+    lists = {each.key: False for each in wanted if isinstance(each, WantedList)}
+    return example.Request(sequences, context, lists, False)
+
+
+def _columns(records: Array, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
+    payloads = records.reshape(-1).tolist()
+    sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
+    data = np.frombuffer(b"".join(payloads), np.uint8)
+    stored = Stored(data, offsets_of(sizes)[:-1], sizes, _request(wanted, sequences))
+    for index, problem in stored.malformed.items():
+        message = "a SequenceExample" if sequences else "an Example"
+        raise ValueError(f"the record {payloads[index][:40]!r} is not {message}: {problem}")
+    remaining = iter(defaults)
+    return [column for each in wanted for column in each.read(stored, remaining)]
+
+
+def _check_rank(rank: int | None, single: bool) -> None:
+    if (rank or 0) > (0 if single else 1):
+        raise ValueError(f"serialized must be a scalar{'' if single else ' or a vector'}; its rank is {rank}")
+
+
+def _infer(records: Static, *defaults: Static, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+    _check_rank(records.rank, single)
+    return tuple(static for each in wanted for static in each.statics(() if single else records.dims))
+
+
+def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+    if not isinstance(records, Rows) or not records.data.size or any(isinstance(each, Rows) for each in defaults):
+        return None
+    _check_rank(len(records.shape), single)
+    return tuple(
+        Uneven(Ragged(column.values, column.offsets[:: math.prod(records.shape)].copy()))
+        if isinstance(column, Ragged)
+        else Rows(column.reshape(records.data.shape + column.shape[1:]))
+        for column in _columns(records.data, defaults, wanted, sequences)
+    )
+
+
+@op(_infer, _rule)
+def parse_records(records: Array, *defaults: Array, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+    _check_rank(records.ndim, single)
+    return tuple(
+        column.values if isinstance(column, Ragged) else column.reshape(records.shape + column.shape[1:])
+        for column in _columns(records, defaults, wanted, sequences)
+    )
