@@ -8,21 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged, offsets_of, spans
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.table import convert, op, spread
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.layout import (
     Sizes,
-    behind_rows,
+    as_ragged,
+    evened,
     integers,
     on_rows,
     one_axis,
     partly_known,
+    per_row,
     position,
+    row_count,
 )
 
 Key = tuple[Any, ...]
@@ -73,14 +76,31 @@ def _infer_subscript(tensor: Static, *numbers: Static, parts: Key) -> Static:
     return Static(tensor.dtype, dims)
 
 
-def _subscript_rule(tensor: Array | Rows, *numbers: Array | Rows, parts: Key) -> Rows | None:
-    if parts == (_COMPUTED,) and tensor.shape and not numbers[0].shape:
-        rows, places = spread(tensor, numbers[0])
-        return Rows(rows[np.arange(len(rows)), places])
-    return on_rows(lambda rows, *shared: rows[(slice(None), *_filled(parts, shared))])(tensor, *numbers)
+def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven | None:
+    even = on_rows(lambda rows, *shared: rows[(slice(None), *_filled(parts, shared))])(tensor, *numbers)
+    count = row_count(tensor, *numbers)
+    if even is not None or count is None or len(parts) != 1 or (rows := as_ragged(tensor, count)) is None:
+        return even
+    columns = [each for each in (per_row(number, count) for number in numbers) if each is not None and each.ndim == 1]
+    if len(columns) < len(numbers):
+        return None
+    part, lengths, starts, given = parts[0], rows.lengths, rows.offsets[:-1], iter(columns)
+
+    def from_front(number: Any) -> Array:
+        places = np.asarray(next(given) if number == _COMPUTED else number, np.int64)
+        return np.where(places < 0, places + lengths, places)
+
+    if isinstance(part, int | str):
+        check_indices(places := from_front(part), lengths)
+        return Rows(rows.values[starts + places])
+    if not isinstance(part, slice) or part.step not in (None, 1):
+        return None
+    first = from_front(part.start or 0).clip(0, lengths)
+    kept = (lengths if part.stop is None else from_front(part.stop).clip(first, lengths)) - first
+    return evened(rows.values[spans(starts + first, kept)], kept)
 
 
-@op(_infer_subscript, _subscript_rule)
+@op(_infer_subscript, _subscript_rule, any_form=True)
 def subscript(tensor: Array, *numbers: Array, parts: Key) -> Array:
     return tensor[_filled(parts, numbers)]  # type: ignore[no-any-return]
 
@@ -201,14 +221,20 @@ def _infer_gather(params: Static, indices: Static, *, axis: int | None, batch_di
     return Static(params.dtype, (*params.dims[:axis], *indices.dims[batch_dims:], *params.dims[axis + 1 :]))
 
 
-def _gather_rule(params: Array | Rows, indices: Array | Rows, *, axis: int | None, batch_dims: int) -> Rows:
+def _gather_rule(params: Value, indices: Value, *, axis: int | None, batch_dims: int) -> Rows | Uneven | None:
+    if isinstance(params, np.ndarray) and isinstance(indices, Uneven) and not (axis or batch_dims):
+        rows = indices.column
+        if isinstance(rows, Ragged):
+            return evened(gathered.meaning(params, rows.flat, axis=0, batch_dims=0), rows.lengths)
+    if not (isinstance(params, np.ndarray | Rows) and isinstance(indices, np.ndarray | Rows)):
+        return None
     axis, batch_dims = _gather_axes(len(params.shape), len(indices.shape), axis, batch_dims)
     if not batch_dims and isinstance(params, Rows) and not isinstance(indices, Rows):
         return Rows(gathered.meaning(params.data, indices, axis=axis + 1, batch_dims=0))
     return Rows(gathered.meaning(*spread(params, indices), axis=axis + 1, batch_dims=batch_dims + 1))
 
 
-@op(_infer_gather, _gather_rule)
+@op(_infer_gather, _gather_rule, any_form=True)
 def gathered(params: Array, indices: Array, *, axis: int | None, batch_dims: int) -> Any:
     axis, batch_dims = _gather_axes(params.ndim, indices.ndim, axis, batch_dims)
     check_indices(indices, params.shape[axis])
@@ -274,9 +300,20 @@ def _infer_mask(tensor: Static, mask: Static, *, axis: int) -> Static:
     return Static(tensor.dtype, (*tensor.dims[:axis], None, *tensor.dims[axis + len(mask.dims) :]))
 
 
-@op(_infer_mask, on_rows(lambda rows, mask, *, axis: masked.meaning(rows, mask, axis=behind_rows(axis, rows))))
-def masked(tensor: Array, mask: Array, *, axis: int) -> Array:
-    return tensor[(*[slice(None)] * position(axis, tensor.ndim), mask.astype(bool, copy=False))]  # type: ignore[no-any-return]
+def _mask_rule(tensor: Value, mask: Value, *, axis: int) -> Rows | Uneven | None:
+    count = row_count(tensor, mask)
+    if axis or count is None:
+        return None
+    rows, flags = as_ragged(tensor, count), as_ragged(mask, count)
+    if rows is None or flags is None or flags.values.ndim != 1 or (rows.lengths != flags.lengths).any():
+        return None
+    kept = flags.flat.astype(bool, copy=False)
+    return evened(rows.flat[kept], np.diff(offsets_of(kept)[offsets_of(flags.lengths)]))
+
+
+@op(_infer_mask, _mask_rule, any_form=True)
+def masked(tensor: Array, mask: Array, *, axis: int) -> Any:
+    return tensor[(*[slice(None)] * position(axis, tensor.ndim), mask.astype(bool, copy=False))]
 
 
 @dispatching

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Value
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
 
 Sizes = tuple[int | None, ...]
 
@@ -81,3 +81,32 @@ def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
 def behind_rows(axis: int, rows: Array, added: int = 0) -> int:
     """Where an axis of one row lies in an array of rows. `added` is how many axes the operation adds."""
     return position(axis, rows.ndim - 1 + added) + 1
+
+
+def row_count(*values: Value) -> int | None:
+    columns = (
+        each.data if isinstance(each, Rows) else each.column for each in values if isinstance(each, Rows | Uneven)
+    )
+    return next(map(len, columns), None)
+
+
+def as_ragged(value: Value, count: int) -> Ragged | None:
+    """None unless the rows are arrays that differ at most in their first axis."""
+    if isinstance(value, Uneven):
+        return value.column if isinstance(value.column, Ragged) else None
+    if isinstance(value, Deferred) or not value.shape:
+        return None
+    rows = np.asarray(as_column(value, count))
+    return Ragged.from_lengths(rows.reshape(count * rows.shape[1], *rows.shape[2:]), np.full(count, rows.shape[1]))
+
+
+def per_row(value: Value, count: int) -> Array | None:
+    """A small value with a first axis for the rows, if it has one shape in all."""
+    return np.asarray(as_column(value, count)) if isinstance(value, np.ndarray | Rows) else None
+
+
+def evened(values: Array, lengths: Array) -> Rows | Uneven:
+    """The rows that have these lengths, in the fastest form that holds them."""
+    if (lengths == lengths[0]).all():
+        return Rows(values.reshape(len(lengths), lengths[0], *values.shape[1:]))
+    return Uneven(Ragged.from_lengths(values, lengths))

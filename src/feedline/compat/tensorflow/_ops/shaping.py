@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.layout import (
     Sizes,
     behind_rows,
@@ -58,7 +59,17 @@ def _infer_shape(tensor: Static, *, dtype: DType) -> Static:
     return Static(dtype, (None,)) if tensor.dims is None else partly_known(dtype, tensor.dims)
 
 
-@op(_infer_shape, lambda tensor, *, dtype: np.array(tensor.shape, dtype.numpy))
+def _shape_rule(tensor: Value, *, dtype: DType) -> Array | Rows | None:
+    if isinstance(tensor, Rows):
+        return np.array(tensor.shape, dtype.numpy)
+    if not (isinstance(tensor, Uneven) and isinstance(tensor.column, Ragged)):
+        return None
+    shapes = np.tile(np.array(tensor.column.values.shape, dtype.numpy), (len(tensor.column), 1))
+    shapes[:, 0] = tensor.column.lengths
+    return Rows(shapes)
+
+
+@op(_infer_shape, _shape_rule, any_form=True)
 def shape_of(tensor: Array, *, dtype: DType) -> Array:
     return np.array(tensor.shape, dtype.numpy)
 
@@ -77,7 +88,14 @@ def _infer_size(tensor: Static, *, dtype: DType) -> Static:
     return Static(dtype, (), None if count is None else np.array(count, dtype.numpy))
 
 
-@op(_infer_size, lambda tensor, *, dtype: np.array(math.prod(tensor.shape), dtype.numpy))
+def _size_rule(tensor: Value, *, dtype: DType) -> Array | Rows | None:
+    shapes = _shape_rule(tensor, dtype=dtype)
+    if isinstance(shapes, Rows):
+        return Rows(shapes.data.prod(axis=1, dtype=dtype.numpy))
+    return None if shapes is None else np.asarray(shapes.prod(dtype=dtype.numpy))
+
+
+@op(_infer_size, _size_rule, any_form=True)
 def size_of(tensor: Array, *, dtype: DType) -> Array:
     return np.array(tensor.size, dtype.numpy)
 

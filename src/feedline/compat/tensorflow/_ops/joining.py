@@ -1,0 +1,302 @@
+"""Joining tensors, cutting them up, and repeating, reversing or padding them along their axes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, offsets_of, spans
+from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.shapes import Dims, merged
+from feedline.compat.tensorflow._graph.table import convert, op, pack_items, spread
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops.filling import zero_of
+from feedline.compat.tensorflow._ops.layout import (
+    as_ragged,
+    behind_rows,
+    evened,
+    integers,
+    on_rows,
+    one_axis,
+    partly_known,
+    per_row,
+    position,
+    replaced,
+    row_count,
+    several_axes,
+    sizes_in,
+    unchanged,
+)
+from feedline.compat.tensorflow._ops.shaping import expand_dims, reshape
+from feedline.compat.tensorflow.errors import InvalidArgumentError
+
+
+def _alike(values: Sequence[Any]) -> list[Tensor]:
+    """Python and NumPy values take the type of the tensors beside them."""
+    if not len(values):
+        raise ValueError("there are no tensors to join")
+    hint = next((value.dtype for value in values if isinstance(value, Tensor)), None) or convert(values[0]).dtype
+    tensors = [convert(value, hint=hint) for value in values]
+    if len(kinds := {tensor.dtype.name for tensor in tensors}) > 1:
+        refusal = TypeError if scope.symbolic() else InvalidArgumentError
+        raise refusal(f"cannot join tensors of the types {sorted(kinds)}; use tf.cast")
+    return tensors
+
+
+def _infer_concat(*parts: Static, axis: int) -> Static:
+    dims: Dims = None
+    for part in parts:
+        dims = merged(dims, None if part.dims is None else replaced(part.dims, axis, None))
+    lengths = [None if part.dims is None else part.dims[axis] for part in parts]
+    if dims is None or None in lengths:
+        return Static(parts[0].dtype, dims)
+    if len(dims) == 1 and parts[0].dtype.is_integer:
+        return partly_known(parts[0].dtype, (entry for part in parts for entry in part.as_shape() or ()))
+    return Static(parts[0].dtype, replaced(dims, axis, sum(length or 0 for length in lengths)))
+
+
+def _concat_rule(*parts: Value, axis: int) -> Rows | Uneven | None:
+    even = [part for part in parts if isinstance(part, np.ndarray | Rows)]
+    if len(even) == len(parts):
+        arrays = spread(*even)
+        return Rows(np.concatenate(arrays, behind_rows(axis, arrays[0])))
+    count = row_count(*parts) or 0
+    columns = [column for part in parts if (column := as_ragged(part, count)) is not None]
+    if len(columns) < len(parts) or position(axis, columns[0].values.ndim):
+        return None
+    lengths = np.stack([column.lengths for column in columns])
+    starts = offsets_of(lengths.reshape(-1))[:-1].reshape(lengths.shape)
+    values = np.concatenate([column.flat for column in columns])
+    return evened(values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0))
+
+
+@op(_infer_concat, _concat_rule, any_form=True)
+def concatenated(*parts: Array, axis: int) -> Array:
+    return np.concatenate(parts, axis)
+
+
+@dispatching
+def concat(values: Any, axis: Any, name: str | None = "concat") -> Any:
+    tensors = _alike(values if isinstance(values, list | tuple) else [values])
+    return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=one_axis(axis))
+
+
+@dispatching
+def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Any:
+    if axis == 0 and not (isinstance(values, list | tuple) and any(isinstance(each, Tensor) for each in values)):
+        return convert(values)
+    tensors = _alike(list(values))
+    if tensors[0].ndim is not None:
+        axis = position(axis, tensors[0].ndim + 1)
+    return concat([expand_dims(tensor, axis) for tensor in tensors], axis) if axis else pack_items(*tensors)
+
+
+def _along(tensor: Tensor, axis: int, part: Any) -> Any:
+    whole = [slice(None)] * (axis if axis >= 0 else -axis - 1)
+    return tensor[(*whole, part) if axis >= 0 else (..., part, *whole)]
+
+
+def _infer_sized(tensor: Static, *, axis: int, size: int) -> Static:
+    dims = tensor.dims and merged(tensor.dims, replaced(tensor.dims, axis, size))
+    return Static(tensor.dtype, dims, entries=tensor.entries)
+
+
+def _check_size(tensor: Any, *, axis: int, size: int) -> Any:
+    if tensor.shape[axis] != size:
+        raise ValueError(f"axis {axis} of the shape {list(tensor.shape)} should have the size {size}")
+    return tensor
+
+
+_sized = op(_infer_sized, _check_size)(_check_size)
+
+
+def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None = "unstack") -> list[Any]:
+    tensor = convert(value)
+    dims = tensor.static.dims
+    if num is not None:
+        tensor = _sized(tensor, axis=axis, size=num)
+    elif dims is None or (num := dims[position(axis, len(dims))]) is None:
+        raise ValueError(f"cannot tell how many tensors the shape {tensor.shape} unstacks to; give num")
+    return [_along(tensor, axis, index) for index in range(num)]
+
+
+def _part_sizes(whole: int | None, sizes: Sequence[int | None] | None, count: int) -> list[Any]:
+    """No `sizes` means equal parts."""
+    if sizes is None:
+        if whole is not None and whole % count:
+            raise ValueError(f"an axis of size {whole} cannot be split into {count} equal parts")
+        return [None if whole is None else whole // count] * count
+    if whole is None or None in sizes:
+        return [None if size == -1 else size for size in sizes]
+    rest = whole - sum(size or 0 for size in sizes if size != -1)
+    found = [rest if size == -1 else size or 0 for size in sizes]
+    if len(found) != count or sum(found) != whole or min(found) < 0 or sizes.count(-1) > 1:
+        raise ValueError(f"an axis of size {whole} cannot be split into {count} parts of the sizes {list(sizes)}")
+    return found
+
+
+def _infer_split(tensor: Static, *sizes: Static, axis: int, count: int) -> tuple[Static, ...]:
+    if (dims := tensor.dims) is None:
+        return (Static(tensor.dtype, None),) * count
+    wanted = sizes[0].as_shape() or (None,) * count if sizes else None
+    found = _part_sizes(dims[position(axis, len(dims))], wanted, count)
+    return tuple(Static(tensor.dtype, replaced(dims, axis, size)) for size in found)
+
+
+def _split_rule(tensor: Array | Rows, *sizes: Array | Rows, axis: int, count: int) -> tuple[Rows, ...] | None:
+    if not isinstance(tensor, Rows) or any(isinstance(each, Rows) for each in sizes):
+        return None
+    return tuple(map(Rows, split_up.meaning(tensor.data, *sizes, axis=behind_rows(axis, tensor.data), count=count)))
+
+
+@op(_infer_split, _split_rule)
+def split_up(tensor: Array, *sizes: Array, axis: int, count: int) -> tuple[Array, ...]:
+    found = _part_sizes(tensor.shape[axis], sizes[0].tolist() if sizes else None, count)
+    return tuple(np.split(tensor, list(itertools.accumulate(found[:-1])), axis))
+
+
+@dispatching
+def split(
+    value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str | None = "split"
+) -> Any:
+    tensor, sizes = convert(value), convert(num_or_size_splits)
+    if isinstance(num_or_size_splits, int | np.integer):
+        if num_or_size_splits < 1:
+            raise ValueError(f"cannot split into {num_or_size_splits} parts")
+        return list(split_up(tensor, axis=one_axis(axis), count=int(num_or_size_splits)))
+    if sizes.ndim == 0 or (count := num or sizes.shape[0]) is None:
+        raise ValueError("num_or_size_splits is a Python integer, or a vector whose length is known or given as num")
+    return list(split_up(tensor, sizes, axis=one_axis(axis), count=count))
+
+
+def _infer_tile(tensor: Static, multiples: Static) -> Static:
+    times = multiples.as_shape()
+    if tensor.dims is None or times is None:
+        known = times if tensor.dims is None else tensor.dims
+        return Static(tensor.dtype, None if known is None else (None,) * len(known))
+    pairs = zip(tensor.dims, times, strict=True)
+    return Static(tensor.dtype, tuple(None if size is None or each is None else size * each for size, each in pairs))
+
+
+@op(_infer_tile, on_rows(lambda rows, multiples: tiled.meaning(rows, np.concatenate([[1], multiples]))))
+def tiled(tensor: Array, multiples: Array) -> Array:
+    if multiples.shape != (tensor.ndim,):
+        raise ValueError(f"multiples needs one number for each of {tensor.ndim} axes; got {multiples}")
+    return np.tile(tensor, sizes_in(multiples))
+
+
+@dispatching
+def tile(input: Any, multiples: Any, name: str | None = None) -> Any:
+    return tiled(convert(input), integers(multiples))
+
+
+def _infer_repeat(tensor: Static, repeats: Static, *, axis: int) -> Static:
+    if tensor.dims is None:
+        return Static(tensor.dtype, None)
+    size, times = tensor.dims[position(axis, len(tensor.dims))], repeats.value
+    total = None if size is None or times is None else int(np.broadcast_to(times, size).sum())
+    return Static(tensor.dtype, replaced(tensor.dims, axis, total))
+
+
+@op(_infer_repeat, on_rows(lambda rows, repeats, *, axis: rows.repeat(repeats, behind_rows(axis, rows))))
+def repeated(tensor: Array, repeats: Array, *, axis: int) -> Array:
+    return tensor.repeat(repeats, axis)
+
+
+def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Any:
+    tensor = convert(input)
+    flat = axis is None or tensor.ndim == 0
+    return repeated(reshape(tensor, [-1]) if flat else tensor, integers(repeats), axis=axis or 0)
+
+
+@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, [behind_rows(axis, rows) for axis in axes])))
+def flipped_along(tensor: Array, *, axes: tuple[int, ...]) -> Array:
+    return np.flip(tensor, axes)
+
+
+@dispatching
+def reverse(tensor: Any, axis: Any, name: str | None = None) -> Any:
+    return flipped_along(convert(tensor), axes=several_axes(axis))
+
+
+@op(
+    unchanged,
+    on_rows(lambda rows, shift, *, axes: rolled.meaning(rows, shift, axes=[behind_rows(a, rows) for a in axes])),
+)
+def rolled(tensor: Array, shift: Array, *, axes: tuple[int, ...]) -> Array:
+    if shift.size != len(axes):
+        raise ValueError(f"each axis needs one shift; got the axes {list(axes)} and the shifts {shift}")
+    return np.roll(tensor, shift.reshape(-1).tolist(), axes)
+
+
+def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Any:
+    return rolled(convert(input), integers(shift), axes=several_axes(axis))
+
+
+def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> Static:
+    if widths.dims is not None:
+        merged(widths.dims, (tensor.rank, 2))
+    rank = widths.dims[0] if widths.dims and tensor.dims is None else tensor.rank
+    if tensor.dims is None or widths.value is None:
+        return Static(tensor.dtype, None if rank is None else (None,) * rank)
+    sizes_in(widths.value.reshape(-1))
+    pairs = zip(tensor.dims, widths.value.sum(axis=1).tolist())
+    return Static(tensor.dtype, tuple(None if size is None else size + added for size, added in pairs))
+
+
+def _pad_rule(tensor: Value, widths: Value, filler: Value, *, mode: str) -> Rows | Uneven | None:
+    even = on_rows(lambda rows, each, value: padded.meaning(rows, np.vstack([[0, 0], each]), value, mode=mode))
+    if isinstance(tensor, Rows) and (result := even(tensor, widths, filler)) is not None:
+        return result
+    count = row_count(tensor, widths)
+    if count is None or mode != "constant" or not isinstance(filler, np.ndarray) or filler.ndim:
+        return None
+    rows, added = as_ragged(tensor, count), per_row(widths, count)
+    if (
+        rows is None
+        or added is None
+        or added.shape[1:] != (rows.values.ndim, 2)
+        or added[:, 1:].any()
+        or added.min() < 0
+    ):
+        return None
+    lengths = rows.lengths + added[:, 0, 0] + added[:, 0, 1]
+    offsets = offsets_of(lengths)
+    values = np.full((offsets[-1], *rows.values.shape[1:]), filler)
+    values[spans(offsets[:-1] + added[:, 0, 0], rows.lengths)] = rows.flat
+    return evened(values, lengths)
+
+
+@op(_infer_pad, _pad_rule, any_form=True)
+def padded(tensor: Array, widths: Array, filler: Array, *, mode: Any) -> Array:
+    if widths.shape != (tensor.ndim, 2) or (widths < 0).any() or filler.ndim:
+        raise ValueError(
+            f"{tensor.ndim} axes need a pair of widths each, none negative, and one value; got {widths.tolist()}"
+        )
+    pairs = list(zip(tensor.shape, widths.tolist()))
+    if mode != "constant":
+        if any(max(pair) > max(size - (mode == "reflect"), 0) for size, pair in pairs):
+            raise ValueError(f"the shape {list(tensor.shape)} is too small to be mirrored by {widths.tolist()}")
+        return np.pad(tensor, widths, mode) if pairs else tensor
+    result = np.full([size + sum(pair) for size, pair in pairs], filler)
+    result[(*(slice(before, before + size) for size, (before, _) in pairs), ...)] = tensor
+    return result
+
+
+def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0, name: str | None = None) -> Any:
+    if mode.upper() not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
+        raise ValueError(f"mode is CONSTANT, REFLECT or SYMMETRIC; got {mode!r}")
+    tensor = convert(tensor)
+    is_zero = isinstance(constant_values, int | float) and constant_values == 0
+    filler = zero_of(tensor.dtype) if is_zero else convert(constant_values, tensor.dtype)
+    result = padded(tensor, convert(paddings), filler, mode=mode.lower())
+    if isinstance(paddings, list | tuple) and tensor.static.dims and not result.shape.is_fully_defined():
+        # Where only some widths are computed, the other axes keep known sizes.
+        pairs = zip(tensor.static.dims, (convert(pair).static.value for pair in paddings))
+        result.set_shape([None if size is None or pair is None else size + pair.sum() for size, pair in pairs])
+    return result

@@ -1,0 +1,162 @@
+"""Ordering, searching and grouping the items of a tensor, and putting items in given places."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.shapes import merged
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._ops.filling import zeros
+from feedline.compat.tensorflow._ops.indexing import check_indices, check_policy
+from feedline.compat.tensorflow._ops.layout import behind_rows, integers, on_rows, one_axis, unchanged
+
+
+def _along_rows(rows: Array, *, axis: int, **options: Any) -> Array:
+    return ordered.meaning(rows, axis=behind_rows(axis, rows), **options)  # type: ignore[no-any-return]
+
+
+@op(lambda values, *, places, **_: Static(dtypes.int32 if places else values.dtype, values.dims), on_rows(_along_rows))
+def ordered(values: Array, *, axis: int, descending: bool, places: bool) -> Array:
+    """Equal values keep their order, in either direction."""
+    keys = (-values if values.dtype.kind == "f" else ~values) if descending else values
+    order = np.argsort(keys, axis, kind="stable")
+    return order.astype(np.int32) if places else np.take_along_axis(values, order, axis)
+
+
+def _order(values: Any, axis: Any, direction: str, *, places: bool) -> Any:
+    if direction not in ("ASCENDING", "DESCENDING"):
+        raise ValueError(f"direction is ASCENDING or DESCENDING; got {direction!r}")
+    tensor = convert(values)
+    if not (tensor.dtype.is_integer or tensor.dtype.is_floating):
+        raise ValueError(f"only real numbers can be sorted, not {tensor.dtype!r}")
+    return ordered(tensor, axis=one_axis(axis), descending=direction == "DESCENDING", places=places)
+
+
+def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None) -> Any:
+    return _order(values, axis, direction, places=False)
+
+
+def argsort(
+    values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
+) -> Any:
+    return _order(values, axis, direction, places=True)
+
+
+def _search_rule(sequence: Array | Rows, values: Array | Rows, *, side: Any, dtype: DType) -> Rows | None:
+    if isinstance(sequence, Rows) or sequence.ndim != 1 or not isinstance(values, Rows) or not values.shape:
+        return None
+    return Rows(sequence.searchsorted(values.data, side).astype(dtype.numpy))
+
+
+@op(lambda sequence, values, *, side, dtype: Static(dtype, values.dims), _search_rule)
+def insertion_places(sequence: Array, values: Array, *, side: Any, dtype: DType) -> Array:
+    if not (sequence.ndim and values.ndim) or (sequence.ndim > 1 and sequence.shape[:-1] != values.shape[:-1]):
+        raise ValueError(f"the shapes {sequence.shape} and {values.shape} must agree in all but their last axis")
+    result = np.empty(values.shape, dtype.numpy)
+    for row in np.ndindex(sequence.shape[:-1]):
+        result[row] = sequence[row].searchsorted(values[row], side)
+    return result
+
+
+def searchsorted(
+    sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = dtypes.int32, name: str | None = None
+) -> Any:
+    if side not in ("left", "right"):
+        raise ValueError(f"side is 'left' or 'right'; got {side!r}")
+    sequence = convert(sorted_sequence)
+    return insertion_places(sequence, convert(values, sequence.dtype), side=side, dtype=as_dtype(out_type))
+
+
+class Unique(NamedTuple):
+    y: Any
+    idx: Any
+
+
+class UniqueWithCounts(NamedTuple):
+    y: Any
+    idx: Any
+    count: Any  # type: ignore[assignment]
+
+
+def _infer_distinct(values: Static, *, dtype: DType) -> tuple[Static, ...]:
+    return Static(values.dtype, (None,)), Static(dtype, merged(values.dims, (None,))), Static(dtype, (None,))
+
+
+@op(_infer_distinct)
+def distinct(values: Array, *, dtype: DType) -> tuple[Array, ...]:
+    """In the order of first appearance."""
+    if values.ndim != 1:
+        raise ValueError(f"unique takes a vector; got the shape {list(values.shape)}")
+    _, firsts, places, counts = np.unique(values, True, True, True, equal_nan=False)
+    order = firsts.argsort()
+    return values[firsts[order]], order.argsort()[places].astype(dtype.numpy), counts[order].astype(dtype.numpy)
+
+
+def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
+    return UniqueWithCounts(*distinct(convert(x), dtype=as_dtype(out_idx)))
+
+
+def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
+    return Unique(*unique_with_counts(x, out_idx)[:2])
+
+
+def _infer_partitions(data: Static, partitions: Static, *, count: int) -> tuple[Static, ...]:
+    dims = None if data.dims is None or partitions.rank is None else (None, *data.dims[partitions.rank :])
+    return (Static(data.dtype, dims),) * count
+
+
+@op(_infer_partitions)
+def partitioned(data: Array, partitions: Array, *, count: int) -> tuple[Array, ...]:
+    check_indices(partitions, count)
+    return tuple(data[partitions == number] for number in range(count))
+
+
+@dispatching
+def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> Any:
+    return list(partitioned(convert(data), integers(partitions), count=num_partitions))
+
+
+@op(unchanged)
+def scattered(tensor: Array, indices: Array, updates: Array, *, combine: np.ufunc | None) -> Array:
+    """With nothing to `combine` them, the last update of a place wins."""
+    indices = indices[:, None] if indices.ndim == 1 and updates.shape[:1] == indices.shape else indices
+    depth = indices.shape[-1]
+    if depth > tensor.ndim or updates.shape != indices.shape[:-1] + tensor.shape[depth:]:
+        raise ValueError(f"updates of shape {updates.shape} do not fit indices {indices.shape} into {tensor.shape}")
+    check_indices(indices, tensor.shape[:depth])
+    result, places = tensor.copy(), tuple(np.moveaxis(indices, -1, 0))
+    if combine is None:
+        result[places] = updates
+    else:
+        combine.at(result, places, updates)
+    return result
+
+
+def _scattering(combine: np.ufunc | None) -> Callable[..., Any]:
+    def scatter(tensor: Any, indices: Any, updates: Any, name: str | None = None, bad_indices_policy: str = "") -> Any:
+        check_policy(bad_indices_policy)
+        tensor = convert(tensor, hint=updates.dtype if isinstance(updates, Tensor) else None)
+        return scattered(tensor, integers(indices), convert(updates, tensor.dtype), combine=combine)
+
+    return scatter
+
+
+tensor_scatter_nd_update = _scattering(None)
+tensor_scatter_nd_add = _scattering(np.add)
+tensor_scatter_nd_sub = _scattering(np.subtract)
+tensor_scatter_nd_min = _scattering(np.minimum)
+tensor_scatter_nd_max = _scattering(np.maximum)
+
+
+def scatter_nd(indices: Any, updates: Any, shape: Any, bad_indices_policy: str = "", name: str | None = None) -> Any:
+    updates = convert(updates)
+    return tensor_scatter_nd_add(zeros(shape, updates.dtype), indices, updates, name, bad_indices_policy)
