@@ -5,10 +5,12 @@ from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import io as io
+from feedline.compat.tensorflow import lookup as lookup
 from feedline.compat.tensorflow import math as math
 from feedline.compat.tensorflow import nn as nn
 from feedline.compat.tensorflow import random as random
 from feedline.compat.tensorflow import sparse as sparse
+from feedline.compat.tensorflow import strings as strings
 from feedline.compat.tensorflow import train as train
 from feedline.compat.tensorflow._graph.dtypes import DTYPES as _DTYPES
 from feedline.compat.tensorflow._graph.dtypes import DType as DType
@@ -48,6 +50,7 @@ from feedline.compat.tensorflow._ops.joining import split as split
 from feedline.compat.tensorflow._ops.joining import stack as stack
 from feedline.compat.tensorflow._ops.joining import tile as tile
 from feedline.compat.tensorflow._ops.joining import unstack as unstack
+from feedline.compat.tensorflow._ops.numerals import as_string as as_string
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor as RaggedTensor
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec as RaggedTensorSpec
 from feedline.compat.tensorflow._ops.reductions import clip_by_norm as clip_by_norm

@@ -1,0 +1,138 @@
+"""Operations that treat each item of a tensor alone, and so work on a block as on one long list."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Ragged
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType
+from feedline.compat.tensorflow._graph.table import Op, convert, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor
+
+
+def as_strings(value: Any) -> Any:
+    """A dense or ragged tensor of strings."""
+    tensor = value if isinstance(value, RaggedTensor) else convert(value, hint=dtypes.string)
+    if tensor.dtype is not dtypes.string:
+        raise TypeError(f"expected strings; got a tensor of {tensor.dtype!r}, which tf.strings.as_string can convert")
+    return tensor
+
+
+def one_of(argument: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def as_ragged(value: Value) -> Ragged | None:
+    """The rows, if they differ only in their first axis."""
+    if not isinstance(value, Uneven):
+        return None
+    rows = value.column
+    if isinstance(rows, Ragged):
+        return rows
+    if not all(row.ndim and row.shape[1:] == rows[0].shape[1:] for row in rows):
+        return None
+    return Ragged.from_lengths(np.concatenate(list(rows)), np.fromiter(map(len, rows), np.int64))
+
+
+def _scalars(settings: Sequence[Any]) -> list[Any]:
+    if shapes := [setting.shape for setting in settings if setting.shape]:
+        raise ValueError(f"a separator or pattern must be a scalar; got the shape {list(shapes[0])}")
+    return [setting.item() for setting in settings]
+
+
+def _all_shared(values: Sequence[Value]) -> bool:
+    return all(isinstance(value, np.ndarray) for value in values)
+
+
+def itemwise(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Callable[..., Iterable[Any]]], Op]:
+    """For a function from a list of items, some scalars and attributes, to a result for each item."""
+
+    def define(work: Callable[..., Iterable[Any]]) -> Op:
+        def result_type(attributes: Any) -> DType:
+            return dtype(**attributes) if callable(dtype) else dtype
+
+        def meaning(items: Array, *settings: Any, **attributes: Any) -> Array:
+            results = work(items.ravel().tolist(), *_scalars(settings), **attributes)
+            return np.fromiter(results, result_type(attributes).numpy, items.size).reshape(items.shape)
+
+        def rule(items: Value, *settings: Value, **attributes: Any) -> Value | None:
+            if not _all_shared(settings):
+                return None
+            if isinstance(items, Rows):
+                return Rows(meaning(items.data, *settings, **attributes))
+            if (rows := as_ragged(items)) is None:
+                return None
+            return Uneven(Ragged.from_lengths(meaning(rows.flat, *settings, **attributes), rows.lengths))
+
+        def infer(items: Static, *settings: Static, **attributes: Any) -> Static:
+            return Static(result_type(attributes), items.dims)
+
+        meaning.__name__ = work.__name__
+        return op(infer, rule, any_form=True)(meaning)
+
+    return define
+
+
+def on_items(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
+    """Apply an `itemwise` operation to a dense or ragged tensor."""
+    if isinstance(tensor, RaggedTensor):
+        return tensor.with_flat_values(operation(tensor.flat_values, *settings, **attributes))
+    return operation(tensor, *settings, **attributes)
+
+
+def end_to_end(groups: Iterable[Sequence[Any]], dtype: DType = dtypes.string) -> tuple[Array, Array]:
+    """All the members of the groups, and the size of each group."""
+    groups = list(groups)
+    sizes = np.fromiter(map(len, groups), np.int64, len(groups))
+    return np.fromiter(itertools.chain.from_iterable(groups), dtype.numpy, int(sizes.sum())), sizes
+
+
+def cutting(dtype: DType = dtypes.string) -> Callable[[Callable[..., Iterable[Sequence[Any]]]], Op]:
+    """Like `itemwise`, where each item gives several pieces. The operation gives all pieces, and each item's count."""
+
+    def define(work: Callable[..., Iterable[Sequence[Any]]]) -> Op:
+        def meaning(items: Array, *settings: Any, **attributes: Any) -> tuple[Array, Array]:
+            pieces, counts = end_to_end(work(items.ravel().tolist(), *_scalars(settings), **attributes), dtype)
+            return pieces, counts.reshape(items.shape)
+
+        def rule(items: Value, *settings: Value, **attributes: Any) -> tuple[Value, Value] | None:
+            if not (isinstance(items, Rows) and _all_shared(settings)):
+                return None
+            pieces, counts = meaning(items.data, *settings, **attributes)
+            totals = counts.sum(tuple(range(1, counts.ndim)))
+            if (totals == totals[0]).all():
+                return Rows(pieces.reshape(len(totals), totals[0])), Rows(counts)
+            return Uneven(Ragged.from_lengths(pieces, totals)), Rows(counts)
+
+        def infer(items: Static, *settings: Static, **attributes: Any) -> tuple[Static, Static]:
+            return Static(dtype, (None,)), Static(dtypes.int64, items.dims)
+
+        meaning.__name__ = work.__name__
+        return op(infer, rule)(meaning)
+
+    return define
+
+
+def known_rank(tensor: Tensor) -> int:
+    if tensor.ndim is None:
+        raise ValueError("the tensor's rank must be known here; give it with set_shape or tf.ensure_shape")
+    return tensor.ndim
+
+
+def in_pieces(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
+    """Apply a `cutting` operation. The pieces lie along a new last axis, which is ragged unless it is the only one."""
+    if isinstance(tensor, RaggedTensor):
+        return tensor.with_values(in_pieces(operation, tensor.values, *settings, **attributes))
+    if known_rank(tensor) > 1:
+        return in_pieces(operation, RaggedTensor.from_tensor(tensor), *settings, **attributes)
+    pieces, counts = operation(tensor, *settings, **attributes)
+    return RaggedTensor.from_row_lengths(pieces, counts, validate=False) if tensor.ndim else pieces

@@ -1,0 +1,213 @@
+"""Joining strings: across tensors, along axes, and into n-grams."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, Ragged, loose
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.shapes import Dims, merged
+from feedline.compat.tensorflow._graph.table import aligned, convert, op
+from feedline.compat.tensorflow._graph.tensor import Static
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops.files import as_bytes
+from feedline.compat.tensorflow._ops.itemwise import as_ragged, as_strings, end_to_end, known_rank
+from feedline.compat.tensorflow._ops.layout import one_axis, position, several_axes
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor
+
+
+def _joint_dims(shapes: Iterable[Dims]) -> Dims:
+    """Scalars go with any shape. The others must agree."""
+    others = [shape for shape in shapes if shape != ()]
+    dims = others[0] if others else ()
+    for shape in others:
+        dims = merged(dims, shape)
+    return dims
+
+
+def _side_by_side(parts: Iterable[Array], separator: bytes) -> Array:
+    parts = np.broadcast_arrays(*parts)
+    return loose(map(separator.join, zip(*(part.ravel().tolist() for part in parts)))).reshape(parts[0].shape)
+
+
+def _join_rule(*parts: Array | Rows, separator: bytes) -> Rows:
+    _joint_dims(part.shape for part in parts)
+    return Rows(_side_by_side(aligned(*parts), separator))
+
+
+@op(lambda *parts, separator: Static(dtypes.string, _joint_dims(part.dims for part in parts)), _join_rule)
+def _string_join(*parts: Array, separator: bytes) -> Array | bytes:
+    _joint_dims(part.shape for part in parts)
+    return _side_by_side(parts, separator) if parts else b""
+
+
+def join(inputs: Any, separator: Any = "", name: str | None = None) -> Any:
+    parts = [as_strings(part) for part in inputs]
+    ragged = [part for part in parts if isinstance(part, RaggedTensor)]
+    if not ragged:
+        return _string_join(*parts, separator=as_bytes(separator))
+    # Addition broadcasts ragged tensors, and checks that their rows agree.
+    result = parts[0]
+    for part in parts[1:]:
+        result = result + convert(separator) + part
+    return result
+
+
+def _joined_axes(rank: int, axes: tuple[int, ...] | None) -> list[int]:
+    """The first of them varies fastest in the result."""
+    places = list(reversed(range(rank))) if axes is None else [position(axis, rank) for axis in axes]
+    if len(set(places)) < len(places):
+        raise ValueError(f"an axis is named twice in {axes}")
+    return places
+
+
+def _without(dims: tuple[Any, ...], places: list[int], keepdims: bool) -> tuple[Any, ...]:
+    return tuple(1 if axis in places else size for axis, size in enumerate(dims) if keepdims or axis not in places)
+
+
+def _infer_reduce(texts: Static, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Static:
+    if texts.dims is None:
+        return Static(dtypes.string, () if axes is None and not keepdims else None)
+    return Static(dtypes.string, _without(texts.dims, _joined_axes(len(texts.dims), axes), keepdims))
+
+
+def _runs(values: Array, offsets: Array) -> Iterator[list[Any]]:
+    return map(values.tolist().__getitem__, itertools.starmap(slice, itertools.pairwise(offsets.tolist())))
+
+
+def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Rows | None:
+    if isinstance(texts, Rows):
+        places = tuple(axis + 1 for axis in _joined_axes(len(texts.shape), axes))
+        return Rows(_reduce_join.meaning(texts.data, axes=places, keepdims=keepdims, separator=separator))
+    rows = as_ragged(texts)
+    if rows is None or rows.values.ndim != 1 or not _joined_axes(1, axes):
+        return None
+    joined = _join_runs.meaning(rows.flat, rows.offsets - rows.offsets[0], separator=separator)
+    return Rows(joined[:, None] if keepdims else joined)
+
+
+@op(_infer_reduce, _reduce_rule, any_form=True)
+def _reduce_join(texts: Array, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Array:
+    places = _joined_axes(texts.ndim, axes)
+    shape = _without(texts.shape, places, keepdims)
+    moved = np.moveaxis(texts, places, range(-1, -len(places) - 1, -1))
+    groups = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in places))
+    return loose(map(separator.join, groups.tolist())).reshape(shape)
+
+
+def per_run(dtype: dtypes.DType, offsets: Static) -> Static:
+    """A vector with an entry for each row of a ragged tensor."""
+    return Static(dtype, (offsets.dims[0] - 1 if offsets.dims and offsets.dims[0] else None,))
+
+
+@op(lambda texts, offsets, *, separator: per_run(dtypes.string, offsets))
+def _join_runs(texts: Array, offsets: Array, *, separator: bytes) -> Array:
+    return loose(map(separator.join, _runs(texts, offsets)))
+
+
+def _join_last_axis(texts: Any, keepdims: bool, separator: bytes) -> Any:
+    if not isinstance(texts, RaggedTensor):
+        return _reduce_join(texts, axes=(-1,), keepdims=keepdims, separator=separator)
+    if texts.shape.rank != 2:
+        return texts.with_values(_join_last_axis(texts.values, keepdims, separator))
+    joined = _join_runs(texts.values, texts.row_splits, separator=separator)
+    return joined[:, None] if keepdims else joined
+
+
+def reduce_join(
+    inputs: Any, axis: Any = None, keepdims: bool = False, separator: Any = "", name: str | None = None
+) -> Any:
+    texts, separator = as_strings(inputs), as_bytes(separator)
+    if not isinstance(texts, RaggedTensor):
+        axes = None if axis is None else several_axes(axis)
+        return _reduce_join(texts, axes=axes, keepdims=bool(keepdims), separator=separator)
+    rank = len(texts.shape)
+    if axis is None:
+        whole = reduce_join(texts.flat_values, separator=separator)
+        return whole[(None,) * rank] if keepdims else whole
+    if position(one_axis(axis), rank) != rank - 1:
+        raise Unsupported("tf.strings.reduce_join of a ragged tensor supports only its last axis, or axis=None")
+    return _join_last_axis(texts, bool(keepdims), separator)
+
+
+@dataclass(frozen=True)
+class _Grams:
+    widths: tuple[int, ...]
+    separator: bytes
+    pads: tuple[bytes, bytes]
+    padding: int
+    """The most pads on each side."""
+    keep_short: bool
+
+    def of(self, words: list[bytes]) -> list[bytes]:
+        grams: list[bytes] = []
+        for width in self.widths:
+            padded = self._padded(words, min(self.padding, width - 1))
+            grams += map(self.separator.join, zip(*(padded[start:] for start in range(width))))
+        if self.keep_short and words and not grams:
+            return [self.separator.join(self._padded(words, self.padding))]
+        return grams
+
+    def _padded(self, words: list[bytes], count: int) -> list[bytes]:
+        return [self.pads[0]] * count + words + [self.pads[1]] * count
+
+
+def _infer_ngrams(words: Static, *, grams: _Grams) -> Static:
+    return Static(dtypes.string, None if words.dims is None else (*words.dims[:-1], None))
+
+
+def _ngrams_rule(words: Value, *, grams: _Grams) -> Value | None:
+    if isinstance(words, Rows):
+        return Rows(_ngrams.meaning(words.data, grams=grams))
+    if (rows := as_ragged(words)) is None or rows.values.ndim != 1:
+        return None
+    return Uneven(Ragged.from_lengths(*end_to_end(grams.of(row.tolist()) for row in rows)))
+
+
+@op(_infer_ngrams, _ngrams_rule, any_form=True)
+def _ngrams(words: Array, *, grams: _Grams) -> Array:
+    *outer, size = words.shape
+    found, _ = end_to_end(map(grams.of, words.reshape(math.prod(outer), size).tolist()))
+    return found.reshape(*outer, len(grams.of([b""] * size)))
+
+
+@op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), per_run(dtypes.int64, offsets)))
+def _ngrams_of_runs(words: Array, offsets: Array, *, grams: _Grams) -> tuple[Array, Array]:
+    return end_to_end(map(grams.of, _runs(words, offsets)))
+
+
+def _along_last_axis(words: Any, grams: _Grams) -> Any:
+    if not isinstance(words, RaggedTensor):
+        if not known_rank(words):
+            raise ValueError("ngrams takes a sequence of strings, not one string; split it first")
+        return _ngrams(words, grams=grams)
+    if words.shape.rank != 2:
+        return words.with_values(_along_last_axis(words.values, grams))
+    return RaggedTensor.from_row_lengths(*_ngrams_of_runs(words.values, words.row_splits, grams=grams), validate=False)
+
+
+def ngrams(
+    data: Any,
+    ngram_width: Any,
+    separator: Any = " ",
+    pad_values: Any = None,
+    padding_width: int | None = None,
+    preserve_short_sequences: bool = False,
+    name: str | None = None,
+) -> Any:
+    widths = tuple(ngram_width) if isinstance(ngram_width, list | tuple) else (ngram_width,)
+    if min(widths, default=0) < 1 or (padding_width is not None and padding_width < 1):
+        raise ValueError(f"ngram_width and padding_width must be at least 1; got {ngram_width} and {padding_width}")
+    if padding_width is not None and pad_values is None:
+        raise ValueError("padding_width needs pad_values")
+    left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
+    padding = 0 if pad_values is None else padding_width or max(widths) - 1
+    grams = _Grams(widths, as_bytes(separator), (as_bytes(left), as_bytes(right)), padding, preserve_short_sequences)
+    return _along_last_axis(as_strings(data), grams)
