@@ -4,6 +4,7 @@ from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import errors as errors
+from feedline.compat.tensorflow import image as image
 from feedline.compat.tensorflow import io as io
 from feedline.compat.tensorflow import lookup as lookup
 from feedline.compat.tensorflow import math as math

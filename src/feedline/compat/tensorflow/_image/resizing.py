@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, new_array
+from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
 from feedline.compat.tensorflow._image.pending import Pictures
-from feedline.compat.tensorflow._ops.arithmetic import minimum
-from feedline.compat.tensorflow._ops.casting import cast
-from feedline.compat.tensorflow._ops.shaping import shape
 from feedline.image._picture import FLOAT32, UINT8, Picture, Sampling
 
 
@@ -76,16 +74,10 @@ def _resize(images: Any, size: Any, sampling: Sampling, preserve_aspect_ratio: b
     except (TypeError, ValueError) as error:
         raise ValueError(f"size must be two int32 numbers, the height and the width: {error}") from None
     if preserve_aspect_ratio:
-        sides = cast(shape(images)[-3:-1], dtypes.float32)
-        scales = cast(size, dtypes.float32) / sides
-        size = cast(_rounded(minimum(scales[0], scales[1]) * sides), dtypes.int32)
+        sides = tf.cast(tf.shape(images)[-3:-1], dtypes.float32)
+        scales = tf.cast(size, dtypes.float32) / sides
+        size = tf.cast(tf.round(tf.minimum(scales[0], scales[1]) * sides), dtypes.int32)
     return resampled(images, size, sampling=sampling)  # type: ignore[no-any-return]
-
-
-def _rounded(value: Any) -> Any:
-    from feedline.compat.tensorflow import round
-
-    return round(value)
 
 
 def resize(

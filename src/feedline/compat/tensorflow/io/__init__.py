@@ -1,6 +1,17 @@
 """`tf.io`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
+from feedline.compat.tensorflow._image.codecs import decode_and_crop_jpeg as decode_and_crop_jpeg
+from feedline.compat.tensorflow._image.codecs import decode_bmp as decode_bmp
+from feedline.compat.tensorflow._image.codecs import decode_gif as decode_gif
+from feedline.compat.tensorflow._image.codecs import decode_image as decode_image
+from feedline.compat.tensorflow._image.codecs import decode_jpeg as decode_jpeg
+from feedline.compat.tensorflow._image.codecs import decode_png as decode_png
+from feedline.compat.tensorflow._image.codecs import decode_webp as decode_webp
+from feedline.compat.tensorflow._image.codecs import encode_jpeg as encode_jpeg
+from feedline.compat.tensorflow._image.codecs import encode_png as encode_png
+from feedline.compat.tensorflow._image.codecs import extract_jpeg_shape as extract_jpeg_shape
+from feedline.compat.tensorflow._image.codecs import is_jpeg as is_jpeg
 from feedline.compat.tensorflow._ops.byte_decoding import decode_base64 as decode_base64
 from feedline.compat.tensorflow._ops.byte_decoding import decode_compressed as decode_compressed
 from feedline.compat.tensorflow._ops.byte_decoding import decode_raw as decode_raw

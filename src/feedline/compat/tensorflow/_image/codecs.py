@@ -1,0 +1,291 @@
+"""Decoders and encoders. As in TensorFlow, the content decides the format, and EXIF orientation is ignored."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array, loose
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._image.color import convert_image_dtype
+from feedline.compat.tensorflow._image.geometry import crop
+from feedline.compat.tensorflow._image.pending import Pictures
+from feedline.compat.tensorflow._ops.arithmetic import refusal
+from feedline.errors import FeedlineError
+from feedline.image import _codec, _jpeg
+from feedline.image._decode import Decode
+
+_UINT16 = dtypes.DTYPES["uint16"]
+_MODES = {0: None, 1: "L", 3: "RGB", 4: "RGBA"}
+_COMMON_FORMATS = "JPEG", "PNG", "GIF", "WEBP"
+_MOST_PIXELS = 1 << 29
+# libpng's shares of red, green and blue in a grey, in 32768ths.
+_GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
+
+
+class _Jpeg(Decode):
+    def __init__(self, channels: int, ratio: int = 1, dct_method: str = "", fancy_upscaling: bool = True) -> None:
+        super().__init__(_MODES.get(channels), max_pixels=_MOST_PIXELS)
+        self.ratio, self.dct_method = ratio, dct_method
+        self._fast, self._blocky = dct_method != "INTEGER_ACCURATE", not fancy_upscaling
+
+    def _shrink(self, side: int) -> int:
+        return self.ratio
+
+
+@dataclass(frozen=True)
+class _Request:
+    channels: int
+    jpeg: _Jpeg
+    formats: tuple[str, ...] = _COMMON_FORMATS
+    dtype: DType = dtypes.uint8
+    rank: int | None = 3
+    """None gives a frame axis to the formats that can be animated."""
+    first_frame: bool = False
+    """Whether an animation may be cut down to one image."""
+    recover: bool = False
+
+    def checked_format(self, data: bytes) -> str:
+        format = _codec.format_of(data)
+        if format not in self.formats:
+            raise ValueError(f"this decoder takes {', '.join(self.formats)}, but the image is a {format}")
+        allowed = {"JPEG": (0, 1, 3), "GIF": (0, 3), "WEBP": (0, 3, 4)}.get(format, tuple(_MODES))
+        if self.channels not in allowed:
+            raise ValueError(f"channels must be one of {allowed} for a {format}; got {self.channels}")
+        if self.jpeg.ratio not in (1, 2, 4, 8) or self.jpeg.dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+            raise ValueError(f"ratio is 1, 2, 4 or 8, and dct_method INTEGER_FAST or INTEGER_ACCURATE; got {self.jpeg}")
+        return format
+
+
+def _infer_decode(contents: Static, *, request: _Request) -> Static:
+    if contents.dims:
+        raise ValueError(f"an encoded image is one string; got the shape {list(contents.dims)}. Decode before batching")
+    dims = None if request.rank is None else (*[None] * (request.rank - 1), request.channels or None)
+    return Static(request.dtype, dims)
+
+
+def _decode_rule(contents: Rows, *, request: _Request) -> Pictures | None:
+    if contents.shape or request.dtype is not dtypes.uint8 or request.rank == 4 or request.recover:
+        return None
+    if any(request.checked_format(data) != "JPEG" for data in contents.data):
+        return None
+    return Pictures([request.jpeg._open(data) for data in contents.data])
+
+
+@op(_infer_decode, _decode_rule)
+def decoded_image(contents: Array, *, request: _Request) -> Array:
+    if contents.ndim:
+        raise ValueError(f"an encoded image is one string; got the shape {list(contents.shape)}")
+    data = contents.item()
+    format = request.checked_format(data)
+    if format in ("GIF", "WEBP"):
+        pixels = _frames(data, format, request)
+    elif format == "PNG":
+        pixels = _png(data, request)
+    elif format == "BMP":
+        pixels = _codec.decode(data, mode=_MODES[request.channels], max_pixels=_MOST_PIXELS)
+    else:
+        try:
+            pixels = request.jpeg._open(data).array()
+        except FeedlineError as error:
+            if request.recover:
+                raise Unsupported(f"try_recover_truncated is not supported, and {error}") from None
+            raise
+    pixels = convert_image_dtype(pixels, request.dtype).array if pixels.dtype != request.dtype.numpy else pixels
+    return pixels[None] if request.rank == 4 and pixels.ndim == 3 else pixels
+
+
+def _frames(data: bytes, format: str, request: _Request) -> Array:
+    channels = request.channels or (3 if format == "GIF" else _codec.decode(data, mode=None).shape[2])
+    frames = _codec.decode_frames(data, mode="RGBA" if channels == 4 else "RGB", max_pixels=_MOST_PIXELS)
+    if request.rank != 3:
+        return frames
+    if len(frames) > 1 and not request.first_frame:
+        raise ValueError(f"the {format} has {len(frames)} frames. Use decode_gif or decode_image")
+    return frames[0, ...]
+
+
+def _png(data: bytes, request: _Request) -> Array:
+    if request.dtype is not dtypes.uint8:
+        stored = _codec.decode_16_bit(data, max_pixels=_MOST_PIXELS)
+    else:
+        stored = _codec.decode(
+            data, mode=_MODES[request.channels if request.channels > 1 else 0], max_pixels=_MOST_PIXELS
+        )
+    if request.channels in (0, stored.shape[2]):
+        return stored
+    colours, alpha = np.split(stored, [3 if stored.shape[2] > 2 else 1], axis=2)
+    if request.channels == 1:
+        grey = colours if colours.shape[2] == 1 else (colours @ _GREY_WEIGHTS >> 15)[..., None]
+        return grey.astype(stored.dtype)
+    pixels = np.full((*stored.shape[:2], request.channels), np.iinfo(stored.dtype).max, stored.dtype)
+    pixels[..., :3] = colours
+    if alpha.size:
+        pixels[..., 3:] = alpha
+    return pixels
+
+
+def _decode(contents: Any, channels: int, **options: Any) -> Tensor:
+    request = _Request(channels, **{"jpeg": _Jpeg(channels), **options})
+    return decoded_image(convert(contents, dtypes.string), request=request)  # type: ignore[no-any-return]
+
+
+def decode_jpeg(
+    contents: Any,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+    name: str | None = None,
+) -> Tensor:
+    """A damaged image is an error, even with `try_recover_truncated`."""
+    jpeg = _Jpeg(channels, ratio, dct_method, fancy_upscaling)
+    return _decode(contents, channels, jpeg=jpeg, recover=try_recover_truncated)
+
+
+def decode_and_crop_jpeg(contents: Any, crop_window: Any, *arguments: Any, **options: Any) -> Tensor:
+    """`crop_window` is top, left, height and width. The other arguments are those of `decode_jpeg`."""
+    window = convert(crop_window, dtypes.int32)
+    window.set_shape([4])
+    return crop(decode_jpeg(contents, *arguments, **options), window[0], window[1], window[2], window[3])
+
+
+def decode_png(contents: Any, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None) -> Tensor:
+    if as_dtype(dtype) not in (dtypes.uint8, _UINT16):
+        raise refusal(f"decode_png gives uint8 or uint16; got {dtype!r}")
+    return _decode(contents, channels, dtype=as_dtype(dtype))
+
+
+def decode_bmp(contents: Any, channels: int = 0, name: str | None = None) -> Tensor:
+    return _decode(contents, channels, formats=("BMP",))
+
+
+def decode_gif(contents: Any, name: str | None = None) -> Tensor:
+    return _decode(contents, 3, rank=4)
+
+
+def decode_webp(contents: Any, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None) -> Tensor:
+    return _decode(contents, channels, formats=("WEBP",), dtype=as_dtype(dtype), rank=4)
+
+
+def decode_image(
+    contents: Any,
+    channels: int | None = None,
+    dtype: Any = dtypes.uint8,
+    name: str | None = None,
+    expand_animations: bool = True,
+) -> Tensor:
+    """With `expand_animations` a GIF or WebP has an axis of frames, so a trace does not know the result's rank."""
+    decoded = as_dtype(dtype) if as_dtype(dtype) in (dtypes.uint8, dtypes.float32) else _UINT16
+    formats, rank = (*_COMMON_FORMATS, "BMP"), None if expand_animations else 3
+    image = _decode(contents, channels or 0, formats=formats, dtype=decoded, rank=rank, first_frame=True)
+    return convert_image_dtype(image, dtype)  # type: ignore[no-any-return]
+
+
+def _shapes_rule(contents: Rows, *, dtype: DType) -> Rows:
+    return Rows(
+        np.stack([jpeg_shape.meaning(contents.data[row, ...], dtype=dtype) for row in range(len(contents.data))])
+    )
+
+
+@op(lambda contents, *, dtype: Static(dtype, (3,)), _shapes_rule)
+def jpeg_shape(contents: Array, *, dtype: DType) -> Array:
+    if (format := _codec.format_of(contents.item())) != "JPEG":
+        raise ValueError(f"the image is a {format}, not a JPEG")
+    return np.array(_jpeg.read_frame(contents.item(), False, 1 << 32)[:3], dtype.numpy)
+
+
+def extract_jpeg_shape(contents: Any, output_type: Any = dtypes.int32, name: str | None = None) -> Any:
+    return jpeg_shape(convert(contents, dtypes.string), dtype=as_dtype(output_type))
+
+
+def _starts_as_jpeg(contents: Array) -> Array:
+    return np.array([data.startswith(b"\xff\xd8\xff") for data in contents.flat], bool).reshape(contents.shape)
+
+
+_is_jpeg = elementwise(_starts_as_jpeg, dtypes.bool_)
+
+
+def is_jpeg(contents: Any, name: str | None = None) -> Any:
+    return _is_jpeg(convert(contents, dtypes.string))
+
+
+def _saved(pixels: Array, format: str, **options: Any) -> bytes:
+    from PIL import Image
+
+    if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in ((1, 3) if format == "JPEG" else (1, 2, 3, 4)):
+        raise ValueError(f"a {format} cannot hold an image of the shape {list(pixels.shape)}")
+    if pixels.dtype != np.uint8 and pixels.shape[2] > 1:
+        raise Unsupported("encode_png of uint16 is supported for one channel only")
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, format, **options)
+    return file.getvalue()
+
+
+@op(lambda image, *, level: Static(dtypes.string, image.dims and image.dims[:-3]))
+def encoded_png(images: Array, *, level: int) -> Array:
+    batch = images.shape[:-3]
+    return loose(_saved(images[index], "PNG", compress_level=level) for index in np.ndindex(batch)).reshape(batch)
+
+
+def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Any:
+    image = convert(image)
+    if image.dtype not in (dtypes.uint8, _UINT16):
+        raise refusal(f"encode_png takes uint8 or uint16; got {image.dtype!r}. Use convert_image_dtype")
+    return encoded_png(image, level=compression)
+
+
+@op(lambda image, quality, **options: Static(dtypes.string, ()))
+def encoded_jpeg(image: Array, quality: Array, *, format: str = "", **options: Any) -> bytes:
+    if not 0 <= quality <= 100:
+        raise ValueError(f"quality must be from 0 to 100; got {quality}")
+    if format and image.shape[2:] != ({"grayscale": 1, "rgb": 3}.get(format),):
+        raise ValueError(f"the format {format!r} does not suit an image of the shape {list(image.shape)}")
+    return _saved(image, "JPEG", quality=max(int(quality), 1), **options)
+
+
+def encode_jpeg(
+    image: Any,
+    format: str = "",
+    quality: Any = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+    density_unit: str = "in",
+    x_density: int = 300,
+    y_density: int = 300,
+    xmp_metadata: str | bytes = "",
+    name: str | None = None,
+) -> Any:
+    image = convert(image, hint=dtypes.uint8)
+    if image.dtype is not dtypes.uint8:
+        raise refusal(f"encode_jpeg takes uint8; got {image.dtype!r}. Use convert_image_dtype")
+    if density_unit != "in":
+        raise Unsupported('encode_jpeg supports only density_unit="in"')
+    return encoded_jpeg(
+        image,
+        convert(quality),
+        format=format,
+        progressive=progressive,
+        optimize=optimize_size,
+        subsampling=-1 if chroma_downsampling else 0,
+        dpi=(x_density, y_density),
+        xmp=convert(xmp_metadata).numpy(),
+    )
+
+
+def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "", name: str | None = None) -> Any:
+    image = convert(image)
+    encoded = encode_jpeg(convert_image_dtype(image, dtypes.uint8, saturate=True), quality=jpeg_quality)
+    decoded = decode_jpeg(encoded, image.shape[-1] or 0, dct_method=dct_method)
+    return convert_image_dtype(decoded, image.dtype, saturate=True)
