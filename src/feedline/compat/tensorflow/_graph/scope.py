@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
@@ -28,11 +29,17 @@ class Draws:
 
     def __init__(self, seed: int | None) -> None:
         self.seed, self._count = seed, 0
+        self._uses: Counter[int] = Counter()
         self._base = int.from_bytes(os.urandom(8), "little") if seed is None else seed
 
     def next_key(self) -> int:
         self._count += 1
         return derive(self._base, self._count)
+
+    def next_key_of(self, own_seed: int) -> int:
+        """For an operation with its own seed, which is repeatable even where there is no global one."""
+        self._uses[own_seed] += 1
+        return derive(self.seed or 0, own_seed, self._uses[own_seed])
 
 
 class _Thread(threading.local):
