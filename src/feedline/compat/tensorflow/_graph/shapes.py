@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
+from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, float32
 
 Dims: TypeAlias = tuple[int | None, ...] | None
@@ -58,6 +59,12 @@ def broadcast(*shapes: Dims) -> Dims:
             raise ValueError(f"shapes {' and '.join(str(TensorShape(shape)) for shape in known)} do not broadcast")
         result.append(large.pop() if large else None if None in sizes else 1)
     return tuple(result)
+
+
+class _Dimension(int):
+    """1.x programs write `shape[0].value`."""
+
+    value = property(int)
 
 
 class TensorShape:
@@ -114,6 +121,8 @@ class TensorShape:
 
     def __getitem__(self, key: int | slice) -> Any:
         found = None if self._dims is None else self._dims[key]
+        if isinstance(found, int) and scope.process.graph_mode:
+            return _Dimension(found)
         return TensorShape(found) if isinstance(key, slice) else found
 
     def __iter__(self) -> Iterator[int | None]:
