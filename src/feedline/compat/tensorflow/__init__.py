@@ -3,6 +3,7 @@
 from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
+from feedline.compat.tensorflow import dtypes as dtypes
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import image as image
 from feedline.compat.tensorflow import io as io
@@ -19,6 +20,7 @@ from feedline.compat.tensorflow._graph.dtypes import as_dtype as as_dtype
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
 from feedline.compat.tensorflow._graph.shapes import TensorShape as TensorShape
 from feedline.compat.tensorflow._graph.shapes import TensorSpec as TensorSpec
+from feedline.compat.tensorflow._graph.shapes import TypeSpec as TypeSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor as Tensor
 from feedline.compat.tensorflow._ops.arithmetic import truncatediv as truncatediv
 from feedline.compat.tensorflow._ops.arithmetic import truncatemod as truncatemod
@@ -61,6 +63,7 @@ from feedline.compat.tensorflow._ops.shaping import constant as constant
 from feedline.compat.tensorflow._ops.shaping import convert_to_tensor as convert_to_tensor
 from feedline.compat.tensorflow._ops.shaping import ensure_shape as ensure_shape
 from feedline.compat.tensorflow._ops.shaping import expand_dims as expand_dims
+from feedline.compat.tensorflow._ops.shaping import get_static_value as get_static_value
 from feedline.compat.tensorflow._ops.shaping import identity as identity
 from feedline.compat.tensorflow._ops.shaping import is_tensor as is_tensor
 from feedline.compat.tensorflow._ops.shaping import rank as rank
@@ -68,9 +71,12 @@ from feedline.compat.tensorflow._ops.shaping import reshape as reshape
 from feedline.compat.tensorflow._ops.shaping import shape as shape
 from feedline.compat.tensorflow._ops.shaping import size as size
 from feedline.compat.tensorflow._ops.shaping import squeeze as squeeze
+from feedline.compat.tensorflow._ops.shaping import stop_gradient as stop_gradient
 from feedline.compat.tensorflow._ops.shaping import transpose as transpose
+from feedline.compat.tensorflow._ops.shaping import type_spec_from_value as type_spec_from_value
 from feedline.compat.tensorflow._ops.sorting import argsort as argsort
 from feedline.compat.tensorflow._ops.sorting import dynamic_partition as dynamic_partition
+from feedline.compat.tensorflow._ops.sorting import dynamic_stitch as dynamic_stitch
 from feedline.compat.tensorflow._ops.sorting import scatter_nd as scatter_nd
 from feedline.compat.tensorflow._ops.sorting import searchsorted as searchsorted
 from feedline.compat.tensorflow._ops.sorting import sort as sort
@@ -140,6 +146,7 @@ __version__ = "2.21.0"
 """The release whose behaviour this layer follows. Programs choose their code by it."""
 
 newaxis = None
+print, complex = _print, _complex
 
 globals().update(_DTYPES, half=_DTYPES["float16"], double=_DTYPES["float64"])
 __getattr__ = _missing_from("tf")

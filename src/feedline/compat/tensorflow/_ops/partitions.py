@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, offsets_of
+from feedline._columns.column import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dtypes import int64
-from feedline.compat.tensorflow._graph.shapes import Dims
+from feedline.compat.tensorflow._graph.shapes import Dims, broadcast
 from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static
 
@@ -145,3 +145,94 @@ def sparse_row_splits(indices: Array, shape: Array) -> Array:
     if not np.array_equal(indices.T, coordinates([splits])):
         raise ValueError("the sparse tensor is not ragged: its entries are out of order, or a row has a gap")
     return splits
+
+
+def _infer_ranges(*bounds: Static) -> tuple[Static, Static]:
+    dims = broadcast(*(each.dims for each in bounds), (1,))
+    return Static(bounds[0].dtype, (None,)), Static(int64, (length_of(Static(int64, dims), 1),))
+
+
+@op(_infer_ranges)
+def ranges(*bounds: Array) -> tuple[Array, Array]:
+    """The values and splits of a range for each start, limit and step."""
+    starts, limits, steps = np.broadcast_arrays(*map(np.atleast_1d, bounds))
+    if not steps.all():
+        raise ValueError("the step of a range cannot be 0")
+    counts = np.ceil((limits - starts) / steps) if starts.dtype.kind == "f" else -((starts - limits) // steps)
+    splits = offsets_of(np.maximum(counts, 0).astype(np.int64))
+    rows, places = coordinates([splits])
+    return starts[rows] + steps[rows] * places.astype(starts.dtype), splits
+
+
+@op(lambda splits, *bounds, given: (Static(int64, (None,)), Static(splits.dtype, splits.dims)))
+def sliced_rows(splits: Array, step: Array, *bounds: Array, given: tuple[bool, bool]) -> tuple[Array, Array]:
+    """The places of the values that a Python slice takes from each row, and their splits."""
+    lengths, back, numbers = np.diff(splits).astype(np.int64), int(step < 0), iter(bounds)
+    ends = []
+    for is_given, default in zip(given, (lengths - 1, -1) if back else (0, lengths)):
+        bound = next(numbers) if is_given else None
+        ends.append(default if bound is None else np.clip(bound + lengths * (bound < 0), -back, lengths - back))
+    places, new_splits = ranges.meaning(*(splits[:-1].astype(np.int64) + end for end in ends), step)
+    return places, new_splits.astype(splits.dtype)
+
+
+@op(lambda splits, mask: Static(splits.dtype, splits.dims))
+def masked_splits(splits: Array, mask: Array) -> Array:
+    return offsets_of(mask)[splits].astype(splits.dtype)
+
+
+def _infer_broadcast(*splits: Static, depth: int, repeated: Sequence[bool]) -> tuple[Static, ...]:
+    rows = broadcast(*((length_of(each, -1),) for each in splits[::depth]))
+    sizes = [length_of(Static(int64, rows), 1), *[None] * (depth - 1)]
+    return *(Static(splits[0].dtype, (size,)) for size in sizes), *[Static(int64, (None,))] * (len(splits) // depth)
+
+
+@op(_infer_broadcast)
+def broadcast_rows(*splits: Array, depth: int, repeated: Sequence[bool]) -> tuple[Array, ...]:
+    """From `depth` splits for each operand, the result's splits and where each operand's values are taken from.
+
+    `repeated` tells, for each of the splits, whether its axis has the fixed size of 1.
+    """
+    places, found = np.broadcast_arrays(*(np.arange(len(each) - 1) for each in splits[::depth])), []
+    for level in range(depth):
+        rows = [(each[at], each[at + 1] - each[at]) for each, at in zip(splits[level::depth], places)]
+        fixed = [lengths for (_, lengths), one in zip(rows, repeated[level::depth]) if not one] or [rows[0][1]]
+        if any((lengths != fixed[0]).any() for lengths in fixed):
+            raise ValueError(f"the operands do not broadcast: their rows differ in length along axis {level + 1}")
+        pairs = zip(rows, repeated[level::depth])
+        places = tuple(np.repeat(starts, fixed[0]) if one else spans(starts, fixed[0]) for (starts, _), one in pairs)
+        found.append(offsets_of(fixed[0]).astype(splits[0].dtype))
+    return *found, *places
+
+
+def _neutral(function: str, dtype: np.dtype[Any]) -> Any:
+    if function not in ("maximum", "minimum"):
+        return getattr(np, function).identity
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return limits.min if function == "maximum" else limits.max
+
+
+@op(
+    lambda values, groups, count, *, function: Static(
+        values.dtype, values.dims and (*(count.as_shape() or ()), *values.dims[1:])
+    )
+)
+def reduced_groups(values: Array, groups: Array, count: Array, *, function: str) -> Array:
+    """Combines the values of each group with the NumPy function of that name. `count` is a vector of one number."""
+    result = np.full((*count, *values.shape[1:]), _neutral(function, values.dtype), values.dtype)
+    getattr(np, function).at(result, groups, values)
+    return result
+
+
+@op(
+    lambda splits, groups, count: (
+        Static(splits.dtype, (None if count.value is None else int(count.value[0]) + 1,)),
+        Static(int64, (None,)),
+    )
+)
+def overlaid_rows(splits: Array, groups: Array, count: Array) -> tuple[Array, Array]:
+    """Lays the rows of each group over one another: the splits of the result, and where each value falls in it."""
+    lengths = np.zeros(count, np.int64)
+    np.maximum.at(lengths, groups, np.diff(splits))
+    new_splits = offsets_of(lengths)
+    return new_splits.astype(splits.dtype), spans(new_splits[groups], np.diff(splits))

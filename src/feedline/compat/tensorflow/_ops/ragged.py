@@ -1,4 +1,4 @@
-"""Ragged tensors. Operators, indexing and the functions that take them are attached by `ragged_functions`."""
+"""Ragged tensors. Their operators and indexing are attached by the modules that define them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from feedline.compat.tensorflow._graph.shapes import TensorShape, either
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._ops import partitions
+from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, unpack_parts
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, zero_or
 
@@ -34,14 +35,6 @@ def tensor_or_ragged(value: Any, dtype: Any = None, hint: DType | None = None) -
     if isinstance(value, RaggedTensorValue):
         return RaggedTensor.from_row_splits(*value)
     return value if isinstance(value, RaggedTensor) else convert(value, dtype, hint)
-
-
-def _as_type(tensor: Any, dtype: Any) -> Any:
-    if dtype is None or tensor.dtype == dtype:
-        return tensor
-    from feedline.compat.tensorflow import cast
-
-    return cast(tensor, dtype)
 
 
 class RaggedTensor(Composite):
@@ -147,8 +140,8 @@ class RaggedTensor(Composite):
         if len(limits) > 1:
             inner = limits[1:] if nested else lengths
             values = cls.from_tensor(values, inner, padding, len(limits) - 1, row_splits_dtype=row_splits_dtype)
-        result = cls.from_row_lengths(values, _as_type(sizes, row_splits_dtype))
-        return result if limit else cls(values, result.row_splits, _as_type(width, row_splits_dtype))
+        result = cls.from_row_lengths(values, cast(sizes, row_splits_dtype))
+        return result if limit else cls(values, result.row_splits, cast(width, row_splits_dtype))
 
     @classmethod
     def from_sparse(cls, st_input: Any, name: Any = None, row_splits_dtype: Any = int64) -> RaggedTensor:
@@ -156,7 +149,7 @@ class RaggedTensor(Composite):
         sparse = SparseTensor.from_value(st_input)
         sparse.shape.assert_has_rank(2)
         splits = partitions.sparse_row_splits(sparse.indices, sparse.dense_shape)
-        return cls(sparse.values, _as_type(splits, row_splits_dtype))
+        return cls(sparse.values, cast(splits, row_splits_dtype))
 
     @property
     def dtype(self) -> DType:
@@ -213,9 +206,7 @@ class RaggedTensor(Composite):
 
     def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Any:
         """The smallest dense shape that holds every row."""
-        shape = _as_type(
-            partitions.ragged_bounds(*self._parts, dims=self.shape._dims), out_type or self.row_splits.dtype
-        )
+        shape = cast(partitions.ragged_bounds(*self._parts, dims=self.shape._dims), out_type or self.row_splits.dtype)
         if isinstance(axis, list | tuple):
             return convert([shape[each] for each in axis])
         return shape if axis is None else shape[axis]
@@ -233,8 +224,8 @@ class RaggedTensor(Composite):
 
     def with_row_splits_dtype(self, dtype: Any) -> RaggedTensor:
         values = self.values.with_row_splits_dtype(dtype) if isinstance(self.values, RaggedTensor) else self.values
-        width = None if self.uniform_row_length is None else _as_type(self.uniform_row_length, dtype)
-        return RaggedTensor(values, _as_type(self.row_splits, dtype), width)
+        width = None if self.uniform_row_length is None else cast(self.uniform_row_length, dtype)
+        return RaggedTensor(values, cast(self.row_splits, dtype), width)
 
     def to_tensor(self, default_value: Any = None, name: Any = None, shape: Any = None) -> Any:
         """Pads the rows. With `shape` it also crops them; None or -1 there stands for as large as needed."""

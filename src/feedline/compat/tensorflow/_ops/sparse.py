@@ -59,9 +59,17 @@ class SparseTensor(Composite):
         self._dims = self.shape.merge_with(shape)._dims
 
     def with_values(self, new_values: Any) -> SparseTensor:
-        result = SparseTensor(self.indices, new_values, self.dense_shape)
+        return self._with_entries(self.indices, new_values)
+
+    def _with_entries(self, indices: Any, values: Any) -> SparseTensor:
+        result = SparseTensor(indices, values, self.dense_shape)
         result.set_shape(self.shape)
         return result
+
+    def _elementwise(self, function: Any, *operands: Any) -> SparseTensor:
+        if len(operands) > 1:
+            raise TypeError("a SparseTensor cannot be used where a dense tensor is needed; use tf.sparse.to_dense")
+        return self.with_values(function(self.values))
 
     @property
     def _parts(self) -> tuple[Tensor, Tensor, Tensor]:
