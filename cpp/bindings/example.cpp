@@ -1,6 +1,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+
 #include "bindings/buffers.h"
 #include "bindings/spans.h"
 #include "example_decode.h"
@@ -90,6 +92,24 @@ class Borrower {
   std::deque<std::vector<Span>> spans_;
 };
 
+// The decoder reads a little past each payload, so it cannot work on bytes objects where they lie.
+nb::tuple join(nb::list payloads) {
+  Borrower borrower;
+  const std::vector<Span>& spans = borrower.spans(payloads);
+  Buffer data, offsets;
+  {
+    nb::gil_scoped_release released;
+    int64_t total = 0;
+    offsets.push(total);
+    for (const Span& span : spans) offsets.push(total += span.size);
+    uint8_t* at = data.room(total + kReadSlack);
+    for (const Span& span : spans) at = std::copy_n(span.data, span.size, at);
+    std::fill_n(at, kReadSlack, 0);
+    data.resize(total + kReadSlack);
+  }
+  return nb::make_tuple(to_array(std::move(data)), to_array<int64_t>(std::move(offsets)));
+}
+
 template <typename Kernel>
 nb::tuple run_encoder(Kernel kernel) {
   Encoded encoded = [&] {
@@ -134,6 +154,7 @@ void bind_example(nb::module_& core) {
                 const std::vector<Span> payloads = payloads_in(data, starts, sizes);
                 return bytes_list(payloads.data(), payloads.size());
               });
+  example.def("join", &join);
   example.def("encode", &encode);
   example.def("encode_raw", [](nb::list payloads) {
     Borrower borrower;

@@ -140,7 +140,7 @@ def is_loose(column: Column) -> bool:
 
 
 def ever_absent(column: Column) -> bool:
-    return is_loose(column) and any(value is ABSENT for value in column)
+    return is_loose(column) and _Absent in set(map(type, column))
 
 
 def concat_columns(columns: Sequence[Column]) -> Column:

@@ -34,9 +34,9 @@ def decode_csv(
     record_defaults: Sequence[Any],
     field_delim: str = ",",
     use_quote_delim: bool = True,
-    name: str | None = None,
     na_value: str = "",
     select_cols: Sequence[int] | None = None,
+    name: str | None = None,
 ) -> list[Any]:
     """A tensor for each column, of the type of its default. An empty default makes the column required."""
     columns = None if select_cols is None else tuple(map(int, select_cols))

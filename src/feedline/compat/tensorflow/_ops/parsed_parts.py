@@ -125,7 +125,7 @@ def stored_partition(numbers: Array, counts: Array, totals: Array, *, kind: str,
 
 def _infer_merged(values: Static, lengths: Static, *parts: Static, size: tuple[int, ...], **_: Any) -> Any:
     rank = None if lengths.rank is None else lengths.rank + len(size)
-    known = None if lengths.dims is None else (*lengths.dims, *size)
+    known = None if lengths.rank is None else (None,) * lengths.rank + size
     return Static(dtypes.int64, (None, rank)), values, Static(dtypes.int64, (rank,), entries=known)
 
 

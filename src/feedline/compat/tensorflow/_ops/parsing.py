@@ -99,6 +99,8 @@ class _Parser:
 
     def _plan(self, key: str, feature: Any, is_list: bool) -> Callable[[], Any]:
         kind = WantedList if is_list else Wanted
+        if getattr(feature, "dtype", None) is None:
+            raise ValueError(f"feature {key!r} needs a description with a dtype; got {feature!r}")
         if isinstance(feature, VarLenFeature):
             found = self._want(kind, key, feature.dtype)
             return lambda: _sparse(*found)

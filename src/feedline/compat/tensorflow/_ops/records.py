@@ -77,7 +77,7 @@ class WantedDense(Wanted):
         rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
         self._check_sizes(found.lengths, self.shape)
         dense = np.empty(shape, self.dtype.numpy)
-        if len(rows) < stored.length and dense.size:
+        if len(rows) < stored.length:
             if default is None:
                 raise ValueError(f"feature {self.key!r} is required, but a record lacks it; give it a default_value")
             dense[...] = default.reshape(self.shape)
@@ -123,9 +123,8 @@ def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
 
 def _columns(records: Array, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
     payloads = records.reshape(-1).tolist()
-    sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
-    data = np.frombuffer(b"".join(payloads), np.uint8)
-    stored = Stored(data, offsets_of(sizes)[:-1], sizes, _request(wanted, sequences))
+    data, offsets = example.join(payloads)
+    stored = Stored(data, offsets[:-1], offsets[1:] - offsets[:-1], _request(wanted, sequences))
     for index, problem in stored.malformed.items():
         message = "a SequenceExample" if sequences else "an Example"
         raise ValueError(f"the record {payloads[index][:40]!r} is not {message}: {problem}")
