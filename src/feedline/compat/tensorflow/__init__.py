@@ -1,14 +1,18 @@
 """TensorFlow's input pipelines on feedline's engine: `import feedline.compat.tensorflow as tf`."""
 
+from feedline.compat.tensorflow import autograph as autograph
 from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
+from feedline.compat.tensorflow import debugging as debugging
 from feedline.compat.tensorflow import dtypes as dtypes
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import image as image
 from feedline.compat.tensorflow import io as io
+from feedline.compat.tensorflow import linalg as linalg
 from feedline.compat.tensorflow import lookup as lookup
 from feedline.compat.tensorflow import math as math
+from feedline.compat.tensorflow import nest as nest
 from feedline.compat.tensorflow import nn as nn
 from feedline.compat.tensorflow import random as random
 from feedline.compat.tensorflow import sparse as sparse
@@ -27,7 +31,15 @@ from feedline.compat.tensorflow._ops.arithmetic import truncatemod as truncatemo
 from feedline.compat.tensorflow._ops.casting import bitcast as bitcast
 from feedline.compat.tensorflow._ops.casting import cast as cast
 from feedline.compat.tensorflow._ops.casting import saturate_cast as saturate_cast
+from feedline.compat.tensorflow._ops.control import case as case
+from feedline.compat.tensorflow._ops.control import cond as cond
+from feedline.compat.tensorflow._ops.control import map_fn as map_fn
+from feedline.compat.tensorflow._ops.control import switch_case as switch_case
+from feedline.compat.tensorflow._ops.control import vectorized_map as vectorized_map
+from feedline.compat.tensorflow._ops.control import while_loop as while_loop
+from feedline.compat.tensorflow._ops.counting import where as where
 from feedline.compat.tensorflow._ops.elementary import clip_by_value as clip_by_value
+from feedline.compat.tensorflow._ops.elementary import complex_from as _complex
 from feedline.compat.tensorflow._ops.filling import eye as eye
 from feedline.compat.tensorflow._ops.filling import fill as fill
 from feedline.compat.tensorflow._ops.filling import linspace as linspace
@@ -54,6 +66,15 @@ from feedline.compat.tensorflow._ops.joining import stack as stack
 from feedline.compat.tensorflow._ops.joining import tile as tile
 from feedline.compat.tensorflow._ops.joining import unstack as unstack
 from feedline.compat.tensorflow._ops.numerals import as_string as as_string
+from feedline.compat.tensorflow._ops.python import control_dependencies as control_dependencies
+from feedline.compat.tensorflow._ops.python import device as device
+from feedline.compat.tensorflow._ops.python import executing_eagerly as executing_eagerly
+from feedline.compat.tensorflow._ops.python import function as function
+from feedline.compat.tensorflow._ops.python import init_scope as init_scope
+from feedline.compat.tensorflow._ops.python import name_scope as name_scope
+from feedline.compat.tensorflow._ops.python import numpy_function as numpy_function
+from feedline.compat.tensorflow._ops.python import print_values as _print
+from feedline.compat.tensorflow._ops.python import py_function as py_function
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor as RaggedTensor
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec as RaggedTensorSpec
 from feedline.compat.tensorflow._ops.reductions import clip_by_norm as clip_by_norm
@@ -89,6 +110,14 @@ from feedline.compat.tensorflow._ops.sorting import unique as unique
 from feedline.compat.tensorflow._ops.sorting import unique_with_counts as unique_with_counts
 from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec as SparseTensorSpec
+from feedline.compat.tensorflow.debugging import Assert as Assert
+from feedline.compat.tensorflow.debugging import assert_equal as assert_equal
+from feedline.compat.tensorflow.debugging import assert_greater as assert_greater
+from feedline.compat.tensorflow.debugging import assert_less as assert_less
+from feedline.compat.tensorflow.debugging import assert_rank as assert_rank
+from feedline.compat.tensorflow.linalg import einsum as einsum
+from feedline.compat.tensorflow.linalg import matmul as matmul
+from feedline.compat.tensorflow.linalg import tensordot as tensordot
 from feedline.compat.tensorflow.math import abs as abs
 from feedline.compat.tensorflow.math import acos as acos
 from feedline.compat.tensorflow.math import acosh as acosh

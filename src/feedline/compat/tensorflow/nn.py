@@ -1,6 +1,7 @@
 """`tf.nn`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from
+from feedline.compat.tensorflow._ops.counting import top_k
 from feedline.compat.tensorflow._ops.elementary import (
     elu,
     gelu,
@@ -32,5 +33,6 @@ __all__ = [
     "softsign",
     "swish",
     "tanh",
+    "top_k",
 ]
 __getattr__ = missing_from("tf.nn")

@@ -40,6 +40,8 @@ class ElementFunction:
         try:
             traced = trace(self._call, specs)
             self.traced, self.specs = traced.function, traced.specs
+            # Its random operations bring their own salts, so that one with a seed is repeatable.
+            self._seed = 0
         except NotTraced as error:
             self._function, self.reason, self.specs = frozen(function), str(error), error.specs
 
@@ -100,6 +102,7 @@ class _OnBlocks(BlockStep):
     def __init__(self, name: str, function: Function, captured: Sequence[Array]) -> None:
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
+        self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
         self.fixed = {
             name: Field(type_string(tensor.dtype.name, tensor.shape.as_list()))
             for name, tensor in zip(self._outputs, function.outputs)

@@ -19,7 +19,7 @@ def needed(outputs: Iterable[Tensor], nodes: Collection[Node] | None = None, giv
 
     Only `nodes` are searched, if there are any. `given` holds the ids of symbols whose values are at hand.
     """
-    found = {node for node in nodes or () if node.op.has_effects(node.attributes)}
+    found = {node for node in nodes or () if node.op.has_effects(node.attributes) or node.op.has_checks(node.attributes)}
     pending = [*outputs, *(tensor for node in found for tensor in node.inputs)]
     while pending:
         tensor = pending.pop()
@@ -42,13 +42,14 @@ class Function:
             {id(each): each for each in used if isinstance(each, Symbol) and id(each) not in own}.values()
         )
         self.has_effects = any(node.op.has_effects(node.attributes) for node in self.nodes)
+        self.has_checks = any(node.op.has_checks(node.attributes) for node in self.nodes)
         self.keyed = any(node.op.keyed for node in self.nodes)
 
     def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
         """`key` is the row's 64 random bits."""
         known = self._bind(arguments)
         for number, node in enumerate(self.nodes):
-            own_key = int(mix(np.array([key], np.uint64), number)[0]) if node.op.keyed else 0
+            own_key = int(_keys_for(node, number, np.array([key], np.uint64))[0]) if node.op.keyed else 0
             result = node.op.run([_value(known, tensor) for tensor in node.inputs], node.attributes, own_key)
             known.update(zip(map(id, node.outputs), result if isinstance(result, tuple) else [result]))
         return [_value(known, tensor) for tensor in self.outputs]
@@ -57,7 +58,7 @@ class Function:
         """Gives what `run_row` does for each row. If any row would raise, it raises some row's error."""
         known = self._bind(arguments)
         for number, node in enumerate(self.nodes):
-            results = _on_block(node, known, mix(keys, number) if node.op.keyed else keys)
+            results = _on_block(node, known, _keys_for(node, number, keys))
             known.update(zip(map(id, node.outputs), results))
         return [_value(known, tensor) for tensor in self.outputs]
 
@@ -67,6 +68,10 @@ class Function:
 
     def _bind(self, arguments: Sequence[Any]) -> dict[int, Any]:
         return dict(zip(map(id, (*self.parameters, *self.captures)), arguments, strict=True))
+
+
+def _keys_for(node: Node, number: int, keys: Array) -> Array:
+    return mix(keys, number) if node.op.keyed and "salt" not in node.attributes else keys
 
 
 def _value(known: dict[int, Any], tensor: Tensor) -> Any:

@@ -33,11 +33,16 @@ class Op:
     any_form: bool = False
     """`rule` also takes `Uneven` and `Deferred` inputs."""
     keyed: bool = False
-    """It draws on chance, or runs traces that may: `meaning` also gets `key`, and `rule` gets `keys`."""
+    """It draws on chance, or runs traces that may: `meaning` also gets `key`, and `rule` gets `keys`.
+
+    Each node's keys are its own, unless it has a `salt` attribute, with which it makes them so itself.
+    """
     outside: bool = False
     """Its result depends on the world outside (a file, a table), so it is never worked out while tracing."""
     effectful: Callable[..., bool] | bool = False
     """It acts on the world, so it runs once for each row, in order, used or not. May depend on the attributes."""
+    checks: Callable[..., bool] | bool = False
+    """It is there to raise, so it runs even if unused, though still over blocks. May depend on the attributes."""
 
     @property
     def name(self) -> str:
@@ -45,6 +50,9 @@ class Op:
 
     def has_effects(self, attributes: Any) -> bool:
         return self.effectful(**attributes) if callable(self.effectful) else self.effectful
+
+    def has_checks(self, attributes: Any) -> bool:
+        return self.checks(**attributes) if callable(self.checks) else self.checks
 
     def run(self, arrays: Sequence[Array], attributes: Any, key: int) -> Any:
         try:

@@ -216,7 +216,11 @@ def _any_effects(branches: Branches) -> bool:
     return any(branch.has_effects for branch in branches)
 
 
-@op(_infer_branch, _branch_rule, any_form=True, keyed=True, effectful=_any_effects)
+def _any_checks(branches: Branches) -> bool:
+    return any(branch.has_checks for branch in branches)
+
+
+@op(_infer_branch, _branch_rule, any_form=True, keyed=True, effectful=_any_effects, checks=_any_checks)
 def choose_branch(predicate: Array, *captured: Array, branches: Branches, key: int) -> tuple[Array, ...]:
     chosen = 0 if predicate else 1
     return tuple(branches[chosen].run_row(_arguments(captured, branches)[chosen], key))

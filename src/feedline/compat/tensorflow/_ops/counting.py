@@ -1,0 +1,164 @@
+"""Choosing, counting and grouping the items of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array, Ragged
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, maximum, minimum, operands, through_composites
+from feedline.compat.tensorflow._ops.casting import cast
+from feedline.compat.tensorflow._ops.checks import assert_less, assert_non_negative
+from feedline.compat.tensorflow._ops.reductions import reduce_max
+from feedline.compat.tensorflow._ops.shaping import reshape
+
+_select = elementwise(np.where, lambda condition, x, y: x.dtype, "select")
+
+
+def _places_rule(condition: Rows) -> Uneven:
+    found = np.argwhere(condition.data).astype(np.int64)
+    lengths = np.bincount(found[:, 0], minlength=len(condition.data))
+    return Uneven(Ragged.from_lengths(np.ascontiguousarray(found[:, 1:]), lengths))
+
+
+@op(lambda condition: Static(dtypes.int64, (None, condition.rank)), _places_rule)
+def _true_places(condition: Array) -> Array:
+    return np.argwhere(condition).astype(np.int64)
+
+
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+    """Items of `x` where the condition holds and of `y` elsewhere or, with neither, the places where it holds."""
+    if (x is None) != (y is None):
+        raise ValueError("give both x and y, or neither")
+    if x is None:
+        return _true_places(convert(condition))
+    return through_composites(
+        lambda flags, *pair: _select(*operands("where", flags, kinds="b"), *operands("where", *pair)), condition, x, y
+    )
+
+
+class TopKV2(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _known(size: Static) -> int | None:
+    return None if size.value is None else int(size.value)
+
+
+def _infer_top(x: Static, k: Static) -> tuple[Static, Static]:
+    dims = None if x.dims is None else (*x.dims[:-1], _known(k))
+    return Static(x.dtype, dims), Static(dtypes.int64, dims)
+
+
+def _top_rule(x: Array | Rows, k: Array | Rows) -> tuple[Rows, ...] | None:
+    shared_k = isinstance(x, Rows) and x.shape and not isinstance(k, Rows)
+    return tuple(map(Rows, _top_k.meaning(x.data, k))) if shared_k else None
+
+
+@op(_infer_top, _top_rule)
+def _top_k(x: Array, k: Array) -> tuple[Array, Array]:
+    if not x.ndim or not 0 <= k <= x.shape[-1]:
+        raise ValueError(f"top_k needs a last axis of at least k = {k} items")
+    # Sorted backwards, so that of equal items the first comes first.
+    order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., : int(k)]
+    return np.take_along_axis(x, order, -1), order.astype(np.int64)
+
+
+def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = dtypes.int32, name: Any = None) -> TopKV2:
+    values, indices = _top_k(*operands("top_k", input, kinds=REAL), convert(k))
+    return TopKV2(values, cast(indices, index_type))
+
+
+def _infer_segments(data: Static, ids: Static, count: Static, **_: Any) -> Static:
+    return Static(data.dtype, None if data.dims is None or ids.dims is None else (_known(count), *data.dims[ids.rank :]))
+
+
+@op(_infer_segments)
+def _segments(data: Array, ids: Array, count: Array, *, how: str, zero_if_empty: bool) -> Array:
+    if data.shape[: ids.ndim] != ids.shape:
+        raise ValueError(f"segment ids of shape {ids.shape} do not match data of shape {data.shape}")
+    if (ids >= count).any():
+        raise ValueError(f"segment id {ids.max()} is out of range for {count} segments")
+    data, ids = data[ids >= 0], ids[ids >= 0].astype(np.int64)
+    limits: Any = np.iinfo(data.dtype) if data.dtype.kind in INTEGER else np.finfo(data.dtype)
+    ways = {"prod": (np.multiply, 1), "max": (np.maximum, limits.min), "min": (np.minimum, limits.max)}
+    combine, start = ways.get(how, (np.add, 0))
+    result = np.full((int(count), *data.shape[1:]), start, data.dtype)
+    combine.at(result, ids, data)
+    sizes = np.bincount(ids, minlength=int(count))
+    if zero_if_empty:
+        result[sizes == 0] = 0
+    return (result.T / np.maximum(sizes, 1)).T.astype(data.dtype) if how == "mean" else result
+
+
+def _segmenters(how: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def in_order(data: Any, segment_ids: Any, name: str | None = None) -> Any:
+        ids, zero = convert(segment_ids), how != "prod"
+        return _segments(convert(data), ids, maximum(reduce_max(ids), -1) + 1, how=how, zero_if_empty=zero)
+
+    def unsorted(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Any:
+        return _segments(convert(data), convert(segment_ids), convert(num_segments), how=how, zero_if_empty=False)
+
+    return in_order, unsorted
+
+
+segment_sum, unsorted_segment_sum = _segmenters("sum")
+segment_mean, unsorted_segment_mean = _segmenters("mean")
+segment_prod, unsorted_segment_prod = _segmenters("prod")
+segment_max, unsorted_segment_max = _segmenters("max")
+segment_min, unsorted_segment_min = _segmenters("min")
+
+
+def _infer_bins(values: Static, weights: Static, count: Static, *, by_row: bool) -> Static:
+    return Static(weights.dtype, values.dims and (*values.dims[:-1], _known(count)) if by_row else (_known(count),))
+
+
+@op(_infer_bins)
+def _bincount(values: Array, weights: Array, count: Array, *, by_row: bool) -> Array:
+    weights, kept = np.broadcast_to(weights, values.shape), values < count
+    bins = np.zeros((*(values.shape[:-1] if by_row else ()), int(count)), weights.dtype)
+    np.add.at(bins, (*(np.nonzero(kept)[:-1] if by_row else ()), values[kept]), weights[kept])
+    return bins
+
+
+def bincount(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    axis: int | None = None,
+    binary_output: bool = False,
+) -> Any:
+    if axis not in (None, 0, -1) or (binary_output and weights is not None):
+        raise ValueError("bincount takes an axis of None, 0 or -1, and not both weights and binary_output")
+    if not isinstance(arr, Tensor) and hasattr(arr, "_packed"):
+        raise Unsupported("tf.math.bincount of ragged or sparse tensors is not supported")
+    values = cast(*operands("bincount", convert(arr, hint=dtypes.int32), kinds=INTEGER), dtypes.int64)
+    assert_non_negative(values, "bincount cannot count negative numbers")
+    count = maximum(reduce_max(values), cast(0 if minlength is None else minlength, dtypes.int64) - 1) + 1
+    if maxlength is not None:
+        fixed = isinstance(minlength, int) and isinstance(maxlength, int) and minlength >= maxlength
+        count = convert(maxlength) if fixed else minimum(count, cast(maxlength, dtypes.int64))
+    bins = _bincount(values, convert(1, dtype) if weights is None else convert(weights), count, by_row=axis == -1)
+    return minimum(bins, 1) if binary_output else bins
+
+
+def confusion_matrix(
+    labels: Any, predictions: Any, num_classes: Any = None, weights: Any = None, dtype: Any = "int32", name: Any = None
+) -> Any:
+    pairs = convert([cast(labels, dtypes.int64), cast(predictions, dtypes.int64)])
+    size = reduce_max(pairs) + 1 if num_classes is None else cast(num_classes, dtypes.int64)
+    assert_non_negative(pairs, "classes cannot be negative")
+    assert_less(pairs, size, "a class is out of range")
+    weights = None if weights is None else cast(weights, dtype)
+    return reshape(bincount(pairs[0] * size + pairs[1], weights, size * size, dtype=dtype), [size, size])
