@@ -17,6 +17,7 @@ from feedline._settings import settings
 from feedline.compat._bridge import over_blocks
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import Recipe
+from feedline.compat.tensorflow._data.early_shuffle import shuffled_early
 from feedline.compat.tensorflow._data.mapping import ElementFunction
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
@@ -147,7 +148,8 @@ class Dataset(Recipe):
         key, again = seed_for(seed), reshuffle_each_iteration in (True, None)
 
         def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
-            rows = rows.shuffle(seed=key, buffer=int(size) if size >= 0 else 1 << 62)
+            buffer = int(size) if size >= 0 else 1 << 62
+            rows = shuffled_early(rows, lambda each: each.shuffle(seed=key, buffer=buffer))
             return rows if again else rows.epoch(0)
 
         return self._then("Shuffle", make, number(buffer_size), random=again)
