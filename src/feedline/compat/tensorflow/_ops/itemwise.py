@@ -14,6 +14,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.table import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops.layout import evened
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
 
@@ -31,16 +32,16 @@ def one_of(argument: str, value: str, *choices: str) -> str:
     return value
 
 
-def as_ragged(value: Value) -> Ragged | None:
+def uneven_rows(value: Value) -> Ragged | None:
     """The rows, if they differ only in their first axis."""
     if not isinstance(value, Uneven):
         return None
-    rows = value.column
-    if isinstance(rows, Ragged):
-        return rows
-    if not all(row.ndim and row.shape[1:] == rows[0].shape[1:] for row in rows):
+    column = value.column
+    if isinstance(column, Ragged):
+        return column
+    if not all(row.ndim and row.shape[1:] == column[0].shape[1:] for row in column):
         return None
-    return Ragged.from_lengths(np.concatenate(list(rows)), np.fromiter(map(len, rows), np.int64))
+    return Ragged.from_lengths(np.concatenate(list(column)), np.fromiter(map(len, column), np.int64))
 
 
 def _scalars(settings: Sequence[Any]) -> list[Any]:
@@ -69,7 +70,7 @@ def itemwise(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[C
                 return None
             if isinstance(items, Rows):
                 return Rows(meaning(items.data, *settings, **attributes))
-            if (rows := as_ragged(items)) is None:
+            if (rows := uneven_rows(items)) is None:
                 return None
             return Uneven(Ragged.from_lengths(meaning(rows.flat, *settings, **attributes), rows.lengths))
 
@@ -108,10 +109,7 @@ def cutting(dtype: DType = dtypes.string) -> Callable[[Callable[..., Iterable[Se
             if not (isinstance(items, Rows) and _all_shared(settings)):
                 return None
             pieces, counts = meaning(items.data, *settings, **attributes)
-            totals = counts.sum(tuple(range(1, counts.ndim)))
-            if (totals == totals[0]).all():
-                return Rows(pieces.reshape(len(totals), totals[0])), Rows(counts)
-            return Uneven(Ragged.from_lengths(pieces, totals)), Rows(counts)
+            return evened(pieces, counts.sum(tuple(range(1, counts.ndim)))), Rows(counts)
 
         def infer(items: Static, *settings: Static, **attributes: Any) -> tuple[Static, Static]:
             return Static(dtype, (None,)), Static(dtypes.int64, items.dims)

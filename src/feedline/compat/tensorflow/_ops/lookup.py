@@ -98,14 +98,14 @@ class TextFileInitializer:
         return _entries(keys, values, self._path)
 
     def _lines(self) -> list[bytes]:
-        text = Path(self._path).read_bytes().removeprefix(codecs.BOM_UTF8)
+        text = Path(self._path).read_bytes().removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         if not text:
             raise errors.OutOfRangeError(f"{self._path} is empty")
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise ValueError("the file is UTF-16; save it as UTF-8")
-        if b"\n" not in text and b"\r" in text[:-1]:
+        if b"\n" not in text and b"\r" in text:
             raise ValueError("its lines end in carriage returns alone; save it with line feeds")
-        lines = [line.removesuffix(b"\r") for line in text.removesuffix(b"\n").split(b"\n")[: self._size]]
+        lines = [line.removesuffix(b"\r") for line in text.split(b"\n")[: self._size]]
         if b"" in lines:
             raise ValueError(f"line {lines.index(b'') + 1} is empty; remove it")
         if len(lines) < (self._size or 0):

@@ -18,7 +18,7 @@ from feedline.compat.tensorflow._graph.table import aligned, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.files import as_bytes
-from feedline.compat.tensorflow._ops.itemwise import as_ragged, as_strings, end_to_end, known_rank
+from feedline.compat.tensorflow._ops.itemwise import as_strings, end_to_end, known_rank, uneven_rows
 from feedline.compat.tensorflow._ops.layout import one_axis, position, several_axes
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
@@ -86,7 +86,7 @@ def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, 
     if isinstance(texts, Rows):
         places = tuple(axis + 1 for axis in _joined_axes(len(texts.shape), axes))
         return Rows(_reduce_join.meaning(texts.data, axes=places, keepdims=keepdims, separator=separator))
-    rows = as_ragged(texts)
+    rows = uneven_rows(texts)
     if rows is None or rows.values.ndim != 1 or not _joined_axes(1, axes):
         return None
     joined = _join_runs.meaning(rows.flat, rows.offsets - rows.offsets[0], separator=separator)
@@ -102,12 +102,12 @@ def _reduce_join(texts: Array, *, axes: tuple[int, ...] | None, keepdims: bool, 
     return loose(map(separator.join, groups.tolist())).reshape(shape)
 
 
-def per_run(dtype: dtypes.DType, offsets: Static) -> Static:
+def _per_run(dtype: dtypes.DType, offsets: Static) -> Static:
     """A vector with an entry for each row of a ragged tensor."""
     return Static(dtype, (offsets.dims[0] - 1 if offsets.dims and offsets.dims[0] else None,))
 
 
-@op(lambda texts, offsets, *, separator: per_run(dtypes.string, offsets))
+@op(lambda texts, offsets, *, separator: _per_run(dtypes.string, offsets))
 def _join_runs(texts: Array, offsets: Array, *, separator: bytes) -> Array:
     return loose(map(separator.join, _runs(texts, offsets)))
 
@@ -166,7 +166,7 @@ def _infer_ngrams(words: Static, *, grams: _Grams) -> Static:
 def _ngrams_rule(words: Value, *, grams: _Grams) -> Value | None:
     if isinstance(words, Rows):
         return Rows(_ngrams.meaning(words.data, grams=grams))
-    if (rows := as_ragged(words)) is None or rows.values.ndim != 1:
+    if (rows := uneven_rows(words)) is None or rows.values.ndim != 1:
         return None
     return Uneven(Ragged.from_lengths(*end_to_end(grams.of(row.tolist()) for row in rows)))
 
@@ -178,7 +178,7 @@ def _ngrams(words: Array, *, grams: _Grams) -> Array:
     return found.reshape(*outer, len(grams.of([b""] * size)))
 
 
-@op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), per_run(dtypes.int64, offsets)))
+@op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), _per_run(dtypes.int64, offsets)))
 def _ngrams_of_runs(words: Array, offsets: Array, *, grams: _Grams) -> tuple[Array, Array]:
     return end_to_end(map(grams.of, _runs(words, offsets)))
 
@@ -190,7 +190,8 @@ def _along_last_axis(words: Any, grams: _Grams) -> Any:
         return _ngrams(words, grams=grams)
     if words.shape.rank != 2:
         return words.with_values(_along_last_axis(words.values, grams))
-    return RaggedTensor.from_row_lengths(*_ngrams_of_runs(words.values, words.row_splits, grams=grams), validate=False)
+    found, counts = _ngrams_of_runs(words.values, words.row_splits, grams=grams)
+    return RaggedTensor.from_row_lengths(found, counts, validate=False)
 
 
 def ngrams(

@@ -31,10 +31,8 @@ def _string_split(texts: list[bytes], separator: bytes, *, most: int) -> Iterabl
     groups = map(bytes.split, texts, itertools.repeat(separator or None), itertools.repeat(most))
     if separator or most < 0:
         return groups
-    # White space at the end counts as the last cut, which leaves an empty piece.
-    return (
-        [*group, b""] if len(group) == most and text[-1:].isspace() else group for text, group in zip(texts, groups)
-    )
+    # The last cut that is allowed leaves a rest, even an empty one.
+    return ([*group, b""] if len(group) == most else group for group in groups)
 
 
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:

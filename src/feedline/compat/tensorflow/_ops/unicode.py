@@ -30,7 +30,7 @@ _MARKS = {"utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-32": (codec
 def _replacing_with(replacement: str) -> str:
     """The name of an error handler for `bytes.decode`."""
     name = f"feedline.replace.{replacement.encode().hex()}"
-    codecs.register_error(name, lambda error: (replacement, error.end))  # type: ignore[attr-defined]
+    codecs.register_error(name, lambda error: (replacement, error.end))
     return name
 
 

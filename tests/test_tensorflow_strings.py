@@ -1,0 +1,38 @@
+"""Where strings and lookup tables differ from TensorFlow's on purpose."""
+
+import pickle
+
+import pytest
+
+import feedline.compat.tensorflow as tf
+
+
+def table_of(path, data):
+    path.write_bytes(data)
+    return tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(path, tf.string, -2, tf.int64, -1), -1)
+
+
+def test_a_byte_order_mark_and_blank_last_lines_are_dropped(tmp_path):
+    table = table_of(tmp_path / "words.txt", "oat\r\nrye\r\n\r\n".encode("utf-8-sig"))
+    assert pickle.loads(pickle.dumps(table)).lookup(["oat", "rye"]).numpy().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [("oat\nrye".encode("utf-16"), "UTF-16"), (b"oat\rrye\r", "carriage returns"), (b"oat\n\nrye", "line 2 is empty")],
+)
+def test_an_unusable_vocabulary_names_the_file_and_the_cause(tmp_path, data, cause):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"words\.txt: .*{cause}"):
+        table_of(tmp_path / "words.txt", data)
+
+
+@pytest.mark.parametrize("rewrite", [r"\1", r"\n"])
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_faulty_rewrite_is_an_error(rewrite, everywhere):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.strings.regex_replace("oat", "a", rewrite, everywhere)
+
+
+def test_joining_down_a_ragged_axis_is_refused_by_name():
+    with pytest.raises(NotImplementedError, match="reduce_join"):
+        tf.strings.reduce_join(tf.strings.split(["a b", "c"]), axis=0)
