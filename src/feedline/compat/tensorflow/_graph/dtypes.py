@@ -8,6 +8,12 @@ import numpy as np
 
 from feedline._columns.schema import NUMBER_TYPES
 
+_ENUMS = {
+    **dict(enumerate(("float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64", "int64"), 1)),
+    **{10: "bool", 17: "uint16", 18: "complex128", 19: "float16", 21: "variant", 22: "uint32", 23: "uint64"},
+}
+"""The numbers that stand for the types in protocol buffers."""
+
 
 class DType:
     def __init__(self, name: str) -> None:
@@ -19,7 +25,16 @@ class DType:
         self.is_integer, self.is_unsigned, self.is_numeric = kind in "iu", kind == "u", kind in "iufc"
         self.is_quantized, self.is_numpy_compatible = False, name != "variant"
         self.size = self.numpy.itemsize
-        self.base_dtype = self
+        self.base_dtype, self.as_datatype_enum = self, next(key for key in _ENUMS if _ENUMS[key] == name)
+
+    @property
+    def real_dtype(self) -> DType:
+        return as_dtype(np.finfo(self.numpy).dtype) if self.is_complex else self
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The range of intensities in an image of this type."""
+        return 0, self.max if self.is_integer else 1
 
     @property
     def min(self) -> Any:
@@ -62,6 +77,7 @@ bool_, uint8, int32, int64, float32, float64, string, variant = (
 )
 _SPELLINGS: dict[Any, DType] = {
     **DTYPES,
+    **{number: DTYPES[name] for number, name in _ENUMS.items()},
     **{dtype.numpy: dtype for dtype in DTYPES.values() if dtype is not variant},
     **{"float": float32, "double": float64, "half": DTYPES["float16"], float: float32, int: int64},
 }
@@ -70,10 +86,10 @@ _SPELLINGS: dict[Any, DType] = {
 def as_dtype(type_value: Any) -> DType:
     if isinstance(type_value, DType):
         return type_value
-    if isinstance(type_value, str | type | np.dtype):
+    if isinstance(type_value, str | int | type | np.dtype):
         if type_value in _SPELLINGS:
             return _SPELLINGS[type_value]
-        if not isinstance(type_value, str):
+        if not isinstance(type_value, str | int):
             numpy = np.dtype(type_value)
             if numpy.kind in "SUTO" or numpy.name in DTYPES:
                 return DTYPES.get(numpy.name, string)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import math
 import operator
+import types
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ def as_dims(shape: Any) -> Dims:
         return shape if shape is None else shape._dims
     shape = shape.numpy().tolist() if hasattr(shape, "numpy") else shape
     sizes = shape if isinstance(shape, Iterable) else [shape]
-    dims = tuple(None if size is None else operator.index(size) for size in sizes)
+    dims = tuple(None if size is None or size is _UNKNOWN else int(operator.index(size)) for size in sizes)
     if any(size is not None and size < 0 for size in dims):
         raise ValueError(f"a shape cannot have a negative size; got {list(dims)}")
     return dims
@@ -67,6 +68,9 @@ class _Dimension(int):
     value = property(int)
 
 
+_UNKNOWN = types.SimpleNamespace(value=None)
+
+
 class TensorShape:
     def __init__(self, dims: Any) -> None:
         self._dims: Dims = as_dims(dims)
@@ -78,8 +82,8 @@ class TensorShape:
     ndims = rank
 
     @property
-    def dims(self) -> list[int | None] | None:
-        return None if self._dims is None else list(self._dims)
+    def dims(self) -> list[Any] | None:
+        return None if self._dims is None else [_UNKNOWN if size is None else _Dimension(size) for size in self._dims]
 
     def as_list(self) -> list[int | None]:
         if self._dims is None:
@@ -100,6 +104,23 @@ class TensorShape:
 
     def assert_has_rank(self, rank: int) -> None:
         self.with_rank(rank)
+
+    def assert_same_rank(self, other: Any) -> None:
+        if (dims := as_dims(other)) is not None:
+            self.with_rank(len(dims))
+
+    def assert_is_fully_defined(self) -> None:
+        if not self.is_fully_defined():
+            raise ValueError(f"the shape {self} is not fully defined")
+
+    def is_subtype_of(self, other: Any) -> bool:
+        return either(self._dims, as_dims(other)) == as_dims(other)
+
+    def with_rank_at_least(self, rank: int) -> TensorShape:
+        return self if self.rank is None else self.with_rank(max(rank, self.rank))
+
+    def with_rank_at_most(self, rank: int) -> TensorShape:
+        return self if self.rank is None else self.with_rank(min(rank, self.rank))
 
     def with_rank(self, rank: int) -> TensorShape:
         return self.merge_with([None] * rank)
@@ -123,6 +144,8 @@ class TensorShape:
         found = None if self._dims is None else self._dims[key]
         if isinstance(found, int) and scope.process.graph_mode:
             return _Dimension(found)
+        if self._dims is None and isinstance(key, slice) and key.stop and min(key.start or 0, key.stop) >= 0:
+            found = ((None,) * key.stop)[key]
         return TensorShape(found) if isinstance(key, slice) else found
 
     def __iter__(self) -> Iterator[int | None]:
@@ -147,7 +170,7 @@ class TensorShape:
         return "<unknown>" if self._dims is None else str(self._dims)
 
     def __repr__(self) -> str:
-        return f"TensorShape({self.dims})"
+        return f"TensorShape({self.as_list() if self else None})"
 
 
 class TypeSpec(abc.ABC):
@@ -161,6 +184,9 @@ class TypeSpec(abc.ABC):
     def _dense(self) -> bool:
         """Whether its values are plain tensors, with its `shape` and `dtype`, and so need no variant."""
         return isinstance(self, TensorSpec)
+
+    def most_specific_compatible_type(self, other: Any) -> TypeSpec:
+        return self._either(other)
 
     @abc.abstractmethod
     def _unpacked(self, tensor: Any) -> Any:
@@ -197,8 +223,17 @@ class TensorSpec(TypeSpec):
     def from_spec(cls, spec: TensorSpec, name: str | None = None) -> TensorSpec:
         return cls(spec.shape, spec.dtype, name or spec.name)
 
+    @property
+    def value_type(self) -> type:
+        from feedline.compat.tensorflow._graph.tensor import Tensor
+
+        return Tensor
+
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
         return self.dtype == spec_or_tensor.dtype and self.shape.is_compatible_with(spec_or_tensor.shape)
+
+    def is_subtype_of(self, other: Any) -> bool:
+        return isinstance(other, TensorSpec) and self.dtype is other.dtype and self.shape.is_subtype_of(other.shape)
 
     def _unpacked(self, tensor: Any) -> Any:
         return tensor

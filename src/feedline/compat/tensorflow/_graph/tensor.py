@@ -37,7 +37,7 @@ class Static:
         """The shape that this integer vector holds, as far as it is known."""
         if self.value is not None:
             return tuple(self.value.reshape(-1).tolist())
-        length = self.dims[0] if self.dims else None
+        length = None if self.dims is None else self.dims[0] if self.dims else 1
         return self.entries or (None if length is None else (None,) * length)
 
 
@@ -45,6 +45,7 @@ class Tensor:
     """Operators and indexing are attached by the modules that define their operations."""
 
     __array_priority__ = 100
+    device = "/job:localhost/replica:0/task:0/device:CPU:0"
     dtype: DType
     evaluate: ClassVar[Callable[..., Any]]
     """Set by the 1.x sessions, for `eval`."""
@@ -67,6 +68,9 @@ class Tensor:
     def set_shape(self, shape: Any) -> None:
         merged(self.static.dims, as_dims(shape))
 
+    def ref(self) -> _Reference:
+        return _Reference(id(self), self)
+
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         return Tensor.evaluate(self, feed_dict, session)
 
@@ -86,6 +90,17 @@ class Tensor:
         def __getitem__(self, key: Any) -> Any: ...
 
 
+@dataclass(frozen=True)
+class _Reference:
+    """Stands for a tensor as a key, where its own `==` would compare items."""
+
+    _identity: int
+    _tensor: Tensor = field(compare=False)
+
+    def deref(self) -> Tensor:
+        return self._tensor
+
+
 class EagerTensor(Tensor):
     """Its array is never changed, so tensors may share one."""
 
@@ -100,6 +115,9 @@ class EagerTensor(Tensor):
     def numpy(self) -> Any:
         return self.array.copy() if self.array.ndim else self.array[()]
 
+    def cpu(self) -> EagerTensor:
+        return self
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype)
 
@@ -107,10 +125,10 @@ class EagerTensor(Tensor):
         return bool(self.array)
 
     def __int__(self) -> int:
-        return int(self.array.item())
+        return int(self.array)
 
     def __float__(self) -> float:
-        return float(self.array.item())
+        return float(self.array)
 
     def __index__(self) -> int:
         return operator.index(self.array)
@@ -131,7 +149,7 @@ class EagerTensor(Tensor):
         return f"<tf.Tensor: shape={self.shape}, dtype={self.dtype.name}, numpy={self._text(repr)}>"
 
     def _text(self, show: Callable[[Any], str]) -> str:
-        text = show(self.array) if self.array.ndim else str(self.array[()])
+        text = show(self.array) if self.array.ndim else (format if show is repr else str)(self.array[()])
         return "\n" + text if "\n" in text else text
 
 
@@ -196,12 +214,13 @@ def boxed(value: Any) -> Array:
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """Python or NumPy values, by TensorFlow's rules: int32 and float32 by default, and text as UTF-8 bytes."""
     if isinstance(value, TensorShape):
-        value = value.as_list()
-    array = np.asarray(value) if not isinstance(value, bytes | str) else boxed(value)
+        value, dtype = value.as_list(), dtype or dtypes.int32
+    first = _first_leaf(value)
+    array = np.array(value, object) if isinstance(first, bytes | str) else np.asarray(value)
     if array.dtype.kind in "SUT":
         array = array.astype(object) if isinstance(value, np.ndarray) else np.array(value, object)
     if array.dtype.hasobject:
-        if all(isinstance(item, bytes | str) for item in array.flat):
+        if all(isinstance(item, bytes | str) for item in array.flat) and (array.size or dtype in (None, dtypes.string)):
             if dtype not in (None, dtypes.string):
                 raise TypeError(f"cannot convert the text {value!r:.60} to {dtype!r}")
             items = (item.encode() if isinstance(item, str) else bytes(item) for item in array.flat)
@@ -209,15 +228,37 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         if not all(isinstance(item, int | float | np.number | np.bool_) for item in array.flat):
             raise ValueError(f"cannot convert {value!r:.60} to a tensor: its items are not all numbers or all text")
         array = np.array(array.tolist(), dtype.numpy if dtype else None)
-    from_numpy = hasattr(_first_leaf(value), "dtype") or hasattr(value, "__array__")
     if dtype is None:
-        fits = array.dtype.kind == "i" and (not array.size or (array.min() >= -(2**31) and array.max() < 2**31))
-        dtype = as_dtype(array.dtype)
-        dtype = dtype if from_numpy else dtypes.int32 if fits else dtypes.float32 if dtype.is_floating else dtype
-    elif array.size and (dtype is dtypes.string or (array.dtype.kind == "f" and dtype.is_integer and not from_numpy)):
-        raise TypeError(f"cannot convert {value!r:.60} to {dtype!r}")
+        has_own_type = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+        dtype = as_dtype(array.dtype) if has_own_type else _default_type(array, first)
+    elif array.size:
+        kinds = "iufcb" if hasattr(first, "__array__") else _CONVERTS_TO.get(array.dtype.kind, "")
+        if dtype.numpy.kind not in kinds:
+            raise TypeError(f"cannot convert {value!r:.60} to {dtype!r}")
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy)
+
+
+_CONVERTS_TO = {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}
+"""For Python numbers, by NumPy's letters for kinds of type."""
+
+
+def _default_type(array: Array, first: Any) -> DType:
+    """Of Python numbers, and of lists: even NumPy integers become int32 there, if they fit."""
+    if array.dtype.kind in "iuO":
+        least, most = (int(array.min()), int(array.max())) if array.size else (0, 0)
+        for dtype in (dtypes.int32, dtypes.int64):
+            if dtype.min <= least and most <= dtype.max:
+                return dtype
+        raise ValueError(f"integers from {least} to {most} do not fit int64; name a dtype")
+    if array.dtype.kind != "f":
+        return as_dtype(array.dtype)
+    own = getattr(first, "dtype", None)
+    if own is not None and own in (np.float16, np.float64):
+        return as_dtype(own)
+    if (np.isfinite(array) & (abs(array) >= np.float64(2**128))).any():
+        raise ValueError("these numbers do not fit float32; name a dtype")
+    return dtypes.float32
 
 
 def _first_leaf(value: Any) -> Any:

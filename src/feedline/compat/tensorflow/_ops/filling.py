@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, spans
-from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.shapes import as_dims, broadcast, merged
@@ -58,9 +58,10 @@ def _one_of(dtype: DType) -> Tensor:
 
 
 def _as_sizes(dims: Any) -> Tensor:
-    """Unlike `fill`, `zeros` and `ones` take whole Python floats."""
-    plain = isinstance(dims, list | tuple) and all(isinstance(each, int | float) for each in dims)
-    return integers([int(each) for each in dims] if plain else dims)
+    """In a graph, `zeros` and `ones` take sizes such as `6 / 2`."""
+    if scope.symbolic() and isinstance(dims, list | tuple):
+        dims = [int(each) if isinstance(each, float) and each.is_integer() else each for each in dims]
+    return integers(dims)
 
 
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Any:
@@ -105,7 +106,7 @@ def _steps(start: Array, limit: Array, delta: Array) -> int:
     if delta == 0 or (start > limit if delta > 0 else start < limit):
         raise ValueError(f"steps of {delta} do not lead from {start} to {limit}")
     if start.dtype.kind == "f":
-        return math.ceil(abs((limit - start) / delta))
+        return math.ceil(float(abs((limit - start) / delta)))
     return len(range(int(start), int(limit), int(delta)))
 
 
@@ -177,7 +178,11 @@ def _infer_one_hot(indices: Static, depth: Static, on: Static, off: Static, *, a
     return Static(on.dtype, _with_size(indices.dims, axis, depth))
 
 
-@op(_infer_one_hot, on_rows(lambda rows, *rest, axis: one_hot_of.meaning(rows, *rest, axis=behind_rows(axis, rows, 1))))
+def _one_hot_rows(rows: Array, *settings: Array, axis: int) -> Any:
+    return one_hot_of.meaning(rows, *settings, axis=behind_rows(axis, rows, 1))
+
+
+@op(_infer_one_hot, on_rows(_one_hot_rows))
 def one_hot_of(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) -> Array:
     if indices.dtype.kind not in "iu" or depth.ndim or depth < 0:
         raise ValueError(f"indices must be integers and depth a count; got {indices.dtype} and {depth}")

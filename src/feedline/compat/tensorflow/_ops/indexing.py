@@ -102,7 +102,7 @@ def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven
 
 @op(_infer_subscript, _subscript_rule, any_form=True)
 def subscript(tensor: Array, *numbers: Array, parts: Key) -> Array:
-    return tensor[_filled(parts, numbers)]  # type: ignore[no-any-return]
+    return tensor[_filled(parts, numbers)]
 
 
 def _get_item(tensor: Tensor, key: Any) -> Any:
@@ -127,7 +127,7 @@ def _get_item(tensor: Tensor, key: Any) -> Any:
     return subscript(tensor, *numbers, parts=parts)
 
 
-Tensor.__getitem__ = _get_item  # type: ignore[method-assign, assignment]
+Tensor.__getitem__ = _get_item  # type: ignore[method-assign]
 
 
 def strided_slice(
@@ -266,7 +266,11 @@ def _infer_gather_nd(params: Static, indices: Static, *, batch_dims: int) -> Sta
     return Static(params.dtype, (*indices.dims[:-1], *params.dims[batch_dims + indices.dims[-1] :]))
 
 
-@op(_infer_gather_nd, lambda *both, batch_dims: Rows(gathered_nd.meaning(*spread(*both), batch_dims=batch_dims + 1)))
+def _gather_nd_rule(params: Array | Rows, indices: Array | Rows, *, batch_dims: int) -> Rows:
+    return Rows(gathered_nd.meaning(*spread(params, indices), batch_dims=batch_dims + 1))
+
+
+@op(_infer_gather_nd, _gather_nd_rule)
 def gathered_nd(params: Array, indices: Array, *, batch_dims: int) -> Any:
     depth = batch_dims + indices.shape[-1]
     batch = _batch_places(params, indices.shape[:-1], batch_dims)
@@ -313,7 +317,8 @@ def _mask_rule(tensor: Value, mask: Value, *, axis: int) -> Rows | Uneven | None
 
 @op(_infer_mask, _mask_rule, any_form=True)
 def masked(tensor: Array, mask: Array, *, axis: int) -> Any:
-    return tensor[(*[slice(None)] * position(axis, tensor.ndim), mask.astype(bool, copy=False))]
+    before: Key = (slice(None),) * position(axis, tensor.ndim)
+    return tensor[(*before, mask.astype(bool, copy=False))]
 
 
 @dispatching

@@ -36,7 +36,7 @@ from feedline.compat.tensorflow._ops.shaping import expand_dims, reshape
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 
-def _alike(values: Sequence[Any]) -> list[Tensor]:
+def alike(values: Sequence[Any]) -> list[Tensor]:
     """Python and NumPy values take the type of the tensors beside them."""
     if not len(values):
         raise ValueError("there are no tensors to join")
@@ -82,7 +82,7 @@ def concatenated(*parts: Array, axis: int) -> Array:
 
 @dispatching
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Any:
-    tensors = _alike(values if isinstance(values, list | tuple) else [values])
+    tensors = alike(values if isinstance(values, list | tuple) else [values])
     return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=one_axis(axis))
 
 
@@ -90,7 +90,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Any:
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Any:
     if axis == 0 and not (isinstance(values, list | tuple) and any(isinstance(each, Tensor) for each in values)):
         return convert(values)
-    tensors = _alike(list(values))
+    tensors = alike(list(values))
     if tensors[0].ndim is not None:
         axis = position(axis, tensors[0].ndim + 1)
     return concat([expand_dims(tensor, axis) for tensor in tensors], axis) if axis else pack_items(*tensors)
@@ -183,7 +183,11 @@ def _infer_tile(tensor: Static, multiples: Static) -> Static:
     return Static(tensor.dtype, tuple(None if size is None or each is None else size * each for size, each in pairs))
 
 
-@op(_infer_tile, on_rows(lambda rows, multiples: tiled.meaning(rows, np.concatenate([[1], multiples]))))
+def _tile_rows(rows: Array, multiples: Array) -> Any:
+    return tiled.meaning(rows, np.concatenate([[1], multiples]))
+
+
+@op(_infer_tile, on_rows(_tile_rows))
 def tiled(tensor: Array, multiples: Array) -> Array:
     if multiples.shape != (tensor.ndim,):
         raise ValueError(f"multiples needs one number for each of {tensor.ndim} axes; got {multiples}")
@@ -214,7 +218,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
     return repeated(reshape(tensor, [-1]) if flat else tensor, integers(repeats), axis=axis or 0)
 
 
-@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, [behind_rows(axis, rows) for axis in axes])))
+@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, tuple(behind_rows(axis, rows) for axis in axes))))
 def flipped_along(tensor: Array, *, axes: tuple[int, ...]) -> Array:
     return np.flip(tensor, axes)
 
@@ -224,10 +228,11 @@ def reverse(tensor: Any, axis: Any, name: str | None = None) -> Any:
     return flipped_along(convert(tensor), axes=several_axes(axis))
 
 
-@op(
-    unchanged,
-    on_rows(lambda rows, shift, *, axes: rolled.meaning(rows, shift, axes=[behind_rows(a, rows) for a in axes])),
-)
+def _roll_rows(rows: Array, shift: Array, *, axes: tuple[int, ...]) -> Any:
+    return rolled.meaning(rows, shift, axes=tuple(behind_rows(axis, rows) for axis in axes))
+
+
+@op(unchanged, on_rows(_roll_rows))
 def rolled(tensor: Array, shift: Array, *, axes: tuple[int, ...]) -> Array:
     if shift.size != len(axes):
         raise ValueError(f"each axis needs one shift; got the axes {list(axes)} and the shifts {shift}")
@@ -284,7 +289,7 @@ def padded(tensor: Array, widths: Array, filler: Array, *, mode: Any) -> Array:
             raise ValueError(f"the shape {list(tensor.shape)} is too small to be mirrored by {widths.tolist()}")
         return np.pad(tensor, widths, mode) if pairs else tensor
     result = np.full([size + sum(pair) for size, pair in pairs], filler)
-    result[(*(slice(before, before + size) for size, (before, _) in pairs), ...)] = tensor
+    result[tuple(slice(before, before + size) for size, (before, _) in pairs) or ...] = tensor
     return result
 
 

@@ -23,6 +23,7 @@ from feedline.compat.tensorflow._ops.layout import (
     one_axis,
     partly_known,
     position,
+    replaced,
     several_axes,
     sizes_in,
 )
@@ -53,6 +54,23 @@ def is_tensor(x: Any) -> bool:
 
 def identity(input: Any, name: str | None = None) -> Any:
     return input if is_tensor(input) else convert(input)
+
+
+stop_gradient = identity
+
+
+def get_static_value(tensor: Any, partial: bool = False) -> Any:
+    """None where the value is not known until data flows."""
+    if not isinstance(tensor, Tensor):
+        return tensor
+    known = tensor.static
+    if known.value is not None:
+        return known.value.copy()[()]
+    return np.array(known.entries) if partial and known.entries else None
+
+
+def type_spec_from_value(value: Any) -> Any:
+    return value._spec if hasattr(value, "_spec") else convert(value)._spec
 
 
 def _infer_shape(tensor: Static, *, dtype: DType) -> Static:
@@ -115,7 +133,7 @@ def _resolved(wanted: Sizes, count: int | None) -> Sizes:
     if wanted.count(-1) > 1 or any(size is not None and size < -1 for size in wanted):
         raise ValueError(f"a shape may have one -1 and no other negative size; got {list(wanted)}")
     others = _count(tuple(size for size in wanted if size != -1))
-    if count is None or others is None:
+    if count is None or others is None or (not others and -1 in wanted):
         return tuple(None if size == -1 else size for size in wanted)
     rest = count // others if others else 0
     if count != (others * rest if -1 in wanted else others):
@@ -126,12 +144,21 @@ def _resolved(wanted: Sizes, count: int | None) -> Sizes:
 def _new_shape(old: tuple[int, ...], wanted: Array) -> Any:
     if wanted.ndim > 1 or wanted.dtype.kind != "i":
         raise ValueError(f"a shape is a vector of integers; got {wanted}")
-    return _resolved(tuple(wanted.reshape(-1).tolist()), math.prod(old))
+    sizes = tuple(wanted.reshape(-1).tolist())
+    if 0 in sizes and 0 in old and -1 in sizes:
+        # Any size would do for an empty tensor, so the axes that are not empty decide.
+        rest = math.prod(filter(None, old)) // -math.prod(filter(None, sizes))
+        sizes = replaced(sizes, sizes.index(-1), rest)
+    return _resolved(sizes, math.prod(old))
 
 
 def _infer_reshape(tensor: Static, wanted: Static) -> Static:
-    dims = wanted.as_shape()
-    return Static(tensor.dtype, None if dims is None else _resolved(dims, _count(tensor.dims)))
+    if not wanted.dtype.is_integer:
+        raise TypeError(f"a shape is a vector of integers, not of {wanted.dtype!r}")
+    dims, count = wanted.as_shape(), _count(tensor.dims)
+    if dims is not None and count and dims.count(None) == 1 and -1 not in dims:
+        dims = replaced(dims, dims.index(None), -1)
+    return Static(tensor.dtype, None if dims is None else _resolved(dims, count))
 
 
 @op(_infer_reshape, on_rows(lambda rows, wanted: rows.reshape(len(rows), *_new_shape(rows.shape[1:], wanted))))

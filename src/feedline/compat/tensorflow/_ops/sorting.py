@@ -15,8 +15,9 @@ from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.filling import zeros
+from feedline.compat.tensorflow._ops.filling import zero_of, zeros
 from feedline.compat.tensorflow._ops.indexing import check_indices, check_policy
+from feedline.compat.tensorflow._ops.joining import alike
 from feedline.compat.tensorflow._ops.layout import behind_rows, integers, on_rows, one_axis, unchanged
 
 
@@ -84,7 +85,7 @@ class Unique(NamedTuple):
 class UniqueWithCounts(NamedTuple):
     y: Any
     idx: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 def _infer_distinct(values: Static, *, dtype: DType) -> tuple[Static, ...]:
@@ -123,6 +124,30 @@ def partitioned(data: Array, partitions: Array, *, count: int) -> tuple[Array, .
 @dispatching
 def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> Any:
     return list(partitioned(convert(data), integers(partitions), count=num_partitions))
+
+
+def _infer_stitch(*both: Static) -> Static:
+    indices, data = both[0], both[len(both) // 2]
+    return Static(data.dtype, None if data.dims is None or indices.rank is None else (None, *data.dims[indices.rank :]))
+
+
+@op(_infer_stitch)
+def stitched(*both: Array) -> Array:
+    """Takes the indices, and then as many arrays of data."""
+    pairs = list(zip(both[: len(both) // 2], both[len(both) // 2 :]))
+    length, inner = max(indices.max(initial=-1) for indices, _ in pairs) + 1, pairs[0][1].shape[both[0].ndim :]
+    result = np.full((length, *inner), np.asarray(zero_of(as_dtype(both[-1].dtype))))
+    for indices, data in pairs:
+        check_indices(indices, length)
+        merged(data.shape, indices.shape + inner)
+        result[indices, ...] = data
+    return result
+
+
+def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Any:
+    if len(indices) != len(data):
+        raise ValueError(f"each of {len(data)} tensors needs its indices; got {len(indices)}")
+    return stitched(*map(integers, indices), *alike(data))
 
 
 @op(unchanged)
