@@ -247,9 +247,9 @@ def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> 
     if widths.dims is not None:
         merged(widths.dims, (tensor.rank, 2))
     rank = widths.dims[0] if widths.dims and tensor.dims is None else tensor.rank
-    if tensor.dims is None or widths.value is None:
+    # A negative width is an error only for the rows that get this far.
+    if tensor.dims is None or widths.value is None or (widths.value < 0).any():
         return Static(tensor.dtype, None if rank is None else (None,) * rank)
-    sizes_in(widths.value.reshape(-1))
     pairs = zip(tensor.dims, widths.value.sum(axis=1).tolist())
     return Static(tensor.dtype, tuple(None if size is None else size + added for size, added in pairs))
 
@@ -303,5 +303,7 @@ def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any
     if isinstance(paddings, list | tuple) and tensor.static.dims and not result.shape.is_fully_defined():
         # Where only some widths are computed, the other axes keep known sizes.
         pairs = zip(tensor.static.dims, (convert(pair).static.value for pair in paddings))
-        result.set_shape([None if size is None or pair is None else size + pair.sum() for size, pair in pairs])
+        result.set_shape(
+            [None if size is None or pair is None or pair.min() < 0 else size + pair.sum() for size, pair in pairs]
+        )
     return result
