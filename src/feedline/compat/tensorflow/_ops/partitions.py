@@ -48,12 +48,12 @@ def row_splits_from(partition: Array, values: Array, *nrows: Array, kind: str) -
     elif kind == "row_limits":
         splits = np.append(0, partition)
     elif kind == "uniform_row_length":
-        splits = np.arange((nrows[0] if nrows else count // max(int(partition), 1)) + 1) * partition
+        splits = np.arange((int(nrows[0]) if nrows else count // max(int(partition), 1)) + 1) * partition
     elif kind == "value_rowids":
         least = partition.max(initial=-1) + 1
         if (np.diff(partition, prepend=0) < 0).any() or (nrows and nrows[0] < least):
             raise ValueError("value_rowids must be sorted, and lie between 0 and nrows")
-        splits = np.searchsorted(partition, np.arange((nrows[0] if nrows else least) + 1))
+        splits = np.searchsorted(partition, np.arange((int(nrows[0]) if nrows else least) + 1))
     if not len(splits) or splits[0] != 0 or splits[-1] != count or (splits[1:] < splits[:-1]).any():
         raise ValueError(f"the {kind} {partition} cannot cut {count} values into rows")
     return np.asarray(splits, partition.dtype)
@@ -122,7 +122,7 @@ def ragged_to_dense(default: Array, wanted: Array, flat: Array, *nested_splits: 
     shape = np.where(wanted < 0, _bounds(flat, nested_splits, dims), wanted)
     dense, where = np.full(shape, default, flat.dtype), coordinates(nested_splits)
     kept = np.logical_and.reduce([index < size for index, size in zip(where, shape)])
-    inner = [slice(min(sizes)) for sizes in zip(flat.shape[1:], shape[len(where) :])]
+    inner: list[Any] = [slice(min(sizes)) for sizes in zip(flat.shape[1:], shape[len(where) :])]
     dense[(*(index[kept] for index in where), *inner)] = flat[(kept, *inner)]
     return dense
 
@@ -168,7 +168,7 @@ def ranges(*bounds: Array) -> tuple[Array, Array]:
 def sliced_rows(splits: Array, step: Array, *bounds: Array, given: tuple[bool, bool]) -> tuple[Array, Array]:
     """The places of the values that a Python slice takes from each row, and their splits."""
     lengths, back, numbers = np.diff(splits).astype(np.int64), int(step < 0), iter(bounds)
-    ends = []
+    ends: list[Any] = []
     for is_given, default in zip(given, (lengths - 1, -1) if back else (0, lengths)):
         bound = next(numbers) if is_given else None
         ends.append(default if bound is None else np.clip(bound + lengths * (bound < 0), -back, lengths - back))

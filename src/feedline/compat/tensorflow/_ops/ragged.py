@@ -236,7 +236,8 @@ class RaggedTensor(Composite):
         return partitions.ragged_to_dense(default, convert(shape), *self._parts, dims=self.shape._dims)
 
     def to_sparse(self, name: Any = None) -> SparseTensor:
-        return SparseTensor(*partitions.ragged_entries(*self._parts), self.bounding_shape(out_type=int64))
+        indices, values = partitions.ragged_entries(*self._parts)
+        return SparseTensor(indices, values, self.bounding_shape(out_type=int64))
 
     def _value(self) -> RaggedTensorValue:
         values, *nested_splits = self._arrays()
@@ -274,7 +275,7 @@ class RaggedTensor(Composite):
 
     def __repr__(self) -> str:
         if all(isinstance(part, EagerTensor) for part in self._parts):
-            return f"<tf.RaggedTensor {_shown(self.to_list())}>"
+            return f"<tf.RaggedTensor {_shown(self.numpy())}>"
         return f"tf.RaggedTensor(values={self.values}, row_splits={self.row_splits})"
 
     if TYPE_CHECKING:
@@ -283,11 +284,11 @@ class RaggedTensor(Composite):
         def __getitem__(self, key: Any) -> Any: ...
 
 
-def _shown(items: list[Any]) -> str:
-    """Laid out as NumPy would, with each inner list as one item."""
-    nested = bool(items) and isinstance(items[0], list)
-    texts = loose(map(_shown if nested else repr, items))
-    return np.array2string(texts, separator=", ", formatter={"all": str})
+def _shown(item: Any) -> str:
+    """Unlike NumPy's own text, it names no inner array and pads no number."""
+    if not isinstance(item, np.ndarray):
+        return str(item)
+    return np.array2string(item, separator=", ", formatter={"all": _shown}) if item.size else str(item.tolist())
 
 
 def positive_axis(axis: Any, rank: int | None) -> int:
@@ -360,15 +361,18 @@ class RaggedTensorSpec(CompositeSpec):
     def _stack(self, values: list[Any]) -> Any:
         """Dense values are taken too."""
         rows = [as_ragged(value, self.ragged_rank) for value in values]
-        flats, *levels = zip(*([row.array] if self._dense else row._arrays() for row in rows))
+        return self._stack_arrays([[row.array] if self._dense else row._arrays() for row in rows])
+
+    def _stack_arrays(self, values: Sequence[Sequence[Array]]) -> Any:
+        flats, *levels = zip(*values)
         outer = [len(each) - 1 for each in levels[0]] if levels else list(map(len, flats))
-        lengths = [outer, *(np.concatenate(list(map(np.diff, level))) for level in levels)]
+        lengths: list[Any] = [outer, *(np.concatenate(list(map(np.diff, level))) for level in levels)]
         splits = (EagerTensor(offsets_of(each).astype(self.row_splits_dtype.numpy)) for each in lengths)
         return self._batch(None)._assembled(EagerTensor(np.concatenate(flats)), *splits)
 
     def _unstack(self, value: Any) -> list[Any]:
         if isinstance(value, Tensor):
-            return list(value)  # type: ignore[call-overload,no-any-return]
+            return list(value)
         flat, outer, *inner = value._arrays()
         spec, rows = self._unbatch(), []
         for start, stop in itertools.pairwise(outer.tolist()):

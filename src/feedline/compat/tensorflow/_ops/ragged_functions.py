@@ -151,7 +151,9 @@ def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     axis = positive_axis(axis, rank + 1)
     if not any(isinstance(part, RaggedTensor) for part in parts) and (axis == rank or 0 < axis == rank - 1):
         return joining.stack(parts, axis)
-    return _concat([shaping.expand_dims(part, axis) for part in (_alike(parts) if rank > 1 else parts)], axis)
+    if rank == 1:
+        return RaggedTensor.from_row_lengths(joining.concat(parts, 0), list(map(shaping.size, parts)))
+    return _concat([shaping.expand_dims(part, axis) for part in _alike(parts)], axis)
 
 
 @takes_over(joining.tile, RaggedTensor)
@@ -224,7 +226,7 @@ def _reduce(ragged: RaggedTensor, dense: Callable[..., Any], axis: Any, keepdims
         return reduce_sum(ragged, axis, keepdims) / reduce_sum(filling.ones_like(ragged), axis, keepdims)
     if dense.__name__ == "reduce_variance":
         mean = reduce_mean(ragged, axis, keepdims)
-        return arithmetic.maximum(reduce_mean(ragged * ragged, axis, keepdims) - mean * mean, 0)
+        return arithmetic.maximum(reduce_mean(elementary.square(ragged), axis, keepdims) - mean * mean, 0)
     if dense.__name__ == "reduce_std":
         return elementary.sqrt(reduce_variance(ragged, axis, keepdims))
     if dense.__name__ not in _COMBINERS:

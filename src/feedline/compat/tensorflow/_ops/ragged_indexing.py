@@ -204,5 +204,5 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
     return RaggedTensor(boolean_mask(data.values, mask.values), splits)
 
 
-RaggedTensor.__getitem__ = _get_item  # type: ignore[method-assign, assignment]
+RaggedTensor.__getitem__ = _get_item  # type: ignore[method-assign]
 RaggedTensor.merge_dims = merge_dims  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
 from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, row_count, unpack_parts
+from feedline.compat.tensorflow._ops.filling import zero_of
 
 
 class SparseTensorValue(NamedTuple):
@@ -108,7 +110,10 @@ class SparseTensorSpec(CompositeSpec):
         return SparseTensorSpec(self.shape[1:], self.dtype)
 
     def _stack(self, values: list[SparseTensor]) -> SparseTensor:
-        indices, entries, shapes = zip(*(value._arrays() for value in values))
+        return self._stack_arrays([value._arrays() for value in values])
+
+    def _stack_arrays(self, values: Sequence[Sequence[Array]]) -> SparseTensor:
+        indices, entries, shapes = zip(*values)
         rows = np.repeat(np.arange(len(values)), list(map(len, entries)))
         shape = np.concatenate([[len(values)], np.max(shapes, axis=0)])
         return _eager(np.column_stack([rows, np.concatenate(indices)]), np.concatenate(entries), shape)
@@ -128,9 +133,7 @@ def _eager(*arrays: Array) -> SparseTensor:
 
 def zero_or(value: Any, dtype: DType) -> Tensor:
     """What stands where there is no entry."""
-    if value is None:
-        value = b"" if dtype is dtypes.string else np.zeros((), dtype.numpy)
-    return convert(value, dtype)
+    return zero_of(dtype) if value is None else convert(value, dtype)
 
 
 def positions(indices: Array, shape: Array) -> Array:

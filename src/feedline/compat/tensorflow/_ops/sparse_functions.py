@@ -16,8 +16,9 @@ from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._ops import arithmetic, indexing, shaping
 from feedline.compat.tensorflow._ops.casting import cast
+from feedline.compat.tensorflow._ops.filling import zero_of
 from feedline.compat.tensorflow._ops.ragged import positive_axis
-from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions, zero_or
+from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions
 
 Arrays = tuple[Array, ...]
 _sparse = SparseTensor.from_value
@@ -58,7 +59,7 @@ def sparse_from_dense(tensor: Array, zero: Array) -> Arrays:
 def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
     """Leaves out zeros, or empty strings."""
     tensor = convert(tensor)
-    return SparseTensor(*sparse_from_dense(tensor, zero_or(None, tensor.dtype)))
+    return SparseTensor(*sparse_from_dense(tensor, zero_of(tensor.dtype)))
 
 
 def _infer_reshape(indices: Static, values: Static, shape: Static, wanted: Static) -> tuple[Static, ...]:
@@ -145,7 +146,10 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
     indices, shape = (
         part[..., ::-1] if perm is None else indexing.gather(part, perm, axis=-1) for part in (indices, shape)
     )
-    return reorder(SparseTensor(indices, values, shape))
+    result = reorder(SparseTensor(indices, values, shape))
+    if (dims := _sparse(sp_input)._dims) is not None and not isinstance(perm, Tensor):
+        result.set_shape(dims[::-1] if perm is None else [dims[axis] for axis in perm])
+    return result
 
 
 @op(lambda indices, values, shape, default: (*_statics(values, shape.as_shape())[:2], Static(bool_, (None,))))
@@ -163,6 +167,7 @@ def fill_empty_rows(sp_input: Any, default_value: Any, name: str | None = None) 
     """Puts the value in column 0 of each empty row. Also tells which rows those were."""
     sparse = _sparse(sp_input)
     indices, values, empty = sparse_fill_rows(*sparse._parts, convert(default_value, sparse.dtype))
+    empty.set_shape([sparse.shape[0]])
     return sparse._with_entries(indices, values), empty
 
 
