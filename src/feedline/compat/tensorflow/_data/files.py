@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import feedline as fl
 from feedline._columns.block import Block
 from feedline._columns.column import Array, loose
@@ -16,13 +18,14 @@ from feedline._formats.lines.source import LineSource
 from feedline._plan.nodes import Read
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import blocks_of, over_blocks
-from feedline.compat.tensorflow._data.base import Recipe
-from feedline.compat.tensorflow._data.dataset import AUTOTUNE, Dataset, number
+from feedline.compat.tensorflow._data.base import AUTOTUNE, Recipe, number
+from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.table import convert
-from feedline.compat.tensorflow._graph.tensor import Tensor
-from feedline.compat.tensorflow._ops.files import file_names
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._ops.files import as_path, file_names
 from feedline.compat.tensorflow._ops.record_files import ready_to_read
 
 STRING = TensorSpec([], dtypes.string)
@@ -51,10 +54,10 @@ class FileDataset(Dataset):
         def of(names: Tensor) -> Dataset:
             return Dataset(name, specs, make, arguments=[names, compression, *arguments], counted=False)
 
-        if not isinstance(filenames, Recipe):
+        if isinstance(filenames, Recipe):
+            _require_strings(filenames, "of file names")
+        else:
             filenames = file_names(filenames)
-        elif not (isinstance(spec := filenames.element_spec, TensorSpec) and STRING.is_compatible_with(spec)):
-            raise TypeError(f"a dataset of file names must hold scalar strings; it holds {spec}")
         if isinstance(filenames, Tensor) and (num_parallel_reads is None or filenames.shape.num_elements() == 1):
             rows = of(filenames)
         else:
@@ -145,3 +148,29 @@ class FixedLengthRecordDataset(FileDataset):
 
         sizes = [number(0 if size is None else size) for size in (record_bytes, header_bytes, footer_bytes)]
         super().__init__("FixedLengthRecord", STRING, read, filenames, compression_type, num_parallel_reads, sizes)
+
+
+class DatasetWriter:
+    """`tf.data.experimental.TFRecordWriter`. The file appears once it is complete."""
+
+    def __init__(self, filename: Any, compression_type: Any = None) -> None:
+        self._arguments = file_names(filename), convert("" if compression_type is None else compression_type)
+
+    def write(self, dataset: Recipe) -> Any:
+        _require_strings(dataset, "to be written")
+        return acted(_write_records(*self._arguments, *dataset._symbols, dataset=dataset))
+
+
+@op(lambda *inputs, dataset: Static(dtypes.bool_, ()), effectful=True)
+def _write_records(name: Array, codec: Array, *values: Array, dataset: Recipe) -> Array:
+    rows = dataset._next_pass(dict(zip(map(id, dataset._symbols), values)))
+    with fl.TFRecordWriter(as_path(name.item()), compression=codec.item().decode(), overwrite=True) as writer:
+        for row in rows:
+            writer.write(row["0"])
+    return np.asarray(True)
+
+
+def _require_strings(dataset: Any, role: str) -> None:
+    spec = getattr(dataset, "element_spec", dataset)
+    if not (isinstance(spec, TensorSpec) and STRING.is_compatible_with(spec)):
+        raise TypeError(f"a dataset {role} must hold scalar strings; got {spec!r:.100}")

@@ -7,9 +7,12 @@ import itertools
 import os
 from typing import Any
 
+import numpy as np
+
 from feedline._columns.column import Array, loose
 from feedline._formats.files import absolute
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 
@@ -63,13 +66,13 @@ def _read_file(name: Array) -> bytes:
         return file.read()
 
 
-@op(lambda name, contents: (), effectful=True)
-def _write_file(name: Array, contents: Array) -> tuple[()]:
+@op(lambda name, contents: Static(dtypes.bool_, ()), effectful=True)
+def _write_file(name: Array, contents: Array) -> Array:
     path = as_path(name.item())
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     with open(path, "wb") as file:
         file.write(contents.item())
-    return ()
+    return np.asarray(True)
 
 
 @op(lambda patterns: Static(dtypes.string, (None,)), outside=True)
@@ -83,7 +86,7 @@ def read_file(filename: Any, name: str | None = None) -> Tensor:
 
 def write_file(filename: Any, contents: Any, name: str | None = None) -> Any:
     """Makes any missing folders."""
-    _write_file(file_names(filename), convert(contents, dtypes.string))
+    return acted(_write_file(file_names(filename), convert(contents, dtypes.string)))
 
 
 def matching_files(pattern: Any, name: str | None = None) -> Tensor:

@@ -1,0 +1,77 @@
+"""The 1.x datasets: the 2.x ones, with iterators for graphs and the old arguments."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from feedline.compat.tensorflow import data
+from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._v1 import iterators
+
+
+def adopting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function, but a dataset that it returns is a 1.x one."""
+
+    @functools.wraps(function, updated=())
+    def adopted(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        if isinstance(result, data.Dataset) and not isinstance(result, Dataset):
+            result = copy.copy(result)
+            result.__class__ = Dataset
+        return result
+
+    return adopted
+
+
+class Dataset(data.Dataset, iterators.Described):
+    make_one_shot_iterator = iterators.make_one_shot_iterator
+    make_initializable_iterator = iterators.make_initializable_iterator
+
+    @adopting
+    def map(
+        self, *arguments: Any, num_threads: int | None = None, output_buffer_size: int | None = None, **options: Any
+    ) -> Any:
+        if num_threads is not None:
+            options["num_parallel_calls"] = num_threads
+        mapped = super().map(*arguments, **options)
+        return mapped.prefetch(output_buffer_size) if output_buffer_size else mapped
+
+    @adopting
+    def shuffle(self, buffer_size: Any, seed: Any = None, *arguments: Any, **options: Any) -> Any:
+        shuffled = super().shuffle(buffer_size, seed, *arguments, **options)
+        if (seed, scope.process.draws.seed) != (None, None) and len(shuffled._passes) > len(self._passes):
+            shuffled._passes[-1] = iterators.SeededPasses([0])
+        return shuffled
+
+    map_with_legacy_function = map
+    filter_with_legacy_function = adopting(data.Dataset.filter)
+
+
+for _name, _method in inspect.getmembers(data.Dataset, inspect.isroutine):
+    if not _name.startswith("_") and _name not in vars(Dataset):
+        _unbound = inspect.isfunction(inspect.getattr_static(data.Dataset, _name))
+        setattr(Dataset, _name, adopting(_method) if _unbound else staticmethod(adopting(_method)))
+
+
+class TFRecordDataset(Dataset, data.TFRecordDataset):
+    pass
+
+
+class TextLineDataset(Dataset, data.TextLineDataset):
+    pass
+
+
+class FixedLengthRecordDataset(Dataset, data.FixedLengthRecordDataset):
+    pass
+
+
+def batch_and_drop_remainder(batch_size: Any) -> Callable[[Any], Any]:
+    return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
+
+
+def padded_batch_and_drop_remainder(batch_size: Any, padded_shapes: Any, padding_values: Any = None) -> Any:
+    return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)

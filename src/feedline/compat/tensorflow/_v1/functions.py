@@ -1,0 +1,139 @@
+"""The 1.x functions that differ from the 2.x ones in more than their arguments' names."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from feedline._columns.column import Array, loose
+from feedline.compat import tensorflow
+from feedline.compat.tensorflow._graph.table import convert, elementwise
+from feedline.compat.tensorflow._image.resizing import resize_v1
+
+tf: Any = tensorflow
+
+
+def cast_to(dtype: str) -> Callable[..., Any]:
+    return lambda x, name=None: tf.cast(x, dtype)
+
+
+def div(x: Any, y: Any, name: str | None = None) -> Any:
+    """Integers give an integer, rounded down."""
+    dtype = convert(y if isinstance(y, tf.Tensor) else x).dtype
+    x, y = convert(x, dtype), convert(y, dtype)
+    return x // y if dtype.is_integer else x / y
+
+
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+    """A vector of conditions chooses whole rows."""
+    if x is not None and (condition := convert(condition)).ndim == 1:
+        condition = tf.reshape(condition, tf.concat([[-1], tf.ones([tf.rank(x) - 1], tf.int32)], 0))
+    return tf.where(condition, x, y)
+
+
+def py_func(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True, name: str | None = None) -> Any:
+    return tf.numpy_function(func, inp, Tout)
+
+
+def _as_result_type(pieces: Any, result_type: str) -> Any:
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError(f"result_type must be 'SparseTensor' or 'RaggedTensor'; got {result_type!r}")
+    return pieces.to_sparse() if result_type == "SparseTensor" else pieces
+
+
+def string_split(
+    source: Any,
+    sep: Any = None,
+    skip_empty: bool = True,
+    delimiter: Any = None,
+    result_type: str = "SparseTensor",
+    name: str | None = None,
+) -> Any:
+    """Each byte of `sep` is a separator. An empty `sep` splits into bytes."""
+    source = convert(source, tf.string)
+    source.set_shape([None])
+    separators = convert(next(each for each in (sep, delimiter, " ") if each is not None), tf.string).numpy()
+    if not separators:
+        return _as_result_type(tf.strings.bytes_split(source), result_type)
+    if len(separators) > 1:
+        source = _unified(source, separators=separators)
+    pieces = tf.strings.split(source, separators[:1])
+    # An empty string has no pieces, even where empty pieces are kept.
+    kept = tf.not_equal(pieces.values if skip_empty else tf.gather(source, pieces.value_rowids()), "")
+    rows, count = tf.boolean_mask(pieces.value_rowids(), kept), pieces.nrows()
+    pieces = tf.RaggedTensor.from_value_rowids(tf.boolean_mask(pieces.values, kept), rows, count)
+    return _as_result_type(pieces, result_type)
+
+
+def _first_separator(strings: Array, *, separators: bytes) -> Array:
+    table = bytes.maketrans(separators, separators[:1] * len(separators))
+    return loose(each.translate(table) for each in strings.flat).reshape(strings.shape)
+
+
+_unified = elementwise(_first_separator)
+
+
+def split(
+    input: Any = None,
+    sep: Any = None,
+    maxsplit: int = -1,
+    result_type: str = "SparseTensor",
+    source: Any = None,
+    name: str | None = None,
+) -> Any:
+    strings = convert(source if input is None else input, tf.string)
+    return _as_result_type(
+        tf.strings.split(strings[None] if strings.ndim == 0 else strings, sep, maxsplit), result_type
+    )
+
+
+def sparse_to_dense(
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Any:
+    shape = tf.cast(output_shape, tf.int64)
+    indices = tf.reshape(tf.cast(sparse_indices, tf.int64), [-1, tf.size(shape)])
+    values = tf.broadcast_to(sparse_values, tf.shape(indices)[:1])
+    return tf.sparse.to_dense(tf.SparseTensor(indices, values, shape), default_value, validate_indices)
+
+
+def resize_images(
+    images: Any,
+    size: Any,
+    method: Any = 0,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Images that are known to have the size already keep their dtype."""
+    images = convert(images)
+    resized = resize_v1(images, size, method, align_corners, preserve_aspect_ratio)
+    return images if resized.shape[-3:-1].is_fully_defined() and resized.shape == images.shape else resized
+
+
+def resize_by(method: str) -> Callable[..., Any]:
+    def resize(
+        images: Any, size: Any, align_corners: bool = False, name: str | None = None, half_pixel_centers: bool = False
+    ) -> Any:
+        return resize_v1(images, size, method, align_corners, half_pixel_centers=half_pixel_centers)
+
+    return resize
+
+
+def run_main(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None = None) -> None:
+    sys.exit((main or sys.modules["__main__"].main)(argv or sys.argv))
+
+
+@functools.cache
+def logger() -> logging.Logger:
+    made = logging.getLogger("feedline.compat.tensorflow")
+    if not made.hasHandlers():
+        made.addHandler(logging.StreamHandler())
+    return made

@@ -1,0 +1,94 @@
+"""Where the TensorFlow layer's files and 1.x style differ from TensorFlow on purpose."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import feedline.compat.tensorflow as tf
+import feedline.compat.tensorflow.compat.v1 as v1
+
+ROWS = [b"alder", b"birch", b"cedar"]  # Each takes 21 bytes.
+
+
+def write(path, kind=None):
+    with tf.io.TFRecordWriter(path, kind) as writer:
+        for row in ROWS:
+            writer.write(row)
+    return path.read_bytes()
+
+
+def items(dataset):
+    return list(dataset.as_numpy_iterator())
+
+
+def test_a_file_cut_inside_a_header_is_data_loss(tmp_path):
+    (tmp_path / "cut").write_bytes(write(tmp_path / "whole")[:47])
+    records = tf.data.TFRecordDataset(tmp_path / "cut").as_numpy_iterator()
+    assert [next(records), next(records)] == ROWS[:2]
+    with pytest.raises(tf.errors.DataLossError, match=r"cut short.*ignore_errors"):
+        next(records)
+
+
+def test_a_second_zlib_stream_is_read(tmp_path):
+    (tmp_path / "two").write_bytes(write(tmp_path / "one", "ZLIB") * 2)
+    assert items(tf.data.TFRecordDataset(tmp_path / "two", "ZLIB")) == ROWS * 2
+
+
+@pytest.mark.filterwarnings("ignore::feedline.errors.FeedlineWarning")
+@pytest.mark.parametrize("offset", [21, 30, 35, 40])
+def test_ignore_errors_keeps_the_rest_of_a_file(tmp_path, offset):
+    data = bytearray(write(tmp_path / "t"))
+    data[offset] ^= 1
+    (tmp_path / "t").write_bytes(data)
+    assert items(tf.data.TFRecordDataset(tmp_path / "t").ignore_errors()) == ROWS[::2]
+
+
+@pytest.mark.parametrize("kind", ["", "GZIP", "ZLIB"])
+def test_an_open_writers_records_are_all_read(tmp_path, kind):
+    with tf.io.TFRecordWriter(tmp_path / "t", kind) as writer:
+        for count, row in enumerate(ROWS, 1):
+            writer.write(row)
+            assert items(tf.data.TFRecordDataset(tmp_path / "t", kind)) == ROWS[:count]
+
+
+def test_a_writer_is_closed_at_exit_and_not_by_a_forked_child(tmp_path):
+    program = (
+        "import os, sys, feedline.compat.tensorflow as tf\n"
+        "writer = tf.io.TFRecordWriter(sys.argv[1], 'GZIP')\n"
+        "writer.write(b'once')\n"
+        "if os.fork(): os.wait()"
+    )
+    subprocess.run([sys.executable, "-c", program, os.fspath(tmp_path / "t")], check=True)
+    assert items(tf.data.TFRecordDataset(tmp_path / "t", "GZIP")) == [b"once"]
+
+
+def test_a_csv_byte_order_mark_is_not_data(tmp_path):
+    (tmp_path / "a.csv").write_text("id\n4\n", "utf-8-sig")
+    batches = tf.data.experimental.make_csv_dataset(tmp_path / "a.csv", 1, num_epochs=1)
+    assert [{name: column.tolist() for name, column in batch.items()} for batch in items(batches)] == [{"id": [4]}]
+
+
+def test_contrib_and_the_old_arguments_are_only_in_v1():
+    doubled = v1.contrib.data.Dataset.range(3).map(lambda n: n * 2, num_threads=2, output_buffer_size=4)
+    assert [int(n) for n in v1.contrib.eager.Iterator(doubled)] == [0, 2, 4]
+    assert not hasattr(tf, "contrib")
+    assert not hasattr(tf.data.Dataset.range(3), "make_one_shot_iterator")
+    with pytest.raises(TypeError, match="num_threads"):
+        tf.data.Dataset.range(3).map(abs, num_threads=2)
+
+
+def test_sizes_have_a_value_in_a_graph_and_constants_cannot_be_fed():
+    with v1.Session() as session:
+        assert v1.placeholder(v1.int32, [4]).shape[0].value == 4
+        one = v1.constant(1)
+        with pytest.raises(NotImplementedError, match="placeholder"):
+            session.run(one + 1, {one: 5})
+
+
+def test_an_element_taken_eagerly_is_not_repeated_by_a_session():
+    element = v1.data.Dataset.range(3).make_one_shot_iterator().get_next()
+    with v1.Session() as session, pytest.raises(RuntimeError, match="disable_eager_execution"):
+        session.run(element)
+    v1.reset_default_graph()
