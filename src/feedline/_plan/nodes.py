@@ -22,8 +22,10 @@ class Seed:
     split, say) agrees with the run that saved the state.
     """
 
-    def __init__(self, chosen: int | None) -> None:
+    def __init__(self, chosen: int | None, *, every_epoch: bool = False) -> None:
         self.drawn = chosen is None
+        self.every_epoch = every_epoch
+        """It gives the same order in every epoch."""
         self.value = int.from_bytes(os.urandom(6), "little") if chosen is None else chosen
 
     def __repr__(self) -> str:

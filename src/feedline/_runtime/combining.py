@@ -96,18 +96,23 @@ def merge(openers: Sequence[Opener], choose: Chooser, live: Sequence[bool], stat
             alive = alive & (np.arange(len(alive)) != picks[0])
             next_draw, draws = int(draws[0]) + 1, draws[:0]
             continue
-        count = 1 if len(first.ready) == 1 else _satisfiable(lanes, picks)
+        count = 1 if len(first.ready) == 1 else satisfiable(lanes, picks)
         taken, before = picks[:count], [lane.state for lane in lanes]
-        pieces = {number: lanes[number].pop(rows) for number, rows in enumerate(np.bincount(taken).tolist()) if rows}
-        block = concat_blocks(list(pieces.values()))
-        if len(pieces) > 1:
-            block = block.take(np.argsort(np.argsort(taken, kind="stable")))
-        marks = {number: piece.mark for number, piece in pieces.items()}
+        block, marks = dealt(lanes, taken)
         yield block.marked(partial(_merge_state, before, marks, draws[:count], taken, alive))
         draws, picks = draws[count:], picks[count:]
 
 
-def _satisfiable(lanes: list[Lane], picks: Array) -> int:
+def dealt(lanes: Sequence[Lane], picks: Array) -> tuple[Block, dict[int, Mark]]:
+    """The next row of each picked lane, which must hold it, and the mark of each lane's share."""
+    pieces = {number: lanes[number].pop(rows) for number, rows in enumerate(np.bincount(picks).tolist()) if rows}
+    block = concat_blocks(list(pieces.values()))
+    if len(pieces) > 1:
+        block = block.take(np.argsort(np.argsort(picks, kind="stable")))
+    return block, {number: piece.mark for number, piece in pieces.items()}
+
+
+def satisfiable(lanes: list[Lane], picks: Array) -> int:
     """How many of the picks can be met from good rows that the lanes already hold."""
     held = [len(lane.ready) if lane.ready is not None and lane.ready.error is None else 0 for lane in lanes]
     picks = picks[: sum(held)]

@@ -50,7 +50,7 @@ class Context:
         )
 
     def order_seed(self, operator: str, seed: Seed) -> int:
-        return derive(operator, seed.value, self.order_epoch)
+        return derive(operator, seed.value, 0 if seed.every_epoch else self.order_epoch)
 
 
 def state_after(block: Block) -> LazyState:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 import feedline as fl
 from feedline._columns.column import Array
-from feedline._plan.facts import endless
-from feedline.compat.tensorflow._data.elements import Reader
-from feedline.compat.tensorflow._graph import nest, scope
-from feedline.compat.tensorflow._graph.failures import as_op_error
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor
-from feedline.compat.tensorflow.errors import OutOfRangeError
+from feedline._columns.keyed import derive
+from feedline.compat.tensorflow._data.iterators import OwnedIterator
+from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.shapes import TensorShape, TypeSpec
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor
+from feedline.compat.tensorflow.errors import InvalidArgumentError
 
+AUTOTUNE = -1
 INFINITE, UNKNOWN = -1, -2
 Bindings = Mapping[int, Array]
 """The value of each symbol, by its id."""
@@ -32,16 +36,19 @@ class Recipe:
         arguments: Sequence[Tensor] = (),
         *,
         random: bool = False,
-        counted: bool = True,
+        counted: bool | Callable[..., int] = True,
     ) -> None:
-        """`specs` may be a function that finds them. `random` marks what differs from pass to pass. `counted` is
-        whether TensorFlow knows how many elements there are, given that it knows of the inputs."""
-        self._name, self._specs, self._make = name, specs, make
+        """`specs` may be a function that finds them. `random` marks what differs from pass to pass.
+
+        `counted` gives the cardinality from those of the inputs and then the arguments' arrays. True stands for that
+        of the one input, or for a source's length, and False for unknown.
+        """
+        self._name, self._specs, self._make, self._counted = name, specs, make, counted
         self._inputs, self._arguments = list(inputs), list(arguments)
         found = [*(each for parent in inputs for each in parent._symbols), *arguments]
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
         self._passes: list[list[int]] = [*(each for parent in inputs for each in parent._passes), *[[0]] * random]
-        self._counted: bool = counted and all(parent._counted for parent in inputs)
+        self._options: list[Any] = [each for parent in inputs for each in parent._options]
         self._made: fl.Dataset | None = None
 
     @property
@@ -50,11 +57,17 @@ class Recipe:
             self._specs = self._specs()
         return self._specs
 
+    def _then(self, name: str, make: Callable[..., fl.Dataset], *arguments: Tensor, **traits: Any) -> Recipe:
+        """A stage on this dataset. Its elements have the same specs, unless `specs` is given."""
+        return Recipe(name, traits.pop("specs", lambda: self.element_spec), make, [self], arguments, **traits)
+
+    def _arrays(self, bindings: Bindings) -> list[Array]:
+        return [each.array if isinstance(each, EagerTensor) else bindings[id(each)] for each in self._arguments]
+
     def _native(self, bindings: Bindings) -> fl.Dataset:
         if self._made is not None:
             return self._made
-        arrays = [each.array if isinstance(each, EagerTensor) else bindings[id(each)] for each in self._arguments]
-        made = self._make(*(parent._native(bindings) for parent in self._inputs), *arrays)
+        made = self._make(*(parent._native(bindings) for parent in self._inputs), *self._arrays(bindings))
         self._made = None if self._symbols else made
         return made
 
@@ -65,38 +78,42 @@ class Recipe:
             count[0] = epoch + 1
         return self._native(bindings).epoch(epoch)
 
+    def _count(self, bindings: Bindings) -> int:
+        if callable(self._counted):
+            return int(self._counted(*(parent._count(bindings) for parent in self._inputs), *self._arrays(bindings)))
+        if not self._counted:
+            return UNKNOWN
+        return self._inputs[0]._count(bindings) if self._inputs else len(self._native(bindings))
+
+    def _now(self) -> Bound:
+        """For what needs the elements at once."""
+        if self._symbols:
+            scope.give_up("it reads a dataset that is made from symbolic tensors")
+        return Bound(self, {})
+
+    @property
+    def _spec(self) -> DatasetSpec:
+        return DatasetSpec(self.element_spec)
+
+    def _packed(self) -> Tensor:
+        return _bind_dataset(*self._symbols, recipe=self)  # type: ignore[no-any-return]
+
     def to_feedline(self) -> fl.Dataset:
         """The native dataset that this one runs as. TensorFlow has no such method.
 
         Its columns are the keys of a flat dict, and otherwise "0", "1" and so on.
         """
-        self._require_values()
-        specs, rows = self.element_spec, self._native({})
+        specs, rows = self.element_spec, self._now().native()
         if isinstance(specs, Mapping) and not any(map(nest.is_nested, specs.values())):
             return rows.rename({str(place): str(key) for place, key in enumerate(sorted(specs))})
         return rows
 
     def explain(self) -> str:
         """The stages as they will run, and for each function whether it was traced, or why not."""
-        self._require_values()
-        return self._native({}).explain()
-
-    def _require_values(self) -> None:
-        if self._symbols:
-            scope.give_up("it reads a dataset that is made from symbolic tensors")
-
-    def _cardinality(self) -> int:
-        self._require_values()
-        rows = self._native({})
-        if endless(rows._plan):
-            return INFINITE if self._counted or self._name == "Repeat" else UNKNOWN
-        try:
-            return len(rows) if self._counted else UNKNOWN
-        except TypeError:
-            return UNKNOWN
+        return self._now().native().explain()
 
     def __len__(self) -> int:
-        if (count := self._cardinality()) < 0:
+        if (count := self._now().count()) < 0:
             raise TypeError(f"the dataset is {'infinite' if count == INFINITE else 'of unknown length'}")
         return count
 
@@ -104,39 +121,103 @@ class Recipe:
         return True
 
     def __iter__(self) -> OwnedIterator:
-        self._require_values()
-        return OwnedIterator(self, {})
+        return OwnedIterator(self, self._now().bindings)
 
     def __repr__(self) -> str:
         return f"<_{self._name}Dataset element_spec={self.element_spec}>"
 
 
-class OwnedIterator(Iterator[Any]):
-    """After an error about one element it goes on with the next."""
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A dataset as a value: the payload of its variant."""
 
-    def __init__(self, dataset: Recipe, bindings: Bindings) -> None:
-        self.element_spec = dataset.element_spec
-        self._read = Reader(self.element_spec)
-        self._open = functools.partial(dataset._next_pass, bindings)
-        self._rows: Iterator[Any] | None = None
+    recipe: Recipe
+    bindings: Bindings
 
-    def _next_row(self) -> Any:
+    def native(self) -> fl.Dataset:
+        return self.recipe._native(self.bindings)
+
+    def count(self) -> int:
+        return self.recipe._count(self.bindings)
+
+    def elements(self) -> OwnedIterator:
+        return OwnedIterator(self.recipe, self.bindings)
+
+
+@op(lambda *values, recipe: Static(dtypes.variant, ()))
+def _bind_dataset(*values: Array, recipe: Recipe) -> Bound:
+    return Bound(recipe, dict(zip(map(id, recipe._symbols), values)))
+
+
+class DatasetSpec(TypeSpec):
+    """Describes a dataset that is itself an element, or part of one."""
+
+    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+        self.element_spec, self._shape = element_spec, TensorShape(dataset_shape)
+
+    @staticmethod
+    def from_value(value: Recipe) -> DatasetSpec:
+        return value._spec
+
+    def is_compatible_with(self, spec_or_value: Any) -> bool:
+        other = getattr(spec_or_value, "_spec", spec_or_value)
         try:
-            if self._rows is None:
-                self._rows = iter(self._open())
-            return next(self._rows)
-        except StopIteration:
-            raise
-        except Exception as error:
-            raise as_op_error(error)  # noqa: B904
+            agree = nest.map_leaves(lambda a, b: a.is_compatible_with(b), self.element_spec, other.element_spec)
+        except (TypeError, AttributeError):
+            return False
+        return all(nest.flatten(agree))
 
-    def __next__(self) -> Any:
-        return self._read(self._next_row())
+    def _unpacked(self, tensor: Any) -> Any:
+        from feedline.compat.tensorflow._data.dataset import Dataset
 
-    next = __next__
+        if self._shape.rank:
+            return tensor
+        return Dataset(
+            "Variant",
+            self.element_spec,
+            lambda variant: variant.item().native(),
+            arguments=[tensor],
+            random=True,
+            counted=lambda variant: variant.item().count(),
+        )
 
-    def get_next(self) -> Any:
-        try:
-            return next(self)
-        except StopIteration:
-            raise OutOfRangeError("End of sequence") from None
+    def _either(self, other: Any) -> DatasetSpec:
+        if not isinstance(other, DatasetSpec):
+            raise TypeError(f"{self} and {other} have different types")
+        return DatasetSpec(nest.map_leaves(lambda a, b: a._either(b), self.element_spec, other.element_spec))
+
+    def _batch(self, size: int | None) -> TypeSpec:
+        raise TypeError("datasets cannot be batched; batch within each, as in flat_map(lambda each: each.batch(n))")
+
+    def _unbatch(self) -> TypeSpec:
+        raise ValueError("a dataset cannot be cut into rows; use flat_map")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DatasetSpec) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(nest.flatten(self.element_spec)))
+
+    def __repr__(self) -> str:
+        return f"DatasetSpec({self.element_spec}, {self._shape!r})"
+
+
+def number(value: Any) -> Tensor:
+    return convert(value, hint=dtypes.int64)
+
+
+def positive(what: str, value: Any, *also: int) -> Tensor:
+    """A symbol is checked once it has a value."""
+    tensor = number(value)
+    if isinstance(tensor, EagerTensor) and any(each <= 0 and each not in also for each in np.ravel(tensor.array)):
+        raise InvalidArgumentError(f"{what} must be greater than zero; got {tensor.array}")
+    return tensor
+
+
+def seed_for(seed: Any) -> int:
+    """An operation's own seed and the global one decide together. With neither, each dataset draws its own."""
+    return scope.next_key() if seed is None else derive(scope.process.draws.seed or 0, int(seed))
+
+
+def mapped_specs(dataset: Recipe, change: Callable[[Any], Any]) -> Any:
+    return nest.map_leaves(change, dataset.element_spec)

@@ -1,199 +1,292 @@
-"""`tf.data.Dataset`."""
+"""`tf.data.Dataset`: TensorFlow's signatures. The work is in the modules beside this one."""
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import feedline as fl
-from feedline._columns.column import Array, loose
-from feedline._columns.keyed import derive
-from feedline._runtime.slicing import subset
-from feedline._runtime.stream import Context, Stream
-from feedline._settings import settings
-from feedline.compat._bridge import over_blocks
-from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import Recipe
-from feedline.compat.tensorflow._data.early_shuffle import shuffled_early
-from feedline.compat.tensorflow._data.mapping import ElementFunction
-from feedline.compat.tensorflow._graph import dtypes, nest, scope
-from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.table import convert
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
+from feedline.compat.tensorflow._data import batching, combining, folding, keeping, mapping, selecting, sources, windows
+from feedline.compat.tensorflow._data.base import UNKNOWN, Recipe
+from feedline.compat.tensorflow._data.iterators import NumpyIterator
+from feedline.compat.tensorflow._data.options import Options, merged
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.failures import Unsupported
 
-AUTOTUNE = -1
+Function = Callable[..., Any]
+Name = str | None
 
 
-def number(value: Any) -> Tensor:
-    return convert(value, hint=dtypes.int64)
+def public(recipe: Recipe) -> Dataset:
+    dataset = object.__new__(Dataset)
+    vars(dataset).update(vars(recipe))
+    return dataset
 
 
-def seed_for(seed: Any) -> int:
-    """An operation's own seed and the global one decide together. With neither, each dataset draws its own."""
-    return scope.next_key() if seed is None else derive(scope.process.draws.seed or 0, int(seed))
+def _refuse(call: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise Unsupported(f"the argument {name} of Dataset.{call} is not supported")
 
 
 class Dataset(Recipe):
-    def _then(self, name: str, make: Callable[..., fl.Dataset], *arguments: Tensor, **traits: Any) -> Dataset:
-        """A stage on this dataset. Its elements have the same specs, unless `specs` is given."""
-        return Dataset(name, traits.pop("specs", lambda: self.element_spec), make, [self], arguments, **traits)
+    """Elements always come in the deterministic order, so `deterministic` has nothing to loosen."""
+
+    # Sources
 
     @staticmethod
-    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
-        element = elements.normalized(tensors)
-        leaves = nest.flatten(element)
-        specs = nest.map_leaves(lambda leaf: leaf._spec._unbatch(), element)
-        if len(lengths := {leaf.shape[0] for leaf in leaves} - {None}) > 1 or not leaves:
-            raise ValueError(f"every component must have the same first dimension; got {sorted(lengths)}")
-
-        def make(*arrays: Array) -> fl.Dataset:
-            return fl.from_arrays(
-                dict(builtins.zip(elements.names(len(leaves)), builtins.map(_sliced, leaves, arrays)))
-            )
-
-        return Dataset("TensorSlice", specs, make, arguments=elements.tensors_of(element))
+    def from_tensor_slices(tensors: Any, name: Name = None) -> Dataset:
+        return public(sources.from_tensor_slices(tensors))
 
     @staticmethod
-    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
-        element = elements.normalized(tensors)
-
-        def make(*arrays: Array) -> fl.Dataset:
-            return fl.from_arrays({str(place): array[None] for place, array in enumerate(arrays)})
-
-        return Dataset("Tensor", elements.specs_of(element), make, arguments=elements.tensors_of(element))
+    def from_tensors(tensors: Any, name: Name = None) -> Dataset:
+        return public(sources.from_tensors(tensors))
 
     @staticmethod
-    def range(*bounds: Any, output_type: Any = dtypes.int64, name: str | None = None) -> Dataset:
-        if not 1 <= len(bounds) <= 3:
-            raise ValueError(f"range takes 1 to 3 numbers; got {len(bounds)}")
-        spec = TensorSpec([], output_type)
+    def from_generator(
+        generator: Function,
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Any = None,
+        output_signature: Any = None,
+        name: Name = None,
+    ) -> Dataset:
+        return public(sources.from_generator(generator, output_types, output_shapes, args, output_signature))
 
-        def make(*arrays: Array) -> fl.Dataset:
-            rows = fl.range(*builtins.map(int, arrays)).rename(id="0")
-            return rows if spec.dtype is dtypes.int64 else rows.transform("0", spec.dtype.numpy.type)
+    @staticmethod
+    def range(*bounds: Any, output_type: Any = dtypes.int64, name: Name = None) -> Dataset:
+        return public(sources.numbers(bounds, output_type))
 
-        return Dataset("Range", spec, make, arguments=[number(bound) for bound in bounds])
+    @staticmethod
+    def counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: Name = None) -> Dataset:
+        return public(sources.counter(start, step, dtype))
+
+    @staticmethod
+    def random(seed: Any = None, rerandomize_each_iteration: bool | None = None, name: Name = None) -> Dataset:
+        return public(sources.random(seed, rerandomize_each_iteration))
+
+    @staticmethod
+    def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: Name = None) -> Dataset:
+        names = public(sources.file_list(file_pattern))
+        return names.shuffle(UNKNOWN, seed) if shuffle is None or shuffle else names
+
+    # Element by element
 
     def map(
         self,
-        map_func: Callable[..., Any],
-        num_parallel_calls: int | None = None,
+        map_func: Function,
+        num_parallel_calls: Any = None,
         deterministic: bool | None = None,
         synchronous: bool | None = None,
         use_unbounded_threadpool: bool = False,
-        name: str | None = None,
+        name: Name = None,
     ) -> Dataset:
-        function = ElementFunction(map_func, self.element_spec)
-        workers = None if num_parallel_calls is None else int(num_parallel_calls)
-        workers = settings.threads if workers == AUTOTUNE else None if workers == 1 else workers
-        return self._then(
-            "Map",
-            lambda rows, *captured: function.applied(rows, captured, workers),
-            *function.captures,
-            specs=function.specs if function.specs is not None else lambda: function.specs_from(self._native({})),
-            random=function.random,
-        )
+        return public(mapping.mapped(self, map_func, num_parallel_calls))
 
-    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
-        function = ElementFunction(predicate, self.element_spec, keep_input=True)
-        if function.specs is not None and not TensorSpec([], dtypes.bool_).is_compatible_with(function.specs[1]):
-            raise ValueError(f"filter's predicate must return a scalar tf.bool; it returns {function.specs[1]}")
-        verdict = str(len(nest.flatten(self.element_spec)))
+    def filter(self, predicate: Function, name: Name = None) -> Dataset:
+        return public(selecting.by_predicate(self, predicate, stop=False))
 
-        def keep(stream: Stream, context: Context) -> Stream:
-            for block in stream:
-                if block.error is not None:
-                    yield block
-                elif len(kept := np.flatnonzero(np.asarray(block.columns[verdict], bool))):
-                    block = subset(block, kept)
-                    yield block.with_columns({name: each for name, each in block.columns.items() if name != verdict})
+    def take_while(self, predicate: Function, name: Name = None) -> Dataset:
+        return public(selecting.by_predicate(self, predicate, stop=True))
 
-        def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
-            return over_blocks(function.applied(rows, captured), keep)
+    def unique(self, name: Name = None) -> Dataset:
+        return public(selecting.unique(self))
 
-        return self._then("Filter", make, *function.captures, random=function.random, counted=False)
+    def ignore_errors(self, log_warning: bool = False, name: Name = None) -> Dataset:
+        return public(self._then("IgnoreErrors", fl.Dataset.skip_errors, counted=False))
+
+    def enumerate(self, start: Any = 0, name: Name = None) -> Dataset:
+        return Dataset.zip(Dataset.counter(start), self)
+
+    def scan(self, initial_state: Any, scan_func: Function, name: Name = None) -> Dataset:
+        return public(folding.scan(self, initial_state, scan_func))
+
+    def rejection_resample(
+        self, class_func: Function, target_dist: Any, initial_dist: Any = None, seed: Any = None, name: Name = None
+    ) -> Dataset:
+        return public(combining.rejection_resample(self, class_func, target_dist, initial_dist, seed))
+
+    # Order
+
+    def shuffle(
+        self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = True, name: Name = None
+    ) -> Dataset:
+        return public(selecting.shuffle(self, buffer_size, seed, reshuffle_each_iteration in (True, None)))
+
+    def take(self, count: Any, name: Name = None) -> Dataset:
+        return public(selecting.take(self, count))
+
+    def skip(self, count: Any, name: Name = None) -> Dataset:
+        return public(selecting.skip(self, count))
+
+    def repeat(self, count: Any = None, name: Name = None) -> Dataset:
+        return public(selecting.repeat(self, count))
+
+    def shard(self, num_shards: Any, index: Any, name: Name = None) -> Dataset:
+        return public(selecting.shard(self, num_shards, index))
+
+    def prefetch(self, buffer_size: Any, name: Name = None) -> Dataset:
+        return public(selecting.prefetch(self, buffer_size))
+
+    # Batches and windows
 
     def batch(
         self,
         batch_size: Any,
         drop_remainder: Any = False,
-        num_parallel_calls: int | None = None,
+        num_parallel_calls: Any = None,
         deterministic: bool | None = None,
-        name: str | None = None,
+        name: Name = None,
     ) -> Dataset:
-        size, drop = number(batch_size), convert(drop_remainder)
-        known = int(size) if isinstance(size, EagerTensor) and isinstance(drop, EagerTensor) and drop else None
-        leaves = nest.flatten(self.element_spec)
+        return public(batching.batch(self, batch_size, drop_remainder))
 
-        def stack_composites(batch: dict[str, Any]) -> dict[str, Any]:
-            for place, spec in enumerate(leaves):
-                if not isinstance(spec, TensorSpec):
-                    values = [elements.Reader(spec)({"0": value}) for value in batch[str(place)]]
-                    batch[str(place)] = elements.row_of(spec._stack(values))["0"]
-            return batch
-
-        def make(rows: fl.Dataset, size: Array, drop: Array) -> fl.Dataset:
-            rows = rows.batch(int(size), drop_remainder=bool(drop))
-            return rows if all(isinstance(spec, TensorSpec) for spec in leaves) else rows.map(stack_composites)
-
-        specs = nest.map_leaves(lambda spec: spec._batch(known), self.element_spec)
-        return self._then("Batch", make, size, drop, specs=specs)
-
-    def shuffle(
-        self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = True, name: str | None = None
+    def padded_batch(
+        self,
+        batch_size: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: Any = False,
+        name: Name = None,
     ) -> Dataset:
-        key, again = seed_for(seed), reshuffle_each_iteration in (True, None)
+        return public(batching.padded_batch(self, batch_size, padded_shapes, padding_values, drop_remainder))
 
-        def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
-            buffer = int(size) if size >= 0 else 1 << 62
-            rows = shuffled_early(rows, lambda each: each.shuffle(seed=key, buffer=buffer))
-            return rows if again else rows.epoch(0)
+    def ragged_batch(
+        self, batch_size: Any, drop_remainder: Any = False, row_splits_dtype: Any = dtypes.int64, name: Name = None
+    ) -> Dataset:
+        return public(batching.ragged_batch(self, batch_size, drop_remainder, row_splits_dtype))
 
-        return self._then("Shuffle", make, number(buffer_size), random=again)
+    def sparse_batch(self, batch_size: Any, row_shape: Any, name: Name = None) -> Dataset:
+        return public(batching.sparse_batch(self, batch_size, row_shape))
 
-    def take(self, count: Any, name: str | None = None) -> Dataset:
-        return self._then("Take", lambda rows, count: rows if count < 0 else rows.take(int(count)), number(count))
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Function,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+        name: Name = None,
+    ) -> Dataset:
+        buckets = element_length_func, bucket_boundaries, bucket_batch_sizes
+        padding = padded_shapes, padding_values, pad_to_bucket_boundary, no_padding
+        return public(batching.bucket_by_length(self, *buckets, *padding, drop_remainder))
 
-    def skip(self, count: Any, name: str | None = None) -> Dataset:
-        return self._then("Skip", lambda rows, n: rows.take(0) if n < 0 else rows.skip(int(n)), number(count))
+    def unbatch(self, name: Name = None) -> Dataset:
+        return public(batching.unbatch(self))
 
-    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
-        times = number(-1 if count is None else count)
-        return self._then("Repeat", lambda rows, count: rows.repeat(None if count < 0 else int(count)), times)
+    def rebatch(self, batch_size: Any, drop_remainder: Any = False, name: Name = None) -> Dataset:
+        return public(batching.rebatch(self, batch_size, drop_remainder))
 
-    def prefetch(self, buffer_size: Any, name: str | None = None) -> Dataset:
-        def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
-            return rows.prefetch(int(size) if size > 0 else 2) if size else rows
+    def window(
+        self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False, name: Name = None
+    ) -> Dataset:
+        return public(windows.window(self, size, shift, stride, drop_remainder))
 
-        return self._then("Prefetch", make, number(AUTOTUNE if buffer_size is None else buffer_size))
+    def group_by_window(
+        self,
+        key_func: Function,
+        reduce_func: Function,
+        window_size: Any = None,
+        window_size_func: Function | None = None,
+        name: Name = None,
+    ) -> Dataset:
+        return public(windows.group_by_window(self, key_func, reduce_func, window_size, window_size_func))
 
-    def cardinality(self) -> Tensor:
-        return convert(self._cardinality(), dtypes.int64)
+    # Several datasets
 
-    def as_numpy_iterator(self) -> Iterator[Any]:
-        return _NumpyIterator(iter(self))
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: Name = None) -> Dataset:
+        if bool(args) == (datasets is not None):
+            raise TypeError("zip takes its datasets either by position or as `datasets`")
+        return public(combining.zipped(args[0] if len(args) == 1 else args or datasets))
 
+    def concatenate(self, dataset: Dataset, name: Name = None) -> Dataset:
+        return public(combining.concatenate(self, dataset))
 
-class _NumpyIterator(Iterator[Any]):
-    def __init__(self, elements: Iterator[Any]) -> None:
-        self._elements = elements
+    def flat_map(self, map_func: Function, name: Name = None) -> Dataset:
+        return public(combining.interleave("FlatMap", self, map_func))
 
-    def __next__(self) -> Any:
-        return nest.map_leaves(_numpy, next(self._elements))
+    def interleave(
+        self,
+        map_func: Function,
+        cycle_length: Any = None,
+        block_length: Any = None,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: Name = None,
+    ) -> Dataset:
+        kind = "Interleave" if num_parallel_calls is None else "ParallelInterleave"
+        return public(combining.interleave(kind, self, map_func, cycle_length, block_length))
 
-    next = __next__
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Any = None,
+        seed: Any = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> Dataset:
+        return public(combining.sample(datasets, weights, seed, stop_on_empty_dataset, rerandomize_each_iteration))
 
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+    ) -> Dataset:
+        return public(combining.choose(datasets, choice_dataset, stop_on_empty_dataset))
 
-def _numpy(leaf: Any) -> Any:
-    """The tensor is dropped here, so its array needs no copy."""
-    return (leaf.array if leaf.array.ndim else leaf.array[()]) if isinstance(leaf, EagerTensor) else leaf
+    # Keeping
 
+    def cache(self, filename: Any = "", name: Name = None) -> Dataset:
+        return public(keeping.cache(self, filename))
 
-def _sliced(leaf: Any, array: Array) -> Array:
-    if isinstance(leaf, Tensor):
-        return array
-    spec = leaf._spec
-    return loose(elements.row_of(row)["0"] for row in spec._unstack(elements.Reader(spec)({"0": array[()]})))
+    def snapshot(
+        self, path: Any, compression: Any = "AUTO", reader_func: Any = None, shard_func: Any = None, name: Name = None
+    ) -> Dataset:
+        _refuse("snapshot", reader_func=reader_func, shard_func=shard_func)
+        return public(keeping.snapshot(self, path))
+
+    def save(self, path: Any, compression: Any = None, shard_func: Any = None, checkpoint_args: Any = None) -> None:
+        _refuse("save", shard_func=shard_func, checkpoint_args=checkpoint_args)
+        keeping.save(self, path)
+
+    @staticmethod
+    def load(
+        path: Any, element_spec: Any = None, compression: Any = None, reader_func: Any = None, wait: bool = False
+    ) -> Dataset:
+        """`reader_func` gets a dataset that holds the one shard."""
+        _refuse("load", wait=wait or None)
+        loaded = public(keeping.load(path, element_spec))
+        return loaded if reader_func is None else Dataset.from_tensors(loaded).apply(reader_func)
+
+    # The whole dataset
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        if not isinstance(result := transformation_func(self), Dataset):
+            raise TypeError(f"transformation_func must return a dataset; got {result!r:.60}")
+        return result
+
+    def with_options(self, options: Options, name: Name = None) -> Dataset:
+        dataset = public(self._then("Options", lambda rows: rows))
+        dataset._options.append(merged([options]))
+        return dataset
+
+    def options(self) -> Options:
+        return merged(self._options)
+
+    def reduce(self, initial_state: Any, reduce_func: Function, name: Name = None) -> Any:
+        return folding.reduce(self, initial_state, reduce_func)
+
+    def get_single_element(self, name: Name = None) -> Any:
+        return folding.single_element(self)
+
+    def cardinality(self) -> Any:
+        return folding.cardinality(self)
+
+    def fingerprint(self) -> NoReturn:
+        raise Unsupported("Dataset.fingerprint is not supported, as it digests TensorFlow's own graph")
+
+    def as_numpy_iterator(self) -> NumpyIterator:
+        return NumpyIterator(self)

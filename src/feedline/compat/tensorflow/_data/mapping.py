@@ -13,16 +13,34 @@ from feedline._columns.column import Array, Column, Ragged, copy_column, is_loos
 from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
+from feedline._settings import settings
 from feedline.compat.tensorflow._data import elements
+from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetSpec, Recipe, positive
+from feedline.compat.tensorflow._data.small_rows import with_packed_records
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.freezing import frozen
 from feedline.compat.tensorflow._graph.function import Function
+from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor
-from feedline.compat.tensorflow._graph.tracing import NotTraced, trace
+from feedline.compat.tensorflow._graph.tracing import NotTraced, adopted, trace
 from feedline.compat.tensorflow._graph.values import Deferred, as_column, from_column
+from feedline.compat.tensorflow._ops.records import PackedRecords, parse_records
 
 _KEY = "key"
 _WORTH_FILLING_BYTES = 16 << 10
+
+
+def mapped(dataset: Recipe, map_func: Callable[..., Any], num_parallel_calls: Any = None) -> Recipe:
+    function = ElementFunction(map_func, dataset.element_spec)
+    calls = positive("num_parallel_calls", 1 if num_parallel_calls is None else num_parallel_calls, AUTOTUNE)
+
+    def make(rows: fl.Dataset, calls: Array, *captured: Array) -> fl.Dataset:
+        workers = settings.threads if calls == AUTOTUNE else int(calls)
+        return function.applied(rows, captured, workers if workers > 1 else None)
+
+    name = "Map" if num_parallel_calls is None else "ParallelMap"
+    specs = function.specs if function.specs is not None else lambda: function.specs_on(dataset)
+    return dataset._then(name, make, calls, *function.captures, specs=specs, random=function.random)
 
 
 class ElementFunction:
@@ -33,8 +51,8 @@ class ElementFunction:
         if not callable(function):
             raise TypeError(f"expected a function; got {function!r:.60}")
         self.name = getattr(function, "__name__", type(function).__name__)
-        self._function, self._keep_input, self._read = function, keep_input, elements.Reader(specs)
-        self._seed = scope.next_key()
+        self._function, self._keep_input, self._read = function, keep_input, elements.reader(specs)
+        self._width, self._seed = len(nest.flatten(specs)), scope.next_key()
         self.traced: Function | None = None
         self.reason = ""
         try:
@@ -43,7 +61,14 @@ class ElementFunction:
             # Its random operations bring their own salts, so that one with a seed is repeatable.
             self._seed = 0
         except NotTraced as error:
+            if scope.thread.recorder is not None:
+                # It may use the symbols of the function that is being traced, which then needs their values too.
+                scope.give_up(str(error))
             self._function, self.reason, self.specs = frozen(function), str(error), error.specs
+            if self.specs is not None and not error.sampled_widely:
+                self.specs = nest.map_leaves(loosened, self.specs)
+            if self.specs is not None and keep_input:
+                self.specs = specs, self.specs[1]
 
     @property
     def captures(self) -> Sequence[Tensor]:
@@ -55,37 +80,72 @@ class ElementFunction:
 
     def _call(self, element: Any) -> Any:
         result = self._function(*elements.arguments(element))
-        result = elements.normalized(tuple(result) if isinstance(result, list) else () if result is None else result)
-        return (element, result) if self._keep_input else result
+        result = elements.normalized(tuple(result) if isinstance(result, list) else result)
+        return (elements.normalized(element), result) if self._keep_input else result
 
-    def specs_from(self, rows: fl.Dataset) -> Any:
-        """The result's types, where tracing told nothing, from the first element."""
-        for row in rows.epoch(0):
+    def require(self, spec: TensorSpec, what: str) -> None:
+        """For a function that keeps its input."""
+        if self.specs is not None and not (
+            isinstance(found := self.specs[1], TensorSpec) and spec.is_compatible_with(found)
+        ):
+            raise ValueError(f"{what} must return a scalar of {spec.dtype!r}; it returns {self.specs[1]}")
+
+    def specs_on(self, dataset: Recipe, argument: Callable[[Any], Any] = lambda element: element) -> Any:
+        """The result's types. Where tracing told nothing, they come from the first element."""
+        if self.specs is None:
+            row = next(iter(dataset._now().native().epoch(0)), None)
+            if row is None:
+                raise ValueError(f"cannot tell what {self.name} gives: {self.reason}, and the dataset is empty")
             with scope.eagerly(self._seed):
-                found = elements.specs_of(self._call(self._read(row)))
-            return nest.map_leaves(_rank_only, found)
-        raise ValueError(f"cannot tell what {self.name} gives: {self.reason}, and the dataset is empty")
+                found = elements.specs_of(self._call(argument(elements.reader(dataset.element_spec)(row))))
+            self.specs = nest.map_leaves(loosened, found)
+        return self.specs
+
+    def on_row(self, arrays: Sequence[Array], captured: Sequence[Array], key: int) -> list[Array]:
+        if self.traced is not None:
+            return self.traced.run_row([*arrays, *captured], key)
+        with scope.eagerly(key):
+            results = elements.tensors_of(self._call(self._read(elements.to_row(arrays))))
+        if self.specs is not None:
+            results = list(map(self._as_declared, results, nest.flatten(self.specs)))
+        return [tensor.array for tensor in results]
+
+    def _as_declared(self, tensor: Tensor, spec: Any) -> Tensor:
+        if isinstance(spec, TensorSpec):
+            tensor = adopted(tensor, spec.dtype)
+            if tensor.dtype is not spec.dtype:
+                raise TypeError(f"{self.name} gives both {spec.dtype!r} and {tensor.dtype!r}; use tf.cast")
+        return tensor
 
     def applied(self, rows: fl.Dataset, captured: Sequence[Array] = (), workers: int | None = None) -> fl.Dataset:
         if self.traced is not None and not self.traced.has_effects:
-            return fl.Dataset(n.Compute(rows._plan, _OnBlocks(self.name, self.traced, captured), (self._seed,)))
+            parses = any(node.op is parse_records for node in self.traced.nodes)
+            packed = with_packed_records(rows._plan) if parses else None
+            step = _OnBlocks(self.name, self.traced, captured, packed=packed is not None)
+            return fl.Dataset(n.Compute(rows._plan if packed is None else packed, step, (self._seed,)))
 
         def on_row(row: Row) -> Row:
-            key = int(row[_KEY])
-            if self.traced is not None:
-                return elements.to_row(self.traced.run_row([*self._read.arrays(row), *captured], key))
-            with scope.eagerly(key):
-                return elements.row_of(self._call(self._read(row)))
+            return elements.to_row(self.on_row(elements.arrays_of(row, self._width), captured, int(row[_KEY])))
 
         why = "it has side effects, such as a py_function" if self.traced else f"it cannot be traced: {self.reason}"
         on_row.__name__ = f"{self.name}, on each row as {why}"
         return fl.Dataset(n.Compute(rows._plan, _WithKeys(), (self._seed,))).map(on_row, workers=workers)
 
 
-def _rank_only(spec: Any) -> Any:
-    """One element says nothing of the sizes of the others."""
-    shape = getattr(spec, "shape", None)
-    return spec if not shape else spec._either(type(spec)([None] * len(shape), spec.dtype))
+def split_off(block: Block) -> tuple[Block, Array]:
+    """The elements, and the scalar for each, that a function which keeps its input has given."""
+    columns = dict(block.columns)
+    last = columns.pop(str(len(columns) - 1))
+    return block.with_columns(columns), (np.array(list(last)) if is_loose(last) else np.asarray(last)).reshape(
+        len(block)
+    )
+
+
+def loosened(spec: Any) -> Any:
+    """Only the rank: some elements say nothing of the sizes of the others."""
+    if isinstance(spec, DatasetSpec):
+        return DatasetSpec(nest.map_leaves(loosened, spec.element_spec))
+    return TensorSpec([None] * len(spec.shape), spec.dtype) if isinstance(spec, TensorSpec) and spec.shape else spec
 
 
 class _WithKeys(BlockStep):
@@ -99,7 +159,8 @@ class _WithKeys(BlockStep):
 
 
 class _OnBlocks(BlockStep):
-    def __init__(self, name: str, function: Function, captured: Sequence[Array]) -> None:
+    def __init__(self, name: str, function: Function, captured: Sequence[Array], *, packed: bool = False) -> None:
+        self._as_value = PackedRecords.of if packed else from_column
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
         self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
@@ -112,7 +173,7 @@ class _OnBlocks(BlockStep):
         }
 
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
-        arguments = [from_column(block.columns[name]) for name in self._inputs]
+        arguments = [self._as_value(block.columns[name]) for name in self._inputs]
         columns: dict[str, Column] = {}
         for name, value in zip(self._outputs, self._function.run_block([*arguments, *self._captured], keys)):
             if isinstance(value, Deferred) and name in out:

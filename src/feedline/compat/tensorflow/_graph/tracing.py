@@ -7,6 +7,7 @@ the paths that did end still tell the types of its results.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,10 +35,12 @@ class Traced:
 
 
 class NotTraced(Untraceable):
-    def __init__(self, reason: str, specs: Any) -> None:
+    def __init__(self, reason: str, specs: Any, sampled_widely: bool) -> None:
         super().__init__(reason)
         self.specs = specs
         """As far as the paths that ended tell. None if none did."""
+        self.sampled_widely = sampled_widely
+        """Whether so many paths ended that a size on which they all agree can be trusted."""
 
 
 def leaf_static(spec: Any) -> Static:
@@ -61,7 +64,7 @@ def trace(function: Callable[[Any], Any], specs: Any) -> Traced:
     try:
         path = explorer.explore([], [])
     except Untraceable as error:
-        raise NotTraced(str(error), explorer.likely_specs()) from None
+        raise NotTraced(str(error), explorer.likely_specs(), len(explorer.ended) >= _MOST_PATHS) from None
     return Traced(Function(parameters, path.outputs, path.nodes), path.specs)
 
 
@@ -107,11 +110,11 @@ class _Run:
 class _Explorer:
     def __init__(self, call: Callable[[], Any]) -> None:
         self._call = call
-        self._ended: list[Any] = []
+        self.ended: list[_Path] = []
 
     def explore(self, nodes: list[Node], decisions: list[bool]) -> _Path:
         """All the paths that start with these decisions, as one. Its nodes are those after the given ones."""
-        if len(self._ended) >= _MOST_PATHS:
+        if len(self.ended) >= _MOST_PATHS:
             raise Untraceable("it loops on the value of a tensor, or branches on too many")
         run = _Run(nodes, decisions)
         with scope.entered(run, scope.thread.draws):
@@ -120,7 +123,8 @@ class _Explorer:
             outputs = [leaf._packed() for leaf in leaves]
         if run.reason:
             raise Untraceable(run.reason)
-        self._ended.append(specs := nest.pack(result, [leaf._spec for leaf in leaves]))
+        specs = nest.pack(result, [leaf._spec for leaf in leaves])
+        self.ended.append(_Path([], list(outputs), specs))
         starts = [len(nodes), *(start for start, _ in run.forks[len(decisions) :])]
         path = _Path(run.nodes[starts[-1] :], outputs, specs)
         for depth in reversed(range(len(decisions), len(run.forks))):
@@ -135,31 +139,39 @@ class _Explorer:
 
     def likely_specs(self) -> Any:
         try:
-            specs = self._ended[0]
-            for other in self._ended[1:]:
-                specs = _either_specs(specs, other)
-        except (IndexError, TypeError):
+            # Twice, so that the type of any path reaches all the others.
+            for other in self.ended[1:] * 2:
+                _agree_on_types(self.ended[0], other)
+            return functools.reduce(_either_specs, (path.specs for path in self.ended))
+        except TypeError:
             return None
-        return specs
 
 
 def _either_specs(one: Any, other: Any) -> Any:
     return nest.map_leaves(lambda a, b: a._either(b), one, other)
 
 
-def _joined(predicate: Tensor, true: _Path, false: _Path) -> tuple[list[Tensor], Any]:
-    nest.check_alike(true.specs, false.specs)
-    # A plain Python number takes its type from the other branch.
-    for path, other in ((true, false), (false, true)):
+def adopted(tensor: Tensor, dtype: dtypes.DType) -> Tensor:
+    """What may have been a plain Python number takes the type that the other paths give, if it fits."""
+    if isinstance(tensor, EagerTensor) and tensor.dtype in (dtypes.int32, dtypes.float32) and dtype.is_numeric:
+        cast = tensor.array.astype(dtype.numpy, copy=False)
+        if cast is not tensor.array and np.array_equal(cast, tensor.array):
+            return EagerTensor(cast)
+    return tensor
+
+
+def _agree_on_types(one: _Path, other: _Path) -> None:
+    nest.check_alike(one.specs, other.specs)
+    for path, model in ((one, other), (other, one)):
         specs = nest.flatten(path.specs)
-        for place, (ours, theirs) in enumerate(zip(path.outputs, other.outputs)):
-            plain = isinstance(ours, EagerTensor) and ours.dtype in (dtypes.int32, dtypes.float32)
-            if plain and ours.dtype is not theirs.dtype and theirs.dtype.is_numeric:
-                cast = ours.array.astype(theirs.dtype.numpy)
-                if np.array_equal(cast, ours.array):
-                    path.outputs[place] = EagerTensor(cast)
-                    specs[place] = path.outputs[place]._spec
+        for place, (ours, theirs) in enumerate(zip(path.outputs, model.outputs)):
+            if (changed := adopted(ours, theirs.dtype)) is not ours:
+                path.outputs[place], specs[place] = changed, changed._spec
         path.specs = nest.pack(path.specs, specs)
+
+
+def _joined(predicate: Tensor, true: _Path, false: _Path) -> tuple[list[Tensor], Any]:
+    _agree_on_types(true, false)
     specs = _either_specs(true.specs, false.specs)
     branches = Function([], true.outputs, true.nodes), Function([], false.outputs, false.nodes)
     return list(choose_branch(predicate, *branches[0].captures, *branches[1].captures, branches=branches)), specs

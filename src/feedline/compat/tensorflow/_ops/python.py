@@ -30,6 +30,18 @@ _FAILURES: tuple[tuple[Any, type[errors.OpError]], ...] = (
 )
 
 
+@contextlib.contextmanager
+def user_errors() -> Iterator[None]:
+    """Raise what a user's function raises as TensorFlow would."""
+    try:
+        yield
+    except errors.OpError:
+        raise
+    except Exception as error:
+        kind = next(kind for cause, kind in _FAILURES if isinstance(error, cause))
+        raise kind(f"{type(error).__name__}: {error}") from error
+
+
 def _infer_call(*inputs: Static, results: Sequence[TypeSpec], **_: Any) -> tuple[Static, ...]:
     return tuple(map(leaf_static, results))
 
@@ -39,14 +51,8 @@ def _py_function(
     *arrays: Array, call: Callable[..., Any], given: Any, results: Sequence[TypeSpec], salt: int, key: int
 ) -> tuple[Array, ...]:
     tensors = [EagerTensor(array, leaf_static(spec).dtype) for array, spec in zip(arrays, given)]
-    try:
-        with scope.eagerly(derive(key, salt)):
-            return tuple(leaf._packed().array for leaf in call(*unpacked(given, tensors)))
-    except errors.OpError:
-        raise
-    except Exception as error:
-        kind = next(kind for cause, kind in _FAILURES if isinstance(error, cause))
-        raise kind(f"{type(error).__name__}: {error}") from error
+    with user_errors(), scope.eagerly(derive(key, salt)):
+        return tuple(leaf._packed().array for leaf in call(*unpacked(given, tensors)))
 
 
 def _call_back(call: Callable[..., Any], inp: Any, kinds: Any, as_result: Callable[[Any, Any], Any]) -> Any:

@@ -1,0 +1,95 @@
+"""The iterators of eager programs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from feedline.compat.tensorflow._data import elements
+from feedline.compat.tensorflow._graph import nest
+from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
+from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.tensor import Tensor
+from feedline.compat.tensorflow.errors import InvalidArgumentError, OutOfRangeError
+
+if TYPE_CHECKING:
+    from feedline.compat.tensorflow._data.base import Bindings, Recipe
+
+
+class _Pass(Iterator[Any]):
+    """After an error about one element it goes on with the next."""
+
+    def __init__(self, dataset: Recipe, bindings: Bindings, read: Callable[[Any], Any]) -> None:
+        self.element_spec, self._read = dataset.element_spec, read
+        self._open = functools.partial(dataset._next_pass, bindings)
+        self._rows: Iterator[Any] | None = None
+
+    def _next_row(self) -> Any:
+        try:
+            if self._rows is None:
+                self._rows = iter(self._open())
+            return next(self._rows)
+        except StopIteration:
+            raise
+        except Exception as error:
+            raise as_op_error(error)  # noqa: B904
+
+    def __next__(self) -> Any:
+        return self._read(self._next_row())
+
+    next = __next__
+
+
+class OwnedIterator(_Pass):
+    def __init__(self, dataset: Recipe, bindings: Bindings) -> None:
+        super().__init__(dataset, bindings, elements.reader(dataset.element_spec))
+
+    def get_next(self) -> Any:
+        try:
+            return next(self)
+        except StopIteration:
+            raise OutOfRangeError("End of sequence") from None
+
+    def get_next_as_optional(self) -> Optional:
+        return Optional(self.element_spec, [next(self, _NOTHING)])
+
+
+class NumpyIterator(_Pass):
+    def __init__(self, dataset: Recipe) -> None:
+        if any(hasattr(spec, "element_spec") for spec in nest.flatten(dataset.element_spec)):
+            raise TypeError("as_numpy_iterator cannot give datasets; iterate over the dataset itself")
+        super().__init__(dataset, dataset._now().bindings, elements.reader(dataset.element_spec, as_numpy=True))
+
+    def save(self) -> Any:
+        raise Unsupported("NumpyIterator.save is not supported; use iter(dataset.to_feedline()).state_dict()")
+
+    def restore(self, state: Any) -> Any:
+        raise Unsupported("NumpyIterator.restore is not supported; use iter(dataset.to_feedline()).load_state_dict()")
+
+
+_NOTHING = object()
+
+
+class Optional:
+    """An element, or none."""
+
+    def __init__(self, element_spec: Any, held: list[Any]) -> None:
+        self.element_spec, self._held = element_spec, [each for each in held if each is not _NOTHING]
+
+    @staticmethod
+    def empty(element_spec: Any) -> Optional:
+        return Optional(element_spec, [])
+
+    @staticmethod
+    def from_value(value: Any) -> Optional:
+        element = elements.normalized(value)
+        return Optional(elements.specs_of(element), [element])
+
+    def has_value(self, name: str | None = None) -> Tensor:
+        return convert(bool(self._held))
+
+    def get_value(self, name: str | None = None) -> Any:
+        if not self._held:
+            raise InvalidArgumentError("this optional has no value")
+        return self._held[0]

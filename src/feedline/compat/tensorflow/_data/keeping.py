@@ -1,0 +1,141 @@
+"""Keeping a dataset's elements, in memory or in a file."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import uuid
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import feedline as fl
+from feedline._columns.column import Array
+from feedline._columns.keyed import derive
+from feedline._formats.source import Source, Table
+from feedline._formats.spool import SpoolTable, SpoolWriter
+from feedline._formats.staging import Staging, target_path
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.stream import LOOKAHEAD
+from feedline.compat._bridge import blocks_of
+from feedline.compat.tensorflow._data.base import Recipe
+from feedline.compat.tensorflow._graph import nest
+from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
+from feedline.compat.tensorflow._graph.shapes import TensorSpec
+from feedline.compat.tensorflow._ops.files import as_path, file_names
+
+_SAVED = "elements.feedline"
+
+
+def _require_dense(dataset: Recipe, what: str) -> None:
+    if not all(isinstance(spec, TensorSpec) for spec in nest.flatten(dataset.element_spec)):
+        raise Unsupported(f"{what} supports only dense tensors; got {dataset.element_spec}")
+
+
+def _in_file(rows: fl.Dataset, path: str, specs: Any) -> fl.Dataset:
+    """As in TensorFlow, a finished file is used whatever has become of its source. Only the specs must match."""
+    label = fl.range(derive(repr(specs)))
+    return (
+        rows if facts.endless(rows._plan) else fl.Dataset(n.Cache(rows._plan, target_path(path), n.Kept(), label._plan))
+    )
+
+
+def cache(dataset: Recipe, filename: Any) -> Recipe:
+    def make(rows: fl.Dataset, name: Array) -> fl.Dataset:
+        if name.item():
+            _require_dense(dataset, "a cache file")
+            return _in_file(rows, as_path(name.item()), dataset.element_spec)
+        return rows if facts.endless(rows._plan) else rows.cache()
+
+    return dataset._then("Cache", make, file_names(filename))
+
+
+def snapshot(dataset: Recipe, path: Any) -> Recipe:
+    """Nothing tells whether another run's pipeline was the same as this one, so the file lasts as long as this does."""
+    _require_dense(dataset, "snapshot")
+
+    def make(rows: fl.Dataset, folder: Array) -> fl.Dataset:
+        os.makedirs(as_path(folder.item()), exist_ok=True)
+        file = os.path.abspath(os.path.join(as_path(folder.item()), f"{uuid.uuid4().hex}.feedline"))
+        kept = _in_file(rows, file, dataset.element_spec)
+        weakref.finalize(getattr(kept._plan, "kept", kept), _remove, file)
+        return kept
+
+    return dataset._then("Snapshot", make, file_names(path))
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(path)
+
+
+def save(dataset: Recipe, path: Any) -> None:
+    _require_dense(dataset, "save")
+    folder, losses = as_path(file_names(path).numpy()), Losses()
+    os.makedirs(folder, exist_ok=True)
+    staging = Staging([target_path(os.path.join(folder, _SAVED))], overwrite=True)
+    try:
+        with open(staging.temporaries[0], "xb") as file, short_run(losses, step=LOOKAHEAD) as context:
+            writer = SpoolWriter(file, json.dumps(_described(dataset.element_spec)))
+            for block in losses.good_blocks(blocks_of(dataset._next_pass(dataset._now().bindings), context)):
+                writer.append(block)
+            writer.finish()
+        staging.commit()
+    except Exception as error:
+        raise as_op_error(error)  # noqa: B904
+    finally:
+        staging.discard()
+
+
+class _Saved(Source):
+    name = "load"
+
+    def __init__(self, table: SpoolTable) -> None:
+        self._table, self.schema = table, None
+
+    def describe(self) -> str:
+        return self._table.path
+
+    def open_table(self) -> Table:
+        return self._table
+
+
+def load(path: Any, element_spec: Any) -> Recipe:
+    folder = as_path(file_names(path).numpy())
+    if os.path.exists(os.path.join(folder, "snapshot.metadata")) and not os.path.exists(os.path.join(folder, _SAVED)):
+        raise Unsupported(f"Dataset.load reads only what feedline's Dataset.save wrote; {folder} is from TensorFlow")
+    try:
+        table = SpoolTable(os.path.join(folder, _SAVED))
+    except Exception as error:
+        raise as_op_error(error)  # noqa: B904
+    saved = _specs(json.loads(table.label))
+    if element_spec is not None:
+        ours, theirs = nest.flatten(saved), nest.flatten(element_spec)
+        if len(ours) != len(theirs) or not all(map(TensorSpec.is_compatible_with, ours, theirs)):
+            raise ValueError(f"{folder} holds elements of {saved}, not of {element_spec}")
+    return Recipe("Load", saved if element_spec is None else element_spec, lambda: fl.Dataset(n.Read(_Saved(table))))
+
+
+def _described(specs: Any) -> dict[str, Any]:
+    if isinstance(specs, TensorSpec):
+        return {"shape": specs.shape.dims, "dtype": specs.dtype.name}
+    if isinstance(specs, Mapping):
+        return {"keys": list(specs), "items": list(map(_described, specs.values()))}
+    return {
+        "type": type(specs).__name__,
+        "fields": getattr(specs, "_fields", None),
+        "items": list(map(_described, specs)),
+    }
+
+
+def _specs(described: dict[str, Any]) -> Any:
+    if "dtype" in described:
+        return TensorSpec(described["shape"], described["dtype"])
+    items = list(map(_specs, described["items"]))
+    if "keys" in described:
+        return dict(zip(described["keys"], items))
+    return collections.namedtuple(described["type"], described["fields"])(*items) if described["fields"] else (*items,)

@@ -1,0 +1,152 @@
+"""The stages that choose elements and their order, and leave the elements as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.block import Block
+from feedline._columns.column import Array
+from feedline._plan import nodes as n
+from feedline._runtime.slicing import subset
+from feedline._runtime.stream import Context, Stream
+from feedline.compat._bridge import over_blocks
+from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, Recipe, number, positive, seed_for
+from feedline.compat.tensorflow._data.small_rows import shuffled_early
+from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.shapes import TensorSpec
+from feedline.compat.tensorflow._graph.tensor import EagerTensor
+from feedline.compat.tensorflow.errors import FailedPreconditionError, InvalidArgumentError
+
+
+def shuffle(dataset: Recipe, buffer_size: Any, seed: Any, again: bool) -> Recipe:
+    chance = n.Seed(seed_for(seed), every_epoch=not again)
+
+    def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
+        if size == 0:
+            raise ValueError("buffer_size must be greater than zero")
+        buffer = int(size) if size > 0 else 1 << 62
+        return shuffled_early(rows, lambda each: fl.Dataset(n.BufferShuffle(each._plan, chance, buffer)))
+
+    return dataset._then("Shuffle", make, positive("buffer_size", buffer_size, UNKNOWN), random=again)
+
+
+def take(dataset: Recipe, count: Any) -> Recipe:
+    def counted(total: int, count: Array) -> int:
+        return total if count < 0 or total == UNKNOWN else int(count) if total == INFINITE else min(total, int(count))
+
+    return dataset._then("Take", lambda rows, k: rows if k < 0 else rows.take(int(k)), number(count), counted=counted)
+
+
+def skip(dataset: Recipe, count: Any) -> Recipe:
+    def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
+        return rows.take(0) if count < 0 else rows.skip(int(count))
+
+    def counted(total: int, count: Array) -> int:
+        return total if total < 0 else 0 if count < 0 else max(0, total - int(count))
+
+    return dataset._then("Skip", make, number(count), counted=counted)
+
+
+def repeat(dataset: Recipe, count: Any) -> Recipe:
+    def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
+        return rows.repeat(None if count < 0 else int(count))
+
+    def counted(total: int, count: Array) -> int:
+        return 0 if not total or not count else INFINITE if count < 0 else total if total < 0 else total * int(count)
+
+    return dataset._then("Repeat", make, number(-1 if count is None else count), counted=counted)
+
+
+def shard(dataset: Recipe, num_shards: Any, index: Any) -> Recipe:
+    world, rank = positive("num_shards", num_shards), number(index)
+    if isinstance(world, EagerTensor) and isinstance(rank, EagerTensor) and not 0 <= int(rank) < int(world):
+        raise InvalidArgumentError(f"index must be from 0 to {int(world) - 1}; got {int(rank)}")
+
+    def make(rows: fl.Dataset, world: Array, rank: Array) -> fl.Dataset:
+        return rows.shard(int(rank), int(world), even="exact")
+
+    def counted(total: int, world: Array, rank: Array) -> int:
+        return total if total < 0 else len(range(int(rank), total, int(world)))
+
+    return dataset._then("Shard", make, world, rank, counted=counted)
+
+
+def prefetch(dataset: Recipe, buffer_size: Any) -> Recipe:
+    def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
+        return rows.prefetch(int(size) if size > 0 else 2) if size else rows
+
+    size = positive("buffer_size", AUTOTUNE if buffer_size is None else buffer_size, 0, AUTOTUNE)
+    return dataset._then("Prefetch", make, size)
+
+
+def by_predicate(dataset: Recipe, predicate: Callable[..., Any], *, stop: bool) -> Recipe:
+    """`filter`, or with `stop` `take_while`."""
+    function = ElementFunction(predicate, dataset.element_spec, keep_input=True)
+    function.require(TensorSpec([], dtypes.bool_), "a predicate")
+
+    def keep(stream: Stream, context: Context) -> Stream:
+        for block in stream:
+            if block.error is not None:
+                yield block
+                continue
+            block, verdicts = split_off(block)
+            kept = np.flatnonzero(np.logical_and.accumulate(verdicts) if stop else verdicts)
+            if len(kept):
+                yield subset(block, kept)
+            if stop and len(kept) < len(block):
+                return
+
+    name, keep.__name__ = ("TakeWhile", "take_while") if stop else ("Filter", "filter")
+
+    def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
+        return over_blocks(function.applied(rows, captured), keep)
+
+    return dataset._then(name, make, *function.captures, random=function.random, counted=False)
+
+
+def unique(dataset: Recipe) -> Recipe:
+    if getattr(dataset.element_spec, "dtype", None) not in (dtypes.int32, dtypes.int64, dtypes.string):
+        raise TypeError(f"unique takes elements of tf.int32, tf.int64 or tf.string; got {dataset.element_spec}")
+
+    def unique(stream: Stream, context: Context) -> Stream:
+        seen: set[Any] = set()
+        for block in stream:
+            if block.error is not None:
+                yield block
+                continue
+            new = []
+            for row, value in enumerate(block.columns["0"]):
+                key = (value.shape, *value.flat) if isinstance(value, np.ndarray) else value
+                if key not in seen:
+                    seen.add(key)
+                    new.append(row)
+            if new:
+                yield subset(block, np.array(new))
+
+    return dataset._then("Unique", lambda rows: over_blocks(rows, unique), counted=False)
+
+
+def assert_cardinality(dataset: Recipe, expected: Any) -> Recipe:
+    def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
+        def assert_cardinality(stream: Stream, context: Context) -> Stream:
+            seen = 0
+            for block in stream:
+                if 0 <= count < seen + len(block):
+                    if seen < count:
+                        yield block.slice(0, int(count) - seen)
+                    yield Block.fault(FailedPreconditionError(f"expected {count} elements, but there are more"))
+                    return
+                seen += len(block)
+                yield block
+            if seen != count:
+                wanted = "endless" if count == INFINITE else count
+                yield Block.fault(FailedPreconditionError(f"expected {wanted} elements, but there are {seen}"))
+
+        return over_blocks(rows, assert_cardinality)
+
+    return dataset._then("AssertCardinality", make, number(expected), counted=lambda total, count: count)

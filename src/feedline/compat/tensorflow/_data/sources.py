@@ -1,0 +1,211 @@
+"""The datasets that start from values in the process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.block import Row
+from feedline._columns.column import Array, loose
+from feedline._columns.keyed import below
+from feedline._plan.nodes import Seed
+from feedline._runtime.stream import Context, Stream
+from feedline.compat._bridge import over_blocks
+from feedline.compat.tensorflow import errors
+from feedline.compat.tensorflow._data import elements
+from feedline.compat.tensorflow._data.base import INFINITE, Recipe, number, seed_for
+from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, compatible
+from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, as_array
+from feedline.compat.tensorflow._ops.files import file_names, matching_files
+from feedline.compat.tensorflow._ops.python import user_errors
+
+_LAST = 2**63 - 1
+
+
+def from_tensor_slices(tensors: Any) -> Recipe:
+    if isinstance(tensors, list) and tensors and all(isinstance(each, Recipe) for each in tensors):
+        return from_list(tensors)
+    element = elements.normalized(tensors)
+    leaves = nest.flatten(element)
+    specs = nest.map_leaves(lambda leaf: leaf._spec._unbatch(), element)
+    if len(lengths := {leaf.shape[0] for leaf in leaves} - {None}) > 1 or not leaves:
+        raise ValueError(f"every component must have the same first dimension; got {sorted(lengths)}")
+    wholes = [leaf._spec for leaf in leaves]
+
+    def make(*arrays: Array) -> fl.Dataset:
+        return fl.from_arrays(dict(zip(elements.names(len(arrays)), map(sliced, wholes, arrays))))
+
+    return Recipe("TensorSlice", specs, make, arguments=elements.tensors_of(element))
+
+
+def sliced(spec: Any, array: Array) -> Array:
+    """The column of the rows of one leaf."""
+    if isinstance(spec, TensorSpec):
+        return array
+    return loose(map(elements.payload_of, spec._unstack(elements.composite_of(spec, array[()]))))
+
+
+def from_tensors(tensors: Any) -> Recipe:
+    element = elements.normalized(tensors)
+
+    def make(*arrays: Array) -> fl.Dataset:
+        return fl.from_arrays({str(place): array[None] for place, array in enumerate(arrays)})
+
+    return Recipe("Tensor", elements.specs_of(element), make, arguments=elements.tensors_of(element))
+
+
+def from_list(items: list[Any]) -> Recipe:
+    if not isinstance(items, list) or not items:
+        raise ValueError(f"from_list takes a list of one or more elements; got {items!r:.60}")
+    items = [elements.normalized(item) for item in items]
+    specs = elements.specs_of(items[0])
+    for item in items:
+        specs = nest.map_leaves(lambda spec, leaf: spec._either(leaf._spec), specs, item)
+    width = len(nest.flatten(specs))
+
+    def make(*arrays: Array) -> fl.Dataset:
+        return fl.from_arrays({str(place): list(arrays[place::width]) for place in range(width)})
+
+    return Recipe("List", specs, make, arguments=[tensor for item in items for tensor in elements.tensors_of(item)])
+
+
+def numbers(bounds: tuple[Any, ...], dtype: Any) -> Recipe:
+    if not 1 <= len(bounds) <= 3:
+        raise ValueError(f"range takes 1 to 3 numbers; got {len(bounds)}")
+    spec, tensors = TensorSpec([], dtype), [number(bound) for bound in bounds]
+    if len(tensors) == 3 and isinstance(tensors[2], EagerTensor) and not tensors[2]:
+        raise errors.InvalidArgumentError("the step of a range cannot be zero")
+    return Recipe("Range", spec, lambda *arrays: _as_type(fl.range(*map(int, arrays)), spec), arguments=tensors)
+
+
+def counter(start: Any, step: Any, dtype: Any) -> Recipe:
+    spec = TensorSpec([], dtype)
+
+    def make(start: Array, step: Array) -> fl.Dataset:
+        return _as_type(fl.range(_LAST), spec, lambda places: start + places * step)
+
+    arguments = [convert(start, hint=spec.dtype), convert(step, hint=spec.dtype)]
+    return Recipe("Counter", spec, make, arguments=arguments, counted=lambda *_: INFINITE)
+
+
+def _as_type(ids: fl.Dataset, spec: TensorSpec, change: Callable[[Any], Array] | None = None) -> fl.Dataset:
+    def values(stream: Stream, context: Context) -> Stream:
+        for block in stream:
+            yield block.with_columns({"0": (change or np.asarray)(block.columns["id"]).astype(spec.dtype.numpy)})
+
+    return ids.rename(id="0") if spec.dtype is dtypes.int64 and change is None else over_blocks(ids, values)
+
+
+def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
+    """For `random` and `sample_from_datasets`, whose passes are alike only if there is a seed."""
+    return Seed(seed_for(seed), every_epoch=not rerandomize and (seed, scope.process.draws.seed) != (None, None))
+
+
+def random(seed: Any, rerandomize: bool | None) -> Recipe:
+    chance = pass_seed(seed, rerandomize)
+
+    def draws(stream: Stream, context: Context) -> Stream:
+        key = context.order_seed("random", chance)
+        return (block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)}) for block in stream)
+
+    make = partial(over_blocks, fl.range(_LAST), draws)
+    return Recipe("Random", TensorSpec([], dtypes.int64), make, random=True, counted=lambda: INFINITE)
+
+
+def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args: Any, signature: Any) -> Recipe:
+    if not callable(generator):
+        raise TypeError(f"from_generator takes a function that makes the generator; got {generator!r:.60}")
+    if (signature is None) == (types is None) or (signature is not None and shapes is not None):
+        raise TypeError("from_generator needs output_signature, or else output_types and perhaps output_shapes")
+    specs = signature
+    if signature is None:
+        dims = [None] * len(nest.flatten(types, lists=False)) if shapes is None else leaves_up_to(types, shapes)
+        specs = nest.pack(types, map(TensorSpec, dims, nest.flatten(types, lists=False)), lists=False)
+    leaves = nest.flatten(specs, lists=False)
+    if not all(hasattr(spec, "_unpacked") for spec in leaves):
+        raise TypeError(f"output_signature must hold specs, in tuples and dicts; got {signature!r:.80}")
+    columns = elements.names(len(leaves))
+
+    def row_of(item: Any) -> Row:
+        try:
+            values = leaves_up_to(specs, item)
+            return {name: _fitted(value, spec, signature is None) for name, value, spec in zip(columns, values, leaves)}
+        except (TypeError, ValueError, OverflowError) as error:
+            raise errors.InvalidArgumentError(f"the generator gave {item!r:.100}, not {specs}: {error}") from error
+
+    def make(*arrays: Array) -> fl.Dataset:
+        def rows() -> Iterator[Row]:
+            return map(row_of, _generated(generator, [array.copy() if array.ndim else array[()] for array in arrays]))
+
+        rows.__name__ = getattr(generator, "__name__", "generator")
+        return fl.from_source(rows)
+
+    return Recipe("FlatMap", specs, make, arguments=[convert(each) for each in args or ()], counted=False)
+
+
+def _generated(generator: Callable[..., Any], args: list[Any]) -> Iterator[Any]:
+    """The user's code runs eagerly, even in a 1.x program."""
+
+    def eagerly() -> contextlib.AbstractContextManager[None]:
+        return scope.eagerly(scope.next_key()) if scope.symbolic() else contextlib.nullcontext()
+
+    with user_errors():
+        with eagerly():
+            items = iter(generator(*args))
+        while True:
+            with eagerly():
+                item = next(items, items)
+            if item is items:
+                return
+            yield item
+
+
+def _fitted(value: Any, spec: Any, strict: bool) -> Any:
+    if not isinstance(spec, TensorSpec):
+        if not spec.is_compatible_with(value):
+            raise TypeError(f"expected a value of {spec}")
+        return elements.payload_of(value)
+    value = value.array if isinstance(value, EagerTensor) else value
+    exact = strict or spec.dtype is dtypes.string
+    array = as_array(value, spec.dtype) if exact else np.asarray(value, spec.dtype.numpy)
+    if array.shape != spec.shape._dims and not compatible(array.shape, spec.shape._dims):
+        raise ValueError(f"expected shape {spec.shape}, but found {TensorShape(array.shape)}")
+    return array if array.ndim else array[()]
+
+
+def leaves_up_to(structure: Any, value: Any) -> list[Any]:
+    """The parts of a value that stand where the structure has its leaves."""
+    if not isinstance(structure, tuple | Mapping):
+        return [value]
+    if isinstance(structure, Mapping):
+        if not isinstance(value, Mapping) or value.keys() != structure.keys():
+            raise TypeError(f"expected a dict with the keys {list(structure)}; got {value!r:.60}")
+        return [leaf for key in sorted(structure) for leaf in leaves_up_to(structure[key], value[key])]
+    if not isinstance(value, tuple) or len(value) != len(structure):
+        raise TypeError(f"expected a tuple of {len(structure)}; got {value!r:.60}")
+    return [leaf for part, item in zip(structure, value) for leaf in leaves_up_to(part, item)]
+
+
+def file_list(pattern: Any) -> Recipe:
+    def checked(patterns: Array, names: Array) -> Array:
+        if not len(names):
+            raise errors.InvalidArgumentError(f"no files match the pattern {patterns.tolist()}")
+        return names
+
+    patterns: Tensor = file_names(pattern)
+    names = matching_files(patterns)
+    if isinstance(patterns, EagerTensor) and isinstance(names, EagerTensor):
+        checked(patterns.array, names.array)
+    return Recipe(
+        "TensorSlice",
+        TensorSpec([], dtypes.string),
+        lambda *arrays: fl.from_arrays({"0": checked(*arrays)}),
+        arguments=[patterns, names],
+    )
