@@ -77,7 +77,7 @@ def padded_to_length(x, n):
 
 
 def looked_up(x, n):
-    return tf.gather(TABLE, x), x[x > 4], tf.boolean_mask(x, x % 2)
+    return tf.gather(TABLE, x), tf.shape(x[1:]), tf.size(tf.gather(TABLE, x)), x[x > 4], tf.boolean_mask(x, x % 2)
 
 
 def items_that_may_be_missing(x, n):

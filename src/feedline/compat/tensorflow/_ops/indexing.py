@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, offsets_of, spans
+from feedline._columns.column import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.shapes import merged
@@ -223,8 +223,8 @@ def _infer_gather(params: Static, indices: Static, *, axis: int | None, batch_di
 
 def _gather_rule(params: Value, indices: Value, *, axis: int | None, batch_dims: int) -> Rows | Uneven | None:
     if isinstance(params, np.ndarray) and isinstance(indices, Uneven) and not (axis or batch_dims):
-        rows = indices.column
-        if isinstance(rows, Ragged):
+        rows = as_ragged(indices, len(indices.column))
+        if rows is not None:
             return evened(gathered.meaning(params, rows.flat, axis=0, batch_dims=0), rows.lengths)
     if not (isinstance(params, np.ndarray | Rows) and isinstance(indices, np.ndarray | Rows)):
         return None

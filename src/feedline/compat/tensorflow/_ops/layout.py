@@ -93,7 +93,12 @@ def row_count(*values: Value) -> int | None:
 def as_ragged(value: Value, count: int) -> Ragged | None:
     """None unless the rows are arrays that differ at most in their first axis."""
     if isinstance(value, Uneven):
-        return value.column if isinstance(value.column, Ragged) else None
+        if isinstance(value.column, Ragged):
+            return value.column
+        arrays = list(value.column)
+        if len({(each.ndim, each.shape[1:]) for each in arrays}) > 1 or not arrays[0].ndim:
+            return None
+        return Ragged.from_lengths(np.concatenate(arrays), np.fromiter(map(len, arrays), np.int64))
     if isinstance(value, Deferred) or not value.shape:
         return None
     rows = np.asarray(as_column(value, count))
