@@ -82,7 +82,7 @@ class SparseTensor(Composite):
         return SparseTensorSpec(self.shape, self.dtype)
 
     def __repr__(self) -> str:
-        return f"SparseTensor(indices={self.indices}, values={self.values}, dense_shape={self.dense_shape})"
+        return f"SparseTensor(indices={self.indices!s}, values={self.values!s}, dense_shape={self.dense_shape!s})"
 
 
 class SparseTensorSpec(CompositeSpec):
