@@ -18,6 +18,10 @@ from feedline._formats.source import Chunk, Table
 from feedline.errors import CorruptRecordError
 
 
+class MisfitError(CorruptRecordError):
+    """A file's size does not suit the sizes that were given."""
+
+
 class FixedLengthSource(ContentSource):
     """A format built on such records sets `name` and `schema`, and overrides `decode`."""
 
@@ -57,13 +61,13 @@ class FixedLengthSource(ContentSource):
         """What is wrong with a file whose content has this size."""
         body = size - self.header_bytes - self.footer_bytes
         if body < 0:
-            return CorruptRecordError(path, 0, 0, f"its {size} bytes are fewer than header_bytes and footer_bytes")
+            return MisfitError(path, 0, 0, f"its {size} bytes are fewer than header_bytes and footer_bytes")
         records, extra = divmod(body, self.record_bytes)
         problem = (
             f"the last record has only {extra} of its {self.record_bytes} bytes; "
             "the file is cut short, or record_bytes, header_bytes or footer_bytes is wrong"
         )
-        return CorruptRecordError(path, records, self.offset_of(records), problem) if extra else None
+        return MisfitError(path, records, self.offset_of(records), problem) if extra else None
 
     def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
         path, size = self.paths[part], self.record_bytes

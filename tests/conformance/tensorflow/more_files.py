@@ -92,9 +92,9 @@ def case_a_dataset_of_strings_is_written_whole():
 
 def case_csv_rows_that_are_empty_or_end_with_cr():
     return (
-        items(experimental.CsvDataset(file("a", b"1,2\n,\n3,4\r5,6\r"), [7, 8])),
-        items(experimental.CsvDataset(file("b", b"1\n\n2\n"), [7])),
-        items(experimental.CsvDataset(file("c", b"1,2\n\n3,4\n"), [7, 8])),
+        items(experimental.CsvDataset(file("a", b"1,2\n,\n3,4\r5,6\r"), [[7], [8]])),
+        items(experimental.CsvDataset(file("b", b"1\n\n2\n"), [[7]])),
+        items(experimental.CsvDataset(file("c", b"1,2\n\n3,4\n"), [[7], [8]])),
         items(experimental.CsvDataset(file("d", b'"x\r\n""y""\n",1\n"open,2\n'), ["", 0])),
     )
 

@@ -6,10 +6,12 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from feedline._formats.fixed_length import MisfitError
 from feedline.compat.tensorflow import errors
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
+    (MisfitError, errors.InvalidArgumentError),
     (CorruptRecordError, errors.DataLossError),
     (FileNotFoundError, errors.NotFoundError),
     (FileExistsError, errors.AlreadyExistsError),

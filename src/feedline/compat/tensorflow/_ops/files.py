@@ -56,6 +56,7 @@ def matches(pattern: Any) -> list[str]:
     """Sorted. Unlike in a shell, a wildcard also matches a leading dot."""
     # A wildcard at the start of a name is tried again with a dot before it.
     parts = as_path(pattern).replace("[^", "[!").split(os.sep)
+    parts = [os.curdir, *parts] if len(parts) == 1 and glob.escape(parts[0]) != parts[0] else parts
     spellings = itertools.product(*([part, "." + part] if part.startswith("*") else [part] for part in parts))
     return sorted({path for spelling in spellings for path in glob.glob(os.sep.join(spelling))})
 

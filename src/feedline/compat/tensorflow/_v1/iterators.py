@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._data.base import Bindings, Recipe
+from feedline.compat.tensorflow._data.elements import arrays_of
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import needed
@@ -76,7 +77,7 @@ def _next_element(resource: Array, *, specs: Any) -> tuple[Array, ...]:
     if iterator.element_spec is not specs:
         _check_fit(iterator.element_spec, specs)
     try:
-        return tuple(iterator._read.arrays(iterator._next_row()))
+        return tuple(arrays_of(iterator._next_row(), len(nest.flatten(specs))))
     except StopIteration:
         raise OutOfRangeError("End of sequence") from None
 

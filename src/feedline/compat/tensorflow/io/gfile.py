@@ -130,8 +130,7 @@ def join(path: Any, *paths: Any) -> str:
 def glob(pattern: Any) -> list[str]:
     """The matches of each pattern in turn, sorted."""
     patterns = [pattern] if isinstance(pattern, str | bytes | os.PathLike) else pattern
-    found = (path for each in patterns for path in matches(each))
-    return [path if os.sep in path else os.path.join(os.curdir, path) for path in found]
+    return [path for each in patterns for path in matches(each)]
 
 
 @op_errors()
