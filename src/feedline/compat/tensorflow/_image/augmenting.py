@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,7 +34,9 @@ def _flips(source: Callable[[Any], Draw], axis: int) -> Callable[..., Any]:
     def random_flip(image: Any, seed: Any = None) -> Any:
         """Each image of a batch has its own even chance."""
         image = as_images(image)
-        return mirrored(image, source(seed)([] if image.ndim == 3 else tf.shape(image)[:1]) < 0.5, axis=axis)
+        # Which half of the draws flips differs with the rank, so that a stateless seed gives TensorFlow's result.
+        chosen = source(seed)([]) < 0.5 if image.ndim == 3 else source(seed)(tf.shape(image)[:1]) > 0.5
+        return mirrored(image, chosen, axis=axis)
 
     return random_flip
 
@@ -112,7 +114,8 @@ def distorted_box(
     rows, columns = size[:2].tolist()
     corners = np.array([rows, columns] * 2, np.float32)
     objects = (boxes.reshape(-1, 4) * corners).astype(int).tolist() or [[0, 0, rows, columns]]
-    tries = (_try_box(rows, columns, ratios, areas, draw.tolist()) for draw in draws)
+    bits = iter(draws.astype(np.uint32).ravel().tolist())
+    tries = (_try_box(rows, columns, ratios, areas, bits) for _ in draws)
     fitting = (box for box in tries if box and any(_share(box, each) >= covered for each in objects))
     top, left, bottom, right = box = next(fitting, (0, 0, rows, columns))
     begin, extent = np.array([[top, left, 0], [bottom - top, right - left, -1]]).astype(size.dtype)
@@ -120,20 +123,20 @@ def distorted_box(
 
 
 def _try_box(
-    rows: int, columns: int, ratios: Sequence[float], areas: Sequence[float], draws: Sequence[float]
+    rows: int, columns: int, ratios: Sequence[float], areas: Sequence[float], bits: Iterator[int]
 ) -> tuple[int, int, int, int] | None:
     """The ratio is uniform, and then the height among those that give an allowed area."""
-    ratio = ratios[0] + (ratios[1] - ratios[0]) * draws[0]
+    ratio = ratios[0] + (ratios[1] - ratios[0]) * (next(bits) % 2**23 / 2**23)
     least, most = (share * rows * columns for share in areas)
     tallest = min(round(math.sqrt(most / ratio)), math.ceil((columns + 0.5) / ratio) - 1, rows)
     shortest = min(round(math.sqrt(least / ratio)), tallest)
-    height = shortest + int(draws[1] * (tallest - shortest + 1))
+    height = shortest + (next(bits) % (tallest - shortest + 1) if shortest < tallest else 0)
     height += height * round(height * ratio) < least
     height -= height * round(height * ratio) > most
     width = round(height * ratio)
     if not (least <= height * width <= most and 0 < height <= rows and 0 < width <= columns):
         return None
-    top, left = int(draws[2] * (rows - height)), int(draws[3] * (columns - width))
+    top, left = (spare and next(bits) % spare for spare in (rows - height, columns - width))
     return top, left, top + height, left + width
 
 
@@ -164,7 +167,7 @@ def _boxes(source: Callable[[Any], Draw]) -> Callable[..., Any]:
                 f"expected two ratios above 0, two areas in (0, 1] and some attempts; got {ratios}, {areas}, {attempts}"
             )
         boxes, covered = convert(bounding_boxes, dtypes.float32), convert(min_object_covered, dtypes.float32)
-        inputs = convert(image_size), boxes, covered, source(seed)([attempts, 4])
+        inputs = convert(image_size), boxes, covered, source(seed)([attempts, 4], minval=None, dtype=dtypes.int32)
         return SampleDistortedBoundingBox(
             *distorted_box(*inputs, ratios=ratios, areas=areas, whole=bool(use_image_if_no_bounding_boxes))
         )

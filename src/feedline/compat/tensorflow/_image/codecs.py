@@ -90,6 +90,8 @@ def decoded_image(contents: Array, *, request: _Request) -> Array:
         pixels = _frames(data, format, request)
     elif format == "PNG":
         pixels = _png(data, request)
+        if request.dtype is _UINT16 and pixels.dtype == np.uint8:
+            pixels = pixels * np.uint16(257)
     elif format == "BMP":
         pixels = _codec.decode(data, mode=_MODES[request.channels], max_pixels=_MOST_PIXELS)
     else:
@@ -114,7 +116,8 @@ def _frames(data: bytes, format: str, request: _Request) -> Array:
 
 
 def _png(data: bytes, request: _Request) -> Array:
-    if request.dtype is not dtypes.uint8:
+    deep = request.dtype is not dtypes.uint8 and data[24:25] == b"\x10"
+    if deep:
         stored = _codec.decode_16_bit(data, max_pixels=_MOST_PIXELS)
     else:
         stored = _codec.decode(
@@ -124,7 +127,7 @@ def _png(data: bytes, request: _Request) -> Array:
         return stored
     colours, alpha = np.split(stored, [3 if stored.shape[2] > 2 else 1], axis=2)
     if request.channels == 1:
-        grey = colours if colours.shape[2] == 1 else (colours @ _GREY_WEIGHTS >> 15)[..., None]
+        grey = colours if colours.shape[2] == 1 else (colours @ _GREY_WEIGHTS + deep * 16384 >> 15)[..., None]
         return grey.astype(stored.dtype)
     pixels = np.full((*stored.shape[:2], request.channels), np.iinfo(stored.dtype).max, stored.dtype)
     pixels[..., :3] = colours

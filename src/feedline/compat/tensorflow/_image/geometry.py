@@ -55,7 +55,7 @@ def crop_to_bounding_box(
 def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
-    image, (height, width) = (image := as_images(image)), _sides(image)
+    height, width = _sides(image := as_images(image))
     down, across = (
         [offset_height, target_height - offset_height - height],
         [offset_width, target_width - offset_width - width],
@@ -71,12 +71,15 @@ def pad_to_bounding_box(
 def central_crop(image: Any, central_fraction: Any) -> Any:
     for holds in (central_fraction > 0, central_fraction <= 1):
         require(holds, f"central_fraction must be above 0 and at most 1; got {central_fraction}")
-    image, fraction = as_images(image), tf.cast(convert(central_fraction, hint=dtypes.float64), dtypes.float64)
-    height, width = _sides(image)
-    top, left = (
-        tf.cast((side - side * fraction) / 2, dtypes.int32)
-        for side in (tf.cast(height, dtypes.float64), tf.cast(width, dtypes.float64))
-    )
+
+    def margin(side: Any) -> Any:
+        # TensorFlow rounds the fraction to float32 where the side is not known beforehand, which moves some margins.
+        fraction = convert(central_fraction, hint=dtypes.float64 if isinstance(side, int) else dtypes.float32)
+        side = tf.cast(side, dtypes.float64)
+        return tf.cast((side - side * tf.cast(fraction, dtypes.float64)) / 2, dtypes.int32)
+
+    height, width = _sides(image := as_images(image))
+    top, left = margin(height), margin(width)
     return crop(image, top, left, height - 2 * top, width - 2 * left)
 
 
