@@ -81,10 +81,6 @@ class Composite(abc.ABC):
 class CompositeSpec(TypeSpec):
     """Equal when the arguments that it was made from are."""
 
-    @abc.abstractmethod
-    def _stack_arrays(self, values: Sequence[Sequence[Array]]) -> Any:
-        """`_stack`, from the arrays of each value's parts."""
-
     def is_compatible_with(self, spec_or_value: Any) -> bool:
         other = getattr(spec_or_value, "_spec", spec_or_value)
         try:

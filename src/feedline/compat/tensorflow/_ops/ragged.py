@@ -341,6 +341,8 @@ class RaggedTensorSpec(CompositeSpec):
     def _unpacked(self, tensor: Tensor) -> Any:
         if self._dense:
             return tensor
+        if isinstance(tensor, EagerTensor):
+            return self._assembled(*map(EagerTensor, tensor.array.item().arrays))
         flat = partitions.any_rows(Static(self.dtype, self.shape._dims), self.ragged_rank + 1)
         sizes = [partitions.length_of(Static(self.dtype, self.shape._dims), 1)] + [None] * (self.ragged_rank - 1)
         statics = flat, *(Static(self.row_splits_dtype, (size,)) for size in sizes)
@@ -360,11 +362,8 @@ class RaggedTensorSpec(CompositeSpec):
 
     def _stack(self, values: list[Any]) -> Any:
         """Dense values are taken too."""
-        rows = [as_ragged(value, self.ragged_rank) for value in values]
-        return self._stack_arrays([[row.array] if self._dense else row._arrays() for row in rows])
-
-    def _stack_arrays(self, values: Sequence[Sequence[Array]]) -> Any:
-        flats, *levels = zip(*values)
+        rows = [as_ragged(value, self.ragged_rank) if isinstance(value, Tensor) else value for value in values]
+        flats, *levels = zip(*([row.array] if self._dense else row._arrays() for row in rows))
         outer = [len(each) - 1 for each in levels[0]] if levels else list(map(len, flats))
         lengths: list[Any] = [outer, *(np.concatenate(list(map(np.diff, level))) for level in levels)]
         splits = (EagerTensor(offsets_of(each).astype(self.row_splits_dtype.numpy)) for each in lengths)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +91,8 @@ class SparseTensorSpec(CompositeSpec):
         self.shape, self.dtype = TensorShape(shape), as_dtype(dtype)
 
     def _unpacked(self, tensor: Tensor) -> SparseTensor:
+        if isinstance(tensor, EagerTensor):
+            return _eager(*tensor.array.item().arrays)
         rank, dims = self.shape.rank, self.shape._dims
         statics = Static(int64, (None, rank)), Static(self.dtype, (None,)), Static(int64, (rank,), entries=dims)
         return SparseTensor(*unpack_parts(tensor, statics=statics))
@@ -110,10 +111,7 @@ class SparseTensorSpec(CompositeSpec):
         return SparseTensorSpec(self.shape[1:], self.dtype)
 
     def _stack(self, values: list[SparseTensor]) -> SparseTensor:
-        return self._stack_arrays([value._arrays() for value in values])
-
-    def _stack_arrays(self, values: Sequence[Sequence[Array]]) -> SparseTensor:
-        indices, entries, shapes = zip(*values)
+        indices, entries, shapes = zip(*(value._arrays() for value in values))
         rows = np.repeat(np.arange(len(values)), list(map(len, entries)))
         shape = np.concatenate([[len(values)], np.max(shapes, axis=0)])
         return _eager(np.column_stack([rows, np.concatenate(indices)]), np.concatenate(entries), shape)
@@ -127,8 +125,12 @@ class SparseTensorSpec(CompositeSpec):
         return [_eager(*row, shape[1:]) for row in rows]
 
 
-def _eager(*arrays: Array) -> SparseTensor:
-    return SparseTensor(*map(EagerTensor, arrays))
+def _eager(indices: Array, values: Array, shape: Array) -> SparseTensor:
+    """Skips the constructor's checks, which would cost more for each row than the rest of a batch does."""
+    sparse = SparseTensor.__new__(SparseTensor)
+    sparse.indices, sparse.dense_shape = EagerTensor(indices, int64), EagerTensor(shape, int64)
+    sparse.values, sparse._dims = EagerTensor(values), tuple(shape.tolist())
+    return sparse
 
 
 def zero_or(value: Any, dtype: DType) -> Tensor:
