@@ -92,22 +92,29 @@ class Borrower {
   std::deque<std::vector<Span>> spans_;
 };
 
-// The decoder reads a little past each payload, so it cannot work on bytes objects where they lie.
-nb::tuple join(nb::list payloads) {
-  Borrower borrower;
-  const std::vector<Span>& spans = borrower.spans(payloads);
-  Buffer data, offsets;
+// Recycled memory, with room for the decoder to read a little past the end.
+OutputArray<uint8_t> joined(const std::vector<Span>& spans) {
+  Buffer data;
   {
     nb::gil_scoped_release released;
-    int64_t total = 0;
-    offsets.push(total);
-    for (const Span& span : spans) offsets.push(total += span.size);
+    size_t total = 0;
+    for (const Span& span : spans) total += span.size;
     uint8_t* at = data.room(total + kReadSlack);
     for (const Span& span : spans) at = std::copy_n(span.data, span.size, at);
     std::fill_n(at, kReadSlack, 0);
     data.resize(total + kReadSlack);
   }
-  return nb::make_tuple(to_array(std::move(data)), to_array<int64_t>(std::move(offsets)));
+  return to_array(std::move(data));
+}
+
+nb::tuple join(nb::list payloads) {
+  Borrower borrower;
+  const std::vector<Span>& spans = borrower.spans(payloads);
+  Buffer offsets;
+  int64_t total = 0;
+  offsets.push(total);
+  for (const Span& span : spans) offsets.push(total += span.size);
+  return nb::make_tuple(joined(spans), to_array<int64_t>(std::move(offsets)));
 }
 
 template <typename Kernel>
@@ -155,6 +162,10 @@ void bind_example(nb::module_& core) {
                 return bytes_list(payloads.data(), payloads.size());
               });
   example.def("join", &join);
+  example.def("join_spans",
+              [](InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes) {
+                return joined(payloads_in(data, starts, sizes));
+              });
   example.def("encode", &encode);
   example.def("encode_raw", [](nb::list payloads) {
     Borrower borrower;

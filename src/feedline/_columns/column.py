@@ -21,6 +21,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import _core
+from feedline._core import example
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -75,8 +76,7 @@ class Ragged:
             start, stop, _ = rows.indices(len(self))
             return Ragged(self.values, self.offsets[start : stop + 1])
         starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        return Ragged.from_lengths(_take(self.values, spans(starts, lengths)), lengths)
+        return take_spans(self.values, starts, self.offsets[rows + 1] - starts)
 
 
 Column: TypeAlias = Array | Ragged
@@ -93,6 +93,15 @@ def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 def take_rows(column: Column, rows: Array) -> Column:
     """A copy of the given rows, which must exist."""
     return column[rows] if isinstance(column, Ragged) else _take(column, rows)
+
+
+def take_spans(values: Array, starts: Array, lengths: Array) -> Ragged:
+    """A copy of `values[start : start + length]` for each row."""
+    entry, offsets = values[:1].nbytes, offsets_of(lengths)
+    if values.dtype.kind not in "biuf" or not values.flags.c_contiguous or offsets[-1] * entry < _SMALLEST_RECYCLED:
+        return Ragged(_take(values, spans(starts, lengths)), offsets)
+    joined = example.join_spans(values.reshape(-1).view(np.uint8), starts * entry, lengths * entry)
+    return Ragged(joined[: offsets[-1] * entry].view(values.dtype).reshape(-1, *values.shape[1:]), offsets)
 
 
 def _take(array: Array, rows: Array) -> Array:

@@ -38,6 +38,9 @@ def decode_raw(data: Array, starts: Array, sizes: Array, /) -> list[bytes]: ...
 def join(payloads: list[bytes], /) -> tuple[Array, Array]:
     """The payloads end to end in recycled memory, ready for `decode`, and their offsets."""
 
+def join_spans(data: Array, starts: Array, sizes: Array, /) -> Array:
+    """Those parts of `data` end to end, followed by some zeros."""
+
 def encode(rows: int, columns: list[_OutputColumn], all_sequences: bool, /) -> tuple[Array, Array]:
     """A column is (key, is a list, counts, kinds, lengths, bytes, float32s, int64s): see cpp/example_encode.h."""
 

@@ -10,7 +10,19 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, State, concat_blocks
-from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, is_loose, loose, take_rows
+from feedline._columns.collate import stacks_as_it_is
+from feedline._columns.column import (
+    ABSENT,
+    Array,
+    Column,
+    Ragged,
+    copy_value,
+    is_loose,
+    loose,
+    new_array,
+    take_rows,
+    take_spans,
+)
 from feedline._columns.keyed import below, derive, shuffled
 from feedline._formats.pace import Pace
 from feedline._formats.source import Source
@@ -91,16 +103,47 @@ def _offset_state(state_at: Callable[[int], State], start: int, rows: int) -> St
     return state_at(start + rows)
 
 
+class _Heap:
+    """The slots of a ragged column. Rows are appended to one array, which is rebuilt from the live ones when full."""
+
+    def __init__(self, rows: Ragged) -> None:
+        self._values, self._used = rows.values, len(rows.values)
+        self._starts, self._lengths = rows.offsets[:-1].copy(), rows.lengths
+
+    @property
+    def rows(self) -> Ragged:
+        return take_spans(self._values, self._starts, self._lengths)
+
+    def takes(self, rows: Ragged) -> bool:
+        return rows.values.dtype == self._values.dtype and rows.values.shape[1:] == self._values.shape[1:]
+
+    def exchange(self, arriving: Ragged, swap: Callable[[Array, Array], Array]) -> Ragged:
+        new = arriving.flat
+        if self._used + len(new) > len(self._values):
+            live = self.rows
+            self._used, self._starts = len(live.values), live.offsets[:-1]
+            self._values = new_array((2 * (self._used + len(new)), *new.shape[1:]), new.dtype)
+            self._values[: self._used] = live.values
+        starts = arriving.offsets[:-1] + (self._used - arriving.offsets[0])
+        self._values[self._used : self._used + len(new)] = new
+        self._used += len(new)
+        return take_spans(self._values, swap(self._starts, starts), swap(self._lengths, arriving.lengths))
+
+
 class _Buffer:
     """Slots that each hold a row. It keeps copies, so that no block stays alive for the sake of one row."""
 
     def __init__(self, rows: Block) -> None:
-        self._columns = {name: _storable(column) for name, column in rows.columns.items()}
+        self._columns: dict[str, Array | _Heap] = {
+            name: _Heap(column) if isinstance(column, Ragged) else _storable(column)
+            for name, column in rows.columns.items()
+        }
         self._origins = rows.origins
 
     @property
     def rows(self) -> Block:
-        return Block(dict(self._columns), self._origins)
+        columns = {name: store.rows if isinstance(store, _Heap) else store for name, store in self._columns.items()}
+        return Block(columns, self._origins)
 
     def exchange(self, slots: Array, block: Block) -> Block:
         """Put each row into its slot, in turn, and return the rows that they push out."""
@@ -117,8 +160,13 @@ class _Buffer:
 
         columns: dict[str, Column] = {}
         for name in self._columns | block.columns:
-            arriving = _storable(block.columns[name]) if name in block.columns else np.full(len(block), ABSENT)
-            store = self._columns.get(name)
+            store, column = self._columns.get(name), block.columns.get(name)
+            if isinstance(store, _Heap):
+                if isinstance(column, Ragged) and store.takes(column):
+                    columns[name] = store.exchange(column, swap)
+                    continue
+                store = _copied(store.rows)
+            arriving = np.full(len(block), ABSENT) if column is None else _storable(column)
             if store is None:
                 store = np.full(len(self._origins), ABSENT)
             if store.dtype != arriving.dtype or store.shape[1:] != arriving.shape[1:]:
@@ -128,7 +176,7 @@ class _Buffer:
 
 
 def _storable(column: Column) -> Array:
-    return _copied(column) if isinstance(column, Ragged) or is_loose(column) else column
+    return column if isinstance(column, np.ndarray) and stacks_as_it_is(column) else _copied(column)
 
 
 def _copied(column: Column) -> Array:

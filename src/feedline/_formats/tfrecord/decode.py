@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._columns.block import Block, with_faults
-from feedline._columns.column import ABSENT, Array, Column, loose
+from feedline._columns.column import ABSENT, Array, Column, loose, take_spans
 from feedline._columns.origins import describe_origin
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example
@@ -67,6 +67,16 @@ class _RawDecoder(Decoder):
 
     def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
         return [Block({"record": loose(example.decode_raw(data, starts, sizes))}, origins)] if len(starts) else []
+
+
+class PackedDecoder(_RawDecoder):
+    """Each payload as uint8 values, so that no Python object is made for it."""
+
+    def __init__(self) -> None:
+        self.schema = {"record": Field("uint8[?]")}
+
+    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+        return [Block({"record": take_spans(data, starts, sizes)}, origins)] if len(starts) else []
 
 
 class _ExampleDecoder(Decoder):

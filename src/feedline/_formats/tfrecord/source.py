@@ -20,7 +20,7 @@ from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.decode import make_decoder
+from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._formats.tfrecord.schema_file import load_schema_file
 from feedline._formats.tfrecord.survey import Survey
@@ -87,6 +87,15 @@ class TFRecordSource(Source):
         narrower = copy.copy(self)
         narrower._choose(tuple(columns))
         return narrower
+
+    def packed(self) -> Source | None:
+        """If it gives raw records, a source that gives them as arrays of uint8."""
+        if self._payload != "raw":
+            return None
+        other = copy.copy(self)
+        other._decoder = PackedDecoder()
+        other.schema = other._decoder.schema
+        return other
 
     def codec(self, part: int) -> str | None:
         """Whether a file is "gzip", "zlib" or plain, by its content."""

@@ -40,9 +40,9 @@ def decode_csv(
 ) -> list[Any]:
     """A tensor for each column, of the type of its default. An empty default makes the column required."""
     columns = None if select_cols is None else tuple(map(int, select_cols))
-    if columns is not None:
-        if len(columns) != len(record_defaults) or [*columns] != sorted(set(columns)) or min(columns, default=0) < 0:
-            raise ValueError(f"select_cols must rise from 0 or more, with one for each default; got {select_cols}")
+    rising = sorted({each for each in columns or () if each >= 0})
+    if columns is not None and ([*columns] != rising or len(columns) != len(record_defaults)):
+        raise ValueError(f"select_cols must rise from 0 or more, with one for each default; got {select_cols}")
     delimiter, na = (each.encode() if isinstance(each, str) else each for each in (field_delim, na_value))
     defaults = [convert(each) for each in record_defaults]
     if len(delimiter) != 1:

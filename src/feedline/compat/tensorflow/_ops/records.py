@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, offsets_of
+from feedline._columns.column import Array, Column, Ragged, loose, offsets_of
 from feedline._core import example
 from feedline._formats.tfrecord.stored import BYTES, KIND_NAMES, NO_KIND, Features, Stored
 from feedline.compat.tensorflow._graph import dtypes
@@ -18,7 +18,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven
 from feedline.compat.tensorflow._ops.features import STORED_TYPES
 
 _NONE = np.empty(0, np.int64)
@@ -114,6 +114,20 @@ def _scattered(numbers: Array, rows: Array, count: int) -> Array:
     return result
 
 
+@dataclass(frozen=True, eq=False)
+class PackedRecords(Deferred):
+    """A string in each row, as uint8 values. They become `bytes` only if something besides the parser needs them."""
+
+    column: Ragged
+
+    @staticmethod
+    def of(column: Column) -> PackedRecords | Rows:
+        return PackedRecords(column) if isinstance(column, Ragged) else Rows(loose(row.tobytes() for row in column))
+
+    def force(self) -> Rows:
+        return Rows(loose(row.tobytes() for row in self.column))
+
+
 @functools.lru_cache(64)
 def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
     context = {each.key: False for each in wanted if not isinstance(each, WantedList)}
@@ -121,13 +135,15 @@ def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
     return example.Request(sequences, context, lists, False)
 
 
-def _columns(records: Array, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
-    payloads = records.reshape(-1).tolist()
-    data, offsets = example.join(payloads)
-    stored = Stored(data, offsets[:-1], offsets[1:] - offsets[:-1], _request(wanted, sequences))
+def _packed(records: Array) -> Ragged:
+    return Ragged(*example.join(records.reshape(-1).tolist()))
+
+
+def _columns(records: Ragged, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
+    stored = Stored(records.values, records.offsets[:-1], records.lengths, _request(wanted, sequences))
     for index, problem in stored.malformed.items():
         message = "a SequenceExample" if sequences else "an Example"
-        raise ValueError(f"the record {payloads[index][:40]!r} is not {message}: {problem}")
+        raise ValueError(f"the record {records[index : index + 1].flat[:40].tobytes()!r} is not {message}: {problem}")
     remaining = iter(defaults)
     return [column for each in wanted for column in each.read(stored, remaining)]
 
@@ -143,21 +159,27 @@ def _infer(records: Static, *defaults: Static, wanted: tuple[Wanted, ...], seque
 
 
 def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
-    if not isinstance(records, Rows) or not records.data.size or any(isinstance(each, Rows) for each in defaults):
+    if not all(isinstance(each, np.ndarray) for each in defaults):
         return None
-    _check_rank(len(records.shape), single)
+    if isinstance(records, PackedRecords):
+        packed, shape = records.column, (len(records.column),)
+    elif isinstance(records, Rows) and records.data.size:
+        packed, shape = _packed(records.data), records.data.shape
+    else:
+        return None
+    _check_rank(len(shape) - 1, single)
     return tuple(
-        Uneven(Ragged(column.values, column.offsets[:: math.prod(records.shape)].copy()))
+        Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
         if isinstance(column, Ragged)
-        else Rows(column.reshape(records.data.shape + column.shape[1:]))
-        for column in _columns(records.data, defaults, wanted, sequences)
+        else Rows(column.reshape(shape + column.shape[1:]))
+        for column in _columns(packed, defaults, wanted, sequences)
     )
 
 
-@op(_infer, _rule)
+@op(_infer, _rule, any_form=True)
 def parse_records(records: Array, *defaults: Array, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
     _check_rank(records.ndim, single)
     return tuple(
         column.values if isinstance(column, Ragged) else column.reshape(records.shape + column.shape[1:])
-        for column in _columns(records, defaults, wanted, sequences)
+        for column in _columns(_packed(records), defaults, wanted, sequences)
     )
