@@ -163,7 +163,7 @@ def _inflated(data: bytes, compression: str) -> bytes:
         raise ValueError(f'compression_type must be "GZIP", "ZLIB" or ""; got {compression!r}')
     try:
         return (gzip_ng if compression == "GZIP" else zlib_ng).decompress(data) if compression else data
-    except (zlib_ng.error, OSError, EOFError) as error:
+    except (zlib_ng.error, OSError, EOFError) as error:  # type: ignore[misc]
         raise DataLossError(f"the string is not {compression} data: {error}") from error
 
 

@@ -90,7 +90,8 @@ def _cell_pattern(delimiter: bytes, quoting: bool) -> re.Pattern[bytes]:
 
 
 def _split(line: bytes, form: _Format) -> list[bytes]:
-    match, cells, at = _cell_pattern(form.delimiter, form.quoting).match, [], 0
+    match, at = _cell_pattern(form.delimiter, form.quoting).match, 0
+    cells: list[bytes] = []
     while line[at:].strip(b"\r\n"):
         if form.columns and len(cells) > form.columns[-1]:
             return cells
