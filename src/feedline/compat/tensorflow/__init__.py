@@ -14,8 +14,9 @@ from feedline.compat.tensorflow import lookup as lookup
 from feedline.compat.tensorflow import math as math
 from feedline.compat.tensorflow import nest as nest
 from feedline.compat.tensorflow import nn as nn
-from feedline.compat.tensorflow import random as random
 from feedline.compat.tensorflow import ragged as ragged
+from feedline.compat.tensorflow import random as random
+from feedline.compat.tensorflow import signal as signal
 from feedline.compat.tensorflow import sparse as sparse
 from feedline.compat.tensorflow import strings as strings
 from feedline.compat.tensorflow import train as train

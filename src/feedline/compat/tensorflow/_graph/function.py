@@ -19,7 +19,7 @@ def needed(outputs: Iterable[Tensor], nodes: Collection[Node] | None = None, giv
 
     Only `nodes` are searched, if there are any. `given` holds the ids of symbols whose values are at hand.
     """
-    found = {node for node in nodes or () if node.op.has_effects(node.attributes) or node.op.has_checks(node.attributes)}
+    found = {n for n in nodes or () if n.op.has_effects(n.attributes) or n.op.has_checks(n.attributes)}
     pending = [*outputs, *(tensor for node in found for tensor in node.inputs)]
     while pending:
         tensor = pending.pop()

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.shapes import broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor, as_array, boxed
-from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow.errors import OpError
 
 OPS: dict[str, Op] = {}
@@ -118,8 +118,29 @@ def elementwise(meaning: Callable[..., Any], dtype: Any = None, name: str | None
     def named(*arrays: Array, **attributes: Any) -> Any:
         return meaning(*arrays, **attributes)
 
+    def rule(*values: Any, **attributes: Any) -> Rows | Uneven | None:
+        if all(isinstance(value, np.ndarray | Rows) for value in values):
+            return Rows(meaning(*aligned(*values), **attributes))
+        columns = (value.column for value in values if isinstance(value, Uneven))
+        if not isinstance(model := next(columns, None), Ragged):
+            return None
+        items = [item for value in values if (item := _by_item(value, model)) is not None]
+        if len(items) < len(values):
+            return None
+        return Uneven(Ragged.from_lengths(meaning(*aligned(*items), **attributes), model.lengths))
+
     named.__name__ = name or meaning.__name__
-    return op(infer, lambda *values, **attributes: Rows(meaning(*aligned(*values), **attributes)))(named)
+    return op(infer, rule, any_form=True)(named)
+
+
+def _by_item(value: Value, model: Ragged) -> Array | Rows | None:
+    """The value for each item of the ragged rows, if it has their lengths or broadcasts along them."""
+    if isinstance(value, Uneven) and isinstance(column := value.column, Ragged):
+        alike = column.values.ndim == model.values.ndim and np.array_equal(column.lengths, model.lengths)
+        return Rows(column.flat) if alike else None
+    if not isinstance(value, np.ndarray | Rows) or len(value.shape) >= model.values.ndim:
+        return None
+    return Rows(value.data.repeat(model.lengths, axis=0)) if isinstance(value, Rows) else value
 
 
 def aligned(*values: Array | Rows) -> list[Array]:

@@ -41,7 +41,7 @@ def operands(name: str, *values: Any, kinds: str = ANY) -> list[Tensor]:
     for value, tensor in zip(values, tensors):
         if tensor.dtype is not dtype:
             message = f"{name} needs operands of one dtype, but got {dtype!r} and {tensor.dtype!r}; use tf.cast"
-            raise refusal(message) if isinstance(value, Tensor) else TypeError(message)
+            raise refusal(message) if isinstance(value, Tensor) and name != "divide" else TypeError(message)
     if dtype.numpy.kind not in kinds:
         raise refusal(f"{name} does not take tensors of {dtype!r}; use tf.cast")
     return tensors

@@ -69,7 +69,11 @@ def _infer_bitcast(x: Static, *, dtype: DType) -> Static:
     return Static(dtype, (*x.dims, x.dtype.size // dtype.size) if x.dtype.size > dtype.size else x.dims[:-1])
 
 
-@op(_infer_bitcast, lambda x, *, dtype: Rows(_bitcast.meaning(x.data, dtype=dtype)) if x.shape else None)
+def _bitcast_rule(x: Rows, *, dtype: DType) -> Rows | None:
+    return Rows(_bitcast.meaning(x.data, dtype=dtype)) if x.shape else None
+
+
+@op(_infer_bitcast, _bitcast_rule)
 def _bitcast(x: Array, *, dtype: DType) -> Array:
     if x.itemsize < dtype.size and x.shape[-1:] != (dtype.size // x.itemsize,):
         raise ValueError(f"a bitcast to {dtype!r} needs a last axis of {dtype.size // x.itemsize}; got {x.shape}")

@@ -19,7 +19,7 @@ from feedline.compat.tensorflow._graph.table import convert, elementwise, op, sp
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops import philox
-from feedline.compat.tensorflow._ops.arithmetic import FLOAT, INTEGER, operands
+from feedline.compat.tensorflow._ops.arithmetic import FLOAT, INTEGER, operands, subtract
 from feedline.compat.tensorflow._ops.casting import cast
 
 _STATE = Static(DTYPES["uint64"], (3,))
@@ -97,7 +97,7 @@ def _uniform(state: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) ->
     if dtype.is_floating:
         drawn = _random_draw(state, _shape(shape), law=philox.uniform, dtype=dtype)
         low, high = convert(0 if minval is None else minval, dtype), convert(1 if maxval is None else maxval, dtype)
-        return drawn * (high - low) + low
+        return drawn * subtract(high, low) + low
     if not dtype.is_integer or dtype.size < 4:
         raise ValueError(f"uniform draws floats, or integers of 32 or 64 bits; got {dtype!r}")
     if (minval is None) != (maxval is None):

@@ -22,10 +22,14 @@ from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less_equal
 
 
+def _branch(pred: Any, true_fn: Any, false_fn: Any) -> Any:
+    return tracing.cond(pred, true_fn, false_fn) if scope.symbolic() else true_fn() if pred else false_fn()
+
+
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
     if not (callable(true_fn) and callable(false_fn)):
         raise TypeError("true_fn and false_fn must be functions")
-    result = tracing.cond(pred, true_fn, false_fn)
+    result = _branch(pred, true_fn, false_fn)
     return result[0] if type(result) in (list, tuple) and len(result) == 1 else result
 
 
@@ -38,7 +42,7 @@ def case(
         assert_less_equal(sum(cast(pred, "int32") for pred, _ in pairs), 1, "more than one case is true")
     chosen = default or pairs.pop()[1]
     for pred, branch in reversed(pairs):
-        chosen = functools.partial(tracing.cond if strict else cond, pred, branch, chosen)
+        chosen = functools.partial(_branch if strict else cond, pred, branch, chosen)
     return chosen()
 
 
@@ -48,9 +52,10 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
     branches = dict(enumerate(branch_fns) if is_list else branch_fns)
     if not branches or sorted(branches) != list(range(len(branches))):
         raise ValueError(f"branches must be numbered 0, 1, 2 and so on; got {sorted(branches)}")
-    pairs = [(convert(branch_index) <= number, branches[number]) for number in range(len(branches))]
+    index: Any = convert(branch_index)
+    pairs = [(index <= number, branches[number]) for number in range(len(branches))]
     fallback = default or pairs[-1][1]
-    return case([(convert(branch_index) < 0, fallback), *pairs], fallback, strict=True)
+    return case([(index < 0, fallback), *pairs], fallback, strict=True)
 
 
 def _traced(function: Callable[[Any], Any], specs: Any) -> Traced:
@@ -168,7 +173,9 @@ def _map_rule(*values: Array | Rows, body: Function, keys: Array) -> tuple[Rows,
     if len(lengths) != 1 or lengths & {(), (0,)} or body.has_effects:
         return None
     [(length,)] = lengths
-    items = [Rows(each.reshape(len(keys) * length, *each.shape[2:])) for each in spread(Rows(keys), *values[:count])[1:]]
+    items = [
+        Rows(each.reshape(len(keys) * length, *each.shape[2:])) for each in spread(Rows(keys), *values[:count])[1:]
+    ]
     captured = [some_rows(value, np.arange(len(keys)).repeat(length)) for value in values[count:]]
     results = body.run_block([*items, *captured], mix(keys[:, None], np.arange(length)).ravel())
     even = [from_column(as_column(result, len(keys) * length)) for result in results]

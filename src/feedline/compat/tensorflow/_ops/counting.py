@@ -78,7 +78,9 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = dtypes.
 
 
 def _infer_segments(data: Static, ids: Static, count: Static, **_: Any) -> Static:
-    return Static(data.dtype, None if data.dims is None or ids.dims is None else (_known(count), *data.dims[ids.rank :]))
+    return Static(
+        data.dtype, None if data.dims is None or ids.dims is None else (_known(count), *data.dims[ids.rank :])
+    )
 
 
 @op(_infer_segments)
@@ -123,6 +125,8 @@ def _infer_bins(values: Static, weights: Static, count: Static, *, by_row: bool)
 
 @op(_infer_bins)
 def _bincount(values: Array, weights: Array, count: Array, *, by_row: bool) -> Array:
+    if (values < 0).any():
+        raise ValueError("bincount cannot count negative numbers")
     weights, kept = np.broadcast_to(weights, values.shape), values < count
     bins = np.zeros((*(values.shape[:-1] if by_row else ()), int(count)), weights.dtype)
     np.add.at(bins, (*(np.nonzero(kept)[:-1] if by_row else ()), values[kept]), weights[kept])
@@ -143,8 +147,7 @@ def bincount(
         raise ValueError("bincount takes an axis of None, 0 or -1, and not both weights and binary_output")
     if not isinstance(arr, Tensor) and hasattr(arr, "_packed"):
         raise Unsupported("tf.math.bincount of ragged or sparse tensors is not supported")
-    values = cast(*operands("bincount", convert(arr, hint=dtypes.int32), kinds=INTEGER), dtypes.int64)
-    assert_non_negative(values, "bincount cannot count negative numbers")
+    values = cast(operands("bincount", arr, kinds=INTEGER)[0], dtypes.int64)
     count = maximum(reduce_max(values), cast(0 if minlength is None else minlength, dtypes.int64) - 1) + 1
     if maxlength is not None:
         fixed = isinstance(minlength, int) and isinstance(maxlength, int) and minlength >= maxlength

@@ -75,7 +75,7 @@ def matmul(
 
 
 Tensor.__matmul__ = matmul  # type: ignore[operator]
-Tensor.__rmatmul__ = lambda b, a: matmul(a, b)  # type: ignore[operator]
+Tensor.__rmatmul__ = lambda b, a: matmul(a, b)  # type: ignore[attr-defined]
 
 
 def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False, name: str | None = None) -> Any:
@@ -107,7 +107,9 @@ def _infer_einsum(*inputs: Static, equation: str) -> Static:
         return Static(inputs[0].dtype, None)
     # 1 stands in for an unknown size, as it broadcasts against any other.
     known = np.einsum(equation, *(np.zeros([size or 1 for size in dims], bool) for dims in shapes)).shape
-    return Static(inputs[0].dtype, tuple(None if size == 1 and any(None in d for d in shapes) else size for size in known))
+    return Static(
+        inputs[0].dtype, tuple(None if size == 1 and any(None in d for d in shapes) else size for size in known)
+    )
 
 
 @op(_infer_einsum)

@@ -1,0 +1,49 @@
+"""Where the TensorFlow layer's arithmetic, chance and printing cannot be held to a recording."""
+
+import numpy as np
+import pytest
+
+import feedline.compat.tensorflow as tf
+
+
+def test_a_python_integer_does_not_truncate_an_array_beside_it():
+    assert tf.maximum(0, np.array([-1.5, 2.5])).numpy().tolist() == [0, 2.5]
+
+
+def test_seeded_draws_differ_between_repeats():
+    dataset = tf.data.Dataset.range(50).repeat(2).map(lambda _: tf.random.uniform([], dtype=tf.float64, seed=1))
+    assert len(set(dataset.as_numpy_iterator())) == 100
+
+
+def test_a_generator_draws_anew_for_each_element():
+    generator = tf.random.Generator.from_seed(1)
+    dataset = tf.data.Dataset.range(50).map(lambda _: generator.make_seeds(2)[0])
+    assert len(np.unique(list(dataset.as_numpy_iterator()))) == 100
+
+
+def test_a_failed_assertion_shows_its_values_after_the_elements_before_it():
+    def check(n):
+        tf.debugging.assert_less(n, 2, "too large")
+        return n
+
+    elements = tf.data.Dataset.range(5).map(check).as_numpy_iterator()
+    assert [next(elements), next(elements)] == [0, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"too large.*\[x =\] \[2\]"):
+        next(elements)
+
+
+def test_print_runs_once_for_each_element(capsys):
+    def show(n):
+        tf.print("row", n, {"all": tf.range(8)}, tf.constant(["a"]))
+        return n
+
+    dataset = tf.data.Dataset.range(2).map(show)
+    assert not capsys.readouterr().err
+    list(dataset)
+    assert capsys.readouterr().err == "".join(f"row {n} {{'all': [0 1 2 ... 5 6 7]}} [\"a\"]\n" for n in range(2))
+
+
+def test_py_function_drops_none_of_its_results():
+    assert tf.py_function(lambda: [1, 2], [], tf.int64).numpy().tolist() == [1, 2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="gave 2 values, but Tout names 1"):
+        tf.py_function(lambda: [1, 2], [], [tf.int64])
