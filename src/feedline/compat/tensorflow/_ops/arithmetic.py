@@ -25,9 +25,10 @@ from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 BOOL, INTEGER, FLOAT, REAL, INEXACT, NUMBER, ANY = "b", "iu", "f", "iuf", "fc", "iufc", "biufcO"
 
 
-def refusal(message: str) -> Exception:
+def refusal(message: str, name: str = "") -> Exception:
     """For dtypes that an operation does not take."""
-    return TypeError(message) if scope.symbolic() else errors.InvalidArgumentError(message)
+    early = scope.symbolic() or name in ("divide", "reduce_std", "reduce_variance")
+    return TypeError(message) if early else errors.InvalidArgumentError(message)
 
 
 def operands(name: str, *values: Any, kinds: str = ANY) -> list[Tensor]:
@@ -41,9 +42,9 @@ def operands(name: str, *values: Any, kinds: str = ANY) -> list[Tensor]:
     for value, tensor in zip(values, tensors):
         if tensor.dtype is not dtype:
             message = f"{name} needs operands of one dtype, but got {dtype!r} and {tensor.dtype!r}; use tf.cast"
-            raise refusal(message) if isinstance(value, Tensor) and name != "divide" else TypeError(message)
+            raise refusal(message, name) if isinstance(value, Tensor) else TypeError(message)
     if dtype.numpy.kind not in kinds:
-        raise refusal(f"{name} does not take tensors of {dtype!r}; use tf.cast")
+        raise refusal(f"{name} does not take tensors of {dtype!r}; use tf.cast", name)
     return tensors
 
 
