@@ -56,6 +56,7 @@ cond = _respelled(_tf, "cond", "pred true_fn false_fn strict name", strict=None,
 convert_to_tensor = _respelled(_tf, "convert_to_tensor", "value dtype name dtype_hint", preferred_dtype="dtype_hint")
 expand_dims = _respelled(_tf, "expand_dims", "input axis name dim", dim="axis")
 gather = _respelled(_tf, "gather", "params indices validate_indices name axis batch_dims")
+multinomial = _respelled(_tf.random, "categorical", "logits num_samples seed name output_dtype", output_dtype="dtype")
 ones_like = _respelled(_tf, "ones_like", "tensor dtype name optimize", tensor="input", optimize=None)
 zeros_like = _respelled(_tf, "zeros_like", "tensor dtype name optimize", tensor="input", optimize=None)
 pad = _respelled(_tf, "pad", "tensor paddings mode name constant_values")
