@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import feedline as fl
 import feedline.compat.tensorflow as tf
 from feedline import _core
 
@@ -37,7 +38,8 @@ def test_a_damaged_image_fails_alone(damage):
     images = tf.data.Dataset.from_tensor_slices([jpeg(0), damage(jpeg(1)), jpeg(2)]).map(load)
     with pytest.raises(tf.errors.InvalidArgumentError):
         list(images.batch(3))
-    (batch,) = images.ignore_errors().batch(3)
+    with pytest.warns(fl.FeedlineWarning, match="record 1"):
+        (batch,) = images.ignore_errors().batch(3)
     np.testing.assert_array_equal(batch, [load(jpeg(0)).numpy(), load(jpeg(2)).numpy()])
 
 

@@ -77,7 +77,9 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     raise damaged("JPEG", "it stops before its end marker")
 
 
-def decode(data: bytes, frame: Frame, mode: str | None, rows: int | None, shrink: int, fast: tuple[bool, bool]) -> Array:
+def decode(
+    data: bytes, frame: Frame, mode: str | None, rows: int | None, shrink: int, fast: tuple[bool, bool]
+) -> Array:
     """`fast` is for the DCT, and for the upsampling of colour."""
     mode = mode or ("L" if frame.components == 1 else "RGB")
     if rows is not None and frame.height_at and frame.orientation <= 2 and data.endswith(_END):

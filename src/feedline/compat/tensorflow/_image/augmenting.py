@@ -17,6 +17,7 @@ from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._image import color
 from feedline.compat.tensorflow._image.codecs import adjust_jpeg_quality
 from feedline.compat.tensorflow._image.geometry import as_images, mirrored, require
+from feedline.compat.tensorflow._ops.indexing import slice_
 
 Draw = Callable[..., Any]
 """Like `tf.random.uniform`, with its seed given."""
@@ -75,7 +76,7 @@ def _crops(source: Callable[[Any], Draw]) -> Callable[..., Any]:
         value, size = convert(value), convert(size, dtypes.int32)
         draws = source(seed)(tf.shape(size), maxval=dtypes.int32.max, dtype=dtypes.int32)
         # Where the crop is too large, the slice says so.
-        return tf.slice(value, draws % tf.maximum(tf.shape(value) - size + 1, 1), size)
+        return slice_(value, draws % tf.maximum(tf.shape(value) - size + 1, 1), size)
 
     return random_crop
 

@@ -22,6 +22,8 @@ from feedline.image import _color
 _GREY = [[0.2989, 0.587, 0.114]]
 _YUV = [[0.299, 0.587, 0.114], [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]
 _YIQ = [[0.299, 0.587, 0.114], [0.59590059, -0.27455667, -0.32134392], [0.2115, -0.52273617, 0.31119955]]
+# Not quite the inverse, as in TensorFlow.
+_FROM_YIQ = [[1, 0.95598634, 0.6208248], [1, -0.27201283, -0.64720424], [1, -1.10674021, 1.70423049]]
 
 
 def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: str | None = None) -> Any:
@@ -149,7 +151,7 @@ def _mix_channels(images: Array, *, weights: Any) -> Array:
     return np.concatenate([red * r + green * g + blue * b for r, g, b in np.asarray(weights, images.dtype)], -1)
 
 
-_as_hsv, _as_rgb, _saturated = map(_on_images, (_to_hsv, _from_hsv, _change_saturation))
+_as_hsv, _as_rgb, _saturated = _on_images(_to_hsv), _on_images(_from_hsv), _on_images(_change_saturation)
 _mixed = _on_images(_mix_channels, _infer_mix)
 
 
@@ -189,7 +191,7 @@ def rgb_to_yiq(images: Any) -> Any:
 
 
 def yiq_to_rgb(images: Any) -> Any:
-    return _mixed(_floats(images), weights=np.linalg.inv(_YIQ))
+    return _mixed(_floats(images), weights=_FROM_YIQ)
 
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Any:

@@ -14,6 +14,7 @@ from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._image.pending import Pictures
 from feedline.compat.tensorflow._image.resizing import resize
+from feedline.compat.tensorflow._ops.indexing import slice_
 from feedline.compat.tensorflow._ops.layout import on_rows, unchanged
 
 
@@ -39,7 +40,7 @@ def _sides(images: Tensor) -> tuple[Any, Any]:
 def crop(images: Tensor, top: Any, left: Any, height: Any, width: Any) -> Tensor:
     batch = len(images.shape) - 3
     begin, size = [*[0] * batch, top, left, 0], [*[-1] * batch, height, width, -1]
-    return convert(tf.slice(images, begin, size))
+    return convert(slice_(images, begin, size))
 
 
 def crop_to_bounding_box(
@@ -185,7 +186,7 @@ def boxes_resized(images: Array, boxes: Array, indices: Array, size: Array, *, n
     out = np.empty((len(indices), *size.tolist(), images.shape[3]), np.float32)
     for place, box, index in zip(out, boxes, indices):
         pixels = images[index]
-        across, down = (_places(*box[axis::2], pixels.shape[axis], place.shape[axis]) for axis in (1, 0))
+        across, down = (_places(box[axis], box[axis + 2], pixels.shape[axis], place.shape[axis]) for axis in (1, 0))
         place[...] = _sampled(_sampled(pixels, across, 1, nearest), down, 0, nearest)
         place[~((down >= 0) & (down <= pixels.shape[0] - 1))] = outside
         place[:, ~((across >= 0) & (across <= pixels.shape[1] - 1))] = outside

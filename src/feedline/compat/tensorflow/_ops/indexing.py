@@ -180,7 +180,18 @@ def _infer_window(tensor: Static, begin: Static, size: Static) -> Static:
     return Static(tensor.dtype, tuple(dims))
 
 
-@op(_infer_window, on_rows(lambda rows, begin, size: rows[(slice(None), *_window(rows.shape[1:], begin, size))]))
+def _window_rule(tensor: Array | Rows, begin: Array | Rows, size: Array | Rows) -> Rows | None:
+    if not isinstance(begin, Rows) or isinstance(size, Rows) or (size < 0).any():
+        return on_rows(lambda rows, *both: rows[(slice(None), *_window(rows.shape[1:], *both))])(tensor, begin, size)
+    # One size from a different place in each row, as in a random crop.
+    rows, starts = spread(tensor, begin)
+    for corner in (starts.min(0), starts.max(0)):
+        _window(tensor.shape, corner, size)
+    windows = np.lib.stride_tricks.sliding_window_view(rows, (1, *size.tolist()))
+    return Rows(windows[(np.arange(len(rows)), *starts.T, 0)])
+
+
+@op(_infer_window, _window_rule)
 def sliced(tensor: Array, begin: Array, size: Array) -> Array:
     return tensor[_window(tensor.shape, begin, size)]  # type: ignore[no-any-return]
 
