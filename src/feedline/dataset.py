@@ -8,13 +8,14 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.keyed import derive
 from feedline._columns.schema import Field, column_names, no_such_column, user_schema
 from feedline._columns.step import Step
+from feedline._extras import require
 from feedline._formats.files import PathLike
 from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.staging import target_path
@@ -31,6 +32,9 @@ from feedline._runtime.profiling import profile
 from feedline._runtime.writing import write
 from feedline._settings import settings
 from feedline.errors import PlanError, SchemaError
+
+if TYPE_CHECKING:
+    from feedline._interop.torch import TorchDataset
 
 _epoch_lock = threading.Lock()
 os.register_at_fork(before=_epoch_lock.acquire, after_in_parent=_epoch_lock.release, after_in_child=_epoch_lock.release)
@@ -75,6 +79,10 @@ class Dataset:
     def __getitem__(self, index: int) -> Row:
         """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
         return asking.row_at(self._plan, arguments.whole("a row's index (for a range, use skip and take)", index, None))
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Row]:
+        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch."""
+        return asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
 
     # Row by row
 
@@ -307,6 +315,29 @@ class Dataset:
         from feedline._preview.notebook import preview
 
         return preview(self)
+
+    # Handing over
+
+    def to_torch(
+        self,
+        device: Any = None,
+        *,
+        pin_memory: bool = False,
+        even: Literal["pad", "drop", "exact"] = "exact",
+        distributed: bool = True,
+    ) -> TorchDataset:
+        """A PyTorch IterableDataset of dicts of tensors, made without a copy. Text becomes lists.
+
+        Each row comes once in each epoch, in a new order, however many DataLoader workers and `torch.distributed`
+        ranks share it. `even` is as for `shard`; a dataset that has its own `shard`, or `distributed=False`, is not
+        dealt among ranks. With `device` or `pin_memory`, batches are pinned and moved ahead of their use. The result
+        has `state_dict` and `load_state_dict`.
+        """
+        require("torch", "to_torch()", "torch")
+        from feedline._interop.torch import TorchDataset
+
+        even = arguments.choice("even", even, ("pad", "drop", "exact"))
+        return TorchDataset(self._plan, self._next_epoch, device, bool(pin_memory), even, bool(distributed))
 
     # Writing
 

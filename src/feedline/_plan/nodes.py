@@ -23,10 +23,15 @@ class Seed:
     """
 
     def __init__(self, chosen: int | None, *, every_epoch: bool = False) -> None:
-        self.drawn = chosen is None
+        self.drawn, self.agreed = chosen is None, False
         self.every_epoch = every_epoch
         """It gives the same order in every epoch."""
         self.value = int.from_bytes(os.urandom(6), "little") if chosen is None else chosen
+
+    def agree(self, value: int) -> None:
+        """Replace a drawn seed by one that every process has, unless it has been replaced already."""
+        if self.drawn and not self.agreed:
+            self.value, self.agreed = value, True
 
     def __repr__(self) -> str:
         return "None" if self.drawn else str(self.value)

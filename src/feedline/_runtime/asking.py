@@ -63,6 +63,18 @@ def row_at(plan: n.Node, index: int) -> Row:
     raise missing
 
 
+def rows_at(plan: n.Node, indices: list[int]) -> list[Row]:
+    losses, prepared = Losses(), prepare(plan)
+    if indices and facts.seekable(prepared):
+        with short_run(losses, step=len(indices)) as context:
+            table = open_table(prepared, context)
+            if min(indices) >= 0 and max(indices) < table.length:
+                return [
+                    row for block in losses.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
+                ]
+    return [row_at(plan, index) for index in indices]
+
+
 def schema(plan: n.Node) -> Schema:
     if (known := static_schema(plan)) is not None:
         return known

@@ -137,6 +137,7 @@ class DatasetIterator(Iterator[Row]):
         check_state(self._plan, saved)
         self._suspend()
         for seed, value in zip((seed for seed in facts.seeds(self._plan) if seed.drawn), saved["seeds"]):
+            seed.agreed = True
             if seed.value != value:
                 seed.value = value
                 for node in self._plan.walk():

@@ -1,0 +1,18 @@
+"""Importing what feedline does not install by itself."""
+
+from __future__ import annotations
+
+import importlib.util
+
+from feedline.errors import FeedlineError
+
+
+class MissingExtraError(FeedlineError, ImportError):
+    pass
+
+
+def require(module: str, purpose: str, extra: str | None = None) -> None:
+    """Raise, with the command that cures it, unless a module can be imported."""
+    if importlib.util.find_spec(module) is None:
+        package = f'"feedline[{extra}]"' if extra else module
+        raise MissingExtraError(f"{purpose} needs {module}, which is not installed: pip install {package}")

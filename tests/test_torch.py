@@ -1,0 +1,134 @@
+"""`to_torch`, under DataLoader workers and across ranks."""
+
+import itertools
+import json
+import pickle
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import feedline as fl
+
+torch = pytest.importorskip("torch")
+DataLoader = torch.utils.data.DataLoader
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+def ids(batches):
+    return [number for batch in batches for number in batch["id"].reshape(-1).tolist()]
+
+
+def test_tensors_keep_types_and_share_their_arrays_memory():
+    arrays = {"x": np.ones((4, 3), np.float16), "big": np.arange(4, dtype=">i4"), "s": list("abcd")}
+    batch = next(iter(fl.from_arrays(arrays).batch(2).to_torch()))
+    assert (batch["x"].dtype, batch["x"].shape) == (torch.float16, (2, 3))
+    assert (batch["big"].tolist(), batch["s"]) == ([0, 1], ["a", "b"])
+    # Memory that PyTorch allocated itself could be resized.
+    assert not batch["x"].untyped_storage().resizable()
+    assert next(iter(fl.range(1).to_torch()))["id"].shape == ()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_workers": 0},
+        {"num_workers": 4},
+        {"num_workers": 2, "persistent_workers": True},
+        {"num_workers": 2, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+)
+def test_workers_give_each_row_once_in_the_order_of_each_epoch(tmp_path, options):
+    ds = fl.read_tfrecord(fl.range(100).write_tfrecord(tmp_path / "rows"), {"id": "int64"}).shuffle().batch(8)
+    loader = DataLoader(ds.to_torch(), batch_size=None, **options)
+    assert len(loader) == 13
+    for epoch in range(3):
+        torch.manual_seed(0)
+        assert ids(loader) == ids(ds.epoch(epoch))
+
+
+def test_four_workers_over_100_rows_that_cannot_seek_give_100_rows():
+    ds = fl.from_source(lambda: ({"id": number} for number in range(100))).shuffle(buffer=10)
+    assert sorted(ids(DataLoader(ds.to_torch(), batch_size=7, num_workers=4))) == list(range(100))
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_state_resumes_and_later_epochs_follow(device, workers):
+    ds = fl.range(50).shuffle(seed=1).batch(5)
+    first, second = ds.to_torch(device), ds.to_torch()
+    ids(first)
+    seen = ids(itertools.islice(first, 3))
+    assert not [thread for thread in threading.enumerate() if thread.name == "feedline"]
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    second.set_epoch(1)
+    loader = DataLoader(second, batch_size=None, num_workers=workers)
+    assert seen + ids(loader) == ids(ds.epoch(1))
+    assert ids(loader) == ids(ds.epoch(2))
+
+
+def test_what_workers_cannot_do_is_refused_with_the_cure():
+    rows = fl.range(9).to_torch()
+    ids(DataLoader(rows, num_workers=1))
+    with pytest.raises(fl.FeedlineError, match="num_workers=0"):
+        rows.state_dict()
+    with pytest.raises(fl.FeedlineError, match="num_workers=0"):
+        ids(DataLoader(fl.range(9).to_torch("cpu"), num_workers=1))
+
+
+def test_a_stateful_loader_resumes_its_workers():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+    ds = fl.range(60).shuffle(seed=1).batch(5)
+    first, second = (stateful(ds.to_torch(), batch_size=None, num_workers=2) for _ in range(2))
+    ids(first)
+    seen = ids(itertools.islice(first, 5))
+    second.load_state_dict(first.state_dict())
+    assert seen + ids(second) == ids(ds.epoch(1))
+    assert ids(second) == ids(ds.epoch(2))
+
+
+@pytest.mark.parametrize("device", ["meta", *["cuda"] * torch.cuda.is_available()])
+def test_batches_arrive_on_the_device(device):
+    batches = list(fl.range(1000).batch(4).to_torch(device, pin_memory=True))
+    assert len(batches) == 250 and {batch["id"].device.type for batch in batches} == {device}
+    assert device == "meta" or ids(batches) == list(range(1000))
+
+
+def test_a_pickled_copy_counts_its_own_epochs():
+    rows = fl.range(30).shuffle().to_torch()
+    ids(rows)
+    copy = pickle.loads(pickle.dumps(rows))
+    assert ids(copy) == ids(rows)
+
+
+def test_a_seekable_dataset_is_a_map_style_dataset(tmp_path):
+    ds = fl.read_tfrecord(fl.range(100).write_tfrecord(tmp_path / "rows", shards=3), {"id": "int64"})
+    order = ids(DataLoader(ds, batch_size=16, shuffle=True, num_workers=2))
+    assert sorted(order) == list(range(100)) != order
+
+
+RANK = """
+import json, sys, torch, feedline as fl
+rank = int(sys.argv[1])
+rows = fl.range(101).shuffle().batch(4).to_torch()
+torch.distributed.init_process_group("gloo", init_method="file://" + sys.argv[2], rank=rank, world_size=2)
+loader = torch.utils.data.DataLoader(rows, batch_size=None, num_workers=2)
+epochs = [[n for batch in loader for n in batch["id"].tolist()] for _ in range(2)]
+batches = iter(rows)
+print(json.dumps([epochs, next(batches)["id"].tolist(), rows.state_dict()]))
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_ranks_share_an_unseeded_shuffle_and_one_rank_resumes_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    command = [sys.executable, "-c", RANK]
+    ranks = [subprocess.Popen([*command, str(rank), tmp_path / "group"], stdout=subprocess.PIPE) for rank in (0, 1)]
+    epochs, firsts, states = zip(*(json.loads(rank.communicate(timeout=100)[0]) for rank in ranks))
+    assert [sorted(one + other) for one, other in zip(*epochs)] == [list(range(101))] * 2
+    assert epochs[0][0] != epochs[0][1]
+    alone = fl.range(101).shuffle().batch(4).to_torch()
+    alone.load_state_dict(states[1])
+    assert sorted(firsts[0] + firsts[1] + ids(alone)) == list(range(101))
