@@ -147,7 +147,7 @@ def _interleaved(opener: _Opener, width: int, run: int) -> Stream:
                 slots[place] = None
             else:
                 yield (block := lane.pop(wanted))
-                wanted -= len(block)
+                wanted -= len(block) if block.error is None else 0
         place = (place + 1) % width
 
 

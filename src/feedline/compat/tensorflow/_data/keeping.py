@@ -122,7 +122,7 @@ def load(path: Any, element_spec: Any) -> Recipe:
 
 def _described(specs: Any) -> dict[str, Any]:
     if isinstance(specs, TensorSpec):
-        return {"shape": specs.shape.dims, "dtype": specs.dtype.name}
+        return {"shape": specs.shape._dims, "dtype": specs.dtype.name}
     if isinstance(specs, Mapping):
         return {"keys": list(specs), "items": list(map(_described, specs.values()))}
     return {
