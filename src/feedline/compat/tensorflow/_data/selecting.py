@@ -15,8 +15,8 @@ from feedline._runtime.slicing import subset
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks
 from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, Recipe, number, positive, seed_for
-from feedline.compat.tensorflow._data.small_rows import shuffled_early
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
+from feedline.compat.tensorflow._data.small_rows import shuffled_early
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
