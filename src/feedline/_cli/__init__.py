@@ -15,6 +15,7 @@ from feedline._cli.head import head
 from feedline._cli.inspect import inspect
 from feedline._cli.show import show
 from feedline._cli.terminal import complain, warn
+from feedline._cli.verify import verify
 from feedline.errors import FeedlineError
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in inspect, head, show, convert:
+for command in inspect, head, show, convert, verify:
     app.command()(with_reading(command))
 
 

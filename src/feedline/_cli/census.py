@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
 from feedline._plan.passes import prepare
@@ -133,11 +135,17 @@ class Census:
     columns: dict[str, Found]
 
 
+def every_block(dataset: Dataset) -> Generator[Block, None, None]:
+    """One pass, with each fault in its place rather than raised."""
+    with short_run(Losses(), 0, LOOKAHEAD) as context:
+        yield from open_stream(prepare(dataset._plan), context, None)
+
+
 def take_census(dataset: Dataset, advance: Callable[[int], None] = lambda rows: None) -> Census:
     plan, losses = prepare(dataset._plan), Losses()
     census = Census(0, {name: Found(fallback=field) for name, field in (static_schema(plan) or {}).items()})
-    with short_run(losses, 0, LOOKAHEAD) as context:
-        for block in losses.good_blocks(open_stream(plan, context, None)):
+    with contextlib.closing(every_block(dataset)) as blocks:
+        for block in losses.good_blocks(blocks):
             census.rows += len(block)
             for name, column in block.columns.items():
                 if name not in census.columns:

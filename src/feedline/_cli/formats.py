@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from feedline._cli import labelled, readers, writers
 from feedline._cli.arguments import Reading
 from feedline._cli.records import Records
+from feedline._cli.salvage import surviving_set
 from feedline._core import framing
 from feedline._formats import cifar, mnist
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, absolute, find_files
+from feedline._formats.files import NoFilesError, absolute, find_files, signature
+from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
 from feedline._formats.mindrecord.siblings import refuse_set_name
 from feedline._formats.splits import splits_in
@@ -110,6 +114,8 @@ FORMATS = {
         writers.TFRecordTarget,
     ),
 }
+_RECORD_FORMATS = FORMATS["tfrecord"], FORMATS["mindrecord"]
+_MOST_VOTERS = 20
 WRITABLE = [name for name, format in FORMATS.items() if format.target]
 
 
@@ -133,6 +139,45 @@ def open_records(files: Sequence[str], reading: Reading) -> Records:
     if reading.split and not records.has_splits:
         raise ValueError(f"--split is only for MNIST and CIFAR, and not for {records.title}")
     return records(paths, reading)
+
+
+def find_damaged(files: Sequence[str], reading: Reading) -> tuple[str, list[str]]:
+    """The name of the files' format, and their paths. Unlike `open_records`, it takes files however damaged."""
+    check_encoding(reading.encoding)
+    format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
+    paths = list(dict.fromkeys(path for name in files for path in _data_files(name, format)))
+    if not format:
+        votes = Counter(_meant_format(path, reading.encoding) for path in paths[:_MOST_VOTERS])
+        format = max(votes, key=lambda each: (each in _RECORD_FORMATS, votes[each], each is FORMATS["mindrecord"]))
+    if format is FORMATS["mindrecord"] and len(paths) == 1:
+        paths = surviving_set(paths[0], parse_key(reading.key))
+    if format is FORMATS["mnist"]:
+        paths = [path for path in paths if not mnist.is_labels_name(path)] or paths
+    return next(name for name in FORMATS if FORMATS[name] is format), paths
+
+
+def _meant_format(path: str, encoding: str) -> Format:
+    """Where the content proves nothing, as after a failed download or a crash, the name and the index decide."""
+    sample = Sample.of(path, encoding)
+    format = _claimant(sample)
+    if format not in (FORMATS["csv"], FORMATS["tfrecord"]) or framing.stated_length(sample.head[:12]) is not None:
+        return format
+    return FORMATS["mindrecord"] if is_file(path + ".db") else by_suffix(re.sub(r"(-\d+-of-)?\d+$", "", path)) or format
+
+
+def _claimant(sample: Sample) -> Format:
+    return next(each for each in FORMATS.values() if each.claims and each.claims(sample))
+
+
+def is_file(path: str) -> bool:
+    with contextlib.suppress(FeedlineError, OSError):
+        return bool(signature(path))
+    return False
+
+
+def size_of(path: str) -> int:
+    """0 for a folder."""
+    return signature(path).size if is_file(path) else 0
 
 
 def _of_folder(name: str, reading: Reading) -> Format | None:
@@ -171,7 +216,7 @@ def _of_files(paths: Sequence[str], encoding: str) -> Format:
     first_of: dict[Format, str] = {}
     for path in paths:
         if (sample := Sample.of(path, encoding)).head.strip():
-            first_of.setdefault(next(each for each in FORMATS.values() if each.claims and each.claims(sample)), path)
+            first_of.setdefault(_claimant(sample), path)
     if len(first_of) > 1:
         found = " and ".join(f"{path} looks like {format.records.title}" for format, path in first_of.items())
         raise FeedlineError(f"{found}; name files of one format, or pass --from")

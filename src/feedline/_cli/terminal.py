@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -41,15 +41,19 @@ def complain(message: str) -> None:
     print(f"feedline: {printable(message)}", file=sys.stderr)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 @contextlib.contextmanager
-def progress(activity: str, rows: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A function to call with each number of rows done. It moves a bar, if standard error is a terminal."""
+def progress(activity: str, total: int | None = None, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
+    """A function to call with each number of rows, or bytes, done. It moves a bar, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    columns = *Progress.get_default_columns(), DownloadColumn() if in_bytes else MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
-        task = bar.add_task(activity, total=rows)
+        task = bar.add_task(activity, total=total)
         yield lambda done: bar.advance(task, done)
 
 

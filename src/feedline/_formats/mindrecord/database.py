@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Ragged, offsets_of
+from feedline._columns.column import Array, Ragged, offsets_of
 from feedline._formats.files import File
 from feedline._formats.mindrecord.decode import RAW, Decoder
+from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Group, Header, parse_header
 from feedline._formats.mindrecord.pages import avoid_trailer
 from feedline._formats.mindrecord.scanner import records_in
@@ -21,7 +22,7 @@ from feedline._formats.staging import Staging
 from feedline.errors import CorruptRecordError, SchemaError
 
 _MOST_FIELDS, _MOST_VARIABLES = 996, 999
-_PLACES = (
+PLACES = (
     "ROW_ID", "PAGE_ID_RAW", "PAGE_OFFSET_RAW", "PAGE_OFFSET_RAW_END",
     "ROW_GROUP_ID", "PAGE_ID_BLOB", "PAGE_OFFSET_BLOB", "PAGE_OFFSET_BLOB_END",
 )  # fmt: skip
@@ -68,10 +69,10 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
             # The file is a temporary one, which is synced before it gets its name.
             database.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN; {_tables(header)}")
             database.execute("INSERT INTO SHARD_NAME VALUES (?)", [name])
-            row = f"({','.join(['?'] * len(_PLACES) + ['0,?'] * len(header.index_fields))})"
+            row = f"({','.join(['?'] * len(PLACES) + ['0,?'] * len(header.index_fields))})"
             # Many rows to a statement are much quicker than `executemany`.
             at_once = max(_MOST_VARIABLES // row.count("?"), 1)
-            rows = chain.from_iterable(_rows(file, header, group, blob_sizes) for group in header.groups())
+            rows = chain.from_iterable(index_rows(file, header, group, blob_sizes) for group in header.groups())
             while some := list(islice(rows, at_once)):
                 database.execute(f"INSERT INTO INDEXES VALUES {','.join([row] * len(some))}", list(chain(*some)))
             database.commit()
@@ -81,7 +82,7 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
 
 
 def _tables(header: Header) -> str:
-    columns, key = [f"{place} INT NOT NULL" for place in _PLACES], ["ROW_ID"]
+    columns, key = [f"{place} INT NOT NULL" for place in PLACES], ["ROW_ID"]
     for number, name in enumerate(header.index_fields):
         quoted = name.replace('"', '""')
         columns += [f"INC_{number} INT", f'"{quoted}_0" {_SQL_TYPES[header.specs[name].type]}']
@@ -92,7 +93,9 @@ def _tables(header: Header) -> str:
     )
 
 
-def _rows(file: File, header: Header, group: Group, blob_sizes: Sequence[int] | None) -> Iterable[tuple[Any, ...]]:
+def index_rows(
+    file: DataFile, header: Header, group: Group, blob_sizes: Sequence[int] | Array | None
+) -> Iterable[tuple[Any, ...]]:
     raw = records_in(file, group, group.raw)
     raw_at = (raw.offsets + group.raw.start - header.page_offset(group.raw.page)).tolist()
     if blob_sizes is None:
@@ -107,7 +110,7 @@ def _rows(file: File, header: Header, group: Group, blob_sizes: Sequence[int] | 
     )
 
 
-def _indexed_values(file: File, header: Header, group: Group, raw: Ragged) -> list[list[Any]]:
+def _indexed_values(file: DataFile, header: Header, group: Group, raw: Ragged) -> list[list[Any]]:
     def corrupt(row: int, kind: int, problem: str) -> Exception:
         return CorruptRecordError(file.path, group.start_row + row, group.raw.start + raw.offsets[row], problem)
 

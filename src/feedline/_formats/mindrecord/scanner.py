@@ -117,7 +117,7 @@ def _read(file: DataFile, offset: int, size: int) -> Array:
     return data
 
 
-def records_in(file: File, group: Group, extent: Extent) -> Ragged:
+def records_in(file: DataFile, group: Group, extent: Extent) -> Ragged:
     """A group's raw or blob records, as they are stored."""
     data = np.frombuffer(file.read_at(extent.start, extent.end - extent.start), np.uint8)
     records = Ragged(data, mindrecord_decode.walk(data, group.end_row - group.start_row))

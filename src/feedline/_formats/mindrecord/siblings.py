@@ -62,7 +62,8 @@ def _may_be(header: Header, number: int, path: str, key: bytes | None) -> bool:
     return other.shard_id == number and _same_set(header, other)
 
 
-def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, ...]:
+def _members(path: str, header: Header, key: bytes | None) -> defaultdict[int, list[str]]:
+    """The names of the files beside `path` that could be each shard of its set."""
     folder = os.path.dirname(path)
     found: defaultdict[int, list[str]] = defaultdict(list)
     for name in sorted(os.listdir(folder)):
@@ -71,6 +72,23 @@ def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, .
             with contextlib.suppress(FeedlineError, OSError):
                 if _same_set(header, other := read_header(os.path.join(folder, name), key)):
                     found[other.shard_id].append(name)
+    return found
+
+
+def members_in_folder(path: str, header: Header, key: bytes | None) -> list[str]:
+    """The shards of a set that lacks some, in order. Where several files could be one, it takes the one so named."""
+    found, paths = _members(path, header, key), []
+    for number, name in enumerate(header.shard_addresses):
+        named = os.path.join(os.path.dirname(path), name)
+        if number == header.shard_id or _may_be(header, number, named, key):
+            paths.append(path if number == header.shard_id else named)
+        elif len(found[number]) == 1:
+            paths.append(os.path.join(os.path.dirname(path), found[number][0]))
+    return paths
+
+
+def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, ...]:
+    folder, found = os.path.dirname(path), _members(path, header, key)
     about = f"{path} is one of {len(header.shard_addresses)} shards"
     for number, name in enumerate(header.shard_addresses):
         if not found[number]:
