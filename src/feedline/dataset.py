@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.keyed import derive
-from feedline._columns.schema import Field, column_names, no_such_column, user_schema
+from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
 from feedline._extras import require
 from feedline._formats.files import PathLike
@@ -58,9 +59,12 @@ class Dataset:
 
     def __iter__(self) -> DatasetIterator:
         """Start the next epoch: 0 on the first pass, 1 on the second, and so on."""
+        return DatasetIterator(self._plan, self._take_epoch(), self._resumed_at)
+
+    def _take_epoch(self) -> int:
         with _epoch_lock:
-            epoch, self._next_epoch = self._next_epoch, self._next_epoch + 1
-        return DatasetIterator(self._plan, epoch, self._resumed_at)
+            self._next_epoch += 1
+            return self._next_epoch - 1
 
     def _resumed_at(self, epoch: int) -> None:
         self._next_epoch = epoch + 1
@@ -338,6 +342,36 @@ class Dataset:
 
         even = arguments.choice("even", even, ("pad", "drop", "exact"))
         return TorchDataset(self._plan, self._next_epoch, device, bool(pin_memory), even, bool(distributed))
+
+    def to_tensorflow(
+        self,
+        inputs: str | Sequence[str] | None = None,
+        label: str | Sequence[str] | None = None,
+        *,
+        schema: UserSchema | None = None,
+    ) -> Any:
+        """A real `tf.data.Dataset`, each pass of which is the next epoch of this one.
+
+        With `label` its elements are the (inputs, label) pairs that Keras's `fit` takes. One name gives a tensor, and
+        a list a dict; `inputs` is by default every other column. `schema` corrects entries of `self.schema`.
+        """
+        require("tensorflow", "to_tensorflow()")
+        from feedline._interop.tensorflow import tensorflow_dataset
+
+        fields, length = asking.schema(self._plan) | parse_schema(schema or {}), None
+        with contextlib.suppress(TypeError):
+            length = len(self)
+        return tensorflow_dataset(self, fields, length, batched=facts.batched(self._plan), inputs=inputs, label=label)
+
+    def to_arrow(self) -> Any:
+        """The next epoch as a `pyarrow.RecordBatchReader`, in bounded memory. pandas, Polars and DuckDB take it.
+
+        Arrays become lists, absent keys nulls, and batches rows again. Where the pipeline does not tell the types,
+        the first 1,024 rows do.
+        """
+        from feedline._interop.arrow import record_batch_reader
+
+        return record_batch_reader(self._plan, self._take_epoch())
 
     # Writing
 

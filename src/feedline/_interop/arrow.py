@@ -1,0 +1,67 @@
+"""A dataset as a stream of Arrow record batches."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedline._columns.block import Block, concat_blocks
+from feedline._columns.schema import Field
+from feedline._formats.arrow import block_to_arrow, common_type, describe_clash
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.opening import open_stream
+from feedline.errors import SchemaError
+
+_DECIDING_ROWS = 1024
+
+
+def record_batch_reader(plan: n.Node, epoch: int) -> Any:
+    plan = n.Unbatch(plan) if facts.batched(plan) else plan
+    blocks = _blocks(plan, epoch)
+    first: list[Block] = []
+    if (fields := static_schema(plan)) is not None:
+        schema = pa.schema({name: _arrow_type(field) for name, field in fields.items()})
+    else:
+        while sum(map(len, first)) < _DECIDING_ROWS and (block := next(blocks, None)) is not None:
+            first.append(block)
+        sample = concat_blocks(first or [Block.empty()]).slice(0, _DECIDING_ROWS)
+        schema = pa.schema({field.name: field.type for field in block_to_arrow(sample).schema})
+    return pa.RecordBatchReader.from_batches(schema, (_fitted(each, schema) for each in itertools.chain(first, blocks)))
+
+
+def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
+    losses = Losses()
+    with short_run(losses, epoch, _DECIDING_ROWS) as context:
+        yield from losses.good_blocks(open_stream(prepare(plan), context, None))
+
+
+def _arrow_type(field: Field) -> Any:
+    texts = {"str": pa.large_string(), "bytes": pa.large_binary()}
+    kind = texts[field.type] if field.type in texts else pa.from_numpy_dtype(field.dtype)
+    for _ in field.shape:
+        kind = pa.large_list(kind)
+    return kind
+
+
+def _fitted(block: Block, schema: Any) -> Any:
+    table = block_to_arrow(block)
+    for name, array in zip(table.column_names, table.columns):
+        known = schema.field(name).type if name in schema.names else pa.null()
+        if common_type(known, array.type) != known:
+            row = int(np.argmax(array.is_valid().to_numpy()))
+            raise SchemaError(f"{block.where(row)}: column {name!r}: {describe_clash(array.type, known)}")
+    arrays = [
+        table[field.name].cast(field.type).combine_chunks()
+        if field.name in table.column_names
+        else pa.nulls(len(block), field.type)
+        for field in schema
+    ]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
