@@ -24,7 +24,9 @@ def test_chance_follows_seed_epoch_and_row(change, monkeypatch):
     dataset = flipped()
     first = values(dataset)
     assert 60 < sum(value < 0 for value in first) < 140
-    assert values(dataset) != first
+    epochs = dataset.create_tuple_iterator(num_epochs=2, output_numpy=True)
+    assert [row[0].item() for row in epochs] == first
+    assert [row[0].item() for row in epochs] != first
     assert values(flipped(num_parallel_workers=3)) == first
     assert values(flipped(num_parallel_workers=2, python_multiprocessing=True)) == first
     assert values(flipped().skip(100)) == first[100:]

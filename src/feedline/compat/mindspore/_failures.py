@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
+from feedline.compat.mindspore._cures import reworded
 from feedline.errors import FeedlineError
 
 
@@ -20,7 +23,8 @@ class Unsupported(NotImplementedError, AttributeError):
 def as_pipeline_error(error: Exception) -> Exception:
     if isinstance(error, PipelineError | Unsupported):
         return error
-    translated = PipelineError(" ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]))
+    message = reworded(str(error)) if isinstance(error, FeedlineError) else error
+    translated = PipelineError(" ".join([f"{type(error).__name__}: {message}", *getattr(error, "__notes__", ())]))
     translated.__cause__ = error
     return translated
 
@@ -44,6 +48,14 @@ def missing_from(module: str) -> Callable[[str], Any]:
         raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
 
     return refuse
+
+
+def also_at(module: ModuleType, *paths: str) -> None:
+    """Let a module be imported by further paths, where MindSpore spreads its names over several files."""
+    for path in paths:
+        package, _, name = path.rpartition(".")
+        sys.modules[path] = module
+        setattr(sys.modules[package], name, module)
 
 
 def names_from(module: object) -> Callable[[str], Any]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from feedline.compat.mindspore import _seeds
-from feedline.compat.mindspore._failures import missing_from
+from feedline.compat.mindspore._failures import also_at, missing_from
 from feedline.compat.mindspore.common import dtype
 
 __all__ = ["dtype", "get_seed", "set_seed"]
+also_at(sys.modules[__name__], f"{__name__}.seed")
 
 
 def set_seed(seed: int) -> None:

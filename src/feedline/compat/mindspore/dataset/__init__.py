@@ -2,7 +2,7 @@
 
 from feedline.compat.mindspore._failures import missing_from
 from feedline.compat.mindspore.dataset import config, engine, text, transforms, vision
-from feedline.compat.mindspore.dataset._base import Dataset, zip
+from feedline.compat.mindspore.dataset._base import BatchDataset, Dataset, MapDataset, RepeatDataset, zip
 from feedline.compat.mindspore.dataset._batching import BatchInfo
 from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
 from feedline.compat.mindspore.dataset._image_sources import (
@@ -15,7 +15,7 @@ from feedline.compat.mindspore.dataset._image_sources import (
 )
 from feedline.compat.mindspore.dataset._map_options import DatasetCache, DSCallback
 from feedline.compat.mindspore.dataset._mind_dataset import MindDataset
-from feedline.compat.mindspore.dataset._sampling import Shuffle
+from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._user_sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from feedline.compat.mindspore.dataset.config import ErrorSamplesMode
@@ -32,6 +32,7 @@ from feedline.compat.mindspore.dataset.samplers import (
 )
 
 __all__ = [
+    "BatchDataset",
     "BatchInfo",
     "CSVDataset",
     "Cifar10Dataset",
@@ -46,12 +47,15 @@ __all__ = [
     "ImageFolderDataset",
     "IterSampler",
     "KMnistDataset",
+    "MapDataset",
+    "MappableDataset",
     "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
     "PKSampler",
     "PaddedDataset",
     "RandomSampler",
+    "RepeatDataset",
     "Sampler",
     "Schema",
     "SequentialSampler",

@@ -28,9 +28,11 @@ class Dataset(Recipe):
         self,
         stage: Callable[[fl.Dataset, _Stage], fl.Dataset],
         columns: Callable[[], list[str]] | None = None,
+        kind: type[_Stage] | None = None,
         **facts: Any,
     ) -> _Stage:
-        return _Stage([self], lambda made: stage(self.to_feedline(), made), columns or self.get_col_names, **facts)
+        kind = kind or _Stage
+        return kind([self], lambda made: stage(self.to_feedline(), made), columns or self.get_col_names, **facts)
 
     def map(
         self,
@@ -60,7 +62,9 @@ class Dataset(Recipe):
             )
             return _map_options.calling_back(rows, partial(_map_options.forgiving, apply), listeners, made)
 
-        return self._then(stage, lambda: self._replaced(self._existing(given), named))._ordered(column_order)
+        return self._then(stage, lambda: self._replaced(self._existing(given), named), MapDataset)._ordered(
+            column_order
+        )
 
     def _ordered(self, column_order: Names | None) -> Dataset:
         return self if column_order is None else self.project(column_order)
@@ -123,7 +127,9 @@ class Dataset(Recipe):
 
     def repeat(self, count: int | None = None) -> Dataset:
         times = -1 if count is None else _count_or_all(count)
-        return self._then(lambda rows, _: rows.repeat(None if times == -1 else times), repeat_count=times)
+        return self._then(
+            lambda rows, _: rows.repeat(None if times == -1 else times), kind=RepeatDataset, repeat_count=times
+        )
 
     def batch(
         self,
@@ -155,7 +161,7 @@ class Dataset(Recipe):
             finish = partial(_batching.mapped_batch, call, inputs(), named or inputs())
             return over_rows(rows, _batching.groups(batch_size, drop_remainder, finish, made))
 
-        made = self._then(stage, lambda: self._replaced(inputs(), named), batch_size=size)
+        made = self._then(stage, lambda: self._replaced(inputs(), named), BatchDataset, batch_size=size)
         if size > 0:
             made._counted_as = self.batch(size, drop_remainder)
         return made._ordered(column_order)
@@ -183,7 +189,7 @@ class Dataset(Recipe):
             self._existing(list(info))
             return batches.map(partial(_batching.fit_shapes, pad_info=info))
 
-        return self._then(stage, batch_size=size)
+        return self._then(stage, kind=BatchDataset, batch_size=size)
 
     def bucket_batch_by_length(
         self,
@@ -273,6 +279,20 @@ class _Stage(Dataset):
 
     def get_repeat_count(self) -> int:
         return self._repeat_count or super().get_repeat_count()
+
+
+class MapDataset(_Stage):
+    """What `map` gives."""
+
+
+class RepeatDataset(_Stage):
+    """What `repeat` gives."""
+
+
+class BatchDataset(_Stage):
+    """What `batch` and `padded_batch` give."""
+
+    batch_size = property(_Stage.get_batch_size)
 
 
 class _Sampled(Dataset):

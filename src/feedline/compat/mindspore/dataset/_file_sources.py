@@ -134,6 +134,8 @@ class CSVDataset(FileListDataset):
 
         for path in self.dataset_files:
             if layout := read_layout(path, Options(self.field_delim, False, None, 0, True, ".", "utf-8"), ()):
+                if not layout.names:
+                    raise PipelineError(f'{path}: the quotes in the header do not pair up; write one in a name as ""')
                 cells = fl.read_csv(path, dict.fromkeys(layout.names, "str"), delimiter=self.field_delim, header=False)
                 names = [cell.strip() or numbered for numbered, cell in next(iter(cells.take(1))).items()]
                 check_distinct(names)

@@ -42,6 +42,7 @@ class Recipe:
         self._depth: int = 1 + max((child._depth for child in children), default=0)
         self._built: tuple[object, fl.Dataset] | None = None
         self._size: int | None = None
+        self._stated_size: int | None = None
         self._passes = 0
         self._iterator_epoch = 0
 
@@ -119,7 +120,18 @@ class Recipe:
                 raise PipelineError(no_such_column(name, known))
         return known[:1] if names is None else list(names)
 
+    @property
+    def dataset_size(self) -> int | None:
+        """The size, once known. Setting it spares a count, and does not change the rows."""
+        return self._size if self._stated_size is None else self._stated_size
+
+    @dataset_size.setter
+    def dataset_size(self, size: int | None) -> None:
+        self._stated_size = size
+
     def get_dataset_size(self) -> int:
+        if self._stated_size is not None:
+            return self._stated_size
         rows = self.to_feedline()
         if self._size is None:
             with running():

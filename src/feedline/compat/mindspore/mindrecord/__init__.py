@@ -2,7 +2,8 @@
 
 import enum
 
-from feedline.compat.mindspore._failures import missing_from
+from feedline.compat.mindspore._failures import also_at, missing_from
+from feedline.compat.mindspore.mindrecord import _reading, _writing
 from feedline.compat.mindspore.mindrecord._converters import CsvToMR, ImageNetToMR, MnistToMR, TFRecordToMR
 from feedline.compat.mindspore.mindrecord._reading import FileReader, MindPage
 from feedline.compat.mindspore.mindrecord._writing import FileWriter
@@ -16,6 +17,8 @@ class MSRStatus(enum.Enum):
 
 
 SUCCESS, FAILED = MSRStatus.SUCCESS, MSRStatus.FAILED
+also_at(_reading, f"{__name__}.filereader", f"{__name__}.mindpage")
+also_at(_writing, f"{__name__}.filewriter")
 
 __all__ = [
     "FAILED",

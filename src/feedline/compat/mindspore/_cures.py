@@ -1,0 +1,33 @@
+"""The engine's errors suggest feedline's own arguments. These are the cures that MindSpore's API has instead."""
+
+import re
+
+_CURES = {
+    r"give it a default, as in fl\.Field\(.*?default=\.\.\.\)": "fill the cell, or give column_defaults a str for it",
+    r"if '.' is its decimal mark, pass decimal='.'; otherwise ": "",
+    r"(?<=correct the cell, or change its type in )the schema": "column_defaults",
+    r"check delimiter= and skip_rows=": "check field_delim",
+    r"leave such rows out with skip_errors\(\)": "check field_delim and column_names",
+    r", or pass quoting=False if the quotes in this file are plain text": ", and put quotes around that cell",
+    r"if they are text, pass quoting=False": 'write a quote within a name as ""',
+    r"If those are not its names, pass header=False, skip_rows= or delimiter=": "Give every file the same header",
+    r"pass header=True and names=\[\.\.\.\] to rename them": "rename one in the file",
+    r"Pass the encoding that .*? was saved in, as in .*?encoding='cp1252'": "Save the file as UTF-8",
+    r""", or pass on_corrupt=["']skip["'] to read its other records""": "",
+    r"use read_text or read_csv": "use TextFileDataset or CSVDataset",
+    r"use read_mindrecord": "use MindDataset",
+    r"use read_tfrecord": "use TFRecordDataset",
+    r"give a default: Field\(.*?default=.*?\)": "leave it out of columns_list",
+    r"with \? for an axis that varies": "with -1 for an axis that varies",
+    r"leave it out with select": "leave it out with project",
+    r"Give it a default in the schema, as in fl\.Field\('int64', default=0\)": "Give every row a value for it",
+    r"pass pad= \(as in batch\(size, pad=0\)\)": "give its rows one shape, or use padded_batch with pad_info",
+    r"Give each column its own, as in pad=\{'ids': 0\}": "Correct its value in pad_info",
+    r"fl\.image\.Decode\(\)": "vision.Decode()",
+}
+
+
+def reworded(message: str) -> str:
+    for native, cure in _CURES.items():
+        message = re.sub(native, cure, message)
+    return message

@@ -1,0 +1,10 @@
+"""`mindspore.log`, as Python's logger of that name."""
+
+import logging
+
+from feedline.compat.mindspore._failures import missing_from
+
+_logger = logging.getLogger("mindspore")
+debug, info, warning, error, critical = _logger.debug, _logger.info, _logger.warning, _logger.error, _logger.critical
+
+__getattr__ = missing_from("mindspore.log")
