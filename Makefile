@@ -9,7 +9,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench interop
+.PHONY: demo test lint bench interop extras
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -18,7 +18,7 @@ demo: .venv/with-test
 	$(BIN)/python examples/text_classification.py $${FOLDER:+"$$FOLDER"} $${ENCODING:+--encoding "$$ENCODING"}
 
 test: .venv/with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
@@ -35,6 +35,11 @@ interop: .venv/with-test
 	peers=$${BENCH_HOME:-$$HOME/.cache/feedline-bench}; \
 	FEEDLINE_TENSORFLOW_PYTHON="$$peers/tensorflow/bin/python" FEEDLINE_MINDSPORE_PYTHON="$$peers/mindspore/bin/python" \
 	$(BIN)/python -m pytest tests/interop
+
+# After this, `make test` also runs the tests that need PyTorch, JAX, Ray or an S3 server.
+extras: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint]"
+	touch .venv/with-test .venv/with-lint
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
