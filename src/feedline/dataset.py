@@ -17,7 +17,7 @@ from feedline._columns.keyed import derive
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
 from feedline._extras import require
-from feedline._formats.files import PathLike
+from feedline._formats.files import PathLike, absolute
 from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.writer import TFRecordSink
@@ -273,7 +273,7 @@ class Dataset:
         again when the data, the pipeline or the code of its functions has changed.
         """
         self._refuse_endless("cache")
-        return Dataset(n.Cache(self._plan, None if path is None else target_path(path), n.Kept(), self._plan))
+        return Dataset(n.Cache(self._plan, None if path is None else absolute(target_path(path)), n.Kept(), self._plan))
 
     def prefetch(self, size: int = 2) -> Dataset:
         """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use."""
@@ -372,6 +372,17 @@ class Dataset:
         from feedline._interop.arrow import record_batch_reader
 
         return record_batch_reader(self._plan, self._take_epoch())
+
+    def to_ray(self) -> Any:
+        """The next epoch as a Ray Data dataset, in order, read by tasks that each take some files or a range of rows.
+
+        Every node must reach the files by the same paths. A pipeline that cannot be cut into independent parts, such
+        as a shuffle of gzip files, is refused with the reason. Call it before `batch`.
+        """
+        require("ray", "to_ray()", "ray")
+        from feedline._interop.ray import to_ray
+
+        return to_ray(self._plan, self._take_epoch())
 
     # Writing
 

@@ -4,12 +4,15 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from feedline._cli.arguments import AsJson, Reading
 from feedline._cli.census import Census, Found
+from feedline._cli.cluster import RayAddress, connected
+from feedline._cli.cluster_writing import write_on_cluster
 from feedline._cli.fitting import Fitting, fit, new_names
 from feedline._cli.formats import FORMATS, WRITABLE, by_name, by_suffix, open_records
 from feedline._cli.records import Records
@@ -18,6 +21,7 @@ from feedline._cli.terminal import progress, say, say_json, warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
+from feedline._extras import require
 from feedline._formats.files import describe_files
 from feedline._formats.staging import target_path
 from feedline._plan import facts
@@ -56,6 +60,7 @@ def convert(
         bool, Option("--no-escape-formulas", help="Write CSV text as it is, even if a spreadsheet would run it.")
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace DST and its shards.")] = False,
+    ray: RayAddress = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the rows of some files in another format. No value changes without a warning.
@@ -72,6 +77,10 @@ def convert(
         raise ValueError("--payload is only for writing TFRecord")
     if page_size is not None and format is not FORMATS["mindrecord"]:
         raise ValueError("--page-size is only for writing MindRecord")
+    if ray is not None:
+        require("ray", "--ray", "ray")
+        if not os.path.isabs(path):
+            raise ValueError(f"--ray writes to a file system that every node shares, not to a URL; got {destination}")
     title, renames = format.records.title, _renames(rename or [])
     codec = _codec(path, compression, format.target.codecs, title)
     given = None if schema is None else load_schema(schema)
@@ -100,8 +109,13 @@ def convert(
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".feedline-", dir=os.path.dirname(path)))
             rows = rows.cache(os.path.join(folder, "rows"))
         rows = rows.shuffle(seed=seed) if shuffle else rows
-        cast = None if records.takes_schema else given
-        files = write(rows._plan, 0, lambda: _FittedSink(target.open(types), cast, fittings, advance))
+        open_sink = partial(_open_fitted, types, None if records.takes_schema else given, fittings)
+        # A shard with no rows takes its header from the one before, and so few rows need no cluster.
+        if ray is not None and census.rows >= shards:
+            with connected(ray):
+                files = write_on_cluster(rows._plan, census.rows, target, open_sink, advance)
+        else:
+            files = write(rows._plan, 0, partial(open_sink, target, advance))
 
     if as_json:
         renamed = {old: new for new, old in names.items() if new != old}
@@ -166,6 +180,16 @@ def _read(
                 raise SchemaError(f"--columns: {no_such_column(name, known)}")
             census.columns.setdefault(name, known[name])
     return rows, Census(census.rows, {name: census.columns[name] for name in columns or census.columns})
+
+
+def _open_fitted(
+    types: Schema,
+    cast: Schema | None,
+    fittings: dict[str, Fitting],
+    target: Target,
+    advance: Callable[[int], None] = lambda rows: None,
+) -> Sink:
+    return _FittedSink(target.open(types), cast, fittings, advance)
 
 
 class _FittedSink:

@@ -13,7 +13,11 @@ from feedline._columns.column import ABSENT
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._formats.lines.writer import JsonlSink
 from feedline._formats.mindrecord.fields import has_storable_shape
+from feedline._formats.mindrecord.joining import join_set
+from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, _with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
+from feedline._formats.shards import ShardedSink
+from feedline._formats.staging import Staging
 from feedline._formats.tfrecord.writer import TFRecordSink
 from feedline._runtime.writing import Sink
 
@@ -39,6 +43,17 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def open(self, schema: Schema) -> Sink: ...
+
+    def stage(self) -> tuple[list[str], Staging]:
+        """The shards' names, and the sink's own staging with nothing in it, for shards that are written elsewhere."""
+        sink = self.open({})
+        assert isinstance(sink, ShardedSink)
+        sink.discard()
+        return sink.paths, sink._staging
+
+    def join(self, pieces: list[str]) -> list[str]:
+        """Make one dataset of shards that were each written alone. Gives a file for each target of the staging."""
+        return pieces
 
     def replaces(self, name: str) -> bool:
         """Whether a file of that name, in the same folder, counts as part of the target."""
@@ -102,6 +117,12 @@ class ParquetTarget(Target):
 
         return ParquetSink(self.path, **self._options())
 
+    def join(self, pieces: list[str]) -> list[str]:
+        from feedline._formats.parquet.joining import share_columns
+
+        share_columns(pieces, self.compression or self.codecs[0])
+        return pieces
+
     def holds(self, found: Found) -> bool:
         return found.field is not None
 
@@ -117,6 +138,16 @@ class MindRecordTarget(Target):
         return MindRecordSink(
             self.path, shards=self.shards, overwrite=self.overwrite, schema=schema, page_size=self.page_size
         )
+
+    def stage(self) -> tuple[list[str], Staging]:
+        if self.shards > MOST_SHARDS:
+            raise ValueError(f"MindRecord takes at most {MOST_SHARDS} shards; got {self.shards}")
+        files = ShardSet.create(self.path, self.shards, overwrite=self.overwrite)
+        return files.paths, files._staging
+
+    def join(self, pieces: list[str]) -> list[str]:
+        join_set(pieces)
+        return _with_databases(pieces)
 
     def replaces(self, name: str) -> bool:
         return bool(re.fullmatch(re.escape(self.name) + r"\d*(\.db)?", name))

@@ -1,0 +1,77 @@
+"""Running a command's work as Ray tasks. Ray places them, and runs again those whose worker or node is lost."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from feedline._extras import require
+from feedline.errors import FeedlineError, FeedlineWarning
+
+RayAddress = Annotated[
+    str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto.")
+]
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_RETRIES = 3
+_SECONDS_TO_STOP = 10
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[None]:
+    require("ray", "--ray", "ray")
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise FeedlineError(f"--ray {address}: cannot join a Ray cluster there: {_last_line(error)}") from None
+    try:
+        # Ray prints its notices, such as that of a lost worker, where they would spoil --json.
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ray.shutdown()
+
+
+def run_tasks(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """The results in order, with their warnings and errors as if the function had run here. It may run twice."""
+    import ray
+
+    task, shared = ray.remote(max_retries=_RETRIES)(_attempt), ray.put(function)
+    pending = [task.remote(shared, item) for item in items][::-1]
+    try:
+        while pending:
+            result, messages = ray.get(pending[-1])
+            pending.pop()
+            for message in messages:
+                warnings.warn(message, FeedlineWarning, stacklevel=1)
+            yield result
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError as error:
+        raise FeedlineError(f"Ray could not finish a task in {_RETRIES + 1} attempts: {_last_line(error)}") from None
+    finally:
+        # Nothing may still be writing when the caller clears up.
+        for each in pending:
+            ray.cancel(each, force=True)
+        if pending:
+            ray.wait(pending, num_returns=len(pending), timeout=_SECONDS_TO_STOP)
+
+
+def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[str]]:
+    # Ray gives a task one core, and this worker serves no other job.
+    os.environ.setdefault("FEEDLINE_THREADS", "1")
+    with warnings.catch_warnings(record=True) as caught:
+        return function(item), [str(each.message) for each in caught if each.category is FeedlineWarning]
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2]
