@@ -16,7 +16,7 @@ from feedline._extras import require
 from feedline.errors import FeedlineError, FeedlineWarning
 
 RayAddress = Annotated[
-    str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto.")
+    str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
 ]
 
 _Item, _Result = TypeVar("_Item"), TypeVar("_Result")

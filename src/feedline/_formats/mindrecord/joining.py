@@ -17,14 +17,14 @@ def join_set(paths: Sequence[str]) -> None:
     saved = sum(header.compression_size for header in headers)
     indexed = [name for name in headers[0].index_fields if all(name in each.index_fields for each in headers)]
     for shard, (path, header) in enumerate(zip(paths, headers)):
-        stale = header.index_fields != indexed
+        stale, old_length = header.index_fields != indexed, len(header.to_bytes())
         header.shard_id, header.shard_addresses = shard, names
         header.compression_size, header.index_fields = saved, indexed
         start = header.to_bytes()
         if len(start) > header.header_size or header.header_size != headers[0].header_size:
             raise FeedlineError(f"{names[shard]} needs too many pages; use a larger --page-size, or more shards")
         with open(path, "r+b") as file:
-            file.write(start)
+            file.write(start.ljust(old_length, b"\0"))
         avoid_trailer(path)
         if stale:
             rebuild_database(path)
