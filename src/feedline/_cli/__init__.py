@@ -12,22 +12,34 @@ from feedline._cli.arguments import with_reading
 from feedline._cli.convert import convert
 from feedline._cli.cures import in_flags
 from feedline._cli.head import head
+from feedline._cli.index import index
 from feedline._cli.inspect import inspect
+from feedline._cli.repair import repair
 from feedline._cli.show import show
+from feedline._cli.stats import stats
 from feedline._cli.terminal import complain, warn
 from feedline._cli.verify import verify
 from feedline.errors import FeedlineError
 
 app = typer.Typer(
-    help="Look inside record files, and convert them.",
+    help="""Look inside record files, check them, mend them and convert them. No file that is read is changed.
+
+    \b
+    Examples:
+      feedline inspect 'train-*'
+      feedline verify 'train-*'
+      feedline convert 'train-*' train.mindrecord
+    """,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in inspect, head, show, convert, verify:
+for command in inspect, head, show, stats, convert, verify:
     app.command()(with_reading(command))
+app.command()(repair)
+app.command()(index)
 
 
 def main() -> None:

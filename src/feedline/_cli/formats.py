@@ -19,6 +19,7 @@ from feedline._formats import cifar, mnist
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.files import NoFilesError, absolute, find_files, signature
+from feedline._formats.folders import IMAGE_SUFFIXES
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
 from feedline._formats.mindrecord.siblings import refuse_set_name
@@ -116,6 +117,7 @@ FORMATS = {
 }
 _RECORD_FORMATS = FORMATS["tfrecord"], FORMATS["mindrecord"]
 _MOST_VOTERS = 20
+_IMAGE = re.compile(rb"\xff\xd8\xff|\x89PNG")
 WRITABLE = [name for name, format in FORMATS.items() if format.target]
 
 
@@ -147,6 +149,7 @@ def find_damaged(files: Sequence[str], reading: Reading) -> tuple[str, list[str]
     format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
     paths = list(dict.fromkeys(path for name in files for path in _data_files(name, format)))
     if not format:
+        _refuse_loose_images(paths)
         votes = Counter(_meant_format(path, reading.encoding) for path in paths[:_MOST_VOTERS])
         format = max(votes, key=lambda each: (each in _RECORD_FORMATS, votes[each], each is FORMATS["mindrecord"]))
     if format is FORMATS["mindrecord"] and len(paths) == 1:
@@ -169,6 +172,20 @@ def _claimant(sample: Sample) -> Format:
     return next(each for each in FORMATS.values() if each.claims and each.claims(sample))
 
 
+def _refuse_loose_images(paths: Sequence[str]) -> None:
+    samples = [Sample.of(path, "utf-8") for path in paths[:_MOST_VOTERS]]
+    images = [each.path for each in samples if each.path.lower().endswith(IMAGE_SUFFIXES) or _IMAGE.match(each.head)]
+    if 0 < len(samples) <= 3 * len(images) and not any(map(_is_record_file, samples)):
+        raise FeedlineError(
+            f"{images[0]} is an image, and a folder with a subfolder for each class is expected, "
+            "as in photos/cats/1.jpg; name such a folder"
+        )
+
+
+def _is_record_file(sample: Sample) -> bool:
+    return framing.stated_length(sample.head[:12]) is not None or is_mindrecord(sample.path)
+
+
 def is_file(path: str) -> bool:
     with contextlib.suppress(FeedlineError, OSError):
         return bool(signature(path))
@@ -178,6 +195,18 @@ def is_file(path: str) -> bool:
 def size_of(path: str) -> int:
     """0 for a folder."""
     return signature(path).size if is_file(path) else 0
+
+
+def refuse_sources(targets: Sequence[str], sources: Sequence[str]) -> None:
+    """Raises if writing a target would replace a source, under whatever name."""
+    taken = set(map(_identity, filter(is_file, sources)))
+    for target in filter(is_file, targets):
+        if _identity(target) in taken:
+            raise FeedlineError(f"{target} is a source, and a source is never changed; choose another name")
+
+
+def _identity(path: str) -> object:
+    return (status.st_dev, status.st_ino) if os.path.exists(path) and (status := os.stat(path)) else path
 
 
 def _of_folder(name: str, reading: Reading) -> Format | None:
@@ -193,8 +222,7 @@ def _holds_records(folder: str) -> bool:
         paths = find_files(folder, records=True)
     except NoFilesError:
         return False
-    samples = (Sample.of(path, "utf-8") for path in paths[:20])
-    return any(framing.stated_length(each.head[:12]) is not None or is_mindrecord(each.path) for each in samples)
+    return any(_is_record_file(Sample.of(path, "utf-8")) for path in paths[:_MOST_VOTERS])
 
 
 def _data_files(name: str, format: Format | None) -> Sequence[str]:
@@ -213,6 +241,7 @@ def _data_files(name: str, format: Format | None) -> Sequence[str]:
 
 
 def _of_files(paths: Sequence[str], encoding: str) -> Format:
+    _refuse_loose_images(paths)
     first_of: dict[Format, str] = {}
     for path in paths:
         if (sample := Sample.of(path, encoding)).head.strip():

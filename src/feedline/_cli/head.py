@@ -27,10 +27,10 @@ def head(
     """
     for number, row in enumerate(open_records(files, reading).first_rows(count)):
         if as_json:
-            say_json({name: _plain(value) for name, value in row.items()})
+            say_json({name: plain(value) for name, value in row.items()})
         else:
             say(f"row {number}")
-            say_table((f"  {name}", _brief(value)) for name, value in row.items())
+            say_table((f"  {name}", brief(value)) for name, value in row.items())
 
 
 def _as_text(value: bytes) -> str | bytes:
@@ -40,10 +40,10 @@ def _as_text(value: bytes) -> str | bytes:
         return value
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
         most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, list) else (_SHOWN_VALUES, "values")
-        shown = ", ".join(map(_brief, value[:most]))
+        shown = ", ".join(map(brief, value[:most]))
         return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
     if isinstance(value, bytes | str):
         text = _as_text(value) if isinstance(value, bytes) else value
@@ -53,12 +53,12 @@ def _brief(value: Any) -> str:
     return shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}..."
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The value in strict JSON's types, with nothing lost."""
     if isinstance(value, list | np.ndarray):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, bytes):
         text = _as_text(value)
         return text if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}

@@ -148,4 +148,9 @@ def surviving_set(path: str, key: bytes | None) -> list[str]:
         return list(find_set(path, key))
     with contextlib.suppress(FeedlineError):
         return members_in_folder(path, read_header(path, key), key)
+    # Its header says nothing, but a neighbour's may name it.
+    for neighbour in (path[:-1] + digit for digit in "012"):
+        with contextlib.suppress(FeedlineError):
+            if path in (paths := members_in_folder(neighbour, read_header(neighbour, key), key)):
+                return paths
     return [path]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import sqlite3
@@ -20,6 +21,7 @@ from feedline._formats.mindrecord.encryption import DataFile, open_data
 from feedline._formats.mindrecord.header import Header
 from feedline.errors import CorruptRecordError, FeedlineWarning
 
+_COUNTS = "SELECT COUNT(*), COUNT(DISTINCT CASE WHEN ROW_ID >= 0 AND ROW_ID < ? THEN ROW_ID END) FROM INDEXES"
 _SPANS = "ROW_ID, PAGE_OFFSET_RAW, PAGE_OFFSET_RAW_END, PAGE_OFFSET_BLOB, PAGE_OFFSET_BLOB_END"
 
 
@@ -53,9 +55,11 @@ class StoredIndex:
         names = [name for (name,) in self._ask("SELECT NAME FROM SHARD_NAME LIMIT 2")]
         if self.database and names != [os.path.basename(file.path)]:
             self.problems.append(f"the index was made for {', '.join(map(repr, names)) or 'no file'}")
-        for (count,) in self._ask("SELECT COUNT(*) FROM INDEXES"):
+        for count, numbered in self._ask(_COUNTS, header.rows):
             if count != header.rows:
                 self.problems.append(f"the index has {count} rows, but the data file has {header.rows}")
+            elif numbered != count:
+                self.problems.append(f"the index lacks {count - numbered} of the data file's row numbers")
         fields = [name.replace("`", "``") for name in header.index_fields]
         columns = ", ".join([*PLACES, *(f"`{name}_0`" for name in fields)])
         for group in header.groups():
@@ -77,7 +81,8 @@ class StoredIndex:
 
 def _agree(kind: str, stored: Any, true: Any) -> bool:
     if not kind.startswith("float"):
-        return bool(stored == true)
+        # Early releases of MindSpore kept the quotes of each string's JSON form.
+        return bool(stored == true) or (kind == "string" and stored == json.dumps(true, ensure_ascii=False))
     if not np.isfinite(true):
         return not isinstance(stored, float) or stored == true  # SQLite has no NaN.
     # MindSpore gives SQLite each float as text, and does not round a float32 first.
