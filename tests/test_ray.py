@@ -185,4 +185,9 @@ def test_verify_reports_as_it_does_here(cluster, data, tmp_path):
     assert (report["rows"], len(report["faults"])) == (ROWS + 19, 1)
 
 
+def test_a_dead_address_is_an_error(data):
+    done = run("verify", data / "plain-*", "--ray", "127.0.0.1:1")
+    assert done.returncode == 1 and "--ray 127.0.0.1:1: cannot join" in done.stderr
+
+
 isolation.isolate(globals())

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import socket
 import sys
+import urllib.parse
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, TypeVar
@@ -19,9 +21,10 @@ RayAddress = Annotated[
     str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
 ]
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _RETRIES = 3
-_SECONDS_TO_STOP = 10
+_SECONDS_TO_CONNECT = _SECONDS_TO_STOP = 10
 
 
 @contextlib.contextmanager
@@ -30,8 +33,10 @@ def connected(address: str) -> Iterator[None]:
     import ray
 
     try:
+        if address not in ("auto", "local"):
+            _knock(address)
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise FeedlineError(f"--ray {address}: cannot join a Ray cluster there: {_last_line(error)}") from None
     try:
         # Ray prints its notices, such as that of a lost worker, where they would spoil --json.
@@ -39,6 +44,14 @@ def connected(address: str) -> Iterator[None]:
             yield
     finally:
         ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself goes on trying a dead address for minutes."""
+    head = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
+    if not head.hostname or not head.port:
+        raise ValueError("give HOST:PORT, or auto")
+    socket.create_connection((head.hostname, head.port), _SECONDS_TO_CONNECT).close()
 
 
 def run_tasks(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
