@@ -30,3 +30,11 @@ def test_splits_of_either_width_combine():
     narrow, wide = tf.ragged.constant(ROWS, row_splits_dtype=tf.int32), tf.ragged.constant(ROWS)
     assert tf.concat([narrow, wide], 1).to_list() == [row + row for row in ROWS]
     assert (narrow - wide).row_splits.dtype is tf.int32
+
+
+@pytest.mark.parametrize(
+    ("name", "argument"), [("gather_nd", [[0]]), ("split", 2), ("boolean_mask", [True, False]), ("broadcast_to", [2])]
+)
+def test_a_function_that_takes_no_ragged_tensor_says_so(name, argument):
+    with pytest.raises(NotImplementedError, match=f"tf.{name} of a ragged"):
+        getattr(tf, name)(tf.ragged.constant([[1], [2, 3]]), argument)

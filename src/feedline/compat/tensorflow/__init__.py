@@ -1,5 +1,6 @@
 """TensorFlow's input pipelines on feedline's engine: `import feedline.compat.tensorflow as tf`."""
 
+from feedline.compat.tensorflow import audio as audio
 from feedline.compat.tensorflow import autograph as autograph
 from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
@@ -20,6 +21,7 @@ from feedline.compat.tensorflow import signal as signal
 from feedline.compat.tensorflow import sparse as sparse
 from feedline.compat.tensorflow import strings as strings
 from feedline.compat.tensorflow import train as train
+from feedline.compat.tensorflow import version as version
 from feedline.compat.tensorflow._graph.dtypes import DTYPES as _DTYPES
 from feedline.compat.tensorflow._graph.dtypes import DType as DType
 from feedline.compat.tensorflow._graph.dtypes import as_dtype as as_dtype
@@ -39,6 +41,7 @@ from feedline.compat.tensorflow._ops.control import map_fn as map_fn
 from feedline.compat.tensorflow._ops.control import switch_case as switch_case
 from feedline.compat.tensorflow._ops.control import vectorized_map as vectorized_map
 from feedline.compat.tensorflow._ops.control import while_loop as while_loop
+from feedline.compat.tensorflow._ops.counting import histogram_fixed_width as histogram_fixed_width
 from feedline.compat.tensorflow._ops.counting import where as where
 from feedline.compat.tensorflow._ops.elementary import clip_by_value as clip_by_value
 from feedline.compat.tensorflow._ops.elementary import complex_from as _complex
@@ -49,14 +52,14 @@ from feedline.compat.tensorflow._ops.filling import meshgrid as meshgrid
 from feedline.compat.tensorflow._ops.filling import one_hot as one_hot
 from feedline.compat.tensorflow._ops.filling import ones as ones
 from feedline.compat.tensorflow._ops.filling import ones_like as ones_like
-from feedline.compat.tensorflow._ops.filling import range_ as range
+from feedline.compat.tensorflow._ops.filling import range_ as _range
 from feedline.compat.tensorflow._ops.filling import sequence_mask as sequence_mask
 from feedline.compat.tensorflow._ops.filling import zeros as zeros
 from feedline.compat.tensorflow._ops.filling import zeros_like as zeros_like
 from feedline.compat.tensorflow._ops.indexing import boolean_mask as boolean_mask
 from feedline.compat.tensorflow._ops.indexing import gather as gather
 from feedline.compat.tensorflow._ops.indexing import gather_nd as gather_nd
-from feedline.compat.tensorflow._ops.indexing import slice_ as slice
+from feedline.compat.tensorflow._ops.indexing import slice_ as _slice
 from feedline.compat.tensorflow._ops.indexing import strided_slice as strided_slice
 from feedline.compat.tensorflow._ops.joining import concat as concat
 from feedline.compat.tensorflow._ops.joining import pad as pad
@@ -72,6 +75,7 @@ from feedline.compat.tensorflow._ops.python import control_dependencies as contr
 from feedline.compat.tensorflow._ops.python import device as device
 from feedline.compat.tensorflow._ops.python import executing_eagerly as executing_eagerly
 from feedline.compat.tensorflow._ops.python import function as function
+from feedline.compat.tensorflow._ops.python import get_logger as get_logger
 from feedline.compat.tensorflow._ops.python import init_scope as init_scope
 from feedline.compat.tensorflow._ops.python import name_scope as name_scope
 from feedline.compat.tensorflow._ops.python import numpy_function as numpy_function
@@ -112,6 +116,8 @@ from feedline.compat.tensorflow._ops.sorting import unique as unique
 from feedline.compat.tensorflow._ops.sorting import unique_with_counts as unique_with_counts
 from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec as SparseTensorSpec
+from feedline.compat.tensorflow._ops.tensor_array import TensorArray as TensorArray
+from feedline.compat.tensorflow._v1.sessions import Graph as Graph
 from feedline.compat.tensorflow.debugging import Assert as Assert
 from feedline.compat.tensorflow.debugging import assert_equal as assert_equal
 from feedline.compat.tensorflow.debugging import assert_greater as assert_greater
@@ -173,11 +179,10 @@ from feedline.compat.tensorflow.math import tan as tan
 from feedline.compat.tensorflow.math import tanh as tanh
 from feedline.compat.tensorflow.math import truediv as truediv
 
-__version__ = "2.21.0"
-"""The release whose behaviour this layer follows. Programs choose their code by it."""
+__version__ = version.VERSION
 
 newaxis = None
-print, complex = _print, _complex
+print, complex, range, slice = _print, _complex, _range, _slice
 
 globals().update(_DTYPES, half=_DTYPES["float16"], double=_DTYPES["float64"])
 __getattr__ = _missing_from("tf")

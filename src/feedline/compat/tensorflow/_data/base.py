@@ -37,13 +37,18 @@ class Recipe:
         *,
         random: bool = False,
         counted: bool | Callable[..., int] = True,
+        at_hand: Callable[..., list[Array] | None] | None = None,
     ) -> None:
         """`specs` may be a function that finds them. `random` marks what differs from pass to pass.
 
         `counted` gives the cardinality from those of the inputs and then the arguments' arrays. True stands for that
         of the one input, or for a source's length, and False for unknown.
+
+        `at_hand` gives all the dense columns from those of the inputs and then the arguments' arrays, or None where
+        it cannot. It spares a tiny inner dataset the cost of a plan.
         """
         self._name, self._specs, self._make, self._counted = name, specs, make, counted
+        self._at_hand = at_hand
         self._inputs, self._arguments = list(inputs), list(arguments)
         found = [*(each for parent in inputs for each in parent._symbols), *arguments]
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
@@ -70,6 +75,12 @@ class Recipe:
         made = self._make(*(parent._native(bindings) for parent in self._inputs), *self._arrays(bindings))
         self._made = None if self._symbols else made
         return made
+
+    def _columns_at_hand(self, bindings: Bindings) -> list[Array] | None:
+        if self._at_hand is None:
+            return None
+        given = [parent._columns_at_hand(bindings) for parent in self._inputs]
+        return None if any(each is None for each in given) else self._at_hand(*given, *self._arrays(bindings))
 
     def _next_pass(self, bindings: Bindings) -> fl.Dataset:
         """Passes are counted at the random stages, so that `ds.batch(n)` made anew in each epoch still reshuffles."""
@@ -140,6 +151,9 @@ class Bound:
     def count(self) -> int:
         return self.recipe._count(self.bindings)
 
+    def columns_at_hand(self) -> list[Array] | None:
+        return self.recipe._columns_at_hand(self.bindings)
+
     def elements(self) -> OwnedIterator:
         return OwnedIterator(self.recipe, self.bindings)
 
@@ -179,6 +193,7 @@ class DatasetSpec(TypeSpec):
             arguments=[tensor],
             random=True,
             counted=lambda variant: variant.item().count(),
+            at_hand=lambda variant: variant.item().columns_at_hand(),
         )
 
     def _either(self, other: Any) -> DatasetSpec:

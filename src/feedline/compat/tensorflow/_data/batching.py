@@ -83,8 +83,16 @@ def _batched(
     def counted(total: int, size: Array, drop: Array, *arrays: Array) -> int:
         return total if total < 0 else total // int(size) if drop else -(-total // int(size))
 
+    def at_hand(columns: list[Array], size: Array, drop: Array, *arrays: Array) -> list[Array] | None:
+        total, plain = len(columns[0]), not arrays and all(isinstance(spec, TensorSpec) for spec in leaves)
+        width = int(size) if drop else min(int(size), total)
+        if not plain or width <= 0 or (total % width and not drop):
+            return None
+        count = total // width
+        return [each[: count * width].reshape(count, width, *each.shape[1:]) for each in columns]
+
     specs = nest.pack(dataset.element_spec, [spec._batch(known) for spec in leaves])
-    return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted)
+    return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted, at_hand=at_hand)
 
 
 def batch(dataset: Recipe, batch_size: Any, drop_remainder: Any) -> Recipe:

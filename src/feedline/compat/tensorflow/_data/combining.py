@@ -12,6 +12,7 @@ import feedline as fl
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.keyed import uniform
+from feedline._columns.origins import origins_of, place_id
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._runtime.combining import by_weight, dealt, satisfiable
@@ -36,6 +37,8 @@ from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
+_TINY_BYTES = 256 << 10
+
 
 def zipped(datasets: Any) -> Recipe:
     inputs = nest.flatten(datasets, lists=False)
@@ -52,7 +55,12 @@ def zipped(datasets: Any) -> Recipe:
     def counted(*totals: int) -> int:
         return UNKNOWN if UNKNOWN in totals else min(set(totals) - {INFINITE}, default=INFINITE)
 
-    return Recipe("Zip", nest.map_leaves(lambda each: each.element_spec, datasets), make, inputs, counted=counted)
+    def at_hand(*parts: list[Array]) -> list[Array]:
+        shortest = min(len(columns[0]) for columns in parts)
+        return [column[:shortest] for columns in parts for column in columns]
+
+    specs = nest.map_leaves(lambda each: each.element_spec, datasets)
+    return Recipe("Zip", specs, make, inputs, counted=counted, at_hand=at_hand)
 
 
 def _common_specs(datasets: Sequence[Recipe]) -> Any:
@@ -106,6 +114,12 @@ class _Input(Lane):
 
     def _blocks(self, dataset: Bound, context: Context) -> Stream:
         try:
+            columns = dataset.columns_at_hand()
+            if columns and len(columns[0]) and sum(column.nbytes for column in columns) <= _TINY_BYTES:
+                self.may_read_ahead = True
+                origins = origins_of(place_id("from_arrays"), 0, np.arange(len(columns[0])))
+                yield Block({str(place): column.copy() for place, column in enumerate(columns)}, origins)
+                return
             rows = dataset.native()
             self.may_read_ahead = not facts.on_demand(rows._plan)
             yield from blocks_of(rows, context)

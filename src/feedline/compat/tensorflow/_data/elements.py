@@ -15,6 +15,8 @@ from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.shapes import TypeSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, boxed
 from feedline.compat.tensorflow._graph.tracing import as_leaf, leaf_static
+from feedline.compat.tensorflow._ops.sparse import SparseTensor
+from feedline.compat.tensorflow.sparse import reorder, to_dense
 
 
 def names(count: int) -> list[str]:
@@ -110,7 +112,9 @@ def _reader(specs: Any, columns: Iterator[str], as_numpy: bool) -> Callable[[Map
 
 
 def _plain(composite: Any) -> Any:
-    return composite.numpy() if hasattr(composite, "numpy") else composite
+    """As in TensorFlow, a sparse tensor becomes a dense array."""
+    value = to_dense(reorder(composite)) if isinstance(composite, SparseTensor) else composite
+    return value.numpy() if hasattr(value, "numpy") else value
 
 
 def arguments(element: Any) -> tuple[Any, ...]:

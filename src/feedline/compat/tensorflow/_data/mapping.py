@@ -104,7 +104,7 @@ class ElementFunction:
     def on_row(self, arrays: Sequence[Array], captured: Sequence[Array], key: int) -> list[Array]:
         if self.traced is not None:
             return self.traced.run_row([*arrays, *captured], key)
-        with scope.eagerly(key):
+        with scope.eagerly(key, as_traced=True):
             results = elements.tensors_of(self._call(self._read(elements.to_row(arrays))))
         if self.specs is not None:
             results = list(map(self._as_declared, results, nest.flatten(self.specs)))

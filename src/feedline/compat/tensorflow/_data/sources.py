@@ -42,7 +42,11 @@ def from_tensor_slices(tensors: Any) -> Recipe:
     def make(*arrays: Array) -> fl.Dataset:
         return fl.from_arrays(dict(zip(elements.names(len(arrays)), map(sliced, wholes, arrays))))
 
-    return Recipe("TensorSlice", specs, make, arguments=elements.tensors_of(element))
+    def at_hand(*arrays: Array) -> list[Array] | None:
+        even = all(isinstance(spec, TensorSpec) for spec in wholes) and len({each.shape[:1] for each in arrays}) == 1
+        return list(arrays) if even and arrays[0].ndim else None
+
+    return Recipe("TensorSlice", specs, make, arguments=elements.tensors_of(element), at_hand=at_hand)
 
 
 def sliced(spec: Any, array: Array) -> Array:

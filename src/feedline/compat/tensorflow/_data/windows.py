@@ -28,7 +28,14 @@ def _held(specs: Any, rows: Sequence[Row], columns: Sequence[str]) -> Bound:
     def make() -> fl.Dataset:
         return fl.from_arrays({str(place): [row[name] for row in rows] for place, name in enumerate(columns)})
 
-    return Bound(Recipe("Window", specs, make, counted=lambda: len(rows)), {})
+    def at_hand() -> list[Array] | None:
+        values = [[row[name] for row in rows] for name in columns]
+        dense = all(isinstance(spec, TensorSpec) for spec in nest.flatten(specs))
+        if not dense or any(len({getattr(value, "shape", ()) for value in each}) > 1 for each in values):
+            return None
+        return [np.array(each, object if isinstance(each[0], bytes) else None) for each in values]
+
+    return Bound(Recipe("Window", specs, make, counted=lambda: len(rows), at_hand=at_hand), {})
 
 
 def window(dataset: Recipe, size: Any, shift: Any, stride: Any, drop_remainder: Any) -> Recipe:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
@@ -27,9 +29,10 @@ class Recorder(Protocol):
 class Draws:
     """The keys of successive random operations."""
 
-    def __init__(self, seed: int | None) -> None:
-        self.seed, self._count = seed, 0
-        self._uses: Counter[int] = Counter()
+    def __init__(self, seed: int | None, *, as_traced: bool = False) -> None:
+        """With `as_traced`, each place in the code is an operation of its own, as it would be in a trace."""
+        self.seed, self._count, self._as_traced = seed, 0, as_traced
+        self._uses: Counter[tuple[Any, ...]] = Counter()
         self._base = int.from_bytes(os.urandom(8), "little") if seed is None else seed
 
     def next_key(self) -> int:
@@ -38,8 +41,10 @@ class Draws:
 
     def next_key_of(self, own_seed: int) -> int:
         """For an operation with its own seed, which is repeatable even where there is no global one."""
-        self._uses[own_seed] += 1
-        return derive(self.seed or 0, own_seed, self._uses[own_seed])
+        callers = traceback.walk_stack(inspect.currentframe()) if self._as_traced else ()
+        operation = own_seed, *((frame.f_code, frame.f_lasti) for frame, _ in callers)
+        self._uses[operation] += 1
+        return derive(self.seed or 0, own_seed, self._uses[operation])
 
 
 class _Thread(threading.local):
@@ -75,9 +80,9 @@ def entered(recorder: Recorder | None, draws: Draws | None) -> Iterator[None]:
         thread.recorder, thread.draws = outer
 
 
-def eagerly(key: int) -> contextlib.AbstractContextManager[None]:
+def eagerly(key: int, *, as_traced: bool = False) -> contextlib.AbstractContextManager[None]:
     """For user code that runs on one row: its random operations follow from the row's key."""
-    return entered(None, Draws(key))
+    return entered(None, Draws(key, as_traced=as_traced))
 
 
 def decide(predicate: Any) -> bool:

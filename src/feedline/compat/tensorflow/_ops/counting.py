@@ -165,3 +165,21 @@ def confusion_matrix(
     assert_less(pairs, size, "a class is out of range")
     weights = None if weights is None else cast(weights, dtype)
     return reshape(bincount(pairs[0] * size + pairs[1], weights, size * size, dtype=dtype), [size, size])
+
+
+@op(lambda values, limits, count: Static(dtypes.int64, count.as_shape()))
+def _histogram(values: Array, limits: Array, count: Array) -> Array:
+    low, high = limits
+    if not low < high or count <= 0 or np.isnan(values).any():
+        raise ValueError(f"a histogram needs a rising range, some bins and no NaN; got {limits} and {count} bins")
+    step = (float(high) - float(low)) / int(count)
+    bins = np.minimum((np.maximum(values, low) - low).astype(np.float64) / step, count - 1)
+    return np.bincount(bins.astype(np.int64).ravel(), minlength=int(count))
+
+
+def histogram_fixed_width(
+    values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
+) -> Any:
+    """Values outside the range count in the first bin or the last."""
+    values = convert(values)
+    return cast(_histogram(values, convert(value_range, values.dtype), convert(nbins)), dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,8 +15,9 @@ from feedline._columns.column import Array
 from feedline._columns.keyed import derive
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import nest, scope
-from feedline.compat.tensorflow._graph.dtypes import as_dtype
+from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_
 from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.operation import Operation, acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
@@ -169,6 +171,18 @@ def set_loop_options(**options: Any) -> None:
     """Loops need no hints here."""
 
 
+def set_verbosity(level: int, alsologtostdout: bool = False) -> None:
+    """No source is converted here, so there is nothing to report."""
+
+
+@functools.cache
+def get_logger() -> logging.Logger:
+    made = logging.getLogger("feedline.compat.tensorflow")
+    if not made.hasHandlers():
+        made.addHandler(logging.StreamHandler())
+    return made
+
+
 def executing_eagerly() -> bool:
     return not scope.symbolic()
 
@@ -215,15 +229,16 @@ class _Verbatim(str):
 
 def print_values(
     *inputs: Any, output_stream: Any = None, summarize: int = 3, sep: str = " ", end: str = "\n", name: Any = None
-) -> None:
+) -> Operation | None:
     """Prints, by default to standard error, once for each element."""
     if output_stream is not None and not hasattr(output_stream, "write"):
         raise Unsupported(f"tf.print to {output_stream!r} is not supported; use sys.stdout or sys.stderr")
     leaves = nest.flatten(inputs)
 
-    def show(*values: Any) -> None:
+    def show(*values: Any) -> bool:
         texts = (_tensor_text(v.array, summarize) if isinstance(v, EagerTensor) else str(v) for v in values)
         shown = [_Verbatim(next(texts)) if hasattr(leaf, "_packed") else leaf for leaf in leaves]
         print(*nest.pack(inputs, shown), sep=sep, end=end, file=output_stream or sys.stderr)
+        return True
 
-    py_function(show, [leaf for leaf in leaves if hasattr(leaf, "_packed")], [])
+    return acted(py_function(show, [leaf for leaf in leaves if hasattr(leaf, "_packed")], bool_))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
-from feedline.compat.tensorflow._ops import arithmetic, elementary, filling, joining, partitions, shaping
+from feedline.compat.tensorflow._ops import arithmetic, elementary, filling, indexing, joining, partitions, shaping
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.indexing import gather
 from feedline.compat.tensorflow._ops.layout import several_axes
@@ -241,3 +241,12 @@ def _reduce(ragged: RaggedTensor, dense: Callable[..., Any], axis: Any, keepdims
 
 RaggedTensor._elementwise, RaggedTensor._reduce = _elementwise, _reduce  # type: ignore[attr-defined]
 arithmetic.attach_operators(RaggedTensor)
+
+
+def _refuse(name: str, *arguments: Any, **options: Any) -> NoReturn:
+    cure = "tf.ragged.boolean_mask" if name == "boolean_mask" else "to_tensor() first"
+    raise Unsupported(f"tf.{name} of a ragged tensor is not supported; use {cure}")
+
+
+for _dense_only in (indexing.boolean_mask, indexing.gather_nd, joining.split, shaping.broadcast_to):
+    takes_over(_dense_only, RaggedTensor)(functools.partial(_refuse, _dense_only.__name__))

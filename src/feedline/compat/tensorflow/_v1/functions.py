@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from feedline._columns.column import Array, loose
 from feedline.compat import tensorflow
-from feedline.compat.tensorflow._graph.table import convert, elementwise
+from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._image.resizing import resize_v1
+from feedline.compat.tensorflow._ops.itemwise import one_of
 
 tf: Any = tensorflow
 
@@ -38,44 +36,6 @@ def py_func(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True
     return tf.numpy_function(func, inp, Tout)
 
 
-def _as_result_type(pieces: Any, result_type: str) -> Any:
-    if result_type not in ("SparseTensor", "RaggedTensor"):
-        raise ValueError(f"result_type must be 'SparseTensor' or 'RaggedTensor'; got {result_type!r}")
-    return pieces.to_sparse() if result_type == "SparseTensor" else pieces
-
-
-def string_split(
-    source: Any,
-    sep: Any = None,
-    skip_empty: bool = True,
-    delimiter: Any = None,
-    result_type: str = "SparseTensor",
-    name: str | None = None,
-) -> Any:
-    """Each byte of `sep` is a separator. An empty `sep` splits into bytes."""
-    source = convert(source, tf.string)
-    source.set_shape([None])
-    separators = convert(next(each for each in (sep, delimiter, " ") if each is not None), tf.string).numpy()
-    if not separators:
-        return _as_result_type(tf.strings.bytes_split(source), result_type)
-    if len(separators) > 1:
-        source = _unified(source, separators=separators)
-    pieces = tf.strings.split(source, separators[:1])
-    # An empty string has no pieces, even where empty pieces are kept.
-    kept = tf.not_equal(pieces.values if skip_empty else tf.gather(source, pieces.value_rowids()), "")
-    rows, count = tf.boolean_mask(pieces.value_rowids(), kept), pieces.nrows()
-    pieces = tf.RaggedTensor.from_value_rowids(tf.boolean_mask(pieces.values, kept), rows, count)
-    return _as_result_type(pieces, result_type)
-
-
-def _first_separator(strings: Array, *, separators: bytes) -> Array:
-    table = bytes.maketrans(separators, separators[:1] * len(separators))
-    return loose(each.translate(table) for each in strings.flat).reshape(strings.shape)
-
-
-_unified = elementwise(_first_separator)
-
-
 def split(
     input: Any = None,
     sep: Any = None,
@@ -85,8 +45,11 @@ def split(
     name: str | None = None,
 ) -> Any:
     strings = convert(source if input is None else input, tf.string)
-    return _as_result_type(
-        tf.strings.split(strings[None] if strings.ndim == 0 else strings, sep, maxsplit), result_type
+    pieces = tf.strings.split(strings[None] if strings.ndim == 0 else strings, sep, maxsplit)
+    return (
+        pieces
+        if one_of("result_type", result_type, "SparseTensor", "RaggedTensor") == "RaggedTensor"
+        else pieces.to_sparse()
     )
 
 
@@ -129,11 +92,3 @@ def resize_by(method: str) -> Callable[..., Any]:
 
 def run_main(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None = None) -> None:
     sys.exit((main or sys.modules["__main__"].main)(argv or sys.argv))
-
-
-@functools.cache
-def logger() -> logging.Logger:
-    made = logging.getLogger("feedline.compat.tensorflow")
-    if not made.hasHandlers():
-        made.addHandler(logging.StreamHandler())
-    return made

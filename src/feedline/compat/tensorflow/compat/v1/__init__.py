@@ -6,6 +6,7 @@ import typing as _typing
 
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
 from feedline.compat.tensorflow._ops import record_files as _record_files
+from feedline.compat.tensorflow._ops import strings as _strings
 from feedline.compat.tensorflow._v1 import datasets as _datasets
 from feedline.compat.tensorflow._v1 import functions as _functions
 from feedline.compat.tensorflow._v1 import iterators as _iterators
@@ -64,7 +65,8 @@ shape = _respelled(_tf, "shape", "input name out_type")
 size = _respelled(_tf, "size", "input name out_type")
 squeeze = _respelled(_tf, "squeeze", "input axis name squeeze_dims", squeeze_dims="axis")
 transpose = _respelled(_tf, "transpose", "a perm name conjugate")
-globals().update(_taken(_functions, "div py_func sparse_to_dense string_split where"))
+globals().update(_taken(_functions, "div py_func sparse_to_dense where"))
+string_split = _strings.string_split
 to_int32, to_int64, to_float, to_double = map(_functions.cast_to, ("int32", "int64", "float32", "float64"))
 
 # Namespaces
@@ -156,10 +158,10 @@ gfile = _namespace(
 logging = _namespace(
     "logging",
     **_taken(_logging, "DEBUG INFO WARN ERROR FATAL"),
-    **_taken(_functions.logger(), "debug info warning error fatal log"),
-    warn=_functions.logger().warning,
-    set_verbosity=_functions.logger().setLevel,
-    get_verbosity=_functions.logger().getEffectiveLevel,
+    **_taken(_tf.get_logger(), "debug info warning error fatal log"),
+    warn=_tf.get_logger().warning,
+    set_verbosity=_tf.get_logger().setLevel,
+    get_verbosity=_tf.get_logger().getEffectiveLevel,
 )
 app = _namespace("app", run=_functions.run_main)
 
@@ -179,7 +181,7 @@ _PREFIXES = {"random_": random, "sparse_": _tf.sparse, "string_": strings}
 def __getattr__(name: str) -> _typing.Any:
     places = [_MOVED.get(name, (_tf, name))]
     places += [(module, name.removeprefix(prefix)) for prefix, module in _PREFIXES.items() if name.startswith(prefix)]
-    places += [(module, name) for module in (math, io, strings, random)]
+    places += [(module, name) for module in (math, io, strings, random, _tf.debugging)]
     for module, attribute in () if name.startswith("_") else places:
         if hasattr(module, attribute):
             return getattr(module, attribute)
