@@ -20,3 +20,8 @@ def tune(monkeypatch):
             monkeypatch.setattr(settings, name, value)
 
     return apply
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make unreadable ids, and compressed ones hold the time, which parallel workers would disagree on."""
+    return argname if isinstance(val, bytes | bytearray) else None
