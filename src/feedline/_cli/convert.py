@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -22,8 +21,8 @@ from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
 from feedline._extras import require
-from feedline._formats.files import describe_files
-from feedline._formats.staging import target_path
+from feedline._formats.files import describe_files, is_url, kind_of, names_in
+from feedline._formats.staging import scratch_folder, target_path
 from feedline._plan import facts
 from feedline._runtime.writing import Sink, write
 from feedline.dataset import Dataset
@@ -104,9 +103,7 @@ def convert(
 
     with contextlib.ExitStack() as cleanup, progress("Writing", census.rows) as advance:
         if shuffle and not facts.seekable(rows._plan):
-            # Beside the output, as the system's temporary folder is often small, or is memory.
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".feedline-", dir=os.path.dirname(path)))
+            folder = cleanup.enter_context(scratch_folder(path))
             rows = rows.cache(os.path.join(folder, "rows"))
         rows = rows.shuffle(seed=seed) if shuffle else rows
         open_sink = partial(_open_fitted, types, None if records.takes_schema else given, fittings)
@@ -148,8 +145,8 @@ def _codec(path: str, given: str | None, codecs: Sequence[str], title: str) -> s
 def _check_target(target: Target, sources: Sequence[str]) -> None:
     """Before anything is read, so that the answer comes at once. The sink looks again for what it would replace."""
     folder = os.path.dirname(target.path)
-    names = sorted(filter(target.replaces, os.listdir(folder))) if os.path.isdir(folder) else []
-    replaced = [path for name in names if os.path.isfile(path := os.path.join(folder, name))]
+    names = filter(target.replaces, names_in(folder)) if kind_of(folder) == "directory" else ()
+    replaced = [path for name in names if kind_of(path := os.path.join(folder, name)) == "file"]
     read = {_identity(path) for path in sources}
     for path in replaced:
         if _identity(path) in read:
@@ -158,7 +155,9 @@ def _check_target(target: Target, sources: Sequence[str]) -> None:
         raise FeedlineError(f"{target.path} already exists; pass --overwrite to replace it")
 
 
-def _identity(path: str) -> tuple[int, int]:
+def _identity(path: str) -> object:
+    if is_url(path):
+        return path
     status = os.stat(path)
     return status.st_dev, status.st_ino
 

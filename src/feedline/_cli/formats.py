@@ -18,7 +18,7 @@ from feedline._core import framing
 from feedline._formats import cifar, mnist
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, absolute, find_files, signature
+from feedline._formats.files import NoFilesError, find_files, kind_of, locate, signature
 from feedline._formats.folders import IMAGE_SUFFIXES
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
@@ -210,7 +210,7 @@ def _identity(path: str) -> object:
 
 
 def _of_folder(name: str, reading: Reading) -> Format | None:
-    if not os.path.isdir(folder := absolute(name)):
+    if not os.path.isdir(folder := locate(name)):
         return None
     formats = (each for each in FORMATS.values() if each.claims or not _holds_records(folder))
     return next((each for each in formats if each.claims_folder and each.claims_folder(folder, reading)), None)
@@ -227,10 +227,10 @@ def _holds_records(folder: str) -> bool:
 
 def _data_files(name: str, format: Format | None) -> Sequence[str]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
-    if format and format.claims_folder and (not format.claims or os.path.isdir(absolute(name))):
-        return [absolute(name)]
-    refuse_set_name(path := absolute(name))
-    if path.endswith(".db") and os.path.isfile(data := path.removesuffix(".db")) and is_mindrecord(data):
+    if format and format.claims_folder and (not format.claims or kind_of(locate(name)) == "directory"):
+        return [locate(name)]
+    refuse_set_name(path := locate(name))
+    if path.endswith(".db") and is_file(data := path.removesuffix(".db")) and is_mindrecord(data):
         raise FeedlineError(f"{path} is the index of a MindRecord file; name the data file, {data}")
     every = find_files(name, records=False)
     try:

@@ -16,7 +16,7 @@ from feedline._cli.terminal import warn
 from feedline._columns.schema import Schema
 from feedline._core import framing
 from feedline._formats import cifar, mnist
-from feedline._formats.files import File
+from feedline._formats.files import File, kind_of
 from feedline._formats.folders import IMAGE_SUFFIXES, ClassFolders, class_files
 from feedline._formats.splits import SplitOf, splits_in
 from feedline._plan.nodes import Read
@@ -109,7 +109,7 @@ class _SplitRecords(_Labelled):
 
     def read(self, path: str) -> Dataset:
         self._split = self.reading.split or "train"
-        if not self.reading.split and os.path.isdir(path):
+        if not self.reading.split and kind_of(path) == "directory":
             splits = set(splits_in(path, type(self).split_of).values())
             self._split = max(splits, default="train")
             if len(splits) > 1:

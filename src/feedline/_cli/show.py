@@ -45,7 +45,7 @@ def show(
     if seed is not None and not shuffle:
         raise ValueError("--seed does nothing without --shuffle")
     sides, painter, records = _shape(shape), Painter(size, font), open_records(files, reading)
-    if os.path.exists(path) and any(os.path.samefile(path, source) for source in records.paths):
+    if os.path.exists(path) and any(os.path.samefile(path, source) for source in filter(os.path.exists, records.paths)):
         raise FeedlineError(f"{path} is a source; choose another --output")
 
     rows = list(records.rows().shuffle(seed=seed).take(count) if shuffle else records.first_rows(count))

@@ -12,7 +12,7 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
 from feedline._formats.compression import detect
-from feedline._formats.files import File
+from feedline._formats.files import File, kind_of
 from feedline._formats.fixed_length import FixedLengthSource
 from feedline._formats.splits import split_files
 from feedline._formats.text_encoding import decode_text
@@ -120,7 +120,7 @@ class CifarSource(FixedLengthSource):
 
 
 def _read_names(path: str) -> tuple[str, ...]:
-    if not os.path.isfile(path):
+    if kind_of(path) != "file":
         return ()
     with File(path) as file:
         try:

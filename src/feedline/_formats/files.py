@@ -7,8 +7,8 @@ import hashlib
 import io
 import os
 import stat
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from feedline import _core
 from feedline._columns.column import Array, offsets_of
 from feedline._core import framing
 from feedline.errors import FeedlineError
+
+if TYPE_CHECKING:
+    from feedline._formats.remote.reading import Gatherer, Reader
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Files: TypeAlias = PathLike | Iterable[PathLike]
@@ -30,17 +33,47 @@ class NoFilesError(FeedlineError, FileNotFoundError):
     """A path, folder or pattern leads to no data."""
 
 
+def is_url(path: str) -> bool:
+    return "://" in path and not os.path.isabs(path) and not os.path.exists(path.partition("://")[0] + ":")
+
+
+def locate(path: PathLike) -> str:
+    """A URL as it is, or else an absolute path."""
+    name = os.fsdecode(path).removeprefix("file://")
+    return name if is_url(name) else absolute(name)
+
+
 def absolute(path: PathLike) -> str:
-    """The path in a form that a later change of working folder does not affect."""
+    """A local path, in a form that a later change of working folder does not affect."""
     name = os.path.expanduser(os.fsdecode(path))
-    if "://" in name and not os.path.exists(name.partition("://")[0] + ":"):
-        raise FeedlineError(f"{name} is a URL, and only local paths are supported")
+    if is_url(name):
+        raise FeedlineError(f"{name} is a URL, and only local paths are supported here")
     # Dropping ".." would lead elsewhere after a symbolic link.
     return os.path.join(os.getcwd(), name) if ".." in name.split(os.sep) else os.path.abspath(name)
 
 
+def kind_of(path: str) -> str | None:
+    """Whether a path or a URL is a "file", a "directory", something "other" such as a broken link, or nothing."""
+    if is_url(path):
+        from feedline._formats.remote import store
+
+        return store.kind(path)
+    if os.path.isfile(path):
+        return "file"
+    return "directory" if os.path.isdir(path) else "other" if os.path.lexists(path) else None
+
+
+def names_in(folder: str) -> list[str]:
+    """The names in a folder or under a prefix, sorted."""
+    if is_url(folder):
+        from feedline._formats.remote import store
+
+        return sorted(map(os.path.basename, store.listing(folder)))
+    return sorted(os.listdir(folder))
+
+
 def find_files(files: Files, *, records: bool) -> tuple[str, ...]:
-    """The absolute paths meant by a path, a folder, a glob, or a list of those.
+    """The absolute paths or URLs meant by a path, a folder, a glob, or a list of those.
 
     A list keeps its order. Folders and globs are sorted, and pass over what is plainly not data; with `records`,
     that includes the indexes and schemas kept beside record files.
@@ -61,7 +94,9 @@ def find_files(files: Files, *, records: bool) -> tuple[str, ...]:
 def _expand(name: str, records: bool) -> list[str]:
     if not name:
         raise NoFilesError("the path is empty")
-    path = absolute(name)
+    path = locate(name := name.removeprefix("file://"))
+    if is_url(path):
+        return _expand_url(path, records)
     if os.path.isfile(path):
         return [path]
     if os.path.isdir(path):
@@ -71,18 +106,37 @@ def _expand(name: str, records: bool) -> list[str]:
     elif glob.escape(name) != name:
         found = list(map(absolute, glob.glob(os.path.expanduser(name), recursive=True)))
     else:
-        shards = glob.glob(glob.escape(path) + "-*-of-*")
-        raise NoFilesError(f"{path} does not exist" + (f"; for its shards, write {name + '-*'!r}" if shards else ""))
+        raise _absent(name, bool(glob.glob(glob.escape(path) + "-*-of-*")))
+    return _data_among(found, name, records, os.path.isdir)
+
+
+def _expand_url(url: str, records: bool) -> list[str]:
+    from feedline._formats.remote import store
+
+    if (kind := store.kind(url)) == "file" and not url.endswith("/"):
+        return [url]
+    if not kind and glob.escape(url) == url:
+        raise _absent(url, bool(store.matching(url + "-*-of-*")))
+    kinds = store.listing(url) if kind else store.matching(url)
+    return _data_among(list(kinds), url, records, lambda entry: kinds.get(entry, kind) == "directory")
+
+
+def _absent(name: str, has_shards: bool) -> NoFilesError:
+    return NoFilesError(f"{locate(name)} does not exist" + f"; for its shards, write {name + '-*'!r}" * has_shards)
+
+
+def _data_among(found: list[str], name: str, records: bool, is_folder: Callable[[str], bool]) -> list[str]:
+    path = locate(name)
     wanted = sorted({entry for entry in found if _is_data(os.path.basename(entry), records)})
     # A broken link stays in, so that reading it fails rather than a shard going missing.
-    if data := [entry for entry in wanted if not os.path.isdir(entry)]:
+    if data := [entry for entry in wanted if not is_folder(entry)]:
         return data
     if wanted:
-        pattern = os.path.join(name, "*", "*") if os.path.isdir(path) else os.path.join(name, "*")
+        pattern = os.path.join(name, "*", "*") if is_folder(path) else os.path.join(name, "*")
         raise NoFilesError(f"{path} gives only folders, such as {wanted[0]}; for the files in them, write {pattern!r}")
     if found:
         raise NoFilesError(f"{path} gives no data files, only such as {min(found)}; name a file in full to read it")
-    raise NoFilesError(f"the folder {path} is empty" if os.path.isdir(path) else f"no files match {path}")
+    raise NoFilesError(f"the folder {path} is empty" if is_folder(path) else f"no files match {path}")
 
 
 def _is_data(name: str, records: bool) -> bool:
@@ -106,7 +160,19 @@ class Signature(NamedTuple):
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
+def signatures_of(paths: Sequence[str]) -> list[Signature]:
+    if any(map(is_url, paths)):
+        from feedline._formats.remote import store
+
+        return store.together(signature, paths)
+    return list(map(signature, paths))
+
+
 def signature(path: str) -> Signature:
+    if is_url(path):
+        from feedline._formats.remote import store
+
+        return store.signature(path)
     try:
         status = os.stat(path)
     except FileNotFoundError:
@@ -131,14 +197,22 @@ class File(io.RawIOBase):
         self.path = path
         self._position = 0
         self._descriptor = -1
-        signature(path)  # Opening a pipe would wait for ever.
-        self._descriptor = os.open(path, os.O_RDONLY)
-        self.signature = Signature.of(os.fstat(self._descriptor))
+        self._remote: Reader | None = None
+        self.signature = signature(path)  # Refuses a pipe, which would take for ever to open.
+        if is_url(path):
+            from feedline._formats.remote import reading
+
+            self._remote = reading.Reader(path, self.signature)
+        else:
+            self._descriptor = os.open(path, os.O_RDONLY)
+            self.signature = Signature.of(os.fstat(self._descriptor))
         self.size = self.signature.size
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")[: max(self.size - self._position, 0)]
-        if code := framing.read_at(self._descriptor, self.size, self.signature.mtime_ns, self._position, view):
+        if self._remote:
+            self._remote.read_into(self._position, view)
+        elif code := framing.read_at(self._descriptor, self.size, self.signature.mtime_ns, self._position, view):
             raise _read_error(self.path, code)
         self._position += len(view)
         return len(view)
@@ -165,6 +239,8 @@ class File(io.RawIOBase):
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
             os.close(descriptor)
+        if self._remote:
+            self._remote.close()
         super().close()
 
 
@@ -182,7 +258,12 @@ class Snapshot:
 
     def __init__(self, paths: Sequence[str], signatures: Sequence[Signature] | None = None) -> None:
         self.paths = paths
-        self.signatures = list(map(signature, paths) if signatures is None else signatures)
+        self.signatures = signatures_of(paths) if signatures is None else list(signatures)
+        self.remote: Gatherer | None = None
+        if any(urls := list(map(is_url, paths))):
+            from feedline._formats.remote import reading
+
+            self.remote = reading.Gatherer(paths, self.signatures, urls)
         names = [os.fsencode(path) + b"\0" for path in paths]
         self._names = b"".join(names)
         self._name_starts = offsets_of(np.array([len(name) for name in names], np.int64))[:-1]
@@ -194,6 +275,8 @@ class Snapshot:
 
         Raises if one of those files is no longer as it stood. Several threads may call this at once.
         """
+        if self.remote:
+            return self.remote.gather(files, offsets, sizes)
         buffer, starts = _core.empty(int(sizes.sum())), np.empty(len(sizes), np.int64)
         code, file = framing.gather(
             self._names, self._name_starts, self._signatures, files, offsets, sizes, buffer, starts

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -31,6 +32,19 @@ def cache_folder() -> str:
     import platformdirs
 
     return platformdirs.user_cache_dir("feedline")
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Wait for any other thread or process that holds this lock file. Where locks do not work, go on without."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            file = held.enter_context(open(path, "ab"))
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # Closing is not enough: a child forked meanwhile has the file open too.
+            held.callback(fcntl.flock, file, fcntl.LOCK_UN)
+        yield
 
 
 def settle(signatures: Iterable[files.Signature]) -> bool:
@@ -57,14 +71,20 @@ def cached(path: str, signature: files.Signature, kind: str, build: Callable[[],
     # The name leaves the signature out, so that a changed file's entry takes the place of the old one.
     name = hashlib.sha256(os.fsencode(f"{kind}\0{path}")).hexdigest()[:32]
     location = os.path.join(cache_folder(), "index", name)
-    key = f"{name} {tuple(signature)} {files.fingerprint(path)}".encode()
+    # An object's signature holds its version, which needs no second opinion.
+    remote = files.is_url(path)
+    key = f"{name} {tuple(signature)} {'' if remote else files.fingerprint(path)}".encode()
     if entry := _load(location, key):
         return entry
-    entry = build()
-    if files.signature(path) != signature:
-        raise files.changed_error(path)
-    if settled:
-        _store(location, key, entry)
+    # Building means downloading, so one rank does it while the others wait.
+    with locked(location + ".lock") if remote else contextlib.nullcontext():
+        if remote and (entry := _load(location, key)):
+            return entry
+        entry = build()
+        if files.signature(path) != signature:
+            raise files.changed_error(path)
+        if settled:
+            _store(location, key, entry)
     return entry
 
 
@@ -78,7 +98,7 @@ class Memo(Generic[_Index]):
         return Memo, ()
 
     def current(self, paths: Sequence[str], build: Callable[[files.Snapshot], _Index]) -> _Index:
-        signatures, kept = list(map(files.signature, paths)), self._kept
+        signatures, kept = files.signatures_of(paths), self._kept
         if kept is None or kept[0] != signatures:
             settled = settle(signatures)
             kept = signatures, build(files.Snapshot(paths, signatures))

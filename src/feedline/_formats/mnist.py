@@ -15,7 +15,7 @@ from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field, type_string
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, Snapshot, describe_files, fingerprint
+from feedline._formats.files import NoFilesError, Snapshot, describe_files, fingerprint, kind_of, names_in
 from feedline._formats.source import Source, Table
 from feedline._formats.splits import split_files
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -128,8 +128,8 @@ class _IdxFile:
 def _pair(path: str) -> tuple[_IdxFile, _IdxFile]:
     images, folder = _IdxFile(path, "images"), os.path.dirname(path)
     wanted = "labels".join(_plain_name(path).rsplit("images", 1)).replace("idx3", "idx1")
-    beside = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if _plain_name(name) == wanted)
-    found = next((file for file in beside if os.path.isfile(file) and file != path), None)
+    beside = (os.path.join(folder, name) for name in names_in(folder) if _plain_name(name) == wanted)
+    found = next((file for file in beside if kind_of(file) == "file" and file != path), None)
     if found is None:
         raise NoFilesError(
             f"{path} has no labels beside it; their names must pair up, "

@@ -6,7 +6,7 @@ import glob
 import os
 from collections.abc import Callable
 
-from feedline._formats.files import NoFilesError, absolute
+from feedline._formats.files import NoFilesError, kind_of, locate, names_in
 from feedline.errors import FeedlineError
 
 SplitOf = Callable[[str], str | None]
@@ -15,16 +15,18 @@ SplitOf = Callable[[str], str | None]
 
 def splits_in(folder: str, split_of: SplitOf) -> dict[str, str]:
     """The path of each data file, in order of name, and its split."""
-    paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
-    return {path: split for path in paths if (split := split_of(os.path.basename(path))) and not os.path.isdir(path)}
+    paths = (os.path.join(folder, name) for name in names_in(folder) if not name.startswith("."))
+    return {
+        path: split for path in paths if (split := split_of(os.path.basename(path))) and kind_of(path) != "directory"
+    }
 
 
 def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wanted: str) -> list[str]:
     """The file itself, or those of a folder that are in `split`, which may be "all". `wanted` describes them."""
-    path = absolute(where)
-    if not os.path.exists(path):
+    path = locate(where)
+    if not (kind := kind_of(path)):
         raise NoFilesError(f"{path} does not exist")
-    if not os.path.isdir(path):
+    if kind != "directory":
         # "train" is the default, so only the other way round is surely a mistake.
         if split == "test" and split_of(os.path.basename(path)) == "train":
             raise FeedlineError(f"{path} holds training rows; for split='test', pass its folder")

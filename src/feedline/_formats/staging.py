@@ -6,10 +6,12 @@ import contextlib
 import errno
 import os
 import re
+import tempfile
 from collections.abc import Sequence
+from typing import Any
 
 from feedline._core import framing
-from feedline._formats.files import PathLike, absolute
+from feedline._formats.files import PathLike, is_url, locate
 from feedline.errors import FeedlineError
 
 _WRITEBACK_BYTES = 2 << 20
@@ -20,10 +22,17 @@ class ExistsError(FeedlineError, FileExistsError):
 
 
 def target_path(path: PathLike) -> str:
-    """Check the argument that says where to write, and make it absolute."""
+    """Check the argument that says where to write, and make it absolute unless it is a URL."""
     if os.path.basename(name := os.fsdecode(path)) in ("", ".", ".."):
         raise ValueError(f"the path to write must end in a file's name; got {name!r}")
-    return absolute(name)
+    return locate(name)
+
+
+def scratch_folder(target: str) -> tempfile.TemporaryDirectory[str]:
+    """Beside the output where that is local, as the system's temporary folder is often small, or is memory."""
+    if folder := None if is_url(target) else os.path.dirname(target):
+        os.makedirs(folder, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=".feedline-", dir=folder)
 
 
 def shard_paths(path: str, shards: int) -> list[str]:
@@ -45,16 +54,28 @@ class Staging:
     expression `family` count as the same dataset: they too need `overwrite`, and committing removes them.
     """
 
+    def __new__(cls, targets: Sequence[str], **options: Any) -> Staging:
+        if cls is Staging and is_url(targets[0]):
+            from feedline._formats.remote.staging import RemoteStaging
+
+            return object.__new__(RemoteStaging)
+        return object.__new__(cls)
+
     def __init__(self, targets: Sequence[str], *, overwrite: bool, family: str | None = None) -> None:
         self.targets = list(targets)
         self._overwrite, self._family = overwrite, family
         self._folder = os.path.dirname(self.targets[0])
         self._stem = os.path.join(self._folder, f".feedline-{os.urandom(8).hex()}")
-        self.temporaries = [f"{self._stem}-{number}.tmp" for number in range(len(self.targets))]
+        stem = self._prepare()
+        self.temporaries = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
         """Where to write each target. The caller makes every one, and closes it before committing."""
         self._owner = os.getpid()
+
+    def _prepare(self) -> str:
+        """Check the targets, and give the start of the temporaries' names."""
         os.makedirs(self._folder, exist_ok=True)
         self._replaced()
+        return self._stem
 
     def __enter__(self) -> Staging:
         return self
@@ -74,7 +95,7 @@ class Staging:
     def discard(self) -> None:
         # A forked child that exits must leave its parent's work alone.
         if os.getpid() == self._owner:
-            _remove(self.temporaries)
+            self._remove(self.temporaries)
 
     def _replaced(self) -> list[str]:
         """The files that committing replaces or removes. Raises if it may not."""
@@ -85,6 +106,9 @@ class Staging:
         if self._family:
             names = filter(re.compile(self._family).fullmatch, os.listdir(self._folder))
             found.update(filter(os.path.isfile, (os.path.join(self._folder, name) for name in names)))
+        return self._if_allowed(found)
+
+    def _if_allowed(self, found: set[str]) -> list[str]:
         if found and not self._overwrite:
             raise ExistsError(f"{min(found)} already exists; pass overwrite=True to replace it")
         return sorted(found)
@@ -93,21 +117,35 @@ class Staging:
         old = self._replaced()
         if len(self.targets) == 1 and old in ([], self.targets):
             os.replace(self.temporaries[0], self.targets[0])
-            return
+        else:
+            self._swap(old, self.temporaries)
+
+    def _swap(self, old: Sequence[str], new: Sequence[str]) -> None:
         # All the old files step aside first, so that old and new shards are never seen together.
         aside = [f"{self._stem}-{number}.old" for number in range(len(old))]
-        moves = [*zip(old, aside), *zip(self.temporaries, self.targets)]
+        moves = [*zip(old, aside), *zip(new, self.targets)]
         begun = 0
         try:
             for source, destination in moves:
                 begun += 1
-                os.replace(source, destination)
+                self._move(source, destination)
         except BaseException:
-            for source, destination in reversed(moves[:begun]):
-                with contextlib.suppress(OSError):
-                    os.replace(destination, source)
+            self._undo(moves[:begun])
             raise
-        _remove(aside)
+        self._remove(aside)
+
+    def _move(self, source: str, destination: str) -> None:
+        os.replace(source, destination)
+
+    def _undo(self, moves: Sequence[tuple[str, str]]) -> None:
+        for source, destination in reversed(moves):
+            with contextlib.suppress(OSError):
+                os.replace(destination, source)
+
+    def _remove(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
 
 
 class Output:
@@ -153,9 +191,3 @@ def _sync_folder(folder: str) -> None:
         # Some network and user-space file systems cannot sync a folder.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
             raise
-
-
-def _remove(paths: Sequence[str]) -> None:
-    for path in paths:
-        with contextlib.suppress(OSError):
-            os.unlink(path)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._formats.files import is_url, signature
 from feedline._plan import nodes as n
 from feedline._plan.explain import call_text
 from feedline.errors import PlanError
@@ -103,7 +104,11 @@ def cache_label(node: n.Cache) -> str:
     plan = node.written
     codes = [_code(each.function) for each in plan.walk() if isinstance(each, n.Map | n.Filter | n.FlatMap)]
     files = [
-        (os.path.basename(name), digest, os.path.isfile(name) and os.path.getmtime(name))
+        (
+            os.path.basename(name),
+            digest,
+            signature(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name),
+        )
         for name, digest in fingerprints(plan)
     ]
     checksum = 0

@@ -6,11 +6,11 @@ import base64
 import contextlib
 import dataclasses
 import html
-import os
 import warnings
 
 from feedline._columns.block import Row
 from feedline._columns.schema import Field
+from feedline._formats.files import signature
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.passes import prepare
@@ -110,4 +110,4 @@ def _is_large(node: n.Node) -> bool:
     """Whether seeking could mean indexing much data."""
     sources = (each.source for each in node.walk() if isinstance(each, n.Read))
     paths = (path for source in sources for path in getattr(source, "paths", ()))
-    return sum(map(os.path.getsize, paths)) > _MOST_BYTES_INDEXED
+    return sum(signature(path).size for path in paths) > _MOST_BYTES_INDEXED

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Protocol
 
 from feedline._columns.block import Block
 from feedline._formats.spool import SpoolTable, SpoolWriter
+from feedline._formats.staging import scratch_folder
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.passes import prepare
@@ -49,8 +49,7 @@ def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
         try:
             total = count_rows(plan, context) if shards > 1 else 0
         except Unknown:
-            # Beside the output, as the system's temporary folder is often small, or is memory.
-            folder = tempfile.TemporaryDirectory(prefix=".feedline-", dir=os.path.dirname(sink.paths[0]))
+            folder = scratch_folder(sink.paths[0])
             total, stream = _counted_on_disk(stream, os.path.join(cleanup.enter_context(folder), "rows"), context)
             stream = losses.good_blocks(stream)
         tasks = (partial(_encode, sink, shard, block) for shard, block in _cut(stream, total, shards))

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from feedline._columns.column import Ragged
-from feedline._formats.files import File, changed_error, signature
+from feedline._formats.files import File, absolute, changed_error, signature
 from feedline._formats.mindrecord.database import write_database
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
 from feedline._formats.mindrecord.pages import PageWriter
@@ -24,7 +24,7 @@ MOST_SHARDS = 1000
 
 def existing_set(path: str) -> list[str]:
     """The data files of the dataset that has this name or this shard, if there is one."""
-    first = [path] if os.path.lexists(path) else numbered_set(path)
+    first = [path] if os.path.lexists(absolute(path)) else numbered_set(path)
     return list(find_set(os.path.realpath(first[0]))) if first else []
 
 

@@ -7,7 +7,7 @@ import dataclasses
 import os
 from collections import defaultdict
 
-from feedline._formats.files import NoFilesError
+from feedline._formats.files import NoFilesError, kind_of, names_in
 from feedline._formats.mindrecord.header import Header, read_header
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -32,7 +32,7 @@ def numbered_set(path: str) -> list[str]:
 
 def refuse_set_name(path: str) -> None:
     """Raises if `path` is no file, but the name under which several shards were written."""
-    if not os.path.lexists(path) and (shards := numbered_set(path)):
+    if not kind_of(path) and (shards := numbered_set(path)):
         raise NoFilesError(f"{path} was written as {len(shards)} shards; to read them all, name {shards[0]}")
 
 
@@ -47,7 +47,7 @@ def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
     return _search_folder(path, header, key)
 
 
-def _same_set(one: Header, other: Header) -> bool:
+def same_set(one: Header, other: Header) -> bool:
     # An append that was killed while it enlarged the headers leaves them of two sizes.
     return dataclasses.replace(other, shard_id=one.shard_id, pages=one.pages, header_size=one.header_size) == one
 
@@ -59,18 +59,18 @@ def _may_be(header: Header, number: int, path: str, key: bytes | None) -> bool:
         return True  # It has the right name, and reading it reports the damage.
     except FeedlineError:
         return False
-    return other.shard_id == number and _same_set(header, other)
+    return other.shard_id == number and same_set(header, other)
 
 
 def _members(path: str, header: Header, key: bytes | None) -> defaultdict[int, list[str]]:
     """The names of the files beside `path` that could be each shard of its set."""
     folder = os.path.dirname(path)
     found: defaultdict[int, list[str]] = defaultdict(list)
-    for name in sorted(os.listdir(folder)):
+    for name in names_in(folder):
         # Dot files are a writer's unfinished work.
         if name == os.path.basename(path) or not name.startswith("."):
             with contextlib.suppress(FeedlineError, OSError):
-                if _same_set(header, other := read_header(os.path.join(folder, name), key)):
+                if same_set(header, other := read_header(os.path.join(folder, name), key)):
                     found[other.shard_id].append(name)
     return found
 

@@ -15,7 +15,7 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, column_names, select_fields
-from feedline._formats.files import Files, Snapshot, absolute, describe_files, find_files, fingerprint
+from feedline._formats.files import Files, Snapshot, describe_files, find_files, fingerprint, is_url, locate
 from feedline._formats.index_cache import Memo
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
@@ -50,9 +50,9 @@ class MindRecordSource(Source):
         self.skips_damage = on_corrupt == "skip"
         self._key = parse_key(key)
         if isinstance(files, str | bytes | os.PathLike):
-            refuse_set_name(absolute(files))
+            refuse_set_name(locate(files))
         self.paths = find_files(files, records=True)
-        if isinstance(files, str | bytes | os.PathLike) and self.paths == (absolute(files),):
+        if isinstance(files, str | bytes | os.PathLike) and self.paths == (locate(files),):
             self.paths = find_set(self.paths[0], self._key)
         self._model_path, self._model = self._agreed_header()
         self._where = parse_where(where, self._model)
@@ -159,6 +159,9 @@ class MindRecordSource(Source):
                 pace.advance(found.end - found.record)
                 held = sum(len(piece.data) for piece in found.pieces.values())
                 yield Chunk(functools.partial(self._load, part, found), functools.partial(_after, found.record), held)
+
+    def slow_to_scan(self, part: int) -> bool:
+        return is_url(self.paths[part])
 
     def _load(self, part: int, run: Run) -> list[Block]:
         path = self.paths[part]

@@ -68,11 +68,15 @@ def _from_headers(path: str, compression: str | None) -> Array | None:
 
 
 def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
-    """The bounds in a text index ("offset size" on each line), if every header in the file agrees with it."""
+    """The bounds in a text index ("offset size" on each line), if every header in the file agrees with it.
+
+    To check them all would be to download an object, so there the first must agree, and the rest when they are read.
+    """
+    remote = files.is_url(file.path)
     try:
         with files.File(sidecar) as text:
             # A line takes some 16 bytes.
-            if not 0 < text.size <= file.size * 16 // _LARGE_RECORD:
+            if not 0 < text.size <= (file.size * 2 if remote else file.size * 16 // _LARGE_RECORD):
                 return None
             offsets, sizes = np.array(text.readall().split(), np.int64).reshape(-1, 2).T.copy()
     except (OSError, FeedlineError, ValueError, OverflowError):
@@ -80,7 +84,14 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
     bounds = np.append(offsets, file.size)
     if bounds[0] or (offsets < 0).any() or (sizes < FRAME_BYTES).any() or (np.diff(bounds) != sizes).any():
         return None
+    if remote:
+        return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None
     snapshot = files.Snapshot([file.path], [file.signature])
     data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))
-    lengths = [framing.stated_length(data[start : start + HEADER_BYTES]) for start in starts.tolist()]
-    return bounds if lengths == (sizes - FRAME_BYTES).tolist() else None
+    return None if misframed(data, starts, sizes) else bounds
+
+
+def misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
+    """The records, frames included, whose headers are damaged or state another size."""
+    view, records = data.data, enumerate(zip(starts.tolist(), (sizes - FRAME_BYTES).tolist()))
+    return {row for row, (at, size) in records if framing.stated_length(view[at : at + HEADER_BYTES]) != size}

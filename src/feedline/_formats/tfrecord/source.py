@@ -15,7 +15,7 @@ from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
-from feedline._formats.files import File, Files, PathLike, describe_files, find_files, fingerprint
+from feedline._formats.files import File, Files, PathLike, describe_files, find_files, fingerprint, is_url
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table
@@ -105,7 +105,7 @@ class TFRecordSource(Source):
         return self._codecs[part]
 
     def slow_to_scan(self, part: int) -> bool:
-        return self.codec(part) is not None
+        return is_url(self.paths[part]) or self.codec(part) is not None
 
     @functools.cached_property
     def seekable(self) -> bool:

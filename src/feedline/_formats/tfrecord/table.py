@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,11 +14,13 @@ from feedline._core import framing
 from feedline._formats import files
 from feedline._formats.source import Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.index import load_index
+from feedline._formats.tfrecord.index import load_index, misframed
 from feedline.errors import CorruptRecordError
 
 if TYPE_CHECKING:
     from feedline._formats.tfrecord.decode import Decoder
+
+_MISFRAMED = "the header is damaged, or the index beside the file is not this file's"
 
 
 class Layout:
@@ -78,12 +80,14 @@ class TFRecordTable(Table):
         records, offsets = slots - layout.first_slots[parts], layout.bounds[slots]
         sizes = layout.bounds[1:][slots] - offsets
         data, starts = layout.snapshot.gather(parts, offsets, sizes)
+        # The index of an object may come from a sidecar, unchecked.
+        wrong = misframed(data, starts, sizes) if layout.snapshot.remote else ()
 
         def corrupt(row: int, problem: str) -> Exception:
             return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem)
 
         origins = origins_of(layout.places[parts], parts, records)
-        return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, origins, corrupt)
+        return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, origins, corrupt, wrong)
 
 
 def row_bytes(decoder: Decoder, record_bytes: float) -> float:
@@ -92,7 +96,13 @@ def row_bytes(decoder: Decoder, record_bytes: float) -> float:
 
 
 def load_records(
-    decoder: Decoder, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Callable[[int, str], Exception]
+    decoder: Decoder,
+    data: Array,
+    starts: Array,
+    sizes: Array,
+    origins: Array,
+    corrupt: Callable[[int, str], Exception],
+    wrong_headers: Collection[int] = (),
 ) -> list[Block]:
     """Verify and decode records, given by their payloads: a row or a fault for each."""
 
@@ -105,7 +115,7 @@ def load_records(
         )
 
     blocks, first = [], 0
-    for row in framing.verify(data, starts, sizes):
-        blocks += [*decode(first, row), Block.fault(corrupt(row, BAD_PAYLOAD))]
+    for row in sorted({*framing.verify(data, starts, sizes), *wrong_headers}):
+        blocks += [*decode(first, row), Block.fault(corrupt(row, _MISFRAMED if row in wrong_headers else BAD_PAYLOAD))]
         first = row + 1
     return blocks + decode(first, len(starts))

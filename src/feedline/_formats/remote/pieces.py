@@ -1,0 +1,107 @@
+"""Pieces of objects, kept in the user's cache folder and shared by all who use it. Losing them only costs time."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from feedline._formats.files import Signature
+from feedline._formats.index_cache import cache_folder, locked
+from feedline._formats.remote import store
+from feedline._settings import settings
+
+_TRIMS_FOR_EACH_FILL = 64
+
+
+class Piece(NamedTuple):
+    url: str
+    signature: Signature
+    start: int
+    stop: int
+
+    @classmethod
+    def at(cls, url: str, signature: Signature, offset: int, size: int) -> Piece:
+        """The one that holds an offset, when the object is cut into pieces of this size."""
+        start = offset - offset % size
+        return cls(url, signature, start, min(start + size, signature.size))
+
+    def download(self) -> bytearray:
+        return store.read(*self)
+
+
+class Pieces:
+    """The cache. When it outgrows `limit`, the pieces that were fetched first leave."""
+
+    _untrimmed = float("inf")
+    """What this process has added since it last looked at the folder's size."""
+
+    def __init__(self) -> None:
+        self._folder = os.path.join(cache_folder(), "objects")
+        try:
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            room = shutil.disk_usage(self._folder).total // 2 if os.access(self._folder, os.W_OK) else 0
+        except OSError:
+            room = 0
+        self.limit = min(settings.cache_bytes, room)
+
+    def _location(self, piece: Piece) -> str:
+        return os.path.join(self._folder, hashlib.sha256(repr(piece).encode()).hexdigest()[:32])
+
+    def has(self, piece: Piece) -> bool:
+        return os.path.exists(self._location(piece))
+
+    def copy(self, piece: Piece, wanted: Iterable[tuple[int, memoryview]]) -> bool:
+        """Fill buffers, each from an offset in the object. False if the piece is not here, or not whole."""
+        try:
+            with open(self._location(piece), "rb", buffering=0) as file:
+                return all(os.preadv(file.fileno(), [out], at - piece.start) == len(out) for at, out in wanted)
+        except OSError:
+            return False
+
+    def get(self, piece: Piece) -> bytes | bytearray:
+        """From here, or else from the store. Of all who want it at once, one downloads it."""
+        if piece.stop - piece.start > self.limit:
+            return piece.download()
+        location = self._location(piece)
+        # Pieces share lock files, so that there are never more than 256.
+        with locked(os.path.join(self._folder, "locks", location[-2:])):
+            with contextlib.suppress(OSError), open(location, "rb") as file:
+                if len(kept := file.read()) == piece.stop - piece.start:
+                    return kept
+            data = piece.download()
+            with contextlib.suppress(OSError):
+                self._keep(location, data)
+        return data
+
+    def _keep(self, location: str, data: bytearray) -> None:
+        temporary = f"{location}.{os.urandom(8).hex()}"
+        try:
+            with open(temporary, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())  # Not every format has checksums to expose what a crash left.
+            os.replace(temporary, location)
+        except BaseException:
+            os.unlink(temporary)
+            raise
+        finally:
+            Pieces._untrimmed += len(data)
+            if Pieces._untrimmed * _TRIMS_FOR_EACH_FILL > self.limit:
+                Pieces._untrimmed = 0
+                self._trim()
+
+    def _trim(self) -> None:
+        found = []
+        for entry in list(os.scandir(self._folder)):
+            with contextlib.suppress(FileNotFoundError):
+                if entry.is_file():
+                    found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+        held = 0
+        for _, size, path in sorted(found, reverse=True):
+            if (held := held + size) > self.limit:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)

@@ -1,0 +1,301 @@
+import itertools
+import json
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import isolation
+import numpy as np
+import pytest
+import s3_server
+
+import feedline as fl
+from feedline._settings import settings
+
+pytest.importorskip("s3fs")
+pytest.importorskip("moto")
+
+ROWS, PIECE = 3000, 256 << 10
+READERS = {"tfrecord": fl.read_tfrecord, "mindrecord": fl.read_mindrecord}
+both_formats = pytest.mark.parametrize("format", READERS)
+_buckets = itertools.count()
+
+
+def numbered(rows=ROWS, first=0):
+    noise = np.random.default_rng(first).random((rows, 100), np.float32)
+    return fl.from_arrays({"id": np.arange(first, first + rows), "noise": noise})
+
+
+def plain(dataset):
+    return [{name: np.asarray(value).tolist() for name, value in row.items()} for row in dataset]
+
+
+def ids(dataset):
+    return [np.asarray(row["id"]).item() for row in dataset]
+
+
+class Bucket:
+    def __init__(self, client):
+        self.client, self.name = client, f"bucket{next(_buckets)}"
+        self.url = f"s3://{self.name}"
+        client.create_bucket(Bucket=self.name)
+
+    def put(self, key, content):
+        self.client.put_object(Bucket=self.name, Key=key, Body=content)
+
+    def copy(self, folder):
+        for path in folder.iterdir():
+            self.put(f"data/{path.name}", path.read_bytes())
+        return f"{self.url}/data"
+
+    def objects(self):
+        keys = [each["Key"] for each in self.client.list_objects_v2(Bucket=self.name).get("Contents", ())]
+        return {key: self.client.get_object(Bucket=self.name, Key=key)["Body"].read() for key in keys}
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with s3_server.serving() as (proxy, client), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        patch.setattr("feedline._formats.remote.store._FIRST_PAUSE", 0.001)
+        patch.setattr(settings, "piece_bytes", PIECE)
+        yield proxy, client
+
+
+@pytest.fixture
+def proxy(servers):
+    servers[0].reset()
+    return servers[0]
+
+
+@pytest.fixture
+def bucket(servers, proxy):
+    return Bucket(servers[1])
+
+
+@pytest.fixture
+def stored(format, bucket, tmp_path):
+    """The same two shards, as a local dataset and as a URL."""
+    getattr(numbered(), f"write_{format}")(tmp_path / "part", shards=2)
+    return READERS[format](tmp_path), bucket.copy(tmp_path)
+
+
+@both_formats
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_an_epoch_with_broken_connections_equals_the_local_one(format, shuffled, stored, proxy):
+    local, url = stored
+    faults, broken = itertools.cycle(["cut", None, "drop", "short", None, "busy", None]), []
+
+    def fault(request):
+        chosen = next(faults)
+        broken.append(chosen if request.range or chosen in ("drop", "busy") else None)
+        return broken[-1]
+
+    proxy.fault = fault
+    remote = READERS[format](url)
+    if shuffled:
+        local, remote = local.shuffle(seed=1), remote.shuffle(seed=1)
+    assert plain(remote) == plain(local)
+    assert {"cut", "drop", "short", "busy"} <= set(broken)
+
+
+@both_formats
+def test_a_shuffle_downloads_the_data_once_and_writes_nothing(format, stored, proxy, tmp_path):
+    shuffled = READERS[format](stored[1]).shuffle(seed=0)
+    assert sorted(ids(shuffled)) == list(range(ROWS))
+    assert len(proxy.requests) < 50
+    assert proxy.downloaded() < 1.2 * sum(path.stat().st_size for path in tmp_path.iterdir())
+    assert {request.method for request in proxy.requests} == {"GET", "HEAD"}
+    proxy.reset()
+    assert len(ids(shuffled)) == ROWS
+    assert not proxy.ranges()
+
+
+@pytest.mark.parametrize("fault", ["cut", "short"])
+def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy):
+    content = os.urandom(PIECE)
+    bucket.put("blob", content)
+    proxy.fault = lambda request: fault if request.range == (0, PIECE) else None
+    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", PIECE)] == [content]
+    assert proxy.ranges()[-1] == (PIECE // 2, PIECE)
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+def test_data_larger_than_the_cache_is_exact_and_keeps_within_it(stored, proxy, monkeypatch):
+    local, url = stored
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.0003")
+    assert len(fl.read_tfrecord(url)) == ROWS
+    pieces = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
+    assert 0 < sum(path.stat().st_size for path in pieces if path.is_file()) <= 300_000
+    monkeypatch.setattr("feedline._formats.remote.reading._MANY_REQUESTS", 2)
+    with pytest.warns(UserWarning, match="FEEDLINE_CACHE_GB"):
+        assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
+
+
+@both_formats
+def test_an_unwritable_cache_only_costs_time(format, stored, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE", os.path.join(os.devnull, "cache"))
+    assert ids(READERS[format](stored[1]).skip(5)) == list(range(5, ROWS))
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+def test_globs_prefixes_lists_and_states(stored, bucket, tmp_path):
+    local, url = stored
+    for key in "data/_SUCCESS", "data/", "data/deeper/other":
+        bucket.put(key, b"")
+    mixed = [tmp_path / "part-00000-of-00002", f"{url}/part-00001-of-00002"]
+    for files in url + "/", url + "/part-*", f"{bucket.url}/*/part-0000[01]*", mixed, f"file://{tmp_path}/p*":
+        assert ids(fl.read_tfrecord(files).shuffle(seed=0)) == ids(local.shuffle(seed=0))
+    begun, resumed = iter(local), iter(fl.read_tfrecord(url))
+    next(begun)
+    resumed.load_state_dict(begun.state_dict())
+    assert ids(resumed) == list(range(1, ROWS))
+    for name, message in ("/part", "for its shards"), ("/x*", "no files match"), ("/x", "does not exist"):
+        with pytest.raises(FileNotFoundError, match=message):
+            fl.read_tfrecord(url + name)
+
+
+def test_a_changed_object_is_noticed(bucket, tmp_path):
+    url = f"{bucket.url}/rows"
+    numbered(10_000).write_tfrecord(url)
+    dataset = fl.read_tfrecord(url)
+    other = Path(numbered(10_000, first=1).write_tfrecord(tmp_path / "other")[0]).read_bytes()
+    with (
+        pytest.raises(fl.FeedlineError, match="changed while it was being read"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(settings, "block_rows", 10)
+        patch.setenv("FEEDLINE_THREADS", "1")
+        rows = iter(dataset)
+        next(rows)
+        bucket.put("rows", other)
+        list(rows)
+    assert ids(dataset) == list(range(1, 10_001))
+
+
+def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_path):
+    records = [bytes([number]) * 10_000 for number in range(100)]
+    fl.from_source([{"record": each} for each in records]).write_tfrecord(tmp_path / "rows")
+    size = (tmp_path / "rows").stat().st_size // 100
+    lines = [f"{row * size} {size}\n" for row in range(100)]
+    (tmp_path / "rows.idx").write_text("".join(lines))
+    (tmp_path / "wrong").write_bytes((tmp_path / "rows").read_bytes())
+    (tmp_path / "wrong.idx").write_text("".join([*lines[:98], f"{98 * size} {2 * size}\n"]))
+    url = bucket.copy(tmp_path)
+    dataset = fl.read_tfrecord(f"{url}/rows")
+    assert len(dataset) == 100
+    assert proxy.downloaded() < 2 * size
+    assert dataset[57]["record"][0] == records[57]
+    with pytest.raises(fl.CorruptRecordError, match=r"record 98.*index beside the file"):
+        fl.read_tfrecord(f"{url}/wrong")[98]
+
+
+def _rank(pickled, rank, results):
+    results.put(ids(pickle.loads(pickled).shard(rank, 3)))
+
+
+@both_formats
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_ranks_share_one_download(format, stored, proxy):
+    dataset = READERS[format](stored[1]).shuffle(seed=0)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    ranks = [context.Process(target=_rank, args=(pickle.dumps(dataset), rank, results)) for rank in range(3)]
+    for rank in ranks:
+        rank.start()
+    seen = [row for _ in ranks for row in results.get(timeout=60)]
+    for rank in ranks:
+        rank.join()
+    assert sorted(seen) == list(range(ROWS))
+    downloads = [request for request in proxy.requests if request.range]
+    assert len(downloads) == len(set(downloads))
+    assert ids(dataset) == ids(stored[0].shuffle(seed=0))
+
+
+@pytest.mark.parametrize("format", [*READERS, "parquet"])
+def test_written_objects_equal_local_files(format, bucket, proxy, tmp_path):
+    write = getattr(numbered(100).filter(lambda row: True), f"write_{format}")
+    write(f"{bucket.url}/data/rows")
+    faults = itertools.cycle(["busy", None, None])
+    proxy.fault = lambda request: next(faults) if request.method == "DELETE" else None
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(f"{bucket.url}/data/rows", shards=2)
+    urls = write(f"{bucket.url}/data/rows", shards=2, overwrite=True)
+    write(tmp_path / "rows", shards=2)
+    assert bucket.objects() == {f"data/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
+    assert ids(getattr(fl, f"read_{format}")(urls[0] if format == "mindrecord" else urls)) == list(range(100))
+
+
+@pytest.mark.parametrize("failing", ["-1.tmp", "rows-00001-of-00002"], ids=["uploading", "renaming"])
+def test_a_failed_write_leaves_the_old_objects(failing, bucket, proxy, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    numbered(10).write_tfrecord(f"{bucket.url}/rows")
+    before = bucket.objects()
+    proxy.fault = lambda request: "refuse" if request.method == "PUT" and request.path.endswith(failing) else None
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered(20).write_tfrecord(f"{bucket.url}/rows", shards=2, overwrite=True)
+    with pytest.raises(KeyError), fl.TFRecordWriter(f"{bucket.url}/other") as writer:
+        writer.write({"id": 1})
+        raise KeyError
+    assert bucket.objects() == before
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(None, "bucket does not exist"), ("refuse", "check your credentials"), ("drop", "gave up after 8 attempts")],
+)
+def test_a_store_that_cannot_be_used_gives_a_clear_error(fault, message, proxy):
+    proxy.fault = lambda request: fault
+    for use in fl.read_mindrecord, numbered(1).write_tfrecord:
+        with pytest.raises(fl.FeedlineError, match=f"s3://absent.*{message}"):
+            use("s3://absent/rows")
+    assert len(proxy.requests) < 80
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "parquet"])
+def test_an_outage_is_never_taken_for_damage(format, bucket, proxy):
+    (url,) = getattr(numbered(), f"write_{format}")(f"{bucket.url}/rows")
+    dataset = getattr(fl, f"read_{format}")(url, **({} if format == "parquet" else {"on_corrupt": "skip"}))
+    proxy.fault = lambda request: "busy" if request.range else None
+    with pytest.raises(OSError, match="gave up"):
+        list(dataset.skip_errors())
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    for protocol, module, extra in ("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(ImportError, match=rf'pip install "feedline\[{extra}\]"'):
+            fl.read_tfrecord(f"{protocol}://bucket/rows")
+    with pytest.raises(fl.FeedlineError, match="not a URL that fsspec can open"):
+        fl.read_tfrecord("nonsense://bucket/rows")
+
+
+def test_other_file_systems_and_formats(bucket):
+    numbered(50).write_tfrecord("memory://folder/rows", shards=2, compression="gzip")
+    assert ids(fl.read_tfrecord("memory://folder")) == ids(fl.read_tfrecord("memory://folder/r*")) == list(range(50))
+    bucket.put("a.csv", b"id\n1\n2\n")
+    bucket.put("a.jsonl", b'{"id": 1}\n{"id": 2}\n')
+    for dataset in fl.read_csv(f"{bucket.url}/a.csv"), fl.read_jsonl(f"{bucket.url}/a.jsonl"):
+        assert sorted(ids(dataset.shuffle(seed=0))) == [1, 2]
+    with pytest.raises(fl.FeedlineError, match="only local paths"):
+        numbered(1).cache(f"{bucket.url}/cache")
+
+
+def test_the_command_converts_between_urls(bucket):
+    def convert(*arguments):
+        command = [sys.executable, "-c", "from feedline._cli import main; main()", "convert", *arguments, "--json"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    (source,) = numbered(50).write_tfrecord(f"{bucket.url}/rows.tfrecord")
+    done = convert(source, f"{bucket.url}/rows.mindrecord")
+    assert done.returncode == 0, done.stderr
+    assert ids(fl.read_mindrecord(json.loads(done.stdout)["files"])) == list(range(50))
+    assert "is a source" in convert(source, source, "--overwrite").stderr
+
+
+isolation.isolate(globals())
