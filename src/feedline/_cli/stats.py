@@ -70,14 +70,13 @@ def stats(
 
 def _summary(tally: Tally, rows: int) -> dict[str, Any]:
     """What `--json` prints of a column, so scripts rely on these names."""
-    classes = sorted((tally.classes or {}).items(), key=lambda each: (-each[1], type(each[0]).__name__, each[0]))
     return {
         "kinds": sorted(tally.kinds),
         "missing": rows - tally.present,
         "numbers": tally.numbers.summary(),
         "length": tally.lengths.summary(),
         "text_length": tally.text_lengths.summary(),
-        "classes": [{"value": value, "count": count} for value, count in classes] or None,
+        "classes": tally.classes.summary(),
     }
 
 
@@ -105,12 +104,13 @@ def _span(least: int, most: int) -> str:
 
 def _draw_classes(name: str, summary: dict[str, Any], top: int) -> None:
     """Values that seldom repeat, and the many values of tokens or pixels, are not classes."""
-    bars = [(brief(each["value"]), each["count"]) for each in summary["classes"] or ()]
+    bars = [(each["value"], each["count"]) for each in summary["classes"] or ()]
     repeats = 2 * len(bars) <= sum(count for _, count in bars)
     if not (top and bars and repeats) or (len(bars) > top and summary["length"]["max"] > 1):
         return
-    if rest := bars[top:]:
-        bars[top:] = [(f"({counted(len(rest), 'other')})", sum(count for _, count in rest))]
+    bars, rest = [(brief(value), count) for value, count in bars[:top]], bars[top:]
+    if rest:
+        bars.append((f"({counted(len(rest), 'other')})", sum(count for _, count in rest)))
     _draw(f"{name}: classes", bars, drawn=top)
 
 

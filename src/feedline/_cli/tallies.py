@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.column import ABSENT, Array, Column, Ragged, is_loose, loose
 
-MOST_CLASSES, _LONGEST_CLASS = 10_000, 200
+_MOST_CLASSES, _LONGEST_CLASS = 10_000, 200
 _MOST_LENGTHS, _BINS = 4096, 10
 
 
@@ -28,7 +28,8 @@ class Lengths:
             return
         self._total += int(lengths.sum())
         self._least, self._most = min(self._least, int(lengths.min())), max(self._most, int(lengths.max()))
-        self._counts.update(_counted(lengths >> self._shift))
+        keys, counts = _counted(lengths >> self._shift)
+        self._counts.update(dict(zip(keys.tolist(), counts.tolist())))
         while len(self._counts) > _MOST_LENGTHS:
             finer, self._counts, self._shift = self._counts, Counter(), self._shift + 1
             for key, count in finer.items():
@@ -83,13 +84,46 @@ class Numbers:
         return dict(zip(("min", "max", "mean", "std"), found)) | {"nan": self._nan, "infinite": self._infinite}
 
 
+class Classes:
+    """How often each value occurs, until the column shows floats, long text or too many values."""
+
+    def __init__(self) -> None:
+        self._counting = True
+        self._texts: Counter[Any] = Counter()
+        self._integers: dict[object, tuple[Array, Array]] = {}
+
+    def add_numbers(self, values: Array) -> None:
+        self.require(values.dtype.kind != "f")
+        if self._counting:
+            found, counts = _counted(values)
+            known, earlier = self._integers.get(values.dtype, (found[:0], counts[:0]))
+            found, places = np.unique(np.concatenate([known, found]), return_inverse=True)
+            self._integers[values.dtype] = found, np.bincount(places, np.append(earlier, counts)).astype(np.int64)
+            self.require(len(found) <= _MOST_CLASSES)
+
+    def add_texts(self, values: list[Any]) -> None:
+        if self._counting:
+            self._texts.update(values)
+            self.require(len(self._texts) <= _MOST_CLASSES)
+
+    def require(self, holds: bool) -> None:
+        if not holds:
+            self._counting, self._texts, self._integers = False, Counter(), {}
+
+    def summary(self) -> list[dict[str, Any]] | None:
+        every = self._texts.copy()
+        for found, counts in self._integers.values():
+            every.update(dict(zip(found.tolist(), counts.tolist())))
+        ranked = sorted(every.items(), key=lambda each: (-each[1], type(each[0]).__name__, each[0]))
+        return [{"value": value, "count": count} for value, count in ranked] or None
+
+
 class Tally:
     def __init__(self) -> None:
         self.present = 0
         self.kinds: set[str] = set()
         self.numbers, self.lengths, self.text_lengths = Numbers(), Lengths(), Lengths()
-        self.classes: Counter[Any] | None = Counter()
-        """None once the column has shown floats, long text or too many values."""
+        self.classes = Classes()
 
     def add(self, column: Column) -> None:
         if isinstance(column, Ragged):
@@ -125,35 +159,27 @@ class Tally:
                 self._add_numbers(some.reshape(-1))
             else:
                 self._add_objects(some.reshape(-1).tolist())
-        if self.classes and len(self.classes) > MOST_CLASSES:
-            self.classes = None
 
     def _add_numbers(self, values: Array) -> None:
         self.kinds.add(values.dtype.name)
         self.numbers.add(values)
-        if values.dtype.kind == "f":
-            self.classes = None
-        elif self.classes is not None:
-            self.classes.update(_counted(values))
+        self.classes.add_numbers(values)
 
     def _add_objects(self, values: list[Any]) -> None:
         kinds = set(map(type, values))
         self.kinds.update(kind.__name__ for kind in kinds)
-        if not kinds <= {bytes, str}:
-            values, self.classes = [value for value in values if isinstance(value, bytes | str)], None
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        texts = values if kinds <= {bytes, str} else [value for value in values if isinstance(value, bytes | str)]
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
         self.text_lengths.add(lengths)
-        if lengths.max(initial=0) > _LONGEST_CLASS:
-            self.classes = None
-        elif self.classes is not None:
-            self.classes.update(values)
+        self.classes.require(len(texts) == len(values) and lengths.max(initial=0) <= _LONGEST_CLASS)
+        self.classes.add_texts(texts)
 
 
-def _counted(values: Array) -> dict[int, int]:
+def _counted(values: Array) -> tuple[Array, Array]:
     if values.dtype == np.uint8:  # Pixels, which are too many to sort.
-        return {value: count for value, count in enumerate(np.bincount(values).tolist()) if count}
-    found, counts = np.unique(values, return_counts=True)
-    return dict(zip(found.tolist(), counts.tolist()))
+        counts = np.bincount(values)
+        return np.flatnonzero(counts), counts[counts > 0]
+    return np.unique(values, return_counts=True)
 
 
 def _number(value: Any) -> float:
