@@ -14,7 +14,7 @@ from feedline._cli.formats import FORMATS, by_name, find_damaged, is_file, refus
 from feedline._cli.salvage import Fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
 from feedline._formats.compression import Deflater
-from feedline._formats.files import File, absolute
+from feedline._formats.files import File, kind_of, locate
 from feedline._formats.mindrecord.database import default_index
 from feedline._formats.mindrecord.encryption import encryption_mode
 from feedline._formats.mindrecord.header import Header, parse_header
@@ -80,7 +80,7 @@ class _Repair:
 
     def tfrecords(self) -> list[str]:
         """A file for each source, with its codec. In a folder, each keeps its name."""
-        if len(self.paths) > 1 and is_file(absolute(self.target)):
+        if len(self.paths) > 1 and is_file(locate(self.target)):
             raise FeedlineError(f"{self.target} is a file, but DST must be a folder for {len(self.paths)} files")
         targets = [self._named(os.path.basename(path), len(self.paths) > 1) for path in self.paths]
         if len(set(targets)) < len(targets):
@@ -153,7 +153,7 @@ class _Repair:
 
     def _named(self, name: str, folder: bool = False) -> str:
         """The target, or `name` within it if it is a folder."""
-        folder = folder or self.target.endswith("/") or os.path.isdir(absolute(self.target))
+        folder = folder or self.target.endswith("/") or kind_of(locate(self.target)) == "directory"
         return target_path(os.path.join(self.target, name) if folder else self.target)
 
     def _kept(self, rows: int, size: int) -> None:

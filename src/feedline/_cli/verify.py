@@ -20,7 +20,8 @@ from feedline._cli.formats import FORMATS, find_damaged, is_file, size_of
 from feedline._cli.salvage import Fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
 from feedline._formats.mindrecord.encryption import open_data, parse_key
-from feedline._formats.mindrecord.header import Header, parse_header
+from feedline._formats.mindrecord.header import Header, parse_header, read_header
+from feedline._formats.mindrecord.siblings import same_set
 from feedline._formats.mindrecord.stored_index import stored_index
 from feedline._runtime.threads import Closed, Run, ordered
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -117,17 +118,28 @@ def _verify_mindrecord(verdict: Verdict, key: bytes | None, advance: Advance) ->
                     advance(len(found.raw.flat) + len(found.blob.flat))
             index.compare(file, blob_sizes)
     verdict.faults += [Fault(path + ".db", problem, rows=0) for problem in index.problems]
-    verdict.faults += _misnamed(path, header)
+    verdict.faults += _set_faults(path, header, key)
 
 
-def _misnamed(path: str, header: Header) -> Iterator[Fault]:
+def _set_faults(path: str, header: Header, key: bytes | None) -> Iterator[Fault]:
     names = header.shard_addresses
     if (written := names[header.shard_id]) != os.path.basename(path):
         yield Fault(path, f"it was written as {written!r}, and MindSpore looks for it by that name", rows=0)
         return
-    for number, name in enumerate(names):
-        if not is_file(sibling := os.path.join(os.path.dirname(path), name)):
-            yield Fault(sibling, f"shard {number} of {len(names)} is missing, or has been renamed")
+    # Each shard looks as far as the next good one, so together they look at all, and only once.
+    for number in [*range(header.shard_id + 1, len(names)), *range(header.shard_id)]:
+        sibling, about = os.path.join(os.path.dirname(path), names[number]), f"shard {number} of {len(names)}"
+        if not is_file(sibling):
+            yield Fault(sibling, f"{about} is missing, or has been renamed")
+            continue
+        try:
+            other = read_header(sibling, key)
+        except CorruptRecordError as error:
+            yield Fault.of(sibling, error)
+            continue
+        if (other.shard_id, other.header_size) != (number, header.header_size) or not same_set(header, other):
+            yield Fault(sibling, f"it is named as {about}, but its header disagrees with that of {written}")
+        return
 
 
 def _verify_by_reading(verdict: Verdict, format: str, reading: Reading, advance: Advance) -> None:
