@@ -15,6 +15,7 @@ import pytest
 from test_cli import COMMAND
 
 import feedline as fl
+from feedline._cli import main
 
 if importlib.util.find_spec("ray") is None:
     pytest.skip("Ray is not installed", allow_module_level=True)
@@ -106,8 +107,20 @@ def test_what_cannot_be_cut_is_refused(data):
             rows.to_ray()
 
 
-def run(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False)
+@pytest.fixture
+def run(cluster, monkeypatch, capsys):
+    """The command in this process, on its connection: a new one would take seconds to start its own workers."""
+    monkeypatch.setattr("ray.init", lambda *_, **__: None)
+    monkeypatch.setattr("ray.shutdown", lambda: None)
+
+    def command(*arguments):
+        monkeypatch.setattr("sys.argv", ["feedline", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return command
 
 
 def contents(folder):
@@ -129,7 +142,7 @@ def kill_a_writing_worker(folder, command):
     return False
 
 
-def test_a_conversion_with_a_killed_worker_equals_a_local_one(cluster, tmp_path):
+def test_a_conversion_with_a_killed_worker_equals_a_local_one(run, cluster, tmp_path):
     count = 60_001
     # The NaN keeps one column of one shard out of the index, and so out of every shard's.
     score = np.append(np.ones(count - 1, np.float32), np.float32("nan"))
@@ -147,7 +160,7 @@ def test_a_conversion_with_a_killed_worker_equals_a_local_one(cluster, tmp_path)
     assert batch["id"].tolist() == list(range(count))
 
 
-def test_a_shuffled_conversion_replaces_old_shards(cluster, data, tmp_path):
+def test_a_shuffled_conversion_replaces_old_shards(run, cluster, data, tmp_path):
     fl.range(2).write_tfrecord(tmp_path / "ray/a.tfrecord", shards=2)
     for name, more in ("local", []), ("ray", ["--ray", cluster.address]):
         options = ["--shards", 4, "--shuffle", "--seed", 1, "--overwrite", *more]
@@ -156,7 +169,7 @@ def test_a_shuffled_conversion_replaces_old_shards(cluster, data, tmp_path):
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
 
 
-def test_parquet_shards_share_a_column_that_one_lacks(cluster, tmp_path):
+def test_parquet_shards_share_a_column_that_one_lacks(run, cluster, tmp_path):
     import pyarrow.parquet as pq
 
     (tmp_path / "in.jsonl").write_text('{"a": 1, "b": "x"}\n{"a": 2}\n{"a": 3}\n')
@@ -166,7 +179,7 @@ def test_parquet_shards_share_a_column_that_one_lacks(cluster, tmp_path):
     assert shards == [[{"a": 1, "b": "x"}, {"a": 2, "b": None}], [{"a": 3, "b": None}]]
 
 
-def test_a_task_that_fails_leaves_nothing(cluster, tmp_path):
+def test_a_task_that_fails_leaves_nothing(run, cluster, tmp_path):
     fl.from_source([{"a": b"fine"}] * 5 + [{"a": b"\xff"}]).write_tfrecord(tmp_path / "in")
     done = run("convert", tmp_path / "in", tmp_path / "out/a.csv", "--shards", 3, "--ray", cluster.address)
     assert done.returncode == 1
@@ -174,7 +187,7 @@ def test_a_task_that_fails_leaves_nothing(cluster, tmp_path):
     assert os.listdir(tmp_path / "out") == []
 
 
-def test_verify_reports_as_it_does_here(cluster, data, tmp_path):
+def test_verify_reports_as_it_does_here(run, cluster, data, tmp_path):
     damaged = bytearray((data / "plain-00001-of-00005").read_bytes())
     damaged[20] ^= 1
     (tmp_path / "bad").write_bytes(damaged)
@@ -185,7 +198,7 @@ def test_verify_reports_as_it_does_here(cluster, data, tmp_path):
     assert (report["rows"], len(report["faults"])) == (ROWS + 19, 1)
 
 
-def test_a_dead_address_is_an_error(data):
+def test_a_dead_address_is_an_error(run, data):
     done = run("verify", data / "plain-*", "--ray", "127.0.0.1:1")
     assert done.returncode == 1 and "--ray 127.0.0.1:1: cannot join" in done.stderr
 
