@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import multiprocessing
 import pickle
 import subprocess
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -42,6 +44,7 @@ def test_tensors_keep_types_and_share_their_arrays_memory():
 )
 def test_workers_give_each_row_once_in_the_order_of_each_epoch(tmp_path, options):
     ds = fl.read_tfrecord(fl.range(100).write_tfrecord(tmp_path / "rows"), {"id": "int64"}).shuffle().batch(8)
+    ds = ds.map(lambda batch: batch)
     loader = DataLoader(ds.to_torch(), batch_size=None, **options)
     assert len(loader) == 13
     for epoch in range(3):
@@ -107,6 +110,61 @@ def test_a_seekable_dataset_is_a_map_style_dataset(tmp_path):
     ds = fl.read_tfrecord(fl.range(100).write_tfrecord(tmp_path / "rows", shards=3), {"id": "int64"})
     order = ids(DataLoader(ds, batch_size=16, shuffle=True, num_workers=2))
     assert sorted(order) == list(range(100)) != order
+
+
+def pretend_rank(patch, rank):
+    for name, answer in {"is_initialized": True, "get_rank": rank, "get_world_size": 2}.items():
+        patch.setattr(torch.distributed, name, lambda answer=answer: answer)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_ranks_that_inherit_one_dataset_count_their_own_epochs(monkeypatch, workers):
+    ds, context = fl.range(40).shuffle(seed=0), multiprocessing.get_context("fork")
+    rows, results = ds.to_torch(), context.SimpleQueue()
+    ids(DataLoader(rows, num_workers=workers))
+
+    def train(rank):
+        pretend_rank(monkeypatch, rank)
+        results.put(ids(DataLoader(rows, num_workers=workers)))
+
+    for rank in range(2):
+        process = context.Process(target=train, args=(rank,))
+        process.start()
+        process.join()
+        assert process.exitcode == 0 and results.get() == ids(ds.epoch(1))[rank::2]
+
+
+def test_ranks_agree_on_an_order_that_was_cached_before_they_met(monkeypatch):
+    shares = []
+    for rank, ds in enumerate([fl.range(40).shuffle().cache() for _ in range(2)]):
+        ids(ds)
+        pretend_rank(monkeypatch, rank)
+        shares += ids(ds.to_torch())
+    assert sorted(shares) == list(range(40))
+
+
+def test_the_parts_of_an_unseeded_split_stay_apart_under_ranks_and_workers(monkeypatch):
+    train, test = fl.range(100).shuffle().split([50, 50])
+    pretend_rank(monkeypatch, 0)
+    assert not set(ids(DataLoader(train.to_torch(), num_workers=1))) & set(ids(test))
+
+
+def test_a_copy_pickled_on_a_rank_gives_all_rows_elsewhere(monkeypatch):
+    with monkeypatch.context() as patch:
+        pretend_rank(patch, 1)
+        pickled = pickle.dumps(fl.range(10).to_torch())
+    assert ids(pickle.loads(pickled)) == list(range(10))
+
+
+def test_workers_run_a_map_that_asked_for_processes_and_refuse_an_iterator(monkeypatch):
+    rows = fl.range(10).map(dict, workers=1, processes=True).to_torch()
+    seen = ids(itertools.islice(rows, 3))
+    rows.load_state_dict(rows.state_dict())
+    loader = DataLoader(rows, num_workers=2)
+    assert seen + ids(loader) == ids(loader) == list(range(10))
+    monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda: types.SimpleNamespace(num_workers=2))
+    with pytest.raises(fl.FeedlineError, match="pass a function"):
+        ids(fl.from_source(iter([{"id": 0}])).to_torch())
 
 
 RANK = """

@@ -6,33 +6,50 @@ import contextlib
 import fcntl
 import json
 import multiprocessing.context
+import multiprocessing.util
 import os
 import tempfile
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import torch.utils.data
+
 _OPEN_PASSES_KEPT = 16
+_alive: weakref.WeakSet[Passes] = weakref.WeakSet()
 
 
 class Passes:
-    """Kept in a small locked file, which a worker reaches however it was started."""
+    """Kept in a small locked file, which a DataLoader's worker reaches however it was started.
+
+    Any other process that inherits it, such as a rank, counts on by itself from where it stood at that moment.
+    """
 
     def __init__(self, epoch: int = 0, state: Any = None) -> None:
         descriptor, self._path = tempfile.mkstemp(prefix="feedline-epoch-")
         with open(descriptor, "w") as file:
             json.dump({"epoch": epoch, "state": state, "open": [], "by_workers": False}, file)
-        weakref.finalize(self, _remove, self._path, os.getpid())
+        self._owner, self._inherited = os.getpid(), (epoch, state)
+        multiprocessing.util.Finalize(self, _remove, (self._path,), exitpriority=0)
+        _alive.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is being started shares the count; any other copy goes on by itself."""
-        if multiprocessing.context.get_spawning_popen() is not None:
-            return object.__new__, (Passes,), {"_path": self._path}
-        with self._locked() as shared:
-            return Passes, (shared["epoch"], shared["state"])
+        self._hand_down()
+        if multiprocessing.context.get_spawning_popen() is None:
+            return Passes, self._inherited
+        return object.__new__, (Passes,), vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _alive.add(self)
+
+    def _hand_down(self) -> None:
+        self._inherited = self.upcoming()
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[dict[str, Any]]:
+        if self._owner != os.getpid() and torch.utils.data.get_worker_info() is None:
+            Passes.__init__(self, *self._inherited)
         with open(self._path, "r+") as file:
             # Unlike flock, this lock is not inherited by a worker that is forked meanwhile.
             fcntl.lockf(file, fcntl.LOCK_EX)
@@ -69,7 +86,14 @@ class Passes:
             return found["epoch"], found["state"]
 
 
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(OSError):
-            os.unlink(path)
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _before_fork() -> None:
+    for passes in list(_alive):
+        passes._hand_down()
+
+
+os.register_at_fork(before=_before_fork)

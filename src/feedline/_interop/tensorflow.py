@@ -18,7 +18,7 @@ def tensorflow_dataset(
 ) -> Any:
     def spec(field: Field) -> Any:
         # The last batch may be short, whatever the first ones were.
-        shape = (None, *field.shape[1:]) if batched else field.shape
+        shape = (None, *field.shape[1:]) if batched and field.shape else field.shape
         return tf.TensorSpec(shape, tf.string if field.type in TEXT_TYPES else field.type)
 
     labels = [label] if isinstance(label, str) else list(label or ())

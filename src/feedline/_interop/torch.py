@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
+import multiprocessing.context
+import pickle
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Literal
 
 import numpy as np
@@ -34,30 +38,38 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._whole, self._even, self._passes = plan, even, Passes(epoch)
         self._device, self._pin = None if device is None else torch.device(device), pin_memory
         self._distributed = distributed and not any(isinstance(node, n.Shard) for node in plan.walk())
-        self._place = (0, 1)
+        self._parents_place = (0, 1)
         self._where: Callable[[], dict[str, Any]] | None = None
         self._worker_state: dict[str, Any] | None = None
+        # Agree on seeds now, so that the other parts of a split match what workers will read.
+        self._rank_plan()
 
     def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_where": None}
+        if multiprocessing.context.get_spawning_popen() is not None:
+            self._rank_plan()
+            state.update(_parents_place=self._place, _whole=_WithLambdas(self._whole))
+        return state
+
+    @property
+    def _place(self) -> tuple[int, int]:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return torch.distributed.get_rank(), torch.distributed.get_world_size()
         # A spawned worker has no process group to ask.
-        self._rank_plan()
-        return {**vars(self), "_where": None}
+        return (0, 1) if torch.utils.data.get_worker_info() is None else self._parents_place
 
     def _rank_plan(self) -> n.Node:
         if not self._distributed:
             return self._whole
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            self._place = torch.distributed.get_rank(), torch.distributed.get_world_size()
         if self._place[1] > 1:
-            for number, seed in enumerate(facts.seeds(self._whole)):
-                seed.agree(derive("ranks", number) >> 16)
+            _agree_on_seeds(self._whole)
         # Even a world of one has its shard, so that its states and those of larger worlds resume each other.
         return _with_shard(self._whole, *self._place, self._even)
 
     def _own_plan(self) -> n.Node:
         worker = torch.utils.data.get_worker_info()
         plan = self._rank_plan()
-        return plan if worker is None else n.Shard(plan, worker.id, worker.num_workers, "exact")
+        return plan if worker is None else n.Shard(_in_one_process(plan), worker.id, worker.num_workers, "exact")
 
     def __len__(self) -> int:
         """This rank's rows or batches in an epoch."""
@@ -72,12 +84,16 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         worker = torch.utils.data.get_worker_info()
         if worker is not None and (self._device or self._pin):
             raise PlanError("device= and pin_memory= cannot be used in a DataLoader's workers; pass num_workers=0")
+        sources = (node.source for node in self._whole.walk() if isinstance(node, n.Read))
+        if worker is not None and worker.num_workers > 1 and not all(source.repeatable for source in sources):
+            raise PlanError("workers cannot share the iterator given to from_source; pass a function that makes it")
         team = () if worker is None else (worker.seed - worker.id, worker.id, worker.num_workers)
         epoch, state = self._passes.join(*team)
         own_state, self._worker_state = self._worker_state, None
         # A state of the whole rank says nothing of one worker's share, so for that pass each worker reads it all.
         dealt_here = worker is not None and state is not None and own_state is None
-        rows = DatasetIterator(self._rank_plan() if dealt_here else self._own_plan(), epoch, lambda epoch: None)
+        plan = _in_one_process(self._rank_plan()) if dealt_here else self._own_plan()
+        rows = DatasetIterator(plan, epoch, lambda epoch: None)
         if state := own_state or state:
             rows.load_state_dict(state)
         if own_state:
@@ -147,6 +163,38 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             self._worker_state = dict(state)
 
 
+class _WithLambdas:
+    """Unpickles as the plan, even if it has functions that pickle cannot find by name."""
+
+    def __init__(self, plan: n.Node) -> None:
+        self._plan = plan
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            return pickle.loads, (bytes(ForkingPickler.dumps(self._plan)),)
+        except (pickle.PicklingError, AttributeError):
+            import cloudpickle
+
+            return pickle.loads, (cloudpickle.dumps(self._plan),)
+
+
+def _agree_on_seeds(plan: n.Node) -> None:
+    for number, seed in enumerate(facts.seeds(plan)):
+        if seed.drawn and not seed.agreed:
+            seed.agree(derive("ranks", number) >> 16)
+            for node in plan.walk():
+                if isinstance(node, n.Cache | n.Split) and seed in facts.seeds(node):
+                    node.kept.table = node.kept.count = None
+
+
+def _in_one_process(node: n.Node) -> n.Node:
+    """A DataLoader's worker is not allowed processes of its own."""
+    node = node.with_children([_in_one_process(child) for child in node.children])
+    return (
+        dataclasses.replace(node, workers=None, processes=False) if isinstance(node, n.Map) and node.processes else node
+    )
+
+
 def _with_shard(node: n.Node, rank: int, world: int, even: Even) -> n.Node:
     """Deal out rows rather than batches, and before any work on them, as far as all ranks then stay in step."""
     if isinstance(node, n.OneToOne | n.Batch | n.Epoch):
@@ -171,6 +219,7 @@ def _as_tensors(row: Row, then: Callable[[Any], Any]) -> dict[str, Any]:
             return value
         if value.dtype.kind not in "biufc":
             return value.tolist()
-        return then(torch.from_numpy(np.require(np.asarray(value), value.dtype.newbyteorder("="), "CW")))
+        array = np.asarray(value, value.dtype.newbyteorder("="), order="C")
+        return then(torch.from_numpy(array if array.flags.writeable else array.copy()))
 
     return {name: convert(value) for name, value in row.items()}
