@@ -1,4 +1,5 @@
 import dataclasses
+import threading
 
 import pytest
 
@@ -25,3 +26,10 @@ def tune(monkeypatch):
 def pytest_make_parametrize_id(val, argname):
     """Bytes make unreadable ids, and compressed ones hold the time, which parallel workers would disagree on."""
     return argname if isinstance(val, bytes | bytearray) else None
+
+
+@pytest.fixture
+def our_threads():
+    """Lists the engine's threads that were started during this test."""
+    earlier = set(threading.enumerate())
+    return lambda: [thread for thread in set(threading.enumerate()) - earlier if thread.name == "feedline"]

@@ -15,10 +15,6 @@ import pytest
 import feedline as fl
 
 
-def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "feedline"]
-
-
 @pytest.fixture
 def busy(tmp_path, tune):
     """A pipeline with every kind of thread."""
@@ -45,7 +41,7 @@ def wait_until_gone(pids):
     pytest.fail(f"still running: {pids}")
 
 
-def test_break_close_exhaustion_and_errors_end_the_threads(busy):
+def test_break_close_exhaustion_and_errors_end_the_threads(busy, our_threads):
     for row in busy:
         if row["id"] == 100:
             assert our_threads()
@@ -63,13 +59,13 @@ def test_break_close_exhaustion_and_errors_end_the_threads(busy):
     assert not our_threads()
 
 
-def test_nothing_starts_before_the_first_row(busy):
+def test_nothing_starts_before_the_first_row(busy, our_threads):
     iterator = iter(busy)
     iterator.state_dict()
     assert not our_threads()
 
 
-def test_repeating_does_not_pile_up_threads(busy):
+def test_repeating_does_not_pile_up_threads(busy, our_threads):
     iterator = iter(busy.take(20).repeat(50))
     assert max(len(our_threads()) for _ in iterator) < 30
 

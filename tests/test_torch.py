@@ -6,7 +6,6 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
-import threading
 import types
 
 import numpy as np
@@ -59,12 +58,12 @@ def test_four_workers_over_100_rows_that_cannot_seek_give_100_rows():
 
 @pytest.mark.parametrize("device", [None, "cpu"])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_state_resumes_and_later_epochs_follow(device, workers):
+def test_a_state_resumes_and_later_epochs_follow(device, workers, our_threads):
     ds = fl.range(50).shuffle(seed=1).batch(5)
     first, second = ds.to_torch(device), ds.to_torch()
     ids(first)
     seen = ids(itertools.islice(first, 3))
-    assert not [thread for thread in threading.enumerate() if thread.name == "feedline"]
+    assert not our_threads()
     second.load_state_dict(json.loads(json.dumps(first.state_dict())))
     second.set_epoch(1)
     loader = DataLoader(second, batch_size=None, num_workers=workers)
