@@ -302,3 +302,8 @@ def test_a_terminal_shows_progress(tmp_path):
     drawn = os.read(ours, 1 << 16)
     os.close(ours), os.close(theirs)
     assert b"Verifying" in drawn and json.loads(done.stdout)["ok"]
+
+
+def test_repair_does_not_take_an_empty_target_for_the_working_folder(tmp_path):
+    (tmp_path / "rows").write_bytes(CONTENT)
+    assert "DST is empty" in refusal("repair", tmp_path / "rows", "")

@@ -296,6 +296,14 @@ def test_the_command_converts_between_urls(bucket):
     assert done.returncode == 0, done.stderr
     assert ids(fl.read_mindrecord(json.loads(done.stdout)["files"])) == list(range(50))
     assert "is a source" in convert(source, source, "--overwrite").stderr
+    assert "is a source" in convert(source, source.replace("s3:", "s3a:"), "--overwrite").stderr
+
+
+def test_a_doubled_slash_does_not_remove_the_object_with_one(bucket):
+    bucket.put("data/rows", b"old")
+    with pytest.raises(ValueError, match="two slashes"):
+        numbered(1).write_tfrecord(f"{bucket.url}/data//rows", overwrite=True)
+    assert bucket.objects() == {"data/rows": b"old"}
 
 
 isolation.isolate(globals())

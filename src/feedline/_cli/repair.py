@@ -46,6 +46,8 @@ def repair(
       feedline repair 'train-*' mended/
       feedline repair renamed.mindrecord0 mended.mindrecord
     """
+    if not target:
+        raise ValueError("DST is empty; name the new file, or a folder")
     if format:
         by_name(format, "--from", _REPAIRABLE)
     format, paths = find_damaged(sources, Reading(format))

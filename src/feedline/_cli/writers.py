@@ -14,7 +14,7 @@ from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._formats.lines.writer import JsonlSink
 from feedline._formats.mindrecord.fields import has_storable_shape
 from feedline._formats.mindrecord.joining import join_set
-from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, _with_databases
+from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.shards import ShardedSink
 from feedline._formats.staging import Staging
@@ -49,7 +49,7 @@ class Target(abc.ABC):
         sink = self.open({})
         assert isinstance(sink, ShardedSink)
         sink.discard()
-        return sink.paths, sink._staging
+        return sink.paths, sink.staging
 
     def join(self, pieces: list[str]) -> list[str]:
         """Make one dataset of shards that were each written alone. Gives a file for each target of the staging."""
@@ -143,11 +143,11 @@ class MindRecordTarget(Target):
         if self.shards > MOST_SHARDS:
             raise ValueError(f"MindRecord takes at most {MOST_SHARDS} shards; got {self.shards}")
         files = ShardSet.create(self.path, self.shards, overwrite=self.overwrite)
-        return files.paths, files._staging
+        return files.paths, files.staging
 
     def join(self, pieces: list[str]) -> list[str]:
         join_set(pieces)
-        return _with_databases(pieces)
+        return with_databases(pieces)
 
     def replaces(self, name: str) -> bool:
         return bool(re.fullmatch(re.escape(self.name) + r"\d*(\.db)?", name))

@@ -27,6 +27,7 @@ INDEX_SUFFIXES = (".idx", ".tfindex")
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 _MARKERS = ("_SUCCESS", "_started_", "_committed_", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
 _SAMPLE_BYTES = 16 << 10
+_SYNONYMS = {"s3a": "s3", "gcs": "gs"}
 
 
 class NoFilesError(FeedlineError, FileNotFoundError):
@@ -38,9 +39,12 @@ def is_url(path: str) -> bool:
 
 
 def locate(path: PathLike) -> str:
-    """A URL as it is, or else an absolute path."""
+    """An absolute path, or a URL with one spelling for each store, so that a target can be told from a source."""
     name = os.fsdecode(path).removeprefix("file://")
-    return name if is_url(name) else absolute(name)
+    if not is_url(name):
+        return absolute(name)
+    protocol, _, rest = name.partition("://")
+    return f"{_SYNONYMS.get(protocol, protocol)}://{rest}"
 
 
 def absolute(path: PathLike) -> str:

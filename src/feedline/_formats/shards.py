@@ -25,7 +25,7 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         ending = found[0] if found else ""
         stem = path.removesuffix(ending)
         self.paths = [name + ending for name in shard_paths(stem, shards)]
-        self._staging = Staging(self.paths, overwrite=overwrite, family=shard_family(stem) + re.escape(ending))
+        self.staging = Staging(self.paths, overwrite=overwrite, family=shard_family(stem) + re.escape(ending))
         self._open(0)
 
     def __enter__(self) -> ShardedSink[_Encoded]:
@@ -39,7 +39,7 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
             self._advance(len(self.paths) - 1)
             self._finish()
             self._output.close()
-            self._staging.commit()
+            self.staging.commit()
         finally:
             self.discard()
 
@@ -62,7 +62,7 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
     def discard(self) -> None:
         with contextlib.suppress(OSError):
             self._output.close()
-        self._staging.discard()
+        self.staging.discard()
 
     def _advance(self, shard: int) -> None:
         while self._shard < shard:
@@ -72,7 +72,7 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
 
     def _open(self, shard: int) -> None:
         self._shard = shard
-        self._output = Output(self._staging.temporaries[shard], self.paths[shard])
+        self._output = Output(self.staging.temporaries[shard], self.paths[shard])
 
 
 class StreamSink(ShardedSink[memoryview]):

@@ -61,7 +61,7 @@ class ShardSet:
     """What the shards have in common. For a new set, the caller gives it before adding rows."""
 
     def __init__(self, paths: Sequence[str], staging: Staging) -> None:
-        self.paths, self._staging = list(paths), staging
+        self.paths, self.staging = list(paths), staging
         self._old = list(map(signature, paths)) if isinstance(staging, _Replacing) else []
         self._writers: dict[int, PageWriter] = {}
         self._outgrown: list[int] = []
@@ -71,11 +71,11 @@ class ShardSet:
     def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
         paths = shard_paths(path, shards)
         names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *numbered_set(path)})
-        return cls(paths, Staging(_with_databases(paths), overwrite=overwrite, family=rf"({names})(\.db(-journal)?)?"))
+        return cls(paths, Staging(with_databases(paths), overwrite=overwrite, family=rf"({names})(\.db(-journal)?)?"))
 
     @classmethod
     def extend(cls, paths: Sequence[str]) -> ShardSet:
-        files = cls(paths, _Replacing(_with_databases(paths), overwrite=True))
+        files = cls(paths, _Replacing(with_databases(paths), overwrite=True))
         headers = list(map(read_header, paths))
         files.header = max(headers, key=lambda header: header.header_size)
         files._outgrown = [shard for shard, own in enumerate(headers) if own.header_size < files.header.header_size]
@@ -108,16 +108,16 @@ class ShardSet:
         self._make_headers_fit()
         for shard, writer in self._writers.items():
             writer.finish()
-            write_database(writer.path, self._staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
-        for temporary in self._staging.temporaries:
+            write_database(writer.path, self.staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
+        for temporary in self.staging.temporaries:
             open(temporary, "ab").close()  # One that stays empty stands for a file that is left as it is.
         for path, old in zip(self.paths, self._old):
             if signature(path) != old:
                 raise changed_error(path)
-        self._staging.commit()
+        self.staging.commit()
 
     def discard(self) -> None:
-        self._staging.discard()
+        self.staging.discard()
 
     def _make_headers_fit(self) -> None:
         while True:
@@ -146,7 +146,7 @@ class ShardSet:
 
     def _start(self, shard: int) -> PageWriter:
         header = dataclasses.replace(self.header, shard_id=shard, pages=[])
-        self._writers[shard] = PageWriter(self._staging.temporaries[2 * shard + 1], self.paths[shard], header)
+        self._writers[shard] = PageWriter(self.staging.temporaries[2 * shard + 1], self.paths[shard], header)
         return self._writers[shard]
 
     @contextlib.contextmanager
@@ -164,6 +164,6 @@ class ShardSet:
                 yield records_in(file, group, group.raw), records_in(file, group, group.blob)
 
 
-def _with_databases(paths: Sequence[str]) -> list[str]:
+def with_databases(paths: Sequence[str]) -> list[str]:
     # The index goes first, because MindSpore crashes on one that lacks a row of its data file.
     return [name for path in paths for name in (path + ".db", path)]

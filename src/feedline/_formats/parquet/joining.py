@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedline._formats.arrow import common_type, describe_clash
-from feedline._formats.parquet.sink import _conformed
+from feedline._formats.parquet.sink import conformed
 from feedline.errors import SchemaError
 
 
@@ -30,5 +30,5 @@ def share_columns(paths: Sequence[str], codec: str) -> None:
         options = {"compression": codec, "write_page_checksum": True}
         with pq.ParquetFile(path) as old, pq.ParquetWriter(path + ".new", shared, **options) as writer:
             for group in map(old.read_row_group, range(old.num_row_groups)):
-                writer.write_table(_conformed(group, shared), len(group))
+                writer.write_table(conformed(group, shared), len(group))
         os.replace(path + ".new", path)

@@ -98,7 +98,7 @@ class ParquetSink(ShardedSink[_Rows]):
                 _Stream(self._output), schema, compression=self._codec or "none", write_page_checksum=True
             )
         if self._pending:
-            group = pa.concat_tables(_conformed(table, schema) for table in self._pending)
+            group = pa.concat_tables(conformed(table, schema) for table in self._pending)
             self._writer.write_table(group.combine_chunks(), len(group))
         self._pending, self._room = [], _GROUP_BYTES
 
@@ -115,7 +115,7 @@ class ParquetSink(ShardedSink[_Rows]):
         super().discard()
 
 
-def _conformed(table: Any, schema: Any) -> Any:
+def conformed(table: Any, schema: Any) -> Any:
     def column(field: Any) -> Any:
         if field.name in table.column_names and table[field.name].null_count < len(table):
             return table[field.name].cast(field.type)

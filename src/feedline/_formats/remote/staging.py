@@ -35,6 +35,9 @@ class RemoteStaging(Staging):
     def _replaced(self) -> list[str]:
         if self._folder.endswith(":"):
             raise ValueError(f"{self.targets[0]} names no object; add a file's name to it")
+        if "//" in self.targets[0].partition("://")[2]:
+            # A listing would show the objects of the folder with one slash, and those would be replaced.
+            raise ValueError(f"{self.targets[0]} has two slashes in a row; remove one")
         try:
             present = store.listing(self._folder)
         except NoFilesError:

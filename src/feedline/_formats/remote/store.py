@@ -21,7 +21,7 @@ from feedline.errors import FeedlineError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
+_EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "LastModified", "Last-Modified", "created")
 _ATTEMPTS, _FIRST_PAUSE, _PATIENCE = 8, 0.1, 60.0
 _AT_ONCE = 8
