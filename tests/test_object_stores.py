@@ -190,8 +190,8 @@ def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_
     assert len(dataset) == 100
     assert proxy.downloaded() < 2 * size
     assert dataset[57]["record"][0] == records[57]
-    with pytest.raises(fl.CorruptRecordError, match=r"record 98.*index beside the file"):
-        fl.read_tfrecord(f"{url}/wrong")[98]
+    with pytest.raises(fl.FeedlineError, match=r"record 98.*index beside the file"):
+        list(fl.read_tfrecord(f"{url}/wrong").shuffle(seed=0).skip_errors())
 
 
 def _rank(pickled, rank, results):

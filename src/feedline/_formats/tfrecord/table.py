@@ -15,7 +15,7 @@ from feedline._formats import files
 from feedline._formats.source import Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.index import load_index, misframed
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 if TYPE_CHECKING:
     from feedline._formats.tfrecord.decode import Decoder
@@ -82,6 +82,13 @@ class TFRecordTable(Table):
         data, starts = layout.snapshot.gather(parts, offsets, sizes)
         # The index of an object may come from a sidecar, unchecked.
         wrong = misframed(data, starts, sizes) if layout.snapshot.remote else ()
+        for row in wrong:
+            # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
+            if framing.stated_length(data.data[starts[row] : starts[row] + HEADER_BYTES]) is not None:
+                raise FeedlineError(
+                    f"{layout.snapshot.paths[parts[row]]}: record {records[row]} is not where the index beside the "
+                    "file says. Run `feedline index --overwrite` on the file, and delete feedline's cache folder"
+                )
 
         def corrupt(row: int, problem: str) -> Exception:
             return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem)
