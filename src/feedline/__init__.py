@@ -3,19 +3,44 @@
 The names here are the whole public API, with the `feedline` command.
 """
 
-from feedline import image, text
+import importlib as _importlib
+import typing as _typing
+
 from feedline._columns.schema import Field
-from feedline._formats.mindrecord.writer import MindRecordWriter
-from feedline._formats.tfrecord.writer import TFRecordWriter
 from feedline.dataset import Dataset
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
 from feedline.sources.combining import concat, interleave, mix, zip
-from feedline.sources.folders import read_text_folder
-from feedline.sources.images import read_cifar, read_image_folder, read_mnist
-from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
 from feedline.sources.memory import from_arrays, from_source, range
 from feedline.sources.records import infer_schema, read_mindrecord, read_tfrecord
-from feedline.sources.tables import read_csv, read_parquet
+
+if _typing.TYPE_CHECKING:
+    from feedline import image, text
+    from feedline._formats.mindrecord.writer import MindRecordWriter
+    from feedline._formats.tfrecord.writer import TFRecordWriter
+    from feedline.sources.folders import read_text_folder
+    from feedline.sources.images import read_cifar, read_image_folder, read_mnist
+    from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
+    from feedline.sources.tables import read_csv, read_parquet
+else:
+    # These load on first use, so that a process gets its first batch of records soon after NumPy has loaded.
+    _HOMES = {
+        "MindRecordWriter": "_formats.mindrecord.writer",
+        "TFRecordWriter": "_formats.tfrecord.writer",
+        "read_text_folder": "sources.folders",
+        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "sources.images"),
+        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "sources.lines"),
+        **dict.fromkeys(["read_csv", "read_parquet"], "sources.tables"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+        module = _importlib.import_module(f"feedline.{_HOMES.get(name, name)}")
+        return getattr(module, name) if name in _HOMES else module
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
 
 __all__ = [
     "CorruptRecordError",

@@ -18,9 +18,7 @@ from feedline._columns.schema import Field, UserSchema, column_names, no_such_co
 from feedline._columns.step import Step
 from feedline._extras import require
 from feedline._formats.files import PathLike, absolute
-from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._formats.staging import target_path
-from feedline._formats.tfrecord.writer import TFRecordSink
 from feedline._plan import arguments, facts
 from feedline._plan import nodes as n
 from feedline._plan.explain import chain_text, explain
@@ -400,6 +398,8 @@ class Dataset:
         The files get their names only once all are complete, so a failure leaves the old data or nothing. A row
         with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
         """
+        from feedline._formats.tfrecord.writer import TFRecordSink
+
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
         return write(self._plan, self._next_epoch, sink)
 
@@ -421,6 +421,8 @@ class Dataset:
         `schema`, the pipeline or else its first rows decide the types. A row that does not fit raises SchemaError.
         `append` adds the rows to the end of a dataset. A failure leaves the old data or nothing.
         """
+        from feedline._formats.mindrecord.writer import MindRecordSink
+
         sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
         sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
         return write(self._plan, self._next_epoch, partial(sink, known=static_schema(self._plan)))

@@ -7,7 +7,6 @@ from typing import Any
 
 from feedline._columns.schema import Field, UserSchema, user_schema
 from feedline._formats.files import Files, PathLike
-from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
 from feedline.dataset import Dataset
@@ -49,6 +48,8 @@ def read_mindrecord(
     `key` opens AES-GCM files. Damage raises CorruptRecordError after the good rows before it, or with
     `on_corrupt="skip"` is passed over and counted. The format has no checksum, so a changed value goes unnoticed.
     """
+    from feedline._formats.mindrecord.source import MindRecordSource
+
     return Dataset(Read(MindRecordSource(files, columns, where, key, on_corrupt)))
 
 
