@@ -88,6 +88,9 @@ def test_an_interrupted_row_is_tried_again():
 @pytest.mark.parametrize("processes", [False, True])
 def test_ctrl_c_ends_a_program_whose_workers_are_stuck(processes):
     child = start(f"""
+        import signal
+        # A test run that a shell put in the background hands down an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         def stuck(row):
             print(os.getpid(), flush=True)
             time.sleep(600)
