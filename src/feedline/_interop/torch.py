@@ -182,9 +182,7 @@ def _agree_on_seeds(plan: n.Node) -> None:
     for number, seed in enumerate(facts.seeds(plan)):
         if seed.drawn and not seed.agreed:
             seed.agree(derive("ranks", number) >> 16)
-            for node in plan.walk():
-                if isinstance(node, n.Cache | n.Split) and seed in facts.seeds(node):
-                    node.kept.table = node.kept.count = None
+            plan.forget(seed)
 
 
 def _in_one_process(node: n.Node) -> n.Node:

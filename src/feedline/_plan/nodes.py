@@ -63,6 +63,12 @@ class Node:
             yield from child.walk()
         yield self
 
+    def forget(self, seed: Seed) -> None:
+        """Drop what caches and splits kept under a seed whose value has changed."""
+        for node in self.walk():
+            if isinstance(node, Cache | Split) and any(getattr(each, "seed", None) is seed for each in node.walk()):
+                node.kept.table = node.kept.count = None
+
 
 @dataclass(frozen=True, eq=False)
 class Read(Node):

@@ -8,11 +8,11 @@ from feedline._formats.source import Source
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._runtime import caching
+from feedline._runtime.positions import ENDLESS
 from feedline._runtime.reading import scan_parts
 from feedline._runtime.stream import Context
 from feedline.errors import CorruptRecordError
 
-_ENDLESS = 1 << 62
 _MOST_ROWS_SCANNED = 4096
 
 
@@ -25,7 +25,7 @@ class Unknown(Exception):
 
 def count_rows(node: n.Node, context: Context) -> int:
     """The exact number, found without running user code. Raises `Unknown`, or the damage that it meets."""
-    rows = _count(node, context, _ENDLESS)
+    rows = _count(node, context, ENDLESS)
     if rows and facts.endless(node):
         raise Unknown(next(each for each in node.walk() if isinstance(each, n.Repeat) and each.count is None))
     return rows
@@ -55,11 +55,11 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
         case n.Batch():
             return facts.batch_count(node, of_input(enough * node.size))
         case n.Repeat():
-            return of_input(enough) * (max(enough, _ENDLESS) if node.count is None else node.count)
+            return of_input(enough) * (max(enough, ENDLESS) if node.count is None else node.count)
         case n.Pick():
-            return len(node.function(of_input(_ENDLESS), context.order_epoch))
+            return len(node.function(of_input(ENDLESS), context.order_epoch))
         case n.Split():
-            start, stop = facts.split_bounds(node, of_input(_ENDLESS))
+            start, stop = facts.split_bounds(node, of_input(ENDLESS))
             return stop - start
         case n.Unbatch(input=n.Batch() as below) if not below.drop_remainder:
             return _count(below.input, context, enough)

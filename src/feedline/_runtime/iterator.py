@@ -140,9 +140,7 @@ class DatasetIterator(Iterator[Row]):
             seed.agreed = True
             if seed.value != value:
                 seed.value = value
-                for node in self._plan.walk():
-                    if isinstance(node, n.Cache | n.Split) and seed in facts.seeds(node):
-                        node.kept.table = node.kept.count = None
+                self._plan.forget(seed)
         self._epoch = saved["epoch"]
         self._start_at(saved["position"], ended=saved["ended"])
         self._on_resume(self._epoch)
