@@ -7,29 +7,29 @@ import importlib as _importlib
 import typing as _typing
 
 from feedline._columns.schema import Field
-from feedline.dataset import Dataset
+from feedline._dataset import Dataset
+from feedline._sources.combining import concat, interleave, mix, zip
+from feedline._sources.memory import from_arrays, from_source, range
+from feedline._sources.records import infer_schema, read_mindrecord, read_tfrecord
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
-from feedline.sources.combining import concat, interleave, mix, zip
-from feedline.sources.memory import from_arrays, from_source, range
-from feedline.sources.records import infer_schema, read_mindrecord, read_tfrecord
 
 if _typing.TYPE_CHECKING:
     from feedline import image, text
     from feedline._formats.mindrecord.writer import MindRecordWriter
     from feedline._formats.tfrecord.writer import TFRecordWriter
-    from feedline.sources.folders import read_text_folder
-    from feedline.sources.images import read_cifar, read_image_folder, read_mnist
-    from feedline.sources.lines import read_fixed_length, read_jsonl, read_text
-    from feedline.sources.tables import read_csv, read_parquet
+    from feedline._sources.folders import read_text_folder
+    from feedline._sources.images import read_cifar, read_image_folder, read_mnist
+    from feedline._sources.lines import read_fixed_length, read_jsonl, read_text
+    from feedline._sources.tables import read_csv, read_parquet
 else:
     # These load on first use, so that a process gets its first batch of records soon after NumPy has loaded.
     _HOMES = {
         "MindRecordWriter": "_formats.mindrecord.writer",
         "TFRecordWriter": "_formats.tfrecord.writer",
-        "read_text_folder": "sources.folders",
-        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "sources.images"),
-        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "sources.lines"),
-        **dict.fromkeys(["read_csv", "read_parquet"], "sources.tables"),
+        "read_text_folder": "_sources.folders",
+        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "_sources.images"),
+        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_sources.lines"),
+        **dict.fromkeys(["read_csv", "read_parquet"], "_sources.tables"),
     }
 
     def __getattr__(name: str) -> object:

@@ -13,12 +13,12 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
+from feedline._dataset import Dataset
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import LOOKAHEAD
-from feedline.dataset import Dataset
 
 Span = tuple[int, int]
 

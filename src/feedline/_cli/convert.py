@@ -20,12 +20,12 @@ from feedline._cli.terminal import progress, say, say_json, warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
+from feedline._dataset import Dataset
 from feedline._extras import require
 from feedline._formats.files import describe_files, is_url, kind_of, names_in
 from feedline._formats.staging import scratch_folder, target_path
 from feedline._plan import facts
 from feedline._runtime.writing import Sink, write
-from feedline.dataset import Dataset
 from feedline.errors import FeedlineError, SchemaError
 
 

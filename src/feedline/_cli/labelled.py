@@ -15,13 +15,13 @@ from feedline._cli.records import Records, Summary
 from feedline._cli.terminal import warn
 from feedline._columns.schema import Schema
 from feedline._core import framing
+from feedline._dataset import Dataset
 from feedline._formats import cifar, mnist
 from feedline._formats.files import File, kind_of
 from feedline._formats.folders import IMAGE_SUFFIXES, ClassFolders, class_files
 from feedline._formats.splits import SplitOf, splits_in
 from feedline._plan.nodes import Read
 from feedline._preview.wording import CLASS_NAME
-from feedline.dataset import Dataset
 from feedline.errors import FeedlineError
 
 _SAMPLED_FILES, _NAMED_CLASSES = 20, 100

@@ -17,12 +17,12 @@ from feedline._cli.records import Feature, Records, Summary
 from feedline._cli.terminal import warn
 from feedline._columns.column import Steps, loose
 from feedline._columns.schema import Schema
+from feedline._dataset import Dataset
 from feedline._formats.files import File
 from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._formats.tfrecord.survey import FeatureSummary, Survey
-from feedline.dataset import Dataset
 from feedline.errors import FeedlineError, SchemaError
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from feedline._cli.arguments import Reading
 from feedline._cli.census import Census, take_census
 from feedline._columns.schema import Schema
+from feedline._dataset import Dataset
 from feedline._formats.content import Content
 from feedline._formats.files import signature
-from feedline.dataset import Dataset
 
 
 @dataclass

@@ -10,6 +10,7 @@ import warnings
 
 from feedline._columns.block import Row
 from feedline._columns.schema import Field
+from feedline._dataset import Dataset
 from feedline._formats.files import signature
 from feedline._plan import facts
 from feedline._plan import nodes as n
@@ -19,7 +20,6 @@ from feedline._preview.pictures import Layout, image_column
 from feedline._preview.sheet import Painter, Tile, encoded
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
-from feedline.dataset import Dataset
 from feedline.errors import FeedlineError
 
 _SHOWN, _SIZE = 8, 128

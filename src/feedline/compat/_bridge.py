@@ -13,12 +13,12 @@ from feedline._columns.block import Block, Row
 from feedline._columns.builder import RowCollector
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
+from feedline._dataset import Dataset
 from feedline._plan import nodes as n
 from feedline._plan.facts import seekable
 from feedline._plan.passes import prepare
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import Context, Stream
-from feedline.dataset import Dataset
 
 RowOperator = Callable[[Iterator[Row], int], Iterable[Mapping[str, Any]]]
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._columns.step import Step
+from feedline._dataset import Dataset
 from feedline._formats.staging import Staging, target_path
-from feedline.dataset import Dataset
 from feedline.errors import FeedlineError
 from feedline.text._encode import Encode, checked_text
 from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, unit_named

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from feedline._dataset import Dataset
 from feedline._plan import arguments
 from feedline._plan import nodes as n
-from feedline.dataset import Dataset
 
 
 def _plans(caller: str, given: Sequence[Dataset | Iterable[Dataset]]) -> tuple[n.Node, ...]:

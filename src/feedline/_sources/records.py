@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from feedline._columns.schema import Field, UserSchema, user_schema
+from feedline._dataset import Dataset
 from feedline._formats.files import Files, PathLike
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 
 
 def read_tfrecord(

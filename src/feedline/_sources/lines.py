@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from feedline._columns.schema import UserSchema, column_names, parse_schema
+from feedline._dataset import Dataset
 from feedline._formats.files import Files
 from feedline._formats.fixed_length import FixedLengthSource
 from feedline._formats.lines.decoding import TextDecoder
@@ -13,7 +14,6 @@ from feedline._formats.lines.source import LineSource
 from feedline._formats.text_encoding import check_encoding
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 
 
 def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool = False) -> Dataset:

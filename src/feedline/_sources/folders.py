@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from feedline._dataset import Dataset
 from feedline._formats.folders import TextFolders
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 
 
 def read_text_folder(folder: str | os.PathLike[str], *, encoding: str = "utf-8") -> Dataset:

@@ -6,10 +6,10 @@ import builtins
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from feedline._dataset import Dataset
 from feedline._formats.memory import ArraySource, IndexedSource, IteratedSource, RangeSource
 from feedline._plan import arguments
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 
 
 def from_arrays(arrays: Mapping[str, Any]) -> Dataset:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
+from feedline._dataset import Dataset
 from feedline._formats.cifar import CifarSource
 from feedline._formats.folders import ImageFolders
 from feedline._formats.mnist import MnistSource
 from feedline._plan import arguments
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 
 _SPLITS = ("train", "test")
 

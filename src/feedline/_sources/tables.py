@@ -6,10 +6,10 @@ import codecs
 from collections.abc import Sequence
 
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
+from feedline._dataset import Dataset
 from feedline._formats.files import Files
 from feedline._formats.text_encoding import check_encoding
 from feedline._plan.nodes import Read
-from feedline.dataset import Dataset
 from feedline.errors import SchemaError
 
 
