@@ -23,12 +23,12 @@ TUNINGS = [
 
 
 class Tripled(Step):
-    fixed = fl.Field("int64")
+    _fixed = fl.Field("int64")
 
-    def fill(self, column, keys, out):
+    def _apply_into(self, column, keys, out):
         out[:] = column * 3
 
-    def apply(self, column, keys):
+    def _apply(self, column, keys):
         return column * 3
 
     def __repr__(self):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+__all__ = ["CorruptRecordError", "FeedlineError", "FeedlineWarning", "SchemaError"]
 
 
 class FeedlineError(Exception):
@@ -20,7 +20,7 @@ class CorruptRecordError(FeedlineError):
         super().__init__(f"{path}: record {record} at offset {offset}: {problem}")
         self.path, self.record, self.offset, self.problem = path, int(record), int(offset), problem
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return CorruptRecordError, (self.path, self.record, self.offset, self.problem)
 
 

@@ -17,31 +17,34 @@ from feedline._columns.schema import Field
 
 
 class Step(abc.ABC):
-    """An immutable, picklable function of a column. Its `repr` shows every argument that decides its result."""
+    """An immutable, picklable function of a column. Its `repr` shows every argument that decides its result.
 
-    random = False
-    """Whether `apply` uses its keys."""
+    Users hold steps, and may only call them. So what the engine asks of one has an underscore.
+    """
 
-    fixed: Field | None = None
-    """The numeric type and full shape of every result, if the step alone decides them. It then has `fill`."""
+    _random = False
+    """Whether `_apply` uses its keys."""
+
+    _fixed: Field | None = None
+    """The numeric type and full shape of every result, if the step alone decides them. It then has `_apply_into`."""
 
     @abc.abstractmethod
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         """A new value for each row. `keys` holds 64 random bits for each, and is the only source of chance.
 
         Several threads call this at once. If it raises, the engine calls it again a row at a time, and adds the
         row's file and record to the error.
         """
 
-    def fill(self, column: Column, keys: Array, out: Array) -> None:
-        """Like `apply`, but into `out`: a contiguous part of the batch, with a `fixed` value for each row."""
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
+        """Like `_apply`, but into `out`: a contiguous part of the batch, with a `_fixed` value for each row."""
         raise NotImplementedError
 
-    def field(self, given: Field) -> Field | None:
+    def _field(self, given: Field) -> Field | None:
         """The type of the result, if it follows from the type of the input."""
         return None
 
-    def fuse(self, following: Step) -> Step | None:
+    def _fuse(self, following: Step) -> Step | None:
         """One step that gives exactly the result of this one and then `following`, if that is quicker.
 
         Its keys have a line for each of the steps that went into it, in order.
@@ -49,8 +52,8 @@ class Step(abc.ABC):
         return None
 
     def __call__(self, value: Any) -> Any:
-        """The result for one value."""
-        return next(iter(self.apply(column_of([value]), np.frombuffer(os.urandom(8), np.uint64))))
+        """The result for one value. A random step draws afresh, from no seed."""
+        return next(iter(self._apply(column_of([value]), np.frombuffer(os.urandom(8), np.uint64))))
 
 
 class BlockStep(abc.ABC):

@@ -65,7 +65,10 @@ def chance_picks_rows(node: n.Node) -> bool:
 
 
 def random_steps(node: n.Node) -> int:
-    return sum(isinstance(each, n.Transform | n.Compute) and each.step.random for each in node.walk())
+    return sum(
+        each.step._random if isinstance(each, n.Transform) else isinstance(each, n.Compute) and each.step.random
+        for each in node.walk()
+    )
 
 
 def latest_shuffle(node: n.Node) -> n.Shuffle | n.BufferShuffle | None:

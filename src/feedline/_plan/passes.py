@@ -71,7 +71,7 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
 
 def _fuse_steps(node: n.Node) -> n.Node:
     if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
-        fused = below.step.fuse(node.step)
+        fused = below.step._fuse(node.step)
         if fused is not None:
             return dataclasses.replace(below, step=fused, seeds=below.seeds + node.seeds)
     return node

@@ -26,7 +26,7 @@ def static_schema(node: n.Node) -> Schema | None:
             return dict(zip(renamed(schema, node.names), schema.values()))
         case n.Transform():
             given = select_fields(schema, [node.column])[node.column]
-            field = node.step.fixed or node.step.field(given)
+            field = node.step._fixed or node.step._field(given)
             return None if field is None else {**schema, node.column: field}
         case n.Batch() | n.Bucket():
             select_fields(schema, [*node.pad.named, *([node.column] if isinstance(node, n.Bucket) else [])])

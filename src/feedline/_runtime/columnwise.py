@@ -80,15 +80,15 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
 
 class _OnColumn(BlockStep):
     def __init__(self, name: str, step: Step) -> None:
-        self._name, self._step, self.random = name, step, step.random
-        self.fixed = {} if step.fixed is None else {name: step.fixed}
+        self._name, self._step, self.random = name, step, step._random
+        self.fixed = {} if step._fixed is None else {name: step._fixed}
 
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
         name = self._name
         _require(block, (name,))
         if not out:
-            return {**block.columns, name: self._step.apply(block.columns[name], keys)}
-        self._step.fill(block.columns[name], keys, out[name])
+            return {**block.columns, name: self._step._apply(block.columns[name], keys)}
+        self._step._apply_into(block.columns[name], keys, out[name])
         return {**block.columns, **out}
 
 

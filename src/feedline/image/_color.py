@@ -113,13 +113,13 @@ class ColorJitter(Step):
     saturation: float | Sequence[float] = 0
     hue: float | Sequence[float] = 0
 
-    random = True
+    _random = True
 
     def __post_init__(self) -> None:
         for name, _, neutral in _ADJUSTMENTS:
             object.__setattr__(self, name, _range(name, getattr(self, name), neutral))
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         images = [checked_pixels("ColorJitter", value) for value in column]
         for salt, (name, adjust, neutral) in enumerate(_ADJUSTMENTS):
             low, high = getattr(self, name)
@@ -127,7 +127,7 @@ class ColorJitter(Step):
                 images = list(map(adjust, images, (low + (high - low) * keyed.uniform(keys, salt)).tolist()))
         return loose(images)
 
-    def field(self, given: Field) -> Field:
+    def _field(self, given: Field) -> Field:
         return given
 
 

@@ -45,7 +45,7 @@ class Decode(ImageStep):
         self.min_side = None if min_side is None else whole("min_side", min_side, 1)
         self.max_pixels = whole("max_pixels", max_pixels, 1)
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         return loose(self._open(value).array() for value in column)
 
     def _open(self, value: Any) -> Picture:

@@ -40,10 +40,10 @@ class Encode(Step):
         if self.quality > 100:
             raise ValueError(f"quality must be at most 100; got {self.quality}")
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         return loose(self._encode(np.atleast_3d(checked_pixels("Encode", value))) for value in column)
 
-    def field(self, given: Field) -> Field:
+    def _field(self, given: Field) -> Field:
         return Field("bytes")
 
     def _encode(self, pixels: Array) -> bytes:

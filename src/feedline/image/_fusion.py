@@ -47,12 +47,12 @@ class ImageStep(Step):
     def _parts(self) -> tuple[ImageStep, ...]:
         return (self,)
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         dense = isinstance(column, np.ndarray) and column.ndim in (3, 4) and column.size
         if dense and len(column) > 1 and all(part._pixelwise for part in self._parts):
             # Small images are far quicker as one tall image.
             images = np.asarray(column)
-            tall = self.apply(images.reshape(1, -1, *images.shape[2:]), keys[..., :1])
+            tall = self._apply(images.reshape(1, -1, *images.shape[2:]), keys[..., :1])
             return np.asarray(tall).reshape(images.shape)
         pictures = self._pictures(column, keys)
         if len({(picture.shape, picture.dtype) for picture in pictures}) != 1:
@@ -62,7 +62,7 @@ class ImageStep(Step):
             picture.render(place)
         return out
 
-    def fill(self, column: Column, keys: Array, out: Array) -> None:
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
         for picture, place in zip(self._pictures(column, keys), out):
             picture.render(place)
 
@@ -77,7 +77,7 @@ class ImageStep(Step):
             pictures.append(picture)
         return pictures
 
-    def field(self, given: Field) -> Field | None:
+    def _field(self, given: Field) -> Field | None:
         element, shape = given.type, given.shape
         if not self._parts[0]._goes_first and (len(shape) not in (2, 3) or element not in ("uint8", "float32")):
             return None
@@ -85,7 +85,7 @@ class ImageStep(Step):
             element, shape = part._type_after(element, shape)
         return Field(type_string(element, shape))
 
-    def fuse(self, following: Step) -> Step | None:
+    def _fuse(self, following: Step) -> Step | None:
         if self._parts[-1]._goes_last or not isinstance(following, ImageStep) or following._parts[0]._goes_first:
             return None
         return _Fused(self._parts + following._parts)
@@ -104,9 +104,9 @@ def _draw(keys: Array, count: int) -> Sequence[Sequence[float]]:
 class _Fused(ImageStep):
     def __init__(self, steps: tuple[ImageStep, ...]) -> None:
         self._steps = steps
-        self.random = any(step.random for step in steps)
-        result = self.field(Field("bytes"))
-        self.fixed = result if result and None not in result.shape else None
+        self._random = any(step._random for step in steps)
+        result = self._field(Field("bytes"))
+        self._fixed = result if result and None not in result.shape else None
 
     @property
     def _parts(self) -> tuple[ImageStep, ...]:

@@ -95,7 +95,7 @@ def _anywhere(picture: Picture, height: int, width: int, draws: Sequence[float])
 class RandomCrop(_ToSize):
     """A crop of `(height, width)`, or a square, equally likely at every place. It first pads, as `Pad` does."""
 
-    random = True
+    _random = True
     _draws = 2
 
     def __init__(
@@ -123,7 +123,7 @@ class RandomResizedCrop(_ToSize):
     tries do not fit, it is the largest central part whose ratio is allowed.
     """
 
-    random = True
+    _random = True
     _draws = 2 + 2 * 10
 
     def __init__(
@@ -159,7 +159,7 @@ class RandomResizedCrop(_ToSize):
 class RandomFlip(ImageStep):
     """Mirror the image with this probability: left to right, or top to bottom if `vertical`."""
 
-    random = True
+    _random = True
     _draws = 1
 
     def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
@@ -182,7 +182,6 @@ class Pad(ImageStep):
         self, padding: int | Sequence[int], *, fill: float | Sequence[float] = 0, mode: str = "constant"
     ) -> None:
         self.padding = margins(padding)
-        # `fill` is also a method of every step.
         self._value = per_channel("fill", fill)
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)

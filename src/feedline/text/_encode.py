@@ -21,7 +21,7 @@ class Encode(Step):
     """A digest of the tokens, by which a saved state knows them."""
     length: int | None
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         ids = self.unit.look_up(list(map(checked_text, column)), self.length)
         if self.length is None:
             return ids
@@ -29,7 +29,7 @@ class Encode(Step):
         padded[np.arange(self.length) < ids.lengths[:, None]] = ids.values
         return padded
 
-    def field(self, given: Field) -> Field:
+    def _field(self, given: Field) -> Field:
         return Field(type_string("int64", [self.length]))
 
 

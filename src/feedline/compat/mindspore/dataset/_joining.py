@@ -25,7 +25,7 @@ class _SameKind(Step):
     place: int
     kinds: dict[int, str]
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         if self.place not in self.kinds and len(column):
             value = np.asarray(to_numpy(next(iter(column))))
             name = {"S": "bytes", "U": "str"}.get(value.dtype.kind, value.dtype.name)

@@ -135,11 +135,11 @@ def _repeated(value: Any, field: fl.Field, count: int) -> Array:
 class _OneAxis(Step):
     """MindSpore gives a bytes field the shape (1,)."""
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         assert isinstance(column, np.ndarray)
         return column.reshape(-1, 1)
 
-    def field(self, given: fl.Field) -> fl.Field:
+    def _field(self, given: fl.Field) -> fl.Field:
         return fl.Field("bytes[1]")
 
 

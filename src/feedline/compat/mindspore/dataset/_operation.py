@@ -25,13 +25,13 @@ from feedline.compat.mindspore.dataset._values import from_user, to_numpy
 
 @dataclass(frozen=True, eq=False)
 class ArrayStep(Step):
-    """A step made of `function(array)`, or with `random` of `function(array, key)`, where `key` is the row's int."""
+    """A step made of `function(array)`, or with `_random` of `function(array, key)`, where `key` is the row's int."""
 
     function: Callable[..., Any]
-    random: bool = False
+    _random: bool = False
 
-    def apply(self, column: Column, keys: Array) -> Column:
-        arguments = [map(to_numpy, column), *([keys.tolist()] if self.random else [])]
+    def _apply(self, column: Column, keys: Array) -> Column:
+        arguments = [map(to_numpy, column), *([keys.tolist()] if self._random else [])]
         return column_of([from_user(result) for result in map(self.function, *arguments)])
 
     def __repr__(self) -> str:
@@ -46,7 +46,7 @@ class StackStep(Step):
     elementwise: bool = False
     """Each value of the result depends on one value alone, so rows of unlike lengths go together too."""
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         if isinstance(column, Ragged):
             if self.elementwise:
                 return Ragged.from_lengths(self.function(column.flat), column.lengths)
@@ -85,7 +85,7 @@ class TensorOperation:
         (value,) = values
         column = column_of([from_user(value)])
         for step in self._steps:
-            column = step.apply(column, np.array([_seeds.next_key() if step.random else 0], np.uint64))
+            column = step._apply(column, np.array([_seeds.next_key() if step._random else 0], np.uint64))
         return to_numpy(next(iter(column)))
 
     def __call__(self, *values: Any) -> Any:

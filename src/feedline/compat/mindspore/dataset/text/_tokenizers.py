@@ -34,7 +34,7 @@ _STANDS_ALONE = (
 class _Tokenize(Step):
     tokenizer: _Tokenizer
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         rows = [self.tokenizer._tokens(value) or [""] for value in column]
         return Ragged(loose(itertools.chain.from_iterable(rows)), offsets_of(list(map(len, rows))))
 

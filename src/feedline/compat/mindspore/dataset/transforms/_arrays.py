@@ -120,9 +120,9 @@ class _Pad(StackStep):
     length: int | None = None
     value: Any = None
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         if not isinstance(column, Ragged) or column.values.ndim > 1 or self.length is None:
-            return super().apply(column, keys)
+            return super()._apply(column, keys)
         lengths = np.minimum(column.lengths, self.length)
         padded = np.full((len(column), self.length), _like(column.flat, self.value))
         padded[np.arange(self.length) < lengths[:, None]] = column.values[spans(column.offsets[:-1], lengths)]

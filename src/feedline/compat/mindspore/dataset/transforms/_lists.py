@@ -50,7 +50,7 @@ class _ByChance(_Several):
         parts = flattened(transforms)
         self._gives_pil = any(getattr(part, "_gives_pil", False) for part in parts)
         if all(isinstance(part, TensorOperation) and part._steps is not None for part in parts):
-            self._steps = [ArrayStep(self._apply_to_row, random=True)]
+            self._steps = [ArrayStep(self._apply_to_row, _random=True)]
 
     def _apply_to_row(self, value: Any, key: int) -> Any:
         with _seeds.in_row(key):

@@ -177,7 +177,7 @@ class Transform(Described):
 
 class _Edit(ImageStep):
     def __init__(self, transform: Transform) -> None:
-        self._transform, self.random = transform, transform._draws > 0
+        self._transform, self._random = transform, transform._draws > 0
         for name in "_draws", "_goes_first", "_goes_last", "_pixelwise", "_edit", "_open", "_type_after":
             setattr(self, name, getattr(transform, name))
 
@@ -187,27 +187,27 @@ class _Run(Step):
 
     def __init__(self, transforms: tuple[Described, ...], native: Step | None) -> None:
         self._transforms, self._native = transforms, native
-        self.random, self.fixed = any(each._draws for each in transforms), native.fixed if native else None
+        self._random, self._fixed = any(each._draws for each in transforms), native._fixed if native else None
 
-    def apply(self, column: Column, keys: Array) -> Column:
+    def _apply(self, column: Column, keys: Array) -> Column:
         if self._native and (getattr(self._transforms[0], "_goes_first", False) or all(map(_is_native, column))):
-            return self._native.apply(column, keys)
+            return self._native._apply(column, keys)
         values = list(column)
         for transform, line in zip(self._transforms, np.atleast_2d(keys)):
             values = list(map(transform._on_value, values, _draw(line, transform._draws)))
         return loose(values)
 
-    def fill(self, column: Column, keys: Array, out: Array) -> None:
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
         assert self._native
-        self._native.fill(column, keys, out)
+        self._native._apply_into(column, keys, out)
 
-    def field(self, given: Field) -> Field | None:
-        return self._native.field(given) if self._native else None
+    def _field(self, given: Field) -> Field | None:
+        return self._native._field(given) if self._native else None
 
-    def fuse(self, following: Step) -> Step | None:
+    def _fuse(self, following: Step) -> Step | None:
         if not (isinstance(following, _Run) and self._native and following._native):
             return None
-        fused = self._native.fuse(following._native)
+        fused = self._native._fuse(following._native)
         return _Run(self._transforms + following._transforms, fused) if fused else None
 
     def __repr__(self) -> str:
