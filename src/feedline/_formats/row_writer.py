@@ -13,6 +13,7 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import RowCollector
 from feedline._columns.origins import origins_of, place_id
+from feedline._formats.limits import LARGEST_RECORD
 from feedline._formats.plain_rows import Layout, PlainRow, plain_columns
 from feedline.errors import FeedlineWarning
 
@@ -80,14 +81,15 @@ class RowWriter:
             layout, values = self._sink.plain(row) if type(row) is dict else ((), [])
         except (ValueError, KeyError):
             layout, values = (), []
-        if not values:
+        size = sum(map(len, values))
+        if not values or size > LARGEST_RECORD // 2:
             self._append(self._sink.encode(self._block(row)))
             return
         if layout != self._layout or len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
             self._flush()
             self._layout = layout
         self._held.append(values)
-        self._held_bytes += sum(map(len, values))
+        self._held_bytes += size
         self._records += 1
 
     def _block(self, row: Mapping[str, Any]) -> Block:

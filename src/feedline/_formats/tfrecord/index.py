@@ -9,10 +9,11 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats import files, index_cache
+from feedline._formats.limits import LARGEST_RECORD
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.scanner import Damage, scan_file
 from feedline._formats.tfrecord.window import Window
-from feedline.errors import FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
 _LARGE_RECORD = 16 << 10
@@ -35,6 +36,22 @@ def load_index(path: str, signature: files.Signature, compression: str | None, *
 
     bounds, damage = index_cache.cached(path, signature, f"tfrecord 1 {compression} {verify}", build)
     return Index(bounds, dict(damage))
+
+
+def count_records(path: str, signature: files.Signature, compression: str | None, *, skips_damage: bool) -> int:
+    """For a file that cannot seek, where an index would be of no use and could be far larger than the file."""
+
+    def build() -> index_cache.Entry:
+        count = 0
+        for found in scan_file(path, compression):
+            if not isinstance(found, Damage):
+                damaged = framing.verify(found.data, found.starts, found.sizes) if skips_damage else ()
+                count += len(found.starts) - len(damaged)
+            elif not skips_damage:
+                raise CorruptRecordError(path, found.record, found.offset, found.problem)
+        return np.array([count]), None
+
+    return int(index_cache.cached(path, signature, f"tfrecord count 1 {compression} {skips_damage}", build)[0][0])
 
 
 def _by_scanning(path: str, compression: str | None, verify: bool) -> Index:
@@ -61,7 +78,7 @@ def _from_headers(path: str, compression: str | None) -> Array | None:
         bounds = [0]
         while bounds[-1] < file.size:
             length = framing.stated_length(file.read_at(bounds[-1], HEADER_BYTES))
-            if length is None or bounds[-1] < (len(bounds) - 32) * _LARGE_RECORD:
+            if length is None or length > LARGEST_RECORD or bounds[-1] < (len(bounds) - 32) * _LARGE_RECORD:
                 return None
             bounds.append(bounds[-1] + length + FRAME_BYTES)
         return np.array(bounds) if bounds[-1] == file.size else None
@@ -83,6 +100,8 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
         return None
     bounds = np.append(offsets, file.size)
     if bounds[0] or (offsets < 0).any() or (sizes < FRAME_BYTES).any() or (np.diff(bounds) != sizes).any():
+        return None
+    if sizes.max() > LARGEST_RECORD + FRAME_BYTES:
         return None
     if remote:
         return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None

@@ -10,6 +10,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats.files import File
+from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem
 from feedline._formats.tfrecord.window import Window
 
@@ -65,6 +66,15 @@ def scan_file(
                 record, typical = record + len(starts), size / len(starts)
                 yield run
                 continue
+            length = framing.stated_length(window.data) or 0
+            if length > LARGEST_RECORD and (end := offset + length + FRAME_BYTES) <= window.most_content:
+                # The refusal comes first, since passing the record may mean inflating it.
+                yield Damage(record, offset, end, _too_large(length))
+                window.move_to(end)
+                if window.offset < end:
+                    return
+                record += 1
+                continue
             problem = pass_damage(window)
             if window.broken and not window.data and problem == stream_problem(window):
                 break
@@ -77,13 +87,22 @@ def scan_file(
             yield Damage(record, offset, window.offset + 1, stream_problem(window))
 
 
+def _too_large(length: int) -> str:
+    return (
+        f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}. "
+        'Write its content as several records, or pass on_corrupt="skip" to read the others'
+    )
+
+
 def _walk(window: Window, rows: int, typical: float) -> tuple[Array, Array, int]:
-    """Up to `rows` records at the window's start, and their size. None are found only if the first is damaged."""
+    """Up to `rows` records at the window's start, and their size. There are none if the first cannot be read."""
     # Reading a little too much costs less than reading twice.
     expected = int(rows * typical * 1.04) + _SPARE_BYTES
     wanted = 0 if len(window.data) >= rows * typical else expected
     while True:
         enough = window.fill(wanted)
+        if (framing.stated_length(window.data) or 0) > LARGEST_RECORD:
+            rows = 0
         starts, sizes, size, needed = framing.walk(window.data, rows)
         if len(starts) == rows or not needed or not enough or (size and size + needed > 2 * expected):
             return starts, sizes, size

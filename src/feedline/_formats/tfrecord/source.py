@@ -15,18 +15,22 @@ from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
-from feedline._formats.files import File, Files, PathLike, describe_files, find_files, fingerprint, is_url
+from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, find_files, fingerprint, is_url
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
+from feedline._formats.tfrecord.index import count_records
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._formats.tfrecord.schema_file import load_schema_file
 from feedline._formats.tfrecord.survey import Survey
 from feedline._formats.tfrecord.table import Layout, TFRecordTable, load_records, row_bytes
 from feedline._formats.tfrecord.window import codec_of
 from feedline.errors import CorruptRecordError
+
+# About what one takes while it waits to be read, so that endless damage cannot fill the memory.
+_FAULT_BYTES = 4096
 
 
 class TFRecordSource(Source):
@@ -61,6 +65,7 @@ class TFRecordSource(Source):
         # Projections share these.
         self._codecs: dict[int, str | None] = {}
         self._memo: Memo[Layout] = Memo()
+        self._counted: Memo[int] = Memo()
 
     def _choose(self, columns: tuple[str, ...] | None) -> None:
         self._columns = columns
@@ -120,10 +125,18 @@ class TFRecordSource(Source):
         return TFRecordTable(self._layout(), self._decoder)
 
     def count(self) -> int:
+        if not self.seekable:
+            return self._counted.current(self.paths, self._count_by_scanning)
         layout = self._layout()
         if layout.damage and not self.skips_damage:
             raise CorruptRecordError(*next(iter(layout.damage.values())))
         return layout.length
+
+    def _count_by_scanning(self, files: Snapshot) -> int:
+        return sum(
+            count_records(path, signature, self._compression, skips_damage=self.skips_damage)
+            for path, signature in zip(files.paths, files.signatures)
+        )
 
     def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
@@ -177,5 +190,5 @@ def _damaged_chunk(path: str, damage: Damage) -> Chunk:
     return Chunk(
         lambda: [Block.fault(CorruptRecordError(path, damage.record, damage.offset, damage.problem))],
         lambda rows: [damage.record + 1, damage.end] if rows else [damage.record, damage.offset],
-        0,
+        _FAULT_BYTES,
     )

@@ -6,10 +6,13 @@ from feedline import _core
 from feedline._core import framing
 from feedline._formats.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect
 from feedline._formats.files import File
+from feedline._formats.limits import LARGEST_RECORD
 from feedline.errors import CorruptRecordError
 
 _MOST_INFLATION = 1032
 _TRUSTED_BYTES = 16 << 20
+# The largest record, its frame, and the header after it.
+_MOST_HELD = LARGEST_RECORD + 16 + 12
 
 
 def codec_of(file: File) -> str | None:
@@ -40,19 +43,21 @@ class Window:
         self._file = file
         self._inflater = Inflater(file, self.codec) if self.codec else None
         self._ended = False
+        self.most_content = file.size * (_MOST_INFLATION if self.codec else 1)
+        """No file of this size holds more."""
 
     def may_reach(self, offset: int) -> bool:
         """False if the content is surely shorter than this."""
         if self._ended:
             return offset <= self.offset + len(self.data)
-        return offset <= self._file.size * (_MOST_INFLATION if self._inflater else 1)
+        return offset <= self.most_content
 
     def fill(self, size: int) -> bool:
-        """Read on until `data` has this many bytes. False if the content ends first."""
+        """Read on until `data` has this many bytes. False if the content ends first, or no record takes so many."""
         while (held := len(self.data)) < size and not self._ended:
             # A length is no reason to allocate: only bytes that are really there are.
             most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
-            if most <= held:
+            if (most := min(most, _MOST_HELD)) <= held:
                 break
             buffer = _core.empty(min(size, most)).data
             buffer[:held] = self.data
@@ -81,14 +86,15 @@ class Window:
         self.offset, self.data = offset, self.data[offset - self.offset :]
 
     def peek(self, offset: int, size: int) -> bytes:
-        """Bytes from `offset` or later, without moving."""
+        """Bytes from `offset` or later, without moving. In a compressed file, it sees one largest record far."""
         start = offset - self.offset
         if not self.may_reach(offset):
             return b""
         if not self._inflater:
             return self._file.read_at(offset, size)
-        if start + size > len(self.data):
-            self.fill(start + size + (1 << 20))
+        if len(self.data) < start + size <= _MOST_HELD:
+            # Filling copies what is held, so the steps grow with it.
+            self.fill(start + size + max(1 << 20, len(self.data) // 8))
         return bytes(self.data[start : start + size])
 
     def ends_at(self, offset: int) -> bool:
@@ -96,4 +102,7 @@ class Window:
         return len(self.peek(offset - 1, 2)) == 1
 
     def move_to_end(self) -> None:
-        self.move_to(self._file.size * (_MOST_INFLATION if self._inflater else 1))
+        """Pass the rest of the content. Inflating it only tells its size, which is not worth a long wait."""
+        self.move_to(min(self.most_content, self.offset + LARGEST_RECORD))
+        if self.fill(1):
+            self.offset, self.data, self._ended = self.most_content, memoryview(b""), True

@@ -12,13 +12,14 @@ from feedline._columns.block import Block
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
+from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.plain_rows import PlainRow
 from feedline._formats.row_writer import RowWriter
 from feedline._formats.shards import StreamSink
 from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
-from feedline.errors import FeedlineWarning
+from feedline.errors import FeedlineWarning, SchemaError
 
 
 class TFRecordSink(StreamSink):
@@ -44,6 +45,10 @@ class TFRecordSink(StreamSink):
     def encode(self, block: Block) -> memoryview:
         """The rows as framed records. Several threads may call this at once."""
         buffer, offsets = self._encoder.encode(block)
+        if offsets[-1] - offsets[0] > LARGEST_RECORD:
+            lengths = np.diff(offsets) - FRAME_BYTES
+            if lengths[row := int((lengths > LARGEST_RECORD).argmax())] > LARGEST_RECORD:
+                raise SchemaError(f"{block.where(row)}: {_too_large(int(lengths[row]))}")
         framing.seal(buffer, offsets)
         return buffer.data[offsets[0] : offsets[-1]]
 
@@ -73,7 +78,13 @@ class TFRecordWriter(RowWriter):
             self._write(row)
 
 
+def _too_large(length: int) -> str:
+    return f"the record would take {length} bytes, and the limit is {amount(LARGEST_RECORD)}. Write it as several rows"
+
+
 def _frame(payload: bytes) -> memoryview:
+    if len(payload) > LARGEST_RECORD:
+        raise SchemaError(_too_large(len(payload)))
     record = bytearray(len(payload) + FRAME_BYTES)
     record[HEADER_BYTES : HEADER_BYTES + len(payload)] = payload
     framing.seal(record, np.array([0, len(record)]))
