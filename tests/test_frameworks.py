@@ -52,9 +52,7 @@ def test_a_late_change_of_type_is_an_error_not_a_loss(late):
         fl.from_source([{"a": 1}] * 1024 + [late]).to_arrow().read_all()
 
 
-@pytest.mark.parametrize(
-    ("module", "cure"), [("torch", 'install "feedline[torch]"'), ("tensorflow", "install tensorflow")]
-)
+@pytest.mark.parametrize(("module", "cure"), [("torch", "install torch"), ("tensorflow", "install tensorflow")])
 def test_a_missing_extra_names_its_install_command(monkeypatch, module, cure):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=re.escape(cure)):

@@ -11,8 +11,7 @@ class MissingExtraError(FeedlineError, ImportError):
     pass
 
 
-def require(module: str, purpose: str, extra: str | None = None) -> None:
+def require(module: str, purpose: str, package: str | None = None) -> None:
     """Raise, with the command that cures it, unless a module can be imported."""
     if importlib.util.find_spec(module) is None:
-        package = f'"feedline[{extra}]"' if extra else module
-        raise MissingExtraError(f"{purpose} needs {module}, which is not installed: pip install {package}")
+        raise MissingExtraError(f"{purpose} needs {module}, which is not installed: pip install {package or module}")

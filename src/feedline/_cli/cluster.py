@@ -29,7 +29,7 @@ _SECONDS_TO_CONNECT = _SECONDS_TO_STOP = 10
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
-    require("ray", "--ray", "ray")
+    require("ray", "--ray")
     import ray
 
     try:

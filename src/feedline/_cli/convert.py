@@ -77,7 +77,7 @@ def convert(
     if page_size is not None and format is not FORMATS["mindrecord"]:
         raise ValueError("--page-size is only for writing MindRecord")
     if ray is not None:
-        require("ray", "--ray", "ray")
+        require("ray", "--ray")
         if not os.path.isabs(path):
             raise ValueError(f"--ray writes to a file system that every node shares, not to a URL; got {destination}")
     title, renames = format.records.title, _renames(rename or [])

@@ -19,6 +19,7 @@ from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Group, Header, read_header
 from feedline._formats.mindrecord.siblings import find_set, members_in_folder
 from feedline._formats.mindrecord.stored_index import StoredIndex
+from feedline._formats.pace import rows_in_bulk
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._runtime import threads
@@ -92,7 +93,7 @@ def walk_mindrecord(file: DataFile, header: Header, index: StoredIndex | None) -
     """A damaged length hides the rest of its row group, unless there is an `index` to say where those rows lie."""
     decoder = Decoder(header, list(header.specs))
     for group in header.groups():
-        for found in scanner.scan_group(file, group, (RAW, BLOB), scanner.rows_in_bulk, group.start_row):
+        for found in scanner.scan_group(file, group, (RAW, BLOB), rows_in_bulk, group.start_row):
             if isinstance(found, scanner.Run):
                 yield from _checked_rows(file.path, decoder, found)
                 continue
@@ -101,14 +102,9 @@ def walk_mindrecord(file: DataFile, header: Header, index: StoredIndex | None) -
 
 
 def _checked_rows(path: str, decoder: Decoder, run: scanner.Run) -> Iterator[Rows | Fault]:
-    def corrupt(row: int, kind: int, problem: str) -> Exception:
-        piece = run.pieces[kind]
-        return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem)
-
     stored = {kind: Ragged(piece.data, piece.bounds) for kind, piece in run.pieces.items()}
-    records = {kind: (each.values, each.offsets[:-1], each.lengths) for kind, each in stored.items()}
     start = 0
-    for block in decoder.decode(records, np.zeros((run.end - run.record, 3), np.int64), corrupt):
+    for block in decoder.decode_run(path, run, np.zeros((run.end - run.record, 3), np.int64)):
         stop = start + len(block)
         if block.error:
             yield Fault.of(path, block.error, 1)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline._columns.block import Block, State
+from feedline._columns.block import State
 from feedline._formats import index_cache
 from feedline._formats.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect, parse_codec
-from feedline._formats.files import File, Files, describe_files, find_files, fingerprint, signature
+from feedline._formats.files import File, Files, describe_files, find_files, signature
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source
 from feedline.errors import CorruptRecordError
@@ -85,9 +85,6 @@ class ContentSource(Source):
     def describe(self) -> str:
         return describe_files(self.paths)
 
-    def fingerprints(self) -> list[tuple[str, str]]:
-        return [(path, fingerprint(path)) for path in self.paths]
-
     def slow_to_scan(self, part: int) -> bool:
         if part not in self._compressed:
             with Content(self.paths[part], self.compression) as content:
@@ -104,8 +101,7 @@ class ContentSource(Source):
                 pace.advance(rows)
                 yield chunk
         except CorruptRecordError as error:
-            fault, before = Block.fault(error.with_traceback(None)), [error.record, error.offset]
-            yield Chunk(lambda: [fault], lambda rows: _ENDED if rows else before, 0)
+            yield Chunk.damaged(error.with_traceback(None), [error.record, error.offset], _ENDED)
 
     def count(self) -> int | None:
         return super().count() if self.seekable else sum(map(self._count_part, range(self.parts)))

@@ -15,7 +15,7 @@ from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field, type_string
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, Snapshot, describe_files, fingerprint, kind_of, names_in
+from feedline._formats.files import NoFilesError, Snapshot, describe_files, kind_of, names_in
 from feedline._formats.source import Source, Table
 from feedline._formats.splits import split_files
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -59,9 +59,6 @@ class MnistSource(Source):
 
     def describe(self) -> str:
         return describe_files(self.paths[::2])
-
-    def fingerprints(self) -> list[tuple[str, str]]:
-        return [(path, fingerprint(path)) for path in self.paths]
 
     def open_table(self) -> Table:
         return _MnistTable(self)

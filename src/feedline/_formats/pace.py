@@ -6,6 +6,12 @@ from feedline._settings import settings
 
 _FIRST_BYTES = 256 << 10
 _GROWTH = 4
+BULK_BYTES = 1 << 20
+
+
+def rows_in_bulk(record_bytes: float) -> int:
+    """How many records to take at once where no consumer waits for them, as when indexing."""
+    return int(BULK_BYTES / record_bytes) + 1
 
 
 class Pace:

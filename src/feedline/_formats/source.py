@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.schema import Schema
+from feedline._formats.files import fingerprint
 from feedline._formats.pace import Pace
 from feedline.errors import CorruptRecordError
 
@@ -38,6 +39,23 @@ class Chunk:
     nbytes: int
     """The memory that the chunk holds until it is loaded."""
 
+    @classmethod
+    def damaged(cls, error: CorruptRecordError, before: State, after: State) -> Chunk:
+        """A stretch that cannot be read, with the cursors on either side of it. It counts as one record."""
+        return cls(lambda: [Block.fault(error)], lambda rows: after if rows else before, 0)
+
+
+def counting_from(record: int) -> Callable[[int], State]:
+    """The `cursor` of a chunk, for a source whose cursors are record numbers."""
+    return lambda rows: record + int(rows)
+
+
+def skips(on_corrupt: str) -> bool:
+    """Check an `on_corrupt=` argument."""
+    if on_corrupt not in ("raise", "skip"):
+        raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
+    return on_corrupt == "skip"
+
 
 class Source(abc.ABC):
     """An immutable, picklable description of some rows. It holds nothing open.
@@ -50,6 +68,8 @@ class Source(abc.ABC):
     """The public function that makes it."""
     schema: Schema | None = None
     """The columns, where they are known without reading rows."""
+    paths: Sequence[str] = ()
+    """The files that it reads."""
     parts: int = 0
     """How many parts (files) `scan` takes. 0 if there is no sequential form."""
     skips_damage = False
@@ -69,7 +89,7 @@ class Source(abc.ABC):
 
     def fingerprints(self) -> list[tuple[str, str]]:
         """The name of each file and a digest of it that survives copying. A saved state must agree with them."""
-        return []
+        return [(path, fingerprint(path)) for path in self.paths]
 
     def project(self, columns: Sequence[str]) -> Source:
         """A source that may leave out the other columns, to save work. Only their errors may go unnoticed."""

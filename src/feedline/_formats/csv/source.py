@@ -23,7 +23,7 @@ from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
 from feedline._formats.files import Files, Signature, signature
 from feedline._formats.index_cache import Memo
-from feedline._formats.pace import Pace
+from feedline._formats.pace import Pace, rows_in_bulk
 from feedline._formats.source import Chunk, Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, SchemaError
 
@@ -87,7 +87,7 @@ class CsvSource(ContentSource):
 
     def _runs(self, part: int, layout: Layout, pace: Pace | None = None, cursor: State = None) -> Iterator[Run]:
         def rows_wanted(text_bytes: float) -> int:
-            return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else 1 + int((1 << 20) / text_bytes)
+            return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else rows_in_bulk(text_bytes)
 
         start = Place(*cursor) if cursor else layout.start
         return scan_rows(self.paths[part], layout.encoding, layout.delimiter, self._options.quoting, start, rows_wanted)

@@ -11,6 +11,8 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.column import Array, Column, Ragged, loose
 from feedline._core import mindrecord_decode
 from feedline._formats.mindrecord.header import Header, Spec
+from feedline._formats.mindrecord.scanner import Run
+from feedline.errors import CorruptRecordError
 
 RAW, BLOB = range(2)
 """The two kinds of record that make a row."""
@@ -56,6 +58,16 @@ class Decoder:
             records = {kind: (data, starts[good], sizes[good]) for kind, (data, starts, sizes) in records.items()}
         columns = {name: _column(spec, found) for (name, spec), found in zip(self._specs.items(), values)}
         return with_faults(Block(columns, origins), faults)
+
+    def decode_run(self, path: str, run: Run, origins: Array) -> list[Block]:
+        def corrupt(row: int, kind: int, problem: str) -> Exception:
+            piece = run.pieces[kind]
+            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem)
+
+        records = {
+            kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()
+        }
+        return self.decode(records, origins, corrupt)
 
 
 def _column(spec: Spec, found: Any) -> Column:

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from feedline._extras import require
 from feedline._formats.files import File, Signature
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -95,14 +96,13 @@ def open_data(path: str, key: bytes | None) -> Iterator[DataFile]:
         elif key is None:
             raise FeedlineError(f"{path} is encrypted; read it with read_mindrecord(..., key=)")
         else:
+            require("cryptography", f"{path} is encrypted, and reading it")
             yield Decrypted(file, key)
 
 
 def _decryptor(key: bytes, mode: str, *arguments: bytes) -> Any:
-    try:
-        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-    except ImportError:
-        raise FeedlineError("encrypted MindRecord files need an extra: pip install 'feedline[crypto]'") from None
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
     return Cipher(algorithms.AES(key), getattr(modes, mode)(*arguments)).decryptor()
 
 

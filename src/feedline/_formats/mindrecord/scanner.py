@@ -13,10 +13,10 @@ from feedline._core import mindrecord_decode
 from feedline._formats.files import File
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Extent, Group
+from feedline._formats.pace import rows_in_bulk
 from feedline.errors import CorruptRecordError
 
 _SPARE_BYTES = 4096
-_BULK_BYTES = 1 << 20
 
 
 class Piece(NamedTuple):
@@ -42,10 +42,6 @@ class Damage(NamedTuple):
     end: int
     offset: int
     problem: str
-
-
-def rows_in_bulk(record_bytes: float) -> int:
-    return int(_BULK_BYTES / record_bytes) + 1
 
 
 def scan_group(

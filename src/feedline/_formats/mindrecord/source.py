@@ -15,17 +15,17 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, column_names, select_fields
-from feedline._formats.files import Files, Snapshot, describe_files, find_files, fingerprint, is_url, locate
+from feedline._formats.files import Files, Snapshot, describe_files, find_files, is_url, locate
 from feedline._formats.index_cache import Memo
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
-from feedline._formats.mindrecord.scanner import Damage, Run, rows_in_bulk, scan_group
+from feedline._formats.mindrecord.scanner import Damage, Run, scan_group
 from feedline._formats.mindrecord.siblings import find_set, refuse_set_name
 from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
-from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Source, Table
+from feedline._formats.pace import Pace, rows_in_bulk
+from feedline._formats.source import Chunk, Source, Table, counting_from, skips
 from feedline.errors import CorruptRecordError, SchemaError
 
 _PAST_THE_END = 1 << 52
@@ -45,9 +45,7 @@ class MindRecordSource(Source):
         key: str | bytes | None = None,
         on_corrupt: str = "raise",
     ) -> None:
-        if on_corrupt not in ("raise", "skip"):
-            raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
-        self.skips_damage = on_corrupt == "skip"
+        self.skips_damage = skips(on_corrupt)
         self._key = parse_key(key)
         if isinstance(files, str | bytes | os.PathLike):
             refuse_set_name(locate(files))
@@ -103,9 +101,6 @@ class MindRecordSource(Source):
     def options(self) -> str:
         return repr((self.schema, self._where, self.skips_damage))
 
-    def fingerprints(self) -> list[tuple[str, str]]:
-        return [(path, fingerprint(path)) for path in self.paths]
-
     def project(self, columns: Sequence[str]) -> Source:
         # A name that is not there is left for its user to complain of.
         if not columns or not set(columns) < set(self.schema):
@@ -154,26 +149,19 @@ class MindRecordSource(Source):
 
         for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
             if isinstance(found, Damage):
-                yield _damaged_chunk(self.paths[part], found)
+                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem)
+                yield Chunk.damaged(error, found.record, found.end)
             else:
                 pace.advance(found.end - found.record)
                 held = sum(len(piece.data) for piece in found.pieces.values())
-                yield Chunk(functools.partial(self._load, part, found), functools.partial(_after, found.record), held)
+                yield Chunk(functools.partial(self._load, part, found), counting_from(found.record), held)
 
     def slow_to_scan(self, part: int) -> bool:
         return is_url(self.paths[part])
 
     def _load(self, part: int, run: Run) -> list[Block]:
         path = self.paths[part]
-
-        def corrupt(row: int, kind: int, problem: str) -> Exception:
-            piece = run.pieces[kind]
-            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem)
-
-        records = {
-            kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()
-        }
-        return self._decoder.decode(records, origins_of(place_id(path), part, np.arange(run.record, run.end)), corrupt)
+        return self._decoder.decode_run(path, run, origins_of(place_id(path), part, np.arange(run.record, run.end)))
 
 
 def _check_alike(first_path: str, first: Header, path: str, header: Header) -> None:
@@ -184,15 +172,3 @@ def _check_alike(first_path: str, first: Header, path: str, header: Header) -> N
             raise SchemaError(f"field {name!r} is {one} in {first_path} but {other} in {path}; {cure}")
     if first.version != header.version:
         raise SchemaError(f"{first_path} has format {first.version} but {path} has {header.version}; {cure}")
-
-
-def _after(record: int, rows: int) -> State:
-    return record + int(rows)
-
-
-def _damaged_chunk(path: str, damage: Damage) -> Chunk:
-    return Chunk(
-        lambda: [Block.fault(CorruptRecordError(path, damage.record, damage.offset, damage.problem))],
-        lambda rows: damage.end if rows else damage.record,
-        0,
-    )

@@ -11,7 +11,7 @@ from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, loose
 from feedline._columns.schema import select_fields
 from feedline._formats.mindrecord.header import Header
-from feedline._formats.mindrecord.scanner import rows_in_bulk
+from feedline._formats.pace import rows_in_bulk
 from feedline._formats.source import Table
 from feedline.errors import SchemaError
 

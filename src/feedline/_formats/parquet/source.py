@@ -24,12 +24,11 @@ from feedline._formats.files import (
     changed_error,
     describe_files,
     find_files,
-    fingerprint,
     signature,
 )
 from feedline._formats.index_cache import Memo
-from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Source
+from feedline._formats.pace import Pace, rows_in_bulk
+from feedline._formats.source import Chunk, Source, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _MAGIC = b"PAR1"
@@ -91,9 +90,6 @@ class ParquetSource(Source):
     def options(self) -> str:
         return repr(self.schema or self._columns)
 
-    def fingerprints(self) -> list[tuple[str, str]]:
-        return [(path, fingerprint(path)) for path in self.paths]
-
     def project(self, columns: Sequence[str]) -> ParquetSource:
         known = self.schema or self._columns or _names(self.paths[0], _footer(self.paths[0], signature(self.paths[0])))
         if not columns or not set(columns) < set(known):
@@ -116,7 +112,7 @@ class ParquetSource(Source):
         for careful in False, True:
             try:
                 for batch in self._batches(group, row, None if careful else pace):
-                    yield Chunk(partial(self._load, group, row, batch), partial(_after, row), batch.nbytes)
+                    yield Chunk(partial(self._load, group, row, batch), counting_from(row), batch.nbytes)
                     row += len(batch)
                 problem = "it has fewer rows than the footer says"
             except (pa.ArrowException, OSError) as error:
@@ -127,7 +123,7 @@ class ParquetSource(Source):
                 return
         for start in range(row, group.rows, _FAULTS_A_CHUNK):
             lost = range(start, min(start + _FAULTS_A_CHUNK, group.rows))
-            yield Chunk(partial(self._faults, group, lost, problem), partial(_after, start), 0)
+            yield Chunk(partial(self._faults, group, lost, problem), counting_from(start), 0)
 
     def _batches(self, group: _Group, start: int, pace: Pace | None) -> Iterator[Any]:
         """The rows of a group from `start` on. With no pace, singly."""
@@ -146,7 +142,7 @@ class ParquetSource(Source):
             stated = footer.row_group(group.number).total_byte_size / max(group.rows, 1)
             while row < group.rows:
                 if row < start:
-                    rows = min(start - row, 1 + int((1 << 20) / max(row_bytes or stated, 32)))
+                    rows = min(start - row, rows_in_bulk(max(row_bytes or stated, 32)))
                 else:
                     rows = pace.next_rows(row_bytes or stated) if pace else 1
                 # Repeated values can be far larger in memory than the footer says, so the first batch is a trial.
@@ -174,10 +170,6 @@ class ParquetSource(Source):
         offset = column.dictionary_page_offset or column.data_page_offset
         problem = f"row group {group.number} cannot be read from this row on: {problem}"
         return [Block.fault(CorruptRecordError(path, group.first_row + row, offset, problem)) for row in rows]
-
-
-def _after(start: int, rows: int) -> State:
-    return start + int(rows)
 
 
 def _flattened(table: Any) -> Any:

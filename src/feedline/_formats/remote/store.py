@@ -21,7 +21,7 @@ from feedline.errors import FeedlineError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_EXTRAS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
+_EXTRAS = {"s3": "s3fs", "gs": "gcsfs"}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "LastModified", "Last-Modified", "created")
 _ATTEMPTS, _FIRST_PAUSE, _PATIENCE = 8, 0.1, 60.0
 _AT_ONCE = 8
@@ -37,7 +37,7 @@ class StoreError(FeedlineError, OSError):
     errno = errno.EIO  # By this, readers tell it from damage.
 
 
-def _extra(url: str) -> tuple[str, str] | None:
+def _extra(url: str) -> str | None:
     return _EXTRAS.get(url.partition("://")[0])
 
 
@@ -49,7 +49,7 @@ def _connect(url: str, attempts: int = 1) -> tuple[Any, str]:
     """The file system and the path in it. fsspec keeps one client for each process and set of options."""
     options: dict[str, Any] = {}
     if extra := _extra(url):
-        require(extra[0], url, extra[1])
+        require(extra, url)
         options["use_listings_cache"] = False
     if _is_s3(url):
         # botocore's and s3fs's retries would multiply with ours.
