@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
-from feedline._columns.column import text_as_lists
 from feedline._columns.keyed import derive
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
@@ -84,12 +83,8 @@ class Dataset:
         return asking.row_at(self._plan, arguments.whole("a row's index (for a range, use skip and take)", index, None))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
-        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
-
-        Arrays of text come as lists, since PyTorch cannot collate them otherwise.
-        """
-        rows = asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
-        return [{name: text_as_lists(value) for name, value in row.items()} for row in rows]
+        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch."""
+        return asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
 
     # Row by row
 
@@ -125,7 +120,6 @@ class Dataset:
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
-                step.check_after(facts.steps_on(plan, column))
                 plan = n.Transform(plan, column, step, (derive("step", seed, facts.random_steps(plan)),), seed or None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
@@ -297,7 +291,8 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each label, for sources that have them, such as a folder of classes."""
-        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in facts.sources(self._plan)} - {()}
+        sources = (node.source for node in self._plan.walk() if isinstance(node, n.Read))
+        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in sources} - {()}
         if len(found) != 1:
             raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
         return found.pop()
