@@ -36,7 +36,9 @@ class Padding:
         return self.named.get(name, self.others)
 
     def __repr__(self) -> str:
-        return repr(self.named or self.others)
+        """Saved states hold this text, so it must not follow NumPy's way of showing a scalar, which has changed."""
+        named = {name: np.asarray(value, object).item() for name, value in self.named.items()}
+        return repr(named or np.asarray(self.others, object).item())
 
 
 def stacks_as_it_is(column: Column) -> bool:

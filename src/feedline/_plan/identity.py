@@ -56,7 +56,8 @@ def identity(plan: n.Node) -> dict[str, Any]:
     """The part of a state that says what it belongs to. Files are digested in groups, so that it stays small."""
     files = fingerprints(plan)
     return {
-        "plan": stages(plan),
+        # A traced function counts only as being there too: how it runs, which its text tells, may improve.
+        "plan": ["compute()" if stage.startswith("compute(") else stage for stage in stages(plan)],
         "ranks": [[node.rank, node.world] for node in plan.walk() if isinstance(node, n.Shard)],
         "files": len(files),
         "digests": [_digest(digest for _, digest in group) for group in _groups(files)],

@@ -6,6 +6,8 @@ from typing import Any
 
 from feedline.compat.mindspore._failures import missing_from, unsupported
 
+__all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "set_context"]
+
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
 _options: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_target": "CPU", "device_id": 0}
 

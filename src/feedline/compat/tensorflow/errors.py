@@ -1,18 +1,16 @@
 """`tf.errors`. Each is also a `FeedlineError`."""
 
-from __future__ import annotations
+from typing import Any as _Any
 
-from typing import Any
-
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError as _FeedlineError
 
 
-class OpError(FeedlineError):
+class OpError(_FeedlineError):
     """An operation failed on its data. Takes TensorFlow's (node_def, op, message), or a message alone."""
 
     error_code = 2
 
-    def __init__(self, node_def: Any = None, op: Any = None, message: str | None = None, *details: Any) -> None:
+    def __init__(self, node_def: _Any = None, op: _Any = None, message: str | None = None, *details: _Any) -> None:
         if message is None:
             node_def, message = None, str(node_def or "")
         super().__init__(message)

@@ -1,6 +1,6 @@
 """`tf.sparse`."""
 
-from feedline.compat.tensorflow._graph.failures import missing_from
+from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
 from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
 from feedline.compat.tensorflow._ops.sparse import to_dense as to_dense
 from feedline.compat.tensorflow._ops.sparse_functions import concat as concat
@@ -12,10 +12,10 @@ from feedline.compat.tensorflow._ops.sparse_functions import reorder as reorder
 from feedline.compat.tensorflow._ops.sparse_functions import reset_shape as reset_shape
 from feedline.compat.tensorflow._ops.sparse_functions import reshape as reshape
 from feedline.compat.tensorflow._ops.sparse_functions import retain as retain
-from feedline.compat.tensorflow._ops.sparse_functions import slice_
+from feedline.compat.tensorflow._ops.sparse_functions import slice_ as _slice
 from feedline.compat.tensorflow._ops.sparse_functions import to_indicator as to_indicator
 from feedline.compat.tensorflow._ops.sparse_functions import transpose as transpose
 
-slice = slice_
+slice = _slice
 
-__getattr__ = missing_from("tf.sparse")
+__getattr__ = _missing_from("tf.sparse")

@@ -8,6 +8,8 @@ from typing import Any
 
 from feedline.compat.mindspore._failures import PipelineError, also_at, missing_from
 
+__all__ = ["get_group_size", "get_rank", "init"]
+
 
 def _passed_on(name: str) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:

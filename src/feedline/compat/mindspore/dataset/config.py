@@ -82,4 +82,5 @@ def get_iterator_mode() -> dict[str, bool]:
     return dict(_iterator_mode)
 
 
+__all__ = ["ErrorSamplesMode", *(name for name in dir() if name.startswith(("get_", "set_")))]
 __getattr__ = missing_from("mindspore.dataset.config")

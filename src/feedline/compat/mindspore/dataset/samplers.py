@@ -19,6 +19,11 @@ from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset._values import flag
 
+__all__ = [
+    "DistributedSampler", "IterSampler", "PKSampler", "RandomSampler", "Sampler", "SequentialSampler", "Shuffle",
+    "SubsetRandomSampler", "SubsetSampler", "WeightedRandomSampler",
+]  # fmt: skip
+
 
 class Shuffle(str, enum.Enum):
     FALSE = "false"

@@ -130,7 +130,7 @@ class _Pads:
 
 
 def _known_sizes(shape: Tensor) -> Dims:
-    sizes = shape.static.as_shape()
+    sizes = shape._static.as_shape()
     return None if sizes is None else tuple(None if size is None or size < 0 else size for size in sizes)
 
 

@@ -15,7 +15,7 @@ class Operation:
         self.tensors = tensors
 
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
-        Tensor.evaluate(self, feed_dict, session)
+        Tensor._evaluate(self, feed_dict, session)
 
 
 def acted(effect: Tensor) -> Operation | None:

@@ -74,7 +74,7 @@ class Op:
                 # In a trace the error belongs to the rows that get this far, which may be none.
                 if not symbolic:
                     raise
-        statics = self.infer(*(tensor.static for tensor in inputs), **attributes)
+        statics = self.infer(*(tensor._static for tensor in inputs), **attributes)
         if isinstance(statics, Static) and statics.value is not None and foldable:
             return EagerTensor(statics.value, statics.dtype)
         node = Node(self, inputs, attributes)

@@ -47,36 +47,36 @@ class Tensor:
     __array_priority__ = 100
     device = "/job:localhost/replica:0/task:0/device:CPU:0"
     dtype: DType
-    evaluate: ClassVar[Callable[..., Any]]
+    _evaluate: ClassVar[Callable[..., Any]]
     """Set by the 1.x sessions, for `eval`."""
 
     @property
-    def static(self) -> Static:
+    def _static(self) -> Static:
         raise NotImplementedError
 
     @property
     def shape(self) -> TensorShape:
-        return TensorShape(self.static.dims)
+        return TensorShape(self._static.dims)
 
     @property
     def ndim(self) -> int | None:
-        return self.static.rank
+        return self._static.rank
 
     def get_shape(self) -> TensorShape:
         return self.shape
 
     def set_shape(self, shape: Any) -> None:
-        merged(self.static.dims, as_dims(shape))
+        merged(self._static.dims, as_dims(shape))
 
     def ref(self) -> _Reference:
         return _Reference(id(self), self)
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        return Tensor.evaluate(self, feed_dict, session)
+        return Tensor._evaluate(self, feed_dict, session)
 
     @property
     def _spec(self) -> TensorSpec:
-        return TensorSpec(self.static.dims, self.dtype)
+        return TensorSpec(self._static.dims, self.dtype)
 
     def _packed(self) -> Tensor:
         return self
@@ -109,7 +109,7 @@ class EagerTensor(Tensor):
         self.dtype = dtype or as_dtype(array.dtype)
 
     @property
-    def static(self) -> Static:
+    def _static(self) -> Static:
         return Static(self.dtype, self.array.shape, self.array)
 
     def numpy(self) -> Any:
@@ -171,20 +171,20 @@ class Symbol(Tensor):
     """An output of a node or, with no node, an argument of a traced function."""
 
     def __init__(self, static: Static, node: Node | None = None) -> None:
-        self._static, self.dtype, self.node = static, static.dtype, node
+        self._known, self.dtype, self.node = static, static.dtype, node
         self.ordinal = next(_ordinals)
 
     @property
-    def static(self) -> Static:
-        return self._static
+    def _static(self) -> Static:
+        return self._known
 
     @property
     def name(self) -> str:
         return f"{self.node.op.name if self.node else 'args'}_{self.ordinal}:0"
 
     def set_shape(self, shape: Any) -> None:
-        known = self._static
-        self._static = Static(known.dtype, merged(known.dims, as_dims(shape)), known.value, known.entries)
+        known = self._known
+        self._known = Static(known.dtype, merged(known.dims, as_dims(shape)), known.value, known.entries)
 
     def __bool__(self) -> bool:
         return scope.decide(self)
@@ -195,9 +195,9 @@ class Symbol(Tensor):
     numpy = __array__ = __int__ = __float__ = __index__ = _refuse
 
     def __len__(self) -> int:
-        if not self._static.dims or self._static.dims[0] is None:
+        if not self._known.dims or self._known.dims[0] is None:
             scope.give_up("it takes len() of a tensor whose length is not fixed")
-        return self._static.dims[0]
+        return self._known.dims[0]
 
     def __repr__(self) -> str:
         return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"

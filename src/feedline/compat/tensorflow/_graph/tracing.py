@@ -204,7 +204,7 @@ def _arguments(captured: Sequence[Any], branches: Branches) -> tuple[Sequence[An
 
 def _infer_branch(predicate: Static, *captured: Static, branches: Branches) -> tuple[Static, ...]:
     pairs = zip(branches[0].outputs, branches[1].outputs)
-    return tuple(Static(true.dtype, either(true.static.dims, false.static.dims)) for true, false in pairs)
+    return tuple(Static(true.dtype, either(true._static.dims, false._static.dims)) for true, false in pairs)
 
 
 def _branch_rule(predicate: Value, *captured: Value, branches: Branches, keys: Array) -> tuple[Value, ...] | None:
@@ -247,9 +247,9 @@ def has_row(tensor: Array, *, row: int) -> Array:
 
 
 def _rows_of(symbol: Symbol) -> Any:
-    if symbol.static.dims == ():
+    if symbol._static.dims == ():
         raise TypeError("cannot iterate over a scalar tensor")
-    length = symbol.static.dims[0] if symbol.static.dims else None
+    length = symbol._static.dims[0] if symbol._static.dims else None
     if length is not None and length > _MOST_UNROLLED:
         scope.give_up("it loops over a long tensor")
     rows = itertools.takewhile(lambda row: has_row(symbol, row=row), itertools.count())

@@ -21,7 +21,7 @@ from feedline.compat.tensorflow._ops.layout import on_rows, unchanged
 def as_images(value: Any) -> Tensor:
     """A tensor of unknown rank is taken for one image."""
     images = convert(value)
-    if images.ndim not in (None, 3, 4) or 0 in (images.static.dims or ())[-3:]:
+    if images.ndim not in (None, 3, 4) or 0 in (images._static.dims or ())[-3:]:
         raise ValueError(f"an image is height x width x channels, and a batch has 4 axes; got the shape {images.shape}")
     return images if images.ndim else tf.ensure_shape(images, [None] * 3)
 
@@ -64,7 +64,7 @@ def pad_to_bounding_box(
     for margin in (*down, *across):
         require(margin >= 0, f"an image of the shape {image.shape} does not fit in the target at that offset")
     padded = tf.pad(image, [*[[0, 0]] * (len(image.shape) - 3), down, across, [0, 0]])
-    targets = (convert(side).static.value for side in (target_height, target_width))
+    targets = (convert(side)._static.value for side in (target_height, target_width))
     padded.set_shape([*image.shape[:-3], *targets, image.shape[-1]])
     return padded
 

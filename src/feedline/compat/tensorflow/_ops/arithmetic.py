@@ -147,7 +147,7 @@ def _compare(tensor: Any, other: Any, *, same: bool) -> Any:
     if isinstance(tensor, Tensor) and not hasattr(type(other), "_elementwise"):
         tensor, other = operands("==" if same else "!=", tensor, other)
         try:
-            broadcast(tensor.static.dims, other.static.dims)
+            broadcast(tensor._static.dims, other._static.dims)
         except ValueError:
             return convert(not same)
     return (equal if same else not_equal)(tensor, other)

@@ -79,7 +79,7 @@ def assert_near(
 def _rank_check(compare: Callable[..., Any], words: str) -> Callable[..., Any]:
     def check(x: Any, rank: Any, message: Any = None, name: str | None = None) -> Any:
         holds = compare(found := rank_of(x), rank)
-        if holds.static.value is not None and not holds:
+        if holds._static.value is not None and not holds:
             raise ValueError(f"{message or 'assertion failed'}: the rank must be {words}{rank}; got {found}")
         return assert_that(holds, [message or "", f"the rank must be {words}", rank, "got", found])
 

@@ -75,7 +75,7 @@ class Composite(abc.ABC):
         return [part.array if hasattr(part, "array") else part.numpy() for part in self._parts]
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
-        return Tensor.evaluate(self, feed_dict, session)
+        return Tensor._evaluate(self, feed_dict, session)
 
 
 class CompositeSpec(TypeSpec):

@@ -104,7 +104,7 @@ def _loop_rule(*values: Value, test: Function, body: Function, keys: Array) -> t
 
 
 def _infer_loop(*values: Static, test: Function, body: Function) -> tuple[Static, ...]:
-    return tuple(parameter.static for parameter in body.parameters)
+    return tuple(parameter._static for parameter in body.parameters)
 
 
 @op(_infer_loop, _loop_rule, any_form=True, keyed=True, effectful=_effects, checks=_checks)
@@ -162,7 +162,7 @@ def while_loop(
 def _infer_map(*values: Static, body: Function) -> tuple[Static, ...]:
     lengths = ((value.dims or (None,))[:1] for value in values[: len(body.parameters)])
     length = functools.reduce(merged, lengths, None) or (None,)
-    statics = (output.static for output in body.outputs)
+    statics = (output._static for output in body.outputs)
     return tuple(Static(each.dtype, None if each.dims is None else length + each.dims) for each in statics)
 
 
@@ -193,7 +193,7 @@ def _map_fn(*values: Array, body: Function, key: int) -> tuple[Array, ...]:
     keys = _salted(key, np.arange(len(items[0]))).tolist()
     results = [body.run_row([*(each[row, ...] for each in items), *captured], key) for row, key in enumerate(keys)]
     if not results:
-        statics = (output.static for output in body.outputs)
+        statics = (output._static for output in body.outputs)
         return tuple(np.empty([0, *(size or 0 for size in each.dims or ())], each.dtype.numpy) for each in statics)
     return tuple(map(np.stack, zip(*results)))
 

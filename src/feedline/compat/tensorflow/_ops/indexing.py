@@ -118,7 +118,7 @@ def _get_item(tensor: Tensor, key: Any) -> Any:
         if not isinstance(part, Symbol):
             if np.ndim(part) == 0 and np.asarray(part).dtype.kind in "iub":
                 return int(part)
-        elif part.dtype.is_integer and not part.static.dims:
+        elif part.dtype.is_integer and not part._static.dims:
             numbers.append(part)
             return _COMPUTED
         raise TypeError(f"an index is an integer, a slice, `...` or tf.newaxis; for {part!r:.60}, use tf.gather")
@@ -335,5 +335,5 @@ def masked(tensor: Array, mask: Array, *, axis: int) -> Any:
 @dispatching
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str | None = None) -> Any:
     tensor, mask, axis = convert(tensor), convert(mask), 0 if axis is None else one_axis(axis)
-    _infer_mask(tensor.static, mask.static, axis=axis)
+    _infer_mask(tensor._static, mask._static, axis=axis)
     return masked(tensor, mask, axis=axis)

@@ -117,7 +117,7 @@ _sized = op(_infer_sized, _check_size)(_check_size)
 
 def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None = "unstack") -> list[Any]:
     tensor = convert(value)
-    dims = tensor.static.dims
+    dims = tensor._static.dims
     if num is not None:
         tensor = _sized(tensor, axis=axis, size=num)
     elif dims is None or (num := dims[position(axis, len(dims))]) is None:
@@ -300,9 +300,9 @@ def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any
     is_zero = isinstance(constant_values, int | float) and constant_values == 0
     filler = zero_of(tensor.dtype) if is_zero else convert(constant_values, tensor.dtype)
     result = padded(tensor, convert(paddings), filler, mode=mode.lower())
-    if isinstance(paddings, list | tuple) and tensor.static.dims and not result.shape.is_fully_defined():
+    if isinstance(paddings, list | tuple) and tensor._static.dims and not result.shape.is_fully_defined():
         # Where only some widths are computed, the other axes keep known sizes.
-        pairs = zip(tensor.static.dims, (convert(pair).static.value for pair in paddings))
+        pairs = zip(tensor._static.dims, (convert(pair)._static.value for pair in paddings))
         result.set_shape(
             [None if size is None or pair is None or pair.min() < 0 else size + pair.sum() for size, pair in pairs]
         )

@@ -157,8 +157,10 @@ class RaggedTensor(Composite):
 
     @property
     def shape(self) -> TensorShape:
-        width = None if self.uniform_row_length is None else self.uniform_row_length.static.value
-        return TensorShape([partitions.length_of(self.row_splits.static, -1), width]).concatenate(self.values.shape[1:])
+        width = None if self.uniform_row_length is None else self.uniform_row_length._static.value
+        return TensorShape([partitions.length_of(self.row_splits._static, -1), width]).concatenate(
+            self.values.shape[1:]
+        )
 
     def get_shape(self) -> TensorShape:
         return self.shape

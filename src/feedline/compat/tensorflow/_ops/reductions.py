@@ -36,7 +36,7 @@ Axes = tuple[int, ...] | None
 def _as_axes(axis: Any) -> Axes:
     if axis is None:
         return None
-    value = convert(list(axis) if isinstance(axis, range) else axis).static.value
+    value = convert(list(axis) if isinstance(axis, range) else axis)._static.value
     if value is None:
         scope.give_up("it works along an axis that depends on the data")
     return tuple(int(each) for each in value.flat)

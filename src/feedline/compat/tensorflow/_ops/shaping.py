@@ -63,7 +63,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
     """None where the value is not known until data flows."""
     if not isinstance(tensor, Tensor):
         return tensor
-    known = tensor.static
+    known = tensor._static
     if known.value is not None:
         return known.value.copy()[()]
     return np.array(known.entries) if partial and known.entries else None

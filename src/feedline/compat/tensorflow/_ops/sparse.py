@@ -33,9 +33,9 @@ class SparseTensor(Composite):
         self.indices, self.dense_shape = convert(indices, int64), convert(dense_shape, int64)
         self.values = convert(values)
         count, rank = self.indices.shape.with_rank(2)
-        merged(self.values.static.dims, (count,))
-        merged(self.dense_shape.static.dims, (rank,))
-        self._dims = self.dense_shape.static.as_shape()
+        merged(self.values._static.dims, (count,))
+        merged(self.dense_shape._static.dims, (rank,))
+        self._dims = self.dense_shape._static.as_shape()
 
     @classmethod
     def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:

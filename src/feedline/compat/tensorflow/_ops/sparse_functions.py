@@ -75,7 +75,7 @@ def sparse_reshape(indices: Array, values: Array, shape: Array, wanted: Array) -
 
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
     parts = *_sparse(sp_input)._parts, _sizes(shape)
-    _infer_reshape(*(part.static for part in parts))
+    _infer_reshape(*(part._static for part in parts))
     return SparseTensor(*sparse_reshape(*parts))
 
 
@@ -201,7 +201,7 @@ def reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
     """Gives it a larger shape or, with none, the smallest that holds its entries."""
     sparse, new = _sparse(sp_input), [] if new_shape is None else [_sizes(new_shape)]
     if new and any(
-        a is not None and b is not None and a < b for a, b in zip(new[0].static.as_shape() or (), sparse._dims or ())
+        a is not None and b is not None and a < b for a, b in zip(new[0]._static.as_shape() or (), sparse._dims or ())
     ):
         raise ValueError(f"the new shape {new_shape} must be no smaller than {sparse.shape} along any axis")
     return SparseTensor(sparse.indices, sparse.values, sparse_new_shape(sparse.indices, sparse.dense_shape, *new))

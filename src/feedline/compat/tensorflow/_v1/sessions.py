@@ -42,9 +42,9 @@ def _on_top(stack: list[Any], item: Any) -> Iterator[Any]:
 
 
 class Graph:
-    first: Graph
+    _first: Graph
     """The default one, outside every `with`."""
-    was_bypassed = False
+    _was_bypassed = False
     """An iterator gave an element at once, because execution was eager."""
 
     @contextlib.contextmanager
@@ -63,15 +63,15 @@ class Graph:
         """Nodes are not kept in a list that could grow, so there is nothing to guard against."""
 
 
-Graph.first = Graph()
+Graph._first = Graph()
 
 
 def get_default_graph() -> Graph:
-    return _defaults.graphs[-1] if _defaults.graphs else Graph.first
+    return _defaults.graphs[-1] if _defaults.graphs else Graph._first
 
 
 def reset_default_graph() -> None:
-    Graph.first = Graph()
+    Graph._first = Graph()
 
 
 def get_default_session() -> Session | None:
@@ -109,7 +109,7 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
 
 def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Any:
     default = convert(input)
-    merged(default.static.dims, _feedable(shape))
+    merged(default._static.dims, _feedable(shape))
     return _unless_fed(default, dims=_feedable(shape))
 
 
@@ -170,7 +170,7 @@ def _fed(key: Any, value: Any) -> Iterator[tuple[int, Array]]:
     if isinstance(value, Tensor):
         raise TypeError("a value in feed_dict cannot be a tensor; give a NumPy array, a list, a number or a string")
     array = as_array(value, key.dtype) if key.dtype is dtypes.string else np.array(value, key.dtype.numpy)
-    if not compatible(array.shape, key.static.dims):
+    if not compatible(array.shape, key._static.dims):
         raise ValueError(f"cannot feed a value of shape {array.shape} to {key.name}, whose shape is {key.shape}")
     yield id(key), array
 
@@ -191,7 +191,7 @@ class Session:
             raise RuntimeError("this Session is closed")
         parts = nest.map_leaves(_taken_apart, fetches)
         wanted = group(parts).tensors
-        if self.graph.was_bypassed and any(isinstance(tensor, EagerTensor) for tensor in wanted):
+        if self.graph._was_bypassed and any(isinstance(tensor, EagerTensor) for tensor in wanted):
             raise RuntimeError(
                 f"get_next() was called eagerly, so each run would give the same element: {NEEDS_A_GRAPH}"
             )
@@ -264,4 +264,4 @@ def _evaluate(fetch: Any, feed_dict: Any, session: Session | None) -> Any:
     return session.run(fetch, feed_dict)
 
 
-Tensor.evaluate = _evaluate
+Tensor._evaluate = _evaluate

@@ -1,14 +1,12 @@
 """The transforms of PIL images and of C x H x W arrays, under their older module's name."""
 
-from __future__ import annotations
+from collections.abc import Sequence as _Sequence
 
-from collections.abc import Sequence
-
-from feedline.compat.mindspore._failures import missing_from
+from feedline.compat.mindspore._failures import missing_from as _missing_from
 from feedline.compat.mindspore.dataset.vision import transforms
 from feedline.compat.mindspore.dataset.vision.transforms import *  # noqa: F403
 
-__getattr__ = missing_from("mindspore.dataset.vision.py_transforms")
+__getattr__ = _missing_from("mindspore.dataset.vision.py_transforms")
 
 
 class Decode(transforms.Decode):  # type: ignore[no-redef]
@@ -17,12 +15,12 @@ class Decode(transforms.Decode):  # type: ignore[no-redef]
 
 
 class Normalize(transforms.Normalize):  # type: ignore[no-redef]
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, mean: _Sequence[float], std: _Sequence[float]) -> None:
         super().__init__(mean, std, is_hwc=False)
 
 
 class NormalizePad(transforms.NormalizePad):  # type: ignore[no-redef]
-    def __init__(self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32") -> None:
+    def __init__(self, mean: _Sequence[float], std: _Sequence[float], dtype: str = "float32") -> None:
         super().__init__(mean, std, dtype, is_hwc=False)
 
 
