@@ -210,7 +210,7 @@ def test_a_change_is_warned_of(text, target, flag):
         ('{"x": {"y": 1}}', ["out.parquet"], "JSON Lines"),
         ('{"x": 1}\n{"x": "a"}', ["out.parquet"], "int64 or str"),
         ("x\n新闻\n".encode("gbk"), ["out.jsonl"], "--encoding gbk"),
-        ("x;y\n1,5;2\n", ["out.jsonl"], "--decimal ,"),
+        ("x;y\n1,5;2\n", ["out.jsonl"], "--decimal ','"),
         ("1,2\n3,4\n", ["out.jsonl"], "--no-header"),
     ],
 )

@@ -11,6 +11,12 @@ from typer import Option
 
 Files: TypeAlias = Annotated[list[str], typer.Argument(help="Files, folders or globs.")]
 AsJson: TypeAlias = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Seed: TypeAlias = Annotated[int | None, Option(metavar="N", help="Makes --shuffle repeatable.")]
+
+
+def check_seed(seed: int | None, shuffle: bool) -> None:
+    if seed is not None and not shuffle:
+        raise ValueError("--seed does nothing without --shuffle")
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,10 @@ class Reading:
     skip_rows: Annotated[int, Option(metavar="N", min=0, help="The lines above a CSV file's header.")] = 0
     no_header: Annotated[bool, Option("--no-header", help="The CSV file has no header.")] = False
     no_quoting: Annotated[bool, Option("--no-quoting", help="Quotes in the CSV file are plain text.")] = False
+
+    @property
+    def is_for_csv(self) -> bool:
+        return bool(self.changed("delimiter", "decimal", "skip_rows", "no_header", "no_quoting"))
 
     def changed(self, *names: str) -> dict[str, Any]:
         """Those of the options that differ from their defaults."""

@@ -8,21 +8,21 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from feedline._cli.arguments import AsJson, Reading
+from feedline._cli.arguments import AsJson, Reading, Seed, check_seed
 from feedline._cli.census import Census, Found
 from feedline._cli.cluster import RayAddress, connected
 from feedline._cli.cluster_writing import write_on_cluster
 from feedline._cli.fitting import Fitting, fit, new_names
-from feedline._cli.formats import FORMATS, WRITABLE, by_name, by_suffix, open_records
+from feedline._cli.formats import FORMATS, WRITABLE, by_name, by_suffix, identity, open_records
 from feedline._cli.records import Records
 from feedline._cli.schemas import load_schema
-from feedline._cli.terminal import progress, say, say_json, warn
+from feedline._cli.terminal import counted, progress, say, say_json, warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
 from feedline._dataset import Dataset
 from feedline._extras import require
-from feedline._formats.files import describe_files, is_url, kind_of, names_in
+from feedline._formats.files import describe_files, kind_of, names_in
 from feedline._formats.staging import scratch_folder, target_path
 from feedline._plan import facts
 from feedline._runtime.writing import Sink, write
@@ -48,7 +48,7 @@ def convert(
         bool, Option("--fill-missing", help="Give missing values 0, empty text or an empty array.")
     ] = False,
     shuffle: Annotated[bool, Option("--shuffle", help="Write the rows in a uniformly random order.")] = False,
-    seed: Annotated[int | None, Option(metavar="N", help="Makes --shuffle repeatable.")] = None,
+    seed: Seed = None,
     payload: Annotated[
         str | None, Option(metavar="KIND", help="What TFRecord records hold: example, sequence_example or raw.")
     ] = None,
@@ -66,8 +66,7 @@ def convert(
 
     Example: feedline convert 'train-*' train.mindrecord --shards 8
     """
-    if seed is not None and not shuffle:
-        raise ValueError("--seed does nothing without --shuffle")
+    check_seed(seed, shuffle)
     path = target_path(destination)
     format = by_name(to, "--to", WRITABLE) if to else by_suffix(path)
     if format is None or format.target is None:
@@ -119,7 +118,7 @@ def convert(
         shown = {name: str(field) for name, field in types.items()}
         say_json({"format": title, "files": files, "rows": census.rows, "schema": shown, "renamed": renamed})
     else:
-        say(f"Wrote {census.rows:,} row{'s' * (census.rows != 1)} as {title} to {describe_files(files)}")
+        say(f"Wrote {counted(census.rows, 'row')} as {title} to {describe_files(files)}")
 
 
 def _renames(pairs: list[str]) -> dict[str, str]:
@@ -147,19 +146,12 @@ def _check_target(target: Target, sources: Sequence[str]) -> None:
     folder = os.path.dirname(target.path)
     names = filter(target.replaces, names_in(folder)) if kind_of(folder) == "directory" else ()
     replaced = [path for name in names if kind_of(path := os.path.join(folder, name)) == "file"]
-    read = {_identity(path) for path in sources}
+    read = {identity(path) for path in sources}
     for path in replaced:
-        if _identity(path) in read:
+        if identity(path) in read:
             raise FeedlineError(f"writing {target.path} would replace {path}, which is a source; choose another DST")
     if target.path in replaced and not target.overwrite:
         raise FeedlineError(f"{target.path} already exists; pass --overwrite to replace it")
-
-
-def _identity(path: str) -> object:
-    if is_url(path):
-        return path
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
 
 
 def _read(

@@ -1,4 +1,7 @@
-"""The library's messages name Python arguments as their cures. The command's must name flags."""
+"""The library's messages name Python arguments as their cures. The command's must name flags.
+
+tests/test_cures.py meets each pattern with the real message, so rewording one of those fails there.
+"""
 
 import re
 from collections.abc import Callable
@@ -12,19 +15,18 @@ _FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"quoting=False": "--no-quoting",
     r"\bskip_rows=(\d+)": r"--skip-rows \1",
     r"\bskip_rows=": "--skip-rows",
-    r"""\b(encoding|decimal|compression|payload|split)=['"]([^'"]+)['"]""": r"--\1 \2",
+    r"\bdecimal='(.)'": r"--decimal '\1'",
+    r"""\b(encoding|compression|payload|split)=['"]([^'"]+)['"]""": r"--\1 \2",
     r"(?<= )(columns|delimiter|key)=(\.\.\.)?(?=[ ,.;)]|$)": r"--\1",
     r"(fl\.)?Field\('([^']+)', default=(\[\]|\.\.\.)\)": r"""{"type": "\2", "default": \3} in --schema""",
-    r"; use read_text or read_csv": "; pass --from csv",
+    r"; use read_text or read_csv": "; pass --from text or --from csv",
     r"use read_(parquet|mindrecord|jsonl)": r"pass --from \1",
     r", or leave such rows out with skip_errors\(\)": "",
-    r"\b(pass a|as a|type in the|\? in the) schema\b": r"\1 --schema",
+    r"\b(pass a|as a|type in the|write \? in the) schema\b": r"\1 --schema",
     r"\ba schema settles it": "--schema settles it",
-    r"give it one type with map": "give it one type with --schema",
     r"has a value here; give them one": "has a value here; pass --fill-missing, or give it a default in --schema",
     r"Convert it to float32 first, or write its \.tobytes.*": 'To accept that, make it "float32" in --schema',
     r"Use select or map to make one": "Choose it with --columns",
-    r"Convert the value, or leave the key out of the row": "Leave it out with --columns",
     r"; convert it to numbers, bytes or str": "; leave it out with --columns",
     r"leave (it|the column) out, or write": r"leave \1 out with --columns, or write",
     r"was given a leading apostrophe$": r"\g<0>; to keep it as it is, pass --no-escape-formulas",

@@ -42,11 +42,15 @@ class Sample:
             return cls(path, content.read(HEAD_BYTES), encoding)
 
     @property
+    def is_txt(self) -> bool:
+        return self.path.lower().removesuffix(".gz").endswith(".txt")
+
+    @property
     def text(self) -> str | None:
         """None unless it looks like text. UTF-16 does, so that its reader can ask for --encoding."""
         wide = self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and self.head[2:4] != b"\0\0"
         text = self.head.decode("utf-16" if wide else self.encoding, "replace").removeprefix("\ufeff")
-        named = by_suffix(self.path) in (FORMATS["csv"], FORMATS["jsonl"])
+        named = self.is_txt or by_suffix(self.path) in (FORMATS["csv"], FORMATS["jsonl"])
         return None if not text or re.search(r"[\0-\x08\x0e-\x19]", text[:8] if named else text) else text
 
 
@@ -66,6 +70,15 @@ def _is_json(sample: Sample) -> object:
     """The name counts too, so that a stray first line is not explained as a CSV file's title."""
     text = sample.text
     return text and (re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or by_suffix(sample.path) is FORMATS["jsonl"])
+
+
+def _is_prose(sample: Sample) -> bool:
+    """Spreadsheets save tables as .txt too. Most lines of those have the same number of one delimiter."""
+    lines = [line for line in (sample.text or "").splitlines() if line.strip()]
+    if not lines or not sample.is_txt:
+        return False
+    cells = Counter((mark, line.count(mark)) for line in lines for mark in "\t;,|" if mark in line)
+    return 2 * max(cells.values(), default=0) <= max(len(lines), 2)
 
 
 def _is_idx(sample: Sample) -> bool:
@@ -107,6 +120,7 @@ FORMATS = {
         (".jsonl", ".ndjson", ".json"),
         writers.JsonTarget,
     ),
+    "text": Format(readers.LineRecords, _is_prose),
     "csv": Format(readers.CsvRecords, lambda sample: (sample.text or "").strip(), (".csv",), writers.CsvTarget),
     "tfrecord": Format(
         readers.TFRecords,
@@ -138,6 +152,8 @@ def open_records(files: Sequence[str], reading: Reading) -> Records:
     format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
     paths = [path for name in files for path in _data_files(name, format)]
     records = (format or _of_files(paths, reading.encoding)).records
+    if records is readers.LineRecords and not format and reading.is_for_csv:
+        records = readers.CsvRecords
     if reading.split and not records.has_splits:
         raise ValueError(f"--split is only for MNIST and CIFAR, and not for {records.title}")
     return records(paths, reading)
@@ -152,6 +168,7 @@ def find_damaged(files: Sequence[str], reading: Reading) -> tuple[str, list[str]
         _refuse_loose_images(paths)
         votes = Counter(_meant_format(path, reading.encoding) for path in paths[:_MOST_VOTERS])
         format = max(votes, key=lambda each: (each in _RECORD_FORMATS, votes[each], each is FORMATS["mindrecord"]))
+        format = FORMATS["csv"] if format is FORMATS["text"] and reading.is_for_csv else format
     if format is FORMATS["mindrecord"] and len(paths) == 1:
         paths = surviving_set(paths[0], parse_key(reading.key))
     if format is FORMATS["mnist"]:
@@ -199,13 +216,14 @@ def size_of(path: str) -> int:
 
 def refuse_sources(targets: Sequence[str], sources: Sequence[str]) -> None:
     """Raises if writing a target would replace a source, under whatever name."""
-    taken = set(map(_identity, filter(is_file, sources)))
+    taken = set(map(identity, filter(is_file, sources)))
     for target in filter(is_file, targets):
-        if _identity(target) in taken:
+        if identity(target) in taken:
             raise FeedlineError(f"{target} is a source, and a source is never changed; choose another name")
 
 
-def _identity(path: str) -> object:
+def identity(path: str) -> object:
+    """What is the same for every name of one file."""
     return (status.st_dev, status.st_ino) if os.path.exists(path) and (status := os.stat(path)) else path
 
 

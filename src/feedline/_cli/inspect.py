@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.formats import open_records
 from feedline._cli.records import Feature, Summary
-from feedline._cli.terminal import say, say_json, say_table
+from feedline._cli.terminal import say, say_json, say_table, span
 
 
 def inspect(files: Files, reading: Reading, as_json: AsJson = False) -> None:
@@ -51,15 +51,11 @@ def _facts(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _cells(name: str, feature: Feature, rows: int) -> tuple[str, ...]:
-    length = _span(*feature.length)
+    length = span(*feature.length)
     if feature.steps:
-        length = f"{_span(*feature.steps)} steps of {length}"
+        length = f"{span(*feature.steps)} steps of {length}"
     missing = f"{feature.missing:,} of {rows:,}" if feature.missing else "never"
     return name, " or ".join(feature.kinds) or "none", length, missing
-
-
-def _span(least: int, most: int) -> str:
-    return str(least) if least == most else f"{least} to {most}"
 
 
 def _literal(name: str) -> str:

@@ -148,6 +148,14 @@ class _TextRecords(Records):
         return self.reading.changed("encoding")
 
 
+class LineRecords(_TextRecords):
+    title, reader = "text", "read_text"
+    takes_schema = False
+
+    def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
+        return fl.read_text(self.paths, **self.options())
+
+
 class JsonRecords(_TextRecords):
     title, reader = "JSON Lines", "read_jsonl"
 

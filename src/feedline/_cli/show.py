@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from feedline._cli.arguments import AsJson, Files, Reading
-from feedline._cli.formats import open_records
-from feedline._cli.terminal import say, say_json, warn
+from feedline._cli.arguments import AsJson, Files, Reading, Seed, check_seed
+from feedline._cli.formats import identity, open_records
+from feedline._cli.terminal import counted, say, say_json, warn
 from feedline._columns.schema import no_such_column
 from feedline._formats.staging import Staging, target_path
 from feedline.errors import FeedlineError, SchemaError
@@ -28,7 +28,7 @@ def show(
     size: Annotated[int, Option(metavar="PIXELS", min=32, help="The side of each tile.")] = 224,
     font: Annotated[str | None, Option(metavar="FILE", help="A font for labels in other scripts than Latin.")] = None,
     shuffle: Annotated[bool, Option("--shuffle", help="Show random rows, rather than the first.")] = False,
-    seed: Annotated[int | None, Option(metavar="N", help="Makes --shuffle repeatable.")] = None,
+    seed: Seed = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -42,10 +42,9 @@ def show(
     path = target_path(output)
     if (format := _FORMATS.get(os.path.splitext(path)[1].lower())) is None:
         raise ValueError(f"--output must end in .png or .jpg; got {output!r}")
-    if seed is not None and not shuffle:
-        raise ValueError("--seed does nothing without --shuffle")
+    check_seed(seed, shuffle)
     sides, painter, records = _shape(shape), Painter(size, font), open_records(files, reading)
-    if os.path.exists(path) and any(os.path.samefile(path, source) for source in filter(os.path.exists, records.paths)):
+    if identity(path) in map(identity, records.paths):
         raise FeedlineError(f"{path} is a source; choose another --output")
 
     rows = list(records.rows().shuffle(seed=seed).take(count) if shuffle else records.first_rows(count))
@@ -70,7 +69,7 @@ def show(
         labels = [tile.caption for tile in tiles]
         say_json({"file": path, "rows": len(tiles), "image": image, "labels": labels, "marked": list(problems)})
     else:
-        say(f"Drew {len(tiles):,} row{'s' * (len(tiles) != 1)} of {image!r} in {path}")
+        say(f"Drew {counted(len(tiles), 'row')} of {image!r} in {path}")
 
 
 def _shape(text: str | None) -> tuple[int, ...] | None:

@@ -11,9 +11,9 @@ from typer import Option
 from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.census import every_block
 from feedline._cli.formats import open_records
-from feedline._cli.head import brief, plain
 from feedline._cli.tallies import Tally
-from feedline._cli.terminal import counted, progress, say, say_json, say_table
+from feedline._cli.terminal import counted, progress, say, say_json, say_table, span
+from feedline._cli.values import brief, plain
 from feedline._columns.schema import no_such_column
 from feedline._runtime.losses import Losses
 from feedline.errors import SchemaError
@@ -65,7 +65,7 @@ def stats(
         _draw_classes(name, summary, top)
         for key, subject in ("length", "values in each row"), ("text_length", "length of each text"):
             if summary[key] and len(bins := summary[key]["histogram"]) > 1:
-                _draw(f"{name}: {subject}", [(_span(each["from"], each["to"]), each["count"]) for each in bins])
+                _draw(f"{name}: {subject}", [(span(each["from"], each["to"]), each["count"]) for each in bins])
 
 
 def _summary(tally: Tally, rows: int) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _cells(name: str, summary: dict[str, Any]) -> list[str]:
         name,
         " or ".join(summary["kinds"]) or "none",
         f"{summary['missing']:,}",
-        _span(length["min"], length["max"]) if length else "-",
+        span(length["min"], length["max"]) if length else "-",
         *(_figure(numbers.get(key)) for key in ("min", "max", "mean", "std")),
         _figure(classes and len(classes)),
         ", ".join(odd) or "-",
@@ -96,10 +96,6 @@ def _cells(name: str, summary: dict[str, Any]) -> list[str]:
 
 def _figure(number: float | None) -> str:
     return "-" if number is None else f"{number:,}" if isinstance(number, int) else f"{number:.6g}"
-
-
-def _span(least: int, most: int) -> str:
-    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
 
 def _draw_classes(name: str, summary: dict[str, Any], top: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._cli.values import shortest_float
 from feedline._columns.column import ABSENT, Array, Column, Ragged, is_loose, loose
 
 _MOST_CLASSES, _LONGEST_CLASS = 10_000, 200
@@ -183,5 +184,4 @@ def _counted(values: Array) -> tuple[Array, Array]:
 
 
 def _number(value: Any) -> float:
-    # Going through str keeps a float32's 0.1 from becoming 0.10000000149011612.
-    return float(str(value)) if isinstance(value, np.floating) else int(value)
+    return shortest_float(value) if isinstance(value, np.floating) else int(value)

@@ -41,6 +41,10 @@ def complain(message: str) -> None:
     print(f"feedline: {printable(message)}", file=sys.stderr)
 
 
+def span(least: int, most: int) -> str:
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

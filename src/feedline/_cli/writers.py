@@ -12,7 +12,7 @@ from feedline._cli.census import Found
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._formats.lines.writer import JsonlSink
-from feedline._formats.mindrecord.fields import has_storable_shape
+from feedline._formats.mindrecord.fields import has_storable_shape, legal_name
 from feedline._formats.mindrecord.joining import join_set
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
@@ -153,7 +153,7 @@ class MindRecordTarget(Target):
         return bool(re.fullmatch(re.escape(self.name) + r"\d*(\.db)?", name))
 
     def mended(self, name: str) -> str:
-        return re.sub(r"[^0-9A-Za-z_]", "_", name) or "_"
+        return legal_name(name)
 
     def holds(self, found: Found) -> bool:
         field = found.field

@@ -27,6 +27,11 @@ def widened(field: Field) -> Field:
     return Field(type_string(_WIDER.get(field.type, field.type), field.shape))
 
 
+def legal_name(name: str) -> str:
+    """The nearest name that a column may have."""
+    return re.sub("[^0-9A-Za-z_]", "_", name) or "_"
+
+
 def has_storable_shape(field: Field) -> bool:
     return field.shape.count(None) <= 1 and 0 not in field.shape
 
@@ -35,7 +40,7 @@ def stored_schema(schema: Schema) -> Schema:
     """The schema as the file has it. Raises if the format cannot hold it."""
     if not schema:
         raise SchemaError("a MindRecord file needs at least one column")
-    if cures := {name: legal for name in schema if (legal := re.sub("[^0-9A-Za-z_]", "_", name) or "_") != name}:
+    if cures := {name: legal for name in schema if (legal := legal_name(name)) != name}:
         raise SchemaError(
             f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, cures))}. "
             f"Use rename({cures!r}); with the command, --mend-names"

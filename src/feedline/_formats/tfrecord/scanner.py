@@ -11,11 +11,11 @@ from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats.files import File
 from feedline._formats.limits import LARGEST_RECORD, amount
+from feedline._formats.pace import BULK_BYTES, rows_in_bulk
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem
 from feedline._formats.tfrecord.window import Window
 
 _SPARE_BYTES = 4096
-_BULK_BYTES = 1 << 20
 
 
 class Run(NamedTuple):
@@ -38,10 +38,6 @@ class Damage(NamedTuple):
     problem: str
 
 
-def rows_in_bulk(record_bytes: float) -> int:
-    return int(_BULK_BYTES / record_bytes) + 1
-
-
 def scan_file(
     path: str,
     compression: str | None,
@@ -56,7 +52,7 @@ def scan_file(
         if window.offset < offset:
             return
         window.fill(_SPARE_BYTES)
-        typical: float = min(framing.stated_length(window.data) or 0, _BULK_BYTES) + FRAME_BYTES
+        typical: float = min(framing.stated_length(window.data) or 0, BULK_BYTES) + FRAME_BYTES
         while window.data or window.fill(_SPARE_BYTES) or window.data:
             offset = window.offset
             starts, sizes, size = _walk(window, rows_wanted(typical), typical)

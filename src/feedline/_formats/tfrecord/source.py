@@ -15,10 +15,10 @@ from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
-from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, find_files, fingerprint, is_url
+from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, find_files, is_url
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Source, Table
+from feedline._formats.source import Chunk, Source, Table, skips
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.index import count_records
@@ -47,9 +47,7 @@ class TFRecordSource(Source):
         compression: str | None = "auto",
         on_corrupt: str = "raise",
     ) -> None:
-        if on_corrupt not in ("raise", "skip"):
-            raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
-        self.skips_damage = on_corrupt == "skip"
+        self.skips_damage = skips(on_corrupt)
         self._compression = parse_codec(compression, auto=True)
         self._payload = payload
         self.row_limit: int | None = None
@@ -80,9 +78,6 @@ class TFRecordSource(Source):
 
     def options(self) -> str:
         return repr((self._payload, self.schema or self._columns, self.skips_damage))
-
-    def fingerprints(self) -> list[tuple[str, str]]:
-        return [(path, fingerprint(path)) for path in self.paths]
 
     def project(self, columns: Sequence[str]) -> Source:
         known = self.schema or self._columns
@@ -145,7 +140,8 @@ class TFRecordSource(Source):
         path = self.paths[part]
         for found in scan_file(path, self._compression, rows_wanted, *(cursor or ())):
             if isinstance(found, Damage):
-                yield _damaged_chunk(path, found)
+                error = CorruptRecordError(path, found.record, found.offset, found.problem)
+                yield Chunk.damaged(error, [found.record, found.offset], [found.record + 1, found.end])
             else:
                 pace.advance(len(found.starts))
                 after = functools.partial(_cursor, found.record, found.offset, found.starts, found.sizes)
@@ -184,11 +180,3 @@ def _corrupt(path: str, run: Run, row: int, problem: str) -> Exception:
 def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) -> State:
     passed = int(starts[rows - 1] + sizes[rows - 1]) + FRAME_BYTES - HEADER_BYTES if rows else 0
     return [record + int(rows), offset + passed]
-
-
-def _damaged_chunk(path: str, damage: Damage) -> Chunk:
-    return Chunk(
-        lambda: [Block.fault(CorruptRecordError(path, damage.record, damage.offset, damage.problem))],
-        lambda rows: [damage.record + 1, damage.end] if rows else [damage.record, damage.offset],
-        _FAULT_BYTES,
-    )

@@ -1,0 +1,53 @@
+"""A row's values as the commands show them: briefly for people, and whole for scripts."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+_SHOWN_VALUES, _SHOWN_STEPS, _SHOWN_CHARACTERS, _SHOWN_BYTES = 8, 3, 60, 16
+
+
+def _as_text(value: bytes) -> str | bytes:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):
+        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, list) else (_SHOWN_VALUES, "values")
+        shown = ", ".join(map(brief, value[:most]))
+        return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
+    if isinstance(value, bytes | str):
+        text = _as_text(value) if isinstance(value, bytes) else value
+        most, noun = (_SHOWN_CHARACTERS, "characters") if isinstance(text, str) else (_SHOWN_BYTES, "bytes")
+        return repr(text) if len(text) <= most else f"{text[:most]!r}... ({len(text):,} {noun})"
+    shown = str(value)
+    return shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}..."
+
+
+def plain(value: Any) -> Any:
+    """The value in strict JSON's types, with nothing lost."""
+    if isinstance(value, list | np.ndarray):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, bytes):
+        text = _as_text(value)
+        return text if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, float | np.floating):
+        number = shortest_float(value)
+        return number if math.isfinite(number) else json.dumps(number)
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def shortest_float(value: float | np.floating[Any]) -> float:
+    """Going through str keeps a float32's 0.1 from becoming 0.10000000149011612."""
+    return float(str(value))
