@@ -49,12 +49,15 @@ class Scanner {
 
   // A quote is special only at the start of a cell. A row whose quotes are bad ends with the line on which
   // the bad one opens, so that it never swallows the rows after it.
-  Row row_at(size_t start) {
+  Row row_at(size_t start, std::vector<size_t>* late_quotes = nullptr) {
     Row row{line_end(start)};
     for (size_t open = quotes_.from(start); dialect_.quoting && open < row.end;) {
       if (open > start && text_[open - 1] != dialect_.delimiter) {
-        open = quotes_.from(open + 1);
-        continue;
+        if (!follows_padding(start, open)) {
+          open = quotes_.from(open + 1);
+          continue;
+        }
+        if (late_quotes) late_quotes->push_back(open);
       }
       size_t close = text_.find('"', open + 1);
       while (close < text_.size() - 1 && text_[close + 1] == '"') close = text_.find('"', close + 2);
@@ -81,6 +84,9 @@ class Scanner {
 
  private:
   size_t line_end(size_t at) { return std::min({feeds_.from(at), returns_.from(at), text_.size()}); }
+  bool follows_padding(size_t start, size_t at) const {
+    return dialect_.padded && at - start >= 2 && text_[at - 1] == ' ' && text_[at - 2] == dialect_.delimiter;
+  }
   bool ends_cell(char next) const { return next == dialect_.delimiter || next == '\n' || next == '\r'; }
 
   std::string_view text_;
@@ -112,8 +118,8 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
   lines.push_back(line);
 }
 
-int64_t measure_row(std::string_view& text, Dialect dialect) {
-  const Row row = Scanner(text, dialect, true).row_at(0);
+int64_t measure_row(std::string_view& text, Dialect dialect, std::vector<size_t>* late_quotes) {
+  const Row row = Scanner(text, dialect, true).row_at(0, late_quotes);
   text = text.substr(0, row.end);
   return row.bad_quotes ? kBadQuotes : count(text, dialect.delimiter) - row.quoted_delimiters + 1;
 }

@@ -11,6 +11,7 @@ namespace feedline::csv {
 struct Dialect {
   char delimiter;
   bool quoting;
+  bool padded = false;  // A space follows each delimiter, and a quote after that space opens the cell.
 };
 
 // A quoted cell that is longer than this counts as never closed, so that a stray quote costs bounded memory.
@@ -24,6 +25,7 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
                std::vector<int64_t>& lines);
 
 // The number of cells in the row at the start of `text`, which is then cut to that row, less its line break.
-int64_t measure_row(std::string_view& text, Dialect dialect);
+// `late_quotes` gains the offset of each quote that opens a cell after a space.
+int64_t measure_row(std::string_view& text, Dialect dialect, std::vector<size_t>* late_quotes = nullptr);
 
 }  // namespace feedline::csv

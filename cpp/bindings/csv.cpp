@@ -1,9 +1,11 @@
 #include "csv.h"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
 
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "buffers.h"
 
@@ -28,19 +30,29 @@ OutputArray<int64_t> to_numbers(const std::vector<int64_t>& numbers) {
   return to_array<int64_t>(std::move(buffer));
 }
 
-auto find_rows(InputArray<uint8_t> data, char delimiter, bool quoting, bool last, size_t most) {
+csv::Dialect dialect_of(std::string_view separator, bool quoting) {
+  if (separator.empty() || (separator.size() > 1 && separator.substr(1) != " ")) {
+    throw std::invalid_argument("a separator is one byte, and then perhaps a space");
+  }
+  return {separator[0], quoting, separator.size() > 1};
+}
+
+auto find_rows(InputArray<uint8_t> data, std::string_view separator, bool quoting, bool last, size_t most) {
+  const csv::Dialect dialect = dialect_of(separator, quoting);
   std::vector<int64_t> starts, lines;
   {
     nb::gil_scoped_release released;
-    csv::find_rows(view(data), {delimiter, quoting}, last, most, starts, lines);
+    csv::find_rows(view(data), dialect, last, most, starts, lines);
   }
   return std::pair(to_numbers(starts), to_numbers(lines));
 }
 
 auto join_rows(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes,
-               char delimiter, bool quoting, int64_t width) {
+               std::string_view separator, bool quoting, int64_t width) {
   if (starts.size() != sizes.size()) throw std::invalid_argument("each row needs a start and a size");
+  const csv::Dialect dialect = dialect_of(separator, quoting);
   Buffer joined;
+  std::vector<size_t> late_quotes;
   std::vector<int64_t> cells(starts.size());
   {
     nb::gil_scoped_release released;
@@ -49,9 +61,13 @@ auto join_rows(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<
     append(joined, "\n", 1);
     for (size_t i = 0; i < cells.size(); ++i) {
       std::string_view row = view(data).substr(starts(i), sizes(i));
-      cells[i] = csv::measure_row(row, {delimiter, quoting});
+      late_quotes.clear();
+      cells[i] = csv::measure_row(row, dialect, &late_quotes);
       if (cells[i] != width) continue;
       append(joined, row.data(), row.size());
+      // The parser wants the quote first, so the space goes inside it.
+      auto* copy = joined.data() + joined.size() - row.size();
+      for (size_t at : late_quotes) std::swap(copy[at - 1], copy[at]);
       append(joined, "\n", 1);
     }
   }

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any
@@ -26,6 +27,7 @@ from feedline._formats.files import describe_files, kind_of, names_in
 from feedline._formats.staging import scratch_folder, target_path
 from feedline._plan import facts
 from feedline._runtime.writing import Sink, write
+from feedline._sources.unseen import UnseenColumnWarning
 from feedline.errors import FeedlineError, SchemaError
 
 
@@ -157,7 +159,10 @@ def _check_target(target: Target, sources: Sequence[str]) -> None:
 def _read(
     records: Records, schema: Schema | None, columns: list[str] | None, advance: Callable[[int], None]
 ) -> tuple[Dataset, Census]:
-    rows = records.rows(schema, columns) if records.takes_schema or not schema else records.rows()
+    with warnings.catch_warnings():
+        # Every row is looked at below, which settles it.
+        warnings.simplefilter("ignore", UnseenColumnWarning)
+        rows = records.rows(schema, columns) if records.takes_schema or not schema else records.rows()
     census = records.census(rows, advance, as_stored=schema is None)
     if schema:
         for name, field in schema.items() if census.rows else ():

@@ -19,8 +19,9 @@ from feedline._dataset import Dataset
 from feedline._formats import cifar, mnist
 from feedline._formats.files import File, kind_of
 from feedline._formats.folders import IMAGE_SUFFIXES, ClassFolders, class_files
+from feedline._formats.source import Source
 from feedline._formats.splits import SplitOf, splits_in
-from feedline._plan.nodes import Read
+from feedline._plan import facts
 from feedline._preview.wording import CLASS_NAME
 from feedline.errors import FeedlineError
 
@@ -63,7 +64,7 @@ class _Labelled(Records):
                 raise FeedlineError(f"{paths[0]} and {path} have different classes, so their labels would disagree")
         if self._classes and {name.lower() for name in self._classes} <= _SPLIT_NAMES:
             warn(f"the classes of {paths[0]} are {', '.join(self._classes)}; if those are splits, name one of them")
-        self.paths = [path for node in self._stored._plan.walk() if isinstance(node, Read) for path in _files(node)]
+        self.paths = [path for source in facts.sources(self._stored._plan) for path in _files(source)]
 
     @abc.abstractmethod
     def read(self, path: str) -> Dataset: ...
@@ -81,8 +82,7 @@ class _Labelled(Records):
         return summary
 
 
-def _files(node: Read) -> Sequence[str]:
-    source: Any = node.source
+def _files(source: Source) -> Sequence[str]:
     return list(map(source.path, range(len(source.files))) if isinstance(source, ClassFolders) else source.paths)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -43,6 +43,9 @@ class Step(abc.ABC):
     def _field(self, given: Field) -> Field | None:
         """The type of the result, if it follows from the type of the input."""
         return None
+
+    def _check_after(self, earlier: Iterable[Step]) -> None:  # noqa: B027
+        """Raise ValueError if it would misread what these steps have made of the column."""
 
     def _fuse(self, following: Step) -> Step | None:
         """One step that gives exactly the result of this one and then `following`, if that is quicker.

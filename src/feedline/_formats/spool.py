@@ -12,29 +12,28 @@ A row is a `_HEAD`, whose `layout` and `place` count into the summary's lists, a
 A layout has [name, element, shape, ragged] for each column. A column holds one array of that shape in C order or,
 if ragged, an int64 count and that many. The element is a NumPy type string such as "<f4", or else "bytes", "str" or
 "any": then the array holds int64 sizes, and the items follow it. A str is UTF-8 that may hold surrogates. An "any" is
-a line of JSON that describes a value (see `_describe`), and then the bytes of the value's pieces.
+what `spool_values.pack` makes of a value.
 """
 
 from __future__ import annotations
 
 import array
-import io
 import itertools
 import json
 import math
 import struct
-from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from feedline import _core
 from feedline._columns.block import Block, concat_blocks, with_faults
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose, offsets_of
+from feedline._columns.column import Array, Column, Ragged, is_loose, loose, offsets_of
 from feedline._columns.origins import origins_of, place_ids, place_name
 from feedline._core import framing
 from feedline._formats.files import File, PathLike, Snapshot, absolute
 from feedline._formats.source import Table
+from feedline._formats.spool_values import NUMERIC_KINDS, UNPACK, pack
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _VERSION = 1
@@ -44,7 +43,6 @@ _START, _END = struct.Struct("<16sI"), struct.Struct("<QQ8s")
 _HEAD = np.dtype([("row", "<u4"), ("layout", "<u4"), ("place", "<u4"), ("record", "<i8"), ("salt", "<i8")])
 _SIZE = np.dtype("<i8")
 _BEFORE_PAYLOAD, _FRAME = 12, 16
-_NUMERIC_KINDS = "biufcmM"
 _CURE = "delete the file, and it will be made again"
 
 
@@ -190,7 +188,7 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
     values, offsets = (column.flat, offsets_of(column.lengths)) if isinstance(column, Ragged) else (column, None)
     items: list[Any] = values.ravel().tolist() if values.dtype.hasobject else []
     kinds = set(map(type, items))
-    if values.dtype.kind in _NUMERIC_KINDS:
+    if values.dtype.kind in NUMERIC_KINDS:
         element = values.dtype.str
     elif values.dtype == object and kinds <= {bytes}:
         element = "bytes"
@@ -200,11 +198,11 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
         element, values, offsets, items = "any", loose(column), None, []
         try:
             for value in values:
-                items.append(_pack(value))
+                items.append(pack(value))
         except SchemaError as error:
             raise SchemaError(f"{block.where(len(items))}: column {name!r} {error}") from None
     tail = []
-    if element in _UNPACK:
+    if element in UNPACK:
         sizes = np.fromiter(map(len, items), _SIZE, len(items))
         values = sizes.reshape(values.shape)
         tail = [Ragged(np.frombuffer(b"".join(items), np.uint8), _row_bounds(values, offsets))]
@@ -242,7 +240,7 @@ class _Cursor:
 
     def column(self, form: _Form) -> Column:
         offsets = offsets_of(self.take(_SIZE, (), None)) if form.ragged else None
-        unpack = _UNPACK.get(form.element)
+        unpack = UNPACK.get(form.element)
         values = self.take(_SIZE if unpack else np.dtype(form.element), form.shape, offsets)
         if unpack:
             data = self._take_bytes(_row_bounds(values, offsets)).tobytes()
@@ -278,61 +276,3 @@ def _copy_spans(target: Array, to: Array, source: Array, starts: Array, sizes: A
         rows, width = np.flatnonzero(bits == power + 1), 1 << power
         for shift in (0, sizes[rows] - width):
             _windows(target, width)[to[rows] + shift] = _windows(source, width)[starts[rows] + shift]
-
-
-def _pack(value: Any) -> bytes:
-    pieces = io.BytesIO()
-    return json.dumps(_describe(value, pieces)).encode() + b"\n" + pieces.getvalue()
-
-
-def _describe(value: Any, pieces: BinaryIO) -> list[Any]:
-    """Write a value's bytes to `pieces`, and return what else is needed to make it again."""
-    kind = type(value)
-    if value is None or value is ABSENT:
-        return ["none" if value is None else "absent"]
-    if kind in (bytes, np.bytes_):
-        return ["bytes", pieces.write(value)]
-    if kind in (str, np.str_):
-        return ["str", pieces.write(value.encode(errors="surrogatepass"))]
-    if kind is Steps:
-        return ["steps", [_describe(step, pieces) for step in value]]
-    if kind is np.ndarray and value.dtype == object:
-        return ["objects", [_describe(item, pieces) for item in value.flat], value.shape]
-    numpy = kind is np.ndarray or isinstance(value, np.generic)
-    if numpy and value.dtype.kind in _NUMERIC_KINDS:
-        return [
-            "array" if kind is np.ndarray else "scalar",
-            pieces.write(value.tobytes()),
-            value.dtype.str,
-            value.shape,
-        ]
-    raise SchemaError(
-        f"holds a value of type {value.dtype if numpy else kind.__name__}, which cannot be kept on disk; "
-        "turn it into numbers, bytes or str, or leave the column out"
-    )
-
-
-def _rebuild(description: list[Any], pieces: BinaryIO) -> Any:
-    match description:
-        case ["bytes" | "str" as element, size]:
-            return _UNPACK[element](pieces.read(size))
-        case ["steps", steps]:
-            return Steps(_rebuild(step, pieces) for step in steps)
-        case ["objects", items, shape]:
-            return loose(_rebuild(item, pieces) for item in items).reshape(shape)
-        case [kind, size, dtype, shape]:
-            values = np.frombuffer(bytearray(pieces.read(size)), dtype).reshape(shape)
-            return values if kind == "array" else values[()]
-    return {"none": None, "absent": ABSENT}[description[0]]
-
-
-def _unpack(data: bytes) -> Any:
-    pieces = io.BytesIO(data)
-    return _rebuild(json.loads(pieces.readline().decode()), pieces)
-
-
-_UNPACK: dict[str, Callable[[bytes], Any]] = {
-    "bytes": bytes,
-    "str": lambda data: data.decode("utf-8", "surrogatepass"),
-    "any": _unpack,
-}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from feedline._columns.step import Step
+from feedline._formats.source import Source
 from feedline._plan import nodes as n
 from feedline.errors import PlanError
 
@@ -83,6 +85,27 @@ def batched(node: n.Node) -> bool:
     if isinstance(node, n.Batch | n.Bucket):
         return True
     return not isinstance(node, n.Read | n.Unbatch | n.FlatMap | n.Pack) and all(map(batched, node.children))
+
+
+def sources(node: n.Node) -> list[Source]:
+    return [each.source for each in node.walk() if isinstance(each, n.Read)]
+
+
+def repeatable(node: n.Node) -> bool:
+    """Whether it can be read more than once."""
+    return all(source.repeatable for source in sources(node))
+
+
+def steps_on(node: n.Node, column: str) -> Iterator[Step]:
+    """The steps that have made a column what it is, as far back as any user code."""
+    if isinstance(node, n.Map | n.FlatMap | n.Compute | n.Custom):
+        return
+    if isinstance(node, n.Rename):
+        column = next((old for old, new in node.names.items() if new == column), column)
+    if isinstance(node, n.Transform) and node.column == column:
+        yield node.step
+    for child in node.children:
+        yield from steps_on(child, column)
 
 
 def seeds(node: n.Node) -> list[n.Seed]:

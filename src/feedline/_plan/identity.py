@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from feedline._formats.files import is_url, signature
+from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.explain import call_text
 from feedline.errors import PlanError
@@ -44,7 +45,7 @@ def stages(plan: n.Node, omit: tuple[str, ...] = ("rank", "world")) -> list[str]
 
 
 def fingerprints(plan: n.Node) -> list[tuple[str, str]]:
-    return [each for node in plan.walk() if isinstance(node, n.Read) for each in node.source.fingerprints()]
+    return [each for source in facts.sources(plan) for each in source.fingerprints()]
 
 
 def _groups(files: list[tuple[str, str]]) -> list[list[tuple[str, str]]]:
@@ -113,7 +114,7 @@ def cache_label(node: n.Cache) -> str:
         for name, digest in fingerprints(plan)
     ]
     checksum = 0
-    for piece in _content([getattr(each.source, "given", None) for each in plan.walk() if isinstance(each, n.Read)]):
+    for piece in _content([getattr(source, "given", None) for source in facts.sources(plan)]):
         checksum = zlib.crc32(piece, checksum)
     return _digest([stages(plan, omit=()), files, codes, checksum])
 

@@ -78,7 +78,7 @@ def rows_at(plan: n.Node, indices: list[int]) -> list[Row]:
 def schema(plan: n.Node) -> Schema:
     if (known := static_schema(plan)) is not None:
         return known
-    if not all(node.source.repeatable for node in plan.walk() if isinstance(node, n.Read)):
+    if not facts.repeatable(plan):
         raise PlanError("looking at rows would use up the iterator given to from_source; pass a function that makes it")
     losses, sample = Losses(), n.Take(plan, _SAMPLED_BATCHES if facts.batched(plan) else _SAMPLED_ROWS)
     with short_run(losses) as context:

@@ -15,6 +15,7 @@ from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.passes import prepare
 from feedline._runtime.counting import Unknown, count_rows
+from feedline._runtime.cutting import runs
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
 from feedline._runtime.reading import walk_table
@@ -73,14 +74,14 @@ def _counted_on_disk(stream: Stream, path: str, context: Context) -> tuple[int, 
 
 
 def _cut(stream: Stream, total: int, shards: int) -> Iterator[tuple[int, Block]]:
-    size, larger = divmod(total, shards)
-    shard, room = 0, size + (larger > 0)
+    sizes = list(map(len, runs(total, shards)))
+    shard, room = 0, sizes[0]
     for block in stream:
         while len(block) > room and shard + 1 < shards:
             if room:
                 yield shard, block.slice(0, room)
             block = block.slice(room, len(block))
             shard += 1
-            room = size + (larger > shard)
+            room = sizes[shard]
         room -= len(block)
         yield shard, block

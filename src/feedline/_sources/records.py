@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline._columns.schema import Field, UserSchema, user_schema
+from feedline._columns.schema import Field, UserSchema, column_names, user_schema
 from feedline._dataset import Dataset
 from feedline._formats.files import Files, PathLike
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
+from feedline._sources.unseen import warn_of_unseen
 
 
 def read_tfrecord(
@@ -28,7 +29,10 @@ def read_tfrecord(
     "sequence_example" or "raw". Damage raises CorruptRecordError after the good rows before it, or with
     `on_corrupt="skip"` is passed over and counted.
     """
+    columns = None if columns is None else column_names(columns)
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
+    if columns is not None and source.schema is None:
+        warn_of_unseen(source, columns, lambda records: source.survey(records).names)
     dataset = Dataset(Read(source))
     return dataset if source.row_limit is None else dataset.take(source.row_limit)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class ImageStep(Step):
     """Whether it takes something other than pixels, so that it cannot be fused onto an earlier step."""
 
     _goes_last = False
+    """Whether it puts the channels first."""
+    _takes_any_layout = False
 
     _pixelwise = False
     """Whether each pixel of the result follows from the same pixel of the input alone."""
@@ -84,6 +86,11 @@ class ImageStep(Step):
         for part in self._parts:
             element, shape = part._type_after(element, shape)
         return Field(type_string(element, shape))
+
+    def _check_after(self, earlier: Iterable[Step]) -> None:
+        if not self._takes_any_layout and any(isinstance(step, ImageStep) and step._goes_last for step in earlier):
+            name = type(self).__name__
+            raise ValueError(f"{name} takes an image with its channels last; put it before ChannelsFirst")
 
     def _fuse(self, following: Step) -> Step | None:
         if self._parts[-1]._goes_last or not isinstance(following, ImageStep) or following._parts[0]._goes_first:

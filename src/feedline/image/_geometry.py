@@ -30,7 +30,7 @@ class Resample(ImageStep):
     def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
         if isinstance(self.size, tuple):
             return picture.resize(*self.size, self._sampling)
-        height, width = (side * self.size // min(picture.size) for side in picture.size)
+        height, width = _with_shorter_side(self.size, *picture.size)
         # A small file can hold a very thin image.
         if height * width > _MOST_RESIZED_PIXELS:
             raise SchemaError(f"an image of the shape {picture.shape} would grow to {height} x {width}. Crop it first")
@@ -43,12 +43,14 @@ class Resample(ImageStep):
         if isinstance(self.size, tuple):
             return self.size
         height, width = size
-        if not height or not width:
-            return None, None
-        return height * self.size // min(height, width), width * self.size // min(height, width)
+        return _with_shorter_side(self.size, height, width) if height and width else (None, None)
 
     def __repr__(self) -> str:
         return f"Resample({self.size}, {self._sampling})" if type(self) is Resample else super().__repr__()
+
+
+def _with_shorter_side(side: int, height: int, width: int) -> tuple[int, int]:
+    return height * side // min(height, width), width * side // min(height, width)
 
 
 class Resize(Resample):

@@ -10,11 +10,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from feedline._columns.column import Array, new_array
 from feedline.image import _pillow
 from feedline.image._header import EXIF_PREFIX, check_size, damaged, exif_orientation, upright
+from feedline.image._picture import UINT8
 
 START, _END = b"\xff\xd8", b"\xff\xd9"
 _SCAN, _RESTART_INTERVAL, _JFIF, _EXIF, _ADOBE = 0xDA, 0xDD, 0xE0, 0xE1, 0xEE
@@ -26,7 +25,6 @@ _STRAY_BYTES = "extraneous bytes before marker"
 _STRAY_BYTES_AT_END = _STRAY_BYTES + " 0xd9"
 
 _COLORSPACES = {"RGB": ("RGB", 3), "L": ("GRAY", 1), "RGBA": ("RGBA", 4), "CMYK": ("CMYK", 4)}
-_UINT8 = np.dtype(np.uint8)
 # Upsampled chroma leans on the chroma row below, which stands for two rows of pixels.
 _MARGIN_ROWS = 2
 # simplejpeg infers the scale from the size, and with fewer rows two scales could give the same size.
@@ -112,7 +110,7 @@ def _decompress(
     inks = frame.components == 4
     colorspace, channels = _COLORSPACES["CMYK" if inks else mode]
     height, width = -(-height // shrink), -(-frame.width // shrink)
-    pixels = new_array((height, width, channels), _UINT8)
+    pixels = new_array((height, width, channels), UINT8)
     problem = ""
     try:
         simplejpeg.decode_jpeg(data, colorspace, *fast, height, width, shrink, pixels)

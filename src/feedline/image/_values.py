@@ -19,6 +19,7 @@ class Arithmetic(ImageStep):
 
     def __init__(self, *operations: Operation) -> None:
         self._operations = operations
+        self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
 
     def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
         return picture.calculate(self._operations)

@@ -100,6 +100,11 @@ class Survey:
         return dict(sorted({**self._context, **lists}.items()))
 
     @property
+    def names(self) -> set[str]:
+        """All that `columns=` can ask for."""
+        return {*self._context, *self._lists, *(LIST_PREFIX + key for key in self._lists)}
+
+    @property
     def payload(self) -> str:
         """The `payload` under which every record reads."""
         if self.malformed or (self._has_unknown_fields and not self._context and not self._lists):
