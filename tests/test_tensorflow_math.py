@@ -47,3 +47,11 @@ def test_py_function_drops_none_of_its_results():
     assert tf.py_function(lambda: [1, 2], [], tf.int64).numpy().tolist() == [1, 2]
     with pytest.raises(tf.errors.InvalidArgumentError, match="gave 2 values, but Tout names 1"):
         tf.py_function(lambda: [1, 2], [], [tf.int64])
+
+
+def test_arguments_have_tensorflows_names():
+    number = tf.complex(0.0, 2.0)
+    assert (tf.math.real(input=number).numpy(), tf.math.imag(input=number).numpy()) == (0, 2)
+    assert tf.math.angle(input=number).numpy() == pytest.approx(np.pi / 2)
+    with tf.compat.v1.variable_scope(name_or_scope="a"), tf.compat.v1.device(device_name_or_function="/cpu:0"):
+        assert sorted(tf.random.experimental.stateless_shuffle(value=[3, 1, 2], seed=[1, 2]).numpy()) == [1, 2, 3]

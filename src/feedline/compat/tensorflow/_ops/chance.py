@@ -175,8 +175,8 @@ def shuffle(value: Any, seed: Any = None, name: Any = None) -> Any:
     return _random_shuffle(_fresh(seed), convert(value))
 
 
-def stateless_shuffle(tensor: Any, seed: Any, alg: Any = None, name: Any = None) -> Any:
-    return _random_shuffle(_stateless(seed, alg), convert(tensor))
+def stateless_shuffle(value: Any, seed: Any, alg: Any = None, name: Any = None) -> Any:
+    return _random_shuffle(_stateless(seed, alg), convert(value))
 
 
 def _classes(states: Array, logits: Array, count: int) -> Array:

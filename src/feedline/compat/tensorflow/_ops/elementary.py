@@ -70,8 +70,8 @@ lgamma = unary("lgamma", _by_item(_lgamma), FLOAT)
 is_nan = unary("is_nan", np.isnan, FLOAT, dtypes.bool_)
 is_inf = unary("is_inf", np.isinf, FLOAT, dtypes.bool_)
 is_finite = unary("is_finite", np.isfinite, FLOAT, dtypes.bool_)
-real, imag = unary("real", np.real, NUMBER, real_dtype), unary("imag", np.imag, NUMBER, real_dtype)
-angle, conj = unary("angle", np.angle, INEXACT, real_dtype), unary("conj", np.conj, NUMBER)
+_real, _imag = unary("real", np.real, NUMBER, real_dtype), unary("imag", np.imag, NUMBER, real_dtype)
+_angle, conj = unary("angle", np.angle, INEXACT, real_dtype), unary("conj", np.conj, NUMBER)
 
 divide_no_nan = binary("divide_no_nan", lambda x, y: _zero_where(y == 0, x / y), INEXACT)
 multiply_no_nan = binary("multiply_no_nan", lambda x, y: _zero_where(y == 0, x * y), INEXACT)
@@ -94,6 +94,18 @@ _clip = elementwise(lambda x, low, high: np.maximum(np.minimum(x, high), low), n
 
 def atan2(y: Any, x: Any, name: str | None = None) -> Any:
     return _atan2(y, x)
+
+
+def real(input: Any, name: str | None = None) -> Any:
+    return _real(input)
+
+
+def imag(input: Any, name: str | None = None) -> Any:
+    return _imag(input)
+
+
+def angle(input: Any, name: str | None = None) -> Any:
+    return _angle(input)
 
 
 def complex_from(real: Any, imag: Any, name: str | None = None) -> Any:

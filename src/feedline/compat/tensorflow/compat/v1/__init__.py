@@ -39,7 +39,13 @@ def name_scope(name: str | None, *details: _typing.Any, **options: _typing.Any) 
     return _contextlib.nullcontext(name)
 
 
-variable_scope = device = name_scope
+def variable_scope(name_or_scope: _typing.Any, *details: _typing.Any, **options: _typing.Any) -> _typing.Any:
+    return name_scope(name_or_scope)
+
+
+def device(device_name_or_function: _typing.Any) -> _typing.Any:
+    return name_scope(device_name_or_function)
+
 
 # Functions whose arguments or meaning changed
 
