@@ -44,6 +44,10 @@ class Dataset:
 
     Make one with a source such as `read_tfrecord`. Each method returns a new dataset and reads nothing. What a
     pass gives depends on the pipeline, its seeds, the epoch and the data, and never on threads or block sizes.
+
+    Unless its own text says otherwise, a method keeps the order of the rows, holds only a few blocks of them, and
+    resumes exactly from an iterator's `state_dict`. A bad argument raises at once. An error about a row is raised when
+    that row is due, after the good rows before it.
     """
 
     def __init__(self, plan: n.Node) -> None:
@@ -56,7 +60,7 @@ class Dataset:
     # Reading
 
     def __iter__(self) -> DatasetIterator:
-        """Start the next epoch: 0 on the first pass, 1 on the second, and so on."""
+        """Start the next epoch: 0 on the first pass, 1 on the second, and so on. The iterator can be resumed."""
         return DatasetIterator(self._plan, self._take_epoch(), self._resumed_at)
 
     def _take_epoch(self) -> int:
@@ -68,7 +72,7 @@ class Dataset:
         self._next_epoch = epoch + 1
 
     def epoch(self, number: int) -> Dataset:
-        """A dataset whose every pass is that epoch of this one."""
+        """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
         return Dataset(n.Epoch(self._plan, arguments.whole("the epoch", number)))
 
     def __len__(self) -> int:
@@ -101,11 +105,17 @@ class Dataset:
         return Dataset(n.Map(self._plan, arguments.function("map", fn), workers, bool(processes)))
 
     def filter(self, fn: Callable[[Row], object]) -> Dataset:
-        """Keep the rows for which `fn(row)` is true."""
+        """Keep the rows for which `fn(row)` is true, in order. `fn` runs on the reading thread as rows are wanted.
+
+        The result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
+        """
         return Dataset(n.Filter(self._plan, arguments.function("filter", fn)))
 
     def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
-        """Replace each row by the rows that `fn(row)` returns or yields."""
+        """Replace each row by the rows that `fn(row)` returns or yields, in order.
+
+        Resuming among them calls `fn` on that row again, so it must give the same rows. The result cannot seek.
+        """
         return Dataset(n.FlatMap(self._plan, arguments.function("flat_map", fn)))
 
     def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int = 0) -> Dataset:
@@ -126,7 +136,7 @@ class Dataset:
         return Dataset(plan)
 
     def select(self, *columns: str | Iterable[str]) -> Dataset:
-        """Keep these columns, in this order."""
+        """Keep these columns, in this order. A source may then not read the others, nor notice errors in them."""
         return Dataset(n.Select(self._plan, column_names(itertools.chain.from_iterable(map(column_names, columns)))))
 
     def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
@@ -148,7 +158,8 @@ class Dataset:
 
         The order is uniform over all rows, and costs no memory. Where the input cannot seek (compressed files,
         generators), files and windows of 128 MiB are shuffled instead, with a warning if one window is not enough.
-        With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order.
+        With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order. Resuming reads the
+        buffer's or the window's rows again. A seed gives the same order in every release.
         """
         if buffer is None:
             return Dataset(n.Shuffle(self._plan, arguments.seed(seed)))
@@ -171,11 +182,11 @@ class Dataset:
         return Dataset(n.Shard(self._plan, rank, world, arguments.choice("even", even, ("pad", "drop", "exact"))))
 
     def skip(self, count: int) -> Dataset:
-        """Leave out the first `count` rows."""
+        """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""
         return Dataset(n.Skip(self._plan, arguments.whole("count", count)))
 
     def take(self, count: int) -> Dataset:
-        """Keep at most the first `count` rows."""
+        """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives a fixed part."""
         return Dataset(n.Take(self._plan, arguments.whole("count", count)))
 
     def repeat(self, count: int | None = None) -> Dataset:
@@ -221,7 +232,8 @@ class Dataset:
         """Padded batches of rows whose `column` has about the same length.
 
         Boundaries [10, 20] make buckets for lengths under 10, 10 to 19, and 20 or more. `size` is one batch size,
-        or one for each bucket. What is left in the buckets comes at the end, as short batches.
+        or one for each bucket. What is left in the buckets comes at the end, as short batches. Up to a batch
+        is held for each bucket, and resuming reads again from the oldest row held.
         """
         edges = tuple(arguments.whole("a boundary", edge, 1) for edge in arguments.amounts("boundaries", boundaries))
         each = size if isinstance(size, Iterable) else [size] * (len(edges) + 1)
@@ -241,7 +253,7 @@ class Dataset:
         return Dataset(n.Pack(self._plan, column_names(columns), length, bool(split), Padding.parse(pad)))
 
     def unbatch(self) -> Dataset:
-        """Cut each row along the first axis of all its columns."""
+        """Cut each row along the first axis of all its columns, in order. Unlike lengths raise SchemaError."""
         return Dataset(n.Unbatch(self._plan))
 
     def map_batches(
@@ -268,13 +280,17 @@ class Dataset:
         """Keep the rows of the first whole pass, in memory or in a file, and read later passes from there.
 
         Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is made
-        again when the data, the pipeline or the code of its functions has changed.
+        again when the data, the pipeline or the code of its functions has changed. Resuming a first pass that had not
+        ended reads its input from the start.
         """
         self._refuse_endless("cache")
         return Dataset(n.Cache(self._plan, None if path is None else absolute(target_path(path)), n.Kept(), self._plan))
 
     def prefetch(self, size: int = 2) -> Dataset:
-        """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use."""
+        """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use.
+
+        It changes neither the rows, nor their order, nor a saved state, and what waits is bounded in bytes too.
+        """
         return Dataset(n.Prefetch(self._plan, arguments.whole("size", size, 1)))
 
     def _refuse_endless(self, method: str) -> None:
@@ -316,7 +332,7 @@ class Dataset:
         """A notebook shows a few of the images, if there are any."""
         from feedline._preview.notebook import preview
 
-        return preview(self)
+        return preview(self._plan, self._next_epoch, repr(self), getattr(self, "classes", ()))
 
     # Handing over
 

@@ -37,8 +37,11 @@ class Padding:
 
     def __repr__(self) -> str:
         """Saved states hold this text, so it must not follow NumPy's way of showing a scalar, which has changed."""
-        named = {name: np.asarray(value, object).item() for name, value in self.named.items()}
-        return repr(named or np.asarray(self.others, object).item())
+
+        def plain(value: Any) -> Any:
+            return value.item() if isinstance(value, np.generic) else value
+
+        return repr({name: plain(value) for name, value in self.named.items()} or plain(self.others))
 
 
 def stacks_as_it_is(column: Column) -> bool:

@@ -32,7 +32,7 @@ _BATCHES_AHEAD = 2
 
 
 class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """What `Dataset.to_torch` returns."""
+    """What `Dataset.to_torch` returns. Each pass is the next epoch, and gives a row to one rank and one worker."""
 
     def __init__(self, plan: n.Node, epoch: int, device: Any, pin_memory: bool, even: Even, distributed: bool) -> None:
         self._whole, self._even, self._passes = plan, even, Passes(epoch)

@@ -10,7 +10,6 @@ import warnings
 
 from feedline._columns.block import Row
 from feedline._columns.schema import Field
-from feedline._dataset import Dataset
 from feedline._formats.files import signature
 from feedline._plan import facts
 from feedline._plan import nodes as n
@@ -30,18 +29,18 @@ class _Costly(Exception):
     """The first rows cannot be had quickly."""
 
 
-def preview(dataset: Dataset) -> str | None:
+def preview(plan: n.Node, epoch: int, title: str, classes: tuple[str, ...]) -> str | None:
     """None if there are no images to show, for whatever reason: the notebook then shows the `repr`."""
     with contextlib.suppress(Exception), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        schema = static_schema(dataset._plan)
+        schema = static_schema(plan)
         if schema is not None and not any(map(_may_be_image, schema.values())):
             return None
-        rows = _first_rows(dataset)
+        rows = _first_rows(plan, epoch)
         if (column := image_column(rows)) is not None:
-            layout, painter = Layout(column, classes=getattr(dataset, "classes", ())), Painter(_SIZE)
+            layout, painter = Layout(column, classes=classes), Painter(_SIZE)
             figures = "".join(_figure(painter.tile(row, layout)) for row in rows)
-            return f'<pre>{html.escape(repr(dataset))}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
+            return f'<pre>{html.escape(title)}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
     return None
 
 
@@ -58,14 +57,13 @@ def _figure(tile: Tile) -> str:
     )
 
 
-def _first_rows(dataset: Dataset) -> list[Row]:
-    plan = dataset._plan
+def _first_rows(plan: n.Node, epoch: int) -> list[Row]:
     while isinstance(plan, n.Batch | n.Bucket | n.Prefetch):
         plan = plan.input
     plan = _lightened(plan, order_matters=False)
     plan = n.Take(n.Unbatch(plan) if facts.batched(plan) else plan, _SHOWN)
     losses, rows = Losses(), list[Row]()
-    with contextlib.suppress(FeedlineError), short_run(losses, dataset._next_epoch) as context:
+    with contextlib.suppress(FeedlineError), short_run(losses, epoch) as context:
         for block in losses.good_blocks(open_stream(prepare(plan), context, None)):
             rows += block.copy().rows()
     return rows

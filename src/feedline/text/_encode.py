@@ -16,6 +16,8 @@ from feedline.text._units import PADDING_ID, Characters, Words
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encode(Step):
+    """What `Vocabulary.encoder` returns. A value that is not a str raises SchemaError."""
+
     unit: Characters | Words = dataclasses.field(repr=False)
     vocabulary: str
     """A digest of the tokens, by which a saved state knows them."""
