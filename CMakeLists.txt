@@ -15,4 +15,16 @@ target_compile_options(_core PRIVATE -Wall -Wextra)
 # A fused multiply-add rounds differently, and pixels must not depend on the CPU.
 set_source_files_properties(cpp/resample.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
+option(FEEDLINE_SANITIZE "Build for fuzz/, with clang: sanitizers and coverage, whose runtime must be preloaded" OFF)
+if(FEEDLINE_SANITIZE)
+  # That runtime lacks the checks of vptr and function.
+  target_compile_options(_core PRIVATE -O1 -gline-tables-only -fno-omit-frame-pointer
+    -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  # With these, the spare capacity of a vector hides no overrun.
+  target_compile_definitions(_core PRIVATE FEEDLINE_SANITIZE
+    _GLIBCXX_ASSERTIONS _GLIBCXX_SANITIZE_VECTOR _GLIBCXX_SANITIZE_STD_ALLOCATOR)
+  # Or the runtime's own copies of the vector's methods, which lack these checks, would stand in for ours.
+  target_link_options(_core PRIVATE -Wl,-Bsymbolic)
+endif()
+
 install(TARGETS _core LIBRARY DESTINATION feedline)

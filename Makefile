@@ -4,12 +4,16 @@ PYTHON ?= python3
 WORKLOADS ?= text table gzip rows write_tfrecord text_shuffled python_map csv \
 	mindrecord mindrecord_shuffled write_mindrecord images dropin_ms_text dropin_tf_text dropin_tf_images
 
+SECONDS_EACH ?= 600
+CORE_TESTS ?= $(wildcard $(patsubst %,tests/test_%*.py,tfrecord example_ mindrecord image csv lines fixed_length fuzz))
+
 BIN := .venv/bin
+SANITIZED := build/sanitized
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench interop extras
+.PHONY: demo test lint bench interop extras fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -40,6 +44,21 @@ interop: .venv/with-test
 extras: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint]"
 	touch .venv/with-test .venv/with-lint
+
+# These two need Linux and clang. `make fuzz TARGETS="jpeg csv" SECONDS_EACH=60` does less.
+fuzz: $(SANITIZED)/built
+	$(SANITIZED)/bin/python fuzz/run.py --seconds $(SECONDS_EACH) $(TARGETS)
+
+sanitize: $(SANITIZED)/built
+	$(SANITIZED)/bin/python fuzz/sanitized.py -m pytest --capture=sys --timeout 600 $(CORE_TESTS)
+
+$(SANITIZED)/built: $(BUILD_INPUTS)
+	@command -v clang++ >/dev/null || { echo "The sanitizers need clang++ on the PATH."; exit 1; }
+	test -e $(SANITIZED)/bin/pip || $(PYTHON) -m venv $(SANITIZED)
+	CXX=clang++ $(SANITIZED)/bin/python -m pip install --quiet atheris --editable ".[test]" \
+		--config-settings build-dir=$(SANITIZED)/core --config-settings cmake.define.FEEDLINE_SANITIZE=ON \
+		--config-settings cmake.build-type=None --config-settings install.strip=false
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,43 @@
+"""A region's top, left, height and width, then a JPEG. What the core does not decline must be libjpeg's pixels."""
+
+import io
+import itertools
+
+import numpy as np
+import simplejpeg
+from common import fence_bytes, fenced, on_both_paths, outcome
+from PIL import Image
+
+import feedline as fl
+from feedline._core import image
+
+API_EVERY = 16
+MOST_PIXELS = 1 << 18
+
+
+def seeds():
+    rng = np.random.default_rng(0)
+    for subsampling, (height, width), quality in itertools.product(range(3), [(9, 7), (40, 35)], [20, 95]):
+        picture = Image.fromarray(rng.integers(0, 256, (5, 5, 3), np.uint8)).resize((width, height))
+        picture.save(file := io.BytesIO(), "JPEG", subsampling=subsampling, quality=quality, optimize=quality > 50)
+        yield bytes([0, 0, height, width]) + file.getvalue()
+        yield bytes([height // 2, width // 2, height // 4, width // 4]) + file.getvalue()
+
+
+def check_core(data):
+    (top, left, height, width), jpeg = data[:4].ljust(4, b"\1"), data[4:]
+    out = fenced(bytes(height * width * 3)).reshape(height, width, 3)
+    if not image.decode_jpeg_region(fence_bytes(jpeg), top, left, out):
+        return
+    full_height, full_width, *_ = simplejpeg.decode_jpeg_header(jpeg, strict=False)
+    if full_height * full_width <= MOST_PIXELS:
+        expected = simplejpeg.decode_jpeg(jpeg, fastdct=False, fastupsample=False, strict=False)
+        assert np.array_equal(out, expected[top : top + height, left : left + width])
+
+
+def check_api(data):
+    """The portable path has no decoder of its own, and asks libjpeg."""
+    (_, _, height, width), jpeg = data[:4].ljust(4, b"\1"), b"\xff\xd8\xff" + data[7:]
+    steps = fl.image.Decode(max_pixels=MOST_PIXELS), fl.image.CenterCrop((height % 48 + 1, width % 48 + 1))
+    dataset = fl.from_source([{"image": jpeg}]).transform("image", *steps)
+    on_both_paths(lambda: outcome(lambda: dataset))
