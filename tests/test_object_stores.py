@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import doc_samples
 import isolation
 import numpy as np
 import pytest
@@ -304,6 +305,13 @@ def test_a_doubled_slash_does_not_remove_the_object_with_one(bucket):
     with pytest.raises(ValueError, match="two slashes"):
         numbered(1).write_tfrecord(f"{bucket.url}/data//rows", overwrite=True)
     assert bucket.objects() == {"data/rows": b"old"}
+
+
+@doc_samples.each_sample("s3")
+def test_a_sample_of_the_manual_runs(sample, servers, proxy, tmp_path, capsys):
+    servers[1].create_bucket(Bucket="bucket")
+    doc_samples.run(sample, tmp_path, capsys)
+    assert proxy.downloaded()
 
 
 isolation.isolate(globals())

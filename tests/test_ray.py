@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 
+import doc_samples
 import isolation
 import numpy as np
 import pytest
@@ -201,6 +202,12 @@ def test_verify_reports_as_it_does_here(run, cluster, data, tmp_path):
 def test_a_dead_address_is_an_error(run, data):
     done = run("verify", data / "plain-*", "--ray", "127.0.0.1:1")
     assert done.returncode == 1 and "--ray 127.0.0.1:1: cannot join" in done.stderr
+
+
+@doc_samples.each_sample("ray")
+def test_a_sample_of_the_manual_runs(sample, cluster, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    doc_samples.run(sample, tmp_path, capsys)
 
 
 isolation.isolate(globals())

@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 
+import doc_samples
 import pytest
 
 PYTHON = os.environ.get("FEEDLINE_TENSORFLOW_PYTHON")
+pytestmark = pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
+FIND_FEEDLINE = "import site, sys; [*map(site.addsitedir, sys.argv[1:])]\n"
 PROGRAM = """
-import site, sys
-[*map(site.addsitedir, sys.argv[1:])]
 import keras, numpy as np, feedline as fl
 
 x = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
@@ -27,7 +28,17 @@ assert next(iter(rows.to_tensorflow()))["word"].numpy() == "é".encode()
 """
 
 
-@pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
-def test_keras_fits_a_line():
-    result = subprocess.run([PYTHON, "-c", PROGRAM, *filter(os.path.isdir, sys.path)], capture_output=True, text=True)
+def run(program, folder):
+    command = [PYTHON, "-c", FIND_FEEDLINE + program, *filter(os.path.isdir, sys.path)]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_keras_fits_a_line(tmp_path):
+    run(PROGRAM, tmp_path)
+
+
+@doc_samples.each_sample("tensorflow")
+def test_a_sample_of_the_manual_runs(sample, tmp_path):
+    doc_samples.prepare(sample, tmp_path)
+    run(sample.code, tmp_path)
