@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
+
+import feedline
 
 
 def test_importing_loads_no_dependency_but_numpy():
@@ -9,3 +12,11 @@ def test_importing_loads_no_dependency_but_numpy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "feedline" in loaded
     assert not {"cloudpickle", "loky", "platformdirs", "pyarrow", "rich", "typer", "zlib_ng"} & set(loaded)
+
+
+def test_the_package_and_the_command_give_the_version():
+    printed = subprocess.run(
+        [sys.executable, "-m", "feedline", "--version"], capture_output=True, text=True, check=True
+    )
+    assert printed.stdout == f"feedline {feedline.__version__}\n"
+    assert f'\nversion = "{feedline.__version__}"\n' in (Path(__file__).parents[1] / "pyproject.toml").read_text()

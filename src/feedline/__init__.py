@@ -21,6 +21,8 @@ if _typing.TYPE_CHECKING:
     from feedline._sources.images import read_cifar, read_image_folder, read_mnist
     from feedline._sources.lines import read_fixed_length, read_jsonl, read_text
     from feedline._sources.tables import read_csv, read_parquet
+
+    __version__: str
 else:
     # These load on first use, so that a process gets its first batch of records soon after NumPy has loaded.
     _HOMES = {
@@ -33,6 +35,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return _importlib.import_module("importlib.metadata").version("feedline")
         if name not in __all__:
             raise AttributeError(f"module 'feedline' has no attribute {name!r}")
         module = _importlib.import_module(f"feedline.{_HOMES.get(name, name)}")

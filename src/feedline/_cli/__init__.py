@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+import feedline
 from feedline._cli.arguments import with_reading
 from feedline._cli.convert import convert
 from feedline._cli.cures import in_flags
@@ -17,7 +19,7 @@ from feedline._cli.inspect import inspect
 from feedline._cli.repair import repair
 from feedline._cli.show import show
 from feedline._cli.stats import stats
-from feedline._cli.terminal import complain, warn
+from feedline._cli.terminal import complain, say, warn
 from feedline._cli.verify import verify
 from feedline.errors import FeedlineError
 
@@ -40,6 +42,21 @@ for command in inspect, head, show, stats, convert, verify:
     app.command()(with_reading(command))
 app.command()(repair)
 app.command()(index)
+
+
+def _say_version(wanted: bool) -> None:
+    if wanted:
+        say(f"feedline {feedline.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
