@@ -268,9 +268,9 @@ def test_an_outage_is_never_taken_for_damage(format, bucket, proxy):
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
-    for protocol, module, extra in ("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"):
+    for protocol, module in ("s3", "s3fs"), ("gs", "gcsfs"):
         monkeypatch.setitem(sys.modules, module, None)
-        with pytest.raises(ImportError, match=rf'pip install "feedline\[{extra}\]"'):
+        with pytest.raises(ImportError, match=f"pip install {module}"):
             fl.read_tfrecord(f"{protocol}://bucket/rows")
     with pytest.raises(fl.FeedlineError, match="not a URL that fsspec can open"):
         fl.read_tfrecord("nonsense://bucket/rows")
