@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from feedline._cli.arguments import AsJson, Reading
 from feedline._cli.formats import FORMATS, by_name, find_damaged, is_file, refuse_sources, size_of
-from feedline._cli.salvage import Fault, walk_mindrecord, walk_tfrecord
+from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
 from feedline._formats.compression import Deflater
 from feedline._formats.files import File, kind_of, locate
@@ -94,7 +94,7 @@ class _Repair:
                     out = Deflater(output.write, codec_of(file))
                     for found in walk_tfrecord(path, run):
                         if isinstance(found, Fault):
-                            self.lost.append(found)
+                            add_fault(self.lost, found)
                         else:
                             out.write(found.records.flat.data)
                             self._kept(len(found.records), len(found.records.flat))
@@ -120,7 +120,7 @@ class _Repair:
                 with File(source) as file, stored_index(source, header, None) as index:
                     for found in walk_mindrecord(file, header, index):
                         if isinstance(found, Fault):
-                            self.lost.append(found)
+                            add_fault(self.lost, found)
                         else:
                             files.add(shard, found.raw, found.blob)
                             self._kept(len(found.raw), len(found.raw.flat) + len(found.blob.flat))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 from feedline._columns.column import Array, Ragged
 from feedline._core import framing
 from feedline._formats.files import NoFilesError
+from feedline._formats.limits import MOST_FAULTS_KEPT
 from feedline._formats.mindrecord import scanner
 from feedline._formats.mindrecord.decode import BLOB, RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile
@@ -24,6 +26,8 @@ from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_B
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._runtime import threads
 from feedline.errors import CorruptRecordError, FeedlineError
+
+_UNLISTED = f"there is more damage from here on, but only {MOST_FAULTS_KEPT:,} faults are listed"
 
 
 @dataclass
@@ -48,6 +52,17 @@ class Fault:
     def __str__(self) -> str:
         place = "" if self.record is None else f"record {self.record} at offset {self.offset}: "
         return f"{self.path}: {place}{self.problem}"
+
+
+def add_fault(faults: list[Fault], fault: Fault) -> None:
+    """Once the list is full, one more entry for each file sums up the rest."""
+    if len(faults) < MOST_FAULTS_KEPT:
+        faults.append(fault)
+    elif (faults[-1].path, faults[-1].problem) != (fault.path, _UNLISTED):
+        faults.append(dataclasses.replace(fault, problem=_UNLISTED, bytes=None))
+    else:
+        rows = faults[-1].rows
+        faults[-1].rows = None if rows is None or fault.rows is None else rows + fault.rows
 
 
 class Frames(NamedTuple):

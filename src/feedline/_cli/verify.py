@@ -17,7 +17,7 @@ from feedline._cli.census import every_block
 from feedline._cli.cluster import RayAddress, connected, run_tasks
 from feedline._cli.cures import in_flags
 from feedline._cli.formats import FORMATS, find_damaged, is_file, size_of
-from feedline._cli.salvage import Fault, walk_mindrecord, walk_tfrecord
+from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
@@ -60,7 +60,7 @@ def verify_file(
     if format == "tfrecord":
         for found in walk_tfrecord(path, run):
             if isinstance(found, Fault):
-                verdict.faults.append(found)
+                add_fault(verdict.faults, found)
             else:
                 verdict.rows += len(found.records)
                 advance(len(found.records.flat))
@@ -111,7 +111,7 @@ def _verify_mindrecord(verdict: Verdict, key: bytes | None, advance: Advance) ->
             blob_sizes = np.full(min(header.rows, file.size), -1)
             for found in walk_mindrecord(file, header, index):
                 if isinstance(found, Fault):
-                    verdict.faults.append(found)
+                    add_fault(verdict.faults, found)
                 else:
                     verdict.rows += len(found.numbers)
                     blob_sizes[found.numbers] = found.blob.lengths
@@ -149,7 +149,7 @@ def _verify_by_reading(verdict: Verdict, format: str, reading: Reading, advance:
         rows = records.rows()
         for block in every_block(rows.transform("image", fl.image.Decode()) if format == "image-folder" else rows):
             if block.error:
-                verdict.faults.append(Fault.of(verdict.path, block.error))
+                add_fault(verdict.faults, Fault.of(verdict.path, block.error))
             else:
                 verdict.rows += len(block)
                 advance(block.nbytes)

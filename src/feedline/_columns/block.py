@@ -119,9 +119,15 @@ class Block:
         return Block(self.columns, self.origins, mark, self.error)
 
 
+# The time to compile a display grows with the square of its width.
+_WIDEST_DISPLAY = 1024
+
+
 @functools.lru_cache(maxsize=64)
 def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
     """Given names, a function from values to a row. A dict display is three times as quick as `dict(zip())`."""
+    if width > _WIDEST_DISPLAY:
+        return lambda *names: lambda *values: dict(zip(names, values))
     keys, values = ([f"{letter}{number}" for number in range(width)] for letter in "kv")
     display = ", ".join(f"{key}: {value}" for key, value in zip(keys, values))
     return eval(f"lambda {', '.join(keys)}: lambda {', '.join(values)}: {{{display}}}")  # type: ignore[no-any-return]

@@ -20,6 +20,8 @@ TEXT_TYPES = ("bytes", "str")
 NUMBER_TYPES = (
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64",
 )  # fmt: skip
+# NumPy 1 has no more axes.
+_MOST_AXES, _TOO_MANY_VALUES = 32, 1 << 40
 _TYPE_STRING = re.compile(r"\s*(\w+)\s*(?:\[\s*((?:\d+|\?)(?:\s*,\s*(?:\d+|\?))*)?\s*\])?\s*")
 
 
@@ -40,6 +42,11 @@ class Field:
         self.type: str = found[1].lower()
         axes = found[2].split(",") if found[2] else []
         self.shape: Shape = tuple(None if axis.strip() == "?" else int(axis) for axis in axes)
+        if len(self.shape) > _MOST_AXES or math.prod(axis or 1 for axis in self.shape) >= _TOO_MANY_VALUES:
+            raise SchemaError(
+                f"{type_string!r:.80} is too large: a type has at most {_MOST_AXES} axes, and under 2**40 values. "
+                "Write the shape of one row"
+            )
         self.default: Any = None if default is None else self._fit_default(default)
 
     @property

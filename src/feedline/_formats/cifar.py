@@ -14,6 +14,7 @@ from feedline._columns.schema import Field
 from feedline._formats.compression import detect
 from feedline._formats.files import File, kind_of
 from feedline._formats.fixed_length import FixedLengthSource
+from feedline._formats.limits import LARGEST_LISTING, check_size
 from feedline._formats.splits import split_files
 from feedline._formats.text_encoding import decode_text
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -123,6 +124,7 @@ def _read_names(path: str) -> tuple[str, ...]:
     if kind_of(path) != "file":
         return ()
     with File(path) as file:
+        check_size(path, file.size, LARGEST_LISTING, "it should name one class on each line, so restore or delete it")
         try:
             text = decode_text(file.readall(), "utf-8", path)
         except FeedlineError:

@@ -13,6 +13,7 @@ from feedline._columns.origins import origins_of, place_id, place_ids
 from feedline._columns.schema import Field
 from feedline._formats.content import Content, ContentSource
 from feedline._formats.files import Files, Snapshot
+from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Table
 from feedline.errors import CorruptRecordError
@@ -35,6 +36,9 @@ class FixedLengthSource(ContentSource):
         footer_bytes: int = 0,
         compression: str | None = "auto",
     ) -> None:
+        for name, size in ("record_bytes", record_bytes), ("footer_bytes", footer_bytes):
+            if size > LARGEST_RECORD:
+                raise ValueError(f"{name} must be at most {amount(LARGEST_RECORD)}; got {size}")
         super().__init__(files, compression, records=True)
         self.record_bytes, self.header_bytes, self.footer_bytes = record_bytes, header_bytes, footer_bytes
         self.framing = f"fixed 1 {record_bytes} {header_bytes} {footer_bytes}"

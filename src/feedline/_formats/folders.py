@@ -15,12 +15,14 @@ from feedline._columns.column import Array, Column, loose
 from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field
 from feedline._formats.files import NoFilesError, absolute
+from feedline._formats.limits import LARGEST_RECORD, read_whole
 from feedline._formats.source import Source, Table
 from feedline._formats.text_encoding import check_encoding, decode_text
 from feedline.errors import FeedlineError
 
 # What file managers, archivers and job runners leave behind, in lower case.
 _LITTER = frozenset({"__macosx", "__pycache__", "_success", "desktop.ini", "thumbs.db"})
+_TOO_LARGE = "each file is one row, so move it out of the folder, or leave it out with skip_errors()"
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
@@ -133,8 +135,7 @@ class _FolderTable(Table):
         faults: dict[int, Exception] = {}
         for place, path in enumerate(map(source.path, positions.tolist())):
             try:
-                with open(path, "rb", buffering=0) as file:
-                    values.append(source.value(file.read(), path))
+                values.append(source.value(read_whole(path, LARGEST_RECORD, _TOO_LARGE), path))
                 paths.append(path)
             except (OSError, FeedlineError) as error:
                 faults[place] = error

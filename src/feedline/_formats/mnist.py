@@ -16,6 +16,7 @@ from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field, type_string
 from feedline._formats.content import Content
 from feedline._formats.files import NoFilesError, Snapshot, describe_files, kind_of, names_in
+from feedline._formats.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._formats.source import Source, Table
 from feedline._formats.splits import split_files
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -82,8 +83,15 @@ class _IdxFile:
             raise CorruptRecordError(path, 0, 0, content.broken or "the file is cut short, within its header")
         self.count, *shape = struct.unpack(f">{axes}I", header[4:])
         self.shape, self.row_bytes = tuple(shape), math.prod(shape)
-        if not 0 < self.row_bytes < 2**31:
-            raise CorruptRecordError(path, 0, 8, f"the header claims images of {shape[0]} x {shape[1]} pixels")
+        if not 0 < self.row_bytes <= LARGEST_RECORD:
+            problem = f"the header claims images of {shape[0]} x {shape[1]} pixels, where one takes 1 byte to "
+            raise CorruptRecordError(path, 0, 8, f"{problem}{amount(LARGEST_RECORD)}. Restore the file")
+        if self._is_gzipped and (size := self.count * self.row_bytes) > LARGEST_INFLATED_IDX:
+            problem = (
+                f"the header counts {self.count} records, or {size} bytes, and the limit for a gzipped file is "
+                f"{amount(LARGEST_INFLATED_IDX)}. Unpack it with gunzip"
+            )
+            raise CorruptRecordError(path, 0, 4, problem)
         self._inflated: tuple[Array, str | None] | None = None
 
     def __getstate__(self) -> dict[str, Any]:

@@ -6,23 +6,34 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 
+from feedline._formats.limits import MOST_FAULTS_KEPT
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import Run
-from feedline.errors import FeedlineWarning
+from feedline.errors import FeedlineError, FeedlineWarning
 
 _MOST_WARNINGS = 5
 
 
 class Losses:
     def __init__(self) -> None:
-        self.errors: list[Exception] = []
+        self._kept: list[Exception] = []
+        self._unkept = 0
         self._reported: set[str] = set()
 
+    @property
+    def errors(self) -> list[Exception]:
+        """One for each loss. Those that were only counted share an error."""
+        later = FeedlineError(f"a row was skipped, and only the first {MOST_FAULTS_KEPT:,} such errors are kept")
+        return self._kept + [later] * self._unkept
+
     def add(self, error: Exception) -> None:
+        if len(self._kept) == MOST_FAULTS_KEPT:
+            self._unkept += 1
+            return
         _drop_frames(error)
-        self.errors.append(error)
-        if len(self.errors) <= _MOST_WARNINGS:
-            more = " (later losses are only counted, in the iterator's `losses`)" * (len(self.errors) == _MOST_WARNINGS)
+        self._kept.append(error)
+        if len(self._kept) <= _MOST_WARNINGS:
+            more = " (later losses are only counted, in the iterator's `losses`)" * (len(self._kept) == _MOST_WARNINGS)
             warnings.warn(f"skipped a row: {_text(error)}{more}", FeedlineWarning, stacklevel=4)
 
     def add_once(self, error: Exception) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._columns.step import Step
 from feedline._dataset import Dataset
+from feedline._formats.limits import LARGEST_LISTING, check_size, read_whole
 from feedline._formats.staging import Staging, target_path
 from feedline.errors import FeedlineError
 from feedline.text._encode import Encode, checked_text
@@ -103,21 +104,23 @@ class Vocabulary:
         saved = {"format": _FORMAT, "version": _VERSION, "unit": self.unit, "tokens": self.tokens}
         # UTF-8 cannot hold a lone surrogate, and its backslash form is JSON's own escape.
         content = (json.dumps(saved, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
+        check_size(f"the vocabulary for {path}", len(content), LARGEST_LISTING, "build it with a smaller size=")
         with Staging([target_path(path)], overwrite=overwrite) as staging:
             Path(staging.temporaries[0]).write_bytes(content)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Vocabulary:
-        """Read what `save` wrote."""
+        """Read what `save` wrote, in this release or an earlier one. Any other file raises FeedlineError."""
+        content = read_whole(os.path.expanduser(path), LARGEST_LISTING, "name a file that Vocabulary.save wrote")
         try:
-            saved = json.loads(Path(path).expanduser().read_bytes())
+            saved = json.loads(content)
             match saved:
                 case {"format": name, "version": version} if name == _FORMAT and version != _VERSION:
                     raise ValueError(f"it has version {version!r}, which needs a later release of feedline")
                 case {"format": name, "version": _, "unit": unit, "tokens": list(tokens)} if name == _FORMAT:
                     return cls(tokens, unit=unit)
             raise ValueError("it is not a file that Vocabulary.save wrote")
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise FeedlineError(f"{os.fspath(path)}: cannot load a vocabulary: {error}") from None
 
     def __len__(self) -> int:

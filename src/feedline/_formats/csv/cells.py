@@ -19,6 +19,7 @@ from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
 from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
+from feedline._formats.limits import MOST_CSV_COLUMNS
 from feedline.errors import SchemaError
 
 _BLOCK_BYTES = 256 << 10
@@ -65,6 +66,8 @@ def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
     join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), delimiter, quoting)
     if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
         return []
+    if width > MOST_CSV_COLUMNS:
+        return [""] * (MOST_CSV_COLUMNS + 1)  # Parsing them would take long, and only their number matters.
     cells = _parse(
         join(width)[0].tobytes(), delimiter, quoting, width, dict.fromkeys(range(width), pa.binary()), len(text)
     )

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from feedline._columns.schema import no_such_column
 from feedline._formats.csv.cells import NUMBER, split_row
 from feedline._formats.csv.scanner import Place, scan_rows
+from feedline._formats.limits import MOST_CSV_COLUMNS
 from feedline._formats.lines.scanner import scan_lines
 from feedline._formats.text_encoding import encoding_error
 from feedline.errors import CorruptRecordError, SchemaError
@@ -63,6 +65,11 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
         return None
     first = rows[0]
     where = f"{path}: line {first.place.line + 1}"
+    if len(first.cells) > MOST_CSV_COLUMNS:
+        raise SchemaError(
+            f"{where}: the row has more cells than the limit of {MOST_CSV_COLUMNS:,}. Check delimiter= and the line "
+            "endings, or keep such rows as arrays in TFRecord or Parquet"
+        )
     if not options.header:
         return Layout(encoding, delimiter, options.names or _numbered([""] * len(first.cells)), start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
@@ -168,12 +175,14 @@ def _check_is_header(where: str, first: _Row, samples: list[list[_Row]], expecte
         )
 
 
-def locate(path: str, layout: Layout, wanted: Collection[str], optional: Collection[str] = ()) -> dict[str, int]:
+def locate(path: str, layout: Layout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
     """The cell that holds each wanted column. Letter case and spaces count only where names differ in nothing else."""
-    names, found = _numbered(layout.names), {}
+    names, found, taken = _numbered(layout.names), {}, set(wanted)
+    exact, alike = defaultdict(list), defaultdict(list)
+    for cell, own in enumerate(names):
+        (exact[own] if own in taken else alike[_folded(own)]).append(cell)
     for name in wanted:
-        cells = [cell for cell, own in enumerate(names) if own == name]
-        cells = cells or [cell for cell, own in enumerate(names) if _folded(own) == _folded(name) and own not in wanted]
+        cells = exact[name] or alike[_folded(name)]
         if len(cells) > 1:
             raise SchemaError(
                 f"{path}: the header names {name!r} twice; pass header=True and names=[...] to rename them"

@@ -11,9 +11,14 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import csv
 from feedline._formats.content import Content
+from feedline._formats.limits import LONGEST_LINE, amount
 from feedline.errors import CorruptRecordError
 
 _LEAST_BYTES = 64 << 10
+_TOO_LONG = (
+    f"the row is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read. "
+    "Shorten it, or keep such data in TFRecord or Parquet"
+)
 # Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
 _KEEP_INVALID = "feedline-keep-invalid"
 codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
@@ -77,14 +82,18 @@ def scan_rows(
             # A long row doubles the read, so that it is searched only a few times.
             short = len(data) + 1 if stuck else int(most * (row_bytes or 0) * 1.03) + 1 - len(data)
             if short > 0 and not text.ended:
-                data = np.concatenate([data, np.frombuffer(text.read(max(short, _LEAST_BYTES)), np.uint8)])
-            starts, lines = csv.find_rows(data, delimiter, quoting, text.ended and not content.broken, most)
+                wanted = max(min(short, LONGEST_LINE - len(data)), _LEAST_BYTES)
+                data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
+            last = text.ended and len(data) <= LONGEST_LINE
+            starts, lines = csv.find_rows(data[:LONGEST_LINE], delimiter, quoting, last and not content.broken, most)
             run = Run(data[: starts[-1]], starts, lines, place)
             if run.rows:
                 yield run
                 row_bytes = int(starts[-1] - starts[0]) / run.rows
-            elif text.ended:
+            elif last:
                 break
+            elif not starts[-1] and len(data) > LONGEST_LINE:
+                raise CorruptRecordError(path, place.record, place.offset, _TOO_LONG)
             data, place, stuck = data[starts[-1] :], place_after(place, starts, lines, run.rows), not run.rows
     if content.broken:
         raise CorruptRecordError(path, place.record, place.offset, content.broken)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
 from feedline._formats.compression import Deflater
 from feedline._formats.files import PathLike
+from feedline._formats.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
+from feedline._formats.lines.writer import encode_lines
 from feedline._formats.shards import ShardedSink
 from feedline.errors import FeedlineWarning, SchemaError
 
@@ -88,7 +91,12 @@ class CsvSink(ShardedSink[_Cells]):
     def _text(self, text: str) -> str:
         if self._escape_formulas and _FORMULA.match(text):
             text, self._escaped = f"'{text}", True
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+        if not _NEEDS_QUOTES.search(text):
+            return text
+        quoted = '"' + text.replace('"', '""') + '"'
+        if len(quoted) > LONGEST_QUOTED_CELL // 4 and len(quoted.encode()) > LONGEST_QUOTED_CELL:
+            raise ValueError(f"in quotes it is longer than the limit of {amount(LONGEST_QUOTED_CELL)}; write Parquet")
+        return quoted
 
     def _add(self, encoded: _Cells) -> None:
         block, columns = encoded
@@ -98,6 +106,8 @@ class CsvSink(ShardedSink[_Cells]):
             self._names = [name for name, cells in columns.items() if cells[0] is not None]
             if not self._names:
                 raise SchemaError(f"{block.where(0)}: the first row decides the header, and has no columns")
+            if len(self._names) > MOST_CSV_COLUMNS:
+                raise SchemaError(f"{block.where(0)}: CSV is limited to {MOST_CSV_COLUMNS:,} columns; write Parquet")
             self._write_header(self._names)
         for name in columns.keys() - self._names:
             for row in (row for row, cell in enumerate(columns[name]) if cell is not None):
@@ -106,15 +116,15 @@ class CsvSink(ShardedSink[_Cells]):
                     "give it a default, or write Parquet"
                 )
         empty = [None] * len(block)
-        self._write_lines(zip(*(columns.get(name, empty) for name in self._names)))
+        self._write_lines(zip(*(columns.get(name, empty) for name in self._names)), block.where)
 
     def _write_header(self, names: list[str]) -> None:
-        self._write_lines([list(map(self._text, names))])
+        self._write_lines([list(map(self._text, names))], lambda row: f"the header of {self.paths[0]}")
 
-    def _write_lines(self, rows: Any) -> None:
+    def _write_lines(self, rows: Any, where: Callable[[int], str]) -> None:
         # A line of nothing but commas would be taken for a blank one.
-        lines = (("" if any(row) else '""') + ",".join([cell or "" for cell in row]) + "\n" for row in rows)
-        self._deflater.write(memoryview("".join(lines).encode()))
+        lines = [("" if any(row) else '""') + ",".join([cell or "" for cell in row]) + "\n" for row in rows]
+        self._deflater.write(encode_lines(lines, where))
 
     def _finish(self) -> None:
         self._deflater.finish()

@@ -71,13 +71,13 @@ class CsvSource(ContentSource):
 
     def _parser(self, part: int, layout: Layout) -> RowParser:
         path, options = self.paths[part], self._options
-        optional = [name for name, field in self.schema.items() if field.default is not None]
+        optional = {name for name, field in self.schema.items() if field.default is not None}
         # A header with none of the columns is more likely not the header than a file of defaults.
         cells = locate(
-            path, layout, self.schema, optional if locate(path, layout, self._expected, self._expected) else ()
+            path, layout, self.schema, optional if locate(path, layout, self._expected, set(self._expected)) else ()
         )
         if self._known is not None:
-            known = locate(path, layout, self._known, self._known).values()
+            known = set(locate(path, layout, self._known, self._known).values())
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
                 raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
         return RowParser(

@@ -14,10 +14,12 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.column import ABSENT, Column, loose
 from feedline._columns.schema import Field, Schema, select_fields
+from feedline._formats.limits import DEEPEST_JSON
 from feedline._formats.lines.decoding import LineDecoder, Lines
 from feedline.errors import FeedlineError, SchemaError
 
 BASE64_KEY = "base64"
+TOO_DEEP = f"it is nested too deeply, as the limit is {DEEPEST_JSON} levels; flatten its lists and objects"
 _NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
 _DECODER = json.JSONDecoder()
 # Arrow keeps the sign of -0 in a float column.
@@ -39,10 +41,28 @@ def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> dict[str, Any]:
         problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
         raise ValueError(f"it is not JSON ({problem}: {text[error.pos : error.pos + 30]!r}). {_CURE}") from None
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(TOO_DEEP) from None
     if not isinstance(value, dict):
         raise ValueError(f"it holds {text.strip()!r:.60}, not an object. {_CURE}")
+    if is_too_deep(text, value):
+        raise ValueError(TOO_DEEP)
     return value
+
+
+def is_too_deep(text: str, value: Any) -> bool:
+    """Whether a value, of which `text` is the JSON, is nested so deeply that Python could fail to copy or print it."""
+    if len(text) < 2 * DEEPEST_JSON or text.count("[") + text.count("{") <= DEEPEST_JSON:
+        return False
+    level = [value]
+    for _ in range(DEEPEST_JSON):
+        items = itertools.chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [item for item in items if _is_container(item)]):
+            return False
+    return True
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 class StoredJsonDecoder(LineDecoder):

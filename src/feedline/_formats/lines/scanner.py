@@ -11,11 +11,17 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
+from feedline._formats.limits import LONGEST_LINE, amount
 from feedline._formats.text_encoding import encoding_error
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError
 
 _FIRST_BYTES = 64 << 10
+_WIDEST_UNIT = 4
+_TOO_LONG = (
+    f"the line is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read. "
+    "Break it into shorter lines; if it is one JSON array, `jq -c '.[]'` does that"
+)
 # UTF-32 comes first, as its mark begins like that of UTF-16.
 _MARKS = {name: "\ufeff".encode(name) for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
 
@@ -46,10 +52,13 @@ def scan_lines(
         data, size, ended = data[offset:], _FIRST_BYTES, False
         while not ended:
             # A long line doubles the read, so that it is searched only a few times.
-            wanted = max(min(size, settings.block_bytes), len(data))
-            more = content.read(wanted)
-            data, size, ended = data + more, wanted * 4, len(more) < wanted
+            wanted = min(max(min(size, settings.block_bytes), len(data)), LONGEST_LINE + _WIDEST_UNIT - len(data))
+            held = len(data)
+            data += content.read(wanted)
+            size, ended = max(size, min(wanted * 4, settings.block_bytes)), len(data) - held < wanted
             bounds, blank = _split(data, encoding, final=ended and not content.broken, keep_spaces=keep_spaces)
+            if (bounds[1] if len(blank) else len(data)) > LONGEST_LINE:
+                raise CorruptRecordError(path, line, offset, _TOO_LONG)
             if len(blank):
                 yield Run(data, bounds, blank, line, offset, encoding)
             data, line, offset = data[bounds[-1] :], line + len(blank), offset + int(bounds[-1])

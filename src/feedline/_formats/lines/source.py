@@ -69,12 +69,13 @@ class LineSource(ContentSource):
         line, offset = cursor or (0, 0)
         for run in scan_lines(self.paths[part], self.compression, self._encoding, line, offset, self._keep_spaces):
             left = np.flatnonzero(~run.blank | self._keep_blank)
+            # A waiting chunk keeps its whole run alive, blank lines included.
+            share = (len(run.data) + 2 * run.bounds.nbytes) / max(len(left), 1)
             while len(left):
                 most = pace.next_rows(row_bytes(len(run.data), len(run.blank)))
                 rows, left = left[:most], left[most:]
                 after = partial(_cursor, run.line, run.offset, run.bounds, rows)
-                nbytes = int(run.bounds[rows[-1] + 1] - run.bounds[rows[0]]) + 16 * len(rows)
-                yield len(rows), Chunk(partial(self._load, part, run, rows), after, nbytes)
+                yield len(rows), Chunk(partial(self._load, part, run, rows), after, int(share * len(rows)))
 
     def _load(self, part: int, run: Run, rows: Array) -> list[Block]:
         origins = origins_of(place_id(self.paths[part]), part, run.line + rows)

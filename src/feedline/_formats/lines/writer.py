@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._formats.compression import parse_codec
 from feedline._formats.files import PathLike
-from feedline._formats.lines.json_objects import BASE64_KEY
+from feedline._formats.limits import LONGEST_LINE, amount
+from feedline._formats.lines.json_objects import BASE64_KEY, TOO_DEEP, is_too_deep
 from feedline._formats.shards import StreamSink
 from feedline.errors import SchemaError
 
@@ -34,6 +36,8 @@ class JsonlSink(StreamSink):
         for number, row in enumerate(block.rows()):
             try:
                 lines.append(encoder.encode(row) + "\n")
+            except RecursionError:
+                raise SchemaError(f"{block.where(number)}: {TOO_DEEP}") from None
             except (TypeError, ValueError):
                 for name, value in row.items():
                     try:
@@ -41,8 +45,21 @@ class JsonlSink(StreamSink):
                     except (TypeError, ValueError) as error:
                         raise SchemaError(f"{block.where(number)}: column {name!r}: {error}") from None
                 raise
-        # A lone surrogate becomes its JSON escape.
-        return memoryview("".join(lines).encode(errors="backslashreplace"))
+            if is_too_deep(lines[-1], row):
+                raise SchemaError(f"{block.where(number)}: {TOO_DEEP}")
+        return encode_lines(lines, block.where)
+
+
+def encode_lines(lines: list[str], where: Callable[[int], str]) -> memoryview:
+    """As UTF-8, in which a lone surrogate becomes its JSON escape. Refuses a line that no reader would take."""
+    data = "".join(lines).encode(errors="backslashreplace")
+    for number, line in enumerate(lines if len(data) > LONGEST_LINE else ()):
+        if len(line.encode(errors="backslashreplace")) > LONGEST_LINE:
+            raise SchemaError(
+                f"{where(number)}: its line would be longer than the limit of {amount(LONGEST_LINE)}; "
+                "write TFRecord or Parquet"
+            )
+    return memoryview(data)
 
 
 def _as_json(value: Any) -> Any:

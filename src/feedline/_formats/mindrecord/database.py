@@ -68,7 +68,7 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
             check_index(header)
             # The file is a temporary one, which is synced before it gets its name.
             database.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN; {_tables(header)}")
-            database.execute("INSERT INTO SHARD_NAME VALUES (?)", [name])
+            database.execute("INSERT INTO SHARD_NAME VALUES (?)", [stored_name(name)])
             row = f"({','.join(['?'] * len(PLACES) + ['0,?'] * len(header.index_fields))})"
             # Many rows to a statement are much quicker than `executemany`.
             at_once = max(_MOST_VARIABLES // row.count("?"), 1)
@@ -79,6 +79,11 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
     except sqlite3.Error as error:
         raise OSError(f"{name}.db could not be written: {error}") from None
     avoid_trailer(destination)
+
+
+def stored_name(name: str) -> str:
+    """A file's name as the index has it. SQLite's text is UTF-8, which a name need not be."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def _tables(header: Header) -> str:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from feedline._columns.schema import Field, Schema, type_string
 from feedline._formats.files import File
+from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.mindrecord.encryption import DataFile, encryption_mode, open_data
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
@@ -157,6 +158,11 @@ class Header:
         for number, page in enumerate(self.pages):
             base = self.page_offset(number)
             _require(page.size <= self.page_size, f"page {number} is larger than the page size")
+            _require(
+                page.size <= LARGEST_RECORD,
+                f"page {number} holds {page.size} bytes, and the limit is {amount(LARGEST_RECORD)}; "
+                "restore the file, or write it again with a smaller page_size",
+            )
             if isinstance(page, BlobPage):
                 blobs.append((page, Extent(number, base, base + page.size)))
                 continue
@@ -191,7 +197,8 @@ class Header:
             "statistics": None,
             "version": self.version,
         }
-        text = json.dumps(stored, separators=(",", ":"), ensure_ascii=False).encode()
+        # A file's name need not be UTF-8. Its other bytes are lone surrogates, which become JSON's own escapes.
+        text = json.dumps(stored, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
         return len(text).to_bytes(PREFIX_BYTES, "little") + text
 
     def _page_table(self) -> list[dict[str, Any]]:
@@ -254,7 +261,12 @@ def _stored_json(file: DataFile) -> dict[str, Any]:
     length = int.from_bytes(start[:PREFIX_BYTES], "little")
     _require(not start.startswith(b"SQLite format 3"), "this is an index; name the data file, without .db")
     _require(length > 0, "there is none, so the writer never committed; write the file again")
-    _require(length <= LARGEST_HEADER and start[PREFIX_BYTES:][:1] in b"{", "this is not a MindRecord file")
+    _require(start[PREFIX_BYTES:][:1] in b"{", "this is not a MindRecord file")
+    _require(
+        length <= LARGEST_HEADER,
+        f"it states {length} bytes, and the limit is {amount(LARGEST_HEADER)}; "
+        "this is not a MindRecord file, or must be restored from a good copy",
+    )
     _require(PREFIX_BYTES + length <= file.size, "the file is cut short inside it")
     stored: dict[str, Any] = json.loads(file.read_at(PREFIX_BYTES, length).decode())
     return stored

@@ -16,7 +16,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._formats.files import File, NoFilesError
-from feedline._formats.mindrecord.database import PLACES, index_rows
+from feedline._formats.mindrecord.database import PLACES, index_rows, stored_name
 from feedline._formats.mindrecord.encryption import DataFile, open_data
 from feedline._formats.mindrecord.header import Header
 from feedline.errors import CorruptRecordError, FeedlineWarning
@@ -53,7 +53,7 @@ class StoredIndex:
         if verdicts not in ([], ["ok"]):
             self.problems.append(f"the index is damaged: {verdicts[0].splitlines()[-1]}")
         names = [name for (name,) in self._ask("SELECT NAME FROM SHARD_NAME LIMIT 2")]
-        if self.database and names != [os.path.basename(file.path)]:
+        if self.database and names != [stored_name(os.path.basename(file.path))]:
             self.problems.append(f"the index was made for {', '.join(map(repr, names)) or 'no file'}")
         for count, numbered in self._ask(_COUNTS, header.rows):
             if count != header.rows:

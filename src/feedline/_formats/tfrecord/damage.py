@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline._core import framing
 from feedline._formats.compression import HEAD_BYTES, detect
+from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.tfrecord.window import Window
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
@@ -62,7 +63,10 @@ def pass_damage(window: Window) -> str:
     if _search(window, start + 1, 0):
         return f"the record's header is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
     if start == 0 and (look := _look(head, _TEXTS)) and len(head) > 1:
+        window.move_to_end()
         return _foreign(window, look)
+    if window.data:
+        return f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}. {_CURE}"
     if window.broken:
         return stream_problem(window)
     if len(head) < HEADER_BYTES:
@@ -95,8 +99,11 @@ def _pass_record(window: Window, end: int) -> str:
     if window.ends_at(end) or _mended_end(window, end):
         window.move_to(end)
         return BAD_PAYLOAD
-    if _search(window, start + HEADER_BYTES, end):
+    # A claim beyond the limit says nothing of where true records resume.
+    if _search(window, start + HEADER_BYTES, end if end - start <= LARGEST_RECORD + FRAME_BYTES else 0):
         return f"the record is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
+    if window.data:
+        return f"the record is damaged, and no other is in the next {amount(LARGEST_RECORD)}. {_CURE}"
     if window.broken:
         return stream_problem(window)
     if window.offset < end:
@@ -120,14 +127,20 @@ def _mended_end(window: Window, start: int) -> int | None:
 
 
 def _search(window: Window, offset: int, claimed_end: int) -> bool:
-    """Move to the first record from `offset` on, or else to the end. The damaged one claims up to `claimed_end`."""
+    """Move to the first record from `offset` on, or else to the end. The damaged one claims up to `claimed_end`.
+
+    So that an error never takes long to come, it also gives up, with `data` left, after a largest record's worth.
+    """
+    stop = offset + LARGEST_RECORD + FRAME_BYTES
     while True:
         window.move_to(offset)
         more = len(window.data) >= HEADER_BYTES or window.fill(_SEARCH_BYTES) or len(window.data) >= HEADER_BYTES
         if not more:
             window.move_to(offset + len(window.data))
             return False
-        window.move_to(offset := offset + framing.find_header(window.data))
+        if offset >= stop:
+            return framing.stated_length(window.data) is not None
+        window.move_to(offset := offset + _next_header(window.data[: stop - offset + HEADER_BYTES - 1]))
         length = framing.stated_length(window.data)
         if length is None:
             continue
@@ -139,3 +152,11 @@ def _search(window: Window, offset: int, claimed_end: int) -> bool:
             if end >= claimed_end or window.ends_at(end):
                 return True
         offset = end if window.peek(end, 1) else offset + 1
+
+
+def _next_header(data: memoryview) -> int:
+    """Where the first good header starts, or else the first place too near the end to tell."""
+    # No header is all zeros, and holes and bombs are made of them.
+    if not any(data[:HEADER_BYTES]) and not np.frombuffer(data[:_SEARCH_BYTES], np.uint8).max():
+        return min(len(data), _SEARCH_BYTES) - HEADER_BYTES + 1
+    return framing.find_header(data)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from feedline._columns.schema import NUMBER_TYPES, Field, Schema, type_string
+from feedline._formats.limits import LARGEST_LISTING, read_whole
 from feedline.errors import SchemaError
 
 _TYPES = {name: name for name in NUMBER_TYPES} | {"string": "str", "bytes": "bytes"}
@@ -15,8 +15,9 @@ _TYPES = {name: name for name in NUMBER_TYPES} | {"string": "str", "bytes": "byt
 
 def load_schema_file(path: str | os.PathLike[str]) -> tuple[Schema, int | None]:
     """The schema in a file, and the most rows to read (`numRows`), if it sets a limit."""
+    content = read_whole(os.fspath(path), LARGEST_LISTING, "a schema file is JSON; give several data files as a list")
     try:
-        return parse_schema_json(json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats))
+        return parse_schema_json(json.loads(content, object_pairs_hook=_without_repeats))
     except (ValueError, RecursionError) as error:
         raise SchemaError(f"{path}: a schema file must be JSON in UTF-8, and this is not: {error}") from None
     except SchemaError as error:
