@@ -182,7 +182,7 @@ class EagerIterator(OwnedIterator, Described):
         super().__init__(dataset, {})
 
     def get_next(self, name: str | None = None) -> Any:
-        get_default_graph().was_bypassed = True
+        get_default_graph()._was_bypassed = True
         return super().get_next()
 
 
