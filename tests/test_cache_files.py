@@ -61,3 +61,29 @@ def test_a_deleted_file_is_made_again(tmp_path):
     (tmp_path / "kept").unlink()
     assert ids(ds) == list(range(5))
     assert (tmp_path / "kept").exists()
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_errors_before_a_cache_are_skipped_around_a_shuffle(tmp_path, in_file):
+    def failing(row):
+        return {"id": row["id"], "inverse": 1 / (int(row["id"]) % 4)}
+
+    def orders(ds):
+        mixed, parts = ds.shuffle(seed=0), [ds.shard(rank, 3, even="exact") for rank in range(3)]
+        with pytest.warns(fl.FeedlineWarning, match="ZeroDivisionError"):
+            skipping = [
+                ds.skip_errors().shuffle(seed=0),
+                *(each.skip_errors() for each in [mixed.repeat(2), *parts]),
+            ]
+            return [[int(row["id"]) for row in each] for each in skipping]
+
+    (folder := tmp_path / "kept").mkdir()
+    rows = fl.range(20).map(failing)
+    cached = rows.cache(folder / "rows" if in_file else None)
+    found = orders(cached)
+    assert found == orders(rows)
+    assert sorted(found[0]) == [number for number in range(20) if number % 4]
+    # What was skipped for one reader is not lost in silence for another.
+    assert not list(folder.iterdir())
+    with pytest.raises(ZeroDivisionError):
+        list(cached.shuffle(seed=0))

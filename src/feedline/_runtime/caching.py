@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Generator
 
 from feedline._columns.block import Block, concat_blocks
 from feedline._formats.memory import BlockTable
+from feedline._formats.source import Table
 from feedline._formats.spool import SpoolTable, SpoolWriter
 from feedline._formats.staging import Staging
 from feedline._plan import nodes as n
 from feedline._plan.identity import cache_label
-from feedline._runtime.stream import Stream
+from feedline._runtime.positions import among_faults
+from feedline._runtime.stream import Context, Stream
 from feedline.errors import FeedlineError
 
 
@@ -27,39 +31,78 @@ def find(node: n.Cache) -> bool:
 
 def fill(node: n.Cache, stream: Stream) -> Stream:
     """Pass a stream on, and keep its rows if it gets to its end without a fault."""
-    return _fill_memory(node, stream) if node.path is None else _fill_file(node, node.path, stream)
+    with contextlib.closing(_Filling(node)) as filling:
+        yield from filling.passing(stream)
 
 
-def _is_fault(block: Block) -> bool:
-    return block.error is not None and len(block) > 0
-
-
-def _fill_memory(node: n.Cache, stream: Stream) -> Stream:
-    blocks, whole = [], True
-    for block in stream:
-        if block.error is None:
-            blocks.append(Block(block.columns, block.origins).copy())
-        whole = whole and not _is_fault(block)
-        yield block
-    if whole:
-        node.kept.table = BlockTable(concat_blocks(blocks or [Block.empty()]))
-
-
-def _fill_file(node: n.Cache, path: str, stream: Stream) -> Stream:
-    label, staging, whole = cache_label(node), Staging([path], overwrite=True), True
+def fill_at_once(node: n.Cache, stream: Stream, context: Context) -> Table:
+    """The rows by position. A fault is raised now, unless it will be skipped: then the table serves this pass alone."""
+    filling = _Filling(node)
     try:
-        with open(staging.temporaries[0], "xb") as file:
+        with contextlib.closing(filling.passing(stream)) as blocks:
+            for block in blocks:
+                if block.error is not None and not len(block):
+                    context.report(block.error)
+                elif block.error is not None and not context.forgiving:
+                    raise block.error
+                elif block.error is not None:
+                    block.error.__traceback__ = None  # Its frames would keep their blocks alive.
+    except BaseException:
+        filling.close()
+        raise
+    if not filling.faults:
+        return filling.table
+    context.run.on_close(filling, filling.close)
+    return among_faults(filling.table, filling.faults)
+
+
+class _Filling:
+    table: Table
+    """The good rows, once the stream has ended. If there were faults, it can be read only until `close`."""
+
+    def __init__(self, node: n.Cache) -> None:
+        self._node = node
+        self._staging = None if node.path is None else Staging([node.path], overwrite=True)
+        self.faults: dict[int, Exception] = {}
+
+    def passing(self, stream: Stream) -> Generator[Block, None, None]:
+        stream = self._noting_faults(stream)
+        yield from self._into_memory(stream) if self._staging is None else self._into_file(stream, self._staging)
+        if not self.faults:
+            self._node.kept.table = self.table
+
+    def close(self) -> None:
+        if self._staging is not None:
+            self._staging.discard()
+
+    def _noting_faults(self, stream: Stream) -> Stream:
+        position = 0
+        for block in stream:
+            if block.error is not None and len(block):
+                self.faults[position] = block.error
+            position += len(block)
+            yield block
+
+    def _into_memory(self, stream: Stream) -> Stream:
+        blocks = []
+        for block in stream:
+            if block.error is None:
+                blocks.append(Block(block.columns, block.origins).copy())
+            yield block
+        self.table = BlockTable(concat_blocks(blocks or [Block.empty()]))
+
+    def _into_file(self, stream: Stream, staging: Staging) -> Stream:
+        label, path = cache_label(self._node), staging.temporaries[0]
+        with open(path, "xb") as file:
             writer = SpoolWriter(file, label)
             for block in stream:
                 if block.error is None:
                     writer.append(block)
-                whole = whole and not _is_fault(block)
                 yield block
             writer.finish()
-        if whole:
+        if not self.faults:
             staging.commit()
-            if (table := SpoolTable(path)).label != label:
-                raise FeedlineError(f"another pipeline or rank is caching to {path} too; give each its own path")
-            node.kept.table = table
-    finally:
-        staging.discard()
+            path = staging.targets[0]
+        self.table = SpoolTable(path)
+        if self.table.label != label:
+            raise FeedlineError(f"another pipeline or rank is caching to {path} too; give each its own path")

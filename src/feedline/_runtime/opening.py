@@ -170,16 +170,13 @@ def open_table(node: n.Node, context: Context) -> Table:
             for damage in table.damage if node.source.skips_damage else ():
                 context.report(damage)
             return table
-        case n.Cache():
-            if not caching.find(node):
-                fresh = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD, forgiving=False)
-                for block in caching.fill(node, open_stream(node.input, fresh, None)):
-                    if block.error is not None and len(block):
-                        raise block.error
-                    if block.error is not None:
-                        context.report(block.error)
-            assert node.kept.table is not None
+        case n.Cache() if caching.find(node) and node.kept.table is not None:
             return node.kept.table
+        case n.Cache():
+            fresh = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD)
+            fill = partial(caching.fill_at_once, node, open_stream(node.input, fresh, None), context)
+            # Where faults keep the rows from being kept, the repetitions of a pass still share them.
+            return context.run.shared((node.kept, context.forgiving), fill)
         case n.Epoch():
             return open_table(node.input, context.at_epoch(node.number))
         case n.Split():

@@ -60,6 +60,25 @@ class Routed(Table):
         return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
 
 
+class _Faults(Table):
+    def __init__(self, errors: list[Exception]) -> None:
+        self._errors, self.length = errors, len(errors)
+
+    def read(self, positions: Array) -> list[Block]:
+        return [Block.fault(self._errors[position]) for position in positions.tolist()]
+
+
+def among_faults(good: Table, faults: dict[int, Exception]) -> Table:
+    """A key is the fault's position in the result. Keys must rise."""
+    places = np.array(list(faults), np.int64)
+
+    def route(positions: Array) -> tuple[Array, Array]:
+        is_fault, earlier = np.isin(positions, places), places.searchsorted(positions)
+        return is_fault.astype(np.int64), np.where(is_fault, earlier, positions - earlier)
+
+    return Routed([good, _Faults(list(faults.values()))].__getitem__, good.length + len(places), route)
+
+
 def concatenated(tables: Sequence[Table]) -> Table:
     starts = offsets_of([table.length for table in tables])
 
