@@ -1,6 +1,9 @@
 #include <nanobind/nanobind.h>
 
+#include <cstring>
+
 #include "bindings/buffers.h"
+#include "bindings/spans.h"
 #include "cpu.h"
 
 namespace nb = nanobind;
@@ -13,10 +16,32 @@ void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 
+namespace {
+
+using feedline::InputArray;
+
+void copy_spans(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes,
+                nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu> out,
+                InputArray<int64_t> places) {
+  nb::gil_scoped_release released;
+  const std::vector<feedline::Span> spans = feedline::payloads_in(data, starts, sizes);
+  if (places.size() != spans.size()) throw std::invalid_argument("starts and places differ in length");
+  for (size_t i = 0; i < spans.size(); ++i) {
+    const size_t place = places.data()[i], size = spans[i].size;
+    if (place > out.size() || size > out.size() - place)
+      throw std::invalid_argument("a place is outside `out`");
+    if (size) std::memmove(out.data() + place, spans[i].data, size);
+  }
+}
+
+}  // namespace
+
 NB_MODULE(_core, core) {
   // Daemon threads may still hold our objects when the interpreter exits.
   nb::set_leak_warnings(false);
   core.def("empty", [](size_t nbytes) { return feedline::to_array(feedline::Buffer(nbytes)); });
+  // Converting `out` would write into a copy of it.
+  core.def("copy_spans", &copy_spans, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert(), nb::arg());
   core.def("force_portable", &feedline::force_portable);
   core.def("use_vector_paths", &feedline::use_vector_paths);
   bind_csv(core);

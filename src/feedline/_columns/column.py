@@ -21,12 +21,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import _core
-from feedline._core import example
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
 _SMALLEST_RECYCLED = 64 << 10
+# For narrower rows, NumPy's two copies cost less than working out their spans.
+_NARROWEST_SPAN = 128
 
 
 class _Absent(enum.Enum):
@@ -97,11 +98,32 @@ def take_rows(column: Column, rows: Array) -> Column:
 
 def take_spans(values: Array, starts: Array, lengths: Array) -> Ragged:
     """A copy of `values[start : start + length]` for each row."""
-    entry, offsets = values[:1].nbytes, offsets_of(lengths)
-    if values.dtype.kind not in "biuf" or not values.flags.c_contiguous or offsets[-1] * entry < _SMALLEST_RECYCLED:
-        return Ragged(_take(values, spans(starts, lengths)), offsets)
-    joined = example.join_spans(values.reshape(-1).view(np.uint8), starts * entry, lengths * entry)
-    return Ragged(joined[: offsets[-1] * entry].view(values.dtype).reshape(-1, *values.shape[1:]), offsets)
+    offsets = offsets_of(lengths)
+    taken = new_array((offsets[-1], *values.shape[1:]), values.dtype)
+    copy_spans(values, starts, lengths, taken, offsets[:-1])
+    return Ragged(taken, offsets)
+
+
+def copy_spans(values: Array, starts: Array, lengths: Array, out: Array, places: Array) -> None:
+    """`out[place : place + length] = values[start : start + length]` for each, between arrays of one type."""
+    if _plain_bytes(values) and _plain_bytes(out):
+        entry = values[:1].nbytes
+        source, target = (each.reshape(-1).view(np.uint8) for each in (values, out))
+        _core.copy_spans(source, starts * entry, lengths * entry, target, places * entry)
+    else:
+        out[spans(places, lengths)] = values[spans(starts, lengths)]
+
+
+def copy_rows(values: Array, rows: Array, out: Array, places: Array) -> None:
+    """`out[places] = values[rows]`, with no copy in between where the rows are wide."""
+    if values[:1].nbytes >= _NARROWEST_SPAN and _plain_bytes(values) and _plain_bytes(out):
+        copy_spans(values, rows, np.ones_like(rows), out, places)
+    else:
+        out[places] = values[rows]
+
+
+def _plain_bytes(array: Array) -> bool:
+    return array.dtype.kind in "biuf" and array.flags.c_contiguous
 
 
 def _take(array: Array, rows: Array) -> Array:

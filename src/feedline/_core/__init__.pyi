@@ -10,6 +10,9 @@ from . import mindrecord_encode as mindrecord_encode
 def empty(nbytes: int, /) -> Array:
     """Uninitialised uint8, from memory that is recycled once no array uses it."""
 
+def copy_spans(data: Array, starts: Array, sizes: Array, out: Array, places: Array, /) -> None:
+    """Copy those parts of `data` to those places in `out`. Both are uint8."""
+
 def force_portable(portable: bool, /) -> None:
     """Turn the vector paths off, or on again, for the whole process."""
 

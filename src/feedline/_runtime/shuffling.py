@@ -16,11 +16,13 @@ from feedline._columns.column import (
     Array,
     Column,
     Ragged,
+    copy_rows,
+    copy_spans,
     copy_value,
     is_loose,
     loose,
     new_array,
-    take_rows,
+    offsets_of,
     take_spans,
 )
 from feedline._columns.keyed import below, derive, shuffled
@@ -103,6 +105,35 @@ def _offset_state(state_at: Callable[[int], State], start: int, rows: int) -> St
     return state_at(start + rows)
 
 
+class _Moves:
+    """Where rows go when each row of a block, in turn, takes its slot and pushes out the row that is there.
+
+    A row that is pushed out by a later one of its own block never enters a slot. So a row is copied once, or twice
+    if it outlasts its block.
+    """
+
+    def __init__(self, slots: Array) -> None:
+        # NumPy sorts narrow integers by radix.
+        by_slot = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
+        again = slots[by_slot[1:]] == slots[by_slot[:-1]]
+        pushed = np.full(len(slots), -1)
+        pushed[by_slot[1:][again]] = by_slot[:-1][again]
+        # `pushers` push out the block's own rows `passing`, and `openers` the rows that are in the slots `opened`.
+        self.pushers, self.openers = np.flatnonzero(pushed >= 0), np.flatnonzero(pushed < 0)
+        self.passing, self.opened = pushed[self.pushers], slots[self.openers]
+        # The rows `staying` end up in the slots `filled`.
+        self.staying = np.delete(np.arange(len(slots)), self.passing)
+        self.filled = slots[self.staying]
+
+    def swap(self, store: Array, arriving: Array) -> Array:
+        """Make the moves on an array of slots, and return the rows that leave."""
+        leaving = new_array(arriving.shape, arriving.dtype)
+        copy_rows(arriving, self.passing, leaving, self.pushers)
+        copy_rows(store, self.opened, leaving, self.openers)
+        copy_rows(arriving, self.staying, store, self.filled)
+        return leaving
+
+
 class _Heap:
     """The slots of a ragged column. Rows are appended to one array, which is rebuilt from the live ones when full."""
 
@@ -117,17 +148,29 @@ class _Heap:
     def takes(self, rows: Ragged) -> bool:
         return rows.values.dtype == self._values.dtype and rows.values.shape[1:] == self._values.shape[1:]
 
-    def exchange(self, arriving: Ragged, swap: Callable[[Array, Array], Array]) -> Ragged:
-        new = arriving.flat
-        if self._used + len(new) > len(self._values):
-            live = self.rows
-            self._used, self._starts = len(live.values), live.offsets[:-1]
-            self._values = new_array((2 * (self._used + len(new)), *new.shape[1:]), new.dtype)
-            self._values[: self._used] = live.values
-        starts = arriving.offsets[:-1] + (self._used - arriving.offsets[0])
-        self._values[self._used : self._used + len(new)] = new
-        self._used += len(new)
-        return take_spans(self._values, swap(self._starts, starts), swap(self._lengths, arriving.lengths))
+    def exchange(self, arriving: Ragged, moves: _Moves) -> Ragged:
+        values, starts, lengths = arriving.values, arriving.offsets[:-1], arriving.lengths
+        sizes = moves.swap(self._lengths, lengths)
+        offsets = offsets_of(sizes)
+        leaving = new_array((offsets[-1], *values.shape[1:]), values.dtype)
+        copy_spans(values, starts[moves.passing], sizes[moves.pushers], leaving, offsets[moves.pushers])
+        copy_spans(self._values, self._starts[moves.opened], sizes[moves.openers], leaving, offsets[moves.openers])
+        places = offsets_of(lengths[moves.staying])
+        if self._used + places[-1] > len(self._values):
+            self._rebuild(moves.filled)
+        self._starts[moves.filled] = self._used + places[:-1]
+        copy_spans(values, starts[moves.staying], lengths[moves.staying], self._values, self._starts[moves.filled])
+        self._used += places[-1]
+        return Ragged(leaving, offsets)
+
+    def _rebuild(self, emptied: Array) -> None:
+        """Move the rows of all other slots to the start of an array that can hold every slot's row twice."""
+        live = self._lengths.copy()
+        live[emptied] = 0
+        places = offsets_of(live)
+        values = new_array((2 * self._lengths.sum(), *self._values.shape[1:]), self._values.dtype)
+        copy_spans(self._values, self._starts, live, values, places[:-1])
+        self._values, self._starts, self._used = values, places[:-1], places[-1]
 
 
 class _Buffer:
@@ -147,23 +190,13 @@ class _Buffer:
 
     def exchange(self, slots: Array, block: Block) -> Block:
         """Put each row into its slot, in turn, and return the rows that they push out."""
-        by_slot = np.argsort(slots, kind="stable")
-        again = slots[by_slot[1:]] == slots[by_slot[:-1]]
-        pushed, pushers = by_slot[:-1][again], by_slot[1:][again]
-
-        def swap(store: Array, arriving: Array) -> Array:
-            leaving = np.asarray(take_rows(store, slots))
-            leaving[pushers] = arriving[pushed]
-            # Where a slot is named twice, NumPy keeps the last value.
-            store[slots] = arriving
-            return leaving
-
+        moves = _Moves(slots)
         columns: dict[str, Column] = {}
         for name in self._columns | block.columns:
             store, column = self._columns.get(name), block.columns.get(name)
             if isinstance(store, _Heap):
                 if isinstance(column, Ragged) and store.takes(column):
-                    columns[name] = store.exchange(column, swap)
+                    columns[name] = store.exchange(column, moves)
                     continue
                 store = _copied(store.rows)
             arriving = np.full(len(block), ABSENT) if column is None else _storable(column)
@@ -171,8 +204,8 @@ class _Buffer:
                 store = np.full(len(self._origins), ABSENT)
             if store.dtype != arriving.dtype or store.shape[1:] != arriving.shape[1:]:
                 store, arriving = (each if is_loose(each) else _copied(each) for each in (store, arriving))
-            self._columns[name], columns[name] = store, swap(store, arriving)
-        return Block(columns, swap(self._origins, block.origins))
+            self._columns[name], columns[name] = store, moves.swap(store, arriving)
+        return Block(columns, moves.swap(self._origins, block.origins))
 
 
 def _storable(column: Column) -> Array:

@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._columns.block import Block, with_faults
-from feedline._columns.column import ABSENT, Array, Column, loose, take_spans
+from feedline._columns.column import ABSENT, Array, Column, Ragged, loose, offsets_of, take_spans
 from feedline._columns.origins import describe_origin
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.fit import Fitter
 from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
 from feedline.errors import FeedlineWarning, SchemaError
@@ -38,7 +39,7 @@ class Decoder(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
-        """A row or a fault for each payload, in order. No block refers to `data`.
+        """A row or a fault for each payload, in order. A block may be a view of `data`.
 
         `corrupt(index, problem)` makes the error for a payload that is not valid protobuf.
         """
@@ -70,13 +71,21 @@ class _RawDecoder(Decoder):
 
 
 class PackedDecoder(_RawDecoder):
-    """Each payload as uint8 values, so that no Python object is made for it."""
+    """Each record as uint8 values, so that no Python object is made for it.
+
+    The framing stays on, as records that lie end to end can then be a view of `data`.
+    """
 
     def __init__(self) -> None:
         self.schema = {"record": Field("uint8[?]")}
 
     def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
-        return [Block({"record": take_spans(data, starts, sizes)}, origins)] if len(starts) else []
+        if not len(starts):
+            return []
+        starts, sizes = starts - HEADER_BYTES, sizes + FRAME_BYTES
+        offsets = starts[0] + offsets_of(sizes)
+        records = Ragged(data, offsets) if np.array_equal(offsets[:-1], starts) else take_spans(data, starts, sizes)
+        return [Block({"record": records}, origins)]
 
 
 class _ExampleDecoder(Decoder):

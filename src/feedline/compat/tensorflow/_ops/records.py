@@ -12,6 +12,7 @@ import numpy as np
 
 from feedline._columns.column import Array, Column, Ragged, loose, offsets_of
 from feedline._core import example
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.stored import BYTES, KIND_NAMES, NO_KIND, Features, Stored
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
@@ -20,6 +21,9 @@ from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven
 from feedline.compat.tensorflow._ops.features import STORED_TYPES
+
+_Payloads = tuple[Array, Array, Array]
+"""Bytes, and the start and size of each payload in them."""
 
 _NONE = np.empty(0, np.int64)
 _NO_FEATURES = Features(_NONE, _NONE, _NONE, {})
@@ -116,16 +120,24 @@ def _scattered(numbers: Array, rows: Array, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class PackedRecords(Deferred):
-    """A string in each row, as uint8 values. They become `bytes` only if something besides the parser needs them."""
+    """A TFRecord record in each row, framing included. It becomes `bytes` only if more than the parser needs it."""
 
     column: Ragged
 
     @staticmethod
     def of(column: Column) -> PackedRecords | Rows:
-        return PackedRecords(column) if isinstance(column, Ragged) else Rows(loose(row.tobytes() for row in column))
+        return PackedRecords(column) if isinstance(column, Ragged) else _unframed(column)
 
     def force(self) -> Rows:
-        return Rows(loose(row.tobytes() for row in self.column))
+        return _unframed(self.column)
+
+    @property
+    def payloads(self) -> _Payloads:
+        return self.column.values, self.column.offsets[:-1] + HEADER_BYTES, self.column.lengths - FRAME_BYTES
+
+
+def _unframed(records: Column) -> Rows:
+    return Rows(loose(record[HEADER_BYTES : HEADER_BYTES - FRAME_BYTES].tobytes() for record in records))
 
 
 @functools.lru_cache(64)
@@ -135,15 +147,17 @@ def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
     return example.Request(sequences, context, lists, False)
 
 
-def _packed(records: Array) -> Ragged:
-    return Ragged(*example.join(records.reshape(-1).tolist()))
+def _joined(records: Array) -> _Payloads:
+    data, offsets = example.join(records.reshape(-1).tolist())
+    return data, offsets[:-1], np.diff(offsets)
 
 
-def _columns(records: Ragged, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
-    stored = Stored(records.values, records.offsets[:-1], records.lengths, _request(wanted, sequences))
+def _columns(payloads: _Payloads, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
+    data, starts, sizes = payloads
+    stored = Stored(data, starts, sizes, _request(wanted, sequences))
     for index, problem in stored.malformed.items():
-        message = "a SequenceExample" if sequences else "an Example"
-        raise ValueError(f"the record {records[index : index + 1].flat[:40].tobytes()!r} is not {message}: {problem}")
+        message, start = "a SequenceExample" if sequences else "an Example", data[starts[index] :][: sizes[index]][:40]
+        raise ValueError(f"the record {start.tobytes()!r} is not {message}: {problem}")
     remaining = iter(defaults)
     return [column for each in wanted for column in each.read(stored, remaining)]
 
@@ -162,9 +176,9 @@ def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: b
     if not all(isinstance(each, np.ndarray) for each in defaults):
         return None
     if isinstance(records, PackedRecords):
-        packed, shape = records.column, (len(records.column),)
+        payloads, shape = records.payloads, (len(records.column),)
     elif isinstance(records, Rows) and records.data.size:
-        packed, shape = _packed(records.data), records.data.shape
+        payloads, shape = _joined(records.data), records.data.shape
     else:
         return None
     _check_rank(len(shape) - 1, single)
@@ -172,7 +186,7 @@ def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: b
         Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
         if isinstance(column, Ragged)
         else Rows(column.reshape(shape + column.shape[1:]))
-        for column in _columns(packed, defaults, wanted, sequences)
+        for column in _columns(payloads, defaults, wanted, sequences)
     )
 
 
@@ -181,5 +195,5 @@ def parse_records(records: Array, *defaults: Array, wanted: tuple[Wanted, ...], 
     _check_rank(records.ndim, single)
     return tuple(
         column.values if isinstance(column, Ragged) else column.reshape(records.shape + column.shape[1:])
-        for column in _columns(_packed(records), defaults, wanted, sequences)
+        for column in _columns(_joined(records), defaults, wanted, sequences)
     )

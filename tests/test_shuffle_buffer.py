@@ -1,0 +1,35 @@
+"""Rows of every form come whole out of a shuffle buffer, in the order that their numbers alone would."""
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline import _core
+
+
+@pytest.mark.parametrize("block_rows", [3, 90, None])
+@pytest.mark.parametrize("buffer", [1, 20, 300])
+def test_wide_ragged_and_text_rows_stay_whole(tmp_path, tune, buffer, block_rows):
+    rng = np.random.default_rng(0)
+    rows = [
+        {"wide": rng.integers(99, size=40), "ragged": rng.integers(99, size=length), "words": [b"%d" % length] * length}
+        for length in rng.integers(1, 30, 700).tolist()
+    ]
+    with fl.TFRecordWriter(tmp_path / "data") as writer:
+        for row in rows:
+            writer.write(row)
+    order = [int(row["id"]) for row in fl.range(len(rows)).shuffle(seed=1, buffer=buffer)]
+    tune(block_rows=block_rows)
+    stored = fl.read_tfrecord(tmp_path / "data", {"wide": "int64[40]", "ragged": "int64[?]", "words": "bytes[?]"})
+    for found, number in zip(list(stored.shuffle(seed=1, buffer=buffer)), order, strict=True):
+        assert {name: list(value) for name, value in found.items()} == {
+            name: list(value) for name, value in rows[number].items()
+        }
+
+
+@pytest.mark.parametrize(("start", "size", "place"), [(-1, 1, 0), (7, 2, 0), (0, -1, 0), (0, 2, 3), (0, 1, -1)])
+def test_the_kernel_copies_nothing_out_of_bounds(start, size, place):
+    out = np.zeros(4, np.uint8)
+    with pytest.raises(ValueError, match="outside"):
+        _core.copy_spans(np.ones(8, np.uint8), np.array([start]), np.array([size]), out, np.array([place]))
+    assert not out.any()
