@@ -81,3 +81,13 @@ def test_what_is_not_supported_is_named(tmp_path):
     (tmp_path / "snapshot.metadata").touch()
     with pytest.raises(NotImplementedError, match="from TensorFlow"):
         Dataset.load(tmp_path)
+
+
+def test_a_session_refuses_an_element_that_was_taken_eagerly():
+    v1 = tf.compat.v1
+    try:
+        element = v1.data.make_one_shot_iterator(v1.data.Dataset.range(3)).get_next()
+        with v1.Session() as session, pytest.raises(RuntimeError, match="each run would give the same element"):
+            session.run(element)
+    finally:
+        v1.reset_default_graph()

@@ -146,6 +146,7 @@ def native():
     for value in fl.Field("int64"), fl.CorruptRecordError("", 0, 0, ""), fl.text.Vocabulary([]):
         path = next(path for path, kind in native_objects().items() if kind is type(value))
         listing[path] |= {name: "" for name in vars(value) if not name.startswith("_")}
+    listing["feedline"] |= {"__version__": ""} if hasattr(fl, "__version__") else {}
     source = "".join(path.read_text("utf-8") for path in Path(fl.__file__).parent.rglob("*.py"))
     return listing | {"environment": {name: "" for name in ENVIRONMENT if f'environ.get("{name}")' in source}}
 
@@ -155,8 +156,8 @@ def command():
 
     from feedline._cli import app
 
-    listing = {}
-    for name, subcommand in typer.main.get_command(app).commands.items():
+    listing, root = {}, typer.main.get_command(app)
+    for name, subcommand in {"": root, **root.commands}.items():
         options, arguments = {}, []
         for each in subcommand.params:
             default = each.default if is_plain(each.default) else None
@@ -168,7 +169,7 @@ def command():
             kind = "flag" if each.is_flag else "values" if each.multiple else "value"
             text = f" {kind}, {'required' if each.required else f'by default {default!r}'}"
             options |= dict.fromkeys([*each.opts, *each.secondary_opts], text)
-        listing[f"$ feedline {name}"] = {"arguments": f"({', '.join(arguments)})", **options}
+        listing[f"$ feedline {name}".strip()] = {"arguments": f"({', '.join(arguments)})", **options}
     return listing
 
 
