@@ -220,6 +220,10 @@ DRAWS = {
     "ms weighted sampler": lambda: ms_numbers(sampler=ms.WeightedRandomSampler(list(range(12)), 8)),
     "ms TFRecordDataset": lambda: ms.TFRecordDataset(sorted(tf.io.gfile.glob("tfrecord/*")), columns_list=["id"]),
     "ms MindDataset": lambda: ms.MindDataset("mindrecord/data0", ["id"]),
+    "ms eager draws": lambda: [ms.vision.RandomCrop(2)(picture(0)) for _ in range(3)],
+    "ms draws beside a function": lambda: ms_pictures().map(
+        ms.transforms.RandomChoice([lambda pixels: pixels[0, 0], ms.vision.RandomCrop(1)]), "image"
+    ),
     "ms image draws": lambda: ms_pictures().map([ms.vision.RandomCrop(2), ms.vision.RandomHorizontalFlip()], "image"),
 }
 """What the compat layers give once both global seeds are 7."""
