@@ -12,7 +12,7 @@
 namespace feedline {
 namespace {
 
-constexpr size_t kSmallestRecycled = 32 << 10;
+constexpr size_t kCacheLine = 64, kSmallestRecycled = 32 << 10;
 constexpr size_t kIdleBytes = 32 << 20, kLargestRecycled = 256 << 20;
 
 // Eight sizes for each power of two, so that blocks of about one size can use each other's memory.
@@ -31,23 +31,32 @@ class FreeList {
   uint8_t* take(size_t& capacity) {
     if (capacity >= kSmallestRecycled) {
       std::lock_guard<std::mutex> lock(mutex_);
-      // Newest first, since that is the likeliest to be in the CPU's cache.
+      // The newest that this thread filled is the likeliest to be in its core's cache. Memory in another
+      // core's cache is slower to write than memory in none.
+      auto best = idle_.end();
       for (auto idle = idle_.end(); idle != idle_.begin();) {
-        const Idle found = *--idle;
-        if (found.capacity < capacity || found.capacity > capacity + capacity / 4) continue;
-        idle_.erase(idle);
+        --idle;
+        if (idle->capacity < capacity || idle->capacity > capacity + capacity / 4) continue;
+        best = idle;
+        if (idle->filler == std::this_thread::get_id()) break;
+      }
+      if (best != idle_.end()) {
+        const Idle found = *best;
+        idle_.erase(best);
         idle_bytes_ -= capacity = found.capacity;
         return found.data;
       }
     }
-    if (void* fresh = std::malloc(capacity)) return static_cast<uint8_t*>(fresh);
-    throw std::bad_alloc();
+    void* fresh;
+    if (posix_memalign(&fresh, capacity < kSmallestRecycled ? 16 : kCacheLine, capacity))
+      throw std::bad_alloc();
+    return static_cast<uint8_t*>(fresh);
   }
 
-  void give(uint8_t* data, size_t capacity) {
+  void give(uint8_t* data, size_t capacity, std::thread::id filler) {
     if (capacity < kSmallestRecycled || capacity > kLargestRecycled) return std::free(data);
     std::lock_guard<std::mutex> lock(mutex_);
-    idle_.push_back({data, capacity});
+    idle_.push_back({data, capacity, filler});
     // A batch of images may be larger than the usual limit, and gains the most.
     largest_ = std::max(capacity, largest_ - largest_ / 256);
     for (idle_bytes_ += capacity; idle_bytes_ > kIdleBytes + 2 * largest_; idle_.pop_front()) {
@@ -60,6 +69,7 @@ class FreeList {
   struct Idle {
     uint8_t* data;
     size_t capacity;
+    std::thread::id filler;
   };
 
   FreeList() {
@@ -79,7 +89,8 @@ FreeList* const FreeList::instance_ = new FreeList;
 }  // namespace
 
 Buffer::~Buffer() {
-  if (data_) FreeList::instance().give(data_, capacity_);
+  ASAN_POISON_MEMORY_REGION(data_, capacity_);
+  if (data_) FreeList::instance().give(data_, capacity_, filler_);
 }
 
 void Buffer::grow(size_t extra) {
@@ -87,6 +98,8 @@ void Buffer::grow(size_t extra) {
   Buffer larger;
   larger.capacity_ = round_capacity(std::max(size_ + extra, 2 * capacity_));
   larger.data_ = FreeList::instance().take(larger.capacity_);
+  larger.filler_ = std::this_thread::get_id();
+  larger.fence(size_);
   larger.size_ = size_;
   if (size_) std::memcpy(larger.data_, data_, size_);
   swap(larger);

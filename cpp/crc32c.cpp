@@ -1,13 +1,14 @@
 #include "crc32c.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "cpu.h"
 
 #if defined(__x86_64__)
-#include <nmmintrin.h>
-#define CRC_TARGET __attribute__((target("sse4.2")))
+#include <immintrin.h>
+#define CRC_TARGET __attribute__((target("sse4.2,pclmul")))
 #elif defined(__aarch64__) && defined(__clang__)
 #define CRC_TARGET __attribute__((target("crc")))
 #elif defined(__aarch64__)
@@ -19,16 +20,16 @@ namespace {
 
 constexpr uint32_t kPolynomial = 0x82F63B78;
 
-// Table i gives what a byte becomes after `last - i` steps, so a word is handled by one look-up a byte.
-template <size_t kTables>
-std::array<std::array<uint32_t, 256>, kTables> make_tables(size_t last) {
-  std::array<std::array<uint32_t, 256>, kTables> tables{};
-  for (uint32_t byte = 0; byte < 256; ++byte) {
-    uint32_t crc = byte;
-    for (size_t steps = 1; steps <= last; ++steps) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? kPolynomial : 0);
-      if (last - steps < kTables) tables[last - steps][byte] = crc;
-    }
+constexpr uint32_t add_zero_bits(uint32_t crc, size_t bits) {
+  for (; bits; --bits) crc = (crc >> 1) ^ (crc & 1 ? kPolynomial : 0);
+  return crc;
+}
+
+// Table i gives what byte i of a word becomes at the word's end, so a word takes one look-up a byte.
+std::array<std::array<uint32_t, 256>, 8> make_tables() {
+  std::array<std::array<uint32_t, 256>, 8> tables{};
+  for (size_t i = 0; i < 8; ++i) {
+    for (uint32_t byte = 0; byte < 256; ++byte) tables[i][byte] = add_zero_bits(byte, 64 - 8 * i);
   }
   return tables;
 }
@@ -40,7 +41,7 @@ uint64_t word_at(const uint8_t* data) {
 }
 
 uint32_t portable(const uint8_t* data, size_t size) {
-  static const auto tables = make_tables<8>(8);
+  static const auto tables = make_tables();
   uint32_t crc = ~0u;
   for (; size >= 8; data += 8, size -= 8) {
     const uint64_t word = word_at(data) ^ crc;
@@ -56,6 +57,10 @@ uint32_t portable(const uint8_t* data, size_t size) {
 #if defined(__x86_64__)
 CRC_TARGET inline uint64_t add_word(uint64_t crc, uint64_t word) { return _mm_crc32_u64(crc, word); }
 CRC_TARGET inline uint32_t add_byte(uint32_t crc, uint8_t byte) { return _mm_crc32_u8(crc, byte); }
+// Without carries.
+CRC_TARGET inline uint64_t multiply(uint64_t crc, uint32_t factor) {
+  return _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_cvtsi64_si128(crc), _mm_cvtsi64_si128(factor), 0));
+}
 #else
 CRC_TARGET inline uint64_t add_word(uint64_t crc, uint64_t word) {
   asm("crc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
@@ -65,26 +70,59 @@ CRC_TARGET inline uint32_t add_byte(uint32_t crc, uint8_t byte) {
   asm("crc32cb %w0, %w0, %w1" : "+r"(crc) : "r"(uint32_t{byte}));
   return crc;
 }
+// Arm's instruction for this is in another extension, which some boards lack.
+inline uint64_t multiply(uint64_t crc, uint32_t factor) {
+  uint64_t product = 0;
+  for (int bit = 0; bit < 32; ++bit) product ^= (factor & uint32_t{1} << bit) * crc;
+  return product;
+}
 #endif
 
-// One stream would wait on the instruction's latency. Several lanes run at once, and are then joined by
-// carrying the running CRC over a lane's worth of zeros.
-CRC_TARGET uint32_t hardware(const uint8_t* data, size_t size) {
-  constexpr size_t kLanes = 4, kLaneBytes = 64;
-  static const auto carry = make_tables<4>(kLaneBytes);
-  uint32_t crc = ~0u;
-  for (; size >= kLanes * kLaneBytes; data += kLanes * kLaneBytes, size -= kLanes * kLaneBytes) {
-    uint64_t lanes[kLanes] = {};
-    for (size_t at = 0; at < kLaneBytes; at += 8) {
-      for (size_t i = 0; i < kLanes; ++i) lanes[i] = add_word(lanes[i], word_at(data + i * kLaneBytes + at));
+constexpr size_t kLongestLane = 256;  // In words.
+
+struct Constants {
+  // The CRC that n zero bytes turn into the initial one.
+  uint32_t before_zeros[8] = {~0u};
+  // Multiplying by this, and reducing, carries a CRC over n words of zeros: x^(64n - 33).
+  uint32_t over_words[2 * kLongestLane + 1] = {0, 1};
+
+  constexpr Constants() {
+    for (size_t n = 1; n < 8; ++n) {
+      uint32_t crc = before_zeros[n - 1];
+      for (int bit = 0; bit < 8; ++bit) crc = crc >> 31 ? (crc ^ kPolynomial) << 1 | 1 : crc << 1;
+      before_zeros[n] = crc;
     }
-    for (const uint64_t lane : lanes) {
-      crc = static_cast<uint32_t>(lane) ^ carry[0][crc & 255] ^ carry[1][(crc >> 8) & 255] ^
-            carry[2][(crc >> 16) & 255] ^ carry[3][crc >> 24];
-    }
+    for (size_t n = 2; n <= 2 * kLongestLane; ++n) over_words[n] = add_zero_bits(over_words[n - 1], 64);
   }
-  for (; size >= 8; data += 8, size -= 8) crc = static_cast<uint32_t>(add_word(crc, word_at(data)));
-  for (; size; ++data, --size) crc = add_byte(crc, *data);
+};
+constexpr Constants kConstants;
+
+CRC_TARGET uint32_t hardware(const uint8_t* data, size_t size) {
+  uint64_t crc = ~0u;
+  if (size < 8) {
+    for (; size; ++data, --size) crc = add_byte(crc, *data);
+    return ~crc;
+  }
+  // Zeros before the data make it whole words, with no branch on its size.
+  const size_t zeros = -size % 8;
+  crc = add_word(kConstants.before_zeros[zeros], word_at(data) << 8 * zeros);
+  data += 8 - zeros;
+  size_t words = (size - 1) / 8;
+  // One stream would wait on the instruction's latency, so three lanes run at once and are then joined.
+  while (words >= 12) {
+    const size_t lane = std::min(words / 3, kLongestLane);
+    uint64_t second = 0, third = 0;
+    for (const uint8_t* end = data + 8 * lane; data != end; data += 8) {
+      crc = add_word(crc, word_at(data));
+      second = add_word(second, word_at(data + 8 * lane));
+      third = add_word(third, word_at(data + 16 * lane));
+    }
+    const uint32_t* over = kConstants.over_words;
+    crc = add_word(0, multiply(crc, over[2 * lane]) ^ multiply(second, over[lane])) ^ third;
+    data += 16 * lane;
+    words -= 3 * lane;
+  }
+  for (; words; data += 8, --words) crc = add_word(crc, word_at(data));
   return ~crc;
 }
 

@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "framing.h"
+#include "scalar_entry.h"
+#include "streaming.h"
+#include "track_table.h"
+
 namespace feedline {
 
 void Track::spell_out() {
@@ -12,111 +17,42 @@ void Track::spell_out() {
 
 namespace {
 
-void check_key(Span key) {
-  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t at = 0; at < key.size;) {
-    const uint32_t lead = key.data[at++];
-    if (lead < 0x80) continue;
-    const size_t length = __builtin_clz(~(lead << 24));
-    bool valid = length >= 2 && length <= 4 && length - 1 <= key.size - at;
-    uint32_t point = lead & (0x7f >> length);
-    for (size_t i = 1; valid && i < length; ++i) {
-      valid = (key.data[at] & 0xc0) == 0x80;
-      point = point << 6 | (key.data[at++] & 0x3f);
-    }
-    if (!valid || point < kLeast[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) {
-      throw Malformed{"a key is not UTF-8"};
-    }
-  }
+// Thrown where reading records side by side cannot give what reading them in turn would.
+constexpr Malformed kIrregular{"the records differ in layout"};
+
+// The entries of an Example that has nothing but its map, or else no bytes.
+Span map_of(Span payload) {
+  Fields fields(payload);
+  const bool alone = fields.next() && fields.tag == tag_of(1) && fields.rest().size == 0;
+  return alone ? fields.content : Span{nullptr, 0};
 }
 
-// Finds the track of a key, in whatever order keys come. A key of up to 8 bytes is compared as one word.
-class TrackTable {
- public:
-  TrackTable(std::deque<Track>& tracks, const Request& request, bool is_list)
-      : tracks_(tracks), other_keys_(request.other_keys), is_list_(is_list) {
-    for (const auto& [key, keep] : is_list ? request.list_keys : request.context_keys) {
-      const std::string padded = key + std::string(kReadSlack, '\0');
-      find({reinterpret_cast<const uint8_t*>(padded.data()), key.size()}).keep = keep;
-    }
-  }
+// Takes a field from the front of a message, tag and size included.
+Span take_field(Span& message) {
+  Fields fields(message);
+  fields.next();
+  const Span taken{message.data, message.size - fields.rest().size};
+  message = fields.rest();
+  return taken;
+}
 
-  __attribute__((always_inline)) Track& find(Span key) {
-    const uint64_t digest = digest_of(key);
-    for (size_t at = home(digest);; at = (at + 1) & (slots_.size() - 1)) {
-      Track* track = slots_[at].track;
-      if (!track) return add(key, digest);
-      if (slots_[at].digest == digest && track->key.size() == key.size &&
-          (key.size <= 8 || track->key == key.text())) {
-        return *track;
-      }
-    }
-  }
+// A wide table writes to more places at once than the CPU follows by itself.
+void prefetch_after(const Buffer& values, size_t distance) {
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values.data()) + values.size() + distance), 1);
+}
 
- private:
-  static constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-
-  struct Slot {
-    uint64_t digest;
+// The order of one record's entries. Writers seldom change it within a file.
+struct Pattern {
+  struct Step {
+    std::optional<ScalarEntry> scalar;  // Any other entry is parsed in the ordinary way.
     Track* track;
   };
 
-  static uint64_t digest_of(Span key) {
-    if (key.size < 8) return load<uint64_t>(key.data) & ((uint64_t{1} << 8 * key.size) - 1);
-    uint64_t digest = 0;
-    for (size_t at = 0; at + 8 < key.size; at += 8) {
-      digest = (digest ^ load<uint64_t>(key.data + at)) * kOdd;
-      digest ^= digest >> 32;
-    }
-    return digest ^ load<uint64_t>(key.data + key.size - 8);
-  }
+  std::vector<Step> steps;
+  size_t reach = 0, scalars = 0;
 
-  size_t home(uint64_t digest) const { return digest * multiplier_ >> (64 - bits_); }
-
-  // Returns whether the slot got its home.
-  bool place(Slot slot) {
-    size_t at = home(slot.digest);
-    while (slots_[at].track) at = (at + 1) & (slots_.size() - 1);
-    slots_[at] = slot;
-    return at == home(slot.digest);
-  }
-
-  bool place_again() {
-    bool all_home = true;
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size_t{1} << bits_))) {
-      if (slot.track) all_home &= place(slot);
-    }
-    return all_home;
-  }
-
-  __attribute__((noinline)) Track& add(Span key, uint64_t digest) {
-    check_key(key);
-    bool all_home = true;
-    if (++count_ * 8 > slots_.size()) {
-      ++bits_;
-      all_home = place_again();
-    }
-    Track& track = tracks_.emplace_back();
-    track.key = key.text();
-    track.is_list = is_list_;
-    track.uniform = !is_list_;
-    track.keep = other_keys_;
-    all_home &= place({digest, &track});
-    // Every collision is a mispredicted branch in each record, so a few other hashes are worth trying.
-    for (; !all_home && retries_; --retries_) {
-      multiplier_ *= kOdd;
-      all_home = place_again();
-    }
-    return track;
-  }
-
-  std::deque<Track>& tracks_;
-  const Keep other_keys_;
-  const bool is_list_;
-  int bits_ = 6, retries_ = 16;
-  uint64_t multiplier_ = kOdd;
-  size_t count_ = 0;
-  std::vector<Slot> slots_ = std::vector<Slot>(size_t{1} << bits_);
+  bool pays() const { return scalars >= 4 && 4 * scalars >= steps.size(); }
 };
 
 class Parser {
@@ -142,7 +78,80 @@ class Parser {
     }
   }
 
+  // Learns the layout that `parse_across` expects, from a record that has been parsed.
+  void learn(Span payload) {
+    for (Span map = map_of(payload); map.size;) {
+      auto& [scalar, track] =
+          pattern_.steps.emplace_back(Pattern::Step{ScalarEntry::like(take_field(map)), nullptr});
+      if (!scalar) continue;
+      track = &context_.find(scalar->key());
+      if (std::exchange(track->read_across, true)) throw kIrregular;
+      pattern_.reach += scalar->reach();
+      ++pattern_.scalars;
+    }
+  }
+
+  bool has_pattern() const { return pattern_.pays(); }
+
+  // Parses records one entry at a time across all of them. Returns false, having done nothing, if one
+  // is unsuited. A step that one of them does not follow is left to the ordinary way from then on.
+  bool parse_across(const Span* payloads, size_t count, const uint8_t* readable_end) {
+    const uint8_t *first[ScalarEntry::kMostRecords], *second[ScalarEntry::kMostRecords];
+    const uint8_t *ends[ScalarEntry::kMostRecords], **cursors = first, **next = second;
+    for (size_t i = 0; i < count; ++i) {
+      const size_t readable = readable_end - payloads[i].data;
+      if (readable < payloads[i].size + pattern_.reach + kReadSlack) return false;
+      const Span map = map_of(payloads[i]);
+      if (!map.size) return false;
+      cursors[i] = map.data;
+      ends[i] = map.data + map.size;
+    }
+    const auto rest = [&](size_t i) {
+      if (cursors[i] > ends[i]) throw kIrregular;
+      return Span{cursors[i], static_cast<size_t>(ends[i] - cursors[i])};
+    };
+    others_.clear();
+    for (auto& [scalar, track] : pattern_.steps) {
+      if (scalar && !read_scalars(*scalar, *track, cursors, count, next)) {
+        scalar.reset();
+        track->read_across = false;
+        --pattern_.scalars;
+      }
+      for (size_t i = 0; !scalar && i < count; ++i) {
+        Span left = rest(i);
+        others_.push_back(take_field(left));
+        next[i] = left.data;
+      }
+      std::swap(cursors, next);
+    }
+    across_ = true;
+    for (size_t i = 0; i < count; ++i) {
+      ++row_;
+      for (size_t other = i; other < others_.size(); other += count) parse_map(others_[other], false);
+      if (cursors[i] != ends[i]) parse_map(rest(i), false);
+    }
+    across_ = false;
+    return true;
+  }
+
  private:
+  bool read_scalars(const ScalarEntry& scalar, Track& track, const uint8_t** cursors, size_t count,
+                    const uint8_t** next) {
+    const int64_t kind = scalar.kind(), last_row = row_ + count;
+    const size_t size = count * track.value_size(kind);
+    Buffer& values = track.values[kind];
+    if (!scalar.read(cursors, count, values.room(size), next)) return false;
+    if (track.keep == Keep::kNothing) return true;
+    for (size_t ahead = 0; ahead < size; ahead += 64) prefetch_after(values, size + ahead);
+    values.resize(values.size() + size);
+    if (!track.uniform || track.last.row != row_ || track.last.kind != kind || track.last.length != 1) {
+      track.spell_out();
+      for (int64_t row = row_ + 1; row <= last_row; ++row) track.entries.push(Entry{row, kind, 1});
+    }
+    track.last = {last_row, kind, 1};
+    return true;
+  }
+
   void parse_map(Span map, bool is_list) {
     const uint8_t *at = map.data, *end = at + map.size;
     while (at != end) {
@@ -173,7 +182,7 @@ class Parser {
     const uint64_t expected = 0x000a02020412 + values.size * 0x010001000100;
     if ((load<uint64_t>(feature) & 0xffffffe7ffff) != expected || kind == kNoKind) return 0;
     Track& track = context_.find({at + 4, key_size});
-    if (track.last.row == row_) drop_feature(track);
+    if (track.last.row >= row_) drop_feature(track);
     add_feature(track, kind, add_values(track, kind, values));
     return size + 2;
   }
@@ -199,7 +208,7 @@ class Parser {
 
   // A message that appears twice in its parent is merged, so both of these loop over the entry's values.
   void parse_feature(Span entry, Track& track) {
-    if (track.last.row == row_) drop_feature(track);
+    if (track.last.row >= row_) drop_feature(track);
     Entry feature{row_, kNoKind, 0};
     for (Fields fields(entry); fields.next();) {
       if (fields.tag == tag_of(2)) merge_feature(fields.content, track, feature);
@@ -251,9 +260,7 @@ class Parser {
       return 0;
     }
     Buffer& values = track.values[kind];
-    // A wide table writes to more places at once than the CPU follows by itself.
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values.data()) + values.size() + 128), 1);
+    prefetch_after(values, 128);
     if (kind == kInt64) {
       auto* out = reinterpret_cast<uint64_t*>(values.room(8 * (run.size + kWriteSlack)));
       size_t count = 1;
@@ -315,7 +322,8 @@ class Parser {
   }
 
   // Of a key that comes twice, the last counts.
-  __attribute__((noinline)) static void drop_feature(Track& track) {
+  __attribute__((noinline)) void drop_feature(Track& track) {
+    if (across_ && track.read_across) throw kIrregular;
     track.spell_out();
     drop_values(track, pop(track.entries));
   }
@@ -325,17 +333,44 @@ class Parser {
   const size_t rows_like_first_;
   TrackTable context_, lists_;
   Track discarded_;
+  Streaming streaming_;
+  Pattern pattern_;
+  std::vector<Span> others_;  // By step, then by record.
+  bool across_ = false;
   int64_t row_ = -1;
 };
 
-Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request& request) {
+// With `across`, the first problem is thrown, as its record is not known.
+Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request& request, bool framed,
+                    bool across) {
   Decoded result;
   if (payloads.empty()) return result;
   size_t total = 0;
   for (const Span& payload : payloads) total += payload.size;
   // A first record that is far larger than the rest says little about them.
   Parser parser(result, request, std::min(payloads.size() - 1, 3 * total / (payloads[0].size + 1)));
+  // Checking a record just before it is parsed brings it into the cache once for both.
+  size_t verified = framed ? 0 : payloads.size();
+  const auto verify_until = [&](size_t end) {
+    for (; verified < end; ++verified) {
+      const Span payload = payloads[verified];
+      // Shuffled records lie in no order that the CPU could foresee.
+      const Span next = payloads[std::min(verified + 1, payloads.size() - 1)];
+      if (next.data != payload.data + payload.size + framing::kFrameBytes) {
+        for (size_t at = 0; at < std::min<size_t>(next.size, 2048); at += 64)
+          __builtin_prefetch(next.data + at);
+      }
+      if (!framing::intact(data.data, data.size, payload.data - data.data, payload.size))
+        throw ChecksumError();
+    }
+  };
   for (size_t index = 0; index < payloads.size(); ++index) {
+    for (constexpr size_t kTile = ScalarEntry::kMostRecords;
+         parser.has_pattern() && index + kTile < payloads.size(); index += kTile) {
+      verify_until(index + kTile);
+      if (!parser.parse_across(&payloads[index], kTile, data.data + data.size)) break;
+    }
+    verify_until(index + 1);
     Span payload = payloads[index];
     if (static_cast<size_t>(data.data + data.size - payload.data) < payload.size + kReadSlack) {
       Buffer& copy = result.copies.emplace_back(payload.size + kReadSlack);
@@ -344,7 +379,9 @@ Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request&
     }
     try {
       parser.parse(payload);
+      if (!index && across && payloads.size() > ScalarEntry::kMostRecords) parser.learn(payload);
     } catch (const Malformed& malformed) {
+      if (across) throw;
       result.malformed.emplace_back(index, malformed.problem);
     }
   }
@@ -353,8 +390,12 @@ Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request&
 
 }  // namespace
 
-Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request) {
-  Decoded first = decode_once(data, payloads, request);
+Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request, bool framed) {
+  try {
+    return decode_once(data, payloads, request, framed, true);
+  } catch (const Malformed&) {
+  }
+  Decoded first = decode_once(data, payloads, request, framed, false);
   if (first.malformed.empty()) return first;
   // Damage is rare, so starting again without it is simpler than undoing half a record.
   std::vector<Span> sound;
@@ -366,7 +407,7 @@ Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Requ
       sound.push_back(payloads[index]);
     }
   }
-  Decoded second = decode_once(data, sound, request);
+  Decoded second = decode_once(data, sound, request, false, false);
   if (!second.malformed.empty())
     throw std::runtime_error("the records changed while they were being decoded");
   second.malformed = std::move(first.malformed);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,6 +31,7 @@ struct Track {
   Keep keep = Keep::kNothing;
   // While rows 0, 1, 2... each have one feature of the same kind and length, `entries` stays empty.
   bool uniform = true;
+  bool read_across = false;  // A Pattern fills it, several records at a time.
   Entry last{-1, kNoKind, 0};
   Buffer values[4];  // By kind.
   Buffer entries;
@@ -59,7 +61,12 @@ struct Decoded {
   std::vector<Buffer> copies;  // Spans may point into these.
 };
 
-// Every payload lies inside `data`.
-Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request);
+struct ChecksumError : std::runtime_error {
+  ChecksumError() : std::runtime_error("a record is damaged") {}
+};
+
+// Every payload lies inside `data`. If they are `framed` as in a file, a wrong frame throws ChecksumError.
+Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request,
+                        bool framed = false);
 
 }  // namespace feedline

@@ -34,6 +34,8 @@ class Fields {
   uint32_t tag = 0;
   Span content{};  // Without its size, if it is delimited.
 
+  Span rest() const { return {at_, static_cast<size_t>(end_ - at_)}; }
+
   bool next() {
     if (at_ == end_) return false;
     read(0);

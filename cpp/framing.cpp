@@ -71,6 +71,10 @@ Walk walk(const uint8_t* data, size_t size, size_t limit) {
   auto length = checksums.length(data, size);
   while (length && found.starts.size() < limit && *length + kFrameBytes <= size - found.end) {
     const size_t start = found.end + kHeaderBytes, end = found.end + *length + kFrameBytes;
+    // Each header is found from the one before. Guessing a later one's place hides the wait for memory.
+    const size_t guess = end + 8 * std::min<uint64_t>(*length + kFrameBytes, size);
+    __builtin_prefetch(data + std::min(guess - 24, size));
+    __builtin_prefetch(data + std::min(guess + 36, size));
     const auto following = checksums.length(data + end, size - end);
     if (!following && !checksums.hold(data + start, *length)) {
       found.needed = size - end < kHeaderBytes ? *length + kFrameBytes + kHeaderBytes : 0;
@@ -85,18 +89,18 @@ Walk walk(const uint8_t* data, size_t size, size_t limit) {
   return found;
 }
 
+bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length) {
+  check_record(start, length, size);
+  const Checksums checksums;
+  return checksums.length(data + start - kHeaderBytes, kHeaderBytes) == static_cast<uint64_t>(length) &&
+         checksums.hold(data + start, length);
+}
+
 std::vector<int64_t> verify(const uint8_t* data, size_t size, const int64_t* starts, const int64_t* sizes,
                             size_t count) {
-  const Checksums checksums;
   std::vector<int64_t> damaged;
   for (size_t i = 0; i < count; ++i) {
-    check_record(starts[i], sizes[i], size);
-    const uint8_t* payload = data + starts[i];
-    const uint64_t length = sizes[i];
-    if (checksums.length(payload - kHeaderBytes, kHeaderBytes) != length ||
-        !checksums.hold(payload, length)) {
-      damaged.push_back(i);
-    }
+    if (!intact(data, size, starts[i], sizes[i])) damaged.push_back(i);
   }
   return damaged;
 }

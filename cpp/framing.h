@@ -27,6 +27,9 @@ struct Walk {
 // if its payload is sound: one that has lost bytes must not swallow the records after it.
 Walk walk(const uint8_t* data, size_t size, size_t limit);
 
+// Whether the record with this payload has the right length and checksums.
+bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length);
+
 // Which of the records with these payloads have a wrong length or checksum.
 std::vector<int64_t> verify(const uint8_t* data, size_t size, const int64_t* starts, const int64_t* sizes,
                             size_t count);

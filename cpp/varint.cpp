@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu.h"
+#include "streaming.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -34,20 +35,21 @@ uint64_t* decode_portable(const uint8_t* from, const uint8_t* end, uint64_t* out
 
 #if defined(__x86_64__)
 
-// For each set of starts among 8 bytes, the shuffle that gives each varint's first 4 bytes a lane of their
-// own.
+// For each set of starts among 8 bytes, the shuffle that gives each varint's first bytes a lane of their own.
+template <typename Lane>
 struct Gathers {
-  alignas(32) uint32_t lanes[256][8] = {};
+  alignas(32) Lane lanes[256][8] = {};
 
   constexpr Gathers() {
     for (unsigned starts = 0; starts < 256; ++starts) {
       for (unsigned byte = 0, lane = 0; byte < 8; ++byte) {
-        if (starts >> byte & 1) lanes[starts][lane++] = 0x03020100 + byte * 0x01010101;
+        if (starts >> byte & 1) lanes[starts][lane++] = static_cast<Lane>(0x03020100 + byte * 0x01010101);
       }
     }
   }
 };
-constexpr Gathers kGathers;
+constexpr Gathers<uint32_t> kGathers;
+constexpr Gathers<uint16_t> kPairGathers;
 
 #define FEEDLINE_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
@@ -93,6 +95,60 @@ FEEDLINE_AVX2 uint64_t* decode_avx2(const uint8_t* from, size_t size, uint64_t* 
   return out;
 }
 
+FEEDLINE_AVX2 inline __m256i load_halves(const void* low, const void* high) {
+  return _mm256_loadu2_m128i(static_cast<const __m128i*>(high), static_cast<const __m128i*>(low));
+}
+
+// Decodes the varints that start in 16 bytes, given that none is longer than 2.
+FEEDLINE_AVX2 inline uint16_t* decode_pairs(const uint8_t* from, uint64_t starts, uint16_t* out) {
+  const uint8_t low = starts, high = starts >> 8;
+  const __m256i gather = load_halves(kPairGathers.lanes[low], kPairGathers.lanes[high]);
+  const __m256i low_bits = _mm256_set1_epi8(0x7f);
+  __m256i lanes = _mm256_shuffle_epi8(load_halves(from, from + 8), gather);
+  const __m256i beyond = _mm256_add_epi16(_mm256_or_si256(lanes, low_bits), _mm256_set1_epi16(1));
+  lanes = _mm256_andnot_si256(beyond, _mm256_and_si256(lanes, low_bits));
+  lanes = _mm256_maddubs_epi16(_mm256_set1_epi32(0x80018001), lanes);
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_castsi256_si128(lanes));
+  out += __builtin_popcount(low);
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_extracti128_si256(lanes, 1));
+  return out + __builtin_popcount(high);
+}
+
+// For values under 16,384, such as the ids of characters. Returns null at a larger one.
+FEEDLINE_AVX2 uint16_t* decode_narrow(const uint8_t* from, size_t size, uint16_t* out) {
+  uint64_t carry = 0;
+  for (size_t at = 0; at < size; at += 64) {
+    const uint8_t* window = from + at;
+    const size_t left = std::min<size_t>(size - at, 64);
+    const uint64_t more = top_bits(window) | top_bits(window + 32) << 32, seconds = more << 1 | carry;
+    if (_bzhi_u64(more & seconds, left)) return nullptr;
+    carry = more >> 63;
+    const uint64_t starts = _bzhi_u64(~seconds, left);
+    for (int byte = 0; byte < 64; byte += 16) out = decode_pairs(window + byte, starts >> byte, out);
+  }
+  return out;
+}
+
+// Decodes a piece at a time into memory that stays in the cache.
+FEEDLINE_AVX2 uint64_t* decode_long_run(const uint8_t* from, size_t size, uint64_t* out) {
+  constexpr size_t kPieceBytes = 2048;
+  uint16_t narrow[kPieceBytes + kWriteSlack];
+  uint64_t wide[kPieceBytes + kWriteSlack];
+  for (size_t piece; size; from += piece, size -= piece) {
+    for (piece = std::min(size, kPieceBytes); from[piece - 1] & 0x80;) {
+      if (!--piece) return nullptr;
+    }
+    if (const uint16_t* end = decode_narrow(from, piece, narrow)) {
+      out = stream_out(narrow, end, out);
+    } else if (const uint64_t* wide_end = decode_avx2(from, piece, wide)) {
+      out = stream_out(wide, wide_end, out);
+    } else {
+      return nullptr;
+    }
+  }
+  return out;
+}
+
 #endif
 
 // Stores a whole word, so that the length decides no branch.
@@ -114,7 +170,7 @@ uint64_t* decode_varints(const uint8_t* from, size_t size, uint64_t* out) {
   if (!size) return out;
   if (from[size - 1] & 0x80) return nullptr;
 #if defined(__x86_64__)
-  if (use_vector_paths()) return decode_avx2(from, size, out);
+  if (use_vector_paths()) return size < 256 ? decode_avx2(from, size, out) : decode_long_run(from, size, out);
 #endif
   return decode_portable(from, from + size, out);
 }

@@ -24,13 +24,17 @@ T load(const uint8_t* from) {
   return value;
 }
 
+// The low seven bits of each byte, side by side.
+inline uint64_t join_sevens(uint64_t word) {
+  word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+  word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+  return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+}
+
 // Returns the varint's length, or 0 if it is too long. It may end in the slack: the caller checks that.
 inline size_t decode_varint(const uint8_t* from, uint64_t& value) {
   const uint64_t word = load<uint64_t>(from), ends = ~word & kTopBits;
-  value = word & (ends ^ (ends - 1));
-  value = (value & 0x007f007f007f007f) | (value & 0x7f007f007f007f00) >> 1;
-  value = (value & 0x00003fff00003fff) | (value & 0x3fff00003fff0000) >> 2;
-  value = (value & 0x000000000fffffff) | (value & 0x0fffffff00000000) >> 4;
+  value = join_sevens(word & (ends ^ (ends - 1)));
   if (ends) return __builtin_ctzll(ends) / 8 + 1;
   value |= uint64_t{from[8] & 0x7fu} << 56;
   if (from[8] < 0x80) return 9;
@@ -39,7 +43,7 @@ inline size_t decode_varint(const uint8_t* from, uint64_t& value) {
 }
 
 // Decodes a packed run into room for `size + kWriteSlack` values. Returns their end, or null if it is
-// malformed.
+// malformed. The caller holds a Streaming.
 uint64_t* decode_varints(const uint8_t* from, size_t size, uint64_t* out);
 
 // Whether `decode_varints` would succeed, found much faster.

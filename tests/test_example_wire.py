@@ -140,3 +140,65 @@ def test_records_with_keys_of_their_own_take_bounded_memory():
     payloads[3000] = b"\xff"
     assert check(payloads) == 1
     assert sum(len(block) * len(block.columns) for block in decode_blocks(payloads)) < 300 * len(payloads)
+
+
+@pytest.mark.parametrize("most_bits", [7, 14, 15, 28, 64])
+def test_long_runs_of_varints(most_bits):
+    rng = random.Random(most_bits)
+
+    def run(count):
+        larger_from = rng.randrange(2 * count)
+        return [rng.getrandbits(rng.choice([7, 14]) if at < larger_from else most_bits) for at in range(count)]
+
+    sound = [example(a=ints(*run(count))) for count in [*range(170, 270, 3), *range(1350, 1400, 7), 5000]]
+    endless = [example(a=field(3, field(1, b"\1" * start + b"\x80" * 10 + b"\1" * 99))) for start in range(2030, 2050)]
+    assert check(sound) == 0
+    assert check([*sound[:3], *endless, example(a=field(3, field(1, b"\x80" * 3000 + b"\1")))]) == 21
+
+
+def table_entries(rng):
+    """One number under keys of many lengths, between features of other kinds."""
+    entries = [entry("tokens", ints(1, 2, 3))]
+    for length in [0, 1, 4, 6, 7, 8, 14, 15, 23, 109, 110]:
+        number = ints(rng.getrandbits(rng.choice([1, 20, 49, 56, 63, 64])))
+        entries += [entry("i" * length, number), entry("f" * (length + 1), floats(rng.random()))]
+    return [*entries[:9], entry("name", texts(rng.randbytes(rng.randrange(200)))), *entries[9:]]
+
+
+def _flip_a_bit(rng, entries, place):
+    changed = bytearray(entries[place])
+    changed[rng.randrange(len(changed))] ^= 1 << rng.randrange(8)
+    entries[place] = bytes(changed)
+
+
+DEPARTURES = {
+    "none": lambda rng, entries, place: None,
+    "absent": lambda rng, entries, place: entries.pop(place),
+    "shorter": lambda rng, entries, place: entries.__delitem__(slice(place, None)),
+    "order": lambda rng, entries, place: rng.shuffle(entries),
+    "twice": lambda rng, entries, place: entries.insert(place, rng.choice(table_entries(rng))),
+    "twice at the end": lambda rng, entries, place: entries.append(table_entries(rng)[place]),
+    "twice at the start": lambda rng, entries, place: entries.__setitem__(0, table_entries(rng)[place]),
+    "other value": lambda rng, entries, place: entries.__setitem__(
+        3, entry("i", rng.choice([ints(), ints(1, 2), floats(1), texts(b"x"), b""]))
+    ),
+    "flipped bit": _flip_a_bit,
+}
+
+
+@pytest.mark.parametrize("departure", DEPARTURES)
+def test_records_of_one_layout_and_those_that_depart_from_it(departure):
+    rng = random.Random(departure)
+    rows = [table_entries(rng) for _ in range(110)]
+    for odd_rows in [[0], [1], [32], [33, 70], [109], rng.sample(range(110), 30)] * 2:
+        changed = [list(entries) for entries in rows]
+        for row in odd_rows:
+            DEPARTURES[departure](rng, changed[row], rng.randrange(len(rows[row])))
+        check([field(1, *entries) for entries in changed], columns=rng.choice([None, ["i", "ff", "name"]]))
+
+
+def test_a_record_does_not_borrow_the_entries_that_follow_it():
+    entries = [entry(key, ints(1)) for key in "abcdef"]
+    payloads = [field(1, *entries)] * 90
+    payloads[20:22] = field(1, *entries[:5]), entries[5]
+    check(payloads)

@@ -9,6 +9,7 @@
 #include "example_encode.h"
 
 namespace nb = nanobind;
+using namespace nb::literals;
 using namespace feedline;
 
 namespace {
@@ -30,10 +31,10 @@ nb::object values_of(Track& track, int64_t kind) {
 }
 
 nb::tuple decode(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes,
-                 const Request& request) {
+                 const Request& request, bool framed) {
   Decoded decoded = [&] {
     nb::gil_scoped_release released;
-    return decode_examples({data.data(), data.size()}, payloads_in(data, starts, sizes), request);
+    return decode_examples({data.data(), data.size()}, payloads_in(data, starts, sizes), request, framed);
   }();
   const int64_t rows = starts.size() - decoded.malformed.size();
   nb::dict uniform, features, lists, malformed;
@@ -155,17 +156,14 @@ void bind_example(nb::module_& core) {
              new (self) Request{feature_lists, keys_of(context), keys_of(lists),
                                 other_keys ? Keep::kValues : Keep::kNothing};
            });
-  example.def("decode", &decode);
+  nb::exception<ChecksumError>(example, "ChecksumError");
+  example.def("decode", &decode, "data"_a, "starts"_a, "sizes"_a, "request"_a, "framed"_a = false);
   example.def("decode_raw",
               [](InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes) {
                 const std::vector<Span> payloads = payloads_in(data, starts, sizes);
                 return bytes_list(payloads.data(), payloads.size());
               });
   example.def("join", &join);
-  example.def("join_spans",
-              [](InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes) {
-                return joined(payloads_in(data, starts, sizes));
-              });
   example.def("encode", &encode);
   example.def("encode_raw", [](nb::list payloads) {
     Borrower borrower;

@@ -1,7 +1,9 @@
 """A byte of options, then Example payloads. The protobuf package says what they hold."""
 
+import itertools
+
 import numpy as np
-from common import SEPARATOR, bits, on_both_paths, outcome, saved, spans
+from common import SEPARATOR, bits, fenced, on_both_paths, outcome, saved, spans
 from example_messages import Example, SequenceExample, load, parsed, plain
 from google.protobuf.message import DecodeError
 from tfrecord_frames import framed
@@ -10,10 +12,16 @@ import feedline as fl
 from feedline._core import example
 
 API_EVERY = 16
+AS_TABLE = 128
+UNKNOWN_FIELD = b"\x18\x00"
 ROWS = [
     {"a": 1, "b": np.float32([0.5, 2]), "c": b"text", "a_longer_key": np.arange(0, 40_000, 500)},
     {"a": 2, "b": np.float32([1.5, 3]), "c": b"1234", "a_longer_key": np.int64([-1, 2**40, 2**20, 5] * 3)},
     {"a": 300, "b": np.float32([1, 2]), "c": "类别".encode(), "a_longer_key": np.arange(70)},
+]
+TABLE_ROWS = [
+    {"a": a, "b": np.float32(0.5), "c": b"ab", "s": -a, "t": np.float32(a), "a_longer_key": a << 30, "n": 1}
+    for a in (1, 300, 2**32)
 ]
 SCHEMAS = [
     {"a": "int64", "b": "float32[2]", "c": "bytes", "a_longer_key": "int64[?]"},
@@ -29,6 +37,12 @@ def seeds(rows=ROWS, payload="example"):
     payloads = load(path)
     for options in range(4 * len(SCHEMAS)):
         yield bytes([options]) + SEPARATOR.join(payloads[: 1 + options % 3])
+    (path,) = fl.from_source(TABLE_ROWS).write_tfrecord("seed", payload=payload, overwrite=True)
+    for options in range(8):
+        yield bytes([AS_TABLE | options]) + SEPARATOR.join(load(path))
+    long_runs = [{"a": np.arange(0, 16_000, 9)}, {"a": np.arange(300) ** 7 // 300}]
+    (path,) = fl.from_source(long_runs).write_tfrecord("seed", payload=payload, overwrite=True)
+    yield from (b"\0" + record for record in load(path))
 
 
 def check_core(data, sequence=False):
@@ -43,6 +57,18 @@ def check_core(data, sequence=False):
             assert index in malformed, "protobuf refuses it"
         else:
             assert index not in malformed, malformed[index]
+    if options & AS_TABLE:
+        check_as_table(payloads, request)
+
+
+def check_as_table(payloads, request):
+    """Many records are read an entry at a time across them all, unless the first has an unknown field."""
+    many = payloads[:1] * 33 + list(itertools.islice(itertools.cycle(payloads), 40))
+    sizes = np.array([len(record) for record in many], np.int64)
+    records = fenced(framed(many)), (sizes + 16).cumsum() - sizes - 4, sizes
+    across = on_both_paths(lambda: bits(example.decode(*records, request, True)))
+    in_turn = bits(example.decode(*spans([UNKNOWN_FIELD + many[0], *many[1:]]), request))
+    assert across[:5] == in_turn[:5], f"\n{across}\n{in_turn}"
 
 
 def check_api(data, sequence=False):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Settings:
-    block_bytes: int = 5 << 20
+    block_bytes: int = 8 << 20
     block_rows: int | None = None
     """Overrides `block_bytes`."""
     ahead_bytes: int = 32 << 20

@@ -15,8 +15,10 @@ class Request:
         self, feature_lists: bool, context: dict[str, bool], lists: dict[str, bool], other_keys: bool, /
     ) -> None: ...
 
+class ChecksumError(Exception): ...
+
 def decode(
-    data: Array, starts: Array, sizes: Array, request: Request, /
+    data: Array, starts: Array, sizes: Array, request: Request, /, framed: bool = False
 ) -> tuple[
     dict[str, _Values],
     dict[str, tuple[Array, dict[int, _Values]]],
@@ -32,14 +34,13 @@ def decode(
     - the same for each feature list's steps, and (row, 0, steps) of every list;
     - the problem with each malformed payload;
     - whether there are feature lists, and whether there are unknown fields.
+
+    With `framed`, each payload lies in its frame, and ChecksumError is raised unless all the frames are right.
     """
 
 def decode_raw(data: Array, starts: Array, sizes: Array, /) -> list[bytes]: ...
 def join(payloads: list[bytes], /) -> tuple[Array, Array]:
     """The payloads end to end in recycled memory, ready for `decode`, and their offsets."""
-
-def join_spans(data: Array, starts: Array, sizes: Array, /) -> Array:
-    """Those parts of `data` end to end, followed by some zeros."""
 
 def encode(rows: int, columns: list[_OutputColumn], all_sequences: bool, /) -> tuple[Array, Array]:
     """A column is (key, is a list, counts, kinds, lengths, bytes, float32s, int64s): see cpp/example_encode.h."""

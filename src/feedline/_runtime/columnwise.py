@@ -23,7 +23,7 @@ from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
-_SECONDS_A_PIECE = 0.01
+_SECONDS_A_PIECE, _BYTES_A_PIECE = 0.01, 5 << 20
 # Enough to go on with the next batch while the consumer uses this one.
 _PIECES_AHEAD = 6
 _LARGEST_BATCH_BYTES = 1 << 30
@@ -112,7 +112,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
         blocks = row_by_row_on_error(partial(applied, out), piece)
         if piece.error is None:
             seconds = time.perf_counter() - start + 1e-9
-            share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / settings.block_bytes)
+            share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / _BYTES_A_PIECE)
             rows = max(1, min(8 * rows, int(len(piece) / share)))
         return blocks
 

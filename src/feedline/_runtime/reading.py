@@ -29,7 +29,12 @@ _part_rows: weakref.WeakKeyDictionary[Source, dict[int, int]] = weakref.WeakKeyD
 def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
     """The rows of the given parts, in turn. `share` is the number of such streams that run at once."""
     tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state, share))
-    for blocks in (task() for task in tasks) if source.runs_user_code else in_parallel(context.run, tasks, share):
+    if source.runs_user_code:
+        loaded: Iterator[list[Block]] = (task() for task in tasks)
+    else:
+        quick = not any(map(source.slow_to_scan, parts[get(state, "part", 0) :][:1]))
+        loaded = in_parallel(context.run, tasks, share, made_there=quick)
+    for blocks in loaded:
         yield from blocks
 
 
@@ -42,11 +47,11 @@ def _chunks(
     pace = Pace(context.step)
     started: deque[Ahead[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
-    rows_before = 0
+    rows_before, scan_part = 0, source.scanner()
 
     def scan(number: int, pace: Pace) -> Iterator[Chunk]:
         start, earlier = cursor if number == first else None, pace.rows
-        yield from source.scan(parts[number], start, pace)
+        yield from scan_part(parts[number], start, pace)
         if start is None:
             known_rows[parts[number]] = pace.rows - earlier
 

@@ -7,14 +7,16 @@ returns cannot keep the interpreter from exiting.
 from __future__ import annotations
 
 import atexit
+import itertools
 import os
 import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from feedline._settings import settings
 
@@ -119,8 +121,10 @@ class _Job(Generic[T]):
         work, self._work = self._work, None
         try:
             if work is None or closed:
-                raise Closed
-            self._value = work()
+                # Raising it here would tie this thread's frames, and their blocks, to the job in a cycle.
+                self._error = Closed()
+            else:
+                self._value = work()
         except BaseException as error:
             self._error = error
         self._done.release()
@@ -152,14 +156,14 @@ class Pool:
     def submit(self, work: Callable[[], T]) -> Pending[T]:
         if self._run.closed:
             raise Closed
-        job = _Job(work, self._help)
+        job = _Job(work, self.help)
         self._jobs.put(job)
         if self._started < self.size:
             self._started += 1
             self._run.start(self._serve)
         return job
 
-    def _help(self) -> bool:
+    def help(self) -> bool:
         """Run a waiting job on the caller's thread, which would otherwise sleep. False if there is none."""
         if not self._helped:
             return False
@@ -203,10 +207,13 @@ def ordered(pending: Iterable[Pending[T]], window: int) -> Iterator[T]:
         raise failure
 
 
-def in_parallel(run: Run, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2) -> Iterator[T]:
+def in_parallel(
+    run: Run, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2, *, made_there: bool = False
+) -> Iterator[T]:
     """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
 
-    Two for each core are under way, and at least `least`.
+    Two for each core are under way, and at least `least`. With `made_there`, each task is taken from `tasks` by the
+    thread that runs it, so that what was read to make it is in that core's cache. Taking one must not wait for long.
     """
     tasks = iter(tasks)
     # The first runs here: it is wanted at once, and is often the only one.
@@ -215,7 +222,39 @@ def in_parallel(run: Run, tasks: Iterable[Callable[[], T]], share: int = 1, leas
         del task
         if run.cores > 1:
             break
-    yield from ordered((run.pool().submit(task) for task in tasks), max(least, 2 * run.cores // share))
+    else:
+        return
+    window = max(least, 2 * run.cores // share)
+    if made_there:
+        yield from _taken_in_turn(run.pool(), tasks, window)
+    else:
+        yield from ordered((run.pool().submit(task) for task in tasks), window)
+
+
+def _taken_in_turn(pool: Pool, tasks: Iterator[Callable[[], T]], window: int) -> Iterator[T]:
+    turn = threading.Lock()
+    taken: deque[_Job[T]] = deque()
+
+    def take_and_run() -> None:
+        with turn:
+            try:
+                job = _Job(next(tasks), pool.help)
+            except StopIteration:
+                return
+            except BaseException as error:
+                job = _Job(partial(_raise, error), pool.help)
+            taken.append(job)
+        job.execute(closed=False)
+
+    # Each of these that has ended has added one job to `taken`, unless there are no more.
+    for _ in ordered((pool.submit(take_and_run) for _ in itertools.count()), window):
+        if not taken:
+            return
+        yield taken.popleft().result()
+
+
+def _raise(error: BaseException) -> NoReturn:
+    raise error
 
 
 class Ahead(Generic[T]):

@@ -15,7 +15,7 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.column import ABSENT, Array, Column, Ragged, loose, offsets_of, take_spans
 from feedline._columns.origins import describe_origin
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
-from feedline._core import example
+from feedline._core import example, framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.fit import Fitter
 from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
@@ -43,6 +43,12 @@ class Decoder(abc.ABC):
 
         `corrupt(index, problem)` makes the error for a payload that is not valid protobuf.
         """
+
+    def decode_if_intact(
+        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+    ) -> list[Block] | None:
+        """The same, for payloads that lie in their frames. None if any checksum is wrong."""
+        return None if framing.verify(data, starts, sizes) else self.decode(data, starts, sizes, origins, corrupt)
 
 
 def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | None) -> Decoder:
@@ -120,7 +126,20 @@ class _ExampleDecoder(Decoder):
         return max(fixed + stored_bytes * (growth and max(growth, 1)), 1)
 
     def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
-        stored = Stored(data, starts, sizes, self._request)
+        return self._decode(data, starts, sizes, origins, corrupt, framed=False)
+
+    def decode_if_intact(
+        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+    ) -> list[Block] | None:
+        try:
+            return self._decode(data, starts, sizes, origins, corrupt, framed=True)
+        except example.ChecksumError:
+            return None
+
+    def _decode(
+        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt, *, framed: bool
+    ) -> list[Block]:
+        stored = Stored(data, starts, sizes, self._request, framed)
         if self.schema is None and _too_sparse(stored):
             del stored
             return self._decode_in_parts(data, starts, sizes, origins, corrupt)

@@ -74,8 +74,10 @@ class FeatureLists:
 class Stored:
     """One native pass over some payloads. Rows are numbered without the malformed ones."""
 
-    def __init__(self, data: Array, starts: Array, sizes: Array, request: example.Request) -> None:
-        found = example.decode(data, starts, sizes, request)
+    def __init__(
+        self, data: Array, starts: Array, sizes: Array, request: example.Request, framed: bool = False
+    ) -> None:
+        found = example.decode(data, starts, sizes, request, framed)
         uniform, self._features, self._lists, self.malformed, self.has_feature_lists, self.has_unknown_fields = found
         self.length = len(starts) - len(self.malformed)
         self.uniform = _as_arrays(uniform)
