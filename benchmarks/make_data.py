@@ -1,6 +1,7 @@
 """Write the benchmark data with the real frameworks' own writers.
 
 python make_data.py tensorflow FOLDER [SEED]    needs tensorflow, pillow, scikit-image
+python make_data.py long       FOLDER [SEED]    needs tensorflow
 python make_data.py mindspore  FOLDER [SEED]    needs mindspore
 """
 
@@ -14,6 +15,7 @@ import numpy as np
 TEXT_ROWS, TEXT_WIDTH, VOCABULARY = 80_000, 800, 7000
 TABLE_ROWS, DENSE, SPARSE = 300_000, 13, 26
 IMAGES, SHARDS = 1536, 8
+LONG_ROWS, LONG_WIDTH = 256, 1 << 18
 
 
 def text(seed, rows=TEXT_ROWS):
@@ -55,27 +57,35 @@ def rows_of(columns):
     return (dict(zip(columns, values)) for values in zip(*columns.values()))
 
 
-def with_tensorflow(folder, seed):
+def write_examples(folder, name, rows):
     import tensorflow as tf
 
-    def write(name, rows):
-        writers = [tf.io.TFRecordWriter(str(folder / f"{name}-{i}.tfrecord")) for i in range(SHARDS)]
-        for number, row in enumerate(rows):
-            example = tf.train.Example()
-            for key, value in row.items():
-                feature = example.features.feature[key]
-                if isinstance(value, bytes):
-                    feature.bytes_list.value.append(value)
-                else:
-                    kind = feature.float_list if value.dtype.kind == "f" else feature.int64_list
-                    kind.value.extend(np.ravel(value).tolist())
-            writers[number % SHARDS].write(example.SerializeToString())
-        for writer in writers:
-            writer.close()
+    writers = [tf.io.TFRecordWriter(str(folder / f"{name}-{i}.tfrecord")) for i in range(SHARDS)]
+    for number, row in enumerate(rows):
+        example = tf.train.Example()
+        for key, value in row.items():
+            feature = example.features.feature[key]
+            if isinstance(value, bytes):
+                feature.bytes_list.value.append(value)
+            else:
+                kind = feature.float_list if value.dtype.kind == "f" else feature.int64_list
+                kind.value.extend(np.ravel(value).tolist())
+        writers[number % SHARDS].write(example.SerializeToString())
+    for writer in writers:
+        writer.close()
 
-    write("text", rows_of(text(seed)))
-    write("table", rows_of(table(seed)))
-    write("images", photos(seed))
+
+def long_records(folder, seed):
+    """Such as 16 seconds of sound, or a volume of 64 voxels a side."""
+    rng = np.random.default_rng(seed)
+    columns = {"wave": rng.random((LONG_ROWS, LONG_WIDTH), np.float32), "label": rng.integers(0, 10, LONG_ROWS)}
+    write_examples(folder, "long", rows_of(columns))
+
+
+def with_tensorflow(folder, seed):
+    write_examples(folder, "text", rows_of(text(seed)))
+    write_examples(folder, "table", rows_of(table(seed)))
+    write_examples(folder, "images", photos(seed))
     for i in range(SHARDS):
         plain = (folder / f"text-{i}.tfrecord").read_bytes()
         (folder / f"gzip-{i}.tfrecord.gz").write_bytes(gzip.compress(plain, 6))
@@ -100,5 +110,5 @@ def with_mindspore(folder, seed):
 if __name__ == "__main__":
     target = Path(sys.argv[2])
     target.mkdir(parents=True, exist_ok=True)
-    make = {"tensorflow": with_tensorflow, "mindspore": with_mindspore}[sys.argv[1]]
+    make = {"tensorflow": with_tensorflow, "long": long_records, "mindspore": with_mindspore}[sys.argv[1]]
     make(target, int(sys.argv[3]) if len(sys.argv) > 3 else 0)

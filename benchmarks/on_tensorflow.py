@@ -38,6 +38,11 @@ def gzip(job):
     return batches.map(lambda records: tf.io.parse_example(records, TEXT), num_parallel_calls=AUTO).prefetch(AUTO)
 
 
+def long_records(job):
+    features = {"wave": tf.io.FixedLenFeature([1 << 18], tf.float32), "label": tf.io.FixedLenFeature([], tf.int64)}
+    return parsed(tf.data.TFRecordDataset(job.files("long-*"), buffer_size=1 << 20), features, 8)
+
+
 def rows(job):
     return text(job).unbatch().prefetch(AUTO)
 

@@ -1,0 +1,58 @@
+#!/usr/bin/env python3
+"""How feedline grows with threads and with data, and how much of its time holds the GIL. Run setup.sh first."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from worker import Worker, ratios, take_turns
+from workloads import HOME
+
+THREADED = ["text", "table", "gzip", "text_shuffled", "mindrecord", "csv", "images", "long_records", "python_map"]
+LARGER, GROWTH = ["text", "text_shuffled", "table", "gzip"], 10
+SAMPLES_A_SECOND, SAMPLED_SECONDS = 250, 4
+
+
+def gil_share(worker):
+    """The share of py-spy's samples, at random times, that find the GIL held."""
+
+    def sample():
+        with tempfile.NamedTemporaryFile("r") as stacks:
+            command = [Path(sys.executable).with_name("py-spy"), "record", "--pid", worker.process.pid, "--gil"]
+            command += ["--idle", "--rate", SAMPLES_A_SECOND, "--duration", SAMPLED_SECONDS]
+            subprocess.run([*map(str, command), "-f", "raw", "-o", stacks.name], check=True, stdout=subprocess.DEVNULL)
+            return sum(int(line.split()[-1]) for line in stacks)
+
+    return worker.take_turn(SAMPLED_SECONDS + 1, meanwhile=sample) / (SAMPLES_A_SECOND * SAMPLED_SECONDS)
+
+
+def with_threads(workload):
+    with Worker("feedline", workload, threads=1) as one, Worker("feedline", workload, threads=2) as two:
+        take_turns([one, two])
+        growth = f"{one.rate:,.0f}/s on one thread, {statistics.median(ratios(two, one)):.2f}x on two"
+        print(f"{workload:15} {growth}; one holds the GIL {gil_share(one):.0%} of the time", flush=True)
+
+
+def with_data(workload, larger):
+    with Worker("feedline", workload) as usual, Worker("feedline", workload, data=larger) as large:
+        take_turns([usual, large])
+    rows = large.seen[0] / usual.seen[0]
+    time = rows * statistics.median(ratios(usual, large))
+    print(f"{workload:15} {rows:.0f}x the rows take {time:.1f}x the time, and {large.peak} MB against {usual.peak}")
+
+
+def main():
+    for workload in THREADED:
+        with_threads(workload)
+    with tempfile.TemporaryDirectory(dir=HOME) as larger:
+        for path in (HOME / "data").iterdir():
+            if path.name.partition("-")[0] in LARGER:
+                Path(larger, path.name).write_bytes(path.read_bytes() * GROWTH)
+        for workload in LARGER:
+            with_data(workload, larger)
+
+
+if __name__ == "__main__":
+    main()
