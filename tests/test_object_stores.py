@@ -13,6 +13,7 @@ import isolation
 import numpy as np
 import pytest
 import s3_server
+from faults import cache_damages
 
 import feedline as fl
 from feedline._settings import settings
@@ -193,6 +194,45 @@ def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_
     assert dataset[57]["record"][0] == records[57]
     with pytest.raises(fl.FeedlineError, match=r"record 98.*index beside the file"):
         list(fl.read_tfrecord(f"{url}/wrong").shuffle(seed=0).skip_errors())
+    bucket.put("data/wrong.idx", "".join(lines).encode())
+    assert len(fl.read_tfrecord(f"{url}/wrong")) == 100
+
+
+def test_a_damaged_piece_is_downloaded_again(bucket):
+    records = [os.urandom(1000) for _ in range(2)]
+    for name, record in zip("ab", records):
+        bucket.put(name, record)
+
+    def both_ways():
+        dataset = fl.read_fixed_length(f"{bucket.url}/[ab]", 1000)
+        return [dataset[0]["record"], dataset[1]["record"]], [row["record"] for row in dataset]
+
+    assert both_ways() == (records, records)
+    pieces = filter(Path.is_file, Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir())
+    for damage in cache_damages(*pieces):
+        assert both_ways() == (records, records), damage
+
+
+def test_a_store_that_fails_among_the_copies_is_never_read_in_part(bucket, proxy):
+    numbered(10).write_tfrecord(url := f"{bucket.url}/data/rows", shards=2)
+    before, down = bucket.objects(), []
+
+    def fault(request):
+        if request.method == "PUT" and request.path.endswith("rows-00001-of-00002"):
+            down.append(request)
+        return "refuse" if down else None
+
+    proxy.fault = fault
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered(20).write_tfrecord(url, shards=2, overwrite=True)
+    proxy.reset()
+    for files in f"{url}-*", f"{bucket.url}/data":
+        with pytest.raises(fl.FeedlineError, match="may lack some of its files"):
+            fl.read_tfrecord(files)
+    with pytest.raises(FileExistsError):
+        numbered(20).write_tfrecord(url)
+    assert before.items() <= bucket.objects().items()
+    assert ids(fl.read_tfrecord(f"{url}-*")) == list(range(10))
 
 
 def _rank(pickled, rank, results):

@@ -1,6 +1,7 @@
 """`feedline index`."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable
 from typing import Annotated
@@ -54,10 +55,13 @@ def index(
 
     # No index takes its name until all are made.
     with contextlib.ExitStack() as stack:
-        stagings = [stack.enter_context(Staging([target], overwrite=overwrite)) for target in targets]
+        temporaries: dict[str, str] = {}
+        for _, together in itertools.groupby(sorted(targets, key=os.path.dirname), os.path.dirname):
+            staging = stack.enter_context(Staging(list(together), overwrite=overwrite))
+            temporaries.update(zip(staging.targets, staging.temporaries))
         run = stack.enter_context(contextlib.closing(Run()))
         advance = stack.enter_context(progress("Indexing", sum(map(size_of, paths)), in_bytes=True))
-        counts = [_write_index(path, staging, run, advance) for path, staging in zip(paths, stagings)]
+        counts = [_write_index(path, temporaries[target], target, run, advance) for path, target in zip(paths, targets)]
     if as_json:
         say_json({"files": [{"path": p, "index": t, "rows": n} for p, t, n in zip(paths, targets, counts)]})
     else:
@@ -65,10 +69,10 @@ def index(
             say(f"Indexed {counted(count, 'record')} in {target}")
 
 
-def _write_index(path: str, staging: Staging, run: Run, advance: Callable[[int], None]) -> int:
+def _write_index(path: str, temporary: str, target: str, run: Run, advance: Callable[[int], None]) -> int:
     """A line for each record: its offset and its size, frame included."""
     count = 0
-    with contextlib.closing(Output(staging.temporaries[0], staging.targets[0])) as output:
+    with contextlib.closing(Output(temporary, target)) as output:
         for found in walk_tfrecord(path, run):
             if isinstance(found, Fault):
                 raise FeedlineError(f"{found}. No index was written; first run: feedline repair SRC DST")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fnmatch
 import glob
 import hashlib
 import io
@@ -15,6 +17,7 @@ import numpy as np
 from feedline import _core
 from feedline._columns.column import Array, offsets_of
 from feedline._core import framing
+from feedline._formats.publication import NOTE_SUFFIX, UNFINISHED, Publication
 from feedline.errors import FeedlineError
 
 if TYPE_CHECKING:
@@ -101,15 +104,20 @@ def _expand(name: str, records: bool) -> list[str]:
     path = locate(name := name.removeprefix("file://"))
     if is_url(path):
         return _expand_url(path, records)
+    folder, pattern = os.path.split(path)
     if os.path.isfile(path):
+        _refuse_unfinished([folder], glob.escape(pattern), records=False)
         return [path]
     if os.path.isdir(path):
         found = [os.path.join(path, entry) for entry in os.listdir(path)]
+        _refuse_unfinished([path], "*", records)
     elif os.path.exists(path):
         raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
     elif glob.escape(name) != name:
         found = list(map(absolute, glob.glob(os.path.expanduser(name), recursive=True)))
+        _refuse_unfinished({folder, *map(os.path.dirname, found)}, pattern, records)
     else:
+        _refuse_unfinished([folder], glob.escape(pattern), records=False)
         raise _absent(name, bool(glob.glob(glob.escape(path) + "-*-of-*")))
     return _data_among(found, name, records, os.path.isdir)
 
@@ -122,7 +130,38 @@ def _expand_url(url: str, records: bool) -> list[str]:
     if not kind and glob.escape(url) == url:
         raise _absent(url, bool(store.matching(url + "-*-of-*")))
     kinds = store.listing(url) if kind else store.matching(url)
+    if not kind:
+        _refuse_unfinished(set(map(os.path.dirname, kinds)), os.path.basename(url), records)
+    elif os.path.join(url, UNFINISHED) in kinds:
+        _refuse_unfinished([url], "*", records)
     return _data_among(list(kinds), url, records, lambda entry: kinds.get(entry, kind) == "directory")
+
+
+def publications_in(folder: str) -> list[Publication]:
+    """The writes whose files are taking their names in a folder, or were when they were killed."""
+    notes, found = os.path.join(folder, UNFINISHED), []
+    with contextlib.suppress(OSError, FeedlineError):
+        found = [publication_at(os.path.join(notes, name)) for name in names_in(notes) if name.endswith(NOTE_SUFFIX)]
+    return list(filter(None, found))
+
+
+def publication_at(note: str) -> Publication | None:
+    try:
+        with File(note) as file:
+            return Publication.parse(note, file.readall())
+    except (OSError, FeedlineError):
+        return None
+
+
+def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> None:
+    for folder in sorted(folders):
+        for each in publications_in(folder):
+            if any(_is_data(name, records) for name in fnmatch.filter(each.old + each.new, pattern)):
+                raise FeedlineError(
+                    f"{os.path.join(folder, each.dataset)} may lack some of its files, as a write is still renaming "
+                    "them or was killed while it did. Wait for it, or write it again. To read the files as they "
+                    f"are, delete {each.note}"
+                )
 
 
 def _absent(name: str, has_shards: bool) -> NoFilesError:
@@ -179,7 +218,7 @@ def signature(path: str) -> Signature:
         return store.signature(path)
     try:
         status = os.stat(path)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise NoFilesError(f"{path} does not exist") from None
     if not stat.S_ISREG(status.st_mode):
         raise FeedlineError(f"{path} is not a regular file")

@@ -68,12 +68,10 @@ def settle(signatures: Iterable[files.Signature]) -> bool:
 def cached(path: str, signature: files.Signature, kind: str, build: Callable[[], Entry]) -> Entry:
     """What `build` gives for the file with this signature. `kind` names the format, its version and its options."""
     settled = settle([signature])
-    # The name leaves the signature out, so that a changed file's entry takes the place of the old one.
-    name = hashlib.sha256(os.fsencode(f"{kind}\0{path}")).hexdigest()[:32]
-    location = os.path.join(cache_folder(), "index", name)
+    location = _location(path, kind)
     # An object's signature holds its version, which needs no second opinion.
     remote = files.is_url(path)
-    key = f"{name} {tuple(signature)} {'' if remote else files.fingerprint(path)}".encode()
+    key = f"{os.path.basename(location)} {tuple(signature)} {'' if remote else files.fingerprint(path)}".encode()
     if entry := _load(location, key):
         return entry
     # Building means downloading, so one rank does it while the others wait.
@@ -86,6 +84,17 @@ def cached(path: str, signature: files.Signature, kind: str, build: Callable[[],
         if settled:
             _store(location, key, entry)
     return entry
+
+
+def forget(path: str, kind: str) -> None:
+    """Drop an entry that has proved wrong."""
+    with contextlib.suppress(OSError):
+        os.unlink(_location(path, kind))
+
+
+def _location(path: str, kind: str) -> str:
+    # The name leaves the signature out, so that a changed file's entry takes the place of the old one.
+    return os.path.join(cache_folder(), "index", hashlib.sha256(os.fsencode(f"{kind}\0{path}")).hexdigest()[:32])
 
 
 class Memo(Generic[_Index]):
@@ -124,14 +133,10 @@ def _load(location: str, key: bytes) -> Entry | None:
 
 def _store(location: str, key: bytes, entry: Entry) -> None:
     notes, numbers = json.dumps(entry[1]).encode() + b"\n", np.ascontiguousarray(entry[0], np.int64).data
-    temporary = f"{location}.{os.urandom(8).hex()}"
     with contextlib.suppress(OSError):
         os.makedirs(os.path.dirname(location), exist_ok=True)
-        try:
-            # No fsync: the digest exposes an entry that a crash left incomplete.
-            with open(temporary, "xb") as file:
-                file.writelines([_digest(key, notes, numbers), notes, numbers])
-            os.replace(temporary, location)
-        except BaseException:
-            os.unlink(temporary)
-            raise
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(location)
+        # No temporary file, which a kill would leave for ever, and no fsync: the digest exposes an incomplete entry.
+        with open(location, "xb") as file:
+            file.writelines([_digest(key, notes, numbers), notes, numbers])

@@ -25,7 +25,8 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         ending = found[0] if found else ""
         stem = path.removesuffix(ending)
         self.paths = [name + ending for name in shard_paths(stem, shards)]
-        self.staging = Staging(self.paths, overwrite=overwrite, family=shard_family(stem) + re.escape(ending))
+        family = shard_family(stem) + re.escape(ending)
+        self.staging = Staging(self.paths, overwrite=overwrite, family=family, dataset=path)
         self._open(0)
 
     def __enter__(self) -> ShardedSink[_Encoded]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from feedline._columns.column import Array
 from feedline._columns.schema import Schema
 from feedline._formats.files import fingerprint
 from feedline._formats.pace import Pace
+from feedline._formats.versions import Versions
 from feedline.errors import CorruptRecordError
 
 
@@ -69,7 +71,7 @@ class Source(abc.ABC):
     schema: Schema | None = None
     """The columns, where they are known without reading rows."""
     paths: Sequence[str] = ()
-    """The files that it reads."""
+    """The files that it reads, which must stay as they are during a pass. Where there are parts too, one for each."""
     parts: int = 0
     """How many parts (files) `scan` takes. 0 if there is no sequential form."""
     skips_damage = False
@@ -113,6 +115,23 @@ class Source(abc.ABC):
     def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
         """Walk one part from a cursor (None is its start), going on past any damage as far as that is possible."""
         raise NotImplementedError(f"{self.name} has no sequential form")
+
+    def scanner(self) -> Callable[[int, State, Pace], Iterator[Chunk]]:
+        """`scan` for one pass. It refuses a file that has changed since this call."""
+        versions = Versions(self.paths)
+
+        def scan(part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+            chunks = self.scan(part, cursor, pace)
+            try:
+                first = list(itertools.islice(chunks, 1))
+            finally:
+                # Only now that the file is open, so that no change can slip in between.
+                versions.check(self.paths[part])
+            while first:
+                yield first.pop()
+            yield from chunks
+
+        return scan if self.paths else self.scan
 
     def slow_to_scan(self, part: int) -> bool:
         """Whether `scan` itself is the costly step (inflating, say), so that several parts should run at once."""

@@ -31,7 +31,7 @@ from feedline._columns.block import Block, concat_blocks, with_faults
 from feedline._columns.column import Array, Column, Ragged, is_loose, loose, offsets_of
 from feedline._columns.origins import origins_of, place_ids, place_name
 from feedline._core import framing
-from feedline._formats.files import File, PathLike, Snapshot, absolute
+from feedline._formats.files import File, PathLike, Snapshot, absolute, signature
 from feedline._formats.source import Table
 from feedline._formats.spool_values import NUMERIC_KINDS, UNPACK, pack
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
@@ -140,6 +140,11 @@ class SpoolTable(Table):
     def __reduce__(self) -> tuple[Any, ...]:
         # Place ids hold in one process only.
         return SpoolTable, (self.path,)
+
+    @property
+    def stale(self) -> bool:
+        """Whether the file has changed since it was opened."""
+        return [signature(self.path)] != self._snapshot.signatures
 
     def _read_footer(self, start: int, stop: int, limit: int) -> Array:
         if start + _FRAME <= stop <= limit:

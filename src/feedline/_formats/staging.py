@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import errno
 import os
 import re
 import tempfile
 from collections.abc import Sequence
-from typing import Any
 
 from feedline._core import framing
 from feedline._formats.files import PathLike, is_url, locate
+from feedline._formats.leftovers import clear_abandoned, hidden_name
+from feedline._formats.renaming import Folder, sync, sync_folder
 from feedline.errors import FeedlineError
 
 _WRITEBACK_BYTES = 2 << 20
@@ -19,6 +18,10 @@ _WRITEBACK_BYTES = 2 << 20
 
 class ExistsError(FeedlineError, FileExistsError):
     """A write would replace something."""
+
+
+class NotAFolderError(FeedlineError, NotADirectoryError):
+    """The path to write leads through a file."""
 
 
 def target_path(path: PathLike) -> str:
@@ -31,8 +34,19 @@ def target_path(path: PathLike) -> str:
 def scratch_folder(target: str) -> tempfile.TemporaryDirectory[str]:
     """Beside the output where that is local, as the system's temporary folder is often small, or is memory."""
     if folder := None if is_url(target) else os.path.dirname(target):
-        os.makedirs(folder, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".feedline-", dir=folder)
+        _make_folder(target)
+    return tempfile.TemporaryDirectory(prefix=hidden_name(), dir=folder)
+
+
+def _make_folder(target: str) -> None:
+    try:
+        os.makedirs(obstacle := os.path.dirname(target), exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        while not os.path.lexists(obstacle):
+            obstacle = os.path.dirname(obstacle)
+        raise NotAFolderError(
+            f"{target} cannot be written, as {obstacle} is not a folder; choose another path"
+        ) from None
 
 
 def shard_paths(path: str, shards: int) -> list[str]:
@@ -52,20 +66,24 @@ class Staging:
 
     As a context manager it commits on a clean exit, and otherwise discards. Files whose names match the regular
     expression `family` count as the same dataset: they too need `overwrite`, and committing removes them.
+    `dataset` is the path that the user gave, where that is not the first target.
     """
 
-    def __new__(cls, targets: Sequence[str], **options: Any) -> Staging:
+    def __new__(cls, targets: Sequence[str], **options: object) -> Staging:
         if cls is Staging and is_url(targets[0]):
             from feedline._formats.remote.staging import RemoteStaging
 
             return object.__new__(RemoteStaging)
         return object.__new__(cls)
 
-    def __init__(self, targets: Sequence[str], *, overwrite: bool, family: str | None = None) -> None:
+    def __init__(
+        self, targets: Sequence[str], *, overwrite: bool, family: str | None = None, dataset: str | None = None
+    ) -> None:
         self.targets = list(targets)
         self._overwrite, self._family = overwrite, family
-        self._folder = os.path.dirname(self.targets[0])
-        self._stem = os.path.join(self._folder, f".feedline-{os.urandom(8).hex()}")
+        self._dataset = os.path.basename(dataset or self.targets[0])
+        self._folder = Folder.of(self.targets[0])
+        self._stem = os.path.join(self._folder.path, hidden_name())
         stem = self._prepare()
         self.temporaries = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
         """Where to write each target. The caller makes every one, and closes it before committing."""
@@ -73,9 +91,14 @@ class Staging:
 
     def _prepare(self) -> str:
         """Check the targets, and give the start of the temporaries' names."""
-        os.makedirs(self._folder, exist_ok=True)
+        _make_folder(os.path.join(self._folder.path, self._dataset))
+        self._recover()
+        clear_abandoned(self._folder.path)
         self._replaced()
         return self._stem
+
+    def _recover(self) -> None:
+        self._folder.recover([self._dataset, *map(os.path.basename, self.targets)], self._family)
 
     def __enter__(self) -> Staging:
         return self
@@ -86,16 +109,16 @@ class Staging:
     def commit(self) -> None:
         try:
             for temporary in self.temporaries:
-                _sync(temporary)
+                sync(temporary)
+            self._recover()
             self._rename()
-            _sync_folder(self._folder)
         finally:
             self.discard()
 
     def discard(self) -> None:
         # A forked child that exits must leave its parent's work alone.
         if os.getpid() == self._owner:
-            self._remove(self.temporaries)
+            self._folder.remove(self.temporaries)
 
     def _replaced(self) -> list[str]:
         """The files that committing replaces or removes. Raises if it may not."""
@@ -104,8 +127,8 @@ class Staging:
             if os.path.exists(target) and not os.path.isfile(target):
                 raise ExistsError(f"{target} is a folder or a device; give the name of a file to write")
         if self._family:
-            names = filter(re.compile(self._family).fullmatch, os.listdir(self._folder))
-            found.update(filter(os.path.isfile, (os.path.join(self._folder, name) for name in names)))
+            names = filter(re.compile(self._family).fullmatch, os.listdir(self._folder.path))
+            found.update(filter(os.path.isfile, (os.path.join(self._folder.path, name) for name in names)))
         return self._if_allowed(found)
 
     def _if_allowed(self, found: set[str]) -> list[str]:
@@ -117,35 +140,9 @@ class Staging:
         old = self._replaced()
         if len(self.targets) == 1 and old in ([], self.targets):
             os.replace(self.temporaries[0], self.targets[0])
+            sync_folder(self._folder.path)
         else:
-            self._swap(old, self.temporaries)
-
-    def _swap(self, old: Sequence[str], new: Sequence[str]) -> None:
-        # All the old files step aside first, so that old and new shards are never seen together.
-        aside = [f"{self._stem}-{number}.old" for number in range(len(old))]
-        moves = [*zip(old, aside), *zip(new, self.targets)]
-        begun = 0
-        try:
-            for source, destination in moves:
-                begun += 1
-                self._move(source, destination)
-        except BaseException:
-            self._undo(moves[:begun])
-            raise
-        self._remove(aside)
-
-    def _move(self, source: str, destination: str) -> None:
-        os.replace(source, destination)
-
-    def _undo(self, moves: Sequence[tuple[str, str]]) -> None:
-        for source, destination in reversed(moves):
-            with contextlib.suppress(OSError):
-                os.replace(destination, source)
-
-    def _remove(self, paths: Sequence[str]) -> None:
-        for path in paths:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+            self._folder.publish(self._dataset, old, list(zip(self.temporaries, self.targets)))
 
 
 class Output:
@@ -174,20 +171,3 @@ class Output:
 
     def close(self) -> None:
         self._file.close()
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _sync_folder(folder: str) -> None:
-    try:
-        _sync(folder)
-    except OSError as error:
-        # Some network and user-space file systems cannot sync a folder.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
-            raise

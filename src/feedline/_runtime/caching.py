@@ -7,6 +7,7 @@ import os
 from collections.abc import Generator
 
 from feedline._columns.block import Block, concat_blocks
+from feedline._formats.index_cache import cache_folder, locked
 from feedline._formats.memory import BlockTable
 from feedline._formats.source import Table
 from feedline._formats.spool import SpoolTable, SpoolWriter
@@ -22,10 +23,9 @@ def find(node: n.Cache) -> bool:
     """Whether the rows are at hand. A cache file made from another plan or other data is passed over."""
     if node.path is not None and not os.path.exists(node.path):
         node.kept.table = None
-    elif node.path is not None and node.kept.table is None:
+    elif node.path is not None and not (isinstance(kept := node.kept.table, SpoolTable) and not kept.stale):
         table = SpoolTable(node.path)
-        if table.label == cache_label(node):
-            node.kept.table = table
+        node.kept.table = table if table.label == cache_label(node) else None
     return node.kept.table is not None
 
 
@@ -101,7 +101,10 @@ class _Filling:
                 yield block
             writer.finish()
         if not self.faults:
-            staging.commit()
+            # Of the threads and ranks that fill one file the first wins, as it may be reading its rows by now.
+            with locked(os.path.join(cache_folder(), "filling.lock")):
+                if not find(self._node):
+                    staging.commit()
             path = staging.targets[0]
         self.table = SpoolTable(path)
         if self.table.label != label:

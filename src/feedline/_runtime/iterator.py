@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from feedline._columns.block import Block, Mark, Row, State
+from feedline._formats.versions import Versions
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.identity import check_state, identity
@@ -42,20 +43,19 @@ class DatasetIterator(Iterator[Row]):
 
     def _start_at(self, position: State, *, ended: bool) -> None:
         self._rows = _NO_ROWS
+        self._versions: Versions | None = None
         self._delivered = 0
         self._mark: Mark = fixed(position)
         self._past_fault: LazyState | None = None
         self._ended, self._closed = ended, False
 
     def __next__(self) -> Row:
-        row = next(self._rows, None)
-        while row is None:
-            with self._lock:
-                if (row := next(self._rows, None)) is None:
-                    self._advance()
-                    row = next(self._rows, None)
-        self._delivered += 1
-        return row
+        # A row is put together from its columns' iterators, so two threads at once could each get a part of it.
+        with self._lock:
+            while (row := next(self._rows, None)) is None:
+                self._advance()
+            self._delivered += 1
+            return row
 
     def _advance(self) -> None:
         if self._ended or self._closed:
@@ -86,6 +86,11 @@ class DatasetIterator(Iterator[Row]):
         if self._run is not None and (self._run.pid != os.getpid() or self._run.closed):
             self._suspend()
         if self._stream is None:
+            if self._versions is None:
+                reads = (node for node in self._plan.walk() if isinstance(node, n.Read))
+                self._versions = Versions(path for node in reads for path in node.source.paths)
+            else:
+                self._versions.check_all()  # A position means nothing in another version of a file.
             self._run = Run()
             context = Context(self._run, self._losses.add_once).at_epoch(self._epoch)
             position = self._past_fault() if self._past_fault else self._mark(self._delivered)

@@ -16,6 +16,7 @@ from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_he
 from feedline._formats.mindrecord.pages import PageWriter
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.mindrecord.siblings import find_set, numbered_set, shard_paths
+from feedline._formats.renaming import Folder, sync_folder
 from feedline._formats.staging import Staging
 from feedline.errors import FeedlineError
 
@@ -24,22 +25,41 @@ MOST_SHARDS = 1000
 
 def existing_set(path: str) -> list[str]:
     """The data files of the dataset that has this name or this shard, if there is one."""
-    first = [path] if os.path.lexists(absolute(path)) else numbered_set(path)
+    _recover(os.path.realpath(path := absolute(path)))
+    first = [path] if os.path.lexists(path) else numbered_set(path)
     return list(find_set(os.path.realpath(first[0]))) if first else []
+
+
+def _recover(path: str) -> None:
+    """Only the first shard tells which files are a set's, and a killed write may have moved it aside."""
+    Folder.of(path).recover([os.path.basename(path)])
 
 
 class _Replacing(Staging):
     """Each new file takes the place of an old one in one step, so the old rows are never out of sight."""
 
+    one_gains_rows = True
+    """If not, a kill between two such steps would leave a part of the new rows."""
+
     def _rename(self) -> None:
         moves = [move for move in zip(self.temporaries, self.targets) if os.path.getsize(move[0])]
+        old = [target for _, target in moves if os.path.exists(target)]  # The index may be lost.
+        for temporary, target in moves:
+            with contextlib.suppress(OSError):
+                shutil.copymode(target, temporary)
+        if self.one_gains_rows:
+            self._replace(moves)
+        else:
+            self._folder.publish(self._dataset, old, moves)
+
+    def _replace(self, moves: Sequence[tuple[str, str]]) -> None:
         try:
             for temporary, target in moves:
                 with contextlib.suppress(OSError):  # The index may be lost, or the file system have no links.
-                    shutil.copymode(target, temporary)
                     os.link(target, temporary + ".old")
             for temporary, target in moves:
                 os.replace(temporary, target)
+            sync_folder(self._folder.path)  # If this fails the rows must go, or trying again would add them twice.
         except BaseException:
             for temporary, target in reversed(moves):
                 with contextlib.suppress(OSError):
@@ -64,24 +84,28 @@ class ShardSet:
         self.paths, self.staging = list(paths), staging
         self._old = list(map(signature, paths)) if isinstance(staging, _Replacing) else []
         self._writers: dict[int, PageWriter] = {}
+        self._gaining: set[int] = set()
         self._outgrown: list[int] = []
         """The shards whose headers a killed append had yet to enlarge."""
 
     @classmethod
     def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
+        _recover(path)
         paths = shard_paths(path, shards)
         names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *numbered_set(path)})
-        return cls(paths, Staging(with_databases(paths), overwrite=overwrite, family=rf"({names})(\.db(-journal)?)?"))
+        family = rf"({names})(\.db(-journal)?)?"
+        return cls(paths, Staging(with_databases(paths), overwrite=overwrite, family=family, dataset=path))
 
     @classmethod
     def extend(cls, paths: Sequence[str]) -> ShardSet:
-        files = cls(paths, _Replacing(with_databases(paths), overwrite=True))
+        files = cls(paths, _Replacing(with_databases(paths), overwrite=True, dataset=_name_of(paths)))
         headers = list(map(read_header, paths))
         files.header = max(headers, key=lambda header: header.header_size)
         files._outgrown = [shard for shard, own in enumerate(headers) if own.header_size < files.header.header_size]
         return files
 
     def add(self, shard: int, raw: Ragged, blob: Ragged) -> None:
+        self._gaining.add(shard)
         self._writer(shard).add(raw, blob)
 
     def spread(self) -> None:
@@ -99,7 +123,7 @@ class ShardSet:
 
     def commit(self) -> None:
         names = list(map(os.path.basename, self.paths))
-        if not self._old or names != self.header.shard_addresses:
+        if not self._old or len(self._gaining) > 1 or names != self.header.shard_addresses:
             self.header.shard_addresses = names
             for shard in range(len(names)):
                 self._writer(shard)
@@ -109,11 +133,14 @@ class ShardSet:
         for shard, writer in self._writers.items():
             writer.finish()
             write_database(writer.path, self.staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
-        for temporary in self.staging.temporaries:
-            open(temporary, "ab").close()  # One that stays empty stands for a file that is left as it is.
+        for number, temporary in enumerate(self.staging.temporaries):
+            if number // 2 not in self._writers:
+                open(temporary, "xb").close()  # It stands for a file that is left as it is.
         for path, old in zip(self.paths, self._old):
             if signature(path) != old:
                 raise changed_error(path)
+        if isinstance(self.staging, _Replacing):
+            self.staging.one_gains_rows = len(self._gaining) < 2
         self.staging.commit()
 
     def discard(self) -> None:
@@ -162,6 +189,12 @@ class ShardSet:
         with self._taken_back(0) as (file, header):
             for group in header.groups():
                 yield records_in(file, group, group.raw), records_in(file, group, group.blob)
+
+
+def _name_of(paths: Sequence[str]) -> str:
+    """The path under which these shards were written, unless they have been renamed."""
+    name = paths[0][: -len(str(len(paths) - 1))]
+    return name if shard_paths(name, len(paths)) == list(paths) else paths[0]
 
 
 def with_databases(paths: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -100,6 +100,10 @@ class ParquetSource(Source):
 
     def count(self) -> int:
         return sum(group.rows for group in self._refresh())
+
+    def scanner(self) -> Callable[[int, State, Pace], Iterator[Chunk]]:
+        # The groups hold their files' signatures. Another pass may take up other groups meanwhile.
+        return copy.copy(self).scan
 
     def slow_to_scan(self, part: int) -> bool:
         return True

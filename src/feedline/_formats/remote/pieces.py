@@ -7,7 +7,9 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
+
+from zlib_ng import zlib_ng
 
 from feedline._formats.files import Signature
 from feedline._formats.index_cache import cache_folder, locked
@@ -15,6 +17,7 @@ from feedline._formats.remote import store
 from feedline._settings import settings
 
 _TRIMS_FOR_EACH_FILL = 64
+_SEAL_BYTES = 4
 
 
 class Piece(NamedTuple):
@@ -34,7 +37,13 @@ class Piece(NamedTuple):
 
 
 class Pieces:
-    """The cache. When it outgrows `limit`, the pieces that were fetched first leave."""
+    """The cache. When it outgrows `limit`, the pieces that were fetched first leave.
+
+    A piece's file ends in a checksum of its name and content, as not every format has its own to expose damage.
+    """
+
+    _verified: ClassVar[dict[str, Signature]] = {}
+    """The files that this process has checked, so that reading a few bytes need not mean reading a whole piece."""
 
     _untrimmed = float("inf")
     """What this process has added since it last looked at the folder's size."""
@@ -51,39 +60,38 @@ class Pieces:
     def _location(self, piece: Piece) -> str:
         return os.path.join(self._folder, hashlib.sha256(repr(piece).encode()).hexdigest()[:32])
 
-    def has(self, piece: Piece) -> bool:
-        return os.path.exists(self._location(piece))
-
     def copy(self, piece: Piece, wanted: Iterable[tuple[int, memoryview]]) -> bool:
-        """Fill buffers, each from an offset in the object. False if the piece is not here, or not whole."""
+        """Fill buffers, each from an offset in the object. False if the piece is not here, or not sound."""
         try:
-            with open(self._location(piece), "rb", buffering=0) as file:
+            with open(location := self._location(piece), "rb", buffering=0) as file:
+                if self._verified.get(location) != (signature := Signature.of(os.fstat(file.fileno()))):
+                    if _unsealed(location, file.readall()) is None:
+                        return False
+                    self._verified[location] = signature
                 return all(os.preadv(file.fileno(), [out], at - piece.start) == len(out) for at, out in wanted)
         except OSError:
             return False
 
-    def get(self, piece: Piece) -> bytes | bytearray:
+    def get(self, piece: Piece) -> memoryview:
         """From here, or else from the store. Of all who want it at once, one downloads it."""
         if piece.stop - piece.start > self.limit:
-            return piece.download()
+            return memoryview(piece.download())
         location = self._location(piece)
         # Pieces share lock files, so that there are never more than 256.
         with locked(os.path.join(self._folder, "locks", location[-2:])):
             with contextlib.suppress(OSError), open(location, "rb") as file:
-                if len(kept := file.read()) == piece.stop - piece.start:
+                if (kept := _unsealed(location, file.read())) is not None:
                     return kept
             data = piece.download()
             with contextlib.suppress(OSError):
                 self._keep(location, data)
-        return data
+        return memoryview(data)
 
     def _keep(self, location: str, data: bytearray) -> None:
         temporary = f"{location}.{os.urandom(8).hex()}"
         try:
             with open(temporary, "xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())  # Not every format has checksums to expose what a crash left.
+                file.writelines([data, _seal(location, data)])
             os.replace(temporary, location)
         except BaseException:
             os.unlink(temporary)
@@ -105,3 +113,12 @@ class Pieces:
             if (held := held + size) > self.limit:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)
+
+
+def _seal(location: str, data: bytearray | memoryview) -> bytes:
+    return zlib_ng.crc32(data, zlib_ng.crc32(os.path.basename(location).encode())).to_bytes(_SEAL_BYTES, "little")
+
+
+def _unsealed(location: str, content: bytes) -> memoryview | None:
+    data = memoryview(content)[:-_SEAL_BYTES]
+    return data if content[-_SEAL_BYTES:] == _seal(location, data) else None

@@ -27,7 +27,7 @@ _SMALL = 32
 _MANY_REQUESTS = 32
 
 
-def _fill(wanted: _Wanted, data: bytes | bytearray, start: int) -> None:
+def _fill(wanted: _Wanted, data: bytearray | memoryview, start: int) -> None:
     view = memoryview(data)
     for offset, out in wanted:
         out[:] = view[offset - start : offset - start + len(out)]
@@ -38,12 +38,12 @@ class Reader:
 
     def __init__(self, url: str, signature: Signature) -> None:
         self._url, self._signature, self._cache = url, signature, Pieces()
-        self._glances: dict[Piece, bytes | bytearray] = {}
+        self._glances: dict[Piece, memoryview] = {}
         self._start()
 
     def _start(self) -> None:
         self._owner = os.getpid()
-        self._held: dict[Piece, Future[bytes | bytearray]] = {}
+        self._held: dict[Piece, Future[memoryview]] = {}
         self._pool = ThreadPoolExecutor(_PIECES_AHEAD + 1, "feedline-store")
 
     def read_into(self, offset: int, out: memoryview) -> None:
@@ -60,7 +60,7 @@ class Reader:
     def _piece(self, offset: int) -> Piece:
         return Piece.at(self._url, self._signature, offset, settings.piece_bytes)
 
-    def _glance(self, offset: int) -> tuple[Piece, bytes | bytearray] | None:
+    def _glance(self, offset: int) -> tuple[Piece, memoryview] | None:
         piece = Piece.at(self._url, self._signature, offset, settings.piece_bytes // _SMALL)
         if piece not in self._glances:
             if self._held or len(self._glances) == _MOST_GLANCES:
@@ -68,7 +68,7 @@ class Reader:
             self._glances[piece] = self._cache.get(piece)
         return piece, self._glances[piece]
 
-    def _with_more_ahead(self, piece: Piece) -> bytes | bytearray:
+    def _with_more_ahead(self, piece: Piece) -> memoryview:
         if self._owner != os.getpid():
             self._start()
         offsets = range(piece.start, self._signature.size, settings.piece_bytes)[: _PIECES_AHEAD + 1]

@@ -7,19 +7,55 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from feedline._formats.files import NoFilesError
+from feedline._formats.leftovers import abandoned, clear_abandoned, hidden_name
+from feedline._formats.publication import UNFINISHED, Publication
 from feedline._formats.remote import store
+from feedline._formats.renaming import Folder
 from feedline._formats.staging import ExistsError, Staging
+
+
+class RemoteFolder(Folder):
+    """A store has no locks, and no folders to make, sync or remove."""
+
+    @contextlib.contextmanager
+    def _holding(self, note: str) -> Iterator[None]:
+        yield
+
+    def _write_note(self, publication: Publication) -> None:
+        with tempfile.NamedTemporaryFile(prefix=hidden_name()) as file:
+            file.write(publication.to_bytes())
+            file.flush()
+            store.upload(file.name, publication.note)
+
+    def _sync_names(self) -> None:
+        pass
+
+    def _tidy(self) -> None:
+        with contextlib.suppress(NoFilesError, store.StoreError):
+            self._clear_spent()
+
+    def _move(self, source: str, destination: str) -> None:
+        store.move(source, destination)
+
+    def _delete(self, path: str) -> None:
+        store.remove(path)
+
+    def remove(self, paths: Sequence[str]) -> None:
+        with contextlib.suppress(store.StoreError):
+            store.together(store.remove, paths)
 
 
 class RemoteStaging(Staging):
     """A store cannot rename, so several objects go up under hidden names and are then copied within the store."""
 
     def _prepare(self) -> str:
+        self._folder.remove(abandoned(self._listing()))
         self._replaced()
-        self._local = tempfile.mkdtemp(prefix="feedline-")
+        clear_abandoned(tempfile.gettempdir())
+        self._local = tempfile.mkdtemp(prefix=hidden_name())
         return os.path.join(self._local, "shard")
 
     def commit(self) -> None:
@@ -32,17 +68,22 @@ class RemoteStaging(Staging):
         if os.getpid() == self._owner:
             shutil.rmtree(self._local, ignore_errors=True)
 
-    def _replaced(self) -> list[str]:
-        if self._folder.endswith(":"):
+    def _listing(self) -> dict[str, str]:
+        if self._folder.path.endswith(":"):
             raise ValueError(f"{self.targets[0]} names no object; add a file's name to it")
         if "//" in self.targets[0].partition("://")[2]:
             # A listing would show the objects of the folder with one slash, and those would be replaced.
             raise ValueError(f"{self.targets[0]} has two slashes in a row; remove one")
         try:
-            present = store.listing(self._folder)
+            return store.listing(self._folder.path)
         except NoFilesError:
             store.kind(self.targets[0])  # Raises if the bucket is what is missing.
-            present = {}
+            return {}
+
+    def _replaced(self) -> list[str]:
+        if os.path.join(self._folder.path, UNFINISHED) in (present := self._listing()):
+            self._recover()
+            present = self._listing()
         for target in self.targets:
             if present.get(target) == "directory":
                 raise ExistsError(f"{target} is a folder; give the name of a file to write")
@@ -51,28 +92,14 @@ class RemoteStaging(Staging):
         return self._if_allowed({*related, *(present.keys() & self.targets)})
 
     def _upload(self, old: list[str]) -> None:
-        if len(self.targets) == 1 and old in ([], self.targets) and store.uploads_whole(self._folder):
+        if len(self.targets) == 1 and old in ([], self.targets) and store.uploads_whole(self._folder.path):
             store.upload(self.temporaries[0], self.targets[0])
             return
         hidden = [f"{self._stem}-{number}.tmp" for number in range(len(self.targets))]
         try:
             store.together(lambda pair: store.upload(*pair), zip(self.temporaries, hidden))
             # Uploading takes long enough for another writer to have finished meanwhile.
-            self._swap(self._replaced(), hidden)
+            self._folder.publish(self._dataset, self._replaced(), list(zip(hidden, self.targets)))
         except BaseException:
-            self._remove(hidden)
+            self._folder.remove(hidden)
             raise
-
-    def _move(self, source: str, destination: str) -> None:
-        store.move(source, destination)
-
-    def _undo(self, moves: Sequence[tuple[str, str]]) -> None:
-        # Waiting out a dead server once is enough.
-        with contextlib.suppress(store.StoreError):
-            for source, destination in reversed(moves):
-                with contextlib.suppress(NoFilesError):
-                    store.move(destination, source)
-
-    def _remove(self, paths: Sequence[str]) -> None:
-        with contextlib.suppress(store.StoreError):
-            store.together(store.remove, paths)

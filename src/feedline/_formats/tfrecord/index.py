@@ -34,8 +34,17 @@ def load_index(path: str, signature: files.Signature, compression: str | None, *
         index = _by_scanning(path, compression, verify) if bounds is None else Index(bounds, {})
         return index.bounds, list(index.damage.items())
 
-    bounds, damage = index_cache.cached(path, signature, f"tfrecord 1 {compression} {verify}", build)
+    bounds, damage = index_cache.cached(path, signature, _kind(compression, verify), build)
     return Index(bounds, dict(damage))
+
+
+def forget_index(path: str, compression: str | None) -> None:
+    """For one that was taken from a sidecar, and has proved wrong."""
+    index_cache.forget(path, _kind(compression, verify=False))
+
+
+def _kind(compression: str | None, verify: bool) -> str:
+    return f"tfrecord 1 {compression} {verify}"
 
 
 def count_records(path: str, signature: files.Signature, compression: str | None, *, skips_damage: bool) -> int:

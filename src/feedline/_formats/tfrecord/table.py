@@ -14,7 +14,7 @@ from feedline._core import framing
 from feedline._formats import files
 from feedline._formats.source import Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.index import load_index, misframed
+from feedline._formats.tfrecord.index import forget_index, load_index, misframed
 from feedline.errors import CorruptRecordError, FeedlineError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Layout:
     """
 
     def __init__(self, snapshot: files.Snapshot, compression: str | None, skips_damage: bool) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.compression = snapshot, compression
         self.places = place_ids(snapshot.paths)
         indexes = [
             load_index(path, signature, compression, verify=skips_damage)
@@ -85,9 +85,10 @@ class TFRecordTable(Table):
         for row in wrong:
             # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
             if framing.stated_length(data.data[starts[row] : starts[row] + HEADER_BYTES]) is not None:
+                forget_index(layout.snapshot.paths[parts[row]], layout.compression)
                 raise FeedlineError(
                     f"{layout.snapshot.paths[parts[row]]}: record {records[row]} is not where the index beside the "
-                    "file says. Run `feedline index --overwrite` on the file, and delete feedline's cache folder"
+                    "file says. Run `feedline index --overwrite` on the file, and make the dataset again"
                 )
 
         def corrupt(row: int, problem: str) -> Exception:
@@ -98,8 +99,8 @@ class TFRecordTable(Table):
 
 
 def row_bytes(decoder: Decoder, record_bytes: float) -> float:
-    """What a row takes in memory. A narrow row still has to be read whole."""
-    return max(decoder.row_bytes(record_bytes), record_bytes)
+    """What a row takes in memory. A narrow row still has to be read whole, and the cache is to hold both forms."""
+    return max(decoder.row_bytes(record_bytes), 2 * record_bytes)
 
 
 def load_records(
@@ -112,6 +113,11 @@ def load_records(
     wrong_headers: Collection[int] = (),
 ) -> list[Block]:
     """Verify and decode records, given by their payloads: a row or a fault for each."""
+    intact = (
+        None if wrong_headers or not len(starts) else decoder.decode_if_intact(data, starts, sizes, origins, corrupt)
+    )
+    if intact is not None:
+        return intact
 
     def decode(first: int, stop: int) -> list[Block]:
         if first == stop:

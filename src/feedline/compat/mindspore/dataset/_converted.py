@@ -36,7 +36,7 @@ class _Converted(Source):
     def __init__(self, source: Source, conversions: Conversions) -> None:
         self._source, self._conversions = source, conversions
         self.name, self.parts, self.runs_user_code = source.name, source.parts, source.runs_user_code
-        self.classes = getattr(source, "classes", ())
+        self.paths, self.classes = source.paths, getattr(source, "classes", ())
 
     def describe(self) -> str:
         return self._source.describe()

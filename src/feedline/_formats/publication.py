@@ -1,0 +1,40 @@
+"""The note that lies in a folder while several files take their names there, which cannot happen in one step.
+
+Readers refuse the files that a note names. Should the writer be killed, the next write of that dataset follows the
+note to put the old files back.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple
+
+UNFINISHED = ".feedline-unfinished"
+"""The subfolder for notes and for old files that have stepped aside. A fixed name spares readers a listing."""
+NOTE_SUFFIX = ".json"
+
+
+class Publication(NamedTuple):
+    note: str
+    dataset: str
+    """The name that the writer was given."""
+    old: list[str]
+    new: list[str]
+
+    @classmethod
+    def parse(cls, note: str, content: bytes) -> Publication | None:
+        """None for an incomplete note: no file moves until it is whole."""
+        try:
+            dataset, old, new = json.loads(content)
+            return cls(note, dataset, list(map(os.path.basename, old)), list(map(os.path.basename, new)))
+        except (ValueError, TypeError):
+            return None
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([self.dataset, self.old, self.new]).encode()
+
+    @property
+    def asides(self) -> dict[str, str]:
+        """Where each old file waits."""
+        return {name: f"{self.note.removesuffix(NOTE_SUFFIX)}-{number}.old" for number, name in enumerate(self.old)}

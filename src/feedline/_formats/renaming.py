@@ -1,0 +1,149 @@
+"""Giving several files their names as if in one step, by means of the note that `publication` describes."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+
+from feedline._formats.files import is_url, kind_of, names_in, publication_at, publications_in, signature
+from feedline._formats.index_cache import locked
+from feedline._formats.leftovers import abandoned, hidden_name
+from feedline._formats.publication import NOTE_SUFFIX, UNFINISHED, Publication
+from feedline.errors import FeedlineError
+
+
+class Folder:
+    """A local folder. A subclass does the same under a prefix of an object store."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self._unfinished = path, os.path.join(path, UNFINISHED)
+
+    @staticmethod
+    def of(target: str) -> Folder:
+        if is_url(target):
+            from feedline._formats.remote.staging import RemoteFolder
+
+            return RemoteFolder(os.path.dirname(target))
+        return Folder(os.path.dirname(target))
+
+    def publish(self, dataset: str, old: Sequence[str], moves: Sequence[tuple[str, str]]) -> None:
+        """Remove the old files and make the moves, or else raise and leave the old files."""
+        names = [[os.path.basename(path) for path in paths] for paths in (old, [target for _, target in moves])]
+        publication = Publication(os.path.join(self._unfinished, hidden_name() + NOTE_SUFFIX), dataset, *names)
+        try:
+            with self._holding(publication.note):
+                try:
+                    self._write_note(publication)
+                    # All the old files step aside first, so that no program sees old and new shards together.
+                    for source, destination in [*zip(old, publication.asides.values()), *moves]:
+                        self._move(source, destination)
+                    self._drop_note(publication.note)
+                except BaseException:
+                    # If this fails too, the note stays for the next write.
+                    with contextlib.suppress(OSError, FeedlineError):
+                        self._put_back(publication)
+                    raise
+                # Were a power cut to bring the note back without the old files, following it would mix the two.
+                with contextlib.suppress(OSError):
+                    self._sync_names()
+            self.remove(list(publication.asides.values()))
+        finally:
+            self._tidy()
+
+    def recover(self, names: Sequence[str], family: str | None = None) -> None:
+        """Put back the old files of any killed write that had to do with these names."""
+        for found in publications_in(self.path):
+            involved = {found.dataset, *found.old, *found.new}
+            if involved.intersection(names) or (family and any(map(re.compile(family).fullmatch, involved))):
+                with self._holding(found.note):
+                    # A writer that was alive has finished by now.
+                    self._put_back(found) if publication_at(found.note) else self.remove([found.note])
+        self._tidy()
+
+    def _put_back(self, publication: Publication) -> None:
+        """Undo as much as was done. Should this be cut short too, it can start again."""
+        aside = {name: path for name, path in publication.asides.items() if kind_of(path)}
+        for name in publication.new:
+            if name in aside or name not in publication.asides:
+                self._delete(os.path.join(self.path, name))
+        for name, path in aside.items():
+            self._move(path, os.path.join(self.path, name))
+        self._drop_note(publication.note)
+
+    @contextlib.contextmanager
+    def _holding(self, note: str) -> Iterator[None]:
+        while not os.path.exists(note):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self._unfinished)
+                with contextlib.suppress(OSError):
+                    shutil.copymode(self.path, self._unfinished)  # Other users may write here at the same time.
+            try:
+                open(note, "ab").close()
+            except FileNotFoundError:
+                # Otherwise another writer has just removed the subfolder, finding it empty.
+                if os.path.islink(self._unfinished):
+                    raise
+        with locked(note):
+            yield
+
+    def _write_note(self, publication: Publication) -> None:
+        with open(publication.note, "wb") as file:
+            file.write(publication.to_bytes())
+        sync(publication.note)
+        self._sync_names()
+
+    def _drop_note(self, note: str) -> None:
+        self._sync_names()
+        self._delete(note)
+
+    def _sync_names(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            sync_folder(self._unfinished)
+        sync_folder(self.path)
+
+    def _tidy(self) -> None:
+        if os.path.isdir(self._unfinished):
+            with contextlib.suppress(OSError):
+                self._clear_spent()
+                os.rmdir(self._unfinished)
+
+    def _clear_spent(self) -> None:
+        """Old files whose note is still there are a dataset's only copy. Notes that are empty never took effect."""
+        paths = abandoned(os.path.join(self._unfinished, name) for name in names_in(self._unfinished))
+        notes = [path for path in paths if path.endswith(NOTE_SUFFIX) and signature(path).size]
+        needed = tuple(note.removesuffix(NOTE_SUFFIX) for note in notes)
+        self.remove([path for path in paths if not path.startswith(needed)])
+
+    def _move(self, source: str, destination: str) -> None:
+        os.replace(source, destination)
+
+    def _delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+    def remove(self, paths: Sequence[str]) -> None:
+        """As far as that is possible."""
+        for path in paths:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_folder(folder: str) -> None:
+    try:
+        sync(folder)
+    except OSError as error:
+        # Some network and user-space file systems cannot sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
+            raise

@@ -1,0 +1,362 @@
+"""After a kill or a full disk at any step of a write, a reader finds one whole version, nothing, or a clear error."""
+
+import errno
+import itertools
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import typer
+from faults import FAILED, FINISHED, KILLED, UNTOUCHED, full_at, in_child, killed_at
+
+import feedline as fl
+from feedline._cli import app
+from feedline._formats.spool import SpoolTable
+from feedline.compat import tensorflow as tf
+from feedline.compat.mindspore.mindrecord import FileWriter
+
+OLD, NEW = list(range(6)), list(range(10, 17))
+SMALL = {"header_size": 1 << 14, "page_size": 1 << 15}
+REFUSED = "refused"
+COMMAND = typer.main.get_command(app)
+
+
+def rows(numbers):
+    return fl.from_arrays({"id": np.array(numbers)})
+
+
+def ids(dataset):
+    return [np.asarray(row["id"]).item() for row in dataset]
+
+
+def fill(writer, numbers):
+    with writer:
+        for number in numbers:
+            writer.write({"id": number})
+
+
+def commit(writer, numbers):
+    writer.write_raw_data([{"id": number} for number in numbers])
+    writer.commit()
+
+
+def file_writer(numbers):
+    writer = FileWriter("out/a", 2, overwrite=True)
+    writer.set_header_size(SMALL["header_size"])
+    writer.set_page_size(SMALL["page_size"])
+    writer.add_schema({"id": {"type": "int64"}})
+    commit(writer, numbers)
+
+
+def command(line):
+    return lambda: COMMAND.main(line.split(), standalone_mode=False)
+
+
+def cached(numbers):
+    return rows(numbers).cache("out/a")
+
+
+def spooled():
+    table = SpoolTable("out/a")
+    return table.read(np.arange(table.length))[0].columns["id"].tolist()
+
+
+def indexed():
+    """Each index stands alone, so what counts is that none is partial."""
+    lines = {path.name: len(path.read_bytes().splitlines()) for path in Path("out").glob("*.idx")}
+    assert lines.items() <= {"a-00000-of-00002.idx": 4, "a-00001-of-00002.idx": 3}.items()
+    return sum(lines.values()) if len(lines) == 2 else None
+
+
+class Case(NamedTuple):
+    write: Callable
+    read: Callable
+    prepare: Callable | None = None
+    new: object = NEW
+
+
+def tfrecords():
+    return ids(fl.read_tfrecord("out/a*"))
+
+
+def mindrecords():
+    return ids(fl.read_mindrecord("out"))
+
+
+def old_mindrecords(shards):
+    return lambda: rows(OLD).write_mindrecord("out/a", shards=shards, **SMALL)
+
+
+CASES = {
+    "tfrecord": Case(lambda: rows(NEW).write_tfrecord("out/a"), tfrecords),
+    "tfrecord shards of unknown length": Case(
+        lambda: rows(NEW).filter(bool).write_tfrecord("out/a", shards=3), tfrecords
+    ),
+    "gzip shards over shards": Case(
+        lambda: rows(NEW).write_tfrecord("out/a", shards=2, compression="gzip", overwrite=True),
+        tfrecords,
+        lambda: rows(OLD).write_tfrecord("out/a", shards=2),
+    ),
+    "TFRecordWriter over a file": Case(
+        lambda: fill(fl.TFRecordWriter("out/a", overwrite=True), NEW),
+        tfrecords,
+        lambda: rows(OLD).write_tfrecord("out/a"),
+    ),
+    "mindrecord over shards": Case(
+        lambda: rows(NEW).write_mindrecord("out/a", index="id", overwrite=True, **SMALL),
+        mindrecords,
+        old_mindrecords(2),
+    ),
+    "MindRecordWriter shards": Case(lambda: fill(fl.MindRecordWriter("out/a", shards=2, **SMALL), NEW), mindrecords),
+    "append": Case(
+        lambda: fill(fl.MindRecordWriter("out/a", append=True), NEW), mindrecords, old_mindrecords(2), OLD + NEW
+    ),
+    "FileWriter": Case(lambda: file_writer(NEW), lambda: sorted(mindrecords())),
+    "FileWriter appending to each shard": Case(
+        lambda: commit(FileWriter.open_for_append("out/a0"), NEW),
+        lambda: sorted(mindrecords()),
+        old_mindrecords(2),
+        OLD + NEW,
+    ),
+    "parquet shards over a file": Case(
+        lambda: rows(NEW).write_parquet("out/a.parquet", shards=2, overwrite=True),
+        lambda: ids(fl.read_parquet("out")),
+        lambda: rows(OLD).write_parquet("out/a.parquet"),
+    ),
+    "convert": Case(command("convert in out/a.jsonl --shards 2"), lambda: ids(fl.read_jsonl("out/*.jsonl"))),
+    "repair": Case(command("repair in out"), tfrecords),
+    "index": Case(command("index in -o out"), indexed, new=7),
+    "vocabulary": Case(
+        lambda: fl.text.Vocabulary(["n", "e", "w"]).save("out/a", overwrite=True),
+        lambda: list(fl.text.Vocabulary.load("out/a").tokens),
+        lambda: fl.text.Vocabulary(["o", "l", "d"]).save("out/a"),
+        list("new"),
+    ),
+    "cache": Case(lambda: list(cached(NEW)), spooled, lambda: list(cached(OLD))),
+    "Dataset.save": Case(
+        lambda: tf.data.Dataset.range(10, 17).save("out"), lambda: list(map(int, tf.data.Dataset.load("out")))
+    ),
+}
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FEEDLINE_THREADS", "1")
+    rows(NEW).write_tfrecord("in/a", shards=2)
+    os.mkdir("out")
+
+
+def outcome(case):
+    try:
+        return case.read()
+    except (FileNotFoundError, tf.errors.NotFoundError):
+        return None
+    except fl.FeedlineError as error:
+        assert "write it again" in str(error)
+        return REFUSED
+
+
+def contents():
+    return {str(path): path.is_file() and path.read_bytes() for path in Path("out").rglob("*")}
+
+
+def restore(files):
+    shutil.rmtree("out")
+    os.mkdir("out")
+    for name, content in sorted(files.items()):
+        os.mkdir(name) if content is False else Path(name).write_bytes(content)
+
+
+def rehearse(case):
+    """What a reader finds before the write, and the files before and after it."""
+    if case.prepare:
+        case.prepare()
+    old, before = outcome(case), contents()
+    case.write()
+    assert outcome(case) == case.new
+    return old, before, contents()
+
+
+def write_again(case, after):
+    if outcome(case) == case.new and not list(Path("out").glob(".*/*.json")):
+        # The kill came too late to matter. Any write into the folder clears what it left.
+        rows(NEW).write_tfrecord("out/other")
+        os.unlink("out/other")
+    else:
+        case.write()
+    assert outcome(case) == case.new
+    assert contents().keys() == after.keys()
+
+
+@each_case
+def test_a_kill_at_any_step(case):
+    old, before, after = rehearse(case)
+    for step in itertools.count():
+        restore(before)
+        if (status := killed_at(step, case.write)) == UNTOUCHED:
+            break
+        assert status == KILLED
+        left = contents()
+        assert outcome(case) in (old, case.new, REFUSED), step
+        assert contents() == left
+        write_again(case, after)
+    assert step > 2
+
+
+@each_case
+def test_a_full_disk_at_any_step(case):
+    old, before, after = rehearse(case)
+    for step in itertools.count():
+        restore(before)
+        if (status := full_at(step, raising_os_errors(case.write))) == UNTOUCHED:
+            break
+        if status == FAILED and outcome(case) == old:
+            assert contents() == before, step
+        else:
+            # A single file has replaced the old one by the time that its folder is synced.
+            assert status == FINISHED or (status == FAILED and len(after) == 1), step
+            assert (outcome(case), contents().keys()) == (case.new, after.keys()), step
+    assert step > 2
+
+
+def raising_os_errors(work):
+    def run():
+        try:
+            work()
+        except (tf.errors.OpError, RuntimeError) as error:  # As the frameworks' programs expect.
+            assert any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EFBIG))
+            raise OSError from error
+
+    return run
+
+
+@each_case
+def test_a_real_limit_on_file_size(case):
+    """This one reaches SQLite too, and makes writes come up short before they fail."""
+    _, before, after = rehearse(case)
+    largest = max(map(len, after.values()))
+
+    def limited(size):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+        raising_os_errors(case.write)()
+
+    for size in 0, largest // 4, largest - 1:
+        restore(before)
+        assert in_child(lambda size=size: limited(size)) == FAILED
+        assert contents() == before
+
+
+def test_a_disk_that_is_really_full():
+    program = """
+import os, numpy as np, pytest, feedline as fl
+noise = fl.from_arrays({"id": np.random.default_rng(0).random((2000, 500), np.float32)})
+for format in "tfrecord", "mindrecord", "parquet":
+    write, read = f"write_{format}", getattr(fl, f"read_{format}")
+    old = getattr(fl.range(5), write)(f"out/{format}/a", shards=2)
+    names = sorted(os.listdir(f"out/{format}"))
+    with pytest.raises(OSError, match=f"No space left on device: .*out/{format}/a"):
+        getattr(noise, write)(f"out/{format}/a", shards=3, overwrite=True)
+    assert (len(list(read(old))), sorted(os.listdir(f"out/{format}"))) == (5, names)
+"""
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m none out && "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        pytest.skip("no small file system can be mounted here")
+    subprocess.run([*mounted, sys.executable, "-c", program], check=True)
+
+
+def kill_among_the_renames(case, files):
+    """Leaves some new shards without the others."""
+    for step in itertools.count():
+        restore(files)
+        assert killed_at(step, case.write) == KILLED
+        if outcome(case) == REFUSED and list(Path("out").glob("a*")) and len(list(Path("out").rglob("*.old"))) == 2:
+            return
+
+
+def test_every_way_to_name_unfinished_shards_is_refused_and_other_data_is_not():
+    case = CASES["gzip shards over shards"]
+    rows(OLD).write_tfrecord("out/b")
+    kill_among_the_renames(case, rehearse(case)[1])
+    first = "out/a-00000-of-00002"
+    for files in "out", "out/*", "o*/a-*", "**/a*", first, [first], "out/a-00001-of-00002":
+        with pytest.raises(fl.FeedlineError, match=r"out/a may lack some of its files.*write it again") as caught:
+            fl.read_tfrecord(files)
+    rows(NEW).write_tfrecord("out/b", shards=2, overwrite=True)
+    assert ids(fl.read_tfrecord("out/b*")) == NEW
+    note = Path(str(caught.value).rpartition("delete ")[2])
+    assert len(list(Path("out").rglob("*.old"))) == 2
+    note.unlink()
+    assert tfrecords() == NEW[:4]
+
+
+def test_the_next_write_puts_the_old_shards_back_even_if_it_is_killed_too():
+    case = CASES["gzip shards over shards"]
+    kill_among_the_renames(case, before := rehearse(case)[1])
+    unfinished = contents()
+
+    def refused_write():
+        with pytest.raises(FileExistsError):
+            rows(NEW).write_tfrecord("out/a", shards=5)
+
+    for step in itertools.count():
+        restore(unfinished)
+        status = killed_at(step, refused_write)
+        assert outcome(case) in (OLD, REFUSED)
+        refused_write()
+        assert contents() == before
+        if status == UNTOUCHED:
+            break
+
+
+def test_the_work_of_a_live_writer_or_another_machine_is_left_alone():
+    foreign = Path(f"out/.feedline-{'0' * 12}-999999999-{'0' * 12}-0.tmp")
+    foreign.touch()
+    with fl.TFRecordWriter("out/a") as writer:
+        writer.write({"id": 1})
+        assert in_child(lambda: fill(fl.TFRecordWriter("out/b"), NEW)) == FINISHED
+    assert tfrecords() == [1]
+    assert foreign.exists()
+
+
+def test_writers_that_share_a_folder():
+    def write(name):
+        for first in range(15):
+            rows([first, first + 1]).write_tfrecord(f"out/{name}", shards=2, overwrite=True)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, ["a1", "a10", "a100"]))
+    assert tfrecords() == [14, 15] * 3
+    assert len(contents()) == 6
+
+
+def test_the_writer_that_works_in_place_reports_a_full_disk():
+    def write():
+        with tf.io.TFRecordWriter("out/a") as writer:
+            for record in b"one", b"two":
+                writer.write(record)
+                writer.flush()
+
+    for step in itertools.count():
+        if (status := full_at(step, raising_os_errors(write))) == UNTOUCHED:
+            break
+        assert status == FAILED
+    assert step > 2
+
+
+@pytest.mark.parametrize("target", ["file/a", "file/deeper/a"])
+def test_a_target_under_a_file(target):
+    Path("file").touch()
+    data = rows(NEW)
+    for write in data.write_tfrecord, data.write_mindrecord, data.write_parquet, fl.text.Vocabulary("a").save:
+        with pytest.raises(fl.FeedlineError, match=rf"{target} cannot be written, as \S+/file is not a folder"):
+            write(target)
