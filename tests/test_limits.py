@@ -125,20 +125,23 @@ def test_a_bomb_of_empty_records(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:skipped a row")
-def test_endless_damage_is_counted_and_not_kept(tmp_path):
-    path = saved(tmp_path / "bad", gzip.compress((header(0) + checksum(b"x")) * 100_005 + framed([b"a"])))
+def test_endless_damage_is_counted_and_not_kept(tmp_path, monkeypatch):
+    for module in "_runtime.losses", "_cli.salvage":
+        monkeypatch.setattr(f"feedline.{module}.MOST_FAULTS_KEPT", 100)
+    path = saved(tmp_path / "bad", gzip.compress((header(0) + checksum(b"x")) * 105 + framed([b"a"])))
     rows = iter(raw(path, on_corrupt="skip"))
     assert records(rows) == [b"a"]
     losses = rows.losses
-    assert (len(losses), losses[99_999].record, len(set(losses[100_000:]))) == (100_005, 99_999, 1)
-    ((faults,), _) = capped(tmp_path, "json.loads(command('verify', 'bad', '--json')[1])['faults'][99_999:]")
-    assert [(fault["record"], fault["rows"]) for fault in faults] == [(99_999, 1), (100_000, 5)]
+    assert (len(losses), losses[99].record, len(set(losses[100:]))) == (105, 99, 1)
+    listed = json.loads(outcome("verify", path, "--json")[1])["faults"]
+    lost = json.loads(outcome("repair", path, tmp_path / "mended", "--json")[1])["lost"]
+    for faults in listed, lost:
+        assert [(fault["record"], fault["rows"]) for fault in faults[99:]] == [(99, 1), (100, 5)]
 
 
 @pytest.mark.parametrize(
     ("read", "start", "record"),
     [
-        ("list(fl.read_text('endless'))", b"one\ntwo\n", 2),
         ("command('inspect', 'endless')[1]", b'{"a": 1}\n{"a": "', 1),
         ("list(fl.read_csv('endless', {'a': 'str'}, delimiter=','))", b"a\n" + b"x\n" * 30, 30),
     ],

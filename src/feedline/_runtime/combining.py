@@ -96,7 +96,9 @@ def merge(openers: Sequence[Opener], choose: Chooser, live: Sequence[bool], stat
             alive = alive & (np.arange(len(alive)) != picks[0])
             next_draw, draws = int(draws[0]) + 1, draws[:0]
             continue
-        count = 1 if len(first.ready) == 1 else satisfiable(lanes, picks)
+        # Asking looks at every lane, which is too much for each first row of thousands of them.
+        alone = len(first.ready) == 1 or lanes[picks[min(1, len(picks) - 1)]].ready is None
+        count = 1 if alone else satisfiable(lanes, picks)
         taken, before = picks[:count], [lane.state for lane in lanes]
         block, marks = dealt(lanes, taken)
         yield block.marked(partial(_merge_state, before, marks, draws[:count], taken, alive))
