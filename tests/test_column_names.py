@@ -11,7 +11,7 @@ import feedline as fl
 ROWS = [{"label": 1, "ids": [1, 2]}] * 300 + [{"label": 2, "rare": 7}]
 
 
-@pytest.fixture(params=["tfrecord"])
+@pytest.fixture(params=["tfrecord", "jsonl"])
 def data(request, tmp_path):
     """A file of ROWS, and its reader."""
     path = tmp_path / f"rows.{request.param}"

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.keyed import derive
@@ -87,8 +89,12 @@ class Dataset:
         return asking.row_at(self._plan, arguments.whole("a row's index (for a range, use skip and take)", index, None))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
-        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch."""
-        return asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
+        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
+
+        Arrays of text come as lists, since PyTorch cannot collate them otherwise.
+        """
+        rows = asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
+        return [{name: _text_as_lists(value) for name, value in row.items()} for row in rows]
 
     # Row by row
 
@@ -130,6 +136,7 @@ class Dataset:
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
+                step._check_after(facts.steps_on(plan, column))
                 plan = n.Transform(plan, column, step, (derive("step", seed, facts.random_steps(plan)),), seed or None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
@@ -307,8 +314,7 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each label, for sources that have them, such as a folder of classes."""
-        sources = (node.source for node in self._plan.walk() if isinstance(node, n.Read))
-        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in sources} - {()}
+        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in facts.sources(self._plan)} - {()}
         if len(found) != 1:
             raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
         return found.pop()
@@ -455,6 +461,12 @@ class Dataset:
 
         sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite)
         return write(self._plan, self._next_epoch, sink)
+
+
+def _text_as_lists(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_text_as_lists, value))
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype.hasobject else value
 
 
 def _on_column(column: str, function: Callable[[Any], Any]) -> Callable[[Row], Row]:

@@ -84,8 +84,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         worker = torch.utils.data.get_worker_info()
         if worker is not None and (self._device or self._pin):
             raise PlanError("device= and pin_memory= cannot be used in a DataLoader's workers; pass num_workers=0")
-        sources = (node.source for node in self._whole.walk() if isinstance(node, n.Read))
-        if worker is not None and worker.num_workers > 1 and not all(source.repeatable for source in sources):
+        if worker is not None and worker.num_workers > 1 and not facts.repeatable(self._whole):
             raise PlanError("workers cannot share the iterator given to from_source; pass a function that makes it")
         team = () if worker is None else (worker.seed - worker.id, worker.id, worker.num_workers)
         epoch, state = self._passes.join(*team)

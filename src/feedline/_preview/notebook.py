@@ -106,6 +106,5 @@ def _seeks_cheaply(node: n.Node) -> bool:
 
 def _is_large(node: n.Node) -> bool:
     """Whether seeking could mean indexing much data."""
-    sources = (each.source for each in node.walk() if isinstance(each, n.Read))
-    paths = (path for source in sources for path in getattr(source, "paths", ()))
+    paths = (path for source in facts.sources(node) for path in source.paths)
     return sum(signature(path).size for path in paths) > _MOST_BYTES_INDEXED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from feedline._columns.schema import UserSchema, column_names, parse_schema
 from feedline._dataset import Dataset
@@ -14,6 +15,7 @@ from feedline._formats.lines.source import LineSource
 from feedline._formats.text_encoding import check_encoding
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
+from feedline._sources.unseen import scanned_keys, warn_of_unseen
 
 
 def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool = False) -> Dataset:
@@ -43,7 +45,11 @@ def read_jsonl(
     if schema is not None and not (schema := parse_schema(schema)):
         raise ValueError("the schema is empty; leave it out to read every key")
     decoder = StoredJsonDecoder(names) if schema is None else TypedJsonDecoder(schema, names)
-    return Dataset(Read(LineSource("read_jsonl", files, decoder, check_encoding(encoding))))
+    source = LineSource("read_jsonl", files, decoder, check_encoding(encoding))
+    if names and schema is None:
+        whole_rows = LineSource("read_jsonl", source.paths, StoredJsonDecoder(None), encoding)
+        warn_of_unseen(source, names, partial(scanned_keys, whole_rows))
+    return Dataset(Read(source))
 
 
 def read_fixed_length(

@@ -36,7 +36,7 @@ _PLAIN = {
 
 
 def _parse(
-    text: bytes, delimiter: str, quoting: bool, width: int, types: dict[int, Any], longest: int, **converting: Any
+    text: bytes, separator: str, quoting: bool, width: int, types: dict[int, Any], longest: int, **converting: Any
 ) -> Any:
     """Some columns of rows that `join_rows` has passed, named by their numbers."""
     # Small blocks stay in the CPU's cache, but each must hold a whole row, and is cut fastest at line breaks.
@@ -46,7 +46,9 @@ def _parse(
         pyarrow.csv.read_csv,
         pa.BufferReader(pa.py_buffer(text)),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoting else False, newlines_in_values=quoted),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator[0], quote_char='"' if quoting else False, newlines_in_values=quoted
+        ),
         pyarrow.csv.ConvertOptions(
             column_types={str(cell): kind for cell, kind in types.items()},
             include_columns=list(map(str, types)),
@@ -61,15 +63,15 @@ def _parse(
         return aside.submit(read).result().combine_chunks()
 
 
-def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
+def split_row(text: Array, separator: str, quoting: bool) -> list[str]:
     """The cells of one row, with bytes that do not decode as surrogates. None at all if its quotes are bad."""
-    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), delimiter, quoting)
+    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), separator, quoting)
     if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
         return []
     if width > MOST_CSV_COLUMNS:
         return [""] * (MOST_CSV_COLUMNS + 1)  # Parsing them would take long, and only their number matters.
     cells = _parse(
-        join(width)[0].tobytes(), delimiter, quoting, width, dict.fromkeys(range(width), pa.binary()), len(text)
+        join(width)[0].tobytes(), separator, quoting, width, dict.fromkeys(range(width), pa.binary()), len(text)
     )
     return [column[0].as_py().decode("utf-8", "surrogateescape") for column in cells.columns]
 
@@ -78,12 +80,11 @@ def split_row(text: Array, delimiter: str, quoting: bool) -> list[str]:
 class RowParser:
     """Makes rows of the text of one file, or of several that are laid out alike."""
 
-    delimiter: str
+    separator: str
     quoting: bool
     decimal: str
     encoding: str
     width: int
-    padded: bool
     cells: dict[str, int]
     """Where each column is. Those of the schema that the file lacks are left out."""
     schema: Schema
@@ -93,7 +94,7 @@ class RowParser:
         self, data: Array, starts: Array, sizes: Array, origins: Array, where: Callable[[int], str]
     ) -> list[Block]:
         """A row or a fault for each range of `data`, whichever rows are beside it."""
-        text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
+        text, widths = csv.join_rows(data, starts, sizes, self.separator, self.quoting, self.width)
         good = np.flatnonzero(widths == self.width)
         blocks = (
             self._convert(text.tobytes(), int(sizes.max()), origins[good], lambda row: where(int(good[row])))
@@ -113,7 +114,7 @@ class RowParser:
 
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
         """The unparsed cells of the rows that have the right number of them."""
-        text, widths = csv.join_rows(data, starts, sizes, self.delimiter, self.quoting, self.width)
+        text, widths = csv.join_rows(data, starts, sizes, self.separator, self.quoting, self.width)
         return (
             self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
             if (widths == self.width).any()
@@ -128,20 +129,17 @@ class RowParser:
             )
         cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
         if width > self.width:
-            cure = f"Put quotes around a cell that holds {self.delimiter!r}, or check delimiter= and skip_rows="
+            cure = f"Put quotes around a cell that holds {self.separator[0]!r}, or check delimiter= and skip_rows="
         return f"expected {self.width} cells, found {width}. {cure}"
 
     def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:
         types = {cell: type_of(name) for name, cell in self.cells.items()}
-        table = _parse(text, self.delimiter, self.quoting, self.width, types, longest, decimal_point=self.decimal)
+        table = _parse(text, self.separator, self.quoting, self.width, types, longest, decimal_point=self.decimal)
         return {name: table[str(cell)] for name, cell in self.cells.items()}
 
     def _convert(self, text: bytes, longest: int, origins: Array, where: Callable[[int], str]) -> list[Block]:
         arrays = self._typed(text, longest) or self._columns(text, longest, lambda name: pa.binary())
-        fitters = {
-            name: (arrays.get(name, pa.nulls(len(origins))), partial(self._fit, field))
-            for name, field in self.schema.items()
-        }
+        fitters = {name: (arrays.get(name, pa.nulls(len(origins))), partial(self._fit, name)) for name in self.schema}
         return fit_columns(fitters, origins, where)
 
     def _typed(self, text: bytes, longest: int) -> dict[str, Any] | None:
@@ -156,12 +154,13 @@ class RowParser:
         floats = (array for array in arrays.values() if pa.types.is_floating(array.type))
         return None if any(np.isinf(array.to_numpy()).any() for array in floats) else arrays
 
-    def _fit(self, field: Field, array: Any) -> Column:
+    def _fit(self, name: str, array: Any) -> Column:
+        field = self.schema[name]
         if array.type == pa.binary():
-            array = self._from_text(field, array)
+            array = self._from_text(field, array, padded=len(self.separator) > 1 and self.cells[name] > 0)
         return column_from_arrow(array) if self.inferred else fit_column(array, field)
 
-    def _from_text(self, field: Field, array: Any) -> Any:
+    def _from_text(self, field: Field, array: Any, *, padded: bool) -> Any:
         try:
             array = array if field.type == "bytes" else array.cast(pa.string())
         except pa.ArrowInvalid:
@@ -170,7 +169,7 @@ class RowParser:
                 "as in encoding='gbk' or encoding='cp1252'"
             ) from None
         if field.type in TEXT_TYPES:
-            array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if self.padded else array
+            array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if padded else array
             return array if field.default is None else _without(array, [""])
         try:
             return parse_values(array, field, self.decimal, plain=self.inferred)

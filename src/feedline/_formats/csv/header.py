@@ -6,11 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from feedline._columns.schema import no_such_column
 from feedline._formats.csv.cells import NUMBER, split_row
-from feedline._formats.csv.scanner import Place, scan_rows
+from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
 from feedline._formats.limits import MOST_CSV_COLUMNS
 from feedline._formats.lines.scanner import scan_lines
 from feedline._formats.text_encoding import encoding_error
@@ -39,12 +40,11 @@ class Options:
 class Layout:
     encoding: str
     """With its byte order settled."""
-    delimiter: str
+    separator: str
+    """The delimiter, and then a space if one follows each delimiter in the header."""
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
     start: Place
-    padded: bool = False
-    """Whether a space follows each delimiter, as it does in the header."""
 
 
 class _Row(NamedTuple):
@@ -57,7 +57,9 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     """None for a file with nothing in it. The `expected` names help to tell the header from a title."""
     encoding, start, hinted = _preamble(path, options)
     candidates = options.delimiter or hinted or _DELIMITERS
-    samples = {delimiter: _sample(path, encoding, delimiter, options.quoting, start) for delimiter in candidates}
+    sample = partial(_sample, path, encoding, options.quoting, start)
+    separators = {each: each + " " * (options.header and _is_padded(sample(each + " ", 1))) for each in candidates}
+    samples = {delimiter: sample(separator, _SAMPLE_ROWS) for delimiter, separator in separators.items()}
     delimiter = max(samples, key=lambda delimiter: _fitness(samples[delimiter], options, expected))
     if not options.delimiter and not hinted and all(len(row.cells) < 2 for row in samples[delimiter][:1]):
         delimiter = ","
@@ -81,8 +83,17 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     elif len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    padded = len(names) > 1 and first.cells[0][:1] != " " and all(cell[:1] == " " for cell in first.cells[1:])
-    return Layout(encoding, delimiter, names, first.end, padded)
+    return Layout(encoding, separators[delimiter], names, first.end)
+
+
+def _is_padded(rows: list[_Row]) -> bool:
+    cells = rows[0].cells if rows else []
+    return len(cells) > 1 and cells[0][:1] != " " and all(cell[:1] == " " for cell in cells[1:])
+
+
+def own_names(layout: Layout) -> tuple[str, ...]:
+    """The name of every column, with `column_N` where the header has none."""
+    return _numbered(layout.names)
 
 
 def _numbered(names: Sequence[str]) -> tuple[str, ...]:
@@ -98,7 +109,7 @@ def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
             offset = len("\ufeff".encode())
         for start, stop in zip(run.bounds[:-1], run.bounds[1:]):
             raw = run.data[start:stop]
-            text = raw.decode(encoding, "feedline-keep-invalid")
+            text = raw.decode(encoding, KEEP_INVALID)
             if not hinted and (hint := _EXCEL_HINT.fullmatch(text)):
                 hinted = hint[1]
             elif line >= options.skip_rows:
@@ -108,15 +119,15 @@ def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
     return encoding, Place(0, offset, line), hinted
 
 
-def _sample(path: str, encoding: str, delimiter: str, quoting: bool, start: Place) -> list[_Row]:
+def _sample(path: str, encoding: str, quoting: bool, start: Place, separator: str, most: int) -> list[_Row]:
     rows: list[_Row] = []
     try:
-        for run in scan_rows(path, encoding, delimiter, quoting, start, lambda _: 1):
-            cells = split_row(run.data[run.starts[0] :], delimiter, quoting)
+        for run in scan_rows(path, encoding, separator, quoting, start, lambda _: 1):
+            cells = split_row(run.data[run.starts[0] :], separator, quoting)
             _, offset, line = run.place
             place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(run.starts, run.lines))
             rows.append(_Row(cells, place, end))
-            if len(rows) == _SAMPLE_ROWS:
+            if len(rows) == most:
                 break
     except CorruptRecordError:
         if not rows:
@@ -195,8 +206,3 @@ def locate(path: str, layout: Layout, wanted: Collection[str], optional: Contain
                 "skip_rows= or delimiter="
             )
     return found
-
-
-def own_names(layout: Layout) -> tuple[str, ...]:
-    """The name of every column, with `column_N` where the header has none."""
-    return _numbered(layout.names)

@@ -20,8 +20,8 @@ _TOO_LONG = (
     "Shorten it, or keep such data in TFRecord or Parquet"
 )
 # Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
-_KEEP_INVALID = "feedline-keep-invalid"
-codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
+KEEP_INVALID = "feedline-keep-invalid"
+codecs.register_error(KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
 class Place(NamedTuple):
@@ -54,7 +54,7 @@ class Utf8Text:
 
     def __init__(self, content: Content, encoding: str, offset: int) -> None:
         self._content = content
-        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(_KEEP_INVALID)
+        self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(KEEP_INVALID)
         self._unwanted = offset if self._decoder else 0
         self.ended = False
         content.move_to(offset - self._unwanted)
@@ -71,7 +71,7 @@ class Utf8Text:
 
 
 def scan_rows(
-    path: str, encoding: str, delimiter: str, quoting: bool, place: Place, rows_wanted: Callable[[float], int]
+    path: str, encoding: str, separator: str, quoting: bool, place: Place, rows_wanted: Callable[[float], int]
 ) -> Iterator[Run]:
     """The rows from `place` on. `rows_wanted` is told about how many bytes a row has."""
     with Content(path, "auto") as content:
@@ -85,7 +85,7 @@ def scan_rows(
                 wanted = max(min(short, LONGEST_LINE - len(data)), _LEAST_BYTES)
                 data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
             last = text.ended and len(data) <= LONGEST_LINE
-            starts, lines = csv.find_rows(data[:LONGEST_LINE], delimiter, quoting, last and not content.broken, most)
+            starts, lines = csv.find_rows(data[:LONGEST_LINE], separator, quoting, last and not content.broken, most)
             run = Run(data[: starts[-1]], starts, lines, place)
             if run.rows:
                 yield run

@@ -81,7 +81,7 @@ class CsvSource(ContentSource):
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
                 raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
         return RowParser(
-            layout.delimiter, options.quoting, options.decimal, options.encoding, len(layout.names), layout.padded,
+            layout.separator, options.quoting, options.decimal, options.encoding, len(layout.names),
             cells, self.schema, self._inferred,
         )  # fmt: skip
 
@@ -90,7 +90,7 @@ class CsvSource(ContentSource):
             return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else rows_in_bulk(text_bytes)
 
         start = Place(*cursor) if cursor else layout.start
-        return scan_rows(self.paths[part], layout.encoding, layout.delimiter, self._options.quoting, start, rows_wanted)
+        return scan_rows(self.paths[part], layout.encoding, layout.separator, self._options.quoting, start, rows_wanted)
 
     def _infer(self) -> Schema:
         """Types that keep every cell of the first rows. They depend on the files alone."""
@@ -102,7 +102,7 @@ class CsvSource(ContentSource):
                 if not self.schema:
                     self.schema = dict.fromkeys(self._columns or own_names(layout), Field("str"))
                     unnamed = set() if self._columns else set(self.schema) - set(layout.names)
-                    self._known, delimiter = None if self._columns else set(self.schema), layout.delimiter
+                    self._known, delimiter = None if self._columns else set(self.schema), layout.separator[0]
                 left -= self._sample(part, layout, cells, left)
         types = {name: infer_type(cells[name], self._options.decimal) for name in self.schema}
         for name, kind in types.items():
