@@ -1,5 +1,6 @@
 """Errors suggest only what MindSpore's API can do."""
 
+import re
 import sys
 import types
 from pathlib import Path
@@ -9,13 +10,64 @@ import pytest
 
 import feedline as fl
 import feedline.compat.mindspore.dataset as ds
+from feedline.compat.mindspore._cures import _CURES
 from feedline.compat.mindspore.communication import get_rank
+from feedline.compat.mindspore.dataset import vision
 
 
-def assert_cure(dataset, cure):
-    with pytest.raises(RuntimeError, match=cure) as caught:
-        list(dataset)
-    assert not any(word in str(caught.value) for word in ("fl.", "Field(", "=", "skip_errors", "read_"))
+def file(content, name="a"):
+    Path(name).write_bytes(content)
+    return name
+
+
+def csv(*contents):
+    names = [file(content, f"{number}.csv") for number, content in enumerate(contents)]
+    return ds.CSVDataset(names, column_defaults=[0.0, ""], shuffle=False)
+
+
+def records(*rows):
+    with fl.TFRecordWriter("records", overwrite=True) as writer:
+        for row in rows or [{"id": 1}] * 3:
+            writer.write(row)
+    return "records"
+
+
+def with_schema(name, shape):
+    schema = ds.Schema()
+    schema.add_column(name, "int64", shape)
+    return ds.TFRecordDataset(records(), schema)
+
+
+def mindrecord():
+    return fl.from_arrays({"id": np.arange(3)}).write_mindrecord("mind", overwrite=True)[0]
+
+
+def uneven():
+    return ds.GeneratorDataset([np.ones(1), np.ones(2)], "x")
+
+
+FAULTS = [
+    ("fill the cell", lambda: csv(b"a,b\n,x\n")),
+    ("its type in column_defaults", lambda: csv(b'a,b\n"1,5",x\n')),
+    ("field_delim", lambda: csv(b"a,b\n1,2,3\n")),
+    ("field_delim", lambda: csv(b"a,b\n1\n")),
+    ("put quotes around", lambda: csv(b'a,b\n1,"2\n')),
+    ("quote", lambda: csv(b'a,"b\n1,2\n')),
+    ("quote within a name", lambda: csv(b"a,b\n1,2\n", b'a,"b\n1,2\n')),
+    ("as UTF-8", lambda: csv(b"a,b\n1,\xe9\n")),
+    ("same header", lambda: csv(b"a,b\n1,2\n", b"a,c\n1,2\n")),
+    ("rename one in the file", lambda: csv(b"a,b\n1,2\n", b"a,b,b\n1,2,3\n")),
+    ("with project", lambda: csv(b"a,a\n1,2\n")),
+    ("as UTF-8", lambda: ds.TextFileDataset(file(b"some words, and then caf\xe9\n"))),
+    ("TextFileDataset", lambda: ds.TFRecordDataset(file(b"some words, and then more\n"))),
+    ("MindDataset", lambda: ds.TFRecordDataset(mindrecord())),
+    ("columns_list", lambda: with_schema("label", [1])),
+    ("-1 for an axis", lambda: with_schema("id", [2])),
+    ("good copy", lambda: ds.TFRecordDataset(file(Path(records()).read_bytes()[:-4] + bytes(4)))),
+    ("padded_batch", lambda: uneven().batch(2)),
+    ("pad_info", lambda: uneven().padded_batch(2, pad_info={"x": (None, "a")})),
+    ("vision.Decode", lambda: ds.GeneratorDataset([(b"image",)], "x").map(vision.Resize(2))),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -23,50 +75,22 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("content", "cure"),
-    [
-        (b"a,b\n,x\n", "fill the cell"),
-        (b'a,b\n"1,5",x\n', "its type in column_defaults"),
-        (b"a,b\n1,2,3\n", "field_delim"),
-        (b"a,b\n1\n", "field_delim"),
-        (b'a,b\n1,"2\n', "put quotes around"),
-        (b'a,"b\n1,2\n', "quote"),
-        (b"a,b\n1,\xe9\n", "as UTF-8"),
-    ],
-)
-def test_csv(content, cure):
-    Path("a.csv").write_bytes(content)
-    assert_cure(ds.CSVDataset("a.csv", column_defaults=[0.0, ""]), cure)
+def error_of(make):
+    with pytest.raises(RuntimeError) as caught:
+        list(make())
+    return caught.value
 
 
-def test_csv_files_with_unlike_headers():
-    Path("a.csv").write_text("a,b\n1,2\n")
-    Path("b.csv").write_text("a,c\n1,2\n")
-    assert_cure(ds.CSVDataset(["a.csv", "b.csv"]), "same header")
+@pytest.mark.parametrize(("cure", "make"), FAULTS, ids=[cure for cure, _ in FAULTS])
+def test_a_fault_has_its_cure(cure, make):
+    message = str(error_of(make))
+    assert cure in message
+    assert not any(word in message for word in ("fl.", "Field(", "=", "skip_errors", "read_")), message
 
 
-def test_text():
-    Path("a.txt").write_bytes(b"some words, and then caf\xe9\n")
-    assert_cure(ds.TextFileDataset("a.txt"), "as UTF-8")
-    Path("a.txt").write_bytes(b"some words, and then more\n")
-    assert_cure(ds.TFRecordDataset("a.txt"), "TextFileDataset")
-
-
-def test_tfrecord():
-    fl.from_arrays({"id": np.arange(3)}).write_tfrecord("ids")
-    for name, shape, cure in ("label", [1], "columns_list"), ("id", [2], "-1 for an axis"):
-        schema = ds.Schema()
-        schema.add_column(name, "int64", shape)
-        assert_cure(ds.TFRecordDataset("ids", schema), cure)
-    Path("ids").write_bytes(Path("ids").read_bytes()[:-4] + bytes(4))
-    assert_cure(ds.TFRecordDataset("ids"), "good copy")
-
-
-def test_batches():
-    rows = ds.GeneratorDataset([np.ones(1), np.ones(2)], "x")
-    assert_cure(rows.batch(2), "padded_batch")
-    assert_cure(rows.padded_batch(2, pad_info={"x": (None, "a")}), "pad_info")
+def test_every_pattern_matches_a_message_of_the_engine():
+    messages = [str(error_of(make).__cause__) for _, make in FAULTS]
+    assert not [pattern for pattern in _CURES if not any(re.search(pattern, message) for message in messages)]
 
 
 def test_only_real_mindspore_gives_a_rank(monkeypatch):

@@ -48,6 +48,7 @@ def test_the_older_modules_keep_their_defaults():
     expected = ((PIXELS / 255 - mean) / std).transpose(2, 0, 1)
     np.testing.assert_allclose(results(mapped(older, [data]))[0], expected, atol=1e-6)
     np.testing.assert_array_equal(c_transforms.Decode(True)(data), PIXELS)
+    assert py_transforms.ToType(output_type=np.float16)(PIXELS).dtype == np.float16
 
 
 def test_normalize_pad_adds_a_real_channel():

@@ -31,6 +31,12 @@ def test_a_file_cut_inside_a_header_is_data_loss(tmp_path):
         next(records)
 
 
+def test_a_wrong_compression_type_names_that_argument(tmp_path):
+    write(tmp_path / "t", "GZIP")
+    with pytest.raises(tf.errors.DataLossError, match="set compression_type to match"):
+        items(tf.data.TFRecordDataset(tmp_path / "t"))
+
+
 def test_a_second_zlib_stream_is_read(tmp_path):
     (tmp_path / "two").write_bytes(write(tmp_path / "one", "ZLIB") * 2)
     assert items(tf.data.TFRecordDataset(tmp_path / "two", "ZLIB")) == ROWS * 2

@@ -1,4 +1,7 @@
-"""The engine's errors suggest feedline's own arguments. These are the cures that MindSpore's API has instead."""
+"""The engine's errors suggest feedline's own arguments. These are the cures that MindSpore's API has instead.
+
+A test provokes an error for each pattern, so that rewording the engine's message cannot lose a cure unnoticed.
+"""
 
 import re
 
@@ -13,14 +16,12 @@ _CURES = {
     r"If those are not its names, pass header=False, skip_rows= or delimiter=": "Give every file the same header",
     r"pass header=True and names=\[\.\.\.\] to rename them": "rename one in the file",
     r"Pass the encoding that .*? was saved in, as in .*?encoding='cp1252'": "Save the file as UTF-8",
-    r""", or pass on_corrupt=["']skip["'] to read its other records""": "",
+    r',? or pass on_corrupt="skip"[^.;]*': "",
     r"use read_text or read_csv": "use TextFileDataset or CSVDataset",
     r"use read_mindrecord": "use MindDataset",
-    r"use read_tfrecord": "use TFRecordDataset",
     r"give a default: Field\(.*?default=.*?\)": "leave it out of columns_list",
     r"with \? for an axis that varies": "with -1 for an axis that varies",
     r"leave it out with select": "leave it out with project",
-    r"Give it a default in the schema, as in fl\.Field\('int64', default=0\)": "Give every row a value for it",
     r"pass pad= \(as in batch\(size, pad=0\)\)": "give its rows one shape, or use padded_batch with pad_info",
     r"Give each column its own, as in pad=\{'ids': 0\}": "Correct its value in pad_info",
     r"fl\.image\.Decode\(\)": "vision.Decode()",

@@ -17,8 +17,9 @@ from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
 from feedline.compat.mindspore.dataset._recipe import Names, Recipe
-from feedline.compat.mindspore.dataset._values import flag, names_of, to_numpy
+from feedline.compat.mindspore.dataset._values import names_of, to_numpy
 from feedline.compat.mindspore.dataset.samplers import Sampler, as_sampler
+from feedline.image._arguments import flag
 
 
 class Dataset(Recipe):

@@ -17,7 +17,8 @@ from feedline._plan.arguments import whole
 from feedline.compat._bridge import RowOperator
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._recipe import Recipe
-from feedline.compat.mindspore.dataset._values import flag, from_user, to_numpy
+from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+from feedline.image._arguments import flag
 
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
 

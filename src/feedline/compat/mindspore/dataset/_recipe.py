@@ -21,7 +21,8 @@ from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
-from feedline.compat.mindspore.dataset._values import flag, names_of, to_numpy
+from feedline.compat.mindspore.dataset._values import names_of, to_numpy
+from feedline.image._arguments import flag
 
 Names = str | Sequence[str]
 _ESTIMATED_ROWS = 1000

@@ -59,9 +59,3 @@ def names_of(columns: str | Iterable[str] | None) -> list[str] | None:
     if len(set(names)) != len(names) or "" in names:
         raise ValueError(f"column names must differ, and not be empty; got {names!r:.60}")
     return names
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be a bool; got {value!r:.60}")
-    return value

@@ -10,7 +10,7 @@ from feedline._plan.arguments import choice, whole
 from feedline._settings import settings
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset._values import flag
+from feedline.image._arguments import flag
 
 
 class ErrorSamplesMode(enum.IntEnum):

@@ -17,7 +17,7 @@ from feedline._columns.keyed import below, derive, shuffled, uniform
 from feedline._plan.arguments import amounts, whole
 from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, unsupported
-from feedline.compat.mindspore.dataset._values import flag
+from feedline.image._arguments import flag
 
 __all__ = [
     "DistributedSampler", "IterSampler", "PKSampler", "RandomSampler", "Sampler", "SequentialSampler", "Shuffle",

@@ -24,7 +24,7 @@ from feedline.compat.tensorflow._data.sources import leaves_up_to, sliced
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec
 from feedline.compat.tensorflow._graph.table import convert
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, array_or_boxed
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, SparseTensorSpec
 from feedline.compat.tensorflow.errors import DataLossError, InvalidArgumentError
@@ -191,7 +191,7 @@ def sparse_batch(dataset: Recipe, batch_size: Any, row_shape: Any) -> Recipe:
     shape = _padded_shape(row_shape, TensorSpec(None))
 
     def join(column: Array, sizes: Array) -> Any:
-        rows = [elements.as_array(row) for row in column]
+        rows = [array_or_boxed(row) for row in column]
         if any(row.ndim != len(sizes) for row in rows):
             raise InvalidArgumentError(f"every element must have the rank of row_shape {sizes}")
         largest = np.array([row.shape for row in rows], np.int64).max(axis=0)
@@ -270,7 +270,7 @@ def _batch_size(dataset: Recipe) -> int | None:
 def unbatch(dataset: Recipe) -> Recipe:
     specs, size = mapped_specs(dataset, lambda spec: spec._unbatch()), _batch_size(dataset)
     cutters: dict[str, Finisher] = {
-        name: lambda payload, spec=spec: sliced(spec, elements.as_array(payload))  # type: ignore[misc]
+        name: lambda payload, spec=spec: sliced(spec, array_or_boxed(payload))  # type: ignore[misc]
         for name, spec in _columns(dataset).items()
         if not isinstance(spec, TensorSpec)
     }

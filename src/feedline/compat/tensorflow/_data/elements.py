@@ -13,7 +13,7 @@ from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.shapes import TypeSpec
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, boxed
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, array_or_boxed, boxed
 from feedline.compat.tensorflow._graph.tracing import as_leaf, leaf_static
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.sparse import reorder, to_dense
@@ -65,16 +65,12 @@ def tensors_of(element: Any) -> list[Tensor]:
     return [leaf._packed() for leaf in nest.flatten(element)]
 
 
-def as_array(value: Any) -> Array:
-    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else boxed(value)
-
-
 def to_row(arrays: Sequence[Array]) -> Row:
     return {str(place): array if array.ndim else array[()] for place, array in enumerate(arrays)}
 
 
 def arrays_of(row: Mapping[str, Any], count: int) -> list[Array]:
-    return [as_array(row[str(place)]) for place in range(count)]
+    return [array_or_boxed(row[str(place)]) for place in range(count)]
 
 
 def payload_of(composite: Any) -> Any:
@@ -83,7 +79,7 @@ def payload_of(composite: Any) -> Any:
 
 
 def composite_of(spec: TypeSpec, payload: Any) -> Any:
-    return spec._unpacked(EagerTensor(as_array(payload), leaf_static(spec).dtype))
+    return spec._unpacked(EagerTensor(array_or_boxed(payload), leaf_static(spec).dtype))
 
 
 def reader(specs: Any, *, as_numpy: bool = False) -> Callable[[Mapping[str, Any]], Any]:
@@ -107,7 +103,7 @@ def _reader(specs: Any, columns: Iterator[str], as_numpy: bool) -> Callable[[Map
         return lambda row: _plain(composite_of(specs, row[name])) if as_numpy else composite_of(specs, row[name])
     if as_numpy:
         return operator.itemgetter(name)
-    dtype, to_array = specs.dtype, as_array if specs.dtype.numpy.hasobject else np.asarray
+    dtype, to_array = specs.dtype, array_or_boxed if specs.dtype.numpy.hasobject else np.asarray
     return lambda row: EagerTensor(to_array(row[name]), dtype)
 
 

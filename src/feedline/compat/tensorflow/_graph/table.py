@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.shapes import broadcast, merged
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor, as_array, boxed
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor, array_or_boxed, as_array
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow.errors import OpError
 
@@ -60,7 +60,7 @@ class Op:
                 result = self.meaning(*arrays, **attributes, **({"key": key} if self.keyed else {}))
         except Exception as error:
             raise as_op_error(error)  # noqa: B904
-        return tuple(map(_as_result, result)) if isinstance(result, tuple) else _as_result(result)
+        return tuple(map(array_or_boxed, result)) if isinstance(result, tuple) else array_or_boxed(result)
 
     def __call__(self, *inputs: Tensor, **attributes: Any) -> Any:
         arrays = [tensor.array for tensor in inputs if isinstance(tensor, EagerTensor)]
@@ -85,11 +85,6 @@ class Op:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OPS.__getitem__, (self.name,)
-
-
-def _as_result(value: Any) -> Array:
-    """NumPy gives a scalar where the shape is empty."""
-    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else boxed(value)
 
 
 def _as_tensor(array: Array) -> EagerTensor:

@@ -211,6 +211,11 @@ def boxed(value: Any) -> Array:
     return loose([value]).reshape(())
 
 
+def array_or_boxed(value: Any) -> Array:
+    """A row's value or an operation's result as an array. NumPy gives a scalar where the shape is empty."""
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else boxed(value)
+
+
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """Python or NumPy values, by TensorFlow's rules: int32 and float32 by default, and text as UTF-8 bytes."""
     if isinstance(value, TensorShape):

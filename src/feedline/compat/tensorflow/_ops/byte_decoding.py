@@ -5,17 +5,19 @@ from __future__ import annotations
 import base64
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, loose
+from feedline._columns.column import Array, Ragged
+from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.table import convert, elementwise, op
-from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._ops.itemwise import itemwise
 from feedline.compat.tensorflow.errors import DataLossError
 
 
@@ -135,48 +137,41 @@ def tensor_from_proto(serialized: Array, *, dtype: DType) -> Array:
     return values.take(np.arange(math.prod(shape)), mode="clip").reshape(shape)
 
 
-def _each_string(convert_one: Callable[..., bytes]) -> Callable[..., Tensor]:
-    def meaning(strings: Array, **options: Any) -> Array:
-        return loose(convert_one(each, **options) for each in strings.flat).reshape(strings.shape)
-
-    operation = elementwise(meaning, name=convert_one.__name__)
-    return lambda strings, **options: operation(convert(strings, dtypes.string), **options)
+@itemwise()
+def _to_base64(strings: list[bytes], *, pad: bool) -> Iterable[bytes]:
+    return (base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"=") for data in strings)
 
 
-@_each_string
-def _to_base64(data: bytes, pad: bool) -> bytes:
-    return base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"=")
+@itemwise()
+def _from_base64(texts: list[bytes]) -> Iterable[bytes]:
+    for text in texts:
+        if not re.fullmatch(rb"[\w-]*" if len(text) % 4 else rb"[\w-]*={0,2}", text):
+            raise ValueError(f"{text[:40]!r} is not web-safe base64, which has - and _ in place of + and /")
+        yield base64.urlsafe_b64decode(text + b"==")
 
 
-@_each_string
-def _from_base64(text: bytes) -> bytes:
-    if not re.fullmatch(rb"[\w-]*" if len(text) % 4 else rb"[\w-]*={0,2}", text):
-        raise ValueError(f"{text[:40]!r} is not web-safe base64, which has - and _ in place of + and /")
-    return base64.urlsafe_b64decode(text + b"==")
-
-
-@_each_string
-def _inflated(data: bytes, compression: str) -> bytes:
+@itemwise()
+def _inflated(strings: list[bytes], *, compression: str) -> Iterable[bytes]:
     from zlib_ng import gzip_ng, zlib_ng
 
-    if compression not in ("", "GZIP", "ZLIB"):
-        raise ValueError(f'compression_type must be "GZIP", "ZLIB" or ""; got {compression!r}')
+    if not choice("compression_type", compression, ("", "GZIP", "ZLIB")):
+        return strings
     try:
-        return (gzip_ng if compression == "GZIP" else zlib_ng).decompress(data) if compression else data
+        return list(map((gzip_ng if compression == "GZIP" else zlib_ng).decompress, strings))
     except (zlib_ng.error, OSError, EOFError) as error:  # type: ignore[misc]
         raise DataLossError(f"the string is not {compression} data: {error}") from error
 
 
-def encode_base64(input: Any, pad: bool = False, name: str | None = None) -> Tensor:
+def encode_base64(input: Any, pad: bool = False, name: str | None = None) -> Any:
     """Each string in web-safe base64."""
-    return _to_base64(input, pad=pad)
+    return _to_base64(convert(input, dtypes.string), pad=pad)
 
 
-def decode_base64(input: Any, name: str | None = None) -> Tensor:
+def decode_base64(input: Any, name: str | None = None) -> Any:
     """The bytes of each string of web-safe base64, padded or not."""
-    return _from_base64(input)
+    return _from_base64(convert(input, dtypes.string))
 
 
-def decode_compressed(bytes: Any, compression_type: str = "", name: str | None = None) -> Tensor:
+def decode_compressed(bytes: Any, compression_type: str = "", name: str | None = None) -> Any:
     """Each string, decompressed."""
-    return _inflated(bytes, compression=compression_type)
+    return _inflated(convert(bytes, dtypes.string), compression=compression_type)

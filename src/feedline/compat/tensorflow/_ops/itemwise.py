@@ -26,12 +26,6 @@ def as_strings(value: Any) -> Any:
     return tensor
 
 
-def one_of(argument: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ValueError(f"{argument} must be one of {', '.join(map(repr, choices))}; got {value!r}")
-    return value
-
-
 def uneven_rows(value: Value) -> Ragged | None:
     """The rows, if they differ only in their first axis."""
     if not isinstance(value, Uneven):

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._ops.itemwise import as_strings, itemwise, on_items, one_of
+from feedline.compat.tensorflow._ops.itemwise import as_strings, itemwise, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.strings import as_arrow
 
@@ -37,7 +38,7 @@ def _one_number(text: bytes, dtype: DType) -> Any:
 
 
 def parse_numbers(texts: list[bytes], *, dtype: DType) -> Any:
-    one_of("the type of a number", dtype.name, "float32", "float64", "int32", "int64", "uint32", "uint64")
+    choice("the type of a number", dtype.name, ("float32", "float64", "int32", "int64", "uint32", "uint64"))
     try:
         return _all_numbers(texts, dtype)
     except ValueError:
@@ -61,7 +62,7 @@ def _as_string(items: list[Any], *, dtype: DType, precision: int, style: str, wi
         return (b"true" if item else b"false" for item in items)
     size = str(width) if width > 0 else ""
     end = "s" if dtype is dtypes.string else "d" if dtype.is_integer else style or "f"
-    flag, digits = one_of("fill", fill, "", " ", "+", "-", "0", "#"), f".{precision}" if precision >= 0 else ""
+    flag, digits = choice("fill", fill, ("", " ", "+", "-", "0", "#")), f".{precision}" if precision >= 0 else ""
     form = f"%{flag}{size}{digits}{end}".encode()
     if dtype.is_complex:
         return (b"(%s,%s)" % (form % item.real, form % item.imag) for item in items)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, spans
+from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.table import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, on_items, one_of
+from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
@@ -73,14 +74,14 @@ def string_split(
         raise ValueError("give sep or delimiter, not both")
     delimiters = as_strings(next(each for each in (sep, delimiter, " ") if each is not None))
     pieces, counts = _split_at_any(as_strings(source), delimiters, skip_empty=skip_empty)
-    if one_of("result_type", result_type, "SparseTensor", "RaggedTensor") == "RaggedTensor":
+    if choice("result_type", result_type, ("SparseTensor", "RaggedTensor")) == "RaggedTensor":
         return RaggedTensor.from_row_lengths(pieces, counts, validate=False)
     places, shape = _places_of_pieces(counts)
     return SparseTensor(places, pieces, shape)
 
 
 def _counts_characters(unit: str) -> bool:
-    return one_of("unit", unit, "BYTE", "UTF8_CHAR") == "UTF8_CHAR"
+    return choice("unit", unit, ("BYTE", "UTF8_CHAR")) == "UTF8_CHAR"
 
 
 @itemwise(dtypes.int32)
@@ -94,7 +95,7 @@ def length(input: Any, unit: str = "BYTE", name: str | None = None) -> Any:
 
 @itemwise()
 def _change_case(texts: list[bytes], *, case: str, encoding: str) -> Iterable[bytes]:
-    if not one_of("encoding", encoding, "", "utf-8"):
+    if not choice("encoding", encoding, ("", "utf-8")):
         return map(getattr(bytes, case), texts)
     return map(str.encode, map(getattr(str, case), (text.decode(errors="replace") for text in texts)))
 

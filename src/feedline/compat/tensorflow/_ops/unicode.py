@@ -8,17 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.table import convert
-from feedline.compat.tensorflow._ops.itemwise import (
-    as_strings,
-    cutting,
-    in_pieces,
-    itemwise,
-    known_rank,
-    on_items,
-    one_of,
-)
+from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, known_rank, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.string_joins import reduce_join
 
@@ -43,7 +36,7 @@ class _Repair:
     controls_too: bool = False
 
     def __post_init__(self) -> None:
-        one_of("errors", self.errors, "strict", "replace", "ignore")
+        choice("errors", self.errors, ("strict", "replace", "ignore"))
 
     @property
     def replacement(self) -> str:
@@ -67,7 +60,7 @@ class _Repair:
 
 
 def _output(encoding: str) -> str:
-    return one_of("the encoding", encoding, "UTF-8", "UTF-16-BE", "UTF-32-BE")
+    return choice("the encoding", encoding, ("UTF-8", "UTF-16-BE", "UTF-32-BE"))
 
 
 @cutting(dtypes.int32)

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from feedline._plan.arguments import choice
 from feedline.compat import tensorflow
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._image.resizing import resize_v1
-from feedline.compat.tensorflow._ops.itemwise import one_of
 
 tf: Any = tensorflow
 
@@ -48,7 +48,7 @@ def split(
     pieces = tf.strings.split(strings[None] if strings.ndim == 0 else strings, sep, maxsplit)
     return (
         pieces
-        if one_of("result_type", result_type, "SparseTensor", "RaggedTensor") == "RaggedTensor"
+        if choice("result_type", result_type, ("SparseTensor", "RaggedTensor")) == "RaggedTensor"
         else pieces.to_sparse()
     )
 

@@ -1,6 +1,7 @@
 """The transforms of PIL images and of C x H x W arrays, under their older module's name."""
 
 from collections.abc import Sequence as _Sequence
+from typing import Any as _Any
 
 from feedline.compat.mindspore._failures import missing_from as _missing_from
 from feedline.compat.mindspore.dataset.vision import transforms
@@ -22,6 +23,11 @@ class Normalize(transforms.Normalize):  # type: ignore[no-redef]
 class NormalizePad(transforms.NormalizePad):  # type: ignore[no-redef]
     def __init__(self, mean: _Sequence[float], std: _Sequence[float], dtype: str = "float32") -> None:
         super().__init__(mean, std, dtype, is_hwc=False)
+
+
+class ToType(transforms.ToType):  # type: ignore[no-redef]
+    def __init__(self, output_type: _Any) -> None:
+        super().__init__(output_type)
 
 
 class Cutout(transforms.CutOut):
