@@ -6,9 +6,13 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from feedline._plan import nodes as n
+
+_Option = TypeVar("_Option")
 
 
 def whole(name: str, value: Any, least: int | None = 0) -> int:
@@ -29,7 +33,13 @@ def function(caller: str, value: Any) -> Callable[..., Any]:
     return value  # type: ignore[no-any-return]
 
 
-def choice(name: str, value: Any, options: tuple[str, ...]) -> Any:
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r:.60}")
+    return bool(value)
+
+
+def choice(name: str, value: _Option, options: tuple[str, ...]) -> _Option:
     if value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r:.60}")
     return value

@@ -57,9 +57,3 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
         raise ValueError(f"{name} must be (low, high), with 0 < low <= high; got {value!r:.60}")
     return ends[0], ends[1]
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False; got {value!r:.60}")
-    return bool(value)

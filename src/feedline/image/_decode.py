@@ -9,10 +9,9 @@ import numpy as np
 from feedline import _core
 from feedline._columns.column import Array, Column, loose, new_array
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import choice, whole
+from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg
-from feedline.image._arguments import flag
 from feedline.image._fusion import ImageStep
 from feedline.image._picture import UINT8, Picture, cut
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import choice, whole
+from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
-from feedline.image._arguments import flag, height_and_width, interval, margins, number, per_channel
+from feedline.image._arguments import height_and_width, interval, margins, number, per_channel
 from feedline.image._fusion import ImageStep, Size
 from feedline.image._picture import UINT8, Picture, Sampling
 from feedline.image._warp import bordered

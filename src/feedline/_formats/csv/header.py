@@ -189,7 +189,8 @@ def _check_is_header(where: str, first: _Row, samples: list[list[_Row]], expecte
 def locate(path: str, layout: Layout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
     """The cell that holds each wanted column. Letter case and spaces count only where names differ in nothing else."""
     names, found, taken = _numbered(layout.names), {}, set(wanted)
-    exact, alike = defaultdict(list), defaultdict(list)
+    exact: dict[str, list[int]] = defaultdict(list)
+    alike: dict[str, list[int]] = defaultdict(list)
     for cell, own in enumerate(names):
         (exact[own] if own in taken else alike[_folded(own)]).append(cell)
     for name in wanted:

@@ -113,11 +113,10 @@ def load_records(
     wrong_headers: Collection[int] = (),
 ) -> list[Block]:
     """Verify and decode records, given by their payloads: a row or a fault for each."""
-    intact = (
-        None if wrong_headers or not len(starts) else decoder.decode_if_intact(data, starts, sizes, origins, corrupt)
-    )
-    if intact is not None:
-        return intact
+    if len(starts) and not wrong_headers:
+        intact = decoder.decode_if_intact(data, starts, sizes, origins, corrupt)
+        if intact is not None:
+            return intact
 
     def decode(first: int, stop: int) -> list[Block]:
         if first == stop:

@@ -10,7 +10,7 @@ from typing import Any
 import feedline as fl
 from feedline._columns.block import Row
 from feedline._plan import nodes as n
-from feedline._plan.arguments import function, whole
+from feedline._plan.arguments import flag, function, whole
 from feedline._plan.schemas import check_distinct, renamed
 from feedline.compat._bridge import over_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
@@ -19,7 +19,6 @@ from feedline.compat.mindspore.dataset._operation import flattened, mapped
 from feedline.compat.mindspore.dataset._recipe import Names, Recipe
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
 from feedline.compat.mindspore.dataset.samplers import Sampler, as_sampler
-from feedline.image._arguments import flag
 
 
 class Dataset(Recipe):

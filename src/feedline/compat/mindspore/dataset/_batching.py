@@ -13,12 +13,11 @@ from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding, collate
 from feedline._columns.column import Array, loose
-from feedline._plan.arguments import whole
+from feedline._plan.arguments import flag, whole
 from feedline.compat._bridge import RowOperator
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._recipe import Recipe
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
-from feedline.image._arguments import flag
 
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
 

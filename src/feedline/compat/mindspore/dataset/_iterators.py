@@ -8,9 +8,9 @@ from typing import Any
 
 import feedline as fl
 from feedline._columns.block import Row
+from feedline._plan.arguments import flag
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
-from feedline.image._arguments import flag
 
 
 class _EpochIterator:

@@ -14,6 +14,7 @@ import feedline as fl
 from feedline._columns.keyed import derive
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
+from feedline._plan.arguments import flag
 from feedline._plan.facts import endless, on_demand
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks
@@ -22,7 +23,6 @@ from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
-from feedline.image._arguments import flag
 
 Names = str | Sequence[str]
 _ESTIMATED_ROWS = 1000

@@ -14,10 +14,9 @@ import numpy as np
 import feedline as fl
 from feedline._columns.column import Array
 from feedline._columns.keyed import below, derive, shuffled, uniform
-from feedline._plan.arguments import amounts, whole
+from feedline._plan.arguments import amounts, flag, whole
 from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, unsupported
-from feedline.image._arguments import flag
 
 __all__ = [
     "DistributedSampler", "IterSampler", "PKSampler", "RandomSampler", "Sampler", "SequentialSampler", "Shuffle",

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline import image as native
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import whole
+from feedline._plan.arguments import flag, whole
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, colour, member, sides, span
 from feedline.compat.mindspore.dataset.vision._base import (
     Described,
@@ -21,7 +21,6 @@ from feedline.compat.mindspore.dataset.vision._base import (
     to_pil,
 )
 from feedline.errors import SchemaError
-from feedline.image._arguments import flag
 from feedline.image._geometry import Resample, _anywhere, _centred
 from feedline.image._picture import Picture, Sampling
 from feedline.image._warp import bordered

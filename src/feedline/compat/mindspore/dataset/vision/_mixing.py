@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._plan.arguments import whole
+from feedline._plan.arguments import flag, whole
 from feedline.compat.mindspore.dataset.vision._arguments import (
     ImageBatchFormat,
     between,
@@ -20,7 +20,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
 )
 from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform
 from feedline.errors import SchemaError
-from feedline.image._arguments import flag, interval, per_channel
+from feedline.image._arguments import interval, per_channel
 
 
 def _generator_of(draws: Draws) -> np.random.Generator:

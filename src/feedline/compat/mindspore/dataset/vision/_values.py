@@ -9,12 +9,12 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import choice
+from feedline._plan.arguments import choice, flag
 from feedline.compat.mindspore.common.dtype import dtype_to_nptype, pytype_to_dtype
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive, within
 from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform, picture_of, to_pil
 from feedline.errors import SchemaError
-from feedline.image._arguments import flag, number
+from feedline.image._arguments import number
 from feedline.image._color import luma
 from feedline.image._picture import Operation, Picture
 

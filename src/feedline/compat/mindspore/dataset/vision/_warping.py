@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline._plan.arguments import flag
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
@@ -21,7 +22,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     within,
 )
 from feedline.compat.mindspore.dataset.vision._base import Draws, PilPicture, Transform, picture_of
-from feedline.image._arguments import flag, number
+from feedline.image._arguments import number
 from feedline.image._picture import Picture
 from feedline.image._warp import affine, warp
 
