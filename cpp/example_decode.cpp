@@ -81,10 +81,10 @@ class Parser {
   // Learns the layout that `parse_across` expects, from a record that has been parsed.
   void learn(Span payload) {
     for (Span map = map_of(payload); map.size;) {
-      auto& [scalar, track] =
-          pattern_.steps.emplace_back(Pattern::Step{ScalarEntry::like(take_field(map)), nullptr});
+      const Span entry = take_field(map);
+      auto& [scalar, track] = pattern_.steps.emplace_back(Pattern::Step{ScalarEntry::like(entry), nullptr});
       if (!scalar) continue;
-      track = &context_.find(scalar->key());
+      track = &context_.find(ScalarEntry::key_of(entry));
       if (std::exchange(track->read_across, true)) throw kIrregular;
       pattern_.reach += scalar->reach();
       ++pattern_.scalars;

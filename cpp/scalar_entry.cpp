@@ -4,12 +4,11 @@
 
 namespace feedline {
 
-ScalarEntry::ScalarEntry(Span key, Kind kind) : kind_(kind), prefix_(key.size + kPrefixBytes + kReadSlack) {
+ScalarEntry::ScalarEntry(Span key, Kind kind) : kind_(kind), prefix_(key.size + kPrefixBytes) {
   const auto size = static_cast<uint8_t>(key.size);
   const uint8_t before[] = {tag_of(1), static_cast<uint8_t>(size + 8), tag_of(1), size};
   const uint8_t after[] = {tag_of(2), 4, static_cast<uint8_t>(tag_of(kind)), 2, tag_of(1), 0};
   std::copy_n(after, 6, std::copy_n(key.data, size, std::copy_n(before, 4, prefix_.data())));
-  prefix_.resize(size + kPrefixBytes);
   std::vector<uint8_t> growth(prefix_.size());
   growth[1] = growth[size + 5] = growth[size + 7] = growth[size + 9] = 1;
   head_growth_ = load<uint64_t>(growth.data());
@@ -18,7 +17,7 @@ ScalarEntry::ScalarEntry(Span key, Kind kind) : kind_(kind), prefix_(key.size + 
 
 std::optional<ScalarEntry> ScalarEntry::like(Span entry) {
   if (entry.size <= kPrefixBytes) return std::nullopt;
-  const Span key{entry.data + 4, entry.data[3]};
+  const Span key = key_of(entry);
   // With the longest number, the entry's size must still take one byte.
   if (key.size + kPrefixBytes >= entry.size || key.size + 8 + kLongestVarint > 127) return std::nullopt;
   const ScalarEntry found(key, key.data[key.size + 2] == tag_of(kFloat) ? kFloat : kInt64);

@@ -17,9 +17,9 @@ class ScalarEntry {
 
   // Takes a whole entry, tag and size included. Gives nothing unless it is one number in the usual layout.
   static std::optional<ScalarEntry> like(Span entry);
+  static Span key_of(Span entry) { return {entry.data + 4, entry.data[3]}; }
 
   Kind kind() const { return kind_; }
-  Span key() const { return {prefix_.data() + 4, prefix_.size() - kPrefixBytes}; }
   // The most that `read` moves a cursor. `kReadSlack` more bytes must be readable.
   size_t reach() const { return prefix_.size() + kLongestVarint; }
 
