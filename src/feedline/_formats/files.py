@@ -10,7 +10,7 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,7 @@ Files: TypeAlias = PathLike | Iterable[PathLike]
 INDEX_SUFFIXES = (".idx", ".tfindex")
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 _MARKERS = ("_SUCCESS", "_started_", "_committed_", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+_MOST_DESCRIPTORS = 64
 _SAMPLE_BYTES = 16 << 10
 _SYNONYMS = {"s3a": "s3", "gcs": "gs"}
 
@@ -236,6 +237,9 @@ def _read_error(path: str, code: int) -> Exception:
 class File(io.RawIOBase):
     """A binary file open for reading. A read is short only at the end, and fails if the content has changed."""
 
+    _descriptors: ClassVar[set[int]] = set()
+    """Those held between reads. Hundreds of interleaved files must not use up the process's allowance."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self._position = 0
@@ -246,8 +250,9 @@ class File(io.RawIOBase):
             from feedline._formats.remote import reading
 
             self._remote = reading.Reader(path, self.signature)
-        else:
+        elif len(self._descriptors) < _MOST_DESCRIPTORS:
             self._descriptor = os.open(path, os.O_RDONLY)
+            self._descriptors.add(self._descriptor)
             self.signature = Signature.of(os.fstat(self._descriptor))
         self.size = self.signature.size
 
@@ -255,10 +260,19 @@ class File(io.RawIOBase):
         view = memoryview(buffer).cast("B")[: max(self.size - self._position, 0)]
         if self._remote:
             self._remote.read_into(self._position, view)
-        elif code := framing.read_at(self._descriptor, self.size, self.signature.mtime_ns, self._position, view):
-            raise _read_error(self.path, code)
+        elif self._descriptor >= 0 or self.closed:
+            self._read_from(self._descriptor, view)
+        else:
+            with open(self.path, "rb", buffering=0) as file:
+                if os.fstat(file.fileno()).st_ino != self.signature.inode:
+                    raise changed_error(self.path)
+                self._read_from(file.fileno(), view)
         self._position += len(view)
         return len(view)
+
+    def _read_from(self, descriptor: int, view: memoryview) -> None:
+        if code := framing.read_at(descriptor, self.size, self.signature.mtime_ns, self._position, view):
+            raise _read_error(self.path, code)
 
     def readall(self) -> bytes:
         return self.read_at(self._position, self.size)
@@ -281,6 +295,7 @@ class File(io.RawIOBase):
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         if descriptor >= 0:
+            self._descriptors.discard(descriptor)
             os.close(descriptor)
         if self._remote:
             self._remote.close()

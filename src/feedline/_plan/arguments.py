@@ -39,10 +39,10 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def choice(name: str, value: _Option, options: tuple[str, ...]) -> _Option:
+def choice(name: str, value: object, options: tuple[_Option, ...]) -> _Option:
     if value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r:.60}")
-    return value
+    return options[options.index(value)]
 
 
 def amounts(name: str, values: Any) -> list[Any]:

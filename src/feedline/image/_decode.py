@@ -84,7 +84,7 @@ class Decode(ImageStep):
         return next((factor for factor in (8, 4, 2) if self.min_side and side // factor >= self.min_side), 1)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
-        return "uint8", (None, None, self.mode and _CHANNELS[self.mode])
+        return "uint8", (None, None, _CHANNELS[self.mode] if self.mode else None)
 
 
 def _encoded(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from feedline.image._fusion import ImageStep, Size
 from feedline.image._picture import UINT8, Picture, Sampling
 from feedline.image._warp import bordered
 
-_METHODS = "nearest", "bilinear", "bicubic"
+_METHODS: Final = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
 _MOST_RESIZED_PIXELS = 1 << 28
 
