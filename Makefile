@@ -1,9 +1,6 @@
 # Each target does its own set-up, given Python 3.10+, make and a C++17 compiler.
 
 PYTHON ?= python3
-WORKLOADS ?= text table gzip rows write_tfrecord text_shuffled python_map csv \
-	mindrecord mindrecord_shuffled write_mindrecord images dropin_ms_text dropin_tf_text dropin_tf_images
-
 SECONDS_EACH ?= 600
 CORE_TESTS ?= $(wildcard $(patsubst %,tests/test_%*.py,tfrecord example_ mindrecord image csv lines fixed_length fuzz))
 
@@ -13,7 +10,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench interop extras fuzz sanitize
+.PHONY: demo test lint bench scaling interop extras fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -30,9 +27,13 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run -Werror $(CPP)
 
-bench: .venv/with-test
+bench: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
-	$(BIN)/python benchmarks/run.py $(WORKLOADS)
+	$(BIN)/python benchmarks/run.py $(WORKLOADS) $(if $(CHART),--chart $(CHART))
+
+scaling: .venv/with-bench
+	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
+	$(BIN)/python benchmarks/scaling.py
 
 interop: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only
@@ -63,6 +64,6 @@ $(SANITIZED)/built: $(BUILD_INPUTS)
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/with-test .venv/with-lint: .venv/with-%: $(BUILD_INPUTS) | $(BIN)/pip
+.venv/with-test .venv/with-lint .venv/with-bench: .venv/with-%: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
