@@ -49,7 +49,10 @@ class Fields {
   uint64_t varint(size_t longest) {
     uint64_t value = *at_;
     const size_t length = value < 0x80 ? 1 : decode_varint(at_, value);
-    if (!length || length > longest) throw Malformed{"a varint is too long"};
+    if (!length || length > longest) {
+      take(longest);  // Bytes past the end must not decide which problem is named.
+      throw Malformed{"a varint is too long"};
+    }
     take(length);
     return value;
   }

@@ -202,3 +202,9 @@ def test_a_record_does_not_borrow_the_entries_that_follow_it():
     payloads = [field(1, *entries)] * 90
     payloads[20:22] = field(1, *entries[:5]), entries[5]
     check(payloads)
+
+
+@pytest.mark.parametrize("following", [b"", b"\xff" * 12])
+def test_the_problem_with_a_cut_varint_does_not_depend_on_the_next_record(following):
+    cut, *_ = decode_blocks([b"\xff", following])
+    assert "runs past the end" in str(cut.error)
