@@ -175,3 +175,35 @@ def test_a_new_link_is_no_change_to_a_pass_in_order(tmp_path):
     next(rows)
     os.link(tmp_path / "b", tmp_path / "backup")
     assert numbers_of(rows) == OLD[1:] + OLD
+
+
+def test_a_state_never_ties_a_place_in_one_version_to_another(versions, tmp_path):
+    dataset = versions.read(path := versions.saved(tmp_path / "a"))
+    early, late, resumed = iter(dataset), iter(dataset), iter(dataset)
+    next(early), next(late)
+    resumed.load_state_dict(early.state_dict())
+    replace(path, versions.new)
+    for refused in late.state_dict, resumed.__next__, lambda: iter(dataset).load_state_dict(early.state_dict()):
+        with pytest.raises(fl.FeedlineError, match="changed"):
+            refused()
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_cached_rows_outlive_their_source(in_file, tmp_path):
+    FORMATS["tfrecord"].write(tmp_path / "a", OLD)
+    dataset = fl.read_tfrecord(tmp_path / "a").cache(tmp_path / "kept" if in_file else None)
+    assert numbers_of(dataset) == OLD
+    (tmp_path / "a").unlink()
+    assert numbers_of(dataset) == sorted(numbers_of(dataset.shuffle(seed=0))) == OLD
+
+
+def test_a_mindrecord_set_that_gains_shards_is_not_read_in_part(tmp_path):
+    def write(shards):
+        return fl.range(12).write_mindrecord(tmp_path / "a", shards=shards, overwrite=True)
+
+    datasets = fl.read_mindrecord(write(2)[0]), fl.read_mindrecord(tmp_path)
+    write(3)
+    for dataset in datasets:
+        for rows in dataset, dataset.shuffle(seed=0):
+            with pytest.raises(fl.FeedlineError, match="now one of 3 shards"):
+                next(iter(rows))

@@ -226,7 +226,7 @@ def test_a_store_that_fails_among_the_copies_is_never_read_in_part(bucket, proxy
     with pytest.raises(fl.FeedlineError, match="access was refused"):
         numbered(20).write_tfrecord(url, shards=2, overwrite=True)
     proxy.reset()
-    for files in f"{url}-*", f"{bucket.url}/data":
+    for files in f"{url}-*", f"{bucket.url}/data", f"{bucket.url}/*/rows-*", f"{bucket.url}/**":
         with pytest.raises(fl.FeedlineError, match="may lack some of its files"):
             fl.read_tfrecord(files)
     with pytest.raises(FileExistsError):

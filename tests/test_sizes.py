@@ -283,3 +283,13 @@ def test_names_through_the_command(name):
     done = run("head", source, PYTHONIOENCODING="ascii")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert name.encode("ascii", "backslashreplace").decode() in done.stderr
+
+
+def test_mindrecord_shards_are_cut_while_many_files_are_open(tmp_path, tune):
+    tune(threads=1, block_rows=1)
+    dataset = fl.read_tfrecord(fl.range(9).write_tfrecord(tmp_path / "source"))
+    passes = [iter(dataset) for _ in range(70)]
+    with fl.MindRecordWriter(tmp_path / "set" / "rows", shards=2) as writer:
+        for each in passes:
+            writer.write(next(each))
+    assert len(list(fl.read_mindrecord(tmp_path / "set"))) == 70

@@ -1,5 +1,6 @@
 """After a kill or a full disk at any step of a write, a reader finds one whole version, nothing, or a clear error."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -7,6 +8,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -360,3 +362,97 @@ def test_a_target_under_a_file(target):
     for write in data.write_tfrecord, data.write_mindrecord, data.write_parquet, fl.text.Vocabulary("a").save:
         with pytest.raises(fl.FeedlineError, match=rf"{target} cannot be written, as \S+/file is not a folder"):
             write(target)
+
+
+def before_the_first(monkeypatch, name, action):
+    """Run `action` just before the next call of a function of `os`."""
+    function = getattr(os, name)
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(os, name, function)
+        action()
+        return function(*arguments)
+
+    monkeypatch.setattr(os, name, interrupted)
+
+
+def test_of_two_appends_the_later_fails_however_close_they_are(monkeypatch):
+    old_mindrecords(1)()
+    before_the_first(monkeypatch, "fsync", lambda: fill(fl.MindRecordWriter("out/a", append=True), NEW))
+    with pytest.raises(fl.FeedlineError, match="changed"):
+        fill(fl.MindRecordWriter("out/a", append=True), [99])
+    assert mindrecords() == OLD + NEW
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_ranks_that_all_write_one_dataset_leave_the_rows_of_one(overwrite):
+    barrier = threading.Barrier(3, timeout=60)
+
+    def write(rank):
+        with contextlib.suppress(FileExistsError):
+            in_step = rows([rank] * 8).map(lambda row: (barrier.wait(), row)[1])
+            return in_step.write_tfrecord("out/a", shards=4 + rank % 2, overwrite=overwrite)
+
+    with ThreadPoolExecutor(3) as pool:
+        for _ in range(10):
+            restore({})
+            assert len(list(filter(None, pool.map(write, range(3))))) == (3 if overwrite else 1)
+            assert tfrecords() in [[rank] * 8 for rank in range(3)]
+
+
+@pytest.mark.parametrize("files", ["out", "out/a*"])
+def test_a_listing_made_among_the_renames_is_not_used(files, monkeypatch):
+    first, _ = rows(NEW).write_tfrecord("out/a", shards=2)
+    os.rename(first, "late")
+    listing = "listdir" if files == "out" else "scandir"
+    function = getattr(os, listing)
+
+    def then_the_write_ends(folder):
+        monkeypatch.setattr(os, listing, function)
+        found = list(function(folder))
+        os.rename("late", first)
+        return found if listing == "listdir" else contextlib.nullcontext(found)
+
+    monkeypatch.setattr(os, listing, then_the_write_ends)
+    assert ids(fl.read_tfrecord(files)) == NEW
+
+
+def test_a_glob_is_refused_where_every_old_shard_has_stepped_aside():
+    case = CASES["gzip shards over shards"]
+    kill_among_the_renames(case, rehearse(case)[1])
+    os.unlink("out/a-00000-of-00002")
+    for files in "*/a-*", "**/a-*", "**":
+        with pytest.raises(fl.FeedlineError, match="may lack some of its files"):
+            fl.read_tfrecord(files)
+
+
+@pytest.mark.parametrize("name", ["a-00000-of-00002", "a-00001-of-00002"])
+def test_a_file_put_there_after_the_kill_is_not_deleted(name):
+    case = CASES["gzip shards over shards"]
+    kill_among_the_renames(case, rehearse(case)[1])
+    Path("out", name).write_bytes(b"made by another program")
+    left = contents()
+    with pytest.raises(fl.FeedlineError, match=f"{name} has changed since"):
+        rows(NEW).write_tfrecord("out/a", shards=2)
+    assert contents() == left
+
+
+def test_a_note_that_cannot_be_read_for_a_moment_keeps_the_old_shards():
+    case = CASES["gzip shards over shards"]
+    kill_among_the_renames(case, before := rehearse(case)[1])
+    unfinished, read = contents(), os.open
+
+    def failing(path, *arguments):
+        if str(path).endswith(".json") and next(reads) == step:
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return read(path, *arguments)
+
+    for step in range(2):  # noqa: B007
+        restore(unfinished)
+        reads = itertools.count()
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError):
+            patch.setattr(os, "open", failing)
+            rows(NEW).write_tfrecord("out/a")
+        with pytest.raises(FileExistsError):
+            rows(NEW).write_tfrecord("out/a")
+        assert contents() == before

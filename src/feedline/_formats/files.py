@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import fnmatch
 import glob
 import hashlib
@@ -30,6 +29,7 @@ INDEX_SUFFIXES = (".idx", ".tfindex")
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 _MARKERS = ("_SUCCESS", "_started_", "_committed_", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
 _MOST_DESCRIPTORS = 64
+_MOST_RELISTINGS = 3
 _SAMPLE_BYTES = 16 << 10
 _SYNONYMS = {"s3a": "s3", "gcs": "gs"}
 
@@ -110,13 +110,12 @@ def _expand(name: str, records: bool) -> list[str]:
         _refuse_unfinished([folder], glob.escape(pattern), records=False)
         return [path]
     if os.path.isdir(path):
-        found = [os.path.join(path, entry) for entry in os.listdir(path)]
-        _refuse_unfinished([path], "*", records)
+        names = _listed(lambda: os.listdir(path), lambda: [path], "*", records)
+        found = [os.path.join(path, entry) for entry in names]
     elif os.path.exists(path):
         raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
     elif glob.escape(name) != name:
-        found = list(map(absolute, glob.glob(os.path.expanduser(name), recursive=True)))
-        _refuse_unfinished({folder, *map(os.path.dirname, found)}, pattern, records)
+        found = _matches(os.path.expanduser(name), lambda each: map(absolute, glob.glob(each, recursive=True)), records)
     else:
         _refuse_unfinished([folder], glob.escape(pattern), records=False)
         raise _absent(name, bool(glob.glob(glob.escape(path) + "-*-of-*")))
@@ -130,34 +129,62 @@ def _expand_url(url: str, records: bool) -> list[str]:
         return [url]
     if not kind and glob.escape(url) == url:
         raise _absent(url, bool(store.matching(url + "-*-of-*")))
-    kinds = store.listing(url) if kind else store.matching(url)
-    if not kind:
-        _refuse_unfinished(set(map(os.path.dirname, kinds)), os.path.basename(url), records)
-    elif os.path.join(url, UNFINISHED) in kinds:
-        _refuse_unfinished([url], "*", records)
-    return _data_among(list(kinds), url, records, lambda entry: kinds.get(entry, kind) == "directory")
+    kinds: dict[str, str] = {}
+
+    def listing(each: str) -> dict[str, str]:
+        kinds.update(entries := store.listing(each) if kind else store.matching(each))
+        return entries
+
+    found = _listed(lambda: listing(url), lambda: [url], "*", records) if kind else _matches(url, listing, records)
+    return _data_among(found, url, records, lambda entry: kinds.get(entry, kind) == "directory")
+
+
+def _matches(pattern: str, match: Callable[[str], Iterable[str]], records: bool) -> list[str]:
+    folders, name = os.path.split(pattern)
+    # A folder whose old files have all stepped aside has no match but its note.
+    notes = os.path.join(pattern if name == "**" else folders, UNFINISHED)
+    return _listed(lambda: match(pattern), lambda: map(os.path.dirname, match(notes)), name, records)
+
+
+def _listed(
+    listing: Callable[[], Iterable[str]], folders: Callable[[], Iterable[str]], pattern: str, records: bool
+) -> list[str]:
+    """A listing made while no write was renaming. One may have ended since, so a second listing must agree."""
+    found = sorted(listing())
+    for _ in range(_MOST_RELISTINGS):
+        _refuse_unfinished(folders(), pattern, records)
+        if found == (found := sorted(listing())):
+            break
+    return found
 
 
 def publications_in(folder: str) -> list[Publication]:
     """The writes whose files are taking their names in a folder, or were when they were killed."""
-    notes, found = os.path.join(folder, UNFINISHED), []
-    with contextlib.suppress(OSError, FeedlineError):
-        found = [publication_at(os.path.join(notes, name)) for name in names_in(notes) if name.endswith(NOTE_SUFFIX)]
-    return list(filter(None, found))
+    notes = os.path.join(folder, UNFINISHED)
+    try:
+        names = names_in(notes) if is_url(notes) or os.path.isdir(notes) else []
+    except (FileNotFoundError, PermissionError):
+        return []
+    return list(filter(None, (publication_at(os.path.join(notes, n)) for n in names if n.endswith(NOTE_SUFFIX))))
 
 
 def publication_at(note: str) -> Publication | None:
+    """None if the note is gone, still being written, or private to another user."""
     try:
         with File(note) as file:
             return Publication.parse(note, file.readall())
-    except (OSError, FeedlineError):
+    except (FileNotFoundError, PermissionError):
+        return None
+    except OSError:
+        raise
+    except FeedlineError:
         return None
 
 
 def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> None:
     for folder in sorted(folders):
         for each in publications_in(folder):
-            if any(_is_data(name, records) for name in fnmatch.filter(each.old + each.new, pattern)):
+            if any(_is_data(name, records) for name in fnmatch.filter([*each.old, *each.new], pattern)):
                 raise FeedlineError(
                     f"{os.path.join(folder, each.dataset)} may lack some of its files, as a write is still renaming "
                     "them or was killed while it did. Wait for it, or write it again. To read the files as they "
@@ -240,7 +267,8 @@ class File(io.RawIOBase):
     _descriptors: ClassVar[set[int]] = set()
     """Those held between reads. Hundreds of interleaved files must not use up the process's allowance."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, hold: bool = False) -> None:
+        """With `hold` it stays readable after it has lost its name, however many files are open."""
         self.path = path
         self._position = 0
         self._descriptor = -1
@@ -250,7 +278,7 @@ class File(io.RawIOBase):
             from feedline._formats.remote import reading
 
             self._remote = reading.Reader(path, self.signature)
-        elif len(self._descriptors) < _MOST_DESCRIPTORS:
+        elif hold or len(self._descriptors) < _MOST_DESCRIPTORS:
             self._descriptor = os.open(path, os.O_RDONLY)
             self._descriptors.add(self._descriptor)
             self.signature = Signature.of(os.fstat(self._descriptor))

@@ -47,6 +47,11 @@ def locked(path: str) -> Iterator[None]:
         yield
 
 
+def turn_at(job: str, name: str) -> contextlib.AbstractContextManager[None]:
+    """A lock among the processes that share the cache folder. A job's names share 256 files, so hold one at a time."""
+    return locked(os.path.join(cache_folder(), "locks", f"{job}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:2]}"))
+
+
 def settle(signatures: Iterable[files.Signature]) -> bool:
     """Whether any change to these files from now on will show in their signatures.
 

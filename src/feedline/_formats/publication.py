@@ -20,14 +20,16 @@ class Publication(NamedTuple):
     dataset: str
     """The name that the writer was given."""
     old: list[str]
-    new: list[str]
+    new: dict[str, str]
+    """With their fingerprints."""
 
     @classmethod
     def parse(cls, note: str, content: bytes) -> Publication | None:
         """None for an incomplete note: no file moves until it is whole."""
         try:
             dataset, old, new = json.loads(content)
-            return cls(note, dataset, list(map(os.path.basename, old)), list(map(os.path.basename, new)))
+            names = {os.path.basename(name): fingerprint for name, fingerprint in dict(new).items()}
+            return cls(note, dataset, list(map(os.path.basename, old)), names)
         except (ValueError, TypeError):
             return None
 

@@ -9,7 +9,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 
-from feedline._formats.files import is_url, kind_of, names_in, publication_at, publications_in, signature
+from feedline._formats.files import fingerprint, is_url, kind_of, names_in, publication_at, publications_in, signature
 from feedline._formats.index_cache import locked
 from feedline._formats.leftovers import abandoned, hidden_name
 from feedline._formats.publication import NOTE_SUFFIX, UNFINISHED, Publication
@@ -30,10 +30,17 @@ class Folder:
             return RemoteFolder(os.path.dirname(target))
         return Folder(os.path.dirname(target))
 
-    def publish(self, dataset: str, old: Sequence[str], moves: Sequence[tuple[str, str]]) -> None:
-        """Remove the old files and make the moves, or else raise and leave the old files."""
-        names = [[os.path.basename(path) for path in paths] for paths in (old, [target for _, target in moves])]
-        publication = Publication(os.path.join(self._unfinished, hidden_name() + NOTE_SUFFIX), dataset, *names)
+    def publish(
+        self, dataset: str, old: Sequence[str], moves: Sequence[tuple[str, str]], originals: Sequence[str] = ()
+    ) -> None:
+        """Remove the old files and make the moves, or else raise and leave the old files.
+
+        `originals` are local files with the content of those to move, if those are costly to read.
+        """
+        contents = map(fingerprint, originals or [source for source, _ in moves])
+        new = {os.path.basename(target): content for (_, target), content in zip(moves, contents)}
+        note = os.path.join(self._unfinished, hidden_name() + NOTE_SUFFIX)
+        publication = Publication(note, dataset, list(map(os.path.basename, old)), new)
         try:
             with self._holding(publication.note):
                 try:
@@ -61,14 +68,32 @@ class Folder:
             if involved.intersection(names) or (family and any(map(re.compile(family).fullmatch, involved))):
                 with self._holding(found.note):
                     # A writer that was alive has finished by now.
-                    self._put_back(found) if publication_at(found.note) else self.remove([found.note])
+                    if publication_at(found.note):
+                        self._refuse_strangers(found)
+                        self._put_back(found)
+                    else:
+                        self.remove([found.note])
         self._tidy()
+
+    def _refuse_strangers(self, publication: Publication) -> None:
+        """Putting back must not remove a file that was copied in, or made by another program, after the kill."""
+        aside = _stepped_aside(publication)
+        for name in sorted(aside.keys() | (publication.new.keys() - publication.old)):
+            if kind_of(path := os.path.join(self.path, name)) != "file":
+                continue
+            # On a store, an old file is in both places while it moves.
+            known = publication.new.get(name), kind_of(aside.get(name, "")) == "file" and fingerprint(aside[name])
+            if fingerprint(path) not in known:
+                raise FeedlineError(
+                    f"{path} has changed since a write of {publication.dataset} was killed, so that write cannot be "
+                    f"undone. To keep the files as they are, delete {publication.note}"
+                )
 
     def _put_back(self, publication: Publication) -> None:
         """Undo as much as was done. Should this be cut short too, it can start again."""
-        aside = {name: path for name, path in publication.asides.items() if kind_of(path)}
+        aside, old = _stepped_aside(publication), set(publication.old)
         for name in publication.new:
-            if name in aside or name not in publication.asides:
+            if name in aside or name not in old:
                 self._delete(os.path.join(self.path, name))
         for name, path in aside.items():
             self._move(path, os.path.join(self.path, name))
@@ -130,6 +155,10 @@ class Folder:
         for path in paths:
             with contextlib.suppress(OSError):
                 os.unlink(path)
+
+
+def _stepped_aside(publication: Publication) -> dict[str, str]:
+    return {name: path for name, path in publication.asides.items() if kind_of(path)}
 
 
 def sync(path: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 
 from feedline._core import framing
 from feedline._formats.files import PathLike, is_url, locate
+from feedline._formats.index_cache import turn_at
 from feedline._formats.leftovers import clear_abandoned, hidden_name
 from feedline._formats.renaming import Folder, sync, sync_folder
 from feedline.errors import FeedlineError
@@ -110,10 +112,16 @@ class Staging:
         try:
             for temporary in self.temporaries:
                 sync(temporary)
-            self._recover()
-            self._rename()
+            with self._turn():
+                self._recover()
+                self._rename()
         finally:
             self.discard()
+
+    def _turn(self) -> contextlib.AbstractContextManager[None]:
+        """Two writers of one dataset that renamed at once would leave some files of each."""
+        folder = self._folder.path if is_url(self._folder.path) else os.path.realpath(self._folder.path)
+        return turn_at("committing", os.path.join(folder, self._dataset))
 
     def discard(self) -> None:
         # A forked child that exits must leave its parent's work alone.

@@ -7,7 +7,7 @@ import os
 from collections.abc import Generator
 
 from feedline._columns.block import Block, concat_blocks
-from feedline._formats.index_cache import cache_folder, locked
+from feedline._formats.index_cache import turn_at
 from feedline._formats.memory import BlockTable
 from feedline._formats.source import Table
 from feedline._formats.spool import SpoolTable, SpoolWriter
@@ -102,7 +102,7 @@ class _Filling:
             writer.finish()
         if not self.faults:
             # Of the threads and ranks that fill one file the first wins, as it may be reading its rows by now.
-            with locked(os.path.join(cache_folder(), "filling.lock")):
+            with turn_at("filling", os.path.realpath(staging.targets[0])):
                 if not find(self._node):
                     staging.commit()
             path = staging.targets[0]

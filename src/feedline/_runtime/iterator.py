@@ -87,8 +87,7 @@ class DatasetIterator(Iterator[Row]):
             self._suspend()
         if self._stream is None:
             if self._versions is None:
-                reads = (node for node in self._plan.walk() if isinstance(node, n.Read))
-                self._versions = Versions(path for node in reads for path in node.source.paths)
+                self._versions = self._versions_now()
             else:
                 self._versions.check_all()  # A position means nothing in another version of a file.
             self._run = Run()
@@ -101,6 +100,9 @@ class DatasetIterator(Iterator[Row]):
             assert block.error is not None
             self._losses.add(block.error)
         return None
+
+    def _versions_now(self) -> Versions:
+        return Versions(path for source in facts.sources(self._plan) for path in source.paths)
 
     def _suspend(self) -> None:
         """Let go of threads, processes and files. The next row would start them again from the current state."""
@@ -115,7 +117,11 @@ class DatasetIterator(Iterator[Row]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where this pass stands, after the last row delivered: small, plain JSON that holds no data."""
-        self._identity = self._identity or identity(self._plan)
+        if self._identity is None:
+            found = identity(self._plan)
+            if self._versions is not None and not self._ended:
+                self._versions.check_all()  # Or the state would tie this position to a file that replaced ours.
+            self._identity = found
         state = {
             "version": STATE_VERSION,
             **self._identity,
@@ -138,7 +144,7 @@ class DatasetIterator(Iterator[Row]):
             raise PlanError(f"this state has format {state['version']!r}, from a later feedline; upgrade to load it")
         if missing := sorted(_STATE_KEYS - state.keys()):
             raise PlanError(f"this state is incomplete: it lacks {', '.join(missing)}")
-        saved = copy.deepcopy(dict(state))
+        saved, versions = copy.deepcopy(dict(state)), self._versions_now()
         check_state(self._plan, saved)
         self._suspend()
         for seed, value in zip((seed for seed in facts.seeds(self._plan) if seed.drawn), saved["seeds"]):
@@ -148,6 +154,7 @@ class DatasetIterator(Iterator[Row]):
                 self._plan.forget(seed)
         self._epoch = saved["epoch"]
         self._start_at(saved["position"], ended=saved["ended"])
+        self._versions = versions
         self._on_resume(self._epoch)
 
     def close(self) -> None:

@@ -41,7 +41,15 @@ class _Replacing(Staging):
     one_gains_rows = True
     """If not, a kill between two such steps would leave a part of the new rows."""
 
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(with_databases(paths), overwrite=True, dataset=_name_of(paths))
+        self._old = {path: signature(path) for path in paths}
+
     def _rename(self) -> None:
+        # Only now that it is this writer's turn, or another append could slip in and lose its rows.
+        for path, began in self._old.items():
+            if signature(path) != began:
+                raise changed_error(path)
         moves = [move for move in zip(self.temporaries, self.targets) if os.path.getsize(move[0])]
         old = [target for _, target in moves if os.path.exists(target)]  # The index may be lost.
         for temporary, target in moves:
@@ -82,7 +90,7 @@ class ShardSet:
 
     def __init__(self, paths: Sequence[str], staging: Staging) -> None:
         self.paths, self.staging = list(paths), staging
-        self._old = list(map(signature, paths)) if isinstance(staging, _Replacing) else []
+        self._extending = isinstance(staging, _Replacing)
         self._writers: dict[int, PageWriter] = {}
         self._gaining: set[int] = set()
         self._outgrown: list[int] = []
@@ -98,7 +106,7 @@ class ShardSet:
 
     @classmethod
     def extend(cls, paths: Sequence[str]) -> ShardSet:
-        files = cls(paths, _Replacing(with_databases(paths), overwrite=True, dataset=_name_of(paths)))
+        files = cls(paths, _Replacing(paths))
         headers = list(map(read_header, paths))
         files.header = max(headers, key=lambda header: header.header_size)
         files._outgrown = [shard for shard, own in enumerate(headers) if own.header_size < files.header.header_size]
@@ -123,7 +131,7 @@ class ShardSet:
 
     def commit(self) -> None:
         names = list(map(os.path.basename, self.paths))
-        if not self._old or len(self._gaining) > 1 or names != self.header.shard_addresses:
+        if not self._extending or len(self._gaining) > 1 or names != self.header.shard_addresses:
             self.header.shard_addresses = names
             for shard in range(len(names)):
                 self._writer(shard)
@@ -136,9 +144,6 @@ class ShardSet:
         for number, temporary in enumerate(self.staging.temporaries):
             if number // 2 not in self._writers:
                 open(temporary, "xb").close()  # It stands for a file that is left as it is.
-        for path, old in zip(self.paths, self._old):
-            if signature(path) != old:
-                raise changed_error(path)
         if isinstance(self.staging, _Replacing):
             self.staging.one_gains_rows = len(self._gaining) < 2
         self.staging.commit()
@@ -166,7 +171,7 @@ class ShardSet:
     def _writer(self, shard: int) -> PageWriter:
         if shard not in self._writers:
             writer = self._start(shard)
-            if self._old:
+            if self._extending:
                 with File(self.paths[shard]) as file:
                     writer.copy(file, parse_header(file))
         return self._writers[shard]
@@ -180,7 +185,7 @@ class ShardSet:
     def _taken_back(self, shard: int) -> Iterator[tuple[File, Header]]:
         """What was written of a shard, which starts again empty."""
         writer = self._writers[shard]
-        with File(writer.path) as file:
+        with File(writer.path, hold=True) as file:
             os.unlink(writer.path)
             self._start(shard)
             yield file, writer.header

@@ -26,7 +26,7 @@ from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
 from feedline._formats.pace import Pace, rows_in_bulk
 from feedline._formats.source import Chunk, Source, Table, counting_from, skips
-from feedline.errors import CorruptRecordError, SchemaError
+from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
 
@@ -52,6 +52,7 @@ class MindRecordSource(Source):
         self.paths = find_files(files, records=True)
         if isinstance(files, str | bytes | os.PathLike) and self.paths == (locate(files),):
             self.paths = find_set(self.paths[0], self._key)
+        self._set_sizes: dict[str, int] = {}
         self._model_path, self._model = self._agreed_header()
         self._where = parse_where(where, self._model)
         # Which rows match is known only from an index, so then there is no sequential form.
@@ -71,11 +72,17 @@ class MindRecordSource(Source):
         errors = []
         for path in self.paths:
             try:
-                yield path, read_header(path, self._key)
+                yield path, self._of_same_set(path, read_header(path, self._key))
             except CorruptRecordError as error:
                 errors.append(error)
                 if not forgiving or len(errors) == len(self.paths):
                     raise errors[0] from None
+
+    def _of_same_set(self, path: str, header: Header) -> Header:
+        """A set written again with more shards keeps the old names, and those alone would give a part of its rows."""
+        if (shards := len(header.shard_addresses)) != self._set_sizes.setdefault(path, shards):
+            raise FeedlineError(f"{path} was written again, and is now one of {shards} shards; make the dataset again")
+        return header
 
     def _agreed_header(self) -> tuple[str, Header]:
         """The first good header. A damaged one is reported when its rows are due."""
@@ -132,7 +139,7 @@ class MindRecordSource(Source):
     ) -> Iterator[Run | Damage]:
         try:
             with open_data(path, self._key) as file:
-                header = parse_header(file)
+                header = self._of_same_set(path, parse_header(file))
                 _check_alike(self._model_path, self._model, path, header)
                 for group in header.groups():
                     for found in scan_group(file, group, self._kinds, rows_wanted, record):

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from feedline._formats.files import NoFilesError
+from feedline._formats.index_cache import turn_at
 from feedline._formats.leftovers import abandoned, clear_abandoned, hidden_name
 from feedline._formats.publication import UNFINISHED, Publication
 from feedline._formats.remote import store
@@ -18,11 +19,12 @@ from feedline._formats.staging import ExistsError, Staging
 
 
 class RemoteFolder(Folder):
-    """A store has no locks, and no folders to make, sync or remove."""
+    """A store has no folders to make, sync or remove. Only writers on this machine can wait for each other."""
 
     @contextlib.contextmanager
     def _holding(self, note: str) -> Iterator[None]:
-        yield
+        with turn_at("noting", os.path.basename(note)):
+            yield
 
     def _write_note(self, publication: Publication) -> None:
         with tempfile.NamedTemporaryFile(prefix=hidden_name()) as file:
@@ -99,7 +101,9 @@ class RemoteStaging(Staging):
         try:
             store.together(lambda pair: store.upload(*pair), zip(self.temporaries, hidden))
             # Uploading takes long enough for another writer to have finished meanwhile.
-            self._folder.publish(self._dataset, self._replaced(), list(zip(hidden, self.targets)))
+            with self._turn():
+                moves = list(zip(hidden, self.targets))
+                self._folder.publish(self._dataset, self._replaced(), moves, self.temporaries)
         except BaseException:
             self._folder.remove(hidden)
             raise
