@@ -168,12 +168,13 @@ def test_a_row_past_a_cut_is_an_error(versions, tmp_path):
         dataset[ROWS - 1]
 
 
-def test_a_new_link_is_no_change_to_a_pass_in_order(tmp_path):
+def test_a_new_link_or_mode_is_no_change_to_a_pass_in_order(tmp_path):
     for name in "ab":
         FORMATS["tfrecord"].write(tmp_path / name, OLD)
     rows = iter(fl.read_tfrecord(tmp_path))
     next(rows)
     os.link(tmp_path / "b", tmp_path / "backup")
+    (tmp_path / "a").chmod(0o444)
     assert numbers_of(rows) == OLD[1:] + OLD
 
 
@@ -207,3 +208,14 @@ def test_a_mindrecord_set_that_gains_shards_is_not_read_in_part(tmp_path):
         for rows in dataset, dataset.shuffle(seed=0):
             with pytest.raises(fl.FeedlineError, match="now one of 3 shards"):
                 next(iter(rows))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_repetition_gives_one_version(shuffled, tmp_path):
+    for name, numbers in ("a", OLD), ("b", NEW):
+        FORMATS["tfrecord"].write(tmp_path / name, numbers)
+    dataset = fl.read_tfrecord(tmp_path / "a")
+    rows = iter((dataset.shuffle(seed=0) if shuffled else dataset).repeat(2))
+    assert sorted(number_of(next(rows)) for _ in OLD) == OLD
+    (tmp_path / "b").replace(tmp_path / "a")
+    assert sorted(numbers_of(rows)) == NEW

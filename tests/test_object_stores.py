@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import doc_samples
@@ -233,6 +234,16 @@ def test_a_store_that_fails_among_the_copies_is_never_read_in_part(bucket, proxy
         numbered(20).write_tfrecord(url)
     assert before.items() <= bucket.objects().items()
     assert ids(fl.read_tfrecord(f"{url}-*")) == list(range(10))
+
+
+def test_ranks_that_all_write_one_dataset_leave_the_rows_of_one(bucket):
+    def write(rank):
+        numbered(6, first=10 * rank).write_tfrecord(f"{bucket.url}/rows", shards=2 + rank, overwrite=True)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, range(2)))
+    assert ids(fl.read_tfrecord(f"{bucket.url}/rows-*")) in (list(range(6)), list(range(10, 16)))
+    assert not [key for key in bucket.objects() if key.startswith(".")]
 
 
 def _rank(pickled, rank, results):

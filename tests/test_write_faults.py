@@ -456,3 +456,9 @@ def test_a_note_that_cannot_be_read_for_a_moment_keeps_the_old_shards():
         with pytest.raises(FileExistsError):
             rows(NEW).write_tfrecord("out/a")
         assert contents() == before
+
+
+def test_writing_needs_no_cache_folder(monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE", os.path.join(os.devnull, "cache"))
+    rows(NEW).write_tfrecord("out/a", shards=2)
+    assert tfrecords() == NEW
