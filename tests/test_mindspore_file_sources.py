@@ -81,3 +81,14 @@ def test_pk_sampler_opens_only_the_files_that_it_draws(tmp_path):
         (tmp_path / name / "a.png").write_bytes(b"x")
         (tmp_path / name / "b.png").symlink_to(tmp_path / "gone")
     assert column(ds.ImageFolderDataset(tmp_path, sampler=ds.PKSampler(1)), "label") == [0, 1]
+
+
+def test_csv_cells_keep_a_space_after_the_delimiter(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a, b\n1, x\n")
+
+    def cells(**options):
+        rows = ds.CSVDataset(path, shuffle=False, **options).create_tuple_iterator(output_numpy=True)
+        return [[cell.item() for cell in row] for row in rows]
+
+    assert cells() == [["1", " x"]]
+    assert cells(column_names=["c", "d"]) == [["a", " b"], ["1", " x"]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -105,10 +106,10 @@ class RowParser:
             return blocks
         faults: dict[int, Exception] = {}
         for row in np.flatnonzero(widths != self.width).tolist():
-            line = data[starts[row] : starts[row] + sizes[row]][:200].tobytes().splitlines()[0]
-            shown = line.decode(errors="replace")
+            raw = data[starts[row] : starts[row] + sizes[row]].tobytes()
+            shown = raw[:200].splitlines()[0].decode(errors="replace")
             faults[row] = SchemaError(
-                f"{where(row)}: {self._misshapen(int(widths[row]))}. The row begins {shown!r:.80}"
+                f"{where(row)}: {self._misshapen(int(widths[row]), raw)}. The row begins {shown!r:.80}"
             )
         return _among(blocks, good, faults)
 
@@ -121,7 +122,7 @@ class RowParser:
             else {}
         )
 
-    def _misshapen(self, width: int) -> str:
+    def _misshapen(self, width: int, row: bytes) -> str:
         if width == csv.BAD_QUOTES:
             return (
                 "a quoted cell is never closed, or goes on after its closing quote. Write a quote within a cell as "
@@ -130,6 +131,8 @@ class RowParser:
         cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
         if width > self.width:
             cure = f"Put quotes around a cell that holds {self.separator[0]!r}, or check delimiter= and skip_rows="
+        if self.quoting and re.search(re.escape(self.separator.encode()) + b' {1,80}"', row):
+            cure = f"If a quote is to open a cell, remove the spaces before it. {cure}"
         return f"expected {self.width} cells, found {width}. {cure}"
 
     def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from feedline._columns.schema import no_such_column
@@ -34,6 +35,8 @@ class Options:
     quoting: bool
     decimal: str
     encoding: str
+    keep_padding: bool = field(default=False, repr=False)
+    """Whether a space after each delimiter is text, as in MindSpore. Left out of the `repr`, which states depend on."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Layout:
     encoding: str
     """With its byte order settled."""
     separator: str
-    """The delimiter, and then a space if one follows each delimiter in the header."""
+    """The delimiter, and then a space if one follows each delimiter at the top of the file."""
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
     start: Place
@@ -57,12 +60,13 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     """None for a file with nothing in it. The `expected` names help to tell the header from a title."""
     encoding, start, hinted = _preamble(path, options)
     candidates = options.delimiter or hinted or _DELIMITERS
-    sample = partial(_sample, path, encoding, options.quoting, start)
-    separators = {each: each + " " * (options.header and _is_padded(sample(each + " ", 1))) for each in candidates}
-    samples = {delimiter: sample(separator, _SAMPLE_ROWS) for delimiter, separator in separators.items()}
+    first_rows = partial(_first_rows, path, encoding, options.quoting, start)
+    separators = {delimiter: _separator(delimiter, options, first_rows) for delimiter in candidates}
+    samples = {delimiter: list(first_rows(separator)) for delimiter, separator in separators.items()}
     delimiter = max(samples, key=lambda delimiter: _fitness(samples[delimiter], options, expected))
     if not options.delimiter and not hinted and all(len(row.cells) < 2 for row in samples[delimiter][:1]):
         delimiter = ","
+    separator = separators[delimiter]
     if not (rows := samples[delimiter]):
         return None
     first = rows[0]
@@ -73,7 +77,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
             "endings, or keep such rows as arrays in TFRecord or Parquet"
         )
     if not options.header:
-        return Layout(encoding, delimiter, options.names or _numbered([""] * len(first.cells)), start)
+        return Layout(encoding, separator, options.names or _numbered([""] * len(first.cells)), start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
@@ -83,11 +87,19 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     elif len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    return Layout(encoding, separators[delimiter], names, first.end)
+    return Layout(encoding, separator, names, first.end)
 
 
-def _is_padded(rows: list[_Row]) -> bool:
-    cells = rows[0].cells if rows else []
+def _separator(delimiter: str, options: Options, first_rows: Callable[[str], Iterator[_Row]]) -> str:
+    padded = delimiter + " "
+    # One row of values can have the spaces by chance, so where there is no header all the first rows must.
+    rows = islice(first_rows(padded), 1 if options.header else None)
+    return padded if not options.keep_padding and all(map(_is_padded, rows)) else delimiter
+
+
+def _is_padded(row: _Row) -> bool:
+    # Editors trim the space after a delimiter that ends the line.
+    cells = row.cells[:-1] if row.cells[-1:] == [""] else row.cells
     return len(cells) > 1 and cells[0][:1] != " " and all(cell[:1] == " " for cell in cells[1:])
 
 
@@ -119,20 +131,18 @@ def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
     return encoding, Place(0, offset, line), hinted
 
 
-def _sample(path: str, encoding: str, quoting: bool, start: Place, separator: str, most: int) -> list[_Row]:
-    rows: list[_Row] = []
+def _first_rows(path: str, encoding: str, quoting: bool, start: Place, separator: str) -> Iterator[_Row]:
+    run = None
     try:
-        for run in scan_rows(path, encoding, separator, quoting, start, lambda _: 1):
+        for run in islice(scan_rows(path, encoding, separator, quoting, start, lambda _: 1), _SAMPLE_ROWS):
             cells = split_row(run.data[run.starts[0] :], separator, quoting)
             _, offset, line = run.place
             place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(run.starts, run.lines))
-            rows.append(_Row(cells, place, end))
-            if len(rows) == most:
-                break
+            yield _Row(cells, place, end)
     except CorruptRecordError:
-        if not rows:
+        # Damage after the first row is raised when its own row is due.
+        if run is None:
             raise
-    return rows
 
 
 def _fitness(rows: list[_Row], options: Options, expected: Collection[str]) -> tuple[int, bool, bool, int]:

@@ -40,7 +40,7 @@ class CsvSource(ContentSource):
         super().__init__(files, "auto", records=False)
         self._options, self._columns, self._inferred = options, columns, schema is None
         self._expected = tuple(schema or columns or ())
-        self.framing = f"csv 1 {options} {self._expected}"
+        self.framing = f"csv 1 {options} {options.keep_padding} {self._expected}"
         # Projections share these.
         self._layouts: dict[int, tuple[Signature, Layout | None]] = {}
         self._memo: Memo[CsvIndex] = Memo()

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import feedline as fl
 from feedline._columns.column import Array, Column, Ragged, is_loose, loose
-from feedline._columns.schema import select_fields
+from feedline._columns.schema import Field, select_fields
 from feedline._formats.files import Files
 from feedline._formats.lines.decoding import TextDecoder
 from feedline._formats.lines.source import LineSource
@@ -24,6 +24,9 @@ from feedline.compat.mindspore.dataset._file_order import FileListDataset
 from feedline.compat.mindspore.dataset._sampling import Shuffle
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import names_of
+
+if TYPE_CHECKING:
+    from feedline._formats.csv.header import Options
 
 _CSV_TYPES = {int: "int32", float: "float32", str: "str"}
 
@@ -122,21 +125,38 @@ class CSVDataset(FileListDataset):
     ) -> None:
         super().__init__(dataset_files, num_samples, num_parallel_workers, shuffle, num_shards, shard_id)
         self.field_delim = "," if field_delim is None else field_delim
-        if len(self.field_delim) != 1 or self.field_delim in '"\r\n':
-            raise ValueError(f"field_delim must be one character, and no quote or line end; got {field_delim!r:.60}")
+        if len(self.field_delim) != 1 or not self.field_delim.isascii() or self.field_delim in '"\r\n\0':
+            raise ValueError(
+                f"field_delim must be one ASCII character, not a quote or line end; got {field_delim!r:.60}"
+            )
         if not all(type(default) in _CSV_TYPES for default in column_defaults or ()):
             raise TypeError(f"each of column_defaults must be an int, a float or a str; got {column_defaults!r:.60}")
         self._types = [_CSV_TYPES[type(default)] for default in column_defaults or ()]
         self.column_names = self._columns = names_of(column_names) or None
 
+    def _options(self, *, header: bool, names: Sequence[str] | None = None) -> Options:
+        from feedline._formats.csv.header import Options
+
+        return Options(
+            self.field_delim, header, tuple(names) if names else None, 0, True, ".", "utf-8", keep_padding=True
+        )
+
+    def _rows(self, paths: Sequence[str], names: Sequence[str], types: Sequence[str], *, header: bool) -> fl.Dataset:
+        """The columns beyond `types` are text."""
+        from feedline._formats.csv.source import CsvSource
+
+        schema = {name: Field(kind) for name, kind in itertools.zip_longest(names, types, fillvalue="str")}
+        options = self._options(header=header, names=None if header else names)
+        return fl.Dataset(Read(CsvSource(paths, schema, None, options)))
+
     def _find_columns(self) -> list[str]:
-        from feedline._formats.csv.header import Options, read_layout
+        from feedline._formats.csv.header import read_layout
 
         for path in self.dataset_files:
-            if layout := read_layout(path, Options(self.field_delim, False, None, 0, True, ".", "utf-8"), ()):
+            if layout := read_layout(path, self._options(header=False), ()):
                 if not layout.names:
                     raise PipelineError(f'{path}: the quotes in the header do not pair up; write one in a name as ""')
-                cells = fl.read_csv(path, dict.fromkeys(layout.names, "str"), delimiter=self.field_delim, header=False)
+                cells = self._rows([path], layout.names, (), header=False)
                 names = [cell.strip() or numbered for numbered, cell in next(iter(cells.take(1))).items()]
                 check_distinct(names)
                 return names
@@ -148,5 +168,4 @@ class CSVDataset(FileListDataset):
             raise PipelineError(
                 f"column_defaults has {len(self._types)} entries, but the columns are {names}; check field_delim"
             )
-        schema = dict(itertools.zip_longest(names, self._types, fillvalue="str"))
-        return fl.read_csv(paths, schema, delimiter=self.field_delim, names=self.column_names)
+        return self._rows(paths, names, self._types, header=not self.column_names)
