@@ -204,6 +204,7 @@ def test_a_change_is_warned_of(text, target, flag):
         ('{"x": 1}', ["out.csv", "--seed", "1"], "--shuffle"),
         ('{"x": 1}', ["out.csv", "--rename", "y=z"], "no column 'y'"),
         ('{"x": 1}', ["out.csv", "--schema", "{x}"], "--schema takes"),
+        ('{"x": 1}', ["out.csv", "--schema", '{"x": "int8", "x": "int64"}'], "'x' is given twice"),
         ('{"x": 1}', ["out.csv", "--schema", '{"y": "int64"}'], '"default"'),
         ('{"x": [1, 2]}', ["out.csv"], "--columns"),
         ('{"x": ["a", "b"]}', ["out.mindrecord"], "--columns"),

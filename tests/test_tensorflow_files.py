@@ -70,6 +70,21 @@ def test_a_writer_is_closed_at_exit_and_not_by_a_forked_child(tmp_path):
     assert items(tf.data.TFRecordDataset(tmp_path / "t", "GZIP")) == [b"once"]
 
 
+@pytest.mark.parametrize(
+    "content, options, kind, cause",
+    [
+        (b"a,b\n1,2\n\n", {}, ValueError, "a.csv: row 3 is blank"),
+        (b"a,b\n1,2\n\n", {"column_defaults": [0, 0]}, tf.errors.InvalidArgumentError, "a.csv: .*the line is blank"),
+        (b"a;b\n1,5;2\n", {}, ValueError, "a.csv: .*row 2 .*field_delim"),
+        (b"a,b\n1,caf\xe9\n", {}, UnicodeDecodeError, "a.csv. Save the file as UTF-8"),
+    ],
+)
+def test_a_refused_csv_file_is_named_with_the_cause(tmp_path, content, options, kind, cause):
+    (path := tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(kind, match=cause):
+        list(tf.data.experimental.make_csv_dataset(path, 1, num_epochs=1, **options))
+
+
 def test_a_csv_byte_order_mark_is_not_data(tmp_path):
     (tmp_path / "a.csv").write_text("id\n4\n", "utf-8-sig")
     batches = tf.data.experimental.make_csv_dataset(tmp_path / "a.csv", 1, num_epochs=1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from feedline._columns.schema import Field, Schema
-from feedline._formats.tfrecord.schema_file import parse_schema_json
+from feedline._formats.tfrecord.schema_file import parse_schema_json, without_repeats
 from feedline.errors import SchemaError
 
 _EXAMPLE = '{"label": "int64", "ids": {"type": "int32[?]", "default": []}}'
@@ -16,8 +16,9 @@ _EXAMPLE = '{"label": "int64", "ids": {"type": "int32[?]", "default": []}}'
 def load_schema(given: str) -> Schema:
     """JSON text or the path of a JSON file, in our form or either of MindSpore's."""
     try:
-        content = json.loads(given if given.lstrip().startswith("{") else Path(given).expanduser().read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+        text = given if given.lstrip().startswith("{") else Path(given).expanduser().read_bytes()
+        content = json.loads(text, object_pairs_hook=without_repeats)
+    except (OSError, ValueError, RecursionError, SchemaError) as error:
         raise SchemaError(f"--schema takes a JSON file, or JSON such as '{_EXAMPLE}': {error}") from None
     if not isinstance(content, dict) or not content:
         raise SchemaError(f"--schema must give a type for each column, as in '{_EXAMPLE}'")

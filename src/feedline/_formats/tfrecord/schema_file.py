@@ -17,7 +17,7 @@ def load_schema_file(path: str | os.PathLike[str]) -> tuple[Schema, int | None]:
     """The schema in a file, and the most rows to read (`numRows`), if it sets a limit."""
     content = read_whole(os.fspath(path), LARGEST_LISTING, "a schema file is JSON; give several data files as a list")
     try:
-        return parse_schema_json(json.loads(content, object_pairs_hook=_without_repeats))
+        return parse_schema_json(json.loads(content, object_pairs_hook=without_repeats))
     except (ValueError, RecursionError) as error:
         raise SchemaError(f"{path}: a schema file must be JSON in UTF-8, and this is not: {error}") from None
     except SchemaError as error:
@@ -32,7 +32,7 @@ def parse_schema_json(content: Any) -> tuple[Schema, int | None]:
     if isinstance(columns, list):
         if not all(isinstance(column, dict) and isinstance(column.get("name"), str) for column in columns):
             raise SchemaError('each column in a list needs a "name"')
-        columns = _without_repeats([(column["name"], column) for column in columns])
+        columns = without_repeats([(column["name"], column) for column in columns])
     else:
         columns = dict(sorted(columns.items()))
     limit = _whole(content.get("numRows", 0), 0, '"numRows"')
@@ -58,7 +58,8 @@ def _whole(value: Any, least: int, what: str) -> int:
     return int(value)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook`. By itself `json` keeps the last of two equal keys, in silence."""
     found = {}
     for name, value in pairs:
         if name in found:

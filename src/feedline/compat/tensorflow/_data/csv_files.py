@@ -113,6 +113,20 @@ def _inferred_default(texts: list[str]) -> Any:
     return [""]
 
 
+def _checked(rows: Iterator[list[str]], path: str, width: int, *, header: bool) -> Iterator[list[str]]:
+    """The rows after the header."""
+    for number, row in itertools.islice(enumerate(rows, 1), int(header), None):
+        if len(row) == width:
+            yield row
+        elif any(map(str.strip, row)):
+            raise ValueError(
+                f"{path}: there are {width} columns, but row {number} has {len(row)}: {row!r:.80}. "
+                "Check field_delim, and remove any lines above the header"
+            )
+        elif row:
+            raise ValueError(f"{path}: row {number} is blank; remove it")
+
+
 def _chosen(select_columns: Sequence[Any] | None, names: list[str]) -> list[int]:
     if select_columns is None:
         return list(range(len(names)))
@@ -155,9 +169,12 @@ def make_csv_dataset(
     def cells_of(path: str) -> Iterator[list[str]]:
         texts = _row_texts([path], compression_type or "", delimiter=field_delim, quoting=use_quote_delim, header=False)
         lines = (row["0"].decode(encoding) for row in texts)
-        return csv.reader(
-            lines, delimiter=field_delim, quoting=csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
-        )
+        quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+        try:
+            yield from csv.reader(lines, delimiter=field_delim, quoting=quoting)
+        except UnicodeDecodeError as error:
+            error.reason += f", in {path}. Save the file as UTF-8"
+            raise
 
     names = list(column_names or (next(cells_of(paths[0]), []) if header else []))
     if not names or len(set(names)) < len(names):
@@ -167,10 +184,8 @@ def make_csv_dataset(
             raise ValueError(f"{path} has the columns {others}, but {paths[0]} has {names}")
     chosen = _chosen(select_columns, names)
     if column_defaults is None:
-        rows = (row for path in paths for row in itertools.islice(cells_of(path), int(header), None))
+        rows = (row for path in paths for row in _checked(cells_of(path), path, len(names), header=header))
         sample = list(itertools.islice(rows, num_rows_for_inference))
-        if odd := next((row for row in sample if len(row) != len(names)), None):
-            raise ValueError(f"there are {len(names)} columns, but a row has {len(odd)}: {odd!r:.80}")
         texts = ([row[place] for row in sample if row[place] not in ("", na_value)] for place in chosen)
         column_defaults = list(map(_inferred_default, texts))
     elif len(column_defaults) != len(chosen):

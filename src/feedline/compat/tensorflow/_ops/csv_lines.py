@@ -74,7 +74,10 @@ def csv_columns(lines: Array, *defaults: Array, form: _Format) -> tuple[Array, .
     offsets, places = rows.offsets.to_numpy(), form.columns or range(len(defaults))
     widths = np.diff(offsets)
     if len(wrong := np.flatnonzero(widths <= places[-1] if form.columns else widths != len(places))):
-        raise ValueError(f"the line {texts[wrong[0]][:80]!r} has {widths[wrong[0]]} fields; expected {places[-1] + 1}")
+        line = texts[wrong[0]]
+        # The datasets of CSV files hand over an empty line as one empty field, in quotes.
+        found = "is blank" if line.strip() in (b"", b'""') else f"{line[:80]!r} has {widths[wrong[0]]} fields"
+        raise ValueError(f"the line {found}; expected {places[-1] + 1} fields, with {form.delimiter!r} between them")
     return tuple(
         _column(rows.values.take(offsets[:-1] + place), default, place, form.na_value).reshape(lines.shape)
         for place, default in zip(places, defaults)
