@@ -34,10 +34,12 @@ def _classes():
     add(sequence, "context", "Features")
     add(sequence, "feature_lists", "FeatureLists")
     types = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString()).message_types_by_name
-    return [message_factory.GetMessageClass(types[name]) for name in ("Example", "SequenceExample")]
+    return {name: message_factory.GetMessageClass(message) for name, message in types.items()}
 
 
-Example, SequenceExample = _classes()
+# All are kept, as protobuf before 4.25 crashes once the class of a nested message has been collected.
+_CLASSES = _classes()
+Example, SequenceExample = _CLASSES["Example"], _CLASSES["SequenceExample"]
 
 
 def parsed(payload, sequence=False):
