@@ -6,19 +6,14 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "varint.h"
+
 namespace feedline::mindrecord {
 namespace {
 
 constexpr size_t kPrefix = 8;
 // More than a name's header, a value's header and a store that overshoots take together.
 constexpr size_t kOverhead = 32;
-
-template <typename T>
-T load(const void* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
 
 uint8_t* put(uint8_t* out, const void* data, size_t size) {
   if (size) std::memcpy(out, data, size);

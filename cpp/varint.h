@@ -18,7 +18,7 @@ constexpr size_t kWriteSlack = 8;
 constexpr uint64_t kTopBits = 0x8080808080808080;
 
 template <typename T>
-T load(const uint8_t* from) {
+T load(const void* from) {
   T value;
   std::memcpy(&value, from, sizeof value);
   return value;
