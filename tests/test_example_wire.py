@@ -28,13 +28,13 @@ def decode_blocks(payloads, sequence=False, columns=None):
     sizes = np.array([len(payload) for payload in payloads])
     data = np.frombuffer(b"".join(payloads), np.uint8)
     origins = origins_of(place_id("memory"), 0, np.arange(len(sizes)))
-    return decoder.decode(data, np.cumsum(sizes) - sizes, sizes, origins, lambda index, problem: KeyError(index))
+    return decoder.decode(data, np.cumsum(sizes) - sizes, sizes, origins, KeyError)
 
 
 def check(payloads, sequence=False, columns=None):
     """Returns how many were refused."""
     blocks = decode_blocks(payloads, sequence, columns)
-    found = [row for block in blocks for row in (block.error.args if block.error else block.rows())]
+    found = [row for block in blocks for row in (block.error.args[:1] if block.error else block.rows())]
     assert len(found) == len(payloads)
     for index, (payload, row) in enumerate(zip(payloads, found)):
         try:
