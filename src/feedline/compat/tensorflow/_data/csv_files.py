@@ -169,9 +169,8 @@ def make_csv_dataset(
     def cells_of(path: str) -> Iterator[list[str]]:
         texts = _row_texts([path], compression_type or "", delimiter=field_delim, quoting=use_quote_delim, header=False)
         lines = (row["0"].decode(encoding) for row in texts)
-        quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
         try:
-            yield from csv.reader(lines, delimiter=field_delim, quoting=quoting)
+            yield from csv.reader(lines, delimiter=field_delim, quotechar='"' if use_quote_delim else None)
         except UnicodeDecodeError as error:
             error.reason += f", in {path}. Save the file as UTF-8"
             raise
