@@ -98,6 +98,7 @@ class _ExampleDecoder(Decoder):
     def __init__(self, sequences: bool, schema: Schema | None, columns: Sequence[str] | None) -> None:
         self.schema, self._sequences, self._columns = schema, sequences, columns
         self._unwarned = threading.Lock()
+        self._fixed_bytes, self._growth = (8, 4) if schema is None else _decoded_size(schema.values())
         # What a column looks like when it is stored just as the schema asks: dtype, values a row, shape.
         self._exact = {
             name: (field.dtype, math.prod(axis or 0 for axis in field.shape), field.shape)
@@ -116,14 +117,7 @@ class _ExampleDecoder(Decoder):
         return _ExampleDecoder, (self._sequences, self.schema, self._columns)
 
     def row_bytes(self, stored_bytes: float) -> float:
-        if self.schema is None:
-            return 4 * stored_bytes + 8
-        fields = self.schema.values()
-        fixed = sum(field.dtype.itemsize * math.prod(axis or 0 for axis in field.shape) for field in fields)
-        # A varint of a byte or two may become eight; floats and bytes keep their size.
-        varying = [field for field in fields if None in field.shape or field.type in TEXT_TYPES]
-        growth = max((field.dtype.itemsize / 2 if "int" in field.type else 1 for field in varying), default=0)
-        return max(fixed + stored_bytes * (growth and max(growth, 1)), 1)
+        return max(self._fixed_bytes + self._growth * stored_bytes, 1)
 
     def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
         return self._decode(data, starts, sizes, origins, corrupt, framed=False)
@@ -207,6 +201,15 @@ class _ExampleDecoder(Decoder):
                 break
             columns[name] = column
         return columns, problems
+
+
+def _decoded_size(fields: Collection[Field]) -> tuple[int, float]:
+    """The bytes that a row takes whatever it holds, and those that it takes for each stored byte."""
+    fixed = sum(field.dtype.itemsize * math.prod(axis or 0 for axis in field.shape) for field in fields)
+    # A varint of a byte or two may become eight; floats and bytes keep their size.
+    varying = [field for field in fields if None in field.shape or field.type in TEXT_TYPES]
+    growth = max((field.dtype.itemsize / 2 if "int" in field.type else 1 for field in varying), default=0)
+    return fixed, growth and max(growth, 1)
 
 
 def _list_keys(name: str, names: Collection[str]) -> list[str]:
