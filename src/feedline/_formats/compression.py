@@ -15,8 +15,9 @@ HEAD_BYTES = 4096
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
-_INPUT_BYTES = 256 << 10
-_PIECE_BYTES = 1 << 20
+# Each piece means winning the GIL back, so large ones are quicker.
+_INPUT_BYTES = 1 << 20
+_PIECE_BYTES = 2 << 20
 _SALVAGE_BYTES = 16 << 10
 
 
