@@ -19,6 +19,7 @@ _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 _INPUT_BYTES = 1 << 20
 _PIECE_BYTES = 2 << 20
 _SALVAGE_BYTES = 16 << 10
+_WRITTEN_BYTES = 1 << 20
 
 
 class BrokenStreamError(FeedlineError):
@@ -157,11 +158,11 @@ class Deflater:
         self._stream = _zlib_ng().compressobj(wbits=_WINDOW_BITS[codec]) if codec else None
 
     def write(self, data: memoryview) -> None:
-        if not self._stream and not self._pending and len(data) >= _PIECE_BYTES // 16:
+        if not self._stream and not self._pending and len(data) >= _WRITTEN_BYTES // 16:
             self._write(data)
             return
         # What zlib-ng makes of its input depends on how that is split, so it is always split alike.
-        while len(data) >= (room := _PIECE_BYTES - len(self._pending)):
+        while len(data) >= (room := _WRITTEN_BYTES - len(self._pending)):
             self._pending += data[:room]
             data = data[room:]
             self._pass_on()
