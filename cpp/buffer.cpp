@@ -13,7 +13,8 @@ namespace feedline {
 namespace {
 
 constexpr size_t kCacheLine = 64, kSmallestRecycled = 32 << 10;
-constexpr size_t kIdleBytes = 32 << 20, kLargestRecycled = 256 << 20;
+// It holds all of a two-core pass's blocks between epochs. Freed ones would pile up in malloc's arenas.
+constexpr size_t kIdleBytes = 48 << 20, kLargestRecycled = 256 << 20;
 
 // Eight sizes for each power of two, so that blocks of about one size can use each other's memory.
 size_t round_capacity(size_t size) {
