@@ -98,7 +98,7 @@ class _ExampleDecoder(Decoder):
     def __init__(self, sequences: bool, schema: Schema | None, columns: Sequence[str] | None) -> None:
         self.schema, self._sequences, self._columns = schema, sequences, columns
         self._unwarned = threading.Lock()
-        self._fixed_bytes, self._growth = (8, 4) if schema is None else _decoded_size(schema.values())
+        self._fixed_bytes, self._growth = (8, 4.0) if schema is None else _decoded_size(schema.values())
         # What a column looks like when it is stored just as the schema asks: dtype, values a row, shape.
         self._exact = {
             name: (field.dtype, math.prod(axis or 0 for axis in field.shape), field.shape)
