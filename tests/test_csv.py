@@ -295,3 +295,23 @@ def test_a_row_that_csv_cannot_hold_is_an_error(tmp_path, row):
     with pytest.raises(fl.SchemaError, match="record 1: column"):
         write_csv([{"a": 1}, row], tmp_path / "t.csv")
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("schema", [{"x": "float64"}, None])
+@pytest.mark.parametrize("header", ["x\n", ""])
+def test_a_lone_column_of_decimal_commas_is_not_cut_at_them(save, header, schema):
+    dataset = fl.read_csv(save(header + "1,5\n3\n-2,25\n"), schema, header=bool(header), decimal=",")
+    assert [list(row.values()) for row in dataset] == [[1.5], [3], [-2.25]]
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments"),
+    [
+        ("a,b\n1,5\n", {}),
+        ("1,5\n", {"names": ["a", "b"]}),
+        ("1,5\n", {"header": False, "delimiter": ","}),
+        ('1,"5,0"\n', {"header": False}),
+    ],
+)
+def test_commas_may_be_both_delimiter_and_decimal_mark(save, content, arguments):
+    assert [list(row.values()) for row in fl.read_csv(save(content), decimal=",", **arguments)] == [[1, 5]]

@@ -64,8 +64,11 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     separators = {delimiter: _separator(delimiter, options, first_rows) for delimiter in candidates}
     samples = {delimiter: list(first_rows(separator)) for delimiter, separator in separators.items()}
     delimiter = max(samples, key=lambda delimiter: _fitness(samples[delimiter], options, expected))
-    if not options.delimiter and not hinted and all(len(row.cells) < 2 for row in samples[delimiter][:1]):
-        delimiter = ","
+    if not options.delimiter and not hinted:
+        if _is_one_column_of_decimals(samples[","], options):
+            delimiter, samples = ";", {";": samples[";"]}
+        elif all(len(row.cells) < 2 for row in samples[delimiter][:1]):
+            delimiter = ","
     separator = separators[delimiter]
     if not (rows := samples[delimiter]):
         return None
@@ -88,6 +91,13 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
     return Layout(encoding, separator, names, first.end)
+
+
+def _is_one_column_of_decimals(rows: list[_Row], options: Options) -> bool:
+    """Whether rows that were cut at commas have been cut only at the decimal marks that the user named."""
+    names = rows[0].cells if options.header and rows else options.names or ()
+    cut = [".".join(row.cells).strip() for row in rows if len(row.cells) > 1]
+    return options.decimal == "," and len(names) < 2 and bool(cut) and all(re.fullmatch(NUMBER, text) for text in cut)
 
 
 def _separator(delimiter: str, options: Options, first_rows: Callable[[str], Iterator[_Row]]) -> str:
