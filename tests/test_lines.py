@@ -1,8 +1,11 @@
+import bz2
 import gzip
 import io
+import lzma
 import pickle
 import random
 
+import pyarrow
 import pytest
 from line_files import TUNINGS, check_resuming
 from tfrecord_frames import saved
@@ -137,3 +140,24 @@ def test_undecoded_lines_keep_every_byte_but_the_line_feed(tmp_path):
 def test_the_encoding_is_checked_at_once(tmp_path, encoding):
     with pytest.raises(ValueError, match="encoding"):
         fl.read_text(saved(tmp_path / "a", b""), encoding=encoding)
+
+
+WRAPPED = {
+    "bz2": bz2.compress(b"a\nb\n"),
+    "xz": lzma.compress(b"a\nb\n"),
+    "zstd": pyarrow.compress(b"a\nb\n", "zstd", asbytes=True),
+    "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",
+}
+
+
+@pytest.mark.parametrize("read", [fl.read_text, fl.read_jsonl, fl.read_csv])
+@pytest.mark.parametrize("look", WRAPPED)
+def test_a_file_that_only_stands_for_the_text_is_named(tmp_path, read, look):
+    # In this encoding any bytes decode.
+    with pytest.raises(fl.FeedlineError, match=f"rows: it looks like {look}"):
+        list(read(saved(tmp_path / "rows", WRAPPED[look]), encoding="latin-1"))
+
+
+@pytest.mark.parametrize("line", ["BZh9 is a word", "PK", "PAR1", "<html>", "version 2"])
+def test_text_may_start_like_another_format(tmp_path, line):
+    assert texts(fl.read_text(saved(tmp_path / "rows", line.encode()))) == [line]

@@ -12,9 +12,10 @@ from feedline._columns.column import Array
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.limits import LONGEST_LINE, amount
+from feedline._formats.looks import WRAPPERS, look_of
 from feedline._formats.text_encoding import encoding_error
 from feedline._settings import settings
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 _FIRST_BYTES = 64 << 10
 _WIDEST_UNIT = 4
@@ -46,6 +47,8 @@ def scan_lines(
     with Content(path, compression) as content:
         data = content.read(HEAD_BYTES)
         if encoding and data:
+            if look := look_of(data, WRAPPERS):
+                raise FeedlineError(f"{path}: it looks like {look}")
             encoding, mark_bytes = _settle(path, data, encoding)
             offset = max(offset, mark_bytes)
         content.move_to(offset)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
 from feedline._core import framing
 from feedline._formats.compression import HEAD_BYTES, detect
 from feedline._formats.limits import LARGEST_RECORD, amount
+from feedline._formats.looks import WRAPPERS, look_of
 from feedline._formats.tfrecord.window import Window
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
@@ -20,15 +19,11 @@ _BAD_LENGTH = f"the record's length does not match its checksum. {_CURE}"
 _SEARCH_BYTES = 1 << 20
 _LONGEST_GUESS = 64 << 20
 _FORMATS = {
+    **WRAPPERS,
     rb"PAR1": "a Parquet file; use read_parquet",
     rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': "a MindRecord file; use read_mindrecord",
     rb"SQLite format 3\0": "an SQLite database, such as a MindRecord file's index",
-    rb"PK\x03\x04": "a zip archive; unpack it first",
     rb".{257}ustar": "a tar archive; unpack it first",
-    rb"\x28\xb5\x2f\xfd": "zstd data; decompress it first",
-    rb"BZh[1-9]": "bz2 data; decompress it first",
-    rb"\xfd7zXZ\0": "xz data; decompress it first",
-    rb"\x04\x22\x4d\x18": "lz4 data; decompress it first",
     rb"\xff\xd8\xff": "a JPEG image",
     rb"\x89PNG": "a PNG image",
     rb"GIF8[79]a": "a GIF image",
@@ -38,7 +33,6 @@ _FORMATS = {
     rb"Obj\x01": "an Avro file",
     rb"%PDF-": "a PDF document",
     rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
-    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the data",
     rb"(?i)\s*<(!doctype html|html|\?xml)": "a web page or XML, perhaps from a failed download",
 }
 _TEXTS = {
@@ -57,12 +51,12 @@ def pass_damage(window: Window) -> str:
         window.move_to(end)
         return _BAD_LENGTH
     head = window.peek(start, HEAD_BYTES)
-    if start == 0 and (look := _look(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
+    if start == 0 and (look := look_of(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
         window.move_to_end()
         return _foreign(window, look)
     if _search(window, start + 1, 0):
         return f"the record's header is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
-    if start == 0 and (look := _look(head, _TEXTS)) and len(head) > 1:
+    if start == 0 and (look := look_of(head, _TEXTS)) and len(head) > 1:
         window.move_to_end()
         return _foreign(window, look)
     if window.data:
@@ -78,10 +72,6 @@ def pass_damage(window: Window) -> str:
 
 def stream_problem(window: Window) -> str:
     return f"{window.broken}. {_CURE}"
-
-
-def _look(head: bytes, looks: dict[bytes, str]) -> str | None:
-    return next((look for pattern, look in looks.items() if re.match(pattern, head, re.DOTALL)), None)
 
 
 def _foreign(window: Window, look: str) -> str:
