@@ -36,3 +36,10 @@ def test_a_map_style_loader_collates_arrays_of_text(tmp_path):
     (batch,) = torch.utils.data.DataLoader(fl.read_tfrecord(files), batch_size=3)
     assert [list(names) for names in batch["name"]] == [[b"a", b"b", b"c"]]
     assert batch["n"].tolist() == [[1], [2], [3]]
+
+
+@pytest.mark.parametrize("load", [fl.text.Vocabulary.load, lambda path: fl.read_tfrecord(__file__, path)])
+def test_a_missing_vocabulary_or_schema_file_is_like_any_missing_file(tmp_path, load):
+    with pytest.raises(fl.FeedlineError, match=r"absent\.json does not exist") as caught:
+        load(tmp_path / "absent.json")
+    assert isinstance(caught.value, FileNotFoundError)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from feedline._formats.files import NoFilesError
 from feedline.errors import FeedlineError
 
 LARGEST_RECORD = 1 << 30
@@ -33,6 +34,9 @@ def check_size(path: str, size: int, most: int, cure: str) -> None:
 
 def read_whole(path: str, most: int, cure: str) -> bytes:
     """The content of a local file, which is refused unread if it is too large."""
-    with open(path, "rb", buffering=0) as file:
-        check_size(path, os.fstat(file.fileno()).st_size, most, cure)
-        return file.read()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            check_size(path, os.fstat(file.fileno()).st_size, most, cure)
+            return file.read()
+    except FileNotFoundError:
+        raise NoFilesError(f"{path} does not exist") from None
