@@ -153,6 +153,15 @@ def test_an_endless_line(tmp_path, read, start, record):
     assert peak < 1200
 
 
+def test_the_longest_quoted_cell(tmp_path):
+    for name, size in ("fits", 64 * MIB - 2), ("over", 64 * MIB):
+        sparse(tmp_path / name, b'a,b\n"', size, b'",1\ny,2\n')
+    read = "[len(row['a']) for row in fl.read_csv('{}', {{'a': 'bytes'}}, delimiter=',')]"
+    (lengths, message), _ = capped(tmp_path, read.format("fits"), read.format("over"))
+    assert lengths == [64 * MIB - 2, 1]
+    assert_says(message, "over: line 2", "64 MiB")
+
+
 def test_blank_lines_that_are_read_ahead_count_as_memory(tmp_path):
     saved(tmp_path / "blank", bomb(b"x" + b"\n" * (MIB - 1), 8 * GIB))
     wait = "__import__('time').sleep(1)"

@@ -20,7 +20,7 @@ from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
 from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
-from feedline._formats.limits import MOST_CSV_COLUMNS
+from feedline._formats.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline.errors import SchemaError
 
 _BLOCK_BYTES = 256 << 10
@@ -125,8 +125,9 @@ class RowParser:
     def _misshapen(self, width: int, row: bytes) -> str:
         if width == csv.BAD_QUOTES:
             return (
-                "a quoted cell is never closed, or goes on after its closing quote. Write a quote within a cell as "
-                '"", or pass quoting=False if the quotes in this file are plain text'
+                f"a quoted cell is never closed within {amount(LONGEST_QUOTED_CELL)}, or goes on after its closing "
+                'quote. Write a quote within a cell as "", or pass quoting=False if the quotes in this file are plain '
+                "text"
             )
         cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
         if width > self.width:
