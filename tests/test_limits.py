@@ -246,6 +246,30 @@ def test_nesting(tmp_path):
         assert_says(loss, f"deep.jsonl: line {line}", "256 levels", "flatten")
 
 
+def test_nested_groups(tmp_path):
+    payloads = [b"\x7b" * depth + b"\x7c" * depth + example(a=ints(depth)) for depth in (100, 101)]
+    rows = iter(fl.read_tfrecord(saved(tmp_path / "rows", framed(payloads)), {"a": "int64"}))
+    assert next(rows) == {"a": 100}
+    with pytest.raises(fl.CorruptRecordError, match="nested too deeply"):
+        next(rows)
+
+
+def test_the_most_indexed_columns(tmp_path):
+    names = [f"c{number}" for number in range(997)]
+    rows = fl.from_source([dict.fromkeys(names, 1)])
+    with pytest.raises(fl.SchemaError, match="at most 996"):
+        rows.write_mindrecord(tmp_path / "rows", index=names)
+    assert not list(tmp_path.iterdir())
+    assert list(fl.read_mindrecord(rows.write_mindrecord(tmp_path / "rows", index=names[:996]))) == list(rows)
+
+
+def test_the_longest_side_of_a_jpeg():
+    encode = fl.image.Encode("jpeg")
+    assert fl.image.Decode()(encode(np.zeros((1, 65_500, 3), np.uint8))).shape == (1, 65_500, 3)
+    with pytest.raises(fl.SchemaError, match=r"65500.*png"):
+        encode(np.zeros((1, 65_501, 3), np.uint8))
+
+
 def test_the_tfrecord_writer_refuses_what_the_reader_would(tmp_path):
     # Zeros that are never touched take no memory.
     with fl.TFRecordWriter(tmp_path / "rows") as writer:

@@ -134,6 +134,7 @@ CASES = {
         lambda: rows(OLD).write_parquet("out/a.parquet"),
     ),
     "convert": Case(command("convert in out/a.jsonl --shards 2"), lambda: ids(fl.read_jsonl("out/*.jsonl"))),
+    "convert to CSV": Case(command("convert in out/a.csv --shards 2"), lambda: ids(fl.read_csv("out/*.csv"))),
     "repair": Case(command("repair in out"), tfrecords),
     "index": Case(command("index in -o out"), indexed, new=7),
     "vocabulary": Case(
