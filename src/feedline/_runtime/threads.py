@@ -1,4 +1,4 @@
-"""All of feedline's threads: a pool, an ordered window over it, and a stream that runs ahead of its reader.
+"""The engine's threads: a pool, an ordered window over it, and a stream that runs ahead of its reader.
 
 Every thread belongs to one `Run`, and ends when that closes. They are daemons, so that user code which never
 returns cannot keep the interpreter from exiting.
