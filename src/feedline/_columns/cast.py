@@ -35,7 +35,9 @@ def _within(values: Array, dtype: np.dtype[Any]) -> Array:
         wide = values.astype(np.float64)
         return np.asarray((wide >= float(limits.min)) & (wide < float(limits.max + 1)))
     own = np.iinfo(values.dtype)
-    return np.asarray((values >= max(limits.min, own.min)) & (values <= min(limits.max, own.max)))
+    # Old NumPy compares a uint64 scalar with a Python int as floats.
+    least, most = np.array([max(limits.min, own.min), min(limits.max, own.max)], values.dtype)
+    return np.asarray((values >= least) & (values <= most))
 
 
 def cast_exactly(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> Array:
