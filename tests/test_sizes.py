@@ -95,6 +95,15 @@ def test_mindrecord_past_offset_4_gib(tmp_path):
     assert (caught.value.record, caught.value.offset) == (18, offset)
 
 
+def test_shuffled_epochs_hold_a_few_blocks_and_not_the_data(tmp_path):
+    ids = np.random.default_rng(0).integers(7000, size=(1000, 800))
+    fl.from_arrays({"input": ids}).repeat(100).write_tfrecord(tmp_path / "text", shards=8)
+    epoch = "sum(len(b['input']) for b in fl.read_tfrecord('text-*', {'input': 'int64[800]'}).shuffle().batch(256))"
+    counts, peak_mib = capped(tmp_path, *[epoch] * 5)
+    assert counts == [100_000] * 5
+    assert peak_mib < 130
+
+
 def test_a_record_of_20_million_floats(tmp_path):
     values = np.random.default_rng(0).random(20_000_000, np.float32)
     dataset = fl.from_source([{"x": values[:3]}, {"x": values}, {"x": values[:1]}])
