@@ -33,10 +33,11 @@ def save(tmp_path):
     return save
 
 
-def saved_with(**dialect):
+def saved_with(lineterminator="\r\n", **dialect):
     text = io.StringIO()
+    # Newer Pythons refuse a line end that holds the delimiter.
     csv.writer(text, **dialect).writerows(csv.reader(io.StringIO(CLEAN)))
-    return text.getvalue()
+    return text.getvalue().replace("\r\n", lineterminator)
 
 
 def outcomes(dataset):
@@ -315,3 +316,12 @@ def test_a_lone_column_of_decimal_commas_is_not_cut_at_them(save, header, schema
 )
 def test_commas_may_be_both_delimiter_and_decimal_mark(save, content, arguments):
     assert [list(row.values()) for row in fl.read_csv(save(content), decimal=",", **arguments)] == [[1, 5]]
+
+
+def test_points_that_may_group_thousands_are_not_taken_for_decimal_marks(save):
+    with pytest.raises(fl.SchemaError, match=r"'price' looks like numbers with decimal commas"):
+        fl.read_csv(save("id;price\n1.200;1.234,5\n3;2.500,0\n"))
+    with pytest.raises(fl.SchemaError, match=r"line 3.*'a'.*'1\.000', the point may group thousands"):
+        list(fl.read_csv(save("a;b\n2.0;1\n1.000;1\n"), {"a": "int64"}))
+    assert list(fl.read_csv(save("a,b\n1.000,1\n"), {"a": "int64"})) == [{"a": 1}]
+    assert list(fl.read_csv(save("a;b\n1,000;1\n"), {"a": "int64"}, decimal=",")) == [{"a": 1}]

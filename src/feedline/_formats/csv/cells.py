@@ -28,6 +28,7 @@ _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
 _WHOLE = r"[+-]?\d+(\.0*)?"
+_THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}\.000\s*$"
 # What an inferred type takes: nothing that is more likely a code than a number, or that the type would round.
 _PLAIN = {
     "int64": r"0|-?[1-9]\d*",
@@ -175,6 +176,12 @@ class RowParser:
         if field.type in TEXT_TYPES:
             array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if padded else array
             return array if field.default is None else _without(array, [""])
+        doubtful = field.dtype.kind in "iu" and (self.separator[0], self.decimal) == (";", ".")
+        if doubtful and pc.any(pc.match_substring_regex(array, _THOUSANDS)).as_py():
+            raise ValueError(
+                f"in {array[0].as_py()!r:.60}, the point may group thousands, as it often does between semicolons. "
+                "If so, save the numbers without it; if not, make the column's type a float"
+            )
         try:
             return parse_values(array, field, self.decimal, plain=self.inferred)
         except ValueError:
@@ -236,6 +243,11 @@ def odd_one_out(pieces: list[Any], decimal: str) -> str | None:
     number = NUMBER.replace(r"\.", f"[{decimal}]")
     odd = texts.filter(pc.invert(pc.match_substring_regex(texts, rf"^\s*{number}\s*$")))
     return str(odd[0].as_py().decode(errors="replace")) if 0 < 2 * len(odd) <= len(texts) else None
+
+
+def has_decimal_commas(pieces: list[Any]) -> bool:
+    """Whether the cells are numbers such as 1,5 or 1.234,5."""
+    return infer_type([pc.replace_substring_regex(piece, r"\.(\d{3})", r"\1") for piece in pieces], ",") == "float64"
 
 
 def infer_type(pieces: list[Any], decimal: str) -> str | None:

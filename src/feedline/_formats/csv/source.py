@@ -17,7 +17,7 @@ from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._formats.content import ContentSource
-from feedline._formats.csv.cells import RowParser, infer_type, odd_one_out
+from feedline._formats.csv.cells import RowParser, has_decimal_commas, infer_type, odd_one_out
 from feedline._formats.csv.header import Layout, Options, locate, own_names, read_layout
 from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
@@ -106,7 +106,7 @@ class CsvSource(ContentSource):
                 left -= self._sample(part, layout, cells, left)
         types = {name: infer_type(cells[name], self._options.decimal) for name in self.schema}
         for name, kind in types.items():
-            if kind == "str" and delimiter == ";" and infer_type(cells[name], ",") == "float64":
+            if kind == "str" and (delimiter, self._options.decimal) == (";", ".") and has_decimal_commas(cells[name]):
                 raise SchemaError(
                     f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
                     "decimal=','; if not, pass a schema in which it is 'str'"
