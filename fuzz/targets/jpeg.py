@@ -10,6 +10,7 @@ from PIL import Image
 
 import feedline as fl
 from feedline._core import image
+from feedline.image._jpeg import _tidy
 
 API_EVERY = 16
 MOST_PIXELS = 1 << 18
@@ -29,6 +30,7 @@ def check_core(data):
     out = fenced(bytes(height * width * 3)).reshape(height, width, 3)
     if not image.decode_jpeg_region(fence_bytes(jpeg), top, left, out):
         return
+    jpeg = _tidy(jpeg)  # simplejpeg raises at harmless oddities in the header, even when it is not strict.
     full_height, full_width, *_ = simplejpeg.decode_jpeg_header(jpeg, strict=False)
     if full_height * full_width <= MOST_PIXELS:
         expected = simplejpeg.decode_jpeg(jpeg, fastdct=False, fastupsample=False, strict=False)
