@@ -12,7 +12,7 @@ namespace feedline {
 
 constexpr size_t kLongestVarint = 10;
 // The decoders load whole words and vectors, so this many bytes past their input must be readable.
-constexpr size_t kReadSlack = 64;
+constexpr size_t kReadSlack = 80;
 // They also store whole vectors: this many values past their output must be writable.
 constexpr size_t kWriteSlack = 8;
 constexpr uint64_t kTopBits = 0x8080808080808080;

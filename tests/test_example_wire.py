@@ -1,5 +1,7 @@
 """Any payload, however odd or damaged, decodes as the protobuf package decodes it."""
 
+import ctypes
+import mmap
 import pickle
 import random
 import struct
@@ -208,3 +210,18 @@ def test_a_record_does_not_borrow_the_entries_that_follow_it():
 def test_the_problem_with_a_cut_varint_does_not_depend_on_the_next_record(following):
     cut, *_ = decode_blocks([b"\xff", following])
     assert "runs past the end" in str(cut.error)
+
+
+def test_nothing_is_read_past_the_end_of_the_data():
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 2 * page), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + page), page, 0) == 0
+    data, decoder = memory[:page], make_decoder("example", None, None)
+    origins = origins_of(place_id("memory"), 0, np.arange(1))
+    for count in [*range(1, 65), *range(256, 320)]:
+        values = [number % 128 for number in range(count)]
+        payload = np.frombuffer(example(a=ints(*values)), np.uint8)
+        for start in range(page - len(payload) - 96, page - len(payload) + 1):
+            data[start : start + len(payload)] = payload
+            (block,) = decoder.decode(data, np.array([start]), np.array([len(payload)]), origins, KeyError)
+            assert block.columns["a"].tolist() == [values]

@@ -41,6 +41,7 @@ def seeds(rows=ROWS, payload="example"):
     for options in range(8):
         yield bytes([AS_TABLE | options]) + SEPARATOR.join(load(path))
     long_runs = [{"a": np.arange(0, 16_000, 9)}, {"a": np.arange(300) ** 7 // 300}]
+    long_runs += [{"a": np.arange(count) % 128} for count in range(257, 321, 7)]
     (path,) = fl.from_source(long_runs).write_tfrecord("seed", payload=payload, overwrite=True)
     yield from (b"\0" + record for record in load(path))
 
