@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import simplejpeg
-from common import fence_bytes, fenced, on_both_paths, outcome
+from common import fence_bytes, fenced, on_each_path, outcome
 from PIL import Image
 
 import feedline as fl
@@ -42,4 +42,7 @@ def check_api(data):
     (_, _, height, width), jpeg = data[:4].ljust(4, b"\1"), b"\xff\xd8\xff" + data[7:]
     steps = fl.image.Decode(max_pixels=MOST_PIXELS), fl.image.CenterCrop((height % 48 + 1, width % 48 + 1))
     dataset = fl.from_source([{"image": jpeg}]).transform("image", *steps)
-    on_both_paths(lambda: outcome(lambda: dataset))
+    (rows, error), (portable_rows, portable_error) = on_each_path(lambda: outcome(lambda: dataset))
+    # libjpeg decodes further past the crop, and so may find damage that the core never reaches.
+    if error or "cut short or damaged" not in str(portable_error):
+        assert (rows, error) == (portable_rows, portable_error)
