@@ -6,6 +6,8 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from feedline._formats.files import File
 from feedline.errors import FeedlineError
 
@@ -20,6 +22,9 @@ _INPUT_BYTES = 1 << 20
 _PIECE_BYTES = 2 << 20
 _SALVAGE_BYTES = 16 << 10
 _WRITTEN_BYTES = 1 << 20
+
+# glibc maps each large piece afresh, at a page fault for every 4 KiB, until something larger has been freed once.
+np.empty(4 * _PIECE_BYTES, np.uint8)
 
 
 class BrokenStreamError(FeedlineError):
