@@ -23,9 +23,6 @@ _PIECE_BYTES = 2 << 20
 _SALVAGE_BYTES = 16 << 10
 _WRITTEN_BYTES = 1 << 20
 
-# glibc maps each large piece afresh, at a page fault for every 4 KiB, until something larger has been freed once.
-np.empty(4 * _PIECE_BYTES, np.uint8)
-
 
 class BrokenStreamError(FeedlineError):
     """A compressed file can be read no further."""
@@ -102,6 +99,8 @@ class Inflater(io.RawIOBase):
 
 def _inflate(file: File, codec: str) -> Iterator[bytes]:
     zlib_ng = _zlib_ng()
+    # glibc maps each large piece afresh, at a page fault for every 4 KiB, until something larger has been freed.
+    np.empty(4 * _PIECE_BYTES, np.uint8)
     position, unused = 0, b""
     while (start := position - len(unused)) < file.size:
         # Unlike decompressobj, this sizes its output at once, and so releases the GIL once a piece.
