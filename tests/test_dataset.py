@@ -3,7 +3,6 @@
 import os
 import pickle
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,7 +84,8 @@ def test_length_and_indexing_leave_a_read_only_folder_alone(tmp_path):
 def test_listing_a_few_rows_builds_no_index(tmp_path):
     files = fl.range(100).write_tfrecord(tmp_path / "rows")
     assert len(list(fl.read_tfrecord(files).batch(2).take(3))) == 3
-    assert not list(Path(os.environ["FEEDLINE_CACHE"]).glob("index/*"))
+    cached = [name for _, _, names in os.walk(os.environ["FEEDLINE_CACHE"]) for name in names]
+    assert not [name for name in cached if not name.startswith("committing-")]  # The writer's lock.
 
 
 def test_length_reports_damage_but_extending_a_list_still_gets_the_good_rows(tmp_path):

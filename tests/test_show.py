@@ -181,7 +181,8 @@ def test_a_notebook_does_little_work(tmp_path, monkeypatch):
     assert large.shuffle(seed=0).shard(1, 2)._repr_html_() is None
     files = greys(3).write_mindrecord(tmp_path / "rows.mindrecord")
     assert fl.read_mindrecord(files, where={"label": [1]})._repr_html_() is None
-    assert not list(Path(os.environ["FEEDLINE_CACHE"]).glob("index/*"))
+    cache = Path(os.environ["FEEDLINE_CACHE"])
+    assert set(cache.rglob("*")) <= {cache / "locks", *cache.glob("locks/committing-*")}  # The writers' locks.
 
 
 def test_a_notebook_shows_nothing_rather_than_do_harm():
