@@ -35,8 +35,8 @@ def save(tmp_path):
 
 def saved_with(lineterminator="\r\n", **dialect):
     text = io.StringIO()
-    # Newer Pythons refuse a line end that holds the delimiter.
     csv.writer(text, **dialect).writerows(csv.reader(io.StringIO(CLEAN)))
+    # Newer Pythons' writers refuse a line end that holds the delimiter.
     return text.getvalue().replace("\r\n", lineterminator)
 
 
