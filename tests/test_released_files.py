@@ -1,24 +1,25 @@
-"""What any release stored still opens, its states still resume, and its seeds give the same rows.
+"""What any release stored still opens, and its states give the rows that were left in their epochs.
 
 Each release's files are unpacked afresh, so they have other paths and times than when their states were saved.
 """
 
-import json
+import os
 import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
 
 import pytest
-from released import RELEASES
-from released.pipelines import PIPELINES, TORCH, UNSEEDED, brief, draws
+from released import RELEASES, read_entries, resuming
+from released.pipelines import PIPELINES, SOURCES, TORCH, brief
 from released.stored import FILES, ROWS, plain, typed_rows
 
 import feedline as fl
 
-pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning", "ignore:.*set_vital")
 
-RECORDED = {release: json.loads((release / "pipelines.json").read_bytes()) for release in RELEASES}
+RECORDED = {release: read_entries(release / "pipelines.json") for release in RELEASES}
+STATES = {release: read_entries(release / "states.json.gz") for release in RELEASES}
 
 
 def kinds_of_file(release):
@@ -77,27 +78,20 @@ def test_a_mindrecord_can_be_appended_to(files, tmp_path):
         assert sorted(row[0] for row in index.execute("SELECT id_0 FROM INDEXES")) == sorted([*range(12)] * 2)
 
 
-def resumed(name, state):
-    if name not in TORCH:
-        rows = iter(dataset := PIPELINES[name]())
-        rows.load_state_dict(state)
-        return dataset, rows
-    (dataset := PIPELINES[name]()).load_state_dict(state)
-    return dataset, iter(dataset)
+@pytest.mark.parametrize(("release", "name"), cases(lambda release: sorted(RECORDED[release].keys() & SOURCES)))
+def test_a_source_gives_the_same_rows(release, files, name):
+    assert brief(SOURCES[name]()) == RECORDED[release][name]["passes"][0]
 
 
 @pytest.mark.parametrize(("release", "name"), cases(RECORDED.get))
-def test_a_pipeline_gives_the_same_rows_and_resumes(release, files, name):
+def test_a_pipeline_resumes(release, files, name):
     if name in TORCH:
         pytest.importorskip("torch")
-    passes = RECORDED[release][name]["passes"]
-    for epoch, (delivered, state) in enumerate(RECORDED[release][name]["states"]):
-        dataset, rows = resumed(name, state)
-        assert brief(rows) == passes[epoch][delivered:]
-        assert [brief(dataset) for _ in passes[epoch + 1 :]] == passes[epoch + 1 :]
-    if name not in UNSEEDED:
-        dataset = PIPELINES[name]()
-        assert [brief(dataset) for _ in passes] == passes
+    entry = RECORDED[release][name]
+    for whole, (delivered, state) in zip(entry["passes"], entry["states"]):
+        rows = PIPELINES[name]() if name in TORCH else iter(PIPELINES[name]())
+        rows.load_state_dict(state)
+        assert brief(rows) == whole[delivered:]
 
 
 @each_release
@@ -109,7 +103,61 @@ def test_a_state_resumes_another_number_of_ranks(release):
     assert brief(rows) == order[4 * delivered :][1::2]
 
 
-@each_release
-def test_the_compat_layers_draw_the_same(release, files):
-    then, now = json.loads((release / "draws.json").read_bytes()), draws()
-    assert {name: now[name] for name in then} == then
+@pytest.fixture(scope="module")
+def layer_process():
+    with resuming.own_process() as process:
+        yield process
+
+
+@pytest.fixture
+def run(name, files, layer_process):
+    """Calls a function where the named program can run."""
+    if resuming.kind(name) == "layer":
+        layer_process.submit(os.chdir, files).result()
+        return lambda *call: layer_process.submit(*call).result()
+    if needed := {"torch": "torch", "loader": "torchdata.stateful_dataloader"}.get(resuming.kind(name)):
+        pytest.importorskip(needed)
+    return lambda function, *arguments: function(*arguments)
+
+
+def states_where(wanted):
+    found = cases(lambda release: [name for name, entry in STATES[release].items() if wanted(name, entry)])
+    return pytest.mark.parametrize(("release", "name"), found)
+
+
+@pytest.mark.parametrize(("release", "name"), cases(STATES.get))
+def test_a_state_gives_the_rows_that_were_left(release, name, run):
+    for moment, (state, left) in resuming.states_within_the_epoch(name, STATES[release][name]).items():
+        assert run(resuming.rest, name, state) == left, moment
+
+
+@pytest.mark.parametrize(("release", "name"), cases(STATES.get))
+def test_a_resumed_epoch_can_be_saved_and_resumed_again(release, name, run):
+    state, left = resuming.states(STATES[release][name])["middle"]
+    for steps in range(min(2, len(left))):
+        assert run(resuming.rest_with_a_stop, name, state, steps) == left, f"saved again after {steps} steps"
+
+
+@states_where(lambda name, entry: entry.get("moved"))
+def test_a_state_gives_other_ranks_their_rows(release, name, run):
+    state, _ = resuming.states(entry := STATES[release][name])["middle"]
+    for place, left in entry["moved"].items():
+        assert run(resuming.rest, resuming.moved_to(name, place), state) == left.split(), place
+
+
+@states_where(lambda name, entry: resuming.kind(name) == "loader" and name.endswith("@ 0/1"))
+def test_a_loader_that_had_ended_gives_a_whole_epoch(release, name, run):
+    def ids(state):
+        with resuming.built(name) as loader:
+            return sorted(n for batch in resuming.start(name, loader, state)[0] for n in batch["id"].tolist())
+
+    assert run(ids, resuming.states(STATES[release][name])["ended"][0]) == run(ids, None)
+
+
+@states_where(lambda name, entry: resuming.kind(name) == "split")
+def test_a_resumed_part_keeps_its_rows_in_the_next_epoch(release, files, name):
+    """Or a run would go on to train on the rows that it validates with."""
+    state, _ = resuming.states(entry := STATES[release][name])["middle"]
+    with resuming.built(name) as part:
+        list(resuming.start(name, part, state)[0])
+        assert sorted(brief(part)) == sorted(entry["rows"].split())

@@ -1,5 +1,10 @@
-"""Record the installed release in a new folder: `cd tests && python -m released`. It needs PyTorch."""
+"""Record the installed release in a new folder: `cd tests && python -m released`. It needs PyTorch and torchdata.
 
+With `--add`, it records only the programs that the release's folder lacks. Run that on the release's own code.
+"""
+
+import argparse
+import gzip
 import importlib.metadata
 import json
 import os
@@ -9,8 +14,9 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from released import HERE, signatures
-from released.pipelines import PIPELINES, TORCH, brief, draws
+import feedline as fl
+from released import HERE, names, read_entries, resuming
+from released.pipelines import PIPELINES, TORCH, brief
 from released.stored import FILES, plain, write_inputs
 
 
@@ -28,31 +34,55 @@ def record(name):
     return {"passes": passes, "states": states}
 
 
-def write_lines(path, entries):
+def add_entries(path, wanted, make):
+    entries = read_entries(path) if path.exists() else {}
+    for name in wanted:
+        if name not in entries:
+            try:
+                entries[name] = make(name)
+            except fl.FeedlineError as error:
+                print(f"left out {name!r}, which this release refuses: {error}")
     lines = (f"{json.dumps(name)}:{json.dumps(entry, separators=(',', ':'))}" for name, entry in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    path.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+
+
+def write_files(release, files):
+    for name, stored in FILES.items():
+        (files / name).mkdir(parents=True)
+        stored.write(files / name / "data")
+        assert plain(list(stored.read(files / name / "data"))) == stored.rows, name
+    write_inputs(files)
+    release.mkdir()
+    shutil.make_archive(release / "files", "zip", files)
 
 
 def main():
+    parser = argparse.ArgumentParser("python -m released", description=__doc__)
+    parser.add_argument("--add", action="store_true", help="add to the folder of a release that is recorded already")
     target = HERE / importlib.metadata.version("feedline")
-    if target.exists():
+    if not parser.parse_args().add and target.exists():
         sys.exit(f"{target} exists, and what a release wrote is never replaced. Raise the version, and install again")
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, resuming.own_process() as process:
         os.environ["FEEDLINE_CACHE"] = os.path.join(scratch, "cache")
         files, release = Path(scratch, "files"), Path(scratch, "release")
-        for name, stored in FILES.items():
-            (files / name).mkdir(parents=True)
-            stored.write(files / name / "data")
-            assert plain(list(stored.read(files / name / "data"))) == stored.rows, name
-        write_inputs(files)
-        release.mkdir()
-        shutil.make_archive(release / "files", "zip", files)
+        if target.exists():
+            shutil.copytree(target, release)
+            shutil.unpack_archive(release / "files.zip", files)
+        else:
+            write_files(release, files)
         os.chdir(files)
-        write_lines(release / "pipelines.json", {name: record(name) for name in PIPELINES})
-        write_lines(release / "draws.json", draws())
-        (release / "signatures.txt").write_text(signatures.compact(signatures.current()))
-        shutil.copytree(release, target)
+
+        def record_states(key):
+            in_layer = resuming.kind(key) == "layer"
+            return process.submit(resuming.record, key).result() if in_layer else resuming.record(key)
+
+        add_entries(release / "pipelines.json", PIPELINES, record)
+        add_entries(release / "states.json.gz", resuming.keys(), record_states)
+        if not (release / "names.txt").exists():
+            (release / "names.txt").write_text(names.to_text(names.shown(names.current())))
+        shutil.copytree(release, target, dirs_exist_ok=True)
     print(f"wrote {target}")
 
 

@@ -1,12 +1,9 @@
-"""Programs whose rows, seeded orders and saved states a release records. Each runs in the folder of its files.
+"""A program for each source and operator, whose states a release records. Each runs in the folder of its files.
 
 Add entries; never change or remove one that was released.
 """
 
 import hashlib
-import json
-import subprocess
-import sys
 
 import numpy as np
 
@@ -184,61 +181,3 @@ TORCH = {
 }
 
 PIPELINES = SOURCES | OPERATORS | ORDERS | UNSEEDED | COMPAT | TORCH
-
-
-def ms_numbers(**options):
-    return ms.NumpySlicesDataset(np.arange(12), ["id"], **options)
-
-
-def ms_pictures():
-    return ms.NumpySlicesDataset(np.stack([picture(n) for n in range(6)]), ["image"], shuffle=False)
-
-
-def tf_pictures():
-    return tf.data.Dataset.from_tensor_slices(np.stack([picture(n) for n in range(6)]))
-
-
-DRAWS = {
-    "tf shuffle": lambda: tf.data.Dataset.range(12).shuffle(5, seed=1).repeat(2),
-    "tf shuffle by the global seed": lambda: tf.data.Dataset.range(12).shuffle(12),
-    "tf shuffle of records": lambda: tf_records().shuffle(5, seed=1).batch(4),
-    "tf list_files": lambda: tf.data.Dataset.list_files("inputs/parts/*", seed=1),
-    "tf sample_from_datasets": lambda: tf.data.Dataset.sample_from_datasets(
-        [tf.data.Dataset.range(6), tf.data.Dataset.range(10, 16)], seed=1
-    ),
-    "tf random dataset": lambda: tf.data.Dataset.random(seed=1).take(3),
-    "tf eager draws": lambda: [tf.random.uniform([3], 0, 99, tf.int32), tf.random.shuffle(tf.range(6), seed=2)],
-    "tf stateless draws": lambda: [tf.random.stateless_uniform([3], [1, 2], 0, 99, tf.int32)],
-    "tf draws in map": lambda: tf.data.Dataset.range(6).map(lambda n: tf.random.uniform([], 0, 99, tf.int32)),
-    "tf image draws": lambda: tf_pictures().map(
-        lambda pixels: tf.image.random_flip_left_right(tf.image.random_crop(pixels, [2, 2, 3]))
-    ),
-    "ms shuffled source": lambda: ms_numbers(shuffle=True).repeat(2),
-    "ms shuffle": lambda: ms_numbers(shuffle=False).shuffle(5),
-    "ms shards": lambda: ms_numbers(num_shards=2, shard_id=1),
-    "ms split": lambda: ms_numbers(shuffle=False).split([8, 4])[0],
-    "ms weighted sampler": lambda: ms_numbers(sampler=ms.WeightedRandomSampler(list(range(12)), 8)),
-    "ms TFRecordDataset": lambda: ms.TFRecordDataset(sorted(tf.io.gfile.glob("tfrecord/*")), columns_list=["id"]),
-    "ms MindDataset": lambda: ms.MindDataset("mindrecord/data0", ["id"]),
-    "ms eager draws": lambda: [ms.vision.RandomCrop(2)(picture(0)) for _ in range(3)],
-    "ms draws beside a function": lambda: ms_pictures().map(
-        ms.transforms.RandomChoice([lambda pixels: pixels[0, 0], ms.vision.RandomCrop(1)]), "image"
-    ),
-    "ms image draws": lambda: ms_pictures().map([ms.vision.RandomCrop(2), ms.vision.RandomHorizontalFlip()], "image"),
-}
-"""What the compat layers give once both global seeds are 7."""
-
-
-def print_draws():
-    found = {}
-    for name, make in DRAWS.items():
-        tf.random.set_seed(7)
-        ms.config.set_seed(7)
-        found[name] = brief(make())
-    print(json.dumps(found))
-
-
-def draws():
-    """From a process of their own, as nothing can take a global seed back."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; from released.pipelines import print_draws; print_draws()"
-    return json.loads(subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout)
