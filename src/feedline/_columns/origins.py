@@ -2,11 +2,13 @@
 
 Origins are an int64 array with a line for each row: the id of its file's name, its record number in that
 file, and a salt that tells apart rows with the same record number (other files, repeats, parts of one row).
+The id takes the low 32 bits of its column. A row from a generator has a checksum of its content in the high ones.
 """
 
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +17,8 @@ from feedline._columns.column import Array
 from feedline._columns.keyed import mix
 
 _PLACE, _RECORD, _SALT = range(3)
+_LOW_BITS = 0xFFFFFFFF
+_CHECKSUM = int(sys.byteorder == "little")  # The high half of the place, as a column of uint32.
 
 # Names are interned, so that slicing or joining origins is one operation on one array.
 _ids: dict[str, int] = {}
@@ -32,7 +36,7 @@ def place_id(name: str) -> int:
 
 
 def place_name(place: int) -> str:
-    return _names[place]
+    return _names[place & _LOW_BITS]
 
 
 def place_ids(names: Sequence[str]) -> Array:
@@ -44,6 +48,22 @@ def origins_of(place: int | Array, part: int | Array, records: Array) -> Array:
     origins = np.empty((len(records), 3), np.int64)
     origins[:, _PLACE], origins[:, _RECORD], origins[:, _SALT] = place, records, part
     return origins
+
+
+def set_checksum(origins: Array, rows: int | slice, checksums: int | Array) -> None:
+    """Only the low 32 bits of a checksum are kept."""
+    origins.view(np.uint32)[rows, _CHECKSUM] = checksums & _LOW_BITS
+
+
+def without_checksums(origins: Array) -> Array:
+    origins = origins.copy()
+    origins[:, _PLACE] &= _LOW_BITS
+    return origins
+
+
+def row_checksums(origins: Array) -> Array:
+    """A uint64 for each row, of its content's checksum if any, record number and salt. It holds in every process."""
+    return mix(row_keys(origins, 0), origins[:, _PLACE] >> 32)
 
 
 def salted(origins: Array, salt: int | Array) -> Array:
@@ -60,4 +80,4 @@ def row_keys(origins: Array, seed: int) -> Array:
 
 def describe_origin(origins: Array, row: int) -> str:
     place, record, _ = origins[row].tolist()
-    return f"{_names[place]}: record {record}"
+    return f"{place_name(place)}: record {record}"

@@ -75,6 +75,12 @@ class ClassFolders(Source):
             digest.update(os.fsencode(f"{file}\0{label}\0{_size(self.path(position))}\0"))
         return [(self.folder, digest.hexdigest())]
 
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._formats.digests import folder_digest
+
+        [(name, listing)] = self.fingerprints()
+        return [(name, f"{listing}:{folder_digest(self.folder, self.files)}")]
+
     def project(self, columns: Sequence[str]) -> Source:
         if list(columns) != ["label"]:
             return self

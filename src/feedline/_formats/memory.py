@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +15,12 @@ from feedline._columns.builder import RowCollector, as_value, column_of
 from feedline._columns.column import Array, Column, copy_column, is_loose, take_rows
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
-from feedline._formats.pace import Pace
+from feedline._formats.pace import Pace, rows_in_bulk
 from feedline._formats.source import Chunk, Source, Table
 from feedline.errors import FeedlineError, SchemaError
+
+if TYPE_CHECKING:
+    from feedline._formats.replay import Replay
 
 
 def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
@@ -91,6 +95,11 @@ class ArraySource(Source):
 
         return [(f"column {name!r}", f"{digest(each):08x}") for name, each in self._sample().columns.items()]
 
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._formats.digests import column_digests
+
+        return list(zip((f"column {name!r}" for name in self._columns), column_digests(list(self._columns.values()))))
+
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
         row_bytes = Block(_gathered(self._columns, first), origins_of(0, 0, first)).nbytes / max(len(first), 1)
@@ -150,13 +159,28 @@ class _UserSource(Source):
 
 
 _END = object()
+# Any other `__getitem__` is user code, which may be slow or random, or have side effects.
+_LOOKUPS = [kind.__getitem__ for kind in (list, tuple, range, deque, np.ndarray, np.memmap)]
 
 
 class IndexedSource(_UserSource):
     """Anything with `__getitem__` and `__len__`."""
 
+    def __init__(self, source: Any, items: Any = None) -> None:
+        """`items` is what the source makes its rows of, if it is a wrapper."""
+        super().__init__(source)
+        self._items = source if items is None else items
+
     def options(self) -> str:
         return f"{len(self._source)} rows"
+
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._formats.digests import column_digests
+
+        if getattr(type(self._items), "__getitem__", None) not in _LOOKUPS:
+            return []
+        items = list(self._items) if isinstance(self._items, deque) else self._items
+        return [(f"the {type(self._items).__name__} given to {self.name}", column_digests([items])[0])]
 
     def open_table(self) -> Table:
         return _IndexedTable(self, self._source)
@@ -171,7 +195,7 @@ class _IndexedTable(Table):
 
 
 class IteratedSource(_UserSource):
-    """An iterable, or a function that makes one. Resuming runs it again from its start."""
+    """An iterable, or a function that makes one. Resuming runs it again from its start, and checks the rows."""
 
     parts = 1
 
@@ -188,6 +212,8 @@ class IteratedSource(_UserSource):
         return None
 
     def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+        from feedline._formats.replay import Replay, stamp
+
         if self._used and not self.repeatable:
             raise FeedlineError(
                 f"from_source was given an iterator ({self.describe()}), which has been read already and would now "
@@ -195,30 +221,53 @@ class IteratedSource(_UserSource):
             )
         self._used = True
         rows = iter(self._source if isinstance(self._source, Iterable) else self._source())
-        record = cursor or 0
-        self._pass_over(rows, record)
+        self._pass_over(rows, replay := Replay(cursor))
+        trail = replay.trail
         while True:
             wanted = min(pace.step, _MOST_COLLECTED)
-            blocks = self.collect(np.arange(record, record + wanted), lambda _: next(rows, _END))
-            if blocks:
-                yield Chunk(blocks.copy, record.__add__, 0)
-            if sum(map(len, blocks)) < wanted:
+            stop = trail.rows + wanted
+            for block in self.collect(np.arange(trail.rows, stop), lambda _: next(rows, _END)):
+                checksums, failed = stamp(block), block.error is not None
+                yield Chunk([block].copy, partial(trail.cursor_after, checksums, failed), 0)
+                trail = trail.after(checksums, failed, len(block))
+            if trail.rows < stop:
                 return
-            record += wanted
 
-    def _pass_over(self, rows: Iterator[Any], count: int) -> None:
+    def _pass_over(self, rows: Iterator[Any], replay: Replay) -> None:
         """A row that failed holds a place too, and has been reported already."""
-        cause = None
-        for number in range(count):
-            try:
-                ended = next(rows, _END) is _END
-            except Exception as error:
-                cause, ended = error, False
-            if ended:
+
+        def row_at(record: int) -> Any:
+            row = next(rows, _END)
+            if record in replay.failed and row is not _END:
+                raise _FailedBefore
+            return row
+
+        cause, wanted = None, 1
+        refusal = f"from_source({self.describe()}) cannot resume after row {replay.rows}, as"
+        while (start := replay.trail.rows) < replay.rows:
+            stop = min(start + wanted, replay.rows)
+            for block in self.collect(np.arange(start, stop), row_at):
+                replay.add(block)
+                if block.error is None:
+                    wanted = min(rows_in_bulk(block.nbytes / len(block)), 4 * wanted, _MOST_REPLAYED)
+                elif not isinstance(block.error, _FailedBefore):
+                    cause = block.error
+            if replay.trail.rows < stop:
                 raise FeedlineError(
-                    f"from_source({self.describe()}) cannot resume after row {count}, as it now ends after {number}. "
-                    "It must give the same rows each time"
+                    f"{refusal} it now ends after {replay.trail.rows}. It must give the same rows each time"
                 ) from cause
+        if changed := replay.changed_columns():
+            raise FeedlineError(
+                f"{refusal} the rows up to there are now other rows, or in another order (they differ in "
+                f"{str(changed)[1:-1]:.200}), so some would be lost and others repeated. It must give the same rows "
+                "each time: seed its shuffling, or leave that to shuffle(). Floats and arrays may be random if another "
+                "column, such as an id, tells every row apart"
+            ) from cause
+
+
+class _FailedBefore(Exception):
+    """Stands for a row that is sound now, but that the saved digests lack."""
 
 
 _MOST_COLLECTED = 1 << 14
+_MOST_REPLAYED = 256  # The size of a row of the user's own objects is unknown.

@@ -93,6 +93,12 @@ class Source(abc.ABC):
         """The name of each file and a digest of it that survives copying. A saved state must agree with them."""
         return [(path, fingerprint(path)) for path in self.paths]
 
+    def digests(self) -> list[tuple[str, str]]:
+        """Like `fingerprints`, but of all the content, or of as much as can be read in a second or two."""
+        from feedline._formats.digests import file_digests
+
+        return list(zip(self.paths, file_digests(self.paths))) if self.paths else self.fingerprints()
+
     def project(self, columns: Sequence[str]) -> Source:
         """A source that may leave out the other columns, to save work. Only their errors may go unnoticed."""
         return self

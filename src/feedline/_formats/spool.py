@@ -29,7 +29,7 @@ import numpy as np
 from feedline import _core
 from feedline._columns.block import Block, concat_blocks, with_faults
 from feedline._columns.column import Array, Column, Ragged, is_loose, loose, offsets_of
-from feedline._columns.origins import origins_of, place_ids, place_name
+from feedline._columns.origins import origins_of, place_ids, place_name, without_checksums
 from feedline._core import framing
 from feedline._formats.files import File, PathLike, Snapshot, absolute, signature
 from feedline._formats.source import Table
@@ -74,7 +74,7 @@ class SpoolWriter:
             form, column_parts = _encode(block, name)
             layout.append((name, *form))
             parts += map(_as_bytes, column_parts)
-        places, head["record"], head["salt"] = block.origins.T
+        places, head["record"], head["salt"] = without_checksums(block.origins).T
         distinct, which = np.unique(places, return_inverse=True)
         head["place"] = np.take(
             [self._places.setdefault(place, len(self._places)) for place in distinct.tolist()], which
