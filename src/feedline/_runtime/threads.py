@@ -14,7 +14,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
@@ -37,16 +37,21 @@ class Pending(Protocol[T_co]):
 
 
 class Run:
-    """The owner of one pass's threads and processes."""
+    """Holds one pass's threads and processes. The processes then wait for another pass, while `owner` lives."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: object = None) -> None:
+        self.owner = owner
         self.closed = False
         self.pid = os.getpid()
-        self.cores = settings.threads
         self._threads: list[threading.Thread] = []
         self._shared: dict[Hashable, Any] = {}
         self._stoppers: dict[object, Callable[[], None]] = {}
         _open_runs.add(self)
+
+    @cached_property
+    def cores(self) -> int:
+        """Found on first use, as that takes half as long as a whole `ds[i]`, which has no need of it."""
+        return settings.threads
 
     @property
     def busy(self) -> bool:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pickle
-import signal
 import threading
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from feedline._columns.block import Block, Row
+from feedline._columns.keyed import derive
 from feedline._plan import nodes as n
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import Closed, Pending, Run, ordered
 from feedline._runtime.user_code import Outcome, as_blocks, call_on_rows
 from feedline._settings import settings
 from feedline.errors import FeedlineError
+
+if TYPE_CHECKING:
+    from feedline._runtime.processes import ProcessPool
 
 _SECONDS_A_PIECE = 0.02
 _Timed = tuple[list[Outcome], float]
@@ -29,8 +31,9 @@ _Timed = tuple[list[Outcome], float]
 def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
     assert node.workers
     run = context.run
+    submit: Callable[[Block], Pending[_Timed]]
     if node.processes:
-        submit = run.shared(node, partial(_Processes, run, node.function, node.workers)).submit
+        submit = partial(run.shared(node, partial(_Processes, run, node.function, node.workers)).submit, context.epoch)
     else:
         submit = partial(_submit_to_threads, run, node)
     # One row at first, as a row may take seconds or make megabytes; then as many as keep the hand-over cheap.
@@ -76,24 +79,30 @@ def _submit_to_threads(run: Run, node: n.Map, piece: Block) -> Pending[_Timed]:
 
 
 class _Processes:
+    """One pass's use of a pool."""
+
     def __init__(self, run: Run, function: Callable[[Row], Any], workers: int) -> None:
-        import cloudpickle
-        from loky import ProcessPoolExecutor
+        from feedline._runtime.processes import borrow_pool  # Importing loky is slow.
 
-        try:
-            pickled = cloudpickle.dumps(function)
-        except Exception as error:
-            raise FeedlineError(
-                f"map cannot send its function to other processes: {error}. Create what cannot be pickled inside "
-                "the function, or use threads (processes=False)"
-            ) from error
-        self._run = run
-        self._executor = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(pickled, run.pid))
-        run.on_close(self, partial(self._executor.shutdown, kill_workers=True))
+        self._run, self._function = run, function
+        # Keeps a job from following the pool into another pass. The garbage collector may close the run within it.
+        self._lock = threading.RLock()
+        self._pool: ProcessPool | None = borrow_pool(function, workers)
+        run.on_close(self, self._give_back)
 
-    def submit(self, piece: Block) -> Pending[_Timed]:
-        with _worker_deaths(self._run):
-            return _Remote(self._run, self._executor.submit(_work, Block(piece.columns, piece.origins)))
+    def submit(self, epoch: int, piece: Block) -> Pending[_Timed]:
+        # The rows tell ranks apart, and a resumed pass from its beginning.
+        key = derive(epoch, *piece.origins[:1].ravel().tolist())
+        with _worker_deaths(self._run), self._lock:
+            if self._pool is None:
+                raise Closed
+            return _Remote(self._run, self._pool.submit(key, _work, Block(piece.columns, piece.origins)))
+
+    def _give_back(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.give_back(self._function, self._run.owner)
 
 
 @contextlib.contextmanager
@@ -152,22 +161,6 @@ class _PackedError:
         return error
 
 
-_function: Callable[[Row], Any]
-
-
-def _start_worker(pickled: bytes, parent: int) -> None:
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    global _function
-    # Ctrl-C reaches the whole process group; the parent alone acts on it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    _function = pickle.loads(pickled)
-
-
-def _work(piece: Block) -> tuple[list[Any], float]:
-    outcomes, seconds = _timed(_function, piece, None)
+def _work(function: Callable[[Row], Any], piece: Block) -> tuple[list[Any], float]:
+    outcomes, seconds = _timed(function, piece, None)
     return [_PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds
