@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,12 +15,34 @@ from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._dataset import Dataset
 from feedline._plan import nodes as n
-from feedline._plan.facts import seekable
+from feedline._plan.arguments import whole
+from feedline._plan.facts import seeds, seekable
 from feedline._plan.passes import prepare
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import Context, Stream
+from feedline.errors import PlanError
 
 RowOperator = Callable[[Iterator[Row], int], Iterable[Mapping[str, Any]]]
+
+
+# The frameworks' take, skip and shard go by position alone. The native methods also guard and move them.
+
+
+def take_rows(dataset: Dataset, count: int) -> Dataset:
+    return Dataset(n.Take(dataset._plan, whole("count", count)))
+
+
+def skip_rows(dataset: Dataset, count: int) -> Dataset:
+    return Dataset(n.Skip(dataset._plan, whole("count", count)))
+
+
+def shard_rows(dataset: Dataset, rank: int, world: int, even: Literal["pad", "exact"]) -> Dataset:
+    rank, world = whole("rank", rank), whole("world", world, 1)
+    if rank >= world:
+        raise ValueError(f"rank must be from 0 to world - 1; got rank {rank} of {world}")
+    if world > 1 and any(seed.drawn for seed in seeds(dataset._plan)):
+        raise PlanError("a shuffle before shard() has no seed, so the ranks' rows would overlap. Give it a seed")
+    return Dataset(n.Shard(dataset._plan, rank, world, even))
 
 
 def pick(dataset: Dataset, positions: Callable[[int, int], Array]) -> Dataset:

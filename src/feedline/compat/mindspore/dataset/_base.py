@@ -12,7 +12,7 @@ from feedline._columns.block import Row
 from feedline._plan import nodes as n
 from feedline._plan.arguments import flag, function, whole
 from feedline._plan.schemas import check_distinct, renamed
-from feedline.compat._bridge import over_rows
+from feedline.compat._bridge import over_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
@@ -91,7 +91,7 @@ class Dataset(Recipe):
         def inner_rows(*values: Any) -> Iterator[Row]:
             if not isinstance(inner := func(*values), Dataset):
                 raise TypeError(f"flat_map's function must return a Dataset; got {inner!r:.60}")
-            return iter(inner.to_feedline().select(inner.get_col_names()))
+            return iter(inner.to_feedline().select(inner.get_col_names()).epoch(0))
 
         function("flat_map", func)
         return _Stage([self], lambda _: self.to_feedline().flat_map(self._on_columns(inner_rows, None)), None)
@@ -119,11 +119,11 @@ class Dataset(Recipe):
 
     def skip(self, count: int) -> Dataset:
         whole("count", count)
-        return self._then(lambda rows, _: rows.skip(count))
+        return self._then(lambda rows, _: skip_rows(rows, count))
 
     def take(self, count: int = -1) -> Dataset:
         _count_or_all(count)
-        return self._then(lambda rows, _: rows if count == -1 else rows.take(count))
+        return self._then(lambda rows, _: rows if count == -1 else take_rows(rows, count))
 
     def repeat(self, count: int | None = None) -> Dataset:
         times = -1 if count is None else _count_or_all(count)

@@ -14,7 +14,7 @@ from feedline._columns.keyed import derive, shuffled
 from feedline._formats.files import Files, NoFilesError, find_files
 from feedline._plan.arguments import whole
 from feedline._plan.facts import seekable
-from feedline.compat._bridge import blocks_of, over_blocks, pick
+from feedline.compat._bridge import blocks_of, over_blocks, pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
@@ -79,11 +79,11 @@ class FileListDataset(Dataset):
         seed = self._seed(shared=cut)
         if self.shuffle_level is Shuffle.GLOBAL:
             rows = self._read(paths).shuffle(seed=seed)
-            rows = rows.shard(self.shard_id, self.num_shards) if cut else rows
+            rows = shard_rows(rows, self.shard_id, self.num_shards, "pad") if cut else rows
         else:
             order = _Order(self, paths, cut)
             rows = order.shuffled(seed) if self.shuffle_level is Shuffle.FILES else order.by_name()
-        return rows.take(self.num_samples) if self.num_samples else rows
+        return take_rows(rows, self.num_samples) if self.num_samples else rows
 
 
 class _Order:
@@ -119,7 +119,7 @@ class _Order:
 
     def _stream(self, files: Sequence[int]) -> fl.Dataset:
         if self._cut:
-            parts = [self._files[file].skip(start).take(rows) for file, start, rows in self._pieces(files)]
+            parts = [take_rows(skip_rows(self._files[file], start), rows) for file, start, rows in self._pieces(files)]
             lanes = [fl.concat(parts[lane]) for lane in self._lanes(len(parts))]
         else:
             lanes = [

@@ -18,6 +18,7 @@ from feedline._formats.lines.source import LineSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import check_distinct
+from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
 from feedline.compat.mindspore.dataset._file_order import FileListDataset
@@ -62,7 +63,7 @@ class TFRecordDataset(FileListDataset):
     def _find_columns(self) -> list[str]:
         if self._fields is not None:
             return list(select_fields(self._fields, self.columns_list or self._fields))
-        return self.columns_list or list(next(iter(fl.read_tfrecord(self.dataset_files).take(1)), {}))
+        return self.columns_list or list(next(iter(take_rows(fl.read_tfrecord(self.dataset_files), 1)), {}))
 
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
         names = self.get_col_names()
@@ -157,7 +158,7 @@ class CSVDataset(FileListDataset):
                 if not layout.names:
                     raise PipelineError(f'{path}: the quotes in the header do not pair up; write one in a name as ""')
                 cells = self._rows([path], layout.names, (), header=False)
-                names = [cell.strip() or numbered for numbered, cell in next(iter(cells.take(1))).items()]
+                names = [cell.strip() or numbered for numbered, cell in next(iter(take_rows(cells, 1))).items()]
                 check_distinct(names)
                 return names
         raise PipelineError(f"{self.dataset_files[0]} is empty, so it has no header to name the columns")

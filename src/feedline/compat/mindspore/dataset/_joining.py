@@ -13,6 +13,7 @@ from feedline._columns.column import Array, Column
 from feedline._columns.step import Step
 from feedline._plan.arguments import split_sizes
 from feedline._plan.schemas import static_schema
+from feedline.compat._bridge import shard_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._values import to_numpy
 from feedline.compat.mindspore.dataset.samplers import DistributedSampler, RandomSampler, Sampler
@@ -44,7 +45,7 @@ def joined(inputs: Sequence[fl.Dataset], names: Sequence[str], sampler: Sampler 
     rows = fl.concat(inputs)
     if isinstance(sampler, DistributedSampler):
         # Programs even these shards out themselves, by joining a PaddedDataset.
-        return rows.shard(sampler.shard_id, sampler.num_shards, even="exact")
+        return shard_rows(rows, sampler.shard_id, sampler.num_shards, "exact")
     return rows if sampler is None else sampler._sample(rows, seed)
 
 

@@ -23,7 +23,7 @@ from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline._runtime.writing import write
-from feedline.compat._bridge import pick
+from feedline.compat._bridge import pick, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error, running
 from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle, select_sampler
@@ -96,7 +96,7 @@ class MindDataset(MappableDataset):
         if sampler.shuffle in (Shuffle.FILES, Shuffle.INFILE):
             rows, sampler.shuffle = pick(rows, partial(self._by_file, sampler.shuffle, seed)), False
             if isinstance(sampler, RandomSampler):
-                return rows.take(count) if count else rows
+                return take_rows(rows, count) if count else rows
         if isinstance(sampler, DistributedSampler) and os.environ.get(_BY_BLOCK, "").lower() == "true":
             rows = rows.shuffle(seed=seed) if sampler.shuffle else rows
             return pick(rows, partial(_block_of_rows, sampler.shard_id, sampler.num_shards, count))

@@ -17,7 +17,7 @@ from feedline._plan import nodes as n
 from feedline._plan.arguments import flag
 from feedline._plan.facts import endless, on_demand
 from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks
+from feedline.compat._bridge import over_blocks, take_rows
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
@@ -155,7 +155,7 @@ class Recipe:
 
     def _first_rows(self, count: int) -> list[list[Any]]:
         with running():
-            rows = self.to_feedline().epoch(0).take(count)
+            rows = take_rows(self.to_feedline().epoch(0), count)
             return [[to_numpy(row[name]) for name in self.get_col_names()] for row in rows]
 
     def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:

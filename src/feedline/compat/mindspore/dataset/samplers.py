@@ -15,7 +15,7 @@ import feedline as fl
 from feedline._columns.column import Array
 from feedline._columns.keyed import below, derive, shuffled, uniform
 from feedline._plan.arguments import amounts, flag, whole
-from feedline.compat._bridge import pick
+from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 
 __all__ = [
@@ -72,7 +72,7 @@ class Sampler:
         if self.child_sampler is not None:
             rows = self.child_sampler._sample(rows, derive(seed, "child"))
         rows = self._choose(rows, seed)
-        return rows.take(self.num_samples) if self.num_samples else rows
+        return take_rows(rows, self.num_samples) if self.num_samples else rows
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         latest: dict[tuple[int, int], Array] = {}
@@ -123,7 +123,7 @@ class SequentialSampler(Sampler):
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         if not self.start_index:
             return rows
-        if not len((rest := rows.skip(self.start_index)).take(1)):
+        if not len(take_rows(rest := skip_rows(rows, self.start_index), 1)):
             raise PipelineError(f"start_index is {self.start_index}, but there are only {len(rows)} rows")
         return rest
 
@@ -164,9 +164,9 @@ class DistributedSampler(Sampler):
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         rows = rows.shuffle(seed=seed) if self.shuffle else rows
         if self.offset == -1:
-            return rows.shard(self.shard_id, self.num_shards)
+            return shard_rows(rows, self.shard_id, self.num_shards, "pad")
         # The offset is the shard that gets the first row. Shards are then not evened out.
-        return rows.shard((self.shard_id - self.offset) % self.num_shards, self.num_shards, even="exact")
+        return shard_rows(rows, (self.shard_id - self.offset) % self.num_shards, self.num_shards, "exact")
 
 
 class SubsetSampler(Sampler):
@@ -226,7 +226,7 @@ class PKSampler(Sampler):
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         batches = rows.select(self.class_column).batch(4096)
-        labels = np.concatenate([batch[self.class_column].reshape(-1) for batch in batches])
+        labels = np.concatenate([batch[self.class_column].reshape(-1) for batch in batches.epoch(0)])
         classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
         def by_class(total: int, epoch: int) -> Array:

@@ -12,7 +12,7 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline._columns.keyed import derive
-from feedline.compat._bridge import over_rows
+from feedline.compat._bridge import over_rows, skip_rows, take_rows
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import Bound, Recipe
 from feedline.compat.tensorflow._data.mapping import ElementFunction, loosened
@@ -58,7 +58,7 @@ def single_element(dataset: Recipe) -> Any:
 
 def element_at(dataset: Recipe, index: Tensor) -> Any:
     def at(bound: Bound, index: Array) -> list[Array]:
-        row = next(iter(bound.native().skip(int(index)).take(1)), None) if index >= 0 else None
+        row = next(iter(take_rows(skip_rows(bound.native(), int(index)), 1)), None) if index >= 0 else None
         if row is None:
             raise OutOfRangeError(f"the dataset has no element {index}")
         return elements.arrays_of(row, len(row))

@@ -13,7 +13,7 @@ from feedline._columns.column import Array
 from feedline._plan import nodes as n
 from feedline._runtime.slicing import subset
 from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks
+from feedline.compat._bridge import over_blocks, shard_rows, skip_rows, take_rows
 from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, Recipe, number, positive, seed_for
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._data.small_rows import shuffled_early
@@ -36,15 +36,18 @@ def shuffle(dataset: Recipe, buffer_size: Any, seed: Any, again: bool) -> Recipe
 
 
 def take(dataset: Recipe, count: Any) -> Recipe:
+    def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
+        return rows if count < 0 else take_rows(rows, int(count))
+
     def counted(total: int, count: Array) -> int:
         return total if count < 0 or total == UNKNOWN else int(count) if total == INFINITE else min(total, int(count))
 
-    return dataset._then("Take", lambda rows, k: rows if k < 0 else rows.take(int(k)), number(count), counted=counted)
+    return dataset._then("Take", make, number(count), counted=counted)
 
 
 def skip(dataset: Recipe, count: Any) -> Recipe:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
-        return rows.take(0) if count < 0 else rows.skip(int(count))
+        return take_rows(rows, 0) if count < 0 else skip_rows(rows, int(count))
 
     def counted(total: int, count: Array) -> int:
         return total if total < 0 else 0 if count < 0 else max(0, total - int(count))
@@ -68,7 +71,7 @@ def shard(dataset: Recipe, num_shards: Any, index: Any) -> Recipe:
         raise InvalidArgumentError(f"index must be from 0 to {int(world) - 1}; got {int(rank)}")
 
     def make(rows: fl.Dataset, world: Array, rank: Array) -> fl.Dataset:
-        return rows.shard(int(rank), int(world), even="exact")
+        return shard_rows(rows, int(rank), int(world), "exact")
 
     def counted(total: int, world: Array, rank: Array) -> int:
         return total if total < 0 else len(range(int(rank), total, int(world)))

@@ -43,7 +43,7 @@ def _has_small_rows(node: n.Node, limit: int) -> bool:
     if not (limit and plain and facts.seekable(node)) or facts.on_demand(node):
         return False
     try:
-        first = list(fl.Dataset(node).take(1))
+        first = list(fl.Dataset(n.Take(node, 1)))
     except Exception:
         return False  # It is raised again when the row is due.
     return any(sum(row_sizes(column_of([value]))[0] for value in row.values()) <= limit for row in first)
