@@ -13,6 +13,7 @@ from feedline._plan import nodes as n
 from feedline._plan.arguments import flag, function, whole
 from feedline._plan.schemas import check_distinct, renamed
 from feedline.compat._bridge import over_rows, skip_rows, take_rows
+from feedline.compat._splitting import Lineage
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
@@ -32,7 +33,7 @@ class Dataset(Recipe):
         **facts: Any,
     ) -> _Stage:
         kind = kind or _Stage
-        return kind([self], lambda made: stage(self.to_feedline(), made), columns or self.get_col_names, **facts)
+        return kind([self], lambda made: stage(self._native(), made), columns or self.get_col_names, **facts)
 
     def map(
         self,
@@ -62,9 +63,10 @@ class Dataset(Recipe):
             )
             return _map_options.calling_back(rows, partial(_map_options.forgiving, apply), listeners, made)
 
-        return self._then(stage, lambda: self._replaced(self._existing(given), named), MapDataset)._ordered(
-            column_order
+        made = self._then(
+            stage, lambda: self._replaced(self._existing(given), named), MapDataset, lineage=self._lineage
         )
+        return made._ordered(column_order)
 
     def _ordered(self, column_order: Names | None) -> Dataset:
         return self if column_order is None else self.project(column_order)
@@ -91,10 +93,10 @@ class Dataset(Recipe):
         def inner_rows(*values: Any) -> Iterator[Row]:
             if not isinstance(inner := func(*values), Dataset):
                 raise TypeError(f"flat_map's function must return a Dataset; got {inner!r:.60}")
-            return iter(inner.to_feedline().select(inner.get_col_names()).epoch(0))
+            return iter(inner._native().select(inner.get_col_names()).epoch(0))
 
         function("flat_map", func)
-        return _Stage([self], lambda _: self.to_feedline().flat_map(self._on_columns(inner_rows, None)), None)
+        return _Stage([self], lambda _: self._native().flat_map(self._on_columns(inner_rows, None)), None)
 
     def apply(self, apply_func: Callable[[Dataset], Dataset]) -> Dataset:
         if not isinstance(result := function("apply", apply_func)(self), Dataset):
@@ -104,31 +106,52 @@ class Dataset(Recipe):
     def project(self, columns: Names) -> Dataset:
         if not (names := names_of(columns)):
             raise ValueError("project needs at least one column")
-        return self._then(lambda rows, _: rows.select(self._existing(names)), lambda: self._existing(names))
+        return self._then(
+            lambda rows, _: rows.select(self._existing(names)), lambda: self._existing(names), lineage=self._lineage
+        )
 
     def rename(self, input_columns: Names, output_columns: Names) -> Dataset:
         old, new = names_of(input_columns) or [], names_of(output_columns) or []
         if len(old) != len(new):
             raise ValueError(f"rename needs a new name for each old one; got {old} and {new}")
         names = dict(builtins.zip(old, new))
-        return self._then(lambda rows, _: rows.rename(names), lambda: renamed(self.get_col_names(), names))
+        return self._then(
+            lambda rows, _: rows.rename(names), lambda: renamed(self.get_col_names(), names), lineage=self._lineage
+        )
 
     def shuffle(self, buffer_size: int) -> Dataset:
         size = whole("buffer_size", buffer_size, 2)
-        return self._then(lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size), shuffles=True)
+        return self._then(
+            lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size),
+            shuffles=True,
+            lineage=self._lineage.shuffled(),
+        )
 
     def skip(self, count: int) -> Dataset:
-        whole("count", count)
-        return self._then(lambda rows, _: skip_rows(rows, count))
+        return self._cut(whole("count", count), takes=False)
 
     def take(self, count: int = -1) -> Dataset:
-        _count_or_all(count)
-        return self._then(lambda rows, _: rows if count == -1 else take_rows(rows, count))
+        if _count_or_all(count) == -1:
+            return self._then(lambda rows, _: rows, lineage=self._lineage)
+        return self._cut(int(count), takes=True)
+
+    def _cut(self, count: int, *, takes: bool) -> Dataset:
+        lineage, cut = self._lineage.cut(count, takes=takes)
+
+        def build(made: _Stage) -> fl.Dataset:
+            if self._reshuffles():
+                return cut.rows(self._native)
+            return (take_rows if takes else skip_rows)(self._native(), count)
+
+        return _Stage([self], build, self.get_col_names, lineage=lineage)
 
     def repeat(self, count: int | None = None) -> Dataset:
         times = -1 if count is None else _count_or_all(count)
         return self._then(
-            lambda rows, _: rows.repeat(None if times == -1 else times), kind=RepeatDataset, repeat_count=times
+            lambda rows, _: rows.repeat(None if times == -1 else times),
+            kind=RepeatDataset,
+            repeat_count=times,
+            lineage=None if times == 1 else self._lineage.settled(),
         )
 
     def batch(
@@ -189,7 +212,9 @@ class Dataset(Recipe):
             self._existing(list(info))
             return batches.map(partial(_batching.fit_shapes, pad_info=info))
 
-        return self._then(stage, kind=BatchDataset, batch_size=size)
+        return self._then(
+            stage, kind=BatchDataset, batch_size=size, lineage=self._lineage.batched(size) if size > 0 else None
+        )
 
     def bucket_batch_by_length(
         self,
@@ -227,7 +252,7 @@ class Dataset(Recipe):
         counts = _joining.split_counts(sizes, self.get_dataset_size())
         self._share_seeds()
         # Fixed now, so that a later set_seed cannot move rows from one part to another.
-        parts = self.to_feedline().split(counts, self._seed() if flag("randomize", randomize) else None)
+        parts = self._native().split(counts, self._seed() if flag("randomize", randomize) else None)
         return tuple(_Part(self, part) for part in parts)
 
     def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
@@ -257,8 +282,10 @@ class _Stage(Dataset):
         batch_size: int | None = None,
         repeat_count: int | None = None,
         shuffles: bool = False,
+        lineage: Lineage | None = None,
     ) -> None:
         super().__init__(children)
+        self._lineage = lineage or self._lineage
         self._shuffles = shuffles
         self._recipe, self._names, self._batch_size, self._repeat_count = build, columns, batch_size, repeat_count
 
@@ -317,7 +344,7 @@ class _Part(_Sampled):
 
     def __init__(self, whole: Dataset, rows: fl.Dataset) -> None:
         super().__init__([whole], whole.get_col_names())
-        self._rows = rows
+        self._rows, self._lineage = rows, Lineage().shuffled()
 
     def _build(self) -> fl.Dataset:
         sampler = self._sampler
@@ -334,7 +361,7 @@ class _Concat(_Sampled):
 
     def _build(self) -> fl.Dataset:
         return _joining.joined(
-            [child.to_feedline() for child in self.children], self.get_col_names(), self._sampler, self._seed()
+            [child._native() for child in self.children], self.get_col_names(), self._sampler, self._seed()
         )
 
     def use_sampler(self, sampler: Any) -> None:
@@ -350,7 +377,8 @@ def zip(datasets: Sequence[Dataset]) -> Dataset:
         return names
 
     children = _several("zip", datasets)
-    return _Stage(children, lambda _: fl.zip([child.to_feedline() for child in children]), columns)
+    lineage = Lineage.of([child._lineage for child in children]).zipped()
+    return _Stage(children, lambda _: fl.zip([child._native() for child in children]), columns, lineage=lineage)
 
 
 def _several(caller: str, datasets: Any) -> list[Dataset]:

@@ -68,6 +68,9 @@ class FileListDataset(Dataset):
         """The rows of some of the files, in turn."""
         raise NotImplementedError
 
+    def _reshuffles(self) -> bool:
+        return self.shuffle_level in (Shuffle.GLOBAL, Shuffle.FILES)
+
     def _build(self) -> fl.Dataset:
         paths, cut = self.dataset_files, self._equal_rows and self.num_shards > 1
         if not cut:

@@ -18,6 +18,7 @@ from feedline._plan.arguments import flag
 from feedline._plan.facts import endless, on_demand
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, take_rows
+from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
@@ -41,7 +42,12 @@ class Recipe:
         self._columns = None if columns is None else list(columns)
         self._drawn_seed = _seeds.drawn()
         self._depth: int = 1 + max((child._depth for child in children), default=0)
-        self._built: tuple[object, fl.Dataset] | None = None
+        below = Lineage.of([child._lineage for child in children])
+        # A source can be given a random sampler at any time.
+        self._lineage: Lineage = below.rearranged(type(self).__name__) if children else below.shuffled()
+        self._version: object = None
+        self._built: dict[frozenset[Cut], fl.Dataset] = {}
+        self._exported: Exported | None = None
         self._size: int | None = None
         self._stated_size: int | None = None
         self._passes = 0
@@ -51,7 +57,7 @@ class Recipe:
         raise NotImplementedError
 
     def _find_columns(self) -> list[str]:
-        return list(next(iter(self.to_feedline().epoch(0)), {}))
+        return list(next(iter(self._native().epoch(0)), {}))
 
     def _seed(self, *, shared: bool = False) -> int:
         """With `shared`, every process gets the same one, even if none was set."""
@@ -60,6 +66,9 @@ class Recipe:
 
     def _stages(self) -> list[Recipe]:
         return [self, *(each for child in self.children if not self._own_epochs for each in child._stages())]
+
+    def _reshuffles(self) -> bool:
+        return self.is_shuffled() or any(child._reshuffles() for child in self.children)
 
     def _share_seeds(self) -> None:
         """Make every process draw the same orders, so that the shares that they take of them cannot overlap."""
@@ -72,11 +81,18 @@ class Recipe:
 
     def to_feedline(self) -> fl.Dataset:
         """The native dataset that this one runs as. MindSpore has no such method."""
+        if self._lineage.cuts and self._exported is None:
+            self._exported = Exported(self._lineage, self._native)
+        return self._exported or self._native()
+
+    def _native(self) -> fl.Dataset:
         version = _seeds.chosen, config.get_error_samples_mode(), Recipe._latest_change
-        if self._built is None or self._built[0] != version:
+        if self._version != version:
+            self._version, self._built, self._size = version, {}, None
+        if (parts := self._lineage.parts()) not in self._built:
             with running():
-                self._built, self._size = (version, self._build()), None
-        return self._built[1]
+                self._built[parts] = self._build()
+        return self._built[parts]
 
     # Iterating
 
@@ -89,7 +105,7 @@ class Recipe:
         epoch = max(stage._passes for stage in stages) if _seeds.chosen is None else iterator_epoch
         for stage in stages:
             stage._passes, stage._iterator_epoch = epoch + 1, iterator_epoch
-        return _in_blocks(self.to_feedline().epoch(epoch))
+        return _in_blocks(self._lineage.for_pass(self._native, epoch))
 
     def create_tuple_iterator(
         self, columns: Names | None = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
@@ -133,7 +149,7 @@ class Recipe:
     def get_dataset_size(self) -> int:
         if self._stated_size is not None:
             return self._stated_size
-        rows = self.to_feedline()
+        rows = self._native()
         if self._size is None:
             with running():
                 self._size = self._count(fl.Dataset(_once_round(rows._plan)) if endless(rows._plan) else rows)
@@ -155,7 +171,7 @@ class Recipe:
 
     def _first_rows(self, count: int) -> list[list[Any]]:
         with running():
-            rows = take_rows(self.to_feedline().epoch(0), count)
+            rows = take_rows(self._native().epoch(0), count)
             return [[to_numpy(row[name]) for name in self.get_col_names()] for row in rows]
 
     def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:

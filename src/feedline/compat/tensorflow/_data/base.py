@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 import feedline as fl
 from feedline._columns.column import Array
 from feedline._columns.keyed import derive
+from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.shapes import TensorShape, TypeSpec
@@ -38,6 +40,8 @@ class Recipe:
         random: bool = False,
         counted: bool | Callable[..., int] = True,
         at_hand: Callable[..., list[Array] | None] | None = None,
+        lineage: Lineage | None = None,
+        cut: Cut | None = None,
     ) -> None:
         """`specs` may be a function that finds them. `random` marks what differs from pass to pass.
 
@@ -46,6 +50,8 @@ class Recipe:
 
         `at_hand` gives all the dense columns from those of the inputs and then the arguments' arrays, or None where
         it cannot. It spares a tiny inner dataset the cost of a plan.
+
+        `lineage` is by default that of a stage that may move rows. A `cut` makes the stage in place of `make`.
         """
         self._name, self._specs, self._make, self._counted = name, specs, make, counted
         self._at_hand = at_hand
@@ -54,7 +60,10 @@ class Recipe:
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
         self._passes: list[list[int]] = [*(each for parent in inputs for each in parent._passes), *[[0]] * random]
         self._options: list[Any] = [each for parent in inputs for each in parent._options]
-        self._made: fl.Dataset | None = None
+        self._lineage: Lineage = lineage or Lineage.of([each._lineage for each in inputs]).rearranged(name)
+        self._cut = cut
+        self._made: dict[frozenset[Cut], fl.Dataset] = {}
+        self._exported: Exported | None = None
 
     @property
     def element_spec(self) -> Any:
@@ -70,10 +79,14 @@ class Recipe:
         return [each.array if isinstance(each, EagerTensor) else bindings[id(each)] for each in self._arguments]
 
     def _native(self, bindings: Bindings) -> fl.Dataset:
-        if self._made is not None:
-            return self._made
-        made = self._make(*(parent._native(bindings) for parent in self._inputs), *self._arrays(bindings))
-        self._made = None if self._symbols else made
+        if (parts := self._lineage.parts()) in self._made:
+            return self._made[parts]
+        if self._cut is None:
+            made = self._make(*(parent._native(bindings) for parent in self._inputs), *self._arrays(bindings))
+        else:
+            made = self._cut.rows(partial(self._inputs[0]._native, bindings))
+        if not self._symbols:
+            self._made[parts] = made
         return made
 
     def _columns_at_hand(self, bindings: Bindings) -> list[Array] | None:
@@ -87,7 +100,7 @@ class Recipe:
         epoch = max((count[0] for count in self._passes), default=0)
         for count in self._passes:
             count[0] = epoch + 1
-        return self._native(bindings).epoch(epoch)
+        return self._lineage.for_pass(partial(self._native, bindings), epoch)
 
     def _count(self, bindings: Bindings) -> int:
         if callable(self._counted):
@@ -114,6 +127,11 @@ class Recipe:
 
         Its columns are the keys of a flat dict, and otherwise "0", "1" and so on.
         """
+        if self._lineage.cuts and self._exported is None:
+            self._exported = Exported(self._lineage, self._named)
+        return self._exported or self._named()
+
+    def _named(self) -> fl.Dataset:
         specs, rows = self.element_spec, self._now().native()
         if isinstance(specs, Mapping) and not any(map(nest.is_nested, specs.values())):
             return rows.rename({str(place): str(key) for place, key in enumerate(sorted(specs))})

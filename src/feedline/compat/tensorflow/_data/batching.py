@@ -92,7 +92,8 @@ def _batched(
         return [each[: count * width].reshape(count, width, *each.shape[1:]) for each in columns]
 
     specs = nest.pack(dataset.element_spec, [spec._batch(known) for spec in leaves])
-    return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted, at_hand=at_hand)
+    lineage = dataset._lineage.batched(int(size)) if isinstance(size, EagerTensor) else None
+    return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted, at_hand=at_hand, lineage=lineage)
 
 
 def batch(dataset: Recipe, batch_size: Any, drop_remainder: Any) -> Recipe:

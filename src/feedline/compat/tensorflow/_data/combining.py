@@ -20,6 +20,7 @@ from feedline._runtime.slicing import subset
 from feedline._runtime.stream import Context, Lane, Stream, resalted
 from feedline._settings import settings
 from feedline.compat._bridge import blocks_of, over_blocks
+from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements, sources
 from feedline.compat.tensorflow._data.base import (
     AUTOTUNE,
@@ -60,7 +61,8 @@ def zipped(datasets: Any) -> Recipe:
         return [column[:shortest] for columns in parts for column in columns]
 
     specs = nest.map_leaves(lambda each: each.element_spec, datasets)
-    return Recipe("Zip", specs, make, inputs, counted=counted, at_hand=at_hand)
+    lineage = Lineage.of([each._lineage for each in inputs]).zipped()
+    return Recipe("Zip", specs, make, inputs, counted=counted, at_hand=at_hand, lineage=lineage)
 
 
 def _common_specs(datasets: Sequence[Recipe]) -> Any:
@@ -246,9 +248,11 @@ def sample(datasets: Sequence[Recipe], weights: Any, seed: Any, stop_on_empty: b
 
         return over_blocks(fl.range(2**63 - 1), sample_from_datasets)
 
-    return Recipe(
-        "DirectedInterleave", specs, make, datasets, [shares], random=True, counted=lambda *t: _endless_or_not(*t[:-1])
-    )
+    def counted(*totals: int) -> int:
+        return _endless_or_not(*totals[:-1])
+
+    lineage = None if chance.every_epoch else Lineage.of([each._lineage for each in datasets]).shuffled()
+    return Recipe("DirectedInterleave", specs, make, datasets, [shares], random=True, counted=counted, lineage=lineage)
 
 
 def _draws(weights: Recipe, chance: n.Seed) -> Recipe:

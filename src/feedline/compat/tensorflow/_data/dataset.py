@@ -269,7 +269,7 @@ class Dataset(Recipe):
         return result
 
     def with_options(self, options: Options, name: Name = None) -> Dataset:
-        dataset = public(self._then("Options", lambda rows: rows))
+        dataset = public(self._then("Options", lambda rows: rows, lineage=self._lineage))
         dataset._options.append(merged([options]))
         return dataset
 

@@ -51,7 +51,7 @@ def cache(dataset: Recipe, filename: Any) -> Recipe:
             return _in_file(rows, as_path(name.item()), dataset.element_spec)
         return rows if facts.endless(rows._plan) else rows.cache()
 
-    return dataset._then("Cache", make, file_names(filename))
+    return dataset._then("Cache", make, file_names(filename), lineage=dataset._lineage.settled())
 
 
 def snapshot(dataset: Recipe, path: Any) -> Recipe:
@@ -65,7 +65,7 @@ def snapshot(dataset: Recipe, path: Any) -> Recipe:
         weakref.finalize(getattr(kept._plan, "kept", kept), _remove, file)
         return kept
 
-    return dataset._then("Snapshot", make, file_names(path))
+    return dataset._then("Snapshot", make, file_names(path), lineage=dataset._lineage.settled())
 
 
 def _remove(path: str) -> None:

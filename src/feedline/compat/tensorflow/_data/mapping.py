@@ -14,6 +14,7 @@ from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
 from feedline._settings import settings
+from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetSpec, Recipe, positive
 from feedline.compat.tensorflow._data.small_rows import with_packed_records
@@ -40,7 +41,8 @@ def mapped(dataset: Recipe, map_func: Callable[..., Any], num_parallel_calls: An
 
     name = "Map" if num_parallel_calls is None else "ParallelMap"
     specs = function.specs if function.specs is not None else lambda: function.specs_on(dataset)
-    return dataset._then(name, make, calls, *function.captures, specs=specs, random=function.random)
+    lineage = function.lineage(dataset)
+    return dataset._then(name, make, calls, *function.captures, specs=specs, random=function.random, lineage=lineage)
 
 
 class ElementFunction:
@@ -77,6 +79,12 @@ class ElementFunction:
     @property
     def random(self) -> bool:
         return self.traced is None or self.traced.keyed
+
+    def lineage(self, dataset: Recipe) -> Lineage:
+        """A function that gives reshuffled datasets, as for `flat_map`, brings an order of its own."""
+        inner = (node.attributes.get("recipe") for node in (self.traced.nodes if self.traced else ()))
+        reshuffles = any(each is not None and each._lineage.places for each in inner)
+        return dataset._lineage.shuffled() if reshuffles else dataset._lineage
 
     def _call(self, element: Any) -> Any:
         result = self._function(*elements.arguments(element))

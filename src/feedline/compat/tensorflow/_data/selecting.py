@@ -19,7 +19,7 @@ from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._data.small_rows import shuffled_early
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.tensor import EagerTensor
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow.errors import FailedPreconditionError, InvalidArgumentError
 
 
@@ -32,7 +32,14 @@ def shuffle(dataset: Recipe, buffer_size: Any, seed: Any, again: bool) -> Recipe
         buffer = int(size) if size > 0 else 1 << 62
         return shuffled_early(rows, lambda each: fl.Dataset(n.BufferShuffle(each._plan, chance, buffer)))
 
-    return dataset._then("Shuffle", make, positive("buffer_size", buffer_size, UNKNOWN), random=again)
+    size, lineage = positive("buffer_size", buffer_size, UNKNOWN), dataset._lineage
+    return dataset._then("Shuffle", make, size, random=again, lineage=lineage.shuffled(chance.value) if again else None)
+
+
+def _cut(dataset: Recipe, name: str, make: Callable[..., fl.Dataset], count: Tensor, **traits: Any) -> Recipe:
+    if dataset._lineage.places and isinstance(count, EagerTensor) and not count.ndim and int(count) >= 0:
+        traits["lineage"], traits["cut"] = dataset._lineage.cut(int(count), takes=name == "Take")
+    return dataset._then(name, make, count, **traits)
 
 
 def take(dataset: Recipe, count: Any) -> Recipe:
@@ -42,7 +49,7 @@ def take(dataset: Recipe, count: Any) -> Recipe:
     def counted(total: int, count: Array) -> int:
         return total if count < 0 or total == UNKNOWN else int(count) if total == INFINITE else min(total, int(count))
 
-    return dataset._then("Take", make, number(count), counted=counted)
+    return _cut(dataset, "Take", make, number(count), counted=counted)
 
 
 def skip(dataset: Recipe, count: Any) -> Recipe:
@@ -52,7 +59,7 @@ def skip(dataset: Recipe, count: Any) -> Recipe:
     def counted(total: int, count: Array) -> int:
         return total if total < 0 else 0 if count < 0 else max(0, total - int(count))
 
-    return dataset._then("Skip", make, number(count), counted=counted)
+    return _cut(dataset, "Skip", make, number(count), counted=counted)
 
 
 def repeat(dataset: Recipe, count: Any) -> Recipe:
@@ -62,7 +69,9 @@ def repeat(dataset: Recipe, count: Any) -> Recipe:
     def counted(total: int, count: Array) -> int:
         return 0 if not total or not count else INFINITE if count < 0 else total if total < 0 else total * int(count)
 
-    return dataset._then("Repeat", make, number(-1 if count is None else count), counted=counted)
+    times = number(-1 if count is None else count)
+    once = isinstance(times, EagerTensor) and times.array.tolist() == 1
+    return dataset._then("Repeat", make, times, counted=counted, lineage=None if once else dataset._lineage.settled())
 
 
 def shard(dataset: Recipe, num_shards: Any, index: Any) -> Recipe:
@@ -84,7 +93,7 @@ def prefetch(dataset: Recipe, buffer_size: Any) -> Recipe:
         return rows.prefetch(int(size) if size > 0 else 2) if size else rows
 
     size = positive("buffer_size", AUTOTUNE if buffer_size is None else buffer_size, 0, AUTOTUNE)
-    return dataset._then("Prefetch", make, size)
+    return dataset._then("Prefetch", make, size, lineage=dataset._lineage)
 
 
 def by_predicate(dataset: Recipe, predicate: Callable[..., Any], *, stop: bool) -> Recipe:

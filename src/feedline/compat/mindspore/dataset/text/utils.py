@@ -104,7 +104,7 @@ class Vocab:
         size = None if top_k is None else whole("top_k", top_k, 1)
         names = names_of(columns) or dataset.get_col_names()
         with running():
-            values = (value for row in dataset.to_feedline().select(names).epoch(0) for value in row.values())
+            values = (value for row in dataset._native().select(names).epoch(0) for value in row.values())
             tokens = (value.flat if isinstance(value, np.ndarray) else [value] for value in values)
             counts = Counter(itertools.chain.from_iterable(tokens))
             kept = [token for token in checked_texts(counts) if fewest <= counts[token] <= limit]
