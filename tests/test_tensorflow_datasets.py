@@ -91,3 +91,33 @@ def test_a_session_refuses_an_element_that_was_taken_eagerly():
             session.run(element)
     finally:
         v1.reset_default_graph()
+
+
+def test_a_tail_rebuilt_in_each_epoch_goes_on_to_the_next():
+    for rows in (Dataset.range(50).shuffle(50, seed=1), Dataset.range(50).map(lambda n: tf.random.uniform([]))):
+        assert len({tuple(next(iter(rows.batch(50))).numpy()) for _ in range(3)}) == 3
+
+
+JOINS = {
+    "zip": lambda rows: Dataset.zip(rows, rows).map(lambda a, b: tf.stack([a, b])).unbatch(),
+    "concatenate": lambda rows: rows.concatenate(rows),
+    "sample": lambda rows: Dataset.sample_from_datasets([rows, rows]),
+    "choose": lambda rows: Dataset.choose_from_datasets([rows, rows], Dataset.range(2).repeat(20)),
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+@pytest.mark.parametrize(("global_seed", "seed", "distinct"), [(None, None, 40), (1, None, 20), (None, 3, 20)])
+def test_two_uses_of_a_random_map_draw_alike_only_with_a_seed(join, global_seed, seed, distinct):
+    tf.random.set_seed(global_seed)
+    try:
+        rows = Dataset.range(20).map(lambda n: tf.random.uniform([], dtype=tf.float64, seed=seed))
+        assert len(set(JOINS[join](rows).as_numpy_iterator())) == distinct
+    finally:
+        tf.random.set_seed(None)
+
+
+def test_two_uses_of_an_untraced_random_map_draw_apart_unless_cached():
+    rows = Dataset.range(20).map(lambda n: tf.random.uniform([], dtype=tf.float64) + int(n))
+    assert len(set(JOINS["zip"](rows).as_numpy_iterator())) == 40
+    assert len(set(JOINS["zip"](rows.cache()).as_numpy_iterator())) == 20

@@ -32,7 +32,7 @@ from feedline.compat.tensorflow._data.base import (
     positive,
     seed_for,
 )
-from feedline.compat.tensorflow._data.mapping import ElementFunction, mapped, split_off
+from feedline.compat.tensorflow._data.mapping import ElementFunction, drawing_apart, mapped, split_off
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.table import convert
@@ -50,7 +50,7 @@ def zipped(datasets: Any) -> Recipe:
     def make(*natives: fl.Dataset) -> fl.Dataset:
         return fl.zip(
             rows.rename({str(place): str(sum(widths[:number]) + place) for place in range(widths[number])})
-            for number, rows in enumerate(natives)
+            for number, rows in enumerate(drawing_apart(natives))
         )
 
     def counted(*totals: int) -> int:
@@ -77,7 +77,10 @@ def concatenate(first: Recipe, second: Recipe) -> Recipe:
     def counted(*totals: int) -> int:
         return INFINITE if INFINITE in totals else UNKNOWN if UNKNOWN in totals else sum(totals)
 
-    return Recipe("Concatenate", _common_specs([first, second]), fl.concat, [first, second], counted=counted)
+    def make(*natives: fl.Dataset) -> fl.Dataset:
+        return fl.concat(drawing_apart(natives))
+
+    return Recipe("Concatenate", _common_specs([first, second]), make, [first, second], counted=counted)
 
 
 def interleave(
@@ -186,7 +189,9 @@ def choose(datasets: Sequence[Recipe], choices: Recipe, stop_on_empty: bool) -> 
     if not isinstance(choices, Recipe) or not TensorSpec([], dtypes.int64) == choices.element_spec:
         raise TypeError(f"choice_dataset must be a dataset of scalars of tf.int64; got {choices!r:.80}")
 
-    def make(choices: fl.Dataset, *natives: fl.Dataset) -> fl.Dataset:
+    def make(choices: fl.Dataset, *given: fl.Dataset) -> fl.Dataset:
+        natives = drawing_apart(given)
+
         def choose_from_datasets(stream: Stream, context: Context) -> Stream:
             lanes = [Lane(resalted(blocks_of(rows, context), number), None) for number, rows in enumerate(natives)]
             return _chosen(stream, lanes, stop_on_empty)
@@ -234,7 +239,7 @@ def sample(datasets: Sequence[Recipe], weights: Any, seed: Any, stop_on_empty: b
         raise ValueError(f"there must be a weight for each of the {len(datasets)} datasets; got shape {shares.shape}")
 
     def make(*given: Any) -> fl.Dataset:
-        *natives, shares = given
+        natives, shares = drawing_apart(given[:-1]), given[-1]
         mixed = fl.mix(natives, shares.tolist(), 0)._plan
         assert isinstance(mixed, n.Mix)
         if not stop_on_empty:

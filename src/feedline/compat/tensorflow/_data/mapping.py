@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Block, Row
 from feedline._columns.column import Array, Column, Ragged, copy_column, is_loose
+from feedline._columns.keyed import derive
 from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
@@ -56,7 +58,7 @@ class ElementFunction:
         self._function, self._keep_input, self._read = function, keep_input, elements.reader(specs)
         self._width, self._seed = len(nest.flatten(specs)), scope.next_key()
         self.traced: Function | None = None
-        self.reason = ""
+        self.reason, keys = "", scope.unseeded_keys()
         try:
             traced = trace(self._call, specs)
             self.traced, self.specs = traced.function, traced.specs
@@ -71,6 +73,7 @@ class ElementFunction:
                 self.specs = nest.map_leaves(loosened, self.specs)
             if self.specs is not None and keep_input:
                 self.specs = specs, self.specs[1]
+        self._unseeded = scope.unseeded_keys() > keys if self.traced else keys > 0
 
     @property
     def captures(self) -> Sequence[Tensor]:
@@ -130,6 +133,7 @@ class ElementFunction:
             parses = any(node.op is parse_records for node in self.traced.nodes)
             packed = with_packed_records(rows._plan) if parses else None
             step = _OnBlocks(self.name, self.traced, captured, packed=packed is not None)
+            step.unseeded = self._unseeded
             return fl.Dataset(n.Compute(rows._plan if packed is None else packed, step, (self._seed,)))
 
         def on_row(row: Row) -> Row:
@@ -137,7 +141,28 @@ class ElementFunction:
 
         why = "it has side effects, such as a py_function" if self.traced else f"it cannot be traced: {self.reason}"
         on_row.__name__ = f"{self.name}, on each row as {why}"
-        return fl.Dataset(n.Compute(rows._plan, _WithKeys(), (self._seed,))).map(on_row, workers=workers)
+        return fl.Dataset(n.Compute(rows._plan, _WithKeys(self._unseeded), (self._seed,))).map(on_row, workers=workers)
+
+
+def drawing_apart(inputs: Sequence[fl.Dataset]) -> list[fl.Dataset]:
+    """The inputs of one stage. A function with no seed draws anew in each that it is part of, as in TensorFlow."""
+    earlier: set[int] = set()
+
+    def salted(node: n.Node, place: int) -> n.Node:
+        if isinstance(node, n.Cache | n.Epoch):
+            return node
+        node = node.with_children([salted(child, place) for child in node.children])
+        if isinstance(node, n.Compute) and id(node.step) in earlier:
+            return dataclasses.replace(node, seeds=tuple(derive(seed, place) for seed in node.seeds))
+        return node
+
+    apart = []
+    for place, rows in enumerate(inputs):
+        steps = (node.step for node in rows._plan.walk() if isinstance(node, n.Compute))
+        unseeded = {id(step) for step in steps if getattr(step, "unseeded", False)}
+        apart.append(fl.Dataset(salted(rows._plan, place)) if unseeded & earlier else rows)
+        earlier |= unseeded
+    return apart
 
 
 def split_off(block: Block) -> tuple[Block, Array]:
@@ -159,6 +184,9 @@ def loosened(spec: Any) -> Any:
 class _WithKeys(BlockStep):
     random = True
 
+    def __init__(self, unseeded: bool) -> None:
+        self.unseeded = unseeded
+
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
         return {**block.columns, _KEY: keys}
 
@@ -167,6 +195,8 @@ class _WithKeys(BlockStep):
 
 
 class _OnBlocks(BlockStep):
+    unseeded = False
+
     def __init__(self, name: str, function: Function, captured: Sequence[Array], *, packed: bool = False) -> None:
         self._as_value = PackedRecords.of if packed else from_column
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed

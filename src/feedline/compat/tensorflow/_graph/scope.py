@@ -70,6 +70,11 @@ def next_key() -> int:
     return (thread.draws or process.draws).next_key()
 
 
+def unseeded_keys() -> int:
+    """How many keys `next_key` has given that no seed decides."""
+    return (thread.draws or process.draws)._count if process.draws.seed is None else 0
+
+
 @contextlib.contextmanager
 def entered(recorder: Recorder | None, draws: Draws | None) -> Iterator[None]:
     outer = thread.recorder, thread.draws
