@@ -41,7 +41,6 @@ def test_workers_serve_every_epoch_and_every_tail_until_the_dataset_is_dropped(p
     wait_until_gone(pids)
 
 
-@pytest.mark.xfail(strict=True, reason="DatasetIterator does not yet give its Run an owner")
 def test_workers_end_with_the_dataset_though_the_function_lives():
     def pid(row):
         return {"pid": os.getpid()}

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import itertools
-import os
-import threading
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,24 +19,27 @@ from feedline._columns.step import Step
 from feedline._extras import require
 from feedline._formats.files import PathLike, absolute
 from feedline._formats.staging import target_path
-from feedline._plan import arguments, facts
+from feedline._interop.consumers import called_by
+from feedline._plan import arguments, facts, splitting
 from feedline._plan import nodes as n
+from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
 from feedline._runtime import asking
 from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.losses import Losses, short_run
+from feedline._runtime.peers import call_origin, find_peers
 from feedline._runtime.profiling import profile
+from feedline._runtime.reseeding import reseed_functions
+from feedline._runtime.user_code import with_generator
 from feedline._runtime.writing import write
-from feedline._settings import settings
 from feedline.errors import PlanError, SchemaError
 
 if TYPE_CHECKING:
     from feedline._interop.torch import TorchDataset
 
-_epoch_lock = threading.Lock()
-os.register_at_fork(before=_epoch_lock.acquire, after_in_parent=_epoch_lock.release, after_in_child=_epoch_lock.release)
+_EVEN: tuple[n.Even, ...] = ("steps", "pad", "drop", "exact")
 
 
 class Dataset:
@@ -57,21 +58,17 @@ class Dataset:
             raise TypeError("make a Dataset with a source, such as fl.read_tfrecord or fl.from_arrays")
         static_schema(plan)
         self._plan = plan
-        self._next_epoch = 0
+        self._epochs = Epochs(plan)
+        self._fetches = self._worker_seed = 0
 
     # Reading
 
     def __iter__(self) -> DatasetIterator:
-        """Start the next epoch: 0 on the first pass, 1 on the second, and so on. The iterator can be resumed."""
-        return DatasetIterator(self._plan, self._take_epoch(), self._resumed_at)
+        """Start the next epoch: 0 on the first pass, 1 on the second, and so on. The iterator can be resumed.
 
-    def _take_epoch(self) -> int:
-        with _epoch_lock:
-            self._next_epoch += 1
-            return self._next_epoch - 1
-
-    def _resumed_at(self, epoch: int) -> None:
-        self._next_epoch = epoch + 1
+        Datasets that are built on the same shuffle or random step count their epochs together.
+        """
+        return DatasetIterator(self._plan, self._epochs.take(), self._epochs.go_on_after)
 
     def epoch(self, number: int) -> Dataset:
         """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
@@ -86,15 +83,30 @@ class Dataset:
 
     def __getitem__(self, index: int) -> Row:
         """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
-        return asking.row_at(self._plan, arguments.whole("a row's index (for a range, use skip and take)", index, None))
+        index = arguments.whole("a row's index (for a range, use skip and take)", index, None)
+        for_loader = "torch" in sys.modules and called_by("torch.utils.data._utils.fetch")
+        return asking.row_at(self._plan, index, self._new_draws() if for_loader else 0)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
 
-        Arrays of text come as lists, since PyTorch cannot collate them otherwise.
+        Random steps draw anew in each call. Arrays of text come as lists, since PyTorch cannot collate them otherwise.
         """
-        rows = asking.rows_at(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
+        rows = asking.rows_at(
+            self._plan, [arguments.whole("a row's index", index, None) for index in indices], self._new_draws()
+        )
         return [{name: _text_as_lists(value) for name, value in row.items()} for row in rows]
+
+    def _new_draws(self) -> int:
+        """An epoch for the random steps of one fetch. A map-style DataLoader does not say when its epochs begin."""
+        loading = sys.modules.get("torch.utils.data")
+        worker = loading and loading.get_worker_info()
+        seed = worker.seed if worker else 0
+        self._fetches += 1
+        if seed != self._worker_seed:
+            self._worker_seed = seed
+            reseed_functions(self._plan, seed)
+        return 0 if facts.chance_picks_rows(self._plan) else derive("fetch", seed, self._fetches)
 
     # Row by row
 
@@ -106,9 +118,26 @@ class Dataset:
         `fn` runs on the reading thread as rows are wanted. With `workers`, it runs ahead on that many threads, or
         with `processes=True` in that many processes (by default, one for each core).
         """
-        if workers is not None or processes:
-            workers = settings.threads if workers is None else arguments.whole("workers", workers, 1)
+        workers = None if workers is None else arguments.whole("workers", workers, 1)
         return Dataset(n.Map(self._plan, arguments.function("map", fn), workers, bool(processes)))
+
+    def random_map(
+        self,
+        fn: Callable[[Row, np.random.Generator], Mapping[str, Any]],
+        *,
+        seed: int | None = None,
+        workers: int | None = None,
+        processes: bool = False,
+    ) -> Dataset:
+        """A `map` that calls `fn(row, rng)`, with a NumPy generator for that row alone.
+
+        It is seeded from `seed`, the epoch and the row, so its draws differ in each epoch, do not depend on ranks or
+        workers, and resume exactly.
+        """
+        workers = None if workers is None else arguments.whole("workers", workers, 1)
+        function = partial(with_generator, arguments.function("random_map", fn))
+        vars(function)["__name__"] = getattr(fn, "__name__", type(fn).__name__)
+        return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), *_seeding(self._plan, seed)))
 
     def filter(self, fn: Callable[[Row], object]) -> Dataset:
         """Keep the rows for which `fn(row)` is true, in order. `fn` runs on the reading thread as rows are wanted.
@@ -124,20 +153,21 @@ class Dataset:
         """
         return Dataset(n.FlatMap(self._plan, arguments.function("flat_map", fn)))
 
-    def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int = 0) -> Dataset:
+    def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int | None = None) -> Dataset:
         """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
 
         A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
         """
         if not isinstance(column, str) or not steps:
             raise TypeError("transform takes a column's name and then one or more steps")
-        plan, seed = self._plan, arguments.whole("seed", seed, None)
+        plan, seed = self._plan, None if seed is None else arguments.whole("seed", seed, None)
         for step in steps:
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
                 step._check_after(facts.steps_on(plan, column))
-                plan = n.Transform(plan, column, step, (derive("step", seed, facts.random_steps(plan)),), seed or None)
+                seeds, shown, draws = _seeding(plan, seed)
+                plan = n.Transform(plan, column, step, seeds, shown, draws if step._random else None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)
@@ -166,17 +196,18 @@ class Dataset:
         The order is uniform over all rows, and costs no memory. Where the input cannot seek (compressed files,
         generators), files and windows of 128 MiB are shuffled instead, with a warning if one window is not enough.
         With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order. Resuming reads the
-        buffer's or the window's rows again. A seed gives the same order in every release.
+        buffer's or the window's rows again.
         """
         if buffer is None:
             return Dataset(n.Shuffle(self._plan, arguments.seed(seed)))
         return Dataset(n.BufferShuffle(self._plan, arguments.seed(seed), arguments.whole("buffer", buffer, 1)))
 
-    def shard(self, rank: int, world: int, *, even: Literal["pad", "drop", "exact"] = "pad") -> Dataset:
-        """Rows `rank`, `rank + world`, and so on: this rank's share.
+    def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
+        """This rank's share: every `world`-th row, dealt before any of your functions sees it.
 
-        So that all ranks take the same number of steps, "pad" repeats the first few rows and "drop" leaves out
-        the last few. "exact" gives every row once, and some ranks one row fewer.
+        With "steps", every row comes once and every rank gets the same number of batches, because some cut their last
+        in two. "pad" repeats a few rows instead, "drop" leaves a few out, and "exact" accepts uneven steps. `group` is
+        the process group of `torch.distributed` that `rank` and `world` refer to, if it is not the whole job.
         """
         rank, world = arguments.whole("rank", rank), arguments.whole("world", world, 1)
         if rank >= world:
@@ -186,34 +217,38 @@ class Dataset:
                 "a shuffle or mix before shard() has no seed, so each rank would draw its own order and their rows "
                 "would overlap. Give every rank the same seed, as in shuffle(seed=0)"
             )
-        return Dataset(n.Shard(self._plan, rank, world, arguments.choice("even", even, ("pad", "drop", "exact"))))
+        peers = None if group is None else find_peers(group)
+        if peers is not None and (peers.rank, peers.world) != (rank, world):
+            raise ValueError(f"this process is rank {peers.rank} of {peers.world} in that group, not {rank} of {world}")
+        even = arguments.choice("even", even, _EVEN)
+        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, origin=call_origin()))
 
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""
-        return Dataset(n.Skip(self._plan, arguments.whole("count", count)))
+        count = arguments.whole("count", count)
+        return Dataset(n.Skip(self._plan, count, splitting.boundary(self._plan, "skip", count)))
 
     def take(self, count: int) -> Dataset:
-        """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives a fixed part."""
-        return Dataset(n.Take(self._plan, arguments.whole("count", count)))
+        """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives fixed parts."""
+        count = arguments.whole("count", count)
+        return Dataset(n.Take(self._plan, count, splitting.boundary(self._plan, "take", count)))
 
     def repeat(self, count: int | None = None) -> Dataset:
         """`count` epochs in one pass, or by default epochs without end. Repeating no rows ends at once."""
         return Dataset(n.Repeat(self._plan, None if count is None else arguments.whole("count", count)))
 
     def split(self, sizes_or_fractions: Sequence[int] | Sequence[float], seed: int | None = None) -> list[Dataset]:
-        """Parts that hold every row once between them, and the same rows in every epoch.
+        """Parts that hold every row once between them, and the same rows in every epoch and every process.
 
         They are consecutive runs of rows, or with a `seed` random ones. Sizes must add up to the number of rows,
         and fractions to 1. The parts of a shuffled dataset are each shuffled anew in every epoch.
         """
-        sizes, kept = arguments.split_sizes(sizes_or_fractions), n.Kept()
+        sizes = arguments.split_sizes(sizes_or_fractions)
         seed = None if seed is None else arguments.whole("seed", seed, None)
         self._refuse_endless("split")
-        parts: list[n.Node] = [n.Split(self._plan, sizes, part, seed, kept) for part in range(len(sizes))]
+        parts = splitting.parts(self._plan, sizes, seed)
         if isinstance(sizes[0], int):
             asking.check_split(parts[0])
-        if (shuffle := facts.latest_shuffle(self._plan)) is not None:
-            parts = [dataclasses.replace(shuffle, input=part) for part in parts]
         return [Dataset(part) for part in parts]
 
     # Grouping
@@ -325,7 +360,7 @@ class Dataset:
 
     def profile(self, seconds: float = 10) -> str:
         """Run the next epoch for at most `seconds`, and report each stage's time and rows, and the bottleneck."""
-        with short_run(Losses(), self._next_epoch) as context:
+        with short_run(Losses(), self._epochs.upcoming) as context:
             return profile(prepare(self._plan), context, seconds)
 
     def __repr__(self) -> str:
@@ -338,7 +373,7 @@ class Dataset:
         """A notebook shows a few of the images, if there are any."""
         from feedline._preview.notebook import preview
 
-        return preview(self._plan, self._next_epoch, repr(self), getattr(self, "classes", ()))
+        return preview(self._plan, self._epochs.upcoming, repr(self), getattr(self, "classes", ()))
 
     # Handing over
 
@@ -347,21 +382,23 @@ class Dataset:
         device: Any = None,
         *,
         pin_memory: bool = False,
-        even: Literal["pad", "drop", "exact"] = "exact",
+        even: n.Even = "steps",
         distributed: bool = True,
+        group: Any = None,
     ) -> TorchDataset:
         """A PyTorch IterableDataset of dicts of tensors, made without a copy. Text becomes lists.
 
         Each row comes once in each epoch, in a new order, however many DataLoader workers and `torch.distributed`
-        ranks share it. `even` is as for `shard`; a dataset that has its own `shard`, or `distributed=False`, is not
-        dealt among ranks. With `device` or `pin_memory`, batches are pinned and moved ahead of their use. The result
-        has `state_dict` and `load_state_dict`.
+        ranks share it. `even` is as for `shard`, and `group` names the ranks that share the rows if they are not all.
+        A dataset that has its own `shard`, or `distributed=False`, is not dealt among ranks. With `device` or
+        `pin_memory`, batches are pinned and moved ahead of their use. The result has `state_dict` and
+        `load_state_dict`.
         """
         require("torch", "to_torch()")
         from feedline._interop.torch import TorchDataset
 
-        even = arguments.choice("even", even, ("pad", "drop", "exact"))
-        return TorchDataset(self._plan, self._next_epoch, device, bool(pin_memory), even, bool(distributed))
+        even = arguments.choice("even", even, _EVEN)
+        return TorchDataset(self._plan, self._epochs, device, bool(pin_memory), even, bool(distributed), group)
 
     def to_tensorflow(
         self,
@@ -391,7 +428,7 @@ class Dataset:
         """
         from feedline._interop.arrow import record_batch_reader
 
-        return record_batch_reader(self._plan, self._take_epoch())
+        return record_batch_reader(self._plan, self._epochs.take())
 
     def to_ray(self) -> Any:
         """The next epoch as a Ray Data dataset, in order, read by tasks that each take some files or a range of rows.
@@ -402,7 +439,7 @@ class Dataset:
         require("ray", "to_ray()", '"ray[data]"')
         from feedline._interop.ray import to_ray
 
-        return to_ray(self._plan, self._take_epoch())
+        return to_ray(self._plan, self._epochs.take())
 
     # Writing
 
@@ -423,7 +460,7 @@ class Dataset:
         from feedline._formats.tfrecord.writer import TFRecordSink
 
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
-        return write(self._plan, self._next_epoch, sink)
+        return write(self._plan, self._epochs.upcoming, sink)
 
     def write_mindrecord(
         self,
@@ -447,7 +484,7 @@ class Dataset:
 
         sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
         sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
-        return write(self._plan, self._next_epoch, partial(sink, known=static_schema(self._plan)))
+        return write(self._plan, self._epochs.upcoming, partial(sink, known=static_schema(self._plan)))
 
     def write_parquet(
         self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
@@ -460,7 +497,13 @@ class Dataset:
         from feedline._formats.parquet.sink import ParquetSink
 
         sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite)
-        return write(self._plan, self._next_epoch, sink)
+        return write(self._plan, self._epochs.upcoming, sink)
+
+
+def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, n.Draws]:
+    """Each random step of a pipeline has draws of its own, even with the same seed."""
+    value = 0 if seed is None else arguments.whole("seed", seed, None)
+    return (derive("step", value, facts.random_steps(plan)),), value or None, n.Draws(seeded=seed is not None)
 
 
 def _text_as_lists(value: Any) -> Any:

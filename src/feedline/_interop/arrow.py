@@ -18,6 +18,7 @@ from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
+from feedline._runtime.skipping import failing_if_all_fail
 from feedline.errors import SchemaError
 
 _DECIDING_ROWS = 1024
@@ -40,7 +41,7 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
     losses = Losses()
     with short_run(losses, epoch, _DECIDING_ROWS) as context:
-        yield from losses.good_blocks(open_stream(prepare(plan), context, None))
+        yield from losses.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
 
 
 def _arrow_type(field: Field) -> Any:

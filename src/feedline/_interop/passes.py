@@ -15,7 +15,7 @@ from typing import Any
 
 import torch.utils.data
 
-_OPEN_PASSES_KEPT = 16
+_OPEN_PASSES_KEPT, _VALUES_KEPT = 16, 256
 _alive: weakref.WeakSet[Passes] = weakref.WeakSet()
 
 
@@ -28,7 +28,10 @@ class Passes:
     def __init__(self, epoch: int = 0, state: Any = None) -> None:
         descriptor, self._path = tempfile.mkstemp(prefix="feedline-epoch-")
         with open(descriptor, "w") as file:
-            json.dump({"epoch": epoch, "state": state, "open": [], "by_workers": False}, file)
+            json.dump(
+                {"epoch": epoch, "state": state, "chosen": bool(state), "open": [], "by_workers": False, "agreed": {}},
+                file,
+            )
         self._owner, self._inherited = os.getpid(), (epoch, state)
         multiprocessing.util.Finalize(self, _remove, (self._path,), exitpriority=0)
         _alive.add(self)
@@ -69,21 +72,49 @@ class Passes:
         with self._locked() as shared:
             return shared["epoch"], shared["state"]
 
+    @property
+    def chosen(self) -> bool:
+        """Whether `set` has been called since the latest pass."""
+        with self._locked() as shared:
+            return bool(shared["chosen"])
+
+    def next_epoch(self) -> int:
+        return self.upcoming()[0]
+
     def set(self, epoch: int, state: Any = None) -> None:
         with self._locked() as shared:
-            shared.update(epoch=epoch, state=state, by_workers=False)
+            shared.update(epoch=epoch, state=state, chosen=True, by_workers=False)
 
-    def join(self, team: int | None = None, worker: int = 0, workers: int = 1) -> tuple[int, Any]:
+    def catch_up(self, epoch: int) -> None:
+        """Go on with no earlier epoch than this, unless one has been chosen."""
+        with self._locked() as shared:
+            shared["epoch"] = shared["epoch"] if shared["chosen"] else max(shared["epoch"], epoch)
+
+    def go_on_after(self, epoch: int, *, exactly: bool) -> None:
+        with self._locked() as shared:
+            shared["epoch"] = epoch + 1 if exactly else max(shared["epoch"], epoch + 1)
+
+    def join(
+        self, team: int | None = None, worker: int = 0, workers: int = 1, *, suggested: int | None = None
+    ) -> tuple[int, Any]:
         """The epoch of the pass that is starting, and any state to resume. `team` is the same for all its workers."""
         with self._locked() as shared:
             found = next((each for each in shared["open"] if each["team"] == team and worker in each["due"]), None)
             if found is None:
-                found = {"team": team, "due": list(range(workers)), "epoch": shared["epoch"], "state": shared["state"]}
-                shared.update(epoch=shared["epoch"] + 1, state=None, by_workers=team is not None)
+                epoch = shared["epoch"] if suggested is None or shared["chosen"] else suggested
+                found = {"team": team, "due": list(range(workers)), "epoch": epoch, "state": shared["state"]}
+                shared.update(epoch=epoch + 1, state=None, chosen=False, by_workers=team is not None)
                 shared["open"].append(found)
             found["due"].remove(worker)
             shared["open"] = [each for each in shared["open"] if each["due"]][-_OPEN_PASSES_KEPT:]
             return found["epoch"], found["state"]
+
+    def agree(self, team: str, key: str, value: str) -> bool:
+        """Whether no other worker of the pass has given another value for this key."""
+        with self._locked() as shared:
+            first = shared["agreed"].setdefault(f"{team}/{key}", value)
+            shared["agreed"] = dict(list(shared["agreed"].items())[-_VALUES_KEPT:])
+            return bool(first == value)
 
 
 def _remove(path: str) -> None:

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import dataclasses
-import re
 from collections.abc import Collection, Iterator
 
 from feedline._plan import facts
 from feedline._plan import nodes as n
 
 
-def call_name(node: n.Node) -> str:
-    if isinstance(node, n.Read):
-        return node.source.name
-    return "shuffle" if isinstance(node, n.BufferShuffle) else re.sub(r"\B(?=[A-Z])", "_", type(node).__name__).lower()
+def key_text(node: n.Node, omit: Collection[str] = (), before: Collection[str] = (), **after: object) -> str:
+    """A node's key and arguments, written like a call. Those whose names start with an underscore go by position."""
+    arguments = [
+        repr(value) if name.startswith("_") else f"{name}={value!r}"
+        for name, value in (node.arguments() | after).items()
+        if name not in omit and value is not False and repr(value) != "None"
+    ]
+    return f"{node.key}({', '.join([*before, *arguments])})"
 
 
-def call_text(node: n.Node, omit: Collection[str] = ()) -> str:
+def call_text(node: n.Node) -> str:
     """One node, written like the call that made it."""
     if isinstance(node, n.Read):
         return f"{node.source.name}({node.source.describe()})"
-    arguments = []
-    for field in dataclasses.fields(node):
-        value = getattr(node, field.name)
-        if field.name in ("input", "inputs", "kept", "written", "seeds", *omit):
-            continue
-        if field.name == "function":
-            arguments.append(getattr(value, "__name__", type(value).__name__))
-        elif field.name in ("column", "step") and not isinstance(value, int):
-            arguments.append(repr(value))
-        elif value is not None and value is not False and repr(value) != "None":
-            arguments.append(f"{field.name}={value!r}")
-    return f"{call_name(node)}({', '.join(arguments)})"
+    function = getattr(node, "function", None)
+    names = [] if function is None else [getattr(function, "__name__", type(function).__name__)]
+    return key_text(node, (), names, **{name: getattr(node, name, None) for name in ("workers", "processes", "path")})
 
 
 def chain_text(node: n.Node) -> str:
@@ -60,7 +53,13 @@ def _how(node: n.Node) -> str:
         case n.Read():
             return "can seek" if facts.seekable(node) else "cannot seek"
         case n.Shuffle():
-            return "over all rows, on row numbers" if facts.seekable(node) else "in windows, as its input cannot seek"
+            return (
+                "in windows, as its input cannot seek" if node.strategy == "window" else "over all rows, on row numbers"
+            )
+        case n.EvenSteps():
+            return "cuts its last batches, or leaves some out, to end with the other ranks"
+        case n.Exchange():
+            return "passes batches between ranks, so that they end together"
         case n.Shard() | n.Skip() | n.Split():
             return "on row numbers" if facts.seekable(node) else "reads the rows that it leaves out"
         case n.Map() if node.workers:

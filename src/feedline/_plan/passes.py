@@ -3,24 +3,48 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan.distribution import distribute
+from feedline._plan.salting import salt_draws
 from feedline._settings import settings
 
 
 def prepare(plan: n.Node) -> n.Node:
-    """The plan that is run. Only the first pass affects the rows, and none changes the form of a saved state."""
-    plan = _bottom_up(plan, _place_shuffle)
-    if settings.optimize:
-        for rule in (_choose_rows_first, _read_fewer_columns, _fuse_steps):
-            plan = _bottom_up(plan, rule)
+    """The plan that is run."""
+    return optimized(lowered(plan))
+
+
+def lowered(plan: n.Node, salt: int | None = None, strategies: Iterable[n.Strategy] = ()) -> n.Node:
+    """The rewrites that decide the rows. A saved state supplies `salt` and `strategies`, so they stay as they were."""
+    return distribute(salt_draws(with_strategies(plan, strategies), salt))
+
+
+def optimized(plan: n.Node) -> n.Node:
+    """The rewrites that change neither the rows nor the form of a saved state."""
+    for rule in (_choose_rows_first, _read_fewer_columns, _fuse_steps) if settings.optimize else ():
+        plan = plan.rewritten(rule)
     return plan
 
 
-def _bottom_up(node: n.Node, rule: Callable[[n.Node], n.Node]) -> n.Node:
-    return rule(node.with_children([_bottom_up(child, rule) for child in node.children]))
+def with_strategies(plan: n.Node, strategies: Iterable[n.Strategy] = ()) -> n.Node:
+    """Put each full shuffle in its place and choose how it runs, number the mixes, and size pools of processes."""
+    chosen, numbers = iter(strategies), itertools.count()
+
+    def settled(node: n.Node) -> n.Node:
+        if isinstance(node, n.Shuffle) and node.strategy is None:
+            return dataclasses.replace(node, strategy=next(chosen, "permutation" if facts.seekable(node) else "window"))
+        if isinstance(node, n.Map) and node.processes and node.workers is None:
+            return dataclasses.replace(node, workers=settings.threads)
+        return node
+
+    def numbered(node: n.Node) -> n.Node:
+        return dataclasses.replace(node, number=next(numbers)) if isinstance(node, n.Mix) else node
+
+    return plan.rewritten(numbered).rewritten(_place_shuffle).rewritten(settled)
 
 
 def _swapped(node: n.Unary, rule: Callable[[n.Node], n.Node]) -> n.Node:
@@ -33,7 +57,7 @@ def _place_shuffle(node: n.Node) -> n.Node:
 
     It crosses whatever leaves every order equally likely, and an endless repeat, which has no order to draw.
     """
-    if not isinstance(node, n.Shuffle):
+    if not isinstance(node, n.Shuffle) or node.strategy is not None:
         return node
     below = node.input
     if isinstance(below, n.OneToOne | n.Filter | n.SkipErrors) or (isinstance(below, n.Repeat) and not below.count):
@@ -64,7 +88,7 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
         return n.Read(node.source.project(columns))
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
     passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
-        isinstance(node, n.Shuffle) and facts.seekable(node)
+        isinstance(node, n.Shuffle) and node.strategy == "permutation"
     )
     return node.with_children([_projected(node.children[0], columns)]) if passes_columns_on else node
 

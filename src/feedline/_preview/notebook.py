@@ -76,13 +76,13 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
         if not node.source.repeatable or (not node.source.parts and _is_large(node)):
             raise _Costly
         return node
-    chooses = isinstance(node, n.Take | n.Skip | n.Shard | n.Split | n.Zip)
+    chooses = isinstance(node, n.Take | n.Skip | n.Distribute | n.Shard | n.Split | n.Zip)
     children = [_lightened(child, order_matters or chooses) for child in node.children]
     match node := node.with_children(children):
         case n.Prefetch():
             return node.input
         case n.Map():
-            return n.Map(node.input, node.function)
+            return dataclasses.replace(node, workers=None, processes=False)
         case n.Filter() | n.FlatMap() | n.SkipErrors():
             return node.with_children([n.Take(node.input, _MOST_ROWS_SEARCHED)])
         case n.Shuffle() if _seeks_cheaply(node):
@@ -95,7 +95,9 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
             return n.Epoch(node.input, 0)
         case n.Skip() if node.count <= _MOST_ROWS_SEARCHED and not _is_large(node):
             return node
-        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Shard() | n.Skip() if not _seeks_cheaply(node):
+        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Distribute() | n.Shard() | n.Skip() if not _seeks_cheaply(
+            node
+        ):
             raise _Costly
     return node
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 
 import numpy as np
@@ -11,8 +12,9 @@ from feedline._columns.block import Row
 from feedline._columns.schema import Schema, field_of
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan.distribution import Worker, for_worker
 from feedline._plan.explain import call_text
-from feedline._plan.passes import prepare
+from feedline._plan.passes import lowered, prepare
 from feedline._plan.schemas import static_schema
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.losses import Losses, short_run
@@ -26,10 +28,11 @@ class _DamagedLength(CorruptRecordError, TypeError):
     """`list(ds)` and `extend` ask for a length first, and go on without one only after a TypeError."""
 
 
-def length(plan: n.Node) -> int:
+def length(plan: n.Node, worker: Worker | None = None) -> int:
     try:
         with short_run(Losses()) as context:
-            return count_rows(plan, context)
+            dealt = worker is not None or facts.contains(plan, n.Distribute)
+            return count_rows(for_worker(lowered(plan, 0), worker) if dealt else plan, context)
     except Unknown as unknown:
         if facts.endless(plan):
             raise TypeError("this dataset repeats for ever, so it has no length") from None
@@ -47,12 +50,14 @@ def check_split(part: n.Node) -> None:
         length(part)
 
 
-def row_at(plan: n.Node, index: int) -> Row:
+def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
+    """A row in the order of epoch 0, with the random draws of epoch `draws`."""
     missing = IndexError(f"there is no row {index}")
     if index < 0 and (index := index + length(plan)) < 0:
         raise missing
     losses, prepared = Losses(), prepare(plan)
     with short_run(losses) as context:
+        context = dataclasses.replace(context, epoch=draws)
         if facts.seekable(prepared):
             table = open_table(prepared, context)
             stream = iter(table.read(np.array([index])) if index < table.length else ())
@@ -63,16 +68,16 @@ def row_at(plan: n.Node, index: int) -> Row:
     raise missing
 
 
-def rows_at(plan: n.Node, indices: list[int]) -> list[Row]:
+def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
     losses, prepared = Losses(), prepare(plan)
     if indices and facts.seekable(prepared):
         with short_run(losses, step=len(indices)) as context:
-            table = open_table(prepared, context)
+            table = open_table(prepared, dataclasses.replace(context, epoch=draws))
             if min(indices) >= 0 and max(indices) < table.length:
                 return [
                     row for block in losses.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
                 ]
-    return [row_at(plan, index) for index in indices]
+    return [row_at(plan, index, draws) for index in indices]
 
 
 def schema(plan: n.Node) -> Schema:

@@ -100,15 +100,16 @@ def _collated(rows: Block, padding: Padding) -> Block:
 class Batched(Table):
     """A batch keeps its number, so one with a skipped row comes out short instead of taking rows from the next."""
 
-    def __init__(self, table: Table, node: n.Batch, context: Context) -> None:
+    def __init__(self, table: Table, node: n.Batch, context: Context, cut: bool) -> None:
         self._table, self._node, self._context = table, node, context
         sources = [each.source for each in facts.table_nodes(node) if isinstance(each, n.Read)]
         self._skips_damage = bool(sources) and all(source.skips_damage for source in sources)
-        self.length, self.row_bytes = facts.batch_count(node, table.length), table.row_bytes * node.size
+        self.length = table.length // node.size + 1 if cut else facts.batch_count(node, table.length)
+        self.row_bytes, self._cut = table.row_bytes * node.size, cut
 
     def read(self, positions: Array) -> list[Block]:
-        starts = positions * self._node.size
-        sizes = np.minimum(self._node.size, self._table.length - starts)
+        starts, stops = self._start_of(positions), self._start_of(positions + 1)
+        sizes = stops - starts
         rows = Lane(iter(self._table.read(spans(starts, sizes))), None)
         batches = []
         for size in sizes.tolist():
@@ -118,6 +119,11 @@ class Batched(Table):
                 pieces.append(rows.pop(wanted))
             batches += self._batch_of(pieces)
         return batches
+
+    def _start_of(self, batches: Array) -> Array:
+        """If the last batch is cut in two, the second part has one row."""
+        rows = self._table.length - (self._cut & (batches < self.length))
+        return np.minimum(batches * self._node.size, rows)  # type: ignore[no-any-return]
 
     def _batch_of(self, pieces: list[Block]) -> list[Block]:
         good = [piece for piece in pieces if piece.error is None]

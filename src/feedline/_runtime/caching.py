@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Generator
 
 from feedline._columns.block import Block, concat_blocks
+from feedline._columns.origins import without_checksums
 from feedline._formats.index_cache import turn_at
 from feedline._formats.memory import BlockTable
 from feedline._formats.source import Table
@@ -66,6 +68,8 @@ class _Filling:
         self.faults: dict[int, Exception] = {}
 
     def passing(self, stream: Stream) -> Generator[Block, None, None]:
+        # A file does not keep the checksums, and rows must be the same whether they come from it or are filling it.
+        stream = (dataclasses.replace(each, origins=without_checksums(each.origins)) for each in stream)
         stream = self._noting_faults(stream)
         yield from self._into_memory(stream) if self._staging is None else self._into_file(stream, self._staging)
         if not self.faults:

@@ -11,11 +11,12 @@ from feedline._columns.block import Block, Mark, State, concat_blocks
 from feedline._columns.column import Array
 from feedline._columns.keyed import uniform
 from feedline._formats.source import Table
+from feedline._plan import nodes as n
 from feedline._plan.schemas import check_distinct
 from feedline._runtime.slicing import Opener
-from feedline._runtime.stream import Lane, LazyState, Stream, get, resalted
+from feedline._runtime.stream import Context, Lane, LazyState, Stream, get, resalted
 
-_DRAWS = 1 << 13
+_FEWEST_DRAWS, _MOST_DRAWS = 1 << 7, 1 << 13
 
 
 def _lanes(openers: Sequence[Opener], state: State) -> list[Lane]:
@@ -79,16 +80,42 @@ def by_weight(weights: Sequence[float], seed: int, draws: Array, live: Array) ->
     return np.asarray(np.searchsorted(edges[:-1], uniform(draws, seed) * edges[-1], side="right"))
 
 
-def merge(openers: Sequence[Opener], choose: Chooser, live: Sequence[bool], state: State) -> Stream:
+def _by_weights_in_force(node: n.Mix, context: Context, draws: Array, live: Array) -> Array:
+    """It stops short where earlier weights cease to hold, and gives nothing if no live input has any weight."""
+    for (epoch, until), weights in (*node.earlier, ((context.epoch + 1, 0), node.weights)):
+        if (context.epoch, int(draws[0])) < (epoch, until) and np.dot(weights, live):
+            draws = draws[draws < until] if epoch == context.epoch else draws
+            return by_weight(weights, context.order_seed("mix", node.seed), draws, live)
+    return draws[:0]
+
+
+def mix(node: n.Mix, context: Context, openers: Sequence[Opener], state: State) -> Stream:
+    def reach(draw: int) -> None:
+        context.reach(f"mix {node.number}", (context.epoch, draw))
+
+    for block in merge(told_apart(openers), partial(_by_weights_in_force, node, context), state, reach):
+        yield block.marked(partial(_with_epoch, block.mark, context.epoch))
+
+
+def _with_epoch(mark: Mark, epoch: int, rows: int) -> State:
+    return {**mark(rows), "epoch": epoch}
+
+
+def merge(
+    openers: Sequence[Opener], choose: Chooser, state: State, reach: Callable[[int], None] = lambda draw: None
+) -> Stream:
     """Each draw takes the next row of the input that it chooses. An input dies when a draw finds it empty."""
     lanes = _lanes(openers, state)
-    alive, next_draw = np.array(get(state, "live", live)), get(state, "draws", 0)
+    alive, next_draw = np.array(get(state, "live", [True] * len(lanes))), get(state, "draws", 0)
     draws = picks = np.empty(0, np.int64)
     while alive.any():
         if not len(draws):
-            draws = np.arange(next_draw, next_draw + _DRAWS)
-            picks = choose(draws, alive)
-            draws, picks, next_draw = draws[alive[picks]], picks[alive[picks]], next_draw + _DRAWS
+            # Few at first, as new weights can hold only from the last draw that a later stage may be holding.
+            draws = np.arange(next_draw, next_draw + min(max(next_draw // 8, _FEWEST_DRAWS), _MOST_DRAWS))
+            if not len(picks := choose(draws, alive)):
+                return
+            draws, next_draw = draws[: len(picks)], next_draw + len(picks)
+            draws, picks = draws[alive[picks]], picks[alive[picks]]
             continue
         first = lanes[picks[0]]
         yield from first.fill()
@@ -101,6 +128,7 @@ def merge(openers: Sequence[Opener], choose: Chooser, live: Sequence[bool], stat
         count = 1 if alone else satisfiable(lanes, picks)
         taken, before = picks[:count], [lane.state for lane in lanes]
         block, marks = dealt(lanes, taken)
+        reach(int(draws[count - 1]) + 1)
         yield block.marked(partial(_merge_state, before, marks, draws[:count], taken, alive))
         draws, picks = draws[count:], picks[count:]
 

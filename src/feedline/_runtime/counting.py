@@ -7,10 +7,11 @@ import math
 from feedline._formats.source import Source
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan.distribution import for_rank
 from feedline._runtime import caching
 from feedline._runtime.positions import ENDLESS
 from feedline._runtime.reading import scan_parts
-from feedline._runtime.stream import Context
+from feedline._runtime.stream import Context, get
 from feedline.errors import CorruptRecordError
 
 _MOST_ROWS_SCANNED = 4096
@@ -40,11 +41,11 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
     match node:
         case n.Read() if node.source.parts and not node.source.runs_user_code and enough <= _MOST_ROWS_SCANNED:
             return _scan_count(node.source, context, enough)
-        case n.Read() if (rows := node.source.count()) is not None:
+        case n.Read() if (rows := context.run.shared(("count", node.source), node.source.count)) is not None:
             return rows
         case n.Cache() if caching.find(node) and node.kept.table is not None:
             return node.kept.table.length
-        case n.OneToOne() | n.Shuffle() | n.BufferShuffle() | n.Epoch() | n.Cache():
+        case n.OneToOne() | n.Shuffle() | n.BufferShuffle() | n.Epoch() | n.Cache() | n.Exchange():
             return of_input(enough)
         case n.Take():
             return min(node.count, of_input(min(enough, node.count)))
@@ -52,6 +53,17 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
             return max(of_input(enough + node.count) - node.count, 0)
         case n.Shard():
             return facts.shard_length(node, of_input(enough * node.world))
+        case n.WorkerShard():
+            return facts.worker_length(node, of_input(ENDLESS))
+        case n.EvenSteps():
+            return (min if node.drop else max)(steps_of_ranks(node, context))
+        case n.Resumed(input=n.EvenSteps()):
+            return of_input(ENDLESS) - int(get(node.state, "rows", 0) + get(node.state, "skip", 0))
+        case n.Batch() if site := facts.cutting_site(node):
+            # The first rank has most rows, and the others cut a batch to keep up with it.
+            return facts.batch_count(
+                node, -(-_count(site.input, context, enough * node.size * site.world) // site.world)
+            )
         case n.Batch():
             return facts.batch_count(node, of_input(enough * node.size))
         case n.Repeat():
@@ -69,6 +81,10 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
             weights = getattr(node, "weights", [math.inf] * len(node.inputs))
             return sum(_count(child, context, enough) for child, weight in zip(node.inputs, weights) if weight)
     raise Unknown(node)
+
+
+def steps_of_ranks(node: n.EvenSteps, context: Context) -> list[int]:
+    return [count_rows(for_rank(node.input, rank), context) for rank in range(node.world)]
 
 
 def _scan_count(source: Source, context: Context, enough: int) -> int:

@@ -14,6 +14,19 @@ Holder = Callable[[Stream, dict[str, State]], Stream]
 """An operator over good rows. Its state is a dict, whose "input" says where the rows that it is given begin."""
 
 
+class _EndOfBatch(Exception):
+    pass
+
+
+def end_of_batch() -> Block:
+    """Tells the next `batch` to give the rows that it holds. It travels as a loss, which every stage passes on."""
+    return Block.loss(_EndOfBatch())
+
+
+def is_end_of_batch(block: Block) -> bool:
+    return isinstance(block.error, _EndOfBatch)
+
+
 def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State) -> Stream:
     """Run such an operator.
 
@@ -33,10 +46,15 @@ def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State)
 
     def good_rows() -> Stream:
         nonlocal seen, fatal
+        before = fixed(held["input"][0])
         for block in upstream:
             if block.error is None:
+                before = state_after(block)
                 yield block.marked(partial(_with_count, block.mark, seen))
                 continue
+            if is_end_of_batch(block):
+                fatal = block.marked(fixed(before()))
+                return
             seen += 1
             if len(block) and not forgiving:
                 fatal = block
@@ -60,7 +78,8 @@ def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State)
             return
         held, reported = {"input": [fatal.mark(1), seen]}, seen
         latest = fixed(held)
-        yield fatal.marked(partial(_error_state, latest, reported))
+        if not is_end_of_batch(fatal):
+            yield fatal.marked(partial(_error_state, latest, reported))
         fatal = None
 
 

@@ -3,68 +3,112 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from feedline._columns.block import Block, Mark, Row, State
 from feedline._formats.versions import Versions
-from feedline._plan import facts
+from feedline._plan import checkpoints, facts
 from feedline._plan import nodes as n
-from feedline._plan.identity import check_state, identity
-from feedline._plan.passes import prepare
+from feedline._plan.checkpoints import Saved, Start
+from feedline._plan.distribution import Worker
+from feedline._plan.splitting import refuse_leaks
 from feedline._runtime.losses import Losses
+from feedline._runtime.meeting import Meeting, meet, meet_replicas
 from feedline._runtime.opening import open_stream
-from feedline._runtime.stream import Context, LazyState, Stream, fixed, state_after
+from feedline._runtime.peers import Peers
+from feedline._runtime.sharding import compared
+from feedline._runtime.skipping import failing_if_all_fail
+from feedline._runtime.stream import Agree, Context, LazyState, Stream, fixed, state_after
 from feedline._runtime.threads import Closed, Run
-from feedline.errors import PlanError
 
-STATE_VERSION = 1
-_STATE_KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}
 _NO_ROWS: Iterator[Row] = iter(())
+# A rank or a worker whose share is a row or two may lose just those.
+_FEWEST_FAILURES_OF_A_SHARE = 3
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a front knows of the process that a pass runs in."""
+
+    worker: Worker | None = None
+    peers: Peers | None = None
+    workers_agree: Agree | None = None
+    loader_batch: int = 0
+    replicas: Peers | None = None
+    """Ranks that must each get all the same rows, because a trainer deals them out afterwards."""
+    stage: Callable[[Stream, Run], Stream] | None = None
+    """A last stage, which keeps the rows' places."""
 
 
 class DatasetIterator(Iterator[Row]):
     """The rows of one epoch, which can be saved and resumed at any row.
 
-    Its threads and processes end when it is exhausted, closed or dropped. After an error about one row, calling
-    `next` again goes on with the row after it; after any other error, Ctrl-C included, it tries the same row again.
+    Its threads end when it is exhausted, closed or dropped. After an error about one row, calling `next` again goes
+    on with the row after it; after any other error, Ctrl-C included, it tries the same row again.
     """
 
-    def __init__(self, plan: n.Node, epoch: int, on_resume: Callable[[int], None]) -> None:
+    def __init__(self, plan: n.Node, epoch: int, on_resume: Callable[[int], None], host: Host | None = None) -> None:
         self._run: Run | None = None
         self._stream: Stream | None = None
-        self._plan, self._epoch, self._on_resume = plan, epoch, on_resume
-        self._identity: dict[str, Any] | None = None
+        self._meeting: Meeting | None = None
+        self._plan, self._on_resume, self._host = plan, on_resume, host or Host()
+        self._pid = os.getpid()
         self._losses = Losses()
         self._lock = threading.Lock()
-        self._start_at(None, ended=False)
+        self._start_at(Start(epoch))
 
-    def _start_at(self, position: State, *, ended: bool) -> None:
+    def _start_at(self, start: Start) -> None:
+        self._start = start
+        self._running: n.Node | None = None
+        self._header: dict[str, Any] | None = None
+        self._block: Block | None = None
         self._rows = _NO_ROWS
         self._versions: Versions | None = None
-        self._delivered = 0
-        self._mark: Mark = fixed(position)
+        self._steps, self._delivered = start.steps, 0
+        """The rows delivered before the current block, and of it."""
+        self._mark: Mark = fixed(start.position)
         self._past_fault: LazyState | None = None
-        self._ended, self._closed = ended, False
+        self._ended, self._closed = start.ended, False
 
     def __next__(self) -> Row:
-        # A row is put together from its columns' iterators, so two threads at once could each get a part of it.
+        counted = False
+        try:
+            # A row is put together from its columns' iterators, so two threads at once could each get a part of it.
+            with self._lock:
+                while (row := next(self._rows, None)) is None:
+                    self._advance()
+                self._delivered += 1
+                counted = True
+        except BaseException:
+            self._take_back(counted)
+            raise
+        return row
+
+    def _take_back(self, counted: bool) -> None:
+        """A signal may have come between making a row and handing it over."""
         with self._lock:
-            while (row := next(self._rows, None)) is None:
-                self._advance()
-            self._delivered += 1
-            return row
+            self._delivered -= counted
+            if (block := self._block) is not None:
+                self._rows = block.slice(self._delivered, len(block)).rows()
 
     def _advance(self) -> None:
+        self._block = None
         if self._ended or self._closed:
             raise StopIteration
         try:
             block = self._next_block()
             if block is not None and block.error is None:
-                self._rows, self._mark, self._delivered, self._past_fault = block.rows(), block.mark, 0, None
+                rows, steps = block.rows(), self._steps + self._delivered
+                self._block, self._rows, self._mark, self._steps, self._delivered = block, rows, block.mark, steps, 0
+                self._past_fault = None
                 return
+            self._past_fault = None if block is None else state_after(block)
         except Closed:
             raise StopIteration from None
         except BaseException:
@@ -72,12 +116,11 @@ class DatasetIterator(Iterator[Row]):
             raise
         if block is None:
             self._ended = True
-            self._suspend()
+            self._finish()
             raise StopIteration
-        self._past_fault = state_after(block)
         # The error usually ends the loop, and its traceback keeps this iterator alive: let go of the threads now.
-        sources = (node.source for node in self._plan.walk() if isinstance(node, n.Read))
-        if self._run is not None and self._run.busy and all(source.repeatable for source in sources):
+        exchanging = self._meeting is not None and self._meeting.exchanging
+        if self._run is not None and self._run.busy and facts.repeatable(self._plan) and not exchanging:
             self._suspend()
         assert block.error is not None
         raise block.error
@@ -86,14 +129,7 @@ class DatasetIterator(Iterator[Row]):
         if self._run is not None and (self._run.pid != os.getpid() or self._run.closed):
             self._suspend()
         if self._stream is None:
-            if self._versions is None:
-                self._versions = self._versions_now()
-            else:
-                self._versions.check_all()  # A position means nothing in another version of a file.
-            self._run = Run()
-            context = Context(self._run, self._losses.add_once).at_epoch(self._epoch)
-            position = self._past_fault() if self._past_fault else self._mark(self._delivered)
-            self._stream = open_stream(prepare(self._plan), context, position)
+            self._stream = self._open()
         for block in self._stream:
             if len(block):
                 return block
@@ -101,14 +137,57 @@ class DatasetIterator(Iterator[Row]):
             self._losses.add(block.error)
         return None
 
+    def _open(self) -> Stream:
+        start, host = self._start, self._host
+        if self._versions is None:
+            self._versions = self._versions_now()
+        else:
+            self._versions.check_all()  # A position means nothing in another version of a file.
+        self._run = run = Run(owner=facts.sources(self._plan)[0])
+        if self._running is None:
+            self._running = self._join(run)
+        context = Context(run, self._losses.add_once, progress=start.progress).at_epoch(start.epoch)
+        context = dataclasses.replace(context, workers_agree=host.workers_agree, loader_batch=host.loader_batch)
+        position = self._past_fault() if self._past_fault else self._mark(self._delivered)
+        if host.replicas is None:
+            stream = open_stream(self._running, dataclasses.replace(context, meeting=self._meeting), position)
+        else:
+            stream = open_stream(self._running, context, position)
+            if self._meeting is not None:
+                stream = compared(stream, self._meeting.agree, f"rows/{self._steps + self._delivered}", "rank")
+        if start.fresh and position is None and not self._past_fault:
+            shared = host.worker is not None or any(world > 1 for _, world in facts.ranks(self._plan))
+            stream = failing_if_all_fail(stream, context, _FEWEST_FAILURES_OF_A_SHARE if shared else 1)
+        return stream if host.stage is None else host.stage(stream, run)
+
+    def _join(self, run: Run) -> n.Node:
+        """Make the plan that runs, and check it against the other ranks'."""
+        start, host = self._start, self._host
+        running = checkpoints.running_plan(self._plan, start, host.worker)
+        if start.version == checkpoints.VERSION:
+            refuse_leaks(self._plan)
+            if self._meeting is None and host.replicas is not None:
+                self._meeting = meet_replicas(self._plan, start, host.worker, host.replicas)
+            elif self._meeting is None:
+                self._meeting = meet(self._plan, running, start, host.worker, host.peers)
+        if self._meeting is not None:
+            self._meeting.wait(run)
+        return running
+
     def _versions_now(self) -> Versions:
         return Versions(path for source in facts.sources(self._plan) for path in source.paths)
 
     def _suspend(self) -> None:
-        """Let go of threads, processes and files. The next row would start them again from the current state."""
+        """Let go of threads and files. The next row would start them again from the current state."""
         run, self._run, self._stream = self._run, None, None
         if run is not None:
             run.close()
+
+    def _finish(self) -> None:
+        self._suspend()
+        meeting, self._meeting = self._meeting, None
+        if meeting is not None and self._pid == os.getpid():
+            meeting.leave()
 
     @property
     def losses(self) -> list[Exception]:
@@ -117,50 +196,41 @@ class DatasetIterator(Iterator[Row]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where this pass stands, after the last row delivered: small, plain JSON that holds no data."""
-        if self._identity is None:
-            found = identity(self._plan)
+        return self._snapshot()()
+
+    def _snapshot(self) -> Callable[[], dict[str, Any]]:
+        """The state as of now, to be worked out if it is ever wanted."""
+        return partial(self._state, partial(self._mark, self._delivered), self._steps + self._delivered, self._ended)
+
+    def _state(self, position: Callable[[], State], steps: int, ended: bool) -> dict[str, Any]:
+        start = self._start
+        if self._header is None:
+            found = checkpoints.header(self._plan, start, self._host.worker)
             if self._versions is not None and not self._ended:
                 self._versions.check_all()  # Or the state would tie this position to a file that replaced ours.
-            self._identity = found
-        state = {
-            "version": STATE_VERSION,
-            **self._identity,
-            "seeds": [seed.value for seed in facts.seeds(self._plan) if seed.drawn],
-            "epoch": self._epoch,
-            "position": self._mark(self._delivered),
-            "ended": self._ended,
-        }
+            self._header = found
+        state = {**self._header, "epoch": start.epoch, "position": position(), "ended": ended, "steps": steps}
+        state["progress"] = {name: list(place) for name, place in list(start.progress.items())}
         return copy.deepcopy(state)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:
         """Go on exactly where the state was saved. Later passes over the dataset are the epochs after that one.
 
-        A state from another pipeline, from changed files, or from another rank where the pipeline does not allow
-        that, is refused with the reason.
+        The list of all ranks' states resumes any pipeline on any number of ranks, and one of them often does. The
+        batch size may have changed, and with `allow_new_weights` the weights of a `mix`. A state from after the end of
+        a pass starts the next epoch. One from another pipeline or from changed data is refused with the reason.
         """
-        if not isinstance(state, Mapping) or "version" not in state:
-            raise PlanError(f"this is not a state from state_dict(): {state!r:.80}")
-        if state["version"] != STATE_VERSION:
-            raise PlanError(f"this state has format {state['version']!r}, from a later feedline; upgrade to load it")
-        if missing := sorted(_STATE_KEYS - state.keys()):
-            raise PlanError(f"this state is incomplete: it lacks {', '.join(missing)}")
-        saved, versions = copy.deepcopy(dict(state)), self._versions_now()
-        check_state(self._plan, saved)
-        self._suspend()
-        for seed, value in zip((seed for seed in facts.seeds(self._plan) if seed.drawn), saved["seeds"]):
-            seed.agreed = True
-            if seed.value != value:
-                seed.value = value
-                self._plan.forget(seed)
-        self._epoch = saved["epoch"]
-        self._start_at(saved["position"], ended=saved["ended"])
+        versions = self._versions_now()
+        start = checkpoints.load(self._plan, state, self._host.worker, allow_new_weights)
+        self._finish()
+        self._start_at(Start(start.epoch + 1) if start.complete else start)
         self._versions = versions
-        self._on_resume(self._epoch)
+        self._on_resume(self._start.epoch)
 
     def close(self) -> None:
         """End the pass now. `state_dict` still says where it stood."""
-        self._closed, self._rows = True, _NO_ROWS
-        self._suspend()
+        self._closed, self._block, self._rows = True, None, _NO_ROWS
+        self._finish()
 
     def __enter__(self) -> DatasetIterator:
         return self
@@ -169,4 +239,4 @@ class DatasetIterator(Iterator[Row]):
         self.close()
 
     def __del__(self) -> None:
-        self._suspend()
+        self._finish()

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.keyed import Permutation
@@ -13,13 +15,26 @@ from feedline._formats.source import Table
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.identity import fingerprints
-from feedline._runtime import batching, caching, columnwise, combining, positions, sequences, shuffling, slicing
-from feedline._runtime.holding import Holder, holding
+from feedline._runtime import (
+    batching,
+    caching,
+    columnwise,
+    combining,
+    positions,
+    sequences,
+    sharding,
+    shuffling,
+    skipping,
+    slicing,
+)
+from feedline._runtime.evening import even_steps
+from feedline._runtime.exchange import exchange
+from feedline._runtime.holding import Holder, holding, is_end_of_batch
 from feedline._runtime.reading import scan_parts, skipping_damage, walk_table
 from feedline._runtime.slicing import Opener
-from feedline._runtime.stream import LOOKAHEAD, Context, Stream, drop_rows, get
+from feedline._runtime.stream import LOOKAHEAD, Context, Stream, drop_rows, get, resalted
 from feedline._runtime.threads import Ahead
-from feedline._runtime.user_code import filter_rows, flat_map, map_rows
+from feedline._runtime.user_code import filter_rows, flat_map, keyed, map_rows
 from feedline._runtime.workers import map_on_workers
 from feedline.errors import PlanError
 
@@ -59,23 +74,34 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.FlatMap():
             return flat_map(node.function, context, upstream(), state)
         case n.SkipErrors():
-            return (each if each.error is None else Block.loss(each.error) for each in upstream(forgiving=True)(state))
+            return skipping.skip_errors(upstream(forgiving=True)(state), context)
         case n.Epoch():
             return upstream(epoch=node.number, order_epoch=node.number)(state)
         case n.Take():
             return slicing.take(upstream(step=max(1, min(context.step, node.count))), node.count, state)
         case n.Repeat():
-            return slicing.chain(
-                lambda number, inner: open_stream(node.input, context.repetition(number, node.count), inner),
-                node.count,
-                state,
-            )
+            return _repeat(node, context, state)
         case n.Shard() if facts.seekable(node):
-            dealt = get(state, "dealt", 0)
-            table = positions.sharded(open_table(node.input, context), node, dealt)
-            return _walk_table(node, table, context, 0, lambda rows: {"dealt": dealt + rows * node.world})
+            walk = partial(_walk_table, node, context)
+            return sharding.shard_table(open_table(node.input, context), node, context, state, walk)
         case n.Shard():
-            return slicing.shard(upstream(step=context.step * node.world), node, state)
+            return sharding.shard_stream(upstream(step=context.step * node.world), node, context, state)
+        case n.WorkerShard() if facts.seekable(node.input) and getattr(node.input, "even", None) != "steps":
+            table = sharding.worker_table(open_table(node.input, context), node)
+            return _walk_table(node, context, table, get(state, "rows", 0), lambda rows: {"rows": rows})
+        case n.WorkerShard():
+            return sharding.worker_stream(upstream(step=context.step * node.workers), node, context, state)
+        case n.EvenSteps():
+            return even_steps(node, context, upstream(), state)
+        case n.Exchange():
+            return exchange(node, context, upstream(), state)
+        case n.Resumed():
+            # The other ranks have no part in an earlier rank's pipeline, and its batches are made anew.
+            apart = dataclasses.replace(context, meeting=None, progress={})
+            blocks = open_stream(node.input, apart, node.state if state is None else state)
+            return (block for block in blocks if not is_end_of_batch(block))
+        case n.Undelivered():
+            return held(partial(sequences.undelivered, node), sequences.checked(upstream(), (node.column,)))
         case n.Custom():
             rows = node.function(upstream(step=context.step * node.step)(None), context)
             return drop_rows(slicing.by_position(rows, 0), get(state, "rows", 0))
@@ -115,6 +141,8 @@ def _share_of_queue(rows: int, block: Block) -> float:
 
 
 def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
+    if isinstance(node, n.RandomMap):
+        stream = keyed(node, context, stream)
     match node:
         case n.Map(workers=None):
             return map_rows(node.function, context, stream)
@@ -129,24 +157,33 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
     return stream
 
 
+def _repeat(node: n.Repeat, context: Context, state: State) -> Stream:
+    def repetition(number: int, inner: State) -> Stream:
+        yield from resalted(open_stream(node.input, context.repetition(number, node.count), inner), number)
+        skipping.tally(context).repetitions += node.count is None
+
+    # After the ranks have changed, dealing may start again in a later repetition.
+    first = max((site.start[0] + 1 for site in facts.sites(node) if site.start != (0, 0)), default=0)
+    return slicing.chain(repetition, node.count, state, first - context.repetition(0, node.count).epoch)
+
+
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
     openers: list[Opener] = [partial(open_stream, child, context) for child in node.inputs]
-    match node:
-        case n.Concat():
-            return slicing.chain(lambda number, inner: openers[number](inner), len(openers), state)
-        case n.Zip():
-            return combining.zipped(openers, state)
-        case n.Mix():
-            choose = partial(combining.by_weight, node.weights, context.order_seed("mix", node.seed))
-            return combining.merge(combining.told_apart(openers), choose, [each > 0 for each in node.weights], state)
-    return combining.merge(combining.told_apart(openers), combining.in_turn, [True] * len(openers), state)
+    if isinstance(node, n.Zip):
+        return combining.zipped(openers, state)
+    if isinstance(node, n.Mix):
+        return combining.mix(node, context, openers, state)
+    parts = openers if isinstance(node, n.Remainders) else combining.told_apart(openers)
+    if isinstance(node, n.Interleave) or getattr(node, "in_turn", False):
+        return combining.merge(parts, combining.in_turn, state)
+    return slicing.chain(lambda number, inner: parts[number](inner), len(parts), state)
 
 
 def _walk(node: n.Node, context: Context, state: State) -> Stream:
-    return _walk_table(node, open_table(node, context), context, get(state, "rows", 0), lambda rows: {"rows": rows})
+    return _walk_table(node, context, open_table(node, context), get(state, "rows", 0), lambda rows: {"rows": rows})
 
 
-def _walk_table(node: n.Node, table: Table, context: Context, start: int, state_at: Callable[[int], State]) -> Stream:
+def _walk_table(node: n.Node, context: Context, table: Table, start: int, state_at: Callable[[int], State]) -> Stream:
     parts = list(facts.table_nodes(node))
     reads = [each for each in parts if isinstance(each, n.Read)]
     calls_user = any(each.source.runs_user_code for each in reads) or any(isinstance(each, n.Map) for each in parts)
@@ -197,14 +234,16 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Skip():
             return positions.Picked(table, table.length - node.count, lambda rows: rows + node.count)
         case n.Take():
-            return positions.Picked(table, min(table.length, node.count), lambda rows: rows)
+            return positions.first_rows(table, node.count)
         case n.Pick():
             chosen = node.function(table.length, context.order_epoch)
             if len(chosen) and not 0 <= chosen.min() <= chosen.max() < table.length:
                 raise PlanError(f"rows {chosen.min()} to {chosen.max()} were asked for, of {table.length}")
             return positions.Picked(table, len(chosen), chosen.__getitem__)
         case n.Batch():
-            return batching.Batched(table, node, context)
+            site = facts.cutting_site(node)
+            cut = site is not None and facts.needs_cut(site, open_table(site.input, context).length)
+            return batching.Batched(table, node, context, cut)
         case n.Concat():
             return positions.concatenated(tables)
         case n.Interleave():
@@ -219,24 +258,23 @@ def _beneath(node: n.Split, context: Context) -> Context:
     return context.at_epoch(0) if facts.chance_picks_rows(node) else dataclasses.replace(context, order_epoch=0)
 
 
-def split_total(node: n.Split, context: Context) -> int:
-    """The rows of a split's input that cannot seek, counted by one pass that all its parts share."""
-    data = fingerprints(node)
-    if node.kept.count is None or node.kept.count[0] != data:
-        counting = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD, watch=None, report=lambda loss: None)
-        node.kept.count = data, sum(map(len, open_stream(node.input, counting, None)))
-    return node.kept.count[1]
-
-
 def _split_stream(node: n.Split, context: Context, state: State) -> Stream:
-    total = split_total(node, context)
-    start, stop = facts.split_bounds(node, total)
-    place_of = positions.split_places(node, total)
+    """The input is counted by one pass that all the parts share, and must give the same rows ever after."""
+    data = fingerprints(node)
+    if node.kept.checksums is None or node.kept.checksums[0] != data:
+        counting = Context(context.run, lambda loss: None, step=LOOKAHEAD, forgiving=context.forgiving)
+        found = [slicing.short_checksums(block) for block in open_stream(node.input, counting, None)]
+        node.kept.checksums = data, np.concatenate([np.zeros(0, np.uint8), *found])
+    checksums = node.kept.checksums[1]
+    start, stop = facts.split_bounds(node, len(checksums))
+    place_of = positions.split_places(node, len(checksums))
 
     def wanted(rows: Array) -> Array:
-        if rows[-1] >= total:
-            raise PlanError(f"split counted {total} rows, but its input now gives more. Put cache() before split")
         places = place_of(rows)
         return (start <= places) & (places < stop)
 
-    return slicing.keep(partial(open_stream, node.input, _beneath(node, context)), wanted, state)
+    def open_input(inner: State) -> Stream:
+        blocks = open_stream(node.input, _beneath(node, context), inner)
+        return slicing.as_counted(blocks, checksums, get(state, "rows", 0))
+
+    return slicing.keep(open_input, wanted, state)

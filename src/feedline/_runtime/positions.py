@@ -112,6 +112,10 @@ def repeated(open_repetition: Callable[[int], Table], count: int | None) -> Tabl
     return Routed(table_at, length, lambda positions: np.divmod(positions, each))
 
 
+def first_rows(table: Table, count: int) -> Table:
+    return table if count >= table.length else Picked(table, count, lambda rows: rows)
+
+
 def sharded(table: Table, node: n.Shard, dealt: int = 0) -> Table:
     """This rank's share of the rows after the first `dealt`. Padding wraps round to the first rows."""
     first, total = dealt + node.rank, table.length

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._plan import nodes as n
+
 _MOST_OBJECTS = 100_000
 # A container with more items is taken for data. Touching each item would also copy its page in a forked worker.
 _MOST_ITEMS = 1000
@@ -35,6 +37,12 @@ def reseed_generators(function: object, key: int) -> None:
     roots: list[Any] = [random.random, np.random.random, getattr(sys.modules.get("torch"), "default_generator", None)]
     for generator in _generators([function, *roots], _MOST_OBJECTS):
         _reseed(generator, key)
+
+
+def reseed_functions(plan: n.Node, key: int) -> None:
+    """Not those of sources, which must give every process the same rows."""
+    if functions := [node.function for node in plan.walk() if isinstance(node, n.Map | n.Filter | n.FlatMap)]:
+        reseed_generators(functions, key)
 
 
 def _reseed(generator: Any, key: int) -> None:

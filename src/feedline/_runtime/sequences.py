@@ -16,8 +16,8 @@ from feedline._plan import nodes as n
 from feedline._plan.schemas import POSITIONS, SEGMENT_IDS
 from feedline._runtime.batching import common_lengths, flattened, lengths_of, make_batches
 from feedline._runtime.columnwise import row_by_row_on_error
-from feedline._runtime.slicing import Opener
-from feedline._runtime.stream import LazyState, Stream, fixed, state_after
+from feedline._runtime.slicing import Opener, subset
+from feedline._runtime.stream import LazyState, Stream, counted_state, fixed, state_after
 from feedline.errors import SchemaError
 
 
@@ -72,6 +72,22 @@ def bucket(node: n.Bucket, stream: Stream, state: dict[str, State]) -> Stream:
     for number, queue in enumerate(buckets):
         if queue and not node.drop_remainder:
             yield emit(number, sum(len(held.rows) for held in queue))
+
+
+def undelivered(node: n.Undelivered, stream: Stream, state: dict[str, State]) -> Stream:
+    """The rows that `bucket` would still deliver from this state, one by one. Its own states have the same form."""
+    position, delivered = state.get("rows", 0), np.array(state.get("delivered", [0] * (len(node.boundaries) + 1)))
+    for block in stream:
+        numbers = np.searchsorted(node.boundaries, lengths_of(block, node.column), side="right")
+        rows = np.flatnonzero(np.arange(position, position + len(block)) >= delivered[numbers])
+        if len(rows):
+            mark = partial(counted_state, block.mark, position)
+            yield subset(block.marked(partial(_with_delivered, mark, delivered.tolist())), rows)
+        position += len(block)
+
+
+def _with_delivered(mark: Mark, delivered: list[int], rows: int) -> State:
+    return {**mark(rows), "delivered": delivered}
 
 
 def _first_rows(queue: deque[_Held], count: int) -> list[_Held]:

@@ -44,7 +44,7 @@ def mixed_parts(source: Source, seed: int, context: Context, state: State) -> St
     order = shuffled(source.parts, derive(seed, "parts")).tolist()
     count = min(_OPEN_PARTS, len(order))
     openers = [partial(scan_parts, source, order[lane::count], context, share=count) for lane in range(count)]
-    return merge(openers, partial(in_turn, run=_ROWS_A_TURN), [True] * count, state)
+    return merge(openers, partial(in_turn, run=_ROWS_A_TURN), state)
 
 
 def shuffle_windows(seed: int, context: Context, stream: Stream, state: dict[str, State]) -> Stream:

@@ -10,8 +10,9 @@ import numpy as np
 
 from feedline._columns.block import Block, Mark, State
 from feedline._columns.column import Array
-from feedline._plan import nodes as n
-from feedline._runtime.stream import Stream, counted, drop_rows, fixed, get, nested, resalted
+from feedline._columns.origins import row_checksums
+from feedline._runtime.stream import Stream, counted, drop_rows, get, nested
+from feedline.errors import PlanError
 
 Opener: TypeAlias = Callable[[State], Stream]
 
@@ -52,45 +53,32 @@ def keep(open_input: Opener, wanted: Callable[[Array], Array], state: State) -> 
         done += len(block)
 
 
-def shard(open_input: Opener, node: n.Shard, state: State) -> Stream:
-    """Deal rows in rounds. A state stands at the end of a round, so it is the same on every rank."""
-    if get(state, "ended"):
-        return
-    rank, world = node.rank, node.world
-    seen = 0
-    firsts: list[Block] = []
-    # Under "drop", this rank's row of a round waits until the round is known to be whole.
-    waiting: Block | None = None
-    for block in drop_rows(open_input(get(state, "input")), get(state, "skip", 0)):
-        if not len(block):
-            yield block
-            continue
-        if node.even == "pad" and state is None and seen < world:
-            firsts.append(block.slice(0, world - seen).copy())
-        own = np.arange((rank - seen) % world, len(block), world)
-        seen += len(block)
-        whole = node.even != "drop" or seen % world <= rank
-        if waiting is not None and (whole or len(own)):
-            yield waiting
-            waiting = None
-        if len(own):
-            block = nested(subset(block, own), skip=world - 1 - rank)
-            if not whole:
-                waiting = block.slice(len(own) - 1, len(own))
-            if ready := len(own) - (not whole):
-                yield block.slice(0, ready)
-    if node.even == "pad" and 0 < seen % world <= rank:
-        start = firsts if state is None else list(take(open_input, world, None))
-        singles = [block.slice(row, row + 1) for block in start for row in range(len(block))]
-        yield singles[(rank - seen % world) % len(singles)].marked(fixed({"ended": True}))
+def short_checksums(block: Block) -> Array:
+    """A byte for each row. A fault has 0, which matches any row."""
+    return (row_checksums(block.origins) % np.uint64(255) + np.uint64(1)).astype(np.uint8) * (block.error is None)
 
 
-def chain(open_part: Callable[[int, State], Stream], count: int | None, state: State) -> Stream:
-    """Streams end to end, for `concat` and `repeat`. With no count, it ends at a part that has no rows."""
+def as_counted(stream: Stream, checksums: Array, done: int) -> Stream:
+    """The rows that a split has counted, from `done` on. Any others are an error."""
+    remedy = "so its parts would lose or share rows. Put cache() before split, which fixes the rows"
+    for block in stream:
+        now, then = short_checksums(block), checksums[done : done + len(block)]
+        if len(then) < len(now):
+            raise PlanError(f"split counted {len(checksums)} rows, but its input now gives more, {remedy}")
+        if ((now != then) & (now > 0) & (then > 0)).any():
+            raise PlanError(f"split's input now gives other rows than were counted, {remedy}")
+        done += len(block)
+        yield block
+    if done < len(checksums):
+        raise PlanError(f"split counted {len(checksums)} rows, but its input now gives {done}, {remedy}")
+
+
+def chain(open_part: Callable[[int, State], Stream], count: int | None, state: State, may_be_empty: int = 0) -> Stream:
+    """Streams end to end. With no count, it ends at a part that has no rows, other than the first `may_be_empty`."""
     part, inner = get(state, "part", 0), get(state, "input")
     while count is None or part < count:
-        any_rows = inner is not None
-        for block in resalted(open_part(part, inner), part):
+        any_rows = inner is not None or part < may_be_empty
+        for block in open_part(part, inner):
             any_rows = any_rows or block.error is None
             yield nested(block, part=part)
         if count is None and not any_rows:

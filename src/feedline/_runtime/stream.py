@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from feedline._columns.block import Block, Mark, State, shifted
 from feedline._columns.keyed import derive
 from feedline._columns.origins import salted
-from feedline._plan.nodes import Node, Seed
+from feedline._plan.nodes import Node, Progress, Seed
 from feedline._runtime.threads import Run
 
 Stream: TypeAlias = Iterator[Block]
 LazyState: TypeAlias = Callable[[], State]
+Agree: TypeAlias = Callable[[str, str], bool]
+"""Given a key and a value, whether no other process has given another value for that key."""
 
 LOOKAHEAD = 64
 """The step of a consumer that reads ahead by its nature, such as a shuffle buffer."""
+
+
+class Ranks(Protocol):
+    def agree(self, key: str, value: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,16 @@ class Context:
     """Whether a `skip_errors` downstream will turn faults into losses."""
     watch: Callable[[Node, Stream], Stream] | None = None
     """Wraps each operator, for `profile`."""
+    meeting: Ranks | None = None
+    """The other ranks' passes, where they can be reached."""
+    workers_agree: Agree | None = None
+    loader_batch: int = 0
+    """The batch size of a DataLoader that batches the rows."""
+    progress: dict[str, Progress] = field(default_factory=dict)
+    """How far each place that deals rows, and each mix, has read."""
+
+    def reach(self, name: str, place: Progress) -> None:
+        self.progress[name] = max(self.progress.get(name, place), place)
 
     def stepping(self, step: int) -> Context:
         return dataclasses.replace(self, step=max(step, 1))
@@ -85,11 +101,11 @@ def resalted(blocks: Iterable[Block], salt: int) -> Stream:
 def counted(stream: Stream, done: int) -> Stream:
     """Add the number of rows so far to each state, as "rows"."""
     for block in stream:
-        yield block.marked(partial(_counted_state, block.mark, done))
+        yield block.marked(partial(counted_state, block.mark, done))
         done += len(block)
 
 
-def _counted_state(mark: Mark, done: int, rows: int) -> State:
+def counted_state(mark: Mark, done: int, rows: int) -> State:
     return {"rows": done + rows, "input": mark(rows)}
 
 

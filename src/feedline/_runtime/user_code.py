@@ -12,12 +12,15 @@ import numpy as np
 from feedline._columns.block import Block, Mark, Row, State, shifted, user_fault
 from feedline._columns.builder import RowCollector
 from feedline._columns.column import Column
-from feedline._columns.origins import salted
+from feedline._columns.keyed import derive
+from feedline._columns.origins import row_keys, salted
+from feedline._plan import nodes as n
 from feedline._runtime.slicing import Opener, subset
 from feedline._runtime.stream import Context, LazyState, Stream, fixed, get, nested, state_after
 from feedline._runtime.threads import Closed, Run
 from feedline.errors import SchemaError
 
+_KEY = "\0key"
 Outcome: TypeAlias = tuple[dict[str, Column], int] | Exception
 """The columns and the number of some consecutive rows, or the error of one."""
 
@@ -53,6 +56,21 @@ def as_blocks(block: Block, outcomes: Iterable[Outcome]) -> Stream:
             columns, count = outcome
             yield Block(columns, block.origins[start : start + count], mark)
             start += count
+
+
+def with_generator(function: Callable[[Row, np.random.Generator], Any], row: Row) -> Any:
+    return function(row, np.random.default_rng(int(row.pop(_KEY))))
+
+
+def keyed(node: n.RandomMap, context: Context, stream: Stream) -> Stream:
+    """Rows with the key that `with_generator` takes out of them again."""
+    seed = derive(node.seeds[0], context.epoch)
+    for block in stream:
+        yield (
+            block
+            if block.error is not None
+            else block.with_columns({**block.columns, _KEY: row_keys(block.origins, seed)})
+        )
 
 
 def map_rows(function: Callable[[Row], Any], context: Context, stream: Stream) -> Stream:

@@ -19,6 +19,7 @@ from feedline._runtime.cutting import runs
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
 from feedline._runtime.reading import walk_table
+from feedline._runtime.skipping import failing_if_all_fail
 from feedline._runtime.stream import LOOKAHEAD, Context, Stream, fixed
 from feedline._runtime.threads import in_parallel
 from feedline.errors import PlanError
@@ -46,7 +47,7 @@ def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
     plan, losses, sink = prepare(plan), Losses(), open_sink()
     with sink, contextlib.ExitStack() as cleanup, short_run(losses, epoch, LOOKAHEAD) as context:
         shards = len(sink.paths)
-        stream = losses.good_blocks(open_stream(plan, context, None))
+        stream = losses.good_blocks(failing_if_all_fail(open_stream(plan, context, None), context))
         try:
             total = count_rows(plan, context) if shards > 1 else 0
         except Unknown:

@@ -282,7 +282,7 @@ class Exported(Dataset):
             return self._plan
 
     def __iter__(self) -> DatasetIterator:
-        iterator = _ExportedIterator(self._plan, self._take_epoch(), self._resumed_at)
+        iterator = _ExportedIterator(self._plan, self._epochs.take(), self._epochs.go_on_after)
         iterator.dataset = self
         return iterator
 
@@ -290,15 +290,15 @@ class Exported(Dataset):
 class _ExportedIterator(DatasetIterator):
     dataset: Exported
 
-    def load_state_dict(self, state: Any) -> None:
+    def load_state_dict(self, state: Any, *, allow_new_weights: bool = False) -> None:
         """A state from 0.1.0, or from before a sibling was made, ends its epoch with the rows that it began with."""
         try:
-            super().load_state_dict(state)
+            super().load_state_dict(state, allow_new_weights=allow_new_weights)
         except PlanError as refusal:
-            ours = self._plan, self._identity
-            self._plan, self._identity = self.dataset._plan_without_parts(), None
+            ours = self._plan
+            self._plan = self.dataset._plan_without_parts()
             try:
-                super().load_state_dict(state)
+                super().load_state_dict(state, allow_new_weights=allow_new_weights)
             except PlanError:
-                self._plan, self._identity = ours
+                self._plan = ours
                 raise refusal from None

@@ -47,6 +47,9 @@ class _Converted(Source):
     def fingerprints(self) -> list[tuple[str, str]]:
         return self._source.fingerprints()
 
+    def digests(self) -> list[tuple[str, str]]:
+        return self._source.digests()
+
     def project(self, columns: Sequence[str]) -> Source:
         if not set(columns) < set(self._conversions):
             return self

@@ -13,7 +13,7 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding
-from feedline._formats.memory import IteratedSource
+from feedline._formats.memory import IndexedSource, IteratedSource
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline.compat.mindspore._failures import PipelineError
@@ -118,7 +118,7 @@ def _indexed(source: Any, names: Sequence[str], types: Sequence[Any] | None, cou
     rows = _Indexed(source, names, types)
     only_looks_up = type(source) in (list, tuple, range, np.ndarray)
     parallel = {} if only_looks_up else workers(count, processes, source)
-    return fl.range(len(source)).map(rows.at, **parallel) if parallel else fl.from_source(rows)
+    return fl.range(len(source)).map(rows.at, **parallel) if parallel else fl.Dataset(Read(IndexedSource(rows, source)))
 
 
 def _declared(schema: Any) -> tuple[list[str], list[Any]]:

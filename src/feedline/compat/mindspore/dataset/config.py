@@ -49,7 +49,9 @@ def _setting(name: str, value: Any, *others: str) -> tuple[Callable[..., None], 
 
 set_error_samples_mode, get_error_samples_mode = _setting("error_samples_mode", ErrorSamplesMode.RETURN)
 set_prefetch_size, get_prefetch_size = _setting("prefetch_size", 16)
-set_num_parallel_workers, get_num_parallel_workers = _setting("num_parallel_workers", min(8, settings.threads))
+set_num_parallel_workers, get_num_parallel_workers = _setting(
+    "num_parallel_workers", min(8, settings.undivided_threads)
+)
 set_auto_num_workers, get_auto_num_workers = _setting("auto_num_workers", False)
 set_auto_offload, get_auto_offload = _setting("auto_offload", False)
 set_autotune_interval, get_autotune_interval = _setting("autotune_interval", 0)

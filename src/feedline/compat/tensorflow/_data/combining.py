@@ -97,7 +97,7 @@ def interleave(
         return inner.element_spec.element_spec
 
     def make(rows: fl.Dataset, cycle: Array, run: Array) -> fl.Dataset:
-        width = settings.threads if cycle == AUTOTUNE else int(cycle)
+        width = settings.undivided_threads if cycle == AUTOTUNE else int(cycle)
         if width <= 0 or run <= 0:
             raise ValueError(f"cycle_length and block_length must be greater than zero; got {cycle} and {run}")
 

@@ -100,6 +100,11 @@ class _Saved(Source):
     def describe(self) -> str:
         return self._table.path
 
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._formats.digests import file_digests
+
+        return [(self._table.path, file_digests([self._table.path])[0])]
+
     def open_table(self) -> Table:
         return self._table
 

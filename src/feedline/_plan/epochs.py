@@ -1,0 +1,70 @@
+"""Counting epochs across all the datasets that are built on the same random stages."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+
+from feedline._plan import nodes as n
+from feedline._plan.epoch_counter import EpochCounter
+from feedline._plan.explain import key_text
+
+_lock = threading.RLock()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_new_lock)
+
+
+class Epochs:
+    """The epochs of one dataset. Its next is the first that neither it nor any of its random stages has had."""
+
+    def __init__(self, plan: n.Node) -> None:
+        self._plan = plan
+
+    @cached_property
+    def _counters(self) -> list[tuple[EpochCounter, Hashable]]:
+        return [(EpochCounter(), ()), *_counters(self._plan, ())]
+
+    @property
+    def upcoming(self) -> int:
+        with _lock:
+            return max(counter.get(part) for counter, part in self._counters)
+
+    def take(self) -> int:
+        with _lock:
+            self.go_on_after(epoch := self.upcoming)
+            return epoch
+
+    def go_on_after(self, epoch: int) -> None:
+        with _lock:
+            for counter, part in self._counters:
+                counter.set(part, epoch + 1)
+
+    def follow(self, upcoming: Callable[[], int]) -> None:
+        """Count the passes that other processes make, too."""
+        with _lock:
+            for counter, part in self._counters:
+                counter.follow(part, upcoming)
+
+
+def _counters(node: n.Node, part: tuple[str, ...]) -> Iterator[tuple[EpochCounter, Hashable]]:
+    """Datasets that choose other parts of the same rows count apart, so that together they make up one epoch."""
+    if isinstance(node, n.Epoch | n.Cache):
+        return
+    if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
+        yield node.seed.epochs, part
+    if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
+        yield node.draws.epochs, part
+    if isinstance(node, n.Split | n.Select | n.Skip) or (isinstance(node, n.Distribute | n.Shard) and node.world > 1):
+        part = (*part, key_text(node, ("even",)))
+    elif isinstance(node, n.Take):
+        part = (*part, node.key)
+    for child in node.children:
+        yield from _counters(child, part)

@@ -1,0 +1,50 @@
+"""States of earlier formats. Each resumes under the rules of the release that saved it, until its epoch ends.
+
+Format 1 (feedline 0.1.0) dealt rows where `shard` stood, or for `to_torch` beneath the last row-wise stages and
+batches. It did not even out steps, salt draws or shuffle the parts of a split over several datasets, and a full shuffle
+was a permutation wherever its input could seek.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from feedline._plan import facts, identity
+from feedline._plan import nodes as n
+from feedline._plan.distribution import Worker, refuse_other_rank
+
+VERSION = 1
+KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}
+
+
+def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
+    def as_it_was(node: n.Node) -> n.Node:
+        if isinstance(node, n.Shuffle) and node.over_combined:
+            return node.input
+        return _shard(node.input, node) if isinstance(node, n.Distribute) else node
+
+    plan = plan.rewritten(as_it_was)
+    return plan if worker is None or worker.alone else n.Shard(plan, worker.number, worker.count, "exact")
+
+
+def _shard(node: n.Node, request: n.Distribute) -> n.Node:
+    if request.implicit and isinstance(node, n.OneToOne | n.Batch | n.Epoch):
+        return node.with_children([_shard(node.input, request)])
+    default: n.Even = "exact" if request.implicit else "pad"
+    return n.Shard(node, request.rank, request.world, default if request.even == "steps" else request.even)
+
+
+def header(plan: n.Node) -> dict[str, Any]:
+    """All but the position, for a state that is saved while such an epoch is being finished."""
+    seeds = [seed.value for seed in facts.seeds(plan) if seed.drawn]
+    found = identity.identity(identity.stages(plan, ("rank", "world")), identity.fingerprints(plan))
+    return {"version": VERSION, **found, "ranks": facts.ranks(plan), "seeds": seeds}
+
+
+def load(plan: n.Node, state: Mapping[str, Any]) -> None:
+    """Check a state against a released plan, and take over its drawn seeds."""
+    identity.check_identity(state, identity.stages(plan, ("rank", "world")), identity.fingerprints(plan))
+    if state["ranks"] != facts.ranks(plan) and state["position"] is not None:
+        refuse_other_rank(plan, state["ranks"], "Resume each rank from its own state until this epoch has ended")
+    plan.restore_seeds(zip((seed for seed in facts.seeds(plan) if seed.drawn), state["seeds"]))

@@ -1,0 +1,144 @@
+"""The plan for the rest of an epoch, when the ranks or the batches are not those that saved the states.
+
+The last stages, up to the batch, are the new plan's. Beneath them run the old ranks' pipelines, from their states:
+
+- If rows are dealt to stages that only hold them for a while, each old pipeline goes to one new rank and runs up to the
+  furthest row that any had read. The rows from there on are dealt afresh.
+- If a stage needs its whole share (a cache, a full shuffle), each old pipeline runs to its end on one new rank.
+- If the ranks must end together without talking, each reads all that is left and keeps its share.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from feedline._columns.block import State
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.distribution import evened, share_of
+from feedline.errors import PlanError
+
+_EVENING = n.Exchange | n.EvenSteps
+_STATELESS = n.OneToOne | n.Epoch | n.Filter | n.SkipErrors
+_HOLDS_FOR_A_WHILE = _STATELESS | n.FlatMap | n.Unbatch | n.Batch | n.Bucket | n.Pack | n.BufferShuffle | n.Combined
+ENDED: State = {"ended": True}
+
+
+def last_stages(plan: n.Node) -> list[n.Unary]:
+    """From the top down, those that can be taken off a state, leaving the position of the rows that go into them."""
+    found: list[n.Unary] = []
+    while isinstance(plan, _STATELESS | _EVENING | n.Take) or (
+        isinstance(plan, n.Batch | n.Bucket) and not any(isinstance(each, n.Batch | n.Bucket) for each in found)
+    ):
+        found.append(plan)
+        if isinstance(plan, n.Bucket):
+            break
+        plan = plan.input
+    return found
+
+
+def resharded(
+    plan: n.Node,
+    request: n.Distribute,
+    earlier: Sequence[tuple[n.Node, State]],
+    progress: Mapping[str, n.Progress] | None,
+) -> n.Node:
+    """`earlier` has each old rank's plan and position. `progress` is None if they dealt rows in other places."""
+    stages = [each for each in last_stages(plan) if not isinstance(each, _EVENING)]
+    talks = any(isinstance(each, n.Exchange) and (each.required or request.implicit) for each in last_stages(plan))
+    remainders = [_Remainder(*each) for each in earlier]
+    depth = len(remainders[0].stages)
+    if [type(each) for each in stages[:depth]] != [type(each) for each in remainders[0].stages]:
+        raise PlanError("this state was saved with another even=, which deals rows in another place; change it back")
+    body = stages[depth - 1].input if depth else plan
+    while isinstance(body, _EVENING):
+        body = body.input
+    endless, left = facts.endless(body), [each.rows for each in remainders]
+    apart = endless or talks or request.even == "exact"
+    if apart and progress is not None and _holds_for_a_while(body) and not any(each.whole for each in remainders):
+        own = [_until(each, progress) for each in left[request.rank :: request.world] if each is not None]
+        rows: n.Node = n.Remainders((*own, _from(body, progress)), in_turn=False)
+    elif apart and not endless:
+        rows = n.Remainders(_some(left[request.rank :: request.world], body), in_turn=False)
+    else:
+        rows = n.Shard(n.Remainders(_some(left, body), in_turn=True), request.rank, request.world, "exact", site=0)
+    for number, stage in reversed(list(enumerate(stages[:depth]))):
+        if isinstance(stage, n.Take):
+            stage = _rest_of_take(
+                stage, [each.taken[number] for each in remainders], remainders[0].stages[number], request
+            )
+        rows = stage.with_children([rows])
+    return evened(rows, request)
+
+
+class _Remainder:
+    """The rows that one old rank had left, beneath its last stages."""
+
+    def __init__(self, plan: n.Node, state: State) -> None:
+        self.stages: list[n.Unary] = []
+        self.taken: dict[int, int] = {}
+        self.whole = False
+        """Whether its batches were cut to even out the steps, so that they must be made again as they were."""
+        for stage in last_stages(plan):
+            ended = state == ENDED
+            if isinstance(stage, n.EvenSteps):
+                self.whole, self.rows = True, None if ended else n.Resumed(stage, state)
+                if isinstance(stage.input, n.Batch):
+                    self.stages.append(stage.input)
+                    self.rows = None if ended else n.Resumed(n.Unbatch(n.Resumed(stage, state)), None)
+                return
+            if isinstance(stage, n.Take):
+                self.taken[len(self.stages)] = stage.count if ended else (state or {}).get("rows", 0)
+            self.stages += [] if isinstance(stage, n.Exchange) else [stage]
+            plan = stage.input
+            if isinstance(stage, n.Bucket):
+                plan = n.Undelivered(plan, stage.column, stage.boundaries)
+            elif state is not None and not ended and not isinstance(stage, _STATELESS):
+                state = state["held"]["input"][0] if isinstance(stage, n.Batch) else state["input"]
+        self.rows = None if state == ENDED else n.Resumed(plan, state)
+
+
+def _rest_of_take(stage: n.Take, taken: list[int], old: n.Node, request: n.Distribute) -> n.Take:
+    assert isinstance(old, n.Take)
+    if old.total is None:
+        return dataclasses.replace(stage, count=old.count - max(taken))
+    return share_of(dataclasses.replace(stage, count=old.total - sum(taken)), request)
+
+
+def _some(remainders: Sequence[n.Node | None], like: n.Node) -> tuple[n.Node, ...]:
+    return tuple(filter(None, remainders)) or (n.Resumed(n.Take(like, 0), None),)
+
+
+def _holds_for_a_while(node: n.Node, repeated: bool = False) -> bool:
+    """Whether ending the dealing early only leaves out rows, and each place sees its epochs in rising order."""
+    if facts.is_site(node) or not facts.sites(node):
+        return True
+    if isinstance(node, n.Repeat | n.Epoch):
+        return not repeated and _holds_for_a_while(node.input, isinstance(node, n.Repeat))
+    if isinstance(node, n.Zip):
+        return all(facts.is_site(facts.beneath(each, n.OneToOne)) for each in node.inputs)
+    plain = isinstance(node, _HOLDS_FOR_A_WHILE) or getattr(node, "strategy", None) == "window"
+    return plain and all(facts.sites(each) and _holds_for_a_while(each, repeated) for each in node.children)
+
+
+def _until(remainder: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
+    return remainder.with_children([_limited(remainder.children[0], progress, "stop")])
+
+
+def _from(body: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
+    return _limited(body, progress, "start")
+
+
+def _limited(node: n.Node, progress: Mapping[str, n.Progress], side: str) -> n.Node:
+    if facts.is_site(node):
+        start, stop = (
+            tuple(progress.get(str(node.site), (0, 0))) if side == each else getattr(node, each)
+            for each in ("start", "stop")
+        )
+        return dataclasses.replace(node, even="exact", batch_size=0, start=start, stop=stop)  # type: ignore[arg-type]
+    if isinstance(node, n.Resumed):
+        return node
+    if isinstance(node, n.Mix) and side == "start":
+        node = dataclasses.replace(node, earlier=()) if facts.sites(node) else node
+    return node.with_children([_limited(child, progress, side) for child in node.children])

@@ -1,0 +1,49 @@
+"""Salting the seeds of random steps, so that other data, or another view of the same data, gets other draws."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import weakref
+
+from feedline._columns.keyed import derive
+from feedline._formats.files import fingerprint
+from feedline._formats.source import Source
+from feedline._plan import facts
+from feedline._plan import nodes as n
+
+_salts: weakref.WeakKeyDictionary[Source, int] = weakref.WeakKeyDictionary()
+
+
+def data_salt(plan: n.Node) -> int:
+    """Rows are keyed by their places in their source, which are the same for ranks that each have their own files."""
+    if not any(getattr(node, "draws", None) for node in plan.walk()):
+        return 0
+    return derive(*map(_salt_of, facts.sources(plan))) >> 16 or 1
+
+
+def _salt_of(source: Source) -> int:
+    if source not in _salts:
+        first = [(path, fingerprint(path)) for path in source.paths[:1]] or source.fingerprints()
+        names = (f"{os.path.basename(name)!a}{sampled}" for name, sampled in first)
+        _salts[source] = derive(source.options(), len(source.paths), *names)
+    return _salts[source]
+
+
+def salt_draws(plan: n.Node, salt: int | None) -> n.Node:
+    """A salt of 0 leaves the seeds as they are."""
+    salt = data_salt(plan) if salt is None else salt
+    return _salted(plan, salt, ()) if salt else plan
+
+
+def _salted(node: n.Node, salt: int, view: tuple[int, ...]) -> n.Node:
+    if isinstance(node, n.Cache | n.Split):
+        # What they keep serves every pipeline that is built on them.
+        salt, view = data_salt(node), ()
+    views = [(*view, number) if isinstance(node, n.Zip) else view for number in range(len(node.children))]
+    node = node.with_children([_salted(child, salt, each) for child, each in zip(node.children, views)])
+    if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
+        # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
+        seeds = tuple(derive(seed, salt, *(() if node.draws.seeded else view)) for seed in node.seeds)
+        return dataclasses.replace(node, seeds=seeds, draws=None)
+    return node

@@ -1,0 +1,69 @@
+"""Parts of a dataset that must not leak into each other."""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections.abc import Hashable
+
+from feedline._columns.keyed import derive
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.explain import call_text
+from feedline._plan.identity import stages
+from feedline.errors import PlanError
+
+_boundaries: weakref.WeakValueDictionary[Hashable, n.Boundary] = weakref.WeakValueDictionary()
+
+
+def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
+    kept, fixed = n.Kept(), _with_fixed_seeds(plan)
+    found: list[n.Node] = [n.Split(fixed, sizes, part, seed, kept) for part in range(len(sizes))]
+    if (shuffle := facts.latest_shuffle(plan)) is None:
+        return found
+    chosen, every_epoch = None if shuffle.seed.drawn else shuffle.seed.value, shuffle.seed.every_epoch
+    return [dataclasses.replace(shuffle, input=part, seed=n.Seed(chosen, every_epoch=every_epoch)) for part in found]
+
+
+def _with_fixed_seeds(plan: n.Node) -> n.Node:
+    """The order that decides the parts must be the same in every process."""
+    drawn = [seed for seed in dict.fromkeys(facts.seeds(plan)) if seed.drawn]
+    fixed = {seed: n.Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
+    for number, seed in enumerate(fixed.values()):
+        seed.agree(derive("split", "seed", number) >> 16)
+
+    def replaced(node: n.Node) -> n.Node:
+        if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and node.seed in fixed:
+            return dataclasses.replace(node, seed=fixed[node.seed])
+        if isinstance(node, n.Cache | n.Split) and any(seed.drawn for seed in facts.seeds(node)):
+            return dataclasses.replace(node, kept=n.Kept())
+        return node
+
+    return plan.rewritten(replaced) if drawn else plan
+
+
+def boundary(plan: n.Node, side: str, count: int) -> n.Boundary | None:
+    """Note that `take` or `skip` cuts a reshuffled dataset here. Pipelines that are built alike share the note."""
+    while isinstance(plan, n.OneToOne | n.Skip | n.Take):
+        count += plan.count if isinstance(plan, n.Skip) else 0
+        plan = plan.input
+    if not count or not facts.reordered(plan) or facts.endless(plan):
+        return None
+    data = [id(source) if hasattr(source, "given") else source.describe() for source in facts.sources(plan)]
+    key = (*map(call_text, facts.requests(plan)), *stages(plan), *data, count)
+    found = _boundaries.setdefault(key, n.Boundary())
+    found.sides.add(side)
+    for seed in facts.seeds(plan):
+        seed.boundaries.add(found)
+    return found
+
+
+def refuse_leaks(node: n.Node) -> None:
+    if isinstance(node, n.Take | n.Skip) and node.boundary is not None and len(node.boundary.sides) > 1:
+        raise PlanError(
+            f"take() and skip() cut this dataset in two at {call_text(node)}, but it is shuffled anew in each epoch, "
+            "so the rows of one part would turn up in the other. Use split(), as in `val, train = ds.split([0.2, 0.8])`"
+            ", or fix the order with epoch(0) before them"
+        )
+    for child in () if isinstance(node, n.Epoch | n.Cache | n.Split) else node.children:
+        refuse_leaks(child)

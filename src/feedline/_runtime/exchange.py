@@ -1,0 +1,228 @@
+"""Giving all ranks the same number of steps, where only running the pipeline tells how many batches each makes.
+
+In each round, ranks tell each other of the batches that they have made ahead, with the state after each. A rank that
+has run out gets batches from the one that holds most. Every rank learns every position, so one state resumes all.
+"""
+
+from __future__ import annotations
+
+import json
+import pickle
+import threading
+import zlib
+from collections import deque
+from collections.abc import Generator
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._columns.origins import origins_of, place_id
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._runtime.evening import part_of, rows_in, singles
+from feedline._runtime.meeting import Meeting
+from feedline._runtime.schedule import Item, Schedule, Step
+from feedline._runtime.slicing import Opener
+from feedline._runtime.stream import Context, Stream, fixed, get, nested
+from feedline.errors import FeedlineError
+
+_BATCHES_AHEAD, _ROWS_AHEAD, _BYTES_AHEAD = 16, 256, 64 << 20
+_MOST_STEPS_BEFORE_MEETING = 1024
+
+
+def exchange(node: n.Exchange, context: Context, open_input: Opener, state: State) -> Stream:
+    stream, meeting = open_input(get(state, "input")), context.meeting
+    if not isinstance(meeting, Meeting):
+        return map(nested, stream)
+    if meeting.exchanging:
+        raise FeedlineError(
+            "this pass was interrupted while the ranks were passing batches to each other, so it cannot go on by "
+            "itself. No row has been lost: load this rank's state_dict() on every rank"
+        )
+    meeting.exchanging = True
+    return _Exchange(node, context, meeting, stream, get(state, "input")).run()
+
+
+class _Exchange:
+    def __init__(self, node: n.Exchange, context: Context, meeting: Meeting, stream: Stream, start: State) -> None:
+        self._context, self._meeting, self._stream, self._rank = context, meeting, stream, meeting.rank
+        self._batched = facts.batched(node)
+        self._schedule = Schedule(meeting.world, node.even, self._batched, context.loader_batch)
+        self._start, self._positions = start, [start] * meeting.world
+        self._passed = [0] * meeting.world
+        """How many batches of each rank have been delivered, by anyone."""
+        self._ready: deque[Block] = deque()
+        self._held: dict[int, Block] = {}
+        self._bytes = 0
+        self._untold: list[Item] = []
+        self._faults: deque[tuple[int, Block]] = deque()
+        self._made, self._ended, self._rounds, self._step, self._early = 0, False, 0, 0, 0
+
+    def run(self) -> Stream:
+        yield from self._fill()
+        steps = yield from self._first_round()
+        while True:
+            for step in steps:
+                yield from self._deliver(step)
+                # One at a time, so that the stages before this work evenly.
+                yield from self._make() if self._wants(2) else ()
+            if self._rank not in self._schedule.taking_part or (self._rounds and self._finished):
+                break
+            yield from self._fill()
+            steps = self._round()
+        yield from self._faults_before(self._made + 1)
+
+    @property
+    def _finished(self) -> bool:
+        return all(self._schedule.ended) and not any(self._schedule.queues)
+
+    def _wants(self, rounds: int) -> bool:
+        ahead = rounds * (_BATCHES_AHEAD if self._batched else _ROWS_AHEAD)
+        held = len(self._held)
+        return not self._ended and (held < self._schedule.wanted or (held < ahead and self._bytes < _BYTES_AHEAD))
+
+    def _fill(self) -> Stream:
+        while self._wants(1):
+            yield from self._make()
+
+    def _make(self) -> Stream:
+        """Hold one more batch, and yield the losses before it."""
+        while not self._ready:
+            if (block := next(self._stream, None)) is None:
+                self._ended = True
+                return
+            self._ready += singles(block)
+            if not len(block):
+                yield block
+        block = self._ready.popleft()
+        if block.error is not None:
+            self._faults.append((self._made, block))
+            return
+        self._untold.append(Item(self._made, self._rank, rows_in(block) if self._batched else 1, block.mark(1)))
+        self._held[self._made] = block
+        self._made, self._bytes = self._made + 1, self._bytes + block.nbytes
+
+    def _release(self, number: int) -> Block:
+        block = self._held.pop(number)
+        self._bytes -= block.nbytes
+        return block
+
+    def _first_round(self) -> Generator[Block, None, list[Step]]:
+        """Until the others come, deliver this rank's own batches: they may be late, or it may be reading alone.
+
+        A late rank needs this one's answer while this one waits for it in the trainer, so a thread gives that.
+        """
+        meeting, run = self._meeting, self._context.run
+        if meeting.met():
+            return self._round()
+        turn, answered = threading.Lock(), threading.Event()
+        outcome: list[list[Step] | BaseException] = []
+
+        def answer() -> None:
+            try:
+                meeting.wait(run, float("inf"), until=answered.is_set)
+                with turn:
+                    outcome.extend([self._round()] if meeting.met() else ())
+            except BaseException as error:
+                outcome.append(error)
+            answered.set()
+
+        run.start(answer)
+        try:
+            while True:
+                with turn:
+                    if outcome or meeting.met():
+                        break
+                    blocks = list(self._fill())
+                    if not self._held or self._early >= _MOST_STEPS_BEFORE_MEETING:
+                        if not self._held and self._early == 0:
+                            meeting.wait(run)
+                        alone = meeting.go_on_alone()
+                    else:
+                        alone, blocks = False, [*blocks, *self._own_next()]
+                yield from blocks
+                if alone:
+                    answered.set()
+                    yield from self._alone()
+                    self._rounds, self._schedule.ended = 1, [True] * meeting.world
+                    return []
+            answered.wait()
+        finally:
+            answered.set()
+        if isinstance(outcome[0], BaseException):
+            raise outcome[0]
+        return outcome[0]
+
+    def _own_next(self) -> list[Block]:
+        blocks = [fault.marked(fixed({"input": fault.mark(1)})) for fault in self._pop_faults(self._early + 1)]
+        self._early += 1
+        return [*blocks, nested(self._release(self._early - 1))]
+
+    def _alone(self) -> Stream:
+        while self._held:
+            yield from self._own_next()
+        yield from map(nested, self._pop_faults(self._made + 1))
+        yield from map(nested, self._ready)
+        yield from map(nested, self._stream)
+
+    def _round(self) -> list[Step]:
+        schedule, progress = self._schedule, self._context.progress
+        told = [self._untold, self._ended, self._early, dict(progress), None if self._rounds else self._start]
+        message, ranks = zlib.compress(json.dumps(told).encode(), 1), schedule.taking_part
+        for rank, each in zip(ranks, self._meeting.gather(f"round {self._rounds}", message, ranks, self._context.run)):
+            items, schedule.ended[rank], schedule.early[rank], reached, start = json.loads(zlib.decompress(each))
+            schedule.queues[rank] += map(Item._make, items)
+            self._positions[rank] = self._positions[rank] if self._rounds else start
+            for name, place in reached.items():
+                self._context.reach(name, tuple(place))
+        self._untold, self._rounds, first = [], self._rounds + 1, schedule.steps
+        steps = schedule.round()
+        for number, step in enumerate(steps, first):
+            for rank, piece in enumerate(step):
+                if piece is not None and piece.item.rank == self._rank != rank:
+                    batch = (
+                        part_of(self._held[piece.item.number], *piece[1:])
+                        if self._batched
+                        else self._held[piece.item.number]
+                    )
+                    self._meeting.send(f"step {number}/{rank}", pickle.dumps(batch.columns, pickle.HIGHEST_PROTOCOL))
+        return steps
+
+    def _deliver(self, step: Step) -> Stream:
+        items = sorted({piece.item[:2]: piece.item for piece in step if piece is not None}.values())
+        own = [item.number for item in items if item.rank == self._rank]
+        yield from self._faults_before(own[0] + 1 if own else 0)
+        for item in items:
+            self._positions[item.rank] = item.state
+            self._passed[item.rank] += 1
+        held = {number: self._release(number) for number in own if number in self._held}
+        piece, self._step = step[self._rank], self._step + 1
+        if piece is None or self._step <= self._early:
+            return
+        if piece.item.rank == self._rank:
+            block = part_of(held[piece.item.number], *piece[1:]) if self._batched else held[piece.item.number]
+        else:
+            payload = self._meeting.receive(f"step {self._step - 1}/{self._rank}", piece.item.rank, self._context.run)
+            place = place_id(f"a batch from rank {piece.item.rank}")
+            block = Block(pickle.loads(payload), origins_of(place, piece.item.rank, np.array([piece.item.number])))
+        in_order = all(item.number < self._passed[item.rank] for item in items)
+        yield block.marked(partial(_state, list(self._positions), self._rank) if in_order else _no_state)
+
+    def _pop_faults(self, number: int) -> list[Block]:
+        found = []
+        while self._faults and self._faults[0][0] < number:
+            found.append(self._faults.popleft()[1])
+        return found
+
+    def _faults_before(self, number: int) -> Stream:
+        for fault in self._pop_faults(number):
+            yield fault.marked(partial(_state, list(self._positions), self._rank))
+
+
+def _state(positions: list[State], rank: int, rows: int) -> State:
+    return {"input": positions[rank], "inputs": positions}
+
+
+def _no_state(rows: int) -> State:
+    raise FeedlineError("some ranks began this pass without the others, and no state can be saved for a few steps")
