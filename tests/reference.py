@@ -163,7 +163,7 @@ def _split(rows, part):
 
 HOLDERS = {"shuffle": _window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
 BY_POSITION = {
-    "shard": _shard,
+    "part": _shard,
     "split": _split,
     "skip": lambda rows, count: rows[count:],
     "take": lambda rows, count: rows[:count],

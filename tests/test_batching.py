@@ -85,7 +85,7 @@ def test_a_row_that_is_no_sequence_is_an_error_at_its_row_that_can_be_skipped(gr
 
 
 @pytest.mark.parametrize(
-    "finish", [lambda ds: ds.skip_errors().shuffle(seed=0), lambda ds: ds.shard(0, 1).skip_errors()]
+    "finish", [lambda ds: ds.skip_errors().shuffle(seed=0), lambda ds: ds.shard(0, 1, even="exact").skip_errors()]
 )
 def test_skipping_a_row_keeps_the_rest_of_a_batch_that_is_read_by_number(finish):
     bad = {1, 2, 4, 5, 6, 7}

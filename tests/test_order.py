@@ -114,7 +114,8 @@ def test_files_of_10_and_7_rows_give_two_ranks_equal_steps(tmp_path):
     files = fl.range(10).write_tfrecord(tmp_path / "a") + fl.range(10, 17).write_tfrecord(tmp_path / "b")
     ds = fl.read_tfrecord(files, {"id": "int64"})
     evens, odds = list(range(0, 17, 2)), list(range(1, 17, 2))
-    assert [ids(ds.shard(rank, 2)) for rank in (0, 1)] == [evens, [*odds, 0]]
+    assert [ids(ds.shard(rank, 2)) for rank in (0, 1)] == [evens, odds]
+    assert [ids(ds.shard(rank, 2, even="pad")) for rank in (0, 1)] == [evens, [*odds, 0]]
     assert [ids(ds.shard(rank, 2, even="drop")) for rank in (0, 1)] == [evens[:-1], odds]
     assert [ids(ds.shard(rank, 2, even="exact")) for rank in (0, 1)] == [evens, odds]
     assert [len(ds.shard(rank, 2).batch(4)) for rank in (0, 1)] == [3, 3]

@@ -65,18 +65,21 @@ def test_the_world_can_change_twice_and_the_next_repetition_is_whole():
     ],
 )
 def test_a_state_that_is_one_ranks_own_is_refused_by_others(stage, name):
-    seen, state = stopped(stage(fl.range(40).shard(1, 4)), 2)
+    def pipeline(rank, world):
+        return stage(fl.range(40).shard(rank, world, even="exact"))
+
+    seen, state = stopped(pipeline(1, 4), 2)
     for rank, world in [(0, 4), (1, 2)]:
         with pytest.raises(fl.FeedlineError, match=f"rank 1 of 4.*{name}"):
-            resumed(stage(fl.range(40).shard(rank, world)), state)
-    assert seen + ids(resumed(stage(fl.range(40).shard(1, 4)), state)) == ids(stage(fl.range(40).shard(1, 4)))
+            resumed(pipeline(rank, world), state)
+    assert seen + ids(resumed(pipeline(1, 4), state)) == ids(pipeline(1, 4))
 
 
 def test_a_state_of_another_pipeline_is_refused_by_name():
     _, state = stopped(fl.range(40).shuffle(seed=0).batch(4), 2)
     for other, words in [
         (fl.range(40).shuffle(seed=1).batch(4), r"shuffle\(seed=0\).*shuffle\(seed=1\)"),
-        (fl.range(40).shuffle(seed=0).batch(5), "size=4.*size=5"),
+        (fl.range(40).shuffle(seed=0).batch(4, drop_remainder=True), "drop_remainder"),
         (fl.range(41).shuffle(seed=0).batch(4), r"range\(40\)"),
         (fl.range(40).shuffle(seed=0), "batch"),
     ]:
@@ -135,9 +138,11 @@ def test_a_state_is_small_whatever_is_held(tmp_path):
     assert len(json.dumps(state)) < 1500
 
 
-def test_a_state_at_the_end_gives_nothing_more_and_one_after_close_gives_the_rest():
+def test_a_state_after_the_end_starts_the_next_epoch_and_one_after_close_gives_the_rest():
     ds = fl.range(5)
-    assert ids(resumed(ds, stopped(ds, 5)[1])) == ids(resumed(ds, stopped(ds, 6)[1])) == []
+    assert ids(resumed(ds, stopped(ds, 5)[1])) == []
+    shuffled = fl.range(50).shuffle(seed=0)
+    assert ids(resumed(shuffled, stopped(shuffled, 51)[1])) == ids(shuffled.epoch(1))
     iterator = iter(ds)
     next(iterator)
     iterator.close()

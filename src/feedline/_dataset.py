@@ -221,7 +221,7 @@ class Dataset:
         if peers is not None and (peers.rank, peers.world) != (rank, world):
             raise ValueError(f"this process is rank {peers.rank} of {peers.world} in that group, not {rank} of {world}")
         even = arguments.choice("even", even, _EVEN)
-        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, origin=call_origin()))
+        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, origin=call_origin(peers)))
 
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""

@@ -20,13 +20,13 @@ from feedline._columns.keyed import derive
 from feedline._interop.consumers import Consumer, called_by, called_by_accelerate_itself, find_consumer
 from feedline._interop.passes import Passes
 from feedline._interop.tensors import Mover, as_tensors
-from feedline._plan import checkpoints, facts
+from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._plan.checkpoints import Saved
 from feedline._plan.distribution import Worker, splits_batches
 from feedline._plan.epochs import Epochs
 from feedline._plan.passes import lowered
-from feedline._runtime import asking
+from feedline._runtime import asking, checkpoints
+from feedline._runtime.checkpoints import Saved
 from feedline._runtime.iterator import DatasetIterator, Host
 from feedline._runtime.peers import Peers, call_origin, find_peers
 from feedline._runtime.reseeding import reseed_functions
@@ -39,10 +39,11 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def __init__(
         self, plan: n.Node, epochs: Epochs, device: Any, pin_memory: bool, even: n.Even, distributed: bool, group: Any
     ) -> None:
-        self._whole, self._even, self._origin = plan, even, call_origin()
+        self._whole, self._even = plan, even
         self._device, self._pin = None if device is None else torch.device(device), pin_memory
         self._distributed = distributed and not facts.contains(plan, n.Distribute | n.Shard)
         self._group = None if group is None else find_peers(group)
+        self._origin = call_origin(self._group)
         self._epochs, self._passes = epochs, Passes(epochs.upcoming)
         self._parent: tuple[Peers | None, Consumer] | None = None
         """What a spawned worker cannot find out for itself."""

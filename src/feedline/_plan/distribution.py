@@ -37,11 +37,11 @@ class Worker:
 def distribute(plan: n.Node) -> n.Node:
     if not facts.contains(plan, n.Distribute):
         return plan
-    plan = plan.rewritten(_hoisted)
+    plan = merged(plan).rewritten(_hoisted)
     requests = facts.requests(plan)
     if len({(each.rank, each.world) for each in requests}) > 1:
         return plan.rewritten(_positional)  # Parts of one dataset, which one process puts together.
-    return evened(_lowered(plan, itertools.count()), requests[0])
+    return evened(_lowered(plan, itertools.count()), requests[0], portable=in_step(as_written(plan)))
 
 
 def refuse_undealt_inputs(plan: n.Node) -> None:
@@ -56,16 +56,28 @@ def refuse_undealt_inputs(plan: n.Node) -> None:
                 )
 
 
+def merged(plan: n.Node) -> n.Node:
+    """A shard of a shard, as for the hosts and then for the ranks of each, is one shard."""
+
+    def merge(node: n.Node) -> n.Node:
+        if not isinstance(node, n.Distribute):
+            return node
+        inner, rebuild = _beneath(node.input, n.OneToOne)
+        if not isinstance(inner, n.Distribute) or inner.even != "steps":
+            return node
+        rank, world = inner.rank + inner.world * node.rank, inner.world * node.world
+        return dataclasses.replace(node, input=rebuild(inner.input), rank=rank, world=world)
+
+    return plan.rewritten(merge)
+
+
 def _hoisted(node: n.Node) -> n.Node:
-    """Shards of shards are one shard, and all the repetitions of a pass are dealt as one, so they divide evenly."""
-    if not isinstance(node, n.Repeat | n.Distribute):
+    """All the repetitions of a pass are dealt as one, so that they divide evenly."""
+    if not isinstance(node, n.Repeat):
         return node
     inner, rebuild = _beneath(node.input, n.OneToOne)
     if not isinstance(inner, n.Distribute) or inner.even != "steps" or facts.batched(inner):
         return node
-    if isinstance(node, n.Distribute):
-        rank, world = inner.rank + inner.world * node.rank, inner.world * node.world
-        return dataclasses.replace(node, input=rebuild(inner.input), rank=rank, world=world)
     return inner.with_children([node.with_children([rebuild(inner.input)])])
 
 
@@ -100,7 +112,7 @@ def _runs_user_code(node: n.Node, also: type | UnionType = n.Map) -> bool:
         return node.source.runs_user_code and node.source.seekable
     if isinstance(node, n.Cache):
         return False
-    own = isinstance(node, _DECIDES_ROWS | n.Map) or isinstance(node, also)
+    own = isinstance(node, (_DECIDES_ROWS, n.Map, also))
     return own or any(_runs_user_code(child, also) for child in node.children)
 
 
@@ -165,7 +177,7 @@ class _Dealer:
     def _enters(self, node: n.Node, even: n.Even) -> bool:
         if isinstance(node, n.OneToOne | n.Epoch | _DECIDES_ROWS):
             return True
-        if isinstance(node, n.Batch):
+        if isinstance(node, n.Batch | n.Bucket):
             return even == "steps" or self._request.implicit or (_runs_user_code(node) and not facts.seekable(node))
         if self._enters_batches(node, even):
             return True
@@ -177,9 +189,7 @@ class _Dealer:
             return wanted and facts.endless(node.input)
         if isinstance(node, n.Zip):
             return wanted and all(not _runs_user_code(facts.beneath(_lifted(each), n.OneToOne)) for each in node.inputs)
-        return wanted and isinstance(
-            node, n.BufferShuffle | n.Shuffle | n.Repeat | n.Pack | n.Bucket | n.Unbatch | n.Combined
-        )
+        return wanted and isinstance(node, n.BufferShuffle | n.Shuffle | n.Repeat | n.Pack | n.Unbatch | n.Combined)
 
 
 def share_of(take: n.Take, request: n.Distribute) -> n.Take:
@@ -187,8 +197,11 @@ def share_of(take: n.Take, request: n.Distribute) -> n.Take:
     return dataclasses.replace(take, count=len(range(request.rank, total, request.world)), total=total)
 
 
-def evened(plan: n.Node, request: n.Distribute) -> n.Node:
-    """Add what gives all ranks the same number of steps. It stands beneath any last stages that keep the number."""
+def evened(plan: n.Node, request: n.Distribute, *, portable: bool) -> n.Node:
+    """Add what gives all ranks the same number of steps. It stands beneath any last stages that keep the number.
+
+    With `portable`, one rank's state is to resume all, so ranks whose positions are their own tell each other those.
+    """
     even = request.even
     if even == "steps" and (cut := _cut_at_site(plan)) is not None:
         plan = cut
@@ -207,7 +220,8 @@ def evened(plan: n.Node, request: n.Distribute) -> n.Node:
     damage = any(
         facts.seekable(site) and each.skips_damage for site in facts.sites(body) for each in facts.sources(site)
     )
-    if required or (damage and even != "exact") or (request.implicit and (uneven or not in_step(body))):
+    apart = not in_step(facts.beneath(body, n.EvenSteps))
+    if required or (damage and even != "exact") or (request.implicit and uneven) or (portable and apart):
         body = n.Exchange(body, even, required)
     return rebuild(body)
 
@@ -256,15 +270,20 @@ def _changes_count(node: n.Node) -> bool:
     return (isinstance(node, _CHANGES_COUNT) and _differs_by_rank(node)) or any(map(_changes_count, node.children))
 
 
-def in_step(node: n.Node, *, counted: bool = False) -> bool:
-    """Whether ranks that have taken the same number of steps all have the same state.
-
-    With `counted`, whether one rank's state at least tells how the others would get to theirs from the start.
-    """
-    return _obstacle(node, counted) is None
+def in_step(node: n.Node) -> bool:
+    """Whether ranks that have taken the same number of steps all have the same state."""
+    return _obstacle(node) is None
 
 
-def _obstacle(node: n.Node, counted: bool = False) -> n.Node | None:
+def as_written(plan: n.Node) -> n.Node:
+    """The plan with its rows dealt just where it says, and the same number to each rank unless it says otherwise."""
+
+    if isinstance(plan, n.Distribute | n.Shard):
+        return n.Shard(plan.input, plan.rank, plan.world, "pad" if plan.even == "steps" else plan.even, site=0)
+    return plan.with_children([as_written(child) for child in plan.children])
+
+
+def _obstacle(node: n.Node) -> n.Node | None:
     """The first stage that makes each rank's position its own."""
     if facts.is_site(node):
         return node if facts.sites(node.input) else None
@@ -272,10 +291,10 @@ def _obstacle(node: n.Node, counted: bool = False) -> n.Node | None:
         return None
     if isinstance(node, n.Remainders):
         return node
-    if found := next(filter(None, (_obstacle(child, counted) for child in node.children)), None):
+    if found := next(filter(None, map(_obstacle, node.children)), None):
         return found
     if isinstance(node, n.Repeat | n.Combined):
-        alike = counted or all(_same_count(child, 1) for child in node.children)
+        alike = all(_same_count(child, 1) for child in node.children)
         return None if alike and not (isinstance(node, n.Mix) and node.seed.drawn) else node
     plain = isinstance(node, n.OneToOne | n.Batch | n.Epoch) or (isinstance(node, n.Take) and node.total is None)
     return None if plain else node
@@ -283,9 +302,7 @@ def _obstacle(node: n.Node, counted: bool = False) -> n.Node | None:
 
 def refuse_other_rank(plan: n.Node, ranks: list[list[int]], remedy: str) -> None:
     """Raise if a state of that rank says nothing of the others."""
-    if not facts.sites(plan):
-        plan = plan.rewritten(lambda each: dataclasses.replace(each, site=0) if isinstance(each, n.Shard) else each)
-    if (stage := _obstacle(plan)) is not None:
+    if (stage := _obstacle(plan if _differs_by_rank(plan) else as_written(plan))) is not None:
         (rank, world), *_ = ranks
         cause = "a change of ranks in this epoch" if isinstance(stage, n.Remainders) else call_text(stage)
         raise PlanError(

@@ -59,7 +59,8 @@ def _counters(node: n.Node, part: tuple[str, ...]) -> Iterator[tuple[EpochCounte
     if isinstance(node, n.Epoch | n.Cache):
         return
     if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
-        yield node.seed.epochs, part
+        # The parts of a split share the shuffle that follows it.
+        yield node.seed.epochs, (*part, *(key_text(each) for each in node.children if isinstance(each, n.Split)))
     if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
         yield node.draws.epochs, part
     if isinstance(node, n.Split | n.Select | n.Skip) or (isinstance(node, n.Distribute | n.Shard) and node.world > 1):

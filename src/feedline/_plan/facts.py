@@ -104,6 +104,13 @@ def requests(node: n.Node) -> list[n.Distribute]:
     return [node] if isinstance(node, n.Distribute) else [each for child in node.children for each in requests(child)]
 
 
+def last_shards(node: n.Node) -> list[n.Distribute | n.Shard]:
+    """Like `requests`, but also those of the drop-in layers. Any before them only pick some of the rows."""
+    if isinstance(node, n.Distribute | n.Shard):
+        return [node]
+    return [each for child in node.children for each in last_shards(child)]
+
+
 def is_site(node: n.Node) -> TypeGuard[n.Shard]:
     """Whether rows are dealt to ranks here."""
     return isinstance(node, n.Shard) and node.site is not None

@@ -7,6 +7,7 @@ was a permutation wherever its input could seek.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,5 +47,6 @@ def load(plan: n.Node, state: Mapping[str, Any]) -> None:
     """Check a state against a released plan, and take over its drawn seeds."""
     identity.check_identity(state, identity.stages(plan, ("rank", "world")), identity.fingerprints(plan))
     if state["ranks"] != facts.ranks(plan) and state["position"] is not None:
-        refuse_other_rank(plan, state["ranks"], "Resume each rank from its own state until this epoch has ended")
+        marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)
+        refuse_other_rank(marked, state["ranks"], "Resume each rank from its own state until this epoch has ended")
     plan.restore_seeds(zip((seed for seed in facts.seeds(plan) if seed.drawn), state["seeds"]))

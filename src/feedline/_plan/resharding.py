@@ -44,7 +44,7 @@ def resharded(
     earlier: Sequence[tuple[n.Node, State]],
     progress: Mapping[str, n.Progress] | None,
 ) -> n.Node:
-    """`earlier` has each old rank's plan and position. `progress` is None if they dealt rows in other places."""
+    """`earlier` has each old rank's plan and position. `progress` is None if it is not known for these places."""
     stages = [each for each in last_stages(plan) if not isinstance(each, _EVENING)]
     talks = any(isinstance(each, n.Exchange) and (each.required or request.implicit) for each in last_stages(plan))
     remainders = [_Remainder(*each) for each in earlier]
@@ -59,7 +59,7 @@ def resharded(
     if apart and progress is not None and _holds_for_a_while(body) and not any(each.whole for each in remainders):
         own = [_until(each, progress) for each in left[request.rank :: request.world] if each is not None]
         rows: n.Node = n.Remainders((*own, _from(body, progress)), in_turn=False)
-    elif apart and not endless:
+    elif apart and not endless and (talks or progress is not None):
         rows = n.Remainders(_some(left[request.rank :: request.world], body), in_turn=False)
     else:
         rows = n.Shard(n.Remainders(_some(left, body), in_turn=True), request.rank, request.world, "exact", site=0)
@@ -69,7 +69,7 @@ def resharded(
                 stage, [each.taken[number] for each in remainders], remainders[0].stages[number], request
             )
         rows = stage.with_children([rows])
-    return evened(rows, request)
+    return evened(rows, request, portable=facts.contains(plan, n.Exchange))
 
 
 class _Remainder:

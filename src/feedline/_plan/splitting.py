@@ -19,10 +19,8 @@ _boundaries: weakref.WeakValueDictionary[Hashable, n.Boundary] = weakref.WeakVal
 def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
     kept, fixed = n.Kept(), _with_fixed_seeds(plan)
     found: list[n.Node] = [n.Split(fixed, sizes, part, seed, kept) for part in range(len(sizes))]
-    if (shuffle := facts.latest_shuffle(plan)) is None:
-        return found
-    chosen, every_epoch = None if shuffle.seed.drawn else shuffle.seed.value, shuffle.seed.every_epoch
-    return [dataclasses.replace(shuffle, input=part, seed=n.Seed(chosen, every_epoch=every_epoch)) for part in found]
+    shuffle = facts.latest_shuffle(plan)
+    return found if shuffle is None else [dataclasses.replace(shuffle, input=part) for part in found]
 
 
 def _with_fixed_seeds(plan: n.Node) -> n.Node:

@@ -12,11 +12,10 @@ import threading
 import zlib
 from collections import deque
 from collections.abc import Generator
-from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, State
+from feedline._columns.block import Block, Mark, State
 from feedline._columns.origins import origins_of, place_id
 from feedline._plan import facts
 from feedline._plan import nodes as n
@@ -52,6 +51,7 @@ class _Exchange:
         self._start, self._positions = start, [start] * meeting.world
         self._passed = [0] * meeting.world
         """How many batches of each rank have been delivered, by anyone."""
+        self._progress: dict[str, list[int]] = {}
         self._ready: deque[Block] = deque()
         self._held: dict[int, Block] = {}
         self._bytes = 0
@@ -168,6 +168,7 @@ class _Exchange:
 
     def _round(self) -> list[Step]:
         schedule, progress = self._schedule, self._context.progress
+        self._progress = dict(self._progress)  # Earlier marks hold the old one.
         told = [self._untold, self._ended, self._early, dict(progress), None if self._rounds else self._start]
         message, ranks = zlib.compress(json.dumps(told).encode(), 1), schedule.taking_part
         for rank, each in zip(ranks, self._meeting.gather(f"round {self._rounds}", message, ranks, self._context.run)):
@@ -175,7 +176,7 @@ class _Exchange:
             schedule.queues[rank] += map(Item._make, items)
             self._positions[rank] = self._positions[rank] if self._rounds else start
             for name, place in reached.items():
-                self._context.reach(name, tuple(place))
+                self._progress[name] = max(self._progress.get(name, place), place)
         self._untold, self._rounds, first = [], self._rounds + 1, schedule.steps
         steps = schedule.round()
         for number, step in enumerate(steps, first):
@@ -207,7 +208,12 @@ class _Exchange:
             place = place_id(f"a batch from rank {piece.item.rank}")
             block = Block(pickle.loads(payload), origins_of(place, piece.item.rank, np.array([piece.item.number])))
         in_order = all(item.number < self._passed[item.rank] for item in items)
-        yield block.marked(partial(_state, list(self._positions), self._rank) if in_order else _no_state)
+        yield block.marked(self._mark() if in_order else _no_state)
+
+    def _mark(self) -> Mark:
+        return fixed(
+            {"input": self._positions[self._rank], "inputs": list(self._positions), "progress": self._progress}
+        )
 
     def _pop_faults(self, number: int) -> list[Block]:
         found = []
@@ -217,11 +223,7 @@ class _Exchange:
 
     def _faults_before(self, number: int) -> Stream:
         for fault in self._pop_faults(number):
-            yield fault.marked(partial(_state, list(self._positions), self._rank))
-
-
-def _state(positions: list[State], rank: int, rows: int) -> State:
-    return {"input": positions[rank], "inputs": positions}
+            yield fault.marked(self._mark())
 
 
 def _no_state(rows: int) -> State:

@@ -13,13 +13,15 @@ from typing import Any
 
 from feedline._columns.block import Block, Mark, Row, State
 from feedline._formats.versions import Versions
-from feedline._plan import checkpoints, facts
+from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._plan.checkpoints import Saved, Start
 from feedline._plan.distribution import Worker
 from feedline._plan.splitting import refuse_leaks
+from feedline._runtime import checkpoints
+from feedline._runtime.checkpoints import Saved, Start
+from feedline._runtime.joining import meet, meet_replicas
 from feedline._runtime.losses import Losses
-from feedline._runtime.meeting import Meeting, meet, meet_replicas
+from feedline._runtime.meeting import Meeting
 from feedline._runtime.opening import open_stream
 from feedline._runtime.peers import Peers
 from feedline._runtime.sharding import compared

@@ -68,13 +68,13 @@ def find_peers(group: Any = None) -> Peers | None:
     return Peers(rank, world, name, address, store)
 
 
-def call_origin() -> str:
+def call_origin(group: Peers | None = None) -> str:
     """Names the program's call that led here. It is the same on all ranks that run the same lines."""
     frame, lines = sys._getframe(1), list[tuple[str, int]]()
     while frame.f_back is not None and len(lines) < _FRAMES:
         frame = frame.f_back
         if not frame.f_code.co_filename.startswith(_PACKAGE):
             lines.append((os.path.basename(frame.f_code.co_filename), frame.f_lineno))
-    place = digest(lines)
+    place = digest([lines, group and group.name])
     _calls[place] += 1
     return f"{place}/{_calls[place]}"

@@ -13,15 +13,17 @@ from feedline._columns.block import State
 from feedline._formats.files import is_url
 from feedline._plan import facts, identity, migration
 from feedline._plan import nodes as n
-from feedline._plan.distribution import Worker, for_worker, in_step, refuse_other_rank
+from feedline._plan.distribution import Worker, as_written, for_worker, in_step, merged, refuse_other_rank
 from feedline._plan.passes import lowered, optimized, with_strategies
 from feedline._plan.resharding import ENDED, last_stages, resharded
 from feedline._plan.salting import data_salt
+from feedline._runtime.replaying import replayed
 from feedline.errors import PlanError
 
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
 _FREE = ("rank", "world", "even", "size", "sizes", "weights")
+_SHARDS = n.Distribute | n.Shard
 _LAYOUT = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
 _KEYS = {*migration.KEYS, *_LAYOUT, "remote", "samples", "worker", "strategies", "salt", "steps", "progress", "history"}
 
@@ -42,7 +44,7 @@ class Start:
     progress: dict[str, n.Progress] = field(default_factory=dict)
     """How far each place that deals rows, and each mix, has read: at least as far as any row that is held."""
     history: Sequence[Saved] = ()
-    """Each earlier set of ranks within this epoch: its layout, the seeds and position of each rank, and its progress."""
+    """Each earlier set of ranks in this epoch: its layout, each rank's seeds and position, and its progress."""
 
     complete: bool = False
     """Whether every rank's pass had ended."""
@@ -56,6 +58,7 @@ def running_plan(plan: n.Node, start: Start, worker: Worker | None) -> n.Node:
     if start.version != VERSION:
         whole = lowered(migration.released_plan(plan, worker), salt=0)
         return optimized(for_worker(whole, worker) if worker is not None and worker.alone else whole)
+    plan = merged(plan)
     own = _with_layout(plan, _layout(plan, start.earlier_weights))
     return optimized(for_worker(_with_history(own, start, start.history), worker))
 
@@ -71,7 +74,9 @@ def _with_history(plan: n.Node, start: Start, history: Sequence[Saved]) -> n.Nod
         fresh = lowered(each, start.salt, start.strategies)
         if not count:
             return fresh
-        same_places = all(saved["even"] == _layout(each)["even"] for saved in history[:count])
+        same_places = all(
+            saved["even"] == _layout(each)["even"] and saved["progress"] is not None for saved in history[:count]
+        )
         progress = history[count - 1]["progress"] if same_places else None
         return resharded(fresh, facts.requests(each)[0], earlier(count), progress)
 
@@ -83,8 +88,8 @@ def _layout(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, Any]
     nodes = list(plan.walk())
     weights = [list(node.weights) for node in nodes if isinstance(node, n.Mix)]
     return {
-        "ranks": facts.ranks(plan),
-        "even": [node.even for node in nodes if isinstance(node, n.Distribute | n.Shard)],
+        "ranks": [[node.rank, node.world] for node in facts.last_shards(plan)],
+        "even": [node.even for node in facts.last_shards(plan)],
         "batches": [
             node.size if isinstance(node, n.Batch) else list(node.sizes)
             for node in nodes
@@ -101,8 +106,9 @@ def _with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Se
     each: dict[str, Iterator[Any]] = {name: iter(layout[name]) for name in _LAYOUT}
     values = iter(seeds or layout["seeds"])
 
-    def changed(node: n.Node) -> n.Node:
-        if isinstance(node, n.Distribute | n.Shard):
+    def changed(node: n.Node, dealt: bool = False) -> n.Node:
+        node = node.with_children([changed(child, dealt or isinstance(node, _SHARDS)) for child in node.children])
+        if isinstance(node, _SHARDS) and not dealt:
             saved, world = next(each["ranks"])
             return dataclasses.replace(node, rank=saved if rank is None else rank, world=world, even=next(each["even"]))
         if isinstance(node, n.Batch):
@@ -114,36 +120,44 @@ def _with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Se
             node = dataclasses.replace(node, weights=tuple(next(each["weights"])), earlier=earlier)
         if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
             value, seed = next(values), copy.copy(node.seed)
-            if value != seed.value and facts.requests(node):
+            if value != seed.value and facts.requests(node) and not dealt:
                 seed.value = value
                 return dataclasses.replace(node, seed=seed)
-        return facts.unkept(node) if rank is not None and facts.requests(node) else node
+        return facts.unkept(node) if rank is not None and facts.requests(node) and not dealt else node
 
-    return plan.rewritten(changed)
+    return changed(plan)
 
 
 def _stages(plan: n.Node) -> list[str]:
-    texts = identity.stages(plan, _FREE)
+    fixed = {node for shard in facts.last_shards(plan) for node in shard.input.walk() if isinstance(node, _SHARDS)}
     nodes = (node for node in plan.walk() if not isinstance(node, n.Prefetch))
-    return [identity.stage(node) if isinstance(node, n.Split) else text for node, text in zip(nodes, texts)]
+    return [
+        identity.stage(node) if isinstance(node, n.Split) or node in fixed else text
+        for node, text in zip(nodes, identity.stages(plan, _FREE))
+    ]
 
 
 def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
     """What all the states of a pass hold."""
     if start.version != VERSION:
         return migration.header(migration.released_plan(plan, worker))
+    plan = merged(plan)
     shuffles = (node for node in with_strategies(plan, start.strategies).walk() if isinstance(node, n.Shuffle))
     return {
         "version": VERSION,
         **identity.identity(_stages(plan), identity.digests(plan)),
         "remote": _remote(plan),
-        "samples": identity.identity([], identity.fingerprints(plan)),
+        "samples": _samples(plan),
         **_layout(plan, start.earlier_weights),
         "worker": _seat(worker),
         "strategies": [node.strategy for node in shuffles],
         "salt": data_salt(plan) if start.salt is None else start.salt,
         "history": list(start.history),
     }
+
+
+def _samples(plan: n.Node) -> str:
+    return identity.digest(sampled for _, sampled in identity.fingerprints(plan))
 
 
 def _remote(plan: n.Node) -> int:
@@ -157,11 +171,12 @@ def _seat(worker: Worker | None) -> list[int] | None:
 def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, allow_new_weights: bool) -> Start:
     """Check states against a plan, take over their drawn seeds, and work out this rank's start."""
     states = [_checked(each) for each in (given if isinstance(given, list | tuple) and given else [given])]
-    ours = _layout(plan)
-    state = next((each for each in states if each["ranks"] == ours["ranks"]), states[0])
+    ours = _layout(merged(plan))
+    state = next((each for each in states if each["ranks"] in (ours["ranks"], facts.ranks(plan))), states[0])
     if state["version"] != VERSION:
         migration.load(migration.released_plan(plan, worker), state)
         return Start(state["epoch"], state["position"], state["ended"], version=state["version"])
+    plan = merged(plan)
     _check_identity(plan, state, states, worker)
     _check_layout(plan, state, ours, allow_new_weights)
     start = Start(state["epoch"], salt=state["salt"], strategies=state["strategies"])
@@ -184,14 +199,14 @@ def _checked(state: object) -> dict[str, Any]:
 
 
 def _check_identity(plan: n.Node, state: Saved, states: Sequence[Saved], worker: Worker | None) -> None:
+    files, layout = identity.digests(plan), _layout(plan)
     # An object in a store is only sampled, so a copy on disk has another digest.
-    moved = state["remote"] != _remote(plan)
-    files, layout = identity.fingerprints(plan) if moved else identity.digests(plan), _layout(plan)
+    moved = state["remote"] != _remote(plan) and state["samples"] == _samples(plan)
     for each in states:
         # Another rank may have had other seeds after its shard.
         foreign = each["ranks"] != layout["ranks"] and len(states) == _world(each)
         alike = foreign and all(len(each[name]) == len(layout[name]) for name in _LAYOUT)
-        saved = {**each, **each["samples"], "plan": each["plan"]} if moved else each
+        saved = {**each, **identity.identity(each["plan"], files)} if moved else each
         identity.check_identity(saved, _stages(_with_layout(plan, each) if alike else plan), files)
         if each["epoch"] != state["epoch"] or each["history"] != state["history"]:
             raise PlanError("these states are not from one checkpoint, as they are in different epochs or runs")
@@ -233,10 +248,11 @@ def _world(state: Saved) -> int:
 def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
     """Fill in where this rank goes on."""
     start.steps, start.history = state["steps"], state["history"]
-    for each in states:
-        for name, reached in each["progress"].items():
-            start.progress[name] = max(start.progress.get(name, (0, 0)), tuple(reached))
     old = _with_history(_with_layout(plan, state), start, state["history"])
+    # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
+    for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):
+        for name, reached in progress.items():
+            start.progress[name] = max(start.progress.get(name, (0, 0)), tuple(reached))
     start.earlier_weights = _weights_so_far(old, state, states, ours, start.progress)
     requests = facts.requests(plan)
     if not requests or any(len(set(map(tuple, each["ranks"]))) > 1 for each in (state, ours)):
@@ -244,29 +260,31 @@ def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, sta
             _check_same_dealing(plan, state, ours)
         start.position, start.ended = state["position"], state["ended"]
         return
-    fresh, request = lowered(plan, 0), requests[0]
-    positions = _positions(old, state, states)
+    request, ranks, positions = requests[0], range(_world(state)), _positions(old, state, states)
     together = len({each["steps"] for each in states}) == 1
     refits = state["batches"] == ours["batches"] or not (state["history"] or facts.contains(old, n.EvenSteps))
-    same = _world(state) == request.world and state["even"] == ours["even"] and refits
-    if same and request.rank in positions and (together or request.even == "exact"):
-        start.position, start.ended = positions[request.rank], positions[request.rank] == ENDED
-        return
-    if len(positions) < _world(state):
-        refuse_other_rank(old, state["ranks"], "Give load_state_dict the list of all the ranks' states")
+    same = len(ranks) == request.world and state["even"] == ours["even"] and refits
+    same = same and (together or request.even == "exact")
+    replays = len(positions) < len(ranks) and not (same and request.rank in positions)
+    if replays:
+        if not (request.implicit or in_step(as_written(plan))):
+            refuse_other_rank(old, state["ranks"], "Give load_state_dict the list of all the ranks' states")
+        plans = [_with_history(_with_layout(plan, state, rank), start, state["history"]) for rank in ranks]
+        positions = replayed(plans, start.epoch, start.steps, *next(iter(positions.items())))
+        start.progress.clear()
     seeds = {each["ranks"][0][0]: each["seeds"] for each in states}
-    alike = all(each == state["seeds"] for each in seeds.values()) and _form(old) == _form(fresh)
-    if together and alike and in_step(old):
+    alike = all(each == state["seeds"] for each in seeds.values()) and _form(old) == _form(lowered(plan, 0))
+    if same:
+        start.position, start.ended = positions[request.rank], positions[request.rank] == ENDED
+    elif together and alike and in_step(old):
         start.position = state["position"]
-        return
-    ranks = range(_world(state))
-    saved = {name: state[name] for name in _LAYOUT} | {"progress": dict(start.progress)}
-    saved |= {
-        "positions": [positions[rank] for rank in ranks],
-        "seeds": [seeds.get(rank, state["seeds"]) for rank in ranks],
-    }
-    start.steps, start.history = 0, [*state["history"], saved]
-    running_plan(plan, start, None)
+    else:
+        saved = {name: state[name] for name in _LAYOUT}
+        saved["progress"] = None if replays else {name: list(place) for name, place in start.progress.items()}
+        saved["positions"] = [positions[rank] for rank in ranks]
+        saved["seeds"] = [seeds.get(rank, state["seeds"]) for rank in ranks]
+        start.steps, start.history = 0, [*state["history"], saved]
+        running_plan(plan, start, None)
 
 
 def _check_same_dealing(plan: n.Node, state: Saved, ours: Saved) -> None:
@@ -284,29 +302,24 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
     world, position = _world(state), state["position"]
     found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
     top = facts.beneath(old, n.OneToOne | n.Epoch | n.Take)
-    if len(states) > 1 and (sorted(found) != list(range(world)) or any(_world(each) != world for each in states)):
-        raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
-    if len(states) > 1 or world == 1:
-        exchanged = isinstance(top, n.Exchange) and top.even != "exact" and "inputs" in _beneath_takes(old, position)
-        if exchanged and len({each["steps"] for each in states}) > 1:
+    inputs = _exchanged(old, position).get("inputs")
+    if len(states) > 1:
+        if sorted(found) != list(range(world)) or any(_world(each) != world for each in states):
+            raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
+        if inputs and getattr(top, "even", None) != "exact" and len({each["steps"] for each in states}) > 1:
             raise PlanError("these states were saved at different steps, but the ranks pass batches to each other")
         return found
-    if isinstance(top, n.Exchange):
-        if (inputs := _beneath_takes(old, position).get("inputs")) is not None:
-            return {rank: _replaced(old, position, {"input": each}) for rank, each in enumerate(inputs)}
-        top = top.input
-    if in_step(top.input if isinstance(top, n.EvenSteps) else top):
-        return dict.fromkeys(range(world), position)
-    if isinstance(top, n.EvenSteps) and in_step(top.input, counted=True) and not facts.contains(old, n.Exchange):
-        inner = _beneath_takes(old, position)
-        again = {"rows": 0, "input": None, "skip": inner.get("rows", 0) + inner.get("skip", 0)}
-        return dict.fromkeys(range(world), _replaced(old, position, again)) | found
-    return found
+    if inputs is not None:
+        return {rank: _replaced(old, position, {"input": each}) for rank, each in enumerate(inputs)}
+    return dict.fromkeys(range(world), position) if in_step(facts.beneath(top, n.Exchange | n.EvenSteps)) else found
 
 
-def _beneath_takes(node: n.Node, position: State) -> Saved:
+def _exchanged(node: n.Node, position: State) -> Saved:
+    """What the ranks have told each other."""
     node = facts.beneath(node, n.OneToOne | n.Epoch)
-    return _beneath_takes(node.input, position["input"]) if isinstance(node, n.Take) and position else position or {}
+    if isinstance(node, n.Take) and position:
+        return _exchanged(node.input, position["input"])
+    return position if isinstance(node, n.Exchange) and position else {}
 
 
 def _replaced(node: n.Node, position: State, inner: State) -> State:
