@@ -60,9 +60,8 @@ def by_position(rng, under):
     steps += [("shuffle", (4,))] * 3 + [("skip", (rng.randrange(6),)), ("take", (rng.randrange(20),))]
     steps += [("repeat", (2,)), ("epoch", (5,))]
     # The parts of a shuffled dataset are shuffled again, which has a test of its own.
-    steps += (
-        [] if any(name in repr(under) for name in ("shuffle", "buffer", "mix")) else [("split", (rng.randrange(2),))]
-    )
+    if not any(name in repr(under) for name in ("shuffle", "buffer", "mix")):
+        steps.append(("split", (rng.randrange(2),)))
     name, arguments = rng.choice(steps)
     return Plan(name, (under,), arguments)
 

@@ -118,6 +118,7 @@ def check(seed, folder, run):
     for phase in phases:
         # A failure on one rank cannot be told from another's state, unless the ranks have talked.
         one = states and phase.one_state and case.even == "steps" and (talks or not case.flaky)
+        one = one and not any(state["ended"] for state in states)
         job = partial(run_rank, case, phase, folder, talks)
         try:
             try:

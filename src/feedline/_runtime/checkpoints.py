@@ -279,7 +279,7 @@ def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, sta
     elif together and alike and in_step(old):
         start.position = state["position"]
     else:
-        saved = {name: state[name] for name in _LAYOUT}
+        saved = {name: state[name] for name in _LAYOUT} | {"ranks": [[0, len(ranks)]] * len(requests)}
         saved["progress"] = None if replays else {name: list(place) for name, place in start.progress.items()}
         saved["positions"] = [positions[rank] for rank in ranks]
         saved["seeds"] = [seeds.get(rank, state["seeds"]) for rank in ranks]
