@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import gc
 import multiprocessing
 import os
 import traceback
@@ -32,9 +33,12 @@ def _serve(rank, address, connection):
         try:
             result = cloudpickle.loads(job)(rank)
         except fl.FeedlineError as error:
-            result = error
+            # Without its frames, so that a DataLoader in them is shut down now and not during a later job.
+            result = type(error)(str(error))
         except Exception:
             result = AssertionError(traceback.format_exc())
+        if isinstance(result, Exception):
+            gc.collect()
         connection.send(result)
 
 

@@ -28,6 +28,8 @@ from feedline.errors import FeedlineError
 
 _BATCHES_AHEAD, _ROWS_AHEAD, _BYTES_AHEAD = 16, 256, 64 << 20
 _MOST_STEPS_BEFORE_MEETING = 1024
+# A rank whose own share is empty cannot take a first step to learn whether the others are late or absent.
+_SECONDS_WITH_NO_ROWS = 60.0
 
 
 def exchange(node: n.Exchange, context: Context, open_input: Opener, state: State) -> Stream:
@@ -137,7 +139,7 @@ class _Exchange:
                     blocks = list(self._fill())
                     if not self._held or self._early >= _MOST_STEPS_BEFORE_MEETING:
                         if not self._held and self._early == 0:
-                            meeting.wait(run)
+                            meeting.wait(run, _SECONDS_WITH_NO_ROWS)
                         alone = meeting.go_on_alone()
                     else:
                         alone, blocks = False, [*blocks, *self._own_next()]

@@ -42,8 +42,7 @@ class Meeting:
             if self._store.add(f"{self._name}/arrived", 1) == self.world:
                 self._settle(self._name, _MET)
             if self._read(f"{self._name}/verdict") != _CANCELLED:
-                break
-        self._compare_signatures()
+                return
 
     def _read(self, key: str) -> str | None:
         return self._store.get(key).decode() if self._store.check([key]) else None
@@ -70,6 +69,8 @@ class Meeting:
         with self._lock:
             if self._verdict is None and (verdict := self._read(f"{self._name}/verdict")) == _CANCELLED:
                 self._arrive()
+            elif self._verdict is None and verdict is None:
+                self._compare_signatures()
             elif self._verdict is None:
                 self._verdict = verdict
         if self._verdict not in (None, _MET, _CANCELLED):

@@ -74,7 +74,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.FlatMap():
             return flat_map(node.function, context, upstream(), state)
         case n.SkipErrors():
-            return skipping.skip_errors(upstream(forgiving=True)(state), context)
+            return skipping.skip_errors(node, context, upstream(forgiving=True)(state))
         case n.Epoch():
             return upstream(epoch=node.number, order_epoch=node.number)(state)
         case n.Take():
@@ -159,8 +159,7 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
 
 def _repeat(node: n.Repeat, context: Context, state: State) -> Stream:
     def repetition(number: int, inner: State) -> Stream:
-        yield from resalted(open_stream(node.input, context.repetition(number, node.count), inner), number)
-        skipping.tally(context).repetitions += node.count is None
+        return resalted(open_stream(node.input, context.repetition(number, node.count), inner), number)
 
     # After the ranks have changed, dealing may start again in a later repetition.
     first = max((site.start[0] + 1 for site in facts.sites(node) if site.start != (0, 0)), default=0)

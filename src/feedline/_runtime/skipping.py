@@ -2,41 +2,59 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from feedline._columns.block import Block
+from feedline._plan import facts
+from feedline._plan import nodes as n
 from feedline._runtime.stream import Context, Stream
+from feedline.errors import CorruptRecordError
 
-# Stages that read ahead can be many repetitions of a small dataset further on than the rows that have failed.
-_FEWEST_ENDLESS_FAILURES = 1000
+# Before an endless pass is given up, so that a small dataset can outlast a short outage.
+_FEWEST_FAILURES = 1000
+# Nothing tells whether a generator ends.
+_FAILURES_AT_A_GENERATORS_START, _FAILURES_WITHIN_A_GENERATOR = 10_000, 1_000_000
 
 
 @dataclass
 class Tally:
-    """What has gone through all the `skip_errors` and endless `repeat` of a pass."""
+    """What has gone through all the `skip_errors` of a pass."""
 
     any_good: bool = False
     failures: int = 0
     error: Exception | None = None
-    repetitions: int = 0
 
 
 def tally(context: Context) -> Tally:
     return context.run.shared(Tally, Tally)
 
 
-def skip_errors(stream: Stream, context: Context) -> Stream:
-    shared = tally(context)
-    failures, since = 0, shared.repetitions
+def skip_errors(node: n.SkipErrors, context: Context, stream: Stream) -> Stream:
+    shared, failures, limit = tally(context), 0, None
     for block in stream:
         if block.error is None:
-            shared.any_good, failures, since = True, 0, shared.repetitions
+            shared.any_good, failures, limit = True, 0, None
             yield block
             continue
         failures, shared.failures, shared.error = failures + len(block), shared.failures + len(block), block.error
-        if failures >= _FEWEST_ENDLESS_FAILURES and shared.repetitions > since + 1:
+        if failures >= _FEWEST_FAILURES and failures >= (limit := limit or _most_failures(node, shared)):
             raise block.error
         yield Block.loss(block.error)
+
+
+def _most_failures(node: n.SkipErrors, shared: Tally) -> float:
+    """After this many in a row, a pass that would never end is taken to have no good row left."""
+    sources = facts.sources(node)
+    if any(source.runs_user_code and not source.seekable for source in sources):
+        return _FAILURES_WITHIN_A_GENERATOR if shared.any_good else _FAILURES_AT_A_GENERATORS_START
+    if not facts.endless(node):
+        return math.inf
+    try:
+        # Any run of that many rows holds a whole repetition.
+        return 2 * sum(source.count() or 0 for source in sources)
+    except CorruptRecordError:
+        return _FAILURES_WITHIN_A_GENERATOR
 
 
 def failing_if_all_fail(stream: Stream, context: Context, least: int = 1) -> Stream:
