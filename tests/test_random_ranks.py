@@ -52,7 +52,7 @@ def draw(seed, talks):
     after = rng.choices(AFTER_SHARD, k=rng.randrange(4))
     ending = rng.choice(["batch", "batch", "batch", "batch and map", "bucket", "pack", "rows"])
     own_shard = rng.random() < 0.4 or not talks or "part" in repr(before)
-    flaky = ending not in ("bucket", "pack") and rng.random() < 0.25
+    flaky = ending != "pack" and rng.random() < 0.25
     case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky)
     stops = [*(rng.randrange(5) for _ in range(rng.randrange(3))), None]
     workers = 2 if talks and len(stops) == 1 and rng.random() < 0.4 else 0

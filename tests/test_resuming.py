@@ -208,3 +208,53 @@ def test_an_iterable_that_has_shrunk_cannot_resume():
     del rows[4:]
     with pytest.raises(fl.FeedlineError, match="now ends after 4"):
         ids(resumed(ds, state))
+
+
+HOLDERS = [lambda ds: ds.shuffle(seed=0, buffer=20), lambda ds: ds.bucket("v", [1, 2], 8)]
+
+
+@pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
+@pytest.mark.parametrize("hold", HOLDERS)
+@pytest.mark.parametrize("block_rows", [1, 7, None])
+def test_rows_that_failed_before_the_state_was_saved_do_not_shift_those_that_are_held(hold, block_rows, tune):
+    def pipeline(failing):
+        return hold(
+            fl.range(300)
+            .map(lambda row: {"id": int(row["id"]) // (row["id"] not in failing), "v": np.ones(row["id"] % 3)})
+            .skip_errors()
+        )
+
+    tune(block_rows=block_rows)
+    failing = {0, 5, 6, 21, 40, 130, 299}
+    for steps in range(1, len(list(pipeline(failing))), 5):
+        seen, state = stopped(pipeline(failing), steps)
+        more = resumed(pipeline(()), state)
+        seen += ids([next(more)])
+        seen += ids(resumed(pipeline(()), more.state_dict()))
+        assert len(seen) == len(set(seen)) and set(seen) | failing == set(range(300))
+
+
+@pytest.mark.parametrize("hold", HOLDERS)
+def test_a_filter_that_now_keeps_other_rows_cannot_refill_a_later_stage(hold):
+    def pipeline(modulus):
+        rows = fl.range(300).map(lambda row: {**row, "v": np.ones(row["id"] % 3)})
+        return hold(rows.filter(lambda row: row["id"] % modulus))
+
+    _, state = stopped(pipeline(5), 4)
+    with pytest.raises(fl.FeedlineError, match=r"now gives other rows.*random_map"):
+        ids(resumed(pipeline(7), state))
+
+
+@pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
+def test_a_bucket_passes_over_rows_that_fail_only_as_it_refills(tune):
+    def pipeline(failing):
+        rows = fl.range(99).map(
+            lambda row: {"id": int(row["id"]) // (row["id"] not in failing), "v": [0] * (row["id"] % 3)}
+        )
+        return rows.skip_errors().bucket("v", [1, 2], 8)
+
+    tune(block_rows=7)
+    seen, state = stopped(pipeline({20}), 4)
+    more = resumed(pipeline({21, 22, 30}), state)
+    seen += ids([next(more)]) + ids(resumed(pipeline(()), more.state_dict()))
+    assert len(seen) == len(set(seen)) and set(seen) | {20, 21, 22, 30} == set(range(99))

@@ -77,7 +77,7 @@ def check_api(data, sequence=False):
     schema = SCHEMAS[options // 4 % len(SCHEMAS)] if options & 1 else None
     path, kind = saved(framed(payloads)), "sequence_example" if sequence else "example"
     rows, error = on_both_paths(lambda: outcome(lambda: fl.read_tfrecord(path, schema, payload=kind).skip_errors()))
-    assert error is None, error
+    assert error is None or not rows, error  # A pass in which every row fails ends with the error.
     if schema is None:
         expected = []
         for payload in payloads:

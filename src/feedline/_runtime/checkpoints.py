@@ -281,7 +281,7 @@ def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, sta
     else:
         saved = {name: state[name] for name in _LAYOUT} | {"ranks": [[0, len(ranks)]] * len(requests)}
         saved["progress"] = None if replays else {name: list(place) for name, place in start.progress.items()}
-        saved["positions"] = [positions[rank] for rank in ranks]
+        saved["positions"] = [_own_part(old, positions[rank]) for rank in ranks]
         saved["seeds"] = [seeds.get(rank, state["seeds"]) for rank in ranks]
         start.steps, start.history = 0, [*state["history"], saved]
         running_plan(plan, start, None)
@@ -302,7 +302,7 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
     world, position = _world(state), state["position"]
     found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
     top = facts.beneath(old, n.OneToOne | n.Epoch | n.Take)
-    inputs = _exchanged(old, position).get("inputs")
+    inputs = (told := _exchanged(old, position)).get("inputs")
     if len(states) > 1:
         if sorted(found) != list(range(world)) or any(_world(each) != world for each in states):
             raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
@@ -310,7 +310,7 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
             raise PlanError("these states were saved at different steps, but the ranks pass batches to each other")
         return found
     if inputs is not None:
-        return {rank: _replaced(old, position, {"input": each}) for rank, each in enumerate(inputs)}
+        return {rank: _replaced(old, position, {**told, "input": each}) for rank, each in enumerate(inputs)}
     return dict.fromkeys(range(world), position) if in_step(facts.beneath(top, n.Exchange | n.EvenSteps)) else found
 
 
@@ -320,6 +320,11 @@ def _exchanged(node: n.Node, position: State) -> Saved:
     if isinstance(node, n.Take) and position:
         return _exchanged(node.input, position["input"])
     return position if isinstance(node, n.Exchange) and position else {}
+
+
+def _own_part(node: n.Node, position: State) -> State:
+    told = _exchanged(node, position)
+    return _replaced(node, position, {"input": told["input"]}) if "inputs" in told else position
 
 
 def _replaced(node: n.Node, position: State, inner: State) -> State:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from feedline._columns.block import Block, Mark, State
+from feedline._runtime.refilling import Refill
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import LazyState, Stream, fixed, get, state_after
 
@@ -27,30 +28,36 @@ def is_end_of_batch(block: Block) -> bool:
     return isinstance(block.error, _EndOfBatch)
 
 
-def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State) -> Stream:
+def holding(
+    operator: Holder, open_input: Opener, forgiving: bool, state: State, refill: Refill | None = None
+) -> Stream:
     """Run such an operator.
 
     A fault that will be raised ends the operator's input, so that the good rows before it come out first; the
     operator then starts afresh. Any other error goes round the operator. Errors are numbered, so that those which
-    a resumed operator meets again, as it refills, are not reported twice.
+    a resumed operator meets again, as it refills, are not reported twice. `refill` checks the good rows.
     """
     if get(state, "ended"):
         return
     held = get(state, "held", {"input": [None, 0]})
     reported = get(state, "errors", 0)
-    upstream_state, seen = held["input"]
-    upstream = open_input(upstream_state)
+    upstream_state, seen = held["input"][:2]
+    upstream = open_input(upstream_state) if refill is None else refill.checked(open_input(upstream_state))
     errors: deque[Block] = deque()
     fatal: Block | None = None
     latest: LazyState = fixed(held)
+    record = refill.record() if refill else None
 
     def good_rows() -> Stream:
         nonlocal seen, fatal
         before = fixed(held["input"][0])
         for block in upstream:
+            if block.error is None and not len(block):
+                yield block
+                continue
             if block.error is None:
                 before = state_after(block)
-                yield block.marked(partial(_with_count, block.mark, seen))
+                yield block.marked(partial(_with_count, block.mark, seen, refill.rows - len(block) if refill else None))
                 continue
             if is_end_of_batch(block):
                 fatal = block.marked(fixed(before()))
@@ -66,32 +73,33 @@ def holding(operator: Holder, open_input: Opener, forgiving: bool, state: State)
         nonlocal reported
         while errors:
             reported += 1
-            yield errors.popleft().marked(partial(_error_state, latest, reported))
+            yield errors.popleft().marked(partial(_error_state, latest, reported, record))
 
     while True:
         for block in operator(good_rows(), held):
             yield from passed_errors()
-            latest = state_after(block)
-            yield block.marked(partial(_state, block.mark, reported, fatal is None))
+            latest, record = state_after(block), refill.record() if refill else None
+            yield block.marked(partial(_state, block.mark, reported, fatal is None, record))
         yield from passed_errors()
         if fatal is None:
             return
-        held, reported = {"input": [fatal.mark(1), seen]}, seen
-        latest = fixed(held)
+        held, reported = {"input": [fatal.mark(1), seen, *([refill.rows] if refill else ())]}, seen
+        latest, record = fixed(held), refill.record() if refill else None
         if not is_end_of_batch(fatal):
-            yield fatal.marked(partial(_error_state, latest, reported))
+            yield fatal.marked(partial(_error_state, latest, reported, record))
         fatal = None
 
 
-def _with_count(mark: Mark, seen: int, rows: int) -> State:
-    return [mark(rows), seen]
+def _with_count(mark: Mark, seen: int, before: int | None, rows: int) -> State:
+    return [mark(rows), seen] if before is None else [mark(rows), seen, before + rows]
 
 
-def _state(mark: Mark, reported: int, unbroken: bool, rows: int) -> State:
+def _state(mark: Mark, reported: int, unbroken: bool, record: Mark | None, rows: int) -> State:
     held = mark(rows)
     # After a short last batch every rank has ended, though under even="exact" some stand a row further on.
-    return {"ended": True} if unbroken and held.get("last") else {"held": held, "errors": reported}
+    return {"ended": True} if unbroken and held.get("last") else _error_state(fixed(held), reported, record, rows)
 
 
-def _error_state(latest: LazyState, reported: int, rows: int) -> State:
-    return {"held": latest(), "errors": reported}
+def _error_state(latest: LazyState, reported: int, record: Mark | None, rows: int) -> State:
+    held = latest()
+    return {"held": held, "errors": reported} | ({"refill": record(sum(held["input"][2:]))} if record else {})

@@ -41,7 +41,8 @@ class Meeting:
             self._name = f"{name}/{self._store.add(f'{name}/passes of {self.rank}', 1)}"
             if self._store.add(f"{self._name}/arrived", 1) == self.world:
                 self._settle(self._name, _MET)
-            if self._read(f"{self._name}/verdict") != _CANCELLED:
+            # Any other verdict is on passes that were over before this one began.
+            if self._read(f"{self._name}/verdict") in (None, _MET):
                 return
 
     def _read(self, key: str) -> str | None:

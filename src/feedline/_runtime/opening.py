@@ -31,6 +31,7 @@ from feedline._runtime.evening import even_steps
 from feedline._runtime.exchange import exchange
 from feedline._runtime.holding import Holder, holding, is_end_of_batch
 from feedline._runtime.reading import scan_parts, skipping_damage, walk_table
+from feedline._runtime.refilling import Refill
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import LOOKAHEAD, Context, Stream, drop_rows, get, resalted
 from feedline._runtime.threads import Ahead
@@ -62,7 +63,10 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         return partial(open_stream, node.input, dataclasses.replace(context, **changes))  # type: ignore[arg-type]
 
     def held(operator: Holder, open_input: Opener) -> Stream:
-        return holding(operator, open_input, context.forgiving, state)
+        if isinstance(node, n.Batch | n.Pack) or not facts.contains(node, n.Filter | n.FlatMap | n.SkipErrors):
+            return holding(operator, open_input, context.forgiving, state)
+        holes = isinstance(node, n.Bucket | n.Undelivered)
+        return holding(operator, open_input, context.forgiving, state, Refill(state, allows_holes=holes))
 
     match node:
         case n.Prefetch():

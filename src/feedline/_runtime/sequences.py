@@ -41,7 +41,8 @@ class _Held:
 
 def bucket(node: n.Bucket, stream: Stream, state: dict[str, State]) -> Stream:
     """A state goes back to the oldest held row, and says for each bucket how far its rows have been delivered."""
-    position, before = state.get("rows", 0), fixed(state["input"])
+    position = state.get("rows", 0)
+    snapshot: tuple[int, LazyState] = position, fixed(state["input"])
     delivered = list(state.get("delivered", [0] * len(node.sizes)))
     buckets: list[deque[_Held]] = [deque() for _ in node.sizes]
 
@@ -56,7 +57,9 @@ def bucket(node: n.Bucket, stream: Stream, state: dict[str, State]) -> Stream:
         return block.marked(lambda _: {**fields, "input": oldest()})
 
     for block in stream:
-        snapshot = position, before
+        if not len(block):
+            position += 1  # See `Refill`.
+            continue
         numbers = np.searchsorted(node.boundaries, lengths_of(block, node.column), side="right")
         completed = []
         for number in np.unique(numbers).tolist():
@@ -68,7 +71,8 @@ def bucket(node: n.Bucket, stream: Stream, state: dict[str, State]) -> Stream:
                 buckets[number].append(_Held(block.take(rows), rows + position, snapshot))
         for _, number in sorted(completed):
             yield emit(number, node.sizes[number])
-        position, before = position + len(block), state_after(block)
+        position += len(block)
+        snapshot = position, state_after(block)
     for number, queue in enumerate(buckets):
         if queue and not node.drop_remainder:
             yield emit(number, sum(len(held.rows) for held in queue))
@@ -78,6 +82,9 @@ def undelivered(node: n.Undelivered, stream: Stream, state: dict[str, State]) ->
     """The rows that `bucket` would still deliver from this state, one by one. Its own states have the same form."""
     position, delivered = state.get("rows", 0), np.array(state.get("delivered", [0] * (len(node.boundaries) + 1)))
     for block in stream:
+        if not len(block):
+            position += 1
+            continue
         numbers = np.searchsorted(node.boundaries, lengths_of(block, node.column), side="right")
         rows = np.flatnonzero(np.arange(position, position + len(block)) >= delivered[numbers])
         if len(rows):
