@@ -1,20 +1,19 @@
-"""Who is reading a dataset: a DataLoader, Accelerate or Lightning.
+"""Who is reading a dataset.
 
-None of them tells a dataset that it deals the rows out itself, reads ahead or is resuming, and each of those would lose
-rows. So this looks at who is calling. A forked worker still has its parent's calls beneath its own.
+A DataLoader does not tell its dataset how it will batch the rows, nor Accelerate that it deals them to the ranks. So
+this looks at who is calling. A forked worker still has its parent's calls beneath its own.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 _LOADERS = ("torch.utils.data.", "torchdata.")
-_ACCELERATE = "accelerate.data_loader"
-_LIGHTNING = ("lightning.pytorch.loops.", "pytorch_lightning.loops.")
+ACCELERATE = "accelerate.data_loader"
 
 
 @dataclass
@@ -23,96 +22,65 @@ class Consumer:
     """That of a DataLoader that batches the dataset's rows."""
     drop_last: bool = False
     workers: int = 0
+    first_worker: int = 0
+    """The one that a resumed StatefulDataLoader asks first."""
+    finished: bool = False
+    """Whether a StatefulDataLoader is loading an ended pass, which it will drop for a new one."""
     deals: bool = False
-    """Whether Accelerate divides the rows among the ranks."""
-    dispatched: int = 0
-    """How many batches Accelerate joins on the first rank and cuts up again. 0 if each rank reads for itself."""
-    ahead: int = 0
-    """How many of the dataset's rows the trainer holds that it has not used."""
-    epoch: int | None = None
-    """Lightning's, which it tells only to samplers."""
-    skip: int = 0
-    """The steps that Lightning had taken in that epoch before its checkpoint."""
-    skips: bool = False
-    """Whether Accelerate leaves out the first batches itself."""
-    accelerated: Any = field(default=None, repr=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "accelerated": None}
-
-    @property
-    def replays(self) -> bool:
-        """Whether it may resume by making the epoch again, with no state from the dataset."""
-        return self.deals or self.epoch is not None
+    """Whether Accelerate divides the rows among the ranks, as it does when feedline's dataset is inside another."""
+    joined: int = 0
+    """How many batches Accelerate then joins on the first rank and cuts up again. 0 if each rank reads for itself."""
 
 
-def _callers(*modules: str) -> Iterator[tuple[str, FrameType]]:
+def _callers(*modules: str) -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if (name := str(frame.f_globals.get("__name__"))).startswith(modules):
-            yield name, frame
+        if str(frame.f_globals.get("__name__")).startswith(modules):
+            yield frame
         frame = frame.f_back
 
 
 def called_by(module: str, function: str | None = None) -> bool:
-    return any(function in (None, frame.f_code.co_name) for _, frame in _callers(module))
+    return any(function in (None, frame.f_code.co_name) for frame in _callers(module))
 
 
-def called_by_accelerate_itself() -> bool:
-    return called_by(_ACCELERATE, "__iter__")
+def calling_object(module: str, method: str) -> Any:
+    return next((frame.f_locals.get("self") for frame in _callers(module) if frame.f_code.co_name == method), None)
+
+
+def called_by_loader() -> bool:
+    return any(_callers(*_LOADERS))
 
 
 def find_consumer(dataset: object) -> Consumer:
     consumer = Consumer()
-    for _, frame in _callers(*_LOADERS):
+    for frame in _callers(*_LOADERS):
         loader = frame.f_locals.get("loader", frame.f_locals.get("self"))
         if isinstance(loader, sys.modules["torch.utils.data"].DataLoader):
-            consumer.workers = loader.num_workers
-            if dataset is loader.dataset or dataset is getattr(loader.dataset, "dataset", None):
-                consumer.batch_size, consumer.drop_last = loader.batch_size or 0, loader.drop_last
+            _note_loader(consumer, loader, dataset)
             break
-    _note_accelerate(consumer)
-    _note_lightning(consumer)
+    for frame in _callers(ACCELERATE):
+        if _note_accelerate(consumer, frame.f_locals.get("self")):
+            break
     return consumer
 
 
-def _note_accelerate(consumer: Consumer) -> None:
-    accelerate: Any = sys.modules.get(_ACCELERATE)
-    for _, frame in _callers(_ACCELERATE):
-        loader: Any = frame.f_locals.get("self")
-        if issubclass(type(loader), accelerate.DataLoaderDispatcher | accelerate.DataLoaderShard):
-            ranks = (
-                1 if getattr(loader, "split_batches", False) else sys.modules["accelerate"].PartialState().num_processes
-            )
-            consumer.deals, consumer.accelerated = True, loader
-            if issubclass(type(loader), accelerate.DataLoaderDispatcher):
-                consumer.dispatched = ranks
-            elif isinstance(loader.dataset, accelerate.IterableDatasetShard):
-                ranks = 1 if loader.dataset.split_batches else loader.dataset.num_processes
-            consumer.ahead = ranks * max(consumer.batch_size, 1)
-            consumer.skips = bool(getattr(loader, "skip_batches", 0))
-            return
+def _note_loader(consumer: Consumer, loader: Any, dataset: object) -> None:
+    consumer.workers = loader.num_workers
+    if dataset is loader.dataset or dataset is getattr(loader.dataset, "dataset", None):
+        consumer.batch_size, consumer.drop_last = loader.batch_size or 0, loader.drop_last
+    if (state := getattr(loader, "next_iter_state", None)) and consumer.workers:
+        consumer.first_worker = (state.get("_snapshot", {}).get("_last_yielded_worker_id", -1) + 1) % consumer.workers
+        consumer.finished = bool(state.get("_iterator_finished"))
 
 
-def _note_lightning(consumer: Consumer) -> None:
-    frames = [(name.rpartition(".")[2], frame) for name, frame in _callers(*_LIGHTNING)]
-    fetching = [frame for name, frame in frames if name == "fetchers" and frame.f_code.co_name == "__iter__"]
-    loops = [(name, frame) for name, frame in frames if name.endswith("_loop")]
-    if not fetching or not loops or loops[0][0] not in ("fit_loop", "training_epoch_loop"):
-        return
-    fetcher, trainer = fetching[0].f_locals["self"], loops[0][1].f_locals["self"].trainer
-    if _is_unsized(fetcher.combined_loader):
-        consumer.ahead = getattr(fetcher, "prefetch_batches", 0) * max(consumer.batch_size, 1)
-    epochs, batches = trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_loop.batch_progress
-    consumer.epoch = epochs.processed
-    if trainer.fit_loop.restarting and loops[0][0] == "fit_loop" and epochs.started > epochs.processed:
-        consumer.epoch, consumer.skip = (
-            (epochs.started, 0) if batches.is_last_batch else (epochs.processed, batches.current.processed)
-        )
-
-
-def _is_unsized(loaders: Any) -> bool:
-    try:
-        return not all(len(each) >= 0 for each in loaders.flattened)
-    except (TypeError, NotImplementedError):
-        return True
+def _note_accelerate(consumer: Consumer, loader: Any) -> bool:
+    accelerate: Any = sys.modules[ACCELERATE]
+    # Its loaders give a false `__class__`.
+    if issubclass(type(loader), accelerate.DataLoaderDispatcher):
+        consumer.deals, consumer.joined = True, 1 if loader.split_batches else loader.state.num_processes
+    elif issubclass(type(loader), accelerate.DataLoaderShard):
+        consumer.deals = isinstance(loader.dataset, accelerate.IterableDatasetShard)
+    else:
+        return False
+    return True

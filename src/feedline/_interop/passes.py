@@ -9,14 +9,29 @@ import multiprocessing.context
 import multiprocessing.util
 import os
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.utils.data
 
 _OPEN_PASSES_KEPT, _VALUES_KEPT = 16, 256
 _alive: weakref.WeakSet[Passes] = weakref.WeakSet()
+
+
+class Upcoming(NamedTuple):
+    epoch: int
+    state: Any
+    """The arguments of `load_state_dict`, if the pass resumes."""
+    chosen: bool
+    """Whether it has been set since the latest pass."""
+    named: int | None
+    """The epoch, if `set_epoch` asked for it. The pass then stays in it, though no batch be left."""
+    by_workers: bool
+    """Whether the latest pass was made by workers."""
+    number: int
+    """How many passes came before."""
 
 
 class Passes:
@@ -26,12 +41,10 @@ class Passes:
     """
 
     def __init__(self, epoch: int = 0, state: Any = None) -> None:
+        shared = {"epoch": epoch, "state": state, "chosen": bool(state), "named": None, "number": 0}
         descriptor, self._path = tempfile.mkstemp(prefix="feedline-epoch-")
         with open(descriptor, "w") as file:
-            json.dump(
-                {"epoch": epoch, "state": state, "chosen": bool(state), "open": [], "by_workers": False, "agreed": {}},
-                file,
-            )
+            json.dump(shared | {"open": [], "by_workers": False, "agreed": {}}, file)
         self._owner, self._inherited = os.getpid(), (epoch, state)
         multiprocessing.util.Finalize(self, _remove, (self._path,), exitpriority=0)
         _alive.add(self)
@@ -47,7 +60,7 @@ class Passes:
         _alive.add(self)
 
     def _hand_down(self) -> None:
-        self._inherited = self.upcoming()
+        self._inherited = self.upcoming()[:2]
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[dict[str, Any]]:
@@ -62,28 +75,16 @@ class Passes:
             json.dump(shared, file)
             file.truncate()
 
-    @property
-    def by_workers(self) -> bool:
-        """Whether the latest pass was made by workers."""
+    def upcoming(self) -> Upcoming:
         with self._locked() as shared:
-            return bool(shared["by_workers"])
-
-    def upcoming(self) -> tuple[int, Any]:
-        with self._locked() as shared:
-            return shared["epoch"], shared["state"]
-
-    @property
-    def chosen(self) -> bool:
-        """Whether `set` has been called since the latest pass."""
-        with self._locked() as shared:
-            return bool(shared["chosen"])
+            return _upcoming(shared)
 
     def next_epoch(self) -> int:
-        return self.upcoming()[0]
+        return self.upcoming().epoch
 
-    def set(self, epoch: int, state: Any = None) -> None:
+    def set(self, epoch: int, state: Any = None, *, named: bool = False) -> None:
         with self._locked() as shared:
-            shared.update(epoch=epoch, state=state, chosen=True, by_workers=False)
+            shared.update(epoch=epoch, state=state, chosen=True, named=epoch if named else None, by_workers=False)
 
     def catch_up(self, epoch: int) -> None:
         """Go on with no earlier epoch than this, unless one has been chosen."""
@@ -94,20 +95,17 @@ class Passes:
         with self._locked() as shared:
             shared["epoch"] = epoch + 1 if exactly else max(shared["epoch"], epoch + 1)
 
-    def join(
-        self, team: int | None = None, worker: int = 0, workers: int = 1, *, suggested: int | None = None
-    ) -> tuple[int, Any]:
-        """The epoch of the pass that is starting, and any state to resume. `team` is the same for all its workers."""
+    def join(self, team: int | None = None, worker: int = 0, workers: int = 1) -> Upcoming:
+        """What the pass that is starting is to be. `team` is the same for all its workers."""
         with self._locked() as shared:
             found = next((each for each in shared["open"] if each["team"] == team and worker in each["due"]), None)
             if found is None:
-                epoch = shared["epoch"] if suggested is None or shared["chosen"] else suggested
-                found = {"team": team, "due": list(range(workers)), "epoch": epoch, "state": shared["state"]}
-                shared.update(epoch=epoch + 1, state=None, chosen=False, by_workers=team is not None)
-                shared["open"].append(found)
+                found = {"team": team, "due": list(range(workers)), "is": _upcoming(shared)}
+                shared.update(epoch=shared["epoch"] + 1, state=None, chosen=False, named=None)
+                shared.update(number=shared["number"] + 1, by_workers=team is not None, open=[*shared["open"], found])
             found["due"].remove(worker)
             shared["open"] = [each for each in shared["open"] if each["due"]][-_OPEN_PASSES_KEPT:]
-            return found["epoch"], found["state"]
+            return Upcoming(*found["is"])
 
     def agree(self, team: str, key: str, value: str) -> bool:
         """Whether no other worker of the pass has given another value for this key."""
@@ -115,6 +113,21 @@ class Passes:
             first = shared["agreed"].setdefault(f"{team}/{key}", value)
             shared["agreed"] = dict(list(shared["agreed"].items())[-_VALUES_KEPT:])
             return bool(first == value)
+
+    def unanimous(self, key: str, worker: int, workers: int, vote: bool) -> bool:
+        """Whether all the workers of a pass vote yes. One that does so waits for the others."""
+        self.agree(key, str(worker), str(vote))
+        while vote:
+            with self._locked() as shared:
+                votes = [shared["agreed"].get(f"{key}/{each}") for each in range(workers)]
+            if None not in votes:
+                return set(votes) == {"True"}
+            time.sleep(0.005)
+        return False
+
+
+def _upcoming(shared: dict[str, Any]) -> Upcoming:
+    return Upcoming(*(shared[name] for name in Upcoming._fields))
 
 
 def _remove(path: str) -> None:

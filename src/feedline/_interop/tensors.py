@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,22 +15,45 @@ from feedline._runtime.stream import Stream
 from feedline._runtime.threads import Ahead, Run
 
 _BATCHES_AHEAD = 2
+_BOXES = "\0boxes"
+_NUMPY = np.ndarray, np.generic
 
 
-def as_tensors(row: Row, then: Callable[[Any], Any] = lambda tensor: tensor) -> dict[str, Any]:
-    """Tensors share their arrays' memory. Text, which no tensor can hold, becomes lists."""
+class _Box:
+    """Carries a row through `batch` without its being stacked."""
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, list):
-            return [convert(item) for item in value]
-        if not isinstance(value, np.ndarray | np.generic):
-            return value
-        if value.dtype.kind not in "biufc":
-            return value.tolist()
-        array = np.asarray(value, value.dtype.newbyteorder("="), order="C")
-        return then(torch.from_numpy(array if array.flags.writeable else array.copy()))
+    def __init__(self, row: Row) -> None:
+        self.row = row
 
-    return {name: convert(value) for name, value in row.items()}
+
+def boxed(row: Row) -> Row:
+    return {_BOXES: _Box(row)}
+
+
+def as_tensors(row: Row, then: Callable[[Any], Any] | None = None) -> Any:
+    """A dict of tensors, which share their arrays' memory, or for a batch of `boxed` rows a list of such dicts."""
+    if _BOXES in row:
+        return [as_tensors(box.row, then) for box in row[_BOXES]]
+    return {name: _as_tensor(value, then) for name, value in row.items()}
+
+
+def _as_tensor(value: Any, then: Callable[[Any], Any] | None) -> Any:
+    if not isinstance(value, _NUMPY):
+        return [_as_tensor(item, then) for item in value] if isinstance(value, list) else value
+    dtype = value.dtype
+    if dtype.kind not in "biufc":
+        return value.tolist()  # No tensor can hold text.
+    array = np.asarray(value, dtype if dtype.isnative else dtype.newbyteorder("="), order="C")
+    tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
+    return tensor if then is None else then(tensor)
+
+
+def _tensors_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(each)
+    elif torch.is_tensor(value):
+        yield value
 
 
 class Mover:
@@ -65,17 +88,16 @@ class Mover:
                 if stream is not None:
                     stream.synchronize()
                 yield Block(
-                    {self.KEY: loose([tensors])}, block.origins[number : number + 1], shifted(block.mark, number)
+                    {self.KEY: loose([_Box(tensors)])}, block.origins[number : number + 1], shifted(block.mark, number)
                 )
 
     def _move(self, tensor: Any) -> Any:
         tensor = tensor.pin_memory() if self._pin else tensor
         return tensor if self._device is None else tensor.to(self._device, non_blocking=self._cuda)
 
-    def hand_over(self, row: Row) -> dict[str, Any]:
-        tensors: dict[str, Any] = row[self.KEY]
-        for value in tensors.values() if self._cuda else ():
-            for tensor in filter(torch.is_tensor, value if isinstance(value, list) else [value]):
-                # Its memory must not be reused for the next copy while the model still reads it.
-                tensor.record_stream(torch.cuda.current_stream(self._device))
+    def hand_over(self, row: Row) -> Any:
+        tensors = row[self.KEY].row
+        for tensor in _tensors_in(tensors) if self._cuda else ():
+            # Its memory must not be reused for the next copy while the model still reads it.
+            tensor.record_stream(torch.cuda.current_stream(self._device))
         return tensors

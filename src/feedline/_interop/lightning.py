@@ -1,0 +1,157 @@
+"""Lightning, which tells the epoch only to samplers, reads ahead of a dataset that has no length, and saves no state
+for a plain DataLoader. A dataset has no say in any of that, so the function that prepares Lightning's loaders is
+wrapped. The wrapper changes nothing for other datasets.
+"""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedline._interop.consumers import called_by
+from feedline._interop.hooks import wrap
+from feedline._interop.steps import Steps, dataset_of, note_of, rebuilt
+from feedline._interop.torch import Controls
+from feedline._interop.torch_pass import TRAINER
+
+_CYCLE = 1 << 20
+"""Added to the epoch each time that a CombinedLoader starts its shorter loader again, so that no order comes twice."""
+
+
+def adapt(lightning: Any) -> None:
+    for name, wrapper in ("fit", _for_training), ("evaluation", _for_evaluation), ("prediction", _for_evaluation):
+        wrap(importlib.import_module(f"{lightning.__name__}.loops.{name}_loop"), "_process_dataloader", wrapper)
+
+
+def _for_training(original: Callable[..., Any], trainer: Any, *others: Any) -> Any:
+    loader = original(trainer, *others)
+    return loader if dataset_of(loader) is None else _TrainingLoader(loader, trainer)
+
+
+def _for_evaluation(original: Callable[..., Any], *arguments: Any) -> Any:
+    loader = original(*arguments)
+    if (dataset := dataset_of(loader)) is None or not getattr(loader, "batch_size", None):
+        return loader
+    return rebuilt(loader, Controls(dataset).sharing, loader.batch_size)[0]
+
+
+class _TrainingLoader:
+    """Stands in for the user's loader, whose attributes it has."""
+
+    def __init__(self, loader: Any, trainer: Any) -> None:
+        dataset = dataset_of(loader)
+        assert dataset is not None
+        self._given, self._loop = loader, trainer.fit_loop
+        self._progress = _Progress(trainer)
+        self._steps = Steps(loader, Controls(dataset).sharing, getattr(loader, "batch_size", None))
+        self._steps.original.answer_with(self.state_dict)
+        self._resuming, self._foreign = bool(self._loop.is_resuming), False
+        self._epoch = self._first_step = 0
+        if self._resuming:
+            self._progress.settle()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_given"), name)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._foreign:
+            return dict(self._given.state_dict())
+        unused = self._steps.given - (self._progress.steps - self._first_step)
+        return self._steps.state(max(unused, 0), done=self._progress.no_step_left)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        # In a checkpoint from feedline 0.1.0, a StatefulDataLoader has its own kind of state.
+        self._foreign = TRAINER not in state and self._given is not self._steps.original.dataset
+        (self._given if self._foreign else self._steps.original.dataset).load_state_dict(state)
+
+    def __iter__(self) -> Iterator[Any]:
+        progress, loaded = self._progress, self._steps.original.upcoming().state
+        resuming, self._resuming = self._resuming and progress.within_epoch, False
+        self._foreign &= resuming
+        if self._foreign:
+            return iter(self._given)
+        if called_by(type(self._loop._combined_loader).__module__, "__next__"):
+            self._epoch, self._first_step = self._epoch + _CYCLE, self._loop._data_fetcher.fetched
+            return self._run(self._epoch)
+        self._epoch, self._first_step = progress.epoch, 0
+        if not resuming:
+            # A state that the user has loaded stands, and one of Lightning's is from an epoch that has ended.
+            return self._run(self._epoch, None if self._loop.is_resuming else loaded)
+        if progress.no_step_left:
+            self._steps.original.choose(self._epoch + 1)
+            return iter(())
+        if loaded is None:
+            # From feedline 0.1.0, a plain DataLoader has only Lightning's count.
+            return itertools.islice(self._run(self._epoch), progress.steps, None)
+        self._epoch = loaded["states"][0]["epoch"]
+        alone = len(self._loop._combined_loader.flattened) == 1
+        if note_of(loaded).get("layout") != self._steps.layout and self._steps.sized and alone:
+            # Lightning ends the epoch when its count reaches the length, which is another one now.
+            progress.steps = len(self) - self._steps.count(self._epoch, loaded)
+        self._first_step = progress.steps
+        return self._run(self._epoch, loaded)
+
+    def _run(self, epoch: int, loaded: Any = None) -> Iterator[Any]:
+        if loaded is not None:
+            epoch = loaded["states"][0]["epoch"]
+        elif (named := self._steps.original.upcoming().named) is not None:
+            epoch = named
+        yield from self._steps.run(epoch, loaded)
+
+
+class _Progress:
+    """Lightning's counts of epochs, and of the steps in the current one."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._loop, self._limit = trainer.fit_loop, trainer.limit_train_batches
+        self._epochs, self._batches = self._loop.epoch_progress, self._loop.epoch_loop.batch_progress
+
+    @property
+    def epoch(self) -> int:
+        return int(self._epochs.current.processed)
+
+    @property
+    def within_epoch(self) -> bool:
+        return bool(self._epochs.current.started > self.epoch)
+
+    @property
+    def steps(self) -> int:
+        """Those that have been trained on. One that was interrupted is taken again."""
+        return int(self._batches.current.processed)
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        self._batches.current.increment_by(steps - self.steps)
+
+    @property
+    def no_step_left(self) -> bool:
+        limited = isinstance(self._limit, int) and self.steps >= self._limit
+        return bool(self._batches.is_last_batch or limited) and self._batches.current.ready == self.steps
+
+    def settle(self) -> None:
+        """Make a checkpoint's counts say whether its epoch has batches left, or Lightning would leave some out.
+
+        It counts an epoch that `max_steps` cut short as ended. After a checkpoint at an epoch's last batch, it takes the
+        next epoch as ended too if it is counting steps or the loader has no length.
+        """
+        in_step = self._batches.current.completed < self.steps
+        if not self.steps or self._epochs.current.ready > self._epochs.current.started:
+            return
+        if self.no_step_left and (in_step or not self.within_epoch):
+            self._batches.total.completed = self._batches.total.processed
+            self._loop.epoch_loop._batches_that_stepped += in_step
+            self._batches.reset_on_run()
+            self._count_ended_epochs(less=0)
+            self._loop.epoch_loop.restarting = False
+        elif not self.within_epoch:
+            self._count_ended_epochs(less=1)
+            self._loop.restarting = True
+
+    def _count_ended_epochs(self, less: int) -> None:
+        for counts in self._epochs.total, self._epochs.current:
+            counts.processed = counts.completed = counts.started - less

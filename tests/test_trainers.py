@@ -1,0 +1,271 @@
+"""DistributedDataParallel, Accelerate, Hugging Face Trainer and Lightning, each run for real on two ranks."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+
+import isolation
+import pytest
+
+import feedline as fl
+
+for _name in "torch", "torchdata", "accelerate", "transformers", "lightning":
+    if importlib.util.find_spec(_name) is None:
+        pytest.skip(f"{_name} is not installed", allow_module_level=True)
+
+import trainer_runs as runs  # noqa: E402
+from trainer_runs import EPOCHS, Data, one_process  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(scope="module")
+def ranks():
+    with contextlib.closing(runs.TwoRanks()) as pool, pytest.MonkeyPatch.context() as patch:
+        for name, value in runs.OFFLINE.items():
+            patch.setenv(name, value)
+        yield pool
+
+
+def each(*cases):
+    return pytest.mark.parametrize("data", cases, ids=str)
+
+
+def rows_of(results, epoch):
+    return [row for steps in results for number, ids in steps if number == epoch for row in ids]
+
+
+def steps_in(results, epoch):
+    return sum(number == epoch for number, _ in results[0])
+
+
+def check_epochs(results, data, epochs=EPOCHS):
+    """Every row once in each epoch, in a new order, and the same steps on each rank."""
+    orders = [rows_of(results, epoch) for epoch in range(epochs)]
+    assert [sorted(order) for order in orders] == [data.ids] * epochs
+    assert len({tuple(order) for order in orders}) == epochs or data.order == "fixed"
+    assert len({tuple(epoch for epoch, _ in steps) for steps in results}) == 1
+    assert all(0 < len(ids) <= data.size for steps in results for _, ids in steps)
+
+
+def after(results, steps):
+    return [each[steps:] for each in results]
+
+
+def batches(results):
+    return [[ids for _, ids in steps] for steps in results]
+
+
+def places(whole):
+    """Steps into the second epoch: its first, its last but one and its last."""
+    start, length = steps_in(whole, 0), steps_in(whole, 1)
+    return [(start + taken, taken) for taken in sorted({1, length - 1, length})]
+
+
+@each(
+    Data(batching="bare"),
+    Data(batching="bare", rows=41, filtered=True, order="unseeded"),
+    Data(rows=19),
+    Data(rows=41, filtered=True, size=4),
+    Data(batching="feedline", workers=2, order="unseeded"),
+    Data(batching="feedline", rows=41, filtered=True, workers=2, persistent=True),
+)
+def test_ddp_reaches_the_end_of_uneven_epochs(ranks, data):
+    check_epochs(ranks(runs.with_ddp, data), data)
+
+
+def test_a_plain_loader_whose_batches_cannot_be_evened_out_is_refused(ranks):
+    with pytest.raises(fl.FeedlineError, match=r"17 rows, in a DataLoader's batches of 2 \(ds.batch"):
+        ranks(runs.with_ddp, Data())
+
+
+@pytest.mark.parametrize(
+    ("data", "way", "configuration"),
+    [
+        (Data(), "skip", {}),
+        (Data(order="unseeded"), "set_epoch", {"dispatch_batches": True}),
+        (Data(batching="feedline"), "register", {"dispatch_batches": False}),
+        (Data(size=4), "stateful", {"split_batches": True}),
+        (Data(order="fixed"), "register", {}),
+        (Data(order="fixed", batching="feedline", rows=41, size=3, filtered=True, workers=2), "skip", {}),
+        (Data(rows=41, filtered=True), "register", {}),
+        (Data(rows=41, filtered=True, batching="feedline", order="unseeded"), "skip", {}),
+        (Data(workers=2), "skip", {}),
+        (Data(workers=2, persistent=True, rows=41, filtered=True), "stateful", {}),
+        (Data(own_shard=True, rows=41, filtered=True), "register", {}),
+    ],
+    ids=str,
+)
+def test_accelerate_sees_each_row_once_and_resumes(ranks, tmp_path, data, way, configuration):
+    whole = ranks(runs.with_accelerate, data, tmp_path, way=way, **configuration)
+    check_epochs(whole, dataclasses.replace(data, size=2) if "split_batches" in configuration else data)
+    *within, (end, length) = places(whole)
+    resumes = [(step, (step, 1, taken)) for step, taken in within] + [(end, (end, 2, 0)), (end, ("epoch1", 2, 0))]
+    for step, resume in resumes + [(end, (end, 1, length))] * (way in ("skip", "set_epoch")):
+        assert ranks(runs.with_accelerate, data, tmp_path, resume, way, **configuration) == after(whole, step), resume
+
+
+def test_accelerate_with_spawned_workers(ranks, tmp_path):
+    data = Data(workers=2, spawned=True, persistent=True, order="unseeded")
+    check_epochs(ranks(runs.with_accelerate, data, tmp_path), data)
+
+
+@pytest.mark.parametrize("way", ["skip", "register", "stateful"])
+@each(Data(rows=41), Data(rows=41, filtered=True, order="fixed"))
+def test_accelerate_resumes_with_other_ranks_and_batches(ranks, tmp_path, data, way):
+    whole = ranks(runs.with_accelerate, data, tmp_path, way=way)
+    step = steps_in(whole, 0) + 2
+    rest = one_process(runs.with_accelerate, dataclasses.replace(data, size=3), tmp_path, (step, 1, 2), way)
+    assert sorted(rows_of([each[:step] for each in whole] + rest, 1)) == sorted(rows_of(rest, 2)) == data.ids
+
+
+def test_accelerate_refuses_a_resume_that_would_lose_or_repeat_rows(ranks, tmp_path):
+    ranks(runs.with_accelerate, Data(workers=1), tmp_path)
+    with pytest.raises(fl.FeedlineError, match=r"skip_first_batches\(loader, 2\)"):
+        ranks(runs.with_accelerate, Data(workers=1), tmp_path, (7, 1, 2), "nothing")
+    with pytest.raises(fl.FeedlineError, match=r"batch sizes \(\[2\]\) differ"):
+        ranks(runs.with_accelerate, Data(workers=1, size=3), tmp_path, (7, 1, 2))
+
+
+@each(
+    *(Data(order="fixed", rows=rows, size=4) for rows in (3, 16, 17, 21)),
+    Data(order="fixed", batching="feedline", rows=41, filtered=True, workers=2),
+    Data(order="fixed", size=1, even="pad"),
+    Data(order="fixed", size=4, even="pad"),
+    Data(),
+)
+def test_gather_for_metrics_gives_each_row_once_and_in_order(ranks, data):
+    arranged = list if data.order == "fixed" else sorted
+    for tensors, objects in ranks(runs.gathered_by_accelerate, data):
+        assert arranged(tensors) == arranged(objects) == data.ids
+
+
+@each(Data(size=1), Data(size=1, order="fixed"))
+def test_accelerate_refuses_single_rows_that_do_not_divide(ranks, data):
+    with pytest.raises(fl.FeedlineError, match='even="pad"'):
+        ranks(lambda: next(iter(runs.accelerator_with().prepare(data.loader()))))
+
+
+@pytest.mark.parametrize("dispatch", [True, False])
+def test_accelerate_deals_a_dataset_that_is_inside_another(ranks, dispatch):
+    def run():
+        dataset = runs.torch.utils.data.ChainDataset([Data(rows=16, order="unseeded").dataset()])
+        loader = runs.accelerator_with(dispatch_batches=dispatch).prepare(Data().loader(dataset))
+        return [(epoch, batch["id"].tolist()) for epoch in range(EPOCHS) for batch in loader]
+
+    check_epochs(ranks(run), Data(rows=16))
+
+
+@pytest.mark.parametrize(
+    ("data", "accumulated"),
+    [
+        (Data(), 1),
+        (Data(order="unseeded", workers=2, persistent=True), 2),
+        (Data(order="fixed"), 1),
+        (Data(rows=41, filtered=True), 1),
+        (Data(rows=41, filtered=True, workers=2), 4),
+    ],
+    ids=str,
+)
+def test_trainer_sees_each_row_once_and_resumes(ranks, tmp_path, data, accumulated):
+    arguments = {
+        "gradient_accumulation_steps": accumulated,
+        "max_steps": 24 // accumulated + 1 if data.filtered else -1,
+    }
+    whole = ranks(runs.with_trainer, data, tmp_path, **arguments)
+    check_epochs([[step for step in steps if step[0] < EPOCHS] for steps in whole], data)
+    first, second = steps_in(whole, 0), steps_in(whole, 1)
+    updates = [-(-steps // accumulated) for steps in (first, second)]
+    for update, step in (1, accumulated), (updates[0] + 1, first + accumulated), (sum(updates), first + second):
+        assert batches(ranks(runs.with_trainer, data, tmp_path, update, **arguments)) == batches(after(whole, step))
+
+
+@each(
+    Data(order="fixed", size=4),
+    Data(order="fixed", rows=41, filtered=True, workers=2),
+    Data(order="fixed", size=1, even="pad"),
+    Data(size=4),
+)
+def test_trainer_predicts_and_evaluates_each_row_once(ranks, tmp_path, data):
+    for predictions, loss in ranks(runs.predicted_by_trainer, data, tmp_path):
+        assert (predictions if data.order == "fixed" else sorted(predictions)) == data.ids
+        assert loss == pytest.approx(sum(data.ids) / len(data.ids))
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (Data(batching="bare"), {}),
+        (Data(batching="bare", rows=41, filtered=True, order="unseeded"), {}),
+        (Data(), {"max_steps": 100}),
+        (Data(order="unseeded"), {"reload_dataloaders_every_n_epochs": 1}),
+        (Data(rows=41, filtered=True), {"reload_dataloaders_every_n_epochs": 1, "max_steps": 100}),
+        (Data(batching="feedline", workers=2, persistent=True), {}),
+        (Data(stateful=True), {}),
+        (Data(stateful=True, batching="feedline", rows=41, filtered=True, workers=2), {}),
+        (Data(batching="bare", own_shard=True, rows=41, filtered=True), {}),
+    ],
+    ids=str,
+)
+def test_lightning_sees_each_row_once_and_resumes(ranks, tmp_path, data, options):
+    whole = ranks(runs.with_lightning, data, tmp_path, **options)
+    check_epochs(whole, data)
+    steps = [step for step, _ in places(whole)]
+    for step, name in [(step, f"step={step}") for step in steps] + [(steps[-1], "epoch=1")]:
+        assert ranks(runs.with_lightning, data, tmp_path, name, **options) == after(whole, step), name
+
+
+@pytest.mark.parametrize("interval", [1.0, 2])
+@each(Data(), Data(batching="bare", rows=41, filtered=True))
+def test_lightning_validates_each_row_once_and_resumes_from_there(ranks, tmp_path, data, interval):
+    options = {"validation": Data(rows=9, order="fixed"), "val_check_interval": interval, "num_sanity_val_steps": 2}
+    saving = {"save_on_train_epoch_end": False}
+    whole, validated = zip(*ranks(runs.with_lightning, data, tmp_path, saving=saving, **options))
+    check_epochs(whole, data)
+    assert {tuple(sorted(one + other)) for one, other in list(zip(*validated))[1:]} == {tuple(range(9))}
+    saved = sorted(int(name[5:-5]) for name in os.listdir(tmp_path) if name.startswith("step="))
+    for step in saved[1:3] if interval == 2 else saved[1:2]:
+        resumed, _ = zip(*ranks(runs.with_lightning, data, tmp_path, f"step={step}", **options))
+        assert list(resumed) == after(whole, step), step
+
+
+@pytest.mark.parametrize("options", [{}, {"max_steps": 100}], ids=str)
+@each(Data(), Data(batching="bare", rows=41, filtered=True))
+def test_lightning_goes_on_in_an_epoch_that_max_steps_cut_short(ranks, tmp_path, data, options):
+    whole = ranks(runs.with_lightning, data, tmp_path / "whole")
+    step = steps_in(whole, 0) + 2
+    ranks(runs.with_lightning, data, tmp_path, max_steps=step)
+    for name in "after", "epoch=1":
+        assert ranks(runs.with_lightning, data, tmp_path, name, **options) == after(whole, step), name
+
+
+@each(Data(rows=41), Data(rows=41, batching="bare"), Data(rows=41, filtered=True, stateful=True))
+def test_lightning_resumes_with_other_ranks_and_batches(ranks, tmp_path, data):
+    whole = ranks(runs.with_lightning, data, tmp_path)
+    step = steps_in(whole, 0) + 4
+    for run, size in (ranks, 5), (one_process, 2), (one_process, 7):
+        options = {"validation": Data(rows=4)}
+        rest, validated = zip(
+            *run(runs.with_lightning, dataclasses.replace(data, size=size), tmp_path, f"step={step}", **options)
+        )
+        assert sorted(rows_of([each[:step] for each in whole] + list(rest), 1)) == sorted(rows_of(rest, 2)) == data.ids
+        assert len(validated[0]) == 2
+
+
+def test_lightning_refuses_another_batch_size_after_workers(ranks, tmp_path):
+    ranks(runs.with_lightning, Data(workers=1), tmp_path, max_epochs=1)
+    with pytest.raises(fl.FeedlineError, match="num_workers=0 allow"):
+        ranks(runs.with_lightning, Data(workers=1, size=3), tmp_path, "step=2")
+
+
+def test_lightning_cycles_a_shorter_loader_and_resumes_both(ranks, tmp_path):
+    data, second = Data(rows=20), Data(rows=8, batching="bare")
+    whole = ranks(runs.with_lightning, data, tmp_path, second=second)
+    cycles = [[ids[2:] for _, ids in whole[0][start : start + 2]] for start in (0, 2, 5, 7)]
+    assert len(set(map(str, cycles))) == 4
+    for step in 6, 7, 8:
+        assert ranks(runs.with_lightning, data, tmp_path, f"step={step}", second=second) == after(whole, step), step
+
+
+isolation.isolate(globals(), timeout=600)
