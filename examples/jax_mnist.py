@@ -27,8 +27,8 @@ def main():
     args = parser.parse_args()
 
     train, test = fl.read_mnist(args.folder, args.split).split([0.8, 0.2], seed=0)
-    # Batches of one size, so that `learn` is compiled once.
-    batches = train.shuffle(seed=0).batch(64, drop_remainder=True).prefetch()
+    # Batches of one size, so that `learn` is compiled once. `to_jax` checks that numbers fit JAX's 32 bits.
+    batches = train.shuffle(seed=0).batch(64, drop_remainder=True).to_jax().prefetch()
     weights = jnp.zeros((train[0]["image"].size, 10))
     for epoch in range(1, 4):
         for batch in batches:

@@ -35,7 +35,7 @@ def main():
     leader = not dist.is_initialized() or dist.get_rank() == 0
 
     digits = fl.read_mnist(args.folder, args.split)
-    # The `id` column is only there to show which rows were trained on.
+    # The `id` column is only there to show which rows were trained on. Ranks take equal steps however the rows divide.
     batches = fl.zip(digits, fl.range(len(digits))).shuffle(seed=0).batch(BATCH).to_torch()
 
     torch.manual_seed(0)
@@ -48,6 +48,8 @@ def main():
         network.load_state_dict(checkpoint["network"])
         batches.load_state_dict(checkpoint["data"])
         first_epoch = checkpoint["data"]["epoch"]
+        # Had the checkpoint no batch left, the next pass would otherwise be the next epoch.
+        batches.set_epoch(first_epoch)
         if leader:
             seen = checkpoint["seen"]
             print(f"Resuming epoch {first_epoch} after {int(seen.sum())} rows", flush=True)

@@ -27,6 +27,8 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 RUNNABLE = "python", "console", "sh"
 # A sample with one of these words is run by the test module that has the service.
 _SERVICES = {"s3://": "s3", "to_ray(": "ray", "--ray": "ray", "to_tensorflow(": "tensorflow"}
+_SERVICES |= {"init_process_group(": "torchrun", "jax.distributed": "jax"}
+_SERVICES |= dict.fromkeys(["from accelerate ", "from transformers ", "import lightning"], "trainers")
 _EXTRAS = "torch", "jax", "pandas", "polars", "duckdb"
 
 

@@ -1,12 +1,16 @@
 """`to_torch`, under DataLoader workers and across ranks."""
 
+import contextlib
+import importlib.util
 import itertools
 import json
 import multiprocessing
 import pickle
 import subprocess
 import sys
+import threading
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -89,6 +93,102 @@ def test_a_stateful_loader_resumes_its_workers():
     second.load_state_dict(first.state_dict())
     assert seen + ids(second) == ids(ds.epoch(1))
     assert ids(second) == ids(ds.epoch(2))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("rows", [30, 31])
+def test_a_stateful_loader_saved_at_the_end_resumes_with_the_next_epoch(workers, rows):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+    ds = fl.range(rows).shuffle(seed=1).batch(6)
+
+    def loader(state=None):
+        made = stateful(ds.to_torch(), batch_size=None, num_workers=workers, persistent_workers=workers and rows == 30)
+        made.load_state_dict(state or {})
+        return made
+
+    first = loader()
+    at_last_batch = [first.state_dict() for _ in first][-1]
+    for state in at_last_batch, first.state_dict():
+        second = loader(state)
+        assert [ids(second), ids(second)] == [ids(ds.epoch(1)), ids(ds.epoch(2))]
+    second = loader(at_last_batch)
+    seen = ids(itertools.islice(second, 3))
+    assert seen + ids(loader(second.state_dict())) == ids(ds.epoch(1))
+    second = loader(at_last_batch)
+    second.dataset.set_epoch(0)
+    assert [ids(second), ids(second)] == [[], ids(ds.epoch(1))]
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_going_on_after_ctrl_c_at_any_line_loses_and_repeats_nothing(device):
+    ds = fl.range(12).shuffle(seed=0).batch(4)
+    lines = itertools.count()
+
+    def interrupt(frame, event, argument):
+        # A signal cannot come between a function's last line and its return.
+        if "_interop" in frame.f_code.co_filename and event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        return interrupt
+
+    for line in itertools.count():
+        batches, lines = iter(ds.epoch(0).to_torch(device)), itertools.count()
+        seen = [next(batches)]
+        sys.settrace(interrupt)
+        try:
+            seen.append(next(batches))
+            break
+        except KeyboardInterrupt:
+            sys.settrace(None)
+            assert ids([*seen, *batches]) == ids(ds.epoch(0)), line
+        finally:
+            sys.settrace(None)
+    assert line > 3
+
+
+def test_ctrl_c_as_a_pass_begins_does_not_skip_its_epoch(monkeypatch):
+    ds = fl.range(12).shuffle(seed=0).batch(4)
+    batches = iter(ds.to_torch())
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("feedline._interop.torch_pass.Rows", mock.Mock(side_effect=KeyboardInterrupt))
+        next(batches)
+    assert ids(batches) == ids(ds.epoch(0))
+
+
+@pytest.mark.parametrize(("device", "index"), [("cuda", 3), ("cuda:1", 1), (None, 3)])
+def test_the_copying_thread_sets_its_device(monkeypatch, device, index):
+    """With a stand-in for CUDA, in which as in the real one each thread starts on device 0."""
+    current, copies = {threading.get_ident(): 3}, set()
+
+    def note(tensor, target=None, **options):
+        copies.add((threading.current_thread().name, current.get(threading.get_ident(), 0)))
+        assert target in (None, torch.device("cuda", index))
+        return tensor
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current.get(threading.get_ident(), 0))
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: current.update({threading.get_ident(): index}))
+    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
+    for owner, name in (torch.cuda, "Stream"), (torch.cuda, "current_stream"), (torch.Tensor, "record_stream"):
+        monkeypatch.setattr(owner, name, mock.Mock())
+    monkeypatch.setattr(torch.Tensor, "pin_memory", note)
+    monkeypatch.setattr(torch.Tensor, "to", note)
+    assert ids(fl.range(20).batch(4).to_torch(device, pin_memory=True)) == list(range(20))
+    assert copies == {("feedline", index)}
+
+
+def test_a_library_is_adapted_whether_it_is_imported_before_or_after(tmp_path, monkeypatch):
+    from feedline._interop.hooks import when_imported
+
+    (tmp_path / "some_trainer.py").write_text("version = 7")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    adapted = []
+    when_imported("some_trainer", lambda module: adapted.append(module.version))
+    assert importlib.util.find_spec("some_trainer") and not adapted
+    importlib.import_module("some_trainer")
+    when_imported("some_trainer", lambda module: adapted.append(module.version))
+    del sys.modules["some_trainer"]
+    assert adapted == [7, 7]
 
 
 @pytest.mark.parametrize("device", ["meta", *["cuda"] * torch.cuda.is_available()])

@@ -3,8 +3,13 @@
 import contextlib
 import dataclasses
 import importlib.util
+import io
 import os
+import runpy
+import subprocess
+import sys
 
+import doc_samples
 import isolation
 import pytest
 
@@ -266,6 +271,27 @@ def test_lightning_cycles_a_shorter_loader_and_resumes_both(ranks, tmp_path):
     assert len(set(map(str, cycles))) == 4
     for step in 6, 7, 8:
         assert ranks(runs.with_lightning, data, tmp_path, f"step={step}", second=second) == after(whole, step), step
+
+
+@doc_samples.each_sample("trainers")
+def test_a_sample_of_the_manual_runs_on_two_ranks(ranks, sample, tmp_path):
+    def run():
+        runs.accelerator_with()
+        os.chdir(tmp_path)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            runpy.run_path("sample.py", run_name="__main__")
+        return printed.getvalue()
+
+    (tmp_path / "sample.py").write_text(sample.code)
+    assert sample.output in ranks(run)[0]
+
+
+@doc_samples.each_sample("torchrun")
+def test_a_sample_of_the_manual_runs_under_torchrun(sample, tmp_path):
+    (tmp_path / "sample.py").write_text(sample.code)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    printed = subprocess.check_output([*torchrun, "sample.py"], cwd=tmp_path, env=os.environ | runs.OFFLINE, text=True)
+    assert printed == sample.output
 
 
 isolation.isolate(globals(), timeout=600)

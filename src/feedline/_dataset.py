@@ -400,6 +400,17 @@ class Dataset:
         even = arguments.choice("even", even, _EVEN)
         return TorchDataset(self._plan, self._epochs, device, bool(pin_memory), even, bool(distributed), group)
 
+    def to_jax(self) -> Dataset:
+        """The same rows, with 64-bit numbers in the 32-bit types that JAX computes in. They are still NumPy arrays.
+
+        A value that does not fit, which `jit` would silently change, raises SchemaError. Floats are rounded. With
+        `jax_enable_x64` set, this changes nothing.
+        """
+        require("jax", "to_jax()")
+        from feedline._interop.jax import for_jax
+
+        return Dataset(for_jax(self._plan))
+
     def to_tensorflow(
         self,
         inputs: str | Sequence[str] | None = None,

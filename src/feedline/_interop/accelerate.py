@@ -173,9 +173,9 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if trainer is None or self.steps.endless or self.steps.sized:
             return epoch
         accumulated = trainer.args.gradient_accumulation_steps
-        while 0 < (steps := self.steps.count(epoch, most=loader.skip_batches + 1)) <= loader.skip_batches:
+        while (skip := loader.skip_batches) and 0 < (steps := self.steps.count(epoch, most=skip + 1)) <= skip:
             # An epoch's last update may have had fewer batches than Trainer counts for it.
-            loader.skip_batches = max(loader.skip_batches - steps - -steps % accumulated, 0)
+            loader.skip_batches = max(skip - steps - -steps % accumulated, 0)
             epoch, self._epochs_skipped = epoch + 1, self._epochs_skipped + 1
         return epoch
 

@@ -74,7 +74,7 @@ class _TrainingLoader:
         resuming, self._resuming = self._resuming and progress.within_epoch, False
         self._foreign &= resuming
         if self._foreign:
-            return iter(self._given)
+            return itertools.chain(self._given)
         if called_by(type(self._loop._combined_loader).__module__, "__next__"):
             self._epoch, self._first_step = self._epoch + _CYCLE, self._loop._data_fetcher.fetched
             return self._run(self._epoch)
@@ -92,7 +92,10 @@ class _TrainingLoader:
         alone = len(self._loop._combined_loader.flattened) == 1
         if note_of(loaded).get("layout") != self._steps.layout and self._steps.sized and alone:
             # Lightning ends the epoch when its count reaches the length, which is another one now.
-            progress.steps = len(self) - self._steps.count(self._epoch, loaded)
+            try:
+                progress.steps = len(self) - self._steps.count(self._epoch, loaded)
+            except Exception as error:
+                return _raising(error)
         self._first_step = progress.steps
         return self._run(self._epoch, loaded)
 
@@ -102,6 +105,12 @@ class _TrainingLoader:
         elif (named := self._steps.original.upcoming().named) is not None:
             epoch = named
         yield from self._steps.run(epoch, loaded)
+
+
+def _raising(error: Exception) -> Iterator[Any]:
+    """Lightning would hide an error from `iter` behind one of its own."""
+    yield from ()
+    raise error
 
 
 class _Progress:
@@ -136,8 +145,8 @@ class _Progress:
     def settle(self) -> None:
         """Make a checkpoint's counts say whether its epoch has batches left, or Lightning would leave some out.
 
-        It counts an epoch that `max_steps` cut short as ended. After a checkpoint at an epoch's last batch, it takes the
-        next epoch as ended too if it is counting steps or the loader has no length.
+        It counts an epoch that `max_steps` cut short as ended. After a checkpoint at an epoch's last batch, it takes
+        the next epoch as ended too if it is counting steps or the loader has no length.
         """
         in_step = self._batches.current.completed < self.steps
         if not self.steps or self._epochs.current.ready > self._epochs.current.started:

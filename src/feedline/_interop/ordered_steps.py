@@ -7,6 +7,8 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from feedline._interop.shares import Sharing
 from feedline._interop.steps import Steps
 from feedline._interop.torch_pass import Snapshot
@@ -86,7 +88,7 @@ def _rows_in(batch: Any) -> int:
     """The first axis that all its columns share, or 1 if there is none, so that it is never cut."""
     if isinstance(batch, list):
         return len(batch)
-    lengths = {len(each) if isinstance(each, list) or getattr(each, "ndim", 0) else 1 for each in batch.values()}
+    lengths = {len(each) if isinstance(each, list) or np.ndim(each) else 1 for each in batch.values()}
     return max(lengths.pop(), 1) if len(lengths) == 1 else 1
 
 

@@ -41,7 +41,7 @@ class Passes:
     """
 
     def __init__(self, epoch: int = 0, state: Any = None) -> None:
-        shared = {"epoch": epoch, "state": state, "chosen": bool(state), "named": None, "number": 0}
+        shared = {"epoch": epoch, "state": state, "chosen": bool(state), "named": None, "number": 0, "resumed": False}
         descriptor, self._path = tempfile.mkstemp(prefix="feedline-epoch-")
         with open(descriptor, "w") as file:
             json.dump(shared | {"open": [], "by_workers": False, "agreed": {}}, file)
@@ -84,15 +84,19 @@ class Passes:
 
     def set(self, epoch: int, state: Any = None, *, named: bool = False) -> None:
         with self._locked() as shared:
-            shared.update(epoch=epoch, state=state, chosen=True, named=epoch if named else None, by_workers=False)
+            shared.update(epoch=epoch, state=state, chosen=True, named=epoch if named else None)
+            shared.update(by_workers=False, resumed=False)
 
     def catch_up(self, epoch: int) -> None:
         """Go on with no earlier epoch than this, unless one has been chosen."""
         with self._locked() as shared:
-            shared["epoch"] = shared["epoch"] if shared["chosen"] else max(shared["epoch"], epoch)
+            if not shared["chosen"] and not shared["resumed"]:
+                shared["epoch"] = max(shared["epoch"], epoch)
 
     def go_on_after(self, epoch: int, *, exactly: bool) -> None:
+        """`exactly` is for a worker's own state, of which the counters in the main process never hear."""
         with self._locked() as shared:
+            shared["resumed"] |= exactly
             shared["epoch"] = epoch + 1 if exactly else max(shared["epoch"], epoch + 1)
 
     def join(self, team: int | None = None, worker: int = 0, workers: int = 1) -> Upcoming:

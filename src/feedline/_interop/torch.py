@@ -167,7 +167,7 @@ class Controls:
     def copy(self, sharing: Sharing) -> TorchDataset:
         """One that is shared in another way, and has the same count of epochs."""
         other: TorchDataset = object.__new__(TorchDataset)
-        vars(other).update(vars(self.dataset), _sharing=sharing, _rows=None, _trainer_state=None)
+        other.__dict__ = vars(self.dataset) | {"_sharing": sharing, "_rows": None, "_trainer_state": None}
         return other
 
     def length_of_all(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import torch.utils.data
 
 from feedline._columns.keyed import derive
-from feedline._interop.passes import Passes
+from feedline._interop.passes import Passes, Upcoming
 from feedline._interop.shares import Share, in_one_process
 from feedline._interop.tensors import Mover, as_tensors
 from feedline._plan import facts
@@ -83,7 +83,7 @@ class Pass(Iterator[Any]):
         self._info = torch.utils.data.get_worker_info()
         self._rows: Rows | None = None
         self._ready = self._may_roll = False
-        self._number = 0
+        self._joined: Upcoming | None = None
 
     def __del__(self) -> None:
         # The dataset keeps the iterator for its state, so leaving a loop would not by itself end its threads.
@@ -102,8 +102,12 @@ class Pass(Iterator[Any]):
             raise
 
     def begin(self) -> Rows:
-        rows = self._rows or self._join()
-        if self._may_roll and self._all_done(rows):
+        """It can be called again after Ctrl-C."""
+        info = self._info
+        team = () if info is None else (info.seed - info.id, info.id, info.num_workers)
+        upcoming = self._joined = self._joined or self._passes.join(*team)
+        rows = self._rows or self._start(upcoming)
+        if self._may_roll and self._all_done(rows, upcoming.number):
             rows = self._open(rows.epoch + 1, first=self._share.consumer.first_worker)
         self._may_roll = False
         self._passes.go_on_after(rows.epoch, exactly=self._own is not None)
@@ -112,10 +116,8 @@ class Pass(Iterator[Any]):
         self._ready = True
         return rows
 
-    def _join(self) -> Rows:
-        info = self._info
-        upcoming = self._passes.join(*(() if info is None else (info.seed - info.id, info.id, info.num_workers)))
-        loaded, self._number = self._own or upcoming.state, upcoming.number
+    def _start(self, upcoming: Upcoming) -> Rows:
+        loaded = self._own or upcoming.state
         if loaded is None:
             return self._open(upcoming.epoch)
         if loaded["states"][0].get(TRAINER, {}).get("needed"):
@@ -126,17 +128,19 @@ class Pass(Iterator[Any]):
             # A worker's own end does not say whether the others have batches left.
             rows = self._open(epoch)
             rows.end()
-        self._may_roll = rows.epoch == epoch and not stays and (not rows.fresh or self._own is not None)
+        elif rows.fresh and not self._own:
+            return self._open(rows.epoch)  # Workers can share a whole epoch.
+        self._may_roll = rows.epoch == epoch and not stays
         return rows
 
-    def _all_done(self, rows: Rows) -> bool:
+    def _all_done(self, rows: Rows, number: int) -> bool:
         if (info := self._info) is None:
             return rows.nothing_left()
         done = False
         try:
             done = rows.nothing_left()
         finally:
-            done = self._passes.unanimous(f"done/{self._number}", info.id, info.num_workers, done)
+            done = self._passes.unanimous(f"done/{number}", info.id, info.num_workers, done)
         return done
 
     def _open(self, epoch: int, loaded: Any = None, first: int = 0) -> Rows:

@@ -1,0 +1,63 @@
+"""Numbers in the types that JAX computes in. It would cut 64 bits to 32 itself, and without a word."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.step import BlockStep
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline.errors import SchemaError
+
+_NARROWER = {"i": np.dtype(np.int32), "u": np.dtype(np.uint32), "f": np.dtype(np.float32)}
+_AFTER_BATCHING = n.Prefetch | n.Distribute | n.Epoch | n.Take | n.Skip | n.Repeat
+
+
+def for_jax(plan: n.Node) -> n.Node:
+    return plan if jax.config.jax_enable_x64 else _narrowed(plan)
+
+
+def _narrowed(plan: n.Node) -> n.Node:
+    """Where it can, this works on rows before they are batched, so that an error names the very record."""
+    last = facts.beneath(plan, _AFTER_BATCHING)
+    if not isinstance(last, n.Batch | n.Bucket):
+        return n.Compute(plan, _Narrow(), (0,))
+    return plan.with_children([n.Compute(last.input, _Narrow(), (0,)) if plan is last else _narrowed(plan.children[0])])
+
+
+class _Narrow(BlockStep):
+    def __repr__(self) -> str:
+        return "to_jax()"
+
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+        columns = {}
+        for name, column in block.columns.items():
+            try:
+                columns[name] = _narrow_column(column)
+            except ValueError as error:
+                raise SchemaError(
+                    f"column {name!r}: {error}, to which JAX would cut it. Leave the column out, or set jax_enable_x64"
+                ) from None
+        return columns
+
+
+def _narrow_column(column: Column) -> Column:
+    if isinstance(column, Ragged):
+        return Ragged.from_lengths(_narrow(column.flat), column.lengths)
+    return loose(map(_narrow, column)) if is_loose(column) else _narrow(column)
+
+
+def _narrow(value: Any) -> Any:
+    if isinstance(value, list):
+        return type(value)(map(_narrow, value))
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in _NARROWER or value.itemsize <= 4:
+        return value
+    result = cast_exactly(np.atleast_1d(value), _NARROWER[value.dtype.kind], round_floats=True)
+    return result if value.ndim else result[0]
