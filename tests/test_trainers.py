@@ -8,6 +8,7 @@ import os
 import runpy
 import subprocess
 import sys
+import time
 
 import doc_samples
 import isolation
@@ -109,6 +110,15 @@ def test_accelerate_sees_each_row_once_and_resumes(ranks, tmp_path, data, way, c
     resumes = [(step, (step, 1, taken)) for step, taken in within] + [(end, (end, 2, 0)), (end, ("epoch1", 2, 0))]
     for step, resume in resumes + [(end, (end, 1, length))] * (way in ("skip", "set_epoch")):
         assert ranks(runs.with_accelerate, data, tmp_path, resume, way, **configuration) == after(whole, step), resume
+
+
+def test_a_late_rank_does_not_change_the_steps(ranks):
+    def run(seconds):
+        loader = runs.accelerator_with().prepare(Data(rows=41, filtered=True, workers=2).loader())
+        time.sleep(seconds * runs.torch.distributed.get_rank())
+        return [batch["id"].tolist() for batch in loader]
+
+    assert ranks(run, 3.5) == ranks(run, 0)
 
 
 def test_accelerate_with_spawned_workers(ranks, tmp_path):

@@ -55,6 +55,7 @@ def _prepare(original: Callable[..., Any], accelerator: Any, data_loader: Any, *
         collate_fn=as_it_is,
     )
     feed.prepared, loader._is_accelerate_prepared = weakref.ref(loader), True
+    weakref.finalize(loader, steps.end_workers)
     return original(accelerator, loader)
 
 

@@ -55,6 +55,15 @@ class _TrainingLoader:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_given"), name)
 
+    @property
+    def _iterator(self) -> Any:
+        """Where Lightning looks for persistent workers to stop."""
+        return getattr(self._steps.loader, "_iterator", None)
+
+    @_iterator.setter
+    def _iterator(self, nothing: None) -> None:
+        self._steps.end_workers()
+
     def __len__(self) -> int:
         return len(self._steps)
 

@@ -68,7 +68,7 @@ class Share:
     """One rank's part, as this consumer reads it."""
 
     def __init__(self, sharing: Sharing, consumer: Consumer, peers: Peers | None) -> None:
-        self.consumer, self.peers, self._sharing = consumer, peers, sharing
+        self.consumer, self.peers, self.adapted = consumer, peers, sharing.adapted
         self._dealt_later = consumer.deals or sharing.replicated
         ranks = sharing.group or peers or Peers(0, 1)
         if consumer.deals or sharing.adapted or (sharing.automatic and ranks.world > 1):
@@ -96,7 +96,7 @@ class Share:
 
     def refuse_uneven_steps(self) -> None:
         """Where it is the consumer that makes steps of the rows, the engine cannot cut a batch in two."""
-        plan, size = self.plan, self.consumer.batch_size or self._sharing.adapted
+        plan, size = self.plan, self.consumer.batch_size or self.adapted
         if not size or not isinstance(plan, n.Distribute) or plan.even != "steps" or plan.world == 1:
             return
         with contextlib.suppress(TypeError):

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch.distributed
 import torch.utils.data
 
 from feedline._interop.shares import Sharing
@@ -122,9 +121,6 @@ class Steps:
             loaded = {**loaded, "states": states}
         self._own.choose(epoch, loaded, named=bool(note) and not again)
         self._marks.append(mark := _Mark(self._own.before_pass(), 0, steps - again))
-        if self.ranks.world > 1 and self._own.sharing.group is None and not self.endless and not self.sized:
-            # Ranks that start apart pass other batches to each other, and a resumed run must take the same steps.
-            torch.distributed.barrier()
         self.running = True
         try:
             for number, (batch, snapshot) in enumerate(self._batches()):
@@ -136,6 +132,11 @@ class Steps:
         finally:
             self.running = False
         self.exhausted = True
+
+    def end_workers(self) -> None:
+        """Persistent ones that are left to the cycle collector take seconds to stop."""
+        if self._workers:
+            self.loader._iterator = None
 
     def count(self, epoch: int, loaded: Any = None, most: int | None = None) -> int:
         """The steps that `run` would give, found by reading them."""

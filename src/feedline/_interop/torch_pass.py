@@ -24,6 +24,7 @@ from feedline.errors import PlanError
 Snapshot: TypeAlias = Callable[[], dict[str, Any]]
 TRAINER = "trainer"
 """The key under which an adapter adds what it knows to a state."""
+_SECONDS_FOR_RANKS = 300
 
 
 class Rows(DatasetIterator):
@@ -43,6 +44,13 @@ class Rows(DatasetIterator):
     @property
     def fresh(self) -> bool:
         return self._start.fresh
+
+    def wait_for_ranks(self) -> None:
+        """Ranks that start apart pass other batches to each other, but a resumed run must take the same steps."""
+        if self._stream is None and not self._ended:
+            self._stream = self._open()
+        if self._meeting and self._run and self._running and facts.contains(self._running, n.Exchange):
+            self._meeting.wait(self._run, _SECONDS_FOR_RANKS)
 
     def snapshot(self) -> Snapshot:
         return self._snapshot()
@@ -113,6 +121,8 @@ class Pass(Iterator[Any]):
         self._passes.go_on_after(rows.epoch, exactly=self._own is not None)
         if rows.fresh:
             self._share.refuse_uneven_steps()
+        if self._share.adapted:
+            rows.wait_for_ranks()
         self._ready = True
         return rows
 
