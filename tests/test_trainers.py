@@ -196,6 +196,16 @@ def test_trainer_sees_each_row_once_and_resumes(ranks, tmp_path, data, accumulat
         assert batches(ranks(runs.with_trainer, data, tmp_path, update, **arguments)) == batches(after(whole, step))
 
 
+@each(Data(), Data(rows=41, filtered=True))
+def test_trainer_refuses_to_count_steps_of_other_ranks_or_batches(ranks, tmp_path, data):
+    ranks(runs.with_trainer, data, tmp_path, max_steps=3)
+    with pytest.raises(fl.FeedlineError, match="had batches of 2"):
+        ranks(runs.with_trainer, dataclasses.replace(data, size=3), tmp_path, 2, max_steps=3)
+    with pytest.raises(fl.FeedlineError, match="another number of ranks"):
+        one_process(runs.with_trainer, data, tmp_path, 2, max_steps=3)
+    assert len(one_process(runs.with_trainer, data, tmp_path, 2, max_steps=3, ignore_data_skip=True)[0]) == 1
+
+
 @each(
     Data(order="fixed", size=4),
     Data(order="fixed", rows=41, filtered=True, workers=2),
@@ -217,7 +227,7 @@ def test_trainer_predicts_and_evaluates_each_row_once(ranks, tmp_path, data):
         (Data(order="unseeded"), {"reload_dataloaders_every_n_epochs": 1}),
         (Data(rows=41, filtered=True), {"reload_dataloaders_every_n_epochs": 1, "max_steps": 100}),
         (Data(batching="feedline", workers=2, persistent=True), {}),
-        (Data(stateful=True), {}),
+        (Data(stateful=True), {"estimating": True}),
         (Data(stateful=True, batching="feedline", rows=41, filtered=True, workers=2), {}),
         (Data(batching="bare", own_shard=True, rows=41, filtered=True), {}),
     ],

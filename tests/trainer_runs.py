@@ -242,7 +242,7 @@ def predicted_by_trainer(data, folder):
     return np.ravel(trainer.predict(data.dataset()).predictions).tolist(), trainer.evaluate(data.dataset())["eval_loss"]
 
 
-def with_lightning(data, folder, resume=None, validation=None, saving=None, second=None, **options):
+def with_lightning(data, folder, resume=None, validation=None, saving=None, second=None, estimating=False, **options):
     """Also returns the rows of each validation. `saving` is by default after each step, and after each epoch."""
     import lightning
     from lightning.pytorch.callbacks import ModelCheckpoint
@@ -271,6 +271,8 @@ def with_lightning(data, folder, resume=None, validation=None, saving=None, seco
             self.log("rows", float(len(batch["id"])), sync_dist=True, batch_size=1)
 
         def configure_optimizers(self):
+            if estimating:
+                assert self.trainer.estimated_stepping_batches
             return torch.optim.SGD(self.parameters(), 0.1)
 
     savers = [

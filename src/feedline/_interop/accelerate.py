@@ -15,12 +15,14 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 import torch.utils.data
 
-from feedline._interop.consumers import ACCELERATE, called_by, calling_object
+from feedline._interop.consumers import ACCELERATE, called_by
+from feedline._interop.hf_trainer import epochs_to_skip
 from feedline._interop.hooks import wrap
 from feedline._interop.ordered_steps import OrderedSteps, as_it_is
 from feedline._interop.steps import Steps, dataset_of, note_of, other_layout
@@ -99,7 +101,8 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self.steps, self.batch_size, self._checkpoints = steps, given.batch_size, checkpoints
         self.prepared: Callable[[], Any] = lambda: None
         self._number = checkpoints.add(self)
-        self._epochs_skipped = 0
+        self._epochs_skipped: int | None = None
+        """How far Trainer's count of epochs is behind, once that is known."""
         self.load_state_dict = steps.original.dataset.load_state_dict
         steps.original.answer_with(self.state_dict)
 
@@ -112,7 +115,7 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def set_epoch(self, epoch: int) -> None:
         # Each loader also counts its own passes, from 0 whatever has been loaded.
         if not called_by(ACCELERATE, "__iter__"):
-            self.steps.original.dataset.set_epoch(epoch + self._epochs_skipped)
+            self.steps.original.dataset.set_epoch(epoch + (self._epochs_skipped or 0))
 
     def state_dict(self) -> dict[str, Any]:
         # The loader holds one batch more than it has given, but it asks its StatefulDataLoader before reading that.
@@ -124,61 +127,47 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Any]:
         loader = sys.modules["accelerate.state"].GradientState().active_dataloader
-        epoch, loaded = self._start(loader)
+        if getattr(loader, "dataset", None) is not self:
+            loader = SimpleNamespace(dataset=self, skip_batches=0)  # Read as `loader.dataset`, with no loader.
         self.steps.original.answer_with(self.state_dict)
-        if epoch is None:
-            return
-        yield from self.steps.run(epoch, loaded)
-        if loader is not None and isinstance(self.steps, OrderedSteps) and self.steps.remainder:
+        if (start := self._start(loader)) is not None:
+            yield from self.steps.run(*start)
+        if start is not None and isinstance(self.steps, OrderedSteps) and self.steps.remainder:
             loader.remainder = self.steps.remainder
 
-    def _start(self, loader: Any) -> tuple[int | None, Any]:
-        """The epoch and the state of the pass that begins. No epoch, if the one that was asked for has no step left."""
+    def _start(self, loader: Any) -> tuple[int, Any] | None:
+        """The epoch of the pass that begins, and any state. None if the epoch that is asked for has no step left."""
         upcoming, record = self.steps.original.upcoming(), self._checkpoints.loaded.pop(self._number, None)
-        skipping = loader is not None and loader.dataset is self and loader is not self.prepared()
-        skip, loaded = loader.skip_batches if skipping else 0, upcoming.state
-        if skipping and getattr(self.prepared(), "use_stateful_dataloader", False):
-            self.prepared().base_dataloader.next_iter_state = None  # Or the next epoch would resume it again.
-        recorded = loaded is None and record is not None and upcoming.named in (None, record["state"]["epoch"])
-        if recorded:
+        prepared, loaded = self.prepared(), upcoming.state
+        if loader is not prepared and getattr(prepared, "use_stateful_dataloader", False):
+            prepared.base_dataloader.next_iter_state = None  # Or it would be resumed again after this epoch.
+        if loaded is None and record is not None and upcoming.named in (None, record["state"]["epoch"]):
             loaded = {"states": [record["state"]], "allow_new_weights": False}
         if loaded is None:
-            return self._past_skipped_epochs(upcoming.epoch, loader) if skip else upcoming.epoch, None
-        epoch, note = loaded["states"][0]["epoch"], note_of(loaded)
-        if skip and (skip != note.get("steps") or note["done"]):
-            if note and note["layout"] != self.steps.layout and not note["done"]:
+            first = self._epochs_skipped is None
+            behind = epochs_to_skip(self.steps, upcoming.epoch, loader) if first else 0
+            self._epochs_skipped = (self._epochs_skipped or 0) + behind
+            return upcoming.epoch + behind, None
+        epoch, note, skip = loaded["states"][0]["epoch"], note_of(loaded), loader.skip_batches
+        if skip and skip != note.get("steps"):
+            if note and note["layout"] != self.steps.layout:
                 raise other_layout(note, self.steps.layout)
-            if not note.get("done") or skip != note["steps"]:
-                return epoch, None
-        if note.get("done") and (skip or upcoming.named == epoch):
-            self.steps.original.choose(epoch + 1)
-            return None, None
+            return epoch, None
         if note.get("done"):
-            return epoch + 1, None
-        if skip:
+            self.steps.original.choose(epoch + 1)
+            return None if skip or upcoming.named == epoch else (epoch + 1, None)
+        if skip or upcoming.state is not None:
             loader.skip_batches = 0  # The state leads straight there.
-        elif recorded:
-            if record["open"] and note["steps"] and not skipping:
-                raise PlanError(
-                    f"this checkpoint was saved after {note['steps']} steps of an epoch, whose rows would now come "
-                    f"again. Go on with accelerator.skip_first_batches(loader, {note['steps']}), or with 0 to repeat "
-                    "them, or give the dataset to accelerator.register_for_checkpointing in both runs"
-                )
-            left = not record["open"] and note["steps"] and upcoming.named is None
-            return epoch + bool(left), None
-        return epoch, loaded
-
-    def _past_skipped_epochs(self, epoch: int, loader: Any) -> int:
-        """With no length to go by, Trainer resumes by skipping all the steps of all epochs in the first."""
-        trainer = calling_object("transformers.trainer", "train")
-        if trainer is None or self.steps.endless or self.steps.sized:
-            return epoch
-        accumulated = trainer.args.gradient_accumulation_steps
-        while (skip := loader.skip_batches) and 0 < (steps := self.steps.count(epoch, most=skip + 1)) <= skip:
-            # An epoch's last update may have had fewer batches than Trainer counts for it.
-            loader.skip_batches = max(skip - steps - -steps % accumulated, 0)
-            epoch, self._epochs_skipped = epoch + 1, self._epochs_skipped + 1
-        return epoch
+            return epoch, loaded
+        # The program did not ask to go on, but it may be about to skip the batches in a loop of its own.
+        if record["open"] and note["steps"] and loader is prepared:
+            raise PlanError(
+                f"this checkpoint was saved after {note['steps']} steps of an epoch, whose rows would now come again. "
+                f"Go on with accelerator.skip_first_batches(loader, {note['steps']}), or with 0 to repeat them, or "
+                "give the dataset to accelerator.register_for_checkpointing in both runs"
+            )
+        abandoned = not record["open"] and note["steps"] > 0 and upcoming.named is None
+        return epoch + abandoned, None
 
 
 class _Checkpoints:

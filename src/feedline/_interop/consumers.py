@@ -44,8 +44,8 @@ def called_by(module: str, function: str | None = None) -> bool:
     return any(function in (None, frame.f_code.co_name) for frame in _callers(module))
 
 
-def calling_object(module: str, method: str) -> Any:
-    return next((frame.f_locals.get("self") for frame in _callers(module) if frame.f_code.co_name == method), None)
+def caller_locals(module: str, function: str) -> dict[str, Any]:
+    return next((dict(frame.f_locals) for frame in _callers(module) if frame.f_code.co_name == function), {})
 
 
 def called_by_loader() -> bool:

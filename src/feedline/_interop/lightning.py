@@ -23,10 +23,21 @@ _CYCLE = 1 << 20
 def adapt(lightning: Any) -> None:
     for name, wrapper in ("fit", _for_training), ("evaluation", _for_evaluation), ("prediction", _for_evaluation):
         wrap(importlib.import_module(f"{lightning.__name__}.loops.{name}_loop"), "_process_dataloader", wrapper)
+    wrap(lightning.loops.fit_loop._FitLoop, "on_load_checkpoint", _on_load)
+
+
+def _on_load(original: Callable[..., Any], loop: Any, state: Any) -> Any:
+    """`estimated_stepping_batches` starts the loaders before the checkpoint is read, and they would never get it."""
+    if any(isinstance(each, _TrainingLoader) for each in getattr(loop._combined_loader, "flattened", ())):
+        loop._combined_loader.reset()
+        loop._combined_loader = None
+    return original(loop, state)
 
 
 def _for_training(original: Callable[..., Any], trainer: Any, *others: Any) -> Any:
     loader = original(trainer, *others)
+    # A CombinedLoader keeps what an earlier fit put in it.
+    loader = loader._given if isinstance(loader, _TrainingLoader) else loader
     return loader if dataset_of(loader) is None else _TrainingLoader(loader, trainer)
 
 
