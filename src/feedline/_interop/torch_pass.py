@@ -43,7 +43,8 @@ class Rows(DatasetIterator):
 
     @property
     def fresh(self) -> bool:
-        return self._start.fresh
+        """Whether it gives what a pass that loaded nothing would. An earlier release's state keeps that one's rules."""
+        return self._start.fresh and self._start.version == checkpoints.VERSION
 
     def wait_for_ranks(self) -> None:
         """Ranks that start apart pass other batches to each other, but a resumed run must take the same steps."""
