@@ -166,12 +166,12 @@ def test_a_rank_that_reads_alone_is_not_blocked_and_all_meet_afterwards(ranks):
     assert list(map(len, first)) == list(map(len, second))
 
 
-@pytest.mark.parametrize("late", [0, 1])
-def test_a_rank_that_comes_late_still_ends_with_the_others(ranks, late):
+@pytest.mark.parametrize(("late", "workers"), [(0, False), (1, False), (0, True)])
+def test_a_rank_that_comes_late_still_ends_with_the_others(ranks, late, workers):
     def job(rank):
         rows, found = of_two(fl.range(60).filter(lambda row: row["id"] % 2).batch(4)), []
         time.sleep(4 * (rank == late))
-        for batch in rows:
+        for batch in loader(rows, batch_size=None) if workers else rows:
             torch.distributed.barrier(rank_pool.group(2))
             found += steps([batch])
         return found

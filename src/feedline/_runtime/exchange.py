@@ -7,11 +7,13 @@ has run out gets batches from the one that holds most. Every rank learns every p
 from __future__ import annotations
 
 import json
+import math
 import pickle
 import threading
 import zlib
 from collections import deque
 from collections.abc import Generator
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -28,8 +30,9 @@ from feedline.errors import FeedlineError
 
 _BATCHES_AHEAD, _ROWS_AHEAD, _BYTES_AHEAD = 16, 256, 64 << 20
 _MOST_STEPS_BEFORE_MEETING = 1024
-# A rank whose own share is empty cannot take a first step to learn whether the others are late or absent.
-_SECONDS_WITH_NO_ROWS = 60.0
+# A trainer's first step would hold this rank until the late ones come. A rank with no batch cannot take that step, and
+# a DataLoader's worker could run through a short share before it, so they wait longer.
+_FEW_BATCHES, _SECONDS_WITH_FEW_BATCHES = 12, 30.0
 
 
 def exchange(node: n.Exchange, context: Context, open_input: Opener, state: State) -> Stream:
@@ -63,13 +66,15 @@ class _Exchange:
 
     def run(self) -> Stream:
         yield from self._fill()
-        steps = yield from self._first_round()
+        if (steps := (yield from self._first_round())) is None:
+            yield from self._alone()
+            return
         while True:
             for step in steps:
                 yield from self._deliver(step)
                 # One at a time, so that the stages before this work evenly.
                 yield from self._make() if self._wants(2) else ()
-            if self._rank not in self._schedule.taking_part or (self._rounds and self._finished):
+            if self._rank not in self._schedule.taking_part or self._finished:
                 break
             yield from self._fill()
             steps = self._round()
@@ -110,51 +115,45 @@ class _Exchange:
         self._bytes -= block.nbytes
         return block
 
-    def _first_round(self) -> Generator[Block, None, list[Step]]:
+    def _first_round(self) -> Generator[Block, None, list[Step] | None]:
         """Until the others come, deliver this rank's own batches: they may be late, or it may be reading alone.
 
         A late rank needs this one's answer while this one waits for it in the trainer, so a thread gives that.
+        None if the others have been given up.
         """
         meeting, run = self._meeting, self._context.run
+        runs_ahead = self._context.workers_agree is not None
+        if self._ended and len(self._held) <= _FEW_BATCHES * runs_ahead:
+            meeting.wait(run, _SECONDS_WITH_FEW_BATCHES)
         if meeting.met():
             return self._round()
-        turn, answered = threading.Lock(), threading.Event()
-        outcome: list[list[Step] | BaseException] = []
+        turn, over = threading.Lock(), threading.Event()
+        answer: Future[list[Step]] = Future()
 
-        def answer() -> None:
+        def take_part() -> None:
             try:
-                meeting.wait(run, float("inf"), until=answered.is_set)
+                meeting.wait(run, math.inf, until=over.is_set)
                 with turn:
-                    outcome.extend([self._round()] if meeting.met() else ())
+                    answer.set_result(self._round() if meeting.met() else [])
             except BaseException as error:
-                outcome.append(error)
-            answered.set()
+                answer.set_exception(error)
 
-        run.start(answer)
+        run.start(take_part)
         try:
             while True:
                 with turn:
-                    if outcome or meeting.met():
+                    if meeting.met():
                         break
                     blocks = list(self._fill())
-                    if not self._held or self._early >= _MOST_STEPS_BEFORE_MEETING:
-                        if not self._held and self._early == 0:
-                            meeting.wait(run, _SECONDS_WITH_NO_ROWS)
-                        alone = meeting.go_on_alone()
-                    else:
-                        alone, blocks = False, [*blocks, *self._own_next()]
+                    goes_on = bool(self._held) and self._early < _MOST_STEPS_BEFORE_MEETING
+                    blocks += self._own_next() if goes_on else ()
+                    alone = not goes_on and meeting.go_on_alone()
                 yield from blocks
                 if alone:
-                    answered.set()
-                    yield from self._alone()
-                    self._rounds, self._schedule.ended = 1, [True] * meeting.world
-                    return []
-            answered.wait()
+                    return None
+            return answer.result()
         finally:
-            answered.set()
-        if isinstance(outcome[0], BaseException):
-            raise outcome[0]
-        return outcome[0]
+            over.set()
 
     def _own_next(self) -> list[Block]:
         blocks = [fault.marked(fixed({"input": fault.mark(1)})) for fault in self._pop_faults(self._early + 1)]
