@@ -295,3 +295,34 @@ def test_a_state_from_0_1_0_ends_its_epoch():
     )
     assert native_ids(iterator) == [2, 6, 10, 4, 1, 5]
     check_split(train, read=native_ids, whole=sorted(set(range(12)) - set(native_ids(held))))
+
+
+def test_a_state_from_0_1_0_of_a_dataset_built_on_a_part_ends_its_epoch():
+    rows = Dataset.range(12).shuffle(12, seed=1)
+    rows.take(4)
+    iterator = iter(rows.skip(4).to_feedline().batch(2))
+    iterator.load_state_dict(
+        {
+            "version": 1,
+            "plan": [
+                "range(12)",
+                "rename(names={'id': '0'})",
+                "shuffle(seed=7359998640416684799, buffer=12)",
+                "skip(count=4)",
+                "batch(size=2)",
+            ],
+            "ranks": [],
+            "files": 0,
+            "digests": [],
+            "seeds": [],
+            "epoch": 0,
+            "position": {
+                "held": {
+                    "input": [{"input": {"held": {"rows": 0, "input": [None, 0], "delivered": 6}, "errors": 0}}, 0]
+                },
+                "errors": 0,
+            },
+            "ended": False,
+        }
+    )
+    assert [batch["0"].tolist() for batch in iterator] == [[4, 8], [5, 1], [7, 6]]

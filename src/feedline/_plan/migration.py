@@ -8,6 +8,7 @@ was a permutation wherever its input could seek.
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,13 +20,24 @@ VERSION = 1
 KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}
 
 
+_released_forms: weakref.WeakKeyDictionary[n.Node, n.Node] = weakref.WeakKeyDictionary()
+
+
+def note_released_form(plan: n.Node, released: n.Node) -> None:
+    """The drop-in layers ran a `take` and a `skip` of one shuffled dataset as written, and now make them a split."""
+    if plan is not released:
+        _released_forms[plan] = released
+
+
 def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
     def as_it_was(node: n.Node) -> n.Node:
+        node = _released_forms.get(node, node)
+        node = node.with_children([as_it_was(child) for child in node.children])
         if isinstance(node, n.Shuffle) and node.over_combined:
             return node.input
         return _shard(node.input, node) if isinstance(node, n.Distribute) else node
 
-    plan = plan.rewritten(as_it_was)
+    plan = as_it_was(plan)
     return plan if worker is None or worker.alone else n.Shard(plan, worker.number, worker.count, "exact")
 
 

@@ -15,16 +15,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from feedline._columns.keyed import derive
 from feedline._dataset import Dataset
-from feedline._plan import facts
+from feedline._plan import facts, migration
 from feedline._plan import nodes as n
-from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import blocks_of, skip_rows, take_rows
-from feedline.errors import PlanError
 
 Build: TypeAlias = Callable[[], Dataset]
 Span: TypeAlias = tuple[int, int | None]
@@ -271,34 +269,12 @@ class Exported(Dataset):
 
     @property
     def _plan(self) -> n.Node:
-        return self._build()._plan
+        plan = self._build()._plan
+        if self._lineage.parts():
+            with _overriding(dict.fromkeys(self._lineage.cuts, False)):
+                migration.note_released_form(plan, self._build()._plan)
+        return plan
 
     @_plan.setter
     def _plan(self, plan: n.Node) -> None:
         pass
-
-    def _plan_without_parts(self) -> n.Node:
-        with _overriding(dict.fromkeys(self._lineage.cuts, False)):
-            return self._plan
-
-    def __iter__(self) -> DatasetIterator:
-        iterator = _ExportedIterator(self._plan, self._epochs.take(), self._epochs.go_on_after)
-        iterator.dataset = self
-        return iterator
-
-
-class _ExportedIterator(DatasetIterator):
-    dataset: Exported
-
-    def load_state_dict(self, state: Any, *, allow_new_weights: bool = False) -> None:
-        """A state from 0.1.0, or from before a sibling was made, ends its epoch with the rows that it began with."""
-        try:
-            super().load_state_dict(state, allow_new_weights=allow_new_weights)
-        except PlanError as refusal:
-            ours = self._plan
-            self._plan = self.dataset._plan_without_parts()
-            try:
-                super().load_state_dict(state, allow_new_weights=allow_new_weights)
-            except PlanError:
-                self._plan = ours
-                raise refusal from None
