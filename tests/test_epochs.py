@@ -155,6 +155,15 @@ def test_ranks_with_their_own_files_draw_apart(tmp_path):
     assert shared(*map(cropped, images().write_tfrecord(tmp_path / "rows", shards=2))) < 4
 
 
+def test_ranks_with_their_own_generators_draw_apart_whatever_the_blocks():
+    def draws(first, size):
+        rows = fl.from_source(lambda: ({"id": first + n, "text": "x" * n, "v": [1.5] * (n % 3)} for n in range(30)))
+        return [x for batch in rows.random_map(drawn).select("x").batch(size) for x in batch["x"]]
+
+    assert draws(0, 1) == draws(0, 7) == draws(0, 30)
+    assert not set(draws(0, 7)) & set(draws(30, 7))
+
+
 def test_draws_resume_exactly_though_the_files_were_renamed(tmp_path):
     (path,) = fl.range(20).write_tfrecord(tmp_path / "rows")
     rows = iter(fl.read_tfrecord(path).random_map(drawn))

@@ -63,7 +63,7 @@ def without_checksums(origins: Array) -> Array:
 
 def row_checksums(origins: Array) -> Array:
     """A uint64 for each row, of its content's checksum if any, record number and salt. It holds in every process."""
-    return mix(row_keys(origins, 0), origins[:, _PLACE] >> 32)
+    return row_keys(origins, 0, by_content=True)
 
 
 def salted(origins: Array, salt: int | Array) -> Array:
@@ -73,9 +73,10 @@ def salted(origins: Array, salt: int | Array) -> Array:
     return origins
 
 
-def row_keys(origins: Array, seed: int) -> Array:
+def row_keys(origins: Array, seed: int, *, by_content: bool = False) -> Array:
     """64 random bits for each row, the same wherever and whenever the row is handled."""
-    return mix(mix(origins[:, _SALT], seed), origins[:, _RECORD])
+    keys = mix(mix(origins[:, _SALT], seed), origins[:, _RECORD])
+    return mix(keys, origins[:, _PLACE] >> 32) if by_content else keys
 
 
 def describe_origin(origins: Array, row: int) -> str:

@@ -165,6 +165,7 @@ class RandomMap(Map):
     seeds: tuple[int, ...] = ()
     seed: int | None = None
     draws: Draws | None = None
+    by_content: bool = False
 
     def arguments(self) -> dict[str, object]:
         return {"seed": self.seed}
@@ -179,6 +180,7 @@ class Transform(OneToOne):
     """One for each step that was fused into `step`."""
     seed: int | None = None
     draws: Draws | None = None
+    by_content: bool = False
 
     def arguments(self) -> dict[str, object]:
         return {"_column": self.column, "_step": self.step, "seed": self.seed}

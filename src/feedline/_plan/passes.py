@@ -96,6 +96,9 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
 def _fuse_steps(node: n.Node) -> n.Node:
     if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
         fused = below.step._fuse(node.step)
-        if fused is not None:
-            return dataclasses.replace(below, step=fused, seeds=below.seeds + node.seeds)
+        if fused is not None and (
+            below.by_content == node.by_content or not (below.step._random and node.step._random)
+        ):
+            by_content = below.by_content or node.by_content
+            return dataclasses.replace(below, step=fused, seeds=below.seeds + node.seeds, by_content=by_content)
     return node

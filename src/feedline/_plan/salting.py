@@ -45,5 +45,9 @@ def _salted(node: n.Node, salt: int, view: tuple[int, ...]) -> n.Node:
     if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
         # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
         seeds = tuple(derive(seed, salt, *(() if node.draws.seeded else view)) for seed in node.seeds)
-        return dataclasses.replace(node, seeds=seeds, draws=None)
+        # Only their rows tell two generators apart.
+        by_content = not node.draws.seeded and not all(
+            each.seekable for each in facts.sources(node) if each.runs_user_code
+        )
+        return dataclasses.replace(node, seeds=seeds, draws=None, by_content=by_content)
     return node

@@ -95,13 +95,13 @@ class _OnColumn(BlockStep):
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
     seeds = [derive(seed, context.epoch) for seed in node.seeds]
-    rows = 1
+    rows, by_content = 1, isinstance(node, n.Transform) and node.by_content
     shelf = _Shelf(step.fixed, context.step)
 
     def applied(out: dict[str, Array], block: Block) -> Block:
         keys = np.zeros((len(seeds), len(block)), np.uint64)
         if step.random:
-            keys = np.stack([row_keys(block.origins, seed) for seed in seeds])
+            keys = np.stack([row_keys(block.origins, seed, by_content=by_content) for seed in seeds])
         # After an error the block comes again in parts, which have no place in the batch.
         out = {name: array for name, array in out.items() if len(array) == len(block)}
         return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))

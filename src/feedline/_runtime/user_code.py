@@ -69,7 +69,7 @@ def keyed(node: n.RandomMap, context: Context, stream: Stream) -> Stream:
         yield (
             block
             if block.error is not None
-            else block.with_columns({**block.columns, _KEY: row_keys(block.origins, seed)})
+            else block.with_columns({**block.columns, _KEY: row_keys(block.origins, seed, by_content=node.by_content)})
         )
 
 
