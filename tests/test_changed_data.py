@@ -300,3 +300,26 @@ def test_a_generator_names_its_rows_in_errors_before_and_after_a_cache_file(tmp_
         assert "from_source(rows): record 999" in str([raised.value, getattr(raised.value, "__notes__", "")])
         assert len(list(cached)) == 1000
     assert (tmp_path / "cache").read_bytes().count(b"from_source(rows)") == 1
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda ds: ds.shuffle(seed=0), lambda ds: ds.shuffle(seed=0, buffer=90), lambda ds: ds.cache().shuffle(seed=0)],
+)
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_a_reordered_generator_is_refused_though_a_later_stage_holds_its_rows(hold, epoch):
+    def pipeline(order):
+        return hold(fl.from_source(lambda: ({"id": number} for number in order))).batch(10)
+
+    ds = pipeline(range(100))
+    for _ in range(epoch):
+        list(ds)
+    first = iter(ds)
+    next(first)
+    state = first.state_dict()
+    same, other = iter(pipeline(range(100))), iter(pipeline([1, 0, *range(2, 100)]))
+    same.load_state_dict(state)
+    other.load_state_dict(state)
+    assert [batch["id"].tolist() for batch in same] == [batch["id"].tolist() for batch in first]
+    with pytest.raises(fl.FeedlineError, match="from_source"):
+        next(other)

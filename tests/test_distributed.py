@@ -1,5 +1,6 @@
 """Ranks under `torch.distributed`, which even out their steps and check each other."""
 
+import copy
 import itertools
 import random
 import time
@@ -119,6 +120,33 @@ def test_ranks_that_disagree_all_get_an_error(ranks, tmp_path, make, words):
 def test_a_shard_of_ones_own_is_checked_too(ranks):
     outcomes = ranks.outcomes(4, lambda rank: steps(fl.range(99).shuffle(seed=rank // 3).shard(rank, 4)))
     assert "shuffle(seed=1)" in str(outcomes[3])
+
+
+def test_an_epoch_that_is_chosen_after_shard_is_checked(ranks):
+    outcomes = ranks.outcomes(4, lambda rank: steps(fl.range(99).shuffle(seed=0).shard(rank, 4).epoch(rank // 3)))
+    assert "epoch 1 at step 0" in str(outcomes[3])
+
+
+def test_a_copy_keeps_its_group(ranks):
+    def job(rank):
+        ds = fl.range(30).filter(lambda row: row["id"] < 21).batch(4)
+        return [steps(copy.deepcopy(each)) for each in (of_two(ds), ds.shard(rank, 2, group=rank_pool.group(2)))]
+
+    assert [ids(*runs) for runs in zip(*ranks.run(2, job))] == [list(range(21))] * 2
+
+
+def test_a_file_that_skips_damage_resumes_on_more_ranks(ranks, tmp_path):
+    files = fl.range(53).write_tfrecord(tmp_path / "rows")
+
+    def job(rank, world, count, state):
+        rows = fl.read_tfrecord(files, on_corrupt="skip").batch(4).to_torch(group=rank_pool.group(world))
+        if state:
+            rows.load_state_dict(state)
+        return steps(itertools.islice(rows, count)), rows.state_dict()
+
+    first, states = zip(*ranks.run(2, lambda rank: job(rank, 2, 2, None)))
+    rest, _ = zip(*ranks.run(4, lambda rank: job(rank, 4, None, states[0])))
+    assert ids(*first, *rest) == list(range(53)) and len(set(map(len, rest))) == 1
 
 
 def test_ranks_in_different_epochs_or_at_different_steps_get_an_error(ranks):

@@ -76,6 +76,8 @@ def test_shards_and_columns_that_are_read_in_turn_make_up_one_epoch():
         lambda make: (make().take(20), make().skip(20)),
         lambda make: ((ds := make()).map(dict).take(20).batch(4), ds.skip(20).repeat()),
         lambda make: ((ds := make().batch(5)).take(4), ds.skip(4)),
+        lambda make: ((ds := make()).take(77), ds.skip(78)),
+        lambda make: ((ds := make()).take(40), ds.batch(8).skip(5)),
         lambda make: ((ds := make()).skip(10).take(20), ds.skip(30)),
     ],
 )
@@ -84,6 +86,8 @@ def test_take_and_skip_as_a_split_of_a_reshuffled_dataset_are_refused(parts, buf
     for part in parts(lambda: fl.range(100).shuffle(seed=0, buffer=buffer)):
         with pytest.raises(fl.FeedlineError, match=r"split\(\)"):
             next(iter(part))
+        with pytest.raises(fl.FeedlineError, match=r"split\(\)"):
+            part.to_arrow()
 
 
 def test_take_and_skip_that_cannot_leak_are_allowed():
@@ -146,6 +150,24 @@ def test_two_views_in_a_zip_differ_unless_they_are_given_one_seed(seed, alike):
     views = [images().transform("image", fl.image.RandomCrop(8), seed=seed).rename(image=name) for name in "ab"]
     rows = list(fl.zip(views))
     assert shared(crops(rows, "a"), crops(rows, "b")) in ([32] if alike else range(4))
+
+
+@pytest.mark.parametrize("join", [fl.concat, fl.interleave, fl.mix])
+def test_the_inputs_of_a_combination_draw_apart(join):
+    ds = fl.range(10).random_map(drawn, seed=1)
+    assert len({row["x"] for row in join([ds, ds])}) == 20
+
+
+def test_two_cached_views_draw_apart():
+    views = [fl.range(10).random_map(drawn).select("x").rename(x=name).cache() for name in "ab"]
+    assert not any(row["a"] == row["b"] for row in fl.zip(views))
+
+
+def test_what_take_and_skip_write_is_disjoint(tmp_path):
+    ds = fl.range(60).shuffle(seed=2)
+    ids(ds.take(3))
+    files = ds.take(50).write_tfrecord(tmp_path / "train") + ds.skip(50).write_tfrecord(tmp_path / "test")
+    assert sorted(ids(fl.read_tfrecord(files))) == list(range(60))
 
 
 def test_ranks_with_their_own_files_draw_apart(tmp_path):

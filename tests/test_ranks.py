@@ -290,3 +290,31 @@ def test_new_weights_hold_from_the_very_next_row():
 
     _, state = stopped(pipeline([1, 0]), 3)
     assert ids(stopped(pipeline([0, 1]), 4, state, allow_new_weights=True)[0]) == list(range(50, 70))
+
+
+def test_an_endless_pass_goes_on_after_a_repetition_in_which_its_share_is_empty():
+    rare = fl.range(200).shuffle(seed=0).filter(lambda row: row["id"] < 2)
+    assert [len(steps(rare.shard(rank, 4).repeat().batch(2).take(20))) for rank in range(4)] == [20] * 4
+    with pytest.raises(fl.FeedlineError, match="none left to repeat"):
+        steps(fl.range(20).filter(lambda row: row["id"] % 2).shard(0, 2).repeat().batch(2).take(3))
+    with pytest.raises(KeyError, match="typo"):
+        steps(fl.range(8).map(lambda row: row["typo"]).skip_errors().shard(0, 4).repeat())
+
+
+def test_map_batches_gets_this_ranks_rows():
+    ds = fl.range(3000).map_batches(dict)
+    assert [len(steps(ds.shard(rank, 4, even="exact"))) for rank in range(4)] == [750] * 4
+    with pytest.raises(fl.FeedlineError, match="after map_batches"):
+        steps(ds.shard(0, 4).batch(8))
+
+
+def test_a_look_at_the_first_batch_on_one_rank_does_not_put_it_an_epoch_ahead():
+    shards = [fl.range(100).shuffle(seed=0).shard(rank, 2) for rank in (0, 1)]
+    next(iter(shards[0].batch(4)))
+    epochs = [[steps(shard.batch(5)) for shard in shards] for _ in range(2)]
+    assert ids(*epochs[0]) == ids(*epochs[1]) == list(range(100))
+    assert epochs[0] != epochs[1]
+
+
+def test_the_last_batch_of_a_shard_by_its_number(source):
+    assert steps([source(17).shard(1, 2).batch(2)[4]]) == [[15]]

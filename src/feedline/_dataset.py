@@ -68,7 +68,8 @@ class Dataset:
 
         Datasets that are built on the same shuffle or random step count their epochs together.
         """
-        return DatasetIterator(self._plan, self._epochs.take(), self._epochs.go_on_after)
+        epochs = self._epochs
+        return DatasetIterator(self._plan, epochs.take(for_good=False), epochs.go_on_after, on_use=epochs.confirm)
 
     def epoch(self, number: int) -> Dataset:
         """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
@@ -226,12 +227,12 @@ class Dataset:
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""
         count = arguments.whole("count", count)
-        return Dataset(n.Skip(self._plan, count, splitting.boundary(self._plan, "skip", count)))
+        return Dataset(n.Skip(self._plan, count, splitting.boundary(self._plan, count, takes=False)))
 
     def take(self, count: int) -> Dataset:
         """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives fixed parts."""
         count = arguments.whole("count", count)
-        return Dataset(n.Take(self._plan, count, splitting.boundary(self._plan, "take", count)))
+        return Dataset(n.Take(self._plan, count, splitting.boundary(self._plan, count, takes=True)))
 
     def repeat(self, count: int | None = None) -> Dataset:
         """`count` epochs in one pass, or by default epochs without end. Repeating no rows ends at once."""
@@ -439,6 +440,7 @@ class Dataset:
         """
         from feedline._interop.arrow import record_batch_reader
 
+        splitting.refuse_leaks(self._plan)
         return record_batch_reader(self._plan, self._epochs.take())
 
     def to_ray(self) -> Any:
@@ -450,6 +452,7 @@ class Dataset:
         require("ray", "to_ray()", '"ray[data]"')
         from feedline._interop.ray import to_ray
 
+        splitting.refuse_leaks(self._plan)
         return to_ray(self._plan, self._epochs.take())
 
     # Writing
@@ -471,7 +474,7 @@ class Dataset:
         from feedline._formats.tfrecord.writer import TFRecordSink
 
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
-        return write(self._plan, self._epochs.upcoming, sink)
+        return write(self._plan, self._epochs.for_writing, sink)
 
     def write_mindrecord(
         self,
@@ -495,7 +498,7 @@ class Dataset:
 
         sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
         sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
-        return write(self._plan, self._epochs.upcoming, partial(sink, known=static_schema(self._plan)))
+        return write(self._plan, self._epochs.for_writing, partial(sink, known=static_schema(self._plan)))
 
     def write_parquet(
         self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
@@ -508,7 +511,7 @@ class Dataset:
         from feedline._formats.parquet.sink import ParquetSink
 
         sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite)
-        return write(self._plan, self._epochs.upcoming, sink)
+        return write(self._plan, self._epochs.for_writing, sink)
 
 
 def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, n.Draws]:

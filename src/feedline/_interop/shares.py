@@ -57,9 +57,6 @@ class Sharing:
                 seed.agree(derive("ranks", number) >> 16)
                 self.whole.forget(seed)
 
-    def without_group(self) -> Sharing:
-        return dataclasses.replace(self, group=None)
-
     def for_spawning(self) -> Any:
         return dataclasses.replace(self, whole=_WithLambdas(self.whole))  # type: ignore[arg-type]
 

@@ -50,8 +50,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_rows": None, "_trainer_state": None}
         if multiprocessing.context.get_spawning_popen() is None:
-            sharing = self._sharing.without_group()
-            return state | {"_sharing": sharing, "_epochs": Epochs(n.Epoch(sharing.whole, 0))}
+            return state | {"_epochs": Epochs(n.Epoch(self._sharing.whole, 0))}
         share = self._share()
         self._upcoming()
         parent = (share.consumer, share.peers) if called_by_loader() else None

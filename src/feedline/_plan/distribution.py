@@ -156,7 +156,7 @@ class _Dealer:
             return self.shard(node, even, next(numbers))
         if isinstance(node, n.Take):
             node = share_of(node, self._request)
-        inner = even if isinstance(node, n.OneToOne | n.Epoch | n.Batch | n.Repeat) else "exact"
+        inner = even if isinstance(node, n.OneToOne | n.Epoch | n.Batch | n.Repeat) else "steps"
         numbers = _within(node, numbers)
         return node.with_children([self.sink(child, inner, numbers) for child in node.children])
 
@@ -237,7 +237,7 @@ def _beneath_take(take: n.Take, outer: Callable[[n.Node], n.Node]) -> tuple[n.No
 
 def _cut_at_site(plan: n.Node) -> n.Node | None:
     """Where each row that is dealt goes straight into a batch, the shard itself can even out the steps."""
-    batch, outer = _beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Repeat)
+    batch, outer = _beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Skip | n.Repeat)
     if not isinstance(batch, n.Batch) or _has_shared_take(plan):
         return None
     site, inner = _beneath(batch.input, n.OneToOne | n.Epoch)

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 
+from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.epoch_counter import EpochCounter
 from feedline._plan.explain import key_text
+from feedline._plan.splitting import is_cut
 
 _lock = threading.RLock()
 
@@ -37,10 +39,28 @@ class Epochs:
         with _lock:
             return max(counter.get(part) for counter, part in self._counters)
 
-    def take(self) -> int:
+    @property
+    def for_writing(self) -> int:
+        """What `take` and `skip` write must be cut from one order, whatever else has been taken or skipped."""
+        return self._counters[0][0].get(()) if is_cut(self._plan) else self.upcoming
+
+    def take(self, *, for_good: bool = True) -> int:
+        """One rank's look at a first batch must not put its other datasets an epoch ahead of the other ranks'.
+
+        So unless `for_good`, a pass over a shard counts for other datasets only once it is confirmed.
+        """
         with _lock:
-            self.go_on_after(epoch := self.upcoming)
+            epoch = self.upcoming
+            self._counters[0][0].set((), epoch + 1)
+            if for_good or all(world == 1 for _, world in facts.ranks(self._plan)):
+                self.go_on_after(epoch)
             return epoch
+
+    def confirm(self, epoch: int) -> None:
+        with _lock:
+            for counter, part in self._counters:
+                if counter.get(part) <= epoch:
+                    counter.set(part, epoch + 1)
 
     def go_on_after(self, epoch: int) -> None:
         with _lock:

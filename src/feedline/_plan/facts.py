@@ -90,6 +90,8 @@ def countable(node: n.Node) -> bool:
     match node:
         case n.Read():
             return node.source.seekable or not node.source.runs_user_code
+        case n.Remainders(in_turn=False):
+            return False  # Each rank has others.
         case n.Resumed():
             return isinstance(node.input, n.EvenSteps)
         case n.Unbatch(input=n.Batch(drop_remainder=False) as below):

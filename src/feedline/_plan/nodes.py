@@ -25,11 +25,17 @@ NEVER: Progress = (1 << 1024, 0)
 """Each endless `repeat` multiplies the epoch of what it repeats by 2 ** 32."""
 
 
-class Boundary:
-    """A place at which a reshuffled dataset is cut, and which of `take` and `skip` have done so."""
+class Cuts:
+    """The rows at which `take` and `skip` have cut one reshuffled dataset."""
 
     def __init__(self) -> None:
-        self.sides: set[str] = set()
+        self.takes: set[int] = set()
+        self.skips: set[int] = set()
+
+
+Boundary: TypeAlias = tuple[Cuts, int]
+Cursors: TypeAlias = dict[Source, tuple[int, Callable[[], State]]]
+"""For each generator, the last record that has been read, and the state after it."""
 
 
 class Seed:
@@ -45,7 +51,7 @@ class Seed:
         """It gives the same order in every epoch."""
         self.value = int.from_bytes(os.urandom(6), "little") if chosen is None else chosen
         self.epochs = EpochCounter()
-        self.boundaries: set[Boundary] = set()
+        self.cuts: set[Cuts] = set()
 
     def agree(self, value: int) -> None:
         """Replace a drawn seed by one that every process has, unless it has been replaced already."""
@@ -62,6 +68,9 @@ class Kept:
     table: Table | None = None
     checksums: tuple[object, Array] | None = None
     """A byte for each row that was counted, after what identifies the data."""
+
+    def __init__(self) -> None:
+        self.cursors: Cursors = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kept, ()

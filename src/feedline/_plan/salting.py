@@ -33,18 +33,24 @@ def _salt_of(source: Source) -> int:
 def salt_draws(plan: n.Node, salt: int | None) -> n.Node:
     """A salt of 0 leaves the seeds as they are."""
     salt = data_salt(plan) if salt is None else salt
-    return _salted(plan, salt, ()) if salt else plan
+    return _salted(plan, salt, (), ()) if salt else plan
 
 
-def _salted(node: n.Node, salt: int, view: tuple[int, ...]) -> n.Node:
-    if isinstance(node, n.Cache | n.Split):
-        # What they keep serves every pipeline that is built on them.
-        salt, view = data_salt(node), ()
-    views = [(*view, number) if isinstance(node, n.Zip) else view for number in range(len(node.children))]
-    node = node.with_children([_salted(child, salt, each) for child, each in zip(node.children, views)])
+def _salted(node: n.Node, salt: int, joined: tuple[int, ...], views: tuple[int, ...]) -> n.Node:
+    """`views` numbers the inputs of each zip on the way, and `joined` those of the other combinations."""
+    if isinstance(node, n.Cache):
+        salt = data_salt(node)
+    if isinstance(node, n.Split):
+        # Draws may decide its rows, which must be the same in every pipeline that is built on a part.
+        salt, joined, views = data_salt(node), (), ()
+    children = []
+    for number, child in enumerate(node.children):
+        zipped, combined = isinstance(node, n.Zip), isinstance(node, n.Concat | n.Interleave | n.Mix)
+        children.append(_salted(child, salt, joined + (number,) * combined, views + (number,) * zipped))
+    node = node.with_children(children)
     if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
         # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
-        seeds = tuple(derive(seed, salt, *(() if node.draws.seeded else view)) for seed in node.seeds)
+        seeds = tuple(derive(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds)
         # Only their rows tell two generators apart.
         by_content = not node.draws.seeded and not all(
             each.seekable for each in facts.sources(node) if each.runs_user_code

@@ -13,7 +13,7 @@ from feedline._plan.explain import call_text
 from feedline._plan.identity import stages
 from feedline.errors import PlanError
 
-_boundaries: weakref.WeakValueDictionary[Hashable, n.Boundary] = weakref.WeakValueDictionary()
+_cuts: weakref.WeakValueDictionary[Hashable, n.Cuts] = weakref.WeakValueDictionary()
 
 
 def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
@@ -40,24 +40,39 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
     return plan.rewritten(replaced) if drawn else plan
 
 
-def boundary(plan: n.Node, side: str, count: int) -> n.Boundary | None:
+def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
     """Note that `take` or `skip` cuts a reshuffled dataset here. Pipelines that are built alike share the note."""
-    while isinstance(plan, n.OneToOne | n.Skip | n.Take):
+    while isinstance(plan, n.OneToOne | n.Skip | n.Take | n.Batch):
+        count *= plan.size if isinstance(plan, n.Batch) else 1
         count += plan.count if isinstance(plan, n.Skip) else 0
         plan = plan.input
     if not count or not facts.reordered(plan) or facts.endless(plan):
         return None
     data = [id(source) if hasattr(source, "given") else source.describe() for source in facts.sources(plan)]
-    key = (*map(call_text, facts.requests(plan)), *stages(plan), *data, count)
-    found = _boundaries.setdefault(key, n.Boundary())
-    found.sides.add(side)
+    cuts = _cuts.setdefault((*stages(plan), *data), n.Cuts())
+    (cuts.takes if takes else cuts.skips).add(count)
     for seed in facts.seeds(plan):
-        seed.boundaries.add(found)
-    return found
+        seed.cuts.add(cuts)
+    return cuts, count
+
+
+def _is_part(node: n.Take | n.Skip) -> bool:
+    """Sizes that are rounded one by one leave a gap or an overlap. A far shorter take is a look at a few rows."""
+    if node.boundary is None:
+        return False
+    cuts, count = node.boundary
+    pairs = (
+        ((count, skip) for skip in cuts.skips) if isinstance(node, n.Take) else ((take, count) for take in cuts.takes)
+    )
+    return any(skip / 4 < take <= skip * 1.1 for take, skip in pairs)
+
+
+def is_cut(plan: n.Node) -> bool:
+    return any(getattr(node, "boundary", None) for node in plan.walk())
 
 
 def refuse_leaks(node: n.Node) -> None:
-    if isinstance(node, n.Take | n.Skip) and node.boundary is not None and len(node.boundary.sides) > 1:
+    if isinstance(node, n.Take | n.Skip) and _is_part(node):
         raise PlanError(
             f"take() and skip() cut this dataset in two at {call_text(node)}, but it is shuffled anew in each epoch, "
             "so the rows of one part would turn up in the other. Use split(), as in `val, train = ds.split([0.2, 0.8])`"

@@ -14,7 +14,7 @@ from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, for_worker
 from feedline._plan.explain import call_text
-from feedline._plan.passes import lowered, prepare
+from feedline._plan.passes import lowered, optimized, prepare
 from feedline._plan.schemas import static_schema
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.losses import Losses, short_run
@@ -62,7 +62,7 @@ def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
             table = open_table(prepared, context)
             stream = iter(table.read(np.array([index])) if index < table.length else ())
         else:
-            stream = open_stream(prepare(n.Skip(plan, index)), context, None)
+            stream = open_stream(optimized(n.Skip(lowered(plan), index)), context, None)
         for block in losses.good_blocks(stream):
             return next(block.slice(0, 1).copy().rows())
     raise missing

@@ -25,7 +25,19 @@ Saved: TypeAlias = Mapping[str, Any]
 _FREE = ("rank", "world", "even", "size", "sizes", "weights")
 _SHARDS = n.Distribute | n.Shard
 _LAYOUT = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
-_KEYS = {*migration.KEYS, *_LAYOUT, "remote", "samples", "worker", "strategies", "salt", "steps", "progress", "history"}
+_KEYS = {
+    *migration.KEYS,
+    *_LAYOUT,
+    "remote",
+    "samples",
+    "worker",
+    "strategies",
+    "salt",
+    "steps",
+    "progress",
+    "history",
+    "cursors",
+}
 
 
 @dataclass
@@ -46,6 +58,8 @@ class Start:
     history: Sequence[Saved] = ()
     """Each earlier set of ranks in this epoch: its layout, each rank's seeds and position, and its progress."""
 
+    cursors: Sequence[State] = ()
+    """How far each generator had been read whose rows a later stage held."""
     complete: bool = False
     """Whether every rank's pass had ended."""
 
@@ -247,7 +261,7 @@ def _world(state: Saved) -> int:
 
 def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
     """Fill in where this rank goes on."""
-    start.steps, start.history = state["steps"], state["history"]
+    start.steps, start.history, start.cursors = state["steps"], state["history"], state["cursors"]
     old = _with_history(_with_layout(plan, state), start, state["history"])
     # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
     for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):

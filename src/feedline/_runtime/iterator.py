@@ -17,7 +17,7 @@ from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker
 from feedline._plan.splitting import refuse_leaks
-from feedline._runtime import checkpoints
+from feedline._runtime import checkpoints, generators
 from feedline._runtime.checkpoints import Saved, Start
 from feedline._runtime.joining import meet, meet_replicas
 from feedline._runtime.losses import Losses
@@ -55,7 +55,16 @@ class DatasetIterator(Iterator[Row]):
     on with the row after it; after any other error, Ctrl-C included, it tries the same row again.
     """
 
-    def __init__(self, plan: n.Node, epoch: int, on_resume: Callable[[int], None], host: Host | None = None) -> None:
+    def __init__(
+        self,
+        plan: n.Node,
+        epoch: int,
+        on_resume: Callable[[int], None],
+        host: Host | None = None,
+        on_use: Callable[[int], None] | None = None,
+    ) -> None:
+        """`on_use` is given the epoch, once the pass has gone beyond its first row."""
+        self._on_use = on_use
         self._run: Run | None = None
         self._stream: Stream | None = None
         self._meeting: Meeting | None = None
@@ -68,6 +77,7 @@ class DatasetIterator(Iterator[Row]):
     def _start_at(self, start: Start) -> None:
         self._start = start
         self._running: n.Node | None = None
+        self._cursors: n.Cursors = {}
         self._header: dict[str, Any] | None = None
         self._block: Block | None = None
         self._rows = _NO_ROWS
@@ -99,8 +109,14 @@ class DatasetIterator(Iterator[Row]):
             if (block := self._block) is not None:
                 self._rows = block.slice(self._delivered, len(block)).rows()
 
+    def _note_use(self) -> None:
+        if self._on_use is not None and (self._ended or self._steps + self._delivered > 1):
+            self._on_use(self._start.epoch)
+            self._on_use = None
+
     def _advance(self) -> None:
         self._block = None
+        self._note_use()
         if self._ended or self._closed:
             raise StopIteration
         try:
@@ -148,7 +164,13 @@ class DatasetIterator(Iterator[Row]):
         self._run = run = Run(owner=facts.sources(self._plan)[0])
         if self._running is None:
             self._running = self._join(run)
-        context = Context(run, self._losses.add_once, progress=start.progress).at_epoch(start.epoch)
+        equal_steps = start.version == checkpoints.VERSION and any(
+            each.even != "exact" for each in facts.requests(self._plan)
+        )
+        context = Context(
+            run, self._losses.add_once, equal_steps=equal_steps, progress=start.progress, cursors=self._cursors
+        )
+        context = context.at_epoch(start.epoch)
         context = dataclasses.replace(context, workers_agree=host.workers_agree, loader_batch=host.loader_batch)
         position = self._past_fault() if self._past_fault else self._mark(self._delivered)
         if host.replicas is None:
@@ -168,6 +190,7 @@ class DatasetIterator(Iterator[Row]):
         running = checkpoints.running_plan(self._plan, start, host.worker)
         if start.version == checkpoints.VERSION:
             refuse_leaks(self._plan)
+            generators.check(self._plan, start.cursors)
             if self._meeting is None and host.replicas is not None:
                 self._meeting = meet_replicas(self._plan, start, host.worker, host.replicas)
             elif self._meeting is None:
@@ -186,6 +209,7 @@ class DatasetIterator(Iterator[Row]):
             run.close()
 
     def _finish(self) -> None:
+        self._note_use()
         self._suspend()
         meeting, self._meeting = self._meeting, None
         if meeting is not None and self._pid == os.getpid():
@@ -213,6 +237,7 @@ class DatasetIterator(Iterator[Row]):
             self._header = found
         state = {**self._header, "epoch": start.epoch, "position": position(), "ended": ended, "steps": steps}
         state["progress"] = {name: list(place) for name, place in list(start.progress.items())}
+        state["cursors"] = generators.furthest(self._plan, self._cursors, start.cursors)
         return copy.deepcopy(state)
 
     def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:
@@ -224,6 +249,7 @@ class DatasetIterator(Iterator[Row]):
         """
         versions = self._versions_now()
         start = checkpoints.load(self._plan, state, self._host.worker, allow_new_weights)
+        self._on_use = None
         self._finish()
         self._start_at(Start(start.epoch + 1) if start.complete else start)
         self._versions = versions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from feedline._formats.source import Source
@@ -34,18 +35,17 @@ def meet(plan: n.Node, running: n.Node, start: Start, worker: Worker | None, pee
         _check_evenable(exchange, request, talks=store is not None)
     if peers is None or store is None:
         return None
-    return _meeting(store, peers, requests, start, worker, exchange is not None)
+    return _meeting(store, peers, merged(plan), start, worker, exchange is not None)
 
 
 def meet_replicas(plan: n.Node, start: Start, worker: Worker | None, peers: Peers) -> Meeting | None:
     """Join ranks that each read all the rows."""
     store = peers.connect()
-    return None if store is None else _meeting(store, peers, facts.requests(plan), start, worker, True)
+    return None if store is None else _meeting(store, peers, plan, start, worker, True)
 
 
-def _meeting(
-    store: Any, peers: Peers, requests: list[n.Distribute], start: Start, worker: Worker | None, by_worker: bool
-) -> Meeting:
+def _meeting(store: Any, peers: Peers, plan: n.Node, start: Start, worker: Worker | None, by_worker: bool) -> Meeting:
+    requests = facts.requests(plan)
     nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
     number, count = (0, 1) if worker is None else (worker.number, worker.count)
     signature = {
@@ -54,11 +54,21 @@ def _meeting(
         "data": identity.digest(_data_of(node.source) for node in nodes if isinstance(node, n.Read)),
         "seeds": [seed.value for request in requests for seed in facts.seeds(request)],
         "workers": [number, count * by_worker],
-        "epoch": start.epoch if any(map(facts.reordered, requests)) else "any",
+        "epoch": " and ".join(map(str, dict.fromkeys(_epochs_dealt(plan, start.epoch)))) or "any",
         "step": "any" if requests[0].even == "exact" else start.steps,
         "changes": identity.digest([start.history, [each for each in start.earlier_weights if each]]),
     }
     return Meeting(store, peers, f"{requests[0].origin}/{number}", signature)
+
+
+def _epochs_dealt(node: n.Node, epoch: int) -> Iterator[int]:
+    """Those on which the order of the rows that are dealt depends."""
+    if isinstance(node, n.Distribute):
+        yield from [epoch] * facts.reordered(node)
+        return
+    epoch = node.number if isinstance(node, n.Epoch) else 0 if isinstance(node, n.Cache) else epoch
+    for child in node.children:
+        yield from _epochs_dealt(child, epoch)
 
 
 def _data_of(source: Source) -> list[str]:
@@ -68,10 +78,15 @@ def _data_of(source: Source) -> list[str]:
     return _data[source]
 
 
+def _as_called(node: n.Node) -> str:
+    batch = facts.beneath(node.children[0], n.OneToOne)
+    return "map_batches" if isinstance(batch, n.Batch) and batch.pad.uneven_as_objects else node.key
+
+
 def _check_evenable(exchange: n.Exchange, request: n.Distribute, *, talks: bool) -> None:
     if not talks:
         kinds = n.Filter | n.SkipErrors | n.FlatMap | n.Pack | n.Bucket | n.Unbatch
-        cause = next((f"after {each.key}()" for each in exchange.walk() if isinstance(each, kinds)), "here")
+        cause = next((f"after {_as_called(each)}()" for each in exchange.walk() if isinstance(each, kinds)), "here")
         raise PlanError(
             f"{cause}, no rank knows how many steps the others will take, and outside torch.distributed they cannot "
             'tell each other, so they would not end together. Give shard() even="exact" to accept uneven steps, '

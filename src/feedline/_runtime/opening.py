@@ -20,6 +20,7 @@ from feedline._runtime import (
     caching,
     columnwise,
     combining,
+    generators,
     positions,
     sequences,
     sharding,
@@ -40,6 +41,7 @@ from feedline._runtime.workers import map_on_workers
 from feedline.errors import PlanError
 
 _MOST_PREFETCHED_BYTES = 512 << 20
+_EMPTY_REPETITIONS_A_SHARE = 16
 
 
 def open_stream(node: n.Node, context: Context, state: State) -> Stream:
@@ -54,7 +56,10 @@ def open_stream(node: n.Node, context: Context, state: State) -> Stream:
 def _operator(node: n.Node, context: Context, state: State) -> Stream:
     if isinstance(node, n.Read):
         source = node.source
-        return scan_parts(source, range(source.parts), context, state) if source.parts else _walk(node, context, state)
+        if not source.parts:
+            return _walk(node, context, state)
+        blocks = scan_parts(source, range(source.parts), context, state)
+        return generators.noting_cursor(blocks, source, context.cursors) if source.runs_user_code else blocks
     if isinstance(node, n.Combined):
         return _combination(node, context, state)
     assert isinstance(node, n.Unary)
@@ -101,7 +106,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return exchange(node, context, upstream(), state)
         case n.Resumed():
             # The other ranks have no part in an earlier rank's pipeline, and its batches are made anew.
-            apart = dataclasses.replace(context, meeting=None, progress={})
+            apart = dataclasses.replace(context, meeting=None, equal_steps=False, progress={})
             blocks = open_stream(node.input, apart, node.state if state is None else state)
             return (block for block in blocks if not is_end_of_batch(block))
         case n.Undelivered():
@@ -135,9 +140,13 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Cache() if caching.find(node):
             return _walk(node, context, state)
         case n.Cache():
-            rows = caching.fill(node, open_stream(node.input, context.at_epoch(0), None))
+            rows = caching.fill(node, open_stream(node.input, _filling(node, context), None))
             return drop_rows(slicing.by_position(rows, 0), get(state, "rows", 0))
     raise AssertionError(node)
+
+
+def _filling(node: n.Cache, context: Context) -> Context:
+    return dataclasses.replace(context.at_epoch(0), cursors=node.kept.cursors)
 
 
 def _share_of_queue(rows: int, block: Block) -> float:
@@ -166,8 +175,30 @@ def _repeat(node: n.Repeat, context: Context, state: State) -> Stream:
         return resalted(open_stream(node.input, context.repetition(number, node.count), inner), number)
 
     # After the ranks have changed, dealing may start again in a later repetition.
-    first = max((site.start[0] + 1 for site in facts.sites(node) if site.start != (0, 0)), default=0)
-    return slicing.chain(repetition, node.count, state, first - context.repetition(0, node.count).epoch)
+    sites = facts.sites(node)
+    first = max((site.start[0] + 1 for site in sites if site.start != (0, 0)), default=0)
+    first -= context.repetition(0, node.count).epoch
+    # One share may have no row in a repetition in which others have some.
+    shares = max((site.world for site in sites if site.stop == n.NEVER), default=1)
+    ranks_share = shares > 1
+    shares *= max((each.workers for each in node.walk() if isinstance(each, n.WorkerShard)), default=1)
+    by_chance = shares > 1 and (facts.reordered(node) or facts.random_steps(node) or facts.contains(node, n.Filter))
+    yield from slicing.chain(
+        repetition, node.count, state, first, _EMPTY_REPETITIONS_A_SHARE * shares * bool(by_chance)
+    )
+    passed_batches = context.meeting is not None and context.meeting.exchanging
+    if (
+        node.count is None
+        and ranks_share
+        and context.equal_steps
+        and not passed_batches
+        and not facts.contains(node, n.WorkerShard)
+    ):
+        tally = skipping.tally(context)
+        raise (tally.error if tally.error and not tally.any_good else None) or PlanError(
+            "this rank's share of the rows has none left to repeat, so it cannot take as many steps as the others. "
+            'Put shuffle(seed=...) before shard(), so that the shares change, or give shard() even="exact"'
+        )
 
 
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
@@ -213,7 +244,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Cache() if caching.find(node) and node.kept.table is not None:
             return node.kept.table
         case n.Cache():
-            fresh = dataclasses.replace(context.at_epoch(0), step=LOOKAHEAD)
+            fresh = _filling(node, context).stepping(LOOKAHEAD)
             fill = partial(caching.fill_at_once, node, open_stream(node.input, fresh, None), context)
             # Where faults keep the rows from being kept, the repetitions of a pass still share them.
             return context.run.shared((node.kept, context.forgiving), fill)

@@ -38,6 +38,8 @@ class Peers:
         import torch.utils.data
 
         store = self._store
+        if store is None and (ours := find_peers()) is not None and ours.address == self.address:
+            store = ours._store  # This is a copy.
         if torch.utils.data.get_worker_info() is not None:
             # A worker must not share its parent's connection.
             store = (distributed.TCPStore if len(self.address) == 2 else distributed.FileStore)(*self.address)

@@ -73,15 +73,17 @@ def as_counted(stream: Stream, checksums: Array, done: int) -> Stream:
         raise PlanError(f"split counted {len(checksums)} rows, but its input now gives {done}, {remedy}")
 
 
-def chain(open_part: Callable[[int, State], Stream], count: int | None, state: State, may_be_empty: int = 0) -> Stream:
-    """Streams end to end. With no count, it ends at a part that has no rows, other than the first `may_be_empty`."""
-    part, inner = get(state, "part", 0), get(state, "input")
+def chain(
+    open_part: Callable[[int, State], Stream], count: int | None, state: State, first: int = 0, patience: int = 0
+) -> Stream:
+    """Streams end to end. With no count, it ends after `patience` + 1 empty parts in a row, from `first` on."""
+    part, inner, empty = get(state, "part", 0), get(state, "input"), 0
     while count is None or part < count:
-        any_rows = inner is not None or part < may_be_empty
+        empty += inner is None and part >= first
         for block in open_part(part, inner):
-            any_rows = any_rows or block.error is None
+            empty *= block.error is not None
             yield nested(block, part=part)
-        if count is None and not any_rows:
+        if count is None and empty > patience:
             return
         part, inner = part + 1, None
 

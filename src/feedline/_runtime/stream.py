@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 from feedline._columns.block import Block, Mark, State, shifted
 from feedline._columns.keyed import derive
 from feedline._columns.origins import salted
-from feedline._plan.nodes import Node, Progress, Seed
+from feedline._plan.nodes import Cursors, Node, Progress, Seed
 from feedline._runtime.threads import Run
 
 Stream: TypeAlias = Iterator[Block]
@@ -24,6 +24,8 @@ LOOKAHEAD = 64
 
 
 class Ranks(Protocol):
+    exchanging: bool
+
     def agree(self, key: str, value: str) -> bool: ...
 
 
@@ -46,6 +48,9 @@ class Context:
     workers_agree: Agree | None = None
     loader_batch: int = 0
     """The batch size of a DataLoader that batches the rows."""
+    equal_steps: bool = False
+    """Whether the ranks have been promised the same number of steps."""
+    cursors: Cursors = field(default_factory=dict)
     progress: dict[str, Progress] = field(default_factory=dict)
     """How far each place that deals rows, and each mix, has read."""
 
