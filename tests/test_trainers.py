@@ -1,10 +1,13 @@
 """DistributedDataParallel, Accelerate, Hugging Face Trainer and Lightning, each run for real on two ranks."""
 
 import contextlib
+import copy
 import dataclasses
 import importlib.util
 import io
+import itertools
 import os
+import pickle
 import runpy
 import subprocess
 import sys
@@ -98,6 +101,7 @@ def test_a_plain_loader_whose_batches_cannot_be_evened_out_is_refused(ranks):
         (Data(rows=41, filtered=True), "register", {}),
         (Data(rows=41, filtered=True, batching="feedline", order="unseeded"), "skip", {}),
         (Data(workers=2), "skip", {}),
+        (Data(kind=runs.OwnArguments), "skip", {}),
         (Data(workers=2, persistent=True, rows=41, filtered=True), "stateful", {}),
         (Data(own_shard=True, rows=41, filtered=True), "register", {}),
     ],
@@ -228,6 +232,7 @@ def test_trainer_predicts_and_evaluates_each_row_once(ranks, tmp_path, data):
         (Data(rows=41, filtered=True), {"reload_dataloaders_every_n_epochs": 1, "max_steps": 100}),
         (Data(batching="feedline", workers=2, persistent=True), {}),
         (Data(stateful=True), {"estimating": True}),
+        (Data(kind=runs.OwnArguments), {}),
         (Data(stateful=True, batching="feedline", rows=41, filtered=True, workers=2), {}),
         (Data(batching="bare", own_shard=True, rows=41, filtered=True), {}),
     ],
@@ -278,6 +283,15 @@ def test_lightning_resumes_with_other_ranks_and_batches(ranks, tmp_path, data):
         assert len(validated[0]) == 2
 
 
+@each(Data(), Data(rows=41, filtered=True))
+def test_lightning_resumes_a_run_that_was_itself_resumed(ranks, tmp_path, data):
+    whole = ranks(runs.with_lightning, data, tmp_path)
+    (tmp_path / "again").mkdir()
+    ranks(runs.with_lightning, data, tmp_path / "again", "../step=2", saving={"every_n_train_steps": 1})
+    for step in 3, steps_in(whole, 0), steps_in(whole, 0) + 1:
+        assert ranks(runs.with_lightning, data, tmp_path / "again", f"step={step}") == after(whole, step), step
+
+
 def test_lightning_refuses_another_batch_size_after_workers(ranks, tmp_path):
     ranks(runs.with_lightning, Data(workers=1), tmp_path, max_epochs=1)
     with pytest.raises(fl.FeedlineError, match="num_workers=0 allow"):
@@ -291,6 +305,87 @@ def test_lightning_cycles_a_shorter_loader_and_resumes_both(ranks, tmp_path):
     assert len(set(map(str, cycles))) == 4
     for step in 6, 7, 8:
         assert ranks(runs.with_lightning, data, tmp_path, f"step={step}", second=second) == after(whole, step), step
+
+
+@pytest.mark.parametrize("options", [{}, {"estimating": True}], ids=str)
+@each(Data(rows=20, kind=runs.OwnIteration), Data(rows=20, kind=runs.chained))
+def test_lightning_resumes_a_loader_with_no_position_only_between_epochs(ranks, tmp_path, data, options):
+    whole = ranks(runs.with_lightning, data, tmp_path, **options)
+    check_epochs(whole, data)
+    for name in "step=10", "epoch=1":
+        assert ranks(runs.with_lightning, data, tmp_path, name, **options) == after(whole, 10), name
+    with pytest.raises(fl.FeedlineError, match="after 2 steps of an epoch"):
+        ranks(runs.with_lightning, data, tmp_path, "step=7", **options)
+
+
+def test_trainer_refuses_other_workers_only_where_they_make_other_batches(ranks, tmp_path):
+    whole = ranks(runs.with_trainer, Data(workers=2), tmp_path / "plain", max_steps=4)
+    assert ranks(runs.with_trainer, Data(), tmp_path / "plain", 2, max_steps=4) == after(whole, 2)
+    ranks(runs.with_trainer, Data(rows=41, filtered=True, workers=2), tmp_path, max_steps=3)
+    with pytest.raises(fl.FeedlineError, match="had dataloader_num_workers=2"):
+        ranks(runs.with_trainer, Data(rows=41, filtered=True), tmp_path, 2, max_steps=3)
+
+
+@pytest.fixture(params=[1, 2])
+def run(request, ranks):
+    return one_process if request.param == 1 else ranks
+
+
+@each(Data(), Data(rows=41, filtered=True))
+def test_texts_under_accelerate_with_an_evaluation_within_the_epoch(run, data):
+    held_out = dataclasses.replace(data, order="fixed", size=4)
+    seen, evaluated = zip(*run(runs.texts_with_accelerate, data, held_out))
+    check_epochs(seen, data)
+    assert {tuple(rows) for each in evaluated for rows in each} == {tuple(held_out.ids)}
+
+
+@each(Data(rows=19, workers=2), Data(rows=41, filtered=True, size=4))
+def test_texts_under_fabric(run, data):
+    check_epochs(run(runs.texts_with_fabric, data), data)
+
+
+@each(Data(), Data(rows=41, filtered=True))
+def test_texts_from_a_data_module(run, tmp_path, data):
+    held_out = dataclasses.replace(data, order="fixed", size=4)
+    seen, tested, predicted = zip(*run(runs.texts_with_data_module, data, held_out, tmp_path))
+    check_epochs(seen, data)
+    assert sorted(itertools.chain(*tested)) == sorted(itertools.chain(*predicted)) == held_out.ids
+
+
+def test_texts_under_trainer_with_an_evaluation_within_the_epoch(run, tmp_path):
+    check_epochs(run(runs.texts_with_trainer, Data(), Data(rows=9, order="fixed"), tmp_path), Data())
+
+
+@each(Data(), Data(order="fixed"))
+def test_an_accelerator_and_its_loader_can_be_copied_after_a_pass(run, data):
+    def passes():
+        accelerator = runs.accelerator_with()
+        loader = accelerator.prepare(data.loader())
+        list(loader)
+        copies = [pickle.loads(pickle.dumps((accelerator, loader))), copy.deepcopy((accelerator, loader))]
+        return [[one.gather(batch["id"]).tolist() for batch in rows] for one, rows in [*copies, (accelerator, loader)]]
+
+    for pickled, copied, original in run(passes):
+        assert pickled == copied == original
+        assert sorted(itertools.chain(*original)) == data.ids
+
+
+@pytest.mark.parametrize(("name", "reader"), [("accelerate", "data_loader"), ("pytorch_lightning", "trainer.trainer")])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_library_that_lacks_what_is_wrapped_imports_and_is_refused(tmp_path, name, reader, first):
+    (path := tmp_path / name / f"{reader.replace('.', '/')}.py").parent.mkdir(parents=True)
+    path.write_text("def read(rows):\n    return list(rows)\n")
+    (tmp_path / name / "__init__.py").write_text("__version__ = '0.1'\n")
+    program = f"""
+{f"import {name}" * first}
+import pickle, pytest, feedline as fl
+rows = fl.range(3).to_torch()
+import {name}.{reader} as reader, {name} as library
+pickle.dumps(library.__spec__)
+assert reader.read([1]) == [1] and len(list(rows)) == 3
+pytest.raises(fl.FeedlineError, reader.read, rows).match("{name} 0.1 would .* Install {name} ")
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 @doc_samples.each_sample("trainers")

@@ -82,6 +82,20 @@ def _kept(row):
     return row["id"] % 3 != 1 and not 8 <= row["id"] < 14
 
 
+class OwnArguments(DataLoader):
+    def __init__(self, dataset, **options):
+        super().__init__(dataset, collate_fn=torch.utils.data.default_collate, **options)
+
+
+class OwnIteration(DataLoader):
+    def __iter__(self):
+        yield from super().__iter__()
+
+
+def chained(dataset, **options):
+    return DataLoader(torch.utils.data.ChainDataset([dataset]), **options)
+
+
 @dataclasses.dataclass(frozen=True)
 class Data:
     rows: int = 17
@@ -96,10 +110,12 @@ class Data:
     stateful: bool = False
     even: str = "steps"
     own_shard: bool = False
+    kind: object = DataLoader
 
     def __str__(self):
         changed = [(each.name, getattr(self, each.name), each.default) for each in dataclasses.fields(self)]
-        return ",".join(f"{name}={value}" for name, value, default in changed if value != default) or "plain"
+        changed = [(name, getattr(value, "__name__", value)) for name, value, default in changed if value != default]
+        return ",".join(f"{name}={value}" for name, value in changed) or "plain"
 
     @property
     def ids(self):
@@ -115,7 +131,7 @@ class Data:
         return (ds if self.batching == "loader" else ds.batch(self.size)).to_torch(even=self.even)
 
     def loader(self, dataset=None):
-        dataset, kind = self.dataset() if dataset is None else dataset, DataLoader
+        dataset, kind = self.dataset() if dataset is None else dataset, self.kind
         if self.stateful:
             from torchdata.stateful_dataloader import StatefulDataLoader as kind
         if self.batching == "bare":
@@ -283,7 +299,7 @@ def with_lightning(data, folder, resume=None, validation=None, saving=None, seco
         savers = [ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)]
     ranks = {"devices": 2, "strategy": "ddp"} if torch.distributed.is_initialized() else {}
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    checkpoints = {"enable_checkpointing": False} if resume else {"callbacks": savers}
+    checkpoints = {"enable_checkpointing": False} if resume and not saving else {"callbacks": savers}
     options = {"max_epochs": EPOCHS, "num_sanity_val_steps": 0, "limit_val_batches": 1.0 if validation else 0} | options
     trainer = lightning.Trainer(accelerator="cpu", default_root_dir=folder, **ranks, **quiet, **checkpoints, **options)
     trainer.fit(
@@ -292,3 +308,115 @@ def with_lightning(data, folder, resume=None, validation=None, saving=None, seco
     if not resume:
         trainer.save_checkpoint(f"{folder}/after.ckpt")
     return (seen, validated) if validation else seen
+
+
+def _texts(data):
+    ds = fl.from_arrays({"id": np.arange(data.rows), "text": ["a" * (number % 5 + 1) for number in range(data.rows)]})
+    ds = ds if data.order == "fixed" else ds.shuffle(seed=5)
+    return (ds.filter(_kept) if data.filtered else ds).to_torch()
+
+
+def _tokenized(rows):
+    tokens = [torch.tensor(list(row["text"].encode())) for row in rows]
+    assert [len(each) for each in tokens] == [row["id"] % 5 + 1 for row in rows]
+    return {"id": torch.stack([row["id"] for row in rows]), "tokens": torch.nn.utils.rnn.pad_sequence(tokens, True)}
+
+
+def _text_loader(data):
+    return DataLoader(_texts(data), batch_size=data.size, num_workers=data.workers, collate_fn=_tokenized)
+
+
+def texts_with_accelerate(data, held_out):
+    """With accumulation, a schedule, and an evaluation after every third step. Also returns each evaluation's rows."""
+    accelerator, model, seen, evaluated = accelerator_with(), Network(), [], []
+    accelerator.gradient_accumulation_steps = 2
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer)
+    model, optimizer, loader, evaluation, schedule = accelerator.prepare(
+        model, optimizer, _text_loader(data), _text_loader(held_out), schedule
+    )
+    for epoch in range(EPOCHS):
+        for step, batch in enumerate(loader, 1):
+            with accelerator.accumulate(model):
+                accelerator.backward(model(batch["id"]))
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
+            seen.append((epoch, batch["id"].tolist()))
+            if step % 3 == 0:
+                evaluated.append(
+                    torch.cat([accelerator.gather_for_metrics(each["id"]) for each in evaluation]).tolist()
+                )
+        assert accelerator.sync_gradients
+        assert data.filtered or step == len(loader)
+    return seen, evaluated
+
+
+def texts_with_fabric(data):
+    import lightning
+
+    ranks = {"devices": 2, "strategy": "ddp"} if torch.distributed.is_initialized() else {}
+    fabric, seen = lightning.Fabric(accelerator="cpu", **ranks), []
+    fabric.launch()
+    model, loader = fabric.setup(Network()), fabric.setup_dataloaders(_text_loader(data))
+    for epoch in range(EPOCHS):
+        for batch in loader:
+            fabric.backward(model(batch["id"]))
+            seen.append((epoch, batch["id"].tolist()))
+    assert data.filtered or len(seen) == EPOCHS * len(loader)
+    return seen
+
+
+def texts_with_data_module(data, held_out, folder):
+    """Also returns the rows that were tested and predicted."""
+    import lightning
+
+    seen, tested = [], []
+
+    class Texts(lightning.LightningDataModule):
+        def train_dataloader(self):
+            return _text_loader(data)
+
+        def val_dataloader(self):
+            return _text_loader(held_out)
+
+        test_dataloader = predict_dataloader = val_dataloader
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.network = Network()
+
+        def training_step(self, batch, number):
+            seen.append((self.current_epoch, batch["id"].tolist()))
+            return self.network(batch["id"])
+
+        def validation_step(self, batch, number):
+            self.log("loss", self.network(batch["id"]), sync_dist=True, batch_size=len(batch["id"]))
+
+        def test_step(self, batch, number):
+            tested.extend(batch["id"].tolist())
+
+        def predict_step(self, batch, number):
+            return batch["id"]
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    ranks = {"devices": 2, "strategy": "ddp"} if torch.distributed.is_initialized() else {}
+    options = {"logger": False, "enable_model_summary": False, "max_epochs": EPOCHS, "accumulate_grad_batches": 2}
+    trainer = lightning.Trainer(accelerator="cpu", default_root_dir=folder, **ranks, **options)
+    trainer.fit(model := Model(), datamodule=Texts())
+    trainer.test(model, datamodule=Texts(), verbose=False)
+    return seen, tested, torch.cat(trainer.predict(model, datamodule=Texts())).tolist()
+
+
+def texts_with_trainer(data, held_out, folder):
+    options = {"eval_strategy": "steps", "eval_steps": 2, "save_strategy": "no", "remove_unused_columns": False}
+    trainer = _trainer(data, folder, seen := _Seen(), num_train_epochs=EPOCHS, **options)
+
+    def collator(rows):
+        return {"id": _tokenized(rows)["id"]}
+
+    trainer(train_dataset=_texts(data), eval_dataset=_texts(held_out), data_collator=collator).train()
+    return list(seen)

@@ -8,7 +8,6 @@ wrapper changes nothing for other datasets, and `gather` nothing for an accelera
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import json
 import os
 import sys
@@ -23,7 +22,7 @@ import torch.utils.data
 
 from feedline._interop.consumers import ACCELERATE, called_by
 from feedline._interop.hf_trainer import epochs_to_skip
-from feedline._interop.hooks import wrap
+from feedline._interop.hooks import fits, wrap
 from feedline._interop.ordered_steps import OrderedSteps, as_it_is
 from feedline._interop.steps import Steps, dataset_of, note_of, other_layout
 from feedline._interop.torch import Controls
@@ -32,21 +31,26 @@ from feedline._runtime.peers import find_peers
 from feedline.errors import PlanError
 
 _FILE = "feedline.json"
+_STAND_IN = "_feedline_skips_stand_in"
 _DATA_PARALLEL = ("dp", "dp_replicate", "dp_shard", "fsdp")
-_checkpoints: weakref.WeakKeyDictionary[Any, _Checkpoints] = weakref.WeakKeyDictionary()
+_NEEDED = (
+    *("Accelerator.prepare_data_loader", "Accelerator.gather", "Accelerator.non_blocking"),
+    *("Accelerator.use_stateful_dataloader", "data_loader.DataLoaderShard._update_state_dict"),
+)
 
 
 def adapt(accelerate: Any) -> None:
-    wrap(accelerate.Accelerator, "prepare_data_loader", _prepare)
-    wrap(accelerate.Accelerator, "gather", _gather)
+    if fits(accelerate, _NEEDED, (ACCELERATE,), "0.34 to 1.16"):
+        wrap(accelerate.Accelerator, "prepare_data_loader", _prepare)
+        wrap(accelerate.Accelerator, "gather", _gather)
 
 
 def _prepare(original: Callable[..., Any], accelerator: Any, data_loader: Any, *others: Any, **options: Any) -> Any:
     if (steps := _steps_for(accelerator, data_loader)) is None:
         return original(accelerator, data_loader, *others, **options)
-    if accelerator not in _checkpoints:
-        _checkpoints[accelerator] = _Checkpoints(accelerator)
-    feed = _Feed(steps, data_loader, _checkpoints[accelerator])
+    if not hasattr(accelerator, "_feedline_checkpoints"):
+        accelerator._feedline_checkpoints = _Checkpoints(accelerator)
+    feed = _Feed(steps, data_loader, accelerator._feedline_checkpoints)
     on_device = others[0] if others else options.get("device_placement")
     loader = sys.modules[ACCELERATE].DataLoaderShard(
         feed,
@@ -85,7 +89,12 @@ def _steps_for(accelerator: Any, loader: Any) -> Steps | None:
 
 def _shares_batches(accelerator: Any) -> bool:
     """Whether some ranks are to get the same rows, as in tensor parallelism."""
-    mesh = accelerator._prepare_device_mesh()
+    if hasattr(accelerator, "_prepare_device_mesh"):
+        mesh = accelerator._prepare_device_mesh()
+    elif accelerator.distributed_type == "TP":
+        return True
+    else:
+        mesh = getattr(accelerator, "torch_device_mesh", None)
     return mesh is not None and any(
         name not in _DATA_PARALLEL and size > 1 for name, size in zip(mesh.mesh_dim_names, mesh.shape)
     )
@@ -105,6 +114,13 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         """How far Trainer's count of epochs is behind, once that is known."""
         self.load_state_dict = steps.original.dataset.load_state_dict
         steps.original.answer_with(self.state_dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"prepared": self.prepared()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.prepared = (lambda: None) if state["prepared"] is None else weakref.ref(state["prepared"])
 
     def __len__(self) -> int:
         """Steps for the loader. Anyone else who asks, as in `len(loader.dataset)`, means the rows of all ranks."""
@@ -130,8 +146,14 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if getattr(loader, "dataset", None) is not self:
             loader = SimpleNamespace(dataset=self, skip_batches=0)  # Read as `loader.dataset`, with no loader.
         self.steps.original.answer_with(self.state_dict)
+        if vars(loader).pop(_STAND_IN, False):
+            loader.skip_batches = 0
         if (start := self._start(loader)) is not None:
             yield from self.steps.run(*start)
+        if (start is None or not self.steps.given) and not isinstance(loader, SimpleNamespace):
+            # Older releases give None as the batch of an empty pass, so there is one for them to skip.
+            vars(loader).update({_STAND_IN: not loader.skip_batches, "skip_batches": loader.skip_batches or 1})
+            yield {}
         if start is not None and isinstance(self.steps, OrderedSteps) and self.steps.remainder:
             loader.remainder = self.steps.remainder
 
@@ -176,16 +198,23 @@ class _Checkpoints:
     def __init__(self, accelerator: Any) -> None:
         self.loaded: dict[int, Any] = {}
         self._feeds: weakref.WeakValueDictionary[int, _Feed] = weakref.WeakValueDictionary()
-        self._numbers = itertools.count()
+        self._count = 0
         self._writes = accelerator.is_main_process or (
             accelerator.is_local_main_process and accelerator.project_configuration.save_on_each_node
         )
         accelerator.register_save_state_pre_hook(self._save)
         accelerator.register_load_state_pre_hook(self._load)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_feeds": dict(self._feeds)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _feeds=weakref.WeakValueDictionary(state["_feeds"]))
+
     def add(self, feed: _Feed) -> int:
-        self._feeds[number := next(self._numbers)] = feed
-        return number
+        self._feeds[self._count] = feed
+        self._count += 1
+        return self._count - 1
 
     def _save(self, models: Any, weights: Any, folder: str) -> None:
         if self._writes:
@@ -199,11 +228,12 @@ class _Checkpoints:
                 self.loaded = {int(number): record for number, record in json.load(file).items()}
 
 
-def _gather(original: Callable[..., Any], accelerator: Any, tensor: Any) -> Any:
+def _gather(original: Callable[..., Any], accelerator: Any, tensor: Any, *others: Any, **options: Any) -> Any:
     """The ranks' last batches may differ in size, which a collective does not allow."""
-    if accelerator not in _checkpoints or accelerator.num_processes == 1:
-        return original(accelerator, tensor)
-    gather = partial(_gather_uneven, partial(original, accelerator), accelerator.gradient_state.active_dataloader)
+    if not hasattr(accelerator, "_feedline_checkpoints") or accelerator.num_processes == 1:
+        return original(accelerator, tensor, *others, **options)
+    loader = accelerator.gradient_state.active_dataloader
+    gather = partial(_gather_uneven, lambda each: original(accelerator, each, *others, **options), loader)
     return sys.modules["accelerate.utils"].recursively_apply(gather, tensor, error_on_other_type=True)
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
+import pickletools
 import re
+import sys
+import zipfile
 from typing import Any
 
 from feedline._interop.consumers import caller_locals
@@ -16,9 +20,10 @@ def epochs_to_skip(steps: Steps, epoch: int, loader: Any) -> int:
     """For a loader's first pass. If Trainer is resuming, corrects what it skips, or refuses if that cannot be done."""
     names = caller_locals("transformers.trainer", "train")
     trainer, folder = names.get("self"), names.get("resume_from_checkpoint")
-    if trainer is None or not folder or trainer.args.ignore_data_skip:
+    if trainer is None or getattr(trainer.callback_handler.train_dataloader, "dataset", None) is not loader.dataset:
         return 0
-    if getattr(trainer.callback_handler.train_dataloader, "dataset", None) is not loader.dataset:
+    _refuse_rounding_down(trainer, steps)
+    if not folder or trainer.args.ignore_data_skip:
         return 0
     within_epoch = loader.skip_batches or (trainer.state.epoch or 0) % 1
     if within_epoch and (change := _change(trainer, folder, steps, loader.skip_batches)):
@@ -31,10 +36,31 @@ def epochs_to_skip(steps: Steps, epoch: int, loader: Any) -> int:
     # With no length to go by, it skips the steps of all the earlier epochs in the first.
     skipped, accumulated = 0, trainer.args.gradient_accumulation_steps
     while (skip := loader.skip_batches) and 0 < (count := steps.count(epoch + skipped, most=skip + 1)) <= skip:
-        # It counts an epoch's last update as a full one.
+        # It counts an epoch's last update as a full one, which older releases do not.
+        if count % accumulated and _release() < (5, 27):
+            raise PlanError(
+                "with no length to go by, this Trainer miscounts the accumulated steps of earlier epochs, so rows "
+                "would be lost or repeated. Install transformers 5.27, or pass ignore_data_skip=True"
+            )
         loader.skip_batches = max(skip - math.ceil(count / accumulated) * accumulated, 0)
         skipped += 1
     return skipped
+
+
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", sys.modules["transformers"].__version__)[:2]))
+
+
+def _refuse_rounding_down(trainer: Any, steps: Steps) -> None:
+    """Older releases leave an epoch's last, short update out of their count, and so stop or resume elsewhere."""
+    updates = caller_locals("transformers.trainer", "_inner_training_loop").get("num_update_steps_per_epoch")
+    accumulated = trainer.args.gradient_accumulation_steps
+    if updates and steps.sized and updates * accumulated < len(steps):
+        raise PlanError(
+            f"this Trainer counts {updates} updates of {accumulated} steps in an epoch of {len(steps)} steps, so rows "
+            "would be lost or repeated. Install transformers 4.57 to 5.27, or make gradient_accumulation_steps "
+            "divide the steps"
+        )
 
 
 def _change(trainer: Any, folder: str, steps: Steps, skip: int) -> str | None:
@@ -45,6 +71,20 @@ def _change(trainer: Any, folder: str, steps: Steps, skip: int) -> str | None:
     ours = [f"_{rank}" for rank in range(world)] if (world := trainer.args.world_size) > 1 else [""]
     if saved and (ours[trainer.args.process_index] not in saved or saved - set(ours)):
         return "another number of ranks"
+    workers = _saved_workers(folder) if steps.depends_on_workers else None
+    if workers is not None and max(workers, 1) != max(trainer.args.dataloader_num_workers, 1):
+        return f"dataloader_num_workers={workers}"
     if steps.sized and not math.isclose((trainer.state.epoch or 0) % 1, skip / max(len(steps), 1), abs_tol=1e-9):
         return "another number of steps in an epoch"
+    return None
+
+
+def _saved_workers(folder: str) -> int | None:
+    """Read without unpickling, which would run whatever the file says. Trainer itself never loads it."""
+    with contextlib.suppress(OSError, ValueError, StopIteration, zipfile.BadZipFile):
+        with zipfile.ZipFile(os.path.join(folder, "training_args.bin")) as archive:
+            pickled = archive.read(next(name for name in archive.namelist() if name.endswith("/data.pkl")))
+        values = (value for code, value, _ in pickletools.genops(pickled) if not code.name.endswith(("PUT", "MEMOIZE")))
+        next(value for value in values if value == "dataloader_num_workers")
+        return workers if isinstance(workers := next(values), int) else None
     return None

@@ -5,44 +5,98 @@ wrapped. The wrapper changes nothing for other datasets.
 
 from __future__ import annotations
 
-import importlib
 import itertools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch.utils.data
+
 from feedline._interop.consumers import called_by
-from feedline._interop.hooks import wrap
+from feedline._interop.hooks import fits, wrap
 from feedline._interop.steps import Steps, dataset_of, note_of, rebuilt
-from feedline._interop.torch import Controls
+from feedline._interop.torch import Controls, TorchDataset
 from feedline._interop.torch_pass import TRAINER
+from feedline.errors import PlanError
 
 _CYCLE = 1 << 20
 """Added to the epoch each time that a CombinedLoader starts its shorter loader again, so that no order comes twice."""
+_NEEDED = (
+    *(f"loops.{name}_loop._process_dataloader" for name in ("fit", "evaluation", "prediction")),
+    *(f"loops.fit_loop._FitLoop.{name}" for name in ("on_load_checkpoint", "on_advance_end")),
+    "loops.fit_loop._FitLoop._load_combined_loader_states",
+)
+_resumed: weakref.WeakSet[Any] = weakref.WeakSet()
+"""Loops that have loaded a checkpoint and not ended an epoch since. Before 2.5.3, they do not say so themselves."""
 
 
 def adapt(lightning: Any) -> None:
+    readers = tuple(f"{lightning.__name__}.{name}" for name in ("loops.", "trainer."))
+    if not fits(lightning, _NEEDED, readers, "2.2 to 2.6"):
+        return
     for name, wrapper in ("fit", _for_training), ("evaluation", _for_evaluation), ("prediction", _for_evaluation):
-        wrap(importlib.import_module(f"{lightning.__name__}.loops.{name}_loop"), "_process_dataloader", wrapper)
+        wrap(getattr(lightning.loops, f"{name}_loop"), "_process_dataloader", wrapper)
     wrap(lightning.loops.fit_loop._FitLoop, "on_load_checkpoint", _on_load)
+    wrap(lightning.loops.fit_loop._FitLoop, "on_advance_end", _on_epoch_end)
 
 
-def _on_load(original: Callable[..., Any], loop: Any, state: Any) -> Any:
+def _is_resuming(loop: Any) -> bool:
+    return bool(getattr(loop, "is_resuming", loop in _resumed))
+
+
+def _on_epoch_end(original: Callable[..., Any], loop: Any, *others: Any, **options: Any) -> Any:
+    _resumed.discard(loop)
+    return original(loop, *others, **options)
+
+
+def _on_load(original: Callable[..., Any], loop: Any, *others: Any, **options: Any) -> Any:
     """`estimated_stepping_batches` starts the loaders before the checkpoint is read, and they would never get it."""
-    if any(isinstance(each, _TrainingLoader) for each in getattr(loop._combined_loader, "flattened", ())):
+    _resumed.add(loop)
+    loaders = getattr(getattr(loop, "_combined_loader", None), "flattened", ())
+    if any(isinstance(each, _TrainingLoader) or _out_of_reach(each) for each in loaders):
         loop._combined_loader.reset()
-        loop._combined_loader = None
-    return original(loop, state)
+        loop._combined_loader = loop._data_fetcher = None
+    return original(loop, *others, **options)
 
 
-def _for_training(original: Callable[..., Any], trainer: Any, *others: Any) -> Any:
-    loader = original(trainer, *others)
+def _for_training(original: Callable[..., Any], trainer: Any, *others: Any, **options: Any) -> Any:
+    loader = original(trainer, *others, **options)
     # A CombinedLoader keeps what an earlier fit put in it.
     loader = loader._given if isinstance(loader, _TrainingLoader) else loader
+    if (datasets := _out_of_reach(loader)) and _is_resuming(trainer.fit_loop):
+        _resume_between_epochs(loader, datasets, _Progress(trainer))
     return loader if dataset_of(loader) is None else _TrainingLoader(loader, trainer)
 
 
-def _for_evaluation(original: Callable[..., Any], *arguments: Any) -> Any:
-    loader = original(*arguments)
+def _out_of_reach(loader: Any) -> list[TorchDataset]:
+    """feedline's datasets in a loader that cannot be made anew, and that saves no state of its own."""
+    if dataset_of(loader) is not None or hasattr(loader, "load_state_dict"):
+        return []
+    dataset = getattr(loader, "__dict__", {}).get("dataset")
+    found = [dataset]
+    if isinstance(dataset, torch.utils.data.IterableDataset):
+        found += vars(dataset).values()
+    if isinstance(dataset, torch.utils.data.ChainDataset) and isinstance(dataset.datasets, list | tuple):
+        found += dataset.datasets
+    return [each for each in found if isinstance(each, TorchDataset)]
+
+
+def _resume_between_epochs(loader: Any, datasets: list[TorchDataset], progress: _Progress) -> None:
+    progress.settle()
+    for dataset in datasets:
+        if Controls(dataset).upcoming().state is not None:
+            continue  # The program has loaded a state itself.
+        if progress.within_epoch and progress.steps and not progress.no_step_left:
+            raise PlanError(
+                f"this checkpoint was saved after {progress.steps} steps of an epoch, whose rows would now come again, "
+                f"as this {type(loader).__name__} saves no position. Use a checkpoint from an epoch's end. To resume "
+                "anywhere, give fit a DataLoader that does not override __iter__, over to_torch() itself"
+            )
+        dataset.set_epoch(progress.epoch)
+
+
+def _for_evaluation(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    loader = original(*arguments, **options)
     if (dataset := dataset_of(loader)) is None or not getattr(loader, "batch_size", None):
         return loader
     return rebuilt(loader, Controls(dataset).sharing, loader.batch_size)[0]
@@ -58,7 +112,7 @@ class _TrainingLoader:
         self._progress = _Progress(trainer)
         self._steps = Steps(loader, Controls(dataset).sharing, getattr(loader, "batch_size", None))
         self._steps.original.answer_with(self.state_dict)
-        self._resuming, self._foreign = bool(self._loop.is_resuming), False
+        self._resuming, self._foreign = _is_resuming(self._loop), False
         self._epoch = self._first_step = 0
         if self._resuming:
             self._progress.settle()
@@ -101,7 +155,7 @@ class _TrainingLoader:
         self._epoch, self._first_step = progress.epoch, 0
         if not resuming:
             # A state that the user has loaded stands, and one of Lightning's is from an epoch that has ended.
-            return self._run(self._epoch, None if self._loop.is_resuming else loaded)
+            return self._run(self._epoch, None if _is_resuming(self._loop) else loaded)
         if progress.no_step_left:
             self._steps.original.choose(self._epoch + 1)
             return iter(())
@@ -155,7 +209,9 @@ class _Progress:
 
     @steps.setter
     def steps(self, steps: int) -> None:
-        self._batches.current.increment_by(steps - self.steps)
+        counts, more = self._batches.current, steps - self.steps
+        for name in "ready", "started", "processed", "completed":
+            setattr(counts, name, getattr(counts, name) + more)
 
     @property
     def no_step_left(self) -> bool:
@@ -180,6 +236,10 @@ class _Progress:
         elif not self.within_epoch:
             self._count_ended_epochs(less=1)
             self._loop.restarting = True
+        elif in_step and not hasattr(self._loop, "update_restart_stage"):
+            # Before 2.5, it would forget the step in which it saved, and later checkpoints would be a batch behind.
+            for counts in self._batches.total, self._batches.current:
+                counts.completed = counts.processed
 
     def _count_ended_epochs(self, less: int) -> None:
         for counts in self._epochs.total, self._epochs.current:

@@ -21,6 +21,8 @@ from feedline._runtime.peers import Peers, find_peers
 from feedline.errors import PlanError
 
 _MARKS_KEPT = 4
+_PLAIN = ("torch.utils.data.", "torchdata.stateful_dataloader.")
+_READING = ("__iter__", "__len__", "_get_iterator", "state_dict")
 _LOADER_OPTIONS = (
     *("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context"),
     *("generator", "prefetch_factor", "persistent_workers"),
@@ -29,7 +31,11 @@ _LOADER_OPTIONS = (
 
 def dataset_of(loader: Any) -> TorchDataset | None:
     """What `to_torch()` gave, if this is that or a DataLoader over it that can be made anew."""
-    plain = type(loader).__module__.startswith(("torch.utils.data.", "torchdata.stateful_dataloader."))
+    # A subclass that only sets arguments, such as collate_fn, reads as its base does.
+    methods = (getattr(type(loader), name) for name in _READING if hasattr(type(loader), name))
+    plain = issubclass(type(loader), torch.utils.data.DataLoader) and all(
+        str(getattr(each, "__module__", "")).startswith(_PLAIN) for each in methods
+    )
     dataset = getattr(loader, "dataset", None) if plain else loader
     return dataset if isinstance(dataset, TorchDataset) else None
 
@@ -78,6 +84,10 @@ class Steps:
         self.given = 0
         self.running = self.exhausted = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """As with a DataLoader, a copy has no pass under way."""
+        return vars(self) | {"_marks": deque(maxlen=_MARKS_KEPT), "running": False, "exhausted": False}
+
     def __len__(self) -> int:
         return len(self.loader)
 
@@ -91,6 +101,11 @@ class Steps:
     @property
     def endless(self) -> bool:
         return facts.endless(self._own.sharing.whole)
+
+    @property
+    def depends_on_workers(self) -> bool:
+        """Whether another number of workers would put the rows in other steps."""
+        return self._own.batches_in_each_worker()
 
     def _batches(self) -> Iterator[tuple[Any, Snapshot | None]]:
         """Each with the state after it, where there is one."""

@@ -11,14 +11,16 @@ import torch
 import torch.utils.data
 
 from feedline._interop.consumers import ACCELERATE, Consumer, called_by, called_by_loader, find_consumer
-from feedline._interop.hooks import when_imported
+from feedline._interop.hooks import refuse_unfit_readers, when_imported
 from feedline._interop.passes import Passes, Upcoming
 from feedline._interop.shares import Share, Sharing
 from feedline._interop.tensors import Mover
 from feedline._interop.torch_pass import TRAINER, Pass, Rows, Snapshot, checked_for_joining, seat
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan.distribution import splits_batches
 from feedline._plan.epochs import Epochs
+from feedline._plan.passes import lowered
 from feedline._runtime import checkpoints
 from feedline._runtime.checkpoints import Saved
 from feedline._runtime.iterator import Host
@@ -57,6 +59,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return state | {"_parent": parent, "_sharing": self._sharing.for_spawning(), "_epochs": None}
 
     def _share(self) -> Share:
+        refuse_unfit_readers()
         return Share(self._sharing, *(self._parent or (find_consumer(self), find_peers())))
 
     def _upcoming(self) -> Upcoming:
@@ -171,6 +174,10 @@ class Controls:
 
     def length_of_all(self) -> int:
         return Share(self.sharing, Consumer(deals=True), find_peers()).length()
+
+    def batches_in_each_worker(self) -> bool:
+        plan = Share(self.sharing, Consumer(), find_peers()).plan
+        return not self.sharing.replicated and splits_batches(lowered(plan, 0))
 
     def answer_with(self, state: Snapshot) -> None:
         self.dataset._trainer_state = state
