@@ -119,7 +119,7 @@ class _Feed(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return vars(self) | {"prepared": self.prepared()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__ = dict(state)
         self.prepared = (lambda: None) if state["prepared"] is None else weakref.ref(state["prepared"])
 
     def __len__(self) -> int:
