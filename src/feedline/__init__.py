@@ -17,10 +17,11 @@ if _typing.TYPE_CHECKING:
     from feedline import image, text
     from feedline._formats.mindrecord.writer import MindRecordWriter
     from feedline._formats.tfrecord.writer import TFRecordWriter
+    from feedline._sources.csv import read_csv
     from feedline._sources.folders import read_text_folder
     from feedline._sources.images import read_cifar, read_image_folder, read_mnist
     from feedline._sources.lines import read_fixed_length, read_jsonl, read_text
-    from feedline._sources.tables import read_csv, read_parquet
+    from feedline._sources.parquet import read_parquet
 
     __version__: str
 else:
@@ -31,7 +32,8 @@ else:
         "read_text_folder": "_sources.folders",
         **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "_sources.images"),
         **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_sources.lines"),
-        **dict.fromkeys(["read_csv", "read_parquet"], "_sources.tables"),
+        "read_csv": "_sources.csv",
+        "read_parquet": "_sources.parquet",
     }
 
     def __getattr__(name: str) -> object:

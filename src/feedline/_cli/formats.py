@@ -18,7 +18,8 @@ from feedline._core import framing
 from feedline._formats import cifar, mnist
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, find_files, kind_of, locate, signature
+from feedline._formats.discovery import find_files
+from feedline._formats.files import NoFilesError, kind_of, locate, signature
 from feedline._formats.folders import IMAGE_SUFFIXES
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord

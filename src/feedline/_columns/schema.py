@@ -172,3 +172,10 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
         )
     element = known[0] if len(known) == 1 else np.result_type(*known).name
     return Field(type_string(element, [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)]))
+
+
+def optional_schema(schema: UserSchema | None) -> Schema | None:
+    fields = None if schema is None else parse_schema(schema)
+    if fields == {}:
+        raise SchemaError("the schema names no columns; leave it out to read them all")
+    return fields

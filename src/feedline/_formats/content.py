@@ -11,7 +11,8 @@ import numpy as np
 from feedline._columns.block import State
 from feedline._formats import index_cache
 from feedline._formats.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect, parse_codec
-from feedline._formats.files import File, Files, describe_files, find_files, signature
+from feedline._formats.discovery import find_files
+from feedline._formats.files import File, Files, describe_files, signature
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source
 from feedline.errors import CorruptRecordError

@@ -15,7 +15,8 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, column_names, select_fields
-from feedline._formats.files import Files, Snapshot, describe_files, find_files, is_url, locate
+from feedline._formats.discovery import find_files
+from feedline._formats.files import Files, Snapshot, describe_files, is_url, locate
 from feedline._formats.index_cache import Memo
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key

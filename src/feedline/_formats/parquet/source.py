@@ -16,6 +16,7 @@ from feedline._columns.block import Block, State
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, no_such_column, select_fields
 from feedline._formats.arrow import fit_table
+from feedline._formats.discovery import find_files
 from feedline._formats.files import (
     File,
     Files,
@@ -23,7 +24,6 @@ from feedline._formats.files import (
     Snapshot,
     changed_error,
     describe_files,
-    find_files,
     signature,
 )
 from feedline._formats.index_cache import Memo

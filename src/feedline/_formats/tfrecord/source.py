@@ -15,7 +15,8 @@ from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
-from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, find_files, is_url
+from feedline._formats.discovery import find_files
+from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, is_url
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table, skips

@@ -1,11 +1,11 @@
-"""Datasets of CSV and Parquet files."""
+"""CSV files."""
 
 from __future__ import annotations
 
 import codecs
 from collections.abc import Sequence
 
-from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
+from feedline._columns.schema import UserSchema, column_names, optional_schema
 from feedline._dataset import Dataset
 from feedline._formats.files import Files
 from feedline._formats.text_encoding import check_encoding
@@ -36,7 +36,7 @@ def read_csv(
     from feedline._formats.csv.header import Options
     from feedline._formats.csv.source import CsvSource
 
-    fields = _fields(schema)
+    fields = optional_schema(schema)
     for name, field in (fields or {}).items():
         if field.shape:
             raise SchemaError(f"column {name!r}: a CSV cell holds one value, not {field}; read 'str' and split it")
@@ -57,21 +57,3 @@ def read_csv(
     encoding = codecs.lookup(check_encoding(encoding)).name.removesuffix("-sig")
     options = Options(delimiter, header, given, int(skip_rows), quoting, decimal, encoding)
     return Dataset(Read(CsvSource(files, fields, None if columns is None else column_names(columns), options)))
-
-
-def read_parquet(files: Files, schema: UserSchema | None = None, columns: str | Sequence[str] | None = None) -> Dataset:
-    """The rows of Parquet files, in order, with several row groups decoded at once and page checksums verified.
-
-    Without a schema, columns keep their types, and a null is a key that the row lacks. With one, only its columns
-    are read, a null takes the field's default, and a cast that would change a value raises SchemaError.
-    """
-    from feedline._formats.parquet.source import ParquetSource
-
-    return Dataset(Read(ParquetSource(files, _fields(schema), None if columns is None else column_names(columns))))
-
-
-def _fields(schema: UserSchema | None) -> Schema | None:
-    fields = None if schema is None else parse_schema(schema)
-    if fields == {}:
-        raise SchemaError("the schema names no columns; leave it out to read them all")
-    return fields
