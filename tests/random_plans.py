@@ -85,7 +85,7 @@ def build(plan, folder, workers):
     ds = inputs[0]
     return {
         "concat": lambda: fl.concat(inputs),
-        "zip": lambda: fl.zip(ds.select("id"), inputs[1].select("v")),
+        "zip": lambda: fl.zip(ds.select("id"), inputs[1].select("v"), strict=False),
         "interleave": lambda: fl.interleave(inputs),
         "mix": lambda weights, seed: fl.mix(inputs, weights, seed),
         "map": lambda: ds.map(lambda row: {**row, "id": row["id"] + 1}, workers=workers),

@@ -95,3 +95,19 @@ def test_skipping_a_row_keeps_the_rest_of_a_batch_that_is_read_by_number(finish)
         found = sorted(batch["id"].tolist() for batch in batches)
     assert found == [[0, 3], [8, 9, 10, 11], [12, 13]]
     assert len(batches.losses) == len(bad)
+
+
+@pytest.mark.parametrize("key", ["label", "other"])
+@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize(
+    "group",
+    [
+        lambda ds, pad: ds.pack("labels", 4, pad=pad),
+        lambda ds, pad: ds.batch(2, pad=pad),
+        lambda ds, pad: ds.bucket("labels", [3], 2, pad=pad),
+    ],
+)
+def test_a_key_of_pad_that_names_no_column_is_an_error(group, known, key):
+    ds = fl.from_arrays({"labels": [[5, 6], [7, 8]]})
+    with pytest.raises(fl.SchemaError, match=f"'{key}'.*labels"):
+        list(group(ds if known else ds.map(dict), {key: -100}))

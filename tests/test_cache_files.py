@@ -1,6 +1,9 @@
 """When a cache file is made again."""
 
+import json
 import os
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -87,3 +90,87 @@ def test_errors_before_a_cache_are_skipped_around_a_shuffle(tmp_path, in_file):
     assert not list(folder.iterdir())
     with pytest.raises(ZeroDivisionError):
         list(cached.shuffle(seed=0))
+
+
+PROGRAMS = {
+    "a global": "K = {k}\nds = fl.range(3).map(lambda row: dict(id=row['id'] * K))",
+    "a called function": "def f(x): return x * {k}\nds = fl.range(3).map(lambda row: dict(id=f(row['id'])))",
+    "a decorated function": """
+@functools.lru_cache
+def f(x): return x * {k}
+ds = fl.range(3).map(lambda row: dict(id=f(row['id'])))""",
+    "a tokenizer": """
+@dataclasses.dataclass
+class Tokenizer:
+    words: dict
+    stop: frozenset = frozenset('abc')
+    def encode(self, x): return self.words['one'] * x
+tokenizer = Tokenizer(dict(one={k}))
+ds = fl.range(3).map(lambda row: dict(id=tokenizer.encode(row['id'])))""",
+    "a base class": """
+class Base:
+    @property
+    def factor(self): return {k}
+class Scale(Base):
+    def __call__(self, row): return dict(id=row['id'] * self.factor)
+ds = fl.range(3).map(Scale())""",
+    "an array": "table = np.arange(3) * {k}\nds = fl.range(3).transform('id', table.__getitem__)",
+    "a pattern": "p = re.compile('.' * {k})\nds = fl.range(3).map(lambda row: dict(id=p.match('abcd').end()))",
+    "a module": "import helpers\nds = fl.range(3).map(lambda row: dict(id=helpers.scale(row['id'])))",
+    "a source object": """
+class Rows:
+    def __len__(self): return 3
+    def __getitem__(self, i): return dict(id=i * {k})
+ds = fl.from_source(Rows())""",
+    "a file in a class folder": "ds = fl.read_text_folder('texts').select('text').rename(text='id')",
+    "a traced function": "K = {k}\nds = tf.data.Dataset.range(3).map(lambda x: dict(id=x * K))",
+    "a TensorFlow source": "ds = tf.data.Dataset.from_tensor_slices(dict(id=[1, {k}]))",
+    "a Python predicate": "ds = tf.data.Dataset.range(5).filter(lambda x: x < {k}).map(lambda x: dict(id=x))",
+}
+RUN = """
+import dataclasses, functools, json, os, re, sys, numpy as np, feedline as fl, feedline.compat.tensorflow as tf
+found = {}
+for name, program in json.loads(sys.argv[1]).items():
+    exec(program, scope := dict(globals()))
+    rows = [[int(row["id"]) for row in ds] for ds in (scope["ds"].cache(name), scope["ds"])]
+    found[name] = [*rows, os.stat(name).st_mtime_ns]
+print(json.dumps(found))
+"""
+
+
+def test_a_file_is_reused_by_a_later_run_unless_something_that_the_code_reaches_has_changed(tmp_path):
+    def run(k):
+        programs = json.dumps({name: program.format(k=k) for name, program in PROGRAMS.items()})
+        command = [sys.executable, "-B", "-W", "error", "-c", RUN, programs]
+        return json.loads(subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, check=True).stdout)
+
+    (tmp_path / "texts" / "a").mkdir(parents=True)
+    for k in (2, 3):
+        (tmp_path / "texts" / "a" / "1.txt").write_text(str(k))
+        (tmp_path / "helpers.py").write_text(f"FACTOR = {k}\ndef scale(x): return x * FACTOR")
+        found = run(k)
+        assert {name: rows[0] for name, rows in found.items()} == {name: rows[1] for name, rows in found.items()}
+    assert run(3) == found
+
+
+def test_code_that_reads_from_outside_needs_a_key_to_reuse_a_file(tmp_path):
+    def make(**options):
+        def scaled(row):
+            return {"id": row["id"] * int((tmp_path / "factor").read_text())}
+
+        return fl.range(3).map(scaled).cache(tmp_path / "kept", **options)
+
+    for factor in (2, 3):
+        (tmp_path / "factor").write_text(str(factor))
+        with pytest.warns(fl.FeedlineWarning, match=r"read_text.*key="):
+            assert ids(make()) == [0, factor, 2 * factor]
+    assert ids(make(key="v1")) == [0, 3, 6]
+    (tmp_path / "factor").write_text("4")
+    assert ids(make(key="v1")) == [0, 3, 6]
+    assert ids(make(key="v2")) == [0, 4, 8]
+
+
+def test_a_function_that_keeps_a_count_runs_once_for_all_epochs(tmp_path):
+    calls = []
+    ds = fl.range(3).map(lambda row: calls.append(row) or row).cache(tmp_path / "kept")
+    assert ids(ds) == ids(ds) == [0, 1, 2] and len(calls) == 3

@@ -137,7 +137,7 @@ def test_profile_names_the_stage_that_takes_the_time():
 
     report = fl.range(30).shuffle(seed=0).map(slow).map(dict).batch(4).prefetch().profile().splitlines()
     assert report[-1].startswith("bottleneck: map(slow)")
-    assert [line.split()[1] for line in report[1:7]] == ["30", "30", "30", "30", "8", "8"]
+    assert [line.split()[1] for line in report[1:7]] == ["30"] * 6
     assert "stopped early" in fl.range(3).repeat().profile(0.01)
 
 
@@ -200,3 +200,9 @@ def test_a_dataset_pickles_with_its_seeds_and_epoch(tmp_path):
     ds = fl.read_tfrecord(fl.range(30).write_tfrecord(tmp_path / "rows"), {"id": "int64"}).shuffle().cache().shuffle()
     ids(ds)
     assert ids(pickle.loads(pickle.dumps(ds))) == ids(ds)
+
+
+def test_a_profile_counts_the_rows_in_batches():
+    report = fl.range(25).batch(10).map(dict).profile()
+    assert "25 rows (3 batches)" in report
+    assert [line.split()[1] for line in report.splitlines()[1:4]] == ["25"] * 3

@@ -293,7 +293,10 @@ class Dataset:
         `segment_ids` numbers the sequences in a row from 1, with 0 for padding, and `positions` counts within each.
         """
         length = arguments.whole("length", length, 1)
-        return Dataset(n.Pack(self._plan, column_names(columns), length, bool(split), Padding.parse(pad)))
+        names, padding = column_names(columns), Padding.parse(pad)
+        for name in padding.named.keys() - set(names):
+            raise SchemaError(f"pad names a column that is not packed: {no_such_column(name, names)}")
+        return Dataset(n.Pack(self._plan, names, length, bool(split), padding))
 
     def unbatch(self) -> Dataset:
         """Cut each row along the first axis of all its columns, in order. Unlike lengths raise SchemaError."""
@@ -319,15 +322,17 @@ class Dataset:
         batches = Dataset(n.Batch(self._plan, size, False, Padding(uneven_as_objects=True)))
         return batches.map(fn, workers=workers, processes=processes).unbatch()
 
-    def cache(self, path: PathLike | None = None) -> Dataset:
+    def cache(self, path: PathLike | None = None, *, key: str | int | None = None) -> Dataset:
         """Keep the rows of the first whole pass, in memory or in a file, and read later passes from there.
 
-        Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is made
-        again when the data, the pipeline or the code of its functions has changed. Resuming a first pass that had not
-        ended reads its input from the start.
+        Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is reused
+        only while the data, the stages, your functions and all that they refer to are known to be the same. With
+        `key`, you vouch for your code: the file is then made again when the key, the data or the stages change.
+        Resuming a first pass that had not ended reads its input from the start.
         """
         self._refuse_endless("cache")
-        return Dataset(n.Cache(self._plan, None if path is None else absolute(target_path(path)), n.Kept(), self._plan))
+        file = None if path is None else absolute(target_path(path))
+        return Dataset(n.Cache(self._plan, file, n.Kept(), self._plan, arguments.cache_key(key)))
 
     def prefetch(self, size: int = 2) -> Dataset:
         """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use.
@@ -351,9 +356,10 @@ class Dataset:
     def classes(self) -> tuple[str, ...]:
         """The name of each label, for sources that have them, such as a folder of classes."""
         found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in facts.sources(self._plan)} - {()}
-        if len(found) != 1:
+        longest = max(found, key=len, default=())
+        if not found or any(each != longest[: len(each)] for each in found):
             raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
-        return found.pop()
+        return longest
 
     def explain(self) -> str:
         """The stages as they will run, after rewrites, and how each works."""
@@ -530,6 +536,7 @@ def _on_column(column: str, function: Callable[[Any], Any]) -> Callable[[Row], R
     """A function of one value, as a function of a row."""
     on_row = partial(_apply_to_column, column, function)
     vars(on_row)["__name__"] = f"{column!r}: {getattr(function, '__name__', type(function).__name__)}"
+    vars(on_row)["column"] = column
     return on_row
 
 

@@ -203,10 +203,10 @@ FILES = {
         lambda path: [[row["a"].left, row["a"].right, row["b"]] for row in tf.data.Dataset.load(str(path))],
         [[1, b"x", [0.5]], [2, b"", [2.0]]],
     ),
-    # As in TensorFlow, a finished cache is read whatever its source has become.
+    # 0.1.0 did not record what the file was made from, so a key must vouch for it.
     "tf_cache": Stored(
         lambda path: list(tf.data.Dataset.range(3).cache(str(path))),
-        lambda path: tf.data.Dataset.range(0).cache(str(path)),
+        lambda path: tf.data.Dataset.range(0).cache(str(path), key="v1"),
         [0, 1, 2],
     ),
     "tf_serialized_tensor": Stored(

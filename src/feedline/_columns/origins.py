@@ -66,6 +66,10 @@ def row_checksums(origins: Array) -> Array:
     return row_keys(origins, 0, by_content=True)
 
 
+def records_of(origins: Array) -> Array:
+    return origins[:, _RECORD]
+
+
 def salted(origins: Array, salt: int | Array) -> Array:
     """The same places, with other random numbers."""
     origins = origins.copy()

@@ -68,6 +68,9 @@ class ClassFolders(Source):
     def describe(self) -> str:
         return f"{self.folder!r}, {len(self.files)} files in {len(self.numbering)} classes"
 
+    def folder_files(self) -> list[str]:
+        return list(map(self.path, range(len(self.files))))
+
     def fingerprints(self) -> list[tuple[str, str]]:
         # One digest of names and sizes, since a saved state must stay small beside a million files.
         digest = hashlib.blake2b(digest_size=8)

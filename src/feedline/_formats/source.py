@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from feedline._columns.block import Block, State
@@ -142,3 +142,11 @@ class Source(abc.ABC):
     def slow_to_scan(self, part: int) -> bool:
         """Whether `scan` itself is the costly step (inflating, say), so that several parts should run at once."""
         return False
+
+    def gap(self) -> str | None:
+        """Why its rows would not line up with those of a file beside it, if it passes over some without being asked."""
+        return None
+
+    def folder_files(self) -> Iterable[str]:
+        """The files that are each one row."""
+        return ()

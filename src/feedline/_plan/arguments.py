@@ -27,6 +27,12 @@ def seed(value: Any) -> n.Seed:
     return n.Seed(None if value is None else whole("seed", value, None))
 
 
+def cache_key(value: Any) -> str | None:
+    if not isinstance(value, str | int | None):
+        raise TypeError(f'key must be text or a whole number, such as "v1"; got {value!r:.60}')
+    return None if value is None else f"key {value}"
+
+
 def function(caller: str, value: Any) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"{caller} takes a function; got {value!r:.60}")

@@ -1,17 +1,19 @@
 """States of earlier formats. Each resumes under the rules of the release that saved it, until its epoch ends.
 
 Format 1 (feedline 0.1.0) dealt rows where `shard` stood, or for `to_torch` beneath the last row-wise stages and
-batches. It did not even out steps, salt draws or shuffle the parts of a split over several datasets, and a full shuffle
-was a permutation wherever its input could seek.
+batches. It did not even out steps, check a zip, salt draws or shuffle the parts of a split over several datasets,
+and a full shuffle was a permutation wherever its input could seek.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import weakref
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from feedline._columns.keyed import derive
 from feedline._plan import facts, identity
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, refuse_other_rank
@@ -33,6 +35,8 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
     def as_it_was(node: n.Node) -> n.Node:
         node = _released_forms.get(node, node)
         node = node.with_children([as_it_was(child) for child in node.children])
+        if isinstance(node, n.Zip):
+            return n.Zip(node.inputs)
         if isinstance(node, n.Shuffle) and node.over_combined:
             return node.input
         return _shard(node.input, node) if isinstance(node, n.Distribute) else node
@@ -62,3 +66,8 @@ def load(plan: n.Node, state: Mapping[str, Any]) -> None:
         marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)
         refuse_other_rank(marked, state["ranks"], "Resume each rank from its own state until this epoch has ended")
     plan.restore_seeds(zip((seed for seed in facts.seeds(plan) if seed.drawn), state["seeds"]))
+
+
+def released_cache_label(specs: object) -> str:
+    """The TensorFlow layer labelled a cache file with the types of its elements alone."""
+    return identity.digest([[f"range({derive(repr(specs))})"], [], [], zlib.crc32(b"1:None")])

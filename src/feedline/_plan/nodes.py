@@ -66,6 +66,8 @@ class Kept:
     """What a pass learned that later passes reuse. A pickled copy starts without it."""
 
     table: Table | None = None
+    code: list[str] | None = None
+    """The part of a cache file's label that stands for the user's code."""
     checksums: tuple[object, Array] | None = None
     """A byte for each row that was counted, after what identifies the data."""
 
@@ -484,14 +486,20 @@ class Cache(Unary):
     kept: Kept
     written: Node
     """The input as the user wrote it, which rewrites leave alone."""
+    vouched: str | None = None
+    """The user's key, which stands for all their code."""
+    released_label: str | None = None
+    """That of a file from an earlier release, for which the key vouches too."""
 
 
 class Concat(Combined):
     key = "concat"
 
 
+@dataclass(frozen=True, eq=False)
 class Zip(Combined):
     key = "zip"
+    strict: bool = False
 
 
 class Interleave(Combined):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 from collections import deque
 from collections.abc import Iterable
@@ -73,6 +74,25 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
         pieces = [block.slice(stop, len(block))] if held else []
     if held and not node.drop_remainder:
         yield from from_pieces()
+
+
+def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
+    """Each key of `pad` must name a column. Few rows may have it, so only a likely typo is an error at once."""
+
+    def checked(state: State) -> Stream:
+        unseen, columns = set(node.pad.named), dict[str, object]()
+        for block in open_input(state):
+            if unseen and block.columns:
+                columns |= dict.fromkeys(block.columns)
+                unseen -= columns.keys()
+                for name in unseen:
+                    if difflib.get_close_matches(name, columns.keys() - node.pad.named.keys(), 1, 0.8):
+                        raise SchemaError(f"pad names no column: {no_such_column(name, columns)}")
+            yield block
+        if unseen and columns and state is None:
+            raise SchemaError(f"pad names no column: {no_such_column(min(unseen), columns)}")
+
+    return checked if node.pad.named else open_input
 
 
 def _batch_state(mark: Mark, size: int, batches: int) -> State:

@@ -10,16 +10,14 @@ import numpy as np
 from feedline._columns.block import Block, Mark, State, concat_blocks
 from feedline._columns.column import Array
 from feedline._columns.keyed import uniform
-from feedline._formats.source import Table
 from feedline._plan import nodes as n
-from feedline._plan.schemas import check_distinct
 from feedline._runtime.slicing import Opener
 from feedline._runtime.stream import Context, Lane, LazyState, Stream, get, resalted
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1 << 7, 1 << 13
 
 
-def _lanes(openers: Sequence[Opener], state: State) -> list[Lane]:
+def open_lanes(openers: Sequence[Opener], state: State) -> list[Lane]:
     states = get(state, "inputs", [None] * len(openers))
     return [Lane(open_input(each), each) for open_input, each in zip(openers, states)]
 
@@ -31,40 +29,6 @@ def told_apart(openers: Sequence[Opener]) -> list[Opener]:
 
 def _open_salted(open_input: Opener, salt: int, state: State) -> Stream:
     return resalted(open_input(state), salt)
-
-
-def zipped(openers: Sequence[Opener], state: State) -> Stream:
-    return _zip_lanes(_lanes(openers, state))
-
-
-def _zip_lanes(lanes: list[Lane]) -> Stream:
-    while True:
-        sizes = []
-        for lane in lanes:
-            yield from lane.fill()
-            if lane.ready is None:
-                return
-            sizes.append(len(lane.ready))
-        pieces = [lane.pop(min(sizes)) for lane in lanes]
-        block = next((piece for piece in pieces if piece.error is not None), None)
-        if block is None:
-            check_distinct(name for piece in pieces for name in piece.columns)
-            block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.columns.items()})
-        yield block.marked(partial(_zip_state, [piece.mark for piece in pieces]))
-
-
-def _zip_state(marks: list[Mark], rows: int) -> State:
-    return {"inputs": [mark(rows) for mark in marks]}
-
-
-class Zipped(Table):
-    def __init__(self, tables: Sequence[Table]) -> None:
-        self._tables = tables
-        self.length = min(table.length for table in tables)
-        self.row_bytes = sum(table.row_bytes for table in tables)
-
-    def read(self, positions: Array) -> list[Block]:
-        return list(_zip_lanes([Lane(iter(table.read(positions)), None) for table in self._tables]))
 
 
 Chooser = Callable[[Array, Array], Array]
@@ -105,7 +69,7 @@ def merge(
     openers: Sequence[Opener], choose: Chooser, state: State, reach: Callable[[int], None] = lambda draw: None
 ) -> Stream:
     """Each draw takes the next row of the input that it chooses. An input dies when a draw finds it empty."""
-    lanes = _lanes(openers, state)
+    lanes = open_lanes(openers, state)
     alive, next_draw = np.array(get(state, "live", [True] * len(lanes))), get(state, "draws", 0)
     draws = picks = np.empty(0, np.int64)
     while alive.any():

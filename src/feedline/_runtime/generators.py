@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from feedline._columns.block import State
+from feedline._columns.origins import records_of
 from feedline._formats.pace import Pace
 from feedline._formats.source import Source
 from feedline._plan import nodes as n
@@ -17,7 +18,7 @@ _HOLDS = n.Shuffle | n.BufferShuffle | n.Bucket | n.Pack | n.Unbatch | n.FlatMap
 def noting_cursor(stream: Stream, source: Source, cursors: n.Cursors) -> Stream:
     """Keep the furthest state of a source, whose cursor has a digest of all the rows before it."""
     for block in stream:
-        if block.error is None and (last := int(block.origins[-1, 1])) >= cursors.get(source, (0,))[0]:
+        if block.error is None and (last := int(records_of(block.origins)[-1])) >= cursors.get(source, (0,))[0]:
             cursors[source] = last, state_after(block)
         yield block
 

@@ -27,6 +27,7 @@ from feedline._runtime import (
     shuffling,
     skipping,
     slicing,
+    zipping,
 )
 from feedline._runtime.evening import even_steps
 from feedline._runtime.exchange import exchange
@@ -130,9 +131,12 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             step = context.step if not facts.on_demand(node) else min(node.buffer, LOOKAHEAD)
             return held(partial(shuffling.shuffle_buffer, node.buffer, seed, context), upstream(step=step))
         case n.Batch():
-            return held(partial(batching.batch, node), upstream(step=context.step * node.size))
+            return held(
+                partial(batching.batch, node), batching.checking_pad(node, upstream(step=context.step * node.size))
+            )
         case n.Bucket():
-            return held(partial(sequences.bucket, node), sequences.checked(upstream(step=LOOKAHEAD), (node.column,)))
+            open_input = batching.checking_pad(node, upstream(step=LOOKAHEAD))
+            return held(partial(sequences.bucket, node), sequences.checked(open_input, (node.column,)))
         case n.Pack():
             return held(partial(sequences.pack, node), sequences.checked(upstream(step=LOOKAHEAD), node.columns))
         case n.Unbatch():
@@ -204,7 +208,10 @@ def _repeat(node: n.Repeat, context: Context, state: State) -> Stream:
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
     openers: list[Opener] = [partial(open_stream, child, context) for child in node.inputs]
     if isinstance(node, n.Zip):
-        return combining.zipped(openers, state)
+        # So that unequal lengths are refused before the first pair, where they cost little to find.
+        if node.strict and facts.seekable(node) and not facts.contains(node, n.Cache):
+            open_table(node, context)
+        return zipping.zipped(node, openers, state)
     if isinstance(node, n.Mix):
         return combining.mix(node, context, openers, state)
     parts = openers if isinstance(node, n.Remainders) else combining.told_apart(openers)
@@ -283,7 +290,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Interleave():
             return positions.interleaved(tables)
         case n.Zip():
-            return combining.Zipped(tables)
+            return zipping.Zipped(node, tables)
     raise AssertionError(node)
 
 

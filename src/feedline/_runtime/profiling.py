@@ -7,8 +7,11 @@ import threading
 import time
 from collections import Counter, defaultdict
 
+from feedline._columns.block import Block
+from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.explain import call_text, outline
+from feedline._runtime.evening import rows_in, singles
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import Context, Stream
 
@@ -17,10 +20,12 @@ class _Watch:
     def __init__(self) -> None:
         self.seconds: defaultdict[n.Node, float] = defaultdict(float)
         self.rows: Counter[n.Node] = Counter()
+        self.items: Counter[n.Node] = Counter()
         self._inner = threading.local()
 
     def __call__(self, node: n.Node, stream: Stream) -> Stream:
         """A stage's time is that of its calls, less that of the calls that it made upstream on the same thread."""
+        batched = facts.batched(node)
         while True:
             outer, self._inner.seconds = getattr(self._inner, "seconds", 0.0), 0.0
             start = time.perf_counter()
@@ -30,11 +35,27 @@ class _Watch:
             self._inner.seconds = outer + elapsed
             if block is None:
                 return
-            self.rows[node] += len(block)
+            self.items[node] += len(block)
+            self.rows[node] += _rows_in_batches(block) if batched else len(block)
             yield block
 
 
+def _rows_in_batches(block: Block) -> int:
+    if any(getattr(column, "ndim", 1) > 1 for column in block.columns.values()):
+        return rows_in(block) * len(block)
+    return sum(map(rows_in, singles(block)))
+
+
+def _warm_up(plan: n.Node, context: Context) -> float:
+    """Read a row of each kind of source, so that what it imports on first use is not charged to it."""
+    start, quiet = time.perf_counter(), dataclasses.replace(context, report=lambda loss: None)
+    for source in {type(each): each for each in facts.sources(plan) if not each.runs_user_code}.values():
+        next(open_stream(n.Read(source), quiet, None), None)
+    return time.perf_counter() - start
+
+
 def profile(plan: n.Node, context: Context, seconds: float) -> str:
+    start_up = _warm_up(plan, context)
     watch, start, ended = _Watch(), time.perf_counter(), True
     for block in open_stream(plan, dataclasses.replace(context, watch=watch), None):
         if block.error is not None and len(block):
@@ -53,6 +74,10 @@ def profile(plan: n.Node, context: Context, seconds: float) -> str:
     # A prefetch only waits for the stages before it.
     slowest = max((node for node in watch.seconds if not isinstance(node, n.Prefetch)), key=watch.seconds.__getitem__)
     rows = watch.rows[plan]
-    lines.append(f"{rows:,} rows in {total:.3f} s ({rows / total:,.0f} a second){'' if ended else ', stopped early'}")
+    batches = f" ({watch.items[plan]:,} batches)" * facts.batched(plan)
+    lines.append(f"start-up, not counted: {start_up:.3f} s")
+    lines.append(
+        f"{rows:,} rows{batches} in {total:.3f} s ({rows / total:,.0f} a second){'' if ended else ', stopped early'}"
+    )
     lines.append(f"bottleneck: {call_text(slowest)}, {min(watch.seconds[slowest] / total, 1):.0%} of the time")
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -43,6 +43,9 @@ class _Converted(Source):
 
     def options(self) -> str:
         return f"{self._source.options()}, as MindSpore's {list(self._conversions)}"
+
+    def folder_files(self) -> Iterable[str]:
+        return self._source.folder_files()
 
     def fingerprints(self) -> list[tuple[str, str]]:
         return self._source.fingerprints()

@@ -48,10 +48,11 @@ def zipped(datasets: Any) -> Recipe:
     widths = [len(nest.flatten(each.element_spec)) for each in inputs]
 
     def make(*natives: fl.Dataset) -> fl.Dataset:
-        return fl.zip(
+        renamed = [
             rows.rename({str(place): str(sum(widths[:number]) + place) for place in range(widths[number])})
             for number, rows in enumerate(drawing_apart(natives))
-        )
+        ]
+        return fl.zip(renamed, strict=False)
 
     def counted(*totals: int) -> int:
         return UNKNOWN if UNKNOWN in totals else min(set(totals) - {INFINITE}, default=INFINITE)

@@ -239,8 +239,9 @@ class Dataset(Recipe):
 
     # Keeping
 
-    def cache(self, filename: Any = "", name: Name = None) -> Dataset:
-        return public(keeping.cache(self, filename))
+    def cache(self, filename: Any = "", name: Name = None, *, key: str | int | None = None) -> Dataset:
+        """`key` is that of feedline's own `cache`. TensorFlow has no such argument."""
+        return public(keeping.cache(self, filename, key))
 
     def snapshot(
         self, path: Any, compression: Any = "AUTO", reader_func: Any = None, shard_func: Any = None, name: Name = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import json
 import os
 import uuid
@@ -13,12 +14,12 @@ from typing import Any
 
 import feedline as fl
 from feedline._columns.column import Array
-from feedline._columns.keyed import derive
 from feedline._formats.source import Source, Table
 from feedline._formats.spool import SpoolTable, SpoolWriter
 from feedline._formats.staging import Staging, target_path
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan.migration import released_cache_label
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.stream import LOOKAHEAD
 from feedline.compat._bridge import blocks_of
@@ -36,19 +37,19 @@ def _require_dense(dataset: Recipe, what: str) -> None:
         raise Unsupported(f"{what} supports only dense tensors; got {dataset.element_spec}")
 
 
-def _in_file(rows: fl.Dataset, path: str, specs: Any) -> fl.Dataset:
-    """As in TensorFlow, a finished file is used whatever has become of its source. Only the specs must match."""
-    label = fl.range(derive(repr(specs)))
-    return (
-        rows if facts.endless(rows._plan) else fl.Dataset(n.Cache(rows._plan, target_path(path), n.Kept(), label._plan))
-    )
+def _in_file(rows: fl.Dataset, path: str, specs: Any, key: str | int | None) -> fl.Dataset:
+    if facts.endless(rows._plan):
+        return rows
+    plan = rows.cache(path, key=key)._plan
+    assert isinstance(plan, n.Cache)
+    return fl.Dataset(plan if key is None else dataclasses.replace(plan, released_label=released_cache_label(specs)))
 
 
-def cache(dataset: Recipe, filename: Any) -> Recipe:
+def cache(dataset: Recipe, filename: Any, key: str | int | None) -> Recipe:
     def make(rows: fl.Dataset, name: Array) -> fl.Dataset:
         if name.item():
             _require_dense(dataset, "a cache file")
-            return _in_file(rows, as_path(name.item()), dataset.element_spec)
+            return _in_file(rows, as_path(name.item()), dataset.element_spec, key)
         return rows if facts.endless(rows._plan) else rows.cache()
 
     return dataset._then("Cache", make, file_names(filename), lineage=dataset._lineage.settled())
@@ -61,7 +62,7 @@ def snapshot(dataset: Recipe, path: Any) -> Recipe:
     def make(rows: fl.Dataset, folder: Array) -> fl.Dataset:
         os.makedirs(as_path(folder.item()), exist_ok=True)
         file = os.path.abspath(os.path.join(as_path(folder.item()), f"{uuid.uuid4().hex}.feedline"))
-        kept = _in_file(rows, file, dataset.element_spec)
+        kept = _in_file(rows, file, dataset.element_spec, file)
         weakref.finalize(getattr(kept._plan, "kept", kept), _remove, file)
         return kept
 

@@ -1,0 +1,92 @@
+"""Telling whether a cache file holds the rows that a plan would give."""
+
+from __future__ import annotations
+
+import os
+import uuid
+import warnings
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from feedline._formats.files import is_url, signature
+from feedline._formats.source import Source
+from feedline._plan import facts
+from feedline._plan import nodes as n
+from feedline._plan.hashing import Unknowable, array_bytes, value_digest
+from feedline._plan.identity import digest, fingerprints, stage
+from feedline.errors import FeedlineWarning
+
+
+def cache_label(node: n.Cache) -> str:
+    """Unlike a state, a cache holds data and what functions made of it, so any change to either counts."""
+    plan, kept = node.written, node.kept
+    if kept.code is None:
+        # Once, as running the functions may change what they hold.
+        kept.code = _code(node) if node.vouched is None else [node.vouched]
+    files = [
+        (
+            os.path.basename(name),
+            sampled,
+            signature(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name),
+        )
+        for name, sampled in fingerprints(plan)
+    ]
+    checksum, sources = 0, facts.sources(plan)
+    for piece in _content([getattr(source, "given", None) for source in sources]):
+        checksum = zlib.crc32(piece, checksum)
+    texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
+    return digest([texts, files, [*kept.code, *filter(None, map(_folder_times, sources))], checksum])
+
+
+def _code(node: n.Cache) -> list[str]:
+    """A digest of the functions, and of the objects that sources were given. Without one, a text never seen before."""
+    nodes = list(node.written.walk())
+    values = [each.step if isinstance(each, n.Compute) else getattr(each, "function", None) for each in nodes]
+    values += [each.vouched for each in nodes if isinstance(each, n.Cache)]
+    values += [each for source in facts.sources(node.written) for each in _objects(getattr(source, "given", None))]
+    try:
+        return [value_digest(found)] if (found := [each for each in values if each is not None]) else []
+    except Unknowable as cause:
+        warnings.warn(
+            f"{node.path} will be made again in each run, as nothing tells whether the pipeline's code would give the "
+            f'same rows: {cause}. To reuse it, give cache() key="v1", and change that when the rows change',
+            FeedlineWarning,
+            stacklevel=1,
+        )
+        return [uuid.uuid4().hex]
+
+
+def _folder_times(source: Source) -> str | None:
+    """A folder's fingerprint has only the names and sizes of its files."""
+    paths = list(source.folder_files())
+    return digest(signature(path).mtime_ns for path in paths) if paths else None
+
+
+def _leaves(value: object) -> Iterator[object]:
+    """The arrays and single values in a source's data, each container after its length."""
+    if isinstance(value, dict):
+        yield from _leaves(list(value.items()))
+    elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
+        items = value.ravel() if isinstance(value, np.ndarray) else value
+        yield b"%d:" % len(items)
+        for item in items:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _objects(given: object) -> Iterator[object]:
+    plain = np.ndarray | np.generic | int | float | str | bytes | None
+    return (leaf for leaf in _leaves(given) if not isinstance(leaf, plain))
+
+
+def _content(given: object) -> Iterator[bytes]:
+    for leaf in _leaves(given):
+        if isinstance(leaf, np.ndarray | np.generic):
+            yield from array_bytes(np.asarray(leaf))
+        elif isinstance(leaf, bytes):
+            yield leaf
+        else:
+            yield ascii(leaf if isinstance(leaf, int | float | str | None) else type(leaf).__name__).encode()
