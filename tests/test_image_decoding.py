@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 import feedline as fl
 from feedline.image import _codec
@@ -58,6 +58,7 @@ KINDS = [
     ("TIFF", "RGB", {"compression": "tiff_lzw"}),
     *[("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (True, False)],
     *[("BMP", mode, {}) for mode in ("RGB", "P")],
+    *[("PPM", mode, {}) for mode in ("RGB", "L", "1")],
     ("GIF", "P", {}),
     ("GIF", "P", {"transparency": 3}),
 ]
@@ -103,7 +104,7 @@ def test_unusual_chroma_ratios(ratio):
     same(fl.image.Decode()(data), by_pillow(data))
 
 
-@pytest.mark.parametrize(("mode", "stored"), [("1", "L"), ("L", "L"), ("LA", "LA"), ("P", "RGB"), ("RGBA", "RGBA")])
+@pytest.mark.parametrize(("mode", "stored"), [("1", "L"), ("L", "L"), ("LA", "LA"), ("RGB", "RGB"), ("RGBA", "RGBA")])
 def test_channels_as_stored(mode, stored):
     data = saved(picture(mode), "PNG")
     same(fl.image.Decode(None)(data), by_pillow(data, stored))
@@ -115,8 +116,90 @@ def test_16_bits_are_scaled_or_kept(colour_type, channels):
     data = png(5, 7, 16, colour_type, [line.astype(">u2").tobytes() for line in samples])
     high = (samples >> 8).astype(np.uint8)
     same(fl.image.Decode()(data), high[..., [0, 1, 2] if channels > 2 else [0, 0, 0]])
-    same(fl.image.Decode(None)(data), high)
-    same(_codec.decode_16_bit(data), samples)
+    same(fl.image.Decode(None)(data), samples)
+
+
+def mask(format="PNG", **options):
+    ids = np.random.default_rng(0).choice(np.array([0, 1, 7, 255], np.uint8), (9, 6, 1))
+    image = Image.frombytes("P", (6, 9), ids.tobytes())
+    image.putpalette(np.random.default_rng(1).bytes(768))
+    return ids, saved(image, format, optimize=False, **options)
+
+
+@pytest.mark.parametrize("format", ["PNG", "GIF", "BMP", "TIFF"])
+@pytest.mark.parametrize("options", [{}, {"transparency": 7}])
+def test_a_palette_image_gives_its_indices(format, options):
+    ids, data = mask(format, **options)
+    same(fl.image.Decode(None)(data), ids)
+
+
+def test_indices_are_not_blended():
+    ids, data = mask()
+    ds = fl.from_arrays({"mask": [data]}).transform("mask", fl.image.Decode(None))
+    same(ds.transform("mask", fl.image.Resize((3, 2), "nearest"))[0]["mask"], ids[1::3, 1::3])
+    with pytest.raises(fl.SchemaError, match="nearest"):
+        list(ds.transform("mask", fl.image.Pad(1), fl.image.Resize(4)))
+
+
+def tiff(samples, order, compressed):
+    height, width, channels = samples.shape
+    strip = samples.astype(order + "u2").tobytes()
+    strip = zlib.compress(strip) if compressed else strip
+    tags = {256: width, 257: height, 258: 16, 259: 8 if compressed else 1, 262: 1 + (channels > 1), 273: 8}
+    tags |= {277: channels, 278: height, 279: len(strip)} | ({338: 2} if channels == 4 else {})
+    entries = b"".join(struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    start = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(strip))
+    return start + strip + struct.pack(order + "H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_16_bit_tiff_keeps_its_values(channels, order, compressed):
+    samples = np.random.default_rng(0).integers(0, 65536, (5, 7, channels), np.uint16)
+    same(fl.image.Decode(None)(tiff(samples, order, compressed)), samples)
+
+
+@pytest.mark.parametrize("kind", [2, 3, 5, 6])
+@pytest.mark.parametrize("most", [20, 255, 4095, 65535])
+def test_netpbm_keeps_its_values(kind, most):
+    dtype = np.dtype("u1" if most < 256 else "u2")
+    samples = np.random.default_rng(0).integers(0, most + 1, (5, 7, 1 if kind in (2, 5) else 3), dtype)
+    body = samples.astype(dtype.newbyteorder(">")).tobytes() if kind > 3 else " ".join(map(str, samples.flat)).encode()
+    data = b"P%d\n# a comment\n7 5\n%d\n" % (kind, most) + body + b"\n"
+    same(fl.image.Decode(None)(data), samples)
+    assert np.abs(fl.image.Decode()(data) - samples / most * 255).max() <= 1
+    with pytest.raises(fl.FeedlineError, match="cut short"):
+        fl.image.Decode(None)(data[:-9])
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_16_bit_values_are_turned_batched_or_refused_but_never_wrapped(format):
+    depths, exif = np.arange(0, 60000, 5000, np.uint16).reshape(3, 4), Image.Exif()
+    exif[0x0112] = 6
+    data = saved(Image.fromarray(depths), format, exif=exif)
+    same(fl.image.Decode(None, orient=True)(data)[..., 0], np.rot90(depths, -1))
+    ds = fl.from_arrays({"image": [data] * 2}).transform("image", fl.image.Decode(None))
+    assert ds.schema["image"].startswith("uint16")
+    same(ds.batch(2)[0]["image"][1, ..., 0], depths)
+    flip = fl.image.RandomFlip(1)
+    found = ds.transform("image", lambda image: image.astype("float32"), flip)[0]["image"]
+    same(found[..., 0], depths[:, ::-1].astype(np.float32))
+    for step in flip, fl.image.Resize(2), fl.image.Rescale(), fl.image.ColorJitter(0.1), fl.image.Encode("png"):
+        with pytest.raises(fl.SchemaError, match="uint16"):
+            list(ds.transform("image", step))
+
+
+@pytest.mark.parametrize("kind", ["zTXt", "iTXt", "iCCP"])
+def test_large_png_metadata_is_sound_and_still_checked(kind):
+    text, info, limit = "x" * (2 << 20), PngImagePlugin.PngInfo(), PngImagePlugin.MAX_TEXT_CHUNK
+    (info.add_itxt if kind == "iTXt" else info.add_text)("Comment", text, zip=True)
+    data = saved(picture(), "PNG", **({"icc_profile": text.encode()} if kind == "iCCP" else {"pnginfo": info}))
+    for mode in "RGB", None:
+        same(fl.image.Decode(mode)(data), np.array(picture()))
+    assert limit == PngImagePlugin.MAX_TEXT_CHUNK
+    with pytest.raises(fl.FeedlineError, match="damaged"):
+        fl.image.Decode()(patched(data, kind.encode(), 5, b"?"))
 
 
 def test_deep_tiffs():
@@ -214,7 +297,7 @@ def test_bad_images_are_named_or_skipped(tmp_path):
     good = saved(picture(), "JPEG")
     path = tmp_path / "images.tfrecord"
     with fl.TFRecordWriter(path) as writer:
-        for data in good, good[:-50], b"", b"<html>", saved(picture(), "PPM"), good:
+        for data in good, good[:-50], b"", b"<html>", saved(picture(), "PCX"), good:
             writer.write({"image": data})
     dataset = fl.read_tfrecord(path, {"image": "bytes"}).transform("image", fl.image.Decode())
     with pytest.raises(fl.FeedlineError, match=r"(?s)(?=.*images\.tfrecord)(?=.*record 1).*cut short"):
@@ -244,3 +327,12 @@ def test_huge_claims_are_refused():
         with pytest.raises(fl.FeedlineError, match="60000 x 60000 pixels"):
             fl.image.Decode()(data)
     assert limit == Image.MAX_IMAGE_PIXELS
+
+
+def test_the_drop_ins_give_colours_for_a_palette():
+    import feedline.compat.tensorflow as tf
+    from feedline.compat.mindspore.dataset import vision
+
+    _, data = mask()
+    same(tf.io.decode_png(data).numpy(), by_pillow(data))
+    same(vision.decode_image(data), by_pillow(data))

@@ -28,6 +28,18 @@ class Step(abc.ABC):
     _fixed: Field | None = None
     """The numeric type and full shape of every result, if the step alone decides them. It then has `_apply_into`."""
 
+    _takes_single_rows = False
+    """Whether, after `batch`, it is to be given each row of a batch rather than the whole."""
+
+    @property
+    def _unbatched(self) -> Step:
+        """The step as the user gave it."""
+        return self
+
+    def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
+        """Whether numbers of this shape, after a `batch` of this size, are still a batch. See `BatchAxis`."""
+        return certain
+
     @abc.abstractmethod
     def _apply(self, column: Column, keys: Array) -> Column:
         """A new value for each row. `keys` holds 64 random bits for each, and is the only source of chance.

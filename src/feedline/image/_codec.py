@@ -18,7 +18,7 @@ MAX_PIXELS = 80_000_000
 
 _SIGNATURES = re.compile(
     rb"(?P<JPEG>\xff\xd8)|(?P<PNG>\x89PNG\r\n\x1a\n)|(?P<GIF>GIF8[79]a)|(?P<BMP>BM)|(?P<WEBP>RIFF....WEBP)"
-    rb"|(?P<TIFF>II[*+]\0|MM\0[*+])",
+    rb"|(?P<TIFF>II[*+]\0|MM\0[*+])|(?P<PPM>P[1-6]\s+[#\d])",
     re.DOTALL,
 )
 
@@ -31,7 +31,7 @@ def format_of(data: bytes) -> str:
         return str(found.lastgroup)
     if not data:
         raise FeedlineError("the image is empty (0 bytes)")
-    raise FeedlineError(f"not a JPEG, PNG, GIF, BMP, WebP or TIFF image: it starts with {data[:16]!r}")
+    raise FeedlineError(f"not a JPEG, PNG, GIF, BMP, WebP, TIFF or PPM image: it starts with {data[:16]!r}")
 
 
 def probe(data: bytes, *, orient: bool = False, max_pixels: int = MAX_PIXELS) -> Header:
@@ -56,7 +56,7 @@ def decode(
 ) -> Array:
     """The first frame, as a new, contiguous uint8 array of height x width x channels.
 
-    `mode` is "RGB", "L", "RGBA", or None for as stored: grey or RGB, then alpha if there is any. `orient` applies the
+    `mode` is "RGB", "L", "RGBA", or None for its own colours: grey or RGB, then alpha if any. `orient` applies the
     EXIF orientation. `rows` gives only that many rows of the result, which spares a baseline JPEG the rest. For a JPEG
     alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, `fast` takes the less exact integer DCT, and `blocky`
     repeats the colour samples rather than blending them.

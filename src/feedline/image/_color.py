@@ -17,8 +17,8 @@ import numpy as np
 from feedline._columns import keyed
 from feedline._columns.column import Array, Column, loose
 from feedline._columns.schema import Field
-from feedline._columns.step import Step
 from feedline.image._encode import checked_pixels
+from feedline.image._fusion import PerImage
 
 # ITU-R BT.601, in 65536ths.
 _LUMA_WEIGHTS = 19595, 38470, 7471
@@ -100,7 +100,7 @@ def _with_planes(image: Array, planes: Array) -> Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class ColorJitter(Step):
+class ColorJitter(PerImage):
     """Change the brightness, contrast, saturation and hue of uint8 images, in that order, by random amounts.
 
     Each argument is a range `(low, high)` from which every row draws uniformly. The first three are factors, as for

@@ -8,10 +8,10 @@ import numpy as np
 
 from feedline import _core
 from feedline._columns.column import Array, Column, loose, new_array
-from feedline._columns.schema import Shape
+from feedline._columns.schema import Field, Shape
 from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
-from feedline.image import _codec, _jpeg
+from feedline.image import _codec, _jpeg, _stored
 from feedline.image._fusion import ImageStep
 from feedline.image._picture import UINT8, Picture, cut
 
@@ -19,10 +19,11 @@ _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
 
 class Decode(ImageStep):
-    """JPEG, PNG, GIF, BMP, WebP or TIFF bytes to a uint8 array of H x W x C. The content decides the format.
+    """JPEG, PNG, GIF, BMP, WebP, TIFF or PPM bytes to an array of H x W x C. The content decides the format.
 
-    `mode` is "RGB", "L" (one grey channel), "RGBA", or None for the channels as stored. The EXIF orientation is
-    ignored unless `orient` is set. An image that claims more than `max_pixels` is refused before it is decoded.
+    `mode` is "RGB", "L" (one grey channel) or "RGBA", which give uint8. None gives what is stored: the image's own
+    channels, the indices of an image with a palette, and uint16 for 16-bit samples. The EXIF orientation is ignored
+    unless `orient` is set. An image that claims more than `max_pixels` is refused before it is decoded.
 
     With `min_side`, a JPEG is decoded at 1/2, 1/4 or 1/8 of its size: the smallest that leaves its shorter side at
     least that long. That is quicker, and changes the pixels.
@@ -45,15 +46,26 @@ class Decode(ImageStep):
         self.max_pixels = whole("max_pixels", max_pixels, 1)
 
     def _apply(self, column: Column, keys: Array) -> Column:
+        if self.mode is None:
+            return loose(self._as_stored(encoded_bytes(value))[0] for value in column)
         return loose(self._open(value).array() for value in column)
 
+    def _as_stored(self, data: bytes) -> tuple[Array, bool]:
+        """The samples, and whether they are indices into a palette."""
+        format, height, width = _codec.probe(data, orient=self.orient, max_pixels=self.max_pixels)
+        if format == "JPEG":
+            return self._decode(data, self._shrink(min(height, width)), None), False
+        return _stored.decode(data, format, self.orient, self.max_pixels)
+
     def _open(self, value: Any) -> Picture:
-        value = _encoded(value)
+        value = encoded_bytes(value)
+        if self.mode is None:
+            samples, indexed = self._as_stored(value)
+            picture = Picture.of(samples)
+            picture.indexed = indexed
+            return picture
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
         shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
-
-        if self.mode is None:
-            return Picture.of(self._decode(value, shrink, None))
         plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not (self._fast or self._blocky)
         plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
 
@@ -83,11 +95,17 @@ class Decode(ImageStep):
     def _shrink(self, side: int) -> int:
         return next((factor for factor in (8, 4, 2) if self.min_side and side // factor >= self.min_side), 1)
 
+    def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
+        return len(shape) > 1
+
+    def _field(self, given: Field) -> Field | None:
+        return super()._field(given) if self.mode else None  # Only the file tells uint8 from uint16.
+
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "uint8", (None, None, _CHANNELS[self.mode] if self.mode else None)
 
 
-def _encoded(value: Any) -> Any:
+def encoded_bytes(value: Any) -> Any:
     """The bytes in an array of uint8, or in a list of one, which is what a TFRecord gives without a schema."""
     if not isinstance(value, np.ndarray):
         return value

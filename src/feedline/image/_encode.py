@@ -10,16 +10,16 @@ import numpy as np
 
 from feedline._columns.column import Array, Column, loose
 from feedline._columns.schema import Field
-from feedline._columns.step import Step
 from feedline._plan import arguments
 from feedline.errors import SchemaError
+from feedline.image._fusion import PerImage
 
 _LONGEST_SIDES = {"jpeg": 65500, "png": 2**31 - 1, "webp": 16383}
 _DEFAULT_QUALITY = 95
 
 
 @dataclasses.dataclass(frozen=True)
-class Encode(Step):
+class Encode(PerImage):
     """Turn uint8 pixels into the bytes of a "jpeg", "png" or "webp" file.
 
     An image is height x width, with or without an axis of channels: grey, grey and alpha, RGB or RGBA. JPEG cannot hold
@@ -72,6 +72,10 @@ def _jpeg(pixels: Array, quality: int) -> bytes:
 def checked_pixels(step: str, value: Any) -> Array:
     if not isinstance(value, np.ndarray):
         raise SchemaError(f"{step} takes pixels; found {type(value).__name__}. Put Decode() before it")
+    if value.dtype == np.uint16:
+        raise SchemaError(
+            f'{step} takes 8-bit pixels; found uint16. For the high 8 bits, give Decode a mode such as "RGB"'
+        )
     if value.dtype != np.uint8 or value.ndim not in (2, 3) or not value.size or np.atleast_3d(value).shape[2] > 4:
         raise SchemaError(
             f"{step} takes uint8 pixels of height x width x 1 to 4 channels; found {value.dtype} {value.shape}. "

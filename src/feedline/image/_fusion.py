@@ -11,12 +11,33 @@ from feedline._columns.column import Array, Column, loose, new_array
 from feedline._columns.keyed import mix, uniform
 from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.step import Step
+from feedline.errors import SchemaError
 from feedline.image._picture import Picture
 
 Size = tuple[int | None, int | None]
 
 
-class ImageStep(Step):
+_MOST_CHANNELS = 4
+
+
+class PerImage(Step):
+    """A step that takes one image at a time, even after `batch`."""
+
+    _takes_single_rows = True
+
+    def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
+        if certain or len(shape) != 3:
+            return certain or len(shape) > 3
+        could_be_batch, could_be_image = shape[0] <= size, shape[2] <= _MOST_CHANNELS
+        if could_be_batch == could_be_image:
+            raise SchemaError(
+                f"after batch and a function of yours, the shape {shape} may be grey images or one image with "
+                "channels. Put the image steps before batch, or have the function give N x H x W x C"
+            )
+        return could_be_batch
+
+
+class ImageStep(PerImage):
     """Its `repr` shows the attributes without an underscore, which are its arguments."""
 
     _draws = 0
@@ -48,6 +69,12 @@ class ImageStep(Step):
     @property
     def _parts(self) -> tuple[ImageStep, ...]:
         return (self,)
+
+    def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
+        first = self._parts[0]
+        if all(part._takes_any_layout for part in self._parts):
+            return len(shape) > 3 or (certain and len(shape) == 3)
+        return first._is_batch(shape, size, certain) if first._goes_first else super()._is_batch(shape, size, certain)
 
     def _apply(self, column: Column, keys: Array) -> Column:
         dense = isinstance(column, np.ndarray) and column.ndim in (3, 4) and column.size
@@ -88,7 +115,8 @@ class ImageStep(Step):
         return Field(type_string(element, shape))
 
     def _check_after(self, earlier: Iterable[Step]) -> None:
-        if not self._takes_any_layout and any(isinstance(step, ImageStep) and step._goes_last for step in earlier):
+        given = (step._unbatched for step in earlier)
+        if not self._takes_any_layout and any(isinstance(step, ImageStep) and step._goes_last for step in given):
             name = type(self).__name__
             raise ValueError(f"{name} takes an image with its channels last; put it before ChannelsFirst")
 

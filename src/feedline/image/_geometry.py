@@ -196,7 +196,7 @@ class Pad(ImageStep):
             picture.require_channels(self._value)
             if picture.dtype == UINT8 and not self._fits_uint8:
                 raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
-        return Picture.of(bordered(picture.array(), self.padding, self._value * picture.channels, self.mode))
+        return picture.replaced(bordered(picture.array(), self.padding, self._value * picture.channels, self.mode))
 
     def _size_after(self, size: Size) -> Size:
         (height, width), (top, bottom, left, right) = size, self.padding

@@ -14,7 +14,7 @@ ORIENTATION_TAG = 0x0112
 
 class Header(NamedTuple):
     format: str
-    """One of "JPEG", "PNG", "GIF", "BMP", "WEBP" and "TIFF"."""
+    """One of "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF" and "PPM", which takes in PGM and PBM."""
     height: int
     width: int
 

@@ -49,6 +49,8 @@ class Picture:
         self._rounded = dtype == UINT8
         self._arithmetic: tuple[Operation, ...] = ()
         self.channels_first = False
+        self.indexed = False
+        """Whether its values are known to be indices into a palette."""
 
     @classmethod
     def of(cls, value: Any) -> Picture:
@@ -58,8 +60,17 @@ class Picture:
         if pixels.ndim not in (2, 3) or not pixels.size:
             raise SchemaError(f"an image is H x W or H x W x C, with at least one pixel; got the shape {pixels.shape}")
         if pixels.dtype not in (UINT8, FLOAT32):
-            raise SchemaError(f"an image is uint8 or float32; got {pixels.dtype}. Convert it with astype")
+            raise SchemaError(
+                f"an image is uint8 or float32; got {pixels.dtype}. To keep its values, put "
+                'lambda image: image.astype("float32") before this step. For 8 bits, give Decode a mode such as "RGB"'
+            )
         return cls(pixels.shape, pixels.dtype, partial(cut, np.atleast_3d(np.require(pixels, requirements=["C", "A"]))))
+
+    def replaced(self, pixels: Array) -> Picture:
+        """A picture of pixels that were made from these, and mean the same."""
+        picture = Picture.of(pixels)
+        picture.indexed = self.indexed
+        return picture
 
     @property
     def size(self) -> tuple[int, int]:
@@ -94,8 +105,13 @@ class Picture:
         return self
 
     def resize(self, height: int, width: int, sampling: Sampling) -> Picture:
+        if self.indexed and sampling.filter != "nearest":
+            raise SchemaError(
+                f"{sampling.filter} resizing would blend the indices of a palette image. "
+                'Pass method="nearest" for a mask, or use Decode("RGB") for its colours'
+            )
         if not self._only_cropped:
-            return Picture.of(self.array()).resize(height, width, sampling)
+            return self.replaced(self.array()).resize(height, width, sampling)
         self._resized, self._sampling = (self._rows, self._columns, height, width), sampling
         self._rows, self._columns = range(height), range(width)
         self._rounded &= not sampling.to_float

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import io
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,47 +27,53 @@ from feedline.image._header import (
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "WebP", "TIFF": "Tiff"}
-_GREY_MODES = "1", "L", "LA", "I;16", "I;16B", "I;16L"
+_READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "WebP", "TIFF": "Tiff", "PPM": "Ppm"}
+_GREY_MODES = "1", "L", "LA", "I", "I;16", "I;16B", "I;16L"
 _UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}
+_PNG_METADATA = b"tEXt", b"zTXt", b"iTXt", b"iCCP"
+_SAMPLE_FORMAT, _SIGNED = 339, 2
 
 
 def probe(data: bytes, format: str, orient: bool, max_pixels: int) -> Header:
-    with _opened(data, format, max_pixels) as image:
-        return upright_header(format, image.height, image.width, _turn(image, orient))
+    with opened(data, format, max_pixels) as image:
+        return upright_header(format, image.height, image.width, pending_turn(image, orient))
+
+
+def verify(data: bytes, format: str, max_pixels: int) -> None:
+    """Decoding a PNG checks neither the checksums of the pixels nor that the file is complete."""
+    if format == "PNG":
+        with opened(data, format, max_pixels) as image:
+            image.verify()
 
 
 def decode(data: bytes, format: str, mode: str | None, orient: bool, max_pixels: int) -> Array:
-    if format == "PNG":
-        # Decoding alone checks neither the checksums of the pixels nor that the file is complete.
-        with _opened(data, format, max_pixels) as image:
-            image.verify()
-    with _opened(data, format, max_pixels) as image:
-        turn = _turn(image, orient)
-        return upright(_pixels(image, mode or _stored_mode(image, data)), turn)
+    verify(data, format, max_pixels)
+    with opened(data, format, max_pixels) as image:
+        turn = pending_turn(image, orient)
+        return upright(pixels(image, mode or own_mode(image, data)), turn)
 
 
 def decode_jpeg(data: bytes, mode: str, shrink: int) -> Array:
     """For a JPEG whose size has been checked."""
-    with _opened(data, "JPEG", 1 << 32) as image:
-        return _pixels(image.reduce(shrink), mode)
+    with opened(data, "JPEG", 1 << 32) as image:
+        return pixels(image.reduce(shrink), mode)
 
 
 def from_inks(inks: Array, mode: str) -> Array:
     """The colours of a JPEG's CMYK samples, which are stored inverted."""
     from PIL import Image
 
-    return _pixels(Image.frombytes("CMYK", (inks.shape[1], inks.shape[0]), inks.data, "raw", "CMYK;I"), mode)
+    return pixels(Image.frombytes("CMYK", (inks.shape[1], inks.shape[0]), inks.data, "raw", "CMYK;I"), mode)
 
 
 def frames(data: bytes, format: str, mode: str, max_pixels: int) -> Array:
-    with _opened(data, format, max_pixels) as image:
+    with opened(data, format, max_pixels) as image:
         count = getattr(image, "n_frames", 1)
         found = []
         for number in range(count):
             image.seek(number)
             check_size(format, count * image.height, image.width, max_pixels)
-            found.append(_pixels(image, mode))
+            found.append(pixels(image, mode))
         return np.stack(found)
 
 
@@ -74,7 +81,7 @@ def deep_png(data: bytes, max_pixels: int) -> Array:
     """The samples of a 16-bit PNG. Pillow keeps 8 bits of a colour, so the other 8 take a second pass."""
 
     def unpacked(layout: str) -> Array:
-        with _opened(data, "PNG", max_pixels) as image:
+        with opened(data, "PNG", max_pixels) as image:
             image.tile = [tile._replace(args=layout) for tile in image.tile]
             return np.atleast_3d(image)
 
@@ -89,19 +96,34 @@ def deep_png(data: bytes, max_pixels: int) -> Array:
 
 
 @contextlib.contextmanager
-def _opened(data: bytes, format: str, max_pixels: int) -> Iterator[Any]:
+def opened(data: bytes, format: str, max_pixels: int) -> Iterator[Any]:
     name = _READERS[format]
     reader = getattr(importlib.import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
     try:
         if size := _canvas(data, format):
             check_size(format, size[1], size[0], max_pixels)
-        with reader(io.BytesIO(data)) as image:
+        with reader(io.BytesIO(_without_metadata(data) if format == "PNG" else data)) as image:
             check_size(format, image.height, image.width, max_pixels)
             yield image
     except (FeedlineError, MemoryError):
         raise
     except Exception as error:  # Pillow's readers meet bad data with errors of many types.
         raise damaged(format, error) from error
+
+
+def _without_metadata(png: bytes) -> bytes:
+    """The PNG less its text and colour profile, which change no pixel, and which Pillow refuses if they are large."""
+    view, kept, start, at = memoryview(png), [], 0, 8
+    while at + 12 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        end = at + 12 + length
+        # Some writers put the orientation in a text chunk. A damaged chunk stays, to be reported.
+        unused = kind in _PNG_METADATA and not png.startswith(b"tEXtexif\0", at + 4)
+        if unused and zlib.crc32(view[at + 4 : end - 4]).to_bytes(4, "big") == png[end - 4 : end]:
+            kept.append(view[start:at])
+            start = end
+        at = len(png) if kind == b"IEND" else end
+    return b"".join([*kept, view[start:]]) if kept else png
 
 
 def _canvas(data: bytes, format: str) -> tuple[int, ...] | None:
@@ -120,7 +142,7 @@ def _canvas(data: bytes, format: str) -> tuple[int, ...] | None:
     return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
 
 
-def _turn(image: Image, orient: bool) -> int:
+def pending_turn(image: Image, orient: bool) -> int:
     """The orientation that is left to apply to what Pillow gives."""
     if image.format != "TIFF":
         return exif_orientation(image.info.get("exif", b"")) if orient else 1
@@ -129,21 +151,23 @@ def _turn(image: Image, orient: bool) -> int:
     return 1 if orient else _UNDOING.get(applied, 1)
 
 
-def _stored_mode(image: Image, data: bytes) -> str:
+def own_mode(image: Image, data: bytes) -> str:
     # Pillow opens a 16-bit PNG of grey and alpha as RGBA.
     grey = image.mode in _GREY_MODES or (image.format == "PNG" and data[25] == 4)
     return ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
 
 
-def _pixels(image: Image, mode: str) -> Array:
+def pixels(image: Image, mode: str) -> Array:
     from PIL import Image
 
-    if image.mode in ("I", "F"):
+    deep = image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM")
+    signed = _SIGNED in getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT, ())
+    if signed or (image.mode in ("I", "F") and not deep):
         raise FeedlineError(
             f"the {image.format} image holds signed, 32-bit or floating-point samples, which have no set range. "
             "Decode it in a map, with the scale that suits it"
         )
-    if image.mode.startswith("I;16"):
+    if deep:
         samples, clear = np.asarray(image), image.info.get("transparency")
         image = Image.fromarray((samples >> 8).astype(np.uint8))
         if clear is not None:

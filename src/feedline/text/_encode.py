@@ -23,6 +23,8 @@ class Encode(Step):
     """A digest of the tokens, by which a saved state knows them."""
     length: int | None
 
+    _takes_single_rows = True
+
     def _apply(self, column: Column, keys: Array) -> Column:
         ids = self.unit.look_up(list(map(checked_text, column)), self.length)
         if self.length is None:

@@ -21,6 +21,8 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     member,
 )
 from feedline.compat.mindspore.dataset.vision._base import picture_of
+from feedline.image import _codec
+from feedline.image._decode import encoded_bytes
 
 __all__ = [
     "AutoAugmentPolicy", "Border", "ConvertMode", "ImageBatchFormat", "ImageReadMode", "Inter", "decode_image",
@@ -46,9 +48,9 @@ def write_file(filename: FileName, data: Array) -> None:
 
 def decode_image(data: bytes | Array, mode: ImageReadMode = ImageReadMode.UNCHANGED) -> Array:
     """uint8 pixels of H x W x C."""
-    decode = native.Decode((None, "L", "RGB")[member("mode", mode, ImageReadMode)])
+    channels = (None, "L", "RGB")[member("mode", mode, ImageReadMode)]
     with running():
-        return decode._open(data).array()
+        return _codec.decode(encoded_bytes(data), mode=channels)
 
 
 def read_image(filename: FileName, mode: ImageReadMode = ImageReadMode.UNCHANGED) -> Array:
