@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from feedline._columns.batched import over_batches
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.keyed import derive
@@ -22,6 +23,7 @@ from feedline._formats.staging import target_path
 from feedline._interop.consumers import called_by
 from feedline._plan import arguments, facts, splitting
 from feedline._plan import nodes as n
+from feedline._plan.batch_axes import batch_axes
 from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.passes import prepare
@@ -158,17 +160,19 @@ class Dataset:
         """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
 
         A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
+        After `batch`, a built-in step works on each row of a batch, and a function is given the whole batch.
         """
         if not isinstance(column, str) or not steps:
             raise TypeError("transform takes a column's name and then one or more steps")
         plan, seed = self._plan, None if seed is None else arguments.whole("seed", seed, None)
-        for step in steps:
+        for number, step in enumerate(steps, 1):
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
                 step._check_after(facts.steps_on(plan, column))
                 seeds, shown, draws = _seeding(plan, seed)
-                plan = n.Transform(plan, column, step, seeds, shown, draws if step._random else None)
+                applied = over_batches(step, batch_axes(plan, column), last=number == len(steps))
+                plan = n.Transform(plan, column, applied, seeds, shown, draws if step._random else None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)

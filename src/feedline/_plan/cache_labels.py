@@ -18,6 +18,9 @@ from feedline._plan.hashing import Unknowable, array_bytes, value_digest
 from feedline._plan.identity import digest, fingerprints, stage
 from feedline.errors import FeedlineWarning
 
+_STEPS_VERSION = 2
+"""Raised when a built-in step with the same arguments comes to give other values."""
+
 
 def cache_label(node: n.Cache) -> str:
     """Unlike a state, a cache holds data and what functions made of it, so any change to either counts."""
@@ -37,6 +40,7 @@ def cache_label(node: n.Cache) -> str:
     for piece in _content([getattr(source, "given", None) for source in sources]):
         checksum = zlib.crc32(piece, checksum)
     texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
+    texts += [f"steps {_STEPS_VERSION}"] * facts.contains(plan, n.Transform)
     return digest([texts, files, [*kept.code, *filter(None, map(_folder_times, sources))], checksum])
 
 
