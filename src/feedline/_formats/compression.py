@@ -28,11 +28,11 @@ class BrokenStreamError(FeedlineError):
     """A compressed file can be read no further."""
 
     def __init__(self, path: str, problem: str) -> None:
-        super().__init__(path, problem)
+        super().__init__(f"{path}: {problem}")
         self.path, self.problem = path, problem
 
-    def __str__(self) -> str:
-        return f"{self.path}: {self.problem}"
+    def __reduce__(self) -> tuple[object, ...]:
+        return BrokenStreamError, (self.path, self.problem)
 
 
 def _zlib_ng() -> Any:
@@ -122,7 +122,10 @@ def _inflate(file: File, codec: str) -> Iterator[bytes]:
                 yield piece
             elif not fed and not member.eof and position == file.size:
                 raise BrokenStreamError(file.path, _explain(file, codec, start, "is cut short"))
-        unused = member.unused_data
+        # Tapes, `dd conv=sync` and some archivers pad a member with zeros.
+        unused = member.unused_data.lstrip(b"\0")
+        while not unused and (fed := file.read_at(position, _INPUT_BYTES)):
+            position, unused = position + len(fed), fed.lstrip(b"\0")
 
 
 def _salvage(file: File, codec: str, position: int, given: int) -> Iterator[bytes]:
