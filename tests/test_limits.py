@@ -124,7 +124,7 @@ def test_a_bomb_of_empty_records(tmp_path):
     assert peak < LITTLE_MIB
 
 
-@pytest.mark.filterwarnings("ignore:skipped a row")
+@pytest.mark.filterwarnings("ignore:skipped")
 def test_endless_damage_is_counted_and_not_kept(tmp_path, monkeypatch):
     for module in "_runtime.losses", "_cli.salvage":
         monkeypatch.setattr(f"feedline.{module}.MOST_FAULTS_KEPT", 100)

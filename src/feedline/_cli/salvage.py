@@ -22,10 +22,10 @@ from feedline._formats.mindrecord.header import PREFIX_BYTES, Group, Header, rea
 from feedline._formats.mindrecord.siblings import find_set, members_in_folder
 from feedline._formats.mindrecord.stored_index import StoredIndex
 from feedline._formats.pace import rows_in_bulk
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
 from feedline._runtime import threads
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError, printable
 
 _UNLISTED = f"there is more damage from here on, but only {MOST_FAULTS_KEPT:,} faults are listed"
 
@@ -46,8 +46,8 @@ class Fault:
     def of(cls, path: str, error: Exception, rows: int | None = None, size: int | None = None) -> Fault:
         if isinstance(error, CorruptRecordError):
             problem = error.problem.partition(". Restore the file")[0]
-            return cls(error.path, problem, error.record, error.offset, rows, size)
-        return cls(path, str(error).removeprefix(path).lstrip(": "), rows=rows)
+            return cls(error.path, problem, error.record, error.offset, error.rows if rows is None else rows, size)
+        return cls(path, str(error).removeprefix(printable(path)).lstrip(": "), rows=rows)
 
     def __str__(self) -> str:
         place = "" if self.record is None else f"record {self.record} at offset {self.offset}: "
@@ -81,7 +81,7 @@ def walk_tfrecord(path: str, run: threads.Run | None = None) -> Iterator[Frames 
 
 def _checked_frames(path: str, found: Run | Damage) -> list[Frames | Fault]:
     if isinstance(found, Damage):
-        error = CorruptRecordError(path, found.record, found.offset, found.problem)
+        error = damage_error(path, found.record, found.offset, found.problem)
         return [Fault.of(path, error, None, found.end - found.offset)]
     records = Ragged(found.data, np.append(found.starts - HEADER_BYTES, len(found.data)))
     parts: list[Frames | Fault] = []

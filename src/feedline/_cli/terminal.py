@@ -13,7 +13,7 @@ from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from feedline._preview.wording import printable
+from feedline.errors import printable
 
 
 def say(line: str = "") -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._columns.keyed import mix
+from feedline.errors import printable
 
 _PLACE, _RECORD, _SALT = range(3)
 _LOW_BITS = 0xFFFFFFFF
@@ -85,4 +86,4 @@ def row_keys(origins: Array, seed: int, *, by_content: bool = False) -> Array:
 
 def describe_origin(origins: Array, row: int) -> str:
     place, record, _ = origins[row].tolist()
-    return f"{place_name(place)}: record {record}"
+    return f"{printable(place_name(place))}: record {record}"

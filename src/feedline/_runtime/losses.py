@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from feedline._formats.limits import MOST_FAULTS_KEPT
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import Run
-from feedline.errors import FeedlineError, FeedlineWarning
+from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning
 
 _MOST_WARNINGS = 5
 
@@ -23,7 +23,7 @@ class Losses:
     @property
     def errors(self) -> list[Exception]:
         """One for each loss. Those that were only counted share an error."""
-        later = FeedlineError(f"a row was skipped, and only the first {MOST_FAULTS_KEPT:,} such errors are kept")
+        later = FeedlineError(f"one or more rows were skipped, and only the first {MOST_FAULTS_KEPT:,} errors are kept")
         return self._kept + [later] * self._unkept
 
     def add(self, error: Exception) -> None:
@@ -34,7 +34,7 @@ class Losses:
         self._kept.append(error)
         if len(self._kept) <= _MOST_WARNINGS:
             more = " (later losses are only counted, in the iterator's `losses`)" * (len(self._kept) == _MOST_WARNINGS)
-            warnings.warn(f"skipped a row: {_text(error)}{more}", FeedlineWarning, stacklevel=4)
+            warnings.warn(f"skipped {_cost(error)}: {_text(error)}{more}", FeedlineWarning, stacklevel=4)
 
     def add_once(self, error: Exception) -> None:
         """For what is found on opening a table, which one pass may do many times."""
@@ -51,6 +51,11 @@ class Losses:
                 raise block.error
             else:
                 self.add(block.error)
+
+
+def _cost(error: Exception) -> str:
+    rows = error.rows if isinstance(error, CorruptRecordError) else 1
+    return "an unknown number of rows" if rows is None else "a row" if rows == 1 else f"{rows:,} rows"
 
 
 def _text(error: Exception) -> str:

@@ -62,7 +62,7 @@ class Decoder:
     def decode_run(self, path: str, run: Run, origins: Array) -> list[Block]:
         def corrupt(row: int, kind: int, problem: str) -> Exception:
             piece = run.pieces[kind]
-            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem)
+            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem, rows=1)
 
         records = {
             kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()

@@ -36,12 +36,14 @@ class Run(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """The rows from `record` up to `end`, which cannot be found. They count as one."""
+    """The rows from `record` up to `end`, which cannot be found. They are one loss."""
 
     record: int
     end: int
     offset: int
     problem: str
+    rows: int | None
+    """None where the header, which counts them, is lost too."""
 
 
 def scan_group(
@@ -69,7 +71,7 @@ def scan_group(
         if rows < wanted:
             record, walker = max(record, first), walkers[shortest]
             lost = f"; records {record} to {group.end_row - 1} cannot be read" * (group.end_row - record > 1)
-            yield Damage(record, group.end_row, walker.offset, walker.problem() + lost)
+            yield Damage(record, group.end_row, walker.offset, walker.problem() + lost, group.end_row - record)
             return
 
 

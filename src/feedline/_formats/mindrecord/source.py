@@ -138,18 +138,22 @@ class MindRecordSource(Source):
     def _walk(
         self, path: str, rows_wanted: Callable[[float], int] = rows_in_bulk, record: int = 0
     ) -> Iterator[Run | Damage]:
+        total = None
         try:
             with open_data(path, self._key) as file:
                 header = self._of_same_set(path, parse_header(file))
                 _check_alike(self._model_path, self._model, path, header)
-                for group in header.groups():
+                groups = list(header.groups())
+                total = max((group.end_row for group in groups), default=0)
+                for group in groups:
                     for found in scan_group(file, group, self._kinds, rows_wanted, record):
                         yield found
                         record = found.end
         except CorruptRecordError as error:
             # A bad header, or a failed decryption, takes the rest of the file with it.
             if record < _PAST_THE_END:
-                yield Damage(record, _PAST_THE_END, error.offset, error.problem)
+                rows = None if total is None else total - record
+                yield Damage(record, _PAST_THE_END, error.offset, error.problem, rows)
 
     def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
@@ -157,7 +161,7 @@ class MindRecordSource(Source):
 
         for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
             if isinstance(found, Damage):
-                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem)
+                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem, found.rows)
                 yield Chunk.damaged(error, found.record, found.end)
             else:
                 pace.advance(found.end - found.record)

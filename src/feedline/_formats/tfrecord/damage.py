@@ -9,12 +9,14 @@ from feedline._formats.compression import HEAD_BYTES, detect
 from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.looks import WRAPPERS, look_of
 from feedline._formats.tfrecord.window import Window
+from feedline.errors import CorruptRecordError
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
 
 _CURE = 'Restore the file from a good copy, or pass on_corrupt="skip" to read its other records'
 BAD_PAYLOAD = f"the record's content does not match its checksum. {_CURE}"
 _BAD_LENGTH = f"the record's length does not match its checksum. {_CURE}"
+_TOO_LARGE = 'Write its content as several records, or pass on_corrupt="skip" to read the others'
 
 _SEARCH_BYTES = 1 << 20
 _LONGEST_GUESS = 64 << 20
@@ -39,6 +41,16 @@ _TEXTS = {
     rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON; for JSON Lines, use read_jsonl",
     rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text; use read_text or read_csv",
 }
+
+
+def damage_error(path: str, record: int, offset: int, problem: str) -> CorruptRecordError:
+    """The format counts nothing, so only a record with both its ends known is known to be one row."""
+    alone = problem.endswith((BAD_PAYLOAD, _BAD_LENGTH, _TOO_LARGE))
+    return CorruptRecordError(path, record, offset, problem, rows=1 if alone else None)
+
+
+def too_large(length: int) -> str:
+    return f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}. {_TOO_LARGE}"
 
 
 def pass_damage(window: Window) -> str:

@@ -10,10 +10,10 @@ from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats import files, index_cache
 from feedline._formats.limits import LARGEST_RECORD
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.scanner import Damage, scan_file
 from feedline._formats.tfrecord.window import Window
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import FeedlineError
 
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
 _LARGE_RECORD = 16 << 10
@@ -57,7 +57,7 @@ def count_records(path: str, signature: files.Signature, compression: str | None
                 damaged = framing.verify(found.data, found.starts, found.sizes) if skips_damage else ()
                 count += len(found.starts) - len(damaged)
             elif not skips_damage:
-                raise CorruptRecordError(path, found.record, found.offset, found.problem)
+                raise damage_error(path, found.record, found.offset, found.problem)
         return np.array([count]), None
 
     return int(index_cache.cached(path, signature, f"tfrecord count 1 {compression} {skips_damage}", build)[0][0])

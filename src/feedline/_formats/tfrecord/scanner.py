@@ -10,9 +10,9 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats.files import File
-from feedline._formats.limits import LARGEST_RECORD, amount
+from feedline._formats.limits import LARGEST_RECORD
 from feedline._formats.pace import BULK_BYTES, rows_in_bulk
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem, too_large
 from feedline._formats.tfrecord.window import Window
 
 _SPARE_BYTES = 4096
@@ -65,7 +65,7 @@ def scan_file(
             length = framing.stated_length(window.data) or 0
             if length > LARGEST_RECORD and (end := offset + length + FRAME_BYTES) <= window.most_content:
                 # The refusal comes first, since passing the record may mean inflating it.
-                yield Damage(record, offset, end, _too_large(length))
+                yield Damage(record, offset, end, too_large(length))
                 window.move_to(end)
                 if window.offset < end:
                     return
@@ -81,13 +81,6 @@ def scan_file(
         if window.broken:
             # It ends one byte past the content, so that a scan resumed from there does not report it again.
             yield Damage(record, offset, window.offset + 1, stream_problem(window))
-
-
-def _too_large(length: int) -> str:
-    return (
-        f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}. "
-        'Write its content as several records, or pass on_corrupt="skip" to read the others'
-    )
 
 
 def _walk(window: Window, rows: int, typical: float) -> tuple[Array, Array, int]:

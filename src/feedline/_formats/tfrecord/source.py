@@ -20,7 +20,7 @@ from feedline._formats.files import File, Files, PathLike, Snapshot, describe_fi
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source, Table, skips
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.index import count_records
 from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
@@ -125,7 +125,7 @@ class TFRecordSource(Source):
             return self._counted.current(self.paths, self._count_by_scanning)
         layout = self._layout()
         if layout.damage and not self.skips_damage:
-            raise CorruptRecordError(*next(iter(layout.damage.values())))
+            raise damage_error(*next(iter(layout.damage.values())))
         return layout.length
 
     def _count_by_scanning(self, files: Snapshot) -> int:
@@ -141,7 +141,7 @@ class TFRecordSource(Source):
         path = self.paths[part]
         for found in scan_file(path, self._compression, rows_wanted, *(cursor or ())):
             if isinstance(found, Damage):
-                error = CorruptRecordError(path, found.record, found.offset, found.problem)
+                error = damage_error(path, found.record, found.offset, found.problem)
                 yield Chunk.damaged(error, [found.record, found.offset], [found.record + 1, found.end])
             else:
                 pace.advance(len(found.starts))
@@ -163,7 +163,7 @@ class TFRecordSource(Source):
                 if isinstance(found, Damage):
                     if self.skips_damage:
                         continue
-                    raise CorruptRecordError(path, found.record, found.offset, found.problem)
+                    raise damage_error(path, found.record, found.offset, found.problem)
                 damaged = framing.verify(found.data, found.starts, found.sizes)
                 if damaged and damaged[0] < left and not self.skips_damage:
                     raise _corrupt(path, found, damaged[0], BAD_PAYLOAD)
@@ -175,7 +175,8 @@ class TFRecordSource(Source):
 
 
 def _corrupt(path: str, run: Run, row: int, problem: str) -> Exception:
-    return CorruptRecordError(path, run.record + row, run.offset + int(run.starts[row]) - HEADER_BYTES, problem)
+    offset = run.offset + int(run.starts[row]) - HEADER_BYTES
+    return CorruptRecordError(path, run.record + row, offset, problem, rows=1)
 
 
 def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) -> State:

@@ -13,7 +13,7 @@ from feedline._columns.origins import origins_of, place_ids
 from feedline._core import framing
 from feedline._formats import files
 from feedline._formats.source import Table
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.index import forget_index, load_index, misframed
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -58,7 +58,7 @@ class TFRecordTable(Table):
         self._layout, self._decoder = layout, decoder
         self.length = layout.length
         self.row_bytes = row_bytes(decoder, layout.record_bytes)
-        self.damage = [CorruptRecordError(*details) for details in layout.damage.values()]
+        self.damage = [damage_error(*details) for details in layout.damage.values()]
 
     def read(self, positions: Array) -> list[Block]:
         layout = self._layout
@@ -68,7 +68,7 @@ class TFRecordTable(Table):
         # Damaged stretches are not read: they can be of any size.
         blocks, start = [], 0
         for row in np.flatnonzero(np.isin(slots, layout.damaged_slots)).tolist():
-            blocks += [*self._read_slots(slots[start:row]), Block.fault(CorruptRecordError(*layout.damage[slots[row]]))]
+            blocks += [*self._read_slots(slots[start:row]), Block.fault(damage_error(*layout.damage[slots[row]]))]
             start = row + 1
         return blocks + self._read_slots(slots[start:])
 
@@ -92,7 +92,7 @@ class TFRecordTable(Table):
                 )
 
         def corrupt(row: int, problem: str) -> Exception:
-            return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem)
+            return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem, rows=1)
 
         origins = origins_of(layout.places[parts], parts, records)
         return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, origins, corrupt, wrong)
