@@ -46,7 +46,10 @@ VALUES = [
 def test_each_kind_of_value_alone_and_among_others(written):
     expected = [example(x=feature) for _, feature in VALUES]
     assert [written([{"x": value}] * 2) for value, _ in VALUES] == [[payload] * 2 for payload in expected]
-    assert written([{"x": value} for value, _ in VALUES] + [{}]) == [*expected, example()]
+    for kind in ints(), floats(), texts():
+        alike = [(value, feature) for value, feature in VALUES if feature[:1] in (kind[:1], b"")]
+        expected = [example(x=feature) for _, feature in alike]
+        assert written([{"x": value} for value, _ in alike] + [{}]) == [*expected, example()]
 
 
 def test_bytes_are_those_of_deterministic_protobuf(written):
@@ -65,9 +68,9 @@ def test_bytes_are_those_of_deterministic_protobuf(written):
 
 
 def test_reading_without_a_schema_and_writing_gives_the_same_bytes(written, tmp_path):
-    payloads = [example(x=feature) for _, feature in VALUES] + [
-        example(x=ints(1)) + feature_lists(x=[ints(2), b"", texts(b"a")], y=[]),
-        example() + feature_lists(x=[floats(1, 2)]),
+    payloads = [example(**{f"x{feature[:1].hex()}": feature}) for _, feature in VALUES] + [
+        example(x=texts(b"a")) + feature_lists(x=[ints(2), b"", ints()], y=[]),
+        example() + feature_lists(y=[floats(1, 2)]),
     ]
     assert written(fl.read_tfrecord(save(tmp_path, payloads), payload="sequence_example")) == payloads
     ragged = [example(x=ints(*range(length))) for length in (3, 0, 200, 1)]

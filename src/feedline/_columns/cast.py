@@ -48,3 +48,22 @@ def cast_exactly(values: Array, dtype: np.dtype[Any], *, round_floats: bool = Fa
     if changed is not None:
         raise ValueError(f"the value {values[changed].flat[0]} does not fit {dtype.name}")
     return result
+
+
+class TooCoarse(ValueError):
+    """Rounding would make another timestamp or id of a value."""
+
+
+def cast_closely(values: Array, dtype: np.dtype[Any]) -> Array:
+    """For writing: like `cast_exactly`, but a float may be rounded if that moves it by less than 0.5."""
+    result = cast_exactly(values, dtype, round_floats=True)
+    if values.dtype.kind == dtype.kind == "f" and dtype.itemsize < values.itemsize:
+        # Smaller values have a bit for the half.
+        large = abs(result) >= 2.0 ** np.finfo(dtype).nmant
+        if large.any():
+            with np.errstate(invalid="ignore"):
+                moved = abs(result - values) >= 0.5
+            if moved.any():
+                before, after = values[moved].flat[0], float(result[moved].flat[0])
+                raise TooCoarse(f"{dtype.name} would turn {before} into {after}")
+    return result

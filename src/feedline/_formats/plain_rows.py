@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._columns.builder import as_value
-from feedline._columns.cast import cast_exactly
+from feedline._columns.cast import cast_closely, cast_exactly
 from feedline._columns.column import Array, Column, Ragged, loose
 
 Layout: TypeAlias = tuple[tuple[str, np.dtype[Any] | None], ...]
@@ -18,6 +18,8 @@ PlainRow: TypeAlias = tuple[Layout, list[bytes]]
 
 _NUMPY_NUMBERS = frozenset({np.int32, np.int64, np.float32, np.float64})
 _CODES = {np.dtype(name): code for name, code in {"int32": "i", "int64": "q", "float32": "f", "float64": "d"}.items()}
+# Below this, float32 moves no value by 0.5.
+_SURELY_CLOSE = 2.0**23
 
 
 def plain_numbers(value: Any, dtype: np.dtype[Any], round_floats: bool) -> tuple[bytes, tuple[int, ...]]:
@@ -34,7 +36,8 @@ def plain_numbers(value: Any, dtype: np.dtype[Any], round_floats: bool) -> tuple
                 data = struct.pack(layout, *items)
             except (struct.error, OverflowError) as error:
                 raise ValueError(error) from None
-            if code != "f" or round_floats or list(struct.unpack(layout, data)) == items:
+            close = code != "f" or (round_floats and max(map(abs, items), default=0) < _SURELY_CLOSE)
+            if close or list(struct.unpack(layout, data)) == items:
                 return data, (len(items),) if kind is list else ()
     value = as_value(value)
     if not isinstance(value, np.ndarray | np.generic):
@@ -45,12 +48,12 @@ def plain_numbers(value: Any, dtype: np.dtype[Any], round_floats: bool) -> tuple
 
 
 def _cast(values: Array, dtype: np.dtype[Any], round_floats: bool) -> Array:
-    """`cast_exactly`, with short cuts for the small arrays of one row."""
+    """A checked cast, with short cuts for the small arrays of one row."""
     if values.dtype.kind == dtype.kind and values.itemsize < dtype.itemsize:
         return values.astype(dtype)
     if values.dtype.kind in "iu" and dtype.kind == "i" and ((narrow := values.astype(dtype)) == values).all():
         return narrow
-    return cast_exactly(values, dtype, round_floats=round_floats)
+    return cast_closely(values, dtype) if round_floats else cast_exactly(values, dtype)
 
 
 def plain_columns(layout: Layout, rows: Sequence[list[bytes]]) -> dict[str, Column]:

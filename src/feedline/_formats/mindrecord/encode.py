@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
-from feedline._columns.cast import cast_exactly
+from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, offsets_of
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, type_string
 from feedline._core import mindrecord_encode as native
@@ -45,6 +45,8 @@ class Encoder:
         self._fields = {name: (schema[name], widened(schema[name]).dtype) for name in sorted(schema)}
         self._blobs, self._packed, self._page_size = set(header.blob_fields), header.packs_integers, header.page_size
         self._guessed = guessed
+        self.cast: Callable[[Array, np.dtype[Any]], Array] = cast_exactly if guessed else cast_closely
+        """Puts numbers in their field's type. One that accepts more may take its place."""
         self._layout: Layout = tuple(
             (name, None if field.type in TEXT_TYPES else field.dtype) for name, (field, _) in self._fields.items()
         )
@@ -102,6 +104,9 @@ class Encoder:
                 else:
                     values = cast_exactly(values, np.dtype(f"{dtype.kind}8"))
                     form = native.Form.INTEGER if dtype.kind == "i" else native.Form.FLOAT
+            except TooCoarse as error:
+                cure = f'Make it "float64" in the schema, or convert it to {field.type} first'
+                raise SchemaError(f"column {name!r} does not fit {field}: {error}. {cure}") from None
             except ValueError as error:
                 raise SchemaError(f"column {name!r} does not fit {field}: {error}{hint}") from None
             if (form is native.Form.FLOAT and not np.isfinite(values).all()) or (
@@ -143,7 +148,7 @@ class Encoder:
             return np.empty(0, field.dtype)
         if values.dtype.hasobject and all(type(item) is int for item in values.flat):
             raise ValueError(f"the value {max(values.flat, key=abs)} is out of range")
-        return cast_exactly(values, field.dtype, round_floats=not self._guessed).ravel()
+        return self.cast(values, field.dtype).ravel()
 
 
 def _filled(name: str, field: Field, column: Column) -> list[Any]:

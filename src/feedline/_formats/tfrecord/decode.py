@@ -18,6 +18,7 @@ from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example, framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.fit import Fitter
+from feedline._formats.tfrecord.headers import serialized_tensors
 from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
 from feedline.errors import FeedlineWarning, SchemaError
 
@@ -193,7 +194,7 @@ class _ExampleDecoder(Decoder):
         for name, field in self.schema.items():
             if name in uniform and name in self._exact:
                 values, (dtype, size, shape) = uniform[name], self._exact[name]
-                if values.dtype == dtype and len(values) == rows * size:
+                if values.dtype == dtype and len(values) == rows * size and not _holds_tensors(values, rows):
                     columns[name] = values.reshape(rows, *shape) if shape else values
                     continue
             column = Fitter(name, field, stored, problems).column(self._list_keys[name])
@@ -201,6 +202,12 @@ class _ExampleDecoder(Decoder):
                 break
             columns[name] = column
         return columns, problems
+
+
+def _holds_tensors(values: Array, rows: int) -> bool:
+    if values.dtype != np.uint8:
+        return False
+    return len(serialized_tensors(Ragged(values, np.arange(rows + 1) * (len(values) // rows)))) > 0
 
 
 def _decoded_size(fields: Collection[Field]) -> tuple[int, float]:

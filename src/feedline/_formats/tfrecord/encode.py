@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
-from feedline._columns.cast import cast_exactly
+from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
 from feedline._core import example
-from feedline._formats.plain_rows import PlainRow, plain_numbers
-from feedline._formats.tfrecord.stored import BYTES, FLOAT, INT64, LIST_PREFIX, NO_KIND
+from feedline._formats.plain_rows import Layout, PlainRow, plain_numbers
+from feedline._formats.tfrecord.stored import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
 from feedline.errors import FeedlineWarning, SchemaError
 
 _PAYLOADS = ("auto", "example", "sequence_example", "raw")
@@ -29,6 +29,8 @@ _STORED_AS: dict[object, np.dtype[Any]] = {
     float: _FLOAT32,
     "f": _FLOAT32,
 }
+_KINDS = {None: BYTES, _FLOAT32: FLOAT, _INT64: INT64}
+_KEEP_OR_ROUND = 'Convert it to float32 first, or write its .tobytes() and read that as "float64"'
 
 
 class _Output(NamedTuple):
@@ -44,15 +46,24 @@ class _Output(NamedTuple):
     floats: Array | None
     ints: Array | None
 
+    def stated_kinds(self) -> set[int]:
+        return ({self.kinds} if isinstance(self.kinds, int) else set(np.unique(self.kinds).tolist())) - {NO_KIND}
+
 
 class Encoder:
-    """Gives the same bytes for the same rows, however they are held. Several threads may call it at once."""
+    """Gives the same bytes for the same rows, however they are held. Several threads may call it at once.
+
+    A key keeps one kind in all the rows that one encoder takes, since TensorFlow parses no file where it has two.
+    """
 
     def __init__(self, payload: str = "auto") -> None:
         if payload not in _PAYLOADS:
             raise ValueError(f"payload must be one of {', '.join(map(repr, _PAYLOADS))}; got {payload!r}")
         self._payload = payload
         self._unwarned = threading.Lock()
+        self._kinds: dict[tuple[bytes, bool], int] = {}
+        self._settling = threading.Lock()
+        self._settled: Layout = ()
 
     def plain(self, row: dict[str, Any]) -> PlainRow:
         """Raises ValueError or KeyError unless `encode` surely takes the row as an Example, without a warning."""
@@ -77,7 +88,13 @@ class Encoder:
                 raise ValueError("a feature of no kind")
             layout.append((name, dtype))
             values.append(data)
-        return tuple(layout), values
+        if (found := tuple(layout)) != self._settled:
+            try:
+                self._settle((name.encode(), False, _KINDS[dtype]) for name, dtype in found)
+            except SchemaError as error:
+                raise ValueError(error) from None
+            self._settled = found
+        return found, values
 
     def encode(self, block: Block) -> tuple[Array, Array]:
         """A buffer and offsets. Record i is `buffer[offsets[i]:offsets[i + 1]]`, with its framing left to fill in."""
@@ -85,6 +102,7 @@ class Encoder:
             if self._payload == "raw":
                 return example.encode_raw(_raw_payloads(block))
             outputs = [output for name, column in _keyed_columns(block) for output in self._outputs(name, column)]
+            self._settle((each.key, each.is_list, kind) for each in outputs for kind in each.stated_kinds())
         except SchemaError as error:
             if len(block) > 1:  # Halving finds the first row at fault.
                 self.encode(block.slice(0, len(block) // 2))
@@ -93,6 +111,15 @@ class Encoder:
         outputs.sort(key=lambda output: output.key)
         return example.encode(len(block), list(outputs), self._payload == "sequence_example")
 
+    def _settle(self, kinds: Iterable[tuple[bytes, bool, int]]) -> None:
+        """Note the kind of each key and feature list, or raise and note none."""
+        new: dict[tuple[bytes, bool], int] = {}
+        with self._settling:
+            for key, is_list, kind in kinds:
+                if kind != (known := self._kinds.get((key, is_list)) or new.setdefault((key, is_list), kind)):
+                    raise SchemaError(_two_kinds(key.decode(), kind, known))
+            self._kinds |= new
+
     def _outputs(self, name: str, column: Column) -> list[_Output]:
         try:
             if isinstance(column, np.ndarray) and is_loose(column):
@@ -100,6 +127,10 @@ class Encoder:
                     return [self._regular(name, column)]
                 return self._irregular(name, column)
             return [self._regular(name, column)]
+        except TooCoarse as error:
+            problem = f"an Example holds floats as float32, and {error}"
+            cure = f"{_KEEP_OR_ROUND}, or make whole numbers int64"
+            raise SchemaError(f"column {name!r} cannot be written: {problem}. {cure}") from None
         except ValueError as error:
             raise SchemaError(f"column {name!r} cannot be written: {error}") from None
 
@@ -170,14 +201,13 @@ class Encoder:
     def _as_float32(self, name: str, values: Array) -> Array:
         if values.itemsize <= 4:
             return values.astype(_FLOAT32, copy=False)
-        rounded = cast_exactly(values, _FLOAT32, round_floats=True)
+        rounded = cast_closely(values, _FLOAT32)
         if not self._unwarned.locked():
             changed = np.flatnonzero((rounded != values) & (values == values))
             if len(changed) and self._unwarned.acquire(blocking=False):
                 warnings.warn(
                     f"column {name!r} loses precision, since an Example holds floats as float32: "
-                    f"{values[changed[0]]} becomes {float(rounded[changed[0]])}. Convert it to float32 first, "
-                    'or write its .tobytes() and read that as "float64"',
+                    f"{values[changed[0]]} becomes {float(rounded[changed[0]])}. {_KEEP_OR_ROUND}",
                     FeedlineWarning,
                     stacklevel=2,
                 )
@@ -194,6 +224,14 @@ def _keyed_columns(block: Block) -> Iterator[tuple[str, Column]]:
             yield key, loose(value if moves else ABSENT for value, moves in zip(column, renamed))
             column = loose(ABSENT if moves else value for value, moves in zip(column, renamed))
         yield name, column
+
+
+def _two_kinds(name: str, kind: int, other: int) -> str:
+    shared = "bytes" if BYTES in (kind, other) else "float32"
+    return (
+        f"column {name!r} cannot be written: it has {KIND_NAMES[kind]} values here and {KIND_NAMES[other]} values "
+        f"elsewhere, and a feature must keep one kind. Make them all {shared}, with the reader's schema or with map"
+    )
 
 
 def _is_plain(value: Any) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from feedline._columns.cast import cast
 from feedline._columns.column import Array, Column, Ragged, Steps, concat_columns, copy_value, loose
 from feedline._columns.schema import TEXT_TYPES, Field, Shape, type_string
+from feedline._formats.tfrecord.headers import npy_files, serialized_tensors
 from feedline._formats.tfrecord.stored import BYTES, KIND_NAMES, NO_KIND, FeatureLists, Features, Stored
 
 Piece = tuple[Array, Column]
@@ -123,6 +124,11 @@ class Fitter:
             refuse(np.flatnonzero(lengths), f"Ask for {type_string(KIND_NAMES[kind], field.shape)}")
         width = field.dtype.itemsize if is_content else 1
         unit = math.prod(axis for axis in shape if axis is not None) * width
+        if is_content:
+            cure = 'Ask for "bytes", and give each value to'
+            refuse(serialized_tensors(stored), f"They are a serialized tensor. {cure} tf.io.parse_tensor")
+            if width > 1:  # As single bytes, a whole file is a fair thing to ask for.
+                refuse(npy_files(stored), f"They are a .npy file. {cure} np.load")
         if shape.count(None) > 1:
             refuse(np.arange(len(rows)), "One feature can fill only one ? axis")
         fits = lengths % unit == 0 if None in shape and unit else lengths == unit
