@@ -15,7 +15,7 @@ from feedline._columns.builder import RowCollector
 from feedline._columns.origins import origins_of, place_id
 from feedline._formats.limits import LARGEST_RECORD
 from feedline._formats.plain_rows import Layout, PlainRow, plain_columns
-from feedline.errors import FeedlineWarning
+from feedline.errors import FeedlineWarning, printable
 
 _Writer = TypeVar("_Writer", bound="RowWriter")
 _HELD_ROWS, _HELD_BYTES = 2048, 1 << 20
@@ -62,7 +62,7 @@ class RowWriter:
         """Finish the files and give them their names. Closing again does nothing."""
         if self._failed:
             self._failed = False
-            raise OSError(f"{self._path} was not written, because an earlier write failed")
+            raise OSError(f"{printable(self._path)} was not written, because an earlier write failed")
         if self._unclosed.detach():
             try:
                 self._flush()
@@ -74,7 +74,7 @@ class RowWriter:
 
     def _check_open(self) -> None:
         if not self._unclosed.alive:
-            raise ValueError(f"the writer of {self._path} is closed")
+            raise ValueError(f"the writer of {printable(self._path)} is closed")
 
     def _write(self, row: Mapping[str, Any]) -> None:
         try:
