@@ -121,3 +121,14 @@ def test_the_header_of_np_save_is_not_read_as_numbers(tmp_path):
     with pytest.raises(fl.SchemaError, match=r"\.npy file.*np\.load"):
         list(fl.read_tfrecord(path, {"x": "float32[?]"}))
     assert fl.read_tfrecord(path, {"x": "uint8[?]"})[0]["x"].tobytes() == file.getvalue()
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_mindspore_rounds_what_its_schema_calls_float32(tmp_path, count):
+    from feedline.compat.mindspore.mindrecord import FileWriter
+
+    writer = FileWriter(str(tmp_path / "a"))
+    writer.add_schema({"x": {"type": "float32", "shape": [-1]}})
+    writer.write_raw_data([{"x": np.array([1_700_000_001.0])}] * count)
+    writer.commit()
+    assert read_back("mindrecord", tmp_path / "a") == [[1.7e9]] * count

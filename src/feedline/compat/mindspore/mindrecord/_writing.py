@@ -6,11 +6,13 @@ import contextlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block
+from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Column, Ragged, loose
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema
@@ -51,7 +53,9 @@ class _Routing(MindRecordSink):
 
     def _use(self, schema: Schema, *, guessed: bool) -> Encoder:
         specs = unrounded(self._files.header.specs)
-        return super()._use({name: spec.to_field() for name, spec in specs.items()}, guessed=guessed)
+        encoder = super()._use({name: spec.to_field() for name, spec in specs.items()}, guessed=guessed)
+        encoder.cast = partial(cast_exactly, round_floats=True)  # MindSpore rounds whatever the schema calls float32.
+        return encoder
 
     def append(self, shard: int, encoded: Any) -> None:
         shards = np.array(self.destinations[: len(encoded.raw)])
