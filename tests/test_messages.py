@@ -106,3 +106,11 @@ def test_names_in_errors_and_warnings_are_harmless(tmp_path):
     for text in map(str, (damage.value, exists.value, note, skipped[0].message, plain[0].message)):
         assert SPELLED in text
         assert text.isprintable()
+
+
+def test_names_in_descriptions_are_harmless(tmp_path):
+    dataset = fl.read_csv(saved(tmp_path / ODD_NAME, b"\x1b[31mname,b\n1,2\n"))
+    assert r"{\x1b[31mname: int64" in repr(dataset)
+    for text in repr(dataset), dataset.explain(), dataset.profile():
+        assert SPELLED in text
+        assert all(map(str.isprintable, text.split("\n")))

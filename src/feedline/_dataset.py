@@ -36,7 +36,7 @@ from feedline._runtime.profiling import profile
 from feedline._runtime.reseeding import reseed_functions
 from feedline._runtime.user_code import with_generator
 from feedline._runtime.writing import write
-from feedline.errors import PlanError, SchemaError
+from feedline.errors import PlanError, SchemaError, printable
 
 if TYPE_CHECKING:
     from feedline._interop.torch import TorchDataset
@@ -376,7 +376,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         known = static_schema(self._plan) or {}
-        columns = ", ".join(f"{name}: {field}" for name, field in itertools.islice(known.items(), 12))
+        columns = ", ".join(f"{printable(name)}: {field}" for name, field in itertools.islice(known.items(), 12))
         more = f", and {len(known) - 12} more" if len(known) > 12 else ""
         return f"<Dataset {chain_text(self._plan)}{f' of {{{columns}{more}}}' if known else ''}>"
 

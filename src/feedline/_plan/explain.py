@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline.errors import printable
 
 
 def key_text(node: n.Node, omit: Collection[str] = (), before: Collection[str] = (), **after: object) -> str:
@@ -21,10 +22,11 @@ def key_text(node: n.Node, omit: Collection[str] = (), before: Collection[str] =
 def call_text(node: n.Node) -> str:
     """One node, written like the call that made it."""
     if isinstance(node, n.Read):
-        return f"{node.source.name}({node.source.describe()})"
+        return printable(f"{node.source.name}({node.source.describe()})")
     function = getattr(node, "function", None)
     names = [] if function is None else [getattr(function, "__name__", type(function).__name__)]
-    return key_text(node, (), names, **{name: getattr(node, name, None) for name in ("workers", "processes", "path")})
+    shown = {name: getattr(node, name, None) for name in ("workers", "processes", "path")}
+    return printable(key_text(node, (), names, **shown))
 
 
 def chain_text(node: n.Node) -> str:

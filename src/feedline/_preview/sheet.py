@@ -14,8 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from feedline._columns.block import Row
 from feedline._preview.pictures import Box, Layout, boxes_of
-from feedline._preview.wording import printable
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, printable
 
 _PAPER, _INK, _BACKDROP, _ALARM = "white", "black", "#e8e8e8", "#c00000"
 _BOX_COLOURS = ("#00e000", "#ffd700", "#00e0ff", "#ff70ff", "#ff9030", "#a0b0ff")
