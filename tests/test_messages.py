@@ -49,7 +49,7 @@ def test_what_a_mindrecord_loss_costs(tmp_path):
     good, bad = (mindrecord_files.write(tmp_path / name, SCHEMA, make_rows()) for name in "ab")
     dataset = fl.read_mindrecord([good, bad], on_corrupt="skip")
     patch(bad, HEADER + 2 * PAGE, bytes([255] * 8))
-    assert losses_of(dataset) == (60, [10], ["10 rows"])
+    assert losses_of(dataset) == losses_of(dataset.shuffle(seed=0)) == (60, [10], ["10 rows"])
     patch(bad, 0, bytes(64))
     assert losses_of(dataset) == (35, [None], [UNKNOWN])
 

@@ -112,7 +112,7 @@ class CifarSource(FixedLengthSource):
         _, number, part = origin.tolist()
         found = " and ".join(f"{name} {value}" for name, value in zip(self.layout.labels, record))
         problem = f"{self.layout.title} has no class with {found}"
-        return CorruptRecordError(self.paths[part], number, self.offset_of(number), problem)
+        return CorruptRecordError(self.paths[part], number, self.offset_of(number), problem, rows=1)
 
     def misfit(self, path: str, size: int) -> CorruptRecordError | None:
         records, extra = divmod(size, self.record_bytes)

@@ -117,7 +117,7 @@ class _IdxFile:
             fault = "is cut short" if whole < self.count else "goes on after them"
             problem = f"the header counts {self.count} records, but the file {fault}"
         offset = self._header_bytes + whole * self.row_bytes
-        return whole, CorruptRecordError(self.path, whole, offset, problem) if problem else None
+        return whole, CorruptRecordError(self.path, whole, offset, problem, self.count - whole) if problem else None
 
     def read(self, records: Array) -> Array:
         starts = records * self.row_bytes
@@ -162,7 +162,7 @@ class _MnistTable(Table):
         records = positions - self._firsts[parts]
         good = records < self._whole[parts]
         faults: dict[int, Exception] = {
-            row: CorruptRecordError(error.path, error.record, error.offset, error.problem)
+            row: CorruptRecordError(error.path, error.record, error.offset, error.problem, error.rows)
             for row in np.flatnonzero(~good).tolist()
             if (error := self._errors[parts[row]])
         }

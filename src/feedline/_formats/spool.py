@@ -170,7 +170,7 @@ class SpoolTable(Table):
         sound &= heads["row"] == positions.astype(np.uint32)
         problem = f"this row of the cache file is damaged; {_CURE}"
         faults: dict[int, Exception] = {
-            row: CorruptRecordError(self.path, positions[row], offsets[row], problem)
+            row: CorruptRecordError(self.path, positions[row], offsets[row], problem, rows=1)
             for row in np.flatnonzero(~sound).tolist()
         }
         if not sound.any():

@@ -32,7 +32,7 @@ def _index(found: Iterator[Run | Damage], kinds: Sequence[int]) -> index_cache.E
     for each in found:
         if isinstance(each, Damage):
             bounds.append(np.zeros((2, len(kinds)), np.int64))
-            stretches.append([each.record, 1, [each.offset, each.problem]])
+            stretches.append([each.record, 1, [each.offset, each.problem, each.rows]])
             continue
         new = np.stack([each.pieces[kind].offset + each.pieces[kind].bounds for kind in kinds], axis=1)
         if stretches and not stretches[-1][2] and (bounds[-1][-1] == new[0]).all():
@@ -60,7 +60,7 @@ class Layout:
                 return _index(scan(path), kinds)
 
             # An index would show the sizes of encrypted rows, and depends on the key being right.
-            return build() if key else index_cache.cached(path, signature, f"mindrecord 1 {kinds}", build)
+            return build() if key else index_cache.cached(path, signature, f"mindrecord 2 {kinds}", build)
 
         indexes = list(map(load, snapshot.paths, snapshot.signatures))
         self.bounds = dict(zip(kinds, np.concatenate([bounds for bounds, _ in indexes]).reshape(-1, len(kinds)).T))
@@ -68,8 +68,8 @@ class Layout:
         self.parts, self.first_records, rows = np.array([each[:3] for each in stretches], np.int64).reshape(-1, 3).T
         self.first_places = offsets_of(rows)
         self.length = int(self.first_places[-1])
-        self.damage: dict[int, tuple[str, int, int, str]] = {
-            int(place): (snapshot.paths[part], record, damage[0], damage[1])
+        self.damage: dict[int, tuple[str, int, int, str, int | None]] = {
+            int(place): (snapshot.paths[part], record, damage[0], damage[1], damage[2])
             for place, (part, record, _, damage) in zip(self.first_places, stretches)
             if damage
         }
@@ -137,6 +137,6 @@ class MindRecordTable(Table):
 
         def corrupt(row: int, kind: int, problem: str) -> Exception:
             path = layout.snapshot.paths[parts[row]]
-            return CorruptRecordError(path, numbers[row], layout.bounds[kind][slots[row]], problem)
+            return CorruptRecordError(path, numbers[row], layout.bounds[kind][slots[row]], problem, rows=1)
 
         return self._decoder.decode(records, origins_of(layout.places[parts], parts, numbers), corrupt)
