@@ -18,7 +18,7 @@ from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existi
 from feedline._formats.plain_rows import PlainRow
 from feedline._formats.row_writer import RowWriter
 from feedline._formats.staging import target_path
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, SchemaError, printable
 
 # Without a schema, the first rows give one: this many, or those that start within this many bytes.
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 16 << 20
@@ -158,7 +158,8 @@ class MindRecordSink:
             found = own[option] if option in own else getattr(header, option)
             # The header may have grown since it was first written with these same options.
             if value not in (None, found) and not (option == "header_size" and self._options[option] < found):
-                raise ValueError(f"{self.paths[0]} has {option}={found}, which appending cannot change to {value}")
+                path = printable(self.paths[0])
+                raise ValueError(f"{path} has {option}={found}, which appending cannot change to {value}")
         if given is not None and {name: widened(field) for name, field in given.items()} != header.schema:
             found = {name: str(field) for name, field in header.schema.items()}
             raise SchemaError(f"{self.paths[0]} has the schema {found}, which appending cannot change")

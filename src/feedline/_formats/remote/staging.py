@@ -16,6 +16,7 @@ from feedline._formats.publication import UNFINISHED, Publication
 from feedline._formats.remote import store
 from feedline._formats.renaming import Folder
 from feedline._formats.staging import ExistsError, Staging
+from feedline.errors import printable
 
 
 class RemoteFolder(Folder):
@@ -72,10 +73,10 @@ class RemoteStaging(Staging):
 
     def _listing(self) -> dict[str, str]:
         if self._folder.path.endswith(":"):
-            raise ValueError(f"{self.targets[0]} names no object; add a file's name to it")
+            raise ValueError(f"{printable(self.targets[0])} names no object; add a file's name to it")
         if "//" in self.targets[0].partition("://")[2]:
             # A listing would show the objects of the folder with one slash, and those would be replaced.
-            raise ValueError(f"{self.targets[0]} has two slashes in a row; remove one")
+            raise ValueError(f"{printable(self.targets[0])} has two slashes in a row; remove one")
         try:
             return store.listing(self._folder.path)
         except NoFilesError:

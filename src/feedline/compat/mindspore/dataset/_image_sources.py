@@ -19,6 +19,7 @@ from feedline.compat.mindspore.dataset._converted import as_bytes, converted
 from feedline.compat.mindspore.dataset._file_order import check_shards
 from feedline.compat.mindspore.dataset._sampling import MappableDataset, select_sampler
 from feedline.compat.mindspore.dataset.samplers import Sampler
+from feedline.errors import printable
 
 Folder = str | os.PathLike[str]
 _as_int32, _as_uint32 = (operator.methodcaller("astype", kind) for kind in (np.int32, np.uint32))
@@ -26,7 +27,7 @@ _as_int32, _as_uint32 = (operator.methodcaller("astype", kind) for kind in (np.i
 
 def _existing(folder: Folder) -> str:
     if not os.path.isdir(path := os.path.expanduser(folder)):
-        raise ValueError(f"dataset_dir must be a folder, and {path} is not")
+        raise ValueError(f"dataset_dir must be a folder, and {printable(path)} is not")
     return path
 
 

@@ -32,7 +32,7 @@ from feedline.compat.mindspore.mindrecord.common.exceptions import (
     ParamTypeError,
     ParamValueError,
 )
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, SchemaError, printable
 
 # So many rows of one call are encoded at once. Fewer are better left to wait for those of later calls.
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024
@@ -197,7 +197,7 @@ class FileWriter:
         if refused:
             message = f"write_raw_data left out {refused} of {len(raw_data)} rows, which do not fit the schema{first}"
             # With no registry, a warning that reads like an earlier one is still shown.
-            warnings.warn_explicit(message, FeedlineWarning, self._path, output._records)
+            warnings.warn_explicit(message, FeedlineWarning, printable(self._path), output._records)
 
     def _open(self, parallel: bool) -> None:
         config._refuse_encrypting()

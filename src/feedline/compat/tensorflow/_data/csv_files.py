@@ -28,6 +28,7 @@ from feedline.compat.tensorflow._data.files import STRING, FileDataset
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.table import convert
+from feedline.errors import printable
 
 _BOM = b"\xef\xbb\xbf"
 
@@ -124,7 +125,7 @@ def _checked(rows: Iterator[list[str]], path: str, width: int, *, header: bool) 
                 "Check field_delim, and remove any lines above the header"
             )
         elif row:
-            raise ValueError(f"{path}: row {number} is blank; remove it")
+            raise ValueError(f"{printable(path)}: row {number} is blank; remove it")
 
 
 def _chosen(select_columns: Sequence[Any] | None, names: list[str]) -> list[int]:
@@ -180,7 +181,7 @@ def make_csv_dataset(
         raise ValueError(f"each column needs a name of its own, from a header or column_names; got {names}")
     for path in () if column_names else paths[1:]:
         if (others := next(cells_of(path), None)) != names:
-            raise ValueError(f"{path} has the columns {others}, but {paths[0]} has {names}")
+            raise ValueError(f"{printable(path)} has the columns {others}, but {printable(paths[0])} has {names}")
     chosen = _chosen(select_columns, names)
     if column_defaults is None:
         rows = (row for path in paths for row in _checked(cells_of(path), path, len(names), header=header))

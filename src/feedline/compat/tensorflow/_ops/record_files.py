@@ -18,6 +18,7 @@ from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
 from feedline.compat.tensorflow.errors import FailedPreconditionError
+from feedline.errors import printable
 
 _HELD_BYTES = 256 << 10
 _HEADER, _FOOTER = bytes(HEADER_BYTES), bytes(FRAME_BYTES - HEADER_BYTES)
@@ -146,9 +147,9 @@ def ready_to_read(name: Any) -> str:
     if output := _open_outputs.get(path):
         output.flush()
     if os.path.isdir(path):
-        raise IsADirectoryError(f"{path} is a folder; name its files, with tf.io.gfile.glob for instance")
+        raise IsADirectoryError(f"{printable(path)} is a folder; name its files, with tf.io.gfile.glob for instance")
     if not os.path.exists(path) and "*" in path:
-        raise FileNotFoundError(f"{path} does not exist; for a pattern, use tf.data.Dataset.list_files")
+        raise FileNotFoundError(f"{printable(path)} does not exist; for a pattern, use tf.data.Dataset.list_files")
     signature(path)
     return path
 
