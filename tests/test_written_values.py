@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from example_messages import example, feature_lists, floats, ints, load, save, texts
+from test_cli import outcome
 
 import feedline as fl
 
@@ -132,3 +133,12 @@ def test_mindspore_rounds_what_its_schema_calls_float32(tmp_path, count):
     writer.write_raw_data([{"x": np.array([1_700_000_001.0])}] * count)
     writer.commit()
     assert read_back("mindrecord", tmp_path / "a") == [[1.7e9]] * count
+
+
+def test_convert_rounds_coarsely_only_when_asked(tmp_path):
+    (source,) = fl.from_arrays({"x": np.array([1_700_000_001.0])}).write_parquet(tmp_path / "a.parquet")
+    status, _, said = outcome("convert", source, target := tmp_path / "a.tfrecord")
+    assert status == 1
+    assert '"float32" in --schema' in said
+    assert outcome("convert", source, target, "--schema", '{"x": "float32"}')[0] == 0
+    assert load(target) == [example(x=floats(1.7e9))]

@@ -15,8 +15,9 @@ from feedline._cli.arguments import Reading
 from feedline._cli.census import Census, Found
 from feedline._cli.records import Feature, Records, Summary
 from feedline._cli.terminal import warn
+from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Steps, loose
-from feedline._columns.schema import Schema
+from feedline._columns.schema import Field, Schema, type_string
 from feedline._dataset import Dataset
 from feedline._formats.files import File
 from feedline._formats.lines.json_objects import BASE64_KEY
@@ -126,7 +127,17 @@ class ParquetRecords(Records):
     title, reader = "Parquet", "read_parquet"
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
-        return fl.read_parquet(self.paths, schema, columns)
+        """The reader never rounds, but a float32 in --schema is how the command's user asks for that."""
+        stored = fl.read_parquet(self.paths).schema if schema else {}
+        wide = {
+            name: Field(type_string("float64", field.shape), field.default)
+            for name, field in (schema or {}).items()
+            if field.type == "float32" and "float64" in str(stored.get(name))
+        }
+        rows = fl.read_parquet(self.paths, schema and schema | wide, columns)
+        for name in wide:
+            rows = rows.transform(name, _rounded)
+        return rows
 
     def codecs(self) -> set[str]:
         import pyarrow.parquet as pq
@@ -138,6 +149,12 @@ class ParquetRecords(Records):
             for group in map(footer.row_group, range(footer.num_row_groups)):
                 found |= {group.column(column).compression.lower() for column in range(group.num_columns)}
         return {codec.replace("uncompressed", "none") for codec in found} or {"none"}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, Steps):
+        return Steps(map(_rounded, value))
+    return cast_exactly(np.asarray(value), np.dtype(np.float32), round_floats=True)[()]
 
 
 class _TextRecords(Records):

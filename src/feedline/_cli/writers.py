@@ -94,7 +94,7 @@ class TFRecordTarget(Target):
         return TFRecordSink(self.path, payload=self.payload, **self._options())
 
     def holds(self, found: Found) -> bool:
-        return found.kinds <= {*NUMBER_TYPES, *TEXT_TYPES}
+        return found.kinds <= set(NUMBER_TYPES) or found.kinds <= set(TEXT_TYPES)
 
     def needs_one_type(self, found: Found) -> bool:
         # JSON has 1 beside 2.5, and [] of no type. A feature that changes its kind cannot be parsed with a schema.
