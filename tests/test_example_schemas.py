@@ -136,8 +136,14 @@ def test_a_key_in_both_the_context_and_the_lists(tmp_path):
 def test_unread_feature_lists_warn_once(tmp_path):
     path = save(tmp_path, [example(x=ints(1))] + [example(x=ints(1)) + feature_lists(y=[ints(2)])] * 3)
     with pytest.warns(FeedlineWarning, match="record 1 has feature lists") as warned:
-        assert len(list(fl.read_tfrecord([path, path]))) == 8
+        assert len(list(fl.read_tfrecord([path, path], payload="example"))) == 8
     assert len(warned) == 1
+
+
+def test_feature_lists_are_read_by_default(tmp_path):
+    path = save(tmp_path, [example(x=ints(1)), example(x=ints(3)) + feature_lists(y=[ints(2), ints(4)])])
+    first, second = fl.read_tfrecord(path)
+    assert list(first) == ["x"] and second["x"] == 3 and [step.tolist() for step in second["y"]] == [[2], [4]]
 
 
 def test_the_inferred_schema_reads_every_value(tmp_path):

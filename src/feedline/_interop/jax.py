@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.cast import cast_exactly
+from feedline._columns.cast import cast_closely
 from feedline._columns.column import Array, Column, Ragged, is_loose, loose
 from feedline._columns.step import BlockStep
 from feedline._plan import facts
@@ -59,5 +59,5 @@ def _narrow(value: Any) -> Any:
         return type(value)(map(_narrow, value))
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in _NARROWER or value.itemsize <= 4:
         return value
-    result = cast_exactly(np.atleast_1d(value), _NARROWER[value.dtype.kind], round_floats=True)
+    result = cast_closely(np.atleast_1d(value), _NARROWER[value.dtype.kind])
     return result if value.ndim else result[0]

@@ -18,7 +18,7 @@ def read_tfrecord(
     schema: UserSchema | PathLike | None = None,
     columns: str | Sequence[str] | None = None,
     *,
-    payload: str = "example",
+    payload: str = "auto",
     compression: str | None = "auto",
     on_corrupt: str = "raise",
 ) -> Dataset:
@@ -26,8 +26,8 @@ def read_tfrecord(
 
     `files` is a path, a folder, a glob or a list of those. `schema` is a dict such as `{"ids": "int64[800]"}` or
     the path of a MindSpore JSON schema; without one, each feature is a 1-D array as stored. `payload` is "example",
-    "sequence_example" or "raw". Damage raises CorruptRecordError after the good rows before it, or with
-    `on_corrupt="skip"` is passed over and counted.
+    "sequence_example", "auto" for whichever a record is, or "raw". Damage raises CorruptRecordError after the good rows
+    before it, or with `on_corrupt="skip"` is passed over and counted.
     """
     columns = None if columns is None else column_names(columns)
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)

@@ -22,7 +22,7 @@ from feedline._formats.tfrecord.headers import serialized_tensors
 from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
 from feedline.errors import FeedlineWarning, SchemaError
 
-PAYLOADS = ("example", "sequence_example", "raw")
+PAYLOADS = ("auto", "example", "sequence_example", "raw")
 Corrupt: TypeAlias = Callable[[int, str], Exception]
 
 # A block has a cell for every row and key. Where rows share few keys, it is split to keep the empty ones few.
@@ -63,7 +63,7 @@ def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | N
         return decoder
     if schema is not None and columns is not None:
         schema = select_fields(schema, columns)
-    return _ExampleDecoder(payload == "sequence_example", schema, columns)
+    return _ExampleDecoder(payload == "sequence_example", schema, columns, payload == "auto")
 
 
 class _RawDecoder(Decoder):
@@ -96,8 +96,9 @@ class PackedDecoder(_RawDecoder):
 
 
 class _ExampleDecoder(Decoder):
-    def __init__(self, sequences: bool, schema: Schema | None, columns: Sequence[str] | None) -> None:
+    def __init__(self, sequences: bool, schema: Schema | None, columns: Sequence[str] | None, either: bool) -> None:
         self.schema, self._sequences, self._columns = schema, sequences, columns
+        self._with_lists = _ExampleDecoder(True, schema, columns, False) if either else None
         self._unwarned = threading.Lock()
         self._fixed_bytes, self._growth = (8, 4.0) if schema is None else _decoded_size(schema.values())
         # What a column looks like when it is stored just as the schema asks: dtype, values a row, shape.
@@ -115,7 +116,7 @@ class _ExampleDecoder(Decoder):
         self._request = example.Request(sequences, context, lists, schema is None and columns is None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _ExampleDecoder, (self._sequences, self.schema, self._columns)
+        return _ExampleDecoder, (self._sequences, self.schema, self._columns, self._with_lists is not None)
 
     def row_bytes(self, stored_bytes: float) -> float:
         return max(self._fixed_bytes + self._growth * stored_bytes, 1)
@@ -135,6 +136,8 @@ class _ExampleDecoder(Decoder):
         self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt, *, framed: bool
     ) -> list[Block]:
         stored = Stored(data, starts, sizes, self._request, framed)
+        if stored.has_feature_lists and self._with_lists is not None:
+            return self._with_lists.decode(data, starts, sizes, origins, corrupt)
         if self.schema is None and _too_sparse(stored):
             del stored
             return self._decode_in_parts(data, starts, sizes, origins, corrupt)

@@ -73,12 +73,13 @@ class TFRecordSource(Source):
 
     def describe(self) -> str:
         details = [describe_files(self.paths)]
-        details += [f"payload={self._payload!r}"] * (self._payload != "example")
+        details += [f"payload={self._payload!r}"] * (self._payload not in ("auto", "example"))
         details += [f"columns={list(self._columns)}"] if self._columns else []
         return ", ".join(details + ["on_corrupt='skip'"] * self.skips_damage)
 
     def options(self) -> str:
-        return repr((self._payload, self.schema or self._columns, self.skips_damage))
+        payload = "example" if self._payload == "auto" else self._payload
+        return repr((payload, self.schema or self._columns, self.skips_damage))
 
     def project(self, columns: Sequence[str]) -> Source:
         known = self.schema or self._columns
