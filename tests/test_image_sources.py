@@ -60,10 +60,10 @@ def test_a_folder_gives_each_image_unchanged(tmp_path):
         fl.read_image_folder(tmp_path / "狗")
 
 
-def test_suffixes_and_classes_can_be_chosen(tmp_path):
+def test_classes_and_their_labels_can_be_chosen(tmp_path):
     fill(tmp_path, PHOTOS)
-    swapped = fl.Dataset(Read(ImageFolders(tmp_path, [".jpg", ".WEBP"], {"狗": 0, "cat": 1})))
-    assert (swapped.classes, column(swapped, "label")) == (("狗", "cat"), [1, 0])
+    swapped = fl.Dataset(Read(ImageFolders(tmp_path, {"狗": 0, "cat": 1})))
+    assert (swapped.classes, column(swapped, "label")) == (("狗", "cat"), [1, 1, 0])
     sparse = fl.Dataset(Read(ImageFolders(tmp_path, numbering={"cat": 7})))
     assert column(sparse, "label") == [7, 7]
     assert not hasattr(sparse, "classes")
@@ -239,7 +239,8 @@ def test_inspect_names_the_classes_and_the_call(tmp_path):
 def test_other_folders_are_not_taken_for_classes(tmp_path):
     fl.range(7).write_tfrecord(fill(tmp_path / "records", PHOTOS) / "train")
     assert json.loads(outcome("inspect", tmp_path / "records", "--json")[1])["rows"] == 7
-    assert "gives only folders" in outcome("head", fill(tmp_path / "parts", {"day=1/a.csv": b"a,b\n1,2\n"}))[2]
+    parts = fill(tmp_path / "parts", {"day=1/a.csv": b"a,b\n1,2\n"})
+    assert json.loads(outcome("inspect", parts, "--json")[1])["format"] == "CSV"
 
 
 def test_folders_with_different_classes_are_not_joined(tmp_path):

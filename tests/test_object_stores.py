@@ -148,7 +148,7 @@ def test_an_unwritable_cache_only_costs_time(format, stored, monkeypatch):
 @pytest.mark.parametrize("format", ["tfrecord"])
 def test_globs_prefixes_lists_and_states(stored, bucket, tmp_path):
     local, url = stored
-    for key in "data/_SUCCESS", "data/", "data/deeper/other":
+    for key in "data/_SUCCESS", "data/", "data/.deeper/other":
         bucket.put(key, b"")
     mixed = [tmp_path / "part-00000-of-00002", f"{url}/part-00001-of-00002"]
     for files in url + "/", url + "/part-*", f"{bucket.url}/*/part-0000[01]*", mixed, f"file://{tmp_path}/p*":

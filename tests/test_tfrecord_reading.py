@@ -193,7 +193,7 @@ def test_arguments_are_checked_at_once(tmp_path, wrong):
 def test_folders_and_globs_are_sorted_and_pass_over_what_is_not_data(tmp_path, monkeypatch):
     for name in "b", "a", "c[1]":
         saved(tmp_path / "data" / name, framed([name.encode()]))
-    for name in "_SUCCESS", ".a.crc", "a.idx", "a.tfindex", "info.json", "more/d":
+    for name in "_SUCCESS", ".a.crc", "a.idx", "a.tfindex", "info.json", ".more/d":
         saved(tmp_path / "data" / name, b"not records")
     monkeypatch.chdir(tmp_path)
     datasets = [raw("data"), raw("data/*"), raw(["data/b", tmp_path / "data/a"]), raw("data/c[1]")]
@@ -201,9 +201,9 @@ def test_folders_and_globs_are_sorted_and_pass_over_what_is_not_data(tmp_path, m
     assert list(map(records, datasets)) == [[b"a", b"b", b"c[1]"]] * 2 + [[b"b", b"a"], [b"c[1]"]]
 
 
-@pytest.mark.parametrize(("name", "words"), [("nothing", "not exist"), ("x*", "no files match"), ("", "only folders")])
+@pytest.mark.parametrize(("name", "words"), [("nothing", "not exist"), ("x*", "no files match"), ("", "no data files")])
 def test_matching_nothing(tmp_path, name, words):
-    saved(tmp_path / "train" / "a", CONTENT)
+    saved(tmp_path / "train" / ".a", CONTENT)
     with pytest.raises(fl.FeedlineError, match=words) as caught:
         raw(tmp_path / name)
     assert isinstance(caught.value, FileNotFoundError)

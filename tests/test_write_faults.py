@@ -299,7 +299,7 @@ def test_every_way_to_name_unfinished_shards_is_refused_and_other_data_is_not():
     note = Path(str(caught.value).rpartition("delete ")[2])
     assert len(list(Path("out").rglob("*.old"))) == 2
     note.unlink()
-    assert tfrecords() == NEW[:4]
+    assert ids(fl.read_tfrecord(first)) == NEW[:4]
 
 
 def test_the_next_write_puts_the_old_shards_back_even_if_it_is_killed_too():

@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from feedline._cli import labelled, readers, writers
@@ -16,14 +16,16 @@ from feedline._cli.records import Records
 from feedline._cli.salvage import surviving_set
 from feedline._core import framing
 from feedline._formats import cifar, mnist
+from feedline._formats.completeness import Found, SetFault, refuse, set_faults
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
-from feedline._formats.discovery import find_files
-from feedline._formats.files import NoFilesError, kind_of, locate, signature
-from feedline._formats.folders import IMAGE_SUFFIXES
+from feedline._formats.discovery import discover, whole_sets
+from feedline._formats.files import NoFilesError, kind_of, locate, names_in, signature
+from feedline._formats.folders import starts_as_image
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
-from feedline._formats.mindrecord.siblings import refuse_set_name
+from feedline._formats.mindrecord.siblings import header_faults, readable_headers, refuse_set_name
+from feedline._formats.names import IMAGE_SUFFIXES, USUAL_SUFFIXES, may_be_data, suffix_of
 from feedline._formats.splits import splits_in
 from feedline._formats.text_encoding import check_encoding
 from feedline.errors import FeedlineError
@@ -132,7 +134,6 @@ FORMATS = {
 }
 _RECORD_FORMATS = FORMATS["tfrecord"], FORMATS["mindrecord"]
 _MOST_VOTERS = 20
-_IMAGE = re.compile(rb"\xff\xd8\xff|\x89PNG")
 WRITABLE = [name for name, format in FORMATS.items() if format.target]
 
 
@@ -149,10 +150,12 @@ def by_suffix(path: str) -> Format | None:
 
 def open_records(files: Sequence[str], reading: Reading) -> Records:
     """The files, in the format that `--from` or else their content tells."""
-    check_encoding(reading.encoding)
-    format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
-    paths = [path for name in files for path in _data_files(name, format)]
+    format, found = _find(files, reading)
+    paths = whole_sets(found)
     records = (format or _of_files(paths, reading.encoding)).records
+    if records is readers.MindRecords:
+        for fault in _header_faults(found, reading):
+            refuse(fault)
     if records is readers.LineRecords and not format and reading.is_for_csv:
         records = readers.CsvRecords
     if reading.split and not records.has_splits:
@@ -160,11 +163,35 @@ def open_records(files: Sequence[str], reading: Reading) -> Records:
     return records(paths, reading)
 
 
-def find_damaged(files: Sequence[str], reading: Reading) -> tuple[str, list[str]]:
-    """The name of the files' format, and their paths. Unlike `open_records`, it takes files however damaged."""
+def _find(files: Sequence[str], reading: Reading) -> tuple[Format | None, list[Found]]:
+    """The format, if `--from` or a folder's layout tells it, and the files."""
     check_encoding(reading.encoding)
     format = by_name(reading.format, "--from", list(FORMATS)) if reading.format else _of_folder(files[0], reading)
-    paths = list(dict.fromkeys(path for name in files for path in _data_files(name, format)))
+    if reading.classes is not None and not (format and issubclass(format.records, labelled.FolderRecords)):
+        raise ValueError("--classes is only for folders of images or text that have a subfolder for each class")
+    return format, [found for name in files for found in _data_files(name, format)]
+
+
+def _header_faults(found: Sequence[Found], reading: Reading) -> Iterator[SetFault]:
+    return header_faults(found, readable_headers(found, parse_key(reading.key)))
+
+
+def mindrecord_faults(files: Sequence[str], reading: Reading) -> Iterator[SetFault]:
+    """What the headers tell of the sets that folders and patterns give."""
+    return _header_faults(_find(files, reading)[1], reading)
+
+
+def find_damaged(
+    files: Sequence[str], reading: Reading, on_fault: Callable[[SetFault], None] = refuse
+) -> tuple[str, list[str]]:
+    """The name of the files' format, and their paths. Unlike `open_records`, it takes files however damaged.
+
+    `on_fault` hears of each set of shards that its names show to be incomplete or mixed.
+    """
+    format, found = _find(files, reading)
+    for fault in set_faults(found):
+        on_fault(fault)
+    paths = list(dict.fromkeys(path for each in found for path in each.paths))
     if not format:
         _refuse_loose_images(paths)
         votes = Counter(_meant_format(path, reading.encoding) for path in paths[:_MOST_VOTERS])
@@ -192,7 +219,7 @@ def _claimant(sample: Sample) -> Format:
 
 def _refuse_loose_images(paths: Sequence[str]) -> None:
     samples = [Sample.of(path, "utf-8") for path in paths[:_MOST_VOTERS]]
-    images = [each.path for each in samples if each.path.lower().endswith(IMAGE_SUFFIXES) or _IMAGE.match(each.head)]
+    images = [each.path for each in samples if each.path.lower().endswith(IMAGE_SUFFIXES) or starts_as_image(each.head)]
     if 0 < len(samples) <= 3 * len(images) and not any(map(_is_record_file, samples)):
         raise FeedlineError(
             f"{images[0]} is an image, and a folder with a subfolder for each class is expected, "
@@ -237,26 +264,28 @@ def _of_folder(name: str, reading: Reading) -> Format | None:
 
 def _holds_records(folder: str) -> bool:
     """If so, its subfolders are not classes. Tables do not count, as classes often have a list of files beside them."""
-    try:
-        paths = find_files(folder, records=True)
-    except NoFilesError:
-        return False
+    named = (os.path.join(folder, name) for name in names_in(folder) if may_be_data(name, records=True))
+    paths = list(filter(os.path.isfile, named))
     return any(_is_record_file(Sample.of(path, "utf-8")) for path in paths[:_MOST_VOTERS])
 
 
-def _data_files(name: str, format: Format | None) -> Sequence[str]:
+def _data_files(name: str, format: Format | None) -> list[Found]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
     if format and format.claims_folder and (not format.claims or kind_of(locate(name)) == "directory"):
-        return [locate(name)]
+        return [Found([locate(name)])]
     refuse_set_name(path := locate(name))
     if path.endswith(".db") and is_file(data := path.removesuffix(".db")) and is_mindrecord(data):
         raise FeedlineError(f"{path} is the index of a MindRecord file; name the data file, {data}")
-    every = find_files(name, records=False)
     try:
-        records = find_files(name, records=True)
+        found = discover(name, records=True)
     except NoFilesError:
-        return every
-    return every if (format or by_suffix(records[0])) is FORMATS["jsonl"] else records
+        return discover(name, records=False)
+    paths = [path for each in found for path in each.paths]
+    format = format or next(filter(None, map(by_suffix, paths)), None)
+    format = format or (FORMATS["text"] if suffix_of(paths[0]) == ".txt" else None)
+    if format and (suffixes := USUAL_SUFFIXES.get(format.records.reader)):
+        return discover(name, records=format is not FORMATS["jsonl"], suffixes=suffixes)
+    return found
 
 
 def _of_files(paths: Sequence[str], encoding: str) -> Format:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import csv
 import itertools
 import os
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from feedline._core import framing
 from feedline._dataset import Dataset
 from feedline._formats import cifar, mnist
 from feedline._formats.files import File, kind_of
-from feedline._formats.folders import IMAGE_SUFFIXES, ClassFolders, class_files
+from feedline._formats.folders import ClassFolders, class_files, is_image
 from feedline._formats.source import Source
 from feedline._formats.splits import SplitOf, splits_in
 from feedline._plan import facts
@@ -26,7 +27,6 @@ from feedline._preview.wording import CLASS_NAME
 from feedline.errors import FeedlineError
 
 _SAMPLED_FILES, _NAMED_CLASSES = 20, 100
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
 
 
 def sampled_files(folder: str) -> list[str]:
@@ -38,7 +38,7 @@ def sampled_files(folder: str) -> list[str]:
 def holds_images(folder: str) -> bool:
     """Each image may have a caption or an annotation beside it."""
     files = sampled_files(folder)
-    return 0 < len(files) <= 3 * sum(file.lower().endswith(IMAGE_SUFFIXES) for file in files)
+    return 0 < len(files) <= 3 * sum(map(is_image, files))
 
 
 def is_cifar_or_its_pickle(path: str) -> bool:
@@ -57,13 +57,14 @@ class _Labelled(Records):
     def __init__(self, paths: Sequence[str], reading: Reading) -> None:
         super().__init__(paths, reading)
         parts = list(map(self.read, paths))
-        self._stored = parts[0] if len(parts) == 1 else fl.concat(parts)
         self._classes: Sequence[str] = getattr(parts[0], "classes", ())
         for path, part in zip(paths, parts):
             if getattr(part, "classes", ()) != self._classes:
-                raise FeedlineError(f"{paths[0]} and {path} have different classes, so their labels would disagree")
-        if self._classes and {name.lower() for name in self._classes} <= _SPLIT_NAMES:
-            warn(f"the classes of {paths[0]} are {', '.join(self._classes)}; if those are splits, name one of them")
+                raise FeedlineError(
+                    f"{paths[0]} and {path} have different classes, so their labels would disagree"
+                    + "; list them all in --classes" * isinstance(self, FolderRecords)
+                )
+        self._stored = parts[0] if len(parts) == 1 else fl.concat(parts)
         self.paths = [path for source in facts.sources(self._stored._plan) for path in _files(source)]
 
     @abc.abstractmethod
@@ -86,21 +87,27 @@ def _files(source: Source) -> Sequence[str]:
     return list(map(source.path, range(len(source.files))) if isinstance(source, ClassFolders) else source.paths)
 
 
-class ImageFolderRecords(_Labelled):
-    title, reader, argument = "image folder", "read_image_folder", "folder"
+class FolderRecords(_Labelled):
+    argument = "folder"
 
     def read(self, path: str) -> Dataset:
-        return fl.read_image_folder(path)
-
-
-class TextFolderRecords(_Labelled):
-    title, reader, argument = "text folder", "read_text_folder", "folder"
-
-    def read(self, path: str) -> Dataset:
-        return fl.read_text_folder(path, **self.options())
+        dataset: Dataset = getattr(fl, self.reader)(path, **self.options())
+        return dataset
 
     def options(self) -> dict[str, Any]:
-        return self.reading.changed("encoding")
+        names = self.reading.classes
+        return {} if names is None else {"classes": next(csv.reader([names], skipinitialspace=True))}
+
+
+class ImageFolderRecords(FolderRecords):
+    title, reader = "image folder", "read_image_folder"
+
+
+class TextFolderRecords(FolderRecords):
+    title, reader = "text folder", "read_text_folder"
+
+    def options(self) -> dict[str, Any]:
+        return self.reading.changed("encoding") | super().options()
 
 
 class _SplitRecords(_Labelled):

@@ -16,9 +16,10 @@ from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.census import every_block
 from feedline._cli.cluster import RayAddress, connected, run_tasks
 from feedline._cli.cures import in_flags
-from feedline._cli.formats import FORMATS, find_damaged, is_file, size_of
+from feedline._cli.formats import FORMATS, find_damaged, is_file, mindrecord_faults, size_of
 from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
+from feedline._formats.completeness import SetFault
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
 from feedline._formats.mindrecord.siblings import same_set
@@ -44,9 +45,13 @@ def verify(files: Files, reading: Reading, ray: RayAddress = None, as_json: AsJs
 
     Example: feedline verify 'train-*'
     """
-    format, paths = find_damaged(files, reading)
-    verdicts = _verify_here(paths, format, reading) if ray is None else _verify_on(ray, paths, format, reading)
-    _report(format, list(verdicts), as_json)
+    of_sets: list[SetFault] = []
+    format, paths = find_damaged(files, reading, of_sets.append)
+    verdicts = list(_verify_here(paths, format, reading) if ray is None else _verify_on(ray, paths, format, reading))
+    # A MindRecord shard tells of its missing siblings itself, but not of a second set under its name.
+    if format == "mindrecord" and not any(verdict.faults for verdict in verdicts):
+        of_sets += mindrecord_faults(files, reading)
+    _report(format, verdicts, of_sets, as_json)
 
 
 def verify_file(
@@ -157,9 +162,11 @@ def _verify_by_reading(verdict: Verdict, format: str, reading: Reading, advance:
         verdict.faults.append(Fault.of(verdict.path, error))
 
 
-def _report(format: str, verdicts: Sequence[Verdict], as_json: bool) -> None:
+def _report(format: str, verdicts: Sequence[Verdict], of_sets: Sequence[SetFault], as_json: bool) -> None:
     # Each shard of a MindRecord set tells of the same missing one.
     faults = list({str(fault): fault for verdict in verdicts for fault in verdict.faults}.values())
+    is_repairable = bool(faults) and format in ("tfrecord", "mindrecord")
+    faults += [Fault(*fault) for fault in of_sets]
     for fault in faults:
         fault.problem = in_flags(fault.problem)
     rows, size = sum(each.rows for each in verdicts), sum(each.bytes for each in verdicts)
@@ -173,7 +180,7 @@ def _report(format: str, verdicts: Sequence[Verdict], as_json: bool) -> None:
         found = f"{counted(len(faults), 'fault')} and {counted(rows, 'good row')}" if faults else counted(rows, "row")
         where = f"{counted(len(verdicts), 'file')} ({title}, {decimal(size)})"
         say(f"{'Damaged' if faults else 'Sound'}: {found} in {where}")
-        if faults and format in ("tfrecord", "mindrecord"):
+        if is_repairable:
             say("To keep what is good, run: feedline repair SRC DST")
     if faults:
         raise typer.Exit(1)

@@ -5,24 +5,43 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from feedline._formats.files import INDEX_SUFFIXES, Files, NoFilesError, absolute, is_url, locate, publications_in
+from feedline._formats.completeness import Found, refuse, set_faults
+from feedline._formats.files import Files, NoFilesError, absolute, is_url, kind_of, locate, publications_in
+from feedline._formats.names import is_litter, may_be_data, without_descriptions
 from feedline._formats.publication import UNFINISHED
+from feedline._formats.splits import refuse_alternatives
 from feedline.errors import FeedlineError
 
-_BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
-_MARKERS = ("_SUCCESS", "_started_", "_committed_", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
-_MOST_RELISTINGS = 3
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_MOST_RELISTINGS, _MOST_EXPANSIONS = 3, 1_000_000
+
+Listing = dict[str, bool]
+"""Paths, and whether each is a folder."""
 
 
-def find_files(files: Files, *, records: bool) -> tuple[str, ...]:
-    """The absolute paths or URLs meant by a path, a folder, a glob, or a list of those.
+def find_files(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> tuple[str, ...]:
+    """The absolute paths or URLs meant by a path, a folder, a pattern, or a list of those.
 
-    A list keeps its order. Folders and globs are sorted, and pass over what is plainly not data; with `records`,
-    that includes the indexes and schemas kept beside record files.
+    A list keeps its order. Folders and globs are sorted, take in subfolders, and pass over what is plainly not data;
+    with `records`, that includes the indexes and schemas kept beside record files. They must give whole sets of shards.
+    `suffixes` are the usual ones of a text format, and help to tell its files from those that describe them.
     """
+    return whole_sets(discover(files, records=records, suffixes=suffixes))
+
+
+def whole_sets(found: Sequence[Found]) -> tuple[str, ...]:
+    """All the paths. Raises if their names show a set of shards to be incomplete or mixed."""
+    for fault in set_faults(found):
+        refuse(fault)
+    return tuple(path for each in found for path in each.paths)
+
+
+def discover(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> list[Found]:
+    """What each entry gives, as for `find_files`, whether or not the sets of shards are whole."""
     several = isinstance(files, Iterable) and not isinstance(files, str | bytes | os.PathLike)
     entries: list[Any] = list(files) if several else [files]  # type: ignore[arg-type]
     for entry in entries:
@@ -33,64 +52,101 @@ def find_files(files: Files, *, records: bool) -> tuple[str, ...]:
     names = list(map(os.fsdecode, entries))
     # A set's order differs from run to run.
     ordered = sorted(names) if isinstance(files, set | frozenset) else names
-    return tuple(path for name in ordered for path in _expand(name, records))
+    return [found for name in ordered for found in _with_braces(name, records, suffixes)]
 
 
-def _expand(name: str, records: bool) -> list[str]:
+def _with_braces(name: str, records: bool, suffixes: Sequence[str]) -> list[Found]:
+    """Braces stand for a list, unless there are files that have them in their names."""
+    try:
+        return [_expand(name, records, suffixes)]
+    except NoFilesError:
+        if "{" not in name or kind_of(locate(name)):
+            raise
+    import bracex
+
+    try:
+        names = bracex.expand(name, keep_escapes=True, limit=_MOST_EXPANSIONS)
+    except bracex.ExpansionLimitException:
+        raise FeedlineError(f"{name} stands for more than {_MOST_EXPANSIONS:,} names; narrow its ranges") from None
+    return [_expand(each, records, suffixes) for each in names]
+
+
+def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
     if not name:
         raise NoFilesError("the path is empty")
     path = locate(name := name.removeprefix("file://"))
-    if is_url(path):
-        return _expand_url(path, records)
-    folder, pattern = os.path.split(path)
-    if os.path.isfile(path):
-        _refuse_unfinished([folder], glob.escape(pattern), records=False)
-        return [path]
-    if os.path.isdir(path):
-        names = _listed(lambda: os.listdir(path), lambda: [path], "*", records)
-        found = [os.path.join(path, entry) for entry in names]
-    elif os.path.exists(path):
+    folder, last = os.path.split(path)
+    kind = kind_of(path)
+    if kind == "file" and last:
+        if not is_url(path):
+            _refuse_unfinished([folder], glob.escape(last), records=False)
+        return Found([path])
+    if kind in ("file", "directory"):
+        return _data_among(path, _in_folder(path, records), None, records, suffixes)
+    if kind and os.path.exists(path):
         raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
-    elif glob.escape(name) != name:
-        found = _matches(os.path.expanduser(name), lambda each: map(absolute, glob.glob(each, recursive=True)), records)
-    else:
-        _refuse_unfinished([folder], glob.escape(pattern), records=False)
-        raise _absent(name, bool(glob.glob(glob.escape(path) + "-*-of-*")))
-    return _data_among(found, name, records, os.path.isdir)
+    if glob.escape(name) != name:
+        pattern = path if is_url(path) else os.path.expanduser(name)
+        return _data_among(path, _matches(pattern, records), os.path.basename(path.rstrip("/")), records, suffixes)
+    if not is_url(path):
+        _refuse_unfinished([folder], glob.escape(last), records=False)
+    has_shards = bool(_glob(glob.escape(path) + "-*-of-*"))
+    raise NoFilesError(f"{path} does not exist" + f"; for its shards, write {name + '-*'!r}" * has_shards)
 
 
-def _expand_url(url: str, records: bool) -> list[str]:
-    from feedline._formats.remote import store
+def _list(folder: str) -> Listing:
+    if is_url(folder):
+        from feedline._formats.remote import store
 
-    if (kind := store.kind(url)) == "file" and not url.endswith("/"):
-        return [url]
-    if not kind and glob.escape(url) == url:
-        raise _absent(url, bool(store.matching(url + "-*-of-*")))
-    kinds: dict[str, str] = {}
-
-    def listing(each: str) -> dict[str, str]:
-        kinds.update(entries := store.listing(each) if kind else store.matching(each))
-        return entries
-
-    found = _listed(lambda: listing(url), lambda: [url], "*", records) if kind else _matches(url, listing, records)
-    return _data_among(found, url, records, lambda entry: kinds.get(entry, kind) == "directory")
+        # A web server's index also links to the folders above it.
+        return {url: kind == "directory" for url, kind in store.listing(folder).items() if len(url) > len(folder)}
+    # A broken link counts as a file, so that reading it fails rather than a shard going missing.
+    return {path: os.path.isdir(path) for path in (os.path.join(folder, name) for name in os.listdir(folder))}
 
 
-def _matches(pattern: str, match: Callable[[str], Iterable[str]], records: bool) -> list[str]:
+def _glob(pattern: str) -> Listing:
+    if is_url(pattern):
+        from feedline._formats.remote import store
+
+        return {url: kind == "directory" for url, kind in store.matching(pattern).items()}
+    return {path: os.path.isdir(path) for path in map(absolute, glob.glob(pattern, recursive=True))}
+
+
+def _in_folder(folder: str, records: bool) -> Listing:
+    found = _listed(lambda: _list(folder), lambda: [folder], "*", records)
+    for path in found:
+        if table := _TABLE_LOGS.get(os.path.basename(path)):
+            raise FeedlineError(
+                f"{folder} is a {table} table, so its files may hold rows that were deleted or replaced. Export it; "
+                f"or, to read every file as it is, write {os.path.join(folder, '**', '*.parquet')!r}"
+            )
+    return found
+
+
+def _matches(pattern: str, records: bool) -> Listing:
     folders, name = os.path.split(pattern)
     # A folder whose old files have all stepped aside has no match but its note.
     notes = os.path.join(pattern if name == "**" else folders, UNFINISHED)
-    return _listed(lambda: match(pattern), lambda: map(os.path.dirname, match(notes)), name, records)
+    found = _listed(lambda: _glob(pattern), lambda: map(os.path.dirname, _glob(notes)), name, records)
+    parts = locate(pattern).split("/")
+    fixed = next((place for place, part in enumerate(parts) if glob.escape(part) != part), len(parts))
+    asked = [part for part in parts[fixed:] if is_litter(part)]
+
+    def is_entered(folder: str) -> bool:
+        return not is_litter(folder) or any(fnmatch.fnmatchcase(folder, part) for part in asked)
+
+    # A store's wildcards enter hidden folders, and every wildcard enters the likes of _temporary.
+    return {path: is_folder for path, is_folder in found.items() if all(map(is_entered, path.split("/")[fixed:-1]))}
 
 
 def _listed(
-    listing: Callable[[], Iterable[str]], folders: Callable[[], Iterable[str]], pattern: str, records: bool
-) -> list[str]:
+    listing: Callable[[], Listing], folders: Callable[[], Iterable[str]], pattern: str, records: bool
+) -> Listing:
     """A listing made while no write was renaming. One may have ended since, so a second listing must agree."""
-    found = sorted(listing())
+    found = listing()
     for _ in range(_MOST_RELISTINGS):
         _refuse_unfinished(folders(), pattern, records)
-        if found == (found := sorted(listing())):
+        if found == (found := listing()):
             break
     return found
 
@@ -98,7 +154,7 @@ def _listed(
 def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> None:
     for folder in sorted(folders):
         for each in publications_in(folder):
-            if any(_is_data(name, records) for name in fnmatch.filter([*each.old, *each.new], pattern)):
+            if any(may_be_data(name, records) for name in fnmatch.filter([*each.old, *each.new], pattern)):
                 raise FeedlineError(
                     f"{os.path.join(folder, each.dataset)} may lack some of its files, as a write is still renaming "
                     "them or was killed while it did. Wait for it, or write it again. To read the files as they "
@@ -106,23 +162,34 @@ def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> N
                 )
 
 
-def _absent(name: str, has_shards: bool) -> NoFilesError:
-    return NoFilesError(f"{locate(name)} does not exist" + f"; for its shards, write {name + '-*'!r}" * has_shards)
+def _data_among(where: str, listing: Listing, pattern: str | None, records: bool, suffixes: Sequence[str]) -> Found:
+    """The data files in the listing of a folder or of a pattern, and in the folders among it."""
+    if re.search(r"\*\*(/\*)?$", where) and pattern:
+        listing = {path: False for path, is_folder in listing.items() if not is_folder}  # It has every depth already.
+    every = sorted(set(_files_under(listing, {_identity(where)}, records)))
+    paths = [path for path in every if may_be_data(os.path.basename(path), records)]
+    nested = {path for path in paths if path not in listing}
+    # Among text, a pattern such as *.md has said which files are data.
+    if records or not (pattern or "").strip("*"):
+        paths = without_descriptions(paths, nested, records, suffixes)
+    if not paths:
+        if example := min(every or listing, default=None):
+            raise NoFilesError(f"{where} gives no data files, only such as {example}; name a file in full to read it")
+        raise NoFilesError(f"no files match {where}" if pattern else f"the folder {where} is empty")
+    if nested:
+        refuse_alternatives(paths, {os.path.dirname(path) for path in listing})
+    return Found(paths, "*" if not pattern or nested.intersection(paths) else pattern)
 
 
-def _data_among(found: list[str], name: str, records: bool, is_folder: Callable[[str], bool]) -> list[str]:
-    path = locate(name)
-    wanted = sorted({entry for entry in found if _is_data(os.path.basename(entry), records)})
-    # A broken link stays in, so that reading it fails rather than a shard going missing.
-    if data := [entry for entry in wanted if not is_folder(entry)]:
-        return data
-    if wanted:
-        pattern = os.path.join(name, "*", "*") if is_folder(path) else os.path.join(name, "*")
-        raise NoFilesError(f"{path} gives only folders, such as {wanted[0]}; for the files in them, write {pattern!r}")
-    if found:
-        raise NoFilesError(f"{path} gives no data files, only such as {min(found)}; name a file in full to read it")
-    raise NoFilesError(f"the folder {path} is empty" if is_folder(path) else f"no files match {path}")
+def _files_under(listing: Listing, seen: set[str], records: bool) -> Iterator[str]:
+    """Links are followed, but no folder is read twice. It is read under its own name if that is beside the link."""
+    yield from (path for path, is_folder in listing.items() if not is_folder)
+    folders = [path for path, is_folder in listing.items() if is_folder and not is_litter(os.path.basename(path))]
+    for folder in sorted(folders, key=lambda path: (os.path.islink(path), path)):
+        if (identity := _identity(folder)) not in seen:
+            seen.add(identity)
+            yield from _files_under(_in_folder(folder, records), seen, records)
 
 
-def _is_data(name: str, records: bool) -> bool:
-    return not name.startswith((".", *_MARKERS)) and not (records and name.lower().endswith(_BESIDE_RECORDS))
+def _identity(folder: str) -> str:
+    return folder.rstrip("/") if is_url(folder) else os.path.realpath(folder)

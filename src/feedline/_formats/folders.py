@@ -6,7 +6,9 @@ import abc
 import copy
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,14 +18,18 @@ from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field
 from feedline._formats.files import NoFilesError, absolute
 from feedline._formats.limits import LARGEST_RECORD, read_whole
+from feedline._formats.names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_litter, may_describe, suffix_of
 from feedline._formats.source import Source, Table
+from feedline._formats.splits import is_split
 from feedline._formats.text_encoding import check_encoding, decode_text
 from feedline.errors import FeedlineError
 
-# What file managers, archivers and job runners leave behind, in lower case.
-_LITTER = frozenset({"__macosx", "__pycache__", "_success", "desktop.ini", "thumbs.db"})
 _TOO_LARGE = "each file is one row, so move it out of the folder, or leave it out with skip_errors()"
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_NOT_IMAGES = (*TEXT_SUFFIXES, ".npy", ".mat", ".bak", ".orig", ".part", ".tmp")
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|RIFF....WEBP|II\*\0|MM\0\*|P[1-6]\s+[#\d]|....ftyp(avif|hei[cx])",
+    re.DOTALL,
+)
 
 
 class ClassFolders(Source):
@@ -54,8 +60,43 @@ class ClassFolders(Source):
             )
         self.labels = np.repeat(np.array(labels, np.int64), list(map(len, found)))
 
+    def labelled_by(self, classes: Iterable[str] | None) -> ClassFolders:
+        """This source, with each label a place in `classes`. Raises where files would get no label, or a wrong one."""
+        if classes is None:
+            self._refuse_unclear_layout()
+            return self
+        names = _checked(classes)
+        places = {name: place for place, name in enumerate(names)}
+        if unknown := [name for label in np.unique(self.labels) if (name := self.classes[label]) not in places]:
+            raise FeedlineError(
+                f"{self.folder} has files of the class {unknown[0]!r}, which is not among the classes given "
+                f"({', '.join(map(repr, names)):.200}); add it to them, or move its subfolder away"
+            )
+        relabelled = copy.copy(self)
+        relabelled.labels = np.array([places.get(name, -1) for name in self.classes], np.int64)[self.labels]
+        relabelled.classes, relabelled.numbering = names, places
+        return relabelled
+
+    def _refuse_unclear_layout(self) -> None:
+        if all(map(is_split, self.classes)):
+            raise FeedlineError(
+                f"the subfolders of {self.folder} ({', '.join(self.classes)}) look like splits; name one of them. "
+                "If they are classes, list them in classes="
+            )
+        loose = [entry.name for entry in _entries(self.folder) if entry.is_file() and not may_describe(entry.name)]
+        if unlabelled := self._rows_among(loose):
+            raise FeedlineError(
+                f"{os.path.join(self.folder, unlabelled[0])} is in no subfolder, so it has no class; move it into one. "
+                "To read only the subfolders, list them in classes="
+            )
+
+    def _rows_among(self, loose: Sequence[str]) -> list[str]:
+        """Those of the files beside the subfolders that look like the rows."""
+        suffixes = set(map(suffix_of, self.files)) if loose else set()
+        return [name for name in loose if suffix_of(name) in suffixes]
+
     def accepts(self, file: str) -> bool:
-        """Whether a file is a row, by its name."""
+        """Whether a file is a row."""
         return True
 
     @abc.abstractmethod
@@ -112,17 +153,14 @@ class TextFolders(ClassFolders):
 class ImageFolders(ClassFolders):
     name = "read_image_folder"
 
-    def __init__(
-        self,
-        folder: str | os.PathLike[str],
-        suffixes: Sequence[str] = IMAGE_SUFFIXES,
-        numbering: Mapping[str, int] | None = None,
-    ) -> None:
-        self.suffixes = tuple(suffix.lower() for suffix in suffixes)
+    def __init__(self, folder: str | os.PathLike[str], numbering: Mapping[str, int] | None = None) -> None:
         super().__init__(folder, "image", Field("bytes"), numbering)
 
     def accepts(self, file: str) -> bool:
-        return file.lower().endswith(self.suffixes)
+        return file.lower().endswith(IMAGE_SUFFIXES) or is_image(os.path.join(self.folder, file))
+
+    def _rows_among(self, loose: Sequence[str]) -> list[str]:
+        return list(filter(self.accepts, loose))
 
     def value(self, content: bytes, path: str) -> bytes:
         return content
@@ -153,6 +191,31 @@ class _FolderTable(Table):
         return with_faults(Block(columns, origins_of(place_ids(paths), good, np.zeros_like(good))), faults)
 
 
+def is_image(path: str) -> bool:
+    """By its suffix or, where that tells nothing, by its first bytes."""
+    if (name := path.lower()).endswith(IMAGE_SUFFIXES + _NOT_IMAGES) or not os.path.isfile(path):
+        return name.endswith(IMAGE_SUFFIXES)
+    with open(path, "rb") as file:
+        return starts_as_image(file.read(16))
+
+
+def starts_as_image(head: bytes) -> bool:
+    return bool(_IMAGE_START.match(head))
+
+
+def _checked(classes: Iterable[str]) -> tuple[str, ...]:
+    # A set has no order, and a dict's labels would be ignored.
+    is_ordered = isinstance(classes, Iterable) and not isinstance(classes, str | set | frozenset | Mapping)
+    names = tuple(classes) if is_ordered else ()
+    if not is_ordered or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"classes must be a list of subfolders' names, in the order of their labels; got {classes!r:.60}"
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"classes has {repeated[0]!r} more than once")
+    return tuple(map(str, names))
+
+
 def class_files(folder: str) -> Iterator[Iterator[str]]:
     """For each class, the paths of its files. They are listed only as far as they are wanted."""
     for name in _class_names(folder):
@@ -165,7 +228,7 @@ def _class_names(folder: str) -> list[str]:
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        wanted = [entry for entry in entries if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
+        wanted = [entry for entry in entries if not is_litter(entry.name)]
     return sorted(wanted, key=lambda entry: entry.name)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from feedline._dataset import Dataset
 from feedline._formats.cifar import CifarSource
@@ -14,15 +15,15 @@ from feedline._plan.nodes import Read
 _SPLITS = ("train", "test")
 
 
-def read_image_folder(folder: str | os.PathLike[str]) -> Dataset:
+def read_image_folder(folder: str | os.PathLike[str], *, classes: Sequence[str] | None = None) -> Dataset:
     """A row for each image under the subfolders of `folder`: its `image` (the file's bytes) and its `label` (int64).
 
-    Each subfolder is a class. `ds.classes` holds their names in sorted order, and a label is a place in it. Rows
-    come in the order of their paths, nested folders included. An image is a file with the suffix of JPEG, PNG, GIF,
-    BMP, WebP or TIFF, in any letter case. Other files, dot files and files that lie directly in `folder` are passed
-    over. A file is read only when its row is wanted; `fl.image.Decode` makes pixels of it.
+    Each subfolder is a class. `ds.classes` holds their names in sorted order, or `classes` if that is given, and a
+    label is a place in it. Rows come in the order of their paths, nested folders included. An image is known by its
+    suffix, or failing that by its first bytes; other files and dot files are passed over. Without `classes`, an image
+    that lies directly in `folder` is an error. `fl.image.Decode` makes pixels of a row.
     """
-    return Dataset(Read(ImageFolders(folder)))
+    return Dataset(Read(ImageFolders(folder).labelled_by(classes)))
 
 
 def read_mnist(path: str | os.PathLike[str], split: str = "train") -> Dataset:

@@ -6,7 +6,9 @@ import contextlib
 import dataclasses
 import os
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
+from feedline._formats.completeness import Found, SetFault, Shard, set_faults
 from feedline._formats.files import NoFilesError, kind_of, names_in
 from feedline._formats.mindrecord.header import Header, read_header
 from feedline.errors import CorruptRecordError, FeedlineError
@@ -45,6 +47,32 @@ def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
     if named[header.shard_id] == path and all(_may_be(header, *shard, key) for shard in enumerate(named)):
         return named
     return _search_folder(path, header, key)
+
+
+def readable_headers(found: Sequence[Found], key: bytes | None) -> dict[str, Header]:
+    """Those of the files that folders and patterns gave. Reading the other files reports what is wrong with them."""
+    headers = {}
+    for path in (path for each in found if each.pattern for path in each.paths):
+        with contextlib.suppress(CorruptRecordError):
+            headers[path] = read_header(path, key)
+    return headers
+
+
+def header_faults(found: Sequence[Found], headers: Mapping[str, Header]) -> Iterator[SetFault]:
+    """The sets that their headers show to be mixed or to lack shards. A file with no header could be any shard."""
+
+    def shard_of(path: str) -> Shard | None:
+        if not (header := headers.get(path)) or len(names := header.shard_addresses) == 1:
+            return None
+        # A set that was renamed as a whole keeps the numbers at the ends of its names.
+        name, endings = os.path.basename(path), shard_paths("", len(names))
+        if name.endswith(number := endings[header.shard_id]):
+            family = name.removesuffix(number)
+            return Shard(path, family, header.shard_id, len(names), lambda shard: family + endings[shard])
+        return Shard(path, names[0].removesuffix(endings[0]), header.shard_id, len(names), names.__getitem__)
+
+    unknown = sum(path not in headers for each in found if each.pattern for path in each.paths)
+    return set_faults(found, shard_of, unknown=unknown)
 
 
 def same_set(one: Header, other: Header) -> bool:

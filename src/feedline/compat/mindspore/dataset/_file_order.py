@@ -16,7 +16,7 @@ from feedline._formats.files import Files, NoFilesError
 from feedline._plan.arguments import whole
 from feedline._plan.facts import seekable
 from feedline.compat._bridge import blocks_of, over_blocks, pick, shard_rows, skip_rows, take_rows
-from feedline.compat.mindspore._failures import PipelineError
+from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset._sampling import Shuffle
@@ -56,6 +56,8 @@ class FileListDataset(Dataset):
             self.dataset_files = sorted(find_files(dataset_files, records=self._holds_records))
         except NoFilesError as error:
             raise ValueError(str(error)) from None
+        except fl.FeedlineError as error:
+            raise as_pipeline_error(error) from error
         if not isinstance(shuffle, bool | Shuffle | None):
             raise TypeError(f"shuffle must be a bool or a Shuffle; got {shuffle!r:.60}")
         check_shards(num_shards, shard_id)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import glob
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -13,6 +15,9 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.column import Array, loose
 from feedline._columns.keyed import below
+from feedline._formats.completeness import Found
+from feedline._formats.discovery import whole_sets
+from feedline._formats.names import may_be_data
 from feedline._plan.nodes import Seed
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks
@@ -20,10 +25,11 @@ from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import INFINITE, Recipe, number, seed_for
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, compatible
 from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, as_array
-from feedline.compat.tensorflow._ops.files import file_names, matching_files
+from feedline.compat.tensorflow._ops.files import as_path, file_names, matches, matching_files
 from feedline.compat.tensorflow._ops.python import user_errors
 
 _LAST = 2**63 - 1
@@ -197,10 +203,19 @@ def leaves_up_to(structure: Any, value: Any) -> list[Any]:
     return [leaf for part, item in zip(structure, value) for leaf in leaves_up_to(part, item)]
 
 
+def _matched(pattern: bytes) -> Found:
+    """The shards among a pattern's matches. Their indexes and checksums need not be complete."""
+    name = os.path.basename(as_path(pattern)).replace("[^", "[!")
+    paths = [path for path in matches(pattern) if may_be_data(os.path.basename(path), records=True)]
+    return Found(paths, None if glob.escape(name) == name else name)
+
+
 def file_list(pattern: Any) -> Recipe:
     def checked(patterns: Array, names: Array) -> Array:
         if not len(names):
             raise errors.InvalidArgumentError(f"no files match the pattern {patterns.tolist()}")
+        with op_errors():
+            whole_sets(list(map(_matched, patterns.flat)))
         return names
 
     patterns: Tensor = file_names(pattern)
