@@ -158,7 +158,7 @@ def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> N
                 raise FeedlineError(
                     f"{os.path.join(folder, each.dataset)} may lack some of its files, as a write is still renaming "
                     "them or was killed while it did. Wait for it, or write it again. To read the files as they "
-                    f"are, delete {each.note}"
+                    f"are, give them as a list and delete {each.note}"
                 )
 
 
@@ -166,7 +166,7 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
     """The data files in the listing of a folder or of a pattern, and in the folders among it."""
     if re.search(r"\*\*(/\*)?$", where) and pattern:
         listing = {path: False for path, is_folder in listing.items() if not is_folder}  # It has every depth already.
-    every = sorted(set(_files_under(listing, {_identity(where)}, records)))
+    every = sorted(set(_files_under(listing, {_identity(os.path.dirname(where) if pattern else where)}, records)))
     paths = [path for path in every if may_be_data(os.path.basename(path), records)]
     nested = {path for path in paths if path not in listing}
     # Among text, a pattern such as *.md has said which files are data.
