@@ -29,6 +29,9 @@ class Reading:
     key: Annotated[str | None, Option("--key", help="The key of encrypted MindRecord files.")] = None
     encoding: Annotated[str, Option(help="The encoding in which to read text.")] = "utf-8"
     split: Annotated[str | None, Option(metavar="NAME", help="Of a folder of MNIST or CIFAR: train or test.")] = None
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="Of a folder of classes: their names, in the order of their labels.")
+    ] = None
     delimiter: Annotated[str | None, Option(help="What parts the cells of a CSV file, if it is not found.")] = None
     decimal: Annotated[str, Option(help="The decimal mark in a CSV file.")] = "."
     skip_rows: Annotated[int, Option(metavar="N", min=0, help="The lines above a CSV file's header.")] = 0

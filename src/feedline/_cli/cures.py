@@ -17,7 +17,7 @@ _FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"\bskip_rows=": "--skip-rows",
     r"\bdecimal='(.)'": r"--decimal '\1'",
     r"""\b(encoding|compression|payload|split)=['"]([^'"]+)['"]""": r"--\1 \2",
-    r"(?<= )(columns|delimiter|key)=(\.\.\.)?(?=[ ,.;)]|$)": r"--\1",
+    r"(?<= )(classes|columns|delimiter|key)=(\.\.\.)?(?=[ ,.;)]|$)": r"--\1",
     r"(fl\.)?Field\('([^']+)', default=(\[\]|\.\.\.)\)": r"""{"type": "\2", "default": \3} in --schema""",
     r"; use read_text or read_csv": "; pass --from text or --from csv",
     r"use read_(parquet|mindrecord|jsonl)": r"pass --from \1",

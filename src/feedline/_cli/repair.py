@@ -50,12 +50,13 @@ def repair(
         raise ValueError("DST is empty; name the new file, or a folder")
     if format:
         by_name(format, "--from", _REPAIRABLE)
-    format, paths = find_damaged(sources, Reading(format))
+    absent: list[Fault] = []
+    format, paths = find_damaged(sources, Reading(format), lambda fault: absent.append(Fault(*fault)))
     title = FORMATS[format].records.title
     if format not in _REPAIRABLE:
         raise FeedlineError(f"repair takes TFRecord and MindRecord, but {paths[0]} looks like {title}")
     with progress("Repairing", sum(map(size_of, paths)), in_bytes=True) as advance:
-        job = _Repair(paths, target, overwrite, advance)
+        job = _Repair(paths, target, overwrite, advance, lost=absent)
         written = job.tfrecords() if format == "tfrecord" else job.mindrecords()
     rows_lost = sum(fault.rows or 0 for fault in job.lost)
     uncounted = sum(fault.rows is None for fault in job.lost)

@@ -13,6 +13,7 @@ from feedline._formats import index_cache
 from feedline._formats.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect, parse_codec
 from feedline._formats.discovery import find_files
 from feedline._formats.files import File, Files, describe_files, signature
+from feedline._formats.names import USUAL_SUFFIXES
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Source
 from feedline.errors import CorruptRecordError
@@ -75,7 +76,7 @@ class ContentSource(Source):
 
     def __init__(self, files: Files, compression: str | None, *, records: bool) -> None:
         self.compression = parse_codec(compression, auto=True)
-        self.paths = find_files(files, records=records)
+        self.paths = find_files(files, records=records, suffixes=USUAL_SUFFIXES.get(self.name, ()))
         self.parts = len(self.paths)
         self._compressed: dict[int, bool] = {}
 

@@ -47,7 +47,7 @@ def read_mindrecord(
 ) -> Dataset:
     """The rows of MindRecord files, shard after shard, decoded on all cores. The `.db` files are not needed.
 
-    One shard's path opens its whole set, even after renaming; a list, a glob or a folder opens exactly those files.
+    One shard's path opens its whole set, even after renaming; a list opens exactly those files.
     `where={"label": [3, 4]}` keeps the rows whose scalars have one of the given values, and the result still seeks.
     `key` opens AES-GCM files. Damage raises CorruptRecordError after the good rows before it, or with
     `on_corrupt="skip"` is passed over and counted. The format has no checksum, so a changed value goes unnoticed.

@@ -36,8 +36,8 @@ class LineSource(ContentSource):
         keep_spaces: bool = False,
         compression: str | None = "auto",
     ) -> None:
-        super().__init__(files, compression, records=False)
         self.name, self.schema = name, decoder.schema
+        super().__init__(files, compression, records=False)
         self._decoder, self._keep_blank, self._keep_spaces = decoder, keep_blank, keep_spaces
         self._encoding = encoding and codecs.lookup(encoding).name
         self.framing = f"lines 1 {self._encoding} {keep_blank} {keep_spaces}"

@@ -15,14 +15,15 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Schema, column_names, select_fields
-from feedline._formats.discovery import find_files
+from feedline._formats.completeness import refuse
+from feedline._formats.discovery import discover, whole_sets
 from feedline._formats.files import Files, Snapshot, describe_files, is_url, locate
 from feedline._formats.index_cache import Memo
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
 from feedline._formats.mindrecord.scanner import Damage, Run, scan_group
-from feedline._formats.mindrecord.siblings import find_set, refuse_set_name
+from feedline._formats.mindrecord.siblings import find_set, header_faults, refuse_set_name
 from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
 from feedline._formats.pace import Pace, rows_in_bulk
@@ -50,11 +51,14 @@ class MindRecordSource(Source):
         self._key = parse_key(key)
         if isinstance(files, str | bytes | os.PathLike):
             refuse_set_name(locate(files))
-        self.paths = find_files(files, records=True)
+        self.paths = whole_sets(found := discover(files, records=True))
         if isinstance(files, str | bytes | os.PathLike) and self.paths == (locate(files),):
             self.paths = find_set(self.paths[0], self._key)
         self._set_sizes: dict[str, int] = {}
-        self._model_path, self._model = self._agreed_header()
+        headers = dict(self._readable_headers(forgiving=True))
+        self._model_path, self._model = _agreed(iter(headers.items()))
+        for fault in header_faults(found, headers):
+            refuse(fault)
         self._where = parse_where(where, self._model)
         # Which rows match is known only from an index, so then there is no sequential form.
         self.parts = 0 if self._where else len(self.paths)
@@ -84,14 +88,6 @@ class MindRecordSource(Source):
         if (shards := len(header.shard_addresses)) != self._set_sizes.setdefault(path, shards):
             raise FeedlineError(f"{path} was written again, and is now one of {shards} shards; make the dataset again")
         return header
-
-    def _agreed_header(self) -> tuple[str, Header]:
-        """The first good header. A damaged one is reported when its rows are due."""
-        headers = self._readable_headers(forgiving=True)
-        first = next(headers)
-        for path, header in headers:
-            _check_alike(*first, path, header)
-        return first
 
     def _choose(self, columns: Sequence[str]) -> None:
         self.schema = select_fields(self._model.schema, columns)
@@ -127,7 +123,7 @@ class MindRecordSource(Source):
     def _index(self, snapshot: Snapshot) -> tuple[Layout, Array | None]:
         """The layout, and its places that are rows of this source if not all are."""
         # A cached index says nothing of the fields, and the files may have been replaced.
-        _check_alike(self._model_path, self._model, *self._agreed_header())
+        _check_alike(self._model_path, self._model, *_agreed(self._readable_headers(forgiving=True)))
         layout, chosen = Layout(snapshot, self._key, self._kinds, self._walk), None
         if self._where:
             chosen = matching(MindRecordTable(layout, Decoder(self._model, tuple(self._where))), self._where)
@@ -174,6 +170,14 @@ class MindRecordSource(Source):
     def _load(self, part: int, run: Run) -> list[Block]:
         path = self.paths[part]
         return self._decoder.decode_run(path, run, origins_of(place_id(path), part, np.arange(run.record, run.end)))
+
+
+def _agreed(headers: Iterator[tuple[str, Header]]) -> tuple[str, Header]:
+    """The first good header. A damaged one is reported when its rows are due."""
+    first = next(headers)
+    for path, header in headers:
+        _check_alike(*first, path, header)
+    return first
 
 
 def _check_alike(first_path: str, first: Header, path: str, header: Header) -> None:
