@@ -208,7 +208,7 @@ def test_a_change_is_warned_of(text, target, flag):
         ('{"x": 1}', ["out.csv", "--schema", '{"y": "int64"}'], '"default"'),
         ('{"x": [1, 2]}', ["out.csv"], "--columns"),
         ('{"x": ["a", "b"]}', ["out.mindrecord"], "--columns"),
-        ('{"x": {"y": 1}}', ["out.parquet"], "JSON Lines"),
+        ('{"x": {"y": [1, "a"]}}', ["out.parquet"], "JSON Lines"),
         ('{"x": 1}\n{"x": "a"}', ["out.parquet"], "int64 or str"),
         ("x\n新闻\n".encode("gbk"), ["out.jsonl"], "--encoding gbk"),
         ("x;y\n1,5;2\n", ["out.jsonl"], "--decimal ','"),

@@ -103,7 +103,7 @@ def test_a_damaged_page_comes_after_the_rows_before_it(save, tune, block_rows):
     path = save({"n": range(400), "other": range(1000, 1400)}, **options)
     path.write_bytes(path.read_bytes().replace(np.int64([120, 121]).tobytes(), bytes(16)))
     seen = []
-    with pytest.raises(fl.CorruptRecordError, match="checksum") as raised:
+    with pytest.raises(fl.CorruptRecordError, match=r"costs 100 of its 200 rows.*checksum") as raised:
         seen.extend(row["n"] for row in fl.read_parquet(path))
     assert (seen, raised.value.record) == (list(range(100)), 100)
     with pytest.warns(fl.FeedlineWarning):
@@ -158,7 +158,7 @@ def test_the_file_does_not_depend_on_block_size(tmp_path, tune):
 
 
 @pytest.mark.parametrize("block_rows", [1, None])
-@pytest.mark.parametrize("value", [1.5, "x", [1], {"a": 1}])
+@pytest.mark.parametrize("value", [True, "x", [1], {"a": 1}])
 def test_a_row_of_another_type_leaves_the_old_file(tmp_path, tune, value, block_rows):
     tune(block_rows=block_rows)
     path = tmp_path / "t.parquet"
@@ -175,3 +175,71 @@ def test_empty_lists_shards_and_datasets(tmp_path):
     paths = fl.from_source([{"a": []}, {"a": [1]}]).write_parquet(tmp_path / "a.parquet", shards=3)
     assert [row["a"].tolist() for row in fl.read_parquet(paths)] == [[], [1]]
     assert list(fl.read_parquet(fl.range(0).write_parquet(tmp_path / "b.parquet"))) == []
+
+
+@pytest.mark.parametrize("dictionary", [False, True])
+@pytest.mark.parametrize("shape", ["plain", "list", "structs", "map"])
+def test_a_string_that_is_not_utf8_costs_one_row(save, shape, dictionary):
+    texts = pa.array([b"one", b"caf\xe9", b"three"]).view(pa.string())
+    column = {
+        "plain": texts,
+        "list": pa.ListArray.from_arrays(range(4), texts),
+        "structs": pa.ListArray.from_arrays(range(4), pa.StructArray.from_arrays([texts], ["a"])),
+        "map": pa.MapArray.from_arrays(range(4), texts, texts),
+    }[shape]
+    path = save({"n": range(3), "text": column}, use_dictionary=dictionary)
+    for dataset in (whole := fl.read_parquet(path)), fl.read_parquet(path, whole.take(1).schema):
+        with pytest.raises(fl.SchemaError, match=r"record 1: column 'text': .* not UTF-8; read it as bytes"):
+            list(dataset)
+        with pytest.warns(fl.FeedlineWarning):
+            assert [row["n"] for row in dataset.skip_errors()] == [0, 2]
+    if shape == "plain":
+        assert [row["text"] for row in fl.read_parquet(path, {"text": "bytes"})] == [b"one", b"caf\xe9", b"three"]
+
+
+@pytest.mark.parametrize("block_rows", [1, None])
+def test_int96_timestamps_neither_wrap_nor_lose_digits(save, tune, block_rows):
+    tune(block_rows=block_rows)
+    texts = ["1960-05-01 01:02:03.000004", "9999-12-31 23:59:59.999999", "0001-01-01 00:00:00.000000"]
+    at = pa.array([*map(datetime.datetime.fromisoformat, texts), None], pa.timestamp("us"))
+    columns = {"at": at, "in": pa.StructArray.from_arrays([at], ["at"]), "n": range(4)}
+    columns["list"] = pa.ListArray.from_arrays(range(5), columns["in"])
+    columns["fine"] = pa.array([1] * 4, pa.timestamp("ns"))
+    path = save(columns, use_deprecated_int96_timestamps=True, store_schema=False)
+    rows, expected = list(fl.read_parquet(path)), [*(text + "000" for text in texts), None]
+    assert [row.get("at") for row in rows] == [row.get("in.at") for row in rows] == expected
+    assert [row["list"][0]["at"] for row in rows] == expected
+    assert {row["fine"] for row in rows} == {"1970-01-01 00:00:00.000000001"}
+    with pytest.warns(fl.FeedlineWarning):
+        assert list(fl.read_parquet(path, {"at": "int64"}).skip_errors()) == [{"at": at[0].value * 1000}]
+
+
+def test_partition_columns_come_from_the_folders(tmp_path):
+    rows = [{"x": x, "year": 2020 + x // 2, "city": city} for x, city in enumerate(["a/b=c", "é f", "007", None])]
+    root = tmp_path / "lr=0.1" / "data"
+    pq.write_to_dataset(pa.Table.from_pylist(rows), root, partition_cols=["year", "city"])
+    expected = [{name: value for name, value in row.items() if value is not None} for row in rows]
+    for files in root / "*/*/*", root / "**", sorted(root.rglob("*.parquet")):
+        assert sorted(fl.read_parquet(files), key=lambda row: row["x"]) == expected
+    dataset = fl.read_parquet(root / "year=2020/*/*")
+    assert exact(list(dataset.select("year"))) == exact([{"year": np.int64(2020)}] * 2)
+    assert list(pickle.loads(pickle.dumps(dataset))) == list(dataset)
+    typed = fl.read_parquet(root / "year=2021/*/*", {"year": "str", "city": fl.Field("int8", default=-1)})
+    assert list(typed) == [{"year": "2021", "city": 7}, {"year": "2021", "city": -1}]
+    with pytest.raises(fl.SchemaError, match="column 'city': expected int8"):
+        fl.read_parquet(root / "**", {"city": "int8"})
+
+
+def test_a_files_own_column_wins_over_its_folder(tmp_path, save):
+    (tmp_path / "n=1").mkdir()
+    assert list(fl.read_parquet(save({"n": [5]}, "n=1/a"))) == [{"n": 5}]
+
+
+@pytest.mark.parametrize("change", [os.remove, lambda path: path.write_bytes(b"other")])
+def test_skip_errors_does_not_hide_a_deleted_or_changed_file(save, change):
+    files = [save({"n": range(2000)}, name, row_group_size=50) for name in "ab"]
+    rows = iter(fl.read_parquet(files).skip_errors())
+    next(rows)
+    change(files[1])
+    with pytest.raises(fl.FeedlineError, match=r"b (does not exist|changed|was deleted)"):
+        list(rows)

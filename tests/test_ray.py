@@ -88,6 +88,17 @@ def test_a_shuffle_is_the_next_epoch_and_arrays_may_vary(cluster, data):
     assert plain(rows.to_ray().take_all()) == plain(build().epoch(1))
 
 
+def test_big_endian_arrays_and_nested_values_are_kept(cluster):
+    def make(row):
+        grid = np.full((1 + row["id"], 2), 3, ">f4")
+        return {"same": np.ones((2, 2), ">i4"), "grid": grid, "chat": [{"role": "user"}]}
+
+    rows = fl.range(2).map(make).to_ray().take_all()
+    assert [(each["same"].tolist(), each["grid"].tolist(), list(each["chat"])) for each in rows] == [
+        ([[1, 1]] * 2, [[3, 3]] * n, [{"role": "user"}]) for n in (1, 2)
+    ]
+
+
 def test_damage_is_raised_by_name(cluster, data, tmp_path):
     (tmp_path / "cut").write_bytes((data / "plain-00000-of-00005").read_bytes()[:-3])
     with pytest.raises(fl.CorruptRecordError, match="cut: record 20"):

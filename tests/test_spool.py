@@ -110,7 +110,7 @@ def test_origins_hold_in_another_process(tmp_path):
     assert done.stdout.strip() == b"second: record 11"
 
 
-@pytest.mark.parametrize("value", [{"a": 1}, 2**70, np.array([object()]), Steps([{1}]), np.zeros(2, "i4,f4")])
+@pytest.mark.parametrize("value", [{"a": {1}}, np.array([object()]), Steps([{1}]), np.zeros(2, "i4,f4")])
 def test_other_objects_are_refused_and_add_nothing(tmp_path, value):
     with open(tmp_path / "rows", "wb") as file:
         writer = SpoolWriter(file, "")

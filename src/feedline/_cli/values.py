@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._columns.column import Steps
+
 _SHOWN_VALUES, _SHOWN_STEPS, _SHOWN_CHARACTERS, _SHOWN_BYTES = 8, 3, 60, 16
 
 
@@ -21,7 +23,7 @@ def _as_text(value: bytes) -> str | bytes:
 
 def brief(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
-        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, list) else (_SHOWN_VALUES, "values")
+        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, Steps) else (_SHOWN_VALUES, "values")
         shown = ", ".join(map(brief, value[:most]))
         return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
     if isinstance(value, bytes | str):
@@ -34,7 +36,7 @@ def brief(value: Any) -> str:
 
 def plain(value: Any) -> Any:
     """The value in strict JSON's types, with nothing lost."""
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}

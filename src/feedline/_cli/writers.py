@@ -115,7 +115,7 @@ class ParquetTarget(Target):
     def open(self, schema: Schema) -> Sink:
         from feedline._formats.parquet.sink import ParquetSink
 
-        return ParquetSink(self.path, **self._options())
+        return ParquetSink(self.path, schema=schema, **self._options())
 
     def join(self, pieces: list[str]) -> list[str]:
         from feedline._formats.parquet.joining import share_columns
@@ -127,7 +127,8 @@ class ParquetTarget(Target):
         return found.field is not None
 
     def needs_one_type(self, found: Found) -> bool:
-        return True
+        # The sink gives nested values their type.
+        return found.kinds <= {*NUMBER_TYPES, *TEXT_TYPES}
 
 
 class MindRecordTarget(Target):
@@ -157,7 +158,9 @@ class MindRecordTarget(Target):
 
     def holds(self, found: Found) -> bool:
         field = found.field
-        return field is not None and (not field.shape if field.type in TEXT_TYPES else has_storable_shape(field))
+        if field is None or field.nested:
+            return False
+        return not field.shape if field.type in TEXT_TYPES else has_storable_shape(field)
 
     def needs_one_type(self, found: Found) -> bool:
         return True

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.column import ABSENT, Array, Column, Steps, copy_value, is_loose, loose, new_array
+from feedline._columns.nested import Pairs
 from feedline.errors import SchemaError
 
 _PYTHON_NUMBERS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
@@ -18,7 +20,7 @@ _RESERVED_BYTES = 64 << 20
 def as_value(value: Any) -> Any:
     """The form that a value has in a row: a NumPy array or scalar, bytes, str, or a feature list.
 
-    Text arrays become object arrays. What has no such form (None, a dict) is left as it is.
+    Text arrays become object arrays. What has no such form (None, a dict, a map) is left as it is.
     """
     kind = type(value)
     if kind is np.ndarray and value.ndim and value.dtype.kind in "iufbO":
@@ -31,7 +33,7 @@ def as_value(value: Any) -> Any:
         return _PYTHON_NUMBERS[kind](value)
     if isinstance(value, np.str_ | np.bytes_):
         return value.item()
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic | Pairs):
         return value
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
@@ -50,20 +52,28 @@ def as_value(value: Any) -> Any:
 
 
 def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
-    if len(items) and isinstance(items[0], bytes | str):
+    if len(items) and isinstance(items[0], bytes | str | Pairs):
         return loose(item.item() if isinstance(item, np.generic) else item for item in items)
     if len(items) and isinstance(items[0], np.ndarray) and items[0].ndim:
         return Steps(map(as_value, items))
     try:
         array = np.asarray(items)
     except ValueError:
-        return Steps(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
+        return _uneven(items)
     # NumPy's fixed-width text drops trailing NULs, and rounds large integers that stand beside floats.
     if array.dtype.kind in "SU" or (array.dtype == np.float64 and (abs(array) >= 2.0**53).any()):
         exact = np.array(items, object)
         if array.dtype.kind in "SU" or any(isinstance(item, int) and float(item) != item for item in exact.flat):
             return exact
     return array
+
+
+def _uneven(items: Iterable[Any]) -> Any:
+    """A feature list if each item can be a step, and otherwise the items as they are."""
+    if not any(item is None or isinstance(item, dict | Pairs) for item in items):
+        with contextlib.suppress(ValueError):
+            return Steps(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
+    return loose(items)
 
 
 def _boxed_text(item: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Steps, loose
+from feedline._columns.nested import Pairs, TypeSurvey, struct_string
 from feedline.errors import SchemaError
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -22,24 +25,35 @@ NUMBER_TYPES = (
 )  # fmt: skip
 # NumPy 1 has no more axes.
 _MOST_AXES, _TOO_MANY_VALUES = 32, 1 << 40
-_TYPE_STRING = re.compile(r"\s*(\w+)\s*(?:\[\s*((?:\d+|\?)(?:\s*,\s*(?:\d+|\?))*)?\s*\])?\s*")
+_TYPE_STRING = re.compile(
+    r"\s*(\w+\??|\{.*\}|map<.*>)\s*(?:\[\s*((?:\d+|\?)(?:\s*,\s*(?:\d+|\?))*)?\s*\])?\s*", re.DOTALL
+)
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_MEMBER = re.compile(rf"\s*(\w+|{_QUOTED})\s*:(.*)", re.DOTALL)
 
 
 class Field:
     """A column's type, with the value to use where a row lacks it.
 
     `type_string` is an element type and an optional shape: "int64", "float32[28,28]", "int32[?]", "bytes".
-    `?` is an axis that varies by row. One number as the default of an array fills the array.
+    `?` is an axis that varies by row. One number as the default of an array fills the array. Nested elements are
+    structs as in "{role: str, content: str}[?]", maps as in "map<str, int64>", and what may be null as in "int32?[?]".
     """
 
     def __init__(self, type_string: str, default: Any = None) -> None:
         found = _TYPE_STRING.fullmatch(type_string) if isinstance(type_string, str) else None
-        if not found or found[1].lower() not in NUMBER_TYPES + TEXT_TYPES:
+        self.members: dict[str, Field] | None = None
+        """Those of a struct."""
+        self.pair: tuple[Field, Field] | None = None
+        """The key and the value of a map."""
+        if not found or not (element := self._parse_element(found[1])) or (element[-1] == "?" and not found[2]):
             raise SchemaError(
                 f"{type_string!r} is not a type. Write one of {', '.join(NUMBER_TYPES + TEXT_TYPES)}, "
-                'with an optional shape, as in "float32[28,28]" or "int64[?]"'
+                'with an optional shape, as in "float32[28,28]" or "int64[?]"; or a nested type, as in '
+                '"{role: str, content: str}[?]", "map<str, int64>" or "int32?[?]"'
             )
-        self.type: str = found[1].lower()
+        self.type: str = element
+        self.nested = element not in NUMBER_TYPES + TEXT_TYPES
         axes = found[2].split(",") if found[2] else []
         self.shape: Shape = tuple(None if axis.strip() == "?" else int(axis) for axis in axes)
         if len(self.shape) > _MOST_AXES or math.prod(axis or 1 for axis in self.shape) >= _TOO_MANY_VALUES:
@@ -49,12 +63,39 @@ class Field:
             )
         self.default: Any = None if default is None else self._fit_default(default)
 
+    def _parse_element(self, text: str) -> str | None:
+        """The element type in its one spelling, or None."""
+        if text.startswith("{"):
+            parts = list(map(_MEMBER.fullmatch, _split(text[1:-1])))
+            try:
+                self.members = {json.loads(m[1]) if m[1][0] == '"' else m[1]: Field(m[2]) for m in parts if m}
+            except ValueError:
+                return None
+            return struct_string(self.members) if len(self.members) == len(parts) else None
+        if text.startswith("map<"):
+            if len(pair := _split(text[4:-1])) != 2:
+                return None
+            self.pair = Field(pair[0]), Field(pair[1])
+            return "map<{}, {}>".format(*self.pair)
+        return text.lower() if text == "null" or text.lower().removesuffix("?") in NUMBER_TYPES + TEXT_TYPES else None
+
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The dtype of an array of this column: object for bytes and str."""
-        return np.dtype(object if self.type in TEXT_TYPES else self.type)
+        """The dtype of an array of this column: object for bytes, str and nested elements."""
+        return np.dtype(object if self.nested or self.type in TEXT_TYPES else self.type)
+
+    @functools.cached_property
+    def scalar(self) -> Field:
+        """One element that is not null."""
+        return Field(self.type.removesuffix("?"))
 
     def _fit_default(self, default: Any) -> Any:
+        if self.nested:
+            if not isinstance(default, list | dict | np.ndarray) or len(default) or self.shape[:1] not in ((), (None,)):
+                raise SchemaError(f"the default of {self} can only be empty, [] or {{}}; got {default!r:.60}")
+            if self.shape:
+                return Steps() if self.shape[1:] else np.empty(0, self.scalar.dtype)
+            return Pairs() if self.pair else dict.fromkeys(self.members or ())
         try:
             if self.type in TEXT_TYPES:
                 array = np.array(default, object)
@@ -84,6 +125,8 @@ class Field:
     def __repr__(self) -> str:
         if self.default is None:
             return f"Field({str(self)!r})"
+        if self.nested:
+            return f"Field({str(self)!r}, default={'[]' if self.shape else '{}'})"
         values = np.asarray(self.default, self.dtype)
         uniform = values.size and None not in self.shape and len({repr(item) for item in values.flat}) == 1
         shown = values.ravel()[:1].tolist()[0] if uniform else values.tolist()
@@ -95,6 +138,20 @@ class Field:
 
     def __hash__(self) -> int:
         return hash(repr(self))
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that are outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(rf"{_QUOTED}|.", text, re.DOTALL):
+        depth += (token in "{[<") - (token in "}]>")
+        if depth > _MOST_AXES:
+            raise SchemaError(f"a type may be nested {_MOST_AXES} levels deep; flatten the values with map")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts if text.strip() else []
 
 
 Schema: TypeAlias = dict[str, Field]
@@ -117,6 +174,16 @@ def parse_schema(schema: UserSchema) -> Schema:
         except SchemaError as error:
             raise SchemaError(f"column {name!r}: {error}") from None
     return fields
+
+
+def refuse_nested(schema: Schema, holder: str) -> Schema:
+    for name, field in schema.items():
+        if field.nested:
+            raise SchemaError(
+                f"column {name!r} is {field}, and {holder} has no nested values; "
+                "pick it apart with map, leave it out, or use Parquet or JSON Lines"
+            )
+    return schema
 
 
 def user_schema(schema: Schema) -> dict[str, str | Field]:
@@ -154,24 +221,36 @@ def element_type(array: Array) -> str | None:
 
 def field_of(name: str, values: Iterable[Any]) -> Field:
     """The narrowest field that describes all the values of a column."""
-    arrays: list[tuple[Array, tuple[int, ...]]] = []
-    for value in map(as_value, values):
-        if isinstance(value, Steps):
-            arrays += [(step, (len(value), *step.shape)) for step in value]
-        else:
-            array = np.asarray(value, object if isinstance(value, bytes | str) else None)
-            arrays.append((array, array.shape))
+    values = list(map(as_value, values))
+    arrays = [each for value in values for each in _arrays_in(value, ())]
     # An empty array often has a type only by accident.
     types = {element_type(array) for array, _ in arrays if array.size}
     types = types or {element_type(array) for array, _ in arrays} or {"bytes"}
     shapes = {shape for _, shape in arrays} or {(0, 0)}
     known = sorted(kind for kind in types if kind)
+    if None in types:
+        try:
+            field = Field(TypeSurvey().add(values).type_string())
+        except ValueError as error:
+            raise SchemaError(f"column {name!r} has no one type: {error}") from None
+        if field.shape or field.nested:
+            return field
     if None in types or (len(known) > 1 and set(known) & set(TEXT_TYPES)) or len(set(map(len, shapes))) > 1:
         raise SchemaError(
             f"column {name!r} has no one type: its values must all be numbers, bytes or str, with one number of axes"
         )
     element = known[0] if len(known) == 1 else np.result_type(*known).name
     return Field(type_string(element, [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)]))
+
+
+def _arrays_in(value: Any, outer: tuple[int, ...]) -> Iterator[tuple[Array, tuple[int, ...]]]:
+    """The arrays of a value, each with the shape that it gives the whole."""
+    if isinstance(value, Steps):
+        for step in value:
+            yield from _arrays_in(step, (*outer, len(value)))
+    else:
+        array = np.asarray(value) if isinstance(value, np.ndarray | np.generic) else loose([value]).reshape(())
+        yield array, (*outer, *array.shape)
 
 
 def optional_schema(schema: UserSchema | None) -> Schema | None:

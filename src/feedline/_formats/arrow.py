@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,25 +17,38 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, copy_value, is_loose, loose, offsets_of
+from feedline._columns.nested import Pairs, TypeSurvey, as_python, holds_objects
 from feedline._columns.origins import describe_origin
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, Shape, element_type, type_string
+from feedline._formats.arrow_types import (
+    BINARIES,
+    NO_ENTRIES,
+    TEXTS,
+    arrow_type,
+    cast,
+    children,
+    common_type,
+    describe_clash,
+    describe_type,
+    is_list,
+    lengths_of,
+    naming_row,
+    plain,
+)
 from feedline.errors import SchemaError
 
 _SHAPE_KEY = b"feedline.shape"
 """Marks nested lists that were arrays. Its value is the shape of one, for the axes that an empty array hides."""
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
-_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
     """The values of an Array or ChunkedArray, in writable arrays that the caller owns.
 
     A null is ABSENT, and None within a list. Lists are arrays, and lists of lists are feature lists. Timestamps
-    (in UTC if they have a zone), dates, times and decimals are str, durations are int64, and structs are dicts.
-    `metadata` is that of the array's field.
+    (in UTC if they have a zone), dates, times and decimals are str, durations are int64, structs are dicts, and maps
+    are lists of pairs. `metadata` is that of the array's field. Raises ValueError for a string that is not UTF-8.
     """
-    array = _plain(array)
+    array = plain(array)
     if array.null_count:
         return _spread(column_from_arrow(array.drop_null(), metadata) if array.type != pa.null() else [], array)
     if isinstance(array.type, pa.FixedShapeTensorType):
@@ -42,54 +56,82 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
         axes = array.type.permutation or range(len(stored))
         tensors = _values(array.storage.flatten()).reshape(len(array), *stored)
         return np.ascontiguousarray(tensors.transpose(0, *(axis + 1 for axis in axes)))
-    if not isinstance(array.type, _LISTS):
+    if not is_list(array.type):
         return _values(array)
-    inner, lengths = array.flatten(), _lengths(array)
+    inner, lengths = array.flatten(), lengths_of(array)
     if inner.null_count:
         # Only the rows that hold a null become objects, so that a row does not depend on its neighbours.
         rows = (row.values for row in array)
-        return loose(loose(row.to_pylist()) if row.null_count else _as_row(column_from_arrow(row)) for row in rows)
+        return loose(loose(_python(row)) if row.null_count else _as_row(column_from_arrow(row)) for row in rows)
     if metadata and _SHAPE_KEY in metadata and (dense := _tensors(array)) is not None:
         return dense
     values = column_from_arrow(inner)
-    if isinstance(values, Ragged) or (is_loose(values) and isinstance(inner.type, _LISTS)):
+    if isinstance(values, Ragged) or (is_loose(values) and is_list(inner.type)):
         return _as_arrays(_grouped(values, lengths), metadata)
     if isinstance(array.type, pa.FixedSizeListType):
         return values.reshape(len(array), array.type.list_size, *values.shape[1:])
     return Ragged.from_lengths(values, lengths)
 
 
-def _plain(array: Any) -> Any:
-    """One array, without the encodings and wrappers that do not change its values."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if isinstance(array, pa.DictionaryArray):
-        return _plain(array.dictionary_decode())
-    if isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.FixedShapeTensorType):
-        return _plain(array.storage)
-    if array.type in (_TEXTS[-1], _BINARIES[-1]):
-        return array.cast(pa.large_string() if array.type in _TEXTS else pa.large_binary())
-    return array
-
-
 def _values(array: Any) -> Array:
     kind = array.type
-    if array.null_count or kind == pa.null():
-        return loose(array.to_pylist()) if len(array) else np.empty(0)
-    if pa.types.is_nested(kind):
-        return loose(array.to_pylist())
+    if array.null_count or kind == pa.null() or pa.types.is_nested(kind):
+        return loose(_python(array)) if len(array) or kind != pa.null() else np.empty(0)
     if pa.types.is_duration(kind):
         array = array.cast(pa.int64())
     elif pa.types.is_timestamp(kind) and kind.tz:
         array = pc.binary_join_element_wise(array.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
     elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         array = array.cast(pa.string())
-    values: Array = array.to_numpy(zero_copy_only=False)
+    try:
+        values: Array = array.to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        # Checking every string beforehand would slow all the sound files.
+        for content in array.cast(pa.large_binary()).to_pylist() if kind in TEXTS else ():
+            _check_utf8(content)
+        raise
     return values if values.flags.writeable else values.copy()
 
 
-def _lengths(lists: Any) -> Array:
-    return np.asarray(pc.list_value_length(lists).to_numpy(), np.int64)
+def _check_utf8(content: bytes) -> None:
+    try:
+        content.decode()
+    except UnicodeError as error:
+        raise ValueError(f"{content!r:.60} is not UTF-8; read it as bytes with a schema") from error
+
+
+def _python(array: Any, field: Field | None = None, round_floats: bool = True, axis: int = 0) -> list[Any]:
+    """The values as Python's own, with None for a null. With a field they must fit it, from its `axis` on."""
+    array = plain(array)
+    if array.null_count or not len(array):
+        present = iter(_python(array.drop_null(), field, round_floats, axis) if array.null_count < len(array) else ())
+        return [next(present) if has else None for has in array.is_valid().to_pylist()]
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        array = _column_to_arrow(column_from_arrow(array))
+    if array.type == NO_ENTRIES and not (field and field.pair) and not lengths_of(array).any():
+        # This is how Parquet holds dicts that are always empty.
+        array = pa.array([{}] * len(array), pa.struct([]))
+    kind, axes = array.type, field.shape[axis:] if field else ()
+    if is_list(kind) and (not field or (axes and (axes[0] is None or (lengths_of(array) == axes[0]).all()))):
+        return _in_runs(_python(array.flatten(), field, round_floats, axis + 1), array, list)
+    if pa.types.is_map(kind) and not axes and (not field or field.pair):
+        halves = zip(children(array), field.pair if field and field.pair else (None, None))
+        return _in_runs(list(zip(*(_python(*half, round_floats) for half in halves))), array, Pairs)
+    if pa.types.is_struct(kind) and not axes and (not field or field.members is not None):
+        stored = dict(zip((member.name for member in kind), children(array)))
+        members: Mapping[str, Field | None] = (field.members or {}) if field else dict.fromkeys(stored)
+        columns = [
+            _python(stored.get(name, pa.nulls(len(array))), each, round_floats) for name, each in members.items()
+        ]
+        return [dict(zip(members, row)) for row in (zip(*columns) if columns else [()] * len(array))]
+    if field and (axes or pa.types.is_nested(kind) or field.scalar.nested):
+        found = f"a list of {lengths_of(array)[0]}" if is_list(kind) and axes else describe_type(kind)
+        raise ValueError(f"expected {type_string(field.type, axes)}, found {found}; change its type in the schema")
+    return list((_fit_values(array, field.scalar, round_floats) if field else _values(array)).tolist())
+
+
+def _in_runs(items: list[Any], lists: Any, kind: type) -> list[Any]:
+    return [kind(items[start:stop]) for start, stop in itertools.pairwise(offsets_of(lengths_of(lists)).tolist())]
 
 
 def _as_row(column: Column) -> Any:
@@ -104,9 +146,9 @@ def _grouped(values: Column, lengths: Array) -> Array:
 def _tensors(lists: Any) -> Array | None:
     """Nested lists as one array, if they all have the same shape."""
     shape = [len(lists)]
-    while isinstance(lists.type, _LISTS):
-        lengths = _lengths(lists)
-        if not len(lengths) or (lengths != lengths[0]).any():
+    while is_list(lists.type):
+        lengths = lengths_of(lists)
+        if lists.null_count or not len(lengths) or (lengths != lengths[0]).any():
             return None
         shape.append(int(lengths[0]))
         lists = lists.flatten()
@@ -155,15 +197,13 @@ def fit_table(
     `where` names a row for a message. With `round_floats`, a float may become the nearest of a narrower type.
     """
     metadata = {field.name: field.metadata for field in table.schema}
-    if schema is None:
-        return [Block({name: column_from_arrow(table[name], metadata[name]) for name in metadata}, origins)]
-    fitters = {
-        name: (
+    fitters: dict[str, tuple[Any, Callable[[Any], Column]]] = {}
+    for name in metadata if schema is None else schema:
+        fit = partial(fit_column, field=schema[name], round_floats=round_floats) if schema else column_from_arrow
+        fitters[name] = (
             table[name] if name in metadata else pa.nulls(len(origins)),
-            partial(fit_column, field=field, round_floats=round_floats, metadata=metadata.get(name)),
+            partial(fit, metadata=metadata.get(name)),
         )
-        for name, field in schema.items()
-    }
     return fit_columns(fitters, origins, where or partial(describe_origin, origins))
 
 
@@ -196,7 +236,7 @@ def fit_columns(
     if not faults:
         return [Block(columns, origins)]
     good = np.delete(np.arange(len(origins)), list(faults))
-    columns = {name: fit(_plain(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
+    columns = {name: fit(plain(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
     return with_faults(Block(columns, origins[good]), faults)
 
 
@@ -204,29 +244,44 @@ def fit_column(
     array: Any, field: Field, *, round_floats: bool = True, metadata: dict[bytes, bytes] | None = None
 ) -> Column:
     """The array as a column of this field, or a ValueError that says why some row is not."""
-    array = _plain(array)
+    array = plain(array)
     if array.null_count:
         if field.default is None:
             raise ValueError(f"it has no value; give it a default, as in fl.Field({str(field)!r}, default=...)")
         if array.null_count == len(array):
             nothing = np.empty((0, *np.shape(field.default)), field.dtype)
-            return _spread(nothing, array, field.default)
+            return _spread([] if field.nested else nothing, array, field.default)
         present = fit_column(array.drop_null(), field, round_floats=round_floats, metadata=metadata)
         return _spread(present, array, field.default)
+    if field.nested:
+        return loose(_nested_row(value, field) for value in _python(array, field, round_floats))
     rows, levels = len(array), []
     if isinstance(array.type, pa.FixedShapeTensorType):
         array = _column_to_arrow(column_from_arrow(array))
-    while isinstance(array.type, _LISTS):
-        levels.append(_lengths(array))
-        array = _plain(array.flatten())
+    while is_list(array.type):
+        levels.append(lengths_of(array))
+        array = plain(array.flatten())
         if array.null_count:
-            raise ValueError(f"expected {field}, found a list with a null in it")
-    if array.type in _BINARIES and field.shape and not levels and field.type not in TEXT_TYPES:
+            raise ValueError(
+                f"expected {field}, found a list with a null in it; write {type_string(field.type + '?', field.shape)}"
+            )
+    if array.type in BINARIES and field.shape and not levels and field.type not in TEXT_TYPES:
         values, levels = _raw_numbers(array.to_pylist(), field)
     else:
         values = _fit_values(array, field, round_floats)
     column = _shaped(values, levels, rows, field)
     return _as_arrays(column, metadata) if isinstance(column, np.ndarray) and None in field.shape[1:] else column
+
+
+def _nested_row(value: Any, field: Field, axis: int = 0) -> Any:
+    """The form that the value has without a schema."""
+    if axis == len(field.shape):
+        return value
+    if None in value:
+        return loose(value)
+    if axis + 1 < len(field.shape):
+        return Steps(_nested_row(item, field, axis + 1) for item in value)
+    return np.fromiter(value, field.scalar.dtype)
 
 
 def _raw_numbers(contents: list[bytes], field: Field) -> tuple[Array, list[Array]]:
@@ -243,7 +298,7 @@ def _fit_values(array: Any, field: Field, round_floats: bool) -> Array:
     if field.type in TEXT_TYPES:
         if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
             array = pa.array(_values(array))
-        if array.type in _TEXTS + _BINARIES or pa.types.is_fixed_size_binary(kind):
+        if array.type in TEXTS + BINARIES or pa.types.is_fixed_size_binary(kind):
             return _values(array.cast(pa.large_string() if field.type == "str" else pa.large_binary()))
         raise ValueError(f"expected {field}, found the {kind} {array[0].as_py()!r:.60}; change its type in the schema")
     if pa.types.is_temporal(kind):
@@ -284,31 +339,30 @@ def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Colu
     return column
 
 
-def block_to_arrow(block: Block) -> Any:
+def block_to_arrow(block: Block, schema: Schema | None = None) -> Any:
     """The rows as a Table that `column_from_arrow` turns back into the same values.
 
     An absent value is a null, and each axis of an array is a list. A column with no value at all has the null type.
+    Numbers of several types take one that holds them all. Nested values keep no types, so those of `schema` are used.
     Raises SchemaError, naming the row, where a column's values have no one type.
     """
     arrays, fields = [], []
     for name, column in block.columns.items():
-        try:
-            array = _column_to_arrow(column)
-        except _MisfitError as error:
-            raise SchemaError(f"{block.where(error.row)}: column {name!r}: {error}") from None
+        array = naming_row(_column_to_arrow, column, name, block.where)
+        if schema and name in schema and schema[name].nested:
+            array = naming_row(partial(cast, kind=arrow_type(schema[name])), array, name, block.where)
         first = next((value for value in column if value is not ABSENT), None)
         metadata = None
         if isinstance(first, np.ndarray) and first.ndim > 1:
             metadata = {_SHAPE_KEY: json.dumps([first.shape, first.dtype.name])}
         arrays.append(array)
         fields.append(pa.field(name, array.type, metadata=metadata))
-    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-
-
-class _MisfitError(ValueError):
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(problem)
-        self.row = row
+    # Selecting keeps the number of rows, where there are no columns to tell it.
+    return (
+        pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+        if arrays
+        else pa.table({"": pa.nulls(len(block))}).select([])
+    )
 
 
 def _column_to_arrow(column: Column) -> Any:
@@ -322,56 +376,37 @@ def _column_to_arrow(column: Column) -> Any:
         return pa.nulls(0)
     if not column.dtype.hasobject:
         if element_type(column) is None:
-            raise _MisfitError(0, f"{column.dtype} values cannot be stored; convert them to numbers, bytes or str")
+            raise ValueError(f"{column.dtype} values cannot be stored; convert them to numbers, bytes or str")
         return pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
     kinds = set(map(type, column)) - {type(ABSENT), type(None)}
     if kinds in ({str}, {bytes}):
         text = pa.large_string() if kinds == {str} else pa.large_binary()
         return pa.array([None if value is ABSENT else value for value in column], text)
-    pieces = [_value_to_arrow(row, value) for row, value in enumerate(column)]
+    if holds_objects(column):
+        return _nested_to_arrow(column)
+    pieces = list(map(_value_to_arrow, column))
     kind = pa.null()
-    for row, piece in enumerate(pieces):
+    for piece in pieces:
         if piece.type != kind and (kind := common_type(earlier := kind, piece.type)) is None:
-            raise _MisfitError(row, describe_clash(piece.type, earlier))
-    return pa.concat_arrays([piece.cast(kind) for piece in pieces]) if pieces else pa.nulls(0)
+            raise ValueError(describe_clash(piece.type, earlier))
+    return pa.concat_arrays([cast(piece, kind) for piece in pieces]) if pieces else pa.nulls(0)
 
 
-def _value_to_arrow(row: int, value: Any) -> Any:
+def _nested_to_arrow(column: Array) -> Any:
+    field = Field(TypeSurvey().add(column).type_string())
+    # Arrow makes float16 only of NumPy's, and refuses integers that the narrower float types might round.
+    wide = arrow_type(field, lambda leaf: arrow_type(Field("float64") if leaf.dtype.kind == "f" else leaf))
+    return cast(pa.array(list(map(as_python, column)), wide), arrow_type(field))
+
+
+def _value_to_arrow(value: Any) -> Any:
     value = as_value(value)
-    try:
-        if value is ABSENT or value is None:
-            return pa.nulls(1)
-        if isinstance(value, Steps):
-            return pa.LargeListArray.from_arrays(offsets_of([len(value)]), _column_to_arrow(loose(value)))
-        if isinstance(value, bytes | str):
-            return _column_to_arrow(loose([value]))
-        if isinstance(value, np.ndarray | np.generic):
-            return _column_to_arrow(np.asarray(value)[None])
-    except _MisfitError as error:
-        raise _MisfitError(row, str(error)) from None
-    raise _MisfitError(row, f"{value!r:.60} cannot be stored; convert it to numbers, bytes or str")
-
-
-def common_type(one: Any, other: Any) -> Any:
-    """The type of both, where they differ only in what an empty or absent value leaves open. Otherwise None."""
-    if pa.null() in (one, other) or one == other:
-        return other if one == pa.null() else one
-    if isinstance(one, _LISTS) and isinstance(other, _LISTS):
-        inner = common_type(one.value_type, other.value_type)
-        return None if inner is None else pa.large_list(inner)
-    return None
-
-
-def describe_type(kind: Any) -> str:
-    """An Arrow type, as a schema would spell it."""
-    depth = 0
-    while isinstance(kind, _LISTS):
-        kind, depth = kind.value_type, depth + 1
-    names = {"large_string": "str", "large_binary": "bytes", "halffloat": "float16", "float": "float32"}
-    return type_string((names | {"double": "float64"}).get(str(kind), str(kind)), [None] * depth)
-
-
-def describe_clash(found: Any, earlier: Any) -> str:
-    return (
-        f"it is {describe_type(found)}, but in earlier rows it is {describe_type(earlier)}; give it one type with map"
-    )
+    if value is ABSENT or value is None:
+        return pa.nulls(1)
+    if isinstance(value, Steps):
+        return pa.LargeListArray.from_arrays(offsets_of([len(value)]), _column_to_arrow(loose(value)))
+    if isinstance(value, bytes | str):
+        return _column_to_arrow(loose([value]))
+    if isinstance(value, np.ndarray | np.generic):
+        return _column_to_arrow(np.asarray(value)[None])
+    raise ValueError(f"{value!r:.60} cannot be stored; convert it to numbers, bytes or str")

@@ -13,9 +13,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from feedline._columns.column import ABSENT, Steps, loose
+from feedline._columns.nested import Pairs
 from feedline.errors import SchemaError
 
 NUMERIC_KINDS = "biufcmM"
+_SEQUENCES: dict[str, type] = {"steps": Steps, "pairs": Pairs, "list": list, "tuple": tuple}
+_SEQUENCE_NAMES = {kind: name for name, kind in _SEQUENCES.items()}
 
 
 def pack(value: Any) -> bytes:
@@ -32,8 +35,12 @@ def _describe(value: Any, pieces: BinaryIO) -> list[Any]:
         return ["bytes", pieces.write(value)]
     if kind in (str, np.str_):
         return ["str", pieces.write(value.encode(errors="surrogatepass"))]
-    if kind is Steps:
-        return ["steps", [_describe(step, pieces) for step in value]]
+    if kind in (bool, int, float):
+        return ["number", value]
+    if kind in _SEQUENCE_NAMES:
+        return [_SEQUENCE_NAMES[kind], [_describe(item, pieces) for item in value]]
+    if kind is dict:
+        return ["dict", [_describe(item, pieces) for pair in value.items() for item in pair]]
     if kind is np.ndarray and value.dtype == object:
         return ["objects", [_describe(item, pieces) for item in value.flat], value.shape]
     numpy = kind is np.ndarray or isinstance(value, np.generic)
@@ -54,8 +61,13 @@ def _rebuild(description: list[Any], pieces: BinaryIO) -> Any:
     match description:
         case ["bytes" | "str" as element, size]:
             return UNPACK[element](pieces.read(size))
-        case ["steps", steps]:
-            return Steps(_rebuild(step, pieces) for step in steps)
+        case ["number", number]:
+            return number
+        case ["dict", items]:
+            parts = (_rebuild(item, pieces) for item in items)
+            return dict(zip(parts, parts))
+        case [kind, items]:
+            return _SEQUENCES[kind](_rebuild(item, pieces) for item in items)
         case ["objects", items, shape]:
             return loose(_rebuild(item, pieces) for item in items).reshape(shape)
         case [kind, size, dtype, shape]:

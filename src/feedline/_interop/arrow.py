@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from feedline._columns.block import Block, concat_blocks
-from feedline._columns.schema import Field
-from feedline._formats.arrow import block_to_arrow, common_type, describe_clash
+from feedline._formats.arrow import block_to_arrow
+from feedline._formats.arrow_types import arrow_type, conformed, plain
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.passes import prepare
@@ -19,7 +18,6 @@ from feedline._plan.schemas import static_schema
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
 from feedline._runtime.skipping import failing_if_all_fail
-from feedline.errors import SchemaError
 
 _DECIDING_ROWS = 1024
 
@@ -29,7 +27,7 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
     blocks = _blocks(plan, epoch)
     first: list[Block] = []
     if (fields := static_schema(plan)) is not None:
-        schema = pa.schema({name: _arrow_type(field) for name, field in fields.items()})
+        schema = pa.schema({name: arrow_type(field) for name, field in fields.items()})
     else:
         while sum(map(len, first)) < _DECIDING_ROWS and (block := next(blocks, None)) is not None:
             first.append(block)
@@ -44,25 +42,6 @@ def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
         yield from losses.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
 
 
-def _arrow_type(field: Field) -> Any:
-    texts = {"str": pa.large_string(), "bytes": pa.large_binary()}
-    kind = texts[field.type] if field.type in texts else pa.from_numpy_dtype(field.dtype)
-    for _ in field.shape:
-        kind = pa.large_list(kind)
-    return kind
-
-
 def _fitted(block: Block, schema: Any) -> Any:
     table = block_to_arrow(block)
-    for name, array in zip(table.column_names, table.columns):
-        known = schema.field(name).type if name in schema.names else pa.null()
-        if common_type(known, array.type) != known:
-            row = int(np.argmax(array.is_valid().to_numpy()))
-            raise SchemaError(f"{block.where(row)}: column {name!r}: {describe_clash(array.type, known)}")
-    arrays = [
-        table[field.name].cast(field.type).combine_chunks()
-        if field.name in table.column_names
-        else pa.nulls(len(block), field.type)
-        for field in schema
-    ]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+    return pa.RecordBatch.from_arrays(list(map(plain, conformed(table, schema, block.where).columns)), schema=schema)

@@ -13,7 +13,7 @@ from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowTensorArray
 
 from feedline._columns.block import Block
-from feedline._columns.column import Column, Ragged, is_loose, loose
+from feedline._columns.column import Array, Column, Ragged, is_loose, loose
 from feedline._columns.schema import Field, Schema
 from feedline._formats.arrow import block_to_arrow
 from feedline._plan import facts
@@ -74,7 +74,7 @@ def _read(piece: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
 
 def _table(block: Block, schema: Schema) -> Any:
     tensors = {name: column for name, column in block.columns.items() if _is_tensor(column, schema.get(name))}
-    rest = block_to_arrow(block.with_columns({k: v for k, v in block.columns.items() if k not in tensors}))
+    rest = block_to_arrow(block.with_columns({k: v for k, v in block.columns.items() if k not in tensors}), schema)
     return pa.table({name: _tensors(tensors[name]) if name in tensors else rest[name] for name in block.columns})
 
 
@@ -89,4 +89,10 @@ def _is_tensor(column: Column, field: Field | None) -> bool:
 
 
 def _tensors(column: Column) -> Any:
-    return ArrowTensorArray.from_numpy(loose(column) if isinstance(column, Ragged) else np.ascontiguousarray(column))
+    dense = isinstance(column, np.ndarray) and not is_loose(column)
+    return ArrowTensorArray.from_numpy(_native(column) if dense else loose(map(_native, column)))
+
+
+def _native(array: Any) -> Array:
+    """Ray takes an array's bytes without looking at their order."""
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("="))

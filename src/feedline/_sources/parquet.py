@@ -14,7 +14,8 @@ def read_parquet(files: Files, schema: UserSchema | None = None, columns: str | 
     """The rows of Parquet files, in order, with several row groups decoded at once and page checksums verified.
 
     Without a schema, columns keep their types, and a null is a key that the row lacks. With one, only its columns
-    are read, a null takes the field's default, and a cast that would change a value raises SchemaError.
+    are read, a null takes the field's default, and a cast that would change a value raises SchemaError. Folders such
+    as `year=2024` give their files' rows a column.
     """
     from feedline._formats.parquet.source import ParquetSource
 

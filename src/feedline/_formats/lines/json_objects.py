@@ -6,6 +6,7 @@ import base64
 import contextlib
 import itertools
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -65,14 +66,29 @@ def _is_container(value: Any) -> bool:
     return isinstance(value, dict | list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
+def _at(found: dict[str, Any], name: str) -> Any:
+    """The value of a key or else, for a name such as `meta.score`, of a key within an object."""
+    if name in found or "." not in name:
+        return found.get(name)
+    inner = (
+        _at(value, name[len(key) + 1 :])
+        for key, value in found.items()
+        if isinstance(value, dict) and name.startswith(f"{key}.")
+    )
+    return next((value for value in inner if value is not None), None)
+
+
 class StoredJsonDecoder(LineDecoder):
     """Without a schema. Each value has a type of its own, whatever the other rows hold."""
 
-    def __init__(self, columns: tuple[str, ...] | None) -> None:
+    def __init__(self, columns: tuple[str, ...] | None, paths: Iterable[str] | None = None) -> None:
+        """`paths` are the names that may lead into an object, as `meta.score` does. By default all columns may."""
         self.columns = columns
+        self._paths = {name for name in (columns or () if paths is None else paths) if "." in name}
 
     def project(self, columns: tuple[str, ...]) -> LineDecoder:
-        return StoredJsonDecoder(columns)
+        # A name that only a later step gives is a plain key, as it would be without this projection.
+        return StoredJsonDecoder(columns, self._paths)
 
     def decode(self, lines: Lines) -> list[Block]:
         texts, faults = lines.texts()
@@ -83,9 +99,12 @@ class StoredJsonDecoder(LineDecoder):
             except ValueError as error:
                 objects.append({})
                 faults.setdefault(row, FeedlineError(f"{lines.where(row)}: {error}"))
+        paths = (name for name in self._paths if any(_at(found, name) is not None for found in objects))
         # Sorted, since the order of first appearance would depend on where the block starts.
-        names = self.columns or sorted(set().union(*objects))
-        values = {name: [found.get(name) for found in objects] for name in names}
+        names = self.columns or sorted(set(paths).union(*objects))
+        values = {
+            name: list(map(_at if name in self._paths else dict.get, objects, itertools.repeat(name))) for name in names
+        }
         return lines.blocks({name: _stored_column(values[name]) for name in names}, faults)
 
 
@@ -149,7 +168,10 @@ class TypedJsonDecoder(LineDecoder):
         try:
             table = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
             table.validate(full=True)
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+        # Arrow finds `meta.score` only as one key.
+        if any("." in name and table[name].null_count for name in self._fields):
             return None
         return table if table.num_rows == len(breaks) + 1 else None
 
@@ -164,7 +186,7 @@ class TypedJsonDecoder(LineDecoder):
         values = []
         for name, field in self._fields.items():
             try:
-                values.append(_widened(found.get(name), field, _depth(found.get(name), field)))
+                values.append(_widened(value := _at(found, name), field, _depth(value, field)))
             except (ValueError, OverflowError, RecursionError) as error:
                 return SchemaError(f"{lines.where(row)}: column {name!r}: {error}")
         return values
@@ -189,6 +211,10 @@ def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:
     """The widest type of the field's kind, from which casts are then checked, inside `depth` lists."""
     import pyarrow as pa
 
+    if field.nested:
+        from feedline._formats.arrow_types import arrow_type
+
+        return arrow_type(field, lambda leaf: _arrow_type(leaf, 0, bytes_as), pa.list_)
     widest = {"bytes": bytes_as, "str": "large_string", "bool": "bool", "uint64": "uint64"}
     kind = pa.type_for_alias(widest.get(field.type, "float64" if field.dtype.kind == "f" else "int64"))
     for _ in range(depth):
@@ -198,6 +224,8 @@ def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:
 
 def _depth(value: Any, field: Field) -> int:
     """How deep a value's lists go. Where it does not show, the field's shape decides."""
+    if field.nested:
+        return len(field.shape)
     depth = 0
     while isinstance(value, list) and value:
         value, depth = value[0], depth + 1
@@ -211,6 +239,17 @@ def _widened(value: Any, field: Field, depth: int) -> Any:
     if depth:
         if isinstance(value, list) and depth <= max(len(field.shape), 1):
             return [_widened(item, field, depth - 1) for item in value]
+    elif field.members is not None:
+        if isinstance(value, dict):
+            return {name: _widened(value.get(name), each, len(each.shape)) for name, each in field.members.items()}
+    elif field.pair is not None:
+        # A map is written as a list of pairs, since its keys may repeat or be numbers.
+        pairs = [list(pair) for pair in value.items()] if isinstance(value, dict) else value
+        if isinstance(pairs, list) and all(isinstance(p, list) and len(p) == 2 and p[0] is not None for p in pairs):
+            return [tuple(_widened(half, to, len(to.shape)) for half, to in zip(pair, field.pair)) for pair in pairs]
+    elif field.nested:
+        if field.type != "null":
+            return _widened(value, field.scalar, 0)
     elif isinstance(value, str) and field.dtype.hasobject:
         return value.encode()
     elif isinstance(value, dict) and field.type == "bytes" and isinstance(value.get(BASE64_KEY), str):
@@ -222,5 +261,9 @@ def _widened(value: Any, field: Field, depth: int) -> Any:
         # A larger float may have been rounded as it was parsed.
         if least <= value <= most and (isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)):
             return bool(value) if field.type == "bool" else int(value)
-    cure = "read nested objects without a schema" if isinstance(value, dict) else "change its type in the schema"
+    cure = (
+        "name its keys, as in 'meta.score' or '{score: float32}'"
+        if isinstance(value, dict)
+        else "change its type in the schema"
+    )
     raise ValueError(f"expected {field}, found {json.dumps(value):.60}; {cure}")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._formats.arrow import common_type, describe_clash
-from feedline._formats.parquet.sink import conformed
+from feedline._formats.arrow_types import common_type, conformed, describe_clash
 from feedline.errors import SchemaError
 
 
@@ -27,8 +27,13 @@ def share_columns(paths: Sequence[str], codec: str) -> None:
             fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
     shared = pa.schema(fields.values())
     for path in (path for path, schema in zip(paths, schemas) if schema != shared):
+        name = partial(_name, path)
         options = {"compression": codec, "write_page_checksum": True}
         with pq.ParquetFile(path) as old, pq.ParquetWriter(path + ".new", shared, **options) as writer:
             for group in map(old.read_row_group, range(old.num_row_groups)):
-                writer.write_table(conformed(group, shared), len(group))
+                writer.write_table(conformed(group, shared, name), len(group))
         os.replace(path + ".new", path)
+
+
+def _name(path: str, row: int) -> str:
+    return os.path.basename(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,11 @@ import pyarrow.parquet as pq
 
 from feedline._columns.block import Block
 from feedline._columns.column import Array
+from feedline._columns.nested import stored_size
 from feedline._columns.origins import describe_origin
-from feedline._formats.arrow import block_to_arrow, common_type, describe_clash
+from feedline._columns.schema import Schema
+from feedline._formats.arrow import block_to_arrow
+from feedline._formats.arrow_types import NO_ENTRIES, arrow_type, common_type, conformed, is_list
 from feedline._formats.files import PathLike
 from feedline._formats.shards import ShardedSink
 from feedline._formats.staging import Output
@@ -42,24 +46,42 @@ class _Stream(io.RawIOBase):
 
 
 class ParquetSink(ShardedSink[_Rows]):
-    """A file's first row group decides its columns. A column has one type in every shard."""
+    """A file's first row group decides its columns. A column has one type in every shard.
+
+    `schema` gives the types of nested columns, which their first rows may not show.
+    """
 
     def __init__(
-        self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        compression: str | None = "zstd",
+        overwrite: bool = False,
+        schema: Schema | None = None,
     ) -> None:
         self._codec = compression.lower() if isinstance(compression, str) else compression
         if self._codec not in (*_CODECS, "none", None):
             raise ValueError(f"compression must be {', '.join(map(repr, _CODECS))} or None; got {compression!r:.60}")
+        self._nested = {name: field for name, field in (schema or {}).items() if field.nested}
         self._fields: dict[str, Any] = {}
-        self._settled = False
+        self._written: dict[str, Any] = {}
         self._writer: Any = None
-        self._pending: list[Any] = []
+        self._pending: list[tuple[Any, Array]] = []
         self._room = _GROUP_BYTES
         super().__init__(path, shards, overwrite, suffix=r"\.parquet|\.parq|\.pq")
 
     def encode(self, block: Block) -> _Rows:
-        table = block_to_arrow(block) if block.columns else pa.table({"": pa.nulls(len(block))})
-        return _Rows(table, block.origins, block.row_sizes())
+        table = block_to_arrow(block, self._nested)
+        for name, field in self._nested.items():
+            if name not in block.columns:
+                table = table.append_column(name, pa.nulls(len(block), arrow_type(field)))
+        sizes = block.row_sizes()
+        for name, column in block.columns.items():
+            # Those sizes do not look into dicts.
+            if _has_members(table[name].type):
+                sizes += np.fromiter(map(stored_size, column), np.int64)
+        return _Rows(table, block.origins, sizes)
 
     def _add(self, encoded: _Rows) -> None:
         table, origins, sizes = encoded
@@ -67,44 +89,42 @@ class ParquetSink(ShardedSink[_Rows]):
             ends = np.cumsum(sizes)
             rows = min(int(ends.searchsorted(self._room)) + 1, len(sizes))
             self._admit(table[:rows], origins)
-            self._pending.append(table[:rows])
+            self._pending.append((table[:rows], origins))
             self._room -= int(ends[rows - 1])
             if self._room <= 0:
                 self._flush()
             table, origins, sizes = table[rows:], origins[rows:], sizes[rows:]
 
     def _admit(self, table: Any, origins: Array) -> None:
-        for field, array in zip(table.schema, table.columns):
-            if array.null_count == len(array):
+        """Widen the file's types for these rows, while that is possible. Raises if they do not fit then."""
+        for field, array in zip(table.schema, table.columns) if self._writer is None else ():
+            if array.null_count == len(array) and field.name not in self._nested:
                 continue
             known = self._fields.get(field.name, pa.field(field.name, pa.null()))
             kind = common_type(known.type, field.type)
-            if kind is not None and (kind == known.type or not self._settled):
+            # Earlier shards have fixed the types of their numbers.
+            if kind is not None and common_type(self._written.get(field.name, kind), kind, widen=False) is not None:
                 self._fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
-                continue
-            problem = describe_clash(field.type, known.type)
-            if kind is not None:
-                problem = "the first rows decide the file's types, and none of them has a value here; give them one"
-            row = int(array.is_valid().to_numpy().argmax())
-            raise SchemaError(f"{describe_origin(origins, row)}: column {field.name!r}: {problem}")
+        conformed(table, pa.schema(self._fields.values()), partial(describe_origin, origins))
 
     def _flush(self) -> None:
         if self._pending and not self._fields:
             raise SchemaError(f"{self.paths[0]} cannot be written, as the first rows have no columns")
-        schema = pa.schema(self._fields.values())
-        self._settled = True
+        schema = pa.schema(field.with_type(_storable(field.type)) for field in self._fields.values())
         if self._writer is None:
+            self._written = {name: field.type for name, field in self._fields.items()}
             self._writer = pq.ParquetWriter(
                 _Stream(self._output), schema, compression=self._codec or "none", write_page_checksum=True
             )
         if self._pending:
-            group = pa.concat_tables(conformed(table, schema) for table in self._pending)
+            tables = (conformed(table, schema, partial(describe_origin, origins)) for table, origins in self._pending)
+            group = pa.concat_tables(tables)
             self._writer.write_table(group.combine_chunks(), len(group))
         self._pending, self._room = [], _GROUP_BYTES
 
     def _finish(self) -> None:
         self._flush()
-        writer, self._writer, self._settled = self._writer, None, False
+        writer, self._writer = self._writer, None
         writer.close()
 
     def discard(self) -> None:
@@ -115,10 +135,15 @@ class ParquetSink(ShardedSink[_Rows]):
         super().discard()
 
 
-def conformed(table: Any, schema: Any) -> Any:
-    def column(field: Any) -> Any:
-        if field.name in table.column_names and table[field.name].null_count < len(table):
-            return table[field.name].cast(field.type)
-        return pa.nulls(len(table), field.type)
+def _has_members(kind: Any) -> bool:
+    return _has_members(kind.value_type) if is_list(kind) else bool(pa.types.is_nested(kind))
 
-    return pa.Table.from_arrays(list(map(column, schema)), schema=schema)
+
+def _storable(kind: Any) -> Any:
+    """Parquet has no struct without members, so a dict that is always empty is stored as a map."""
+    if pa.types.is_struct(kind):
+        members = {field.name: _storable(field.type) for field in kind}
+        return pa.struct(members) if members else NO_ENTRIES
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _storable(kind.item_type))
+    return pa.large_list(_storable(kind.value_type)) if is_list(kind) else kind

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ import pyarrow.parquet as pq
 
 from feedline._columns.block import Block, State
 from feedline._columns.origins import origins_of, place_id
-from feedline._columns.schema import Schema, no_such_column, select_fields
+from feedline._columns.schema import Field, Schema, no_such_column, select_fields, type_string
 from feedline._formats.arrow import fit_table
+from feedline._formats.arrow_types import describe_type
 from feedline._formats.discovery import find_files
 from feedline._formats.files import (
     File,
@@ -28,6 +30,8 @@ from feedline._formats.files import (
 )
 from feedline._formats.index_cache import Memo
 from feedline._formats.pace import Pace, rows_in_bulk
+from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
+from feedline._formats.parquet.partitions import partition_values
 from feedline._formats.source import Chunk, Source, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
@@ -43,6 +47,8 @@ class _Group(NamedTuple):
     number: int
     first_row: int
     rows: int
+    types: tuple[tuple[str, str], ...]
+    """The file's columns, each with its type string."""
 
 
 class ParquetSource(Source):
@@ -55,8 +61,16 @@ class ParquetSource(Source):
         self.paths = find_files(files, records=True)
         self.schema = schema and select_fields(schema, columns or schema)
         self._columns = self._asked = columns
+        self._whole = frozenset(self._wanted)
+        """A struct that is asked for by its own name is one column."""
+        self._partitions = partition_values(self.paths, self.schema)
         self._memo: Memo[list[_Group]] = Memo()
         self._refresh()
+
+    @property
+    def _wanted(self) -> tuple[str, ...]:
+        """Empty for all columns."""
+        return tuple(self.schema or self._columns or ())
 
     def _refresh(self) -> list[_Group]:
         self._groups = self._memo.current(self.paths, self._survey)
@@ -64,15 +78,22 @@ class ParquetSource(Source):
 
     def _survey(self, snapshot: Snapshot) -> list[_Group]:
         groups: list[_Group] = []
-        seen: dict[str, None] = {}
+        seen: dict[str, str] = {}
+        types: tuple[tuple[str, str], ...] = ()
         for file, (path, state) in enumerate(zip(snapshot.paths, snapshot.signatures)):
             footer, first_row = _footer(path, state), 0
-            seen |= (names := dict.fromkeys(_names(path, footer)))
+            names = {name: describe_type(kind) for name, kind in _types(path, footer, self._whole).items()}
+            names |= {
+                key: describe_type(value.type) for key, value in self._partitions[file].items() if key not in names
+            }
+            seen |= names
+            # Thousands of files may share one copy.
+            types = types if types == tuple(names.items()) else tuple(names.items())
             for name, field in (self.schema or {}).items():
                 if name not in names and field.default is None and footer.num_rows:
                     raise SchemaError(f"{path}: {no_such_column(name, names)}")
             for number in range(footer.num_row_groups):
-                groups.append(_Group(file, state, number, first_row, footer.row_group(number).num_rows))
+                groups.append(_Group(file, state, number, first_row, footer.row_group(number).num_rows, types))
                 first_row += groups[-1].rows
         for name in () if self.schema else self._asked or ():
             if name not in seen:
@@ -91,12 +112,24 @@ class ParquetSource(Source):
         return repr(self.schema or self._columns)
 
     def project(self, columns: Sequence[str]) -> ParquetSource:
-        known = self.schema or self._columns or _names(self.paths[0], _footer(self.paths[0], signature(self.paths[0])))
+        first = self.paths[0]
+        known = self._wanted or {*_types(first, _footer(first, signature(first)), ()), *self._partitions[0]}
         if not columns or not set(columns) < set(known):
             return self
         narrower = copy.copy(self)
         narrower._columns, narrower.schema = tuple(columns), self.schema and select_fields(self.schema, columns)
         return narrower
+
+    def stored_schema(self) -> Schema | None:
+        """The footers' types, where the files agree. Rows may lack a column, and lists may hold nulls."""
+        types: dict[str, str] = {}
+        for name, kind in itertools.chain.from_iterable(dict.fromkeys(group.types for group in self._refresh())):
+            if name in (self._columns or [name]) and types.setdefault(name, kind) != kind:
+                return None
+        try:
+            return {name: _with_nulls(Field(types[name])) for name in self._columns or types} or None
+        except (KeyError, SchemaError):
+            return None
 
     def count(self) -> int:
         return sum(group.rows for group in self._refresh())
@@ -115,33 +148,38 @@ class ParquetSource(Source):
         # A batch that meets damage is lost whole, so the second try closes in on it a row at a time.
         for careful in False, True:
             try:
-                for batch in self._batches(group, row, None if careful else pace):
-                    yield Chunk(partial(self._load, group, row, batch), counting_from(row), batch.nbytes)
+                for batch, coarse in self._batches(group, row, None if careful else pace):
+                    yield Chunk(partial(self._load, group, row, batch, coarse), counting_from(row), batch.nbytes)
                     row += len(batch)
                 problem = "it has fewer rows than the footer says"
             except (pa.ArrowException, OSError) as error:
-                if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                if not _is_damage(error):
                     raise
                 problem = " ".join(str(error).split())
             if row >= group.rows:
                 return
+        cost = f"{group.rows - row:,} of its {group.rows:,} rows"
+        problem = f"row group {group.number} cannot be read to its end, which costs {cost}: {problem}"
         for start in range(row, group.rows, _FAULTS_A_CHUNK):
             lost = range(start, min(start + _FAULTS_A_CHUNK, group.rows))
             yield Chunk(partial(self._faults, group, lost, problem), counting_from(start), 0)
 
-    def _batches(self, group: _Group, start: int, pace: Pace | None) -> Iterator[Any]:
-        """The rows of a group from `start` on. With no pace, singly."""
+    def _batches(self, group: _Group, start: int, pace: Pace | None) -> Iterator[tuple[Any, Any]]:
+        """The rows of a group from `start` on, and any INT96 columns again in microseconds. With no pace, singly."""
         path = self.paths[group.file]
         with File(path) as file:
             if file.signature != group.signature:
                 raise changed_error(path)
             footer = _footer(path, group.signature)
-            parquet = pq.ParquetFile(
-                file, metadata=footer, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-            )
-            wanted = self.schema or self._columns
-            columns = wanted and [name for name in _names(path, footer) if name in wanted]
-            batches = parquet.iter_batches(1, [group.number], columns, use_threads=False)
+            options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
+            stored = list(_types(path, footer, self._whole))
+            columns = [name for name in stored if name in self._wanted] if self._wanted else None
+            readers = [(pq.ParquetFile(file, metadata=footer, **options), columns)]
+            if stamps := holders_of_int96(footer, stored if columns is None else columns):
+                readers += [
+                    (pq.ParquetFile(file, metadata=footer, coerce_int96_timestamp_unit="us", **options), stamps)
+                ]
+            batches = zip(*(each.iter_batches(1, [group.number], names, use_threads=False) for each, names in readers))
             row, row_bytes = 0, None
             stated = footer.row_group(group.number).total_byte_size / max(group.rows, 1)
             while row < group.rows:
@@ -150,20 +188,31 @@ class ParquetSource(Source):
                 else:
                     rows = pace.next_rows(row_bytes or stated) if pace else 1
                 # Repeated values can be far larger in memory than the footer says, so the first batch is a trial.
-                parquet.reader.set_batch_size(rows if row_bytes else min(rows, _FIRST_ROWS))
-                if (batch := next(batches, None)) is None:
+                for parquet, _ in readers:
+                    parquet.reader.set_batch_size(rows if row_bytes else min(rows, _FIRST_ROWS))
+                if (readings := next(batches, None)) is None:
                     return
+                batch = readings[0]
                 row_bytes = max(batch.nbytes / max(len(batch), 1), stated, 1)
                 if row + len(batch) > start:
-                    yield batch[max(start - row, 0) :]
+                    skipped = max(start - row, 0)
+                    yield batch[skipped:], readings[1][skipped:] if stamps else None
                     if pace:
                         pace.advance(len(batch))
                 row += len(batch)
 
-    def _load(self, group: _Group, row: int, batch: Any) -> list[Block]:
+    def _load(self, group: _Group, row: int, batch: Any, coarse: Any) -> list[Block]:
         first = group.first_row + row
         origins = origins_of(place_id(self.paths[group.file]), group.file, np.arange(first, first + len(batch)))
-        table = _flattened(pa.Table.from_batches([batch]))
+        columns = {field.name: (field, array) for field, array in _flattened(batch.schema, batch.columns, self._whole)}
+        for field, array in () if coarse is None else _flattened(coarse.schema, coarse.columns, self._whole):
+            wanted = (self.schema or {}).get(field.name)
+            exact = unwrapped(columns[field.name][1], array, as_count=bool(wanted and not wanted.dtype.hasobject))
+            columns[field.name] = field.with_type(exact.type), exact
+        for name, value in self._partitions[group.file].items():
+            columns.setdefault(name, (pa.field(name, value.type), value.take(np.zeros(len(batch), np.int32))))
+        schema = pa.schema(field for field, _ in columns.values())
+        table = pa.Table.from_arrays([array for _, array in columns.values()], schema=schema)
         if self._columns and not self.schema:
             table = table.select([name for name in self._columns if name in table.column_names])
         return fit_table(table, self.schema, origins, round_floats=False)
@@ -172,27 +221,44 @@ class ParquetSource(Source):
         path = self.paths[group.file]
         column = _footer(path, group.signature).row_group(group.number).column(0)
         offset = column.dictionary_page_offset or column.data_page_offset
-        problem = f"row group {group.number} cannot be read from this row on: {problem}"
-        return [Block.fault(CorruptRecordError(path, group.first_row + row, offset, problem)) for row in rows]
+        errors = [CorruptRecordError(path, group.first_row + row, offset, problem) for row in rows]
+        for error in errors:
+            # Each lost row has a fault of its own, so that the later rows keep their positions.
+            error.rows = 1  # type: ignore[attr-defined]
+        return list(map(Block.fault, errors))
 
 
-def _flattened(table: Any) -> Any:
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
+def _with_nulls(field: Field) -> Field:
+    return Field(type_string(f"{field.type}?", field.shape)) if field.shape and not field.nested else field
 
 
-def _names(path: str, footer: Any) -> list[str]:
-    """The columns, with a struct's fields as `struct.field`."""
-    fields, names = list(footer.schema.to_arrow_schema())[::-1], []
-    while fields:
-        if pa.types.is_struct((field := fields.pop()).type):
-            fields += field.flatten()[::-1]
+def _is_damage(error: Exception) -> bool:
+    """Arrow reports damage as its own errors, or as a bare OSError. Others come from the file or its store."""
+    if isinstance(error, OSError):
+        return type(error) is OSError and not error.errno
+    return not isinstance(error, MemoryError)
+
+
+def _flattened(fields: Any, arrays: Sequence[Any], whole: Container[str]) -> Iterator[tuple[Any, Any]]:
+    """The columns, with a struct's members as `struct.member` unless it is wanted whole."""
+    for field, array in zip(fields, arrays):
+        if pa.types.is_struct(field.type) and field.name not in whole:
+            yield from _flattened(field.flatten(), array.flatten(), whole)
         else:
-            names.append(field.name)
-    if len(set(names)) < len(names):
-        raise SchemaError(f"{path} has two columns called {max(names, key=names.count)!r}; rename one of them")
-    return names
+            yield field, array
+
+
+def _types(path: str, footer: Any, whole: Container[str]) -> dict[str, Any]:
+    """The names and types that `_flattened` gives."""
+    fields, types = list(footer.schema.to_arrow_schema())[::-1], {}
+    while fields:
+        if pa.types.is_struct((field := fields.pop()).type) and field.name not in whole:
+            fields += field.flatten()[::-1]
+        elif field.name in types:
+            raise SchemaError(f"{path} has two columns called {field.name!r}; rename one of them")
+        else:
+            types[field.name] = field.type
+    return types
 
 
 @functools.lru_cache(maxsize=16)
@@ -204,7 +270,7 @@ def _footer(path: str, signature: Signature) -> Any:
         try:
             footer = pq.ParquetFile(file, pre_buffer=False).metadata
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            if getattr(error, "errno", None):
+            if not _is_damage(error):
                 raise
             problem = f"the Parquet footer is damaged, encrypted or cut off, so no row can be found ({error})"
             raise CorruptRecordError(path, 0, file.size, problem) from None
