@@ -520,7 +520,8 @@ class Dataset:
         """
         from feedline._formats.parquet.sink import ParquetSink
 
-        sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite)
+        schema = static_schema(self._plan, stored=True)
+        sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite, schema=schema)
         return write(self._plan, self._epochs.for_writing, sink)
 
 

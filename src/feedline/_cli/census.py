@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose
+from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._columns.nested import TypeSurvey, holds_objects
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
 from feedline._dataset import Dataset
 from feedline._plan.passes import prepare
@@ -19,6 +20,7 @@ from feedline._plan.schemas import static_schema
 from feedline._runtime.losses import Losses, short_run
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import LOOKAHEAD
+from feedline.errors import SchemaError
 
 Span = tuple[int, int]
 
@@ -37,18 +39,25 @@ class Found:
     """The rows with an empty array, whose type and axes are often an accident."""
     fallback: Field = dataclasses.field(default_factory=lambda: Field("bytes"))
     """The type, should no row have a value."""
+    survey: TypeSurvey = dataclasses.field(default_factory=TypeSurvey)
+    nested: bool = False
+    """Whether some value is more than an array or a feature list, so that only the survey can tell the type."""
 
     @classmethod
     def of(cls, field: Field, rows: int) -> Found:
         """A column that a schema has already fitted."""
         length = (1, 1) if set(field.shape) <= {1} else None
-        return cls({field.type}, {len(field.shape): field.shape}, length, present=rows)
+        return cls({field.type}, {len(field.shape): field.shape}, length, present=rows, fallback=field)
 
     @property
     def field(self) -> Field | None:
         """The type that holds every value as it is, if there is one."""
-        if not self.kinds:
+        if not self.kinds or self.fallback.nested:
             return self.fallback
+        if self.nested:
+            with contextlib.suppress(ValueError, SchemaError):
+                return Field(self.survey.type_string())
+            return None
         if len(self.shapes) > 1 or (element := _common_type(self.kinds)) is None:
             return None
         (shape,) = self.shapes.values()
@@ -59,10 +68,18 @@ class Found:
     def describe(self) -> str:
         if self.field:
             return str(self.field)
+        if self.nested:
+            try:
+                self.survey.type_string()
+            except ValueError as error:
+                return f"of no one type ({str(error).partition(';')[0]})"
         uneven = len(self.shapes) > 1 or (self.empty and 0 in self.shapes)
         return " or ".join(sorted(self.kinds)) + (", with differing numbers of axes" if uneven else "")
 
     def add(self, column: Column) -> None:
+        values = [column.flat] if isinstance(column, Ragged) else column if column.dtype.hasobject else column[:1]
+        self.survey.add(values)
+        self.nested = self.nested or holds_objects(values)
         if isinstance(column, Ragged):
             self.present += len(column)
             lengths, counts = np.unique(column.lengths, return_counts=True)
@@ -85,7 +102,7 @@ class Found:
             self.steps = _widened(self.steps, len(value))
             self.empty += not value
             for step in value:
-                self._add_kinds(step := np.asarray(step, object if isinstance(step, list) else None))
+                self._add_kinds(step := loose(step) if isinstance(step, list) else np.asarray(step))
                 self._merge((len(value), *step.shape))
                 self.length = _widened(self.length, step.size)
         elif isinstance(value, np.ndarray):
@@ -106,7 +123,8 @@ class Found:
         self.length = _widened(self.length, size)
         if shape and not shape[0]:
             self.empty += rows
-            self.fallback = Field(type_string("bytes" if dtype.hasobject else dtype.name, (None, *shape[1:])))
+            if not self.fallback.nested:
+                self.fallback = Field(type_string("bytes" if dtype.hasobject else dtype.name, (None, *shape[1:])))
         else:
             self._merge(tuple(shape))
 

@@ -79,6 +79,8 @@ def _as_type(values: Array, field: Field) -> Array:
 
 
 def _nothing(field: Field) -> Any:
+    if field.nested and not field.shape:
+        return Field(field.type, {}).default
     if field.shape:
         return np.empty((0, *(axis or 0 for axis in field.shape[1:])), field.dtype)
     return {"bytes": b"", "str": ""}[field.type] if field.dtype.hasobject else field.dtype.type(0)

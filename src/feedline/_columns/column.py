@@ -11,6 +11,7 @@ Which form a column takes never shows in the rows that it gives.
 
 from __future__ import annotations
 
+import copy
 import enum
 import itertools
 import math
@@ -194,14 +195,28 @@ def _alike(arrays: Sequence[Array]) -> bool:
 def copy_column(column: Column) -> Column:
     """A copy that shares no array with the original, nor keeps a larger one alive."""
     if isinstance(column, Ragged):
-        return Ragged(column.flat.copy(), column.offsets - column.offsets[0])
-    return loose(map(copy_value, column)) if is_loose(column) else column.copy()
+        return Ragged(copy_value(column.flat), column.offsets - column.offsets[0])
+    return copy_value(column)  # type: ignore[no-any-return]
 
 
 def copy_value(value: Any) -> Any:
+    """A copy that shares no array, dict or list with the original."""
     if isinstance(value, np.ndarray):
+        if value.dtype == object and not set(map(type, value.flat)) <= {bytes, str}:
+            return loose(map(copy_value, value.flat)).reshape(value.shape)
         return value.copy()
-    return Steps(map(copy_value, value)) if isinstance(value, Steps) else value
+    kind = type(value)
+    if kind is dict:
+        return {name: copy_value(item) for name, item in value.items()}
+    if isinstance(value, list):
+        copied = copy.copy(value)
+        copied[:] = map(copy_value, value)
+        return copied
+    return tuple(map(copy_value, value)) if kind is tuple else value
+
+
+def holds_references(column: Column) -> bool:
+    return (column.values if isinstance(column, Ragged) else column).dtype.hasobject
 
 
 def row_sizes(column: Column) -> Array:

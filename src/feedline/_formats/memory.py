@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline._columns.block import Block, State, user_fault, with_faults
 from feedline._columns.builder import RowCollector, as_value, column_of
-from feedline._columns.column import Array, Column, copy_column, is_loose, take_rows
+from feedline._columns.column import Array, Column, copy_column, holds_references, is_loose, take_rows
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
 from feedline._formats.pace import Pace, rows_in_bulk
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
     """Copies, so that whoever gets them cannot change what later epochs see."""
     taken = {name: take_rows(column, positions) for name, column in columns.items()}
-    return {name: copy_column(column) if is_loose(column) else column for name, column in taken.items()}
+    return {name: copy_column(column) if holds_references(column) else column for name, column in taken.items()}
 
 
 class BlockTable(Table):

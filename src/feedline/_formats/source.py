@@ -99,6 +99,10 @@ class Source(abc.ABC):
 
         return list(zip(self.paths, file_digests(self.paths))) if self.paths else self.fingerprints()
 
+    def stored_schema(self) -> Schema | None:
+        """The types that the files declare, for a source that was given no schema. Rows may hold nulls."""
+        return None
+
     def project(self, columns: Sequence[str]) -> Source:
         """A source that may leave out the other columns, to save work. Only their errors may go unnoticed."""
         return self

@@ -26,7 +26,7 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
     plan = n.Unbatch(plan) if facts.batched(plan) else plan
     blocks = _blocks(plan, epoch)
     first: list[Block] = []
-    if (fields := static_schema(plan)) is not None:
+    if (fields := static_schema(plan, stored=True)) is not None:
         schema = pa.schema({name: arrow_type(field) for name, field in fields.items()})
     else:
         while sum(map(len, first)) < _DECIDING_ROWS and (block := next(blocks, None)) is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from feedline._columns.block import Row
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, refuse_nested, select_fields
 
 Columns = str | Sequence[str] | None
 
@@ -16,6 +16,8 @@ Columns = str | Sequence[str] | None
 def tensorflow_dataset(
     rows: Iterable[Row], schema: Schema, length: int | None, *, batched: bool, inputs: Columns, label: Columns
 ) -> Any:
+    refuse_nested(schema, "to_tensorflow()")
+
     def spec(field: Field) -> Any:
         # The last batch may be short, whatever the first ones were.
         shape = (None, *field.shape[1:]) if batched and field.shape else field.shape

@@ -11,11 +11,16 @@ from feedline.errors import SchemaError
 SEGMENT_IDS, POSITIONS = "segment_ids", "positions"
 
 
-def static_schema(node: n.Node) -> Schema | None:
-    """None where only the rows can tell. Raises if the plan names a column that cannot be there."""
+def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
+    """None where only the rows can tell. Raises if the plan names a column that cannot be there.
+
+    With `stored`, a source that was given no schema may answer with its files' types, though rows may hold nulls.
+    """
     if isinstance(node, n.Read):
-        return node.source.schema
-    schemas = [schema for child in node.children if (schema := static_schema(child)) is not None]
+        return node.source.stored_schema() if stored and node.source.schema is None else node.source.schema
+    if stored and isinstance(node, n.Transform | n.Pack):
+        return static_schema(node)
+    schemas = [schema for child in node.children if (schema := static_schema(child, stored=stored)) is not None]
     if len(schemas) < len(node.children) or isinstance(node, n.Map | n.FlatMap | n.Compute | n.Custom):
         return None
     schema = schemas[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Sequence
 
-from feedline._columns.schema import UserSchema, column_names, optional_schema
+from feedline._columns.schema import UserSchema, column_names, optional_schema, refuse_nested
 from feedline._dataset import Dataset
 from feedline._formats.files import Files
 from feedline._formats.text_encoding import check_encoding
@@ -37,6 +37,7 @@ def read_csv(
     from feedline._formats.csv.source import CsvSource
 
     fields = optional_schema(schema)
+    refuse_nested(fields or {}, "CSV")
     for name, field in (fields or {}).items():
         if field.shape:
             raise SchemaError(f"column {name!r}: a CSV cell holds one value, not {field}; read 'str' and split it")

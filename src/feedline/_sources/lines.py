@@ -47,7 +47,7 @@ def read_jsonl(
     decoder = StoredJsonDecoder(names) if schema is None else TypedJsonDecoder(schema, names)
     source = LineSource("read_jsonl", files, decoder, check_encoding(encoding))
     if names and schema is None:
-        whole_rows = LineSource("read_jsonl", source.paths, StoredJsonDecoder(None), encoding)
+        whole_rows = LineSource("read_jsonl", source.paths, StoredJsonDecoder(None, names), encoding)
         warn_of_unseen(source, names, partial(scanned_keys, whole_rows))
     return Dataset(Read(source))
 

@@ -6,7 +6,7 @@ import re
 
 from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Ragged, is_loose
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, field_of, type_string
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, field_of, refuse_nested, type_string
 from feedline.errors import SchemaError
 
 NO_TEXT_ARRAYS = (
@@ -45,7 +45,7 @@ def stored_schema(schema: Schema) -> Schema:
             f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, cures))}. "
             f"Use rename({cures!r}); with the command, --mend-names"
         )
-    for name, field in schema.items():
+    for name, field in refuse_nested(schema, "MindRecord").items():
         if field.type in TEXT_TYPES and widened(field).shape:
             raise SchemaError(f"column {name!r} is {field}, {NO_TEXT_ARRAYS}")
         if not has_storable_shape(field):

@@ -12,7 +12,7 @@ import numpy as np
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
-from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
+from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
 from feedline._formats.compression import parse_codec
 from feedline._formats.discovery import find_files
@@ -57,7 +57,7 @@ class TFRecordSource(Source):
         if isinstance(schema, str | bytes | os.PathLike):
             self._given, self.row_limit = load_schema_file(os.fsdecode(schema))
         elif schema is not None:
-            self._given = parse_schema(schema)
+            self._given = refuse_nested(parse_schema(schema), "TFRecord")
         self._choose(None if columns is None else column_names(columns))
         self.paths = find_files(files, records=True)
         self.parts = len(self.paths)
