@@ -221,11 +221,8 @@ class ParquetSource(Source):
         path = self.paths[group.file]
         column = _footer(path, group.signature).row_group(group.number).column(0)
         offset = column.dictionary_page_offset or column.data_page_offset
-        errors = [CorruptRecordError(path, group.first_row + row, offset, problem) for row in rows]
-        for error in errors:
-            # Each lost row has a fault of its own, so that the later rows keep their positions.
-            error.rows = 1  # type: ignore[attr-defined]
-        return list(map(Block.fault, errors))
+        # Each lost row has a fault of its own, so that the later rows keep their positions.
+        return [Block.fault(CorruptRecordError(path, group.first_row + row, offset, problem, rows=1)) for row in rows]
 
 
 def _with_nulls(field: Field) -> Field:
