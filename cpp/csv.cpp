@@ -12,6 +12,7 @@ class Finder {
  public:
   Finder(std::string_view text, char wanted) : text_(text), wanted_(wanted), found_(text.find(wanted)) {}
   size_t from(size_t at) { return found_ < at ? found_ = text_.find(wanted_, at) : found_; }
+  void rewind(size_t at) { found_ = text_.find(wanted_, at); }
 
  private:
   std::string_view text_;
@@ -37,6 +38,41 @@ int64_t count(std::string_view text, char wanted) {
   return total;
 }
 
+// A bit for each of the first 64 cells of a line that is a number, with no regard to quotes.
+uint64_t numeric_cells(std::string_view line, char delimiter) {
+  uint64_t cells = 0;
+  for (size_t cell = 0, at = 0; cell < 64 && at < line.size(); ++cell) {
+    const std::string_view text = line.substr(at, line.find(delimiter, at) - at);
+    if (!text.empty() && text.find_first_not_of("0123456789.-") == kNone) cells |= uint64_t{1} << cell;
+    at += text.size() + 1;
+  }
+  return cells;
+}
+
+// Whether the lines of a row with quoted line breaks look like rows themselves.
+bool holds_rows(std::string_view row, Dialect dialect, int64_t quoted_delimiters) {
+  const int64_t delimiters = count(row, dialect.delimiter) - quoted_delimiters;
+  if (!delimiters || !quoted_delimiters) return false;
+  int64_t lines = 0, whole = 0, indented = 0;
+  uint64_t numeric = ~uint64_t{0};
+  for (size_t at = 0; at < row.size();) {
+    std::string_view line = row.substr(at, row.find_first_of(dialect.returns ? "\r\n" : "\n", at) - at);
+    at += line.size() + 1;
+    line = line.substr(0, line.find_last_not_of('\r') + 1);
+    lines += !line.empty();
+    if (count(line, dialect.delimiter) != delimiters) continue;
+    ++whole;
+    indented += line[0] == dialect.delimiter;
+    numeric &= numeric_cells(line, dialect.delimiter);
+  }
+  if (whole < 2 || 4 * whole < 3 * lines) return false;
+  // Prose has commas and semicolons by chance, and code is indented with tabs, so these take more evidence.
+  if (dialect.delimiter == ',' || dialect.delimiter == ';' || dialect.delimiter == ' ') {
+    return numeric && (whole > 2 || delimiters > 1);
+  }
+  return numeric || row[0] == dialect.delimiter || indented < whole - 1;
+}
+
 class Scanner {
  public:
   Scanner(std::string_view text, Dialect dialect, bool last)
@@ -49,20 +85,20 @@ class Scanner {
 
   // A quote is special only at the start of a cell. A row whose quotes are bad ends with the line on which
   // the bad one opens, so that it never swallows the rows after it.
-  Row row_at(size_t start, std::vector<size_t>* late_quotes = nullptr) {
+  Row row_at(size_t start, Marks* marks = nullptr) {
     Row row{line_end(start)};
+    const size_t first_end = row.end;
     for (size_t open = quotes_.from(start); dialect_.quoting && open < row.end;) {
       if (open > start && text_[open - 1] != dialect_.delimiter) {
         if (!follows_padding(start, open)) {
           open = quotes_.from(open + 1);
           continue;
         }
-        if (late_quotes) late_quotes->push_back(open);
+        if (marks) marks->late_quotes.push_back(open);
       }
-      size_t close = text_.find('"', open + 1);
-      while (close < text_.size() - 1 && text_[close + 1] == '"') close = text_.find('"', close + 2);
+      const size_t close = closing_quote(open, marks);
       size_t after = close == kNone ? kNone : close + 1;
-      while (after < text_.size() && text_[after] == ' ' && dialect_.delimiter != ' ') ++after;
+      while (after < text_.size() && is_padding(text_[after])) ++after;
       const bool too_long = std::min(close, text_.size()) - open > kLongestQuote;
       if (after >= text_.size() && !last_ && !too_long) return {kNone};
       if (close == kNone || too_long || (after < text_.size() && !ends_cell(text_[after]))) {
@@ -74,7 +110,13 @@ class Scanner {
       open = quotes_.from(after);
     }
     // A CR may yet be followed by its LF.
-    if (!last_ && (row.end == text_.size() || text_.substr(row.end) == "\r")) row.end = kNone;
+    if (!last_ && (row.end == text_.size() || text_.substr(row.end) == "\r")) return {kNone};
+    if (dialect_.wary && row.inner_lines &&
+        holds_rows(text_.substr(start, row.end - start), dialect_, row.quoted_delimiters)) {
+      // The next row starts before places that have been searched.
+      for (Finder* finder : {&feeds_, &returns_, &quotes_}) finder->rewind(start);
+      return {first_end, 0, 0, true};
+    }
     return row;
   }
 
@@ -83,7 +125,21 @@ class Scanner {
   }
 
  private:
-  size_t line_end(size_t at) { return std::min({feeds_.from(at), returns_.from(at), text_.size()}); }
+  size_t line_end(size_t at) {
+    return std::min({feeds_.from(at), dialect_.returns ? returns_.from(at) : kNone, text_.size()});
+  }
+  size_t closing_quote(size_t open, Marks* marks) const {
+    for (size_t at = open + 1;; at += 2) {
+      at = dialect_.backslash ? text_.find_first_of("\"\\", at) : text_.find('"', at);
+      if (at == kNone) return kNone;
+      const char next = at + 1 < text_.size() ? text_[at + 1] : '\0';
+      if (text_[at] == '"' && next != '"') return at;
+      if (marks && text_[at] == '\\' && (next == '"' || next == '\\')) marks->escapes.push_back(at);
+    }
+  }
+  bool is_padding(char next) const {
+    return next == ' ' ? dialect_.delimiter != ' ' : next == '\r' && !dialect_.returns;
+  }
   bool follows_padding(size_t start, size_t at) const {
     return dialect_.padded && at - start >= 2 && text_[at - 1] == ' ' && text_[at - 2] == dialect_.delimiter;
   }
@@ -101,7 +157,7 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
                std::vector<int64_t>& lines) {
   Scanner scanner(text, dialect, last);
   // 0x1A ends files that DOS tools have joined.
-  const char filler[] = {dialect.delimiter, ' ', '\t', '\x1a', '\0'};
+  const char filler[] = {dialect.delimiter, ' ', '\t', '\r', '\x1a', '\0'};
   size_t at = 0;
   int64_t line = 0;
   while (at < text.size() && starts.size() < most) {
@@ -118,9 +174,9 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
   lines.push_back(line);
 }
 
-int64_t measure_row(std::string_view& text, Dialect dialect, std::vector<size_t>* late_quotes) {
-  const Row row = Scanner(text, dialect, true).row_at(0, late_quotes);
-  text = text.substr(0, row.end);
+int64_t measure_row(std::string_view& text, Dialect dialect, Marks* marks) {
+  const Row row = Scanner(text, dialect, true).row_at(0, marks);
+  text = text.substr(0, text.substr(0, row.end).find_last_not_of('\r') + 1);
   return row.bad_quotes ? kBadQuotes : count(text, dialect.delimiter) - row.quoted_delimiters + 1;
 }
 

@@ -11,7 +11,16 @@ namespace feedline::csv {
 struct Dialect {
   char delimiter;
   bool quoting;
-  bool padded = false;  // A space follows each delimiter, and a quote after that space opens the cell.
+  bool padded = false;     // A space follows each delimiter, and a quote after that space opens the cell.
+  bool backslash = false;  // Within quotes, \" is a quote and \\ is a backslash.
+  bool returns = false;    // A CR with no LF after it ends a line.
+  bool wary = false;       // Quotes count as bad where they would make one row of lines that look like rows.
+};
+
+// The offsets in a row of what the parser cannot take as it stands.
+struct Marks {
+  std::vector<size_t> late_quotes;  // Each opens a cell after a space.
+  std::vector<size_t> escapes;
 };
 
 // A quoted cell that is longer than this counts as never closed, so that a stray quote costs bounded memory.
@@ -25,7 +34,6 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
                std::vector<int64_t>& lines);
 
 // The number of cells in the row at the start of `text`, which is then cut to that row, less its line break.
-// `late_quotes` gains the offset of each quote that opens a cell after a space.
-int64_t measure_row(std::string_view& text, Dialect dialect, std::vector<size_t>* late_quotes = nullptr);
+int64_t measure_row(std::string_view& text, Dialect dialect, Marks* marks = nullptr);
 
 }  // namespace feedline::csv

@@ -66,6 +66,9 @@ def outcomes(dataset):
         (saved_with(lineterminator=",\n"), {}),
         ("\n,,\n" + saved_with(lineterminator="\n\n , ,\n"), {}),
         (CLEAN.replace("id,score,", " id , score, ").replace("1,0.5", " 1 , 0.5"), {}),
+        ("Scores\n\n" + CLEAN, {}),
+        ("Scores,,\n" + CLEAN, {}),
+        ("Scores, May\n" + saved_with(delimiter=";"), {}),
         ('A "title\n\n' + CLEAN, {"skip_rows": 1}),
         (saved_with(delimiter=";").replace(".", ","), {"decimal": ","}),
         (CLEAN.partition("\n")[2], {"names": list(SCHEMA)}),
@@ -87,9 +90,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, content, argument
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Scores\n\n" + CLEAN, "line 1: 'Scores' looks like a title.*skip_rows=2"),
-        ("Scores,,\n" + CLEAN, "skip_rows=1"),
-        ("Scores, May\n" + saved_with(delimiter=";"), "skip_rows=1"),
         (saved_with(delimiter=";").replace(".", ","), "'score'.*decimal=','"),
         (CLEAN.encode("gbk"), "line 5: column 'name'.*encoding='gbk'"),
         (CLEAN.replace("name", "名字").encode("gbk"), "line 1.*encoding="),

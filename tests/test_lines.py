@@ -53,14 +53,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, ending, store
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("keep_blank", [False, True])
-def test_random_text_splits_as_python_splits_it(tmp_path, tune, encoding, keep_blank):
+def test_random_text_splits_at_each_lf(tmp_path, tune, encoding, keep_blank):
     tune(block_bytes=11)
     chance, expected = random.Random(0), []
     for number, size in enumerate([0, 1, 6000, 0, 2, 30]):
         text = "".join(chance.choices("a上 \t\n\r\x85\u2028", k=size))
         saved(tmp_path / "data" / str(number), text.encode(encoding))
-        lines = [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
-        expected += [line for line in lines if keep_blank or line.strip(" \t")]
+        lines = [line.rstrip("\r\n") for line in io.StringIO(text, newline="\n")]
+        expected += [line for line in lines if keep_blank or line.strip(" \t\r")]
     dataset = fl.read_text(tmp_path / "data", encoding=encoding, keep_blank=keep_blank)
     assert texts(dataset) == expected
     assert texts(dataset.shard(1, 3, even="exact")) == expected[1::3]
@@ -161,3 +161,14 @@ def test_a_file_that_only_stands_for_the_text_is_named(tmp_path, read, look):
 @pytest.mark.parametrize("line", ["BZh9 is a word", "PK", "PAR1", "<html>", "version 2"])
 def test_text_may_start_like_another_format(tmp_path, line):
     assert texts(fl.read_text(saved(tmp_path / "rows", line.encode()))) == [line]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_gap_is_a_blank_line_with_a_row_after_it(tmp_path, pack):
+    def gap(data, **arguments):
+        return fl.read_text(saved(tmp_path / "a", pack(data)), **arguments)._plan.source.gap()
+
+    assert gap(b"a\nb\n\n \n") is None
+    assert "a: line 2 " in gap(b"a\n" + b" \n" * 100_000 + b"b\n")
+    assert "keep_blank=True" in gap(b"\na\n")
+    assert gap(b"\na\n", keep_blank=False) is gap(b"\na\n", keep_blank=True) is None

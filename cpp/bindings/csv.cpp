@@ -1,7 +1,8 @@
 #include "csv.h"
 
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include <cstring>
 #include <stdexcept>
@@ -30,15 +31,36 @@ OutputArray<int64_t> to_numbers(const std::vector<int64_t>& numbers) {
   return to_array<int64_t>(std::move(buffer));
 }
 
-csv::Dialect dialect_of(std::string_view separator, bool quoting) {
+using GivenDialect = std::tuple<std::string, bool, bool, bool, bool>;
+
+csv::Dialect dialect_of(const GivenDialect& given) {
+  const auto& [separator, quoting, backslash, returns, wary] = given;
   if (separator.empty() || (separator.size() > 1 && separator.substr(1) != " ")) {
     throw std::invalid_argument("a separator is one byte, and then perhaps a space");
   }
-  return {separator[0], quoting, separator.size() > 1};
+  return {separator[0], quoting, separator.size() > 1, backslash, returns, wary};
 }
 
-auto find_rows(InputArray<uint8_t> data, std::string_view separator, bool quoting, bool last, size_t most) {
-  const csv::Dialect dialect = dialect_of(separator, quoting);
+// Rewrites a row as the parser wants it, and gives its new size.
+size_t mend(uint8_t* row, size_t size, const csv::Marks& marks) {
+  // The quote must come first, so the space goes inside it.
+  for (size_t at : marks.late_quotes) std::swap(row[at - 1], row[at]);
+  if (marks.escapes.empty()) return size;
+  size_t kept = 0;
+  auto escape = marks.escapes.begin();
+  for (size_t at = 0; at < size; ++at) {
+    if (escape == marks.escapes.end() || *escape != at) {
+      row[kept++] = row[at];
+      continue;
+    }
+    ++escape;
+    if (row[at + 1] == '"') row[kept++] = '"';
+  }
+  return kept;
+}
+
+auto find_rows(InputArray<uint8_t> data, const GivenDialect& given, bool last, size_t most) {
+  const csv::Dialect dialect = dialect_of(given);
   std::vector<int64_t> starts, lines;
   {
     nb::gil_scoped_release released;
@@ -48,11 +70,11 @@ auto find_rows(InputArray<uint8_t> data, std::string_view separator, bool quotin
 }
 
 auto join_rows(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes,
-               std::string_view separator, bool quoting, int64_t width) {
+               const GivenDialect& given, int64_t width) {
   if (starts.size() != sizes.size()) throw std::invalid_argument("each row needs a start and a size");
-  const csv::Dialect dialect = dialect_of(separator, quoting);
+  const csv::Dialect dialect = dialect_of(given);
   Buffer joined;
-  std::vector<size_t> late_quotes;
+  csv::Marks marks;
   std::vector<int64_t> cells(starts.size());
   {
     nb::gil_scoped_release released;
@@ -61,13 +83,13 @@ auto join_rows(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<
     append(joined, "\n", 1);
     for (size_t i = 0; i < cells.size(); ++i) {
       std::string_view row = view(data).substr(starts(i), sizes(i));
-      late_quotes.clear();
-      cells[i] = csv::measure_row(row, dialect, &late_quotes);
+      marks.late_quotes.clear();
+      marks.escapes.clear();
+      cells[i] = csv::measure_row(row, dialect, &marks);
       if (cells[i] != width) continue;
       append(joined, row.data(), row.size());
-      // The parser wants the quote first, so the space goes inside it.
-      auto* copy = joined.data() + joined.size() - row.size();
-      for (size_t at : late_quotes) std::swap(copy[at - 1], copy[at]);
+      const size_t start = joined.size() - row.size();
+      joined.resize(start + mend(joined.data() + start, row.size(), marks));
       append(joined, "\n", 1);
     }
   }

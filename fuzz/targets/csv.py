@@ -7,6 +7,7 @@ from common import check_seeking, fenced, on_both_paths, outcome, saved
 
 import feedline as fl
 from feedline._core import csv
+from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.sink import CsvSink
 from feedline._runtime.writing import write
 
@@ -25,14 +26,15 @@ def seeds():
 
 def check_core(data):
     (options, cut), text = data[:2].ljust(2), data[2:]
-    dialect, array = (DELIMITERS[options % 4], not options & NO_QUOTING), fenced(text)
-    starts, lines = csv.find_rows(array, *dialect, True, len(text) + 1)
+    switches = (bool(options & 8 << bit) for bit in range(3))
+    dialect, array = Dialect(DELIMITERS[options % 4], not options & NO_QUOTING, *switches), fenced(text)
+    starts, lines = csv.find_rows(array, dialect, True, len(text) + 1)
     # The rows are the same wherever a read happens to end.
-    early, early_lines = csv.find_rows(fenced(text[: len(text) * cut // 255]), *dialect, False, 1 + cut % 16)
-    late, late_lines = csv.find_rows(array[early[-1] :], *dialect, True, len(text) + 1)
+    early, early_lines = csv.find_rows(fenced(text[: len(text) * cut // 255]), dialect, False, 1 + cut % 16)
+    late, late_lines = csv.find_rows(array[early[-1] :], dialect, True, len(text) + 1)
     assert starts.tolist() == early[:-1].tolist() + (late + early[-1]).tolist()
     assert lines.tolist() == early_lines[:-1].tolist() + (late_lines + early_lines[-1]).tolist()
-    joined, _ = csv.join_rows(array, starts[:-1], starts[1:] - starts[:-1], *dialect, 1 + cut % 4)
+    joined, _ = csv.join_rows(array, starts[:-1], starts[1:] - starts[:-1], dialect, 1 + cut % 4)
     assert starts[-1] == len(text) and len(joined) <= len(text) + 2
 
 

@@ -35,12 +35,15 @@ class Reading:
     delimiter: Annotated[str | None, Option(help="What parts the cells of a CSV file, if it is not found.")] = None
     decimal: Annotated[str, Option(help="The decimal mark in a CSV file.")] = "."
     skip_rows: Annotated[int, Option(metavar="N", min=0, help="The lines above a CSV file's header.")] = 0
-    no_header: Annotated[bool, Option("--no-header", help="The CSV file has no header.")] = False
-    no_quoting: Annotated[bool, Option("--no-quoting", help="Quotes in the CSV file are plain text.")] = False
+    header: Annotated[bool | None, Option("--header/--no-header", help="Whether the CSV file has a header.")] = None
+    quoting: Annotated[
+        bool | None, Option("--quoting/--no-quoting", help="Whether quotes in the CSV file enclose cells, or are text.")
+    ] = None
+    escape: Annotated[str | None, Option(help="What escapes a quote in a CSV cell: a backslash, or a quote.")] = None
 
     @property
     def is_for_csv(self) -> bool:
-        return bool(self.changed("delimiter", "decimal", "skip_rows", "no_header", "no_quoting"))
+        return bool(self.changed("delimiter", "decimal", "skip_rows", "header", "quoting", "escape"))
 
     def changed(self, *names: str) -> dict[str, Any]:
         """Those of the options that differ from their defaults."""

@@ -24,6 +24,8 @@ from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._formats.tfrecord.survey import FeatureSummary, Survey
+from feedline._plan.nodes import Read
+from feedline._sources.csv import csv_options
 from feedline.errors import FeedlineError, SchemaError
 
 
@@ -199,12 +201,19 @@ class CsvRecords(_TextRecords):
     title, reader = "CSV", "read_csv"
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
-        return fl.read_csv(self.paths, schema, columns, **self.options())
+        from feedline._formats.csv.source import CsvSource
+
+        if schema:
+            return fl.read_csv(self.paths, schema, columns, **self.options())
+        chosen, options = None if columns is None else tuple(columns), csv_options(None, **self.options())
+        return Dataset(Read(CsvSource(self.paths, None, chosen, options, typed_by_all_rows=True)))
+
+    def first_rows(self, count: int) -> Dataset:
+        return fl.read_csv(self.paths, **self.options()).take(count)
 
     def options(self) -> dict[str, Any]:
         given = self.reading
         delimiter = "\t" if given.delimiter == r"\t" else given.delimiter
-        values = {"delimiter": delimiter, "decimal": given.decimal, "skip_rows": given.skip_rows}
-        changed = {name: value for name, value in values.items() if value != getattr(Reading, name)}
-        switches = {"header": given.no_header, "quoting": given.no_quoting}
-        return super().options() | changed | {name: False for name, off in switches.items() if off}
+        values = {"delimiter": delimiter, "header": given.header, "quoting": given.quoting, "escape": given.escape}
+        named = {name: value for name, value in values.items() if value is not None}
+        return super().options() | given.changed("decimal", "skip_rows") | named

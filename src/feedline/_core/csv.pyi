@@ -1,14 +1,10 @@
 from feedline._columns.column import Array
+from feedline._formats.csv.dialect import Dialect
 
 BAD_QUOTES: int
 
-def find_rows(data: Array, separator: str, quoting: bool, last: bool, most: int, /) -> tuple[Array, Array]:
-    """The offsets and the lines of the complete rows that are not blank, each followed by where to go on.
+def find_rows(data: Array, dialect: Dialect, last: bool, most: int, /) -> tuple[Array, Array]:
+    """The offsets and the lines of the complete rows that are not blank, each followed by where to go on."""
 
-    `separator` is the delimiter. With a space after it, a quote that follows both opens a cell too.
-    """
-
-def join_rows(
-    data: Array, starts: Array, sizes: Array, separator: str, quoting: bool, width: int, /
-) -> tuple[Array, Array]:
+def join_rows(data: Array, starts: Array, sizes: Array, dialect: Dialect, width: int, /) -> tuple[Array, Array]:
     """The text of those rows that have `width` cells, and the number of cells in every row."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import re
 
+from feedline._formats.lines.endings import ends_lines_with_cr
 from feedline.errors import FeedlineError
 
 
@@ -21,11 +23,12 @@ def check_encoding(encoding: str) -> str:
 
 
 def decode_text(data: bytes, encoding: str, path: str) -> str:
-    """The text of a file, less any byte order mark, and with LF for every line ending."""
+    """The text of a file, less any byte order mark, and with LF for every line ending. A stray CR stays."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read().removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="").read().removeprefix("\ufeff")
     except UnicodeError as error:
         raise encoding_error(path, encoding, str(error)) from None
+    return re.sub(r"\r\n?" if ends_lines_with_cr(text) else r"(?<!\r)\r+\n", "\n", text) if "\r" in text else text
 
 
 def encoding_error(where: str, encoding: str, reason: str) -> FeedlineError:

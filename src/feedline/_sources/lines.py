@@ -18,13 +18,21 @@ from feedline._plan.nodes import Read
 from feedline._sources.unseen import scanned_keys, warn_of_unseen
 
 
-def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool = False) -> Dataset:
+def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool | None = None) -> Dataset:
     """The lines of text files, plain or gzip, as the str column `text`.
 
-    LF, CRLF and CR each end a line; the ending and a byte order mark are left out. So are lines with nothing but
-    spaces and tabs, unless `keep_blank`. A line that is not in `encoding` raises when its row is due.
+    LF and CRLF end a line, and a lone CR does in a file of CRs; the ending and a byte order mark are left out. So are
+    lines with nothing but spaces and tabs, unless `keep_blank`; `zip` refuses a file with such lines among the others
+    unless it is True or False. A line that is not in `encoding` raises when its row is due.
     """
-    source = LineSource("read_text", files, TextDecoder(), check_encoding(encoding), keep_blank=bool(keep_blank))
+    source = LineSource(
+        "read_text",
+        files,
+        TextDecoder(),
+        check_encoding(encoding),
+        keep_blank=bool(keep_blank),
+        reports_gaps=keep_blank is None,
+    )
     return Dataset(Read(source))
 
 

@@ -1,4 +1,4 @@
-"""The cells of CSV rows: parsing them, and choosing their types. This imports pyarrow."""
+"""The cells of CSV rows: parsing them. This imports pyarrow."""
 
 from __future__ import annotations
 
@@ -20,41 +20,46 @@ from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
 from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
+from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.likeness import MISSING, NUMBER
 from feedline._formats.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline.errors import SchemaError
 
 _BLOCK_BYTES = 256 << 10
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
-NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
 _WHOLE = r"[+-]?\d+(\.0*)?"
 _THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}\.000\s*$"
 # What an inferred type takes: nothing that is more likely a code than a number, or that the type would round.
-_PLAIN = {
+PLAIN = {
     "int64": r"0|-?[1-9]\d*",
     "float64": rf"-?(0|[1-9]\d{{0,14}})|-?((0|[1-9]\d*)\.\d*|\.\d+)([eE][+-]?\d+)?|-?\d[eE][+-]?\d+|{_NOT_FINITE}",
     "bool": r"(?i:true|false)",
 }
 
 
-def _parse(
-    text: bytes, separator: str, quoting: bool, width: int, types: dict[int, Any], longest: int, **converting: Any
-) -> Any:
+def _parse(text: bytes, dialect: Dialect, width: int, types: dict[int, Any], longest: int, **converting: Any) -> Any:
     """Some columns of rows that `join_rows` has passed, named by their numbers."""
     # Small blocks stay in the CPU's cache, but each must hold a whole row, and is cut fastest at line breaks.
-    quoted = quoting and b'"' in text
+    quoted, delimiter, escape = dialect.quoting and b'"' in text, dialect.separator[0], ""
+    if b"\r" in text:
+        # No row ends with one here, but pyarrow would end a row at any CR outside quotes.
+        quoted, escape = True, "\x1c" if delimiter == "\x1b" else "\x1b"
+        text = text.replace(escape.encode(), 2 * escape.encode()).replace(b"\r", escape.encode() + b"\r")
     block_size = len(text) + 1 if quoted else max(_BLOCK_BYTES, 2 * longest + 2)
     read = partial(
         pyarrow.csv.read_csv,
         pa.BufferReader(pa.py_buffer(text)),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=list(map(str, range(width)))),
         pyarrow.csv.ParseOptions(
-            delimiter=separator[0], quote_char='"' if quoting else False, newlines_in_values=quoted
+            delimiter=delimiter,
+            quote_char='"' if dialect.quoting else False,
+            escape_char=escape or False,
+            newlines_in_values=quoted,
         ),
         pyarrow.csv.ConvertOptions(
             column_types={str(cell): kind for cell, kind in types.items()},
             include_columns=list(map(str, types)),
-            null_values=_MISSING,
+            null_values=MISSING,
             **converting,
         ),
     )
@@ -65,16 +70,14 @@ def _parse(
         return aside.submit(read).result().combine_chunks()
 
 
-def split_row(text: Array, separator: str, quoting: bool) -> list[str]:
+def split_row(text: Array, dialect: Dialect) -> list[str]:
     """The cells of one row, with bytes that do not decode as surrogates. None at all if its quotes are bad."""
-    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), separator, quoting)
+    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), dialect)
     if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
         return []
     if width > MOST_CSV_COLUMNS:
         return [""] * (MOST_CSV_COLUMNS + 1)  # Parsing them would take long, and only their number matters.
-    cells = _parse(
-        join(width)[0].tobytes(), separator, quoting, width, dict.fromkeys(range(width), pa.binary()), len(text)
-    )
+    cells = _parse(join(width)[0].tobytes(), dialect, width, dict.fromkeys(range(width), pa.binary()), len(text))
     return [column[0].as_py().decode("utf-8", "surrogateescape") for column in cells.columns]
 
 
@@ -82,8 +85,7 @@ def split_row(text: Array, separator: str, quoting: bool) -> list[str]:
 class RowParser:
     """Makes rows of the text of one file, or of several that are laid out alike."""
 
-    separator: str
-    quoting: bool
+    dialect: Dialect
     decimal: str
     encoding: str
     width: int
@@ -96,7 +98,7 @@ class RowParser:
         self, data: Array, starts: Array, sizes: Array, origins: Array, where: Callable[[int], str]
     ) -> list[Block]:
         """A row or a fault for each range of `data`, whichever rows are beside it."""
-        text, widths = csv.join_rows(data, starts, sizes, self.separator, self.quoting, self.width)
+        text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
         good = np.flatnonzero(widths == self.width)
         blocks = (
             self._convert(text.tobytes(), int(sizes.max()), origins[good], lambda row: where(int(good[row])))
@@ -116,7 +118,7 @@ class RowParser:
 
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
         """The unparsed cells of the rows that have the right number of them."""
-        text, widths = csv.join_rows(data, starts, sizes, self.separator, self.quoting, self.width)
+        text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
         return (
             self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
             if (widths == self.width).any()
@@ -124,22 +126,34 @@ class RowParser:
         )
 
     def _misshapen(self, width: int, row: bytes) -> str:
+        if self.dialect.quoting and not self.dialect.backslash and b'\\"' in row:
+            return (
+                "the quotes do not pair up with the cells. If a backslash escapes the quotes in this file, as Spark "
+                "writes them, pass escape='\\\\'"
+            )
         if width == csv.BAD_QUOTES:
             return (
-                f"a quoted cell is never closed within {amount(LONGEST_QUOTED_CELL)}, or goes on after its closing "
-                'quote. Write a quote within a cell as "", or pass quoting=False if the quotes in this file are plain '
-                "text"
+                f"a quoted cell is never closed within {amount(LONGEST_QUOTED_CELL)}, goes on after its closing "
+                'quote, or takes in lines that look like rows. Write a quote within a cell as "", or pass '
+                "quoting=False if the quotes in this file are plain text. If the cell does hold such lines, pass "
+                "quoting=True"
             )
         cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
         if width > self.width:
-            cure = f"Put quotes around a cell that holds {self.separator[0]!r}, or check delimiter= and skip_rows="
-        if self.quoting and re.search(re.escape(self.separator.encode()) + b' {1,80}"', row):
+            cure = (
+                f"Put quotes around a cell that holds {self.dialect.separator[0]!r}, or check delimiter= and skip_rows="
+            )
+        if self.dialect.quoting and re.search(re.escape(self.dialect.separator.encode()) + b' {1,80}"', row):
             cure = f"If a quote is to open a cell, remove the spaces before it. {cure}"
+        if b"\n" in row.strip():
+            cure = f"It spans lines, so pass quoting=False if the quotes in this file are plain text. {cure}"
+        elif b"\r" in row.strip():
+            cure = f"If the CR in it is to end a line, save the file with one line ending. {cure}"
         return f"expected {self.width} cells, found {width}. {cure}"
 
     def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:
         types = {cell: type_of(name) for name, cell in self.cells.items()}
-        table = _parse(text, self.separator, self.quoting, self.width, types, longest, decimal_point=self.decimal)
+        table = _parse(text, self.dialect, self.width, types, longest, decimal_point=self.decimal)
         return {name: table[str(cell)] for name, cell in self.cells.items()}
 
     def _convert(self, text: bytes, longest: int, origins: Array, where: Callable[[int], str]) -> list[Block]:
@@ -162,7 +176,7 @@ class RowParser:
     def _fit(self, name: str, array: Any) -> Column:
         field = self.schema[name]
         if array.type == pa.binary():
-            array = self._from_text(field, array, padded=len(self.separator) > 1 and self.cells[name] > 0)
+            array = self._from_text(field, array, padded=len(self.dialect.separator) > 1 and self.cells[name] > 0)
         return column_from_arrow(array) if self.inferred else fit_column(array, field)
 
     def _from_text(self, field: Field, array: Any, *, padded: bool) -> Any:
@@ -175,8 +189,8 @@ class RowParser:
             ) from None
         if field.type in TEXT_TYPES:
             array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if padded else array
-            return array if field.default is None else _without(array, [""])
-        doubtful = field.dtype.kind in "iu" and (self.separator[0], self.decimal) == (";", ".")
+            return array if field.default is None else without(array, [""])
+        doubtful = field.dtype.kind in "iu" and (self.dialect.separator[0], self.decimal) == (";", ".")
         if doubtful and pc.any(pc.match_substring_regex(array, _THOUSANDS)).as_py():
             raise ValueError(
                 f"in {array[0].as_py()!r:.60}, the point may group thousands, as it often does between semicolons. "
@@ -212,56 +226,25 @@ def _arrow_type(field: Field) -> Any:
     return pa.float64() if field.type == "float16" else pa.from_numpy_dtype(field.dtype)
 
 
-def _without(texts: Any, missing: Collection[str]) -> Any:
+def without(texts: Any, missing: Collection[str]) -> Any:
     return pc.if_else(pc.is_in(texts, pa.array(missing, texts.type)), pa.scalar(None, texts.type), texts)
 
 
-def _all_match(texts: Any, pattern: str) -> bool:
+def all_match(texts: Any, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern})$"), min_count=0).as_py())
 
 
 def parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any:
     """Texts as numbers or bools, with nulls for the missing. Raises ValueError if any does not fit."""
-    texts = _without(pc.utf8_trim_whitespace(texts), _MISSING)
+    texts = without(pc.utf8_trim_whitespace(texts), MISSING)
     if decimal != ".":
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), decimal, ".")
-    pattern = {"b": rf"{_PLAIN['bool']}|0|1", "f": f"{NUMBER}|{_NOT_FINITE}"}.get(field.dtype.kind, _WHOLE)
-    if not _all_match(texts, _PLAIN[field.type] if plain else pattern):
+    pattern = {"b": rf"{PLAIN['bool']}|0|1", "f": f"{NUMBER}|{_NOT_FINITE}"}.get(field.dtype.kind, _WHOLE)
+    if not all_match(texts, PLAIN[field.type] if plain else pattern):
         raise ValueError("not a number")
     if field.dtype.kind in "iu" and not plain:
         texts = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
     values = texts.cast(_arrow_type(field))
-    if field.dtype.kind == "f" and not _all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
+    if field.dtype.kind == "f" and not all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
         raise ValueError("too large")
     return values
-
-
-def odd_one_out(pieces: list[Any], decimal: str) -> str | None:
-    """The first cell that is not a number, if at least half of those that are filled are."""
-    texts = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary())
-    texts = _without(texts, _MISSING).drop_null()
-    number = NUMBER.replace(r"\.", f"[{decimal}]")
-    odd = texts.filter(pc.invert(pc.match_substring_regex(texts, rf"^\s*{number}\s*$")))
-    return str(odd[0].as_py().decode(errors="replace")) if 0 < 2 * len(odd) <= len(texts) else None
-
-
-def has_decimal_commas(pieces: list[Any]) -> bool:
-    """Whether the cells are numbers such as 1,5 or 1.234,5."""
-    return infer_type([pc.replace_substring_regex(piece, r"\.(\d{3})", r"\1") for piece in pieces], ",") == "float64"
-
-
-def infer_type(pieces: list[Any], decimal: str) -> str | None:
-    """The first of int64, float64, bool and str that keeps all these cells. None if they are all empty."""
-    try:
-        texts = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary()).cast(pa.string())
-    except pa.ArrowInvalid:
-        return "str"
-    if _all_match(texts, r"\s*"):
-        return None
-    for name in _PLAIN:
-        try:
-            if parse_values(texts, Field(name), decimal, plain=True).null_count < len(texts):
-                return name
-        except ValueError:
-            continue
-    return "str"

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
-from typing import NamedTuple
+
+import numpy as np
 
 from feedline._columns.schema import no_such_column
-from feedline._formats.csv.cells import NUMBER, split_row
+from feedline._core import csv
+from feedline._formats.csv.cells import split_row
+from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.likeness import NUMBER, looks_like_values
 from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
+from feedline._formats.csv.titles import Row, Top, cells_below, find_top, folded, matches
 from feedline._formats.limits import MOST_CSV_COLUMNS
+from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._formats.lines.scanner import scan_lines
 from feedline._formats.text_encoding import encoding_error
 from feedline.errors import CorruptRecordError, SchemaError
@@ -21,6 +26,7 @@ from feedline.errors import CorruptRecordError, SchemaError
 # Where several fit, the earlier is the less likely to be part of the values.
 _DELIMITERS = "\t;,|"
 _SAMPLE_ROWS = 24
+_MOST_COMMENTS = 1000
 _EXCEL_HINT = re.compile(r'"?sep=([\t -~])"?\s*', re.IGNORECASE)
 
 
@@ -37,42 +43,58 @@ class Options:
     encoding: str
     keep_padding: bool = field(default=False, repr=False)
     """Whether a space after each delimiter is text, as in MindSpore. Left out of the `repr`, which states depend on."""
+    escape: str | None = field(default=None, repr=False)
+    sure_of_header: bool = field(default=False, repr=False)
+    """Whether the user has said that there is a header, which is then taken however it looks."""
+    sure_of_quotes: bool = field(default=False, repr=False)
+    """Whether the user has said that quotes enclose cells, whatever those hold."""
 
 
 @dataclass(frozen=True)
 class Layout:
     encoding: str
     """With its byte order settled."""
-    separator: str
-    """The delimiter, and then a space if one follows each delimiter at the top of the file."""
+    dialect: Dialect
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
     start: Place
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    place: Place
-    end: Place
+@dataclass(frozen=True)
+class _Sample:
+    """The first rows as one delimiter cuts them."""
+
+    dialect: Dialect
+    rows: list[Row]
+    top: Top
+
+    @property
+    def table(self) -> list[Row]:
+        return self.rows[self.top.row :]
 
 
 def read_layout(path: str, options: Options, expected: Collection[str]) -> Layout | None:
     """None for a file with nothing in it. The `expected` names help to tell the header from a title."""
-    encoding, start, hinted = _preamble(path, options)
-    candidates = options.delimiter or hinted or _DELIMITERS
-    first_rows = partial(_first_rows, path, encoding, options.quoting, start)
-    separators = {delimiter: _separator(delimiter, options, first_rows) for delimiter in candidates}
-    samples = {delimiter: list(first_rows(separator)) for delimiter, separator in separators.items()}
-    delimiter = max(samples, key=lambda delimiter: _fitness(samples[delimiter], options, expected))
+    head = first_text(path, "auto", options.encoding)
+    # Excel for the Mac ends rows with CR, and the lines within a cell with LF.
+    returns = ends_lines_with_cr(re.sub(r'"[^"]*"', '""', head) if options.quoting and "\r" in head else head)
+    encoding, start, hinted = _preamble(path, options, returns)
+    samples = {}
+    for delimiter in options.delimiter or hinted or _DELIMITERS:
+        dialect = Dialect(delimiter, options.quoting, options.escape == "\\", returns, not options.sure_of_quotes)
+        if not options.escape and _has_backslash_escapes(head, dialect):
+            dialect = dialect._replace(backslash=True)
+        samples[delimiter] = _sample(path, encoding, start, dialect, options, expected)
+    sample = max(samples.values(), key=lambda sample: _fitness(sample, options, expected))
     if not options.delimiter and not hinted:
-        if _is_one_column_of_decimals(samples[","], options):
-            delimiter, samples = ";", {";": samples[";"]}
-        elif all(len(row.cells) < 2 for row in samples[delimiter][:1]):
-            delimiter = ","
-    separator = separators[delimiter]
-    if not (rows := samples[delimiter]):
+        if _is_one_column_of_decimals(samples[","].rows, options):
+            sample = samples[";"]
+        elif all(len(row.cells) < 2 for row in sample.table[:1]):
+            sample = samples[","]
+    if not sample.rows:
         return None
-    first = rows[0]
+    number = sample.top.row if sample.top.certain else 0
+    first = sample.rows[number]
     where = f"{path}: line {first.place.line + 1}"
     if len(first.cells) > MOST_CSV_COLUMNS:
         raise SchemaError(
@@ -80,34 +102,60 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
             "endings, or keep such rows as arrays in TFRecord or Parquet"
         )
     if not options.header:
-        return Layout(encoding, separator, options.names or _numbered([""] * len(first.cells)), start)
+        return Layout(encoding, sample.dialect, options.names or _numbered([""] * len(first.cells)), start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
         raise SchemaError(f"{where}: the quotes in the header do not pair up; if they are text, pass quoting=False")
-    if not options.names:
-        _check_is_header(where, first, list(samples.values()), expected)
-    elif len(options.names) != len(first.cells):
+    if b'"' not in first.text and any("\r" in cell.strip() for cell in first.cells):
+        raise SchemaError(f"{where}: some lines end with CR and others with LF; save the file with one line ending")
+    if not options.sure_of_header and not matches(first, expected):
+        _check_is_header(where, sample, number)
+    if options.names and len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    return Layout(encoding, separator, names, first.end)
+    return Layout(encoding, sample.dialect, names, first.end)
 
 
-def _is_one_column_of_decimals(rows: list[_Row], options: Options) -> bool:
+def _has_backslash_escapes(head: str, dialect: Dialect) -> bool:
+    """Whether some quotes pair up only if a backslash escapes them, as Spark writes them."""
+    if not dialect.quoting or '\\"' not in head:
+        return False
+    data = np.frombuffer(head.encode(errors="replace") + b"\n", np.uint8)
+
+    def misfits(backslash: bool) -> int:
+        tried = dialect._replace(backslash=backslash)
+        starts, _ = csv.find_rows(data, tried, True, len(data))
+        widths = csv.join_rows(data, starts[:-1], np.diff(starts), tried, 0)[1]
+        return len(widths) - int(np.bincount(widths[widths > 0], minlength=1).max())
+
+    return misfits(True) < misfits(False)
+
+
+def _sample(
+    path: str, encoding: str, start: Place, dialect: Dialect, options: Options, expected: Collection[str]
+) -> _Sample:
+    rows = list(_first_rows(path, encoding, start, dialect))
+    top = find_top(rows, expected) if options.header and rows else Top(0)
+    # Spaces after a delimiter can move a quoted cell's bounds, so the rows are cut again where there are any.
+    padded = dialect._replace(separator=dialect.separator + " ")
+    if not options.keep_padding and any(padded.separator.encode() in row.text for row in rows):
+        spaced = list(_first_rows(path, encoding, start, padded))
+        spaced_top = find_top(spaced, expected) if options.header else top
+        # One row of values can have the spaces by chance, so where there is no header all the first rows must.
+        if all(map(_is_padded, [spaced[spaced_top.row]] if options.header else spaced)):
+            return _Sample(padded, spaced, spaced_top)
+    return _Sample(dialect, rows, top)
+
+
+def _is_one_column_of_decimals(rows: list[Row], options: Options) -> bool:
     """Whether rows that were cut at commas have been cut only at the decimal marks that the user named."""
     names = rows[0].cells if options.header and rows else options.names or ()
     cut = [".".join(row.cells).strip() for row in rows if len(row.cells) > 1]
     return options.decimal == "," and len(names) < 2 and bool(cut) and all(re.fullmatch(NUMBER, text) for text in cut)
 
 
-def _separator(delimiter: str, options: Options, first_rows: Callable[[str], Iterator[_Row]]) -> str:
-    padded = delimiter + " "
-    # One row of values can have the spaces by chance, so where there is no header all the first rows must.
-    rows = islice(first_rows(padded), 1 if options.header else None)
-    return padded if not options.keep_padding and all(map(_is_padded, rows)) else delimiter
-
-
-def _is_padded(row: _Row) -> bool:
+def _is_padded(row: Row) -> bool:
     # Editors trim the space after a delimiter that ends the line.
     cells = row.cells[:-1] if row.cells[-1:] == [""] else row.cells
     return len(cells) > 1 and cells[0][:1] != " " and all(cell[:1] == " " for cell in cells[1:])
@@ -122,10 +170,10 @@ def _numbered(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name or f"column_{number}" for number, name in enumerate(names))
 
 
-def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
+def _preamble(path: str, options: Options, returns: bool) -> tuple[str, Place, str | None]:
     """The settled encoding, the place after what is passed over, and the delimiter that a `sep=` line names."""
     encoding, offset, line, hinted = "utf-8", 0, 0, None
-    for run in scan_lines(path, "auto", options.encoding):
+    for run in scan_lines(path, "auto", options.encoding, returns=returns):
         encoding = run.encoding or encoding
         if not line and run.offset:
             offset = len("\ufeff".encode())
@@ -141,68 +189,46 @@ def _preamble(path: str, options: Options) -> tuple[str, Place, str | None]:
     return encoding, Place(0, offset, line), hinted
 
 
-def _first_rows(path: str, encoding: str, quoting: bool, start: Place, separator: str) -> Iterator[_Row]:
-    run = None
+def _first_rows(path: str, encoding: str, start: Place, dialect: Dialect) -> Iterator[Row]:
+    """Any comments at the top, and some rows more."""
+    run, taken = None, 0
     try:
-        for run in islice(scan_rows(path, encoding, separator, quoting, start, lambda _: 1), _SAMPLE_ROWS):
-            cells = split_row(run.data[run.starts[0] :], separator, quoting)
+        for run in islice(scan_rows(path, encoding, dialect, start, lambda _: 1), _MOST_COMMENTS + _SAMPLE_ROWS):
+            text = run.data[run.starts[0] :]
             _, offset, line = run.place
             place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(run.starts, run.lines))
-            yield _Row(cells, place, end)
+            yield (row := Row(split_row(text, dialect), text.tobytes(), place, end))
+            if (taken := taken + bool(taken or not row.is_comment)) == _SAMPLE_ROWS:
+                return
     except CorruptRecordError:
         # Damage after the first row is raised when its own row is due.
         if run is None:
             raise
 
 
-def _fitness(rows: list[_Row], options: Options, expected: Collection[str]) -> tuple[int, bool, bool, int]:
+def _fitness(sample: _Sample, options: Options, expected: Collection[str]) -> tuple[int, ...]:
     """How well a delimiter explains the first rows."""
+    rows = sample.table
     widths = [len(row.cells) for row in rows] or [0]
-    named = widths[0] == len(options.names) if options.names else _matches(rows[0], expected) if rows else 0
+    named = widths[0] == len(options.names) if options.names else matches(rows[0], expected) if rows else 0
     agreeing = widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
-    return named, agreeing, widths[0] > 1, widths.count(widths[0]) * (widths[0] > 1)
+    fitting = (widths.count(widths[0]) + sample.top.row * sample.top.certain) * (widths[0] > 1)
+    return named, agreeing, widths[0] > 1, fitting, -sample.top.row
 
 
-def _matches(row: _Row, expected: Collection[str]) -> int:
-    return len(set(map(_folded, row.cells)) & set(map(_folded, expected)))
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())
-
-
-def _filled(row: _Row) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
-
-
-def _wider_header(first: _Row, rows: list[_Row]) -> _Row | None:
-    """The start of a table that most of the rows belong to, if the first row looks like its title."""
-    wider = [row for row in rows[1:] if _filled(row) > max(_filled(first), 1)]
-    widths = [len(row.cells) for row in wider]
-    table = [row for row in wider if len(row.cells) == max(widths, key=widths.count)]
-    if not table or 2 * len(table) < len(rows) or not first.cells[0].strip():
-        return None
-    worded = not any(re.fullmatch(NUMBER, cell.strip()) for cell in table[0].cells)
-    return table[0] if _filled(first) == 1 or (worded and len(table[0].cells) != len(first.cells)) else None
-
-
-def _check_is_header(where: str, first: _Row, samples: list[list[_Row]], expected: Collection[str]) -> None:
-    if _matches(first, expected):
-        return
-    later = [row for rows in samples for row in rows[1:] if _matches(row, expected)]
-    if not expected:
-        later = [row for rows in samples if (row := _wider_header(first, rows))]
-    if later:
-        header = max(later, key=lambda row: (_matches(row, expected), len(row.cells)))
+def _check_is_header(where: str, sample: _Sample, number: int) -> None:
+    first = sample.rows[number]
+    if looks_like_values(first.cells, cells_below(sample.rows, number)):
+        above = f"skip_rows={first.place.line} and " if number else ""
         raise SchemaError(
-            f"{where}: {first.cells[0]!r:.60} looks like a title, and line {header.place.line + 1} like the header. "
-            f"If so, pass skip_rows={header.place.line}; if not, pass the names of the columns as a schema"
+            f"{where} looks like a row of values, not like names. If the file has no header, pass {above}header=False; "
+            "if that is its header, pass header=True"
         )
-    # pandas numbers the columns that have no names.
-    numbered = first.cells == list(map(str, range(len(first.cells)))) and len(first.cells) > 2
-    if all(re.fullmatch(NUMBER, cell.strip()) for cell in first.cells) and not numbered:
+    if not sample.top.certain:
+        line = sample.table[0].place.line
         raise SchemaError(
-            f"{where} holds numbers, not names. Pass header=False, or the names of the columns as a schema"
+            f"{where}: {first.cells[0]!r:.60} looks like a title, and line {line + 1} like the header. "
+            f"If so, pass skip_rows={line}; if the first is the header, pass header=True"
         )
 
 
@@ -212,12 +238,13 @@ def locate(path: str, layout: Layout, wanted: Collection[str], optional: Contain
     exact: dict[str, list[int]] = defaultdict(list)
     alike: dict[str, list[int]] = defaultdict(list)
     for cell, own in enumerate(names):
-        (exact[own] if own in taken else alike[_folded(own)]).append(cell)
+        (exact[own] if own in taken else alike[folded(own)]).append(cell)
     for name in wanted:
-        cells = exact[name] or alike[_folded(name)]
+        cells = exact[name] or alike[folded(name)]
         if len(cells) > 1:
             raise SchemaError(
-                f"{path}: the header names {name!r} twice; pass header=True and names=[...] to rename them"
+                f"{path}: the header names {name!r} twice; pass header=True and names=[...] to rename them, "
+                "or header=False if the file has no header"
             )
         if cells:
             found[name] = cells[0]

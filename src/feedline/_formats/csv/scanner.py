@@ -11,6 +11,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import csv
 from feedline._formats.content import Content
+from feedline._formats.csv.dialect import Dialect
 from feedline._formats.limits import LONGEST_LINE, amount
 from feedline.errors import CorruptRecordError
 
@@ -71,7 +72,7 @@ class Utf8Text:
 
 
 def scan_rows(
-    path: str, encoding: str, separator: str, quoting: bool, place: Place, rows_wanted: Callable[[float], int]
+    path: str, encoding: str, dialect: Dialect, place: Place, rows_wanted: Callable[[float], int]
 ) -> Iterator[Run]:
     """The rows from `place` on. `rows_wanted` is told about how many bytes a row has."""
     with Content(path, "auto") as content:
@@ -85,7 +86,7 @@ def scan_rows(
                 wanted = max(min(short, LONGEST_LINE - len(data)), _LEAST_BYTES)
                 data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
             last = text.ended and len(data) <= LONGEST_LINE
-            starts, lines = csv.find_rows(data[:LONGEST_LINE], separator, quoting, last and not content.broken, most)
+            starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
             run = Run(data[: starts[-1]], starts, lines, place)
             if run.rows:
                 yield run

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import dataclasses
 import functools
+import itertools
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,8 +20,9 @@ from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._formats.content import ContentSource
-from feedline._formats.csv.cells import RowParser, has_decimal_commas, infer_type, odd_one_out
+from feedline._formats.csv.cells import RowParser
 from feedline._formats.csv.header import Layout, Options, locate, own_names, read_layout
+from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
 from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
 from feedline._formats.files import Files, Signature, signature
@@ -36,17 +40,25 @@ class CsvSource(ContentSource):
     name = "read_csv"
     schema: Schema
 
-    def __init__(self, files: Files, schema: Schema | None, columns: tuple[str, ...] | None, options: Options) -> None:
+    def __init__(
+        self,
+        files: Files,
+        schema: Schema | None,
+        columns: tuple[str, ...] | None,
+        options: Options,
+        *,
+        typed_by_all_rows: bool = False,
+    ) -> None:
         super().__init__(files, "auto", records=False)
         self._options, self._columns, self._inferred = options, columns, schema is None
         self._expected = tuple(schema or columns or ())
-        self.framing = f"csv 1 {options} {options.keep_padding} {self._expected}"
+        self.framing = f"csv 2 {dataclasses.astuple(options)} {self._expected}"
         # Projections share these.
         self._layouts: dict[int, tuple[Signature, Layout | None]] = {}
         self._memo: Memo[CsvIndex] = Memo()
         self._known: set[str] | None = None
         """All the names that a file may have, where no others were chosen."""
-        self.schema = self._infer() if schema is None else select_fields(schema, columns or schema)
+        self.schema = self._infer(typed_by_all_rows) if schema is None else select_fields(schema, columns or schema)
         if layout := self._layout(0):
             self._parser(0, layout)
 
@@ -54,7 +66,9 @@ class CsvSource(ContentSource):
         return super().describe() + (f", columns={list(self._columns)}" if self._columns else "")
 
     def options(self) -> str:
-        return repr((self._options, self.schema))
+        return repr((self._options, self.schema)) + (
+            f" escape={self._options.escape!r}" if self._options.escape else ""
+        )
 
     def project(self, columns: Sequence[str]) -> CsvSource:
         if not columns or not set(columns) < set(self.schema):
@@ -80,57 +94,67 @@ class CsvSource(ContentSource):
             known = set(locate(path, layout, self._known, self._known).values())
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
                 raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
-        return RowParser(
-            layout.separator, options.quoting, options.decimal, options.encoding, len(layout.names),
-            cells, self.schema, self._inferred,
-        )  # fmt: skip
+        width = len(layout.names)
+        return RowParser(layout.dialect, options.decimal, options.encoding, width, cells, self.schema, self._inferred)
 
     def _runs(self, part: int, layout: Layout, pace: Pace | None = None, cursor: State = None) -> Iterator[Run]:
         def rows_wanted(text_bytes: float) -> int:
             return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else rows_in_bulk(text_bytes)
 
         start = Place(*cursor) if cursor else layout.start
-        return scan_rows(self.paths[part], layout.encoding, layout.separator, self._options.quoting, start, rows_wanted)
+        return scan_rows(self.paths[part], layout.encoding, layout.dialect, start, rows_wanted)
 
-    def _infer(self) -> Schema:
-        """Types that keep every cell of the first rows. They depend on the files alone."""
-        self.schema, unnamed = {}, set()
-        cells: dict[str, list[Any]] = defaultdict(list)
-        delimiter, left = "", _INFERENCE_BYTES
-        for part in range(self.parts):
-            if left > 0 and (layout := self._layout(part)):
-                if not self.schema:
-                    self.schema = dict.fromkeys(self._columns or own_names(layout), Field("str"))
-                    unnamed = set() if self._columns else set(self.schema) - set(layout.names)
-                    self._known, delimiter = None if self._columns else set(self.schema), layout.separator[0]
-                left -= self._sample(part, layout, cells, left)
-        types = {name: infer_type(cells[name], self._options.decimal) for name in self.schema}
-        for name, kind in types.items():
-            if kind == "str" and (delimiter, self._options.decimal) == (";", ".") and has_decimal_commas(cells[name]):
-                raise SchemaError(
-                    f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
-                    "decimal=','; if not, pass a schema in which it is 'str'"
-                )
-            for decimal in dict.fromkeys([self._options.decimal, *"," * (delimiter == ";")]) if kind == "str" else ():
-                if (odd := odd_one_out(cells[name], decimal)) is not None:
-                    message = f"column {name!r} is mostly numbers, but is read as 'str' because of {odd!r:.60}"
-                    warnings.warn(f"{self.paths[0]}: {message}; a schema settles it", FeedlineWarning, stacklevel=4)
-                    break
+    def _infer(self, all_rows: bool) -> Schema:
+        """Types that keep every cell of the first rows, or of all. They depend on the files alone."""
+        if not (layout := next(filter(None, map(self._layout, range(self.parts))), None)):
+            return {}
+        self.schema = dict.fromkeys(self._columns or own_names(layout), Field("str"))
+        self._known = None if self._columns else set(self.schema)
+        seen = {name: Inference(self._options.decimal) for name in self.schema}
+        for cells in itertools.islice(self._samples(), None if all_rows else 1):
+            for name, column in seen.items():
+                if column.possible:
+                    column.add(cells[name])
+                    if not column.possible:
+                        self._check_is_text(name, cells[name], layout.dialect.separator[0])
         # A delimiter at the end of every line makes a column with no name and nothing in it.
-        return {name: Field(kind or "str") for name, kind in types.items() if kind or name not in unnamed}
+        named = set(self._columns or layout.names)
+        return {name: Field(column.type or "str") for name, column in seen.items() if column.type or name in named}
 
-    def _sample(self, part: int, layout: Layout, cells: dict[str, list[Any]], most_bytes: int) -> int:
-        parser, taken = self._parser(part, layout), 0
-        try:
-            for run in self._runs(part, layout):
-                starts = run.starts[: 1 + int(run.starts[:-1].searchsorted(most_bytes - taken))]
-                for name, texts in parser.texts(run.data, starts[:-1], np.diff(starts)).items():
-                    cells[name].append(texts)
-                if (taken := taken + len(run.data)) >= most_bytes:
-                    break
-        except CorruptRecordError:
-            pass  # It is raised when its row is due.
-        return taken
+    def _check_is_text(self, name: str, cells: list[Any], delimiter: str) -> None:
+        if (delimiter, self._options.decimal) == (";", ".") and has_decimal_commas(cells):
+            raise SchemaError(
+                f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
+                "decimal=','; if not, pass a schema in which it is 'str'"
+            )
+        for decimal in dict.fromkeys([self._options.decimal, *"," * (delimiter == ";")]):
+            if (odd := odd_one_out(cells, decimal)) is not None:
+                message = f"column {name!r} is mostly numbers, but is read as 'str' because of {odd!r:.60}"
+                warnings.warn(f"{self.paths[0]}: {message}; a schema settles it", FeedlineWarning, stacklevel=6)
+                return
+
+    def _samples(self) -> Iterator[dict[str, list[Any]]]:
+        """The unparsed cells of each column, for 8 MiB of rows at a time."""
+        cells: dict[str, list[Any]] = defaultdict(list)
+        left = _INFERENCE_BYTES
+        for part in range(self.parts):
+            if not (layout := self._layout(part)):
+                continue
+            parser = self._parser(part, layout)
+            # Damage is raised when its row is due.
+            with contextlib.suppress(CorruptRecordError):
+                for run in self._runs(part, layout):
+                    starts, taken = run.starts, 0
+                    while len(starts) > 1:
+                        rows = max(int(starts[:-1].searchsorted(taken + left)), 1)
+                        for name, texts in parser.texts(run.data, starts[:rows], np.diff(starts[: rows + 1])).items():
+                            cells[name].append(texts)
+                        starts = starts[rows:]
+                        left, taken = left - (int(starts[0]) - taken), int(starts[0])
+                        if left <= 0:
+                            yield cells
+                            cells, left = defaultdict(list), _INFERENCE_BYTES
+        yield cells
 
     @functools.cached_property
     def seekable(self) -> bool:

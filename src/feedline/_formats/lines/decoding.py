@@ -43,7 +43,10 @@ class Lines:
             text = str(data[:-1] if data[-1] == 10 else data, "utf-8")
         except UnicodeError:
             return None
-        return text.replace("\r\n", "\n").removesuffix("\r") if "\r" in text else text
+        if "\r" not in text:
+            return text
+        text = text.replace("\r\n", "\n").rstrip("\r")
+        return "\n".join(line.rstrip("\r") for line in text.split("\n")) if "\r\n" in text else text
 
     def texts(self) -> tuple[list[str], dict[int, Exception]]:
         """Each line without its ending, and the faults of those that do not decode, whose text is empty."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from feedline._columns.column import Array
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.limits import LONGEST_LINE, amount
+from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._formats.looks import WRAPPERS, look_of
 from feedline._formats.text_encoding import encoding_error
 from feedline._settings import settings
@@ -41,9 +43,23 @@ class Run(NamedTuple):
 
 
 def scan_lines(
-    path: str, compression: str | None, encoding: str | None, line: int = 0, offset: int = 0, keep_spaces: bool = False
+    path: str,
+    compression: str | None,
+    encoding: str | None,
+    line: int = 0,
+    offset: int = 0,
+    keep_spaces: bool = False,
+    returns: bool | None = None,
 ) -> Iterator[Run]:
-    """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data."""
+    """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data.
+
+    `returns` says whether a lone CR ends a line. By default the start of the file tells, once such a CR is met.
+    """
+
+    @functools.cache
+    def cr_ends_lines() -> bool:
+        return ends_lines_with_cr(first_text(path, compression, encoding or "")) if returns is None else returns
+
     with Content(path, compression) as content:
         data = content.read(HEAD_BYTES)
         if encoding and data:
@@ -59,7 +75,9 @@ def scan_lines(
             held = len(data)
             data += content.read(wanted)
             size, ended = max(size, min(wanted * 4, settings.block_bytes)), len(data) - held < wanted
-            bounds, blank = _split(data, encoding, final=ended and not content.broken, keep_spaces=keep_spaces)
+            bounds, blank = _split(
+                data, encoding, cr_ends_lines, final=ended and not content.broken, keep_spaces=keep_spaces
+            )
             if (bounds[1] if len(blank) else len(data)) > LONGEST_LINE:
                 raise CorruptRecordError(path, line, offset, _TOO_LONG)
             if len(blank):
@@ -86,7 +104,9 @@ def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
     return name, 0
 
 
-def _split(data: bytes, encoding: str | None, *, final: bool, keep_spaces: bool) -> tuple[Array, Array]:
+def _split(
+    data: bytes, encoding: str | None, cr_ends_lines: Callable[[], bool], *, final: bool, keep_spaces: bool
+) -> tuple[Array, Array]:
     """The bounds of the complete lines, and which are empty or, unless `keep_spaces`, hold only spaces and tabs."""
     width = len("\n".encode(encoding or "ascii"))
     lf, cr, space, tab = np.frombuffer("\n\r \t".encode(encoding or "ascii"), f"u{width}")
@@ -95,14 +115,19 @@ def _split(data: bytes, encoding: str | None, *, final: bool, keep_spaces: bool)
     units = np.frombuffer(padded, f"u{width}", len(padded) // width)
     ending = units == lf
     if encoding and b"\r" in data:
-        ending[:-1] |= (units[:-1] == cr) & ~ending[1:]
+        lone = (units[:-1] == cr) & ~ending[1:]
+        if lone.any() and cr_ends_lines():
+            ending[:-1] |= lone
     if final:
         ending[-1:] = True
     bounds = np.concatenate([[0], np.flatnonzero(ending) + 1])
     first = units[bounds[:-1]]
     blank = (first == lf) | (first == cr)
-    if not keep_spaces and ((first == space) | (first == tab)).any():
+    unseen = (lf, cr) if keep_spaces else (lf, cr, space, tab)
+    # A line that begins with CR is blank at a glance only if LF comes next.
+    doubtful = (first == cr) & (units[np.minimum(bounds[:-1] + 1, bounds[1:] - 1)] != lf)
+    if doubtful.any() or (not keep_spaces and ((first == space) | (first == tab)).any()):
         whole = units[: bounds[-1]]
-        visible = (whole != space) & (whole != tab) & (whole != lf) & (whole != cr)
+        visible = functools.reduce(np.logical_and, (whole != unit for unit in unseen))
         blank = ~np.logical_or.reduceat(visible, bounds[:-1])
     return np.minimum(bounds * width, len(data)), blank

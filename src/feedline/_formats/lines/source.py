@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import copy
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,14 +13,16 @@ import numpy as np
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.origins import origins_of, place_id
+from feedline._formats import index_cache
 from feedline._formats.content import ContentSource
-from feedline._formats.files import Files
+from feedline._formats.files import Files, signature
 from feedline._formats.index_cache import Memo
 from feedline._formats.lines.decoding import LineDecoder, Lines
 from feedline._formats.lines.scanner import Run, scan_lines
 from feedline._formats.lines.table import LineIndex, LineTable, row_bytes
 from feedline._formats.pace import Pace
 from feedline._formats.source import Chunk, Table
+from feedline.errors import CorruptRecordError
 
 
 class LineSource(ContentSource):
@@ -35,12 +38,15 @@ class LineSource(ContentSource):
         keep_blank: bool = False,
         keep_spaces: bool = False,
         compression: str | None = "auto",
+        reports_gaps: bool = False,
     ) -> None:
         self.name, self.schema = name, decoder.schema
         super().__init__(files, compression, records=False)
         self._decoder, self._keep_blank, self._keep_spaces = decoder, keep_blank, keep_spaces
         self._encoding = encoding and codecs.lookup(encoding).name
-        self.framing = f"lines 1 {self._encoding} {keep_blank} {keep_spaces}"
+        self._reports_gaps = reports_gaps
+        self._arguments = f"{self._encoding} {keep_blank} {keep_spaces}"
+        self.framing = f"lines 2 {self._arguments}"
         self._memo: Memo[LineIndex] = Memo()
 
     def describe(self) -> str:
@@ -48,7 +54,32 @@ class LineSource(ContentSource):
         return super().describe() + (f", columns={list(columns)}" if columns else "")
 
     def options(self) -> str:
-        return repr((self.framing, self.schema or self._decoder.columns))
+        # Saved states hold this text, so its number stays when that of the framing moves on.
+        return repr((f"lines 1 {self._arguments}", self.schema or self._decoder.columns))
+
+    def gap(self) -> str | None:
+        """Why the rows are not the files' lines, one for one: the first blank line that has a row after it."""
+        for path in self.paths if self._reports_gaps else ():
+            kind = f"gap {self.framing} {self.compression}"
+            if line := index_cache.cached(path, signature(path), kind, partial(self._find_gap, path))[1]:
+                return (
+                    f"{path}: line {line} is blank and is passed over, so the lines after it would be paired with the "
+                    "wrong rows. Pass keep_blank=True to read_text to keep blank lines, or keep_blank=False if they "
+                    "are to be left out"
+                )
+        return None
+
+    def _find_gap(self, path: str) -> index_cache.Entry:
+        """The line, from 1. 0 if there is none."""
+        nothing, first = np.empty(0, np.int64), None
+        # Damage is raised when its row is due.
+        with contextlib.suppress(CorruptRecordError):
+            for run in scan_lines(path, self.compression, self._encoding, keep_spaces=self._keep_spaces):
+                if first is None and run.blank.any():
+                    first = run.line + int(run.blank.argmax())
+                if first is not None and not run.blank[max(first - run.line, 0) :].all():
+                    return nothing, first + 1
+        return nothing, 0
 
     def project(self, columns: Sequence[str]) -> LineSource:
         known = self.schema or self._decoder.columns

@@ -34,7 +34,7 @@ class LineIndex:
         bounds, rowless, encodings, slots = [], [], [], 0
         for path, signature in zip(snapshot.paths, snapshot.signatures):
             build = partial(_build_index, path, encoding, keep_spaces)
-            numbers, notes = index_cache.cached(path, signature, f"lines 1 {encoding} {keep_spaces}", build)
+            numbers, notes = index_cache.cached(path, signature, f"lines 2 {encoding} {keep_spaces}", build)
             own, blanks = np.split(numbers, [notes["slots"]])
             bounds.append(own)
             rowless.append(slots + np.append(blanks[: 0 if keep_blank else None], len(own) - 1))

@@ -12,9 +12,16 @@ _CURES = {
     r"check delimiter= and skip_rows=": "check field_delim",
     r"leave such rows out with skip_errors\(\)": "check field_delim and column_names",
     r", or pass quoting=False if the quotes in this file are plain text": ", and put quotes around that cell",
+    r"\. If the cell does hold such lines, pass quoting=True": "",
+    r"so pass quoting=False if the quotes in this file are plain text": "so check that its quotes pair up",
+    r"pass escape='\\\\'": 'write each as "" instead',
+    r"pass (skip_rows=\d+ and )?header=False; if that is its header, pass header=True": (
+        "pass column_names; if that is its header, put a word in one of its names"
+    ),
+    r"pass skip_rows=\d+; if the first is the header, pass header=True": "remove the lines above the header",
     r"if they are text, pass quoting=False": 'write a quote within a name as ""',
     r"If those are not its names, pass header=False, skip_rows= or delimiter=": "Give every file the same header",
-    r"pass header=True and names=\[\.\.\.\] to rename them": "rename one in the file",
+    r"pass header=True and names=\[\.\.\.\] to rename them, or header=False.*": "rename one in the file",
     r"Pass the encoding that .*? was saved in, as in .*?encoding='cp1252'": "Save the file as UTF-8",
     r',? or pass on_corrupt="skip"[^.;]*': "",
     r"use read_text or read_csv": "use TextFileDataset or CSVDataset",

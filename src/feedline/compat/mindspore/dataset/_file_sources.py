@@ -138,9 +138,10 @@ class CSVDataset(FileListDataset):
     def _options(self, *, header: bool, names: Sequence[str] | None = None) -> Options:
         from feedline._formats.csv.header import Options
 
-        return Options(
-            self.field_delim, header, tuple(names) if names else None, 0, True, ".", "utf-8", keep_padding=True
-        )
+        given = tuple(names) if names else None
+        # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
+        sure = self.field_delim != "\t"
+        return Options(self.field_delim, header, given, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure)
 
     def _rows(self, paths: Sequence[str], names: Sequence[str], types: Sequence[str], *, header: bool) -> fl.Dataset:
         """The columns beyond `types` are text."""
@@ -151,14 +152,11 @@ class CSVDataset(FileListDataset):
         return fl.Dataset(Read(CsvSource(paths, schema, None, options)))
 
     def _find_columns(self) -> list[str]:
-        from feedline._formats.csv.header import read_layout
+        from feedline._formats.csv.header import own_names, read_layout
 
         for path in self.dataset_files:
-            if layout := read_layout(path, self._options(header=False), ()):
-                if not layout.names:
-                    raise PipelineError(f'{path}: the quotes in the header do not pair up; write one in a name as ""')
-                cells = self._rows([path], layout.names, (), header=False)
-                names = [cell.strip() or numbered for numbered, cell in next(iter(take_rows(cells, 1))).items()]
+            if layout := read_layout(path, self._options(header=True), ()):
+                names = list(own_names(layout))
                 check_distinct(names)
                 return names
         raise PipelineError(f"{self.dataset_files[0]} is empty, so it has no header to name the columns")

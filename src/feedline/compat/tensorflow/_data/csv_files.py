@@ -14,8 +14,11 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline import _core
 from feedline._columns.block import Block
 from feedline._columns.column import loose
+from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.likeness import looks_like_values
 from feedline._formats.lines.decoding import BytesDecoder
 from feedline._formats.lines.source import LineSource
 from feedline._plan.nodes import Read
@@ -57,6 +60,8 @@ def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: b
                     if (held and not odd) or (odd and not held and opens_quote(piece)):
                         held.append(piece)
                         continue
+                    if held and delimiter == "\t":
+                        _check_is_one_row(b"".join(held) + piece, block.where(place))
                     if not unwanted:
                         texts.append(b"".join(held) + piece.rstrip(b"\r\n") or b'""' * quoting)
                     held, unwanted = [], False
@@ -69,6 +74,18 @@ def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: b
 
     source = LineSource("read_csv", paths, BytesDecoder(), None, keep_blank=True, compression=compression)
     return over_blocks(fl.Dataset(Read(source)), rows)
+
+
+def _check_is_one_row(text: bytes, where: str) -> None:
+    dialect = Dialect("\t", quoting=True, backslash=False, returns=True, wary=True)
+    data = np.frombuffer(text, np.uint8)
+    if len(_core.csv.find_rows(data, dialect, True, 2)[0]) > len(
+        _core.csv.find_rows(data, dialect._replace(wary=False), True, 2)[0]
+    ):
+        raise fl.SchemaError(
+            f"{where}: a quoted cell that ends here takes in lines that look like rows. "
+            "Pass use_quote_delim=False if the quotes in this file are plain text"
+        )
 
 
 class CsvDataset(Dataset):
@@ -177,6 +194,11 @@ def make_csv_dataset(
             raise
 
     names = list(column_names or (next(cells_of(paths[0]), []) if header else []))
+    if names and not column_names and looks_like_values(names, list(itertools.islice(cells_of(paths[0]), 1, 24))):
+        raise ValueError(
+            f"{paths[0]}: the first row, {names!r:.80}, looks like values, not like names. "
+            "Pass column_names, and header=False if the file has no header"
+        )
     if not names or len(set(names)) < len(names):
         raise ValueError(f"each column needs a name of its own, from a header or column_names; got {names}")
     for path in () if column_names else paths[1:]:
