@@ -131,6 +131,11 @@ def test_a_first_row_of_values_is_never_taken_for_the_header(save, content):
     assert len(fl.read_csv(path, header=False, decimal=decimal)) == content.count("\n")
 
 
+def test_comments_above_a_file_with_no_header(save):
+    assert cells(fl.read_csv(save("# note\n1\t2\n3\t4\n"), header=False))[1:] == [["1", "2"], ["3", "4"]]
+    assert cells(fl.read_csv(save("# one\t2\nthree\t4\n"), header=False))[1:] == [["# one", "2"], ["three", "4"]]
+
+
 def test_the_user_may_vouch_for_a_header_of_numbers(save):
     assert cells(fl.read_csv(save("10,20\n1,2\n"), header=True)) == [["10", "20"], ["1", "2"]]
 

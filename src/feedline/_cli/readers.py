@@ -24,8 +24,7 @@ from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._formats.tfrecord.survey import FeatureSummary, Survey
-from feedline._plan.nodes import Read
-from feedline._sources.csv import csv_options
+from feedline._sources.csv import read_csv_typed_by_all_rows
 from feedline.errors import FeedlineError, SchemaError
 
 
@@ -201,12 +200,9 @@ class CsvRecords(_TextRecords):
     title, reader = "CSV", "read_csv"
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
-        from feedline._formats.csv.source import CsvSource
-
         if schema:
             return fl.read_csv(self.paths, schema, columns, **self.options())
-        chosen, options = None if columns is None else tuple(columns), csv_options(None, **self.options())
-        return Dataset(Read(CsvSource(self.paths, None, chosen, options, typed_by_all_rows=True)))
+        return read_csv_typed_by_all_rows(self.paths, columns, **self.options())
 
     def first_rows(self, count: int) -> Dataset:
         return fl.read_csv(self.paths, **self.options()).take(count)

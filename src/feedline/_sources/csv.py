@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from feedline._columns.schema import Schema, UserSchema, column_names, optional_schema, refuse_nested
 from feedline._dataset import Dataset
@@ -46,7 +46,7 @@ def read_csv(
     for name, field in (fields or {}).items():
         if field.shape:
             raise SchemaError(f"column {name!r}: a CSV cell holds one value, not {field}; read 'str' and split it")
-    options = csv_options(
+    options = _options(
         fields,
         delimiter=delimiter,
         header=header,
@@ -60,7 +60,15 @@ def read_csv(
     return Dataset(Read(CsvSource(files, fields, None if columns is None else column_names(columns), options)))
 
 
-def csv_options(
+def read_csv_typed_by_all_rows(files: Files, columns: Sequence[str] | None, **arguments: Any) -> Dataset:
+    """`read_csv` with no schema, for converters. It reads the files through to choose the types."""
+    from feedline._formats.csv.source import CsvSource
+
+    chosen = None if columns is None else column_names(columns)
+    return Dataset(Read(CsvSource(files, None, chosen, _options(None, **arguments), typed_by_all_rows=True)))
+
+
+def _options(
     fields: Schema | None,
     *,
     delimiter: str | None = None,

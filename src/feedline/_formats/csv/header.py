@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from feedline._formats.csv.cells import split_row
 from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.likeness import NUMBER, looks_like_values
 from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
-from feedline._formats.csv.titles import Row, Top, cells_below, find_top, folded, matches
+from feedline._formats.csv.titles import Row, Top, below_comments, cells_below, find_top, folded, matches
 from feedline._formats.limits import MOST_CSV_COLUMNS
 from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._formats.lines.scanner import scan_lines
@@ -102,7 +103,8 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
             "endings, or keep such rows as arrays in TFRecord or Parquet"
         )
     if not options.header:
-        return Layout(encoding, sample.dialect, options.names or _numbered([""] * len(first.cells)), start)
+        names = options.names or _numbered([""] * len(first.cells))
+        return Layout(encoding, sample.dialect, names, first.place if number else start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
@@ -136,14 +138,15 @@ def _sample(
     path: str, encoding: str, start: Place, dialect: Dialect, options: Options, expected: Collection[str]
 ) -> _Sample:
     rows = list(_first_rows(path, encoding, start, dialect))
-    top = find_top(rows, expected) if options.header and rows else Top(0)
+    find = partial(find_top, expected=expected) if options.header else below_comments
+    top = find(rows) if rows else Top(0)
     # Spaces after a delimiter can move a quoted cell's bounds, so the rows are cut again where there are any.
     padded = dialect._replace(separator=dialect.separator + " ")
     if not options.keep_padding and any(padded.separator.encode() in row.text for row in rows):
         spaced = list(_first_rows(path, encoding, start, padded))
-        spaced_top = find_top(spaced, expected) if options.header else top
+        spaced_top = find(spaced)
         # One row of values can have the spaces by chance, so where there is no header all the first rows must.
-        if all(map(_is_padded, [spaced[spaced_top.row]] if options.header else spaced)):
+        if all(map(_is_padded, spaced[spaced_top.row :][: 1 if options.header else None])):
             return _Sample(padded, spaced, spaced_top)
     return _Sample(dialect, rows, top)
 

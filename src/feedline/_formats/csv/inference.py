@@ -13,6 +13,7 @@ from feedline._formats.csv.likeness import MISSING, NUMBER
 
 # Both int64 and float64 keep these, so they need no parsing.
 _SHORT_WHOLE = r"0|-?[1-9]\d{0,14}"
+_PROBED_CELLS = 64
 
 
 def odd_one_out(pieces: list[Any], decimal: str) -> str | None:
@@ -52,21 +53,20 @@ class Inference:
         except pa.ArrowInvalid:
             self.possible, self._blank = [], False
             return
-        self._blank = self._blank and all_match(texts, r"\s*")
-        texts = without(pc.utf8_trim_whitespace(texts), MISSING).drop_null()
-        if not len(texts):
-            return
-        self._missing = False
-        if all_match(texts, _SHORT_WHOLE):
-            self.possible = [name for name in self.possible if name != "bool"]
-        else:
-            self.possible = [name for name in self.possible if self._keeps(name, texts)]
+        # A few cells rule most types out.
+        for some in texts[:_PROBED_CELLS], texts:
+            self._blank = self._blank and all_match(some, r"\s*")
+            if len(some) and self.possible and all_match(some, _SHORT_WHOLE):
+                self.possible, self._missing = [name for name in self.possible if name != "bool"], False
+            else:
+                self.possible = [name for name in self.possible if self._keeps(name, some)]
 
     def _keeps(self, name: str, texts: Any) -> bool:
         try:
-            parse_values(texts, Field(name), self._decimal, plain=True)
+            values = parse_values(texts, Field(name), self._decimal, plain=True)
         except ValueError:
             return False
+        self._missing = self._missing and values.null_count == len(texts)
         return True
 
 

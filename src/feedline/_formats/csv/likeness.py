@@ -11,19 +11,21 @@ Cells: TypeAlias = Sequence[str]
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _KINDS = {
-    "number": rf"{NUMBER}|[+-]?\d[\d.]*,\d+|(?i:[+-]?(nan|inf|infinity)|true|false)",
-    "date or code": r"[\d\W]*\d(T\d[\d\W]*Z?|[\W])?|(?=.*\d)[0-9a-fA-F-]{8,}",
-    "address": r"\S+@\S+|\w+://\S+|\S+\.(?i:jpe?g|png|tiff?|bmp|wav|flac|mp[34]|txt|npy|json|xml)",
-    "sentence": r"(?s:(\S+\s+){3}.+)",
+    "number": re.compile(rf"{NUMBER}|[+-]?\d[\d.]*,\d+|(?i:[+-]?(nan|inf|infinity)|true|false)"),
+    "date or code": re.compile(r"[\d\W]*\d(T\d[\d\W]*Z?|[\W])?|(?=.*\d)[0-9a-fA-F-]{8,}"),
+    "address": re.compile(r"\S+@\S+|\w+://\S+|\S+\.(?i:jpe?g|png|tiff?|bmp|wav|flac|mp[34]|txt|npy|json|xml)"),
+    "sentence": re.compile(r"(?s:(\S+\s+){3}.+)"),
 }
 _YEAR = r"(1[89]|20)\d\d"
-_LONGEST = 200
+# More than these would only take time.
+_MOST_CHARACTERS = 200
+_MOST_COLUMNS = 64
 
 
 def _kind(cell: str) -> str | None:
     """None for a plain word or two, as most names are. Texts such as `img_12` that differ in digits are one kind."""
-    cell = cell[:_LONGEST]
-    known = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
+    cell = cell[:_MOST_CHARACTERS]
+    known = next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell)), None)
     return known or (shape if "0" in (shape := re.sub(r"\d+", "0", cell)) else None)
 
 
@@ -31,7 +33,7 @@ def _columns(row: Cells, below: Sequence[Cells]) -> Iterator[tuple[str, list[str
     """Each filled cell, the filled cells below it, and the kind that most of those are."""
     # Files that were joined repeat their header.
     others = [other for other in below if len(other) == len(row) and other != row]
-    for cell, *column in ([text.strip() for text in texts] for texts in zip(row[:_LONGEST], *others)):
+    for cell, *column in ([text.strip() for text in texts] for texts in zip(row[:_MOST_COLUMNS], *others)):
         column = [text for text in column if text not in MISSING and text != "?"]
         if column and cell not in MISSING and cell != "?":
             kinds = list(map(_kind, column))

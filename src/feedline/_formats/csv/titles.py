@@ -10,6 +10,9 @@ from typing import NamedTuple
 from feedline._formats.csv.likeness import heads_numbers, looks_like_names, looks_like_values
 from feedline._formats.csv.scanner import Place
 
+# Values such as #fff begin with the mark too, but have no space after it.
+_SPACED_MARK = re.compile(rb'"?(#+|//)([ \r\n]|$)|##')
+
 
 class Row(NamedTuple):
     cells: list[str]
@@ -62,22 +65,29 @@ def find_top(rows: list[Row], expected: Collection[str]) -> Top:
     return Top(number, plain and (not full or found[number] > 1 or rows[0].is_comment))
 
 
+def below_comments(rows: list[Row]) -> Top:
+    """For a file with no header, where only a comment that cannot be a row is passed over."""
+    comments = list(itertools.takewhile(lambda row: _SPACED_MARK.match(row.text), rows[:-1]))
+    width = len(rows[len(comments)].cells)
+    return Top(0 if any(len(row.cells) == width for row in comments) else len(comments))
+
+
 def _by_shape(rows: list[Row]) -> Top:
     if not (number := _rows_above(rows)):
         return Top(0)
     header, above, below = rows[number], rows[number - 1], cells_below(rows, number)
     width, titles = len(header.cells), [row for row in rows[:number] if not row.is_comment]
     several = [row for row in titles if row.filled > 1]
-    if (several or (titles and not below)) and not looks_like_names([cell.strip() for cell in header.cells]):
+    told = heads_numbers(header.cells, below)
+    named = looks_like_names([cell.strip() for cell in header.cells]) or (told and all(map(_is_prose, several)))
+    if not named and (several or (titles and not below)):
         # More likely a header over rows that do not fit it, which are refused when they are due.
-        if not (below and all(map(_is_prose, several)) and heads_numbers(header.cells, below)):
-            return Top(0)
+        return Top(0)
     if looks_like_values(header.cells, below):
         # NumPy and others write the header as a comment.
         if len(above.cells) == width or (above.filled > 1 and not above.is_comment and not _is_prose(above)):
             return Top(number - 1)
         return Top(number, not titles)
-    told = heads_numbers(header.cells, below)
     if not titles:
         could_name = len(above.cells) == width and (width > 1 or (number == 1 and len(above.text.split()) < 3))
         if told or not could_name:
@@ -87,10 +97,9 @@ def _by_shape(rows: list[Row]) -> Top:
         return Top(0)
     if told:
         return Top(number, all(row.filled != width or _is_prose(row) for row in several))
-    apart = above.end.line < header.place.line
-    plain = all(len(row.cells) != width and (apart or _is_prose(row)) for row in several)
+    plain = all(len(row.cells) != width and (_is_apart(rows, number) or _is_prose(row)) for row in several)
     # A lone word in lower case is as likely the name of one column, whose values hold the delimiter.
-    name = any(re.fullmatch(rb"[a-z_]+\s*", row.text) for row in titles)
+    name = any(row.filled == 1 and re.fullmatch(r"[a-z_]+", row.cells[0]) for row in titles)
     return Top(number, plain and not name and looks_like_names(header.cells))
 
 
@@ -101,15 +110,24 @@ def _rows_above(rows: list[Row]) -> int:
     width = max(widths, key=widths.count)
     # A title may have more lines than a short table, which must then stand out.
     last = len(rows) - len(list(itertools.takewhile(widths[0].__eq__, widths)))
-    if width == 1 and widths[0] > 1 and 0 < last < len(rows) - 1 and looks_like_names(rows[last].cells):
-        if heads_numbers(rows[last].cells, cells_below(rows, last)) or rows[last - 1].end.line < rows[last].place.line:
-            return last
+    if width == 1 and widths[0] > 1 and 0 < last < len(rows) - 1 and _stands_out(rows, last):
+        return last
     wide = any(row.filled > 1 for row in body if len(row.cells) == width)
     for number, row in enumerate(rows if width else ()):
         outside = len(row.cells) != width or (wide and row.filled == 1 and row.cells[0].strip())
         if not outside and (row is rows[-1] or not _is_remark(rows, number)):
             return number if 2 * sum(len(row.cells) == width for row in rows[number:]) > len(rows) - number else 0
     return 0
+
+
+def _stands_out(rows: list[Row], number: int) -> bool:
+    """Whether a row is names, with numbers below it or a blank line above."""
+    cells = rows[number].cells
+    return looks_like_names(cells) and (heads_numbers(cells, cells_below(rows, number)) or _is_apart(rows, number))
+
+
+def _is_apart(rows: list[Row], number: int) -> bool:
+    return rows[number - 1].end.line < rows[number].place.line
 
 
 def _is_prose(row: Row) -> bool:
@@ -122,7 +140,7 @@ def _is_remark(rows: list[Row], number: int) -> bool:
     row, following, below = rows[number], rows[number + 1], cells_below(rows, number + 1)
     if looks_like_values(row.cells, [following.cells, *below]) and not _is_prose(row):
         return False
-    if row.is_comment and re.match(rb'"?(#+|//)(\s|$)|##', row.text):
+    if _SPACED_MARK.match(row.text):
         return True
     if following.is_comment and len(following.cells) == len(row.cells):
         return False

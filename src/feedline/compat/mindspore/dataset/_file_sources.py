@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Sequence
@@ -154,9 +155,13 @@ class CSVDataset(FileListDataset):
     def _find_columns(self) -> list[str]:
         from feedline._formats.csv.header import own_names, read_layout
 
+        options = self._options(header=True)
         for path in self.dataset_files:
-            if layout := read_layout(path, self._options(header=True), ()):
+            if layout := read_layout(path, dataclasses.replace(options, sure_of_header=True), ()):
                 names = list(own_names(layout))
+                # MindSpore's programs may number their columns. Any other row that looks like values is refused.
+                if not all(map(str.isdecimal, names)):
+                    read_layout(path, options, ())
                 check_distinct(names)
                 return names
         raise PipelineError(f"{self.dataset_files[0]} is empty, so it has no header to name the columns")

@@ -14,6 +14,7 @@ from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline._columns.schema import type_string
 from feedline._formats.files import PathLike
+from feedline._sources.csv import read_csv_typed_by_all_rows
 from feedline.compat.mindspore._failures import running, unsupported
 from feedline.compat.mindspore.mindrecord import config
 
@@ -50,7 +51,7 @@ class CsvToMR(_Converter):
         self.columns_list = columns_list
 
     def _convert(self) -> None:
-        self._write(fl.read_csv(self.source, columns=self.columns_list or None, delimiter=","))
+        self._write(read_csv_typed_by_all_rows(self.source, self.columns_list or None, delimiter=","))
 
 
 class ImageNetToMR(_Converter):
