@@ -78,6 +78,7 @@ int read_file(const char* name, const Signature& expected, const Request* first,
   // Checked last, so that a change made during the reads is seen too.
   Signature found{};
   if (!error) error = sign(descriptor, found);
+  if (!expected.inode) found.inode = 0;
   if (!error && std::memcmp(&found, &expected, sizeof found)) error = kChanged;
   close(descriptor);
   return error;

@@ -10,7 +10,7 @@ namespace feedline::files {
 constexpr int kChanged = -1;
 
 struct Signature {
-  int64_t size, mtime_ns, ctime_ns, inode;
+  int64_t size, mtime_ns, ctime_ns, inode;  // An inode of 0 stands for any.
 };
 
 // Fills `out` from an open file, which must still have this size and modification time.

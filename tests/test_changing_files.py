@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -118,10 +119,8 @@ def until_stopped(rows):
         try:
             found.extend(map(number_of, rows))
             return found, True
-        except FileNotFoundError:
-            pass
         except fl.FeedlineError as error:
-            assert "changed while it was being read" in str(error)
+            assert re.search("(changed|moved) while it was being read|does not exist", str(error))
     return found, False
 
 
@@ -148,6 +147,20 @@ def test_files_replaced_before_the_pass_reaches_the_last(versions, tmp_path):
     rest, ended = until_stopped(rows)
     assert not ended
     assert rest == (OLD * 6)[1 : len(rest) + 1]
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("descriptors", [0, 64])
+def test_a_deleted_file_is_an_error_that_is_never_skipped(versions, shuffled, descriptors, tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline._formats.files._MOST_DESCRIPTORS", descriptors)
+    paths = [versions.saved(tmp_path / name) for name in "abcdef"]
+    dataset = versions.read(paths)
+    rows = iter((dataset.shuffle(seed=0) if shuffled else dataset).skip_errors())
+    next(rows)
+    paths[-1].unlink()
+    with pytest.raises(fl.FeedlineError, match=f"{paths[-1]} (was deleted|does not exist)"):
+        list(rows)
+    assert not rows.losses
 
 
 def test_a_change_between_passes_is_taken_up(versions, tmp_path):

@@ -1,11 +1,15 @@
+import glob
 import itertools
 import json
 import multiprocessing
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
+import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,6 +45,10 @@ def ids(dataset):
     return [np.asarray(row["id"]).item() for row in dataset]
 
 
+def texts(dataset):
+    return [row["text"] for row in dataset]
+
+
 class Bucket:
     def __init__(self, client):
         self.client, self.name = client, f"bucket{next(_buckets)}"
@@ -48,7 +56,7 @@ class Bucket:
         client.create_bucket(Bucket=self.name)
 
     def put(self, key, content):
-        self.client.put_object(Bucket=self.name, Key=key, Body=content)
+        return self.client.put_object(Bucket=self.name, Key=key, Body=content)
 
     def copy(self, folder):
         for path in folder.iterdir():
@@ -178,6 +186,144 @@ def test_a_changed_object_is_noticed(bucket, tmp_path):
         bucket.put("rows", other)
         list(rows)
     assert ids(dataset) == list(range(1, 10_001))
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "parquet"])
+@pytest.mark.parametrize("shards", [12, 20], ids=["asked", "listed"])
+def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp_path, tune):
+    tune(threads=1, block_rows=10, piece_bytes=PIECE)
+    for first in 0, 1000:
+        getattr(numbered(shards * 20, first), f"write_{format}")(tmp_path / str(first) / "part", shards=shards)
+    dataset = getattr(fl, f"read_{format}")(bucket.copy(tmp_path / "0")).skip_errors()
+    rows, seen = iter(dataset), []
+    next(rows)
+    bucket.copy(tmp_path / "1000")
+    for _ in range(2):  # Trying again must not take up the new version.
+        with pytest.raises(fl.FeedlineError, match="changed while it was being read"):
+            seen.extend(np.asarray(row["id"]).item() for row in rows)
+    assert seen == list(range(1, len(seen) + 1))
+
+
+def test_the_versions_of_many_objects_take_few_requests(bucket, proxy):
+    for number in range(40):
+        bucket.put(f"data/{number:02}", b"%d\n" % number)
+    dataset = fl.read_text(f"{bucket.url}/data")
+    proxy.reset()
+    assert next(iter(dataset))["text"] == "0"
+    assert len(proxy.requests) < 40
+    proxy.fault = lambda request: "refuse" if "list-type" in request.path else None
+    assert texts(dataset) == list(map(str, range(40)))
+
+
+def test_cached_rows_outlive_their_store(bucket, proxy):
+    bucket.put("a", b"row\n")
+    assert texts(dataset := fl.read_text(f"{bucket.url}/a").cache()) == ["row"]
+    proxy.fault = lambda request: "refuse"
+    assert texts(dataset) == ["row"]
+
+
+def test_a_throttled_listing_is_repeated_or_raised(bucket, proxy, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "1")
+    names = [f"data/day{day}/part-{part}" for day in range(3) for part in range(10)]
+    for name in names:
+        bucket.put(name, name.encode())
+    faults = itertools.cycle(["busy", None, None, None])
+    proxy.fault = lambda request: next(faults) if "day1" in request.path and "list-type" in request.path else None
+    assert texts(fl.read_text(f"{bucket.url}/data/*/part-*")) == names
+    assert any("continuation-token" in request.path for request in proxy.requests)
+    for fault, message in ("busy", "gave up"), ("refuse", "access was refused"):
+        proxy.fault = lambda request, fault=fault: fault if "day1" in request.path else None
+        for pattern in "*/part-*", "**", "*/part-0":
+            with pytest.raises(fl.FeedlineError, match=f"day1.*{message}"):
+                fl.read_text(f"{bucket.url}/data/{pattern}")
+
+
+def test_patterns_match_as_on_a_disk_whatever_marks_the_folders(bucket, tmp_path):
+    for name in "a/1", "a/2", "a/.3", "a/b/1", "a/.hidden/1", ".hidden/1", "ab/1", "c/b/1":
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).write_text(name)
+        bucket.put(f"data/{name}", name.encode())
+    for marker in "data", "data/a", "data/a/", "data/c/b", "data/c_$folder$":
+        bucket.put(marker, b"")
+    for pattern in "*/1", "**", "**/1", "*/b/?", ".*/1", "a/**/[12]", "c/b", "?/*/1":
+        paths = sorted(filter(os.path.isfile, glob.glob(f"{tmp_path}/{pattern}", recursive=True)))
+        expected = [Path(path).read_text() for path in paths] or ["c/b/1"]
+        assert texts(fl.read_text(f"{bucket.url}/data/{pattern}")) == expected, pattern
+
+
+def test_an_empty_object_can_be_read_by_one_who_may_not_list(bucket, proxy):
+    bucket.put("empty", b"")
+    proxy.fault = lambda request: "refuse" if "list-type" in request.path else None
+    assert texts(fl.read_text(f"{bucket.url}/empty")) == []
+
+
+@both_formats
+def test_a_version_id_chooses_the_version(format, bucket, tmp_path):
+    bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    urls = {}
+    for first in 0, 100:
+        (path,) = getattr(numbered(10, first), f"write_{format}")(tmp_path / "rows", overwrite=True)
+        urls[first] = f"{bucket.url}/rows?versionId={bucket.put('rows', Path(path).read_bytes())['VersionId']}"
+    for first, url in urls.items():
+        dataset = READERS[format](url)
+        assert ids(dataset) == sorted(ids(dataset.shuffle(seed=0))) == list(range(first, first + 10))
+    with pytest.raises(ValueError, match="cannot be written"):
+        numbered(1).write_tfrecord(urls[0], overwrite=True)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", 1)
+    for name in "_UPLOAD_PART", "_COPY_PART":
+        monkeypatch.setattr(f"feedline._formats.remote.s3.{name}", 100_000)
+
+
+def test_only_the_part_that_failed_is_sent_or_copied_again(bucket, proxy, small_parts, tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline._formats.remote.store._PATIENCE", 0)  # The first failure may come however late.
+    failed = set()
+
+    def fault(request):
+        if "partNumber=3" in request.path and request.path not in failed:
+            failed.add(request.path)
+            return "busy"
+
+    proxy.fault = fault
+    numbered().write_tfrecord(f"{bucket.url}/rows", shards=2)
+    numbered().write_tfrecord(tmp_path / "rows", shards=2)
+    assert bucket.objects() == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert len(failed) == sum("partNumber=2" in request.path for request in proxy.requests) == 4
+
+
+@pytest.mark.parametrize("name", [".tmp", "rows-00001"], ids=["uploading", "copying"])
+def test_a_write_that_fails_leaves_no_parts(name, bucket, proxy, small_parts):
+    proxy.fault = lambda request: "refuse" if "partNumber=3" in request.path and name in request.path else None
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered().write_tfrecord(f"{bucket.url}/rows", shards=2)
+    assert not bucket.objects()
+    assert not bucket.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads")
+
+
+@pytest.mark.parametrize("shards", [1, 8])
+def test_an_upload_holds_a_few_parts_in_memory(shards, bucket, proxy, small_parts):
+    numbered(1).write_tfrecord(f"{bucket.url}/warm")
+    bodies, lock = [0], threading.Lock()
+
+    def fault(request):
+        """Everything that is held was read from the file by one of our modules or of s3fs's."""
+        if "partNumber=5" in request.path:
+            with lock:
+                traces = tracemalloc.take_snapshot().traces
+                ours = (each for each in traces if re.search("feedline/_formats|s3fs", each.traceback[0].filename))
+                bodies.append(sum(each.size for each in ours))
+
+    proxy.fault = fault
+    rows = fl.range(shards * 60).map(lambda row: {"x": np.zeros(80_000 // shards // 4, np.float32)})
+    tracemalloc.start()
+    try:
+        rows.write_tfrecord(f"{bucket.url}/rows", shards=shards)
+    finally:
+        tracemalloc.stop()
+    assert 100_000 <= max(bodies) < 1_500_000
 
 
 def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_path):

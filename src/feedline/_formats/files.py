@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import io
 import os
+import re
 import stat
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from feedline import _core
 from feedline._columns.column import Array, offsets_of
 from feedline._core import framing
+from feedline._formats.mounts import keeps_inodes
 from feedline._formats.publication import NOTE_SUFFIX, UNFINISHED, Publication
 from feedline.errors import FeedlineError
 
@@ -22,19 +25,45 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Files: TypeAlias = PathLike | Iterable[PathLike]
+_Found = TypeVar("_Found")
 
 INDEX_SUFFIXES = (".idx", ".tfindex")
 _MOST_DESCRIPTORS = 64
 _SAMPLE_BYTES = 16 << 10
 _SYNONYMS = {"s3a": "s3", "gcs": "gs"}
+# Elsewhere than on the web a "?" is a wildcard, unless a parameter follows. After "::" comes an archive's own URL.
+_QUERY = re.compile(r"https?://[^?#]*|.*?://.*?(?=\?\w+=[^/]*$|\?versionId=|::\w+://|$)", re.DOTALL)
 
 
 class NoFilesError(FeedlineError, FileNotFoundError):
     """A path, folder or pattern leads to no data."""
 
+    errno = errno.ENOENT  # By this, readers tell it from damage.
+
 
 def is_url(path: str) -> bool:
     return "://" in path and not os.path.isabs(path) and not os.path.exists(path.partition("://")[0] + ":")
+
+
+def split_query(path: str) -> tuple[str, str]:
+    """A path, and what follows it in a URL, such as "?download=true". That is no part of a name or a pattern."""
+    found = _QUERY.match(path) if is_url(path) else None
+    return (found[0], path[found.end() :]) if found else (path, "")
+
+
+def name_of(path: str) -> str:
+    return os.path.basename(split_query(path)[0])
+
+
+def suffixed(path: str, suffix: str) -> str:
+    """The path or URL whose name is longer by a suffix."""
+    return suffix.join(split_query(path))
+
+
+def sibling(path: str, name: str) -> str:
+    """The path or URL of another name in the same folder. With no name, of the folder."""
+    base, query = split_query(path)
+    return os.path.join(os.path.dirname(base), name) + query
 
 
 def locate(path: PathLike) -> str:
@@ -71,18 +100,18 @@ def names_in(folder: str) -> list[str]:
     if is_url(folder):
         from feedline._formats.remote import store
 
-        return sorted(map(os.path.basename, store.listing(folder)))
+        return sorted(filter(None, map(name_of, store.listing(folder))))
     return sorted(os.listdir(folder))
 
 
 def publications_in(folder: str) -> list[Publication]:
     """The writes whose files are taking their names in a folder, or were when they were killed."""
-    notes = os.path.join(folder, UNFINISHED)
+    notes = suffixed(folder, "/" * (not split_query(folder)[0].endswith("/")) + UNFINISHED)
     try:
         names = names_in(notes) if is_url(notes) or os.path.isdir(notes) else []
     except (FileNotFoundError, PermissionError):
         return []
-    return list(filter(None, (publication_at(os.path.join(notes, n)) for n in names if n.endswith(NOTE_SUFFIX))))
+    return list(filter(None, (publication_at(suffixed(notes, f"/{n}")) for n in names if n.endswith(NOTE_SUFFIX))))
 
 
 def publication_at(note: str) -> Publication | None:
@@ -99,7 +128,7 @@ def publication_at(note: str) -> Publication | None:
 
 
 def describe_files(paths: Sequence[str]) -> str:
-    return paths[0] if len(paths) == 1 else f"{len(paths)} files, {paths[0]} to {os.path.basename(paths[-1])}"
+    return paths[0] if len(paths) == 1 else f"{len(paths)} files, {paths[0]} to {name_of(paths[-1])}"
 
 
 class Signature(NamedTuple):
@@ -109,18 +138,16 @@ class Signature(NamedTuple):
     mtime_ns: int
     ctime_ns: int
     inode: int
+    """0 where the file system does not keep its numbers. Of an object, a digest of its version."""
 
     @classmethod
     def of(cls, status: os.stat_result) -> Signature:
-        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        inode = status.st_ino if keeps_inodes(status.st_dev) else 0
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode)
 
-
-def signatures_of(paths: Sequence[str]) -> list[Signature]:
-    if any(map(is_url, paths)):
-        from feedline._formats.remote import store
-
-        return store.together(signature, paths)
-    return list(map(signature, paths))
+    def is_same_file(self, other: Signature | None) -> bool:
+        """Like equality, but where there are inode numbers a new link or a change of owner does not count."""
+        return other is not None and (self._replace(ctime_ns=other.ctime_ns) if self.inode else self) == other
 
 
 def signature(path: str) -> Signature:
@@ -137,12 +164,40 @@ def signature(path: str) -> Signature:
     return Signature.of(status)
 
 
+def signatures_of(
+    paths: Sequence[str],
+    ask: Callable[[str], _Found] = signature,  # type: ignore[assignment]
+) -> list[Signature | _Found]:
+    if not (urls := list(filter(is_url, paths))):
+        return list(map(ask, paths))
+    from feedline._formats.remote import store
+
+    listed = store.listed_signatures(urls)
+    return store.together(lambda path: listed.get(path) or ask(path), paths)
+
+
+def deleted_error(path: str) -> FeedlineError:
+    return NoFilesError(f"{path} was deleted or moved while it was being read; put it back, or build the dataset again")
+
+
 def changed_error(path: str) -> FeedlineError:
     return FeedlineError(f"{path} changed while it was being read; start again once nothing is writing to it")
 
 
 def _read_error(path: str, code: int) -> Exception:
-    return changed_error(path) if code == framing.CHANGED else OSError(code, os.strerror(code), path)
+    if code in (errno.ENOENT, errno.ENOTDIR):
+        return deleted_error(path)
+    # NFS calls a file stale once another machine has replaced or deleted it.
+    if code in (framing.CHANGED, errno.EISDIR, errno.ESTALE):
+        return changed_error(path)
+    return OSError(code, os.strerror(code), path)
+
+
+def _open(path: str) -> int:
+    try:
+        return os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise _read_error(path, error.errno or errno.EIO) from None
 
 
 class File(io.RawIOBase):
@@ -163,7 +218,7 @@ class File(io.RawIOBase):
 
             self._remote = reading.Reader(path, self.signature)
         elif hold or len(self._descriptors) < _MOST_DESCRIPTORS:
-            self._descriptor = os.open(path, os.O_RDONLY)
+            self._descriptor = _open(path)
             self._descriptors.add(self._descriptor)
             self.signature = Signature.of(os.fstat(self._descriptor))
         self.size = self.signature.size
@@ -175,10 +230,13 @@ class File(io.RawIOBase):
         elif self._descriptor >= 0 or self.closed:
             self._read_from(self._descriptor, view)
         else:
-            with open(self.path, "rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_ino != self.signature.inode:
+            descriptor = _open(self.path)
+            try:
+                if not self.signature.is_same_file(Signature.of(os.fstat(descriptor))):
                     raise changed_error(self.path)
-                self._read_from(file.fileno(), view)
+                self._read_from(descriptor, view)
+            finally:
+                os.close(descriptor)
         self._position += len(view)
         return len(view)
 

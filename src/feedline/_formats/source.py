@@ -128,7 +128,7 @@ class Source(abc.ABC):
 
     def scanner(self) -> Callable[[int, State, Pace], Iterator[Chunk]]:
         """`scan` for one pass. It refuses a file that has changed since this call."""
-        versions = Versions(self.paths)
+        versions = Versions(self.paths, needed=True)
 
         def scan(part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
             chunks = self.scan(part, cursor, pace)

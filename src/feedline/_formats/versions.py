@@ -6,32 +6,42 @@ pass reaches it, or the pass opens a file again, as it does after an error or a 
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from feedline._formats.files import changed_error, is_url
+from feedline._formats.files import NoFilesError, Signature, changed_error, is_url, signature, signatures_of
 
 
 class Versions:
-    """Of local files only: to ask a store about every object would hold up the first row."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._began = {path: _version(path) for path in paths if not is_url(path)}
+    def __init__(self, paths: Iterable[str], *, needed: bool = False) -> None:
+        """Unless the files are `needed`, a store may be out of reach: the rows may all come from a cache."""
+        self._began: dict[str, Signature | None] = {}
+        try:
+            self._began = _versions(list(paths))
+        except OSError:
+            if needed:
+                raise
 
     def check(self, path: str) -> None:
-        """A file that is gone passes, as it can give no rows."""
-        if path in self._began and _version(path) not in (None, self._began[path]):
-            raise changed_error(path)
+        self._check([path])
 
     def check_all(self) -> None:
-        for path in self._began:
-            self.check(path)
+        self._check(list(self._began))
+
+    def _check(self, paths: Sequence[str]) -> None:
+        """A file that is gone passes, as reading it fails by itself."""
+        for path, now in _versions(paths).items():
+            if now and not now.is_same_file(self._began[path]):
+                raise changed_error(path)
 
 
-def _version(path: str) -> tuple[int, int, int] | None:
-    # Not the whole signature, which a new link or a change of owner alters too.
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ino
+def _versions(paths: Sequence[str]) -> dict[str, Signature | None]:
+    return dict(zip(paths, signatures_of(paths, _version)))
+
+
+def _version(path: str) -> Signature | None:
+    remote = is_url(path)
+    with contextlib.suppress(NoFilesError if remote else OSError):
+        return signature(path) if remote else Signature.of(os.stat(path))
+    return None

@@ -9,11 +9,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from feedline._formats.files import NoFilesError
+from feedline._formats.files import NoFilesError, split_query
 from feedline._formats.index_cache import turn_at
 from feedline._formats.leftovers import abandoned, clear_abandoned, hidden_name
 from feedline._formats.publication import UNFINISHED, Publication
 from feedline._formats.remote import store
+from feedline._formats.remote.concurrency import AT_ONCE
 from feedline._formats.renaming import Folder
 from feedline._formats.staging import ExistsError, Staging
 from feedline.errors import printable
@@ -74,6 +75,8 @@ class RemoteStaging(Staging):
     def _listing(self) -> dict[str, str]:
         if self._folder.path.endswith(":"):
             raise ValueError(f"{printable(self.targets[0])} names no object; add a file's name to it")
+        if query := split_query(self.targets[0])[1]:
+            raise ValueError(f"{printable(self.targets[0])} cannot be written; remove {query!r}")
         if "//" in self.targets[0].partition("://")[2]:
             # A listing would show the objects of the folder with one slash, and those would be replaced.
             raise ValueError(f"{printable(self.targets[0])} has two slashes in a row; remove one")
@@ -96,11 +99,12 @@ class RemoteStaging(Staging):
 
     def _upload(self, old: list[str]) -> None:
         if len(self.targets) == 1 and old in ([], self.targets) and store.uploads_whole(self._folder.path):
-            store.upload(self.temporaries[0], self.targets[0])
+            store.upload(self.temporaries[0], self.targets[0], AT_ONCE)
             return
         hidden = [f"{self._stem}-{number}.tmp" for number in range(len(self.targets))]
         try:
-            store.together(lambda pair: store.upload(*pair), zip(self.temporaries, hidden))
+            at_once = max(AT_ONCE // len(hidden), 1)
+            store.together(lambda pair: store.upload(*pair, at_once), zip(self.temporaries, hidden))
             # Uploading takes long enough for another writer to have finished meanwhile.
             with self._turn():
                 moves = list(zip(hidden, self.targets))
