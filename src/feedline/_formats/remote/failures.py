@@ -23,6 +23,10 @@ class StoreError(FeedlineError, OSError):
     errno = errno.EIO  # By this, readers tell it from damage.
 
 
+class RefusedError(StoreError, PermissionError):
+    """The credentials are missing, wrong, or not enough."""
+
+
 class NoBucketError(NoFilesError):
     """Not only the object is missing."""
 
@@ -37,11 +41,14 @@ def lasting(url: str, error: Exception) -> FeedlineError | None:
         return StoreError(f"{url}: {unverified[0]}; to trust the server, name its certificate in SSL_CERT_FILE")
     if code in _PASSING_CODES or status in (408, 425, 429) or (status >= 500 and status != 501):
         return None
+    # aiohttp gives the status 400 to a reply that is cut short or garbled.
+    if any(type(each).__module__ == "aiohttp.http_exceptions" for each in causes):
+        return None
     # The errno of an SSLError is OpenSSL's, in which 1 is not EPERM.
     if any(isinstance(each, ssl.SSLError | json.JSONDecodeError | ftplib.error_temp) for each in causes):
         return None
     if status in (401, 403, 407) or code in _REFUSING_CODES or _is_refusal(error):
-        return StoreError(f"{url}: access was refused ({error}); check your credentials")
+        return RefusedError(f"{url}: access was refused ({error}); check your credentials")
     if status in (404, 410) or isinstance(error, FileNotFoundError | NotADirectoryError):
         return NoFilesError(f"{url} does not exist")
     mistaken = isinstance(error, ValueError | TypeError | NotImplementedError | ftplib.error_perm)

@@ -86,12 +86,8 @@ def _marks_folder(url: str) -> bool:
         return False
     try:
         return bool(_request(url, lambda client: client.page("", None))[0])
-    except NoFilesError:
+    except (NoFilesError, PermissionError):  # One may be allowed to read and not to list.
         return False
-    except StoreError as error:
-        if status_of(error) == 403:  # One may be allowed to read and not to list.
-            return False
-        raise
 
 
 def _entries(folder: str, start: str = "") -> dict[str, Info]:
@@ -150,7 +146,7 @@ def listed_signatures(urls: Sequence[str]) -> dict[str, Signature]:
     def listed(folder: str) -> dict[str, Signature]:
         try:
             entries = _entries(folder, os.path.commonprefix(folders[folder]))
-        except (NoFilesError, StoreError):  # One may be allowed to read and not to list.
+        except (NoFilesError, PermissionError):
             return {}
         versions = {name: stated_version(info) for name, info in entries.items() if info["type"] == "file"}
         return {f"{folder}/{name}": Signature(entries[name]["size"], 0, 0, v) for name, v in versions.items() if v}
