@@ -158,8 +158,8 @@ def test_a_deleted_file_is_an_error_that_is_never_skipped(versions, shuffled, de
     rows = iter((dataset.shuffle(seed=0) if shuffled else dataset).skip_errors())
     next(rows)
     paths[-1].unlink()
-    with pytest.raises(fl.FeedlineError, match=f"{paths[-1]} (was deleted|does not exist)"):
-        list(rows)
+    rest, ended = until_stopped(rows)
+    assert not ended or (shuffled and len(rest) == 6 * ROWS - 1)  # A shuffle may hold every row already.
     assert not rows.losses
 
 

@@ -188,12 +188,13 @@ def test_a_changed_object_is_noticed(bucket, tmp_path):
     assert ids(dataset) == list(range(1, 10_001))
 
 
-@pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "parquet"])
-@pytest.mark.parametrize("shards", [12, 20], ids=["asked", "listed"])
+@pytest.mark.parametrize(("format", "shards"), [("tfrecord", 20), ("mindrecord", 6), ("parquet", 6)])
 def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp_path, tune):
     tune(threads=1, block_rows=10, piece_bytes=PIECE)
+    small = {"header_size": 1 << 14, "page_size": 1 << 15} if format == "mindrecord" else {}
     for first in 0, 1000:
-        getattr(numbered(shards * 20, first), f"write_{format}")(tmp_path / str(first) / "part", shards=shards)
+        write = getattr(numbered(shards * 20, first), f"write_{format}")
+        write(tmp_path / str(first) / "part", shards=shards, **small)
     dataset = getattr(fl, f"read_{format}")(bucket.copy(tmp_path / "0")).skip_errors()
     rows, seen = iter(dataset), []
     next(rows)

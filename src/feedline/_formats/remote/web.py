@@ -58,7 +58,9 @@ class WebClient(Client):
                 raise StoreError(f"{self.url} has no page that lists its files; name them in a list")
             return str(reply.url), await reply.text(errors="replace")
 
-        base, text = self._get(self.url if urlsplit(self.url).path.endswith("/") else suffixed(self.url, "/"), {}, fetch)
+        base, text = self._get(
+            self.url if urlsplit(self.url).path.endswith("/") else suffixed(self.url, "/"), {}, fetch
+        )
         (links := _Links()).feed(text)
         here, found = urlsplit(base), {}
         for link in (urlsplit(urljoin(base, each)) for each in links.found):
