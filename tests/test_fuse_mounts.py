@@ -39,7 +39,8 @@ def mounted(home):
 
 def write(home, format="tfrecord", first=0):
     rows = fl.from_arrays({"id": np.arange(first, first + ROWS), "x": np.zeros((ROWS, 200), np.float32)})
-    return getattr(rows, f"write_{format}")(home / "store/part", shards=6, overwrite=True)
+    small = {"header_size": 1 << 16, "page_size": 1 << 17} if format == "mindrecord" else {}
+    return getattr(rows, f"write_{format}")(home / "store/part", shards=6, overwrite=True, **small)
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "parquet"])
@@ -53,8 +54,10 @@ def test_a_pass_outlives_new_numbers_but_not_new_files(format, shuffled, tmp_pat
         dataset = dataset.shuffle(seed=0) if shuffled else dataset
         rows, number = iter(dataset), last.stat().st_ino
         first = next(rows)
-        subprocess.run(["mount", "-i", "-o", "remount", mount], check=True)  # The kernel forgets idle inodes.
-        assert last.stat().st_ino != number or shuffled
+        while last.stat().st_ino == number:
+            # The kernel forgets idle inodes, and tells the daemon a little later.
+            subprocess.run(["mount", "-i", "-o", "remount", mount], check=True)
+            time.sleep(0.05)
         rows.state_dict()
         assert sorted(row["id"].item() for row in (first, *rows)) == list(range(ROWS))
         if not shuffled or format != "parquet":  # That shuffle has read everything by its first row.

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -280,12 +281,13 @@ def small_parts(monkeypatch):
 
 
 def test_only_the_part_that_failed_is_sent_or_copied_again(bucket, proxy, small_parts, tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline._formats.remote.store._PATIENCE", 0)  # The first failure may come however late.
+    monkeypatch.setattr("feedline._formats.remote.store._PATIENCE", 0.1)  # It counts from the first failure.
     failed = set()
 
     def fault(request):
         if "partNumber=3" in request.path and request.path not in failed:
             failed.add(request.path)
+            time.sleep(0.2)
             return "busy"
 
     proxy.fault = fault

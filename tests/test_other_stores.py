@@ -119,6 +119,16 @@ def test_an_index_page_links_to_more_than_its_files(web, root):
     assert texts(fl.read_text(f"{web.url}/data/two/index.html")) == [page]
 
 
+def test_a_folder_that_is_served_without_a_redirect(root):
+    class Direct(Handler):
+        def send_head(self):
+            self.path += "/" * (self.path == "/data/two")
+            return super().send_head()
+
+    with serving(root, Direct) as web:
+        assert texts(fl.read_text(f"{web.url}/data/two")) == ["two/a.txt"]
+
+
 @pytest.mark.parametrize("fault", [408, 429, 500, 503, "cut"])
 def test_a_passing_failure_of_any_request_is_repeated(fault, web):
     failures = {}

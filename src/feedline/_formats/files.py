@@ -31,8 +31,12 @@ INDEX_SUFFIXES = (".idx", ".tfindex")
 _MOST_DESCRIPTORS = 64
 _SAMPLE_BYTES = 16 << 10
 _SYNONYMS = {"s3a": "s3", "gcs": "gs"}
-# Elsewhere than on the web a "?" is a wildcard, unless a parameter follows. After "::" comes an archive's own URL.
-_QUERY = re.compile(r"https?://[^?#]*|.*?://.*?(?=\?\w+=[^/]*$|\?versionId=|::\w+://|$)", re.DOTALL)
+_BEFORE_QUERY = re.compile(
+    r"https?://[^?#]*"
+    r"|(s3|gs|hf|memory)://.*?(?=\?versionId=|$)"  # Any other "?" is a wildcard or part of a name.
+    r"|.*?://.*?(?=\?\w+=[^/]*$|::\w+://|$)",  # After "::" comes the URL of the archive that holds the file.
+    re.DOTALL,
+)
 
 
 class NoFilesError(FeedlineError, FileNotFoundError):
@@ -47,7 +51,7 @@ def is_url(path: str) -> bool:
 
 def split_query(path: str) -> tuple[str, str]:
     """A path, and what follows it in a URL, such as "?download=true". That is no part of a name or a pattern."""
-    found = _QUERY.match(path) if is_url(path) else None
+    found = _BEFORE_QUERY.match(path) if is_url(path) else None
     return (found[0], path[found.end() :]) if found else (path, "")
 
 

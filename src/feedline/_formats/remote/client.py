@@ -145,7 +145,7 @@ def _check_length(url: str, data: bytearray, wanted: int) -> None:
 
 
 class GcsClient(Client):
-    uploads_whole = lists_versions = True
+    uploads_whole = True
 
     def _open(self) -> Any:
         require("gcsfs", self.url)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -90,11 +91,11 @@ def _marks_folder(url: str) -> bool:
         return False
 
 
-def _entries(folder: str, start: str = "") -> dict[str, Info]:
+def _entries(folder: str, start: str = "", most_pages: int = sys.maxsize) -> dict[str, Info]:
     """By name. A folder that shares its name with an object that has content ends in a slash."""
     found: list[tuple[str, Info]] = []
     token = None
-    while True:
+    for _ in range(most_pages):
         page, token = _request(folder, lambda client: client.page(start, token))  # noqa: B023
         found += [(name, info) for name, info in page if name and not name.endswith(_HADOOP_MARKER)]
         if not token:
@@ -145,7 +146,9 @@ def listed_signatures(urls: Sequence[str]) -> dict[str, Signature]:
 
     def listed(folder: str) -> dict[str, Signature]:
         try:
-            entries = _entries(folder, os.path.commonprefix(folders[folder]))
+            # The folder may hold millions of other objects.
+            start = os.path.commonprefix(folders[folder])  # noqa: RUF071
+            entries = _entries(folder, start, len(folders[folder]) // _WORTH_A_LISTING)
         except (NoFilesError, PermissionError):
             return {}
         versions = {name: stated_version(info) for name, info in entries.items() if info["type"] == "file"}

@@ -39,8 +39,8 @@ class WebClient(Client):
             return False
         if any(each.endswith("/") for each in (path or "/", urlsplit(info.get("url", "")).path)):
             return True
-        # Not every server redirects to the name with a slash. Only a file has a version.
-        return stated_version(info) is None and self._get(suffixed(self.url, "/"), {}, _is_page)
+        # Not every server redirects to the name with a slash.
+        return bool(self._get(suffixed(self.url, "/"), {}, _is_page))
 
     def _get(self, url: str, headers: dict[str, str], use: Callable[[Any], Awaitable[Any]]) -> Any:
         async def get() -> Any:
@@ -104,7 +104,8 @@ class WebClient(Client):
 async def _is_page(reply: Any) -> bool:
     if reply.status not in (403, 404):
         reply.raise_for_status()
-    return bool(reply.ok and reply.content_type == "text/html")
+    # A script that sends data often calls it HTML, and answers whatever follows its name.
+    return bool(reply.ok and (await reply.content.read(1024)).lstrip().startswith(b"<"))
 
 
 def _readable(name: str) -> str:
