@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -161,6 +162,18 @@ def test_a_deleted_file_is_an_error_that_is_never_skipped(versions, shuffled, de
     rest, ended = until_stopped(rows)
     assert not ended or (shuffled and len(rest) == 6 * ROWS - 1)  # A shuffle may hold every row already.
     assert not rows.losses
+
+
+@pytest.mark.parametrize("change", [delete, rewrite, replace])
+def test_a_file_of_a_class_folder(change, tmp_path):
+    (tmp_path / "a").mkdir()
+    for number in OLD:
+        (path := tmp_path / f"a/{number}.txt").write_text("old")
+    next(rows := iter(fl.read_text_folder(tmp_path).skip_errors()))
+    time.sleep(0.02)  # A tick of the file system's clock.
+    change(path, b"new")
+    with pytest.raises(fl.FeedlineError, match=f"{path} .* while it was being read"):
+        list(rows)
 
 
 def test_a_change_between_passes_is_taken_up(versions, tmp_path):

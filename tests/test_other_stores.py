@@ -112,6 +112,24 @@ def test_folders_and_patterns_on_a_web_server(ranges, web):
     assert ids(dataset) == sorted(ids(dataset.shuffle(seed=0))) == list(range(5000))
 
 
+def test_a_query_is_no_part_of_a_name(web, root):
+    web.fault = lambda request: None if request.path.endswith("?token=a/b") else 403
+    for name in "data/one", "data/one/", "data/o*/*.txt":
+        assert texts(fl.read_text(f"{web.url}/{name}?token=a/b")) == [f"one/{name}" for name in NAMES]
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        fl.read_text(f"{web.url}/absent?token=a/b")
+    web.sent = 0
+    assert len(dataset := fl.read_tfrecord(f"{web.url}/rows?token=a/b")) == 5000
+    assert web.sent < 1.5 * (root / "rows").stat().st_size
+    assert ids(dataset.shuffle(seed=0)) == ids(fl.read_tfrecord(root / "rows").shuffle(seed=0))
+    fl.range(10).write_mindrecord(root / "set/part", shards=2, header_size=1 << 14, page_size=1 << 15)
+    for name in "set", "set/part0":
+        assert ids(fl.read_mindrecord(f"{web.url}/{name}?token=a/b")) == list(range(10))
+    os.remove(fl.range(9).write_tfrecord(root / "gap/part", shards=3)[1])
+    with pytest.raises(fl.FeedlineError, match="missing"):
+        fl.read_tfrecord(f"{web.url}/gap/part-*?token=a/b")
+
+
 def test_an_index_page_links_to_more_than_its_files(web, root):
     links = "?C=N;O=D", "../", "/data/", "#top", "http://127.0.0.1:1/data/two/b.txt", "./a.txt", "/data/two/a.txt"
     (root / "data/two/index.html").write_text(page := "".join(f'<a href="{link}">x</a>' for link in links))

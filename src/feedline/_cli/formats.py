@@ -20,7 +20,7 @@ from feedline._formats.completeness import Found, SetFault, refuse, set_faults
 from feedline._formats.compression import HEAD_BYTES
 from feedline._formats.content import Content
 from feedline._formats.discovery import discover, whole_sets
-from feedline._formats.files import NoFilesError, kind_of, locate, names_in, signature
+from feedline._formats.files import NoFilesError, kind_of, locate, name_of, names_in, signature, suffixed
 from feedline._formats.folders import starts_as_image
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
@@ -46,7 +46,7 @@ class Sample:
 
     @property
     def is_txt(self) -> bool:
-        return self.path.lower().removesuffix(".gz").endswith(".txt")
+        return name_of(self.path).lower().removesuffix(".gz").endswith(".txt")
 
     @property
     def text(self) -> str | None:
@@ -144,7 +144,7 @@ def by_name(name: str, flag: str, choices: Sequence[str]) -> Format:
 
 
 def by_suffix(path: str) -> Format | None:
-    name = path.lower().removesuffix(".gz")
+    name = name_of(path).lower().removesuffix(".gz")
     return next((format for format in FORMATS.values() if name.endswith(format.suffixes)), None)
 
 
@@ -210,7 +210,9 @@ def _meant_format(path: str, encoding: str) -> Format:
     format = _claimant(sample)
     if format not in (FORMATS["csv"], FORMATS["tfrecord"]) or framing.stated_length(sample.head[:12]) is not None:
         return format
-    return FORMATS["mindrecord"] if is_file(path + ".db") else by_suffix(re.sub(r"(-\d+-of-)?\d+$", "", path)) or format
+    if is_file(suffixed(path, ".db")):
+        return FORMATS["mindrecord"]
+    return by_suffix(re.sub(r"(-\d+-of-)?\d+$", "", name_of(path))) or format
 
 
 def _claimant(sample: Sample) -> Format:

@@ -20,6 +20,7 @@ from feedline._cli.formats import FORMATS, find_damaged, is_file, mindrecord_fau
 from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
 from feedline._formats.completeness import SetFault
+from feedline._formats.files import name_of
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
 from feedline._formats.mindrecord.siblings import same_set
@@ -128,7 +129,7 @@ def _verify_mindrecord(verdict: Verdict, key: bytes | None, advance: Advance) ->
 
 def _set_faults(path: str, header: Header, key: bytes | None) -> Iterator[Fault]:
     names = header.shard_addresses
-    if (written := names[header.shard_id]) != os.path.basename(path):
+    if (written := names[header.shard_id]) != name_of(path):
         yield Fault(path, f"it was written as {written!r}, and MindSpore looks for it by that name", rows=0)
         return
     # Each shard looks as far as the next good one, so together they look at all, and only once.

@@ -12,7 +12,7 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
 from feedline._formats.compression import detect
-from feedline._formats.files import File, kind_of
+from feedline._formats.files import File, kind_of, name_of, sibling
 from feedline._formats.fixed_length import FixedLengthSource
 from feedline._formats.limits import LARGEST_LISTING, check_size
 from feedline._formats.splits import split_files
@@ -43,7 +43,7 @@ class Layout:
         rows = len(head) // self.record_bytes
         records = np.frombuffer(head, np.uint8, rows * self.record_bytes).reshape(rows, self.record_bytes)
         content = (file.size % self.record_bytes == 0) + (not self.has_bad_labels(records).any()) if rows else 0
-        return 2 * content + bool(re.fullmatch(self.file_names, os.path.basename(file.path), re.IGNORECASE))
+        return 2 * content + bool(re.fullmatch(self.file_names, name_of(file.path), re.IGNORECASE))
 
 
 LAYOUTS = (
@@ -96,7 +96,7 @@ class CifarSource(FixedLengthSource):
         super().__init__(files, self.layout.record_bytes, compression=None)
         labels = dict.fromkeys(reversed(self.layout.labels), Field("int64"))
         self.schema = {"image": Field(f"uint8[{_SIDE},{_SIDE},3]"), **labels}
-        self.classes = _read_names(os.path.join(os.path.dirname(files[0]), self.layout.classes_file))
+        self.classes = _read_names(sibling(files[0], self.layout.classes_file))
 
     def decode(self, records: Array, origins: Array) -> list[Block]:
         bad, names = self.layout.has_bad_labels(records), list(self.layout.labels)

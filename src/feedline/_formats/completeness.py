@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from feedline._formats.files import name_of
 from feedline.errors import FeedlineError
 
 # Hugging Face puts a digest of each shard after its number.
@@ -45,7 +46,7 @@ def refuse(fault: SetFault) -> None:
 
 def numbered_shard(path: str) -> Shard | None:
     """For a name such as train-00003-of-00008."""
-    if not (parts := _NUMBERED.fullmatch(name := os.path.basename(path))) or int(parts[2]) > int(parts[3]):
+    if not (parts := _NUMBERED.fullmatch(name := name_of(path))) or int(parts[2]) > int(parts[3]):
         return None
     start, end = parts.span(2)
     family = parts[1].rstrip("-_") + parts[5]

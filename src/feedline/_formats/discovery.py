@@ -10,7 +10,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from feedline._formats.completeness import Found, refuse, set_faults
-from feedline._formats.files import Files, NoFilesError, absolute, is_url, kind_of, locate, publications_in
+from feedline._formats.files import (
+    Files,
+    NoFilesError,
+    absolute,
+    is_url,
+    kind_of,
+    locate,
+    name_of,
+    publications_in,
+    sibling,
+    split_query,
+    suffixed,
+)
 from feedline._formats.names import is_litter, may_be_data, without_descriptions
 from feedline._formats.publication import UNFINISHED
 from feedline._formats.splits import refuse_alternatives
@@ -75,7 +87,7 @@ def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
     if not name:
         raise NoFilesError("the path is empty")
     path = locate(name := name.removeprefix("file://"))
-    folder, last = os.path.split(path)
+    folder, last = os.path.dirname(path), name_of(path)
     kind = kind_of(path)
     if kind == "file" and last:
         if not is_url(path):
@@ -85,21 +97,27 @@ def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
         return _data_among(path, _in_folder(path, records), None, records, suffixes)
     if kind and os.path.exists(path):
         raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
-    if glob.escape(name) != name:
+    if glob.escape(bare := split_query(name)[0]) != bare:
         pattern = path if is_url(path) else os.path.expanduser(name)
-        return _data_among(path, _matches(pattern, records), os.path.basename(path.rstrip("/")), records, suffixes)
+        return _data_among(path, _matches(pattern, records), name_of(path.rstrip("/")), records, suffixes)
     if not is_url(path):
         _refuse_unfinished([folder], glob.escape(last), records=False)
-    has_shards = bool(_glob(glob.escape(path) + "-*-of-*"))
+    has_shards = not split_query(path)[1] and _has_shards(path)
     raise NoFilesError(f"{path} does not exist" + f"; for its shards, write {name + '-*'!r}" * has_shards)
+
+
+def _has_shards(path: str) -> bool:
+    try:
+        return bool(_glob(glob.escape(path) + "-*-of-*"))
+    except OSError:  # Most web servers do not list their folders.
+        return False
 
 
 def _list(folder: str) -> Listing:
     if is_url(folder):
         from feedline._formats.remote import store
 
-        # A web server's index also links to the folders above it.
-        return {url: kind == "directory" for url, kind in store.listing(folder).items() if len(url) > len(folder)}
+        return {url: kind == "directory" for url, kind in store.listing(folder).items()}
     # A broken link counts as a file, so that reading it fails rather than a shard going missing.
     return {path: os.path.isdir(path) for path in (os.path.join(folder, name) for name in os.listdir(folder))}
 
@@ -115,7 +133,7 @@ def _glob(pattern: str) -> Listing:
 def _in_folder(folder: str, records: bool) -> Listing:
     found = _listed(lambda: _list(folder), lambda: [folder], "*", records)
     for path in found:
-        if table := _TABLE_LOGS.get(os.path.basename(path)):
+        if table := _TABLE_LOGS.get(name_of(path)):
             raise FeedlineError(
                 f"{folder} is a {table} table, so its files may hold rows that were deleted or replaced. Export it; "
                 f"or, to read every file as it is, write {os.path.join(folder, '**', '*.parquet')!r}"
@@ -124,18 +142,18 @@ def _in_folder(folder: str, records: bool) -> Listing:
 
 
 def _matches(pattern: str, records: bool) -> Listing:
-    folders, name = os.path.split(pattern)
+    name = name_of(pattern)
     # A folder whose old files have all stepped aside has no match but its note.
-    notes = os.path.join(pattern if name == "**" else folders, UNFINISHED)
-    found = _listed(lambda: _glob(pattern), lambda: map(os.path.dirname, _glob(notes)), name, records)
-    parts = locate(pattern).split("/")
+    notes = suffixed(pattern, f"/{UNFINISHED}") if name == "**" else sibling(pattern, UNFINISHED)
+    found = _listed(lambda: _glob(pattern), lambda: [sibling(each, "") for each in _glob(notes)], name, records)
+    parts = split_query(locate(pattern))[0].split("/")
     fixed = next((place for place, part in enumerate(parts) if glob.escape(part) != part), len(parts))
     asked = [part for part in parts[fixed:] if is_litter(part)]
 
     def is_entered(folder: str) -> bool:
         return not is_litter(folder) or any(fnmatch.fnmatchcase(folder, part) for part in asked)
 
-    # A store's wildcards enter hidden folders, and every wildcard enters the likes of _temporary.
+    # Wildcards pass over hidden folders, but enter the likes of _temporary.
     return {path: is_folder for path, is_folder in found.items() if all(map(is_entered, path.split("/")[fixed:-1]))}
 
 
@@ -164,9 +182,12 @@ def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> N
 
 def _data_among(where: str, listing: Listing, pattern: str | None, records: bool, suffixes: Sequence[str]) -> Found:
     """The data files in the listing of a folder or of a pattern, and in the folders among it."""
-    if re.search(r"\*\*(/\*)?$", where) and pattern:
+    bare, query = split_query(where)
+    if re.search(r"\*\*(/\*)?$", bare) and pattern:
         listing = {path: False for path, is_folder in listing.items() if not is_folder}  # It has every depth already.
-    every = sorted(set(_files_under(listing, {_identity(os.path.dirname(where) if pattern else where)}, records)))
+    seen = {_identity(sibling(where, "") if pattern else where)}
+    every = sorted({path.removesuffix(query) for path in _files_under(listing, seen, records)})
+    listing = {path.removesuffix(query): is_folder for path, is_folder in listing.items()}
     paths = [path for path in every if may_be_data(os.path.basename(path), records)]
     nested = {path for path in paths if path not in listing}
     # Among text, a pattern such as *.md has said which files are data.
@@ -178,13 +199,13 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
         raise NoFilesError(f"no files match {where}" if pattern else f"the folder {where} is empty")
     if nested:
         refuse_alternatives(paths, {os.path.dirname(path) for path in listing})
-    return Found(paths, "*" if not pattern or nested.intersection(paths) else pattern)
+    return Found([path + query for path in paths], "*" if not pattern or nested.intersection(paths) else pattern)
 
 
 def _files_under(listing: Listing, seen: set[str], records: bool) -> Iterator[str]:
     """Links are followed, but no folder is read twice. It is read under its own name if that is beside the link."""
     yield from (path for path, is_folder in listing.items() if not is_folder)
-    folders = [path for path, is_folder in listing.items() if is_folder and not is_litter(os.path.basename(path))]
+    folders = [path for path, is_folder in listing.items() if is_folder and not is_litter(name_of(path))]
     for folder in sorted(folders, key=lambda path: (os.path.islink(path), path)):
         if (identity := _identity(folder)) not in seen:
             seen.add(identity)

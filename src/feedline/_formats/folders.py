@@ -7,6 +7,7 @@ import copy
 import hashlib
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -16,7 +17,7 @@ from feedline._columns.block import Block, with_faults
 from feedline._columns.column import Array, Column, loose
 from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field
-from feedline._formats.files import NoFilesError, absolute
+from feedline._formats.files import NoFilesError, absolute, changed_error, deleted_error
 from feedline._formats.limits import LARGEST_RECORD, read_whole
 from feedline._formats.names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_litter, may_describe, suffix_of
 from feedline._formats.source import Source, Table
@@ -168,7 +169,7 @@ class ImageFolders(ClassFolders):
 
 class _FolderTable(Table):
     def __init__(self, source: ClassFolders) -> None:
-        self._source = source
+        self._source, self._began = source, time.time_ns()
         self.length = len(source.files)
         sample = range(0, self.length, -(-self.length // 16))
         self.row_bytes = 1 + sum(_size(source.path(position)) for position in sample) / len(sample)
@@ -186,9 +187,21 @@ class _FolderTable(Table):
                 paths.append(path)
             except (OSError, FeedlineError) as error:
                 faults[place] = error
+            self._check(path)
         good = np.delete(positions, list(faults))
         columns: dict[str, Column] = {source.column: loose(values), "label": source.labels[good]}
         return with_faults(Block(columns, origins_of(place_ids(paths), good, np.zeros_like(good))), faults)
+
+    def _check(self, path: str) -> None:
+        """By its time alone, as to take the versions of a million files would hold up the first row."""
+        try:
+            written = os.lstat(path).st_mtime_ns
+        except (FileNotFoundError, NotADirectoryError):
+            raise deleted_error(path) from None
+        except OSError:  # Reading it has failed too, which is that row's fault.
+            return
+        if self._began < written <= time.time_ns():
+            raise changed_error(path)
 
 
 def is_image(path: str) -> bool:

@@ -15,7 +15,7 @@ from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.origins import origins_of, place_ids
 from feedline._columns.schema import Field, type_string
 from feedline._formats.content import Content
-from feedline._formats.files import NoFilesError, Snapshot, describe_files, kind_of, names_in
+from feedline._formats.files import NoFilesError, Snapshot, describe_files, kind_of, name_of, names_in, sibling
 from feedline._formats.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._formats.source import Source, Table
 from feedline._formats.splits import split_files
@@ -26,7 +26,7 @@ MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
 
 def _plain_name(path: str) -> str:
     """One spelling for train-images-idx3-ubyte.gz, train-images.idx3-ubyte and the like."""
-    return re.sub(r"[._]", "-", os.path.basename(path).lower().removesuffix(".gz"))
+    return re.sub(r"[._]", "-", name_of(path).lower().removesuffix(".gz"))
 
 
 def split_of(name: str) -> str | None:
@@ -131,9 +131,9 @@ class _IdxFile:
 
 
 def _pair(path: str) -> tuple[_IdxFile, _IdxFile]:
-    images, folder = _IdxFile(path, "images"), os.path.dirname(path)
+    images = _IdxFile(path, "images")
     wanted = "labels".join(_plain_name(path).rsplit("images", 1)).replace("idx3", "idx1")
-    beside = (os.path.join(folder, name) for name in names_in(folder) if _plain_name(name) == wanted)
+    beside = (sibling(path, name) for name in names_in(sibling(path, "")) if _plain_name(name) == wanted)
     found = next((file for file in beside if kind_of(file) == "file" and file != path), None)
     if found is None:
         raise NoFilesError(

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
-from feedline._formats.files import INDEX_SUFFIXES
+from feedline._formats.files import INDEX_SUFFIXES, name_of
 
 IMAGE_SUFFIXES = (
     *(".apng", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif"),
@@ -56,7 +56,7 @@ def may_describe(name: str) -> bool:
 
 
 def suffix_of(path: str) -> str:
-    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
+    return os.path.splitext(name_of(path).lower().removesuffix(".gz"))[1]
 
 
 def without_descriptions(

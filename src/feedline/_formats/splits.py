@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from feedline._formats.files import NoFilesError, kind_of, locate, names_in
+from feedline._formats.files import NoFilesError, kind_of, locate, name_of, names_in, sibling, suffixed
 from feedline.errors import FeedlineError
 
 SplitOf = Callable[[str], str | None]
@@ -53,10 +53,8 @@ def _alternative(name: str) -> str | None:
 
 def splits_in(folder: str, split_of: SplitOf) -> dict[str, str]:
     """The path of each data file, in order of name, and its split."""
-    paths = (os.path.join(folder, name) for name in names_in(folder) if not name.startswith("."))
-    return {
-        path: split for path in paths if (split := split_of(os.path.basename(path))) and kind_of(path) != "directory"
-    }
+    paths = (sibling(suffixed(folder, "/"), name) for name in names_in(folder) if not name.startswith("."))
+    return {path: split for path in paths if (split := split_of(name_of(path))) and kind_of(path) != "directory"}
 
 
 def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wanted: str) -> list[str]:
@@ -66,7 +64,7 @@ def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wa
         raise NoFilesError(f"{path} does not exist")
     if kind != "directory":
         # "train" is the default, so only the other way round is surely a mistake.
-        if split == "test" and split_of(os.path.basename(path)) == "train":
+        if split == "test" and split_of(name_of(path)) == "train":
             raise FeedlineError(f"{path} holds training rows; for split='test', pass its folder")
         return [path]
     found = splits_in(path, split_of)

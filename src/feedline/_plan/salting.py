@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import weakref
 
 from feedline._columns.keyed import derive
-from feedline._formats.files import fingerprint
+from feedline._formats.files import fingerprint, name_of
 from feedline._formats.source import Source
 from feedline._plan import facts
 from feedline._plan import nodes as n
@@ -25,7 +24,7 @@ def data_salt(plan: n.Node) -> int:
 def _salt_of(source: Source) -> int:
     if source not in _salts:
         first = [(path, fingerprint(path)) for path in source.paths[:1]] or source.fingerprints()
-        names = (f"{os.path.basename(name)!a}{sampled}" for name, sampled in first)
+        names = (f"{name_of(name)!a}{sampled}" for name, sampled in first)
         _salts[source] = derive(source.options(), len(source.paths), *names)
     return _salts[source]
 

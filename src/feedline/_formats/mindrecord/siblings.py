@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from feedline._formats.completeness import Found, SetFault, Shard, set_faults
-from feedline._formats.files import NoFilesError, kind_of, names_in
+from feedline._formats.files import NoFilesError, kind_of, name_of, names_in, sibling, suffixed
 from feedline._formats.mindrecord.header import Header, read_header
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -25,7 +25,7 @@ def numbered_set(path: str) -> list[str]:
     """The shards once written under this name. Only a header can tell them from files such as `part1` and `part2`."""
     for digits in (1, 2, 3):
         with contextlib.suppress(FeedlineError):
-            names = read_header(path + "0" * digits).shard_addresses
+            names = read_header(suffixed(path, "0" * digits)).shard_addresses
             paths = shard_paths(path, len(names))
             if names == list(map(os.path.basename, paths)):
                 return paths
@@ -43,7 +43,7 @@ def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
     header = read_header(path, key)
     if len(header.shard_addresses) == 1:
         return (path,)
-    named = tuple(os.path.join(os.path.dirname(path), name) for name in header.shard_addresses)
+    named = tuple(sibling(path, name) for name in header.shard_addresses)
     if named[header.shard_id] == path and all(_may_be(header, *shard, key) for shard in enumerate(named)):
         return named
     return _search_folder(path, header, key)
@@ -65,7 +65,7 @@ def header_faults(found: Sequence[Found], headers: Mapping[str, Header]) -> Iter
         if not (header := headers.get(path)) or len(names := header.shard_addresses) == 1:
             return None
         # A set that was renamed as a whole keeps the numbers at the ends of its names.
-        name, endings = os.path.basename(path), shard_paths("", len(names))
+        name, endings = name_of(path), shard_paths("", len(names))
         if name.endswith(number := endings[header.shard_id]):
             family = name.removesuffix(number)
             return Shard(path, family, header.shard_id, len(names), lambda shard: family + endings[shard])
@@ -92,13 +92,12 @@ def _may_be(header: Header, number: int, path: str, key: bytes | None) -> bool:
 
 def _members(path: str, header: Header, key: bytes | None) -> defaultdict[int, list[str]]:
     """The names of the files beside `path` that could be each shard of its set."""
-    folder = os.path.dirname(path)
     found: defaultdict[int, list[str]] = defaultdict(list)
-    for name in names_in(folder):
+    for name in names_in(sibling(path, "")):
         # Dot files are a writer's unfinished work.
-        if name == os.path.basename(path) or not name.startswith("."):
+        if name == name_of(path) or not name.startswith("."):
             with contextlib.suppress(FeedlineError, OSError):
-                if same_set(header, other := read_header(os.path.join(folder, name), key)):
+                if same_set(header, other := read_header(sibling(path, name), key)):
                     found[other.shard_id].append(name)
     return found
 
@@ -107,20 +106,20 @@ def members_in_folder(path: str, header: Header, key: bytes | None) -> list[str]
     """The shards of a set that lacks some, in order. Where several files could be one, it takes the one so named."""
     found, paths = _members(path, header, key), []
     for number, name in enumerate(header.shard_addresses):
-        named = os.path.join(os.path.dirname(path), name)
+        named = sibling(path, name)
         if number == header.shard_id or _may_be(header, number, named, key):
             paths.append(path if number == header.shard_id else named)
         elif len(found[number]) == 1:
-            paths.append(os.path.join(os.path.dirname(path), found[number][0]))
+            paths.append(sibling(path, found[number][0]))
     return paths
 
 
 def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, ...]:
-    folder, found = os.path.dirname(path), _members(path, header, key)
+    found = _members(path, header, key)
     about = f"{path} is one of {len(header.shard_addresses)} shards"
     for number, name in enumerate(header.shard_addresses):
         if not found[number]:
             raise NoFilesError(f"{about}, but no file beside it is shard {number}, written as {name!r}. {_CURE}")
         if len(found[number]) > 1:
             raise FeedlineError(f"{about}, and shard {number} could be any of {', '.join(found[number])}. {_CURE}")
-    return tuple(os.path.join(folder, found[number][0]) for number in sorted(found))
+    return tuple(sibling(path, found[number][0]) for number in sorted(found))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._formats.files import File, NoFilesError
+from feedline._formats.files import File, NoFilesError, suffixed
 from feedline._formats.mindrecord.database import PLACES, index_rows, stored_name
 from feedline._formats.mindrecord.encryption import DataFile, open_data
 from feedline._formats.mindrecord.header import Header
@@ -95,7 +95,7 @@ def stored_index(path: str, header: Header, key: bytes | None) -> Iterator[Store
     index = StoredIndex(header)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         try:
-            with open_data(path + ".db", key) as file:
+            with open_data(suffixed(path, ".db"), key) as file:
                 if database := _copy(file, os.path.join(folder, "index")):
                     index.database = stack.enter_context(contextlib.closing(database))
         except NoFilesError:

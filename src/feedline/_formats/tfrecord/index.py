@@ -82,7 +82,7 @@ def _from_headers(path: str, compression: str | None) -> Array | None:
         if Window(file, compression).codec:
             return None
         for suffix in files.INDEX_SUFFIXES:
-            if (listed := _from_sidecar(file, path + suffix)) is not None:
+            if (listed := _from_sidecar(file, files.suffixed(path, suffix))) is not None:
                 return listed
         bounds = [0]
         while bounds[-1] < file.size:
