@@ -3,14 +3,16 @@
 PYTHON ?= python3
 SECONDS_EACH ?= 600
 CORE_TESTS ?= $(wildcard $(patsubst %,tests/test_%*.py,tfrecord example_ mindrecord image csv lines fixed_length fuzz))
+EXTRAS ?= crypto gcs ray s3 torch
 
 BIN := .venv/bin
 SANITIZED := build/sanitized
+LOWEST := build/lowest
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench scaling interop extras fuzz sanitize
+.PHONY: demo test lint bench scaling interop extras lowest fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -45,6 +47,20 @@ interop: .venv/with-test
 extras: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint]"
 	touch .venv/with-test .venv/with-lint
+
+# Each package at its lower bound, and the tools of the tests at whatever fits those.
+# `make lowest EXTRAS=crypto TESTS=tests/test_csv.py` does less.
+lowest: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python "$(PYTHON)" $(LOWEST)
+	grep '^requires = ' pyproject.toml | grep -o '[a-z-]*>=[0-9.]*' > $(LOWEST)/build.in
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate \
+		pyproject.toml $(LOWEST)/build.in $(addprefix --extra ,$(EXTRAS)) --output-file $(LOWEST)/bounds.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/bounds.txt \
+		--build-constraints $(LOWEST)/bounds.txt --config-settings-package feedline:build-dir=$(LOWEST)/core \
+		--editable . --requirements pyproject.toml $(addprefix --extra ,test $(EXTRAS)) \
+		$(if $(filter s3,$(EXTRAS)),"moto[server]")
+	$(LOWEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # These two need Linux and clang. `make fuzz TARGETS="jpeg csv" SECONDS_EACH=60` does less.
 fuzz: $(SANITIZED)/built
