@@ -9,6 +9,8 @@ import sys
 import traceback
 import warnings
 
+import pytest
+
 FINISHED, FAILED, UNTOUCHED, KILLED = 0, 1, 2, -signal.SIGKILL
 """The work returned in spite of the fault; it raised OSError; it returned before the fault was due; it was killed."""
 
@@ -48,6 +50,28 @@ def full_at(step, work):
         return _with_fault(step, _TAKING_ROOM, refuse, work)
     except OSError:
         return FAILED
+
+
+def interrupted_at(step, work, check):
+    """Ctrl-C is pressed at that call and held down. `check` runs while the exception is still alive."""
+
+    def press():
+        for name in "unlink", "rmdir", "replace":
+            patch.setattr(os, name, pressing(getattr(os, name)))
+        signal.raise_signal(signal.SIGINT)
+
+    def pressing(function):
+        return lambda *arguments, **options: (signal.raise_signal(signal.SIGINT), function(*arguments, **options))[1]
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            return _with_fault(step, _TAKING_ROOM | _FREEING_ROOM, press, work)
+    except KeyboardInterrupt:
+        check()
+        return FAILED
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _with_fault(step, calls, fault, work):

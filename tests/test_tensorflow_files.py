@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import feedline as fl
 import feedline.compat.tensorflow as tf
 import feedline.compat.tensorflow.compat.v1 as v1
 
@@ -57,6 +58,51 @@ def test_an_open_writers_records_are_all_read(tmp_path, kind):
         for count, row in enumerate(ROWS, 1):
             writer.write(row)
             assert items(tf.data.TFRecordDataset(tmp_path / "t", kind)) == ROWS[:count]
+
+
+@pytest.mark.parametrize("kind", ["", "GZIP"])
+@pytest.mark.parametrize("old", [None, b"", b"old"])
+@pytest.mark.parametrize("flush", [False, True])
+@pytest.mark.parametrize("failure", [KeyError, KeyboardInterrupt])
+def test_a_failed_block_leaves_what_was_there(tmp_path, kind, old, flush, failure):
+    if old is not None:
+        (tmp_path / "t").write_bytes(old)
+    with pytest.raises(failure), tf.io.TFRecordWriter(tmp_path / "t", kind) as writer:
+        writer.write(bytes(1 << 20))
+        if flush:
+            writer.flush()
+            assert len(list(fl.read_tfrecord(tmp_path / "t", payload="raw"))) == 1
+        raise failure
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == ([] if old is None else [old])
+
+
+def test_a_block_that_ends_in_silence_says_that_nothing_was_written(tmp_path):
+    with pytest.warns(fl.FeedlineWarning, match="not written"), pytest.raises(SystemExit):  # noqa: SIM117
+        with tf.io.TFRecordWriter(tmp_path / "t"):
+            sys.exit()
+
+
+def test_a_writer_follows_links_keeps_permissions_and_takes_a_pipe(tmp_path):
+    (tmp_path / "real").write_bytes(b"old")
+    (tmp_path / "real").chmod(0o640)
+    (tmp_path / "link").symlink_to("real")
+    source, sink = os.pipe()
+    for path in tmp_path / "link", f"/dev/fd/{sink}":
+        with tf.io.TFRecordWriter(path) as writer:
+            writer.write(b"new")
+    os.close(sink)
+    with open(source, "rb") as pipe:
+        assert pipe.read() == (tmp_path / "real").read_bytes()
+    assert ((tmp_path / "link").is_symlink(), (tmp_path / "real").stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_writers_that_are_left_open(tmp_path):
+    unused, used = tf.io.TFRecordWriter(tmp_path / "t"), tf.io.TFRecordWriter(tmp_path / "t")
+    used.write(b"kept")
+    assert items(tf.data.TFRecordDataset(tf.io.gfile.glob(f"{tmp_path}/t*"))) == [b"kept"]
+    used.close()
+    unused.close()
+    assert (items(tf.data.TFRecordDataset(tmp_path / "t")), os.listdir(tmp_path)) == ([b"kept"], ["t"])
 
 
 def test_a_writer_is_closed_at_exit_and_not_by_a_forked_child(tmp_path):

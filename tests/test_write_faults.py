@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import typer
-from faults import FAILED, FINISHED, KILLED, UNTOUCHED, full_at, in_child, killed_at
+from faults import FAILED, FINISHED, KILLED, UNTOUCHED, full_at, in_child, interrupted_at, killed_at
 
 import feedline as fl
 from feedline._cli import app
@@ -45,17 +45,28 @@ def fill(writer, numbers):
             writer.write({"id": number})
 
 
-def commit(writer, numbers):
-    writer.write_raw_data([{"id": number} for number in numbers])
+def commit(writer, numbers, parallel=False):
+    writer.write_raw_data([{"id": number} for number in numbers], parallel)
     writer.commit()
 
 
-def file_writer(numbers):
-    writer = FileWriter("out/a", 2, overwrite=True)
+def file_writer(numbers, shards=2, parallel=False):
+    writer = opened_file_writer(shards)
+    commit(writer, numbers, parallel)
+
+
+def opened_file_writer(shards):
+    writer = FileWriter("out/a", shards, overwrite=True)
     writer.set_header_size(SMALL["header_size"])
     writer.set_page_size(SMALL["page_size"])
     writer.add_schema({"id": {"type": "int64"}})
-    commit(writer, numbers)
+    return writer
+
+
+def tensorflow_writer(numbers):
+    with tf.io.TFRecordWriter("out/a") as writer:
+        for number in numbers:
+            writer.write(bytes([number]))
 
 
 def command(line):
@@ -112,6 +123,11 @@ CASES = {
         tfrecords,
         lambda: rows(OLD).write_tfrecord("out/a"),
     ),
+    "TensorFlow's TFRecordWriter over a file": Case(
+        lambda: tensorflow_writer(NEW),
+        lambda: [row["record"][0] for row in fl.read_tfrecord("out/a", payload="raw")],
+        lambda: tensorflow_writer(OLD),
+    ),
     "mindrecord over shards": Case(
         lambda: rows(NEW).write_mindrecord("out/a", index="id", overwrite=True, **SMALL),
         mindrecords,
@@ -122,6 +138,9 @@ CASES = {
         lambda: fill(fl.MindRecordWriter("out/a", append=True), NEW), mindrecords, old_mindrecords(2), OLD + NEW
     ),
     "FileWriter": Case(lambda: file_writer(NEW), lambda: sorted(mindrecords())),
+    "FileWriter in parallel over more files": Case(
+        lambda: file_writer(NEW, 2, parallel=True), mindrecords, lambda: file_writer(OLD, 3, parallel=True)
+    ),
     "FileWriter appending to each shard": Case(
         lambda: commit(FileWriter.open_for_append("out/a0"), NEW),
         lambda: sorted(mindrecords()),
@@ -229,6 +248,25 @@ def test_a_full_disk_at_any_step(case):
             # A single file has replaced the old one by the time that its folder is synced.
             assert status == FINISHED or (status == FAILED and len(after) == 1), step
             assert (outcome(case), contents().keys()) == (case.new, after.keys()), step
+    assert step > 2
+
+
+@each_case
+def test_ctrl_c_at_any_step(case):
+    old, before, after = rehearse(case)
+
+    def check():
+        assert (outcome(case), contents().keys()) in [(old, before.keys()), (case.new, after.keys())], step
+
+    def write():
+        if case.write() == 130:  # The command's exit status.
+            raise KeyboardInterrupt
+
+    for step in itertools.count():
+        restore(before)
+        if (status := interrupted_at(step, write, check)) == UNTOUCHED:
+            break
+        assert status == FAILED, step
     assert step > 2
 
 
@@ -342,7 +380,7 @@ def test_writers_that_share_a_folder():
     assert len(contents()) == 6
 
 
-def test_the_writer_that_works_in_place_reports_a_full_disk():
+def test_a_writer_that_is_flushed_reports_a_full_disk():
     def write():
         with tf.io.TFRecordWriter("out/a") as writer:
             for record in b"one", b"two":
@@ -350,9 +388,13 @@ def test_the_writer_that_works_in_place_reports_a_full_disk():
                 writer.flush()
 
     for step in itertools.count():
+        restore({"out/a": b"old"})
         if (status := full_at(step, raising_os_errors(write))) == UNTOUCHED:
             break
-        assert status == FAILED
+        if status == FAILED:
+            assert contents() == {"out/a": b"old"}
+        else:
+            assert [row["record"] for row in fl.read_tfrecord("out/a", payload="raw")] == [b"one", b"two"]
     assert step > 2
 
 
@@ -401,6 +443,31 @@ def test_ranks_that_all_write_one_dataset_leave_the_rows_of_one(overwrite):
             assert tfrecords() in [[rank] * 8 for rank in range(3)]
 
 
+@pytest.mark.parametrize("parallel", [False, True])
+@pytest.mark.parametrize(("early", "late"), [(3, 2), (2, 1), (1, 2), (11, 2), (2, 11)])
+def test_of_two_mindrecord_writers_the_later_replaces_every_file(early, late, parallel):
+    writer = opened_file_writer(late)
+    writer.write_raw_data([{"id": number} for number in NEW], parallel)
+    file_writer(OLD, early, parallel)
+    writer.commit()
+    assert (sorted(mindrecords()), len(contents())) == (NEW, 2 * late)
+
+
+def test_the_later_mindrecord_writer_needs_overwrite_though_no_name_is_shared():
+    writer = fl.MindRecordWriter("out/a", **SMALL)
+    old_mindrecords(2)()
+    with pytest.raises(FileExistsError, match="a0 already exists"):
+        fill(writer, NEW)
+    assert (mindrecords(), len(contents())) == (OLD, 4)
+
+
+def test_a_file_that_was_since_written_alone_is_not_one_of_a_parallel_write():
+    file_writer(OLD, 3, parallel=True)
+    rows([99]).write_mindrecord("out/a2", overwrite=True, **SMALL)
+    file_writer(NEW, 2, parallel=True)
+    assert mindrecords() == [*NEW, 99]
+
+
 @pytest.mark.parametrize("files", ["out", "out/a*"])
 def test_a_listing_made_among_the_renames_is_not_used(files, monkeypatch):
     first, _ = rows(NEW).write_tfrecord("out/a", shards=2)
@@ -432,7 +499,7 @@ def test_a_file_put_there_after_the_kill_is_not_deleted(name):
     case = CASES["gzip shards over shards"]
     kill_among_the_renames(case, rehearse(case)[1])
     Path("out", name).write_bytes(b"made by another program")
-    left = contents()
+    left = {name: content for name, content in contents().items() if not name.endswith(".turn")}
     with pytest.raises(fl.FeedlineError, match=f"{name} has changed since"):
         rows(NEW).write_tfrecord("out/a", shards=2)
     assert contents() == left

@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._formats import files
+from feedline._formats.claims import claimed
 
 Entry: TypeAlias = tuple[Array, Any]
 """A 1-D int64 array, and notes as plain JSON."""
@@ -36,14 +37,20 @@ def cache_folder() -> str:
 
 @contextlib.contextmanager
 def locked(path: str) -> Iterator[None]:
-    """Wait for any other thread or process that holds this lock file. Where locks do not work, go on without."""
+    """Wait for any other thread or process that holds this lock file. Where no file can be made, go on without.
+
+    The file must hold no data: on SMB, a lock bars reading and writing through every other descriptor.
+    """
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            file = held.enter_context(open(path, "ab"))
-            fcntl.flock(file, fcntl.LOCK_EX)
-            # Closing is not enough: a child forked meanwhile has the file open too.
-            held.callback(fcntl.flock, file, fcntl.LOCK_UN)
+            try:
+                file = held.enter_context(open(path, "ab"))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                # Closing is not enough: a child forked meanwhile has the file open too.
+                held.callback(fcntl.flock, file, fcntl.LOCK_UN)
+            except OSError:
+                held.enter_context(claimed(*os.path.split(path)))
         yield
 
 

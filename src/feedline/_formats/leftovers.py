@@ -32,6 +32,13 @@ def clear_abandoned(folder: str) -> None:
                 shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
 
 
+def remove_files(paths: Iterable[str]) -> None:
+    """As far as that is possible."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+
+
 def _machine() -> str:
     """The same only for processes that see the same process ids. Cloned machines share a name, but not a boot."""
     facts = os.uname().nodename

@@ -9,9 +9,11 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 
+from feedline._formats.claims import claimed, renew
+from feedline._formats.cleanup import ending_with
 from feedline._formats.files import fingerprint, is_url, kind_of, names_in, publication_at, publications_in, signature
-from feedline._formats.index_cache import locked
-from feedline._formats.leftovers import abandoned, hidden_name
+from feedline._formats.index_cache import turn_at
+from feedline._formats.leftovers import abandoned, hidden_name, remove_files
 from feedline._formats.publication import NOTE_SUFFIX, UNFINISHED, Publication
 from feedline.errors import FeedlineError
 
@@ -21,6 +23,7 @@ class Folder:
 
     def __init__(self, path: str) -> None:
         self.path, self._unfinished = path, os.path.join(path, UNFINISHED)
+        self._claims: dict[str, str] = {}
 
     @staticmethod
     def of(target: str) -> Folder:
@@ -29,6 +32,19 @@ class Folder:
 
             return RemoteFolder(os.path.dirname(target))
         return Folder(os.path.dirname(target))
+
+    @contextlib.contextmanager
+    def claiming(self, dataset: str) -> Iterator[None]:
+        """Keep the dataset's other writers out, whatever their machine or cache folder. A store has no such means."""
+        if dataset in self._claims or is_url(self.path):
+            yield
+            return
+        with claimed(self.path, dataset) as claim:
+            try:
+                self._claims[dataset] = claim
+                yield
+            finally:
+                self._claims.pop(dataset, None)
 
     def publish(
         self, dataset: str, old: Sequence[str], moves: Sequence[tuple[str, str]], originals: Sequence[str] = ()
@@ -41,38 +57,38 @@ class Folder:
         new = {os.path.basename(target): content for (_, target), content in zip(moves, contents)}
         note = os.path.join(self._unfinished, hidden_name() + NOTE_SUFFIX)
         publication = Publication(note, dataset, list(map(os.path.basename, old)), new)
-        try:
-            with self._holding(publication.note):
-                try:
-                    self._write_note(publication)
-                    # All the old files step aside first, so that no program sees old and new shards together.
-                    for source, destination in [*zip(old, publication.asides.values()), *moves]:
-                        self._move(source, destination)
-                    self._drop_note(publication.note)
-                except BaseException:
-                    # If this fails too, the note stays for the next write.
-                    with contextlib.suppress(OSError, FeedlineError):
-                        self._put_back(publication)
-                    raise
+        published = False
+
+        def settle() -> None:
+            if published:
                 # Were a power cut to bring the note back without the old files, following it would mix the two.
                 with contextlib.suppress(OSError):
                     self._sync_names()
-            self.remove(list(publication.asides.values()))
-        finally:
+                self.remove(list(publication.asides.values()))
+            else:
+                # If this fails too, the note stays for the next write.
+                with contextlib.suppress(OSError, FeedlineError):
+                    self._put_back(publication)
             self._tidy()
+
+        with self._holding(note), ending_with(settle):
+            self._write_note(publication)
+            # All the old files step aside first, so that no program sees old and new shards together.
+            for source, destination in [*zip(old, publication.asides.values()), *moves]:
+                self._move(source, destination)
+            self._drop_note(note)
+            published = True
 
     def recover(self, names: Sequence[str], family: str | None = None) -> None:
         """Put back the old files of any killed write that had to do with these names."""
         for found in publications_in(self.path):
             involved = {found.dataset, *found.old, *found.new}
             if involved.intersection(names) or (family and any(map(re.compile(family).fullmatch, involved))):
-                with self._holding(found.note):
+                with self.claiming(found.dataset), self._holding(found.note):
                     # A writer that was alive has finished by now.
                     if publication_at(found.note):
                         self._refuse_strangers(found)
                         self._put_back(found)
-                    else:
-                        self.remove([found.note])
         self._tidy()
 
     def _refuse_strangers(self, publication: Publication) -> None:
@@ -99,23 +115,22 @@ class Folder:
             self._move(path, os.path.join(self.path, name))
         self._drop_note(publication.note)
 
-    @contextlib.contextmanager
-    def _holding(self, note: str) -> Iterator[None]:
-        while not os.path.exists(note):
+    def _holding(self, note: str) -> contextlib.AbstractContextManager[None]:
+        """Unlike a claim, this lock does not lapse while its process is stopped."""
+        return turn_at("noting", os.path.basename(note))
+
+    def _write_note(self, publication: Publication) -> None:
+        while not os.path.exists(publication.note):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(self._unfinished)
                 with contextlib.suppress(OSError):
                     shutil.copymode(self.path, self._unfinished)  # Other users may write here at the same time.
             try:
-                open(note, "ab").close()
+                open(publication.note, "ab").close()
             except FileNotFoundError:
                 # Otherwise another writer has just removed the subfolder, finding it empty.
                 if os.path.islink(self._unfinished):
                     raise
-        with locked(note):
-            yield
-
-    def _write_note(self, publication: Publication) -> None:
         with open(publication.note, "wb") as file:
             file.write(publication.to_bytes())
         sync(publication.note)
@@ -144,6 +159,8 @@ class Folder:
         self.remove([path for path in paths if not path.startswith(needed)])
 
     def _move(self, source: str, destination: str) -> None:
+        for claim in self._claims.values():
+            renew(claim)
         os.replace(source, destination)
 
     def _delete(self, path: str) -> None:
@@ -151,10 +168,7 @@ class Folder:
             os.unlink(path)
 
     def remove(self, paths: Sequence[str]) -> None:
-        """As far as that is possible."""
-        for path in paths:
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+        remove_files(paths)
 
 
 def _stepped_aside(publication: Publication) -> dict[str, str]:

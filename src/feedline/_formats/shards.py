@@ -9,6 +9,7 @@ import re
 from typing import Generic, TypeVar
 
 from feedline._columns.block import Block
+from feedline._formats.cleanup import ending_with
 from feedline._formats.compression import Deflater
 from feedline._formats.files import PathLike
 from feedline._formats.staging import Output, Staging, shard_family, shard_paths, target_path
@@ -27,7 +28,11 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         self.paths = [name + ending for name in shard_paths(stem, shards)]
         family = shard_family(stem) + re.escape(ending)
         self.staging = Staging(self.paths, overwrite=overwrite, family=family, dataset=path)
-        self._open(0)
+        try:
+            self._open(0)
+        except BaseException:
+            self.staging.discard()
+            raise
 
     def __enter__(self) -> ShardedSink[_Encoded]:
         return self
@@ -61,9 +66,8 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         self._add(encoded)
 
     def discard(self) -> None:
-        with contextlib.suppress(OSError):
+        with ending_with(self.staging.discard), contextlib.suppress(OSError):
             self._output.close()
-        self.staging.discard()
 
     def _advance(self, shard: int) -> None:
         while self._shard < shard:

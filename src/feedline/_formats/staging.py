@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 
 from feedline._core import framing
+from feedline._formats.cleanup import complete, ending_with
 from feedline._formats.files import PathLike, is_url, locate
 from feedline._formats.index_cache import turn_at
-from feedline._formats.leftovers import clear_abandoned, hidden_name
+from feedline._formats.leftovers import clear_abandoned, hidden_name, remove_files
 from feedline._formats.renaming import Folder, sync, sync_folder
 from feedline.errors import FeedlineError
 
@@ -33,11 +36,20 @@ def target_path(path: PathLike) -> str:
     return locate(name)
 
 
-def scratch_folder(target: str) -> tempfile.TemporaryDirectory[str]:
+@contextlib.contextmanager
+def scratch_folder(target: str) -> Iterator[str]:
     """Beside the output where that is local, as the system's temporary folder is often small, or is memory."""
     if folder := None if is_url(target) else os.path.dirname(target):
         _make_folder(target)
-    return tempfile.TemporaryDirectory(prefix=hidden_name(), dir=folder)
+    path, owner = os.path.join(folder or tempfile.gettempdir(), hidden_name()), os.getpid()
+
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(path, ignore_errors=True)
+
+    with ending_with(remove):
+        os.mkdir(path, 0o700)
+        yield path
 
 
 def _make_folder(target: str) -> None:
@@ -68,6 +80,7 @@ class Staging:
 
     As a context manager it commits on a clean exit, and otherwise discards. Files whose names match the regular
     expression `family` count as the same dataset: they too need `overwrite`, and committing removes them.
+    Where those names depend on what is in the folder, `family` is a function that gives the expression.
     `dataset` is the path that the user gave, where that is not the first target.
     """
 
@@ -79,17 +92,26 @@ class Staging:
         return object.__new__(cls)
 
     def __init__(
-        self, targets: Sequence[str], *, overwrite: bool, family: str | None = None, dataset: str | None = None
+        self,
+        targets: Sequence[str],
+        *,
+        overwrite: bool,
+        family: str | Callable[[], str] | None = None,
+        dataset: str | None = None,
     ) -> None:
         self.targets = list(targets)
-        self._overwrite, self._family = overwrite, family
+        self._overwrite = overwrite
+        self._find_family: Callable[[], str | None] = family if callable(family) else lambda: family
         self._dataset = os.path.basename(dataset or self.targets[0])
         self._folder = Folder.of(self.targets[0])
         self._stem = os.path.join(self._folder.path, hidden_name())
+        self._family = self._find_family()
         stem = self._prepare()
         self.temporaries = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
         """Where to write each target. The caller makes every one, and closes it before committing."""
         self._owner = os.getpid()
+        # For a Ctrl-C that falls just before or after the caller's `with`.
+        weakref.finalize(self, _discard, self.temporaries, self._owner)
 
     def _prepare(self) -> str:
         """Check the targets, and give the start of the temporaries' names."""
@@ -109,24 +131,24 @@ class Staging:
         self.discard() if kind else self.commit()
 
     def commit(self) -> None:
-        try:
+        with ending_with(self.discard):
             for temporary in self.temporaries:
                 sync(temporary)
             with self._turn():
-                self._recover()
                 self._rename()
-        finally:
-            self.discard()
 
-    def _turn(self) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
         """Two writers of one dataset that renamed at once would leave some files of each."""
         folder = self._folder.path if is_url(self._folder.path) else os.path.realpath(self._folder.path)
-        return turn_at("committing", os.path.join(folder, self._dataset))
+        with turn_at("committing", os.path.join(folder, self._dataset)), self._folder.claiming(self._dataset):
+            # Another writer may have finished, or been killed, since this one began.
+            self._recover()
+            self._family = self._find_family()
+            yield
 
     def discard(self) -> None:
-        # A forked child that exits must leave its parent's work alone.
-        if os.getpid() == self._owner:
-            self._folder.remove(self.temporaries)
+        _discard(self.temporaries, self._owner)
 
     def _replaced(self) -> list[str]:
         """The files that committing replaces or removes. Raises if it may not."""
@@ -151,6 +173,12 @@ class Staging:
             sync_folder(self._folder.path)
         else:
             self._folder.publish(self._dataset, old, list(zip(self.temporaries, self.targets)))
+
+
+def _discard(temporaries: Sequence[str], owner: int) -> None:
+    # A forked child that exits must leave its parent's work alone.
+    if os.getpid() == owner and any(map(os.path.lexists, temporaries)):
+        complete(lambda: remove_files(temporaries))
 
 
 class Output:

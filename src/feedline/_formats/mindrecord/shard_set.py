@@ -8,8 +8,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from feedline._columns.column import Ragged
+from feedline._formats.cleanup import ending_with, interrupts_deferred
 from feedline._formats.files import File, absolute, changed_error, signature
 from feedline._formats.mindrecord.database import write_database
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
@@ -21,6 +23,9 @@ from feedline._formats.staging import Staging
 from feedline.errors import FeedlineError
 
 MOST_SHARDS = 1000
+# Files that each stand alone have headers like those of a user's own `part0` and `part1`. So the number that were
+# written together goes in each index's `user_version`, a field that SQLite leaves to the application.
+_USER_VERSION_AT = 60
 
 
 def existing_set(path: str) -> list[str]:
@@ -33,6 +38,24 @@ def existing_set(path: str) -> list[str]:
 def _recover(path: str) -> None:
     """Only the first shard tells which files are a set's, and a killed write may have moved it aside."""
     Folder.of(path).recover([os.path.basename(path)])
+
+
+def _family(path: str, paths: Sequence[str]) -> str:
+    """A regular expression for the new files, and for those that are there now and were written under this name."""
+    found = {path, *paths, *numbered_set(path), *_written_apart(path)}
+    return rf"({'|'.join(re.escape(os.path.basename(old)) for old in found)})(\.db(-journal)?)?"
+
+
+def _written_apart(path: str) -> list[str]:
+    counts = {_file_count(path + "0" * digits) for digits in (1, 2, 3)}
+    written = ((each, count) for count in counts if 1 < count <= MOST_SHARDS for each in shard_paths(path, count))
+    return [each for each, count in written if _file_count(each) == count]
+
+
+def _file_count(path: str) -> int:
+    with contextlib.suppress(FeedlineError, OSError), File(path + ".db") as file:
+        return int.from_bytes(file.read_at(_USER_VERSION_AT, 4), "big")
+    return 0
 
 
 class _Replacing(Staging):
@@ -61,22 +84,23 @@ class _Replacing(Staging):
             self._folder.publish(self._dataset, old, moves)
 
     def _replace(self, moves: Sequence[tuple[str, str]]) -> None:
-        try:
+        replaced = False
+
+        def settle() -> None:
+            for temporary, target in () if replaced else reversed(moves):
+                with contextlib.suppress(OSError):
+                    os.replace(temporary + ".old", target)
+            self._folder.remove([temporary + ".old" for temporary, _ in moves])
+
+        with ending_with(settle):
             for temporary, target in moves:
                 with contextlib.suppress(OSError):  # The index may be lost, or the file system have no links.
                     os.link(target, temporary + ".old")
-            for temporary, target in moves:
-                os.replace(temporary, target)
+            with interrupts_deferred():  # Without links there is no way back.
+                for temporary, target in moves:
+                    os.replace(temporary, target)
             sync_folder(self._folder.path)  # If this fails the rows must go, or trying again would add them twice.
-        except BaseException:
-            for temporary, target in reversed(moves):
-                with contextlib.suppress(OSError):
-                    os.replace(temporary + ".old", target)
-            raise
-        finally:
-            for temporary, _ in moves:
-                with contextlib.suppress(OSError):
-                    os.unlink(temporary + ".old")
+            replaced = True
 
 
 class ShardSet:
@@ -87,6 +111,9 @@ class ShardSet:
 
     header: Header
     """What the shards have in common. For a new set, the caller gives it before adding rows."""
+
+    apart: Sequence[int] = ()
+    """If each file of a new set is to be a dataset of its own, the `compression_size` of each."""
 
     def __init__(self, paths: Sequence[str], staging: Staging) -> None:
         self.paths, self.staging = list(paths), staging
@@ -100,8 +127,7 @@ class ShardSet:
     def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
         _recover(path)
         paths = shard_paths(path, shards)
-        names = "|".join(re.escape(os.path.basename(old)) for old in {path, *paths, *numbered_set(path)})
-        family = rf"({names})(\.db(-journal)?)?"
+        family = partial(_family, path, paths)
         return cls(paths, Staging(with_databases(paths), overwrite=overwrite, family=family, dataset=path))
 
     @classmethod
@@ -141,6 +167,10 @@ class ShardSet:
         for shard, writer in self._writers.items():
             writer.finish()
             write_database(writer.path, self.staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
+            if self.apart:
+                with open(self.staging.temporaries[2 * shard], "r+b") as index:
+                    index.seek(_USER_VERSION_AT)
+                    index.write(len(names).to_bytes(4, "big"))
         for number, temporary in enumerate(self.staging.temporaries):
             if number // 2 not in self._writers:
                 open(temporary, "xb").close()  # It stands for a file that is left as it is.
@@ -155,6 +185,9 @@ class ShardSet:
         while True:
             for shard, writer in self._writers.items():
                 writer.header = dataclasses.replace(self.header, shard_id=shard, pages=writer.header.pages)
+                if self.apart:
+                    writer.header.shard_id, writer.header.shard_addresses = 0, [self.header.shard_addresses[shard]]
+                    writer.header.compression_size = self.apart[shard]
             needed = max((len(writer.header.to_bytes()) for writer in self._writers.values()), default=0)
             if needed <= self.header.header_size:
                 return

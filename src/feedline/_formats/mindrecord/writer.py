@@ -29,6 +29,7 @@ class MindRecordSink:
 
     - "ordered": in the shard named, or in the last one when appending, so that the rows keep their order;
     - "free": always in the shard named;
+    - "apart": likewise, and each shard is a dataset of its own;
     - "spread": all are given for shard 0, and a new set shares them out at the end.
     """
 
@@ -59,12 +60,13 @@ class MindRecordSink:
         self._description, self._placement = description, placement
         self._encoder: Encoder | None = None
         self._held: list[tuple[int, Block]] = []
-        self._held_rows = self._held_bytes = self._saved = 0
+        self._held_rows = self._held_bytes = 0
         self._unindexable: set[str] = set()
         old = existing_set(path) if append else []
         self._appending = bool(old)
         self._files = ShardSet.extend(old) if old else ShardSet.create(path, shards, overwrite=overwrite)
         self.paths = self._files.paths
+        self._saved = [0] * len(self.paths)
         if old:
             self._continue(given, shards)
         elif given is not None:
@@ -109,7 +111,7 @@ class MindRecordSink:
             shard = len(self.paths) - 1
         self._files.add(shard, encoded.raw, encoded.blob)
         self._unindexable |= encoded.unindexable
-        self._saved += encoded.saved
+        self._saved[shard] += encoded.saved
 
     def commit(self) -> None:
         try:
@@ -118,7 +120,9 @@ class MindRecordSink:
             header = self._files.header
             asked = header.header_size
             if not self._appending:
-                header.compression_size = max(self._saved, 0)
+                header.compression_size = max(sum(self._saved), 0)
+                if self._placement == "apart" and len(self.paths) > 1:
+                    self._files.apart = [max(saved, 0) for saved in self._saved]
                 if self._index is None:
                     header.index_fields = default_index(set(header.scalar_fields) - self._unindexable)
                 if self._placement == "spread" and len(self.paths) > 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +20,6 @@ from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
 from feedline._formats.mindrecord.fields import stored_schema
 from feedline._formats.mindrecord.header import Header, Spec, read_header
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
-from feedline._formats.mindrecord.siblings import shard_paths
 from feedline._formats.mindrecord.writer import MindRecordSink, size_options
 from feedline._formats.row_writer import RowWriter
 from feedline.compat.mindspore._failures import PipelineError, running
@@ -47,7 +45,7 @@ class _Routing(MindRecordSink):
     """Rows are encoded together, whichever calls brought them, and only then parted."""
 
     def __init__(self, path: str, **options: Any) -> None:
-        super().__init__(path, placement="free", **options)
+        super().__init__(path, **options)
         self.destinations: list[int] = []
         """The shard of each row that is on its way here."""
 
@@ -123,7 +121,7 @@ class FileWriter:
         self._path, self._shards = os.path.abspath(os.fsdecode(file_name)), int(shard_num)
         self._options: dict[str, Any] = {"overwrite": overwrite}
         self._specs: dict[str, Spec] = {}
-        self._outputs: list[_Output] = []
+        self._output: _Output | None = None
         self._parallel = False
         self._turn = 0
 
@@ -176,7 +174,7 @@ class FileWriter:
             self._set(**size_options(page_size=page_size))
 
     def _set(self, **options: Any) -> None:
-        if self._outputs and any(self._options.get(name) != value for name, value in options.items()):
+        if self._output and any(self._options.get(name) != value for name, value in options.items()):
             raise PipelineError(f"{' and '.join(options)} must be set before the first write_raw_data")
         self._options |= options
 
@@ -187,11 +185,12 @@ class FileWriter:
         if not isinstance(parallel_writer, bool):
             raise TypeError(f"parallel_writer must be a bool; got {parallel_writer!r:.60}")
         with running():
-            self._open(parallel_writer and "append" not in self._options)
-            output = self._outputs[self._turn % len(self._outputs)]
+            output = self._open(parallel_writer and "append" not in self._options)
             refused, first = 0, ""
             for number, problem in self._add_all(output, raw_data, self._destinations(len(raw_data))):
                 refused, first = refused + 1, first or f". The first is raw_data[{number}]: {problem}"
+            if self._parallel:
+                output._flush()  # Each file's header counts the bytes that packing its own rows saved.
         if refused == len(raw_data):
             raise PipelineError(f"write_raw_data was given no row that fits the schema{first}")
         if refused:
@@ -199,25 +198,22 @@ class FileWriter:
             # With no registry, a warning that reads like an earlier one is still shown.
             warnings.warn_explicit(message, FeedlineWarning, printable(self._path), output._records)
 
-    def _open(self, parallel: bool) -> None:
+    def _open(self, parallel: bool) -> _Output:
         config._refuse_encrypting()
         if not self._specs:
             raise PipelineError("call add_schema before writing")
-        if self._outputs and parallel != self._parallel:
+        if self._output and parallel != self._parallel:
             raise PipelineError("parallel_writer must be the same in every write_raw_data")
-        if not self._outputs:
-            # In parallel, each file is a dataset of its own.
-            paths, shards = (shard_paths(self._path, self._shards), 1) if parallel else ([self._path], self._shards)
-            with contextlib.ExitStack() as opened:
-                outputs = [opened.enter_context(_Output(_Routing(p, shards=shards, **self._options))) for p in paths]
-                opened.pop_all()
-            self._outputs, self._parallel = outputs, parallel
+        if not self._output:
+            sink = _Routing(self._path, shards=self._shards, placement="apart" if parallel else "free", **self._options)
+            self._output, self._parallel = _Output(sink), parallel
+        return self._output
 
     def _destinations(self, count: int) -> list[int]:
         """Equal consecutive runs. The shards take turns at the remainder, or in parallel at whole batches."""
         if self._parallel or self._shards == 1:
             self._turn += 1
-            return [0] * count
+            return [(self._turn - 1) % self._shards] * count
         size, spare = divmod(count, self._shards)
         larger = sorted((self._turn + place) % self._shards for place in range(spare))
         self._turn += spare
@@ -253,10 +249,8 @@ class FileWriter:
 
     def commit(self) -> None:
         """Finish the files and their indexes, and give them their names."""
-        with running(), contextlib.ExitStack() as closing:
-            self._open(self._parallel)
-            for output in self._outputs:
-                closing.enter_context(output)
+        with running():
+            self._open(self._parallel).close()
 
     def check_all_worker_status(self) -> None:
         """There are no worker processes that could have failed."""

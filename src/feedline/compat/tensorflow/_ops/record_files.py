@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,12 +14,15 @@ import numpy as np
 
 import feedline as fl
 from feedline._core import framing
+from feedline._formats.cleanup import complete, ending_with
 from feedline._formats.files import absolute, signature
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline.compat.tensorflow._graph.failures import op_errors
+from feedline.compat.tensorflow._ops.destination import Destination
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
 from feedline.compat.tensorflow.errors import FailedPreconditionError
 from feedline.errors import printable
+from feedline.errors import FeedlineWarning
 
 _HELD_BYTES = 256 << 10
 _HEADER, _FOOTER = bytes(HEADER_BYTES), bytes(FRAME_BYTES - HEADER_BYTES)
@@ -71,20 +75,29 @@ class _Output:
 
     def __init__(self, path: str, options: TFRecordOptions) -> None:
         self._compressor = _compressor(options)
-        self._file = open(path, "wb")  # noqa: SIM115
+        self.destination = Destination(path)
+        self._file = self.destination.file
+        self._torn = False
         self._held, self._offsets = bytearray(), [0]
         self._trailer_bytes = 0
         self._lock, self._owner = threading.RLock(), os.getpid()
 
     def add(self, payload: bytes) -> None:
         with self._lock:
+            if not (self.destination.guarded or self.destination.shown):
+                self._show()  # A program that never closes its writer must still find the file.
             self._owner = self._owner if self._held else os.getpid()
             self._held += _HEADER + payload + _FOOTER
             self._offsets.append(len(self._held))
             if len(self._held) >= _HELD_BYTES:
                 self._send()
 
+    def _show(self) -> None:
+        with op_errors():
+            self.destination.show()
+
     def _send(self) -> None:
+        torn, self._torn = self._torn, True
         held, offsets = self._held, np.array(self._offsets)
         self._held, self._offsets = bytearray(), [0]
         framing.seal(held, offsets)
@@ -94,24 +107,37 @@ class _Output:
                 self._trailer_bytes = 0
             self._file.write(self._compressor.compress(held) if self._compressor else held)
             self._file.flush()
+        self._torn = torn
+
+    def _complete(self) -> None:
+        """A compressed stream gets an ending that later records overwrite."""
+        if self._held or not self._trailer_bytes:
+            self._send()
+            self._trailer_bytes = self._file.write(self._compressor.copy().flush() if self._compressor else b"")
+            self._file.flush()
 
     def flush(self) -> None:
-        """Leave a complete file. A compressed stream gets an ending that later records overwrite."""
+        """Leave a complete file under its own name."""
         with self._lock, op_errors():
-            if not self._file.closed and (self._held or not self._trailer_bytes):
-                self._send()
-                self._trailer_bytes = self._file.write(self._compressor.copy().flush() if self._compressor else b"")
-                self._file.flush()
+            if not self._file.closed:
+                self._complete()
+                self._show()
 
     def close(self) -> None:
-        with self._lock, op_errors(), self._file:
+        with self._lock, op_errors(), ending_with(self.destination.release):
             # A forked child must not write its parent's records again.
             if self._owner == os.getpid():
-                self.flush()
+                if self._torn and self.destination.guarded:
+                    raise OSError(f"{self.destination.path} was not written, because an earlier write failed")
+                self._complete()
+            self.destination.finish(show=self._owner == os.getpid())
 
 
 class TFRecordWriter:
-    """Writes in place, so that `flush` makes the records readable. Dropping it, or the program's end, closes it."""
+    """In a `with` block, the file takes its name on `flush` or at the end, and an exception brings back the old one.
+
+    Otherwise it is written in place. Dropping the writer, or the program's end, closes it.
+    """
 
     def __init__(self, path: Any, options: Any = None) -> None:
         options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
@@ -135,10 +161,17 @@ class TFRecordWriter:
         return self._output
 
     def __enter__(self) -> TFRecordWriter:
+        self._output.destination.guarded = True
         return self
 
-    def __exit__(self, *details: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        elif self._close.detach():
+            complete(self._output.destination.release)
+            if issubclass(kind, GeneratorExit | SystemExit):  # These end a block without a word.
+                message = f"{self._path} was not written: {kind.__name__} ended its `with` block. Call close() first"
+                warnings.warn(message, FeedlineWarning, stacklevel=2)
 
 
 def ready_to_read(name: Any) -> str:
