@@ -10,6 +10,8 @@ import shutil
 from collections.abc import Iterable
 
 _NAME = re.compile(r"\.feedline-([0-9a-f]{12})-(\d{1,9})-")
+_CROWD = 500
+_crowded: set[str] = set()
 
 
 def hidden_name() -> str:
@@ -25,8 +27,13 @@ def abandoned(paths: Iterable[str]) -> list[str]:
 
 
 def clear_abandoned(folder: str) -> None:
+    """A crowded folder is cleared only once, or writing a file for each example would take quadratic time."""
+    if folder in _crowded:
+        return
     with contextlib.suppress(OSError):
-        for name in abandoned(name for name in os.listdir(folder) if name.startswith(".")):
+        if len(names := os.listdir(folder)) > _CROWD:
+            _crowded.add(folder)
+        for name in abandoned(name for name in names if name.startswith(".")):
             path = os.path.join(folder, name)
             with contextlib.suppress(OSError):
                 shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
