@@ -49,6 +49,7 @@ extras: | $(BIN)/pip
 	touch .venv/with-test .venv/with-lint
 
 # Each package at its lower bound, and the tools of the tests at whatever fits those.
+# uv compiles no bytecode, without which workers that import PyTorch time out.
 # `make lowest EXTRAS=crypto TESTS=tests/test_csv.py` does less.
 lowest: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet uv
@@ -60,7 +61,7 @@ lowest: | $(BIN)/pip
 		--build-constraints $(LOWEST)/bounds.txt --config-settings-package feedline:build-dir=$(LOWEST)/core \
 		--editable . --requirements pyproject.toml $(addprefix --extra ,test $(EXTRAS)) \
 		$(if $(filter s3,$(EXTRAS)),"moto[server]")
-	$(LOWEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # These two need Linux and clang. `make fuzz TARGETS="jpeg csv" SECONDS_EACH=60` does less.
 fuzz: $(SANITIZED)/built
