@@ -11,7 +11,7 @@ from functools import partial
 
 from feedline._cli.cluster import run_tasks
 from feedline._cli.writers import Target
-from feedline._formats.leftovers import hidden_name
+from feedline._formats.staging import scratch_folder
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.passes import prepare
@@ -31,7 +31,7 @@ def write_on_cluster(
 ) -> list[str]:
     """Every attempt has a folder of its own, so one that is lost or runs twice harms nothing."""
     paths, staging = target.stage()
-    with staging, tempfile.TemporaryDirectory("", hidden_name(), os.path.dirname(target.path), True) as scratch:
+    with staging, scratch_folder(target.path) as scratch:
         tasks = zip(_shard_plans(prepare(plan), rows, len(paths)), paths)
         pieces = []
         for piece, run in zip(run_tasks(partial(_write, scratch, target, open_sink), tasks), runs(rows, len(paths))):

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 import torch.utils.data
 
+from feedline._formats.claims import claimed
+
 _OPEN_PASSES_KEPT, _VALUES_KEPT = 16, 256
 _alive: weakref.WeakSet[Passes] = weakref.WeakSet()
 
@@ -66,9 +68,12 @@ class Passes:
     def _locked(self) -> Iterator[dict[str, Any]]:
         if self._owner != os.getpid() and torch.utils.data.get_worker_info() is None:
             Passes.__init__(self, *self._inherited)
-        with open(self._path, "r+") as file:
-            # Unlike flock, this lock is not inherited by a worker that is forked meanwhile.
-            fcntl.lockf(file, fcntl.LOCK_EX)
+        with open(self._path, "r+") as file, contextlib.ExitStack() as held:
+            try:
+                # Unlike flock, this lock is not inherited by a worker that is forked meanwhile.
+                fcntl.lockf(file, fcntl.LOCK_EX)
+            except OSError:  # The temporary folder is on a mount without locks.
+                held.enter_context(claimed(*os.path.split(self._path)))
             shared = json.load(file)
             yield shared
             file.seek(0)

@@ -59,7 +59,7 @@ def find_peers(group: Any = None) -> Peers | None:
         rank, world = distributed.get_rank(group), distributed.get_world_size(group)
     else:
         raise TypeError(f"group must be a process group that this rank is in; got {group!r:.60}")
-    store = group and distributed.group.WORLD.get_group_store()
+    store = group and _default_store(distributed)
     while isinstance(store, distributed.PrefixStore):
         store = store.underlying_store
     if not isinstance(store, distributed.TCPStore | distributed.FileStore):
@@ -68,6 +68,12 @@ def find_peers(group: Any = None) -> Peers | None:
     # torchrun keeps its store when it restarts the ranks.
     name = digest([os.environ.get("TORCHELASTIC_RESTART_COUNT"), distributed.get_process_group_ranks(group)])
     return Peers(rank, world, name, address, store)
+
+
+def _default_store(distributed: Any) -> Any:
+    if hasattr(distributed.ProcessGroup, "get_group_store"):
+        return distributed.group.WORLD.get_group_store()
+    return distributed.distributed_c10d._get_default_store()  # Before PyTorch 2.9 it has no public name.
 
 
 def call_origin(group: Peers | None = None) -> str:

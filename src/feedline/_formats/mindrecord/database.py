@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,10 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
     """Index the file `data`, which will be called `name`. Given each row's `blob_sizes`, it reads no blob page."""
     import sqlite3
 
+    # Nobody else knows of the file, and a network mount may have no locks.
+    uri = Path(destination).absolute().as_uri() + "?nolock=1"
     try:
-        with File(data) as file, contextlib.closing(sqlite3.connect(destination, isolation_level=None)) as database:
+        with File(data) as file, contextlib.closing(sqlite3.connect(uri, isolation_level=None, uri=True)) as database:
             header = parse_header(file)
             check_index(header)
             # The file is a temporary one, which is synced before it gets its name.

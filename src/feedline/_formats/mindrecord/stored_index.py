@@ -10,6 +10,7 @@ import sqlite3
 import tempfile
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ def _copy(file: DataFile, temporary: str) -> sqlite3.Connection | None:
         with open(temporary, "xb") as copy:
             file.seek(0)
             shutil.copyfileobj(file, copy, 1 << 20)
-        return sqlite3.connect(temporary)
+        return sqlite3.connect(Path(temporary).absolute().as_uri() + "?immutable=1", uri=True)  # So it needs no locks.
     # Decrypted text must not reach a disk.
     if not hasattr(sqlite3.Connection, "deserialize"):
         warnings.warn(f"{file.path} is not checked, as an encrypted index needs Python 3.11", FeedlineWarning, 2)

@@ -7,10 +7,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from feedline._formats.files import NoFilesError, split_query
-from feedline._formats.index_cache import turn_at
 from feedline._formats.leftovers import abandoned, clear_abandoned, hidden_name
 from feedline._formats.publication import UNFINISHED, Publication
 from feedline._formats.remote import store
@@ -22,11 +21,6 @@ from feedline.errors import printable
 
 class RemoteFolder(Folder):
     """A store has no folders to make, sync or remove. Only writers on this machine can wait for each other."""
-
-    @contextlib.contextmanager
-    def _holding(self, note: str) -> Iterator[None]:
-        with turn_at("noting", os.path.basename(note)):
-            yield
 
     def _write_note(self, publication: Publication) -> None:
         with tempfile.NamedTemporaryFile(prefix=hidden_name()) as file:

@@ -21,8 +21,7 @@ from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._ops.destination import Destination
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
 from feedline.compat.tensorflow.errors import FailedPreconditionError
-from feedline.errors import printable
-from feedline.errors import FeedlineWarning
+from feedline.errors import FeedlineWarning, printable
 
 _HELD_BYTES = 256 << 10
 _HEADER, _FOOTER = bytes(HEADER_BYTES), bytes(FRAME_BYTES - HEADER_BYTES)
