@@ -261,3 +261,34 @@ def test_the_tensorflow_layer(save):
         tf.data.experimental.make_csv_dataset(str(save(text_of(STOCK[1:]))), 1)
     with pytest.raises(Exception, match="use_quote_delim=False"):
         list(tf.data.experimental.CsvDataset(str(save(SWALLOWING)), [""] * 3, field_delim="\t"))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        [["country", "2019", "2020"], ["NO", "1999", "2510"], ["SE", "701", "950"], ["DK", "4001", "1850"]],
+        [["Timestamp", "What did you think of it?"], ["2024/01/02 9:00:00 AM GMT+1", "I liked it a lot"]],
+        [[*map(str, range(12)), "label"], [*"7" * 12, "cat"], [*"3" * 12, "dog"]],
+    ],
+)
+def test_a_header_that_resembles_its_rows_in_part_is_read(save, table):
+    assert cells(fl.read_csv(save(text_of(table)))) == table
+
+
+@pytest.mark.parametrize("content", ["Go.\tVa !\nRun!\tCours !\nWho?\tQui ?\n", "ann,,\nbob,3,4\ncy,5,6\n"])
+def test_a_first_row_of_short_sentences_or_with_gaps_is_not_lost(save, content):
+    with pytest.raises(fl.SchemaError, match="header=False"):
+        fl.read_csv(save(content))
+    assert len(fl.read_csv(save(content), header=False)) == 3
+
+
+def test_a_labelled_line_of_the_table_s_width_is_a_title(save):
+    assert cells(fl.read_csv(save("Source:,World Bank\n" + text_of(STOCK)))) == STOCK
+
+
+def test_a_title_over_one_column_is_not_taken_for_its_name(save):
+    path = save("Daily river levels\nlevel\n1\n2\n")
+    with pytest.raises(fl.SchemaError, match="skip_rows=1"):
+        fl.read_csv(path)
+    assert cells(fl.read_csv(path, {"level": "int64"})) == [["level"], ["1"], ["2"]]
+    assert len(fl.read_csv(path, {"Daily river levels": "str"})) == 3

@@ -264,3 +264,18 @@ def test_splits_are_not_taken_for_classes():
         fl.read_text_folder("d")
     assert "--classes" in outcome("head", "d")[2]
     assert pairs(fl.read_text_folder("d", classes=["train", "test"])) == [("two", 1), ("one", 0)]
+
+
+@pytest.mark.parametrize("name", ["LICENSE-MIT", "LICENSE-APACHE", "README_zh-CN.md", "pipeline.config", "setup.cfg"])
+def test_more_descriptions_do_not_stop_a_folder(tmp_path, name):
+    (tmp_path / "rows.jsonl").write_text('{"x": 1}\n')
+    (tmp_path / name).write_text("Some words\n")
+    assert list(fl.read_jsonl(tmp_path)) == [{"x": 1}]
+
+
+def test_the_imdb_reviews_read_with_their_lists_of_urls(tmp_path):
+    for label in "neg", "pos":
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "0_1.txt").write_text("A film")
+        (tmp_path / f"urls_{label}.txt").write_text("Where it is from")
+    assert [row["label"] for row in fl.read_text_folder(tmp_path)] == [0, 1]

@@ -13,7 +13,10 @@ IMAGE_SUFFIXES = (
     *(".tiff", ".webp", ".avif", ".dcm", ".dds", ".dib", ".dng", ".exr", ".hdr", ".heic", ".heif", ".ico", ".j2k"),
     *(".jp2", ".jxl", ".pam", ".pcx", ".pfm", ".psd", ".qoi", ".ras", ".sgi", ".svg", ".tga", ".xbm", ".xpm"),
 )
-_DOCUMENT_SUFFIXES = (".md", ".rst", ".html", ".pdf", ".yaml", ".yml", ".toml", ".xml", ".log", ".py", ".sh", ".ipynb")
+_DOCUMENT_SUFFIXES = (
+    *(".md", ".rst", ".html", ".pdf", ".yaml", ".yml", ".toml", ".xml", ".log", ".py", ".sh", ".ipynb"),
+    *(".cfg", ".config", ".ini"),
+)
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names", *_DOCUMENT_SUFFIXES)
 USUAL_SUFFIXES = {"read_csv": (".csv", ".tsv"), "read_jsonl": (".jsonl", ".ndjson"), "read_text": (".txt",)}
 """For each reader of a text format."""
@@ -28,12 +31,14 @@ _LITTER = re.compile(
 _DESCRIPTION = re.compile(
     r"(readme|licen[cs]e|copying|citation|changelog)(\.(md|txt|rst|html|pdf|cff|bib))?|(md5|sha\d+)sums(\.txt)?"
     r"|(dataset[-_](infos?|dict|metadata)|datapackage)\.json|(.*[-_.])?label_?map\.(txt|json|ya?ml)|.*\.labels\.txt"
-    r"|.*\.(pbtxt|md5|sha1|sha256)",
+    r"|.*\.(pbtxt|md5|sha1|sha256)|licen[cs]e[-_.](mit|apache|bsd|l?gpl|cc)[-\d]*(\.(md|txt))?"
+    r"|readme[-_.][a-z]{2}([-_][a-z]{2})?\.(md|rst)",
     re.IGNORECASE,
 )
 _DESCRIBING_WORD = re.compile(
     r"(?<![a-z])(readme|licen[cs]e|notice|authors|about|description|notes|info|meta(data)?|schema|features|config"
-    r"|manifest|stats|statistics|checksums?|labels?|class(es)?|categories|synsets|vocab(ulary)?|id2label|label2id)"
+    r"|manifest|stats|statistics|checksums?|labels?|class(es)?|categories|synsets|vocab(ulary)?|id2label|label2id"
+    r"|urls_(pos|neg|unsup))"
     r"(?![a-z])",
     re.IGNORECASE,
 )

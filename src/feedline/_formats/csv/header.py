@@ -229,6 +229,11 @@ def _check_is_header(where: str, sample: _Sample, number: int) -> None:
         )
     if not sample.top.certain:
         line = sample.table[0].place.line
+        if looks_like_values(sample.table[0].cells, cells_below(sample.rows, sample.top.row)):
+            raise SchemaError(
+                f"{where}: {first.cells[0]!r:.60} could be a row, the header or a title, as line {line + 1} holds "
+                f"values. Pass header=False, header=True, or skip_rows={line} and header=False"
+            )
         raise SchemaError(
             f"{where}: {first.cells[0]!r:.60} looks like a title, and line {line + 1} like the header. "
             f"If so, pass skip_rows={line}; if the first is the header, pass header=True"

@@ -12,14 +12,20 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"]
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _KINDS = {
     "number": re.compile(rf"{NUMBER}|[+-]?\d[\d.]*,\d+|(?i:[+-]?(nan|inf|infinity)|true|false)"),
-    "date or code": re.compile(r"[\d\W]*\d(T\d[\d\W]*Z?|[\W])?|(?=.*\d)[0-9a-fA-F-]{8,}"),
+    "date or code": re.compile(
+        r"[\d\W]*\d(T\d[\d\W]*Z?|[\W])?|(?=.*\d)[0-9a-fA-F-]{8,}"
+        r"|[\d\W]*\d:\d\d(\s?[AaPp][Mm])?( [A-Z]{3,4}([+-][\d:]+)?)?"
+    ),
     "address": re.compile(r"\S+@\S+|\w+://\S+|\S+\.(?i:jpe?g|png|tiff?|bmp|wav|flac|mp[34]|txt|npy|json|xml)"),
     "sentence": re.compile(r"(?s:(\S+\s+){3}.+)"),
 }
 _YEAR = r"(1[89]|20)\d\d"
+_ENDED = r"(?s:.+)[.!?。！？]"
 # More than these would only take time.
 _MOST_CHARACTERS = 200
 _MOST_COLUMNS = 64
+# Values seldom count up from 0 for this long.
+_LONG_COUNT = 9
 
 
 def _kind(cell: str) -> str | None:
@@ -53,6 +59,10 @@ def _has_letter(cell: str) -> bool:
     return any(map(str.isalpha, cell))
 
 
+def _mostly(pattern: str, column: Cells) -> bool:
+    return 2 * sum(bool(re.fullmatch(pattern, text)) for text in column) > len(column)
+
+
 def looks_like_values(row: Cells, below: Sequence[Cells]) -> bool:
     """False where nothing tells, as among columns of words that never recur."""
     cells, columns = [cell.strip() for cell in row], list(_columns(row, below))
@@ -60,14 +70,21 @@ def looks_like_values(row: Cells, below: Sequence[Cells]) -> bool:
     counted = [text for cell, column, _ in columns if cell in numbers for text in column]
     # pandas numbers the columns that have no names, and leaves its index's name empty.
     if numbers == list(map(str, range(len(numbers)))) and (
-        cells == ["", *numbers] or (len(numbers) > 2 and not all(map(str.isdigit, counted)))
+        cells == ["", *numbers]
+        or (len(numbers) > 2 and not all(map(str.isdigit, counted)))
+        or _LONG_COUNT < len(numbers) < len(cells)
     ):
         return False
     if len(numbers) == len(cells):
         return True
-    years = all(re.fullmatch(_YEAR, cell) for cell in numbers) and not any(re.fullmatch(_YEAR, t) for t in counted)
+    # An amount under a year may lie among the years by chance.
+    years = all(re.fullmatch(_YEAR, cell) for cell in numbers) and not any(
+        _mostly(_YEAR, column) for cell, column, _ in columns if cell in numbers
+    )
     if not columns:
         return bool(numbers) and not years
+    if all(re.fullmatch(_ENDED, cell) and _mostly(_ENDED, column) for cell, column, _ in columns):
+        return True
     return not heads_numbers(row, below) and any(
         cell in column or (usual is not None and _kind(cell) == usual)
         for cell, column, usual in columns

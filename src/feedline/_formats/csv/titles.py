@@ -84,6 +84,9 @@ def _by_shape(rows: list[Row]) -> Top:
         # More likely a header over rows that do not fit it, which are refused when they are due.
         return Top(0)
     if looks_like_values(header.cells, below):
+        # One filled cell is as likely a row whose other values are missing.
+        if above.filled == 1 and width > 1 and not above.is_comment:
+            return Top(number, False)
         # NumPy and others write the header as a comment.
         if len(above.cells) == width or (above.filled > 1 and not above.is_comment and not _is_prose(above)):
             return Top(number - 1)
@@ -94,7 +97,7 @@ def _by_shape(rows: list[Row]) -> Top:
             return Top(number)
         return Top(number - 1) if number > 1 and not _is_prose(above) else Top(number, False)
     if width == 1:
-        return Top(0)
+        return Top(number, False) if told and not several else Top(0)
     if told:
         return Top(number, all(row.filled != width or _is_prose(row) for row in several))
     plain = all(len(row.cells) != width and (_is_apart(rows, number) or _is_prose(row)) for row in several)
@@ -131,8 +134,9 @@ def _is_apart(rows: list[Row], number: int) -> bool:
 
 
 def _is_prose(row: Row) -> bool:
-    """Whether it was cut where a sentence has a comma."""
-    return any(cell.startswith(" ") for cell in row.cells[1:])
+    """Whether it was cut where a sentence has a comma, or after a label such as `Source:`."""
+    labelled = [cell.endswith(":") for cell in row.cells] == [True, False]
+    return labelled or any(cell.startswith(" ") for cell in row.cells[1:])
 
 
 def _is_remark(rows: list[Row], number: int) -> bool:
@@ -144,8 +148,10 @@ def _is_remark(rows: list[Row], number: int) -> bool:
         return True
     if following.is_comment and len(following.cells) == len(row.cells):
         return False
-    if len(row.cells) < 2 or looks_like_values(following.cells, below):
+    if looks_like_values(following.cells, below):
         return False
+    if len(row.cells) < 2:
+        return number == 0 and len(row.text.split()) > 2 and heads_numbers(following.cells, below)
     if len(following.cells) != len(row.cells):
         return row.is_comment or (_is_prose(row) and not _is_prose(following))
     if heads_numbers(following.cells, below) and looks_like_names(following.cells):
