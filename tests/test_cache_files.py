@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
-from functools import partial
+import types
+from functools import cached_property, partial
 
 import numpy as np
 import pytest
+from numpy import fromfile
 
 import feedline as fl
+import feedline.compat.tensorflow as tf
 
 
 def ids(ds):
@@ -174,3 +177,101 @@ def test_a_function_that_keeps_a_count_runs_once_for_all_epochs(tmp_path):
     calls = []
     ds = fl.range(3).map(lambda row: calls.append(row) or row).cache(tmp_path / "kept")
     assert ids(ds) == ids(ds) == [0, 1, 2] and len(calls) == 3
+
+
+def put(path, number):
+    path.write_text(str(number))
+    os.utime(path, (number, number))
+    return str(path)
+
+
+def loadtxt(path):
+    return np.loadtxt(path)
+
+
+def opened_beside_a_mode_letter(path):
+    with open(path) as file:
+        return {"a": int(next(file))}["a"]
+
+
+def module_as_a_value(path):
+    settings = types.ModuleType("settings")
+    settings.number = int(loadtxt(path))
+    return fl.range(1).map(lambda row: {"id": vars(settings)["number"]})
+
+
+def numbered(lines):
+    return lines.map(lambda line: {"id": tf.strings.to_number(line)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: numbered(tf.data.Dataset.from_tensors(path).map(tf.io.read_file)),
+        lambda path: numbered(tf.data.Dataset.from_tensors(path).interleave(tf.data.TextLineDataset)),
+        lambda path: fl.range(1).map(lambda row: {"id": loadtxt(path)}),
+        lambda path: fl.range(1).map(lambda row: {"id": opened_beside_a_mode_letter(path)}),
+        lambda path: fl.range(1).map(lambda row: {"id": fromfile(path, sep=" ")[0]}),
+        module_as_a_value,
+    ],
+)
+def test_what_the_code_reads_as_it_runs_is_never_served_stale(tmp_path, make):
+    for number in (1, 2):
+        with pytest.warns(fl.FeedlineWarning, match="key="):
+            assert ids(make(put(tmp_path / "number", number)).cache(str(tmp_path / "kept"))) == [number]
+
+
+def with_a_metaclass(number, path):
+    class Kind(metaclass=type("Meta", (type,), {"number": number})):
+        pass
+
+    return fl.range(1).map(lambda row: {"id": Kind.number})
+
+
+def with_state_kept_out_of_pickles(number, path):
+    class Holder:
+        def __getstate__(self):
+            return {}
+
+        @cached_property
+        def unused(self):
+            return 0
+
+    holder = Holder()
+    holder.number = number
+    return fl.range(1).map(lambda row: {"id": holder.number})
+
+
+def holding(make, read):
+    def dataset(number, path):
+        held = make(number, path)
+        return fl.range(1).map(lambda row: {"id": read(held)})
+
+    return dataset
+
+
+def through_a_py_function(number, path):
+    return tf.data.Dataset.range(1).map(lambda x: {"id": tf.py_function(lambda y: y + number, [x], tf.int64)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_a_metaclass,
+        with_state_kept_out_of_pickles,
+        holding(lambda k, path: np.ma.array([1, 1], mask=[k == 1, 0]), lambda held: held.sum()),
+        holding(lambda k, path: 10**5000 + k, lambda held: held % 10),
+        holding(lambda k, path: pytest.importorskip("torch").tensor(k).bfloat16(), int),
+        holding(lambda k, path: fl.read_text(path), lambda held: int(next(iter(held))["text"])),
+        lambda k, path: numbered(tf.data.TextLineDataset([path, path], num_parallel_reads=2).take(1)),
+        through_a_py_function,
+        holding(lambda k, path: types.SimpleNamespace(spread=k), lambda held: held.spread),
+    ],
+)
+def test_what_the_code_holds_decides_whether_a_file_is_reused(tmp_path, make):
+    path = tmp_path / "kept"
+    for number in (1, 2):
+        assert ids(make(number, put(tmp_path / "number", number)).cache(str(path))) == [number]
+    before = path.stat()
+    assert ids(make(2, str(tmp_path / "number")).cache(str(path))) == [2]
+    assert (path.stat().st_ino, path.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)

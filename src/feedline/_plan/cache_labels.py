@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline._formats.files import is_url, signature
+from feedline._formats.files import signature
 from feedline._formats.source import Source
 from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._plan.hashing import Unknowable, array_bytes, value_digest
+from feedline._plan.hashing import Unknowable, array_bytes, file_time, value_digest
 from feedline._plan.identity import digest, fingerprints, stage
 from feedline.errors import FeedlineWarning
 
@@ -28,14 +28,7 @@ def cache_label(node: n.Cache) -> str:
     if kept.code is None:
         # Once, as running the functions may change what they hold.
         kept.code = _code(node) if node.vouched is None else [node.vouched]
-    files = [
-        (
-            os.path.basename(name),
-            sampled,
-            signature(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name),
-        )
-        for name, sampled in fingerprints(plan)
-    ]
+    files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
     checksum, sources = 0, facts.sources(plan)
     for piece in _content([getattr(source, "given", None) for source in sources]):
         checksum = zlib.crc32(piece, checksum)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import copyreg
 import dis
+import functools
 import hashlib
 import importlib.util
 import itertools
@@ -19,22 +20,46 @@ import sysconfig
 import types
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from feedline._formats.files import is_url, signature
+from feedline._formats.source import Source
+
 _STANDARD = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<frozen ")
 _READS_OUTSIDE = re.compile(
-    r"(url)?open\w*|load(_\w+|txt|mat)?|\w*read(_\w+|lines?)?|from_?(file|pretrained)|genfromtxt|memmap|\w*File|\w*Reader"
+    r"(url)?open\w*|load(_\w+|txt|mat)?|\w*(?<!th)(?<!sp)read(_\w+|lines?)?|from_?(file|pretrained)|genfromtxt"
+    r"|memmap|\w*File|\w*Reader"
     r"|environ|getenv|argv|i?r?glob|listdir|scandir|iterdir|walk|exists|is_?file|stat|getsize|connect|execute|fetch\w*"
     r"|eval|exec|globals|import_module|__import__|input|requests|httpx|boto3|socket|subprocess"
 )
 _NOT_STATE = {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _NOT_STATE |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__parameters__"}
+# These hold addresses, and follow from a model's fields and methods.
+_NOT_STATE |= {f"__pydantic_{name}__" for name in ("core_schema", "validator", "serializer", "parent_namespace")}
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+_T = TypeVar("_T")
 
 
 class Unknowable(Exception):
     """Says what keeps a value from having a digest."""
+
+
+class Arbitrary(int):
+    """A serial number, or a seed that nobody chose. Rows made with any other are as good, so it does not count."""
+
+
+def reads_files(reader: _T, name: str, paths: list[str] | None = None) -> _T:
+    """Marks one of feedline's own functions or objects, with the files that it reads if they are known."""
+    vars(reader)["_reads_files"] = name, paths
+    return reader
+
+
+def file_time(name: str) -> object:
+    return signature(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name)
 
 
 def value_digest(value: object) -> str:
@@ -89,14 +114,16 @@ class _Hasher:
     def _add(self, value: Any) -> None:
         kind = type(value)
         if kind in (int, float, complex, bool, str, bytes, range, type(None), type(...)):
-            data = value if kind is bytes else ascii(value).encode()
+            data = value if kind is bytes else (hex(value) if kind is int else ascii(value)).encode()
             self._hash.update(b"%s %d %s" % (kind.__name__.encode(), len(data), data))
+        elif kind is Arbitrary:
+            self._hash.update(b"arbitrary")
         elif kind is not tuple and id(value) in self._seen:
             self._hash.update(b"again %d" % self._seen[id(value)][0])
         else:
             if kind is not tuple:
                 self._seen[id(value)] = len(self._seen), value
-            parts = list(self._parts(value))
+            parts = [*_files_read(value), *self._parts(value)]
             self._hash.update(b"%s %d" % (kind.__name__.encode(), len(parts)))
             for part in parts:
                 self._add(part)
@@ -111,6 +138,7 @@ class _Hasher:
             yield from sorted(map(value_digest, value))
         elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             yield from map(zlib.crc32, array_bytes(np.asarray(value)))
+            yield getattr(value, "_mask", None)
         elif kind is types.CodeType:
             yield from (value.co_code, value.co_names, value.co_varnames, value.co_consts)
         elif kind is types.FunctionType:
@@ -123,6 +151,17 @@ class _Hasher:
             yield from _module_parts(value, None)
         else:
             yield from _object_parts(value)
+
+
+def _files_read(value: object) -> Iterator[object]:
+    if isinstance(value, Source):
+        yield from ((sampled, file_time(name)) for name, sampled in value.fingerprints())
+        yield from map(file_time, value.folder_files())
+    elif isinstance(value, types.FunctionType) or type(value).__module__.startswith("feedline."):
+        name, paths = getattr(value, "__dict__", {}).get("_reads_files", ("", []))
+        if paths is None:
+            raise Unknowable(f"it uses {name} on files that are named only as it runs")
+        yield from ((os.path.getsize(path), file_time(path)) for path in paths if os.path.isfile(path))
 
 
 def _function_parts(function: types.FunctionType) -> Iterator[object]:
@@ -138,17 +177,11 @@ def _function_parts(function: types.FunctionType) -> Iterator[object]:
         return
     instructions = list(_instructions(code))
     names = [each.argval for each in instructions if each.opcode in dis.hasname]
-    writes = sum(each.opname == "LOAD_CONST" and each.argval in ("a", "w", "ab", "wb") for each in instructions)
-    for name in names:
-        # The user's own functions are looked into, whatever they are called.
-        own = function.__globals__.get(name)
-        if isinstance(own, types.ModuleType | types.BuiltinFunctionType | None) and (
-            name != "open" or names.count(name) > writes
-        ):
-            _check_name(name, function.__name__)
+    for name in _outside_names(instructions, function.__globals__):
+        _check_name(name, function.__name__)
     yield from (code, function.__defaults__, function.__kwdefaults__, vars(function))
-    for value in _values_read(instructions, bound, function.__globals__):
-        yield from _module_parts(value, names) if isinstance(value, types.ModuleType) else (value,)
+    for value, by_member in _values_read(instructions, bound, function.__globals__):
+        yield from _module_parts(value, names) if by_member and isinstance(value, types.ModuleType) else (value,)
     for name in (each.argval.partition(".")[0] for each in instructions if each.opname == "IMPORT_NAME"):
         spec = importlib.util.find_spec(name) if name and name not in sys.stdlib_module_names else None
         if name not in sys.stdlib_module_names and not (spec and _is_installed(spec.origin)):
@@ -156,17 +189,36 @@ def _function_parts(function: types.FunctionType) -> Iterator[object]:
         yield spec and spec.origin and os.path.getmtime(spec.origin)
 
 
+def _outside_names(instructions: list[dis.Instruction], scope: dict[str, object]) -> Iterator[str]:
+    """All names but those of the user's globals, which are looked into, and of an `open` that is for writing."""
+    opening = False
+    for each, following in itertools.pairwise(instructions):
+        if each.opname == "LOAD_CONST" and each.argval in ("a", "w", "ab", "wb"):
+            opening &= not re.match("(PRE)?CALL|KW_NAMES|LOAD_CONST", following.opname)
+        elif each.opcode in dis.hasname:
+            own, name = scope.get(each.argval) if each.opname in _GLOBAL_LOADS else None, each.argval
+            if isinstance(own, types.BuiltinFunctionType) or (isinstance(own, type) and _in_library(own.__module__)):
+                name = own.__name__
+            elif not isinstance(own, types.ModuleType | None):
+                continue
+            if name != "open" or opening:
+                yield name
+            opening |= name == "open"
+    yield from ["open"] * opening
+
+
 def _values_read(
     instructions: list[dis.Instruction], bound: dict[str, object], scope: dict[str, object]
-) -> list[object]:
-    """A list that is only appended to, such as a log, has no effect on the result."""
+) -> list[tuple[object, bool]]:
+    """Each with whether only its attributes are used. A list that is only appended to, such as a log, is left out."""
     found = {}
     for each, following in itertools.pairwise(instructions):
-        variables = {"LOAD_GLOBAL": scope, "LOAD_NAME": scope, "LOAD_DEREF": bound}.get(each.opname, {})
+        variables = scope if each.opname in _GLOBAL_LOADS else bound if each.opname in _CELL_LOADS else {}
         if variables and each.argval in variables:
             value = variables[each.argval]
             if type(value) is not list or following.argval != "append" or following.opcode not in dis.hasname:
-                found[each.opname, each.argval] = value
+                by_member = following.opname in _ATTRIBUTE_LOADS
+                found[each.opname, each.argval, by_member] = value, by_member
     return list(found.values())
 
 
@@ -181,7 +233,7 @@ def _class_parts(kind: type) -> Iterator[object]:
     elif not kind.__flags__ & (1 << 9):  # It is written in C.
         yield kind.__qualname__
     else:
-        yield from (kind.__qualname__, kind.__bases__)
+        yield from (kind.__qualname__, kind.__bases__, type(kind))
         yield from ((name, member) for name, member in vars(kind).items() if name not in _NOT_STATE)
 
 
@@ -206,12 +258,22 @@ def _object_parts(value: Any) -> Iterator[object]:
         yield value.__func__
     elif isinstance(value, property):
         yield value.fget
+    elif isinstance(value, functools.cached_property):
+        yield value.func
+    elif isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+        raise Unknowable("it holds a function from np.frompyfunc, whose code cannot be read")
+    elif (torch := sys.modules.get("torch")) and isinstance(value, torch.TypedStorage | torch.UntypedStorage):
+        # Its pickle holds its address.
+        storage = getattr(value, "_untyped_storage", value).cpu()
+        yield from (str(getattr(value, "dtype", "")), torch.empty(0, dtype=torch.uint8).set_(storage).numpy())
     elif isinstance(value, logging.Logger | types.MemberDescriptorType | types.GetSetDescriptorType):
         return
     elif isinstance(value, os.PathLike) and os.path.isfile(value):
         yield from (os.fspath(value), os.path.getsize(value), os.path.getmtime(value))
     else:
         yield from (type(value), getattr(value, "__dict__", {}).get("__wrapped__"))
+        if not _in_library(getattr(getattr(type(value), "__getstate__", None), "__module__", "builtins")):
+            yield getattr(value, "__dict__", None)  # What the user's class keeps out of a pickle counts too.
         try:
             reduced = copyreg.dispatch_table.get(type(value), lambda each: each.__reduce_ex__(4))(value)
         except Exception:

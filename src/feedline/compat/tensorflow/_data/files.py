@@ -15,6 +15,7 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array, loose
 from feedline._formats.lines.decoding import BytesDecoder, Lines
 from feedline._formats.lines.source import LineSource
+from feedline._plan.hashing import reads_files
 from feedline._plan.nodes import Read
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import blocks_of, over_blocks
@@ -24,7 +25,7 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.table import convert, op
-from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._ops.files import as_path, file_names
 from feedline.compat.tensorflow._ops.record_files import ready_to_read
 
@@ -58,6 +59,8 @@ class FileDataset(Dataset):
             _require_strings(filenames, "of file names")
         else:
             filenames = file_names(filenames)
+        known = list(map(os.fsdecode, filenames.array.flat)) if isinstance(filenames, EagerTensor) else None
+        reads_files(make, f"{name}Dataset", known and [path.removeprefix("file://") for path in known])
         if isinstance(filenames, Tensor) and (num_parallel_reads is None or filenames.shape.num_elements() == 1):
             rows = of(filenames)
         else:

@@ -72,7 +72,7 @@ class _Stepper:
     def __init__(self, dataset: Recipe, initial_state: Any, step: Callable[..., Any]) -> None:
         state = elements.normalized(initial_state)
         self.initial, self.specs = elements.tensors_of(state), elements.specs_of(state)
-        self._width, self._seed = len(nest.flatten(dataset.element_spec)), scope.next_key()
+        self._width, self._seed = len(nest.flatten(dataset.element_spec)), scope.next_salt()
         while True:
             self.function = ElementFunction(step, (self.specs, dataset.element_spec))
             if self.function.traced is None:

@@ -56,7 +56,7 @@ class ElementFunction:
             raise TypeError(f"expected a function; got {function!r:.60}")
         self.name = getattr(function, "__name__", type(function).__name__)
         self._function, self._keep_input, self._read = function, keep_input, elements.reader(specs)
-        self._width, self._seed = len(nest.flatten(specs)), scope.next_key()
+        self._width, self._seed = len(nest.flatten(specs)), scope.next_salt()
         self.traced: Function | None = None
         self.reason, keys = "", scope.unseeded_keys()
         try:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
 from feedline._columns.keyed import derive
+from feedline._plan.hashing import Arbitrary
 
 
 class Untraceable(TypeError):
@@ -68,6 +69,12 @@ def symbolic() -> bool:
 def next_key() -> int:
     """A key for an eager random operation, or a seed for an unseeded dataset. `tf.random.set_seed` fixes them."""
     return (thread.draws or process.draws).next_key()
+
+
+def next_salt() -> int:
+    """For user code that may draw on chance. Where no seed decides it, a cache file made with another is reused."""
+    draws = thread.draws or process.draws
+    return Arbitrary(draws.next_key()) if draws.seed is None else draws.next_key()
 
 
 def unseeded_keys() -> int:

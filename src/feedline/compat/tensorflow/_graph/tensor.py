@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from feedline._columns.column import Array, loose
+from feedline._plan.hashing import Arbitrary
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec, as_dims, merged
@@ -153,7 +154,7 @@ class EagerTensor(Tensor):
         return "\n" + text if "\n" in text else text
 
 
-_ordinals = itertools.count()
+_ordinals = map(Arbitrary, itertools.count())
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 
 from feedline._columns.column import Array, loose
 from feedline._formats.files import absolute
+from feedline._plan.hashing import reads_files
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.table import convert, op
@@ -79,6 +80,10 @@ def _write_file(name: Array, contents: Array) -> Array:
 @op(lambda patterns: Static(dtypes.string, (None,)), outside=True)
 def _matching_files(patterns: Array) -> Array:
     return loose(sorted(os.fsencode(path) for pattern in patterns.flat for path in matches(pattern)))
+
+
+reads_files(_read_file, "tf.io.read_file")
+reads_files(_matching_files, "tf.io.matching_files")
 
 
 def read_file(filename: Any, name: str | None = None) -> Tensor:

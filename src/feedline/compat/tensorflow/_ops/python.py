@@ -70,7 +70,7 @@ def _call_back(call: Callable[..., Any], inp: Any, kinds: Any, as_result: Callab
 
     leaves = [as_leaf(value) for value in inp]
     inputs, given = [leaf._packed() for leaf in leaves], [leaf._spec for leaf in leaves]
-    results = unpacked(specs, _py_function(*inputs, call=checked, given=given, results=specs, salt=scope.next_key()))
+    results = unpacked(specs, _py_function(*inputs, call=checked, given=given, results=specs, salt=scope.next_salt()))
     return results if several else results[0]
 
 
