@@ -40,6 +40,7 @@ def through_a_helper(amount):
         through_a_helper,
         lambda k: fl.from_source(lambda: ({"id": number + k} for number in range(5))),
         lambda k: fl.from_source([{"id": k}, {"id": 0}]),
+        lambda k: fl.from_source([{"id": [[1, 23], [12, 3]][k - 1]}]).unbatch(),
         lambda k: fl.from_arrays({"id": np.where(np.arange(100) == 1, k, 0)}),
     ],
 )

@@ -58,3 +58,13 @@ def test_labels_that_mean_different_classes_are_not_joined(join, tmp_path):
     assert join([c, a]).classes == ("cat", "dog", "eel")
     renumbered = join([a, b.transform("label", lambda label: 2 * label)])
     assert {(row["text"], row["label"]) for row in renumbered} == {("cat", 0), ("dog", 1), ("eel", 2)}
+
+
+def test_blank_lines_cannot_shift_the_pairs(tmp_path):
+    (tmp_path / "en").write_text("1\n2\n\n4\n")
+    (tmp_path / "de").write_text('{"de": 1}\n\n{"de": 3}\n{"de": 4}\n')
+    with pytest.raises(fl.FeedlineError, match=r"en: line 3 is blank.*keep_blank=True"):
+        list(fl.zip(fl.read_text(tmp_path / "en"), fl.range(3)))
+    with pytest.raises(fl.FeedlineError, match=r"de: line 2 is blank.*strict=False"):
+        list(fl.zip(fl.read_jsonl(tmp_path / "de"), fl.range(3)))
+    assert [row["text"] for row in fl.zip(fl.read_text(tmp_path / "en", keep_blank=True), fl.range(4))][2:] == ["", "4"]

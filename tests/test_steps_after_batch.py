@@ -134,3 +134,13 @@ def test_texts():
     assert found == [[[2, 3, 0], [3, 0, 0]], [[1, 2, 3]]]
     with pytest.raises(fl.SchemaError, match="before batch"):
         list(ds.transform("text", vocabulary.encoder()))
+
+
+@pytest.mark.parametrize(("name", "axis"), [("VerticalFlip", 1), ("HorizontalFlip", 2)])
+def test_a_flip_in_the_mindspore_layer_keeps_the_order_of_a_grey_batch(name, axis):
+    from feedline.compat.mindspore import dataset
+
+    images = np.arange(4 * 6 * 8, dtype=np.uint8).reshape(4, 6, 8)
+    batches = dataset.NumpySlicesDataset({"image": images}, shuffle=False).batch(4)
+    ((flipped,),) = batches.map(getattr(dataset.vision, name)(), "image").create_tuple_iterator(output_numpy=True)
+    assert (flipped == np.flip(images, axis)).all()

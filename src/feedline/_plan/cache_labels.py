@@ -22,8 +22,15 @@ _STEPS_VERSION = 2
 """Raised when a built-in step with the same arguments comes to give other values."""
 
 
-def cache_label(node: n.Cache) -> str:
-    """Unlike a state, a cache holds data and what functions made of it, so any change to either counts."""
+def holds_rows_of(label: str, node: n.Cache) -> bool:
+    return label in (cache_label(node), node.released_label) or label == cache_label(node, separator=b"")
+
+
+def cache_label(node: n.Cache, separator: bytes = b"\xff%d") -> str:
+    """Unlike a state, a cache holds data and what functions made of it, so any change to either counts.
+
+    Files of feedline 0.1.0 have no separator between the values that are in memory.
+    """
     plan, kept = node.written, node.kept
     if kept.code is None:
         # Once, as running the functions may change what they hold.
@@ -31,7 +38,7 @@ def cache_label(node: n.Cache) -> str:
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
     checksum, sources = 0, facts.sources(plan)
     for piece in _content([getattr(source, "given", None) for source in sources]):
-        checksum = zlib.crc32(piece, checksum)
+        checksum = zlib.crc32(separator and separator % len(piece), zlib.crc32(piece, checksum))
     texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
     texts += [f"steps {_STEPS_VERSION}"] * facts.contains(plan, n.Transform)
     return digest([texts, files, [*kept.code, *filter(None, map(_folder_times, sources))], checksum])

@@ -15,7 +15,7 @@ from feedline._formats.source import Table
 from feedline._formats.spool import SpoolTable, SpoolWriter
 from feedline._formats.staging import Staging
 from feedline._plan import nodes as n
-from feedline._plan.cache_labels import cache_label
+from feedline._plan.cache_labels import cache_label, holds_rows_of
 from feedline._runtime.positions import among_faults
 from feedline._runtime.stream import Context, Stream
 from feedline.errors import FeedlineError
@@ -27,7 +27,7 @@ def find(node: n.Cache) -> bool:
         node.kept.table = None
     elif node.path is not None and not (isinstance(kept := node.kept.table, SpoolTable) and not kept.stale):
         table = SpoolTable(node.path)
-        node.kept.table = table if table.label in (cache_label(node), node.released_label) else None
+        node.kept.table = table if holds_rows_of(table.label, node) else None
     return node.kept.table is not None
 
 

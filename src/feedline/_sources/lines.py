@@ -53,7 +53,7 @@ def read_jsonl(
     if schema is not None and not (schema := parse_schema(schema)):
         raise ValueError("the schema is empty; leave it out to read every key")
     decoder = StoredJsonDecoder(names) if schema is None else TypedJsonDecoder(schema, names)
-    source = LineSource("read_jsonl", files, decoder, check_encoding(encoding))
+    source = LineSource("read_jsonl", files, decoder, check_encoding(encoding), reports_gaps=True)
     if names and schema is None:
         whole_rows = LineSource("read_jsonl", source.paths, StoredJsonDecoder(None, names), encoding)
         warn_of_unseen(source, names, partial(scanned_keys, whole_rows))

@@ -62,10 +62,11 @@ class LineSource(ContentSource):
         for path in self.paths if self._reports_gaps else ():
             kind = f"gap {self.framing} {self.compression}"
             if line := index_cache.cached(path, signature(path), kind, partial(self._find_gap, path))[1]:
+                keep = "keep_blank=True to read_text to keep blank lines, or keep_blank=False"
                 return (
                     f"{path}: line {line} is blank and is passed over, so the lines after it would be paired with the "
-                    "wrong rows. Pass keep_blank=True to read_text to keep blank lines, or keep_blank=False if they "
-                    "are to be left out"
+                    f"wrong rows. Pass {keep if self.name == 'read_text' else 'strict=False to zip'} if they are to be "
+                    "left out"
                 )
         return None
 

@@ -188,6 +188,11 @@ class _Run(Step):
     def __init__(self, transforms: tuple[Described, ...], native: Step | None) -> None:
         self._transforms, self._native = transforms, native
         self._random, self._fixed = any(each._draws for each in transforms), native._fixed if native else None
+        self._takes_single_rows = all(isinstance(each, Transform) for each in transforms)
+
+    def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
+        """MindSpore takes a batch of grey images for one image, so a flip reorders it. Four axes it gets right."""
+        return len(shape) == 3 and (certain or (shape[0] <= size and shape[2] > 4))
 
     def _apply(self, column: Column, keys: Array) -> Column:
         if self._native and (getattr(self._transforms[0], "_goes_first", False) or all(map(_is_native, column))):
