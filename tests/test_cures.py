@@ -1,6 +1,5 @@
 """The command words its cures as flags, and each way in which it does so is met by a real message."""
 
-import datetime
 import re
 
 import numpy as np
@@ -51,7 +50,6 @@ CASES = [
     ("head rows.parquet --from tfrecord", "pass --from parquet"),
     ("convert tenth.jsonl out.tfrecord", 'make it "float32" in --schema'),
     ("convert good.csv out.tfrecord --payload raw", "Choose it with --columns"),
-    ("convert dates.parquet out.jsonl", "as JSON; leave it out with --columns"),
     ("convert gap.jsonl out.parquet", "pass --fill-missing"),
     ("convert rows.tfrecord out.csv", "leave the column out with --columns, or write"),
     ("convert formula.csv out.csv", "pass --no-escape-formulas"),
@@ -67,7 +65,6 @@ def files(tmp_path, monkeypatch):
     (tmp_path / "secret.mindrecord").write_bytes(bytes(64) + b"AES-GCMENCRYPT")
     fl.from_arrays({"a": [b"\xff"]}).write_tfrecord("rows.tfrecord")
     pq.write_table(pa.table({"a": np.arange(2)}), "rows.parquet")
-    pq.write_table(pa.table({"a": [[{"day": datetime.date(2020, 1, 1)}]]}), "dates.parquet")
     # So that the second row comes after the types are settled.
     monkeypatch.setattr("feedline._formats.parquet.sink._GROUP_BYTES", 1)
 

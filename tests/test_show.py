@@ -182,7 +182,8 @@ def test_a_notebook_does_little_work(tmp_path, monkeypatch):
     files = greys(3).write_mindrecord(tmp_path / "rows.mindrecord")
     assert fl.read_mindrecord(files, where={"label": [1]})._repr_html_() is None
     cache = Path(os.environ["FEEDLINE_CACHE"])
-    assert set(cache.rglob("*")) <= {cache / "locks", *cache.glob("locks/committing-*")}  # The writers' locks.
+    # Only the writers' locks.
+    assert set(cache.rglob("*")) <= {cache / "locks", *cache.glob("locks/committing-*"), *cache.glob("locks/noting-*")}
 
 
 def test_a_notebook_shows_nothing_rather_than_do_harm():

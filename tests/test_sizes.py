@@ -268,7 +268,7 @@ def test_names_in_errors(name, tmp_path):
     for read in fl.read_mindrecord, fl.read_parquet, fl.read_jsonl, fl.read_tfrecord:
         with pytest.raises(fl.FeedlineError) as caught:
             list(read(name))
-        assert str(path) in str(caught.value)
+        assert str(path).encode(errors="backslashreplace").decode() in str(caught.value)
 
 
 def test_names_through_the_command(name):

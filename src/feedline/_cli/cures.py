@@ -29,7 +29,6 @@ _FLAGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"has a value here; give them one": "has a value here; pass --fill-missing, or give it a default in --schema",
     r"Convert it to float32 first, or write its \.tobytes.*": 'To accept that, make it "float32" in --schema',
     r"Use select or map to make one": "Choose it with --columns",
-    r"; convert it to numbers, bytes or str": "; leave it out with --columns",
     r"leave (it|the column) out, or write": r"leave \1 out with --columns, or write",
     r"was given a leading apostrophe$": r"\g<0>; to keep it as it is, pass --no-escape-formulas",
 }
