@@ -111,3 +111,17 @@ def test_a_key_of_pad_that_names_no_column_is_an_error(group, known, key):
     ds = fl.from_arrays({"labels": [[5, 6], [7, 8]]})
     with pytest.raises(fl.SchemaError, match=f"'{key}'.*labels"):
         list(group(ds if known else ds.map(dict), {key: -100}))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: fl.range(8).batch(4).map(lambda batch: {"id": 1 // int(batch["id"][0])}),
+        lambda: fl.range(8).batch(4).map(lambda batch: {"id": 1 // int(batch["id"][0])}, workers=2),
+        lambda: fl.range(8).map_batches(lambda batch: {"id": [1 // int(batch["id"][0])]}, 4),
+        lambda: fl.from_arrays({"v": [[1], [2, 3], [4], [5], [6]]}).batch(4),
+    ],
+)
+def test_a_batch_that_is_skipped_says_how_many_rows_it_cost(make):
+    with pytest.warns(fl.FeedlineWarning, match="skipped 4 rows"):
+        assert len(list(make().skip_errors())) == 1

@@ -42,6 +42,18 @@ class CorruptRecordError(FeedlineError):
         return CorruptRecordError, (self.path, self.record, self.offset, self.problem, self.rows)
 
 
+def costing(error: Exception, rows: int) -> Exception:
+    """Note that skipping this error loses a whole batch of rows."""
+    vars(error)["_feedline_rows"] = rows
+    return error
+
+
+def rows_lost(error: Exception) -> int | None:
+    """None where that is unknown."""
+    rows: int | None = vars(error).get("_feedline_rows", error.rows if isinstance(error, CorruptRecordError) else 1)
+    return rows
+
+
 class FeedlineWarning(_Printable, UserWarning):
     """Something was skipped, rounded or only partly shuffled."""
 

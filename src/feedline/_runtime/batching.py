@@ -44,7 +44,7 @@ from feedline._runtime.stream import (
     nested,
     state_after,
 )
-from feedline.errors import CorruptRecordError, SchemaError
+from feedline.errors import CorruptRecordError, SchemaError, costing
 
 
 def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
@@ -113,7 +113,7 @@ def _collated(rows: Block, padding: Padding) -> Block:
     try:
         stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
     except SchemaError as error:
-        return Block.fault(error)
+        return Block.fault(costing(error, len(rows)))
     return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.origins[:1])
 
 
@@ -155,7 +155,7 @@ class Batched(Table):
         for error in errors[whole_batch_lost:]:
             self._context.report(error)
         if whole_batch_lost:
-            return [Block.fault(errors[0])]
+            return [Block.fault(costing(errors[0], 1 + sum(map(len, good))))]
         return make_batches(concat_blocks(good), sum(map(len, good)), self._node.pad)
 
 

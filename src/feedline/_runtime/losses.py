@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from feedline._formats.limits import MOST_FAULTS_KEPT
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import Run
-from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning
+from feedline.errors import FeedlineError, FeedlineWarning, rows_lost
 
 _MOST_WARNINGS = 5
 
@@ -54,7 +54,7 @@ class Losses:
 
 
 def _cost(error: Exception) -> str:
-    rows = error.rows if isinstance(error, CorruptRecordError) else 1
+    rows = rows_lost(error)
     return "an unknown number of rows" if rows is None else "a row" if rows == 1 else f"{rows:,} rows"
 
 

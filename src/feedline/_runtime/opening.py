@@ -77,6 +77,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
     match node:
         case n.Prefetch():
             return iter(Ahead(context.run, upstream()(state), partial(_share_of_queue, node.size * context.step)))
+        case n.OneToOne() if context.forgiving and facts.batched(node):
+            return skipping.counting_lost_rows(partial(_one_to_one, node, context), upstream()(state))
         case n.OneToOne():
             return _one_to_one(node, context, upstream()(state))
         case n.Filter():

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from feedline._columns.block import Block
 from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._runtime.evening import rows_in, singles
 from feedline._runtime.stream import Context, Stream
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, costing
 
 # Before an endless pass is given up, so that a small dataset can outlast a short outage.
 _FEWEST_FAILURES = 1000
@@ -55,6 +58,22 @@ def _most_failures(node: n.SkipErrors, shared: Tally) -> float:
         return 2 * sum(source.count() or 0 for source in sources)
     except CorruptRecordError:
         return _FAILURES_WITHIN_A_GENERATOR
+
+
+def counting_lost_rows(operator: Callable[[Stream], Stream], batches: Stream) -> Stream:
+    """Run a stage that gives a batch or a fault for each batch, and note in its faults how many rows they cost."""
+    sizes: deque[int | None] = deque()
+
+    def noted() -> Stream:
+        for block in batches:
+            sizes.extend(rows_in(each) if block.error is None else None for each in singles(block))
+            yield block
+
+    for block in operator(noted()):
+        for size in [sizes.popleft() for _ in range(len(block))]:
+            if block.error is not None and size is not None:
+                costing(block.error, size)
+        yield block
 
 
 def failing_if_all_fail(stream: Stream, context: Context, least: int = 1) -> Stream:
