@@ -23,6 +23,15 @@ def tune(monkeypatch):
     return apply
 
 
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
 def pytest_make_parametrize_id(val, argname):
     """Bytes make unreadable ids, and compressed ones hold the time, which parallel workers would disagree on."""
     return argname if isinstance(val, bytes | bytearray) else None

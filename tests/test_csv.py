@@ -24,15 +24,6 @@ ROWS = [
 SCHEMA = {"id": "int64", "score": "float32", "name": "str"}
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 def saved_with(lineterminator="\r\n", **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(csv.reader(io.StringIO(CLEAN)))

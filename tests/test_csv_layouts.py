@@ -33,15 +33,6 @@ TITLES = [
 SWALLOWING = 'id\ttext\tlabel\n1\t"Well, he began\t0\n2\tplain\t1\n3\tand so it ended."\t0\n4\tlast\t1\n'
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 def text_of(table, delimiter=","):
     return "".join(delimiter.join(row) + "\n" for row in table)
 

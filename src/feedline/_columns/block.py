@@ -104,6 +104,10 @@ class Block:
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         return Block(columns, self.origins[start:stop], shifted(self.mark, start))
 
+    def singles(self) -> list[Block]:
+        """Each row as a block of its own."""
+        return [self.slice(row, row + 1) for row in range(len(self))]
+
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into an unmarked block."""
         return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.origins[rows])
@@ -148,7 +152,7 @@ def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
     """The rows and faults of `blocks`, taken in the given order."""
     if all(block.error is None for block in blocks):
         return [concat_blocks(blocks).take(order)]
-    singles = [block.slice(row, row + 1) for block in blocks for row in range(len(block))]
+    singles = [single for block in blocks for single in block.singles()]
     return [singles[row] for row in order.tolist()]
 
 

@@ -37,7 +37,7 @@ def _cut_last(node: n.EvenSteps, open_input: Opener, whole: int, steps: int, sta
         yield block
     start, last = before(), []
     for block in open_input(start["input"]):
-        last += singles(block)
+        last += block.singles()
         if not len(block):
             yield block
     sizes = list(map(rows_in, last))
@@ -46,10 +46,6 @@ def _cut_last(node: n.EvenSteps, open_input: Opener, whole: int, steps: int, sta
     pieces = (part_of(block, *each) for block, bounds in zip(last, cut_up(sizes, steps - whole)) for each in bounds)
     for number, piece in enumerate(pieces):
         yield piece.marked(fixed({**start, "skip": number + 1}))
-
-
-def singles(block: Block) -> list[Block]:
-    return [block.slice(row, row + 1) for row in range(len(block))]
 
 
 def rows_in(batch: Block) -> int:

@@ -21,7 +21,7 @@ from feedline._columns.block import Block, Mark, State
 from feedline._columns.origins import origins_of, place_id
 from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._runtime.evening import part_of, rows_in, singles
+from feedline._runtime.evening import part_of, rows_in
 from feedline._runtime.meeting import Meeting
 from feedline._runtime.schedule import Item, Schedule, Step
 from feedline._runtime.slicing import Opener
@@ -99,7 +99,7 @@ class _Exchange:
             if (block := next(self._stream, None)) is None:
                 self._ended = True
                 return
-            self._ready += singles(block)
+            self._ready += block.singles()
             if not len(block):
                 yield block
         block = self._ready.popleft()

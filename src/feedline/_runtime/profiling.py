@@ -11,7 +11,7 @@ from feedline._columns.block import Block
 from feedline._plan import facts
 from feedline._plan import nodes as n
 from feedline._plan.explain import call_text, outline
-from feedline._runtime.evening import rows_in, singles
+from feedline._runtime.evening import rows_in
 from feedline._runtime.opening import open_stream
 from feedline._runtime.stream import Context, Stream
 
@@ -43,7 +43,7 @@ class _Watch:
 def _rows_in_batches(block: Block) -> int:
     if any(getattr(column, "ndim", 1) > 1 for column in block.columns.values()):
         return rows_in(block) * len(block)
-    return sum(map(rows_in, singles(block)))
+    return sum(map(rows_in, block.singles()))
 
 
 def _warm_up(plan: n.Node, context: Context) -> float:

@@ -109,7 +109,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
         if seat.dealt + seen >= seat.stop:
             break
     seat.reach(n.END)
-    last = [block.slice(row, row + 1) for block in waiting for row in range(len(block))]
+    last = [single for block in waiting for single in block.singles()]
     spare = seen % world
     if facts.needs_cut(node, seen):
         before = last[0].mark(1)
@@ -119,7 +119,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
     yield from last[:-1] if node.even == "drop" and rank < spare else last
     if node.even == "pad" and 0 < spare <= rank:
         start = firsts or list(take(open_input, world, None))
-        singles = [block.slice(row, row + 1) for block in start for row in range(len(block))]
+        singles = [single for block in start for single in block.singles()]
         yield singles[(rank - spare) % len(singles)].marked(fixed({"ended": True}))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from feedline._columns.block import Block
 from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._runtime.evening import rows_in, singles
+from feedline._runtime.evening import rows_in
 from feedline._runtime.stream import Context, Stream
 from feedline.errors import CorruptRecordError, costing
 
@@ -66,7 +66,7 @@ def counting_lost_rows(operator: Callable[[Stream], Stream], batches: Stream) ->
 
     def noted() -> Stream:
         for block in batches:
-            sizes.extend(rows_in(each) if block.error is None else None for each in singles(block))
+            sizes.extend(rows_in(each) if block.error is None else None for each in block.singles())
             yield block
 
     for block in operator(noted()):
