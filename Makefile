@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 SECONDS_EACH ?= 600
-CORE_TESTS ?= $(wildcard $(patsubst %,tests/test_%*.py,tfrecord example_ mindrecord image csv lines fixed_length fuzz))
+CORE_TESTS ?= tests/formats tests/image tests/test_fuzz_targets.py
 EXTRAS ?= crypto gcs ray s3 torch
 
 BIN := .venv/bin
@@ -41,7 +41,7 @@ interop: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only
 	peers=$${BENCH_HOME:-$$HOME/.cache/feedline-bench}; \
 	FEEDLINE_TENSORFLOW_PYTHON="$$peers/tensorflow/bin/python" FEEDLINE_MINDSPORE_PYTHON="$$peers/mindspore/bin/python" \
-	$(BIN)/python -m pytest tests/interop
+	$(BIN)/python -m pytest tests/real_frameworks
 
 # After this, `make test` also runs the tests that need PyTorch, JAX, Ray or an S3 server.
 extras: | $(BIN)/pip
@@ -50,7 +50,7 @@ extras: | $(BIN)/pip
 
 # Each package at its lower bound, and the tools of the tests at whatever fits those.
 # uv compiles no bytecode, without which workers that import PyTorch time out.
-# `make lowest EXTRAS=crypto TESTS=tests/test_csv.py` does less.
+# `make lowest EXTRAS=crypto TESTS=tests/formats/csv/test_reading.py` does less.
 lowest: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python "$(PYTHON)" $(LOWEST)

@@ -11,7 +11,7 @@ from example_messages import plain
 
 import feedline as fl
 from feedline import _core
-from feedline._formats import index_cache
+from feedline._io import index_cache
 from feedline._settings import settings
 
 SEPARATOR = b"\xfe|\xfd"

@@ -7,9 +7,11 @@ test_jax.py and interop/test_keras.py.
 import itertools
 import re
 
-import doc_samples
 import pytest
-from doc_samples import PAGES, ROOT, RUNNABLE, blocks, tokens
+
+from tests.support import doc_samples
+from tests.support.doc_samples import PAGES, RUNNABLE, blocks, tokens
+from tests.support.paths import ROOT
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

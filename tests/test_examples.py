@@ -4,13 +4,13 @@ import random
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import feedline as fl
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def classify(output, *arguments):

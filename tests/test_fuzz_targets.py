@@ -1,11 +1,12 @@
 """CI does not fuzz, so this keeps the targets in fuzz/ working: each must hold on its own seeds."""
 
 import importlib
-from pathlib import Path
 
 import pytest
 
-FUZZ = Path(__file__).parent.parent / "fuzz"
+from tests.support.paths import ROOT
+
+FUZZ = ROOT / "fuzz"
 
 
 @pytest.mark.filterwarnings("ignore::feedline.errors.FeedlineWarning")

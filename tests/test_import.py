@@ -2,9 +2,9 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import feedline
+from tests.support.paths import ROOT
 
 
 def test_importing_loads_no_dependency_but_numpy():
@@ -19,4 +19,4 @@ def test_the_package_and_the_command_give_the_version():
         [sys.executable, "-m", "feedline", "--version"], capture_output=True, text=True, check=True
     )
     assert printed.stdout == f"feedline {feedline.__version__}\n"
-    assert f'\nversion = "{feedline.__version__}"\n' in (Path(__file__).parents[1] / "pyproject.toml").read_text()
+    assert f'\nversion = "{feedline.__version__}"\n' in (ROOT / "pyproject.toml").read_text()

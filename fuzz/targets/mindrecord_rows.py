@@ -7,9 +7,9 @@ from common import SEPARATOR, bits, on_both_paths, spans
 
 import feedline as fl
 from feedline._core import mindrecord_decode
-from feedline._formats.files import File
 from feedline._formats.mindrecord.header import read_header
 from feedline._formats.mindrecord.scanner import records_in
+from feedline._io.files import File
 
 SCALARS = {"i": "int32", "l": "int64", "f": "float32", "d": "float64", "s": "string"}
 ARRAYS = ["int32", "int64", "float32", "float64"]

@@ -6,22 +6,22 @@ The names here are the whole public API, with the `feedline` command.
 import importlib as _importlib
 import typing as _typing
 
+from feedline._api.combining import concat, interleave, mix, zip
+from feedline._api.dataset import Dataset
+from feedline._api.memory import from_arrays, from_source, range
+from feedline._api.records import infer_schema, read_mindrecord, read_tfrecord
 from feedline._columns.schema import Field
-from feedline._dataset import Dataset
-from feedline._sources.combining import concat, interleave, mix, zip
-from feedline._sources.memory import from_arrays, from_source, range
-from feedline._sources.records import infer_schema, read_mindrecord, read_tfrecord
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
 
 if _typing.TYPE_CHECKING:
     from feedline import image, text
+    from feedline._api.csv import read_csv
+    from feedline._api.folders import read_text_folder
+    from feedline._api.images import read_cifar, read_image_folder, read_mnist
+    from feedline._api.lines import read_fixed_length, read_jsonl, read_text
+    from feedline._api.parquet import read_parquet
     from feedline._formats.mindrecord.writer import MindRecordWriter
     from feedline._formats.tfrecord.writer import TFRecordWriter
-    from feedline._sources.csv import read_csv
-    from feedline._sources.folders import read_text_folder
-    from feedline._sources.images import read_cifar, read_image_folder, read_mnist
-    from feedline._sources.lines import read_fixed_length, read_jsonl, read_text
-    from feedline._sources.parquet import read_parquet
 
     __version__: str
 else:
@@ -29,11 +29,11 @@ else:
     _HOMES = {
         "MindRecordWriter": "_formats.mindrecord.writer",
         "TFRecordWriter": "_formats.tfrecord.writer",
-        "read_text_folder": "_sources.folders",
-        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "_sources.images"),
-        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_sources.lines"),
-        "read_csv": "_sources.csv",
-        "read_parquet": "_sources.parquet",
+        "read_text_folder": "_api.folders",
+        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "_api.images"),
+        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_api.lines"),
+        "read_csv": "_api.csv",
+        "read_parquet": "_api.parquet",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""Record the installed release in a new folder: `cd tests && python -m released`. It needs PyTorch and torchdata.
+"""Record the installed release in a new folder: `python -m tests.released`. It needs PyTorch and torchdata.
 
 With `--add`, it records only the programs that the release's folder lacks. Run that on the release's own code.
 """
@@ -15,9 +15,9 @@ import warnings
 from pathlib import Path
 
 import feedline as fl
-from released import HERE, names, read_entries, resuming
-from released.pipelines import PIPELINES, TORCH, brief
-from released.stored import FILES, plain, write_inputs
+from tests.released import HERE, names, read_entries, resuming
+from tests.released.pipelines import PIPELINES, TORCH, brief
+from tests.released.stored import FILES, plain, write_inputs
 
 
 def record(name):
@@ -58,7 +58,7 @@ def write_files(release, files):
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m released", description=__doc__)
+    parser = argparse.ArgumentParser("python -m tests.released", description=__doc__)
     parser.add_argument("--add", action="store_true", help="add to the folder of a release that is recorded already")
     target = HERE / importlib.metadata.version("feedline")
     if not parser.parse_args().add and target.exists():

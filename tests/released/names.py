@@ -17,7 +17,8 @@ from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.paths import ROOT
+
 LAYERS = "tensorflow", "mindspore"
 COMPAT = "feedline.compat."
 ENVIRONMENT = "FEEDLINE_CACHE", "FEEDLINE_CACHE_GB", "FEEDLINE_THREADS"
@@ -187,7 +188,7 @@ def survey():
 
 def current():
     """From a new process, in which nothing has been patched or imported yet."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; from released.names import survey; survey()"
+    code = f"import sys; sys.path[:] = {sys.path!r}; from tests.released.names import survey; survey()"
     return json.loads(subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout)
 
 

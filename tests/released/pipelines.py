@@ -11,7 +11,7 @@ import feedline as fl
 import feedline.compat.mindspore.dataset as ms
 import feedline.compat.tensorflow as tf
 from feedline import image
-from released.stored import KEY, SCHEMA, picture, plain
+from tests.released.stored import KEY, SCHEMA, picture, plain
 
 
 def brief(rows):

@@ -11,8 +11,8 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import feedline as fl
-from released.pipelines import brief
-from released.states import PROGRAMS
+from tests.released.pipelines import brief
+from tests.released.states import PROGRAMS
 
 MOMENTS = "start", "middle", "last row", "ended"
 

@@ -10,8 +10,8 @@ import feedline as fl
 import feedline.compat.mindspore.dataset as ms
 import feedline.compat.tensorflow as tf
 from feedline import image
-from released.pipelines import compressed, fail_on_thirds, generated, sequences, tf_records
-from released.stored import picture
+from tests.released.pipelines import compressed, fail_on_thirds, generated, sequences, tf_records
+from tests.released.stored import picture
 
 EVEN = {"default": {}, "pad": {"even": "pad"}, "drop": {"even": "drop"}, "exact": {"even": "exact"}}
 

@@ -14,13 +14,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from mindrecord_files import encrypt
 from PIL import Image
 
 import feedline as fl
 import feedline.compat.mindspore.dataset as ms
 import feedline.compat.tensorflow as tf
 from feedline.compat.mindspore import mindrecord
+from tests.support.mindrecord_files import encrypt
 
 SCHEMA = {"id": "int64", "ids": "int32[?]", "grid": "float32[2,2]", "name": "str", "blob": "bytes"}
 ROWS = [

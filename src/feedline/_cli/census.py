@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from feedline._api.dataset import Dataset
 from feedline._columns.block import Block
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._columns.nested import TypeSurvey, holds_objects
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
-from feedline._dataset import Dataset
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
 from feedline.errors import SchemaError
 
@@ -86,7 +86,7 @@ class Found:
             self._add_kinds(column.flat)
             for length, rows in zip(lengths.tolist(), counts.tolist()):
                 self._add_shape((length, *column.values.shape[1:]), column.values.dtype, rows)
-        elif not is_loose(column) or set(map(type, column)) <= {bytes, str}:
+        elif not is_object_column(column) or set(map(type, column)) <= {bytes, str}:
             self.present += len(column)
             self._add_kinds(column)
             self._add_shape(column.shape[1:], column.dtype, len(column))
@@ -98,11 +98,11 @@ class Found:
         if value is ABSENT:
             return
         self.present += 1
-        if isinstance(value, Steps):
+        if isinstance(value, FeatureList):
             self.steps = _widened(self.steps, len(value))
             self.empty += not value
             for step in value:
-                self._add_kinds(step := loose(step) if isinstance(step, list) else np.asarray(step))
+                self._add_kinds(step := object_column(step) if isinstance(step, list) else np.asarray(step))
                 self._merge((len(value), *step.shape))
                 self.length = _widened(self.length, step.size)
         elif isinstance(value, np.ndarray):
@@ -155,12 +155,12 @@ class Census:
 
 def every_block(dataset: Dataset) -> Generator[Block, None, None]:
     """One pass, with each fault in its place rather than raised."""
-    with short_run(Losses(), 0, LOOKAHEAD) as context:
+    with short_run(SkippedRows(), 0, LOOKAHEAD) as context:
         yield from open_stream(prepare(dataset._plan), context, None)
 
 
 def take_census(dataset: Dataset, advance: Callable[[int], None] = lambda rows: None) -> Census:
-    plan, losses = prepare(dataset._plan), Losses()
+    plan, losses = prepare(dataset._plan), SkippedRows()
     census = Census(0, {name: Found(fallback=field) for name, field in (static_schema(plan) or {}).items()})
     with contextlib.closing(every_block(dataset)) as blocks:
         for block in losses.good_blocks(blocks):

@@ -11,13 +11,13 @@ from functools import partial
 
 from feedline._cli.cluster import run_tasks
 from feedline._cli.writers import Target
-from feedline._formats.staging import scratch_folder
-from feedline._plan import facts
+from feedline._io.transaction import scratch_folder
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.passes import prepare
-from feedline._runtime.cutting import between, cut, regroup, runs
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream, open_table
+from feedline._runtime.compiler import open_stream, open_table
+from feedline._runtime.partition import between, cut, regroup, runs
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
 from feedline._runtime.writing import Sink, write
 from feedline.errors import FeedlineError
@@ -30,22 +30,22 @@ def write_on_cluster(
     plan: n.Node, rows: int, target: Target, open_sink: Callable[[Target], Sink], advance: Callable[[int], None]
 ) -> list[str]:
     """Every attempt has a folder of its own, so one that is lost or runs twice harms nothing."""
-    paths, staging = target.stage()
-    with staging, scratch_folder(target.path) as scratch:
+    paths, transaction = target.stage()
+    with transaction, scratch_folder(target.path) as scratch:
         tasks = zip(_shard_plans(prepare(plan), rows, len(paths)), paths)
         pieces = []
         for piece, run in zip(run_tasks(partial(_write, scratch, target, open_sink), tasks), runs(rows, len(paths))):
             pieces.append(piece)
             advance(len(run))
-        for file, temporary in zip(target.join(pieces), staging.temporaries, strict=True):
+        for file, temporary in zip(target.join(pieces), transaction.temporaries, strict=True):
             os.replace(file, temporary)
     return paths
 
 
 def _shard_plans(plan: n.Node, rows: int, shards: int) -> list[n.Node]:
-    with short_run(Losses()) as context:
+    with short_run(SkippedRows()) as context:
         files = sum(node.source.parts for node in plan.walk() if isinstance(node, n.Read))
-        if facts.seekable(plan) and (files < shards or facts.latest_shuffle(plan)):
+        if properties.seekable(plan) and (files < shards or properties.latest_shuffle(plan)):
             # This also fills the cache, if any, that the tasks then share.
             _check_rows(open_table(plan, context).length, rows)
             return [between(plan, run.start, run.stop) for run in runs(rows, shards)]
@@ -61,7 +61,7 @@ def _check_rows(found: int, checked: int) -> None:
 
 
 def _count(piece: n.Node) -> int:
-    with short_run(losses := Losses(), 0, LOOKAHEAD) as context:
+    with short_run(losses := SkippedRows(), 0, LOOKAHEAD) as context:
         return sum(map(len, losses.good_blocks(open_stream(piece, context, None))))
 
 

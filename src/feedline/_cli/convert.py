@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from feedline._api.column_check import MissingColumnWarning
+from feedline._api.dataset import Dataset
 from feedline._cli.arguments import AsJson, Reading, Seed, check_seed
 from feedline._cli.census import Census, Found
 from feedline._cli.cluster import RayAddress, connected
@@ -21,13 +23,11 @@ from feedline._cli.terminal import counted, progress, say, say_json, warn
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, no_such_column, select_fields
-from feedline._dataset import Dataset
 from feedline._extras import require
-from feedline._formats.files import describe_files, kind_of, names_in
-from feedline._formats.staging import scratch_folder, target_path
-from feedline._plan import facts
+from feedline._io.files import describe_files, kind_of, names_in
+from feedline._io.transaction import scratch_folder, target_path
+from feedline._plan import properties
 from feedline._runtime.writing import Sink, write
-from feedline._sources.unseen import UnseenColumnWarning
 from feedline.errors import FeedlineError, SchemaError
 
 
@@ -103,7 +103,7 @@ def convert(
     types = {name: fitting.field for name, fitting in fittings.items() if fitting.field}
 
     with contextlib.ExitStack() as cleanup, progress("Writing", census.rows) as advance:
-        if shuffle and not facts.seekable(rows._plan):
+        if shuffle and not properties.seekable(rows._plan):
             folder = cleanup.enter_context(scratch_folder(path))
             rows = rows.cache(os.path.join(folder, "rows"))
         rows = rows.shuffle(seed=seed) if shuffle else rows
@@ -161,7 +161,7 @@ def _read(
 ) -> tuple[Dataset, Census]:
     with warnings.catch_warnings():
         # Every row is looked at below, which settles it.
-        warnings.simplefilter("ignore", UnseenColumnWarning)
+        warnings.simplefilter("ignore", MissingColumnWarning)
         rows = records.rows(schema, columns) if records.takes_schema or not schema else records.rows()
     census = records.census(rows, advance, as_stored=schema is None)
     if schema:
@@ -217,9 +217,9 @@ class _FittedSink:
 
 
 def _with_schema(block: Block, schema: Schema) -> Block:
-    from feedline._formats.arrow import block_to_arrow, fit_table
+    from feedline._columns.arrow import block_to_arrow, fit_table
 
-    pieces = fit_table(block_to_arrow(block), schema, block.origins)
+    pieces = fit_table(block_to_arrow(block), schema, block.row_ids)
     for error in (piece.error for piece in pieces if piece.error):
         raise error
     return pieces[0] if pieces else block

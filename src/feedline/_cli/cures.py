@@ -1,6 +1,6 @@
 """The library's messages name Python arguments as their cures. The command's must name flags.
 
-tests/test_cures.py meets each pattern with the real message, so rewording one of those fails there.
+tests/cli/test_error_hints.py meets each pattern with the real message, so rewording one of those fails there.
 """
 
 import re

@@ -13,7 +13,7 @@ from feedline._cli.census import Census, Found
 from feedline._cli.writers import Target
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._columns.schema import Field, no_such_column, type_string
 from feedline.errors import SchemaError
 
@@ -35,10 +35,10 @@ class Fitting:
     def apply(self, block: Block) -> Column:
         column = block.columns[self.source] if self.source in block.columns else np.full(len(block), ABSENT)
         if self.single and isinstance(column, Ragged):
-            column = column.flat if (column.lengths == 1).all() else loose(column)
+            column = column.flat if (column.lengths == 1).all() else object_column(column)
         elif self.single and isinstance(column, np.ndarray) and column.ndim > 1:
-            column = column.reshape(-1) if column.size else loose(column)
-        if not is_loose(column):
+            column = column.reshape(-1) if column.size else object_column(column)
+        if not is_object_column(column):
             dtype = (column.values if isinstance(column, Ragged) else column).dtype
             if not self.cast or (self.field and dtype == self.field.dtype and not dtype.hasobject):
                 return column
@@ -51,7 +51,7 @@ class Fitting:
         except ValueError as error:
             problem = f"column {self.source!r}: {error}; give it a type with --schema, or write JSON Lines"
             raise SchemaError(f"{block.where(len(values))}: {problem}") from None
-        return loose(values)
+        return object_column(values)
 
     def _value(self, value: Any) -> Any:
         if self.single and isinstance(value, np.ndarray):
@@ -60,8 +60,8 @@ class Fitting:
             return self.gap
         if not self.cast or self.field is None:
             return value
-        if isinstance(value, Steps):
-            steps = Steps(_as_type(step, self.field) for step in value)
+        if isinstance(value, FeatureList):
+            steps = FeatureList(_as_type(step, self.field) for step in value)
             return steps if not self.stack else np.stack(steps) if steps else _nothing(self.field)
         if isinstance(value, np.ndarray):
             return _as_type(value, self.field) if len(value) else _nothing(self.field)
@@ -74,7 +74,9 @@ def _as_type(values: Array, field: Field) -> Array:
     if not values.size:
         return values.astype(field.dtype)
     if field.type == "bytes":
-        return loose(item.encode() if isinstance(item, str) else item for item in values.flat).reshape(values.shape)
+        return object_column(item.encode() if isinstance(item, str) else item for item in values.flat).reshape(
+            values.shape
+        )
     return values if field.type == "str" else cast_exactly(values, field.dtype)
 
 
@@ -125,7 +127,7 @@ def fit(name: str, census: Census, target: Target, title: str, fill: bool) -> Fi
     if lacking and fill and field:
         if field.shape:
             field = Field(type_string(field.type, (None, *field.shape[1:])))
-        gap = Steps() if found.steps and target.gap is not None else _nothing(field)
+        gap = FeatureList() if found.steps and target.gap is not None else _nothing(field)
         shown = "an empty array" if field.shape else "empty text" if field.dtype.hasobject else str(gap)
         remarks.append(f"column {name!r} has no value in {lacking}, so --fill-missing gives them {shown}")
     elif lacking and gap is None:

@@ -15,19 +15,20 @@ from feedline._cli.arguments import Reading
 from feedline._cli.records import Records
 from feedline._cli.salvage import surviving_set
 from feedline._core import framing
-from feedline._formats import cifar, mnist
-from feedline._formats.completeness import Found, SetFault, refuse, set_faults
-from feedline._formats.compression import HEAD_BYTES
-from feedline._formats.content import Content
-from feedline._formats.discovery import discover, whole_sets
-from feedline._formats.files import NoFilesError, kind_of, locate, name_of, names_in, signature, suffixed
-from feedline._formats.folders import starts_as_image
+from feedline._formats.cifar import source as cifar
+from feedline._formats.folders.source import starts_as_image
 from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.header import is_mindrecord
-from feedline._formats.mindrecord.siblings import header_faults, readable_headers, refuse_set_name
-from feedline._formats.names import IMAGE_SUFFIXES, USUAL_SUFFIXES, may_be_data, suffix_of
-from feedline._formats.splits import splits_in
-from feedline._formats.text_encoding import check_encoding
+from feedline._formats.mindrecord.shard_discovery import header_faults, readable_headers, refuse_set_name
+from feedline._formats.mnist import source as mnist
+from feedline._io.compression import HEAD_BYTES
+from feedline._io.discovery import discover, whole_sets
+from feedline._io.file_names import IMAGE_SUFFIXES, USUAL_SUFFIXES, may_be_data, suffix_of
+from feedline._io.files import NoFilesError, file_version, kind_of, locate, name_of, names_in, suffixed
+from feedline._io.shard_sets import Found, SetFault, refuse, set_faults
+from feedline._io.split_files import splits_in
+from feedline._io.text_encoding import check_encoding
+from feedline._protocols.content import DecompressingReader
 from feedline.errors import FeedlineError
 
 
@@ -41,7 +42,7 @@ class Sample:
 
     @classmethod
     def of(cls, path: str, encoding: str) -> Sample:
-        with Content(path, "auto") as content:
+        with DecompressingReader(path, "auto") as content:
             return cls(path, content.read(HEAD_BYTES), encoding)
 
     @property
@@ -235,13 +236,13 @@ def _is_record_file(sample: Sample) -> bool:
 
 def is_file(path: str) -> bool:
     with contextlib.suppress(FeedlineError, OSError):
-        return bool(signature(path))
+        return bool(file_version(path))
     return False
 
 
 def size_of(path: str) -> int:
     """0 for a folder."""
-    return signature(path).size if is_file(path) else 0
+    return file_version(path).size if is_file(path) else 0
 
 
 def refuse_sources(targets: Sequence[str], sources: Sequence[str]) -> None:

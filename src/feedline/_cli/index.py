@@ -13,10 +13,10 @@ from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.formats import FORMATS, find_damaged, refuse_sources, size_of
 from feedline._cli.salvage import Fault, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
-from feedline._formats.files import File
-from feedline._formats.staging import Output, Staging, target_path
-from feedline._formats.tfrecord.window import codec_of
-from feedline._runtime.threads import Run
+from feedline._formats.tfrecord.read_buffer import codec_of
+from feedline._io.files import File
+from feedline._io.transaction import Output, Transaction, target_path
+from feedline._runtime.threads import ExecutionScope
 from feedline.errors import FeedlineError
 
 
@@ -57,9 +57,9 @@ def index(
     with contextlib.ExitStack() as stack:
         temporaries: dict[str, str] = {}
         for _, together in itertools.groupby(sorted(targets, key=os.path.dirname), os.path.dirname):
-            staging = stack.enter_context(Staging(list(together), overwrite=overwrite))
-            temporaries.update(zip(staging.targets, staging.temporaries))
-        run = stack.enter_context(contextlib.closing(Run()))
+            transaction = stack.enter_context(Transaction(list(together), overwrite=overwrite))
+            temporaries.update(zip(transaction.targets, transaction.temporaries))
+        run = stack.enter_context(contextlib.closing(ExecutionScope()))
         advance = stack.enter_context(progress("Indexing", sum(map(size_of, paths)), in_bytes=True))
         counts = [_write_index(path, temporaries[target], target, run, advance) for path, target in zip(paths, targets)]
     if as_json:
@@ -69,7 +69,7 @@ def index(
             say(f"Indexed {counted(count, 'record')} in {target}")
 
 
-def _write_index(path: str, temporary: str, target: str, run: Run, advance: Callable[[int], None]) -> int:
+def _write_index(path: str, temporary: str, target: str, run: ExecutionScope, advance: Callable[[int], None]) -> int:
     """A line for each record: its offset and its size, frame included."""
     count = 0
     with contextlib.closing(Output(temporary, target)) as output:

@@ -10,20 +10,21 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import feedline as fl
+from feedline._api.dataset import Dataset
 from feedline._cli.arguments import Reading
 from feedline._cli.census import take_census
 from feedline._cli.records import Records, Summary
 from feedline._cli.terminal import warn
 from feedline._columns.schema import Schema
 from feedline._core import framing
-from feedline._dataset import Dataset
-from feedline._formats import cifar, mnist
-from feedline._formats.files import File, kind_of
-from feedline._formats.folders import ClassFolders, class_files, is_image
-from feedline._formats.source import Source
-from feedline._formats.splits import SplitOf, splits_in
-from feedline._plan import facts
+from feedline._formats.cifar import source as cifar
+from feedline._formats.folders.source import ClassFolders, class_files, is_image
+from feedline._formats.mnist import source as mnist
+from feedline._io.files import File, kind_of
+from feedline._io.split_files import SplitOf, splits_in
+from feedline._plan import properties
 from feedline._preview.wording import CLASS_NAME
+from feedline._protocols.source import Source
 from feedline.errors import FeedlineError
 
 _SAMPLED_FILES, _NAMED_CLASSES = 20, 100
@@ -65,7 +66,7 @@ class _Labelled(Records):
                     + "; list them all in --classes" * isinstance(self, FolderRecords)
                 )
         self._stored = parts[0] if len(parts) == 1 else fl.concat(parts)
-        self.paths = [path for source in facts.sources(self._stored._plan) for path in _files(source)]
+        self.paths = [path for source in properties.sources(self._stored._plan) for path in _files(source)]
 
     @abc.abstractmethod
     def read(self, path: str) -> Dataset: ...

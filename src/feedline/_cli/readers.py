@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._api.csv import read_csv_typed_by_all_rows
+from feedline._api.dataset import Dataset
 from feedline._cli.arguments import Reading
 from feedline._cli.census import Census, Found
 from feedline._cli.records import Feature, Records, Summary
 from feedline._cli.terminal import warn
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Steps, loose
+from feedline._columns.column import FeatureList, object_column
 from feedline._columns.schema import Field, Schema, type_string
-from feedline._dataset import Dataset
-from feedline._formats.files import File
 from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.mindrecord.source import MindRecordSource
+from feedline._formats.tfrecord.infer_schema import FeatureSummary, SchemaInference
 from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._formats.tfrecord.survey import FeatureSummary, Survey
-from feedline._sources.csv import read_csv_typed_by_all_rows
+from feedline._io.files import File
 from feedline.errors import FeedlineError, SchemaError
 
 
@@ -36,7 +36,7 @@ class TFRecords(Records):
         self._source = TFRecordSource(paths)
 
     @functools.cached_property
-    def _survey(self) -> Survey:
+    def _survey(self) -> SchemaInference:
         return self._source.survey()
 
     @property
@@ -102,7 +102,7 @@ def _found(summary: FeatureSummary) -> Found:
     return found
 
 
-def _not_examples(survey: Survey) -> str:
+def _not_examples(survey: SchemaInference) -> str:
     which = f"{survey.malformed:,} of the payloads" if 0 < survey.malformed < survey.records else "The payloads"
     return f'{which} are not Examples or SequenceExamples. With payload="raw", each is the bytes of a column, "record".'
 
@@ -153,8 +153,8 @@ class ParquetRecords(Records):
 
 
 def _rounded(value: Any) -> Any:
-    if isinstance(value, Steps):
-        return Steps(map(_rounded, value))
+    if isinstance(value, FeatureList):
+        return FeatureList(map(_rounded, value))
     return cast_exactly(np.asarray(value), np.dtype(np.float32), round_floats=True)[()]
 
 
@@ -184,10 +184,10 @@ class JsonRecords(_TextRecords):
 
 def _with_bytes(value: Any) -> Any:
     """Undo the form in which bytes that are not UTF-8 are written. Any other object is the user's own."""
-    if isinstance(value, Steps):
-        return Steps(map(_with_bytes, value))
+    if isinstance(value, FeatureList):
+        return FeatureList(map(_with_bytes, value))
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
-        return loose(map(_with_bytes, value.flat)).reshape(value.shape)
+        return object_column(map(_with_bytes, value.flat)).reshape(value.shape)
     if isinstance(value, dict) and len(value) == 1 and isinstance(text := value.get(BASE64_KEY), str):
         with contextlib.suppress(ValueError):
             data = base64.b64decode(text, validate=True)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from feedline._api.dataset import Dataset
 from feedline._cli.arguments import Reading
 from feedline._cli.census import Census, take_census
 from feedline._columns.schema import Schema
-from feedline._dataset import Dataset
-from feedline._formats.content import Content
-from feedline._formats.files import signature
+from feedline._io.files import file_version
+from feedline._protocols.content import DecompressingReader
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Records(abc.ABC):
     def _codecs_by_content(self) -> set[str]:
         found = set()
         for path in self.paths:
-            with Content(path, "auto") as content:
+            with DecompressingReader(path, "auto") as content:
                 found.add(content.codec or "none")
         return found
 
@@ -120,7 +120,7 @@ class Records(abc.ABC):
         arguments: list[str],
         notes: list[str],
     ) -> Summary:
-        size, call = sum(signature(path).size for path in self.paths), f"fl.{self.reader}({', '.join(arguments)})"
+        size, call = sum(file_version(path).size for path in self.paths), f"fl.{self.reader}({', '.join(arguments)})"
         codecs = sorted(self.codecs())
         return Summary(
             self.title, self.payload, self.paths, rows, size, codecs, features, schema, defaults, call, notes

@@ -13,17 +13,17 @@ from feedline._cli.arguments import AsJson, Reading
 from feedline._cli.formats import FORMATS, by_name, find_damaged, is_file, refuse_sources, size_of
 from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
-from feedline._formats.compression import Deflater
-from feedline._formats.files import File, kind_of, locate
 from feedline._formats.mindrecord.database import default_index
 from feedline._formats.mindrecord.encryption import encryption_mode
 from feedline._formats.mindrecord.header import Header, parse_header
+from feedline._formats.mindrecord.shard_discovery import numbered_set, shard_paths
 from feedline._formats.mindrecord.shard_set import ShardSet
-from feedline._formats.mindrecord.siblings import numbered_set, shard_paths
 from feedline._formats.mindrecord.stored_index import stored_index
-from feedline._formats.staging import Output, Staging, target_path
-from feedline._formats.tfrecord.window import codec_of
-from feedline._runtime.threads import Run
+from feedline._formats.tfrecord.read_buffer import codec_of
+from feedline._io.compression import Deflater
+from feedline._io.files import File, kind_of, locate
+from feedline._io.transaction import Output, Transaction, target_path
+from feedline._runtime.threads import ExecutionScope
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _REPAIRABLE = ["tfrecord", "mindrecord"]
@@ -89,8 +89,8 @@ class _Repair:
         if len(set(targets)) < len(targets):
             raise FeedlineError(f"two sources would both become {max(targets, key=targets.count)}; repair them apart")
         refuse_sources(targets, self.paths)
-        with Staging(targets, overwrite=self.overwrite) as staging, contextlib.closing(Run()) as run:
-            for path, temporary, target in zip(self.paths, staging.temporaries, targets):
+        with Transaction(targets, overwrite=self.overwrite) as transaction, contextlib.closing(ExecutionScope()) as run:
+            for path, temporary, target in zip(self.paths, transaction.temporaries, targets):
                 with File(path) as file, contextlib.closing(Output(temporary, target)) as output:
                     out = Deflater(output.write, codec_of(file))
                     for found in walk_tfrecord(path, run):

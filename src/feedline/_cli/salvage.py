@@ -13,17 +13,17 @@ import numpy as np
 
 from feedline._columns.column import Array, Ragged
 from feedline._core import framing
-from feedline._formats.files import NoFilesError
-from feedline._formats.limits import MOST_FAULTS_KEPT
 from feedline._formats.mindrecord import scanner
 from feedline._formats.mindrecord.decode import BLOB, RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Group, Header, read_header
-from feedline._formats.mindrecord.siblings import find_set, members_in_folder
+from feedline._formats.mindrecord.shard_discovery import find_set, members_in_folder
 from feedline._formats.mindrecord.stored_index import StoredIndex
-from feedline._formats.pace import rows_in_bulk
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
-from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
+from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
+from feedline._io.files import NoFilesError
+from feedline._io.limits import MOST_FAULTS_KEPT
+from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._runtime import threads
 from feedline.errors import CorruptRecordError, FeedlineError, printable
 
@@ -72,14 +72,14 @@ class Frames(NamedTuple):
     records: Ragged
 
 
-def walk_tfrecord(path: str, run: threads.Run | None = None) -> Iterator[Frames | Fault]:
+def walk_tfrecord(path: str, run: threads.ExecutionScope | None = None) -> Iterator[Frames | Fault]:
     """With `run`, its threads verify the checksums while this one reads on."""
     tasks = (functools.partial(_checked_frames, path, found) for found in scan_file(path, "auto"))
     for found in threads.in_parallel(run, tasks) if run else (task() for task in tasks):
         yield from found
 
 
-def _checked_frames(path: str, found: Run | Damage) -> list[Frames | Fault]:
+def _checked_frames(path: str, found: RecordSpan | Damage) -> list[Frames | Fault]:
     if isinstance(found, Damage):
         error = damage_error(path, found.record, found.offset, found.problem)
         return [Fault.of(path, error, None, found.end - found.offset)]
@@ -109,14 +109,14 @@ def walk_mindrecord(file: DataFile, header: Header, index: StoredIndex | None) -
     decoder = Decoder(header, list(header.specs))
     for group in header.groups():
         for found in scanner.scan_group(file, group, (RAW, BLOB), rows_in_bulk, group.start_row):
-            if isinstance(found, scanner.Run):
+            if isinstance(found, scanner.RecordSpan):
                 yield from _checked_rows(file.path, decoder, found)
                 continue
             for part in _found_by_index(file, header, group, found, index):
                 yield from [part] if isinstance(part, Fault) else _checked_rows(file.path, decoder, part)
 
 
-def _checked_rows(path: str, decoder: Decoder, run: scanner.Run) -> Iterator[Rows | Fault]:
+def _checked_rows(path: str, decoder: Decoder, run: scanner.RecordSpan) -> Iterator[Rows | Fault]:
     stored = {kind: Ragged(piece.data, piece.bounds) for kind, piece in run.pieces.items()}
     start = 0
     for block in decoder.decode_run(path, run, np.zeros((run.end - run.record, 3), np.int64)):
@@ -130,7 +130,7 @@ def _checked_rows(path: str, decoder: Decoder, run: scanner.Run) -> Iterator[Row
 
 def _found_by_index(
     file: DataFile, header: Header, group: Group, damage: scanner.Damage, index: StoredIndex | None
-) -> Iterator[scanner.Run | Fault]:
+) -> Iterator[scanner.RecordSpan | Fault]:
     """The index is believed only for a row whose two stored lengths agree with it."""
     problem, due = damage.problem.partition("; records ")[0], damage.record
 
@@ -148,7 +148,7 @@ def _found_by_index(
                     pieces[kind] = scanner.Piece(start, np.frombuffer(data, np.uint8), np.array([0, len(data)]))
         if len(pieces) == 2 and row >= due:
             yield from [lost(row)] * (row > due)
-            yield scanner.Run(row, row + 1, pieces)
+            yield scanner.RecordSpan(row, row + 1, pieces)
             due = row + 1
     yield from [lost(damage.end)] * (damage.end > due)
 

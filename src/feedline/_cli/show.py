@@ -10,7 +10,7 @@ from feedline._cli.arguments import AsJson, Files, Reading, Seed, check_seed
 from feedline._cli.formats import identity, open_records
 from feedline._cli.terminal import counted, say, say_json, warn
 from feedline._columns.schema import no_such_column
-from feedline._formats.staging import Staging, target_path
+from feedline._io.transaction import Transaction, target_path
 from feedline.errors import FeedlineError, SchemaError
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -36,7 +36,7 @@ def show(
 
     Example: feedline show 'train-*' -o sheet.png
     """
-    from feedline._preview.pictures import Layout, image_column
+    from feedline._preview.pictures import ImageColumns, image_column
     from feedline._preview.sheet import Painter, encoded
 
     path = target_path(output)
@@ -59,8 +59,8 @@ def show(
     if (image := image or image_column(rows)) is None:
         raise SchemaError(f"no column looks like images; choose one of {', '.join(map(repr, columns))} with --image")
 
-    tiles = [painter.tile(row, Layout(image, label, shape=sides)) for row in rows]
-    with Staging([path], overwrite=overwrite) as staging, open(staging.temporaries[0], "xb") as file:
+    tiles = [painter.tile(row, ImageColumns(image, label, shape=sides)) for row in rows]
+    with Transaction([path], overwrite=overwrite) as transaction, open(transaction.temporaries[0], "xb") as file:
         file.write(encoded(painter.sheet(tiles), format))
     problems = {number: tile.problem for number, tile in enumerate(tiles) if tile.problem}
     for number, problem in problems.items():

@@ -15,7 +15,7 @@ from feedline._cli.tallies import Tally
 from feedline._cli.terminal import counted, progress, say, say_json, say_table, span
 from feedline._cli.values import brief, plain
 from feedline._columns.schema import no_such_column
-from feedline._runtime.losses import Losses
+from feedline._runtime.skipped_rows import SkippedRows
 from feedline.errors import SchemaError
 
 _BAR_WIDTH = 30
@@ -41,7 +41,7 @@ def stats(
     with progress("Reading") as advance:
         records = open_records(files, reading)
         with contextlib.closing(every_block(records.rows())) as blocks:
-            for block in Losses().good_blocks(blocks):
+            for block in SkippedRows().good_blocks(blocks):
                 seen |= dict.fromkeys(block.columns)
                 for name, column in block.columns.items():
                     if name in wanted or not wanted:

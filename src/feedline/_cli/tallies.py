@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._cli.values import shortest_float
-from feedline._columns.column import ABSENT, Array, Column, Ragged, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
 
 _MOST_CLASSES, _LONGEST_CLASS = 10_000, 200
 _MOST_LENGTHS, _BINS = 4096, 10
@@ -129,7 +129,7 @@ class Tally:
     def add(self, column: Column) -> None:
         if isinstance(column, Ragged):
             self._add_rows(column.lengths * math.prod(column.values.shape[1:]), [column.flat])
-        elif not is_loose(column) or set(map(type, column)) <= {bytes, str}:
+        elif not is_object_column(column) or set(map(type, column)) <= {bytes, str}:
             self._add_rows(np.full(len(column), column[:1].size), [column])
         else:
             self._add_loose([value for value in column if value is not ABSENT and value is not None])
@@ -147,7 +147,9 @@ class Tally:
                     singles[type(value)].append(value)
         values = [np.concatenate(some, axis=None) for some in arrays.values()]
         for kind, some in singles.items():
-            values.append(np.array(some) if issubclass(kind, np.number | np.bool_ | float | bool) else loose(some))
+            values.append(
+                np.array(some) if issubclass(kind, np.number | np.bool_ | float | bool) else object_column(some)
+            )
         self._add_rows(np.array(lengths, np.int64), values)
 
     def _add_rows(self, lengths: Array, values: list[Array]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Steps
+from feedline._columns.column import FeatureList
 
 _SHOWN_VALUES, _SHOWN_STEPS, _SHOWN_CHARACTERS, _SHOWN_BYTES = 8, 3, 60, 16
 
@@ -23,7 +23,7 @@ def _as_text(value: bytes) -> str | bytes:
 
 def brief(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
-        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, Steps) else (_SHOWN_VALUES, "values")
+        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, FeatureList) else (_SHOWN_VALUES, "values")
         shown = ", ".join(map(brief, value[:most]))
         return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
     if isinstance(value, bytes | str):

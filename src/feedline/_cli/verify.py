@@ -19,13 +19,13 @@ from feedline._cli.cures import in_flags
 from feedline._cli.formats import FORMATS, find_damaged, is_file, mindrecord_faults, size_of
 from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
-from feedline._formats.completeness import SetFault
-from feedline._formats.files import name_of
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
-from feedline._formats.mindrecord.siblings import same_set
+from feedline._formats.mindrecord.shard_discovery import same_set
 from feedline._formats.mindrecord.stored_index import stored_index
-from feedline._runtime.threads import Closed, Run, ordered
+from feedline._io.files import name_of
+from feedline._io.shard_sets import SetFault
+from feedline._runtime.threads import Closed, ExecutionScope, ordered
 from feedline.errors import CorruptRecordError, FeedlineError
 
 Advance = Callable[[int], None]
@@ -56,7 +56,7 @@ def verify(files: Files, reading: Reading, ray: RayAddress = None, as_json: AsJs
 
 
 def verify_file(
-    path: str, format: str, reading: Reading, advance: Advance = lambda size: None, run: Run | None = None
+    path: str, format: str, reading: Reading, advance: Advance = lambda size: None, run: ExecutionScope | None = None
 ) -> Verdict:
     """Check one file, whose `format` is a key of FORMATS. It changes nothing, so it is safe to run again.
 
@@ -82,7 +82,7 @@ def verify_file(
 
 def _verify_here(paths: Sequence[str], format: str, reading: Reading) -> Iterator[Verdict]:
     sizes = list(map(size_of, paths))
-    with progress("Verifying", sum(sizes) or None, in_bytes=True) as bar, contextlib.closing(Run()) as run:
+    with progress("Verifying", sum(sizes) or None, in_bytes=True) as bar, contextlib.closing(ExecutionScope()) as run:
 
         def one(path: str, size: int) -> Verdict:
             def advance(done: int) -> None:

@@ -13,12 +13,12 @@ from feedline._columns.column import ABSENT
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._formats.lines.writer import JsonlSink
 from feedline._formats.mindrecord.fields import has_storable_shape, legal_name
-from feedline._formats.mindrecord.joining import join_set
+from feedline._formats.mindrecord.merge_shards import join_set
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._formats.shards import ShardedSink
-from feedline._formats.staging import Staging
 from feedline._formats.tfrecord.writer import TFRecordSink
+from feedline._io.transaction import Transaction
+from feedline._protocols.sink import ShardedSink
 from feedline._runtime.writing import Sink
 
 _SHARD_NUMBER = r"-\d{5,}-of-\d{5,}"
@@ -44,12 +44,12 @@ class Target(abc.ABC):
     @abc.abstractmethod
     def open(self, schema: Schema) -> Sink: ...
 
-    def stage(self) -> tuple[list[str], Staging]:
+    def stage(self) -> tuple[list[str], Transaction]:
         """The shards' names, and the sink's own staging with nothing in it, for shards that are written elsewhere."""
         sink = self.open({})
         assert isinstance(sink, ShardedSink)
         sink.discard()
-        return sink.paths, sink.staging
+        return sink.paths, sink.transaction
 
     def join(self, pieces: list[str]) -> list[str]:
         """Make one dataset of shards that were each written alone. Gives a file for each target of the staging."""
@@ -118,7 +118,7 @@ class ParquetTarget(Target):
         return ParquetSink(self.path, schema=schema, **self._options())
 
     def join(self, pieces: list[str]) -> list[str]:
-        from feedline._formats.parquet.joining import share_columns
+        from feedline._formats.parquet.merge_shards import share_columns
 
         share_columns(pieces, self.compression or self.codecs[0])
         return pieces
@@ -140,11 +140,11 @@ class MindRecordTarget(Target):
             self.path, shards=self.shards, overwrite=self.overwrite, schema=schema, page_size=self.page_size
         )
 
-    def stage(self) -> tuple[list[str], Staging]:
+    def stage(self) -> tuple[list[str], Transaction]:
         if self.shards > MOST_SHARDS:
             raise ValueError(f"MindRecord takes at most {MOST_SHARDS} shards; got {self.shards}")
         files = ShardSet.create(self.path, self.shards, overwrite=self.overwrite)
-        return files.paths, files.staging
+        return files.paths, files.transaction
 
     def join(self, pieces: list[str]) -> list[str]:
         join_set(pieces)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, concat_columns, loose, offsets_of, spans
-from feedline._columns.keyed import mix
+from feedline._columns.column import Array, Column, concat_columns, object_column, offsets_of, spans
+from feedline._columns.counter_rng import mix
 from feedline._columns.schema import Field, type_string
 from feedline._columns.step import Step
 from feedline.errors import FeedlineError, SchemaError
@@ -57,14 +57,14 @@ class _EachRow(Step):
             return concat_columns(
                 [self._apply(column[at : at + 1], keys[..., at : at + 1]) for at in range(len(values))]
             )
-        batches = [loose(value) if isinstance(value, list) else value for value in values]
+        batches = [object_column(value) if isinstance(value, list) else value for value in values]
         lengths = np.array(list(map(len, batches)))
         keys = mix(np.repeat(keys, lengths, axis=-1), spans(0 * lengths, lengths))
         rows = self._on_rows(concat_columns(batches), keys, name_row=len(batches) == 1)
         if isinstance(rows, np.ndarray) and rows.ndim > 1 and (lengths == lengths[0]).all():
             return rows.reshape(len(batches), lengths[0], *rows.shape[1:])
         ends = offsets_of(lengths).tolist()
-        return loose(self._stacked(rows[start:stop]) for start, stop in itertools.pairwise(ends))
+        return object_column(self._stacked(rows[start:stop]) for start, stop in itertools.pairwise(ends))
 
     def _holds_rows(self, value: Any) -> bool:
         if not isinstance(value, np.ndarray):
@@ -90,12 +90,12 @@ class _EachRow(Step):
     def _stacked(self, rows: Column) -> Array:
         values = list(rows)
         if not values or not all(isinstance(value, np.ndarray) for value in values):
-            return loose(values)
+            return object_column(values)
         forms = list(dict.fromkeys(f"{value.dtype} {value.shape}" for value in values))
         if len(forms) == 1:
             return np.stack(values)
         if not self.last:
-            return loose(values)
+            return object_column(values)
         raise SchemaError(
             f"{type(self._unbatched).__name__} gives {forms[0]} for one row of this batch and {forms[1]} for another, "
             "which cannot be stacked. Put the transform before batch, or end it with a step that fixes the size"

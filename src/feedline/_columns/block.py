@@ -10,34 +10,43 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Array, Column, concat_columns, copy_column, is_loose, row_sizes, take_rows
-from feedline._columns.origins import describe_origin
+from feedline._columns.column import (
+    ABSENT,
+    Array,
+    Column,
+    concat_columns,
+    copy_column,
+    is_object_column,
+    row_sizes,
+    take_rows,
+)
+from feedline._columns.row_ids import describe_row
 
 Row: TypeAlias = dict[str, Any]
 State: TypeAlias = Any
 """Plain JSON that says where a stream stands. None is its start."""
-Mark: TypeAlias = Callable[[int], State]
+CheckpointFn: TypeAlias = Callable[[int], State]
 """Gives the state of the stream once that many rows (one or more) of a block have been delivered."""
 
 
-def _unmarked(rows: int) -> State:
+def _no_checkpoint(rows: int) -> State:
     raise AssertionError("this block has no place in a stream")
 
 
 @dataclass(slots=True)
 class _Shifted:
-    mark: Mark
+    checkpoint: CheckpointFn
     start: int
 
     def __call__(self, rows: int) -> State:
-        return self.mark(self.start + rows)
+        return self.checkpoint(self.start + rows)
 
 
-def shifted(mark: Mark, start: int) -> Mark:
+def shifted(checkpoint: CheckpointFn, start: int) -> CheckpointFn:
     """The mark of a block's rows from `start` on. Shifting again adds up, so slices of slices do not nest."""
-    if isinstance(mark, _Shifted):
-        return _Shifted(mark.mark, mark.start + start)
-    return _Shifted(mark, start) if start else mark
+    if isinstance(checkpoint, _Shifted):
+        return _Shifted(checkpoint.checkpoint, checkpoint.start + start)
+    return _Shifted(checkpoint, start) if start else checkpoint
 
 
 @dataclass(slots=True, eq=False)
@@ -49,16 +58,16 @@ class Block:
     """
 
     columns: dict[str, Column]
-    origins: Array
-    mark: Mark = _unmarked
+    row_ids: Array
+    checkpoint: CheckpointFn = _no_checkpoint
     error: Exception | None = None
 
     @classmethod
-    def fault(cls, error: Exception) -> Block:
+    def error_row(cls, error: Exception) -> Block:
         return cls({}, np.zeros((1, 3), np.int64), error=error)
 
     @classmethod
-    def loss(cls, error: Exception) -> Block:
+    def skipped_row(cls, error: Exception) -> Block:
         return cls({}, np.zeros((0, 3), np.int64), error=error)
 
     @classmethod
@@ -66,12 +75,12 @@ class Block:
         return cls({}, np.zeros((0, 3), np.int64))
 
     def __len__(self) -> int:
-        return len(self.origins)
+        return len(self.row_ids)
 
     @property
     def nbytes(self) -> int:
         """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
-        total = self.origins.nbytes
+        total = self.row_ids.nbytes
         for column in self.columns.values():
             values = column if isinstance(column, np.ndarray) else column.values
             if values.dtype.hasobject and len(column):
@@ -82,18 +91,18 @@ class Block:
         return total
 
     def row_sizes(self) -> Array:
-        return sum(map(row_sizes, self.columns.values()), np.full(len(self), self.origins[:1].nbytes))
+        return sum(map(row_sizes, self.columns.values()), np.full(len(self), self.row_ids[:1].nbytes))
 
     def where(self, row: int) -> str:
         """The file and record of a row, for a message."""
-        return describe_origin(self.origins, row)
+        return describe_row(self.row_ids, row)
 
     def rows(self) -> Iterator[Row]:
         names, columns = tuple(self.columns), self.columns.values()
         if not names:
             return ({} for _ in range(len(self)))
         rows = map(_row_maker(len(names))(*names), *columns)
-        if any(map(is_loose, columns)):
+        if any(map(is_object_column, columns)):
             return ({name: value for name, value in row.items() if value is not ABSENT} for row in rows)
         return rows
 
@@ -102,7 +111,7 @@ class Block:
         if start == 0 and stop >= len(self):
             return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
-        return Block(columns, self.origins[start:stop], shifted(self.mark, start))
+        return Block(columns, self.row_ids[start:stop], shifted(self.checkpoint, start))
 
     def singles(self) -> list[Block]:
         """Each row as a block of its own."""
@@ -110,17 +119,17 @@ class Block:
 
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into an unmarked block."""
-        return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.origins[rows])
+        return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.row_ids[rows])
 
     def copy(self) -> Block:
         columns = {name: copy_column(column) for name, column in self.columns.items()}
-        return Block(columns, self.origins.copy(), self.mark, self.error)
+        return Block(columns, self.row_ids.copy(), self.checkpoint, self.error)
 
     def with_columns(self, columns: dict[str, Column]) -> Block:
-        return Block(columns, self.origins, self.mark)
+        return Block(columns, self.row_ids, self.checkpoint)
 
-    def marked(self, mark: Mark) -> Block:
-        return Block(self.columns, self.origins, mark, self.error)
+    def with_checkpoint(self, checkpoint: CheckpointFn) -> Block:
+        return Block(self.columns, self.row_ids, checkpoint, self.error)
 
 
 # The time to compile a display grows with the square of its width.
@@ -145,7 +154,7 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
     for name in dict.fromkeys(name for block in blocks for name in block.columns):
         pieces = [block.columns[name] if name in block.columns else np.full(len(block), ABSENT) for block in blocks]
         columns[name] = concat_columns(pieces)
-    return Block(columns, np.concatenate([block.origins for block in blocks]))
+    return Block(columns, np.concatenate([block.row_ids for block in blocks]))
 
 
 def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
@@ -156,18 +165,18 @@ def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
     return [singles[row] for row in order.tolist()]
 
 
-def with_faults(good: Block, faults: dict[int, Exception]) -> list[Block]:
+def with_error_rows(good: Block, faults: dict[int, Exception]) -> list[Block]:
     """Put faults among the good rows. A key is the fault's place in the result, faults included."""
     blocks, start = [], 0
     for earlier, place in enumerate(sorted(faults)):
         if place - earlier > start:
             blocks.append(good.slice(start, place - earlier))
             start = place - earlier
-        blocks.append(Block.fault(faults[place]))
+        blocks.append(Block.error_row(faults[place]))
     return [*blocks, good.slice(start, len(good))] if start < len(good) else blocks
 
 
-def user_fault(error: Exception, where: str) -> Block:
+def user_error_row(error: Exception, where: str) -> Block:
     """A fault for what user code raised. The error keeps its type and traceback, and gains the row's origin."""
     if isinstance(error, StopIteration):
         # Raised from `next`, it would pass for the end of the data.
@@ -177,4 +186,4 @@ def user_fault(error: Exception, where: str) -> Block:
         error.add_note(f"while working on {where}")
     else:
         error.args = (*error.args, f"while working on {where}")
-    return Block.fault(error)
+    return Block.error_row(error)

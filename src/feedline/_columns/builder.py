@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Array, Column, Steps, copy_value, is_loose, loose, new_array
+from feedline._columns.column import (
+    ABSENT,
+    Array,
+    Column,
+    FeatureList,
+    copy_value,
+    is_object_column,
+    new_array,
+    object_column,
+)
 from feedline._columns.nested import Pairs
 from feedline.errors import SchemaError
 
@@ -25,7 +34,7 @@ def as_value(value: Any) -> Any:
     kind = type(value)
     if kind is np.ndarray and value.ndim and value.dtype.kind in "iufbO":
         return value
-    if kind is bytes or kind is str or kind is Steps or kind is np.int64 or kind is np.float32:
+    if kind is bytes or kind is str or kind is FeatureList or kind is np.int64 or kind is np.float32:
         return value
     if kind is int and not -(2**63) <= value < 2**63:
         return np.uint64(value) if 0 <= value < 2**64 else value
@@ -53,9 +62,9 @@ def as_value(value: Any) -> Any:
 
 def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
     if len(items) and isinstance(items[0], bytes | str | Pairs):
-        return loose(item.item() if isinstance(item, np.generic) else item for item in items)
+        return object_column(item.item() if isinstance(item, np.generic) else item for item in items)
     if len(items) and isinstance(items[0], np.ndarray) and items[0].ndim:
-        return Steps(map(as_value, items))
+        return FeatureList(map(as_value, items))
     try:
         array = np.asarray(items)
     except ValueError:
@@ -72,8 +81,8 @@ def _uneven(items: Iterable[Any]) -> Any:
     """A feature list if each item can be a step, and otherwise the items as they are."""
     if not any(item is None or isinstance(item, dict | Pairs) for item in items):
         with contextlib.suppress(ValueError):
-            return Steps(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
-    return loose(items)
+            return FeatureList(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
+    return object_column(items)
 
 
 def _boxed_text(item: Any) -> Any:
@@ -144,10 +153,12 @@ class RowCollector:
         if array is None:
             dense = is_array and not count
             array = new_array((self._room, *value.shape), value.dtype) if dense else np.full(self._room, ABSENT)
-        elif not is_loose(array) and not (is_array and value.dtype == array.dtype and value.shape == array.shape[1:]):
-            array = loose([*array[:count].copy(), *[ABSENT] * (self._room - count)])
+        elif not is_object_column(array) and not (
+            is_array and value.dtype == array.dtype and value.shape == array.shape[1:]
+        ):
+            array = object_column([*array[:count].copy(), *[ABSENT] * (self._room - count)])
         self._arrays[name] = array
-        if is_loose(array):
+        if is_object_column(array):
             array[count] = copy_value(value)
             return name, array, None, None, None
         array[count] = value
@@ -170,7 +181,9 @@ class _Never:
 
 def _alone(value: Any) -> Array:
     return (
-        np.array(value, order="C")[None] if isinstance(value, np.ndarray | np.generic) else loose([copy_value(value)])
+        np.array(value, order="C")[None]
+        if isinstance(value, np.ndarray | np.generic)
+        else object_column([copy_value(value)])
     )
 
 

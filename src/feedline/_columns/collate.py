@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline.errors import SchemaError
 
 
@@ -47,7 +47,7 @@ class Padding:
 def stacks_as_it_is(column: Column) -> bool:
     if isinstance(column, Ragged):
         return False
-    return not is_loose(column) or set(map(type, column)) in ({bytes}, {str})
+    return not is_object_column(column) or set(map(type, column)) in ({bytes}, {str})
 
 
 def collate(name: str, column: Column, padding: Padding, where: Callable[[int], str]) -> Any:
@@ -60,7 +60,7 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
         return ABSENT if all(value is ABSENT for value in column) else _stack(list(column), padding.value(name))
     except _Uneven as uneven:
         if padding.uneven_as_objects:
-            return loose(None if value is ABSENT else value for value in column)
+            return object_column(None if value is ABSENT else value for value in column)
         values = list(column)
         first, other = (_shape_words(values[row]) for row in uneven.rows)
         absent = any(values[row] is ABSENT for row in uneven.rows)
@@ -81,7 +81,7 @@ class _Uneven(Exception):
 def _shape_words(value: Any) -> str:
     if value is ABSENT:
         return "is missing"
-    if isinstance(value, Steps):
+    if isinstance(value, FeatureList):
         return f"has steps of lengths {[len(step) for step in value]!r:.60}"
     if isinstance(value, np.ndarray):
         return f"has shape {value.shape} of {'text' if value.dtype.hasobject else value.dtype}"
@@ -146,8 +146,8 @@ def _stack(values: list[Any], pad: Any) -> Array:
 def _as_array(row: int, value: Any, pad: Any) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
-    if not isinstance(value, Steps):
-        return loose([value]).reshape(())
+    if not isinstance(value, FeatureList):
+        return object_column([value]).reshape(())
     try:
         return _stack(list(value), pad) if value else np.empty((0, 0))
     except _Uneven:

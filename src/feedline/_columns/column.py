@@ -21,7 +21,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline import _core
+from feedline._core import copy_spans as copy_byte_spans
+from feedline._core import empty
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -38,7 +39,7 @@ class _Absent(enum.Enum):
 ABSENT = _Absent.ABSENT
 
 
-class Steps(list[Array]):
+class FeatureList(list[Array]):
     """A feature list. It has a type of its own so that an empty one is not taken for an empty array."""
 
 
@@ -89,7 +90,7 @@ def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_RECYCLED or dtype.hasobject:
         return np.empty(shape, dtype)
-    return _core.empty(size).view(dtype).reshape(shape)
+    return empty(size).view(dtype).reshape(shape)
 
 
 def take_rows(column: Column, rows: Array) -> Column:
@@ -110,7 +111,7 @@ def copy_spans(values: Array, starts: Array, lengths: Array, out: Array, places:
     if _plain_bytes(values) and _plain_bytes(out):
         entry = values[:1].nbytes
         source, target = (each.reshape(-1).view(np.uint8) for each in (values, out))
-        _core.copy_spans(source, starts * entry, lengths * entry, target, places * entry)
+        copy_byte_spans(source, starts * entry, lengths * entry, target, places * entry)
     else:
         out[spans(places, lengths)] = values[spans(starts, lengths)]
 
@@ -162,17 +163,17 @@ def spans(starts: Array, lengths: Array) -> Array:
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])  # type: ignore[no-any-return]
 
 
-def loose(values: Iterable[Any]) -> Array:
+def object_column(values: Iterable[Any]) -> Array:
     """A loose column. Unlike `np.array`, it never looks inside the values."""
     return np.fromiter(values, object)
 
 
-def is_loose(column: Column) -> bool:
+def is_object_column(column: Column) -> bool:
     return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.hasobject
 
 
 def ever_absent(column: Column) -> bool:
-    return is_loose(column) and _Absent in set(map(type, column))
+    return is_object_column(column) and _Absent in set(map(type, column))
 
 
 def concat_columns(columns: Sequence[Column]) -> Column:
@@ -184,7 +185,7 @@ def concat_columns(columns: Sequence[Column]) -> Column:
     if len(raggeds) == len(columns) and _alike([ragged.values for ragged in raggeds]):
         values = _join([ragged.flat for ragged in raggeds])
         return Ragged.from_lengths(values, np.concatenate([ragged.lengths for ragged in raggeds]))
-    return loose(itertools.chain.from_iterable(columns))
+    return object_column(itertools.chain.from_iterable(columns))
 
 
 def _alike(arrays: Sequence[Array]) -> bool:
@@ -203,7 +204,7 @@ def copy_value(value: Any) -> Any:
     """A copy that shares no array, dict or list with the original."""
     if isinstance(value, np.ndarray):
         if value.dtype == object and not set(map(type, value.flat)) <= {bytes, str}:
-            return loose(map(copy_value, value.flat)).reshape(value.shape)
+            return object_column(map(copy_value, value.flat)).reshape(value.shape)
         return value.copy()
     kind = type(value)
     if kind is dict:

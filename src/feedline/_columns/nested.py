@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Steps
+from feedline._columns.column import ABSENT, FeatureList
 
 
 class Pairs(list[tuple[Any, Any]]):
@@ -29,7 +29,7 @@ def holds_objects(values: Iterable[Any]) -> bool:
 def _is_object(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.hasobject and not set(map(type, value.flat)) <= {bytes, str}
-    if isinstance(value, Steps):
+    if isinstance(value, FeatureList):
         return any(not isinstance(step, np.ndarray) or _is_object(step) for step in value)
     return isinstance(value, dict | list)
 

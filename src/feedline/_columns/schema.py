@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, Steps, loose
+from feedline._columns.column import Array, FeatureList, object_column
 from feedline._columns.nested import Pairs, TypeSurvey, struct_string
 from feedline.errors import SchemaError
 
@@ -94,12 +94,12 @@ class Field:
             if not isinstance(default, list | dict | np.ndarray) or len(default) or self.shape[:1] not in ((), (None,)):
                 raise SchemaError(f"the default of {self} can only be empty, [] or {{}}; got {default!r:.60}")
             if self.shape:
-                return Steps() if self.shape[1:] else np.empty(0, self.scalar.dtype)
+                return FeatureList() if self.shape[1:] else np.empty(0, self.scalar.dtype)
             return Pairs() if self.pair else dict.fromkeys(self.members or ())
         try:
             if self.type in TEXT_TYPES:
                 array = np.array(default, object)
-                array = loose(map(self._fit_text, array.flat)).reshape(array.shape)
+                array = object_column(map(self._fit_text, array.flat)).reshape(array.shape)
             else:
                 array = cast_exactly(np.asarray(default), self.dtype, round_floats=True)
             if array.ndim == 0:
@@ -245,11 +245,11 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
 
 def _arrays_in(value: Any, outer: tuple[int, ...]) -> Iterator[tuple[Array, tuple[int, ...]]]:
     """The arrays of a value, each with the shape that it gives the whole."""
-    if isinstance(value, Steps):
+    if isinstance(value, FeatureList):
         for step in value:
             yield from _arrays_in(step, (*outer, len(value)))
     else:
-        array = np.asarray(value) if isinstance(value, np.ndarray | np.generic) else loose([value]).reshape(())
+        array = np.asarray(value) if isinstance(value, np.ndarray | np.generic) else object_column([value]).reshape(())
         yield array, (*outer, *array.shape)
 
 

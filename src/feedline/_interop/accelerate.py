@@ -26,8 +26,8 @@ from feedline._interop.hooks import fits, wrap
 from feedline._interop.ordered_steps import OrderedSteps, as_it_is
 from feedline._interop.steps import Steps, dataset_of, note_of, other_layout
 from feedline._interop.torch import Controls
-from feedline._plan import facts
-from feedline._runtime.peers import find_peers
+from feedline._plan import properties
+from feedline._runtime.distributed.peers import find_peers
 from feedline.errors import PlanError
 
 _FILE = "feedline.json"
@@ -81,7 +81,7 @@ def _steps_for(accelerator: Any, loader: Any) -> Steps | None:
             return None
         size //= world
     # The rows of an evaluation are gathered step by step, and must then be in the dataset's order.
-    ordered = sharing.even == "pad" or not (facts.reordered(sharing.whole) or facts.endless(sharing.whole))
+    ordered = sharing.even == "pad" or not (properties.reordered(sharing.whole) or properties.endless(sharing.whole))
     if ordered and world > 1 and sharing.automatic and not sharing.group:
         return OrderedSteps(loader, dataclasses.replace(sharing, replicated=True), size)
     return Steps(loader, sharing, size)

@@ -8,22 +8,22 @@ from typing import Any
 
 import pyarrow as pa
 
+from feedline._columns.arrow import block_to_arrow
+from feedline._columns.arrow_types import arrow_type, conformed, plain
 from feedline._columns.block import Block, concat_blocks
-from feedline._formats.arrow import block_to_arrow
-from feedline._formats.arrow_types import arrow_type, conformed, plain
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream
-from feedline._runtime.skipping import failing_if_all_fail
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.operators.error_skipping import failing_if_all_fail
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 
 _DECIDING_ROWS = 1024
 
 
 def record_batch_reader(plan: n.Node, epoch: int) -> Any:
-    plan = n.Unbatch(plan) if facts.batched(plan) else plan
+    plan = n.Unbatch(plan) if properties.batched(plan) else plan
     blocks = _blocks(plan, epoch)
     first: list[Block] = []
     if (fields := static_schema(plan, stored=True)) is not None:
@@ -37,7 +37,7 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
 
 
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
-    losses = Losses()
+    losses = SkippedRows()
     with short_run(losses, epoch, _DECIDING_ROWS) as context:
         yield from losses.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_closely
-from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.step import BlockStep
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline.errors import SchemaError
 
 _NARROWER = {"i": np.dtype(np.int32), "u": np.dtype(np.uint32), "f": np.dtype(np.float32)}
@@ -26,7 +26,7 @@ def for_jax(plan: n.Node) -> n.Node:
 
 def _narrowed(plan: n.Node) -> n.Node:
     """Where it can, this works on rows before they are batched, so that an error names the very record."""
-    last = facts.beneath(plan, _AFTER_BATCHING)
+    last = properties.beneath(plan, _AFTER_BATCHING)
     if not isinstance(last, n.Batch | n.Bucket):
         return n.Compute(plan, _Narrow(), (0,))
     return plan.with_children([n.Compute(last.input, _Narrow(), (0,)) if plan is last else _narrowed(plan.children[0])])
@@ -51,7 +51,7 @@ class _Narrow(BlockStep):
 def _narrow_column(column: Column) -> Column:
     if isinstance(column, Ragged):
         return Ragged.from_lengths(_narrow(column.flat), column.lengths)
-    return loose(map(_narrow, column)) if is_loose(column) else _narrow(column)
+    return object_column(map(_narrow, column)) if is_object_column(column) else _narrow(column)
 
 
 def _narrow(value: Any) -> Any:

@@ -12,10 +12,10 @@ import numpy as np
 from feedline._interop.shares import Sharing
 from feedline._interop.steps import Steps
 from feedline._interop.torch_pass import Snapshot
-from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._runtime import asking
-from feedline._runtime.schedule import cut_up
+from feedline._plan import properties
+from feedline._runtime import introspection
+from feedline._runtime.distributed.schedule import cut_up
 
 
 class OrderedSteps(Steps):
@@ -25,7 +25,7 @@ class OrderedSteps(Steps):
         super().__init__(loader, sharing, size, _Packed if loader.num_workers else as_it_is)
         self._collate = loader.collate_fn
         self._even = sharing.even
-        last = facts.beneath(self._own.sharing.whole, n.OneToOne | n.Epoch)
+        last = properties.beneath(self._own.sharing.whole, n.OneToOne | n.Epoch)
         if getattr(last, "drop_remainder", False) and sharing.even != "exact":
             self._even = "drop"
         self.remainder = 0
@@ -64,8 +64,8 @@ class OrderedSteps(Steps):
         if self._even == "drop":
             return batches[:-spare]
         sizes, pieces = list(map(_rows_in, batches)), len(batches) + world - spare
-        if sum(sizes) < pieces or not facts.batched(self._own.sharing.whole):
-            raise facts.uneven("the last batches, which are too small to cut,", world)
+        if sum(sizes) < pieces or not properties.batched(self._own.sharing.whole):
+            raise properties.uneven("the last batches, which are too small to cut,", world)
         return [_part(batch, *each) for batch, bounds in zip(batches, cut_up(sizes, pieces)) for each in bounds]
 
     def _padded(self, batches: list[Any]) -> list[Any]:
@@ -77,11 +77,11 @@ class OrderedSteps(Steps):
     def _refuse_single_rows(self) -> None:
         """At the start, where the length tells that the end could not be evened out."""
         plan = self._own.sharing.whole
-        batch = facts.beneath(plan, n.OneToOne | n.Epoch)
-        if self._even == "steps" and self.sized and (isinstance(batch, n.Batch) or not facts.batched(plan)):
+        batch = properties.beneath(plan, n.OneToOne | n.Epoch)
+        if self._even == "steps" and self.sized and (isinstance(batch, n.Batch) or not properties.batched(plan)):
             rows, size = (batch.input, batch.size) if isinstance(batch, n.Batch) else (plan, 1)
-            if (count := asking.length(rows)) < len(self) * self.ranks.world:
-                raise facts.uneven(f"{count} rows, in batches of at most {size},", self.ranks.world)
+            if (count := introspection.length(rows)) < len(self) * self.ranks.world:
+                raise properties.uneven(f"{count} rows, in batches of at most {size},", self.ranks.world)
 
 
 def _rows_in(batch: Any) -> int:

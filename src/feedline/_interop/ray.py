@@ -12,25 +12,25 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowTensorArray
 
+from feedline._columns.arrow import block_to_arrow
 from feedline._columns.block import Block
-from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.schema import Field, Schema
-from feedline._formats.arrow import block_to_arrow
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
-from feedline._runtime.cutting import cut
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.partition import cut
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
 from feedline.errors import PlanError
 
 
 def to_ray(plan: n.Node, epoch: int) -> Any:
-    if facts.endless(plan):
+    if properties.endless(plan):
         raise PlanError("this dataset repeats for ever, so Ray cannot read it; put take(n) after repeat()")
-    if facts.batched(plan):
+    if properties.batched(plan):
         raise PlanError("Ray Data makes its own batches; call to_ray() before batch(), and use its iter_batches()")
     source = FeedlineDatasource(plan, epoch)
     # Whatever is refused is refused before Ray starts.
@@ -52,7 +52,7 @@ class FeedlineDatasource(ray.data.Datasource):  # type: ignore[misc]
         return None
 
     def pieces(self, wanted: int) -> list[n.Node]:
-        with short_run(Losses(), self._epoch) as context:
+        with short_run(SkippedRows(), self._epoch) as context:
             return cut(self._plan, max(wanted, 1), context)
 
     def get_read_tasks(self, parallelism: int, per_task_row_limit: int | None = None, **_: Any) -> list[Any]:
@@ -64,10 +64,10 @@ class FeedlineDatasource(ray.data.Datasource):  # type: ignore[misc]
 
 
 def _read(piece: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
-    losses = Losses()
+    losses = SkippedRows()
     with short_run(losses, epoch, LOOKAHEAD) as context:
         # Ray gives a task one core.
-        context.run.cores = 1
+        context.scope.cores = 1
         for block in losses.good_blocks(open_stream(prepare(piece), context, None)):
             yield _table(block, schema)
 
@@ -83,14 +83,14 @@ def _is_tensor(column: Column, field: Field | None) -> bool:
     fewest_axes = 1 if field is not None and None not in field.shape else 2
     if isinstance(column, Ragged):
         return not column.values.dtype.hasobject and column.values.ndim >= fewest_axes
-    if not is_loose(column):
+    if not is_object_column(column):
         return not column.dtype.hasobject and column.ndim > fewest_axes
     return all(isinstance(row, np.ndarray) and not row.dtype.hasobject and row.ndim >= fewest_axes for row in column)
 
 
 def _tensors(column: Column) -> Any:
-    dense = isinstance(column, np.ndarray) and not is_loose(column)
-    return ArrowTensorArray.from_numpy(_native(column) if dense else loose(map(_native, column)))
+    dense = isinstance(column, np.ndarray) and not is_object_column(column)
+    return ArrowTensorArray.from_numpy(_native(column) if dense else object_column(map(_native, column)))
 
 
 def _native(array: Any) -> Array:

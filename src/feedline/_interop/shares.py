@@ -11,15 +11,15 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from feedline._columns.collate import Padding
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 from feedline._interop.consumers import Consumer
 from feedline._interop.tensors import boxed
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import Worker, splits_batches
 from feedline._plan.passes import lowered
-from feedline._runtime import asking
-from feedline._runtime.peers import Peers
+from feedline._runtime import introspection
+from feedline._runtime.distributed.peers import Peers
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Sharing:
     @property
     def sharded(self) -> bool:
         """Whether the user has dealt the rows."""
-        return facts.contains(self.whole, n.Distribute | n.Shard)
+        return properties.contains(self.whole, n.Distribute | n.Shard)
 
     @property
     def automatic(self) -> bool:
@@ -52,7 +52,7 @@ class Sharing:
 
     def agree_on_seeds(self) -> None:
         """Replace drawn seeds by ones that every rank, and a later run, will have too."""
-        for number, seed in enumerate(facts.seeds(self.whole)):
+        for number, seed in enumerate(properties.seeds(self.whole)):
             if seed.drawn and not seed.agreed:
                 seed.agree(derive("ranks", number) >> 16)
                 self.whole.forget(seed)
@@ -88,8 +88,8 @@ class Share:
     def length(self) -> int:
         workers = 1 if self.consumer.batch_size or self._dealt_later else max(self.consumer.workers, 1)
         if workers == 1 or not splits_batches(lowered(self.plan, 0)):
-            return asking.length(self.plan)
-        return sum(asking.length(self.plan, Worker(number, workers)) for number in range(workers))
+            return introspection.length(self.plan)
+        return sum(introspection.length(self.plan, Worker(number, workers)) for number in range(workers))
 
     def refuse_uneven_steps(self) -> None:
         """Where it is the consumer that makes steps of the rows, the engine cannot cut a batch in two."""
@@ -97,10 +97,10 @@ class Share:
         if not size or not isinstance(plan, n.Distribute) or plan.even != "steps" or plan.world == 1:
             return
         with contextlib.suppress(TypeError):
-            total = 0 if facts.batched(plan) else asking.length(plan.input)
+            total = 0 if properties.batched(plan) else introspection.length(plan.input)
             if total % plan.world and total // plan.world % size == 0:
                 cause = f"in a DataLoader's batches of {size} (ds.batch can cut one)" if size > 1 else "one to a step"
-                raise facts.uneven(f"{total} rows, {cause},", plan.world)
+                raise properties.uneven(f"{total} rows, {cause},", plan.world)
 
 
 def in_one_process(node: n.Node) -> n.Node:
@@ -111,7 +111,9 @@ def in_one_process(node: n.Node) -> n.Node:
 
 
 def _varies(plan: n.Node) -> bool:
-    return facts.batched(plan) and not isinstance(facts.beneath(plan, n.Distribute | n.OneToOne | n.Epoch), n.Batch)
+    return properties.batched(plan) and not isinstance(
+        properties.beneath(plan, n.Distribute | n.OneToOne | n.Epoch), n.Batch
+    )
 
 
 def _undealt(peers: Peers, node: n.Node) -> n.Node:

@@ -15,9 +15,9 @@ import torch.utils.data
 from feedline._interop.shares import Sharing
 from feedline._interop.torch import Controls, TorchDataset
 from feedline._interop.torch_pass import TRAINER, Snapshot
-from feedline._plan import facts
 from feedline._plan import nodes as n
-from feedline._runtime.peers import Peers, find_peers
+from feedline._plan import properties
+from feedline._runtime.distributed.peers import Peers, find_peers
 from feedline.errors import PlanError
 
 _MARKS_KEPT = 4
@@ -100,7 +100,7 @@ class Steps:
 
     @property
     def endless(self) -> bool:
-        return facts.endless(self._own.sharing.whole)
+        return properties.endless(self._own.sharing.whole)
 
     @property
     def depends_on_workers(self) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from feedline._columns.block import Block, Row, shifted
-from feedline._columns.column import loose
+from feedline._columns.column import object_column
 from feedline._runtime.stream import Stream
-from feedline._runtime.threads import Ahead, Run
+from feedline._runtime.threads import ExecutionScope, Prefetcher
 
 _BATCHES_AHEAD = 2
 _BOXES = "\0boxes"
@@ -71,8 +71,8 @@ class Mover:
             self._index = torch.cuda.current_device() if index is None else index
             self._device = torch.device("cuda", self._index) if self._cuda else device
 
-    def __call__(self, blocks: Stream, run: Run) -> Stream:
-        return iter(Ahead(run, self._moved(blocks), lambda block: len(block) / _BATCHES_AHEAD))
+    def __call__(self, blocks: Stream, run: ExecutionScope) -> Stream:
+        return iter(Prefetcher(run, self._moved(blocks), lambda block: len(block) / _BATCHES_AHEAD))
 
     def _moved(self, blocks: Stream) -> Stream:
         if self._index is not None:
@@ -88,7 +88,9 @@ class Mover:
                 if stream is not None:
                     stream.synchronize()
                 yield Block(
-                    {self.KEY: loose([_Box(tensors)])}, block.origins[number : number + 1], shifted(block.mark, number)
+                    {self.KEY: object_column([_Box(tensors)])},
+                    block.row_ids[number : number + 1],
+                    shifted(block.checkpoint, number),
                 )
 
     def _move(self, tensor: Any) -> Any:

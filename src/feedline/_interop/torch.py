@@ -11,20 +11,20 @@ import torch
 import torch.utils.data
 
 from feedline._interop.consumers import ACCELERATE, Consumer, called_by, called_by_loader, find_consumer
+from feedline._interop.epoch_counter import SharedEpochCounter, Upcoming
 from feedline._interop.hooks import refuse_unfit_readers, when_imported
-from feedline._interop.passes import Passes, Upcoming
 from feedline._interop.shares import Share, Sharing
 from feedline._interop.tensors import Mover
 from feedline._interop.torch_pass import TRAINER, Pass, Rows, Snapshot, checked_for_joining, seat
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import splits_batches
 from feedline._plan.epochs import Epochs
 from feedline._plan.passes import lowered
 from feedline._runtime import checkpoints
 from feedline._runtime.checkpoints import Saved
+from feedline._runtime.distributed.peers import Peers, call_origin, find_peers
 from feedline._runtime.iterator import Host
-from feedline._runtime.peers import Peers, call_origin, find_peers
 from feedline.errors import PlanError
 
 
@@ -38,7 +38,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._sharing = Sharing(plan, even, distributed, peers, call_origin(peers))
         self._device, self._pin = None if device is None else torch.device(device), pin_memory
         self._epochs: Epochs | None = epochs
-        self._passes = Passes(epochs.upcoming)
+        self._passes = SharedEpochCounter(epochs.upcoming)
         self._parent: tuple[Consumer, Peers | None] | None = None
         """What a spawned worker cannot find out for itself."""
         self._rows: Rows | None = None
@@ -91,7 +91,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         moves = self._device is not None or self._pin
         if info is not None and moves:
             raise PlanError("device= and pin_memory= cannot be used in a DataLoader's workers; pass num_workers=0")
-        if info is not None and info.num_workers > 1 and not facts.repeatable(share.plan):
+        if info is not None and info.num_workers > 1 and not properties.repeatable(share.plan):
             raise PlanError("workers cannot share the iterator given to from_source; pass a function that makes it")
         self._upcoming()
         own, self._worker_state = self._worker_state, None

@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 
 import torch.utils.data
 
-from feedline._columns.keyed import derive
-from feedline._interop.passes import Passes, Upcoming
+from feedline._columns.counter_rng import derive
+from feedline._interop.epoch_counter import SharedEpochCounter, Upcoming
 from feedline._interop.shares import Share, in_one_process
 from feedline._interop.tensors import Mover, as_tensors
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import Worker
 from feedline._runtime import checkpoints
 from feedline._runtime.iterator import DatasetIterator, Host
-from feedline._runtime.reseeding import reseed_functions
+from feedline._runtime.worker_seeds import reseed_functions
 from feedline.errors import PlanError
 
 Snapshot: TypeAlias = Callable[[], dict[str, Any]]
@@ -50,8 +50,8 @@ class Rows(DatasetIterator):
         """Ranks that start apart pass other batches to each other, but a resumed run must take the same steps."""
         if self._stream is None and not self._ended:
             self._stream = self._open()
-        if self._meeting and self._run and self._running and facts.contains(self._running, n.Exchange):
-            self._meeting.wait(self._run, _SECONDS_FOR_RANKS)
+        if self._rendezvous and self._run and self._running and properties.contains(self._running, n.Exchange):
+            self._rendezvous.wait(self._run, _SECONDS_FOR_RANKS)
 
     def snapshot(self) -> Snapshot:
         return self._snapshot()
@@ -68,9 +68,9 @@ class Rows(DatasetIterator):
 
     def nothing_left(self) -> bool:
         """Whether it was resumed after the last batch of every rank."""
-        plan, world = self._plan, max((world for _, world in facts.ranks(self._plan)), default=1)
-        even = all(each.even != "exact" for each in facts.requests(plan)) and facts.batched(plan)
-        together = world == 1 or (even and not facts.contains(plan, n.Shard))
+        plan, world = self._plan, max((world for _, world in properties.ranks(self._plan)), default=1)
+        even = all(each.even != "exact" for each in properties.requests(plan)) and properties.batched(plan)
+        together = world == 1 or (even and not properties.contains(plan, n.Shard))
         if self._start.version != checkpoints.VERSION or not together:
             return False
         count = self.count()
@@ -84,7 +84,7 @@ class Pass(Iterator[Any]):
     """It takes its epoch when the first row is wanted, as loaders also make iterators that they never use."""
 
     def __init__(
-        self, share: Share, passes: Passes, mover: Mover | None, own: Any, on_open: Callable[[Rows], None]
+        self, share: Share, passes: SharedEpochCounter, mover: Mover | None, own: Any, on_open: Callable[[Rows], None]
     ) -> None:
         """`own` is what a StatefulDataLoader has loaded into this worker."""
         self._share, self._passes, self._mover, self._own, self._on_open = share, passes, mover, own, on_open

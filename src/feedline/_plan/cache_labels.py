@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from feedline._formats.files import signature
-from feedline._formats.source import Source
-from feedline._plan import facts
+from feedline._io.files import file_version
 from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._plan.fingerprint import digest, fingerprints, stage
 from feedline._plan.hashing import Unknowable, array_bytes, file_time, value_digest
-from feedline._plan.identity import digest, fingerprints, stage
+from feedline._protocols.source import Source
 from feedline.errors import FeedlineWarning
 
 _STEPS_VERSION = 2
@@ -36,11 +36,11 @@ def cache_label(node: n.Cache, separator: bytes = b"\xff%d") -> str:
         # Once, as running the functions may change what they hold.
         kept.code = _code(node) if node.vouched is None else [node.vouched]
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
-    checksum, sources = 0, facts.sources(plan)
+    checksum, sources = 0, properties.sources(plan)
     for piece in _content([getattr(source, "given", None) for source in sources]):
         checksum = zlib.crc32(separator and separator % len(piece), zlib.crc32(piece, checksum))
     texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
-    texts += [f"steps {_STEPS_VERSION}"] * facts.contains(plan, n.Transform)
+    texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform)
     return digest([texts, files, [*kept.code, *filter(None, map(_folder_times, sources))], checksum])
 
 
@@ -49,7 +49,7 @@ def _code(node: n.Cache) -> list[str]:
     nodes = list(node.written.walk())
     values = [each.step if isinstance(each, n.Compute) else getattr(each, "function", None) for each in nodes]
     values += [each.vouched for each in nodes if isinstance(each, n.Cache)]
-    values += [each for source in facts.sources(node.written) for each in _objects(getattr(source, "given", None))]
+    values += [each for source in properties.sources(node.written) for each in _objects(getattr(source, "given", None))]
     try:
         return [value_digest(found)] if (found := [each for each in values if each is not None]) else []
     except Unknowable as cause:
@@ -65,7 +65,7 @@ def _code(node: n.Cache) -> list[str]:
 def _folder_times(source: Source) -> str | None:
     """A folder's fingerprint has only the names and sizes of its files."""
     paths = list(source.folder_files())
-    return digest(signature(path).mtime_ns for path in paths) if paths else None
+    return digest(file_version(path).mtime_ns for path in paths) if paths else None
 
 
 def _leaves(value: object) -> Iterator[object]:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import UnionType
 
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.explain import call_text, chain_text
 from feedline.errors import PlanError
 
@@ -35,10 +35,10 @@ class Worker:
 
 
 def distribute(plan: n.Node) -> n.Node:
-    if not facts.contains(plan, n.Distribute):
+    if not properties.contains(plan, n.Distribute):
         return plan
     plan = merged(plan).rewritten(_hoisted)
-    requests = facts.requests(plan)
+    requests = properties.requests(plan)
     if len({(each.rank, each.world) for each in requests}) > 1:
         return plan.rewritten(_positional)  # Parts of one dataset, which one process puts together.
     return evened(_lowered(plan, itertools.count()), requests[0], portable=in_step(as_written(plan)))
@@ -46,9 +46,9 @@ def distribute(plan: n.Node) -> n.Node:
 
 def refuse_undealt_inputs(plan: n.Node) -> None:
     for node in plan.walk():
-        if isinstance(node, n.Concat | n.Interleave | n.Mix) and any(map(facts.requests, node.inputs)):
-            whole = (each for each in node.inputs if not facts.contains(each, n.Distribute | n.Shard))
-            if (found := next((each for each in whole if not facts.endless(each)), None)) is not None:
+        if isinstance(node, n.Concat | n.Interleave | n.Mix) and any(map(properties.requests, node.inputs)):
+            whole = (each for each in node.inputs if not properties.contains(each, n.Distribute | n.Shard))
+            if (found := next((each for each in whole if not properties.endless(each)), None)) is not None:
                 raise PlanError(
                     f"only some inputs of {node.key}() have a shard(), so every rank would get all the rows of "
                     f"{chain_text(found):.200}. Put one shard() after {node.key}(), or one on each input. If the "
@@ -76,7 +76,7 @@ def _hoisted(node: n.Node) -> n.Node:
     if not isinstance(node, n.Repeat):
         return node
     inner, rebuild = _beneath(node.input, n.OneToOne)
-    if not isinstance(inner, n.Distribute) or inner.even != "steps" or facts.batched(inner):
+    if not isinstance(inner, n.Distribute) or inner.even != "steps" or properties.batched(inner):
         return node
     return inner.with_children([node.with_children([rebuild(inner.input)])])
 
@@ -118,7 +118,7 @@ def _runs_user_code(node: n.Node, also: type | UnionType = n.Map) -> bool:
 
 def _lifted(node: n.Node) -> n.Node:
     """Do costly work on rows after the stages that only move them, so that it can be done on one rank's rows alone."""
-    if not isinstance(node, _BY_POSITION | n.OneToOne) or facts.seekable(node):
+    if not isinstance(node, _BY_POSITION | n.OneToOne) or properties.seekable(node):
         return node
     below = _lifted(node.input)
     if isinstance(node, n.OneToOne):
@@ -171,24 +171,28 @@ class _Dealer:
 
     def _enters_batches(self, node: n.Node, even: n.Even) -> bool:
         """Whether it repeats batches, whose rows can be dealt and evened out in each repetition."""
-        batch = facts.beneath(node.input, n.OneToOne) if isinstance(node, n.Repeat) else None
+        batch = properties.beneath(node.input, n.OneToOne) if isinstance(node, n.Repeat) else None
         return even == "steps" and isinstance(batch, n.Batch) and batch.size > 1
 
     def _enters(self, node: n.Node, even: n.Even) -> bool:
         if isinstance(node, n.OneToOne | n.Epoch | _DECIDES_ROWS):
             return True
         if isinstance(node, n.Batch | n.Bucket):
-            return even == "steps" or self._request.implicit or (_runs_user_code(node) and not facts.seekable(node))
+            return (
+                even == "steps" or self._request.implicit or (_runs_user_code(node) and not properties.seekable(node))
+            )
         if self._enters_batches(node, even):
             return True
-        if facts.seekable(node):
+        if properties.seekable(node):
             return False
         # Where the ranks can talk, it is worth their doing so to spare them all the built-in steps of the others.
         wanted = _runs_user_code(node, _COSTLY if self._request.implicit else n.Map)
         if isinstance(node, n.Take):
-            return wanted and facts.endless(node.input)
+            return wanted and properties.endless(node.input)
         if isinstance(node, n.Zip):
-            return wanted and all(not _runs_user_code(facts.beneath(_lifted(each), n.OneToOne)) for each in node.inputs)
+            return wanted and all(
+                not _runs_user_code(properties.beneath(_lifted(each), n.OneToOne)) for each in node.inputs
+            )
         return wanted and isinstance(node, n.BufferShuffle | n.Shuffle | n.Repeat | n.Pack | n.Unbatch | n.Combined)
 
 
@@ -208,19 +212,21 @@ def evened(plan: n.Node, request: n.Distribute, *, portable: bool) -> n.Node:
     body, rebuild = _beneath(plan, n.OneToOne | n.Epoch)
     while isinstance(body, n.Take) and body.total is None:
         body, rebuild = _beneath_take(body, rebuild)
-    last = facts.beneath(body, n.OneToOne | n.Epoch | n.Repeat | _DECIDES_ROWS)
+    last = properties.beneath(body, n.OneToOne | n.Epoch | n.Repeat | _DECIDES_ROWS)
     even = "drop" if even != "exact" and getattr(last, "drop_remainder", False) else even
     uneven = even != "exact" and not _same_count(body, request.world)
     # Rows that are not batched are not steps, and may differ by the one that dealing leaves over.
-    matters = facts.batched(body) or even != "steps"
-    if uneven and facts.countable(body) and not _has_shared_take(body):
+    matters = properties.batched(body) or even != "steps"
+    if uneven and properties.countable(body) and not _has_shared_take(body):
         body, uneven = n.EvenSteps(body, request.world, even == "drop") if matters else body, False
     required = uneven and (matters or _changes_count(body))
     # A record that will not decode is found only by the rank that it was dealt to.
     damage = any(
-        facts.seekable(site) and each.skips_damage for site in facts.sites(body) for each in facts.sources(site)
+        properties.seekable(site) and each.skips_damage
+        for site in properties.sites(body)
+        for each in properties.sources(site)
     )
-    apart = not in_step(facts.beneath(body, n.EvenSteps))
+    apart = not in_step(properties.beneath(body, n.EvenSteps))
     if required or (damage and even != "exact") or (request.implicit and uneven) or (portable and apart):
         body = n.Exchange(body, even, required)
     return rebuild(body)
@@ -241,7 +247,7 @@ def _cut_at_site(plan: n.Node) -> n.Node | None:
     if not isinstance(batch, n.Batch) or _has_shared_take(plan):
         return None
     site, inner = _beneath(batch.input, n.OneToOne | n.Epoch)
-    if not facts.is_site(site) or facts.endless(site):
+    if not properties.is_site(site) or properties.endless(site):
         return None
     site = dataclasses.replace(site, even="drop" if batch.drop_remainder else "steps", batch_size=batch.size)
     return outer(batch.with_children([inner(site)]))
@@ -249,9 +255,9 @@ def _cut_at_site(plan: n.Node) -> n.Node | None:
 
 def _same_count(node: n.Node, world: int) -> bool:
     """Whether all ranks get the same number of its rows, with nothing done about it."""
-    if facts.endless(node) or isinstance(node, n.EvenSteps):
+    if properties.endless(node) or isinstance(node, n.EvenSteps):
         return True
-    if facts.is_site(node):
+    if properties.is_site(node):
         return node.even != "exact"
     if isinstance(node, n.Take) and node.total is not None:
         return not node.total % world
@@ -261,11 +267,11 @@ def _same_count(node: n.Node, world: int) -> bool:
 
 
 def _differs_by_rank(node: n.Node) -> bool:
-    return bool(facts.sites(node)) or facts.contains(node, n.Remainders)
+    return bool(properties.sites(node)) or properties.contains(node, n.Remainders)
 
 
 def _changes_count(node: n.Node) -> bool:
-    if facts.is_site(node) or (isinstance(node, n.Take) and node.total is not None):
+    if properties.is_site(node) or (isinstance(node, n.Take) and node.total is not None):
         return False
     return (isinstance(node, _CHANGES_COUNT) and _differs_by_rank(node)) or any(map(_changes_count, node.children))
 
@@ -285,8 +291,8 @@ def as_written(plan: n.Node) -> n.Node:
 
 def _obstacle(node: n.Node) -> n.Node | None:
     """The first stage that makes each rank's position its own."""
-    if facts.is_site(node):
-        return node if facts.sites(node.input) else None
+    if properties.is_site(node):
+        return node if properties.sites(node.input) else None
     if not _differs_by_rank(node):
         return None
     if isinstance(node, n.Remainders):
@@ -313,11 +319,11 @@ def refuse_other_rank(plan: n.Node, ranks: list[list[int]], remedy: str) -> None
 
 def for_rank(node: n.Node, rank: int) -> n.Node:
     """The same stages on another rank."""
-    if facts.is_site(node):
+    if properties.is_site(node):
         return dataclasses.replace(node, rank=rank)
-    if not facts.sites(node):
+    if not properties.sites(node):
         return node
-    return facts.unkept(node.with_children([for_rank(child, rank) for child in node.children]))
+    return properties.with_fresh_cache(node.with_children([for_rank(child, rank) for child in node.children]))
 
 
 def for_worker(plan: n.Node, worker: Worker | None) -> n.Node:
@@ -342,9 +348,9 @@ def splits_batches(plan: n.Node) -> bool:
 
 def _by_batch(plan: n.Node, worker: Worker) -> n.Node | None:
     body, rebuild = _beneath(_lifted(plan), n.OneToOne | n.Epoch)
-    if facts.contains(body, n.Exchange):
+    if properties.contains(body, n.Exchange):
         return None
-    if facts.seekable(body) or not _runs_user_code(body, _COSTLY):
+    if properties.seekable(body) or not _runs_user_code(body, _COSTLY):
         return rebuild(n.WorkerShard(body, worker.number, worker.count, worker.run))
     if isinstance(body, n.Batch):
         rows, inner = _beneath(_lifted(body.input), n.OneToOne | n.Epoch)
@@ -362,7 +368,7 @@ class _WorkerDealer(_Dealer):
     """Each worker has a pipeline of its own, which the workers of that number on the other ranks keep in step with."""
 
     def shard(self, node: n.Node, even: n.Even, site: int) -> n.Node:
-        run = node.batch_size if facts.is_site(node) and node.batch_size else 1
+        run = node.batch_size if properties.is_site(node) and node.batch_size else 1
         return n.WorkerShard(node, self._request.rank, self._request.world, run)
 
     def through(self, plan: n.Node) -> n.Node:

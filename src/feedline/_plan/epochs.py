@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.epoch_counter import EpochCounter
 from feedline._plan.explain import key_text
 from feedline._plan.splitting import is_cut
@@ -52,7 +52,7 @@ class Epochs:
         with _lock:
             epoch = self.upcoming
             self._counters[0][0].set((), epoch + 1)
-            if for_good or all(world == 1 for _, world in facts.ranks(self._plan)):
+            if for_good or all(world == 1 for _, world in properties.ranks(self._plan)):
                 self.go_on_after(epoch)
             return epoch
 

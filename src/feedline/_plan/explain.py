@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline.errors import printable
 
 
@@ -53,7 +53,7 @@ def explain(plan: n.Node) -> str:
 def _how(node: n.Node) -> str:
     match node:
         case n.Read():
-            return "can seek" if facts.seekable(node) else "cannot seek"
+            return "can seek" if properties.seekable(node) else "cannot seek"
         case n.Shuffle():
             return (
                 "in windows, as its input cannot seek" if node.strategy == "window" else "over all rows, on row numbers"
@@ -63,7 +63,7 @@ def _how(node: n.Node) -> str:
         case n.Exchange():
             return "passes batches between ranks, so that they end together"
         case n.Shard() | n.Skip() | n.Split():
-            return "on row numbers" if facts.seekable(node) else "reads the rows that it leaves out"
+            return "on row numbers" if properties.seekable(node) else "reads the rows that it leaves out"
         case n.Map() if node.workers:
             return f"ahead of use, on {'processes' if node.processes else 'threads'}"
         case n.Map() | n.Filter() | n.FlatMap():

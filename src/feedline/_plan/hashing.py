@@ -24,8 +24,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline._formats.files import is_url, signature
-from feedline._formats.source import Source
+from feedline._io.files import file_version, is_url
+from feedline._protocols.source import Source
 
 _STANDARD = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<frozen ")
 _READS_OUTSIDE = re.compile(
@@ -59,7 +59,7 @@ def reads_files(reader: _T, name: str, paths: list[str] | None = None) -> _T:
 
 
 def file_time(name: str) -> object:
-    return signature(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name)
+    return file_version(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name)
 
 
 def value_digest(value: object) -> str:

@@ -13,8 +13,8 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from feedline._columns.keyed import derive
-from feedline._plan import facts, identity
+from feedline._columns.counter_rng import derive
+from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, refuse_other_rank
 
@@ -54,20 +54,20 @@ def _shard(node: n.Node, request: n.Distribute) -> n.Node:
 
 def header(plan: n.Node) -> dict[str, Any]:
     """All but the position, for a state that is saved while such an epoch is being finished."""
-    seeds = [seed.value for seed in facts.seeds(plan) if seed.drawn]
-    found = identity.identity(identity.stages(plan, ("rank", "world")), identity.fingerprints(plan))
-    return {"version": VERSION, **found, "ranks": facts.ranks(plan), "seeds": seeds}
+    seeds = [seed.value for seed in properties.seeds(plan) if seed.drawn]
+    found = fingerprint.identity(fingerprint.stages(plan, ("rank", "world")), fingerprint.fingerprints(plan))
+    return {"version": VERSION, **found, "ranks": properties.ranks(plan), "seeds": seeds}
 
 
 def load(plan: n.Node, state: Mapping[str, Any]) -> None:
     """Check a state against a released plan, and take over its drawn seeds."""
-    identity.check_identity(state, identity.stages(plan, ("rank", "world")), identity.fingerprints(plan))
-    if state["ranks"] != facts.ranks(plan) and state["position"] is not None:
+    fingerprint.check_identity(state, fingerprint.stages(plan, ("rank", "world")), fingerprint.fingerprints(plan))
+    if state["ranks"] != properties.ranks(plan) and state["position"] is not None:
         marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)
         refuse_other_rank(marked, state["ranks"], "Resume each rank from its own state until this epoch has ended")
-    plan.restore_seeds(zip((seed for seed in facts.seeds(plan) if seed.drawn), state["seeds"]))
+    plan.restore_seeds(zip((seed for seed in properties.seeds(plan) if seed.drawn), state["seeds"]))
 
 
 def released_cache_label(specs: object) -> str:
     """The TensorFlow layer labelled a cache file with the types of its elements alone."""
-    return identity.digest([[f"range({derive(repr(specs))})"], [], [], zlib.crc32(b"1:None")])
+    return fingerprint.digest([[f"range({derive(repr(specs))})"], [], [], zlib.crc32(b"1:None")])

@@ -12,8 +12,8 @@ from feedline._columns.block import Block, Row, State
 from feedline._columns.collate import Padding
 from feedline._columns.column import Array
 from feedline._columns.step import BlockStep, Step
-from feedline._formats.source import Source, Table
 from feedline._plan.epoch_counter import EpochCounter
+from feedline._protocols.source import Source, Table
 
 Even: TypeAlias = Literal["steps", "pad", "drop", "exact"]
 Strategy: TypeAlias = Literal["permutation", "window"]
@@ -62,7 +62,7 @@ class Seed:
         return "None" if self.drawn else str(self.value)
 
 
-class Kept:
+class NodeCache:
     """What a pass learned that later passes reuse. A pickled copy starts without it."""
 
     table: Table | None = None
@@ -75,7 +75,7 @@ class Kept:
         self.cursors: Cursors = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kept, ()
+        return NodeCache, ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -400,7 +400,7 @@ class Split(Unary):
     sizes: tuple[int, ...] | tuple[float, ...]
     part: int
     seed: int | None
-    kept: Kept
+    kept: NodeCache
 
     def arguments(self) -> dict[str, object]:
         return {"sizes": self.sizes, "part": self.part, "seed": self.seed}
@@ -483,7 +483,7 @@ class Unbatch(Unary):
 class Cache(Unary):
     key = "cache"
     path: str | None
-    kept: Kept
+    kept: NodeCache
     written: Node
     """The input as the user wrote it, which rewrites leave alone."""
     vouched: str | None = None

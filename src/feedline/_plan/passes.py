@@ -6,8 +6,8 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable
 
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import distribute
 from feedline._plan.salting import salt_draws
 from feedline._settings import settings
@@ -36,7 +36,9 @@ def with_strategies(plan: n.Node, strategies: Iterable[n.Strategy] = ()) -> n.No
 
     def settled(node: n.Node) -> n.Node:
         if isinstance(node, n.Shuffle) and node.strategy is None:
-            return dataclasses.replace(node, strategy=next(chosen, "permutation" if facts.seekable(node) else "window"))
+            return dataclasses.replace(
+                node, strategy=next(chosen, "permutation" if properties.seekable(node) else "window")
+            )
         if isinstance(node, n.Map) and node.processes and node.workers is None:
             return dataclasses.replace(node, workers=settings.threads)
         return node
@@ -64,7 +66,7 @@ def _place_shuffle(node: n.Node) -> n.Node:
         return _swapped(node, _place_shuffle)
     if isinstance(below, n.Mix | n.Interleave) and all(getattr(below, "weights", ())):
         joined = n.Concat(below.inputs)
-        if facts.seekable(joined):
+        if properties.seekable(joined):
             return node.with_children([joined])
     return node
 

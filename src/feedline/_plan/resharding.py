@@ -14,8 +14,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from feedline._columns.block import State
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import evened, share_of
 from feedline.errors import PlanError
 
@@ -54,7 +54,7 @@ def resharded(
     body = stages[depth - 1].input if depth else plan
     while isinstance(body, _EVENING):
         body = body.input
-    endless, left = facts.endless(body), [each.rows for each in remainders]
+    endless, left = properties.endless(body), [each.rows for each in remainders]
     apart = endless or talks or request.even == "exact"
     if apart and progress is not None and _holds_for_a_while(body) and not any(each.whole for each in remainders):
         own = [_until(each, progress) for each in left[request.rank :: request.world] if each is not None]
@@ -69,7 +69,7 @@ def resharded(
                 stage, [each.taken[number] for each in remainders], remainders[0].stages[number], request
             )
         rows = stage.with_children([rows])
-    return evened(rows, request, portable=facts.contains(plan, n.Exchange))
+    return evened(rows, request, portable=properties.contains(plan, n.Exchange))
 
 
 class _Remainder:
@@ -112,14 +112,14 @@ def _some(remainders: Sequence[n.Node | None], like: n.Node) -> tuple[n.Node, ..
 
 def _holds_for_a_while(node: n.Node, repeated: bool = False) -> bool:
     """Whether ending the dealing early only leaves out rows, and each place sees its epochs in rising order."""
-    if facts.is_site(node) or not facts.sites(node):
+    if properties.is_site(node) or not properties.sites(node):
         return True
     if isinstance(node, n.Repeat | n.Epoch):
         return not repeated and _holds_for_a_while(node.input, isinstance(node, n.Repeat))
     if isinstance(node, n.Zip):
-        return all(facts.is_site(facts.beneath(each, n.OneToOne)) for each in node.inputs)
+        return all(properties.is_site(properties.beneath(each, n.OneToOne)) for each in node.inputs)
     plain = isinstance(node, _HOLDS_FOR_A_WHILE) or getattr(node, "strategy", None) == "window"
-    return plain and all(facts.sites(each) and _holds_for_a_while(each, repeated) for each in node.children)
+    return plain and all(properties.sites(each) and _holds_for_a_while(each, repeated) for each in node.children)
 
 
 def _until(remainder: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
@@ -131,7 +131,7 @@ def _from(body: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
 
 
 def _limited(node: n.Node, progress: Mapping[str, n.Progress], side: str) -> n.Node:
-    if facts.is_site(node):
+    if properties.is_site(node):
         start, stop = (
             tuple(progress.get(str(node.site), (0, 0))) if side == each else getattr(node, each)
             for each in ("start", "stop")
@@ -140,5 +140,5 @@ def _limited(node: n.Node, progress: Mapping[str, n.Progress], side: str) -> n.N
     if isinstance(node, n.Resumed):
         return node
     if isinstance(node, n.Mix) and side == "start":
-        node = dataclasses.replace(node, earlier=()) if facts.sites(node) else node
+        node = dataclasses.replace(node, earlier=()) if properties.sites(node) else node
     return node.with_children([_limited(child, progress, side) for child in node.children])

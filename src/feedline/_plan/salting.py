@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import weakref
 
-from feedline._columns.keyed import derive
-from feedline._formats.files import fingerprint, name_of
-from feedline._formats.source import Source
-from feedline._plan import facts
+from feedline._columns.counter_rng import derive
+from feedline._io.files import fingerprint, name_of
 from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._protocols.source import Source
 
 _salts: weakref.WeakKeyDictionary[Source, int] = weakref.WeakKeyDictionary()
 
@@ -18,7 +18,7 @@ def data_salt(plan: n.Node) -> int:
     """Rows are keyed by their places in their source, which are the same for ranks that each have their own files."""
     if not any(getattr(node, "draws", None) for node in plan.walk()):
         return 0
-    return derive(*map(_salt_of, facts.sources(plan))) >> 16 or 1
+    return derive(*map(_salt_of, properties.sources(plan))) >> 16 or 1
 
 
 def _salt_of(source: Source) -> int:
@@ -52,7 +52,7 @@ def _salted(node: n.Node, salt: int, joined: tuple[int, ...], views: tuple[int, 
         seeds = tuple(derive(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds)
         # Only their rows tell two generators apart.
         by_content = not node.draws.seeded and not all(
-            each.seekable for each in facts.sources(node) if each.runs_user_code
+            each.seekable for each in properties.sources(node) if each.runs_user_code
         )
         return dataclasses.replace(node, seeds=seeds, draws=None, by_content=by_content)
     return node

@@ -6,26 +6,26 @@ import dataclasses
 import weakref
 from collections.abc import Hashable
 
-from feedline._columns.keyed import derive
-from feedline._plan import facts
+from feedline._columns.counter_rng import derive
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.explain import call_text
-from feedline._plan.identity import stages
+from feedline._plan.fingerprint import stages
 from feedline.errors import PlanError
 
 _cuts: weakref.WeakValueDictionary[Hashable, n.Cuts] = weakref.WeakValueDictionary()
 
 
 def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
-    kept, fixed = n.Kept(), _with_fixed_seeds(plan)
+    kept, fixed = n.NodeCache(), _with_fixed_seeds(plan)
     found: list[n.Node] = [n.Split(fixed, sizes, part, seed, kept) for part in range(len(sizes))]
-    shuffle = facts.latest_shuffle(plan)
+    shuffle = properties.latest_shuffle(plan)
     return found if shuffle is None else [dataclasses.replace(shuffle, input=part) for part in found]
 
 
 def _with_fixed_seeds(plan: n.Node) -> n.Node:
     """The order that decides the parts must be the same in every process."""
-    drawn = [seed for seed in dict.fromkeys(facts.seeds(plan)) if seed.drawn]
+    drawn = [seed for seed in dict.fromkeys(properties.seeds(plan)) if seed.drawn]
     fixed = {seed: n.Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
     for number, seed in enumerate(fixed.values()):
         seed.agree(derive("split", "seed", number) >> 16)
@@ -33,8 +33,8 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
     def replaced(node: n.Node) -> n.Node:
         if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and node.seed in fixed:
             return dataclasses.replace(node, seed=fixed[node.seed])
-        if isinstance(node, n.Cache | n.Split) and any(seed.drawn for seed in facts.seeds(node)):
-            return dataclasses.replace(node, kept=n.Kept())
+        if isinstance(node, n.Cache | n.Split) and any(seed.drawn for seed in properties.seeds(node)):
+            return dataclasses.replace(node, kept=n.NodeCache())
         return node
 
     return plan.rewritten(replaced) if drawn else plan
@@ -46,12 +46,12 @@ def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
         count *= plan.size if isinstance(plan, n.Batch) else 1
         count += plan.count if isinstance(plan, n.Skip) else 0
         plan = plan.input
-    if not count or not facts.reordered(plan) or facts.endless(plan):
+    if not count or not properties.reordered(plan) or properties.endless(plan):
         return None
-    data = [id(source) if hasattr(source, "given") else source.describe() for source in facts.sources(plan)]
+    data = [id(source) if hasattr(source, "given") else source.describe() for source in properties.sources(plan)]
     cuts = _cuts.setdefault((*stages(plan), *data), n.Cuts())
     (cuts.takes if takes else cuts.skips).add(count)
-    for seed in facts.seeds(plan):
+    for seed in properties.seeds(plan):
         seed.cuts.add(cuts)
     return cuts, count
 

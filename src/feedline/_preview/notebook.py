@@ -10,15 +10,15 @@ import warnings
 
 from feedline._columns.block import Row
 from feedline._columns.schema import Field
-from feedline._formats.files import signature
-from feedline._plan import facts
+from feedline._io.files import file_version
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
-from feedline._preview.pictures import Layout, image_column
+from feedline._preview.pictures import ImageColumns, image_column
 from feedline._preview.sheet import Painter, Tile, encoded
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline.errors import FeedlineError
 
 _SHOWN, _SIZE = 8, 128
@@ -38,7 +38,7 @@ def preview(plan: n.Node, epoch: int, title: str, classes: tuple[str, ...]) -> s
             return None
         rows = _first_rows(plan, epoch)
         if (column := image_column(rows)) is not None:
-            layout, painter = Layout(column, classes=classes), Painter(_SIZE)
+            layout, painter = ImageColumns(column, classes=classes), Painter(_SIZE)
             figures = "".join(_figure(painter.tile(row, layout)) for row in rows)
             return f'<pre>{html.escape(title)}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
     return None
@@ -61,8 +61,8 @@ def _first_rows(plan: n.Node, epoch: int) -> list[Row]:
     while isinstance(plan, n.Batch | n.Bucket | n.Prefetch):
         plan = plan.input
     plan = _lightened(plan, order_matters=False)
-    plan = n.Take(n.Unbatch(plan) if facts.batched(plan) else plan, _SHOWN)
-    losses, rows = Losses(), list[Row]()
+    plan = n.Take(n.Unbatch(plan) if properties.batched(plan) else plan, _SHOWN)
+    losses, rows = SkippedRows(), list[Row]()
     with contextlib.suppress(FeedlineError), short_run(losses, epoch) as context:
         for block in losses.good_blocks(open_stream(prepare(plan), context, None)):
             rows += block.copy().rows()
@@ -88,7 +88,7 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
         case n.Shuffle() if _seeks_cheaply(node):
             return node
         case n.Split() if _seeks_cheaply(node):
-            return dataclasses.replace(node, kept=n.Kept())
+            return dataclasses.replace(node, kept=n.NodeCache())
         case n.Shuffle() | n.BufferShuffle() if not order_matters:
             return node.input
         case n.Cache():
@@ -103,10 +103,10 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
 
 
 def _seeks_cheaply(node: n.Node) -> bool:
-    return facts.seekable(node) and not _is_large(node)
+    return properties.seekable(node) and not _is_large(node)
 
 
 def _is_large(node: n.Node) -> bool:
     """Whether seeking could mean indexing much data."""
-    paths = (path for source in facts.sources(node) for path in source.paths)
-    return sum(signature(path).size for path in paths) > _MOST_BYTES_INDEXED
+    paths = (path for source in properties.sources(node) for path in source.paths)
+    return sum(file_version(path).size for path in paths) > _MOST_BYTES_INDEXED

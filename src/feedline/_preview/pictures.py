@@ -32,7 +32,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageColumns:
     """Where rows keep their pictures."""
 
     image: str

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw, ImageFont
 
 from feedline._columns.block import Row
-from feedline._preview.pictures import Box, Layout, boxes_of
+from feedline._preview.pictures import Box, ImageColumns, boxes_of
 from feedline.errors import FeedlineError, printable
 
 _PAPER, _INK, _BACKDROP, _ALARM = "white", "black", "#e8e8e8", "#c00000"
@@ -40,7 +40,7 @@ class Painter:
             raise FeedlineError(f"{font} cannot be read as a font ({error})") from None
         self._glyph = functools.cache(lambda character: bytes(self._font.getmask(character)))
 
-    def tile(self, row: Row, layout: Layout) -> Tile:
+    def tile(self, row: Row, layout: ImageColumns) -> Tile:
         canvas, problem = Image.new("RGB", (self._size, self._size), _BACKDROP), None
         try:
             pixels = layout.pixels(row)

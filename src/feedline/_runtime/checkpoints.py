@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from feedline._columns.block import State
-from feedline._formats.files import is_url
-from feedline._plan import facts, identity, migration
+from feedline._io.files import is_url
+from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, as_written, for_worker, in_step, merged, refuse_other_rank
 from feedline._plan.passes import lowered, optimized, with_strategies
@@ -92,7 +92,7 @@ def _with_history(plan: n.Node, start: Start, history: Sequence[Saved]) -> n.Nod
             saved["even"] == _layout(each)["even"] and saved["progress"] is not None for saved in history[:count]
         )
         progress = history[count - 1]["progress"] if same_places else None
-        return resharded(fresh, facts.requests(each)[0], earlier(count), progress)
+        return resharded(fresh, properties.requests(each)[0], earlier(count), progress)
 
     return after(plan, len(history))
 
@@ -102,8 +102,8 @@ def _layout(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, Any]
     nodes = list(plan.walk())
     weights = [list(node.weights) for node in nodes if isinstance(node, n.Mix)]
     return {
-        "ranks": [[node.rank, node.world] for node in facts.last_shards(plan)],
-        "even": [node.even for node in facts.last_shards(plan)],
+        "ranks": [[node.rank, node.world] for node in properties.last_shards(plan)],
+        "even": [node.even for node in properties.last_shards(plan)],
         "batches": [
             node.size if isinstance(node, n.Batch) else list(node.sizes)
             for node in nodes
@@ -111,7 +111,7 @@ def _layout(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, Any]
         ],
         "weights": weights,
         "earlier_weights": list(earlier_weights) or [[] for _ in weights],
-        "seeds": [seed.value for seed in facts.seeds(plan)],
+        "seeds": [seed.value for seed in properties.seeds(plan)],
     }
 
 
@@ -134,20 +134,22 @@ def _with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Se
             node = dataclasses.replace(node, weights=tuple(next(each["weights"])), earlier=earlier)
         if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
             value, seed = next(values), copy.copy(node.seed)
-            if value != seed.value and facts.requests(node) and not dealt:
+            if value != seed.value and properties.requests(node) and not dealt:
                 seed.value = value
                 return dataclasses.replace(node, seed=seed)
-        return facts.unkept(node) if rank is not None and facts.requests(node) and not dealt else node
+        return (
+            properties.with_fresh_cache(node) if rank is not None and properties.requests(node) and not dealt else node
+        )
 
     return changed(plan)
 
 
 def _stages(plan: n.Node) -> list[str]:
-    fixed = {node for shard in facts.last_shards(plan) for node in shard.input.walk() if isinstance(node, _SHARDS)}
+    fixed = {node for shard in properties.last_shards(plan) for node in shard.input.walk() if isinstance(node, _SHARDS)}
     nodes = (node for node in plan.walk() if not isinstance(node, n.Prefetch))
     return [
-        identity.stage(node) if isinstance(node, n.Split) or node in fixed else text
-        for node, text in zip(nodes, identity.stages(plan, _FREE))
+        fingerprint.stage(node) if isinstance(node, n.Split) or node in fixed else text
+        for node, text in zip(nodes, fingerprint.stages(plan, _FREE))
     ]
 
 
@@ -159,7 +161,7 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
     shuffles = (node for node in with_strategies(plan, start.strategies).walk() if isinstance(node, n.Shuffle))
     return {
         "version": VERSION,
-        **identity.identity(_stages(plan), identity.digests(plan)),
+        **fingerprint.identity(_stages(plan), fingerprint.digests(plan)),
         "remote": _remote(plan),
         "samples": _samples(plan),
         **_layout(plan, start.earlier_weights),
@@ -171,11 +173,11 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
 
 
 def _samples(plan: n.Node) -> str:
-    return identity.digest(sampled for _, sampled in identity.fingerprints(plan))
+    return fingerprint.digest(sampled for _, sampled in fingerprint.fingerprints(plan))
 
 
 def _remote(plan: n.Node) -> int:
-    return sum(is_url(path) for source in facts.sources(plan) for path in source.paths)
+    return sum(is_url(path) for source in properties.sources(plan) for path in source.paths)
 
 
 def _seat(worker: Worker | None) -> list[int] | None:
@@ -186,7 +188,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
     """Check states against a plan, take over their drawn seeds, and work out this rank's start."""
     states = [_checked(each) for each in (given if isinstance(given, list | tuple) and given else [given])]
     ours = _layout(merged(plan))
-    state = next((each for each in states if each["ranks"] in (ours["ranks"], facts.ranks(plan))), states[0])
+    state = next((each for each in states if each["ranks"] in (ours["ranks"], properties.ranks(plan))), states[0])
     if state["version"] != VERSION:
         migration.load(migration.released_plan(plan, worker), state)
         return Start(state["epoch"], state["position"], state["ended"], version=state["version"])
@@ -198,7 +200,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
         start = Start(state["epoch"], ended=True, complete=True)
     elif any(each["position"] is not None or each["history"] for each in states):
         _place(plan, state, states, ours, start)
-    plan.restore_seeds((seed, value) for seed, value in zip(facts.seeds(plan), state["seeds"]) if seed.drawn)
+    plan.restore_seeds((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
     return start
 
 
@@ -213,15 +215,15 @@ def _checked(state: object) -> dict[str, Any]:
 
 
 def _check_identity(plan: n.Node, state: Saved, states: Sequence[Saved], worker: Worker | None) -> None:
-    files, layout = identity.digests(plan), _layout(plan)
+    files, layout = fingerprint.digests(plan), _layout(plan)
     # An object in a store is only sampled, so a copy on disk has another digest.
     moved = state["remote"] != _remote(plan) and state["samples"] == _samples(plan)
     for each in states:
         # Another rank may have had other seeds after its shard.
         foreign = each["ranks"] != layout["ranks"] and len(states) == _world(each)
         alike = foreign and all(len(each[name]) == len(layout[name]) for name in _LAYOUT)
-        saved = {**each, **identity.identity(each["plan"], files)} if moved else each
-        identity.check_identity(saved, _stages(_with_layout(plan, each) if alike else plan), files)
+        saved = {**each, **fingerprint.identity(each["plan"], files)} if moved else each
+        fingerprint.check_identity(saved, _stages(_with_layout(plan, each) if alike else plan), files)
         if each["epoch"] != state["epoch"] or each["history"] != state["history"]:
             raise PlanError("these states are not from one checkpoint, as they are in different epochs or runs")
     if state["worker"] != _seat(worker):
@@ -251,7 +253,7 @@ def _check_layout(plan: n.Node, state: Saved, ours: Saved, allow_new_weights: bo
 
 def _ends_in_batches(plan: n.Node) -> bool:
     if in_step(plan):
-        plan = facts.beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Repeat)
+        plan = properties.beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Repeat)
     return any(isinstance(each, n.Batch | n.Bucket) for each in last_stages(plan))
 
 
@@ -268,7 +270,7 @@ def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, sta
         for name, reached in progress.items():
             start.progress[name] = max(start.progress.get(name, (0, 0)), tuple(reached))
     start.earlier_weights = _weights_so_far(old, state, states, ours, start.progress)
-    requests = facts.requests(plan)
+    requests = properties.requests(plan)
     if not requests or any(len(set(map(tuple, each["ranks"]))) > 1 for each in (state, ours)):
         if state["ranks"] != ours["ranks"] or state["even"] != ours["even"]:
             _check_same_dealing(plan, state, ours)
@@ -276,7 +278,7 @@ def _place(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, sta
         return
     request, ranks, positions = requests[0], range(_world(state)), _positions(old, state, states)
     together = len({each["steps"] for each in states}) == 1
-    refits = state["batches"] == ours["batches"] or not (state["history"] or facts.contains(old, n.EvenSteps))
+    refits = state["batches"] == ours["batches"] or not (state["history"] or properties.contains(old, n.EvenSteps))
     same = len(ranks) == request.world and state["even"] == ours["even"] and refits
     same = same and (together or request.even == "exact")
     replays = len(positions) < len(ranks) and not (same and request.rank in positions)
@@ -315,7 +317,7 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
     """The position of each rank, as far as the states tell."""
     world, position = _world(state), state["position"]
     found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
-    top = facts.beneath(old, n.OneToOne | n.Epoch | n.Take)
+    top = properties.beneath(old, n.OneToOne | n.Epoch | n.Take)
     inputs = (told := _exchanged(old, position)).get("inputs")
     if len(states) > 1:
         if sorted(found) != list(range(world)) or any(_world(each) != world for each in states):
@@ -325,12 +327,14 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
         return found
     if inputs is not None:
         return {rank: _replaced(old, position, {**told, "input": each}) for rank, each in enumerate(inputs)}
-    return dict.fromkeys(range(world), position) if in_step(facts.beneath(top, n.Exchange | n.EvenSteps)) else found
+    return (
+        dict.fromkeys(range(world), position) if in_step(properties.beneath(top, n.Exchange | n.EvenSteps)) else found
+    )
 
 
 def _exchanged(node: n.Node, position: State) -> Saved:
     """What the ranks have told each other."""
-    node = facts.beneath(node, n.OneToOne | n.Epoch)
+    node = properties.beneath(node, n.OneToOne | n.Epoch)
     if isinstance(node, n.Take) and position:
         return _exchanged(node.input, position["input"])
     return position if isinstance(node, n.Exchange) and position else {}
@@ -342,7 +346,7 @@ def _own_part(node: n.Node, position: State) -> State:
 
 
 def _replaced(node: n.Node, position: State, inner: State) -> State:
-    node = facts.beneath(node, n.OneToOne | n.Epoch)
+    node = properties.beneath(node, n.OneToOne | n.Epoch)
     return {**position, "input": _replaced(node.input, position["input"], inner)} if isinstance(node, n.Take) else inner
 
 
@@ -363,14 +367,14 @@ def _next_draw(node: n.Node, state: State, number: int) -> n.Progress | None:
     """Where a mix stands, if no stage after it holds rows."""
     skipped = 0
     while state is not None and state != ENDED:
-        node = facts.beneath(node, n.OneToOne | n.Epoch | n.Filter | n.SkipErrors)
+        node = properties.beneath(node, n.OneToOne | n.Epoch | n.Filter | n.SkipErrors)
         if isinstance(node, n.Mix) and node.number == number:
             # A draw that finds its input empty gives no row.
             return state["epoch"], state["draws"] + (skipped and skipped + len(node.inputs))
         if not isinstance(node, n.Batch | n.Take | n.Repeat | n.Shard | n.Exchange) or skipped:
             return None
         skipped = state.get("skip", 0)
-        if skipped and not isinstance(facts.beneath(node.input, n.OneToOne), n.Mix):
+        if skipped and not isinstance(properties.beneath(node.input, n.OneToOne), n.Mix):
             return None
         node, state = node.input, state["held"]["input"][0] if isinstance(node, n.Batch) else state.get("input")
     return None

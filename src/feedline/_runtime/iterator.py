@@ -11,23 +11,24 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from feedline._columns.block import Block, Mark, Row, State
-from feedline._formats.versions import Versions
-from feedline._plan import facts
+from feedline._columns.block import Block, CheckpointFn, Row, State
+from feedline._io.change_detection import Versions
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.distribution import Worker
 from feedline._plan.splitting import refuse_leaks
-from feedline._runtime import checkpoints, generators
+from feedline._runtime import checkpoints
 from feedline._runtime.checkpoints import Saved, Start
-from feedline._runtime.joining import meet, meet_replicas
-from feedline._runtime.losses import Losses
-from feedline._runtime.meeting import Meeting
-from feedline._runtime.opening import open_stream
-from feedline._runtime.peers import Peers
-from feedline._runtime.sharding import compared
-from feedline._runtime.skipping import failing_if_all_fail
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.distributed.handshake import meet, meet_replicas
+from feedline._runtime.distributed.peers import Peers
+from feedline._runtime.distributed.rendezvous import Rendezvous
+from feedline._runtime.operators import generators
+from feedline._runtime.operators.error_skipping import failing_if_all_fail
+from feedline._runtime.operators.sharding import compared
+from feedline._runtime.skipped_rows import SkippedRows
 from feedline._runtime.stream import Agree, Context, LazyState, Stream, fixed, state_after
-from feedline._runtime.threads import Closed, Run
+from feedline._runtime.threads import Closed, ExecutionScope
 
 _NO_ROWS: Iterator[Row] = iter(())
 # A rank or a worker whose share is a row or two may lose just those.
@@ -44,7 +45,7 @@ class Host:
     loader_batch: int = 0
     replicas: Peers | None = None
     """Ranks that must each get all the same rows, because a trainer deals them out afterwards."""
-    stage: Callable[[Stream, Run], Stream] | None = None
+    stage: Callable[[Stream, ExecutionScope], Stream] | None = None
     """A last stage, which keeps the rows' places."""
 
 
@@ -65,12 +66,12 @@ class DatasetIterator(Iterator[Row]):
     ) -> None:
         """`on_use` is given the epoch, once the pass has gone beyond its first row."""
         self._on_use = on_use
-        self._run: Run | None = None
+        self._run: ExecutionScope | None = None
         self._stream: Stream | None = None
-        self._meeting: Meeting | None = None
+        self._rendezvous: Rendezvous | None = None
         self._plan, self._on_resume, self._host = plan, on_resume, host or Host()
         self._pid = os.getpid()
-        self._losses = Losses()
+        self._losses = SkippedRows()
         self._lock = threading.Lock()
         self._start_at(Start(epoch))
 
@@ -84,7 +85,7 @@ class DatasetIterator(Iterator[Row]):
         self._versions: Versions | None = None
         self._steps, self._delivered = start.steps, 0
         """The rows delivered before the current block, and of it."""
-        self._mark: Mark = fixed(start.position)
+        self._mark: CheckpointFn = fixed(start.position)
         self._past_fault: LazyState | None = None
         self._ended, self._closed = start.ended, False
 
@@ -123,7 +124,13 @@ class DatasetIterator(Iterator[Row]):
             block = self._next_block()
             if block is not None and block.error is None:
                 rows, steps = block.rows(), self._steps + self._delivered
-                self._block, self._rows, self._mark, self._steps, self._delivered = block, rows, block.mark, steps, 0
+                self._block, self._rows, self._mark, self._steps, self._delivered = (
+                    block,
+                    rows,
+                    block.checkpoint,
+                    steps,
+                    0,
+                )
                 self._past_fault = None
                 return
             self._past_fault = None if block is None else state_after(block)
@@ -137,8 +144,8 @@ class DatasetIterator(Iterator[Row]):
             self._finish()
             raise StopIteration
         # The error usually ends the loop, and its traceback keeps this iterator alive: let go of the threads now.
-        exchanging = self._meeting is not None and self._meeting.exchanging
-        if self._run is not None and self._run.busy and facts.repeatable(self._plan) and not exchanging:
+        exchanging = self._rendezvous is not None and self._rendezvous.exchanging
+        if self._run is not None and self._run.busy and properties.repeatable(self._plan) and not exchanging:
             self._suspend()
         assert block.error is not None
         raise block.error
@@ -161,11 +168,11 @@ class DatasetIterator(Iterator[Row]):
             self._versions = self._versions_now()
         else:
             self._versions.check_all()  # A position means nothing in another version of a file.
-        self._run = run = Run(owner=facts.sources(self._plan)[0])
+        self._run = run = ExecutionScope(owner=properties.sources(self._plan)[0])
         if self._running is None:
             self._running = self._join(run)
         equal_steps = start.version == checkpoints.VERSION and any(
-            each.even != "exact" for each in facts.requests(self._plan)
+            each.even != "exact" for each in properties.requests(self._plan)
         )
         context = Context(
             run, self._losses.add_once, equal_steps=equal_steps, progress=start.progress, cursors=self._cursors
@@ -174,33 +181,33 @@ class DatasetIterator(Iterator[Row]):
         context = dataclasses.replace(context, workers_agree=host.workers_agree, loader_batch=host.loader_batch)
         position = self._past_fault() if self._past_fault else self._mark(self._delivered)
         if host.replicas is None:
-            stream = open_stream(self._running, dataclasses.replace(context, meeting=self._meeting), position)
+            stream = open_stream(self._running, dataclasses.replace(context, rendezvous=self._rendezvous), position)
         else:
             stream = open_stream(self._running, context, position)
-            if self._meeting is not None:
-                stream = compared(stream, self._meeting.agree, f"rows/{self._steps + self._delivered}", "rank")
+            if self._rendezvous is not None:
+                stream = compared(stream, self._rendezvous.agree, f"rows/{self._steps + self._delivered}", "rank")
         if start.fresh and position is None and not self._past_fault:
-            shared = host.worker is not None or any(world > 1 for _, world in facts.ranks(self._plan))
+            shared = host.worker is not None or any(world > 1 for _, world in properties.ranks(self._plan))
             stream = failing_if_all_fail(stream, context, _FEWEST_FAILURES_OF_A_SHARE if shared else 1)
         return stream if host.stage is None else host.stage(stream, run)
 
-    def _join(self, run: Run) -> n.Node:
+    def _join(self, run: ExecutionScope) -> n.Node:
         """Make the plan that runs, and check it against the other ranks'."""
         start, host = self._start, self._host
         running = checkpoints.running_plan(self._plan, start, host.worker)
         if start.version == checkpoints.VERSION:
             refuse_leaks(self._plan)
             generators.check(self._plan, start.cursors)
-            if self._meeting is None and host.replicas is not None:
-                self._meeting = meet_replicas(self._plan, start, host.worker, host.replicas)
-            elif self._meeting is None:
-                self._meeting = meet(self._plan, running, start, host.worker, host.peers)
-        if self._meeting is not None:
-            self._meeting.wait(run)
+            if self._rendezvous is None and host.replicas is not None:
+                self._rendezvous = meet_replicas(self._plan, start, host.worker, host.replicas)
+            elif self._rendezvous is None:
+                self._rendezvous = meet(self._plan, running, start, host.worker, host.peers)
+        if self._rendezvous is not None:
+            self._rendezvous.wait(run)
         return running
 
     def _versions_now(self) -> Versions:
-        return Versions(path for source in facts.sources(self._plan) for path in source.paths)
+        return Versions(path for source in properties.sources(self._plan) for path in source.paths)
 
     def _suspend(self) -> None:
         """Let go of threads and files. The next row would start them again from the current state."""
@@ -211,9 +218,9 @@ class DatasetIterator(Iterator[Row]):
     def _finish(self) -> None:
         self._note_use()
         self._suspend()
-        meeting, self._meeting = self._meeting, None
-        if meeting is not None and self._pid == os.getpid():
-            meeting.leave()
+        rendezvous, self._rendezvous = self._rendezvous, None
+        if rendezvous is not None and self._pid == os.getpid():
+            rendezvous.leave()
 
     @property
     def losses(self) -> list[Exception]:

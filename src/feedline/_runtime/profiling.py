@@ -8,11 +8,11 @@ import time
 from collections import Counter, defaultdict
 
 from feedline._columns.block import Block
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.explain import call_text, outline
-from feedline._runtime.evening import rows_in
-from feedline._runtime.opening import open_stream
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.distributed.even_steps import rows_in
 from feedline._runtime.stream import Context, Stream
 
 
@@ -25,7 +25,7 @@ class _Watch:
 
     def __call__(self, node: n.Node, stream: Stream) -> Stream:
         """A stage's time is that of its calls, less that of the calls that it made upstream on the same thread."""
-        batched = facts.batched(node)
+        batched = properties.batched(node)
         while True:
             outer, self._inner.seconds = getattr(self._inner, "seconds", 0.0), 0.0
             start = time.perf_counter()
@@ -49,7 +49,7 @@ def _rows_in_batches(block: Block) -> int:
 def _warm_up(plan: n.Node, context: Context) -> float:
     """Read a row of each kind of source, so that what it imports on first use is not charged to it."""
     start, quiet = time.perf_counter(), dataclasses.replace(context, report=lambda loss: None)
-    for source in {type(each): each for each in facts.sources(plan) if not each.runs_user_code}.values():
+    for source in {type(each): each for each in properties.sources(plan) if not each.runs_user_code}.values():
         next(open_stream(n.Read(source), quiet, None), None)
     return time.perf_counter() - start
 
@@ -64,7 +64,7 @@ def profile(plan: n.Node, context: Context, seconds: float) -> str:
             ended = False
             break
     total = time.perf_counter() - start
-    context.run.close()
+    context.scope.close()
     lines = [f"{'seconds':>9} {'rows':>12}  stage"]
     for node, line in outline(plan):
         figures = (
@@ -74,7 +74,7 @@ def profile(plan: n.Node, context: Context, seconds: float) -> str:
     # A prefetch only waits for the stages before it.
     slowest = max((node for node in watch.seconds if not isinstance(node, n.Prefetch)), key=watch.seconds.__getitem__)
     rows = watch.rows[plan]
-    batches = f" ({watch.items[plan]:,} batches)" * facts.batched(plan)
+    batches = f" ({watch.items[plan]:,} batches)" * properties.batched(plan)
     lines.append(f"start-up, not counted: {start_up:.3f} s")
     lines.append(
         f"{rows:,} rows{batches} in {total:.3f} s ({rows / total:,.0f} a second){'' if ended else ', stopped early'}"

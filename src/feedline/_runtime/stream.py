@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeAlias
 
-from feedline._columns.block import Block, Mark, State, shifted
-from feedline._columns.keyed import derive
-from feedline._columns.origins import salted
+from feedline._columns.block import Block, CheckpointFn, State, shifted
+from feedline._columns.counter_rng import derive
+from feedline._columns.row_ids import salted
 from feedline._plan.nodes import Cursors, Node, Progress, Seed
-from feedline._runtime.threads import Run
+from feedline._runtime.threads import ExecutionScope
 
 Stream: TypeAlias = Iterator[Block]
 LazyState: TypeAlias = Callable[[], State]
@@ -20,7 +20,7 @@ Agree: TypeAlias = Callable[[str, str], bool]
 """Given a key and a value, whether no other process has given another value for that key."""
 
 LOOKAHEAD = 64
-"""The step of a consumer that reads ahead by its nature, such as a shuffle buffer."""
+"""The batch hint of a consumer that reads ahead by its nature, such as a shuffle buffer."""
 
 
 class Ranks(Protocol):
@@ -31,19 +31,19 @@ class Ranks(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    run: Run
+    scope: ExecutionScope
     report: Callable[[Exception], None]
     """Notes a loss that has no place among the rows."""
     epoch: int = 0
     order_epoch: int = 0
     """The epoch for whatever orders rows. Beneath a split it stands still while `epoch` moves on."""
-    step: int = 1
+    batch_hint: int = 1
     """How many rows the consumer takes at once. User code runs no further ahead than this."""
-    forgiving: bool = False
+    skips_errors: bool = False
     """Whether a `skip_errors` downstream will turn faults into losses."""
     watch: Callable[[Node, Stream], Stream] | None = None
     """Wraps each operator, for `profile`."""
-    meeting: Ranks | None = None
+    rendezvous: Ranks | None = None
     """The other ranks' passes, where they can be reached."""
     workers_agree: Agree | None = None
     loader_batch: int = 0
@@ -57,8 +57,8 @@ class Context:
     def reach(self, name: str, place: Progress) -> None:
         self.progress[name] = max(self.progress.get(name, place), place)
 
-    def stepping(self, step: int) -> Context:
-        return dataclasses.replace(self, step=max(step, 1))
+    def with_batch_hint(self, batch_hint: int) -> Context:
+        return dataclasses.replace(self, batch_hint=max(batch_hint, 1))
 
     def at_epoch(self, epoch: int) -> Context:
         return dataclasses.replace(self, epoch=epoch, order_epoch=epoch)
@@ -75,7 +75,7 @@ class Context:
 
 
 def state_after(block: Block) -> LazyState:
-    return partial(block.mark, len(block))
+    return partial(block.checkpoint, len(block))
 
 
 def fixed(state: State) -> Callable[..., State]:
@@ -83,35 +83,35 @@ def fixed(state: State) -> Callable[..., State]:
     return lambda *_: state
 
 
-def marked_in_turn(blocks: Iterable[Block], mark: Mark) -> Stream:
+def spread_checkpoint(blocks: Iterable[Block], checkpoint: CheckpointFn) -> Stream:
     """Spread one mark over the blocks that its rows became."""
     start = 0
     for block in blocks:
-        yield block.marked(shifted(mark, start))
+        yield block.with_checkpoint(shifted(checkpoint, start))
         start += len(block)
 
 
 def nested(block: Block, **fields: Any) -> Block:
     """The block, with its states placed under "input" beside fields that hold for all its rows."""
-    mark = block.mark
-    return block.marked(lambda rows: {**fields, "input": mark(rows)})
+    checkpoint = block.checkpoint
+    return block.with_checkpoint(lambda rows: {**fields, "input": checkpoint(rows)})
 
 
 def resalted(blocks: Iterable[Block], salt: int) -> Stream:
     """Give rows other random numbers than their twins in another repetition or input."""
     for block in blocks:
-        yield Block(block.columns, salted(block.origins, salt), block.mark, block.error) if salt else block
+        yield Block(block.columns, salted(block.row_ids, salt), block.checkpoint, block.error) if salt else block
 
 
 def counted(stream: Stream, done: int) -> Stream:
     """Add the number of rows so far to each state, as "rows"."""
     for block in stream:
-        yield block.marked(partial(counted_state, block.mark, done))
+        yield block.with_checkpoint(partial(counted_state, block.checkpoint, done))
         done += len(block)
 
 
-def counted_state(mark: Mark, done: int, rows: int) -> State:
-    return {"rows": done + rows, "input": mark(rows)}
+def counted_state(checkpoint: CheckpointFn, done: int, rows: int) -> State:
+    return {"rows": done + rows, "input": checkpoint(rows)}
 
 
 def drop_rows(stream: Stream, count: int) -> Stream:
@@ -128,7 +128,7 @@ def get(state: State, key: str, default: Any = None) -> Any:
     return default if state is None else state.get(key, default)
 
 
-class Lane:
+class InputCursor:
     """One input of an operator that has several, taken a few rows at a time."""
 
     def __init__(self, stream: Stream, state: State) -> None:

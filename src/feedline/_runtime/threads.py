@@ -1,6 +1,6 @@
 """The engine's threads: a pool, an ordered window over it, and a stream that runs ahead of its reader.
 
-Every thread belongs to one `Run`, and ends when that closes. They are daemons, so that user code which never
+Every thread belongs to one `ExecutionScope`, and ends when that closes. They are daemons, so that user code which never
 returns cannot keep the interpreter from exiting.
 """
 
@@ -36,7 +36,7 @@ class Pending(Protocol[T_co]):
     def cancel(self) -> object: ...
 
 
-class Run:
+class ExecutionScope:
     """Holds one pass's threads and processes. The processes then wait for another pass, while `owner` lives."""
 
     def __init__(self, owner: object = None) -> None:
@@ -102,7 +102,7 @@ class Run:
         self._shared.clear()
 
 
-_open_runs: weakref.WeakSet[Run] = weakref.WeakSet()
+_open_runs: weakref.WeakSet[ExecutionScope] = weakref.WeakSet()
 
 
 @atexit.register
@@ -151,7 +151,7 @@ class _Job(Generic[T]):
 class Pool:
     """Starts a thread for each job until it has `size` of them."""
 
-    def __init__(self, run: Run, size: int, *, helped: bool) -> None:
+    def __init__(self, run: ExecutionScope, size: int, *, helped: bool) -> None:
         self.size, self._helped = size, helped
         self._run = run
         self._started = 0
@@ -213,7 +213,7 @@ def ordered(pending: Iterable[Pending[T]], window: int) -> Iterator[T]:
 
 
 def in_parallel(
-    run: Run, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2, *, made_there: bool = False
+    run: ExecutionScope, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2, *, made_there: bool = False
 ) -> Iterator[T]:
     """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
 
@@ -262,10 +262,10 @@ def _raise(error: BaseException) -> NoReturn:
     raise error
 
 
-class Ahead(Generic[T]):
+class Prefetcher(Generic[T]):
     """Pulls items on a thread of its own, from the moment it is made, while their weights total under 1."""
 
-    def __init__(self, run: Run, items: Iterator[T], weigh: Callable[[T], float]) -> None:
+    def __init__(self, run: ExecutionScope, items: Iterator[T], weigh: Callable[[T], float]) -> None:
         self._run = run
         # `_changed` guards the four fields after it, and is notified whenever one changes.
         self._changed = threading.Condition()

@@ -9,17 +9,17 @@ from functools import partial
 from typing import Any, Protocol
 
 from feedline._columns.block import Block
-from feedline._formats.spool import SpoolTable, SpoolWriter
-from feedline._formats.staging import scratch_folder
-from feedline._plan import facts
+from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
+from feedline._io.transaction import scratch_folder
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.passes import prepare
+from feedline._runtime.compiler import open_stream
 from feedline._runtime.counting import Unknown, count_rows
-from feedline._runtime.cutting import runs
-from feedline._runtime.losses import Losses, short_run
-from feedline._runtime.opening import open_stream
-from feedline._runtime.reading import walk_table
-from feedline._runtime.skipping import failing_if_all_fail
+from feedline._runtime.operators.error_skipping import failing_if_all_fail
+from feedline._runtime.operators.reading import walk_table
+from feedline._runtime.partition import runs
+from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD, Context, Stream, fixed
 from feedline._runtime.threads import in_parallel
 from feedline.errors import PlanError
@@ -42,9 +42,9 @@ class Sink(Protocol):
 
 def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
     """Shards are consecutive runs of rows, as equal as can be, so reading them in order gives the rows in order."""
-    if facts.endless(plan):
+    if properties.endless(plan):
         raise PlanError("this dataset repeats for ever, so it cannot be written; put take(n) after repeat()")
-    plan, losses, sink = prepare(plan), Losses(), open_sink()
+    plan, losses, sink = prepare(plan), SkippedRows(), open_sink()
     with sink, contextlib.ExitStack() as cleanup, short_run(losses, epoch, LOOKAHEAD) as context:
         shards = len(sink.paths)
         stream = losses.good_blocks(failing_if_all_fail(open_stream(plan, context, None), context))
@@ -55,7 +55,7 @@ def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
             total, stream = _counted_on_disk(stream, os.path.join(cleanup.enter_context(folder), "rows"), context)
             stream = losses.good_blocks(stream)
         tasks = (partial(_encode, sink, shard, block) for shard, block in _cut(stream, total, shards))
-        for shard, encoded in in_parallel(context.run, tasks):
+        for shard, encoded in in_parallel(context.scope, tasks):
             sink.append(shard, encoded)
     return list(sink.paths)
 
@@ -66,11 +66,11 @@ def _encode(sink: Sink, shard: int, block: Block) -> tuple[int, Any]:
 
 def _counted_on_disk(stream: Stream, path: str, context: Context) -> tuple[int, Stream]:
     with open(path, "xb") as file:
-        writer = SpoolWriter(file, "")
+        writer = CacheFileWriter(file, "")
         for block in stream:
             writer.append(block)
         writer.finish()
-    table = SpoolTable(path)
+    table = CacheFileTable(path)
     return table.length, walk_table(table, context, 0, fixed(None), on_demand=False, parallel=True)
 
 

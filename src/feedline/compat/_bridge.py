@@ -9,16 +9,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from feedline._api.dataset import Dataset
 from feedline._columns.block import Block, Row
 from feedline._columns.builder import RowCollector
 from feedline._columns.column import Array
-from feedline._columns.origins import origins_of, place_id
-from feedline._dataset import Dataset
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
 from feedline._plan.arguments import whole
-from feedline._plan.facts import seeds, seekable
 from feedline._plan.passes import prepare
-from feedline._runtime.opening import open_stream
+from feedline._plan.properties import seeds, seekable
+from feedline._runtime.compiler import open_stream
 from feedline._runtime.stream import Context, Stream
 from feedline.errors import PlanError
 
@@ -73,13 +73,13 @@ def over_rows(dataset: Dataset, operator: RowOperator) -> Dataset:
 def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> Stream:
     errors: deque[Block] = deque()
     last: list[Block] = []
-    collector, place, made = RowCollector(context.step), place_id(getattr(operator, "__name__", "rows")), 0
+    collector, place, made = RowCollector(context.batch_hint), file_id(getattr(operator, "__name__", "rows")), 0
 
     def rows() -> Iterator[Row]:
         for block in stream:
             if block.error is None:
                 yield from block.rows()
-            elif len(block) and not context.forgiving:
+            elif len(block) and not context.skips_errors:
                 last.append(block)
                 return
             else:
@@ -87,7 +87,7 @@ def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> St
 
     def collected() -> Stream:
         if count := collector.count:
-            yield Block(collector.finish(), origins_of(place, 0, np.arange(made - count, made)))
+            yield Block(collector.finish(), make_row_ids(place, 0, np.arange(made - count, made)))
         while errors:
             yield errors.popleft()
 
@@ -95,9 +95,9 @@ def _through_rows(operator: RowOperator, stream: Stream, context: Context) -> St
         for row in operator(rows(), context.epoch):
             collector.add(row)
             made += 1
-            if collector.count == context.step or errors:
+            if collector.count == context.batch_hint or errors:
                 yield from collected()
     except Exception as error:
-        last.append(Block.fault(error))
+        last.append(Block.error_row(error))
     yield from collected()
     yield from last[:1]

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from feedline._columns.keyed import derive
-from feedline._dataset import Dataset
-from feedline._plan import facts, migration
+from feedline._api.dataset import Dataset
+from feedline._columns.counter_rng import derive
+from feedline._plan import migration, properties
 from feedline._plan import nodes as n
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import blocks_of, skip_rows, take_rows
@@ -131,7 +131,7 @@ class Cut:
             # Counting from the whole order makes skip(a).skip(b) and skip(a + b) the same rows.
             with _overriding(dict.fromkeys(self._outer, False)):
                 plan = build_input()._plan
-            if not facts.endless(plan):
+            if not properties.endless(plan):
                 start, stop = (0, self._count) if self._takes else (self._count, None)
                 return Dataset(_part(plan, start, stop, max(order.pinned_epoch() for order in self._orders)))
         return (take_rows if self._takes else skip_rows)(build_input(), self._count)
@@ -221,8 +221,8 @@ def _part(node: n.Node, start: int, stop: int | None, epoch: int) -> n.Node:
                 ]
             )
     rows = _slice(_pinned(node, epoch), start, stop)
-    seed = n.Seed(derive("part", start, *(each.value for each in facts.seeds(node)[-1:])))
-    if facts.seekable(rows):
+    seed = n.Seed(derive("part", start, *(each.value for each in properties.seeds(node)[-1:])))
+    if properties.seekable(rows):
         return n.Shuffle(rows, seed)
     return n.BufferShuffle(rows, seed, node.buffer if isinstance(node, n.BufferShuffle) else _BUFFER)
 
@@ -240,13 +240,13 @@ def _is_shuffle(node: n.Node) -> bool:
 
 def _stays_paired(node: n.Node) -> bool:
     """Whether an input of a zip can be cut on its own: equal shuffles give equal parts, and a counter needs none."""
-    return _is_shuffle(node) or not (facts.seeds(node) or any(isinstance(each, n.Pick) for each in node.walk()))
+    return _is_shuffle(node) or not (properties.seeds(node) or any(isinstance(each, n.Pick) for each in node.walk()))
 
 
 def _pinned(node: n.Node, epoch: int) -> n.Node:
     """The rows in one epoch's order. Random steps go on drawing anew, unless they may decide which rows there are."""
-    draws = facts.random_steps(node) or any(isinstance(each, n.Custom) for each in node.walk())
-    if not draws or facts.chance_picks_rows(node):
+    draws = properties.random_steps(node) or any(isinstance(each, n.Custom) for each in node.walk())
+    if not draws or properties.chance_picks_rows(node):
         return n.Epoch(node, epoch)
     operator = partial(_in_order_of, Dataset(node), epoch)
     vars(operator)["__name__"] = f"in the order of epoch {epoch}"

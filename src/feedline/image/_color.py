@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns import keyed
-from feedline._columns.column import Array, Column, loose
+from feedline._columns import counter_rng
+from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
 from feedline.image._encode import checked_pixels
 from feedline.image._fusion import PerImage
@@ -124,8 +124,8 @@ class ColorJitter(PerImage):
         for salt, (name, adjust, neutral) in enumerate(_ADJUSTMENTS):
             low, high = getattr(self, name)
             if not low == high == neutral:
-                images = list(map(adjust, images, (low + (high - low) * keyed.uniform(keys, salt)).tolist()))
-        return loose(images)
+                images = list(map(adjust, images, (low + (high - low) * counter_rng.uniform(keys, salt)).tolist()))
+        return object_column(images)
 
     def _field(self, given: Field) -> Field:
         return given

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _core
-from feedline._columns.column import Array, Column, loose, new_array
+from feedline._columns.column import Array, Column, new_array, object_column
 from feedline._columns.schema import Field, Shape
+from feedline._core import image as core_image
 from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg, _stored
 from feedline.image._fusion import ImageStep
-from feedline.image._picture import UINT8, Picture, cut
+from feedline.image._lazy_image import UINT8, LazyImage, cut
 
 _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
@@ -47,8 +47,8 @@ class Decode(ImageStep):
 
     def _apply(self, column: Column, keys: Array) -> Column:
         if self.mode is None:
-            return loose(self._as_stored(encoded_bytes(value))[0] for value in column)
-        return loose(self._open(value).array() for value in column)
+            return object_column(self._as_stored(encoded_bytes(value))[0] for value in column)
+        return object_column(self._open(value).array() for value in column)
 
     def _as_stored(self, data: bytes) -> tuple[Array, bool]:
         """The samples, and whether they are indices into a palette."""
@@ -57,11 +57,11 @@ class Decode(ImageStep):
             return self._decode(data, self._shrink(min(height, width)), None), False
         return _stored.decode(data, format, self.orient, self.max_pixels)
 
-    def _open(self, value: Any) -> Picture:
+    def _open(self, value: Any) -> LazyImage:
         value = encoded_bytes(value)
         if self.mode is None:
             samples, indexed = self._as_stored(value)
-            picture = Picture.of(samples)
+            picture = LazyImage.of(samples)
             picture.indexed = indexed
             return picture
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
@@ -74,11 +74,11 @@ class Decode(ImageStep):
                 # Memory comes in few sizes, or parts of every size would pile up in the free list.
                 size = len(rows) * len(columns) * 3
                 pixels = new_array([1 << size.bit_length()], UINT8)[:size].reshape(len(rows), len(columns), 3)
-                if _core.image.decode_jpeg_region(value, rows.start, columns.start, pixels):
+                if core_image.decode_jpeg_region(value, rows.start, columns.start, pixels):
                     return pixels
             return cut(self._decode(value, shrink, rows.stop), rows, columns)
 
-        return Picture((-(-height // shrink), -(-width // shrink), _CHANNELS[self.mode]), UINT8, part)
+        return LazyImage((-(-height // shrink), -(-width // shrink), _CHANNELS[self.mode]), UINT8, part)
 
     def _decode(self, data: bytes, shrink: int, rows: int | None) -> Array:
         return _codec.decode(

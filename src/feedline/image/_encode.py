@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, loose
+from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
 from feedline._plan import arguments
 from feedline.errors import SchemaError
@@ -41,7 +41,7 @@ class Encode(PerImage):
             raise ValueError(f"quality must be at most 100; got {self.quality}")
 
     def _apply(self, column: Column, keys: Array) -> Column:
-        return loose(self._encode(np.atleast_3d(checked_pixels("Encode", value))) for value in column)
+        return object_column(self._encode(np.atleast_3d(checked_pixels("Encode", value))) for value in column)
 
     def _field(self, given: Field) -> Field:
         return Field("bytes")

@@ -1,4 +1,4 @@
-"""Image steps as edits of a `Picture`. One step and a fused run of them go the same way, so their results agree."""
+"""Image steps as edits of a `LazyImage`. One step and a fused run of them go the same way, so their results agree."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, loose, new_array
-from feedline._columns.keyed import mix, uniform
+from feedline._columns.column import Array, Column, new_array, object_column
+from feedline._columns.counter_rng import mix, uniform
 from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.step import Step
 from feedline.errors import SchemaError
-from feedline.image._picture import Picture
+from feedline.image._lazy_image import LazyImage
 
 Size = tuple[int | None, int | None]
 
@@ -53,12 +53,12 @@ class ImageStep(PerImage):
     _pixelwise = False
     """Whether each pixel of the result follows from the same pixel of the input alone."""
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         """The picture after this step. It may be the given one, changed. The draws are uniform in [0, 1)."""
         return picture
 
-    def _open(self, value: Any) -> Picture:
-        return Picture.of(value)
+    def _open(self, value: Any) -> LazyImage:
+        return LazyImage.of(value)
 
     def _size_after(self, size: Size) -> Size:
         return size
@@ -85,7 +85,7 @@ class ImageStep(PerImage):
             return np.asarray(tall).reshape(images.shape)
         pictures = self._pictures(column, keys)
         if len({(picture.shape, picture.dtype) for picture in pictures}) != 1:
-            return loose(picture.render(new_array(picture.shape, picture.dtype)) for picture in pictures)
+            return object_column(picture.render(new_array(picture.shape, picture.dtype)) for picture in pictures)
         out = new_array((len(pictures), *pictures[0].shape), pictures[0].dtype)
         for picture, place in zip(pictures, out):
             picture.render(place)
@@ -95,7 +95,7 @@ class ImageStep(PerImage):
         for picture, place in zip(self._pictures(column, keys), out):
             picture.render(place)
 
-    def _pictures(self, column: Column, keys: Array) -> list[Picture]:
+    def _pictures(self, column: Column, keys: Array) -> list[LazyImage]:
         parts = self._parts
         edits = [(part._edit, _draw(line, part._draws)) for part, line in zip(parts, np.atleast_2d(keys))]
         pictures = []

@@ -13,7 +13,7 @@ from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
 from feedline.image._arguments import height_and_width, interval, margins, number, per_channel
 from feedline.image._fusion import ImageStep, Size
-from feedline.image._picture import UINT8, Picture, Sampling
+from feedline.image._lazy_image import UINT8, LazyImage, Sampling
 from feedline.image._warp import bordered
 
 _METHODS: Final = "nearest", "bilinear", "bicubic"
@@ -28,7 +28,7 @@ class Resample(ImageStep):
         self.size = height_and_width(size) if np.ndim(size) else whole("size", size, 1)
         self._sampling = sampling
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         if isinstance(self.size, tuple):
             return picture.resize(*self.size, self._sampling)
         height, width = _with_shorter_side(self.size, *picture.size)
@@ -81,16 +81,16 @@ class _ToSize(ImageStep):
 class CenterCrop(_ToSize):
     """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         return _centred(picture, *self.size)
 
 
-def _centred(picture: Picture, height: int, width: int) -> Picture:
+def _centred(picture: LazyImage, height: int, width: int) -> LazyImage:
     rows, columns = picture.size
     return picture.crop((rows - height) // 2, (columns - width) // 2, height, width)
 
 
-def _anywhere(picture: Picture, height: int, width: int, draws: Sequence[float]) -> Picture:
+def _anywhere(picture: LazyImage, height: int, width: int, draws: Sequence[float]) -> LazyImage:
     rows, columns = picture.size
     return picture.crop(int(draws[0] * (rows - height + 1)), int(draws[1] * (columns - width + 1)), height, width)
 
@@ -112,7 +112,7 @@ class RandomCrop(_ToSize):
         super().__init__(size)
         self._pad = Pad(padding, fill=fill, mode=mode)
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         return _anywhere(self._pad._edit(picture, ()), *self.size, draws)
 
     def __repr__(self) -> str:
@@ -143,10 +143,10 @@ class RandomResizedCrop(_ToSize):
         self._sampling = _sampling(method, antialias)
         self.method, self.antialias = method, self._sampling.antialias
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         return self._cropped(picture, draws).resize(*self.size, self._sampling)
 
-    def _cropped(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _cropped(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         rows, columns = picture.size
         (least, most), (narrowest, widest) = self.scale, self.ratio
         for at in range(2, len(draws), 2):
@@ -170,7 +170,7 @@ class RandomFlip(ImageStep):
         if not 0 <= self.probability <= 1:
             raise ValueError(f"probability must be from 0 to 1; got {probability}")
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         return picture.flip(self.vertical) if draws[0] < self.probability else picture
 
 
@@ -189,7 +189,7 @@ class Pad(ImageStep):
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         if not any(self.padding):
             return picture
         if self.mode == "constant":

@@ -9,7 +9,7 @@ import numpy as np
 from feedline._columns.schema import Shape
 from feedline.image._arguments import per_channel
 from feedline.image._fusion import ImageStep
-from feedline.image._picture import Operation, Picture
+from feedline.image._lazy_image import LazyImage, Operation
 
 
 class Arithmetic(ImageStep):
@@ -21,7 +21,7 @@ class Arithmetic(ImageStep):
         self._operations = operations
         self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         return picture.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
@@ -64,7 +64,7 @@ class ChannelsFirst(ImageStep):
 
     _goes_last = True
 
-    def _edit(self, picture: Picture, draws: Sequence[float]) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
         picture.channels_first = True
         return picture
 

@@ -14,11 +14,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from feedline._api.dataset import Dataset
 from feedline._columns.column import Array
 from feedline._columns.step import Step
-from feedline._dataset import Dataset
-from feedline._formats.limits import LARGEST_LISTING, check_size, read_whole
-from feedline._formats.staging import Staging, target_path
+from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
+from feedline._io.transaction import Transaction, target_path
 from feedline.errors import FeedlineError
 from feedline.text._encode import Encode, checked_text
 from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, unit_named
@@ -105,8 +105,8 @@ class Vocabulary:
         # UTF-8 cannot hold a lone surrogate, and its backslash form is JSON's own escape.
         content = (json.dumps(saved, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
         check_size(f"the vocabulary for {path}", len(content), LARGEST_LISTING, "build it with a smaller size=")
-        with Staging([target_path(path)], overwrite=overwrite) as staging:
-            Path(staging.temporaries[0]).write_bytes(content)
+        with Transaction([target_path(path)], overwrite=overwrite) as transaction:
+            Path(transaction.temporaries[0]).write_bytes(content)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Vocabulary:

@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from feedline._columns.block import Block, concat_blocks, with_faults
+from feedline._columns.arrow import column_from_arrow, fit_column, fit_columns
+from feedline._columns.block import Block, concat_blocks, with_error_rows
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
-from feedline._formats.arrow import column_from_arrow, fit_column, fit_columns
 from feedline._formats.csv.dialect import Dialect
-from feedline._formats.csv.likeness import MISSING, NUMBER
-from feedline._formats.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
+from feedline._formats.csv.header_detection import MISSING, NUMBER
+from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline.errors import SchemaError
 
 _BLOCK_BYTES = 256 << 10
@@ -95,13 +95,13 @@ class RowParser:
     inferred: bool
 
     def parse(
-        self, data: Array, starts: Array, sizes: Array, origins: Array, where: Callable[[int], str]
+        self, data: Array, starts: Array, sizes: Array, row_ids: Array, where: Callable[[int], str]
     ) -> list[Block]:
         """A row or a fault for each range of `data`, whichever rows are beside it."""
         text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
         good = np.flatnonzero(widths == self.width)
         blocks = (
-            self._convert(text.tobytes(), int(sizes.max()), origins[good], lambda row: where(int(good[row])))
+            self._convert(text.tobytes(), int(sizes.max()), row_ids[good], lambda row: where(int(good[row])))
             if len(good)
             else []
         )
@@ -156,10 +156,10 @@ class RowParser:
         table = _parse(text, self.dialect, self.width, types, longest, decimal_point=self.decimal)
         return {name: table[str(cell)] for name, cell in self.cells.items()}
 
-    def _convert(self, text: bytes, longest: int, origins: Array, where: Callable[[int], str]) -> list[Block]:
+    def _convert(self, text: bytes, longest: int, row_ids: Array, where: Callable[[int], str]) -> list[Block]:
         arrays = self._typed(text, longest) or self._columns(text, longest, lambda name: pa.binary())
-        fitters = {name: (arrays.get(name, pa.nulls(len(origins))), partial(self._fit, name)) for name in self.schema}
-        return fit_columns(fitters, origins, where)
+        fitters = {name: (arrays.get(name, pa.nulls(len(row_ids))), partial(self._fit, name)) for name in self.schema}
+        return fit_columns(fitters, row_ids, where)
 
     def _typed(self, text: bytes, longest: int) -> dict[str, Any] | None:
         """The quick way, in which pyarrow parses the numbers. None where it fails, or might take what we refuse."""
@@ -217,7 +217,7 @@ def _among(blocks: list[Block], good: Array, faults: dict[int, Exception]) -> li
         else:
             whole.append(block)
         passed += len(block)
-    return with_faults(concat_blocks(whole) if whole else Block.empty(), faults)
+    return with_error_rows(concat_blocks(whole) if whole else Block.empty(), faults)
 
 
 def _arrow_type(field: Field) -> Any:

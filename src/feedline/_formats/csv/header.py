@@ -15,13 +15,13 @@ from feedline._columns.schema import no_such_column
 from feedline._core import csv
 from feedline._formats.csv.cells import split_row
 from feedline._formats.csv.dialect import Dialect
-from feedline._formats.csv.likeness import NUMBER, looks_like_values
+from feedline._formats.csv.header_detection import NUMBER, looks_like_values
 from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
 from feedline._formats.csv.titles import Row, Top, below_comments, cells_below, find_top, folded, matches
-from feedline._formats.limits import MOST_CSV_COLUMNS
 from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._formats.lines.scanner import scan_lines
-from feedline._formats.text_encoding import encoding_error
+from feedline._io.limits import MOST_CSV_COLUMNS
+from feedline._io.text_encoding import encoding_error
 from feedline.errors import CorruptRecordError, SchemaError
 
 # Where several fit, the earlier is the less likely to be part of the values.
@@ -52,7 +52,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     encoding: str
     """With its byte order settled."""
     dialect: Dialect
@@ -74,7 +74,7 @@ class _Sample:
         return self.rows[self.top.row :]
 
 
-def read_layout(path: str, options: Options, expected: Collection[str]) -> Layout | None:
+def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLayout | None:
     """None for a file with nothing in it. The `expected` names help to tell the header from a title."""
     head = first_text(path, "auto", options.encoding)
     # Excel for the Mac ends rows with CR, and the lines within a cell with LF.
@@ -104,7 +104,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
         )
     if not options.header:
         names = options.names or _numbered([""] * len(first.cells))
-        return Layout(encoding, sample.dialect, names, first.place if number else start)
+        return CsvLayout(encoding, sample.dialect, names, first.place if number else start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
@@ -116,7 +116,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> Layou
     if options.names and len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    return Layout(encoding, sample.dialect, names, first.end)
+    return CsvLayout(encoding, sample.dialect, names, first.end)
 
 
 def _has_backslash_escapes(head: str, dialect: Dialect) -> bool:
@@ -164,7 +164,7 @@ def _is_padded(row: Row) -> bool:
     return len(cells) > 1 and cells[0][:1] != " " and all(cell[:1] == " " for cell in cells[1:])
 
 
-def own_names(layout: Layout) -> tuple[str, ...]:
+def own_names(layout: CsvLayout) -> tuple[str, ...]:
     """The name of every column, with `column_N` where the header has none."""
     return _numbered(layout.names)
 
@@ -240,7 +240,7 @@ def _check_is_header(where: str, sample: _Sample, number: int) -> None:
         )
 
 
-def locate(path: str, layout: Layout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
+def locate(path: str, layout: CsvLayout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
     """The cell that holds each wanted column. Letter case and spaces count only where names differ in nothing else."""
     names, found, taken = _numbered(layout.names), {}, set(wanted)
     exact: dict[str, list[int]] = defaultdict(list)

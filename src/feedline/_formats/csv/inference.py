@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from feedline._columns.schema import Field
 from feedline._formats.csv.cells import PLAIN, all_match, parse_values, without
-from feedline._formats.csv.likeness import MISSING, NUMBER
+from feedline._formats.csv.header_detection import MISSING, NUMBER
 
 # Both int64 and float64 keep these, so they need no parsing.
 _SHORT_WHOLE = r"0|-?[1-9]\d{0,14}"

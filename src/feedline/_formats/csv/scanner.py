@@ -10,9 +10,9 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import csv
-from feedline._formats.content import Content
 from feedline._formats.csv.dialect import Dialect
-from feedline._formats.limits import LONGEST_LINE, amount
+from feedline._io.limits import LONGEST_LINE, amount
+from feedline._protocols.content import DecompressingReader
 from feedline.errors import CorruptRecordError
 
 _LEAST_BYTES = 64 << 10
@@ -33,7 +33,7 @@ class Place(NamedTuple):
     line: int
 
 
-class Run(NamedTuple):
+class RecordSpan(NamedTuple):
     """Consecutive rows. `starts` and `lines` count from `place`, and end with where the next run begins."""
 
     data: Array
@@ -53,7 +53,7 @@ def place_after(first: Place, starts: Array, lines: Array, rows: int) -> Place:
 class Utf8Text:
     """A file's text from an offset on, as UTF-8."""
 
-    def __init__(self, content: Content, encoding: str, offset: int) -> None:
+    def __init__(self, content: DecompressingReader, encoding: str, offset: int) -> None:
         self._content = content
         self._decoder = None if encoding == "utf-8" else codecs.getincrementaldecoder(encoding)(KEEP_INVALID)
         self._unwanted = offset if self._decoder else 0
@@ -73,9 +73,9 @@ class Utf8Text:
 
 def scan_rows(
     path: str, encoding: str, dialect: Dialect, place: Place, rows_wanted: Callable[[float], int]
-) -> Iterator[Run]:
+) -> Iterator[RecordSpan]:
     """The rows from `place` on. `rows_wanted` is told about how many bytes a row has."""
-    with Content(path, "auto") as content:
+    with DecompressingReader(path, "auto") as content:
         text = Utf8Text(content, encoding, place.offset)
         data, row_bytes, stuck = np.empty(0, np.uint8), None, False
         while len(data) or not text.ended:
@@ -87,7 +87,7 @@ def scan_rows(
                 data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
             last = text.ended and len(data) <= LONGEST_LINE
             starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
-            run = Run(data[: starts[-1]], starts, lines, place)
+            run = RecordSpan(data[: starts[-1]], starts, lines, place)
             if run.rows:
                 yield run
                 row_bytes = int(starts[-1] - starts[0]) / run.rows

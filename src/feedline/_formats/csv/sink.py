@@ -12,11 +12,11 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
-from feedline._formats.compression import Deflater
-from feedline._formats.files import PathLike
-from feedline._formats.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._formats.lines.writer import encode_lines
-from feedline._formats.shards import ShardedSink
+from feedline._io.compression import Deflater
+from feedline._io.files import PathLike
+from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
+from feedline._protocols.sink import ShardedSink
 from feedline.errors import FeedlineWarning, SchemaError
 
 _NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n\x1a\ufeff]|^\s|\s$|^sep=', re.IGNORECASE)
@@ -70,7 +70,7 @@ class CsvSink(ShardedSink[_Cells]):
                     cells.append(self._cell(value))
             except ValueError as error:
                 raise SchemaError(f"{block.where(len(cells))}: column {name!r}: {error}") from None
-        return _Cells(Block({}, block.origins), columns)
+        return _Cells(Block({}, block.row_ids), columns)
 
     def _cell(self, value: Any) -> str | None:
         value = as_value(value)

@@ -17,18 +17,18 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.origins import origins_of, place_id
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, select_fields
-from feedline._formats.content import ContentSource
 from feedline._formats.csv.cells import RowParser
-from feedline._formats.csv.header import Layout, Options, locate, own_names, read_layout
+from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
 from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
-from feedline._formats.csv.scanner import Place, Run, place_after, scan_rows
+from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
-from feedline._formats.files import Files, Signature, signature
-from feedline._formats.index_cache import Memo
-from feedline._formats.pace import Pace, rows_in_bulk
-from feedline._formats.source import Chunk, Table
+from feedline._io.files import Files, FileVersion, file_version
+from feedline._io.index_cache import Memo
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
+from feedline._protocols.content import ContentSource
+from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
@@ -54,7 +54,7 @@ class CsvSource(ContentSource):
         self._expected = tuple(schema or columns or ())
         self.framing = f"csv 2 {dataclasses.astuple(options)} {self._expected}"
         # Projections share these.
-        self._layouts: dict[int, tuple[Signature, Layout | None]] = {}
+        self._layouts: dict[int, tuple[FileVersion, CsvLayout | None]] = {}
         self._memo: Memo[CsvIndex] = Memo()
         self._known: set[str] | None = None
         """All the names that a file may have, where no others were chosen."""
@@ -77,13 +77,13 @@ class CsvSource(ContentSource):
         narrower._columns, narrower.schema = tuple(columns), select_fields(self.schema, columns)
         return narrower
 
-    def _layout(self, part: int) -> Layout | None:
-        current = signature(self.paths[part])
+    def _layout(self, part: int) -> CsvLayout | None:
+        current = file_version(self.paths[part])
         if part not in self._layouts or self._layouts[part][0] != current:
             self._layouts[part] = current, read_layout(self.paths[part], self._options, self._expected)
         return self._layouts[part][1]
 
-    def _parser(self, part: int, layout: Layout) -> RowParser:
+    def _parser(self, part: int, layout: CsvLayout) -> RowParser:
         path, options = self.paths[part], self._options
         optional = {name for name, field in self.schema.items() if field.default is not None}
         # A header with none of the columns is more likely not the header than a file of defaults.
@@ -97,9 +97,11 @@ class CsvSource(ContentSource):
         width = len(layout.names)
         return RowParser(layout.dialect, options.decimal, options.encoding, width, cells, self.schema, self._inferred)
 
-    def _runs(self, part: int, layout: Layout, pace: Pace | None = None, cursor: State = None) -> Iterator[Run]:
+    def _runs(
+        self, part: int, layout: CsvLayout, sizer: BlockSizer | None = None, cursor: State = None
+    ) -> Iterator[RecordSpan]:
         def rows_wanted(text_bytes: float) -> int:
-            return pace.next_rows(row_bytes(self.schema, text_bytes)) if pace else rows_in_bulk(text_bytes)
+            return sizer.next_rows(row_bytes(self.schema, text_bytes)) if sizer else rows_in_bulk(text_bytes)
 
         start = Place(*cursor) if cursor else layout.start
         return scan_rows(self.paths[part], layout.encoding, layout.dialect, start, rows_wanted)
@@ -168,25 +170,25 @@ class CsvSource(ContentSource):
         parsers = [self._parser(part, layout) if layout else None for part, layout in enumerate(layouts)]
         return CsvTable(index, parsers, self.schema)
 
-    def _all_runs(self, part: int) -> Iterator[Run]:
+    def _all_runs(self, part: int) -> Iterator[RecordSpan]:
         if layout := self._layout(part):
             yield from self._runs(part, layout)
 
-    def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
+    def walk(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[tuple[int, Chunk]]:
         if layout := self._layout(part):
             parser = self._parser(part, layout)
-            for run in self._runs(part, layout, pace, cursor):
+            for run in self._runs(part, layout, sizer, cursor):
                 after = partial(_cursor, run.place, run.starts, run.lines)
                 yield run.rows, Chunk(partial(self._load, part, parser, run), after, len(run.data))
 
-    def _load(self, part: int, parser: RowParser, run: Run) -> list[Block]:
+    def _load(self, part: int, parser: RowParser, run: RecordSpan) -> list[Block]:
         path, (record, _, line) = self.paths[part], run.place
-        origins = origins_of(place_id(path), part, np.arange(record, record + run.rows))
+        row_ids = make_row_ids(file_id(path), part, np.arange(record, record + run.rows))
         return parser.parse(
             run.data,
             run.starts[:-1],
             np.diff(run.starts),
-            origins,
+            row_ids,
             lambda row: f"{path}: line {line + run.lines[row] + 1}",
         )
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from feedline._columns.block import Block, reorder
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.origins import origins_of, place_ids
+from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._columns.schema import Schema
-from feedline._formats import files, index_cache
 from feedline._formats.csv.cells import RowParser
-from feedline._formats.csv.scanner import Run
-from feedline._formats.source import Table
+from feedline._formats.csv.scanner import RecordSpan
+from feedline._io import files, index_cache
+from feedline._protocols.source import Table
 
 
 def row_bytes(schema: Schema, text_bytes: float) -> float:
@@ -22,7 +22,7 @@ def row_bytes(schema: Schema, text_bytes: float) -> float:
     return text_bytes + sum(48 if field.dtype.hasobject else 8 for field in schema.values())
 
 
-def _build_index(runs_of: Callable[[int], Iterable[Run]], part: int) -> index_cache.Entry:
+def _build_index(runs_of: Callable[[int], Iterable[RecordSpan]], part: int) -> index_cache.Entry:
     """The bounds of the rows, then (record, line) of each row that is not on the line after the row before."""
     starts, jumps, end = [], [], 0
     for run in runs_of(part):
@@ -37,11 +37,11 @@ def _build_index(runs_of: Callable[[int], Iterable[Run]], part: int) -> index_ca
 class CsvIndex:
     """The rows of several files, end to end. Each file has one bound more than it has rows."""
 
-    def __init__(self, snapshot: files.Snapshot, kind: str, runs_of: Callable[[int], Iterable[Run]]) -> None:
-        self.snapshot, self.places = snapshot, place_ids(snapshot.paths)
+    def __init__(self, snapshot: files.Snapshot, kind: str, runs_of: Callable[[int], Iterable[RecordSpan]]) -> None:
+        self.snapshot, self.places = snapshot, file_ids(snapshot.paths)
         bounds, self._jumps = [], []
-        for part, (path, signature) in enumerate(zip(snapshot.paths, snapshot.signatures)):
-            numbers, rows = index_cache.cached(path, signature, kind, partial(_build_index, runs_of, part))
+        for part, (path, version) in enumerate(zip(snapshot.paths, snapshot.versions)):
+            numbers, rows = index_cache.cached(path, version, kind, partial(_build_index, runs_of, part))
             bounds.append(numbers[: rows + 1])
             self._jumps.append(numbers[rows + 1 :].reshape(-1, 2).T.copy())
         self.bounds = np.concatenate(bounds)
@@ -60,7 +60,7 @@ class CsvTable(Table):
         self._parsers = [parser for number, parser in enumerate(parsers) if parser and parsers.index(parser) == number]
         self._parser_of = np.array([self._parsers.index(parser) if parser else -1 for parser in parsers])
         self.length = int(index.first_rows[-1])
-        size = sum(signature.size for signature in index.snapshot.signatures)
+        size = sum(version.size for version in index.snapshot.versions)
         self.row_bytes = row_bytes(schema, size / max(self.length, 1))
 
     def read(self, positions: Array) -> list[Block]:
@@ -76,6 +76,6 @@ class CsvTable(Table):
         sizes = index.bounds[positions + parts + 1] - offsets
         data, starts = index.snapshot.gather(parts, offsets, sizes)
         records = positions - index.first_rows[parts]
-        origins = origins_of(index.places[parts], parts, records)
+        row_ids = make_row_ids(index.places[parts], parts, records)
         parser: RowParser = self._parsers[self._parser_of[parts[0]]]
-        return parser.parse(data, starts, sizes, origins, lambda row: index.where(parts[row], records[row]))
+        return parser.parse(data, starts, sizes, row_ids, lambda row: index.where(parts[row], records[row]))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from feedline._formats.csv.likeness import heads_numbers, looks_like_names, looks_like_values
+from feedline._formats.csv.header_detection import heads_numbers, looks_like_names, looks_like_values
 from feedline._formats.csv.scanner import Place
 
 # Values such as #fff begin with the mark too, but have no space after it.

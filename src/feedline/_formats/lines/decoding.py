@@ -9,11 +9,11 @@ from itertools import repeat
 
 import numpy as np
 
-from feedline._columns.block import Block, with_faults
-from feedline._columns.column import Array, Column, loose
-from feedline._columns.origins import place_name
+from feedline._columns.block import Block, with_error_rows
+from feedline._columns.column import Array, Column, object_column
+from feedline._columns.row_ids import name_of_file_id
 from feedline._columns.schema import Field, Schema
-from feedline._formats.text_encoding import encoding_error
+from feedline._io.text_encoding import encoding_error
 
 
 @dataclass(slots=True)
@@ -24,11 +24,11 @@ class Lines:
     starts: Array
     stops: Array
     encodings: Sequence[str]
-    origins: Array
+    row_ids: Array
 
     def where(self, row: int) -> str:
-        place, line, _ = self.origins[row].tolist()
-        return f"{place_name(place)}: line {line + 1}"
+        place, line, _ = self.row_ids[row].tolist()
+        return f"{name_of_file_id(place)}: line {line + 1}"
 
     def raw(self) -> list[bytes]:
         return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
@@ -64,8 +64,10 @@ class Lines:
 
     def blocks(self, columns: dict[str, Column], faults: dict[int, Exception]) -> list[Block]:
         """Given columns with a value for every line, put the faults in the place of theirs."""
-        block = Block(columns, self.origins)
-        return with_faults(block.take(np.delete(np.arange(len(block)), list(faults))), faults) if faults else [block]
+        block = Block(columns, self.row_ids)
+        return (
+            with_error_rows(block.take(np.delete(np.arange(len(block)), list(faults))), faults) if faults else [block]
+        )
 
 
 class LineDecoder(abc.ABC):
@@ -87,7 +89,7 @@ class TextDecoder(LineDecoder):
 
     def decode(self, lines: Lines) -> list[Block]:
         texts, faults = lines.texts()
-        return lines.blocks({"text": loose(texts)}, faults)
+        return lines.blocks({"text": object_column(texts)}, faults)
 
 
 class BytesDecoder(LineDecoder):
@@ -97,4 +99,4 @@ class BytesDecoder(LineDecoder):
         self.schema = {"text": Field("bytes")}
 
     def decode(self, lines: Lines) -> list[Block]:
-        return lines.blocks({"text": loose(map(bytes.removesuffix, lines.raw(), repeat(b"\n")))}, {})
+        return lines.blocks({"text": object_column(map(bytes.removesuffix, lines.raw(), repeat(b"\n")))}, {})

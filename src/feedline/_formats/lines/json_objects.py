@@ -13,10 +13,10 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import ABSENT, Column, loose
+from feedline._columns.column import ABSENT, Column, object_column
 from feedline._columns.schema import Field, Schema, select_fields
-from feedline._formats.limits import DEEPEST_JSON
 from feedline._formats.lines.decoding import LineDecoder, Lines
+from feedline._io.limits import DEEPEST_JSON
 from feedline.errors import FeedlineError, SchemaError
 
 BASE64_KEY = "base64"
@@ -111,7 +111,7 @@ class StoredJsonDecoder(LineDecoder):
 def _stored_column(values: list[Any]) -> Column:
     kinds = set(map(type, values))
     if kinds == {str}:
-        return loose(values)
+        return object_column(values)
     if len(kinds) == 1 and (dtype := _NUMBERS.get(kinds.pop())):
         with contextlib.suppress(OverflowError):
             return np.array(values, dtype)
@@ -125,7 +125,7 @@ def _stored_value(value: Any) -> Any:
     if len(kinds) <= 1 or kinds == {int, float}:
         with contextlib.suppress(ValueError, RecursionError):
             return as_value(value)
-    return loose(value)
+    return object_column(value)
 
 
 class TypedJsonDecoder(LineDecoder):
@@ -147,7 +147,9 @@ class TypedJsonDecoder(LineDecoder):
         start = 0
         for depths, group in itertools.groupby(parsed, self._depths):
             rows: list[Any] = list(group)
-            blocks += map(Block.fault, rows) if depths is None else self._fit(self._table(rows, depths), lines, start)
+            blocks += (
+                map(Block.error_row, rows) if depths is None else self._fit(self._table(rows, depths), lines, start)
+            )
             start += len(rows)
         return blocks
 
@@ -201,10 +203,10 @@ class TypedJsonDecoder(LineDecoder):
         return pa.table(list(map(pa.array, zip(*rows), types)), list(self._fields))
 
     def _fit(self, table: Any, lines: Lines, start: int) -> list[Block]:
-        from feedline._formats.arrow import fit_table
+        from feedline._columns.arrow import fit_table
 
-        origins = lines.origins[start : start + table.num_rows]
-        return fit_table(table, self._fields, origins, where=lambda row: lines.where(start + row))
+        row_ids = lines.row_ids[start : start + table.num_rows]
+        return fit_table(table, self._fields, row_ids, where=lambda row: lines.where(start + row))
 
 
 def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:
@@ -212,7 +214,7 @@ def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:
     import pyarrow as pa
 
     if field.nested:
-        from feedline._formats.arrow_types import arrow_type
+        from feedline._columns.arrow_types import arrow_type
 
         return arrow_type(field, lambda leaf: _arrow_type(leaf, 0, bytes_as), pa.list_)
     widest = {"bytes": bytes_as, "str": "large_string", "bool": "bool", "uint64": "uint64"}

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._formats.compression import HEAD_BYTES
-from feedline._formats.content import Content
-from feedline._formats.limits import LONGEST_LINE, amount
 from feedline._formats.lines.endings import ends_lines_with_cr, first_text
-from feedline._formats.looks import WRAPPERS, look_of
-from feedline._formats.text_encoding import encoding_error
+from feedline._io.compression import HEAD_BYTES
+from feedline._io.limits import LONGEST_LINE, amount
+from feedline._io.magic import WRAPPERS, describe_magic
+from feedline._io.text_encoding import encoding_error
+from feedline._protocols.content import DecompressingReader
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -29,7 +29,7 @@ _TOO_LONG = (
 _MARKS = {name: "\ufeff".encode(name) for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
 
 
-class Run(NamedTuple):
+class RecordSpan(NamedTuple):
     """Consecutive lines. Line i, with its ending, lies in `data` from bounds[i] to bounds[i + 1]."""
 
     data: bytes
@@ -50,7 +50,7 @@ def scan_lines(
     offset: int = 0,
     keep_spaces: bool = False,
     returns: bool | None = None,
-) -> Iterator[Run]:
+) -> Iterator[RecordSpan]:
     """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data.
 
     `returns` says whether a lone CR ends a line. By default the start of the file tells, once such a CR is met.
@@ -60,10 +60,10 @@ def scan_lines(
     def cr_ends_lines() -> bool:
         return ends_lines_with_cr(first_text(path, compression, encoding or "")) if returns is None else returns
 
-    with Content(path, compression) as content:
+    with DecompressingReader(path, compression) as content:
         data = content.read(HEAD_BYTES)
         if encoding and data:
-            if look := look_of(data, WRAPPERS):
+            if look := describe_magic(data, WRAPPERS):
                 raise FeedlineError(f"{path}: it looks like {look}")
             encoding, mark_bytes = _settle(path, data, encoding)
             offset = max(offset, mark_bytes)
@@ -81,7 +81,7 @@ def scan_lines(
             if (bounds[1] if len(blank) else len(data)) > LONGEST_LINE:
                 raise CorruptRecordError(path, line, offset, _TOO_LONG)
             if len(blank):
-                yield Run(data, bounds, blank, line, offset, encoding)
+                yield RecordSpan(data, bounds, blank, line, offset, encoding)
             data, line, offset = data[bounds[-1] :], line + len(blank), offset + int(bounds[-1])
     if content.broken:
         raise CorruptRecordError(path, line, offset, content.broken)

@@ -12,16 +12,16 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.origins import origins_of, place_id
-from feedline._formats import index_cache
-from feedline._formats.content import ContentSource
-from feedline._formats.files import Files, signature
-from feedline._formats.index_cache import Memo
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._formats.lines.decoding import LineDecoder, Lines
-from feedline._formats.lines.scanner import Run, scan_lines
+from feedline._formats.lines.scanner import RecordSpan, scan_lines
 from feedline._formats.lines.table import LineIndex, LineTable, row_bytes
-from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Table
+from feedline._io import index_cache
+from feedline._io.files import Files, file_version
+from feedline._io.index_cache import Memo
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.content import ContentSource
+from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError
 
 
@@ -61,7 +61,7 @@ class LineSource(ContentSource):
         """Why the rows are not the files' lines, one for one: the first blank line that has a row after it."""
         for path in self.paths if self._reports_gaps else ():
             kind = f"gap {self.framing} {self.compression}"
-            if line := index_cache.cached(path, signature(path), kind, partial(self._find_gap, path))[1]:
+            if line := index_cache.cached(path, file_version(path), kind, partial(self._find_gap, path))[1]:
                 keep = "keep_blank=True to read_text to keep blank lines, or keep_blank=False"
                 return (
                     f"{path}: line {line} is blank and is passed over, so the lines after it would be paired with the "
@@ -97,22 +97,22 @@ class LineSource(ContentSource):
         build = partial(LineIndex, encoding=self._encoding, keep_blank=self._keep_blank, keep_spaces=self._keep_spaces)
         return LineTable(self._memo.current(self.paths, build), self._decoder)
 
-    def walk(self, part: int, cursor: State, pace: Pace) -> Iterator[tuple[int, Chunk]]:
+    def walk(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[tuple[int, Chunk]]:
         line, offset = cursor or (0, 0)
         for run in scan_lines(self.paths[part], self.compression, self._encoding, line, offset, self._keep_spaces):
             left = np.flatnonzero(~run.blank | self._keep_blank)
             # A waiting chunk keeps its whole run alive, blank lines included.
             share = (len(run.data) + 2 * run.bounds.nbytes) / max(len(left), 1)
             while len(left):
-                most = pace.next_rows(row_bytes(len(run.data), len(run.blank)))
+                most = sizer.next_rows(row_bytes(len(run.data), len(run.blank)))
                 rows, left = left[:most], left[most:]
                 after = partial(_cursor, run.line, run.offset, run.bounds, rows)
                 yield len(rows), Chunk(partial(self._load, part, run, rows), after, int(share * len(rows)))
 
-    def _load(self, part: int, run: Run, rows: Array) -> list[Block]:
-        origins = origins_of(place_id(self.paths[part]), part, run.line + rows)
+    def _load(self, part: int, run: RecordSpan, rows: Array) -> list[Block]:
+        row_ids = make_row_ids(file_id(self.paths[part]), part, run.line + rows)
         encodings = [run.encoding or ""] * len(rows)
-        return self._decoder.decode(Lines(run.data, run.bounds[rows], run.bounds[rows + 1], encodings, origins))
+        return self._decoder.decode(Lines(run.data, run.bounds[rows], run.bounds[rows + 1], encodings, row_ids))
 
 
 def _cursor(line: int, offset: int, bounds: Array, rows: Array, delivered: int) -> State:

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.column import Array, loose, offsets_of
-from feedline._columns.origins import origins_of, place_ids
-from feedline._formats import files, index_cache
+from feedline._columns.column import Array, object_column, offsets_of
+from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._formats.lines.decoding import LineDecoder, Lines
 from feedline._formats.lines.scanner import scan_lines
-from feedline._formats.source import Table
+from feedline._io import files, index_cache
+from feedline._protocols.source import Table
 
 
 def _build_index(path: str, encoding: str | None, keep_spaces: bool) -> index_cache.Entry:
@@ -30,17 +30,17 @@ class LineIndex:
     """The lines of several files, end to end. Each line has a slot in `bounds`, and each file one more for its end."""
 
     def __init__(self, snapshot: files.Snapshot, encoding: str | None, keep_blank: bool, keep_spaces: bool) -> None:
-        self.snapshot, self.places = snapshot, place_ids(snapshot.paths)
+        self.snapshot, self.places = snapshot, file_ids(snapshot.paths)
         bounds, rowless, encodings, slots = [], [], [], 0
-        for path, signature in zip(snapshot.paths, snapshot.signatures):
+        for path, version in zip(snapshot.paths, snapshot.versions):
             build = partial(_build_index, path, encoding, keep_spaces)
-            numbers, notes = index_cache.cached(path, signature, f"lines 2 {encoding} {keep_spaces}", build)
+            numbers, notes = index_cache.cached(path, version, f"lines 2 {encoding} {keep_spaces}", build)
             own, blanks = np.split(numbers, [notes["slots"]])
             bounds.append(own)
             rowless.append(slots + np.append(blanks[: 0 if keep_blank else None], len(own) - 1))
             encodings.append(notes["encoding"])
             slots += len(own)
-        self.bounds, self.encodings = np.concatenate(bounds), loose(encodings)
+        self.bounds, self.encodings = np.concatenate(bounds), object_column(encodings)
         self.first_slots = offsets_of(list(map(len, bounds)))
         self.rows_before = np.concatenate(rowless)
         """For each slot that is no row, the rows that come before it."""
@@ -51,7 +51,7 @@ class LineTable(Table):
     def __init__(self, index: LineIndex, decoder: LineDecoder) -> None:
         self._index, self._decoder = index, decoder
         self.length = len(index.bounds) - len(index.rows_before)
-        self.row_bytes = row_bytes(sum(signature.size for signature in index.snapshot.signatures), self.length)
+        self.row_bytes = row_bytes(sum(version.size for version in index.snapshot.versions), self.length)
 
     def read(self, positions: Array) -> list[Block]:
         if not len(positions):
@@ -61,9 +61,9 @@ class LineTable(Table):
         parts = index.first_slots[1:].searchsorted(slots, "right")
         sizes = index.bounds[slots + 1] - index.bounds[slots]
         data, starts = index.snapshot.gather(parts, index.bounds[slots], sizes)
-        origins = origins_of(index.places[parts], parts, slots - index.first_slots[parts])
+        row_ids = make_row_ids(index.places[parts], parts, slots - index.first_slots[parts])
         encodings = index.encodings[parts].tolist()
-        return self._decoder.decode(Lines(data.tobytes(), starts, starts + sizes, encodings, origins))
+        return self._decoder.decode(Lines(data.tobytes(), starts, starts + sizes, encodings, row_ids))
 
 
 def row_bytes(size: int, lines: int) -> float:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._formats.compression import parse_codec
-from feedline._formats.files import PathLike
-from feedline._formats.limits import LONGEST_LINE, amount
 from feedline._formats.lines.json_objects import BASE64_KEY, TOO_DEEP, is_too_deep
-from feedline._formats.shards import StreamSink
+from feedline._io.compression import parse_codec
+from feedline._io.files import PathLike
+from feedline._io.limits import LONGEST_LINE, amount
+from feedline._protocols.sink import StreamSink
 from feedline.errors import SchemaError
 
 _SUFFIX = r"(\.(jsonl|ndjson|json))?\.gz|\.(jsonl|ndjson|json)"

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, Ragged, offsets_of
-from feedline._formats.files import File
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Group, Header, parse_header
 from feedline._formats.mindrecord.pages import avoid_trailer
 from feedline._formats.mindrecord.scanner import records_in
-from feedline._formats.staging import Staging
+from feedline._io.files import File
+from feedline._io.transaction import Transaction
 from feedline.errors import CorruptRecordError, SchemaError
 
 _MOST_FIELDS, _MOST_VARIABLES = 996, 999
@@ -55,8 +55,8 @@ def check_index(header: Header) -> None:
 def rebuild_database(path: str) -> None:
     """Make a data file's index anew, for the name that the file has now. `path` is absolute."""
     name = os.path.basename(path)
-    with Staging([path + ".db"], overwrite=True, family=re.escape(name + ".db-journal")) as staging:
-        write_database(path, staging.temporaries[0], name)
+    with Transaction([path + ".db"], overwrite=True, family=re.escape(name + ".db-journal")) as transaction:
+        write_database(path, transaction.temporaries[0], name)
 
 
 def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[int] | None = None) -> None:

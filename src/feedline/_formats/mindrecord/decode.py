@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.block import Block, with_faults
-from feedline._columns.column import Array, Column, Ragged, loose
+from feedline._columns.block import Block, with_error_rows
+from feedline._columns.column import Array, Column, Ragged, object_column
 from feedline._core import mindrecord_decode
 from feedline._formats.mindrecord.header import Header, Spec
-from feedline._formats.mindrecord.scanner import Run
+from feedline._formats.mindrecord.scanner import RecordSpan
 from feedline.errors import CorruptRecordError
 
 RAW, BLOB = range(2)
@@ -44,22 +44,22 @@ class Decoder:
         unpacks = self._header.packs_integers and any(spec.varies and "int" in spec.type for spec in specs)
         return max(fixed, record_bytes * (4 if unpacks else 1))
 
-    def decode(self, records: Records, origins: Array, corrupt: Callable[[int, int, str], Exception]) -> list[Block]:
+    def decode(self, records: Records, row_ids: Array, corrupt: Callable[[int, int, str], Exception]) -> list[Block]:
         """A row or a fault for each origin. `corrupt` makes an error from a row, a kind of record and a problem."""
         faults: dict[int, Exception] = {}
-        rows = np.arange(len(origins))
+        rows = np.arange(len(row_ids))
         while True:
             values, problems = mindrecord_decode.decode(self._plan, len(rows), records.get(RAW), records.get(BLOB))
             if not problems:
                 break
             faults |= {int(rows[row]): corrupt(rows[row], int(kind), text) for row, (kind, text) in problems.items()}
             good = np.delete(np.arange(len(rows)), list(problems))
-            rows, origins = rows[good], origins[good]
+            rows, row_ids = rows[good], row_ids[good]
             records = {kind: (data, starts[good], sizes[good]) for kind, (data, starts, sizes) in records.items()}
         columns = {name: _column(spec, found) for (name, spec), found in zip(self._specs.items(), values)}
-        return with_faults(Block(columns, origins), faults)
+        return with_error_rows(Block(columns, row_ids), faults)
 
-    def decode_run(self, path: str, run: Run, origins: Array) -> list[Block]:
+    def decode_run(self, path: str, run: RecordSpan, row_ids: Array) -> list[Block]:
         def corrupt(row: int, kind: int, problem: str) -> Exception:
             piece = run.pieces[kind]
             return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem, rows=1)
@@ -67,12 +67,12 @@ class Decoder:
         records = {
             kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()
         }
-        return self.decode(records, origins, corrupt)
+        return self.decode(records, row_ids, corrupt)
 
 
 def _column(spec: Spec, found: Any) -> Column:
     if isinstance(found, list):
-        return loose(found)
+        return object_column(found)
     values: Array = found[0].view(spec.type)
     if not spec.shape:
         return values
@@ -80,4 +80,4 @@ def _column(spec: Spec, found: Any) -> Column:
         return values.reshape(-1, *spec.shape)
     if spec.shape[0] == -1:
         return Ragged.from_lengths(values.reshape(spec.shape), found[1] // spec.elements)
-    return loose(row.reshape(spec.shape) for row in Ragged.from_lengths(values, found[1]))
+    return object_column(row.reshape(spec.shape) for row in Ragged.from_lengths(values, found[1]))

@@ -12,12 +12,12 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, offsets_of
+from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, offsets_of
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, type_string
 from feedline._core import mindrecord_encode as native
 from feedline._formats.mindrecord.fields import NO_TEXT_ARRAYS, widened
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
-from feedline._formats.plain_rows import Layout, PlainRow, plain_numbers
+from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
 from feedline.errors import SchemaError
 
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
@@ -134,7 +134,7 @@ class Encoder:
             inner = column.values.shape[1:]
             _check_shapes(field, ((length, *inner) for length in set(column.lengths.tolist())))
             return self._numbers(field, column.flat), (column.offsets - column.offsets[0]) * math.prod(inner)
-        if not is_loose(column):
+        if not is_object_column(column):
             _check_shapes(field, [column.shape[1:]])
             return self._numbers(field, column), np.arange(len(column) + 1) * math.prod(column.shape[1:])
         arrays = list(map(_array, _filled(name, field, column)))
@@ -178,7 +178,7 @@ def _text(field: Field, value: Any) -> bytes:
 
 def _array(value: Any) -> Array:
     value = as_value(value)
-    if isinstance(value, Steps) and len({step.shape for step in value}) > 1:
+    if isinstance(value, FeatureList) and len({step.shape for step in value}) > 1:
         raise ValueError("found arrays of different lengths in one row; pad them to one length")
     return np.asarray(value)
 

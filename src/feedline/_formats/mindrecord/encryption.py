@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from feedline._extras import require
-from feedline._formats.files import File, Signature
+from feedline._io.files import File, FileVersion
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _TRAILERS = {f"\0\0\0\0{mode}ENCRYPT".encode(): mode for mode in ("AES-GCM", "AES-CBC", "SM4-CBC", "UDF-ENC")}
@@ -52,7 +52,7 @@ class Decrypted:
     """
 
     def __init__(self, file: File, key: bytes) -> None:
-        self.path, self.signature, self._file, self._key = file.path, file.signature, file, key
+        self.path, self.version, self._file, self._key = file.path, file.version, file, key
         self._chunks: list[_Chunk] = []
         self.size, offset, end = 0, 0, file.size - _TRAILER_BYTES
         while offset < end:
@@ -67,7 +67,7 @@ class Decrypted:
         pieces, stop = [], min(offset + size, self.size)
         while offset < stop:
             chunk = self._chunks[bisect.bisect(self._chunks, offset, key=lambda chunk: chunk.plain_start) - 1]
-            if not _is_authentic(self.path, self.signature, self._key, chunk):
+            if not _is_authentic(self.path, self.version, self._key, chunk):
                 problem = "decryption failed: the key is wrong, or the file is damaged"
                 raise CorruptRecordError(self.path, 0, chunk.plain_start, problem)
             block, skipped = divmod(offset - chunk.plain_start, _AES_BLOCK)
@@ -107,7 +107,7 @@ def _decryptor(key: bytes, mode: str, *arguments: bytes) -> Any:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _is_authentic(path: str, signature: Signature, key: bytes, chunk: _Chunk) -> bool:
+def _is_authentic(path: str, version: FileVersion, key: bytes, chunk: _Chunk) -> bool:
     """The signature is an argument so that a changed file is checked again."""
     decryptor = _decryptor(key, "GCM", chunk.nonce, chunk.tag)
     from cryptography.exceptions import InvalidTag

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from feedline._columns.block import Block
-from feedline._columns.column import ABSENT, Ragged, is_loose
+from feedline._columns.column import ABSENT, Ragged, is_object_column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, field_of, refuse_nested, type_string
 from feedline.errors import SchemaError
 
@@ -60,7 +60,7 @@ def schema_of_rows(sample: Block) -> Schema:
     """A schema for these rows and for later ones, whose arrays may have other lengths."""
     schema = {}
     for name, column in sample.columns.items():
-        values = column if isinstance(column, Ragged) or is_loose(column) else column[:1]
+        values = column if isinstance(column, Ragged) or is_object_column(column) else column[:1]
         if present := [value for value in values if value is not ABSENT]:
             field = field_of(name, present)
             shape = [axis or None for axis in field.shape]

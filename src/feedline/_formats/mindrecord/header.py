@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from feedline._columns.schema import Field, Schema, type_string
-from feedline._formats.files import File
-from feedline._formats.limits import LARGEST_RECORD, amount
 from feedline._formats.mindrecord.encryption import DataFile, encryption_mode, open_data
+from feedline._io.files import File
+from feedline._io.limits import LARGEST_RECORD, amount
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 PREFIX_BYTES = 8

@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline._columns.column import Array, Ragged
 from feedline._core import framing
-from feedline._formats.files import File
 from feedline._formats.mindrecord.header import BlobPage, Header, RawPage
 from feedline._formats.mindrecord.scanner import records_in
+from feedline._io.files import File
 
 _WRITEBACK_BYTES = 2 << 20
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline import _core
 from feedline._columns.column import Array, Ragged
-from feedline._core import mindrecord_decode
-from feedline._formats.files import File
+from feedline._core import empty, mindrecord_decode
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Extent, Group
-from feedline._formats.pace import rows_in_bulk
+from feedline._io.files import File
+from feedline._protocols.block_sizer import rows_in_bulk
 from feedline.errors import CorruptRecordError
 
 _SPARE_BYTES = 4096
@@ -27,7 +26,7 @@ class Piece(NamedTuple):
     bounds: Array
 
 
-class Run(NamedTuple):
+class RecordSpan(NamedTuple):
     """Consecutive rows, with a piece for each kind of record. Their payloads have not been looked at."""
 
     record: int
@@ -48,7 +47,7 @@ class Damage(NamedTuple):
 
 def scan_group(
     file: DataFile, group: Group, kinds: Sequence[int], rows_wanted: Callable[[float], int], first: int
-) -> Iterator[Run | Damage]:
+) -> Iterator[RecordSpan | Damage]:
     """A group's rows from `first` on. `rows_wanted` sizes each run, given about what a row's records take."""
     if first >= group.end_row or group.start_row == group.end_row:
         return
@@ -62,7 +61,7 @@ def scan_group(
         shortest = min(pieces, key=lambda kind: len(pieces[kind].bounds))
         rows = len(pieces[shortest].bounds) - 1
         if rows and record >= first:
-            yield Run(
+            yield RecordSpan(
                 record,
                 record + rows,
                 {kind: each._replace(bounds=each.bounds[: rows + 1]) for kind, each in pieces.items()},
@@ -108,7 +107,7 @@ class _Walker:
 def _read(file: DataFile, offset: int, size: int) -> Array:
     if not isinstance(file, File):
         return np.frombuffer(file.read_at(offset, size), np.uint8)
-    data = _core.empty(size)
+    data = empty(size)
     if size:
         file.seek(offset)
         file.readinto(data)

@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from feedline._columns.column import Ragged
-from feedline._formats.cleanup import ending_with, interrupts_deferred
-from feedline._formats.files import File, absolute, changed_error, signature
 from feedline._formats.mindrecord.database import write_database
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
 from feedline._formats.mindrecord.pages import PageWriter
 from feedline._formats.mindrecord.scanner import records_in
-from feedline._formats.mindrecord.siblings import find_set, numbered_set, shard_paths
-from feedline._formats.renaming import Folder, sync_folder
-from feedline._formats.staging import Staging
+from feedline._formats.mindrecord.shard_discovery import find_set, numbered_set, shard_paths
+from feedline._io.commit import Folder, sync_folder
+from feedline._io.files import File, absolute, changed_error, file_version
+from feedline._io.interrupts import ending_with, interrupts_deferred
+from feedline._io.transaction import Transaction
 from feedline.errors import FeedlineError
 
 MOST_SHARDS = 1000
@@ -58,7 +58,7 @@ def _file_count(path: str) -> int:
     return 0
 
 
-class _Replacing(Staging):
+class _Replacing(Transaction):
     """Each new file takes the place of an old one in one step, so the old rows are never out of sight."""
 
     one_gains_rows = True
@@ -66,12 +66,12 @@ class _Replacing(Staging):
 
     def __init__(self, paths: Sequence[str]) -> None:
         super().__init__(with_databases(paths), overwrite=True, dataset=_name_of(paths))
-        self._old = {path: signature(path) for path in paths}
+        self._old = {path: file_version(path) for path in paths}
 
     def _rename(self) -> None:
         # Only now that it is this writer's turn, or another append could slip in and lose its rows.
         for path, began in self._old.items():
-            if signature(path) != began:
+            if file_version(path) != began:
                 raise changed_error(path)
         moves = [move for move in zip(self.temporaries, self.targets) if os.path.getsize(move[0])]
         old = [target for _, target in moves if os.path.exists(target)]  # The index may be lost.
@@ -115,9 +115,9 @@ class ShardSet:
     apart: Sequence[int] = ()
     """If each file of a new set is to be a dataset of its own, the `compression_size` of each."""
 
-    def __init__(self, paths: Sequence[str], staging: Staging) -> None:
-        self.paths, self.staging = list(paths), staging
-        self._extending = isinstance(staging, _Replacing)
+    def __init__(self, paths: Sequence[str], transaction: Transaction) -> None:
+        self.paths, self.transaction = list(paths), transaction
+        self._extending = isinstance(transaction, _Replacing)
         self._writers: dict[int, PageWriter] = {}
         self._gaining: set[int] = set()
         self._outgrown: list[int] = []
@@ -128,7 +128,7 @@ class ShardSet:
         _recover(path)
         paths = shard_paths(path, shards)
         family = partial(_family, path, paths)
-        return cls(paths, Staging(with_databases(paths), overwrite=overwrite, family=family, dataset=path))
+        return cls(paths, Transaction(with_databases(paths), overwrite=overwrite, family=family, dataset=path))
 
     @classmethod
     def extend(cls, paths: Sequence[str]) -> ShardSet:
@@ -166,20 +166,20 @@ class ShardSet:
         self._make_headers_fit()
         for shard, writer in self._writers.items():
             writer.finish()
-            write_database(writer.path, self.staging.temporaries[2 * shard], names[shard], writer.blob_sizes)
+            write_database(writer.path, self.transaction.temporaries[2 * shard], names[shard], writer.blob_sizes)
             if self.apart:
-                with open(self.staging.temporaries[2 * shard], "r+b") as index:
+                with open(self.transaction.temporaries[2 * shard], "r+b") as index:
                     index.seek(_USER_VERSION_AT)
                     index.write(len(names).to_bytes(4, "big"))
-        for number, temporary in enumerate(self.staging.temporaries):
+        for number, temporary in enumerate(self.transaction.temporaries):
             if number // 2 not in self._writers:
                 open(temporary, "xb").close()  # It stands for a file that is left as it is.
-        if isinstance(self.staging, _Replacing):
-            self.staging.one_gains_rows = len(self._gaining) < 2
-        self.staging.commit()
+        if isinstance(self.transaction, _Replacing):
+            self.transaction.one_gains_rows = len(self._gaining) < 2
+        self.transaction.commit()
 
     def discard(self) -> None:
-        self.staging.discard()
+        self.transaction.discard()
 
     def _make_headers_fit(self) -> None:
         while True:
@@ -211,7 +211,7 @@ class ShardSet:
 
     def _start(self, shard: int) -> PageWriter:
         header = dataclasses.replace(self.header, shard_id=shard, pages=[])
-        self._writers[shard] = PageWriter(self.staging.temporaries[2 * shard + 1], self.paths[shard], header)
+        self._writers[shard] = PageWriter(self.transaction.temporaries[2 * shard + 1], self.paths[shard], header)
         return self._writers[shard]
 
     @contextlib.contextmanager

@@ -13,21 +13,21 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.origins import origins_of, place_id
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema, column_names, select_fields
-from feedline._formats.completeness import refuse
-from feedline._formats.discovery import discover, whole_sets
-from feedline._formats.files import Files, Snapshot, describe_files, is_url, locate
-from feedline._formats.index_cache import Memo
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
-from feedline._formats.mindrecord.scanner import Damage, Run, scan_group
-from feedline._formats.mindrecord.siblings import find_set, header_faults, refuse_set_name
+from feedline._formats.mindrecord.scanner import Damage, RecordSpan, scan_group
+from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, refuse_set_name
 from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
-from feedline._formats.pace import Pace, rows_in_bulk
-from feedline._formats.source import Chunk, Source, Table, counting_from, skips
+from feedline._io.discovery import discover, whole_sets
+from feedline._io.files import Files, Snapshot, describe_files, is_url, locate
+from feedline._io.index_cache import Memo
+from feedline._io.shard_sets import refuse
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
+from feedline._protocols.source import Chunk, Source, Table, counting_from, skips
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
@@ -55,7 +55,7 @@ class MindRecordSource(Source):
         if isinstance(files, str | bytes | os.PathLike) and self.paths == (locate(files),):
             self.paths = find_set(self.paths[0], self._key)
         self._set_sizes: dict[str, int] = {}
-        headers = dict(self._readable_headers(forgiving=True))
+        headers = dict(self._readable_headers(skips_errors=True))
         self._model_path, self._model = _agreed(iter(headers.items()))
         for fault in header_faults(found, headers):
             refuse(fault)
@@ -73,14 +73,14 @@ class MindRecordSource(Source):
         """Each file's header as it stands. A damaged one is raised, or left out if the source skips damage."""
         return [header for _, header in self._readable_headers(self.skips_damage)]
 
-    def _readable_headers(self, forgiving: bool) -> Iterator[tuple[str, Header]]:
+    def _readable_headers(self, skips_errors: bool) -> Iterator[tuple[str, Header]]:
         errors = []
         for path in self.paths:
             try:
                 yield path, self._of_same_set(path, read_header(path, self._key))
             except CorruptRecordError as error:
                 errors.append(error)
-                if not forgiving or len(errors) == len(self.paths):
+                if not skips_errors or len(errors) == len(self.paths):
                     raise errors[0] from None
 
     def _of_same_set(self, path: str, header: Header) -> Header:
@@ -123,7 +123,7 @@ class MindRecordSource(Source):
     def _index(self, snapshot: Snapshot) -> tuple[Layout, Array | None]:
         """The layout, and its places that are rows of this source if not all are."""
         # A cached index says nothing of the fields, and the files may have been replaced.
-        _check_alike(self._model_path, self._model, *_agreed(self._readable_headers(forgiving=True)))
+        _check_alike(self._model_path, self._model, *_agreed(self._readable_headers(skips_errors=True)))
         layout, chosen = Layout(snapshot, self._key, self._kinds, self._walk), None
         if self._where:
             chosen = matching(MindRecordTable(layout, Decoder(self._model, tuple(self._where))), self._where)
@@ -133,7 +133,7 @@ class MindRecordSource(Source):
 
     def _walk(
         self, path: str, rows_wanted: Callable[[float], int] = rows_in_bulk, record: int = 0
-    ) -> Iterator[Run | Damage]:
+    ) -> Iterator[RecordSpan | Damage]:
         total = None
         try:
             with open_data(path, self._key) as file:
@@ -151,25 +151,25 @@ class MindRecordSource(Source):
                 rows = None if total is None else total - record
                 yield Damage(record, _PAST_THE_END, error.offset, error.problem, rows)
 
-    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
-            return pace.next_rows(self._decoder.row_bytes(record_bytes))
+            return sizer.next_rows(self._decoder.row_bytes(record_bytes))
 
         for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
             if isinstance(found, Damage):
                 error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem, found.rows)
                 yield Chunk.damaged(error, found.record, found.end)
             else:
-                pace.advance(found.end - found.record)
+                sizer.advance(found.end - found.record)
                 held = sum(len(piece.data) for piece in found.pieces.values())
                 yield Chunk(functools.partial(self._load, part, found), counting_from(found.record), held)
 
     def slow_to_scan(self, part: int) -> bool:
         return is_url(self.paths[part])
 
-    def _load(self, part: int, run: Run) -> list[Block]:
+    def _load(self, part: int, run: RecordSpan) -> list[Block]:
         path = self.paths[part]
-        return self._decoder.decode_run(path, run, origins_of(place_id(path), part, np.arange(run.record, run.end)))
+        return self._decoder.decode_run(path, run, make_row_ids(file_id(path), part, np.arange(run.record, run.end)))
 
 
 def _agreed(headers: Iterator[tuple[str, Header]]) -> tuple[str, Header]:

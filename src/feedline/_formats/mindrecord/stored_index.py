@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._formats.files import File, NoFilesError, suffixed
 from feedline._formats.mindrecord.database import PLACES, index_rows, stored_name
 from feedline._formats.mindrecord.encryption import DataFile, open_data
 from feedline._formats.mindrecord.header import Header
+from feedline._io.files import File, NoFilesError, suffixed
 from feedline.errors import CorruptRecordError, FeedlineWarning
 
 _COUNTS = "SELECT COUNT(*), COUNT(DISTINCT CASE WHEN ROW_ID >= 0 AND ROW_ID < ? THEN ROW_ID END) FROM INDEXES"

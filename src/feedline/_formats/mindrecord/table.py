@@ -10,22 +10,22 @@ import numpy as np
 
 from feedline._columns.block import Block, reorder
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.origins import origins_of, place_ids
-from feedline._formats import files, index_cache
+from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._formats.mindrecord.decode import RAW, Decoder, Records
 from feedline._formats.mindrecord.encryption import open_data
-from feedline._formats.mindrecord.scanner import Damage, Run
-from feedline._formats.source import Table
+from feedline._formats.mindrecord.scanner import Damage, RecordSpan
+from feedline._io import files, index_cache
+from feedline._protocols.source import Table
 from feedline.errors import CorruptRecordError
 
 _MOST_HELD_BYTES = 64 << 20
 # Holding every scalar record costs about as much as reading this share of them one by one.
 _SHARE_WORTH_HOLDING = 1 / 256
 
-Scan: TypeAlias = Callable[[str], Iterator[Run | Damage]]
+Scan: TypeAlias = Callable[[str], Iterator[RecordSpan | Damage]]
 
 
-def _index(found: Iterator[Run | Damage], kinds: Sequence[int]) -> index_cache.Entry:
+def _index(found: Iterator[RecordSpan | Damage], kinds: Sequence[int]) -> index_cache.Entry:
     """The bounds of a file's stretches, with a column for each kind, and (record, rows, damage) for each stretch."""
     bounds = [np.empty((0, len(kinds)), np.int64)]
     stretches: list[list[Any]] = []
@@ -53,16 +53,16 @@ class Layout:
 
     def __init__(self, snapshot: files.Snapshot, key: bytes | None, kinds: Sequence[int], scan: Scan) -> None:
         self.snapshot, self._key = snapshot, key
-        self.places = place_ids(snapshot.paths)
+        self.places = file_ids(snapshot.paths)
 
-        def load(path: str, signature: files.Signature) -> index_cache.Entry:
+        def load(path: str, version: files.FileVersion) -> index_cache.Entry:
             def build() -> index_cache.Entry:
                 return _index(scan(path), kinds)
 
             # An index would show the sizes of encrypted rows, and depends on the key being right.
-            return build() if key else index_cache.cached(path, signature, f"mindrecord 2 {kinds}", build)
+            return build() if key else index_cache.cached(path, version, f"mindrecord 2 {kinds}", build)
 
-        indexes = list(map(load, snapshot.paths, snapshot.signatures))
+        indexes = list(map(load, snapshot.paths, snapshot.versions))
         self.bounds = dict(zip(kinds, np.concatenate([bounds for bounds, _ in indexes]).reshape(-1, len(kinds)).T))
         stretches: list[Any] = [(part, *each) for part, (_, notes) in enumerate(indexes) for each in notes]
         self.parts, self.first_records, rows = np.array([each[:3] for each in stretches], np.int64).reshape(-1, 3).T
@@ -101,7 +101,7 @@ class Layout:
         pieces = [b""] * len(parts)
         for part in np.unique(parts).tolist():
             with open_data(self.snapshot.paths[part], self._key) as file:
-                if file.signature != self.snapshot.signatures[part]:
+                if file.version != self.snapshot.versions[part]:
                     raise files.changed_error(file.path)
                 for row in np.flatnonzero((parts == part) & (sizes > 0)).tolist():
                     pieces[row] = file.read_at(int(offsets[row]), int(sizes[row]))
@@ -123,7 +123,9 @@ class MindRecordTable(Table):
         places = positions if self._chosen is None else self._chosen[positions]
         if not self.damage or not (damaged := np.isin(places, self._damaged)).any():
             return self._read_places(places)
-        faults = [Block.fault(CorruptRecordError(*self._layout.damage[place])) for place in places[damaged].tolist()]
+        faults = [
+            Block.error_row(CorruptRecordError(*self._layout.damage[place])) for place in places[damaged].tolist()
+        ]
         return reorder(self._read_places(places[~damaged]) + faults, damaged.argsort(kind="stable").argsort())
 
     def _read_places(self, places: Array) -> list[Block]:
@@ -139,4 +141,4 @@ class MindRecordTable(Table):
             path = layout.snapshot.paths[parts[row]]
             return CorruptRecordError(path, numbers[row], layout.bounds[kind][slots[row]], problem, rows=1)
 
-        return self._decoder.decode(records, origins_of(layout.places[parts], parts, numbers), corrupt)
+        return self._decoder.decode(records, make_row_ids(layout.places[parts], parts, numbers), corrupt)

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, Column, loose
+from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import select_fields
 from feedline._formats.mindrecord.header import Header
-from feedline._formats.pace import rows_in_bulk
-from feedline._formats.source import Table
+from feedline._protocols.block_sizer import rows_in_bulk
+from feedline._protocols.source import Table
 from feedline.errors import SchemaError
 
 Where: TypeAlias = dict[str, list[Any]]
@@ -30,7 +30,9 @@ def parse_where(where: Mapping[str, Any] | None, header: Header) -> Where:
         given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
         values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
         try:
-            parsed[name] = np.unique(loose(_fit(value, field.dtype) for value in values).astype(field.dtype)).tolist()
+            parsed[name] = np.unique(
+                object_column(_fit(value, field.dtype) for value in values).astype(field.dtype)
+            ).tolist()
         except ValueError as error:
             raise SchemaError(f"where: field {name!r} is {field}, and {error}") from None
     return parsed

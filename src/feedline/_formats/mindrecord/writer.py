@@ -9,15 +9,15 @@ from typing import Any
 
 from feedline._columns.block import Block, concat_blocks
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
-from feedline._formats.files import PathLike
 from feedline._formats.mindrecord.database import check_index, default_index
 from feedline._formats.mindrecord.encode import Encoder, Records
 from feedline._formats.mindrecord.fields import has_storable_shape, schema_of_rows, stored_schema, widened
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, Spec
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existing_set
-from feedline._formats.plain_rows import PlainRow
-from feedline._formats.row_writer import RowWriter
-from feedline._formats.staging import target_path
+from feedline._io.files import PathLike
+from feedline._io.transaction import target_path
+from feedline._protocols.row_buffer import PlainRow
+from feedline._protocols.row_writer import RowWriter
 from feedline.errors import FeedlineWarning, SchemaError, printable
 
 # Without a schema, the first rows give one: this many, or those that start within this many bytes.

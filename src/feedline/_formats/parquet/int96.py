@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feedline._formats.arrow import column_from_arrow
-from feedline._formats.arrow_types import children, plain, with_children
+from feedline._columns.arrow import column_from_arrow
+from feedline._columns.arrow_types import children, plain, with_children
 
 _MOST_MICROSECONDS = 2**63 // 1000 - 1
 

@@ -11,9 +11,9 @@ from urllib.parse import unquote_to_bytes
 
 import pyarrow as pa
 
+from feedline._columns.arrow_types import arrow_type
 from feedline._columns.schema import Field, Schema
-from feedline._formats.arrow_types import arrow_type
-from feedline._formats.files import is_url
+from feedline._io.files import is_url
 from feedline.errors import SchemaError
 
 _NULL = b"__HIVE_DEFAULT_PARTITION__"

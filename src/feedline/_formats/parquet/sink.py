@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from feedline._columns.arrow import block_to_arrow
+from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, common_type, conformed, is_list
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.nested import stored_size
-from feedline._columns.origins import describe_origin
+from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema
-from feedline._formats.arrow import block_to_arrow
-from feedline._formats.arrow_types import NO_ENTRIES, arrow_type, common_type, conformed, is_list
-from feedline._formats.files import PathLike
-from feedline._formats.shards import ShardedSink
-from feedline._formats.staging import Output
+from feedline._io.files import PathLike
+from feedline._io.transaction import Output
+from feedline._protocols.sink import ShardedSink
 from feedline.errors import SchemaError
 
 _CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli")
@@ -29,7 +29,7 @@ _GROUP_BYTES = 32 << 20
 
 class _Rows(NamedTuple):
     table: Any
-    origins: Array
+    row_ids: Array
     sizes: Array
 
 
@@ -81,21 +81,21 @@ class ParquetSink(ShardedSink[_Rows]):
             # Those sizes do not look into dicts.
             if _has_members(table[name].type):
                 sizes += np.fromiter(map(stored_size, column), np.int64)
-        return _Rows(table, block.origins, sizes)
+        return _Rows(table, block.row_ids, sizes)
 
     def _add(self, encoded: _Rows) -> None:
-        table, origins, sizes = encoded
+        table, row_ids, sizes = encoded
         while len(sizes):
             ends = np.cumsum(sizes)
             rows = min(int(ends.searchsorted(self._room)) + 1, len(sizes))
-            self._admit(table[:rows], origins)
-            self._pending.append((table[:rows], origins))
+            self._admit(table[:rows], row_ids)
+            self._pending.append((table[:rows], row_ids))
             self._room -= int(ends[rows - 1])
             if self._room <= 0:
                 self._flush()
-            table, origins, sizes = table[rows:], origins[rows:], sizes[rows:]
+            table, row_ids, sizes = table[rows:], row_ids[rows:], sizes[rows:]
 
-    def _admit(self, table: Any, origins: Array) -> None:
+    def _admit(self, table: Any, row_ids: Array) -> None:
         """Widen the file's types for these rows, while that is possible. Raises if they do not fit then."""
         for field, array in zip(table.schema, table.columns) if self._writer is None else ():
             if array.null_count == len(array) and field.name not in self._nested:
@@ -105,7 +105,7 @@ class ParquetSink(ShardedSink[_Rows]):
             # Earlier shards have fixed the types of their numbers.
             if kind is not None and common_type(self._written.get(field.name, kind), kind, widen=False) is not None:
                 self._fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
-        conformed(table, pa.schema(self._fields.values()), partial(describe_origin, origins))
+        conformed(table, pa.schema(self._fields.values()), partial(describe_row, row_ids))
 
     def _flush(self) -> None:
         if self._pending and not self._fields:
@@ -117,7 +117,7 @@ class ParquetSink(ShardedSink[_Rows]):
                 _Stream(self._output), schema, compression=self._codec or "none", write_page_checksum=True
             )
         if self._pending:
-            tables = (conformed(table, schema, partial(describe_origin, origins)) for table, origins in self._pending)
+            tables = (conformed(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
             group = pa.concat_tables(tables)
             self._writer.write_table(group.combine_chunks(), len(group))
         self._pending, self._room = [], _GROUP_BYTES

@@ -13,26 +13,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from feedline._columns.arrow import fit_table
+from feedline._columns.arrow_types import describe_type
 from feedline._columns.block import Block, State
-from feedline._columns.origins import origins_of, place_id
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, no_such_column, select_fields, type_string
-from feedline._formats.arrow import fit_table
-from feedline._formats.arrow_types import describe_type
-from feedline._formats.discovery import find_files
-from feedline._formats.files import (
+from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
+from feedline._formats.parquet.partitions import partition_values
+from feedline._io.discovery import find_files
+from feedline._io.files import (
     File,
     Files,
-    Signature,
+    FileVersion,
     Snapshot,
     changed_error,
     describe_files,
-    signature,
+    file_version,
 )
-from feedline._formats.index_cache import Memo
-from feedline._formats.pace import Pace, rows_in_bulk
-from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
-from feedline._formats.parquet.partitions import partition_values
-from feedline._formats.source import Chunk, Source, counting_from
+from feedline._io.index_cache import Memo
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
+from feedline._protocols.source import Chunk, Source, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _MAGIC = b"PAR1"
@@ -43,7 +43,7 @@ _FAULTS_A_CHUNK = 256
 
 class _Group(NamedTuple):
     file: int
-    signature: Signature
+    version: FileVersion
     number: int
     first_row: int
     rows: int
@@ -80,7 +80,7 @@ class ParquetSource(Source):
         groups: list[_Group] = []
         seen: dict[str, str] = {}
         types: tuple[tuple[str, str], ...] = ()
-        for file, (path, state) in enumerate(zip(snapshot.paths, snapshot.signatures)):
+        for file, (path, state) in enumerate(zip(snapshot.paths, snapshot.versions)):
             footer, first_row = _footer(path, state), 0
             names = {name: describe_type(kind) for name, kind in _types(path, footer, self._whole).items()}
             names |= {
@@ -113,7 +113,7 @@ class ParquetSource(Source):
 
     def project(self, columns: Sequence[str]) -> ParquetSource:
         first = self.paths[0]
-        known = self._wanted or {*_types(first, _footer(first, signature(first)), ()), *self._partitions[0]}
+        known = self._wanted or {*_types(first, _footer(first, file_version(first)), ()), *self._partitions[0]}
         if not columns or not set(columns) < set(known):
             return self
         narrower = copy.copy(self)
@@ -134,21 +134,21 @@ class ParquetSource(Source):
     def count(self) -> int:
         return sum(group.rows for group in self._refresh())
 
-    def scanner(self) -> Callable[[int, State, Pace], Iterator[Chunk]]:
+    def scanner(self) -> Callable[[int, State, BlockSizer], Iterator[Chunk]]:
         # The groups hold their files' signatures. Another pass may take up other groups meanwhile.
         return copy.copy(self).scan
 
     def slow_to_scan(self, part: int) -> bool:
         return True
 
-    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         if not self._groups:
             return
         group, row = self._groups[part], cursor or 0
         # A batch that meets damage is lost whole, so the second try closes in on it a row at a time.
         for careful in False, True:
             try:
-                for batch, coarse in self._batches(group, row, None if careful else pace):
+                for batch, coarse in self._batches(group, row, None if careful else sizer):
                     yield Chunk(partial(self._load, group, row, batch, coarse), counting_from(row), batch.nbytes)
                     row += len(batch)
                 problem = "it has fewer rows than the footer says"
@@ -164,13 +164,13 @@ class ParquetSource(Source):
             lost = range(start, min(start + _FAULTS_A_CHUNK, group.rows))
             yield Chunk(partial(self._faults, group, lost, problem), counting_from(start), 0)
 
-    def _batches(self, group: _Group, start: int, pace: Pace | None) -> Iterator[tuple[Any, Any]]:
+    def _batches(self, group: _Group, start: int, sizer: BlockSizer | None) -> Iterator[tuple[Any, Any]]:
         """The rows of a group from `start` on, and any INT96 columns again in microseconds. With no pace, singly."""
         path = self.paths[group.file]
         with File(path) as file:
-            if file.signature != group.signature:
+            if file.version != group.version:
                 raise changed_error(path)
-            footer = _footer(path, group.signature)
+            footer = _footer(path, group.version)
             options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
             stored = list(_types(path, footer, self._whole))
             columns = [name for name in stored if name in self._wanted] if self._wanted else None
@@ -186,7 +186,7 @@ class ParquetSource(Source):
                 if row < start:
                     rows = min(start - row, rows_in_bulk(max(row_bytes or stated, 32)))
                 else:
-                    rows = pace.next_rows(row_bytes or stated) if pace else 1
+                    rows = sizer.next_rows(row_bytes or stated) if sizer else 1
                 # Repeated values can be far larger in memory than the footer says, so the first batch is a trial.
                 for parquet, _ in readers:
                     parquet.reader.set_batch_size(rows if row_bytes else min(rows, _FIRST_ROWS))
@@ -197,13 +197,13 @@ class ParquetSource(Source):
                 if row + len(batch) > start:
                     skipped = max(start - row, 0)
                     yield batch[skipped:], readings[1][skipped:] if stamps else None
-                    if pace:
-                        pace.advance(len(batch))
+                    if sizer:
+                        sizer.advance(len(batch))
                 row += len(batch)
 
     def _load(self, group: _Group, row: int, batch: Any, coarse: Any) -> list[Block]:
         first = group.first_row + row
-        origins = origins_of(place_id(self.paths[group.file]), group.file, np.arange(first, first + len(batch)))
+        row_ids = make_row_ids(file_id(self.paths[group.file]), group.file, np.arange(first, first + len(batch)))
         columns = {field.name: (field, array) for field, array in _flattened(batch.schema, batch.columns, self._whole)}
         for field, array in () if coarse is None else _flattened(coarse.schema, coarse.columns, self._whole):
             wanted = (self.schema or {}).get(field.name)
@@ -215,14 +215,16 @@ class ParquetSource(Source):
         table = pa.Table.from_arrays([array for _, array in columns.values()], schema=schema)
         if self._columns and not self.schema:
             table = table.select([name for name in self._columns if name in table.column_names])
-        return fit_table(table, self.schema, origins, round_floats=False)
+        return fit_table(table, self.schema, row_ids, round_floats=False)
 
     def _faults(self, group: _Group, rows: range, problem: str) -> list[Block]:
         path = self.paths[group.file]
-        column = _footer(path, group.signature).row_group(group.number).column(0)
+        column = _footer(path, group.version).row_group(group.number).column(0)
         offset = column.dictionary_page_offset or column.data_page_offset
         # Each lost row has a fault of its own, so that the later rows keep their positions.
-        return [Block.fault(CorruptRecordError(path, group.first_row + row, offset, problem, rows=1)) for row in rows]
+        return [
+            Block.error_row(CorruptRecordError(path, group.first_row + row, offset, problem, rows=1)) for row in rows
+        ]
 
 
 def _with_nulls(field: Field) -> Field:
@@ -259,7 +261,7 @@ def _types(path: str, footer: Any, whole: Container[str]) -> dict[str, Any]:
 
 
 @functools.lru_cache(maxsize=16)
-def _footer(path: str, signature: Signature) -> Any:
+def _footer(path: str, version: FileVersion) -> Any:
     with File(path) as file:
         if not (head := file.read_at(0, len(_MAGIC))).startswith(_MAGIC[:3]):
             found = f"it begins with {head!r}, not {_MAGIC!r}" if head else "it is empty"
@@ -271,6 +273,6 @@ def _footer(path: str, signature: Signature) -> Any:
                 raise
             problem = f"the Parquet footer is damaged, encrypted or cut off, so no row can be found ({error})"
             raise CorruptRecordError(path, 0, file.size, problem) from None
-        if file.signature != signature:
+        if file.version != version:
             raise changed_error(path)
         return footer

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from feedline._core import framing
-from feedline._formats.compression import HEAD_BYTES, detect
-from feedline._formats.limits import LARGEST_RECORD, amount
-from feedline._formats.looks import WRAPPERS, look_of
-from feedline._formats.tfrecord.window import Window
+from feedline._formats.tfrecord.read_buffer import ReadBuffer
+from feedline._io.compression import HEAD_BYTES, detect
+from feedline._io.limits import LARGEST_RECORD, amount
+from feedline._io.magic import WRAPPERS, describe_magic
 from feedline.errors import CorruptRecordError
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
@@ -53,7 +53,7 @@ def too_large(length: int) -> str:
     return f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}. {_TOO_LARGE}"
 
 
-def pass_damage(window: Window) -> str:
+def pass_damage(window: ReadBuffer) -> str:
     """Move from a record that cannot be read to the next one, or to the end, and say what was wrong."""
     start = window.offset
     length = _length_at(window, start)
@@ -63,12 +63,12 @@ def pass_damage(window: Window) -> str:
         window.move_to(end)
         return _BAD_LENGTH
     head = window.peek(start, HEAD_BYTES)
-    if start == 0 and (look := look_of(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
+    if start == 0 and (look := describe_magic(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
         window.move_to_end()
         return _foreign(window, look)
     if _search(window, start + 1, 0):
         return f"the record's header is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
-    if start == 0 and (look := look_of(head, _TEXTS)) and len(head) > 1:
+    if start == 0 and (look := describe_magic(head, _TEXTS)) and len(head) > 1:
         window.move_to_end()
         return _foreign(window, look)
     if window.data:
@@ -82,20 +82,20 @@ def pass_damage(window: Window) -> str:
     return f"the record's header is damaged, and no record is in the file's last {window.offset - start} bytes. {_CURE}"
 
 
-def stream_problem(window: Window) -> str:
+def stream_problem(window: ReadBuffer) -> str:
     return f"{window.broken}. {_CURE}"
 
 
-def _foreign(window: Window, look: str) -> str:
+def _foreign(window: ReadBuffer, look: str) -> str:
     subject = f"inside its {window.codec} stream it" if window.codec else "it"
     return f"this is not a TFRecord file: {subject} looks like {look}"
 
 
-def _length_at(window: Window, offset: int) -> int | None:
+def _length_at(window: ReadBuffer, offset: int) -> int | None:
     return framing.stated_length(window.peek(offset, HEADER_BYTES))
 
 
-def _pass_record(window: Window, end: int) -> str:
+def _pass_record(window: ReadBuffer, end: int) -> str:
     """Pass a record whose header is good, but which is cut or has no good header after it."""
     start = window.offset
     if window.ends_at(end) or _mended_end(window, end):
@@ -113,7 +113,7 @@ def _pass_record(window: Window, end: int) -> str:
     return f"the record is damaged, and no other is in the file's last {window.offset - start} bytes. {_CURE}"
 
 
-def _mended_end(window: Window, start: int) -> int | None:
+def _mended_end(window: ReadBuffer, start: int) -> int | None:
     """Where a record with a damaged header ends, if one bit of its length is wrong, or only the checksum."""
     header = window.peek(start, HEADER_BYTES)
     stated = int.from_bytes(header[:8], "little")
@@ -128,7 +128,7 @@ def _mended_end(window: Window, start: int) -> int | None:
     return None
 
 
-def _search(window: Window, offset: int, claimed_end: int) -> bool:
+def _search(window: ReadBuffer, offset: int, claimed_end: int) -> bool:
     """Move to the first record from `offset` on, or else to the end. The damaged one claims up to `claimed_end`.
 
     So that an error never takes long to come, it also gives up, with `data` left, after a largest record's worth.

@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.block import Block, with_faults
-from feedline._columns.column import ABSENT, Array, Column, Ragged, loose, offsets_of, take_spans
-from feedline._columns.origins import describe_origin
+from feedline._columns.block import Block, with_error_rows
+from feedline._columns.column import ABSENT, Array, Column, Ragged, object_column, offsets_of, take_spans
+from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example, framing
+from feedline._formats.tfrecord.coercion import Fitter
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.fit import Fitter
 from feedline._formats.tfrecord.headers import serialized_tensors
-from feedline._formats.tfrecord.stored import LIST_PREFIX, FeatureLists, Features, Stored
+from feedline._formats.tfrecord.raw_features import LIST_PREFIX, FeatureLists, Features, RawFeatures
 from feedline.errors import FeedlineWarning, SchemaError
 
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
@@ -39,17 +39,17 @@ class Decoder(abc.ABC):
         """About what a row takes in memory, given the size of its payload."""
 
     @abc.abstractmethod
-    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
         """A row or a fault for each payload, in order. A block may be a view of `data`.
 
         `corrupt(index, problem)` makes the error for a payload that is not valid protobuf.
         """
 
     def decode_if_intact(
-        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
     ) -> list[Block] | None:
         """The same, for payloads that lie in their frames. None if any checksum is wrong."""
-        return None if framing.verify(data, starts, sizes) else self.decode(data, starts, sizes, origins, corrupt)
+        return None if framing.verify(data, starts, sizes) else self.decode(data, starts, sizes, row_ids, corrupt)
 
 
 def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | None) -> Decoder:
@@ -73,8 +73,10 @@ class _RawDecoder(Decoder):
     def row_bytes(self, stored_bytes: float) -> float:
         return stored_bytes + 48
 
-    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
-        return [Block({"record": loose(example.decode_raw(data, starts, sizes))}, origins)] if len(starts) else []
+    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
+        return (
+            [Block({"record": object_column(example.decode_raw(data, starts, sizes))}, row_ids)] if len(starts) else []
+        )
 
 
 class PackedDecoder(_RawDecoder):
@@ -86,13 +88,13 @@ class PackedDecoder(_RawDecoder):
     def __init__(self) -> None:
         self.schema = {"record": Field("uint8[?]")}
 
-    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
+    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
         if not len(starts):
             return []
         starts, sizes = starts - HEADER_BYTES, sizes + FRAME_BYTES
         offsets = starts[0] + offsets_of(sizes)
         records = Ragged(data, offsets) if np.array_equal(offsets[:-1], starts) else take_spans(data, starts, sizes)
-        return [Block({"record": records}, origins)]
+        return [Block({"record": records}, row_ids)]
 
 
 class _ExampleDecoder(Decoder):
@@ -121,26 +123,26 @@ class _ExampleDecoder(Decoder):
     def row_bytes(self, stored_bytes: float) -> float:
         return max(self._fixed_bytes + self._growth * stored_bytes, 1)
 
-    def decode(self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt) -> list[Block]:
-        return self._decode(data, starts, sizes, origins, corrupt, framed=False)
+    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
+        return self._decode(data, starts, sizes, row_ids, corrupt, framed=False)
 
     def decode_if_intact(
-        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
     ) -> list[Block] | None:
         try:
-            return self._decode(data, starts, sizes, origins, corrupt, framed=True)
+            return self._decode(data, starts, sizes, row_ids, corrupt, framed=True)
         except example.ChecksumError:
             return None
 
     def _decode(
-        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt, *, framed: bool
+        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt, *, framed: bool
     ) -> list[Block]:
-        stored = Stored(data, starts, sizes, self._request, framed)
+        stored = RawFeatures(data, starts, sizes, self._request, framed)
         if stored.has_feature_lists and self._with_lists is not None:
-            return self._with_lists.decode(data, starts, sizes, origins, corrupt)
+            return self._with_lists.decode(data, starts, sizes, row_ids, corrupt)
         if self.schema is None and _too_sparse(stored):
             del stored
-            return self._decode_in_parts(data, starts, sizes, origins, corrupt)
+            return self._decode_in_parts(data, starts, sizes, row_ids, corrupt)
         faults: dict[int, Exception] = {}
         good = np.arange(len(starts))
         if stored.malformed:
@@ -150,17 +152,17 @@ class _ExampleDecoder(Decoder):
                 faults[index] = corrupt(index, f"the payload is not {message} ({problem}). {cure}")
             good = np.delete(good, list(faults))
         if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
-            self._warn_of_lists(data, starts, sizes, origins)
+            self._warn_of_lists(data, starts, sizes, row_ids)
         columns, problems = self._columns_of(stored)
         while problems:
             for row, problem in problems.items():
-                faults[int(good[row])] = SchemaError(f"{describe_origin(origins, good[row])}: {problem}")
+                faults[int(good[row])] = SchemaError(f"{describe_row(row_ids, good[row])}: {problem}")
             good = np.delete(good, list(problems))
-            columns, problems = self._columns_of(Stored(data, starts[good], sizes[good], self._request))
-        return with_faults(Block(columns, origins[good] if faults else origins), faults)
+            columns, problems = self._columns_of(RawFeatures(data, starts[good], sizes[good], self._request))
+        return with_error_rows(Block(columns, row_ids[good] if faults else row_ids), faults)
 
     def _decode_in_parts(
-        self, data: Array, starts: Array, sizes: Array, origins: Array, corrupt: Corrupt
+        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
     ) -> list[Block]:
         blocks = []
         step = min(-(-len(starts) // 2), 128)
@@ -170,22 +172,22 @@ class _ExampleDecoder(Decoder):
             def shifted(index: int, problem: str, first: int = first) -> Exception:
                 return corrupt(first + index, problem)
 
-            blocks += self.decode(data, starts[part], sizes[part], origins[part], shifted)
+            blocks += self.decode(data, starts[part], sizes[part], row_ids[part], shifted)
         return blocks
 
-    def _warn_of_lists(self, data: Array, starts: Array, sizes: Array, origins: Array) -> None:
+    def _warn_of_lists(self, data: Array, starts: Array, sizes: Array, row_ids: Array) -> None:
         probes = (
-            Stored(data, starts[row : row + 1], sizes[row : row + 1], self._request) for row in range(len(starts))
+            RawFeatures(data, starts[row : row + 1], sizes[row : row + 1], self._request) for row in range(len(starts))
         )
         row = next(row for row, probe in enumerate(probes) if probe.has_feature_lists)
         warnings.warn(
-            f"{describe_origin(origins, row)} has feature lists, which are left out when it is read as an Example. "
+            f"{describe_row(row_ids, row)} has feature lists, which are left out when it is read as an Example. "
             'To read them, pass payload="sequence_example"',
             FeedlineWarning,
             stacklevel=2,
         )
 
-    def _columns_of(self, stored: Stored) -> tuple[dict[str, Column], dict[int, str]]:
+    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Column], dict[int, str]]:
         """The columns, or else the problem with some rows, each in the first column that does not fit it."""
         if not stored.length:
             return {}, {}
@@ -228,11 +230,11 @@ def _list_keys(name: str, names: Collection[str]) -> list[str]:
     return [*own, name.removeprefix(LIST_PREFIX)] if name.startswith(LIST_PREFIX) else own
 
 
-def _too_sparse(stored: Stored) -> bool:
+def _too_sparse(stored: RawFeatures) -> bool:
     return stored.length * len(stored.keys) > _CELLS_PER_ENTRY * stored.count_entries() + _SPARE_CELLS
 
 
-def _columns_as_stored(stored: Stored, wanted: Sequence[str] | None) -> dict[str, Column]:
+def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     found: dict[str, list[Features | FeatureLists]] = {}
     for key in stored.keys:
@@ -249,7 +251,7 @@ def _columns_as_stored(stored: Stored, wanted: Sequence[str] | None) -> dict[str
     return {name: columns[name] for name in (sorted(columns) if wanted is None else wanted) if name in columns}
 
 
-def _named(stored: Stored, key: str) -> Iterator[tuple[str, Features | FeatureLists]]:
+def _named(stored: RawFeatures, key: str) -> Iterator[tuple[str, Features | FeatureLists]]:
     """All that is under a key, by column. A feature list gives way to a context feature in the same record."""
     features, lists = stored.features(key), stored.lists(key)
     if features:

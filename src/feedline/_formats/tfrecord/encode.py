@@ -13,10 +13,10 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
-from feedline._columns.column import ABSENT, Array, Column, Ragged, Steps, is_loose, loose
+from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._core import example
-from feedline._formats.plain_rows import Layout, PlainRow, plain_numbers
-from feedline._formats.tfrecord.stored import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
+from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
+from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
 from feedline.errors import FeedlineWarning, SchemaError
 
 _PAYLOADS = ("auto", "example", "sequence_example", "raw")
@@ -122,7 +122,7 @@ class Encoder:
 
     def _outputs(self, name: str, column: Column) -> list[_Output]:
         try:
-            if isinstance(column, np.ndarray) and is_loose(column):
+            if isinstance(column, np.ndarray) and is_object_column(column):
                 if set(map(type, column)) <= {bytes, str}:
                     return [self._regular(name, column)]
                 return self._irregular(name, column)
@@ -162,7 +162,7 @@ class Encoder:
             if given is ABSENT:
                 continue
             value = given if type(given) is np.ndarray else as_value(given)
-            is_list = isinstance(value, Steps)
+            is_list = isinstance(value, FeatureList)
             if is_list and self._payload == "example":
                 raise ValueError('an Example cannot hold a feature list. Pass payload="auto" or "sequence_example"')
             if self._payload == "sequence_example" and isinstance(value, np.ndarray) and value.ndim > 1:
@@ -218,11 +218,11 @@ def _keyed_columns(block: Block) -> Iterator[tuple[str, Column]]:
     """The columns by key. A feature list that was renamed to make way for a context feature gets its key back."""
     for name, column in sorted(block.columns.items()):
         key = name.removeprefix(LIST_PREFIX)
-        if key != name and key in block.columns and is_loose(column):
+        if key != name and key in block.columns and is_object_column(column):
             pairs = zip(column, block.columns[key])
-            renamed = [isinstance(own, Steps) and _is_plain(other) for own, other in pairs]
-            yield key, loose(value if moves else ABSENT for value, moves in zip(column, renamed))
-            column = loose(ABSENT if moves else value for value, moves in zip(column, renamed))
+            renamed = [isinstance(own, FeatureList) and _is_plain(other) for own, other in pairs]
+            yield key, object_column(value if moves else ABSENT for value, moves in zip(column, renamed))
+            column = object_column(ABSENT if moves else value for value, moves in zip(column, renamed))
         yield name, column
 
 
@@ -235,7 +235,7 @@ def _two_kinds(name: str, kind: int, other: int) -> str:
 
 
 def _is_plain(value: Any) -> bool:
-    return value is not ABSENT and not isinstance(value, Steps) and getattr(value, "ndim", 0) < 2
+    return value is not ABSENT and not isinstance(value, FeatureList) and getattr(value, "ndim", 0) < 2
 
 
 def _kind_of(values: Array) -> int:
@@ -249,7 +249,7 @@ def _kind_of(values: Array) -> int:
 
 
 def _as_array(value: Any) -> Array:
-    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else loose([value])
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else object_column([value])
 
 
 def _as_int64(values: Array) -> Array:

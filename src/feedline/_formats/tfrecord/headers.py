@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from feedline._columns.column import Array, Ragged
-from feedline._formats.varints import VARINT, varint_value
+from feedline._io.varints import VARINT, varint_value
 
 # A TensorProto: its type, the size of its shape, the axes, and unless it is empty the tag and size of its values.
 _TENSOR = re.compile(

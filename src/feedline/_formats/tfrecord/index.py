@@ -8,11 +8,11 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import framing
-from feedline._formats import files, index_cache
-from feedline._formats.limits import LARGEST_RECORD
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
+from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._formats.tfrecord.scanner import Damage, scan_file
-from feedline._formats.tfrecord.window import Window
+from feedline._io import files, index_cache
+from feedline._io.limits import LARGEST_RECORD
 from feedline.errors import FeedlineError
 
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
@@ -26,7 +26,7 @@ class Index(NamedTuple):
     """What is wrong with some records, in rising order."""
 
 
-def load_index(path: str, signature: files.Signature, compression: str | None, *, verify: bool) -> Index:
+def load_index(path: str, version: files.FileVersion, compression: str | None, *, verify: bool) -> Index:
     """The index from the cache, or built now. Only with `verify` does it list damage inside payloads."""
 
     def build() -> index_cache.Entry:
@@ -34,7 +34,7 @@ def load_index(path: str, signature: files.Signature, compression: str | None, *
         index = _by_scanning(path, compression, verify) if bounds is None else Index(bounds, {})
         return index.bounds, list(index.damage.items())
 
-    bounds, damage = index_cache.cached(path, signature, _kind(compression, verify), build)
+    bounds, damage = index_cache.cached(path, version, _kind(compression, verify), build)
     return Index(bounds, dict(damage))
 
 
@@ -47,7 +47,7 @@ def _kind(compression: str | None, verify: bool) -> str:
     return f"tfrecord 1 {compression} {verify}"
 
 
-def count_records(path: str, signature: files.Signature, compression: str | None, *, skips_damage: bool) -> int:
+def count_records(path: str, version: files.FileVersion, compression: str | None, *, skips_damage: bool) -> int:
     """For a file that cannot seek, where an index would be of no use and could be far larger than the file."""
 
     def build() -> index_cache.Entry:
@@ -60,7 +60,7 @@ def count_records(path: str, signature: files.Signature, compression: str | None
                 raise damage_error(path, found.record, found.offset, found.problem)
         return np.array([count]), None
 
-    return int(index_cache.cached(path, signature, f"tfrecord count 1 {compression} {skips_damage}", build)[0][0])
+    return int(index_cache.cached(path, version, f"tfrecord count 1 {compression} {skips_damage}", build)[0][0])
 
 
 def _by_scanning(path: str, compression: str | None, verify: bool) -> Index:
@@ -79,7 +79,7 @@ def _by_scanning(path: str, compression: str | None, verify: bool) -> Index:
 def _from_headers(path: str, compression: str | None) -> Array | None:
     """The bounds of a sound, plain file of large records, found without reading their payloads."""
     with files.File(path) as file:
-        if Window(file, compression).codec:
+        if ReadBuffer(file, compression).codec:
             return None
         for suffix in files.INDEX_SUFFIXES:
             if (listed := _from_sidecar(file, files.suffixed(path, suffix))) is not None:
@@ -114,7 +114,7 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
         return None
     if remote:
         return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None
-    snapshot = files.Snapshot([file.path], [file.signature])
+    snapshot = files.Snapshot([file.path], [file.version])
     data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))
     return None if misframed(data, starts, sizes) else bounds
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import framing
-from feedline._formats.files import File
-from feedline._formats.limits import LARGEST_RECORD
-from feedline._formats.pace import BULK_BYTES, rows_in_bulk
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem, too_large
-from feedline._formats.tfrecord.window import Window
+from feedline._formats.tfrecord.read_buffer import ReadBuffer
+from feedline._io.files import File
+from feedline._io.limits import LARGEST_RECORD
+from feedline._protocols.block_sizer import BULK_BYTES, rows_in_bulk
 
 _SPARE_BYTES = 4096
 
 
-class Run(NamedTuple):
+class RecordSpan(NamedTuple):
     """Consecutive records with good headers. Their payloads have not been verified."""
 
     record: int
@@ -44,10 +44,10 @@ def scan_file(
     rows_wanted: Callable[[float], int] = rows_in_bulk,
     record: int = 0,
     offset: int = 0,
-) -> Iterator[Run | Damage]:
+) -> Iterator[RecordSpan | Damage]:
     """Everything in a file from a record on. `rows_wanted` sizes each run, given about what a record takes."""
     with File(path) as file:
-        window = Window(file, compression)
+        window = ReadBuffer(file, compression)
         window.move_to(offset)
         if window.offset < offset:
             return
@@ -57,7 +57,9 @@ def scan_file(
             offset = window.offset
             starts, sizes, size = _walk(window, rows_wanted(typical), typical)
             if size:
-                run = Run(record, offset, offset + size, np.frombuffer(window.data, np.uint8, size), starts, sizes)
+                run = RecordSpan(
+                    record, offset, offset + size, np.frombuffer(window.data, np.uint8, size), starts, sizes
+                )
                 window.move_to(run.end)
                 record, typical = record + len(starts), size / len(starts)
                 yield run
@@ -83,7 +85,7 @@ def scan_file(
             yield Damage(record, offset, window.offset + 1, stream_problem(window))
 
 
-def _walk(window: Window, rows: int, typical: float) -> tuple[Array, Array, int]:
+def _walk(window: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:
     """Up to `rows` records at the window's start, and their size. There are none if the first cannot be read."""
     # Reading a little too much costs less than reading twice.
     expected = int(rows * typical * 1.04) + _SPARE_BYTES

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from feedline._columns.schema import NUMBER_TYPES, Field, Schema, type_string
-from feedline._formats.limits import LARGEST_LISTING, read_whole
+from feedline._io.limits import LARGEST_LISTING, read_whole
 from feedline.errors import SchemaError
 
 _TYPES = {name: name for name in NUMBER_TYPES} | {"string": "str", "bytes": "bytes"}

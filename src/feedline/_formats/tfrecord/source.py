@@ -11,23 +11,23 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.origins import origins_of, place_id
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
-from feedline._formats.compression import parse_codec
-from feedline._formats.discovery import find_files
-from feedline._formats.files import File, Files, PathLike, Snapshot, describe_files, is_url
-from feedline._formats.index_cache import Memo
-from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Source, Table, skips
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.index import count_records
-from feedline._formats.tfrecord.scanner import Damage, Run, scan_file
+from feedline._formats.tfrecord.infer_schema import SchemaInference
+from feedline._formats.tfrecord.read_buffer import codec_of
+from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
 from feedline._formats.tfrecord.schema_file import load_schema_file
-from feedline._formats.tfrecord.survey import Survey
 from feedline._formats.tfrecord.table import Layout, TFRecordTable, load_records, row_bytes
-from feedline._formats.tfrecord.window import codec_of
+from feedline._io.compression import parse_codec
+from feedline._io.discovery import find_files
+from feedline._io.files import File, Files, PathLike, Snapshot, describe_files, is_url
+from feedline._io.index_cache import Memo
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, Source, Table, skips
 from feedline.errors import CorruptRecordError
 
 # About what one takes while it waits to be read, so that endless damage cannot fill the memory.
@@ -131,13 +131,13 @@ class TFRecordSource(Source):
 
     def _count_by_scanning(self, files: Snapshot) -> int:
         return sum(
-            count_records(path, signature, self._compression, skips_damage=self.skips_damage)
-            for path, signature in zip(files.paths, files.signatures)
+            count_records(path, version, self._compression, skips_damage=self.skips_damage)
+            for path, version in zip(files.paths, files.versions)
         )
 
-    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
-            return pace.next_rows(row_bytes(self._decoder, record_bytes))
+            return sizer.next_rows(row_bytes(self._decoder, record_bytes))
 
         path = self.paths[part]
         for found in scan_file(path, self._compression, rows_wanted, *(cursor or ())):
@@ -145,19 +145,19 @@ class TFRecordSource(Source):
                 error = damage_error(path, found.record, found.offset, found.problem)
                 yield Chunk.damaged(error, [found.record, found.offset], [found.record + 1, found.end])
             else:
-                pace.advance(len(found.starts))
+                sizer.advance(len(found.starts))
                 after = functools.partial(_cursor, found.record, found.offset, found.starts, found.sizes)
                 yield Chunk(functools.partial(self._load, part, found), after, len(found.data))
 
-    def _load(self, part: int, run: Run) -> list[Block]:
+    def _load(self, part: int, run: RecordSpan) -> list[Block]:
         path = self.paths[part]
-        origins = origins_of(place_id(path), part, np.arange(run.record, run.record + len(run.starts)))
+        row_ids = make_row_ids(file_id(path), part, np.arange(run.record, run.record + len(run.starts)))
         corrupt = functools.partial(_corrupt, path, run)
-        return load_records(self._decoder, run.data, run.starts, run.sizes, origins, corrupt)
+        return load_records(self._decoder, run.data, run.starts, run.sizes, row_ids, corrupt)
 
-    def survey(self, limit: int | None = None) -> Survey:
+    def survey(self, limit: int | None = None) -> SchemaInference:
         """What the features of the first `limit` records, or of all, are like. Damage is raised or skipped."""
-        survey = Survey()
+        survey = SchemaInference()
         left = 1 << 63 if limit is None else limit
         for path in self.paths:
             for found in scan_file(path, self._compression) if left else ():
@@ -175,7 +175,7 @@ class TFRecordSource(Source):
         return survey
 
 
-def _corrupt(path: str, run: Run, row: int, problem: str) -> Exception:
+def _corrupt(path: str, run: RecordSpan, row: int, problem: str) -> Exception:
     offset = run.offset + int(run.starts[row]) - HEADER_BYTES
     return CorruptRecordError(path, run.record + row, offset, problem, rows=1)
 

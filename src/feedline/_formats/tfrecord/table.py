@@ -9,12 +9,12 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.origins import origins_of, place_ids
+from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._core import framing
-from feedline._formats import files
-from feedline._formats.source import Table
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.index import forget_index, load_index, misframed
+from feedline._io import files
+from feedline._protocols.source import Table
 from feedline.errors import CorruptRecordError, FeedlineError
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ class Layout:
 
     def __init__(self, snapshot: files.Snapshot, compression: str | None, skips_damage: bool) -> None:
         self.snapshot, self.compression = snapshot, compression
-        self.places = place_ids(snapshot.paths)
+        self.places = file_ids(snapshot.paths)
         indexes = [
-            load_index(path, signature, compression, verify=skips_damage)
-            for path, signature in zip(snapshot.paths, snapshot.signatures)
+            load_index(path, version, compression, verify=skips_damage)
+            for path, version in zip(snapshot.paths, snapshot.versions)
         ]
         self.bounds = np.concatenate([index.bounds for index in indexes])
         self.first_slots = offsets_of([len(index.bounds) for index in indexes])
@@ -47,7 +47,7 @@ class Layout:
         rowless = np.sort(np.concatenate([self.first_slots[1:] - 1, self.damaged_slots[: None if skips_damage else 0]]))
         self._rows_before = rowless - np.arange(len(rowless))
         self.length = len(self.bounds) - len(rowless)
-        self.record_bytes = sum(signature.size for signature in snapshot.signatures) / max(self.length, 1)
+        self.record_bytes = sum(version.size for version in snapshot.versions) / max(self.length, 1)
 
     def slots(self, positions: Array) -> Array:
         return np.asarray(positions + self._rows_before.searchsorted(positions, "right"))
@@ -68,7 +68,7 @@ class TFRecordTable(Table):
         # Damaged stretches are not read: they can be of any size.
         blocks, start = [], 0
         for row in np.flatnonzero(np.isin(slots, layout.damaged_slots)).tolist():
-            blocks += [*self._read_slots(slots[start:row]), Block.fault(damage_error(*layout.damage[slots[row]]))]
+            blocks += [*self._read_slots(slots[start:row]), Block.error_row(damage_error(*layout.damage[slots[row]]))]
             start = row + 1
         return blocks + self._read_slots(slots[start:])
 
@@ -94,8 +94,8 @@ class TFRecordTable(Table):
         def corrupt(row: int, problem: str) -> Exception:
             return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem, rows=1)
 
-        origins = origins_of(layout.places[parts], parts, records)
-        return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, origins, corrupt, wrong)
+        row_ids = make_row_ids(layout.places[parts], parts, records)
+        return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, row_ids, corrupt, wrong)
 
 
 def row_bytes(decoder: Decoder, record_bytes: float) -> float:
@@ -108,13 +108,13 @@ def load_records(
     data: Array,
     starts: Array,
     sizes: Array,
-    origins: Array,
+    row_ids: Array,
     corrupt: Callable[[int, str], Exception],
     wrong_headers: Collection[int] = (),
 ) -> list[Block]:
     """Verify and decode records, given by their payloads: a row or a fault for each."""
     if len(starts) and not wrong_headers:
-        intact = decoder.decode_if_intact(data, starts, sizes, origins, corrupt)
+        intact = decoder.decode_if_intact(data, starts, sizes, row_ids, corrupt)
         if intact is not None:
             return intact
 
@@ -123,11 +123,14 @@ def load_records(
             return []
         rows = slice(first, stop)
         return decoder.decode(
-            data, starts[rows], sizes[rows], origins[rows], lambda row, problem: corrupt(first + row, problem)
+            data, starts[rows], sizes[rows], row_ids[rows], lambda row, problem: corrupt(first + row, problem)
         )
 
     blocks, first = [], 0
     for row in sorted({*framing.verify(data, starts, sizes), *wrong_headers}):
-        blocks += [*decode(first, row), Block.fault(corrupt(row, _MISFRAMED if row in wrong_headers else BAD_PAYLOAD))]
+        blocks += [
+            *decode(first, row),
+            Block.error_row(corrupt(row, _MISFRAMED if row in wrong_headers else BAD_PAYLOAD)),
+        ]
         first = row + 1
     return blocks + decode(first, len(starts))

@@ -10,15 +10,15 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._core import framing
-from feedline._formats.compression import parse_codec
-from feedline._formats.files import PathLike
-from feedline._formats.limits import LARGEST_RECORD, amount
-from feedline._formats.plain_rows import PlainRow
-from feedline._formats.row_writer import RowWriter
-from feedline._formats.shards import StreamSink
-from feedline._formats.staging import target_path
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
+from feedline._io.compression import parse_codec
+from feedline._io.files import PathLike
+from feedline._io.limits import LARGEST_RECORD, amount
+from feedline._io.transaction import target_path
+from feedline._protocols.row_buffer import PlainRow
+from feedline._protocols.row_writer import RowWriter
+from feedline._protocols.sink import StreamSink
 from feedline.errors import FeedlineWarning, SchemaError
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from feedline.compat.mindspore._cures import reworded
+from feedline.compat.mindspore._error_hints import reworded
 from feedline.errors import FeedlineError
 
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 
 DEFAULT_SEED = 5489
 chosen: int | None = None

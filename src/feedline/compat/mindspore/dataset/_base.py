@@ -16,13 +16,13 @@ from feedline.compat._bridge import over_rows, skip_rows, take_rows
 from feedline.compat._splitting import Lineage
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
+from feedline.compat.mindspore.dataset._node import DatasetNode, Names
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
-from feedline.compat.mindspore.dataset._recipe import Names, Recipe
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
 from feedline.compat.mindspore.dataset.samplers import Sampler, as_sampler
 
 
-class Dataset(Recipe):
+class Dataset(DatasetNode):
     """MindSpore's operations. Each gives a new dataset, and reads nothing."""
 
     def _then(
@@ -61,7 +61,7 @@ class Dataset(Recipe):
             apply = partial(
                 mapped, operations=flat, inputs=inputs, outputs=named or inputs, seed=made._seed(), **parallel
             )
-            return _map_options.calling_back(rows, partial(_map_options.forgiving, apply), listeners, made)
+            return _map_options.calling_back(rows, partial(_map_options.with_error_mode, apply), listeners, made)
 
         made = self._then(
             stage, lambda: self._replaced(self._existing(given), named), MapDataset, lineage=self._lineage

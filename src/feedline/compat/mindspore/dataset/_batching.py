@@ -12,11 +12,11 @@ import numpy as np
 from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding, collate
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline._plan.arguments import flag, whole
 from feedline.compat._bridge import RowOperator
 from feedline.compat.mindspore._failures import PipelineError
-from feedline.compat.mindspore.dataset._recipe import Recipe
+from feedline.compat.mindspore.dataset._node import DatasetNode
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
 
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
@@ -37,7 +37,7 @@ def stacked(columns: Mapping[str, Sequence[Any]], padding: Padding) -> Row:
     def where(row: int) -> str:
         return f"row {row} of the batch"
 
-    values = {name: loose(as_value(from_user(value)) for value in column) for name, column in columns.items()}
+    values = {name: object_column(as_value(from_user(value)) for value in column) for name, column in columns.items()}
     return {name: collate(name, column, padding, where) for name, column in values.items()}
 
 
@@ -55,7 +55,7 @@ def groups(
     size: int | Callable[[BatchInfo], int],
     drop_remainder: bool,
     finish: Callable[[dict[str, list[Any]], BatchInfo], Row],
-    owner: Recipe,
+    owner: DatasetNode,
 ) -> RowOperator:
     def batch(rows: Iterator[Row], _: int) -> Iterator[Row]:
         epoch = owner._iterator_epoch

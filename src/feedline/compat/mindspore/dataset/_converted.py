@@ -12,11 +12,11 @@ import feedline as fl
 from feedline._columns.block import Block, State
 from feedline._columns.column import Column, Ragged, ever_absent
 from feedline._columns.schema import no_such_column
-from feedline._formats.pace import Pace
-from feedline._formats.source import Chunk, Source, Table
 from feedline._plan.nodes import Read
-from feedline._runtime.columnwise import row_by_row_on_error
-from feedline._runtime.positions import Through
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, Source, Table
+from feedline._runtime.operators.columnwise import row_by_row_on_error
+from feedline._runtime.tables.index_ops import MappedTable
 
 Conversions = Mapping[str, Callable[[Column], Column]]
 
@@ -69,10 +69,10 @@ class _Converted(Source):
         return self._source.slow_to_scan(part)
 
     def open_table(self) -> Table:
-        return Through(self._source.open_table(), lambda blocks: iter(self._load(lambda: list(blocks))))
+        return MappedTable(self._source.open_table(), lambda blocks: iter(self._load(lambda: list(blocks))))
 
-    def scan(self, part: int, cursor: State, pace: Pace) -> Iterator[Chunk]:
-        for chunk in self._source.scan(part, cursor, pace):
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+        for chunk in self._source.scan(part, cursor, sizer):
             yield dataclasses.replace(chunk, load=partial(self._load, chunk.load))
 
     def _load(self, load: Callable[[], list[Block]]) -> list[Block]:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.schema import Field, select_fields
-from feedline._formats.files import Files
 from feedline._formats.lines.decoding import TextDecoder
 from feedline._formats.lines.source import LineSource
 from feedline._formats.tfrecord.source import TFRecordSource
+from feedline._io.files import Files
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import check_distinct
 from feedline.compat._bridge import take_rows
@@ -78,9 +78,9 @@ def _as_numbers(column: Column) -> Column:
         return column
     if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
         return as_bytes(column[:, 0])
-    if not is_loose(column):
+    if not is_object_column(column):
         return as_bytes(list(map(_side_by_side, column)))
-    return loose(next(iter(_as_numbers(row[None]))) for row in column)
+    return object_column(next(iter(_as_numbers(row[None]))) for row in column)
 
 
 def _side_by_side(values: Array) -> bytes:

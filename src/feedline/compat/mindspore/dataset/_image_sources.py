@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._formats.cifar import CifarSource
-from feedline._formats.folders import ImageFolders
-from feedline._formats.mnist import MnistSource
+from feedline._formats.cifar.source import CifarSource
+from feedline._formats.folders.source import ImageFolders
+from feedline._formats.mnist.source import MnistSource
 from feedline._plan.arguments import choice, function, whole
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted

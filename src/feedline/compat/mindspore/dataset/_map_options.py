@@ -18,7 +18,7 @@ from feedline._plan.arguments import whole
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, over_rows
 from feedline.compat.mindspore.dataset import config
-from feedline.compat.mindspore.dataset._recipe import Recipe
+from feedline.compat.mindspore.dataset._node import DatasetNode
 
 Stage = Callable[[fl.Dataset], fl.Dataset]
 _SPARE_ROWS = 16
@@ -81,7 +81,7 @@ def listeners(callbacks: Any) -> list[DSCallback]:
     return found
 
 
-def calling_back(rows: fl.Dataset, stage: Stage, callbacks: Sequence[DSCallback], owner: Recipe) -> fl.Dataset:
+def calling_back(rows: fl.Dataset, stage: Stage, callbacks: Sequence[DSCallback], owner: DatasetNode) -> fl.Dataset:
     earlier_steps: dict[int, int] = {}
 
     def tell(event: str, epoch: int, step: int) -> None:
@@ -111,7 +111,7 @@ def calling_back(rows: fl.Dataset, stage: Stage, callbacks: Sequence[DSCallback]
     return over_rows(stage(over_rows(rows, before)), after) if callbacks else stage(rows)
 
 
-def forgiving(stage: Stage, rows: fl.Dataset) -> fl.Dataset:
+def with_error_mode(stage: Stage, rows: fl.Dataset) -> fl.Dataset:
     """The stage, with its own failures treated as the config says. Those of earlier stages are still raised."""
     if (mode := config.get_error_samples_mode()) is config.ErrorSamplesMode.RETURN:
         return stage(rows)
@@ -136,6 +136,6 @@ def _skip_errors(replace: bool, stream: Stream, context: Context) -> Stream:
             spares += (block.take(np.array([row])).copy() for row in range(wanted))
         elif not hasattr(block.error, "_from_earlier_stage"):
             failed += [block] * replace
-            block = Block.loss(block.error)
+            block = Block.skipped_row(block.error)
         yield block
     yield from (spare.copy() for _, spare in zip(failed, itertools.cycle(spares))) if spares else failed[:1]

@@ -13,13 +13,13 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, Column, loose
-from feedline._columns.keyed import below, derive, shuffled
+from feedline._columns.column import Array, Column, object_column
+from feedline._columns.counter_rng import below, derive, shuffled
 from feedline._columns.step import Step
-from feedline._formats.files import Files, NoFilesError, PathLike
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.mindrecord.writer import MindRecordSink
+from feedline._io.files import Files, NoFilesError, PathLike
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline._runtime.writing import write
@@ -126,7 +126,7 @@ def _chain(sampler: Sampler | None) -> Iterator[Sampler]:
 
 def _repeated(value: Any, field: fl.Field, count: int) -> Array:
     if field.dtype.hasobject:
-        return loose([value] * count)
+        return object_column([value] * count)
     array = cast_exactly(np.asarray(value), field.dtype, round_floats=True)
     return np.repeat(array.reshape([-1 if axis is None else axis for axis in field.shape])[None], count, 0)
 

@@ -14,10 +14,10 @@ from feedline._columns.block import Block, Row
 from feedline._columns.builder import column_of
 from feedline._columns.collate import stacks_as_it_is
 from feedline._columns.column import Array, Column, Ragged
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 from feedline._columns.step import BlockStep, Step
-from feedline._plan import facts
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
@@ -170,7 +170,7 @@ def mapped(
             rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
         else:
             if any(isinstance(operation, TensorOperation) for operation in run):
-                seeds = (derive("step", seed, facts.random_steps(rows._plan)),)
+                seeds = (derive("step", seed, properties.random_steps(rows._plan)),)
                 rows = fl.Dataset(n.Compute(rows._plan, _AddKeys(), seeds))
             rows = rows.map(_RowCall(run, inputs, names), **parallel)
         inputs = names

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import feedline as fl
+from feedline._api.csv import read_csv_typed_by_all_rows
 from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline._columns.schema import type_string
-from feedline._formats.files import PathLike
-from feedline._sources.csv import read_csv_typed_by_all_rows
+from feedline._io.files import PathLike
 from feedline.compat.mindspore._failures import running, unsupported
 from feedline.compat.mindspore.mindrecord import config
 

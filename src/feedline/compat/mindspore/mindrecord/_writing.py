@@ -12,16 +12,16 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Column, Ragged, loose
-from feedline._columns.origins import origins_of, place_id
+from feedline._columns.column import Column, Ragged, object_column
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema
-from feedline._formats.files import PathLike
 from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
 from feedline._formats.mindrecord.fields import stored_schema
 from feedline._formats.mindrecord.header import Header, Spec, read_header
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
 from feedline._formats.mindrecord.writer import MindRecordSink, size_options
-from feedline._formats.row_writer import RowWriter
+from feedline._io.files import PathLike
+from feedline._protocols.row_writer import RowWriter
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.mindrecord import config
 from feedline.compat.mindspore.mindrecord.common.exceptions import (
@@ -87,7 +87,7 @@ class _Output(RowWriter):
         self._check_open()
         try:
             columns = {name: _column([row[name] for row in rows]) for name in names}
-            encoded = self._sink.encode(Block(columns, origins_of(place_id(self._path), 0, np.arange(len(rows)))))
+            encoded = self._sink.encode(Block(columns, make_row_ids(file_id(self._path), 0, np.arange(len(rows)))))
         except (KeyError, OverflowError, TypeError, SchemaError):
             return False
         self._sink.destinations += shards
@@ -102,7 +102,7 @@ def _column(values: list[Any]) -> Column:
         sizes = np.array([value.size for value in values])
         return Ragged.from_lengths(np.concatenate(values, axis=None), sizes)
     if kinds <= {str, bytes}:
-        return loose(values)
+        return object_column(values)
     if len(kinds) == 1 and issubclass(kind := kinds.pop(), int | float | np.number):
         return np.array(values, kind)
     raise TypeError("the values are not alike")

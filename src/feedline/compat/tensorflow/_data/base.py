@@ -11,12 +11,12 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.column import Array
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import TensorShape, TypeSpec
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
@@ -26,7 +26,7 @@ Bindings = Mapping[int, Array]
 """The value of each symbol, by its id."""
 
 
-class Recipe:
+class DatasetNode:
     """`make` gets the native datasets of `inputs` and then the arrays of `arguments`, when a pass first needs it."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Recipe:
         name: str,
         specs: Any,
         make: Callable[..., fl.Dataset],
-        inputs: Sequence[Recipe] = (),
+        inputs: Sequence[DatasetNode] = (),
         arguments: Sequence[Tensor] = (),
         *,
         random: bool = False,
@@ -71,9 +71,9 @@ class Recipe:
             self._specs = self._specs()
         return self._specs
 
-    def _then(self, name: str, make: Callable[..., fl.Dataset], *arguments: Tensor, **traits: Any) -> Recipe:
+    def _then(self, name: str, make: Callable[..., fl.Dataset], *arguments: Tensor, **traits: Any) -> DatasetNode:
         """A stage on this dataset. Its elements have the same specs, unless `specs` is given."""
-        return Recipe(name, traits.pop("specs", lambda: self.element_spec), make, [self], arguments, **traits)
+        return DatasetNode(name, traits.pop("specs", lambda: self.element_spec), make, [self], arguments, **traits)
 
     def _arrays(self, bindings: Bindings) -> list[Array]:
         return [each.array if isinstance(each, EagerTensor) else bindings[id(each)] for each in self._arguments]
@@ -160,7 +160,7 @@ class Recipe:
 class Bound:
     """A dataset as a value: the payload of its variant."""
 
-    recipe: Recipe
+    recipe: DatasetNode
     bindings: Bindings
 
     def native(self) -> fl.Dataset:
@@ -177,7 +177,7 @@ class Bound:
 
 
 @op(lambda *values, recipe: Static(dtypes.variant, ()))
-def _bind_dataset(*values: Array, recipe: Recipe) -> Bound:
+def _bind_dataset(*values: Array, recipe: DatasetNode) -> Bound:
     return Bound(recipe, dict(zip(map(id, recipe._symbols), values)))
 
 
@@ -188,7 +188,7 @@ class DatasetSpec(TypeSpec):
         self.element_spec, self._shape = element_spec, TensorShape(dataset_shape)
 
     @staticmethod
-    def from_value(value: Recipe) -> DatasetSpec:
+    def from_value(value: DatasetNode) -> DatasetSpec:
         return value._spec
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
@@ -252,5 +252,5 @@ def seed_for(seed: Any) -> int:
     return scope.next_key() if seed is None else derive(scope.process.draws.seed or 0, int(seed))
 
 
-def mapped_specs(dataset: Recipe, change: Callable[[Any], Any]) -> Any:
+def mapped_specs(dataset: DatasetNode, change: Callable[[Any], Any]) -> Any:
     return nest.map_leaves(change, dataset.element_spec)

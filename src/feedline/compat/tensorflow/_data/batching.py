@@ -13,17 +13,17 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, filled
-from feedline._columns.column import Array, Ragged, is_loose
+from feedline._columns.column import Array, Ragged, is_object_column
 from feedline._plan import nodes as n
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, over_rows
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import UNKNOWN, Recipe, mapped_specs, positive
+from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, mapped_specs, positive
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._data.sources import leaves_up_to, sliced
 from feedline.compat.tensorflow._graph import dtypes, nest
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, array_or_boxed
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, SparseTensorSpec
@@ -35,7 +35,7 @@ _APART = Padding(uneven_as_objects=True)
 _BUCKET = "bucket"
 
 
-def _columns(dataset: Recipe) -> dict[str, Any]:
+def _columns(dataset: DatasetNode) -> dict[str, Any]:
     return {str(place): spec for place, spec in enumerate(nest.flatten(dataset.element_spec))}
 
 
@@ -46,7 +46,7 @@ def _finished(batches: fl.Dataset, finishers: dict[str, Finisher]) -> fl.Dataset
     return batches.map(finish) if finishers else batches
 
 
-def _stacking(dataset: Recipe, leaves: Sequence[Any] | None = None) -> tuple[Padding, dict[str, Finisher]]:
+def _stacking(dataset: DatasetNode, leaves: Sequence[Any] | None = None) -> tuple[Padding, dict[str, Finisher]]:
     """The engine stacks tensors. Any other leaf, or one that `leaves` makes another, is stacked by its spec."""
     given = _columns(dataset)
     wanted = dict(zip(given, leaves or given.values()))
@@ -56,20 +56,20 @@ def _stacking(dataset: Recipe, leaves: Sequence[Any] | None = None) -> tuple[Pad
     def stack(name: str, column: Array) -> Any:
         if not isinstance(wanted[name], TensorSpec):
             return elements.payload_of(wanted[name]._stack([elements.composite_of(given[name], row) for row in column]))
-        return np.stack(list(column)) if is_loose(column) and isinstance(column[0], np.ndarray) else column
+        return np.stack(list(column)) if is_object_column(column) and isinstance(column[0], np.ndarray) else column
 
     return _APART, {name: partial(stack, name) for name in given}
 
 
 def _batched(
-    dataset: Recipe,
+    dataset: DatasetNode,
     name: str,
     batch_size: Any,
     drop_remainder: Any,
     leaves: Sequence[Any],
     plan: Callable[..., tuple[Padding, dict[str, Finisher]]],
     *more: Tensor,
-) -> Recipe:
+) -> DatasetNode:
     """`leaves` are the specs of what is stacked. `plan` gets the arrays of `more`."""
     size, drop = positive("batch_size", batch_size), convert(drop_remainder)
     known = int(size) if isinstance(size, EagerTensor) and isinstance(drop, EagerTensor) and drop else None
@@ -96,18 +96,18 @@ def _batched(
     return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted, at_hand=at_hand, lineage=lineage)
 
 
-def batch(dataset: Recipe, batch_size: Any, drop_remainder: Any) -> Recipe:
+def batch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> DatasetNode:
     return _stacked_as(dataset, batch_size, drop_remainder, nest.flatten(dataset.element_spec))
 
 
-def _stacked_as(dataset: Recipe, batch_size: Any, drop_remainder: Any, leaves: Sequence[Any]) -> Recipe:
+def _stacked_as(dataset: DatasetNode, batch_size: Any, drop_remainder: Any, leaves: Sequence[Any]) -> DatasetNode:
     return _batched(dataset, "Batch", batch_size, drop_remainder, leaves, partial(_stacking, dataset, leaves))
 
 
 class _Pads:
     """The checked `padded_shapes` and `padding_values` of a dataset."""
 
-    def __init__(self, dataset: Recipe, shapes: Any, values: Any) -> None:
+    def __init__(self, dataset: DatasetNode, shapes: Any, values: Any) -> None:
         structure, leaves = dataset.element_spec, nest.flatten(dataset.element_spec)
         if not all(isinstance(spec, TensorSpec) for spec in leaves):
             raise TypeError(f"only dense tensors can be padded; got {structure}")
@@ -171,12 +171,12 @@ def _padded(batch: Array, sizes: list[int], value: Any) -> Array:
     return padded
 
 
-def padded_batch(dataset: Recipe, batch_size: Any, shapes: Any, values: Any, drop_remainder: Any) -> Recipe:
+def padded_batch(dataset: DatasetNode, batch_size: Any, shapes: Any, values: Any, drop_remainder: Any) -> DatasetNode:
     pads = _Pads(dataset, shapes, values)
     return _batched(dataset, "PaddedBatch", batch_size, drop_remainder, pads.specs, pads.plan, *pads.arguments)
 
 
-def ragged_batch(dataset: Recipe, batch_size: Any, drop_remainder: Any, row_splits_dtype: Any) -> Recipe:
+def ragged_batch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any, row_splits_dtype: Any) -> DatasetNode:
     def ragged_spec(spec: Any) -> Any:
         if not isinstance(spec, TensorSpec) or not spec.shape.rank or spec.shape.is_fully_defined():
             return spec
@@ -186,7 +186,7 @@ def ragged_batch(dataset: Recipe, batch_size: Any, drop_remainder: Any, row_spli
     return _stacked_as(dataset, batch_size, drop_remainder, list(map(ragged_spec, nest.flatten(dataset.element_spec))))
 
 
-def sparse_batch(dataset: Recipe, batch_size: Any, row_shape: Any) -> Recipe:
+def sparse_batch(dataset: DatasetNode, batch_size: Any, row_shape: Any) -> DatasetNode:
     if not isinstance(spec := dataset.element_spec, TensorSpec):
         raise TypeError(f"sparse_batch takes elements that are one dense tensor; got {spec}")
     shape = _padded_shape(row_shape, TensorSpec(None))
@@ -211,7 +211,7 @@ def sparse_batch(dataset: Recipe, batch_size: Any, row_shape: Any) -> Recipe:
 
 
 def bucket_by_length(
-    dataset: Recipe,
+    dataset: DatasetNode,
     length_func: Callable[..., Any],
     boundaries: Sequence[int],
     sizes: Sequence[int],
@@ -220,7 +220,7 @@ def bucket_by_length(
     to_boundary: bool,
     no_padding: bool,
     drop_remainder: bool,
-) -> Recipe:
+) -> DatasetNode:
     edges, sizes = [int(edge) for edge in boundaries], [int(positive("a batch size", size)) for size in sizes]
     if len(sizes) != len(edges) + 1:
         raise ValueError(f"there must be one more batch size than boundaries; got {sizes} and {edges}")
@@ -263,12 +263,12 @@ def bucket_by_length(
     return dataset._then("GroupByWindow", make, *arguments, specs=specs, random=function.random, counted=False)
 
 
-def _batch_size(dataset: Recipe) -> int | None:
+def _batch_size(dataset: DatasetNode) -> int | None:
     shapes = (getattr(spec, "shape", None) for spec in nest.flatten(dataset.element_spec))
     return next((shape[0] for shape in shapes if shape and shape[0] is not None), None)
 
 
-def unbatch(dataset: Recipe) -> Recipe:
+def unbatch(dataset: DatasetNode) -> DatasetNode:
     specs, size = mapped_specs(dataset, lambda spec: spec._unbatch()), _batch_size(dataset)
     cutters: dict[str, Finisher] = {
         name: lambda payload, spec=spec: sliced(spec, array_or_boxed(payload))  # type: ignore[misc]
@@ -282,7 +282,7 @@ def unbatch(dataset: Recipe) -> Recipe:
     return dataset._then("Unbatch", lambda rows: _finished(rows, cutters).unbatch(), specs=specs, counted=counted)
 
 
-def rebatch(dataset: Recipe, batch_size: Any, drop_remainder: Any) -> Recipe:
+def rebatch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> DatasetNode:
     sizes, singles = np.ravel(positive("batch_size", batch_size).numpy()).tolist(), unbatch(dataset)
     if len(set(sizes)) == 1:
         divides = (_batch_size(dataset) or 0.5) % sizes[0] == 0

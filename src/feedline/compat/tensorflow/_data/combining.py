@@ -11,13 +11,13 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Block
 from feedline._columns.column import Array
-from feedline._columns.keyed import uniform
-from feedline._columns.origins import origins_of, place_id
-from feedline._plan import facts
+from feedline._columns.counter_rng import uniform
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
-from feedline._runtime.combining import by_weight, dealt, satisfiable
-from feedline._runtime.slicing import subset
-from feedline._runtime.stream import Context, Lane, Stream, resalted
+from feedline._plan import properties
+from feedline._runtime.operators.combining import by_weight, dealt, satisfiable
+from feedline._runtime.operators.slicing import subset
+from feedline._runtime.stream import Context, InputCursor, Stream, resalted
 from feedline._settings import settings
 from feedline.compat._bridge import blocks_of, over_blocks
 from feedline.compat._splitting import Lineage
@@ -27,23 +27,23 @@ from feedline.compat.tensorflow._data.base import (
     INFINITE,
     UNKNOWN,
     Bound,
+    DatasetNode,
     DatasetSpec,
-    Recipe,
     positive,
     seed_for,
 )
 from feedline.compat.tensorflow._data.mapping import ElementFunction, drawing_apart, mapped, split_off
 from feedline.compat.tensorflow._graph import dtypes, nest
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 _TINY_BYTES = 256 << 10
 
 
-def zipped(datasets: Any) -> Recipe:
+def zipped(datasets: Any) -> DatasetNode:
     inputs = nest.flatten(datasets, lists=False)
-    if not inputs or not all(isinstance(each, Recipe) for each in inputs):
+    if not inputs or not all(isinstance(each, DatasetNode) for each in inputs):
         raise TypeError(f"zip takes datasets, in tuples and dicts but not lists; got {datasets!r:.80}")
     widths = [len(nest.flatten(each.element_spec)) for each in inputs]
 
@@ -63,30 +63,30 @@ def zipped(datasets: Any) -> Recipe:
 
     specs = nest.map_leaves(lambda each: each.element_spec, datasets)
     lineage = Lineage.of([each._lineage for each in inputs]).zipped()
-    return Recipe("Zip", specs, make, inputs, counted=counted, at_hand=at_hand, lineage=lineage)
+    return DatasetNode("Zip", specs, make, inputs, counted=counted, at_hand=at_hand, lineage=lineage)
 
 
-def _common_specs(datasets: Sequence[Recipe]) -> Any:
-    if not all(isinstance(each, Recipe) for each in datasets):
+def _common_specs(datasets: Sequence[DatasetNode]) -> Any:
+    if not all(isinstance(each, DatasetNode) for each in datasets):
         raise TypeError(f"expected datasets; got {datasets!r:.80}")
     if not datasets:
         raise ValueError("expected one or more datasets")
     return functools.reduce(DatasetSpec._either, (each._spec for each in datasets)).element_spec
 
 
-def concatenate(first: Recipe, second: Recipe) -> Recipe:
+def concatenate(first: DatasetNode, second: DatasetNode) -> DatasetNode:
     def counted(*totals: int) -> int:
         return INFINITE if INFINITE in totals else UNKNOWN if UNKNOWN in totals else sum(totals)
 
     def make(*natives: fl.Dataset) -> fl.Dataset:
         return fl.concat(drawing_apart(natives))
 
-    return Recipe("Concatenate", _common_specs([first, second]), make, [first, second], counted=counted)
+    return DatasetNode("Concatenate", _common_specs([first, second]), make, [first, second], counted=counted)
 
 
 def interleave(
-    name: str, dataset: Recipe, map_func: Callable[..., Any], cycle_length: Any = 1, block_length: Any = 1
-) -> Recipe:
+    name: str, dataset: DatasetNode, map_func: Callable[..., Any], cycle_length: Any = 1, block_length: Any = 1
+) -> DatasetNode:
     """With a cycle of one, `flat_map`."""
     cycle = positive("cycle_length", AUTOTUNE if cycle_length is None else cycle_length, AUTOTUNE)
     run = positive("block_length", 1 if block_length is None else block_length)
@@ -112,7 +112,7 @@ def interleave(
     return inner._then(name, make, cycle, run, specs=found, random=True, counted=False)
 
 
-class _Input(Lane):
+class _Input(InputCursor):
     def __init__(self, dataset: Bound, context: Context, number: int) -> None:
         self.may_read_ahead = False
         # Each inner dataset shuffles in its own way, and its rows have random numbers of their own.
@@ -123,21 +123,21 @@ class _Input(Lane):
             columns = dataset.columns_at_hand()
             if columns and len(columns[0]) and sum(column.nbytes for column in columns) <= _TINY_BYTES:
                 self.may_read_ahead = True
-                origins = origins_of(place_id("from_arrays"), 0, np.arange(len(columns[0])))
-                yield Block({str(place): column.copy() for place, column in enumerate(columns)}, origins)
+                row_ids = make_row_ids(file_id("from_arrays"), 0, np.arange(len(columns[0])))
+                yield Block({str(place): column.copy() for place, column in enumerate(columns)}, row_ids)
                 return
             rows = dataset.native()
-            self.may_read_ahead = not facts.on_demand(rows._plan)
+            self.may_read_ahead = not properties.on_demand(rows._plan)
             yield from blocks_of(rows, context)
         except Exception as error:
-            yield Block.fault(error)
+            yield Block.error_row(error)
 
 
 class _Opener:
     """Opens the datasets that a stream holds, in turn."""
 
     def __init__(self, stream: Stream, context: Context) -> None:
-        self._outer, self._context, self._opened, self.ended = Lane(stream, None), context, 0, False
+        self._outer, self._context, self._opened, self.ended = InputCursor(stream, None), context, 0, False
 
     def open_into(self, slots: list[_Input | None], place: int) -> Stream:
         """Yields the errors that come before the next dataset."""
@@ -186,27 +186,31 @@ def _whole_rounds(lanes: list[_Input], run: int) -> Stream:
             yield dealt(lanes, np.tile(np.repeat(np.arange(len(lanes)), run), rounds))[0]
 
 
-def choose(datasets: Sequence[Recipe], choices: Recipe, stop_on_empty: bool) -> Recipe:
-    if not isinstance(choices, Recipe) or not TensorSpec([], dtypes.int64) == choices.element_spec:
+def choose(datasets: Sequence[DatasetNode], choices: DatasetNode, stop_on_empty: bool) -> DatasetNode:
+    if not isinstance(choices, DatasetNode) or not TensorSpec([], dtypes.int64) == choices.element_spec:
         raise TypeError(f"choice_dataset must be a dataset of scalars of tf.int64; got {choices!r:.80}")
 
     def make(choices: fl.Dataset, *given: fl.Dataset) -> fl.Dataset:
         natives = drawing_apart(given)
 
         def choose_from_datasets(stream: Stream, context: Context) -> Stream:
-            lanes = [Lane(resalted(blocks_of(rows, context), number), None) for number, rows in enumerate(natives)]
+            lanes = [
+                InputCursor(resalted(blocks_of(rows, context), number), None) for number, rows in enumerate(natives)
+            ]
             return _chosen(stream, lanes, stop_on_empty)
 
         return over_blocks(choices, choose_from_datasets)
 
-    return Recipe("DirectedInterleave", _common_specs(datasets), make, [choices, *datasets], counted=_endless_or_not)
+    return DatasetNode(
+        "DirectedInterleave", _common_specs(datasets), make, [choices, *datasets], counted=_endless_or_not
+    )
 
 
 def _endless_or_not(*totals: int) -> int:
     return INFINITE if set(totals) == {INFINITE} else UNKNOWN
 
 
-def _chosen(choices: Stream, lanes: list[Lane], stop_on_empty: bool) -> Stream:
+def _chosen(choices: Stream, lanes: list[InputCursor], stop_on_empty: bool) -> Stream:
     empty: list[int] = []
     for block in choices:
         if block.error is not None:
@@ -215,7 +219,7 @@ def _chosen(choices: Stream, lanes: list[Lane], stop_on_empty: bool) -> Stream:
         picks = np.asarray(block.columns["0"])
         while len(picks := picks[~np.isin(picks, empty)] if empty else picks):
             if not 0 <= picks[0] < len(lanes):
-                yield Block.fault(InvalidArgumentError(f"cannot choose dataset {picks[0]} of {len(lanes)}"))
+                yield Block.error_row(InvalidArgumentError(f"cannot choose dataset {picks[0]} of {len(lanes)}"))
                 picks = picks[1:]
                 continue
             yield from lanes[picks[0]].fill()
@@ -230,10 +234,12 @@ def _chosen(choices: Stream, lanes: list[Lane], stop_on_empty: bool) -> Stream:
             picks = picks[count:]
 
 
-def sample(datasets: Sequence[Recipe], weights: Any, seed: Any, stop_on_empty: bool, again: bool | None) -> Recipe:
+def sample(
+    datasets: Sequence[DatasetNode], weights: Any, seed: Any, stop_on_empty: bool, again: bool | None
+) -> DatasetNode:
     datasets, chance = list(datasets), sources.pass_seed(seed, again)
     specs = _common_specs(datasets)
-    if isinstance(weights, Recipe):
+    if isinstance(weights, DatasetNode):
         return choose(datasets, _draws(weights, chance), stop_on_empty)
     shares = convert([1.0] * len(datasets) if weights is None else weights)
     if not shares.shape.is_compatible_with([len(datasets)]):
@@ -248,8 +254,10 @@ def sample(datasets: Sequence[Recipe], weights: Any, seed: Any, stop_on_empty: b
 
         def sample_from_datasets(stream: Stream, context: Context) -> Stream:
             key, live = context.order_seed("mix", chance), np.ones(len(natives))
-            picks = (each.with_columns({"0": by_weight(shares, key, each.origins[:, 1], live)}) for each in stream)
-            lanes = [Lane(resalted(blocks_of(rows, context), number), None) for number, rows in enumerate(natives)]
+            picks = (each.with_columns({"0": by_weight(shares, key, each.row_ids[:, 1], live)}) for each in stream)
+            lanes = [
+                InputCursor(resalted(blocks_of(rows, context), number), None) for number, rows in enumerate(natives)
+            ]
             return _chosen(picks, lanes, stop_on_empty=True)
 
         return over_blocks(fl.range(2**63 - 1), sample_from_datasets)
@@ -258,10 +266,12 @@ def sample(datasets: Sequence[Recipe], weights: Any, seed: Any, stop_on_empty: b
         return _endless_or_not(*totals[:-1])
 
     lineage = None if chance.every_epoch else Lineage.of([each._lineage for each in datasets]).shuffled()
-    return Recipe("DirectedInterleave", specs, make, datasets, [shares], random=True, counted=counted, lineage=lineage)
+    return DatasetNode(
+        "DirectedInterleave", specs, make, datasets, [shares], random=True, counted=counted, lineage=lineage
+    )
 
 
-def _draws(weights: Recipe, chance: n.Seed) -> Recipe:
+def _draws(weights: DatasetNode, chance: n.Seed) -> DatasetNode:
     """A choice for each vector of weights."""
 
     def draws(stream: Stream, context: Context) -> Stream:
@@ -280,7 +290,9 @@ def _draws(weights: Recipe, chance: n.Seed) -> Recipe:
 _PRIOR_COUNT = 10
 
 
-def rejection_resample(dataset: Recipe, class_func: Callable[..., Any], target: Any, initial: Any, seed: Any) -> Recipe:
+def rejection_resample(
+    dataset: DatasetNode, class_func: Callable[..., Any], target: Any, initial: Any, seed: Any
+) -> DatasetNode:
     function = ElementFunction(class_func, dataset.element_spec, keep_input=True)
     chance, width = n.Seed(seed_for(seed)), len(nest.flatten(dataset.element_spec))
     wanted, known = convert(target).numpy(), None if initial is None else convert(initial).numpy()

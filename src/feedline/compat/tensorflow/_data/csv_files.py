@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline import _core
 from feedline._columns.block import Block
-from feedline._columns.column import loose
+from feedline._columns.column import object_column
+from feedline._core import csv as core_csv
 from feedline._formats.csv.dialect import Dialect
-from feedline._formats.csv.likeness import looks_like_values
+from feedline._formats.csv.header_detection import looks_like_values
 from feedline._formats.lines.decoding import BytesDecoder
 from feedline._formats.lines.source import LineSource
 from feedline._plan.nodes import Read
@@ -30,7 +30,7 @@ from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._data.files import STRING, FileDataset
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import op_errors
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.errors import printable
 
 _BOM = b"\xef\xbb\xbf"
@@ -50,7 +50,7 @@ def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: b
             lines: Any = block.columns["text"]
             texts: list[bytes] = []
             places: list[int] = []
-            for place, (line, number) in enumerate(zip(lines, block.origins[:, 1].tolist())):
+            for place, (line, number) in enumerate(zip(lines, block.row_ids[:, 1].tolist())):
                 if not number:
                     # A quote that was never closed stays in its row, which then fails to parse.
                     texts += [b"".join(held)] * bool(held)
@@ -66,11 +66,11 @@ def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: b
                         texts.append(b"".join(held) + piece.rstrip(b"\r\n") or b'""' * quoting)
                     held, unwanted = [], False
                 places += [place] * (len(texts) - len(places))
-            origins = block.origins
+            row_ids = block.row_ids
             if texts:
-                yield Block({"0": loose(texts)}, origins[places])
+                yield Block({"0": object_column(texts)}, row_ids[places])
         if held:
-            yield Block({"0": loose([b"".join(held)])}, origins[-1:])
+            yield Block({"0": object_column([b"".join(held)])}, row_ids[-1:])
 
     source = LineSource("read_csv", paths, BytesDecoder(), None, keep_blank=True, compression=compression)
     return over_blocks(fl.Dataset(Read(source)), rows)
@@ -79,8 +79,8 @@ def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: b
 def _check_is_one_row(text: bytes, where: str) -> None:
     dialect = Dialect("\t", quoting=True, backslash=False, returns=True, wary=True)
     data = np.frombuffer(text, np.uint8)
-    if len(_core.csv.find_rows(data, dialect, True, 2)[0]) > len(
-        _core.csv.find_rows(data, dialect._replace(wary=False), True, 2)[0]
+    if len(core_csv.find_rows(data, dialect, True, 2)[0]) > len(
+        core_csv.find_rows(data, dialect._replace(wary=False), True, 2)[0]
     ):
         raise fl.SchemaError(
             f"{where}: a quoted cell that ends here takes in lines that look like rows. "

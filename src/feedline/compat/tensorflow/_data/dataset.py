@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import feedline as fl
-from feedline.compat.tensorflow._data import batching, combining, folding, keeping, mapping, selecting, sources, windows
-from feedline.compat.tensorflow._data.base import UNKNOWN, Recipe
+from feedline.compat.tensorflow._data import batching, cache, combining, mapping, reduce, selecting, sources, windows
+from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode
 from feedline.compat.tensorflow._data.iterators import NumpyIterator
 from feedline.compat.tensorflow._data.options import Options, merged
 from feedline.compat.tensorflow._graph import dtypes
@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 Name = str | None
 
 
-def public(recipe: Recipe) -> Dataset:
+def public(recipe: DatasetNode) -> Dataset:
     dataset = object.__new__(Dataset)
     vars(dataset).update(vars(recipe))
     return dataset
@@ -29,7 +29,7 @@ def _refuse(call: str, **arguments: Any) -> None:
             raise Unsupported(f"the argument {name} of Dataset.{call} is not supported")
 
 
-class Dataset(Recipe):
+class Dataset(DatasetNode):
     """Elements always come in the deterministic order, so `deterministic` has nothing to loosen."""
 
     # Sources
@@ -99,7 +99,7 @@ class Dataset(Recipe):
         return Dataset.zip(Dataset.counter(start), self)
 
     def scan(self, initial_state: Any, scan_func: Function, name: Name = None) -> Dataset:
-        return public(folding.scan(self, initial_state, scan_func))
+        return public(reduce.scan(self, initial_state, scan_func))
 
     def rejection_resample(
         self, class_func: Function, target_dist: Any, initial_dist: Any = None, seed: Any = None, name: Name = None
@@ -241,17 +241,17 @@ class Dataset(Recipe):
 
     def cache(self, filename: Any = "", name: Name = None, *, key: str | int | None = None) -> Dataset:
         """`key` is that of feedline's own `cache`. TensorFlow has no such argument."""
-        return public(keeping.cache(self, filename, key))
+        return public(cache.cache(self, filename, key))
 
     def snapshot(
         self, path: Any, compression: Any = "AUTO", reader_func: Any = None, shard_func: Any = None, name: Name = None
     ) -> Dataset:
         _refuse("snapshot", reader_func=reader_func, shard_func=shard_func)
-        return public(keeping.snapshot(self, path))
+        return public(cache.snapshot(self, path))
 
     def save(self, path: Any, compression: Any = None, shard_func: Any = None, checkpoint_args: Any = None) -> None:
         _refuse("save", shard_func=shard_func, checkpoint_args=checkpoint_args)
-        keeping.save(self, path)
+        cache.save(self, path)
 
     @staticmethod
     def load(
@@ -259,7 +259,7 @@ class Dataset(Recipe):
     ) -> Dataset:
         """`reader_func` gets a dataset that holds the one shard."""
         _refuse("load", wait=wait or None)
-        loaded = public(keeping.load(path, element_spec))
+        loaded = public(cache.load(path, element_spec))
         return loaded if reader_func is None else Dataset.from_tensors(loaded).apply(reader_func)
 
     # The whole dataset
@@ -278,13 +278,13 @@ class Dataset(Recipe):
         return merged(self._options)
 
     def reduce(self, initial_state: Any, reduce_func: Function, name: Name = None) -> Any:
-        return folding.reduce(self, initial_state, reduce_func)
+        return reduce.reduce(self, initial_state, reduce_func)
 
     def get_single_element(self, name: Name = None) -> Any:
-        return folding.single_element(self)
+        return reduce.single_element(self)
 
     def cardinality(self) -> Any:
-        return folding.cardinality(self)
+        return reduce.cardinality(self)
 
     def fingerprint(self) -> NoReturn:
         raise Unsupported("Dataset.fingerprint is not supported, as it digests TensorFlow's own graph")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.tensorflow._data import elements, folding, selecting, sources
+from feedline.compat.tensorflow._data import elements, reduce, selecting, sources
 from feedline.compat.tensorflow._data.base import number
 from feedline.compat.tensorflow._data.dataset import Dataset, Function, public
 from feedline.compat.tensorflow._data.files import TFRecordDataset
@@ -27,7 +27,7 @@ def assert_cardinality(expected_cardinality: Any) -> Transformation:
 
 
 def at(dataset: Dataset, index: Any) -> Any:
-    return folding.element_at(dataset, number(index))
+    return reduce.element_at(dataset, number(index))
 
 
 def cardinality(dataset: Dataset) -> Any:

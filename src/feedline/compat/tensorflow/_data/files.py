@@ -12,19 +12,19 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Block
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline._formats.lines.decoding import BytesDecoder, Lines
 from feedline._formats.lines.source import LineSource
 from feedline._plan.hashing import reads_files
 from feedline._plan.nodes import Read
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import blocks_of, over_blocks
-from feedline.compat.tensorflow._data.base import AUTOTUNE, Recipe, number
+from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, number
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._ops.files import as_path, file_names
 from feedline.compat.tensorflow._ops.record_files import ready_to_read
@@ -55,7 +55,7 @@ class FileDataset(Dataset):
         def of(names: Tensor) -> Dataset:
             return Dataset(name, specs, make, arguments=[names, compression, *arguments], counted=False)
 
-        if isinstance(filenames, Recipe):
+        if isinstance(filenames, DatasetNode):
             _require_strings(filenames, "of file names")
         else:
             filenames = file_names(filenames)
@@ -64,7 +64,7 @@ class FileDataset(Dataset):
         if isinstance(filenames, Tensor) and (num_parallel_reads is None or filenames.shape.num_elements() == 1):
             rows = of(filenames)
         else:
-            names: Any = filenames if isinstance(filenames, Recipe) else _one_by_one(filenames)
+            names: Any = filenames if isinstance(filenames, DatasetNode) else _one_by_one(filenames)
             at_once = 1 if num_parallel_reads is None else num_parallel_reads
             rows = names.interleave(of, None if at_once == AUTOTUNE else at_once)
         super().__init__(name, specs, lambda native: native, [rows], counted=False)
@@ -81,7 +81,7 @@ def _in_turn(names: list[bytes], read: Callable[[list[str]], fl.Dataset]) -> fl.
         try:
             rows = read([ready_to_read(name)])
         except (OSError, fl.FeedlineError) as error:
-            yield Block.fault(error)
+            yield Block.error_row(error)
         else:
             yield from blocks_of(rows, context)
 
@@ -113,7 +113,7 @@ class _WithoutReturns(BytesDecoder):
     """TensorFlow drops every CR, wherever it stands."""
 
     def decode(self, lines: Lines) -> list[Block]:
-        return lines.blocks({"text": loose([line.translate(None, b"\r\n") for line in lines.raw()])}, {})
+        return lines.blocks({"text": object_column([line.translate(None, b"\r\n") for line in lines.raw()])}, {})
 
 
 class TextLineDataset(FileDataset):
@@ -159,13 +159,13 @@ class DatasetWriter:
     def __init__(self, filename: Any, compression_type: Any = None) -> None:
         self._arguments = file_names(filename), convert("" if compression_type is None else compression_type)
 
-    def write(self, dataset: Recipe) -> Any:
+    def write(self, dataset: DatasetNode) -> Any:
         _require_strings(dataset, "to be written")
         return acted(_write_records(*self._arguments, *dataset._symbols, dataset=dataset))
 
 
 @op(lambda *inputs, dataset: Static(dtypes.bool_, ()), effectful=True)
-def _write_records(name: Array, codec: Array, *values: Array, dataset: Recipe) -> Array:
+def _write_records(name: Array, codec: Array, *values: Array, dataset: DatasetNode) -> Array:
     rows = dataset._next_pass(dict(zip(map(id, dataset._symbols), values)))
     with fl.TFRecordWriter(as_path(name.item()), compression=codec.item().decode(), overwrite=True) as writer:
         for row in rows:

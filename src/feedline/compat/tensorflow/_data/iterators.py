@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError, OutOfRangeError
 
 if TYPE_CHECKING:
-    from feedline.compat.tensorflow._data.base import Bindings, Recipe
+    from feedline.compat.tensorflow._data.base import Bindings, DatasetNode
 
 
 class _Pass(Iterator[Any]):
     """After an error about one element it goes on with the next."""
 
-    def __init__(self, dataset: Recipe, bindings: Bindings, read: Callable[[Any], Any]) -> None:
+    def __init__(self, dataset: DatasetNode, bindings: Bindings, read: Callable[[Any], Any]) -> None:
         self.element_spec, self._read = dataset.element_spec, read
         self._open = functools.partial(dataset._next_pass, bindings)
         self._rows: Iterator[Any] | None = None
@@ -42,7 +42,7 @@ class _Pass(Iterator[Any]):
 
 
 class OwnedIterator(_Pass):
-    def __init__(self, dataset: Recipe, bindings: Bindings) -> None:
+    def __init__(self, dataset: DatasetNode, bindings: Bindings) -> None:
         super().__init__(dataset, bindings, elements.reader(dataset.element_spec))
 
     def get_next(self) -> Any:
@@ -56,7 +56,7 @@ class OwnedIterator(_Pass):
 
 
 class NumpyIterator(_Pass):
-    def __init__(self, dataset: Recipe) -> None:
+    def __init__(self, dataset: DatasetNode) -> None:
         if any(hasattr(spec, "element_spec") for spec in nest.flatten(dataset.element_spec)):
             raise TypeError("as_numpy_iterator cannot give datasets; iterate over the dataset itself")
         super().__init__(dataset, dataset._now().bindings, elements.reader(dataset.element_spec, as_numpy=True))

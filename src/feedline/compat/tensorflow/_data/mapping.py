@@ -10,18 +10,18 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Block, Row
-from feedline._columns.column import Array, Column, Ragged, copy_column, is_loose
-from feedline._columns.keyed import derive
+from feedline._columns.column import Array, Column, Ragged, copy_column, is_object_column
+from feedline._columns.counter_rng import derive
 from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
 from feedline._settings import settings
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetSpec, Recipe, positive
-from feedline.compat.tensorflow._data.small_rows import with_packed_records
+from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, positive
+from feedline.compat.tensorflow._data.rewrites import with_packed_records
 from feedline.compat.tensorflow._graph import nest, scope
-from feedline.compat.tensorflow._graph.freezing import frozen
+from feedline.compat.tensorflow._graph.closure_capture import frozen
 from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor
@@ -33,7 +33,7 @@ _KEY = "key"
 _WORTH_FILLING_BYTES = 16 << 10
 
 
-def mapped(dataset: Recipe, map_func: Callable[..., Any], num_parallel_calls: Any = None) -> Recipe:
+def mapped(dataset: DatasetNode, map_func: Callable[..., Any], num_parallel_calls: Any = None) -> DatasetNode:
     function = ElementFunction(map_func, dataset.element_spec)
     calls = positive("num_parallel_calls", 1 if num_parallel_calls is None else num_parallel_calls, AUTOTUNE)
 
@@ -83,7 +83,7 @@ class ElementFunction:
     def random(self) -> bool:
         return self.traced is None or self.traced.keyed
 
-    def lineage(self, dataset: Recipe) -> Lineage:
+    def lineage(self, dataset: DatasetNode) -> Lineage:
         """A function that gives reshuffled datasets, as for `flat_map`, brings an order of its own."""
         inner = (node.attributes.get("recipe") for node in (self.traced.nodes if self.traced else ()))
         reshuffles = any(each is not None and each._lineage.places for each in inner)
@@ -101,7 +101,7 @@ class ElementFunction:
         ):
             raise ValueError(f"{what} must return a scalar of {spec.dtype!r}; it returns {self.specs[1]}")
 
-    def specs_on(self, dataset: Recipe, argument: Callable[[Any], Any] = lambda element: element) -> Any:
+    def specs_on(self, dataset: DatasetNode, argument: Callable[[Any], Any] = lambda element: element) -> Any:
         """The result's types. Where tracing told nothing, they come from the first element."""
         if self.specs is None:
             row = next(iter(dataset._now().native().epoch(0)), None)
@@ -169,7 +169,7 @@ def split_off(block: Block) -> tuple[Block, Array]:
     """The elements, and the scalar for each, that a function which keeps its input has given."""
     columns = dict(block.columns)
     last = columns.pop(str(len(columns) - 1))
-    return block.with_columns(columns), (np.array(list(last)) if is_loose(last) else np.asarray(last)).reshape(
+    return block.with_columns(columns), (np.array(list(last)) if is_object_column(last) else np.asarray(last)).reshape(
         len(block)
     )
 
@@ -234,6 +234,6 @@ def _is_own(column: Column, others: Mapping[str, Column]) -> bool:
     """Whether it can be handed on as it is: writable, compact, and sharing no memory with the other columns."""
     array = column.values if isinstance(column, Ragged) else column
     arrays = (each.values if isinstance(each, Ragged) else each for each in others.values())
-    if is_loose(column):
+    if is_object_column(column):
         return all(isinstance(value, bytes) for value in array)
     return array.flags.writeable and array.flags.c_contiguous and not any(np.may_share_memory(array, a) for a in arrays)

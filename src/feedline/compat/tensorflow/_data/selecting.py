@@ -11,19 +11,19 @@ import feedline as fl
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._plan import nodes as n
-from feedline._runtime.slicing import subset
+from feedline._runtime.operators.slicing import subset
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, shard_rows, skip_rows, take_rows
-from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, Recipe, number, positive, seed_for
+from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, DatasetNode, number, positive, seed_for
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
-from feedline.compat.tensorflow._data.small_rows import shuffled_early
+from feedline.compat.tensorflow._data.rewrites import shuffled_early
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow.errors import FailedPreconditionError, InvalidArgumentError
 
 
-def shuffle(dataset: Recipe, buffer_size: Any, seed: Any, again: bool) -> Recipe:
+def shuffle(dataset: DatasetNode, buffer_size: Any, seed: Any, again: bool) -> DatasetNode:
     chance = n.Seed(seed_for(seed), every_epoch=not again)
 
     def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
@@ -36,13 +36,13 @@ def shuffle(dataset: Recipe, buffer_size: Any, seed: Any, again: bool) -> Recipe
     return dataset._then("Shuffle", make, size, random=again, lineage=lineage.shuffled(chance.value) if again else None)
 
 
-def _cut(dataset: Recipe, name: str, make: Callable[..., fl.Dataset], count: Tensor, **traits: Any) -> Recipe:
+def _cut(dataset: DatasetNode, name: str, make: Callable[..., fl.Dataset], count: Tensor, **traits: Any) -> DatasetNode:
     if dataset._lineage.places and isinstance(count, EagerTensor) and not count.ndim and int(count) >= 0:
         traits["lineage"], traits["cut"] = dataset._lineage.cut(int(count), takes=name == "Take")
     return dataset._then(name, make, count, **traits)
 
 
-def take(dataset: Recipe, count: Any) -> Recipe:
+def take(dataset: DatasetNode, count: Any) -> DatasetNode:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
         return rows if count < 0 else take_rows(rows, int(count))
 
@@ -52,7 +52,7 @@ def take(dataset: Recipe, count: Any) -> Recipe:
     return _cut(dataset, "Take", make, number(count), counted=counted)
 
 
-def skip(dataset: Recipe, count: Any) -> Recipe:
+def skip(dataset: DatasetNode, count: Any) -> DatasetNode:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
         return take_rows(rows, 0) if count < 0 else skip_rows(rows, int(count))
 
@@ -62,7 +62,7 @@ def skip(dataset: Recipe, count: Any) -> Recipe:
     return _cut(dataset, "Skip", make, number(count), counted=counted)
 
 
-def repeat(dataset: Recipe, count: Any) -> Recipe:
+def repeat(dataset: DatasetNode, count: Any) -> DatasetNode:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
         return rows.repeat(None if count < 0 else int(count))
 
@@ -74,7 +74,7 @@ def repeat(dataset: Recipe, count: Any) -> Recipe:
     return dataset._then("Repeat", make, times, counted=counted, lineage=None if once else dataset._lineage.settled())
 
 
-def shard(dataset: Recipe, num_shards: Any, index: Any) -> Recipe:
+def shard(dataset: DatasetNode, num_shards: Any, index: Any) -> DatasetNode:
     world, rank = positive("num_shards", num_shards), number(index)
     if isinstance(world, EagerTensor) and isinstance(rank, EagerTensor) and not 0 <= int(rank) < int(world):
         raise InvalidArgumentError(f"index must be from 0 to {int(world) - 1}; got {int(rank)}")
@@ -88,7 +88,7 @@ def shard(dataset: Recipe, num_shards: Any, index: Any) -> Recipe:
     return dataset._then("Shard", make, world, rank, counted=counted)
 
 
-def prefetch(dataset: Recipe, buffer_size: Any) -> Recipe:
+def prefetch(dataset: DatasetNode, buffer_size: Any) -> DatasetNode:
     def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
         return rows.prefetch(int(size) if size > 0 else 2) if size else rows
 
@@ -96,7 +96,7 @@ def prefetch(dataset: Recipe, buffer_size: Any) -> Recipe:
     return dataset._then("Prefetch", make, size, lineage=dataset._lineage)
 
 
-def by_predicate(dataset: Recipe, predicate: Callable[..., Any], *, stop: bool) -> Recipe:
+def by_predicate(dataset: DatasetNode, predicate: Callable[..., Any], *, stop: bool) -> DatasetNode:
     """`filter`, or with `stop` `take_while`."""
     function = ElementFunction(predicate, dataset.element_spec, keep_input=True)
     function.require(TensorSpec([], dtypes.bool_), "a predicate")
@@ -121,7 +121,7 @@ def by_predicate(dataset: Recipe, predicate: Callable[..., Any], *, stop: bool) 
     return dataset._then(name, make, *function.captures, random=function.random, counted=False)
 
 
-def unique(dataset: Recipe) -> Recipe:
+def unique(dataset: DatasetNode) -> DatasetNode:
     if getattr(dataset.element_spec, "dtype", None) not in (dtypes.int32, dtypes.int64, dtypes.string):
         raise TypeError(f"unique takes elements of tf.int32, tf.int64 or tf.string; got {dataset.element_spec}")
 
@@ -143,7 +143,7 @@ def unique(dataset: Recipe) -> Recipe:
     return dataset._then("Unique", lambda rows: over_blocks(rows, unique), counted=False)
 
 
-def assert_cardinality(dataset: Recipe, expected: Any) -> Recipe:
+def assert_cardinality(dataset: DatasetNode, expected: Any) -> DatasetNode:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
         def assert_cardinality(stream: Stream, context: Context) -> Stream:
             seen = 0
@@ -151,13 +151,13 @@ def assert_cardinality(dataset: Recipe, expected: Any) -> Recipe:
                 if 0 <= count < seen + len(block):
                     if seen < count:
                         yield block.slice(0, int(count) - seen)
-                    yield Block.fault(FailedPreconditionError(f"expected {count} elements, but there are more"))
+                    yield Block.error_row(FailedPreconditionError(f"expected {count} elements, but there are more"))
                     return
                 seen += len(block)
                 yield block
             if seen != count:
                 wanted = "endless" if count == INFINITE else count
-                yield Block.fault(FailedPreconditionError(f"expected {wanted} elements, but there are {seen}"))
+                yield Block.error_row(FailedPreconditionError(f"expected {wanted} elements, but there are {seen}"))
 
         return over_blocks(rows, assert_cardinality)
 

@@ -13,21 +13,21 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Row
-from feedline._columns.column import Array, loose
-from feedline._columns.keyed import below
-from feedline._formats.completeness import Found
-from feedline._formats.discovery import whole_sets
-from feedline._formats.names import may_be_data
+from feedline._columns.column import Array, object_column
+from feedline._columns.counter_rng import below
+from feedline._io.discovery import whole_sets
+from feedline._io.file_names import may_be_data
+from feedline._io.shard_sets import Found
 from feedline._plan.nodes import Seed
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import INFINITE, Recipe, number, seed_for
+from feedline.compat.tensorflow._data.base import INFINITE, DatasetNode, number, seed_for
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.failures import op_errors
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, compatible
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, as_array
 from feedline.compat.tensorflow._ops.files import as_path, file_names, matches, matching_files
 from feedline.compat.tensorflow._ops.python import user_errors
@@ -35,8 +35,8 @@ from feedline.compat.tensorflow._ops.python import user_errors
 _LAST = 2**63 - 1
 
 
-def from_tensor_slices(tensors: Any) -> Recipe:
-    if isinstance(tensors, list) and tensors and all(isinstance(each, Recipe) for each in tensors):
+def from_tensor_slices(tensors: Any) -> DatasetNode:
+    if isinstance(tensors, list) and tensors and all(isinstance(each, DatasetNode) for each in tensors):
         return from_list(tensors)
     element = elements.normalized(tensors)
     leaves = nest.flatten(element)
@@ -52,26 +52,26 @@ def from_tensor_slices(tensors: Any) -> Recipe:
         even = all(isinstance(spec, TensorSpec) for spec in wholes) and len({each.shape[:1] for each in arrays}) == 1
         return list(arrays) if even and arrays[0].ndim else None
 
-    return Recipe("TensorSlice", specs, make, arguments=elements.tensors_of(element), at_hand=at_hand)
+    return DatasetNode("TensorSlice", specs, make, arguments=elements.tensors_of(element), at_hand=at_hand)
 
 
 def sliced(spec: Any, array: Array) -> Array:
     """The column of the rows of one leaf."""
     if isinstance(spec, TensorSpec):
         return array
-    return loose(map(elements.payload_of, spec._unstack(elements.composite_of(spec, array[()]))))
+    return object_column(map(elements.payload_of, spec._unstack(elements.composite_of(spec, array[()]))))
 
 
-def from_tensors(tensors: Any) -> Recipe:
+def from_tensors(tensors: Any) -> DatasetNode:
     element = elements.normalized(tensors)
 
     def make(*arrays: Array) -> fl.Dataset:
         return fl.from_arrays({str(place): array[None] for place, array in enumerate(arrays)})
 
-    return Recipe("Tensor", elements.specs_of(element), make, arguments=elements.tensors_of(element))
+    return DatasetNode("Tensor", elements.specs_of(element), make, arguments=elements.tensors_of(element))
 
 
-def from_list(items: list[Any]) -> Recipe:
+def from_list(items: list[Any]) -> DatasetNode:
     if not isinstance(items, list) or not items:
         raise ValueError(f"from_list takes a list of one or more elements; got {items!r:.60}")
     items = [elements.normalized(item) for item in items]
@@ -83,26 +83,28 @@ def from_list(items: list[Any]) -> Recipe:
     def make(*arrays: Array) -> fl.Dataset:
         return fl.from_arrays({str(place): list(arrays[place::width]) for place in range(width)})
 
-    return Recipe("List", specs, make, arguments=[tensor for item in items for tensor in elements.tensors_of(item)])
+    return DatasetNode(
+        "List", specs, make, arguments=[tensor for item in items for tensor in elements.tensors_of(item)]
+    )
 
 
-def numbers(bounds: tuple[Any, ...], dtype: Any) -> Recipe:
+def numbers(bounds: tuple[Any, ...], dtype: Any) -> DatasetNode:
     if not 1 <= len(bounds) <= 3:
         raise ValueError(f"range takes 1 to 3 numbers; got {len(bounds)}")
     spec, tensors = TensorSpec([], dtype), [number(bound) for bound in bounds]
     if len(tensors) == 3 and isinstance(tensors[2], EagerTensor) and not tensors[2]:
         raise errors.InvalidArgumentError("the step of a range cannot be zero")
-    return Recipe("Range", spec, lambda *arrays: _as_type(fl.range(*map(int, arrays)), spec), arguments=tensors)
+    return DatasetNode("Range", spec, lambda *arrays: _as_type(fl.range(*map(int, arrays)), spec), arguments=tensors)
 
 
-def counter(start: Any, step: Any, dtype: Any) -> Recipe:
+def counter(start: Any, step: Any, dtype: Any) -> DatasetNode:
     spec = TensorSpec([], dtype)
 
     def make(start: Array, step: Array) -> fl.Dataset:
         return _as_type(fl.range(_LAST), spec, lambda places: start + places * step)
 
     arguments = [convert(start, hint=spec.dtype), convert(step, hint=spec.dtype)]
-    return Recipe("Counter", spec, make, arguments=arguments, counted=lambda *_: INFINITE)
+    return DatasetNode("Counter", spec, make, arguments=arguments, counted=lambda *_: INFINITE)
 
 
 def _as_type(ids: fl.Dataset, spec: TensorSpec, change: Callable[[Any], Array] | None = None) -> fl.Dataset:
@@ -118,7 +120,7 @@ def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
     return Seed(seed_for(seed), every_epoch=not rerandomize and (seed, scope.process.draws.seed) != (None, None))
 
 
-def random(seed: Any, rerandomize: bool | None) -> Recipe:
+def random(seed: Any, rerandomize: bool | None) -> DatasetNode:
     chance = pass_seed(seed, rerandomize)
 
     def draws(stream: Stream, context: Context) -> Stream:
@@ -126,10 +128,10 @@ def random(seed: Any, rerandomize: bool | None) -> Recipe:
         return (block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)}) for block in stream)
 
     make = partial(over_blocks, fl.range(_LAST), draws)
-    return Recipe("Random", TensorSpec([], dtypes.int64), make, random=True, counted=lambda: INFINITE)
+    return DatasetNode("Random", TensorSpec([], dtypes.int64), make, random=True, counted=lambda: INFINITE)
 
 
-def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args: Any, signature: Any) -> Recipe:
+def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args: Any, signature: Any) -> DatasetNode:
     if not callable(generator):
         raise TypeError(f"from_generator takes a function that makes the generator; got {generator!r:.60}")
     if (signature is None) == (types is None) or (signature is not None and shapes is not None):
@@ -157,7 +159,7 @@ def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args:
         rows.__name__ = getattr(generator, "__name__", "generator")
         return fl.from_source(rows)
 
-    return Recipe("FlatMap", specs, make, arguments=[convert(each) for each in args or ()], counted=False)
+    return DatasetNode("FlatMap", specs, make, arguments=[convert(each) for each in args or ()], counted=False)
 
 
 def _generated(generator: Callable[..., Any], args: list[Any]) -> Iterator[Any]:
@@ -210,7 +212,7 @@ def _matched(pattern: bytes) -> Found:
     return Found(paths, None if glob.escape(name) == name else name)
 
 
-def file_list(pattern: Any) -> Recipe:
+def file_list(pattern: Any) -> DatasetNode:
     def checked(patterns: Array, names: Array) -> Array:
         if not len(names):
             raise errors.InvalidArgumentError(f"no files match the pattern {patterns.tolist()}")
@@ -222,7 +224,7 @@ def file_list(pattern: Any) -> Recipe:
     names = matching_files(patterns)
     if isinstance(patterns, EagerTensor) and isinstance(names, EagerTensor):
         checked(patterns.array, names.array)
-    return Recipe(
+    return DatasetNode(
         "TensorSlice",
         TensorSpec([], dtypes.string),
         lambda *arrays: fl.from_arrays({"0": checked(*arrays)}),

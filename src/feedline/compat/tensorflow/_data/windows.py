@@ -13,12 +13,12 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline.compat._bridge import over_rows
-from feedline.compat.tensorflow._data.base import Bound, DatasetSpec, Recipe, mapped_specs, positive
+from feedline.compat.tensorflow._data.base import Bound, DatasetNode, DatasetSpec, mapped_specs, positive
 from feedline.compat.tensorflow._data.combining import interleave
 from feedline.compat.tensorflow._data.mapping import ElementFunction
 from feedline.compat.tensorflow._graph import dtypes, nest
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 _INT64 = TensorSpec([], dtypes.int64)
@@ -35,10 +35,10 @@ def _held(specs: Any, rows: Sequence[Row], columns: Sequence[str]) -> Bound:
             return None
         return [np.array(each, object if isinstance(each[0], bytes) else None) for each in values]
 
-    return Bound(Recipe("Window", specs, make, counted=lambda: len(rows), at_hand=at_hand), {})
+    return Bound(DatasetNode("Window", specs, make, counted=lambda: len(rows), at_hand=at_hand), {})
 
 
-def window(dataset: Recipe, size: Any, shift: Any, stride: Any, drop_remainder: Any) -> Recipe:
+def window(dataset: DatasetNode, size: Any, shift: Any, stride: Any, drop_remainder: Any) -> DatasetNode:
     leaves = nest.flatten(dataset.element_spec)
 
     def make(rows: fl.Dataset, size: Array, shift: Array, stride: Array, drop: Array) -> fl.Dataset:
@@ -66,8 +66,8 @@ def window(dataset: Recipe, size: Any, shift: Any, stride: Any, drop_remainder: 
 
 
 def group_by_window(
-    dataset: Recipe, key_func: Callable[..., Any], reduce_func: Callable[..., Any], size: Any, size_func: Any
-) -> Recipe:
+    dataset: DatasetNode, key_func: Callable[..., Any], reduce_func: Callable[..., Any], size: Any, size_func: Any
+) -> DatasetNode:
     if (size is None) == (size_func is None):
         raise ValueError("give either window_size or window_size_func")
     specs = dataset.element_spec

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from feedline._formats.fixed_length import MisfitError
+from feedline._formats.fixed_length.source import MisfitError
 from feedline.compat.tensorflow import errors
 from feedline.errors import CorruptRecordError, FeedlineError
 

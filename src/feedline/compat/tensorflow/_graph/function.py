@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._columns.keyed import mix
+from feedline._columns.counter_rng import mix
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, each_row, from_rows

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 from feedline._plan.hashing import Arbitrary
 
 

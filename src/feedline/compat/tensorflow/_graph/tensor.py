@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline._plan.hashing import Arbitrary
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec, as_dims, merged
 
 if TYPE_CHECKING:
-    from feedline.compat.tensorflow._graph.table import Op
+    from feedline.compat.tensorflow._graph.op_registry import Op
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +209,7 @@ class Symbol(Tensor):
 
 def boxed(value: Any) -> Array:
     """A 0-d object array: the form of one string, or of a variant."""
-    return loose([value]).reshape(())
+    return object_column([value]).reshape(())
 
 
 def array_or_boxed(value: Any) -> Array:
@@ -230,7 +230,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
             if dtype not in (None, dtypes.string):
                 raise TypeError(f"cannot convert the text {value!r:.60} to {dtype!r}")
             items = (item.encode() if isinstance(item, str) else bytes(item) for item in array.flat)
-            return loose(items).reshape(array.shape)
+            return object_column(items).reshape(array.shape)
         if not all(isinstance(item, int | float | np.number | np.bool_) for item in array.flat):
             raise ValueError(f"cannot convert {value!r:.60} to a tensor: its items are not all numbers or all text")
         array = np.array(array.tolist(), dtype.numpy if dtype else None)

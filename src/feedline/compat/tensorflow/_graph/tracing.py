@@ -18,9 +18,9 @@ import numpy as np
 from feedline._columns.column import Array, concat_columns
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import Function
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.scope import Untraceable
 from feedline.compat.tensorflow._graph.shapes import either
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows
 

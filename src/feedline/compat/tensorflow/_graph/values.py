@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, is_loose, loose
+from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline.compat.tensorflow._graph.tensor import boxed
 
 
@@ -56,7 +56,7 @@ Value: TypeAlias = Array | Rows | Uneven | Deferred
 def from_column(column: Column) -> Rows | Uneven:
     if isinstance(column, Ragged):
         return Uneven(column)
-    if is_loose(column) and not set(map(type, column)).isdisjoint(_NUMPY_TYPES):
+    if is_object_column(column) and not set(map(type, column)).isdisjoint(_NUMPY_TYPES):
         return from_rows([value if isinstance(value, np.ndarray) else _scalar(value) for value in column])
     return Rows(column)
 
@@ -70,7 +70,7 @@ def _scalar(value: object) -> Array:
 
 def from_rows(arrays: Sequence[Array]) -> Rows | Uneven:
     even = all(array.shape == arrays[0].shape for array in arrays)
-    return Rows(np.stack(arrays)) if even else Uneven(loose(arrays))
+    return Rows(np.stack(arrays)) if even else Uneven(object_column(arrays))
 
 
 def each_row(value: Value, count: int) -> Iterable[Array]:
@@ -89,7 +89,7 @@ def as_column(value: Value, count: int) -> Column:
         return value.data
     if isinstance(value, Uneven):
         ragged = isinstance(value.column, Ragged)
-        return value.column if ragged else loose(row if row.ndim else row[()] for row in value.column)
+        return value.column if ragged else object_column(row if row.ndim else row[()] for row in value.column)
     return np.repeat(value[None], count, axis=0)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._image import color
 from feedline.compat.tensorflow._image.codecs import adjust_jpeg_quality

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._image.color import convert_image_dtype
 from feedline.compat.tensorflow._image.geometry import crop
-from feedline.compat.tensorflow._image.pending import Pictures
+from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._ops.arithmetic import refusal
 from feedline.errors import FeedlineError
 from feedline.image import _codec, _jpeg
@@ -72,12 +72,12 @@ def _infer_decode(contents: Static, *, request: _Request) -> Static:
     return Static(request.dtype, dims)
 
 
-def _decode_rule(contents: Rows, *, request: _Request) -> Pictures | None:
+def _decode_rule(contents: Rows, *, request: _Request) -> LazyImages | None:
     if contents.shape or request.dtype is not dtypes.uint8 or request.rank == 4 or request.recover:
         return None
     if any(request.checked_format(data) != "JPEG" for data in contents.data):
         return None
-    return Pictures([request.jpeg._open(data) for data in contents.data])
+    return LazyImages([request.jpeg._open(data) for data in contents.data])
 
 
 @op(_infer_decode, _decode_rule)
@@ -238,7 +238,9 @@ def _saved(pixels: Array, format: str, **options: Any) -> bytes:
 @op(lambda image, *, level: Static(dtypes.string, image.dims and image.dims[:-3]))
 def encoded_png(images: Array, *, level: int) -> Array:
     batch = images.shape[:-3]
-    return loose(_saved(images[index], "PNG", compress_level=level) for index in np.ndindex(batch)).reshape(batch)
+    return object_column(_saved(images[index], "PNG", compress_level=level) for index in np.ndindex(batch)).reshape(
+        batch
+    )
 
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Any:

@@ -11,7 +11,7 @@ from feedline._columns.column import Array
 from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
-from feedline.compat.tensorflow._graph.table import aligned, convert, op
+from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._image.geometry import require

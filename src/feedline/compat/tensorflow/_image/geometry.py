@@ -9,10 +9,10 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.table import convert, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Value
-from feedline.compat.tensorflow._image.pending import Pictures
+from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._image.resizing import resize
 from feedline.compat.tensorflow._ops.indexing import slice_
 from feedline.compat.tensorflow._ops.layout import on_rows, unchanged
@@ -126,7 +126,7 @@ def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
 
 
 def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
-    if isinstance(images, Pictures):
+    if isinstance(images, LazyImages):
         return images.edited(lambda picture, flip: picture.flip(axis == -3) if flip else picture, chosen)
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
         return Rows(_mirror(*spread(images, chosen), axis=axis))

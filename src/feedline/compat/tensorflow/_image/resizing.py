@@ -9,11 +9,11 @@ import numpy as np
 from feedline._columns.column import Array, new_array
 from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
-from feedline.compat.tensorflow._image.pending import Pictures
-from feedline.image._picture import FLOAT32, UINT8, Picture, Sampling
+from feedline.compat.tensorflow._image.lazy_images import LazyImages
+from feedline.image._lazy_image import FLOAT32, UINT8, LazyImage, Sampling
 
 
 class ResizeMethod:
@@ -40,8 +40,8 @@ def _sides(size: Array) -> tuple[int, int]:
     return height, width
 
 
-def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> Pictures | None:
-    pictures = Pictures.of(images)
+def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> LazyImages | None:
+    pictures = LazyImages.of(images)
     return pictures and pictures.edited(lambda picture, own: picture.resize(*_sides(own), sampling), size)
 
 
@@ -52,12 +52,12 @@ def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
         if not sampling.to_float:
             for axis, side in zip((-3, -2), sides):
                 places = np.arange(images.shape[axis], dtype=FLOAT32).reshape(1, -1)
-                images = images.take(Picture.of(places).resize(1, side, sampling).array()[0].astype(int), axis)
+                images = images.take(LazyImage.of(places).resize(1, side, sampling).array()[0].astype(int), axis)
             return images
         images = images.astype(FLOAT32)
     out = new_array((*images.shape[:-3], *sides, images.shape[-1]), FLOAT32 if sampling.to_float else images.dtype)
     for index in np.ndindex(images.shape[:-3]):
-        Picture.of(images[index]).resize(*sides, sampling).render(out[index])
+        LazyImage.of(images[index]).resize(*sides, sampling).render(out[index])
     return out
 
 

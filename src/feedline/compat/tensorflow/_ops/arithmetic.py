@@ -17,8 +17,8 @@ from feedline._columns.column import Array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
 from feedline.compat.tensorflow._graph.shapes import broadcast
-from feedline.compat.tensorflow._graph.table import convert, elementwise
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 
 # Sets of dtypes, as NumPy's letters for their kinds.

@@ -14,7 +14,7 @@ from feedline._columns.column import Array, Ragged
 from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.itemwise import itemwise

@@ -10,7 +10,7 @@ from feedline._columns.column import Array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import NUMBER, REAL, operands, through_composites

@@ -10,7 +10,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._ops import arithmetic

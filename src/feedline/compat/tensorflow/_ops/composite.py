@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, loose
+from feedline._columns.column import Array, Ragged, object_column
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import TypeSpec
-from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor, boxed
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows
 
@@ -34,7 +34,7 @@ def _pack_rule(*parts: Value) -> Rows | None:
     if any(isinstance(part, Deferred) for part in parts):
         return None
     count = row_count(*parts)
-    return Rows(loose(map(Parts, zip(*(each_row(part, count) for part in parts)))))
+    return Rows(object_column(map(Parts, zip(*(each_row(part, count) for part in parts)))))
 
 
 @op(lambda *parts: Static(dtypes.variant, ()), _pack_rule, any_form=True)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, concat_columns
-from feedline._columns.keyed import mix
+from feedline._columns.counter_rng import mix
 from feedline.compat.tensorflow._graph import nest, scope, tracing
 from feedline.compat.tensorflow._graph.function import Function
+from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
 from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec, merged
-from feedline.compat.tensorflow._graph.table import convert, op, spread
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.tracing import NotTraced, Traced, as_leaf, unpacked
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows

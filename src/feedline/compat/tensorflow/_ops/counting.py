@@ -10,7 +10,7 @@ import numpy as np
 from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, maximum, minimum, operands, through_composites

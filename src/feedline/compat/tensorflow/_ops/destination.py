@@ -7,10 +7,10 @@ import errno
 import os
 import shutil
 
-from feedline._formats.cleanup import interrupts_deferred
-from feedline._formats.files import Signature, signature
-from feedline._formats.leftovers import clear_abandoned, hidden_name, remove_files
-from feedline._formats.renaming import sync
+from feedline._io.commit import sync
+from feedline._io.files import FileVersion, file_version
+from feedline._io.interrupts import interrupts_deferred
+from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 
 
 class Destination:
@@ -79,5 +79,5 @@ class Destination:
         self._finished = True
 
 
-def _version(path: str) -> Signature | None:
-    return signature(path) if os.path.isfile(path) else None
+def _version(path: str) -> FileVersion | None:
+    return file_version(path) if os.path.isfile(path) else None

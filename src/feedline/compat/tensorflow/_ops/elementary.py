@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.table import convert, elementwise
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
 from feedline.compat.tensorflow._ops import arithmetic
 from feedline.compat.tensorflow._ops.arithmetic import (
     FLOAT,

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, loose
-from feedline._formats.files import absolute
+from feedline._columns.column import Array, object_column
+from feedline._io.files import absolute
 from feedline._plan.hashing import reads_files
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import acted
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 
 
@@ -79,7 +79,7 @@ def _write_file(name: Array, contents: Array) -> Array:
 
 @op(lambda patterns: Static(dtypes.string, (None,)), outside=True)
 def _matching_files(patterns: Array) -> Array:
-    return loose(sorted(os.fsencode(path) for pattern in patterns.flat for path in matches(pattern)))
+    return object_column(sorted(os.fsencode(path) for pattern in patterns.flat for path in matches(pattern)))
 
 
 reads_files(_read_file, "tf.io.read_file")

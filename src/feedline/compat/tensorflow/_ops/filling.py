@@ -11,8 +11,8 @@ from feedline._columns.column import Array, spans
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
 from feedline.compat.tensorflow._graph.shapes import as_dims, broadcast, merged
-from feedline.compat.tensorflow._graph.table import convert, op, spread
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.layout import behind_rows, evened, integers, on_rows, position, sizes_in

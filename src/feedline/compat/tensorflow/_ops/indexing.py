@@ -11,8 +11,8 @@ import numpy as np
 from feedline._columns.column import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
 from feedline.compat.tensorflow._graph.shapes import merged
-from feedline.compat.tensorflow._graph.table import convert, op, spread
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.layout import (

@@ -11,7 +11,7 @@ import numpy as np
 from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
-from feedline.compat.tensorflow._graph.table import Op, convert, op
+from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.layout import evened

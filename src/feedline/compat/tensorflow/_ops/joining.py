@@ -11,8 +11,8 @@ import numpy as np
 from feedline._columns.column import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.op_registry import convert, op, pack_items, spread
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
-from feedline.compat.tensorflow._graph.table import convert, op, pack_items, spread
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.filling import zero_of

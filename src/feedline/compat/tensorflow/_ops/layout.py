@@ -11,7 +11,7 @@ import numpy as np
 from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
 

@@ -14,7 +14,7 @@ from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
 from feedline.compat.tensorflow._ops.itemwise import itemwise, on_items

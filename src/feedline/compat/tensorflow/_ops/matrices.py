@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.shapes import broadcast, merged
-from feedline.compat.tensorflow._graph.table import aligned, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import INEXACT, NUMBER, operands

@@ -11,7 +11,7 @@ from feedline._columns.column import Array
 from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._ops.itemwise import as_strings, itemwise, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor

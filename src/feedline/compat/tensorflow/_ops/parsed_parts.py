@@ -10,7 +10,7 @@ import numpy as np
 from feedline._columns.column import Array, Ragged, offsets_of, spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
-from feedline.compat.tensorflow._graph.table import op
+from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 

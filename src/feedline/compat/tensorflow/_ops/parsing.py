@@ -10,8 +10,8 @@ import numpy as np
 
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._ops import parsed_parts
 from feedline.compat.tensorflow._ops.features import (

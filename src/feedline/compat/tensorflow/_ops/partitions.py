@@ -9,8 +9,8 @@ import numpy as np
 
 from feedline._columns.column import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dtypes import int64
+from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims, broadcast
-from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static
 
 

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._columns.keyed import derive
+from feedline._columns.counter_rng import derive
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_
 from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import Operation, acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.tracing import as_leaf, leaf_static, unpacked
 

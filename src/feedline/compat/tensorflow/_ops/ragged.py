@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, loose, offsets_of
+from feedline._columns.column import Array, Ragged, object_column, offsets_of
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype, int32, int64
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape, either
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._ops import partitions
 from feedline.compat.tensorflow._ops.casting import cast
@@ -255,7 +255,7 @@ class RaggedTensor(Composite):
         values, splits = self.values.numpy(), self.row_splits.numpy()
         lengths = np.diff(splits)
         if (lengths != lengths[:1]).any():
-            return loose(Ragged(values, splits))
+            return object_column(Ragged(values, splits))
         return np.reshape(values, (len(lengths), lengths.max(initial=0), *values.shape[1:]))
 
     @property

@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dispatch import takes_over
 from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
 from feedline.compat.tensorflow._ops import arithmetic, elementary, filling, indexing, joining, partitions, shaping
 from feedline.compat.tensorflow._ops.casting import cast

@@ -9,7 +9,7 @@ import numpy as np
 from feedline.compat.tensorflow._graph.dispatch import takes_over
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
 from feedline.compat.tensorflow._ops import filling, indexing, joining, partitions, shaping
 from feedline.compat.tensorflow._ops.casting import cast

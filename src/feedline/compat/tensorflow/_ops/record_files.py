@@ -14,9 +14,9 @@ import numpy as np
 
 import feedline as fl
 from feedline._core import framing
-from feedline._formats.cleanup import complete, ending_with
-from feedline._formats.files import absolute, signature
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
+from feedline._io.files import absolute, file_version
+from feedline._io.interrupts import complete, ending_with
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._ops.destination import Destination
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
@@ -182,7 +182,7 @@ def ready_to_read(name: Any) -> str:
         raise IsADirectoryError(f"{printable(path)} is a folder; name its files, with tf.io.gfile.glob for instance")
     if not os.path.exists(path) and "*" in path:
         raise FileNotFoundError(f"{printable(path)} does not exist; for a pattern, use tf.data.Dataset.list_files")
-    signature(path)
+    file_version(path)
     return path
 
 

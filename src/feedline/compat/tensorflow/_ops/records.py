@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, loose, offsets_of
+from feedline._columns.column import Array, Column, Ragged, object_column, offsets_of
 from feedline._core import example
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.stored import BYTES, KIND_NAMES, NO_KIND, Features, Stored
+from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, Features, RawFeatures
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
+from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims
-from feedline.compat.tensorflow._graph.table import op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven
 from feedline.compat.tensorflow._ops.features import STORED_TYPES
@@ -43,7 +43,7 @@ class Wanted:
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, (None,)), Static(dtypes.int64, records)]
 
-    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
         rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
         lengths = _scattered(found.lengths, rows, stored.length)
         return [Ragged.from_lengths(found.values, lengths), lengths]
@@ -73,7 +73,7 @@ class WantedDense(Wanted):
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, None if records is None else (*records, *self.shape))]
 
-    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
         default = next(defaults) if self.has_default else None
         shape, values = (stored.length, *self.shape), stored.uniform.get(self.key)
         if values is not None and values.dtype == self.dtype.numpy and values.size == math.prod(shape):
@@ -99,7 +99,7 @@ class WantedList(Wanted):
     def statics(self, records: Dims) -> list[Static]:
         return [*super().statics(records), Static(dtypes.int64, (None,))]
 
-    def read(self, stored: Stored, defaults: Iterator[Array]) -> list[Array | Ragged]:
+    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
         lists = stored.lists(self.key)
         if self.required and (len(lists.rows) if lists else 0) < stored.length:
             raise ValueError(f"feature list {self.key!r} is required, but a record lacks it; pass allow_missing=True")
@@ -137,7 +137,7 @@ class PackedRecords(Deferred):
 
 
 def _unframed(records: Column) -> Rows:
-    return Rows(loose(record[HEADER_BYTES : HEADER_BYTES - FRAME_BYTES].tobytes() for record in records))
+    return Rows(object_column(record[HEADER_BYTES : HEADER_BYTES - FRAME_BYTES].tobytes() for record in records))
 
 
 @functools.lru_cache(64)
@@ -154,7 +154,7 @@ def _joined(records: Array) -> _Payloads:
 
 def _columns(payloads: _Payloads, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
     data, starts, sizes = payloads
-    stored = Stored(data, starts, sizes, _request(wanted, sequences))
+    stored = RawFeatures(data, starts, sizes, _request(wanted, sequences))
     for index, problem in stored.malformed.items():
         message, start = "a SequenceExample" if sequences else "an Example", data[starts[index] :][: sizes[index]][:40]
         raise ValueError(f"the record {start.tobytes()!r} is not {message}: {problem}")

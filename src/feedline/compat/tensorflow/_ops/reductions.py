@@ -15,7 +15,7 @@ from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import Op, convert, op
+from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import (

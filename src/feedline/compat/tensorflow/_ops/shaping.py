@@ -11,8 +11,8 @@ from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dispatch import dispatching
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.layout import (

@@ -10,8 +10,8 @@ import numpy as np
 from feedline._columns.column import Array, Ragged, offsets_of
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype, int64
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import TensorShape, either, merged
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
 from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, row_count, unpack_parts

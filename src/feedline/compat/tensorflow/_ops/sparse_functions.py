@@ -11,8 +11,8 @@ from feedline._columns.column import Array, offsets_of
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.dispatch import takes_over
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._ops import arithmetic, indexing, shaping
 from feedline.compat.tensorflow._ops.casting import cast

@@ -10,7 +10,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, float32
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import FLOAT, operands

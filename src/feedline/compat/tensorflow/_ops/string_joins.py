@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, loose
+from feedline._columns.column import Array, Ragged, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
-from feedline.compat.tensorflow._graph.table import aligned, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.files import as_bytes
@@ -34,7 +34,7 @@ def _joint_dims(shapes: Iterable[Dims]) -> Dims:
 
 def _side_by_side(parts: Iterable[Array], separator: bytes) -> Array:
     parts = np.broadcast_arrays(*parts)
-    return loose(map(separator.join, zip(*(part.ravel().tolist() for part in parts)))).reshape(parts[0].shape)
+    return object_column(map(separator.join, zip(*(part.ravel().tolist() for part in parts)))).reshape(parts[0].shape)
 
 
 def _join_rule(*parts: Array | Rows, separator: bytes) -> Rows:
@@ -99,7 +99,7 @@ def _reduce_join(texts: Array, *, axes: tuple[int, ...] | None, keepdims: bool, 
     shape = _without(texts.shape, places, keepdims)
     moved = np.moveaxis(texts, places, range(-1, -len(places) - 1, -1))
     groups = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in places))
-    return loose(map(separator.join, groups.tolist())).reshape(shape)
+    return object_column(map(separator.join, groups.tolist())).reshape(shape)
 
 
 def _per_run(dtype: dtypes.DType, offsets: Static) -> Static:
@@ -109,7 +109,7 @@ def _per_run(dtype: dtypes.DType, offsets: Static) -> Static:
 
 @op(lambda texts, offsets, *, separator: _per_run(dtypes.string, offsets))
 def _join_runs(texts: Array, offsets: Array, *, separator: bytes) -> Array:
-    return loose(map(separator.join, _runs(texts, offsets)))
+    return object_column(map(separator.join, _runs(texts, offsets)))
 
 
 def _join_last_axis(texts: Any, keepdims: bool, separator: bytes) -> Any:

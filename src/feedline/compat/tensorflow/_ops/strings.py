@@ -13,7 +13,7 @@ from feedline._columns.column import Array, spans
 from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.table import convert, elementwise, op
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape
-from feedline.compat.tensorflow._graph.table import convert
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._ops import filling, joining
 from feedline.compat.tensorflow.errors import OutOfRangeError

@@ -10,7 +10,7 @@ from typing import Any
 
 from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, known_rank, on_items
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.string_joins import reduce_join

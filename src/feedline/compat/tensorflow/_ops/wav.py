@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph.dtypes import float32, int32, string
-from feedline.compat.tensorflow._graph.table import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 
 _FULL_SCALE = 1 << 15

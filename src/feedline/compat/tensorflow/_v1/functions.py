@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline._plan.arguments import choice
 from feedline.compat import tensorflow
-from feedline.compat.tensorflow._graph.table import convert
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._image.resizing import resize_v1
 
 tf: Any = tensorflow

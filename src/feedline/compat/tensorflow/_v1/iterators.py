@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.compat.tensorflow._data.base import Bindings, Recipe
+from feedline.compat.tensorflow._data.base import Bindings, DatasetNode
 from feedline.compat.tensorflow._data.elements import arrays_of
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import needed
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import Operation
 from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, compatible
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor, boxed
 from feedline.compat.tensorflow._graph.tracing import leaf_static, unpacked
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec
@@ -35,7 +35,7 @@ _numbers = itertools.count()
 class _Resource:
     """What a session knows an iterator by. That of a one-shot iterator has the dataset."""
 
-    def __init__(self, dataset: Recipe | None = None) -> None:
+    def __init__(self, dataset: DatasetNode | None = None) -> None:
         self.dataset, self.handle = dataset, b"iterator %d" % next(_numbers)
 
     def tensor(self) -> Tensor:
@@ -46,7 +46,7 @@ class SeededPasses(list[int]):
     """The count of passes at a shuffle that has a seed."""
 
 
-def _started(dataset: Recipe, bindings: Bindings) -> OwnedIterator:
+def _started(dataset: DatasetNode, bindings: Bindings) -> OwnedIterator:
     """In a graph, a dataset whose randomness is all seeded begins afresh whenever an iterator does."""
     if all(isinstance(count, SeededPasses) for count in dataset._passes):
         dataset = copy.copy(dataset)
@@ -61,7 +61,7 @@ def _session() -> Session:
 
 
 @op(lambda *inputs, dataset: Static(dtypes.bool_, ()), effectful=True)
-def _start_iterator(resource: Array, *values: Array, dataset: Recipe) -> Array:
+def _start_iterator(resource: Array, *values: Array, dataset: DatasetNode) -> Array:
     _session()._state[resource.item()] = _started(dataset, dict(zip(map(id, dataset._symbols), values)))
     return np.asarray(True)
 
@@ -165,7 +165,7 @@ class Iterator(Described):
             raise ValueError("this iterator has no initializer; use make_initializable_iterator or make_initializer")
         return self._initializer
 
-    def make_initializer(self, dataset: Recipe, name: str | None = None) -> Operation:
+    def make_initializer(self, dataset: DatasetNode, name: str | None = None) -> Operation:
         _check_fit(dataset.element_spec, self.element_spec)
         nest.check_alike(dataset.element_spec, self.element_spec)
         return Operation(_start_iterator(self._resource, *dataset._symbols, dataset=dataset))
@@ -178,7 +178,7 @@ class Iterator(Described):
 
 
 class EagerIterator(OwnedIterator, Described):
-    def __init__(self, dataset: Recipe) -> None:
+    def __init__(self, dataset: DatasetNode) -> None:
         super().__init__(dataset, {})
 
     def get_next(self, name: str | None = None) -> Any:
@@ -191,7 +191,7 @@ def _require_graph(what: str) -> None:
         raise RuntimeError(f"{what} needs a graph: {NEEDS_A_GRAPH}")
 
 
-def make_one_shot_iterator(dataset: Recipe) -> Iterator | EagerIterator:
+def make_one_shot_iterator(dataset: DatasetNode) -> Iterator | EagerIterator:
     if not scope.symbolic():
         return EagerIterator(dataset)
     if any(node.op is unfed for node in needed(dataset._symbols)):
@@ -199,7 +199,7 @@ def make_one_shot_iterator(dataset: Recipe) -> Iterator | EagerIterator:
     return Iterator(_Resource(dataset).tensor(), dataset.element_spec)
 
 
-def make_initializable_iterator(dataset: Recipe, shared_name: str | None = None) -> Iterator:
+def make_initializable_iterator(dataset: DatasetNode, shared_name: str | None = None) -> Iterator:
     _require_graph("make_initializable_iterator")
     iterator = Iterator(_Resource().tensor(), dataset.element_spec)
     iterator._initializer = iterator.make_initializer(dataset)

@@ -13,9 +13,9 @@ from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.function import needed
+from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import Operation
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
-from feedline.compat.tensorflow._graph.table import convert, op
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor, as_array
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorValue
 from feedline.compat.tensorflow._ops.sparse import SparseTensorValue

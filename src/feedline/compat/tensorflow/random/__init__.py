@@ -1,7 +1,7 @@
 """`tf.random`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from
-from feedline.compat.tensorflow._ops.chance import (
+from feedline.compat.tensorflow._ops.random import (
     Generator,
     categorical,
     fold_in,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline._plan.arguments import whole
 from feedline.compat.mindspore.dataset._operation import ArrayStep, StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import checked_texts
@@ -99,4 +99,4 @@ class Ngram(TensorOperation):
             padded = [*self._left[: size - 1], *checked_texts(tokens.tolist()), *self._right[: size - 1]]
             starts = range(len(padded) - size + 1)
             grams += [self._separator.join(padded[start : start + size]) for start in starts] or [""]
-        return loose(grams)
+        return object_column(grams)

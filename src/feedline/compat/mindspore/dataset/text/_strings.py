@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, loose
+from feedline._columns.column import Array, object_column
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab
@@ -48,7 +48,7 @@ class _EachString(TensorOperation):
         return self._convert(checked_texts(texts.ravel().tolist())).reshape(texts.shape)
 
     def _convert(self, texts: list[str]) -> Array:
-        return loose(map(self._rewrite, texts))
+        return object_column(map(self._rewrite, texts))
 
     def _rewrite(self, text: str) -> str:
         raise NotImplementedError

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, loose, offsets_of
+from feedline._columns.column import Array, Column, Ragged, object_column, offsets_of
 from feedline._columns.step import Step
 from feedline._plan.arguments import function, whole
 from feedline.compat.mindspore.dataset._operation import TensorOperation
@@ -36,7 +36,7 @@ class _Tokenize(Step):
 
     def _apply(self, column: Column, keys: Array) -> Column:
         rows = [self.tokenizer._tokens(value) or [""] for value in column]
-        return Ragged(loose(itertools.chain.from_iterable(rows)), offsets_of(list(map(len, rows))))
+        return Ragged(object_column(itertools.chain.from_iterable(rows)), offsets_of(list(map(len, rows))))
 
     def __repr__(self) -> str:
         return type(self.tokenizer).__name__

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._formats.text_encoding import decode_text
+from feedline._io.text_encoding import decode_text
 from feedline._plan.arguments import whole
 from feedline.compat.mindspore._failures import missing_from, running
 from feedline.compat.mindspore.dataset._base import Dataset
-from feedline.compat.mindspore.dataset._recipe import Names
+from feedline.compat.mindspore.dataset._node import Names
 from feedline.compat.mindspore.dataset._values import names_of
 from feedline.errors import FeedlineError
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.keyed import shuffled
+from feedline._columns.counter_rng import shuffled
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import ArrayStep, TensorOperation, call_in_turn, flattened
 from feedline.compat.mindspore.dataset.transforms._arrays import fraction

@@ -1,6 +1,6 @@
-"""A vision transform is an edit of a native `Picture`, so that a list of them runs as one step.
+"""A vision transform is an edit of a native `LazyImage`, so that a list of them runs as one step.
 
-What a `Picture` cannot hold (PIL images, other types of number, stacks of images) meets the same edits one by one.
+What a `LazyImage` cannot hold (PIL images, other types of number, stacks of images) meets the same edits one by one.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, loose
+from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field, Shape
 from feedline._columns.step import Step
 from feedline.compat.mindspore import _seeds
@@ -20,7 +20,7 @@ from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.compat.mindspore.dataset.vision._arguments import within
 from feedline.errors import SchemaError
 from feedline.image._fusion import ImageStep, Size, _draw
-from feedline.image._picture import FLOAT32, UINT8, Operation, Picture, Sampling
+from feedline.image._lazy_image import FLOAT32, UINT8, LazyImage, Operation, Sampling
 from feedline.image._warp import rounded
 
 Draws = Sequence[float]
@@ -42,13 +42,13 @@ def _is_native(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype in (UINT8, FLOAT32)
 
 
-def picture_of(value: Any) -> Picture:
+def as_lazy_image(value: Any) -> LazyImage:
     if _is_native(value) or isinstance(value, bytes):
-        return Picture.of(value)
-    return PilPicture(value) if is_pil(value) else _EagerPicture(np.asarray(value))
+        return LazyImage.of(value)
+    return PilImage(value) if is_pil(value) else _EagerImage(np.asarray(value))
 
 
-class _EagerPicture(Picture):
+class _EagerImage(LazyImage):
     """Pixels of any numeric type. Crops and flips keep every bit."""
 
     def __init__(self, pixels: Array) -> None:
@@ -59,42 +59,42 @@ class _EagerPicture(Picture):
     def array(self) -> Array:
         return self._part(self._rows, self._columns)
 
-    def resize(self, height: int, width: int, sampling: Sampling) -> Picture:
+    def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
         pixels = self.array()
-        resized = Picture.of(pixels.astype(FLOAT32)).resize(height, width, sampling)
-        return picture_of(rounded(resized.array(), pixels.dtype))
+        resized = LazyImage.of(pixels.astype(FLOAT32)).resize(height, width, sampling)
+        return as_lazy_image(rounded(resized.array(), pixels.dtype))
 
-    def calculate(self, operations: tuple[Operation, ...]) -> Picture:
-        return Picture.of(self.array().astype(FLOAT32)).calculate(operations)
+    def calculate(self, operations: tuple[Operation, ...]) -> LazyImage:
+        return LazyImage.of(self.array().astype(FLOAT32)).calculate(operations)
 
 
-class PilPicture(_EagerPicture):
+class PilImage(_EagerImage):
     """Pillow does the work, as it does in MindSpore, and a palette survives."""
 
     def __init__(self, image: Any) -> None:
         bands = len(image.getbands())
-        Picture.__init__(self, (image.height, image.width, bands)[: 2 + (bands > 1)], UINT8, lambda *_: self.array())
+        LazyImage.__init__(self, (image.height, image.width, bands)[: 2 + (bands > 1)], UINT8, lambda *_: self.array())
         self.image = image
 
     def array(self) -> Array:
         return np.array(self.image)
 
-    def crop(self, top: int, left: int, height: int, width: int) -> Picture:
+    def crop(self, top: int, left: int, height: int, width: int) -> LazyImage:
         super().crop(top, left, height, width)
-        return PilPicture(self.image.crop((left, top, left + width, top + height)))
+        return PilImage(self.image.crop((left, top, left + width, top + height)))
 
-    def flip(self, vertically: bool) -> Picture:
-        return PilPicture(self.image.transpose(int(vertically)))
+    def flip(self, vertically: bool) -> LazyImage:
+        return PilImage(self.image.transpose(int(vertically)))
 
-    def resize(self, height: int, width: int, sampling: Sampling) -> Picture:
+    def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
         from PIL import Image
 
         names = {"sharp_bicubic": "bicubic", "lanczos3": "lanczos", "area": "box"}
         method = Image.Resampling[names.get(sampling.filter, sampling.filter).upper()]
-        return PilPicture(self.image.resize((width, height), method))
+        return PilImage(self.image.resize((width, height), method))
 
 
-class Described(TensorOperation):
+class VisionOp(TensorOperation):
     """Its `repr` shows its arguments. Its result for one row is a function of the value and a random key."""
 
     _draws = 0
@@ -140,7 +140,7 @@ def _unwrapped(value: Any) -> Any:
     return value.asnumpy() if hasattr(value, "asnumpy") else value
 
 
-class Transform(Described):
+class Transform(VisionOp):
     """It overrides `_edit`, or `_pixels` if it needs the array."""
 
     _keeps_pil = True
@@ -152,11 +152,11 @@ class Transform(Described):
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         raise NotImplementedError
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
-        return picture_of(self._pixels(picture.array(), draws))
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
+        return as_lazy_image(self._pixels(picture.array(), draws))
 
-    def _open(self, value: Any) -> Picture:
-        return picture_of(value)
+    def _open(self, value: Any) -> LazyImage:
+        return as_lazy_image(value)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         size: Size = self._size or ((shape[0], shape[1]) if self._keeps_size else (None, None))
@@ -170,7 +170,7 @@ class Transform(Described):
             return np.stack([self._on_value(frame, draws) for frame in value])
         picture = self._edit(self._open(value), draws)
         if is_pil(value) and self._keeps_pil:
-            return picture.image if isinstance(picture, PilPicture) else to_pil(picture.array())
+            return picture.image if isinstance(picture, PilImage) else to_pil(picture.array())
         pixels = picture.array()
         return pixels.copy() if isinstance(value, np.ndarray) and np.may_share_memory(pixels, value) else pixels
 
@@ -185,7 +185,7 @@ class _Edit(ImageStep):
 class _Run(Step):
     """Neighbouring transforms: as one native step where the values allow it, and otherwise in turn."""
 
-    def __init__(self, transforms: tuple[Described, ...], native: Step | None) -> None:
+    def __init__(self, transforms: tuple[VisionOp, ...], native: Step | None) -> None:
         self._transforms, self._native = transforms, native
         self._random, self._fixed = any(each._draws for each in transforms), native._fixed if native else None
         self._takes_single_rows = all(isinstance(each, Transform) for each in transforms)
@@ -200,7 +200,7 @@ class _Run(Step):
         values = list(column)
         for transform, line in zip(self._transforms, np.atleast_2d(keys)):
             values = list(map(transform._on_value, values, _draw(line, transform._draws)))
-        return loose(values)
+        return object_column(values)
 
     def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
         assert self._native
@@ -219,7 +219,7 @@ class _Run(Step):
         return " + ".join(map(repr, self._transforms))
 
 
-class Sometimes(Transform):
+class RandomApply(Transform):
     """Another transform, with a probability."""
 
     _draws = 1
@@ -227,5 +227,5 @@ class Sometimes(Transform):
     def __init__(self, transform: Transform, prob: float) -> None:
         self._transform, self.prob, self._keeps_pil = transform, within("prob", prob, 0, 1), transform._keeps_pil
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._transform._edit(picture, ()) if draws[0] < self.prob else picture

@@ -12,7 +12,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._plan.arguments import choice, whole
 from feedline.compat.mindspore.dataset.vision._arguments import between, pair, sides, span, within
-from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Sometimes, Transform, is_pil, to_pil
+from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp, is_pil, to_pil
 from feedline.image import _color, _tone
 from feedline.image._arguments import number
 from feedline.image._warp import rounded
@@ -116,25 +116,25 @@ class Posterize(_Applying):
         super().__init__(_tone.posterize, int(within("bits", whole("bits", bits), 0, 8)))
 
 
-class RandomInvert(Sometimes):
+class RandomInvert(RandomApply):
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(Invert(), prob)
         self._keeps_pil = False
 
 
-class RandomEqualize(Sometimes):
+class RandomEqualize(RandomApply):
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(Equalize(), prob)
         self._keeps_pil = False
 
 
-class RandomAutoContrast(Sometimes):
+class RandomAutoContrast(RandomApply):
     def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None, prob: float = 0.5) -> None:
         super().__init__(AutoContrast(cutoff, ignore), prob)
         self._keeps_pil = False
 
 
-class RandomAdjustSharpness(Sometimes):
+class RandomAdjustSharpness(RandomApply):
     def __init__(self, degree: float, prob: float = 0.5) -> None:
         super().__init__(AdjustSharpness(degree), prob)
 
@@ -220,7 +220,7 @@ class RandomLighting(Transform):
         return rounded(pixels + self._COMPONENTS @ np.multiply(noise, self._WEIGHTS), pixels.dtype)
 
 
-class Grayscale(Described):
+class Grayscale(VisionOp):
     _gives_pil = True
 
     def __init__(self, num_output_channels: int = 1) -> None:
@@ -230,6 +230,6 @@ class Grayscale(Described):
         return to_pil(value).convert("L").convert(self._mode)
 
 
-class RandomGrayscale(Sometimes):
+class RandomGrayscale(RandomApply):
     def __init__(self, prob: float = 0.1) -> None:
         super().__init__(AdjustSaturation(0), prob)

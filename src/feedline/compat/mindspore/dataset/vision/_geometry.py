@@ -12,17 +12,17 @@ from feedline._columns.schema import Shape
 from feedline._plan.arguments import flag, whole
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, colour, member, sides, span
 from feedline.compat.mindspore.dataset.vision._base import (
-    Described,
     Draws,
-    PilPicture,
-    Sometimes,
+    PilImage,
+    RandomApply,
     Transform,
-    picture_of,
+    VisionOp,
+    as_lazy_image,
     to_pil,
 )
 from feedline.errors import SchemaError
 from feedline.image._geometry import Resample, _anywhere, _centred
-from feedline.image._picture import Picture, Sampling
+from feedline.image._lazy_image import LazyImage, Sampling
 from feedline.image._warp import bordered
 
 Sides = int | Sequence[int]
@@ -45,7 +45,7 @@ def _sampling(interpolation: Inter) -> Sampling:
 class _Decoding(Transform):
     _goes_first = True
 
-    def _open(self, value: Any) -> Picture:
+    def _open(self, value: Any) -> LazyImage:
         encoded = isinstance(value, np.ndarray) and value.dtype.kind == "S"
         return _DECODE._open(value.tobytes() if encoded else value)
 
@@ -59,7 +59,7 @@ class Decode(_Decoding):
     def __init__(self, to_pil: bool = False) -> None:
         self._gives_pil = flag("to_pil", to_pil)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return picture
 
     def _native(self) -> Any:
@@ -80,7 +80,7 @@ class Resize(Transform):
         self._size = sides("size", size) if isinstance(size, list | tuple) else None
         self._resample = Resample(size, _sampling(interpolation))
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._resample._edit(picture, ())
 
 
@@ -93,7 +93,7 @@ class RandomResize(Resize):
         super().__init__(size)
         self._choices = [Resize(size, each) for each in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)]
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._choices[int(draws[0] * 4)]._edit(picture, ())
 
 
@@ -113,7 +113,7 @@ class Crop(_ToSize):
         super().__init__(size)
         self._corner = sides("coordinates", coordinates, 0)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return picture.crop(*self._corner, *self._size)
 
 
@@ -126,21 +126,21 @@ class ResizedCrop(_ToSize):
         super().__init__(size)
         self._crop, self._sampling = Crop((top, left), (height, width)), _sampling(interpolation)
 
-    def _open(self, value: Any) -> Picture:
-        return picture_of(np.asarray(value))
+    def _open(self, value: Any) -> LazyImage:
+        return as_lazy_image(np.asarray(value))
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._crop._edit(picture, ()).resize(*self._size, self._sampling)
 
 
 class CenterCrop(_ToSize):
     """An image that is too small is padded with black."""
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         (height, width), (rows, columns) = self._size, picture.size
-        if isinstance(picture, PilPicture):
+        if isinstance(picture, PilImage):
             top, left = round((rows - height) / 2), round((columns - width) / 2)
-            return PilPicture(picture.image.crop((left, top, left + width, top + height)))
+            return PilImage(picture.image.crop((left, top, left + width, top + height)))
         down, across = max(height - rows, 0), max(width - columns, 0)
         margins = (down + 1) // 2, down // 2, (across + 1) // 2, across // 2
         return _centred(_BLACK.around(picture, margins), height, width)
@@ -150,8 +150,8 @@ class _Border:
     def __init__(self, fill_value: Sides, padding_mode: Border) -> None:
         self._fill, self._mode = colour(fill_value), member("padding_mode", padding_mode, Border).value
 
-    def around(self, picture: Picture, margins: Sequence[int]) -> Picture:
-        return picture_of(bordered(picture.array(), margins, self._fill, self._mode)) if any(margins) else picture
+    def around(self, picture: LazyImage, margins: Sequence[int]) -> LazyImage:
+        return as_lazy_image(bordered(picture.array(), margins, self._fill, self._mode)) if any(margins) else picture
 
 
 _BLACK = _Border(0, Border.CONSTANT)
@@ -173,7 +173,7 @@ class Pad(Transform):
     def __init__(self, padding: Sides, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT) -> None:
         self._margins, self._border = _margins(padding), _Border(fill_value, padding_mode)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._border.around(picture, self._margins)
 
 
@@ -189,7 +189,7 @@ class PadToSize(_ToSize):
         self._offset = None if offset in (None, [], ()) else sides("offset", offset, 0)
         self._border = _Border(fill_value, padding_mode)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         down, across = (wanted - side for wanted, side in zip(self._size, picture.size))
         top, left = self._offset or (down // 2, across // 2)
         if min(margins := (top, down - top, left, across - left)) < 0:
@@ -212,7 +212,7 @@ class RandomCrop(_ToSize):
         self._margins, self._border = _margins(0 if padding is None else padding), _Border(fill_value, padding_mode)
         self._grows = flag("pad_if_needed", pad_if_needed)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         picture = self._border.around(picture, self._margins)
         if self._grows:
             down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, picture.size))
@@ -235,7 +235,7 @@ class RandomResizedCrop(_ToSize):
         self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
         self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return self._crop._cropped(picture, draws).resize(*self._size, self._sampling)
 
 
@@ -246,7 +246,7 @@ class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
 class HorizontalFlip(Transform):
     _keeps_pil = _vertically = False
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return picture.flip(self._vertically)
 
 
@@ -254,7 +254,7 @@ class VerticalFlip(HorizontalFlip):
     _vertically = True
 
 
-class RandomHorizontalFlip(Sometimes):
+class RandomHorizontalFlip(RandomApply):
     _flip = HorizontalFlip
 
     def __init__(self, prob: float = 0.5) -> None:
@@ -266,7 +266,7 @@ class RandomVerticalFlip(RandomHorizontalFlip):
     _flip = VerticalFlip
 
 
-class FiveCrop(Described):
+class FiveCrop(VisionOp):
     """A tuple of PIL images: the top corners, the bottom corners, and the centre."""
 
     _gives_pil = True
@@ -278,7 +278,7 @@ class FiveCrop(Described):
     def _on_value(self, value: Any, draws: Draws) -> Any:
         whole, (height, width) = to_pil(value), self._centre._size
         corners = [(top, left) for top in (0, whole.height - height) for left in (0, whole.width - width)]
-        crops = [PilPicture(whole).crop(*corner, height, width) for corner in corners]
+        crops = [PilImage(whole).crop(*corner, height, width) for corner in corners]
         return *(to_pil(crop.array()) for crop in crops), self._centre._on_value(whole, ())
 
 

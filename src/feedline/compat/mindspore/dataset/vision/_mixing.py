@@ -18,7 +18,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     span,
     within,
 )
-from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform
+from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError
 from feedline.image._arguments import interval, per_channel
 
@@ -44,7 +44,7 @@ class Erase(Transform):
         return pixels
 
 
-class CutOut(Described):
+class CutOut(VisionOp):
     """Black squares, which may lie partly or wholly outside the image."""
 
     def __init__(self, length: int, num_patches: int = 1, is_hwc: bool = True) -> None:
@@ -62,7 +62,7 @@ class CutOut(Described):
         return pixels
 
 
-class RandomErasing(Described):
+class RandomErasing(VisionOp):
     """Fills a random rectangle of a C x H x W image with the value, or with normal noise if that is "random"."""
 
     def __init__(
@@ -100,7 +100,7 @@ class RandomErasing(Described):
         return planes
 
 
-class MixUpBatch(Described):
+class MixUpBatch(VisionOp):
     """Blends a batch of images, and its one-hot labels, with a shuffled copy."""
 
     _draws = 1

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from feedline._columns.column import Array
 from feedline._plan.arguments import whole
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
+from feedline.compat.mindspore.dataset.vision._autoaugment_policies import LEARNED
 from feedline.compat.mindspore.dataset.vision._base import Draws
-from feedline.compat.mindspore.dataset.vision._learned import LEARNED
 from feedline.compat.mindspore.dataset.vision._warping import Warping
 from feedline.image import _color, _tone
 

@@ -12,11 +12,11 @@ from feedline._columns.schema import Shape
 from feedline._plan.arguments import choice, flag
 from feedline.compat.mindspore.common.dtype import dtype_to_nptype, pytype_to_dtype
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive, within
-from feedline.compat.mindspore.dataset.vision._base import Described, Draws, Transform, picture_of, to_pil
+from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
 from feedline.errors import SchemaError
 from feedline.image._arguments import number
 from feedline.image._color import luma
-from feedline.image._picture import Operation, Picture
+from feedline.image._lazy_image import LazyImage, Operation
 
 
 class _Arithmetic(Transform):
@@ -24,7 +24,7 @@ class _Arithmetic(Transform):
     _pixelwise = True
     _operations: tuple[Operation, ...]
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         return picture.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
@@ -61,7 +61,7 @@ class Normalize(_Arithmetic):
         return (planes - mean) / std
 
 
-class NormalizePad(Described):
+class NormalizePad(VisionOp):
     """Normalizes, and adds a channel of zeros."""
 
     def __init__(
@@ -81,11 +81,11 @@ class HWC2CHW(Transform):
     _keeps_pil = False
     _goes_last = True
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         if len(picture.shape) == 2:
             return picture
-        if type(picture) is not Picture:
-            return picture_of(picture.array().transpose(2, 0, 1))
+        if type(picture) is not LazyImage:
+            return as_lazy_image(picture.array().transpose(2, 0, 1))
         picture.channels_first = True
         return picture
 
@@ -106,7 +106,7 @@ class ToTensor(Transform):
     def __init__(self, output_type: Any = np.float32) -> None:
         self._dtype = _numpy_type(output_type)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
         picture = picture.calculate((("/", (255.0,)),))
         picture.channels_first = True
         return picture
@@ -121,19 +121,19 @@ class ToTensor(Transform):
         return super()._on_value(value, draws).astype(self._dtype, copy=False)
 
 
-class ToPIL(Described):
+class ToPIL(VisionOp):
     _gives_pil = True
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
         return to_pil(value)
 
 
-class ToNumpy(Described):
+class ToNumpy(VisionOp):
     def _on_value(self, value: Any, draws: Draws) -> Any:
         return np.array(value)
 
 
-class ToType(Described):
+class ToType(VisionOp):
     def __init__(self, data_type: Any) -> None:
         self._dtype = _numpy_type(data_type)
 
@@ -141,7 +141,7 @@ class ToType(Described):
         return np.asarray(value).astype(self._dtype)
 
 
-class ConvertColor(Described):
+class ConvertColor(VisionOp):
     def __init__(self, convert_mode: ConvertMode) -> None:
         name = member("convert_mode", convert_mode, ConvertMode).name
         self._source, self._target = name.removeprefix("COLOR_").split("2")

@@ -21,9 +21,9 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     span,
     within,
 )
-from feedline.compat.mindspore.dataset.vision._base import Draws, PilPicture, Transform, picture_of
+from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image
 from feedline.image._arguments import number
-from feedline.image._picture import Picture
+from feedline.image._lazy_image import LazyImage
 from feedline.image._warp import affine, warp
 
 Fill = int | Sequence[int]
@@ -62,14 +62,14 @@ class RandomRotation(Warping):
     def _range(self, degrees: Any) -> tuple[float, float]:
         return either_way("degrees", degrees)
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
-        if not (isinstance(picture, PilPicture) and self._keeps_pil):
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
+        if not (isinstance(picture, PilImage) and self._keeps_pil):
             return super()._edit(picture, draws)
         from PIL import Image
 
         how = Image.Resampling[self._method.upper()], not self._keeps_size, self._centre
         fill = self._fill if picture.channels >= 3 else self._fill[0]
-        return PilPicture(picture.image.rotate(between(self._degrees, draws[0]), *how, fillcolor=fill))
+        return PilImage(picture.image.rotate(between(self._degrees, draws[0]), *how, fillcolor=fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         size = np.array(pixels.shape[1::-1])
@@ -112,15 +112,15 @@ class RandomAffine(Warping):
             *_across_and_down("shear", shears, 180),
         ]
 
-    def _edit(self, picture: Picture, draws: Draws) -> Picture:
-        if not (isinstance(picture, PilPicture) and self._keeps_pil):
+    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
+        if not (isinstance(picture, PilImage) and self._keeps_pil):
             return super()._edit(picture, draws)
         # For a PIL image, MindSpore reads the first two numbers as the furthest shifts across and down.
         (height, width), (across, down) = picture.size, self._ranges[1]
         degrees, _, _, scale, *shear = map(between, self._ranges, draws)
         shift = round((2 * draws[1] - 1) * across * width), round((2 * draws[2] - 1) * down * height)
         matrix = affine((width / 2, height / 2), degrees, shift, scale, shear)
-        return picture_of(warp(picture.array(), matrix, picture.size, self._method, self._fill))
+        return as_lazy_image(warp(picture.array(), matrix, picture.size, self._method, self._fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         degrees, across, down, scale, *shear = map(between, self._ranges, draws or [0] * 6)

@@ -20,7 +20,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
     member,
 )
-from feedline.compat.mindspore.dataset.vision._base import picture_of
+from feedline.compat.mindspore.dataset.vision._base import as_lazy_image
 from feedline.image import _codec
 from feedline.image._decode import encoded_bytes
 
@@ -85,9 +85,9 @@ def write_png(filename: FileName, image: Any, compression_level: int = 6) -> Non
 
 def get_image_size(image: Any) -> list[int]:
     """The height and the width."""
-    return list(picture_of(image).size)
+    return list(as_lazy_image(image).size)
 
 
 def get_image_num_channels(image: Any) -> int:
     """1 for an image with no axis of channels."""
-    return picture_of(image).channels
+    return as_lazy_image(image).channels

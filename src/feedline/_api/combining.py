@@ -1,0 +1,55 @@
+"""Datasets made of several others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from feedline._api.dataset import Dataset
+from feedline._plan import arguments
+from feedline._plan import nodes as n
+from feedline._plan.classes import classes_of
+
+
+def _plans(caller: str, given: Sequence[Dataset | Iterable[Dataset]]) -> tuple[n.Node, ...]:
+    listed = len(given) == 1 and isinstance(given[0], Iterable) and not isinstance(given[0], Dataset)
+    datasets = list(given[0]) if listed else given
+    plans = tuple(each._plan for each in datasets if isinstance(each, Dataset))
+    if not plans or len(plans) != len(datasets):
+        raise TypeError(f"{caller} takes one or more datasets, or a list of them; got {datasets!r:.80}")
+    return plans
+
+
+def _joined(plan: n.Node) -> Dataset:
+    classes_of(plan)
+    return Dataset(plan)
+
+
+def concat(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
+    """All the rows of each dataset, one dataset after another."""
+    return _joined(n.Concat(_plans("concat", datasets)))
+
+
+def zip(*datasets: Dataset | Iterable[Dataset], strict: bool = True) -> Dataset:
+    """Rows with the columns of all the datasets side by side.
+
+    It is an error if those that end differ in length, or if one leaves out a row that the others have. With
+    `strict=False` nothing is checked, and it ends with the shortest.
+    """
+    return Dataset(n.Zip(_plans("zip", datasets), arguments.flag("strict", strict)))
+
+
+def interleave(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
+    """One row from each dataset in turn, going on with the others as each runs out."""
+    return _joined(n.Interleave(_plans("interleave", datasets)))
+
+
+def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, seed: int | None = None) -> Dataset:
+    """Take each row from a dataset drawn by weight, going on with the others as each runs out.
+
+    Each dataset keeps its own order. To hold the proportions for good, `repeat()` each one.
+    """
+    plans = _plans("mix", [datasets])
+    shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
+    if len(shares) != len(plans) or not any(shares):
+        raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
+    return _joined(n.Mix(plans, shares, arguments.seed(seed)))

@@ -1,0 +1,555 @@
+"""The Dataset: an immutable description of rows, and the methods that make new ones from it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline._columns.batched import over_batches
+from feedline._columns.block import Row
+from feedline._columns.collate import Padding
+from feedline._columns.counter_rng import derive
+from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
+from feedline._columns.step import Step
+from feedline._extras import require
+from feedline._interop.consumers import called_by
+from feedline._io.files import PathLike, absolute
+from feedline._io.transaction import target_path
+from feedline._plan import arguments, properties, splitting
+from feedline._plan import nodes as n
+from feedline._plan.batch_axes import batch_axes
+from feedline._plan.epochs import Epochs
+from feedline._plan.explain import chain_text, explain
+from feedline._plan.passes import prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime import introspection
+from feedline._runtime.distributed.peers import call_origin, find_peers
+from feedline._runtime.iterator import DatasetIterator
+from feedline._runtime.operators.user_code import with_generator
+from feedline._runtime.profiling import profile
+from feedline._runtime.skipped_rows import SkippedRows, short_run
+from feedline._runtime.worker_seeds import reseed_functions
+from feedline._runtime.writing import write
+from feedline.errors import PlanError, SchemaError, printable
+
+if TYPE_CHECKING:
+    from feedline._interop.torch import TorchDataset
+
+_EVEN: tuple[n.Even, ...] = ("steps", "pad", "drop", "exact")
+
+
+class Dataset:
+    """Rows, each a dict from column name to a NumPy array or scalar, bytes or str.
+
+    Make one with a source such as `read_tfrecord`. Each method returns a new dataset and reads nothing. What a
+    pass gives depends on the pipeline, its seeds, the epoch and the data, and never on threads or block sizes.
+
+    Unless its own text says otherwise, a method keeps the order of the rows, holds only a few blocks of them, and
+    resumes exactly from an iterator's `state_dict`. A bad argument raises at once. An error about a row is raised when
+    that row is due, after the good rows before it.
+    """
+
+    def __init__(self, plan: n.Node) -> None:
+        if not isinstance(plan, n.Node):
+            raise TypeError("make a Dataset with a source, such as fl.read_tfrecord or fl.from_arrays")
+        static_schema(plan)
+        self._plan = plan
+        self._epochs = Epochs(plan)
+        self._fetches = self._worker_seed = 0
+
+    # Reading
+
+    def __iter__(self) -> DatasetIterator:
+        """Start the next epoch: 0 on the first pass, 1 on the second, and so on. The iterator can be resumed.
+
+        Datasets that are built on the same shuffle or random step count their epochs together.
+        """
+        epochs = self._epochs
+        return DatasetIterator(self._plan, epochs.take(for_good=False), epochs.go_on_after, on_use=epochs.confirm)
+
+    def epoch(self, number: int) -> Dataset:
+        """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
+        return Dataset(n.Epoch(self._plan, arguments.whole("the epoch", number)))
+
+    def __len__(self) -> int:
+        """The exact number of rows in a pass. A TypeError says why, where only running user code could tell."""
+        return introspection.length(self._plan)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Row:
+        """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
+        index = arguments.whole("a row's index (for a range, use skip and take)", index, None)
+        for_loader = "torch" in sys.modules and called_by("torch.utils.data._utils.fetch")
+        return introspection.row_at(self._plan, index, self._new_draws() if for_loader else 0)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Row]:
+        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
+
+        Random steps draw anew in each call. Arrays of text come as lists, since PyTorch cannot collate them otherwise.
+        """
+        rows = introspection.rows_at(
+            self._plan, [arguments.whole("a row's index", index, None) for index in indices], self._new_draws()
+        )
+        return [{name: _text_as_lists(value) for name, value in row.items()} for row in rows]
+
+    def _new_draws(self) -> int:
+        """An epoch for the random steps of one fetch. A map-style DataLoader does not say when its epochs begin."""
+        loading = sys.modules.get("torch.utils.data")
+        worker = loading and loading.get_worker_info()
+        seed = worker.seed if worker else 0
+        self._fetches += 1
+        if seed != self._worker_seed:
+            self._worker_seed = seed
+            reseed_functions(self._plan, seed)
+        return 0 if properties.chance_picks_rows(self._plan) else derive("fetch", seed, self._fetches)
+
+    # Row by row
+
+    def map(
+        self, fn: Callable[[Row], Mapping[str, Any]], *, workers: int | None = None, processes: bool = False
+    ) -> Dataset:
+        """Replace each row by `fn(row)`, keeping the order.
+
+        `fn` runs on the reading thread as rows are wanted. With `workers`, it runs ahead on that many threads, or
+        with `processes=True` in that many processes (by default, one for each core).
+        """
+        workers = None if workers is None else arguments.whole("workers", workers, 1)
+        return Dataset(n.Map(self._plan, arguments.function("map", fn), workers, bool(processes)))
+
+    def random_map(
+        self,
+        fn: Callable[[Row, np.random.Generator], Mapping[str, Any]],
+        *,
+        seed: int | None = None,
+        workers: int | None = None,
+        processes: bool = False,
+    ) -> Dataset:
+        """A `map` that calls `fn(row, rng)`, with a NumPy generator for that row alone.
+
+        It is seeded from `seed`, the epoch and the row, so its draws differ in each epoch, do not depend on ranks or
+        workers, and resume exactly.
+        """
+        workers = None if workers is None else arguments.whole("workers", workers, 1)
+        function = partial(with_generator, arguments.function("random_map", fn))
+        vars(function)["__name__"] = getattr(fn, "__name__", type(fn).__name__)
+        return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), *_seeding(self._plan, seed)))
+
+    def filter(self, fn: Callable[[Row], object]) -> Dataset:
+        """Keep the rows for which `fn(row)` is true, in order. `fn` runs on the reading thread as rows are wanted.
+
+        The result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
+        """
+        return Dataset(n.Filter(self._plan, arguments.function("filter", fn)))
+
+    def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
+        """Replace each row by the rows that `fn(row)` returns or yields, in order.
+
+        Resuming among them calls `fn` on that row again, so it must give the same rows. The result cannot seek.
+        """
+        return Dataset(n.FlatMap(self._plan, arguments.function("flat_map", fn)))
+
+    def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int | None = None) -> Dataset:
+        """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
+
+        A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
+        After `batch`, a built-in step works on each row of a batch, and a function is given the whole batch.
+        """
+        if not isinstance(column, str) or not steps:
+            raise TypeError("transform takes a column's name and then one or more steps")
+        plan, seed = self._plan, None if seed is None else arguments.whole("seed", seed, None)
+        for number, step in enumerate(steps, 1):
+            if isinstance(step, type) and issubclass(step, Step):
+                raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
+            if isinstance(step, Step):
+                step._check_after(properties.steps_on(plan, column))
+                seeds, shown, draws = _seeding(plan, seed)
+                applied = over_batches(step, batch_axes(plan, column), last=number == len(steps))
+                plan = n.Transform(plan, column, applied, seeds, shown, draws if step._random else None)
+            else:
+                plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
+        return Dataset(plan)
+
+    def select(self, *columns: str | Iterable[str]) -> Dataset:
+        """Keep these columns, in this order. A source may then not read the others, nor notice errors in them."""
+        return Dataset(n.Select(self._plan, column_names(itertools.chain.from_iterable(map(column_names, columns)))))
+
+    def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
+        """Rename columns, old name to new: `rename({"image/encoded": "image"})` or `rename(text="input")`."""
+        if not isinstance(names, Mapping | None):
+            raise TypeError(f"rename takes a dict from old name to new; got {names!r:.60}")
+        names = {**(names or {}), **more}
+        column_names([*names, *names.values()])
+        return Dataset(n.Rename(self._plan, names))
+
+    def skip_errors(self) -> Dataset:
+        """Pass over each row that an earlier stage fails on. The iterator warns, and lists them in `losses`."""
+        return Dataset(n.SkipErrors(self._plan))
+
+    # Order
+
+    def shuffle(self, *, seed: int | None = None, buffer: int | None = None) -> Dataset:
+        """A new random order in each epoch, the same for the same `seed`.
+
+        The order is uniform over all rows, and costs no memory. Where the input cannot seek (compressed files,
+        generators), files and windows of 128 MiB are shuffled instead, with a warning if one window is not enough.
+        With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order. Resuming reads the
+        buffer's or the window's rows again.
+        """
+        if buffer is None:
+            return Dataset(n.Shuffle(self._plan, arguments.seed(seed)))
+        return Dataset(n.BufferShuffle(self._plan, arguments.seed(seed), arguments.whole("buffer", buffer, 1)))
+
+    def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
+        """This rank's share: every `world`-th row, dealt before any of your functions sees it.
+
+        With "steps", every row comes once and every rank gets the same number of batches, because some cut their last
+        in two. "pad" repeats a few rows instead, "drop" leaves a few out, and "exact" accepts uneven steps. `group` is
+        the process group of `torch.distributed` that `rank` and `world` refer to, if it is not the whole job.
+        """
+        rank, world = arguments.whole("rank", rank), arguments.whole("world", world, 1)
+        if rank >= world:
+            raise ValueError(f"rank must be from 0 to world - 1; got rank {rank} of {world}")
+        if world > 1 and any(seed.drawn for seed in properties.seeds(self._plan)):
+            raise PlanError(
+                "a shuffle or mix before shard() has no seed, so each rank would draw its own order and their rows "
+                "would overlap. Give every rank the same seed, as in shuffle(seed=0)"
+            )
+        peers = None if group is None else find_peers(group)
+        if peers is not None and (peers.rank, peers.world) != (rank, world):
+            raise ValueError(f"this process is rank {peers.rank} of {peers.world} in that group, not {rank} of {world}")
+        even = arguments.choice("even", even, _EVEN)
+        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, origin=call_origin(peers)))
+
+    def skip(self, count: int) -> Dataset:
+        """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""
+        count = arguments.whole("count", count)
+        return Dataset(n.Skip(self._plan, count, splitting.boundary(self._plan, count, takes=False)))
+
+    def take(self, count: int) -> Dataset:
+        """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives fixed parts."""
+        count = arguments.whole("count", count)
+        return Dataset(n.Take(self._plan, count, splitting.boundary(self._plan, count, takes=True)))
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """`count` epochs in one pass, or by default epochs without end. Repeating no rows ends at once."""
+        return Dataset(n.Repeat(self._plan, None if count is None else arguments.whole("count", count)))
+
+    def split(self, sizes_or_fractions: Sequence[int] | Sequence[float], seed: int | None = None) -> list[Dataset]:
+        """Parts that hold every row once between them, and the same rows in every epoch and every process.
+
+        They are consecutive runs of rows, or with a `seed` random ones. Sizes must add up to the number of rows,
+        and fractions to 1. The parts of a shuffled dataset are each shuffled anew in every epoch.
+        """
+        sizes = arguments.split_sizes(sizes_or_fractions)
+        seed = None if seed is None else arguments.whole("seed", seed, None)
+        self._refuse_endless("split")
+        parts = splitting.parts(self._plan, sizes, seed)
+        if isinstance(sizes[0], int):
+            introspection.check_split(parts[0])
+        return [Dataset(part) for part in parts]
+
+    # Grouping
+
+    def batch(self, size: int, *, drop_remainder: bool = False, pad: Any = None) -> Dataset:
+        """Stack each `size` rows into one row of writable arrays, which the caller owns.
+
+        Rows that differ in length need `pad`: a value, or a dict from column to value, that fills them to the
+        batch's longest.
+        """
+        size = arguments.whole("the batch size", size, 1)
+        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), Padding.parse(pad)))
+
+    def bucket(
+        self,
+        column: str,
+        boundaries: Sequence[int],
+        size: int | Sequence[int],
+        *,
+        drop_remainder: bool = False,
+        pad: Any = 0,
+    ) -> Dataset:
+        """Padded batches of rows whose `column` has about the same length.
+
+        Boundaries [10, 20] make buckets for lengths under 10, 10 to 19, and 20 or more. `size` is one batch size,
+        or one for each bucket. What is left in the buckets comes at the end, as short batches. Up to a batch
+        is held for each bucket, and resuming reads again from the oldest row held.
+        """
+        edges = tuple(arguments.whole("a boundary", edge, 1) for edge in arguments.amounts("boundaries", boundaries))
+        each = size if isinstance(size, Iterable) else [size] * (len(edges) + 1)
+        sizes = tuple(arguments.whole("the batch size", one, 1) for one in each)
+        if list(edges) != sorted(set(edges)) or len(sizes) != len(edges) + 1:
+            raise ValueError(f"bucket needs rising boundaries, and one size more than those; got {edges} and {sizes}")
+        (column,) = column_names([column])
+        return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad)))
+
+    def pack(self, columns: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0) -> Dataset:
+        """Put token sequences, in order, into rows of `length` tokens. No token is lost; other columns are left out.
+
+        A sequence that does not fit the rest of a row starts the next one, or with `split=True` is cut there.
+        `segment_ids` numbers the sequences in a row from 1, with 0 for padding, and `positions` counts within each.
+        """
+        length = arguments.whole("length", length, 1)
+        names, padding = column_names(columns), Padding.parse(pad)
+        for name in padding.named.keys() - set(names):
+            raise SchemaError(f"pad names a column that is not packed: {no_such_column(name, names)}")
+        return Dataset(n.Pack(self._plan, names, length, bool(split), padding))
+
+    def unbatch(self) -> Dataset:
+        """Cut each row along the first axis of all its columns, in order. Unlike lengths raise SchemaError."""
+        return Dataset(n.Unbatch(self._plan))
+
+    def map_batches(
+        self,
+        fn: Callable[[Row], Mapping[str, Any]],
+        size: int | None = None,
+        *,
+        workers: int | None = None,
+        processes: bool = False,
+    ) -> Dataset:
+        """A `map` for functions that work on many rows at once.
+
+        `fn` gets batches of `size` rows (1,024 by default), and the batches that it returns become rows again.
+        Rows that differ in shape come as an object array. If this dataset is already batched and no size is given,
+        `fn` gets its batches as they are.
+        """
+        if size is None and properties.batched(self._plan):
+            return self.map(fn, workers=workers, processes=processes)
+        size = 1024 if size is None else arguments.whole("size", size, 1)
+        batches = Dataset(n.Batch(self._plan, size, False, Padding(uneven_as_objects=True)))
+        return batches.map(fn, workers=workers, processes=processes).unbatch()
+
+    def cache(self, path: PathLike | None = None, *, key: str | int | None = None) -> Dataset:
+        """Keep the rows of the first whole pass, in memory or in a file, and read later passes from there.
+
+        Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is reused
+        only while the data, the stages, your functions and all that they refer to are known to be the same. With
+        `key`, you vouch for your code: the file is then made again when the key, the data or the stages change.
+        Resuming a first pass that had not ended reads its input from the start.
+        """
+        self._refuse_endless("cache")
+        file = None if path is None else absolute(target_path(path))
+        return Dataset(n.Cache(self._plan, file, n.NodeCache(), self._plan, arguments.cache_key(key)))
+
+    def prefetch(self, size: int = 2) -> Dataset:
+        """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use.
+
+        It changes neither the rows, nor their order, nor a saved state, and what waits is bounded in bytes too.
+        """
+        return Dataset(n.Prefetch(self._plan, arguments.whole("size", size, 1)))
+
+    def _refuse_endless(self, method: str) -> None:
+        if properties.endless(self._plan):
+            raise PlanError(f"this dataset repeats for ever; put {method}() before repeat()")
+
+    # Seeing inside
+
+    @property
+    def schema(self) -> dict[str, str | Field]:
+        """The type of each column. Where the pipeline does not tell (after `map`, say), its first rows do."""
+        return user_schema(introspection.schema(self._plan))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each label, for sources that have them, such as a folder of classes."""
+        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in properties.sources(self._plan)} - {
+            ()
+        }
+        longest = max(found, key=len, default=())
+        if not found or any(each != longest[: len(each)] for each in found):
+            raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
+        return longest
+
+    def explain(self) -> str:
+        """The stages as they will run, after rewrites, and how each works."""
+        return explain(prepare(self._plan))
+
+    def profile(self, seconds: float = 10) -> str:
+        """Run the next epoch for at most `seconds`, and report each stage's time and rows, and the bottleneck."""
+        with short_run(SkippedRows(), self._epochs.upcoming) as context:
+            return profile(prepare(self._plan), context, seconds)
+
+    def __repr__(self) -> str:
+        known = static_schema(self._plan) or {}
+        columns = ", ".join(f"{printable(name)}: {field}" for name, field in itertools.islice(known.items(), 12))
+        more = f", and {len(known) - 12} more" if len(known) > 12 else ""
+        return f"<Dataset {chain_text(self._plan)}{f' of {{{columns}{more}}}' if known else ''}>"
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows a few of the images, if there are any."""
+        from feedline._preview.notebook import preview
+
+        return preview(self._plan, self._epochs.upcoming, repr(self), getattr(self, "classes", ()))
+
+    # Handing over
+
+    def to_torch(
+        self,
+        device: Any = None,
+        *,
+        pin_memory: bool = False,
+        even: n.Even = "steps",
+        distributed: bool = True,
+        group: Any = None,
+    ) -> TorchDataset:
+        """A PyTorch IterableDataset of dicts of tensors, made without a copy. Text becomes lists.
+
+        Each row comes once in each epoch, in a new order, however many DataLoader workers and `torch.distributed`
+        ranks share it. `even` is as for `shard`, and `group` names the ranks that share the rows if they are not all.
+        A dataset that has its own `shard`, or `distributed=False`, is not dealt among ranks. With `device` or
+        `pin_memory`, batches are pinned and moved ahead of their use. The result has `state_dict` and
+        `load_state_dict`.
+        """
+        require("torch", "to_torch()")
+        from feedline._interop.torch import TorchDataset
+
+        even = arguments.choice("even", even, _EVEN)
+        return TorchDataset(self._plan, self._epochs, device, bool(pin_memory), even, bool(distributed), group)
+
+    def to_jax(self) -> Dataset:
+        """The same rows, with 64-bit numbers in the 32-bit types that JAX computes in. They are still NumPy arrays.
+
+        A value that does not fit, which `jit` would silently change, raises SchemaError. Floats are rounded. With
+        `jax_enable_x64` set, this changes nothing.
+        """
+        require("jax", "to_jax()")
+        from feedline._interop.jax import for_jax
+
+        return Dataset(for_jax(self._plan))
+
+    def to_tensorflow(
+        self,
+        inputs: str | Sequence[str] | None = None,
+        label: str | Sequence[str] | None = None,
+        *,
+        schema: UserSchema | None = None,
+    ) -> Any:
+        """A real `tf.data.Dataset`, each pass of which is the next epoch of this one.
+
+        With `label` its elements are the (inputs, label) pairs that Keras's `fit` takes. One name gives a tensor, and
+        a list a dict; `inputs` is by default every other column. `schema` corrects entries of `self.schema`.
+        """
+        require("tensorflow", "to_tensorflow()")
+        from feedline._interop.tensorflow import tensorflow_dataset
+
+        fields, length = introspection.schema(self._plan) | parse_schema(schema or {}), None
+        with contextlib.suppress(TypeError):
+            length = len(self)
+        return tensorflow_dataset(
+            self, fields, length, batched=properties.batched(self._plan), inputs=inputs, label=label
+        )
+
+    def to_arrow(self) -> Any:
+        """The next epoch as a `pyarrow.RecordBatchReader`, in bounded memory. pandas, Polars and DuckDB take it.
+
+        Arrays become lists, absent keys nulls, and batches rows again. Where the pipeline does not tell the types,
+        the first 1,024 rows do.
+        """
+        from feedline._interop.arrow import record_batch_reader
+
+        splitting.refuse_leaks(self._plan)
+        return record_batch_reader(self._plan, self._epochs.take())
+
+    def to_ray(self) -> Any:
+        """The next epoch as a Ray Data dataset, in order, read by tasks that each take some files or a range of rows.
+
+        Every node must reach the files by the same paths. A pipeline that cannot be cut into independent parts, such
+        as a shuffle of gzip files, is refused with the reason. Call it before `batch`.
+        """
+        require("ray", "to_ray()", '"ray[data]"')
+        from feedline._interop.ray import to_ray
+
+        splitting.refuse_leaks(self._plan)
+        return to_ray(self._plan, self._epochs.take())
+
+    # Writing
+
+    def write_tfrecord(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        compression: str | None = None,
+        overwrite: bool = False,
+        payload: str = "auto",
+    ) -> list[str]:
+        """Write the rows in order, and return the files: `path`, or `path-00000-of-00008` and so on.
+
+        The files get their names only once all are complete, so a failure leaves the old data or nothing. A row
+        with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
+        """
+        from feedline._formats.tfrecord.writer import TFRecordSink
+
+        sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
+        return write(self._plan, self._epochs.for_writing, sink)
+
+    def write_mindrecord(
+        self,
+        path: PathLike,
+        *,
+        shards: int = 1,
+        index: str | Iterable[str] | None = None,
+        overwrite: bool = False,
+        schema: Mapping[str, str | Field] | None = None,
+        header_size: int | None = None,
+        page_size: int | None = None,
+        append: bool = False,
+    ) -> list[str]:
+        """Write the rows in order, and return the data files: `path`, or `path0`, `path1` and so on.
+
+        Each has its `.db` beside it, with the scalar columns in `index` (by default, all that it can hold). Without
+        `schema`, the pipeline or else its first rows decide the types. A row that does not fit raises SchemaError.
+        `append` adds the rows to the end of a dataset. A failure leaves the old data or nothing.
+        """
+        from feedline._formats.mindrecord.writer import MindRecordSink
+
+        sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
+        sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
+        return write(self._plan, self._epochs.for_writing, partial(sink, known=static_schema(self._plan)))
+
+    def write_parquet(
+        self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
+    ) -> list[str]:
+        """Write the rows in order, and return the files: `path`, or `name-00000-of-00008.parquet` and so on.
+
+        The files get their names only once all are complete. `read_parquet` gives back the same values, types and
+        shapes. The first rows decide the columns' types, and a later row that does not fit raises SchemaError.
+        """
+        from feedline._formats.parquet.sink import ParquetSink
+
+        schema = static_schema(self._plan, stored=True)
+        sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite, schema=schema)
+        return write(self._plan, self._epochs.for_writing, sink)
+
+
+def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, n.Draws]:
+    """Each random step of a pipeline has draws of its own, even with the same seed."""
+    value = 0 if seed is None else arguments.whole("seed", seed, None)
+    return (derive("step", value, properties.random_steps(plan)),), value or None, n.Draws(seeded=seed is not None)
+
+
+def _text_as_lists(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_text_as_lists, value))
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype.hasobject else value
+
+
+def _on_column(column: str, function: Callable[[Any], Any]) -> Callable[[Row], Row]:
+    """A function of one value, as a function of a row."""
+    on_row = partial(_apply_to_column, column, function)
+    vars(on_row)["__name__"] = f"{column!r}: {getattr(function, '__name__', type(function).__name__)}"
+    vars(on_row)["column"] = column
+    return on_row
+
+
+def _apply_to_column(column: str, function: Callable[[Any], Any], row: Row) -> Row:
+    if column not in row:
+        raise SchemaError(no_such_column(column, row))
+    return {**row, column: function(row[column])}

@@ -1,0 +1,1 @@
+"""CIFAR's binary files."""

@@ -1,0 +1,1 @@
+"""Folders that have a subfolder for each class."""

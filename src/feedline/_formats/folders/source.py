@@ -1,0 +1,271 @@
+"""A folder with a subfolder for each class, in which each file is a row."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import hashlib
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from feedline._columns.block import Block, with_error_rows
+from feedline._columns.column import Array, Column, object_column
+from feedline._columns.row_ids import file_ids, make_row_ids
+from feedline._columns.schema import Field
+from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_litter, may_describe, suffix_of
+from feedline._io.files import NoFilesError, absolute, changed_error, deleted_error
+from feedline._io.limits import LARGEST_RECORD, read_whole
+from feedline._io.split_files import is_split
+from feedline._io.text_encoding import check_encoding, decode_text
+from feedline._protocols.source import Source, Table
+from feedline.errors import FeedlineError
+
+_TOO_LARGE = "each file is one row, so move it out of the folder, or leave it out with skip_errors()"
+_NOT_IMAGES = (*TEXT_SUFFIXES, ".npy", ".mat", ".bak", ".orig", ".part", ".tmp")
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|RIFF....WEBP|II\*\0|MM\0\*|P[1-6]\s+[#\d]|....ftyp(avif|hei[cx])",
+    re.DOTALL,
+)
+
+
+class ClassFolders(Source):
+    """Rows of a file's content and its `label`, which is its class's place in `classes`.
+
+    The folder is listed once, here; a file is opened only when its row is wanted. A subclass says which files
+    count and what their bytes become. `numbering` chooses the subfolders to read, and gives each its label.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], column: str, field: Field, numbering: Mapping[str, int] | None = None
+    ) -> None:
+        self.folder = absolute(folder)
+        self.column = column
+        self.schema = {column: field, "label": Field("int64")}
+        names = [name for name in _class_names(self.folder) if numbering is None or name in numbering]
+        labels = [place if numbering is None else numbering[name] for place, name in enumerate(names)]
+        # Names are offered only where a label is a place among them.
+        is_dense = sorted(labels) == list(range(len(labels)))
+        self.classes: tuple[str, ...] = tuple(name for _, name in sorted(zip(labels, names))) if is_dense else ()
+        self.numbering = dict(zip(names, labels))
+        found = [list(filter(self.accepts, _walk(self.folder, name))) for name in names]
+        self.files = [file for files in found for file in files]
+        if not self.files:
+            raise NoFilesError(
+                f"{self.folder}: {self.name} found no files to read. "
+                "It takes a folder that has a subfolder for each class, with that class's files inside"
+            )
+        self.labels = np.repeat(np.array(labels, np.int64), list(map(len, found)))
+
+    def labelled_by(self, classes: Iterable[str] | None) -> ClassFolders:
+        """This source, with each label a place in `classes`. Raises where files would get no label, or a wrong one."""
+        if classes is None:
+            self._refuse_unclear_layout()
+            return self
+        names = _checked(classes)
+        places = {name: place for place, name in enumerate(names)}
+        if unknown := [name for label in np.unique(self.labels) if (name := self.classes[label]) not in places]:
+            raise FeedlineError(
+                f"{self.folder} has files of the class {unknown[0]!r}, which is not among the classes given "
+                f"({', '.join(map(repr, names)):.200}); add it to them, or move its subfolder away"
+            )
+        relabelled = copy.copy(self)
+        relabelled.labels = np.array([places.get(name, -1) for name in self.classes], np.int64)[self.labels]
+        relabelled.classes, relabelled.numbering = names, places
+        return relabelled
+
+    def _refuse_unclear_layout(self) -> None:
+        if all(map(is_split, self.classes)):
+            raise FeedlineError(
+                f"the subfolders of {self.folder} ({', '.join(self.classes)}) look like splits; name one of them. "
+                "If they are classes, list them in classes="
+            )
+        object_column = [
+            entry.name for entry in _entries(self.folder) if entry.is_file() and not may_describe(entry.name)
+        ]
+        if unlabelled := self._rows_among(object_column):
+            raise FeedlineError(
+                f"{os.path.join(self.folder, unlabelled[0])} is in no subfolder, so it has no class; move it into one. "
+                "To read only the subfolders, list them in classes="
+            )
+
+    def _rows_among(self, object_column: Sequence[str]) -> list[str]:
+        """Those of the files beside the subfolders that look like the rows."""
+        suffixes = set(map(suffix_of, self.files)) if object_column else set()
+        return [name for name in object_column if suffix_of(name) in suffixes]
+
+    def accepts(self, file: str) -> bool:
+        """Whether a file is a row."""
+        return True
+
+    @abc.abstractmethod
+    def value(self, content: bytes, path: str) -> bytes | str:
+        """What a row holds for a file. A FeedlineError becomes that row's fault."""
+
+    def path(self, position: int) -> str:
+        return os.path.join(self.folder, self.files[position])
+
+    def describe(self) -> str:
+        return f"{self.folder!r}, {len(self.files)} files in {len(self.numbering)} classes"
+
+    def folder_files(self) -> list[str]:
+        return list(map(self.path, range(len(self.files))))
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        # One digest of names and sizes, since a saved state must stay small beside a million files.
+        digest = hashlib.blake2b(digest_size=8)
+        for position, (file, label) in enumerate(zip(self.files, self.labels.tolist())):
+            digest.update(os.fsencode(f"{file}\0{label}\0{_size(self.path(position))}\0"))
+        return [(self.folder, digest.hexdigest())]
+
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._io.digests import folder_digest
+
+        [(name, listing)] = self.fingerprints()
+        return [(name, f"{listing}:{folder_digest(self.folder, self.files)}")]
+
+    def project(self, columns: Sequence[str]) -> Source:
+        if list(columns) != ["label"]:
+            return self
+        labels_only = copy.copy(self)
+        labels_only.schema = {"label": Field("int64")}
+        return labels_only
+
+    def open_table(self) -> Table:
+        return _FolderTable(self)
+
+
+class TextFolders(ClassFolders):
+    name = "read_text_folder"
+
+    def __init__(self, folder: str | os.PathLike[str], encoding: str) -> None:
+        self.encoding = check_encoding(encoding)
+        super().__init__(folder, "text", Field("str"))
+
+    def value(self, content: bytes, path: str) -> str:
+        return decode_text(content, self.encoding, path)
+
+    def options(self) -> str:
+        return f"encoding={self.encoding!r}"
+
+
+class ImageFolders(ClassFolders):
+    name = "read_image_folder"
+
+    def __init__(self, folder: str | os.PathLike[str], numbering: Mapping[str, int] | None = None) -> None:
+        super().__init__(folder, "image", Field("bytes"), numbering)
+
+    def accepts(self, file: str) -> bool:
+        return file.lower().endswith(IMAGE_SUFFIXES) or is_image(os.path.join(self.folder, file))
+
+    def _rows_among(self, object_column: Sequence[str]) -> list[str]:
+        return list(filter(self.accepts, object_column))
+
+    def value(self, content: bytes, path: str) -> bytes:
+        return content
+
+
+class _FolderTable(Table):
+    def __init__(self, source: ClassFolders) -> None:
+        self._source, self._began = source, time.time_ns()
+        self.length = len(source.files)
+        sample = range(0, self.length, -(-self.length // 16))
+        self.row_bytes = 1 + sum(_size(source.path(position)) for position in sample) / len(sample)
+
+    def read(self, positions: Array) -> list[Block]:
+        source = self._source
+        if source.column not in (source.schema or ()):
+            places = file_ids(list(map(source.path, positions.tolist())))
+            return [
+                Block({"label": source.labels[positions]}, make_row_ids(places, positions, np.zeros_like(positions)))
+            ]
+        paths, values = [], []
+        faults: dict[int, Exception] = {}
+        for place, path in enumerate(map(source.path, positions.tolist())):
+            try:
+                values.append(source.value(read_whole(path, LARGEST_RECORD, _TOO_LARGE), path))
+                paths.append(path)
+            except (OSError, FeedlineError) as error:
+                faults[place] = error
+            self._check(path)
+        good = np.delete(positions, list(faults))
+        columns: dict[str, Column] = {source.column: object_column(values), "label": source.labels[good]}
+        return with_error_rows(Block(columns, make_row_ids(file_ids(paths), good, np.zeros_like(good))), faults)
+
+    def _check(self, path: str) -> None:
+        """By its time alone, as to take the versions of a million files would hold up the first row."""
+        try:
+            written = os.lstat(path).st_mtime_ns
+        except (FileNotFoundError, NotADirectoryError):
+            raise deleted_error(path) from None
+        except OSError:  # Reading it has failed too, which is that row's fault.
+            return
+        if self._began < written <= time.time_ns():
+            raise changed_error(path)
+
+
+def is_image(path: str) -> bool:
+    """By its suffix or, where that tells nothing, by its first bytes."""
+    if (name := path.lower()).endswith(IMAGE_SUFFIXES + _NOT_IMAGES) or not os.path.isfile(path):
+        return name.endswith(IMAGE_SUFFIXES)
+    with open(path, "rb") as file:
+        return starts_as_image(file.read(16))
+
+
+def starts_as_image(head: bytes) -> bool:
+    return bool(_IMAGE_START.match(head))
+
+
+def _checked(classes: Iterable[str]) -> tuple[str, ...]:
+    # A set has no order, and a dict's labels would be ignored.
+    is_ordered = isinstance(classes, Iterable) and not isinstance(classes, str | set | frozenset | Mapping)
+    names = tuple(classes) if is_ordered else ()
+    if not is_ordered or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"classes must be a list of subfolders' names, in the order of their labels; got {classes!r:.60}"
+        )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"classes has {repeated[0]!r} more than once")
+    return tuple(map(str, names))
+
+
+def class_files(folder: str) -> Iterator[Iterator[str]]:
+    """For each class, the paths of its files. They are listed only as far as they are wanted."""
+    for name in _class_names(folder):
+        yield (os.path.join(folder, file) for file in _walk(folder, name))
+
+
+def _class_names(folder: str) -> list[str]:
+    return [entry.name for entry in _entries(folder) if entry.is_dir()]
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        wanted = [entry for entry in entries if not is_litter(entry.name)]
+    return sorted(wanted, key=lambda entry: entry.name)
+
+
+def _walk(root: str, folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
+    """The files under `root/folder`, relative to `root`. Links are followed, unless they lead back up."""
+    ancestors = ancestors or (os.path.realpath(root),)
+    path = os.path.realpath(os.path.join(root, folder))
+    if path in ancestors:
+        return
+    for entry in _entries(path):
+        name = f"{folder}/{entry.name}"
+        if entry.is_dir():
+            yield from _walk(root, name, (*ancestors, path))
+        # A broken link stands for a missing row, so it is kept, and fails when it is read.
+        elif entry.is_file() or not os.path.exists(entry):
+            yield name
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0  # Reading the file reports the cause, at its row.

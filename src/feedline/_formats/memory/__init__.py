@@ -1,0 +1,1 @@
+"""Rows that are already in the process."""

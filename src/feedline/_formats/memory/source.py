@@ -1,0 +1,273 @@
+"""Sources that are already in the process: arrays, ranges and the user's own objects."""
+
+from __future__ import annotations
+
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline._columns.block import Block, State, user_error_row, with_error_rows
+from feedline._columns.builder import RowCollector, as_value, column_of
+from feedline._columns.column import Array, Column, copy_column, holds_references, is_object_column, take_rows
+from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
+from feedline._protocols.source import Chunk, Source, Table
+from feedline.errors import FeedlineError, SchemaError
+
+if TYPE_CHECKING:
+    from feedline._formats.memory.replay import Replay
+
+
+def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
+    """Copies, so that whoever gets them cannot change what later epochs see."""
+    taken = {name: take_rows(column, positions) for name, column in columns.items()}
+    return {name: copy_column(column) if holds_references(column) else column for name, column in taken.items()}
+
+
+class BlockTable(Table):
+    def __init__(self, block: Block) -> None:
+        self._block, self.length, self.row_bytes = block, len(block), block.nbytes / max(len(block), 1)
+
+    def read(self, positions: Array) -> list[Block]:
+        return [Block(_gathered(self._block.columns, positions), self._block.row_ids[positions])]
+
+
+class _Computed(Table):
+    """A table whose columns are a function of the positions."""
+
+    def __init__(self, name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Column]]) -> None:
+        self._place, self.length, self.row_bytes, self._make = file_id(name), length, row_bytes, make
+
+    def read(self, positions: Array) -> list[Block]:
+        return [Block(self._make(positions), make_row_ids(self._place, 0, positions))]
+
+
+class RangeSource(Source):
+    name = "range"
+
+    def __init__(self, numbers: range) -> None:
+        self._numbers = numbers
+        self.schema = {"id": Field("int64")}
+
+    def describe(self) -> str:
+        return repr(self._numbers)[len("range(") : -1].removeprefix("0, " if self._numbers.step == 1 else "")
+
+    def options(self) -> str:
+        return self.describe()
+
+    def open_table(self) -> Table:
+        start, step = self._numbers.start, self._numbers.step
+        return _Computed(self.name, len(self._numbers), 32, lambda positions: {"id": start + positions * step})
+
+
+class ArraySource(Source):
+    name = "from_arrays"
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        if not hasattr(arrays, "items") or not (items := list(arrays.items())):
+            raise TypeError(f"from_arrays takes a dict from column name to array; got {arrays!r:.60}")
+        self.given = self._columns = {name: _as_column(name, values) for name, values in items}
+        lengths = {name: len(column) for name, column in self._columns.items()}
+        if len(set(lengths.values())) > 1:
+            raise SchemaError(f"every column must have the same number of rows; found {lengths}")
+        self._length = next(iter(lengths.values()))
+        self.schema = _schema_of(self._columns)
+
+    def describe(self) -> str:
+        return f"{', '.join(self._columns)}; {self._length} rows"
+
+    def options(self) -> str:
+        return self.describe()
+
+    def _sample(self) -> Block:
+        positions = np.arange(0, self._length, max(1, self._length // 16))
+        return Block({name: each[positions] for name, each in self._columns.items()}, make_row_ids(0, 0, positions))
+
+    def fingerprints(self) -> list[tuple[str, str]]:
+        def digest(column: Column) -> int:
+            arrays = (value for value in column if isinstance(value, np.ndarray | np.generic | bytes | str))
+            return zlib.crc32(b"".join(each.tobytes() for each in map(np.asarray, arrays) if each.dtype != object))
+
+        return [(f"column {name!r}", f"{digest(each):08x}") for name, each in self._sample().columns.items()]
+
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._io.digests import column_digests
+
+        return list(zip((f"column {name!r}" for name in self._columns), column_digests(list(self._columns.values()))))
+
+    def open_table(self) -> Table:
+        first = np.arange(min(self._length, 4))
+        row_bytes = Block(_gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
+        return _Computed(self.name, self._length, row_bytes, partial(_gathered, self._columns))
+
+
+def _as_column(name: str, values: Any) -> Column:
+    if not isinstance(name, str):
+        raise SchemaError(f"a column's name must be a str; got {name!r}")
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= {bool, int, float}:
+        return column_of(values)
+    column = as_value(values)
+    if not isinstance(column, np.ndarray):
+        raise SchemaError(f"column {name!r} must be an array or a list, with an entry for each row; got {values!r:.60}")
+    return column_of(column.tolist()) if is_object_column(column) else column
+
+
+def _schema_of(columns: dict[str, Column]) -> Schema | None:
+    schema = {}
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray) and not is_object_column(column) and (element := element_type(column[:1])):
+            schema[name] = Field(type_string(element, column.shape[1:]))
+            continue
+        try:
+            # One value of each type stands for all, where the type says everything.
+            samples = {type(value): value for value in column}
+            schema[name] = field_of(name, samples.values() if samples.keys() <= {bytes, str} else column)
+        except SchemaError:
+            return None
+    return schema
+
+
+class _UserSource(Source):
+    name = "from_source"
+    runs_user_code = True
+
+    def __init__(self, source: Any) -> None:
+        self.given = self._source = source
+
+    def describe(self) -> str:
+        return str(getattr(self._source, "__name__", type(self._source).__name__))
+
+    def collect(self, records: Array, row_at: Callable[[int], Any]) -> list[Block]:
+        """Rows for as many of the records as there are, and a fault where the user's code fails."""
+        collector, faults = RowCollector(len(records)), {}
+        place = f"{self.name}({self.describe()})"
+        for number, record in enumerate(records.tolist()):
+            try:
+                if (row := row_at(record)) is _END:
+                    records = records[:number]
+                    break
+                collector.add(row)
+            except Exception as error:
+                faults[number] = user_error_row(error, f"{place}: record {record}").error or error
+        good = np.delete(records, list(faults)) if faults else records
+        return with_error_rows(Block(collector.finish(), make_row_ids(file_id(place), 0, good)), faults)
+
+
+_END = object()
+# Any other `__getitem__` is user code, which may be slow or random, or have side effects.
+_LOOKUPS = [kind.__getitem__ for kind in (list, tuple, range, deque, np.ndarray, np.memmap)]
+
+
+class IndexedSource(_UserSource):
+    """Anything with `__getitem__` and `__len__`."""
+
+    def __init__(self, source: Any, items: Any = None) -> None:
+        """`items` is what the source makes its rows of, if it is a wrapper."""
+        super().__init__(source)
+        self._items = source if items is None else items
+
+    def options(self) -> str:
+        return f"{len(self._source)} rows"
+
+    def digests(self) -> list[tuple[str, str]]:
+        from feedline._io.digests import column_digests
+
+        if getattr(type(self._items), "__getitem__", None) not in _LOOKUPS:
+            return []
+        items = list(self._items) if isinstance(self._items, deque) else self._items
+        return [(f"the {type(self._items).__name__} given to {self.name}", column_digests([items])[0])]
+
+    def open_table(self) -> Table:
+        return _IndexedTable(self, self._source)
+
+
+class _IndexedTable(Table):
+    def __init__(self, source: IndexedSource, rows: Any) -> None:
+        self._source, self._rows, self.length = source, rows, len(rows)
+
+    def read(self, positions: Array) -> list[Block]:
+        return self._source.collect(positions, self._rows.__getitem__)
+
+
+class IteratedSource(_UserSource):
+    """An iterable, or a function that makes one. Resuming runs it again from its start, and checks the rows."""
+
+    parts = 1
+
+    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        super().__init__(source)
+        self.repeatable = not isinstance(source, Iterator)
+        self._used = False
+
+    @property
+    def seekable(self) -> bool:
+        return False
+
+    def count(self) -> None:
+        return None
+
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+        from feedline._formats.memory.replay import Replay, stamp
+
+        if self._used and not self.repeatable:
+            raise FeedlineError(
+                f"from_source was given an iterator ({self.describe()}), which has been read already and would now "
+                "give too few rows. Pass the function that makes it, as in from_source(make_rows)"
+            )
+        self._used = True
+        rows = iter(self._source if isinstance(self._source, Iterable) else self._source())
+        self._pass_over(rows, replay := Replay(cursor))
+        trail = replay.trail
+        while True:
+            wanted = min(sizer.batch_hint, _MOST_COLLECTED)
+            stop = trail.rows + wanted
+            for block in self.collect(np.arange(trail.rows, stop), lambda _: next(rows, _END)):
+                checksums, failed = stamp(block), block.error is not None
+                yield Chunk([block].copy, partial(trail.cursor_after, checksums, failed), 0)
+                trail = trail.after(checksums, failed, len(block))
+            if trail.rows < stop:
+                return
+
+    def _pass_over(self, rows: Iterator[Any], replay: Replay) -> None:
+        """A row that failed holds a place too, and has been reported already."""
+
+        def row_at(record: int) -> Any:
+            row = next(rows, _END)
+            if record in replay.failed and row is not _END:
+                raise _FailedBefore
+            return row
+
+        cause, wanted = None, 1
+        refusal = f"from_source({self.describe()}) cannot resume after row {replay.rows}, as"
+        while (start := replay.trail.rows) < replay.rows:
+            stop = min(start + wanted, replay.rows)
+            for block in self.collect(np.arange(start, stop), row_at):
+                replay.add(block)
+                if block.error is None:
+                    wanted = min(rows_in_bulk(block.nbytes / len(block)), 4 * wanted, _MOST_REPLAYED)
+                elif not isinstance(block.error, _FailedBefore):
+                    cause = block.error
+            if replay.trail.rows < stop:
+                raise FeedlineError(
+                    f"{refusal} it now ends after {replay.trail.rows}. It must give the same rows each time"
+                ) from cause
+        if changed := replay.changed_columns():
+            raise FeedlineError(
+                f"{refusal} the rows up to there are now other rows, or in another order (they differ in "
+                f"{str(changed)[1:-1]:.200}), so some would be lost and others repeated. It must give the same rows "
+                "each time: seed its shuffling, or leave that to shuffle(). Floats and arrays may be random if another "
+                "column, such as an id, tells every row apart"
+            ) from cause
+
+
+class _FailedBefore(Exception):
+    """Stands for a row that is sound now, but that the saved digests lack."""
+
+
+_MOST_COLLECTED = 1 << 14
+_MOST_REPLAYED = 256  # The size of a row of the user's own objects is unknown.

@@ -1,0 +1,1 @@
+"""MNIST's idx files."""

@@ -1,0 +1,39 @@
+"""Making one dataset of Parquet files that were written apart."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from feedline._columns.arrow_types import common_type, conformed, describe_clash
+from feedline.errors import SchemaError
+
+
+def share_columns(paths: Sequence[str], codec: str) -> None:
+    """Write again those temporary files that lack a column, or its type, because none of their rows has a value."""
+    schemas = list(map(pq.read_schema, paths))
+    fields: dict[str, Any] = {}
+    for path, schema in zip(paths, schemas):
+        for field in schema:
+            known = fields.get(field.name, field)
+            if (kind := common_type(known.type, field.type)) is None:
+                problem = describe_clash(field.type, known.type)
+                raise SchemaError(f"{os.path.basename(path)}: column {field.name!r}: {problem}")
+            fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
+    shared = pa.schema(fields.values())
+    for path in (path for path, schema in zip(paths, schemas) if schema != shared):
+        name = partial(_name, path)
+        options = {"compression": codec, "write_page_checksum": True}
+        with pq.ParquetFile(path) as old, pq.ParquetWriter(path + ".new", shared, **options) as writer:
+            for group in map(old.read_row_group, range(old.num_row_groups)):
+                writer.write_table(conformed(group, shared, name), len(group))
+        os.replace(path + ".new", path)
+
+
+def _name(path: str, row: int) -> str:
+    return os.path.basename(path)

@@ -1,0 +1,195 @@
+"""Fitting stored features to a field of a schema."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.cast import cast
+from feedline._columns.column import Array, Column, FeatureList, Ragged, concat_columns, copy_value, object_column
+from feedline._columns.schema import TEXT_TYPES, Field, Shape, type_string
+from feedline._formats.tfrecord.headers import npy_files, serialized_tensors
+from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, FeatureLists, Features, RawFeatures
+
+Piece = tuple[Array, Column]
+"""Some row numbers, in rising order, and their values."""
+
+
+def assemble(pieces: Sequence[Piece]) -> Column:
+    """One column from pieces that between them have each row once."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    order = np.argsort(np.concatenate([rows for rows, _ in pieces]), kind="stable")
+    return concat_columns([values for _, values in pieces])[order]
+
+
+class Fitter:
+    """Makes one column. A row that does not fit is put in `problems`, and the result is then of no use."""
+
+    def __init__(self, name: str, field: Field, stored: RawFeatures, problems: dict[int, str]) -> None:
+        self._name, self._field, self._stored, self._problems = name, field, stored, problems
+
+    def column(self, list_keys: Sequence[str]) -> Column | None:
+        """Each row takes the context's feature, else one of those feature lists, else the default."""
+        name, field, stored = self._name, self._field, self._stored
+        pieces: list[Piece | None] = []
+        missing = np.ones(stored.length, bool)
+        no_kind = np.zeros(stored.length, bool)
+        if features := stored.features(name):
+            no_kind[features.rows] = features.kinds == NO_KIND
+            features = features.where(features.kinds != NO_KIND)
+            if len(features.rows):
+                missing[features.rows] = False
+                values = self._fit(features, field.shape, "")
+                pieces.append(None if values is None else (features.rows, values))
+        for key in list_keys:
+            if (lists := stored.lists(key)) and missing[lists.rows].any():
+                lists = lists.where(missing[lists.rows])
+                missing[lists.rows] = False
+                pieces.append(self._fit_lists(lists))
+        if None in field.shape and (empty := missing & no_kind).any():
+            missing &= ~empty
+            pieces.append(self._fill(np.flatnonzero(empty), np.empty([axis or 0 for axis in field.shape], field.dtype)))
+        if missing.any() and field.default is None:
+            self._refuse_missing(np.flatnonzero(missing), stored.has_feature_lists and not list_keys)
+        elif missing.any():
+            pieces.append(self._fill(np.flatnonzero(missing), field.default))
+        return None if self._problems else assemble([piece for piece in pieces if piece])
+
+    def _refuse(self, rows: Array, found: Callable[[int], str]) -> None:
+        """`found` takes a place in `rows`, and says what is there and what to do about it."""
+        for place, row in enumerate(rows.tolist()):
+            if row not in self._problems:
+                self._problems[row] = f"feature {self._name!r}: expected {self._field}, found {found(place)}"
+
+    def _refuse_missing(self, rows: Array, lists_unread: bool) -> None:
+        default = "[]" if None in self._field.shape else "..."
+        cure = f"Check the name, or give a default: Field({str(self._field)!r}, default={default})"
+        if lists_unread:
+            cure += '. For a feature list, pass payload="sequence_example"'
+        self._refuse(rows, lambda _: f"that it is missing. {cure}")
+
+    def _fill(self, rows: Array, default: Any) -> Piece:
+        field = self._field
+        if None in field.shape[1:]:
+            value = FeatureList(default) if field.shape.count(None) > 1 else default
+            return rows, object_column(copy_value(value) for _ in rows)
+        repeated = np.repeat(np.asarray(default, field.dtype)[None], len(rows), axis=0)
+        if None not in field.shape:
+            return rows, repeated
+        flat = repeated.reshape(len(rows) * len(default), *default.shape[1:])
+        return rows, Ragged(flat, np.arange(len(rows) + 1) * len(default))
+
+    def _fit_lists(self, lists: FeatureLists) -> Piece | None:
+        shape = self._field.shape
+        if not shape or shape[0] is not None:
+            counts = lists.counts
+            wrong = np.flatnonzero(counts != (shape[0] if shape else -1))
+            cure = "The first axis counts the steps; write ? if it varies"
+            self._refuse(lists.rows[wrong], lambda i: f"a feature list of {counts[wrong[i]]} steps. {cure}")
+        steps = self._fit(lists.steps, shape[1:], "a step with ")
+        if steps is None:
+            return None
+        if isinstance(steps, Ragged) or None in shape[1:]:
+            return lists.rows, lists.group(steps)
+        if shape[0] is None:
+            return lists.rows, Ragged.from_lengths(steps, lists.counts)
+        return lists.rows, steps.reshape(len(lists.rows), shape[0], *steps.shape[1:])
+
+    def _fit(self, features: Features, shape: Shape, what: str) -> Column | None:
+        """A value of that shape for each of the features."""
+        pieces = []
+        for kind in features.present_kinds() or [NO_KIND]:
+            which, values = features.of_kind(kind)
+            pieces.append((which, self._fit_kind(features.rows[which], kind, values, shape, what)))
+        return None if self._problems else assemble([(which, got) for which, got in pieces if got is not None])
+
+    def _fit_kind(self, rows: Array, kind: int, stored: Ragged, shape: Shape, what: str) -> Column | None:
+        field, lengths = self._field, stored.lengths
+        is_text = field.type in TEXT_TYPES
+        is_content = kind == BYTES and not is_text
+
+        def refuse(wrong: Array, cure: str) -> None:
+            def found(place: int) -> str:
+                length = lengths[wrong][place]
+                noun = "raw byte" if is_content else f"{KIND_NAMES[kind]} value" if kind else "value"
+                return f"{what}{length} {noun}{'' if length == 1 else 's'}. {cure}"
+
+            self._refuse(rows[wrong], found)
+
+        if is_text and kind != BYTES:
+            refuse(np.flatnonzero(lengths), f"Ask for {type_string(KIND_NAMES[kind], field.shape)}")
+        width = field.dtype.itemsize if is_content else 1
+        unit = math.prod(axis for axis in shape if axis is not None) * width
+        if is_content:
+            cure = 'Ask for "bytes", and give each value to'
+            refuse(serialized_tensors(stored), f"They are a serialized tensor. {cure} tf.io.parse_tensor")
+            if width > 1:  # As single bytes, a whole file is a fair thing to ask for.
+                refuse(npy_files(stored), f"They are a .npy file. {cure} np.load")
+        if shape.count(None) > 1:
+            refuse(np.arange(len(rows)), "One feature can fill only one ? axis")
+        fits = lengths % unit == 0 if None in shape and unit else lengths == unit
+        if is_content:
+            cure = f'Ask for "bytes", or for a shape that fits at {width} bytes a value'
+        else:
+            cure = "Correct the shape, with ? for an axis that varies"
+        refuse(np.flatnonzero(~fits), cure)
+
+        if not len(stored.values):
+            values = np.empty(0, field.dtype)
+        elif is_text:
+            values = stored.values if field.type == "bytes" or kind != BYTES else self._decode_text(rows, stored)
+        elif is_content:
+            if not fits.all():
+                return None
+            # A bool is a byte that must be 0 or 1.
+            content = stored.values if field.type == "bool" else stored.values.view(field.dtype)
+            values = self._cast(rows, Ragged(content, stored.offsets // width))
+        else:
+            values = self._cast(rows, stored)
+        return None if self._problems else _shaped(values, lengths // max(unit, 1), shape)
+
+    def _refuse_values(self, rows: Array, stored: Ragged, places: Array, found: Callable[[object], str]) -> None:
+        owners, first = np.unique(np.searchsorted(stored.offsets, places, "right") - 1, return_index=True)
+        self._refuse(rows[owners], lambda i: found(stored.values[places[first[i]]]))
+
+    def _cast(self, rows: Array, stored: Ragged) -> Array:
+        dtype = self._field.dtype
+        if stored.values.dtype.kind == "i" and dtype.kind in "iu" and dtype != stored.values.dtype:
+            # Narrow ids are common, and their extremes are much quicker to check than every value.
+            limits = np.iinfo(dtype)
+            if limits.min <= int(stored.values.min()) and int(stored.values.max()) <= limits.max:
+                return stored.values.astype(dtype)
+        values, changed = cast(stored.values, dtype)
+        if changed is not None:
+            cure = f"which {self._field.type} cannot hold. Ask for {stored.values.dtype.name}"
+            self._refuse_values(rows, stored, np.flatnonzero(changed), lambda value: f"the value {value!s}, {cure}")
+        return values
+
+    def _decode_text(self, rows: Array, stored: Ragged) -> Array:
+        try:
+            return object_column(map(bytes.decode, stored.values))
+        except UnicodeDecodeError:
+            places = np.fromiter(_not_utf8(stored.values), np.int64)
+            self._refuse_values(rows, stored, places, lambda value: f"{value!r:.40}, which is not UTF-8. Ask for bytes")
+            return stored.values
+
+
+def _not_utf8(values: Array) -> Iterator[int]:
+    return (place for place, value in enumerate(values) if value.decode(errors="ignore").encode() != value)
+
+
+def _shaped(values: Array, sizes: Array, shape: Shape) -> Column:
+    """Cut values into rows. `sizes` gives the length of each row's ? axis."""
+    known = [axis for axis in shape if axis is not None]
+    if None not in shape:
+        return values.reshape(len(sizes), *known)
+    if shape[0] is None:
+        return Ragged.from_lengths(values.reshape(int(sizes.sum()), *(axis or 0 for axis in shape[1:])), sizes)
+    flat = Ragged.from_lengths(values, sizes * math.prod(known))
+    return object_column(
+        row.reshape([size if axis is None else axis for axis in shape]) for row, size in zip(flat, sizes)
+    )

@@ -1,0 +1,107 @@
+"""A moving view of the content of a TFRecord file, compressed or not."""
+
+from __future__ import annotations
+
+from feedline._core import empty, framing
+from feedline._io.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect
+from feedline._io.files import File
+from feedline._io.limits import LARGEST_RECORD
+from feedline.errors import CorruptRecordError
+
+_MOST_INFLATION = 1032
+_TRUSTED_BYTES = 16 << 20
+# The largest record, its frame, and the header after it.
+_MOST_HELD = LARGEST_RECORD + 16 + 12
+
+
+def codec_of(file: File) -> str | None:
+    """Whether the file is "gzip", "zlib" or plain, by its content."""
+    head = file.read_at(0, HEAD_BYTES)
+    # A length can start like a codec's header. Should its checksum be damaged, its zeros still give it away.
+    if framing.stated_length(head) is not None or head[2:8] == bytes(6):
+        return None
+    return detect(head)
+
+
+class ReadBuffer:
+    """`data` is the content from `offset` on, as far as it has been read. Views of it stay valid for ever."""
+
+    def __init__(self, file: File, compression: str | None) -> None:
+        self.codec = codec_of(file)
+        # What is neither compressed nor a TFRecord file is named later, by what it looks like.
+        if compression not in ("auto", self.codec) and (
+            self.codec or framing.stated_length(file.read_at(0, HEAD_BYTES)) is not None
+        ):
+            found = f"compressed with {self.codec}" if self.codec else "not compressed"
+            problem = f"compression={compression!r} was given, but the file is {found}; leave compression out"
+            raise CorruptRecordError(file.path, 0, 0, problem)
+        self.data = memoryview(b"")
+        self.offset = 0
+        self.broken: str | None = None
+        """Why the compressed stream ended where it did, if that is not its proper end."""
+        self._file = file
+        self._inflater = Inflater(file, self.codec) if self.codec else None
+        self._ended = False
+        self.most_content = file.size * (_MOST_INFLATION if self.codec else 1)
+        """No file of this size holds more."""
+
+    def may_reach(self, offset: int) -> bool:
+        """False if the content is surely shorter than this."""
+        if self._ended:
+            return offset <= self.offset + len(self.data)
+        return offset <= self.most_content
+
+    def fill(self, size: int) -> bool:
+        """Read on until `data` has this many bytes. False if the content ends first, or no record takes so many."""
+        while (held := len(self.data)) < size and not self._ended:
+            # A length is no reason to allocate: only bytes that are really there are.
+            most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
+            if (most := min(most, _MOST_HELD)) <= held:
+                break
+            buffer = empty(min(size, most)).data
+            buffer[:held] = self.data
+            self.data = buffer[: held + self._read(buffer[held:])]
+        return len(self.data) >= size
+
+    def _read(self, out: memoryview) -> int:
+        if not self._inflater:
+            self._file.seek(self.offset + len(self.data))
+            return self._file.readinto(out)
+        done = 0
+        try:
+            while done < len(out) and (got := self._inflater.readinto(out[done:])):
+                done += got
+        except BrokenStreamError as error:
+            self.broken = error.problem
+        self._ended = done < len(out)
+        return done
+
+    def move_to(self, offset: int) -> None:
+        """Go forward. A compressed file whose content is shorter is left at its end."""
+        while self._inflater and (gap := offset - self.offset - len(self.data)) > 0:
+            self.offset, self.data = offset - gap, memoryview(b"")
+            if not self.fill(min(gap, 1 << 20)):
+                offset = self.offset + len(self.data)
+        self.offset, self.data = offset, self.data[offset - self.offset :]
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Bytes from `offset` or later, without moving. In a compressed file, it sees one largest record far."""
+        start = offset - self.offset
+        if not self.may_reach(offset):
+            return b""
+        if not self._inflater:
+            return self._file.read_at(offset, size)
+        if len(self.data) < start + size <= _MOST_HELD:
+            # Filling copies what is held, so the steps grow with it.
+            self.fill(start + size + max(1 << 20, len(self.data) // 8))
+        return bytes(self.data[start : start + size])
+
+    def ends_at(self, offset: int) -> bool:
+        """Whether the content ends exactly there, which must be past `offset`."""
+        return len(self.peek(offset - 1, 2)) == 1
+
+    def move_to_end(self) -> None:
+        """Pass the rest of the content. Inflating it only tells its size, which is not worth a long wait."""
+        self.move_to(min(self.most_content, self.offset + LARGEST_RECORD))
+        if self.fill(1):
+            self.offset, self.data, self._ended = self.most_content, memoryview(b""), True

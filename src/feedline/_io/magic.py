@@ -1,0 +1,38 @@
+"""Telling by its first bytes what a file is, so that a refusal can say so."""
+
+from __future__ import annotations
+
+import re
+
+from feedline._io.varints import VARINT, varint_value
+
+_SNAPPY = "Snappy data; decompress it first, or have it written with gzip"
+# Hadoop's and TensorFlow's Snappy files have no magic number. A block has its packed size, its own, and a literal.
+_SNAPPY_BLOCK = re.compile(rb"(\0...)(%b)(.)" % VARINT, re.DOTALL)
+
+WRAPPERS = {
+    rb"PK\x03\x04": "a zip archive; unpack it first",
+    rb"\x28\xb5\x2f\xfd": "zstd data; decompress it first",
+    rb"BZh[1-9]1AY&SY": "bz2 data; decompress it first",
+    rb"\xfd7zXZ\0": "xz data; decompress it first",
+    rb"\x04\x22\x4d\x18": "lz4 data; decompress it first",
+    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": _SNAPPY,
+    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the data",
+}
+"""Files that hold or point to the data, and that no reader opens. No real text starts like one."""
+
+
+def describe_magic(head: bytes, looks: dict[bytes, str]) -> str | None:
+    found = next((look for pattern, look in looks.items() if re.match(pattern, head, re.DOTALL)), None)
+    return found or (_SNAPPY if _is_bare_snappy(head) else None)
+
+
+def _is_bare_snappy(head: bytes) -> bool:
+    """Hadoop puts the size of what was written before the blocks that hold it, and TensorFlow puts nothing."""
+    for start, most in (4, int.from_bytes(head[:4], "big")), (0, 1 << 24):
+        if block := _SNAPPY_BLOCK.match(head, start):
+            packed, size = int.from_bytes(block[1], "big"), varint_value(block[2])
+            # Snappy shrinks nothing 32 times, and adds at most a sixth.
+            if 0 < size <= most and size / 32 < packed <= 32 + size * 7 / 6 and not block[3][0] & 3:
+                return True
+    return False

@@ -1,0 +1,180 @@
+"""Single attempts at what feedline asks of a store, through fsspec. Subclasses stand in where that hides faults."""
+
+from __future__ import annotations
+
+import ftplib
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import fsspec
+
+from feedline._extras import MissingExtraError, require
+from feedline._io.files import FileVersion, changed_error
+from feedline._io.remote.failures import StoreError
+from feedline.errors import FeedlineError
+
+Info: TypeAlias = Mapping[str, Any]
+"""What fsspec says of an object: its "type", its "size", and whatever the store adds."""
+Page: TypeAlias = tuple[list[tuple[str, Info]], str | None]
+"""Names in a folder, and what to ask with for the next page."""
+Retry: TypeAlias = Callable[[Callable[[], Any]], Any]
+
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation", "blob_id", "xet_hash"),
+    *("mtime", "last_modified", "LastModified", "Last-Modified", "modify", "modificationTime", "created"),
+)
+_SAMPLE_BYTES = 64 << 10
+# Part of the version of an object that states none, so that no later run trusts what this one cached.
+_THIS_RUN = os.urandom(8)
+# Never emptied: a forked child that dropped its parent's clients would close the connections they share.
+_systems: dict[int, Any] = {}
+
+
+def stated_version(info: Info) -> int | None:
+    stated = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
+    return None if stated is None else _number(str(stated).encode())
+
+
+def _number(version: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(version).digest()[:8], "little")
+
+
+class Client:
+    """Of one URL. fsspec keeps a file system for each set of options, and for each thread unless it is async."""
+
+    uploads_whole = False
+    """Whether an object appears only once its upload is complete."""
+    lists_versions = False
+    """Whether a listing states the same versions as `info`."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        try:
+            self.system, self.path = self._open()
+        except MissingExtraError:
+            raise
+        except ImportError as error:
+            raise MissingExtraError(f"{url} needs a package that is not installed: {error}") from error
+        except ValueError as error:
+            raise StoreError(f"{url} is not a URL that fsspec can open: {error}") from error
+        if self.system.async_impl:
+            _systems[id(self.system)] = self.system
+
+    def _open(self) -> Any:
+        return fsspec.core.url_to_fs(self.url)
+
+    def _forget(self) -> None:
+        self.system.invalidate_cache()
+
+    def reset(self) -> None:
+        """After a failure. A file system that holds one connection does not open it again by itself."""
+        if not self.system.async_impl:
+            self.system.clear_instance_cache()
+
+    def info(self) -> Info:
+        self._forget()
+        return self.system.info(self.path)  # type: ignore[no-any-return]
+
+    def page(self, start: str, token: str | None) -> Page:
+        """What lies directly in the folder. Names that do not begin with `start` may be left out."""
+        self._forget()
+        entries = [each for each in self.system.ls(self.path, detail=True) if not self._is_self(each["name"])]
+        return [(os.path.basename(each["name"].rstrip("/")), _with_kind(each)) for each in entries], None
+
+    def _is_self(self, name: str) -> bool:
+        return name.strip("/") == str(self.path).strip("/")
+
+    def file_version(self) -> FileVersion:
+        """An object has no inode, so a digest of its version takes that place."""
+        info = self.info()
+        if info["type"] != "file" or info["size"] is None:
+            raise FeedlineError(f"{self.url} is not a file of known size")
+        if (version := stated_version(info)) is None:
+            sample = bytearray()
+            if info["size"]:
+                self._download(sample, 0, min(info["size"], _SAMPLE_BYTES))
+                _check_length(self.url, sample, min(info["size"], _SAMPLE_BYTES))
+            version = _number(_THIS_RUN + sample)
+        return FileVersion(info["size"], 0, 0, version)
+
+    def read(self, data: bytearray, expected: FileVersion, start: int, stop: int) -> None:
+        """Complete `data`, which holds the first of these bytes. What arrives before a failure stays in it."""
+        if start + len(data) < stop:
+            self._download(data, start + len(data), stop, expected)
+        _check_length(self.url, data, stop - start)
+
+    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None = None) -> None:
+        """Append bytes, but only those of the expected version."""
+        part = self._cat(start, stop)
+        self._check(expected)
+        data.extend(part)
+
+    def _cat(self, start: int, stop: int) -> Any:
+        return self.system.cat_file(self.path, start=start, end=stop)
+
+    def _check(self, expected: FileVersion | None) -> None:
+        if expected and self.file_version() != expected:
+            raise changed_error(self.url)
+
+    def upload(self, local: str, retry: Retry, at_once: int) -> None:
+        """`retry` repeats a request. At most `at_once` parts are in flight."""
+        # On S3 and GCS this would make the bucket.
+        if not self.uploads_whole:
+            retry(lambda: self.system.makedirs(os.path.dirname(self.path), exist_ok=True))
+        retry(lambda: self.system.put_file(local, self.path))
+
+    def copy_from(self, source: Client, retry: Retry) -> None:
+        retry(lambda: self.system.cp_file(source.path, self.path))
+
+    def remove(self) -> None:
+        self.system.rm_file(self.path)
+
+
+def _with_kind(entry: Info) -> Info:
+    return {**entry, "type": "directory"} if entry["name"].endswith("/") else entry
+
+
+def _check_length(url: str, data: bytearray, wanted: int) -> None:
+    if len(data) > wanted:
+        raise StoreError(f"{url}: the server does not honour ranges")
+    if len(data) < wanted:
+        raise EOFError(f"the reply ended {wanted - len(data)} bytes early")
+
+
+class GcsClient(Client):
+    uploads_whole = True
+
+    def _open(self) -> Any:
+        require("gcsfs", self.url)
+        return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
+
+
+class HubClient(Client):
+    """The Hugging Face Hub limits calls to its API, so that a repository exists is asked only once."""
+
+    lists_versions = True
+
+    def _forget(self) -> None:
+        self.system.dircache.clear()
+
+    def _cat(self, start: int, stop: int) -> Any:
+        # By default it reads some megabytes more.
+        return self.system.cat_file(self.path, start=start, end=stop, cache_type="none")
+
+
+class FtpClient(Client):
+    def _open(self) -> Any:
+        system, path = super()._open()
+        # fsspec takes a busy server's answer for an empty folder, and so for a missing file, but lets an OSError by.
+        system.ftp.mlsd = partial(_entries_or_failure, system.ftp)
+        return system, path
+
+
+def _entries_or_failure(connection: ftplib.FTP, path: str) -> list[tuple[str, dict[str, str]]]:
+    try:
+        return list(ftplib.FTP.mlsd(connection, path))
+    except ftplib.error_temp as error:
+        raise ConnectionError(str(error)) from error

@@ -1,0 +1,112 @@
+"""Whether a folder or a pattern gives each set of shards whole, and only once."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from feedline._io.files import name_of
+from feedline.errors import FeedlineError
+
+# Hugging Face puts a digest of each shard after its number.
+_NUMBERED = re.compile(r"(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*?)(\.gz)?", re.DOTALL)
+_MOST_NAMED = 5
+
+
+class Found(NamedTuple):
+    """The files that one path, folder or pattern gives."""
+
+    paths: Sequence[str]
+    pattern: str | None = None
+    """What chose among the names in a folder. None for a file that was named in full."""
+
+
+class Shard(NamedTuple):
+    path: str
+    family: str
+    """The name of its set, which is the same however many shards that is written in."""
+    number: int
+    total: int
+    name_of: Callable[[int], str]
+    """The name of any shard of its set."""
+
+
+class SetFault(NamedTuple):
+    path: str
+    problem: str
+
+
+def refuse(fault: SetFault) -> None:
+    raise FeedlineError(f"{fault.path}: {fault.problem}")
+
+
+def numbered_shard(path: str) -> Shard | None:
+    """For a name such as train-00003-of-00008."""
+    if not (parts := _NUMBERED.fullmatch(name := name_of(path))) or int(parts[2]) > int(parts[3]):
+        return None
+    start, end = parts.span(2)
+    family = parts[1].rstrip("-_") + parts[5]
+    return Shard(path, family, int(parts[2]), int(parts[3]), lambda n: f"{name[:start]}{n:0{end - start}}{name[end:]}")
+
+
+def set_faults(
+    found: Sequence[Found], shard_of: Callable[[str], Shard | None] = numbered_shard, *, unknown: int = 0
+) -> Iterator[SetFault]:
+    """The sets that are mixed or lack shards. There are `unknown` files that could be any shard."""
+    if not any(each.pattern for each in found):
+        return
+    shards = {path: shard for each in found for path in each.paths if (shard := shard_of(path))}
+    everywhere: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+    for shard in shards.values():
+        everywhere[shard.family, shard.total].append(shard.number)
+    for paths, pattern in found:
+        if pattern is None:
+            continue
+        sets: defaultdict[str, list[Shard]] = defaultdict(list)
+        for shard in filter(None, map(shards.get, paths)):
+            sets[os.path.join(os.path.dirname(shard.path), shard.family)].append(shard)
+        unsharded = set(paths) - shards.keys()
+        for name, members in sets.items():
+            first, numbers = members[0], [shard.number for shard in members]
+            if rival := name if name in unsharded else _rival(members):
+                yield SetFault(
+                    first.path,
+                    f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat. "
+                    "Delete the older files, or give a pattern or a list that takes only one of the two",
+                )
+                continue
+            # Some writers count from 1.
+            expected = range(0 if 0 in numbers or first.total not in numbers else 1, max(first.total, max(numbers) + 1))
+            is_spread = sorted(everywhere[first.family, first.total]) == list(range(first.total))
+            missing = sorted(set(expected) - set(numbers))
+            if len(missing) > unknown and not is_spread and _takes_all(pattern, map(first.name_of, expected)):
+                yield _lacking(first, missing)
+
+
+def _rival(members: Sequence[Shard]) -> str | None:
+    """A file that cannot have been written together with the others."""
+    seen = set()
+    for shard in members:
+        if shard.total != members[0].total or shard.number in seen:
+            return shard.path
+        seen.add(shard.number)
+    return None
+
+
+def _takes_all(pattern: str, names: Iterable[str]) -> bool:
+    return all(fnmatch.fnmatchcase(name, pattern) for name in names)
+
+
+def _lacking(member: Shard, missing: Sequence[int]) -> SetFault:
+    first, *others = map(member.name_of, missing[:_MOST_NAMED])
+    more = f" and {len(missing) - _MOST_NAMED} more" * (len(missing) > _MOST_NAMED)
+    also = f", and so is each of {', '.join(others)}{more}" * bool(others)
+    return SetFault(
+        os.path.join(os.path.dirname(member.path), first),
+        f"this shard is missing from its set of {member.total}{also}. "
+        "Restore the set; or, to read only some shards, give them as a list",
+    )

@@ -1,0 +1,1 @@
+"""What a format implements, and the parts that formats share."""

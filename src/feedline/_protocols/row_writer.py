@@ -1,0 +1,126 @@
+"""What writers of one row at a time share: a sink that is committed on closing, and otherwise discarded."""
+
+from __future__ import annotations
+
+import os
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.builder import RowCollector
+from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._io.limits import LARGEST_RECORD
+from feedline._protocols.row_buffer import Layout, PlainRow, plain_columns
+from feedline.errors import FeedlineWarning, printable
+
+_Writer = TypeVar("_Writer", bound="RowWriter")
+_HELD_ROWS, _HELD_BYTES = 2048, 1 << 20
+
+
+class _Sink(Protocol):
+    @property
+    def paths(self) -> Sequence[str]: ...
+    def plain(self, row: dict[str, Any]) -> PlainRow:
+        """The row, if `encode` surely takes it without a word. Otherwise ValueError or KeyError."""
+
+    def encode(self, block: Block) -> Any: ...
+    def append(self, shard: int, encoded: Any) -> None: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+class RowWriter:
+    """Plain rows wait to be encoded together. Any other is encoded alone, so that its own `write` reports a fault."""
+
+    _never_closed = "its {} was never closed; use it in a `with`"
+
+    def __init__(self, sink: _Sink) -> None:
+        self._sink = sink
+        self._path = sink.paths[0]
+        self._records = 0
+        self._failed = False
+        self._layout: Layout = ()
+        self._held: list[list[bytes]] = []
+        self._held_bytes = 0
+        reason = self._never_closed.format(type(self).__name__)
+        self._unclosed = weakref.finalize(self, _abandon, sink, reason, os.getpid())
+
+    def __enter__(self: _Writer) -> _Writer:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        elif self._unclosed.detach():
+            self._sink.discard()
+
+    def close(self) -> None:
+        """Finish the files and give them their names. Closing again does nothing."""
+        if self._failed:
+            self._failed = False
+            raise OSError(f"{printable(self._path)} was not written, because an earlier write failed")
+        if self._unclosed.detach():
+            try:
+                self._flush()
+            except BaseException:
+                self._failed = False
+                self._sink.discard()
+                raise
+            self._sink.commit()
+
+    def _check_open(self) -> None:
+        if not self._unclosed.alive:
+            raise ValueError(f"the writer of {printable(self._path)} is closed")
+
+    def _write(self, row: Mapping[str, Any]) -> None:
+        try:
+            layout, values = self._sink.plain(row) if type(row) is dict else ((), [])
+        except (ValueError, KeyError):
+            layout, values = (), []
+        size = sum(map(len, values))
+        if not values or size > LARGEST_RECORD // 2:
+            self._append(self._sink.encode(self._block(row)))
+            return
+        if layout != self._layout or len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
+            self._flush()
+            self._layout = layout
+        self._held.append(values)
+        self._held_bytes += size
+        self._records += 1
+
+    def _block(self, row: Mapping[str, Any]) -> Block:
+        collector = RowCollector(1)
+        collector.add(row)
+        return Block(collector.finish(), make_row_ids(file_id(self._path), 0, np.array([self._records])))
+
+    def _append(self, encoded: object) -> None:
+        self._flush()
+        self._send(encoded)
+        self._records += 1
+
+    def _flush(self) -> None:
+        if self._held:
+            row_ids = make_row_ids(file_id(self._path), 0, np.arange(self._records - len(self._held), self._records))
+            self._send(self._sink.encode(Block(plain_columns(self._layout, self._held), row_ids)))
+
+    def _send(self, encoded: object) -> None:
+        try:
+            self._held, self._held_bytes = [], 0
+            self._sink.append(0, encoded)
+        except BaseException:
+            # Part of a record may have been written, so the file must never take its name.
+            self._failed = True
+            self._unclosed.detach()
+            self._sink.discard()
+            raise
+
+
+def _abandon(sink: _Sink, reason: str, owner: int) -> None:
+    sink.discard()
+    if os.getpid() == owner:
+        message = f"{sink.paths[0]} was not written, because {reason}"
+        warnings.warn(message, FeedlineWarning, stacklevel=1)

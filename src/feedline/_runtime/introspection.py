@@ -1,0 +1,93 @@
+"""Questions about a dataset that need some of it run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+
+import numpy as np
+
+from feedline._columns.block import Row
+from feedline._columns.schema import Schema, field_of
+from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._plan.distribution import Worker, for_worker
+from feedline._plan.explain import call_text
+from feedline._plan.passes import lowered, optimized, prepare
+from feedline._plan.schemas import static_schema
+from feedline._runtime.compiler import open_stream, open_table
+from feedline._runtime.counting import Unknown, count_rows
+from feedline._runtime.skipped_rows import SkippedRows, short_run
+from feedline.errors import CorruptRecordError, PlanError
+
+_SAMPLED_ROWS, _SAMPLED_BATCHES = 100, 2
+
+
+class _DamagedLength(CorruptRecordError, TypeError):
+    """`list(ds)` and `extend` ask for a length first, and go on without one only after a TypeError."""
+
+
+def length(plan: n.Node, worker: Worker | None = None) -> int:
+    try:
+        with short_run(SkippedRows()) as context:
+            dealt = worker is not None or properties.contains(plan, n.Distribute)
+            return count_rows(for_worker(lowered(plan, 0), worker) if dealt else plan, context)
+    except Unknown as unknown:
+        if properties.endless(plan):
+            raise TypeError("this dataset repeats for ever, so it has no length") from None
+        raise TypeError(
+            f"the length is unknown until {call_text(unknown.stage)} has run. Count with sum(1 for _ in ds), or put "
+            "cache() at the end and read it once"
+        ) from None
+    except CorruptRecordError as error:
+        raise _DamagedLength(error.path, error.record, error.offset, error.problem) from None
+
+
+def check_split(part: n.Node) -> None:
+    """Refuse sizes that do not add up, if that can be told now. Otherwise the first pass will."""
+    with contextlib.suppress(TypeError):
+        length(part)
+
+
+def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
+    """A row in the order of epoch 0, with the random draws of epoch `draws`."""
+    missing = IndexError(f"there is no row {index}")
+    if index < 0 and (index := index + length(plan)) < 0:
+        raise missing
+    losses, prepared = SkippedRows(), prepare(plan)
+    with short_run(losses) as context:
+        context = dataclasses.replace(context, epoch=draws)
+        if properties.seekable(prepared):
+            table = open_table(prepared, context)
+            stream = iter(table.read(np.array([index])) if index < table.length else ())
+        else:
+            stream = open_stream(optimized(n.Skip(lowered(plan), index)), context, None)
+        for block in losses.good_blocks(stream):
+            return next(block.slice(0, 1).copy().rows())
+    raise missing
+
+
+def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
+    losses, prepared = SkippedRows(), prepare(plan)
+    if indices and properties.seekable(prepared):
+        with short_run(losses, batch_hint=len(indices)) as context:
+            table = open_table(prepared, dataclasses.replace(context, epoch=draws))
+            if min(indices) >= 0 and max(indices) < table.length:
+                return [
+                    row for block in losses.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
+                ]
+    return [row_at(plan, index, draws) for index in indices]
+
+
+def schema(plan: n.Node) -> Schema:
+    if (known := static_schema(plan)) is not None:
+        return known
+    if not properties.repeatable(plan):
+        raise PlanError("looking at rows would use up the iterator given to from_source; pass a function that makes it")
+    losses, sample = SkippedRows(), n.Take(plan, _SAMPLED_BATCHES if properties.batched(plan) else _SAMPLED_ROWS)
+    with short_run(losses) as context:
+        blocks = losses.good_blocks(open_stream(prepare(sample), context, None))
+        rows = [row for block in blocks for row in block.rows()]
+    names = dict.fromkeys(itertools.chain.from_iterable(rows))
+    return {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}

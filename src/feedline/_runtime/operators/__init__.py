@@ -1,0 +1,1 @@
+"""Operators: generators from streams of blocks to a stream of blocks."""

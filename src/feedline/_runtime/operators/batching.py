@@ -1,0 +1,231 @@
+"""Making batches, and taking them apart."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
+from feedline._columns.builder import column_of
+from feedline._columns.collate import Padding, collate, stacks_as_it_is
+from feedline._columns.column import (
+    ABSENT,
+    Array,
+    Column,
+    Ragged,
+    concat_columns,
+    ever_absent,
+    is_object_column,
+    object_column,
+    offsets_of,
+    spans,
+)
+from feedline._columns.row_ids import salted
+from feedline._columns.schema import no_such_column
+from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._protocols.source import Table
+from feedline._runtime.operators.columnwise import row_by_row_on_error
+from feedline._runtime.operators.slicing import Opener
+from feedline._runtime.stream import (
+    Context,
+    InputCursor,
+    LazyState,
+    Stream,
+    drop_rows,
+    fixed,
+    get,
+    nested,
+    spread_checkpoint,
+    state_after,
+)
+from feedline.errors import CorruptRecordError, SchemaError, costing
+
+
+def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
+    size = node.size
+    pieces: list[Block] = []
+    held = 0
+
+    def from_pieces() -> Stream:
+        after, fields = state_after(pieces[-1]), {"last": True} if held < size else {}
+        batches = make_batches(concat_blocks(pieces), held, node.pad)
+        return spread_checkpoint(batches, lambda _: {**fields, "input": after()})
+
+    for block in stream:
+        start = 0
+        if held:
+            start = min(size - held, len(block))
+            pieces.append(block.slice(0, start))
+            held += start
+            if held < size:
+                continue
+            yield from from_pieces()
+        stop = len(block) - (len(block) - start) % size
+        if stop > start:
+            whole = block.slice(start, stop)
+            yield from spread_checkpoint(
+                make_batches(whole, size, node.pad), partial(_batch_state, whole.checkpoint, size)
+            )
+        held = len(block) - stop
+        pieces = [block.slice(stop, len(block))] if held else []
+    if held and not node.drop_remainder:
+        yield from from_pieces()
+
+
+def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
+    """Each key of `pad` must name a column. Few rows may have it, so only a likely typo is an error at once."""
+
+    def checked(state: State) -> Stream:
+        unseen, columns = set(node.pad.named), dict[str, object]()
+        for block in open_input(state):
+            if unseen and block.columns:
+                columns |= dict.fromkeys(block.columns)
+                unseen -= columns.keys()
+                for name in unseen:
+                    if difflib.get_close_matches(name, columns.keys() - node.pad.named.keys(), 1, 0.8):
+                        raise SchemaError(f"pad names no column: {no_such_column(name, columns)}")
+            yield block
+        if unseen and columns and state is None:
+            raise SchemaError(f"pad names no column: {no_such_column(min(unseen), columns)}")
+
+    return checked if node.pad.named else open_input
+
+
+def _batch_state(checkpoint: CheckpointFn, size: int, batches: int) -> State:
+    return {"input": checkpoint(batches * size)}
+
+
+def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
+    """Group a whole number of batches. Columns that are already even are only reshaped."""
+    count = len(block) // size
+    arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
+    if len(arrays) == len(block.columns) and all(map(stacks_as_it_is, arrays.values())):
+        columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
+        return [Block(columns, block.row_ids[::size])]
+    return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
+
+
+def _collated(rows: Block, padding: Padding) -> Block:
+    try:
+        stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
+    except SchemaError as error:
+        return Block.error_row(costing(error, len(rows)))
+    return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.row_ids[:1])
+
+
+class Batched(Table):
+    """A batch keeps its number, so one with a skipped row comes out short instead of taking rows from the next."""
+
+    def __init__(self, table: Table, node: n.Batch, context: Context, cut: bool) -> None:
+        self._table, self._node, self._context = table, node, context
+        sources = [each.source for each in properties.table_nodes(node) if isinstance(each, n.Read)]
+        self._skips_damage = bool(sources) and all(source.skips_damage for source in sources)
+        self.length = table.length // node.size + 1 if cut else properties.batch_count(node, table.length)
+        self.row_bytes, self._cut = table.row_bytes * node.size, cut
+
+    def read(self, positions: Array) -> list[Block]:
+        starts, stops = self._start_of(positions), self._start_of(positions + 1)
+        sizes = stops - starts
+        rows = InputCursor(iter(self._table.read(spans(starts, sizes))), None)
+        batches = []
+        for size in sizes.tolist():
+            pieces: list[Block] = []
+            while wanted := size - sum(map(len, pieces)):
+                deque(rows.fill(), 0)
+                pieces.append(rows.pop(wanted))
+            batches += self._batch_of(pieces)
+        return batches
+
+    def _start_of(self, batches: Array) -> Array:
+        """If the last batch is cut in two, the second part has one row."""
+        rows = self._table.length - (self._cut & (batches < self.length))
+        return np.minimum(batches * self._node.size, rows)  # type: ignore[no-any-return]
+
+    def _batch_of(self, pieces: list[Block]) -> list[Block]:
+        good = [piece for piece in pieces if piece.error is None]
+        errors = [piece.error for piece in pieces if piece.error is not None]
+        for error in errors:
+            if not self._context.skips_errors and not (self._skips_damage and isinstance(error, CorruptRecordError)):
+                return [Block.error_row(error)]
+        whole_batch_lost = bool(errors) and (not good or self._node.drop_remainder)
+        for error in errors[whole_batch_lost:]:
+            self._context.report(error)
+        if whole_batch_lost:
+            return [Block.error_row(costing(errors[0], 1 + sum(map(len, good))))]
+        return make_batches(concat_blocks(good), sum(map(len, good)), self._node.pad)
+
+
+def lengths_of(block: Block, name: str) -> Array:
+    """The first axis of a column in each row."""
+    if name not in block.columns:
+        raise SchemaError(no_such_column(name, block.columns))
+    column = block.columns[name]
+    if isinstance(column, Ragged):
+        return column.lengths
+    if column.ndim > 1:
+        return np.full(len(block), column.shape[1])
+    for value in column:
+        if not isinstance(value, np.ndarray | list):
+            found = "is missing" if value is ABSENT else f"is one {type(value).__name__}"
+            raise SchemaError(f"column {name!r} must be an array, but {found}")
+    return np.fromiter(map(len, column), np.int64, len(column))
+
+
+def flattened(column: Column) -> Column:
+    """The entries along the first axis of every row, end to end."""
+    if isinstance(column, Ragged):
+        return column.flat
+    if not is_object_column(column):
+        return column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
+    return concat_columns(
+        [object_column(value) if isinstance(value, list) else value for value in column if len(value)]
+    )
+
+
+def unbatch(open_input: Opener, state: State) -> Stream:
+    return drop_rows(_unbatched(open_input(get(state, "input")), fixed(get(state, "input"))), get(state, "skip", 0))
+
+
+def _unbatched(stream: Stream, before: LazyState) -> Stream:
+    for block in (piece for whole in stream for piece in row_by_row_on_error(_even, whole)):
+        if block.error is not None:
+            yield nested(block)
+        elif (lengths := common_lengths(block, block.columns)).any():
+            columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
+            row_ids = salted(np.repeat(block.row_ids, lengths, axis=0), spans(0 * lengths, lengths))
+            yield Block(columns, row_ids, partial(_unbatch_state, before, block.checkpoint, offsets_of(lengths)))
+        before = state_after(block) if len(block) else before
+
+
+def _even(block: Block) -> Block:
+    if len(block) == 1:
+        block = block.with_columns({name: each for name, each in block.columns.items() if not ever_absent(each)})
+    common_lengths(block, block.columns)
+    return block
+
+
+def _as_rows(column: Column) -> Column:
+    """User code may have put Python values in an object array."""
+    return column if not is_object_column(column) or stacks_as_it_is(column) else column_of(list(column))
+
+
+def common_lengths(block: Block, names: Iterable[str]) -> Array:
+    lengths = {name: lengths_of(block, name) for name in names}
+    for (first, ours), (other, theirs) in itertools.pairwise(lengths.items()):
+        if len(differ := np.flatnonzero(ours != theirs)):
+            raise SchemaError(
+                f"column {first!r} has {ours[differ[0]]} entries but {other!r} has {theirs[differ[0]]}, and they must "
+                "have the same number. Leave one out, or even them with a map"
+            )
+    return next(iter(lengths.values()), np.zeros(len(block), np.int64))
+
+
+def _unbatch_state(before: LazyState, checkpoint: CheckpointFn, offsets: Array, rows: int) -> State:
+    finished = int(np.searchsorted(offsets, rows, side="right")) - 1
+    return {"input": checkpoint(finished) if finished else before(), "skip": rows - int(offsets[finished])}

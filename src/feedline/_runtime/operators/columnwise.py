@@ -1,0 +1,154 @@
+"""Operators that work on whole columns: `select`, `rename` and `transform`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, user_error_row
+from feedline._columns.column import Array, Column, ever_absent, new_array
+from feedline._columns.counter_rng import derive
+from feedline._columns.row_ids import row_keys
+from feedline._columns.schema import Field, no_such_column
+from feedline._columns.step import BlockStep, Step
+from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._plan.schemas import renamed
+from feedline._runtime.stream import Context, Stream
+from feedline._runtime.threads import in_parallel
+from feedline._settings import settings
+from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
+
+_SECONDS_A_PIECE, _BYTES_A_PIECE = 0.01, 5 << 20
+# Enough to go on with the next batch while the consumer uses this one.
+_PIECES_AHEAD = 6
+_LARGEST_BATCH_BYTES = 1 << 30
+
+
+def row_by_row_on_error(function: Callable[[Block], Block], block: Block) -> list[Block]:
+    """Apply a function to a block. If it fails, halve the block until each error has its own row."""
+    if block.error is not None:
+        return [block]
+    try:
+        return [function(block)]
+    except Exception as error:
+        if len(block) == 1:
+            return [_fault_at(error, block).with_checkpoint(block.checkpoint)]
+    middle = len(block) // 2
+    halves = block.slice(0, middle), block.slice(middle, len(block))
+    return [piece for half in halves for piece in row_by_row_on_error(function, half)]
+
+
+def _fault_at(error: Exception, row: Block) -> Block:
+    if isinstance(error, FeedlineError) and not isinstance(error, CorruptRecordError):
+        error.args = (f"{row.where(0)}: {error}",)
+        return Block.error_row(error)
+    return user_error_row(error, row.where(0))
+
+
+def _require(block: Block, names: tuple[str, ...]) -> None:
+    for name in names:
+        if name not in block.columns or ever_absent(block.columns[name]):
+            present = [name for name, column in block.columns.items() if not ever_absent(column)]
+            raise SchemaError(
+                f"{no_such_column(name, present)}. If only some rows lack it, give it a default in the schema"
+            )
+
+
+def select(node: n.Select, stream: Stream) -> Stream:
+    def selected(block: Block) -> Block:
+        _require(block, node.columns)
+        return block.with_columns({name: block.columns[name] for name in node.columns})
+
+    return (piece for block in stream for piece in row_by_row_on_error(selected, block))
+
+
+def rename(node: n.Rename, stream: Stream) -> Stream:
+    def with_new_names(block: Block) -> Block:
+        _require(block, tuple(node.names))
+        columns = block.columns
+        if len(block) == 1:
+            columns = {name: column for name, column in columns.items() if not ever_absent(column)}
+        return block.with_columns(dict(zip(renamed(columns, node.names), columns.values())))
+
+    return (piece for block in stream for piece in row_by_row_on_error(with_new_names, block))
+
+
+class _OnColumn(BlockStep):
+    def __init__(self, name: str, step: Step) -> None:
+        self._name, self._step, self.random = name, step, step._random
+        self.fixed = {} if step._fixed is None else {name: step._fixed}
+
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+        name = self._name
+        _require(block, (name,))
+        if not out:
+            return {**block.columns, name: self._step._apply(block.columns[name], keys)}
+        self._step._apply_into(block.columns[name], keys, out[name])
+        return {**block.columns, **out}
+
+
+def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
+    step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
+    seeds = [derive(seed, context.epoch) for seed in node.seeds]
+    rows, by_content = 1, isinstance(node, n.Transform) and node.by_content
+    shelf = _OutputAllocator(step.fixed, context.batch_hint)
+
+    def applied(out: dict[str, Array], block: Block) -> Block:
+        keys = np.zeros((len(seeds), len(block)), np.uint64)
+        if step.random:
+            keys = np.stack([row_keys(block.row_ids, seed, by_content=by_content) for seed in seeds])
+        # After an error the block comes again in parts, which have no place in the batch.
+        out = {name: array for name, array in out.items() if len(array) == len(block)}
+        return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))
+
+    def timed(piece: Block, out: dict[str, Array]) -> list[Block]:
+        nonlocal rows
+        start = time.perf_counter()
+        blocks = row_by_row_on_error(partial(applied, out), piece)
+        if piece.error is None:
+            seconds = time.perf_counter() - start + 1e-9
+            share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / _BYTES_A_PIECE)
+            rows = max(1, min(8 * rows, int(len(piece) / share)))
+        return blocks
+
+    def tasks(blocks: Iterable[Block]) -> Iterator[Callable[[], list[Block]]]:
+        for block in blocks:
+            start = 0
+            if block.error is not None:
+                yield partial(timed, block, {})
+            while start < len(block) and block.error is None:
+                size, out = shelf.reserve(min(settings.block_rows or rows, len(block) - start))
+                yield partial(timed, block.slice(start, start + size), out)
+                start += size
+
+    # Pulling ahead would run the user's code upstream ahead of use, so then only each block is shared out.
+    for stretch in ([block] for block in stream) if properties.on_demand(node) else [stream]:
+        for blocks in in_parallel(context.scope, tasks(stretch), least=_PIECES_AHEAD):
+            yield from blocks
+
+
+class _OutputAllocator:
+    """Cuts rows into pieces that end on batch boundaries, and hands each its part of the batch's array."""
+
+    def __init__(self, fields: Mapping[str, Field], step: int) -> None:
+        self._forms = {name: ([axis or 0 for axis in field.shape], field.dtype) for name, field in fields.items()}
+        self._row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._forms.values())
+        self._step, self._done, self._room = step, 0, 0
+        self._rest: dict[str, Array] = {}
+
+    def reserve(self, rows: int) -> tuple[int, dict[str, Array]]:
+        """Up to `rows` rows, and where to write those of their columns whose type is known."""
+        to_boundary = self._step - self._done % self._step
+        rows = min(rows, to_boundary) if rows < self._step or to_boundary < self._step else rows - rows % self._step
+        if self._room < rows:
+            self._room = max(rows, to_boundary if to_boundary * self._row_bytes <= _LARGEST_BATCH_BYTES else 0)
+            self._rest = {name: new_array((self._room, *shape), dtype) for name, (shape, dtype) in self._forms.items()}
+        out = {name: array[:rows] for name, array in self._rest.items()}
+        self._rest = {name: array[rows:] for name, array in self._rest.items()}
+        self._done, self._room = self._done + rows, self._room - rows
+        return rows, out

@@ -1,0 +1,166 @@
+"""`map` on the user's threads or processes."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from feedline._columns.block import Block, Row
+from feedline._columns.counter_rng import derive
+from feedline._plan import nodes as n
+from feedline._runtime.operators.user_code import Outcome, as_blocks, call_on_rows
+from feedline._runtime.stream import Context, Stream
+from feedline._runtime.threads import Closed, ExecutionScope, Pending, ordered
+from feedline._settings import settings
+from feedline.errors import FeedlineError
+
+if TYPE_CHECKING:
+    from feedline._runtime.process_pool import ProcessPool
+
+_SECONDS_A_PIECE = 0.02
+_Timed = tuple[list[Outcome], float]
+
+
+def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
+    assert node.workers
+    run = context.scope
+    submit: Callable[[Block], Pending[_Timed]]
+    if node.processes:
+        submit = partial(run.shared(node, partial(_Processes, run, node.function, node.workers)).submit, context.epoch)
+    else:
+        submit = partial(_submit_to_threads, run, node)
+    # One row at first, as a row may take seconds or make megabytes; then as many as keep the hand-over cheap.
+    rows = 1
+    pieces: deque[Block] = deque()
+
+    def jobs() -> Iterator[Pending[_Timed]]:
+        for block in stream:
+            start = 0
+            while start < len(block) or not start:
+                pieces.append(piece := block.slice(start, start + rows))
+                yield submit(piece) if piece.error is None else _Nothing()
+                start += max(len(piece), 1)
+
+    for outcomes, seconds in ordered(jobs(), 2 * node.workers):
+        piece = pieces.popleft()
+        if piece.error is not None:
+            yield piece
+            continue
+        blocks = list(as_blocks(piece, outcomes))
+        share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / settings.block_bytes)
+        rows = settings.block_rows or max(1, min(2 * rows, int(len(piece) / share)))
+        yield from blocks
+
+
+class _Nothing:
+    """Keeps the place of a fault among the jobs."""
+
+    def result(self) -> _Timed:
+        return [], 0.0
+
+    def cancel(self) -> None:
+        pass
+
+
+def _timed(function: Callable[[Row], Any], piece: Block, run: ExecutionScope | None) -> _Timed:
+    start = time.perf_counter()
+    return list(call_on_rows(function, piece, len(piece), run)), time.perf_counter() - start + 1e-9
+
+
+def _submit_to_threads(run: ExecutionScope, node: n.Map, piece: Block) -> Pending[_Timed]:
+    return run.pool(node, node.workers).submit(partial(_timed, node.function, piece, run))
+
+
+class _Processes:
+    """One pass's use of a pool."""
+
+    def __init__(self, run: ExecutionScope, function: Callable[[Row], Any], workers: int) -> None:
+        from feedline._runtime.process_pool import borrow_pool  # Importing loky is slow.
+
+        self._run, self._function = run, function
+        # Keeps a job from following the pool into another pass. The garbage collector may close the run within it.
+        self._lock = threading.RLock()
+        self._pool: ProcessPool | None = borrow_pool(function, workers)
+        run.on_close(self, self._give_back)
+
+    def submit(self, epoch: int, piece: Block) -> Pending[_Timed]:
+        # The rows tell ranks apart, and a resumed pass from its beginning.
+        key = derive(epoch, *piece.row_ids[:1].ravel().tolist())
+        with _worker_deaths(self._run), self._lock:
+            if self._pool is None:
+                raise Closed
+            return _Remote(self._run, self._pool.submit(key, _work, Block(piece.columns, piece.row_ids)))
+
+    def _give_back(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.give_back(self._function, self._run.owner)
+
+
+@contextlib.contextmanager
+def _worker_deaths(run: ExecutionScope) -> Iterator[None]:
+    from concurrent.futures import BrokenExecutor
+
+    try:
+        yield
+    except Exception as error:
+        if run.closed:
+            raise Closed from None
+        if not isinstance(error, BrokenExecutor):
+            raise
+        raise FeedlineError(
+            "a worker process of map() died: it crashed, ran out of memory or was killed. No row has been lost, "
+            "and the iterator's state_dict() resumes from here"
+        ) from error
+
+
+class _Remote:
+    def __init__(self, run: ExecutionScope, future: Pending[tuple[list[Any], float]]) -> None:
+        self._run, self._future = run, future
+
+    def result(self) -> _Timed:
+        with _worker_deaths(self._run):
+            outcomes, seconds = self._future.result()
+        return [each.rebuild() if isinstance(each, _PackedError) else each for each in outcomes], seconds
+
+    def cancel(self) -> None:
+        """Left to run: loky fails when it shuts down with cancelled jobs."""
+
+
+class WorkerTraceback(Exception):
+    """Shows, as an error's cause, where it was raised in another process."""
+
+
+class _PackedError:
+    """An error with its traceback as text. Many errors do not survive pickling, so it is tried on each side."""
+
+    def __init__(self, error: Exception) -> None:
+        import cloudpickle
+
+        self._summary = f"{type(error).__name__}: {error}"
+        self._text = "".join(traceback.format_exception(error))
+        try:
+            self._pickled = cloudpickle.dumps(error)
+        except Exception:
+            self._pickled = b""
+
+    def rebuild(self) -> Exception:
+        try:
+            error: Exception = pickle.loads(self._pickled)
+        except Exception:
+            error = RuntimeError(self._summary)
+        error.__cause__ = WorkerTraceback("\n" + self._text)
+        return error
+
+
+def _work(function: Callable[[Row], Any], piece: Block) -> tuple[list[Any], float]:
+    outcomes, seconds = _timed(function, piece, None)
+    return [_PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds

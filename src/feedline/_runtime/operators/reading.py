@@ -1,0 +1,118 @@
+"""The operators that start a stream: scanning a source's parts, and walking a table."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, State
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, Source, Table
+from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
+from feedline._runtime.tables.index_ops import IndexedTable
+from feedline._runtime.threads import Prefetcher, in_parallel
+from feedline._settings import settings
+from feedline.errors import CorruptRecordError
+
+_MOST_PARTS_AHEAD = 8
+# Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
+_FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
+# A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
+# from an earlier pass. A wrong number costs a copy, and nothing else.
+_part_rows: weakref.WeakKeyDictionary[Source, dict[int, int]] = weakref.WeakKeyDictionary()
+
+
+def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
+    """The rows of the given parts, in turn. `share` is the number of such streams that run at once."""
+    tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state, share))
+    if source.runs_user_code:
+        loaded: Iterator[list[Block]] = (task() for task in tasks)
+    else:
+        quick = not any(map(source.slow_to_scan, parts[get(state, "part", 0) :][:1]))
+        loaded = in_parallel(context.scope, tasks, share, made_there=quick)
+    for blocks in loaded:
+        yield from blocks
+
+
+def _chunks(
+    source: Source, parts: Sequence[int], context: Context, state: State, share: int
+) -> Iterator[tuple[int, Chunk]]:
+    first, cursor = get(state, "part", 0), get(state, "cursor")
+    width = max(1, min(context.scope.cores, _MOST_PARTS_AHEAD) // share)
+    budget = settings.ahead_bytes / share
+    sizer = BlockSizer(context.batch_hint)
+    started: deque[Prefetcher[Chunk]] = deque()
+    known_rows = _part_rows.setdefault(source, {})
+    rows_before, scan_part = 0, source.scanner()
+
+    def scan(number: int, sizer: BlockSizer) -> Iterator[Chunk]:
+        start, earlier = cursor if number == first else None, sizer.rows
+        yield from scan_part(parts[number], start, sizer)
+        if start is None:
+            known_rows[parts[number]] = sizer.rows - earlier
+
+    try:
+        for number in range(first, len(parts)):
+            while context.scope.cores > 1 and len(started) < width and (ahead := number + len(started)) < len(parts):
+                if not source.slow_to_scan(parts[ahead]):
+                    break
+                chunks = scan(ahead, BlockSizer(context.batch_hint, rows=rows_before, urgent=ahead == first))
+                rows_before += known_rows.get(parts[ahead], 0)
+                started.append(Prefetcher(context.scope, chunks, lambda chunk: chunk.nbytes / budget))
+            for chunk in started.popleft() if started else scan(number, sizer):
+                yield number, chunk
+    finally:
+        for waiting in started:
+            waiting.stop()
+
+
+def skipping_damage(blocks: Iterable[Block]) -> Stream:
+    """Turn the faults of damaged records into losses."""
+    return (
+        Block.skipped_row(block.error) if isinstance(block.error, CorruptRecordError) else block for block in blocks
+    )
+
+
+def _load(source: Source, number: int, chunk: Chunk) -> list[Block]:
+    cursor = chunk.cursor
+    blocks = spread_checkpoint(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
+    return list(skipping_damage(blocks) if source.skips_damage else blocks)
+
+
+def walk_table(
+    table: Table, context: Context, start: int, state_at: Callable[[int], State], *, on_demand: bool, parallel: bool
+) -> Stream:
+    """The rows of a table from `start` on. `state_at` gives the state once a number of its rows are delivered."""
+    sizer = BlockSizer(context.batch_hint)
+    row_bytes = table.row_bytes
+
+    def read(inner: Table, positions: np.ndarray, first: int) -> list[Block]:
+        return list(spread_checkpoint(inner.read(positions), lambda rows: state_at(first + rows)))
+
+    def tasks() -> Iterator[Callable[[], list[Block]]]:
+        inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
+        while position < table.length:
+            rows = (
+                context.batch_hint - (position - start) % context.batch_hint
+                if on_demand
+                else sizer.next_rows(row_bytes)
+            )
+            rows = min(rows, table.length - position)
+            if len(resolved) < rows:
+                inner, resolved = table, np.arange(position, min(position + max(rows, span), table.length))
+                while isinstance(inner, IndexedTable):
+                    resolved = inner.pick(resolved)
+                    inner = inner.table
+                span = min(span * 4, _MOST_POSITIONS)
+            yield partial(read, inner, resolved[:rows], position)
+            sizer.advance(rows)
+            resolved, position = resolved[rows:], position + rows
+
+    for blocks in in_parallel(context.scope, tasks()) if parallel else (task() for task in tasks()):
+        if not on_demand and (largest := max(blocks, key=len)).error is None:
+            row_bytes = largest.nbytes / len(largest)
+        yield from blocks

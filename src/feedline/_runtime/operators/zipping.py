@@ -1,0 +1,94 @@
+"""`zip`, which must not pair rows that do not belong together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from feedline._columns.block import Block, CheckpointFn, State
+from feedline._columns.column import Array
+from feedline._columns.row_ids import records_of
+from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._plan.explain import chain_text
+from feedline._plan.schemas import check_distinct
+from feedline._protocols.source import Table
+from feedline._runtime.operators.combining import open_cursors
+from feedline._runtime.operators.slicing import Opener
+from feedline._runtime.stream import InputCursor, Stream
+from feedline.errors import PlanError
+
+
+def zipped(node: n.Zip, openers: Sequence[Opener], state: State) -> Stream:
+    return _zip_lanes(node, open_cursors(openers, state), _paired(node))
+
+
+class Zipped(Table):
+    def __init__(self, node: n.Zip, tables: Sequence[Table]) -> None:
+        self._node, self._tables = node, tables
+        self.length = min(table.length for table in tables)
+        self.row_bytes = sum(table.row_bytes for table in tables)
+        lengths = {tables[number].length: number for number in _paired(node)}
+        if len(lengths) > 1:
+            shorter, longer = min(lengths), max(lengths)
+            raise _unequal(node, lengths[shorter], lengths[longer], f" ({shorter:,} and {longer:,})")
+
+    def read(self, positions: Array) -> list[Block]:
+        return list(
+            _zip_lanes(self._node, [InputCursor(iter(table.read(positions)), None) for table in self._tables], [])
+        )
+
+
+def _paired(node: n.Zip) -> list[int]:
+    """The inputs that must have a row for each of the others' rows."""
+    numbers = [number for number, each in enumerate(node.inputs) if node.strict and not properties.endless(each)]
+    sources = (source for each in node.inputs for source in properties.sources(each))
+    if len(numbers) > 1 and (gap := next(filter(None, (source.gap() for source in sources)), None)):
+        raise PlanError(gap)
+    return numbers
+
+
+def _unequal(node: n.Zip, shorter: int, longer: int, lengths: str = "") -> PlanError:
+    return PlanError(
+        f"the inputs of zip() differ in length{lengths}, so their rows may not belong together: "
+        f"{chain_text(node.inputs[shorter]):.200} ends before {chain_text(node.inputs[longer]):.200}. To end with the "
+        "shortest, pass strict=False"
+    )
+
+
+def _zip_lanes(node: n.Zip, lanes: list[InputCursor], paired: list[int]) -> Stream:
+    losses = [0] * len(lanes)
+    while True:
+        for number, lane in enumerate(lanes):
+            for loss in lane.fill():
+                losses[number] += 1
+                yield loss
+            if lane.ready is None:
+                for other in paired if number in paired else ():
+                    yield from lanes[other].fill()
+                    if lanes[other].ready is not None:
+                        raise _unequal(node, number, other)
+                return
+        rows = min(len(lane.ready or ()) for lane in lanes)
+        pieces = [lane.pop(rows) for lane in lanes]
+        block = next((piece for piece in pieces if piece.error is not None), None)
+        if block is None:
+            if len({losses[number] for number in paired}) > 1:
+                _check_same_records([pieces[number] for number in paired])
+            check_distinct(name for piece in pieces for name in piece.columns)
+            block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.columns.items()})
+        yield block.with_checkpoint(partial(_zip_state, [piece.checkpoint for piece in pieces]))
+
+
+def _check_same_records(pieces: list[Block]) -> None:
+    for piece in pieces[1:]:
+        if len(wrong := (records_of(piece.row_ids) != records_of(pieces[0].row_ids)).nonzero()[0]):
+            raise PlanError(
+                f"a row was skipped in one input of zip() and not in another, so {pieces[0].where(wrong[0])} would be "
+                f"paired with {piece.where(wrong[0])}. Put skip_errors() after zip(), which leaves out both, or pass "
+                "strict=False"
+            )
+
+
+def _zip_state(checkpoints: list[CheckpointFn], rows: int) -> State:
+    return {"inputs": [checkpoint(rows) for checkpoint in checkpoints]}

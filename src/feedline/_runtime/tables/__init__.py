@@ -1,0 +1,1 @@
+"""Tables made from tables, for rows that are wanted by position."""

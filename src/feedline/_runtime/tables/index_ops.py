@@ -1,0 +1,134 @@
+"""Tables made from tables. They move row numbers, and read only the rows that are asked for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from feedline._columns.block import Block, reorder
+from feedline._columns.column import Array, offsets_of
+from feedline._columns.counter_rng import Permutation, derive
+from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._protocols.source import Table
+from feedline._runtime.stream import Stream, resalted
+
+ENDLESS = 1 << 62
+"""The length of a table that repeats for ever: no run gets to its end."""
+
+
+class IndexedTable(Table):
+    """Row i is row `pick(i)` of another table."""
+
+    def __init__(self, table: Table, length: int, pick: Callable[[Array], Array]) -> None:
+        self.table, self.length, self.pick, self.row_bytes = table, max(length, 0), pick, table.row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        return self.table.read(self.pick(positions))
+
+
+class MappedTable(Table):
+    """Row i is what an operator makes of row i of another table."""
+
+    def __init__(self, table: Table, operator: Callable[[Stream], Stream]) -> None:
+        self._table, self._operator = table, operator
+        self.length, self.row_bytes = table.length, table.row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        return list(self._operator(iter(self._table.read(positions))))
+
+
+class MultiplexTable(Table):
+    """Each row comes from one of several tables. `route` gives the table and the row within it."""
+
+    def __init__(
+        self, table_at: Callable[[int], Table], length: int, route: Callable[[Array], tuple[Array, Array]]
+    ) -> None:
+        self._table_at, self.length, self._route = table_at, length, route
+        self.row_bytes = table_at(0).row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        owners, rows = self._route(positions)
+        by_owner = np.argsort(owners, kind="stable")
+        groups = np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1)
+        blocks: list[Block] = []
+        for group in groups:
+            owner = int(owners[group[0]])
+            blocks += resalted(self._table_at(owner).read(rows[group]), owner)
+        return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
+
+
+class _Faults(Table):
+    def __init__(self, errors: list[Exception]) -> None:
+        self._errors, self.length = errors, len(errors)
+
+    def read(self, positions: Array) -> list[Block]:
+        return [Block.error_row(self._errors[position]) for position in positions.tolist()]
+
+
+def among_error_rows(good: Table, faults: dict[int, Exception]) -> Table:
+    """A key is the fault's position in the result. Keys must rise."""
+    places = np.array(list(faults), np.int64)
+
+    def route(positions: Array) -> tuple[Array, Array]:
+        is_fault, earlier = np.isin(positions, places), places.searchsorted(positions)
+        return is_fault.astype(np.int64), np.where(is_fault, earlier, positions - earlier)
+
+    return MultiplexTable([good, _Faults(list(faults.values()))].__getitem__, good.length + len(places), route)
+
+
+def concatenated(tables: Sequence[Table]) -> Table:
+    starts = offsets_of([table.length for table in tables])
+
+    def route(positions: Array) -> tuple[Array, Array]:
+        owners = np.searchsorted(starts, positions, side="right") - 1
+        return owners, positions - starts[owners]
+
+    return MultiplexTable(tables.__getitem__, int(starts[-1]), route)
+
+
+def interleaved(tables: Sequence[Table]) -> Table:
+    """Turns go round the tables. In each stretch between two running out, the same ones take part."""
+    lengths = np.array([table.length for table in tables])
+    rounds = np.unique([0, *lengths])[:-1] if lengths.any() else np.zeros(1, np.int64)
+    starts = np.array([np.minimum(lengths, done).sum() for done in rounds])
+    taking_part = lengths > rounds[:, None]
+    members, counts = np.argsort(~taking_part, axis=1, kind="stable"), taking_part.sum(axis=1)
+
+    def route(positions: Array) -> tuple[Array, Array]:
+        stretch = np.searchsorted(starts, positions, side="right") - 1
+        turns, seat = np.divmod(positions - starts[stretch], counts[stretch])
+        return members[stretch, seat], rounds[stretch] + turns
+
+    return MultiplexTable(tables.__getitem__, int(lengths.sum()), route)
+
+
+def repeated(open_repetition: Callable[[int], Table], count: int | None) -> Table:
+    table_at = functools.lru_cache(maxsize=count or 16)(open_repetition)
+    each = table_at(0).length
+    length = min(ENDLESS, each * (ENDLESS if count is None else count))
+    return MultiplexTable(table_at, length, lambda positions: np.divmod(positions, each))
+
+
+def first_rows(table: Table, count: int) -> Table:
+    return table if count >= table.length else IndexedTable(table, count, lambda rows: rows)
+
+
+def sharded(table: Table, node: n.Shard, dealt: int = 0) -> Table:
+    """This rank's share of the rows after the first `dealt`. Padding wraps round to the first rows."""
+    first, total = dealt + node.rank, table.length
+    length = properties.shard_length(node, max(total - dealt, 0))
+    return IndexedTable(table, length, lambda positions: (first + positions * node.world) % total)
+
+
+def split_places(node: n.Split, total: int) -> Callable[[Array], Array]:
+    """The row at each place of the order that a split cuts."""
+    return (lambda places: places) if node.seed is None else Permutation(total, derive("split", node.seed))
+
+
+def split_part(table: Table, node: n.Split) -> Table:
+    start, stop = properties.split_bounds(node, table.length)
+    row_at = split_places(node, table.length)
+    return IndexedTable(table, stop - start, lambda positions: row_at(positions + start))

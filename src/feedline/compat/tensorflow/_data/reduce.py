@@ -1,0 +1,135 @@
+"""What carries a state over the elements, or makes one value of them all."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.block import Row
+from feedline._columns.column import Array
+from feedline._columns.counter_rng import derive
+from feedline.compat._bridge import over_rows, skip_rows, take_rows
+from feedline.compat.tensorflow._data import elements
+from feedline.compat.tensorflow._data.base import Bound, DatasetNode
+from feedline.compat.tensorflow._data.mapping import ElementFunction, loosened
+from feedline.compat.tensorflow._graph import dtypes, nest, scope
+from feedline.compat.tensorflow._graph.op_registry import op
+from feedline.compat.tensorflow._graph.shapes import TensorSpec
+from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.tracing import leaf_static, unpacked
+from feedline.compat.tensorflow.errors import InvalidArgumentError, OutOfRangeError
+
+
+def _infer_consumed(*inputs: Static, action: Any, specs: Any) -> tuple[Static, ...]:
+    return tuple(map(leaf_static, nest.flatten(specs)))
+
+
+# As an effect it runs on the thread that asks, for a job of the pool must not start a pass.
+@op(_infer_consumed, effectful=True)
+def _consume_dataset(dataset: Array, *arrays: Array, action: Callable[..., Sequence[Array]], specs: Any) -> Any:
+    return tuple(action(dataset.item(), *arrays))
+
+
+def _consumed(dataset: DatasetNode, specs: Any, action: Callable[..., Sequence[Array]], *arguments: Tensor) -> Any:
+    """`action` gets the bound dataset and the arguments' arrays, and gives an array for each leaf of `specs`."""
+    return unpacked(specs, _consume_dataset(dataset._packed(), *arguments, action=action, specs=specs))
+
+
+def _rows(dataset: Bound) -> Iterator[Row]:
+    return iter(dataset.recipe._next_pass(dataset.bindings))
+
+
+def cardinality(dataset: DatasetNode) -> Any:
+    return _consumed(dataset, TensorSpec([], dtypes.int64), lambda bound: [np.asarray(bound.count(), np.int64)])
+
+
+def single_element(dataset: DatasetNode) -> Any:
+    def only(bound: Bound) -> list[Array]:
+        if len(rows := list(itertools.islice(_rows(bound), 2))) != 1:
+            raise InvalidArgumentError(f"the dataset has {'more than one element' if rows else 'no elements'}")
+        return elements.arrays_of(rows[0], len(rows[0]))
+
+    return _consumed(dataset, dataset.element_spec, only)
+
+
+def element_at(dataset: DatasetNode, index: Tensor) -> Any:
+    def at(bound: Bound, index: Array) -> list[Array]:
+        row = next(iter(take_rows(skip_rows(bound.native(), int(index)), 1)), None) if index >= 0 else None
+        if row is None:
+            raise OutOfRangeError(f"the dataset has no element {index}")
+        return elements.arrays_of(row, len(row))
+
+    return _consumed(dataset, dataset.element_spec, at, index)
+
+
+class _Stepper:
+    """A function from (state, element) to (state, output), traced until the shapes of its state stop widening."""
+
+    def __init__(self, dataset: DatasetNode, initial_state: Any, step: Callable[..., Any]) -> None:
+        state = elements.normalized(initial_state)
+        self.initial, self.specs = elements.tensors_of(state), elements.specs_of(state)
+        self._width, self._seed = len(nest.flatten(dataset.element_spec)), scope.next_salt()
+        while True:
+            self.function = ElementFunction(step, (self.specs, dataset.element_spec))
+            if self.function.traced is None:
+                self.specs = nest.map_leaves(loosened, self.specs)
+                return
+            wider = nest.map_leaves(lambda old, new: old._either(new), self.specs, self.function.specs[0])
+            if wider == self.specs:
+                return
+            self.specs = wider
+
+    def steps(self, rows: Iterator[Row], arrays: Sequence[Array], epoch: int) -> Iterator[list[Array]]:
+        """`arrays` are the first state and then the captures. Each result is the state and then the output."""
+        size, function = len(self.initial), self.function
+        state, captured = arrays[:size], arrays[size:]
+        for number, row in enumerate(rows):
+            key = derive(self._seed, epoch, number) if function.random else 0
+            results = function.on_row([*state, *elements.arrays_of(row, self._width)], captured, key)
+            state = results[:size]
+            yield results
+
+
+def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Callable[..., Any]) -> Any:
+    def step(state: Any, element: Any) -> Any:
+        return _as_state(reduce_func(state, element), state), ()
+
+    stepper = _Stepper(dataset, initial_state, step)
+
+    def last(bound: Bound, *arrays: Array) -> Sequence[Array]:
+        state = arrays[: len(stepper.initial)]
+        for results in stepper.steps(_rows(bound), arrays, scope.next_key()):
+            state = tuple(results)
+        return state
+
+    return _consumed(dataset, stepper.specs, last, *stepper.initial, *stepper.function.captures)
+
+
+def _as_state(new: Any, old: Any) -> Any:
+    return tuple(new) if isinstance(new, list) and isinstance(old, tuple) else new
+
+
+def scan(dataset: DatasetNode, initial_state: Any, scan_func: Callable[..., Any]) -> DatasetNode:
+    def step(state: Any, element: Any) -> Any:
+        result = scan_func(state, element)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(f"scan_func must return the new state and an element; got {result!r:.60}")
+        return _as_state(result[0], state), result[1]
+
+    stepper = _Stepper(dataset, initial_state, step)
+
+    def make(rows: fl.Dataset, *arrays: Array) -> fl.Dataset:
+        def scan(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
+            return (elements.to_row(each[len(stepper.initial) :]) for each in stepper.steps(rows, arrays, epoch))
+
+        return over_rows(rows, scan)
+
+    def specs() -> Any:
+        return stepper.function.specs_on(dataset, lambda element: (elements.normalized(initial_state), element))[1]
+
+    arguments = *stepper.initial, *stepper.function.captures
+    return dataset._then("Scan", make, *arguments, specs=specs, random=stepper.function.random)

@@ -1,0 +1,104 @@
+"""A block of images whose decoding, crops, resizing, flips and arithmetic are put off, to be done in one pass each."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from feedline._columns.column import Array, new_array, object_column
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.failures import as_op_error
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row
+from feedline.image._lazy_image import FLOAT32, UINT8, LazyImage
+
+_SIGNS: dict[str, Literal["+", "-", "*", "/"]] = {
+    "math_add": "+",
+    "math_subtract": "-",
+    "math_multiply": "*",
+    "math_divide": "/",
+}
+
+
+class LazyImages(Deferred):
+    def __init__(self, pictures: Sequence[LazyImage]) -> None:
+        self._pictures = pictures
+
+    @classmethod
+    def of(cls, value: Value) -> LazyImages | None:
+        """None unless each row is an image that the core takes."""
+        if not isinstance(value, Rows | Uneven):
+            return value if isinstance(value, LazyImages) else None
+        rows = list(each_row(value, len(value.data if isinstance(value, Rows) else value.column)))
+        suitable = all(row.ndim == 3 and row.size and row.dtype in (UINT8, FLOAT32) for row in rows)
+        return cls([LazyImage.of(row) for row in rows]) if suitable else None
+
+    def edited(self, edit: Callable[..., LazyImage | None], *arguments: Value) -> LazyImages | None:
+        """`edit` takes a row's picture and arguments. If it declines any row, the result is None."""
+        results = []
+        for picture, *rest in zip(self._pictures, *(each_row(each, len(self._pictures)) for each in arguments)):
+            if (result := edit(copy.copy(picture), *rest)) is None:
+                return None
+            results.append(result)
+        return LazyImages(results)
+
+    def followed_by(self, name: str, inputs: Sequence[Value], attributes: Mapping[str, Any]) -> Value | None:
+        """Whatever would be an error is declined, so that the operation itself reports it."""
+        others = [value for value in inputs if value is not self]
+        if len(others) != len(inputs) - 1 or any(isinstance(value, Deferred) for value in others):
+            return None
+        if name in _SIGNS and (inputs[0] is self or _SIGNS[name] in "+*"):
+            return self.edited(lambda picture, constants: _calculated(picture, _SIGNS[name], constants), *others)
+        if inputs[0] is not self:
+            return None
+        if name == "shape_of":
+            return Rows(np.array([picture.shape for picture in self._pictures], attributes["dtype"].numpy))
+        if name == "cast" and attributes["dtype"] is dtypes.float32:
+            return self.edited(LazyImage.as_float)
+        if name == "ensure":
+            return self.edited(lambda picture: _unchanged(picture, attributes["dims"] or ()))
+        if name == "reshaped":
+            return self.edited(lambda picture, sizes: _unchanged(picture, sizes.reshape(-1).tolist()), *others)
+        return self.edited(_cropped, *others) if name == "sliced" else None
+
+    def force(self) -> Rows | Uneven:
+        first = self._pictures[0]
+        if all(picture.shape == first.shape for picture in self._pictures):
+            self.fill(out := new_array((len(self._pictures), *first.shape), first.dtype))
+            return Rows(out)
+        try:
+            return Uneven(object_column(picture.array() for picture in self._pictures))
+        except Exception as error:
+            raise as_op_error(error)  # noqa: B904
+
+    def fill(self, out: Array) -> None:
+        try:
+            for picture, place in zip(self._pictures, out, strict=True):
+                if picture.shape != place.shape:
+                    raise ValueError(f"an image of the shape {picture.shape} was declared to have {place.shape}")
+                picture.render(place)
+        except Exception as error:
+            raise as_op_error(error)  # noqa: B904
+
+
+def _calculated(picture: LazyImage, sign: Literal["+", "-", "*", "/"], constants: Array) -> LazyImage | None:
+    if constants.dtype != FLOAT32 or constants.ndim > 3 or constants.size not in (1, picture.channels):
+        return None
+    along_channels = constants.size == 1 or constants.shape[-1] == constants.size
+    return picture.calculate(((sign, tuple(constants.ravel().tolist())),)) if along_channels else None
+
+
+def _unchanged(picture: LazyImage, sizes: Sequence[int | None]) -> LazyImage | None:
+    same = len(sizes) == 3 and all(size in (None, own) for size, own in zip(sizes, picture.shape))
+    return picture if same else None
+
+
+def _cropped(picture: LazyImage, begin: Array, size: Array) -> LazyImage | None:
+    if begin.shape != (3,) or size.shape != (3,):
+        return None
+    (top, left, channel), (height, width, channels), (rows, columns) = begin.tolist(), size.tolist(), picture.size
+    inside = 0 <= top < top + height <= rows and 0 <= left < left + width <= columns
+    all_channels = channel == 0 and channels in (-1, picture.channels)
+    return picture.crop(top, left, height, width) if inside and all_channels else None

@@ -1,0 +1,515 @@
+import glob
+import itertools
+import json
+import multiprocessing
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import feedline as fl
+from feedline._settings import settings
+from tests.support import doc_samples, isolation, s3_server
+from tests.support.fault_injection import cache_damages
+
+pytest.importorskip("s3fs")
+pytest.importorskip("moto")
+
+ROWS, PIECE = 3000, 256 << 10
+READERS = {"tfrecord": fl.read_tfrecord, "mindrecord": fl.read_mindrecord}
+both_formats = pytest.mark.parametrize("format", READERS)
+_buckets = itertools.count()
+
+
+def numbered(rows=ROWS, first=0):
+    noise = np.random.default_rng(first).random((rows, 100), np.float32)
+    return fl.from_arrays({"id": np.arange(first, first + rows), "noise": noise})
+
+
+def plain(dataset):
+    return [{name: np.asarray(value).tolist() for name, value in row.items()} for row in dataset]
+
+
+def ids(dataset):
+    return [np.asarray(row["id"]).item() for row in dataset]
+
+
+def texts(dataset):
+    return [row["text"] for row in dataset]
+
+
+class Bucket:
+    def __init__(self, client):
+        self.client, self.name = client, f"bucket{next(_buckets)}"
+        self.url = f"s3://{self.name}"
+        client.create_bucket(Bucket=self.name)
+
+    def put(self, key, content):
+        return self.client.put_object(Bucket=self.name, Key=key, Body=content)
+
+    def copy(self, folder):
+        for path in folder.iterdir():
+            self.put(f"data/{path.name}", path.read_bytes())
+        return f"{self.url}/data"
+
+    def objects(self):
+        keys = [each["Key"] for each in self.client.list_objects_v2(Bucket=self.name).get("Contents", ())]
+        return {key: self.client.get_object(Bucket=self.name, Key=key)["Body"].read() for key in keys}
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with s3_server.serving() as (proxy, client), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        patch.setattr("feedline._io.remote.store._FIRST_PAUSE", 0.001)
+        patch.setattr(settings, "piece_bytes", PIECE)
+        yield proxy, client
+
+
+@pytest.fixture
+def proxy(servers):
+    servers[0].reset()
+    return servers[0]
+
+
+@pytest.fixture
+def bucket(servers, proxy):
+    return Bucket(servers[1])
+
+
+@pytest.fixture
+def stored(format, bucket, tmp_path):
+    """The same two shards, as a local dataset and as a URL."""
+    getattr(numbered(), f"write_{format}")(tmp_path / "part", shards=2)
+    return READERS[format](tmp_path), bucket.copy(tmp_path)
+
+
+@both_formats
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_an_epoch_with_broken_connections_equals_the_local_one(format, shuffled, stored, proxy):
+    local, url = stored
+    faults, broken = itertools.cycle(["cut", None, "drop", "short", None, "busy", None]), []
+
+    def fault(request):
+        chosen = next(faults)
+        broken.append(chosen if request.range or chosen in ("drop", "busy") else None)
+        return broken[-1]
+
+    proxy.fault = fault
+    remote = READERS[format](url)
+    if shuffled:
+        local, remote = local.shuffle(seed=1), remote.shuffle(seed=1)
+    assert plain(remote) == plain(local)
+    assert {"cut", "drop", "short", "busy"} <= set(broken)
+
+
+@both_formats
+def test_a_shuffle_downloads_the_data_once_and_writes_nothing(format, stored, proxy, tmp_path):
+    shuffled = READERS[format](stored[1]).shuffle(seed=0)
+    assert sorted(ids(shuffled)) == list(range(ROWS))
+    assert len(proxy.requests) < 50
+    assert proxy.downloaded() < 1.2 * sum(path.stat().st_size for path in tmp_path.iterdir())
+    assert {request.method for request in proxy.requests} == {"GET", "HEAD"}
+    proxy.reset()
+    assert len(ids(shuffled)) == ROWS
+    assert not proxy.ranges()
+
+
+@pytest.mark.parametrize("fault", ["cut", "short"])
+def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy):
+    content = os.urandom(PIECE)
+    bucket.put("blob", content)
+    proxy.fault = lambda request: fault if request.range == (0, PIECE) else None
+    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", PIECE)] == [content]
+    assert proxy.ranges()[-1] == (PIECE // 2, PIECE)
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+def test_data_larger_than_the_cache_is_exact_and_keeps_within_it(stored, proxy, monkeypatch):
+    local, url = stored
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.0003")
+    assert len(fl.read_tfrecord(url)) == ROWS
+    pieces = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
+    assert 0 < sum(path.stat().st_size for path in pieces if path.is_file()) <= 300_000
+    monkeypatch.setattr("feedline._io.remote.reading._MANY_REQUESTS", 2)
+    with pytest.warns(UserWarning, match="FEEDLINE_CACHE_GB"):
+        assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
+
+
+@both_formats
+def test_an_unwritable_cache_only_costs_time(format, stored, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE", os.path.join(os.devnull, "cache"))
+    assert ids(READERS[format](stored[1]).skip(5)) == list(range(5, ROWS))
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+def test_globs_prefixes_lists_and_states(stored, bucket, tmp_path):
+    local, url = stored
+    for key in "data/_SUCCESS", "data/", "data/.deeper/other":
+        bucket.put(key, b"")
+    mixed = [tmp_path / "part-00000-of-00002", f"{url}/part-00001-of-00002"]
+    for files in url + "/", url + "/part-*", f"{bucket.url}/*/part-0000[01]*", mixed, f"file://{tmp_path}/p*":
+        assert ids(fl.read_tfrecord(files).shuffle(seed=0)) == ids(local.shuffle(seed=0))
+    begun, resumed = iter(local), iter(fl.read_tfrecord(url))
+    next(begun)
+    resumed.load_state_dict(begun.state_dict())
+    assert ids(resumed) == list(range(1, ROWS))
+    for name, message in ("/part", "for its shards"), ("/x*", "no files match"), ("/x", "does not exist"):
+        with pytest.raises(FileNotFoundError, match=message):
+            fl.read_tfrecord(url + name)
+
+
+def test_a_changed_object_is_noticed(bucket, tmp_path):
+    url = f"{bucket.url}/rows"
+    numbered(10_000).write_tfrecord(url)
+    dataset = fl.read_tfrecord(url)
+    other = Path(numbered(10_000, first=1).write_tfrecord(tmp_path / "other")[0]).read_bytes()
+    with (
+        pytest.raises(fl.FeedlineError, match="changed while it was being read"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(settings, "block_rows", 10)
+        patch.setenv("FEEDLINE_THREADS", "1")
+        rows = iter(dataset)
+        next(rows)
+        bucket.put("rows", other)
+        list(rows)
+    assert ids(dataset) == list(range(1, 10_001))
+
+
+@pytest.mark.parametrize(("format", "shards"), [("tfrecord", 20), ("mindrecord", 6), ("parquet", 6)])
+def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp_path, tune):
+    tune(threads=1, block_rows=10, piece_bytes=PIECE)
+    small = {"header_size": 1 << 14, "page_size": 1 << 15} if format == "mindrecord" else {}
+    for first in 0, 1000:
+        write = getattr(numbered(shards * 20, first), f"write_{format}")
+        write(tmp_path / str(first) / "part", shards=shards, **small)
+    dataset = getattr(fl, f"read_{format}")(bucket.copy(tmp_path / "0")).skip_errors()
+    rows, seen = iter(dataset), []
+    next(rows)
+    bucket.copy(tmp_path / "1000")
+    for _ in range(2):  # Trying again must not take up the new version.
+        with pytest.raises(fl.FeedlineError, match="changed while it was being read"):
+            seen.extend(np.asarray(row["id"]).item() for row in rows)
+    assert seen == list(range(1, len(seen) + 1))
+
+
+def test_the_versions_of_many_objects_take_few_requests(bucket, proxy):
+    for number in range(40):
+        bucket.put(f"data/{number:02}", b"%d\n" % number)
+    dataset = fl.read_text(f"{bucket.url}/data")
+    proxy.reset()
+    assert next(iter(dataset))["text"] == "0"
+    assert len(proxy.requests) < 40
+    proxy.fault = lambda request: "refuse" if "list-type" in request.path else None
+    assert texts(dataset) == list(map(str, range(40)))
+
+
+def test_cached_rows_outlive_their_store(bucket, proxy):
+    bucket.put("a", b"row\n")
+    assert texts(dataset := fl.read_text(f"{bucket.url}/a").cache()) == ["row"]
+    proxy.fault = lambda request: "refuse"
+    assert texts(dataset) == ["row"]
+
+
+def test_a_throttled_listing_is_repeated_or_raised(bucket, proxy, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "1")
+    names = [f"data/day{day}/part-{part}" for day in range(3) for part in range(10)]
+    for name in names:
+        bucket.put(name, name.encode())
+    faults = itertools.cycle(["busy", None, None, None])
+    proxy.fault = lambda request: next(faults) if "day1" in request.path and "list-type" in request.path else None
+    assert texts(fl.read_text(f"{bucket.url}/data/*/part-*")) == names
+    assert any("continuation-token" in request.path for request in proxy.requests)
+    for fault, message in ("busy", "gave up"), ("refuse", "access was refused"):
+        proxy.fault = lambda request, fault=fault: fault if "day1" in request.path else None
+        for pattern in "*/part-*", "**", "*/part-0":
+            with pytest.raises(fl.FeedlineError, match=f"day1.*{message}"):
+                fl.read_text(f"{bucket.url}/data/{pattern}")
+
+
+def test_patterns_match_as_on_a_disk_whatever_marks_the_folders(bucket, tmp_path):
+    for name in "a/1", "a/2", "a/.3", "a/b/1", "a/.hidden/1", ".hidden/1", "ab/1", "c/b/1":
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).write_text(name)
+        bucket.put(f"data/{name}", name.encode())
+    for marker in "data", "data/a", "data/a/", "data/c/b", "data/c_$folder$":
+        bucket.put(marker, b"")
+    for pattern in "*/1", "**", "**/1", "*/b/?", ".*/1", "a/**/[12]", "c/b", "?/*/1":
+        paths = sorted(filter(os.path.isfile, glob.glob(f"{tmp_path}/{pattern}", recursive=True)))
+        expected = [Path(path).read_text() for path in paths] or ["c/b/1"]
+        assert texts(fl.read_text(f"{bucket.url}/data/{pattern}")) == expected, pattern
+
+
+def test_an_empty_object_can_be_read_by_one_who_may_not_list(bucket, proxy):
+    bucket.put("empty", b"")
+    proxy.fault = lambda request: "refuse" if "list-type" in request.path else None
+    assert texts(fl.read_text(f"{bucket.url}/empty")) == []
+
+
+@both_formats
+def test_a_version_id_chooses_the_version(format, bucket, tmp_path):
+    bucket.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    urls = {}
+    for first in 0, 100:
+        (path,) = getattr(numbered(10, first), f"write_{format}")(tmp_path / "rows", overwrite=True)
+        urls[first] = f"{bucket.url}/rows?versionId={bucket.put('rows', Path(path).read_bytes())['VersionId']}"
+    for first, url in urls.items():
+        dataset = READERS[format](url)
+        assert ids(dataset) == sorted(ids(dataset.shuffle(seed=0))) == list(range(first, first + 10))
+    with pytest.raises(ValueError, match="cannot be written"):
+        numbered(1).write_tfrecord(urls[0], overwrite=True)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("moto.s3.models.S3_UPLOAD_PART_MIN_SIZE", 1)
+    for name in "_UPLOAD_PART", "_COPY_PART":
+        monkeypatch.setattr(f"feedline._io.remote.s3.{name}", 100_000)
+
+
+def test_only_the_part_that_failed_is_sent_or_copied_again(bucket, proxy, small_parts, tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline._io.remote.store._PATIENCE", 0.1)  # It counts from the first failure.
+    failed = set()
+
+    def fault(request):
+        if "partNumber=3" in request.path and request.path not in failed:
+            failed.add(request.path)
+            time.sleep(0.2)
+            return "busy"
+
+    proxy.fault = fault
+    numbered().write_tfrecord(f"{bucket.url}/rows", shards=2)
+    numbered().write_tfrecord(tmp_path / "rows", shards=2)
+    assert bucket.objects() == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert len(failed) == sum("partNumber=2" in request.path for request in proxy.requests) == 4
+
+
+@pytest.mark.parametrize("name", [".tmp", "rows-00001"], ids=["uploading", "copying"])
+def test_a_write_that_fails_leaves_no_parts(name, bucket, proxy, small_parts):
+    proxy.fault = lambda request: "refuse" if "partNumber=3" in request.path and name in request.path else None
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered().write_tfrecord(f"{bucket.url}/rows", shards=2)
+    assert not bucket.objects()
+    assert not bucket.client.list_multipart_uploads(Bucket=bucket.name).get("Uploads")
+
+
+@pytest.mark.parametrize("shards", [1, 8])
+def test_an_upload_holds_a_few_parts_in_memory(shards, bucket, proxy, small_parts):
+    numbered(1).write_tfrecord(f"{bucket.url}/warm")
+    bodies, lock = [0], threading.Lock()
+
+    def fault(request):
+        """Everything that is held was read from the file by one of our modules or of s3fs's."""
+        if "partNumber=5" in request.path:
+            with lock:
+                traces = tracemalloc.take_snapshot().traces
+                ours = (each for each in traces if re.search("feedline/_formats|s3fs", each.traceback[0].filename))
+                bodies.append(sum(each.size for each in ours))
+
+    proxy.fault = fault
+    rows = fl.range(shards * 60).map(lambda row: {"x": np.zeros(80_000 // shards // 4, np.float32)})
+    tracemalloc.start()
+    try:
+        rows.write_tfrecord(f"{bucket.url}/rows", shards=shards)
+    finally:
+        tracemalloc.stop()
+    assert 100_000 <= max(bodies) < 1_500_000
+
+
+def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_path):
+    records = [bytes([number]) * 10_000 for number in range(100)]
+    fl.from_source([{"record": each} for each in records]).write_tfrecord(tmp_path / "rows")
+    size = (tmp_path / "rows").stat().st_size // 100
+    lines = [f"{row * size} {size}\n" for row in range(100)]
+    (tmp_path / "rows.idx").write_text("".join(lines))
+    (tmp_path / "wrong").write_bytes((tmp_path / "rows").read_bytes())
+    (tmp_path / "wrong.idx").write_text("".join([*lines[:98], f"{98 * size} {2 * size}\n"]))
+    url = bucket.copy(tmp_path)
+    dataset = fl.read_tfrecord(f"{url}/rows")
+    assert len(dataset) == 100
+    assert proxy.downloaded() < 2 * size
+    assert dataset[57]["record"][0] == records[57]
+    with pytest.raises(fl.FeedlineError, match=r"record 98.*index beside the file"):
+        list(fl.read_tfrecord(f"{url}/wrong").shuffle(seed=0).skip_errors())
+    bucket.put("data/wrong.idx", "".join(lines).encode())
+    assert len(fl.read_tfrecord(f"{url}/wrong")) == 100
+
+
+def test_a_damaged_piece_is_downloaded_again(bucket):
+    records = [os.urandom(1000) for _ in range(2)]
+    for name, record in zip("ab", records):
+        bucket.put(name, record)
+
+    def both_ways():
+        dataset = fl.read_fixed_length(f"{bucket.url}/[ab]", 1000)
+        return [dataset[0]["record"], dataset[1]["record"]], [row["record"] for row in dataset]
+
+    assert both_ways() == (records, records)
+    pieces = filter(Path.is_file, Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir())
+    for damage in cache_damages(*pieces):
+        assert both_ways() == (records, records), damage
+
+
+def test_a_store_that_fails_among_the_copies_is_never_read_in_part(bucket, proxy):
+    numbered(10).write_tfrecord(url := f"{bucket.url}/data/rows", shards=2)
+    before, down = bucket.objects(), []
+
+    def fault(request):
+        if request.method == "PUT" and request.path.endswith("rows-00001-of-00002"):
+            down.append(request)
+        return "refuse" if down else None
+
+    proxy.fault = fault
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered(20).write_tfrecord(url, shards=2, overwrite=True)
+    proxy.reset()
+    for files in f"{url}-*", f"{bucket.url}/data", f"{bucket.url}/*/rows-*", f"{bucket.url}/**":
+        with pytest.raises(fl.FeedlineError, match="may lack some of its files"):
+            fl.read_tfrecord(files)
+    with pytest.raises(FileExistsError):
+        numbered(20).write_tfrecord(url)
+    assert before.items() <= bucket.objects().items()
+    assert ids(fl.read_tfrecord(f"{url}-*")) == list(range(10))
+
+
+def test_ranks_that_all_write_one_dataset_leave_the_rows_of_one(bucket):
+    def write(rank):
+        numbered(6, first=10 * rank).write_tfrecord(f"{bucket.url}/rows", shards=2 + rank, overwrite=True)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, range(2)))
+    assert ids(fl.read_tfrecord(f"{bucket.url}/rows-*")) in (list(range(6)), list(range(10, 16)))
+    assert not [key for key in bucket.objects() if key.startswith(".")]
+
+
+def _rank(pickled, rank, results):
+    results.put(ids(pickle.loads(pickled).shard(rank, 3)))
+
+
+@both_formats
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_ranks_share_one_download(format, stored, proxy):
+    dataset = READERS[format](stored[1]).shuffle(seed=0)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    ranks = [context.Process(target=_rank, args=(pickle.dumps(dataset), rank, results)) for rank in range(3)]
+    for rank in ranks:
+        rank.start()
+    seen = [row for _ in ranks for row in results.get(timeout=60)]
+    for rank in ranks:
+        rank.join()
+    assert sorted(seen) == list(range(ROWS))
+    downloads = [request for request in proxy.requests if request.range]
+    assert len(downloads) == len(set(downloads))
+    assert ids(dataset) == ids(stored[0].shuffle(seed=0))
+
+
+@pytest.mark.parametrize("format", [*READERS, "parquet"])
+def test_written_objects_equal_local_files(format, bucket, proxy, tmp_path):
+    write = getattr(numbered(100).filter(lambda row: True), f"write_{format}")
+    write(f"{bucket.url}/data/rows")
+    faults = itertools.cycle(["busy", None, None])
+    proxy.fault = lambda request: next(faults) if request.method == "DELETE" else None
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(f"{bucket.url}/data/rows", shards=2)
+    urls = write(f"{bucket.url}/data/rows", shards=2, overwrite=True)
+    write(tmp_path / "rows", shards=2)
+    assert bucket.objects() == {f"data/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
+    assert ids(getattr(fl, f"read_{format}")(urls[0] if format == "mindrecord" else urls)) == list(range(100))
+
+
+@pytest.mark.parametrize("failing", ["-1.tmp", "rows-00001-of-00002"], ids=["uploading", "renaming"])
+def test_a_failed_write_leaves_the_old_objects(failing, bucket, proxy, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    numbered(10).write_tfrecord(f"{bucket.url}/rows")
+    before = bucket.objects()
+    proxy.fault = lambda request: "refuse" if request.method == "PUT" and request.path.endswith(failing) else None
+    with pytest.raises(fl.FeedlineError, match="access was refused"):
+        numbered(20).write_tfrecord(f"{bucket.url}/rows", shards=2, overwrite=True)
+    with pytest.raises(KeyError), fl.TFRecordWriter(f"{bucket.url}/other") as writer:
+        writer.write({"id": 1})
+        raise KeyError
+    assert bucket.objects() == before
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(None, "bucket does not exist"), ("refuse", "check your credentials"), ("drop", "gave up after 8 attempts")],
+)
+def test_a_store_that_cannot_be_used_gives_a_clear_error(fault, message, proxy):
+    proxy.fault = lambda request: fault
+    for use in fl.read_mindrecord, numbered(1).write_tfrecord:
+        with pytest.raises(fl.FeedlineError, match=f"s3://absent.*{message}"):
+            use("s3://absent/rows")
+    assert len(proxy.requests) < 80
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "parquet"])
+def test_an_outage_is_never_taken_for_damage(format, bucket, proxy):
+    (url,) = getattr(numbered(), f"write_{format}")(f"{bucket.url}/rows")
+    dataset = getattr(fl, f"read_{format}")(url, **({} if format == "parquet" else {"on_corrupt": "skip"}))
+    proxy.fault = lambda request: "busy" if request.range else None
+    with pytest.raises(OSError, match="gave up"):
+        list(dataset.skip_errors())
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    for protocol, module in ("s3", "s3fs"), ("gs", "gcsfs"):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(ImportError, match=f"pip install {module}"):
+            fl.read_tfrecord(f"{protocol}://bucket/rows")
+    with pytest.raises(fl.FeedlineError, match="not a URL that fsspec can open"):
+        fl.read_tfrecord("nonsense://bucket/rows")
+
+
+def test_other_file_systems_and_formats(bucket):
+    numbered(50).write_tfrecord("memory://folder/rows", shards=2, compression="gzip")
+    assert ids(fl.read_tfrecord("memory://folder")) == ids(fl.read_tfrecord("memory://folder/r*")) == list(range(50))
+    bucket.put("a.csv", b"id\n1\n2\n")
+    bucket.put("a.jsonl", b'{"id": 1}\n{"id": 2}\n')
+    for dataset in fl.read_csv(f"{bucket.url}/a.csv"), fl.read_jsonl(f"{bucket.url}/a.jsonl"):
+        assert sorted(ids(dataset.shuffle(seed=0))) == [1, 2]
+    with pytest.raises(fl.FeedlineError, match="only local paths"):
+        numbered(1).cache(f"{bucket.url}/cache")
+
+
+def test_the_command_converts_between_urls(bucket):
+    def convert(*arguments):
+        command = [sys.executable, "-c", "from feedline._cli import main; main()", "convert", *arguments, "--json"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    (source,) = numbered(50).write_tfrecord(f"{bucket.url}/rows.tfrecord")
+    done = convert(source, f"{bucket.url}/rows.mindrecord")
+    assert done.returncode == 0, done.stderr
+    assert ids(fl.read_mindrecord(json.loads(done.stdout)["files"])) == list(range(50))
+    assert "is a source" in convert(source, source, "--overwrite").stderr
+    assert "is a source" in convert(source, source.replace("s3:", "s3a:"), "--overwrite").stderr
+
+
+def test_a_doubled_slash_does_not_remove_the_object_with_one(bucket):
+    bucket.put("data/rows", b"old")
+    with pytest.raises(ValueError, match="two slashes"):
+        numbered(1).write_tfrecord(f"{bucket.url}/data//rows", overwrite=True)
+    assert bucket.objects() == {"data/rows": b"old"}
+
+
+@doc_samples.each_sample("s3")
+def test_a_sample_of_the_manual_runs(sample, servers, proxy, tmp_path, capsys):
+    servers[1].create_bucket(Bucket="bucket")
+    doc_samples.run(sample, tmp_path, capsys)
+    assert proxy.downloaded()
+
+
+isolation.isolate(globals())

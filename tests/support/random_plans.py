@@ -1,0 +1,121 @@
+"""Draws plans for `reference` to run, and builds them as datasets."""
+
+import random
+
+import numpy as np
+
+import feedline as fl
+from feedline._columns.step import Step
+from feedline._plan.nodes import Shard
+from tests.support.reference import Plan, source_row
+
+
+class Tripled(Step):
+    _fixed = fl.Field("int64")
+
+    def _apply_into(self, column, keys, out):
+        out[:] = column * 3
+
+    def _apply(self, column, keys):
+        return column * 3
+
+    def __repr__(self):
+        return "Tripled()"
+
+
+def fail_sometimes(row):
+    if row["id"] % 7 == 3:
+        raise ZeroDivisionError
+    return row
+
+
+def random_plan(rng, depth):
+    """A plan of unbatched rows in which no row fails."""
+    if depth == 0:
+        kind = rng.choice(["arrays", "indexed", "generator", "records", "records", "gzip"])
+        return Plan(kind, (), (rng.randrange(3) * 50, rng.choice([0, 1, 5, 12, 23, 23])))
+    under = random_plan(rng, depth - 1)
+    if rng.random() < 0.2:
+        name = rng.choice(["concat", "zip", "interleave", "mix"])
+        return Plan(name, (under, random_plan(rng, rng.randrange(depth))), ((1.0, 3.0), 5) if name == "mix" else ())
+    if rng.random() < 0.1:
+        return Plan("skip_errors", (random_step(rng, Plan("failing_map", (under,), ()), faults=True),), ())
+    if rng.random() < 0.1:
+        return Plan("unbatch", (by_position(rng, Plan("batch", (under,), (3, rng.random() < 0.5))),), ())
+    return random_step(rng, under)
+
+
+def random_step(rng, under, faults=False):
+    steps = [(name, ()) for name in ("map", "transform", "select", "prefetch", "filter", "flat_map")]
+    steps += [("buffer", (3, rng.choice([1, 2, 6, 40])))] * 2 + ([] if faults else [("cache", ())])
+    if rng.random() < 0.5:
+        return by_position(rng, under)
+    name, arguments = rng.choice(steps)
+    return Plan(name, (under,), arguments)
+
+
+def by_position(rng, under):
+    world = rng.choice([2, 3, 7])
+    steps = [("part", (rng.randrange(world), world, even)) for even in ("pad", "drop", "exact")]
+    steps += [("shuffle", (4,))] * 3 + [("skip", (rng.randrange(6),)), ("take", (rng.randrange(20),))]
+    steps += [("repeat", (2,)), ("epoch", (5,))]
+    # The parts of a shuffled dataset are shuffled again, which has a test of its own.
+    if not any(name in repr(under) for name in ("shuffle", "buffer", "mix")):
+        steps.append(("split", (rng.randrange(2),)))
+    name, arguments = rng.choice(steps)
+    return Plan(name, (under,), arguments)
+
+
+def random_pipeline(seed):
+    rng = random.Random(seed)
+    plan = random_plan(rng, rng.randint(1, 4))
+    failing = rng.random() < 0.25
+    plan = Plan("failing_map", (plan,), ()) if failing else plan
+    endings = [("batch", (4, False)), ("batch", (2, True)), ("bucket", (3,)), ("pack", (3, rng.random() < 0.5))]
+    name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
+    plan = Plan(name, (plan,), arguments)
+    return Plan("skip_errors", (plan,), ()) if failing and rng.random() < 0.5 else plan
+
+
+def build(plan, folder, workers):
+    name, arguments = plan.name, plan.arguments
+    if not plan.inputs:
+        return build_source(name, *arguments, folder)
+    inputs = [build(each, folder, workers) for each in plan.inputs]
+    ds = inputs[0]
+    return {
+        "concat": lambda: fl.concat(inputs),
+        "zip": lambda: fl.zip(ds.select("id"), inputs[1].select("v"), strict=False),
+        "interleave": lambda: fl.interleave(inputs),
+        "mix": lambda weights, seed: fl.mix(inputs, weights, seed),
+        "map": lambda: ds.map(lambda row: {**row, "id": row["id"] + 1}, workers=workers),
+        "failing_map": lambda: ds.map(fail_sometimes, workers=workers),
+        "transform": lambda: ds.transform("id", Tripled()),
+        "select": lambda: ds.rename(id="key").select("v", "key").rename(key="id"),
+        "filter": lambda: ds.filter(lambda row: row["id"] % 3),
+        "flat_map": lambda: ds.flat_map(lambda row: ({**row, "id": row["id"] + 100 * k} for k in range(row["id"] % 3))),
+        "shuffle": lambda seed: ds.shuffle(seed=seed),
+        "buffer": lambda seed, size: ds.shuffle(seed=seed, buffer=size),
+        # By position alone, as in the drop-in layers. test_random_ranks.py draws `shard`.
+        "part": lambda rank, world, even: fl.Dataset(Shard(ds._plan, rank, world, even)),
+        "shard": lambda rank, world, even, group: ds.shard(rank, world, even=even, group=group),
+        "split": lambda part: ds.split([0.4, 0.6])[part],
+        "batch": lambda size, drop: ds.batch(size, drop_remainder=drop, pad=-1),
+        "bucket": lambda size: ds.bucket("v", [1, 3], size, pad=-1),
+        "pack": lambda length, split: ds.pack("v", length, split=split, pad=-1),
+    }.get(name, getattr(ds, name, None))(*arguments)
+
+
+def build_source(kind, first, count, folder):
+    rows = [
+        {"id": row["id"], "v": np.array(row["v"], np.int64)} for row in map(source_row, range(first, first + count))
+    ]
+    if kind == "arrays":
+        return fl.from_arrays({"id": np.arange(first, first + count), "v": [row["v"] for row in rows]})
+    if kind in ("indexed", "generator"):
+        return fl.from_source(rows if kind == "indexed" else lambda: iter(rows))
+    path = folder / f"{kind}-{first}-{count}" / "rows"
+    if not path.parent.exists():
+        compression = "gzip" if kind == "gzip" else None
+        fl.from_source(rows).write_tfrecord(path, shards=1 if compression else 3, compression=compression)
+    return fl.read_tfrecord(path.parent, {"id": "int64", "v": "int64[?]"})

@@ -1,0 +1,183 @@
+"""A naive executor: each operation as a few lines over Python lists.
+
+A plan is `(name, inputs, arguments)`. Only the definition of the seeded orders is shared with the engine.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from feedline._columns.counter_rng import Permutation, below, derive, shuffled, uniform
+
+FAULT = "fault"
+ONE_TO_ONE = {"map", "failing_map", "transform", "select", "prefetch"}
+STREAMS = {"generator", "gzip", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
+
+
+class Plan(NamedTuple):
+    name: str
+    inputs: tuple
+    arguments: tuple
+
+
+def source_row(number):
+    return {"id": number, "v": list(range(number, number + number % 5))}
+
+
+def seekable(plan):
+    return plan.name == "cache" or (plan.name not in STREAMS and all(map(seekable, plan.inputs)))
+
+
+def placed(plan):
+    """A full shuffle acts beneath row-wise stages, and on the joined inputs of a mixture."""
+    plan = plan._replace(inputs=tuple(map(placed, plan.inputs)))
+    if plan.name == "shuffle":
+        (under,) = plan.inputs
+        if under.name in ONE_TO_ONE | {"filter", "skip_errors"}:
+            return under._replace(inputs=(placed(plan._replace(inputs=under.inputs)),))
+        if under.name in ("mix", "interleave") and all(map(seekable, under.inputs)):
+            return plan._replace(inputs=(Plan("concat", under.inputs, ()),))
+    return plan
+
+
+def run(plan, epoch):
+    """The rows of one epoch as plain lists and numbers, with FAULT for each row that raises."""
+    return _run(placed(plan), epoch, False)
+
+
+def _run(plan, epoch, forgiving):
+    name, arguments = plan.name, plan.arguments
+    if not plan.inputs:
+        first, count = arguments
+        return [source_row(number) for number in range(first, first + count)]
+    if name == "repeat":
+        (count,) = arguments
+        return [row for turn in range(count) for row in _run(plan.inputs[0], epoch * count + turn, forgiving)]
+    inner_epoch = {"epoch": arguments[0] if arguments else 0, "cache": 0, "split": 0}.get(name, epoch)
+    inputs = [_run(each, inner_epoch, forgiving or name == "skip_errors") for each in plan.inputs]
+    rows = inputs[0]
+    if name in ("concat", "zip", "interleave", "mix"):
+        return _combine(name, inputs, arguments, epoch)
+    if name == "shuffle" and seekable(plan):
+        order = Permutation(len(rows), derive("shuffle", arguments[0], epoch))(np.arange(len(rows)))
+        return [rows[place] for place in order]
+    if name in HOLDERS:
+        return _around_faults(lambda good: HOLDERS[name](good, epoch, *arguments), rows, forgiving)
+    if name in BY_POSITION:
+        return BY_POSITION[name](rows, *arguments)
+    return [each for row in rows for each in ([FAULT] if row is FAULT else BY_ROW[name](row, *arguments))]
+
+
+def _around_faults(operation, rows, forgiving):
+    """The rows before a fault come out before it. A fault that will be skipped comes at no particular place."""
+    if forgiving:
+        return operation([row for row in rows if row is not FAULT]) + [FAULT] * rows.count(FAULT)
+    result = []
+    for is_fault, group in itertools.groupby(rows, lambda row: row is FAULT):
+        result += (list if is_fault else operation)(list(group))
+    return result
+
+
+def _combine(name, inputs, arguments, epoch):
+    if name == "concat":
+        return [row for rows in inputs for row in rows]
+    if name == "zip":
+        return [FAULT if FAULT in (a, b) else {"id": a["id"], "v": b["v"]} for a, b in zip(*inputs)]
+    if name == "interleave":
+        return [row for turn in itertools.zip_longest(*inputs) for row in turn if row is not None]
+    weights, seed = list(arguments[0]), derive("mix", arguments[1], epoch)
+    result, left = [], [list(rows) for rows in inputs]
+    for draw in itertools.count():
+        if not any(weights):
+            return result
+        point = uniform(np.array([draw]), seed)[0] * sum(weights)
+        chosen = next(number for number, edge in enumerate(itertools.accumulate(weights)) if point < edge)
+        if left[chosen]:
+            result.append(left[chosen].pop(0))
+        else:
+            weights[chosen] = 0
+
+
+def _window(rows, epoch, seed):
+    return [rows[place] for place in shuffled(len(rows), derive(derive("shuffle", seed, epoch), 0))]
+
+
+def _buffer(rows, epoch, seed, size):
+    seed, held, result = derive("buffer", seed, epoch), rows[:size], []
+    for position in range(size, len(rows)):
+        slot = below(np.array([position]), seed, size)[0]
+        result.append(held[slot])
+        held[slot] = rows[position]
+    return result + [held[place] for place in shuffled(len(held), derive(seed, "rest"))]
+
+
+def _stacked(rows):
+    width = max(len(row["v"]) for row in rows)
+    return {"id": [row["id"] for row in rows], "v": [row["v"] + [-1] * (width - len(row["v"])) for row in rows]}
+
+
+def _batch(rows, epoch, size, drop):
+    groups = [rows[start : start + size] for start in range(0, len(rows), size)]
+    return [_stacked(group) for group in groups if len(group) == size or not drop]
+
+
+def _bucket(rows, epoch, size):
+    buckets, result = [[], [], []], []
+    for row in rows:
+        bucket = buckets[(len(row["v"]) >= 1) + (len(row["v"]) >= 3)]
+        bucket.append(row)
+        if len(bucket) == size:
+            result.append(_stacked(bucket))
+            bucket.clear()
+    return result + [_stacked(bucket) for bucket in buckets if bucket]
+
+
+def _pack(rows, epoch, length, split):
+    packed = [[]]
+    for row in rows:
+        tokens = row["v"]
+        if not split and packed[-1] and len(packed[-1]) + len(tokens) > length and tokens:
+            packed.append([])
+        while tokens:
+            if len(packed[-1]) == length:
+                packed.append([])
+            segment, room = packed[-1][-1][1] + 1 if packed[-1] else 1, length - len(packed[-1])
+            packed[-1] += [(token, segment, position) for position, token in enumerate(tokens[:room])]
+            tokens = tokens[room:]
+    padded = [slots + [(-1, 0, 0)] * (length - len(slots)) for slots in packed if slots]
+    return [dict(zip(("v", "segment_ids", "positions"), map(list, zip(*slots)))) for slots in padded]
+
+
+def _shard(rows, rank, world, even):
+    if even == "drop":
+        rows = rows[: len(rows) - len(rows) % world]
+    if even == "pad":
+        rows = rows + (rows * world)[: -len(rows) % world]
+    return rows[rank::world]
+
+
+def _split(rows, part):
+    return [rows[: round(0.4 * len(rows))], rows[round(0.4 * len(rows)) :]][part]
+
+
+HOLDERS = {"shuffle": _window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
+BY_POSITION = {
+    "part": _shard,
+    "split": _split,
+    "skip": lambda rows, count: rows[count:],
+    "take": lambda rows, count: rows[:count],
+    "skip_errors": lambda rows: [row for row in rows if row is not FAULT],
+    "epoch": lambda rows, number: rows,
+    "cache": lambda rows: rows,
+    "prefetch": lambda rows: rows,
+    "select": lambda rows: rows,
+}
+BY_ROW = {
+    "map": lambda row: [{**row, "id": row["id"] + 1}],
+    "failing_map": lambda row: [FAULT if row["id"] % 7 == 3 else row],
+    "transform": lambda row: [{**row, "id": row["id"] * 3}],
+    "filter": lambda row: [row] if row["id"] % 3 else [],
+    "flat_map": lambda row: [{**row, "id": row["id"] + 100 * copy} for copy in range(row["id"] % 3)],
+    "unbatch": lambda batch: [{"id": number, "v": values} for number, values in zip(batch["id"], batch["v"])],
+}
