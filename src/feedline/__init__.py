@@ -11,7 +11,21 @@ from feedline._api.dataset import Dataset
 from feedline._api.memory import from_arrays, from_source, range
 from feedline._api.records import infer_schema, read_mindrecord, read_tfrecord
 from feedline._columns.schema import Field
-from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning, SchemaError
+from feedline.errors import (
+    CorruptRecordError,
+    ExistsError,
+    FeedlineError,
+    FeedlineWarning,
+    InvalidValueError,
+    MissingColumnWarning,
+    MissingExtraError,
+    NoFilesError,
+    NotAFolderError,
+    PlanError,
+    RefusedError,
+    SchemaError,
+    StoreError,
+)
 
 if _typing.TYPE_CHECKING:
     from feedline import image, text
@@ -51,11 +65,20 @@ else:
 __all__ = [
     "CorruptRecordError",
     "Dataset",
+    "ExistsError",
     "FeedlineError",
     "FeedlineWarning",
     "Field",
+    "InvalidValueError",
     "MindRecordWriter",
+    "MissingColumnWarning",
+    "MissingExtraError",
+    "NoFilesError",
+    "NotAFolderError",
+    "PlanError",
+    "RefusedError",
     "SchemaError",
+    "StoreError",
     "TFRecordWriter",
     "concat",
     "from_arrays",

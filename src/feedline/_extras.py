@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 
-from feedline.errors import FeedlineError
-
-
-class MissingExtraError(FeedlineError, ImportError):
-    pass
+from feedline.errors import MissingExtraError
 
 
 def require(module: str, purpose: str, package: str | None = None) -> None:

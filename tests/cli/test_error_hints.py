@@ -1,6 +1,4 @@
-"""The command words its cures as flags, and each way in which it does so is met by a real message."""
-
-import re
+"""The command words its remedies as flags."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +6,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from feedline._cli import cures
 from tests.cli.test_cli import outcome
 
 TEXTS = {
@@ -39,7 +36,7 @@ CASES = [
     ("head quote.csv", "pass --no-quoting"),
     ("head title.csv", "pass --skip-rows 1;"),
     ("head wide.csv", "check --delimiter and --skip-rows"),
-    ("head narrow.csv", "Fill in the empty cells. The row"),
+    ("head narrow.csv", "Fill in the empty cells\n"),
     ("head commas.csv", "pass --decimal ','; if not, pass a --schema"),
     ("head latin.csv", "--encoding cp1252"),
     ("head good.csv more.csv", "choose with --columns"),
@@ -49,7 +46,7 @@ CASES = [
     ("head good.csv --from tfrecord", "pass --from text or --from csv"),
     ("head rows.parquet --from tfrecord", "pass --from parquet"),
     ("convert tenth.jsonl out.tfrecord", 'make it "float32" in --schema'),
-    ("convert good.csv out.tfrecord --payload raw", "Choose it with --columns"),
+    ("convert good.csv out.tfrecord --payload raw", "choose with --columns"),
     ("convert gap.jsonl out.parquet", "pass --fill-missing"),
     ("convert rows.tfrecord out.csv", "leave the column out with --columns, or write"),
     ("convert formula.csv out.csv", "pass --no-escape-formulas"),
@@ -74,9 +71,6 @@ def test_a_cure_names_its_flag(files, command, cure):
     assert cure in outcome(*command.split())[2]
 
 
-def test_every_pattern_has_a_case(files, monkeypatch):
-    messages = []
-    monkeypatch.setattr("feedline._cli.in_flags", lambda message: messages.append(message) or message)
-    for number, (command, _) in enumerate(CASES):
-        outcome(*command.replace("out.", f"out{number}.").split())
-    assert [pattern for pattern in cures._FLAGS if not any(re.search(pattern, each) for each in messages)] == []
+@pytest.mark.parametrize("folder", ["header=False", "overwrite=True", "use read_parquet", "{mark}"])
+def test_a_path_is_never_reworded(files, folder):
+    assert f"/d/{folder}/x" in outcome("head", f"d/{folder}/x")[2]

@@ -8,13 +8,9 @@ from collections.abc import Callable, Collection
 from feedline._io.files import describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Source
-from feedline.errors import FeedlineError, FeedlineWarning
+from feedline.errors import FeedlineError, MissingColumnWarning
 
 _SAMPLED_RECORDS = 1000
-
-
-class MissingColumnWarning(FeedlineWarning):
-    """It is no error, since a later record may have the key."""
 
 
 def warn_of_missing(source: Source, columns: Collection[str], keys_in_first: Callable[[int], Collection[str]]) -> None:
@@ -29,12 +25,10 @@ def warn_of_missing(source: Source, columns: Collection[str], keys_in_first: Cal
 
     for name in (name for name in columns if keys and name not in keys):
         near = difflib.get_close_matches(name, keys, 1)
-        hint = f"did you mean {near[0]!r}?" if near else f"they have {sorted(keys)!r:.200}."
+        hint = f"did you mean {near[0]!r}? If" if near else f"they have {sorted(keys)!r:.200}. If"
+        cause = f"{describe_files(source.paths)}: none of the first records has the column {name!r}"
         warnings.warn(
-            f"{describe_files(source.paths)}: none of the first records has the column {name!r}; {hint} "
-            "If it is only rare, give it a default in a schema",
-            MissingColumnWarning,
-            stacklevel=3,
+            MissingColumnWarning(cause, f"{hint} it is only rare, give it a default in a schema"), stacklevel=3
         )
 
 

@@ -12,7 +12,7 @@ import typer
 import feedline
 from feedline._cli.arguments import with_reading
 from feedline._cli.convert import convert
-from feedline._cli.cures import in_flags
+from feedline._cli.error_hints import WORDINGS
 from feedline._cli.head import head
 from feedline._cli.index import index
 from feedline._cli.inspect import inspect
@@ -21,7 +21,7 @@ from feedline._cli.show import show
 from feedline._cli.stats import stats
 from feedline._cli.terminal import complain, say, warn
 from feedline._cli.verify import verify
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, describe
 
 app = typer.Typer(
     help="""Look inside record files, check them, mend them and convert them. No file that is read is changed.
@@ -63,9 +63,9 @@ def main() -> None:
     """Run the command. Typer itself deals with wrong usage, Ctrl-C and a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: warn(in_flags(str(message)))
+    warnings.showwarning = lambda message, *_, **__: warn(describe(message, WORDINGS))
     try:
         app(prog_name="feedline")
     except (FeedlineError, ImportError, OSError, ValueError) as error:
-        complain(in_flags(str(error)))
+        complain(describe(error, WORDINGS))
         sys.exit(1)

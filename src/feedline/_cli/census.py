@@ -20,7 +20,7 @@ from feedline._plan.schemas import static_schema
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
-from feedline.errors import SchemaError
+from feedline.errors import SchemaError, cause_and_hints
 
 Span = tuple[int, int]
 
@@ -72,7 +72,7 @@ class Found:
             try:
                 self.survey.type_string()
             except ValueError as error:
-                return f"of no one type ({str(error).partition(';')[0]})"
+                return f"of no one type ({cause_and_hints(error)[0]})"
         uneven = len(self.shapes) > 1 or (self.empty and 0 in self.shapes)
         return " or ".join(sorted(self.kinds)) + (", with differing numbers of axes" if uneven else "")
 

@@ -65,7 +65,7 @@ def run_tasks(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
             result, messages = ray.get(pending[-1])
             pending.pop()
             for message in messages:
-                warnings.warn(message, FeedlineWarning, stacklevel=1)
+                warnings.warn(message, stacklevel=1)
             yield result
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
@@ -79,11 +79,11 @@ def run_tasks(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
             ray.wait(pending, num_returns=len(pending), timeout=_SECONDS_TO_STOP)
 
 
-def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[str]]:
+def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[Any]]:
     # Ray gives a task one core, and this worker serves no other job.
     os.environ.setdefault("FEEDLINE_THREADS", "1")
     with warnings.catch_warnings(record=True) as caught:
-        return function(item), [str(each.message) for each in caught if each.category is FeedlineWarning]
+        return function(item), [each.message for each in caught if each.category is FeedlineWarning]
 
 
 def _last_line(error: Exception) -> str:

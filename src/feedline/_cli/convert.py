@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from feedline._api.column_check import MissingColumnWarning
 from feedline._api.dataset import Dataset
 from feedline._cli.arguments import AsJson, Reading, Seed, check_seed
 from feedline._cli.census import Census, Found
@@ -28,7 +27,7 @@ from feedline._io.files import describe_files, kind_of, names_in
 from feedline._io.transaction import scratch_folder, target_path
 from feedline._plan import properties
 from feedline._runtime.writing import Sink, write
-from feedline.errors import FeedlineError, SchemaError
+from feedline.errors import FeedlineError, MissingColumnWarning, SchemaError
 
 
 def convert(

@@ -24,12 +24,12 @@ from feedline._formats.mnist import source as mnist
 from feedline._io.compression import HEAD_BYTES
 from feedline._io.discovery import discover, whole_sets
 from feedline._io.file_names import IMAGE_SUFFIXES, USUAL_SUFFIXES, may_be_data, suffix_of
-from feedline._io.files import NoFilesError, file_version, kind_of, locate, name_of, names_in, suffixed
+from feedline._io.files import file_version, kind_of, locate, name_of, names_in, suffixed
 from feedline._io.shard_sets import Found, SetFault, refuse, set_faults
 from feedline._io.split_files import splits_in
 from feedline._io.text_encoding import check_encoding
 from feedline._protocols.content import DecompressingReader
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, NoFilesError
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from feedline._cli.error_hints import WORDINGS
 from feedline._columns.column import Array, Ragged
 from feedline._core import framing
 from feedline._formats.mindrecord import scanner
@@ -21,11 +22,10 @@ from feedline._formats.mindrecord.shard_discovery import find_set, members_in_fo
 from feedline._formats.mindrecord.stored_index import StoredIndex
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
-from feedline._io.files import NoFilesError
 from feedline._io.limits import MOST_FAULTS_KEPT
 from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._runtime import threads
-from feedline.errors import CorruptRecordError, FeedlineError, printable
+from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError, describe, printable, with_hints
 
 _UNLISTED = f"there is more damage from here on, but only {MOST_FAULTS_KEPT:,} faults are listed"
 
@@ -45,9 +45,9 @@ class Fault:
     @classmethod
     def of(cls, path: str, error: Exception, rows: int | None = None, size: int | None = None) -> Fault:
         if isinstance(error, CorruptRecordError):
-            problem = error.problem.partition(". Restore the file")[0]
+            problem = with_hints(error.problem, error.hints, WORDINGS | {"restore": "", "skip_damage": ""})
             return cls(error.path, problem, error.record, error.offset, error.rows if rows is None else rows, size)
-        return cls(path, str(error).removeprefix(printable(path)).lstrip(": "), rows=rows)
+        return cls(path, describe(error, WORDINGS).removeprefix(printable(path)).lstrip(": "), rows=rows)
 
     def __str__(self) -> str:
         place = "" if self.record is None else f"record {self.record} at offset {self.offset}: "
@@ -90,7 +90,7 @@ def _checked_frames(path: str, found: RecordSpan | Damage) -> list[Frames | Faul
         if row > start:
             parts.append(Frames(found.offset + int(records.offsets[start]), records[start:row]))
         if row < len(records):
-            error = CorruptRecordError(path, found.record + row, found.offset + records.offsets[row], BAD_PAYLOAD)
+            error = damage_error(path, found.record + row, found.offset + records.offsets[row], BAD_PAYLOAD)
             parts.append(Fault.of(path, error, 1, int(found.sizes[row]) + FRAME_BYTES))
         start = row + 1
     return parts

@@ -19,7 +19,7 @@ def load_schema(given: str) -> Schema:
         text = given if given.lstrip().startswith("{") else Path(given).expanduser().read_bytes()
         content = json.loads(text, object_pairs_hook=without_repeats)
     except (OSError, ValueError, RecursionError, SchemaError) as error:
-        raise SchemaError(f"--schema takes a JSON file, or JSON such as '{_EXAMPLE}': {error}") from None
+        raise SchemaError.at(f"--schema takes a JSON file, or JSON such as '{_EXAMPLE}'", error) from None
     if not isinstance(content, dict) or not content:
         raise SchemaError(f"--schema must give a type for each column, as in '{_EXAMPLE}'")
     try:
@@ -28,7 +28,7 @@ def load_schema(given: str) -> Schema:
             return parse_schema_json(content)[0]
         return {name: _field(name, spec) for name, spec in content.items()}
     except SchemaError as error:
-        raise SchemaError(f"--schema: {error}") from None
+        raise SchemaError.at("--schema", error) from None
 
 
 def _field(name: str, spec: Any) -> Field:
@@ -41,4 +41,4 @@ def _field(name: str, spec: Any) -> Field:
     try:
         return Field(kind, spec.get("default"))
     except SchemaError as error:
-        raise SchemaError(f"column {name!r}: {error}") from None
+        raise SchemaError.at(f"column {name!r}", error) from None

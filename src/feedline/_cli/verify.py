@@ -15,7 +15,6 @@ import feedline as fl
 from feedline._cli.arguments import AsJson, Files, Reading
 from feedline._cli.census import every_block
 from feedline._cli.cluster import RayAddress, connected, run_tasks
-from feedline._cli.cures import in_flags
 from feedline._cli.formats import FORMATS, find_damaged, is_file, mindrecord_faults, size_of
 from feedline._cli.salvage import Fault, add_fault, walk_mindrecord, walk_tfrecord
 from feedline._cli.terminal import counted, progress, say, say_json
@@ -168,8 +167,6 @@ def _report(format: str, verdicts: Sequence[Verdict], of_sets: Sequence[SetFault
     faults = list({str(fault): fault for verdict in verdicts for fault in verdict.faults}.values())
     is_repairable = bool(faults) and format in ("tfrecord", "mindrecord")
     faults += [Fault(*fault) for fault in of_sets]
-    for fault in faults:
-        fault.problem = in_flags(fault.problem)
     rows, size = sum(each.rows for each in verdicts), sum(each.bytes for each in verdicts)
     title = FORMATS[format].records.title
     if as_json:

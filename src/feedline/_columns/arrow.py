@@ -20,8 +20,8 @@ from feedline._columns.arrow_types import (
     arrow_type,
     cast,
     children,
+    clash_error,
     common_type,
-    describe_clash,
     describe_type,
     is_list,
     lengths_of,
@@ -44,8 +44,17 @@ from feedline._columns.column import (
 )
 from feedline._columns.nested import Pairs, TypeSurvey, as_python, holds_objects
 from feedline._columns.row_ids import describe_row
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, Shape, element_type, type_string
-from feedline.errors import SchemaError
+from feedline._columns.schema import (
+    CHANGE_TYPE,
+    TEXT_TYPES,
+    Field,
+    Schema,
+    Shape,
+    element_type,
+    give_default,
+    type_string,
+)
+from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _SHAPE_KEY = b"feedline.shape"
 """Marks nested lists that were arrays. Its value is the shape of one, for the axes that an empty array hides."""
@@ -109,7 +118,7 @@ def _check_utf8(content: bytes) -> None:
     try:
         content.decode()
     except UnicodeError as error:
-        raise ValueError(f"{content!r:.60} is not UTF-8; read it as bytes with a schema") from error
+        raise InvalidValueError(f"{content!r:.60} is not UTF-8", "read it as bytes with a schema") from error
 
 
 def _python(array: Any, field: Field | None = None, round_floats: bool = True, axis: int = 0) -> list[Any]:
@@ -138,7 +147,7 @@ def _python(array: Any, field: Field | None = None, round_floats: bool = True, a
         return [dict(zip(members, row)) for row in (zip(*columns) if columns else [()] * len(array))]
     if field and (axes or pa.types.is_nested(kind) or field.scalar.nested):
         found = f"a list of {lengths_of(array)[0]}" if is_list(kind) and axes else describe_type(kind)
-        raise ValueError(f"expected {type_string(field.type, axes)}, found {found}; change its type in the schema")
+        raise InvalidValueError(f"expected {type_string(field.type, axes)}, found {found}", CHANGE_TYPE)
     return list((_fit_values(array, field.scalar, round_floats) if field else _values(array)).tolist())
 
 
@@ -237,7 +246,7 @@ def fit_columns(
                 find_faults(name, start, (start + stop) // 2)
                 find_faults(name, (start + stop) // 2, stop)
             elif start not in faults:
-                faults[start] = SchemaError(f"{where(start)}: column {name!r}: {error}")
+                faults[start] = SchemaError.at(f"{where(start)}: column {name!r}", error)
         else:
             if stop - start == len(row_ids):
                 columns[name] = column
@@ -261,7 +270,7 @@ def fit_column(
     array = plain(array)
     if array.null_count:
         if field.default is None:
-            raise ValueError(f"it has no value; give it a default, as in fl.Field({str(field)!r}, default=...)")
+            raise InvalidValueError("it has no value", give_default(field))
         if array.null_count == len(array):
             nothing = np.empty((0, *np.shape(field.default)), field.dtype)
             return _spread([] if field.nested else nothing, array, field.default)
@@ -314,7 +323,7 @@ def _fit_values(array: Any, field: Field, round_floats: bool) -> Array:
             array = pa.array(_values(array))
         if array.type in TEXTS + BINARIES or pa.types.is_fixed_size_binary(kind):
             return _values(array.cast(pa.large_string() if field.type == "str" else pa.large_binary()))
-        raise ValueError(f"expected {field}, found the {kind} {array[0].as_py()!r:.60}; change its type in the schema")
+        raise InvalidValueError(f"expected {field}, found the {kind} {array[0].as_py()!r:.60}", CHANGE_TYPE)
     if pa.types.is_temporal(kind):
         array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
     elif pa.types.is_decimal(kind):
@@ -323,7 +332,7 @@ def _fit_values(array: Any, field: Field, round_floats: bool) -> Array:
     try:
         return cast_exactly(_values(array), field.dtype, round_floats=round_floats)
     except ValueError as error:
-        raise ValueError(f"{error}; change its type in the schema") from None
+        raise InvalidValueError(str(error), CHANGE_TYPE) from None
 
 
 def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Column:
@@ -342,7 +351,9 @@ def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Colu
     if not fits:
         sizes = [int(lengths[0]) if len(set(lengths.tolist())) == 1 else None for lengths in levels]
         found = f"the shape {type_string('', sizes)}" if sizes else "a single value"
-        raise ValueError(f"expected {field}, found {found}; write ? in the schema for an axis that varies")
+        raise InvalidValueError(
+            f"expected {field}, found {found}", Hint("write ? in the schema for an axis that varies", "varying_axis")
+        )
     if None not in shape:
         return values.reshape(rows, *shape)
     last = max(depth for depth, axis in enumerate(shape) if axis is None)
@@ -402,7 +413,7 @@ def _column_to_arrow(column: Column) -> Any:
     kind = pa.null()
     for piece in pieces:
         if piece.type != kind and (kind := common_type(earlier := kind, piece.type)) is None:
-            raise ValueError(describe_clash(piece.type, earlier))
+            raise clash_error(piece.type, earlier)
     return pa.concat_arrays([cast(piece, kind) for piece in pieces]) if pieces else pa.nulls(0)
 
 

@@ -15,7 +15,7 @@ from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, offsets_of
 from feedline._columns.nested import common_number, struct_string
 from feedline._columns.schema import Field, type_string
-from feedline.errors import SchemaError
+from feedline.errors import Hint, InvalidValueError, SchemaError
 
 TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -151,12 +151,14 @@ def cast(array: Any, kind: Any, path: str = "") -> Any:
         try:
             values[~nulls] = cast_exactly(array.drop_null().to_numpy(), values.dtype)
         except ValueError as error:
-            raise ValueError(f"{error}, the type of other rows{at}; give it one type with a schema or map") from None
+            raise InvalidValueError(
+                f"{error}, the type of other rows{at}", "give it one type with a schema or map"
+            ) from None
         return pa.array(values, mask=nulls)
     if kind == pa.null():
         problem = f"the first rows decide the types, and none of them has a value{at or ' here'}"
-        raise ValueError(f"{problem}; give them one, or read with a schema")
-    raise ValueError(describe_clash(array.type, kind, at))
+        raise InvalidValueError(problem, Hint("give them one, or read with a schema", "fill_missing"))
+    raise clash_error(array.type, kind, at)
 
 
 def conformed(table: Any, schema: Any, where: Callable[[int], str]) -> Any:
@@ -185,7 +187,7 @@ def naming_row(convert: Callable[[Any], Any], rows: Any, name: str, where: Calla
         return False
 
     row = bisect.bisect_left(range(len(rows) - 1), True, key=fails)
-    raise SchemaError(f"{where(row)}: column {name!r}: {problem}")
+    raise SchemaError.at(f"{where(row)}: column {name!r}", problem)
 
 
 def describe_type(kind: Any) -> str:
@@ -208,6 +210,8 @@ def describe_type(kind: Any) -> str:
     return type_string(element, [None] * depth)
 
 
-def describe_clash(found: Any, earlier: Any, at: str = "") -> str:
+def clash_error(found: Any, earlier: Any, at: str = "") -> ValueError:
     found, earlier = describe_type(found), describe_type(earlier)
-    return f"it is {found}{at}, but in earlier rows it is {earlier}; give it one type with map"
+    return InvalidValueError(
+        f"it is {found}{at}, but in earlier rows it is {earlier}", Hint("give it one type with map", "map")
+    )

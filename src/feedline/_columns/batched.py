@@ -83,7 +83,7 @@ class _EachRow(Step):
                 try:
                     self.step._apply(rows[at : at + 1], keys[..., at : at + 1])
                 except FeedlineError as error:
-                    error.args = (f"row {at} of the batch that starts here: {error}",)
+                    error.cause = f"row {at} of the batch that starts here: {error.cause}"
                     raise error from None
             raise
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
-from feedline.errors import SchemaError
+from feedline._columns.schema import give_default
+from feedline.errors import Hint, InvalidValueError, SchemaError
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,18 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
         values = list(column)
         first, other = (_shape_words(values[row]) for row in uneven.rows)
         absent = any(values[row] is ABSENT for row in uneven.rows)
-        cure = "Give it a default in the schema, as in fl.Field('int64', default=0), or" if absent else "To batch it,"
+        pad = Hint("To batch it, pass pad= (as in batch(size, pad=0))", "pad")
         raise SchemaError(
-            f"column {name!r} {first} in {where(uneven.rows[0])}, but {other} in {where(uneven.rows[1])}. "
-            + (uneven.cure or f"{cure} pass pad= (as in batch(size, pad=0))")
+            f"column {name!r} {first} in {where(uneven.rows[0])}, but {other} in {where(uneven.rows[1])}",
+            *uneven.hints or [give_default("int64", "0") if absent else "", pad],
         ) from None
     except ValueError as error:
-        raise SchemaError(f"cannot batch column {name!r}, from {where(0)} on: {error}") from None
+        raise SchemaError.at(f"cannot batch column {name!r}, from {where(0)} on", error) from None
 
 
 class _Uneven(Exception):
-    def __init__(self, first: int, other: int, cure: str = "") -> None:
-        self.rows, self.cure = (first, other), cure
+    def __init__(self, first: int, other: int, *hints: Hint | str) -> None:
+        self.rows, self.hints = (first, other), hints
 
 
 def _shape_words(value: Any) -> str:
@@ -95,7 +96,8 @@ def filled(shape: Sequence[int], dtype: np.dtype[Any], pad: Any, sample: Array) 
         try:
             return np.full(shape, cast_exactly(value, dtype, round_floats=True), dtype)
         except ValueError as error:
-            raise ValueError(f"as a pad, {error}. Give each column its own, as in pad={{'ids': 0}}") from None
+            hint = Hint("Give each column its own, as in pad={'ids': 0}", "pad_value")
+            raise InvalidValueError(f"as a pad, {error}", hint) from None
     pad = pad if isinstance(pad, bytes | str) else b""
     if sample.size and type(sample.flat[0]) is not type(pad):
         pad = pad.decode() if isinstance(pad, bytes) else pad.encode()
@@ -127,7 +129,7 @@ def _stack(values: list[Any], pad: Any) -> Array:
     for row in range(len(values)):
         if row not in arrays or arrays[row].shape != model.shape:
             if not model.ndim:
-                raise _Uneven(first, row, "Give it a default in the schema, as in fl.Field('int64', default=0)")
+                raise _Uneven(first, row, give_default("int64", "0"))
             if pad is None:
                 raise _Uneven(first, row)
     dtype = np.result_type(*{array.dtype for array in deciding.values()})

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import ABSENT, FeatureList
+from feedline.errors import Hint, InvalidValueError
 
 
 class Pairs(list[tuple[Any, Any]]):
@@ -138,8 +139,10 @@ class TypeSurvey:
         if kinds <= _NUMBERS and (number := common_number(kinds)):
             return number
         found = " and ".join(sorted(kind.replace("{}", "struct") for kind in kinds))
-        problem = f"are {found}; give them one type" if len(kinds) > 1 else f"are {found}; make them numbers or text"
-        raise ValueError(f"its values{f' at {path}' if path else ''} {problem} with map")
+        remedy = "give them one type" if len(kinds) > 1 else "make them numbers or text"
+        raise InvalidValueError(
+            f"its values{f' at {path}' if path else ''} are {found}", Hint(f"{remedy} with map", "map")
+        )
 
 
 _NUMBERS = {np.dtype(code).name for code in "?bhiqBHIQefd"}

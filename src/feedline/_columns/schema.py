@@ -15,7 +15,7 @@ from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, FeatureList, object_column
 from feedline._columns.nested import Pairs, TypeSurvey, struct_string
-from feedline.errors import SchemaError
+from feedline.errors import Hint, SchemaError
 
 Shape: TypeAlias = tuple[int | None, ...]
 
@@ -109,7 +109,7 @@ class Field:
             elif array.ndim != len(self.shape) or any(a not in (None, b) for a, b in zip(self.shape, array.shape)):
                 array = array.reshape([-1 if axis is None else axis for axis in self.shape])
         except ValueError as error:
-            raise SchemaError(f"the default {default!r:.60} does not fit {self}: {error}") from None
+            raise SchemaError.at(f"the default {default!r:.60} does not fit {self}", error) from None
         return array[()]
 
     def _fit_text(self, item: Any) -> bytes | str:
@@ -172,16 +172,25 @@ def parse_schema(schema: UserSchema) -> Schema:
         try:
             fields[name] = spec if isinstance(spec, Field) else Field(spec)
         except SchemaError as error:
-            raise SchemaError(f"column {name!r}: {error}") from None
+            raise SchemaError.at(f"column {name!r}", error) from None
     return fields
+
+
+CHANGE_TYPE = Hint("change its type in the schema", "change_type")
+LEAVE_OUT = Hint("leave the column out with select", "leave_out")
+
+
+def give_default(field: Field | str, default: str = "...") -> Hint:
+    text = f"Give it a default in the schema, as in fl.Field({str(field)!r}, default={default})"
+    return Hint(text, "give_default", type=str(field), default=default)
 
 
 def refuse_nested(schema: Schema, holder: str) -> Schema:
     for name, field in schema.items():
         if field.nested:
             raise SchemaError(
-                f"column {name!r} is {field}, and {holder} has no nested values; "
-                "pick it apart with map, leave it out, or use Parquet or JSON Lines"
+                f"column {name!r} is {field}, and {holder} has no nested values",
+                "pick it apart with map, leave it out, or use Parquet or JSON Lines",
             )
     return schema
 
@@ -232,7 +241,7 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
         try:
             field = Field(TypeSurvey().add(values).type_string())
         except ValueError as error:
-            raise SchemaError(f"column {name!r} has no one type: {error}") from None
+            raise SchemaError.at(f"column {name!r} has no one type", error) from None
         if field.shape or field.nested:
             return field
     if None in types or (len(known) > 1 and set(known) & set(TEXT_TYPES)) or len(set(map(len, shapes))) > 1:

@@ -10,7 +10,8 @@ import contextlib
 import os
 from collections.abc import Iterable, Sequence
 
-from feedline._io.files import FileVersion, NoFilesError, changed_error, file_version, file_versions, is_url
+from feedline._io.files import FileVersion, changed_error, file_version, file_versions, is_url
+from feedline.errors import NoFilesError
 
 
 class Versions:

@@ -13,7 +13,6 @@ from feedline._io.commit_journal import UNFINISHED
 from feedline._io.file_names import is_litter, may_be_data, without_descriptions
 from feedline._io.files import (
     Files,
-    NoFilesError,
     absolute,
     is_url,
     journals_in,
@@ -26,7 +25,7 @@ from feedline._io.files import (
 )
 from feedline._io.shard_sets import Found, refuse, set_faults
 from feedline._io.split_files import refuse_alternatives
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, NoFilesError
 
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _MOST_RELISTINGS, _MOST_EXPANSIONS = 3, 1_000_000

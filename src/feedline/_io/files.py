@@ -17,7 +17,7 @@ from feedline._columns.column import Array, offsets_of
 from feedline._core import empty, framing
 from feedline._io.commit_journal import JOURNAL_SUFFIX, UNFINISHED, CommitJournal
 from feedline._io.mounts import keeps_inodes
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, NoFilesError
 
 if TYPE_CHECKING:
     from feedline._io.remote.reading import Gatherer, Reader
@@ -36,12 +36,6 @@ _BEFORE_QUERY = re.compile(
     r"|.*?://.*?(?=\?\w+=[^/]*$|::\w+://|$)",  # After "::" comes the URL of the archive that holds the file.
     re.DOTALL,
 )
-
-
-class NoFilesError(FeedlineError, FileNotFoundError):
-    """A path, folder or pattern leads to no data."""
-
-    errno = errno.ENOENT  # By this, readers tell it from damage.
 
 
 def is_url(path: str) -> bool:

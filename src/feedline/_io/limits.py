@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 
-from feedline._io.files import NoFilesError
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint, NoFilesError
 
 LARGEST_RECORD = 1 << 30
 LONGEST_LINE = 256 << 20
@@ -27,16 +26,16 @@ def amount(size: int) -> str:
     return f"{size >> 30} GiB" if size >> 30 else f"{size >> 20} MiB"
 
 
-def check_size(path: str, size: int, most: int, cure: str) -> None:
+def check_size(path: str, size: int, most: int, *hints: Hint | str) -> None:
     if size > most:
-        raise FeedlineError(f"{path} has {size} bytes, and the limit is {amount(most)}; {cure}")
+        raise FeedlineError(f"{path} has {size} bytes, and the limit is {amount(most)}", *hints)
 
 
-def read_whole(path: str, most: int, cure: str) -> bytes:
+def read_whole(path: str, most: int, *hints: Hint | str) -> bytes:
     """The content of a local file, which is refused unread if it is too large."""
     try:
         with open(path, "rb", buffering=0) as file:
-            check_size(path, os.fstat(file.fileno()).st_size, most, cure)
+            check_size(path, os.fstat(file.fileno()).st_size, most, *hints)
             return file.read()
     except FileNotFoundError:
         raise NoFilesError(f"{path} does not exist") from None

@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from feedline._io.files import NoFilesError, kind_of, locate, name_of, names_in, sibling, suffixed
-from feedline.errors import FeedlineError
+from feedline._io.files import kind_of, locate, name_of, names_in, sibling, suffixed
+from feedline.errors import FeedlineError, Hint, NoFilesError
 
 SplitOf = Callable[[str], str | None]
 """Gives "train" or "test" for the name of a data file, and None for any other name."""
@@ -65,14 +65,17 @@ def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wa
     if kind != "directory":
         # "train" is the default, so only the other way round is surely a mistake.
         if split == "test" and split_of(name_of(path)) == "train":
-            raise FeedlineError(f"{path} holds training rows; for split='test', pass its folder")
+            raise FeedlineError(f"{path} holds training rows", "for the test split, pass its folder")
         return [path]
     found = splits_in(path, split_of)
     if files := [file for file in found if split in ("all", found[file])]:
         _refuse_gap(path, files)
         return files
     if found:
-        raise NoFilesError(f"{path} has no files of the {split} split; pass split={min(found.values())!r}")
+        other = min(found.values())
+        raise NoFilesError(
+            f"{path} has no files of the {split} split", Hint(f"pass split={other!r}", "split", split=other)
+        )
     below = (file for depth in ("*/*", "*/raw/*") for file in sorted(glob.glob(os.path.join(glob.escape(path), depth))))
     nested = next((file for file in below if split_of(os.path.basename(file))), None)
     cure = f"pass {os.path.dirname(nested)}, which does" if nested else "if they are in an archive, unpack it first"

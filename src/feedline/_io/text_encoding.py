@@ -6,7 +6,11 @@ import io
 import re
 
 from feedline._formats.lines.endings import ends_lines_with_cr
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint
+
+NAME_ENCODING = Hint(
+    "Pass the encoding that it was saved in, as in encoding='gbk', encoding='utf-16' or encoding='cp1252'", "encoding"
+)
 
 
 def check_encoding(encoding: str) -> str:
@@ -32,7 +36,4 @@ def decode_text(data: bytes, encoding: str, path: str) -> str:
 
 
 def encoding_error(where: str, encoding: str, reason: str) -> FeedlineError:
-    return FeedlineError(
-        f"{where}: this is not {encoding} text ({reason}). "
-        "Pass the encoding that it was saved in, as in encoding='gbk', encoding='utf-16' or encoding='cp1252'"
-    )
+    return FeedlineError(f"{where}: this is not {encoding} text ({reason})", NAME_ENCODING)

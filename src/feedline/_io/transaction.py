@@ -16,17 +16,9 @@ from feedline._io.files import PathLike, is_url, locate
 from feedline._io.index_cache import turn_at
 from feedline._io.interrupts import complete, ending_with
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
-from feedline.errors import FeedlineError
+from feedline.errors import ExistsError, Hint, NotAFolderError
 
 _WRITEBACK_BYTES = 2 << 20
-
-
-class ExistsError(FeedlineError, FileExistsError):
-    """A write would replace something."""
-
-
-class NotAFolderError(FeedlineError, NotADirectoryError):
-    """The path to write leads through a file."""
 
 
 def target_path(path: PathLike) -> str:
@@ -163,7 +155,7 @@ class Transaction:
 
     def _if_allowed(self, found: set[str]) -> list[str]:
         if found and not self._overwrite:
-            raise ExistsError(f"{min(found)} already exists; pass overwrite=True to replace it")
+            raise ExistsError(f"{min(found)} already exists", Hint("pass overwrite=True to replace it", "overwrite"))
         return sorted(found)
 
     def _rename(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from feedline._columns.schema import Field, Schema, Shape, no_such_column, select_fields, type_string
+from feedline._columns.schema import LEAVE_OUT, Field, Schema, Shape, no_such_column, select_fields, type_string
 from feedline._plan import nodes as n
 from feedline.errors import SchemaError
 
@@ -68,5 +68,5 @@ def check_distinct(names: Iterable[str]) -> None:
     seen = set()
     for name in names:
         if name in seen:
-            raise SchemaError(f"two columns would be called {name!r}; rename one, or leave it out with select")
+            raise SchemaError(f"two columns would be called {name!r}", LEAVE_OUT, "or rename one")
         seen.add(name)

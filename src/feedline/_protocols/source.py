@@ -13,7 +13,10 @@ from feedline._columns.schema import Schema
 from feedline._io.change_detection import Versions
 from feedline._io.files import fingerprint
 from feedline._protocols.block_sizer import BlockSizer
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, Hint
+
+RESTORE = Hint("Restore the file from a good copy", "restore")
+SKIP_DAMAGE = Hint('or pass on_corrupt="skip" to read its other records', "skip_damage")
 
 
 class Table(abc.ABC):

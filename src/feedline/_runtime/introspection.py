@@ -41,7 +41,7 @@ def length(plan: n.Node, worker: Worker | None = None) -> int:
             "cache() at the end and read it once"
         ) from None
     except CorruptRecordError as error:
-        raise _DamagedLength(error.path, error.record, error.offset, error.problem) from None
+        raise _DamagedLength(error.path, error.record, error.offset, error.problem, *error.hints) from None
 
 
 def check_split(part: n.Node) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._columns.column import Array, new_array
 from feedline._core import image as core_image
-from feedline.errors import SchemaError
+from feedline.errors import Hint, SchemaError
 
 Operation: TypeAlias = tuple[Literal["+", "-", "*", "/"], tuple[float, ...]]
 """Done in float32, with one constant or one for each channel."""
@@ -55,7 +55,7 @@ class LazyImage:
     @classmethod
     def of(cls, value: Any) -> LazyImage:
         if isinstance(value, bytes):
-            raise SchemaError("the image is still encoded: put fl.image.Decode() before this step")
+            raise SchemaError("the image is still encoded", Hint("put fl.image.Decode() before this step", "decode"))
         pixels = np.asarray(value)
         if pixels.ndim not in (2, 3) or not pixels.size:
             raise SchemaError(f"an image is H x W or H x W x C, with at least one pixel; got the shape {pixels.shape}")
@@ -107,8 +107,8 @@ class LazyImage:
     def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
         if self.indexed and sampling.filter != "nearest":
             raise SchemaError(
-                f"{sampling.filter} resizing would blend the indices of a palette image. "
-                'Pass method="nearest" for a mask, or use Decode("RGB") for its colours'
+                f"{sampling.filter} resizing would blend the indices of a palette image",
+                Hint('Pass method="nearest" for a mask, or use Decode("RGB") for its colours', "palette"),
             )
         if not self._only_cropped:
             return self.replaced(self.array()).resize(height, width, sampling)

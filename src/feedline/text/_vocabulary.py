@@ -121,7 +121,7 @@ class Vocabulary:
                     return cls(tokens, unit=unit)
             raise ValueError("it is not a file that Vocabulary.save wrote")
         except (ValueError, RecursionError) as error:
-            raise FeedlineError(f"{os.fspath(path)}: cannot load a vocabulary: {error}") from None
+            raise FeedlineError.at(f"{os.fspath(path)}: cannot load a vocabulary", error) from None
 
     def __len__(self) -> int:
         return FIRST_TOKEN_ID + len(self.tokens)

@@ -1,6 +1,5 @@
 """Errors suggest only what MindSpore's API can do."""
 
-import re
 import sys
 import types
 from pathlib import Path
@@ -10,7 +9,6 @@ import pytest
 
 import feedline as fl
 import feedline.compat.mindspore.dataset as ds
-from feedline.compat.mindspore._error_hints import _CURES
 from feedline.compat.mindspore.communication import get_rank
 from feedline.compat.mindspore.dataset import vision
 
@@ -47,13 +45,13 @@ def uneven():
 
 
 FAULTS = [
-    ("fill the cell", lambda: csv(b"a,b\n,x\n")),
+    ("Give every row a value", lambda: csv(b"a,b\n,x\n")),
     ("its type in column_defaults", lambda: csv(b'a,b\n"1,5",x\n')),
     ("field_delim", lambda: csv(b"a,b\n1,2,3\n")),
     ("field_delim", lambda: csv(b"a,b\n1\n")),
     ("put quotes around", lambda: csv(b'a,b\n1,"2\n')),
     ("quote", lambda: csv(b'a,"b\n1,2\n')),
-    ("quote within a name", lambda: csv(b"a,b\n1,2\n", b'a,"b\n1,2\n')),
+    ("a name that holds one", lambda: csv(b"a,b\n1,2\n", b'a,"b\n1,2\n')),
     ("as UTF-8", lambda: csv(b"a,b\n1,\xe9\n")),
     ("pair up", lambda: csv(b'a,b\n1,"x\ny",z\n')),
     ('as "" instead', lambda: csv(b"a,b\n" + b"1,x\n" * 20_000 + b'2,"\\"x\\" y"\n')),
@@ -90,11 +88,6 @@ def test_a_fault_has_its_cure(cure, make):
     message = str(error_of(make))
     assert cure in message
     assert not any(word in message for word in ("fl.", "Field(", "=", "skip_errors", "read_")), message
-
-
-def test_every_pattern_matches_a_message_of_the_engine():
-    messages = [str(error_of(make).__cause__) for _, make in FAULTS]
-    assert not [pattern for pattern in _CURES if not any(re.search(pattern, message) for message in messages)]
 
 
 def test_only_real_mindspore_gives_a_rank(monkeypatch):

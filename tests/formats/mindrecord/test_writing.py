@@ -135,7 +135,7 @@ def test_order_survives_pages_and_shards(tmp_path, write, count):
         ({"n": 2**70}, "'n'.*out of range"),
         ({"n": 0.5}, "'n'.*0.5"),
         ({"n": "1"}, "'n'"),
-        ({"n": None}, "'n' is missing.*default.*--fill-missing"),
+        ({"n": None}, "'n' is missing.*default=0"),
         ({"v": [1, 2, 3]}, r"'v'.*\[3\]"),
         ({"s": ["a", "b"]}, "'s'.*2 values.*select"),
         ({"s": b"\xff"}, "'s'.*utf-8"),
@@ -159,7 +159,7 @@ def test_a_bad_row_is_refused_at_once(tmp_path, change, message):
 def test_a_bad_first_row_does_not_set_the_schema(tmp_path):
     with fl.MindRecordWriter(tmp_path / "a", **SMALL) as writer:
         for row, message in [
-            ({"image/raw": b""}, "rename.*--mend-names"),
+            ({"image/raw": b""}, "rename"),
             ({"v": []}, "schema="),
             ({"b": bytes(40000)}, "page"),
         ]:

@@ -23,7 +23,8 @@ from feedline._core import csv
 from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import MISSING, NUMBER
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
-from feedline.errors import SchemaError
+from feedline._io.text_encoding import NAME_ENCODING
+from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _BLOCK_BYTES = 256 << 10
 _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
@@ -35,6 +36,7 @@ PLAIN = {
     "float64": rf"-?(0|[1-9]\d{{0,14}})|-?((0|[1-9]\d*)\.\d*|\.\d+)([eE][+-]?\d+)?|-?\d[eE][+-]?\d+|{_NOT_FINITE}",
     "bool": r"(?i:true|false)",
 }
+PLAIN_QUOTES = Hint("if the quotes in this file are plain text, pass quoting=False", "csv_plain_quotes")
 
 
 def _parse(text: bytes, dialect: Dialect, width: int, types: dict[int, Any], longest: int, **converting: Any) -> Any:
@@ -111,9 +113,8 @@ class RowParser:
         for row in np.flatnonzero(widths != self.width).tolist():
             raw = data[starts[row] : starts[row] + sizes[row]].tobytes()
             shown = raw[:200].splitlines()[0].decode(errors="replace")
-            faults[row] = SchemaError(
-                f"{where(row)}: {self._misshapen(int(widths[row]), raw)}. The row begins {shown!r:.80}"
-            )
+            problem, hints = self._misshapen(int(widths[row]), raw)
+            faults[row] = SchemaError(f"{where(row)}: {problem}. The row begins {shown!r:.80}", *hints)
         return _among(blocks, good, faults)
 
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
@@ -125,31 +126,32 @@ class RowParser:
             else {}
         )
 
-    def _misshapen(self, width: int, row: bytes) -> str:
+    def _misshapen(self, width: int, row: bytes) -> tuple[str, list[Hint | str]]:
         if self.dialect.quoting and not self.dialect.backslash and b'\\"' in row:
-            return (
-                "the quotes do not pair up with the cells. If a backslash escapes the quotes in this file, as Spark "
-                "writes them, pass escape='\\\\'"
-            )
+            escape = "If a backslash escapes the quotes in this file, as Spark writes them, pass escape='\\\\'"
+            return "the quotes do not pair up with the cells", [Hint(escape, "csv_escape")]
         if width == csv.BAD_QUOTES:
             return (
                 f"a quoted cell is never closed within {amount(LONGEST_QUOTED_CELL)}, goes on after its closing "
-                'quote, or takes in lines that look like rows. Write a quote within a cell as "", or pass '
-                "quoting=False if the quotes in this file are plain text. If the cell does hold such lines, pass "
-                "quoting=True"
-            )
-        cure = "Fill in the empty cells, or leave such rows out with skip_errors()"
-        if width > self.width:
-            cure = (
-                f"Put quotes around a cell that holds {self.dialect.separator[0]!r}, or check delimiter= and skip_rows="
-            )
-        if self.dialect.quoting and re.search(re.escape(self.dialect.separator.encode()) + b' {1,80}"', row):
-            cure = f"If a quote is to open a cell, remove the spaces before it. {cure}"
+                "quote, or takes in lines that look like rows"
+            ), [
+                'Write a quote within a cell as ""',
+                PLAIN_QUOTES,
+                Hint("If the cell does hold such lines, pass quoting=True", "csv_quoting"),
+            ]
+        hints: list[Hint | str] = []
         if b"\n" in row.strip():
-            cure = f"It spans lines, so pass quoting=False if the quotes in this file are plain text. {cure}"
+            hints += ["It spans lines", PLAIN_QUOTES]
         elif b"\r" in row.strip():
-            cure = f"If the CR in it is to end a line, save the file with one line ending. {cure}"
-        return f"expected {self.width} cells, found {width}. {cure}"
+            hints += ["If the CR in it is to end a line, save the file with one line ending"]
+        if self.dialect.quoting and re.search(re.escape(self.dialect.separator.encode()) + b' {1,80}"', row):
+            hints += ["If a quote is to open a cell, remove the spaces before it"]
+        if width > self.width:
+            layout = Hint("or check delimiter= and skip_rows=", "csv_layout")
+            hints += [f"Put quotes around a cell that holds {self.dialect.separator[0]!r}", layout]
+        else:
+            hints += ["Fill in the empty cells", Hint("or leave such rows out with skip_errors()", "csv_short_row")]
+        return f"expected {self.width} cells, found {width}", hints
 
     def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:
         types = {cell: type_of(name) for name, cell in self.cells.items()}
@@ -183,29 +185,35 @@ class RowParser:
         try:
             array = array if field.type == "bytes" else array.cast(pa.string())
         except pa.ArrowInvalid:
-            raise ValueError(
-                f"{array[0].as_py()!r:.60} is not {self.encoding} text. Pass the encoding that the file was saved in, "
-                "as in encoding='gbk' or encoding='cp1252'"
-            ) from None
+            raise InvalidValueError(f"{array[0].as_py()!r:.60} is not {self.encoding} text", NAME_ENCODING) from None
         if field.type in TEXT_TYPES:
             array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if padded else array
             return array if field.default is None else without(array, [""])
         doubtful = field.dtype.kind in "iu" and (self.dialect.separator[0], self.decimal) == (";", ".")
         if doubtful and pc.any(pc.match_substring_regex(array, _THOUSANDS)).as_py():
-            raise ValueError(
-                f"in {array[0].as_py()!r:.60}, the point may group thousands, as it often does between semicolons. "
-                "If so, save the numbers without it; if not, make the column's type a float"
+            raise InvalidValueError(
+                f"in {array[0].as_py()!r:.60}, the point may group thousands, as it often does between semicolons",
+                "If so, save the numbers without it; if not, make the column's type a float",
             )
         try:
             return parse_values(array, field, self.decimal, plain=self.inferred)
         except ValueError:
             value = array[0].as_py()
-            cure = "correct the cell, or change its type in the schema"
+            hints = [Hint("Correct the cell, or change its type in the schema", "csv_cell_type")]
             if self.inferred:
-                cure = "that type was chosen from the first rows, so pass a schema with one that fits"
+                hints = [
+                    Hint(
+                        "that type was chosen from the first rows, so pass a schema with one that fits",
+                        "csv_guessed_type",
+                    )
+                ]
             elif field.dtype.kind == "f" and (other := "." if self.decimal == "," else ",") in value:
-                cure = f"if {other!r} is its decimal mark, pass decimal={other!r}; otherwise {cure}"
-            raise ValueError(f"{value!r:.60} does not fit {field}; {cure}") from None
+                hints.insert(0, decimal_hint(other))
+            raise InvalidValueError(f"{value!r:.60} does not fit {field}", *hints) from None
+
+
+def decimal_hint(mark: str) -> Hint:
+    return Hint(f"If {mark!r} is its decimal mark, pass decimal={mark!r}", "csv_decimal", mark=mark)
 
 
 def _among(blocks: list[Block], good: Array, faults: dict[int, Exception]) -> list[Block]:

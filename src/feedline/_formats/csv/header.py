@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.schema import no_such_column
 from feedline._core import csv
-from feedline._formats.csv.cells import split_row
+from feedline._formats.csv.cells import PLAIN_QUOTES, split_row
 from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import NUMBER, looks_like_values
 from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
@@ -22,7 +22,7 @@ from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._formats.lines.scanner import scan_lines
 from feedline._io.limits import MOST_CSV_COLUMNS
 from feedline._io.text_encoding import encoding_error
-from feedline.errors import CorruptRecordError, SchemaError
+from feedline.errors import CorruptRecordError, Hint, SchemaError
 
 # Where several fit, the earlier is the less likely to be part of the values.
 _DELIMITERS = "\t;,|"
@@ -99,8 +99,8 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
     where = f"{path}: line {first.place.line + 1}"
     if len(first.cells) > MOST_CSV_COLUMNS:
         raise SchemaError(
-            f"{where}: the row has more cells than the limit of {MOST_CSV_COLUMNS:,}. Check delimiter= and the line "
-            "endings, or keep such rows as arrays in TFRecord or Parquet"
+            f"{where}: the row has more cells than the limit of {MOST_CSV_COLUMNS:,}",
+            "Check the delimiter and the line endings, or keep such rows as arrays in TFRecord or Parquet",
         )
     if not options.header:
         names = options.names or _numbered([""] * len(first.cells))
@@ -108,7 +108,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
-        raise SchemaError(f"{where}: the quotes in the header do not pair up; if they are text, pass quoting=False")
+        raise SchemaError(f"{where}: the quotes in the header do not pair up", PLAIN_QUOTES)
     if b'"' not in first.text and any("\r" in cell.strip() for cell in first.cells):
         raise SchemaError(f"{where}: some lines end with CR and others with LF; save the file with one line ending")
     if not options.sure_of_header and not matches(first, expected):
@@ -222,22 +222,27 @@ def _fitness(sample: _Sample, options: Options, expected: Collection[str]) -> tu
 def _check_is_header(where: str, sample: _Sample, number: int) -> None:
     first = sample.rows[number]
     if looks_like_values(first.cells, cells_below(sample.rows, number)):
-        above = f"skip_rows={first.place.line} and " if number else ""
+        is_header = Hint("if that is its header, pass header=True", "csv_is_header")
         raise SchemaError(
-            f"{where} looks like a row of values, not like names. If the file has no header, pass {above}header=False; "
-            "if that is its header, pass header=True"
+            f"{where} looks like a row of values, not like names",
+            _no_header(first.place.line * bool(number)),
+            is_header,
         )
     if not sample.top.certain:
-        line = sample.table[0].place.line
+        line, top = sample.table[0].place.line, f"{where}: {first.cells[0]!r:.60}"
+        first_is_header = Hint("if the first is the header, pass header=True", "csv_first_is_header")
         if looks_like_values(sample.table[0].cells, cells_below(sample.rows, sample.top.row)):
-            raise SchemaError(
-                f"{where}: {first.cells[0]!r:.60} could be a row, the header or a title, as line {line + 1} holds "
-                f"values. Pass header=False, header=True, or skip_rows={line} and header=False"
-            )
-        raise SchemaError(
-            f"{where}: {first.cells[0]!r:.60} looks like a title, and line {line + 1} like the header. "
-            f"If so, pass skip_rows={line}; if the first is the header, pass header=True"
-        )
+            cause = f"{top} could be a row, the header or a title, as line {line + 1} holds values"
+            raise SchemaError(cause, _no_header(0), first_is_header, _no_header(line))
+        title = Hint(f"If so, pass skip_rows={line}", "csv_title", lines=line)
+        raise SchemaError(f"{top} looks like a title, and line {line + 1} like the header", title, first_is_header)
+
+
+def _no_header(title_lines: int) -> Hint:
+    if title_lines:
+        text = f"If the file has a title and no header, pass skip_rows={title_lines} and header=False"
+        return Hint(text, "csv_title_only", lines=title_lines)
+    return Hint("If the file has no header, pass header=False", "csv_no_header")
 
 
 def locate(path: str, layout: CsvLayout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
@@ -251,14 +256,17 @@ def locate(path: str, layout: CsvLayout, wanted: Collection[str], optional: Cont
         cells = exact[name] or alike[folded(name)]
         if len(cells) > 1:
             raise SchemaError(
-                f"{path}: the header names {name!r} twice; pass header=True and names=[...] to rename them, "
-                "or header=False if the file has no header"
+                f"{path}: the header names {name!r} twice",
+                Hint(
+                    "pass header=True and names=[...] to rename them, or header=False if the file has no header",
+                    "csv_repeated_name",
+                ),
             )
         if cells:
             found[name] = cells[0]
         elif name not in optional:
             raise SchemaError(
-                f"{path}: {no_such_column(name, names)}. If those are not its names, pass header=False, "
-                "skip_rows= or delimiter="
+                f"{path}: {no_such_column(name, names)}",
+                Hint("If those are not its names, pass header=False, skip_rows= or delimiter=", "csv_other_names"),
             )
     return found

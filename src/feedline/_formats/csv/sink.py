@@ -12,12 +12,13 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
+from feedline._columns.schema import LEAVE_OUT
 from feedline._formats.lines.writer import encode_lines
 from feedline._io.compression import Deflater
 from feedline._io.files import PathLike
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._protocols.sink import ShardedSink
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 
 _NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n\x1a\ufeff]|^\s|\s$|^sep=', re.IGNORECASE)
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
@@ -69,7 +70,7 @@ class CsvSink(ShardedSink[_Cells]):
                 for value in column:
                     cells.append(self._cell(value))
             except ValueError as error:
-                raise SchemaError(f"{block.where(len(cells))}: column {name!r}: {error}") from None
+                raise SchemaError.at(f"{block.where(len(cells))}: column {name!r}", error) from None
         return _Cells(Block({}, block.row_ids), columns)
 
     def _cell(self, value: Any) -> str | None:
@@ -82,11 +83,11 @@ class CsvSink(ShardedSink[_Cells]):
             return str(value)
         if not isinstance(value, bytes | str):
             found = f"an array of shape {value.shape}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-            raise ValueError(f"a CSV cell holds one number or text, not {found}; leave it out, or write Parquet")
+            raise InvalidValueError(f"a CSV cell holds one number or text, not {found}", LEAVE_OUT, "or write Parquet")
         try:
             return self._text((value if isinstance(value, bytes) else value.encode()).decode())
         except UnicodeError:
-            raise ValueError(f"{value!r:.40} is not UTF-8 text; leave the column out, or write Parquet") from None
+            raise InvalidValueError(f"{value!r:.40} is not UTF-8 text", LEAVE_OUT, "or write Parquet") from None
 
     def _text(self, text: str) -> str:
         if self._escape_formulas and _FORMULA.match(text):
@@ -130,4 +131,4 @@ class CsvSink(ShardedSink[_Cells]):
         self._deflater.finish()
         if self._escaped and self._shard == len(self.paths) - 1:
             message = f"{self.paths[0]}: text that a spreadsheet would run as a formula was given a leading apostrophe"
-            warnings.warn(message, FeedlineWarning, stacklevel=1)
+            warnings.warn(FeedlineWarning(message, Hint("", "csv_formulas")), stacklevel=1)

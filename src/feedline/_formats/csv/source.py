@@ -19,7 +19,7 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, select_fields
-from feedline._formats.csv.cells import RowParser
+from feedline._formats.csv.cells import RowParser, decimal_hint
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
 from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
@@ -29,7 +29,7 @@ from feedline._io.index_cache import Memo
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.content import ContentSource
 from feedline._protocols.source import Chunk, Table
-from feedline.errors import CorruptRecordError, FeedlineWarning, SchemaError
+from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
 
@@ -93,7 +93,10 @@ class CsvSource(ContentSource):
         if self._known is not None:
             known = set(locate(path, layout, self._known, self._known).values())
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
-                raise SchemaError(f"{path} has a column {extra[0]!r} that the first file lacks; choose with columns=")
+                raise SchemaError(
+                    f"{path} has a column {extra[0]!r} that the first file lacks",
+                    Hint("choose with columns=", "choose_columns"),
+                )
         width = len(layout.names)
         return RowParser(layout.dialect, options.decimal, options.encoding, width, cells, self.schema, self._inferred)
 
@@ -126,13 +129,15 @@ class CsvSource(ContentSource):
     def _check_is_text(self, name: str, cells: list[Any], delimiter: str) -> None:
         if (delimiter, self._options.decimal) == (";", ".") and has_decimal_commas(cells):
             raise SchemaError(
-                f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas. If so, pass "
-                "decimal=','; if not, pass a schema in which it is 'str'"
+                f"{self.paths[0]}: column {name!r} looks like numbers with decimal commas",
+                decimal_hint(","),
+                Hint("if not, pass a schema in which it is 'str'", "csv_is_text"),
             )
         for decimal in dict.fromkeys([self._options.decimal, *"," * (delimiter == ";")]):
             if (odd := odd_one_out(cells, decimal)) is not None:
                 message = f"column {name!r} is mostly numbers, but is read as 'str' because of {odd!r:.60}"
-                warnings.warn(f"{self.paths[0]}: {message}; a schema settles it", FeedlineWarning, stacklevel=6)
+                hint = Hint("a schema settles it", "schema_settles")
+                warnings.warn(FeedlineWarning(f"{self.paths[0]}: {message}", hint), stacklevel=6)
                 return
 
     def _samples(self) -> Iterator[dict[str, list[Any]]]:

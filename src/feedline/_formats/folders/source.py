@@ -18,14 +18,17 @@ from feedline._columns.column import Array, Column, object_column
 from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._columns.schema import Field
 from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_litter, may_describe, suffix_of
-from feedline._io.files import NoFilesError, absolute, changed_error, deleted_error
+from feedline._io.files import absolute, changed_error, deleted_error
 from feedline._io.limits import LARGEST_RECORD, read_whole
 from feedline._io.split_files import is_split
 from feedline._io.text_encoding import check_encoding, decode_text
 from feedline._protocols.source import Source, Table
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint, NoFilesError
 
-_TOO_LARGE = "each file is one row, so move it out of the folder, or leave it out with skip_errors()"
+_TOO_LARGE = (
+    "each file is one row, so move it out of the folder",
+    Hint("or leave it out with skip_errors()", "skip_errors"),
+)
 _NOT_IMAGES = (*TEXT_SUFFIXES, ".npy", ".mat", ".bak", ".orig", ".part", ".tmp")
 _IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|RIFF....WEBP|II\*\0|MM\0\*|P[1-6]\s+[#\d]|....ftyp(avif|hei[cx])",
@@ -81,16 +84,16 @@ class ClassFolders(Source):
     def _refuse_unclear_layout(self) -> None:
         if all(map(is_split, self.classes)):
             raise FeedlineError(
-                f"the subfolders of {self.folder} ({', '.join(self.classes)}) look like splits; name one of them. "
-                "If they are classes, list them in classes="
+                f"the subfolders of {self.folder} ({', '.join(self.classes)}) look like splits",
+                "name one of them",
+                Hint("If they are classes, list them in classes=", "splits_are_classes"),
             )
-        object_column = [
-            entry.name for entry in _entries(self.folder) if entry.is_file() and not may_describe(entry.name)
-        ]
-        if unlabelled := self._rows_among(object_column):
+        outside = [entry.name for entry in _entries(self.folder) if entry.is_file() and not may_describe(entry.name)]
+        if unlabelled := self._rows_among(outside):
             raise FeedlineError(
-                f"{os.path.join(self.folder, unlabelled[0])} is in no subfolder, so it has no class; move it into one. "
-                "To read only the subfolders, list them in classes="
+                f"{os.path.join(self.folder, unlabelled[0])} is in no subfolder, so it has no class",
+                "move it into one",
+                Hint("To read only the subfolders, list them in classes=", "only_classes"),
             )
 
     def _rows_among(self, object_column: Sequence[str]) -> list[str]:
@@ -187,7 +190,7 @@ class _FolderTable(Table):
         faults: dict[int, Exception] = {}
         for place, path in enumerate(map(source.path, positions.tolist())):
             try:
-                values.append(source.value(read_whole(path, LARGEST_RECORD, _TOO_LARGE), path))
+                values.append(source.value(read_whole(path, LARGEST_RECORD, *_TOO_LARGE), path))
                 paths.append(path)
             except (OSError, FeedlineError) as error:
                 faults[place] = error

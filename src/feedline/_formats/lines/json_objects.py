@@ -14,10 +14,10 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.column import ABSENT, Column, object_column
-from feedline._columns.schema import Field, Schema, select_fields
+from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
 from feedline._formats.lines.decoding import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
-from feedline.errors import FeedlineError, SchemaError
+from feedline.errors import FeedlineError, InvalidValueError, SchemaError
 
 BASE64_KEY = "base64"
 TOO_DEEP = f"it is nested too deeply, as the limit is {DEEPEST_JSON} levels; flatten its lists and objects"
@@ -98,7 +98,7 @@ class StoredJsonDecoder(LineDecoder):
                 objects.append(_parse(text))
             except ValueError as error:
                 objects.append({})
-                faults.setdefault(row, FeedlineError(f"{lines.where(row)}: {error}"))
+                faults.setdefault(row, FeedlineError.at(lines.where(row), error))
         paths = (name for name in self._paths if any(_at(found, name) is not None for found in objects))
         # Sorted, since the order of first appearance would depend on where the block starts.
         names = self.columns or sorted(set(paths).union(*objects))
@@ -183,14 +183,14 @@ class TypedJsonDecoder(LineDecoder):
         except ValueError as error:
             # What Arrow alone takes (a very long integer, say) must not become a fault beside a bad line.
             if (table := self._parse_together(text)) is None:
-                return FeedlineError(f"{lines.where(row)}: {error}")
+                return FeedlineError.at(lines.where(row), error)
             found = table.to_pylist()[0]
         values = []
         for name, field in self._fields.items():
             try:
                 values.append(_widened(value := _at(found, name), field, _depth(value, field)))
             except (ValueError, OverflowError, RecursionError) as error:
-                return SchemaError(f"{lines.where(row)}: column {name!r}: {error}")
+                return SchemaError.at(f"{lines.where(row)}: column {name!r}", error)
         return values
 
     def _depths(self, values: list[Any] | Exception) -> list[int] | None:
@@ -263,9 +263,5 @@ def _widened(value: Any, field: Field, depth: int) -> Any:
         # A larger float may have been rounded as it was parsed.
         if least <= value <= most and (isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)):
             return bool(value) if field.type == "bool" else int(value)
-    cure = (
-        "name its keys, as in 'meta.score' or '{score: float32}'"
-        if isinstance(value, dict)
-        else "change its type in the schema"
-    )
-    raise ValueError(f"expected {field}, found {json.dumps(value):.60}; {cure}")
+    hint = "name its keys, as in 'meta.score' or '{score: float32}'" if isinstance(value, dict) else CHANGE_TYPE
+    raise InvalidValueError(f"expected {field}, found {json.dumps(value):.60}", hint)

@@ -43,7 +43,7 @@ class JsonlSink(StreamSink):
                     try:
                         encoder.encode(value)
                     except (TypeError, ValueError) as error:
-                        raise SchemaError(f"{block.where(number)}: column {name!r}: {error}") from None
+                        raise SchemaError.at(f"{block.where(number)}: column {name!r}", error) from None
                 raise
             if is_too_deep(lines[-1], row):
                 raise SchemaError(f"{block.where(number)}: {TOO_DEEP}")

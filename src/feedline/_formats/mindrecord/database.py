@@ -48,7 +48,8 @@ def check_index(header: Header) -> None:
         if name not in allowed:
             raise SchemaError(
                 f"cannot index {name!r}: an index takes at most {_MOST_FIELDS} names, none of which starts with a "
-                "digit, is 'inc', or differs from another only in case. Rename the column, or leave it out of index="
+                "digit, is 'inc', or differs from another only in case",
+                "Rename the column, or leave it out of the index",
             )
 
 

@@ -13,12 +13,12 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, offsets_of
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, type_string
+from feedline._columns.schema import LEAVE_OUT, TEXT_TYPES, Field, Schema, give_default, type_string
 from feedline._core import mindrecord_encode as native
-from feedline._formats.mindrecord.fields import NO_TEXT_ARRAYS, widened
+from feedline._formats.mindrecord.fields import text_array_error, widened
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
 from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
-from feedline.errors import SchemaError
+from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
 
@@ -80,13 +80,17 @@ class Encoder:
             if len(block) > 1:  # Halving finds the first row at fault.
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
-            raise type(error)(f"{block.where(0)}: {error}") from None
+            raise error.at(block.where(0), error) from None
 
     def _encode(self, block: Block) -> Records:
-        hint = ". The schema came from the first rows; give another with schema=, or --schema" if self._guessed else ""
+        hint = (
+            Hint("The schema came from the first rows; give another with schema=", "guessed_schema")
+            if self._guessed
+            else ""
+        )
         for name, extra in block.columns.items():
             if name not in self._fields and any(value is not ABSENT for value in extra):
-                raise SchemaError(f"column {name!r} is not in the schema; leave it out with select{hint}")
+                raise SchemaError(f"column {name!r} is not in the schema", LEAVE_OUT, hint)
         scalars: list[_Values] = []
         blobs: list[_Values] = []
         unindexable = set()
@@ -106,9 +110,9 @@ class Encoder:
                     form = native.Form.INTEGER if dtype.kind == "i" else native.Form.FLOAT
             except TooCoarse as error:
                 cure = f'Make it "float64" in the schema, or convert it to {field.type} first'
-                raise SchemaError(f"column {name!r} does not fit {field}: {error}. {cure}") from None
+                raise SchemaError(f"column {name!r} does not fit {field}: {error}", cure) from None
             except ValueError as error:
-                raise SchemaError(f"column {name!r} does not fit {field}: {error}{hint}") from None
+                raise SchemaError.at(f"column {name!r} does not fit {field}", error, hint) from None
             if (form is native.Form.FLOAT and not np.isfinite(values).all()) or (
                 form is native.Form.STRING and not values.all()
             ):
@@ -119,8 +123,9 @@ class Encoder:
         largest = int(max(raw.lengths.max(initial=0), blob.lengths.max(initial=0)))
         if largest > self._page_size:
             needed = (largest - 1).bit_length()
-            cure = f"write a new dataset with page_size=2**{needed}" if needed <= 28 else "split it into smaller rows"
-            raise RowTooLarge(f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}; {cure}")
+            larger = Hint(f"write a new dataset with page_size=2**{needed}", "page_size", bytes=2**needed)
+            cause = f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}"
+            raise RowTooLarge(cause, larger if needed <= 28 else "split it into smaller rows")
         prefixes = len(block) * PREFIX_BYTES * (1 + len(blobs) * (len(blobs) > 1))
         saved = prefixes + sum(len(given[3]) for given in blobs) - len(blob.values) if blobs else 0
         return Records(raw, blob, frozenset(unindexable), saved)
@@ -156,8 +161,9 @@ def _filled(name: str, field: Field, column: Column) -> list[Any]:
     if any(value is None for value in values):
         example = {"bytes": 'b""', "str": '""'}.get(field.type, "[]" if None in field.shape else "0")
         raise SchemaError(
-            f"column {name!r} is missing, and MindRecord has no optional columns. Give it a default, as in "
-            f"schema={{{name!r}: Field({str(field)!r}, default={example}), ...}}; with the command, --fill-missing"
+            f"column {name!r} is missing, and MindRecord has no optional columns",
+            give_default(field, example),
+            Hint("", "fill_missing"),
         )
     return values
 
@@ -165,7 +171,7 @@ def _filled(name: str, field: Field, column: Column) -> list[Any]:
 def _text(field: Field, value: Any) -> bytes:
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         if value.size != 1:
-            raise ValueError(f"found {value.size} values, {NO_TEXT_ARRAYS}")
+            raise text_array_error(f"found {value.size} values", InvalidValueError)
         value = value.item()
     if isinstance(value, str):
         return value.encode()

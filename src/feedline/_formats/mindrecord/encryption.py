@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from feedline._extras import require
 from feedline._io.files import File, FileVersion
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError, Hint
 
 _TRAILERS = {f"\0\0\0\0{mode}ENCRYPT".encode(): mode for mode in ("AES-GCM", "AES-CBC", "SM4-CBC", "UDF-ENC")}
 _TRAILER_BYTES = 18
@@ -94,7 +94,7 @@ def open_data(path: str, key: bytes | None) -> Iterator[DataFile]:
         elif mode != "AES-GCM":
             raise FeedlineError(f"{path} is encrypted with {mode}, and only AES-GCM is supported")
         elif key is None:
-            raise FeedlineError(f"{path} is encrypted; read it with read_mindrecord(..., key=)")
+            raise FeedlineError(f"{path} is encrypted", Hint("read it with read_mindrecord(..., key=)", "key"))
         else:
             require("cryptography", f"{path} is encrypted, and reading it")
             yield Decrypted(file, key)

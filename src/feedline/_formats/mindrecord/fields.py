@@ -6,18 +6,19 @@ import re
 
 from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Ragged, is_object_column
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, field_of, refuse_nested, type_string
-from feedline.errors import SchemaError
+from feedline._columns.schema import LEAVE_OUT, TEXT_TYPES, Field, Schema, field_of, refuse_nested, type_string
+from feedline.errors import FeedlineError, Hint, SchemaError
 
-NO_TEXT_ARRAYS = (
-    "and MindRecord has no arrays of bytes or str. Join each row's values into one with map, "
-    "or leave the column out with select (with the command, with --columns)"
-)
 _WIDER = dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32") | {
     "uint32": "int64",
     "uint64": "int64",
     "float16": "float32",
 }
+
+
+def text_array_error(found: str, kind: type[FeedlineError] = SchemaError) -> FeedlineError:
+    join = Hint("or join each row's values into one with map", "map")
+    return kind(f"{found}, and MindRecord has no arrays of bytes or str", LEAVE_OUT, join)
 
 
 def widened(field: Field) -> Field:
@@ -40,14 +41,14 @@ def stored_schema(schema: Schema) -> Schema:
     """The schema as the file has it. Raises if the format cannot hold it."""
     if not schema:
         raise SchemaError("a MindRecord file needs at least one column")
-    if cures := {name: legal for name in schema if (legal := legal_name(name)) != name}:
+    if renames := {name: legal for name in schema if (legal := legal_name(name)) != name}:
         raise SchemaError(
-            f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, cures))}. "
-            f"Use rename({cures!r}); with the command, --mend-names"
+            f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, renames))}",
+            Hint(f"Use rename({renames!r})", "rename"),
         )
     for name, field in refuse_nested(schema, "MindRecord").items():
         if field.type in TEXT_TYPES and widened(field).shape:
-            raise SchemaError(f"column {name!r} is {field}, {NO_TEXT_ARRAYS}")
+            raise text_array_error(f"column {name!r} is {field}")
         if not has_storable_shape(field):
             raise SchemaError(
                 f"column {name!r} is {field}, but in MindRecord only one axis can vary, and no fixed one is 0. "

@@ -246,7 +246,7 @@ def parse_header(file: DataFile) -> Header:
         header = _from_json(_stored_json(file))
         header.groups()
     except SchemaError as error:
-        raise SchemaError(f"{file.path}: {error}") from None
+        raise SchemaError.at(file.path, error) from None
     except FeedlineError:
         raise
     except KeyError as error:

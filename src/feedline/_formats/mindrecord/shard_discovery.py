@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from feedline._formats.mindrecord.header import Header, read_header
-from feedline._io.files import NoFilesError, kind_of, name_of, names_in, sibling, suffixed
+from feedline._io.files import kind_of, name_of, names_in, sibling, suffixed
 from feedline._io.shard_sets import Found, SetFault, Shard, set_faults
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 
 _CURE = "To read only certain files, give them as a list"
 

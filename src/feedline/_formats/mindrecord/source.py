@@ -157,7 +157,7 @@ class MindRecordSource(Source):
 
         for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
             if isinstance(found, Damage):
-                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem, found.rows)
+                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem, rows=found.rows)
                 yield Chunk.damaged(error, found.record, found.end)
             else:
                 sizer.advance(found.end - found.record)

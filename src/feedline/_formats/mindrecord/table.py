@@ -117,15 +117,13 @@ class MindRecordTable(Table):
         self.length = layout.length if chosen is None else len(chosen)
         stored = sum(layout.total_bytes[kind] for kind in decoder.kinds)
         self.row_bytes = decoder.row_bytes(stored / max(layout.length, 1))
-        self.damage = [CorruptRecordError(*details) for details in layout.damage.values()]
+        self.damage = [_damage_error(*details) for details in layout.damage.values()]
 
     def read(self, positions: Array) -> list[Block]:
         places = positions if self._chosen is None else self._chosen[positions]
         if not self.damage or not (damaged := np.isin(places, self._damaged)).any():
             return self._read_places(places)
-        faults = [
-            Block.error_row(CorruptRecordError(*self._layout.damage[place])) for place in places[damaged].tolist()
-        ]
+        faults = [Block.error_row(_damage_error(*self._layout.damage[place])) for place in places[damaged].tolist()]
         return reorder(self._read_places(places[~damaged]) + faults, damaged.argsort(kind="stable").argsort())
 
     def _read_places(self, places: Array) -> list[Block]:
@@ -142,3 +140,7 @@ class MindRecordTable(Table):
             return CorruptRecordError(path, numbers[row], layout.bounds[kind][slots[row]], problem, rows=1)
 
         return self._decoder.decode(records, make_row_ids(layout.places[parts], parts, numbers), corrupt)
+
+
+def _damage_error(path: str, record: int, offset: int, problem: str, rows: int | None) -> CorruptRecordError:
+    return CorruptRecordError(path, record, offset, problem, rows=rows)

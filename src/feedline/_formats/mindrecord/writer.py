@@ -18,7 +18,7 @@ from feedline._io.files import PathLike
 from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
 from feedline._protocols.row_writer import RowWriter
-from feedline.errors import FeedlineWarning, SchemaError, printable
+from feedline.errors import FeedlineWarning, Hint, SchemaError, printable
 
 # Without a schema, the first rows give one: this many, or those that start within this many bytes.
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 16 << 20
@@ -182,7 +182,10 @@ class MindRecordSink:
 
     def _release(self) -> None:
         if not self._held_rows:
-            raise SchemaError(f"there are no rows to take the schema of {self.paths[0]} from; give one with schema=")
+            raise SchemaError(
+                f"there are no rows to take the schema of {self.paths[0]} from",
+                Hint("give one with schema=", "give_schema"),
+            )
         held, self._held = self._held, []
         sample = concat_blocks([block.slice(0, _SAMPLE_ROWS) for _, block in held if len(block)])
         rows = min(int(sample.row_sizes().cumsum().searchsorted(_SAMPLE_BYTES)) + 1, _SAMPLE_ROWS)
@@ -252,6 +255,7 @@ class MindRecordWriter(RowWriter):
         for name, value in row.items():
             if isinstance(value, list | tuple) and not value:
                 raise SchemaError(
-                    f"column {name!r} is an empty list in the first row, and so has no type; give schema="
+                    f"column {name!r} is an empty list in the first row, and so has no type",
+                    Hint("give schema=", "give_schema"),
                 )
         self._append(self._sink.encode_first(block))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import re
@@ -14,12 +15,12 @@ from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._columns.schema import Field, type_string
-from feedline._io.files import NoFilesError, Snapshot, describe_files, kind_of, name_of, names_in, sibling
+from feedline._io.files import Snapshot, describe_files, kind_of, name_of, names_in, sibling
 from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._io.split_files import split_files
 from feedline._protocols.content import DecompressingReader
-from feedline._protocols.source import Source, Table
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline._protocols.source import RESTORE, Source, Table
+from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 
 MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
 
@@ -85,7 +86,7 @@ class _IdxFile:
         self.shape, self.row_bytes = tuple(shape), math.prod(shape)
         if not 0 < self.row_bytes <= LARGEST_RECORD:
             problem = f"the header claims images of {shape[0]} x {shape[1]} pixels, where one takes 1 byte to "
-            raise CorruptRecordError(path, 0, 8, f"{problem}{amount(LARGEST_RECORD)}. Restore the file")
+            raise CorruptRecordError(path, 0, 8, f"{problem}{amount(LARGEST_RECORD)}", RESTORE)
         if self._is_gzipped and (size := self.count * self.row_bytes) > LARGEST_INFLATED_IDX:
             problem = (
                 f"the header counts {self.count} records, or {size} bytes, and the limit for a gzipped file is "
@@ -117,7 +118,9 @@ class _IdxFile:
             fault = "is cut short" if whole < self.count else "goes on after them"
             problem = f"the header counts {self.count} records, but the file {fault}"
         offset = self._header_bytes + whole * self.row_bytes
-        return whole, CorruptRecordError(self.path, whole, offset, problem, self.count - whole) if problem else None
+        return whole, CorruptRecordError(
+            self.path, whole, offset, problem, rows=self.count - whole
+        ) if problem else None
 
     def read(self, records: Array) -> Array:
         starts = records * self.row_bytes
@@ -162,9 +165,7 @@ class _MnistTable(Table):
         records = positions - self._firsts[parts]
         good = records < self._whole[parts]
         faults: dict[int, Exception] = {
-            row: CorruptRecordError(error.path, error.record, error.offset, error.problem, error.rows)
-            for row in np.flatnonzero(~good).tolist()
-            if (error := self._errors[parts[row]])
+            row: copy.copy(error) for row in np.flatnonzero(~good).tolist() if (error := self._errors[parts[row]])
         }
         parts, records = parts[good], records[good]
         pixels, numbers = np.empty((len(parts), *self._source.shape), np.uint8), np.empty(len(parts), np.int64)

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow_types import common_type, conformed, describe_clash
+from feedline._columns.arrow_types import clash_error, common_type, conformed
 from feedline.errors import SchemaError
 
 
@@ -22,8 +22,9 @@ def share_columns(paths: Sequence[str], codec: str) -> None:
         for field in schema:
             known = fields.get(field.name, field)
             if (kind := common_type(known.type, field.type)) is None:
-                problem = describe_clash(field.type, known.type)
-                raise SchemaError(f"{os.path.basename(path)}: column {field.name!r}: {problem}")
+                raise SchemaError.at(
+                    f"{os.path.basename(path)}: column {field.name!r}", clash_error(field.type, known.type)
+                )
             fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
     shared = pa.schema(fields.values())
     for path in (path for path, schema in zip(paths, schemas) if schema != shared):

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 import pyarrow as pa
 
 from feedline._columns.arrow_types import arrow_type
-from feedline._columns.schema import Field, Schema
+from feedline._columns.schema import CHANGE_TYPE, Field, Schema
 from feedline._io.files import is_url
 from feedline.errors import SchemaError
 
@@ -55,5 +55,5 @@ def _value(path: str, name: str, text: bytes | None, field: Field) -> Any:
     try:
         return value if field.dtype.hasobject or field.shape else value.cast(arrow_type(field))
     except pa.ArrowException:
-        problem = f"expected {field}, found {text!r:.60} in its folder's name; change its type in the schema"
-        raise SchemaError(f"{path}: column {name!r}: {problem}") from None
+        problem = f"expected {field}, found {text!r:.60} in its folder's name"
+        raise SchemaError(f"{path}: column {name!r}: {problem}", CHANGE_TYPE) from None

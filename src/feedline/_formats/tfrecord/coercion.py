@@ -10,9 +10,10 @@ import numpy as np
 
 from feedline._columns.cast import cast
 from feedline._columns.column import Array, Column, FeatureList, Ragged, concat_columns, copy_value, object_column
-from feedline._columns.schema import TEXT_TYPES, Field, Shape, type_string
+from feedline._columns.schema import TEXT_TYPES, Field, Shape, give_default, type_string
 from feedline._formats.tfrecord.headers import npy_files, serialized_tensors
 from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, FeatureLists, Features, RawFeatures
+from feedline.errors import Hint, SchemaError
 
 Piece = tuple[Array, Column]
 """Some row numbers, in rising order, and their values."""
@@ -29,7 +30,7 @@ def assemble(pieces: Sequence[Piece]) -> Column:
 class Fitter:
     """Makes one column. A row that does not fit is put in `problems`, and the result is then of no use."""
 
-    def __init__(self, name: str, field: Field, stored: RawFeatures, problems: dict[int, str]) -> None:
+    def __init__(self, name: str, field: Field, stored: RawFeatures, problems: dict[int, SchemaError]) -> None:
         self._name, self._field, self._stored, self._problems = name, field, stored, problems
 
     def column(self, list_keys: Sequence[str]) -> Column | None:
@@ -59,18 +60,18 @@ class Fitter:
             pieces.append(self._fill(np.flatnonzero(missing), field.default))
         return None if self._problems else assemble([piece for piece in pieces if piece])
 
-    def _refuse(self, rows: Array, found: Callable[[int], str]) -> None:
-        """`found` takes a place in `rows`, and says what is there and what to do about it."""
+    def _refuse(self, rows: Array, found: Callable[[int], str], *hints: Hint | str) -> None:
+        """`found` takes a place in `rows`, and says what is there."""
         for place, row in enumerate(rows.tolist()):
             if row not in self._problems:
-                self._problems[row] = f"feature {self._name!r}: expected {self._field}, found {found(place)}"
+                self._problems[row] = SchemaError(
+                    f"feature {self._name!r}: expected {self._field}, found {found(place)}", *hints
+                )
 
     def _refuse_missing(self, rows: Array, lists_unread: bool) -> None:
         default = "[]" if None in self._field.shape else "..."
-        cure = f"Check the name, or give a default: Field({str(self._field)!r}, default={default})"
-        if lists_unread:
-            cure += '. For a feature list, pass payload="sequence_example"'
-        self._refuse(rows, lambda _: f"that it is missing. {cure}")
+        lists = Hint('For a feature list, pass payload="sequence_example"', "feature_lists") if lists_unread else ""
+        self._refuse(rows, lambda _: "that it is missing", "Check the name", give_default(self._field, default), lists)
 
     def _fill(self, rows: Array, default: Any) -> Piece:
         field = self._field
@@ -89,7 +90,7 @@ class Fitter:
             counts = lists.counts
             wrong = np.flatnonzero(counts != (shape[0] if shape else -1))
             cure = "The first axis counts the steps; write ? if it varies"
-            self._refuse(lists.rows[wrong], lambda i: f"a feature list of {counts[wrong[i]]} steps. {cure}")
+            self._refuse(lists.rows[wrong], lambda i: f"a feature list of {counts[wrong[i]]} steps", cure)
         steps = self._fit(lists.steps, shape[1:], "a step with ")
         if steps is None:
             return None
@@ -112,13 +113,13 @@ class Fitter:
         is_text = field.type in TEXT_TYPES
         is_content = kind == BYTES and not is_text
 
-        def refuse(wrong: Array, cure: str) -> None:
+        def refuse(wrong: Array, hint: Hint | str) -> None:
             def found(place: int) -> str:
                 length = lengths[wrong][place]
                 noun = "raw byte" if is_content else f"{KIND_NAMES[kind]} value" if kind else "value"
-                return f"{what}{length} {noun}{'' if length == 1 else 's'}. {cure}"
+                return f"{what}{length} {noun}{'' if length == 1 else 's'}"
 
-            self._refuse(rows[wrong], found)
+            self._refuse(rows[wrong], found, hint)
 
         if is_text and kind != BYTES:
             refuse(np.flatnonzero(lengths), f"Ask for {type_string(KIND_NAMES[kind], field.shape)}")
@@ -133,10 +134,9 @@ class Fitter:
             refuse(np.arange(len(rows)), "One feature can fill only one ? axis")
         fits = lengths % unit == 0 if None in shape and unit else lengths == unit
         if is_content:
-            cure = f'Ask for "bytes", or for a shape that fits at {width} bytes a value'
+            refuse(np.flatnonzero(~fits), f'Ask for "bytes", or for a shape that fits at {width} bytes a value')
         else:
-            cure = "Correct the shape, with ? for an axis that varies"
-        refuse(np.flatnonzero(~fits), cure)
+            refuse(np.flatnonzero(~fits), Hint("Correct the shape, with ? for an axis that varies", "correct_shape"))
 
         if not len(stored.values):
             values = np.empty(0, field.dtype)
@@ -152,9 +152,11 @@ class Fitter:
             values = self._cast(rows, stored)
         return None if self._problems else _shaped(values, lengths // max(unit, 1), shape)
 
-    def _refuse_values(self, rows: Array, stored: Ragged, places: Array, found: Callable[[object], str]) -> None:
+    def _refuse_values(
+        self, rows: Array, stored: Ragged, places: Array, found: Callable[[object], str], hint: str
+    ) -> None:
         owners, first = np.unique(np.searchsorted(stored.offsets, places, "right") - 1, return_index=True)
-        self._refuse(rows[owners], lambda i: found(stored.values[places[first[i]]]))
+        self._refuse(rows[owners], lambda i: found(stored.values[places[first[i]]]), hint)
 
     def _cast(self, rows: Array, stored: Ragged) -> Array:
         dtype = self._field.dtype
@@ -165,8 +167,10 @@ class Fitter:
                 return stored.values.astype(dtype)
         values, changed = cast(stored.values, dtype)
         if changed is not None:
-            cure = f"which {self._field.type} cannot hold. Ask for {stored.values.dtype.name}"
-            self._refuse_values(rows, stored, np.flatnonzero(changed), lambda value: f"the value {value!s}, {cure}")
+            which, hint = f"which {self._field.type} cannot hold", f"Ask for {stored.values.dtype.name}"
+            self._refuse_values(
+                rows, stored, np.flatnonzero(changed), lambda value: f"the value {value!s}, {which}", hint
+            )
         return values
 
     def _decode_text(self, rows: Array, stored: Ragged) -> Array:
@@ -174,7 +178,9 @@ class Fitter:
             return object_column(map(bytes.decode, stored.values))
         except UnicodeDecodeError:
             places = np.fromiter(_not_utf8(stored.values), np.int64)
-            self._refuse_values(rows, stored, places, lambda value: f"{value!r:.40}, which is not UTF-8. Ask for bytes")
+            self._refuse_values(
+                rows, stored, places, lambda value: f"{value!r:.40}, which is not UTF-8", "Ask for bytes"
+            )
             return stored.values
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from feedline._core import framing
@@ -9,21 +11,40 @@ from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.compression import HEAD_BYTES, detect
 from feedline._io.limits import LARGEST_RECORD, amount
 from feedline._io.magic import WRAPPERS, describe_magic
-from feedline.errors import CorruptRecordError
+from feedline._protocols.source import RESTORE, SKIP_DAMAGE
+from feedline.errors import CorruptRecordError, Hint
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
 
-_CURE = 'Restore the file from a good copy, or pass on_corrupt="skip" to read its other records'
-BAD_PAYLOAD = f"the record's content does not match its checksum. {_CURE}"
-_BAD_LENGTH = f"the record's length does not match its checksum. {_CURE}"
-_TOO_LARGE = 'Write its content as several records, or pass on_corrupt="skip" to read the others'
+_HINTS: dict[str, tuple[Hint | str, ...]] = {
+    "restore": (RESTORE, SKIP_DAMAGE),
+    "split": ("Write its content as several records", SKIP_DAMAGE),
+    "read_raw": (Hint('To read the records as bytes, pass payload="raw"', "read_raw"),),
+    "parquet": (Hint("use read_parquet", "read_parquet"),),
+    "mindrecord": (Hint("use read_mindrecord", "read_mindrecord"),),
+    "jsonl": (Hint("for JSON Lines, use read_jsonl", "read_jsonl"),),
+    "text": (Hint("use read_text or read_csv", "read_text"),),
+}
+
+
+class Problem(NamedTuple):
+    """What is wrong with a stretch of a file, in a form that an index can store."""
+
+    text: str
+    remedy: str = "restore"
+    rows: int | None = None
+    """The format counts nothing, so only a record with both its ends known is known to be one row."""
+
+
+BAD_PAYLOAD = Problem("the record's content does not match its checksum", rows=1)
+_BAD_LENGTH = Problem("the record's length does not match its checksum", rows=1)
 
 _SEARCH_BYTES = 1 << 20
 _LONGEST_GUESS = 64 << 20
 _FORMATS = {
     **WRAPPERS,
-    rb"PAR1": "a Parquet file; use read_parquet",
-    rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': "a MindRecord file; use read_mindrecord",
+    rb"PAR1": "a Parquet file",
+    rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': "a MindRecord file",
     rb"SQLite format 3\0": "an SQLite database, such as a MindRecord file's index",
     rb".{257}ustar": "a tar archive; unpack it first",
     rb"\xff\xd8\xff": "a JPEG image",
@@ -38,22 +59,21 @@ _FORMATS = {
     rb"(?i)\s*<(!doctype html|html|\?xml)": "a web page or XML, perhaps from a failed download",
 }
 _TEXTS = {
-    rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON; for JSON Lines, use read_jsonl",
-    rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text; use read_text or read_csv",
+    rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON",
+    rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text",
 }
+_READERS = {"a Parquet file": "parquet", "a MindRecord file": "mindrecord", "JSON": "jsonl", "text": "text"}
 
 
-def damage_error(path: str, record: int, offset: int, problem: str) -> CorruptRecordError:
-    """The format counts nothing, so only a record with both its ends known is known to be one row."""
-    alone = problem.endswith((BAD_PAYLOAD, _BAD_LENGTH, _TOO_LARGE))
-    return CorruptRecordError(path, record, offset, problem, rows=1 if alone else None)
+def damage_error(path: str, record: int, offset: int, problem: Problem) -> CorruptRecordError:
+    return CorruptRecordError(path, record, offset, problem.text, *_HINTS.get(problem.remedy, ()), rows=problem.rows)
 
 
-def too_large(length: int) -> str:
-    return f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}. {_TOO_LARGE}"
+def too_large(length: int) -> Problem:
+    return Problem(f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}", "split", 1)
 
 
-def pass_damage(window: ReadBuffer) -> str:
+def pass_damage(window: ReadBuffer) -> Problem:
     """Move from a record that cannot be read to the next one, or to the end, and say what was wrong."""
     start = window.offset
     length = _length_at(window, start)
@@ -67,35 +87,35 @@ def pass_damage(window: ReadBuffer) -> str:
         window.move_to_end()
         return _foreign(window, look)
     if _search(window, start + 1, 0):
-        return f"the record's header is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
+        return Problem(f"the record's header is damaged, and the next is {window.offset - start} bytes on")
     if start == 0 and (look := describe_magic(head, _TEXTS)) and len(head) > 1:
         window.move_to_end()
         return _foreign(window, look)
     if window.data:
-        return f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}. {_CURE}"
+        return Problem(f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}")
     if window.broken:
         return stream_problem(window)
     if len(head) < HEADER_BYTES:
-        return f"the file is cut short, {len(head)} bytes into the record's header. {_CURE}"
+        return Problem(f"the file is cut short, {len(head)} bytes into the record's header")
     if start == 0:
         return _foreign(window, "binary data of another kind" if any(head) else "zeros")
-    return f"the record's header is damaged, and no record is in the file's last {window.offset - start} bytes. {_CURE}"
+    return Problem(f"the record's header is damaged, and no record is in the file's last {window.offset - start} bytes")
 
 
-def stream_problem(window: ReadBuffer) -> str:
-    return f"{window.broken}. {_CURE}"
+def stream_problem(window: ReadBuffer) -> Problem:
+    return Problem(str(window.broken))
 
 
-def _foreign(window: ReadBuffer, look: str) -> str:
+def _foreign(window: ReadBuffer, look: str) -> Problem:
     subject = f"inside its {window.codec} stream it" if window.codec else "it"
-    return f"this is not a TFRecord file: {subject} looks like {look}"
+    return Problem(f"this is not a TFRecord file: {subject} looks like {look}", _READERS.get(look, ""))
 
 
 def _length_at(window: ReadBuffer, offset: int) -> int | None:
     return framing.stated_length(window.peek(offset, HEADER_BYTES))
 
 
-def _pass_record(window: ReadBuffer, end: int) -> str:
+def _pass_record(window: ReadBuffer, end: int) -> Problem:
     """Pass a record whose header is good, but which is cut or has no good header after it."""
     start = window.offset
     if window.ends_at(end) or _mended_end(window, end):
@@ -103,14 +123,14 @@ def _pass_record(window: ReadBuffer, end: int) -> str:
         return BAD_PAYLOAD
     # A claim beyond the limit says nothing of where true records resume.
     if _search(window, start + HEADER_BYTES, end if end - start <= LARGEST_RECORD + FRAME_BYTES else 0):
-        return f"the record is damaged, and the next is {window.offset - start} bytes on. {_CURE}"
+        return Problem(f"the record is damaged, and the next is {window.offset - start} bytes on")
     if window.data:
-        return f"the record is damaged, and no other is in the next {amount(LARGEST_RECORD)}. {_CURE}"
+        return Problem(f"the record is damaged, and no other is in the next {amount(LARGEST_RECORD)}")
     if window.broken:
         return stream_problem(window)
     if window.offset < end:
-        return f"the file is cut short: {window.offset - start} of the record's {end - start} bytes are there. {_CURE}"
-    return f"the record is damaged, and no other is in the file's last {window.offset - start} bytes. {_CURE}"
+        return Problem(f"the file is cut short: {window.offset - start} of the record's {end - start} bytes are there")
+    return Problem(f"the record is damaged, and no other is in the file's last {window.offset - start} bytes")
 
 
 def _mended_end(window: ReadBuffer, start: int) -> int | None:

@@ -17,13 +17,13 @@ from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example, framing
 from feedline._formats.tfrecord.coercion import Fitter
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem
 from feedline._formats.tfrecord.headers import serialized_tensors
 from feedline._formats.tfrecord.raw_features import LIST_PREFIX, FeatureLists, Features, RawFeatures
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
-Corrupt: TypeAlias = Callable[[int, str], Exception]
+Corrupt: TypeAlias = Callable[[int, Problem], Exception]
 
 # A block has a cell for every row and key. Where rows share few keys, it is split to keep the empty ones few.
 _CELLS_PER_ENTRY, _SPARE_CELLS = 32, 1 << 16
@@ -148,15 +148,14 @@ class _ExampleDecoder(Decoder):
         if stored.malformed:
             message = "a SequenceExample" if self._sequences else "an Example"
             for index, problem in stored.malformed.items():
-                cure = 'To read the records as bytes, pass payload="raw"'
-                faults[index] = corrupt(index, f"the payload is not {message} ({problem}). {cure}")
+                faults[index] = corrupt(index, Problem(f"the payload is not {message} ({problem})", "read_raw"))
             good = np.delete(good, list(faults))
         if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
             self._warn_of_lists(data, starts, sizes, row_ids)
         columns, problems = self._columns_of(stored)
         while problems:
-            for row, problem in problems.items():
-                faults[int(good[row])] = SchemaError(f"{describe_row(row_ids, good[row])}: {problem}")
+            for row, misfit in problems.items():
+                faults[int(good[row])] = SchemaError.at(describe_row(row_ids, good[row]), misfit)
             good = np.delete(good, list(problems))
             columns, problems = self._columns_of(RawFeatures(data, starts[good], sizes[good], self._request))
         return with_error_rows(Block(columns, row_ids[good] if faults else row_ids), faults)
@@ -169,7 +168,7 @@ class _ExampleDecoder(Decoder):
         for first in range(0, len(starts), step):
             part = slice(first, first + step)
 
-            def shifted(index: int, problem: str, first: int = first) -> Exception:
+            def shifted(index: int, problem: Problem, first: int = first) -> Exception:
                 return corrupt(first + index, problem)
 
             blocks += self.decode(data, starts[part], sizes[part], row_ids[part], shifted)
@@ -180,21 +179,18 @@ class _ExampleDecoder(Decoder):
             RawFeatures(data, starts[row : row + 1], sizes[row : row + 1], self._request) for row in range(len(starts))
         )
         row = next(row for row, probe in enumerate(probes) if probe.has_feature_lists)
-        warnings.warn(
-            f"{describe_row(row_ids, row)} has feature lists, which are left out when it is read as an Example. "
-            'To read them, pass payload="sequence_example"',
-            FeedlineWarning,
-            stacklevel=2,
-        )
+        cause = f"{describe_row(row_ids, row)} has feature lists, which are left out when it is read as an Example"
+        hint = Hint('To read them, pass payload="sequence_example"', "feature_lists")
+        warnings.warn(FeedlineWarning(cause, hint), stacklevel=2)
 
-    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Column], dict[int, str]]:
+    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Column], dict[int, SchemaError]]:
         """The columns, or else the problem with some rows, each in the first column that does not fit it."""
         if not stored.length:
             return {}, {}
         if self.schema is None:
             return _columns_as_stored(stored, self._columns), {}
         columns: dict[str, Column] = {}
-        problems: dict[int, str] = {}
+        problems: dict[int, SchemaError] = {}
         rows, uniform = stored.length, stored.uniform
         for name, field in self.schema.items():
             if name in uniform and name in self._exact:

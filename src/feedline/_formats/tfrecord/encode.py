@@ -17,7 +17,7 @@ from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged,
 from feedline._core import example
 from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
 from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 
 _PAYLOADS = ("auto", "example", "sequence_example", "raw")
 _FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
@@ -30,7 +30,7 @@ _STORED_AS: dict[object, np.dtype[Any]] = {
     "f": _FLOAT32,
 }
 _KINDS = {None: BYTES, _FLOAT32: FLOAT, _INT64: INT64}
-_KEEP_OR_ROUND = 'Convert it to float32 first, or write its .tobytes() and read that as "float64"'
+_KEEP_OR_ROUND = Hint('Convert it to float32 first, or write its .tobytes() and read that as "float64"', "float32")
 
 
 class _Output(NamedTuple):
@@ -107,7 +107,7 @@ class Encoder:
             if len(block) > 1:  # Halving finds the first row at fault.
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
-            raise SchemaError(f"{block.where(0)}: {error}") from None
+            raise SchemaError.at(block.where(0), error) from None
         outputs.sort(key=lambda output: output.key)
         return example.encode(len(block), list(outputs), self._payload == "sequence_example")
 
@@ -129,10 +129,11 @@ class Encoder:
             return [self._regular(name, column)]
         except TooCoarse as error:
             problem = f"an Example holds floats as float32, and {error}"
-            cure = f"{_KEEP_OR_ROUND}, or make whole numbers int64"
-            raise SchemaError(f"column {name!r} cannot be written: {problem}. {cure}") from None
+            raise SchemaError(
+                f"column {name!r} cannot be written: {problem}", _KEEP_OR_ROUND, "or make whole numbers int64"
+            ) from None
         except ValueError as error:
-            raise SchemaError(f"column {name!r} cannot be written: {error}") from None
+            raise SchemaError.at(f"column {name!r} cannot be written", error) from None
 
     def _regular(self, name: str, column: Column) -> _Output:
         """A column whose rows all have one type and one number of axes."""
@@ -164,7 +165,10 @@ class Encoder:
             value = given if type(given) is np.ndarray else as_value(given)
             is_list = isinstance(value, FeatureList)
             if is_list and self._payload == "example":
-                raise ValueError('an Example cannot hold a feature list. Pass payload="auto" or "sequence_example"')
+                raise InvalidValueError(
+                    "an Example cannot hold a feature list",
+                    Hint('Pass payload="auto" or "sequence_example"', "feature_lists"),
+                )
             if self._payload == "sequence_example" and isinstance(value, np.ndarray) and value.ndim > 1:
                 is_list = True
             steps = list(map(_as_array, value if is_list else [value]))
@@ -205,12 +209,9 @@ class Encoder:
         if not self._unwarned.locked():
             changed = np.flatnonzero((rounded != values) & (values == values))
             if len(changed) and self._unwarned.acquire(blocking=False):
-                warnings.warn(
-                    f"column {name!r} loses precision, since an Example holds floats as float32: "
-                    f"{values[changed[0]]} becomes {float(rounded[changed[0]])}. {_KEEP_OR_ROUND}",
-                    FeedlineWarning,
-                    stacklevel=2,
-                )
+                cause = f"column {name!r} loses precision, since an Example holds floats as float32"
+                change = f"{values[changed[0]]} becomes {float(rounded[changed[0]])}"
+                warnings.warn(FeedlineWarning(f"{cause}: {change}", _KEEP_OR_ROUND), stacklevel=2)
         return rounded
 
 
@@ -281,6 +282,9 @@ def _raw_payloads(block: Block) -> list[bytes]:
         values = list(row.values())
         if len(values) != 1 or not isinstance(values[0], bytes):
             found = ", ".join(f"{name!r} ({type(value).__name__})" for name, value in row.items()) or "no column"
-            raise SchemaError(f'payload="raw" writes one column of bytes; found {found}. Use select or map to make one')
+            raise SchemaError(
+                f"raw records are one column of bytes; found {found}",
+                Hint("Use select or map to make one", "choose_columns"),
+            )
         payloads.append(values[0])
     return payloads

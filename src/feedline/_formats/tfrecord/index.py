@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem, damage_error
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._formats.tfrecord.scanner import Damage, scan_file
 from feedline._io import files, index_cache
@@ -22,7 +22,7 @@ _LARGE_RECORD = 16 << 10
 class Index(NamedTuple):
     bounds: Array
     """Record i, frame included, lies from bounds[i] to bounds[i + 1]."""
-    damage: dict[int, str]
+    damage: dict[int, Problem]
     """What is wrong with some records, in rising order."""
 
 
@@ -35,7 +35,7 @@ def load_index(path: str, version: files.FileVersion, compression: str | None, *
         return index.bounds, list(index.damage.items())
 
     bounds, damage = index_cache.cached(path, version, _kind(compression, verify), build)
-    return Index(bounds, dict(damage))
+    return Index(bounds, {record: Problem(*problem) for record, problem in damage})
 
 
 def forget_index(path: str, compression: str | None) -> None:
@@ -44,7 +44,7 @@ def forget_index(path: str, compression: str | None) -> None:
 
 
 def _kind(compression: str | None, verify: bool) -> str:
-    return f"tfrecord 1 {compression} {verify}"
+    return f"tfrecord 2 {compression} {verify}"
 
 
 def count_records(path: str, version: files.FileVersion, compression: str | None, *, skips_damage: bool) -> int:

@@ -56,10 +56,10 @@ class FeatureSummary:
 
     def field(self, name: str, records: int) -> Field:
         """The narrowest field that all of `records` records fit. Where some lack the key, its default is empty."""
-        cure = "so no one type fits it. Read without a schema, or write a schema that leaves it out"
+        hint = "Read without a schema, or write a schema that leaves it out"
         if len(self._kinds_with_values) > 1:
             kinds = " in some places and ".join(sorted(self._kinds_with_values))
-            raise SchemaError(f"feature {name!r} is {kinds} in others, {cure}")
+            raise SchemaError(f"feature {name!r} is {kinds} in others, so no one type fits it", hint)
         always = self.present == records
         length = self.max_length if self.min_length == self.max_length > 0 and (always or self.is_list) else None
         shape = [] if length == 1 else [length]

@@ -6,7 +6,7 @@ from feedline._core import empty, framing
 from feedline._io.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, Hint
 
 _MOST_INFLATION = 1032
 _TRUSTED_BYTES = 16 << 20
@@ -33,8 +33,8 @@ class ReadBuffer:
             self.codec or framing.stated_length(file.read_at(0, HEAD_BYTES)) is not None
         ):
             found = f"compressed with {self.codec}" if self.codec else "not compressed"
-            problem = f"compression={compression!r} was given, but the file is {found}; leave compression out"
-            raise CorruptRecordError(file.path, 0, 0, problem)
+            problem = f"compression={compression!r} was given, but the file is {found}"
+            raise CorruptRecordError(file.path, 0, 0, problem, Hint("leave compression out", "compression"))
         self.data = memoryview(b"")
         self.offset = 0
         self.broken: str | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, pass_damage, stream_problem, too_large
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem, pass_damage, stream_problem, too_large
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
@@ -35,7 +35,7 @@ class Damage(NamedTuple):
     record: int
     offset: int
     end: int
-    problem: str
+    problem: Problem
 
 
 def scan_file(

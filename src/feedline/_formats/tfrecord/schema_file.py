@@ -19,9 +19,9 @@ def load_schema_file(path: str | os.PathLike[str]) -> tuple[Schema, int | None]:
     try:
         return parse_schema_json(json.loads(content, object_pairs_hook=without_repeats))
     except (ValueError, RecursionError) as error:
-        raise SchemaError(f"{path}: a schema file must be JSON in UTF-8, and this is not: {error}") from None
+        raise SchemaError.at(f"{path}: a schema file must be JSON in UTF-8, and this is not", error) from None
     except SchemaError as error:
-        raise SchemaError(f"{path}: {error}") from None
+        raise SchemaError.at(os.fspath(path), error) from None
 
 
 def parse_schema_json(content: Any) -> tuple[Schema, int | None]:

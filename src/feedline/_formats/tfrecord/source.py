@@ -14,7 +14,7 @@ from feedline._columns.column import Array
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem, damage_error
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.index import count_records
 from feedline._formats.tfrecord.infer_schema import SchemaInference
@@ -28,7 +28,6 @@ from feedline._io.files import File, Files, PathLike, Snapshot, describe_files, 
 from feedline._io.index_cache import Memo
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, Source, Table, skips
-from feedline.errors import CorruptRecordError
 
 # About what one takes while it waits to be read, so that endless damage cannot fill the memory.
 _FAULT_BYTES = 4096
@@ -175,9 +174,9 @@ class TFRecordSource(Source):
         return survey
 
 
-def _corrupt(path: str, run: RecordSpan, row: int, problem: str) -> Exception:
+def _corrupt(path: str, run: RecordSpan, row: int, problem: Problem) -> Exception:
     offset = run.offset + int(run.starts[row]) - HEADER_BYTES
-    return CorruptRecordError(path, run.record + row, offset, problem, rows=1)
+    return damage_error(path, run.record + row, offset, problem._replace(rows=1))
 
 
 def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) -> State:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,16 +11,16 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array, offsets_of
 from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem, damage_error
 from feedline._formats.tfrecord.index import forget_index, load_index, misframed
 from feedline._io import files
 from feedline._protocols.source import Table
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import FeedlineError
 
 if TYPE_CHECKING:
-    from feedline._formats.tfrecord.decode import Decoder
+    from feedline._formats.tfrecord.decode import Corrupt, Decoder
 
-_MISFRAMED = "the header is damaged, or the index beside the file is not this file's"
+_MISFRAMED = Problem("the header is damaged, or the index beside the file is not this file's")
 
 
 class Layout:
@@ -91,8 +91,8 @@ class TFRecordTable(Table):
                     "file says. Run `feedline index --overwrite` on the file, and make the dataset again"
                 )
 
-        def corrupt(row: int, problem: str) -> Exception:
-            return CorruptRecordError(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem, rows=1)
+        def corrupt(row: int, problem: Problem) -> Exception:
+            return damage_error(layout.snapshot.paths[parts[row]], records[row], offsets[row], problem._replace(rows=1))
 
         row_ids = make_row_ids(layout.places[parts], parts, records)
         return load_records(self._decoder, data, starts + HEADER_BYTES, sizes - FRAME_BYTES, row_ids, corrupt, wrong)
@@ -109,7 +109,7 @@ def load_records(
     starts: Array,
     sizes: Array,
     row_ids: Array,
-    corrupt: Callable[[int, str], Exception],
+    corrupt: Corrupt,
     wrong_headers: Collection[int] = (),
 ) -> list[Block]:
     """Verify and decode records, given by their payloads: a row or a fault for each."""

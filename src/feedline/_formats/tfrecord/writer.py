@@ -19,7 +19,7 @@ from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import StreamSink
-from feedline.errors import FeedlineWarning, SchemaError
+from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 
 class TFRecordSink(StreamSink):
@@ -34,8 +34,8 @@ class TFRecordSink(StreamSink):
     ) -> None:
         path = target_path(path)
         if compression is None and path.lower().endswith(".gz"):
-            message = f'{path} will not be compressed, despite its name; pass compression="gzip"'
-            warnings.warn(message, FeedlineWarning, stacklevel=3)
+            hint = Hint('pass compression="gzip"', "compress")
+            warnings.warn(FeedlineWarning(f"{path} will not be compressed, despite its name", hint), stacklevel=3)
         self._encoder = Encoder(payload)
         super().__init__(path, shards, overwrite, parse_codec(compression, auto=False))
 

@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 
 import fsspec
 
-from feedline._extras import MissingExtraError, require
+from feedline._extras import require
 from feedline._io.files import FileVersion, changed_error
-from feedline._io.remote.failures import StoreError
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, MissingExtraError, StoreError
 
 Info: TypeAlias = Mapping[str, Any]
 """What fsspec says of an object: its "type", its "size", and whatever the store adds."""

@@ -8,23 +8,12 @@ import json
 import ssl
 from collections.abc import Iterator
 
-from feedline._io.files import NoFilesError
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, NoFilesError, RefusedError, StoreError
 
 # S3 blames the client for these, though they mean that a request broke on its way or met another.
 _PASSING_CODES = ("RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch", "OperationAborted")
 _REFUSING_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
 _REFUSING_NAMES = ("Credential", "Authentication")
-
-
-class StoreError(FeedlineError, OSError):
-    """A store refuses a request, or does not answer."""
-
-    errno = errno.EIO  # By this, readers tell it from damage.
-
-
-class RefusedError(StoreError, PermissionError):
-    """The credentials are missing, wrong, or not enough."""
 
 
 class NoBucketError(NoFilesError):

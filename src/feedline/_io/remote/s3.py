@@ -10,10 +10,10 @@ from typing import Any
 import fsspec
 
 from feedline._extras import require
-from feedline._io.files import FileVersion, NoFilesError, changed_error
+from feedline._io.files import FileVersion, changed_error
 from feedline._io.remote.client import Client, Page, Retry, stated_version
 from feedline._io.remote.concurrency import AT_ONCE, together
-from feedline._io.remote.failures import StoreError
+from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
 

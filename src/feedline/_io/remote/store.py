@@ -12,15 +12,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from feedline._extras import MissingExtraError
-from feedline._io.files import FileVersion, NoFilesError, changed_error, deleted_error, split_query
+from feedline._io.files import FileVersion, changed_error, deleted_error, split_query
 from feedline._io.remote import patterns
 from feedline._io.remote.client import Client, FtpClient, GcsClient, HubClient, Info, stated_version
 from feedline._io.remote.concurrency import together
-from feedline._io.remote.failures import NoBucketError, StoreError, lasting, status_of
+from feedline._io.remote.failures import NoBucketError, lasting, status_of
 from feedline._io.remote.s3 import S3Client
 from feedline._io.remote.web import WebClient
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, MissingExtraError, NoFilesError, StoreError
 
 __all__ = ["StoreError", "together"]
 

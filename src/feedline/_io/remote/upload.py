@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 from feedline._io.commit import Folder
 from feedline._io.commit_journal import UNFINISHED, CommitJournal
-from feedline._io.files import NoFilesError, split_query
+from feedline._io.files import split_query
 from feedline._io.remote import store
 from feedline._io.remote.concurrency import AT_ONCE
 from feedline._io.temp_files import abandoned, clear_abandoned, hidden_name
-from feedline._io.transaction import ExistsError, Transaction
-from feedline.errors import printable
+from feedline._io.transaction import Transaction
+from feedline.errors import ExistsError, NoFilesError, printable
 
 
 class RemoteFolder(Folder):

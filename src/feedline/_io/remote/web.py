@@ -13,7 +13,7 @@ import fsspec
 from feedline._io.files import FileVersion, suffixed
 from feedline._io.limits import LARGEST_LISTING, amount
 from feedline._io.remote.client import Client, Info, Page, stated_version
-from feedline._io.remote.failures import StoreError
+from feedline.errors import StoreError
 
 _MOST_SKIPPED = 256 << 20
 """A server that ignores ranges sends all that lies before each one, so the cost grows with the square of the size."""

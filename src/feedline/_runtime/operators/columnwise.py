@@ -45,7 +45,7 @@ def row_by_row_on_error(function: Callable[[Block], Block], block: Block) -> lis
 
 def _fault_at(error: Exception, row: Block) -> Block:
     if isinstance(error, FeedlineError) and not isinstance(error, CorruptRecordError):
-        error.args = (f"{row.where(0)}: {error}",)
+        error.cause = f"{row.where(0)}: {error.cause}"
         return Block.error_row(error)
     return user_error_row(error, row.where(0))
 
@@ -55,7 +55,7 @@ def _require(block: Block, names: tuple[str, ...]) -> None:
         if name not in block.columns or ever_absent(block.columns[name]):
             present = [name for name, column in block.columns.items() if not ever_absent(column)]
             raise SchemaError(
-                f"{no_such_column(name, present)}. If only some rows lack it, give it a default in the schema"
+                no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
             )
 
 

@@ -169,7 +169,7 @@ def _lay_out(
         try:
             line = filled((count * width, *values.shape[1:]), values.dtype, pad, values)
         except ValueError as error:
-            raise SchemaError(f"cannot pack column {name!r}: {error}") from None
+            raise SchemaError.at(f"cannot pack column {name!r}", error) from None
         line[slots] = values
         if open_row is not None:
             earlier = next(iter(open_row.columns[name]))

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from feedline.compat.mindspore._error_hints import reworded
-from feedline.errors import FeedlineError
+from feedline.compat.mindspore._error_hints import WORDINGS
+from feedline.errors import FeedlineError, describe
 
 
 class PipelineError(FeedlineError, RuntimeError):
@@ -23,7 +23,7 @@ class Unsupported(NotImplementedError, AttributeError):
 def as_pipeline_error(error: Exception) -> Exception:
     if isinstance(error, PipelineError | Unsupported):
         return error
-    message = reworded(str(error)) if isinstance(error, FeedlineError) else error
+    message = describe(error, WORDINGS)
     translated = PipelineError(" ".join([f"{type(error).__name__}: {message}", *getattr(error, "__notes__", ())]))
     translated.__cause__ = error
     return translated

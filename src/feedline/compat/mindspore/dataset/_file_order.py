@@ -12,7 +12,7 @@ import feedline as fl
 from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import derive, shuffled
 from feedline._io.discovery import find_files
-from feedline._io.files import Files, NoFilesError
+from feedline._io.files import Files
 from feedline._plan.arguments import whole
 from feedline._plan.properties import seekable
 from feedline.compat._bridge import blocks_of, over_blocks, pick, shard_rows, skip_rows, take_rows
@@ -20,6 +20,7 @@ from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset._sampling import Shuffle
+from feedline.errors import NoFilesError
 
 
 class _Piece(NamedTuple):

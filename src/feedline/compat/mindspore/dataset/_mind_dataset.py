@@ -19,7 +19,7 @@ from feedline._columns.step import Step
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.files import Files, NoFilesError, PathLike
+from feedline._io.files import Files, PathLike
 from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline._runtime.writing import write
@@ -30,6 +30,7 @@ from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle
 from feedline.compat.mindspore.dataset._values import names_of
 from feedline.compat.mindspore.dataset.samplers import DistributedSampler, PKSampler, RandomSampler, Sampler
 from feedline.compat.mindspore.mindrecord import config
+from feedline.errors import NoFilesError
 
 
 class MindDataset(MappableDataset):

@@ -8,7 +8,7 @@ from typing import Any
 
 from feedline._formats.fixed_length.source import MisfitError
 from feedline.compat.tensorflow import errors
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError, describe
 
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (MisfitError, errors.InvalidArgumentError),
@@ -19,9 +19,14 @@ _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (OSError, errors.FailedPreconditionError),
     (MemoryError, errors.ResourceExhaustedError),
 )
-_CURES = {
-    'pass on_corrupt="skip"': "add .ignore_errors()",
-    "leave compression out": "set compression_type to match",
+# The engine's remedies in TensorFlow's terms, by the code of each hint. Those that it lacks are left out.
+_WORDINGS = {
+    "compression": "set compression_type to match",
+    "pad": "To batch it, use padded_batch or ragged_batch",
+    "pad_value": "Correct its value in padding_values",
+    "read_text": "use TextLineDataset or CsvDataset",
+    "restore": "Restore the file from a good copy",
+    "skip_damage": "or add .ignore_errors() to read its other records",
 }
 
 
@@ -34,9 +39,7 @@ def as_op_error(error: Exception) -> Exception:
     if isinstance(error, errors.OpError | NotImplementedError):
         return error
     kind = next((kind for cause, kind in _KINDS if isinstance(error, cause)), errors.InvalidArgumentError)
-    message = " ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
-    for native, ours in _CURES.items():
-        message = message.replace(native, ours)
+    message = " ".join([describe(error, _WORDINGS) or type(error).__name__, *getattr(error, "__notes__", ())])
     translated = kind(message)
     translated.__cause__ = error
     return translated
