@@ -7,12 +7,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from example_messages import plain
 
 import feedline as fl
 from feedline import _core
 from feedline._io import index_cache
 from feedline._settings import settings
+from tests.support.example_messages import plain
 
 SEPARATOR = b"\xfe|\xfd"
 """Divides an input into records, so that no length in front of them has to be right."""

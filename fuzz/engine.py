@@ -16,7 +16,7 @@ from targets import WATCHED
 ROOT = Path(__file__).resolve().parent.parent
 
 # The tests' independent answers serve here too.
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT))
 
 
 def watch(modules):

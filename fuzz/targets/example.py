@@ -4,12 +4,12 @@ import itertools
 
 import numpy as np
 from common import SEPARATOR, bits, fenced, on_both_paths, outcome, saved, spans
-from example_messages import Example, SequenceExample, load, parsed, plain
 from google.protobuf.message import DecodeError
-from tfrecord_frames import framed
 
 import feedline as fl
 from feedline._core import example
+from tests.support.example_messages import Example, SequenceExample, load, parsed, plain
+from tests.support.tfrecord_frames import framed
 
 API_EVERY = 16
 AS_TABLE = 128

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from common import bits, check_seeking, fenced, on_both_paths, outcome, saved
-from example_messages import load
-from tfrecord_frames import checksum, framed, raw
 
 import feedline as fl
 from feedline._core import framing
+from tests.support.example_messages import load
+from tests.support.tfrecord_frames import checksum, framed, raw
 
 API_EVERY = 8
 OF_LENGTH, OF_PAYLOAD = b"LCRC", b"PCRC"

@@ -52,7 +52,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
     def answer(self):
         server, path = self.server, Path(self.translate_path(self.path))
         server.requests.append((self.command, self.path))
-        fault = server.error_row(self)
+        fault = server.fault(self)
         if fault == "garbled":
             os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))  # A TLS record that is unsound.
         elif isinstance(fault, int):

@@ -18,7 +18,7 @@ class Request(NamedTuple):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """`error_row` gives for a request None, "drop" (no reply), "cut" (half the body), "short", "busy" or "refuse"."""
+    """`fault` gives for a request None, "drop" (no reply), "cut" (half the body), "short", "busy" or "refuse"."""
 
     request_queue_size = 64
 
@@ -47,7 +47,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         first, _, last = headers.get("Range", "").removeprefix("bytes=").partition("-")
         request = Request(self.command, self.path, (int(first), int(last) + 1) if last else None)
         self.server.requests.append(request)
-        fault = self.server.error_row(request)
+        fault = self.server.fault(request)
         if fault == "drop":
             self.close_connection = True
         elif fault in ("refuse", "busy"):
