@@ -4,11 +4,11 @@ The first calls the core on every input. The second goes through the public API,
 gets one input in `API_EVERY`. A target may also have `mutate(data, seed)`, for changes that suit its format.
 """
 
-_EXAMPLES = [f"_formats.tfrecord.{name}" for name in ("decode", "stored", "fit")]
+_EXAMPLES = [f"_formats.tfrecord.{name}" for name in ("decode", "raw_features", "coercion")]
 _MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "decode", "source", "table")]
 
 WATCHED = {
-    "framing": [f"_formats.tfrecord.{name}" for name in ("window", "scanner", "damage", "index", "table")],
+    "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "index", "table")],
     "example": _EXAMPLES,
     "sequence_example": _EXAMPLES,
     "mindrecord_header": _MINDRECORD,
