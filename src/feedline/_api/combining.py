@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
-from feedline._plan import arguments
 from feedline._plan import nodes as n
 from feedline._plan.classes import classes_of
 
@@ -52,4 +52,4 @@ def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, see
     shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
     if len(shares) != len(plans) or not any(shares):
         raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
-    return _joined(n.Mix(plans, shares, arguments.seed(seed)))
+    return _joined(n.Mix(plans, shares, n.Seed(arguments.seed(seed))))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from feedline import _arguments as arguments
 from feedline._columns.batched import over_batches
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
@@ -21,8 +22,8 @@ from feedline._extras import require
 from feedline._interop.consumers import called_by
 from feedline._io.files import PathLike, absolute
 from feedline._io.transaction import target_path
-from feedline._plan import arguments, properties, splitting
 from feedline._plan import nodes as n
+from feedline._plan import properties, splitting
 from feedline._plan.batch_axes import batch_axes
 from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
@@ -204,8 +205,8 @@ class Dataset:
         buffer's or the window's rows again.
         """
         if buffer is None:
-            return Dataset(n.Shuffle(self._plan, arguments.seed(seed)))
-        return Dataset(n.BufferShuffle(self._plan, arguments.seed(seed), arguments.whole("buffer", buffer, 1)))
+            return Dataset(n.Shuffle(self._plan, n.Seed(arguments.seed(seed))))
+        return Dataset(n.BufferShuffle(self._plan, n.Seed(arguments.seed(seed)), arguments.whole("buffer", buffer, 1)))
 
     def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
         """This rank's share: every `world`-th row, dealt before any of your functions sees it.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
 from feedline._formats.cifar.source import CifarSource
 from feedline._formats.folders.source import ImageFolders
 from feedline._formats.mnist.source import MnistSource
-from feedline._plan import arguments
 from feedline._plan.nodes import Read
 
 _SPLITS = ("train", "test")

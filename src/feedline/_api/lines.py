@@ -7,6 +7,7 @@ from functools import partial
 
 from feedline._api.column_check import scanned_keys, warn_of_missing
 from feedline._api.dataset import Dataset
+from feedline._arguments import whole
 from feedline._columns.schema import UserSchema, column_names, parse_schema
 from feedline._formats.fixed_length.source import FixedLengthSource
 from feedline._formats.lines.decoding import TextDecoder
@@ -14,7 +15,6 @@ from feedline._formats.lines.json_objects import StoredJsonDecoder, TypedJsonDec
 from feedline._formats.lines.source import LineSource
 from feedline._io.files import Files
 from feedline._io.text_encoding import check_encoding
-from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 
 

@@ -6,9 +6,9 @@ import builtins
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
 from feedline._formats.memory.source import ArraySource, IndexedSource, IteratedSource, RangeSource
-from feedline._plan import arguments
 from feedline._plan.nodes import Read
 
 

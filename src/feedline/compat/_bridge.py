@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 
 from feedline._api.dataset import Dataset
+from feedline._arguments import whole
 from feedline._columns.block import Block, Row
 from feedline._columns.builder import RowCollector
 from feedline._columns.column import Array
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
-from feedline._plan.arguments import whole
 from feedline._plan.passes import prepare
 from feedline._plan.properties import seeds, seekable
 from feedline._runtime.compiler import open_stream

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._plan.arguments import whole
+from feedline._arguments import whole
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 

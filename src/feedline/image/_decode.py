@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import choice, flag, whole
 from feedline._columns.column import Array, Column, new_array, object_column
 from feedline._columns.schema import Field, Shape
 from feedline._core import image as core_image
-from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg, _stored
 from feedline.image._fusion import ImageStep

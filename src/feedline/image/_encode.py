@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline import _arguments as arguments
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
-from feedline._plan import arguments
 from feedline.errors import SchemaError
 from feedline.image._fusion import PerImage
 

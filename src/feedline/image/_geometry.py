@@ -8,8 +8,8 @@ from typing import Final
 
 import numpy as np
 
+from feedline._arguments import choice, flag, whole
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import choice, flag, whole
 from feedline.errors import SchemaError
 from feedline.image._arguments import height_and_width, interval, margins, number, per_channel
 from feedline.image._fusion import ImageStep, Size

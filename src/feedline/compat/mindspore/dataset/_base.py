@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 import feedline as fl
+from feedline._arguments import flag, function, whole
 from feedline._columns.block import Row
 from feedline._plan import nodes as n
-from feedline._plan.arguments import flag, function, whole
 from feedline._plan.schemas import check_distinct, renamed
 from feedline.compat._bridge import over_rows, skip_rows, take_rows
 from feedline.compat._splitting import Lineage

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import flag, whole
 from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding, collate
 from feedline._columns.column import Array, object_column
-from feedline._plan.arguments import flag, whole
 from feedline.compat._bridge import RowOperator
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._node import DatasetNode

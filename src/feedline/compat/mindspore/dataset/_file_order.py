@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import whole
 from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import derive, shuffled
 from feedline._io.discovery import find_files
 from feedline._io.files import Files
-from feedline._plan.arguments import whole
 from feedline._plan.properties import seekable
 from feedline.compat._bridge import blocks_of, over_blocks, pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import split_sizes
 from feedline._columns.column import Array, Column
 from feedline._columns.step import Step
-from feedline._plan.arguments import split_sizes
 from feedline._plan.schemas import static_schema
 from feedline.compat._bridge import shard_rows
 from feedline.compat.mindspore._failures import PipelineError

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import whole
 from feedline._columns.block import Block, Row
-from feedline._plan.arguments import whole
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, over_rows
 from feedline.compat.mindspore.dataset import config

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import whole
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.counter_rng import below, derive, shuffled
@@ -20,7 +21,6 @@ from feedline._formats.mindrecord.shard_set import MOST_SHARDS
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._io.files import Files, PathLike
-from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline._runtime.writing import write
 from feedline.compat._bridge import pick, take_rows

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import flag
 from feedline._columns.counter_rng import derive
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
-from feedline._plan.arguments import flag
 from feedline._plan.properties import endless, on_demand
 from feedline._runtime.stream import Context, Stream
 from feedline.compat._bridge import over_blocks, take_rows

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import whole
 from feedline._columns.block import Row
 from feedline._columns.builder import as_value
 from feedline._columns.collate import Padding
 from feedline._formats.memory.source import IndexedSource, IteratedSource
-from feedline._plan.arguments import whole
 from feedline._plan.nodes import Read
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype

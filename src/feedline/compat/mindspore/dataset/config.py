@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from feedline._plan.arguments import choice, flag, whole
+from feedline._arguments import choice, flag, whole
 from feedline._settings import settings
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import missing_from

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
+from feedline._arguments import amounts, flag, whole
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import below, derive, shuffled, uniform
-from feedline._plan.arguments import amounts, flag, whole
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import choice
 from feedline._columns.column import Array, spans
-from feedline._plan.arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import whole
 from feedline._columns.column import Array, object_column
-from feedline._plan.arguments import whole
 from feedline.compat.mindspore.dataset._operation import ArrayStep, StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import checked_texts
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import whole
 from feedline._columns.column import Array
 from feedline._io.text_encoding import decode_text
-from feedline._plan.arguments import whole
 from feedline.compat.mindspore._failures import missing_from, running
 from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset._node import Names

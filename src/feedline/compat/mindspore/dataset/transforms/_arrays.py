@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import whole
 from feedline._columns.column import Array, Column, Ragged, spans
-from feedline._plan.arguments import whole
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
 

@@ -6,7 +6,7 @@ import enum
 import math
 from typing import Any, TypeVar
 
-from feedline._plan.arguments import whole
+from feedline._arguments import whole
 from feedline.image._arguments import number
 
 _Member = TypeVar("_Member", bound=enum.Enum)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import choice, whole
 from feedline._columns.column import Array
-from feedline._plan.arguments import choice, whole
 from feedline.compat.mindspore.dataset.vision._arguments import between, pair, sides, span, within
 from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp, is_pil, to_pil
 from feedline.image import _color, _tone

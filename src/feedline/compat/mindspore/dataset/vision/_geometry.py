@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
+from feedline._arguments import flag, whole
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import flag, whole
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, colour, member, sides, span
 from feedline.compat.mindspore.dataset.vision._base import (
     Draws,

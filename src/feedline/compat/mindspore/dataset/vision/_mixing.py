@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import flag, whole
 from feedline._columns.column import Array
-from feedline._plan.arguments import flag, whole
 from feedline.compat.mindspore.dataset.vision._arguments import (
     ImageBatchFormat,
     between,

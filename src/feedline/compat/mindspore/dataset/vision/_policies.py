@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from feedline._arguments import whole
 from feedline._columns.column import Array
-from feedline._plan.arguments import whole
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
 from feedline.compat.mindspore.dataset.vision._autoaugment_policies import LEARNED
 from feedline.compat.mindspore.dataset.vision._base import Draws

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import choice, flag
 from feedline._columns.column import Array
 from feedline._columns.schema import Shape
-from feedline._plan.arguments import choice, flag
 from feedline.compat.mindspore.common.dtype import dtype_to_nptype, pytype_to_dtype
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive, within
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import flag
 from feedline._columns.column import Array
-from feedline._plan.arguments import flag
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,

@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline._plan import nodes as n
-
 _Option = TypeVar("_Option")
 
 
@@ -23,8 +21,8 @@ def whole(name: str, value: Any, least: int | None = 0) -> int:
     return operator.index(value)
 
 
-def seed(value: Any) -> n.Seed:
-    return n.Seed(None if value is None else whole("seed", value, None))
+def seed(value: Any) -> int | None:
+    return None if value is None else whole("seed", value, None)
 
 
 def cache_key(value: Any) -> str | None:
