@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 _Option = TypeVar("_Option")
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def whole(name: str, value: Any, least: int | None = 0) -> int:
@@ -19,6 +20,20 @@ def whole(name: str, value: Any, least: int | None = 0) -> int:
     if least is not None and value < least:
         raise ValueError(f"{name} must be at least {least}; got {value}")
     return operator.index(value)
+
+
+def number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number; got {value!r:.60}")
+    if not abs(float(value)) <= _LARGEST_FLOAT32:
+        raise ValueError(f"{name} must be finite as a float32; got {value}")
+    return float(value)
+
+
+def within(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    if not least <= (found := number(name, value)) <= most:
+        raise ValueError(f"{name} must be from {least} to {most}; got {value}")
+    return found
 
 
 def seed(value: Any) -> int | None:

@@ -15,7 +15,7 @@ FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"]
 END = b"\xff\xd9"
 
 
-def picture(mode="RGB", height=45, width=31, seed=0):
+def random_image(mode="RGB", height=45, width=31, seed=0):
     image = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 4), np.uint8))
     return image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
 
@@ -29,11 +29,11 @@ def by_pillow(data, mode="RGB"):
     return np.atleast_3d(Image.open(io.BytesIO(data)).convert(mode))
 
 
-def png(height, width, depth, colour_type, lines):
+def png(height, width, depth, color_type, lines, interlaced=0):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
-    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, interlaced)
     pixels = b"IDAT" + zlib.compress(b"".join(b"\0" + line for line in lines))
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [header, pixels, b"IEND"]))
 
@@ -67,7 +67,7 @@ KINDS = [
 @pytest.mark.parametrize(("format", "mode", "options"), KINDS)
 @pytest.mark.parametrize("size", [(45, 31), (1, 1)])
 def test_every_kind_agrees_with_pillow(format, mode, options, size):
-    data = saved(picture(mode, *size), format, **options)
+    data = saved(random_image(mode, *size), format, **options)
     same(fl.image.Decode()(data), by_pillow(data))
     same(fl.image.Decode("RGBA")(data), by_pillow(data, "RGBA"))
     assert fl.image.Decode("L")(data).shape == (*size, 1)
@@ -76,7 +76,7 @@ def test_every_kind_agrees_with_pillow(format, mode, options, size):
 
 @pytest.mark.parametrize(("format", "mode", "options"), KINDS)
 def test_first_rows_are_those_of_the_whole(format, mode, options):
-    data = saved(picture(mode, 83, 5), format, **options)
+    data = saved(random_image(mode, 83, 5), format, **options)
     for shrink in 1, 2, 4, 8:
         whole = _codec.decode(data, shrink=shrink)
         for rows in range(1, len(whole) + 2, 1 if format == "JPEG" else 40):
@@ -85,15 +85,15 @@ def test_first_rows_are_those_of_the_whole(format, mode, options):
 
 @pytest.mark.parametrize("shrink", [2, 4, 8])
 def test_shrinking_agrees_with_pillow(shrink):
-    data = saved(picture(), "JPEG")
+    data = saved(random_image(), "JPEG")
     image = Image.open(io.BytesIO(data))
     image.draft("RGB", (31 // shrink, 45 // shrink))
     same(_codec.decode(data, shrink=shrink), np.array(image))
-    assert _codec.decode(saved(picture("RGB", 1, 3), "JPEG"), shrink=shrink).shape == (1, -(-3 // shrink), 3)
+    assert _codec.decode(saved(random_image("RGB", 1, 3), "JPEG"), shrink=shrink).shape == (1, -(-3 // shrink), 3)
 
 
 def test_ycck():
-    data = patched(saved(picture("CMYK"), "JPEG"), b"Adobe", 11, b"\2")
+    data = patched(saved(random_image("CMYK"), "JPEG"), b"Adobe", 11, b"\2")
     same(fl.image.Decode()(data), by_pillow(data))
 
 
@@ -106,16 +106,25 @@ def test_unusual_chroma_ratios(ratio):
 
 @pytest.mark.parametrize(("mode", "stored"), [("1", "L"), ("L", "L"), ("LA", "LA"), ("RGB", "RGB"), ("RGBA", "RGBA")])
 def test_channels_as_stored(mode, stored):
-    data = saved(picture(mode), "PNG")
+    data = saved(random_image(mode), "PNG")
     same(fl.image.Decode(None)(data), by_pillow(data, stored))
 
 
-@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
-def test_16_bits_are_scaled_or_kept(colour_type, channels):
+@pytest.mark.parametrize(("color_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_16_bits_are_scaled_or_kept(color_type, channels):
     samples = np.random.default_rng(0).integers(0, 65536, (5, 7, channels), np.uint16)
-    data = png(5, 7, 16, colour_type, [line.astype(">u2").tobytes() for line in samples])
+    data = png(5, 7, 16, color_type, [line.astype(">u2").tobytes() for line in samples])
     high = (samples >> 8).astype(np.uint8)
     same(fl.image.Decode()(data), high[..., [0, 1, 2] if channels > 2 else [0, 0, 0]])
+    same(fl.image.Decode(None)(data), samples)
+
+
+@pytest.mark.parametrize(("color_type", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_an_interlaced_png_keeps_16_bits(color_type, channels):
+    samples = np.random.default_rng(0).integers(0, 65536, (9, 11, channels), np.uint16)
+    adam7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    lines = [line for top, left, down, across in adam7 for line in samples[top::down, left::across]]
+    data = png(9, 11, 16, color_type, [line.astype(">u2").tobytes() for line in lines], interlaced=1)
     same(fl.image.Decode(None)(data), samples)
 
 
@@ -141,15 +150,25 @@ def test_indices_are_not_blended():
         list(ds.transform("mask", fl.image.Pad(1), fl.image.Resize(4)))
 
 
-def tiff(samples, order, compressed):
+def tiff(samples, order, compressed, more_tags=(), tile=None):
     height, width, channels = samples.shape
-    strip = samples.astype(order + "u2").tobytes()
-    strip = zlib.compress(strip) if compressed else strip
-    tags = {256: width, 257: height, 258: 16, 259: 8 if compressed else 1, 262: 1 + (channels > 1), 273: 8}
-    tags |= {277: channels, 278: height, 279: len(strip)} | ({338: 2} if channels == 4 else {})
-    entries = b"".join(struct.pack(order + "HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
-    start = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(strip))
-    return start + strip + struct.pack(order + "H", len(tags)) + entries + bytes(4)
+    tags = {256: [width], 257: [height], 258: [16], 259: [8 if compressed else 1], 262: [1 + (channels > 1)]}
+    tags |= {277: [channels]} | ({338: [2]} if channels == 4 else {}) | dict(more_tags)
+    rows, columns = (tile, tile) if tile else (3, width)
+    padded = np.pad(samples, [(0, -height % rows if tile else 0), (0, -width % columns), (0, 0)])
+    parts = [padded[y : y + rows, x : x + columns] for y in range(0, height, rows) for x in range(0, width, columns)]
+    if 317 in tags:
+        parts = [np.diff(part, axis=1, prepend=0) for part in parts]
+    parts = [(zlib.compress if compressed else bytes)(part.astype(order + "u2").tobytes()) for part in parts]
+    sizes = list(map(len, parts))
+    offsets = np.cumsum([8, *sizes[:-1]]).tolist()
+    tags |= {322: [tile], 323: [tile], 324: offsets, 325: sizes} if tile else {273: offsets, 278: [rows], 279: sizes}
+    body, entries = b"".join(parts), b""
+    for tag, values in sorted(tags.items()):
+        entries += struct.pack(order + "HHII", tag, 4, len(values), 8 + len(body) if values[1:] else values[0])
+        body += np.array(values, order + "u4").tobytes()
+    start = (b"II" if order == "<" else b"MM") + struct.pack(order + "HI", 42, 8 + len(body))
+    return start + body + struct.pack(order + "H", len(tags)) + entries + bytes(4)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
@@ -158,6 +177,20 @@ def tiff(samples, order, compressed):
 def test_a_16_bit_tiff_keeps_its_values(channels, order, compressed):
     samples = np.random.default_rng(0).integers(0, 65536, (5, 7, channels), np.uint16)
     same(fl.image.Decode(None)(tiff(samples, order, compressed)), samples)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("tile", [None, 16])
+def test_a_16_bit_color_tiff_in_any_layout(order, tile):
+    samples = np.random.default_rng(0).integers(0, 65536, (19, 37, 4), np.uint16)
+    for compressed, tags in (False, {}), (True, {}), (True, {317: [2]}):
+        same(fl.image.Decode(None)(tiff(samples, order, compressed, tags, tile)), samples)
+    same(fl.image.Decode(None)(tiff(samples, order, True, {338: [0]}, tile)), samples[..., :3])
+    turned = tiff(samples, order, True, {274: [6]}, tile)
+    same(fl.image.Decode(None)(turned), samples)
+    same(fl.image.Decode(None, orient=True)(turned), np.rot90(samples, -1))
+    with pytest.raises(fl.FeedlineError, match="premultiplied"):
+        fl.image.Decode(None)(tiff(samples, order, True, {338: [1]}, tile))
 
 
 @pytest.mark.parametrize("kind", [2, 3, 5, 6])
@@ -194,9 +227,9 @@ def test_16_bit_values_are_turned_batched_or_refused_but_never_wrapped(format):
 def test_large_png_metadata_is_sound_and_still_checked(kind):
     text, info, limit = "x" * (2 << 20), PngImagePlugin.PngInfo(), PngImagePlugin.MAX_TEXT_CHUNK
     (info.add_itxt if kind == "iTXt" else info.add_text)("Comment", text, zip=True)
-    data = saved(picture(), "PNG", **({"icc_profile": text.encode()} if kind == "iCCP" else {"pnginfo": info}))
+    data = saved(random_image(), "PNG", **({"icc_profile": text.encode()} if kind == "iCCP" else {"pnginfo": info}))
     for mode in "RGB", None:
-        same(fl.image.Decode(mode)(data), np.array(picture()))
+        same(fl.image.Decode(mode)(data), np.array(random_image()))
     assert limit == PngImagePlugin.MAX_TEXT_CHUNK
     with pytest.raises(fl.FeedlineError, match="damaged"):
         fl.image.Decode()(patched(data, kind.encode(), 5, b"?"))
@@ -210,7 +243,7 @@ def test_deep_tiffs():
 
 
 def test_frames():
-    frames = [picture("P", seed=seed) for seed in range(3)]
+    frames = [random_image("P", seed=seed) for seed in range(3)]
     data = saved(frames[0], "GIF", save_all=True, append_images=frames[1:])
     expected = np.stack([frame.convert("RGB") for frame in frames])
     same(_codec.decode_frames(data), expected)
@@ -224,8 +257,8 @@ def test_frames():
 def test_orientation_both_ways(format, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    data = saved(picture(), format, exif=exif)
-    stored = by_pillow(saved(picture(), format))
+    data = saved(random_image(), format, exif=exif)
+    stored = by_pillow(saved(random_image(), format))
     tagged = Image.fromarray(stored)
     tagged.info["exif"] = exif.tobytes()
     for orient, expected in (False, stored), (True, np.array(ImageOps.exif_transpose(tagged))):
@@ -235,8 +268,8 @@ def test_orientation_both_ways(format, orientation):
 
 
 def test_unreadable_exif_counts_as_upright():
-    data = saved(picture(), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
-    same(_codec.decode(data, orient=True), by_pillow(saved(picture(), "JPEG")))
+    data = saved(random_image(), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
+    same(_codec.decode(data, orient=True), by_pillow(saved(random_image(), "JPEG")))
 
 
 ODDITIES = {
@@ -254,7 +287,7 @@ ODDITIES = {
 @pytest.mark.parametrize("oddity", ODDITIES)
 @pytest.mark.parametrize("rows", [None, 8])
 def test_harmless_oddities_pass_but_hide_no_cut(oddity, rows):
-    clean = saved(picture("RGB", 90, 90), "JPEG")
+    clean = saved(random_image("RGB", 90, 90), "JPEG")
     odd = ODDITIES[oddity](clean)
     same(_codec.decode(odd, rows=rows), by_pillow(clean)[:rows])
     for cut in odd[:-200], odd[:800] + END:
@@ -266,7 +299,7 @@ def test_harmless_oddities_pass_but_hide_no_cut(oddity, rows):
 @pytest.mark.parametrize("rows", [None, 2])
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 def test_a_cut_image_is_an_error(format, mode, options, rows):
-    data = saved(picture(mode), format, **options)
+    data = saved(random_image(mode), format, **options)
     last = len(data) - (1 if format == "JPEG" else 40)
     for size in [*range(32), *range(last, 32, -len(data) // 25)]:
         with pytest.raises(fl.FeedlineError):
@@ -274,7 +307,7 @@ def test_a_cut_image_is_an_error(format, mode, options, rows):
 
 
 def test_a_marker_among_the_unwanted_rows_is_an_error():
-    data = saved(picture("RGB", 90, 90), "JPEG")
+    data = saved(random_image("RGB", 90, 90), "JPEG")
     with pytest.raises(fl.FeedlineError, match="damaged"):
         _codec.decode(data[:-200] + b"\xff\xd3" + data[-198:], rows=2)
 
@@ -282,7 +315,7 @@ def test_a_marker_among_the_unwanted_rows_is_an_error():
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("format", FORMATS)
 def test_random_damage_gives_pixels_or_our_error(format):
-    clean, random = saved(picture(), format), np.random.default_rng(1)
+    clean, random = saved(random_image(), format), np.random.default_rng(1)
     for _ in range(200):
         data = bytearray(clean)
         data[random.integers(min(len(data), 700))] = random.integers(256)
@@ -294,10 +327,10 @@ def test_random_damage_gives_pixels_or_our_error(format):
 
 
 def test_bad_images_are_named_or_skipped(tmp_path):
-    good = saved(picture(), "JPEG")
+    good = saved(random_image(), "JPEG")
     path = tmp_path / "images.tfrecord"
     with fl.TFRecordWriter(path) as writer:
-        for data in good, good[:-50], b"", b"<html>", saved(picture(), "PCX"), good:
+        for data in good, good[:-50], b"", b"<html>", saved(random_image(), "PCX"), good:
             writer.write({"image": data})
     dataset = fl.read_tfrecord(path, {"image": "bytes"}).transform("image", fl.image.Decode())
     with pytest.raises(fl.FeedlineError, match=r"(?s)(?=.*images\.tfrecord)(?=.*record 1).*cut short"):
@@ -308,7 +341,7 @@ def test_bad_images_are_named_or_skipped(tmp_path):
 
 @pytest.mark.parametrize(("format", "mode", "options"), KINDS)
 def test_the_pixel_limit_is_exact(format, mode, options):
-    data = saved(picture(mode), format, **options)
+    data = saved(random_image(mode), format, **options)
     assert _codec.decode(data, max_pixels=45 * 31).shape == (45, 31, 3)
     for read in _codec.probe, _codec.decode:
         with pytest.raises(fl.FeedlineError, match=r"45 x 31 pixels.*max_pixels"):
@@ -319,10 +352,10 @@ def test_huge_claims_are_refused():
     limit = Image.MAX_IMAGE_PIXELS
     for data in (
         png(60000, 60000, 8, 2, []),
-        patched(saved(picture(), "JPEG"), b"\xff\xc0", 5, struct.pack(">HH", 60000, 60000)),
-        patched(saved(picture(), "GIF"), b"GIF", 6, struct.pack("<HH", 60000, 60000)),
-        patched(saved(picture(), "BMP"), b"BM", 18, struct.pack("<II", 60000, 60000)),
-        patched(saved(picture("RGBA"), "WEBP"), b"VP8X", 12, (59999).to_bytes(3, "little") * 2),
+        patched(saved(random_image(), "JPEG"), b"\xff\xc0", 5, struct.pack(">HH", 60000, 60000)),
+        patched(saved(random_image(), "GIF"), b"GIF", 6, struct.pack("<HH", 60000, 60000)),
+        patched(saved(random_image(), "BMP"), b"BM", 18, struct.pack("<II", 60000, 60000)),
+        patched(saved(random_image("RGBA"), "WEBP"), b"VP8X", 12, (59999).to_bytes(3, "little") * 2),
     ):
         with pytest.raises(fl.FeedlineError, match="60000 x 60000 pixels"):
             fl.image.Decode()(data)

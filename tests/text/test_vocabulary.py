@@ -135,7 +135,7 @@ def test_a_row_that_is_not_text_is_named_after_the_good_rows():
         (lambda: Vocabulary.build(dataset_of(["a"]), "txt"), fl.SchemaError, "txt"),
         (lambda: Vocabulary(["a text"]), ValueError, "Vocabulary.build"),
         (lambda: Vocabulary("a").encoder(0), ValueError, "length"),
-        (lambda: Vocabulary("a").encoder(2.5), ValueError, "length"),
+        (lambda: Vocabulary("a").encoder(2.5), TypeError, "length"),
         (lambda: Vocabulary("a").encode(["a", "a"]), fl.SchemaError, "one str"),
         (lambda: Vocabulary("a").decode([3]), ValueError, "from 0 to 2"),
         (lambda: Vocabulary("a").decode([-1]), ValueError, "from 0 to 2"),

@@ -215,7 +215,7 @@ def fit_table(
     where: Callable[[int], str] | None = None,
     round_floats: bool = True,
 ) -> list[Block]:
-    """A row or a SchemaError fault for each row of a Table or RecordBatch. With no schema, all columns as they are.
+    """A row or an error row for each row of a Table or RecordBatch. With no schema, all columns as they are.
 
     `where` names a row for a message. With `round_floats`, a float may become the nearest of a narrower type.
     """
@@ -233,20 +233,20 @@ def fit_table(
 def fit_columns(
     fitters: Mapping[str, tuple[Any, Callable[[Any], Column]]], row_ids: Array, where: Callable[[int], str]
 ) -> list[Block]:
-    """Pass each array through its function, which raises ValueError if any row does not fit. Such rows are faults."""
+    """Pass each array through its function, which raises ValueError if a row does not fit. Those become error rows."""
     columns: dict[str, Column] = {}
-    faults: dict[int, Exception] = {}
+    errors: dict[int, Exception] = {}
 
-    def find_faults(name: str, start: int, stop: int) -> None:
+    def find_errors(name: str, start: int, stop: int) -> None:
         array, fit = fitters[name]
         try:
             column = fit(array[start:stop])
         except ValueError as error:
             if stop - start > 1:
-                find_faults(name, start, (start + stop) // 2)
-                find_faults(name, (start + stop) // 2, stop)
-            elif start not in faults:
-                faults[start] = SchemaError.at(f"{where(start)}: column {name!r}", error)
+                find_errors(name, start, (start + stop) // 2)
+                find_errors(name, (start + stop) // 2, stop)
+            elif start not in errors:
+                errors[start] = SchemaError.at(f"{where(start)}: column {name!r}", error)
         else:
             if stop - start == len(row_ids):
                 columns[name] = column
@@ -254,13 +254,13 @@ def fit_columns(
     if not len(row_ids):
         return []
     for name in fitters:
-        if len(faults) < len(row_ids):
-            find_faults(name, 0, len(row_ids))
-    if not faults:
+        if len(errors) < len(row_ids):
+            find_errors(name, 0, len(row_ids))
+    if not errors:
         return [Block(columns, row_ids)]
-    good = np.delete(np.arange(len(row_ids)), list(faults))
+    good = np.delete(np.arange(len(row_ids)), list(errors))
     columns = {name: fit(plain(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
-    return with_error_rows(Block(columns, row_ids[good]), faults)
+    return with_error_rows(Block(columns, row_ids[good]), errors)
 
 
 def fit_column(
@@ -285,9 +285,8 @@ def fit_column(
         levels.append(lengths_of(array))
         array = plain(array.flatten())
         if array.null_count:
-            raise ValueError(
-                f"expected {field}, found a list with a null in it; write {type_string(field.type + '?', field.shape)}"
-            )
+            nullable = type_string(field.type + "?", field.shape)
+            raise InvalidValueError(f"expected {field}, found a list with a null in it", f"write {nullable}")
     if array.type in BINARIES and field.shape and not levels and field.type not in TEXT_TYPES:
         values, levels = _raw_numbers(array.to_pylist(), field)
     else:
@@ -401,7 +400,7 @@ def _column_to_arrow(column: Column) -> Any:
         return pa.nulls(0)
     if not column.dtype.hasobject:
         if element_type(column) is None:
-            raise ValueError(f"{column.dtype} values cannot be stored; convert them to numbers, bytes or str")
+            raise InvalidValueError(f"{column.dtype} values cannot be stored", "convert them to numbers, bytes or str")
         return pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
     kinds = set(map(type, column)) - {type(ABSENT), type(None)}
     if kinds in ({str}, {bytes}):
@@ -409,12 +408,12 @@ def _column_to_arrow(column: Column) -> Any:
         return pa.array([None if value is ABSENT else value for value in column], text)
     if holds_objects(column):
         return _nested_to_arrow(column)
-    pieces = list(map(_value_to_arrow, column))
+    parts = list(map(_value_to_arrow, column))
     kind = pa.null()
-    for piece in pieces:
-        if piece.type != kind and (kind := common_type(earlier := kind, piece.type)) is None:
-            raise clash_error(piece.type, earlier)
-    return pa.concat_arrays([cast(piece, kind) for piece in pieces]) if pieces else pa.nulls(0)
+    for part in parts:
+        if part.type != kind and (kind := common_type(earlier := kind, part.type)) is None:
+            raise clash_error(part.type, earlier)
+    return pa.concat_arrays([cast(part, kind) for part in parts]) if parts else pa.nulls(0)
 
 
 def _nested_to_arrow(column: Array) -> Any:
@@ -434,4 +433,4 @@ def _value_to_arrow(value: Any) -> Any:
         return _column_to_arrow(object_column([value]))
     if isinstance(value, np.ndarray | np.generic):
         return _column_to_arrow(np.asarray(value)[None])
-    raise ValueError(f"{value!r:.60} cannot be stored; convert it to numbers, bytes or str")
+    raise InvalidValueError(f"{value!r:.60} cannot be stored", "convert it to numbers, bytes or str")

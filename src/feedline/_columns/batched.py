@@ -98,7 +98,8 @@ class _EachRow(Step):
             return object_column(values)
         raise SchemaError(
             f"{type(self._unbatched).__name__} gives {forms[0]} for one row of this batch and {forms[1]} for another, "
-            "which cannot be stacked. Put the transform before batch, or end it with a step that fixes the size"
+            "which cannot be stacked",
+            "Put the transform before batch, or end it with a step that fixes the size",
         )
 
     def _field(self, given: Field) -> Field | None:

@@ -16,6 +16,7 @@ from feedline._columns.column import (
     Column,
     concat_columns,
     copy_column,
+    holds_references,
     is_object_column,
     row_sizes,
     take_rows,
@@ -43,7 +44,7 @@ class _Shifted:
 
 
 def shifted(checkpoint: CheckpointFn, start: int) -> CheckpointFn:
-    """The mark of a block's rows from `start` on. Shifting again adds up, so slices of slices do not nest."""
+    """For a block's rows from `start` on. Shifting again adds up, so slices of slices do not nest."""
     if isinstance(checkpoint, _Shifted):
         return _Shifted(checkpoint.checkpoint, checkpoint.start + start)
     return _Shifted(checkpoint, start) if start else checkpoint
@@ -53,8 +54,8 @@ def shifted(checkpoint: CheckpointFn, start: int) -> CheckpointFn:
 class Block:
     """Whoever receives a block owns its arrays, and may hand them to the user.
 
-    A block with an `error` has no columns. With length 1 it is a *fault*: it stands in the place of the row
-    that could not be made, and is raised when that row is due. With length 0 it is a *loss*: a skipped fault.
+    A block with an `error` has no columns. With length 1 it is an *error row*: it stands in for the row that could
+    not be made, and is raised when that row is due. With length 0 it is a *skipped row*, left by `skip_errors`.
     """
 
     columns: dict[str, Column]
@@ -82,8 +83,7 @@ class Block:
         """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
         total = self.row_ids.nbytes
         for column in self.columns.values():
-            values = column if isinstance(column, np.ndarray) else column.values
-            if values.dtype.hasobject and len(column):
+            if holds_references(column) and len(column):
                 sample = row_sizes(column[np.arange(0, len(column), -(-len(column) // 8))])
                 total += int(sample.sum()) * len(column) // len(sample)
             else:
@@ -107,7 +107,7 @@ class Block:
         return rows
 
     def slice(self, start: int, stop: int) -> Block:
-        """A view of some rows, with their place in the stream."""
+        """A view of some rows, with their checkpoints."""
         if start == 0 and stop >= len(self):
             return self
         columns = {name: column[start:stop] for name, column in self.columns.items()}
@@ -118,7 +118,7 @@ class Block:
         return [self.slice(row, row + 1) for row in range(len(self))]
 
     def take(self, rows: Array) -> Block:
-        """The given rows, each at most once, gathered into an unmarked block."""
+        """The given rows, each at most once, gathered into a block with no checkpoint."""
         return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.row_ids[rows])
 
     def copy(self) -> Block:
@@ -147,37 +147,37 @@ def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
 
 
 def concat_blocks(blocks: Sequence[Block]) -> Block:
-    """Join good blocks. The result is unmarked unless there is just one."""
+    """Join good blocks. The result has no checkpoint unless there is just one."""
     if len(blocks) == 1:
         return blocks[0]
     columns = {}
     for name in dict.fromkeys(name for block in blocks for name in block.columns):
-        pieces = [block.columns[name] if name in block.columns else np.full(len(block), ABSENT) for block in blocks]
-        columns[name] = concat_columns(pieces)
+        parts = [block.columns[name] if name in block.columns else np.full(len(block), ABSENT) for block in blocks]
+        columns[name] = concat_columns(parts)
     return Block(columns, np.concatenate([block.row_ids for block in blocks]))
 
 
 def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
-    """The rows and faults of `blocks`, taken in the given order."""
+    """The rows and error rows of `blocks`, taken in the given order."""
     if all(block.error is None for block in blocks):
         return [concat_blocks(blocks).take(order)]
     singles = [single for block in blocks for single in block.singles()]
     return [singles[row] for row in order.tolist()]
 
 
-def with_error_rows(good: Block, faults: dict[int, Exception]) -> list[Block]:
-    """Put faults among the good rows. A key is the fault's place in the result, faults included."""
+def with_error_rows(good: Block, errors: dict[int, Exception]) -> list[Block]:
+    """Put error rows among the good rows. A key is the error row's position in the result."""
     blocks, start = [], 0
-    for earlier, place in enumerate(sorted(faults)):
-        if place - earlier > start:
-            blocks.append(good.slice(start, place - earlier))
-            start = place - earlier
-        blocks.append(Block.error_row(faults[place]))
+    for earlier, position in enumerate(sorted(errors)):
+        if position - earlier > start:
+            blocks.append(good.slice(start, position - earlier))
+            start = position - earlier
+        blocks.append(Block.error_row(errors[position]))
     return [*blocks, good.slice(start, len(good))] if start < len(good) else blocks
 
 
 def user_error_row(error: Exception, where: str) -> Block:
-    """A fault for what user code raised. The error keeps its type and traceback, and gains the row's origin."""
+    """For what user code raised. The error keeps its type and traceback, and gains the row's file and record."""
     if isinstance(error, StopIteration):
         # Raised from `next`, it would pass for the end of the data.
         cause, error = error, RuntimeError("a function given to feedline raised StopIteration")

@@ -50,7 +50,7 @@ def as_value(value: Any) -> Any:
         return _from_sequence(value)
     if hasattr(value, "__array__"):
         if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-            raise SchemaError("a masked array would lose its mask; call filled(), or add the mask as a column")
+            raise SchemaError("a masked array would lose its mask", "call filled(), or add the mask as a column")
         array = np.asarray(value)
         if array.ndim == 0:
             return array[()] if array.dtype.hasobject else as_value(array[()])
@@ -92,7 +92,7 @@ def _boxed_text(item: Any) -> Any:
 class RowCollector:
     """Collects rows as columns. Each array is copied as it is added, so its maker may reuse it.
 
-    Values go straight into one array for as long as they agree in type and shape; then the column turns loose.
+    Values go straight into one array for as long as they agree in type and shape; then into an object column.
     """
 
     def __init__(self, expected_rows: int) -> None:

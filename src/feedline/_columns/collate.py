@@ -63,7 +63,7 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
         if padding.uneven_as_objects:
             return object_column(None if value is ABSENT else value for value in column)
         values = list(column)
-        first, other = (_shape_words(values[row]) for row in uneven.rows)
+        first, other = (_describe_shape(values[row]) for row in uneven.rows)
         absent = any(values[row] is ABSENT for row in uneven.rows)
         pad = Hint("To batch it, pass pad= (as in batch(size, pad=0))", "pad")
         raise SchemaError(
@@ -79,7 +79,7 @@ class _Uneven(Exception):
         self.rows, self.hints = (first, other), hints
 
 
-def _shape_words(value: Any) -> str:
+def _describe_shape(value: Any) -> str:
     if value is ABSENT:
         return "is missing"
     if isinstance(value, FeatureList):
@@ -113,9 +113,7 @@ def _pad_ragged(column: Ragged, pad: Any) -> Array:
         return values.reshape(shape)
     if pad is None:
         raise _Uneven(0, int(np.argmax(lengths != lengths[0])))
-    batch = filled(shape, values.dtype, pad, values)
-    batch[np.arange(shape[1]) < lengths[:, None]] = values
-    return batch
+    return column.pad_into(filled(shape, values.dtype, pad, values))
 
 
 def _stack(values: list[Any], pad: Any) -> Array:

@@ -3,7 +3,7 @@
 A column is one of:
 - a numeric array whose first axis is the rows;
 - an object array of two or more axes, holding `bytes` or `str`, whose first axis is the rows;
-- a *loose* column: a 1-D object array with any value for each row, or ABSENT where the row lacks the key;
+- an *object column*: a 1-D object array with any value for each row, or ABSENT where the row lacks the key;
 - a `Ragged`, for arrays that differ in their first axis.
 
 Which form a column takes never shows in the rows that it gives.
@@ -53,6 +53,16 @@ class Ragged:
     @classmethod
     def from_lengths(cls, values: Array, lengths: Array) -> Ragged:
         return cls(values, offsets_of(lengths))
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Array]) -> Ragged:
+        """Of one or more arrays that differ only in their first axis."""
+        return cls.from_lengths(np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows)))
+
+    def pad_into(self, out: Array) -> Array:
+        """Write each row at the start of a row of `out`, which already holds the padding."""
+        out[np.arange(out.shape[1]) < self.lengths[:, None]] = self.flat
+        return out
 
     @property
     def lengths(self) -> Array:
@@ -106,22 +116,22 @@ def take_spans(values: Array, starts: Array, lengths: Array) -> Ragged:
     return Ragged(taken, offsets)
 
 
-def copy_spans(values: Array, starts: Array, lengths: Array, out: Array, places: Array) -> None:
-    """`out[place : place + length] = values[start : start + length]` for each, between arrays of one type."""
+def copy_spans(values: Array, starts: Array, lengths: Array, out: Array, targets: Array) -> None:
+    """`out[target : target + length] = values[start : start + length]` for each, between arrays of one type."""
     if _plain_bytes(values) and _plain_bytes(out):
         entry = values[:1].nbytes
         source, target = (each.reshape(-1).view(np.uint8) for each in (values, out))
-        copy_byte_spans(source, starts * entry, lengths * entry, target, places * entry)
+        copy_byte_spans(source, starts * entry, lengths * entry, target, targets * entry)
     else:
-        out[spans(places, lengths)] = values[spans(starts, lengths)]
+        out[spans(targets, lengths)] = values[spans(starts, lengths)]
 
 
-def copy_rows(values: Array, rows: Array, out: Array, places: Array) -> None:
-    """`out[places] = values[rows]`, with no copy in between where the rows are wide."""
+def copy_rows(values: Array, rows: Array, out: Array, targets: Array) -> None:
+    """`out[targets] = values[rows]`, with no copy in between where the rows are wide."""
     if values[:1].nbytes >= _NARROWEST_SPAN and _plain_bytes(values) and _plain_bytes(out):
-        copy_spans(values, rows, np.ones_like(rows), out, places)
+        copy_spans(values, rows, np.ones_like(rows), out, targets)
     else:
-        out[places] = values[rows]
+        out[targets] = values[rows]
 
 
 def _plain_bytes(array: Array) -> bool:
@@ -164,7 +174,7 @@ def spans(starts: Array, lengths: Array) -> Array:
 
 
 def object_column(values: Iterable[Any]) -> Array:
-    """A loose column. Unlike `np.array`, it never looks inside the values."""
+    """Unlike `np.array`, it never looks inside the values."""
     return np.fromiter(values, object)
 
 
@@ -222,11 +232,11 @@ def holds_references(column: Column) -> bool:
 
 def row_sizes(column: Column) -> Array:
     """The bytes of each row. The answer is the same for every form of the same rows."""
-    values = column.values if isinstance(column, Ragged) else column
-    if values.dtype.hasobject:
+    if holds_references(column):
         return np.fromiter(map(_value_size, column), np.int64, len(column))
-    entry = values[:1].nbytes
-    return column.lengths * entry if isinstance(column, Ragged) else np.full(len(column), entry)
+    if isinstance(column, Ragged):
+        return column.lengths * column.values[:1].nbytes
+    return np.full(len(column), column[:1].nbytes)
 
 
 _OBJECT_BYTES = 48

@@ -124,8 +124,8 @@ class TypeSurvey:
             nulls |= survey._nulls
         element = survey._element(path + "[]" * depth)
         # Within a struct or a map anything may be null, so it goes without saying.
-        mark = "?" * (nulls and not path and element.isalnum() and element != "null")
-        return element + mark + (f"[{','.join('?' * depth)}]" if depth else "")
+        suffix = "?" * (nulls and not path and element.isalnum() and element != "null")
+        return element + suffix + (f"[{','.join('?' * depth)}]" if depth else "")
 
     def _element(self, path: str) -> str:
         kinds = self._kinds - {"{}"} if self._kinds & {"struct", "map"} else self._kinds

@@ -1,8 +1,8 @@
 """Where each row came from: for error messages, and as the key of its random numbers.
 
-Origins are an int64 array with a line for each row: the id of its file's name, its record number in that
+Row ids are an int64 array with a line for each row: its file id, its record number in that
 file, and a salt that tells apart rows with the same record number (other files, repeats, parts of one row).
-The id takes the low 32 bits of its column. A row from a generator has a checksum of its content in the high ones.
+The file id takes the low 32 bits of its column. A row from a generator has a checksum of its content in the high ones.
 """
 
 from __future__ import annotations
@@ -17,37 +17,37 @@ from feedline._columns.column import Array
 from feedline._columns.counter_rng import mix
 from feedline.errors import printable
 
-_PLACE, _RECORD, _SALT = range(3)
+_FILE, _RECORD, _SALT = range(3)
 _LOW_BITS = 0xFFFFFFFF
-_CHECKSUM = int(sys.byteorder == "little")  # The high half of the place, as a column of uint32.
+_CHECKSUM = int(sys.byteorder == "little")  # The high half of the file id's column, as a column of uint32.
 
-# Names are interned, so that slicing or joining origins is one operation on one array.
+# Names are interned, so that slicing or joining row ids is one operation on one array.
 _ids: dict[str, int] = {}
 _names: dict[int, str] = {}
-_fresh_ids = itertools.count()
+_new_ids = itertools.count()
 
 
 def file_id(name: str) -> int:
     """The id of a file's name, or of words such as "from_arrays". It holds in this process only."""
     if name not in _ids:
-        fresh = next(_fresh_ids)
-        _names[fresh] = name
-        _ids.setdefault(name, fresh)
+        new_id = next(_new_ids)
+        _names[new_id] = name
+        _ids.setdefault(name, new_id)
     return _ids[name]
 
 
-def name_of_file_id(place: int) -> str:
-    return _names[place & _LOW_BITS]
+def name_of_file_id(file: int) -> str:
+    return _names[file & _LOW_BITS]
 
 
 def file_ids(names: Sequence[str]) -> Array:
     return np.fromiter(map(file_id, names), np.int64, len(names))
 
 
-def make_row_ids(place: int | Array, part: int | Array, records: Array) -> Array:
+def make_row_ids(file: int | Array, part: int | Array, records: Array) -> Array:
     """`part` is the file's number within its source."""
     row_ids = np.empty((len(records), 3), np.int64)
-    row_ids[:, _PLACE], row_ids[:, _RECORD], row_ids[:, _SALT] = place, records, part
+    row_ids[:, _FILE], row_ids[:, _RECORD], row_ids[:, _SALT] = file, records, part
     return row_ids
 
 
@@ -58,7 +58,7 @@ def set_checksum(row_ids: Array, rows: int | slice, checksums: int | Array) -> N
 
 def without_checksums(row_ids: Array) -> Array:
     row_ids = row_ids.copy()
-    row_ids[:, _PLACE] &= _LOW_BITS
+    row_ids[:, _FILE] &= _LOW_BITS
     return row_ids
 
 
@@ -72,7 +72,7 @@ def records_of(row_ids: Array) -> Array:
 
 
 def salted(row_ids: Array, salt: int | Array) -> Array:
-    """The same places, with other random numbers."""
+    """The same rows, with other random numbers."""
     row_ids = row_ids.copy()
     row_ids[:, _SALT] = mix(row_ids[:, _SALT], salt).view(np.int64)
     return row_ids
@@ -81,9 +81,9 @@ def salted(row_ids: Array, salt: int | Array) -> Array:
 def row_keys(row_ids: Array, seed: int, *, by_content: bool = False) -> Array:
     """64 random bits for each row, the same wherever and whenever the row is handled."""
     keys = mix(mix(row_ids[:, _SALT], seed), row_ids[:, _RECORD])
-    return mix(keys, row_ids[:, _PLACE] >> 32) if by_content else keys
+    return mix(keys, row_ids[:, _FILE] >> 32) if by_content else keys
 
 
 def describe_row(row_ids: Array, row: int) -> str:
-    place, record, _ = row_ids[row].tolist()
-    return f"{printable(name_of_file_id(place))}: record {record}"
+    file, record, _ = row_ids[row].tolist()
+    return f"{printable(name_of_file_id(file))}: record {record}"

@@ -48,9 +48,10 @@ class Field:
         """The key and the value of a map."""
         if not found or not (element := self._parse_element(found[1])) or (element[-1] == "?" and not found[2]):
             raise SchemaError(
-                f"{type_string!r} is not a type. Write one of {', '.join(NUMBER_TYPES + TEXT_TYPES)}, "
+                f"{type_string!r} is not a type",
+                f"Write one of {', '.join(NUMBER_TYPES + TEXT_TYPES)}, "
                 'with an optional shape, as in "float32[28,28]" or "int64[?]"; or a nested type, as in '
-                '"{role: str, content: str}[?]", "map<str, int64>" or "int32?[?]"'
+                '"{role: str, content: str}[?]", "map<str, int64>" or "int32?[?]"',
             )
         self.type: str = element
         self.nested = element not in NUMBER_TYPES + TEXT_TYPES
@@ -58,8 +59,8 @@ class Field:
         self.shape: Shape = tuple(None if axis.strip() == "?" else int(axis) for axis in axes)
         if len(self.shape) > _MOST_AXES or math.prod(axis or 1 for axis in self.shape) >= _TOO_MANY_VALUES:
             raise SchemaError(
-                f"{type_string!r:.80} is too large: a type has at most {_MOST_AXES} axes, and under 2**40 values. "
-                "Write the shape of one row"
+                f"{type_string!r:.80} is too large: a type has at most {_MOST_AXES} axes, and under 2**40 values",
+                "Write the shape of one row",
             )
         self.default: Any = None if default is None else self._fit_default(default)
 
@@ -146,7 +147,9 @@ def _split(text: str) -> list[str]:
     for token in re.findall(rf"{_QUOTED}|.", text, re.DOTALL):
         depth += (token in "{[<") - (token in "}]>")
         if depth > _MOST_AXES:
-            raise SchemaError(f"a type may be nested {_MOST_AXES} levels deep; flatten the values with map")
+            raise SchemaError(
+                f"a type may be nested {_MOST_AXES} levels deep", Hint("flatten the values with map", "flatten")
+            )
         if token == "," and not depth:
             parts.append("")
         else:
@@ -265,5 +268,5 @@ def _arrays_in(value: Any, outer: tuple[int, ...]) -> Iterator[tuple[Array, tupl
 def optional_schema(schema: UserSchema | None) -> Schema | None:
     fields = None if schema is None else parse_schema(schema)
     if fields == {}:
-        raise SchemaError("the schema names no columns; leave it out to read them all")
+        raise SchemaError("the schema names no columns", "leave it out to read them all")
     return fields

@@ -42,7 +42,7 @@ class Step(abc.ABC):
 
     @abc.abstractmethod
     def _apply(self, column: Column, keys: Array) -> Column:
-        """A new value for each row. `keys` holds 64 random bits for each, and is the only source of chance.
+        """A new value for each row. `keys` holds 64 random bits for each, and is the only source of randomness.
 
         Several threads call this at once. If it raises, the engine calls it again a row at a time, and adds the
         row's file and record to the error.

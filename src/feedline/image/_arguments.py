@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 import numpy as np
 
-from feedline._arguments import whole
-
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+from feedline._arguments import number, whole
 
 
 def _listed(value: Any) -> list[Any]:
@@ -36,14 +33,6 @@ def margins(value: Any) -> tuple[int, int, int, int]:
     raise ValueError(
         f"padding must be one number, (vertical, horizontal) or (top, bottom, left, right); got {value!r:.60}"
     )
-
-
-def number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number; got {value!r:.60}")
-    if not abs(float(value)) <= _LARGEST_FLOAT32:
-        raise ValueError(f"{name} must be finite as a float32; got {value}")
-    return float(value)
 
 
 def per_channel(name: str, value: Any) -> tuple[float, ...]:

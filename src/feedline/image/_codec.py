@@ -1,4 +1,4 @@
-"""Encoded images to pixels. The content decides the format, and bad data is always a `FeedlineError`."""
+"""Encoded images to pixels, and back. The content decides the format, and bad data is always a `FeedlineError`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,19 @@ from feedline._columns.column import Array
 from feedline.errors import FeedlineError, SchemaError
 from feedline.image import _jpeg, _pillow
 from feedline.image._header import Header, upright_header
+from feedline.image._pillow import encode
 
-__all__ = ["MAX_PIXELS", "Header", "decode", "decode_16_bit", "decode_frames", "format_of", "probe"]
+__all__ = [
+    "MAX_PIXELS",
+    "Header",
+    "decode",
+    "decode_16_bit",
+    "decode_frames",
+    "encode",
+    "format_of",
+    "jpeg_shape",
+    "probe",
+]
 
 MAX_PIXELS = 80_000_000
 """The default limit on an image's height times its width."""
@@ -43,6 +54,11 @@ def probe(data: bytes, *, orient: bool = False, max_pixels: int = MAX_PIXELS) ->
     return upright_header(format, frame.height, frame.width, frame.orientation)
 
 
+def jpeg_shape(data: bytes) -> tuple[int, int, int]:
+    """The height, width and number of components that a JPEG's header states, however large."""
+    return _jpeg.read_frame(data, False, 1 << 32)[:3]
+
+
 def decode(
     data: bytes,
     *,
@@ -51,20 +67,20 @@ def decode(
     max_pixels: int = MAX_PIXELS,
     rows: int | None = None,
     shrink: int = 1,
-    fast: bool = False,
-    blocky: bool = False,
+    fast_dct: bool = False,
+    fast_upsample: bool = False,
 ) -> Array:
     """The first frame, as a new, contiguous uint8 array of height x width x channels.
 
     `mode` is "RGB", "L", "RGBA", or None for its own colours: grey or RGB, then alpha if any. `orient` applies the
     EXIF orientation. `rows` gives only that many rows of the result, which spares a baseline JPEG the rest. For a JPEG
-    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, `fast` takes the less exact integer DCT, and `blocky`
-    repeats the colour samples rather than blending them.
+    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, `fast_dct` takes the less exact integer DCT,
+    and `fast_upsample` repeats the colour samples rather than blending them.
     """
     format = format_of(data)
     if format == "JPEG":
         frame = _jpeg.read_frame(data, orient, max_pixels)
-        return _jpeg.decode(data, frame, mode, rows, shrink, (fast, blocky))[:rows]
+        return _jpeg.decode(data, frame, mode, rows, shrink, (fast_dct, fast_upsample))[:rows]
     return _pillow.decode(data, format, mode, orient, max_pixels)[:rows]
 
 
@@ -73,7 +89,7 @@ def decode_16_bit(data: bytes, *, max_pixels: int = MAX_PIXELS) -> Array:
     pixels = decode(data, mode=None, max_pixels=max_pixels)
     if format_of(data) != "PNG" or data[24] != 16:
         return pixels * np.uint16(257)
-    samples = _pillow.deep_png(data, max_pixels)
+    samples = _pillow.png_16_bit(data)
     # A colour that is marked as transparent adds a channel that is not among the samples.
     return np.dstack([samples, pixels[..., samples.shape[2] :] * np.uint16(257)])
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,11 @@ def adjust_brightness(image: Array, factor: float) -> Array:
 def adjust_contrast(image: Array, factor: float) -> Array:
     """0 gives the image's mean grey all over, and 1 the same image."""
 
-    def mean_grey(planes: Array) -> float:
+    def mean_gray(planes: Array) -> float:
         mean = float(luma(planes).mean())
         return math.floor(mean + 0.5) if image.dtype == np.uint8 else mean
 
-    return _blend(image, mean_grey, factor)
+    return _blend(image, mean_gray, factor)
 
 
 def adjust_saturation(image: Array, factor: float) -> Array:
@@ -46,21 +46,25 @@ def adjust_saturation(image: Array, factor: float) -> Array:
 
 def adjust_hue(image: Array, turns: float) -> Array:
     """Turn the colour wheel of HSV: a third of a turn takes red to green."""
-    planes = _colour_planes(image)
+    planes = _color_planes(image)
     if len(planes) == 1:
         return image.copy()
-    red, green, blue = planes = planes.astype(np.result_type(planes, np.float32))
+    planes = planes.astype(np.result_type(planes, np.float32))
     value = planes.max(axis=0)
     chroma = value - planes.min(axis=0)
-    # Angles are in sixths of a turn. Multiplying them by the chroma avoids dividing by it.
-    angle = np.where(
-        value == red, green - blue, np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    )
+    angle = hue_angle(planes, value, chroma)
     for plane, primary in zip(planes, (0, 2, 4)):
         away = np.abs(angle + ((6 * turns - primary + 1) % 6 - 1) * chroma)
         away = np.minimum(np.minimum(away, np.abs(away - 6 * chroma)), np.abs(away - 12 * chroma))
         plane[...] = value - np.minimum(np.maximum(away - chroma, 0), chroma)
     return _with_planes(image, np.rint(planes) if image.dtype == np.uint8 else planes)
+
+
+def hue_angle(planes: Iterable[Array], value: Array, chroma: Array) -> Array:
+    """In sixths of a turn, times the chroma, which avoids dividing by it."""
+    red, green, blue = planes
+    others = np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    return np.where(value == red, green - blue, others)
 
 
 def luma(planes: Array) -> Array:
@@ -74,7 +78,7 @@ def luma(planes: Array) -> Array:
 
 
 def _blend(image: Array, origin_of: Callable[[Array], Array | float], factor: float) -> Array:
-    planes = _colour_planes(image)
+    planes = _color_planes(image)
     dtype = np.result_type(planes, np.float32)
     origin = np.asarray(origin_of(planes), dtype)
     blended = planes.astype(dtype)
@@ -84,7 +88,7 @@ def _blend(image: Array, origin_of: Callable[[Array], Array | float], factor: fl
     return _with_planes(image, blended)
 
 
-def _colour_planes(image: Array) -> Array:
+def _color_planes(image: Array) -> Array:
     """The colour channels, first: NumPy is slow along an axis of three."""
     planes = np.atleast_3d(image).transpose(2, 0, 1)
     return np.ascontiguousarray(planes[: 3 if len(planes) >= 3 else 1])
@@ -119,12 +123,19 @@ class ColorJitter(PerImage):
         for name, _, neutral in _ADJUSTMENTS:
             object.__setattr__(self, name, _range(name, getattr(self, name), neutral))
 
+    @property
+    def _adjustments(self) -> list[tuple[int, Callable[[Array, float], Array], tuple[float, float]]]:
+        """The salt, function and range of each that changes anything."""
+        return [
+            (salt, adjust, getattr(self, name))
+            for salt, (name, adjust, neutral) in enumerate(_ADJUSTMENTS)
+            if getattr(self, name) != (neutral, neutral)
+        ]
+
     def _apply(self, column: Column, keys: Array) -> Column:
         images = [checked_pixels("ColorJitter", value) for value in column]
-        for salt, (name, adjust, neutral) in enumerate(_ADJUSTMENTS):
-            low, high = getattr(self, name)
-            if not low == high == neutral:
-                images = list(map(adjust, images, (low + (high - low) * counter_rng.uniform(keys, salt)).tolist()))
+        for salt, adjust, (low, high) in self._adjustments:
+            images = list(map(adjust, images, (low + (high - low) * counter_rng.uniform(keys, salt)).tolist()))
         return object_column(images)
 
     def _field(self, given: Field) -> Field:

@@ -29,8 +29,8 @@ class Decode(ImageStep):
     least that long. That is quicker, and changes the pixels.
     """
 
-    _goes_first = True
-    _fast = _blocky = False
+    _takes_encoded = True
+    _fast_dct = _fast_upsample = False
 
     def __init__(
         self,
@@ -61,12 +61,12 @@ class Decode(ImageStep):
         value = encoded_bytes(value)
         if self.mode is None:
             samples, indexed = self._as_stored(value)
-            picture = LazyImage.of(samples)
-            picture.indexed = indexed
-            return picture
+            image = LazyImage.of(samples)
+            image.indexed = indexed
+            return image
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
         shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
-        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not (self._fast or self._blocky)
+        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not (self._fast_dct or self._fast_upsample)
         plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
 
         def part(rows: range, columns: range) -> Array:
@@ -88,8 +88,8 @@ class Decode(ImageStep):
             max_pixels=self.max_pixels,
             rows=rows,
             shrink=shrink,
-            fast=self._fast,
-            blocky=self._blocky,
+            fast_dct=self._fast_dct,
+            fast_upsample=self._fast_upsample,
         )
 
     def _shrink(self, side: int) -> int:
@@ -112,7 +112,7 @@ def encoded_bytes(value: Any) -> Any:
     if value.ndim == 1 and value.dtype == UINT8:
         return value.tobytes()
     if value.dtype != object:
-        raise SchemaError(f"an encoded image must be bytes; got an array of {value.dtype}. Is it decoded already?")
+        raise SchemaError(f"an encoded image must be bytes; got an array of {value.dtype}", "Is it decoded already?")
     if value.size != 1:
         raise SchemaError(f"Decode takes one encoded image in each row; got a list of {value.size}")
     return value.item()

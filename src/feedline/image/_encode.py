@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import io
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,10 @@ import numpy as np
 from feedline import _arguments as arguments
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
-from feedline.errors import SchemaError
+from feedline.errors import Hint, SchemaError
+from feedline.image import _codec
 from feedline.image._fusion import PerImage
+from feedline.image._lazy_image import DECODE_8_BITS
 
 _LONGEST_SIDES = {"jpeg": 65500, "png": 2**31 - 1, "webp": 16383}
 _DEFAULT_QUALITY = 95
@@ -48,37 +49,34 @@ class Encode(PerImage):
 
     def _encode(self, pixels: Array) -> bytes:
         if max(pixels.shape) > (longest := _LONGEST_SIDES[self.format]):
-            raise SchemaError(f"{self.format} holds at most {longest} pixels a side; found {pixels.shape}. Use png")
+            raise SchemaError(f"{self.format} holds at most {longest} pixels a side; found {pixels.shape}", "Use png")
         if self.format == "jpeg":
             return _jpeg(pixels, self.quality or _DEFAULT_QUALITY)
-        from PIL import Image
-
         # Without `exact`, WebP alters the colours of transparent pixels.
         options: dict[str, Any] = {"quality": self.quality} if self.quality else {"lossless": True, "exact": True}
-        file = io.BytesIO()
-        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, self.format, **options)
-        return file.getvalue()
+        return _codec.encode(pixels, self.format, **options)
 
 
 def _jpeg(pixels: Array, quality: int) -> bytes:
     import simplejpeg
 
     if pixels.shape[2] in (2, 4):
-        raise SchemaError('JPEG cannot hold alpha. Use Encode("png") or Encode("webp"), or decode the image as RGB')
+        raise SchemaError(
+            "JPEG cannot hold alpha",
+            Hint('Use Encode("png") or Encode("webp"), or decode the image as RGB', "no_alpha"),
+        )
     colorspace, subsampling = ("RGB", "420") if pixels.shape[2] == 3 else ("GRAY", "Gray")
     return bytes(simplejpeg.encode_jpeg(pixels.copy(), quality, colorspace, subsampling))
 
 
 def checked_pixels(step: str, value: Any) -> Array:
     if not isinstance(value, np.ndarray):
-        raise SchemaError(f"{step} takes pixels; found {type(value).__name__}. Put Decode() before it")
+        raise SchemaError(f"{step} takes pixels; found {type(value).__name__}", "Put Decode() before it")
     if value.dtype == np.uint16:
-        raise SchemaError(
-            f'{step} takes 8-bit pixels; found uint16. For the high 8 bits, give Decode a mode such as "RGB"'
-        )
+        raise SchemaError(f"{step} takes 8-bit pixels; found uint16", DECODE_8_BITS)
     if value.dtype != np.uint8 or value.ndim not in (2, 3) or not value.size or np.atleast_3d(value).shape[2] > 4:
         raise SchemaError(
-            f"{step} takes uint8 pixels of height x width x 1 to 4 channels; found {value.dtype} {value.shape}. "
-            "Put it before Rescale, Normalize and ChannelsFirst"
+            f"{step} takes uint8 pixels of height x width x 1 to 4 channels; found {value.dtype} {value.shape}",
+            Hint("Put it before Rescale, Normalize and ChannelsFirst", "step_order"),
         )
     return value

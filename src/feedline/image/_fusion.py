@@ -31,8 +31,8 @@ class PerImage(Step):
         could_be_batch, could_be_image = shape[0] <= size, shape[2] <= _MOST_CHANNELS
         if could_be_batch == could_be_image:
             raise SchemaError(
-                f"after batch and a function of yours, the shape {shape} may be grey images or one image with "
-                "channels. Put the image steps before batch, or have the function give N x H x W x C"
+                f"after batch and a function of yours, the shape {shape} may be grey images or one image with channels",
+                "Put the image steps before batch, or have the function give N x H x W x C",
             )
         return could_be_batch
 
@@ -43,19 +43,18 @@ class ImageStep(PerImage):
     _draws = 0
     """How many random numbers `_edit` takes."""
 
-    _goes_first = False
+    _takes_encoded = False
     """Whether it takes something other than pixels, so that it cannot be fused onto an earlier step."""
 
-    _goes_last = False
-    """Whether it puts the channels first."""
+    _puts_channels_first = False
     _takes_any_layout = False
 
     _pixelwise = False
     """Whether each pixel of the result follows from the same pixel of the input alone."""
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        """The picture after this step. It may be the given one, changed. The draws are uniform in [0, 1)."""
-        return picture
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        """The image after this step. It may be the given one, changed. The draws are uniform in [0, 1)."""
+        return image
 
     def _open(self, value: Any) -> LazyImage:
         return LazyImage.of(value)
@@ -74,41 +73,43 @@ class ImageStep(PerImage):
         first = self._parts[0]
         if all(part._takes_any_layout for part in self._parts):
             return len(shape) > 3 or (certain and len(shape) == 3)
-        return first._is_batch(shape, size, certain) if first._goes_first else super()._is_batch(shape, size, certain)
+        return (
+            first._is_batch(shape, size, certain) if first._takes_encoded else super()._is_batch(shape, size, certain)
+        )
 
     def _apply(self, column: Column, keys: Array) -> Column:
         dense = isinstance(column, np.ndarray) and column.ndim in (3, 4) and column.size
         if dense and len(column) > 1 and all(part._pixelwise for part in self._parts):
             # Small images are far quicker as one tall image.
-            images = np.asarray(column)
-            tall = self._apply(images.reshape(1, -1, *images.shape[2:]), keys[..., :1])
-            return np.asarray(tall).reshape(images.shape)
-        pictures = self._pictures(column, keys)
-        if len({(picture.shape, picture.dtype) for picture in pictures}) != 1:
-            return object_column(picture.render(new_array(picture.shape, picture.dtype)) for picture in pictures)
-        out = new_array((len(pictures), *pictures[0].shape), pictures[0].dtype)
-        for picture, place in zip(pictures, out):
-            picture.render(place)
+            stacked = np.asarray(column)
+            tall = self._apply(stacked.reshape(1, -1, *stacked.shape[2:]), keys[..., :1])
+            return np.asarray(tall).reshape(stacked.shape)
+        images = self._lazy_images(column, keys)
+        if len({(image.shape, image.dtype) for image in images}) != 1:
+            return object_column(image.render(new_array(image.shape, image.dtype)) for image in images)
+        out = new_array((len(images), *images[0].shape), images[0].dtype)
+        for image, place in zip(images, out):
+            image.render(place)
         return out
 
     def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
-        for picture, place in zip(self._pictures(column, keys), out):
-            picture.render(place)
+        for image, place in zip(self._lazy_images(column, keys), out):
+            image.render(place)
 
-    def _pictures(self, column: Column, keys: Array) -> list[LazyImage]:
+    def _lazy_images(self, column: Column, keys: Array) -> list[LazyImage]:
         parts = self._parts
-        edits = [(part._edit, _draw(line, part._draws)) for part, line in zip(parts, np.atleast_2d(keys))]
-        pictures = []
+        edits = [(part._edit, uniform_draws(line, part._draws)) for part, line in zip(parts, np.atleast_2d(keys))]
+        images = []
         for row, value in enumerate(column):
-            picture = parts[0]._open(value)
+            image = parts[0]._open(value)
             for edit, draws in edits:
-                picture = edit(picture, draws[row])
-            pictures.append(picture)
-        return pictures
+                image = edit(image, draws[row])
+            images.append(image)
+        return images
 
     def _field(self, given: Field) -> Field | None:
         element, shape = given.type, given.shape
-        if not self._parts[0]._goes_first and (len(shape) not in (2, 3) or element not in ("uint8", "float32")):
+        if not self._parts[0]._takes_encoded and (len(shape) not in (2, 3) or element not in ("uint8", "float32")):
             return None
         for part in self._parts:
             element, shape = part._type_after(element, shape)
@@ -116,12 +117,18 @@ class ImageStep(PerImage):
 
     def _check_after(self, earlier: Iterable[Step]) -> None:
         given = (step._unbatched for step in earlier)
-        if not self._takes_any_layout and any(isinstance(step, ImageStep) and step._goes_last for step in given):
+        if not self._takes_any_layout and any(
+            isinstance(step, ImageStep) and step._puts_channels_first for step in given
+        ):
             name = type(self).__name__
             raise ValueError(f"{name} takes an image with its channels last; put it before ChannelsFirst")
 
     def _fuse(self, following: Step) -> Step | None:
-        if self._parts[-1]._goes_last or not isinstance(following, ImageStep) or following._parts[0]._goes_first:
+        if (
+            self._parts[-1]._puts_channels_first
+            or not isinstance(following, ImageStep)
+            or following._parts[0]._takes_encoded
+        ):
             return None
         return _Fused(self._parts + following._parts)
 
@@ -130,7 +137,7 @@ class ImageStep(PerImage):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-def _draw(keys: Array, count: int) -> Sequence[Sequence[float]]:
+def uniform_draws(keys: Array, count: int) -> Sequence[Sequence[float]]:
     if not count:
         return [()] * len(keys)
     return uniform(mix(keys[:, np.newaxis], np.arange(count)), 0).tolist()  # type: ignore[no-any-return]

@@ -8,13 +8,12 @@ from typing import Final
 
 import numpy as np
 
-from feedline._arguments import choice, flag, whole
+from feedline._arguments import choice, flag, whole, within
 from feedline._columns.schema import Shape
 from feedline.errors import SchemaError
-from feedline.image._arguments import height_and_width, interval, margins, number, per_channel
+from feedline.image._arguments import height_and_width, interval, margins, per_channel
 from feedline.image._fusion import ImageStep, Size
-from feedline.image._lazy_image import UINT8, LazyImage, Sampling
-from feedline.image._warp import bordered
+from feedline.image._lazy_image import UINT8, LazyImage, Sampling, padded
 
 _METHODS: Final = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
@@ -28,14 +27,14 @@ class Resample(ImageStep):
         self.size = height_and_width(size) if np.ndim(size) else whole("size", size, 1)
         self._sampling = sampling
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
         if isinstance(self.size, tuple):
-            return picture.resize(*self.size, self._sampling)
-        height, width = _with_shorter_side(self.size, *picture.size)
+            return image.resize(*self.size, self._sampling)
+        height, width = _with_shorter_side(self.size, *image.size)
         # A small file can hold a very thin image.
         if height * width > _MOST_RESIZED_PIXELS:
-            raise SchemaError(f"an image of the shape {picture.shape} would grow to {height} x {width}. Crop it first")
-        return picture.resize(height, width, self._sampling)
+            raise SchemaError(f"an image of the shape {image.shape} would grow to {height} x {width}", "Crop it first")
+        return image.resize(height, width, self._sampling)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after("float32" if self._sampling.to_float else element, shape)
@@ -81,18 +80,8 @@ class _ToSize(ImageStep):
 class CenterCrop(_ToSize):
     """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return _centred(picture, *self.size)
-
-
-def _centred(picture: LazyImage, height: int, width: int) -> LazyImage:
-    rows, columns = picture.size
-    return picture.crop((rows - height) // 2, (columns - width) // 2, height, width)
-
-
-def _anywhere(picture: LazyImage, height: int, width: int, draws: Sequence[float]) -> LazyImage:
-    rows, columns = picture.size
-    return picture.crop(int(draws[0] * (rows - height + 1)), int(draws[1] * (columns - width + 1)), height, width)
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        return image.center_crop(*self.size)
 
 
 class RandomCrop(_ToSize):
@@ -112,8 +101,8 @@ class RandomCrop(_ToSize):
         super().__init__(size)
         self._pad = Pad(padding, fill=fill, mode=mode)
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return _anywhere(self._pad._edit(picture, ()), *self.size, draws)
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        return self._pad._edit(image, ()).random_crop(*self.size, draws)
 
     def __repr__(self) -> str:
         return f"RandomCrop(size={self.size}, {repr(self._pad).removeprefix('Pad(')}"
@@ -143,20 +132,20 @@ class RandomResizedCrop(_ToSize):
         self._sampling = _sampling(method, antialias)
         self.method, self.antialias = method, self._sampling.antialias
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return self._cropped(picture, draws).resize(*self.size, self._sampling)
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        return self._cropped(image, draws).resize(*self.size, self._sampling)
 
-    def _cropped(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        rows, columns = picture.size
+    def _cropped(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        rows, columns = image.size
         (least, most), (narrowest, widest) = self.scale, self.ratio
         for at in range(2, len(draws), 2):
             area = rows * columns * (least + (most - least) * draws[at])
             ratio = narrowest * (widest / narrowest) ** draws[at + 1]
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= rows and 0 < width <= columns:
-                return _anywhere(picture, height, width, draws)
+                return image.random_crop(height, width, draws)
         height, width = min(rows, round(columns / narrowest)), min(columns, round(rows * widest))
-        return _centred(picture, max(height, 1), max(width, 1))
+        return image.center_crop(max(height, 1), max(width, 1))
 
 
 class RandomFlip(ImageStep):
@@ -166,12 +155,10 @@ class RandomFlip(ImageStep):
     _draws = 1
 
     def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
-        self.probability, self.vertical = number("probability", probability), flag("vertical", vertical)
-        if not 0 <= self.probability <= 1:
-            raise ValueError(f"probability must be from 0 to 1; got {probability}")
+        self.probability, self.vertical = within("probability", probability, 0, 1), flag("vertical", vertical)
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return picture.flip(self.vertical) if draws[0] < self.probability else picture
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        return image.flip(self.vertical) if draws[0] < self.probability else image
 
 
 class Pad(ImageStep):
@@ -189,14 +176,14 @@ class Pad(ImageStep):
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
         if not any(self.padding):
-            return picture
+            return image
         if self.mode == "constant":
-            picture.require_channels(self._value)
-            if picture.dtype == UINT8 and not self._fits_uint8:
+            image.require_channels(self._value)
+            if image.dtype == UINT8 and not self._fits_uint8:
                 raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
-        return picture.replaced(bordered(picture.array(), self.padding, self._value * picture.channels, self.mode))
+        return image.replaced(padded(image.array(), self.padding, self._value * image.channels, self.mode))
 
     def _size_after(self, size: Size) -> Size:
         (height, width), (top, bottom, left, right) = size, self.padding

@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 from feedline._columns.column import Array
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint
 
 EXIF_PREFIX = b"Exif\0\0"
 ORIENTATION_TAG = 0x0112
@@ -28,8 +28,8 @@ def check_size(format: str, height: int, width: int, max_pixels: int) -> None:
         raise damaged(format, f"it claims {height} x {width} pixels")
     if height * width > max_pixels:
         raise FeedlineError(
-            f"the {format} image claims {height} x {width} pixels, more than the limit of {max_pixels:,}. "
-            "If it really is that large, raise max_pixels"
+            f"the {format} image claims {height} x {width} pixels, more than the limit of {max_pixels:,}",
+            Hint("If it really is that large, raise max_pixels", "max_pixels"),
         )
 
 

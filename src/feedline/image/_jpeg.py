@@ -21,6 +21,7 @@ _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL_FRAMES = 0xC0, 0xC1
 # Restart markers and stuffed zeros are part of a scan's data.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+# simplejpeg passes on libjpeg's text alone, without its code, and only decoding the scan could find such bytes.
 _STRAY_BYTES = "extraneous bytes before marker"
 _STRAY_BYTES_AT_END = _STRAY_BYTES + " 0xd9"
 
@@ -93,12 +94,21 @@ def decode(
     if problem and not problem.endswith(_STRAY_BYTES_AT_END):
         data = _tidy(data)
         pixels, problem = _decompress(data, frame, frame.height, mode, shrink, fast)
-        if "subsampling" in problem:
-            # The ratio is legal, but none of the few that simplejpeg has a name for.
+        if problem and not _reads_header(data):
+            # The ratio of chroma may be legal, but none of the few that simplejpeg has a name for.
             pixels = _pillow.decode_jpeg(data, mode, shrink)
         elif problem and _STRAY_BYTES not in problem:
             raise damaged("JPEG", problem)
     return upright(pixels, frame.orientation)
+
+
+def _reads_header(data: bytes) -> bool:
+    import simplejpeg
+
+    try:
+        return bool(simplejpeg.decode_jpeg_header(data, strict=False))
+    except ValueError:
+        return False
 
 
 def _decompress(
@@ -107,8 +117,8 @@ def _decompress(
     """The pixels, and libjpeg's complaint if it has one. They are complete if that is of stray bytes after a scan."""
     import simplejpeg
 
-    inks = frame.components == 4
-    colorspace, channels = _COLORSPACES["CMYK" if inks else mode]
+    cmyk = frame.components == 4
+    colorspace, channels = _COLORSPACES["CMYK" if cmyk else mode]
     height, width = -(-height // shrink), -(-frame.width // shrink)
     pixels = new_array((height, width, channels), UINT8)
     problem = ""
@@ -116,7 +126,7 @@ def _decompress(
         simplejpeg.decode_jpeg(data, colorspace, *fast, height, width, shrink, pixels)
     except ValueError as error:
         problem = str(error)
-    return _pillow.from_inks(pixels, mode) if inks else pixels, problem
+    return _pillow.from_cmyk(pixels, mode) if cmyk else pixels, problem
 
 
 def _tidy(data: bytes) -> bytes:

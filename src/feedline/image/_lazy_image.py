@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ Operation: TypeAlias = tuple[Literal["+", "-", "*", "/"], tuple[float, ...]]
 """Done in float32, with one constant or one for each channel."""
 
 UINT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
+DECODE_8_BITS = Hint('For 8 bits, give Decode a mode such as "RGB"', "decode_8_bits")
 
 
 class Sampling(NamedTuple):
@@ -34,9 +36,9 @@ _COPY = Sampling("nearest")
 
 
 class LazyImage:
-    """The pending work always has this order: crop, resize, crop and flip, arithmetic, layout.
+    """Its edits are always applied in this order: crop, resize, crop and flip, arithmetic, layout.
 
-    An edit that would change the result by moving to its place in that order has the pending work done first.
+    An edit that would change the result by moving to its place in that order has the earlier ones applied first.
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], part: Callable[[range, range], Array]) -> None:
@@ -61,16 +63,17 @@ class LazyImage:
             raise SchemaError(f"an image is H x W or H x W x C, with at least one pixel; got the shape {pixels.shape}")
         if pixels.dtype not in (UINT8, FLOAT32):
             raise SchemaError(
-                f"an image is uint8 or float32; got {pixels.dtype}. To keep its values, put "
-                'lambda image: image.astype("float32") before this step. For 8 bits, give Decode a mode such as "RGB"'
+                f"an image is uint8 or float32; got {pixels.dtype}",
+                Hint('To keep its values, put lambda image: image.astype("float32") before this step', "as_float"),
+                DECODE_8_BITS,
             )
         return cls(pixels.shape, pixels.dtype, partial(cut, np.atleast_3d(np.require(pixels, requirements=["C", "A"]))))
 
     def replaced(self, pixels: Array) -> LazyImage:
-        """A picture of pixels that were made from these, and mean the same."""
-        picture = LazyImage.of(pixels)
-        picture.indexed = self.indexed
-        return picture
+        """An image of pixels that were made from these, and mean the same."""
+        image = LazyImage.of(pixels)
+        image.indexed = self.indexed
+        return image
 
     @property
     def size(self) -> tuple[int, int]:
@@ -91,11 +94,20 @@ class LazyImage:
     def crop(self, top: int, left: int, height: int, width: int) -> LazyImage:
         if min(top, left) < 0 or top + height > len(self._rows) or left + width > len(self._columns):
             raise SchemaError(
-                f"a crop of {height} x {width} does not fit in an image of {len(self._rows)} x {len(self._columns)}. "
-                "Resize or Pad it first"
+                f"a crop of {height} x {width} does not fit in an image of {len(self._rows)} x {len(self._columns)}",
+                "Resize or Pad it first",
             )
         self._rows, self._columns = self._rows[top : top + height], self._columns[left : left + width]
         return self
+
+    def center_crop(self, height: int, width: int) -> LazyImage:
+        rows, columns = self.size
+        return self.crop((rows - height) // 2, (columns - width) // 2, height, width)
+
+    def random_crop(self, height: int, width: int, draws: Sequence[float]) -> LazyImage:
+        """The first two draws, uniform in [0, 1), choose the top and the left."""
+        rows, columns = self.size
+        return self.crop(int(draws[0] * (rows - height + 1)), int(draws[1] * (columns - width + 1)), height, width)
 
     def flip(self, vertically: bool) -> LazyImage:
         if vertically:
@@ -132,8 +144,8 @@ class LazyImage:
     def require_channels(self, constants: tuple[float, ...]) -> None:
         if len(constants) not in (1, self.channels):
             raise SchemaError(
-                f"there are values for {len(constants)} channels, but the image has {self.channels}. "
-                "Give one for each channel, and keep the channels last until this step is done"
+                f"there are values for {len(constants)} channels, but the image has {self.channels}",
+                "Give one for each channel, and keep the channels last until this step is done",
             )
 
     @property
@@ -169,3 +181,17 @@ def _axis(source: int, target: int, kept: range) -> tuple[int, int, int, int, in
 
 def cut(pixels: Array, rows: range, columns: range) -> Array:
     return pixels[rows.start : rows.stop, columns.start : columns.stop]
+
+
+def padded(image: Array, margins: Sequence[int], fill: Sequence[float], mode: Any = "constant") -> Array:
+    """Margins are top, bottom, left and right. `fill` is cut to the channels, and further channels get 0."""
+    top, bottom, left, right = margins
+    if mode != "constant":
+        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode)
+    height, width = image.shape[:2]
+    result = np.empty((top + height + bottom, left + width + right, *image.shape[2:]), image.dtype)
+    channels = math.prod(image.shape[2:])
+    result[0] = [*fill, *[0] * channels][:channels]
+    result[1:] = result[0]
+    result[top : top + height, left : left + width] = image
+    return result

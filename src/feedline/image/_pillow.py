@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint
 from feedline.image._header import (
     ORIENTATION_TAG,
     Header,
@@ -28,15 +28,14 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "WebP", "TIFF": "Tiff", "PPM": "Ppm"}
-_GREY_MODES = "1", "L", "LA", "I", "I;16", "I;16B", "I;16L"
-_UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}
+_GRAY_MODES = "1", "L", "LA", "I", "I;16", "I;16B", "I;16L"
 _PNG_METADATA = b"tEXt", b"zTXt", b"iTXt", b"iCCP"
 _SAMPLE_FORMAT, _SIGNED = 339, 2
 
 
 def probe(data: bytes, format: str, orient: bool, max_pixels: int) -> Header:
     with opened(data, format, max_pixels) as image:
-        return upright_header(format, image.height, image.width, pending_turn(image, orient))
+        return upright_header(format, image.height, image.width, remaining_orientation(image, orient))
 
 
 def verify(data: bytes, format: str, max_pixels: int) -> None:
@@ -49,8 +48,8 @@ def verify(data: bytes, format: str, max_pixels: int) -> None:
 def decode(data: bytes, format: str, mode: str | None, orient: bool, max_pixels: int) -> Array:
     verify(data, format, max_pixels)
     with opened(data, format, max_pixels) as image:
-        turn = pending_turn(image, orient)
-        return upright(pixels(image, mode or own_mode(image, data)), turn)
+        orientation = remaining_orientation(image, orient)
+        return upright(pixels(image, mode or stored_mode(image, data)), orientation)
 
 
 def decode_jpeg(data: bytes, mode: str, shrink: int) -> Array:
@@ -59,11 +58,11 @@ def decode_jpeg(data: bytes, mode: str, shrink: int) -> Array:
         return pixels(image.reduce(shrink), mode)
 
 
-def from_inks(inks: Array, mode: str) -> Array:
+def from_cmyk(cmyk: Array, mode: str) -> Array:
     """The colours of a JPEG's CMYK samples, which are stored inverted."""
     from PIL import Image
 
-    return pixels(Image.frombytes("CMYK", (inks.shape[1], inks.shape[0]), inks.data, "raw", "CMYK;I"), mode)
+    return pixels(Image.frombytes("CMYK", (cmyk.shape[1], cmyk.shape[0]), cmyk.data, "raw", "CMYK;I"), mode)
 
 
 def frames(data: bytes, format: str, mode: str, max_pixels: int) -> Array:
@@ -77,22 +76,30 @@ def frames(data: bytes, format: str, mode: str, max_pixels: int) -> Array:
         return np.stack(found)
 
 
-def deep_png(data: bytes, max_pixels: int) -> Array:
-    """The samples of a 16-bit PNG. Pillow keeps 8 bits of a colour, so the other 8 take a second pass."""
+def encode(pixels: Array, format: str, **options: Any) -> bytes:
+    """Of height x width x channels. The options are Pillow's."""
+    from PIL import Image
 
-    def unpacked(layout: str) -> Array:
-        with opened(data, "PNG", max_pixels) as image:
-            image.tile = [tile._replace(args=layout) for tile in image.tile]
-            return np.atleast_3d(image)
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
 
-    colour_type = data[25]
-    if colour_type == 0:
-        return unpacked("I;16B").astype(np.uint16)
-    if colour_type == 4:
-        return unpacked("RGBA").view(">u2").astype(np.uint16)
-    mode = "RGB" if colour_type == 2 else "RGBA"
-    samples = unpacked(f"{mode};16B").astype(np.uint16) << 8
-    return np.asarray(samples | unpacked(f"{mode};16L"))
+
+def png_16_bit(data: bytes) -> Array:
+    """The samples of a sound 16-bit PNG. Pillow keeps 8 bits of a colour, so the other 8 take a second pass."""
+    from PIL import Image
+
+    width, height, color_type, interlaced = struct.unpack_from(">IIxBxxB", data, 16)
+    stream = b"".join(data[start + 8 : end - 4] for kind, start, end in _png_chunks(data) if kind == b"IDAT")
+
+    def unpacked(mode: str, layout: str) -> Array:
+        return np.atleast_3d(np.asarray(Image.frombytes(mode, (width, height), stream, "zip", layout, interlaced)))
+
+    if color_type == 0:
+        return unpacked("I;16", "I;16B").astype(np.uint16)
+    if color_type == 4:
+        return unpacked("RGBA", "RGBA").view(">u2").astype(np.uint16)
+    mode = "RGB" if color_type == 2 else "RGBA"
+    return np.asarray(unpacked(mode, f"{mode};16B").astype(np.uint16) << 8 | unpacked(mode, f"{mode};16L"))
 
 
 @contextlib.contextmanager
@@ -111,18 +118,23 @@ def opened(data: bytes, format: str, max_pixels: int) -> Iterator[Any]:
         raise damaged(format, error) from error
 
 
+def _png_chunks(png: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The type, start and end of each chunk."""
+    kind, start = b"", 8
+    while start + 12 <= len(png) and kind != b"IEND":
+        length, kind = struct.unpack_from(">I4s", png, start)
+        yield kind, start, (start := start + 12 + length)
+
+
 def _without_metadata(png: bytes) -> bytes:
     """The PNG less its text and colour profile, which change no pixel, and which Pillow refuses if they are large."""
-    view, kept, start, at = memoryview(png), [], 0, 8
-    while at + 12 <= len(png):
-        length, kind = struct.unpack_from(">I4s", png, at)
-        end = at + 12 + length
+    view, kept, start = memoryview(png), [], 0
+    for kind, at, end in _png_chunks(png):
         # Some writers put the orientation in a text chunk. A damaged chunk stays, to be reported.
         unused = kind in _PNG_METADATA and not png.startswith(b"tEXtexif\0", at + 4)
         if unused and zlib.crc32(view[at + 4 : end - 4]).to_bytes(4, "big") == png[end - 4 : end]:
             kept.append(view[start:at])
             start = end
-        at = len(png) if kind == b"IEND" else end
     return b"".join([*kept, view[start:]]) if kept else png
 
 
@@ -142,19 +154,23 @@ def _canvas(data: bytes, format: str) -> tuple[int, ...] | None:
     return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
 
 
-def pending_turn(image: Image, orient: bool) -> int:
+def remaining_orientation(image: Image, orient: bool) -> int:
     """The orientation that is left to apply to what Pillow gives."""
     if image.format != "TIFF":
         return exif_orientation(image.info.get("exif", b"")) if orient else 1
-    # Pillow turns a TIFF upright unasked.
-    applied = image.getexif().get(ORIENTATION_TAG, 1)
-    return 1 if orient else _UNDOING.get(applied, 1)
+    # Pillow turns a TIFF upright unasked. Every orientation but the two quarter turns undoes itself.
+    return 1 if orient else {6: 8, 8: 6}.get(applied := tiff_orientation(image), applied)
 
 
-def own_mode(image: Image, data: bytes) -> str:
+def tiff_orientation(image: Image) -> int:
+    orientation = image.getexif().get(ORIENTATION_TAG, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def stored_mode(image: Image, data: bytes) -> str:
     # Pillow opens a 16-bit PNG of grey and alpha as RGBA.
-    grey = image.mode in _GREY_MODES or (image.format == "PNG" and data[25] == 4)
-    return ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+    gray = image.mode in _GRAY_MODES or (image.format == "PNG" and data[25] == 4)
+    return ("L" if gray else "RGB") + ("A" if image.has_transparency_data else "")
 
 
 def pixels(image: Image, mode: str) -> Array:
@@ -164,8 +180,8 @@ def pixels(image: Image, mode: str) -> Array:
     signed = _SIGNED in getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT, ())
     if signed or (image.mode in ("I", "F") and not deep):
         raise FeedlineError(
-            f"the {image.format} image holds signed, 32-bit or floating-point samples, which have no set range. "
-            "Decode it in a map, with the scale that suits it"
+            f"the {image.format} image holds signed, 32-bit or floating-point samples, which have no set range",
+            Hint("Decode it in a map, with the scale that suits it", "decode_in_map"),
         )
     if deep:
         samples, clear = np.asarray(image), image.info.get("transparency")

@@ -12,8 +12,8 @@ from feedline.image._fusion import ImageStep
 from feedline.image._lazy_image import LazyImage, Operation
 
 
-class Arithmetic(ImageStep):
-    """Operations with constants, each rounded to float32. It is not public."""
+class _Arithmetic(ImageStep):
+    """Operations with constants, each rounded to float32."""
 
     _pixelwise = True
 
@@ -21,17 +21,14 @@ class Arithmetic(ImageStep):
         self._operations = operations
         self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return picture.calculate(self._operations)
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        return image.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "float32", shape
 
-    def __repr__(self) -> str:
-        return f"Arithmetic{self._operations}" if type(self) is Arithmetic else super().__repr__()
 
-
-class Rescale(Arithmetic):
+class Rescale(_Arithmetic):
     """`pixel * scale + offset`, in float32. Each is one number, or one for each channel."""
 
     def __init__(self, scale: float | Sequence[float] = 1 / 255, offset: float | Sequence[float] = 0) -> None:
@@ -40,7 +37,7 @@ class Rescale(Arithmetic):
         super().__init__(("*", self.scale), ("+", self.offset))
 
 
-class Normalize(Arithmetic):
+class Normalize(_Arithmetic):
     """`(pixel - mean) / std`, in float32. Each is one number, or one for each channel.
 
     They are in the units of the pixels: 0 to 255 after `Decode`, and 0 to 1 after `Rescale()`.
@@ -62,11 +59,11 @@ def _check_lengths(**constants: tuple[float, ...]) -> None:
 class ChannelsFirst(ImageStep):
     """H x W x C to C x H x W, and H x W to 1 x H x W. The other steps take channels last, so it goes after them."""
 
-    _goes_last = True
+    _puts_channels_first = True
 
-    def _edit(self, picture: LazyImage, draws: Sequence[float]) -> LazyImage:
-        picture.channels_first = True
-        return picture
+    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+        image.channels_first = True
+        return image
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return element, (*(shape[2:] or (1,)), *shape[:2])

@@ -27,11 +27,7 @@ class Encode(Step):
 
     def _apply(self, column: Column, keys: Array) -> Column:
         ids = self.unit.look_up(list(map(checked_text, column)), self.length)
-        if self.length is None:
-            return ids
-        padded = np.full((len(ids), self.length), PADDING_ID, np.int64)
-        padded[np.arange(self.length) < ids.lengths[:, None]] = ids.values
-        return padded
+        return ids if self.length is None else ids.pad_into(np.full((len(ids), self.length), PADDING_ID, np.int64))
 
     def _field(self, given: Field) -> Field:
         return Field(type_string("int64", [self.length]))
@@ -40,7 +36,7 @@ class Encode(Step):
 def checked_text(value: Any) -> str:
     if not isinstance(value, str):
         raise SchemaError(
-            f"a vocabulary takes one str for each row; found {value!r:.60}. "
-            'To read stored bytes as text, give the column the type "str" in the schema'
+            f"a vocabulary takes one str for each row; found {value!r:.60}",
+            'To read stored bytes as text, give the column the type "str" in the schema',
         )
     return value

@@ -15,6 +15,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from feedline._api.dataset import Dataset
+from feedline._arguments import whole
 from feedline._columns.column import Array
 from feedline._columns.step import Step
 from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
@@ -70,7 +71,7 @@ class Vocabulary:
         `size` is the most that `len` may be, the two special ids included.
         """
         kind = unit_named(unit)
-        room = None if size is None else _whole_number("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
+        room = None if size is None else whole("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
         remaining = map(checked_text, _texts_of(texts, column))
         counts: Counter[str] = Counter()
         while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
@@ -83,7 +84,7 @@ class Vocabulary:
 
     def encoder(self, length: int | None = None) -> Step:
         """A step for `Dataset.transform` that does what `encode` does to each row."""
-        return Encode(self._unit, self._digest, None if length is None else _whole_number("length", length, 1))
+        return Encode(self._unit, self._digest, None if length is None else whole("length", length, 1))
 
     def encode(self, text: str, length: int | None = None) -> Array:
         """The int64 ids of a text. With `length`, the first so many, and then padding if there were fewer."""
@@ -144,9 +145,3 @@ def _texts_of(texts: Dataset | Iterable[str], column: str | None) -> Iterable[ob
     if column is not None or isinstance(texts, str):
         raise TypeError("Vocabulary.build takes a list or other iterable of texts, or a dataset and a column's name")
     return texts
-
-
-def _whole_number(name: str, value: int, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}")
-    return int(value)

@@ -51,3 +51,7 @@ def pytype_to_dtype(obj: Any) -> Type:
     if numpy is None or (numpy.kind not in "SU" and numpy.name not in _BY_NAME):
         raise TypeError(f"{obj!r} is not a data type; use one of {', '.join(_BY_NAME)}")
     return _BY_NAME.get(numpy.name, string)
+
+
+def _numpy_type(data_type: Any) -> np.dtype[Any]:
+    return pytype_to_dtype(data_type)._numpy

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,7 +11,6 @@ from typing import Any
 import feedline as fl
 from feedline._api.csv import read_csv_typed_by_all_rows
 from feedline._columns.block import Row
-from feedline._columns.column import Array
 from feedline._columns.schema import type_string
 from feedline._io.files import PathLike
 from feedline.compat.mindspore._failures import running, unsupported
@@ -94,14 +92,9 @@ class MnistToMR(_Converter):
 
     def _convert(self) -> None:
         for split, rows in {split: fl.read_mnist(self.source, split) for split in ("train", "test")}.items():
-            self._write(rows.transform("image", _as_jpeg).rename(image="data"), f"_{split}.mindrecord")
-
-
-def _as_jpeg(pixels: Array) -> bytes:
-    from PIL import Image
-
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95)
-    return file.getvalue()
+            self._write(
+                rows.transform("image", fl.image.Encode("jpeg", 95)).rename(image="data"), f"_{split}.mindrecord"
+            )
 
 
 class TFRecordToMR(_Converter):

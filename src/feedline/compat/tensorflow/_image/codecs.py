@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,22 +19,21 @@ from feedline.compat.tensorflow._image.geometry import crop
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._ops.arithmetic import refusal
 from feedline.errors import FeedlineError
-from feedline.image import _codec, _jpeg
-from feedline.image._decode import Decode
+from feedline.image import Decode, _codec
 
 _UINT16 = dtypes.DTYPES["uint16"]
 _MODES = {0: None, 1: "L", 3: "RGB", 4: "RGBA"}
 _COMMON_FORMATS = "JPEG", "PNG", "GIF", "WEBP"
 _MOST_PIXELS = 1 << 29
 # libpng's shares of red, green and blue in a grey, in 32768ths.
-_GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
+_GRAY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
 
 
 class _Jpeg(Decode):
     def __init__(self, channels: int, ratio: int = 1, dct_method: str = "", fancy_upscaling: bool = True) -> None:
         super().__init__(_MODES.get(channels), max_pixels=_MOST_PIXELS)
         self.ratio, self.dct_method = ratio, dct_method
-        self._fast, self._blocky = dct_method != "INTEGER_ACCURATE", not fancy_upscaling
+        self._fast_dct, self._fast_upsample = dct_method != "INTEGER_ACCURATE", not fancy_upscaling
 
     def _shrink(self, side: int) -> int:
         return self.ratio
@@ -125,12 +123,12 @@ def _png(data: bytes, request: _Request) -> Array:
         )
     if request.channels in (0, stored.shape[2]):
         return stored
-    colours, alpha = np.split(stored, [3 if stored.shape[2] > 2 else 1], axis=2)
+    colors, alpha = np.split(stored, [3 if stored.shape[2] > 2 else 1], axis=2)
     if request.channels == 1:
-        grey = colours if colours.shape[2] == 1 else (colours @ _GREY_WEIGHTS + deep * 16384 >> 15)[..., None]
-        return grey.astype(stored.dtype)
+        gray = colors if colors.shape[2] == 1 else (colors @ _GRAY_WEIGHTS + deep * 16384 >> 15)[..., None]
+        return gray.astype(stored.dtype)
     pixels = np.full((*stored.shape[:2], request.channels), np.iinfo(stored.dtype).max, stored.dtype)
-    pixels[..., :3] = colours
+    pixels[..., :3] = colors
     if alpha.size:
         pixels[..., 3:] = alpha
     return pixels
@@ -205,7 +203,7 @@ def _shapes_rule(contents: Rows, *, dtype: DType) -> Rows:
 def jpeg_shape(contents: Array, *, dtype: DType) -> Array:
     if (format := _codec.format_of(contents.item())) != "JPEG":
         raise ValueError(f"the image is a {format}, not a JPEG")
-    return np.array(_jpeg.read_frame(contents.item(), False, 1 << 32)[:3], dtype.numpy)
+    return np.array(_codec.jpeg_shape(contents.item()), dtype.numpy)
 
 
 def extract_jpeg_shape(contents: Any, output_type: Any = dtypes.int32, name: str | None = None) -> Any:
@@ -224,15 +222,11 @@ def is_jpeg(contents: Any, name: str | None = None) -> Any:
 
 
 def _saved(pixels: Array, format: str, **options: Any) -> bytes:
-    from PIL import Image
-
     if pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in ((1, 3) if format == "JPEG" else (1, 2, 3, 4)):
         raise ValueError(f"a {format} cannot hold an image of the shape {list(pixels.shape)}")
     if pixels.dtype != np.uint8 and pixels.shape[2] > 1:
         raise Unsupported("encode_png of uint16 is supported for one channel only")
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, format, **options)
-    return file.getvalue()
+    return _codec.encode(pixels, format, **options)
 
 
 @op(lambda image, *, level: Static(dtypes.string, image.dims and image.dims[:-3]))

@@ -19,7 +19,7 @@ from feedline.compat.tensorflow._ops.arithmetic import refusal
 from feedline.compat.tensorflow._ops.layout import unchanged
 from feedline.image import _color
 
-_GREY = [[0.2989, 0.587, 0.114]]
+_GRAY = [[0.2989, 0.587, 0.114]]
 _YUV = [[0.299, 0.587, 0.114], [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]
 _YIQ = [[0.299, 0.587, 0.114], [0.59590059, -0.27455667, -0.32134392], [0.2115, -0.52273617, 0.31119955]]
 # Not quite the inverse, as in TensorFlow.
@@ -83,9 +83,9 @@ def _contrast(images: Array, factor: Array) -> Array:
 
 
 def _standardize(images: Array) -> Array:
-    centred = images - _channel_means(images).mean(-1, keepdims=True).astype(images.dtype)
-    variance = _channel_means(centred * centred).mean(-1, keepdims=True)
-    return np.asarray(centred / np.sqrt(np.maximum(variance, 1 / np.prod(images.shape[-3:]))).astype(images.dtype))
+    centered = images - _channel_means(images).mean(-1, keepdims=True).astype(images.dtype)
+    variance = _channel_means(centered * centered).mean(-1, keepdims=True)
+    return np.asarray(centered / np.sqrt(np.maximum(variance, 1 / np.prod(images.shape[-3:]))).astype(images.dtype))
 
 
 _contrasted, _standardized = _on_images(_contrast, rank=3), _on_images(_standardize, rank=3)
@@ -114,12 +114,8 @@ def _brightest_and_chroma(red: Array, green: Array, blue: Array) -> tuple[Array,
 
 
 def _to_hsv(images: Array) -> Array:
-    red, green, blue = _planes(images)
-    value, chroma = _brightest_and_chroma(red, green, blue)
-    turns = np.where(
-        value == red, green - blue, np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    )
-    hue = np.where(chroma > 0, turns / (6 * chroma), 0)
+    value, chroma = _brightest_and_chroma(*(planes := _planes(images)))
+    hue = np.where(chroma > 0, _color.hue_angle(planes, value, chroma) / (6 * chroma), 0)
     return np.concatenate([np.where(hue < 0, hue + 1, hue), np.where(value > 0, chroma / value, 0), value], -1)
 
 
@@ -196,7 +192,7 @@ def yiq_to_rgb(images: Any) -> Any:
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Any:
     images = convert(images)
-    return convert_image_dtype(_mixed(convert_image_dtype(images, dtypes.float32), weights=_GREY), images.dtype)
+    return convert_image_dtype(_mixed(convert_image_dtype(images, dtypes.float32), weights=_GRAY), images.dtype)
 
 
 def grayscale_to_rgb(images: Any, name: str | None = None) -> Any:

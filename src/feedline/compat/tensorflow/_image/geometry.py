@@ -127,7 +127,7 @@ def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
 
 def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
     if isinstance(images, LazyImages):
-        return images.edited(lambda picture, flip: picture.flip(axis == -3) if flip else picture, chosen)
+        return images.edited(lambda image, flip: image.flip(axis == -3) if flip else image, chosen)
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
         return Rows(_mirror(*spread(images, chosen), axis=axis))
     return None
@@ -194,10 +194,12 @@ def boxes_resized(images: Array, boxes: Array, indices: Array, size: Array, *, n
 
 
 def _places(first: np.float32, last: np.float32, side: int, count: int) -> Array:
-    span = np.float32(side - 1)
+    value_range = np.float32(side - 1)
     if count == 1:
-        return np.array([(first + last) / 2 * span], np.float32)
-    return first * span + np.arange(count, dtype=np.float32) * ((last - first) * span / np.float32(count - 1))
+        return np.array([(first + last) / 2 * value_range], np.float32)
+    return first * value_range + np.arange(count, dtype=np.float32) * (
+        (last - first) * value_range / np.float32(count - 1)
+    )
 
 
 def _sampled(pixels: Array, places: Array, axis: int, nearest: bool) -> Array:

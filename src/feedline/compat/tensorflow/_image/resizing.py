@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
-from feedline.image._lazy_image import FLOAT32, UINT8, LazyImage, Sampling
+from feedline.image._lazy_image import LazyImage, Sampling
 
 
 class ResizeMethod:
@@ -41,21 +41,23 @@ def _sides(size: Array) -> tuple[int, int]:
 
 
 def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> LazyImages | None:
-    pictures = LazyImages.of(images)
-    return pictures and pictures.edited(lambda picture, own: picture.resize(*_sides(own), sampling), size)
+    lazy = LazyImages.of(images)
+    return lazy and lazy.edited(lambda image, own: image.resize(*_sides(own), sampling), size)
 
 
 @op(_infer_resize, _resize_rule, any_form=True)
 def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
     sides = _sides(size)
-    if images.dtype not in (UINT8, FLOAT32):
+    if images.dtype not in (np.uint8, np.float32):
         if not sampling.to_float:
             for axis, side in zip((-3, -2), sides):
-                places = np.arange(images.shape[axis], dtype=FLOAT32).reshape(1, -1)
+                places = np.arange(images.shape[axis], dtype=np.float32).reshape(1, -1)
                 images = images.take(LazyImage.of(places).resize(1, side, sampling).array()[0].astype(int), axis)
             return images
-        images = images.astype(FLOAT32)
-    out = new_array((*images.shape[:-3], *sides, images.shape[-1]), FLOAT32 if sampling.to_float else images.dtype)
+        images = images.astype(np.float32)
+    out = new_array(
+        (*images.shape[:-3], *sides, images.shape[-1]), np.dtype(np.float32) if sampling.to_float else images.dtype
+    )
     for index in np.ndindex(images.shape[:-3]):
         LazyImage.of(images[index]).resize(*sides, sampling).render(out[index])
     return out

@@ -12,9 +12,9 @@ import numpy as np
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, object_column
 from feedline.compat.mindspore.common import dtype as mstype
+from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab
-from feedline.compat.mindspore.dataset.transforms._arrays import numpy_type
 
 _INTEGER = re.compile(r"\s*[-+]?\d+", re.ASCII)
 _FLOAT = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.ASCII | re.IGNORECASE)
@@ -103,7 +103,7 @@ class Lookup(_EachString):
 
     def __init__(self, vocab: Vocab, unknown_token: str | None = None, data_type: Any = mstype.int32) -> None:
         super().__init__()
-        self._ids, self._unknown, self._type = checked_vocab(vocab), unknown_token, numpy_type(data_type)
+        self._ids, self._unknown, self._type = checked_vocab(vocab), unknown_token, _numpy_type(data_type)
 
     def _convert(self, texts: list[str]) -> Array:
         if self._unknown is not None and self._unknown not in self._ids:
@@ -120,7 +120,7 @@ class ToNumber(_EachString):
 
     def __init__(self, data_type: Any) -> None:
         super().__init__()
-        self._type = numpy_type(data_type)
+        self._type = _numpy_type(data_type)
         if self._type.kind not in "iuf":
             raise TypeError(f"ToNumber needs an integer or float type; got {data_type}")
 

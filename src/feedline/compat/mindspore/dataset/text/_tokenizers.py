@@ -18,7 +18,7 @@ from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.compat.mindspore.dataset.text._strings import CaseFold, checked_form, compiled, normalized
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab
 
-Piece = tuple[str, int, int]
+Token = tuple[str, int, int]
 """A token, with the offsets in UTF-8 bytes of its start and its end."""
 
 # Python counts the four separator controls as white space, and Unicode does not.
@@ -48,16 +48,16 @@ class _Tokenizer(TensorOperation):
     def __init__(self, with_offsets: bool = False) -> None:
         self._steps = None if with_offsets else [_Tokenize(self)]
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         raise NotImplementedError
 
     def _tokens(self, value: Any) -> list[str]:
-        return [token for token, _, _ in self._pieces(value)]
+        return [token for token, _, _ in self._with_offsets(value)]
 
     def _apply(self, *values: Any) -> Any:
         if self._steps is not None:
             return super()._apply(*values)
-        tokens, starts, ends = zip(*(list(self._pieces(*values)) or [("", 0, 0)]))
+        tokens, starts, ends = zip(*(list(self._with_offsets(*values)) or [("", 0, 0)]))
         return np.array(tokens), np.array(starts, np.uint32), np.array(ends, np.uint32)
 
 
@@ -69,20 +69,20 @@ def _one_text(value: Any) -> str:
     return checked_texts([np.asarray(value).item()])[0]
 
 
-def _located(text: str, spans: Iterable[tuple[int, int]]) -> Iterator[Piece]:
+def _located(text: str, spans: Iterable[tuple[int, int]]) -> Iterator[Token]:
     """The text's parts at these rising spans of characters, less the empty ones."""
-    place = offset = 0
+    consumed = offset = 0
     for start, end in spans:
         if start < end:
-            token, first = text[start:end], offset + len(text[place:start].encode())
-            place, offset = end, first + len(token.encode())
+            token, first = text[start:end], offset + len(text[consumed:start].encode())
+            consumed, offset = end, first + len(token.encode())
             yield token, first, offset
 
 
 class WhitespaceTokenizer(_Tokenizer):
     """Cuts at Unicode white space."""
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         return _located(text := _one_text(value), (word.span() for word in _WORD.finditer(text)))
 
     def _tokens(self, value: Any) -> list[str]:
@@ -92,7 +92,7 @@ class WhitespaceTokenizer(_Tokenizer):
 class UnicodeCharTokenizer(_Tokenizer):
     """Cuts into code points."""
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         return _located(text := _one_text(value), itertools.pairwise(range(len(text) + 1)))
 
     def _tokens(self, value: Any) -> list[str]:
@@ -115,7 +115,7 @@ class RegexTokenizer(_Tokenizer):
             start = found.end()
         yield start, len(text)
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         return _located(text := _one_text(value), self._spans(text))
 
 
@@ -139,7 +139,7 @@ class BasicTokenizer(RegexTokenizer):
         self._form, self._preserve = checked_form(normalization_form), preserve_unused_token
         self._accent, self._control = compiled(r"\p{Mn}"), compiled(r"[\p{Cc}\p{Cf}]")
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         text = _one_text(value)
         if self._fold is None:
             text = normalized(text, self._form)
@@ -147,7 +147,7 @@ class BasicTokenizer(RegexTokenizer):
             parts = re.split(f"({_MARKER})", text) if self._preserve else [text]
             parts[::2] = map(self._fold, parts[::2])
             text = self._accent.sub("", unicodedata.normalize("NFD", "".join(parts)))
-        return super()._pieces(self._control.sub(" ", text))
+        return super()._with_offsets(self._control.sub(" ", text))
 
 
 class WordpieceTokenizer(_Tokenizer):
@@ -165,7 +165,7 @@ class WordpieceTokenizer(_Tokenizer):
         self._known, self._longest = checked_vocab(vocab), whole("max_bytes_per_token", max_bytes_per_token)
         self._suffix, self._unknown = checked_texts([suffix_indicator, unknown_token])
 
-    def _cut(self, word: str, first: int) -> list[Piece]:
+    def _cut(self, word: str, first: int) -> list[Token]:
         size = len(word.encode())
         unknown = [(self._unknown or word, first, first + size)]
         if size > self._longest:
@@ -180,7 +180,7 @@ class WordpieceTokenizer(_Tokenizer):
             word, prefix, first = word[length:], self._suffix, last
         return pieces
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
         if np.ndim(value) > 1:
             raise ValueError(f"WordpieceTokenizer takes a word or a vector of them; got the shape {np.shape(value)}")
         return (piece for word in checked_texts(np.ravel(value).tolist()) for piece in self._cut(word, 0))
@@ -204,8 +204,8 @@ class BertTokenizer(WordpieceTokenizer):
         super().__init__(vocab, suffix_indicator, max_bytes_per_token, unknown_token, with_offsets)
         self._words = BasicTokenizer(lower_case, keep_whitespace, normalization_form, preserve_unused_token)
 
-    def _pieces(self, value: Any) -> Iterable[Piece]:
-        return (piece for word, first, _ in self._words._pieces(value) for piece in self._cut(word, first))
+    def _with_offsets(self, value: Any) -> Iterable[Token]:
+        return (piece for word, first, _ in self._words._with_offsets(value) for piece in self._cut(word, first))
 
 
 class PythonTokenizer(TensorOperation):

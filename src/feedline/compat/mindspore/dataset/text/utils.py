@@ -18,7 +18,6 @@ from feedline._arguments import whole
 from feedline._columns.column import Array
 from feedline._io.text_encoding import decode_text
 from feedline.compat.mindspore._failures import missing_from, running
-from feedline.compat.mindspore.dataset._base import Dataset
 from feedline.compat.mindspore.dataset._node import Names
 from feedline.compat.mindspore.dataset._values import names_of
 from feedline.errors import FeedlineError
@@ -90,7 +89,7 @@ class Vocab:
     @classmethod
     def from_dataset(
         cls,
-        dataset: Dataset,
+        dataset: Any,
         columns: Names | None = None,
         freq_range: tuple[int | None, int | None] | None = None,
         top_k: int | None = None,

@@ -10,22 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import whole
+from feedline._arguments import whole, within
 from feedline._columns.column import Array, Column, Ragged, spans
 from feedline.compat.mindspore.common import dtype as mstype
+from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
-
-
-def numpy_type(data_type: Any) -> np.dtype[Any]:
-    return mstype.pytype_to_dtype(data_type)._numpy
-
-
-def fraction(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise TypeError(f"{name} must be a number; got {value!r:.60}")
-    if not 0 <= value <= 1:
-        raise ValueError(f"{name} must be from 0 to 1; got {value}")
-    return value
 
 
 def _constant(name: str, value: Any) -> Any:
@@ -50,7 +39,7 @@ class TypeCast(TensorOperation):
     """Casts as C does: fractions are cut off, and integers wrap."""
 
     def __init__(self, data_type: Any) -> None:
-        self._type = numpy_type(data_type)
+        self._type = _numpy_type(data_type)
         self._steps = [StackStep(self._cast, elementwise=True)]
 
     def _cast(self, values: Array) -> Array:
@@ -64,7 +53,7 @@ class OneHot(TensorOperation):
 
     def __init__(self, num_classes: int, smoothing_rate: float = 0.0) -> None:
         self._classes = whole("num_classes", num_classes, 1)
-        self._smoothing = fraction("smoothing_rate", smoothing_rate)
+        self._smoothing = within("smoothing_rate", smoothing_rate, 0, 1)
         self._steps = [StackStep(self._encode)]
 
     def _encode(self, labels: Array) -> Array:
@@ -124,9 +113,8 @@ class _Pad(StackStep):
         if not isinstance(column, Ragged) or column.values.ndim > 1 or self.length is None:
             return super()._apply(column, keys)
         lengths = np.minimum(column.lengths, self.length)
-        padded = np.full((len(column), self.length), _like(column.flat, self.value))
-        padded[np.arange(self.length) < lengths[:, None]] = column.values[spans(column.offsets[:-1], lengths)]
-        return padded
+        kept = Ragged.from_lengths(column.values[spans(column.offsets[:-1], lengths)], lengths)
+        return kept.pad_into(np.full((len(column), self.length), _like(column.flat, self.value)))
 
 
 class Slice(TensorOperation):

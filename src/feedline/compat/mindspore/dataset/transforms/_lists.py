@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import within
 from feedline._columns.counter_rng import shuffled
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import ArrayStep, TensorOperation, call_in_turn, flattened
-from feedline.compat.mindspore.dataset.transforms._arrays import fraction
 
 Operations = Sequence[Callable[..., Any]]
 
 # Every key has at least this many random bits.
-_CHANCES = 1 << 48
+_KEY_RANGE = 1 << 48
 
 
-class _Several(TensorOperation):
+class _TransformList(TensorOperation):
     def __init__(self, transforms: Operations) -> None:
         if not isinstance(transforms, list | tuple):
             raise TypeError(f"{type(self).__name__} takes a list of transforms; got {transforms!r:.60}")
@@ -37,14 +37,14 @@ class _Several(TensorOperation):
         return results[0] if len(results) == 1 else tuple(results)
 
 
-class Compose(_Several):
+class Compose(_TransformList):
     """Applies transforms and functions in turn."""
 
     def _parts(self) -> Operations:
         return self.transforms
 
 
-class _ByChance(_Several):
+class _RandomList(_TransformList):
     def __init__(self, transforms: Operations) -> None:
         super().__init__(transforms)
         parts = flattened(transforms)
@@ -57,26 +57,26 @@ class _ByChance(_Several):
             return self._apply(value)
 
 
-class RandomApply(_ByChance):
+class RandomApply(_RandomList):
     """Applies all of the transforms, with probability `prob`, or else none."""
 
     def __init__(self, transforms: Operations, prob: float = 0.5) -> None:
         super().__init__(transforms)
-        self.prob = fraction("prob", prob)
+        self.prob = within("prob", prob, 0, 1)
 
     def _chosen(self) -> Operations:
-        return self.transforms if _seeds.next_key() % _CHANCES < self.prob * _CHANCES else []
+        return self.transforms if _seeds.next_key() % _KEY_RANGE < self.prob * _KEY_RANGE else []
 
 
-class RandomChoice(_ByChance):
+class RandomChoice(_RandomList):
     """Applies one of the transforms."""
 
     def _chosen(self) -> Operations:
         return [self.transforms[_seeds.next_key() % len(self.transforms)]]
 
 
-class RandomOrder(_ByChance):
+class RandomOrder(_RandomList):
     """Applies all of the transforms, in a random order."""
 
     def _chosen(self) -> Operations:
-        return [self.transforms[place] for place in shuffled(len(self.transforms), _seeds.next_key())]
+        return [self.transforms[index] for index in shuffled(len(self.transforms), _seeds.next_key())]

@@ -6,8 +6,7 @@ import enum
 import math
 from typing import Any, TypeVar
 
-from feedline._arguments import whole
-from feedline.image._arguments import number
+from feedline._arguments import number, whole, within
 
 _Member = TypeVar("_Member", bound=enum.Enum)
 
@@ -66,12 +65,6 @@ def member(name: str, value: Any, kind: type[_Member]) -> _Member:
     return value
 
 
-def within(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
-    if not least <= (found := number(name, value)) <= most:
-        raise ValueError(f"{name} must be from {least} to {most}; got {value}")
-    return found
-
-
 def positive(name: str, value: Any) -> float:
     if (found := number(name, value)) <= 0:
         raise ValueError(f"{name} must be above 0; got {value}")
@@ -91,23 +84,23 @@ def sides(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     return whole(name, first, least), whole(name, second, least)
 
 
-def span(name: str, value: Any, least: float = 0, most: float = math.inf) -> tuple[float, float]:
+def value_range(name: str, value: Any, least: float = 0, most: float = math.inf) -> tuple[float, float]:
     low, high = (within(name, end, least, most) for end in pair(name, value))
     if low > high:
         raise ValueError(f"{name} must be (low, high), in that order; got {value!r:.60}")
     return low, high
 
 
-def either_way(name: str, value: Any) -> tuple[float, float]:
+def symmetric_range(name: str, value: Any) -> tuple[float, float]:
     """A range, where one number `x` means `(-x, x)`."""
-    return span(name, value if isinstance(value, list | tuple) else (-within(name, value), value), -math.inf)
+    return value_range(name, value if isinstance(value, list | tuple) else (-within(name, value), value), -math.inf)
 
 
-def between(ends: tuple[float, float], draw: float) -> float:
+def lerp(ends: tuple[float, float], draw: float) -> float:
     return ends[0] + (ends[1] - ends[0]) * draw
 
 
-def colour(value: Any) -> tuple[int, ...]:
+def fill_color(value: Any) -> tuple[int, ...]:
     levels = tuple(value) if isinstance(value, list | tuple) else (value,) * 3
     if len(levels) != 3:
         raise TypeError(f"fill_value must be one number or three; got {value!r:.60}")

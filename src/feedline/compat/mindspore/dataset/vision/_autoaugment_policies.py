@@ -3,7 +3,7 @@
 An entry is a change, its probability in tenths, and its level from 0 to 9.
 """
 
-LEARNED = {
+POLICIES = {
     "imagenet": """
         posterize:4:8 rotate:6:9, solarize:6:5 stretch:6:, equalize:8: equalize:6:,
         posterize:6:7 posterize:6:6, equalize:4: solarize:2:4, equalize:4: rotate:8:8,

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from feedline import Field
+from feedline._arguments import within
 from feedline._columns.column import Array, Column, object_column
-from feedline._columns.schema import Field, Shape
+from feedline._columns.schema import Shape
 from feedline._columns.step import Step
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import TensorOperation
-from feedline.compat.mindspore.dataset.vision._arguments import within
 from feedline.errors import SchemaError
-from feedline.image._fusion import ImageStep, Size, _draw
-from feedline.image._lazy_image import FLOAT32, UINT8, LazyImage, Operation, Sampling
-from feedline.image._warp import rounded
+from feedline.image._fusion import ImageStep, uniform_draws
+from feedline.image._lazy_image import LazyImage, Operation, Sampling
 
 Draws = Sequence[float]
 
@@ -38,8 +38,15 @@ def to_pil(value: Any) -> Any:
     return Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value)
 
 
+def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Floats as this type. Whole numbers are the nearest that it holds."""
+    if dtype.kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype, copy=False)
+
+
 def _is_native(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype in (UINT8, FLOAT32)
+    return isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype in (np.uint8, np.float32)
 
 
 def as_lazy_image(value: Any) -> LazyImage:
@@ -53,7 +60,7 @@ class _EagerImage(LazyImage):
 
     def __init__(self, pixels: Array) -> None:
         if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf":
-            raise SchemaError(f"an image is H x W or H x W x C numbers; got {pixels.dtype} {pixels.shape}. Decode it")
+            raise SchemaError(f"an image is H x W or H x W x C numbers; got {pixels.dtype} {pixels.shape}", "Decode it")
         super().__init__(pixels.shape, pixels.dtype, lambda rows, columns: pixels[np.ix_(rows, columns)])
 
     def array(self) -> Array:
@@ -61,11 +68,11 @@ class _EagerImage(LazyImage):
 
     def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
         pixels = self.array()
-        resized = LazyImage.of(pixels.astype(FLOAT32)).resize(height, width, sampling)
+        resized = LazyImage.of(pixels.astype(np.float32)).resize(height, width, sampling)
         return as_lazy_image(rounded(resized.array(), pixels.dtype))
 
     def calculate(self, operations: tuple[Operation, ...]) -> LazyImage:
-        return LazyImage.of(self.array().astype(FLOAT32)).calculate(operations)
+        return LazyImage.of(self.array().astype(np.float32)).calculate(operations)
 
 
 class PilImage(_EagerImage):
@@ -73,25 +80,27 @@ class PilImage(_EagerImage):
 
     def __init__(self, image: Any) -> None:
         bands = len(image.getbands())
-        LazyImage.__init__(self, (image.height, image.width, bands)[: 2 + (bands > 1)], UINT8, lambda *_: self.array())
-        self.image = image
+        LazyImage.__init__(
+            self, (image.height, image.width, bands)[: 2 + (bands > 1)], np.dtype(np.uint8), lambda *_: self.array()
+        )
+        self.pil = image
 
     def array(self) -> Array:
-        return np.array(self.image)
+        return np.array(self.pil)
 
     def crop(self, top: int, left: int, height: int, width: int) -> LazyImage:
         super().crop(top, left, height, width)
-        return PilImage(self.image.crop((left, top, left + width, top + height)))
+        return PilImage(self.pil.crop((left, top, left + width, top + height)))
 
     def flip(self, vertically: bool) -> LazyImage:
-        return PilImage(self.image.transpose(int(vertically)))
+        return PilImage(self.pil.transpose(int(vertically)))
 
     def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
         from PIL import Image
 
         names = {"sharp_bicubic": "bicubic", "lanczos3": "lanczos", "area": "box"}
         method = Image.Resampling[names.get(sampling.filter, sampling.filter).upper()]
-        return PilImage(self.image.resize((width, height), method))
+        return PilImage(self.pil.resize((width, height), method))
 
 
 class VisionOp(TensorOperation):
@@ -122,10 +131,10 @@ class VisionOp(TensorOperation):
 
     @property
     def _steps(self) -> Sequence[Step] | None:  # type: ignore[override]
-        return [_Run((self,), self._native())]
+        return [_VisionStep((self,), self._native())]
 
     def _next_draws(self) -> Draws:
-        return _draw(np.array([_seeds.next_key()], np.uint64), self._draws)[0] if self._draws else ()
+        return uniform_draws(np.array([_seeds.next_key()], np.uint64), self._draws)[0] if self._draws else ()
 
     def _apply(self, *values: Any) -> Any:
         """Several values share their draws, so that an image and its mask stay aligned."""
@@ -147,42 +156,42 @@ class Transform(VisionOp):
     _size: tuple[int, int] | None = None
     """The height and width of every result, if they are always the same."""
     _keeps_size = True
-    _goes_first = _goes_last = _pixelwise = False
+    _takes_encoded = _puts_channels_first = _pixelwise = False
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         raise NotImplementedError
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return as_lazy_image(self._pixels(picture.array(), draws))
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return as_lazy_image(self._pixels(image.array(), draws))
 
     def _open(self, value: Any) -> LazyImage:
         return as_lazy_image(value)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
-        size: Size = self._size or ((shape[0], shape[1]) if self._keeps_size else (None, None))
+        size = self._size or ((shape[0], shape[1]) if self._keeps_size else (None, None))
         return element, (*size, *shape[2:])
 
     def _native(self) -> ImageStep | None:
-        return _Edit(self)
+        return _EditStep(self)
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
         if isinstance(value, np.ndarray) and value.ndim > 3:
             return np.stack([self._on_value(frame, draws) for frame in value])
-        picture = self._edit(self._open(value), draws)
+        image = self._edit(self._open(value), draws)
         if is_pil(value) and self._keeps_pil:
-            return picture.image if isinstance(picture, PilImage) else to_pil(picture.array())
-        pixels = picture.array()
+            return image.pil if isinstance(image, PilImage) else to_pil(image.array())
+        pixels = image.array()
         return pixels.copy() if isinstance(value, np.ndarray) and np.may_share_memory(pixels, value) else pixels
 
 
-class _Edit(ImageStep):
+class _EditStep(ImageStep):
     def __init__(self, transform: Transform) -> None:
         self._transform, self._random = transform, transform._draws > 0
-        for name in "_draws", "_goes_first", "_goes_last", "_pixelwise", "_edit", "_open", "_type_after":
+        for name in "_draws", "_takes_encoded", "_puts_channels_first", "_pixelwise", "_edit", "_open", "_type_after":
             setattr(self, name, getattr(transform, name))
 
 
-class _Run(Step):
+class _VisionStep(Step):
     """Neighbouring transforms: as one native step where the values allow it, and otherwise in turn."""
 
     def __init__(self, transforms: tuple[VisionOp, ...], native: Step | None) -> None:
@@ -195,11 +204,11 @@ class _Run(Step):
         return len(shape) == 3 and (certain or (shape[0] <= size and shape[2] > 4))
 
     def _apply(self, column: Column, keys: Array) -> Column:
-        if self._native and (getattr(self._transforms[0], "_goes_first", False) or all(map(_is_native, column))):
+        if self._native and (getattr(self._transforms[0], "_takes_encoded", False) or all(map(_is_native, column))):
             return self._native._apply(column, keys)
         values = list(column)
         for transform, line in zip(self._transforms, np.atleast_2d(keys)):
-            values = list(map(transform._on_value, values, _draw(line, transform._draws)))
+            values = list(map(transform._on_value, values, uniform_draws(line, transform._draws)))
         return object_column(values)
 
     def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
@@ -210,10 +219,10 @@ class _Run(Step):
         return self._native._field(given) if self._native else None
 
     def _fuse(self, following: Step) -> Step | None:
-        if not (isinstance(following, _Run) and self._native and following._native):
+        if not (isinstance(following, _VisionStep) and self._native and following._native):
             return None
         fused = self._native._fuse(following._native)
-        return _Run(self._transforms + following._transforms, fused) if fused else None
+        return _VisionStep(self._transforms + following._transforms, fused) if fused else None
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self._transforms))
@@ -223,9 +232,10 @@ class RandomApply(Transform):
     """Another transform, with a probability."""
 
     _draws = 1
+    _keeps_pil = False
 
     def __init__(self, transform: Transform, prob: float) -> None:
-        self._transform, self.prob, self._keeps_pil = transform, within("prob", prob, 0, 1), transform._keeps_pil
+        self._transform, self.prob = transform, within("prob", prob, 0, 1)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._transform._edit(picture, ()) if draws[0] < self.prob else picture
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._transform._edit(image, ()) if draws[0] < self.prob else image

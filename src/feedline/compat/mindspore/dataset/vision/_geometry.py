@@ -10,7 +10,7 @@ import numpy as np
 from feedline import image as native
 from feedline._arguments import flag, whole
 from feedline._columns.schema import Shape
-from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, colour, member, sides, span
+from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, fill_color, member, sides, value_range
 from feedline.compat.mindspore.dataset.vision._base import (
     Draws,
     PilImage,
@@ -21,9 +21,8 @@ from feedline.compat.mindspore.dataset.vision._base import (
     to_pil,
 )
 from feedline.errors import SchemaError
-from feedline.image._geometry import Resample, _anywhere, _centred
-from feedline.image._lazy_image import LazyImage, Sampling
-from feedline.image._warp import bordered
+from feedline.image._geometry import Resample
+from feedline.image._lazy_image import LazyImage, Sampling, padded
 
 Sides = int | Sequence[int]
 
@@ -43,7 +42,7 @@ def _sampling(interpolation: Inter) -> Sampling:
 
 
 class _Decoding(Transform):
-    _goes_first = True
+    _takes_encoded = True
 
     def _open(self, value: Any) -> LazyImage:
         encoded = isinstance(value, np.ndarray) and value.dtype.kind == "S"
@@ -59,8 +58,8 @@ class Decode(_Decoding):
     def __init__(self, to_pil: bool = False) -> None:
         self._gives_pil = flag("to_pil", to_pil)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return picture
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return image
 
     def _native(self) -> Any:
         return None if self._gives_pil else super()._native()
@@ -80,8 +79,8 @@ class Resize(Transform):
         self._size = sides("size", size) if isinstance(size, list | tuple) else None
         self._resample = Resample(size, _sampling(interpolation))
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._resample._edit(picture, ())
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._resample._edit(image, ())
 
 
 class RandomResize(Resize):
@@ -93,8 +92,8 @@ class RandomResize(Resize):
         super().__init__(size)
         self._choices = [Resize(size, each) for each in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)]
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._choices[int(draws[0] * 4)]._edit(picture, ())
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._choices[int(draws[0] * 4)]._edit(image, ())
 
 
 class _ToSize(Transform):
@@ -113,8 +112,8 @@ class Crop(_ToSize):
         super().__init__(size)
         self._corner = sides("coordinates", coordinates, 0)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return picture.crop(*self._corner, *self._size)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return image.crop(*self._corner, *self._size)
 
 
 class ResizedCrop(_ToSize):
@@ -129,29 +128,29 @@ class ResizedCrop(_ToSize):
     def _open(self, value: Any) -> LazyImage:
         return as_lazy_image(np.asarray(value))
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._crop._edit(picture, ()).resize(*self._size, self._sampling)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._crop._edit(image, ()).resize(*self._size, self._sampling)
 
 
 class CenterCrop(_ToSize):
     """An image that is too small is padded with black."""
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        (height, width), (rows, columns) = self._size, picture.size
-        if isinstance(picture, PilImage):
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        (height, width), (rows, columns) = self._size, image.size
+        if isinstance(image, PilImage):
             top, left = round((rows - height) / 2), round((columns - width) / 2)
-            return PilImage(picture.image.crop((left, top, left + width, top + height)))
+            return PilImage(image.pil.crop((left, top, left + width, top + height)))
         down, across = max(height - rows, 0), max(width - columns, 0)
         margins = (down + 1) // 2, down // 2, (across + 1) // 2, across // 2
-        return _centred(_BLACK.around(picture, margins), height, width)
+        return _BLACK.around(image, margins).center_crop(height, width)
 
 
 class _Border:
     def __init__(self, fill_value: Sides, padding_mode: Border) -> None:
-        self._fill, self._mode = colour(fill_value), member("padding_mode", padding_mode, Border).value
+        self._fill, self._mode = fill_color(fill_value), member("padding_mode", padding_mode, Border).value
 
-    def around(self, picture: LazyImage, margins: Sequence[int]) -> LazyImage:
-        return as_lazy_image(bordered(picture.array(), margins, self._fill, self._mode)) if any(margins) else picture
+    def around(self, image: LazyImage, margins: Sequence[int]) -> LazyImage:
+        return as_lazy_image(padded(image.array(), margins, self._fill, self._mode)) if any(margins) else image
 
 
 _BLACK = _Border(0, Border.CONSTANT)
@@ -173,8 +172,8 @@ class Pad(Transform):
     def __init__(self, padding: Sides, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT) -> None:
         self._margins, self._border = _margins(padding), _Border(fill_value, padding_mode)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._border.around(picture, self._margins)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._border.around(image, self._margins)
 
 
 class PadToSize(_ToSize):
@@ -189,12 +188,12 @@ class PadToSize(_ToSize):
         self._offset = None if offset in (None, [], ()) else sides("offset", offset, 0)
         self._border = _Border(fill_value, padding_mode)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        down, across = (wanted - side for wanted, side in zip(self._size, picture.size))
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        down, across = (wanted - side for wanted, side in zip(self._size, image.size))
         top, left = self._offset or (down // 2, across // 2)
         if min(margins := (top, down - top, left, across - left)) < 0:
-            raise SchemaError(f"an image of {picture.size} does not fit in {self._size} at the offset {top, left}")
-        return self._border.around(picture, margins)
+            raise SchemaError(f"an image of {image.size} does not fit in {self._size} at the offset {top, left}")
+        return self._border.around(image, margins)
 
 
 class RandomCrop(_ToSize):
@@ -212,12 +211,12 @@ class RandomCrop(_ToSize):
         self._margins, self._border = _margins(0 if padding is None else padding), _Border(fill_value, padding_mode)
         self._grows = flag("pad_if_needed", pad_if_needed)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        picture = self._border.around(picture, self._margins)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        image = self._border.around(image, self._margins)
         if self._grows:
-            down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, picture.size))
-            picture = self._border.around(picture, (down, down, across, across))
-        return _anywhere(picture, *self._size, draws)
+            down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, image.size))
+            image = self._border.around(image, (down, down, across, across))
+        return image.random_crop(*self._size, draws)
 
 
 class RandomResizedCrop(_ToSize):
@@ -231,12 +230,12 @@ class RandomResizedCrop(_ToSize):
     ) -> None:
         super().__init__(size)
         # The native step takes no scale of 0, and this one leaves the draws as they are.
-        least, most = span("scale", scale)
+        least, most = value_range("scale", scale)
         self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
         self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return self._crop._cropped(picture, draws).resize(*self._size, self._sampling)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return self._crop._cropped(image, draws).resize(*self._size, self._sampling)
 
 
 class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
@@ -246,8 +245,8 @@ class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
 class HorizontalFlip(Transform):
     _keeps_pil = _vertically = False
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return picture.flip(self._vertically)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return image.flip(self._vertically)
 
 
 class VerticalFlip(HorizontalFlip):
@@ -256,10 +255,10 @@ class VerticalFlip(HorizontalFlip):
 
 class RandomHorizontalFlip(RandomApply):
     _flip = HorizontalFlip
+    _keeps_pil = True
 
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(self._flip(), prob)
-        self._keeps_pil = True
 
 
 class RandomVerticalFlip(RandomHorizontalFlip):
@@ -273,13 +272,13 @@ class FiveCrop(VisionOp):
     _steps = None
 
     def __init__(self, size: Sides) -> None:
-        self._centre = CenterCrop(size)
+        self._center = CenterCrop(size)
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
-        whole, (height, width) = to_pil(value), self._centre._size
-        corners = [(top, left) for top in (0, whole.height - height) for left in (0, whole.width - width)]
-        crops = [PilImage(whole).crop(*corner, height, width) for corner in corners]
-        return *(to_pil(crop.array()) for crop in crops), self._centre._on_value(whole, ())
+        full, (height, width) = to_pil(value), self._center._size
+        corners = [(top, left) for top in (0, full.height - height) for left in (0, full.width - width)]
+        crops = [PilImage(full).crop(*corner, height, width) for corner in corners]
+        return *(to_pil(crop.array()) for crop in crops), self._center._on_value(full, ())
 
 
 class TenCrop(FiveCrop):

@@ -8,22 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag, whole
+from feedline._arguments import flag, whole, within
 from feedline._columns.column import Array
-from feedline.compat.mindspore.dataset.vision._arguments import (
-    ImageBatchFormat,
-    between,
-    member,
-    positive,
-    span,
-    within,
-)
+from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, positive, value_range
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError
 from feedline.image._arguments import interval, per_channel
 
 
-def _generator_of(draws: Draws) -> np.random.Generator:
+def _rng_of(draws: Draws) -> np.random.Generator:
     return np.random.default_rng(int(draws[0] * 2**53))
 
 
@@ -55,7 +48,7 @@ class CutOut(VisionOp):
         pixels = np.array(value)
         planes = np.atleast_3d(pixels).transpose(2, 0, 1) if self._is_hwc else pixels
         if planes.ndim != 3 or self._length > min(planes.shape[1:]):
-            raise SchemaError(f"a square of {self._length} does not fit in {pixels.shape}. Check is_hwc")
+            raise SchemaError(f"a square of {self._length} does not fit in {pixels.shape}", "Check is_hwc")
         for patch in zip(draws[::2], draws[1::2]):
             bottom, right = (int(draw * (side + self._length + 1)) for draw, side in zip(patch, planes.shape[1:]))
             planes[:, max(bottom - self._length, 0) : bottom, max(right - self._length, 0) : right] = 0
@@ -77,7 +70,7 @@ class RandomErasing(VisionOp):
         flag("inplace", inplace)
         self._prob, self._scale, self._ratio = (
             within("prob", prob, 0, 1),
-            span("scale", scale),
+            value_range("scale", scale),
             interval("ratio", ratio),
         )
         self._value = None if value == "random" else np.reshape(per_channel("value", value), (-1, 1, 1))
@@ -90,12 +83,12 @@ class RandomErasing(VisionOp):
             raise TypeError("RandomErasing takes an array of C x H x W. Put ToTensor or HWC2CHW before it")
         planes, (_, rows, columns) = value.copy(), value.shape
         for share, shape in zip(draws[4::2], draws[5::2]):
-            area, ratio = rows * columns * between(self._scale, share), between(self._ratio, shape)
+            area, ratio = rows * columns * lerp(self._scale, share), lerp(self._ratio, shape)
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if height < rows and width < columns:
                 top, left = int(draws[2] * (rows - height + 1)), int(draws[3] * (columns - width + 1))
                 part = planes[:, top : top + height, left : left + width]
-                part[...] = _generator_of(draws).normal(size=part.shape) if self._value is None else self._value
+                part[...] = _rng_of(draws).normal(size=part.shape) if self._value is None else self._value
                 break
         return planes
 
@@ -114,15 +107,15 @@ class MixUpBatch(VisionOp):
         if len(shapes) != 2 or len(shapes[0]) != 4 or len(shapes[1]) not in (2, 3) or shapes[0][0] != shapes[1][0]:
             raise SchemaError(f"{self!r} takes a batch of images and one of one-hot labels; got the shapes {shapes}")
         images, labels = np.asarray(values[0]), np.asarray(values[1], np.float32)
-        chance = _generator_of(self._next_draws())
-        partners = chance.permutation(len(images))
-        images, kept = self._mixed(images, partners, chance)
+        rng = _rng_of(self._next_draws())
+        partners = rng.permutation(len(images))
+        images, kept = self._mixed(images, partners, rng)
         kept = kept.astype(np.float32).reshape(-1, *[1] * (labels.ndim - 1))
         return images, labels * kept + labels[partners] * (1 - kept)
 
-    def _mixed(self, images: Array, partners: Array, chance: np.random.Generator) -> tuple[Array, Array]:
+    def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The new images, and how much of each is the old one."""
-        kept = np.float32(chance.beta(self._alpha, self._alpha))
+        kept = np.float32(rng.beta(self._alpha, self._alpha))
         return (images * kept + images[partners] * (1 - kept)).astype(images.dtype), np.array(kept)
 
 
@@ -134,14 +127,14 @@ class CutMixBatch(MixUpBatch):
         self._planar = member("image_batch_format", image_batch_format, ImageBatchFormat) is ImageBatchFormat.NCHW
         self._prob = within("prob", prob, 0, 1)
 
-    def _mixed(self, images: Array, partners: Array, chance: np.random.Generator) -> tuple[Array, Array]:
+    def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         mixed, kept = images.copy(), np.ones(len(images))
         source, target = (each if self._planar else each.transpose(0, 3, 1, 2) for each in (images, mixed))
         size = np.array(source.shape[2:])
-        for at in np.flatnonzero(chance.random(len(images)) < self._prob):
-            reach = (size * math.sqrt(1 - chance.beta(self._alpha, self._alpha))).astype(int) // 2
-            centre = chance.integers(size + 1)
-            (top, left), (bottom, right) = np.maximum(centre - reach, 0), np.minimum(centre + reach, size)
+        for at in np.flatnonzero(rng.random(len(images)) < self._prob):
+            reach = (size * math.sqrt(1 - rng.beta(self._alpha, self._alpha))).astype(int) // 2
+            center = rng.integers(size + 1)
+            (top, left), (bottom, right) = np.maximum(center - reach, 0), np.minimum(center + reach, size)
             target[at, :, top:bottom, left:right] = source[partners[at], :, top:bottom, left:right]
             kept[at] -= (bottom - top) * (right - left) / size.prod()
         return mixed, kept

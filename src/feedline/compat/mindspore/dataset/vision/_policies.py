@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 from feedline._arguments import whole
 from feedline._columns.column import Array
+from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
-from feedline.compat.mindspore.dataset.vision._autoaugment_policies import LEARNED
+from feedline.compat.mindspore.dataset.vision._autoaugment_policies import POLICIES
 from feedline.compat.mindspore.dataset.vision._base import Draws
 from feedline.compat.mindspore.dataset.vision._warping import Warping
-from feedline.image import _color, _tone
+from feedline.image import _color
 
 _ENHANCERS = {
     "brightness": _color.adjust_brightness,
@@ -19,7 +20,7 @@ _ENHANCERS = {
     "contrast": _color.adjust_contrast,
     "sharpness": _tone.adjust_sharpness,
 }
-_CHANGES = (
+_OPERATIONS = (
     *("identity", "shear_x", "shear_y", "shift_x", "shift_y", "rotate"),
     *(*_ENHANCERS, "posterize", "solarize", "stretch", "equalize"),
 )
@@ -33,7 +34,7 @@ class _Policy(Warping):
     def _longest_shift(self, side: int) -> float:
         return side * 150 / 331
 
-    def _changed(self, pixels: Array, change: str, strength: float, sign_draw: float) -> Array:
+    def _augmented(self, pixels: Array, change: str, strength: float, sign_draw: float) -> Array:
         signed = strength if sign_draw < 0.5 else -strength
         order = 1 if change.endswith("x") else -1
         match change:
@@ -79,7 +80,7 @@ class RandAugment(_Policy):
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         for which, sign in zip(draws[::2], draws[1::2]):
-            pixels = self._changed(pixels, _CHANGES[int(which * len(_CHANGES))], self._strength, sign)
+            pixels = self._augmented(pixels, _OPERATIONS[int(which * len(_OPERATIONS))], self._strength, sign)
         return pixels
 
 
@@ -100,7 +101,7 @@ class TrivialAugmentWide(_Policy):
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         strength = int(draws[1] * self._bins) / (self._bins - 1)
-        return self._changed(pixels, _CHANGES[int(draws[0] * len(_CHANGES))], strength, draws[2])
+        return self._augmented(pixels, _OPERATIONS[int(draws[0] * len(_OPERATIONS))], strength, draws[2])
 
 
 class AutoAugment(_Policy):
@@ -115,12 +116,12 @@ class AutoAugment(_Policy):
         fill_value: int | Sequence[int] = 0,
     ) -> None:
         super().__init__(interpolation, fill_value)
-        self._pairs = [pair.split() for pair in LEARNED[member("policy", policy, AutoAugmentPolicy).value].split(",")]
+        self._pairs = [pair.split() for pair in POLICIES[member("policy", policy, AutoAugmentPolicy).value].split(",")]
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         pair = self._pairs[int(draws[0] * len(self._pairs))]
-        for entry, chance, sign in zip(pair, draws[1::2], draws[2::2]):
+        for entry, draw, sign in zip(pair, draws[1::2], draws[2::2]):
             change, tenths, level = entry.split(":")
-            if chance < int(tenths) / 10:
-                pixels = self._changed(pixels, change, int(level or 0) / 9, sign)
+            if draw < int(tenths) / 10:
+                pixels = self._augmented(pixels, change, int(level or 0) / 9, sign)
         return pixels

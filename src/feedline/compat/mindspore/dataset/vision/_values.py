@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import choice, flag
+from feedline._arguments import choice, flag, number, within
 from feedline._columns.column import Array
 from feedline._columns.schema import Shape
-from feedline.compat.mindspore.common.dtype import dtype_to_nptype, pytype_to_dtype
-from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive, within
+from feedline.compat.mindspore.common.dtype import _numpy_type
+from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
 from feedline.errors import SchemaError
-from feedline.image._arguments import number
 from feedline.image._color import luma
 from feedline.image._lazy_image import LazyImage, Operation
 
@@ -24,8 +23,8 @@ class _Arithmetic(Transform):
     _pixelwise = True
     _operations: tuple[Operation, ...]
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        return picture.calculate(self._operations)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        return image.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "float32", shape
@@ -79,43 +78,39 @@ class HWC2CHW(Transform):
     """An image with no axis of channels stays as it is."""
 
     _keeps_pil = False
-    _goes_last = True
+    _puts_channels_first = True
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        if len(picture.shape) == 2:
-            return picture
-        if type(picture) is not LazyImage:
-            return as_lazy_image(picture.array().transpose(2, 0, 1))
-        picture.channels_first = True
-        return picture
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        if len(image.shape) == 2:
+            return image
+        if type(image) is not LazyImage:
+            return as_lazy_image(image.array().transpose(2, 0, 1))
+        image.channels_first = True
+        return image
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return element, (*shape[2:], *shape[:2])
-
-
-def _numpy_type(data_type: Any) -> Any:
-    return dtype_to_nptype(pytype_to_dtype(data_type))
 
 
 class ToTensor(Transform):
     """Divides by 255, and puts the channels first."""
 
     _keeps_pil = False
-    _goes_last = True
+    _puts_channels_first = True
 
     def __init__(self, output_type: Any = np.float32) -> None:
         self._dtype = _numpy_type(output_type)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        picture = picture.calculate((("/", (255.0,)),))
-        picture.channels_first = True
-        return picture
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        image = image.calculate((("/", (255.0,)),))
+        image.channels_first = True
+        return image
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "float32", (*(shape[2:] or (1,)), *shape[:2])
 
     def _native(self) -> Any:
-        return super()._native() if self._dtype is np.float32 else None
+        return super()._native() if self._dtype == np.float32 else None
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
         return super()._on_value(value, draws).astype(self._dtype, copy=False)
@@ -149,8 +144,8 @@ class ConvertColor(VisionOp):
     def _on_value(self, value: Any, draws: Draws) -> Any:
         pixels = np.asarray(value)
         planes = np.atleast_3d(pixels).transpose(2, 0, 1)
-        grey = self._source == "GRAY"
-        if len(planes) not in ((1,) if grey else (1, 3, 4) if self._target != "GRAY" else (3, 4)):
+        gray = self._source == "GRAY"
+        if len(planes) not in ((1,) if gray else (1, 3, 4) if self._target != "GRAY" else (3, 4)):
             raise SchemaError(f"an image of the shape {pixels.shape} is not {self._source}")
         named: dict[str, Array] = {"A": np.full_like(planes[0], 1 if pixels.dtype.kind == "f" else 255)}
         named.update(zip("RGB", [planes[0]] * 3) if len(planes) == 1 else zip(self._source[:3] + "A", planes))

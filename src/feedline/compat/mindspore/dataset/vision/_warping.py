@@ -7,24 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag
+from feedline._arguments import flag, number, within
 from feedline._columns.column import Array
 from feedline.compat.mindspore._failures import unsupported
+from feedline.compat.mindspore.dataset.vision._affine import affine, warp
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
-    between,
-    colour,
-    either_way,
+    fill_color,
+    lerp,
     member,
     pair,
     positive,
-    span,
-    within,
+    symmetric_range,
+    value_range,
 )
 from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image
-from feedline.image._arguments import number
 from feedline.image._lazy_image import LazyImage
-from feedline.image._warp import affine, warp
 
 Fill = int | Sequence[int]
 _METHODS = {Inter.NEAREST: "nearest", Inter.BILINEAR: "bilinear", Inter.AREA: "bilinear", Inter.BICUBIC: "bicubic"}
@@ -34,7 +32,7 @@ class Warping(Transform):
     def __init__(self, resample: Inter, fill_value: Fill) -> None:
         if member("resample", resample, Inter) not in _METHODS:
             raise unsupported(f"Inter.{resample.name} in {type(self).__name__}")
-        self._method, self._fill = _METHODS[resample], colour(fill_value)
+        self._method, self._fill = _METHODS[resample], fill_color(fill_value)
 
     def _moved(self, pixels: Array, degrees: float = 0, **how: Any) -> Array:
         height, width = pixels.shape[:2]
@@ -57,23 +55,23 @@ class RandomRotation(Warping):
     ) -> None:
         super().__init__(resample, fill_value)
         self._degrees, self._keeps_size = self._range(degrees), not flag("expand", expand)
-        self._centre = None if center is None else tuple(number("center", each) for each in pair("center", center))
+        self._center = None if center is None else tuple(number("center", each) for each in pair("center", center))
 
     def _range(self, degrees: Any) -> tuple[float, float]:
-        return either_way("degrees", degrees)
+        return symmetric_range("degrees", degrees)
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        if not (isinstance(picture, PilImage) and self._keeps_pil):
-            return super()._edit(picture, draws)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        if not (isinstance(image, PilImage) and self._keeps_pil):
+            return super()._edit(image, draws)
         from PIL import Image
 
-        how = Image.Resampling[self._method.upper()], not self._keeps_size, self._centre
-        fill = self._fill if picture.channels >= 3 else self._fill[0]
-        return PilImage(picture.image.rotate(between(self._degrees, draws[0]), *how, fillcolor=fill))
+        how = Image.Resampling[self._method.upper()], not self._keeps_size, self._center
+        fill = self._fill if image.channels >= 3 else self._fill[0]
+        return PilImage(image.pil.rotate(lerp(self._degrees, draws[0]), *how, fillcolor=fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         size = np.array(pixels.shape[1::-1])
-        matrix = affine(self._centre or ((size - 1) / 2).tolist(), -between(self._degrees, draws[0] if draws else 0))
+        matrix = affine(self._center or ((size - 1) / 2).tolist(), -lerp(self._degrees, draws[0] if draws else 0))
         if not self._keeps_size:
             grown = np.abs(matrix[:2, :2]) @ size
             matrix[:2, 2] += (grown - size) / 2
@@ -104,26 +102,26 @@ class RandomAffine(Warping):
         fill_value: Fill = 0,
     ) -> None:
         super().__init__(resample, fill_value)
-        shears = shear if isinstance(shear, list | tuple) else either_way("shear", shear or 0)
+        shears = shear if isinstance(shear, list | tuple) else symmetric_range("shear", shear or 0)
         self._ranges = [
-            either_way("degrees", degrees),
+            symmetric_range("degrees", degrees),
             *_across_and_down("translate", translate or (0, 0), 1),
-            span("scale", scale or 1),
+            value_range("scale", scale or 1),
             *_across_and_down("shear", shears, 180),
         ]
 
-    def _edit(self, picture: LazyImage, draws: Draws) -> LazyImage:
-        if not (isinstance(picture, PilImage) and self._keeps_pil):
-            return super()._edit(picture, draws)
+    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+        if not (isinstance(image, PilImage) and self._keeps_pil):
+            return super()._edit(image, draws)
         # For a PIL image, MindSpore reads the first two numbers as the furthest shifts across and down.
-        (height, width), (across, down) = picture.size, self._ranges[1]
-        degrees, _, _, scale, *shear = map(between, self._ranges, draws)
+        (height, width), (across, down) = image.size, self._ranges[1]
+        degrees, _, _, scale, *shear = map(lerp, self._ranges, draws)
         shift = round((2 * draws[1] - 1) * across * width), round((2 * draws[2] - 1) * down * height)
         matrix = affine((width / 2, height / 2), degrees, shift, scale, shear)
-        return as_lazy_image(warp(picture.array(), matrix, picture.size, self._method, self._fill))
+        return as_lazy_image(warp(image.array(), matrix, image.size, self._method, self._fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        degrees, across, down, scale, *shear = map(between, self._ranges, draws or [0] * 6)
+        degrees, across, down, scale, *shear = map(lerp, self._ranges, draws or [0] * 6)
         shift = across * pixels.shape[1], down * pixels.shape[0]
         return self._moved(pixels, degrees, shift=shift, scale=scale, shear=shear)
 
@@ -131,7 +129,7 @@ class RandomAffine(Warping):
 def _across_and_down(name: str, ends: Sequence[float], most: float) -> list[tuple[float, float]]:
     if len(ends) not in (2, 4):
         raise TypeError(f"{name} must be (least x, most x), with or without (least y, most y); got {ends!r:.60}")
-    return [span(name, part, -most, most) for part in (ends[:2], ends[2:] or 0)]
+    return [value_range(name, part, -most, most) for part in (ends[:2], ends[2:] or 0)]
 
 
 class Affine(RandomAffine):

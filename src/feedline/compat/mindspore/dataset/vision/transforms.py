@@ -8,7 +8,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     ImageBatchFormat,
     Inter,
 )
-from feedline.compat.mindspore.dataset.vision._colour import (
+from feedline.compat.mindspore.dataset.vision._color import (
     AdjustBrightness,
     AdjustContrast,
     AdjustGamma,

@@ -9,45 +9,26 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline.compat.mindspore.dataset.vision._base import rounded
+from feedline.image._lazy_image import padded
 
 # As far as a bicubic filter reaches, so that the image's edge fades into the fill.
 _MARGIN = 3
 
 
-def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Floats as this type. Whole numbers are the nearest that it holds."""
-    if dtype.kind in "iu":
-        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return values.astype(dtype, copy=False)
-
-
-def bordered(image: Array, margins: Sequence[int], fill: Sequence[float], mode: Any = "constant") -> Array:
-    """Margins are top, bottom, left and right. `fill` is cut to the channels, and further channels get 0."""
-    top, bottom, left, right = margins
-    if mode != "constant":
-        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode)
-    height, width = image.shape[:2]
-    result = np.empty((top + height + bottom, left + width + right, *image.shape[2:]), image.dtype)
-    channels = math.prod(image.shape[2:])
-    result[0] = [*fill, *[0] * channels][:channels]
-    result[1:] = result[0]
-    result[top : top + height, left : left + width] = image
-    return result
-
-
 def affine(
-    centre: Sequence[float],
+    center: Sequence[float],
     degrees: float,
     shift: Sequence[float] = (0, 0),
     scale: float = 1,
     shear: Sequence[float] = (0, 0),
 ) -> Array:
-    """The 3 x 3 matrix that shears (in degrees), scales and turns clockwise about `centre`, then shifts. x is first."""
+    """The 3 x 3 matrix that shears (in degrees), scales and turns clockwise about `center`, then shifts. x is first."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     across, down = (-math.tan(math.radians(angle)) for angle in shear)
     matrix = np.eye(3)
     matrix[:2, :2] = scale * np.array([[cos, -sin], [sin, cos]]) @ [[1, 0], [down, 1]] @ [[1, across], [0, 1]]
-    matrix[:2, 2] = np.add(centre, shift) - matrix[:2, :2] @ centre
+    matrix[:2, 2] = np.add(center, shift) - matrix[:2, :2] @ center
     return matrix
 
 
@@ -58,7 +39,7 @@ def warp(image: Array, matrix: Array, size: Sequence[int], method: str, fill: Se
     back = np.linalg.inv(matrix)[:2]
     # Pillow puts centres at half-integers.
     back[:, 2] += _MARGIN + 0.5 - back[:, :2].sum(axis=1) / 2
-    source = np.atleast_3d(bordered(image, [_MARGIN] * 4, fill))
+    source = np.atleast_3d(padded(image, [_MARGIN] * 4, fill))
 
     def moved(pixels: Array, outside: Any) -> Array:
         arguments = Image.Transform.AFFINE, back.ravel().tolist(), Image.Resampling[method.upper()]

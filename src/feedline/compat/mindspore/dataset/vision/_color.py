@@ -9,18 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import choice, whole
+from feedline._arguments import choice, number, whole, within
 from feedline._columns.column import Array
-from feedline.compat.mindspore.dataset.vision._arguments import between, pair, sides, span, within
-from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp, is_pil, to_pil
-from feedline.image import _color, _tone
-from feedline.image._arguments import number
-from feedline.image._warp import rounded
+from feedline.compat.mindspore.dataset.vision import _tone
+from feedline.compat.mindspore.dataset.vision._arguments import lerp, pair, sides, value_range
+from feedline.compat.mindspore.dataset.vision._base import (
+    Draws,
+    RandomApply,
+    Transform,
+    VisionOp,
+    is_pil,
+    rounded,
+    to_pil,
+)
+from feedline.image import ColorJitter, _color
 
 Range = float | Sequence[float]
 
 
-class _Applying(Transform):
+class _KernelTransform(Transform):
     def __init__(self, function: Callable[..., Array], *arguments: Any) -> None:
         self._function, self._arguments = function, arguments
 
@@ -28,39 +35,39 @@ class _Applying(Transform):
         return self._function(pixels, *self._arguments)
 
 
-class AdjustBrightness(_Applying):
+class AdjustBrightness(_KernelTransform):
     def __init__(self, brightness_factor: float) -> None:
         super().__init__(_color.adjust_brightness, within("brightness_factor", brightness_factor))
 
 
-class AdjustContrast(_Applying):
+class AdjustContrast(_KernelTransform):
     def __init__(self, contrast_factor: float) -> None:
         super().__init__(_color.adjust_contrast, within("contrast_factor", contrast_factor))
 
 
-class AdjustSaturation(_Applying):
+class AdjustSaturation(_KernelTransform):
     def __init__(self, saturation_factor: float) -> None:
         super().__init__(_color.adjust_saturation, within("saturation_factor", saturation_factor))
 
 
-class AdjustHue(_Applying):
+class AdjustHue(_KernelTransform):
     def __init__(self, hue_factor: float) -> None:
         super().__init__(_color.adjust_hue, within("hue_factor", hue_factor, -0.5, 0.5))
 
 
-class AdjustGamma(_Applying):
+class AdjustGamma(_KernelTransform):
     def __init__(self, gamma: float, gain: float = 1) -> None:
         super().__init__(_tone.adjust_gamma, within("gamma", gamma), number("gain", gain))
 
 
-class AdjustSharpness(_Applying):
+class AdjustSharpness(_KernelTransform):
     _keeps_pil = False
 
     def __init__(self, sharpness_factor: float) -> None:
         super().__init__(_tone.adjust_sharpness, within("sharpness_factor", sharpness_factor))
 
 
-class GaussianBlur(_Applying):
+class GaussianBlur(_KernelTransform):
     """The kernel's size and sigma are one number, or (across, down)."""
 
     _keeps_pil = False
@@ -89,7 +96,7 @@ class Equalize(Transform):
         return ImageOps.equalize(value) if is_pil(value) else super()._on_value(value, draws)
 
 
-class AutoContrast(_Applying):
+class AutoContrast(_KernelTransform):
     def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None) -> None:
         levels = ignore if isinstance(ignore, list | tuple) else [] if ignore is None else [ignore]
         ignored = [int(within("ignore", whole("ignore", level), 0, 255)) for level in levels]
@@ -100,16 +107,16 @@ def _solarized(pixels: Array, low: float, high: float) -> Array:
     return _tone.solarize(pixels, low, math.inf if low == high else high)
 
 
-class Solarize(_Applying):
+class Solarize(_KernelTransform):
     """Inverts the values in a range, or those from one number up."""
 
     _keeps_pil = False
 
     def __init__(self, threshold: Range) -> None:
-        super().__init__(_solarized, *span("threshold", threshold, 0, 255))
+        super().__init__(_solarized, *value_range("threshold", threshold, 0, 255))
 
 
-class Posterize(_Applying):
+class Posterize(_KernelTransform):
     _keeps_pil = False
 
     def __init__(self, bits: int) -> None:
@@ -119,19 +126,16 @@ class Posterize(_Applying):
 class RandomInvert(RandomApply):
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(Invert(), prob)
-        self._keeps_pil = False
 
 
 class RandomEqualize(RandomApply):
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(Equalize(), prob)
-        self._keeps_pil = False
 
 
 class RandomAutoContrast(RandomApply):
     def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None, prob: float = 0.5) -> None:
         super().__init__(AutoContrast(cutoff, ignore), prob)
-        self._keeps_pil = False
 
 
 class RandomAdjustSharpness(RandomApply):
@@ -140,7 +144,7 @@ class RandomAdjustSharpness(RandomApply):
 
 
 def _whole_between(ends: tuple[float, float], draw: float) -> int:
-    return int(between((ends[0], ends[1] + 1), draw))
+    return int(lerp((ends[0], ends[1] + 1), draw))
 
 
 class RandomSolarize(Transform):
@@ -150,7 +154,7 @@ class RandomSolarize(Transform):
     _draws = 2
 
     def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
-        self._range = span("threshold", threshold, 0, 255)
+        self._range = value_range("threshold", threshold, 0, 255)
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         return _solarized(pixels, *sorted(_whole_between(self._range, draw) for draw in draws))
@@ -161,7 +165,7 @@ class RandomPosterize(Transform):
     _draws = 1
 
     def __init__(self, bits: int | Sequence[int] | None = (8, 8)) -> None:
-        self._range = span("bits", sides("bits", 8 if bits is None else bits), 1, 8)
+        self._range = value_range("bits", sides("bits", 8 if bits is None else bits), 1, 8)
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         return _tone.posterize(pixels, _whole_between(self._range, draws[0]))
@@ -174,10 +178,10 @@ class RandomColor(Transform):
     _adjust = staticmethod(_color.adjust_saturation)
 
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
-        self._range = span("degrees", degrees)
+        self._range = value_range("degrees", degrees)
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        return self._adjust(pixels, between(self._range, draws[0]))
+        return self._adjust(pixels, lerp(self._range, draws[0]))
 
 
 class RandomSharpness(RandomColor):
@@ -192,16 +196,11 @@ class RandomColorAdjust(Transform):
     def __init__(
         self, brightness: Range = (1, 1), contrast: Range = (1, 1), saturation: Range = (1, 1), hue: Range = (0, 0)
     ) -> None:
-        ranges = _color.ColorJitter(brightness, contrast, saturation, hue)
-        self._adjustments = [
-            (adjust, getattr(ranges, name))
-            for name, adjust, neutral in _color._ADJUSTMENTS
-            if getattr(ranges, name) != (neutral, neutral)
-        ]
+        self._adjustments = ColorJitter(brightness, contrast, saturation, hue)._adjustments
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        for _, draw, (adjust, ends) in sorted(zip(draws[:4], draws[4:], self._adjustments), key=lambda each: each[0]):
-            pixels = adjust(pixels, between(ends, draw))
+        for _, draw, (_, adjust, ends) in sorted(zip(draws[:4], draws[4:], self._adjustments)):
+            pixels = adjust(pixels, lerp(ends, draw))
         return pixels
 
 
@@ -231,5 +230,7 @@ class Grayscale(VisionOp):
 
 
 class RandomGrayscale(RandomApply):
+    _keeps_pil = True
+
     def __init__(self, prob: float = 0.1) -> None:
         super().__init__(AdjustSaturation(0), prob)

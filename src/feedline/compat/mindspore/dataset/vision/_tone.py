@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline.compat.mindspore.dataset.vision._base import rounded
 from feedline.errors import SchemaError
-from feedline.image._warp import rounded
 
 
 def _require_uint8(image: Array, action: str) -> None:
     if image.dtype != np.uint8:
-        raise SchemaError(f"only a uint8 image can be {action}; got {image.dtype}. Do it before rescaling")
+        raise SchemaError(f"only a uint8 image can be {action}; got {image.dtype}", "Do it before rescaling")
 
 
 def posterize(image: Array, bits: int) -> Array:
