@@ -88,13 +88,13 @@ class ImageStep(PerImage):
         if len({(image.shape, image.dtype) for image in images}) != 1:
             return object_column(image.render(new_array(image.shape, image.dtype)) for image in images)
         out = new_array((len(images), *images[0].shape), images[0].dtype)
-        for image, place in zip(images, out):
-            image.render(place)
+        for image, target in zip(images, out):
+            image.render(target)
         return out
 
     def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
-        for image, place in zip(self._lazy_images(column, keys), out):
-            image.render(place)
+        for image, target in zip(self._lazy_images(column, keys), out):
+            image.render(target)
 
     def _lazy_images(self, column: Column, keys: Array) -> list[LazyImage]:
         parts = self._parts

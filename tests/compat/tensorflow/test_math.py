@@ -32,6 +32,19 @@ def test_a_failed_assertion_shows_its_values_after_the_elements_before_it():
         next(elements)
 
 
+def test_print_formats_as_tensorflow_2_21_does(capsys):
+    line = tf.constant("a\n")
+    tf.print(line)
+    tf.print("x", line, [line], tf.constant(['a"b']))
+    tf.print(tf.constant([0.1, 1 / 3, 1e-7]), tf.constant([1 / 3], tf.float64), tf.constant([0.1], tf.float16))
+    assert capsys.readouterr().err.splitlines() == [
+        "a",
+        "",
+        r'x "a\n" ["a\n"] ["a\"b"]',
+        "[0.1 0.333333343 1e-07] [0.33333333333333331] [0.0999755859]",
+    ]
+
+
 def test_print_runs_once_for_each_element(capsys):
     def show(n):
         tf.print("row", n, {"all": tf.range(8)}, tf.constant(["a"]))

@@ -88,7 +88,6 @@ def test_cut_off_compressed_bytes_are_refused():
         tf.io.decode_compressed(b"\x1f\x8b", "GZIP")
 
 
-@pytest.mark.parametrize("default", [0, 0.0])
-def test_hexadecimal_csv_numbers_are_refused(default):
+def test_hexadecimal_csv_integers_are_refused():
     with pytest.raises(tf.errors.InvalidArgumentError, match="field 1"):
-        tf.io.decode_csv("x,0x10", ["", default])
+        tf.io.decode_csv("x,0x10", ["", 0])

@@ -36,3 +36,15 @@ def test_a_faulty_rewrite_is_an_error(rewrite, everywhere):
 def test_joining_down_a_ragged_axis_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="reduce_join"):
         tf.strings.reduce_join(tf.strings.split(["a b", "c"]), axis=0)
+
+
+@pytest.mark.parametrize(
+    "parse", [tf.strings.to_number, lambda texts, dtype: tf.io.decode_csv(texts, [tf.constant([], dtype)])[0]]
+)
+def test_numbers_are_parsed_as_by_tensorflow_2_21(parse):
+    assert parse(["0x10", "-0x1p2", "\v5", " +.5 ", "1e3"], tf.float32).numpy().tolist() == [16, -4, 5, 0.5, 1000]
+    assert parse(["\v5", " +5 ", "007", "-0"], tf.int32).numpy().tolist() == [5, 5, 7, 0]
+    refused = [(text, dtype) for text in ("++5", "+-5", "+ 5", "5_0") for dtype in (tf.float32, tf.int32)]
+    for text, dtype in [*refused, ("0x10", tf.int32), ("2147483648", tf.int32)]:
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            parse(["1", text], dtype)

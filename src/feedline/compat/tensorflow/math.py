@@ -41,7 +41,7 @@ from feedline.compat.tensorflow._ops.counting import (
     unsorted_segment_prod,
     unsorted_segment_sum,
 )
-from feedline.compat.tensorflow._ops.elementary import (
+from feedline.compat.tensorflow._ops.math_functions import (
     acos,
     acosh,
     add_n,
@@ -91,7 +91,7 @@ from feedline.compat.tensorflow._ops.elementary import (
     xlog1py,
     xlogy,
 )
-from feedline.compat.tensorflow._ops.elementary import rounded as round
+from feedline.compat.tensorflow._ops.math_functions import rounded as round
 from feedline.compat.tensorflow._ops.reductions import (
     argmax,
     argmin,

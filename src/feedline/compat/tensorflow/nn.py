@@ -2,7 +2,7 @@
 
 from feedline.compat.tensorflow._graph.failures import missing_from
 from feedline.compat.tensorflow._ops.counting import top_k
-from feedline.compat.tensorflow._ops.elementary import (
+from feedline.compat.tensorflow._ops.math_functions import (
     elu,
     gelu,
     leaky_relu,
@@ -14,7 +14,7 @@ from feedline.compat.tensorflow._ops.elementary import (
     softsign,
     tanh,
 )
-from feedline.compat.tensorflow._ops.elementary import silu as swish
+from feedline.compat.tensorflow._ops.math_functions import silu as swish
 from feedline.compat.tensorflow._ops.reductions import l2_normalize, log_softmax, moments, softmax
 
 __all__ = [

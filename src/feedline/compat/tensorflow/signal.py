@@ -1,7 +1,7 @@
 """`tf.signal`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from
-from feedline.compat.tensorflow._ops.spectra import (
+from feedline.compat.tensorflow._ops.signal import (
     frame,
     hamming_window,
     hann_window,

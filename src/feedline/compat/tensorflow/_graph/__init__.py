@@ -1,1 +1,1 @@
-"""Tensors, the table of operations, tracing, and the two interpreters of traces."""
+"""Tensors, the registry of operations, tracing, and the two interpreters of traces."""

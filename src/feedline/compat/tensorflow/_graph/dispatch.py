@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 AnyFunction = Callable[..., Any]
-_TAKEN: dict[AnyFunction, dict[type, AnyFunction]] = {}
+_HANDLERS: dict[AnyFunction, dict[type, AnyFunction]] = {}
 
 
-def dispatching(function: AnyFunction) -> AnyFunction:
+def dispatchable(function: AnyFunction) -> AnyFunction:
     """Calls go elsewhere if an argument, or an item of a list that is one, has a type that took the function over."""
     others: dict[type, AnyFunction] = {}
 
@@ -22,10 +22,10 @@ def dispatching(function: AnyFunction) -> AnyFunction:
                     return others[kind](*arguments, **options)
         return function(*arguments, **options)
 
-    _TAKEN[call] = others
+    _HANDLERS[call] = others
     return call
 
 
-def takes_over(function: AnyFunction, kind: type) -> Callable[[AnyFunction], AnyFunction]:
-    """The decorated function gets the calls of a `dispatching` one that involve `kind`, with the same arguments."""
-    return lambda other: _TAKEN[function].setdefault(kind, other)
+def dispatch_for(function: AnyFunction, kind: type) -> Callable[[AnyFunction], AnyFunction]:
+    """The decorated function gets the calls of a `dispatchable` one that involve `kind`, with the same arguments."""
+    return lambda other: _HANDLERS[function].setdefault(kind, other)

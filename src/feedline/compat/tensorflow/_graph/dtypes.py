@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline._columns.schema import NUMBER_TYPES
 
-_ENUMS = {
+PROTO_TYPES = {
     **dict(enumerate(("float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64", "int64"), 1)),
     **{10: "bool", 17: "uint16", 18: "complex128", 19: "float16", 21: "variant", 22: "uint32", 23: "uint64"},
 }
@@ -25,7 +25,7 @@ class DType:
         self.is_integer, self.is_unsigned, self.is_numeric = kind in "iu", kind == "u", kind in "iufc"
         self.is_quantized, self.is_numpy_compatible = False, name != "variant"
         self.size = self.numpy.itemsize
-        self.base_dtype, self.as_datatype_enum = self, next(key for key in _ENUMS if _ENUMS[key] == name)
+        self.base_dtype, self.as_datatype_enum = self, next(key for key in PROTO_TYPES if PROTO_TYPES[key] == name)
 
     @property
     def real_dtype(self) -> DType:
@@ -77,7 +77,7 @@ bool_, uint8, int32, int64, float32, float64, string, variant = (
 )
 _SPELLINGS: dict[Any, DType] = {
     **DTYPES,
-    **{number: DTYPES[name] for number, name in _ENUMS.items()},
+    **{number: DTYPES[name] for number, name in PROTO_TYPES.items()},
     **{dtype.numpy: dtype for dtype in DTYPES.values() if dtype is not variant},
     **{"float": float32, "double": float64, "half": DTYPES["float16"], float: float32, int: int64},
 }

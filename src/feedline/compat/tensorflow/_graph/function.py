@@ -10,7 +10,8 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import mix
 from feedline.compat.tensorflow._graph.failures import as_op_error
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Symbol, Tensor
+from feedline.compat.tensorflow._graph.op_registry import Node
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, each_row, from_rows
 
 
@@ -20,13 +21,13 @@ def needed(outputs: Iterable[Tensor], nodes: Collection[Node] | None = None, giv
     Only `nodes` are searched, if there are any. `given` holds the ids of symbols whose values are at hand.
     """
     found = {n for n in nodes or () if n.op.has_effects(n.attributes) or n.op.has_checks(n.attributes)}
-    pending = [*outputs, *(tensor for node in found for tensor in node.inputs)]
-    while pending:
-        tensor = pending.pop()
+    unvisited = [*outputs, *(tensor for node in found for tensor in node.inputs)]
+    while unvisited:
+        tensor = unvisited.pop()
         node = tensor.node if isinstance(tensor, Symbol) and id(tensor) not in given else None
         if node is not None and node not in found and (nodes is None or node in nodes):
             found.add(node)
-            pending += node.inputs
+            unvisited += node.inputs
     return sorted(found, key=lambda node: node.ordinal)
 
 
@@ -81,21 +82,21 @@ def _value(known: dict[int, Any], tensor: Tensor) -> Any:
 def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]:
     op, values = node.op, [_value(known, tensor) for tensor in node.inputs]
     if all(isinstance(value, np.ndarray) for value in values) and not (op.keyed or op.has_effects(node.attributes)):
-        return _several(op.run(values, node.attributes, 0))
+        return _as_tuple(op.run(values, node.attributes, 0))
     for value in values:
         if isinstance(value, Deferred) and (fused := value.followed_by(op.name, values, node.attributes)) is not None:
             return (fused,)
     if op.any_form and (result := _by_rule(node, values, keys)) is not None:
-        return _several(result)
-    for place, tensor in enumerate(node.inputs):
+        return _as_tuple(result)
+    for index, tensor in enumerate(node.inputs):
         if isinstance(deferred := _value(known, tensor), Deferred):
             known[id(tensor)] = deferred.force()
-        values[place] = _value(known, tensor)
+        values[index] = _value(known, tensor)
     even = all(isinstance(value, np.ndarray | Rows) for value in values)
     if op.rule is not None and even and (result := _by_rule(node, values, keys)) is not None:
-        return _several(result)
+        return _as_tuple(result)
     rows = zip(keys.tolist(), *(each_row(value, len(keys)) for value in values))
-    results = [_several(op.run(arrays, node.attributes, key)) for key, *arrays in rows]
+    results = [_as_tuple(op.run(arrays, node.attributes, key)) for key, *arrays in rows]
     return [from_rows(column) for column in zip(*results)]
 
 
@@ -108,5 +109,5 @@ def _by_rule(node: Node, values: Sequence[Value], keys: Array) -> Any:
         raise as_op_error(error)  # noqa: B904
 
 
-def _several(result: Any) -> tuple[Any, ...]:
+def _as_tuple(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)

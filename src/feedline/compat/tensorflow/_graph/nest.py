@@ -41,13 +41,13 @@ def map_leaves(function: Callable[..., Any], *structures: Any, lists: bool = Tru
 
 
 def check_alike(one: Any, other: Any, *, lists: bool = True) -> None:
-    if _outline(one, lists) != _outline(other, lists):
+    if _skeleton(one, lists) != _skeleton(other, lists):
         raise TypeError(f"these have different structures: {one!r:.100} and {other!r:.100}")
 
 
-def _outline(structure: Any, lists: bool) -> Any:
+def _skeleton(structure: Any, lists: bool) -> Any:
     if not is_nested(structure, lists=lists):
         return None
     if isinstance(structure, Mapping):
-        return {key: _outline(item, lists) for key, item in structure.items()}
-    return [_outline(item, lists) for item in structure]
+        return {key: _skeleton(item, lists) for key, item in structure.items()}
+    return [_skeleton(item, lists) for item in structure]

@@ -1,9 +1,9 @@
-"""The table of operations. Each is defined once, and serves eager calls, traces and 1.x graphs alike."""
+"""The registry of operations. Each is defined once, and serves eager calls, traces and 1.x graphs alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,15 @@ from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.shapes import broadcast, merged
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor, array_or_boxed, as_array
+from feedline.compat.tensorflow._graph.tensor import (
+    EagerTensor,
+    Static,
+    Symbol,
+    Tensor,
+    array_or_boxed,
+    as_array,
+    ordinals,
+)
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow.errors import OpError
 
@@ -22,9 +30,9 @@ OPS: dict[str, Op] = {}
 
 @dataclass(eq=False)
 class Op:
-    """Call it with tensors, and attributes by keyword. It gives a tensor, or a tuple of them if `meaning` does."""
+    """Call it with tensors, and attributes by keyword. It gives a tensor, or a tuple of them if `kernel` does."""
 
-    meaning: Callable[..., Any]
+    kernel: Callable[..., Any]
     """From arrays (0-d for scalars, never to be changed) and attributes, to an array or a tuple of arrays."""
     infer: Callable[..., Static | tuple[Static, ...]]
     """The same, over `Static`s. It raises for what TensorFlow refuses while tracing."""
@@ -33,31 +41,33 @@ class Op:
     any_form: bool = False
     """`rule` also takes `Uneven` and `Deferred` inputs."""
     keyed: bool = False
-    """It draws on chance, or runs traces that may: `meaning` also gets `key`, and `rule` gets `keys`.
+    """It is random, or runs traces that may: `kernel` also gets `key`, and `rule` gets `keys`.
 
     Each node's keys are its own, unless it has a `salt` attribute, with which it makes them so itself.
     """
     outside: bool = False
     """Its result depends on the world outside (a file, a table), so it is never worked out while tracing."""
-    effectful: Callable[..., bool] | bool = False
-    """It acts on the world, so it runs once for each row, in order, used or not. May depend on the attributes."""
-    checks: Callable[..., bool] | bool = False
-    """It is there to raise, so it runs even if unused, though still over blocks. May depend on the attributes."""
+    effectful: bool = False
+    """It acts on the world, so it runs once for each row, in order, used or not."""
+    checks: bool = False
+    """It is there to raise, so it runs even if unused, though still over blocks."""
+    subgraphs: tuple[str, ...] = ()
+    """The attributes that hold a traced function, whose effects and checks count as its own."""
 
     @property
     def name(self) -> str:
-        return self.meaning.__name__.strip("_")
+        return self.kernel.__name__.strip("_")
 
     def has_effects(self, attributes: Any) -> bool:
-        return self.effectful(**attributes) if callable(self.effectful) else self.effectful
+        return self.effectful or any(attributes[name].has_effects for name in self.subgraphs)
 
     def has_checks(self, attributes: Any) -> bool:
-        return self.checks(**attributes) if callable(self.checks) else self.checks
+        return self.checks or any(attributes[name].has_checks for name in self.subgraphs)
 
     def run(self, arrays: Sequence[Array], attributes: Any, key: int) -> Any:
         try:
             with np.errstate(all="ignore"):
-                result = self.meaning(*arrays, **attributes, **({"key": key} if self.keyed else {}))
+                result = self.kernel(*arrays, **attributes, **({"key": key} if self.keyed else {}))
         except Exception as error:
             raise as_op_error(error)  # noqa: B904
         return tuple(map(array_or_boxed, result)) if isinstance(result, tuple) else array_or_boxed(result)
@@ -87,23 +97,34 @@ class Op:
         return OPS.__getitem__, (self.name,)
 
 
+@dataclass(eq=False)
+class Node:
+    """One use of an operation."""
+
+    op: Op
+    inputs: tuple[Tensor, ...]
+    attributes: Mapping[str, Any]
+    outputs: tuple[Symbol, ...] = ()
+    ordinal: int = field(default_factory=ordinals.__next__)
+
+
 def _as_tensor(array: Array) -> EagerTensor:
     is_variant = array.dtype.hasobject and array.size and not isinstance(array.flat[0], bytes)
     return EagerTensor(array, dtypes.variant if is_variant else None)
 
 
 def op(infer: Callable[..., Any], rule: Callable[..., Any] | None = None, **traits: Any) -> Callable[..., Op]:
-    """Enter the decorated NumPy function in the table."""
+    """Register the decorated NumPy function."""
 
-    def define(meaning: Callable[..., Any]) -> Op:
-        defined = Op(meaning, infer, rule, **traits)
+    def define(kernel: Callable[..., Any]) -> Op:
+        defined = Op(kernel, infer, rule, **traits)
         assert OPS.setdefault(defined.name, defined) is defined, f"{defined.name} is defined twice"
         return defined
 
     return define
 
 
-def elementwise(meaning: Callable[..., Any], dtype: Any = None, name: str | None = None) -> Op:
+def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None = None) -> Op:
     """An operation that broadcasts. `dtype` is the result's, or a function like `infer` that gives it."""
 
     def infer(*inputs: Static, **attributes: Any) -> Static:
@@ -111,20 +132,20 @@ def elementwise(meaning: Callable[..., Any], dtype: Any = None, name: str | None
         return Static(result, broadcast(*(each.dims for each in inputs)))
 
     def named(*arrays: Array, **attributes: Any) -> Any:
-        return meaning(*arrays, **attributes)
+        return kernel(*arrays, **attributes)
 
     def rule(*values: Any, **attributes: Any) -> Rows | Uneven | None:
         if all(isinstance(value, np.ndarray | Rows) for value in values):
-            return Rows(meaning(*aligned(*values), **attributes))
+            return Rows(kernel(*aligned(*values), **attributes))
         columns = (value.column for value in values if isinstance(value, Uneven))
         if not isinstance(model := next(columns, None), Ragged):
             return None
         items = [item for value in values if (item := _by_item(value, model)) is not None]
         if len(items) < len(values):
             return None
-        return Uneven(Ragged.from_lengths(meaning(*aligned(*items), **attributes), model.lengths))
+        return Uneven(Ragged.from_lengths(kernel(*aligned(*items), **attributes), model.lengths))
 
-    named.__name__ = name or meaning.__name__
+    named.__name__ = name or kernel.__name__
     return op(infer, rule, any_form=True)(named)
 
 
@@ -145,7 +166,7 @@ def aligned(*values: Array | Rows) -> list[Array]:
     return [each.reshape(len(each), *[1] * (rank + 1 - each.ndim), *each.shape[1:]) for each in arrays]
 
 
-def spread(*values: Array | Rows) -> list[Array]:
+def with_row_axis(*values: Array | Rows) -> list[Array]:
     """Every value with a first axis for the rows. Shared ones are repeated without a copy."""
     count = next(len(value.data) for value in values if isinstance(value, Rows))
     return [each.data if isinstance(each, Rows) else np.broadcast_to(each, (count, *each.shape)) for each in values]
@@ -183,11 +204,11 @@ def _infer_pack(*items: Static) -> Static:
         dims = merged(dims, item.dims)
     entries = None
     if dims == () and items[0].dtype.is_integer:
-        entries = tuple(None if item.value is None else int(item.value) for item in items)
+        entries = tuple(item.as_int() for item in items)
     return Static(items[0].dtype, None if dims is None else (len(items), *dims), entries=entries)
 
 
-@op(_infer_pack, lambda *items: Rows(np.stack(spread(*items), axis=1)))
+@op(_infer_pack, lambda *items: Rows(np.stack(with_row_axis(*items), axis=1)))
 def pack_items(*items: Array) -> Array:
     """A list of tensors, as one."""
     return np.stack(items)

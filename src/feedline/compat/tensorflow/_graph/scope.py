@@ -72,7 +72,7 @@ def next_key() -> int:
 
 
 def next_salt() -> int:
-    """For user code that may draw on chance. Where no seed decides it, a cache file made with another is reused."""
+    """For user code that may be random. Where no seed decides it, a cache file made with another is reused."""
     draws = thread.draws or process.draws
     return Arbitrary(draws.next_key()) if draws.seed is None else draws.next_key()
 

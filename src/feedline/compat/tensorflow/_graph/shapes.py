@@ -7,7 +7,7 @@ import math
 import operator
 import types
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, float32
@@ -211,7 +211,30 @@ class TypeSpec(abc.ABC):
         raise NotImplementedError(f"unbatching {self} is not supported")
 
 
-class TensorSpec(TypeSpec):
+class ShapedSpec(TypeSpec):
+    """Of values that have a shape and a dtype."""
+
+    def __init__(self, shape: Any = None, dtype: Any = float32) -> None:
+        self.shape, self.dtype = TensorShape(shape), as_dtype(dtype)
+
+    def _either(self, other: Any) -> ShapedSpec:
+        if not isinstance(other, type(self)) or other.dtype is not self.dtype:
+            raise TypeError(f"{self} and {other} have different types")
+        return type(self)(either(self.shape._dims, other.shape._dims), self.dtype)
+
+    def _batch(self, size: int | None) -> ShapedSpec:
+        return type(self)(TensorShape([size]) + self.shape, self.dtype)
+
+    def _unbatch(self) -> ShapedSpec:
+        if self.shape.rank == 0:
+            raise ValueError("a scalar cannot be cut into rows")
+        return type(self)(self.shape[1:], self.dtype)
+
+
+class TensorSpec(ShapedSpec):
+    value_type: ClassVar[type]
+    """Set where `Tensor` is defined."""
+
     def __init__(self, shape: Any, dtype: Any = float32, name: str | None = None) -> None:
         self.shape, self.dtype, self.name = TensorShape(shape), as_dtype(dtype), name
 
@@ -223,12 +246,6 @@ class TensorSpec(TypeSpec):
     def from_spec(cls, spec: TensorSpec, name: str | None = None) -> TensorSpec:
         return cls(spec.shape, spec.dtype, name or spec.name)
 
-    @property
-    def value_type(self) -> type:
-        from feedline.compat.tensorflow._graph.tensor import Tensor
-
-        return Tensor
-
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
         return self.dtype == spec_or_tensor.dtype and self.shape.is_compatible_with(spec_or_tensor.shape)
 
@@ -237,19 +254,6 @@ class TensorSpec(TypeSpec):
 
     def _unpacked(self, tensor: Any) -> Any:
         return tensor
-
-    def _either(self, other: Any) -> TensorSpec:
-        if not isinstance(other, TensorSpec) or other.dtype is not self.dtype:
-            raise TypeError(f"{self} and {other} have different types")
-        return TensorSpec(either(self.shape._dims, other.shape._dims), self.dtype)
-
-    def _batch(self, size: int | None) -> TensorSpec:
-        return TensorSpec(TensorShape([size]) + self.shape, self.dtype)
-
-    def _unbatch(self) -> TensorSpec:
-        if self.shape.rank == 0:
-            raise ValueError("a scalar cannot be cut into rows")
-        return TensorSpec(self.shape[1:], self.dtype)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorSpec) and vars(self) == vars(other)

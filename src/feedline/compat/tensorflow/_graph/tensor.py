@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -15,9 +15,6 @@ from feedline._plan.hashing import Arbitrary
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, TensorSpec, as_dims, merged
-
-if TYPE_CHECKING:
-    from feedline.compat.tensorflow._graph.op_registry import Op
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +30,10 @@ class Static:
     @property
     def rank(self) -> int | None:
         return None if self.dims is None else len(self.dims)
+
+    def as_int(self) -> int | None:
+        """The number that this scalar holds, if it is known."""
+        return None if self.value is None else int(self.value)
 
     def as_shape(self) -> Dims:
         """The shape that this integer vector holds, as far as it is known."""
@@ -89,6 +90,9 @@ class Tensor:
 
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...
+
+
+TensorSpec.value_type = Tensor
 
 
 @dataclass(frozen=True)
@@ -154,26 +158,16 @@ class EagerTensor(Tensor):
         return "\n" + text if "\n" in text else text
 
 
-_ordinals = map(Arbitrary, itertools.count())
-
-
-@dataclass(eq=False)
-class Node:
-    """One use of an operation."""
-
-    op: Op
-    inputs: tuple[Tensor, ...]
-    attributes: Mapping[str, Any]
-    outputs: tuple[Symbol, ...] = ()
-    ordinal: int = field(default_factory=_ordinals.__next__)
+ordinals = map(Arbitrary, itertools.count())
+"""Numbers nodes and symbols in the order that they are made."""
 
 
 class Symbol(Tensor):
-    """An output of a node or, with no node, an argument of a traced function."""
+    """An output of a `Node` or, with no node, an argument of a traced function."""
 
-    def __init__(self, static: Static, node: Node | None = None) -> None:
+    def __init__(self, static: Static, node: Any = None) -> None:
         self._known, self.dtype, self.node = static, static.dtype, node
-        self.ordinal = next(_ordinals)
+        self.ordinal = next(ordinals)
 
     @property
     def _static(self) -> Static:

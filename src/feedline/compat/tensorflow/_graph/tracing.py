@@ -15,14 +15,21 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, concat_columns
+from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import Function
-from feedline.compat.tensorflow._graph.op_registry import convert, op
+from feedline.compat.tensorflow._graph.op_registry import Node, convert, op
 from feedline.compat.tensorflow._graph.scope import Untraceable
 from feedline.compat.tensorflow._graph.shapes import either
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Node, Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor
+from feedline.compat.tensorflow._graph.values import (
+    Deferred,
+    Rows,
+    Value,
+    as_column,
+    merge_rows,
+    some_rows,
+)
 
 _MOST_PATHS = 32
 
@@ -60,12 +67,20 @@ def unpacked(specs: Any, tensors: Sequence[Tensor]) -> Any:
 def trace(function: Callable[[Any], Any], specs: Any) -> Traced:
     """Call `function` on a nest of symbols. Each leaf of the nest that it returns, lists included, is an output."""
     parameters = [Symbol(leaf_static(spec)) for spec in nest.flatten(specs)]
-    explorer = _Explorer(lambda: function(unpacked(specs, parameters)))
+    tracer = _PathTracer(lambda: function(unpacked(specs, parameters)))
     try:
-        path = explorer.explore([], [])
+        path = tracer.explore([], [])
     except Untraceable as error:
-        raise NotTraced(str(error), explorer.likely_specs(), len(explorer.ended) >= _MOST_PATHS) from None
+        raise NotTraced(str(error), tracer.likely_specs(), len(tracer.ended) >= _MOST_PATHS) from None
     return Traced(Function(parameters, path.outputs, path.nodes), path.specs)
+
+
+def trace_subgraph(function: Callable[[Any], Any], specs: Any) -> Traced:
+    """A branch or a loop's body. If it cannot be traced, neither can the function around it."""
+    try:
+        return trace(function, specs)
+    except NotTraced as error:
+        scope.give_up(str(error))
 
 
 @dataclass
@@ -75,7 +90,7 @@ class _Path:
     specs: Any
 
 
-class _Run:
+class _Recorder:
     """One call of the function. It is given the nodes and decisions of an earlier call, as far as they must agree."""
 
     def __init__(self, nodes: list[Node], decisions: list[bool]) -> None:
@@ -107,7 +122,7 @@ class _Run:
         self.reason = self.reason or reason
 
 
-class _Explorer:
+class _PathTracer:
     def __init__(self, call: Callable[[], Any]) -> None:
         self._call = call
         self.ended: list[_Path] = []
@@ -116,7 +131,7 @@ class _Explorer:
         """All the paths that start with these decisions, as one. Its nodes are those after the given ones."""
         if len(self.ended) >= _MOST_PATHS:
             raise Untraceable("it loops on the value of a tensor, or branches on too many")
-        run = _Run(nodes, decisions)
+        run = _Recorder(nodes, decisions)
         with scope.entered(run, scope.thread.draws):
             result = self._call()
             leaves = [as_leaf(leaf) for leaf in nest.flatten(result)]
@@ -130,7 +145,7 @@ class _Explorer:
         for depth in reversed(range(len(decisions), len(run.forks))):
             made, predicate = run.forks[depth]
             other = self.explore(run.nodes[:made], [*run.decisions[:depth], True])
-            joining = _Run(run.nodes[starts[depth - len(decisions)] : made], [])
+            joining = _Recorder(run.nodes[starts[depth - len(decisions)] : made], [])
             joining._made = len(joining.nodes)
             with scope.entered(joining, None):
                 outputs, specs = _joined(predicate, other, path)
@@ -164,17 +179,17 @@ def _agree_on_types(one: _Path, other: _Path) -> None:
     nest.check_alike(one.specs, other.specs)
     for path, model in ((one, other), (other, one)):
         specs = nest.flatten(path.specs)
-        for place, (ours, theirs) in enumerate(zip(path.outputs, model.outputs)):
+        for index, (ours, theirs) in enumerate(zip(path.outputs, model.outputs)):
             if (changed := adopted(ours, theirs.dtype)) is not ours:
-                path.outputs[place], specs[place] = changed, changed._spec
+                path.outputs[index], specs[index] = changed, changed._spec
         path.specs = nest.pack(path.specs, specs)
 
 
 def _joined(predicate: Tensor, true: _Path, false: _Path) -> tuple[list[Tensor], Any]:
     _agree_on_types(true, false)
     specs = _either_specs(true.specs, false.specs)
-    branches = Function([], true.outputs, true.nodes), Function([], false.outputs, false.nodes)
-    return list(choose_branch(predicate, *branches[0].captures, *branches[1].captures, branches=branches)), specs
+    then, otherwise = Function([], true.outputs, true.nodes), Function([], false.outputs, false.nodes)
+    return list(choose_branch(predicate, *then.captures, *otherwise.captures, true=then, false=otherwise)), specs
 
 
 def cond(predicate: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
@@ -186,56 +201,40 @@ def cond(predicate: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]
         )
     paths = []
     for branch in (true_fn, false_fn):
-        try:
-            traced = trace(lambda _: () if (result := branch()) is None else result, ())  # noqa: B023
-        except NotTraced as error:
-            scope.give_up(str(error))
+        traced = trace_subgraph(lambda _: () if (result := branch()) is None else result, ())  # noqa: B023
         paths.append(_Path(traced.function.nodes, traced.function.outputs, traced.specs))
     outputs, specs = _joined(predicate, *paths)
     return unpacked(specs, outputs)
 
 
-Branches = tuple[Function, Function]
+def _infer_branch(predicate: Static, *captured: Static, true: Function, false: Function) -> tuple[Static, ...]:
+    pairs = zip(true.outputs, false.outputs)
+    return tuple(Static(one.dtype, either(one._static.dims, other._static.dims)) for one, other in pairs)
 
 
-def _arguments(captured: Sequence[Any], branches: Branches) -> tuple[Sequence[Any], Sequence[Any]]:
-    return captured[: len(branches[0].captures)], captured[len(branches[0].captures) :]
-
-
-def _infer_branch(predicate: Static, *captured: Static, branches: Branches) -> tuple[Static, ...]:
-    pairs = zip(branches[0].outputs, branches[1].outputs)
-    return tuple(Static(true.dtype, either(true._static.dims, false._static.dims)) for true, false in pairs)
-
-
-def _branch_rule(predicate: Value, *captured: Value, branches: Branches, keys: Array) -> tuple[Value, ...] | None:
+def _branch_rule(
+    predicate: Value, *captured: Value, true: Function, false: Function, keys: Array
+) -> tuple[Value, ...] | None:
     if not isinstance(predicate, np.ndarray | Rows) or np.prod(predicate.shape) != 1:
         return None
     if any(isinstance(value, Deferred) for value in captured):
         return None
     taken = np.asarray(as_column(predicate, len(keys))).reshape(-1).astype(bool)
     groups, parts = (np.flatnonzero(taken), np.flatnonzero(~taken)), []
-    for branch, arguments, rows in zip(branches, _arguments(captured, branches), groups):
+    inputs = captured[: len(true.captures)], captured[len(true.captures) :]
+    for branch, arguments, rows in zip((true, false), inputs, groups):
         if len(rows) == len(keys):
             return tuple(branch.run_block(arguments, keys))
         if len(rows):
             results = branch.run_block([some_rows(value, rows) for value in arguments], keys[rows])
             parts.append([as_column(value, len(rows)) for value in results])
-    order = np.argsort(np.concatenate(groups))
-    return tuple(from_column(concat_columns(pair)[order]) for pair in zip(*parts))
+    return merge_rows(groups, parts)
 
 
-def _any_effects(branches: Branches) -> bool:
-    return any(branch.has_effects for branch in branches)
-
-
-def _any_checks(branches: Branches) -> bool:
-    return any(branch.has_checks for branch in branches)
-
-
-@op(_infer_branch, _branch_rule, any_form=True, keyed=True, effectful=_any_effects, checks=_any_checks)
-def choose_branch(predicate: Array, *captured: Array, branches: Branches, key: int) -> tuple[Array, ...]:
-    chosen = 0 if predicate else 1
-    return tuple(branches[chosen].run_row(_arguments(captured, branches)[chosen], key))
+@op(_infer_branch, _branch_rule, any_form=True, keyed=True, subgraphs=("true", "false"))
+def choose_branch(predicate: Array, *captured: Array, true: Function, false: Function, key: int) -> tuple[Array, ...]:
+    split = len(true.captures)
+    return tuple(true.run_row(captured[:split], key) if predicate else false.run_row(captured[split:], key))
 
 
 _MOST_UNROLLED = 64

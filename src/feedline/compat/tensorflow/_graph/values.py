@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
-from feedline.compat.tensorflow._graph.tensor import boxed
+from feedline._columns.column import Array, Column, Ragged, concat_columns, is_object_column, object_column
+from feedline.compat.tensorflow._graph.tensor import array_or_boxed
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Uneven:
-    """Arrays whose shapes may differ, as a Ragged or a loose column."""
+    """Arrays whose shapes may differ, as a Ragged or an object column."""
 
     column: Column
 
@@ -56,16 +56,9 @@ Value: TypeAlias = Array | Rows | Uneven | Deferred
 def from_column(column: Column) -> Rows | Uneven:
     if isinstance(column, Ragged):
         return Uneven(column)
-    if is_object_column(column) and not set(map(type, column)).isdisjoint(_NUMPY_TYPES):
-        return from_rows([value if isinstance(value, np.ndarray) else _scalar(value) for value in column])
+    if is_object_column(column) and any(issubclass(kind, np.ndarray | np.generic) for kind in set(map(type, column))):
+        return from_rows(list(map(array_or_boxed, column)))
     return Rows(column)
-
-
-_NUMPY_TYPES = {np.ndarray, *np.sctypeDict.values()}
-
-
-def _scalar(value: object) -> Array:
-    return np.asarray(value) if isinstance(value, np.generic) else boxed(value)
 
 
 def from_rows(arrays: Sequence[Array]) -> Rows | Uneven:
@@ -99,3 +92,26 @@ def some_rows(value: Value, rows: Array) -> Value:
     if isinstance(value, Rows):
         return Rows(value.data[rows])
     return Uneven(value.column[rows]) if isinstance(value, Uneven) else value
+
+
+def merge_rows(groups: Sequence[Array], results: Sequence[Sequence[Column]]) -> tuple[Value, ...]:
+    """The inverse of `some_rows`: each group of row numbers has a column for each of the values."""
+    order = np.argsort(np.concatenate(groups))
+    return tuple(from_column(concat_columns(parts)[order]) for parts in zip(*results))
+
+
+def row_count(*values: Value) -> int:
+    """The rows of a block, or 0 if every value is shared or deferred."""
+    sized = (each.data if isinstance(each, Rows) else each.column for each in values if isinstance(each, Rows | Uneven))
+    return len(next(sized, ()))
+
+
+def uneven_rows(value: Value) -> Ragged | None:
+    """The rows of an `Uneven`, if they differ only in their first axis."""
+    if not isinstance(value, Uneven):
+        return None
+    if isinstance(rows := value.column, Ragged):
+        return rows
+    return (
+        Ragged.from_rows(list(rows)) if all(row.ndim and row.shape[1:] == rows[0].shape[1:] for row in rows) else None
+    )

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.compat import tensorflow as tf
+from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._image import color
 from feedline.compat.tensorflow._image.codecs import adjust_jpeg_quality
 from feedline.compat.tensorflow._image.geometry import as_images, mirrored, require
+from feedline.compat.tensorflow._ops import arithmetic, random, shaping
 from feedline.compat.tensorflow._ops.indexing import slice_
 
 Draw = Callable[..., Any]
@@ -24,19 +25,19 @@ Draw = Callable[..., Any]
 
 
 def _stateful(seed: Any) -> Draw:
-    return partial(tf.random.uniform, seed=seed)
+    return partial(random.uniform, seed=seed)
 
 
 def _stateless(seed: Any) -> Draw:
-    return partial(tf.random.stateless_uniform, seed=seed)
+    return partial(random.stateless_uniform, seed=seed)
 
 
 def _flips(source: Callable[[Any], Draw], axis: int) -> Callable[..., Any]:
     def random_flip(image: Any, seed: Any = None) -> Any:
-        """Each image of a batch has its own even chance."""
+        """Each image of a batch is flipped independently, with probability 1/2."""
         image = as_images(image)
         # Which half of the draws flips differs with the rank, so that a stateless seed gives TensorFlow's result.
-        chosen = source(seed)([]) < 0.5 if image.ndim == 3 else source(seed)(tf.shape(image)[:1]) > 0.5
+        chosen = source(seed)([]) < 0.5 if image.ndim == 3 else source(seed)(shaping.shape(image)[:1]) > 0.5
         return mirrored(image, chosen, axis=axis)
 
     return random_flip
@@ -74,9 +75,9 @@ def _crops(source: Callable[[Any], Draw]) -> Callable[..., Any]:
     def random_crop(value: Any, size: Any, seed: Any = None, name: str | None = None) -> Any:
         """`size` has a number for every axis."""
         value, size = convert(value), convert(size, dtypes.int32)
-        draws = source(seed)(tf.shape(size), maxval=dtypes.int32.max, dtype=dtypes.int32)
+        draws = source(seed)(shaping.shape(size), maxval=dtypes.int32.max, dtype=dtypes.int32)
         # Where the crop is too large, the slice says so.
-        return slice_(value, draws % tf.maximum(tf.shape(value) - size + 1, 1), size)
+        return slice_(value, draws % arithmetic.maximum(shaping.shape(value) - size + 1, 1), size)
 
     return random_crop
 
@@ -164,7 +165,7 @@ def _boxes(source: Callable[[Any], Draw]) -> Callable[..., Any]:
         ratios, areas = tuple(aspect_ratio_range or (0.75, 1.33)), tuple(area_range or (0.05, 1))
         attempts = 100 if max_attempts is None else max_attempts
         if len(ratios) != 2 or len(areas) != 2 or min(*ratios, *areas, attempts) <= 0 or max(areas) > 1:
-            raise tf.errors.InvalidArgumentError(
+            raise errors.InvalidArgumentError(
                 f"expected two ratios above 0, two areas in (0, 1] and some attempts; got {ratios}, {areas}, {attempts}"
             )
         boxes, covered = convert(bounding_boxes, dtypes.float32), convert(min_object_covered, dtypes.float32)

@@ -17,7 +17,7 @@ from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._image.color import convert_image_dtype
 from feedline.compat.tensorflow._image.geometry import crop
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
-from feedline.compat.tensorflow._ops.arithmetic import refusal
+from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.errors import FeedlineError
 from feedline.image import Decode, _codec
 
@@ -163,7 +163,7 @@ def decode_and_crop_jpeg(contents: Any, crop_window: Any, *arguments: Any, **opt
 
 def decode_png(contents: Any, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None) -> Tensor:
     if as_dtype(dtype) not in (dtypes.uint8, _UINT16):
-        raise refusal(f"decode_png gives uint8 or uint16; got {dtype!r}")
+        raise dtype_error(f"decode_png gives uint8 or uint16; got {dtype!r}")
     return _decode(contents, channels, dtype=as_dtype(dtype))
 
 
@@ -195,7 +195,7 @@ def decode_image(
 
 def _shapes_rule(contents: Rows, *, dtype: DType) -> Rows:
     return Rows(
-        np.stack([jpeg_shape.meaning(contents.data[row, ...], dtype=dtype) for row in range(len(contents.data))])
+        np.stack([jpeg_shape.kernel(contents.data[row, ...], dtype=dtype) for row in range(len(contents.data))])
     )
 
 
@@ -240,7 +240,7 @@ def encoded_png(images: Array, *, level: int) -> Array:
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Any:
     image = convert(image)
     if image.dtype not in (dtypes.uint8, _UINT16):
-        raise refusal(f"encode_png takes uint8 or uint16; got {image.dtype!r}. Use convert_image_dtype")
+        raise dtype_error(f"encode_png takes uint8 or uint16; got {image.dtype!r}. Use convert_image_dtype")
     return encoded_png(image, level=compression)
 
 
@@ -268,7 +268,7 @@ def encode_jpeg(
 ) -> Any:
     image = convert(image, hint=dtypes.uint8)
     if image.dtype is not dtypes.uint8:
-        raise refusal(f"encode_jpeg takes uint8; got {image.dtype!r}. Use convert_image_dtype")
+        raise dtype_error(f"encode_jpeg takes uint8; got {image.dtype!r}. Use convert_image_dtype")
     if density_unit != "in":
         raise Unsupported('encode_jpeg supports only density_unit="in"')
     return encoded_jpeg(

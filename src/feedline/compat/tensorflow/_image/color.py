@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._image.geometry import require
-from feedline.compat.tensorflow._ops.arithmetic import refusal
-from feedline.compat.tensorflow._ops.layout import unchanged
+from feedline.compat.tensorflow._ops import casting, joining, shaping
+from feedline.compat.tensorflow._ops.arithmetic import dtype_error
+from feedline.compat.tensorflow._ops.array_utils import unchanged
 from feedline.image import _color
 
 _GRAY = [[0.2989, 0.587, 0.114]]
@@ -28,13 +28,13 @@ _FROM_YIQ = [[1, 0.95598634, 0.6208248], [1, -0.27201283, -0.64720424], [1, -1.1
 
 def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: str | None = None) -> Any:
     image, dtype = convert(image), as_dtype(dtype)
-    given, cast = image.dtype, tf.saturate_cast if saturate else tf.cast
+    given, cast = image.dtype, casting.saturate_cast if saturate else casting.cast
     if not (dtype.is_floating or dtype.is_integer):
         raise AttributeError(f"an image holds integers or floats; got {dtype!r}")
     if given is dtype or (given.is_floating and dtype.is_floating):
-        return tf.cast(image, dtype)
+        return casting.cast(image, dtype)
     if dtype.is_floating:
-        return tf.cast(image, dtype) * (1 / given.max)
+        return casting.cast(image, dtype) * (1 / given.max)
     if given.is_floating:
         return cast(image * (dtype.max + 0.5), dtype)
     if given.max > dtype.max:
@@ -45,7 +45,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: st
 def _in_floats(image: Any, change: Callable[..., Any], *amounts: Any) -> Any:
     image = convert(image)
     floats = image if image.dtype.name == "float16" else convert_image_dtype(image, dtypes.float32)
-    changed = change(floats, *(tf.cast(amount, floats.dtype) for amount in amounts))
+    changed = change(floats, *(casting.cast(amount, floats.dtype) for amount in amounts))
     return convert_image_dtype(changed, image.dtype, saturate=True)
 
 
@@ -58,15 +58,15 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
     return _in_floats(image, lambda floats, gamma, gain: gain * floats**gamma, gamma, gain)
 
 
-def _on_images(meaning: Callable[..., Array], infer: Callable[..., Static] = unchanged, rank: int = 1) -> Any:
+def _on_images(kernel: Callable[..., Array], infer: Callable[..., Static] = unchanged, rank: int = 1) -> Any:
     """An operation on the last `rank` axes. Its other inputs are scalars; over a block, they broadcast by row."""
 
     def rule(images: Array | Rows, *amounts: Array | Rows, **attributes: Any) -> Rows | None:
         if len(images.shape) < rank or any(amount.shape for amount in amounts):
             return None
-        return Rows(meaning(*aligned(images, *amounts), **attributes))
+        return Rows(kernel(*aligned(images, *amounts), **attributes))
 
-    return op(infer, rule)(meaning)
+    return op(infer, rule)(kernel)
 
 
 def _channel_means(images: Array) -> Array:
@@ -98,7 +98,7 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
 def per_image_standardization(image: Any) -> Any:
     image = convert(image)
     require(image.ndim is None or image.ndim >= 3, f"an image has at least 3 axes; got the shape {image.shape}")
-    return _standardized(tf.cast(image, dtypes.float32))
+    return _standardized(casting.cast(image, dtypes.float32))
 
 
 def _planes(images: Array) -> list[Array]:
@@ -162,7 +162,7 @@ def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Any:
 
 def _floats(images: Any) -> Tensor:
     if not (tensor := convert(images)).dtype.is_floating:
-        raise refusal(f"colours are converted as floats; got {tensor.dtype!r}. Use convert_image_dtype")
+        raise dtype_error(f"colours are converted as floats; got {tensor.dtype!r}. Use convert_image_dtype")
     return tensor
 
 
@@ -197,4 +197,6 @@ def rgb_to_grayscale(images: Any, name: str | None = None) -> Any:
 
 def grayscale_to_rgb(images: Any, name: str | None = None) -> Any:
     images = convert(images)
-    return tf.concat([images if images.ndim is None else tf.ensure_shape(images, [*images.shape[:-1], 1])] * 3, -1)
+    return joining.concat(
+        [images if images.ndim is None else shaping.ensure_shape(images, [*images.shape[:-1], 1])] * 3, -1
+    )

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.compat import tensorflow as tf
+from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._image.resizing import resize
+from feedline.compat.tensorflow._ops import arithmetic, casting, joining, shaping
+from feedline.compat.tensorflow._ops.array_utils import on_rows, unchanged
 from feedline.compat.tensorflow._ops.indexing import slice_
-from feedline.compat.tensorflow._ops.layout import on_rows, unchanged
 
 
 def as_images(value: Any) -> Tensor:
@@ -23,7 +24,7 @@ def as_images(value: Any) -> Tensor:
     images = convert(value)
     if images.ndim not in (None, 3, 4) or 0 in (images._static.dims or ())[-3:]:
         raise ValueError(f"an image is height x width x channels, and a batch has 4 axes; got the shape {images.shape}")
-    return images if images.ndim else tf.ensure_shape(images, [None] * 3)
+    return images if images.ndim else shaping.ensure_shape(images, [None] * 3)
 
 
 def require(condition: Any, message: str) -> None:
@@ -33,7 +34,7 @@ def require(condition: Any, message: str) -> None:
 
 
 def _sides(images: Tensor) -> tuple[Any, Any]:
-    height, width = (images.shape[axis] or tf.shape(images)[axis] for axis in (-3, -2))
+    height, width = (images.shape[axis] or shaping.shape(images)[axis] for axis in (-3, -2))
     return height, width
 
 
@@ -63,7 +64,7 @@ def pad_to_bounding_box(
     )
     for margin in (*down, *across):
         require(margin >= 0, f"an image of the shape {image.shape} does not fit in the target at that offset")
-    padded = tf.pad(image, [*[[0, 0]] * (len(image.shape) - 3), down, across, [0, 0]])
+    padded = joining.pad(image, [*[[0, 0]] * (len(image.shape) - 3), down, across, [0, 0]])
     targets = (convert(side)._static.value for side in (target_height, target_width))
     padded.set_shape([*image.shape[:-3], *targets, image.shape[-1]])
     return padded
@@ -76,8 +77,8 @@ def central_crop(image: Any, central_fraction: Any) -> Any:
     def margin(side: Any) -> Any:
         # TensorFlow rounds the fraction to float32 where the side is not known beforehand, which moves some margins.
         fraction = convert(central_fraction, hint=dtypes.float64 if isinstance(side, int) else dtypes.float32)
-        side = tf.cast(side, dtypes.float64)
-        return tf.cast((side - side * tf.cast(fraction, dtypes.float64)) / 2, dtypes.int32)
+        side = casting.cast(side, dtypes.float64)
+        return casting.cast((side - side * casting.cast(fraction, dtypes.float64)) / 2, dtypes.int32)
 
     height, width = _sides(image := as_images(image))
     top, left = margin(height), margin(width)
@@ -93,9 +94,9 @@ def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -
     _require_target(target_height, target_width)
     height, width = _sides(image := as_images(image))
     spare = height - target_height, width - target_width
-    top, left = (tf.maximum(pixels // 2, 0) for pixels in spare)
-    image = crop(image, top, left, tf.minimum(height, target_height), tf.minimum(width, target_width))
-    top, left = (tf.maximum(-pixels // 2, 0) for pixels in spare)
+    top, left = (arithmetic.maximum(pixels // 2, 0) for pixels in spare)
+    image = crop(image, top, left, arithmetic.minimum(height, target_height), arithmetic.minimum(width, target_width))
+    top, left = (arithmetic.maximum(-pixels // 2, 0) for pixels in spare)
     return pad_to_bounding_box(image, top, left, target_height, target_width)
 
 
@@ -109,11 +110,11 @@ def fitted(image: Any, height: Any, width: Any, resized: Any) -> Any:
     """The largest `resized(image, size)` of the same proportions that fits, in the middle of a field of zeros."""
     _require_target(height, width)
     image = as_images(image)
-    sides, target = (tf.cast([*pair], dtypes.float32) for pair in (_sides(image), (height, width)))
+    sides, target = (casting.cast([*pair], dtypes.float32) for pair in (_sides(image), (height, width)))
     ratios = sides / target
-    size = sides / tf.maximum(ratios[0], ratios[1])
-    margins = tf.maximum(tf.cast((target - size) / 2, dtypes.int32), 0)
-    return pad_to_bounding_box(resized(image, tf.cast(size, dtypes.int32)), margins[0], margins[1], height, width)
+    size = sides / arithmetic.maximum(ratios[0], ratios[1])
+    margins = arithmetic.maximum(casting.cast((target - size) / 2, dtypes.int32), 0)
+    return pad_to_bounding_box(resized(image, casting.cast(size, dtypes.int32)), margins[0], margins[1], height, width)
 
 
 def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
@@ -129,7 +130,7 @@ def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
     if isinstance(images, LazyImages):
         return images.edited(lambda image, flip: image.flip(axis == -3) if flip else image, chosen)
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
-        return Rows(_mirror(*spread(images, chosen), axis=axis))
+        return Rows(_mirror(*with_row_axis(images, chosen), axis=axis))
     return None
 
 
@@ -147,7 +148,7 @@ def flip_up_down(image: Any) -> Any:
 
 def transpose(image: Any, name: str | None = None) -> Any:
     image = as_images(image)
-    return tf.transpose(image, [1, 0, 2] if image.ndim == 3 else [0, 2, 1, 3])
+    return shaping.transpose(image, [1, 0, 2] if image.ndim == 3 else [0, 2, 1, 3])
 
 
 def _infer_turn(images: Static, k: Static) -> Static:
@@ -182,18 +183,18 @@ def boxes_resized(images: Array, boxes: Array, indices: Array, size: Array, *, n
     if images.ndim != 4 or size.shape != (2,) or (size <= 0).any() or boxes.size != 4 * indices.size:
         raise ValueError("crop_and_resize takes a batch of images, four numbers and an index for each box, and a size")
     if ((indices < 0) | (indices >= len(images))).any():
-        raise tf.errors.OutOfRangeError(f"box_indices must be in [0, {len(images)}); got {indices}")
+        raise errors.OutOfRangeError(f"box_indices must be in [0, {len(images)}); got {indices}")
     out = np.empty((len(indices), *size.tolist(), images.shape[3]), np.float32)
     for place, box, index in zip(out, boxes, indices):
         pixels = images[index]
-        across, down = (_places(box[axis], box[axis + 2], pixels.shape[axis], place.shape[axis]) for axis in (1, 0))
+        across, down = (_positions(box[axis], box[axis + 2], pixels.shape[axis], place.shape[axis]) for axis in (1, 0))
         place[...] = _sampled(_sampled(pixels, across, 1, nearest), down, 0, nearest)
         place[~((down >= 0) & (down <= pixels.shape[0] - 1))] = outside
         place[:, ~((across >= 0) & (across <= pixels.shape[1] - 1))] = outside
     return out
 
 
-def _places(first: np.float32, last: np.float32, side: int, count: int) -> Array:
+def _positions(first: np.float32, last: np.float32, side: int, count: int) -> Array:
     value_range = np.float32(side - 1)
     if count == 1:
         return np.array([(first + last) / 2 * value_range], np.float32)
@@ -202,14 +203,14 @@ def _places(first: np.float32, last: np.float32, side: int, count: int) -> Array
     )
 
 
-def _sampled(pixels: Array, places: Array, axis: int, nearest: bool) -> Array:
+def _sampled(pixels: Array, positions: Array, axis: int, nearest: bool) -> Array:
     def at(whole: Array) -> Array:
         return pixels.take(whole.astype(int), axis, mode="clip").astype(np.float32, copy=False)
 
     if nearest:
-        return at(np.floor(places + 0.5))
-    low, share = at(np.floor(places)), (places % 1).reshape(-1, *[1] * (2 - axis))
-    return np.asarray(low + (at(np.ceil(places)) - low) * share)
+        return at(np.floor(positions + 0.5))
+    low, share = at(np.floor(positions)), (positions % 1).reshape(-1, *[1] * (2 - axis))
+    return np.asarray(low + (at(np.ceil(positions)) - low) * share)
 
 
 def crop_and_resize(

@@ -11,7 +11,7 @@ import numpy as np
 from feedline._columns.column import Array, new_array, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import as_op_error
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, row_count
 from feedline.image._lazy_image import LazyImage
 
 _SIGNS: dict[str, Literal["+", "-", "*", "/"]] = {
@@ -31,7 +31,7 @@ class LazyImages(Deferred):
         """None unless each row is an image that the core takes."""
         if not isinstance(value, Rows | Uneven):
             return value if isinstance(value, LazyImages) else None
-        rows = list(each_row(value, len(value.data if isinstance(value, Rows) else value.column)))
+        rows = list(each_row(value, row_count(value)))
         suitable = all(row.ndim == 3 and row.size and row.dtype in (np.uint8, np.float32) for row in rows)
         return cls([LazyImage.of(row) for row in rows]) if suitable else None
 
@@ -75,10 +75,10 @@ class LazyImages(Deferred):
 
     def fill(self, out: Array) -> None:
         try:
-            for image, place in zip(self._images, out, strict=True):
-                if image.shape != place.shape:
-                    raise ValueError(f"an image of the shape {image.shape} was declared to have {place.shape}")
-                image.render(place)
+            for image, target in zip(self._images, out, strict=True):
+                if image.shape != target.shape:
+                    raise ValueError(f"an image of the shape {image.shape} was declared to have {target.shape}")
+                image.render(target)
         except Exception as error:
             raise as_op_error(error)  # noqa: B904
 

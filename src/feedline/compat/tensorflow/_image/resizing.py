@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, new_array
-from feedline.compat import tensorflow as tf
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
+from feedline.compat.tensorflow._ops import arithmetic, casting, math_functions, shaping
 from feedline.image._lazy_image import LazyImage, Sampling
 
 
@@ -51,8 +51,8 @@ def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
     if images.dtype not in (np.uint8, np.float32):
         if not sampling.to_float:
             for axis, side in zip((-3, -2), sides):
-                places = np.arange(images.shape[axis], dtype=np.float32).reshape(1, -1)
-                images = images.take(LazyImage.of(places).resize(1, side, sampling).array()[0].astype(int), axis)
+                positions = np.arange(images.shape[axis], dtype=np.float32).reshape(1, -1)
+                images = images.take(LazyImage.of(positions).resize(1, side, sampling).array()[0].astype(int), axis)
             return images
         images = images.astype(np.float32)
     out = new_array(
@@ -76,9 +76,9 @@ def _resize(images: Any, size: Any, sampling: Sampling, preserve_aspect_ratio: b
     except (TypeError, ValueError) as error:
         raise ValueError(f"size must be two int32 numbers, the height and the width: {error}") from None
     if preserve_aspect_ratio:
-        sides = tf.cast(tf.shape(images)[-3:-1], dtypes.float32)
-        scales = tf.cast(size, dtypes.float32) / sides
-        size = tf.cast(tf.round(tf.minimum(scales[0], scales[1]) * sides), dtypes.int32)
+        sides = casting.cast(shaping.shape(images)[-3:-1], dtypes.float32)
+        scales = casting.cast(size, dtypes.float32) / sides
+        size = casting.cast(math_functions.rounded(arithmetic.minimum(scales[0], scales[1]) * sides), dtypes.int32)
     return resampled(images, size, sampling=sampling)  # type: ignore[no-any-return]
 
 

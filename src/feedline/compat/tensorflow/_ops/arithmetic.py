@@ -25,7 +25,7 @@ from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 BOOL, INTEGER, FLOAT, REAL, INEXACT, NUMBER, ANY = "b", "iu", "f", "iuf", "fc", "iufc", "biufcO"
 
 
-def refusal(message: str, name: str = "") -> Exception:
+def dtype_error(message: str, name: str = "") -> Exception:
     """For dtypes that an operation does not take."""
     early = scope.symbolic() or name in ("divide", "reduce_std", "reduce_variance")
     return TypeError(message) if early else errors.InvalidArgumentError(message)
@@ -42,13 +42,13 @@ def operands(name: str, *values: Any, kinds: str = ANY) -> list[Tensor]:
     for value, tensor in zip(values, tensors):
         if tensor.dtype is not dtype:
             message = f"{name} needs operands of one dtype, but got {dtype!r} and {tensor.dtype!r}; use tf.cast"
-            raise refusal(message, name) if isinstance(value, Tensor) else TypeError(message)
+            raise dtype_error(message, name) if isinstance(value, Tensor) else TypeError(message)
     if dtype.numpy.kind not in kinds:
-        raise refusal(f"{name} does not take tensors of {dtype!r}; use tf.cast", name)
+        raise dtype_error(f"{name} does not take tensors of {dtype!r}; use tf.cast", name)
     return tensors
 
 
-def through_composites(function: Callable[..., Any], *values: Any) -> Any:
+def dispatch_elementwise(function: Callable[..., Any], *values: Any) -> Any:
     """`function(*values)`, where it works on each item alone and some values may be ragged or sparse."""
     for value in values:
         if hasattr(type(value), "_elementwise"):
@@ -56,33 +56,33 @@ def through_composites(function: Callable[..., Any], *values: Any) -> Any:
     return function(*values)
 
 
-def _on_dense(name: str, meaning: Callable[..., Any], kinds: str, dtype: Any) -> Callable[..., Any]:
-    operation = elementwise(meaning, dtype, f"math_{name}")
+def _on_dense(name: str, kernel: Callable[..., Any], kinds: str, dtype: Any) -> Callable[..., Any]:
+    operation = elementwise(kernel, dtype, f"math_{name}")
     return lambda *values: operation(*operands(name, *values, kinds=kinds))
 
 
-def unary(title: str, meaning: Callable[..., Any], kinds: str = INEXACT, dtype: Any = None) -> Callable[..., Any]:
-    dense = _on_dense(title, meaning, kinds, dtype)
+def unary(title: str, kernel: Callable[..., Any], kinds: str = INEXACT, dtype: Any = None) -> Callable[..., Any]:
+    dense = _on_dense(title, kernel, kinds, dtype)
 
     def function(x: Any, name: str | None = None) -> Any:
-        return through_composites(dense, x)
+        return dispatch_elementwise(dense, x)
 
     function.__name__ = title
     return function
 
 
-def binary(title: str, meaning: Callable[..., Any], kinds: str = NUMBER, dtype: Any = None) -> Callable[..., Any]:
-    dense = _on_dense(title, meaning, kinds, dtype)
+def binary(title: str, kernel: Callable[..., Any], kinds: str = NUMBER, dtype: Any = None) -> Callable[..., Any]:
+    dense = _on_dense(title, kernel, kinds, dtype)
 
     def function(x: Any, y: Any, name: str | None = None) -> Any:
-        return through_composites(dense, x, y)
+        return dispatch_elementwise(dense, x, y)
 
     function.__name__ = title
     return function
 
 
 def real_dtype(x: Static | Tensor) -> DType:
-    return as_dtype(np.finfo(x.dtype.numpy).dtype) if x.dtype.is_complex else x.dtype
+    return x.dtype.real_dtype
 
 
 def _quotient_dtype(dtype: DType) -> DType:

@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.arithmetic import NUMBER, REAL, operands, through_composites
+from feedline.compat.tensorflow._ops.arithmetic import NUMBER, REAL, dispatch_elementwise, operands
 
 
 def _cast(x: Array, *, dtype: DType) -> Array:
@@ -38,7 +38,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
         tensor = convert(value)
         return tensor if tensor.dtype is wanted else cast_items(tensor, dtype=wanted)
 
-    return through_composites(dense, x)
+    return dispatch_elementwise(dense, x)
 
 
 def _saturate(x: Array, *, dtype: DType) -> Array:
@@ -60,7 +60,7 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Any:
         [tensor] = operands("saturate_cast", x, kinds=REAL)
         return tensor if tensor.dtype is wanted else _saturate_items(tensor, dtype=wanted)
 
-    return through_composites(dense, value)
+    return dispatch_elementwise(dense, value)
 
 
 def _infer_bitcast(x: Static, *, dtype: DType) -> Static:
@@ -70,7 +70,7 @@ def _infer_bitcast(x: Static, *, dtype: DType) -> Static:
 
 
 def _bitcast_rule(x: Rows, *, dtype: DType) -> Rows | None:
-    return Rows(_bitcast.meaning(x.data, dtype=dtype)) if x.shape else None
+    return Rows(_bitcast.kernel(x.data, dtype=dtype)) if x.shape else None
 
 
 @op(_infer_bitcast, _bitcast_rule)

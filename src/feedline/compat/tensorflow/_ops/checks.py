@@ -14,7 +14,7 @@ from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._ops import arithmetic
-from feedline.compat.tensorflow._ops.elementary import is_finite
+from feedline.compat.tensorflow._ops.math_functions import is_finite
 from feedline.compat.tensorflow._ops.shaping import rank as rank_of
 
 

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from feedline._columns.column import Array, Ragged, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import op
-from feedline.compat.tensorflow._graph.shapes import TypeSpec
+from feedline.compat.tensorflow._graph.shapes import ShapedSpec, TensorShape
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor, boxed
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows, row_count
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,12 +20,6 @@ class Parts:
     """The payload of the variant."""
 
     arrays: Sequence[Array]
-
-
-def row_count(*values: Value) -> int:
-    """The rows of a block, of which some value is not shared or deferred."""
-    sized = next(value for value in values if isinstance(value, Rows | Uneven))
-    return len(sized.data if isinstance(sized, Rows) else sized.column)
 
 
 def _pack_rule(*parts: Value) -> Rows | None:
@@ -46,7 +38,7 @@ def _joined(arrays: Sequence[Array]) -> Rows | Uneven:
     shapes = {array.shape for array in arrays}
     if len(shapes) == 1 or () in shapes or len({shape[1:] for shape in shapes}) > 1:
         return from_rows(arrays)
-    return Uneven(Ragged.from_lengths(np.concatenate(arrays), np.fromiter(map(len, arrays), np.int64)))
+    return Uneven(Ragged.from_rows(arrays))
 
 
 def _unpack_rule(variant: Rows, *, statics: tuple[Static, ...]) -> tuple[Value, ...]:
@@ -67,6 +59,13 @@ class Composite(abc.ABC):
     @abc.abstractmethod
     def _parts(self) -> Sequence[Tensor]: ...
 
+    @property
+    @abc.abstractmethod
+    def shape(self) -> TensorShape: ...
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
     def _packed(self) -> Any:
         return pack_parts(*self._parts)
 
@@ -78,7 +77,7 @@ class Composite(abc.ABC):
         return Tensor._evaluate(self, feed_dict, session)
 
 
-class CompositeSpec(TypeSpec):
+class CompositeSpec(ShapedSpec):
     """Equal when the arguments that it was made from are."""
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
@@ -87,7 +86,7 @@ class CompositeSpec(TypeSpec):
             self._either(other)
         except TypeError:
             return False
-        return bool(vars(self)["shape"].is_compatible_with(other.shape))
+        return self.shape.is_compatible_with(other.shape)
 
     @staticmethod
     def from_value(value: Any) -> Any:

@@ -9,15 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, concat_columns
+from feedline._columns.column import Array
 from feedline._columns.counter_rng import mix
 from feedline.compat.tensorflow._graph import nest, scope, tracing
 from feedline.compat.tensorflow._graph.function import Function
-from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
-from feedline.compat.tensorflow._graph.tracing import NotTraced, Traced, as_leaf, unpacked
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, from_column, some_rows
+from feedline.compat.tensorflow._graph.tracing import as_leaf, unpacked
+from feedline.compat.tensorflow._graph.values import (
+    Deferred,
+    Rows,
+    Value,
+    as_column,
+    from_column,
+    merge_rows,
+    some_rows,
+)
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less_equal
 
@@ -58,23 +66,8 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
     return case([(index < 0, fallback), *pairs], fallback, strict=True)
 
 
-def _traced(function: Callable[[Any], Any], specs: Any) -> Traced:
-    try:
-        return tracing.trace(function, specs)
-    except NotTraced as error:
-        scope.give_up(str(error))
-
-
 def _salted(key: int, salts: int | Array) -> Array:
     return mix(np.array([key], np.uint64), salts)
-
-
-def _effects(*, body: Function, test: Function | None = None, **_: Any) -> bool:
-    return body.has_effects or (test is not None and test.has_effects)
-
-
-def _checks(*, body: Function, **_: Any) -> bool:
-    return body.has_checks
 
 
 def _loop_inputs(values: Sequence[Any], test: Function, body: Function) -> tuple[list[Any], list[Any], list[Any]]:
@@ -99,15 +92,14 @@ def _loop_rule(*values: Value, test: Function, body: Function, keys: Array) -> t
                 break
             state, for_test, for_body = ([some_rows(v, rest) for v in part] for part in (state, for_test, for_body))
         state = body.run_block([*state, *for_body], mix(keys[rows], turn + 1))
-    order = np.argsort(np.concatenate(ended_rows))
-    return tuple(from_column(concat_columns(parts)[order]) for parts in zip(*ended))
+    return merge_rows(ended_rows, ended)
 
 
 def _infer_loop(*values: Static, test: Function, body: Function) -> tuple[Static, ...]:
     return tuple(parameter._static for parameter in body.parameters)
 
 
-@op(_infer_loop, _loop_rule, any_form=True, keyed=True, effectful=_effects, checks=_checks)
+@op(_infer_loop, _loop_rule, any_form=True, keyed=True, subgraphs=("test", "body"))
 def _while_loop(*values: Array, test: Function, body: Function, key: int) -> tuple[Array, ...]:
     state, for_test, for_body = _loop_inputs(values, test, body)
     keys = (int(_salted(key, turn)[0]) for turn in itertools.count())
@@ -123,10 +115,10 @@ def _loop(test: Callable[[Any], Any], step: Callable[[Any], Any], state: list[An
         return state
     # Sizes that the body changes become unknown, which makes shape invariants needless.
     specs = [leaf._spec for leaf in state]
-    body = _traced(step, specs)
+    body = tracing.trace_subgraph(step, specs)
     while (wider := [before._either(after) for before, after in zip(specs, body.specs)]) != specs:
-        specs, body = wider, _traced(step, wider)
-    check = _traced(test, specs).function
+        specs, body = wider, tracing.trace_subgraph(step, wider)
+    check = tracing.trace_subgraph(test, specs).function
     inputs = (*(leaf._packed() for leaf in state), *check.captures, *body.function.captures)
     return list(unpacked(specs, _while_loop(*inputs, test=check, body=body.function)))
 
@@ -174,7 +166,8 @@ def _map_rule(*values: Array | Rows, body: Function, keys: Array) -> tuple[Rows,
         return None
     [(length,)] = lengths
     items = [
-        Rows(each.reshape(len(keys) * length, *each.shape[2:])) for each in spread(Rows(keys), *values[:count])[1:]
+        Rows(each.reshape(len(keys) * length, *each.shape[2:]))
+        for each in with_row_axis(Rows(keys), *values[:count])[1:]
     ]
     captured = [some_rows(value, np.arange(len(keys)).repeat(length)) for value in values[count:]]
     results = body.run_block([*items, *captured], mix(keys[:, None], np.arange(length)).ravel())
@@ -185,7 +178,7 @@ def _map_rule(*values: Array | Rows, body: Function, keys: Array) -> tuple[Rows,
     return tuple(Rows(column.reshape(len(keys), length, *column.shape[1:])) for column in columns)
 
 
-@op(_infer_map, _map_rule, keyed=True, effectful=_effects, checks=_checks)
+@op(_infer_map, _map_rule, keyed=True, subgraphs=("body",))
 def _map_fn(*values: Array, body: Function, key: int) -> tuple[Array, ...]:
     items, captured = values[: len(body.parameters)], values[len(body.parameters) :]
     if len(set(map(len, items))) != 1:
@@ -230,14 +223,14 @@ def map_fn(
 
     if all(isinstance(each, Tensor | TensorSpec) for each in (*leaves, *kinds)):
         if scope.symbolic() or not len(leaves[0]):
-            body = _traced(typed, nest.map_leaves(lambda leaf: leaf._spec._unbatch(), elems))
+            body = tracing.trace_subgraph(typed, nest.map_leaves(lambda leaf: leaf._spec._unbatch(), elems))
             return nest.pack(body.specs, _map_fn(*leaves, *body.function.captures, body=body.function))
     elif scope.symbolic():
         scope.give_up("it uses map_fn with ragged or sparse tensors")
     rows = (leaf if isinstance(leaf, EagerTensor) else leaf._spec._unstack(leaf) for leaf in leaves)
     results = [nest.map_leaves(as_leaf, typed(nest.pack(elems, items))) for items in zip(*rows, strict=True)]
     outline = nest.map_leaves(lambda leaf: leaf._spec, results[0]) if signature is None else signature
-    columns = [[nest.flatten(result)[place] for result in results] for place in range(len(nest.flatten(outline)))]
+    columns = [[nest.flatten(result)[position] for result in results] for position in range(len(nest.flatten(outline)))]
     return nest.pack(outline, map(_stacked, nest.flatten(outline), columns))
 
 

@@ -13,10 +13,11 @@ from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
-from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, maximum, minimum, operands, through_composites
+from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, dispatch_elementwise, maximum, minimum, operands
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less, assert_non_negative
 from feedline.compat.tensorflow._ops.reductions import reduce_max
+from feedline.compat.tensorflow._ops.row_partitions import reduced_groups
 from feedline.compat.tensorflow._ops.shaping import reshape
 
 _select = elementwise(np.where, lambda condition, x, y: x.dtype, "select")
@@ -39,7 +40,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
         raise ValueError("give both x and y, or neither")
     if x is None:
         return _true_places(convert(condition))
-    return through_composites(
+    return dispatch_elementwise(
         lambda flags, *pair: _select(*operands("where", flags, kinds="b"), *operands("where", *pair)), condition, x, y
     )
 
@@ -49,18 +50,14 @@ class TopKV2(NamedTuple):
     indices: Tensor
 
 
-def _known(size: Static) -> int | None:
-    return None if size.value is None else int(size.value)
-
-
 def _infer_top(x: Static, k: Static) -> tuple[Static, Static]:
-    dims = None if x.dims is None else (*x.dims[:-1], _known(k))
+    dims = None if x.dims is None else (*x.dims[:-1], k.as_int())
     return Static(x.dtype, dims), Static(dtypes.int64, dims)
 
 
 def _top_rule(x: Array | Rows, k: Array | Rows) -> tuple[Rows, ...] | None:
     shared_k = isinstance(x, Rows) and x.shape and not isinstance(k, Rows)
-    return tuple(map(Rows, _top_k.meaning(x.data, k))) if shared_k else None
+    return tuple(map(Rows, _top_k.kernel(x.data, k))) if shared_k else None
 
 
 @op(_infer_top, _top_rule)
@@ -79,7 +76,7 @@ def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = dtypes.
 
 def _infer_segments(data: Static, ids: Static, count: Static, **_: Any) -> Static:
     return Static(
-        data.dtype, None if data.dims is None or ids.dims is None else (_known(count), *data.dims[ids.rank :])
+        data.dtype, None if data.dims is None or ids.dims is None else (count.as_int(), *data.dims[ids.rank :])
     )
 
 
@@ -90,11 +87,8 @@ def _segments(data: Array, ids: Array, count: Array, *, how: str, zero_if_empty:
     if (ids >= count).any():
         raise ValueError(f"segment id {ids.max()} is out of range for {count} segments")
     data, ids = data[ids >= 0], ids[ids >= 0].astype(np.int64)
-    limits: Any = np.iinfo(data.dtype) if data.dtype.kind in INTEGER else np.finfo(data.dtype)
-    ways = {"prod": (np.multiply, 1), "max": (np.maximum, limits.min), "min": (np.minimum, limits.max)}
-    combine, start = ways.get(how, (np.add, 0))
-    result = np.full((int(count), *data.shape[1:]), start, data.dtype)
-    combine.at(result, ids, data)
+    function = {"prod": "multiply", "max": "maximum", "min": "minimum"}.get(how, "add")
+    result: Array = reduced_groups.kernel(data, ids, count.reshape(1), function=function)
     sizes = np.bincount(ids, minlength=int(count))
     if zero_if_empty:
         result[sizes == 0] = 0
@@ -120,7 +114,7 @@ segment_min, unsorted_segment_min = _segmenters("min")
 
 
 def _infer_bins(values: Static, weights: Static, count: Static, *, by_row: bool) -> Static:
-    return Static(weights.dtype, values.dims and (*values.dims[:-1], _known(count)) if by_row else (_known(count),))
+    return Static(weights.dtype, values.dims and (*values.dims[:-1], count.as_int()) if by_row else (count.as_int(),))
 
 
 @op(_infer_bins)

@@ -12,10 +12,10 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._ops.string_conversion import parse_numbers
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 _CELL_TYPES = dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string
@@ -57,7 +57,7 @@ def decode_csv(
 def _rule(lines: Any, *defaults: Any, form: _Format) -> tuple[Rows, ...] | None:
     if any(isinstance(each, Rows) for each in defaults):
         return None
-    return tuple(map(Rows, csv_columns.meaning(lines.data, *defaults, form=form)))
+    return tuple(map(Rows, csv_columns.kernel(lines.data, *defaults, form=form)))
 
 
 @op(lambda lines, *defaults, form: tuple(Static(each.dtype, lines.dims) for each in defaults), _rule)
@@ -71,16 +71,16 @@ def csv_columns(lines: Array, *defaults: Array, form: _Format) -> tuple[Array, .
         rows = pa.array([_split(text, form) for text in texts], pa.list_(pa.large_binary()))
     else:
         rows = pc.split_pattern(pa.array(texts, pa.large_binary()), form.delimiter)
-    offsets, places = rows.offsets.to_numpy(), form.columns or range(len(defaults))
+    offsets, indices = rows.offsets.to_numpy(), form.columns or range(len(defaults))
     widths = np.diff(offsets)
-    if len(wrong := np.flatnonzero(widths <= places[-1] if form.columns else widths != len(places))):
+    if len(wrong := np.flatnonzero(widths <= indices[-1] if form.columns else widths != len(indices))):
         line = texts[wrong[0]]
         # The datasets of CSV files hand over an empty line as one empty field, in quotes.
         found = "is blank" if line.strip() in (b"", b'""') else f"{line[:80]!r} has {widths[wrong[0]]} fields"
-        raise ValueError(f"the line {found}; expected {places[-1] + 1} fields, with {form.delimiter!r} between them")
+        raise ValueError(f"the line {found}; expected {indices[-1] + 1} fields, with {form.delimiter!r} between them")
     return tuple(
-        _column(rows.values.take(offsets[:-1] + place), default, place, form.na_value).reshape(lines.shape)
-        for place, default in zip(places, defaults)
+        _column(rows.values.take(offsets[:-1] + index), default, index, form.na_value).reshape(lines.shape)
+        for index, default in zip(indices, defaults)
     )
 
 
@@ -108,7 +108,7 @@ def _split(line: bytes, form: _Format) -> list[bytes]:
     return cells + [b""] * line.endswith(form.delimiter)
 
 
-def _column(cells: Any, default: Array, place: int, na_value: bytes) -> Array:
+def _column(cells: Any, default: Array, index: int, na_value: bytes) -> Array:
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -116,27 +116,13 @@ def _column(cells: Any, default: Array, place: int, na_value: bytes) -> Array:
     result = np.empty(len(cells), default.dtype)
     if given.false_count:
         if not default.size:
-            raise ValueError(f"field {place} is required, but a line lacks it; give it a default")
+            raise ValueError(f"field {index} is required, but a line lacks it; give it a default")
         result[:] = default.reshape(())
         cells = cells.filter(given)
     dtype = dtypes.as_dtype(default.dtype)
-    values = cells if dtype is dtypes.string else _numbers(cells, dtype, place)
-    result[given.to_numpy(zero_copy_only=False)] = values.to_numpy(zero_copy_only=False)
-    return result
-
-
-def _numbers(cells: Any, dtype: DType, place: int) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    kind = pa.from_numpy_dtype(dtype.numpy)
     try:
-        # Arrow takes hexadecimal integers, but neither spaces nor a plus sign.
-        if dtype.is_integer and re.search(rb"[xX]", cells.buffers()[2] or b""):
-            raise ValueError("it has a letter")
-        try:
-            return cells.cast(kind)
-        except pa.ArrowInvalid:
-            return pc.replace_substring_regex(cells, r"^\s*(?:\+([^-]))?|\s+$", r"\1").cast(kind)
+        values = cells.to_numpy(zero_copy_only=False) if dtype is dtypes.string else parse_numbers(cells, dtype=dtype)
     except ValueError as error:
-        raise ValueError(f"field {place} is not a valid {dtype.name} ({error}); change its default's type") from None
+        raise ValueError(f"field {index} is not a valid {dtype.name} ({error}); change its default's type") from None
+    result[given.to_numpy(zero_copy_only=False)] = values
+    return result

@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, offsets_of, spans
-from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.layout import (
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
+from feedline.compat.tensorflow._ops.array_utils import (
     Sizes,
+    as_axis,
     as_ragged,
-    evened,
     integers,
+    normalize_axis,
     on_rows,
-    one_axis,
     partly_known,
     per_row,
-    position,
-    row_count,
+    rows_from_lengths,
 )
 
 Key = tuple[Any, ...]
@@ -79,7 +78,7 @@ def _infer_subscript(tensor: Static, *numbers: Static, parts: Key) -> Static:
 def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven | None:
     even = on_rows(lambda rows, *shared: rows[(slice(None), *_filled(parts, shared))])(tensor, *numbers)
     count = row_count(tensor, *numbers)
-    if even is not None or count is None or len(parts) != 1 or (rows := as_ragged(tensor, count)) is None:
+    if even is not None or not count or len(parts) != 1 or (rows := as_ragged(tensor, count)) is None:
         return even
     columns = [each for each in (per_row(number, count) for number in numbers) if each is not None and each.ndim == 1]
     if len(columns) < len(numbers):
@@ -87,17 +86,17 @@ def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven
     part, lengths, starts, given = parts[0], rows.lengths, rows.offsets[:-1], iter(columns)
 
     def from_front(number: Any) -> Array:
-        places = np.asarray(next(given) if number == _COMPUTED else number, np.int64)
-        return np.where(places < 0, places + lengths, places)
+        positions = np.asarray(next(given) if number == _COMPUTED else number, np.int64)
+        return np.where(positions < 0, positions + lengths, positions)
 
     if isinstance(part, int | str):
-        check_indices(places := from_front(part), lengths)
-        return Rows(rows.values[starts + places])
+        check_indices(positions := from_front(part), lengths)
+        return Rows(rows.values[starts + positions])
     if not isinstance(part, slice) or part.step not in (None, 1):
         return None
     first = from_front(part.start or 0).clip(0, lengths)
     kept = (lengths if part.stop is None else from_front(part.stop).clip(first, lengths)) - first
-    return evened(rows.values[spans(starts + first, kept)], kept)
+    return rows_from_lengths(rows.values[spans(starts + first, kept)], kept)
 
 
 @op(_infer_subscript, _subscript_rule, any_form=True)
@@ -184,7 +183,7 @@ def _window_rule(tensor: Array | Rows, begin: Array | Rows, size: Array | Rows) 
     if not isinstance(begin, Rows) or isinstance(size, Rows) or (size < 0).any():
         return on_rows(lambda rows, *both: rows[(slice(None), *_window(rows.shape[1:], *both))])(tensor, begin, size)
     # One size from a different place in each row, as in a random crop.
-    rows, starts = spread(tensor, begin)
+    rows, starts = with_row_axis(tensor, begin)
     for corner in (starts.min(0), starts.max(0)):
         _window(tensor.shape, corner, size)
     windows = np.lib.stride_tricks.sliding_window_view(rows, (1, *size.tolist()))
@@ -217,7 +216,7 @@ def _batch_places(params: Array, shape: tuple[int, ...], batch_dims: int) -> tup
 
 def _gather_axes(rank: int, indices_rank: int, axis: int | None, batch_dims: int) -> tuple[int, int]:
     batch_dims += indices_rank if batch_dims < 0 else 0
-    axis = position(batch_dims if axis is None else axis, rank)
+    axis = normalize_axis(batch_dims if axis is None else axis, rank)
     if not 0 <= batch_dims <= min(axis, indices_rank):
         raise ValueError(f"batch_dims ({batch_dims}) can exceed neither axis ({axis}) nor the rank of the indices")
     return axis, batch_dims
@@ -236,13 +235,13 @@ def _gather_rule(params: Value, indices: Value, *, axis: int | None, batch_dims:
     if isinstance(params, np.ndarray) and isinstance(indices, Uneven) and not (axis or batch_dims):
         rows = as_ragged(indices, len(indices.column))
         if rows is not None:
-            return evened(gathered.meaning(params, rows.flat, axis=0, batch_dims=0), rows.lengths)
+            return rows_from_lengths(gathered.kernel(params, rows.flat, axis=0, batch_dims=0), rows.lengths)
     if not (isinstance(params, np.ndarray | Rows) and isinstance(indices, np.ndarray | Rows)):
         return None
     axis, batch_dims = _gather_axes(len(params.shape), len(indices.shape), axis, batch_dims)
     if not batch_dims and isinstance(params, Rows) and not isinstance(indices, Rows):
-        return Rows(gathered.meaning(params.data, indices, axis=axis + 1, batch_dims=0))
-    return Rows(gathered.meaning(*spread(params, indices), axis=axis + 1, batch_dims=batch_dims + 1))
+        return Rows(gathered.kernel(params.data, indices, axis=axis + 1, batch_dims=0))
+    return Rows(gathered.kernel(*with_row_axis(params, indices), axis=axis + 1, batch_dims=batch_dims + 1))
 
 
 @op(_infer_gather, _gather_rule, any_form=True)
@@ -256,7 +255,7 @@ def gathered(params: Array, indices: Array, *, axis: int | None, batch_dims: int
     return np.moveaxis(found, [indices.ndim + each for each in skipped], [batch_dims + each for each in skipped])
 
 
-@dispatching
+@dispatchable
 def gather(
     params: Any,
     indices: Any,
@@ -265,7 +264,7 @@ def gather(
     batch_dims: int = 0,
     name: str | None = None,
 ) -> Any:
-    axis = None if axis is None else one_axis(axis)
+    axis = None if axis is None else as_axis(axis)
     return gathered(convert(params), integers(indices), axis=axis, batch_dims=batch_dims)
 
 
@@ -278,7 +277,7 @@ def _infer_gather_nd(params: Static, indices: Static, *, batch_dims: int) -> Sta
 
 
 def _gather_nd_rule(params: Array | Rows, indices: Array | Rows, *, batch_dims: int) -> Rows:
-    return Rows(gathered_nd.meaning(*spread(params, indices), batch_dims=batch_dims + 1))
+    return Rows(gathered_nd.kernel(*with_row_axis(params, indices), batch_dims=batch_dims + 1))
 
 
 @op(_infer_gather_nd, _gather_nd_rule)
@@ -292,7 +291,7 @@ def gathered_nd(params: Array, indices: Array, *, batch_dims: int) -> Any:
     return params[None][(np.zeros(indices.shape[:-1], int), *batch, *np.moveaxis(indices, -1, 0))]
 
 
-@dispatching
+@dispatchable
 def gather_nd(
     params: Any, indices: Any, batch_dims: int = 0, name: str | None = None, bad_indices_policy: str = ""
 ) -> Any:
@@ -310,30 +309,30 @@ def _infer_mask(tensor: Static, mask: Static, *, axis: int) -> Static:
         raise ValueError("a mask cannot be a scalar")
     if tensor.dims is None or mask.dims is None:
         return Static(tensor.dtype, None)
-    axis = position(axis, len(tensor.dims))
+    axis = normalize_axis(axis, len(tensor.dims))
     merged(tensor.dims[axis : axis + len(mask.dims)], mask.dims)
     return Static(tensor.dtype, (*tensor.dims[:axis], None, *tensor.dims[axis + len(mask.dims) :]))
 
 
 def _mask_rule(tensor: Value, mask: Value, *, axis: int) -> Rows | Uneven | None:
     count = row_count(tensor, mask)
-    if axis or count is None:
+    if axis or not count:
         return None
     rows, flags = as_ragged(tensor, count), as_ragged(mask, count)
     if rows is None or flags is None or flags.values.ndim != 1 or (rows.lengths != flags.lengths).any():
         return None
     kept = flags.flat.astype(bool, copy=False)
-    return evened(rows.flat[kept], np.diff(offsets_of(kept)[offsets_of(flags.lengths)]))
+    return rows_from_lengths(rows.flat[kept], np.diff(offsets_of(kept)[offsets_of(flags.lengths)]))
 
 
 @op(_infer_mask, _mask_rule, any_form=True)
 def masked(tensor: Array, mask: Array, *, axis: int) -> Any:
-    before: Key = (slice(None),) * position(axis, tensor.ndim)
+    before: Key = (slice(None),) * normalize_axis(axis, tensor.ndim)
     return tensor[(*before, mask.astype(bool, copy=False))]
 
 
-@dispatching
+@dispatchable
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str | None = None) -> Any:
-    tensor, mask, axis = convert(tensor), convert(mask), 0 if axis is None else one_axis(axis)
+    tensor, mask, axis = convert(tensor), convert(mask), 0 if axis is None else as_axis(axis)
     _infer_mask(tensor._static, mask._static, axis=axis)
     return masked(tensor, mask, axis=axis)

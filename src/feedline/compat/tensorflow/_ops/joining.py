@@ -9,31 +9,29 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, offsets_of, spans
-from feedline.compat.tensorflow._graph import scope
-from feedline.compat.tensorflow._graph.dispatch import dispatching
-from feedline.compat.tensorflow._graph.op_registry import convert, op, pack_items, spread
+from feedline.compat.tensorflow._graph.dispatch import dispatchable
+from feedline.compat.tensorflow._graph.op_registry import convert, op, pack_items, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.filling import zero_of
-from feedline.compat.tensorflow._ops.layout import (
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
+from feedline.compat.tensorflow._ops.arithmetic import dtype_error
+from feedline.compat.tensorflow._ops.array_utils import (
+    as_axes,
+    as_axis,
     as_ragged,
-    behind_rows,
-    evened,
+    batched_axis,
     integers,
+    normalize_axis,
     on_rows,
-    one_axis,
     partly_known,
     per_row,
-    position,
     replaced,
-    row_count,
-    several_axes,
-    sizes_in,
+    rows_from_lengths,
+    shape_tuple,
     unchanged,
 )
+from feedline.compat.tensorflow._ops.creation import zero_of
 from feedline.compat.tensorflow._ops.shaping import expand_dims, reshape
-from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 
 def alike(values: Sequence[Any]) -> list[Tensor]:
@@ -43,8 +41,7 @@ def alike(values: Sequence[Any]) -> list[Tensor]:
     hint = next((value.dtype for value in values if isinstance(value, Tensor)), None) or convert(values[0]).dtype
     tensors = [convert(value, hint=hint) for value in values]
     if len(kinds := {tensor.dtype.name for tensor in tensors}) > 1:
-        refusal = TypeError if scope.symbolic() else InvalidArgumentError
-        raise refusal(f"cannot join tensors of the types {sorted(kinds)}; use tf.cast")
+        raise dtype_error(f"cannot join tensors of the types {sorted(kinds)}; use tf.cast")
     return tensors
 
 
@@ -63,16 +60,16 @@ def _infer_concat(*parts: Static, axis: int) -> Static:
 def _concat_rule(*parts: Value, axis: int) -> Rows | Uneven | None:
     even = [part for part in parts if isinstance(part, np.ndarray | Rows)]
     if len(even) == len(parts):
-        arrays = spread(*even)
-        return Rows(np.concatenate(arrays, behind_rows(axis, arrays[0])))
-    count = row_count(*parts) or 0
+        arrays = with_row_axis(*even)
+        return Rows(np.concatenate(arrays, batched_axis(axis, arrays[0])))
+    count = row_count(*parts)
     columns = [column for part in parts if (column := as_ragged(part, count)) is not None]
-    if len(columns) < len(parts) or position(axis, columns[0].values.ndim):
+    if len(columns) < len(parts) or normalize_axis(axis, columns[0].values.ndim):
         return None
     lengths = np.stack([column.lengths for column in columns])
     starts = offsets_of(lengths.reshape(-1))[:-1].reshape(lengths.shape)
     values = np.concatenate([column.flat for column in columns])
-    return evened(values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0))
+    return rows_from_lengths(values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0))
 
 
 @op(_infer_concat, _concat_rule, any_form=True)
@@ -80,19 +77,19 @@ def concatenated(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
 
 
-@dispatching
+@dispatchable
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Any:
     tensors = alike(values if isinstance(values, list | tuple) else [values])
-    return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=one_axis(axis))
+    return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=as_axis(axis))
 
 
-@dispatching
+@dispatchable
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Any:
     if axis == 0 and not (isinstance(values, list | tuple) and any(isinstance(each, Tensor) for each in values)):
         return convert(values)
     tensors = alike(list(values))
     if tensors[0].ndim is not None:
-        axis = position(axis, tensors[0].ndim + 1)
+        axis = normalize_axis(axis, tensors[0].ndim + 1)
     return concat([expand_dims(tensor, axis) for tensor in tensors], axis) if axis else pack_items(*tensors)
 
 
@@ -120,7 +117,7 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     dims = tensor._static.dims
     if num is not None:
         tensor = _sized(tensor, axis=axis, size=num)
-    elif dims is None or (num := dims[position(axis, len(dims))]) is None:
+    elif dims is None or (num := dims[normalize_axis(axis, len(dims))]) is None:
         raise ValueError(f"cannot tell how many tensors the shape {tensor.shape} unstacks to; give num")
     return [_along(tensor, axis, index) for index in range(num)]
 
@@ -144,14 +141,14 @@ def _infer_split(tensor: Static, *sizes: Static, axis: int, count: int) -> tuple
     if (dims := tensor.dims) is None:
         return (Static(tensor.dtype, None),) * count
     wanted = sizes[0].as_shape() or (None,) * count if sizes else None
-    found = _part_sizes(dims[position(axis, len(dims))], wanted, count)
+    found = _part_sizes(dims[normalize_axis(axis, len(dims))], wanted, count)
     return tuple(Static(tensor.dtype, replaced(dims, axis, size)) for size in found)
 
 
 def _split_rule(tensor: Array | Rows, *sizes: Array | Rows, axis: int, count: int) -> tuple[Rows, ...] | None:
     if not isinstance(tensor, Rows) or any(isinstance(each, Rows) for each in sizes):
         return None
-    return tuple(map(Rows, split_up.meaning(tensor.data, *sizes, axis=behind_rows(axis, tensor.data), count=count)))
+    return tuple(map(Rows, split_up.kernel(tensor.data, *sizes, axis=batched_axis(axis, tensor.data), count=count)))
 
 
 @op(_infer_split, _split_rule)
@@ -160,7 +157,7 @@ def split_up(tensor: Array, *sizes: Array, axis: int, count: int) -> tuple[Array
     return tuple(np.split(tensor, list(itertools.accumulate(found[:-1])), axis))
 
 
-@dispatching
+@dispatchable
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str | None = "split"
 ) -> Any:
@@ -168,10 +165,10 @@ def split(
     if isinstance(num_or_size_splits, int | np.integer):
         if num_or_size_splits < 1:
             raise ValueError(f"cannot split into {num_or_size_splits} parts")
-        return list(split_up(tensor, axis=one_axis(axis), count=int(num_or_size_splits)))
+        return list(split_up(tensor, axis=as_axis(axis), count=int(num_or_size_splits)))
     if sizes.ndim == 0 or (count := num or sizes.shape[0]) is None:
         raise ValueError("num_or_size_splits is a Python integer, or a vector whose length is known or given as num")
-    return list(split_up(tensor, sizes, axis=one_axis(axis), count=count))
+    return list(split_up(tensor, sizes, axis=as_axis(axis), count=count))
 
 
 def _infer_tile(tensor: Static, multiples: Static) -> Static:
@@ -184,17 +181,17 @@ def _infer_tile(tensor: Static, multiples: Static) -> Static:
 
 
 def _tile_rows(rows: Array, multiples: Array) -> Any:
-    return tiled.meaning(rows, np.concatenate([[1], multiples]))
+    return tiled.kernel(rows, np.concatenate([[1], multiples]))
 
 
 @op(_infer_tile, on_rows(_tile_rows))
 def tiled(tensor: Array, multiples: Array) -> Array:
     if multiples.shape != (tensor.ndim,):
         raise ValueError(f"multiples needs one number for each of {tensor.ndim} axes; got {multiples}")
-    return np.tile(tensor, sizes_in(multiples))
+    return np.tile(tensor, shape_tuple(multiples))
 
 
-@dispatching
+@dispatchable
 def tile(input: Any, multiples: Any, name: str | None = None) -> Any:
     return tiled(convert(input), integers(multiples))
 
@@ -202,12 +199,12 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Any:
 def _infer_repeat(tensor: Static, repeats: Static, *, axis: int) -> Static:
     if tensor.dims is None:
         return Static(tensor.dtype, None)
-    size, times = tensor.dims[position(axis, len(tensor.dims))], repeats.value
+    size, times = tensor.dims[normalize_axis(axis, len(tensor.dims))], repeats.value
     total = None if size is None or times is None else int(np.broadcast_to(times, size).sum())
     return Static(tensor.dtype, replaced(tensor.dims, axis, total))
 
 
-@op(_infer_repeat, on_rows(lambda rows, repeats, *, axis: rows.repeat(repeats, behind_rows(axis, rows))))
+@op(_infer_repeat, on_rows(lambda rows, repeats, *, axis: rows.repeat(repeats, batched_axis(axis, rows))))
 def repeated(tensor: Array, repeats: Array, *, axis: int) -> Array:
     return tensor.repeat(repeats, axis)
 
@@ -218,18 +215,18 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
     return repeated(reshape(tensor, [-1]) if flat else tensor, integers(repeats), axis=axis or 0)
 
 
-@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, tuple(behind_rows(axis, rows) for axis in axes))))
+@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, tuple(batched_axis(axis, rows) for axis in axes))))
 def flipped_along(tensor: Array, *, axes: tuple[int, ...]) -> Array:
     return np.flip(tensor, axes)
 
 
-@dispatching
+@dispatchable
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Any:
-    return flipped_along(convert(tensor), axes=several_axes(axis))
+    return flipped_along(convert(tensor), axes=as_axes(axis))
 
 
 def _roll_rows(rows: Array, shift: Array, *, axes: tuple[int, ...]) -> Any:
-    return rolled.meaning(rows, shift, axes=tuple(behind_rows(axis, rows) for axis in axes))
+    return rolled.kernel(rows, shift, axes=tuple(batched_axis(axis, rows) for axis in axes))
 
 
 @op(unchanged, on_rows(_roll_rows))
@@ -240,7 +237,7 @@ def rolled(tensor: Array, shift: Array, *, axes: tuple[int, ...]) -> Array:
 
 
 def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Any:
-    return rolled(convert(input), integers(shift), axes=several_axes(axis))
+    return rolled(convert(input), integers(shift), axes=as_axes(axis))
 
 
 def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> Static:
@@ -255,26 +252,22 @@ def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> 
 
 
 def _pad_rule(tensor: Value, widths: Value, filler: Value, *, mode: str) -> Rows | Uneven | None:
-    even = on_rows(lambda rows, each, value: padded.meaning(rows, np.vstack([[0, 0], each]), value, mode=mode))
+    even = on_rows(lambda rows, each, value: padded.kernel(rows, np.vstack([[0, 0], each]), value, mode=mode))
     if isinstance(tensor, Rows) and (result := even(tensor, widths, filler)) is not None:
         return result
     count = row_count(tensor, widths)
-    if count is None or mode != "constant" or not isinstance(filler, np.ndarray) or filler.ndim:
+    if not count or mode != "constant" or not isinstance(filler, np.ndarray) or filler.ndim:
         return None
     rows, added = as_ragged(tensor, count), per_row(widths, count)
-    if (
-        rows is None
-        or added is None
-        or added.shape[1:] != (rows.values.ndim, 2)
-        or added[:, 1:].any()
-        or added.min() < 0
-    ):
+    if rows is None or added is None or added.shape[1:] != (rows.values.ndim, 2):
+        return None
+    if added[:, 1:].any() or added.min() < 0:
         return None
     lengths = rows.lengths + added[:, 0, 0] + added[:, 0, 1]
     offsets = offsets_of(lengths)
     values = np.full((offsets[-1], *rows.values.shape[1:]), filler)
     values[spans(offsets[:-1] + added[:, 0, 0], rows.lengths)] = rows.flat
-    return evened(values, lengths)
+    return rows_from_lengths(values, lengths)
 
 
 @op(_infer_pad, _pad_rule, any_form=True)

@@ -17,10 +17,10 @@ from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
-from feedline.compat.tensorflow._ops.itemwise import itemwise, on_items
-from feedline.compat.tensorflow._ops.numerals import parse_numbers
+from feedline.compat.tensorflow._ops.list_ops import apply_list_op, list_op
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
+from feedline.compat.tensorflow._ops.string_conversion import parse_numbers
 from feedline.compat.tensorflow._ops.strings import hash_buckets
 
 
@@ -121,7 +121,7 @@ class TextFileInitializer:
                 if len(row) <= index:
                     raise ValueError(f"line {number} has no field {index}; is {self._delimiter!r} the right delimiter?")
             lines = [row[index] for row in rows]
-        return lines if dtype is dtypes.string else list(parse_numbers(lines, dtype=dtype))
+        return lines if dtype is dtypes.string else parse_numbers(lines, dtype=dtype).tolist()
 
 
 Initializer = KeyValueTensorInitializer | TextFileInitializer
@@ -143,7 +143,7 @@ class _Table:
         keys = keys if isinstance(keys, RaggedTensor) else convert(keys, hint=self.key_dtype)
         if keys.dtype is not self.key_dtype:
             raise TypeError(f"the table's keys are {self.key_dtype!r}, but these are {keys.dtype!r}")
-        return on_items(_table_lookup, keys, table=self)
+        return apply_list_op(_table_lookup, keys, table=self)
 
     __getitem__ = lookup
 
@@ -151,7 +151,7 @@ class _Table:
         return convert(len(self._entries), dtypes.int64)
 
 
-@itemwise(lambda table: table.value_dtype)
+@list_op(lambda table: table.value_dtype)
 def _table_lookup(keys: list[Any], *, table: _Table) -> Iterable[Any]:
     return table._find(keys)
 
@@ -203,9 +203,9 @@ class StaticVocabularyTable(_Table):
 
     def _find(self, keys: list[Any]) -> Iterable[Any]:
         ids = np.fromiter(map(self._entries.get, keys, itertools.repeat(-1)), np.int64, len(keys))
-        places = np.flatnonzero(ids == -1).tolist()
-        unknown = (b"%d" % keys[place] if self.key_dtype.is_integer else keys[place] for place in places)
-        ids[places] = np.fromiter(hash_buckets(unknown, buckets=self._buckets), np.int64) + len(self._entries)
+        indices = np.flatnonzero(ids == -1).tolist()
+        unknown = (b"%d" % keys[index] if self.key_dtype.is_integer else keys[index] for index in indices)
+        ids[indices] = np.fromiter(hash_buckets(unknown, buckets=self._buckets), np.int64) + len(self._entries)
         return ids
 
     def size(self, name: str | None = None) -> Tensor:

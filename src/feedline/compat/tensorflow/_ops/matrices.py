@@ -12,8 +12,9 @@ from feedline.compat.tensorflow._graph.shapes import broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import INEXACT, NUMBER, operands
+from feedline.compat.tensorflow._ops.array_utils import unchanged
 from feedline.compat.tensorflow._ops.casting import cast
-from feedline.compat.tensorflow._ops.elementary import conj
+from feedline.compat.tensorflow._ops.math_functions import conj
 
 
 def _matrices(*arrays: Array) -> None:
@@ -45,7 +46,7 @@ def _infer_product(a: Static, b: Static) -> Static:
 
 
 def _product_rule(a: Array | Rows, b: Array | Rows) -> Rows | None:
-    return Rows(_matmul.meaning(*aligned(a, b))) if min(len(a.shape), len(b.shape)) > 1 else None
+    return Rows(_matmul.kernel(*aligned(a, b))) if min(len(a.shape), len(b.shape)) > 1 else None
 
 
 @op(_infer_product, _product_rule)
@@ -121,7 +122,7 @@ def einsum(equation: str, *inputs: Any, optimize: Any = None, name: str | None =
     return _einsum(*operands("einsum", *inputs, kinds=NUMBER), equation=equation)
 
 
-@op(lambda x, lower, upper: Static(x.dtype, x.dims))
+@op(unchanged)
 def _band_part(x: Array, lower: Array, upper: Array) -> Array:
     _matrices(x)
     above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
@@ -132,7 +133,7 @@ def band_part(input: Any, num_lower: Any, num_upper: Any, name: str | None = Non
     return _band_part(convert(input), convert(num_lower), convert(num_upper))
 
 
-@op(lambda x: Static(x.dtype, x.dims))
+@op(unchanged)
 def _matrix_inverse(x: Array) -> Array:
     return np.linalg.inv(x)
 

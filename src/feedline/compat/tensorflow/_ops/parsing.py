@@ -13,7 +13,8 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape
 from feedline.compat.tensorflow._graph.tensor import Tensor
-from feedline.compat.tensorflow._ops import parsed_parts
+from feedline.compat.tensorflow._ops import parsing_kernels
+from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.features import (
     STORED_TYPES,
     FixedLenFeature,
@@ -23,7 +24,7 @@ from feedline.compat.tensorflow._ops.features import (
     VarLenFeature,
 )
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
-from feedline.compat.tensorflow._ops.records import Wanted, WantedDense, WantedList, parse_records
+from feedline.compat.tensorflow._ops.records import DenseRequest, FeatureListRequest, FeatureRequest, parse_records
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
@@ -69,11 +70,11 @@ class _Parser:
         if not context and not lists:
             raise ValueError("there are no features to parse")
         self._sequences = lists is not None
-        self._wanted: dict[Wanted, list[Tensor]] = {}
+        self._requests: dict[FeatureRequest, list[Tensor]] = {}
         self._defaults: list[Tensor] = []
         self._step_counts: dict[str, list[Tensor]] = {}
         self._builders = [
-            {key: self._plan(key, specs[key], is_list) for key in sorted(specs, key=lambda key: _rank(specs, key))}
+            {key: self._plan(key, specs[key], is_list) for key in sorted(specs, key=lambda key: _sort_key(specs, key))}
             for specs, is_list in ((context or {}, False), (lists or {}, True))
         ]
 
@@ -83,30 +84,33 @@ class _Parser:
         records = convert(serialized, dtypes.string)
         if single and records.ndim:
             raise ValueError(f"serialized must be a scalar, but its shape is {records.shape}; parse it as a batch")
-        wanted = tuple(self._wanted)
-        found = iter(parse_records(records, *self._defaults, wanted=wanted, sequences=self._sequences, single=single))
-        for each, results in self._wanted.items():
+        requests = tuple(self._requests)
+        found = iter(
+            parse_records(records, *self._defaults, requests=requests, sequences=self._sequences, single=single)
+        )
+        for each, results in self._requests.items():
             results += (next(found) for _ in each.statics(()))
         context, lists = ({key: build() for key, build in builders.items()} for builders in self._builders)
         return context, lists, {key: results[1] for key, results in self._step_counts.items()}
 
-    def _want(self, kind: type[Wanted], key: str, dtype: Any, *options: Any) -> list[Tensor]:
+    def _request(self, kind: type[FeatureRequest], key: str, dtype: Any, *options: Any) -> list[Tensor]:
         """A list that will hold the results."""
         if as_dtype(dtype) not in STORED_TYPES:
-            problem = f"feature {key!r} cannot be {dtype!r}: use tf.int64, tf.float32 or tf.string, and then tf.cast"
-            raise TypeError(problem) if scope.symbolic() else InvalidArgumentError(problem)
-        return self._wanted.setdefault(kind(key, as_dtype(dtype), *options), [])
+            raise dtype_error(
+                f"feature {key!r} cannot be {dtype!r}: use tf.int64, tf.float32 or tf.string, and then tf.cast"
+            )
+        return self._requests.setdefault(kind(key, as_dtype(dtype), *options), [])
 
     def _plan(self, key: str, feature: Any, is_list: bool) -> Callable[[], Any]:
-        kind = WantedList if is_list else Wanted
+        kind = FeatureListRequest if is_list else FeatureRequest
         if getattr(feature, "dtype", None) is None:
             raise ValueError(f"feature {key!r} needs a description with a dtype; got {feature!r}")
         if isinstance(feature, VarLenFeature):
-            found = self._want(kind, key, feature.dtype)
+            found = self._request(kind, key, feature.dtype)
             return lambda: _sparse(*found)
         if isinstance(feature, RaggedFeature):
-            values = self._want(kind, feature.value_key or key, feature.dtype)
-            stored = [self._want(kind, p.key, dtypes.int64) if hasattr(p, "key") else [] for p in feature.partitions]
+            values = self._request(kind, feature.value_key or key, feature.dtype)
+            stored = [self._request(kind, p.key, dtypes.int64) if hasattr(p, "key") else [] for p in feature.partitions]
             return lambda: _ragged(key, feature, values, stored)
         if isinstance(feature, FixedLenSequenceFeature) and is_list == self._sequences:
             return self._plan_steps(key, feature, is_list)
@@ -118,7 +122,7 @@ class _Parser:
 
     def _plan_dense(self, key: str, feature: FixedLenFeature) -> Callable[[], Any]:
         shape, default = _fixed_shape(key, feature.shape), feature.default_value
-        found = self._want(WantedDense, key, feature.dtype, shape, default is not None)
+        found = self._request(DenseRequest, key, feature.dtype, shape, default is not None)
         if default is not None:
             self._defaults.append(_default(key, default, feature.dtype, math.prod(shape)))
         return lambda: found[0]
@@ -126,33 +130,36 @@ class _Parser:
     def _plan_steps(self, key: str, feature: FixedLenSequenceFeature, is_list: bool) -> Callable[[], Any]:
         shape, dtype, default = _fixed_shape(key, feature.shape), as_dtype(feature.dtype), feature.default_value
         if is_list:
-            found = self._step_counts[key] = self._want(WantedList, key, dtype, shape, not feature.allow_missing)
+            found = self._step_counts[key] = self._request(
+                FeatureListRequest, key, dtype, shape, not feature.allow_missing
+            )
             if default is not None:
                 raise ValueError(f"feature list {key!r} cannot have a default_value; use allow_missing=True")
         elif feature.allow_missing:
-            found = self._want(Wanted, key, dtype)
+            found = self._request(FeatureRequest, key, dtype)
         else:
             raise ValueError(f"the FixedLenSequenceFeature {key!r} needs allow_missing=True in an Example")
         padding = _default(key, (b"" if dtype is dtypes.string else 0) if default is None else default, dtype, 1)
-        return lambda: parsed_parts.padded_steps(*found[:2], padding, shape=shape, key=key, in_steps=is_list)
+        return lambda: parsing_kernels.padded_steps(*found[:2], padding, shape=shape, key=key, in_steps=is_list)
 
     def _plan_merged(self, key: str, feature: SparseFeature) -> Callable[[], Any]:
         index_keys = [feature.index_key] if isinstance(feature.index_key, str) else feature.index_key
         size = tuple(np.ravel(feature.size).tolist())
         if len(size) != len(index_keys):
             raise ValueError(f"feature {key!r} needs a size for each index_key; got {feature.size}")
-        found = [self._want(Wanted, feature.value_key, feature.dtype)]
-        found += [self._want(Wanted, each, dtypes.int64) for each in index_keys]
+        found = [self._request(FeatureRequest, feature.value_key, feature.dtype)]
+        found += [self._request(FeatureRequest, each, dtypes.int64) for each in index_keys]
         options = {"size": size, "sort": not feature.already_sorted, "key": key}
-        return lambda: SparseTensor(*parsed_parts.merged_sparse(*(each for pair in found for each in pair), **options))
+        return lambda: SparseTensor(
+            *parsing_kernels.merged_sparse(*(each for pair in found for each in pair), **options)
+        )
 
 
-def _rank(specs: Specs, key: str) -> tuple[int, str]:
+def _sort_key(specs: Specs, key: str) -> tuple[int, str]:
     """TensorFlow's results list sparse features, then dense ones, then the rest."""
-    feature = specs[key]
-    return 0 if isinstance(feature, VarLenFeature) else 2 if isinstance(
-        feature, RaggedFeature | SparseFeature
-    ) else 1, key
+    if isinstance(specs[key], VarLenFeature):
+        return 0, key
+    return (2 if isinstance(specs[key], RaggedFeature | SparseFeature) else 1), key
 
 
 def _fixed_shape(key: str, shape: Any) -> tuple[int, ...]:
@@ -171,13 +178,13 @@ def _default(key: str, value: Any, dtype: DType, size: int) -> Tensor:
 
 
 def _sparse(values: Tensor, *levels: Tensor) -> SparseTensor:
-    indices, dense_shape = parsed_parts.sparse_layout(*levels)
+    indices, dense_shape = parsing_kernels.sparse_layout(*levels)
     return SparseTensor(indices, values, dense_shape)
 
 
 def _ragged(key: str, feature: RaggedFeature, found: list[Tensor], partitions: list[list[Tensor]]) -> Any:
     def cut(values: Any, lengths: Tensor) -> RaggedTensor:
-        splits = parsed_parts.splits_of_lengths(lengths, dtype=feature.row_splits_dtype)
+        splits = parsing_kernels.splits_of_lengths(lengths, dtype=feature.row_splits_dtype)
         return RaggedTensor.from_row_splits(values, splits, validate=False)
 
     # `totals` counts the rows of `values` in each record or, in a feature list, in each step.
@@ -188,12 +195,14 @@ def _ragged(key: str, feature: RaggedFeature, found: list[Tensor], partitions: l
     for partition, stored in reversed(list(zip(feature.partitions, partitions))):
         if stored:
             kind = type(partition).__name__
-            lengths, totals = parsed_parts.stored_partition(stored[0], stored[-1], totals, kind=kind, key=partition.key)
+            lengths, totals = parsing_kernels.stored_partition(
+                stored[0], stored[-1], totals, kind=kind, key=partition.key
+            )
             values = cut(values, lengths)
         elif isinstance(values, Tensor):
-            values, totals = parsed_parts.in_groups(values, totals, size=partition.length, key=key)
+            values, totals = parsing_kernels.in_groups(values, totals, size=partition.length, key=key)
         else:
-            totals = parsed_parts.group_counts(totals, size=partition.length, key=key)
+            totals = parsing_kernels.group_counts(totals, size=partition.length, key=key)
             values = RaggedTensor.from_uniform_row_length(values, convert(partition.length, feature.row_splits_dtype))
     for lengths in (totals, *outer):
         values = cut(values, lengths) if lengths.ndim else values

@@ -15,13 +15,14 @@ from feedline._columns.column import Array
 from feedline._columns.counter_rng import derive
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import nest, scope
-from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_
+from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_, string
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import Operation, acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec, TypeSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.tracing import as_leaf, leaf_static, unpacked
+from feedline.compat.tensorflow._ops.string_conversion import format_tensor
 
 _FAILURES: tuple[tuple[Any, type[errors.OpError]], ...] = (
     ((ValueError, TypeError), errors.InvalidArgumentError),
@@ -207,22 +208,6 @@ def control_dependencies(control_inputs: Any) -> contextlib.nullcontext[None]:
     return contextlib.nullcontext()
 
 
-def _item_text(item: Any, quoted: bool) -> str:
-    if isinstance(item, bytes):
-        text = item.decode(errors="backslashreplace")
-        return f'"{text}"' if quoted else text
-    return f"{item:.9g}" if isinstance(item, np.floating) else str(int(item))
-
-
-def _tensor_text(array: Array, edge: int, depth: int = 0) -> str:
-    if not array.ndim:
-        return _item_text(array[()], quoted=depth > 0)
-    cut = 0 <= 2 * edge < len(array)
-    rows = [*range(edge), None, *range(len(array) - edge, len(array))] if cut else range(len(array))
-    gap = "\n" * (array.ndim - 1) + " " * (depth + 1) if array.ndim > 1 else " "
-    return f"[{gap.join('...' if row is None else _tensor_text(array[row, ...], edge, depth + 1) for row in rows)}]"
-
-
 class _Verbatim(str):
     __repr__ = str.__str__
 
@@ -235,8 +220,18 @@ def print_values(
         raise Unsupported(f"tf.print to {output_stream!r} is not supported; use sys.stdout or sys.stderr")
     leaves = nest.flatten(inputs)
 
+    def text(value: Any) -> str:
+        if not isinstance(value, EagerTensor):
+            return str(value)
+        # TensorFlow quotes every string but one that is printed alone.
+        alone = inputs[0] is leaves[0] and len(inputs) == 1 and value.dtype is string and not value.array.ndim
+        printed: bytes = (
+            value.numpy() if alone else format_tensor(value.array, summarize).encode(errors="surrogateescape")
+        )
+        return printed.decode(errors="backslashreplace")
+
     def show(*values: Any) -> bool:
-        texts = (_tensor_text(v.array, summarize) if isinstance(v, EagerTensor) else str(v) for v in values)
+        texts = map(text, values)
         shown = [_Verbatim(next(texts)) if hasattr(leaf, "_packed") else leaf for leaf in leaves]
         print(*nest.pack(inputs, shown), sep=sep, end=end, file=output_stream or sys.stderr)
         return True

@@ -14,7 +14,8 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype, int32, int
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorShape, either
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
-from feedline.compat.tensorflow._ops import partitions
+from feedline.compat.tensorflow._ops import row_partitions
+from feedline.compat.tensorflow._ops.array_utils import normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, unpack_parts
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, zero_or
@@ -55,7 +56,7 @@ class RaggedTensor(Composite):
             raise ValueError("the values of a ragged tensor cannot be a scalar")
         counted = values.row_lengths() if nested else values
         sizes = [] if nrows is None else [convert(nrows, hint=int64)]
-        splits = partitions.row_splits_from(partition, counted, *sizes, kind=kind)
+        splits = row_partitions.row_splits_from(partition, counted, *sizes, kind=kind)
         return cls(values, splits, partition if uniform else None)
 
     @classmethod
@@ -136,7 +137,7 @@ class RaggedTensor(Composite):
             raise ValueError(f"a tensor of shape {tensor.shape} cannot have {ragged_rank} ragged axes")
         padded = padding is not None and len(limits) == 1
         limit = [convert(padding, tensor.dtype)] if padded else [] if limits[0] is None else [convert(limits[0])]
-        values, sizes, width = partitions.cut_rows(tensor, *limit, padded=padded)
+        values, sizes, width = row_partitions.cut_rows(tensor, *limit, padded=padded)
         if len(limits) > 1:
             inner = limits[1:] if nested else lengths
             values = cls.from_tensor(values, inner, padding, len(limits) - 1, row_splits_dtype=row_splits_dtype)
@@ -148,7 +149,7 @@ class RaggedTensor(Composite):
         """The entries of each row must start at column 0 and have no gaps."""
         sparse = SparseTensor.from_value(st_input)
         sparse.shape.assert_has_rank(2)
-        splits = partitions.sparse_row_splits(sparse.indices, sparse.dense_shape)
+        splits = row_partitions.sparse_row_splits(sparse.indices, sparse.dense_shape)
         return cls(sparse.values, cast(splits, row_splits_dtype))
 
     @property
@@ -158,12 +159,9 @@ class RaggedTensor(Composite):
     @property
     def shape(self) -> TensorShape:
         width = None if self.uniform_row_length is None else self.uniform_row_length._static.value
-        return TensorShape([partitions.length_of(self.row_splits._static, -1), width]).concatenate(
+        return TensorShape([row_partitions.length_of(self.row_splits._static, -1), width]).concatenate(
             self.values.shape[1:]
         )
-
-    def get_shape(self) -> TensorShape:
-        return self.shape
 
     @property
     def _levels(self) -> list[RaggedTensor]:
@@ -192,23 +190,25 @@ class RaggedTensor(Composite):
         return self.row_splits[1:]
 
     def row_lengths(self, axis: int = 1, name: Any = None) -> Any:
-        axis = positive_axis(axis, self.shape.rank)
+        axis = normalize_axis(axis, self.shape.rank)
         if axis < 2:
-            return partitions.row_lengths_of(self.row_splits) if axis else self.nrows()
+            return row_partitions.row_lengths_of(self.row_splits) if axis else self.nrows()
         return self.with_values(as_ragged(self.values, 1, self.row_splits.dtype).row_lengths(axis - 1))
 
     def nested_row_lengths(self, name: Any = None) -> tuple[Any, ...]:
         return tuple(level.row_lengths() for level in self._levels)
 
     def value_rowids(self, name: Any = None) -> Any:
-        return partitions.value_rowids_of(self.row_splits)
+        return row_partitions.value_rowids_of(self.row_splits)
 
     def nested_value_rowids(self, name: Any = None) -> tuple[Any, ...]:
         return tuple(level.value_rowids() for level in self._levels)
 
     def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Any:
         """The smallest dense shape that holds every row."""
-        shape = cast(partitions.ragged_bounds(*self._parts, dims=self.shape._dims), out_type or self.row_splits.dtype)
+        shape = cast(
+            row_partitions.ragged_bounds(*self._parts, dims=self.shape._dims), out_type or self.row_splits.dtype
+        )
         if isinstance(axis, list | tuple):
             return convert([shape[each] for each in axis])
         return shape if axis is None else shape[axis]
@@ -235,10 +235,10 @@ class RaggedTensor(Composite):
             sizes = [None] if shape is None or (isinstance(shape, TensorShape) and not shape) else shape
             shape = [-1 if size is None else size for size in sizes]
         default = zero_or(default_value, self.dtype)
-        return partitions.ragged_to_dense(default, convert(shape), *self._parts, dims=self.shape._dims)
+        return row_partitions.ragged_to_dense(default, convert(shape), *self._parts, dims=self.shape._dims)
 
     def to_sparse(self, name: Any = None) -> SparseTensor:
-        indices, values = partitions.ragged_entries(*self._parts)
+        indices, values = row_partitions.ragged_entries(*self._parts)
         return SparseTensor(indices, values, self.bounding_shape(out_type=int64))
 
     def _value(self) -> RaggedTensorValue:
@@ -293,13 +293,6 @@ def _shown(item: Any) -> str:
     return np.array2string(item, separator=", ", formatter={"all": _shown}) if item.size else str(item.tolist())
 
 
-def positive_axis(axis: Any, rank: int | None) -> int:
-    axis = int(axis)
-    if (axis < 0) if rank is None else not -rank <= axis < rank:
-        raise ValueError(f"the axis {axis} is out of range for a tensor of rank {rank}")
-    return int(axis + (rank or 0) if axis < 0 else axis)
-
-
 def as_ragged(value: Any, ragged_rank: int, splits_dtype: DType = int64) -> Any:
     """The same entries, with at least so many ragged axes."""
     if ragged_rank <= 0:
@@ -315,7 +308,7 @@ class RaggedTensorSpec(CompositeSpec):
     def __init__(
         self, shape: Any = None, dtype: Any = dtypes.float32, ragged_rank: Any = None, row_splits_dtype: Any = int64
     ) -> None:
-        self.shape, self.dtype = TensorShape(shape), as_dtype(dtype)
+        super().__init__(shape, dtype)
         if ragged_rank is None and not self.shape:
             raise ValueError("a RaggedTensorSpec needs a ragged_rank, or a shape of known rank")
         self.ragged_rank: int = len(self.shape) - 1 if ragged_rank is None else ragged_rank
@@ -345,8 +338,8 @@ class RaggedTensorSpec(CompositeSpec):
             return tensor
         if isinstance(tensor, EagerTensor):
             return self._assembled(*map(EagerTensor, tensor.array.item().arrays))
-        flat = partitions.any_rows(Static(self.dtype, self.shape._dims), self.ragged_rank + 1)
-        sizes = [partitions.length_of(Static(self.dtype, self.shape._dims), 1)] + [None] * (self.ragged_rank - 1)
+        flat = row_partitions.any_rows(Static(self.dtype, self.shape._dims), self.ragged_rank + 1)
+        sizes = [row_partitions.length_of(Static(self.dtype, self.shape._dims), 1)] + [None] * (self.ragged_rank - 1)
         statics = flat, *(Static(self.row_splits_dtype, (size,)) for size in sizes)
         return self._assembled(*unpack_parts(tensor, statics=statics))
 

@@ -10,16 +10,24 @@ import numpy as np
 
 from feedline._columns.column import offsets_of
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import takes_over
+from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
-from feedline.compat.tensorflow._ops import arithmetic, elementary, filling, indexing, joining, partitions, shaping
+from feedline.compat.tensorflow._ops import (
+    arithmetic,
+    creation,
+    indexing,
+    joining,
+    math_functions,
+    row_partitions,
+    shaping,
+)
+from feedline.compat.tensorflow._ops.array_utils import as_axes, normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.indexing import gather
-from feedline.compat.tensorflow._ops.layout import several_axes
-from feedline.compat.tensorflow._ops.ragged import RaggedTensor, as_ragged, positive_axis, tensor_or_ragged
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor, as_ragged, tensor_or_ragged
 from feedline.compat.tensorflow._ops.ragged_indexing import nrows
 from feedline.compat.tensorflow._ops.reductions import reduce_mean, reduce_sum, reduce_variance
 from feedline.compat.tensorflow._ops.sparse_functions import called_on_values, common
@@ -72,7 +80,7 @@ def range_(
     bounds = [convert(each, dtype) for each in ((0, starts, deltas) if limits is None else (starts, limits, deltas))]
     order = dtypes.int32, int64, dtypes.float32, dtypes.float64
     widest = max((bound.dtype for bound in bounds), key=order.index)
-    values, splits = partitions.ranges(*(cast(bound, widest) for bound in bounds))
+    values, splits = row_partitions.ranges(*(cast(bound, widest) for bound in bounds))
     return RaggedTensor(values, cast(splits, row_splits_dtype))
 
 
@@ -87,17 +95,17 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return values
 
 
-@takes_over(filling.zeros_like, RaggedTensor)
+@dispatch_for(creation.zeros_like, RaggedTensor)
 def _zeros_like(input: RaggedTensor, dtype: Any = None, name: str | None = None) -> Any:
-    return map_flat_values(filling.zeros_like, input, dtype)
+    return map_flat_values(creation.zeros_like, input, dtype)
 
 
-@takes_over(filling.ones_like, RaggedTensor)
+@dispatch_for(creation.ones_like, RaggedTensor)
 def _ones_like(input: RaggedTensor, dtype: Any = None, name: str | None = None) -> Any:
-    return map_flat_values(filling.ones_like, input, dtype)
+    return map_flat_values(creation.ones_like, input, dtype)
 
 
-@takes_over(filling.one_hot, RaggedTensor)
+@dispatch_for(creation.one_hot, RaggedTensor)
 def _one_hot(
     indices: RaggedTensor,
     depth: Any,
@@ -109,7 +117,7 @@ def _one_hot(
 ) -> Any:
     if axis is not None and axis >= 0 and (axis := axis - indices.ragged_rank) <= 0:
         raise ValueError("the axis of one_hot must come after the ragged axes")
-    return map_flat_values(filling.one_hot, indices, depth, on_value, off_value, axis, dtype)
+    return map_flat_values(creation.one_hot, indices, depth, on_value, off_value, axis, dtype)
 
 
 def _alike(values: Sequence[Any]) -> list[Any]:
@@ -124,11 +132,11 @@ def _alike(values: Sequence[Any]) -> list[Any]:
     return [as_ragged(value, depth).with_row_splits_dtype(splits_dtype) for value in values]
 
 
-@takes_over(joining.concat, RaggedTensor)
+@dispatch_for(joining.concat, RaggedTensor)
 def _concat(values: Any, axis: Any, name: str | None = None) -> Any:
     parts = _alike(values if isinstance(values, list | tuple) else [values])
     first, inner = parts[0], [part.values for part in parts]
-    axis = positive_axis(axis, first.shape.rank)
+    axis = normalize_axis(axis, first.shape.rank)
     if axis > 1:
         return RaggedTensor(joining.concat(inner, axis - 1), common([part.row_splits for part in parts]))
     lengths = joining.concat([part.row_lengths() for part in parts], 0)
@@ -136,19 +144,19 @@ def _concat(values: Any, axis: Any, name: str | None = None) -> Any:
     if axis == 0:
         return rows
     count = common([nrows(part) for part in parts])
-    order = shaping.transpose(shaping.reshape(filling.range_(count * len(parts)), [len(parts), -1]))
-    splits = elementary.add_n([part.row_splits for part in parts])
+    order = shaping.transpose(shaping.reshape(creation.range_(count * len(parts)), [len(parts), -1]))
+    splits = math_functions.add_n([part.row_splits for part in parts])
     return RaggedTensor(gather(rows, shaping.reshape(order, [-1])).values, splits)
 
 
-@takes_over(joining.stack, RaggedTensor)
+@dispatch_for(joining.stack, RaggedTensor)
 def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     """The tensors must have one rank, but may differ in size."""
     parts = [tensor_or_ragged(value) for value in (values if isinstance(values, list | tuple) else [values])]
     if not parts:
         raise ValueError("there is nothing to stack")
     rank = len(parts[0].shape)
-    axis = positive_axis(axis, rank + 1)
+    axis = normalize_axis(axis, rank + 1)
     if not any(isinstance(part, RaggedTensor) for part in parts) and (axis == rank or 0 < axis == rank - 1):
         return joining.stack(parts, axis)
     if rank == 1:
@@ -156,11 +164,11 @@ def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     return _concat([shaping.expand_dims(part, axis) for part in _alike(parts)], axis)
 
 
-@takes_over(joining.tile, RaggedTensor)
+@dispatch_for(joining.tile, RaggedTensor)
 def _tile(input: RaggedTensor, multiples: Any, name: str | None = None) -> Any:
     times = cast(multiples, int64)
     values = joining.tile(input.values, joining.concat([convert([1], int64), times[2:]], 0))
-    rows = filling.range_(nrows(input))
+    rows = creation.range_(nrows(input))
     repeated = gather(input.with_values(values), joining.repeat(rows, times[1]))
     widened = RaggedTensor(repeated.values, input.row_splits * cast(times[1], input.row_splits.dtype))
     return gather(widened, joining.tile(rows, times[:1]))
@@ -182,8 +190,8 @@ def _elementwise(ragged: RaggedTensor, function: Callable[..., Any], *operands: 
     parts = _alike([values[at] for at in wide])
     depth, levels = parts[0].ragged_rank, [level for part in parts for level in part._levels]
     repeated = tuple(level.shape[1] == 1 for level in levels)
-    found = partitions.broadcast_rows(*(level.row_splits for level in levels), depth=depth, repeated=repeated)
-    flats = {at: gather(part.flat_values, places) for at, part, places in zip(wide, parts, found[depth:])}
+    found = row_partitions.broadcast_rows(*(level.row_splits for level in levels), depth=depth, repeated=repeated)
+    flats = {at: gather(part.flat_values, positions) for at, part, positions in zip(wide, parts, found[depth:])}
     result = function(*(flats.get(at, each) for at, each in enumerate(operands)))
     for axis in reversed(range(depth)):
         sized = [level for level in levels[axis::depth] if level.shape[1] != 1] or [levels[axis]]
@@ -204,9 +212,9 @@ _COMBINERS = {
 
 def _by_groups(values: Any, groups: Any, count: Any, function: str) -> Any:
     if not isinstance(values, RaggedTensor):
-        return partitions.reduced_groups(values, groups, count[None], function=function)
-    splits, places = partitions.overlaid_rows(values.row_splits, groups, count[None])
-    return RaggedTensor(_by_groups(values.values, places, splits[-1], function), splits)
+        return row_partitions.reduced_groups(values, groups, count[None], function=function)
+    splits, positions = row_partitions.overlaid_rows(values.row_splits, groups, count[None])
+    return RaggedTensor(_by_groups(values.values, positions, splits[-1], function), splits)
 
 
 def _along(value: Any, axis: int, dense: Callable[..., Any]) -> Any:
@@ -217,24 +225,24 @@ def _along(value: Any, axis: int, dense: Callable[..., Any]) -> Any:
     function = _COMBINERS[dense.__name__]
     if axis == 1:
         return _by_groups(value.values, value.value_rowids(), value.nrows(), function)
-    return _by_groups(value, filling.zeros_like(value.row_lengths()), convert(1), function).values
+    return _by_groups(value, creation.zeros_like(value.row_lengths()), convert(1), function).values
 
 
 def _reduce(ragged: RaggedTensor, dense: Callable[..., Any], axis: Any, keepdims: bool) -> Any:
     """`dense` is the public function. A mean counts only the values that are there."""
     if dense.__name__ == "reduce_mean":
-        return reduce_sum(ragged, axis, keepdims) / reduce_sum(filling.ones_like(ragged), axis, keepdims)
+        return reduce_sum(ragged, axis, keepdims) / reduce_sum(creation.ones_like(ragged), axis, keepdims)
     if dense.__name__ == "reduce_variance":
         mean = reduce_mean(ragged, axis, keepdims)
-        return arithmetic.maximum(reduce_mean(elementary.square(ragged), axis, keepdims) - mean * mean, 0)
+        return arithmetic.maximum(reduce_mean(math_functions.square(ragged), axis, keepdims) - mean * mean, 0)
     if dense.__name__ == "reduce_std":
-        return elementary.sqrt(reduce_variance(ragged, axis, keepdims))
+        return math_functions.sqrt(reduce_variance(ragged, axis, keepdims))
     if dense.__name__ not in _COMBINERS:
         raise Unsupported(f"{dense.__name__} does not take a ragged tensor")
     if axis is None:
         total = dense(ragged.flat_values)
         return shaping.reshape(total, [1] * len(ragged.shape)) if keepdims else total
-    axes = sorted({positive_axis(each, ragged.shape.rank) for each in several_axes(axis)})
+    axes = sorted({normalize_axis(each, ragged.shape.rank) for each in as_axes(axis)})
     result = functools.reduce(lambda value, each: _along(value, each, dense), reversed(axes), ragged)
     return functools.reduce(shaping.expand_dims, axes if keepdims else (), result)
 
@@ -244,9 +252,9 @@ arithmetic.attach_operators(RaggedTensor)
 
 
 def _refuse(name: str, *arguments: Any, **options: Any) -> NoReturn:
-    cure = "tf.ragged.boolean_mask" if name == "boolean_mask" else "to_tensor() first"
-    raise Unsupported(f"tf.{name} of a ragged tensor is not supported; use {cure}")
+    remedy = "tf.ragged.boolean_mask" if name == "boolean_mask" else "to_tensor() first"
+    raise Unsupported(f"tf.{name} of a ragged tensor is not supported; use {remedy}")
 
 
 for _dense_only in (indexing.boolean_mask, indexing.gather_nd, joining.split, shaping.broadcast_to):
-    takes_over(_dense_only, RaggedTensor)(functools.partial(_refuse, _dense_only.__name__))
+    dispatch_for(_dense_only, RaggedTensor)(functools.partial(_refuse, _dense_only.__name__))

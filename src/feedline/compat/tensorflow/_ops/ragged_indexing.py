@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.tensorflow._graph.dispatch import takes_over
+from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
-from feedline.compat.tensorflow._ops import filling, indexing, joining, partitions, shaping
+from feedline.compat.tensorflow._ops import creation, indexing, joining, row_partitions, shaping
+from feedline.compat.tensorflow._ops.array_utils import as_axes, normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
-from feedline.compat.tensorflow._ops.layout import several_axes
-from feedline.compat.tensorflow._ops.ragged import RaggedTensor, as_ragged, positive_axis, tensor_or_ragged
+from feedline.compat.tensorflow._ops.ragged import RaggedTensor, as_ragged, tensor_or_ragged
 from feedline.compat.tensorflow._ops.sparse_functions import common
 
 _ALL = slice(None)
@@ -31,30 +31,30 @@ class _RaggedShape:
         self._ragged, self.dtype, self.rank = ragged, dtype, ragged.shape.rank
 
     def __getitem__(self, axis: int) -> Any:
-        axis, levels = positive_axis(axis, self.rank), self._ragged._levels
+        axis, levels = normalize_axis(axis, self.rank), self._ragged._levels
         if 0 < axis <= len(levels) and levels[axis - 1].uniform_row_length is None:
             raise ValueError(f"axis {axis} is ragged, so it has no one size; use row_lengths or bounding_shape")
         return self._ragged.bounding_shape(axis, out_type=self.dtype)
 
 
-@takes_over(shaping.shape, RaggedTensor)
+@dispatch_for(shaping.shape, RaggedTensor)
 def _shape(input: RaggedTensor, out_type: Any = None, name: str | None = None) -> _RaggedShape:
     return _RaggedShape(input, out_type or int32)
 
 
-@takes_over(shaping.size, RaggedTensor)
+@dispatch_for(shaping.size, RaggedTensor)
 def _size(input: RaggedTensor, out_type: Any = None, name: str | None = None) -> Any:
     return shaping.size(input.flat_values, out_type)
 
 
-@takes_over(shaping.rank, RaggedTensor)
+@dispatch_for(shaping.rank, RaggedTensor)
 def _rank(input: RaggedTensor, name: str | None = None) -> Any:
     return shaping.rank(input.flat_values) + input.ragged_rank
 
 
 def merge_dims(value: Any, outer_axis: int, inner_axis: int) -> Any:
     """Flattens these axes and those between them into one."""
-    outer, inner = positive_axis(outer_axis, value.shape.rank), positive_axis(inner_axis, value.shape.rank)
+    outer, inner = normalize_axis(outer_axis, value.shape.rank), normalize_axis(inner_axis, value.shape.rank)
     if outer > inner:
         raise ValueError(f"outer_axis ({outer_axis}) cannot come after inner_axis ({inner_axis})")
     if outer == inner:
@@ -70,20 +70,20 @@ def merge_dims(value: Any, outer_axis: int, inner_axis: int) -> Any:
     return merge_dims(RaggedTensor(below.values, indexing.gather(below.row_splits, value.row_splits)), 1, inner - 1)
 
 
-@takes_over(shaping.expand_dims, RaggedTensor)
+@dispatch_for(shaping.expand_dims, RaggedTensor)
 def _expand_dims(input: RaggedTensor, axis: Any, name: str | None = None) -> RaggedTensor:
-    axis = positive_axis(axis, None if input.shape.rank is None else input.shape.rank + 1)
+    axis = normalize_axis(axis, None if input.shape.rank is None else input.shape.rank + 1)
     if axis > 1:
         return input.with_values(shaping.expand_dims(input.values, axis - 1))
     count = input.nrows()
     return RaggedTensor.from_uniform_row_length(input, *((1, count) if axis else (count, 1)))
 
 
-@takes_over(shaping.squeeze, RaggedTensor)
+@dispatch_for(shaping.squeeze, RaggedTensor)
 def _squeeze(input: Any, axis: Any = None, name: str | None = None) -> Any:
     if axis is None:
         raise ValueError("to squeeze a ragged tensor, give the axis")
-    for each in sorted({positive_axis(each, input.shape.rank) for each in several_axes(axis)}, reverse=True):
+    for each in sorted({normalize_axis(each, input.shape.rank) for each in as_axes(axis)}, reverse=True):
         input = _without_axis(input, each)
     return input
 
@@ -94,25 +94,27 @@ def _without_axis(value: Any, axis: int) -> Any:
     if axis > 1:
         return value.with_values(_without_axis(value.values, axis - 1))
     lengths = value.row_lengths(axis)
-    checked = common([lengths, filling.ones_like(lengths)])
-    return indexing.gather(value.values, filling.range_(nrows(value.values)) * cast(checked, int64))
+    checked = common([lengths, creation.ones_like(lengths)])
+    return indexing.gather(value.values, creation.range_(nrows(value.values)) * cast(checked, int64))
 
 
 def _rows(ragged: RaggedTensor, rows: Any) -> RaggedTensor:
-    places, splits = partitions.ranges(
+    positions, splits = row_partitions.ranges(
         *(indexing.gather(ends, rows) for ends in (ragged.row_starts(), ragged.row_limits())),
         convert(1, ragged.row_splits.dtype),
     )
-    return RaggedTensor(indexing.gather(ragged.values, places), cast(splits, places.dtype), ragged.uniform_row_length)
+    return RaggedTensor(
+        indexing.gather(ragged.values, positions), cast(splits, positions.dtype), ragged.uniform_row_length
+    )
 
 
-@takes_over(indexing.gather, RaggedTensor)
+@dispatch_for(indexing.gather, RaggedTensor)
 def _gather(
     params: Any, indices: Any, validate_indices: Any = None, axis: Any = None, batch_dims: int = 0, name: Any = None
 ) -> Any:
     params, indices = tensor_or_ragged(params), tensor_or_ragged(indices)
     batch_dims += indices.shape.rank if batch_dims < 0 else 0
-    axis = positive_axis(batch_dims if axis is None else axis, params.shape.rank)
+    axis = normalize_axis(batch_dims if axis is None else axis, params.shape.rank)
     if axis != batch_dims and batch_dims:
         raise Unsupported("tf.gather on ragged tensors with both batch_dims and a later axis is not supported")
     if axis:
@@ -131,7 +133,7 @@ def _gather_within(params: RaggedTensor, indices: Any, axis: int, batch_dims: in
             indexing.gather(params.values, inner, axis=axis - 1, batch_dims=max(batch_dims - 1, 0))
         )
     if not batch_dims:
-        every_row = filling.zeros([params.nrows()], int64)
+        every_row = creation.zeros([params.nrows()], int64)
         indices = indexing.gather(shaping.expand_dims(indices, 0), every_row)
     column = (_ALL, *[None] * (indices.shape.rank - 1))
     starts, lengths = (cast(each, int64)[column] for each in (params.row_starts(), params.row_lengths()))
@@ -145,14 +147,14 @@ def _get_item(value: Any, key: Any) -> Any:
     keys = list(key) if isinstance(key, tuple | list) else [key]
     if not isinstance(value, RaggedTensor) or not keys:
         return value[tuple(keys)] if keys else value
-    for place in (place for place, each in enumerate(keys) if each is ...):
+    for position in (position for position, each in enumerate(keys) if each is ...):
         named = sum(each is not None for each in keys) - 1
-        return _get_item(value, [*keys[:place], *[_ALL] * (len(value.shape) - named), *keys[place + 1 :]])
+        return _get_item(value, [*keys[:position], *[_ALL] * (len(value.shape) - named), *keys[position + 1 :]])
     first, *rest = keys
     if first is None:
         return shaping.expand_dims(_get_item(value, rest), 0)
     if isinstance(first, slice):
-        return _within_rows(value if _takes_all(first) else _rows(value, filling.range_(nrows(value))[first]), rest)
+        return _within_rows(value if _takes_all(first) else _rows(value, creation.range_(nrows(value))[first]), rest)
     row, count = convert(first), value.shape[0]
     if isinstance(row, EagerTensor) and count is not None and not -count <= int(row) < count:
         raise IndexError(f"there is no row {int(row)} in a ragged tensor of {count} rows")
@@ -173,21 +175,21 @@ def _within_rows(ragged: RaggedTensor, keys: list[Any]) -> Any:
     if not isinstance(first, slice):
         if width is None:
             raise ValueError("a ragged axis cannot be indexed by a number, as some rows may be too short; use a slice")
-        column = filling.range_(width)[first]
+        column = creation.range_(width)[first]
         return _get_item(indexing.gather(ragged.values, ragged.row_starts() + column), [_ALL, *rest])
     if not _takes_all(first):
         given = first.start is not None, first.stop is not None
         numbers = (1 if first.step is None else first.step, first.start, first.stop)
         bounds = (cast(each, int64) for each in numbers if each is not None)
-        places, splits = partitions.sliced_rows(ragged.row_splits, *bounds, given=given)
-        width = None if width is None else shaping.size(filling.range_(width)[first], width.dtype)
-        ragged = RaggedTensor(indexing.gather(ragged.values, places), splits, width)
+        positions, splits = row_partitions.sliced_rows(ragged.row_splits, *bounds, given=given)
+        width = None if width is None else shaping.size(creation.range_(width)[first], width.dtype)
+        ragged = RaggedTensor(indexing.gather(ragged.values, positions), splits, width)
     return ragged.with_values(_get_item(ragged.values, [_ALL, *rest])) if rest else ragged
 
 
-@takes_over(joining.reverse, RaggedTensor)
+@dispatch_for(joining.reverse, RaggedTensor)
 def _reverse(tensor: RaggedTensor, axis: Any, name: str | None = None) -> Any:
-    axes = {positive_axis(each, tensor.shape.rank) for each in several_axes(axis)}
+    axes = {normalize_axis(each, tensor.shape.rank) for each in as_axes(axis)}
     return tensor[tuple(np.s_[::-1] if each in axes else _ALL for each in range(max(axes, default=0) + 1))]
 
 
@@ -197,10 +199,10 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
     if not mask.shape.rank:
         raise ValueError("a mask cannot be a scalar, and its rank must be known")
     if mask.shape.rank == 1:
-        return indexing.gather(data, indexing.boolean_mask(filling.range_(nrows(data)), mask))
+        return indexing.gather(data, indexing.boolean_mask(creation.range_(nrows(data)), mask))
     data, mask = as_ragged(data, 1), as_ragged(mask, 1)
     splits = common([data.row_splits, cast(mask.row_splits, data.row_splits.dtype)])
-    splits = partitions.masked_splits(splits, mask.values) if mask.shape.rank == 2 else splits
+    splits = row_partitions.masked_splits(splits, mask.values) if mask.shape.rank == 2 else splits
     return RaggedTensor(boolean_mask(data.values, mask.values), splits)
 
 

@@ -14,7 +14,7 @@ from feedline._columns.counter_rng import derive, mix
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import DTYPES, DType, as_dtype, float32, float64, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import broadcast
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
@@ -39,7 +39,7 @@ def _random_state(*, salt: int, key: int) -> Array:
     return _states_of_keys(np.array([key], np.uint64), salt)[0, ...]
 
 
-def _fresh(seed: Any) -> Any:
+def _stateful(seed: Any) -> Any:
     """A state for each row. Traced operations with one seed draw alike; eager ones go on along that seed's stream."""
     if seed is None:
         return _random_state(salt=scope.next_key())
@@ -62,20 +62,20 @@ def _stateless(seed: Any, alg: Any = None) -> Any:
     return _seeded_state(*operands("a stateless seed", seed, kinds=INTEGER))
 
 
-def _draws(states: Array, shape: Array, law: Callable[..., Array], dtype: DType) -> Array:
+def _draws(states: Array, shape: Array, distribution: Callable[..., Array], dtype: DType) -> Array:
     if shape.ndim != 1 or (shape < 0).any():
         raise ValueError(f"a shape must be a vector with no negative size; got {shape.tolist()}")
-    return law(states, math.prod(shape.tolist()), dtype.numpy).reshape(len(states), *shape.tolist())
+    return distribution(states, math.prod(shape.tolist()), dtype.numpy).reshape(len(states), *shape.tolist())
 
 
 def _draw_rule(state: Array | Rows, shape: Array | Rows, **attributes: Any) -> Rows | None:
-    states, shapes = spread(state, shape)
+    states, shapes = with_row_axis(state, shape)
     return Rows(_draws(states, shapes[0], **attributes)) if (shapes == shapes[0]).all() else None
 
 
-@op(lambda state, shape, *, law, dtype: Static(dtype, shape.as_shape()), _draw_rule)
-def _random_draw(state: Array, shape: Array, *, law: Callable[..., Array], dtype: DType) -> Array:
-    return _draws(state[None], shape, law, dtype)[0, ...]
+@op(lambda state, shape, *, distribution, dtype: Static(dtype, shape.as_shape()), _draw_rule)
+def _random_draw(state: Array, shape: Array, *, distribution: Callable[..., Array], dtype: DType) -> Array:
+    return _draws(state[None], shape, distribution, dtype)[0, ...]
 
 
 def _shape(shape: Any) -> Tensor:
@@ -95,27 +95,29 @@ _random_within = elementwise(_within, name="random_within")
 def _uniform(state: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) -> Any:
     dtype = as_dtype(dtype)
     if dtype.is_floating:
-        drawn = _random_draw(state, _shape(shape), law=philox.uniform, dtype=dtype)
+        drawn = _random_draw(state, _shape(shape), distribution=philox.uniform, dtype=dtype)
         low, high = convert(0 if minval is None else minval, dtype), convert(1 if maxval is None else maxval, dtype)
         return drawn * subtract(high, low) + low
     if not dtype.is_integer or dtype.size < 4:
         raise ValueError(f"uniform draws floats, or integers of 32 or 64 bits; got {dtype!r}")
     if (minval is None) != (maxval is None):
         raise ValueError("random integers need both minval and maxval")
-    drawn = _random_draw(state, _shape(shape), law=philox.bits, dtype=dtype)
+    drawn = _random_draw(state, _shape(shape), distribution=philox.bits, dtype=dtype)
     return drawn if maxval is None else _random_within(drawn, convert(minval, dtype), convert(maxval, dtype))
 
 
-def _bell(law: Callable[..., Array], state: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Any:
+def _normal(distribution: Callable[..., Array], state: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Any:
     if not (dtype := as_dtype(dtype)).is_floating:
-        raise TypeError(f"{law.__name__} draws floats; got {dtype!r}")
-    return _random_draw(state, _shape(shape), law=law, dtype=dtype) * convert(stddev, dtype) + convert(mean, dtype)
+        raise TypeError(f"{distribution.__name__} draws floats; got {dtype!r}")
+    return _random_draw(state, _shape(shape), distribution=distribution, dtype=dtype) * convert(
+        stddev, dtype
+    ) + convert(mean, dtype)
 
 
 def uniform(
     shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, seed: Any = None, name: Any = None
 ) -> Any:
-    return _uniform(_fresh(seed), shape, minval, maxval, dtype)
+    return _uniform(_stateful(seed), shape, minval, maxval, dtype)
 
 
 def stateless_uniform(
@@ -127,25 +129,25 @@ def stateless_uniform(
 def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: Any = None, name: Any = None
 ) -> Any:
-    return _bell(philox.normal, _fresh(seed), shape, mean, stddev, dtype)
+    return _normal(philox.normal, _stateful(seed), shape, mean, stddev, dtype)
 
 
 def stateless_normal(
     shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, name: Any = None, alg: Any = None
 ) -> Any:
-    return _bell(philox.normal, _stateless(seed, alg), shape, mean, stddev, dtype)
+    return _normal(philox.normal, _stateless(seed, alg), shape, mean, stddev, dtype)
 
 
 def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, seed: Any = None, name: Any = None
 ) -> Any:
-    return _bell(philox.truncated_normal, _fresh(seed), shape, mean, stddev, dtype)
+    return _normal(philox.truncated_normal, _stateful(seed), shape, mean, stddev, dtype)
 
 
 def stateless_truncated_normal(
     shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, name: Any = None, alg: Any = None
 ) -> Any:
-    return _bell(philox.truncated_normal, _stateless(seed, alg), shape, mean, stddev, dtype)
+    return _normal(philox.truncated_normal, _stateless(seed, alg), shape, mean, stddev, dtype)
 
 
 def split(seed: Any, num: Any = 2, alg: Any = None) -> Any:
@@ -166,13 +168,13 @@ def _shuffled(states: Array, values: Array) -> Array:
     return values[np.arange(len(values))[:, None], order]
 
 
-@op(lambda state, value: Static(value.dtype, value.dims), lambda *values: Rows(_shuffled(*spread(*values))))
+@op(lambda state, value: Static(value.dtype, value.dims), lambda *values: Rows(_shuffled(*with_row_axis(*values))))
 def _random_shuffle(state: Array, value: Array) -> Array:
     return _shuffled(state[None], value[None])[0, ...]
 
 
 def shuffle(value: Any, seed: Any = None, name: Any = None) -> Any:
-    return _random_shuffle(_fresh(seed), convert(value))
+    return _random_shuffle(_stateful(seed), convert(value))
 
 
 def stateless_shuffle(value: Any, seed: Any, alg: Any = None, name: Any = None) -> Any:
@@ -195,13 +197,13 @@ def _classes(states: Array, logits: Array, count: int) -> Array:
 
 
 def _infer_classes(state: Static, logits: Static, count: Static) -> Static:
-    return Static(int64, (logits.dims[0] if logits.dims else None, None if count.value is None else int(count.value)))
+    return Static(int64, (logits.dims[0] if logits.dims else None, count.as_int()))
 
 
 def _classes_rule(state: Array | Rows, logits: Array | Rows, count: Array | Rows) -> Rows | None:
     if isinstance(count, Rows):
         return None
-    states, each_logits = spread(state, logits)
+    states, each_logits = with_row_axis(state, logits)
     return Rows(_classes(states, each_logits, int(count)))
 
 
@@ -215,7 +217,7 @@ def _categorical(state: Tensor, logits: Any, num_samples: Any, dtype: Any) -> An
 
 
 def categorical(logits: Any, num_samples: Any, dtype: Any = None, seed: Any = None, name: Any = None) -> Any:
-    return _categorical(_fresh(seed), logits, num_samples, dtype)
+    return _categorical(_stateful(seed), logits, num_samples, dtype)
 
 
 def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = int64, name: Any = None) -> Any:
@@ -246,7 +248,7 @@ _at_least_tiny = elementwise(lambda x: np.maximum(x, np.finfo(x.dtype).tiny), na
 
 
 def gamma(shape: Any, alpha: Any, beta: Any = None, dtype: Any = float32, seed: Any = None, name: Any = None) -> Any:
-    return _gamma(_fresh(seed), shape, alpha, beta, dtype, each=True)
+    return _gamma(_stateful(seed), shape, alpha, beta, dtype, each=True)
 
 
 def stateless_gamma(shape: Any, seed: Any, alpha: Any, beta: Any = None, dtype: Any = float32, name: Any = None) -> Any:
@@ -254,7 +256,7 @@ def stateless_gamma(shape: Any, seed: Any, alpha: Any, beta: Any = None, dtype: 
 
 
 def poisson(shape: Any, lam: Any, dtype: Any = float32, seed: Any = None, name: Any = None) -> Any:
-    return cast(_random_family(_fresh(seed), _shape(shape), convert(lam), family="poisson", each=True), dtype)
+    return cast(_random_family(_stateful(seed), _shape(shape), convert(lam), family="poisson", each=True), dtype)
 
 
 def stateless_poisson(shape: Any, seed: Any, lam: Any, dtype: Any = int32, name: Any = None) -> Any:
@@ -309,12 +311,12 @@ class Generator:
         return self.uniform(shape, None, None, dtype)
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, name: Any = None) -> Any:
-        return _bell(philox.normal, self._next(shape), shape, mean, stddev, dtype)
+        return _normal(philox.normal, self._next(shape), shape, mean, stddev, dtype)
 
     def truncated_normal(
         self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, name: Any = None
     ) -> Any:
-        return _bell(philox.truncated_normal, self._next(shape), shape, mean, stddev, dtype)
+        return _normal(philox.truncated_normal, self._next(shape), shape, mean, stddev, dtype)
 
     def make_seeds(self, count: int = 1) -> Tensor:
         """Stateless seeds, as the columns of a [2, count] tensor."""

@@ -30,7 +30,7 @@ _NO_FEATURES = Features(_NONE, _NONE, _NONE, {})
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FeatureRequest:
     """Gives the values of all the records end to end, and how many each record has.
 
     Whatever the subclass, `read` gives each result as a column with a row for each record. Those that are `Ragged`
@@ -66,7 +66,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class WantedDense(Wanted):
+class DenseRequest(FeatureRequest):
     shape: tuple[int, ...]
     has_default: bool
 
@@ -90,7 +90,7 @@ class WantedDense(Wanted):
 
 
 @dataclass(frozen=True)
-class WantedList(Wanted):
+class FeatureListRequest(FeatureRequest):
     """A feature list. It gives the values, how many steps each record has, and how many values each step has."""
 
     step_shape: tuple[int, ...] | None = None
@@ -141,9 +141,9 @@ def _unframed(records: Column) -> Rows:
 
 
 @functools.lru_cache(64)
-def _request(wanted: tuple[Wanted, ...], sequences: bool) -> example.Request:
-    context = {each.key: False for each in wanted if not isinstance(each, WantedList)}
-    lists = {each.key: False for each in wanted if isinstance(each, WantedList)}
+def _native_request(requests: tuple[FeatureRequest, ...], sequences: bool) -> example.Request:
+    context = {each.key: False for each in requests if not isinstance(each, FeatureListRequest)}
+    lists = {each.key: False for each in requests if isinstance(each, FeatureListRequest)}
     return example.Request(sequences, context, lists, False)
 
 
@@ -152,14 +152,16 @@ def _joined(records: Array) -> _Payloads:
     return data, offsets[:-1], np.diff(offsets)
 
 
-def _columns(payloads: _Payloads, defaults: Sequence[Array], wanted: tuple[Wanted, ...], sequences: bool) -> list[Any]:
+def _columns(
+    payloads: _Payloads, defaults: Sequence[Array], requests: tuple[FeatureRequest, ...], sequences: bool
+) -> list[Any]:
     data, starts, sizes = payloads
-    stored = RawFeatures(data, starts, sizes, _request(wanted, sequences))
+    stored = RawFeatures(data, starts, sizes, _native_request(requests, sequences))
     for index, problem in stored.malformed.items():
         message, start = "a SequenceExample" if sequences else "an Example", data[starts[index] :][: sizes[index]][:40]
         raise ValueError(f"the record {start.tobytes()!r} is not {message}: {problem}")
     remaining = iter(defaults)
-    return [column for each in wanted for column in each.read(stored, remaining)]
+    return [column for each in requests for column in each.read(stored, remaining)]
 
 
 def _check_rank(rank: int | None, single: bool) -> None:
@@ -167,12 +169,14 @@ def _check_rank(rank: int | None, single: bool) -> None:
         raise ValueError(f"serialized must be a scalar{'' if single else ' or a vector'}; its rank is {rank}")
 
 
-def _infer(records: Static, *defaults: Static, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+def _infer(
+    records: Static, *defaults: Static, requests: tuple[FeatureRequest, ...], sequences: bool, single: bool
+) -> Any:
     _check_rank(records.rank, single)
-    return tuple(static for each in wanted for static in each.statics(() if single else records.dims))
+    return tuple(static for each in requests for static in each.statics(() if single else records.dims))
 
 
-def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+def _rule(records: Any, *defaults: Any, requests: tuple[FeatureRequest, ...], sequences: bool, single: bool) -> Any:
     if not all(isinstance(each, np.ndarray) for each in defaults):
         return None
     if isinstance(records, PackedRecords):
@@ -186,14 +190,16 @@ def _rule(records: Any, *defaults: Any, wanted: tuple[Wanted, ...], sequences: b
         Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
         if isinstance(column, Ragged)
         else Rows(column.reshape(shape + column.shape[1:]))
-        for column in _columns(payloads, defaults, wanted, sequences)
+        for column in _columns(payloads, defaults, requests, sequences)
     )
 
 
 @op(_infer, _rule, any_form=True)
-def parse_records(records: Array, *defaults: Array, wanted: tuple[Wanted, ...], sequences: bool, single: bool) -> Any:
+def parse_records(
+    records: Array, *defaults: Array, requests: tuple[FeatureRequest, ...], sequences: bool, single: bool
+) -> Any:
     _check_rank(records.ndim, single)
     return tuple(
         column.values if isinstance(column, Ragged) else column.reshape(records.shape + column.shape[1:])
-        for column in _columns(_joined(records), defaults, wanted, sequences)
+        for column in _columns(_joined(records), defaults, requests, sequences)
     )

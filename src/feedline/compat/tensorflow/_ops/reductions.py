@@ -27,13 +27,14 @@ from feedline.compat.tensorflow._ops.arithmetic import (
     maximum,
     operands,
 )
+from feedline.compat.tensorflow._ops.array_utils import normalize_axis, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
-from feedline.compat.tensorflow._ops.elementary import exp, log, rsqrt, sqrt, square
+from feedline.compat.tensorflow._ops.math_functions import exp, log, rsqrt, sqrt, square
 
 Axes = tuple[int, ...] | None
 
 
-def _as_axes(axis: Any) -> Axes:
+def _static_axes(axis: Any) -> Axes:
     if axis is None:
         return None
     value = convert(list(axis) if isinstance(axis, range) else axis)._static.value
@@ -44,20 +45,18 @@ def _as_axes(axis: Any) -> Axes:
 
 def _from_end(axes: Axes, rank: int) -> tuple[int, ...]:
     """Counted from the end, axes are the same for one row and for a block of them."""
-    if axes is not None and not all(-rank <= axis < rank for axis in axes):
-        raise ValueError(f"axis {list(axes)} is out of range for a tensor of rank {rank}")
-    return tuple(sorted({axis % rank - rank for axis in (range(rank) if axes is None else axes)}))
+    return tuple(sorted({normalize_axis(axis, rank) - rank for axis in (range(rank) if axes is None else axes)}))
 
 
 def _along_axes(name: str, work: Callable[..., Array], infer: Callable[..., Static]) -> Op:
-    def meaning(x: Array, *, axes: Axes, **attributes: Any) -> Array:
+    def kernel(x: Array, *, axes: Axes, **attributes: Any) -> Array:
         return work(x, _from_end(axes, x.ndim), **attributes)
 
     def rule(x: Rows, *, axes: Axes, **attributes: Any) -> Rows:
         return Rows(work(x.data, _from_end(axes, len(x.shape)), **attributes))
 
-    meaning.__name__ = name
-    return op(infer, rule)(meaning)
+    kernel.__name__ = name
+    return op(infer, rule)(kernel)
 
 
 def _reduction(name: str, of_last_axis: Callable[[Array], Any], dtype: Any = None) -> Op:
@@ -85,7 +84,7 @@ def _reducer(title: str, of_last_axis: Callable[[Array], Any], kinds: str) -> Ca
     def function(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Any:
         if hasattr(type(input_tensor), "_reduce"):
             return input_tensor._reduce(function, axis, keepdims)
-        return operation(*operands(title, input_tensor, kinds=kinds), axes=_as_axes(axis), keepdims=bool(keepdims))
+        return operation(*operands(title, input_tensor, kinds=kinds), axes=_static_axes(axis), keepdims=bool(keepdims))
 
     function.__name__ = title
     return function
@@ -124,12 +123,12 @@ reduce_logsumexp = _reducer("reduce_logsumexp", _logsumexp, FLOAT)
 reduce_euclidean_norm = _reducer("reduce_euclidean_norm", lambda x: np.sqrt(np.square(x).sum(-1)), REAL)
 
 
-def _locator(title: str, of_last_axis: Callable[[Array], Any]) -> Callable[..., Any]:
+def _arg_reducer(title: str, of_last_axis: Callable[[Array], Any]) -> Callable[..., Any]:
     operation = _reduction(title, of_last_axis, dtypes.int64)
 
     def function(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Any:
         [x] = operands(title, input, kinds=BOOL + REAL)
-        return cast(operation(x, axes=_as_axes(axis) or (0,), keepdims=False), output_type)
+        return cast(operation(x, axes=_static_axes(axis) or (0,), keepdims=False), output_type)
 
     function.__name__ = title
     return function
@@ -139,8 +138,8 @@ def _without_nan(x: Array, instead: float) -> Array:
     return np.where(np.isnan(x), instead, x) if x.dtype.kind == FLOAT else x
 
 
-argmax = _locator("argmax", lambda x: _without_nan(x, -np.inf).argmax(-1))
-argmin = _locator("argmin", lambda x: _without_nan(x, np.inf).argmin(-1))
+argmax = _arg_reducer("argmax", lambda x: _without_nan(x, -np.inf).argmax(-1))
+argmin = _arg_reducer("argmin", lambda x: _without_nan(x, np.inf).argmin(-1))
 
 
 def _scanner(title: str, combine: np.ufunc) -> Callable[..., Any]:
@@ -151,10 +150,12 @@ def _scanner(title: str, combine: np.ufunc) -> Callable[..., Any]:
             totals = np.insert(totals, 0, combine.identity, axis=-1)[..., :-1]
         return np.moveaxis(totals[..., order], -1, axes[0])
 
-    operation = _along_axes(title, work, lambda x, **_: Static(x.dtype, x.dims))
+    operation = _along_axes(title, work, unchanged)
 
     def function(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Any:
-        return operation(*operands(title, x, kinds=NUMBER), axes=_as_axes(axis), exclusive=exclusive, reverse=reverse)
+        return operation(
+            *operands(title, x, kinds=NUMBER), axes=_static_axes(axis), exclusive=exclusive, reverse=reverse
+        )
 
     function.__name__ = title
     return function
@@ -176,7 +177,7 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | N
 
 
 def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: Any = None, name: str | None = None) -> Any:
-    if len(_as_axes(axis) or ()) > 1 and ord not in ("euclidean", "fro"):
+    if len(_static_axes(axis) or ()) > 1 and ord not in ("euclidean", "fro"):
         raise Unsupported(f"tf.norm of matrices with ord={ord!r} is not supported")
     sizes = absolute(tensor)
     if ord in ("euclidean", "fro", 2):
@@ -199,7 +200,7 @@ def moments(x: Any, axes: Any, shift: Any = None, keepdims: bool = False, name: 
     return reduce_mean(x, axes, keepdims), reduce_variance(x, axes, keepdims)
 
 
-def _below_peak(logits: Any, axis: Any) -> tuple[Tensor, Tensor]:
+def _shifted_logits(logits: Any, axis: Any) -> tuple[Tensor, Tensor]:
     """The logits less their greatest, which keeps `exp` in range, and the sum of their exponentials."""
     axis = -1 if axis is None else axis
     shifted = logits - reduce_max(logits, axis, keepdims=True)
@@ -207,10 +208,10 @@ def _below_peak(logits: Any, axis: Any) -> tuple[Tensor, Tensor]:
 
 
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Any:
-    shifted, total = _below_peak(logits, axis)
+    shifted, total = _shifted_logits(logits, axis)
     return exp(shifted) / total
 
 
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Any:
-    shifted, total = _below_peak(logits, axis)
+    shifted, total = _shifted_logits(logits, axis)
     return shifted - log(total)

@@ -9,23 +9,25 @@ import numpy as np
 
 from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.layout import (
+from feedline.compat.tensorflow._ops.array_utils import (
     Sizes,
-    behind_rows,
+    as_axes,
+    as_axis,
+    batched_axis,
+    inserted,
     integers,
+    normalize_axis,
     on_rows,
-    one_axis,
     partly_known,
-    position,
     replaced,
-    several_axes,
-    sizes_in,
+    shape_tuple,
+    unchanged,
 )
 
 
@@ -38,7 +40,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
         raise TypeError("tf.constant cannot take a symbolic tensor; use tf.convert_to_tensor")
     if shape is None:
         return tensor
-    array, dims = tensor.array, sizes_in(np.asarray(integers(shape)))
+    array, dims = tensor.array, shape_tuple(np.asarray(integers(shape)))
     if array.size not in (1, math.prod(dims)):
         raise TypeError(f"{array.size} values cannot fill the shape {dims}")
     return EagerTensor(np.full(dims, array.reshape(())) if array.size == 1 else array.reshape(dims), tensor.dtype)
@@ -92,7 +94,7 @@ def shape_of(tensor: Array, *, dtype: DType) -> Array:
     return np.array(tensor.shape, dtype.numpy)
 
 
-@dispatching
+@dispatchable
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Any:
     return shape_of(convert(input), dtype=as_dtype(out_type or dtypes.int32))
 
@@ -118,12 +120,12 @@ def size_of(tensor: Array, *, dtype: DType) -> Array:
     return np.array(tensor.size, dtype.numpy)
 
 
-@dispatching
+@dispatchable
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Any:
     return size_of(convert(input), dtype=as_dtype(out_type or dtypes.int32))
 
 
-@dispatching
+@dispatchable
 def rank(input: Any, name: str | None = None) -> Any:
     return size(shape(input))
 
@@ -184,28 +186,25 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Any:
     return _ensured(convert(x), dims=as_dims(shape))
 
 
-def _with_axis(dims: Sizes, axis: int) -> Sizes:
-    axis = position(axis, len(dims) + 1)
-    return (*dims[:axis], 1, *dims[axis:])
-
-
 @op(
-    lambda tensor, *, axis: Static(tensor.dtype, None if tensor.dims is None else _with_axis(tensor.dims, axis)),
-    on_rows(lambda rows, *, axis: np.expand_dims(rows, behind_rows(axis, rows, 1))),
+    lambda tensor, *, axis: Static(tensor.dtype, inserted(tensor.dims, axis)),
+    on_rows(lambda rows, *, axis: np.expand_dims(rows, batched_axis(axis, rows, 1))),
 )
 def expanded(tensor: Array, *, axis: int) -> Array:
     return np.expand_dims(tensor, axis)
 
 
-@dispatching
+@dispatchable
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Any:
-    return expanded(convert(input), axis=one_axis(axis))
+    return expanded(convert(input), axis=as_axis(axis))
 
 
 def _without_axes(dims: Dims, axes: tuple[int, ...]) -> Any:
     if dims is None or (not axes and None in dims):
         return None
-    dropped = {position(axis, len(dims)) for axis in axes} or {axis for axis, size in enumerate(dims) if size == 1}
+    dropped = {normalize_axis(axis, len(dims)) for axis in axes} or {
+        axis for axis, size in enumerate(dims) if size == 1
+    }
     if any(dims[axis] not in (1, None) for axis in dropped):
         raise ValueError(f"cannot squeeze the axes {list(axes)} of the shape {list(dims)}: their sizes must be 1")
     return tuple(size for axis, size in enumerate(dims) if axis not in dropped)
@@ -219,13 +218,13 @@ def squeezed(tensor: Array, *, axes: tuple[int, ...]) -> Array:
     return tensor.reshape(_without_axes(tensor.shape, axes))
 
 
-@dispatching
+@dispatchable
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Any:
-    return squeezed(convert(input), axes=() if axis is None else several_axes(axis))
+    return squeezed(convert(input), axes=() if axis is None else as_axes(axis))
 
 
 def _order(perm: tuple[int, ...] | None, rank: int) -> list[int]:
-    order = list(reversed(range(rank))) if perm is None else [position(axis, rank) for axis in perm]
+    order = list(reversed(range(rank))) if perm is None else [normalize_axis(axis, rank) for axis in perm]
     if sorted(order) != list(range(rank)):
         raise ValueError(f"{order} is not an order of {rank} axes")
     return order
@@ -241,13 +240,13 @@ def transposed(tensor: Array, *, perm: tuple[int, ...] | None) -> Array:
     return tensor.transpose(_order(perm, tensor.ndim))
 
 
-@op(lambda tensor: Static(tensor.dtype, tensor.dims))
+@op(unchanged)
 def conjugated(tensor: Array) -> Array:
     return tensor.conj()
 
 
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = None) -> Any:
-    result = transposed(convert(a), perm=None if perm is None else several_axes(perm))
+    result = transposed(convert(a), perm=None if perm is None else as_axes(perm))
     return conjugated(result) if conjugate and result.dtype.is_complex else result
 
 
@@ -262,16 +261,16 @@ def _infer_broadcast(tensor: Static, wanted: Static) -> Static:
 
 
 def _broadcast_rows(rows: Array, wanted: Array) -> Array:
-    dims = sizes_in(wanted)
+    dims = shape_tuple(wanted)
     widened = rows.reshape(len(rows), *[1] * (len(dims) + 1 - rows.ndim), *rows.shape[1:])
     return np.broadcast_to(widened, (len(rows), *dims)).copy()
 
 
 @op(_infer_broadcast, on_rows(_broadcast_rows))
 def broadcasted(tensor: Array, wanted: Array) -> Array:
-    return np.broadcast_to(tensor, sizes_in(wanted)).copy()
+    return np.broadcast_to(tensor, shape_tuple(wanted)).copy()
 
 
-@dispatching
+@dispatchable
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Any:
     return broadcasted(convert(input), integers(shape))

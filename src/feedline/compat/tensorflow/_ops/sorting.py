@@ -9,47 +9,50 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.filling import zero_of, zeros
+from feedline.compat.tensorflow._ops.array_utils import as_axis, batched_axis, integers, on_rows, unchanged
+from feedline.compat.tensorflow._ops.creation import zero_of, zeros
 from feedline.compat.tensorflow._ops.indexing import check_indices, check_policy
 from feedline.compat.tensorflow._ops.joining import alike
-from feedline.compat.tensorflow._ops.layout import behind_rows, integers, on_rows, one_axis, unchanged
 
 
 def _along_rows(rows: Array, *, axis: int, **options: Any) -> Array:
-    return ordered.meaning(rows, axis=behind_rows(axis, rows), **options)  # type: ignore[no-any-return]
+    return ordered.kernel(rows, axis=batched_axis(axis, rows), **options)  # type: ignore[no-any-return]
 
 
-@op(lambda values, *, places, **_: Static(dtypes.int32 if places else values.dtype, values.dims), on_rows(_along_rows))
-def ordered(values: Array, *, axis: int, descending: bool, places: bool) -> Array:
+@op(
+    lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims),
+    on_rows(_along_rows),
+)
+def ordered(values: Array, *, axis: int, descending: bool, positions: bool) -> Array:
     """Equal values keep their order, in either direction."""
     keys = (-values if values.dtype.kind == "f" else ~values) if descending else values
     order = np.argsort(keys, axis, kind="stable")
-    return order.astype(np.int32) if places else np.take_along_axis(values, order, axis)
+    return order.astype(np.int32) if positions else np.take_along_axis(values, order, axis)
 
 
-def _order(values: Any, axis: Any, direction: str, *, places: bool) -> Any:
+def _order(values: Any, axis: Any, direction: str, *, positions: bool) -> Any:
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f"direction is ASCENDING or DESCENDING; got {direction!r}")
     tensor = convert(values)
     if not (tensor.dtype.is_integer or tensor.dtype.is_floating):
         raise ValueError(f"only real numbers can be sorted, not {tensor.dtype!r}")
-    return ordered(tensor, axis=one_axis(axis), descending=direction == "DESCENDING", places=places)
+    return ordered(tensor, axis=as_axis(axis), descending=direction == "DESCENDING", positions=positions)
 
 
 def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None) -> Any:
-    return _order(values, axis, direction, places=False)
+    return _order(values, axis, direction, positions=False)
 
 
 def argsort(
     values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
 ) -> Any:
-    return _order(values, axis, direction, places=True)
+    return _order(values, axis, direction, positions=True)
 
 
 def _search_rule(sequence: Array | Rows, values: Array | Rows, *, side: Any, dtype: DType) -> Rows | None:
@@ -97,9 +100,9 @@ def distinct(values: Array, *, dtype: DType) -> tuple[Array, ...]:
     """In the order of first appearance."""
     if values.ndim != 1:
         raise ValueError(f"unique takes a vector; got the shape {list(values.shape)}")
-    _, firsts, places, counts = np.unique(values, True, True, True, equal_nan=False)
+    _, firsts, positions, counts = np.unique(values, True, True, True, equal_nan=False)
     order = firsts.argsort()
-    return values[firsts[order]], order.argsort()[places].astype(dtype.numpy), counts[order].astype(dtype.numpy)
+    return values[firsts[order]], order.argsort()[positions].astype(dtype.numpy), counts[order].astype(dtype.numpy)
 
 
 def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
@@ -121,7 +124,7 @@ def partitioned(data: Array, partitions: Array, *, count: int) -> tuple[Array, .
     return tuple(data[partitions == number] for number in range(count))
 
 
-@dispatching
+@dispatchable
 def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> Any:
     return list(partitioned(convert(data), integers(partitions), count=num_partitions))
 
@@ -158,11 +161,11 @@ def scattered(tensor: Array, indices: Array, updates: Array, *, combine: np.ufun
     if depth > tensor.ndim or updates.shape != indices.shape[:-1] + tensor.shape[depth:]:
         raise ValueError(f"updates of shape {updates.shape} do not fit indices {indices.shape} into {tensor.shape}")
     check_indices(indices, tensor.shape[:depth])
-    result, places = tensor.copy(), tuple(np.moveaxis(indices, -1, 0))
+    result, positions = tensor.copy(), tuple(np.moveaxis(indices, -1, 0))
     if combine is None:
-        result[places] = updates
+        result[positions] = updates
     else:
-        combine.at(result, places, updates)
+        combine.at(result, positions, updates)
     return result
 
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array, Ragged, offsets_of
-from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype, int64
+from feedline.compat.tensorflow._graph.dtypes import DType, int64
 from feedline.compat.tensorflow._graph.op_registry import convert, op
-from feedline.compat.tensorflow._graph.shapes import TensorShape, either, merged
+from feedline.compat.tensorflow._graph.shapes import TensorShape, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
-from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, row_count, unpack_parts
-from feedline.compat.tensorflow._ops.filling import zero_of
+from feedline.compat.tensorflow._graph.values import Deferred, Uneven, Value, as_column, row_count
+from feedline.compat.tensorflow._ops.array_utils import as_ragged, rows_from_lengths
+from feedline.compat.tensorflow._ops.composite import Composite, CompositeSpec, unpack_parts
+from feedline.compat.tensorflow._ops.creation import zero_of
 
 
 class SparseTensorValue(NamedTuple):
@@ -53,9 +53,6 @@ class SparseTensor(Composite):
     def shape(self) -> TensorShape:
         return TensorShape(self._dims)
 
-    def get_shape(self) -> TensorShape:
-        return self.shape
-
     def set_shape(self, shape: Any) -> None:
         self._dims = self.shape.merge_with(shape)._dims
 
@@ -87,28 +84,12 @@ class SparseTensor(Composite):
 class SparseTensorSpec(CompositeSpec):
     value_type = SparseTensor
 
-    def __init__(self, shape: Any = None, dtype: Any = dtypes.float32) -> None:
-        self.shape, self.dtype = TensorShape(shape), as_dtype(dtype)
-
     def _unpacked(self, tensor: Tensor) -> SparseTensor:
         if isinstance(tensor, EagerTensor):
             return _eager(*tensor.array.item().arrays)
         rank, dims = self.shape.rank, self.shape._dims
         statics = Static(int64, (None, rank)), Static(self.dtype, (None,)), Static(int64, (rank,), entries=dims)
         return SparseTensor(*unpack_parts(tensor, statics=statics))
-
-    def _either(self, other: Any) -> SparseTensorSpec:
-        if not isinstance(other, SparseTensorSpec) or other.dtype is not self.dtype:
-            raise TypeError(f"{self} and {other} have different types")
-        return SparseTensorSpec(either(self.shape._dims, other.shape._dims), self.dtype)
-
-    def _batch(self, size: int | None) -> SparseTensorSpec:
-        return SparseTensorSpec(TensorShape([size]) + self.shape, self.dtype)
-
-    def _unbatch(self) -> SparseTensorSpec:
-        if self.shape.rank == 0:
-            raise ValueError("a scalar cannot be cut into rows")
-        return SparseTensorSpec(self.shape[1:], self.dtype)
 
     def _stack(self, values: list[SparseTensor]) -> SparseTensor:
         indices, entries, shapes = zip(*(value._arrays() for value in values))
@@ -149,22 +130,12 @@ def positions(indices: Array, shape: Array) -> Array:
     return np.asarray(np.ravel_multi_index(tuple(indices.T), shape.tolist()))
 
 
-def _as_ragged(value: Value, count: int) -> Ragged | None:
-    column = as_column(value, count)
-    if isinstance(column, Ragged):
-        return column
-    if column.ndim < 2:
-        return None
-    flat = column.reshape(count * column.shape[1], *column.shape[2:])
-    return Ragged(flat, np.arange(count + 1) * column.shape[1])
-
-
 def _to_dense_rule(indices: Value, values: Value, shape: Value, default: Value, *, validate: bool) -> Value | None:
     """Lays the rows end to end along their first axis, which is the only one in which they may differ."""
     if not isinstance(default, np.ndarray) or any(isinstance(each, Deferred) for each in (indices, values, shape)):
         return None
     count = row_count(indices, values, shape)
-    where, what, shapes = _as_ragged(indices, count), _as_ragged(values, count), as_column(shape, count)
+    where, what, shapes = as_ragged(indices, count), as_ragged(values, count), as_column(shape, count)
     if where is None or what is None or isinstance(shape, Uneven) or not np.array_equal(where.lengths, what.lengths):
         return None
     assert isinstance(shapes, np.ndarray)
@@ -176,14 +147,17 @@ def _to_dense_rule(indices: Value, values: Value, shape: Value, default: Value, 
     offsets = offsets_of(lengths)
     moved[:, 0] += np.repeat(offsets[:-1], where.lengths)
     try:
-        dense = _scattered(moved, what.flat, np.array([offsets[-1], *shapes[0, 1:]]), default, validate=validate)
+        dense = sparse_to_dense.kernel(
+            moved, what.flat, np.array([offsets[-1], *shapes[0, 1:]]), default, validate=validate
+        )
     except ValueError:
         # The loop over the rows names the index as the user wrote it.
         return None
-    return Rows(dense.reshape(count, *shapes[0])) if (lengths == lengths[0]).all() else Uneven(Ragged(dense, offsets))
+    return rows_from_lengths(dense, lengths)
 
 
-def _scattered(indices: Array, values: Array, shape: Array, default: Array, *, validate: bool) -> Array:
+@op(lambda indices, values, shape, default, **_: Static(values.dtype, shape.as_shape()), _to_dense_rule, any_form=True)
+def sparse_to_dense(indices: Array, values: Array, shape: Array, default: Array, *, validate: bool) -> Array:
     places = positions(indices, shape)
     if len(places) != len(values):
         raise ValueError(f"a sparse tensor has {len(places)} indices for {len(values)} values")
@@ -193,11 +167,6 @@ def _scattered(indices: Array, values: Array, shape: Array, default: Array, *, v
     dense = np.full(math.prod(shape.tolist()), default.reshape(()), values.dtype)
     dense[places] = values
     return dense.reshape(shape)
-
-
-@op(lambda indices, values, shape, default, **_: Static(values.dtype, shape.as_shape()), _to_dense_rule, any_form=True)
-def sparse_to_dense(indices: Array, values: Array, shape: Array, default: Array, *, validate: bool) -> Array:
-    return _scattered(indices, values, shape, default, validate=validate)
 
 
 def to_dense(sp_input: Any, default_value: Any = None, validate_indices: bool = True, name: str | None = None) -> Any:

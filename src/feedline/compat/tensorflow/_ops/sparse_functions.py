@@ -9,15 +9,15 @@ import numpy as np
 
 from feedline._columns.column import Array, offsets_of
 from feedline.compat.tensorflow._graph import nest
-from feedline.compat.tensorflow._graph.dispatch import takes_over
+from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._ops import arithmetic, indexing, shaping
+from feedline.compat.tensorflow._ops.array_utils import inserted, normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
-from feedline.compat.tensorflow._ops.filling import zero_of
-from feedline.compat.tensorflow._ops.ragged import positive_axis
+from feedline.compat.tensorflow._ops.creation import zero_of
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions
 
 Arrays = tuple[Array, ...]
@@ -80,13 +80,12 @@ def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
 
 
 def _infer_expanded(indices: Static, values: Static, shape: Static, *, axis: int) -> tuple[Static, ...]:
-    dims = shape.as_shape()
-    return _statics(values, None if dims is None else shaping._with_axis(dims, axis))
+    return _statics(values, inserted(shape.as_shape(), axis))
 
 
 @op(_infer_expanded)
 def sparse_expand_dims(indices: Array, values: Array, shape: Array, *, axis: int) -> Arrays:
-    axis = positive_axis(axis, len(shape) + 1)
+    axis = normalize_axis(axis, len(shape) + 1)
     return np.insert(indices, axis, 0, axis=1), values, np.insert(shape, axis, 1)
 
 
@@ -98,7 +97,7 @@ def _infer_concat(*parts: Static, axis: int, widen: bool) -> tuple[Static, ...]:
     shapes = [dims for shape in parts[2::3] if (dims := shape.as_shape()) is not None]
     if len(shapes) < len(parts) // 3:
         return _statics(parts[1], None)
-    axis = positive_axis(axis, len(shapes[0]))
+    axis = normalize_axis(axis, len(shapes[0]))
     columns: list[Any] = list(zip(*shapes, strict=True))
     sizes = (None if None in each else sum(each) if at == axis else max(each) for at, each in enumerate(columns))
     return _statics(parts[1], tuple(sizes))
@@ -173,15 +172,15 @@ def fill_empty_rows(sp_input: Any, default_value: Any, name: str | None = None) 
 
 def _infer_indicator(indices: Static, ids: Static, shape: Static, size: Static) -> Static:
     dims = shape.as_shape()
-    return Static(bool_, dims and (*dims[:-1], None if size.value is None else int(size.value)))
+    return Static(bool_, dims and (*dims[:-1], size.as_int()))
 
 
 @op(_infer_indicator)
 def sparse_indicator(indices: Array, ids: Array, shape: Array, size: Array) -> Array:
     shape = np.append(shape[:-1], size)
-    marks = np.zeros(shape, bool)
-    marks.flat[positions(np.column_stack([indices[:, :-1], ids]), shape)] = True
-    return marks
+    flags = np.zeros(shape, bool)
+    flags.flat[positions(np.column_stack([indices[:, :-1], ids]), shape)] = True
+    return flags
 
 
 def to_indicator(sp_input: Any, vocab_size: Any, name: str | None = None) -> Any:
@@ -250,7 +249,7 @@ SparseTensor.__mul__ = _by_dense(arithmetic.multiply)  # type: ignore[operator]
 SparseTensor.__truediv__ = _by_dense(arithmetic.divide)  # type: ignore[operator]
 
 
-@takes_over(shaping.shape, SparseTensor)
+@dispatch_for(shaping.shape, SparseTensor)
 def _shape(input: SparseTensor, out_type: Any = None, name: str | None = None) -> Any:
     return cast(input.dense_shape, out_type or int32)
 
@@ -260,6 +259,6 @@ def sparse_size(shape: Array) -> Any:
     return shape.prod()
 
 
-@takes_over(shaping.size, SparseTensor)
+@dispatch_for(shaping.size, SparseTensor)
 def _size(input: SparseTensor, out_type: Any = None, name: str | None = None) -> Any:
     return cast(sparse_size(input.dense_shape), out_type or int32)

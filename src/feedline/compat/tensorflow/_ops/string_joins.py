@@ -16,10 +16,10 @@ from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
+from feedline.compat.tensorflow._ops.array_utils import as_axes, as_axis, normalize_axis
 from feedline.compat.tensorflow._ops.files import as_bytes
-from feedline.compat.tensorflow._ops.itemwise import as_strings, end_to_end, known_rank, uneven_rows
-from feedline.compat.tensorflow._ops.layout import one_axis, position, several_axes
+from feedline.compat.tensorflow._ops.list_ops import as_strings, flatten_groups, known_rank
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
 
@@ -62,7 +62,7 @@ def join(inputs: Any, separator: Any = "", name: str | None = None) -> Any:
 
 def _joined_axes(rank: int, axes: tuple[int, ...] | None) -> list[int]:
     """The first of them varies fastest in the result."""
-    places = list(reversed(range(rank))) if axes is None else [position(axis, rank) for axis in axes]
+    places = list(reversed(range(rank))) if axes is None else [normalize_axis(axis, rank) for axis in axes]
     if len(set(places)) < len(places):
         raise ValueError(f"an axis is named twice in {axes}")
     return places
@@ -85,11 +85,11 @@ def _runs(values: Array, offsets: Array) -> Iterator[list[Any]]:
 def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Rows | None:
     if isinstance(texts, Rows):
         places = tuple(axis + 1 for axis in _joined_axes(len(texts.shape), axes))
-        return Rows(_reduce_join.meaning(texts.data, axes=places, keepdims=keepdims, separator=separator))
+        return Rows(_reduce_join.kernel(texts.data, axes=places, keepdims=keepdims, separator=separator))
     rows = uneven_rows(texts)
     if rows is None or rows.values.ndim != 1 or not _joined_axes(1, axes):
         return None
-    joined = _join_runs.meaning(rows.flat, rows.offsets - rows.offsets[0], separator=separator)
+    joined = _join_runs.kernel(rows.flat, rows.offsets - rows.offsets[0], separator=separator)
     return Rows(joined[:, None] if keepdims else joined)
 
 
@@ -126,19 +126,19 @@ def reduce_join(
 ) -> Any:
     texts, separator = as_strings(inputs), as_bytes(separator)
     if not isinstance(texts, RaggedTensor):
-        axes = None if axis is None else several_axes(axis)
+        axes = None if axis is None else as_axes(axis)
         return _reduce_join(texts, axes=axes, keepdims=bool(keepdims), separator=separator)
     rank = len(texts.shape)
     if axis is None:
         whole = reduce_join(texts.flat_values, separator=separator)
         return whole[(None,) * rank] if keepdims else whole
-    if position(one_axis(axis), rank) != rank - 1:
+    if normalize_axis(as_axis(axis), rank) != rank - 1:
         raise Unsupported("tf.strings.reduce_join of a ragged tensor supports only its last axis, or axis=None")
     return _join_last_axis(texts, bool(keepdims), separator)
 
 
 @dataclass(frozen=True)
-class _Grams:
+class _Ngrams:
     widths: tuple[int, ...]
     separator: bytes
     pads: tuple[bytes, bytes]
@@ -159,31 +159,31 @@ class _Grams:
         return [self.pads[0]] * count + words + [self.pads[1]] * count
 
 
-def _infer_ngrams(words: Static, *, grams: _Grams) -> Static:
+def _infer_ngrams(words: Static, *, grams: _Ngrams) -> Static:
     return Static(dtypes.string, None if words.dims is None else (*words.dims[:-1], None))
 
 
-def _ngrams_rule(words: Value, *, grams: _Grams) -> Value | None:
+def _ngrams_rule(words: Value, *, grams: _Ngrams) -> Value | None:
     if isinstance(words, Rows):
-        return Rows(_ngrams.meaning(words.data, grams=grams))
+        return Rows(_ngrams.kernel(words.data, grams=grams))
     if (rows := uneven_rows(words)) is None or rows.values.ndim != 1:
         return None
-    return Uneven(Ragged.from_lengths(*end_to_end(grams.of(row.tolist()) for row in rows)))
+    return Uneven(Ragged.from_lengths(*flatten_groups(grams.of(row.tolist()) for row in rows)))
 
 
 @op(_infer_ngrams, _ngrams_rule, any_form=True)
-def _ngrams(words: Array, *, grams: _Grams) -> Array:
+def _ngrams(words: Array, *, grams: _Ngrams) -> Array:
     *outer, size = words.shape
-    found, _ = end_to_end(map(grams.of, words.reshape(math.prod(outer), size).tolist()))
+    found, _ = flatten_groups(map(grams.of, words.reshape(math.prod(outer), size).tolist()))
     return found.reshape(*outer, len(grams.of([b""] * size)))
 
 
 @op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), _per_run(dtypes.int64, offsets)))
-def _ngrams_of_runs(words: Array, offsets: Array, *, grams: _Grams) -> tuple[Array, Array]:
-    return end_to_end(map(grams.of, _runs(words, offsets)))
+def _ngrams_of_runs(words: Array, offsets: Array, *, grams: _Ngrams) -> tuple[Array, Array]:
+    return flatten_groups(map(grams.of, _runs(words, offsets)))
 
 
-def _along_last_axis(words: Any, grams: _Grams) -> Any:
+def _along_last_axis(words: Any, grams: _Ngrams) -> Any:
     if not isinstance(words, RaggedTensor):
         if not known_rank(words):
             raise ValueError("ngrams takes a sequence of strings, not one string; split it first")
@@ -210,5 +210,5 @@ def ngrams(
         raise ValueError("padding_width needs pad_values")
     left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
     padding = 0 if pad_values is None else padding_width or max(widths) - 1
-    grams = _Grams(widths, as_bytes(separator), (as_bytes(left), as_bytes(right)), padding, preserve_short_sequences)
+    grams = _Ngrams(widths, as_bytes(separator), (as_bytes(left), as_bytes(right)), padding, preserve_short_sequences)
     return _along_last_axis(as_strings(data), grams)

@@ -10,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import choice
-from feedline._columns.column import Array, spans
+from feedline._columns.column import Array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, on_items
+from feedline.compat.tensorflow._ops.list_ops import (
+    apply_list_op,
+    apply_splitting_op,
+    as_strings,
+    list_op,
+    splitting_op,
+)
+from feedline.compat.tensorflow._ops.parsing_kernels import sparse_layout
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
@@ -25,7 +32,7 @@ _TRAILING_BYTES = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
-@cutting()
+@splitting_op()
 def _string_split(texts: list[bytes], separator: bytes, *, most: int) -> Iterable[list[bytes]]:
     if most == 0:
         return ([text] for text in texts)
@@ -38,10 +45,10 @@ def _string_split(texts: list[bytes], separator: bytes, *, most: int) -> Iterabl
 
 def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:
     """With no `sep`, runs of ASCII white space separate the pieces."""
-    return in_pieces(_string_split, as_strings(input), as_strings("" if sep is None else sep), most=maxsplit)
+    return apply_splitting_op(_string_split, as_strings(input), as_strings("" if sep is None else sep), most=maxsplit)
 
 
-@cutting()
+@splitting_op()
 def _split_at_any(texts: list[bytes], delimiters: bytes, *, skip_empty: bool) -> Iterable[Sequence[bytes]]:
     if not delimiters:
         return ([_BYTES[value] for value in text] for text in texts)
@@ -50,15 +57,14 @@ def _split_at_any(texts: list[bytes], delimiters: bytes, *, skip_empty: bool) ->
 
 
 def bytes_split(input: Any, name: str | None = None) -> Any:
-    return in_pieces(_split_at_any, as_strings(input), convert(""), skip_empty=False)
+    return apply_splitting_op(_split_at_any, as_strings(input), convert(""), skip_empty=False)
 
 
 @op(lambda counts: (Static(dtypes.int64, (None, 2)), Static(dtypes.int64, (2,))))
-def _places_of_pieces(counts: Array) -> tuple[Array, Array]:
+def _places_of_pieces(counts: Array) -> Any:
     if counts.ndim != 1:
         raise ValueError(f"string_split takes a vector of strings, such as [line]; got the shape {list(counts.shape)}")
-    places = np.stack([np.repeat(np.arange(len(counts)), counts), spans(np.zeros_like(counts), counts)], axis=1)
-    return places, np.array([len(counts), counts.max(initial=0)], np.int64)
+    return sparse_layout.kernel(counts)
 
 
 def string_split(
@@ -84,16 +90,16 @@ def _counts_characters(unit: str) -> bool:
     return choice("unit", unit, ("BYTE", "UTF8_CHAR")) == "UTF8_CHAR"
 
 
-@itemwise(dtypes.int32)
+@list_op(dtypes.int32)
 def _string_length(texts: list[bytes], *, characters: bool) -> Iterable[int]:
     return map(len, (text.translate(None, _TRAILING_BYTES) for text in texts) if characters else texts)
 
 
 def length(input: Any, unit: str = "BYTE", name: str | None = None) -> Any:
-    return on_items(_string_length, as_strings(input), characters=_counts_characters(unit))
+    return apply_list_op(_string_length, as_strings(input), characters=_counts_characters(unit))
 
 
-@itemwise()
+@list_op()
 def _change_case(texts: list[bytes], *, case: str, encoding: str) -> Iterable[bytes]:
     if not choice("encoding", encoding, ("", "utf-8")):
         return map(getattr(bytes, case), texts)
@@ -102,21 +108,21 @@ def _change_case(texts: list[bytes], *, case: str, encoding: str) -> Iterable[by
 
 def lower(input: Any, encoding: str = "", name: str | None = None) -> Any:
     """Only ASCII letters change, unless `encoding` is "utf-8"."""
-    return on_items(_change_case, as_strings(input), case="lower", encoding=encoding)
+    return apply_list_op(_change_case, as_strings(input), case="lower", encoding=encoding)
 
 
 def upper(input: Any, encoding: str = "", name: str | None = None) -> Any:
     """Only ASCII letters change, unless `encoding` is "utf-8"."""
-    return on_items(_change_case, as_strings(input), case="upper", encoding=encoding)
+    return apply_list_op(_change_case, as_strings(input), case="upper", encoding=encoding)
 
 
-@itemwise()
+@list_op()
 def _string_strip(texts: list[bytes]) -> Iterable[bytes]:
     return map(bytes.strip, texts)
 
 
 def strip(input: Any, name: str | None = None) -> Any:
-    return on_items(_string_strip, as_strings(input))
+    return apply_list_op(_string_strip, as_strings(input))
 
 
 def _window(size: int, start: int, count: int) -> slice:
@@ -147,7 +153,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None 
     counts = convert(len, hint=starts.dtype)
     if not starts.shape.is_compatible_with(counts.shape):
         raise InvalidArgumentError(f"pos and len must have one shape; got {starts.shape} and {counts.shape}")
-    return on_items(_substr, as_strings(input), starts, counts, characters=_counts_characters(unit))
+    return apply_list_op(_substr, as_strings(input), starts, counts, characters=_counts_characters(unit))
 
 
 def as_arrow(texts: list[bytes]) -> Any:
@@ -157,7 +163,7 @@ def as_arrow(texts: list[bytes]) -> Any:
     return pa.array(texts, pa.large_binary()).view(pa.large_string())
 
 
-@itemwise()
+@list_op()
 def _regex_replace(texts: list[bytes], pattern: bytes, rewrite: bytes, *, everywhere: bool) -> Any:
     import pyarrow.compute as pc
 
@@ -178,10 +184,10 @@ def _two_groups_later(escape: re.Match[bytes]) -> bytes:
 
 def regex_replace(input: Any, pattern: Any, rewrite: Any, replace_global: bool = True, name: str | None = None) -> Any:
     settings = as_strings(pattern), as_strings(rewrite)
-    return on_items(_regex_replace, as_strings(input), *settings, everywhere=replace_global)
+    return apply_list_op(_regex_replace, as_strings(input), *settings, everywhere=replace_global)
 
 
-@itemwise(dtypes.bool_)
+@list_op(dtypes.bool_)
 def _regex_full_match(texts: list[bytes], pattern: bytes) -> Any:
     import pyarrow.compute as pc
 
@@ -189,7 +195,7 @@ def _regex_full_match(texts: list[bytes], pattern: bytes) -> Any:
 
 
 def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Any:
-    return on_items(_regex_full_match, as_strings(input), as_strings(pattern))
+    return apply_list_op(_regex_full_match, as_strings(input), as_strings(pattern))
 
 
 def hash_buckets(texts: Iterable[bytes], *, buckets: int) -> Iterable[int]:
@@ -198,11 +204,11 @@ def hash_buckets(texts: Iterable[bytes], *, buckets: int) -> Iterable[int]:
     return (fingerprint % buckets for fingerprint in map(farmhash.fingerprint64, texts))
 
 
-_hash_buckets = itemwise(dtypes.int64)(hash_buckets)
+_hash_buckets = list_op(dtypes.int64)(hash_buckets)
 
 
 def to_hash_bucket_fast(input: Any, num_buckets: int, name: str | None = None) -> Any:
     """The same buckets as TensorFlow's."""
     if num_buckets < 1:
         raise ValueError(f"num_buckets must be at least 1; got {num_buckets}")
-    return on_items(_hash_buckets, as_strings(input), buckets=int(num_buckets))
+    return apply_list_op(_hash_buckets, as_strings(input), buckets=int(num_buckets))

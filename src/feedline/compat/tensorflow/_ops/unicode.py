@@ -11,12 +11,19 @@ from typing import Any
 from feedline._arguments import choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert
-from feedline.compat.tensorflow._ops.itemwise import as_strings, cutting, in_pieces, itemwise, known_rank, on_items
+from feedline.compat.tensorflow._ops.list_ops import (
+    apply_list_op,
+    apply_splitting_op,
+    as_strings,
+    known_rank,
+    list_op,
+    splitting_op,
+)
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.string_joins import reduce_join
 
 _REPLACEMENT = 0xFFFD
-_MARKS = {"utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)}
+_BOMS = {"utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)}
 
 
 @functools.cache
@@ -28,7 +35,7 @@ def _replacing_with(replacement: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Repair:
+class _ErrorPolicy:
     """What becomes of whatever is not a character."""
 
     errors: str
@@ -45,9 +52,9 @@ class _Repair:
     def decode(self, texts: list[bytes], encoding: str) -> Iterable[str]:
         codec = codecs.lookup(encoding).name
         handler = "strict" if self.errors == "strict" else _replacing_with(self.replacement)
-        # With no mark, the order of bytes is big-endian and not the machine's.
-        marks = _MARKS.get(codec, b"")
-        decoded = (text.decode(codec if text.startswith(marks) else f"{codec}-be", handler) for text in texts)
+        # With no byte order mark, the order of bytes is big-endian and not the machine's.
+        boms = _BOMS.get(codec, b"")
+        decoded = (text.decode(codec if text.startswith(boms) else f"{codec}-be", handler) for text in texts)
         controls = dict.fromkeys(range(32), self.replacement)
         return (text.translate(controls) for text in decoded) if self.controls_too else decoded
 
@@ -63,9 +70,9 @@ def _output(encoding: str) -> str:
     return choice("the encoding", encoding, ("UTF-8", "UTF-16-BE", "UTF-32-BE"))
 
 
-@cutting(dtypes.int32)
-def _unicode_decode(texts: list[bytes], *, encoding: str, repair: _Repair) -> Iterable[list[int]]:
-    return (list(map(ord, text)) for text in repair.decode(texts, encoding))
+@splitting_op(dtypes.int32)
+def _unicode_decode(texts: list[bytes], *, encoding: str, policy: _ErrorPolicy) -> Iterable[list[int]]:
+    return (list(map(ord, text)) for text in policy.decode(texts, encoding))
 
 
 def unicode_decode(
@@ -76,13 +83,13 @@ def unicode_decode(
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> Any:
-    repair = _Repair(errors, replacement_char, replace_control_characters)
-    return in_pieces(_unicode_decode, as_strings(input), encoding=input_encoding, repair=repair)
+    policy = _ErrorPolicy(errors, replacement_char, replace_control_characters)
+    return apply_splitting_op(_unicode_decode, as_strings(input), encoding=input_encoding, policy=policy)
 
 
-@itemwise()
-def _unicode_encode(codes: list[int], *, encoding: str, repair: _Repair) -> Iterable[bytes]:
-    encoded = {code: repair.character(code).encode(_output(encoding)) for code in set(codes)}
+@list_op()
+def _unicode_encode(codes: list[int], *, encoding: str, policy: _ErrorPolicy) -> Iterable[bytes]:
+    encoded = {code: policy.character(code).encode(_output(encoding)) for code in set(codes)}
     return map(encoded.__getitem__, codes)
 
 
@@ -96,7 +103,9 @@ def unicode_encode(
     codes: Any = input if isinstance(input, RaggedTensor) else convert(input, hint=dtypes.int32)
     if not isinstance(codes, RaggedTensor) and not known_rank(codes):
         raise ValueError("unicode_encode takes a sequence of code points, not one")
-    characters = on_items(_unicode_encode, codes, encoding=output_encoding, repair=_Repair(errors, replacement_char))
+    characters = apply_list_op(
+        _unicode_encode, codes, encoding=output_encoding, policy=_ErrorPolicy(errors, replacement_char)
+    )
     return reduce_join(characters, axis=-1)
 
 
@@ -108,12 +117,12 @@ def unicode_split(
     name: str | None = None,
 ) -> Any:
     codes = unicode_decode(input, input_encoding, errors, replacement_char)
-    return on_items(_unicode_encode, codes, encoding=input_encoding, repair=_Repair(errors, replacement_char))
+    return apply_list_op(_unicode_encode, codes, encoding=input_encoding, policy=_ErrorPolicy(errors, replacement_char))
 
 
-@itemwise()
-def _unicode_transcode(texts: list[bytes], *, source: str, target: str, repair: _Repair) -> Iterable[bytes]:
-    return (text.encode(_output(target)) for text in repair.decode(texts, source))
+@list_op()
+def _unicode_transcode(texts: list[bytes], *, source: str, target: str, policy: _ErrorPolicy) -> Iterable[bytes]:
+    return (text.encode(_output(target)) for text in policy.decode(texts, source))
 
 
 def unicode_transcode(
@@ -125,5 +134,7 @@ def unicode_transcode(
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> Any:
-    repair = _Repair(errors, replacement_char, replace_control_characters)
-    return on_items(_unicode_transcode, as_strings(input), source=input_encoding, target=output_encoding, repair=repair)
+    policy = _ErrorPolicy(errors, replacement_char, replace_control_characters)
+    return apply_list_op(
+        _unicode_transcode, as_strings(input), source=input_encoding, target=output_encoding, policy=policy
+    )

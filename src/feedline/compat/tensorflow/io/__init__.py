@@ -12,12 +12,6 @@ from feedline.compat.tensorflow._image.codecs import encode_jpeg as encode_jpeg
 from feedline.compat.tensorflow._image.codecs import encode_png as encode_png
 from feedline.compat.tensorflow._image.codecs import extract_jpeg_shape as extract_jpeg_shape
 from feedline.compat.tensorflow._image.codecs import is_jpeg as is_jpeg
-from feedline.compat.tensorflow._ops.byte_decoding import decode_base64 as decode_base64
-from feedline.compat.tensorflow._ops.byte_decoding import decode_compressed as decode_compressed
-from feedline.compat.tensorflow._ops.byte_decoding import decode_raw as decode_raw
-from feedline.compat.tensorflow._ops.byte_decoding import encode_base64 as encode_base64
-from feedline.compat.tensorflow._ops.byte_decoding import parse_tensor as parse_tensor
-from feedline.compat.tensorflow._ops.byte_decoding import serialize_tensor as serialize_tensor
 from feedline.compat.tensorflow._ops.csv_lines import decode_csv as decode_csv
 from feedline.compat.tensorflow._ops.features import FixedLenFeature as FixedLenFeature
 from feedline.compat.tensorflow._ops.features import FixedLenSequenceFeature as FixedLenSequenceFeature
@@ -33,6 +27,12 @@ from feedline.compat.tensorflow._ops.parsing import parse_single_example as pars
 from feedline.compat.tensorflow._ops.parsing import parse_single_sequence_example as parse_single_sequence_example
 from feedline.compat.tensorflow._ops.record_files import TFRecordOptions as TFRecordOptions
 from feedline.compat.tensorflow._ops.record_files import TFRecordWriter as TFRecordWriter
+from feedline.compat.tensorflow._ops.serialization import decode_base64 as decode_base64
+from feedline.compat.tensorflow._ops.serialization import decode_compressed as decode_compressed
+from feedline.compat.tensorflow._ops.serialization import decode_raw as decode_raw
+from feedline.compat.tensorflow._ops.serialization import encode_base64 as encode_base64
+from feedline.compat.tensorflow._ops.serialization import parse_tensor as parse_tensor
+from feedline.compat.tensorflow._ops.serialization import serialize_tensor as serialize_tensor
 from feedline.compat.tensorflow.io import gfile as gfile
 
 __getattr__ = _missing_from("tf.io")

@@ -9,13 +9,20 @@ import numpy as np
 
 from feedline._columns.column import Array, spans
 from feedline.compat.tensorflow._graph import dtypes, scope
-from feedline.compat.tensorflow._graph.dispatch import dispatching
+from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.op_registry import convert, op, spread
+from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import as_dims, broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
-from feedline.compat.tensorflow._ops.layout import behind_rows, evened, integers, on_rows, position, sizes_in
+from feedline.compat.tensorflow._ops.array_utils import (
+    batched_axis,
+    inserted,
+    integers,
+    on_rows,
+    rows_from_lengths,
+    shape_tuple,
+)
 from feedline.compat.tensorflow._ops.shaping import broadcast_to, reshape, shape, size
 
 
@@ -25,22 +32,22 @@ def _infer_fill(dims: Static, value: Static) -> Static:
 
 
 def _fill_rule(dims: Array | Rows, value: Array | Rows) -> Rows | Uneven | None:
-    shapes, values = spread(dims, value)
+    shapes, values = with_row_axis(dims, value)
     shapes = shapes.reshape(len(shapes), math.prod(dims.shape))
     if value.shape or len(dims.shape) > 1 or (shapes < 0).any() or (shapes[:, 1:] != shapes[0, 1:]).any():
         return None
     if not shapes.size:
         return Rows(values.copy())
-    inner = sizes_in(shapes[0])[1:]
+    inner = shape_tuple(shapes[0])[1:]
     flat = values.repeat(shapes[:, 0].astype(np.int64) * math.prod(inner))
-    return evened(flat.reshape(shapes[:, 0].sum(), *inner), shapes[:, 0])
+    return rows_from_lengths(flat.reshape(shapes[:, 0].sum(), *inner), shapes[:, 0])
 
 
 @op(_infer_fill, _fill_rule)
 def filled(dims: Array, value: Array) -> Array:
     if value.ndim:
         raise ValueError(f"the value to fill with must be a scalar; its shape is {list(value.shape)}")
-    return np.full(sizes_in(dims), value)
+    return np.full(shape_tuple(dims), value)
 
 
 def fill(dims: Any, value: Any, name: str | None = None) -> Any:
@@ -72,19 +79,19 @@ def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> An
     return filled(_as_sizes(shape), _one_of(as_dtype(dtype)))
 
 
-@dispatching
+@dispatchable
 def zeros_like(input: Any, dtype: Any = None, name: str | None = None) -> Any:
     return zeros(shape(tensor := convert(input)), dtype or tensor.dtype)
 
 
-@dispatching
+@dispatchable
 def ones_like(input: Any, dtype: Any = None, name: str | None = None) -> Any:
     return ones(shape(tensor := convert(input)), dtype or tensor.dtype)
 
 
 @op(lambda dims, *, dtype: Static(dtype, dims.as_shape()))
 def identity_matrix(dims: Array, *, dtype: DType) -> Array:
-    rows, columns = sizes_in(dims)
+    rows, columns = shape_tuple(dims)
     return np.eye(rows, columns, dtype=dtype.numpy)
 
 
@@ -116,10 +123,10 @@ def _infer_range(*bounds: Static, dtype: DType) -> Static:
 
 
 def _range_rule(*bounds: Array | Rows, dtype: DType) -> Uneven | Rows | None:
-    start, limit, delta = (each.astype(np.int64) for each in spread(*bounds))
+    start, limit, delta = (each.astype(np.int64) for each in with_row_axis(*bounds))
     if not dtype.is_integer or any(each.shape for each in bounds) or (delta != 1).any() or (start > limit).any():
         return None
-    return evened(spans(start, limit - start).astype(dtype.numpy), limit - start)
+    return rows_from_lengths(spans(start, limit - start).astype(dtype.numpy), limit - start)
 
 
 @op(_infer_range, _range_rule)
@@ -141,15 +148,8 @@ def _spaced_type(dtype: DType) -> DType:
     return dtypes.float64 if dtype.is_integer else dtype
 
 
-def _with_size(dims: Any, axis: int, length: Static) -> Any:
-    if dims is None:
-        return None
-    axis = position(axis, len(dims) + 1)
-    return (*dims[:axis], None if length.value is None else int(length.value), *dims[axis:])
-
-
 def _infer_spaced(start: Static, stop: Static, count: Static, *, axis: int) -> Static:
-    return Static(_spaced_type(start.dtype), _with_size(broadcast(start.dims, stop.dims), axis, count))
+    return Static(_spaced_type(start.dtype), inserted(broadcast(start.dims, stop.dims), axis, count.as_int()))
 
 
 @op(_infer_spaced)
@@ -175,11 +175,11 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
 def _infer_one_hot(indices: Static, depth: Static, on: Static, off: Static, *, axis: int) -> Static:
     if not indices.dtype.is_integer:
         raise TypeError(f"indices must be integers, not {indices.dtype!r}; use tf.cast")
-    return Static(on.dtype, _with_size(indices.dims, axis, depth))
+    return Static(on.dtype, inserted(indices.dims, axis, depth.as_int()))
 
 
 def _one_hot_rows(rows: Array, *settings: Array, axis: int) -> Any:
-    return one_hot_of.meaning(rows, *settings, axis=behind_rows(axis, rows, 1))
+    return one_hot_of.kernel(rows, *settings, axis=batched_axis(axis, rows, 1))
 
 
 @op(_infer_one_hot, on_rows(_one_hot_rows))
@@ -192,7 +192,7 @@ def one_hot_of(indices: Array, depth: Array, on: Array, off: Array, *, axis: int
     return np.moveaxis(result.reshape(*indices.shape, int(depth)), -1, axis)
 
 
-@dispatching
+@dispatchable
 def one_hot(
     indices: Any,
     depth: Any,
@@ -213,16 +213,16 @@ def one_hot(
 
 
 def _infer_length_mask(lengths: Static, *width: Static, dtype: DType) -> Static:
-    return Static(dtype, _with_size(lengths.dims, -1, width[0] if width else Static(dtype, ())))
+    return Static(dtype, inserted(lengths.dims, -1, width[0].as_int() if width else None))
 
 
 def _length_mask_rule(lengths: Array | Rows, *width: Array | Rows, dtype: DType) -> Rows | None:
-    return on_rows(length_mask.meaning)(lengths, *width, dtype=dtype) if width else None
+    return on_rows(length_mask.kernel)(lengths, *width, dtype=dtype) if width else None
 
 
 @op(_infer_length_mask, _length_mask_rule)
 def length_mask(lengths: Array, *width: Array, dtype: DType) -> Array:
-    (count,) = sizes_in(width[0]) if width else [int(lengths.max(initial=0))]
+    (count,) = shape_tuple(width[0]) if width else [int(lengths.max(initial=0))]
     return (np.arange(count) < lengths[..., None]).astype(dtype.numpy)
 
 

@@ -17,7 +17,7 @@ from feedline.compat.tensorflow._graph.values import Rows, Uneven
 _NUMBERS = Static(dtypes.int64, (None,))
 
 
-def _places(lengths: Array) -> Array:
+def _positions(lengths: Array) -> Array:
     """Each value's place in its own row."""
     return spans(np.zeros_like(lengths), lengths)
 
@@ -31,7 +31,7 @@ def _layout_rule(*levels: Any) -> Any:
     if len(levels) > 1 or not isinstance(levels[0], Rows) or levels[0].shape:
         return None
     lengths = levels[0].data
-    return Uneven(Ragged.from_lengths(_places(lengths)[:, None], lengths)), Rows(lengths[:, None])
+    return Uneven(Ragged.from_lengths(_positions(lengths)[:, None], lengths)), Rows(lengths[:, None])
 
 
 @op(_infer_layout, _layout_rule)
@@ -40,7 +40,7 @@ def sparse_layout(*levels: Array) -> tuple[Array, Array]:
     shape = levels[0].shape
     indices = np.arange(levels[0].size)[:, None][:, : len(shape)]
     for lengths in map(np.ravel, levels):
-        indices = np.column_stack([np.repeat(indices, lengths, axis=0), _places(lengths)])
+        indices = np.column_stack([np.repeat(indices, lengths, axis=0), _positions(lengths)])
         shape += (lengths.max(initial=0),)
     return indices, np.array(shape, np.int64)
 
@@ -88,8 +88,7 @@ def padded_steps(
     if not lengths.ndim:
         return steps
     result = np.full((len(counts), counts.max(initial=0), *shape), padding.reshape(()), values.dtype)
-    result[np.arange(result.shape[1]) < counts[:, None]] = steps
-    return result
+    return Ragged.from_lengths(steps, counts).pad_into(result)
 
 
 def _infer_splits(lengths: Static, *, dtype: DType) -> Static:

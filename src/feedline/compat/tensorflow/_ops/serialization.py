@@ -17,7 +17,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
-from feedline.compat.tensorflow._ops.itemwise import itemwise
+from feedline.compat.tensorflow._ops.list_ops import list_op
 from feedline.compat.tensorflow.errors import DataLossError
 
 
@@ -63,7 +63,7 @@ def raw_numbers(strings: Array, *, dtype: DType, little_endian: bool) -> Array:
 
 
 def _padded_rule(strings: Any, length: Any, **options: Any) -> Rows | None:
-    return None if isinstance(length, Rows) else Rows(padded_raw_numbers.meaning(strings.data, length, **options))
+    return None if isinstance(length, Rows) else Rows(padded_raw_numbers.kernel(strings.data, length, **options))
 
 
 @op(_infer_raw, _padded_rule)
@@ -74,23 +74,11 @@ def padded_raw_numbers(strings: Array, length: Array, *, dtype: DType, little_en
     return _numbers(padded, dtype, little_endian).values.reshape(*strings.shape, size // dtype.size)
 
 
-# A TensorProto's number for each type, and the field that may list its values.
-_PROTO_TYPES = {
-    "float32": (1, "float_val"),
-    "float64": (2, "double_val"),
-    "int32": (3, "int_val"),
-    "uint8": (4, "int_val"),
-    "int16": (5, "int_val"),
-    "int8": (6, "int_val"),
-    "string": (7, "string_val"),
-    "complex64": (8, "scomplex_val"),
-    "int64": (9, "int64_val"),
-    "bool": (10, "bool_val"),
-    "uint16": (17, "int_val"),
-    "complex128": (18, "dcomplex_val"),
-    "float16": (19, "half_val"),
-    "uint32": (22, "uint32_val"),
-    "uint64": (23, "uint64_val"),
+# The field of a TensorProto that may list its values, where that is not the type's name and then "_val".
+_VALUE_FIELDS = {
+    **dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16"), "int_val"),
+    **{"float16": "half_val", "float32": "float_val", "float64": "double_val"},
+    **{"complex64": "scomplex_val", "complex128": "dcomplex_val"},
 }
 
 
@@ -113,7 +101,7 @@ def _tensor_proto() -> Any:
 @op(lambda tensor: Static(dtypes.string, ()))
 def tensor_to_proto(tensor: Array) -> Any:
     values = {"string_val": tensor.flat} if tensor.dtype.hasobject else {"tensor_content": tensor.tobytes()}
-    number, shape = _PROTO_TYPES[as_dtype(tensor.dtype).name][0], {"dim": [{"size": size} for size in tensor.shape]}
+    number, shape = as_dtype(tensor.dtype).as_datatype_enum, {"dim": [{"size": size} for size in tensor.shape]}
     return _tensor_proto()(dtype=number, tensor_shape=shape, **values).SerializeToString()
 
 
@@ -121,9 +109,9 @@ def tensor_to_proto(tensor: Array) -> Any:
 def tensor_from_proto(serialized: Array, *, dtype: DType) -> Array:
     if serialized.ndim:
         raise ValueError(f"parse_tensor takes one string; got the shape {serialized.shape}. Call it before batching")
-    message, (number, field) = _tensor_proto().FromString(serialized[()]), _PROTO_TYPES[dtype.name]
-    if message.dtype != number:
-        held = next((name for name, (each, _) in _PROTO_TYPES.items() if each == message.dtype), "an unknown type")
+    message, field = _tensor_proto().FromString(serialized[()]), _VALUE_FIELDS.get(dtype.name, f"{dtype.name}_val")
+    if message.dtype != dtype.as_datatype_enum:
+        held = dtypes.PROTO_TYPES.get(message.dtype, "an unknown type")
         raise ValueError(f"the serialized tensor is of {held}, but out_type is {dtype.name}")
     shape = [dim.size for dim in message.tensor_shape.dim]
     if min(shape, default=0) < 0:
@@ -137,12 +125,12 @@ def tensor_from_proto(serialized: Array, *, dtype: DType) -> Array:
     return values.take(np.arange(math.prod(shape)), mode="clip").reshape(shape)
 
 
-@itemwise()
+@list_op()
 def _to_base64(strings: list[bytes], *, pad: bool) -> Iterable[bytes]:
     return (base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"=") for data in strings)
 
 
-@itemwise()
+@list_op()
 def _from_base64(texts: list[bytes]) -> Iterable[bytes]:
     for text in texts:
         if not re.fullmatch(rb"[\w-]*" if len(text) % 4 else rb"[\w-]*={0,2}", text):
@@ -150,7 +138,7 @@ def _from_base64(texts: list[bytes]) -> Iterable[bytes]:
         yield base64.urlsafe_b64decode(text + b"==")
 
 
-@itemwise()
+@list_op()
 def _inflated(strings: list[bytes], *, compression: str) -> Iterable[bytes]:
     from zlib_ng import gzip_ng, zlib_ng
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,46 +15,42 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._ops.itemwise import as_strings, itemwise, on_items
+from feedline.compat.tensorflow._ops.list_ops import apply_list_op, as_strings, list_op
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
-from feedline.compat.tensorflow._ops.strings import as_arrow
+
+_PADDING = r"^[[:space:]]*(?:\+([^-+]))?|[[:space:]]+$"
 
 
-def _all_numbers(texts: list[bytes], dtype: DType) -> Any:
-    if dtype.is_floating:
-        # Going by way of Python's float would round twice.
-        return as_arrow(list(map(bytes.strip, texts))).cast(dtype.name).to_numpy()
-    numbers, limits = list(map(int, texts)), np.iinfo(dtype.numpy)
-    if b"_" in b"".join(texts) or min(numbers, default=0) < limits.min or max(numbers, default=0) > limits.max:
-        raise ValueError
-    return numbers
+def parse_numbers(texts: Any, *, dtype: DType) -> Any:
+    """A list or an Arrow array of bytes, as an array of numbers. Going by way of Python's float would round twice."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
-
-def _one_number(text: bytes, dtype: DType) -> Any:
-    try:
-        if dtype.is_floating and b"0x" in text.lower():
-            return float.fromhex(text.decode())
-        return _all_numbers([text], dtype)[0]
-    except ValueError:
-        raise ValueError(f"the string {text!r:.60} is not a number of type {dtype.name}") from None
-
-
-def parse_numbers(texts: list[bytes], *, dtype: DType) -> Any:
     choice("the type of a number", dtype.name, ("float32", "float64", "int32", "int64", "uint32", "uint64"))
-    try:
-        return _all_numbers(texts, dtype)
-    except ValueError:
-        return [_one_number(text, dtype) for text in texts]
+    texts = pa.array(texts, pa.large_binary()) if isinstance(texts, list) else texts
+    # Arrow takes hexadecimal integers and not floats, where TensorFlow does the opposite. Nor does it take spaces.
+    if not (dtype.is_integer and re.search(rb"[xX]", texts.buffers()[2] or b"")):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return texts.cast(dtype.name).to_numpy()
+        with contextlib.suppress(pa.ArrowInvalid):
+            return pc.replace_substring_regex(texts, _PADDING, r"\1").cast(dtype.name).to_numpy()
+    if len(texts) != 1:
+        return np.array([parse_numbers([text], dtype=dtype)[0] for text in texts.to_pylist()], dtype.numpy)
+    text = texts[0].as_py()
+    with contextlib.suppress(ValueError):
+        if dtype.is_floating and b"0x" in text.lower():
+            return np.array([float.fromhex(text.decode())], dtype.numpy)
+    raise ValueError(f"the string {text!r:.60} is not a number of type {dtype.name}")
 
 
-_to_number = itemwise(lambda dtype: dtype)(parse_numbers)
+_to_number = list_op(lambda dtype: dtype)(parse_numbers)
 
 
 def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = None) -> Any:
-    return on_items(_to_number, as_strings(input), dtype=as_dtype(out_type))
+    return apply_list_op(_to_number, as_strings(input), dtype=as_dtype(out_type))
 
 
-@itemwise()
+@list_op()
 def _as_string(items: list[Any], *, dtype: DType, precision: int, style: str, width: int, fill: str) -> Iterable[bytes]:
     if not (dtype.is_floating or dtype.is_complex) and (style or precision >= 0):
         raise ValueError(f"precision, scientific and shortest are for floating-point numbers, not {dtype.name}")
@@ -83,7 +81,9 @@ def as_string(
 ) -> Any:
     tensor = input if isinstance(input, RaggedTensor) else convert(input)
     style = "e" * scientific + "g" * shortest
-    return on_items(_as_string, tensor, dtype=tensor.dtype, precision=precision, style=style, width=width, fill=fill)
+    return apply_list_op(
+        _as_string, tensor, dtype=tensor.dtype, precision=precision, style=style, width=width, fill=fill
+    )
 
 
 _ESCAPES = {
@@ -92,22 +92,22 @@ _ESCAPES = {
 }
 
 
-def _shown_item(item: Any) -> str:
+def _format_item(item: Any) -> str:
     if isinstance(item, bytes):
         return f'"{item.decode(errors="surrogateescape").translate(_ESCAPES)}"'
     if isinstance(item, np.floating):
-        brief, full = (15, 17) if item.dtype == np.float64 else (6, 9)
+        item, brief, full = (item, 15, 17) if item.dtype == np.float64 else (np.float32(item), 6, 9)
         text = f"{item:.{brief}g}"
         return text if type(item)(text) == item else f"{item:.{full}g}"
     return f"({item.real:g},{item.imag:g})" if isinstance(item, np.complexfloating) else str(int(item))
 
 
-def shown(array: Array, summarize: int) -> str:
+def format_tensor(array: Array, summarize: int) -> str:
     """A tensor as TensorFlow prints it: `summarize` entries from each end of an axis, or all if it is -1."""
 
     def show(part: Array) -> str:
         if not part.ndim:
-            return _shown_item(part[()])
+            return _format_item(part[()])
         rows = range(len(part))
         places = [*rows[:summarize], None, *rows[len(rows) - summarize :]] if 0 <= 2 * summarize < len(rows) else rows
         gap = "\n" * (part.ndim - 1) + " " * (array.ndim - part.ndim + 1 if part.ndim > 1 else 1)
@@ -118,7 +118,7 @@ def shown(array: Array, summarize: int) -> str:
 
 @op(lambda *tensors, between, summarize: Static(dtypes.string, ()))
 def _string_format(*tensors: Array, between: tuple[str, ...], summarize: int) -> bytes:
-    text = between[0] + "".join(shown(tensor, summarize) + after for tensor, after in zip(tensors, between[1:]))
+    text = between[0] + "".join(format_tensor(tensor, summarize) + after for tensor, after in zip(tensors, between[1:]))
     return text.encode(errors="surrogateescape")
 
 

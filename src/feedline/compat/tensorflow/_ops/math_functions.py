@@ -19,9 +19,9 @@ from feedline.compat.tensorflow._ops.arithmetic import (
     NUMBER,
     REAL,
     binary,
+    dispatch_elementwise,
     operands,
     real_dtype,
-    through_composites,
     unary,
 )
 
@@ -116,13 +116,13 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
     def dense(values: Any, low: Any, high: Any) -> Any:
         return _clip(*operands("clip_by_value", convert(values), low, high, kinds=REAL))
 
-    return through_composites(dense, t, clip_value_min, clip_value_max)
+    return dispatch_elementwise(dense, t, clip_value_min, clip_value_max)
 
 
 def add_n(inputs: Any, name: str | None = None) -> Any:
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ValueError(f"add_n needs a list of at least one tensor; got {inputs!r:.60}")
-    return functools.reduce(arithmetic.add, inputs) if len(inputs) > 1 else through_composites(convert, inputs[0])
+    return functools.reduce(arithmetic.add, inputs) if len(inputs) > 1 else dispatch_elementwise(convert, inputs[0])
 
 
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
@@ -158,6 +158,6 @@ def silu(features: Any, beta: Any = 1.0) -> Any:
 
 
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Any:
-    x = through_composites(convert, features)
+    x = dispatch_elementwise(convert, features)
     step = tanh((x + 0.044715 * x**3) * math.sqrt(2 / math.pi)) if approximate else erf(x / math.sqrt(2))
     return 0.5 * x * (1 + step)

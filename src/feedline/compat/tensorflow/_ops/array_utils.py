@@ -12,24 +12,26 @@ from feedline._columns.column import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import convert
+from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column, uneven_rows
 
 Sizes = tuple[int | None, ...]
 
 
-def position(axis: int, rank: int) -> int:
+def normalize_axis(axis: Any, rank: int | None) -> int:
     """An axis, counted from the front."""
-    if not -rank <= axis < rank:
-        raise ValueError(f"axis {axis} is out of range for {rank} dimensions")
-    return axis % rank
+    axis = int(axis)
+    if (axis < 0) if rank is None else not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return int(axis + (rank or 0) if axis < 0 else axis)
 
 
-def one_axis(axis: Any) -> int:
+def as_axis(axis: Any) -> int:
     return operator.index(np.asarray(axis).item())
 
 
-def several_axes(axes: Any) -> tuple[int, ...]:
+def as_axes(axes: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, np.asarray(axes).reshape(-1).tolist()))
 
 
@@ -38,7 +40,7 @@ def integers(value: Any) -> Tensor:
     return convert(value, hint=dtypes.int32 if isinstance(value, list | tuple) and not value else None)
 
 
-def sizes_in(vector: Array) -> tuple[int, ...]:
+def shape_tuple(vector: Array) -> tuple[int, ...]:
     if vector.ndim > 1 or vector.dtype.kind not in "iu" or (vector < 0).any():
         raise ValueError(f"a shape is a vector of integers, none of them negative; got {vector}")
     return tuple(vector.reshape(-1).tolist())
@@ -51,8 +53,15 @@ def partly_known(dtype: DType, entries: Iterable[int | None]) -> Static:
 
 
 def replaced(dims: Sizes, axis: int, *sizes: int | None) -> Sizes:
-    axis = position(axis, len(dims))
+    axis = normalize_axis(axis, len(dims))
     return (*dims[:axis], *sizes, *dims[axis + 1 :])
+
+
+def inserted(dims: Dims, axis: int, size: int | None = 1) -> Dims:
+    if dims is None:
+        return None
+    axis = normalize_axis(axis, len(dims) + 1)
+    return (*dims[:axis], size, *dims[axis:])
 
 
 def unchanged(tensor: Static, *others: Static, **attributes: Any) -> Static:
@@ -78,29 +87,15 @@ def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
     return rule
 
 
-def behind_rows(axis: int, rows: Array, added: int = 0) -> int:
+def batched_axis(axis: int, rows: Array, added: int = 0) -> int:
     """Where an axis of one row lies in an array of rows. `added` is how many axes the operation adds."""
-    return position(axis, rows.ndim - 1 + added) + 1
-
-
-def row_count(*values: Value) -> int | None:
-    columns = (
-        each.data if isinstance(each, Rows) else each.column for each in values if isinstance(each, Rows | Uneven)
-    )
-    return next(map(len, columns), None)
+    return normalize_axis(axis, rows.ndim - 1 + added) + 1
 
 
 def as_ragged(value: Value, count: int) -> Ragged | None:
     """None unless the rows are arrays that differ at most in their first axis."""
-    if isinstance(value, Uneven):
-        if isinstance(value.column, Ragged):
-            return value.column
-        arrays = list(value.column)
-        if len({(each.ndim, each.shape[1:]) for each in arrays}) > 1 or not arrays[0].ndim:
-            return None
-        return Ragged.from_lengths(np.concatenate(arrays), np.fromiter(map(len, arrays), np.int64))
-    if isinstance(value, Deferred) or not value.shape:
-        return None
+    if isinstance(value, Uneven | Deferred) or not value.shape:
+        return uneven_rows(value)
     rows = np.asarray(as_column(value, count))
     return Ragged.from_lengths(rows.reshape(count * rows.shape[1], *rows.shape[2:]), np.full(count, rows.shape[1]))
 
@@ -110,7 +105,7 @@ def per_row(value: Value, count: int) -> Array | None:
     return np.asarray(as_column(value, count)) if isinstance(value, np.ndarray | Rows) else None
 
 
-def evened(values: Array, lengths: Array) -> Rows | Uneven:
+def rows_from_lengths(values: Array, lengths: Array) -> Rows | Uneven:
     """The rows that have these lengths, in the fastest form that holds them."""
     if (lengths == lengths[0]).all():
         return Rows(values.reshape(len(lengths), lengths[0], *values.shape[1:]))

@@ -12,6 +12,7 @@ from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims, broadcast
 from feedline.compat.tensorflow._graph.tensor import Static
+from feedline.compat.tensorflow._ops.array_utils import unchanged
 
 
 def length_of(tensor: Static, more: int = 0) -> int | None:
@@ -29,7 +30,7 @@ def rowids(splits: Array) -> Array:
 
 def _infer_splits(partition: Static, values: Static, *nrows: Static, kind: str) -> Static:
     if kind in ("value_rowids", "uniform_row_length"):
-        count = None if not nrows or nrows[0].value is None else int(nrows[0].value)
+        count = nrows[0].as_int() if nrows else None
         if kind == "uniform_row_length" and not nrows and partition.value and length_of(values) is not None:
             count = (length_of(values) or 0) // int(partition.value)
         return Static(partition.dtype, (None if count is None else count + 1,))
@@ -160,8 +161,8 @@ def ranges(*bounds: Array) -> tuple[Array, Array]:
         raise ValueError("the step of a range cannot be 0")
     counts = np.ceil((limits - starts) / steps) if starts.dtype.kind == "f" else -((starts - limits) // steps)
     splits = offsets_of(np.maximum(counts, 0).astype(np.int64))
-    rows, places = coordinates([splits])
-    return starts[rows] + steps[rows] * places.astype(starts.dtype), splits
+    rows, positions = coordinates([splits])
+    return starts[rows] + steps[rows] * positions.astype(starts.dtype), splits
 
 
 @op(lambda splits, *bounds, given: (Static(int64, (None,)), Static(splits.dtype, splits.dims)))
@@ -172,11 +173,11 @@ def sliced_rows(splits: Array, step: Array, *bounds: Array, given: tuple[bool, b
     for is_given, default in zip(given, (lengths - 1, -1) if back else (0, lengths)):
         bound = next(numbers) if is_given else None
         ends.append(default if bound is None else np.clip(bound + lengths * (bound < 0), -back, lengths - back))
-    places, new_splits = ranges.meaning(*(splits[:-1].astype(np.int64) + end for end in ends), step)
-    return places, new_splits.astype(splits.dtype)
+    positions, new_splits = ranges.kernel(*(splits[:-1].astype(np.int64) + end for end in ends), step)
+    return positions, new_splits.astype(splits.dtype)
 
 
-@op(lambda splits, mask: Static(splits.dtype, splits.dims))
+@op(unchanged)
 def masked_splits(splits: Array, mask: Array) -> Array:
     return offsets_of(mask)[splits].astype(splits.dtype)
 
@@ -193,16 +194,16 @@ def broadcast_rows(*splits: Array, depth: int, repeated: Sequence[bool]) -> tupl
 
     `repeated` tells, for each of the splits, whether its axis has the fixed size of 1.
     """
-    places, found = np.broadcast_arrays(*(np.arange(len(each) - 1) for each in splits[::depth])), []
+    positions, found = np.broadcast_arrays(*(np.arange(len(each) - 1) for each in splits[::depth])), []
     for level in range(depth):
-        rows = [(each[at], each[at + 1] - each[at]) for each, at in zip(splits[level::depth], places)]
+        rows = [(each[at], each[at + 1] - each[at]) for each, at in zip(splits[level::depth], positions)]
         fixed = [lengths for (_, lengths), one in zip(rows, repeated[level::depth]) if not one] or [rows[0][1]]
         if any((lengths != fixed[0]).any() for lengths in fixed):
             raise ValueError(f"the operands do not broadcast: their rows differ in length along axis {level + 1}")
         pairs = zip(rows, repeated[level::depth])
-        places = tuple(np.repeat(starts, fixed[0]) if one else spans(starts, fixed[0]) for (starts, _), one in pairs)
+        positions = tuple(np.repeat(starts, fixed[0]) if one else spans(starts, fixed[0]) for (starts, _), one in pairs)
         found.append(offsets_of(fixed[0]).astype(splits[0].dtype))
-    return *found, *places
+    return *found, *positions
 
 
 def _neutral(function: str, dtype: np.dtype[Any]) -> Any:

@@ -28,13 +28,13 @@ def _infer_frames(x: Static, *, length: int, step: int, pad_end: bool, fill: Any
     return Static(x.dtype, (*x.dims[:-1], count, length))
 
 
-def _cut(x: Array, *, length: int, step: int, pad_end: bool, fill: Any) -> Array:
+def _signal_frames(x: Array, *, length: int, step: int, pad_end: bool, fill: Any) -> Array:
     padded = np.concatenate([x, np.full((*x.shape[:-1], length), fill, x.dtype)], axis=-1)
     windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=-1)[..., ::step, :]
     return windows[..., : _frame_count(x.shape[-1], length, step, pad_end), :]
 
 
-def _spectrum(x: Array, *, length: int) -> Array:
+def _signal_spectrum(x: Array, *, length: int) -> Array:
     return np.fft.rfft(x, length).astype(f"c{2 * x.itemsize}", copy=False)
 
 
@@ -46,14 +46,8 @@ def _on_last_axis(work: Callable[..., Array]) -> Callable[..., Rows | None]:
     return lambda x, **attributes: Rows(work(x.data, **attributes)) if x.shape else None
 
 
-@op(_infer_frames, _on_last_axis(_cut))
-def _signal_frames(x: Array, **attributes: Any) -> Array:
-    return _cut(x, **attributes)
-
-
-@op(_infer_spectrum, _on_last_axis(_spectrum))
-def _signal_spectrum(x: Array, *, length: int) -> Array:
-    return _spectrum(x, length=length)
+_frames = op(_infer_frames, _on_last_axis(_signal_frames))(_signal_frames)
+_spectrum = op(_infer_spectrum, _on_last_axis(_signal_spectrum))(_signal_spectrum)
 
 
 def frame(
@@ -68,7 +62,7 @@ def frame(
     signal = convert(signal)
     if axis not in (-1, (signal.ndim or 0) - 1):
         raise Unsupported("tf.signal.frame works only along the last axis")
-    return _signal_frames(signal, length=int(frame_length), step=int(frame_step), pad_end=pad_end, fill=pad_value)
+    return _frames(signal, length=int(frame_length), step=int(frame_step), pad_end=pad_end, fill=pad_value)
 
 
 def _cosine_window(level: float) -> Callable[..., Tensor]:
@@ -86,7 +80,7 @@ hann_window, hamming_window = _cosine_window(0.5), _cosine_window(0.54)
 
 def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Any:
     [x] = operands("rfft", input_tensor, kinds=FLOAT)
-    return _signal_spectrum(x, length=int(shape(x)[-1] if fft_length is None else fft_length[0]))
+    return _spectrum(x, length=int(shape(x)[-1] if fft_length is None else fft_length[0]))
 
 
 def stft(

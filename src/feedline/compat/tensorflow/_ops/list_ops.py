@@ -13,8 +13,8 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.layout import evened
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
+from feedline.compat.tensorflow._ops.array_utils import rows_from_lengths
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
 
@@ -24,18 +24,6 @@ def as_strings(value: Any) -> Any:
     if tensor.dtype is not dtypes.string:
         raise TypeError(f"expected strings; got a tensor of {tensor.dtype!r}, which tf.strings.as_string can convert")
     return tensor
-
-
-def uneven_rows(value: Value) -> Ragged | None:
-    """The rows, if they differ only in their first axis."""
-    if not isinstance(value, Uneven):
-        return None
-    column = value.column
-    if isinstance(column, Ragged):
-        return column
-    if not all(row.ndim and row.shape[1:] == column[0].shape[1:] for row in column):
-        return None
-    return Ragged.from_lengths(np.concatenate(list(column)), np.fromiter(map(len, column), np.int64))
 
 
 def _scalars(settings: Sequence[Any]) -> list[Any]:
@@ -48,14 +36,14 @@ def _all_shared(values: Sequence[Value]) -> bool:
     return all(isinstance(value, np.ndarray) for value in values)
 
 
-def itemwise(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Callable[..., Iterable[Any]]], Op]:
+def list_op(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Callable[..., Iterable[Any]]], Op]:
     """For a function from a list of items, some scalars and attributes, to a result for each item."""
 
     def define(work: Callable[..., Iterable[Any]]) -> Op:
         def result_type(attributes: Any) -> DType:
             return dtype(**attributes) if callable(dtype) else dtype
 
-        def meaning(items: Array, *settings: Any, **attributes: Any) -> Array:
+        def kernel(items: Array, *settings: Any, **attributes: Any) -> Array:
             results = work(items.ravel().tolist(), *_scalars(settings), **attributes)
             return np.fromiter(results, result_type(attributes).numpy, items.size).reshape(items.shape)
 
@@ -63,53 +51,53 @@ def itemwise(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[C
             if not _all_shared(settings):
                 return None
             if isinstance(items, Rows):
-                return Rows(meaning(items.data, *settings, **attributes))
+                return Rows(kernel(items.data, *settings, **attributes))
             if (rows := uneven_rows(items)) is None:
                 return None
-            return Uneven(Ragged.from_lengths(meaning(rows.flat, *settings, **attributes), rows.lengths))
+            return Uneven(Ragged.from_lengths(kernel(rows.flat, *settings, **attributes), rows.lengths))
 
         def infer(items: Static, *settings: Static, **attributes: Any) -> Static:
             return Static(result_type(attributes), items.dims)
 
-        meaning.__name__ = work.__name__
-        return op(infer, rule, any_form=True)(meaning)
+        kernel.__name__ = work.__name__
+        return op(infer, rule, any_form=True)(kernel)
 
     return define
 
 
-def on_items(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
-    """Apply an `itemwise` operation to a dense or ragged tensor."""
+def apply_list_op(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
+    """Apply an `list_op` operation to a dense or ragged tensor."""
     if isinstance(tensor, RaggedTensor):
         return tensor.with_flat_values(operation(tensor.flat_values, *settings, **attributes))
     return operation(tensor, *settings, **attributes)
 
 
-def end_to_end(groups: Iterable[Sequence[Any]], dtype: DType = dtypes.string) -> tuple[Array, Array]:
+def flatten_groups(groups: Iterable[Sequence[Any]], dtype: DType = dtypes.string) -> tuple[Array, Array]:
     """All the members of the groups, and the size of each group."""
     groups = list(groups)
     sizes = np.fromiter(map(len, groups), np.int64, len(groups))
     return np.fromiter(itertools.chain.from_iterable(groups), dtype.numpy, int(sizes.sum())), sizes
 
 
-def cutting(dtype: DType = dtypes.string) -> Callable[[Callable[..., Iterable[Sequence[Any]]]], Op]:
-    """Like `itemwise`, where each item gives several pieces. The operation gives all pieces, and each item's count."""
+def splitting_op(dtype: DType = dtypes.string) -> Callable[[Callable[..., Iterable[Sequence[Any]]]], Op]:
+    """Like `list_op`, where each item gives several pieces. The operation gives all pieces, and each item's count."""
 
     def define(work: Callable[..., Iterable[Sequence[Any]]]) -> Op:
-        def meaning(items: Array, *settings: Any, **attributes: Any) -> tuple[Array, Array]:
-            pieces, counts = end_to_end(work(items.ravel().tolist(), *_scalars(settings), **attributes), dtype)
+        def kernel(items: Array, *settings: Any, **attributes: Any) -> tuple[Array, Array]:
+            pieces, counts = flatten_groups(work(items.ravel().tolist(), *_scalars(settings), **attributes), dtype)
             return pieces, counts.reshape(items.shape)
 
         def rule(items: Value, *settings: Value, **attributes: Any) -> tuple[Value, Value] | None:
             if not (isinstance(items, Rows) and _all_shared(settings)):
                 return None
-            pieces, counts = meaning(items.data, *settings, **attributes)
-            return evened(pieces, counts.sum(tuple(range(1, counts.ndim)))), Rows(counts)
+            pieces, counts = kernel(items.data, *settings, **attributes)
+            return rows_from_lengths(pieces, counts.sum(tuple(range(1, counts.ndim)))), Rows(counts)
 
         def infer(items: Static, *settings: Static, **attributes: Any) -> tuple[Static, Static]:
             return Static(dtype, (None,)), Static(dtypes.int64, items.dims)
 
-        meaning.__name__ = work.__name__
-        return op(infer, rule)(meaning)
+        kernel.__name__ = work.__name__
+        return op(infer, rule)(kernel)
 
     return define
 
@@ -120,11 +108,11 @@ def known_rank(tensor: Tensor) -> int:
     return tensor.ndim
 
 
-def in_pieces(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
-    """Apply a `cutting` operation. The pieces lie along a new last axis, which is ragged unless it is the only one."""
+def apply_splitting_op(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
+    """Apply a `splitting_op` operation. The pieces lie along a new last axis, ragged unless it is the only one."""
     if isinstance(tensor, RaggedTensor):
-        return tensor.with_values(in_pieces(operation, tensor.values, *settings, **attributes))
+        return tensor.with_values(apply_splitting_op(operation, tensor.values, *settings, **attributes))
     if known_rank(tensor) > 1:
-        return in_pieces(operation, RaggedTensor.from_tensor(tensor), *settings, **attributes)
+        return apply_splitting_op(operation, RaggedTensor.from_tensor(tensor), *settings, **attributes)
     pieces, counts = operation(tensor, *settings, **attributes)
     return RaggedTensor.from_row_lengths(pieces, counts, validate=False) if tensor.ndim else pieces
