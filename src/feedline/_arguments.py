@@ -79,3 +79,27 @@ def split_sizes(values: Any) -> tuple[int, ...] | tuple[float, ...]:
     if not math.isclose(total := math.fsum(sizes), 1, abs_tol=1e-6):
         raise ValueError(f"split's fractions must add up to 1, so that no row is left out; {sizes} give {total:g}")
     return tuple(map(float, sizes))
+
+
+def listed(value: Any) -> list[Any]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def per_channel(name: str, value: Any) -> tuple[float, ...]:
+    if not (found := tuple(number(name, each) for each in listed(value))):
+        raise ValueError(f"{name} must be one number, or one for each channel; got {value!r:.60}")
+    return found
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    ends = [number(name, end) for end in listed(value)]
+    if len(ends) != 2 or not 0 < ends[0] <= ends[1]:
+        raise ValueError(f"{name} must be (low, high), with 0 < low <= high; got {value!r:.60}")
+    return ends[0], ends[1]
+
+
+def positive(name: str, value: Any) -> float:
+    if (found := number(name, value)) <= 0:
+        raise ValueError(f"{name} must be above 0; got {value}")
+    return found

@@ -362,7 +362,7 @@ def test_huge_claims_are_refused():
     assert limit == Image.MAX_IMAGE_PIXELS
 
 
-def test_the_drop_ins_give_colours_for_a_palette():
+def test_the_drop_ins_give_colors_for_a_palette():
     import feedline.compat.tensorflow as tf
     from feedline.compat.mindspore.dataset import vision
 

@@ -177,7 +177,7 @@ def test_random_resized_crops_keep_to_scale_and_ratio():
     assert_same([image.RandomResizedCrop((3, 4), (0.9, 1))(thin)], [thin[:, 98:102]])
 
 
-def test_chance_follows_the_seed_and_the_epoch():
+def test_randomness_follows_the_seed_and_the_epoch():
     def flips(seed, epoch):
         ds = dataset([np.uint8([[0, 1]])] * 400, image.RandomFlip(0.25), seed=seed)
         return [int(row["image"][0, 0]) for row in ds.epoch(epoch)]

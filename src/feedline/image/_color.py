@@ -77,14 +77,14 @@ def luma(planes: Array) -> Array:
     return np.asarray((total + 32768) >> 16, np.uint8)
 
 
-def _blend(image: Array, origin_of: Callable[[Array], Array | float], factor: float) -> Array:
+def _blend(image: Array, base_of: Callable[[Array], Array | float], factor: float) -> Array:
     planes = _color_planes(image)
     dtype = np.result_type(planes, np.float32)
-    origin = np.asarray(origin_of(planes), dtype)
+    base = np.asarray(base_of(planes), dtype)
     blended = planes.astype(dtype)
-    blended -= origin
+    blended -= base
     blended *= dtype.type(factor)
-    blended += origin
+    blended += base
     return _with_planes(image, blended)
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
-from feedline._arguments import choice, flag, whole, within
+from feedline._arguments import choice, flag, interval, listed, per_channel, whole, within
 from feedline._columns.schema import Shape
 from feedline.errors import SchemaError
-from feedline.image._arguments import height_and_width, interval, margins, per_channel
 from feedline.image._fusion import ImageStep, Size
 from feedline.image._lazy_image import UINT8, LazyImage, Sampling, padded
 
@@ -24,7 +23,7 @@ class Resample(ImageStep):
     """`Resize`, with every filter and grid that the core has. It is not public."""
 
     def __init__(self, size: int | Sequence[int], sampling: Sampling) -> None:
-        self.size = height_and_width(size) if np.ndim(size) else whole("size", size, 1)
+        self.size = _height_and_width(size) if np.ndim(size) else whole("size", size, 1)
         self._sampling = sampling
 
     def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
@@ -71,7 +70,7 @@ def _sampling(method: str, antialias: bool) -> Sampling:
 
 class _ToSize(ImageStep):
     def __init__(self, size: int | Sequence[int]) -> None:
-        self.size = height_and_width(size)
+        self.size = _height_and_width(size)
 
     def _size_after(self, size: Size) -> Size:
         return self.size
@@ -171,7 +170,7 @@ class Pad(ImageStep):
     def __init__(
         self, padding: int | Sequence[int], *, fill: float | Sequence[float] = 0, mode: str = "constant"
     ) -> None:
-        self.padding = margins(padding)
+        self.padding = _margins(padding)
         self._value = per_channel("fill", fill)
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
@@ -191,3 +190,24 @@ class Pad(ImageStep):
 
     def __repr__(self) -> str:
         return f"Pad(padding={self.padding}, fill={self._value}, mode={self.mode!r})"
+
+
+def _height_and_width(value: Any) -> tuple[int, int]:
+    sides = [whole("size", side, 1) for side in listed(value)]
+    if len(sides) not in (1, 2):
+        raise ValueError(f"size must be one number or (height, width); got {value!r:.60}")
+    return sides[0], sides[-1]
+
+
+def _margins(value: Any) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right."""
+    match [whole("padding", margin) for margin in listed(value)]:
+        case [every]:
+            return every, every, every, every
+        case [vertical, horizontal]:
+            return vertical, vertical, horizontal, horizontal
+        case [top, bottom, left, right]:
+            return top, bottom, left, right
+    raise ValueError(
+        f"padding must be one number, (vertical, horizontal) or (top, bottom, left, right); got {value!r:.60}"
+    )

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from feedline._arguments import per_channel
 from feedline._columns.schema import Shape
-from feedline.image._arguments import per_channel
 from feedline.image._fusion import ImageStep
 from feedline.image._lazy_image import LazyImage, Operation
 

@@ -44,7 +44,7 @@ def uneven():
     return ds.GeneratorDataset([np.ones(1), np.ones(2)], "x")
 
 
-FAULTS = [
+ERRORS = [
     ("Give every row a value", lambda: csv(b"a,b\n,x\n")),
     ("its type in column_defaults", lambda: csv(b'a,b\n"1,5",x\n')),
     ("field_delim", lambda: csv(b"a,b\n1,2,3\n")),
@@ -83,10 +83,10 @@ def error_of(make):
     return caught.value
 
 
-@pytest.mark.parametrize(("cure", "make"), FAULTS, ids=[cure for cure, _ in FAULTS])
-def test_a_fault_has_its_cure(cure, make):
+@pytest.mark.parametrize(("hint", "make"), ERRORS, ids=[hint for hint, _ in ERRORS])
+def test_an_error_has_its_hint(hint, make):
     message = str(error_of(make))
-    assert cure in message
+    assert hint in message
     assert not any(word in message for word in ("fl.", "Field(", "=", "skip_errors", "read_")), message
 
 

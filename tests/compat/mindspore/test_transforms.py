@@ -14,7 +14,7 @@ def values(dataset):
 
 
 @pytest.mark.parametrize("change", [transforms.Fill(-1), np.negative])
-def test_chance_follows_seed_epoch_and_row(change, monkeypatch):
+def test_randomness_follows_seed_epoch_and_row(change, monkeypatch):
     monkeypatch.setattr(_seeds, "chosen", 3)
 
     def flipped(**options):

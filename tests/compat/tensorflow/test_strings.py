@@ -28,7 +28,7 @@ def test_an_unusable_vocabulary_names_the_file_and_the_cause(tmp_path, data, cau
 
 @pytest.mark.parametrize("rewrite", [r"\1", r"\n"])
 @pytest.mark.parametrize("everywhere", [True, False])
-def test_a_faulty_rewrite_is_an_error(rewrite, everywhere):
+def test_an_invalid_rewrite_is_an_error(rewrite, everywhere):
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.strings.regex_replace("oat", "a", rewrite, everywhere)
 

@@ -2,8 +2,8 @@
 
 from feedline.compat.mindspore import common, communication, context, dataset, log, mindrecord
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore._tensor import Tensor
 from feedline.compat.mindspore.common import dtype, get_seed, set_seed
+from feedline.compat.mindspore.common._tensor import Tensor
 from feedline.compat.mindspore.common.dtype import *  # noqa: F403
 from feedline.compat.mindspore.context import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
 

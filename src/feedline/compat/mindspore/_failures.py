@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
 
+from feedline.compat._errors import Unsupported, refusing, reworded
 from feedline.compat.mindspore._error_hints import WORDINGS
-from feedline.errors import FeedlineError, describe
+from feedline.errors import FeedlineError
 
 
 class PipelineError(FeedlineError, RuntimeError):
     """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
 
 
-class Unsupported(NotImplementedError, AttributeError):
-    """Names a part of MindSpore that is not here. Being an AttributeError too keeps `hasattr` working."""
-
-
 def as_pipeline_error(error: Exception) -> Exception:
     if isinstance(error, PipelineError | Unsupported):
         return error
-    message = describe(error, WORDINGS)
-    translated = PipelineError(" ".join([f"{type(error).__name__}: {message}", *getattr(error, "__notes__", ())]))
+    translated = PipelineError(f"{type(error).__name__}: {reworded(error, WORDINGS)}")
     translated.__cause__ = error
     return translated
 
@@ -41,13 +37,7 @@ def unsupported(what: str) -> Unsupported:
     return Unsupported(f"{what} is not part of feedline's MindSpore layer, which covers data pipelines")
 
 
-def missing_from(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
-
-    def refuse(name: str) -> Any:
-        raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
-
-    return refuse
+missing_from = functools.partial(refusing, unsupported)
 
 
 def also_at(module: ModuleType, *paths: str) -> None:
@@ -56,14 +46,3 @@ def also_at(module: ModuleType, *paths: str) -> None:
         package, _, name = path.rpartition(".")
         sys.modules[path] = module
         setattr(sys.modules[package], name, module)
-
-
-def names_from(module: object) -> Callable[[str], Any]:
-    """The `__getattr__` of a module that is another path to the same names."""
-
-    def find(name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(module, name)
-
-    return find

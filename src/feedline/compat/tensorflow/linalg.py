@@ -1,19 +1,15 @@
 """`tf.linalg`."""
 
-from feedline.compat.tensorflow._graph.failures import missing_from
-from feedline.compat.tensorflow._ops.matrices import band_part, einsum, inv, matmul, matrix_transpose, matvec, tensordot
-from feedline.compat.tensorflow._ops.reductions import l2_normalize, norm, normalize
+from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
+from feedline.compat.tensorflow._ops.matrices import band_part as band_part
+from feedline.compat.tensorflow._ops.matrices import einsum as einsum
+from feedline.compat.tensorflow._ops.matrices import inv as inv
+from feedline.compat.tensorflow._ops.matrices import matmul as matmul
+from feedline.compat.tensorflow._ops.matrices import matrix_transpose as matrix_transpose
+from feedline.compat.tensorflow._ops.matrices import matvec as matvec
+from feedline.compat.tensorflow._ops.matrices import tensordot as tensordot
+from feedline.compat.tensorflow._ops.reductions import l2_normalize as l2_normalize
+from feedline.compat.tensorflow._ops.reductions import norm as norm
+from feedline.compat.tensorflow._ops.reductions import normalize as normalize
 
-__all__ = [
-    "band_part",
-    "einsum",
-    "inv",
-    "l2_normalize",
-    "matmul",
-    "matrix_transpose",
-    "matvec",
-    "norm",
-    "normalize",
-    "tensordot",
-]
-__getattr__ = missing_from("tf.linalg")
+__getattr__ = _missing_from("tf.linalg")

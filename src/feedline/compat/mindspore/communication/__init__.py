@@ -15,7 +15,8 @@ def _passed_on(name: str) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:
         if (real := sys.modules.get("mindspore.communication")) is None:
             raise PipelineError(
-                f"communication.{name} needs real MindSpore: import it first, or give num_shards and shard_id yourself"
+                f"communication.{name} needs real MindSpore",
+                "import it first, or give num_shards and shard_id yourself",
             )
         return getattr(real, name)(*arguments, **options)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.mindspore._tensor import holding
+from feedline.compat.mindspore.common._tensor import holding
 
 _SCALARS = (np.generic, bytes, str)
 

@@ -10,8 +10,6 @@ from typing import Any
 
 import feedline as fl
 from feedline._api.csv import read_csv_typed_by_all_rows
-from feedline._columns.block import Row
-from feedline._columns.schema import type_string
 from feedline._io.files import PathLike
 from feedline.compat.mindspore._failures import running, unsupported
 from feedline.compat.mindspore.mindrecord import config
@@ -69,7 +67,7 @@ class ImageNetToMR(_Converter):
         rows = fl.from_source(files).map(lambda row: {**row, "image": Path(row["file_name"]).read_bytes()})
         self._write(rows, schema=schema, index=["label", "file_name"])
 
-    def _files(self) -> Iterator[Row]:
+    def _files(self) -> Iterator[dict[str, Any]]:
         absent = []
         for number, line in enumerate(Path(self.map_file).read_text("utf-8-sig").splitlines(), 1):
             if not (words := line.split()):
@@ -124,4 +122,4 @@ def _field(name: str, feature: Any, is_bytes: bool) -> fl.Field:
     kind = feature.dtype.name
     if kind == "string":
         kind = "bytes" if is_bytes else "str"
-    return fl.Field(type_string(kind, feature.shape), feature.default_value)
+    return fl.Field(f"{kind}{list(map(int, feature.shape))}", feature.default_value)

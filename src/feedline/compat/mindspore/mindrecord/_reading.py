@@ -111,7 +111,7 @@ class MindPage(_Records):
 
     def _categories(self) -> dict[str, Array]:
         if self._field is None:
-            raise PipelineError(f"first set category_field to one of {self.candidate_fields}")
+            raise PipelineError("there is no category_field", f"first set it to one of {self.candidate_fields}")
         return self._positions
 
     def read_category_info(self) -> str:

@@ -14,7 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Column, Ragged, object_column
 from feedline._columns.row_ids import file_id, make_row_ids
-from feedline._columns.schema import Field, Schema
+from feedline._columns.schema import Schema
 from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
 from feedline._formats.mindrecord.fields import stored_schema
 from feedline._formats.mindrecord.header import Header, Spec, read_header
@@ -145,7 +145,7 @@ class FileWriter:
             raise PipelineError("a MindRecord dataset has one schema, and this writer has it already")
         try:
             specs = {name: Spec.parse(name, spec) for name, spec in content.items()}
-            schema: dict[str, Field] = {name: spec.to_field() for name, spec in specs.items()}
+            schema = {name: spec.to_field() for name, spec in specs.items()}
             stored_schema(schema)
         except SchemaError as error:
             raise MRMInvalidSchemaError(str(error)) from None
@@ -201,7 +201,7 @@ class FileWriter:
     def _open(self, parallel: bool) -> _Output:
         config._refuse_encrypting()
         if not self._specs:
-            raise PipelineError("call add_schema before writing")
+            raise PipelineError("this writer has no schema", "call add_schema before writing")
         if self._output and parallel != self._parallel:
             raise PipelineError("parallel_writer must be the same in every write_raw_data")
         if not self._output:
@@ -242,7 +242,7 @@ class FileWriter:
         try:
             output.add(row, shard)
         except RowTooLarge as error:
-            raise PipelineError(f"{error} (call set_page_size before writing)") from None
+            raise PipelineError(error.cause, "call set_page_size before writing") from None
         except SchemaError as error:
             return str(error)
         return None

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.schema import NUMBER_TYPES
-
 PROTO_TYPES = {
     **dict(enumerate(("float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64", "int64"), 1)),
     **{10: "bool", 17: "uint16", 18: "complex128", 19: "float16", 21: "variant", 22: "uint32", 23: "uint64"},
@@ -71,7 +69,7 @@ class DType:
         return f"<dtype: '{self.name}'>"
 
 
-DTYPES = {name: DType(name) for name in (*NUMBER_TYPES, "complex64", "complex128", "string", "variant")}
+DTYPES = {name: DType(name) for name in PROTO_TYPES.values()}
 bool_, uint8, int32, int64, float32, float64, string, variant = (
     DTYPES[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64", "string", "variant")
 )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+import functools
+from collections.abc import Iterator
 
 from feedline._formats.fixed_length.source import MisfitError
+from feedline.compat._errors import Unsupported as Unsupported
+from feedline.compat._errors import refusing, reworded
 from feedline.compat.tensorflow import errors
-from feedline.errors import CorruptRecordError, FeedlineError, describe
+from feedline.errors import CorruptRecordError, FeedlineError
 
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (MisfitError, errors.InvalidArgumentError),
@@ -30,17 +32,12 @@ _WORDINGS = {
 }
 
 
-class Unsupported(NotImplementedError, AttributeError):
-    """Names a part of TensorFlow that is not here. Being an AttributeError too keeps `hasattr` working."""
-
-
 def as_op_error(error: Exception) -> Exception:
     """What TensorFlow would raise for a failure while data is flowing."""
     if isinstance(error, errors.OpError | NotImplementedError):
         return error
     kind = next((kind for cause, kind in _KINDS if isinstance(error, cause)), errors.InvalidArgumentError)
-    message = " ".join([describe(error, _WORDINGS) or type(error).__name__, *getattr(error, "__notes__", ())])
-    translated = kind(message)
+    translated = kind(reworded(error, _WORDINGS))
     translated.__cause__ = error
     return translated
 
@@ -54,12 +51,8 @@ def op_errors() -> Iterator[None]:
         raise as_op_error(error)  # noqa: B904
 
 
-def missing_from(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
+def _unsupported(what: str) -> Unsupported:
+    return Unsupported(f"{what} is not part of feedline's TensorFlow layer, which covers input pipelines")
 
-    def refuse(name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise Unsupported(f"{module}.{name} is not part of feedline's TensorFlow layer, which covers input pipelines")
 
-    return refuse
+missing_from = functools.partial(refusing, _unsupported)

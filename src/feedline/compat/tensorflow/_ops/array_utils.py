@@ -64,6 +64,11 @@ def inserted(dims: Dims, axis: int, size: int | None = 1) -> Dims:
     return (*dims[:axis], size, *dims[axis:])
 
 
+def reduced(dims: tuple[Any, ...], axes: Iterable[int], keepdims: bool) -> tuple[Any, ...]:
+    gone = {normalize_axis(axis, len(dims)) for axis in axes}
+    return tuple(1 if axis in gone else size for axis, size in enumerate(dims) if keepdims or axis not in gone)
+
+
 def unchanged(tensor: Static, *others: Static, **attributes: Any) -> Static:
     return Static(tensor.dtype, tensor.dims)
 

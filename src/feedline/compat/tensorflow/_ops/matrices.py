@@ -12,7 +12,7 @@ from feedline.compat.tensorflow._graph.shapes import broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import INEXACT, NUMBER, operands
-from feedline.compat.tensorflow._ops.array_utils import unchanged
+from feedline.compat.tensorflow._ops.array_utils import reduced, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.math_functions import conj
 
@@ -87,9 +87,7 @@ def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False, n
 def _infer_tensordot(a: Static, b: Static, *, axes: Any) -> Static:
     if a.dims is None or b.dims is None:
         return Static(a.dtype, None)
-    summed = ({axis % len(dims) for axis in np.ravel(some)} for dims, some in zip((a.dims, b.dims), axes))
-    kept = (size for dims, gone in zip((a.dims, b.dims), summed) for axis, size in enumerate(dims) if axis not in gone)
-    return Static(a.dtype, tuple(kept))
+    return Static(a.dtype, reduced(a.dims, np.ravel(axes[0]), False) + reduced(b.dims, np.ravel(axes[1]), False))
 
 
 @op(_infer_tensordot)

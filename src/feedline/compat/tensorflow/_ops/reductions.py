@@ -27,7 +27,7 @@ from feedline.compat.tensorflow._ops.arithmetic import (
     maximum,
     operands,
 )
-from feedline.compat.tensorflow._ops.array_utils import normalize_axis, unchanged
+from feedline.compat.tensorflow._ops.array_utils import normalize_axis, reduced, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.math_functions import exp, log, rsqrt, sqrt, square
 
@@ -71,9 +71,7 @@ def _reduction(name: str, of_last_axis: Callable[[Array], Any], dtype: Any = Non
     def infer(x: Static, *, axes: Axes, keepdims: bool) -> Static:
         if x.dims is None:
             return Static(dtype or x.dtype, () if axes is None and not keepdims else None)
-        gone, sizes = _from_end(axes, len(x.dims)), enumerate(x.dims, -len(x.dims))
-        dims = tuple(1 if axis in gone else size for axis, size in sizes if keepdims or axis not in gone)
-        return Static(dtype or x.dtype, dims)
+        return Static(dtype or x.dtype, reduced(x.dims, _from_end(axes, len(x.dims)), keepdims))
 
     return _along_axes(name, work, infer)
 

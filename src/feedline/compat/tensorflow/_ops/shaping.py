@@ -27,8 +27,8 @@ from feedline.compat.tensorflow._ops.array_utils import (
     partly_known,
     replaced,
     shape_tuple,
-    unchanged,
 )
+from feedline.compat.tensorflow._ops.math_functions import conj
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
@@ -240,14 +240,9 @@ def transposed(tensor: Array, *, perm: tuple[int, ...] | None) -> Array:
     return tensor.transpose(_order(perm, tensor.ndim))
 
 
-@op(unchanged)
-def conjugated(tensor: Array) -> Array:
-    return tensor.conj()
-
-
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = None) -> Any:
     result = transposed(convert(a), perm=None if perm is None else as_axes(perm))
-    return conjugated(result) if conjugate and result.dtype.is_complex else result
+    return conj(result) if conjugate and result.dtype.is_complex else result
 
 
 def _infer_broadcast(tensor: Static, wanted: Static) -> Static:

@@ -18,6 +18,7 @@ from feedline.compat.tensorflow._ops import arithmetic, indexing, shaping
 from feedline.compat.tensorflow._ops.array_utils import inserted, normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.creation import zero_of
+from feedline.compat.tensorflow._ops.reductions import reduce_prod
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions
 
 Arrays = tuple[Array, ...]
@@ -254,11 +255,6 @@ def _shape(input: SparseTensor, out_type: Any = None, name: str | None = None) -
     return cast(input.dense_shape, out_type or int32)
 
 
-@op(lambda shape: Static(int64, ()))
-def sparse_size(shape: Array) -> Any:
-    return shape.prod()
-
-
 @dispatch_for(shaping.size, SparseTensor)
 def _size(input: SparseTensor, out_type: Any = None, name: str | None = None) -> Any:
-    return cast(sparse_size(input.dense_shape), out_type or int32)
+    return cast(reduce_prod(input.dense_shape), out_type or int32)

@@ -18,15 +18,19 @@ from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._ops.list_ops import apply_list_op, as_strings, list_op
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
+_SHORT_INTEGER = re.compile(rb"\d{1,9}")
 _PADDING = r"^[[:space:]]*(?:\+([^-+]))?|[[:space:]]+$"
 
 
 def parse_numbers(texts: Any, *, dtype: DType) -> Any:
     """A list or an Arrow array of bytes, as an array of numbers. Going by way of Python's float would round twice."""
+    choice("the type of a number", dtype.name, ("float32", "float64", "int32", "int64", "uint32", "uint64"))
+    # For one plain number, as in a call on each row, Arrow would take three times as long.
+    if isinstance(texts, list) and len(texts) == 1 and _SHORT_INTEGER.fullmatch(texts[0]):
+        return np.array([int(texts[0])], dtype.numpy)
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    choice("the type of a number", dtype.name, ("float32", "float64", "int32", "int64", "uint32", "uint64"))
     texts = pa.array(texts, pa.large_binary()) if isinstance(texts, list) else texts
     # Arrow takes hexadecimal integers and not floats, where TensorFlow does the opposite. Nor does it take spaces.
     if not (dtype.is_integer and re.search(rb"[xX]", texts.buffers()[2] or b"")):

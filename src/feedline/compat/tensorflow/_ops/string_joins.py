@@ -17,7 +17,7 @@ from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
-from feedline.compat.tensorflow._ops.array_utils import as_axes, as_axis, normalize_axis
+from feedline.compat.tensorflow._ops.array_utils import as_axes, as_axis, normalize_axis, reduced
 from feedline.compat.tensorflow._ops.files import as_bytes
 from feedline.compat.tensorflow._ops.list_ops import as_strings, flatten_groups, known_rank
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
@@ -68,14 +68,10 @@ def _joined_axes(rank: int, axes: tuple[int, ...] | None) -> list[int]:
     return places
 
 
-def _without(dims: tuple[Any, ...], places: list[int], keepdims: bool) -> tuple[Any, ...]:
-    return tuple(1 if axis in places else size for axis, size in enumerate(dims) if keepdims or axis not in places)
-
-
 def _infer_reduce(texts: Static, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Static:
     if texts.dims is None:
         return Static(dtypes.string, () if axes is None and not keepdims else None)
-    return Static(dtypes.string, _without(texts.dims, _joined_axes(len(texts.dims), axes), keepdims))
+    return Static(dtypes.string, reduced(texts.dims, _joined_axes(len(texts.dims), axes), keepdims))
 
 
 def _runs(values: Array, offsets: Array) -> Iterator[list[Any]]:
@@ -96,7 +92,7 @@ def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, 
 @op(_infer_reduce, _reduce_rule, any_form=True)
 def _reduce_join(texts: Array, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Array:
     places = _joined_axes(texts.ndim, axes)
-    shape = _without(texts.shape, places, keepdims)
+    shape = reduced(texts.shape, places, keepdims)
     moved = np.moveaxis(texts, places, range(-1, -len(places) - 1, -1))
     groups = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in places))
     return object_column(map(separator.join, groups.tolist())).reshape(shape)

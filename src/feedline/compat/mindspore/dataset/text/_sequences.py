@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import whole
+from feedline._arguments import listed, whole
 from feedline._columns.column import Array, object_column
 from feedline.compat.mindspore.dataset._operation import ArrayStep, StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import checked_texts
@@ -85,7 +85,7 @@ class Ngram(TensorOperation):
         right_pad: tuple[str, int] = ("", 0),
         separator: str = " ",
     ) -> None:
-        self._sizes = [whole("n", size, 1) for size in (n if isinstance(n, list | tuple) else [n])]
+        self._sizes = [whole("n", size, 1) for size in listed(n)]
         self._left, self._right = (
             checked_texts([token]) * whole("a pad's width", width) for token, width in (left_pad, right_pad)
         )

@@ -6,7 +6,7 @@ import enum
 import math
 from typing import Any, TypeVar
 
-from feedline._arguments import number, whole, within
+from feedline._arguments import whole, within
 
 _Member = TypeVar("_Member", bound=enum.Enum)
 
@@ -63,12 +63,6 @@ def member(name: str, value: Any, kind: type[_Member]) -> _Member:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a member of {kind.__name__}; got {value!r:.60}")
     return value
-
-
-def positive(name: str, value: Any) -> float:
-    if (found := number(name, value)) <= 0:
-        raise ValueError(f"{name} must be above 0; got {value}")
-    return found
 
 
 def pair(name: str, value: Any) -> tuple[Any, Any]:

@@ -21,7 +21,7 @@ from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.errors import SchemaError
 from feedline.image._fusion import ImageStep, uniform_draws
-from feedline.image._lazy_image import LazyImage, Operation, Sampling
+from feedline.image._lazy_image import LazyImage, Sampling
 
 Draws = Sequence[float]
 
@@ -71,7 +71,7 @@ class _EagerImage(LazyImage):
         resized = LazyImage.of(pixels.astype(np.float32)).resize(height, width, sampling)
         return as_lazy_image(rounded(resized.array(), pixels.dtype))
 
-    def calculate(self, operations: tuple[Operation, ...]) -> LazyImage:
+    def calculate(self, operations: tuple[Any, ...]) -> LazyImage:
         return LazyImage.of(self.array().astype(np.float32)).calculate(operations)
 
 

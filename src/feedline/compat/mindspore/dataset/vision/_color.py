@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import choice, number, whole, within
+from feedline._arguments import choice, listed, number, whole, within
 from feedline._columns.column import Array
 from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import lerp, pair, sides, value_range
@@ -98,7 +98,7 @@ class Equalize(Transform):
 
 class AutoContrast(_KernelTransform):
     def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None) -> None:
-        levels = ignore if isinstance(ignore, list | tuple) else [] if ignore is None else [ignore]
+        levels = [] if ignore is None else listed(ignore)
         ignored = [int(within("ignore", whole("ignore", level), 0, 255)) for level in levels]
         super().__init__(_tone.stretch_contrast, within("cutoff", cutoff, 0, 50), ignored)
 

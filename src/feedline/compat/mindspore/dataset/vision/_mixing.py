@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag, whole, within
+from feedline._arguments import flag, interval, per_channel, positive, whole, within
 from feedline._columns.column import Array
-from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, positive, value_range
+from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, value_range
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError
-from feedline.image._arguments import interval, per_channel
 
 
 def _rng_of(draws: Draws) -> np.random.Generator:

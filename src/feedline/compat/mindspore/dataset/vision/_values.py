@@ -7,32 +7,33 @@ from typing import Any
 
 import numpy as np
 
+from feedline import image as native
 from feedline._arguments import choice, flag, number, within
 from feedline._columns.column import Array
 from feedline._columns.schema import Shape
 from feedline.compat.mindspore.common.dtype import _numpy_type
-from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member, positive
+from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
 from feedline.errors import SchemaError
-from feedline.image._color import luma
-from feedline.image._lazy_image import LazyImage, Operation
+from feedline.image import _color
+from feedline.image._lazy_image import LazyImage
 
 
 class _Arithmetic(Transform):
     _keeps_pil = False
     _pixelwise = True
-    _operations: tuple[Operation, ...]
+    _step: native.Rescale | native.Normalize
 
     def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
-        return image.calculate(self._operations)
+        return self._step._edit(image, draws)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
-        return "float32", shape
+        return self._step._type_after(element, shape)
 
 
 class Rescale(_Arithmetic):
     def __init__(self, rescale: float, shift: float) -> None:
-        self._operations = ("*", (number("rescale", rescale),)), ("+", (number("shift", shift),))
+        self._step = native.Rescale(number("rescale", rescale), number("shift", shift))
 
 
 class Normalize(_Arithmetic):
@@ -43,8 +44,9 @@ class Normalize(_Arithmetic):
             raise TypeError(f"mean and std must be lists or tuples; got {mean!r:.60} and {std!r:.60}")
         if len(mean) != len(std) or not mean:
             raise ValueError(f"mean and std must have a value for each channel; got {mean!r:.60} and {std!r:.60}")
-        means = tuple(within("mean", each, 0, 255) for each in mean)
-        self._operations = ("-", means), ("/", tuple(within("std", positive("std", each), 0, 255) for each in std))
+        self._mean = [within("mean", each, 0, 255) for each in mean]
+        self._std = [within("std", each, 0, 255) for each in std]
+        self._step = native.Normalize(self._mean, self._std)
         self._is_hwc = flag("is_hwc", is_hwc)
 
     def _native(self) -> Any:
@@ -54,7 +56,7 @@ class Normalize(_Arithmetic):
         if self._is_hwc or np.ndim(value) < 3:
             return super()._on_value(value, draws)
         planes = np.asarray(value, np.float32)
-        mean, std = (np.array(constants, np.float32)[:, None, None] for _, constants in self._operations)
+        mean, std = (np.array(constants, np.float32)[:, None, None] for constants in (self._mean, self._std))
         if len(mean) not in (1, planes.shape[-3]):
             raise SchemaError(f"there are values for {len(mean)} channels, but the CHW image is {planes.shape}")
         return (planes - mean) / std
@@ -150,5 +152,5 @@ class ConvertColor(VisionOp):
         named: dict[str, Array] = {"A": np.full_like(planes[0], 1 if pixels.dtype.kind == "f" else 255)}
         named.update(zip("RGB", [planes[0]] * 3) if len(planes) == 1 else zip(self._source[:3] + "A", planes))
         if self._target == "GRAY":
-            return luma(np.stack([named[each] for each in "RGB"]))
+            return _color.luma(np.stack([named[each] for each in "RGB"]))
         return np.dstack([named[each] for each in self._target])

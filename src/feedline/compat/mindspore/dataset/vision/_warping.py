@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag, number, within
+from feedline._arguments import flag, number, positive, within
 from feedline._columns.column import Array
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._affine import affine, warp
@@ -17,7 +17,6 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     lerp,
     member,
     pair,
-    positive,
     symmetric_range,
     value_range,
 )

@@ -1,140 +1,72 @@
 """Every vision transform."""
 
-from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset.vision._arguments import (
-    AutoAugmentPolicy,
-    Border,
-    ConvertMode,
-    ImageBatchFormat,
-    Inter,
-)
-from feedline.compat.mindspore.dataset.vision._color import (
-    AdjustBrightness,
-    AdjustContrast,
-    AdjustGamma,
-    AdjustHue,
-    AdjustSaturation,
-    AdjustSharpness,
-    AutoContrast,
-    Equalize,
-    GaussianBlur,
-    Grayscale,
-    Invert,
-    Posterize,
-    RandomAdjustSharpness,
-    RandomAutoContrast,
-    RandomColor,
-    RandomColorAdjust,
-    RandomEqualize,
-    RandomGrayscale,
-    RandomInvert,
-    RandomLighting,
-    RandomPosterize,
-    RandomSharpness,
-    RandomSolarize,
-    Solarize,
-)
-from feedline.compat.mindspore.dataset.vision._geometry import (
-    CenterCrop,
-    Crop,
-    Decode,
-    FiveCrop,
-    HorizontalFlip,
-    Pad,
-    PadToSize,
-    RandomCrop,
-    RandomCropDecodeResize,
-    RandomHorizontalFlip,
-    RandomResize,
-    RandomResizedCrop,
-    RandomVerticalFlip,
-    Resize,
-    ResizedCrop,
-    TenCrop,
-    VerticalFlip,
-)
-from feedline.compat.mindspore.dataset.vision._mixing import CutMixBatch, CutOut, Erase, MixUpBatch, RandomErasing
-from feedline.compat.mindspore.dataset.vision._policies import AutoAugment, RandAugment, TrivialAugmentWide
-from feedline.compat.mindspore.dataset.vision._values import (
-    HWC2CHW,
-    ConvertColor,
-    Normalize,
-    NormalizePad,
-    Rescale,
-    ToNumpy,
-    ToPIL,
-    ToTensor,
-    ToType,
-)
-from feedline.compat.mindspore.dataset.vision._warping import Affine, RandomAffine, RandomRotation, Rotate
+from feedline.compat.mindspore._failures import missing_from as _missing_from
+from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy as AutoAugmentPolicy
+from feedline.compat.mindspore.dataset.vision._arguments import Border as Border
+from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode as ConvertMode
+from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat as ImageBatchFormat
+from feedline.compat.mindspore.dataset.vision._arguments import Inter as Inter
+from feedline.compat.mindspore.dataset.vision._color import AdjustBrightness as AdjustBrightness
+from feedline.compat.mindspore.dataset.vision._color import AdjustContrast as AdjustContrast
+from feedline.compat.mindspore.dataset.vision._color import AdjustGamma as AdjustGamma
+from feedline.compat.mindspore.dataset.vision._color import AdjustHue as AdjustHue
+from feedline.compat.mindspore.dataset.vision._color import AdjustSaturation as AdjustSaturation
+from feedline.compat.mindspore.dataset.vision._color import AdjustSharpness as AdjustSharpness
+from feedline.compat.mindspore.dataset.vision._color import AutoContrast as AutoContrast
+from feedline.compat.mindspore.dataset.vision._color import Equalize as Equalize
+from feedline.compat.mindspore.dataset.vision._color import GaussianBlur as GaussianBlur
+from feedline.compat.mindspore.dataset.vision._color import Grayscale as Grayscale
+from feedline.compat.mindspore.dataset.vision._color import Invert as Invert
+from feedline.compat.mindspore.dataset.vision._color import Posterize as Posterize
+from feedline.compat.mindspore.dataset.vision._color import RandomAdjustSharpness as RandomAdjustSharpness
+from feedline.compat.mindspore.dataset.vision._color import RandomAutoContrast as RandomAutoContrast
+from feedline.compat.mindspore.dataset.vision._color import RandomColor as RandomColor
+from feedline.compat.mindspore.dataset.vision._color import RandomColorAdjust as RandomColorAdjust
+from feedline.compat.mindspore.dataset.vision._color import RandomEqualize as RandomEqualize
+from feedline.compat.mindspore.dataset.vision._color import RandomGrayscale as RandomGrayscale
+from feedline.compat.mindspore.dataset.vision._color import RandomInvert as RandomInvert
+from feedline.compat.mindspore.dataset.vision._color import RandomLighting as RandomLighting
+from feedline.compat.mindspore.dataset.vision._color import RandomPosterize as RandomPosterize
+from feedline.compat.mindspore.dataset.vision._color import RandomSharpness as RandomSharpness
+from feedline.compat.mindspore.dataset.vision._color import RandomSolarize as RandomSolarize
+from feedline.compat.mindspore.dataset.vision._color import Solarize as Solarize
+from feedline.compat.mindspore.dataset.vision._geometry import CenterCrop as CenterCrop
+from feedline.compat.mindspore.dataset.vision._geometry import Crop as Crop
+from feedline.compat.mindspore.dataset.vision._geometry import Decode as Decode
+from feedline.compat.mindspore.dataset.vision._geometry import FiveCrop as FiveCrop
+from feedline.compat.mindspore.dataset.vision._geometry import HorizontalFlip as HorizontalFlip
+from feedline.compat.mindspore.dataset.vision._geometry import Pad as Pad
+from feedline.compat.mindspore.dataset.vision._geometry import PadToSize as PadToSize
+from feedline.compat.mindspore.dataset.vision._geometry import RandomCrop as RandomCrop
+from feedline.compat.mindspore.dataset.vision._geometry import RandomCropDecodeResize as RandomCropDecodeResize
+from feedline.compat.mindspore.dataset.vision._geometry import RandomHorizontalFlip as RandomHorizontalFlip
+from feedline.compat.mindspore.dataset.vision._geometry import RandomResize as RandomResize
+from feedline.compat.mindspore.dataset.vision._geometry import RandomResizedCrop as RandomResizedCrop
+from feedline.compat.mindspore.dataset.vision._geometry import RandomVerticalFlip as RandomVerticalFlip
+from feedline.compat.mindspore.dataset.vision._geometry import Resize as Resize
+from feedline.compat.mindspore.dataset.vision._geometry import ResizedCrop as ResizedCrop
+from feedline.compat.mindspore.dataset.vision._geometry import TenCrop as TenCrop
+from feedline.compat.mindspore.dataset.vision._geometry import VerticalFlip as VerticalFlip
+from feedline.compat.mindspore.dataset.vision._mixing import CutMixBatch as CutMixBatch
+from feedline.compat.mindspore.dataset.vision._mixing import CutOut as CutOut
+from feedline.compat.mindspore.dataset.vision._mixing import Erase as Erase
+from feedline.compat.mindspore.dataset.vision._mixing import MixUpBatch as MixUpBatch
+from feedline.compat.mindspore.dataset.vision._mixing import RandomErasing as RandomErasing
+from feedline.compat.mindspore.dataset.vision._policies import AutoAugment as AutoAugment
+from feedline.compat.mindspore.dataset.vision._policies import RandAugment as RandAugment
+from feedline.compat.mindspore.dataset.vision._policies import TrivialAugmentWide as TrivialAugmentWide
+from feedline.compat.mindspore.dataset.vision._values import HWC2CHW as HWC2CHW
+from feedline.compat.mindspore.dataset.vision._values import ConvertColor as ConvertColor
+from feedline.compat.mindspore.dataset.vision._values import Normalize as Normalize
+from feedline.compat.mindspore.dataset.vision._values import NormalizePad as NormalizePad
+from feedline.compat.mindspore.dataset.vision._values import Rescale as Rescale
+from feedline.compat.mindspore.dataset.vision._values import ToNumpy as ToNumpy
+from feedline.compat.mindspore.dataset.vision._values import ToPIL as ToPIL
+from feedline.compat.mindspore.dataset.vision._values import ToTensor as ToTensor
+from feedline.compat.mindspore.dataset.vision._values import ToType as ToType
+from feedline.compat.mindspore.dataset.vision._warping import Affine as Affine
+from feedline.compat.mindspore.dataset.vision._warping import RandomAffine as RandomAffine
+from feedline.compat.mindspore.dataset.vision._warping import RandomRotation as RandomRotation
+from feedline.compat.mindspore.dataset.vision._warping import Rotate as Rotate
 
-__all__ = [
-    "HWC2CHW",
-    "AdjustBrightness",
-    "AdjustContrast",
-    "AdjustGamma",
-    "AdjustHue",
-    "AdjustSaturation",
-    "AdjustSharpness",
-    "Affine",
-    "AutoAugment",
-    "AutoAugmentPolicy",
-    "AutoContrast",
-    "Border",
-    "CenterCrop",
-    "ConvertColor",
-    "ConvertMode",
-    "Crop",
-    "CutMixBatch",
-    "CutOut",
-    "Decode",
-    "Equalize",
-    "Erase",
-    "FiveCrop",
-    "GaussianBlur",
-    "Grayscale",
-    "HorizontalFlip",
-    "ImageBatchFormat",
-    "Inter",
-    "Invert",
-    "MixUpBatch",
-    "Normalize",
-    "NormalizePad",
-    "Pad",
-    "PadToSize",
-    "Posterize",
-    "RandAugment",
-    "RandomAdjustSharpness",
-    "RandomAffine",
-    "RandomAutoContrast",
-    "RandomColor",
-    "RandomColorAdjust",
-    "RandomCrop",
-    "RandomCropDecodeResize",
-    "RandomEqualize",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomInvert",
-    "RandomLighting",
-    "RandomPosterize",
-    "RandomResize",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSharpness",
-    "RandomSolarize",
-    "RandomVerticalFlip",
-    "Rescale",
-    "Resize",
-    "ResizedCrop",
-    "Rotate",
-    "Solarize",
-    "TenCrop",
-    "ToNumpy",
-    "ToPIL",
-    "ToTensor",
-    "ToType",
-    "TrivialAugmentWide",
-    "VerticalFlip",
-]  # fmt: skip
-__getattr__ = missing_from("mindspore.dataset.vision")
+__getattr__ = _missing_from("mindspore.dataset.vision")

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.compat.mindspore._failures import unsupported
-from feedline.compat.mindspore._printing import value_text
+from feedline.compat.mindspore.common._printing import value_text
 from feedline.compat.mindspore.common.dtype import Type, pytype_to_dtype
 
 

@@ -1,0 +1,26 @@
+"""What the two layers' errors share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from feedline.errors import describe
+
+
+class Unsupported(NotImplementedError, AttributeError):
+    """Names a part of the framework that is not here. Being an AttributeError too keeps `hasattr` working."""
+
+
+def refusing(unsupported: Callable[[str], Unsupported], module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
+
+    return refuse
+
+
+def reworded(error: Exception, wordings: Mapping[str, str]) -> str:
+    """The message in a framework's terms, with the notes that name the row."""
+    return " ".join([describe(error, wordings) or type(error).__name__, *getattr(error, "__notes__", ())])

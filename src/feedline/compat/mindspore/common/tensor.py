@@ -1,5 +1,0 @@
-"""`mindspore.common.tensor`."""
-
-from feedline.compat.mindspore._tensor import Tensor
-
-__all__ = ["Tensor"]
