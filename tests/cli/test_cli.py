@@ -1,27 +1,23 @@
-"""The feedline command, run as a user runs it."""
+"""`inspect` and `head`, and what all the commands share."""
 
 import base64
-import contextlib
-import io
 import json
 import os
-import runpy
 import struct
 import subprocess
-import sys
-import warnings
-from unittest import mock
 
 import google_crc32c
 import numpy as np
 import pytest
 
 import feedline as fl
-from tests.support.paths import SHARED_SAMPLES
+from tests.support.command import COMMAND, outcome, output, refusal, run
+from tests.support.tool_data import (
+    MANIFEST,
+    SAMPLES,
+    write,
+)
 
-COMMAND = [sys.executable, "-m", "feedline"]
-SAMPLES = SHARED_SAMPLES / "tfrecord"
-MANIFEST = json.loads((SAMPLES / "manifest.json").read_text("utf-8")) if SAMPLES.exists() else []
 ROWS = [
     {"id": 1, "score": np.float32([0.1, 2.5]), "tokens": np.arange(20), "name": "新闻"},
     {"id": 2**62 + 1, "score": np.float32([np.nan, -np.inf]), "tokens": np.arange(2), "name": b"\xff" * 40},
@@ -29,41 +25,8 @@ ROWS = [
 ]
 
 
-def run(*arguments, **environment):
-    environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | environment
-    return subprocess.run([*COMMAND, *arguments], capture_output=True, encoding="utf-8", env=environment)
-
-
-def outcome(*arguments):
-    """The status, the output and the complaints of a run. It runs in this process, which is quicker."""
-    with (
-        mock.patch("sys.argv", ["feedline", *map(str, arguments)]),
-        contextlib.redirect_stdout(io.StringIO()) as printed,
-        contextlib.redirect_stderr(io.StringIO()) as complaints,
-        warnings.catch_warnings(),
-        pytest.raises(SystemExit) as ending,
-    ):
-        warnings.simplefilter("always", fl.FeedlineWarning)
-        runpy.run_module("feedline", run_name="__main__")
-    return ending.value.code, printed.getvalue(), complaints.getvalue()
-
-
-def output(*arguments):
-    """What a run that succeeds, with no warning, prints."""
-    status, printed, complaints = outcome(*arguments)
-    assert (status, complaints) == (0, "")
-    return printed
-
-
 def cells(text):
     return [line.split() for line in text.splitlines()]
-
-
-def write(path, rows, **options):
-    with fl.TFRecordWriter(path, **options) as writer:
-        for row in rows:
-            writer.write(row)
-    return path
 
 
 def paste(text, files):
@@ -218,3 +181,10 @@ def test_files_that_other_programs_wrote(sample):
     assert ["codec", (sample["compression"] or "none").lower()] in cells(shown)
     assert ["format", "TFRecord", f"({sample['payload'].replace('other', 'raw')})"] in cells(shown)
     assert sum(1 for _ in paste(shown, path)) == sample["records"]
+
+
+@pytest.mark.parametrize("command", ["inspect", "head", "show", "stats", "convert", "verify", "repair", "index"])
+def test_help_has_an_example_and_a_mistake_gets_one_line(tmp_path, command):
+    assert f"feedline {command} " in output(command, "--help").partition("Example")[2]
+    targets = [tmp_path / "b.tfrecord"] * (command in ("convert", "repair"))
+    assert "does not exist" in refusal(command, tmp_path / "absent", *targets)

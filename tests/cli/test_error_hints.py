@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
-from tests.cli.test_cli import outcome
+from tests.support.command import outcome
 
 TEXTS = {
     "good.csv": "a,b\n1,2\n",
@@ -49,6 +49,16 @@ CASES = [
     ("convert good.csv out.tfrecord --payload raw", "choose with --columns"),
     ("convert gap.jsonl out.parquet", "pass --fill-missing"),
     ("convert rows.tfrecord out.csv", "leave the column out with --columns, or write"),
+    ("convert good.csv out", "pass --to with one of"),
+    ("convert good.csv out.csv --seed 1", "pass --shuffle"),
+    ("convert good.csv out.csv --payload raw", "leave out --payload"),
+    ("convert good.csv out.csv --page-size 32768", "leave out --page-size"),
+    ("convert good.csv gap.jsonl out.csv", "or pass --from"),
+    ("convert good.csv out.mindrecord --rename a=x/y", "pass --mend-names to mend all such names, or --rename 'a=x_y'"),
+    ("convert good.csv out.csv --rename a=b", "another name with --rename"),
+    ("convert gap.jsonl out.mindrecord", "pass --fill-missing, give it a default in --schema"),
+    ("convert lists.jsonl out.csv", "leave it out with --columns, give it another type with --schema, or write"),
+    ("repair secret.mindrecord out --from mindrecord", "--key"),
     ("convert formula.csv out.csv", "pass --no-escape-formulas"),
 ]
 
@@ -66,9 +76,9 @@ def files(tmp_path, monkeypatch):
     monkeypatch.setattr("feedline._formats.parquet.sink._GROUP_BYTES", 1)
 
 
-@pytest.mark.parametrize(("command", "cure"), CASES)
-def test_a_cure_names_its_flag(files, command, cure):
-    assert cure in outcome(*command.split())[2]
+@pytest.mark.parametrize(("command", "remedy"), CASES)
+def test_a_remedy_names_its_flag(files, command, remedy):
+    assert remedy in outcome(*command.split())[2]
 
 
 @pytest.mark.parametrize("folder", ["header=False", "overwrite=True", "use read_parquet", "{mark}"])

@@ -1,4 +1,4 @@
-"""The `feedline` command. Each subcommand has a file, and `formats` holds all that they know of file formats."""
+"""The `feedline` command. Each subcommand parses its arguments, calls a public function, and prints the result."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-import feedline
-from feedline._cli.arguments import with_reading
+import feedline as fl
+from feedline._cli.arguments import with_read_options
 from feedline._cli.convert import convert
 from feedline._cli.error_hints import WORDINGS
 from feedline._cli.head import head
@@ -19,7 +19,7 @@ from feedline._cli.inspect import inspect
 from feedline._cli.repair import repair
 from feedline._cli.show import show
 from feedline._cli.stats import stats
-from feedline._cli.terminal import complain, say, warn
+from feedline._cli.terminal import complain, say
 from feedline._cli.verify import verify
 from feedline.errors import FeedlineError, describe
 
@@ -39,14 +39,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in inspect, head, show, stats, convert, verify:
-    app.command()(with_reading(command))
+    app.command()(with_read_options(command))
 app.command()(repair)
 app.command()(index)
 
 
 def _say_version(wanted: bool) -> None:
     if wanted:
-        say(f"feedline {feedline.__version__}")
+        say(f"feedline {fl.__version__}")
         raise typer.Exit
 
 
@@ -63,7 +63,7 @@ def main() -> None:
     """Run the command. Typer itself deals with wrong usage, Ctrl-C and a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: warn(describe(message, WORDINGS))
+    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {describe(message, WORDINGS)}")
     try:
         app(prog_name="feedline")
     except (FeedlineError, ImportError, OSError, ValueError) as error:

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from feedline._cli.arguments import AsJson, Files, Reading
-from feedline._cli.formats import open_records
+import feedline as fl
+from feedline._cli.arguments import AsJson, Files, ReadOptions
 from feedline._cli.terminal import say, say_json, say_table
 from feedline._cli.values import brief, plain
 
 
 def head(
     files: Files,
-    reading: Reading,
+    options: ReadOptions,
     count: Annotated[int, typer.Option("--rows", "-n", metavar="N", min=0, help="How many rows to show.")] = 5,
     as_json: AsJson = False,
 ) -> None:
@@ -20,7 +20,7 @@ def head(
 
     Example: feedline head 'train-*' -n 2
     """
-    for number, row in enumerate(open_records(files, reading).first_rows(count)):
+    for number, row in enumerate(fl.read(files, limit=count, **options)):
         if as_json:
             say_json({name: plain(value) for name, value in row.items()})
         else:

@@ -1,56 +1,58 @@
 """`feedline inspect`."""
 
-import dataclasses
 import json
 
 from rich.filesize import decimal
 
-from feedline._cli.arguments import AsJson, Files, Reading
-from feedline._cli.formats import open_records
-from feedline._cli.records import Feature, Summary
-from feedline._cli.terminal import say, say_json, say_table, span
+import feedline as fl
+from feedline._cli.arguments import AsJson, Files, ReadOptions
+from feedline._cli.terminal import fields, say, say_json, say_table, span
 
 
-def inspect(files: Files, reading: Reading, as_json: AsJson = False) -> None:
+def inspect(files: Files, options: ReadOptions, as_json: AsJson = False) -> None:
     """Show what the files hold, and a schema for them. It reads every record.
 
     Example: feedline inspect 'train-*'
     """
-    summary = open_records(files, reading).summarize()
+    result = fl.inspect(files, **options)
+    types = {name: str(field) for name, field in result.schema.items()}
+    defaults = {name: field.default.tolist() for name, field in result.schema.items() if isinstance(field, fl.Field)}
     if as_json:
-        say_json(dataclasses.asdict(summary))
+        features = {name: fields(each, "kinds length steps missing") for name, each in result.features.items()}
+        columns = {"features": features, "schema": types, "defaults": defaults}
+        say_json(fields(result, "format payload files rows bytes codecs") | columns | fields(result, "call notes"))
         return
-    say_table(_facts(summary))
-    if summary.features:
+    say_table(_overview(result))
+    if result.features:
         say()
-        rows = (_cells(name, feature, summary.rows) for name, feature in summary.features.items())
+        rows = (_cells(name, feature, result.rows) for name, feature in result.features.items())
         say_table(rows, header=("feature", "kind", "length", "missing"))
-    for note in summary.notes:
+    for note in result.notes:
         say()
         say(note)
     say()
-    if summary.schema:
+    if result.schema:
         say("schema = {")
-        for name, type_string in summary.schema.items():
+        for name, type_string in types.items():
             field = f'"{type_string}"'
-            if name in summary.defaults:
-                field = f"fl.Field({field}, default={summary.defaults[name]!r})"
+            if name in defaults:
+                field = f"fl.Field({field}, default={defaults[name]!r})"
             say(f"    {_literal(name)}: {field},")
         say("}")
-    say(summary.call)
+    say(result.call)
 
 
-def _facts(summary: Summary) -> list[tuple[str, str]]:
+def _overview(result: "fl.InspectResult") -> list[tuple[str, str]]:
     return [
-        ("format", f"{summary.format} ({summary.payload})" if summary.payload else summary.format),
-        ("files", f"{len(summary.files):,}"),
-        ("rows", f"{summary.rows:,}"),
-        ("size", decimal(summary.bytes)),
-        ("codec", ", ".join(summary.codecs)),
+        ("format", f"{result.format} ({result.payload})" if result.payload else result.format),
+        ("files", f"{len(result.files):,}"),
+        ("rows", f"{result.rows:,}"),
+        ("size", decimal(result.bytes)),
+        ("codec", ", ".join(result.codecs)),
     ]
 
 
-def _cells(name: str, feature: Feature, rows: int) -> tuple[str, ...]:
+def _cells(name: str, feature: "fl.FeatureInfo", rows: int) -> tuple[str, ...]:
     length = span(*feature.length)
     if feature.steps:
         length = f"{span(*feature.steps)} steps of {length}"

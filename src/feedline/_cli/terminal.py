@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.progress import DownloadColumn, MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from feedline.errors import printable
+import feedline as fl
+from feedline._cli.error_hints import WORDINGS
+from feedline.errors import printable, with_hints
 
 
 def say(line: str = "") -> None:
@@ -49,17 +49,16 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-@contextlib.contextmanager
-def progress(activity: str, total: int | None = None, *, in_bytes: bool = False) -> Iterator[Callable[[int], None]]:
-    """A function to call with each number of rows, or bytes, done. It moves a bar, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    columns = *Progress.get_default_columns(), DownloadColumn() if in_bytes else MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True, soft_wrap=True), transient=True) as bar:
-        task = bar.add_task(activity, total=total)
-        yield lambda done: bar.advance(task, done)
+def fault_line(fault: fl.Fault) -> str:
+    return with_hints(fault.cause, fault.hints, WORDINGS)
 
 
-def warn(message: str) -> None:
-    complain(f"warning: {message}")
+def fault_json(fault: fl.Fault) -> dict[str, Any]:
+    return fields(fault, "path problem record offset rows bytes") | {
+        "problem": with_hints(fault.problem, fault.hints, WORDINGS)
+    }
+
+
+def fields(result: object, names: str) -> dict[str, Any]:
+    """Scripts rely on the keys of `--json`, so each is named, and a result may gain others."""
+    return {name: getattr(result, name) for name in names.split()}

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import FeatureList
-
 _SHOWN_VALUES, _SHOWN_STEPS, _SHOWN_CHARACTERS, _SHOWN_BYTES = 8, 3, 60, 16
 
 
@@ -23,7 +21,8 @@ def _as_text(value: bytes) -> str | bytes:
 
 def brief(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
-        most, noun = (_SHOWN_STEPS, "steps") if isinstance(value, FeatureList) else (_SHOWN_VALUES, "values")
+        has_steps = isinstance(value, list) and all(isinstance(step, np.ndarray) for step in value)
+        most, noun = (_SHOWN_STEPS, "steps") if has_steps else (_SHOWN_VALUES, "values")
         shown = ", ".join(map(brief, value[:most]))
         return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
     if isinstance(value, bytes | str):
@@ -44,12 +43,7 @@ def plain(value: Any) -> Any:
         text = _as_text(value)
         return text if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}
     if isinstance(value, float | np.floating):
-        number = shortest_float(value)
+        number = float(str(value))  # So that a float32's 0.1 is not 0.10000000149011612.
         return number if math.isfinite(number) else json.dumps(number)
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, int | str | None) else str(value)
-
-
-def shortest_float(value: float | np.floating[Any]) -> float:
-    """Going through str keeps a float32's 0.1 from becoming 0.10000000149011612."""
-    return float(str(value))

@@ -15,7 +15,7 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
-from feedline._preview.pictures import ImageColumns, image_column
+from feedline._preview.image_columns import ImageColumns, image_column
 from feedline._preview.sheet import Painter, Tile, encoded
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
@@ -38,8 +38,8 @@ def preview(plan: n.Node, epoch: int, title: str, classes: tuple[str, ...]) -> s
             return None
         rows = _first_rows(plan, epoch)
         if (column := image_column(rows)) is not None:
-            layout, painter = ImageColumns(column, classes=classes), Painter(_SIZE)
-            figures = "".join(_figure(painter.tile(row, layout)) for row in rows)
+            columns, painter = ImageColumns(column, classes=classes), Painter(_SIZE)
+            figures = "".join(_figure(painter.tile(row, columns)) for row in rows)
             return f'<pre>{html.escape(title)}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
     return None
 
@@ -52,7 +52,7 @@ def _figure(tile: Tile) -> str:
     source = f"data:image/png;base64,{base64.b64encode(encoded(tile.image)).decode()}"
     return (
         f'<figure style="margin:4px;width:{_SIZE}px;overflow-wrap:anywhere">'
-        f'<img src="{source}" alt="{html.escape(tile.problem or "")}">'
+        f'<img src="{source}" alt="{html.escape(tile.error.cause if tile.error else "")}">'
         f"<figcaption>{html.escape(tile.caption)}</figcaption></figure>"
     )
 
@@ -62,15 +62,15 @@ def _first_rows(plan: n.Node, epoch: int) -> list[Row]:
         plan = plan.input
     plan = _lightened(plan, order_matters=False)
     plan = n.Take(n.Unbatch(plan) if properties.batched(plan) else plan, _SHOWN)
-    losses, rows = SkippedRows(), list[Row]()
-    with contextlib.suppress(FeedlineError), short_run(losses, epoch) as context:
-        for block in losses.good_blocks(open_stream(prepare(plan), context, None)):
+    skipped, rows = SkippedRows(), list[Row]()
+    with contextlib.suppress(FeedlineError), short_run(skipped, epoch) as context:
+        for block in skipped.good_blocks(open_stream(prepare(plan), context, None)):
             rows += block.copy().rows()
     return rows
 
 
 def _lightened(node: n.Node, order_matters: bool) -> n.Node:
-    """A plan for some of the same rows. `order_matters` if a later stage chooses or pairs rows by their places."""
+    """A plan for some of the same rows. `order_matters` if a later stage chooses or pairs rows by their positions."""
     if isinstance(node, n.Read):
         # With no sequential form, even the first row needs the index.
         if not node.source.repeatable or (not node.source.parts and _is_large(node)):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw, ImageFont
 
 from feedline._columns.block import Row
-from feedline._preview.pictures import Box, ImageColumns, boxes_of
+from feedline._preview.image_columns import Box, ImageColumns, boxes_of
 from feedline.errors import FeedlineError, printable
 
 _PAPER, _INK, _BACKDROP, _ALARM = "white", "black", "#e8e8e8", "#c00000"
@@ -25,8 +25,8 @@ _GAP, _FONT_SIZE, _LINE = 8, 13, 18
 class Tile:
     image: Image.Image
     caption: str
-    problem: str | None
-    """Why the row has no picture, if so."""
+    error: FeedlineError | None
+    """Why the row has no image, if so."""
 
 
 class Painter:
@@ -40,16 +40,17 @@ class Painter:
             raise FeedlineError(f"{font} cannot be read as a font ({error})") from None
         self._glyph = functools.cache(lambda character: bytes(self._font.getmask(character)))
 
-    def tile(self, row: Row, layout: ImageColumns) -> Tile:
-        canvas, problem = Image.new("RGB", (self._size, self._size), _BACKDROP), None
+    def tile(self, row: Row, columns: ImageColumns) -> Tile:
+        canvas, failure = Image.new("RGB", (self._size, self._size), _BACKDROP), None
         try:
-            pixels = layout.pixels(row)
+            pixels = columns.pixels(row)
         except FeedlineError as error:
-            self._mark(canvas, problem := str(error))
+            failure = error.with_traceback(None)
+            self._draw_error(canvas, error.cause)
         else:
-            picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            self._place(canvas, picture, boxes_of(row))
-        return Tile(canvas, printable(layout.caption(row)), problem)
+            image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            self._draw_image(canvas, image, boxes_of(row))
+        return Tile(canvas, printable(columns.caption(row)), failure)
 
     def sheet(self, tiles: Sequence[Tile]) -> Image.Image:
         across = math.ceil(math.sqrt(len(tiles)))
@@ -62,12 +63,12 @@ class Painter:
             draw.text((left, top + self._size + 1), self._line(tile.caption), _INK, self._font)
         return sheet
 
-    def _place(self, canvas: Image.Image, picture: Image.Image, boxes: Sequence[Box]) -> None:
-        scale = self._size / max(picture.size)
-        size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
+    def _draw_image(self, canvas: Image.Image, image: Image.Image, boxes: Sequence[Box]) -> None:
+        scale = self._size / max(image.size)
+        size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
         corner = (self._size - size[0]) // 2, (self._size - size[1]) // 2
         # Enlarged pixels stay square, so that the sheet shows what is there.
-        shown = picture.resize(size, Image.Resampling.NEAREST if scale > 2 else Image.Resampling.LANCZOS)
+        shown = image.resize(size, Image.Resampling.NEAREST if scale > 2 else Image.Resampling.LANCZOS)
         canvas.paste(shown, corner, shown if shown.mode.endswith("A") else None)
 
         draw = ImageDraw.Draw(canvas)
@@ -86,7 +87,7 @@ class Painter:
                 draw.rectangle((left, top, left + length, top + _LINE - 2), colour)
                 draw.text((left + 2, top), text, _INK, self._font)
 
-    def _mark(self, canvas: Image.Image, problem: str) -> None:
+    def _draw_error(self, canvas: Image.Image, problem: str) -> None:
         draw = ImageDraw.Draw(canvas)
         draw.rectangle((0, 0, self._size - 1, self._size - 1), outline=_ALARM, width=3)
         for number, line in enumerate(["Cannot be shown:", *textwrap.wrap(printable(problem), self._size // 8)]):

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._cli.values import shortest_float
 from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
 
 _MOST_CLASSES, _LONGEST_CLASS = 10_000, 200
 _MOST_LENGTHS, _BINS = 4096, 10
 
 
-class Lengths:
+class LengthHistogram:
     """Exact counts until too many lengths differ, and from then on counts of ever wider ranges."""
 
     def __init__(self) -> None:
@@ -44,12 +43,12 @@ class Lengths:
         counts = [0] * ((last - first) // width + 1)
         for key, count in self._counts.items():
             counts[(key - first) // width] += count
-        edges = [self._least, *((first + width * place) << shift for place in range(1, len(counts))), self._most + 1]
+        edges = [self._least, *((first + width * number) << shift for number in range(1, len(counts))), self._most + 1]
         bins = [{"from": low, "to": high - 1, "count": n} for (low, high), n in zip(itertools.pairwise(edges), counts)]
         return {"min": self._least, "max": self._most, "mean": self._total / sum(counts), "histogram": bins}
 
 
-class Numbers:
+class Moments:
     """The range, mean and deviation of the finite values, and counts of the others."""
 
     def __init__(self) -> None:
@@ -85,7 +84,7 @@ class Numbers:
         return dict(zip(("min", "max", "mean", "std"), found)) | {"nan": self._nan, "infinite": self._infinite}
 
 
-class Classes:
+class ValueCounts:
     """How often each value occurs, until the column shows floats, long text or too many values."""
 
     def __init__(self) -> None:
@@ -98,8 +97,8 @@ class Classes:
         if self._counting:
             found, counts = _counted(values)
             known, earlier = self._integers.get(values.dtype, (found[:0], counts[:0]))
-            found, places = np.unique(np.concatenate([known, found]), return_inverse=True)
-            self._integers[values.dtype] = found, np.bincount(places, np.append(earlier, counts)).astype(np.int64)
+            found, inverse = np.unique(np.concatenate([known, found]), return_inverse=True)
+            self._integers[values.dtype] = found, np.bincount(inverse, np.append(earlier, counts)).astype(np.int64)
             self.require(len(found) <= _MOST_CLASSES)
 
     def add_texts(self, values: list[Any]) -> None:
@@ -119,12 +118,12 @@ class Classes:
         return [{"value": value, "count": count} for value, count in ranked] or None
 
 
-class Tally:
+class ColumnAccumulator:
     def __init__(self) -> None:
         self.present = 0
         self.kinds: set[str] = set()
-        self.numbers, self.lengths, self.text_lengths = Numbers(), Lengths(), Lengths()
-        self.classes = Classes()
+        self.numbers, self.lengths, self.text_lengths = Moments(), LengthHistogram(), LengthHistogram()
+        self.classes = ValueCounts()
 
     def add(self, column: Column) -> None:
         if isinstance(column, Ragged):
@@ -132,9 +131,9 @@ class Tally:
         elif not is_object_column(column) or set(map(type, column)) <= {bytes, str}:
             self._add_rows(np.full(len(column), column[:1].size), [column])
         else:
-            self._add_loose([value for value in column if value is not ABSENT and value is not None])
+            self._add_object_column([value for value in column if value is not ABSENT and value is not None])
 
-    def _add_loose(self, rows: list[Any]) -> None:
+    def _add_object_column(self, rows: list[Any]) -> None:
         """The length of a feature list is its number of steps."""
         lengths = [len(row) if isinstance(row, list) else getattr(row, "size", 1) for row in rows]
         arrays: defaultdict[object, list[Array]] = defaultdict(list)
@@ -186,4 +185,5 @@ def _counted(values: Array) -> tuple[Array, Array]:
 
 
 def _number(value: Any) -> float:
-    return shortest_float(value) if isinstance(value, np.floating) else int(value)
+    """Going through str keeps a float32's 0.1 from becoming 0.10000000149011612."""
+    return float(str(value)) if isinstance(value, np.floating) else int(value)

@@ -1,39 +1,35 @@
-"""What the columns of a dataset hold, found by reading every row."""
+"""What the columns of a dataset hold, and their types, found a block at a time."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from feedline._api.dataset import Dataset
 from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
-from feedline._columns.nested import TypeSurvey, holds_objects
+from feedline._columns.nested import TypeSurvey, common_number, holds_objects
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
-from feedline._plan.passes import prepare
-from feedline._plan.schemas import static_schema
-from feedline._runtime.compiler import open_stream
-from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.stream import LOOKAHEAD
 from feedline.errors import SchemaError, cause_and_hints
 
-Span = tuple[int, int]
+Bounds = tuple[int, int]
+"""The least and the most."""
 
 
 @dataclass
-class Found:
+class ColumnProfile:
     """One column. For a feature list, `length` is that of its steps."""
 
     kinds: set[str] = dataclasses.field(default_factory=set)
     shapes: dict[int, Shape] = dataclasses.field(default_factory=dict)
     """For each number of axes that occurs, the shape, with None where it varies."""
-    length: Span | None = None
-    steps: Span | None = None
+    length: Bounds | None = None
+    steps: Bounds | None = None
     present: int = 0
     empty: int = 0
     """The rows with an empty array, whose type and axes are often an accident."""
@@ -41,11 +37,11 @@ class Found:
     """The type, should no row have a value."""
     survey: TypeSurvey = dataclasses.field(default_factory=TypeSurvey)
     nested: bool = False
-    """Whether some value is more than an array or a feature list, so that only the survey can tell the type."""
+    """Whether some value is more than an array or a feature list, so that only `survey` can tell the type."""
 
     @classmethod
-    def of(cls, field: Field, rows: int) -> Found:
-        """A column that a schema has already fitted."""
+    def of(cls, field: Field, rows: int) -> ColumnProfile:
+        """A column that is read under a schema."""
         length = (1, 1) if set(field.shape) <= {1} else None
         return cls({field.type}, {len(field.shape): field.shape}, length, present=rows, fallback=field)
 
@@ -119,8 +115,7 @@ class Found:
             self.kinds.add(values.dtype.name)
 
     def _add_shape(self, shape: Sequence[int], dtype: np.dtype[Any], rows: int) -> None:
-        size = int(np.prod(shape)) if shape else 1
-        self.length = _widened(self.length, size)
+        self.length = _widened(self.length, math.prod(shape))
         if shape and not shape[0]:
             self.empty += rows
             if not self.fallback.nested:
@@ -134,40 +129,25 @@ class Found:
             self.shapes[len(shape)] = tuple(one if one == other else None for one, other in zip(known, shape))
 
 
-def _widened(span: Span | None, number: int) -> Span:
-    return (min(span[0], number), max(span[1], number)) if span else (number, number)
+def _widened(bounds: Bounds | None, number: int) -> Bounds:
+    return (min(bounds[0], number), max(bounds[1], number)) if bounds else (number, number)
 
 
 def _common_type(kinds: set[str]) -> str | None:
     if kinds <= set(TEXT_TYPES):
         return min(kinds)
-    if not kinds <= set(NUMBER_TYPES) or ("bool" in kinds and len(kinds) > 1):
-        return None
-    common = np.result_type(*kinds).name
+    common = common_number(kinds) if kinds <= set(NUMBER_TYPES) else None
     return common if common in kinds else None
 
 
 @dataclass
-class Census:
+class DatasetProfile:
     rows: int
-    columns: dict[str, Found]
+    columns: dict[str, ColumnProfile]
 
-
-def every_block(dataset: Dataset) -> Generator[Block, None, None]:
-    """One pass, with each fault in its place rather than raised."""
-    with short_run(SkippedRows(), 0, LOOKAHEAD) as context:
-        yield from open_stream(prepare(dataset._plan), context, None)
-
-
-def take_census(dataset: Dataset, advance: Callable[[int], None] = lambda rows: None) -> Census:
-    plan, losses = prepare(dataset._plan), SkippedRows()
-    census = Census(0, {name: Found(fallback=field) for name, field in (static_schema(plan) or {}).items()})
-    with contextlib.closing(every_block(dataset)) as blocks:
-        for block in losses.good_blocks(blocks):
-            census.rows += len(block)
-            for name, column in block.columns.items():
-                if name not in census.columns:
-                    census.columns[name] = Found()
-                census.columns[name].add(column)
-            advance(len(block))
-    return census
+    def add(self, block: Block) -> None:
+        self.rows += len(block)
+        for name, column in block.columns.items():
+            if name not in self.columns:
+                self.columns[name] = ColumnProfile()
+            self.columns[name].add(column)

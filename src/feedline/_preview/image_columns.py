@@ -12,8 +12,8 @@ import numpy as np
 
 from feedline._columns.block import Row
 from feedline._columns.column import Array
-from feedline._preview.wording import CLASS_NAME
-from feedline.errors import FeedlineError, SchemaError
+from feedline._protocols.classification_formats import CLASS_NAME
+from feedline.errors import FeedlineError, Hint, SchemaError
 from feedline.image import _codec
 
 # These match names in which `_plain` has made every separator "_", as MindRecord's rules for names do.
@@ -22,6 +22,7 @@ _LABEL_NAMES = ("labels?", "image_class_label", "fine_label", "class|category|ta
 _CLASS_NAMES = (CLASS_NAME, "image_class_text", "label_(name|text)")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CHANNELS, _LEAST_SIDE = (1, 3, 4), 8
+_GIVE_SHAPE = Hint("pass it with shape=", "image_shape")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Box:
 
 @dataclass(frozen=True)
 class ImageColumns:
-    """Where rows keep their pictures."""
+    """Where rows keep their images."""
 
     image: str
     label: str | None = None
@@ -57,7 +58,7 @@ class ImageColumns:
         if value.ndim == 1:
             shape = self.shape or _stated_shape(row, value.size) or _square_shape(value.size)
             if not shape or math.prod(shape) != value.size:
-                raise SchemaError(f"the shape of these {value.size} values is unknown; pass it with --shape")
+                raise SchemaError(f"the shape of these {value.size} values is unknown", _GIVE_SHAPE)
             value = value.reshape(shape)
         return _as_bytes(_channels_last(value))
 
@@ -71,7 +72,7 @@ class ImageColumns:
 
 def image_column(rows: Sequence[Row]) -> str | None:
     """The column that is most plainly images, by its content and then by its name."""
-    scores = {(_likeness(name, row), -place): name for row in rows for place, name in enumerate(row)}
+    scores = {(_likeness(name, row), -number): name for row in rows for number, name in enumerate(row)}
     return scores[best] if scores and (best := max(scores))[0] else None
 
 
@@ -144,14 +145,14 @@ def _stated_shape(row: Row, size: int) -> tuple[int, ...] | None:
     height, width = (_single(_find(row, f"(image_)?{side}")) for side in ("height", "width"))
     if not all(isinstance(side, int | np.integer) and side > 0 for side in (height, width)):
         return None
-    return _fitting(((int(height), int(width), channels) for channels in _CHANNELS), size)
+    return _first_of_size(((int(height), int(width), channels) for channels in _CHANNELS), size)
 
 
 def _square_shape(size: int) -> tuple[int, ...] | None:
-    return _fitting(((math.isqrt(size // channels),) * 2 + (channels,) for channels in (1, 3)), size)
+    return _first_of_size(((math.isqrt(size // channels),) * 2 + (channels,) for channels in (1, 3)), size)
 
 
-def _fitting(shapes: Iterable[tuple[int, ...]], size: int) -> tuple[int, ...] | None:
+def _first_of_size(shapes: Iterable[tuple[int, ...]], size: int) -> tuple[int, ...] | None:
     return next((shape for shape in shapes if math.prod(shape) == size), None)
 
 

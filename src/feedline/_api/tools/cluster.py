@@ -1,4 +1,4 @@
-"""Running a command's work as Ray tasks. Ray places them, and runs again those whose worker or node is lost."""
+"""Running work as Ray tasks. Ray places them, and runs again those whose worker or node is lost."""
 
 from __future__ import annotations
 
@@ -6,20 +6,13 @@ import contextlib
 import logging
 import os
 import socket
-import sys
 import urllib.parse
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any, TypeVar
-
-from typer import Option
+from typing import Any, TypeVar
 
 from feedline._extras import require
 from feedline.errors import FeedlineError, FeedlineWarning
-
-RayAddress = Annotated[
-    str | None, Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
-]
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -29,24 +22,23 @@ _SECONDS_TO_CONNECT = _SECONDS_TO_STOP = 10
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
-    require("ray", "--ray")
+    """A process that has already joined a cluster stays with that one, and is left connected."""
+    require("ray", "running on a cluster")
     import ray
 
-    try:
-        if address not in ("auto", "local"):
-            _knock(address)
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise FeedlineError(f"--ray {address}: cannot join a Ray cluster there: {_last_line(error)}") from None
-    try:
-        # Ray prints its notices, such as that of a lost worker, where they would spoil --json.
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        ray.shutdown()
+    with contextlib.ExitStack() as cleanup:
+        try:
+            if address not in ("auto", "local"):
+                _probe(address)
+            if not ray.is_initialized():
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+                cleanup.callback(ray.shutdown)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise FeedlineError(f"cannot join a Ray cluster at {address}: {_last_line(error)}") from None
+        yield
 
 
-def _knock(address: str) -> None:
+def _probe(address: str) -> None:
     """Ray itself goes on trying a dead address for minutes."""
     head = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
     if not head.hostname or not head.port:
@@ -80,9 +72,11 @@ def run_tasks(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
 
 
 def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, list[Any]]:
-    # Ray gives a task one core, and this worker serves no other job.
-    os.environ.setdefault("FEEDLINE_THREADS", "1")
-    with warnings.catch_warnings(record=True) as caught:
+    # Ray gives a task one core. The worker may go on to the user's own tasks.
+    with contextlib.ExitStack() as cleanup, warnings.catch_warnings(record=True) as caught:
+        if "FEEDLINE_THREADS" not in os.environ:
+            os.environ["FEEDLINE_THREADS"] = "1"
+            cleanup.callback(os.environ.pop, "FEEDLINE_THREADS")
         return function(item), [each.message for each in caught if each.category is FeedlineWarning]
 
 

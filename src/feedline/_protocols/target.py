@@ -1,0 +1,95 @@
+"""How `convert` writes a format, and what the format can hold."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from feedline._columns.column import ABSENT
+from feedline._columns.schema import Schema
+from feedline._columns.schema_inference import ColumnProfile
+from feedline._io.files import kind_of
+from feedline._io.transaction import Transaction
+from feedline.errors import FeedlineError, FeedlineWarning
+
+_SHARD_NUMBER = r"-\d{5,}-of-\d{5,}"
+
+
+@dataclass
+class Target(abc.ABC):
+    """Files to be written. As it stands, it describes a format that holds any row."""
+
+    path: str
+    shards: int
+    compression: str | None
+    overwrite: bool
+    payload: str | None
+    escape_formulas: bool
+    page_size: int | None
+
+    codecs: ClassVar[tuple[str, ...]] = ("none", "gzip")
+    """The first is the default."""
+    arguments: ClassVar[tuple[str, ...]] = ()
+    """Which of `payload` and `page_size` apply."""
+    missing_value: ClassVar[Any] = ABSENT
+    """What the sink takes for a missing value. None if the format has no such thing."""
+
+    @abc.abstractmethod
+    def open(self, schema: Schema) -> Any: ...
+
+    def stage(self) -> tuple[list[str], Transaction]:
+        """The shards' names, and the sink's own transaction, still empty, for shards that are written elsewhere."""
+        sink = self.open({})
+        sink.discard()
+        return sink.paths, sink.transaction
+
+    def merge(self, shards: list[str]) -> list[str]:
+        """Make one dataset of shards that were each written alone. Gives a file for each target of `stage`."""
+        return shards
+
+    def replaces(self, name: str) -> bool:
+        """Whether a file of that name, in the same folder, counts as part of the target."""
+        return os.path.basename(self.path) in (name, re.sub(_SHARD_NUMBER, "", name))
+
+    def legal_name(self, name: str) -> str:
+        """The nearest name that a column may have."""
+        return name
+
+    def holds(self, column: ColumnProfile) -> bool:
+        return True
+
+    def needs_one_type(self, column: ColumnProfile) -> bool:
+        return False
+
+    def warning(self, name: str, column: ColumnProfile, lacking: str | None) -> FeedlineWarning | None:
+        """What the column loses. `lacking` tells which rows have no value, if any."""
+        return None
+
+    def sink_options(self) -> dict[str, Any]:
+        codec = self.compression or self.codecs[0]
+        return {"shards": self.shards, "overwrite": self.overwrite, "compression": None if codec == "none" else codec}
+
+
+def refuse_sources(targets: Iterable[str], sources: Iterable[str]) -> None:
+    """Raises if writing a target would replace a source, under whatever name."""
+    existing = {_identity(target): target for target in targets if is_file(target)}
+    for source in sources if existing else ():
+        if target := existing.get(_identity(source)):
+            raise FeedlineError(f"{target} is a source, and a source is never changed", "choose another name")
+
+
+def is_file(path: str) -> bool:
+    """False too where a store does not let one look."""
+    with contextlib.suppress(FeedlineError, OSError):
+        return kind_of(path) == "file"
+    return False
+
+
+def _identity(path: str) -> object:
+    """What is the same for every name of one file."""
+    return (status.st_dev, status.st_ino) if os.path.exists(path) and (status := os.stat(path)) else path
