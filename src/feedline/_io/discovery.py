@@ -53,6 +53,11 @@ def whole_sets(found: Sequence[Found]) -> tuple[str, ...]:
 
 def discover(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> list[Found]:
     """What each entry gives, as for `find_files`, whether or not the sets of shards are whole."""
+    return [found for name in entries_of(files) for found in _with_braces(name, records, suffixes)]
+
+
+def entries_of(files: Files) -> list[str]:
+    """The paths, folders and patterns in a `files` argument."""
     several = isinstance(files, Iterable) and not isinstance(files, str | bytes | os.PathLike)
     entries: list[Any] = list(files) if several else [files]  # type: ignore[arg-type]
     for entry in entries:
@@ -62,8 +67,7 @@ def discover(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> li
         raise NoFilesError("the list of files is empty")
     names = list(map(os.fsdecode, entries))
     # A set's order differs from run to run.
-    ordered = sorted(names) if isinstance(files, set | frozenset) else names
-    return [found for name in ordered for found in _with_braces(name, records, suffixes)]
+    return sorted(names) if isinstance(files, set | frozenset) else names
 
 
 def _with_braces(name: str, records: bool, suffixes: Sequence[str]) -> list[Found]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from collections.abc import Callable
@@ -130,5 +131,6 @@ class CsvSink(ShardedSink[_Cells]):
     def _finish(self) -> None:
         self._deflater.finish()
         if self._escaped and self._shard == len(self.paths) - 1:
-            message = f"{self.paths[0]}: text that a spreadsheet would run as a formula was given a leading apostrophe"
+            name = os.path.basename(self.paths[0])  # On a cluster, its folder is a temporary one.
+            message = f"{name}: text that a spreadsheet would run as a formula was given a leading apostrophe"
             warnings.warn(FeedlineWarning(message, Hint("", "csv_formulas")), stacklevel=1)

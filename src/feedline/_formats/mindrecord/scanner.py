@@ -40,9 +40,15 @@ class Damage(NamedTuple):
     record: int
     end: int
     offset: int
-    problem: str
+    cause: str
     rows: int | None
     """None where the header, which counts them, is lost too."""
+    in_page: bool = False
+
+    @property
+    def problem(self) -> str:
+        lost = f"; records {self.record} to {self.end - 1} cannot be read"
+        return self.cause + lost * (self.in_page and self.end - self.record > 1)
 
 
 def scan_group(
@@ -69,8 +75,7 @@ def scan_group(
         record += rows
         if rows < wanted:
             record, walker = max(record, first), walkers[shortest]
-            lost = f"; records {record} to {group.end_row - 1} cannot be read" * (group.end_row - record > 1)
-            yield Damage(record, group.end_row, walker.offset, walker.problem() + lost, group.end_row - record)
+            yield Damage(record, group.end_row, walker.offset, walker.problem(), group.end_row - record, in_page=True)
             return
 
 

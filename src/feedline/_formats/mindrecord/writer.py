@@ -132,8 +132,8 @@ class MindRecordSink:
             self.discard()
         if header.header_size != asked:
             warnings.warn(
-                f"the page table of {self.paths[0]} outgrew its header, so header_size became {header.header_size}. "
-                "MindSpore reads files together only if their sizes agree",
+                f"the page table of {os.path.basename(self.paths[0])} outgrew its header, so header_size became "
+                f"{header.header_size}. MindSpore reads files together only if their sizes agree",
                 FeedlineWarning,
                 stacklevel=2,
             )

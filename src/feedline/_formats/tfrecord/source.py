@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -154,7 +154,7 @@ class TFRecordSource(Source):
         corrupt = functools.partial(_corrupt, path, run)
         return load_records(self._decoder, run.data, run.starts, run.sizes, row_ids, corrupt)
 
-    def survey(self, limit: int | None = None) -> SchemaInference:
+    def survey(self, limit: int | None = None, advance: Callable[[int], None] = lambda rows: None) -> SchemaInference:
         """What the features of the first `limit` records, or of all, are like. Damage is raised or skipped."""
         survey = SchemaInference()
         left = 1 << 63 if limit is None else limit
@@ -169,6 +169,7 @@ class TFRecordSource(Source):
                     raise _corrupt(path, found, damaged[0], BAD_PAYLOAD)
                 rows = np.delete(np.arange(len(found.starts)), damaged)[:left]
                 survey.add(found.data, found.starts[rows], found.sizes[rows])
+                advance(len(rows))
                 if not (left := left - len(rows)):
                     break
         return survey
