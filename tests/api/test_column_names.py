@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from tests.cli.test_cli import outcome, output
+from tests.support.command import outcome, output
 
 ROWS = [{"label": 1, "ids": [1, 2]}] * 300 + [{"label": 2, "rare": 7}]
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from tests.cli.test_cli import outcome
 from tests.support import mindrecord_files
 from tests.support.capped import capped
+from tests.support.command import outcome
 from tests.support.example_messages import example, ints
 from tests.support.image_files import picture
 from tests.support.tfrecord_frames import checksum, framed, header, raw, records, saved
@@ -126,7 +126,7 @@ def test_a_bomb_of_empty_records(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:skipped")
 def test_endless_damage_is_counted_and_not_kept(tmp_path, monkeypatch):
-    for module in "_runtime.skipped_rows", "_cli.salvage":
+    for module in "_runtime.skipped_rows", "_protocols.recovery":
         monkeypatch.setattr(f"feedline.{module}.MOST_FAULTS_KEPT", 100)
     path = saved(tmp_path / "bad", gzip.compress((header(0) + checksum(b"x")) * 105 + framed([b"a"])))
     rows = iter(raw(path, on_corrupt="skip"))

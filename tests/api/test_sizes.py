@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from tests.cli.test_cli import outcome, run
 from tests.support import mindrecord_files
 from tests.support.capped import capped
+from tests.support.command import outcome, run
 from tests.support.example_messages import example, ints
 from tests.support.image_files import cifar, colour_images, digits, picture, write_mnist
 from tests.support.tfrecord_frames import flipped, framed, header, raw, records, saved

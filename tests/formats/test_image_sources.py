@@ -15,7 +15,7 @@ from feedline._formats.cifar.source import CifarSource
 from feedline._formats.folders.source import ImageFolders
 from feedline._formats.mnist.source import MnistSource
 from feedline._plan.nodes import Read
-from tests.cli.test_cli import outcome
+from tests.support.command import outcome
 from tests.support.image_files import SAMPLES, cifar, colour_images, digits, fill, idx, picture, write_mnist
 from tests.support.paths import ROOT
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from tests.cli.test_cli import outcome
+from tests.support.command import outcome
 from tests.support.example_messages import example, feature_lists, floats, ints, load, save, texts
 
 

@@ -14,8 +14,8 @@ import pytest
 
 import feedline as fl
 from feedline._cli import main
-from tests.cli.test_cli import COMMAND
 from tests.support import doc_samples, isolation
+from tests.support.command import COMMAND
 
 if importlib.util.find_spec("ray") is None:
     pytest.skip("Ray is not installed", allow_module_level=True)
@@ -121,8 +121,6 @@ def test_what_cannot_be_cut_is_refused(data):
 @pytest.fixture
 def run(cluster, monkeypatch, capsys):
     """The command in this process, on its connection: a new one would take seconds to start its own workers."""
-    monkeypatch.setattr("ray.init", lambda *_, **__: None)
-    monkeypatch.setattr("ray.shutdown", lambda: None)
 
     def command(*arguments):
         monkeypatch.setattr("sys.argv", ["feedline", *map(str, arguments)])
@@ -211,7 +209,7 @@ def test_verify_reports_as_it_does_here(run, cluster, data, tmp_path):
 
 def test_a_dead_address_is_an_error(run, data):
     done = run("verify", data / "plain-*", "--ray", "127.0.0.1:1")
-    assert done.returncode == 1 and "--ray 127.0.0.1:1: cannot join" in done.stderr
+    assert done.returncode == 1 and "cannot join a Ray cluster at 127.0.0.1:1" in done.stderr
 
 
 @doc_samples.each_sample("ray")

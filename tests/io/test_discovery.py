@@ -12,8 +12,8 @@ import pytest
 import feedline as fl
 from feedline.compat import tensorflow as tf
 from feedline.compat.mindspore import dataset as ds
-from tests.cli.test_cli import outcome
 from tests.formats.test_folders import fill, pairs
+from tests.support.command import outcome
 from tests.support.image_files import cifar, colour_images, picture
 
 FORMATS = ["tfrecord", "mindrecord", "parquet", "csv", "jsonl"]
@@ -245,7 +245,7 @@ def test_classes_can_be_given(read, suffix):
     for wrong in "0", {"0", "90", "270"}, {"0": 1}, [0, 90, 270], 3, ["0", "0", "90", "270"]:
         with pytest.raises((TypeError, ValueError), match="classes"):
             read("d", classes=wrong)
-    assert "--classes is only for" in outcome("head", "out.parquet", "--classes", "a")[2]
+    assert "leave out --classes" in outcome("head", "out.parquet", "--classes", "a")[2]
 
 
 @pytest.mark.parametrize(("read", "suffix"), [(fl.read_image_folder, "png"), (fl.read_text_folder, "txt")])

@@ -76,6 +76,7 @@ def _text(folder):
 
 FOR_PAGE = {
     "command.md": _command,
+    "file-tools.md": _command,
     "frameworks.md": digit_records,
     "image-decoding.md": photos,
     "image-steps.md": photos,
