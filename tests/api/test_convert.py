@@ -79,6 +79,18 @@ def test_feature_lists_reach_mindrecord_only_with_even_steps():
     assert "'frames' is a feature list" in refusal("uneven", "uneven.mindrecord")
 
 
+def test_mindrecord_gets_one_type_for_each_column():
+    with pytest.warns(fl.FeedlineWarning, match="an empty array"):
+        fl.convert(save("in", '{"x": 1, "v": [], "m": [[1, 2]]}\n{"x": 2.5, "v": [1]}\n'), "out.mr", fill_missing=True)
+    rows = [{name: value.tolist() for name, value in row.items()} for row in fl.read_mindrecord("out.mr")]
+    assert rows == [{"x": 1.0, "v": [], "m": [[1, 2]]}, {"x": 2.5, "v": [1], "m": []}]
+    assert "does not fit float64" in refusal(save("big", f'{{"x": {2**53 + 1}}}\n{{"x": 0.5}}\n'), "big.mr")
+    write("steps", [{"id": 1, "frames": [np.arange(2)]}, {"id": 2}], payload="sequence_example")
+    with pytest.warns(fl.FeedlineWarning, match="an empty array"):
+        fl.convert("steps", "steps.mr", fill_missing=True)
+    assert [row["frames"].shape for row in fl.read_mindrecord("steps.mr")] == [(1, 2), (0, 2)]
+
+
 def test_raw_payloads_go_through():
     fl.convert(write("in", [b"plain text", b"\xff"]), "same.tfrecord")
     fl.convert("in", "middle.parquet")
@@ -148,7 +160,7 @@ def test_json_numbers_take_one_type_only_if_no_value_changes():
     [
         ('{"x": 0.1}', "out.tfrecord", "loses precision"),
         ('{"x": [[1, 2], [3, 4]]}', "out.tfrecord", 'payload="sequence_example"'),
-        ('{"x": "=1+1"}', "out.csv", "leading apostrophe"),
+        ('{"x": "=1+1"}', "out.csv", "leading apostrophe.*escape_formulas=False"),
         ('{"x": "a", "y": 1}\n{"y": 2}', "out.csv", "default in schema="),
     ],
 )
@@ -252,7 +264,6 @@ def test_files_of_two_formats_are_refused():
 
 
 @pytest.mark.parametrize("sample", MANIFEST, ids=lambda sample: sample["file"])
-@pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 def test_files_that_other_programs_wrote_keep_their_values(sample):
     fl.convert(SAMPLES / sample["file"], "middle.parquet")
     fl.convert("middle.parquet", "out.tfrecord", payload=sample["payload"].replace("other", "raw"))

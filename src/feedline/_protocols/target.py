@@ -64,6 +64,7 @@ class Target(abc.ABC):
         return True
 
     def needs_one_type(self, column: ColumnProfile) -> bool:
+        """Whether the values must be cast first, as the sink takes its types from them."""
         return False
 
     def warning(self, name: str, column: ColumnProfile, lacking: str | None) -> FeedlineWarning | None:

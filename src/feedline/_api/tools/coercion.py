@@ -27,8 +27,7 @@ class Coercion:
     single: bool
     """Whether a list of one value becomes that value, and an empty one a missing value."""
     cast: bool
-    stack: bool
-    """Whether a feature list becomes one array."""
+    """Whether each value is given the field's type here, for a sink that takes types from the values."""
     missing_value: Any
 
     def apply(self, block: Block) -> Column:
@@ -41,7 +40,7 @@ class Coercion:
             dtype = (column.values if isinstance(column, Ragged) else column).dtype
             if not self.cast or (self.field and dtype == self.field.dtype and not dtype.hasobject):
                 return column
-        elif self.field and set(map(type, column)) == {{"bytes": bytes, "str": str}.get(self.field.type)}:
+        elif self.field and {kind.__name__ for kind in set(map(type, column))} == {self.field.type}:
             return column
         values: list[Any] = []
         try:
@@ -60,8 +59,7 @@ class Coercion:
         if not self.cast or self.field is None:
             return value
         if isinstance(value, FeatureList):
-            steps = FeatureList(_as_type(step, self.field) for step in value)
-            return steps if not self.stack else np.stack(steps) if steps else _empty_value(self.field)
+            return FeatureList(_as_type(step, self.field) for step in value)
         if isinstance(value, np.ndarray):
             return _as_type(value, self.field) if len(value) else _empty_value(self.field)
         if isinstance(value, np.generic):
@@ -79,11 +77,9 @@ def _as_type(values: Array, field: Field) -> Array:
 
 
 def _empty_value(field: Field) -> Any:
-    if field.nested and not field.shape:
-        return Field(field.type, {}).default
     if field.shape:
         return np.empty((0, *(axis or 0 for axis in field.shape[1:])), field.dtype)
-    return {"bytes": b"", "str": ""}[field.type] if field.dtype.hasobject else field.dtype.type(0)
+    return Field(field.type, {} if field.nested else "" if field.dtype.hasobject else 0).default
 
 
 def target_names(
@@ -119,20 +115,20 @@ def coerce(
         lacking = lacking if column.length == (1, 1) else "some of the rows"
     if not target.holds(column):
         raise _refusal(name, stored, title)
-    field, missing_value, stack = column.field, target.missing_value, target.missing_value is None
+    field, missing_value = column.field, target.missing_value
     warnings = [target.warning(name, column, None if fill else lacking)]
     if lacking and fill and field:
         if field.shape:
             field = Field(type_string(field.type, (None, *field.shape[1:])))
-        missing_value = FeatureList() if column.steps and not stack else _empty_value(field)
+        missing_value = FeatureList() if column.steps else _empty_value(field)
         shown = "an empty array" if field.shape else "empty text" if field.dtype.hasobject else str(missing_value)
-        warnings.append(FeedlineWarning(f"column {name!r} has no value in {lacking}, so they are filled with {shown}"))
+        warnings.append(FeedlineWarning(f"column {name!r} has no value in {lacking}, and is given {shown} there"))
     elif lacking and missing_value is None:
         hint = Hint(
             "pass fill_missing=True, give it a default in schema=, or leave it out with columns=", "needs_value"
         )
         raise SchemaError(f"column {name!r} has no value in {lacking}, and {title} needs one in each", hint)
-    coercion = Coercion(name, field, single, target.needs_one_type(column), stack, missing_value)
+    coercion = Coercion(name, field, single, target.needs_one_type(column), missing_value)
     return coercion, list(filter(None, warnings))
 
 

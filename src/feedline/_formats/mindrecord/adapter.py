@@ -53,9 +53,6 @@ class MindRecordTarget(Target):
             return False
         return not field.shape if field.type in TEXT_TYPES else has_storable_shape(field)
 
-    def needs_one_type(self, column: ColumnProfile) -> bool:
-        return True
-
 
 class MindRecordAdapter(RecordAdapter):
     title, suffixes, target = "MindRecord", (".mindrecord", ".mr"), MindRecordTarget
