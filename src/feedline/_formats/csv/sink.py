@@ -133,4 +133,7 @@ class CsvSink(ShardedSink[_Cells]):
         if self._escaped and self._shard == len(self.paths) - 1:
             name = os.path.basename(self.paths[0])  # On a cluster, its folder is a temporary one.
             message = f"{name}: text that a spreadsheet would run as a formula was given a leading apostrophe"
-            warnings.warn(FeedlineWarning(message, Hint("", "csv_formulas")), stacklevel=1)
+            warnings.warn(
+                FeedlineWarning(message, Hint("to keep it as it is, pass escape_formulas=False", "csv_formulas")),
+                stacklevel=1,
+            )
