@@ -107,7 +107,7 @@ class IndexResult(_Result):
 
 @dataclass(frozen=True, repr=False)
 class ConvertResult(_Result):
-    """What `convert` wrote."""
+    """The files that `convert` wrote, and their rows and columns."""
 
     format: str
     files: list[str]
