@@ -18,13 +18,14 @@ from feedline._api.tools.inputs import Input, check_seed, open_input
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import ConvertResult
 from feedline._api.tools.schemas import load_schema
+from feedline._arguments import whole
 from feedline._columns.block import Block
 from feedline._columns.schema import Schema, column_names, no_such_column, select_fields
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
 from feedline._extras import require
 from feedline._io.files import Files, PathLike, kind_of, names_in
 from feedline._io.transaction import scratch_folder, target_path
-from feedline._plan import arguments, properties
+from feedline._plan import properties
 from feedline._protocols.adapter import ReadOptions
 from feedline._protocols.recovery import Advance
 from feedline._protocols.target import Target, is_file, refuse_sources
@@ -66,7 +67,7 @@ def convert(
     as a task. `shards`, `compression`, `payload` and `page_size` are as for the writers, and `options` as for `read`.
     """
     check_seed(seed, shuffle)
-    path, shards, reading = target_path(path), arguments.whole("shards", shards, 1), ReadOptions(**options)
+    path, shards, reading = target_path(path), whole("shards", shards, 1), ReadOptions(**options)
     title, kind = _target_format(path, to)
     if payload and "payload" not in kind.arguments:
         raise InvalidValueError(

@@ -13,11 +13,12 @@ from feedline._api.dataset import Dataset
 from feedline._api.tools.detection import find_sound
 from feedline._api.tools.formats import Format
 from feedline._api.tools.progress import progress_bar
+from feedline._arguments import whole
 from feedline._columns.block import Block, Row
 from feedline._columns.schema import Schema
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
 from feedline._io.files import Files, file_version
-from feedline._plan import arguments, properties
+from feedline._plan import properties
 from feedline._plan.nodes import Node
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
@@ -41,7 +42,7 @@ def read(files: Files, *, limit: int | None = None, progress: bool = True, **opt
     """
     with progress_bar("Checking", shown=progress) as advance:
         source = open_input(files, ReadOptions(**options), advance)
-        return source.rows() if limit is None else source.first_rows(arguments.whole("limit", limit))
+        return source.rows() if limit is None else source.first_rows(whole("limit", limit))
 
 
 def open_input(files: Files, options: ReadOptions, advance: Advance) -> Input:
