@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
 from feedline._plan import nodes as n
-from feedline._plan.classes import classes_of
+from feedline._plan.schemas import classes_of
+from feedline._plan.seeds import Seed
 
 
 def _plans(caller: str, given: Sequence[Dataset | Iterable[Dataset]]) -> tuple[n.Node, ...]:
@@ -52,4 +53,4 @@ def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, see
     shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
     if len(shares) != len(plans) or not any(shares):
         raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
-    return _joined(n.Mix(plans, shares, n.Seed(arguments.seed(seed))))
+    return _joined(n.Mix(plans, shares, Seed(arguments.seed(seed))))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import _arguments as arguments
+from feedline._api.tf_data_hints import HintedType, check_takes_a_row, with_tf_data_hints
 from feedline._columns.batched import over_batches
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
@@ -19,23 +19,23 @@ from feedline._columns.counter_rng import derive
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
 from feedline._extras import require
-from feedline._interop.consumers import called_by
+from feedline._interop.map_style import Fetcher
 from feedline._io.files import PathLike, absolute
 from feedline._io.transaction import target_path
 from feedline._plan import nodes as n
 from feedline._plan import properties, splitting
-from feedline._plan.batch_axes import batch_axes
 from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
+from feedline._plan.node_cache import NodeCache
 from feedline._plan.passes import prepare
-from feedline._plan.schemas import static_schema
+from feedline._plan.schemas import batch_axes, static_schema, steps_on
+from feedline._plan.seeds import Draws, Seed
 from feedline._runtime import introspection
 from feedline._runtime.distributed.peers import call_origin, find_peers
 from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.operators.user_code import with_generator
 from feedline._runtime.profiling import profile
 from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.worker_seeds import reseed_functions
 from feedline._runtime.writing import write
 from feedline.errors import PlanError, SchemaError, printable
 
@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 _EVEN: tuple[n.Even, ...] = ("steps", "pad", "drop", "exact")
 
 
-class Dataset:
+@with_tf_data_hints
+class Dataset(metaclass=HintedType):
     """Rows, each a dict from column name to a NumPy array or scalar, bytes or str.
 
     Make one with a source such as `read_tfrecord`. Each method returns a new dataset and reads nothing. What a
@@ -62,7 +63,7 @@ class Dataset:
         static_schema(plan)
         self._plan = plan
         self._epochs = Epochs(plan)
-        self._fetches = self._worker_seed = 0
+        self._fetcher = Fetcher()
 
     # Reading
 
@@ -88,29 +89,14 @@ class Dataset:
     def __getitem__(self, index: int) -> Row:
         """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
         index = arguments.whole("a row's index (for a range, use skip and take)", index, None)
-        for_loader = "torch" in sys.modules and called_by("torch.utils.data._utils.fetch")
-        return introspection.row_at(self._plan, index, self._new_draws() if for_loader else 0)
+        return self._fetcher.row(self._plan, index)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
 
         Random steps draw anew in each call. Arrays of text come as lists, since PyTorch cannot collate them otherwise.
         """
-        rows = introspection.rows_at(
-            self._plan, [arguments.whole("a row's index", index, None) for index in indices], self._new_draws()
-        )
-        return [{name: _text_as_lists(value) for name, value in row.items()} for row in rows]
-
-    def _new_draws(self) -> int:
-        """An epoch for the random steps of one fetch. A map-style DataLoader does not say when its epochs begin."""
-        loading = sys.modules.get("torch.utils.data")
-        worker = loading and loading.get_worker_info()
-        seed = worker.seed if worker else 0
-        self._fetches += 1
-        if seed != self._worker_seed:
-            self._worker_seed = seed
-            reseed_functions(self._plan, seed)
-        return 0 if properties.chance_picks_rows(self._plan) else derive("fetch", seed, self._fetches)
+        return self._fetcher.rows(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
 
     # Row by row
 
@@ -123,7 +109,7 @@ class Dataset:
         with `processes=True` in that many processes (by default, one for each core).
         """
         workers = None if workers is None else arguments.whole("workers", workers, 1)
-        return Dataset(n.Map(self._plan, arguments.function("map", fn), workers, bool(processes)))
+        return Dataset(n.Map(self._plan, _row_function("map", fn), workers, bool(processes)))
 
     def random_map(
         self,
@@ -148,14 +134,14 @@ class Dataset:
 
         The result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
         """
-        return Dataset(n.Filter(self._plan, arguments.function("filter", fn)))
+        return Dataset(n.Filter(self._plan, _row_function("filter", fn)))
 
     def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
         """Replace each row by the rows that `fn(row)` returns or yields, in order.
 
         Resuming among them calls `fn` on that row again, so it must give the same rows. The result cannot seek.
         """
-        return Dataset(n.FlatMap(self._plan, arguments.function("flat_map", fn)))
+        return Dataset(n.FlatMap(self._plan, _row_function("flat_map", fn)))
 
     def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int | None = None) -> Dataset:
         """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
@@ -170,7 +156,7 @@ class Dataset:
             if isinstance(step, type) and issubclass(step, Step):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
-                step._check_after(properties.steps_on(plan, column))
+                step._check_after(steps_on(plan, column))
                 seeds, shown, draws = _seeding(plan, seed)
                 applied = over_batches(step, batch_axes(plan, column), last=number == len(steps))
                 plan = n.Transform(plan, column, applied, seeds, shown, draws if step._random else None)
@@ -205,8 +191,8 @@ class Dataset:
         buffer's or the window's rows again.
         """
         if buffer is None:
-            return Dataset(n.Shuffle(self._plan, n.Seed(arguments.seed(seed))))
-        return Dataset(n.BufferShuffle(self._plan, n.Seed(arguments.seed(seed)), arguments.whole("buffer", buffer, 1)))
+            return Dataset(n.Shuffle(self._plan, Seed(arguments.seed(seed))))
+        return Dataset(n.BufferShuffle(self._plan, Seed(arguments.seed(seed)), arguments.whole("buffer", buffer, 1)))
 
     def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
         """This rank's share: every `world`-th row, dealt before any of your functions sees it.
@@ -221,7 +207,8 @@ class Dataset:
         if world > 1 and any(seed.drawn for seed in properties.seeds(self._plan)):
             raise PlanError(
                 "a shuffle or mix before shard() has no seed, so each rank would draw its own order and their rows "
-                "would overlap. Give every rank the same seed, as in shuffle(seed=0)"
+                "would overlap",
+                "Give every rank the same seed, as in shuffle(seed=0)",
             )
         peers = None if group is None else find_peers(group)
         if peers is not None and (peers.rank, peers.world) != (rank, world):
@@ -337,7 +324,7 @@ class Dataset:
         """
         self._refuse_endless("cache")
         file = None if path is None else absolute(target_path(path))
-        return Dataset(n.Cache(self._plan, file, n.NodeCache(), self._plan, arguments.cache_key(key)))
+        return Dataset(n.Cache(self._plan, file, NodeCache(), self._plan, arguments.cache_key(key)))
 
     def prefetch(self, size: int = 2) -> Dataset:
         """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use.
@@ -348,7 +335,7 @@ class Dataset:
 
     def _refuse_endless(self, method: str) -> None:
         if properties.endless(self._plan):
-            raise PlanError(f"this dataset repeats for ever; put {method}() before repeat()")
+            raise PlanError("this dataset repeats for ever", f"put {method}() before repeat()")
 
     # Seeing inside
 
@@ -360,9 +347,7 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each label, for sources that have them, such as a folder of classes."""
-        found: set[tuple[str, ...]] = {getattr(source, "classes", ()) for source in properties.sources(self._plan)} - {
-            ()
-        }
+        found = {each for node in self._plan.walk() for each in node.classes({}).values()}
         longest = max(found, key=len, default=())
         if not found or any(each != longest[: len(each)] for each in found):
             raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
@@ -530,16 +515,14 @@ class Dataset:
         return write(self._plan, self._epochs.for_writing, sink)
 
 
-def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, n.Draws]:
+def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, Draws]:
     """Each random step of a pipeline has draws of its own, even with the same seed."""
     value = 0 if seed is None else arguments.whole("seed", seed, None)
-    return (derive("step", value, properties.random_steps(plan)),), value or None, n.Draws(seeded=seed is not None)
+    return (derive("step", value, properties.random_steps(plan)),), value or None, Draws(seeded=seed is not None)
 
 
-def _text_as_lists(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_text_as_lists, value))
-    return value.tolist() if isinstance(value, np.ndarray) and value.dtype.hasobject else value
+def _row_function(caller: str, fn: Any) -> Callable[..., Any]:
+    return check_takes_a_row(caller, arguments.function(caller, fn))
 
 
 def _on_column(column: str, function: Callable[[Any], Any]) -> Callable[[Row], Row]:

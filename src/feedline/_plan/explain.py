@@ -23,9 +23,9 @@ def call_text(node: n.Node) -> str:
     """One node, written like the call that made it."""
     if isinstance(node, n.Read):
         return printable(f"{node.source.name}({node.source.describe()})")
-    function = getattr(node, "function", None)
+    function = node.function if isinstance(node, n.Map | n.Filter | n.FlatMap | n.Pick) else None
     names = [] if function is None else [getattr(function, "__name__", type(function).__name__)]
-    shown = {name: getattr(node, name, None) for name in ("workers", "processes", "path")}
+    shown = {name: value for name, value in vars(node).items() if name in ("workers", "processes", "path")}
     return printable(key_text(node, (), names, **shown))
 
 
@@ -66,8 +66,10 @@ def _how(node: n.Node) -> str:
             return "on row numbers" if properties.seekable(node) else "reads the rows that it leaves out"
         case n.Map() if node.workers:
             return f"ahead of use, on {'processes' if node.processes else 'threads'}"
-        case n.Map() | n.Filter() | n.FlatMap():
+        case n.Map() | n.Filter(on_blocks=False) | n.FlatMap():
             return "a row at a time, on demand"
+        case n.Replay():
+            return "resumes by reading its input from the start"
         case n.Transform() | n.Compute():
             return "whole blocks, on all cores"
     return ""

@@ -2,7 +2,8 @@
 
 Format 1 (feedline 0.1.0) dealt rows where `shard` stood, or for `to_torch` beneath the last row-wise stages and
 batches. It did not even out steps, check a zip, salt draws or shuffle the parts of a split over several datasets,
-and a full shuffle was a permutation wherever its input could seek.
+and a full shuffle was a permutation wherever its input could seek. Many stages of the drop-in layers were one kind,
+"custom", whose state was the number of rows that it had given.
 """
 
 from __future__ import annotations
@@ -10,13 +11,18 @@ from __future__ import annotations
 import dataclasses
 import weakref
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from feedline._columns.block import Block
 from feedline._columns.counter_rng import derive
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
-from feedline._plan.distribution import Worker, refuse_other_rank
+from feedline._plan.evening import refuse_other_rank
+from feedline._plan.workers import Worker
 
 VERSION = 1
 KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}
@@ -39,7 +45,7 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
             return n.Zip(node.inputs)
         if isinstance(node, n.Shuffle) and node.over_combined:
             return node.input
-        return _shard(node.input, node) if isinstance(node, n.Distribute) else node
+        return _shard(node.input, node) if isinstance(node, n.Distribute) else _replayed_if_custom(node)
 
     plan = as_it_was(plan)
     return plan if worker is None or worker.alone else n.Shard(plan, worker.number, worker.count, "exact")
@@ -52,8 +58,62 @@ def _shard(node: n.Node, request: n.Distribute) -> n.Node:
     return n.Shard(node, request.rank, request.world, default if request.even == "steps" else request.even)
 
 
+class _Released(n.Replay):
+    """Runs a stage that was "custom"."""
+
+
+class _Custom(n.Unary):
+    """What the state calls such a stage. Its other inputs were not part of the plan."""
+
+    key = "custom"
+
+    def arguments(self) -> dict[str, object]:
+        return {"step": 1}
+
+
+class _Draws(n.Node):
+    """The input that a mix had, if it stopped at an empty dataset."""
+
+    key = "range"
+
+    def arguments(self) -> dict[str, object]:
+        return {"_stop": 2**63 - 1}
+
+
+def _replayed_if_custom(node: n.Node) -> n.Node:
+    match node:
+        case n.Window() | n.GroupBy() | n.Scan(name="scan" | "callbacks"):
+            return _Released(n.Scan(node, _renumbered, "renumbered"))
+        case n.Filter(on_blocks=True) | n.Mix(stop_on_empty=True) | n.Choose() | n.Flatten() | n.Deferred() | n.Scan():
+            return _Released(node)
+    return node.input if isinstance(node, n.Replay) else node
+
+
+def _renumbered(blocks: Any) -> Iterator[Block]:
+    """Stages that worked on single rows gave them new ids, and gave an error that is skipped after the next row."""
+    made, errors = 0, list[Block]()
+    for block in blocks:
+        if block.error is None:
+            block = Block(block.columns, make_row_ids(file_id("rows"), 0, np.arange(made, made := made + len(block))))
+            yield from filter(len, [block.slice(0, 1), *errors, block.slice(1, len(block))]) if errors else [block]
+            errors.clear()
+        elif len(block) and blocks.context.skips_errors:
+            errors.append(block)
+        else:
+            yield block
+    yield from errors
+
+
+def _as_saved(node: n.Node) -> n.Node:
+    if not isinstance(node, _Released):
+        return node
+    stage = node.input.input if isinstance(node.input, n.Scan) and node.input.name == "renumbered" else node.input
+    return _Custom(_Draws() if isinstance(stage, n.Mix) else stage.children[0])
+
+
 def header(plan: n.Node) -> dict[str, Any]:
     """All but the position, for a state that is saved while such an epoch is being finished."""
+    plan = plan.rewritten(_as_saved)
     seeds = [seed.value for seed in properties.seeds(plan) if seed.drawn]
     found = fingerprint.identity(fingerprint.stages(plan, ("rank", "world")), fingerprint.fingerprints(plan))
     return {"version": VERSION, **found, "ranks": properties.ranks(plan), "seeds": seeds}
@@ -61,6 +121,7 @@ def header(plan: n.Node) -> dict[str, Any]:
 
 def load(plan: n.Node, state: Mapping[str, Any]) -> None:
     """Check a state against a released plan, and take over its drawn seeds."""
+    plan = plan.rewritten(_as_saved)
     fingerprint.check_identity(state, fingerprint.stages(plan, ("rank", "world")), fingerprint.fingerprints(plan))
     if state["ranks"] != properties.ranks(plan) and state["position"] is not None:
         marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)

@@ -12,6 +12,8 @@ from feedline._plan.distribution import distribute
 from feedline._plan.salting import salt_draws
 from feedline._settings import settings
 
+_CHOOSES_ROWS = n.Shard | n.Skip | n.Take | n.Split | n.Shuffle | n.Pick
+
 
 def prepare(plan: n.Node) -> n.Node:
     """The plan that is run."""
@@ -62,9 +64,9 @@ def _place_shuffle(node: n.Node) -> n.Node:
     if not isinstance(node, n.Shuffle) or node.strategy is not None:
         return node
     below = node.input
-    if isinstance(below, n.OneToOne | n.Filter | n.SkipErrors) or (isinstance(below, n.Repeat) and not below.count):
+    if (below.stateless and below.row_by_row) or (isinstance(below, n.Repeat) and not below.count):
         return _swapped(node, _place_shuffle)
-    if isinstance(below, n.Mix | n.Interleave) and all(getattr(below, "weights", ())):
+    if isinstance(below, n.Interleave) or (isinstance(below, n.Mix) and all(below.weights) and not below.stop_on_empty):
         joined = n.Concat(below.inputs)
         if properties.seekable(joined):
             return node.with_children([joined])
@@ -73,9 +75,7 @@ def _place_shuffle(node: n.Node) -> n.Node:
 
 def _choose_rows_first(node: n.Node) -> n.Node:
     """Leave rows out before working on them. Random steps allow it, as their keys travel with the row."""
-    if isinstance(node, n.Shard | n.Skip | n.Take | n.Split | n.Shuffle | n.Pick) and isinstance(
-        node.input, n.OneToOne
-    ):
+    if isinstance(node, _CHOOSES_ROWS) and isinstance(node.input, n.OneToOne):
         return _swapped(node, _choose_rows_first)
     return node
 
@@ -98,9 +98,7 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
 def _fuse_steps(node: n.Node) -> n.Node:
     if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
         fused = below.step._fuse(node.step)
-        if fused is not None and (
-            below.by_content == node.by_content or not (below.step._random and node.step._random)
-        ):
+        if fused is not None and (below.by_content == node.by_content or not (below.random and node.random)):
             by_content = below.by_content or node.by_content
             return dataclasses.replace(below, step=fused, seeds=below.seeds + node.seeds, by_content=by_content)
     return node

@@ -1,61 +1,39 @@
-"""What can be told about a plan without reading rows."""
+"""What can be told about a whole plan without reading rows, from what its nodes state."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import UnionType
 from typing import TypeGuard
 
-from feedline._columns.step import Step
 from feedline._plan import nodes as n
+from feedline._plan.node_cache import NodeCache
+from feedline._plan.seeds import Seed
 from feedline._protocols.source import Source
 from feedline.errors import PlanError
 
 
 def endless(node: n.Node) -> bool:
     """Whether it repeats for ever, given any rows at all."""
-    match node:
-        case n.Repeat(count=None):
-            return True
-        case n.Take() | n.Repeat(count=0):
-            return False
-        case n.Zip():
-            return all(map(endless, node.inputs))
-        case n.Mix():
-            return any(endless(child) for child, weight in zip(node.inputs, node.weights) if weight)
-    return any(map(endless, node.children))
+    return node.endless([endless(child) for child in node.children])
 
 
 def seekable(node: n.Node) -> bool:
     """Whether its rows can be had by position, in any order."""
-    match node:
-        case n.Read():
-            return node.source.seekable
-        case n.Cache():
-            return True
-        case n.Filter() | n.FlatMap() | n.SkipErrors() | n.BufferShuffle() | n.Bucket() | n.Pack() | n.Unbatch():
-            return False
-        case n.Mix() | n.Custom() | n.Shuffle(strategy="window") | n.WorkerShard() | n.EvenSteps() | n.Exchange():
-            return False
-        case n.Resumed() | n.Undelivered() | n.Remainders():
-            return False
-        case n.Shuffle() | n.Interleave() | n.Concat() if endless(node):
-            return False
-    return all(map(seekable, node.children))
+    if isinstance(node, n.Cache):
+        return True
+    return node.seekable and (node.seeks_if_endless or not endless(node)) and all(map(seekable, node.children))
+
+
+def countable(node: n.Node) -> bool:
+    """Whether the number of its rows follows from its sources, with no user code run."""
+    return all(each.countable for each in node.walk())
 
 
 def on_demand(node: n.Node) -> bool:
     """Whether making its rows runs user code that must not run ahead of their use."""
-    match node:
-        case n.Read():
-            return node.source.runs_user_code
-        case n.Map(workers=None) | n.Filter() | n.FlatMap() | n.Custom():
-            return True
-        case n.Map() | n.Prefetch():
-            return False
-    return any(map(on_demand, node.children))
+    return not node.runs_ahead and (node.on_demand or any(map(on_demand, node.children)))
 
 
 def table_nodes(node: n.Node) -> Iterator[n.Node]:
@@ -67,38 +45,15 @@ def table_nodes(node: n.Node) -> Iterator[n.Node]:
 
 def chance_picks_rows(node: n.Node) -> bool:
     """Whether a random step may decide which rows there are, or their order."""
-    kinds = n.Filter | n.FlatMap | n.Bucket | n.Pack | n.Unbatch | n.Custom
-    return any(random_steps(each) for each in node.walk() if isinstance(each, kinds))
+    return any(random_steps(each.children[0]) for each in node.walk() if each.reads_values)
 
 
 def random_steps(node: n.Node) -> int:
-    return sum(map(_is_random_step, node.walk()))
-
-
-def _is_random_step(node: n.Node) -> bool:
-    if isinstance(node, n.Transform):
-        return node.step._random
-    return node.step.random if isinstance(node, n.Compute) else isinstance(node, n.RandomMap)
+    return sum(each.random for each in node.walk())
 
 
 def contains(node: n.Node, kinds: type | UnionType) -> bool:
     return any(isinstance(each, kinds) for each in node.walk())
-
-
-def countable(node: n.Node) -> bool:
-    """Whether the number of its rows follows from its sources, with no user code run."""
-    match node:
-        case n.Read():
-            return node.source.seekable or not node.source.runs_user_code
-        case n.Remainders(in_turn=False):
-            return False  # Each rank has others.
-        case n.Resumed():
-            return isinstance(node.input, n.EvenSteps)
-        case n.Unbatch(input=n.Batch(drop_remainder=False) as below):
-            return countable(below.input)
-        case n.Filter() | n.FlatMap() | n.SkipErrors() | n.Bucket() | n.Pack() | n.Unbatch() | n.Custom():
-            return False
-    return all(map(countable, node.children))
 
 
 def requests(node: n.Node) -> list[n.Distribute]:
@@ -133,6 +88,14 @@ def beneath(node: n.Node, kinds: type | UnionType) -> n.Node:
     return beneath(node.children[0], kinds) if isinstance(node, kinds) else node
 
 
+def replacing_beneath(node: n.Node, kinds: type | UnionType) -> tuple[n.Node, Callable[[n.Node], n.Node]]:
+    """The node `beneath` these kinds, and a function that puts another in its place."""
+    if not isinstance(node, kinds):
+        return node, lambda other: other
+    inner, rebuild = replacing_beneath(node.children[0], kinds)
+    return inner, lambda other: node.with_children([rebuild(other)])
+
+
 def cutting_site(node: n.Batch) -> n.Shard | None:
     """The shard that may cut this stage's last batch in two."""
     site = beneath(node.input, n.OneToOne | n.Epoch)
@@ -142,8 +105,8 @@ def cutting_site(node: n.Batch) -> n.Shard | None:
 def with_fresh_cache(node: n.Node) -> n.Node:
     """The stage for another rank's rows, which must not be given what this rank's has kept."""
     if isinstance(node, n.Cache):
-        return dataclasses.replace(node, kept=n.NodeCache(), path=None)
-    return dataclasses.replace(node, kept=n.NodeCache()) if isinstance(node, n.Split) else node
+        return dataclasses.replace(node, kept=NodeCache(), path=None)
+    return dataclasses.replace(node, kept=NodeCache()) if isinstance(node, n.Split) else node
 
 
 def latest_shuffle(node: n.Node) -> n.Shuffle | n.BufferShuffle | None:
@@ -153,22 +116,17 @@ def latest_shuffle(node: n.Node) -> n.Shuffle | n.BufferShuffle | None:
     if isinstance(node, n.Combined):
         found = [node] if isinstance(node, n.Mix) else filter(None, map(latest_shuffle, node.inputs))
         return next((n.Shuffle(node, each.seed, over_combined=True) for each in found), None)
-    return latest_shuffle(node.input) if isinstance(node, n.Unary) and not isinstance(node, n.Epoch | n.Cache) else None
+    return latest_shuffle(node.input) if isinstance(node, n.Unary) and not node.fixes_order else None
 
 
 def reordered(node: n.Node) -> bool:
     """Whether its rows come in another order in each epoch."""
-    if isinstance(node, n.Epoch | n.Cache | n.Split):
-        return False
-    changes = isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and not node.seed.every_epoch
-    return changes or isinstance(node, n.Pick) or any(map(reordered, node.children))
+    return not node.fixes_order and (node.reorders or any(map(reordered, node.children)))
 
 
 def batched(node: n.Node) -> bool:
     """Whether its rows are batches."""
-    if isinstance(node, n.Batch | n.Bucket):
-        return True
-    return not isinstance(node, n.Read | n.Unbatch | n.FlatMap | n.Pack) and all(map(batched, node.children))
+    return all(map(batched, node.children)) if node.batches is None else node.batches
 
 
 def sources(node: n.Node) -> list[Source]:
@@ -180,45 +138,8 @@ def repeatable(node: n.Node) -> bool:
     return all(source.repeatable for source in sources(node))
 
 
-def steps_on(node: n.Node, column: str) -> Iterator[Step]:
-    """The steps that have made a column what it is, as far back as any user code."""
-    if isinstance(node, n.Map | n.FlatMap | n.Compute | n.Custom):
-        return
-    if isinstance(node, n.Rename):
-        column = next((old for old, new in node.names.items() if new == column), column)
-    if isinstance(node, n.Transform) and node.column == column:
-        yield node.step
-    for child in node.children:
-        yield from steps_on(child, column)
-
-
-def seeds(node: n.Node) -> list[n.Seed]:
-    return [each.seed for each in node.walk() if isinstance(each, n.Shuffle | n.BufferShuffle | n.Mix)]
-
-
-def split_bounds(node: n.Split, total: int) -> tuple[int, int]:
-    """Where the part starts and stops, among `total` rows."""
-    if isinstance(node.sizes[0], float):
-        # Rounding the running total, not each part, leaves no row out.
-        edges = [round(math.fsum(node.sizes[:part]) * total) for part in range(len(node.sizes))] + [total]
-        return min(edges[node.part], total), min(edges[node.part + 1], total)
-    if sum(node.sizes) != total:
-        raise PlanError(
-            f"split sizes {list(node.sizes)} add up to {sum(node.sizes)}, but there are {total} rows. "
-            "Give sizes that add up, or fractions such as [0.8, 0.2]"
-        )
-    start = int(sum(node.sizes[: node.part]))
-    return start, start + int(node.sizes[node.part])
-
-
-def shard_length(node: n.Shard, total: int) -> int:
-    spare = {"pad": node.world - 1, "drop": 0}.get(node.even, node.world - 1 - node.rank)
-    return (total + spare) // node.world
-
-
-def worker_length(node: n.WorkerShard, total: int) -> int:
-    rounds, rest = divmod(total, node.run * node.workers)
-    return rounds * node.run + min(max(rest - node.worker * node.run, 0), node.run)
+def seeds(node: n.Node) -> list[Seed]:
+    return [each.order_seed for each in node.walk() if each.order_seed is not None]
 
 
 def needs_cut(node: n.Shard, total: int) -> bool:
@@ -232,10 +153,7 @@ def needs_cut(node: n.Shard, total: int) -> bool:
 
 def uneven(rows: str, world: int) -> PlanError:
     return PlanError(
-        f"{rows} cannot give {world} ranks the same number of steps with every row once. Give shard() or to_torch() "
-        'even="exact" to accept uneven steps, even="pad" to repeat a few rows or even="drop" to leave a few out'
+        f"{rows} cannot give {world} ranks the same number of steps with every row once",
+        'Give shard() or to_torch() even="exact" to accept uneven steps, even="pad" to repeat a few rows or '
+        'even="drop" to leave a few out',
     )
-
-
-def batch_count(node: n.Batch, total: int) -> int:
-    return total // node.size if node.drop_remainder else -(-total // node.size)

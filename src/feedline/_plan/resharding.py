@@ -16,20 +16,22 @@ from collections.abc import Mapping, Sequence
 from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import evened, share_of
+from feedline._plan.distribution import share_of
+from feedline._plan.evening import evened
 from feedline.errors import PlanError
 
 _EVENING = n.Exchange | n.EvenSteps
-_STATELESS = n.OneToOne | n.Epoch | n.Filter | n.SkipErrors
-_HOLDS_FOR_A_WHILE = _STATELESS | n.FlatMap | n.Unbatch | n.Batch | n.Bucket | n.Pack | n.BufferShuffle | n.Combined
+_HOLDS_FOR_A_WHILE = n.FlatMap | n.Unbatch | n.Batch | n.Bucket | n.Pack | n.BufferShuffle | n.Combined
 ENDED: State = {"ended": True}
 
 
 def last_stages(plan: n.Node) -> list[n.Unary]:
     """From the top down, those that can be taken off a state, leaving the position of the rows that go into them."""
     found: list[n.Unary] = []
-    while isinstance(plan, _STATELESS | _EVENING | n.Take) or (
-        isinstance(plan, n.Batch | n.Bucket) and not any(isinstance(each, n.Batch | n.Bucket) for each in found)
+    while isinstance(plan, n.Unary) and (
+        plan.stateless
+        or isinstance(plan, _EVENING | n.Take)
+        or (isinstance(plan, n.Batch | n.Bucket) and not any(each.batches for each in found))
     ):
         found.append(plan)
         if isinstance(plan, n.Bucket):
@@ -50,7 +52,7 @@ def resharded(
     remainders = [_Remainder(*each) for each in earlier]
     depth = len(remainders[0].stages)
     if [type(each) for each in stages[:depth]] != [type(each) for each in remainders[0].stages]:
-        raise PlanError("this state was saved with another even=, which deals rows in another place; change it back")
+        raise PlanError("this state was saved with another even=, which deals rows in another place", "change it back")
     body = stages[depth - 1].input if depth else plan
     while isinstance(body, _EVENING):
         body = body.input
@@ -58,7 +60,7 @@ def resharded(
     apart = endless or talks or request.even == "exact"
     if apart and progress is not None and _holds_for_a_while(body) and not any(each.whole for each in remainders):
         own = [_until(each, progress) for each in left[request.rank :: request.world] if each is not None]
-        rows: n.Node = n.Remainders((*own, _from(body, progress)), in_turn=False)
+        rows: n.Node = n.Remainders((*own, _limited(body, progress, "start")), in_turn=False)
     elif apart and not endless and (talks or progress is not None):
         rows = n.Remainders(_some(left[request.rank :: request.world], body), in_turn=False)
     else:
@@ -94,7 +96,7 @@ class _Remainder:
             plan = stage.input
             if isinstance(stage, n.Bucket):
                 plan = n.Undelivered(plan, stage.column, stage.boundaries)
-            elif state is not None and not ended and not isinstance(stage, _STATELESS):
+            elif state is not None and not ended and not stage.stateless:
                 state = state["held"]["input"][0] if isinstance(stage, n.Batch) else state["input"]
         self.rows = None if state == ENDED else n.Resumed(plan, state)
 
@@ -118,16 +120,14 @@ def _holds_for_a_while(node: n.Node, repeated: bool = False) -> bool:
         return not repeated and _holds_for_a_while(node.input, isinstance(node, n.Repeat))
     if isinstance(node, n.Zip):
         return all(properties.is_site(properties.beneath(each, n.OneToOne)) for each in node.inputs)
-    plain = isinstance(node, _HOLDS_FOR_A_WHILE) or getattr(node, "strategy", None) == "window"
+    plain = (
+        node.stateless or isinstance(node, _HOLDS_FOR_A_WHILE) or (isinstance(node, n.Shuffle) and not node.seekable)
+    )
     return plain and all(properties.sites(each) and _holds_for_a_while(each, repeated) for each in node.children)
 
 
 def _until(remainder: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
     return remainder.with_children([_limited(remainder.children[0], progress, "stop")])
-
-
-def _from(body: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
-    return _limited(body, progress, "start")
 
 
 def _limited(node: n.Node, progress: Mapping[str, n.Progress], side: str) -> n.Node:

@@ -1,14 +1,14 @@
-"""The schema of a plan's rows, where it follows from the plan alone."""
+"""What follows from a plan alone about its columns: their types, their batch axes and their classes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from feedline._columns.schema import LEAVE_OUT, Field, Schema, Shape, no_such_column, select_fields, type_string
+from feedline._columns.batched import BatchAxis
+from feedline._columns.schema import Schema
+from feedline._columns.step import Step
 from feedline._plan import nodes as n
-from feedline.errors import SchemaError
-
-SEGMENT_IDS, POSITIONS = "segment_ids", "positions"
+from feedline.errors import PlanError
 
 
 def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
@@ -18,55 +18,51 @@ def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
     """
     if isinstance(node, n.Read):
         return node.source.stored_schema() if stored and node.source.schema is None else node.source.schema
-    if stored and isinstance(node, n.Transform | n.Pack):
-        return static_schema(node)
+    stored = stored and not isinstance(node, n.Transform | n.Pack)
     schemas = [schema for child in node.children if (schema := static_schema(child, stored=stored)) is not None]
-    if len(schemas) < len(node.children) or isinstance(node, n.Map | n.FlatMap | n.Compute | n.Custom):
-        return None
-    schema = schemas[0]
-    match node:
-        case n.Select():
-            return select_fields(schema, node.columns)
-        case n.Rename():
-            return dict(zip(renamed(schema, node.names), schema.values()))
-        case n.Transform():
-            given = select_fields(schema, [node.column])[node.column]
-            field = node.step._fixed or node.step._field(given)
-            return None if field is None else {**schema, node.column: field}
-        case n.Batch() | n.Bucket():
-            select_fields(schema, [*node.pad.named, *([node.column] if isinstance(node, n.Bucket) else [])])
-            size = node.size if isinstance(node, n.Batch) and node.drop_remainder else None
-            return {name: _reshaped(field, (size, *field.shape)) for name, field in schema.items()}
-        case n.Unbatch():
-            return {name: _reshaped(field, field.shape[1:]) for name, field in schema.items()}
-        case n.Pack():
-            fields = select_fields(schema, node.columns) | dict.fromkeys((SEGMENT_IDS, POSITIONS), Field("int32"))
-            return {name: _reshaped(field, (node.length, *field.shape[1:])) for name, field in fields.items()}
-        case n.Zip():
-            check_distinct(name for schema in schemas for name in schema)
-            return {name: field for schema in schemas for name, field in schema.items()}
-        case n.Combined():
-            return schema if all(other == schema for other in schemas) else None
-    return schema
+    return node.schema(*schemas) if node.known_columns and len(schemas) == len(node.children) else None
 
 
-def _reshaped(field: Field, shape: Shape) -> Field:
-    return Field(type_string(field.type, shape))
+def batch_axes(node: n.Node, column: str) -> tuple[BatchAxis, ...]:
+    """One for each `batch` or `bucket` that the column has been through, outermost first."""
+    inputs = _holding(node, column) if isinstance(node, n.Zip) else node.children
+    found = [batch_axes(child, node.input_column(column)) for child in inputs]
+    if len(depths := set(map(len, found))) > 1:
+        return (n.UNKNOWN_AXIS,) * max(depths)
+    joined = (BatchAxis(max(each.size for each in axes), all(each.certain for each in axes)) for axes in zip(*found))
+    return node.batch_axes(tuple(joined))
 
 
-def renamed(columns: Iterable[str], names: dict[str, str]) -> list[str]:
-    columns = list(columns)
-    for old in names:
-        if old not in columns:
-            raise SchemaError(no_such_column(old, columns))
-    new = [names.get(name, name) for name in columns]
-    check_distinct(new)
-    return new
+def _holding(node: n.Zip, column: str) -> list[n.Node]:
+    """The inputs from which the column may come."""
+    schemas = [(child, static_schema(child)) for child in node.inputs]
+    known = [child for child, schema in schemas if column in (schema or ())]
+    return known or [child for child, schema in schemas if schema is None]
 
 
-def check_distinct(names: Iterable[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise SchemaError(f"two columns would be called {name!r}", LEAVE_OUT, "or rename one")
-        seen.add(name)
+def steps_on(node: n.Node, column: str) -> Iterator[Step]:
+    """The steps that have made a column what it is, as far back as any user code."""
+    if isinstance(node, n.Transform) and node.column == column:
+        yield node.step
+    for child in node.children if node.known_columns else ():
+        yield from steps_on(child, node.input_column(column))
+
+
+def classes_of(node: n.Node) -> n.Classes:
+    """For each column that holds a source's labels, their names. Raises if a join gives a label two meanings."""
+    found: n.Classes = {}
+    for child in node.children:
+        for column, classes in classes_of(child).items():
+            found[column] = _joined(node, column, found.get(column, ()), classes)
+    return node.classes(found)
+
+
+def _joined(node: n.Node, column: str, first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    for number, (one, other) in enumerate(zip(first, second)):
+        if one != other and not isinstance(node, n.Zip):
+            raise PlanError(
+                f"{node.key}() would give {column} {number} two meanings, {one!r} and {other!r}",
+                f"Give both class folders classes={sorted({*first, *second})!r:.200}",
+                f"or number one anew with transform({column!r}, function)",
+            )
+    return max(first, second, key=len)

@@ -11,13 +11,15 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text
 from feedline._plan.fingerprint import stages
+from feedline._plan.node_cache import NodeCache
+from feedline._plan.seeds import Cuts, Seed
 from feedline.errors import PlanError
 
-_cuts: weakref.WeakValueDictionary[Hashable, n.Cuts] = weakref.WeakValueDictionary()
+_cuts: weakref.WeakValueDictionary[Hashable, Cuts] = weakref.WeakValueDictionary()
 
 
 def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
-    kept, fixed = n.NodeCache(), _with_fixed_seeds(plan)
+    kept, fixed = NodeCache(), _with_fixed_seeds(plan)
     found: list[n.Node] = [n.Split(fixed, sizes, part, seed, kept) for part in range(len(sizes))]
     shuffle = properties.latest_shuffle(plan)
     return found if shuffle is None else [dataclasses.replace(shuffle, input=part) for part in found]
@@ -26,7 +28,7 @@ def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | 
 def _with_fixed_seeds(plan: n.Node) -> n.Node:
     """The order that decides the parts must be the same in every process."""
     drawn = [seed for seed in dict.fromkeys(properties.seeds(plan)) if seed.drawn]
-    fixed = {seed: n.Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
+    fixed = {seed: Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
     for number, seed in enumerate(fixed.values()):
         seed.agree(derive("split", "seed", number) >> 16)
 
@@ -34,7 +36,7 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
         if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and node.seed in fixed:
             return dataclasses.replace(node, seed=fixed[node.seed])
         if isinstance(node, n.Cache | n.Split) and any(seed.drawn for seed in properties.seeds(node)):
-            return dataclasses.replace(node, kept=n.NodeCache())
+            return dataclasses.replace(node, kept=NodeCache())
         return node
 
     return plan.rewritten(replaced) if drawn else plan
@@ -49,7 +51,7 @@ def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
     if not count or not properties.reordered(plan) or properties.endless(plan):
         return None
     data = [id(source) if hasattr(source, "given") else source.describe() for source in properties.sources(plan)]
-    cuts = _cuts.setdefault((*stages(plan), *data), n.Cuts())
+    cuts = _cuts.setdefault((*stages(plan), *data), Cuts())
     (cuts.takes if takes else cuts.skips).add(count)
     for seed in properties.seeds(plan):
         seed.cuts.add(cuts)
@@ -68,15 +70,16 @@ def _is_part(node: n.Take | n.Skip) -> bool:
 
 
 def is_cut(plan: n.Node) -> bool:
-    return any(getattr(node, "boundary", None) for node in plan.walk())
+    return any(isinstance(node, n.Take | n.Skip) and node.boundary for node in plan.walk())
 
 
 def refuse_leaks(node: n.Node) -> None:
     if isinstance(node, n.Take | n.Skip) and _is_part(node):
         raise PlanError(
             f"take() and skip() cut this dataset in two at {call_text(node)}, but it is shuffled anew in each epoch, "
-            "so the rows of one part would turn up in the other. Use split(), as in `val, train = ds.split([0.2, 0.8])`"
-            ", or fix the order with epoch(0) before them"
+            "so the rows of one part would turn up in the other",
+            "Use split(), as in `val, train = ds.split([0.2, 0.8])`",
+            "or fix the order with epoch(0) before them",
         )
-    for child in () if isinstance(node, n.Epoch | n.Cache | n.Split) else node.children:
+    for child in () if node.fixes_order else node.children:
         refuse_leaks(child)

@@ -12,10 +12,10 @@ from feedline._columns.block import Row
 from feedline._columns.schema import Schema, field_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import Worker, for_worker
 from feedline._plan.explain import call_text
 from feedline._plan.passes import lowered, optimized, prepare
 from feedline._plan.schemas import static_schema
+from feedline._plan.workers import Worker, for_worker
 from feedline._runtime.compiler import open_stream, open_table
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.skipped_rows import SkippedRows, short_run
@@ -55,27 +55,27 @@ def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
     missing = IndexError(f"there is no row {index}")
     if index < 0 and (index := index + length(plan)) < 0:
         raise missing
-    losses, prepared = SkippedRows(), prepare(plan)
-    with short_run(losses) as context:
+    skipped, prepared = SkippedRows(), prepare(plan)
+    with short_run(skipped) as context:
         context = dataclasses.replace(context, epoch=draws)
         if properties.seekable(prepared):
             table = open_table(prepared, context)
             stream = iter(table.read(np.array([index])) if index < table.length else ())
         else:
             stream = open_stream(optimized(n.Skip(lowered(plan), index)), context, None)
-        for block in losses.good_blocks(stream):
+        for block in skipped.good_blocks(stream):
             return next(block.slice(0, 1).copy().rows())
     raise missing
 
 
 def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
-    losses, prepared = SkippedRows(), prepare(plan)
+    skipped, prepared = SkippedRows(), prepare(plan)
     if indices and properties.seekable(prepared):
-        with short_run(losses, batch_hint=len(indices)) as context:
+        with short_run(skipped, batch_hint=len(indices)) as context:
             table = open_table(prepared, dataclasses.replace(context, epoch=draws))
             if min(indices) >= 0 and max(indices) < table.length:
                 return [
-                    row for block in losses.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
+                    row for block in skipped.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
                 ]
     return [row_at(plan, index, draws) for index in indices]
 
@@ -84,10 +84,12 @@ def schema(plan: n.Node) -> Schema:
     if (known := static_schema(plan)) is not None:
         return known
     if not properties.repeatable(plan):
-        raise PlanError("looking at rows would use up the iterator given to from_source; pass a function that makes it")
-    losses, sample = SkippedRows(), n.Take(plan, _SAMPLED_BATCHES if properties.batched(plan) else _SAMPLED_ROWS)
-    with short_run(losses) as context:
-        blocks = losses.good_blocks(open_stream(prepare(sample), context, None))
+        raise PlanError(
+            "looking at rows would use up the iterator given to from_source", "pass a function that makes it"
+        )
+    skipped, sample = SkippedRows(), n.Take(plan, _SAMPLED_BATCHES if properties.batched(plan) else _SAMPLED_ROWS)
+    with short_run(skipped) as context:
+        blocks = skipped.good_blocks(open_stream(prepare(sample), context, None))
         rows = [row for block in blocks for row in block.rows()]
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
     return {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}

@@ -15,11 +15,9 @@ from feedline._runtime.compiler import open_table
 from feedline._runtime.stream import Context
 from feedline.errors import PlanError
 
-_ROW_BY_ROW = n.OneToOne | n.Filter | n.FlatMap | n.SkipErrors | n.Unbatch
-
 
 class _SomeFiles(Source):
-    """Some parts of a source. Their rows keep their origins, and so their random numbers."""
+    """Some parts of a source. Their rows keep their row ids, and so their random numbers."""
 
     seekable = False
 
@@ -54,7 +52,7 @@ def cut(node: n.Node, wanted: int, context: Context) -> list[n.Node]:
             return [n.Read(_SomeFiles(source, run)) for run in runs(source.parts, min(wanted, source.parts))]
         case n.Epoch():
             return [node.with_children([each]) for each in cut(node.input, wanted, context.at_epoch(node.number))]
-        case n.Unary() if isinstance(node, _ROW_BY_ROW):
+        case n.Unary() if node.row_by_row:
             return [node.with_children([each]) for each in cut(node.input, wanted, context)]
         case n.Concat():
             # An input keeps its number, which is part of its rows' random numbers.
@@ -65,9 +63,11 @@ def cut(node: n.Node, wanted: int, context: Context) -> list[n.Node]:
                 for each in cut(child, -(-wanted // len(nothing)), context)
             ]
     if not properties.seekable(node):
-        raise PlanError(_refusal(node))
+        raise _refusal(node)
     if any(isinstance(each, n.Cache) and each.path is None for each in properties.table_nodes(node)):
-        raise PlanError("each task would fill a cache() of its own; leave it out, or give it a path that all nodes see")
+        raise PlanError(
+            "each task would fill a cache() of its own", "leave it out, or give it a path that all nodes see"
+        )
     total = open_table(node, context).length
     return [between(node, run.start, run.stop) for run in runs(total, max(min(wanted, total), 1))]
 
@@ -76,14 +76,16 @@ def _by_file(source: Source, wanted: int) -> bool:
     return source.parts >= wanted or not source.seekable
 
 
-def _refusal(node: n.Node) -> str:
+def _refusal(node: n.Node) -> PlanError:
     cause = next(each for each in node.walk() if not properties.seekable(each))
     if isinstance(node, n.Read):
-        return f"{call_text(node)} runs from start to end, so it cannot be cut into tasks; write it to files first"
+        return PlanError(
+            f"{call_text(node)} runs from start to end, so it cannot be cut into tasks", "write it to files first"
+        )
     after = "" if cause is node else f" after {call_text(cause)}, which cannot seek,"
-    return (
-        f"{call_text(node)}{after} depends on the rows before each row, so it cannot be cut into tasks. "
-        "Leave that stage to Ray, or write the dataset to files first"
+    return PlanError(
+        f"{call_text(node)}{after} depends on the rows before each row, so it cannot be cut into tasks",
+        "Leave that stage to Ray, or write the dataset to files first",
     )
 
 

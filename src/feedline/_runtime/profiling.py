@@ -11,8 +11,8 @@ from feedline._columns.block import Block
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text, outline
+from feedline._runtime.batches import rows_in
 from feedline._runtime.compiler import open_stream
-from feedline._runtime.distributed.even_steps import rows_in
 from feedline._runtime.stream import Context, Stream
 
 
@@ -48,7 +48,7 @@ def _rows_in_batches(block: Block) -> int:
 
 def _warm_up(plan: n.Node, context: Context) -> float:
     """Read a row of each kind of source, so that what it imports on first use is not charged to it."""
-    start, quiet = time.perf_counter(), dataclasses.replace(context, report=lambda loss: None)
+    start, quiet = time.perf_counter(), dataclasses.replace(context, report=lambda error: None)
     for source in {type(each): each for each in properties.sources(plan) if not each.runs_user_code}.values():
         next(open_stream(n.Read(source), quiet, None), None)
     return time.perf_counter() - start

@@ -9,12 +9,18 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 from feedline._columns.block import Block, CheckpointFn, State, shifted
+from feedline._columns.column import Array
 from feedline._columns.counter_rng import derive
 from feedline._columns.row_ids import salted
-from feedline._plan.nodes import Cursors, Node, Progress, Seed
+from feedline._plan.node_cache import Cursors
+from feedline._plan.nodes import Node, Progress
+from feedline._plan.seeds import Seed
 from feedline._runtime.threads import ExecutionScope
 
 Stream: TypeAlias = Iterator[Block]
+Opener: TypeAlias = Callable[[State], Stream]
+"""Starts an input from a state."""
+OpenPlan: TypeAlias = Callable[[Node, "Context", State], Stream]
 LazyState: TypeAlias = Callable[[], State]
 Agree: TypeAlias = Callable[[str, str], bool]
 """Given a key and a value, whether no other process has given another value for that key."""
@@ -33,14 +39,14 @@ class Ranks(Protocol):
 class Context:
     scope: ExecutionScope
     report: Callable[[Exception], None]
-    """Notes a loss that has no place among the rows."""
+    """Notes a skipped row that has no place among the rows."""
     epoch: int = 0
     order_epoch: int = 0
     """The epoch for whatever orders rows. Beneath a split it stands still while `epoch` moves on."""
     batch_hint: int = 1
     """How many rows the consumer takes at once. User code runs no further ahead than this."""
     skips_errors: bool = False
-    """Whether a `skip_errors` downstream will turn faults into losses."""
+    """Whether a `skip_errors` downstream will turn error rows into skipped rows."""
     watch: Callable[[Node, Stream], Stream] | None = None
     """Wraps each operator, for `profile`."""
     rendezvous: Ranks | None = None
@@ -63,6 +69,9 @@ class Context:
     def at_epoch(self, epoch: int) -> Context:
         return dataclasses.replace(self, epoch=epoch, order_epoch=epoch)
 
+    def in_order_of(self, epoch: int) -> Context:
+        return dataclasses.replace(self, order_epoch=epoch)
+
     def repetition(self, number: int, count: int | None) -> Context:
         """The repetitions of one pass are consecutive epochs of what is repeated."""
         stride = count or 1 << 32
@@ -79,12 +88,12 @@ def state_after(block: Block) -> LazyState:
 
 
 def fixed(state: State) -> Callable[..., State]:
-    """A mark, or a lazy state, that is always this."""
+    """A checkpoint function, or a lazy state, that is always this."""
     return lambda *_: state
 
 
 def spread_checkpoint(blocks: Iterable[Block], checkpoint: CheckpointFn) -> Stream:
-    """Spread one mark over the blocks that its rows became."""
+    """Spread one checkpoint function over the blocks that its rows became."""
     start = 0
     for block in blocks:
         yield block.with_checkpoint(shifted(checkpoint, start))
@@ -114,8 +123,17 @@ def counted_state(checkpoint: CheckpointFn, done: int, rows: int) -> State:
     return {"rows": done + rows, "input": checkpoint(rows)}
 
 
+def subset(block: Block, rows: Array) -> Block:
+    """Some rows of a block, in their order, keeping their places in the stream."""
+    first, last = int(rows[0]), int(rows[-1])
+    if last - first + 1 == len(rows):
+        return block.slice(first, last + 1)
+    checkpoint = block.checkpoint
+    return block.take(rows).with_checkpoint(lambda count: checkpoint(int(rows[count - 1]) + 1))
+
+
 def drop_rows(stream: Stream, count: int) -> Stream:
-    """Leave out the first rows, with the faults and losses among them."""
+    """Leave out the first rows, with the error rows and skipped rows among them."""
     for block in stream:
         if count >= len(block) and count:
             count -= len(block)
@@ -137,7 +155,7 @@ class InputCursor:
         self._stream = stream
 
     def fill(self) -> Stream:
-        """Make `ready` the next rows or fault (None at the end), and yield the losses that come first."""
+        """Make `ready` the next rows or error row (None at the end), and yield the skipped rows that come first."""
         if self.ready is None:
             for block in self._stream:
                 if len(block):

@@ -9,20 +9,18 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-import dataclasses
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from feedline._api.dataset import Dataset
 from feedline._columns.counter_rng import derive
 from feedline._plan import migration, properties
 from feedline._plan import nodes as n
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import blocks_of, skip_rows, take_rows
+from feedline._plan.seeds import Seed
+from feedline.compat._bridge import skip_rows, take_rows
 
 Build: TypeAlias = Callable[[], Dataset]
 Span: TypeAlias = tuple[int, int | None]
@@ -221,7 +219,7 @@ def _part(node: n.Node, start: int, stop: int | None, epoch: int) -> n.Node:
                 ]
             )
     rows = _slice(_pinned(node, epoch), start, stop)
-    seed = n.Seed(derive("part", start, *(each.value for each in properties.seeds(node)[-1:])))
+    seed = Seed(derive("part", start, *(each.value for each in properties.seeds(node)[-1:])))
     if properties.seekable(rows):
         return n.Shuffle(rows, seed)
     return n.BufferShuffle(rows, seed, node.buffer if isinstance(node, n.BufferShuffle) else _BUFFER)
@@ -240,21 +238,13 @@ def _is_shuffle(node: n.Node) -> bool:
 
 def _stays_paired(node: n.Node) -> bool:
     """Whether an input of a zip can be cut on its own: equal shuffles give equal parts, and a counter needs none."""
-    return _is_shuffle(node) or not (properties.seeds(node) or any(isinstance(each, n.Pick) for each in node.walk()))
+    return _is_shuffle(node) or not (properties.seeds(node) or properties.contains(node, n.Pick))
 
 
 def _pinned(node: n.Node, epoch: int) -> n.Node:
     """The rows in one epoch's order. Random steps go on drawing anew, unless they may decide which rows there are."""
-    draws = properties.random_steps(node) or any(isinstance(each, n.Custom) for each in node.walk())
-    if not draws or properties.chance_picks_rows(node):
-        return n.Epoch(node, epoch)
-    operator = partial(_in_order_of, Dataset(node), epoch)
-    vars(operator)["__name__"] = f"in the order of epoch {epoch}"
-    return n.Custom(node, operator)
-
-
-def _in_order_of(rows: Dataset, epoch: int, unread: Stream, context: Context) -> Stream:
-    return blocks_of(rows, dataclasses.replace(context, order_epoch=epoch))
+    draws = properties.random_steps(node) or properties.contains(node, n.Flatten)
+    return n.FixedOrder(node, epoch) if draws and not properties.chance_picks_rows(node) else n.Epoch(node, epoch)
 
 
 # Handing over

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import itertools
-from collections import deque
 from collections.abc import Iterable
 from functools import partial
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
-from feedline._columns.collate import Padding, collate, stacks_as_it_is
+from feedline._columns.collate import stacks_as_it_is
 from feedline._columns.column import (
     ABSENT,
     Array,
@@ -28,14 +27,11 @@ from feedline._columns.column import (
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
-from feedline._plan import properties
-from feedline._protocols.source import Table
-from feedline._runtime.operators.columnwise import row_by_row_on_error
-from feedline._runtime.operators.slicing import Opener
+from feedline._runtime.batches import make_batches
+from feedline._runtime.operators.columnwise import on_blocks
 from feedline._runtime.stream import (
-    Context,
-    InputCursor,
     LazyState,
+    Opener,
     Stream,
     drop_rows,
     fixed,
@@ -44,7 +40,7 @@ from feedline._runtime.stream import (
     spread_checkpoint,
     state_after,
 )
-from feedline.errors import CorruptRecordError, SchemaError, costing
+from feedline.errors import SchemaError
 
 
 def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
@@ -97,68 +93,18 @@ def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
     return checked if node.pad.named else open_input
 
 
+def checking_lengths(open_input: Opener, names: tuple[str, ...]) -> Opener:
+    """An input in which each row whose columns are not sequences of one length has become an error row."""
+
+    def check(block: Block) -> Block:
+        common_lengths(block, names)
+        return block
+
+    return lambda state: on_blocks(check, open_input(state))
+
+
 def _batch_state(checkpoint: CheckpointFn, size: int, batches: int) -> State:
     return {"input": checkpoint(batches * size)}
-
-
-def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
-    """Group a whole number of batches. Columns that are already even are only reshaped."""
-    count = len(block) // size
-    arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
-    if len(arrays) == len(block.columns) and all(map(stacks_as_it_is, arrays.values())):
-        columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
-        return [Block(columns, block.row_ids[::size])]
-    return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
-
-
-def _collated(rows: Block, padding: Padding) -> Block:
-    try:
-        stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
-    except SchemaError as error:
-        return Block.error_row(costing(error, len(rows)))
-    return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.row_ids[:1])
-
-
-class Batched(Table):
-    """A batch keeps its number, so one with a skipped row comes out short instead of taking rows from the next."""
-
-    def __init__(self, table: Table, node: n.Batch, context: Context, cut: bool) -> None:
-        self._table, self._node, self._context = table, node, context
-        sources = [each.source for each in properties.table_nodes(node) if isinstance(each, n.Read)]
-        self._skips_damage = bool(sources) and all(source.skips_damage for source in sources)
-        self.length = table.length // node.size + 1 if cut else properties.batch_count(node, table.length)
-        self.row_bytes, self._cut = table.row_bytes * node.size, cut
-
-    def read(self, positions: Array) -> list[Block]:
-        starts, stops = self._start_of(positions), self._start_of(positions + 1)
-        sizes = stops - starts
-        rows = InputCursor(iter(self._table.read(spans(starts, sizes))), None)
-        batches = []
-        for size in sizes.tolist():
-            pieces: list[Block] = []
-            while wanted := size - sum(map(len, pieces)):
-                deque(rows.fill(), 0)
-                pieces.append(rows.pop(wanted))
-            batches += self._batch_of(pieces)
-        return batches
-
-    def _start_of(self, batches: Array) -> Array:
-        """If the last batch is cut in two, the second part has one row."""
-        rows = self._table.length - (self._cut & (batches < self.length))
-        return np.minimum(batches * self._node.size, rows)  # type: ignore[no-any-return]
-
-    def _batch_of(self, pieces: list[Block]) -> list[Block]:
-        good = [piece for piece in pieces if piece.error is None]
-        errors = [piece.error for piece in pieces if piece.error is not None]
-        for error in errors:
-            if not self._context.skips_errors and not (self._skips_damage and isinstance(error, CorruptRecordError)):
-                return [Block.error_row(error)]
-        whole_batch_lost = bool(errors) and (not good or self._node.drop_remainder)
-        for error in errors[whole_batch_lost:]:
-            self._context.report(error)
-        if whole_batch_lost:
-            return [Block.error_row(costing(errors[0], 1 + sum(map(len, good))))]
-        return make_batches(concat_blocks(good), sum(map(len, good)), self._node.pad)
 
 
 def lengths_of(block: Block, name: str) -> Array:
@@ -193,7 +139,7 @@ def unbatch(open_input: Opener, state: State) -> Stream:
 
 
 def _unbatched(stream: Stream, before: LazyState) -> Stream:
-    for block in (piece for whole in stream for piece in row_by_row_on_error(_even, whole)):
+    for block in on_blocks(_even, stream):
         if block.error is not None:
             yield nested(block)
         elif (lengths := common_lengths(block, block.columns)).any():
@@ -221,7 +167,8 @@ def common_lengths(block: Block, names: Iterable[str]) -> Array:
         if len(differ := np.flatnonzero(ours != theirs)):
             raise SchemaError(
                 f"column {first!r} has {ours[differ[0]]} entries but {other!r} has {theirs[differ[0]]}, and they must "
-                "have the same number. Leave one out, or even them with a map"
+                "have the same number",
+                "Leave one out, or even them with a map",
             )
     return next(iter(lengths.values()), np.zeros(len(block), np.int64))
 

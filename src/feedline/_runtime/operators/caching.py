@@ -16,7 +16,7 @@ from feedline._io.transaction import Transaction
 from feedline._plan import nodes as n
 from feedline._plan.cache_labels import cache_label, holds_rows_of
 from feedline._protocols.source import Table
-from feedline._runtime.stream import Context, Stream
+from feedline._runtime.stream import LOOKAHEAD, Context, OpenPlan, Stream
 from feedline._runtime.tables.index_ops import among_error_rows
 from feedline.errors import FeedlineError
 
@@ -31,14 +31,26 @@ def find(node: n.Cache) -> bool:
     return node.kept.table is not None
 
 
-def fill(node: n.Cache, stream: Stream) -> Stream:
-    """Pass a stream on, and keep its rows if it gets to its end without a fault."""
+def _open_input(node: n.Cache, context: Context, open_plan: OpenPlan) -> Stream:
+    return open_plan(node.input, dataclasses.replace(context.at_epoch(0), cursors=node.kept.cursors), None)
+
+
+def fill(node: n.Cache, context: Context, open_plan: OpenPlan) -> Stream:
+    """Pass the input on, and keep its rows if it gets to its end without an error row."""
     with contextlib.closing(_Filling(node)) as filling:
-        yield from filling.passing(stream)
+        yield from filling.passing(_open_input(node, context, open_plan))
 
 
-def fill_at_once(node: n.Cache, stream: Stream, context: Context) -> Table:
-    """The rows by position. A fault is raised now, unless it will be skipped: then the table serves this pass alone."""
+def table(node: n.Cache, context: Context, open_plan: OpenPlan) -> Table:
+    if find(node) and node.kept.table is not None:
+        return node.kept.table
+    stream = _open_input(node, context.with_batch_hint(LOOKAHEAD), open_plan)
+    # Where error rows keep the rows from being kept, the repetitions of a pass still share them.
+    return context.scope.shared((node.kept, context.skips_errors), lambda: _fill_at_once(node, stream, context))
+
+
+def _fill_at_once(node: n.Cache, stream: Stream, context: Context) -> Table:
+    """The rows by position. An error is raised now, unless it will be skipped: then the table serves one pass."""
     filling = _Filling(node)
     try:
         with contextlib.closing(filling.passing(stream)) as blocks:
@@ -52,40 +64,40 @@ def fill_at_once(node: n.Cache, stream: Stream, context: Context) -> Table:
     except BaseException:
         filling.close()
         raise
-    if not filling.faults:
+    if not filling.errors:
         return filling.table
     context.scope.on_close(filling, filling.close)
-    return among_error_rows(filling.table, filling.faults)
+    return among_error_rows(filling.table, filling.errors)
 
 
 class _Filling:
     table: Table
-    """The good rows, once the stream has ended. If there were faults, it can be read only until `close`."""
+    """The good rows, once the stream has ended. If there were error rows, it can be read only until `close`."""
 
     def __init__(self, node: n.Cache) -> None:
         self._node = node
         self._transaction = None if node.path is None else Transaction([node.path], overwrite=True)
-        self.faults: dict[int, Exception] = {}
+        self.errors: dict[int, Exception] = {}
 
     def passing(self, stream: Stream) -> Generator[Block, None, None]:
         # A file does not keep the checksums, and rows must be the same whether they come from it or are filling it.
         stream = (dataclasses.replace(each, row_ids=without_checksums(each.row_ids)) for each in stream)
-        stream = self._noting_faults(stream)
+        stream = self._noting_errors(stream)
         yield from (
             self._into_memory(stream) if self._transaction is None else self._into_file(stream, self._transaction)
         )
-        if not self.faults:
+        if not self.errors:
             self._node.kept.table = self.table
 
     def close(self) -> None:
         if self._transaction is not None:
             self._transaction.discard()
 
-    def _noting_faults(self, stream: Stream) -> Stream:
+    def _noting_errors(self, stream: Stream) -> Stream:
         position = 0
         for block in stream:
             if block.error is not None and len(block):
-                self.faults[position] = block.error
+                self.errors[position] = block.error
             position += len(block)
             yield block
 
@@ -106,7 +118,7 @@ class _Filling:
                     writer.append(block)
                 yield block
             writer.finish()
-        if not self.faults:
+        if not self.errors:
             # Of the threads and ranks that fill one file the first wins, as it may be reading its rows by now.
             with turn_at("filling", os.path.realpath(transaction.targets[0])):
                 if not find(self._node):
@@ -115,6 +127,6 @@ class _Filling:
         self.table = CacheFileTable(path)
         if self.table.label != label:
             raise FeedlineError(
-                f"another pipeline or rank is caching to {path} too. Give each its own path or, if they make the same "
-                "rows, the same key="
+                f"another pipeline or rank is caching to {path} too",
+                "Give each its own path or, if they make the same rows, the same key=",
             )

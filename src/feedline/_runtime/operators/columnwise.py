@@ -17,7 +17,7 @@ from feedline._columns.schema import Field, no_such_column
 from feedline._columns.step import BlockStep, Step
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.schemas import renamed
+from feedline._plan.column_names import renamed
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
@@ -37,13 +37,18 @@ def row_by_row_on_error(function: Callable[[Block], Block], block: Block) -> lis
         return [function(block)]
     except Exception as error:
         if len(block) == 1:
-            return [_fault_at(error, block).with_checkpoint(block.checkpoint)]
+            return [_error_row_at(error, block).with_checkpoint(block.checkpoint)]
     middle = len(block) // 2
     halves = block.slice(0, middle), block.slice(middle, len(block))
     return [piece for half in halves for piece in row_by_row_on_error(function, half)]
 
 
-def _fault_at(error: Exception, row: Block) -> Block:
+def on_blocks(function: Callable[[Block], Block], stream: Stream) -> Stream:
+    """Each row that the function fails on becomes an error row."""
+    return (piece for block in stream for piece in row_by_row_on_error(function, block))
+
+
+def _error_row_at(error: Exception, row: Block) -> Block:
     if isinstance(error, FeedlineError) and not isinstance(error, CorruptRecordError):
         error.cause = f"{row.where(0)}: {error.cause}"
         return Block.error_row(error)
@@ -64,7 +69,7 @@ def select(node: n.Select, stream: Stream) -> Stream:
         _require(block, node.columns)
         return block.with_columns({name: block.columns[name] for name in node.columns})
 
-    return (piece for block in stream for piece in row_by_row_on_error(selected, block))
+    return on_blocks(selected, stream)
 
 
 def rename(node: n.Rename, stream: Stream) -> Stream:
@@ -75,7 +80,7 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
             columns = {name: column for name, column in columns.items() if not ever_absent(column)}
         return block.with_columns(dict(zip(renamed(columns, node.names), columns.values())))
 
-    return (piece for block in stream for piece in row_by_row_on_error(with_new_names, block))
+    return on_blocks(with_new_names, stream)
 
 
 class _OnColumn(BlockStep):
@@ -96,7 +101,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
     step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
     seeds = [derive(seed, context.epoch) for seed in node.seeds]
     rows, by_content = 1, isinstance(node, n.Transform) and node.by_content
-    shelf = _OutputAllocator(step.fixed, context.batch_hint)
+    allocator = _OutputAllocator(step.fixed, context.batch_hint)
 
     def applied(out: dict[str, Array], block: Block) -> Block:
         keys = np.zeros((len(seeds), len(block)), np.uint64)
@@ -122,7 +127,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
             if block.error is not None:
                 yield partial(timed, block, {})
             while start < len(block) and block.error is None:
-                size, out = shelf.reserve(min(settings.block_rows or rows, len(block) - start))
+                size, out = allocator.reserve(min(settings.block_rows or rows, len(block) - start))
                 yield partial(timed, block.slice(start, start + size), out)
                 start += size
 

@@ -1,4 +1,4 @@
-"""Faults and states for operators that hold rows back, so that each of those need only handle good rows."""
+"""Error rows and states for operators that hold rows back, so that each of those need only handle good rows."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from functools import partial
 
 from feedline._columns.block import Block, CheckpointFn, State
 from feedline._runtime.operators.refilling import Refill
-from feedline._runtime.operators.slicing import Opener
-from feedline._runtime.stream import LazyState, Stream, fixed, get, state_after
+from feedline._runtime.stream import LazyState, Opener, Stream, fixed, get, state_after
 
 BufferingOperator = Callable[[Stream, dict[str, State]], Stream]
 """An operator over good rows. Its state is a dict, whose "input" says where the rows that it is given begin."""
@@ -20,7 +19,7 @@ class _EndOfBatch(Exception):
 
 
 def end_of_batch() -> Block:
-    """Tells the next `batch` to give the rows that it holds. It travels as a loss, which every stage passes on."""
+    """Tells the next `batch` to give the rows that it holds. Every stage passes it on, as a skipped row."""
     return Block.skipped_row(_EndOfBatch())
 
 
@@ -33,7 +32,7 @@ def bypass_errors(
 ) -> Stream:
     """Run such an operator.
 
-    A fault that will be raised ends the operator's input, so that the good rows before it come out first; the
+    An error row that will be raised ends the operator's input, so that the good rows before it come out first; the
     operator then starts afresh. Any other error goes round the operator. Errors are numbered, so that those which
     a resumed operator meets again, as it refills, are not reported twice. `refill` checks the good rows.
     """

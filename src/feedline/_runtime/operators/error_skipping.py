@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from feedline._columns.block import Block
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._runtime.distributed.even_steps import rows_in
+from feedline._runtime.batches import rows_in
 from feedline._runtime.stream import Context, Stream
 from feedline.errors import CorruptRecordError, costing
 
@@ -61,7 +61,7 @@ def _most_failures(node: n.SkipErrors, shared: Tally) -> float:
 
 
 def counting_lost_rows(operator: Callable[[Stream], Stream], batches: Stream) -> Stream:
-    """Run a stage that gives a batch or a fault for each batch, and note in its faults how many rows they cost."""
+    """Run a stage that gives a batch or an error row for each batch, and note how many rows each error costs."""
     sizes: deque[int | None] = deque()
 
     def noted() -> Stream:

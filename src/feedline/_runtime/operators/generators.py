@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 from feedline._columns.block import State
 from feedline._columns.row_ids import records_of
 from feedline._plan import nodes as n
+from feedline._plan.node_cache import Cursors
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Source
 from feedline._runtime.operators import caching
 from feedline._runtime.stream import Stream, state_after
 
-_HOLDS = n.Shuffle | n.BufferShuffle | n.Bucket | n.Pack | n.Unbatch | n.FlatMap | n.Cache
 
-
-def noting_cursor(stream: Stream, source: Source, cursors: n.Cursors) -> Stream:
+def noting_cursor(stream: Stream, source: Source, cursors: Cursors) -> Stream:
     """Keep the furthest state of a source, whose cursor has a digest of all the rows before it."""
     for block in stream:
         if block.error is None and (last := int(records_of(block.row_ids)[-1])) >= cursors.get(source, (0,))[0]:
@@ -23,17 +22,17 @@ def noting_cursor(stream: Stream, source: Source, cursors: n.Cursors) -> Stream:
         yield block
 
 
-def _held(node: n.Node, cursors: n.Cursors, held: bool = False) -> Iterator[tuple[Source, n.Cursors, n.Node | None]]:
+def _held(node: n.Node, cursors: Cursors, held: bool = False) -> Iterator[tuple[Source, Cursors, n.Node | None]]:
     if isinstance(node, n.Read) and held and node.source.runs_user_code and not node.source.seekable:
         yield node.source, cursors, None
     for child in node.children:
-        for source, found, cache in _held(child, cursors, held or isinstance(node, _HOLDS)):
+        for source, found, cache in _held(child, cursors, held or node.holds_rows):
             yield (
                 (source, node.kept.cursors, node) if isinstance(node, n.Cache) and not cache else (source, found, cache)
             )
 
 
-def furthest(plan: n.Node, cursors: n.Cursors, saved: Sequence[State]) -> list[State]:
+def furthest(plan: n.Node, cursors: Cursors, saved: Sequence[State]) -> list[State]:
     """A cursor for each generator whose rows are held: the later of the one that was loaded and this pass's."""
     ours = [each[source][1]()["cursor"] if source in each else None for source, each, _ in _held(plan, cursors)]
     pairs = zip(ours, saved or ours)

@@ -1,4 +1,4 @@
-"""The operators that start a stream: scanning a source's parts, and walking a table."""
+"""The operators that start a stream: scanning a source's parts, walking a table, and reading ahead."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, State
+from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, Source, Table
+from feedline._runtime.operators.generators import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
 from feedline._runtime.tables.index_ops import IndexedTable
 from feedline._runtime.threads import Prefetcher, in_parallel
@@ -19,11 +22,17 @@ from feedline._settings import settings
 from feedline.errors import CorruptRecordError
 
 _MOST_PARTS_AHEAD = 8
+_MOST_PREFETCHED_BYTES = 512 << 20
 # Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
 _FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
 # A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
 # from an earlier pass. A wrong number costs a copy, and nothing else.
 _part_rows: weakref.WeakKeyDictionary[Source, dict[int, int]] = weakref.WeakKeyDictionary()
+
+
+def scan(source: Source, context: Context, state: State) -> Stream:
+    blocks = scan_parts(source, range(source.parts), context, state)
+    return noting_cursor(blocks, source, context.cursors) if source.runs_user_code else blocks
 
 
 def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
@@ -71,7 +80,7 @@ def _chunks(
 
 
 def skipping_damage(blocks: Iterable[Block]) -> Stream:
-    """Turn the faults of damaged records into losses."""
+    """Turn the error rows of damaged records into skipped rows."""
     return (
         Block.skipped_row(block.error) if isinstance(block.error, CorruptRecordError) else block for block in blocks
     )
@@ -83,10 +92,37 @@ def _load(source: Source, number: int, chunk: Chunk) -> list[Block]:
     return list(skipping_damage(blocks) if source.skips_damage else blocks)
 
 
+def source_table(source: Source, context: Context) -> Table:
+    table = source.open_table()
+    for damage in table.damage if source.skips_damage else ():
+        context.report(damage)
+    return table
+
+
+def walk(node: n.Node, context: Context, table: Table, state: State) -> Stream:
+    return walk_from(node, context, table, get(state, "rows", 0), lambda rows: {"rows": rows})
+
+
+def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at: Callable[[int], State]) -> Stream:
+    """The rows of a node's table from `start` on. `state_at` gives the state once a number of them are delivered."""
+    parts = list(properties.table_nodes(node))
+    reads = [each for each in parts if isinstance(each, n.Read)]
+    calls_user = any(each.source.runs_user_code for each in reads) or any(isinstance(each, n.Map) for each in parts)
+    # A transform shares its work out by itself, and a job of the pool must never wait for another.
+    parallel = not calls_user and not any(each.costly for each in parts)
+    stream = walk_table(
+        table, context, start, state_at, on_demand=calls_user and properties.on_demand(node), parallel=parallel
+    )
+    # An index leaves out bad checksums, but cannot know of a record that will not decode.
+    if all(each.source.skips_damage for each in reads) and reads:
+        stream = skipping_damage(stream)
+    # The time goes into reading, not into choosing positions.
+    return context.watch(reads[0], stream) if context.watch and len(reads) == 1 and reads[0] is not node else stream
+
+
 def walk_table(
     table: Table, context: Context, start: int, state_at: Callable[[int], State], *, on_demand: bool, parallel: bool
 ) -> Stream:
-    """The rows of a table from `start` on. `state_at` gives the state once a number of its rows are delivered."""
     sizer = BlockSizer(context.batch_hint)
     row_bytes = table.row_bytes
 
@@ -116,3 +152,11 @@ def walk_table(
         if not on_demand and (largest := max(blocks, key=len)).error is None:
             row_bytes = largest.nbytes / len(largest)
         yield from blocks
+
+
+def prefetch(node: n.Prefetch, context: Context, stream: Stream) -> Stream:
+    def share_of_queue(block: Block) -> float:
+        return max(len(block) / rows, block.nbytes / _MOST_PREFETCHED_BYTES)
+
+    rows = node.size * context.batch_hint
+    return iter(Prefetcher(context.scope, stream, share_of_queue))

@@ -11,11 +11,20 @@ from collections.abc import Callable, Iterator
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.row_ids import row_checksums
+from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._runtime.stream import Stream, get
 from feedline.errors import PlanError
 
 # A state stays small. An older failure that does not come again is caught as a difference.
 _MOST_GAPS = 128
+
+
+def refill_for(node: n.Node, state: State) -> Refill | None:
+    """None for a stage that reads on from its last row, or whose input is always the same."""
+    if isinstance(node, n.Batch | n.Pack | n.Window) or not properties.contains(node, n.DecidesRows):
+        return None
+    return Refill(state, allows_holes=isinstance(node, n.Bucket | n.GroupBy | n.Undelivered))
 
 
 class Refill:
@@ -97,6 +106,7 @@ def _checksum(row_ids: Array) -> int:
 def _other_rows() -> PlanError:
     return PlanError(
         "resuming reads again the rows that shuffle() or bucket() held, but a filter(), flat_map() or skip_errors() "
-        "before it now gives other rows, so some would be lost and others repeated. If a read has just failed, try "
-        "again. Let a filter decide by a column that random_map() has drawn, or put it after the shuffle"
+        "before it now gives other rows, so some would be lost and others repeated",
+        "If a read has just failed, try again",
+        "Let a filter decide by a column that random_map() has drawn, or put it after the shuffle",
     )

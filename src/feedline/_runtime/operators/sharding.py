@@ -1,4 +1,4 @@
-"""Dealing rows by position, to ranks and to DataLoader workers. A fault holds a position like any row.
+"""Dealing rows by position, to ranks and to DataLoader workers. An error row holds a position like any row.
 
 Rows are dealt in rounds, and a state stands at the end of one, so it is the same on every rank. The exception is the
 step before a batch that is cut in two: each rank has one row left then, and "turn" says which rank's comes first.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -22,16 +21,25 @@ from feedline._plan import properties
 from feedline._plan.fingerprint import digest, stages
 from feedline._protocols.source import Table
 from feedline._runtime.operators.error_bypass import end_of_batch, is_end_of_batch
-from feedline._runtime.operators.slicing import Opener, subset, take
-from feedline._runtime.stream import Agree, Context, Stream, counted_state, drop_rows, fixed, get
+from feedline._runtime.operators.reading import walk_from
+from feedline._runtime.operators.slicing import take
+from feedline._runtime.stream import (
+    Agree,
+    Context,
+    Opener,
+    OpenPlan,
+    Stream,
+    counted_state,
+    drop_rows,
+    fixed,
+    get,
+    subset,
+)
 from feedline._runtime.tables import index_ops
 from feedline.errors import PlanError
 
-Walk = Callable[[Table, int, Callable[[int], State]], Stream]
-"""Given a table, its first row and the state after a number of rows, the rest of its rows."""
 
-
-class _Seat:
+class _Dealing:
     """One rank's part in the dealing, from a state on."""
 
     def __init__(self, node: n.Shard, context: Context, state: State) -> None:
@@ -58,62 +66,62 @@ def _position(progress: n.Progress, epoch: int) -> int:
     return progress[1] if epoch == progress[0] else n.END * (epoch < progress[0])
 
 
-def shard_table(table: Table, node: n.Shard, context: Context, state: State, walk: Walk) -> Stream:
-    seat = _Seat(node, context, state)
+def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> Stream:
+    dealing, walk = _Dealing(node, context, state), partial(walk_from, node, context)
     if context.rendezvous is not None and node.site is not None:
         _require(context.rendezvous.agree(f"rows/{node.site}/{context.epoch}", str(table.length)), "rank")
-    table = index_ops.first_rows(table, seat.stop)
-    share, rows = index_ops.sharded(table, seat.node, seat.dealt), max(table.length - seat.dealt, 0)
+    table = index_ops.first_rows(table, dealing.stop)
+    share, rows = index_ops.sharded(table, dealing.node, dealing.dealt), max(table.length - dealing.dealt, 0)
     whole = share.length - properties.needs_cut(node, rows)
 
     def state_at(count: int) -> State:
-        return seat.state_before_cut(rows) if count == whole < share.length else seat.state(count)
+        return dealing.state_before_cut(rows) if count == whole < share.length else dealing.state(count)
 
-    yield from [end_of_batch()] * bool(seat.turn)
+    yield from [end_of_batch()] * bool(dealing.turn)
     for block in walk(index_ops.first_rows(share, whole), 0, state_at):
         if len(block):
-            seat.reach(block.checkpoint(len(block))["dealt"] + node.world)
+            dealing.reach(block.checkpoint(len(block))["dealt"] + node.world)
         yield block
-    seat.reach(n.END)
+    dealing.reach(n.END)
     if whole < share.length:
         yield end_of_batch()
         yield from walk(share, whole, state_at)
 
 
 def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: State) -> Stream:
-    seat = _Seat(node, context, state)
-    rank, world = seat.node.rank, node.world
-    if get(state, "ended") or seat.dealt >= seat.stop:
+    dealing = _Dealing(node, context, state)
+    rank, world = dealing.node.rank, node.world
+    if get(state, "ended") or dealing.dealt >= dealing.stop:
         return
-    stream = drop_rows(open_input(get(state, "input")), get(state, "skip", seat.dealt))
+    stream = drop_rows(open_input(get(state, "input")), get(state, "skip", dealing.dealt))
     if context.rendezvous is not None and node.site is not None and _may_differ(node.input):
-        stream = compared(stream, context.rendezvous.agree, f"rows/{node.site}/{context.epoch}/{seat.dealt}", "rank")
+        stream = compared(stream, context.rendezvous.agree, f"rows/{node.site}/{context.epoch}/{dealing.dealt}", "rank")
     # The last rows wait until it is known whether their round is whole, and whether a batch must be cut.
     waiting: deque[Block] = deque()
     most_waiting, seen, firsts = {"drop": 1, "steps": 2}.get(node.even, 0) * (world > 1), 0, []
-    yield from [end_of_batch()] * bool(seat.turn)
+    yield from [end_of_batch()] * bool(dealing.turn)
     for block in stream:
         if not len(block):
             yield block
             continue
-        block = block.slice(0, seat.stop - seat.dealt - seen)
+        block = block.slice(0, dealing.stop - dealing.dealt - seen)
         if node.even == "pad" and state is None and seen < world:
             firsts.append(block.slice(0, world - seen).copy())
         own, rounds = np.arange((rank - seen) % world, len(block), world), (seen + world - 1 - rank) // world
         seen += len(block)
-        seat.reach(seat.dealt + seen + world)
+        dealing.reach(dealing.dealt + seen + world)
         if len(own):
             block = subset(block, own)
-            waiting.append(block.with_checkpoint(partial(_stream_state, seat, block.checkpoint, rounds)))
+            waiting.append(block.with_checkpoint(partial(_stream_state, dealing, block.checkpoint, rounds)))
             yield from _all_but(waiting, most_waiting)
-        if seat.dealt + seen >= seat.stop:
+        if dealing.dealt + seen >= dealing.stop:
             break
-    seat.reach(n.END)
+    dealing.reach(n.END)
     last = [single for block in waiting for single in block.singles()]
     spare = seen % world
     if properties.needs_cut(node, seen):
         before = last[0].checkpoint(1)
-        state = {**before, **seat.state_before_cut(seen)}
+        state = {**before, **dealing.state_before_cut(seen)}
         state["skip"] += state["dealt"] - before["dealt"]
         last[:1] = last[0].with_checkpoint(fixed(state)), end_of_batch()
     yield from last[:-1] if node.even == "drop" and rank < spare else last
@@ -123,8 +131,12 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
         yield singles[(rank - spare) % len(singles)].with_checkpoint(fixed({"ended": True}))
 
 
-def _stream_state(seat: _Seat, checkpoint: CheckpointFn, rounds: int, rows: int) -> State:
-    return {"input": checkpoint(rows), "skip": seat.node.world - 1 - seat.node.rank, **seat.state(rounds + rows)}
+def _stream_state(dealing: _Dealing, checkpoint: CheckpointFn, rounds: int, rows: int) -> State:
+    return {
+        "input": checkpoint(rows),
+        "skip": dealing.node.world - 1 - dealing.node.rank,
+        **dealing.state(rounds + rows),
+    }
 
 
 def _all_but(blocks: deque[Block], rows: int) -> Stream:
@@ -135,12 +147,24 @@ def _all_but(blocks: deque[Block], rows: int) -> Stream:
         yield block.slice(0, spare)
 
 
+def resumed(node: n.Resumed, context: Context, open_plan: OpenPlan, state: State) -> Stream:
+    """The other ranks have no part in an earlier rank's pipeline, and its batches are made anew."""
+    apart = dataclasses.replace(context, rendezvous=None, equal_steps=False, progress={})
+    blocks = open_plan(node.input, apart, node.state if state is None else state)
+    return (block for block in blocks if not is_end_of_batch(block))
+
+
+def worker_seeks(node: n.WorkerShard) -> bool:
+    """A shard that may cut a batch says so in its stream."""
+    return properties.seekable(node.input) and not (isinstance(node.input, n.Shard) and node.input.even == "steps")
+
+
 def worker_table(table: Table, node: n.WorkerShard) -> Table:
     def pick(rows: Array) -> Array:
         runs, within = np.divmod(rows, node.run)
         return (runs * node.workers + node.worker) * node.run + within  # type: ignore[no-any-return]
 
-    return index_ops.IndexedTable(table, properties.worker_length(node, table.length), pick)
+    return index_ops.IndexedTable(table, node.share_of(table.length), pick)
 
 
 def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, state: State) -> Stream:
@@ -162,7 +186,7 @@ def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, sta
 
 def _may_differ(node: n.Node) -> bool:
     generators = any(source.runs_user_code and not source.seekable for source in properties.sources(node))
-    return generators or properties.contains(node, n.Filter | n.FlatMap | n.SkipErrors)
+    return generators or properties.contains(node, n.DecidesRows)
 
 
 def compared(stream: Stream, agree: Agree, name: str, who: str) -> Stream:
@@ -182,7 +206,8 @@ def _require(agreed: bool, who: str) -> None:
     if not agreed:
         raise PlanError(
             f"each {who} takes its share of the same rows by position, but they got different rows, so some would be "
-            f"lost and others repeated. A function given to from_source must yield the same rows in the same order in "
-            f"every {who}: leave shuffling to shuffle(), and random changes to map(). So must a filter() or "
-            "skip_errors() before take(), skip(), split() or cache()"
+            "lost and others repeated",
+            f"A function given to from_source must yield the same rows in the same order in every {who}: leave "
+            "shuffling to shuffle(), and random changes to map()",
+            "So must a filter() or skip_errors() before take(), skip(), split() or cache()",
         )

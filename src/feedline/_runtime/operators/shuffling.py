@@ -26,11 +26,11 @@ from feedline._columns.column import (
     take_spans,
 )
 from feedline._columns.counter_rng import below, derive, shuffled
+from feedline._plan import nodes as n
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Source
 from feedline._runtime.operators.combining import in_turn, merge
 from feedline._runtime.operators.reading import scan_parts
-from feedline._runtime.stream import Context, LazyState, Stream, drop_rows, fixed, state_after
+from feedline._runtime.stream import LOOKAHEAD, Context, LazyState, Opener, Stream, drop_rows, fixed, state_after
 from feedline._settings import settings
 from feedline.errors import FeedlineWarning
 
@@ -39,18 +39,20 @@ _OPEN_PARTS = 8
 _ROWS_A_TURN = 64
 
 
-def mixed_parts(source: Source, seed: int, context: Context, state: State) -> Stream:
-    """A source's parts in a random order, several at a time."""
-    order = shuffled(source.parts, derive(seed, "parts")).tolist()
-    count = min(_OPEN_PARTS, len(order))
-    openers = [partial(scan_parts, source, order[lane::count], context, share=count) for lane in range(count)]
-    return merge(openers, partial(in_turn, run=_ROWS_A_TURN), state)
+def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
+    """If the input is a source with several parts, those in a random order, several at a time."""
+    if not isinstance(node.input, n.Read) or (source := node.input.source).parts < 2:
+        return None
+    order = shuffled(source.parts, derive(context.order_seed("shuffle", node.seed), "parts")).tolist()
+    count, context = min(_OPEN_PARTS, len(order)), context.with_batch_hint(LOOKAHEAD)
+    openers = [partial(scan_parts, source, order[first::count], context, share=count) for first in range(count)]
+    return partial(merge, openers, partial(in_turn, run=_ROWS_A_TURN))
 
 
-def shuffle_windows(seed: int, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
+def shuffle_windows(node: n.Shuffle, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
     """Fill a window, give its rows in a uniformly random order, and go on to the next."""
     number, skip, before = state.get("window", 0), state.get("skip", 0), fixed(state["input"])
-    sizer = BlockSizer(context.batch_hint)
+    seed, sizer = context.order_seed("shuffle", node.seed), BlockSizer(context.batch_hint)
     pieces: list[Block] = []
     room = settings.window_bytes
 
@@ -79,13 +81,12 @@ def shuffle_windows(seed: int, context: Context, stream: Stream, state: dict[str
 
 
 def _warn_of_window() -> None:
-    warnings.warn(
+    cause = (
         f"shuffle() cannot seek in its input, which is larger than its {settings.window_bytes >> 20} MiB window, so "
-        "rows are mixed only with those read near them. For a full shuffle, put cache(path) before it, or store "
-        "the data as uncompressed records",
-        FeedlineWarning,
-        stacklevel=1,
+        "rows are mixed only with those read near them"
     )
+    hint = "For a full shuffle, put cache(path) before it, or store the data as uncompressed records"
+    warnings.warn(FeedlineWarning(cause, hint), stacklevel=1)
 
 
 def _window_state(before: LazyState, number: int, delivered: int) -> State:
@@ -181,12 +182,12 @@ class _Buffer:
             name: _Heap(column) if isinstance(column, Ragged) else _storable(column)
             for name, column in rows.columns.items()
         }
-        self._origins = rows.row_ids
+        self._row_ids = rows.row_ids
 
     @property
     def rows(self) -> Block:
         columns = {name: store.rows if isinstance(store, _Heap) else store for name, store in self._columns.items()}
-        return Block(columns, self._origins)
+        return Block(columns, self._row_ids)
 
     def exchange(self, slots: Array, block: Block) -> Block:
         """Put each row into its slot, in turn, and return the rows that they push out."""
@@ -201,11 +202,11 @@ class _Buffer:
                 store = _copied(store.rows)
             arriving = np.full(len(block), ABSENT) if column is None else _storable(column)
             if store is None:
-                store = np.full(len(self._origins), ABSENT)
+                store = np.full(len(self._row_ids), ABSENT)
             if store.dtype != arriving.dtype or store.shape[1:] != arriving.shape[1:]:
                 store, arriving = (each if is_object_column(each) else _copied(each) for each in (store, arriving))
             self._columns[name], columns[name] = store, moves.swap(store, arriving)
-        return Block(columns, moves.swap(self._origins, block.row_ids))
+        return Block(columns, moves.swap(self._row_ids, block.row_ids))
 
 
 def _storable(column: Column) -> Array:
@@ -216,13 +217,13 @@ def _copied(column: Column) -> Array:
     return object_column(map(copy_value, column))
 
 
-def shuffle_buffer(size: int, seed: int, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
-    """Each row after the first `size` takes a random slot, and pushes that slot's row out.
+def shuffle_buffer(node: n.BufferShuffle, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
+    """Each row after the first `buffer` takes a random slot, and pushes that slot's row out.
 
     A state goes back to before the oldest row in the buffer. Running on from there fills every slot with the right
     row again, whatever it held at first.
     """
-    position = state.get("rows", 0)
+    size, seed, position = node.buffer, context.order_seed("buffer", node.seed), state.get("rows", 0)
     replayed = state.get("delivered", 0) - max(position - size, 0)
     return drop_rows(
         _through_buffer(size, seed, BlockSizer(context.batch_hint), stream, position, fixed(state["input"])), replayed

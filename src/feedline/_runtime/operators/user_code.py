@@ -11,12 +11,11 @@ import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, Row, State, shifted, user_error_row
 from feedline._columns.builder import RowCollector
-from feedline._columns.column import Column
+from feedline._columns.column import Array, Column
 from feedline._columns.counter_rng import derive
 from feedline._columns.row_ids import row_keys, salted
 from feedline._plan import nodes as n
-from feedline._runtime.operators.slicing import Opener, subset
-from feedline._runtime.stream import Context, LazyState, Stream, fixed, get, nested, state_after
+from feedline._runtime.stream import Context, LazyState, Opener, Stream, fixed, get, nested, state_after, subset
 from feedline._runtime.threads import Closed, ExecutionScope
 from feedline.errors import SchemaError
 
@@ -47,7 +46,7 @@ def call_on_rows(
 
 
 def as_blocks(block: Block, outcomes: Iterable[Outcome]) -> Stream:
-    """Give outcomes the origins and marks of the rows that they were made from."""
+    """Give outcomes the row ids and checkpoints of the rows that they were made from."""
     start = 0
     for outcome in outcomes:
         checkpoint = shifted(block.checkpoint, start)
@@ -93,17 +92,27 @@ def filter_rows(function: Callable[[Row], Any], context: Context, stream: Stream
         for number, row in enumerate(block.rows()):
             if context.scope.closed:
                 raise Closed
-            fault = None
+            failed = None
             try:
                 if function(row):
                     kept.append(number)
             except Exception as error:
-                fault = user_error_row(error, block.where(number)).with_checkpoint(shifted(block.checkpoint, number))
-            if kept and (len(kept) == wanted or fault is not None or number + 1 == len(block)):
+                failed = user_error_row(error, block.where(number)).with_checkpoint(shifted(block.checkpoint, number))
+            if kept and (len(kept) == wanted or failed is not None or number + 1 == len(block)):
                 yield subset(block, np.array(kept))
                 wanted, kept = wanted - len(kept) or context.batch_hint, []
-            if fault is not None:
-                yield fault
+            if failed is not None:
+                yield failed
+
+
+def filter_blocks(function: Callable[[Block], tuple[Block, Array]], stream: Stream) -> Stream:
+    for block in stream:
+        if block.error is not None:
+            yield block
+            continue
+        block, mask = function(block)
+        if len(kept := np.flatnonzero(mask)):
+            yield subset(block, kept)
 
 
 def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opener, state: State) -> Stream:

@@ -6,37 +6,28 @@ from collections.abc import Sequence
 from functools import partial
 
 from feedline._columns.block import Block, CheckpointFn, State
-from feedline._columns.column import Array
 from feedline._columns.row_ids import records_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.column_names import check_distinct
 from feedline._plan.explain import chain_text
-from feedline._plan.schemas import check_distinct
 from feedline._protocols.source import Table
 from feedline._runtime.operators.combining import open_cursors
-from feedline._runtime.operators.slicing import Opener
-from feedline._runtime.stream import InputCursor, Stream
+from feedline._runtime.stream import InputCursor, Opener, Stream
+from feedline._runtime.tables.index_ops import ZippedTable
 from feedline.errors import PlanError
 
 
 def zipped(node: n.Zip, openers: Sequence[Opener], state: State) -> Stream:
-    return _zip_lanes(node, open_cursors(openers, state), _paired(node))
+    return _zip_cursors(node, open_cursors(openers, state), _paired(node))
 
 
-class Zipped(Table):
-    def __init__(self, node: n.Zip, tables: Sequence[Table]) -> None:
-        self._node, self._tables = node, tables
-        self.length = min(table.length for table in tables)
-        self.row_bytes = sum(table.row_bytes for table in tables)
-        lengths = {tables[number].length: number for number in _paired(node)}
-        if len(lengths) > 1:
-            shorter, longer = min(lengths), max(lengths)
-            raise _unequal(node, lengths[shorter], lengths[longer], f" ({shorter:,} and {longer:,})")
-
-    def read(self, positions: Array) -> list[Block]:
-        return list(
-            _zip_lanes(self._node, [InputCursor(iter(table.read(positions)), None) for table in self._tables], [])
-        )
+def zip_tables(node: n.Zip, tables: Sequence[Table]) -> Table:
+    lengths = {tables[number].length: number for number in _paired(node)}
+    if len(lengths) > 1:
+        shorter, longer = min(lengths), max(lengths)
+        raise _unequal(node, lengths[shorter], lengths[longer], f" ({shorter:,} and {longer:,})")
+    return ZippedTable(tables, partial(_zip_cursors, node, paired=[]))
 
 
 def _paired(node: n.Zip) -> list[int]:
@@ -51,29 +42,29 @@ def _paired(node: n.Zip) -> list[int]:
 def _unequal(node: n.Zip, shorter: int, longer: int, lengths: str = "") -> PlanError:
     return PlanError(
         f"the inputs of zip() differ in length{lengths}, so their rows may not belong together: "
-        f"{chain_text(node.inputs[shorter]):.200} ends before {chain_text(node.inputs[longer]):.200}. To end with the "
-        "shortest, pass strict=False"
+        f"{chain_text(node.inputs[shorter]):.200} ends before {chain_text(node.inputs[longer]):.200}",
+        "To end with the shortest, pass strict=False",
     )
 
 
-def _zip_lanes(node: n.Zip, lanes: list[InputCursor], paired: list[int]) -> Stream:
-    losses = [0] * len(lanes)
+def _zip_cursors(node: n.Zip, cursors: list[InputCursor], paired: list[int]) -> Stream:
+    skipped = [0] * len(cursors)
     while True:
-        for number, lane in enumerate(lanes):
-            for loss in lane.fill():
-                losses[number] += 1
-                yield loss
-            if lane.ready is None:
+        for number, cursor in enumerate(cursors):
+            for row in cursor.fill():
+                skipped[number] += 1
+                yield row
+            if cursor.ready is None:
                 for other in paired if number in paired else ():
-                    yield from lanes[other].fill()
-                    if lanes[other].ready is not None:
+                    yield from cursors[other].fill()
+                    if cursors[other].ready is not None:
                         raise _unequal(node, number, other)
                 return
-        rows = min(len(lane.ready or ()) for lane in lanes)
-        pieces = [lane.pop(rows) for lane in lanes]
+        rows = min(len(cursor.ready or ()) for cursor in cursors)
+        pieces = [cursor.pop(rows) for cursor in cursors]
         block = next((piece for piece in pieces if piece.error is not None), None)
         if block is None:
-            if len({losses[number] for number in paired}) > 1:
+            if len({skipped[number] for number in paired}) > 1:
                 _check_same_records([pieces[number] for number in paired])
             check_distinct(name for piece in pieces for name in piece.columns)
             block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.columns.items()})
@@ -85,8 +76,9 @@ def _check_same_records(pieces: list[Block]) -> None:
         if len(wrong := (records_of(piece.row_ids) != records_of(pieces[0].row_ids)).nonzero()[0]):
             raise PlanError(
                 f"a row was skipped in one input of zip() and not in another, so {pieces[0].where(wrong[0])} would be "
-                f"paired with {piece.where(wrong[0])}. Put skip_errors() after zip(), which leaves out both, or pass "
-                "strict=False"
+                f"paired with {piece.where(wrong[0])}",
+                "Put skip_errors() after zip(), which leaves out both",
+                "or pass strict=False",
             )
 
 

@@ -11,12 +11,9 @@ from feedline._columns.block import Block, reorder
 from feedline._columns.column import Array, offsets_of
 from feedline._columns.counter_rng import Permutation, derive
 from feedline._plan import nodes as n
-from feedline._plan import properties
 from feedline._protocols.source import Table
-from feedline._runtime.stream import Stream, resalted
-
-ENDLESS = 1 << 62
-"""The length of a table that repeats for ever: no run gets to its end."""
+from feedline._runtime.stream import InputCursor, Stream, resalted
+from feedline.errors import PlanError
 
 
 class IndexedTable(Table):
@@ -60,7 +57,18 @@ class MultiplexTable(Table):
         return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
 
 
-class _Faults(Table):
+class ZippedTable(Table):
+    """Row i is what an operator makes of row i of several tables."""
+
+    def __init__(self, tables: Sequence[Table], operator: Callable[[list[InputCursor]], Stream]) -> None:
+        self._tables, self._operator = tables, operator
+        self.length, self.row_bytes = min(each.length for each in tables), sum(each.row_bytes for each in tables)
+
+    def read(self, positions: Array) -> list[Block]:
+        return list(self._operator([InputCursor(iter(table.read(positions)), None) for table in self._tables]))
+
+
+class _ErrorRows(Table):
     def __init__(self, errors: list[Exception]) -> None:
         self._errors, self.length = errors, len(errors)
 
@@ -68,15 +76,15 @@ class _Faults(Table):
         return [Block.error_row(self._errors[position]) for position in positions.tolist()]
 
 
-def among_error_rows(good: Table, faults: dict[int, Exception]) -> Table:
-    """A key is the fault's position in the result. Keys must rise."""
-    places = np.array(list(faults), np.int64)
+def among_error_rows(good: Table, errors: dict[int, Exception]) -> Table:
+    """A key is the error row's position in the result. Keys must rise."""
+    places = np.array(list(errors), np.int64)
 
     def route(positions: Array) -> tuple[Array, Array]:
-        is_fault, earlier = np.isin(positions, places), places.searchsorted(positions)
-        return is_fault.astype(np.int64), np.where(is_fault, earlier, positions - earlier)
+        is_error, earlier = np.isin(positions, places), places.searchsorted(positions)
+        return is_error.astype(np.int64), np.where(is_error, earlier, positions - earlier)
 
-    return MultiplexTable([good, _Faults(list(faults.values()))].__getitem__, good.length + len(places), route)
+    return MultiplexTable([good, _ErrorRows(list(errors.values()))].__getitem__, good.length + len(places), route)
 
 
 def concatenated(tables: Sequence[Table]) -> Table:
@@ -108,7 +116,7 @@ def interleaved(tables: Sequence[Table]) -> Table:
 def repeated(open_repetition: Callable[[int], Table], count: int | None) -> Table:
     table_at = functools.lru_cache(maxsize=count or 16)(open_repetition)
     each = table_at(0).length
-    length = min(ENDLESS, each * (ENDLESS if count is None else count))
+    length = min(n.END, each * (n.END if count is None else count))
     return MultiplexTable(table_at, length, lambda positions: np.divmod(positions, each))
 
 
@@ -116,10 +124,16 @@ def first_rows(table: Table, count: int) -> Table:
     return table if count >= table.length else IndexedTable(table, count, lambda rows: rows)
 
 
+def picked(table: Table, positions: Array) -> Table:
+    if len(positions) and not 0 <= positions.min() <= positions.max() < table.length:
+        raise PlanError(f"rows {positions.min()} to {positions.max()} were asked for, of {table.length}")
+    return IndexedTable(table, len(positions), positions.__getitem__)
+
+
 def sharded(table: Table, node: n.Shard, dealt: int = 0) -> Table:
     """This rank's share of the rows after the first `dealt`. Padding wraps round to the first rows."""
     first, total = dealt + node.rank, table.length
-    length = properties.shard_length(node, max(total - dealt, 0))
+    length = node.share_of(max(total - dealt, 0))
     return IndexedTable(table, length, lambda positions: (first + positions * node.world) % total)
 
 
@@ -129,6 +143,6 @@ def split_places(node: n.Split, total: int) -> Callable[[Array], Array]:
 
 
 def split_part(table: Table, node: n.Split) -> Table:
-    start, stop = properties.split_bounds(node, table.length)
+    start, stop = node.bounds(table.length)
     row_at = split_places(node, table.length)
     return IndexedTable(table, stop - start, lambda positions: row_at(positions + start))

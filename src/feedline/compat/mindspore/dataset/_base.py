@@ -11,8 +11,8 @@ import feedline as fl
 from feedline._arguments import flag, function, whole
 from feedline._columns.block import Row
 from feedline._plan import nodes as n
-from feedline._plan.schemas import check_distinct, renamed
-from feedline.compat._bridge import over_rows, skip_rows, take_rows
+from feedline._plan.column_names import check_distinct, renamed
+from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat._splitting import Lineage
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
@@ -30,10 +30,10 @@ class Dataset(DatasetNode):
         stage: Callable[[fl.Dataset, _Stage], fl.Dataset],
         columns: Callable[[], list[str]] | None = None,
         kind: type[_Stage] | None = None,
-        **facts: Any,
+        **properties: Any,
     ) -> _Stage:
         kind = kind or _Stage
-        return kind([self], lambda made: stage(self._native(), made), columns or self.get_col_names, **facts)
+        return kind([self], lambda made: stage(self._native(), made), columns or self.get_col_names, **properties)
 
     def map(
         self,
@@ -182,7 +182,7 @@ class Dataset(DatasetNode):
 
         def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
             finish = partial(_batching.mapped_batch, call, inputs(), named or inputs())
-            return over_rows(rows, _batching.groups(batch_size, drop_remainder, finish, made))
+            return _batching.groups(rows, batch_size, drop_remainder, finish, made)
 
         made = self._then(stage, lambda: self._replaced(inputs(), named), BatchDataset, batch_size=size)
         if size > 0:
@@ -203,10 +203,9 @@ class Dataset(DatasetNode):
             if size > 0:
                 batches = fl.Dataset(n.Batch(rows._plan, size, drop_remainder, padding))
             else:
-                groups = _batching.groups(
-                    batch_size, drop_remainder, lambda group, _: _batching.stacked(group, padding), made
+                batches = _batching.groups(
+                    rows, batch_size, drop_remainder, lambda group, _: _batching.stacked(group, padding), made
                 )
-                batches = over_rows(rows, groups)
             if not info:
                 return batches
             self._existing(list(info))
@@ -234,7 +233,7 @@ class Dataset(DatasetNode):
         def stage(rows: fl.Dataset, _: _Stage) -> fl.Dataset:
             length = self._on_columns(element_length_function or len, names)
             options = pad_info or {}, pad_to_bucket_boundary, drop_remainder
-            return over_rows(rows, _batching.buckets(length, edges, sizes, *options))
+            return _batching.buckets(rows, length, edges, sizes, *options)
 
         return self._then(stage)
 
@@ -256,7 +255,7 @@ class Dataset(DatasetNode):
         return tuple(_Part(self, part) for part in parts)
 
     def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
-        from feedline.compat.mindspore.dataset._mind_dataset import save
+        from feedline.compat.mindspore.dataset._saving import save
 
         save(self, file_name, num_files, file_type)
 
@@ -287,10 +286,10 @@ class _Stage(Dataset):
         super().__init__(children)
         self._lineage = lineage or self._lineage
         self._shuffles = shuffles
-        self._recipe, self._names, self._batch_size, self._repeat_count = build, columns, batch_size, repeat_count
+        self._make, self._names, self._batch_size, self._repeat_count = build, columns, batch_size, repeat_count
 
     def _build(self) -> fl.Dataset:
-        return self._recipe(self)
+        return self._make(self)
 
     def _find_columns(self) -> list[str]:
         return super()._find_columns() if self._names is None else self._names()

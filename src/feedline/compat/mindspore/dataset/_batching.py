@@ -1,20 +1,20 @@
-"""The kinds of batch that the engine has no node for."""
+"""MindSpore's ways to make a batch of a group of rows."""
 
 from __future__ import annotations
 
 import bisect
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+import feedline as fl
 from feedline._arguments import flag, whole
-from feedline._columns.block import Row
-from feedline._columns.builder import as_value
+from feedline._columns.block import Block, Row
+from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate
-from feedline._columns.column import Array, object_column
-from feedline.compat._bridge import RowOperator
+from feedline._columns.column import Array
+from feedline._plan import nodes as n
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._node import DatasetNode
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
@@ -37,12 +37,12 @@ def stacked(columns: Mapping[str, Sequence[Any]], padding: Padding) -> Row:
     def where(row: int) -> str:
         return f"row {row} of the batch"
 
-    values = {name: object_column(as_value(from_user(value)) for value in column) for name, column in columns.items()}
+    values = {name: column_of(list(map(from_user, column))) for name, column in columns.items()}
     return {name: collate(name, column, padding, where) for name, column in values.items()}
 
 
-def _columns(rows: Sequence[Row]) -> dict[str, list[Any]]:
-    return {name: [row[name] for row in rows] for name in rows[0]}
+def _columns(rows: Block) -> dict[str, list[Any]]:
+    return {name: list(column) for name, column in rows.columns.items()}
 
 
 def fixed_size(size: Any, drop_remainder: bool) -> int:
@@ -52,21 +52,20 @@ def fixed_size(size: Any, drop_remainder: bool) -> int:
 
 
 def groups(
+    rows: fl.Dataset,
     size: int | Callable[[BatchInfo], int],
     drop_remainder: bool,
     finish: Callable[[dict[str, list[Any]], BatchInfo], Row],
     owner: DatasetNode,
-) -> RowOperator:
-    def batch(rows: Iterator[Row], _: int) -> Iterator[Row]:
-        epoch = owner._iterator_epoch
-        for number, first in enumerate(rows):
-            info = BatchInfo(number, epoch)
-            wanted = whole("what the batch_size function returns", size(info), 1) if callable(size) else size
-            group = [first, *itertools.islice(rows, wanted - 1)]
-            if len(group) == wanted or not drop_remainder:
-                yield finish(_columns(group), info)
+) -> fl.Dataset:
+    def size_of(number: int) -> int:
+        assert callable(size)
+        return whole("what the batch_size function returns", size(BatchInfo(number, owner._iterator_epoch)), 1)
 
-    return batch
+    def batch(number: int, group: Block) -> Row:
+        return finish(_columns(group), BatchInfo(number, owner._iterator_epoch))
+
+    return fl.Dataset(n.Window(rows._plan, batch, size_of if callable(size) else int(size), None, drop_remainder))
 
 
 def mapped_batch(
@@ -110,27 +109,21 @@ def _fitted(name: str, array: Array, shape: Sequence[int | None], value: Any) ->
 
 
 def buckets(
+    rows: fl.Dataset,
     length: Callable[[Row], int],
     boundaries: Sequence[int],
     sizes: Sequence[int],
     pad_info: PadInfo,
     pad_to_boundary: bool,
     drop_remainder: bool,
-) -> RowOperator:
-    def finished(number: int, group: list[Row]) -> Row:
+) -> fl.Dataset:
+    def finished(number: int, group: Block) -> Row:
         if pad_to_boundary and number == len(boundaries):
             raise PipelineError("pad_to_bucket_boundary cannot pad a row in the last bucket, which has no boundary")
         batch = stacked(_columns(group), padding_of(pad_info))
-        group.clear()
         return fit_shapes(batch, pad_info, boundaries[number] - 1 if pad_to_boundary else None)
 
-    def bucket_batch_by_length(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-        groups: list[list[Row]] = [[] for _ in sizes]
-        for row in rows:
-            number = bisect.bisect_right(boundaries, length(row))
-            groups[number].append(row)
-            if len(groups[number]) == sizes[number]:
-                yield finished(number, groups[number])
-        yield from (finished(number, group) for number, group in enumerate(groups) if group and not drop_remainder)
+    def numbers(block: Block) -> Array:
+        return np.array([bisect.bisect_right(boundaries, length(row)) for row in block.rows()])
 
-    return bucket_batch_by_length
+    return fl.Dataset(n.GroupBy(rows._plan, finished, numbers, lambda number, _: sizes[number], bool(drop_remainder)))

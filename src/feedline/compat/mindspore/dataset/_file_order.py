@@ -14,8 +14,9 @@ from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import derive, shuffled
 from feedline._io.discovery import find_files
 from feedline._io.files import Files
+from feedline._plan.nodes import Deferred
 from feedline._plan.properties import seekable
-from feedline.compat._bridge import blocks_of, over_blocks, pick, shard_rows, skip_rows, take_rows
+from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
@@ -23,7 +24,7 @@ from feedline.compat.mindspore.dataset._sampling import Shuffle
 from feedline.errors import NoFilesError
 
 
-class _Piece(NamedTuple):
+class _FileSlice(NamedTuple):
     file: int
     start: int
     rows: int
@@ -107,45 +108,46 @@ class _Order:
     def _counts(self) -> list[int]:
         return list(map(len, self._files))
 
-    def _pieces(self, files: Sequence[int]) -> list[_Piece]:
+    def _slices(self, files: Sequence[int]) -> list[_FileSlice]:
         total = sum(self._counts)
         if not self._cut or not total:
-            return [_Piece(file, 0, self._counts[file]) for file in files]
+            return [_FileSlice(file, 0, self._counts[file]) for file in files]
         share = -(-total // self._source.num_shards)
-        skip, pieces = share * self._source.shard_id % total, []
+        skip, slices = share * self._source.shard_id % total, []
         for file in [*files, *files]:
             if (rows := min(self._counts[file] - skip, share)) > 0:
-                pieces.append(_Piece(file, skip, rows))
+                slices.append(_FileSlice(file, skip, rows))
                 share -= rows
             skip = max(skip - self._counts[file], 0)
-        return pieces
+        return slices
 
-    def _lanes(self, count: int) -> list[slice]:
+    def _readers(self, count: int) -> list[slice]:
         readers = min(self._source.num_parallel_workers, count)
         return [slice(reader, None, readers) for reader in range(readers)]
 
     def _stream(self, files: Sequence[int]) -> fl.Dataset:
         if self._cut:
-            parts = [take_rows(skip_rows(self._files[file], start), rows) for file, start, rows in self._pieces(files)]
-            lanes = [fl.concat(parts[lane]) for lane in self._lanes(len(parts))]
+            parts = [take_rows(skip_rows(self._files[file], start), rows) for file, start, rows in self._slices(files)]
+            readers = [fl.concat(parts[reader]) for reader in self._readers(len(parts))]
         else:
-            lanes = [
-                self._source._read([self._paths[file] for file in files[lane]]) for lane in self._lanes(len(files))
+            readers = [
+                self._source._read([self._paths[file] for file in files[reader]])
+                for reader in self._readers(len(files))
             ]
-        return fl.interleave(lanes) if len(lanes) > 1 else lanes[0]
+        return fl.interleave(readers) if len(readers) > 1 else readers[0]
 
     def _positions(self, files: Sequence[int]) -> Array:
         """The same rows as `_stream` gives, by their places in all the files."""
-        numbers, starts, counts = np.array(self._pieces(files), np.int64).T
+        numbers, starts, counts = np.array(self._slices(files), np.int64).T
         starts = starts + offsets_of(self._counts)[numbers]
-        lanes = [spans(starts[lane], counts[lane]) for lane in self._lanes(len(starts))]
-        turns = np.concatenate([np.arange(len(lane)) for lane in lanes])
-        return np.concatenate(lanes).take(np.argsort(turns, kind="stable"))
+        readers = [spans(starts[reader], counts[reader]) for reader in self._readers(len(starts))]
+        turns = np.concatenate([np.arange(len(reader)) for reader in readers])
+        return np.concatenate(readers).take(np.argsort(turns, kind="stable"))
 
     def by_name(self) -> fl.Dataset:
         files, everything = range(len(self._paths)), self._source._read(self._paths)
         # Reading by position spares the copy that merging several readers' streams takes.
-        if len(self._lanes(len(files))) > 1 and seekable(everything._plan):
+        if len(self._readers(len(files))) > 1 and seekable(everything._plan):
             return pick(everything, lambda *_: self._positions(files))
         return self._stream(files)
 
@@ -156,4 +158,4 @@ class _Order:
         everything = self._source._read(self._paths)
         if seekable(everything._plan):
             return pick(everything, lambda _, epoch: self._positions(files(epoch)))
-        return over_blocks(everything, lambda _, context: blocks_of(self._stream(files(context.order_epoch)), context))
+        return fl.Dataset(Deferred(everything._plan, lambda epoch: self._stream(files(epoch))._plan))

@@ -17,8 +17,8 @@ from feedline._formats.lines.decoding import TextDecoder
 from feedline._formats.lines.source import LineSource
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._io.files import Files
+from feedline._plan.column_names import check_distinct
 from feedline._plan.nodes import Read
-from feedline._plan.schemas import check_distinct
 from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted

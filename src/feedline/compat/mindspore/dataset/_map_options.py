@@ -5,18 +5,16 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 import feedline as fl
 from feedline._arguments import whole
-from feedline._columns.block import Block, Row
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks, over_rows
+from feedline._columns.block import Block
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.stream import Stream, fixed
+from feedline.compat._bridge import scan
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._node import DatasetNode
 
@@ -92,50 +90,74 @@ def calling_back(rows: fl.Dataset, stage: Stage, callbacks: Sequence[DSCallback]
                     SimpleNamespace(cur_epoch_num=epoch, cur_step_num_in_epoch=step, cur_step_num=total)
                 )
 
-    def before(rows: Iterator[Row], _: int) -> Iterator[Row]:
-        if (epoch := owner._iterator_epoch + 1) == 1:
-            tell("ds_begin", 0, 0)
-        tell("ds_epoch_begin", epoch, 0)
-        for step, row in enumerate(rows, 1):
-            tell("ds_step_begin", epoch, step)
-            yield row
+    def stepping(event: str, blocks: ScanInput, epoch: int) -> Stream:
+        """No row is told of before the consumer is about to take it."""
+        size = blocks.context.batch_hint
+        for block in blocks:
+            if block.error is not None:
+                yield block
+            for start in range(0, len(block) * (block.error is None), size):
+                for row in range(start, min(start + size, len(block))):
+                    tell(event, epoch, blocks.position + row + 1)
+                yield block.slice(start, start + size)
 
-    def after(rows: Iterator[Row], _: int) -> Iterator[Row]:
-        epoch, step = owner._iterator_epoch + 1, 0
-        for step, row in enumerate(rows, 1):
-            tell("ds_step_end", epoch, step)
-            yield row
-        tell("ds_epoch_end", epoch, step)
-        earlier_steps[epoch + 1] = earlier_steps.get(epoch, 0) + step
+    def before(blocks: ScanInput) -> Stream:
+        epoch = owner._iterator_epoch + 1
+        if blocks.state is None:
+            if epoch == 1:
+                tell("ds_begin", 0, 0)
+            tell("ds_epoch_begin", epoch, 0)
+        yield from stepping("ds_step_begin", blocks, epoch)
 
-    return over_rows(stage(over_rows(rows, before)), after) if callbacks else stage(rows)
+    def after(blocks: ScanInput) -> Stream:
+        epoch = owner._iterator_epoch + 1
+        yield from stepping("ds_step_end", blocks, epoch)
+        tell("ds_epoch_end", epoch, blocks.position)
+        earlier_steps[epoch + 1] = earlier_steps.get(epoch, 0) + blocks.position
+
+    return scan(stage(scan(rows, "callbacks", before)), "callbacks", after) if callbacks else stage(rows)
 
 
 def with_error_mode(stage: Stage, rows: fl.Dataset) -> fl.Dataset:
     """The stage, with its own failures treated as the config says. Those of earlier stages are still raised."""
     if (mode := config.get_error_samples_mode()) is config.ErrorSamplesMode.RETURN:
         return stage(rows)
-    skip = partial(_skip_errors, mode is config.ErrorSamplesMode.REPLACE)
-    vars(skip)["__name__"] = mode.name.lower()
-    return over_blocks(stage(over_blocks(rows, _mark_errors)), skip)
+    handle = _replace_errors if mode is config.ErrorSamplesMode.REPLACE else _skip_errors
+    return scan(stage(scan(rows, "earlier_errors", _tag_errors)), mode.name.lower(), handle)
 
 
-def _mark_errors(stream: Stream, context: Context) -> Stream:
-    for block in stream:
+def _tag_errors(blocks: ScanInput) -> Stream:
+    for block in blocks:
         if block.error is not None:
             vars(block.error)["_from_earlier_stage"] = True
         yield block
 
 
-def _skip_errors(replace: bool, stream: Stream, context: Context) -> Stream:
-    spares: list[Block] = []
-    failed: list[Block] = []
-    for block in stream:
-        if block.error is None:
-            wanted = min(len(block), _SPARE_ROWS - len(spares)) if replace else 0
-            spares += (block.take(np.array([row])).copy() for row in range(wanted))
-        elif not hasattr(block.error, "_from_earlier_stage"):
-            failed += [block] * replace
-            block = Block.skipped_row(block.error)
-        yield block
-    yield from (spare.copy() for _, spare in zip(failed, itertools.cycle(spares))) if spares else failed[:1]
+def _failed_here(block: Block) -> bool:
+    return block.error is not None and not hasattr(block.error, "_from_earlier_stage")
+
+
+def _skip_errors(blocks: ScanInput) -> Stream:
+    return (Block.skipped_row(block.error) if block.error and _failed_here(block) else block for block in blocks)
+
+
+def _replace_errors(blocks: ScanInput) -> Stream:
+    """After the last row come as many of the first ones as have failed. A resumed pass reads those again."""
+    (failed, replaced), spares, error = blocks.carry or (0, 0), list[Block](), None
+    for block in blocks:
+        if block.error is not None and _failed_here(block):
+            failed, error = failed + 1, error or block
+            yield Block.skipped_row(block.error)
+        else:
+            spares += itertools.islice(_good_rows([block]), _SPARE_ROWS - len(spares))
+            yield blocks.carrying(block, fixed([failed, 0]))
+    if blocks.state is not None and replaced < failed:
+        spares = list(itertools.islice(_good_rows(blocks.open_input(None)), _SPARE_ROWS))
+    for number in range(replaced, failed) if spares else ():
+        yield blocks.after_end(spares[number % len(spares)].copy(), [failed, number + 1])
+    if error is not None and not spares:
+        yield blocks.after_end(error)
+
+
+def _good_rows(blocks: Iterable[Block]) -> Stream:
+    return (block.slice(row, row + 1).copy() for block in blocks if block.error is None for row in range(len(block)))

@@ -1,4 +1,4 @@
-"""MindDataset, and saving to the files that it reads."""
+"""MindDataset."""
 
 from __future__ import annotations
 
@@ -17,15 +17,11 @@ from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.counter_rng import below, derive, shuffled
 from feedline._columns.step import Step
-from feedline._formats.mindrecord.shard_set import MOST_SHARDS
 from feedline._formats.mindrecord.source import MindRecordSource
-from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.files import Files, PathLike
+from feedline._io.files import Files
 from feedline._plan.nodes import Read
-from feedline._runtime.writing import write
 from feedline.compat._bridge import pick, take_rows
-from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error, running
-from feedline.compat.mindspore.dataset._base import Dataset
+from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle, select_sampler
 from feedline.compat.mindspore.dataset._values import names_of
 from feedline.compat.mindspore.dataset.samplers import DistributedSampler, PKSampler, RandomSampler, Sampler
@@ -142,16 +138,3 @@ class _OneAxis(Step):
 
     def _field(self, given: fl.Field) -> fl.Field:
         return fl.Field("bytes[1]")
-
-
-def save(dataset: Dataset, file_name: PathLike, num_files: int, file_type: str) -> None:
-    if file_type != "mindrecord":
-        raise ValueError(f"file_type must be 'mindrecord'; got {file_type!r:.60}")
-    if whole("num_files", num_files, 1) > MOST_SHARDS:
-        raise ValueError(f"num_files must be at most {MOST_SHARDS}; got {num_files}")
-    config._refuse_encrypting()
-    with running():
-        names = {name: name.replace("/", "_") for name in dataset.get_col_names()}
-        rows = dataset._next_epoch().select(list(names)).rename(names)
-        # The rows decide the schema, rather than the plan, so that the first axis may vary as in MindSpore's files.
-        write(rows._plan, 0, partial(MindRecordSink, file_name, shards=num_files))

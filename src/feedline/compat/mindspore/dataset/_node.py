@@ -15,9 +15,8 @@ from feedline._arguments import flag
 from feedline._columns.counter_rng import derive
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
-from feedline._plan.properties import endless, on_demand
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks, take_rows
+from feedline._plan.properties import contains, endless, on_demand
+from feedline.compat._bridge import take_rows
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
@@ -215,11 +214,7 @@ def _once_round(node: n.Node) -> n.Node:
 
 def _in_blocks(rows: fl.Dataset) -> fl.Dataset:
     """Let user code run a few rows ahead, as it does in MindSpore: a block for each row costs more than most of it."""
-
-    def prefetch(stream: Stream, context: Context) -> Stream:
-        return stream
-
     stages = list(rows._plan.walk())
     step = 4 * config.get_prefetch_size() // math.prod(each.size for each in stages if isinstance(each, n.Batch))
-    sizes_known = not any(isinstance(each, n.Custom) for each in stages)
-    return over_blocks(rows, prefetch, step) if step > 1 and sizes_known and on_demand(rows._plan) else rows
+    sizes_known = not contains(rows._plan, n.Window | n.GroupBy | n.Scan | n.Deferred)
+    return fl.Dataset(n.Lookahead(rows._plan, step)) if step > 1 and sizes_known and on_demand(rows._plan) else rows

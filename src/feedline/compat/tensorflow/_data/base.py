@@ -1,11 +1,11 @@
-"""What every dataset is: a recipe whose arguments may be symbols, so that it can be part of a trace or a graph."""
+"""What every dataset is: a node whose arguments may be symbols, so that it can be part of a trace or a graph."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class DatasetNode:
         return DatasetSpec(self.element_spec)
 
     def _packed(self) -> Tensor:
-        return _bind_dataset(*self._symbols, recipe=self)  # type: ignore[no-any-return]
+        return _bind_dataset(*self._symbols, node=self)  # type: ignore[no-any-return]
 
     def to_feedline(self) -> fl.Dataset:
         """The native dataset that this one runs as. TensorFlow has no such method.
@@ -150,7 +150,7 @@ class DatasetNode:
         return True
 
     def __iter__(self) -> OwnedIterator:
-        return OwnedIterator(self, self._now().bindings)
+        return self._now().elements()
 
     def __repr__(self) -> str:
         return f"<_{self._name}Dataset element_spec={self.element_spec}>"
@@ -160,29 +160,35 @@ class DatasetNode:
 class Bound:
     """A dataset as a value: the payload of its variant."""
 
-    recipe: DatasetNode
+    node: DatasetNode
     bindings: Bindings
 
     def native(self) -> fl.Dataset:
-        return self.recipe._native(self.bindings)
+        return self.node._native(self.bindings)
 
     def count(self) -> int:
-        return self.recipe._count(self.bindings)
+        return self.node._count(self.bindings)
 
     def columns_at_hand(self) -> list[Array] | None:
-        return self.recipe._columns_at_hand(self.bindings)
+        return self.node._columns_at_hand(self.bindings)
+
+    def next_pass(self) -> fl.Dataset:
+        return self.node._next_pass(self.bindings)
 
     def elements(self) -> OwnedIterator:
-        return OwnedIterator(self.recipe, self.bindings)
+        return OwnedIterator(self.node.element_spec, self.next_pass)
 
 
-@op(lambda *values, recipe: Static(dtypes.variant, ()))
-def _bind_dataset(*values: Array, recipe: DatasetNode) -> Bound:
-    return Bound(recipe, dict(zip(map(id, recipe._symbols), values)))
+@op(lambda *values, node: Static(dtypes.variant, ()))
+def _bind_dataset(*values: Array, node: DatasetNode) -> Bound:
+    return Bound(node, dict(zip(map(id, node._symbols), values)))
 
 
 class DatasetSpec(TypeSpec):
     """Describes a dataset that is itself an element, or part of one."""
+
+    value_type: ClassVar[type[DatasetNode]]
+    """`Dataset`, which sets it."""
 
     def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
         self.element_spec, self._shape = element_spec, TensorShape(dataset_shape)
@@ -200,11 +206,9 @@ class DatasetSpec(TypeSpec):
         return all(nest.flatten(agree))
 
     def _unpacked(self, tensor: Any) -> Any:
-        from feedline.compat.tensorflow._data.dataset import Dataset
-
         if self._shape.rank:
             return tensor
-        return Dataset(
+        return self.value_type(
             "Variant",
             self.element_spec,
             lambda variant: variant.item().native(),

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Row
-from feedline._columns.builder import column_of
+from feedline._columns.block import Block, Row
 from feedline._columns.collate import Padding, collate, filled
 from feedline._columns.column import Array, Ragged, is_object_column
 from feedline._plan import nodes as n
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks, over_rows
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.stream import Stream
+from feedline.compat._bridge import scan
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, mapped_specs, positive
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
@@ -228,9 +227,9 @@ def bucket_by_length(
     pads = None if no_padding else _Pads(dataset, shapes, values)
     width = len(nest.flatten(dataset.element_spec))
 
-    def bucket_numbers(stream: Stream, context: Context) -> Stream:
+    def bucket_numbers(blocks: ScanInput) -> Stream:
         """The engine groups by a column's length, so each row gets one, of no bytes, as long as its bucket's number."""
-        for block in stream:
+        for block in blocks:
             if block.error is None:
                 block, lengths = split_off(block)
                 numbers = np.searchsorted(edges, lengths, side="right")
@@ -241,7 +240,7 @@ def bucket_by_length(
     def make(rows: fl.Dataset, *arrays: Array) -> fl.Dataset:
         captured, given = arrays[: len(function.captures)], arrays[len(function.captures) :]
         padding, finishers = pads.plan(*given) if pads else _stacking(dataset)
-        rows = over_blocks(function.applied(rows, captured), bucket_numbers)
+        rows = scan(function.applied(rows, captured), "bucket_numbers", bucket_numbers)
         numbers = tuple(range(1, len(sizes)))
         batches = fl.Dataset(n.Bucket(rows._plan, _BUCKET, numbers, tuple(sizes), bool(drop_remainder), padding))
 
@@ -291,18 +290,11 @@ def rebatch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> Datas
 
     padding, stackers = _stacking(singles)
 
-    def rebatch(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-        for size in itertools.cycle(sizes):
-            group = list(itertools.islice(rows, size))
-            if not group or (len(group) < size and drop_remainder):
-                return
-            yield {name: _stacked([row[name] for row in group], padding) for name in group[0]}
+    def stacked(number: int, rows: Block) -> Row:
+        return {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
 
-    specs = mapped_specs(singles, lambda spec: spec._batch(None))
-    return singles._then(
-        "Rebatch", lambda rows: _finished(over_rows(rows, rebatch), stackers), specs=specs, counted=False
-    )
+    def make(rows: fl.Dataset) -> fl.Dataset:
+        plan = n.Window(rows._plan, stacked, lambda number: sizes[number % len(sizes)], None, bool(drop_remainder))
+        return _finished(fl.Dataset(plan), stackers)
 
-
-def _stacked(values: list[Any], padding: Padding) -> Any:
-    return collate("an element", column_of(values), padding, "row {} of a batch".format)
+    return singles._then("Rebatch", make, specs=mapped_specs(singles, lambda spec: spec._batch(None)), counted=False)

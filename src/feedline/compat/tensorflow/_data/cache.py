@@ -19,10 +19,11 @@ from feedline._io.transaction import Transaction, target_path
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.migration import released_cache_label
+from feedline._plan.passes import prepare
 from feedline._protocols.source import Source, Table
+from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
-from feedline.compat._bridge import blocks_of
 from feedline.compat.tensorflow._data.base import DatasetNode
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
@@ -76,13 +77,14 @@ def _remove(path: str) -> None:
 
 def save(dataset: DatasetNode, path: Any) -> None:
     _require_dense(dataset, "save")
-    folder, losses = as_path(file_names(path).numpy()), SkippedRows()
+    folder, skipped = as_path(file_names(path).numpy()), SkippedRows()
     os.makedirs(folder, exist_ok=True)
     transaction = Transaction([target_path(os.path.join(folder, _SAVED))], overwrite=True)
     try:
-        with open(transaction.temporaries[0], "xb") as file, short_run(losses, batch_hint=LOOKAHEAD) as context:
+        with open(transaction.temporaries[0], "xb") as file, short_run(skipped, batch_hint=LOOKAHEAD) as context:
             writer = CacheFileWriter(file, json.dumps(_described(dataset.element_spec)))
-            for block in losses.good_blocks(blocks_of(dataset._next_pass(dataset._now().bindings), context)):
+            plan = prepare(dataset._now().next_pass()._plan)
+            for block in skipped.good_blocks(open_stream(plan, context, None)):
                 writer.append(block)
             writer.finish()
         transaction.commit()

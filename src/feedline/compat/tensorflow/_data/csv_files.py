@@ -6,86 +6,22 @@ import contextlib
 import csv
 import functools
 import itertools
-import re
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-import feedline as fl
-from feedline._columns.block import Block
-from feedline._columns.column import object_column
-from feedline._core import csv as core_csv
-from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import looks_like_values
-from feedline._formats.lines.decoding import BytesDecoder
-from feedline._formats.lines.source import LineSource
-from feedline._plan.nodes import Read
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks
 from feedline.compat.tensorflow import io
 from feedline.compat.tensorflow._data.base import AUTOTUNE
+from feedline.compat.tensorflow._data.csv_rows import row_texts
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._data.files import STRING, FileDataset
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.errors import printable
-
-_BOM = b"\xef\xbb\xbf"
-
-
-def _row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: bool, header: bool) -> fl.Dataset:
-    """The text of every row. The native CSV source would pass over those whose cells are all empty."""
-    opens_quote = re.compile(b'(?:^|%s)"(?:[^"]|"")*$' % re.escape(delimiter.encode())).search
-
-    def rows(stream: Stream, context: Context) -> Stream:
-        held: list[bytes] = []
-        unwanted = False
-        for block in stream:
-            if block.error is not None:
-                yield block
-                continue
-            lines: Any = block.columns["text"]
-            texts: list[bytes] = []
-            places: list[int] = []
-            for place, (line, number) in enumerate(zip(lines, block.row_ids[:, 1].tolist())):
-                if not number:
-                    # A quote that was never closed stays in its row, which then fails to parse.
-                    texts += [b"".join(held)] * bool(held)
-                    line, held, unwanted = line.removeprefix(_BOM), [], header
-                for piece in (line + b"\n").splitlines(keepends=True):
-                    odd = quoting and piece.count(b'"') % 2
-                    if (held and not odd) or (odd and not held and opens_quote(piece)):
-                        held.append(piece)
-                        continue
-                    if held and delimiter == "\t":
-                        _check_is_one_row(b"".join(held) + piece, block.where(place))
-                    if not unwanted:
-                        texts.append(b"".join(held) + piece.rstrip(b"\r\n") or b'""' * quoting)
-                    held, unwanted = [], False
-                places += [place] * (len(texts) - len(places))
-            row_ids = block.row_ids
-            if texts:
-                yield Block({"0": object_column(texts)}, row_ids[places])
-        if held:
-            yield Block({"0": object_column([b"".join(held)])}, row_ids[-1:])
-
-    source = LineSource("read_csv", paths, BytesDecoder(), None, keep_blank=True, compression=compression)
-    return over_blocks(fl.Dataset(Read(source)), rows)
-
-
-def _check_is_one_row(text: bytes, where: str) -> None:
-    dialect = Dialect("\t", quoting=True, backslash=False, returns=True, wary=True)
-    data = np.frombuffer(text, np.uint8)
-    if len(core_csv.find_rows(data, dialect, True, 2)[0]) > len(
-        core_csv.find_rows(data, dialect._replace(wary=False), True, 2)[0]
-    ):
-        raise fl.SchemaError(
-            f"{where}: a quoted cell that ends here takes in lines that look like rows. "
-            "Pass use_quote_delim=False if the quotes in this file are plain text"
-        )
 
 
 class CsvDataset(Dataset):
@@ -113,7 +49,7 @@ class CsvDataset(Dataset):
             cells = io.decode_csv(text, defaults, field_delim, use_quote_delim, na_value, select_cols)
             return tuple(cell for column, cell in enumerate(cells) if column not in excluded)
 
-        read = functools.partial(_row_texts, delimiter=field_delim, quoting=bool(use_quote_delim), header=bool(header))
+        read = functools.partial(row_texts, delimiter=field_delim, quoting=bool(use_quote_delim), header=bool(header))
         rows = FileDataset("CSV", STRING, read, filenames, compression_type).map(parse_row)
         super().__init__("CSV", rows.element_spec, lambda native: native, [rows])
 
@@ -185,7 +121,7 @@ def make_csv_dataset(
         raise ValueError(f"no files match {file_pattern!r}")
 
     def cells_of(path: str) -> Iterator[list[str]]:
-        texts = _row_texts([path], compression_type or "", delimiter=field_delim, quoting=use_quote_delim, header=False)
+        texts = row_texts([path], compression_type or "", delimiter=field_delim, quoting=use_quote_delim, header=False)
         lines = (row["0"].decode(encoding) for row in texts)
         try:
             yield from csv.reader(lines, delimiter=field_delim, quotechar='"' if use_quote_delim else None)

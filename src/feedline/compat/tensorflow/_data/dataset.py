@@ -7,19 +7,19 @@ from typing import Any, NoReturn
 
 import feedline as fl
 from feedline.compat.tensorflow._data import batching, cache, combining, mapping, reduce, selecting, sources, windows
-from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode
+from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, DatasetSpec
 from feedline.compat.tensorflow._data.iterators import NumpyIterator
 from feedline.compat.tensorflow._data.options import Options, merged
-from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.failures import Unsupported
 
 Function = Callable[..., Any]
 Name = str | None
 
 
-def public(recipe: DatasetNode) -> Dataset:
+def public(node: DatasetNode) -> Dataset:
     dataset = object.__new__(Dataset)
-    vars(dataset).update(vars(recipe))
+    vars(dataset).update(vars(node))
     return dataset
 
 
@@ -84,10 +84,10 @@ class Dataset(DatasetNode):
         return public(mapping.mapped(self, map_func, num_parallel_calls))
 
     def filter(self, predicate: Function, name: Name = None) -> Dataset:
-        return public(selecting.by_predicate(self, predicate, stop=False))
+        return public(selecting.filtered(self, predicate))
 
     def take_while(self, predicate: Function, name: Name = None) -> Dataset:
-        return public(selecting.by_predicate(self, predicate, stop=True))
+        return public(selecting.take_while(self, predicate))
 
     def unique(self, name: Name = None) -> Dataset:
         return public(selecting.unique(self))
@@ -290,4 +290,9 @@ class Dataset(DatasetNode):
         raise Unsupported("Dataset.fingerprint is not supported, as it digests TensorFlow's own graph")
 
     def as_numpy_iterator(self) -> NumpyIterator:
-        return NumpyIterator(self)
+        if any(isinstance(spec, DatasetSpec) for spec in nest.flatten(self.element_spec)):
+            raise TypeError("as_numpy_iterator cannot give datasets; iterate over the dataset itself")
+        return NumpyIterator(self.element_spec, self._now().next_pass)
+
+
+DatasetSpec.value_type = Dataset

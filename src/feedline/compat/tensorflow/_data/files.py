@@ -16,9 +16,7 @@ from feedline._columns.column import Array, object_column
 from feedline._formats.lines.decoding import BytesDecoder, Lines
 from feedline._formats.lines.source import LineSource
 from feedline._plan.hashing import reads_files
-from feedline._plan.nodes import Read
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import blocks_of, over_blocks
+from feedline._plan.nodes import Deferred, Node, Read
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, number
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import dtypes
@@ -77,20 +75,15 @@ def _one_by_one(names: Tensor) -> Dataset:
 def _in_turn(names: list[bytes], read: Callable[[list[str]], fl.Dataset]) -> fl.Dataset:
     """A file that is not there yet is looked for again when its rows are due."""
 
-    def when_due(name: bytes, stream: Stream, context: Context) -> Stream:
-        try:
-            rows = read([ready_to_read(name)])
-        except (OSError, fl.FeedlineError) as error:
-            yield Block.error_row(error)
-        else:
-            yield from blocks_of(rows, context)
+    def when_due(name: bytes, epoch: int) -> Node:
+        return read([ready_to_read(name)])._plan
 
     nothing, parts = fl.range(0).rename(id="0"), []
     for present, group in itertools.groupby(names, os.path.isfile):
         if present:
             parts.append(read(list(map(ready_to_read, group))))
         else:
-            parts += [over_blocks(nothing, functools.partial(when_due, name)) for name in group]
+            parts += [fl.Dataset(Deferred(nothing._plan, functools.partial(when_due, name))) for name in group]
     return fl.concat(parts) if len(parts) > 1 else parts[0] if parts else nothing
 
 

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import feedline as fl
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError, OutOfRangeError
 
-if TYPE_CHECKING:
-    from feedline.compat.tensorflow._data.base import Bindings, DatasetNode
-
 
 class _Pass(Iterator[Any]):
     """After an error about one element it goes on with the next."""
 
-    def __init__(self, dataset: DatasetNode, bindings: Bindings, read: Callable[[Any], Any]) -> None:
-        self.element_spec, self._read = dataset.element_spec, read
-        self._open = functools.partial(dataset._next_pass, bindings)
+    _as_numpy = False
+
+    def __init__(self, element_spec: Any, next_pass: Callable[[], fl.Dataset]) -> None:
+        self.element_spec, self._open = element_spec, next_pass
+        self._read = elements.reader(element_spec, as_numpy=self._as_numpy)
         self._rows: Iterator[Any] | None = None
 
     def _next_row(self) -> Any:
@@ -42,9 +40,6 @@ class _Pass(Iterator[Any]):
 
 
 class OwnedIterator(_Pass):
-    def __init__(self, dataset: DatasetNode, bindings: Bindings) -> None:
-        super().__init__(dataset, bindings, elements.reader(dataset.element_spec))
-
     def get_next(self) -> Any:
         try:
             return next(self)
@@ -56,10 +51,7 @@ class OwnedIterator(_Pass):
 
 
 class NumpyIterator(_Pass):
-    def __init__(self, dataset: DatasetNode) -> None:
-        if any(hasattr(spec, "element_spec") for spec in nest.flatten(dataset.element_spec)):
-            raise TypeError("as_numpy_iterator cannot give datasets; iterate over the dataset itself")
-        super().__init__(dataset, dataset._now().bindings, elements.reader(dataset.element_spec, as_numpy=True))
+    _as_numpy = True
 
     def save(self) -> Any:
         raise Unsupported("NumpyIterator.save is not supported; use iter(dataset.to_feedline()).state_dict()")

@@ -85,7 +85,7 @@ class ElementFunction:
 
     def lineage(self, dataset: DatasetNode) -> Lineage:
         """A function that gives reshuffled datasets, as for `flat_map`, brings an order of its own."""
-        inner = (node.attributes.get("recipe") for node in (self.traced.nodes if self.traced else ()))
+        inner = (node.attributes.get("node") for node in (self.traced.nodes if self.traced else ()))
         reshuffles = any(each is not None and each._lineage.places for each in inner)
         return dataset._lineage.shuffled() if reshuffles else dataset._lineage
 
@@ -169,9 +169,8 @@ def split_off(block: Block) -> tuple[Block, Array]:
     """The elements, and the scalar for each, that a function which keeps its input has given."""
     columns = dict(block.columns)
     last = columns.pop(str(len(columns) - 1))
-    return block.with_columns(columns), (np.array(list(last)) if is_object_column(last) else np.asarray(last)).reshape(
-        len(block)
-    )
+    scalars = np.array(list(last)) if is_object_column(last) else np.asarray(last)
+    return block.with_columns(columns), scalars.reshape(len(block))
 
 
 def loosened(spec: Any) -> Any:

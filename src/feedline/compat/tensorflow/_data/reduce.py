@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,11 @@ import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import derive
-from feedline.compat._bridge import over_rows, skip_rows, take_rows
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.operators.user_code import map_rows
+from feedline._runtime.stream import Stream
+from feedline.compat import _bridge
+from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import Bound, DatasetNode
 from feedline.compat.tensorflow._data.mapping import ElementFunction, loosened
@@ -39,17 +43,13 @@ def _consumed(dataset: DatasetNode, specs: Any, action: Callable[..., Sequence[A
     return unpacked(specs, _consume_dataset(dataset._packed(), *arguments, action=action, specs=specs))
 
 
-def _rows(dataset: Bound) -> Iterator[Row]:
-    return iter(dataset.recipe._next_pass(dataset.bindings))
-
-
 def cardinality(dataset: DatasetNode) -> Any:
     return _consumed(dataset, TensorSpec([], dtypes.int64), lambda bound: [np.asarray(bound.count(), np.int64)])
 
 
 def single_element(dataset: DatasetNode) -> Any:
     def only(bound: Bound) -> list[Array]:
-        if len(rows := list(itertools.islice(_rows(bound), 2))) != 1:
+        if len(rows := list(itertools.islice(bound.next_pass(), 2))) != 1:
             raise InvalidArgumentError(f"the dataset has {'more than one element' if rows else 'no elements'}")
         return elements.arrays_of(rows[0], len(rows[0]))
 
@@ -83,15 +83,19 @@ class _Stepper:
                 return
             self.specs = wider
 
-    def steps(self, rows: Iterator[Row], arrays: Sequence[Array], epoch: int) -> Iterator[list[Array]]:
+    def stepping(self, arrays: Sequence[Array], epoch: int) -> Callable[[Row], list[Array]]:
         """`arrays` are the first state and then the captures. Each result is the state and then the output."""
-        size, function = len(self.initial), self.function
+        size, function, numbers = len(self.initial), self.function, itertools.count()
         state, captured = arrays[:size], arrays[size:]
-        for number, row in enumerate(rows):
-            key = derive(self._seed, epoch, number) if function.random else 0
+
+        def step(row: Row) -> list[Array]:
+            nonlocal state
+            key = derive(self._seed, epoch, next(numbers)) if function.random else 0
             results = function.on_row([*state, *elements.arrays_of(row, self._width)], captured, key)
             state = results[:size]
-            yield results
+            return results
+
+        return step
 
 
 def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Callable[..., Any]) -> Any:
@@ -102,7 +106,8 @@ def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Callable[..., 
 
     def last(bound: Bound, *arrays: Array) -> Sequence[Array]:
         state = arrays[: len(stepper.initial)]
-        for results in stepper.steps(_rows(bound), arrays, scope.next_key()):
+        rows = bound.next_pass()
+        for results in map(stepper.stepping(arrays, scope.next_key()), rows):
             state = tuple(results)
         return state
 
@@ -123,10 +128,11 @@ def scan(dataset: DatasetNode, initial_state: Any, scan_func: Callable[..., Any]
     stepper = _Stepper(dataset, initial_state, step)
 
     def make(rows: fl.Dataset, *arrays: Array) -> fl.Dataset:
-        def scan(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-            return (elements.to_row(each[len(stepper.initial) :]) for each in stepper.steps(rows, arrays, epoch))
+        def outputs(blocks: ScanInput) -> Stream:
+            step, size = stepper.stepping(arrays, blocks.context.epoch), len(stepper.initial)
+            return map_rows(lambda row: elements.to_row(step(row)[size:]), blocks.context, iter(blocks))
 
-        return over_rows(rows, scan)
+        return _bridge.replayed(_bridge.scan(rows, "scan", outputs))
 
     def specs() -> Any:
         return stepper.function.specs_on(dataset, lambda element: (elements.normalized(initial_state), element))[1]

@@ -11,9 +11,10 @@ import feedline as fl
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._plan import nodes as n
-from feedline._runtime.operators.slicing import subset
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks, shard_rows, skip_rows, take_rows
+from feedline._plan.seeds import Seed
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.stream import Stream, subset
+from feedline.compat._bridge import replayed, scan, shard_rows, skip_rows, take_rows
 from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, DatasetNode, number, positive, seed_for
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._data.rewrites import shuffled_early
@@ -24,16 +25,18 @@ from feedline.compat.tensorflow.errors import FailedPreconditionError, InvalidAr
 
 
 def shuffle(dataset: DatasetNode, buffer_size: Any, seed: Any, again: bool) -> DatasetNode:
-    chance = n.Seed(seed_for(seed), every_epoch=not again)
+    order_seed = Seed(seed_for(seed), every_epoch=not again)
 
     def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
         if size == 0:
             raise ValueError("buffer_size must be greater than zero")
         buffer = int(size) if size > 0 else 1 << 62
-        return shuffled_early(rows, lambda each: fl.Dataset(n.BufferShuffle(each._plan, chance, buffer)))
+        return shuffled_early(rows, lambda each: fl.Dataset(n.BufferShuffle(each._plan, order_seed, buffer)))
 
     size, lineage = positive("buffer_size", buffer_size, UNKNOWN), dataset._lineage
-    return dataset._then("Shuffle", make, size, random=again, lineage=lineage.shuffled(chance.value) if again else None)
+    return dataset._then(
+        "Shuffle", make, size, random=again, lineage=lineage.shuffled(order_seed.value) if again else None
+    )
 
 
 def _cut(dataset: DatasetNode, name: str, make: Callable[..., fl.Dataset], count: Tensor, **traits: Any) -> DatasetNode:
@@ -96,38 +99,43 @@ def prefetch(dataset: DatasetNode, buffer_size: Any) -> DatasetNode:
     return dataset._then("Prefetch", make, size, lineage=dataset._lineage)
 
 
-def by_predicate(dataset: DatasetNode, predicate: Callable[..., Any], *, stop: bool) -> DatasetNode:
-    """`filter`, or with `stop` `take_while`."""
+def filtered(dataset: DatasetNode, predicate: Callable[..., Any]) -> DatasetNode:
+    return _by_predicate(dataset, "Filter", predicate, lambda rows: fl.Dataset(n.Filter(rows._plan, split_off, True)))
+
+
+def take_while(dataset: DatasetNode, predicate: Callable[..., Any]) -> DatasetNode:
+    return _by_predicate(dataset, "TakeWhile", predicate, lambda rows: scan(rows, "take_while", _until_false))
+
+
+def _by_predicate(
+    dataset: DatasetNode, name: str, predicate: Callable[..., Any], stage: Callable[[fl.Dataset], fl.Dataset]
+) -> DatasetNode:
     function = ElementFunction(predicate, dataset.element_spec, keep_input=True)
     function.require(TensorSpec([], dtypes.bool_), "a predicate")
 
-    def keep(stream: Stream, context: Context) -> Stream:
-        for block in stream:
-            if block.error is not None:
-                yield block
-                continue
-            block, verdicts = split_off(block)
-            kept = np.flatnonzero(np.logical_and.accumulate(verdicts) if stop else verdicts)
-            if len(kept):
-                yield subset(block, kept)
-            if stop and len(kept) < len(block):
-                return
-
-    name, keep.__name__ = ("TakeWhile", "take_while") if stop else ("Filter", "filter")
-
     def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
-        return over_blocks(function.applied(rows, captured), keep)
+        return stage(function.applied(rows, captured))
 
     return dataset._then(name, make, *function.captures, random=function.random, counted=False)
+
+
+def _until_false(blocks: ScanInput) -> Stream:
+    for block in blocks:
+        if block.error is None:
+            block, verdicts = split_off(block)
+            if not verdicts.all():
+                yield from filter(len, [block.slice(0, int(verdicts.argmin()))])
+                return
+        yield block
 
 
 def unique(dataset: DatasetNode) -> DatasetNode:
     if getattr(dataset.element_spec, "dtype", None) not in (dtypes.int32, dtypes.int64, dtypes.string):
         raise TypeError(f"unique takes elements of tf.int32, tf.int64 or tf.string; got {dataset.element_spec}")
 
-    def unique(stream: Stream, context: Context) -> Stream:
+    def unseen(blocks: ScanInput) -> Stream:
         seen: set[Any] = set()
-        for block in stream:
+        for block in blocks:
             if block.error is not None:
                 yield block
                 continue
@@ -140,25 +148,26 @@ def unique(dataset: DatasetNode) -> DatasetNode:
             if new:
                 yield subset(block, np.array(new))
 
-    return dataset._then("Unique", lambda rows: over_blocks(rows, unique), counted=False)
+    return dataset._then("Unique", lambda rows: replayed(scan(rows, "unique", unseen)), counted=False)
 
 
 def assert_cardinality(dataset: DatasetNode, expected: Any) -> DatasetNode:
     def make(rows: fl.Dataset, count: Array) -> fl.Dataset:
-        def assert_cardinality(stream: Stream, context: Context) -> Stream:
-            seen = 0
-            for block in stream:
-                if 0 <= count < seen + len(block):
-                    if seen < count:
-                        yield block.slice(0, int(count) - seen)
-                    yield Block.error_row(FailedPreconditionError(f"expected {count} elements, but there are more"))
-                    return
-                seen += len(block)
-                yield block
-            if seen != count:
-                wanted = "endless" if count == INFINITE else count
-                yield Block.error_row(FailedPreconditionError(f"expected {wanted} elements, but there are {seen}"))
+        def checked(blocks: ScanInput) -> Stream:
+            def mismatch(found: object) -> Block:
+                problem = f"expected {'endless' if count == INFINITE else count} elements, but there are {found}"
+                return blocks.after_end(Block.error_row(FailedPreconditionError(problem)))
 
-        return over_blocks(rows, assert_cardinality)
+            for block in blocks:
+                if 0 <= count < blocks.position + len(block):
+                    if blocks.position < count:
+                        yield block.slice(0, int(count) - blocks.position)
+                    yield mismatch("more")
+                    return
+                yield block
+            if blocks.position != count and not blocks.ended:
+                yield mismatch(blocks.position)
+
+        return scan(rows, "assert_cardinality", checked)
 
     return dataset._then("AssertCardinality", make, number(expected), counted=lambda total, count: count)

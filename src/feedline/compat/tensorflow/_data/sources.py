@@ -18,9 +18,10 @@ from feedline._columns.counter_rng import below
 from feedline._io.discovery import whole_sets
 from feedline._io.file_names import may_be_data
 from feedline._io.shard_sets import Found
-from feedline._plan.nodes import Seed
-from feedline._runtime.stream import Context, Stream
-from feedline.compat._bridge import over_blocks
+from feedline._plan.seeds import Seed
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.stream import Stream
+from feedline.compat._bridge import scan
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import INFINITE, DatasetNode, number, seed_for
@@ -108,11 +109,11 @@ def counter(start: Any, step: Any, dtype: Any) -> DatasetNode:
 
 
 def _as_type(ids: fl.Dataset, spec: TensorSpec, change: Callable[[Any], Array] | None = None) -> fl.Dataset:
-    def values(stream: Stream, context: Context) -> Stream:
-        for block in stream:
+    def values(blocks: ScanInput) -> Stream:
+        for block in blocks:
             yield block.with_columns({"0": (change or np.asarray)(block.columns["id"]).astype(spec.dtype.numpy)})
 
-    return ids.rename(id="0") if spec.dtype is dtypes.int64 and change is None else over_blocks(ids, values)
+    return ids.rename(id="0") if spec.dtype is dtypes.int64 and change is None else scan(ids, "numbers", values)
 
 
 def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
@@ -121,13 +122,13 @@ def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
 
 
 def random(seed: Any, rerandomize: bool | None) -> DatasetNode:
-    chance = pass_seed(seed, rerandomize)
+    order_seed = pass_seed(seed, rerandomize)
 
-    def draws(stream: Stream, context: Context) -> Stream:
-        key = context.order_seed("random", chance)
-        return (block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)}) for block in stream)
+    def draws(blocks: ScanInput) -> Stream:
+        key = blocks.context.order_seed("random", order_seed)
+        return (block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)}) for block in blocks)
 
-    make = partial(over_blocks, fl.range(_LAST), draws)
+    make = partial(scan, fl.range(_LAST), "random", draws)
     return DatasetNode("Random", TensorSpec([], dtypes.int64), make, random=True, counted=lambda: INFINITE)
 
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Row
-from feedline._columns.column import Array
-from feedline.compat._bridge import over_rows
+from feedline._columns.block import Block, Row
+from feedline._columns.collate import Padding, collate
+from feedline._columns.column import Array, Column
+from feedline._plan import nodes as n
+from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import Bound, DatasetNode, DatasetSpec, mapped_specs, positive
 from feedline.compat.tensorflow._data.combining import interleave
-from feedline.compat.tensorflow._data.mapping import ElementFunction
+from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
@@ -24,18 +24,19 @@ from feedline.compat.tensorflow.errors import InvalidArgumentError
 _INT64 = TensorSpec([], dtypes.int64)
 
 
-def _held(specs: Any, rows: Sequence[Row], columns: Sequence[str]) -> Bound:
+def _held(specs: Any, columns: Sequence[Column]) -> Bound:
     def make() -> fl.Dataset:
-        return fl.from_arrays({str(place): [row[name] for row in rows] for place, name in enumerate(columns)})
+        return fl.from_arrays({str(place): list(column) for place, column in enumerate(columns)})
 
     def at_hand() -> list[Array] | None:
-        values = [[row[name] for row in rows] for name in columns]
-        dense = all(isinstance(spec, TensorSpec) for spec in nest.flatten(specs))
-        if not dense or any(len({getattr(value, "shape", ()) for value in each}) > 1 for each in values):
+        if not all(isinstance(spec, TensorSpec) for spec in nest.flatten(specs)):
             return None
-        return [np.array(each, object if isinstance(each[0], bytes) else None) for each in values]
+        try:
+            return [collate("", column, Padding(), str) for column in columns]
+        except fl.SchemaError:
+            return None
 
-    return Bound(DatasetNode("Window", specs, make, counted=lambda: len(rows), at_hand=at_hand), {})
+    return Bound(DatasetNode("Window", specs, make, counted=lambda: len(columns[0]), at_hand=at_hand), {})
 
 
 def window(dataset: DatasetNode, size: Any, shift: Any, stride: Any, drop_remainder: Any) -> DatasetNode:
@@ -46,16 +47,11 @@ def window(dataset: DatasetNode, size: Any, shift: Any, stride: Any, drop_remain
         if min(size, shift, stride) <= 0:
             raise ValueError("a window's size, shift and stride must be greater than zero")
 
-        def window(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-            held = list(itertools.islice(rows, span))
-            while held and (len(held) == span or not drop):
-                chosen = held[:: int(stride)]
-                yield {str(place): _held(spec, chosen, [str(place)]) for place, spec in enumerate(leaves)}
-                deque(itertools.islice(rows, max(0, int(shift) - span)), 0)
-                held = held[int(shift) :]
-                held += itertools.islice(rows, span - len(held))
+        def datasets(number: int, window: Block) -> Row:
+            columns = (window if stride == 1 else window.take(np.arange(0, len(window), int(stride)))).columns
+            return {str(place): _held(spec, [columns[str(place)]]) for place, spec in enumerate(leaves)}
 
-        return over_rows(rows, window)
+        return fl.Dataset(n.Window(rows._plan, datasets, span, int(shift), bool(drop)))
 
     def counted(total: int, size: Array, shift: Array, stride: Array, drop: Array) -> int:
         return total if total < 0 else len(range(0, total - int((size - 1) * stride * drop), int(shift)))
@@ -74,23 +70,21 @@ def group_by_window(
     keyed = ElementFunction(lambda *element: convert(key_func(*element), dtypes.int64), specs, keep_input=True)
     sized = ElementFunction(lambda key: convert(size if size_func is None else size_func(key), dtypes.int64), _INT64)
     keyed.require(_INT64, "key_func")
-    *columns, key_column = map(str, range(len(nest.flatten(specs)) + 1))
+    names = elements.names(len(nest.flatten(specs)))
+
+    def group(key: int, rows: Block) -> Row:
+        return {"0": np.int64(key), "1": _held(specs, [rows.columns[name] for name in names])}
 
     def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
-        def group_by_window(rows: Iterator[Row], epoch: int) -> Iterator[Row]:
-            groups: dict[int, list[Row]] = {}
-            sizes: dict[int, int] = {}
-            for row in rows:
-                if (key := row[key_column]) not in sizes:
-                    sizes[key] = int(sized.on_row([np.asarray(key)], captured[len(keyed.captures) :], epoch)[0])
-                if sizes[key] <= 0:
-                    raise InvalidArgumentError(f"the window size must be greater than zero; got {sizes[key]}")
-                groups.setdefault(key, []).append(row)
-                if len(groups[key]) == sizes[key]:
-                    yield {"0": key, "1": _held(specs, groups.pop(key), columns)}
-            yield from ({"0": key, "1": _held(specs, groups[key], columns)} for key in sorted(groups))
+        def size_of(key: int, epoch: int) -> int:
+            if (
+                found := int(sized.on_row([np.asarray(key, np.int64)], captured[len(keyed.captures) :], epoch)[0])
+            ) <= 0:
+                raise InvalidArgumentError(f"the window size must be greater than zero; got {found}")
+            return found
 
-        return over_rows(keyed.applied(rows, captured[: len(keyed.captures)]), group_by_window)
+        plan = keyed.applied(rows, captured[: len(keyed.captures)])._plan
+        return fl.Dataset(n.GroupBy(plan, group, lambda block: split_off(block)[1], size_of))
 
     captures = *keyed.captures, *sized.captures
     groups = dataset._then("Groups", make, *captures, specs=(_INT64, DatasetSpec(specs)), counted=False)

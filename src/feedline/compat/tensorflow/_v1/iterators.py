@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline.compat.tensorflow._data.base import Bindings, DatasetNode
+from feedline.compat.tensorflow._data.base import Bindings, Bound, DatasetNode
 from feedline.compat.tensorflow._data.elements import arrays_of
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
@@ -51,7 +51,7 @@ def _started(dataset: DatasetNode, bindings: Bindings) -> OwnedIterator:
     if all(isinstance(count, SeededPasses) for count in dataset._passes):
         dataset = copy.copy(dataset)
         dataset._passes = []
-    return OwnedIterator(dataset, bindings)
+    return Bound(dataset, bindings).elements()
 
 
 def _session() -> Session:
@@ -179,7 +179,7 @@ class Iterator(Described):
 
 class EagerIterator(OwnedIterator, Described):
     def __init__(self, dataset: DatasetNode) -> None:
-        super().__init__(dataset, {})
+        super().__init__(dataset.element_spec, Bound(dataset, {}).next_pass)
 
     def get_next(self, name: str | None = None) -> Any:
         get_default_graph()._was_bypassed = True

@@ -1,0 +1,38 @@
+"""Making blocks of batches, and measuring them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.collate import Padding, collate, stacks_as_it_is
+from feedline._columns.column import (
+    ABSENT,
+    Column,
+)
+from feedline.errors import SchemaError, costing
+
+
+def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
+    """Group a whole number of batches. Columns that are already even are only reshaped."""
+    count = len(block) // size
+    arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
+    if len(arrays) == len(block.columns) and all(map(stacks_as_it_is, arrays.values())):
+        columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
+        return [Block(columns, block.row_ids[::size])]
+    return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
+
+
+def _collated(rows: Block, padding: Padding) -> Block:
+    try:
+        stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
+    except SchemaError as error:
+        return Block.error_row(costing(error, len(rows)))
+    return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.row_ids[:1])
+
+
+def rows_in(batch: Block) -> int:
+    """The first axis that all its columns share, or 1 if there is none, so that it is never cut."""
+    values = next(batch.rows(), {}).values()
+    lengths = {len(value) if isinstance(value, list) or np.ndim(value) else 1 for value in values}
+    return max(lengths.pop(), 1) if len(lengths) == 1 else 1

@@ -1,0 +1,223 @@
+"""Gathering rows into groups: by a key (`Bucket`, `GroupBy`), or in runs (`Window`)."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from feedline._columns.block import Block, CheckpointFn, Row, State, concat_blocks, shifted
+from feedline._columns.column import Array, object_column
+from feedline._plan import nodes as n
+from feedline._runtime.batches import make_batches
+from feedline._runtime.operators.batching import lengths_of
+from feedline._runtime.operators.columnwise import on_blocks
+from feedline._runtime.operators.user_code import map_rows
+from feedline._runtime.stream import (
+    Context,
+    InputCursor,
+    LazyState,
+    Opener,
+    Stream,
+    fixed,
+    state_after,
+    subset,
+)
+
+_KEY = "\0key"
+
+
+@dataclass(slots=True)
+class _Group:
+    start: tuple[int, LazyState]
+    """The position and the state before its first row."""
+    pieces: list[Block] = field(default_factory=list)
+    size: int = 0
+    end: int = 0
+    """The position after its last row."""
+
+
+def _by_key(
+    keys_of: Callable[[Block], Array], size_of: Callable[[int], int], drop_remainder: bool, stream: Stream, state: State
+) -> Iterator[tuple[int, Block, CheckpointFn]]:
+    """Each group as it fills, and then the others by rising key.
+
+    A state goes back to the oldest row held, and says for each key how far its rows have been delivered.
+    """
+    position, resumed = state.get("rows", 0), _delivered(state)
+    start: tuple[int, LazyState] = position, fixed(state["input"])
+    held: OrderedDict[int, _Group] = OrderedDict()  # The oldest comes first.
+    # States share this log of what was delivered, as a copy for each would take time quadratic in the keys.
+    log, longest_log = list(resumed.items()), 0
+
+    def delivering(key: int, after: tuple[int, LazyState]) -> tuple[int, Block, CheckpointFn]:
+        nonlocal log, longest_log
+        group = held.pop(key)
+        oldest = next(iter(held.values())).start if held else after
+        if len(log) > longest_log:
+            log = [entry for entry in dict(log).items() if entry[1] > oldest[0]]
+            longest_log = 2 * len(log) + 16
+        log.append((key, group.end))
+        return key, concat_blocks(group.pieces), partial(_groups_state, oldest, log, len(log))
+
+    for block in stream:
+        if not len(block):
+            position += 1  # See `Refill`.
+            continue
+        # Each row that begins or completes a group.
+        events: list[tuple[int, bool, int, _Group]] = []
+        for key, rows in _rows_by_key(keys_of(block)):
+            rows, size, group = rows[rows >= resumed.get(key, 0) - position], size_of(key), held.get(key)
+            while len(rows):
+                if group is None or group.size == size:
+                    first = int(rows[0])
+                    group = _Group((position + first, partial(block.checkpoint, first)) if first else start)
+                    events.append((first, False, key, group))
+                taken, rows = rows[: size - group.size], rows[size - group.size :]
+                group.pieces.append(block.take(taken))
+                group.size, group.end = group.size + len(taken), position + int(taken[-1]) + 1
+                if group.size == size:
+                    events.append((int(taken[-1]), True, key, group))
+        for row, completes, key, group in sorted(events):
+            if completes:
+                yield delivering(key, (group.end, partial(block.checkpoint, row + 1)))
+            else:
+                held[key] = group
+        position += len(block)
+        start = position, state_after(block)
+    for key in () if drop_remainder else sorted(held):
+        yield delivering(key, start)
+
+
+def _rows_by_key(keys: Array) -> Iterator[tuple[int, Array]]:
+    order = np.argsort(keys, kind="stable")
+    edges = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(keys)]
+    return ((int(keys[order[start]]), order[start:stop]) for start, stop in itertools.pairwise(edges))
+
+
+def _delivered(state: State) -> dict[int, int]:
+    return dict(zip(state.get("keys", itertools.count()), state.get("delivered", ())))
+
+
+def _groups_state(oldest: tuple[int, LazyState], log: list[tuple[int, int]], entries: int, rows: int) -> State:
+    delivered = {key: end for key, end in log[:entries] if end > oldest[0]}
+    return {"rows": oldest[0], "input": oldest[1](), "keys": list(delivered), "delivered": list(delivered.values())}
+
+
+def _bucket_numbers(node: n.Bucket | n.Undelivered, block: Block) -> Array:
+    return np.searchsorted(node.boundaries, lengths_of(block, node.column), side="right")
+
+
+def bucket(node: n.Bucket, stream: Stream, state: dict[str, State]) -> Stream:
+    groups = _by_key(partial(_bucket_numbers, node), node.sizes.__getitem__, node.drop_remainder, stream, state)
+    return (make_batches(rows, len(rows), node.pad)[0].with_checkpoint(checkpoint) for _, rows, checkpoint in groups)
+
+
+def undelivered(node: n.Undelivered, stream: Stream, state: dict[str, State]) -> Stream:
+    """The rows that `bucket` would still deliver from this state, one by one. Its own states have the same form."""
+    position, saved = state.get("rows", 0), _delivered(state)
+    delivered = [saved.get(key, 0) for key in range(len(node.boundaries) + 1)]
+    for block in stream:
+        if not len(block):
+            position += 1
+            continue
+        rows = np.arange(position, position + len(block)) >= np.take(delivered, _bucket_numbers(node, block))
+        if rows.any():
+            checkpoint = partial(_undelivered_state, block.checkpoint, position, delivered)
+            yield subset(block.with_checkpoint(checkpoint), np.flatnonzero(rows))
+        position += len(block)
+
+
+def _undelivered_state(checkpoint: CheckpointFn, position: int, delivered: list[int], rows: int) -> State:
+    return {"rows": position + rows, "input": checkpoint(rows), "delivered": delivered}
+
+
+class Groups:
+    """The operator of a `GroupBy`."""
+
+    def __init__(self, node: n.GroupBy, epoch: int) -> None:
+        self._node, self._size_of = node, functools.cache(lambda key: node.size(key, epoch))
+
+    def keyed(self, open_input: Opener) -> Opener:
+        """The input with its keys. A row whose key or size cannot be found becomes an error row."""
+
+        def with_keys(block: Block) -> Block:
+            keys = self._node.keys(block)
+            deque(map(self._size_of, set(keys.tolist())), 0)
+            return block.with_columns({**block.columns, _KEY: keys})
+
+        return lambda state: on_blocks(with_keys, open_input(state))
+
+    def __call__(self, stream: Stream, state: dict[str, State]) -> Stream:
+        def keys_of(block: Block) -> Array:
+            return np.asarray(block.columns.pop(_KEY))
+
+        for key, rows, checkpoint in _by_key(keys_of, self._size_of, self._node.drop_remainder, stream, state):
+            yield _unfinished(self._node, key, rows, checkpoint)
+
+
+def windows(node: n.Window, stream: Stream, state: dict[str, State]) -> Stream:
+    """A state lies before the next window, or says how many rows come before that."""
+    cursor, skip, held = InputCursor(stream, None), state.get("skip", 0), Block.empty()
+    # The length and the checkpoint function of each piece of what is held.
+    checkpoints: deque[tuple[int, CheckpointFn]] = deque()
+
+    def more() -> bool:
+        deque(cursor.fill(), 0)
+        return cursor.ready is not None
+
+    for number in itertools.count(state.get("number", 0)):
+        while skip and more():
+            skip -= len(cursor.pop(skip))
+        if not len(held) and not more():
+            return
+        size = node.size(number) if callable(node.size) else node.size
+        shift, pieces, missing = node.shift or size, [held] * bool(len(held)), size - len(held)
+        while missing > 0 and more():
+            # Windows that overlap are views of one copy of a block.
+            pieces.append(piece := cursor.pop(n.END if shift < size else missing))
+            checkpoints.append((len(piece), piece.checkpoint))
+            missing -= len(piece)
+        if missing > 0 and node.drop_remainder:
+            return
+        held = concat_blocks(pieces)
+        passed = within = min(shift, len(held))
+        while within > checkpoints[0][0]:
+            within -= checkpoints.popleft()[0]
+        length, checkpoint = checkpoints[0]
+        checkpoints[0], skip = (length - within, shifted(checkpoint, within)), shift - passed
+        state_after_window = partial(_window_state, partial(checkpoint, within), number + 1, skip)
+        yield _unfinished(node, number, held.slice(0, size), state_after_window)
+        held = held.slice(passed, len(held))
+
+
+def _window_state(before: LazyState, number: int, skip: int, rows: int) -> State:
+    return {"input": before(), "number": number, "skip": skip}
+
+
+def _unfinished(node: n.GroupBy | n.Window, number: int, rows: Block, checkpoint: CheckpointFn) -> Block:
+    return Block({"call": object_column([partial(node.function, number, rows)])}, rows.row_ids[:1], checkpoint)
+
+
+def finished(groups: Stream, context: Context) -> Stream:
+    """Make a row of each group, as many to a block as the consumer takes at once."""
+
+    def joined() -> Stream:
+        for good, run in itertools.groupby(groups, lambda block: block.error is None):
+            while blocks := list(itertools.islice(run, context.batch_hint if good else 1)):
+                checkpoint = partial(_state_of_nth, [block.checkpoint for block in blocks])
+                yield concat_blocks(blocks).with_checkpoint(checkpoint)
+
+    def call(row: Row) -> object:
+        return row["call"]()
+
+    return map_rows(call, context, joined())
+
+
+def _state_of_nth(checkpoints: list[CheckpointFn], rows: int) -> State:
+    return checkpoints[rows - 1](1)
