@@ -125,7 +125,10 @@ class RowCollector:
 
     def _add_unusual(self, row: Mapping[str, Any]) -> None:
         if type(row) is not dict and not isinstance(row, Mapping):
-            raise SchemaError(f"a row must be a dict from column name to value, such as {{'x': ...}}; got {row!r:.60}")
+            hint = "Name the parts of a tuple, as in {'x': x, 'y': y}" if isinstance(row, tuple) else ""
+            raise SchemaError(
+                f"a row must be a dict from column name to value, such as {{'x': ...}}; got {row!r:.60}", hint
+            )
         values = {name: as_value(value) for name, value in row.items()}
         for name in values:
             if not isinstance(name, str):

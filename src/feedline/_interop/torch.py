@@ -18,9 +18,9 @@ from feedline._interop.tensors import Mover
 from feedline._interop.torch_pass import TRAINER, Pass, Rows, Snapshot, checked_for_joining, seat
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import splits_batches
 from feedline._plan.epochs import Epochs
 from feedline._plan.passes import lowered
+from feedline._plan.workers import splits_batches
 from feedline._runtime import checkpoints
 from feedline._runtime.checkpoints import Saved
 from feedline._runtime.distributed.peers import Peers, call_origin, find_peers

@@ -15,7 +15,7 @@ from feedline._interop.shares import Share, in_one_process
 from feedline._interop.tensors import Mover, as_tensors
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import Worker
+from feedline._plan.workers import Worker
 from feedline._runtime import checkpoints
 from feedline._runtime.iterator import DatasetIterator, Host
 from feedline._runtime.worker_seeds import reseed_functions

@@ -47,7 +47,7 @@ def cache_label(node: n.Cache, separator: bytes = b"\xff%d") -> str:
 def _code(node: n.Cache) -> list[str]:
     """A digest of the functions, and of the objects that sources were given. Without one, a text never seen before."""
     nodes = list(node.written.walk())
-    values = [each.step if isinstance(each, n.Compute) else getattr(each, "function", None) for each in nodes]
+    values = [each.code for each in nodes]
     values += [each.vouched for each in nodes if isinstance(each, n.Cache)]
     values += [each for source in properties.sources(node.written) for each in _objects(getattr(source, "given", None))]
     try:

@@ -13,6 +13,7 @@ from feedline._columns.schema import Field
 from feedline._io.files import file_version
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.node_cache import NodeCache
 from feedline._plan.passes import prepare
 from feedline._plan.schemas import static_schema
 from feedline._preview.image_columns import ImageColumns, image_column
@@ -88,7 +89,7 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
         case n.Shuffle() if _seeks_cheaply(node):
             return node
         case n.Split() if _seeks_cheaply(node):
-            return dataclasses.replace(node, kept=n.NodeCache())
+            return dataclasses.replace(node, kept=NodeCache())
         case n.Shuffle() | n.BufferShuffle() if not order_matters:
             return node.input
         case n.Cache():

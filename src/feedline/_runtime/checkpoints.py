@@ -13,10 +13,12 @@ from feedline._columns.block import State
 from feedline._io.files import is_url
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
-from feedline._plan.distribution import Worker, as_written, for_worker, in_step, merged, refuse_other_rank
+from feedline._plan.distribution import merged
+from feedline._plan.evening import as_written, in_step, refuse_other_rank
 from feedline._plan.passes import lowered, optimized, with_strategies
 from feedline._plan.resharding import ENDED, last_stages, resharded
 from feedline._plan.salting import data_salt
+from feedline._plan.workers import Worker, for_worker
 from feedline._runtime.replaying import replayed
 from feedline.errors import PlanError
 

@@ -15,8 +15,9 @@ from feedline._columns.block import Block, CheckpointFn, Row, State
 from feedline._io.change_detection import Versions
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import Worker
+from feedline._plan.node_cache import Cursors
 from feedline._plan.splitting import refuse_leaks
+from feedline._plan.workers import Worker
 from feedline._runtime import checkpoints
 from feedline._runtime.checkpoints import Saved, Start
 from feedline._runtime.compiler import open_stream
@@ -78,7 +79,7 @@ class DatasetIterator(Iterator[Row]):
     def _start_at(self, start: Start) -> None:
         self._start = start
         self._running: n.Node | None = None
-        self._cursors: n.Cursors = {}
+        self._cursors: Cursors = {}
         self._header: dict[str, Any] | None = None
         self._block: Block | None = None
         self._rows = _NO_ROWS

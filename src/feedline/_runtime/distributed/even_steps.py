@@ -8,11 +8,12 @@ from feedline._columns.block import Block, State
 from feedline._columns.builder import column_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.distribution import for_rank
+from feedline._plan.evening import for_rank
+from feedline._runtime.batches import rows_in
 from feedline._runtime.counting import count_rows, steps_of_ranks
 from feedline._runtime.distributed.schedule import cut_up
-from feedline._runtime.operators.slicing import Opener, take
-from feedline._runtime.stream import Context, Stream, drop_rows, fixed, get, state_after
+from feedline._runtime.operators.slicing import take
+from feedline._runtime.stream import Context, Opener, Stream, drop_rows, fixed, get, state_after
 
 
 def even_steps(node: n.EvenSteps, context: Context, open_input: Opener, state: State) -> Stream:
@@ -46,13 +47,6 @@ def _cut_last(node: n.EvenSteps, open_input: Opener, whole: int, steps: int, sta
     pieces = (part_of(block, *each) for block, bounds in zip(last, cut_up(sizes, steps - whole)) for each in bounds)
     for number, piece in enumerate(pieces):
         yield piece.with_checkpoint(fixed({**start, "skip": number + 1}))
-
-
-def rows_in(batch: Block) -> int:
-    """The first axis that all its columns share, or 1 if there is none, so that it is never cut."""
-    values = next(batch.rows(), {}).values()
-    lengths = {len(value) if isinstance(value, list) or np.ndim(value) else 1 for value in values}
-    return max(lengths.pop(), 1) if len(lengths) == 1 else 1
 
 
 def part_of(batch: Block, start: int, stop: int) -> Block:

@@ -21,11 +21,11 @@ from feedline._columns.block import Block, CheckpointFn, State
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._runtime.distributed.even_steps import part_of, rows_in
+from feedline._runtime.batches import rows_in
+from feedline._runtime.distributed.even_steps import part_of
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline._runtime.distributed.schedule import Item, Schedule, Step
-from feedline._runtime.operators.slicing import Opener
-from feedline._runtime.stream import Context, Stream, fixed, get, nested
+from feedline._runtime.stream import Context, Opener, Stream, fixed, get, nested
 from feedline.errors import FeedlineError
 
 _BATCHES_AHEAD, _ROWS_AHEAD, _BYTES_AHEAD = 16, 256, 64 << 20
