@@ -6,7 +6,7 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.step import Step
-from feedline._plan.nodes import Shard
+from feedline._plan import nodes as n
 from tests.support.reference import Plan, source_row
 
 
@@ -27,6 +27,19 @@ def fail_sometimes(row):
     if row["id"] % 7 == 3:
         raise ZeroDivisionError
     return row
+
+
+def ids(block):
+    return np.array(list(block.columns["id"]))
+
+
+def listed(number, rows):
+    return {"id": ids(rows)}
+
+
+def counting_on(row):
+    (first,) = ids(row).tolist()
+    return fl.range(first, first + first % 4)._plan
 
 
 def random_plan(rng, depth):
@@ -72,6 +85,7 @@ def random_pipeline(seed):
     failing = rng.random() < 0.25
     plan = Plan("failing_map", (plan,), ()) if failing else plan
     endings = [("batch", (4, False)), ("batch", (2, True)), ("bucket", (3,)), ("pack", (3, rng.random() < 0.5))]
+    endings += [("window", (3, rng.choice([1, 3, 5]))), ("group_by", (3,)), ("flatten", (2, 2)), ("filter_blocks", ())]
     name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
     plan = Plan(name, (plan,), arguments)
     return Plan("skip_errors", (plan,), ()) if failing and rng.random() < 0.5 else plan
@@ -97,7 +111,11 @@ def build(plan, folder, workers):
         "shuffle": lambda seed: ds.shuffle(seed=seed),
         "buffer": lambda seed, size: ds.shuffle(seed=seed, buffer=size),
         # By position alone, as in the drop-in layers. test_random_ranks.py draws `shard`.
-        "part": lambda rank, world, even: fl.Dataset(Shard(ds._plan, rank, world, even)),
+        "part": lambda rank, world, even: fl.Dataset(n.Shard(ds._plan, rank, world, even)),
+        "filter_blocks": lambda: fl.Dataset(n.Filter(ds._plan, lambda block: (block, ids(block) % 3), on_blocks=True)),
+        "window": lambda size, shift: fl.Dataset(n.Window(ds._plan, listed, size, shift)),
+        "group_by": lambda size: fl.Dataset(n.GroupBy(ds._plan, listed, lambda block: ids(block) % 4, lambda *_: size)),
+        "flatten": lambda width, run: fl.Dataset(n.Flatten(ds._plan, counting_on, width, run)),
         "shard": lambda rank, world, even, group: ds.shard(rank, world, even=even, group=group),
         "split": lambda part: ds.split([0.4, 0.6])[part],
         "batch": lambda size, drop: ds.batch(size, drop_remainder=drop, pad=-1),

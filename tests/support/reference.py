@@ -99,7 +99,7 @@ def _combine(name, inputs, arguments, epoch):
             weights[chosen] = 0
 
 
-def _window(rows, epoch, seed):
+def _shuffle_window(rows, epoch, seed):
     return [rows[place] for place in shuffled(len(rows), derive(derive("shuffle", seed, epoch), 0))]
 
 
@@ -133,6 +133,34 @@ def _bucket(rows, epoch, size):
     return result + [_stacked(bucket) for bucket in buckets if bucket]
 
 
+def _windows(rows, epoch, size, shift):
+    return [{"id": [row["id"] for row in rows[start : start + size]]} for start in range(0, len(rows), shift)]
+
+
+def _group_by(rows, epoch, size):
+    groups, result = {}, []
+    for row in rows:
+        groups.setdefault(key := row["id"] % 4, []).append(row["id"])
+        if len(groups[key]) == size:
+            result.append({"id": groups.pop(key)})
+    return result + [{"id": groups[key]} for key in sorted(groups)]
+
+
+def _flatten(rows, width, run):
+    left, slots, result = list(rows), [None] * width, []
+    for place in itertools.cycle(range(width)):
+        while slots[place] is None and left:
+            if (row := left.pop(0)) is FAULT:
+                result.append(FAULT)
+            else:
+                slots[place] = [{"id": row["id"] + more} for more in range(row["id"] % 4)]
+        if slots == [None] * width:
+            return result
+        if (slot := slots[place]) is not None:
+            result += slot[:run]
+            slots[place] = slot[run:] if len(slot) >= run else None
+
+
 def _pack(rows, epoch, length, split):
     packed = [[]]
     for row in rows:
@@ -161,10 +189,12 @@ def _split(rows, part):
     return [rows[: round(0.4 * len(rows))], rows[round(0.4 * len(rows)) :]][part]
 
 
-HOLDERS = {"shuffle": _window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
+HOLDERS = {"shuffle": _shuffle_window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
+HOLDERS |= {"window": _windows, "group_by": _group_by}
 BY_POSITION = {
     "part": _shard,
     "split": _split,
+    "flatten": _flatten,
     "skip": lambda rows, count: rows[count:],
     "take": lambda rows, count: rows[:count],
     "skip_errors": lambda rows: [row for row in rows if row is not FAULT],
@@ -178,6 +208,7 @@ BY_ROW = {
     "failing_map": lambda row: [FAULT if row["id"] % 7 == 3 else row],
     "transform": lambda row: [{**row, "id": row["id"] * 3}],
     "filter": lambda row: [row] if row["id"] % 3 else [],
+    "filter_blocks": lambda row: [row] if row["id"] % 3 else [],
     "flat_map": lambda row: [{**row, "id": row["id"] + 100 * copy} for copy in range(row["id"] % 3)],
     "unbatch": lambda batch: [{"id": number, "v": values} for number, values in zip(batch["id"], batch["v"])],
 }

@@ -1,0 +1,51 @@
+"""A call in tf.data's style fails with the native way to write it."""
+
+import inspect
+import pickle
+
+import pytest
+
+import feedline as fl
+
+SLIPS = {
+    "ds.shuffle(1000)": (TypeError, "shuffle(buffer=1000)"),
+    "ds.shuffle(buffer_size=10)": (TypeError, "shuffle(buffer=1000)"),
+    "ds.shuffle(reshuffle_each_iteration=False)": (TypeError, "epoch(0)"),
+    "ds.batch(4, True)": (TypeError, "drop_remainder=True"),
+    "ds.map(dict, num_parallel_calls=2)": (TypeError, "workers=4"),
+    "ds.map(dict, workers=-1)": (ValueError, "no AUTOTUNE"),
+    "ds.prefetch(-1)": (ValueError, "prefetch()"),
+    "ds.shard(8, 0)": (ValueError, "shard(0, 8)"),
+    "ds.shard(8, 3)": (ValueError, "shard(0, 8)"),
+    "ds.repeat(-1)": (ValueError, "repeat()"),
+    "ds.take(-1)": (ValueError, "leave take() out"),
+    "ds.cache(filename='rows')": (TypeError, "cache(path)"),
+    "ds.padded_batch(4)": (AttributeError, "pad=0"),
+    "ds.as_numpy_iterator()": (AttributeError, "iter(ds)"),
+    "ds.cardinality()": (AttributeError, "len(ds)"),
+    "fl.Dataset.from_tensor_slices([1])": (AttributeError, "fl.from_arrays"),
+    "ds.map(lambda x, y: x)": (TypeError, "A row is one dict"),
+    "ds.filter(lambda x, y: x)": (TypeError, "A row is one dict"),
+    "list(ds.map(lambda row: (row['id'], 1)))": (fl.SchemaError, "Name the parts of a tuple"),
+}
+
+
+@pytest.mark.parametrize("call", SLIPS)
+def test_a_slip_says_what_to_write(call):
+    kind, words = SLIPS[call]
+    with pytest.raises(kind) as raised:
+        eval(call, {"ds": fl.range(9), "fl": fl})
+    assert words in str(raised.value)
+
+
+def test_nothing_else_changes():
+    ds = fl.range(9)
+    with pytest.raises(ValueError, match=r"^the batch size must be at least 1; got 0$"):
+        ds.batch(0)
+    with pytest.raises(AttributeError, match="no class names"):
+        _ = ds.classes
+    assert not hasattr(ds, "padded_batch")
+    assert not hasattr(fl.Dataset, "nothing")
+    assert list(inspect.signature(ds.shuffle).parameters) == ["seed", "buffer"]
+    assert len(pickle.loads(pickle.dumps(ds.take(3)))) == 3
+    assert len(list(ds.map(lambda row, scale=2: row))) == 9
