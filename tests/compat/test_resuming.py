@@ -147,3 +147,9 @@ def test_a_state_within_a_file_that_has_changed_is_refused(tmp_path):
 
 def test_only_scan_and_unique_say_that_they_replay():
     assert [name for name in PROGRAMS if "replay()" in prepared(name).explain()] == ["unique", "scan"]
+
+
+@pytest.mark.parametrize("name", ["filter", "interleave", "choose", "sample until empty", "window", "ms bucket"])
+def test_ranks_share_the_rows(name):
+    shares = [plain(row) for rank in range(3) for row in prepared(name).epoch(1).shard(rank, 3, even="exact")]
+    assert sorted(shares) == sorted(RELEASED[name]["rows"])
