@@ -4,14 +4,13 @@ import contextlib
 import importlib.util
 import os
 import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 
 import feedline as fl
-from tests.support.paths import SUPPORT
+from tests.support import fuse_mirror
 
 ROWS = 6000
 pytestmark = pytest.mark.skipif(
@@ -22,19 +21,12 @@ pytestmark = pytest.mark.skipif(
 
 @contextlib.contextmanager
 def mounted(home):
-    (mount := home / "mount").mkdir(exist_ok=True)
     (home / "log").write_text("")
-    command = [sys.executable, SUPPORT / "fuse_mirror.py", home / "store", mount, home / "log"]
-    with subprocess.Popen(command) as daemon:
-        while not mount.is_mount():
-            if daemon.poll() is not None:
-                pytest.skip("nothing can be mounted here")
-            time.sleep(0.02)
-        try:
+    try:
+        with fuse_mirror.mounted(home / "store", home / "mount", log=home / "log") as mount:
             yield mount
-        finally:
-            subprocess.run(["umount", "-l", mount], check=False)
-            daemon.terminate()
+    except fuse_mirror.CannotMountError:
+        pytest.skip("nothing can be mounted here")
 
 
 def write(home, format="tfrecord", first=0):

@@ -14,10 +14,30 @@ import pytest
 
 import feedline as fl
 from tests.support.fault_injection import KILLED, in_child
-from tests.support.paths import SUPPORT
+from tests.support.paths import ROOT
 
 SMALL = {"header_size": 1 << 14, "page_size": 1 << 15}
 CANNOT_MOUNT = 77
+ON_A_MOUNT = f"""
+import errno, fcntl, os, sys
+from tests.support import fuse_mirror
+
+folder, mount, locks, program = sys.argv[1:]
+
+def flock(file, operation, real=fcntl.flock):  # fusepy has no hook for it.
+    if locks == "missing":
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    # A mandatory lock bars other descriptors from the file's data, which is harmless only if it has none.
+    assert os.fstat(file if isinstance(file, int) else file.fileno()).st_size == 0
+    real(file, operation)
+
+fcntl.flock = flock
+try:
+    with fuse_mirror.mounted(folder, mount, locks=locks != "missing"):
+        exec(program, dict(MOUNT=mount))
+except fuse_mirror.CannotMountError:
+    sys.exit({CANNOT_MOUNT})
+"""
 EVERY_WRITE = """
 import os, tempfile, typer
 import feedline as fl
@@ -51,8 +71,8 @@ def test_the_output_the_cache_and_the_temporary_folder_on_a_mount(tmp_path, lock
         pytest.skip("this needs fusepy, libfuse2 and a mount namespace")
     for folder in (folders := [tmp_path / "store", tmp_path / "mount"]):
         folder.mkdir()
-    script = SUPPORT / "network_mount.py"
-    status = subprocess.run([*unshare, sys.executable, script, *folders, locks, EVERY_WRITE]).returncode
+    command = [*unshare, sys.executable, "-c", ON_A_MOUNT, *folders, locks, EVERY_WRITE]
+    status = subprocess.run(command, cwd=ROOT).returncode
     if status == CANNOT_MOUNT:
         pytest.skip("FUSE cannot be mounted here")
     assert status == 0
@@ -98,7 +118,7 @@ def test_a_writer_waits_for_one_that_is_renaming(tmp_path, monkeypatch, useless_
     assert not list(tmp_path.glob(".*"))
 
 
-def test_the_turn_of_a_writer_killed_on_another_machine_lapses(tmp_path, useless_locks):
+def test_the_lock_of_a_writer_killed_on_another_machine_lapses(tmp_path, useless_locks):
     def killed_elsewhere():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(os, "uname", lambda: os.uname_result(["another"] * 5))
