@@ -86,7 +86,7 @@ def cached(numbers):
     return rows(numbers).cache("out/a")
 
 
-def spooled():
+def cached_ids():
     table = CacheFileTable("out/a")
     return table.read(np.arange(table.length))[0].columns["id"].tolist()
 
@@ -171,7 +171,7 @@ CASES = {
         lambda: fl.text.Vocabulary(["o", "l", "d"]).save("out/a"),
         list("new"),
     ),
-    "cache": Case(lambda: list(cached(NEW)), spooled, lambda: list(cached(OLD))),
+    "cache": Case(lambda: list(cached(NEW)), cached_ids, lambda: list(cached(OLD))),
     "Dataset.save": Case(
         lambda: tf.data.Dataset.range(10, 17).save("out"), lambda: list(map(int, tf.data.Dataset.load("out")))
     ),
@@ -343,9 +343,9 @@ def test_every_way_to_name_unfinished_shards_is_refused_and_other_data_is_not():
             fl.read_tfrecord(files)
     rows(NEW).write_tfrecord("out/b", shards=2, overwrite=True)
     assert ids(fl.read_tfrecord("out/b*")) == NEW
-    note = Path(str(caught.value).rpartition("delete ")[2])
+    journal = Path(str(caught.value).rpartition("delete ")[2])
     assert len(list(Path("out").rglob("*.old"))) == 2
-    note.unlink()
+    journal.unlink()
     assert ids(fl.read_tfrecord(first)) == NEW[:4]
 
 
@@ -494,7 +494,7 @@ def test_a_listing_made_among_the_renames_is_not_used(files, monkeypatch):
     assert ids(fl.read_tfrecord(files)) == NEW
 
 
-def test_a_glob_is_refused_where_every_old_shard_has_stepped_aside():
+def test_a_glob_is_refused_where_every_old_shard_has_moved_to_a_backup():
     case = CASES["gzip shards over shards"]
     kill_among_the_renames(case, rehearse(case)[1])
     os.unlink("out/a-00000-of-00002")
@@ -514,7 +514,7 @@ def test_a_file_put_there_after_the_kill_is_not_deleted(name):
     assert contents() == left
 
 
-def test_a_note_that_cannot_be_read_for_a_moment_keeps_the_old_shards():
+def test_a_journal_that_cannot_be_read_for_a_moment_keeps_the_old_shards():
     case = CASES["gzip shards over shards"]
     kill_among_the_renames(case, before := rehearse(case)[1])
     unfinished, read = contents(), os.open

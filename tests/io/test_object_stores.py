@@ -25,7 +25,7 @@ from tests.support.fault_injection import cache_damages
 pytest.importorskip("s3fs")
 pytest.importorskip("moto")
 
-ROWS, PIECE = 3000, 256 << 10
+ROWS, BLOCK = 3000, 256 << 10
 READERS = {"tfrecord": fl.read_tfrecord, "mindrecord": fl.read_mindrecord}
 both_formats = pytest.mark.parametrize("format", READERS)
 _buckets = itertools.count()
@@ -71,8 +71,8 @@ class Bucket:
 def servers():
     with s3_server.serving() as (proxy, client), pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", proxy.url)
-        patch.setattr("feedline._io.remote.store._FIRST_PAUSE", 0.001)
-        patch.setattr(settings, "piece_bytes", PIECE)
+        patch.setattr("feedline._io.remote.requests._FIRST_PAUSE", 0.001)
+        patch.setattr(settings, "piece_bytes", BLOCK)
         yield proxy, client
 
 
@@ -127,11 +127,11 @@ def test_a_shuffle_downloads_the_data_once_and_writes_nothing(format, stored, pr
 
 @pytest.mark.parametrize("fault", ["cut", "short"])
 def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy):
-    content = os.urandom(PIECE)
+    content = os.urandom(BLOCK)
     bucket.put("blob", content)
-    proxy.fault = lambda request: fault if request.range == (0, PIECE) else None
-    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", PIECE)] == [content]
-    assert proxy.ranges()[-1] == (PIECE // 2, PIECE)
+    proxy.fault = lambda request: fault if request.range == (0, BLOCK) else None
+    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", BLOCK)] == [content]
+    assert proxy.ranges()[-1] == (BLOCK // 2, BLOCK)
 
 
 @pytest.mark.parametrize("format", ["tfrecord"])
@@ -139,8 +139,8 @@ def test_data_larger_than_the_cache_is_exact_and_keeps_within_it(stored, proxy, 
     local, url = stored
     monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.0003")
     assert len(fl.read_tfrecord(url)) == ROWS
-    pieces = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
-    assert 0 < sum(path.stat().st_size for path in pieces if path.is_file()) <= 300_000
+    blocks = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
+    assert 0 < sum(path.stat().st_size for path in blocks if path.is_file()) <= 300_000
     monkeypatch.setattr("feedline._io.remote.reading._MANY_REQUESTS", 2)
     with pytest.warns(UserWarning, match="FEEDLINE_CACHE_GB"):
         assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
@@ -189,7 +189,7 @@ def test_a_changed_object_is_noticed(bucket, tmp_path):
 
 @pytest.mark.parametrize(("format", "shards"), [("tfrecord", 20), ("mindrecord", 6), ("parquet", 6)])
 def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp_path, tune):
-    tune(threads=1, block_rows=10, piece_bytes=PIECE)
+    tune(threads=1, block_rows=10, piece_bytes=BLOCK)
     small = {"header_size": 1 << 14, "page_size": 1 << 15} if format == "mindrecord" else {}
     for first in 0, 1000:
         write = getattr(numbered(shards * 20, first), f"write_{format}")
@@ -279,7 +279,7 @@ def small_parts(monkeypatch):
 
 
 def test_only_the_part_that_failed_is_sent_or_copied_again(bucket, proxy, small_parts, tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline._io.remote.store._PATIENCE", 0.1)  # It counts from the first failure.
+    monkeypatch.setattr("feedline._io.remote.requests._PATIENCE", 0.1)  # It counts from the first failure.
     failed = set()
 
     def fault(request):
@@ -314,7 +314,7 @@ def test_an_upload_holds_a_few_parts_in_memory(shards, bucket, proxy, small_part
         if "partNumber=5" in request.path:
             with lock:
                 traces = tracemalloc.take_snapshot().traces
-                ours = (each for each in traces if re.search("feedline/_formats|s3fs", each.traceback[0].filename))
+                ours = (each for each in traces if re.search("feedline/_io|s3fs", each.traceback[0].filename))
                 bodies.append(sum(each.size for each in ours))
 
     proxy.fault = fault
@@ -346,7 +346,7 @@ def test_a_sidecar_spares_the_scan_and_is_not_taken_on_trust(bucket, proxy, tmp_
     assert len(fl.read_tfrecord(f"{url}/wrong")) == 100
 
 
-def test_a_damaged_piece_is_downloaded_again(bucket):
+def test_a_damaged_block_is_downloaded_again(bucket):
     records = [os.urandom(1000) for _ in range(2)]
     for name, record in zip("ab", records):
         bucket.put(name, record)
@@ -356,8 +356,8 @@ def test_a_damaged_piece_is_downloaded_again(bucket):
         return [dataset[0]["record"], dataset[1]["record"]], [row["record"] for row in dataset]
 
     assert both_ways() == (records, records)
-    pieces = filter(Path.is_file, Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir())
-    for damage in cache_damages(*pieces):
+    blocks = filter(Path.is_file, Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir())
+    for damage in cache_damages(*blocks):
         assert both_ways() == (records, records), damage
 
 
@@ -483,6 +483,14 @@ def test_other_file_systems_and_formats(bucket):
         assert sorted(ids(dataset.shuffle(seed=0))) == [1, 2]
     with pytest.raises(fl.FeedlineError, match="only local paths"):
         numbered(1).cache(f"{bucket.url}/cache")
+
+
+def test_files_that_wait_to_be_uploaded_are_private(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with fl.TFRecordWriter(f"{bucket.url}/rows") as writer:
+        writer.write({"id": 1})
+        assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o700]
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_command_converts_between_urls(bucket):

@@ -33,7 +33,7 @@ def ids(dataset):
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr("feedline._io.remote.store._FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("feedline._io.remote.requests._FIRST_PAUSE", 0.001)
     monkeypatch.setattr(settings, "piece_bytes", 32 << 10)
 
 

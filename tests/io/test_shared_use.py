@@ -86,7 +86,7 @@ def test_processes_that_index_at_once(format, tmp_path):
     assert len(entries()) == 1
 
 
-def test_a_damaged_cache_file_gives_its_rows_or_names_the_cure(tmp_path):
+def test_a_damaged_cache_file_gives_its_rows_or_names_the_remedy(tmp_path):
     def cached(words, name):
         return [row["text"] for row in fl.from_arrays({"text": words}).cache(tmp_path / name)]
 

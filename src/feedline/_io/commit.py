@@ -1,50 +1,40 @@
-"""Giving several files their names as if in one step, by means of the note that `publication` describes."""
+"""Giving several files their names as if in one step, by means of a commit journal."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import re
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from feedline._io.commit_journal import JOURNAL_SUFFIX, UNFINISHED, CommitJournal
-from feedline._io.files import file_version, fingerprint, is_url, journal_at, journals_in, kind_of, names_in
-from feedline._io.index_cache import turn_at
+from feedline._io.commit_journal import JOURNAL_SUFFIX, UNFINISHED, CommitJournal, journals_in, read_journal
+from feedline._io.files import fingerprint, store_for
 from feedline._io.interrupts import ending_with
-from feedline._io.lock_files import claimed, renew
-from feedline._io.temp_files import abandoned, hidden_name, remove_files
+from feedline._io.locks import named_lock
+from feedline._io.temp_files import abandoned, hidden_name
 from feedline.errors import FeedlineError
 
 
 class Folder:
-    """A local folder. A subclass does the same under a prefix of an object store."""
+    """The folder, or the prefix of an object store, that holds a target."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self._unfinished = path, os.path.join(path, UNFINISHED)
-        self._claims: dict[str, str] = {}
-
-    @staticmethod
-    def of(target: str) -> Folder:
-        if is_url(target):
-            from feedline._io.remote.upload import RemoteFolder
-
-            return RemoteFolder(os.path.dirname(target))
-        return Folder(os.path.dirname(target))
+    def __init__(self, target: str) -> None:
+        self.store, self.path = store_for(target), os.path.dirname(target)
+        self._unfinished = os.path.join(self.path, UNFINISHED)
+        self._renewals: dict[str, Callable[[], None]] = {}
 
     @contextlib.contextmanager
-    def claiming(self, dataset: str) -> Iterator[None]:
-        """Keep the dataset's other writers out, whatever their machine or cache folder. A store has no such means."""
-        if dataset in self._claims or is_url(self.path):
+    def locking(self, dataset: str) -> Iterator[None]:
+        """Keep the dataset's other writers out, whatever their machine or cache folder, if the store can."""
+        if dataset in self._renewals:
             yield
             return
-        with claimed(self.path, dataset) as claim:
+        with self.store.lock(self.path, dataset) as renew:
             try:
-                self._claims[dataset] = claim
+                self._renewals[dataset] = renew
                 yield
             finally:
-                self._claims.pop(dataset, None)
+                self._renewals.pop(dataset, None)
 
     def publish(
         self, dataset: str, old: Sequence[str], moves: Sequence[tuple[str, str]], originals: Sequence[str] = ()
@@ -55,138 +45,98 @@ class Folder:
         """
         contents = map(fingerprint, originals or [source for source, _ in moves])
         new = {os.path.basename(target): content for (_, target), content in zip(moves, contents)}
-        note = os.path.join(self._unfinished, hidden_name() + JOURNAL_SUFFIX)
-        publication = CommitJournal(note, dataset, list(map(os.path.basename, old)), new)
+        path = os.path.join(self._unfinished, hidden_name() + JOURNAL_SUFFIX)
+        journal = CommitJournal(path, dataset, list(map(os.path.basename, old)), new)
         published = False
 
-        def settle() -> None:
+        def finish() -> None:
             if published:
-                # Were a power cut to bring the note back without the old files, following it would mix the two.
+                # Were a power cut to bring the journal back without the backups, rolling back would mix old and new.
                 with contextlib.suppress(OSError):
                     self._sync_names()
-                self.remove(list(publication.asides.values()))
+                self.store.try_remove(list(journal.backups.values()))
             else:
-                # If this fails too, the note stays for the next write.
+                # If this fails too, the journal stays for the next write.
                 with contextlib.suppress(OSError, FeedlineError):
-                    self._put_back(publication)
+                    self._roll_back(journal)
             self._tidy()
 
-        with self._holding(note), ending_with(settle):
-            self._write_note(publication)
-            # All the old files step aside first, so that no program sees old and new shards together.
-            for source, destination in [*zip(old, publication.asides.values()), *moves]:
+        with _journal_lock(journal), ending_with(finish):
+            self.store.write_bytes(journal.path, journal.to_bytes())
+            self._sync_names()
+            # All the old files move first, so that no program sees old and new shards together.
+            for source, destination in [*zip(old, journal.backups.values()), *moves]:
                 self._move(source, destination)
-            self._drop_note(note)
+            self._close(journal)
             published = True
 
     def recover(self, names: Sequence[str], family: str | None = None) -> None:
-        """Put back the old files of any killed write that had to do with these names."""
-        for found in journals_in(self.path):
-            involved = {found.dataset, *found.old, *found.new}
+        """Roll back any killed write that had to do with these names."""
+        try:
+            self.store.names(self._unfinished)
+        except (FileNotFoundError, PermissionError):
+            return
+        for journal in journals_in(self.path):
+            involved = {journal.dataset, *journal.old, *journal.new}
             if involved.intersection(names) or (family and any(map(re.compile(family).fullmatch, involved))):
-                with self.claiming(found.dataset), self._holding(found.note):
+                with self.locking(journal.dataset), _journal_lock(journal):
                     # A writer that was alive has finished by now.
-                    if journal_at(found.note):
-                        self._refuse_strangers(found)
-                        self._put_back(found)
+                    if read_journal(journal.path):
+                        self._refuse_foreign_files(journal)
+                        self._roll_back(journal)
         self._tidy()
 
-    def _refuse_strangers(self, publication: CommitJournal) -> None:
-        """Putting back must not remove a file that was copied in, or made by another program, after the kill."""
-        aside = _stepped_aside(publication)
-        for name in sorted(aside.keys() | (publication.new.keys() - publication.old)):
-            if kind_of(path := os.path.join(self.path, name)) != "file":
+    def _refuse_foreign_files(self, journal: CommitJournal) -> None:
+        """Rolling back must not remove a file that was copied in, or made by another program, after the kill."""
+        backups, kind = self._backups_made(journal), self.store.kind
+        for name in sorted(backups.keys() | (journal.new.keys() - journal.old)):
+            if kind(path := os.path.join(self.path, name)) != "file":
                 continue
-            # On a store, an old file is in both places while it moves.
-            known = publication.new.get(name), kind_of(aside.get(name, "")) == "file" and fingerprint(aside[name])
-            if fingerprint(path) not in known:
+            # In an object store, an old file is in both places while it moves.
+            old = name in backups and kind(backups[name]) == "file" and fingerprint(backups[name])
+            if fingerprint(path) not in (journal.new.get(name), old):
                 raise FeedlineError(
-                    f"{path} has changed since a write of {publication.dataset} was killed, so that write cannot be "
-                    f"undone. To keep the files as they are, delete {publication.note}"
+                    f"{path} has changed since a write of {journal.dataset} was killed, so that write cannot be undone",
+                    f"To keep the files as they are, delete {journal.path}",
                 )
 
-    def _put_back(self, publication: CommitJournal) -> None:
+    def _backups_made(self, journal: CommitJournal) -> dict[str, str]:
+        return {name: path for name, path in journal.backups.items() if self.store.kind(path)}
+
+    def _roll_back(self, journal: CommitJournal) -> None:
         """Undo as much as was done. Should this be cut short too, it can start again."""
-        aside, old = _stepped_aside(publication), set(publication.old)
-        for name in publication.new:
-            if name in aside or name not in old:
-                self._delete(os.path.join(self.path, name))
-        for name, path in aside.items():
+        backups, old = self._backups_made(journal), set(journal.old)
+        for name in journal.new:
+            if name in backups or name not in old:
+                self.store.remove(os.path.join(self.path, name))
+        for name, path in backups.items():
             self._move(path, os.path.join(self.path, name))
-        self._drop_note(publication.note)
+        self._close(journal)
 
-    def _holding(self, note: str) -> contextlib.AbstractContextManager[None]:
-        """Unlike a claim, this lock does not lapse while its process is stopped."""
-        return turn_at("noting", os.path.basename(note))
-
-    def _write_note(self, publication: CommitJournal) -> None:
-        while not os.path.exists(publication.note):
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(self._unfinished)
-                with contextlib.suppress(OSError):
-                    shutil.copymode(self.path, self._unfinished)  # Other users may write here at the same time.
-            try:
-                open(publication.note, "ab").close()
-            except FileNotFoundError:
-                # Otherwise another writer has just removed the subfolder, finding it empty.
-                if os.path.islink(self._unfinished):
-                    raise
-        with open(publication.note, "wb") as file:
-            file.write(publication.to_bytes())
-        sync(publication.note)
+    def _close(self, journal: CommitJournal) -> None:
         self._sync_names()
-
-    def _drop_note(self, note: str) -> None:
-        self._sync_names()
-        self._delete(note)
+        self.store.remove(journal.path)
 
     def _sync_names(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            sync_folder(self._unfinished)
-        sync_folder(self.path)
+            self.store.sync_folder(self._unfinished)
+        self.store.sync_folder(self.path)
 
     def _tidy(self) -> None:
-        if os.path.isdir(self._unfinished):
-            with contextlib.suppress(OSError):
-                self._clear_spent()
-                os.rmdir(self._unfinished)
-
-    def _clear_spent(self) -> None:
-        """Old files whose note is still there are a dataset's only copy. Notes that are empty never took effect."""
-        paths = abandoned(os.path.join(self._unfinished, name) for name in names_in(self._unfinished))
-        notes = [path for path in paths if path.endswith(JOURNAL_SUFFIX) and file_version(path).size]
-        needed = tuple(note.removesuffix(JOURNAL_SUFFIX) for note in notes)
-        self.remove([path for path in paths if not path.startswith(needed)])
+        """Backups whose journal is still there are a dataset's only copy. An empty journal never took effect."""
+        with contextlib.suppress(OSError):
+            paths = abandoned(self.store.listing(self._unfinished))
+            journals = [path for path in paths if path.endswith(JOURNAL_SUFFIX) and self.store.version(path).size]
+            needed = tuple(path.removesuffix(JOURNAL_SUFFIX) for path in journals)
+            self.store.try_remove([path for path in paths if not path.startswith(needed)])
+            self.store.remove_empty_folder(self._unfinished)
 
     def _move(self, source: str, destination: str) -> None:
-        for claim in self._claims.values():
-            renew(claim)
-        os.replace(source, destination)
-
-    def _delete(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
-
-    def remove(self, paths: Sequence[str]) -> None:
-        remove_files(paths)
+        for renew in self._renewals.values():
+            renew()
+        self.store.move(source, destination)
 
 
-def _stepped_aside(publication: CommitJournal) -> dict[str, str]:
-    return {name: path for name, path in publication.asides.items() if kind_of(path)}
-
-
-def sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def sync_folder(folder: str) -> None:
-    try:
-        sync(folder)
-    except OSError as error:
-        # Some network and user-space file systems cannot sync a folder.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
-            raise
+def _journal_lock(journal: CommitJournal) -> contextlib.AbstractContextManager[None]:
+    """Unlike the store's lock, this one does not lapse while its process is stopped."""
+    return named_lock("noting", os.path.basename(journal.path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from feedline._io.files import File
-from feedline.errors import FeedlineError
 
 HEAD_BYTES = 4096
 """What `detect` should be shown."""
@@ -17,22 +17,17 @@ HEAD_BYTES = 4096
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
-# Each piece means winning the GIL back, so large ones are quicker.
-_INPUT_BYTES = 1 << 20
-_PIECE_BYTES = 2 << 20
-_SALVAGE_BYTES = 16 << 10
+# Each call means winning the GIL back, so large ones are quicker.
+_INPUT_BYTES, _OUTPUT_BYTES = 1 << 20, 2 << 20
 _WRITTEN_BYTES = 1 << 20
 
 
-class BrokenStreamError(FeedlineError):
-    """A compressed file can be read no further."""
+class BrokenStreamError(Exception):
+    """A compressed file can be read no further. Readers report it as damage to the record that it cuts."""
 
-    def __init__(self, path: str, problem: str) -> None:
-        super().__init__(f"{path}: {problem}")
-        self.path, self.problem = path, problem
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return BrokenStreamError, (self.path, self.problem)
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
 
 
 def _zlib_ng() -> Any:
@@ -78,15 +73,15 @@ class Inflater(io.RawIOBase):
 
     def __init__(self, file: File, codec: str) -> None:
         self._file = file
-        self._pieces = _inflate(file, codec)
-        self._piece = memoryview(b"")
+        self._chunks = _inflate(file, codec)
+        self._chunk = memoryview(b"")
 
     def readinto(self, buffer: Any) -> int:
-        if not self._piece:
-            self._piece = memoryview(next(self._pieces, b""))
-        view = memoryview(buffer).cast("B")[: len(self._piece)]
-        view[:] = self._piece[: len(view)]
-        self._piece = self._piece[len(view) :]
+        if not self._chunk:
+            self._chunk = memoryview(next(self._chunks, b""))
+        view = memoryview(buffer).cast("B")[: len(self._chunk)]
+        view[:] = self._chunk[: len(view)]
+        self._chunk = self._chunk[len(view) :]
         return len(view)
 
     def readable(self) -> bool:
@@ -98,53 +93,55 @@ class Inflater(io.RawIOBase):
 
 
 def _inflate(file: File, codec: str) -> Iterator[bytes]:
+    # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
+    np.empty(4 * _OUTPUT_BYTES, np.uint8)
+    position = given = 0
+    if codec == "gzip" and file.read_at(3, 1) < b"\x20":  # GzipFile would overlook reserved flags, which zlib refuses.
+        from zlib_ng import gzip_ng
+
+        # This sizes its output at once, whereas decompressobj grows it, and must win the GIL back at every step.
+        reader = gzip_ng.GzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
+        with reader, contextlib.suppress(EOFError, gzip_ng.BadGzipFile, _zlib_ng().error):
+            while True:
+                file.seek(position)  # Others may read the file meanwhile.
+                if not (chunk := reader.read1(_OUTPUT_BYTES)):
+                    return
+                position, given = file.tell(), given + len(chunk)
+                yield chunk
+    # After damage this starts again, as a call that fails takes its output with it.
+    for chunk in _inflate_up_to_damage(file, codec):
+        if len(chunk) > given:
+            yield chunk[given:]
+        given = max(given - len(chunk), 0)
+
+
+def _inflate_up_to_damage(file: File, codec: str) -> Iterator[bytes]:
     zlib_ng = _zlib_ng()
-    # glibc maps each large piece afresh, at a page fault for every 4 KiB, until something larger has been freed.
-    np.empty(4 * _PIECE_BYTES, np.uint8)
     position, unused = 0, b""
     while (start := position - len(unused)) < file.size:
-        # Unlike decompressobj, this sizes its output at once, and so releases the GIL once a piece.
-        member = zlib_ng._ZlibDecompressor(_WINDOW_BITS[codec])
-        given = 0
+        member, step = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _INPUT_BYTES
         while not member.eof:
-            fed, unused = unused, b""
-            if member.needs_input and not fed:
-                fed = file.read_at(position, _INPUT_BYTES)
-                position += len(fed)
+            if not unused:
+                unused = file.read_at(position, _INPUT_BYTES)
+                position += len(unused)
+            before = member.copy()
             try:
-                piece = member.decompress(fed, _PIECE_BYTES)
+                chunk = member.decompress(unused[:step], _OUTPUT_BYTES)
             except zlib_ng.error as error:
-                yield from _salvage(file, codec, start, given)
-                reason = f"is damaged ({str(error).rpartition(': ')[2]}), and nothing after that can be read"
-                raise BrokenStreamError(file.path, _explain(file, codec, start, reason)) from None
-            if piece:
-                given += len(piece)
-                yield piece
-            elif not fed and not member.eof and position == file.size:
-                raise BrokenStreamError(file.path, _explain(file, codec, start, "is cut short"))
+                # Close in on the damage by halves.
+                member, step = before, step // 2
+                if step:
+                    continue
+                reason = f"is damaged ({error}), and nothing after that can be read"
+                raise BrokenStreamError(_explain(file, codec, start, reason)) from None
+            if not (chunk or unused or member.eof):
+                raise BrokenStreamError(_explain(file, codec, start, "is cut short"))
+            unused = (member.unused_data if member.eof else member.unconsumed_tail) + unused[step:]
+            yield chunk
         # Tapes, `dd conv=sync` and some archivers pad a member with zeros.
-        unused = member.unused_data.lstrip(b"\0")
+        unused = unused.lstrip(b"\0")
         while not unused and (fed := file.read_at(position, _INPUT_BYTES)):
             position, unused = position + len(fed), fed.lstrip(b"\0")
-
-
-def _salvage(file: File, codec: str, position: int, given: int) -> Iterator[bytes]:
-    """What a damaged member holds between its first `given` bytes and the damage.
-
-    A call that fails takes its output with it, so this starts again, and closes in on the damage by halves.
-    """
-    zlib_ng = _zlib_ng()
-    member, step = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _SALVAGE_BYTES
-    while fed := file.read_at(position, step):
-        before = member.copy()
-        try:
-            piece = member.decompress(fed)
-        except zlib_ng.error:
-            member, step = before, step // 2
-            continue
-        if len(piece) > given:
-            yield piece[given:]
-        position, given = position + len(fed), max(given - len(piece), 0)
 
 
 def _explain(file: File, codec: str, start: int, reason: str) -> str:
@@ -181,5 +178,5 @@ class Deflater:
             self._write(memoryview(self._stream.flush()))
 
     def _pass_on(self) -> None:
-        piece, self._pending = self._pending, bytearray()
-        self._write(memoryview(self._stream.compress(piece) if self._stream else piece))
+        chunk, self._pending = self._pending, bytearray()
+        self._write(memoryview(self._stream.compress(chunk) if self._stream else chunk))

@@ -1,4 +1,4 @@
-"""Digests that tell whether data is still what a state was saved over. They are the same in every process.
+"""Digests that tell whether files are still those of a saved state. They are the same in every process.
 
 Data within a budget is read whole, and larger data in evenly spread samples. Sizes alone decide which. Saved states
 hold the results, so a change to any number here would refuse them all.
@@ -6,40 +6,31 @@ hold the results, so a change to any number here would refuse them all.
 
 from __future__ import annotations
 
-import dataclasses
-import math
 import os
-import struct
-from collections import UserDict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from feedline._columns.builder import as_value
-from feedline._columns.column import ABSENT, Array, FeatureList
 from feedline._io import index_cache
-from feedline._io.files import File, FileVersion, changed_error, file_versions, is_url
+from feedline._io.concurrency import together
+from feedline._io.files import file_versions, store_for
+from feedline._io.versions import FileVersion
 
-_BUDGET, _WINDOW = 1 << 30, 128 << 10
-_REMOTE_BUDGET, _REMOTE_WINDOW, _LEAST_REMOTE_STRIDE = 8 << 20, 16 << 10, 2
+BUDGET, WINDOW = 1 << 30, 128 << 10
+_SLOW_BUDGET, _SLOW_WINDOW, _LEAST_SLOW_STRIDE = 8 << 20, 16 << 10, 2
 _WORTH_STORING = 4 << 20
-# What handling one Python value costs, and one number in a list, in bytes that could be read in that time.
-_VALUE_COST, _NUMBER_COST = 1024, 64
-_DEEPEST = 8  # A value may contain itself.
-_PRINTED_EXACTLY = frozenset({"datetime", "decimal", "fractions", "uuid"})
 
 _known: dict[tuple[str, int], tuple[FileVersion, str]] = {}
 
 
-def _stride(cost: int, budget: int) -> int:
+def stride_for(cost: int, budget: int) -> int:
     """One window in this many is read. As a power of two, it seldom changes for all files when one of them does."""
     return 1 << (max(cost - 1, 0) // budget).bit_length()
 
 
-def _starts(size: int, window: int, stride: int) -> Sequence[int]:
+def window_starts(size: int, window: int, stride: int) -> Sequence[int]:
     """Where the windows start. The first, a middle one and the last are always among them."""
     count = max(-(-size // (window * stride)), 3)
     if count * window >= size:
@@ -47,29 +38,27 @@ def _starts(size: int, window: int, stride: int) -> Sequence[int]:
     return [(size - window) * number // (count - 1) for number in range(count)]
 
 
-def _chained(pieces: Iterable[Any]) -> int:
+def chained_crc(parts: Iterable[Any]) -> int:
     checksum = 0
-    for piece in pieces:
-        checksum = crc32(piece, checksum)
+    for part in parts:
+        checksum = crc32(part, checksum)
     return checksum
 
 
 def file_digests(paths: Sequence[str]) -> list[str]:
-    """An object in a store is sampled more thinly than a local file, so a copy from one to the other differs."""
+    """Where requests are slow the samples are thinner, so a copy from there to a disk has another digest."""
     versions = file_versions(paths)
     total = sum(version.size for version in versions)
-    if not any(map(is_url, paths)):
-        return list(map(partial(_file_digest, _stride(total, _BUDGET)), paths, versions))
-    from feedline._io.remote import store
-
-    stride = max(_stride(total, _REMOTE_BUDGET), _LEAST_REMOTE_STRIDE)
-    return store.together(lambda each: _file_digest(stride, *each), zip(paths, versions))
+    if not any(store_for(path).slow_requests for path in paths):
+        return [_file_digest(stride_for(total, BUDGET), *each) for each in zip(paths, versions)]
+    stride = max(stride_for(total, _SLOW_BUDGET), _LEAST_SLOW_STRIDE)
+    return together(lambda each: _file_digest(stride, *each), zip(paths, versions))
 
 
 def folder_digest(folder: str, files: Sequence[str]) -> str:
     """Of the content of files that are a row each, and so may be too many to open."""
     found = {}
-    for number in _starts(len(files), 1, _stride(len(files), _BUDGET // _WINDOW)):
+    for number in window_starts(len(files), 1, stride_for(len(files), BUDGET // WINDOW)):
         path = os.path.join(folder, files[number])
         if os.path.isfile(path) and os.access(path, os.R_OK):  # The others fail at their rows.
             found[number] = path
@@ -79,134 +68,17 @@ def folder_digest(folder: str, files: Sequence[str]) -> str:
 def _file_digest(stride: int, path: str, version: FileVersion) -> str:
     if (known := _known.get((path, stride))) and known[0] == version:
         return known[1]
-    settled = index_cache.settle([version])
+    store, settled = store_for(path), index_cache.settle([version])
+    window = _SLOW_WINDOW if store.slow_requests else WINDOW
 
     def build() -> index_cache.Entry:
-        read = _object_checksum if is_url(path) else _file_checksum
-        return np.empty(0, np.int64), f"{version.size}:{read(path, version, stride):08x}"
+        checksum = chained_crc(store.read_ranges(path, version, window_starts(version.size, window, stride), window))
+        return np.empty(0, np.int64), f"{version.size}:{checksum:08x}"
 
-    if is_url(path) or version.size // stride >= _WORTH_STORING:
+    if store.slow_requests or version.size // stride >= _WORTH_STORING:
         digest: str = index_cache.cached(path, version, f"digest 1 {stride}", build)[1]
     else:
         digest = build()[1]
     if settled:
         _known[path, stride] = version, digest
     return digest
-
-
-def _file_checksum(path: str, version: FileVersion, stride: int) -> int:
-    with File(path) as file:
-        if file.version != version:
-            raise changed_error(path)
-        return _chained(file.read_at(start, _WINDOW) for start in _starts(file.size, _WINDOW, stride))
-
-
-def _object_checksum(url: str, version: FileVersion, stride: int) -> int:
-    from feedline._io.remote import store
-
-    # Not through `File`, which takes several reads for a scan, and downloads ahead.
-    def read(start: int) -> bytearray:
-        return store.read(url, version, start, min(start + _REMOTE_WINDOW, version.size))
-
-    return _chained(store.together(read, _starts(version.size, _REMOTE_WINDOW, stride)))
-
-
-def column_digests(columns: Sequence[Any]) -> list[str]:
-    """Of arrays or lists, which share a budget. A small one, such as of ids, is read whole beside any others."""
-    costs = [_column_cost(column) for column in columns]
-    stride = _stride(sum(costs), _BUDGET)
-    return [
-        f"{len(column)}:{_column_checksum(column, stride if cost * len(columns) > _BUDGET else 1):08x}"
-        for column, cost in zip(columns, costs)
-    ]
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and not value.dtype.hasobject
-
-
-def _column_cost(column: Any) -> int:
-    if _is_plain(column):
-        return int(column.nbytes)
-    sample = _starts(len(column), 1, max(len(column) // 64, 1))
-    return sum(_cost(column[row]) for row in sample) * len(column) // max(len(sample), 1)
-
-
-def _cost(value: Any, depth: int = 0) -> int:
-    if dataclasses.is_dataclass(value):
-        value = _stand_in(value)
-    if isinstance(value, dict | UserDict):
-        value = list(value.values())
-    elif isinstance(value, np.ndarray) and value.dtype.hasobject:
-        value = value.ravel().tolist()
-    if isinstance(value, list | tuple) and depth < _DEEPEST:
-        if len(value) > 64 and isinstance(value[0], int | float) and isinstance(value[-1], int | float):
-            return len(value) * _NUMBER_COST
-        return _VALUE_COST + sum(_cost(item, depth + 1) for item in value)
-    size = len(value) if isinstance(value, bytes | str) else getattr(value, "nbytes", 0)
-    return _VALUE_COST + (size if isinstance(size, int) else 0)
-
-
-def _column_checksum(column: Any, stride: int) -> int:
-    if not _is_plain(column):
-        rows = _starts(len(column), 1, stride)
-        return crc32(np.fromiter((value_checksum(column[row]) for row in rows), np.uint64, len(rows)).data)
-    window = max(_WINDOW // max(column[:1].nbytes, 1), 1)
-    pieces = (column[start : start + window].tobytes() for start in _starts(len(column), window, stride))
-    return crc32(f"{column.dtype}{column.shape}".encode(), _chained(pieces))
-
-
-def value_checksums(column: Array) -> Array | list[int]:
-    """64 bits for each row, whichever form the column has. A row that lacks the column has 0."""
-    if column.dtype.hasobject:
-        return list(map(value_checksum, column))
-    if column.ndim == 1 and column.itemsize in (1, 2, 4, 8):
-        return column.view(f"u{column.itemsize}")
-    rows = np.ascontiguousarray(column).reshape(len(column), math.prod(column.shape[1:]))
-    return list(map(crc32, rows.view(np.uint8)))
-
-
-def value_checksum(value: Any, depth: int = 0) -> int:
-    """What `value_checksums` gives for the row that holds this value."""
-    if type(value) is np.ndarray and value.ndim and not value.dtype.hasobject:
-        return crc32(value.data if value.flags.c_contiguous and value.dtype.kind in "biuf" else value.tobytes())
-    if type(value) is np.int64:  # What the general rule below gives, sooner.
-        return int(value) % 2**64
-    if isinstance(value, str):
-        return crc32(value.encode(errors="surrogatepass"))
-    if isinstance(value, bytes):
-        return crc32(value)
-    if type(value) is int:
-        return value % 2**64 if value.bit_length() <= 64 else crc32(hex(value).encode())
-    if type(value) is float:
-        return int.from_bytes(struct.pack("d", value), "little")
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        data = value.tobytes()
-        return int.from_bytes(data, "little") if not value.ndim and len(data) in (1, 2, 4, 8) else crc32(data)
-    if value is ABSENT or depth == _DEEPEST:
-        return 0
-    if isinstance(value, dict | UserDict):
-        # A sum, as the order of keys may come from a set.
-        return sum(crc32(b"%d %d" % (value_checksum(key), value_checksum(value[key], depth + 1))) for key in value)
-    if isinstance(value, np.ndarray | FeatureList):
-        items = value.flat if isinstance(value, np.ndarray) else value
-        return _chained(b"%d " % value_checksum(item, depth + 1) for item in items)
-    return value_checksum(_stand_in(value), depth + 1)
-
-
-def _stand_in(value: Any) -> Any:
-    """Plain data for any other value. An object's `repr` or pickle may differ between processes, so is not used."""
-    try:
-        if (converted := as_value(value)) is not value:
-            return converted
-    except Exception:  # Reading the row reports the cause.
-        return type(value).__name__
-    if isinstance(value, set | frozenset):
-        return dict.fromkeys(value, 0)
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.compare}
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, int | complex) or type(value).__module__ in _PRINTED_EXACTLY:
-        return str(value)
-    return type(value).__name__

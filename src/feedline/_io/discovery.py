@@ -9,29 +9,17 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from feedline._io.commit_journal import UNFINISHED
-from feedline._io.file_names import is_litter, may_be_data, without_descriptions
-from feedline._io.files import (
-    Files,
-    absolute,
-    is_url,
-    journals_in,
-    kind_of,
-    locate,
-    name_of,
-    sibling,
-    split_query,
-    suffixed,
-)
+from feedline._io.commit_journal import UNFINISHED, journals_in
+from feedline._io.file_names import is_junk, may_be_data, without_descriptions
+from feedline._io.files import kind_of, store_for
+from feedline._io.paths import Files, locate, name_of, normalize, sibling, split_query, suffixed
 from feedline._io.shard_sets import Found, refuse, set_faults
 from feedline._io.split_files import refuse_alternatives
+from feedline._io.store import Listing
 from feedline.errors import FeedlineError, NoFilesError
 
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _MOST_RELISTINGS, _MOST_EXPANSIONS = 3, 1_000_000
-
-Listing = dict[str, bool]
-"""Paths, and whether each is a folder."""
 
 
 def find_files(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> tuple[str, ...]:
@@ -82,7 +70,7 @@ def _with_braces(name: str, records: bool, suffixes: Sequence[str]) -> list[Foun
     try:
         names = bracex.expand(name, keep_escapes=True, limit=_MOST_EXPANSIONS)
     except bracex.ExpansionLimitException:
-        raise FeedlineError(f"{name} stands for more than {_MOST_EXPANSIONS:,} names; narrow its ranges") from None
+        raise FeedlineError(f"{name} stands for more than {_MOST_EXPANSIONS:,} names", "narrow its ranges") from None
     return [_expand(each, records, suffixes) for each in names]
 
 
@@ -90,23 +78,21 @@ def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
     if not name:
         raise NoFilesError("the path is empty")
     path = locate(name := name.removeprefix("file://"))
-    folder, last = os.path.dirname(path), name_of(path)
-    kind = kind_of(path)
-    if kind == "file" and last:
-        if not is_url(path):
-            _refuse_unfinished([folder], glob.escape(last), records=False)
-        return Found([path])
-    if kind in ("file", "directory"):
+    store, last = store_for(path), name_of(path)
+    kind = store.kind(path)
+    if kind == "directory" or (kind == "file" and not last):
         return _data_among(path, _in_folder(path, records), None, records, suffixes)
-    if kind and os.path.exists(path):
-        raise FeedlineError(f"{path} is a pipe or a device; save its content to a file first")
-    if glob.escape(bare := split_query(name)[0]) != bare:
-        pattern = path if is_url(path) else os.path.expanduser(name)
-        return _data_among(path, _matches(pattern, records), name_of(path.rstrip("/")), records, suffixes)
-    if not is_url(path):
-        _refuse_unfinished([folder], glob.escape(last), records=False)
+    if kind == "device":
+        raise FeedlineError(f"{path} is a pipe or a device", "save its content to a file first")
+    if kind != "file" and glob.escape(bare := split_query(name)[0]) != bare:
+        # The pattern stays relative, as the working folder's own name may hold wildcards.
+        return _data_among(path, _matches(normalize(name), records), name_of(path.rstrip("/")), records, suffixes)
+    if not store.slow_requests:  # A long list of names would cost a request for each.
+        _refuse_unfinished([os.path.dirname(path)], glob.escape(last), records=False)
+    if kind == "file":
+        return Found([path])
     has_shards = not split_query(path)[1] and _has_shards(path)
-    raise NoFilesError(f"{path} does not exist" + f"; for its shards, write {name + '-*'!r}" * has_shards)
+    raise NoFilesError(f"{path} does not exist", f"for its shards, write {name + '-*'!r}" * has_shards)
 
 
 def _has_shards(path: str) -> bool:
@@ -116,45 +102,32 @@ def _has_shards(path: str) -> bool:
         return False
 
 
-def _list(folder: str) -> Listing:
-    if is_url(folder):
-        from feedline._io.remote import store
-
-        return {url: kind == "directory" for url, kind in store.listing(folder).items()}
-    # A broken link counts as a file, so that reading it fails rather than a shard going missing.
-    return {path: os.path.isdir(path) for path in (os.path.join(folder, name) for name in os.listdir(folder))}
-
-
 def _glob(pattern: str) -> Listing:
-    if is_url(pattern):
-        from feedline._io.remote import store
-
-        return {url: kind == "directory" for url, kind in store.matching(pattern).items()}
-    return {path: os.path.isdir(path) for path in map(absolute, glob.glob(pattern, recursive=True))}
+    return store_for(pattern).glob(pattern)
 
 
 def _in_folder(folder: str, records: bool) -> Listing:
-    found = _listed(lambda: _list(folder), lambda: [folder], "*", records)
+    found = _listed(lambda: store_for(folder).listing(folder), lambda: [folder], "*", records)
     for path in found:
         if table := _TABLE_LOGS.get(name_of(path)):
             raise FeedlineError(
-                f"{folder} is a {table} table, so its files may hold rows that were deleted or replaced. Export it; "
-                f"or, to read every file as it is, write {os.path.join(folder, '**', '*.parquet')!r}"
+                f"{folder} is a {table} table, so its files may hold rows that were deleted or replaced",
+                f"Export it; or, to read every file as it is, write {os.path.join(folder, '**', '*.parquet')!r}",
             )
     return found
 
 
 def _matches(pattern: str, records: bool) -> Listing:
     name = name_of(pattern)
-    # A folder whose old files have all stepped aside has no match but its note.
-    notes = suffixed(pattern, f"/{UNFINISHED}") if name == "**" else sibling(pattern, UNFINISHED)
-    found = _listed(lambda: _glob(pattern), lambda: [sibling(each, "") for each in _glob(notes)], name, records)
+    # A folder whose old files have all moved to backups has no match but its journal.
+    journals = suffixed(pattern, f"/{UNFINISHED}") if name == "**" else sibling(pattern, UNFINISHED)
+    found = _listed(lambda: _glob(pattern), lambda: [sibling(each, "") for each in _glob(journals)], name, records)
     parts = split_query(locate(pattern))[0].split("/")
-    fixed = next((place for place, part in enumerate(parts) if glob.escape(part) != part), len(parts))
-    asked = [part for part in parts[fixed:] if is_litter(part)]
+    fixed = next((depth for depth, part in enumerate(parts) if glob.escape(part) != part), len(parts))
+    asked = [part for part in parts[fixed:] if is_junk(part)]
 
     def is_entered(folder: str) -> bool:
-        return not is_litter(folder) or any(fnmatch.fnmatchcase(folder, part) for part in asked)
+        return not is_junk(folder) or any(fnmatch.fnmatchcase(folder, part) for part in asked)
 
     # Wildcards pass over hidden folders, but enter the likes of _temporary.
     return {path: is_folder for path, is_folder in found.items() if all(map(is_entered, path.split("/")[fixed:-1]))}
@@ -174,12 +147,13 @@ def _listed(
 
 def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> None:
     for folder in sorted(folders):
-        for each in journals_in(folder):
-            if any(may_be_data(name, records) for name in fnmatch.filter([*each.old, *each.new], pattern)):
+        for journal in journals_in(folder):
+            if any(may_be_data(name, records) for name in fnmatch.filter([*journal.old, *journal.new], pattern)):
                 raise FeedlineError(
-                    f"{os.path.join(folder, each.dataset)} may lack some of its files, as a write is still renaming "
-                    "them or was killed while it did. Wait for it, or write it again. To read the files as they "
-                    f"are, give them as a list and delete {each.note}"
+                    f"{os.path.join(folder, journal.dataset)} may lack some of its files, as a write is still renaming "
+                    "them or was killed while it did",
+                    "Wait for it, or write it again",
+                    f"To read the files as they are, give them as a list and delete {journal.path}",
                 )
 
 
@@ -188,7 +162,7 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
     bare, query = split_query(where)
     if re.search(r"\*\*(/\*)?$", bare) and pattern:
         listing = {path: False for path, is_folder in listing.items() if not is_folder}  # It has every depth already.
-    seen = {_identity(sibling(where, "") if pattern else where)}
+    seen = {store_for(where).real_path(sibling(where, "") if pattern else where)}
     every = sorted({path.removesuffix(query) for path in _files_under(listing, seen, records)})
     listing = {path.removesuffix(query): is_folder for path, is_folder in listing.items()}
     paths = [path for path in every if may_be_data(os.path.basename(path), records)]
@@ -198,7 +172,7 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
         paths = without_descriptions(paths, nested, records, suffixes)
     if not paths:
         if example := min(every or listing, default=None):
-            raise NoFilesError(f"{where} gives no data files, only such as {example}; name a file in full to read it")
+            raise NoFilesError(f"{where} gives no data files, only such as {example}", "name a file in full to read it")
         raise NoFilesError(f"no files match {where}" if pattern else f"the folder {where} is empty")
     if nested:
         refuse_alternatives(paths, {os.path.dirname(path) for path in listing})
@@ -208,12 +182,8 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
 def _files_under(listing: Listing, seen: set[str], records: bool) -> Iterator[str]:
     """Links are followed, but no folder is read twice. It is read under its own name if that is beside the link."""
     yield from (path for path, is_folder in listing.items() if not is_folder)
-    folders = [path for path, is_folder in listing.items() if is_folder and not is_litter(name_of(path))]
-    for folder in sorted(folders, key=lambda path: (os.path.islink(path), path)):
-        if (identity := _identity(folder)) not in seen:
-            seen.add(identity)
+    folders = [path for path, is_folder in listing.items() if is_folder and not is_junk(name_of(path))]
+    for folder in sorted(folders, key=lambda path: (store_for(path).is_link(path), path)):
+        if (real := store_for(folder).real_path(folder)) not in seen:
+            seen.add(real)
             yield from _files_under(_in_folder(folder, records), seen, records)
-
-
-def _identity(folder: str) -> str:
-    return folder.rstrip("/") if is_url(folder) else os.path.realpath(folder)

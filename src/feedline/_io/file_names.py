@@ -1,4 +1,4 @@
-"""What the name of a file or a folder tells: whether it is litter, describes data, or is an image."""
+"""What the name of a file or a folder tells: whether it is junk, describes data, or is an image."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
-from feedline._io.files import INDEX_SUFFIXES, name_of
+from feedline._io.paths import name_of
 
+INDEX_SUFFIXES = (".idx", ".tfindex")
 IMAGE_SUFFIXES = (
     *(".apng", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif"),
     *(".tiff", ".webp", ".avif", ".dcm", ".dds", ".dib", ".dng", ".exr", ".hdr", ".heic", ".heif", ".ico", ".j2k"),
@@ -23,7 +24,7 @@ USUAL_SUFFIXES = {"read_csv": (".csv", ".tsv"), "read_jsonl": (".jsonl", ".ndjso
 _MEDIA_SUFFIXES = (*IMAGE_SUFFIXES, ".wav", ".flac", ".mp3", ".ogg", ".mp4", ".avi", ".mov", ".mkv", ".webm")
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 
-_LITTER = re.compile(
+_JUNK = re.compile(
     r"\..*|_success(\.crc)?|_(started|committed)_(vacuum)?\d+|_(common_|spark_)?metadata|_temporary|.*_\$folder\$"
     r"|thumbs\.db|desktop\.ini|__macosx|__pycache__|lost\+found",
     re.IGNORECASE | re.DOTALL,
@@ -46,14 +47,14 @@ _ILLUSTRATION = re.compile(r"(cover|folder|preview|thumbnail|logo|banner|teaser|
 _RECORD_FILE = re.compile(r"\.(tfrec|record|mindrecord|parquet)|\d-of-\d", re.IGNORECASE)
 
 
-def is_litter(name: str) -> bool:
+def is_junk(name: str) -> bool:
     """Hidden, or left behind by a file manager, an archiver or a job runner."""
-    return bool(_LITTER.fullmatch(name))
+    return bool(_JUNK.fullmatch(name))
 
 
 def may_be_data(name: str, records: bool) -> bool:
     """With `records`, the indexes and schemas kept beside record files are not."""
-    return not is_litter(name) and not (records and name.lower().endswith(_BESIDE_RECORDS))
+    return not is_junk(name) and not (records and name.lower().endswith(_BESIDE_RECORDS))
 
 
 def may_describe(name: str) -> bool:

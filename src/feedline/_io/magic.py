@@ -22,8 +22,8 @@ WRAPPERS = {
 """Files that hold or point to the data, and that no reader opens. No real text starts like one."""
 
 
-def describe_magic(head: bytes, looks: dict[bytes, str]) -> str | None:
-    found = next((look for pattern, look in looks.items() if re.match(pattern, head, re.DOTALL)), None)
+def describe_magic(head: bytes, kinds: dict[bytes, str]) -> str | None:
+    found = next((kind for pattern, kind in kinds.items() if re.match(pattern, head, re.DOTALL)), None)
     return found or (_SNAPPY if _is_bare_snappy(head) else None)
 
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from feedline._io.files import name_of
-from feedline.errors import FeedlineError
+from feedline._io.paths import name_of
+from feedline.errors import FeedlineError, Hint, with_hints
 
 # Hugging Face puts a digest of each shard after its number.
 _NUMBERED = re.compile(r"(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*?)(\.gz)?", re.DOTALL)
@@ -37,11 +37,16 @@ class Shard(NamedTuple):
 
 class SetFault(NamedTuple):
     path: str
-    problem: str
+    cause: str
+    hint: str
+
+    @property
+    def problem(self) -> str:
+        return with_hints(self.cause, [Hint(self.hint)])
 
 
 def refuse(fault: SetFault) -> None:
-    raise FeedlineError(f"{fault.path}: {fault.problem}")
+    raise FeedlineError(f"{fault.path}: {fault.cause}", fault.hint)
 
 
 def numbered_shard(path: str) -> Shard | None:
@@ -75,7 +80,7 @@ def set_faults(
             if rival := name if name in unsharded else _rival(members):
                 yield SetFault(
                     first.path,
-                    f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat. "
+                    f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat",
                     "Delete the older files, or give a pattern or a list that takes only one of the two",
                 )
                 continue
@@ -107,6 +112,6 @@ def _lacking(member: Shard, missing: Sequence[int]) -> SetFault:
     also = f", and so is each of {', '.join(others)}{more}" * bool(others)
     return SetFault(
         os.path.join(os.path.dirname(member.path), first),
-        f"this shard is missing from its set of {member.total}{also}. "
+        f"this shard is missing from its set of {member.total}{also}",
         "Restore the set; or, to read only some shards, give them as a list",
     )

@@ -8,7 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from feedline._io.files import kind_of, locate, name_of, names_in, sibling, suffixed
+from feedline._io.files import kind_of, names_in
+from feedline._io.paths import child, locate, name_of
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
 SplitOf = Callable[[str], str | None]
@@ -39,8 +40,8 @@ def refuse_alternatives(paths: Iterable[str], tops: Collection[str]) -> None:
         chosen = next((name for name, is_folder in names.items() if is_folder and _alternative(name)), None)
         if chosen and (other := next((name for name in names if _alternative(name) != _alternative(chosen)), None)):
             raise FeedlineError(
-                f"{os.path.join(folder, chosen)} looks like one split or version of the data, and lies beside {other}. "
-                f"Name the one that you want; or, to read them all, write {os.path.join(folder, '**')!r}"
+                f"{os.path.join(folder, chosen)} looks like one split or version of the data, and lies beside {other}",
+                f"Name the one that you want; or, to read them all, write {os.path.join(folder, '**')!r}",
             )
 
 
@@ -53,7 +54,7 @@ def _alternative(name: str) -> str | None:
 
 def splits_in(folder: str, split_of: SplitOf) -> dict[str, str]:
     """The path of each data file, in order of name, and its split."""
-    paths = (sibling(suffixed(folder, "/"), name) for name in names_in(folder) if not name.startswith("."))
+    paths = (child(folder, name) for name in names_in(folder) if not name.startswith("."))
     return {path: split for path in paths if (split := split_of(name_of(path))) and kind_of(path) != "directory"}
 
 
@@ -78,12 +79,14 @@ def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wa
         )
     below = (file for depth in ("*/*", "*/raw/*") for file in sorted(glob.glob(os.path.join(glob.escape(path), depth))))
     nested = next((file for file in below if split_of(os.path.basename(file))), None)
-    cure = f"pass {os.path.dirname(nested)}, which does" if nested else "if they are in an archive, unpack it first"
-    raise NoFilesError(f"{path} holds no {wanted}; {cure}")
+    hint = f"pass {os.path.dirname(nested)}, which does" if nested else "if they are in an archive, unpack it first"
+    raise NoFilesError(f"{path} holds no {wanted}", hint)
 
 
 def _refuse_gap(folder: str, files: Iterable[str]) -> None:
     """CIFAR-10 numbers its five training files, but their names do not state how many there are."""
     numbers = {int(found[1]) for file in files if (found := re.search(r"/data_batch_([1-5])\.bin$", file))}
     if missing := set(range(1, max(numbers, default=0))) - numbers:
-        raise FeedlineError(f"{folder} lacks data_batch_{min(missing)}.bin; restore it, or name one file to read that")
+        raise FeedlineError(
+            f"{folder} lacks data_batch_{min(missing)}.bin", "restore it, or name one file to read that"
+        )

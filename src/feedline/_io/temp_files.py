@@ -48,10 +48,10 @@ def remove_files(paths: Iterable[str]) -> None:
 
 def _machine() -> str:
     """The same only for processes that see the same process ids. Cloned machines share a name, but not a boot."""
-    facts = os.uname().nodename
+    identity = os.uname().nodename
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
-        facts += boot.read() + os.readlink("/proc/self/ns/pid")
-    return hashlib.sha256(os.fsencode(facts)).hexdigest()[:12]
+        identity += boot.read() + os.readlink("/proc/self/ns/pid")
+    return hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
 
 
 def _has_ended(pid: int) -> bool:

@@ -6,17 +6,18 @@ import contextlib
 import os
 import re
 import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from feedline._core import framing
-from feedline._io.commit import Folder, sync, sync_folder
-from feedline._io.files import PathLike, is_url, locate
-from feedline._io.index_cache import turn_at
+from feedline._io.commit import Folder
+from feedline._io.files import store_for
 from feedline._io.interrupts import complete, ending_with
-from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
-from feedline.errors import ExistsError, Hint, NotAFolderError
+from feedline._io.locks import named_lock
+from feedline._io.paths import PathLike, locate
+from feedline._io.temp_files import hidden_name, remove_files
+from feedline.errors import ExistsError, Hint
 
 _WRITEBACK_BYTES = 2 << 20
 
@@ -31,28 +32,10 @@ def target_path(path: PathLike) -> str:
 @contextlib.contextmanager
 def scratch_folder(target: str) -> Iterator[str]:
     """Beside the output where that is local, as the system's temporary folder is often small, or is memory."""
-    if folder := None if is_url(target) else os.path.dirname(target):
-        _make_folder(target)
-    path, owner = os.path.join(folder or tempfile.gettempdir(), hidden_name()), os.getpid()
-
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(path, ignore_errors=True)
-
-    with ending_with(remove):
+    path = os.path.join(store_for(target).prepare(target), hidden_name())
+    with ending_with(partial(_discard, [], path, os.getpid())):
         os.mkdir(path, 0o700)
         yield path
-
-
-def _make_folder(target: str) -> None:
-    try:
-        os.makedirs(obstacle := os.path.dirname(target), exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        while not os.path.lexists(obstacle):
-            obstacle = os.path.dirname(obstacle)
-        raise NotAFolderError(
-            f"{target} cannot be written, as {obstacle} is not a folder; choose another path"
-        ) from None
 
 
 def shard_paths(path: str, shards: int) -> list[str]:
@@ -76,13 +59,6 @@ class Transaction:
     `dataset` is the path that the user gave, where that is not the first target.
     """
 
-    def __new__(cls, targets: Sequence[str], **options: object) -> Transaction:
-        if cls is Transaction and is_url(targets[0]):
-            from feedline._io.remote.upload import RemoteTransaction
-
-            return object.__new__(RemoteTransaction)
-        return object.__new__(cls)
-
     def __init__(
         self,
         targets: Sequence[str],
@@ -95,23 +71,24 @@ class Transaction:
         self._overwrite = overwrite
         self._find_family: Callable[[], str | None] = family if callable(family) else lambda: family
         self._dataset = os.path.basename(dataset or self.targets[0])
-        self._folder = Folder.of(self.targets[0])
-        self._stem = os.path.join(self._folder.path, hidden_name())
         self._family = self._find_family()
-        stem = self._prepare()
-        self.temporaries = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
-        """Where to write each target. The caller makes every one, and closes it before committing."""
-        self._owner = os.getpid()
-        # For a Ctrl-C that falls just before or after the caller's `with`.
-        weakref.finalize(self, _discard, self.temporaries, self._owner)
-
-    def _prepare(self) -> str:
-        """Check the targets, and give the start of the temporaries' names."""
-        _make_folder(os.path.join(self._folder.path, self._dataset))
+        self._folder = Folder(self.targets[0])
+        self._store = self._folder.store
+        local = self._store.prepare(dataset or self.targets[0])
         self._recover()
-        clear_abandoned(self._folder.path)
+        self._store.clear_abandoned(self._folder.path)
         self._replaced()
-        return self._stem
+        stem = hidden_name()
+        names = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
+        self._staged = [os.path.join(self._folder.path, name) for name in names]
+        # Files that must be uploaded wait in the system's temporary folder, which other users can read.
+        private = None if self._store.can_rename else os.path.join(local, stem)
+        self.temporaries = [os.path.join(private or local, name) for name in names]
+        """Where to write each target. The caller makes every one, and closes it before committing."""
+        self._discard = partial(_discard, self.temporaries, private, os.getpid())
+        weakref.finalize(self, self._discard)  # For a Ctrl-C that falls just before or after the caller's `with`.
+        if private:
+            os.mkdir(private, 0o700)
 
     def _recover(self) -> None:
         self._folder.recover([self._dataset, *map(os.path.basename, self.targets)], self._family)
@@ -124,53 +101,56 @@ class Transaction:
 
     def commit(self) -> None:
         with ending_with(self.discard):
-            for temporary in self.temporaries:
-                sync(temporary)
-            with self._turn():
-                self._rename()
+            if self._store.uploads_atomically(self.targets[0]):
+                self._recover()
+                if self._changes_one_file(self._replaced()):
+                    self._store.put(self.temporaries, self.targets)
+                    return
+            try:
+                self._store.put(self.temporaries, self._staged)
+                with self._locked():
+                    self._rename()
+            except BaseException:
+                self._store.try_remove(self._staged)
+                raise
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         """Two writers of one dataset that renamed at once would leave some files of each."""
-        folder = self._folder.path if is_url(self._folder.path) else os.path.realpath(self._folder.path)
-        with turn_at("committing", os.path.join(folder, self._dataset)), self._folder.claiming(self._dataset):
+        name = os.path.join(self._store.real_path(self._folder.path), self._dataset)
+        with named_lock("committing", name), self._folder.locking(self._dataset):
             # Another writer may have finished, or been killed, since this one began.
             self._recover()
             self._family = self._find_family()
             yield
 
     def discard(self) -> None:
-        _discard(self.temporaries, self._owner)
+        self._discard()
 
     def _replaced(self) -> list[str]:
         """The files that committing replaces or removes. Raises if it may not."""
-        found = {target for target in self.targets if os.path.lexists(target)}
-        for target in found:
-            if os.path.exists(target) and not os.path.isfile(target):
-                raise ExistsError(f"{target} is a folder or a device; give the name of a file to write")
-        if self._family:
-            names = filter(re.compile(self._family).fullmatch, os.listdir(self._folder.path))
-            found.update(filter(os.path.isfile, (os.path.join(self._folder.path, name) for name in names)))
-        return self._if_allowed(found)
-
-    def _if_allowed(self, found: set[str]) -> list[str]:
+        found = self._store.existing(self.targets, self._family)
+        if obstacles := [path for path, is_not_file in found.items() if is_not_file]:
+            raise ExistsError(f"{obstacles[0]} is a folder or a device", "give the name of a file to write")
         if found and not self._overwrite:
             raise ExistsError(f"{min(found)} already exists", Hint("pass overwrite=True to replace it", "overwrite"))
         return sorted(found)
 
+    def _changes_one_file(self, old: list[str]) -> bool:
+        return len(self.targets) == 1 and old in ([], self.targets)
+
     def _rename(self) -> None:
-        old = self._replaced()
-        if len(self.targets) == 1 and old in ([], self.targets):
-            os.replace(self.temporaries[0], self.targets[0])
-            sync_folder(self._folder.path)
+        if self._changes_one_file(old := self._replaced()) and self._store.can_rename:
+            self._store.move(self._staged[0], self.targets[0])
+            self._store.sync_folder(self._folder.path)
         else:
-            self._folder.publish(self._dataset, old, list(zip(self.temporaries, self.targets)))
+            self._folder.publish(self._dataset, old, list(zip(self._staged, self.targets)), self.temporaries)
 
 
-def _discard(temporaries: Sequence[str], owner: int) -> None:
+def _discard(files: Sequence[str], folder: str | None, owner: int) -> None:
     # A forked child that exits must leave its parent's work alone.
-    if os.getpid() == owner and any(map(os.path.lexists, temporaries)):
-        complete(lambda: remove_files(temporaries))
+    if os.getpid() == owner and any(map(os.path.lexists, [folder] if folder else files)):
+        complete(partial(shutil.rmtree, folder, ignore_errors=True) if folder else partial(remove_files, files))
 
 
 class Output:

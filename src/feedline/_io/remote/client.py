@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import fsspec
 
 from feedline._extras import require
-from feedline._io.files import FileVersion, changed_error
+from feedline._io.versions import FileVersion, changed_error
 from feedline.errors import FeedlineError, MissingExtraError, StoreError
 
 Info: TypeAlias = Mapping[str, Any]
@@ -67,6 +67,12 @@ class Client:
 
     def _forget(self) -> None:
         self.system.invalidate_cache()
+
+    @staticmethod
+    def is_refusal(error: Exception) -> bool:
+        """Whether an error that carries no HTTP status means that access was refused."""
+        named = any(word in type(error).__name__ for word in ("Credential", "Authentication"))
+        return named or isinstance(error, PermissionError)
 
     def reset(self) -> None:
         """After a failure. A file system that holds one connection does not open it again by itself."""
@@ -150,6 +156,11 @@ class GcsClient(Client):
         require("gcsfs", self.url)
         return fsspec.core.url_to_fs(self.url, use_listings_cache=False)
 
+    @staticmethod
+    def is_refusal(error: Exception) -> bool:
+        # For the status 403, gcsfs raises a bare OSError.
+        return Client.is_refusal(error) or (type(error) is OSError and error.errno is None)
+
 
 class HubClient(Client):
     """The Hugging Face Hub limits calls to its API, so that a repository exists is asked only once."""
@@ -166,7 +177,10 @@ class HubClient(Client):
 
 class FtpClient(Client):
     def _open(self) -> Any:
-        system, path = super()._open()
+        try:
+            system, path = super()._open()
+        except ftplib.error_perm as error:  # Opening does nothing but log in.
+            raise PermissionError(str(error)) from error
         # fsspec takes a busy server's answer for an empty folder, and so for a missing file, but lets an OSError by.
         system.ftp.mlsd = partial(_entries_or_failure, system.ftp)
         return system, path

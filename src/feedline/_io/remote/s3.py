@@ -10,9 +10,9 @@ from typing import Any
 import fsspec
 
 from feedline._extras import require
-from feedline._io.files import FileVersion, changed_error
+from feedline._io.concurrency import AT_ONCE, together
 from feedline._io.remote.client import Client, Page, Retry, stated_version
-from feedline._io.remote.concurrency import AT_ONCE, together
+from feedline._io.versions import FileVersion, changed_error
 from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
@@ -47,7 +47,7 @@ class S3Client(Client):
         if not (found or start or token) and folder:
             raise FileNotFoundError(self.url)
         if reply.get("IsTruncated") and not reply.get("NextContinuationToken"):
-            raise StoreError(f"{self.url}: the server cuts its listing short; name the objects in a list")
+            raise StoreError(f"{self.url}: the server cuts its listing short", "name the objects in a list")
         entries = [(key[len(folder) :], info) for key, info in found if key != folder]
         return list(entries), reply.get("NextContinuationToken")
 

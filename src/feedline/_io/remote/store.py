@@ -1,101 +1,168 @@
-"""Requests to an object store. Each is retried for a bounded time, and fails with an error that names its URL."""
+"""The `Store` of URLs. An object store has no links, locks or renames, and no folders to make, sync or remove."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import random
+import re
 import sys
-import time
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
-from feedline._io.files import FileVersion, changed_error, deleted_error, split_query
+from feedline._io.concurrency import AT_ONCE, together
+from feedline._io.paths import child, name_of, split_query
 from feedline._io.remote import patterns
-from feedline._io.remote.client import Client, FtpClient, GcsClient, HubClient, Info, stated_version
-from feedline._io.remote.concurrency import together
-from feedline._io.remote.failures import NoBucketError, lasting, status_of
-from feedline._io.remote.s3 import S3Client
+from feedline._io.remote.client import Info, stated_version
+from feedline._io.remote.reading import RemoteGatherer, RemoteReader
+from feedline._io.remote.requests import client_type, download, request, retry, unless_missing
 from feedline._io.remote.web import WebClient
-from feedline.errors import FeedlineError, MissingExtraError, NoFilesError, StoreError
+from feedline._io.store import Listing, Store
+from feedline._io.temp_files import abandoned, clear_abandoned, hidden_name
+from feedline._io.versions import FileVersion
+from feedline.errors import NoFilesError, StoreError, printable
 
-__all__ = ["StoreError", "together"]
-
-_Result = TypeVar("_Result")
-
-_CLIENTS = {"s3": S3Client, "gs": GcsClient, "hf": HubClient, "ftp": FtpClient, "http": WebClient, "https": WebClient}
-_ATTEMPTS, _FIRST_PAUSE, _PATIENCE = 8, 0.1, 60.0
 _WORTH_A_LISTING = 16
 _HADOOP_MARKER = "_$folder$"
 
 
-def _client(url: str) -> type[Client]:
-    return _CLIENTS.get(url.partition("://")[0], Client)
+class RemoteStore(Store):
+    slow_requests = exact_versions = True
+    can_rename = False
+
+    gatherer = RemoteGatherer
+
+    def kind(self, path: str) -> str | None:
+        if not (info := unless_missing(lambda: request(path, lambda client: client.info()))):
+            return None
+        return "directory" if info["type"] == "file" and info["size"] == 0 and _marks_folder(path) else info["type"]
+
+    def names(self, folder: str) -> list[str]:
+        return list(filter(None, map(name_of, self.listing(folder))))
+
+    def listing(self, folder: str) -> Listing:
+        return {child(folder, name): is_folder for name, is_folder in _names(folder).items()}
+
+    def glob(self, pattern: str) -> Listing:
+        base, query = split_query(pattern)
+        protocol, _, path = base.partition("://")
+        root, parts = f"{protocol}://", path.split("/")
+        if len(parts) > 1 and (not parts[0] or ":" in parts[0] or "@" in parts[0]):  # No pattern, whatever it holds.
+            root += parts.pop(0) + "/"
+
+        def names(folder: str, start: str) -> Listing:
+            return unless_missing(partial(_names, folder + query, start)) or {}
+
+        return {url + query: is_folder for url, is_folder in patterns.matches(root, parts, names).items()}
+
+    def is_link(self, path: str) -> bool:
+        return False
+
+    def real_path(self, folder: str) -> str:
+        return folder.rstrip("/")
+
+    def version(self, path: str) -> FileVersion:
+        return request(path, lambda client: client.file_version())
+
+    def versions(self, paths: Sequence[str]) -> list[FileVersion | None]:
+        listed = _listed_versions(paths)
+
+        def find(url: str) -> FileVersion | None:
+            with contextlib.suppress(NoFilesError):
+                return listed.get(url) or self.version(url)
+            return None
+
+        return together(find, paths)
+
+    def open(self, path: str, hold: bool) -> RemoteReader:
+        return RemoteReader(path, self.version(path))
+
+    def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> list[bytearray]:
+        return together(lambda start: download(path, version, start, min(start + size, version.size)), starts)
+
+    def prepare(self, target: str) -> str:
+        if os.path.dirname(target).endswith(":"):
+            raise ValueError(f"{printable(target)} names no object; add a file's name to it")
+        if query := split_query(target)[1]:
+            raise ValueError(f"{printable(target)} cannot be written; remove {query!r}")
+        if "//" in target.partition("://")[2]:
+            # A listing would show the objects of the folder with one slash, and those would be replaced.
+            raise ValueError(f"{printable(target)} has two slashes in a row; remove one")
+        return tempfile.gettempdir()
+
+    def existing(self, targets: Sequence[str], family: str | None) -> Listing:
+        present = unless_missing(partial(self.listing, os.path.dirname(targets[0]))) or {}
+        related = [url for url in present if family and not present[url] and re.fullmatch(family, name_of(url))]
+        return {url: present[url] for url in [*related, *targets] if url in present}
+
+    def clear_abandoned(self, folder: str) -> None:
+        self.try_remove(abandoned(unless_missing(partial(self.listing, folder)) or ()))
+        clear_abandoned(tempfile.gettempdir())
+
+    def uploads_atomically(self, path: str) -> bool:
+        return client_type(path).uploads_whole
+
+    def put(self, temporaries: Sequence[str], paths: Sequence[str]) -> None:
+        parts_at_once = max(AT_ONCE // len(paths), 1)
+
+        def upload(local: str, url: str) -> None:
+            request(url, lambda client: client.upload(local, partial(retry, url), parts_at_once))
+
+        together(lambda pair: upload(*pair), zip(temporaries, paths))
+
+    def write_bytes(self, path: str, content: bytes) -> None:
+        with tempfile.NamedTemporaryFile(prefix=hidden_name()) as file:
+            file.write(content)
+            file.flush()
+            self.put([file.name], [path])
+
+    def move(self, source: str, destination: str) -> None:
+        """In two steps, each of which is safe to repeat."""
+        request(destination, lambda client: client.copy_from(type(client)(source), partial(retry, source)))
+        self.remove(source)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(NoFilesError):
+            request(path, lambda client: client.remove())
+
+    def try_remove(self, paths: Sequence[str]) -> None:
+        with contextlib.suppress(StoreError):
+            together(self.remove, paths)
+
+    def remove_empty_folder(self, folder: str) -> None:
+        pass
+
+    def sync_folder(self, folder: str) -> None:
+        pass
+
+    def lock(self, folder: str, name: str) -> contextlib.nullcontext[Callable[[], None]]:
+        return contextlib.nullcontext(lambda: None)
 
 
-def _retry(url: str, action: Callable[[], _Result], progress: Callable[[], int] = int) -> _Result:
-    """Until `action` has failed too often, or has kept failing for too long, without `progress` rising."""
-    failures, since, reached = 0, 0.0, progress()
-    while True:
-        try:
-            return action()
-        except (FeedlineError, MissingExtraError):
-            raise
-        except Exception as error:
-            if final := lasting(url, error):
-                raise final from error
-            if not failures or progress() > reached:
-                failures, since, reached = 0, time.monotonic(), progress()
-            failures += 1
-            if failures == _ATTEMPTS or time.monotonic() - since > _PATIENCE:
-                last = f"{type(error).__name__}: {error}"
-                raise StoreError(f"{url}: gave up after {failures} attempts; the last gave {last}") from error
-        # The jitter keeps ranks from returning together, and leaves the user's random state alone.
-        time.sleep(_FIRST_PAUSE * 2 ** (failures - 1) * random.SystemRandom().uniform(0.5, 1))
-
-
-def _request(url: str, action: Callable[[Client], _Result], progress: Callable[[], int] = int) -> _Result:
-    def attempt() -> _Result:
-        client = _client(url)(url)
-        try:
-            return action(client)
-        except Exception as error:
-            if not isinstance(error, FeedlineError | FileNotFoundError):
-                client.reset()
-            raise
-
-    return _retry(url, attempt, progress)
-
-
-def kind(url: str) -> str | None:
-    """Whether it is a "file", a "directory" or nothing."""
-    try:
-        info = _request(url, lambda client: client.info())
-    except NoBucketError:
-        raise
-    except NoFilesError:
-        return None
-    return "directory" if info["type"] == "file" and info["size"] == 0 and _marks_folder(url) else str(info["type"])
+REMOTE = RemoteStore()
 
 
 def _marks_folder(url: str) -> bool:
     """Some tools make an empty object to stand for a folder, with no final slash."""
-    if _client(url) is WebClient or split_query(url)[1]:
+    if client_type(url) is WebClient or split_query(url)[1]:
         return False
     try:
-        return bool(_request(url, lambda client: client.page("", None))[0])
+        return bool(request(url, lambda client: client.page("", None))[0])
     except (NoFilesError, PermissionError):  # One may be allowed to read and not to list.
         return False
 
 
-def _entries(folder: str, start: str = "", most_pages: int = sys.maxsize) -> dict[str, Info]:
+def _names(folder: str, start: str = "") -> Listing:
+    return {name: info["type"] == "directory" for name, info in _entries(folder, start).items()}
+
+
+def _entries(folder: str, start: str, most_pages: int = sys.maxsize) -> dict[str, Info]:
     """By name. A folder that shares its name with an object that has content ends in a slash."""
     found: list[tuple[str, Info]] = []
     token = None
     for _ in range(most_pages):
-        page, token = _request(folder, lambda client: client.page(start, token))  # noqa: B023
+        page, token = request(folder, lambda client: client.page(start, token))  # noqa: B023
         found += [(name, info) for name, info in page if name and not name.endswith(_HADOOP_MARKER)]
         if not token:
             break
@@ -106,40 +173,11 @@ def _entries(folder: str, start: str = "", most_pages: int = sys.maxsize) -> dic
     return entries
 
 
-def listing(folder: str) -> dict[str, str]:
-    """The URL and the kind of everything directly under a prefix."""
-    base, query = split_query(folder)
-    return {patterns.child(base, name) + query: info["type"] for name, info in _entries(folder).items()}
-
-
-def matching(pattern: str) -> dict[str, str]:
-    """The URL and the kind of everything that matches a glob."""
-    base, query = split_query(pattern)
-    protocol, _, path = base.partition("://")
-    root, parts = f"{protocol}://", path.split("/")
-    if len(parts) > 1 and (not parts[0] or ":" in parts[0] or "@" in parts[0]):  # No pattern, whatever it holds.
-        root += parts.pop(0) + "/"
-
-    def names(folder: str, start: str) -> dict[str, str]:
-        try:
-            return {name: info["type"] for name, info in _entries(folder + query, start).items()}
-        except NoBucketError:
-            raise
-        except NoFilesError:
-            return {}
-
-    return {url + query: kind for url, kind in patterns.matches(root, parts, names).items()}
-
-
-def file_version(url: str) -> FileVersion:
-    return _request(url, lambda client: client.file_version())
-
-
-def listed_versions(urls: Sequence[str]) -> dict[str, FileVersion]:
+def _listed_versions(urls: Sequence[str]) -> dict[str, FileVersion]:
     """Of those that share a folder with many others, for which a listing takes far fewer requests."""
     folders = defaultdict(list)
     for url in urls:
-        if _client(url).lists_versions and not split_query(url)[1]:
+        if client_type(url).lists_versions and not split_query(url)[1]:
             folder, name = os.path.split(url)
             folders[folder].append(name)
 
@@ -155,37 +193,3 @@ def listed_versions(urls: Sequence[str]) -> dict[str, FileVersion]:
 
     crowded = [folder for folder, names in folders.items() if len(names) >= _WORTH_A_LISTING]
     return {url: found for each in together(listed, crowded) for url, found in each.items()}
-
-
-def read(url: str, expected: FileVersion, start: int, stop: int) -> bytearray:
-    """Exactly these bytes of that version. A read that breaks or is short goes on from the byte where it ended."""
-    data = bytearray()
-    try:
-        _request(url, lambda client: client.read(data, expected, start, stop), data.__len__)
-    except NoFilesError as error:
-        raise deleted_error(url) from error
-    except StoreError as error:
-        if status_of(error) == 416:  # The range lies past the end.
-            raise changed_error(url) from error
-        raise
-    return data
-
-
-def uploads_whole(url: str) -> bool:
-    return _client(url).uploads_whole
-
-
-def upload(local: str, url: str, at_once: int = 1) -> None:
-    """With at most `at_once` parts in memory."""
-    _request(url, lambda client: client.upload(local, partial(_retry, url), at_once))
-
-
-def move(source: str, destination: str) -> None:
-    """In two steps, each of which is safe to repeat."""
-    _request(destination, lambda client: client.copy_from(type(client)(source), partial(_retry, source)))
-    remove(source)
-
-
-def remove(url: str) -> None:
-    with contextlib.suppress(NoFilesError):
-        _request(url, lambda client: client.remove())

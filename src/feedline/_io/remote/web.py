@@ -10,9 +10,10 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import fsspec
 
-from feedline._io.files import FileVersion, suffixed
 from feedline._io.limits import LARGEST_LISTING, amount
+from feedline._io.paths import child
 from feedline._io.remote.client import Client, Info, Page, stated_version
+from feedline._io.versions import FileVersion
 from feedline.errors import StoreError
 
 _MOST_SKIPPED = 256 << 20
@@ -40,7 +41,7 @@ class WebClient(Client):
         if any(each.endswith("/") for each in (path or "/", urlsplit(info.get("url", "")).path)):
             return True
         # Not every server redirects to the name with a slash.
-        return bool(self._get(suffixed(self.url, "/"), {}, _is_page))
+        return bool(self._get(child(self.url, ""), {}, _is_page))
 
     def _get(self, url: str, headers: dict[str, str], use: Callable[[Any], Awaitable[Any]]) -> Any:
         async def get() -> Any:
@@ -55,12 +56,10 @@ class WebClient(Client):
         async def fetch(reply: Any) -> tuple[str, str]:
             reply.raise_for_status()
             if reply.content_type != "text/html" or (reply.content_length or 0) > LARGEST_LISTING:
-                raise StoreError(f"{self.url} has no page that lists its files; name them in a list")
+                raise StoreError(f"{self.url} has no page that lists its files", "name them in a list")
             return str(reply.url), await reply.text(errors="replace")
 
-        base, text = self._get(
-            self.url if urlsplit(self.url).path.endswith("/") else suffixed(self.url, "/"), {}, fetch
-        )
+        base, text = self._get(child(self.url, ""), {}, fetch)
         (links := _Links()).feed(text)
         here, found = urlsplit(base), {}
         for link in (urlsplit(urljoin(base, each)) for each in links.found):
@@ -82,7 +81,8 @@ class WebClient(Client):
             if not 0 <= start - at <= _MOST_SKIPPED:
                 raise StoreError(
                     f"{self.url}: the server does not honour ranges, which a file of more than "
-                    f"{amount(_MOST_SKIPPED)} needs; download it first"
+                    f"{amount(_MOST_SKIPPED)} needs",
+                    "download it first",
                 )
             is_expected = bool(
                 expected and stated_version(reply.headers) == expected.inode and str(size) == str(expected.size)

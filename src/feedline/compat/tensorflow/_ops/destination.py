@@ -7,9 +7,8 @@ import errno
 import os
 import shutil
 
-from feedline._io.commit import sync
-from feedline._io.files import FileVersion, file_version
 from feedline._io.interrupts import interrupts_deferred
+from feedline._io.local.store import LOCAL, sync
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 
 
@@ -20,9 +19,9 @@ class Destination:
         self.path, self._owner = os.path.realpath(path), os.getpid()
         self.guarded = False
         """Whether `release` without `finish` is to bring back what was there."""
-        self._began, self._finished = _version(self.path), False
+        self._began, self._finished = LOCAL.find_version(self.path), False
         stem = os.path.join(folder := os.path.dirname(self.path), hidden_name())
-        self._hidden, self._aside = stem + ".tmp", stem + ".old"
+        self._hidden, self._backup = stem + ".tmp", stem + ".old"
         # A pipe or a device cannot be replaced. An empty file has nothing to lose, and its maker may hold it open.
         self.shown = self._in_place = os.path.exists(path) and not (self._began and self._began.size)
         if self._began and not os.access(self.path, os.W_OK):
@@ -46,7 +45,7 @@ class Destination:
         self.file.close()
         # TensorFlow empties the file at the start, so a writer that was never used harms nothing written since.
         with interrupts_deferred():
-            if show and not self.shown and (self.guarded or _version(self.path) == self._began):
+            if show and not self.shown and (self.guarded or LOCAL.find_version(self.path) == self._began):
                 self._rename(keep_old=False)
             self._finished = True
 
@@ -57,27 +56,23 @@ class Destination:
             with contextlib.suppress(OSError):
                 if self.guarded and not self._finished:
                     self._undo()
-                remove_files([self._aside, self._hidden])
+                remove_files([self._backup, self._hidden])
 
     def _rename(self, *, keep_old: bool) -> None:
         # A forked child may have done it already.
-        if os.path.exists(self._hidden) or _version(self.path) in (None, self._began):
+        if os.path.exists(self._hidden) or LOCAL.find_version(self.path) in (None, self._began):
             if self.guarded and os.path.exists(self.path):
                 sync(self._hidden)
                 if keep_old:
-                    os.replace(self.path, self._aside)
+                    os.replace(self.path, self._backup)
             os.replace(self._hidden, self.path)
         self.shown = True
 
     def _undo(self) -> None:
         if self._in_place:
             os.truncate(self.path, 0)
-        elif os.path.lexists(self._aside):
-            os.replace(self._aside, self.path)
+        elif os.path.lexists(self._backup):
+            os.replace(self._backup, self.path)
         elif self.shown:
             os.unlink(self.path)
         self._finished = True
-
-
-def _version(path: str) -> FileVersion | None:
-    return file_version(path) if os.path.isfile(path) else None

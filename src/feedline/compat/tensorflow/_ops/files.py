@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, object_column
-from feedline._io.files import absolute
+from feedline._io.paths import local_only
 from feedline._plan.hashing import reads_files
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
@@ -38,10 +38,7 @@ def path_to_str(path: Any) -> Any:
 
 def as_path(name: Any) -> str:
     """A local file's name. URLs are refused."""
-    path = os.fsdecode(name.numpy() if isinstance(name, EagerTensor) else name).removeprefix("file://")
-    if "://" in path:
-        absolute(path)
-    return path
+    return local_only(os.fsdecode(name.numpy() if isinstance(name, EagerTensor) else name).removeprefix("file://"))
 
 
 def file_names(names: Any) -> Tensor:

@@ -15,8 +15,9 @@ import numpy as np
 import feedline as fl
 from feedline._core import framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
-from feedline._io.files import absolute, file_version
+from feedline._io.files import file_version
 from feedline._io.interrupts import complete, ending_with
+from feedline._io.paths import absolute
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._ops.destination import Destination
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
@@ -76,7 +77,7 @@ class _Output:
         self._compressor = _compressor(options)
         self.destination = Destination(path)
         self._file = self.destination.file
-        self._torn = False
+        self._write_failed = False
         self._held, self._offsets = bytearray(), [0]
         self._trailer_bytes = 0
         self._lock, self._owner = threading.RLock(), os.getpid()
@@ -96,7 +97,7 @@ class _Output:
             self.destination.show()
 
     def _send(self) -> None:
-        torn, self._torn = self._torn, True
+        write_failed, self._write_failed = self._write_failed, True
         held, offsets = self._held, np.array(self._offsets)
         self._held, self._offsets = bytearray(), [0]
         framing.seal(held, offsets)
@@ -106,7 +107,7 @@ class _Output:
                 self._trailer_bytes = 0
             self._file.write(self._compressor.compress(held) if self._compressor else held)
             self._file.flush()
-        self._torn = torn
+        self._write_failed = write_failed
 
     def _complete(self) -> None:
         """A compressed stream gets an ending that later records overwrite."""
@@ -126,7 +127,7 @@ class _Output:
         with self._lock, op_errors(), ending_with(self.destination.release):
             # A forked child must not write its parent's records again.
             if self._owner == os.getpid():
-                if self._torn and self.destination.guarded:
+                if self._write_failed and self.destination.guarded:
                     raise OSError(f"{self.destination.path} was not written, because an earlier write failed")
                 self._complete()
             self.destination.finish(show=self._owner == os.getpid())
@@ -169,8 +170,8 @@ class TFRecordWriter:
         elif self._close.detach():
             complete(self._output.destination.release)
             if issubclass(kind, GeneratorExit | SystemExit):  # These end a block without a word.
-                message = f"{self._path} was not written: {kind.__name__} ended its `with` block. Call close() first"
-                warnings.warn(message, FeedlineWarning, stacklevel=2)
+                cause = f"{self._path} was not written: {kind.__name__} ended its `with` block"
+                warnings.warn(FeedlineWarning(cause, "Call close() first"), stacklevel=2)
 
 
 def ready_to_read(name: Any) -> str:
