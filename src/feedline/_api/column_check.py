@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection
 
-from feedline._io.files import describe_files
+from feedline._io.paths import describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Source
 from feedline.errors import FeedlineError, MissingColumnWarning

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from feedline._api.dataset import Dataset
 from feedline._columns.schema import Schema, UserSchema, column_names, optional_schema, refuse_nested
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._io.text_encoding import check_encoding
 from feedline._plan.nodes import Read
 from feedline.errors import SchemaError

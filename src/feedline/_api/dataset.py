@@ -20,7 +20,7 @@ from feedline._columns.schema import Field, UserSchema, column_names, no_such_co
 from feedline._columns.step import Step
 from feedline._extras import require
 from feedline._interop.map_style import Fetcher
-from feedline._io.files import PathLike, absolute
+from feedline._io.paths import PathLike, absolute
 from feedline._io.transaction import target_path
 from feedline._plan import nodes as n
 from feedline._plan import properties, splitting

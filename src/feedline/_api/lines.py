@@ -13,7 +13,7 @@ from feedline._formats.fixed_length.source import FixedLengthSource
 from feedline._formats.lines.decoding import TextDecoder
 from feedline._formats.lines.json_objects import StoredJsonDecoder, TypedJsonDecoder
 from feedline._formats.lines.source import LineSource
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._io.text_encoding import check_encoding
 from feedline._plan.nodes import Read
 

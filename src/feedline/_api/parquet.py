@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from feedline._api.dataset import Dataset
 from feedline._columns.schema import UserSchema, column_names, optional_schema
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._plan.nodes import Read
 
 

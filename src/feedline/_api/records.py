@@ -9,7 +9,7 @@ from feedline._api.column_check import warn_of_missing
 from feedline._api.dataset import Dataset
 from feedline._columns.schema import Field, UserSchema, column_names, user_schema
 from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._io.files import Files, PathLike
+from feedline._io.paths import Files, PathLike
 from feedline._plan.nodes import Read
 
 

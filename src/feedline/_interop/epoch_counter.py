@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import torch.utils.data
 
-from feedline._io.lock_files import claimed
+from feedline._io.locks import soft_lock
 
 _OPEN_PASSES_KEPT, _VALUES_KEPT = 16, 256
 _alive: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
@@ -73,7 +73,7 @@ class SharedEpochCounter:
                 # Unlike flock, this lock is not inherited by a worker that is forked meanwhile.
                 fcntl.lockf(file, fcntl.LOCK_EX)
             except OSError:  # The temporary folder is on a mount without locks.
-                held.enter_context(claimed(*os.path.split(self._path)))
+                held.enter_context(soft_lock(*os.path.split(self._path)))
             shared = json.load(file)
             yield shared
             file.seek(0)

@@ -24,7 +24,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline._io.files import file_version, is_url
+from feedline._io.files import store_for
 from feedline._protocols.source import Source
 
 _STANDARD = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)), "<frozen ")
@@ -59,7 +59,8 @@ def reads_files(reader: _T, name: str, paths: list[str] | None = None) -> _T:
 
 
 def file_time(name: str) -> object:
-    return file_version(name).inode if is_url(name) else os.path.isfile(name) and os.path.getmtime(name)
+    store = store_for(name)
+    return store.version(name).inode if store.exact_versions else os.path.isfile(name) and os.path.getmtime(name)
 
 
 def value_digest(value: object) -> str:

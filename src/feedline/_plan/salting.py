@@ -6,7 +6,8 @@ import dataclasses
 import weakref
 
 from feedline._columns.counter_rng import derive
-from feedline._io.files import fingerprint, name_of
+from feedline._io.files import fingerprint
+from feedline._io.paths import name_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.source import Source

@@ -13,7 +13,8 @@ from feedline._io import index_cache
 from feedline._io.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect, parse_codec
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
-from feedline._io.files import File, Files, describe_files, file_version
+from feedline._io.files import File, file_version
+from feedline._io.paths import Files, describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, Source
 from feedline.errors import CorruptRecordError

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from feedline._io.files import kind_of, locate
+from feedline._io.files import kind_of
 from feedline._io.limits import MOST_FAULTS_KEPT
+from feedline._io.paths import locate
 from feedline._io.transaction import target_path
 from feedline.errors import CorruptRecordError, FeedlineError, Hint, cause_and_hints, with_hints
 

@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 
 from feedline._columns.block import Block
 from feedline._io.compression import Deflater
-from feedline._io.files import PathLike
 from feedline._io.interrupts import ending_with
+from feedline._io.paths import PathLike
 from feedline._io.transaction import Output, Transaction, shard_family, shard_paths, target_path
 
 _Encoded = TypeVar("_Encoded")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.schema import Schema
-from feedline._io.change_detection import Versions
+from feedline._io.change_detection import ChangeDetector
 from feedline._io.files import fingerprint
 from feedline._protocols.block_sizer import BlockSizer
 from feedline.errors import CorruptRecordError, Hint
@@ -131,7 +131,7 @@ class Source(abc.ABC):
 
     def scanner(self) -> Callable[[int, State, BlockSizer], Iterator[Chunk]]:
         """`scan` for one pass. It refuses a file that has changed since this call."""
-        versions = Versions(self.paths, needed=True)
+        versions = ChangeDetector(self.paths, needed=True)
 
         def scan(part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
             chunks = self.scan(part, cursor, sizer)

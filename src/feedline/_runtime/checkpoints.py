@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from feedline._columns.block import State
-from feedline._io.files import is_url
+from feedline._io.files import store_for
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import merged
@@ -179,7 +179,7 @@ def _samples(plan: n.Node) -> str:
 
 
 def _remote(plan: n.Node) -> int:
-    return sum(is_url(path) for source in properties.sources(plan) for path in source.paths)
+    return sum(store_for(path).slow_requests for source in properties.sources(plan) for path in source.paths)
 
 
 def _seat(worker: Worker | None) -> list[int] | None:

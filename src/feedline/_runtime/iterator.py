@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from feedline._columns.block import Block, CheckpointFn, Row, State
-from feedline._io.change_detection import Versions
+from feedline._io.change_detection import ChangeDetector
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.node_cache import Cursors
@@ -83,7 +83,7 @@ class DatasetIterator(Iterator[Row]):
         self._header: dict[str, Any] | None = None
         self._block: Block | None = None
         self._rows = _NO_ROWS
-        self._versions: Versions | None = None
+        self._versions: ChangeDetector | None = None
         self._steps, self._delivered = start.steps, 0
         """The rows delivered before the current block, and of it."""
         self._mark: CheckpointFn = fixed(start.position)
@@ -207,8 +207,8 @@ class DatasetIterator(Iterator[Row]):
             self._rendezvous.wait(run)
         return running
 
-    def _versions_now(self) -> Versions:
-        return Versions(path for source in properties.sources(self._plan) for path in source.paths)
+    def _versions_now(self) -> ChangeDetector:
+        return ChangeDetector(path for source in properties.sources(self._plan) for path in source.paths)
 
     def _suspend(self) -> None:
         """Let go of threads and files. The next row would start them again from the current state."""

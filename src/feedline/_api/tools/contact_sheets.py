@@ -12,7 +12,7 @@ from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import SheetResult
 from feedline._arguments import whole
 from feedline._columns.schema import no_such_column
-from feedline._io.files import Files, PathLike, describe_files
+from feedline._io.paths import Files, PathLike, describe_files
 from feedline._io.transaction import Transaction, target_path
 from feedline._preview.image_columns import ImageColumns, image_column
 from feedline._preview.sheet import Painter, encoded

@@ -23,7 +23,8 @@ from feedline._columns.block import Block
 from feedline._columns.schema import Schema, column_names, no_such_column, select_fields
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
 from feedline._extras import require
-from feedline._io.files import Files, PathLike, kind_of, names_in
+from feedline._io.files import kind_of, names_in
+from feedline._io.paths import Files, PathLike
 from feedline._io.transaction import scratch_folder, target_path
 from feedline._plan import properties
 from feedline._protocols.adapter import ReadOptions

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from feedline._api.tools.formats import FALLBACK, FORMATS, Format, by_name, by_suffix
 from feedline._io.discovery import discover, entries_of, whole_sets
 from feedline._io.file_names import USUAL_SUFFIXES, may_be_data, suffix_of
-from feedline._io.files import Files, kind_of, locate, name_of, names_in
+from feedline._io.files import kind_of, names_in
+from feedline._io.paths import Files, locate, name_of
 from feedline._io.shard_sets import Found, refuse
 from feedline._io.text_encoding import check_encoding
 from feedline._protocols.adapter import ReadOptions, RecordAdapter, Sample

@@ -20,7 +20,7 @@ from feedline._formats.mindrecord.adapter import MindRecordAdapter
 from feedline._formats.mnist.adapter import MnistAdapter
 from feedline._formats.parquet.adapter import ParquetAdapter
 from feedline._formats.tfrecord.adapter import TFRecordAdapter
-from feedline._io.files import name_of
+from feedline._io.paths import name_of
 from feedline._protocols.adapter import FormatAdapter, Reader, RecordAdapter
 from feedline.errors import InvalidValueError
 

@@ -14,7 +14,7 @@ from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import IndexResult
 from feedline._formats.tfrecord.recovery import file_codec, write_text_index
 from feedline._io.discovery import whole_sets
-from feedline._io.files import Files, PathLike
+from feedline._io.paths import Files, PathLike
 from feedline._io.transaction import Output, Transaction, target_path
 from feedline._protocols.adapter import ReadOptions
 from feedline._protocols.recovery import RecoveryLog

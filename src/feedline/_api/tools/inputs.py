@@ -17,7 +17,8 @@ from feedline._arguments import whole
 from feedline._columns.block import Block, Row
 from feedline._columns.schema import Schema
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
-from feedline._io.files import Files, file_version
+from feedline._io.files import file_version
+from feedline._io.paths import Files
 from feedline._plan import properties
 from feedline._plan.nodes import Node
 from feedline._plan.passes import prepare

@@ -11,7 +11,8 @@ from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import ColumnStats, InspectResult, StatsResult
 from feedline._columns.column_stats import ColumnAccumulator
 from feedline._columns.schema import column_names, no_such_column, user_schema
-from feedline._io.files import Files, file_version
+from feedline._io.files import file_version
+from feedline._io.paths import Files
 from feedline._protocols.adapter import ReadOptions
 from feedline.errors import SchemaError
 

@@ -11,7 +11,7 @@ from feedline._api.tools.formats import FORMATS, by_name
 from feedline._api.tools.inputs import size_of
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import RepairResult
-from feedline._io.files import Files, PathLike
+from feedline._io.paths import Files, PathLike
 from feedline._io.shard_sets import set_faults
 from feedline._protocols.adapter import ReadOptions, RecordAdapter
 from feedline._protocols.recovery import Fault, RecoveryLog

@@ -10,7 +10,7 @@ from typing import Any
 
 from feedline._columns.schema import Field, Schema
 from feedline._formats.tfrecord.schema_file import parse_schema_json, without_repeats
-from feedline._io.files import PathLike
+from feedline._io.paths import PathLike
 from feedline.errors import SchemaError
 
 _EXAMPLE = '{"label": "int64", "ids": {"type": "int32[?]", "default": []}}'

@@ -13,7 +13,7 @@ from feedline._api.tools.formats import Format
 from feedline._api.tools.inputs import Input, all_blocks, size_of
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import VerifyResult
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._io.shard_sets import set_faults
 from feedline._protocols.adapter import ReadOptions, RecordAdapter
 from feedline._protocols.recovery import Advance, Fault, RecoveryLog, fault_of

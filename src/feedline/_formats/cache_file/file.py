@@ -31,7 +31,8 @@ from feedline._columns.column import Array, Column, Ragged, is_object_column, ob
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id, without_checksums
 from feedline._core import empty, framing
 from feedline._formats.cache_file.value_codec import NUMERIC_KINDS, UNPACK, pack
-from feedline._io.files import File, PathLike, Snapshot, absolute, file_version
+from feedline._io.files import File, Snapshot, file_version
+from feedline._io.paths import PathLike, absolute
 from feedline._protocols.source import Table
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 

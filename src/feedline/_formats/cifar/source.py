@@ -13,8 +13,9 @@ from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
 from feedline._formats.fixed_length.source import FixedLengthSource
 from feedline._io.compression import detect
-from feedline._io.files import File, kind_of, name_of, sibling
+from feedline._io.files import File, kind_of
 from feedline._io.limits import LARGEST_LISTING, check_size
+from feedline._io.paths import name_of, sibling
 from feedline._io.split_files import split_files
 from feedline._io.text_encoding import decode_text
 from feedline.errors import CorruptRecordError, FeedlineError

@@ -16,8 +16,8 @@ from feedline._columns.column import ABSENT
 from feedline._columns.schema import LEAVE_OUT
 from feedline._formats.lines.writer import encode_lines
 from feedline._io.compression import Deflater
-from feedline._io.files import PathLike
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
+from feedline._io.paths import PathLike
 from feedline._protocols.sink import ShardedSink
 from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 

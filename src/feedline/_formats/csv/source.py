@@ -24,8 +24,9 @@ from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, 
 from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
 from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
-from feedline._io.files import Files, FileVersion, file_version
+from feedline._io.files import FileVersion, file_version
 from feedline._io.index_cache import Memo
+from feedline._io.paths import Files
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.content import ContentSource
 from feedline._protocols.source import Chunk, Table

@@ -11,8 +11,9 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.row_ids import file_id, file_ids, make_row_ids
 from feedline._columns.schema import Field
-from feedline._io.files import Files, Snapshot
+from feedline._io.files import Snapshot
 from feedline._io.limits import LARGEST_RECORD, amount
+from feedline._io.paths import Files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.content import ContentSource, DecompressingReader
 from feedline._protocols.source import Chunk, Table

@@ -17,11 +17,12 @@ from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._columns.schema import Field
-from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_litter, may_describe, suffix_of
-from feedline._io.files import absolute, changed_error, deleted_error
+from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_junk, may_describe, suffix_of
 from feedline._io.limits import LARGEST_RECORD, read_whole
+from feedline._io.paths import absolute
 from feedline._io.split_files import is_split
 from feedline._io.text_encoding import check_encoding, decode_text
+from feedline._io.versions import changed_error, deleted_error
 from feedline._protocols.source import Source, Table
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
@@ -248,7 +249,7 @@ def _class_names(folder: str) -> list[str]:
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        wanted = [entry for entry in entries if not is_litter(entry.name)]
+        wanted = [entry for entry in entries if not is_junk(entry.name)]
     return sorted(wanted, key=lambda entry: entry.name)
 
 

@@ -17,8 +17,9 @@ from feedline._formats.lines.decoding import LineDecoder, Lines
 from feedline._formats.lines.scanner import RecordSpan, scan_lines
 from feedline._formats.lines.table import LineIndex, LineTable, row_bytes
 from feedline._io import index_cache
-from feedline._io.files import Files, file_version
+from feedline._io.files import file_version
 from feedline._io.index_cache import Memo
+from feedline._io.paths import Files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.content import ContentSource
 from feedline._protocols.source import Chunk, Table

@@ -12,8 +12,8 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._formats.lines.json_objects import BASE64_KEY, TOO_DEEP, is_too_deep
 from feedline._io.compression import parse_codec
-from feedline._io.files import PathLike
 from feedline._io.limits import LONGEST_LINE, amount
+from feedline._io.paths import PathLike
 from feedline._protocols.sink import StreamSink
 from feedline.errors import SchemaError
 

@@ -14,7 +14,7 @@ from feedline._columns.block import Block, State
 from feedline._columns.column import ABSENT, Array, FeatureList, is_object_column
 from feedline._columns.counter_rng import derive
 from feedline._columns.row_ids import set_checksum
-from feedline._io.digests import value_checksum, value_checksums
+from feedline._formats.memory.digests import value_checksum, value_checksums
 
 # Zeros leave this CRC as it is, so it does not matter in which block a column first shows.
 _BLANK = 0xFFFFFFFF

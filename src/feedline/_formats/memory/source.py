@@ -96,7 +96,7 @@ class ArraySource(Source):
         return [(f"column {name!r}", f"{digest(each):08x}") for name, each in self._sample().columns.items()]
 
     def digests(self) -> list[tuple[str, str]]:
-        from feedline._io.digests import column_digests
+        from feedline._formats.memory.digests import column_digests
 
         return list(zip((f"column {name!r}" for name in self._columns), column_digests(list(self._columns.values()))))
 
@@ -175,7 +175,7 @@ class IndexedSource(_UserSource):
         return f"{len(self._source)} rows"
 
     def digests(self) -> list[tuple[str, str]]:
-        from feedline._io.digests import column_digests
+        from feedline._formats.memory.digests import column_digests
 
         if getattr(type(self._items), "__getitem__", None) not in _LOOKUPS:
             return []

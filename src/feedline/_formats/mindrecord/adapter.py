@@ -17,7 +17,7 @@ from feedline._formats.mindrecord.merge_shards import join_set
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, readable_headers, refuse_set_name
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.files import suffixed
+from feedline._io.paths import suffixed
 from feedline._io.shard_sets import Found, SetFault
 from feedline._io.transaction import Transaction
 from feedline._protocols.adapter import ReadOptions, RecordAdapter, Sample

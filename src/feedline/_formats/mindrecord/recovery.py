@@ -25,7 +25,8 @@ from feedline._formats.mindrecord.shard_discovery import (
 )
 from feedline._formats.mindrecord.shard_set import ShardSet, with_databases
 from feedline._formats.mindrecord.stored_index import StoredIndex, stored_index
-from feedline._io.files import File, name_of
+from feedline._io.files import File
+from feedline._io.paths import name_of
 from feedline._protocols.adapter import ReadOptions
 from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from feedline._formats.mindrecord.header import Header, read_header
-from feedline._io.files import kind_of, name_of, names_in, sibling, suffixed
+from feedline._io.files import kind_of, names_in
+from feedline._io.paths import name_of, sibling, suffixed
 from feedline._io.shard_sets import Found, SetFault, Shard, set_faults
 from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 

@@ -16,10 +16,12 @@ from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_he
 from feedline._formats.mindrecord.pages import PageWriter
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.mindrecord.shard_discovery import find_set, numbered_set, shard_paths
-from feedline._io.commit import Folder, sync_folder
-from feedline._io.files import File, absolute, changed_error, file_version
+from feedline._io.commit import Folder
+from feedline._io.files import File, file_version
 from feedline._io.interrupts import ending_with, interrupts_deferred
+from feedline._io.paths import absolute
 from feedline._io.transaction import Transaction
+from feedline._io.versions import changed_error
 from feedline.errors import FeedlineError
 
 MOST_SHARDS = 1000
@@ -37,7 +39,7 @@ def existing_set(path: str) -> list[str]:
 
 def _recover(path: str) -> None:
     """Only the first shard tells which files are a set's, and a killed write may have moved it aside."""
-    Folder.of(path).recover([os.path.basename(path)])
+    Folder(path).recover([os.path.basename(path)])
 
 
 def _family(path: str, paths: Sequence[str]) -> str:
@@ -90,7 +92,7 @@ class _Replacing(Transaction):
             for temporary, target in () if replaced else reversed(moves):
                 with contextlib.suppress(OSError):
                     os.replace(temporary + ".old", target)
-            self._folder.remove([temporary + ".old" for temporary, _ in moves])
+            self._store.try_remove([temporary + ".old" for temporary, _ in moves])
 
         with ending_with(settle):
             for temporary, target in moves:
@@ -99,7 +101,8 @@ class _Replacing(Transaction):
             with interrupts_deferred():  # Without links there is no way back.
                 for temporary, target in moves:
                     os.replace(temporary, target)
-            sync_folder(self._folder.path)  # If this fails the rows must go, or trying again would add them twice.
+            # If this fails the rows must go, or trying again would add them twice.
+            self._store.sync_folder(self._folder.path)
             replaced = True
 
 

@@ -23,8 +23,9 @@ from feedline._formats.mindrecord.shard_discovery import find_set, header_faults
 from feedline._formats.mindrecord.table import Layout, MindRecordTable
 from feedline._formats.mindrecord.where import matching, parse_where
 from feedline._io.discovery import discover, whole_sets
-from feedline._io.files import Files, Snapshot, describe_files, is_url, locate
+from feedline._io.files import Snapshot, store_for
 from feedline._io.index_cache import Memo
+from feedline._io.paths import Files, describe_files, locate
 from feedline._io.shard_sets import refuse
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.source import Chunk, Source, Table, counting_from, skips
@@ -165,7 +166,7 @@ class MindRecordSource(Source):
                 yield Chunk(functools.partial(self._load, part, found), counting_from(found.record), held)
 
     def slow_to_scan(self, part: int) -> bool:
-        return is_url(self.paths[part])
+        return store_for(self.paths[part]).slow_requests
 
     def _load(self, part: int, run: RecordSpan) -> list[Block]:
         path = self.paths[part]

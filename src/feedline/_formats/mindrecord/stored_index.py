@@ -19,7 +19,8 @@ from feedline._columns.column import Array
 from feedline._formats.mindrecord.database import PLACES, index_rows, stored_name
 from feedline._formats.mindrecord.encryption import DataFile, open_data
 from feedline._formats.mindrecord.header import Header
-from feedline._io.files import File, suffixed
+from feedline._io.files import File
+from feedline._io.paths import suffixed
 from feedline.errors import CorruptRecordError, FeedlineWarning, NoFilesError
 
 _COUNTS = "SELECT COUNT(*), COUNT(DISTINCT CASE WHEN ROW_ID >= 0 AND ROW_ID < ? THEN ROW_ID END) FROM INDEXES"

@@ -15,6 +15,7 @@ from feedline._formats.mindrecord.decode import RAW, Decoder, Records
 from feedline._formats.mindrecord.encryption import open_data
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io import files, index_cache
+from feedline._io.versions import changed_error
 from feedline._protocols.source import Table
 from feedline.errors import CorruptRecordError
 
@@ -102,7 +103,7 @@ class Layout:
         for part in np.unique(parts).tolist():
             with open_data(self.snapshot.paths[part], self._key) as file:
                 if file.version != self.snapshot.versions[part]:
-                    raise files.changed_error(file.path)
+                    raise changed_error(file.path)
                 for row in np.flatnonzero((parts == part) & (sizes > 0)).tolist():
                     pieces[row] = file.read_at(int(offsets[row]), int(sizes[row]))
         return np.frombuffer(b"".join(pieces), np.uint8), offsets_of(sizes)[:-1]

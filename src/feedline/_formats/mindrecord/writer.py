@@ -14,7 +14,7 @@ from feedline._formats.mindrecord.encode import Encoder, Records
 from feedline._formats.mindrecord.fields import has_storable_shape, schema_of_rows, stored_schema, widened
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, Spec
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existing_set
-from feedline._io.files import PathLike
+from feedline._io.paths import PathLike
 from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
 from feedline._protocols.row_writer import RowWriter

@@ -15,8 +15,9 @@ from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column, offsets_of
 from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._columns.schema import Field, type_string
-from feedline._io.files import Snapshot, describe_files, kind_of, name_of, names_in, sibling
+from feedline._io.files import Snapshot, kind_of, names_in
 from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
+from feedline._io.paths import describe_files, name_of, sibling
 from feedline._io.split_files import split_files
 from feedline._protocols.content import DecompressingReader
 from feedline._protocols.source import RESTORE, Source, Table

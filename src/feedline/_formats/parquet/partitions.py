@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from feedline._columns.arrow_types import arrow_type
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema
-from feedline._io.files import is_url
+from feedline._io.paths import split_query
 from feedline.errors import SchemaError
 
 _NULL = b"__HIVE_DEFAULT_PARTITION__"
@@ -22,7 +22,7 @@ _PLAIN_INTEGER = re.compile(rb"0|-?[1-9]\d{0,17}")
 
 def partition_values(paths: Sequence[str], schema: Schema | None) -> list[dict[str, Any]]:
     """For each file, an array of one value for each of its partition columns."""
-    folders = [(path.partition("?")[0] if is_url(path) else path).split(os.sep)[:-1] for path in paths]
+    folders = [split_query(path)[0].split(os.sep)[:-1] for path in paths]
     shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*folders))))
     texts = [_texts(each, shared) for each in folders]
     words = {name for each in texts for name, text in each.items() if not _is_integer(text)}

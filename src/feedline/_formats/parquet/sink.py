@@ -18,7 +18,7 @@ from feedline._columns.column import Array
 from feedline._columns.nested import stored_size
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema
-from feedline._io.files import PathLike
+from feedline._io.paths import PathLike
 from feedline._io.transaction import Output
 from feedline._protocols.sink import ShardedSink
 from feedline.errors import SchemaError

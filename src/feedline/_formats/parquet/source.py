@@ -21,16 +21,10 @@ from feedline._columns.schema import Field, Schema, no_such_column, select_field
 from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
 from feedline._formats.parquet.partitions import partition_values
 from feedline._io.discovery import find_files
-from feedline._io.files import (
-    File,
-    Files,
-    FileVersion,
-    Snapshot,
-    changed_error,
-    describe_files,
-    file_version,
-)
+from feedline._io.files import File, FileVersion, Snapshot, file_version
 from feedline._io.index_cache import Memo
+from feedline._io.paths import Files, describe_files
+from feedline._io.versions import changed_error
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.source import Chunk, Source, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError

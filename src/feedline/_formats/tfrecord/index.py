@@ -12,7 +12,9 @@ from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_B
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._formats.tfrecord.scanner import Damage, scan_file
 from feedline._io import files, index_cache
+from feedline._io.file_names import INDEX_SUFFIXES
 from feedline._io.limits import LARGEST_RECORD
+from feedline._io.paths import suffixed
 from feedline.errors import FeedlineError
 
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
@@ -81,8 +83,8 @@ def _from_headers(path: str, compression: str | None) -> Array | None:
     with files.File(path) as file:
         if ReadBuffer(file, compression).codec:
             return None
-        for suffix in files.INDEX_SUFFIXES:
-            if (listed := _from_sidecar(file, files.suffixed(path, suffix))) is not None:
+        for suffix in INDEX_SUFFIXES:
+            if (listed := _from_sidecar(file, suffixed(path, suffix))) is not None:
                 return listed
         bounds = [0]
         while bounds[-1] < file.size:
@@ -98,11 +100,11 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
 
     To check them all would be to download an object, so there the first must agree, and the rest when they are read.
     """
-    remote = files.is_url(file.path)
+    slow = files.store_for(file.path).slow_requests
     try:
         with files.File(sidecar) as text:
             # A line takes some 16 bytes.
-            if not 0 < text.size <= (file.size * 2 if remote else file.size * 16 // _LARGE_RECORD):
+            if not 0 < text.size <= (file.size * 2 if slow else file.size * 16 // _LARGE_RECORD):
                 return None
             offsets, sizes = np.array(text.readall().split(), np.int64).reshape(-1, 2).T.copy()
     except (OSError, FeedlineError, ValueError, OverflowError):
@@ -112,7 +114,7 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
         return None
     if sizes.max() > LARGEST_RECORD + FRAME_BYTES:
         return None
-    if remote:
+    if slow:
         return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None
     snapshot = files.Snapshot([file.path], [file.version])
     data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))

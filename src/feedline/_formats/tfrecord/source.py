@@ -24,8 +24,9 @@ from feedline._formats.tfrecord.schema_file import load_schema_file
 from feedline._formats.tfrecord.table import Layout, TFRecordTable, load_records, row_bytes
 from feedline._io.compression import parse_codec
 from feedline._io.discovery import find_files
-from feedline._io.files import File, Files, PathLike, Snapshot, describe_files, is_url
+from feedline._io.files import File, Snapshot, store_for
 from feedline._io.index_cache import Memo
+from feedline._io.paths import Files, PathLike, describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, Source, Table, skips
 
@@ -106,7 +107,7 @@ class TFRecordSource(Source):
         return self._codecs[part]
 
     def slow_to_scan(self, part: int) -> bool:
-        return is_url(self.paths[part]) or self.codec(part) is not None
+        return store_for(self.paths[part]).slow_requests or self.codec(part) is not None
 
     @functools.cached_property
     def seekable(self) -> bool:

@@ -81,7 +81,7 @@ class TFRecordTable(Table):
         sizes = layout.bounds[1:][slots] - offsets
         data, starts = layout.snapshot.gather(parts, offsets, sizes)
         # The index of an object may come from a sidecar, unchecked.
-        wrong = misframed(data, starts, sizes) if layout.snapshot.remote else ()
+        wrong = misframed(data, starts, sizes) if layout.snapshot.slow_requests else ()
         for row in wrong:
             # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
             if framing.stated_length(data.data[starts[row] : starts[row] + HEADER_BYTES]) is not None:

@@ -13,8 +13,8 @@ from feedline._core import framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
 from feedline._io.compression import parse_codec
-from feedline._io.files import PathLike
 from feedline._io.limits import LARGEST_RECORD, amount
+from feedline._io.paths import PathLike
 from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
 from feedline._protocols.row_writer import RowWriter

@@ -11,7 +11,7 @@ from feedline._columns.block import Block, concat_blocks
 from feedline._columns.row_ids import without_checksums
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._formats.memory.source import BlockTable
-from feedline._io.index_cache import turn_at
+from feedline._io.locks import named_lock
 from feedline._io.transaction import Transaction
 from feedline._plan import nodes as n
 from feedline._plan.cache_labels import cache_label, holds_rows_of
@@ -120,7 +120,7 @@ class _Filling:
             writer.finish()
         if not self.errors:
             # Of the threads and ranks that fill one file the first wins, as it may be reading its rows by now.
-            with turn_at("filling", os.path.realpath(transaction.targets[0])):
+            with named_lock("filling", os.path.realpath(transaction.targets[0])):
                 if not find(self._node):
                     transaction.commit()
             path = transaction.targets[0]

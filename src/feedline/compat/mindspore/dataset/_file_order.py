@@ -13,7 +13,7 @@ from feedline._arguments import whole
 from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import derive, shuffled
 from feedline._io.discovery import find_files
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._plan.nodes import Deferred
 from feedline._plan.properties import seekable
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows

@@ -16,7 +16,7 @@ from feedline._columns.schema import Field, select_fields
 from feedline._formats.lines.decoding import TextDecoder
 from feedline._formats.lines.source import LineSource
 from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._plan.column_names import check_distinct
 from feedline._plan.nodes import Read
 from feedline.compat._bridge import take_rows

@@ -18,7 +18,7 @@ from feedline._columns.column import Array, Column, object_column
 from feedline._columns.counter_rng import below, derive, shuffled
 from feedline._columns.step import Step
 from feedline._formats.mindrecord.source import MindRecordSource
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._plan.nodes import Read
 from feedline.compat._bridge import pick, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error

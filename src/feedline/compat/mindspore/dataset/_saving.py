@@ -7,7 +7,7 @@ from functools import partial
 from feedline._arguments import whole
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS
 from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.files import PathLike
+from feedline._io.paths import PathLike
 from feedline._runtime.writing import write
 from feedline.compat.mindspore._failures import running
 from feedline.compat.mindspore.dataset._node import DatasetNode

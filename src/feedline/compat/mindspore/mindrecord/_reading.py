@@ -14,7 +14,7 @@ from feedline._columns.column import Array
 from feedline._columns.schema import select_fields
 from feedline._formats.mindrecord.decode import Decoder
 from feedline._formats.mindrecord.source import MindRecordSource
-from feedline._io.files import Files
+from feedline._io.paths import Files
 from feedline._plan.nodes import Read
 from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, running, unsupported

@@ -20,7 +20,7 @@ from feedline._formats.mindrecord.fields import stored_schema
 from feedline._formats.mindrecord.header import Header, Spec, read_header
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
 from feedline._formats.mindrecord.writer import MindRecordSink, size_options
-from feedline._io.files import PathLike
+from feedline._io.paths import PathLike
 from feedline._protocols.row_writer import RowWriter
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.mindrecord import config
