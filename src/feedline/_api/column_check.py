@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from feedline._io.paths import describe_files
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Source
+from feedline._protocols.source import ScanSource, Source
 from feedline.errors import FeedlineError, MissingColumnWarning
 
 _SAMPLED_RECORDS = 1000
@@ -32,10 +32,10 @@ def warn_of_missing(source: Source, columns: Collection[str], keys_in_first: Cal
         )
 
 
-def scanned_keys(source: Source, records: int) -> set[str]:
+def scanned_keys(source: ScanSource, records: int) -> set[str]:
     """The columns of the first records, and of those that are read along with them."""
     keys: set[str] = set()
-    for chunk in (chunk for part in range(source.parts) for chunk in source.scan(part, None, BlockSizer(1))):
+    for chunk in (chunk for part in range(source.count_parts()) for chunk in source.scan(part, None, BlockSizer(1))):
         for block in chunk.load():
             keys.update(block.columns)
             records -= len(block)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from feedline._api.dataset import Dataset
-from feedline._columns.schema import Schema, UserSchema, column_names, optional_schema, refuse_nested
+from feedline._columns.schema import UserSchema, column_names, optional_schema, refuse_nested
 from feedline._io.paths import Files
 from feedline._io.text_encoding import check_encoding
 from feedline._plan.nodes import Read
 from feedline.errors import SchemaError
-
-if TYPE_CHECKING:
-    from feedline._formats.csv.header import Options
 
 
 def read_csv(
@@ -39,50 +36,14 @@ def read_csv(
     unless `header` is given, and so are quotes that would join several rows, unless `quoting` is. A row that does not
     fit raises SchemaError, naming its line, after the good rows before it, and `skip_errors()` loses that row alone.
     """
+    from feedline._formats.csv.header import Options
     from feedline._formats.csv.source import CsvSource
 
     fields = optional_schema(schema)
     refuse_nested(fields or {}, "CSV")
     for name, field in (fields or {}).items():
         if field.shape:
-            raise SchemaError(f"column {name!r}: a CSV cell holds one value, not {field}; read 'str' and split it")
-    options = _options(
-        fields,
-        delimiter=delimiter,
-        header=header,
-        names=names,
-        skip_rows=skip_rows,
-        decimal=decimal,
-        quoting=quoting,
-        escape=escape,
-        encoding=encoding,
-    )
-    return Dataset(Read(CsvSource(files, fields, None if columns is None else column_names(columns), options)))
-
-
-def read_csv_typed_by_all_rows(files: Files, columns: Sequence[str] | None, **arguments: Any) -> Dataset:
-    """`read_csv` with no schema, for converters. It reads the files through to choose the types."""
-    from feedline._formats.csv.source import CsvSource
-
-    chosen = None if columns is None else column_names(columns)
-    return Dataset(Read(CsvSource(files, None, chosen, _options(None, **arguments), typed_by_all_rows=True)))
-
-
-def _options(
-    fields: Schema | None,
-    *,
-    delimiter: str | None = None,
-    header: bool | None = None,
-    names: Sequence[str] | None = None,
-    skip_rows: int = 0,
-    decimal: str = ".",
-    quoting: bool | None = None,
-    escape: str | None = None,
-    encoding: str = "utf-8",
-) -> Options:
-    """Check the arguments of `read_csv`."""
-    from feedline._formats.csv.header import Options
-
+            raise SchemaError(f"column {name!r}: a CSV cell holds one value, not {field}", "read 'str' and split it")
     if delimiter is not None and (delimiter not in list(map(chr, range(1, 128))) or delimiter in '"\r\n'):
         raise ValueError(f"delimiter must be one ASCII character, such as ';' or '\\t'; got {delimiter!r:.60}")
     if decimal not in (".", ","):
@@ -101,6 +62,14 @@ def _options(
     header = names is None if header is None else header
     given = tuple(names) if names is not None else tuple(fields) if fields and not header else None
     encoding = codecs.lookup(check_encoding(encoding)).name.removesuffix("-sig")
-    return Options(
+    options = Options(
         delimiter, header, given, int(skip_rows), quoting is not False, decimal, encoding, escape=escape, **sure
     )
+    return Dataset(Read(CsvSource(files, fields, None if columns is None else column_names(columns), options)))
+
+
+def read_csv_typed_by_all_rows(files: Files, columns: Sequence[str] | None, **arguments: Any) -> Dataset:
+    """`read_csv` with no schema, for converters. It reads the files through to choose the types."""
+    plan: Any = read_csv(files, None, columns, **arguments)._plan
+    plan.source.schema = plan.source.infer_schema(all_rows=True)
+    return Dataset(Read(plan.source))

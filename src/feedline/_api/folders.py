@@ -16,7 +16,7 @@ def read_text_folder(
     """A row for each file under the subfolders of `folder`: its `text` (str) and its `label` (int64).
 
     Each subfolder is a class. `ds.classes` holds their names in sorted order, or `classes` if that is given, and a
-    label is a place in it. Rows come in the order of their paths, nested folders included. Dot files and litter such
+    label is a position in it. Rows come in the order of their paths, nested folders included. Dot files and litter such
     as Thumbs.db are passed over. Without `classes`, a file like the rows that lies directly in `folder` is an error.
     A file is read only when its row is wanted.
 

@@ -19,7 +19,7 @@ def read_image_folder(folder: str | os.PathLike[str], *, classes: Sequence[str] 
     """A row for each image under the subfolders of `folder`: its `image` (the file's bytes) and its `label` (int64).
 
     Each subfolder is a class. `ds.classes` holds their names in sorted order, or `classes` if that is given, and a
-    label is a place in it. Rows come in the order of their paths, nested folders included. An image is known by its
+    label is a position in it. Rows come in the order of their paths, nested folders included. An image is known by its
     suffix, or failing that by its first bytes; other files and dot files are passed over. Without `classes`, an image
     that lies directly in `folder` is an error. `fl.image.Decode` makes pixels of a row.
     """

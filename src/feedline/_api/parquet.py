@@ -19,6 +19,5 @@ def read_parquet(files: Files, schema: UserSchema | None = None, columns: str | 
     """
     from feedline._formats.parquet.source import ParquetSource
 
-    return Dataset(
-        Read(ParquetSource(files, optional_schema(schema), None if columns is None else column_names(columns)))
-    )
+    names = None if columns is None else column_names(columns)
+    return Dataset(Read(ParquetSource(files, optional_schema(schema), names)))

@@ -32,7 +32,7 @@ def read_tfrecord(
     columns = None if columns is None else column_names(columns)
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
     if columns is not None and source.schema is None:
-        warn_of_missing(source, columns, lambda records: source.survey(records).names)
+        warn_of_missing(source, columns, lambda records: source.infer_schema(records).names)
     dataset = Dataset(Read(source))
     return dataset if source.row_limit is None else dataset.take(source.row_limit)
 
@@ -59,4 +59,4 @@ def read_mindrecord(
 
 def infer_schema(files: Files) -> dict[str, str | Field]:
     """Scan every record of TFRecord files, and return a schema under which they all read without loss."""
-    return user_schema(TFRecordSource(files, None, None, "example", "auto", "raise").survey().schema())
+    return user_schema(TFRecordSource(files).infer_schema().schema())

@@ -12,9 +12,9 @@ from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_closely, cast_exactly
 from feedline._columns.column import Array, Column, Ragged, object_column
 
-Layout: TypeAlias = tuple[tuple[str, np.dtype[Any] | None], ...]
+ColumnTypes: TypeAlias = tuple[tuple[str, np.dtype[Any] | None], ...]
 """Each column's name, and the type of its numbers or None for text."""
-PlainRow: TypeAlias = tuple[Layout, list[bytes]]
+PlainRow: TypeAlias = tuple[ColumnTypes, list[bytes]]
 
 _NUMPY_NUMBERS = frozenset({np.int32, np.int64, np.float32, np.float64})
 _CODES = {np.dtype(name): code for name, code in {"int32": "i", "int64": "q", "float32": "f", "float64": "d"}.items()}
@@ -56,10 +56,10 @@ def _cast(values: Array, dtype: np.dtype[Any], round_floats: bool) -> Array:
     return cast_closely(values, dtype) if round_floats else cast_exactly(values, dtype)
 
 
-def plain_columns(layout: Layout, rows: Sequence[list[bytes]]) -> dict[str, Column]:
+def plain_columns(types: ColumnTypes, rows: Sequence[list[bytes]]) -> dict[str, Column]:
     """The columns of such rows, with each row's numbers flat."""
     columns: dict[str, Column] = {}
-    for (name, dtype), values in zip(layout, zip(*rows)):
+    for (name, dtype), values in zip(types, zip(*rows)):
         if dtype is None:
             columns[name] = object_column(values)
         else:

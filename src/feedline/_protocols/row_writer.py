@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import os
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,40 +15,37 @@ from feedline._columns.block import Block
 from feedline._columns.builder import RowCollector
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._io.limits import LARGEST_RECORD
-from feedline._protocols.row_buffer import Layout, PlainRow, plain_columns
+from feedline._protocols.row_buffer import ColumnTypes, PlainRow, plain_columns
+from feedline._protocols.sink import StagedSink
 from feedline.errors import FeedlineWarning, printable
 
 _Writer = TypeVar("_Writer", bound="RowWriter")
 _HELD_ROWS, _HELD_BYTES = 2048, 1 << 20
 
 
-class _Sink(Protocol):
-    @property
-    def paths(self) -> Sequence[str]: ...
+class RowSink(StagedSink):
+    @abc.abstractmethod
     def plain(self, row: dict[str, Any]) -> PlainRow:
         """The row, if `encode` surely takes it without a word. Otherwise ValueError or KeyError."""
 
-    def encode(self, block: Block) -> Any: ...
-    def append(self, shard: int, encoded: Any) -> None: ...
-    def commit(self) -> None: ...
-    def discard(self) -> None: ...
-
 
 class RowWriter:
-    """Plain rows wait to be encoded together. Any other is encoded alone, so that its own `write` reports a fault."""
+    """Plain rows wait to be encoded together. Any other is encoded alone, so that its own `write` reports an error."""
 
-    _never_closed = "its {} was never closed; use it in a `with`"
+    _never_closed = "its {} was never closed", "use it in a `with`"
+    """The cause and the hint of the warning for a writer that is dropped."""
 
-    def __init__(self, sink: _Sink) -> None:
+    def __init__(self, sink: RowSink) -> None:
         self._sink = sink
         self._path = sink.paths[0]
         self._records = 0
         self._failed = False
-        self._layout: Layout = ()
+        self._types: ColumnTypes = ()
         self._held: list[list[bytes]] = []
         self._held_bytes = 0
-        reason = self._never_closed.format(type(self).__name__)
-        self._unclosed = weakref.finalize(self, _abandon, sink, reason, os.getpid())
+        cause, hint = self._never_closed
+        warning = FeedlineWarning(f"{self._path} was not written, because {cause.format(type(self).__name__)}", hint)
+        self._unclosed = weakref.finalize(self, _abandon, sink, warning, os.getpid())
 
     def __enter__(self: _Writer) -> _Writer:
         return self
@@ -78,16 +76,16 @@ class RowWriter:
 
     def _write(self, row: Mapping[str, Any]) -> None:
         try:
-            layout, values = self._sink.plain(row) if type(row) is dict else ((), [])
+            types, values = self._sink.plain(row) if type(row) is dict else ((), [])
         except (ValueError, KeyError):
-            layout, values = (), []
+            types, values = (), []
         size = sum(map(len, values))
         if not values or size > LARGEST_RECORD // 2:
             self._append(self._sink.encode(self._block(row)))
             return
-        if layout != self._layout or len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
+        if types != self._types or len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
             self._flush()
-            self._layout = layout
+            self._types = types
         self._held.append(values)
         self._held_bytes += size
         self._records += 1
@@ -105,7 +103,7 @@ class RowWriter:
     def _flush(self) -> None:
         if self._held:
             row_ids = make_row_ids(file_id(self._path), 0, np.arange(self._records - len(self._held), self._records))
-            self._send(self._sink.encode(Block(plain_columns(self._layout, self._held), row_ids)))
+            self._send(self._sink.encode(Block(plain_columns(self._types, self._held), row_ids)))
 
     def _send(self, encoded: object) -> None:
         try:
@@ -119,8 +117,7 @@ class RowWriter:
             raise
 
 
-def _abandon(sink: _Sink, reason: str, owner: int) -> None:
+def _abandon(sink: RowSink, warning: FeedlineWarning, owner: int) -> None:
     sink.discard()
     if os.getpid() == owner:
-        message = f"{sink.paths[0]} was not written, because {reason}"
-        warnings.warn(message, FeedlineWarning, stacklevel=1)
+        warnings.warn(warning, stacklevel=1)

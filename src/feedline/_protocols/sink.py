@@ -1,4 +1,4 @@
-"""What sinks share: staged shards, written one after another."""
+"""What a writer of files offers the engine, and what sinks share: staged shards, written one after another."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import abc
 import contextlib
 import os
 import re
-from typing import Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
 
 from feedline._columns.block import Block
 from feedline._io.compression import Deflater
@@ -14,10 +15,42 @@ from feedline._io.interrupts import ending_with
 from feedline._io.paths import PathLike
 from feedline._io.transaction import Output, Transaction, shard_family, shard_paths, target_path
 
-_Encoded = TypeVar("_Encoded")
+_Self = TypeVar("_Self", bound="StagedSink")
 
 
-class ShardedSink(abc.ABC, Generic[_Encoded]):
+class Sink(Protocol):
+    """A set of files being written. Leaving it without an error gives them their final names."""
+
+    @property
+    def paths(self) -> Sequence[str]: ...
+    def encode(self, block: Block) -> Any:
+        """Called on several threads at once."""
+
+    def append(self, shard: int, encoded: Any) -> None:
+        """Called on one thread, with shards in rising order."""
+
+    def __enter__(self) -> Any: ...
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> object: ...
+
+
+class StagedSink(Sink):
+    """A sink that can also be ended by hand."""
+
+    paths: list[str] = []  # noqa: RUF012
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self.discard() if kind else self.commit()
+
+    @abc.abstractmethod
+    def commit(self) -> None: ...
+    @abc.abstractmethod
+    def discard(self) -> None: ...
+
+
+class ShardedSink(StagedSink):
     """Shards take their names together, on a clean exit. What matches `suffix` stays last in each name."""
 
     def __init__(self, path: PathLike, shards: int, overwrite: bool, *, suffix: str = "") -> None:
@@ -34,12 +67,6 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
             self.transaction.discard()
             raise
 
-    def __enter__(self) -> ShardedSink[_Encoded]:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.discard() if kind else self.commit()
-
     def commit(self) -> None:
         try:
             self._advance(len(self.paths) - 1)
@@ -50,18 +77,14 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
             self.discard()
 
     @abc.abstractmethod
-    def encode(self, block: Block) -> _Encoded:
-        """Several threads may call this at once."""
-
-    @abc.abstractmethod
-    def _add(self, encoded: _Encoded) -> None:
+    def _add(self, encoded: Any) -> None:
         """Add rows to the shard that is open."""
 
     @abc.abstractmethod
     def _finish(self) -> None:
         """Write what is left of the shard that is open."""
 
-    def append(self, shard: int, encoded: _Encoded) -> None:
+    def append(self, shard: int, encoded: Any) -> None:
         self._advance(shard)
         self._add(encoded)
 
@@ -80,7 +103,7 @@ class ShardedSink(abc.ABC, Generic[_Encoded]):
         self._output = Output(self.transaction.temporaries[shard], self.paths[shard])
 
 
-class StreamSink(ShardedSink[memoryview]):
+class StreamSink(ShardedSink):
     """Shards that are each a plain or compressed stream of bytes."""
 
     def __init__(self, path: PathLike, shards: int, overwrite: bool, codec: str | None, *, suffix: str = "") -> None:
@@ -91,7 +114,7 @@ class StreamSink(ShardedSink[memoryview]):
         super()._open(shard)
         self._deflater = Deflater(self._output.write, self._codec)
 
-    def _add(self, encoded: memoryview) -> None:
+    def _add(self, encoded: Any) -> None:
         self._deflater.write(encoded)
 
     def _finish(self) -> None:

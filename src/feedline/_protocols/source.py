@@ -1,4 +1,4 @@
-"""What a source of rows offers the engine."""
+"""The two protocols of a source: rows by position (`TableSource`), and a scan with a cursor (`ScanSource`)."""
 
 from __future__ import annotations
 
@@ -6,53 +6,25 @@ import abc
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeGuard, TypeVar
+
+import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema
+from feedline._io import index_cache
 from feedline._io.change_detection import ChangeDetector
-from feedline._io.files import fingerprint
+from feedline._io.files import FileVersion, Snapshot, fingerprint
+from feedline._io.paths import describe_files
 from feedline._protocols.block_sizer import BlockSizer
-from feedline.errors import CorruptRecordError, Hint
+from feedline.errors import CorruptRecordError, Hint, PlanError
 
 RESTORE = Hint("Restore the file from a good copy", "restore")
 SKIP_DAMAGE = Hint('or pass on_corrupt="skip" to read its other records', "skip_damage")
 
-
-class Table(abc.ABC):
-    """Random access to rows, as they stood when the table was opened."""
-
-    length: int
-    row_bytes: float = 1024
-    """About what a row takes in memory, which sizes the first reads."""
-    damage: Sequence[CorruptRecordError] = ()
-    """What opening found. Each has a row's place, unless the source skips damage: then none has."""
-
-    @abc.abstractmethod
-    def read(self, positions: Array) -> list[Block]:
-        """A row or a fault for each position, in order. Positions may repeat. Several threads call this at once."""
-
-
-@dataclass(slots=True)
-class Chunk:
-    """Consecutive rows that have been found, but perhaps not yet checked or decoded."""
-
-    load: Callable[[], list[Block]]
-    """Gives a row or a fault for each record. It runs once, on any thread."""
-    cursor: Callable[[int], State]
-    """From where `scan` goes on after that many records. It outlives the chunk, so must not hold its data."""
-    nbytes: int
-    """The memory that the chunk holds until it is loaded."""
-
-    @classmethod
-    def damaged(cls, error: CorruptRecordError, before: State, after: State) -> Chunk:
-        """A stretch that cannot be read, with the cursors on either side of it. It counts as one record."""
-        return cls(lambda: [Block.error_row(error)], lambda rows: after if rows else before, 0)
-
-
-def counting_from(record: int) -> Callable[[int], State]:
-    """The `cursor` of a chunk, for a source whose cursors are record numbers."""
-    return lambda rows: record + int(rows)
+_Self = TypeVar("_Self", bound="Source")
 
 
 def skips(on_corrupt: str) -> bool:
@@ -65,8 +37,7 @@ def skips(on_corrupt: str) -> bool:
 class Source(abc.ABC):
     """An immutable, picklable description of some rows. It holds nothing open.
 
-    A source has a sequential form (`scan`), a random-access form (`open_table`), or both. Both give the same rows
-    with the same origins.
+    A format subclasses `TableSource`, `ScanSource` or both. Both then give the same rows with the same row ids.
     """
 
     name: str
@@ -74,19 +45,51 @@ class Source(abc.ABC):
     schema: Schema | None = None
     """The columns, where they are known without reading rows."""
     paths: Sequence[str] = ()
-    """The files that it reads, which must stay as they are during a pass. Where there are parts too, one for each."""
-    parts: int = 0
-    """How many parts (files) `scan` takes. 0 if there is no sequential form."""
+    """The files that it reads, which must stay as they are during a pass."""
+    classes: tuple[str, ...] = ()
+    """The name of each label."""
+    given: Any = None
+    """The user's object that the rows come from, which may change at any time."""
+    index_key: str | None = None
+    """The format, its version, and the options that decide where records lie. With one, indexes and counts are kept."""
     skips_damage = False
-    """Whether a fault that is a CorruptRecordError becomes a loss."""
+    """Whether an error row that is a CorruptRecordError becomes a skipped row."""
     runs_user_code = False
     """If so, it is read on the caller's thread, and no further than rows are wanted."""
     repeatable = True
     """Whether it can be read more than once."""
+    _index_memo: index_cache.Memo[Any]
+    _count_memo: index_cache.Memo[int]
 
-    @abc.abstractmethod
+    def __new__(cls: type[_Self], *arguments: Any, **options: Any) -> _Self:
+        # Here, so that a format's `__init__` need call nothing. Projections share them, and a pickle has them empty.
+        source = super().__new__(cls)
+        vars(source).update(_index_memo=index_cache.Memo(), _count_memo=index_cache.Memo())
+        return source
+
+    @property
+    def seekable(self) -> bool:
+        """Whether it gives rows by position. A `TableSource` may deny it for some files, such as compressed ones."""
+        return isinstance(self, TableSource)
+
+    @property
+    def scannable(self) -> bool:
+        """Whether it can be scanned. A `ScanSource` may deny it for some arguments."""
+        return isinstance(self, ScanSource)
+
+    def count(self) -> int | None:
+        """The rows of one pass, or None if only running user code can tell. Raises damage that it meets."""
+        return None
+
+    def row_ids(self, part: int, first: int, count: int) -> Array:
+        """The ids of `count` consecutive records of a file, by which errors name them and random steps draw."""
+        return make_row_ids(
+            file_id(self.paths[part] if self.paths else self.name), part, np.arange(first, first + count)
+        )
+
     def describe(self) -> str:
         """The arguments, briefly, for `explain`."""
+        return ", ".join(filter(None, [describe_files(self.paths) if self.paths else "", self.options()]))
 
     def options(self) -> str:
         """Every argument, the data's location aside, that decides the rows. A saved state must agree with it."""
@@ -110,26 +113,88 @@ class Source(abc.ABC):
         """A source that may leave out the other columns, to save work. Only their errors may go unnoticed."""
         return self
 
-    @property
-    def seekable(self) -> bool:
-        """Whether `open_table` works."""
-        return True
+    def gap(self) -> PlanError | None:
+        """Why its rows would not line up with those of a file beside it, if it passes over some without being asked."""
+        return None
 
+    def folder_files(self) -> Iterable[str]:
+        """The files that are each one row."""
+        return ()
+
+
+class Table(abc.ABC):
+    """Random access to rows, as they stood when the table was opened."""
+
+    length: int
+    row_bytes: float = 1024
+    """About what a row takes in memory, which sizes the first reads."""
+    damage: Sequence[CorruptRecordError] = ()
+    """What opening found. Each has a row's position, unless the source skips damage: then none has."""
+
+    @abc.abstractmethod
+    def read(self, positions: Array) -> list[Block]:
+        """A row or an error row for each position, in order. Positions may repeat. Several threads call it at once."""
+
+
+class TableSource(Source):
+    """Rows by position, which gives a full shuffle, and lets each rank read only its own rows."""
+
+    @abc.abstractmethod
     def open_table(self) -> Table:
-        raise NotImplementedError(f"{self.name} cannot seek")
+        """The rows as they stand now. It is called for each pass and each `ds[i]`."""
 
     def count(self) -> int | None:
-        """The rows of one pass, or None if only running user code can tell. Raises damage that it meets."""
+        if not self.seekable:
+            return super().count()
         table = self.open_table()
         if table.damage and not self.skips_damage:
             raise table.damage[0]
         return table.length
 
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive records that have been found, but perhaps not yet checked or decoded."""
+
+    rows: int
+    load: Callable[[], list[Block]]
+    """Gives a row or an error row for each record. It runs once, on any thread."""
+    cursor: Callable[[int], State]
+    """From where `scan` goes on after that many records. It outlives the chunk, so must not hold its data."""
+    nbytes: int
+    """The memory that the chunk holds until it is loaded."""
+    damage: CorruptRecordError | None = None
+
+    @classmethod
+    def damaged(cls, error: CorruptRecordError, after: State) -> Chunk:
+        """A stretch that cannot be read, and the cursor after it. It counts as one record."""
+        return cls(1, lambda: [Block.error_row(error)], lambda rows: after, 0, error)
+
+
+def counting_from(record: int) -> Callable[[int], State]:
+    """The `cursor` of a chunk, for a source whose cursors are record numbers."""
+    return lambda rows: record + int(rows)
+
+
+Scan: TypeAlias = Callable[[int, State, BlockSizer], Iterator[Chunk]]
+
+
+class ScanSource(Source):
+    """Rows in order, a part after another. A part is a file, and a source with no files has one."""
+
+    @abc.abstractmethod
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         """Walk one part from a cursor (None is its start), going on past any damage as far as that is possible."""
-        raise NotImplementedError(f"{self.name} has no sequential form")
 
-    def scanner(self) -> Callable[[int, State, BlockSizer], Iterator[Chunk]]:
+    def count_parts(self) -> int:
+        """It is asked as each pass begins, and may read the files."""
+        return max(len(self.paths), 1)
+
+    def slow_to_scan(self, part: int) -> bool:
+        """Whether `scan` itself is the costly step (inflating, say), so that several parts should run at once."""
+        return False
+
+    def open_scan(self) -> Scan:
         """`scan` for one pass. It refuses a file that has changed since this call."""
         versions = ChangeDetector(self.paths, needed=True)
 
@@ -146,14 +211,29 @@ class Source(abc.ABC):
 
         return scan if self.paths else self.scan
 
-    def slow_to_scan(self, part: int) -> bool:
-        """Whether `scan` itself is the costly step (inflating, say), so that several parts should run at once."""
-        return False
+    def count(self) -> int | None:
+        if self.runs_user_code:
+            return None
+        return self._count_memo.current(self.paths, self._count_files) if self.paths else self._count_part(0)
 
-    def gap(self) -> str | None:
-        """Why its rows would not line up with those of a file beside it, if it passes over some without being asked."""
-        return None
+    def _count_files(self, files: Snapshot) -> int:
+        def count(part: int, version: FileVersion) -> int:
+            def build() -> index_cache.Entry:
+                return np.empty(0, np.int64), self._count_part(part)
 
-    def folder_files(self) -> Iterable[str]:
-        """The files that are each one row."""
-        return ()
+            key = self.index_key and f"count {self.index_key} {self.skips_damage}"
+            return int((index_cache.cached(self.paths[part], version, key, build) if key else build())[1])
+
+        return sum(itertools.starmap(count, enumerate(files.versions)))
+
+    def _count_part(self, part: int) -> int:
+        rows = 0
+        for chunk in self.scan(part, None, BlockSizer(1, urgent=False)):
+            if chunk.damage and not self.skips_damage:
+                raise chunk.damage
+            rows += 0 if chunk.damage else chunk.rows
+        return int(rows)
+
+
+def can_scan(source: Source) -> TypeGuard[ScanSource]:
+    return source.scannable

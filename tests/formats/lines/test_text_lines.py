@@ -9,9 +9,10 @@ import pyarrow
 import pytest
 
 import feedline as fl
-from feedline._formats.lines import table
+from feedline._formats.lines import source
 from feedline._formats.lines.decoding import BytesDecoder
 from feedline._formats.lines.source import LineSource
+from feedline._io.line_scanner import scan_lines
 from feedline._plan.nodes import Read
 from tests.support.line_files import TUNINGS, check_resuming
 from tests.support.tfrecord_frames import saved
@@ -80,8 +81,11 @@ def test_resuming_at_every_row(tmp_path, tune, tuning, pack):
 def test_only_random_access_needs_an_index_and_it_is_built_once(tmp_path, monkeypatch):
     path = saved(tmp_path / "a", b"a\n\nb\n")
     assert len(fl.read_text(path)) == 2
-    monkeypatch.delattr(table, "scan_lines")
+    monkeypatch.delattr(source, "scan_lines")
+    assert by_position(fl.read_text(path)) == ["a", "b"]
+    monkeypatch.setattr(source, "scan_lines", scan_lines, raising=False)
     assert by_position(fl.read_text(path, keep_blank=True)) == ["a", "", "b"]
+    monkeypatch.setattr(LineSource, "index_file", None)
     assert texts(fl.read_text(saved(tmp_path / "b", b"c\n"))) == ["c"]
 
 
@@ -169,6 +173,6 @@ def test_a_gap_is_a_blank_line_with_a_row_after_it(tmp_path, pack):
         return fl.read_text(saved(tmp_path / "a", pack(data)), **arguments)._plan.source.gap()
 
     assert gap(b"a\nb\n\n \n") is None
-    assert "a: line 2 " in gap(b"a\n" + b" \n" * 100_000 + b"b\n")
-    assert "keep_blank=True" in gap(b"\na\n")
+    assert "a: line 2 " in str(gap(b"a\n" + b" \n" * 100_000 + b"b\n"))
+    assert "keep_blank=True" in str(gap(b"\na\n"))
     assert gap(b"\na\n", keep_blank=False) is gap(b"\na\n", keep_blank=True) is None

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from feedline import _core
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._formats.tfrecord.decode import make_decoder
+from feedline._protocols.records import Records
 from tests.support.example_messages import (
     entry,
     example,
@@ -41,13 +42,13 @@ def decode_blocks(payloads, sequence=False, columns=None):
     sizes = np.array([len(payload) for payload in payloads])
     data = np.frombuffer(b"".join(payloads), np.uint8)
     row_ids = make_row_ids(file_id("memory"), 0, np.arange(len(sizes)))
-    return decoder.decode(data, np.cumsum(sizes) - sizes, sizes, row_ids, KeyError)
+    return decoder.decode(Records(data, np.cumsum(sizes) - sizes, sizes, row_ids, 0 * sizes))
 
 
 def check(payloads, sequence=False, columns=None):
     """Returns how many were refused."""
     blocks = decode_blocks(payloads, sequence, columns)
-    found = [row for block in blocks for row in (block.error.args[:1] if block.error else block.rows())]
+    found = [row for block in blocks for row in ([block.error.record] if block.error else block.rows())]
     assert len(found) == len(payloads)
     for index, (payload, row) in enumerate(zip(payloads, found)):
         try:
@@ -234,5 +235,7 @@ def test_nothing_is_read_past_the_end_of_the_data():
         payload = np.frombuffer(example(a=ints(*values)), np.uint8)
         for start in range(page - len(payload) - 96, page - len(payload) + 1):
             data[start : start + len(payload)] = payload
-            (block,) = decoder.decode(data, np.array([start]), np.array([len(payload)]), row_ids, KeyError)
+            (block,) = decoder.decode(
+                Records(data, np.array([start]), np.array([len(payload)]), row_ids, np.array([0]))
+            )
             assert block.columns["a"].tolist() == [values]

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 import feedline as fl
-from feedline._formats.tfrecord import index
+from feedline._formats.tfrecord import index, source
 from tests.support.tfrecord_frames import flipped, framed, raw, records, saved, skipping, until_damage
 
 PAYLOADS = [str(number).encode() * number for number in range(40)]
@@ -37,6 +37,7 @@ def test_the_index_is_built_once(tmp_path, monkeypatch, pack):
     path = saved(tmp_path / "a", pack(framed(PAYLOADS)))
     assert len(raw(path)) == 40
     monkeypatch.delattr(index, "scan_file")
+    monkeypatch.delattr(source, "scan_file")
     assert len(raw(path)) == 40
 
 

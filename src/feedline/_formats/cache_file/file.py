@@ -12,7 +12,7 @@ A row is a `_HEAD`, whose `layout` and `place` count into the summary's lists, a
 A layout has [name, element, shape, ragged] for each column. A column holds one array of that shape in C order or,
 if ragged, an int64 count and that many. The element is a NumPy type string such as "<f4", or else "bytes", "str" or
 "any": then the array holds int64 sizes, and the items follow it. A str is UTF-8 that may hold surrogates. An "any" is
-what `spool_values.pack` makes of a value.
+what `value_codec.pack` makes of a value.
 """
 
 from __future__ import annotations
@@ -27,7 +27,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from feedline._columns.block import Block, concat_blocks, with_error_rows
-from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column, offsets_of
+from feedline._columns.column import (
+    Array,
+    Column,
+    Ragged,
+    copy_spans,
+    is_object_column,
+    object_column,
+    offsets_of,
+    take_spans,
+)
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id, without_checksums
 from feedline._core import empty, framing
 from feedline._formats.cache_file.value_codec import NUMERIC_KINDS, UNPACK, pack
@@ -43,7 +52,7 @@ _START, _END = struct.Struct("<16sI"), struct.Struct("<QQ8s")
 _HEAD = np.dtype([("row", "<u4"), ("layout", "<u4"), ("place", "<u4"), ("record", "<i8"), ("salt", "<i8")])
 _SIZE = np.dtype("<i8")
 _BEFORE_PAYLOAD, _FRAME = 12, 16
-_CURE = "delete the file, and it will be made again"
+_DELETE = "delete the file, and it will be made again"
 
 
 class _Form(NamedTuple):
@@ -59,11 +68,11 @@ class CacheFileWriter:
         self._file, self._label = file, label
         self._offsets = array.array("q", [_START.size])
         self._layouts: dict[tuple[Any, ...], int] = {}
-        self._places: dict[int, int] = {}
+        self._file_ids: dict[int, int] = {}
         file.write(_START.pack(_MAGIC, _VERSION))
 
     def append(self, block: Block) -> None:
-        """Add a block's rows, or raise and add none. A fault is raised, and a loss adds nothing."""
+        """Add a block's rows, or raise and add none. An error row is raised, and a skipped row adds nothing."""
         if not len(block):
             return
         if block.error is not None:
@@ -74,11 +83,10 @@ class CacheFileWriter:
             form, column_parts = _encode(block, name)
             layout.append((name, *form))
             parts += map(_as_bytes, column_parts)
-        places, head["record"], head["salt"] = without_checksums(block.row_ids).T
-        distinct, which = np.unique(places, return_inverse=True)
-        head["place"] = np.take(
-            [self._places.setdefault(place, len(self._places)) for place in distinct.tolist()], which
-        )
+        files, head["record"], head["salt"] = without_checksums(block.row_ids).T
+        distinct, which = np.unique(files, return_inverse=True)
+        numbers = [self._file_ids.setdefault(file, len(self._file_ids)) for file in distinct.tolist()]
+        head["place"] = np.take(numbers, which)
         head["layout"] = self._layouts.setdefault(tuple(layout), len(self._layouts))
         head["row"] = np.arange(len(block)) + (len(self._offsets) - 1)
 
@@ -87,7 +95,7 @@ class CacheFileWriter:
         records, at = empty(int(offsets[-1])), offsets[:-1] + _BEFORE_PAYLOAD
         for part, size in zip(parts, sizes):
             if isinstance(part, Ragged):
-                _copy_spans(records, at, part.values, part.offsets[:-1], part.lengths)
+                copy_spans(part.values, part.offsets[:-1], part.lengths, records, at)
             else:
                 _windows(records, part.shape[1])[at] = part
             at += size
@@ -96,11 +104,8 @@ class CacheFileWriter:
         self._offsets.frombytes((offsets[1:] + self._offsets[-1]).tobytes())
 
     def finish(self) -> None:
-        summary = {
-            "label": self._label,
-            "places": list(map(name_of_file_id, self._places)),
-            "layouts": list(self._layouts),
-        }
+        names = list(map(name_of_file_id, self._file_ids))
+        summary = {"label": self._label, "places": names, "layouts": list(self._layouts)}
         index_at = self._offsets[-1]
         summary_at = index_at + self._write_record(np.asarray(self._offsets, _SIZE).data)
         self._write_record(json.dumps(summary).encode())
@@ -114,7 +119,7 @@ class CacheFileWriter:
 
 
 class CacheFileTable(Table):
-    """The rows of a finished spool. It holds no file open, so the file must stay where and as it is."""
+    """The rows of a finished cache file. It holds no file open, so the file must stay where and as it is."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = absolute(path)
@@ -123,14 +128,14 @@ class CacheFileTable(Table):
             end = file.read_at(max(file.size - _END.size, _START.size), _END.size)
             self._snapshot = Snapshot([self.path], [file.version])
         if not start.startswith(_MAGIC):
-            raise FeedlineError(f"{self.path} is not a feedline cache file; choose another path, or delete the file")
+            raise FeedlineError(f"{self.path} is not a feedline cache file", "choose another path, or delete the file")
         if len(start) == _START.size and (version := _START.unpack(start)[1]) != _VERSION:
             raise FeedlineError(
-                f"{self.path} is a cache file of format version {version}, and this feedline reads version {_VERSION}; "
-                f"upgrade feedline, or {_CURE}"
+                f"{self.path} is a cache file of format version {version}, and this feedline reads version {_VERSION}",
+                f"upgrade feedline, or {_DELETE}",
             )
         if len(end) < _END.size or not end.endswith(_END_MAGIC):
-            raise FeedlineError(f"{self.path} is a cache file that was never finished, or was cut short; {_CURE}")
+            raise FeedlineError(f"{self.path} is a cache file that was never finished, or was cut short", _DELETE)
         index_at, summary_at, _ = _END.unpack(end)
         end_at = file.size - _END.size
         self._offsets = self._read_footer(index_at, summary_at, end_at).view(_SIZE)
@@ -138,11 +143,11 @@ class CacheFileTable(Table):
         self.label: str = summary["label"]
         self.length = len(self._offsets) - 1
         self.row_bytes = index_at / max(self.length, 1)
-        self._places = file_ids(summary["places"])
+        self._file_ids = file_ids(summary["places"])
         self._layouts = [{name: _Form(*form) for name, *form in layout} for layout in summary["layouts"]]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Place ids hold in one process only.
+        # File ids hold in one process only.
         return CacheFileTable, (self.path,)
 
     @property
@@ -155,7 +160,7 @@ class CacheFileTable(Table):
             data, _, sound = self._gather(np.array([start]), np.array([stop - start]))
             if sound.all():
                 return data[_BEFORE_PAYLOAD : _BEFORE_PAYLOAD - _FRAME].copy()
-        raise CorruptRecordError(self.path, 0, min(start, limit), f"the index of this cache file is damaged; {_CURE}")
+        raise CorruptRecordError(self.path, 0, min(start, limit), "the index of this cache file is damaged", _DELETE)
 
     def _gather(self, offsets: Array, sizes: Array) -> tuple[Array, Array, Array]:
         """Some records, where each one's payload starts, and whether its checksums hold."""
@@ -172,23 +177,23 @@ class CacheFileTable(Table):
         data, starts, sound = self._gather(offsets, self._offsets[positions + 1] - offsets)
         heads = _Cursor(data, starts).take(_HEAD, (), None)
         sound &= heads["row"] == positions.astype(np.uint32)
-        problem = f"this row of the cache file is damaged; {_CURE}"
-        faults: dict[int, Exception] = {
-            row: CorruptRecordError(self.path, positions[row], offsets[row], problem, rows=1)
+        problem = "this row of the cache file is damaged"
+        errors: dict[int, Exception] = {
+            row: CorruptRecordError(self.path, positions[row], offsets[row], problem, _DELETE, rows=1)
             for row in np.flatnonzero(~sound).tolist()
         }
         if not sound.any():
-            return list(map(Block.error_row, faults.values()))
-        if faults:
+            return list(map(Block.error_row, errors.values()))
+        if errors:
             heads, starts = heads[sound], starts[sound]
         order = np.argsort(heads["layout"], kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(heads["layout"][order])) + 1)
         blocks = [self._decode(heads.take(rows), _Cursor(data, starts[rows] + _HEAD.itemsize)) for rows in groups]
-        return with_error_rows(concat_blocks(blocks).take(np.argsort(order)) if len(blocks) > 1 else blocks[0], faults)
+        return with_error_rows(concat_blocks(blocks).take(np.argsort(order)) if len(blocks) > 1 else blocks[0], errors)
 
     def _decode(self, heads: Array, cursor: _Cursor) -> Block:
         columns = {name: cursor.column(form) for name, form in self._layouts[heads["layout"][0]].items()}
-        return Block(columns, make_row_ids(self._places[heads["place"]], heads["salt"], heads["record"]))
+        return Block(columns, make_row_ids(self._file_ids[heads["place"]], heads["salt"], heads["record"]))
 
 
 def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
@@ -209,7 +214,7 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
             for value in values:
                 items.append(pack(value))
         except SchemaError as error:
-            raise SchemaError(f"{block.where(len(items))}: column {name!r} {error}") from None
+            raise SchemaError(f"{block.where(len(items))}: column {name!r} {error.cause}", *error.hints) from None
     tail = []
     if element in UNPACK:
         sizes = np.fromiter(map(len, items), _SIZE, len(items))
@@ -220,7 +225,7 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
 
 
 def _tightened(column: Column) -> Column:
-    """User code gives arrays of several lengths as a loose column. As a Ragged, they take the quick path."""
+    """User code gives arrays of several lengths as an object column. As a Ragged, they take the quick path."""
     if is_object_column(column) and all(type(value) is np.ndarray and value.ndim for value in column):
         arrays = list(column)
         if len({(value.dtype, value.shape[1:]) for value in arrays}) == 1:
@@ -242,7 +247,7 @@ def _as_bytes(column: Column) -> Column:
 
 
 class _Cursor:
-    """A place in each of several records, which all move on together."""
+    """A position in each of several records, which all move on together."""
 
     def __init__(self, data: Array, at: Array) -> None:
         self._data, self._at = data, at
@@ -267,8 +272,8 @@ class _Cursor:
         return np.ndarray((len(taken), *shape), dtype, taken)
 
     def _take_bytes(self, bounds: Array) -> Array:
-        taken, sizes = empty(int(bounds[-1])), np.diff(bounds)
-        _copy_spans(taken, bounds[:-1], self._data, self._at, sizes)
+        sizes = np.diff(bounds)
+        taken = take_spans(self._data, self._at, sizes).values
         self._at = self._at + sizes
         return taken
 
@@ -276,12 +281,3 @@ class _Cursor:
 def _windows(data: Array, width: int) -> Array:
     """A view whose row i is `data[i : i + width]`."""
     return np.ndarray((len(data) - width + 1, width), np.uint8, data, strides=(1, 1))
-
-
-def _copy_spans(target: Array, to: Array, source: Array, starts: Array, sizes: Array) -> None:
-    # Two windows, one at each end, cover any span of up to twice their width: so one round for each power of two.
-    bits = np.frexp(sizes)[1]
-    for power in np.flatnonzero(np.bincount(bits)[1:]).tolist():
-        rows, width = np.flatnonzero(bits == power + 1), 1 << power
-        for shift in (0, sizes[rows] - width):
-            _windows(target, width)[to[rows] + shift] = _windows(source, width)[starts[rows] + shift]

@@ -1,4 +1,4 @@
-"""One value of any type as bytes, for the columns of a spool that are not plain arrays, bytes or str.
+"""One value of any type as bytes, for the columns of a cache file that are not plain arrays, bytes or str.
 
 It is a line of JSON that describes the value, and then the bytes of the value's pieces.
 """
@@ -45,15 +45,11 @@ def _describe(value: Any, pieces: BinaryIO) -> list[Any]:
         return ["objects", [_describe(item, pieces) for item in value.flat], value.shape]
     numpy = kind is np.ndarray or isinstance(value, np.generic)
     if numpy and value.dtype.kind in NUMERIC_KINDS:
-        return [
-            "array" if kind is np.ndarray else "scalar",
-            pieces.write(value.tobytes()),
-            value.dtype.str,
-            value.shape,
-        ]
+        form = "array" if kind is np.ndarray else "scalar"
+        return [form, pieces.write(value.tobytes()), value.dtype.str, value.shape]
     raise SchemaError(
-        f"holds a value of type {value.dtype if numpy else kind.__name__}, which cannot be kept on disk; "
-        "turn it into numbers, bytes or str, or leave the column out"
+        f"holds a value of type {value.dtype if numpy else kind.__name__}, which cannot be kept on disk",
+        "turn it into numbers, bytes or str, or leave the column out",
     )
 
 

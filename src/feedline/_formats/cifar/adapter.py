@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 
 from feedline._core import framing
-from feedline._formats.cifar.source import LAYOUTS, is_pickle, split_of
+from feedline._formats.cifar.source import VARIANTS, is_pickle, split_of
 from feedline._io.files import File
 from feedline._io.split_files import splits_in
 from feedline._protocols.adapter import Sample
@@ -23,7 +23,7 @@ class CifarAdapter(SplitAdapter):
             return False
         with File(sample.path) as file:
             named = split_of(os.path.basename(sample.path))
-            return bool(named and is_pickle(file.read_at(0, 4))) or any(each.evidence(file) > 2 for each in LAYOUTS)
+            return bool(named and is_pickle(file.read_at(0, 4))) or any(each.evidence(file) > 2 for each in VARIANTS)
 
     @classmethod
     def claims_folder(cls, folder: str, sample: Callable[[str], Sample]) -> bool:

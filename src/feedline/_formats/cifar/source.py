@@ -11,13 +11,13 @@ import numpy as np
 from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
-from feedline._formats.fixed_length.source import FixedLengthSource
 from feedline._io.compression import detect
 from feedline._io.files import File, kind_of
 from feedline._io.limits import LARGEST_LISTING, check_size
 from feedline._io.paths import name_of, sibling
 from feedline._io.split_files import split_files
 from feedline._io.text_encoding import decode_text
+from feedline._protocols.fixed_size import FixedSizeSource
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _SIDE, _PIXEL_BYTES, _SAMPLED_RECORDS = 32, 3072, 64
@@ -47,7 +47,7 @@ class CifarVariant:
         return 2 * content + bool(re.fullmatch(self.file_names, name_of(file.path), re.IGNORECASE))
 
 
-LAYOUTS = (
+VARIANTS = (
     CifarVariant("CIFAR-10", {"label": 10}, r"(data_batch_\d+|test_batch)\.bin", "batches.meta.txt"),
     CifarVariant("CIFAR-100", {"coarse_label": 20, "label": 100}, r"(train|test)\.bin", "fine_label_names.txt"),
 )
@@ -64,25 +64,25 @@ def is_pickle(head: bytes) -> bool:
     return bool(re.match(rb"\x80[\x02-\x05]|\(dp|\}q", head))
 
 
-def _layout_of(path: str) -> CifarVariant:
+def _variant_of(path: str) -> CifarVariant:
     with File(path) as file:
-        head, scores = file.read_at(0, 4), [layout.evidence(file) for layout in LAYOUTS]
+        head, scores = file.read_at(0, 4), [variant.evidence(file) for variant in VARIANTS]
     if is_pickle(head):
         raise FeedlineError(
-            f"{path} is from the Python version of CIFAR, a pickle, and reading one can run any code. "
-            "Download the binary version (cifar-10-binary.tar.gz or cifar-100-binary.tar.gz) and unpack it"
+            f"{path} is from the Python version of CIFAR, a pickle, and reading one can run any code",
+            "Download the binary version (cifar-10-binary.tar.gz or cifar-100-binary.tar.gz) and unpack it",
         )
     if detect(head) == "gzip":
-        raise FeedlineError(f"{path} is an archive; unpack it, and pass the folder of .bin files")
+        raise FeedlineError(f"{path} is an archive", "unpack it, and pass the folder of .bin files")
     if scores[0] == scores[1]:
         raise FeedlineError(
-            f"{path} cannot be told to be CIFAR-10 or CIFAR-100, whose records have 3073 and 3074 bytes; "
-            "if it is one of them, give it its usual name, such as data_batch_1.bin or train.bin"
+            f"{path} cannot be told to be CIFAR-10 or CIFAR-100, whose records have 3073 and 3074 bytes",
+            "if it is one of them, give it its usual name, such as data_batch_1.bin or train.bin",
         )
-    return LAYOUTS[scores.index(max(scores))]
+    return VARIANTS[scores.index(max(scores))]
 
 
-class CifarSource(FixedLengthSource):
+class CifarSource(FixedSizeSource):
     """`split` may be "all", which gives the files in the order of their names."""
 
     name = "read_cifar"
@@ -90,32 +90,34 @@ class CifarSource(FixedLengthSource):
     def __init__(self, path: str | os.PathLike[str], split: str) -> None:
         found = split_files(path, split, split_of, "CIFAR files such as data_batch_1.bin or train.bin")
         files = [file for file in found if file.lower().endswith(".bin")] or found
-        self.layout, *others = map(_layout_of, files)
+        self.variant, *others = map(_variant_of, files)
         for file, other in zip(files[1:], others):
-            if other != self.layout:
-                raise FeedlineError(f"{files[0]} is {self.layout.title}, but {file} is {other.title}; keep them apart")
-        super().__init__(files, self.layout.record_bytes, compression=None)
-        labels = dict.fromkeys(reversed(self.layout.labels), Field("int64"))
+            if other != self.variant:
+                raise FeedlineError(
+                    f"{files[0]} is {self.variant.title}, but {file} is {other.title}", "keep them apart"
+                )
+        super().__init__(files, self.variant.record_bytes, 0, 0, None)
+        labels = dict.fromkeys(reversed(self.variant.labels), Field("int64"))
         self.schema = {"image": Field(f"uint8[{_SIDE},{_SIDE},3]"), **labels}
-        self.classes = _read_names(sibling(files[0], self.layout.classes_file))
+        self.classes = _read_names(sibling(files[0], self.variant.classes_file))
 
     def decode(self, records: Array, row_ids: Array) -> list[Block]:
-        bad, names = self.layout.has_bad_labels(records), list(self.layout.labels)
-        faults = {row: self._bad_label(records[row], row_ids[row]) for row in np.flatnonzero(bad).tolist()}
-        if faults:
+        bad, names = self.variant.has_bad_labels(records), list(self.variant.labels)
+        errors = {row: self._bad_label(records[row], row_ids[row]) for row in np.flatnonzero(bad).tolist()}
+        if errors:
             records, row_ids = records[~bad], row_ids[~bad]
         planes = records[:, len(names) :].reshape(-1, 3, _SIDE, _SIDE)
         columns: dict[str, Column] = {"image": np.stack(list(planes.swapaxes(0, 1)), axis=-1)}
         columns |= {name: records[:, names.index(name)].astype(np.int64) for name in reversed(names)}
-        return with_error_rows(Block(columns, row_ids), faults)
+        return with_error_rows(Block(columns, row_ids), errors)
 
-    def _bad_label(self, record: Array, origin: Array) -> Exception:
-        _, number, part = origin.tolist()
-        found = " and ".join(f"{name} {value}" for name, value in zip(self.layout.labels, record))
-        problem = f"{self.layout.title} has no class with {found}"
+    def _bad_label(self, record: Array, row_id: Array) -> Exception:
+        _, number, part = row_id.tolist()
+        found = " and ".join(f"{name} {value}" for name, value in zip(self.variant.labels, record))
+        problem = f"{self.variant.title} has no class with {found}"
         return CorruptRecordError(self.paths[part], number, self.offset_of(number), problem, rows=1)
 
-    def misfit(self, path: str, size: int) -> CorruptRecordError | None:
+    def size_error(self, path: str, size: int) -> CorruptRecordError | None:
         records, extra = divmod(size, self.record_bytes)
         problem = f"the file is cut short: its last record has only {extra} of {self.record_bytes} bytes"
         return CorruptRecordError(path, records, self.offset_of(records), problem) if extra or not size else None
@@ -129,5 +131,5 @@ def _read_names(path: str) -> tuple[str, ...]:
         try:
             text = decode_text(file.readall(), "utf-8", path)
         except FeedlineError:
-            raise FeedlineError(f"{path}, which names the classes, is not UTF-8 text; save it as UTF-8") from None
+            raise FeedlineError(f"{path}, which names the classes, is not UTF-8 text", "save it as UTF-8") from None
     return tuple(filter(None, map(str.strip, text.split("\n"))))

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from feedline._columns.arrow import column_from_arrow, fit_column, fit_columns
-from feedline._columns.block import Block, concat_blocks, with_error_rows
+from feedline._columns.block import Block
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
@@ -24,6 +24,7 @@ from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import MISSING, NUMBER
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.text_encoding import NAME_ENCODING
+from feedline._protocols.records import insert_error_rows
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _BLOCK_BYTES = 256 << 10
@@ -99,32 +100,28 @@ class RowParser:
     def parse(
         self, data: Array, starts: Array, sizes: Array, row_ids: Array, where: Callable[[int], str]
     ) -> list[Block]:
-        """A row or a fault for each range of `data`, whichever rows are beside it."""
+        """A row or an error row for each range of `data`, whichever rows are beside it."""
         text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
         good = np.flatnonzero(widths == self.width)
-        blocks = (
-            self._convert(text.tobytes(), int(sizes.max()), row_ids[good], lambda row: where(int(good[row])))
-            if len(good)
-            else []
-        )
+        blocks = []
+        if len(good):
+            blocks = self._convert(text.tobytes(), int(sizes.max()), row_ids[good], lambda row: where(int(good[row])))
         if len(good) == len(starts):
             return blocks
-        faults: dict[int, Exception] = {}
+        errors: dict[int, Exception] = {}
         for row in np.flatnonzero(widths != self.width).tolist():
             raw = data[starts[row] : starts[row] + sizes[row]].tobytes()
             shown = raw[:200].splitlines()[0].decode(errors="replace")
             problem, hints = self._misshapen(int(widths[row]), raw)
-            faults[row] = SchemaError(f"{where(row)}: {problem}. The row begins {shown!r:.80}", *hints)
-        return _among(blocks, good, faults)
+            errors[row] = SchemaError(f"{where(row)}: {problem}. The row begins {shown!r:.80}", *hints)
+        return insert_error_rows(blocks, errors)
 
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
         """The unparsed cells of the rows that have the right number of them."""
         text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
-        return (
-            self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
-            if (widths == self.width).any()
-            else {}
-        )
+        if not (widths == self.width).any():
+            return {}
+        return self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
 
     def _misshapen(self, width: int, row: bytes) -> tuple[str, list[Hint | str]]:
         if self.dialect.quoting and not self.dialect.backslash and b'\\"' in row:
@@ -201,12 +198,8 @@ class RowParser:
             value = array[0].as_py()
             hints = [Hint("Correct the cell, or change its type in the schema", "csv_cell_type")]
             if self.inferred:
-                hints = [
-                    Hint(
-                        "that type was chosen from the first rows, so pass a schema with one that fits",
-                        "csv_guessed_type",
-                    )
-                ]
+                guessed = "that type was chosen from the first rows, so pass a schema with one that fits"
+                hints = [Hint(guessed, "csv_guessed_type")]
             elif field.dtype.kind == "f" and (other := "." if self.decimal == "," else ",") in value:
                 hints.insert(0, decimal_hint(other))
             raise InvalidValueError(f"{value!r:.60} does not fit {field}", *hints) from None
@@ -214,18 +207,6 @@ class RowParser:
 
 def decimal_hint(mark: str) -> Hint:
     return Hint(f"If {mark!r} is its decimal mark, pass decimal={mark!r}", "csv_decimal", mark=mark)
-
-
-def _among(blocks: list[Block], good: Array, faults: dict[int, Exception]) -> list[Block]:
-    """Put faults among the blocks, which stand for the `good` rows."""
-    passed, whole = 0, []
-    for block in blocks:
-        if block.error:
-            faults[int(good[passed])] = block.error
-        else:
-            whole.append(block)
-        passed += len(block)
-    return with_error_rows(concat_blocks(whole) if whole else Block.empty(), faults)
 
 
 def _arrow_type(field: Field) -> Any:

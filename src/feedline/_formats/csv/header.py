@@ -18,9 +18,9 @@ from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import NUMBER, looks_like_values
 from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
 from feedline._formats.csv.titles import Row, Top, below_comments, cells_below, find_top, folded, matches
-from feedline._formats.lines.endings import ends_lines_with_cr, first_text
-from feedline._formats.lines.scanner import scan_lines
 from feedline._io.limits import MOST_CSV_COLUMNS
+from feedline._io.line_endings import ends_lines_with_cr, first_text
+from feedline._io.line_scanner import scan_lines
 from feedline._io.text_encoding import encoding_error
 from feedline.errors import CorruptRecordError, Hint, SchemaError
 
@@ -110,7 +110,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
     if not first.cells:
         raise SchemaError(f"{where}: the quotes in the header do not pair up", PLAIN_QUOTES)
     if b'"' not in first.text and any("\r" in cell.strip() for cell in first.cells):
-        raise SchemaError(f"{where}: some lines end with CR and others with LF; save the file with one line ending")
+        raise SchemaError(f"{where}: some lines end with CR and others with LF", "save the file with one line ending")
     if not options.sure_of_header and not matches(first, expected):
         _check_is_header(where, sample, number)
     if options.names and len(options.names) != len(first.cells):
@@ -176,12 +176,12 @@ def _numbered(names: Sequence[str]) -> tuple[str, ...]:
 def _preamble(path: str, options: Options, returns: bool) -> tuple[str, Place, str | None]:
     """The settled encoding, the place after what is passed over, and the delimiter that a `sep=` line names."""
     encoding, offset, line, hinted = "utf-8", 0, 0, None
-    for run in scan_lines(path, "auto", options.encoding, returns=returns):
-        encoding = run.encoding or encoding
-        if not line and run.offset:
+    for span in scan_lines(path, "auto", options.encoding, returns=returns):
+        encoding = span.encoding or encoding
+        if not line and span.offset:
             offset = len("\ufeff".encode())
-        for start, stop in zip(run.bounds[:-1], run.bounds[1:]):
-            raw = run.data[start:stop]
+        for start, stop in zip(span.bounds[:-1], span.bounds[1:]):
+            raw = span.data[start:stop]
             text = raw.decode(encoding, KEEP_INVALID)
             if not hinted and (hint := _EXCEL_HINT.fullmatch(text)):
                 hinted = hint[1]
@@ -194,18 +194,18 @@ def _preamble(path: str, options: Options, returns: bool) -> tuple[str, Place, s
 
 def _first_rows(path: str, encoding: str, start: Place, dialect: Dialect) -> Iterator[Row]:
     """Any comments at the top, and some rows more."""
-    run, taken = None, 0
+    span, taken = None, 0
     try:
-        for run in islice(scan_rows(path, encoding, dialect, start, lambda _: 1), _MOST_COMMENTS + _SAMPLE_ROWS):
-            text = run.data[run.starts[0] :]
-            _, offset, line = run.place
-            place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(run.starts, run.lines))
+        for span in islice(scan_rows(path, encoding, dialect, start, lambda _: 1), _MOST_COMMENTS + _SAMPLE_ROWS):
+            text = span.data[span.starts[0] :]
+            _, offset, line = span.place
+            place, end = (Place(0, offset + int(at), line + int(down)) for at, down in zip(span.starts, span.lines))
             yield (row := Row(split_row(text, dialect), text.tobytes(), place, end))
             if (taken := taken + bool(taken or not row.is_comment)) == _SAMPLE_ROWS:
                 return
     except CorruptRecordError:
         # Damage after the first row is raised when its own row is due.
-        if run is None:
+        if span is None:
             raise
 
 
@@ -223,11 +223,8 @@ def _check_is_header(where: str, sample: _Sample, number: int) -> None:
     first = sample.rows[number]
     if looks_like_values(first.cells, cells_below(sample.rows, number)):
         is_header = Hint("if that is its header, pass header=True", "csv_is_header")
-        raise SchemaError(
-            f"{where} looks like a row of values, not like names",
-            _no_header(first.place.line * bool(number)),
-            is_header,
-        )
+        no_header = _no_header(first.place.line * bool(number))
+        raise SchemaError(f"{where} looks like a row of values, not like names", no_header, is_header)
     if not sample.top.certain:
         line, top = sample.table[0].place.line, f"{where}: {first.cells[0]!r:.60}"
         first_is_header = Hint("if the first is the header, pass header=True", "csv_first_is_header")
@@ -255,13 +252,8 @@ def locate(path: str, layout: CsvLayout, wanted: Collection[str], optional: Cont
     for name in wanted:
         cells = exact[name] or alike[folded(name)]
         if len(cells) > 1:
-            raise SchemaError(
-                f"{path}: the header names {name!r} twice",
-                Hint(
-                    "pass header=True and names=[...] to rename them, or header=False if the file has no header",
-                    "csv_repeated_name",
-                ),
-            )
+            rename = "pass header=True and names=[...] to rename them, or header=False if the file has no header"
+            raise SchemaError(f"{path}: the header names {name!r} twice", Hint(rename, "csv_repeated_name"))
         if cells:
             found[name] = cells[0]
         elif name not in optional:

@@ -11,15 +11,13 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import csv
 from feedline._formats.csv.dialect import Dialect
+from feedline._io.decompression import DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
-from feedline._protocols.content import DecompressingReader
 from feedline.errors import CorruptRecordError
 
 _LEAST_BYTES = 64 << 10
-_TOO_LONG = (
-    f"the row is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read. "
-    "Shorten it, or keep such data in TFRecord or Parquet"
-)
+_TOO_LONG = f"the row is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read"
+_SHORTEN = "Shorten it, or keep such data in TFRecord or Parquet"
 # Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
 KEEP_INVALID = "feedline-keep-invalid"
 codecs.register_error(KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
@@ -34,7 +32,7 @@ class Place(NamedTuple):
 
 
 class RecordSpan(NamedTuple):
-    """Consecutive rows. `starts` and `lines` count from `place`, and end with where the next run begins."""
+    """Consecutive rows. `starts` and `lines` count from `place`, and end with where the next span begins."""
 
     data: Array
     starts: Array
@@ -87,14 +85,14 @@ def scan_rows(
                 data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
             last = text.ended and len(data) <= LONGEST_LINE
             starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
-            run = RecordSpan(data[: starts[-1]], starts, lines, place)
-            if run.rows:
-                yield run
-                row_bytes = int(starts[-1] - starts[0]) / run.rows
+            span = RecordSpan(data[: starts[-1]], starts, lines, place)
+            if span.rows:
+                yield span
+                row_bytes = int(starts[-1] - starts[0]) / span.rows
             elif last:
                 break
             elif not starts[-1] and len(data) > LONGEST_LINE:
-                raise CorruptRecordError(path, place.record, place.offset, _TOO_LONG)
-            data, place, stuck = data[starts[-1] :], place_after(place, starts, lines, run.rows), not run.rows
+                raise CorruptRecordError(path, place.record, place.offset, _TOO_LONG, _SHORTEN)
+            data, place, stuck = data[starts[-1] :], place_after(place, starts, lines, span.rows), not span.rows
     if content.broken:
         raise CorruptRecordError(path, place.record, place.offset, content.broken)

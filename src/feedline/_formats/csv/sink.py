@@ -14,11 +14,10 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import LEAVE_OUT
-from feedline._formats.lines.writer import encode_lines
-from feedline._io.compression import Deflater
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.paths import PathLike
-from feedline._protocols.sink import ShardedSink
+from feedline._io.text_encoding import encode_lines
+from feedline._protocols.sink import StreamSink
 from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 
 _NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n\x1a\ufeff]|^\s|\s$|^sep=', re.IGNORECASE)
@@ -31,7 +30,7 @@ class _Cells(NamedTuple):
     """None where a row has no value."""
 
 
-class CsvSink(ShardedSink[_Cells]):
+class CsvSink(StreamSink):
     """UTF-8 with commas and LF. Each shard has a header, which the first row decides.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, with a warning, as that changes it.
@@ -49,14 +48,12 @@ class CsvSink(ShardedSink[_Cells]):
     ) -> None:
         if compression not in ("gzip", None):
             raise ValueError(f"compression must be 'gzip' or None; got {compression!r:.60}")
-        self._codec, self._escape_formulas = compression, escape_formulas
-        self._escaped = False
+        self._escape_formulas, self._escaped = escape_formulas, False
         self._names: list[str] | None = None
-        super().__init__(path, shards, overwrite, suffix=r"(\.csv)?\.gz|\.csv")
+        super().__init__(path, shards, overwrite, compression, suffix=r"(\.csv)?\.gz|\.csv")
 
     def _open(self, shard: int) -> None:
         super()._open(shard)
-        self._deflater = Deflater(self._output.write, self._codec)
         if self._names:
             self._write_header(self._names)
 
@@ -97,7 +94,8 @@ class CsvSink(ShardedSink[_Cells]):
             return text
         quoted = '"' + text.replace('"', '""') + '"'
         if len(quoted) > LONGEST_QUOTED_CELL // 4 and len(quoted.encode()) > LONGEST_QUOTED_CELL:
-            raise ValueError(f"in quotes it is longer than the limit of {amount(LONGEST_QUOTED_CELL)}; write Parquet")
+            cause = f"in quotes it is longer than the limit of {amount(LONGEST_QUOTED_CELL)}"
+            raise InvalidValueError(cause, "write Parquet")
         return quoted
 
     def _add(self, encoded: _Cells) -> None:
@@ -109,13 +107,13 @@ class CsvSink(ShardedSink[_Cells]):
             if not self._names:
                 raise SchemaError(f"{block.where(0)}: the first row decides the header, and has no columns")
             if len(self._names) > MOST_CSV_COLUMNS:
-                raise SchemaError(f"{block.where(0)}: CSV is limited to {MOST_CSV_COLUMNS:,} columns; write Parquet")
+                raise SchemaError(f"{block.where(0)}: CSV is limited to {MOST_CSV_COLUMNS:,} columns", "write Parquet")
             self._write_header(self._names)
         for name in columns.keys() - self._names:
             for row in (row for row, cell in enumerate(columns[name]) if cell is not None):
                 raise SchemaError(
-                    f"{block.where(row)}: column {name!r} is not in the first row, which decides the header; "
-                    "give it a default, or write Parquet"
+                    f"{block.where(row)}: column {name!r} is not in the first row, which decides the header",
+                    "give it a default, or write Parquet",
                 )
         empty = [None] * len(block)
         self._write_lines(zip(*(columns.get(name, empty) for name in self._names)), block.where)
@@ -126,10 +124,10 @@ class CsvSink(ShardedSink[_Cells]):
     def _write_lines(self, rows: Any, where: Callable[[int], str]) -> None:
         # A line of nothing but commas would be taken for a blank one.
         lines = [("" if any(row) else '""') + ",".join([cell or "" for cell in row]) + "\n" for row in rows]
-        self._deflater.write(encode_lines(lines, where))
+        super()._add(encode_lines(lines, where))
 
     def _finish(self) -> None:
-        self._deflater.finish()
+        super()._finish()
         if self._escaped and self._shard == len(self.paths) - 1:
             name = os.path.basename(self.paths[0])  # On a cluster, its folder is a temporary one.
             message = f"{name}: text that a spreadsheet would run as a formula was given a leading apostrophe"

@@ -2,81 +2,64 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
-import copy
 import dataclasses
 import functools
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block, State
+from feedline._columns.block import Block, State, reorder
 from feedline._columns.column import Array
-from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._formats.csv.cells import RowParser, decimal_hint
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
 from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
-from feedline._formats.csv.table import CsvIndex, CsvTable, row_bytes
 from feedline._io.files import FileVersion, file_version
-from feedline._io.index_cache import Memo
 from feedline._io.paths import Files
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.content import ContentSource
+from feedline._protocols.compressible import CompressibleSource, ends_at_damage
+from feedline._protocols.projection import ProjectingSource
+from feedline._protocols.record_index import FileIndex, RecordIndex, RecordSource, RecordTable
+from feedline._protocols.records import Records
 from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
 
 
-class CsvSource(ContentSource):
+class CsvSource(ProjectingSource, CompressibleSource, RecordSource):
     """Takes the checked arguments of `read_csv`. A cursor is a Place."""
 
     name = "read_csv"
     schema: Schema
 
-    def __init__(
-        self,
-        files: Files,
-        schema: Schema | None,
-        columns: tuple[str, ...] | None,
-        options: Options,
-        *,
-        typed_by_all_rows: bool = False,
-    ) -> None:
+    def __init__(self, files: Files, schema: Schema | None, columns: tuple[str, ...] | None, options: Options) -> None:
         super().__init__(files, "auto", records=False)
         self._options, self._columns, self._inferred = options, columns, schema is None
         self._expected = tuple(schema or columns or ())
-        self.framing = f"csv 2 {dataclasses.astuple(options)} {self._expected}"
-        # Projections share these.
+        self.index_key = f"csv 3 {dataclasses.astuple(options)} {self._expected}"
         self._layouts: dict[int, tuple[FileVersion, CsvLayout | None]] = {}
-        self._memo: Memo[CsvIndex] = Memo()
         self._known: set[str] | None = None
         """All the names that a file may have, where no others were chosen."""
-        self.schema = self._infer(typed_by_all_rows) if schema is None else select_fields(schema, columns or schema)
+        self._types: defaultdict[str, Inference] = defaultdict(partial(Inference, options.decimal))
+        self.schema = self.infer_schema(all_rows=False) if schema is None else select_fields(schema, columns or schema)
         if layout := self._layout(0):
             self._parser(0, layout)
 
-    def describe(self) -> str:
-        return super().describe() + (f", columns={list(self._columns)}" if self._columns else "")
-
     def options(self) -> str:
-        return repr((self._options, self.schema)) + (
-            f" escape={self._options.escape!r}" if self._options.escape else ""
-        )
+        escape = f" escape={self._options.escape!r}" if self._options.escape else ""
+        return repr((self._options, self.schema)) + escape
 
-    def project(self, columns: Sequence[str]) -> CsvSource:
-        if not columns or not set(columns) < set(self.schema):
-            return self
-        narrower = copy.copy(self)
-        narrower._columns, narrower.schema = tuple(columns), select_fields(self.schema, columns)
-        return narrower
+    def _choose(self, columns: tuple[str, ...]) -> None:
+        self.schema = select_fields(self.schema, columns)
 
     def _layout(self, part: int) -> CsvLayout | None:
         current = file_version(self.paths[part])
@@ -88,9 +71,8 @@ class CsvSource(ContentSource):
         path, options = self.paths[part], self._options
         optional = {name for name, field in self.schema.items() if field.default is not None}
         # A header with none of the columns is more likely not the header than a file of defaults.
-        cells = locate(
-            path, layout, self.schema, optional if locate(path, layout, self._expected, set(self._expected)) else ()
-        )
+        has_some = locate(path, layout, self._expected, set(self._expected))
+        cells = locate(path, layout, self.schema, optional if has_some else ())
         if self._known is not None:
             known = set(locate(path, layout, self._known, self._known).values())
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
@@ -101,22 +83,23 @@ class CsvSource(ContentSource):
         width = len(layout.names)
         return RowParser(layout.dialect, options.decimal, options.encoding, width, cells, self.schema, self._inferred)
 
-    def _runs(
-        self, part: int, layout: CsvLayout, sizer: BlockSizer | None = None, cursor: State = None
-    ) -> Iterator[RecordSpan]:
-        def rows_wanted(text_bytes: float) -> int:
-            return sizer.next_rows(row_bytes(self.schema, text_bytes)) if sizer else rows_in_bulk(text_bytes)
+    def _row_bytes(self, text_bytes: float) -> float:
+        """About what a row takes in memory while it is parsed."""
+        return text_bytes + sum(48 if field.dtype.hasobject else 8 for field in self.schema.values())
 
+    def _spans(
+        self, part: int, layout: CsvLayout, rows_wanted: Callable[[float], int] = rows_in_bulk, cursor: State = None
+    ) -> Iterator[RecordSpan]:
         start = Place(*cursor) if cursor else layout.start
         return scan_rows(self.paths[part], layout.encoding, layout.dialect, start, rows_wanted)
 
-    def _infer(self, all_rows: bool) -> Schema:
+    def infer_schema(self, *, all_rows: bool) -> Schema:
         """Types that keep every cell of the first rows, or of all. They depend on the files alone."""
-        if not (layout := next(filter(None, map(self._layout, range(self.parts))), None)):
+        if not (layout := next(filter(None, map(self._layout, range(len(self.paths)))), None)):
             return {}
         self.schema = dict.fromkeys(self._columns or own_names(layout), Field("str"))
         self._known = None if self._columns else set(self.schema)
-        seen = {name: Inference(self._options.decimal) for name in self.schema}
+        seen = {name: self._types[name] for name in self.schema}
         for cells in itertools.islice(self._samples(), None if all_rows else 1):
             for name, column in seen.items():
                 if column.possible:
@@ -145,17 +128,17 @@ class CsvSource(ContentSource):
         """The unparsed cells of each column, for 8 MiB of rows at a time."""
         cells: dict[str, list[Any]] = defaultdict(list)
         left = _INFERENCE_BYTES
-        for part in range(self.parts):
+        for part in range(len(self.paths)):
             if not (layout := self._layout(part)):
                 continue
             parser = self._parser(part, layout)
             # Damage is raised when its row is due.
             with contextlib.suppress(CorruptRecordError):
-                for run in self._runs(part, layout):
-                    starts, taken = run.starts, 0
+                for span in self._spans(part, layout):
+                    starts, taken = span.starts, 0
                     while len(starts) > 1:
                         rows = max(int(starts[:-1].searchsorted(taken + left)), 1)
-                        for name, texts in parser.texts(run.data, starts[:rows], np.diff(starts[: rows + 1])).items():
+                        for name, texts in parser.texts(span.data, starts[:rows], np.diff(starts[: rows + 1])).items():
                             cells[name].append(texts)
                         starts = starts[rows:]
                         left, taken = left - (int(starts[0]) - taken), int(starts[0])
@@ -166,37 +149,57 @@ class CsvSource(ContentSource):
 
     @functools.cached_property
     def seekable(self) -> bool:
-        return self._options.encoding == "utf-8" and not any(map(self.slow_to_scan, range(self.parts)))
+        return self._options.encoding == "utf-8" and super().seekable
+
+    def index_file(self, part: int, index: FileIndex) -> None:
+        """Its extra numbers are (record, line) of each row that is not on the line after the row before."""
+        for span in self._spans(part, layout) if (layout := self._layout(part)) else ():
+            record, offset, line = span.place
+            index.extend(offset + span.starts)
+            rows = np.flatnonzero(np.diff(span.lines[:-1], prepend=-2) != 1)
+            index.extra.frombytes(np.stack([record + rows, line + span.lines[rows]], axis=1).tobytes())
 
     def open_table(self) -> Table:
-        if not self.seekable:
-            return super().open_table()
-        index = self._memo.current(self.paths, partial(CsvIndex, kind=self.framing, runs_of=self._all_runs))
-        layouts = map(self._layout, range(self.parts))
+        index, layouts = self.record_index(), map(self._layout, range(len(self.paths)))
         parsers = [self._parser(part, layout) if layout else None for part, layout in enumerate(layouts)]
-        return CsvTable(index, parsers, self.schema)
+        first_alike = np.array(list(map(parsers.index, parsers)))
+        return RecordTable(index, partial(_parse_indexed, index, parsers, first_alike), self._row_bytes)
 
-    def _all_runs(self, part: int) -> Iterator[RecordSpan]:
-        if layout := self._layout(part):
-            yield from self._runs(part, layout)
-
-    def walk(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[tuple[int, Chunk]]:
+    @ends_at_damage
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         if layout := self._layout(part):
             parser = self._parser(part, layout)
-            for run in self._runs(part, layout, sizer, cursor):
-                after = partial(_cursor, run.place, run.starts, run.lines)
-                yield run.rows, Chunk(partial(self._load, part, parser, run), after, len(run.data))
+            for span in self._spans(part, layout, lambda size: sizer.next_rows(self._row_bytes(size)), cursor):
+                after = partial(_cursor, span.place, span.starts, span.lines)
+                yield Chunk(span.rows, partial(self._load, part, parser, span), after, len(span.data))
 
-    def _load(self, part: int, parser: RowParser, run: RecordSpan) -> list[Block]:
-        path, (record, _, line) = self.paths[part], run.place
-        row_ids = make_row_ids(file_id(path), part, np.arange(record, record + run.rows))
-        return parser.parse(
-            run.data,
-            run.starts[:-1],
-            np.diff(run.starts),
-            row_ids,
-            lambda row: f"{path}: line {line + run.lines[row] + 1}",
-        )
+    def _load(self, part: int, parser: RowParser, span: RecordSpan) -> list[Block]:
+        def where(row: int) -> str:
+            return f"{self.paths[part]}: line {span.place.line + span.lines[row] + 1}"
+
+        row_ids = self.row_ids(part, span.place.record, span.rows)
+        return parser.parse(span.data, span.starts[:-1], np.diff(span.starts), row_ids, where)
+
+
+def _parse_indexed(index: RecordIndex, parsers: list[Any], first_alike: Array, records: Records) -> list[Block]:
+    """The rows of files that are laid out alike are parsed together."""
+
+    def parse(some: Records) -> list[Block]:
+        def where(row: int) -> str:
+            _, record, part = some.row_ids[row].tolist()
+            firsts, lines = index.extra[part].reshape(-1, 2).T
+            jump = bisect.bisect(firsts, record) - 1
+            return f"{index.snapshot.paths[part]}: line {lines[jump] + record - firsts[jump] + 1}"
+
+        parser: RowParser = parsers[some.parts[0]]
+        return parser.parse(some.data, some.starts, some.sizes, some.row_ids, where)
+
+    chosen = first_alike[records.parts]
+    if (chosen == chosen[0]).all():
+        return parse(records)
+    groups = [np.flatnonzero(chosen == parser) for parser in np.unique(chosen)]
+    blocks = [block for rows in groups for block in parse(records.take(rows))]
+    return reorder(blocks, np.argsort(np.concatenate(groups)))
 
 
 def _cursor(first: Place, starts: Array, lines: Array, rows: int) -> State:

@@ -23,7 +23,7 @@ from feedline._io.paths import absolute
 from feedline._io.split_files import is_split
 from feedline._io.text_encoding import check_encoding, decode_text
 from feedline._io.versions import changed_error, deleted_error
-from feedline._protocols.source import Source, Table
+from feedline._protocols.source import Source, Table, TableSource
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
 _TOO_LARGE = (
@@ -37,8 +37,8 @@ _IMAGE_START = re.compile(
 )
 
 
-class ClassFolders(Source):
-    """Rows of a file's content and its `label`, which is its class's place in `classes`.
+class ClassFolders(TableSource):
+    """Rows of a file's content and its `label`, which is its class's position in `classes`.
 
     The folder is listed once, here; a file is opened only when its row is wanted. A subclass says which files
     count and what their bytes become. `numbering` chooses the subfolders to read, and gives each its label.
@@ -51,35 +51,36 @@ class ClassFolders(Source):
         self.column = column
         self.schema = {column: field, "label": Field("int64")}
         names = [name for name in _class_names(self.folder) if numbering is None or name in numbering]
-        labels = [place if numbering is None else numbering[name] for place, name in enumerate(names)]
-        # Names are offered only where a label is a place among them.
+        labels = [label if numbering is None else numbering[name] for label, name in enumerate(names)]
+        # Names are offered only where a label is a position among them.
         is_dense = sorted(labels) == list(range(len(labels)))
-        self.classes: tuple[str, ...] = tuple(name for _, name in sorted(zip(labels, names))) if is_dense else ()
+        self.classes = tuple(name for _, name in sorted(zip(labels, names))) if is_dense else ()
         self.numbering = dict(zip(names, labels))
         found = [list(filter(self.accepts, _walk(self.folder, name))) for name in names]
         self.files = [file for files in found for file in files]
         if not self.files:
             raise NoFilesError(
-                f"{self.folder}: {self.name} found no files to read. "
-                "It takes a folder that has a subfolder for each class, with that class's files inside"
+                f"{self.folder}: {self.name} found no files to read",
+                "It takes a folder that has a subfolder for each class, with that class's files inside",
             )
         self.labels = np.repeat(np.array(labels, np.int64), list(map(len, found)))
 
     def labelled_by(self, classes: Iterable[str] | None) -> ClassFolders:
-        """This source, with each label a place in `classes`. Raises where files would get no label, or a wrong one."""
+        """This source, labelled as `classes` lists them. Raises where files would get no label, or a wrong one."""
         if classes is None:
             self._refuse_unclear_layout()
             return self
         names = _checked(classes)
-        places = {name: place for place, name in enumerate(names)}
-        if unknown := [name for label in np.unique(self.labels) if (name := self.classes[label]) not in places]:
+        numbering = {name: label for label, name in enumerate(names)}
+        if unknown := [name for label in np.unique(self.labels) if (name := self.classes[label]) not in numbering]:
             raise FeedlineError(
                 f"{self.folder} has files of the class {unknown[0]!r}, which is not among the classes given "
-                f"({', '.join(map(repr, names)):.200}); add it to them, or move its subfolder away"
+                f"({', '.join(map(repr, names)):.200})",
+                "add it to them, or move its subfolder away",
             )
         relabelled = copy.copy(self)
-        relabelled.labels = np.array([places.get(name, -1) for name in self.classes], np.int64)[self.labels]
-        relabelled.classes, relabelled.numbering = names, places
+        relabelled.labels = np.array([numbering.get(name, -1) for name in self.classes], np.int64)[self.labels]
+        relabelled.classes, relabelled.numbering = names, numbering
         return relabelled
 
     def _refuse_unclear_layout(self) -> None:
@@ -97,10 +98,10 @@ class ClassFolders(Source):
                 Hint("To read only the subfolders, list them in classes=", "only_classes"),
             )
 
-    def _rows_among(self, object_column: Sequence[str]) -> list[str]:
+    def _rows_among(self, names: Sequence[str]) -> list[str]:
         """Those of the files beside the subfolders that look like the rows."""
-        suffixes = set(map(suffix_of, self.files)) if object_column else set()
-        return [name for name in object_column if suffix_of(name) in suffixes]
+        suffixes = set(map(suffix_of, self.files)) if names else set()
+        return [name for name in names if suffix_of(name) in suffixes]
 
     def accepts(self, file: str) -> bool:
         """Whether a file is a row."""
@@ -108,7 +109,7 @@ class ClassFolders(Source):
 
     @abc.abstractmethod
     def value(self, content: bytes, path: str) -> bytes | str:
-        """What a row holds for a file. A FeedlineError becomes that row's fault."""
+        """What a row holds for a file. A FeedlineError makes it an error row."""
 
     def path(self, position: int) -> str:
         return os.path.join(self.folder, self.files[position])
@@ -166,8 +167,8 @@ class ImageFolders(ClassFolders):
     def accepts(self, file: str) -> bool:
         return file.lower().endswith(IMAGE_SUFFIXES) or is_image(os.path.join(self.folder, file))
 
-    def _rows_among(self, object_column: Sequence[str]) -> list[str]:
-        return list(filter(self.accepts, object_column))
+    def _rows_among(self, names: Sequence[str]) -> list[str]:
+        return list(filter(self.accepts, names))
 
     def value(self, content: bytes, path: str) -> bytes:
         return content
@@ -183,22 +184,22 @@ class _FolderTable(Table):
     def read(self, positions: Array) -> list[Block]:
         source = self._source
         if source.column not in (source.schema or ()):
-            places = file_ids(list(map(source.path, positions.tolist())))
+            files = file_ids(list(map(source.path, positions.tolist())))
             return [
-                Block({"label": source.labels[positions]}, make_row_ids(places, positions, np.zeros_like(positions)))
+                Block({"label": source.labels[positions]}, make_row_ids(files, positions, np.zeros_like(positions)))
             ]
         paths, values = [], []
-        faults: dict[int, Exception] = {}
-        for place, path in enumerate(map(source.path, positions.tolist())):
+        errors: dict[int, Exception] = {}
+        for row, path in enumerate(map(source.path, positions.tolist())):
             try:
                 values.append(source.value(read_whole(path, LARGEST_RECORD, *_TOO_LARGE), path))
                 paths.append(path)
             except (OSError, FeedlineError) as error:
-                faults[place] = error
+                errors[row] = error
             self._check(path)
-        good = np.delete(positions, list(faults))
+        good = np.delete(positions, list(errors))
         columns: dict[str, Column] = {source.column: object_column(values), "label": source.labels[good]}
-        return with_error_rows(Block(columns, make_row_ids(file_ids(paths), good, np.zeros_like(good))), faults)
+        return with_error_rows(Block(columns, make_row_ids(file_ids(paths), good, np.zeros_like(good))), errors)
 
     def _check(self, path: str) -> None:
         """By its time alone, as to take the versions of a million files would hold up the first row."""
@@ -206,7 +207,7 @@ class _FolderTable(Table):
             written = os.lstat(path).st_mtime_ns
         except (FileNotFoundError, NotADirectoryError):
             raise deleted_error(path) from None
-        except OSError:  # Reading it has failed too, which is that row's fault.
+        except OSError:  # Reading it has failed too, which made it an error row.
             return
         if self._began < written <= time.time_ns():
             raise changed_error(path)

@@ -18,7 +18,7 @@ from feedline._io.text_encoding import encoding_error
 
 @dataclass(slots=True)
 class Lines:
-    """Undecoded lines, with their endings. The record in an origin is the line's number, from 0."""
+    """Undecoded lines, with their endings. The record in a row id is the line's number, from 0."""
 
     data: bytes
     starts: Array
@@ -27,8 +27,8 @@ class Lines:
     row_ids: Array
 
     def where(self, row: int) -> str:
-        place, line, _ = self.row_ids[row].tolist()
-        return f"{name_of_file_id(place)}: line {line + 1}"
+        file, line, _ = self.row_ids[row].tolist()
+        return f"{name_of_file_id(file)}: line {line + 1}"
 
     def raw(self) -> list[bytes]:
         return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
@@ -49,25 +49,24 @@ class Lines:
         return "\n".join(line.rstrip("\r") for line in text.split("\n")) if "\r\n" in text else text
 
     def texts(self) -> tuple[list[str], dict[int, Exception]]:
-        """Each line without its ending, and the faults of those that do not decode, whose text is empty."""
+        """Each line without its ending, and the errors of those that do not decode, whose text is empty."""
         if (joined := self.joined()) is not None:
             return joined.split("\n"), {}
         texts: list[str] = []
-        faults: dict[int, Exception] = {}
+        errors: dict[int, Exception] = {}
         for row, (line, encoding) in enumerate(zip(self.raw(), self.encodings)):
             try:
                 texts.append(line.decode(encoding).rstrip("\r\n"))
             except UnicodeError as error:
                 texts.append("")
-                faults[row] = encoding_error(self.where(row), encoding, str(error))
-        return texts, faults
+                errors[row] = encoding_error(self.where(row), encoding, str(error))
+        return texts, errors
 
-    def blocks(self, columns: dict[str, Column], faults: dict[int, Exception]) -> list[Block]:
-        """Given columns with a value for every line, put the faults in the place of theirs."""
+    def blocks(self, columns: dict[str, Column], errors: dict[int, Exception]) -> list[Block]:
+        """Given columns with a value for every line, put error rows in the place of those that failed."""
         block = Block(columns, self.row_ids)
-        return (
-            with_error_rows(block.take(np.delete(np.arange(len(block)), list(faults))), faults) if faults else [block]
-        )
+        good = block.take(np.delete(np.arange(len(block)), list(errors))) if errors else block
+        return with_error_rows(good, errors)
 
 
 class LineDecoder(abc.ABC):
@@ -77,7 +76,7 @@ class LineDecoder(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, lines: Lines) -> list[Block]:
-        """A row or a fault for each line, whichever lines are beside it."""
+        """A row or an error row for each line, whichever lines are beside it."""
 
     def project(self, columns: tuple[str, ...]) -> LineDecoder:
         return self
@@ -88,8 +87,8 @@ class TextDecoder(LineDecoder):
         self.schema = {"text": Field("str")}
 
     def decode(self, lines: Lines) -> list[Block]:
-        texts, faults = lines.texts()
-        return lines.blocks({"text": object_column(texts)}, faults)
+        texts, errors = lines.texts()
+        return lines.blocks({"text": object_column(texts)}, errors)
 
 
 class BytesDecoder(LineDecoder):

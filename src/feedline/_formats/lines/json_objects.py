@@ -20,33 +20,38 @@ from feedline._io.limits import DEEPEST_JSON
 from feedline.errors import FeedlineError, InvalidValueError, SchemaError
 
 BASE64_KEY = "base64"
-TOO_DEEP = f"it is nested too deeply, as the limit is {DEEPEST_JSON} levels; flatten its lists and objects"
 _NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
 _DECODER = json.JSONDecoder()
 # Arrow keeps the sign of -0 in a float column.
 _SIGNED_ZERO_DECODER = json.JSONDecoder(parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
-_CURE = "JSON Lines has one whole object on each line, which `jq -c` writes"
+_ONE_A_LINE = "JSON Lines has one whole object on each line, which `jq -c` writes"
+
+
+def too_deep_error() -> InvalidValueError:
+    cause = f"it is nested too deeply, as the limit is {DEEPEST_JSON} levels"
+    return InvalidValueError(cause, "flatten its lists and objects")
 
 
 def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> dict[str, Any]:
     """The object on a line, or a ValueError that says what is there instead."""
     if text.lstrip().startswith("["):
-        raise ValueError(
-            "it starts a JSON array, not an object. If the file is one array, `jq -c '.[]'` makes JSON Lines of it"
-        )
+        hint = "If the file is one array, `jq -c '.[]'` makes JSON Lines of it"
+        raise InvalidValueError("it starts a JSON array, not an object", hint)
     try:
         value = decoder.decode(text)
     except json.JSONDecodeError as error:
         if error.pos >= len(text.rstrip()):
-            raise ValueError(f"its object does not end: the line is cut short, or is pretty-printed. {_CURE}") from None
-        problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-        raise ValueError(f"it is not JSON ({problem}: {text[error.pos : error.pos + 30]!r}). {_CURE}") from None
+            cause = "its object does not end: the line is cut short, or is pretty-printed"
+        else:
+            problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+            cause = f"it is not JSON ({problem}: {text[error.pos : error.pos + 30]!r})"
+        raise InvalidValueError(cause, _ONE_A_LINE) from None
     except RecursionError:
-        raise ValueError(TOO_DEEP) from None
+        raise too_deep_error() from None
     if not isinstance(value, dict):
-        raise ValueError(f"it holds {text.strip()!r:.60}, not an object. {_CURE}")
+        raise InvalidValueError(f"it holds {text.strip()!r:.60}, not an object", _ONE_A_LINE)
     if is_too_deep(text, value):
-        raise ValueError(TOO_DEEP)
+        raise too_deep_error()
     return value
 
 
@@ -91,21 +96,21 @@ class StoredJsonDecoder(LineDecoder):
         return StoredJsonDecoder(columns, self._paths)
 
     def decode(self, lines: Lines) -> list[Block]:
-        texts, faults = lines.texts()
+        texts, errors = lines.texts()
         objects = []
         for row, text in enumerate(texts):
             try:
                 objects.append(_parse(text))
             except ValueError as error:
                 objects.append({})
-                faults.setdefault(row, FeedlineError.at(lines.where(row), error))
+                errors.setdefault(row, FeedlineError.at(lines.where(row), error))
         paths = (name for name in self._paths if any(_at(found, name) is not None for found in objects))
         # Sorted, since the order of first appearance would depend on where the block starts.
         names = self.columns or sorted(set(paths).union(*objects))
         values = {
             name: list(map(_at if name in self._paths else dict.get, objects, itertools.repeat(name))) for name in names
         }
-        return lines.blocks({name: _stored_column(values[name]) for name in names}, faults)
+        return lines.blocks({name: _stored_column(values[name]) for name in names}, errors)
 
 
 def _stored_column(values: list[Any]) -> Column:
@@ -141,8 +146,8 @@ class TypedJsonDecoder(LineDecoder):
     def decode(self, lines: Lines) -> list[Block]:
         if (table := self._parse_together(lines.joined() or "\n".join(lines.texts()[0]))) is not None:
             return self._fit(table, lines, 0)
-        texts, faults = lines.texts()
-        parsed = [faults.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
+        texts, errors = lines.texts()
+        parsed = [errors.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
         blocks: list[Block] = []
         start = 0
         for depths, group in itertools.groupby(parsed, self._depths):
@@ -181,7 +186,7 @@ class TypedJsonDecoder(LineDecoder):
         try:
             found = _parse(text, _SIGNED_ZERO_DECODER if "-0" in text else _DECODER)
         except ValueError as error:
-            # What Arrow alone takes (a very long integer, say) must not become a fault beside a bad line.
+            # What Arrow alone takes (a very long integer, say) must not become an error beside a bad line.
             if (table := self._parse_together(text)) is None:
                 return FeedlineError.at(lines.where(row), error)
             found = table.to_pylist()[0]

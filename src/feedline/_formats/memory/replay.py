@@ -26,7 +26,7 @@ Checksums: TypeAlias = dict[str, bytes]
 
 
 def stamp(block: Block) -> Checksums:
-    """The checksums of a block's values. Each row's origin gets their weighted sum."""
+    """The checksums of a block's values. Each row's id gets their weighted sum."""
     checksums = {}
     if len(block.row_ids) == 1:
         # For one row, NumPy's cost for each call would double that of reading it.

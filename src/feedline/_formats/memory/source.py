@@ -16,7 +16,7 @@ from feedline._columns.column import Array, Column, copy_column, holds_reference
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.source import Chunk, Source, Table
+from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource
 from feedline.errors import FeedlineError, SchemaError
 
 if TYPE_CHECKING:
@@ -41,48 +41,42 @@ class _Computed(Table):
     """A table whose columns are a function of the positions."""
 
     def __init__(self, name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Column]]) -> None:
-        self._place, self.length, self.row_bytes, self._make = file_id(name), length, row_bytes, make
+        self._file_id, self.length, self.row_bytes, self._make = file_id(name), length, row_bytes, make
 
     def read(self, positions: Array) -> list[Block]:
-        return [Block(self._make(positions), make_row_ids(self._place, 0, positions))]
+        return [Block(self._make(positions), make_row_ids(self._file_id, 0, positions))]
 
 
-class RangeSource(Source):
+class RangeSource(TableSource):
     name = "range"
 
     def __init__(self, numbers: range) -> None:
         self._numbers = numbers
         self.schema = {"id": Field("int64")}
 
-    def describe(self) -> str:
-        return repr(self._numbers)[len("range(") : -1].removeprefix("0, " if self._numbers.step == 1 else "")
-
     def options(self) -> str:
-        return self.describe()
+        return repr(self._numbers)[len("range(") : -1].removeprefix("0, " if self._numbers.step == 1 else "")
 
     def open_table(self) -> Table:
         start, step = self._numbers.start, self._numbers.step
         return _Computed(self.name, len(self._numbers), 32, lambda positions: {"id": start + positions * step})
 
 
-class ArraySource(Source):
+class ArraySource(TableSource):
     name = "from_arrays"
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not hasattr(arrays, "items") or not (items := list(arrays.items())):
             raise TypeError(f"from_arrays takes a dict from column name to array; got {arrays!r:.60}")
-        self.given = self._columns = {name: _as_column(name, values) for name, values in items}
+        self.given = self._columns = {name: as_column(name, values) for name, values in items}
         lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
         self._length = next(iter(lengths.values()))
         self.schema = _schema_of(self._columns)
 
-    def describe(self) -> str:
-        return f"{', '.join(self._columns)}; {self._length} rows"
-
     def options(self) -> str:
-        return self.describe()
+        return f"{', '.join(self._columns)}; {self._length} rows"
 
     def _sample(self) -> Block:
         positions = np.arange(0, self._length, max(1, self._length // 16))
@@ -106,7 +100,7 @@ class ArraySource(Source):
         return _Computed(self.name, self._length, row_bytes, partial(_gathered, self._columns))
 
 
-def _as_column(name: str, values: Any) -> Column:
+def as_column(name: str, values: Any) -> Column:
     if not isinstance(name, str):
         raise SchemaError(f"a column's name must be a str; got {name!r}")
     if isinstance(values, list | tuple) and not set(map(type, values)) <= {bool, int, float}:
@@ -143,9 +137,9 @@ class _UserSource(Source):
         return str(getattr(self._source, "__name__", type(self._source).__name__))
 
     def collect(self, records: Array, row_at: Callable[[int], Any]) -> list[Block]:
-        """Rows for as many of the records as there are, and a fault where the user's code fails."""
-        collector, faults = RowCollector(len(records)), {}
-        place = f"{self.name}({self.describe()})"
+        """Rows for as many of the records as there are, and an error row where the user's code fails."""
+        collector, errors = RowCollector(len(records)), {}
+        where = f"{self.name}({self.describe()})"
         for number, record in enumerate(records.tolist()):
             try:
                 if (row := row_at(record)) is _END:
@@ -153,9 +147,9 @@ class _UserSource(Source):
                     break
                 collector.add(row)
             except Exception as error:
-                faults[number] = user_error_row(error, f"{place}: record {record}").error or error
-        good = np.delete(records, list(faults)) if faults else records
-        return with_error_rows(Block(collector.finish(), make_row_ids(file_id(place), 0, good)), faults)
+                errors[number] = user_error_row(error, f"{where}: record {record}").error or error
+        good = np.delete(records, list(errors)) if errors else records
+        return with_error_rows(Block(collector.finish(), make_row_ids(file_id(where), 0, good)), errors)
 
 
 _END = object()
@@ -163,7 +157,7 @@ _END = object()
 _LOOKUPS = [kind.__getitem__ for kind in (list, tuple, range, deque, np.ndarray, np.memmap)]
 
 
-class IndexedSource(_UserSource):
+class IndexedSource(_UserSource, TableSource):
     """Anything with `__getitem__` and `__len__`."""
 
     def __init__(self, source: Any, items: Any = None) -> None:
@@ -194,22 +188,13 @@ class _IndexedTable(Table):
         return self._source.collect(positions, self._rows.__getitem__)
 
 
-class IteratedSource(_UserSource):
+class IteratedSource(_UserSource, ScanSource):
     """An iterable, or a function that makes one. Resuming runs it again from its start, and checks the rows."""
-
-    parts = 1
 
     def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
         super().__init__(source)
         self.repeatable = not isinstance(source, Iterator)
         self._used = False
-
-    @property
-    def seekable(self) -> bool:
-        return False
-
-    def count(self) -> None:
-        return None
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         from feedline._formats.memory.replay import Replay, stamp
@@ -217,7 +202,8 @@ class IteratedSource(_UserSource):
         if self._used and not self.repeatable:
             raise FeedlineError(
                 f"from_source was given an iterator ({self.describe()}), which has been read already and would now "
-                "give too few rows. Pass the function that makes it, as in from_source(make_rows)"
+                "give too few rows",
+                "Pass the function that makes it, as in from_source(make_rows)",
             )
         self._used = True
         rows = iter(self._source if isinstance(self._source, Iterable) else self._source())
@@ -228,13 +214,13 @@ class IteratedSource(_UserSource):
             stop = trail.rows + wanted
             for block in self.collect(np.arange(trail.rows, stop), lambda _: next(rows, _END)):
                 checksums, failed = stamp(block), block.error is not None
-                yield Chunk([block].copy, partial(trail.cursor_after, checksums, failed), 0)
+                yield Chunk(len(block), [block].copy, partial(trail.cursor_after, checksums, failed), 0)
                 trail = trail.after(checksums, failed, len(block))
             if trail.rows < stop:
                 return
 
     def _pass_over(self, rows: Iterator[Any], replay: Replay) -> None:
-        """A row that failed holds a place too, and has been reported already."""
+        """A row that failed holds a position too, and has been reported already."""
 
         def row_at(record: int) -> Any:
             row = next(rows, _END)
@@ -253,15 +239,13 @@ class IteratedSource(_UserSource):
                 elif not isinstance(block.error, _FailedBefore):
                     cause = block.error
             if replay.trail.rows < stop:
-                raise FeedlineError(
-                    f"{refusal} it now ends after {replay.trail.rows}. It must give the same rows each time"
-                ) from cause
+                raise FeedlineError(f"{refusal} it now ends after {replay.trail.rows}", _SAME_ROWS) from cause
         if changed := replay.changed_columns():
             raise FeedlineError(
                 f"{refusal} the rows up to there are now other rows, or in another order (they differ in "
-                f"{str(changed)[1:-1]:.200}), so some would be lost and others repeated. It must give the same rows "
-                "each time: seed its shuffling, or leave that to shuffle(). Floats and arrays may be random if another "
-                "column, such as an id, tells every row apart"
+                f"{str(changed)[1:-1]:.200}), so some would be lost and others repeated",
+                f"{_SAME_ROWS}: seed its shuffling, or leave that to shuffle()",
+                "Floats and arrays may be random if another column, such as an id, tells every row apart",
             ) from cause
 
 
@@ -269,5 +253,6 @@ class _FailedBefore(Exception):
     """Stands for a row that is sound now, but that the saved digests lack."""
 
 
+_SAME_ROWS = "It must give the same rows each time"
 _MOST_COLLECTED = 1 << 14
 _MOST_REPLAYED = 256  # The size of a row of the user's own objects is unknown.

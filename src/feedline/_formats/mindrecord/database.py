@@ -17,10 +17,10 @@ from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Group, Header, parse_header
 from feedline._formats.mindrecord.pages import avoid_trailer
-from feedline._formats.mindrecord.scanner import records_in
+from feedline._formats.mindrecord.scanner import Piece, RecordSpan, records_in
 from feedline._io.files import File
 from feedline._io.transaction import Transaction
-from feedline.errors import CorruptRecordError, SchemaError
+from feedline.errors import SchemaError
 
 _MOST_FIELDS, _MOST_VARIABLES = 996, 999
 PLACES = (
@@ -120,11 +120,8 @@ def index_rows(
 
 
 def _indexed_values(file: DataFile, header: Header, group: Group, raw: Ragged) -> list[list[Any]]:
-    def corrupt(row: int, kind: int, problem: str) -> Exception:
-        return CorruptRecordError(file.path, group.start_row + row, group.raw.start + raw.offsets[row], problem)
-
-    records = {RAW: (raw.values, raw.offsets[:-1], raw.lengths)}
-    blocks = Decoder(header, header.index_fields).decode(records, np.zeros((len(raw), 3), np.int64), corrupt)
+    span = RecordSpan(group.start_row, group.end_row, {RAW: Piece(group.raw.start, raw.values, raw.offsets)})
+    blocks = Decoder(header, header.index_fields).decode_span(file.path, span)
     for block in blocks:
         if block.error:
             raise block.error

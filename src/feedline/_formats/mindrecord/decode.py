@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column, Ragged, object_column
+from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._core import mindrecord_decode
 from feedline._formats.mindrecord.header import Header, Spec
 from feedline._formats.mindrecord.scanner import RecordSpan
-from feedline.errors import CorruptRecordError
+from feedline._protocols.records import Records
 
 RAW, BLOB = range(2)
 """The two kinds of record that make a row."""
-
-Records: TypeAlias = dict[int, tuple[Array, Array, Array]]
-"""By kind: a buffer, and the start and size in it of each record, length prefix included."""
 
 
 class Decoder:
@@ -44,30 +42,30 @@ class Decoder:
         unpacks = self._header.packs_integers and any(spec.varies and "int" in spec.type for spec in specs)
         return max(fixed, record_bytes * (4 if unpacks else 1))
 
-    def decode(self, records: Records, row_ids: Array, corrupt: Callable[[int, int, str], Exception]) -> list[Block]:
-        """A row or a fault for each origin. `corrupt` makes an error from a row, a kind of record and a problem."""
-        faults: dict[int, Exception] = {}
-        rows = np.arange(len(row_ids))
+    def decode(self, *streams: Records) -> list[Block]:
+        """A row or an error row for each row's records, given for each of `kinds` with their length prefixes."""
+        errors: dict[int, Exception] = {}
+        records, rows = dict(zip(self.kinds, streams)), np.arange(len(streams[0]))
         while True:
-            values, problems = mindrecord_decode.decode(self._plan, len(rows), records.get(RAW), records.get(BLOB))
+            found = {kind: (each.data, each.starts, each.sizes) for kind, each in records.items()}
+            values, problems = mindrecord_decode.decode(self._plan, len(rows), found.get(RAW), found.get(BLOB))
             if not problems:
                 break
-            faults |= {int(rows[row]): corrupt(rows[row], int(kind), text) for row, (kind, text) in problems.items()}
+            errors |= {int(rows[row]): records[int(kind)].corrupt(row, text) for row, (kind, text) in problems.items()}
             good = np.delete(np.arange(len(rows)), list(problems))
-            rows, row_ids = rows[good], row_ids[good]
-            records = {kind: (data, starts[good], sizes[good]) for kind, (data, starts, sizes) in records.items()}
+            records, rows = {kind: each.take(good) for kind, each in records.items()}, rows[good]
         columns = {name: _column(spec, found) for (name, spec), found in zip(self._specs.items(), values)}
-        return with_error_rows(Block(columns, row_ids), faults)
+        return with_error_rows(Block(columns, records[self.kinds[0]].row_ids), errors)
 
-    def decode_run(self, path: str, run: RecordSpan, row_ids: Array) -> list[Block]:
-        def corrupt(row: int, kind: int, problem: str) -> Exception:
-            piece = run.pieces[kind]
-            return CorruptRecordError(path, run.record + row, piece.offset + piece.bounds[row], problem, rows=1)
-
-        records = {
-            kind: (data, bounds[:-1], bounds[1:] - bounds[:-1]) for kind, (_, data, bounds) in run.pieces.items()
-        }
-        return self.decode(records, row_ids, corrupt)
+    def decode_span(self, path: str, span: RecordSpan, part: int = 0) -> list[Block]:
+        row_ids = make_row_ids(file_id(path), part, np.arange(span.record, span.end))
+        pieces = map(span.pieces.__getitem__, self.kinds)
+        return self.decode(
+            *(
+                Records(data, bounds[:-1], np.diff(bounds), row_ids, offset + bounds[:-1])
+                for offset, data, bounds in pieces
+            )
+        )
 
 
 def _column(spec: Spec, found: Any) -> Column:

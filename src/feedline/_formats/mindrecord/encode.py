@@ -17,14 +17,11 @@ from feedline._columns.schema import LEAVE_OUT, TEXT_TYPES, Field, Schema, give_
 from feedline._core import mindrecord_encode as native
 from feedline._formats.mindrecord.fields import text_array_error, widened
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
-from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
+from feedline._protocols.row_buffer import ColumnTypes, PlainRow, plain_numbers
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
-
-
-class RowTooLarge(SchemaError):
-    """A row fits the schema, but not a page."""
+_GUESSED = Hint("The schema came from the first rows; give another with schema=", "guessed_schema")
 
 
 class Records(NamedTuple):
@@ -47,7 +44,7 @@ class Encoder:
         self._guessed = guessed
         self.cast: Callable[[Array, np.dtype[Any]], Array] = cast_exactly if guessed else cast_closely
         """Puts numbers in their field's type. One that accepts more may take its place."""
-        self._layout: Layout = tuple(
+        self._types: ColumnTypes = tuple(
             (name, None if field.type in TEXT_TYPES else field.dtype) for name, (field, _) in self._fields.items()
         )
         # Names and prefixes take less than is set aside here, and widening and packing less than five times the values.
@@ -56,7 +53,7 @@ class Encoder:
     def plain(self, row: dict[str, Any]) -> PlainRow:
         """Raises ValueError or KeyError unless `encode` surely takes the row."""
         values, present = [], 0
-        for name, dtype in self._layout:
+        for name, dtype in self._types:
             field, stored = self._fields[name]
             present += name in row
             if (value := row.get(name)) is None:
@@ -71,23 +68,19 @@ class Encoder:
             values.append(data)
         if present != len(row) or sum(map(len, values)) > self._sure_bytes:
             raise ValueError("the row has other columns, or may not fit a page")
-        return self._layout, values
+        return self._types, values
 
     def encode(self, block: Block) -> Records:
         try:
             return self._encode(block)
         except SchemaError as error:
-            if len(block) > 1:  # Halving finds the first row at fault.
+            if len(block) > 1:  # Halving finds the first bad row.
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
             raise error.at(block.where(0), error) from None
 
     def _encode(self, block: Block) -> Records:
-        hint = (
-            Hint("The schema came from the first rows; give another with schema=", "guessed_schema")
-            if self._guessed
-            else ""
-        )
+        hint = _GUESSED if self._guessed else ""
         for name, extra in block.columns.items():
             if name not in self._fields and any(value is not ABSENT for value in extra):
                 raise SchemaError(f"column {name!r} is not in the schema", LEAVE_OUT, hint)
@@ -109,8 +102,8 @@ class Encoder:
                     values = cast_exactly(values, np.dtype(f"{dtype.kind}8"))
                     form = native.Form.INTEGER if dtype.kind == "i" else native.Form.FLOAT
             except TooCoarse as error:
-                cure = f'Make it "float64" in the schema, or convert it to {field.type} first'
-                raise SchemaError(f"column {name!r} does not fit {field}: {error}", cure) from None
+                remedy = f'Make it "float64" in the schema, or convert it to {field.type} first'
+                raise SchemaError(f"column {name!r} does not fit {field}: {error}", remedy) from None
             except ValueError as error:
                 raise SchemaError.at(f"column {name!r} does not fit {field}", error, hint) from None
             if (form is native.Form.FLOAT and not np.isfinite(values).all()) or (
@@ -125,7 +118,7 @@ class Encoder:
             needed = (largest - 1).bit_length()
             larger = Hint(f"write a new dataset with page_size=2**{needed}", "page_size", bytes=2**needed)
             cause = f"the row takes {largest:,} bytes, and a page holds {self._page_size:,}"
-            raise RowTooLarge(cause, larger if needed <= 28 else "split it into smaller rows")
+            raise SchemaError(cause, larger if needed <= 28 else Hint("split it into smaller rows", "split_row"))
         prefixes = len(block) * PREFIX_BYTES * (1 + len(blobs) * (len(blobs) > 1))
         saved = prefixes + sum(len(given[3]) for given in blobs) - len(blob.values) if blobs else 0
         return Records(raw, blob, frozenset(unindexable), saved)
@@ -185,7 +178,7 @@ def _text(field: Field, value: Any) -> bytes:
 def _array(value: Any) -> Array:
     value = as_value(value)
     if isinstance(value, FeatureList) and len({step.shape for step in value}) > 1:
-        raise ValueError("found arrays of different lengths in one row; pad them to one length")
+        raise InvalidValueError("found arrays of different lengths in one row", "pad them to one length")
     return np.asarray(value)
 
 

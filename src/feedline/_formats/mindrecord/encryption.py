@@ -19,7 +19,7 @@ _TRAILER_BYTES = 18
 _CHUNK_HEAD = struct.Struct("<4x4s16s8x12s4xI")
 _MAGIC = bytes.fromhex("d85e3a7f")
 _AES_BLOCK = 16
-_PIECE_BYTES = 1 << 20
+_READ_BYTES = 1 << 20
 
 
 class _Chunk(NamedTuple):
@@ -108,13 +108,13 @@ def _decryptor(key: bytes, mode: str, *arguments: bytes) -> Any:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _is_authentic(path: str, version: FileVersion, key: bytes, chunk: _Chunk) -> bool:
-    """The signature is an argument so that a changed file is checked again."""
+    """The version is an argument so that a changed file is checked again."""
     decryptor = _decryptor(key, "GCM", chunk.nonce, chunk.tag)
     from cryptography.exceptions import InvalidTag
 
     with File(path) as file:
-        for done in range(0, chunk.size, _PIECE_BYTES):
-            decryptor.update(file.read_at(chunk.start + done, min(chunk.size - done, _PIECE_BYTES)))
+        for done in range(0, chunk.size, _READ_BYTES):
+            decryptor.update(file.read_at(chunk.start + done, min(chunk.size - done, _READ_BYTES)))
     try:
         decryptor.finalize()
     except InvalidTag:

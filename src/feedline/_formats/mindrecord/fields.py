@@ -51,8 +51,8 @@ def stored_schema(schema: Schema) -> Schema:
             raise text_array_error(f"column {name!r} is {field}")
         if not has_storable_shape(field):
             raise SchemaError(
-                f"column {name!r} is {field}, but in MindRecord only one axis can vary, and no fixed one is 0. "
-                "Pad the arrays, or flatten them and keep their shapes in another column"
+                f"column {name!r} is {field}, but in MindRecord only one axis can vary, and no fixed one is 0",
+                "Pad the arrays, or flatten them and keep their shapes in another column",
             )
     return {name: widened(schema[name]) for name in sorted(schema)}
 

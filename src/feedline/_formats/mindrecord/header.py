@@ -13,13 +13,14 @@ from feedline._columns.schema import Field, Schema, type_string
 from feedline._formats.mindrecord.encryption import DataFile, encryption_mode, open_data
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD, amount
-from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
+from feedline.errors import CorruptRecordError, FeedlineError, Hint, InvalidValueError, SchemaError
 
 PREFIX_BYTES = 8
 """The length that precedes the header and every record."""
 LARGEST_HEADER = 1 << 27
 NUMBER_TYPES = ("int32", "int64", "float32", "float64")
 BLOB_PAGE, RAW_PAGE = "BLOB_DATA", "RAW_DATA"
+LARGER_PAGES = Hint("use a larger page_size, or more shards", "larger_pages")
 
 _LARGEST_NUMBER = 1 << 40
 _REQUIRED_KEYS = {"header_size", "page", "page_size", "schema", "shard_addresses", "shard_id", "version"}
@@ -111,7 +112,7 @@ class Group(NamedTuple):
 
 @dataclass(slots=True)
 class Header:
-    """`specs` are kept in field order, which is by name. A page's place in `pages` is its id."""
+    """`specs` are kept in field order, which is by name. A page's position in `pages` is its id."""
 
     specs: dict[str, Spec]
     shard_addresses: list[str]
@@ -160,7 +161,7 @@ class Header:
             _require(page.size <= self.page_size, f"page {number} is larger than the page size")
             _require(
                 page.size <= LARGEST_RECORD,
-                f"page {number} holds {page.size} bytes, and the limit is {amount(LARGEST_RECORD)}; "
+                f"page {number} holds {page.size} bytes, and the limit is {amount(LARGEST_RECORD)}",
                 "restore the file, or write it again with a smaller page_size",
             )
             if isinstance(page, BlobPage):
@@ -247,6 +248,8 @@ def parse_header(file: DataFile) -> Header:
         header.groups()
     except SchemaError as error:
         raise SchemaError.at(file.path, error) from None
+    except InvalidValueError as error:
+        raise CorruptRecordError(file.path, 0, 0, f"bad MindRecord header: {error.cause}", *error.hints) from None
     except FeedlineError:
         raise
     except KeyError as error:
@@ -259,12 +262,12 @@ def parse_header(file: DataFile) -> Header:
 def _stored_json(file: DataFile) -> dict[str, Any]:
     start = file.read_at(0, 16)
     length = int.from_bytes(start[:PREFIX_BYTES], "little")
-    _require(not start.startswith(b"SQLite format 3"), "this is an index; name the data file, without .db")
-    _require(length > 0, "there is none, so the writer never committed; write the file again")
+    _require(not start.startswith(b"SQLite format 3"), "this is an index", "name the data file, without .db")
+    _require(length > 0, "there is none, so the writer never committed", "write the file again")
     _require(start[PREFIX_BYTES:][:1] in b"{", "this is not a MindRecord file")
     _require(
         length <= LARGEST_HEADER,
-        f"it states {length} bytes, and the limit is {amount(LARGEST_HEADER)}; "
+        f"it states {length} bytes, and the limit is {amount(LARGEST_HEADER)}",
         "this is not a MindRecord file, or must be restored from a good copy",
     )
     _require(PREFIX_BYTES + length <= file.size, "the file is cut short inside it")
@@ -307,6 +310,6 @@ def _number(stored: dict[str, Any], key: str) -> int:
     return value
 
 
-def _require(holds: bool, problem: str) -> None:
+def _require(holds: bool, problem: str, *hints: str) -> None:
     if not holds:
-        raise ValueError(problem)
+        raise InvalidValueError(problem, *hints)

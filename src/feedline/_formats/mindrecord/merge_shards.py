@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from feedline._formats.mindrecord.database import rebuild_database
-from feedline._formats.mindrecord.header import read_header
+from feedline._formats.mindrecord.header import LARGER_PAGES, read_header
 from feedline._formats.mindrecord.pages import avoid_trailer
 from feedline.errors import FeedlineError
 
@@ -22,7 +22,7 @@ def join_set(paths: Sequence[str]) -> None:
         header.compression_size, header.index_fields = saved, indexed
         start = header.to_bytes()
         if len(start) > header.header_size or header.header_size != headers[0].header_size:
-            raise FeedlineError(f"{names[shard]} needs too many pages; use a larger --page-size, or more shards")
+            raise FeedlineError(f"{names[shard]} needs too many pages", LARGER_PAGES)
         with open(path, "r+b") as file:
             file.write(start.ljust(old_length, b"\0"))
         avoid_trailer(path)

@@ -59,7 +59,7 @@ def _good_rows(file: DataFile, header: Header, index: StoredIndex, log: Recovery
 def _decodable_rows(path: str, decoder: Decoder, span: scanner.RecordSpan, log: RecoveryLog) -> Iterator[_Rows]:
     stored = {kind: Ragged(piece.data, piece.bounds) for kind, piece in span.pieces.items()}
     start = 0
-    for block in decoder.decode_run(path, span, np.zeros((span.end - span.record, 3), np.int64)):
+    for block in decoder.decode_span(path, span):
         stop = start + len(block)
         if block.error:
             log.add(fault_of(path, block.error, 1))

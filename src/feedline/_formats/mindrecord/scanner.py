@@ -13,7 +13,7 @@ from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Extent, Group
 from feedline._io.files import File
 from feedline._protocols.block_sizer import rows_in_bulk
-from feedline.errors import CorruptRecordError
+from feedline.errors import CorruptRecordError, Hint
 
 _SPARE_BYTES = 4096
 
@@ -35,7 +35,7 @@ class RecordSpan(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """The rows from `record` up to `end`, which cannot be found. They are one loss."""
+    """The rows from `record` up to `end`, which cannot be found. They make one error row."""
 
     record: int
     end: int
@@ -44,6 +44,7 @@ class Damage(NamedTuple):
     rows: int | None
     """None where the header, which counts them, is lost too."""
     in_page: bool = False
+    hints: tuple[Hint, ...] = ()
 
     @property
     def problem(self) -> str:
@@ -54,7 +55,7 @@ class Damage(NamedTuple):
 def scan_group(
     file: DataFile, group: Group, kinds: Sequence[int], rows_wanted: Callable[[float], int], first: int
 ) -> Iterator[RecordSpan | Damage]:
-    """A group's rows from `first` on. `rows_wanted` sizes each run, given about what a row's records take."""
+    """A group's rows from `first` on. `rows_wanted` sizes each span, given about what a row's records take."""
     if first >= group.end_row or group.start_row == group.end_row:
         return
     walkers = {kind: _Walker(file, (group.raw, group.blob)[kind], group.end_row - group.start_row) for kind in kinds}
@@ -67,11 +68,8 @@ def scan_group(
         shortest = min(pieces, key=lambda kind: len(pieces[kind].bounds))
         rows = len(pieces[shortest].bounds) - 1
         if rows and record >= first:
-            yield RecordSpan(
-                record,
-                record + rows,
-                {kind: each._replace(bounds=each.bounds[: rows + 1]) for kind, each in pieces.items()},
-            )
+            pieces = {kind: each._replace(bounds=each.bounds[: rows + 1]) for kind, each in pieces.items()}
+            yield RecordSpan(record, record + rows, pieces)
         record += rows
         if rows < wanted:
             record, walker = max(record, first), walkers[shortest]

@@ -14,7 +14,7 @@ from feedline._io.paths import name_of, sibling, suffixed
 from feedline._io.shard_sets import Found, SetFault, Shard, set_faults
 from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 
-_CURE = "To read only certain files, give them as a list"
+_GIVE_LIST = "To read only certain files, give them as a list"
 
 
 def shard_paths(path: str, shards: int) -> list[str]:
@@ -36,7 +36,7 @@ def numbered_set(path: str) -> list[str]:
 def refuse_set_name(path: str) -> None:
     """Raises if `path` is no file, but the name under which several shards were written."""
     if not kind_of(path) and (shards := numbered_set(path)):
-        raise NoFilesError(f"{path} was written as {len(shards)} shards; to read them all, name {shards[0]}")
+        raise NoFilesError(f"{path} was written as {len(shards)} shards", f"to read them all, name {shards[0]}")
 
 
 def find_set(path: str, key: bytes | None = None) -> tuple[str, ...]:
@@ -120,7 +120,7 @@ def _search_folder(path: str, header: Header, key: bytes | None) -> tuple[str, .
     about = f"{path} is one of {len(header.shard_addresses)} shards"
     for number, name in enumerate(header.shard_addresses):
         if not found[number]:
-            raise NoFilesError(f"{about}, but no file beside it is shard {number}, written as {name!r}. {_CURE}")
+            raise NoFilesError(f"{about}, but no file beside it is shard {number}, written as {name!r}", _GIVE_LIST)
         if len(found[number]) > 1:
-            raise FeedlineError(f"{about}, and shard {number} could be any of {', '.join(found[number])}. {_CURE}")
+            raise FeedlineError(f"{about}, and shard {number} could be any of {', '.join(found[number])}", _GIVE_LIST)
     return tuple(sibling(path, found[number][0]) for number in sorted(found))

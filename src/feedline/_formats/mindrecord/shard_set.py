@@ -12,7 +12,7 @@ from functools import partial
 
 from feedline._columns.column import Ragged
 from feedline._formats.mindrecord.database import write_database
-from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, parse_header, read_header
+from feedline._formats.mindrecord.header import LARGER_PAGES, LARGEST_HEADER, Header, parse_header, read_header
 from feedline._formats.mindrecord.pages import PageWriter
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.mindrecord.shard_discovery import find_set, numbered_set, shard_paths
@@ -195,7 +195,7 @@ class ShardSet:
             if needed <= self.header.header_size:
                 return
             if needed > LARGEST_HEADER:
-                raise FeedlineError(f"{self.paths[0]} needs too many pages; use a larger page_size, or more shards")
+                raise FeedlineError(f"{self.paths[0]} needs too many pages", LARGER_PAGES)
             # All the shards must agree on the size, so the pages of each one move.
             self.header.header_size = 1 << (needed - 1).bit_length()
             for shard in range(len(self.paths)):

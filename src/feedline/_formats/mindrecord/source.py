@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-import copy
-import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from feedline._columns.block import Block, State
+from feedline._columns.block import State
 from feedline._columns.column import Array
-from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema, column_names, select_fields
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
+from feedline._formats.mindrecord.index import MindRecordIndex
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan, scan_group
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, refuse_set_name
-from feedline._formats.mindrecord.table import Layout, MindRecordTable
-from feedline._formats.mindrecord.where import matching, parse_where
+from feedline._formats.mindrecord.where import SelectedRows, matching, parse_where
 from feedline._io.discovery import discover, whole_sets
 from feedline._io.files import Snapshot, store_for
 from feedline._io.index_cache import Memo
-from feedline._io.paths import Files, describe_files, locate
+from feedline._io.paths import Files, locate
 from feedline._io.shard_sets import refuse
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.source import Chunk, Source, Table, counting_from, skips
+from feedline._protocols.projection import ProjectingSource
+from feedline._protocols.source import Chunk, ScanSource, Table, TableSource, counting_from, skips
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
 
 
-class MindRecordSource(Source):
+class MindRecordSource(ProjectingSource, TableSource, ScanSource):
     """Takes the arguments of `read_mindrecord`. A cursor is a record's number, whichever columns are read."""
 
     name = "read_mindrecord"
@@ -61,13 +58,11 @@ class MindRecordSource(Source):
         for fault in header_faults(found, headers):
             refuse(fault)
         self._where = parse_where(where, self._model)
-        # Which rows match is known only from an index, so then there is no sequential form.
-        self.parts = 0 if self._where else len(self.paths)
         self._columns = None if columns is None else column_names(columns)
         self._choose(self._columns or tuple(self._model.specs))
-        self._kinds = self._kinds_needed()
-        # Projections share these. There is one for each choice of kinds.
-        self._memos: defaultdict[tuple[int, ...], Memo[tuple[Layout, Array | None]]] = defaultdict(Memo)
+        self._kinds_asked_for = self._decoder.kinds
+        # There is an index for each choice of kinds.
+        self._memos: defaultdict[tuple[int, ...], Memo[tuple[MindRecordIndex, Array | None]]] = defaultdict(Memo)
 
     @property
     def headers(self) -> list[Header]:
@@ -87,50 +82,44 @@ class MindRecordSource(Source):
     def _of_same_set(self, path: str, header: Header) -> Header:
         """A set written again with more shards keeps the old names, and those alone would give a part of its rows."""
         if (shards := len(header.shard_addresses)) != self._set_sizes.setdefault(path, shards):
-            raise FeedlineError(f"{path} was written again, and is now one of {shards} shards; make the dataset again")
+            raise FeedlineError(
+                f"{path} was written again, and is now one of {shards} shards", "make the dataset again"
+            )
         return header
 
     def _choose(self, columns: Sequence[str]) -> None:
         self.schema = select_fields(self._model.schema, columns)
         self._decoder = Decoder(self._model, columns)
 
-    def _kinds_needed(self) -> tuple[int, ...]:
-        return tuple(sorted({*self._decoder.kinds, *([RAW] if self._where else [])}))
+    @property
+    def _kinds(self) -> tuple[int, ...]:
+        """The kinds of record to walk. Skipped damage decides which rows there are, so a projection walks the same."""
+        decoded = self._kinds_asked_for if self.skips_damage else self._decoder.kinds
+        return tuple(sorted({*decoded, *([RAW] if self._where else [])}))
 
-    def describe(self) -> str:
-        details = [describe_files(self.paths)]
-        details += [f"columns={list(self._columns)}"] if self._columns else []
-        details += [f"where={self._where!r:.80}"] if self._where else []
-        return ", ".join(details + ["on_corrupt='skip'"] * self.skips_damage)
+    def describe(self, *details: str) -> str:
+        return super().describe(*[f"where={self._where!r:.80}"] * bool(self._where))
 
     def options(self) -> str:
         return repr((self.schema, self._where, self.skips_damage))
 
-    def project(self, columns: Sequence[str]) -> Source:
-        # A name that is not there is left for its user to complain of.
-        if not columns or not set(columns) < set(self.schema):
-            return self
-        narrower = copy.copy(self)
-        narrower._columns = tuple(columns)
-        narrower._choose(columns)
-        # Skipped damage decides which rows there are, and a rewrite must not change that.
-        narrower._kinds = self._kinds if self.skips_damage else narrower._kinds_needed()
-        return narrower
+    @property
+    def scannable(self) -> bool:
+        """Which rows match `where` is known only from an index."""
+        return not self._where
 
     def open_table(self) -> Table:
-        layout, chosen = self._memos[self._kinds].current(self.paths, self._index)
-        return MindRecordTable(layout, self._decoder, chosen)
+        index, chosen = self._memos[self._kinds].current(self.paths, self._index)
+        return index.table(self._decoder) if chosen is None else SelectedRows(index.table(self._decoder), chosen)
 
-    def _index(self, snapshot: Snapshot) -> tuple[Layout, Array | None]:
-        """The layout, and its places that are rows of this source if not all are."""
+    def _index(self, snapshot: Snapshot) -> tuple[MindRecordIndex, Array | None]:
+        """The index, and the positions in it that match `where`."""
         # A cached index says nothing of the fields, and the files may have been replaced.
         _check_alike(self._model_path, self._model, *_agreed(self._readable_headers(skips_errors=True)))
-        layout, chosen = Layout(snapshot, self._key, self._kinds, self._walk), None
-        if self._where:
-            chosen = matching(MindRecordTable(layout, Decoder(self._model, tuple(self._where))), self._where)
-        if self.skips_damage and layout.damage:
-            chosen = np.setdiff1d(np.arange(layout.length) if chosen is None else chosen, list(layout.damage), True)
-        return layout, chosen
+        index = MindRecordIndex(snapshot, self._key, self._kinds, self._walk, self.skips_damage)
+        if not self._where:
+            return index, None
+        return index, matching(index.table(Decoder(self._model, tuple(self._where))), self._where)
 
     def _walk(
         self, path: str, rows_wanted: Callable[[float], int] = rows_in_bulk, record: int = 0
@@ -150,7 +139,7 @@ class MindRecordSource(Source):
             # A bad header, or a failed decryption, takes the rest of the file with it.
             if record < _PAST_THE_END:
                 rows = None if total is None else total - record
-                yield Damage(record, _PAST_THE_END, error.offset, error.problem, rows)
+                yield Damage(record, _PAST_THE_END, error.offset, error.problem, rows, hints=error.hints)
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
@@ -158,19 +147,15 @@ class MindRecordSource(Source):
 
         for found in self._walk(self.paths[part], rows_wanted, cursor or 0):
             if isinstance(found, Damage):
-                error = CorruptRecordError(self.paths[part], found.record, found.offset, found.problem, rows=found.rows)
-                yield Chunk.damaged(error, found.record, found.end)
+                details = self.paths[part], found.record, found.offset, found.problem
+                yield Chunk.damaged(CorruptRecordError(*details, *found.hints, rows=found.rows), found.end)
             else:
-                sizer.advance(found.end - found.record)
+                load = partial(self._decoder.decode_span, self.paths[part], found, part)
                 held = sum(len(piece.data) for piece in found.pieces.values())
-                yield Chunk(functools.partial(self._load, part, found), counting_from(found.record), held)
+                yield Chunk(found.end - found.record, load, counting_from(found.record), held)
 
     def slow_to_scan(self, part: int) -> bool:
         return store_for(self.paths[part]).slow_requests
-
-    def _load(self, part: int, run: RecordSpan) -> list[Block]:
-        path = self.paths[part]
-        return self._decoder.decode_run(path, run, make_row_ids(file_id(path), part, np.arange(run.record, run.end)))
 
 
 def _agreed(headers: Iterator[tuple[str, Header]]) -> tuple[str, Header]:
@@ -182,10 +167,10 @@ def _agreed(headers: Iterator[tuple[str, Header]]) -> tuple[str, Header]:
 
 
 def _check_alike(first_path: str, first: Header, path: str, header: Header) -> None:
-    cure = "read them separately, and join the datasets with concat"
+    hint = "read them separately, and join the datasets with concat"
     for name in first.specs | header.specs:
         if first.specs.get(name) != header.specs.get(name):
             one, other = (each.schema.get(name, "absent") for each in (first, header))
-            raise SchemaError(f"field {name!r} is {one} in {first_path} but {other} in {path}; {cure}")
+            raise SchemaError(f"field {name!r} is {one} in {first_path} but {other} in {path}", hint)
     if first.version != header.version:
-        raise SchemaError(f"{first_path} has format {first.version} but {path} has {header.version}; {cure}")
+        raise SchemaError(f"{first_path} has format {first.version} but {path} has {header.version}", hint)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import select_fields
@@ -25,7 +26,8 @@ def parse_where(where: Mapping[str, Any] | None, header: Header) -> Where:
     parsed = {}
     for name, field in sorted(select_fields(header.schema, where or ()).items()):
         if header.specs[name].is_blob:
-            raise SchemaError(f"where takes only scalar fields, and {name!r} is stored as a blob; use filter() for it")
+            cause = f"where takes only scalar fields, and {name!r} is stored as a blob"
+            raise SchemaError(cause, "use filter() for it")
         given = (where or {})[name]
         given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
         values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
@@ -46,8 +48,17 @@ def _fit(value: Any, dtype: np.dtype[Any]) -> Any:
     return cast_exactly(np.asarray(value), dtype, round_floats=True).item()
 
 
+class SelectedRows(Table):
+    def __init__(self, table: Table, positions: Array) -> None:
+        self._table, self._positions = table, positions
+        self.length, self.row_bytes, self.damage = len(positions), table.row_bytes, table.damage
+
+    def read(self, positions: Array) -> list[Block]:
+        return self._table.read(self._positions[positions])
+
+
 def matching(table: Table, where: Where) -> Array:
-    """The positions of the rows that match, and of the faults: nothing shows that those do not."""
+    """The positions of the rows that match, and of the error rows: nothing shows that those do not."""
     step, kept = rows_in_bulk(table.row_bytes), [np.zeros(0, bool)]
     for start in range(0, table.length, step):
         for block in table.read(np.arange(start, min(start + step, table.length))):

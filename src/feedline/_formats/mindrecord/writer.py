@@ -17,14 +17,14 @@ from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existi
 from feedline._io.paths import PathLike
 from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
-from feedline._protocols.row_writer import RowWriter
+from feedline._protocols.row_writer import RowSink, RowWriter
 from feedline.errors import FeedlineWarning, Hint, SchemaError, printable
 
 # Without a schema, the first rows give one: this many, or those that start within this many bytes.
 _SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 16 << 20
 
 
-class MindRecordSink:
+class MindRecordSink(RowSink):
     """`known` is what the plan says of the rows. `placement` says where they go:
 
     - "ordered": in the shard named, or in the last one when appending, so that the rows keep their order;
@@ -73,12 +73,6 @@ class MindRecordSink:
             self._begin(given, guessed=False)
         elif known and all(map(has_storable_shape, known.values())):
             self._begin(known, guessed=False)
-
-    def __enter__(self) -> MindRecordSink:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.discard() if kind else self.commit()
 
     @property
     def has_schema(self) -> bool:
@@ -131,12 +125,9 @@ class MindRecordSink:
         finally:
             self.discard()
         if header.header_size != asked:
-            warnings.warn(
-                f"the page table of {os.path.basename(self.paths[0])} outgrew its header, so header_size became "
-                f"{header.header_size}. MindSpore reads files together only if their sizes agree",
-                FeedlineWarning,
-                stacklevel=2,
-            )
+            cause = f"the page table of {os.path.basename(self.paths[0])} outgrew its header, so header_size became "
+            hint = "MindSpore reads files together only if their sizes agree"
+            warnings.warn(FeedlineWarning(f"{cause}{header.header_size}", hint), stacklevel=2)
 
     def discard(self) -> None:
         self._files.discard()

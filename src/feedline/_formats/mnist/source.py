@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 import re
@@ -11,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block, with_error_rows
-from feedline._columns.column import Array, Column, offsets_of
-from feedline._columns.row_ids import file_ids, make_row_ids
+from feedline._columns.block import Block
+from feedline._columns.column import Array
 from feedline._columns.schema import Field, type_string
+from feedline._io.decompression import DecompressingReader
 from feedline._io.files import Snapshot, kind_of, names_in
 from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._io.paths import describe_files, name_of, sibling
 from feedline._io.split_files import split_files
-from feedline._protocols.content import DecompressingReader
-from feedline._protocols.source import RESTORE, Source, Table
+from feedline._protocols.fixed_size import FixedSizeTable
+from feedline._protocols.source import RESTORE, Table, TableSource
 from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 
 MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
@@ -40,7 +39,7 @@ def is_labels_name(path: str) -> bool:
     return split_of(_plain_name(path).replace("labels", "images").replace("idx1", "idx3")) != split_of(path)
 
 
-class MnistSource(Source):
+class MnistSource(TableSource):
     """`split` may be "all", which gives the files in the order of their names."""
 
     name = "read_mnist"
@@ -52,7 +51,7 @@ class MnistSource(Source):
         for file in sorted(found, key=lambda file: (_plain_name(file), file.lower().endswith(".gz"))):
             first = chosen.setdefault(split_of(file), file)
             if _plain_name(first) != _plain_name(file):
-                raise FeedlineError(f"{first} and {file} are of different datasets; pass the images file to read")
+                raise FeedlineError(f"{first} and {file} are of different datasets", "pass the images file to read")
         self.pairs = list(map(_pair, chosen.values()))
         self.paths = [file.path for pair in self.pairs for file in pair]
         self.shape = self.pairs[0][0].shape
@@ -64,7 +63,16 @@ class MnistSource(Source):
         return describe_files(self.paths[::2])
 
     def open_table(self) -> Table:
-        return _MnistTable(self)
+        """Damage comes after the rows that both files of a pair hold whole."""
+        ends = [min((file.check() for file in pair), key=lambda end: (end[0], not end[1])) for pair in self.pairs]
+        return FixedSizeTable(self.paths[::2], ends, math.prod(self.shape) + 8, self._read)
+
+    def _read(self, parts: Array, records: Array, row_ids: Array) -> list[Block]:
+        pixels, numbers = np.empty((len(parts), *self.shape), np.uint8), np.empty(len(parts), np.int64)
+        for part, (images, labels) in enumerate(self.pairs):
+            if (rows := parts == part).any():
+                pixels[rows], numbers[rows] = images.read(records[rows]), labels.read(records[rows])
+        return [Block({"image": pixels, "label": numbers}, row_ids)]
 
 
 class _IdxFile:
@@ -77,7 +85,7 @@ class _IdxFile:
         with DecompressingReader(path, "auto") as content:
             header, self._is_gzipped = content.read(self._header_bytes), content.codec is not None
         if header[:4] == MAGIC["labels"] != MAGIC[holds]:
-            raise FeedlineError(f"{path} holds labels; pass the images file, or their folder")
+            raise FeedlineError(f"{path} holds labels", "pass the images file, or their folder")
         if not MAGIC[holds].startswith(header[:4]):
             problem = f"this is not an idx file of {holds}: it starts with {header[:4].hex()}, not {MAGIC[holds].hex()}"
             raise CorruptRecordError(path, 0, 0, problem)
@@ -89,11 +97,8 @@ class _IdxFile:
             problem = f"the header claims images of {shape[0]} x {shape[1]} pixels, where one takes 1 byte to "
             raise CorruptRecordError(path, 0, 8, f"{problem}{amount(LARGEST_RECORD)}", RESTORE)
         if self._is_gzipped and (size := self.count * self.row_bytes) > LARGEST_INFLATED_IDX:
-            problem = (
-                f"the header counts {self.count} records, or {size} bytes, and the limit for a gzipped file is "
-                f"{amount(LARGEST_INFLATED_IDX)}. Unpack it with gunzip"
-            )
-            raise CorruptRecordError(path, 0, 4, problem)
+            problem = f"the header counts {self.count} records, or {size} bytes, and the limit for a gzipped file is "
+            raise CorruptRecordError(path, 0, 4, problem + amount(LARGEST_INFLATED_IDX), "Unpack it with gunzip")
         self._inflated: tuple[Array, str | None] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,12 +121,11 @@ class _IdxFile:
             size = len(body)
         whole = min(size // self.row_bytes, self.count)
         if not problem and size != self.count * self.row_bytes:
-            fault = "is cut short" if whole < self.count else "goes on after them"
-            problem = f"the header counts {self.count} records, but the file {fault}"
+            how = "is cut short" if whole < self.count else "goes on after them"
+            problem = f"the header counts {self.count} records, but the file {how}"
         offset = self._header_bytes + whole * self.row_bytes
-        return whole, CorruptRecordError(
-            self.path, whole, offset, problem, rows=self.count - whole
-        ) if problem else None
+        error = CorruptRecordError(self.path, whole, offset, problem, rows=self.count - whole) if problem else None
+        return whole, error
 
     def read(self, records: Array) -> Array:
         starts = records * self.row_bytes
@@ -141,37 +145,10 @@ def _pair(path: str) -> tuple[_IdxFile, _IdxFile]:
     found = next((file for file in beside if kind_of(file) == "file" and file != path), None)
     if found is None:
         raise NoFilesError(
-            f"{path} has no labels beside it; their names must pair up, "
-            "as train-images-idx3-ubyte and train-labels-idx1-ubyte do"
+            f"{path} has no labels beside it",
+            "their names must pair up, as train-images-idx3-ubyte and train-labels-idx1-ubyte do",
         )
     labels = _IdxFile(found, "labels")
     if images.count != labels.count:
         raise FeedlineError(f"{path} has {images.count} images, but {found} has {labels.count} labels")
     return images, labels
-
-
-class _MnistTable(Table):
-    """Damage has a row's place, after the rows that both files of its pair hold whole."""
-
-    def __init__(self, source: MnistSource) -> None:
-        self._source, self._places = source, file_ids(source.paths[::2])
-        checks = [min((file.check() for file in pair), key=lambda end: (end[0], not end[1])) for pair in source.pairs]
-        self._whole, self._errors = np.array([whole for whole, _ in checks]), [error for _, error in checks]
-        self._firsts = offsets_of(self._whole + [error is not None for error in self._errors])
-        self.length, self.row_bytes = int(self._firsts[-1]), math.prod(source.shape) + 8
-        self.damage = list(filter(None, self._errors))
-
-    def read(self, positions: Array) -> list[Block]:
-        parts = self._firsts[1:].searchsorted(positions, "right")
-        records = positions - self._firsts[parts]
-        good = records < self._whole[parts]
-        faults: dict[int, Exception] = {
-            row: copy.copy(error) for row in np.flatnonzero(~good).tolist() if (error := self._errors[parts[row]])
-        }
-        parts, records = parts[good], records[good]
-        pixels, numbers = np.empty((len(parts), *self._source.shape), np.uint8), np.empty(len(parts), np.int64)
-        for part, (images, labels) in enumerate(self._source.pairs):
-            if (rows := parts == part).any():
-                pixels[rows], numbers[rows] = images.read(records[rows]), labels.read(records[rows])
-        columns: dict[str, Column] = {"image": pixels, "label": numbers}
-        return with_error_rows(Block(columns, make_row_ids(self._places[parts], parts, records)), faults)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -22,19 +21,13 @@ def share_columns(paths: Sequence[str], codec: str) -> None:
         for field in schema:
             known = fields.get(field.name, field)
             if (kind := common_type(known.type, field.type)) is None:
-                raise SchemaError.at(
-                    f"{os.path.basename(path)}: column {field.name!r}", clash_error(field.type, known.type)
-                )
+                where = f"{os.path.basename(path)}: column {field.name!r}"
+                raise SchemaError.at(where, clash_error(field.type, known.type))
             fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
     shared = pa.schema(fields.values())
     for path in (path for path, schema in zip(paths, schemas) if schema != shared):
-        name = partial(_name, path)
         options = {"compression": codec, "write_page_checksum": True}
         with pq.ParquetFile(path) as old, pq.ParquetWriter(path + ".new", shared, **options) as writer:
             for group in map(old.read_row_group, range(old.num_row_groups)):
-                writer.write_table(conformed(group, shared, name), len(group))
+                writer.write_table(conformed(group, shared, lambda _: os.path.basename(path)), len(group))  # noqa: B023
         os.replace(path + ".new", path)
-
-
-def _name(path: str, row: int) -> str:
-    return os.path.basename(path)

@@ -45,7 +45,7 @@ class _Stream(io.RawIOBase):
         return len(data)
 
 
-class ParquetSink(ShardedSink[_Rows]):
+class ParquetSink(ShardedSink):
     """A file's first row group decides its columns. A column has one type in every shard.
 
     `schema` gives the types of nested columns, which their first rows may not show.

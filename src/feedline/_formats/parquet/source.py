@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 from feedline._columns.arrow import fit_table
 from feedline._columns.arrow_types import describe_type
 from feedline._columns.block import Block, State
-from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, no_such_column, select_fields, type_string
 from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
 from feedline._formats.parquet.partitions import partition_values
@@ -26,13 +25,14 @@ from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, describe_files
 from feedline._io.versions import changed_error
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.source import Chunk, Source, counting_from
+from feedline._protocols.projection import ProjectingSource
+from feedline._protocols.source import Chunk, Scan, ScanSource, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _MAGIC = b"PAR1"
 _BUFFER_BYTES = 64 << 10
 _FIRST_ROWS = 64
-_FAULTS_A_CHUNK = 256
+_ERRORS_A_CHUNK = 256
 
 
 class _Group(NamedTuple):
@@ -45,11 +45,11 @@ class _Group(NamedTuple):
     """The file's columns, each with its type string."""
 
 
-class ParquetSource(Source):
+class ParquetSource(ProjectingSource, ScanSource):
     """Takes the checked arguments of `read_parquet`. A part is a row group, and a cursor is a row within it."""
 
     name = "read_parquet"
-    seekable = False
+    _index_memo: Memo[list[_Group]]
 
     def __init__(self, files: Files, schema: Schema | None, columns: tuple[str, ...] | None) -> None:
         self.paths = find_files(files, records=True)
@@ -58,7 +58,6 @@ class ParquetSource(Source):
         self._whole = frozenset(self._wanted)
         """A struct that is asked for by its own name is one column."""
         self._partitions = partition_values(self.paths, self.schema)
-        self._memo: Memo[list[_Group]] = Memo()
         self._refresh()
 
     @property
@@ -67,15 +66,15 @@ class ParquetSource(Source):
         return tuple(self.schema or self._columns or ())
 
     def _refresh(self) -> list[_Group]:
-        self._groups = self._memo.current(self.paths, self._survey)
+        self._groups = self._index_memo.current(self.paths, self._find_groups)
         return self._groups
 
-    def _survey(self, snapshot: Snapshot) -> list[_Group]:
+    def _find_groups(self, snapshot: Snapshot) -> list[_Group]:
         groups: list[_Group] = []
         seen: dict[str, str] = {}
         types: tuple[tuple[str, str], ...] = ()
-        for file, (path, state) in enumerate(zip(snapshot.paths, snapshot.versions)):
-            footer, first_row = _footer(path, state), 0
+        for file, (path, version) in enumerate(zip(snapshot.paths, snapshot.versions)):
+            footer, first_row = _footer(path, version), 0
             names = {name: describe_type(kind) for name, kind in _types(path, footer, self._whole).items()}
             names |= {
                 key: describe_type(value.type) for key, value in self._partitions[file].items() if key not in names
@@ -87,32 +86,25 @@ class ParquetSource(Source):
                 if name not in names and field.default is None and footer.num_rows:
                     raise SchemaError(f"{path}: {no_such_column(name, names)}")
             for number in range(footer.num_row_groups):
-                groups.append(_Group(file, state, number, first_row, footer.row_group(number).num_rows, types))
+                groups.append(_Group(file, version, number, first_row, footer.row_group(number).num_rows, types))
                 first_row += groups[-1].rows
         for name in () if self.schema else self._asked or ():
             if name not in seen:
                 raise SchemaError(f"{describe_files(self.paths)}: {no_such_column(name, seen)}")
         return groups
 
-    @property
-    def parts(self) -> int:  # type: ignore[override]
-        # The engine asks as each pass begins, which is when a changed file may be taken up.
+    def count_parts(self) -> int:
         return max(len(self._refresh()), 1)
-
-    def describe(self) -> str:
-        return describe_files(self.paths) + (f", columns={list(self._columns)}" if self._columns else "")
 
     def options(self) -> str:
         return repr(self.schema or self._columns)
 
-    def project(self, columns: Sequence[str]) -> ParquetSource:
+    def _known_columns(self) -> Collection[str]:
         first = self.paths[0]
-        known = self._wanted or {*_types(first, _footer(first, file_version(first)), ()), *self._partitions[0]}
-        if not columns or not set(columns) < set(known):
-            return self
-        narrower = copy.copy(self)
-        narrower._columns, narrower.schema = tuple(columns), self.schema and select_fields(self.schema, columns)
-        return narrower
+        return self._wanted or {*_types(first, _footer(first, file_version(first)), ()), *self._partitions[0]}
+
+    def _choose(self, columns: tuple[str, ...]) -> None:
+        self.schema = self.schema and select_fields(self.schema, columns)
 
     def stored_schema(self) -> Schema | None:
         """The footers' types, where the files agree. Rows may lack a column, and lists may hold nulls."""
@@ -128,8 +120,8 @@ class ParquetSource(Source):
     def count(self) -> int:
         return sum(group.rows for group in self._refresh())
 
-    def scanner(self) -> Callable[[int, State, BlockSizer], Iterator[Chunk]]:
-        # The groups hold their files' signatures. Another pass may take up other groups meanwhile.
+    def open_scan(self) -> Scan:
+        # The groups hold their files' versions. Another pass may take up other groups meanwhile.
         return copy.copy(self).scan
 
     def slow_to_scan(self, part: int) -> bool:
@@ -143,7 +135,8 @@ class ParquetSource(Source):
         for careful in False, True:
             try:
                 for batch, coarse in self._batches(group, row, None if careful else sizer):
-                    yield Chunk(partial(self._load, group, row, batch, coarse), counting_from(row), batch.nbytes)
+                    load = partial(self._load, group, row, batch, coarse)
+                    yield Chunk(len(batch), load, counting_from(row), batch.nbytes)
                     row += len(batch)
                 problem = "it has fewer rows than the footer says"
             except (pa.ArrowException, OSError) as error:
@@ -154,12 +147,12 @@ class ParquetSource(Source):
                 return
         cost = f"{group.rows - row:,} of its {group.rows:,} rows"
         problem = f"row group {group.number} cannot be read to its end, which costs {cost}: {problem}"
-        for start in range(row, group.rows, _FAULTS_A_CHUNK):
-            lost = range(start, min(start + _FAULTS_A_CHUNK, group.rows))
-            yield Chunk(partial(self._faults, group, lost, problem), counting_from(start), 0)
+        for start in range(row, group.rows, _ERRORS_A_CHUNK):
+            lost = range(start, min(start + _ERRORS_A_CHUNK, group.rows))
+            yield Chunk(len(lost), partial(self._error_rows, group, lost, problem), counting_from(start), 0)
 
     def _batches(self, group: _Group, start: int, sizer: BlockSizer | None) -> Iterator[tuple[Any, Any]]:
-        """The rows of a group from `start` on, and any INT96 columns again in microseconds. With no pace, singly."""
+        """The rows of a group from `start` on, and any INT96 columns again in microseconds. With no sizer, singly."""
         path = self.paths[group.file]
         with File(path) as file:
             if file.version != group.version:
@@ -191,13 +184,10 @@ class ParquetSource(Source):
                 if row + len(batch) > start:
                     skipped = max(start - row, 0)
                     yield batch[skipped:], readings[1][skipped:] if stamps else None
-                    if sizer:
-                        sizer.advance(len(batch))
                 row += len(batch)
 
     def _load(self, group: _Group, row: int, batch: Any, coarse: Any) -> list[Block]:
-        first = group.first_row + row
-        row_ids = make_row_ids(file_id(self.paths[group.file]), group.file, np.arange(first, first + len(batch)))
+        row_ids = self.row_ids(group.file, group.first_row + row, len(batch))
         columns = {field.name: (field, array) for field, array in _flattened(batch.schema, batch.columns, self._whole)}
         for field, array in () if coarse is None else _flattened(coarse.schema, coarse.columns, self._whole):
             wanted = (self.schema or {}).get(field.name)
@@ -211,11 +201,11 @@ class ParquetSource(Source):
             table = table.select([name for name in self._columns if name in table.column_names])
         return fit_table(table, self.schema, row_ids, round_floats=False)
 
-    def _faults(self, group: _Group, rows: range, problem: str) -> list[Block]:
+    def _error_rows(self, group: _Group, rows: range, problem: str) -> list[Block]:
         path = self.paths[group.file]
         column = _footer(path, group.version).row_group(group.number).column(0)
         offset = column.dictionary_page_offset or column.data_page_offset
-        # Each lost row has a fault of its own, so that the later rows keep their positions.
+        # Each lost row has an error row of its own, so that the later rows keep their positions.
         return [
             Block.error_row(CorruptRecordError(path, group.first_row + row, offset, problem, rows=1)) for row in rows
         ]
@@ -248,7 +238,7 @@ def _types(path: str, footer: Any, whole: Container[str]) -> dict[str, Any]:
         if pa.types.is_struct((field := fields.pop()).type) and field.name not in whole:
             fields += field.flatten()[::-1]
         elif field.name in types:
-            raise SchemaError(f"{path} has two columns called {field.name!r}; rename one of them")
+            raise SchemaError(f"{path} has two columns called {field.name!r}", "rename one of them")
         else:
             types[field.name] = field.type
     return types

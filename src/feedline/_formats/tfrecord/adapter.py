@@ -60,7 +60,7 @@ class TFRecordAdapter(RecordAdapter):
 
     @functools.cached_property
     def _inferred(self) -> SchemaInference:
-        return TFRecordSource(self.paths).survey(advance=self.advance)
+        return TFRecordSource(self.paths).infer_schema(advance=self.advance)
 
     @property
     def payload(self) -> str:
@@ -84,7 +84,7 @@ class TFRecordAdapter(RecordAdapter):
         with contextlib.suppress(FeedlineError):
             for _ in self.read(self.paths, payload="raw").take(count):
                 sound += 1
-        return self.read(self.paths, payload=TFRecordSource(self.paths).survey(sound).payload).take(count)
+        return self.read(self.paths, payload=TFRecordSource(self.paths).infer_schema(sound).payload).take(count)
 
     def stored_profile(self) -> DatasetProfile | None:
         if self.payload == "raw":

@@ -61,7 +61,7 @@ class Fitter:
         return None if self._problems else assemble([piece for piece in pieces if piece])
 
     def _refuse(self, rows: Array, found: Callable[[int], str], *hints: Hint | str) -> None:
-        """`found` takes a place in `rows`, and says what is there."""
+        """`found` takes an index into `rows`, and says what is there."""
         for place, row in enumerate(rows.tolist()):
             if row not in self._problems:
                 self._problems[row] = SchemaError(
@@ -89,8 +89,8 @@ class Fitter:
         if not shape or shape[0] is not None:
             counts = lists.counts
             wrong = np.flatnonzero(counts != (shape[0] if shape else -1))
-            cure = "The first axis counts the steps; write ? if it varies"
-            self._refuse(lists.rows[wrong], lambda i: f"a feature list of {counts[wrong[i]]} steps", cure)
+            hint = "The first axis counts the steps; write ? if it varies"
+            self._refuse(lists.rows[wrong], lambda i: f"a feature list of {counts[wrong[i]]} steps", hint)
         steps = self._fit(lists.steps, shape[1:], "a step with ")
         if steps is None:
             return None
@@ -126,10 +126,10 @@ class Fitter:
         width = field.dtype.itemsize if is_content else 1
         unit = math.prod(axis for axis in shape if axis is not None) * width
         if is_content:
-            cure = 'Ask for "bytes", and give each value to'
-            refuse(serialized_tensors(stored), f"They are a serialized tensor. {cure} tf.io.parse_tensor")
+            hint = 'Ask for "bytes", and give each value to'
+            refuse(serialized_tensors(stored), f"They are a serialized tensor. {hint} tf.io.parse_tensor")
             if width > 1:  # As single bytes, a whole file is a fair thing to ask for.
-                refuse(npy_files(stored), f"They are a .npy file. {cure} np.load")
+                refuse(npy_files(stored), f"They are a .npy file. {hint} np.load")
         if shape.count(None) > 1:
             refuse(np.arange(len(rows)), "One feature can fill only one ? axis")
         fits = lengths % unit == 0 if None in shape and unit else lengths == unit

@@ -16,22 +16,12 @@ from feedline.errors import CorruptRecordError, Hint
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
 
-_HINTS: dict[str, tuple[Hint | str, ...]] = {
-    "restore": (RESTORE, SKIP_DAMAGE),
-    "split": ("Write its content as several records", SKIP_DAMAGE),
-    "read_raw": (Hint('To read the records as bytes, pass payload="raw"', "read_raw"),),
-    "parquet": (Hint("use read_parquet", "read_parquet"),),
-    "mindrecord": (Hint("use read_mindrecord", "read_mindrecord"),),
-    "jsonl": (Hint("for JSON Lines, use read_jsonl", "read_jsonl"),),
-    "text": (Hint("use read_text or read_csv", "read_text"),),
-}
-
 
 class Problem(NamedTuple):
-    """What is wrong with a stretch of a file, in a form that an index can store."""
+    """What is wrong with a stretch of a file."""
 
     text: str
-    remedy: str = "restore"
+    hints: tuple[Hint | str, ...] = RESTORE, SKIP_DAMAGE
     rows: int | None = None
     """The format counts nothing, so only a record with both its ends known is known to be one row."""
 
@@ -62,118 +52,124 @@ _TEXTS = {
     rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON",
     rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text",
 }
-_READERS = {"a Parquet file": "parquet", "a MindRecord file": "mindrecord", "JSON": "jsonl", "text": "text"}
+_READERS = {
+    "a Parquet file": (Hint("use read_parquet", "read_parquet"),),
+    "a MindRecord file": (Hint("use read_mindrecord", "read_mindrecord"),),
+    "JSON": (Hint("for JSON Lines, use read_jsonl", "read_jsonl"),),
+    "text": (Hint("use read_text or read_csv", "read_text"),),
+}
 
 
 def damage_error(path: str, record: int, offset: int, problem: Problem) -> CorruptRecordError:
-    return CorruptRecordError(path, record, offset, problem.text, *_HINTS.get(problem.remedy, ()), rows=problem.rows)
+    return CorruptRecordError(path, record, offset, problem.text, *problem.hints, rows=problem.rows)
 
 
 def too_large(length: int) -> Problem:
-    return Problem(f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}", "split", 1)
+    hints = "Write its content as several records", SKIP_DAMAGE
+    return Problem(f"the record takes {length} bytes, and the limit is {amount(LARGEST_RECORD)}", hints, 1)
 
 
-def pass_damage(window: ReadBuffer) -> Problem:
+def pass_damage(buffer: ReadBuffer) -> Problem:
     """Move from a record that cannot be read to the next one, or to the end, and say what was wrong."""
-    start = window.offset
-    length = _length_at(window, start)
+    start = buffer.offset
+    length = _length_at(buffer, start)
     if length is not None:
-        return _pass_record(window, start + length + FRAME_BYTES)
-    if end := _mended_end(window, start):
-        window.move_to(end)
+        return _pass_record(buffer, start + length + FRAME_BYTES)
+    if end := _mended_end(buffer, start):
+        buffer.move_to(end)
         return _BAD_LENGTH
-    head = window.peek(start, HEAD_BYTES)
-    if start == 0 and (look := describe_magic(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
-        window.move_to_end()
-        return _foreign(window, look)
-    if _search(window, start + 1, 0):
-        return Problem(f"the record's header is damaged, and the next is {window.offset - start} bytes on")
-    if start == 0 and (look := describe_magic(head, _TEXTS)) and len(head) > 1:
-        window.move_to_end()
-        return _foreign(window, look)
-    if window.data:
+    head = buffer.peek(start, HEAD_BYTES)
+    if start == 0 and (kind := describe_magic(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
+        buffer.move_to_end()
+        return _foreign(buffer, kind)
+    if _search(buffer, start + 1, 0):
+        return Problem(f"the record's header is damaged, and the next is {buffer.offset - start} bytes on")
+    if start == 0 and (kind := describe_magic(head, _TEXTS)) and len(head) > 1:
+        buffer.move_to_end()
+        return _foreign(buffer, kind)
+    if buffer.data:
         return Problem(f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}")
-    if window.broken:
-        return stream_problem(window)
+    if buffer.broken:
+        return stream_problem(buffer)
     if len(head) < HEADER_BYTES:
         return Problem(f"the file is cut short, {len(head)} bytes into the record's header")
     if start == 0:
-        return _foreign(window, "binary data of another kind" if any(head) else "zeros")
-    return Problem(f"the record's header is damaged, and no record is in the file's last {window.offset - start} bytes")
+        return _foreign(buffer, "binary data of another kind" if any(head) else "zeros")
+    return Problem(f"the record's header is damaged, and no record is in the file's last {buffer.offset - start} bytes")
 
 
-def stream_problem(window: ReadBuffer) -> Problem:
-    return Problem(str(window.broken))
+def stream_problem(buffer: ReadBuffer) -> Problem:
+    return Problem(str(buffer.broken))
 
 
-def _foreign(window: ReadBuffer, look: str) -> Problem:
-    subject = f"inside its {window.codec} stream it" if window.codec else "it"
-    return Problem(f"this is not a TFRecord file: {subject} looks like {look}", _READERS.get(look, ""))
+def _foreign(buffer: ReadBuffer, kind: str) -> Problem:
+    subject = f"inside its {buffer.codec} stream it" if buffer.codec else "it"
+    return Problem(f"this is not a TFRecord file: {subject} looks like {kind}", _READERS.get(kind, ()))
 
 
-def _length_at(window: ReadBuffer, offset: int) -> int | None:
-    return framing.stated_length(window.peek(offset, HEADER_BYTES))
+def _length_at(buffer: ReadBuffer, offset: int) -> int | None:
+    return framing.stated_length(buffer.peek(offset, HEADER_BYTES))
 
 
-def _pass_record(window: ReadBuffer, end: int) -> Problem:
+def _pass_record(buffer: ReadBuffer, end: int) -> Problem:
     """Pass a record whose header is good, but which is cut or has no good header after it."""
-    start = window.offset
-    if window.ends_at(end) or _mended_end(window, end):
-        window.move_to(end)
+    start = buffer.offset
+    if buffer.ends_at(end) or _mended_end(buffer, end):
+        buffer.move_to(end)
         return BAD_PAYLOAD
     # A claim beyond the limit says nothing of where true records resume.
-    if _search(window, start + HEADER_BYTES, end if end - start <= LARGEST_RECORD + FRAME_BYTES else 0):
-        return Problem(f"the record is damaged, and the next is {window.offset - start} bytes on")
-    if window.data:
+    if _search(buffer, start + HEADER_BYTES, end if end - start <= LARGEST_RECORD + FRAME_BYTES else 0):
+        return Problem(f"the record is damaged, and the next is {buffer.offset - start} bytes on")
+    if buffer.data:
         return Problem(f"the record is damaged, and no other is in the next {amount(LARGEST_RECORD)}")
-    if window.broken:
-        return stream_problem(window)
-    if window.offset < end:
-        return Problem(f"the file is cut short: {window.offset - start} of the record's {end - start} bytes are there")
-    return Problem(f"the record is damaged, and no other is in the file's last {window.offset - start} bytes")
+    if buffer.broken:
+        return stream_problem(buffer)
+    if buffer.offset < end:
+        return Problem(f"the file is cut short: {buffer.offset - start} of the record's {end - start} bytes are there")
+    return Problem(f"the record is damaged, and no other is in the file's last {buffer.offset - start} bytes")
 
 
-def _mended_end(window: ReadBuffer, start: int) -> int | None:
+def _mended_end(buffer: ReadBuffer, start: int) -> int | None:
     """Where a record with a damaged header ends, if one bit of its length is wrong, or only the checksum."""
-    header = window.peek(start, HEADER_BYTES)
+    header = buffer.peek(start, HEADER_BYTES)
     stated = int.from_bytes(header[:8], "little")
     for bit in range(64):
         length = framing.stated_length((stated ^ 1 << bit).to_bytes(8, "little") + header[8:])
-        if length is not None and window.peek(start + length + FRAME_BYTES - 1, 1):
+        if length is not None and buffer.peek(start + length + FRAME_BYTES - 1, 1):
             return start + length + FRAME_BYTES
-    if stated <= _LONGEST_GUESS and len(record := window.peek(start, stated + FRAME_BYTES)) == stated + FRAME_BYTES:
+    if stated <= _LONGEST_GUESS and len(record := buffer.peek(start, stated + FRAME_BYTES)) == stated + FRAME_BYTES:
         framing.seal(resealed := bytearray(record), np.array([0, len(record)]))
         if resealed[-4:] == record[-4:]:
             return start + len(record)
     return None
 
 
-def _search(window: ReadBuffer, offset: int, claimed_end: int) -> bool:
+def _search(buffer: ReadBuffer, offset: int, claimed_end: int) -> bool:
     """Move to the first record from `offset` on, or else to the end. The damaged one claims up to `claimed_end`.
 
     So that an error never takes long to come, it also gives up, with `data` left, after a largest record's worth.
     """
     stop = offset + LARGEST_RECORD + FRAME_BYTES
     while True:
-        window.move_to(offset)
-        more = len(window.data) >= HEADER_BYTES or window.fill(_SEARCH_BYTES) or len(window.data) >= HEADER_BYTES
+        buffer.move_to(offset)
+        more = len(buffer.data) >= HEADER_BYTES or buffer.fill(_SEARCH_BYTES) or len(buffer.data) >= HEADER_BYTES
         if not more:
-            window.move_to(offset + len(window.data))
+            buffer.move_to(offset + len(buffer.data))
             return False
         if offset >= stop:
-            return framing.stated_length(window.data) is not None
-        window.move_to(offset := offset + _next_header(window.data[: stop - offset + HEADER_BYTES - 1]))
-        length = framing.stated_length(window.data)
+            return framing.stated_length(buffer.data) is not None
+        buffer.move_to(offset := offset + _next_header(buffer.data[: stop - offset + HEADER_BYTES - 1]))
+        length = framing.stated_length(buffer.data)
         if length is None:
             continue
         # A payload may itself hold framed records. Those stop short of its end, while true ones run on.
         end = offset + length + FRAME_BYTES
-        if window.peek(end - 1, 1):
-            while end < claimed_end and (length := _length_at(window, end)) is not None:
+        if buffer.peek(end - 1, 1):
+            while end < claimed_end and (length := _length_at(buffer, end)) is not None:
                 end += length + FRAME_BYTES
-            if end >= claimed_end or window.ends_at(end):
+            if end >= claimed_end or buffer.ends_at(end):
                 return True
-        offset = end if window.peek(end, 1) else offset + 1
+        offset = end if buffer.peek(end, 1) else offset + 1
 
 
 def _next_header(data: memoryview) -> int:

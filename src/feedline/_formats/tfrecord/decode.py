@@ -6,8 +6,8 @@ import abc
 import math
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example, framing
 from feedline._formats.tfrecord.coercion import Fitter
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem
 from feedline._formats.tfrecord.headers import serialized_tensors
 from feedline._formats.tfrecord.raw_features import LIST_PREFIX, FeatureLists, Features, RawFeatures
+from feedline._protocols.records import Records, insert_error_rows
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
-Corrupt: TypeAlias = Callable[[int, Problem], Exception]
+_MISFRAMED = Problem("the header is damaged, or the index beside the file is not this file's")
+_READ_RAW = Hint('To read the records as bytes, pass payload="raw"', "read_raw")
 
 # A block has a cell for every row and key. Where rows share few keys, it is split to keep the empty ones few.
 _CELLS_PER_ENTRY, _SPARE_CELLS = 32, 1 << 16
@@ -35,21 +37,28 @@ class Decoder(abc.ABC):
     schema: Schema | None
 
     @abc.abstractmethod
+    def _decoded_bytes(self, stored_bytes: float) -> float: ...
+
     def row_bytes(self, stored_bytes: float) -> float:
-        """About what a row takes in memory, given the size of its payload."""
+        """What a row takes in memory. A narrow row still has to be read whole, and the cache is to hold both forms."""
+        return max(self._decoded_bytes(stored_bytes), 2 * stored_bytes)
 
     @abc.abstractmethod
-    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
-        """A row or a fault for each payload, in order. A block may be a view of `data`.
+    def decode(self, payloads: Records) -> list[Block]:
+        """A row or an error row for each of one or more payloads, in order. A block may be a view of their data."""
 
-        `corrupt(index, problem)` makes the error for a payload that is not valid protobuf.
-        """
+    def _decode_if_intact(self, payloads: Records) -> list[Block] | None:
+        return None if framing.verify(payloads.data, payloads.starts, payloads.sizes) else self.decode(payloads)
 
-    def decode_if_intact(
-        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
-    ) -> list[Block] | None:
-        """The same, for payloads that lie in their frames. None if any checksum is wrong."""
-        return None if framing.verify(data, starts, sizes) else self.decode(data, starts, sizes, row_ids, corrupt)
+    def verify_and_decode(self, payloads: Records, misframed: Collection[int] = ()) -> list[Block]:
+        """Like `decode`, for payloads that lie in their frames, of which some may be known to have bad headers."""
+        if not misframed and (blocks := self._decode_if_intact(payloads)) is not None:
+            return blocks
+        problems = dict.fromkeys(framing.verify(payloads.data, payloads.starts, payloads.sizes), BAD_PAYLOAD)
+        problems |= dict.fromkeys(misframed, _MISFRAMED)
+        sound = payloads.take(np.delete(np.arange(len(payloads)), list(problems)))
+        errors = {row: payloads.corrupt(row, problem.text, *problem.hints) for row, problem in problems.items()}
+        return insert_error_rows(self.decode(sound) if len(sound) else [], errors)
 
 
 def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | None) -> Decoder:
@@ -70,13 +79,12 @@ class _RawDecoder(Decoder):
     def __init__(self) -> None:
         self.schema = {"record": Field("bytes")}
 
-    def row_bytes(self, stored_bytes: float) -> float:
+    def _decoded_bytes(self, stored_bytes: float) -> float:
         return stored_bytes + 48
 
-    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
-        return (
-            [Block({"record": object_column(example.decode_raw(data, starts, sizes))}, row_ids)] if len(starts) else []
-        )
+    def decode(self, payloads: Records) -> list[Block]:
+        values = example.decode_raw(payloads.data, payloads.starts, payloads.sizes)
+        return [Block({"record": object_column(values)}, payloads.row_ids)]
 
 
 class PackedDecoder(_RawDecoder):
@@ -88,13 +96,11 @@ class PackedDecoder(_RawDecoder):
     def __init__(self) -> None:
         self.schema = {"record": Field("uint8[?]")}
 
-    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
-        if not len(starts):
-            return []
-        starts, sizes = starts - HEADER_BYTES, sizes + FRAME_BYTES
+    def decode(self, payloads: Records) -> list[Block]:
+        data, starts, sizes = payloads.data, payloads.starts - HEADER_BYTES, payloads.sizes + FRAME_BYTES
         offsets = starts[0] + offsets_of(sizes)
         records = Ragged(data, offsets) if np.array_equal(offsets[:-1], starts) else take_spans(data, starts, sizes)
-        return [Block({"record": records}, row_ids)]
+        return [Block({"record": records}, payloads.row_ids)]
 
 
 class _ExampleDecoder(Decoder):
@@ -120,66 +126,48 @@ class _ExampleDecoder(Decoder):
     def __reduce__(self) -> tuple[Any, ...]:
         return _ExampleDecoder, (self._sequences, self.schema, self._columns, self._with_lists is not None)
 
-    def row_bytes(self, stored_bytes: float) -> float:
-        return max(self._fixed_bytes + self._growth * stored_bytes, 1)
+    def _decoded_bytes(self, stored_bytes: float) -> float:
+        return self._fixed_bytes + self._growth * stored_bytes
 
-    def decode(self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt) -> list[Block]:
-        return self._decode(data, starts, sizes, row_ids, corrupt, framed=False)
-
-    def decode_if_intact(
-        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
-    ) -> list[Block] | None:
+    def _decode_if_intact(self, payloads: Records) -> list[Block] | None:
         try:
-            return self._decode(data, starts, sizes, row_ids, corrupt, framed=True)
+            return self.decode(payloads, framed=True)
         except example.ChecksumError:
             return None
 
-    def _decode(
-        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt, *, framed: bool
-    ) -> list[Block]:
-        stored = RawFeatures(data, starts, sizes, self._request, framed)
+    def _parse(self, payloads: Records, framed: bool = False) -> RawFeatures:
+        return RawFeatures(payloads.data, payloads.starts, payloads.sizes, self._request, framed)
+
+    def decode(self, payloads: Records, framed: bool = False) -> list[Block]:
+        stored, row_ids = self._parse(payloads, framed), payloads.row_ids
         if stored.has_feature_lists and self._with_lists is not None:
-            return self._with_lists.decode(data, starts, sizes, row_ids, corrupt)
+            return self._with_lists.decode(payloads)
         if self.schema is None and _too_sparse(stored):
             del stored
-            return self._decode_in_parts(data, starts, sizes, row_ids, corrupt)
-        faults: dict[int, Exception] = {}
-        good = np.arange(len(starts))
+            step = min(-(-len(payloads) // 2), 128)
+            parts = (payloads.take(slice(first, first + step)) for first in range(0, len(payloads), step))
+            return [block for part in parts for block in self.decode(part)]
+        errors: dict[int, Exception] = {}
+        good = np.arange(len(payloads))
         if stored.malformed:
             message = "a SequenceExample" if self._sequences else "an Example"
             for index, problem in stored.malformed.items():
-                faults[index] = corrupt(index, Problem(f"the payload is not {message} ({problem})", "read_raw"))
-            good = np.delete(good, list(faults))
+                errors[index] = payloads.corrupt(index, f"the payload is not {message} ({problem})", _READ_RAW)
+            good = np.delete(good, list(errors))
         if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
-            self._warn_of_lists(data, starts, sizes, row_ids)
+            self._warn_of_lists(payloads)
         columns, problems = self._columns_of(stored)
         while problems:
-            for row, misfit in problems.items():
-                faults[int(good[row])] = SchemaError.at(describe_row(row_ids, good[row]), misfit)
+            for row, error in problems.items():
+                errors[int(good[row])] = SchemaError.at(describe_row(row_ids, good[row]), error)
             good = np.delete(good, list(problems))
-            columns, problems = self._columns_of(RawFeatures(data, starts[good], sizes[good], self._request))
-        return with_error_rows(Block(columns, row_ids[good] if faults else row_ids), faults)
+            columns, problems = self._columns_of(self._parse(payloads.take(good)))
+        return with_error_rows(Block(columns, row_ids[good] if errors else row_ids), errors)
 
-    def _decode_in_parts(
-        self, data: Array, starts: Array, sizes: Array, row_ids: Array, corrupt: Corrupt
-    ) -> list[Block]:
-        blocks = []
-        step = min(-(-len(starts) // 2), 128)
-        for first in range(0, len(starts), step):
-            part = slice(first, first + step)
-
-            def shifted(index: int, problem: Problem, first: int = first) -> Exception:
-                return corrupt(first + index, problem)
-
-            blocks += self.decode(data, starts[part], sizes[part], row_ids[part], shifted)
-        return blocks
-
-    def _warn_of_lists(self, data: Array, starts: Array, sizes: Array, row_ids: Array) -> None:
-        probes = (
-            RawFeatures(data, starts[row : row + 1], sizes[row : row + 1], self._request) for row in range(len(starts))
-        )
-        row = next(row for row, probe in enumerate(probes) if probe.has_feature_lists)
-        cause = f"{describe_row(row_ids, row)} has feature lists, which are left out when it is read as an Example"
+    def _warn_of_lists(self, payloads: Records) -> None:
+        singles = (payloads.take(slice(row, row + 1)) for row in range(len(payloads)))
+        first = next(single for single in singles if self._parse(single).has_feature_lists)
+        cause = f"{describe_row(first.row_ids, 0)} has feature lists, which are left out when it is read as an Example"
         hint = Hint('To read them, pass payload="sequence_example"', "feature_lists")
         warnings.warn(FeedlineWarning(cause, hint), stacklevel=2)
 

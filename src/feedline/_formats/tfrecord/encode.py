@@ -16,7 +16,7 @@ from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._core import example
 from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
-from feedline._protocols.row_buffer import Layout, PlainRow, plain_numbers
+from feedline._protocols.row_buffer import ColumnTypes, PlainRow, plain_numbers
 from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 
 _PAYLOADS = ("auto", "example", "sequence_example", "raw")
@@ -63,20 +63,20 @@ class Encoder:
         self._unwarned = threading.Lock()
         self._kinds: dict[tuple[bytes, bool], int] = {}
         self._settling = threading.Lock()
-        self._settled: Layout = ()
+        self._settled: ColumnTypes = ()
 
     def plain(self, row: dict[str, Any]) -> PlainRow:
         """Raises ValueError or KeyError unless `encode` surely takes the row as an Example, without a warning."""
         if self._payload not in ("auto", "example"):
             raise ValueError("not an Example")
-        layout: list[tuple[str, np.dtype[Any] | None]] = []
+        types: list[tuple[str, np.dtype[Any] | None]] = []
         values = []
         for name, value in row.items():
             if type(name) is not str or not name.encode():
                 raise ValueError("an unusual name")
             kind = type(value)
             if kind is bytes or kind is str:
-                layout.append((name, None))
+                types.append((name, None))
                 values.append(_as_bytes(value))
                 continue
             is_numpy = isinstance(value, np.ndarray | np.generic)
@@ -86,9 +86,9 @@ class Encoder:
             data, _ = plain_numbers(value, dtype, self._unwarned.locked())
             if not data and value.dtype == np.float64:
                 raise ValueError("a feature of no kind")
-            layout.append((name, dtype))
+            types.append((name, dtype))
             values.append(data)
-        if (found := tuple(layout)) != self._settled:
+        if (found := tuple(types)) != self._settled:
             try:
                 self._settle((name.encode(), False, _KINDS[dtype]) for name, dtype in found)
             except SchemaError as error:
@@ -104,7 +104,7 @@ class Encoder:
             outputs = [output for name, column in _keyed_columns(block) for output in self._outputs(name, column)]
             self._settle((each.key, each.is_list, kind) for each in outputs for kind in each.stated_kinds())
         except SchemaError as error:
-            if len(block) > 1:  # Halving finds the first row at fault.
+            if len(block) > 1:  # Halving finds the first bad row.
                 self.encode(block.slice(0, len(block) // 2))
                 self.encode(block.slice(len(block) // 2, len(block)))
             raise SchemaError.at(block.where(0), error) from None
@@ -117,7 +117,7 @@ class Encoder:
         with self._settling:
             for key, is_list, kind in kinds:
                 if kind != (known := self._kinds.get((key, is_list)) or new.setdefault((key, is_list), kind)):
-                    raise SchemaError(_two_kinds(key.decode(), kind, known))
+                    raise _two_kinds(key.decode(), kind, known)
             self._kinds |= new
 
     def _outputs(self, name: str, column: Column) -> list[_Output]:
@@ -156,7 +156,7 @@ class Encoder:
         return _Output(name.encode(), is_list, counts, kinds, lengths, *self._stored(name, {kind: [values]}))
 
     def _irregular(self, name: str, column: Array) -> list[_Output]:
-        """A loose column, in which some rows may have a feature and others a feature list."""
+        """An object column, in which some rows may have a feature and others a feature list."""
         counts = np.full((2, len(column)), -1)
         features: tuple[list[Array], list[Array]] = [], []
         for row, given in enumerate(column):
@@ -227,11 +227,12 @@ def _keyed_columns(block: Block) -> Iterator[tuple[str, Column]]:
         yield name, column
 
 
-def _two_kinds(name: str, kind: int, other: int) -> str:
+def _two_kinds(name: str, kind: int, other: int) -> SchemaError:
     shared = "bytes" if BYTES in (kind, other) else "float32"
-    return (
+    return SchemaError(
         f"column {name!r} cannot be written: it has {KIND_NAMES[kind]} values here and {KIND_NAMES[other]} values "
-        f"elsewhere, and a feature must keep one kind. Make them all {shared}, with the reader's schema or with map"
+        "elsewhere, and a feature must keep one kind",
+        f"Make them all {shared}, with the reader's schema or with map",
     )
 
 
@@ -246,7 +247,9 @@ def _kind_of(values: Array) -> int:
         return FLOAT
     if values.dtype.kind in "OSUT":
         return BYTES
-    raise ValueError(f"a feature holds ints, floats, bytes or str, and not {values.dtype}. Convert it to one of those")
+    raise InvalidValueError(
+        f"a feature holds ints, floats, bytes or str, and not {values.dtype}", "Convert it to one of those"
+    )
 
 
 def _as_array(value: Any) -> Array:
@@ -265,9 +268,9 @@ def _as_bytes(item: Any) -> bytes:
         return item.encode()
     if isinstance(item, int) and not -(2**63) <= item < 2**63:
         raise ValueError(f"the value {item} does not fit int64")
-    raise ValueError(
-        f"found {item!r:.60}, where a feature holds ints, floats, bytes or str, or an array of one of those. "
-        "Convert the value, or leave the key out of the row"
+    raise InvalidValueError(
+        f"found {item!r:.60}, where a feature holds ints, floats, bytes or str, or an array of one of those",
+        "Convert the value, or leave the key out of the row",
     )
 
 

@@ -31,11 +31,11 @@ def npy_files(features: Ragged) -> Array:
     return _starting(features, dict(enumerate(b"\x93NUMPY")))
 
 
-def _starting(features: Ragged, marks: dict[int, int]) -> Array:
+def _starting(features: Ragged, expected: dict[int, int]) -> Array:
     rows = np.flatnonzero(features.lengths >= _SHORTEST)
-    for place, byte in marks.items():
+    for offset, byte in expected.items():
         if len(rows):
-            rows = rows[features.values[features.offsets[rows] + place] == byte]
+            rows = rows[features.values[features.offsets[rows] + offset] == byte]
     return rows
 
 

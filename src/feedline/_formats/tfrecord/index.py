@@ -2,80 +2,56 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from feedline._columns.block import Block
 from feedline._columns.column import Array
+from feedline._columns.row_ids import describe_row
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem, damage_error
+from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.decode import Decoder
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._formats.tfrecord.scanner import Damage, scan_file
-from feedline._io import files, index_cache
+from feedline._io import files
 from feedline._io.file_names import INDEX_SUFFIXES
 from feedline._io.limits import LARGEST_RECORD
 from feedline._io.paths import suffixed
+from feedline._protocols.record_index import FileIndex, RecordIndex
+from feedline._protocols.records import Records
 from feedline.errors import FeedlineError
 
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
 _LARGE_RECORD = 16 << 10
 
 
-class Index(NamedTuple):
-    bounds: Array
-    """Record i, frame included, lies from bounds[i] to bounds[i + 1]."""
-    damage: dict[int, Problem]
-    """What is wrong with some records, in rising order."""
-
-
-def load_index(path: str, version: files.FileVersion, compression: str | None, *, verify: bool) -> Index:
-    """The index from the cache, or built now. Only with `verify` does it list damage inside payloads."""
-
-    def build() -> index_cache.Entry:
-        bounds = None if verify else _from_headers(path, compression)
-        index = _by_scanning(path, compression, verify) if bounds is None else Index(bounds, {})
-        return index.bounds, list(index.damage.items())
-
-    bounds, damage = index_cache.cached(path, version, _kind(compression, verify), build)
-    return Index(bounds, {record: Problem(*problem) for record, problem in damage})
-
-
-def forget_index(path: str, compression: str | None) -> None:
-    """For one that was taken from a sidecar, and has proved wrong."""
-    index_cache.forget(path, _kind(compression, verify=False))
-
-
-def _kind(compression: str | None, verify: bool) -> str:
-    return f"tfrecord 2 {compression} {verify}"
-
-
-def count_records(path: str, version: files.FileVersion, compression: str | None, *, skips_damage: bool) -> int:
-    """For a file that cannot seek, where an index would be of no use and could be far larger than the file."""
-
-    def build() -> index_cache.Entry:
-        count = 0
-        for found in scan_file(path, compression):
-            if not isinstance(found, Damage):
-                damaged = framing.verify(found.data, found.starts, found.sizes) if skips_damage else ()
-                count += len(found.starts) - len(damaged)
-            elif not skips_damage:
-                raise damage_error(path, found.record, found.offset, found.problem)
-        return np.array([count]), None
-
-    return int(index_cache.cached(path, version, f"tfrecord count 1 {compression} {skips_damage}", build)[0][0])
-
-
-def _by_scanning(path: str, compression: str | None, verify: bool) -> Index:
-    ends, damage = [np.zeros(1, np.int64)], {}
+def index_file(path: str, compression: str | None, index: FileIndex, *, verify: bool) -> None:
+    """A record is indexed with its frame. Only with `verify` is damage inside payloads found."""
+    if not verify and (bounds := _from_headers(path, compression)) is not None:
+        index.extend(bounds)
+        return
     for found in scan_file(path, compression):
         if isinstance(found, Damage):
-            ends.append(np.array([found.end]))
-            damage[found.record] = found.problem
+            index.add_damage(found.offset, found.problem.text, *found.problem.hints, rows=found.problem.rows)
             continue
-        ends.append(found.starts + found.sizes + (found.offset + FRAME_BYTES - HEADER_BYTES))
+        bounds, first = np.append(found.starts + (found.offset - HEADER_BYTES), found.end), 0
         for row in framing.verify(found.data, found.starts, found.sizes) if verify else ():
-            damage[found.record + row] = BAD_PAYLOAD
-    return Index(np.concatenate(ends), damage)
+            index.extend(bounds[first : row + 1])
+            index.add_damage(bounds[row], BAD_PAYLOAD.text, *BAD_PAYLOAD.hints, rows=1)
+            first = row + 1
+        index.extend(bounds[first:])
+
+
+def decode_indexed(index: RecordIndex, decoder: Decoder, records: Records) -> list[Block]:
+    # The index of an object may come from a sidecar, unchecked.
+    wrong = _misframed(records.data, records.starts, records.sizes) if index.snapshot.slow_requests else ()
+    for row in wrong:
+        # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
+        if framing.stated_length(records.data.data[records.starts[row] :][:HEADER_BYTES]) is not None:
+            index.forget(records.parts[row])
+            cause = f"{describe_row(records.row_ids, row)} is not where the index beside the file says"
+            raise FeedlineError(cause, "Write that index again or delete it, and make the dataset again")
+    records.starts, records.sizes = records.starts + HEADER_BYTES, records.sizes - FRAME_BYTES
+    return decoder.verify_and_decode(records, wrong)
 
 
 def _from_headers(path: str, compression: str | None) -> Array | None:
@@ -118,10 +94,10 @@ def _from_sidecar(file: files.File, sidecar: str) -> Array | None:
         return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None
     snapshot = files.Snapshot([file.path], [file.version])
     data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))
-    return None if misframed(data, starts, sizes) else bounds
+    return None if _misframed(data, starts, sizes) else bounds
 
 
-def misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
+def _misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
     """The records, frames included, whose headers are damaged or state another size."""
     view, records = data.data, enumerate(zip(starts.tolist(), (sizes - FRAME_BYTES).tolist()))
     return {row for row, (at, size) in records if framing.stated_length(view[at : at + HEADER_BYTES]) != size}

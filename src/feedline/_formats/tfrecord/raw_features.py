@@ -47,7 +47,7 @@ class Features:
         return Features(self.rows[mask], self.kinds[mask], self.lengths[mask], values)
 
     def arrays(self) -> Array:
-        """A loose column of each feature as stored."""
+        """An object column of each feature as stored."""
         arrays = np.empty(len(self.rows), object)
         for kind in self.present_kinds():
             which, values = self.of_kind(kind)
@@ -67,7 +67,7 @@ class FeatureLists:
         return FeatureLists(self.rows[mask], self.counts[mask], self.steps.where(np.repeat(mask, self.counts)))
 
     def group(self, steps: Array | Ragged) -> Array:
-        """A loose column of `FeatureList`, from a column with a value for each step."""
+        """An object column of `FeatureList`, from a column with a value for each step."""
         return object_column(map(FeatureList, Ragged(object_column(steps), offsets_of(self.counts))))
 
 

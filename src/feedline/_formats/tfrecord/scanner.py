@@ -45,58 +45,57 @@ def scan_file(
     record: int = 0,
     offset: int = 0,
 ) -> Iterator[RecordSpan | Damage]:
-    """Everything in a file from a record on. `rows_wanted` sizes each run, given about what a record takes."""
+    """Everything in a file from a record on. `rows_wanted` sizes each span, given about what a record takes."""
     with File(path) as file:
-        window = ReadBuffer(file, compression)
-        window.move_to(offset)
-        if window.offset < offset:
+        buffer = ReadBuffer(file, compression)
+        buffer.move_to(offset)
+        if buffer.offset < offset:
             return
-        window.fill(_SPARE_BYTES)
-        typical: float = min(framing.stated_length(window.data) or 0, BULK_BYTES) + FRAME_BYTES
-        while window.data or window.fill(_SPARE_BYTES) or window.data:
-            offset = window.offset
-            starts, sizes, size = _walk(window, rows_wanted(typical), typical)
+        buffer.fill(_SPARE_BYTES)
+        typical: float = min(framing.stated_length(buffer.data) or 0, BULK_BYTES) + FRAME_BYTES
+        while buffer.data or buffer.fill(_SPARE_BYTES) or buffer.data:
+            offset = buffer.offset
+            starts, sizes, size = _walk(buffer, rows_wanted(typical), typical)
             if size:
-                run = RecordSpan(
-                    record, offset, offset + size, np.frombuffer(window.data, np.uint8, size), starts, sizes
-                )
-                window.move_to(run.end)
+                data = np.frombuffer(buffer.data, np.uint8, size)
+                span = RecordSpan(record, offset, offset + size, data, starts, sizes)
+                buffer.move_to(span.end)
                 record, typical = record + len(starts), size / len(starts)
-                yield run
+                yield span
                 continue
-            length = framing.stated_length(window.data) or 0
-            if length > LARGEST_RECORD and (end := offset + length + FRAME_BYTES) <= window.most_content:
+            length = framing.stated_length(buffer.data) or 0
+            if length > LARGEST_RECORD and (end := offset + length + FRAME_BYTES) <= buffer.most_content:
                 # The refusal comes first, since passing the record may mean inflating it.
                 yield Damage(record, offset, end, too_large(length))
-                window.move_to(end)
-                if window.offset < end:
+                buffer.move_to(end)
+                if buffer.offset < end:
                     return
                 record += 1
                 continue
-            problem = pass_damage(window)
-            if window.broken and not window.data and problem == stream_problem(window):
+            problem = pass_damage(buffer)
+            if buffer.broken and not buffer.data and problem == stream_problem(buffer):
                 break
-            yield Damage(record, offset, window.offset, problem)
+            yield Damage(record, offset, buffer.offset, problem)
             record += 1
         else:
-            offset = window.offset
-        if window.broken:
+            offset = buffer.offset
+        if buffer.broken:
             # It ends one byte past the content, so that a scan resumed from there does not report it again.
-            yield Damage(record, offset, window.offset + 1, stream_problem(window))
+            yield Damage(record, offset, buffer.offset + 1, stream_problem(buffer))
 
 
-def _walk(window: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:
-    """Up to `rows` records at the window's start, and their size. There are none if the first cannot be read."""
+def _walk(buffer: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:
+    """Up to `rows` records at the buffer's start, and their size. There are none if the first cannot be read."""
     # Reading a little too much costs less than reading twice.
     expected = int(rows * typical * 1.04) + _SPARE_BYTES
-    wanted = 0 if len(window.data) >= rows * typical else expected
+    wanted = 0 if len(buffer.data) >= rows * typical else expected
     while True:
-        enough = window.fill(wanted)
-        if (framing.stated_length(window.data) or 0) > LARGEST_RECORD:
+        enough = buffer.fill(wanted)
+        if (framing.stated_length(buffer.data) or 0) > LARGEST_RECORD:
             rows = 0
-        starts, sizes, size, needed = framing.walk(window.data, rows)
+        starts, sizes, size, needed = framing.walk(buffer.data, rows)
         if len(starts) == rows or not needed or not enough or (size and size + needed > 2 * expected):
             return starts, sizes, size
-        if not window.may_reach(window.offset + size + needed):
+        if not buffer.may_reach(buffer.offset + size + needed):
             return starts, sizes, size
         wanted = size + needed + HEADER_BYTES + int((rows - len(starts) - 1) * typical * 1.25)

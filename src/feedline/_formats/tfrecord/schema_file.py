@@ -63,6 +63,6 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = {}
     for name, value in pairs:
         if name in found:
-            raise SchemaError(f"{name!r} is given twice; remove one")
+            raise SchemaError(f"{name!r} is given twice", "remove one")
         found[name] = value
     return found

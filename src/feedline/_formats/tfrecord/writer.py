@@ -17,12 +17,12 @@ from feedline._io.limits import LARGEST_RECORD, amount
 from feedline._io.paths import PathLike
 from feedline._io.transaction import target_path
 from feedline._protocols.row_buffer import PlainRow
-from feedline._protocols.row_writer import RowWriter
+from feedline._protocols.row_writer import RowSink, RowWriter
 from feedline._protocols.sink import StreamSink
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 
-class TFRecordSink(StreamSink):
+class TFRecordSink(StreamSink, RowSink):
     def __init__(
         self,
         path: PathLike,
@@ -48,7 +48,7 @@ class TFRecordSink(StreamSink):
         if offsets[-1] - offsets[0] > LARGEST_RECORD:
             lengths = np.diff(offsets) - FRAME_BYTES
             if lengths[row := int((lengths > LARGEST_RECORD).argmax())] > LARGEST_RECORD:
-                raise SchemaError(f"{block.where(row)}: {_too_large(int(lengths[row]))}")
+                raise SchemaError.at(block.where(row), _too_large(int(lengths[row])))
         framing.seal(buffer, offsets)
         return buffer.data[offsets[0] : offsets[-1]]
 
@@ -78,13 +78,14 @@ class TFRecordWriter(RowWriter):
             self._write(row)
 
 
-def _too_large(length: int) -> str:
-    return f"the record would take {length} bytes, and the limit is {amount(LARGEST_RECORD)}. Write it as several rows"
+def _too_large(length: int) -> SchemaError:
+    cause = f"the record would take {length} bytes, and the limit is {amount(LARGEST_RECORD)}"
+    return SchemaError(cause, "Write it as several rows")
 
 
 def _frame(payload: bytes) -> memoryview:
     if len(payload) > LARGEST_RECORD:
-        raise SchemaError(_too_large(len(payload)))
+        raise _too_large(len(payload))
     record = bytearray(len(payload) + FRAME_BYTES)
     record[HEADER_BYTES : HEADER_BYTES + len(payload)] = payload
     framing.seal(record, np.array([0, len(record)]))

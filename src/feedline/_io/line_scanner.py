@@ -10,26 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._formats.lines.endings import ends_lines_with_cr, first_text
 from feedline._io.compression import HEAD_BYTES
+from feedline._io.decompression import DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
+from feedline._io.line_endings import ends_lines_with_cr, first_text
 from feedline._io.magic import WRAPPERS, describe_magic
 from feedline._io.text_encoding import encoding_error
-from feedline._protocols.content import DecompressingReader
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _FIRST_BYTES = 64 << 10
 _WIDEST_UNIT = 4
-_TOO_LONG = (
-    f"the line is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read. "
-    "Break it into shorter lines; if it is one JSON array, `jq -c '.[]'` does that"
-)
+_TOO_LONG = f"the line is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read"
+_BREAK_IT = "Break it into shorter lines; if it is one JSON array, `jq -c '.[]'` does that"
 # UTF-32 comes first, as its mark begins like that of UTF-16.
 _MARKS = {name: "\ufeff".encode(name) for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
 
 
-class RecordSpan(NamedTuple):
+class LineSpan(NamedTuple):
     """Consecutive lines. Line i, with its ending, lies in `data` from bounds[i] to bounds[i + 1]."""
 
     data: bytes
@@ -50,7 +48,7 @@ def scan_lines(
     offset: int = 0,
     keep_spaces: bool = False,
     returns: bool | None = None,
-) -> Iterator[RecordSpan]:
+) -> Iterator[LineSpan]:
     """The lines from a given one on. With no encoding, only LF ends a line, and a byte order mark is data.
 
     `returns` says whether a lone CR ends a line. By default the start of the file tells, once such a CR is met.
@@ -65,7 +63,7 @@ def scan_lines(
         if encoding and data:
             if look := describe_magic(data, WRAPPERS):
                 raise FeedlineError(f"{path}: it looks like {look}")
-            encoding, mark_bytes = _settle(path, data, encoding)
+            encoding, mark_bytes = _resolve_encoding(path, data, encoding)
             offset = max(offset, mark_bytes)
         content.move_to(offset)
         data, size, ended = data[offset:], _FIRST_BYTES, False
@@ -79,15 +77,15 @@ def scan_lines(
                 data, encoding, cr_ends_lines, final=ended and not content.broken, keep_spaces=keep_spaces
             )
             if (bounds[1] if len(blank) else len(data)) > LONGEST_LINE:
-                raise CorruptRecordError(path, line, offset, _TOO_LONG)
+                raise CorruptRecordError(path, line, offset, _TOO_LONG, _BREAK_IT)
             if len(blank):
-                yield RecordSpan(data, bounds, blank, line, offset, encoding)
+                yield LineSpan(data, bounds, blank, line, offset, encoding)
             data, line, offset = data[bounds[-1] :], line + len(blank), offset + int(bounds[-1])
     if content.broken:
         raise CorruptRecordError(path, line, offset, content.broken)
 
 
-def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
+def _resolve_encoding(path: str, head: bytes, encoding: str) -> tuple[str, int]:
     """The encoding with its byte order, and the size of the file's byte order mark."""
     name = codecs.lookup(encoding).name.removesuffix("-sig")
     for marked, mark in _MARKS.items():
@@ -96,7 +94,7 @@ def _settle(path: str, head: bytes, encoding: str) -> tuple[str, int]:
                 return marked, len(mark)
             raise encoding_error(f"{path}: line 1", encoding, f"it has the byte order mark of {marked[:6]}")
     if name in ("utf-16", "utf-32"):
-        raise encoding_error(f"{path}: line 1", encoding, f"it has no byte order mark; try {name}-le or {name}-be")
+        raise encoding_error(f"{path}: line 1", encoding, f"no byte order mark tells {name}-le from {name}-be")
     # UTF-16 with no mark often passes for UTF-8, with a NUL beside each letter.
     wide = b"\0\0" in (head[0:4:2], head[1:4:2]) or head.partition(b"\n")[2].startswith(b"\0")
     if wide and len("\n".encode(name)) == 1:
@@ -124,7 +122,7 @@ def _split(
     first = units[bounds[:-1]]
     blank = (first == lf) | (first == cr)
     unseen = (lf, cr) if keep_spaces else (lf, cr, space, tab)
-    # A line that begins with CR is blank at a glance only if LF comes next.
+    # A line that begins with CR is surely blank only if LF comes next.
     doubtful = (first == cr) & (units[np.minimum(bounds[:-1] + 1, bounds[1:] - 1)] != lf)
     if doubtful.any() or (not keep_spaces and ((first == space) | (first == tab)).any()):
         whole = units[: bounds[-1]]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 
-from feedline._protocols.content import DecompressingReader
+from feedline._io.decompression import DecompressingReader
 
-_PIECE_BYTES = 64 << 10
-_MOST_PIECES = 64
+_READ_BYTES = 64 << 10
+_MOST_READS = 64
 _RETURNS_TO_A_FEED = 100
 
 
 def first_text(path: str, compression: str | None, encoding: str) -> str:
     """The start of a file: 64 KiB, or more if that has no LF."""
     with DecompressingReader(path, compression) as content:
-        pieces = [content.read(_PIECE_BYTES)]
-        while len(pieces[-1]) == _PIECE_BYTES and b"\n" not in pieces[-1] and len(pieces) < _MOST_PIECES:
-            pieces.append(content.read(_PIECE_BYTES))
+        pieces = [content.read(_READ_BYTES)]
+        while len(pieces[-1]) == _READ_BYTES and b"\n" not in pieces[-1] and len(pieces) < _MOST_READS:
+            pieces.append(content.read(_READ_BYTES))
     return b"".join(pieces).decode(encoding, "replace")
 
 

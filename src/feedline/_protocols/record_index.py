@@ -1,0 +1,213 @@
+"""Where the records of many files lie, and the table that reads them by position.
+
+An *entry* is a record, or a damaged stretch that counts as one. A *run* is some entries that lie end to end in a file.
+Each entry has a line in the bounds, and each run one more for its end. Where a row is stored as several records, as
+in MindRecord, the bounds have a column for each such *stream*.
+"""
+
+from __future__ import annotations
+
+import abc
+import copy
+import itertools
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.column import Array, offsets_of
+from feedline._columns.row_ids import file_ids, make_row_ids
+from feedline._io import index_cache
+from feedline._io.files import FileVersion, Snapshot
+from feedline._protocols.records import Records, insert_error_rows
+from feedline._protocols.source import Table, TableSource
+from feedline.errors import CorruptRecordError, Hint
+
+_LAYOUT_VERSION = 1
+
+
+class FileIndex:
+    """Collects where the records of one file lie, in the order of their numbers."""
+
+    def __init__(self, streams: int = 1) -> None:
+        self.notes: Any = None
+        """Plain JSON that the format wants back when it decodes."""
+        self.extra = array("q")
+        """Likewise, for many numbers."""
+        self._streams, self._entries, self._next_record = streams, 0, 0
+        self._bounds, self._runs, self._omitted = array("q"), array("q"), array("q")
+        self._damage: list[Any] = []
+
+    def add(self, offset: int, size: int) -> None:
+        """Add the next record."""
+        self._add_bounds(array("q", (offset, offset + size)), self._next_record)
+
+    def extend(self, bounds: Array, first: int | None = None, omit: Array | None = None) -> None:
+        """Add records that lie end to end, record i from `bounds[i]` to `bounds[i + 1]`.
+
+        `first` is the number of the first, if some were lost before it. Those in the mask `omit` are not rows.
+        """
+        if omit is not None:
+            self._omitted.frombytes((np.flatnonzero(omit) + self._entries).tobytes())
+        self._add_bounds(
+            array("q", np.asarray(bounds, np.int64).tobytes()), self._next_record if first is None else first
+        )
+
+    def add_damage(
+        self, offset: int, problem: str, *hints: Hint | str, rows: int | None = None, record: int | None = None
+    ) -> None:
+        """Add a stretch that cannot be read, by default as the next record. It costs `rows` rows, if that is known."""
+        record = self._next_record if record is None else record
+        stored = [[hint.text, hint.code] if isinstance(hint, Hint) else [hint] for hint in hints]
+        self._damage.append([self._entries, record, int(offset), problem, stored, rows])
+        self._add_bounds(array("q", [0, 0] * self._streams), record)
+
+    def _add_bounds(self, bounds: array[int], first: int) -> None:
+        streams = self._streams
+        if first == self._next_record and self._bounds[-streams:] == bounds[:streams]:
+            del self._bounds[-streams:]
+        else:
+            self._runs.extend((self._entries, first))
+        self._bounds += bounds
+        count = len(bounds) // streams - 1
+        self._entries, self._next_record = self._entries + count, first + count
+
+    def _entry(self) -> index_cache.Entry:
+        arrays = [np.frombuffer(each, np.int64) for each in (self._bounds, self._runs, self._omitted, self.extra)]
+        cuts = offsets_of(list(map(len, arrays)))[1:-1].tolist()
+        return np.concatenate(arrays), [cuts, self._entries, self._damage, self.notes]
+
+
+class RecordIndex:
+    """The indexes of several files, end to end: a position gives a file, a record number, an offset and a size.
+
+    `index_file(part, index)` fills a file's index. With a `key`, the result is kept in the cache folder.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        index_file: Callable[[int, FileIndex], None],
+        key: str | None,
+        *,
+        skips_damage: bool = False,
+        streams: int = 1,
+    ) -> None:
+        def build(part: int) -> index_cache.Entry:
+            index_file(part, found := FileIndex(streams))
+            return found._entry()
+
+        def load(part: int, version: FileVersion) -> index_cache.Entry:
+            if self._key is None:
+                return build(part)
+            return index_cache.cached(snapshot.paths[part], version, self._key, partial(build, part))
+
+        self.snapshot, self._file_ids = snapshot, file_ids(snapshot.paths)
+        self._key = key and f"records {_LAYOUT_VERSION} {key}"
+        self.notes: list[Any] = []
+        self.extra: list[Array] = []
+        self.damage: dict[int, CorruptRecordError] = {}
+        """By entry, in rising order."""
+        bounds, runs, omitted, entries = [], [], [], 0
+        for part, version in enumerate(snapshot.versions):
+            numbers, (cuts, count, damage, notes) = load(part, version)
+            own_bounds, own_runs, own_omitted, extra = np.split(numbers, cuts)
+            bounds.append(own_bounds)
+            runs.append(np.stack([own_runs[::2] + entries, own_runs[1::2], np.full(len(own_runs) // 2, part)]))
+            omitted.append(own_omitted + entries)
+            for entry, record, offset, problem, hints, rows in damage:
+                path, hints = snapshot.paths[part], itertools.starmap(Hint, hints)
+                self.damage[entries + entry] = CorruptRecordError(path, record, offset, problem, *hints, rows=rows)
+            self.notes.append(notes)
+            self.extra.append(extra.copy())
+            entries += count
+        self._bounds = np.concatenate(bounds).reshape(-1, streams).T
+        first_entries, first_records, self._run_parts = np.concatenate(runs, axis=1)
+        self._first_entries, self._record_shifts = np.append(first_entries, entries), first_records - first_entries
+        self._damaged = np.array(list(self.damage), np.int64)
+        left_out = np.sort(np.concatenate([*omitted, self._damaged[: None if skips_damage else 0]]))
+        self._rows_before = left_out - np.arange(len(left_out))
+        """For each entry that is no row, the rows that come before it."""
+        self.length = entries - len(left_out)
+        self.stream_bytes = [int(self.run_ranges(stream)[1].sum()) for stream in range(streams)]
+
+    def forget(self, part: int) -> None:
+        """Drop the cached index of a file, as it has proved wrong."""
+        if self._key:
+            index_cache.forget(self.snapshot.paths[part], self._key)
+
+    def run_ranges(self, stream: int) -> tuple[Array, Array]:
+        """The offset and the size of each run."""
+        lines = self._first_entries + np.arange(len(self._first_entries))
+        offsets = self._bounds[stream][lines[:-1]]
+        return offsets, self._bounds[stream][lines[1:] - 1] - offsets
+
+    def read(self, positions: Array, streams: Iterable[int]) -> tuple[list[Records], dict[int, Exception]]:
+        """Each stream's records at those positions that are sound, and the errors of the others by their index."""
+        entries = positions
+        errors: dict[int, Exception] = {}
+        if len(self._rows_before):
+            entries = positions + self._rows_before.searchsorted(positions, "right")
+        if self.damage:
+            damaged = np.flatnonzero(np.isin(entries, self._damaged))
+            errors = {row: copy.copy(self.damage[entries[row]]) for row in damaged.tolist()}
+            entries = np.delete(entries, damaged)
+        runs = self._first_entries[1:].searchsorted(entries, "right")
+        parts, lines = self._run_parts[runs], entries + runs
+        row_ids = make_row_ids(self._file_ids[parts], parts, entries + self._record_shifts[runs])
+        found = []
+        for stream in streams if len(entries) else ():
+            offsets = self._bounds[stream][lines]
+            sizes = self._bounds[stream][1:][lines] - offsets
+            found.append(Records(*self._gather(stream, runs, offsets, sizes), sizes, row_ids, offsets))
+        return found, errors
+
+    def _gather(self, stream: int, runs: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        """Ranges within runs, as a buffer and where each starts in it. All reading goes through here."""
+        return self.snapshot.gather(self._run_parts[runs], offsets, sizes)
+
+
+class RecordTable(Table):
+    """The rows of an index. `decode` gives a row or an error row for each of some `Records`.
+
+    `row_bytes` gives about what a row takes in memory, from what it takes in the file.
+    """
+
+    def __init__(
+        self,
+        index: RecordIndex,
+        decode: Callable[..., list[Block]],
+        row_bytes: Callable[[float], float] = lambda stored: 2 * stored,
+        streams: Sequence[int] = (0,),
+    ) -> None:
+        self._index, self._decode, self._streams = index, decode, streams
+        self.length, self.damage = index.length, list(map(copy.copy, index.damage.values()))
+        self.row_bytes = row_bytes(sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1))
+
+    def read(self, positions: Array) -> list[Block]:
+        records, errors = self._index.read(positions, self._streams)
+        blocks = self._decode(*records) if records else []
+        return insert_error_rows(blocks, errors) if errors else blocks
+
+
+class RecordSource(TableSource):
+    """Files of records that one pass finds, and that are then read by position through a `RecordIndex`."""
+
+    _index_memo: index_cache.Memo[RecordIndex]
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+
+    @abc.abstractmethod
+    def index_file(self, part: int, index: FileIndex) -> None:
+        """Add each record of the file `paths[part]` to `index`."""
+
+    def record_index(self) -> RecordIndex:
+        """The index of the files as they stand. It is built or loaded once, and again only if a file changes."""
+        return self._index_memo.current(self.paths, self._load_index)
+
+    def _load_index(self, snapshot: Snapshot) -> RecordIndex:
+        return RecordIndex(snapshot, self.index_file, self.index_key, skips_damage=self.skips_damage)
