@@ -213,7 +213,7 @@ def test_headers_that_claim_too_much(tmp_path):
         "list(fl.read_mnist('many'))": ["ubyte.gz: record 0", "2 GiB", "gunzip"],
         "list(fl.read_mnist('wide'))": ["ubyte.gz: record 0", "40000 x 40000", "1 GiB", "Restore"],
         "list(fl.read_image_folder('images').transform('image', fl.image.Decode()))": ["vast.png", "max_pixels"],
-        "fl.read_csv('wide.csv', delimiter=',')": ["wide.csv: line 1", "250,000", "delimiter="],
+        "fl.read_csv('wide.csv', delimiter=',')": ["wide.csv: line 1", "250,000", "delimiter"],
     }
     results, peak = capped(tmp_path, *expected)
     for message, words in zip(results, expected.values(), strict=True):
@@ -283,7 +283,7 @@ def test_the_tfrecord_writer_refuses_what_the_reader_would(tmp_path):
 @pytest.fixture
 def small_limits(monkeypatch):
     """Makes the limits on bytes 1 MiB, so that both sides of each can be tried in little time."""
-    for user in "_formats.csv.sink", "_formats.csv.scanner", "_formats.lines.scanner", "text._vocabulary":
+    for user in "_formats.csv.sink", "_formats.csv.scanner", "_io.line_scanner", "text._vocabulary":
         importlib.import_module(f"feedline.{user}")
     for name, module in list(sys.modules.items()):
         for limit in "LARGEST_RECORD", "LONGEST_LINE", "LARGEST_LISTING":

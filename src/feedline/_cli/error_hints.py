@@ -36,6 +36,7 @@ WORDINGS = {
     "image_shape": "pass it with --shape",
     "keep_first_axis": "or pass --payload sequence_example to keep its first axis",
     "key": "pass --key",
+    "larger_pages": "use a larger --page-size, or more shards",
     "leave_out": "leave the column out with --columns",
     "leave_out_argument": "leave out --{name}",
     "map": "give it one type with --schema, or write JSON Lines",
@@ -65,6 +66,7 @@ WORDINGS = {
     "skip_damage": "or copy its other records with `feedline repair`",
     "smaller_sheet": "lower -n or --size",
     "split": "pass --split {split}",
+    "split_row": "split it into smaller rows",
     "splits_are_classes": "If they are classes, list them in --classes",
     "varying_axis": "write ? in the --schema for an axis that varies",
 }

@@ -233,7 +233,7 @@ class Read(Positional):
         """Counting a source reads files, so it is left to the runtime."""
 
     def classes(self, classes: Classes) -> Classes:
-        names = getattr(self.source, "classes", ())
+        names = self.source.classes
         return {"label": names} if names else {}
 
 

@@ -50,7 +50,7 @@ def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
         plan = plan.input
     if not count or not properties.reordered(plan) or properties.endless(plan):
         return None
-    data = [id(source) if hasattr(source, "given") else source.describe() for source in properties.sources(plan)]
+    data = [source.describe() if source.given is None else id(source) for source in properties.sources(plan)]
     cuts = _cuts.setdefault((*stages(plan), *data), Cuts())
     (cuts.takes if takes else cuts.skips).add(count)
     for seed in properties.seeds(plan):

@@ -74,7 +74,7 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
     """A plan for some of the same rows. `order_matters` if a later stage chooses or pairs rows by their positions."""
     if isinstance(node, n.Read):
         # With no sequential form, even the first row needs the index.
-        if not node.source.repeatable or (not node.source.parts and _is_large(node)):
+        if not node.source.repeatable or (not node.source.scannable and _is_large(node)):
             raise _Costly
         return node
     chooses = isinstance(node, n.Take | n.Skip | n.Distribute | n.Shard | n.Split | n.Zip)

@@ -10,7 +10,7 @@ from feedline._columns.block import State
 from feedline._columns.counter_rng import Permutation
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.source import Table
+from feedline._protocols.source import Table, can_scan
 from feedline._runtime.distributed.even_steps import even_steps
 from feedline._runtime.distributed.exchange import exchange
 from feedline._runtime.operators import (
@@ -51,7 +51,7 @@ def open_stream(node: n.Node, context: Context, state: State) -> Stream:
 
 def _operator(node: n.Node, context: Context, state: State) -> Stream:
     if isinstance(node, n.Read):
-        return reading.scan(node.source, context, state) if node.source.parts else _walk(node, context, state)
+        return reading.scan(node.source, context, state) if can_scan(node.source) else _walk(node, context, state)
     if isinstance(node, n.Combined):
         return _combination(node, context, state)
     assert isinstance(node, n.Unary)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.evening import for_rank
-from feedline._protocols.source import Source
+from feedline._protocols.source import ScanSource, can_scan
 from feedline._runtime.operators import caching
 from feedline._runtime.operators.reading import scan_parts
 from feedline._runtime.stream import Context
@@ -36,7 +36,7 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
         return _count(node, context, enough)
 
     match node:
-        case n.Read() if node.source.parts and not node.source.runs_user_code and enough <= _MOST_ROWS_SCANNED:
+        case n.Read() if can_scan(node.source) and not node.source.runs_user_code and enough <= _MOST_ROWS_SCANNED:
             return _scan_count(node.source, context, enough)
         case n.Read() if (rows := context.scope.shared(("count", node.source), node.source.count)) is not None:
             return rows
@@ -58,9 +58,9 @@ def steps_of_ranks(node: n.EvenSteps, context: Context) -> list[int]:
     return [count_rows(for_rank(node.input, rank), context) for rank in range(node.world)]
 
 
-def _scan_count(source: Source, context: Context, enough: int) -> int:
+def _scan_count(source: ScanSource, context: Context, enough: int) -> int:
     rows = 0
-    for block in scan_parts(source, range(source.parts), context, None):
+    for block in scan_parts(source, range(source.count_parts()), context, None):
         if rows >= enough:
             break
         if len(block) and isinstance(block.error, CorruptRecordError):

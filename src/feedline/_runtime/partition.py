@@ -10,23 +10,24 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, Source
+from feedline._protocols.source import Chunk, ScanSource, can_scan
 from feedline._runtime.compiler import open_table
 from feedline._runtime.stream import Context
 from feedline.errors import PlanError
 
 
-class _SomeFiles(Source):
+class _SomeFiles(ScanSource):
     """Some parts of a source. Their rows keep their row ids, and so their random numbers."""
 
-    seekable = False
-
-    def __init__(self, whole: Source, chosen: range) -> None:
-        self._whole, self._chosen, self.parts = whole, chosen, len(chosen)
+    def __init__(self, whole: ScanSource, chosen: range) -> None:
+        self._whole, self._chosen = whole, chosen
         self.name, self.schema, self.skips_damage = whole.name, whole.schema, whole.skips_damage
 
     def describe(self) -> str:
         return self._whole.describe()
+
+    def count_parts(self) -> int:
+        return len(self._chosen)
 
     def count(self) -> None:
         return None
@@ -48,8 +49,9 @@ def between(plan: n.Node, start: int, stop: int) -> n.Node:
 def cut(node: n.Node, wanted: int, context: Context) -> list[n.Node]:
     """Up to about `wanted` pieces of a prepared plan. Whole files are preferred, as they need no index."""
     match node:
-        case n.Read(source) if source.parts and not source.runs_user_code and _by_file(source, wanted):
-            return [n.Read(_SomeFiles(source, run)) for run in runs(source.parts, min(wanted, source.parts))]
+        case n.Read(source) if can_scan(source) and not source.runs_user_code and _by_file(source, wanted):
+            parts = source.count_parts()
+            return [n.Read(_SomeFiles(source, run)) for run in runs(parts, min(wanted, parts))]
         case n.Epoch():
             return [node.with_children([each]) for each in cut(node.input, wanted, context.at_epoch(node.number))]
         case n.Unary() if node.row_by_row:
@@ -72,8 +74,8 @@ def cut(node: n.Node, wanted: int, context: Context) -> list[n.Node]:
     return [between(node, run.start, run.stop) for run in runs(total, max(min(wanted, total), 1))]
 
 
-def _by_file(source: Source, wanted: int) -> bool:
-    return source.parts >= wanted or not source.seekable
+def _by_file(source: ScanSource, wanted: int) -> bool:
+    return source.count_parts() >= wanted or not source.seekable
 
 
 def _refusal(node: n.Node) -> PlanError:

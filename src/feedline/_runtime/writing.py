@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from feedline._columns.block import Block
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
@@ -14,6 +14,7 @@ from feedline._io.transaction import scratch_folder
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare
+from feedline._protocols.sink import Sink
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.operators.error_skipping import failing_if_all_fail
@@ -23,21 +24,6 @@ from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD, Context, Stream, fixed
 from feedline._runtime.threads import in_parallel
 from feedline.errors import PlanError
-
-
-class Sink(Protocol):
-    """A set of files being written. Leaving it without an error gives them their final names."""
-
-    @property
-    def paths(self) -> Sequence[str]: ...
-    def encode(self, block: Block) -> Any:
-        """Called on several threads at once."""
-
-    def append(self, shard: int, encoded: Any) -> None:
-        """Called on one thread, with shards in rising order."""
-
-    def __enter__(self) -> Any: ...
-    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> object: ...
 
 
 def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:

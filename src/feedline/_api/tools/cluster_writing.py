@@ -15,11 +15,13 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare
 from feedline._protocols.recovery import Advance
+from feedline._protocols.sink import Sink
+from feedline._protocols.source import can_scan
 from feedline._protocols.target import Target
 from feedline._runtime.compiler import open_table
 from feedline._runtime.partition import between, cut, regroup, runs
 from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.writing import Sink, write
+from feedline._runtime.writing import write
 from feedline.errors import FeedlineError
 
 # A shard that starts within a run of files reads that run from its start, so runs are kept short.
@@ -44,7 +46,7 @@ def write_on_cluster(
 
 def _shard_plans(plan: n.Node, rows: int, shards: int) -> list[n.Node]:
     with short_run(SkippedRows()) as context:
-        files = sum(node.source.parts for node in plan.walk() if isinstance(node, n.Read))
+        files = sum(source.count_parts() for source in properties.sources(plan) if can_scan(source))
         if properties.seekable(plan) and (files < shards or properties.latest_shuffle(plan)):
             # This also fills the cache, if any, that the tasks then share.
             _check_rows(open_table(plan, context).length, rows)

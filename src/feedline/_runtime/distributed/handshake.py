@@ -78,7 +78,7 @@ def _epochs_dealt(node: n.Node, epoch: int) -> Iterator[int]:
 
 def _data_of(source: Source) -> list[str]:
     """Files are read once. What is in memory may be reordered at any time."""
-    if source not in _data or hasattr(source, "given"):
+    if source not in _data or source.given is not None:
         _data[source] = [digest for _, digest in source.digests()]
     return _data[source]
 

@@ -9,7 +9,7 @@ from feedline._columns.row_ids import records_of
 from feedline._plan import nodes as n
 from feedline._plan.node_cache import Cursors
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Source
+from feedline._protocols.source import Source, can_scan
 from feedline._runtime.operators import caching
 from feedline._runtime.stream import Stream, state_after
 
@@ -43,4 +43,5 @@ def check(plan: n.Node, saved: Sequence[State]) -> None:
     """Run each generator as far as it had been read. It raises if its rows were others."""
     for (source, _, cache), cursor in zip(_held(plan, {}), saved):
         if cursor and source.repeatable and not (isinstance(cache, n.Cache) and cache.path and caching.find(cache)):
+            assert can_scan(source)
             next(source.scan(0, cursor, BlockSizer(1)), None)

@@ -13,7 +13,7 @@ from feedline._columns.block import Block, State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, Source, Table
+from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource
 from feedline._runtime.operators.generators import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
 from feedline._runtime.tables.index_ops import IndexedTable
@@ -27,15 +27,15 @@ _MOST_PREFETCHED_BYTES = 512 << 20
 _FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
 # A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
 # from an earlier pass. A wrong number costs a copy, and nothing else.
-_part_rows: weakref.WeakKeyDictionary[Source, dict[int, int]] = weakref.WeakKeyDictionary()
+_part_rows: weakref.WeakKeyDictionary[ScanSource, dict[int, int]] = weakref.WeakKeyDictionary()
 
 
-def scan(source: Source, context: Context, state: State) -> Stream:
-    blocks = scan_parts(source, range(source.parts), context, state)
+def scan(source: ScanSource, context: Context, state: State) -> Stream:
+    blocks = scan_parts(source, range(source.count_parts()), context, state)
     return noting_cursor(blocks, source, context.cursors) if source.runs_user_code else blocks
 
 
-def scan_parts(source: Source, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
+def scan_parts(source: ScanSource, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
     """The rows of the given parts, in turn. `share` is the number of such streams that run at once."""
     tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state, share))
     if source.runs_user_code:
@@ -48,7 +48,7 @@ def scan_parts(source: Source, parts: Sequence[int], context: Context, state: St
 
 
 def _chunks(
-    source: Source, parts: Sequence[int], context: Context, state: State, share: int
+    source: ScanSource, parts: Sequence[int], context: Context, state: State, share: int
 ) -> Iterator[tuple[int, Chunk]]:
     first, cursor = get(state, "part", 0), get(state, "cursor")
     width = max(1, min(context.scope.cores, _MOST_PARTS_AHEAD) // share)
@@ -56,11 +56,13 @@ def _chunks(
     sizer = BlockSizer(context.batch_hint)
     started: deque[Prefetcher[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
-    rows_before, scan_part = 0, source.scanner()
+    rows_before, scan_part = 0, source.open_scan()
 
     def scan(number: int, sizer: BlockSizer) -> Iterator[Chunk]:
         start, earlier = cursor if number == first else None, sizer.rows
-        yield from scan_part(parts[number], start, sizer)
+        for chunk in scan_part(parts[number], start, sizer):
+            sizer.advance(chunk.rows)
+            yield chunk
         if start is None:
             known_rows[parts[number]] = sizer.rows - earlier
 
@@ -86,13 +88,14 @@ def skipping_damage(blocks: Iterable[Block]) -> Stream:
     )
 
 
-def _load(source: Source, number: int, chunk: Chunk) -> list[Block]:
+def _load(source: ScanSource, number: int, chunk: Chunk) -> list[Block]:
     cursor = chunk.cursor
     blocks = spread_checkpoint(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
     return list(skipping_damage(blocks) if source.skips_damage else blocks)
 
 
 def source_table(source: Source, context: Context) -> Table:
+    assert isinstance(source, TableSource)
     table = source.open_table()
     for damage in table.damage if source.skips_damage else ():
         context.report(damage)

@@ -28,6 +28,7 @@ from feedline._columns.column import (
 from feedline._columns.counter_rng import below, derive, shuffled
 from feedline._plan import nodes as n
 from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import can_scan
 from feedline._runtime.operators.combining import in_turn, merge
 from feedline._runtime.operators.reading import scan_parts
 from feedline._runtime.stream import LOOKAHEAD, Context, LazyState, Opener, Stream, drop_rows, fixed, state_after
@@ -41,9 +42,13 @@ _ROWS_A_TURN = 64
 
 def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
     """If the input is a source with several parts, those in a random order, several at a time."""
-    if not isinstance(node.input, n.Read) or (source := node.input.source).parts < 2:
+    if (
+        not isinstance(node.input, n.Read)
+        or not can_scan(source := node.input.source)
+        or (parts := source.count_parts()) < 2
+    ):
         return None
-    order = shuffled(source.parts, derive(context.order_seed("shuffle", node.seed), "parts")).tolist()
+    order = shuffled(parts, derive(context.order_seed("shuffle", node.seed), "parts")).tolist()
     count, context = min(_OPEN_PARTS, len(order)), context.with_batch_hint(LOOKAHEAD)
     openers = [partial(scan_parts, source, order[first::count], context, share=count) for first in range(count)]
     return partial(merge, openers, partial(in_turn, run=_ROWS_A_TURN))

@@ -35,7 +35,7 @@ def _paired(node: n.Zip) -> list[int]:
     numbers = [number for number, each in enumerate(node.inputs) if node.strict and not properties.endless(each)]
     sources = (source for each in node.inputs for source in properties.sources(each))
     if len(numbers) > 1 and (gap := next(filter(None, (source.gap() for source in sources)), None)):
-        raise PlanError(gap)
+        raise gap
     return numbers
 
 

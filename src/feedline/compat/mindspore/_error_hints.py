@@ -16,6 +16,7 @@ WORDINGS = {
     "decode": "put vision.Decode() before this step",
     "encoding": "Save the file as UTF-8",
     "give_default": "Give every row a value, or leave the column out of columns_list or with project",
+    "larger_pages": "call set_page_size with a larger size, or use more shards",
     "leave_out": "leave it out with project",
     "map": "change it with map",
     "pad": "To batch it, give its rows one shape, or use padded_batch with pad_info",

@@ -14,7 +14,7 @@ from feedline._columns.column import Column, Ragged, ever_absent
 from feedline._columns.schema import no_such_column
 from feedline._plan.nodes import Read
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, Source, Table
+from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource, can_scan
 from feedline._runtime.operators.columnwise import row_by_row_on_error
 from feedline._runtime.tables.index_ops import MappedTable
 
@@ -32,11 +32,11 @@ def as_bytes(values: Sequence[bytes] | Column) -> Ragged:
     return Ragged.from_lengths(np.frombuffer(bytearray().join(values), np.uint8), lengths)  # type: ignore[arg-type]
 
 
-class _Converted(Source):
+class _Converted(TableSource, ScanSource):
     def __init__(self, source: Source, conversions: Conversions) -> None:
         self._source, self._conversions = source, conversions
-        self.name, self.parts, self.runs_user_code = source.name, source.parts, source.runs_user_code
-        self.paths, self.classes = source.paths, getattr(source, "classes", ())
+        self.name, self.runs_user_code = source.name, source.runs_user_code
+        self.paths, self.classes = source.paths, source.classes
 
     def describe(self) -> str:
         return self._source.describe()
@@ -62,16 +62,22 @@ class _Converted(Source):
     def seekable(self) -> bool:
         return self._source.seekable
 
+    @property
+    def scannable(self) -> bool:
+        return self._source.scannable
+
     def count(self) -> int | None:
         return self._source.count()
 
     def slow_to_scan(self, part: int) -> bool:
-        return self._source.slow_to_scan(part)
+        return can_scan(self._source) and self._source.slow_to_scan(part)
 
     def open_table(self) -> Table:
+        assert isinstance(self._source, TableSource)
         return MappedTable(self._source.open_table(), lambda blocks: iter(self._load(lambda: list(blocks))))
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+        assert can_scan(self._source)
         for chunk in self._source.scan(part, cursor, sizer):
             yield dataclasses.replace(chunk, load=partial(self._load, chunk.load))
 

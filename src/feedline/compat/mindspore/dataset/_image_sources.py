@@ -102,9 +102,9 @@ class Cifar100Dataset(_PublishedDataset):
 
 def _cifar(dataset: _PublishedDataset, title: str) -> fl.Dataset:
     source = CifarSource(dataset.dataset_dir, dataset.usage)
-    if source.layout.title != title:
-        raise PipelineError(f"{dataset.dataset_dir} holds {source.layout.title}, not {title}")
-    return converted(source, {"image": np.asarray, **dict.fromkeys(source.layout.labels, _as_uint32)})
+    if source.variant.title != title:
+        raise PipelineError(f"{dataset.dataset_dir} holds {source.variant.title}, not {title}")
+    return converted(source, {"image": np.asarray, **dict.fromkeys(source.variant.labels, _as_uint32)})
 
 
 class _Folders(ImageFolders):

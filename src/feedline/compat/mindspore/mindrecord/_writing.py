@@ -15,7 +15,7 @@ from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Column, Ragged, object_column
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema
-from feedline._formats.mindrecord.encode import Encoder, Records, RowTooLarge
+from feedline._formats.mindrecord.encode import Encoder, Records
 from feedline._formats.mindrecord.fields import stored_schema
 from feedline._formats.mindrecord.header import Header, Spec, read_header
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
@@ -70,7 +70,7 @@ class _Routing(MindRecordSink):
 
 class _Output(RowWriter):
     _sink: _Routing
-    _never_closed = "commit() was never called"
+    _never_closed = "commit() was never called", ""
 
     def add(self, row: dict[str, Any], shard: int) -> None:
         """Raises SchemaError, and changes nothing, if the row cannot be stored."""
@@ -241,9 +241,9 @@ class FileWriter:
                 row[name] = value.reshape(-1)  # MindSpore asks only that the number of values fits.
         try:
             output.add(row, shard)
-        except RowTooLarge as error:
-            raise PipelineError(error.cause, "call set_page_size before writing") from None
         except SchemaError as error:
+            if any(hint.code in ("page_size", "split_row") for hint in error.hints):
+                raise PipelineError(error.cause, "call set_page_size before writing") from None
             return str(error)
         return None
 

@@ -20,7 +20,7 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.migration import released_cache_label
 from feedline._plan.passes import prepare
-from feedline._protocols.source import Source, Table
+from feedline._protocols.source import Table, TableSource
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import LOOKAHEAD
@@ -94,7 +94,7 @@ def save(dataset: DatasetNode, path: Any) -> None:
         transaction.discard()
 
 
-class _Saved(Source):
+class _Saved(TableSource):
     name = "load"
 
     def __init__(self, table: CacheFileTable) -> None:

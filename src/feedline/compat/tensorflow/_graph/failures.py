@@ -6,14 +6,12 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from feedline._formats.fixed_length.source import MisfitError
 from feedline.compat._errors import Unsupported as Unsupported
 from feedline.compat._errors import refusing, reworded
 from feedline.compat.tensorflow import errors
 from feedline.errors import CorruptRecordError, FeedlineError
 
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
-    (MisfitError, errors.InvalidArgumentError),
     (CorruptRecordError, errors.DataLossError),
     (FileNotFoundError, errors.NotFoundError),
     (FileExistsError, errors.AlreadyExistsError),
@@ -37,6 +35,8 @@ def as_op_error(error: Exception) -> Exception:
     if isinstance(error, errors.OpError | NotImplementedError):
         return error
     kind = next((kind for cause, kind in _KINDS if isinstance(error, cause)), errors.InvalidArgumentError)
+    if isinstance(error, CorruptRecordError) and any(hint.code == "record_sizes" for hint in error.hints):
+        kind = errors.InvalidArgumentError
     translated = kind(reworded(error, _WORDINGS))
     translated.__cause__ = error
     return translated
