@@ -28,7 +28,7 @@ from feedline.errors import (
 )
 
 if _typing.TYPE_CHECKING:
-    from feedline import image, text
+    from feedline import ext, image, text
     from feedline._api.csv import read_csv
     from feedline._api.folders import read_text_folder
     from feedline._api.images import read_cifar, read_image_folder, read_mnist
@@ -124,6 +124,7 @@ __all__ = [
     "concat",
     "contact_sheet",
     "convert",
+    "ext",
     "from_arrays",
     "from_source",
     "image",

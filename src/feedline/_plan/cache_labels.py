@@ -37,7 +37,7 @@ def cache_label(node: n.Cache, separator: bytes = b"\xff%d") -> str:
         kept.code = _code(node) if node.vouched is None else [node.vouched]
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
     checksum, sources = 0, properties.sources(plan)
-    for piece in _content([getattr(source, "given", None) for source in sources]):
+    for piece in _content([source.given for source in sources]):
         checksum = zlib.crc32(separator and separator % len(piece), zlib.crc32(piece, checksum))
     texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
     texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform)
@@ -49,9 +49,12 @@ def _code(node: n.Cache) -> list[str]:
     nodes = list(node.written.walk())
     values = [each.code for each in nodes]
     values += [each.vouched for each in nodes if isinstance(each, n.Cache)]
-    values += [each for source in properties.sources(node.written) for each in _objects(getattr(source, "given", None))]
+    values += [each for source in properties.sources(node.written) for each in _objects(source.given)]
+    # What was written against `ext` is the user's code too.
+    values += filter(_is_users, (each.step._unbatched for each in nodes if isinstance(each, n.Transform)))
     try:
-        return [value_digest(found)] if (found := [each for each in values if each is not None]) else []
+        digests = [value_digest(each, may_read=True) for each in filter(_is_users, properties.sources(node.written))]
+        return [*digests, value_digest(found)] if (found := [each for each in values if each is not None]) else digests
     except Unknowable as cause:
         warnings.warn(
             f"{node.path} will be made again in each run, as nothing tells whether the pipeline's code would give the "
@@ -60,6 +63,10 @@ def _code(node: n.Cache) -> list[str]:
             stacklevel=1,
         )
         return [uuid.uuid4().hex]
+
+
+def _is_users(value: object) -> bool:
+    return not type(value).__module__.startswith("feedline.")
 
 
 def _folder_times(source: Source) -> str | None:

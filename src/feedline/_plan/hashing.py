@@ -63,9 +63,10 @@ def file_time(name: str) -> object:
     return store.version(name).inode if store.exact_versions else os.path.isfile(name) and os.path.getmtime(name)
 
 
-def value_digest(value: object) -> str:
+def value_digest(value: object, *, may_read: bool = False) -> str:
+    """With `may_read`, the caller knows which files the value's code reads, as a source's `paths` tell."""
     try:
-        return _Hasher().digest(value)
+        return _Hasher(may_read).digest(value)
     except RecursionError:
         raise Unknowable("it holds objects that are nested too deeply") from None
 
@@ -104,7 +105,8 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 
 class _Hasher:
-    def __init__(self) -> None:
+    def __init__(self, may_read: bool) -> None:
+        self._may_read = may_read
         self._hash = hashlib.blake2b(digest_size=16)
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -143,7 +145,7 @@ class _Hasher:
         elif kind is types.CodeType:
             yield from (value.co_code, value.co_names, value.co_varnames, value.co_consts)
         elif kind is types.FunctionType:
-            yield from _function_parts(value)
+            yield from _function_parts(value, self._may_read)
         elif kind is types.MethodType:
             yield from (value.__func__, value.__self__)
         elif isinstance(value, type):
@@ -165,20 +167,20 @@ def _files_read(value: object) -> Iterator[object]:
         yield from ((os.path.getsize(path), file_time(path)) for path in paths if os.path.isfile(path))
 
 
-def _function_parts(function: types.FunctionType) -> Iterator[object]:
+def _function_parts(function: types.FunctionType, may_read: bool) -> Iterator[object]:
     code = function.__code__
     bound: dict[str, object] = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):  # The variable has no value yet.
             bound[name] = cell.cell_contents
     if _is_installed(code.co_filename):
-        if not code.co_filename.startswith(_STANDARD[1]):
+        if not may_read and not code.co_filename.startswith(_STANDARD[1]):
             _check_name(function.__name__, "it")
         yield from (_library_name(function.__globals__.get("__name__", ""), function.__qualname__), bound)
         return
     instructions = list(_instructions(code))
     names = [each.argval for each in instructions if each.opcode in dis.hasname]
-    for name in _outside_names(instructions, function.__globals__):
+    for name in () if may_read else _outside_names(instructions, function.__globals__):
         _check_name(name, function.__name__)
     yield from (code, function.__defaults__, function.__kwdefaults__, vars(function))
     for value, by_member in _values_read(instructions, bound, function.__globals__):
