@@ -8,7 +8,6 @@ from typing import TypeVar, cast
 
 from feedline._columns.block import State
 from feedline._io.compression import parse_codec
-from feedline._io.decompression import DecompressingReader
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
 from feedline._io.paths import Files
@@ -35,6 +34,8 @@ class CompressibleSource(TableSource, ScanSource):
         return self._codecs[part]
 
     def _detect_codec(self, path: str) -> str | None:
+        from feedline._io.decompression import DecompressingReader
+
         with DecompressingReader(path, self.compression) as content:
             return content.codec
 

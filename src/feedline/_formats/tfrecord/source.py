@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,8 @@ from feedline._core import framing
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
 from feedline._formats.tfrecord.index import decode_indexed, index_file
-from feedline._formats.tfrecord.infer_schema import SchemaInference
 from feedline._formats.tfrecord.read_buffer import codec_of
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
-from feedline._formats.tfrecord.schema_file import load_schema_file
 from feedline._io.files import File, store_for
 from feedline._io.paths import Files, PathLike
 from feedline._protocols.block_sizer import BlockSizer
@@ -28,6 +27,9 @@ from feedline._protocols.projection import ProjectingSource
 from feedline._protocols.record_index import FileIndex, RecordSource, RecordTable
 from feedline._protocols.records import Records
 from feedline._protocols.source import Chunk, Source, Table, skips
+
+if TYPE_CHECKING:
+    from feedline._formats.tfrecord.infer_schema import SchemaInference
 
 
 class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
@@ -50,6 +52,8 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
         """The most rows to give, where a schema file sets that. The source itself does not apply it."""
         self._given: Schema | None = None
         if isinstance(schema, str | bytes | os.PathLike):
+            from feedline._formats.tfrecord.schema_file import load_schema_file
+
             self._given, self.row_limit = load_schema_file(os.fsdecode(schema))
         elif schema is not None:
             self._given = refuse_nested(parse_schema(schema), "TFRecord")
@@ -128,6 +132,8 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
         self, limit: int | None = None, advance: Callable[[int], None] = lambda rows: None
     ) -> SchemaInference:
         """What the features of the first `limit` records, or of all, are like. Damage is raised or skipped."""
+        from feedline._formats.tfrecord.infer_schema import SchemaInference
+
         inference, left = SchemaInference(), 1 << 63 if limit is None else limit
         for part in range(len(self.paths)):
             for span in self._spans(part) if left else ():
