@@ -20,9 +20,8 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.epochs import Epochs
 from feedline._plan.passes import lowered
-from feedline._plan.workers import splits_batches
-from feedline._runtime import checkpoints
-from feedline._runtime.checkpoints import Saved
+from feedline._runtime.checkpoints import resuming
+from feedline._runtime.checkpoints.format import Saved
 from feedline._runtime.distributed.peers import Peers, call_origin, find_peers
 from feedline._runtime.iterator import Host
 from feedline.errors import PlanError
@@ -139,7 +138,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         # An adapter checks its own states, as the pass begins.
         if not isinstance(states[0], dict) or TRAINER not in states[0]:
             share = self._share()
-            checkpoints.load(share.plan, states, seat(share, loaded), allow_new_weights)
+            resuming.load(share.plan, states, seat(share, loaded), allow_new_weights)
         self._rows = None
         if torch.utils.data.get_worker_info() is None:
             self._choose(states[0]["epoch"], loaded, named=self._passes.upcoming().named == states[0]["epoch"])

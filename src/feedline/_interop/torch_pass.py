@@ -16,7 +16,7 @@ from feedline._interop.tensors import Mover, as_tensors
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.workers import Worker
-from feedline._runtime import checkpoints
+from feedline._runtime.checkpoints.format import VERSION
 from feedline._runtime.iterator import DatasetIterator, Host
 from feedline._runtime.worker_seeds import reseed_functions
 from feedline.errors import PlanError
@@ -44,7 +44,7 @@ class Rows(DatasetIterator):
     @property
     def fresh(self) -> bool:
         """Whether it gives what a pass that loaded nothing would. An earlier release's state keeps that one's rules."""
-        return self._start.fresh and self._start.version == checkpoints.VERSION
+        return self._start.fresh and self._start.version == VERSION
 
     def wait_for_ranks(self) -> None:
         """Ranks that start apart pass other batches to each other, but a resumed run must take the same steps."""
@@ -71,7 +71,7 @@ class Rows(DatasetIterator):
         plan, world = self._plan, max((world for _, world in properties.ranks(self._plan)), default=1)
         even = all(each.even != "exact" for each in properties.requests(plan)) and properties.batched(plan)
         together = world == 1 or (even and not properties.contains(plan, n.Shard))
-        if self._start.version != checkpoints.VERSION or not together:
+        if self._start.version != VERSION or not together:
             return False
         count = self.count()
         try:

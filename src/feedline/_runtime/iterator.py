@@ -17,11 +17,10 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.node_cache import Cursors
 from feedline._plan.splitting import refuse_leaks
-from feedline._plan.workers import Worker
-from feedline._runtime import checkpoints
-from feedline._runtime.checkpoints import Saved, Start
+from feedline._runtime.checkpoints.format import VERSION, Saved, Start, header
+from feedline._runtime.checkpoints.resuming import load, running_plan
 from feedline._runtime.compiler import open_stream
-from feedline._runtime.distributed.handshake import meet, meet_replicas
+from feedline._runtime.distributed.handshake import StartPoint, meet, meet_replicas
 from feedline._runtime.distributed.peers import Peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline._runtime.operators import generators
@@ -172,9 +171,7 @@ class DatasetIterator(Iterator[Row]):
         self._run = run = ExecutionScope(owner=properties.sources(self._plan)[0])
         if self._running is None:
             self._running = self._join(run)
-        equal_steps = start.version == checkpoints.VERSION and any(
-            each.even != "exact" for each in properties.requests(self._plan)
-        )
+        equal_steps = start.version == VERSION and any(each.even != "exact" for each in properties.requests(self._plan))
         context = Context(
             run, self._losses.add_once, equal_steps=equal_steps, progress=start.progress, cursors=self._cursors
         )
@@ -195,14 +192,15 @@ class DatasetIterator(Iterator[Row]):
     def _join(self, run: ExecutionScope) -> n.Node:
         """Make the plan that runs, and check it against the other ranks'."""
         start, host = self._start, self._host
-        running = checkpoints.running_plan(self._plan, start, host.worker)
-        if start.version == checkpoints.VERSION:
+        running = running_plan(self._plan, start, host.worker)
+        if start.version == VERSION:
             refuse_leaks(self._plan)
             generators.check(self._plan, start.cursors)
+            point = StartPoint(start.epoch, start.steps, [start.history, list(filter(None, start.earlier_weights))])
             if self._rendezvous is None and host.replicas is not None:
-                self._rendezvous = meet_replicas(self._plan, start, host.worker, host.replicas)
+                self._rendezvous = meet_replicas(self._plan, point, host.worker, host.replicas)
             elif self._rendezvous is None:
-                self._rendezvous = meet(self._plan, running, start, host.worker, host.peers)
+                self._rendezvous = meet(self._plan, running, point, host.worker, host.peers)
         if self._rendezvous is not None:
             self._rendezvous.wait(run)
         return running
@@ -239,7 +237,7 @@ class DatasetIterator(Iterator[Row]):
     def _state(self, position: Callable[[], State], steps: int, ended: bool) -> dict[str, Any]:
         start = self._start
         if self._header is None:
-            found = checkpoints.header(self._plan, start, self._host.worker)
+            found = header(self._plan, start, self._host.worker)
             if self._versions is not None and not self._ended:
                 self._versions.check_all()  # Or the state would tie this position to a file that replaced ours.
             self._header = found
@@ -256,7 +254,7 @@ class DatasetIterator(Iterator[Row]):
         a pass starts the next epoch. One from another pipeline or from changed data is refused with the reason.
         """
         versions = self._versions_now()
-        start = checkpoints.load(self._plan, state, self._host.worker, allow_new_weights)
+        start = load(self._plan, state, self._host.worker, allow_new_weights)
         self._on_use = None
         self._finish()
         self._start_at(Start(start.epoch + 1) if start.complete else start)

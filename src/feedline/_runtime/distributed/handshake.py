@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import merged, refuse_undealt_inputs
 from feedline._plan.workers import Worker
 from feedline._protocols.source import Source
-from feedline._runtime.checkpoints import Start
 from feedline._runtime.distributed.peers import Peers, find_peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline.errors import PlanError
@@ -19,7 +18,16 @@ from feedline.errors import PlanError
 _data: weakref.WeakKeyDictionary[Source, list[str]] = weakref.WeakKeyDictionary()
 
 
-def meet(plan: n.Node, running: n.Node, start: Start, worker: Worker | None, peers: Peers | None) -> Rendezvous | None:
+class StartPoint(NamedTuple):
+    epoch: int
+    steps: int
+    changes: list[Any]
+    """The earlier ranks and weights in this epoch."""
+
+
+def meet(
+    plan: n.Node, running: n.Node, start: StartPoint, worker: Worker | None, peers: Peers | None
+) -> Rendezvous | None:
     """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them."""
     requests = properties.requests(merged(plan))
     if len({(each.rank, each.world) for each in requests}) != 1 or (request := requests[0]).world == 1:
@@ -39,14 +47,14 @@ def meet(plan: n.Node, running: n.Node, start: Start, worker: Worker | None, pee
     return _rendezvous(store, peers, merged(plan), start, worker, exchange is not None)
 
 
-def meet_replicas(plan: n.Node, start: Start, worker: Worker | None, peers: Peers) -> Rendezvous | None:
+def meet_replicas(plan: n.Node, start: StartPoint, worker: Worker | None, peers: Peers) -> Rendezvous | None:
     """Join ranks that each read all the rows."""
     store = peers.connect()
     return None if store is None else _rendezvous(store, peers, plan, start, worker, True)
 
 
 def _rendezvous(
-    store: Any, peers: Peers, plan: n.Node, start: Start, worker: Worker | None, by_worker: bool
+    store: Any, peers: Peers, plan: n.Node, start: StartPoint, worker: Worker | None, by_worker: bool
 ) -> Rendezvous:
     requests = properties.requests(plan)
     nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
@@ -61,7 +69,7 @@ def _rendezvous(
         "workers": [number, count * by_worker],
         "epoch": " and ".join(map(str, dict.fromkeys(_epochs_dealt(plan, start.epoch)))) or "any",
         "step": "any" if requests[0].even == "exact" else start.steps,
-        "changes": fingerprint.digest([start.history, [each for each in start.earlier_weights if each]]),
+        "changes": fingerprint.digest(start.changes),
     }
     return Rendezvous(store, peers, f"{requests[0].origin}/{number}", signature)
 

@@ -22,7 +22,8 @@ def replayed(plans: Sequence[n.Node], epoch: int, steps: int, rank: int, positio
         if _next_row(plans[rank], context, found[rank]) != _next_row(plans[rank], context, position):
             raise PlanError(
                 f"this state is rank {rank}'s alone, and where the others stood cannot be worked out, as the pipeline "
-                "does not keep the same rows each time. Give load_state_dict the list of all the ranks' states"
+                "does not keep the same rows each time",
+                "Give load_state_dict the list of all the ranks' states",
             )
     return found | {rank: position}
 

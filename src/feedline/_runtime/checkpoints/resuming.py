@@ -1,0 +1,192 @@
+"""Where a pass starts that is given saved states, and the plan that runs from there."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feedline._columns.block import State
+from feedline._plan import migration, properties
+from feedline._plan import nodes as n
+from feedline._plan.distribution import merged
+from feedline._plan.evening import as_written, in_step, refuse_other_rank
+from feedline._plan.passes import lowered, optimized
+from feedline._plan.resharding import ENDED, resharded
+from feedline._plan.workers import Worker, for_worker
+from feedline._runtime.checkpoints.format import (
+    LAYOUT,
+    VERSION,
+    Saved,
+    Start,
+    checked,
+    layout_of,
+    with_layout,
+    world_size,
+)
+from feedline._runtime.checkpoints.replaying import replayed
+from feedline._runtime.checkpoints.validation import check_identity, check_layout, check_same_dealing
+from feedline.errors import PlanError
+
+
+def running_plan(plan: n.Node, start: Start, worker: Worker | None) -> n.Node:
+    if start.version != VERSION:
+        whole = lowered(migration.released_plan(plan, worker), salt=0)
+        return optimized(for_worker(whole, worker) if worker is not None and worker.alone else whole)
+    plan = merged(plan)
+    own = with_layout(plan, layout_of(plan, start.earlier_weights))
+    return optimized(for_worker(_with_history(own, start, start.history), worker))
+
+
+def _with_history(plan: n.Node, start: Start, history: Sequence[Saved]) -> n.Node:
+    @functools.cache
+    def earlier(count: int) -> list[tuple[n.Node, State]]:
+        saved = history[count - 1]
+        ranks = (with_layout(plan, saved, rank, seeds) for rank, seeds in enumerate(saved["seeds"]))
+        return [(after(each, count - 1), position) for each, position in zip(ranks, saved["positions"])]
+
+    def after(each: n.Node, count: int) -> n.Node:
+        fresh = lowered(each, start.salt, start.strategies)
+        if not count:
+            return fresh
+        same_sites = all(
+            saved["even"] == layout_of(each)["even"] and saved["progress"] is not None for saved in history[:count]
+        )
+        progress = history[count - 1]["progress"] if same_sites else None
+        return resharded(fresh, properties.requests(each)[0], earlier(count), progress)
+
+    return after(plan, len(history))
+
+
+def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, allow_new_weights: bool) -> Start:
+    """Check states against a plan, take over their drawn seeds, and work out this rank's start."""
+    states = [checked(each) for each in (given if isinstance(given, list | tuple) and given else [given])]
+    ours = layout_of(merged(plan))
+    state = next((each for each in states if each["ranks"] in (ours["ranks"], properties.ranks(plan))), states[0])
+    if state["version"] != VERSION:
+        migration.load(migration.released_plan(plan, worker), state)
+        return Start(state["epoch"], state["position"], state["ended"], version=state["version"])
+    plan = merged(plan)
+    check_identity(plan, state, states, worker)
+    check_layout(plan, state, ours, allow_new_weights)
+    start = Start(state["epoch"], salt=state["salt"], strategies=state["strategies"])
+    if all(each["ended"] for each in states):
+        start = Start(state["epoch"], ended=True, complete=True)
+    elif any(each["position"] is not None or each["history"] for each in states):
+        _locate(plan, state, states, ours, start)
+    plan.restore_seeds((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
+    return start
+
+
+def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
+    """Fill in this rank's position: its own, one that all ranks share, or the start of what the old ranks had left."""
+    start.steps, start.history, start.cursors = state["steps"], state["history"], state["cursors"]
+    old = _with_history(with_layout(plan, state), start, state["history"])
+    # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
+    for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):
+        for name, reached in progress.items():
+            start.progress[name] = max(start.progress.get(name, (0, 0)), tuple(reached))
+    start.earlier_weights = _weights_so_far(old, state, states, ours, start.progress)
+    requests = properties.requests(plan)
+    if not requests or any(len(set(map(tuple, each["ranks"]))) > 1 for each in (state, ours)):
+        if state["ranks"] != ours["ranks"] or state["even"] != ours["even"]:
+            check_same_dealing(plan, state, ours)
+        start.position, start.ended = state["position"], state["ended"]
+        return
+    request, ranks, positions = requests[0], range(world_size(state)), _positions(old, state, states)
+    together = len({each["steps"] for each in states}) == 1
+    refits = state["batches"] == ours["batches"] or not (state["history"] or properties.contains(old, n.EvenSteps))
+    same = len(ranks) == request.world and state["even"] == ours["even"] and refits
+    same = same and (together or request.even == "exact")
+    replays = len(positions) < len(ranks) and not (same and request.rank in positions)
+    if replays:
+        if not (request.implicit or in_step(as_written(plan))):
+            refuse_other_rank(old, state["ranks"], "Give load_state_dict the list of all the ranks' states")
+        plans = [_with_history(with_layout(plan, state, rank), start, state["history"]) for rank in ranks]
+        positions = replayed(plans, start.epoch, start.steps, *next(iter(positions.items())))
+        start.progress.clear()
+    seeds = {each["ranks"][0][0]: each["seeds"] for each in states}
+    alike = all(each == state["seeds"] for each in seeds.values()) and _form(old) == _form(lowered(plan, 0))
+    if same:
+        start.position, start.ended = positions[request.rank], positions[request.rank] == ENDED
+    elif together and alike and in_step(old):
+        start.position = state["position"]
+    else:
+        saved = {name: state[name] for name in LAYOUT} | {"ranks": [[0, len(ranks)]] * len(requests)}
+        saved["progress"] = None if replays else {name: list(reached) for name, reached in start.progress.items()}
+        saved["positions"] = [_own_part(old, positions[rank]) for rank in ranks]
+        saved["seeds"] = [seeds.get(rank, state["seeds"]) for rank in ranks]
+        start.steps, start.history = 0, [*state["history"], saved]
+        running_plan(plan, start, None)
+
+
+def _form(plan: n.Node) -> list[type]:
+    return [type(node) for node in plan.walk()]
+
+
+def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, State]:
+    """The position of each rank, as far as the states tell."""
+    world, position = world_size(state), state["position"]
+    found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
+    top = properties.beneath(old, n.OneToOne | n.Epoch | n.Take)
+    inputs = (exchanged := _exchanged(old, position)).get("inputs")
+    if len(states) > 1:
+        if sorted(found) != list(range(world)) or any(world_size(each) != world for each in states):
+            raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
+        if inputs and getattr(top, "even", None) != "exact" and len({each["steps"] for each in states}) > 1:
+            raise PlanError("these states were saved at different steps, but the ranks pass batches to each other")
+        return found
+    if inputs is not None:
+        return {rank: _replaced(old, position, {**exchanged, "input": each}) for rank, each in enumerate(inputs)}
+    return (
+        dict.fromkeys(range(world), position) if in_step(properties.beneath(top, n.Exchange | n.EvenSteps)) else found
+    )
+
+
+def _exchanged(node: n.Node, position: State) -> Saved:
+    """What the ranks have told each other."""
+    node = properties.beneath(node, n.OneToOne | n.Epoch)
+    if isinstance(node, n.Take) and position:
+        return _exchanged(node.input, position["input"])
+    return position if isinstance(node, n.Exchange) and position else {}
+
+
+def _own_part(node: n.Node, position: State) -> State:
+    exchanged = _exchanged(node, position)
+    return _replaced(node, position, {"input": exchanged["input"]}) if "inputs" in exchanged else position
+
+
+def _replaced(node: n.Node, position: State, inner: State) -> State:
+    node = properties.beneath(node, n.OneToOne | n.Epoch)
+    return {**position, "input": _replaced(node.input, position["input"], inner)} if isinstance(node, n.Take) else inner
+
+
+def _weights_so_far(
+    old: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, progress: Mapping[str, n.Progress]
+) -> list[Any]:
+    """Rows that resuming reads again must be drawn as they were, so the old weights hold up to the last of those."""
+    earlier = copy.deepcopy(state["earlier_weights"])
+    for number, (theirs, here) in enumerate(zip(state["weights"], ours["weights"])):
+        if theirs != here:
+            exact = [_next_draw(old, each["position"], number) for each in states]
+            until = progress.get(f"mix {number}", (0, 0)) if None in exact else max(filter(None, exact))
+            earlier[number].append([list(until), theirs])
+    return earlier  # type: ignore[no-any-return]
+
+
+def _next_draw(node: n.Node, state: State, number: int) -> n.Progress | None:
+    """Where a mix stands, if no stage after it holds rows."""
+    skipped = 0
+    while state is not None and state != ENDED:
+        node = properties.beneath(node, n.OneToOne | n.Epoch | n.Filter | n.SkipErrors)
+        if isinstance(node, n.Mix) and node.number == number:
+            # A draw that finds its input empty gives no row.
+            return state["epoch"], state["draws"] + (skipped and skipped + len(node.inputs))
+        if not isinstance(node, n.Batch | n.Take | n.Repeat | n.Shard | n.Exchange) or skipped:
+            return None
+        skipped = state.get("skip", 0)
+        if skipped and not isinstance(properties.beneath(node.input, n.OneToOne), n.Mix):
+            return None
+        node, state = node.input, state["held"]["input"][0] if isinstance(node, n.Batch) else state.get("input")
+    return None
