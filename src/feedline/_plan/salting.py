@@ -6,8 +6,6 @@ import dataclasses
 import weakref
 
 from feedline._columns.counter_rng import derive
-from feedline._io.files import fingerprint
-from feedline._io.paths import name_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.source import Source
@@ -16,7 +14,7 @@ _salts: weakref.WeakKeyDictionary[Source, int] = weakref.WeakKeyDictionary()
 
 
 def data_salt(plan: n.Node) -> int:
-    """Rows are keyed by their places in their source, which are the same for ranks that each have their own files."""
+    """Rows are keyed by their row ids, which are the same for ranks that each have their own files."""
     if not any(getattr(node, "draws", None) for node in plan.walk()):
         return 0
     return derive(*map(_salt_of, properties.sources(plan))) >> 16 or 1
@@ -24,8 +22,7 @@ def data_salt(plan: n.Node) -> int:
 
 def _salt_of(source: Source) -> int:
     if source not in _salts:
-        first = [(path, fingerprint(path)) for path in source.paths[:1]] or source.fingerprints()
-        names = (f"{name_of(name)!a}{sampled}" for name, sampled in first)
+        names = (f"{name!a}{sampled}" for name, sampled in source.first_fingerprints())
         _salts[source] = derive(source.options(), len(source.paths), *names)
     return _salts[source]
 

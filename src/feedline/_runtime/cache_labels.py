@@ -14,8 +14,8 @@ from feedline._io.files import file_version
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.fingerprint import digest, fingerprints, stage
-from feedline._plan.hashing import Unknowable, array_bytes, file_time, value_digest
 from feedline._protocols.source import Source
+from feedline._runtime.hashing import NoDigest, array_bytes, file_time, value_digest
 from feedline.errors import FeedlineWarning
 
 _STEPS_VERSION = 2
@@ -23,25 +23,31 @@ _STEPS_VERSION = 2
 
 
 def holds_rows_of(label: str, node: n.Cache) -> bool:
-    return label in (cache_label(node), node.released_label) or label == cache_label(node, separator=b"")
+    return label in _labels(node) or label == node.released_label
 
 
-def cache_label(node: n.Cache, separator: bytes = b"\xff%d") -> str:
-    """Unlike a state, a cache holds data and what functions made of it, so any change to either counts.
+def cache_label(node: n.Cache) -> str:
+    return next(_labels(node))
 
-    Files of feedline 0.1.0 have no separator between the values that are in memory.
+
+def _labels(node: n.Cache) -> Iterator[str]:
+    """This release's label, and then that of feedline 0.1.0, which had no separator between values in memory.
+
+    Unlike a state, a cache holds data and what functions made of it, so any change to either counts.
     """
-    plan, kept = node.written, node.kept
+    plan, kept, sources = node.written, node.kept, properties.sources(node.written)
     if kept.code is None:
         # Once, as running the functions may change what they hold.
         kept.code = _code(node) if node.vouched is None else [node.vouched]
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
-    checksum, sources = 0, properties.sources(plan)
-    for piece in _content([getattr(source, "given", None) for source in sources]):
-        checksum = zlib.crc32(separator and separator % len(piece), zlib.crc32(piece, checksum))
     texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
     texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform)
-    return digest([texts, files, [*kept.code, *filter(None, map(_folder_times, sources))], checksum])
+    versions = [*kept.code, *filter(None, map(_folder_times, sources))]
+    for separator in b"\xff%d", b"":
+        checksum = 0
+        for data in _content([getattr(source, "given", None) for source in sources]):
+            checksum = zlib.crc32(separator and separator % len(data), zlib.crc32(data, checksum))
+        yield digest([texts, files, versions, checksum])
 
 
 def _code(node: n.Cache) -> list[str]:
@@ -52,13 +58,13 @@ def _code(node: n.Cache) -> list[str]:
     values += [each for source in properties.sources(node.written) for each in _objects(getattr(source, "given", None))]
     try:
         return [value_digest(found)] if (found := [each for each in values if each is not None]) else []
-    except Unknowable as cause:
-        warnings.warn(
+    except NoDigest as cause:
+        warning = FeedlineWarning(
             f"{node.path} will be made again in each run, as nothing tells whether the pipeline's code would give the "
-            f'same rows: {cause}. To reuse it, give cache() key="v1", and change that when the rows change',
-            FeedlineWarning,
-            stacklevel=1,
+            f"same rows: {cause}",
+            'To reuse it, give cache() key="v1", and change that when the rows change',
         )
+        warnings.warn(warning, stacklevel=1)
         return [uuid.uuid4().hex]
 
 

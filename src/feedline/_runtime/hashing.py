@@ -18,6 +18,7 @@ import re
 import sys
 import sysconfig
 import types
+import warnings
 import zlib
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -44,7 +45,7 @@ _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 _T = TypeVar("_T")
 
 
-class Unknowable(Exception):
+class NoDigest(Exception):
     """Says what keeps a value from having a digest."""
 
 
@@ -67,7 +68,7 @@ def value_digest(value: object) -> str:
     try:
         return _Hasher().digest(value)
     except RecursionError:
-        raise Unknowable("it holds objects that are nested too deeply") from None
+        raise NoDigest("it holds objects that are nested too deeply") from None
 
 
 def array_bytes(array: np.ndarray) -> Iterator[bytes]:
@@ -139,7 +140,7 @@ class _Hasher:
             yield from sorted(map(value_digest, value))
         elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             yield from map(zlib.crc32, array_bytes(np.asarray(value)))
-            yield getattr(value, "_mask", None)
+            yield getattr(value, "mask", None)
         elif kind is types.CodeType:
             yield from (value.co_code, value.co_names, value.co_varnames, value.co_consts)
         elif kind is types.FunctionType:
@@ -161,7 +162,7 @@ def _files_read(value: object) -> Iterator[object]:
     elif isinstance(value, types.FunctionType) or type(value).__module__.startswith("feedline."):
         name, paths = getattr(value, "__dict__", {}).get("_reads_files", ("", []))
         if paths is None:
-            raise Unknowable(f"it uses {name} on files that are named only as it runs")
+            raise NoDigest(f"it uses {name} on files that are named only as it runs")
         yield from ((os.path.getsize(path), file_time(path)) for path in paths if os.path.isfile(path))
 
 
@@ -186,7 +187,7 @@ def _function_parts(function: types.FunctionType) -> Iterator[object]:
     for name in (each.argval.partition(".")[0] for each in instructions if each.opname == "IMPORT_NAME"):
         spec = importlib.util.find_spec(name) if name and name not in sys.stdlib_module_names else None
         if name not in sys.stdlib_module_names and not (spec and _is_installed(spec.origin)):
-            raise Unknowable(f"{function.__name__} imports {name or 'a module'} as it runs")
+            raise NoDigest(f"{function.__name__} imports {name or 'a module'} as it runs")
         yield spec and spec.origin and os.path.getmtime(spec.origin)
 
 
@@ -225,7 +226,7 @@ def _values_read(
 
 def _check_name(name: str, user: str) -> None:
     if _READS_OUTSIDE.fullmatch(name):
-        raise Unknowable(f"{user} uses {name}, so it may read from outside the program")
+        raise NoDigest(f"{user} uses {name}, so it may read from outside the program")
 
 
 def _class_parts(kind: type) -> Iterator[object]:
@@ -246,7 +247,7 @@ def _module_parts(
         yield _library_name(module.__name__)
         return
     if names is None:
-        raise Unknowable(f"it holds the module {module.__name__}")
+        raise NoDigest(f"it holds the module {module.__name__}")
     for member in (vars(module)[name] for name in dict.fromkeys(names) if name in vars(module)):
         if not isinstance(member, types.ModuleType):
             yield member
@@ -262,10 +263,11 @@ def _object_parts(value: Any) -> Iterator[object]:
     elif isinstance(value, functools.cached_property):
         yield value.func
     elif isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
-        raise Unknowable("it holds a function from np.frompyfunc, whose code cannot be read")
+        raise NoDigest("it holds a function from np.frompyfunc, whose code cannot be read")
     elif (torch := sys.modules.get("torch")) and isinstance(value, torch.TypedStorage | torch.UntypedStorage):
-        # Its pickle holds its address.
-        storage = getattr(value, "_untyped_storage", value).cpu()
+        with warnings.catch_warnings():  # Tensors still pickle as a TypedStorage, whose methods are deprecated.
+            warnings.simplefilter("ignore")
+            storage = value.untyped().cpu()  # Its own pickle holds its address.
         yield from (str(getattr(value, "dtype", "")), torch.empty(0, dtype=torch.uint8).set_(storage).numpy())
     elif isinstance(value, logging.Logger | types.MemberDescriptorType | types.GetSetDescriptorType):
         return
@@ -278,7 +280,7 @@ def _object_parts(value: Any) -> Iterator[object]:
         try:
             reduced = copyreg.dispatch_table.get(type(value), lambda each: each.__reduce_ex__(4))(value)
         except Exception:
-            raise Unknowable(f"it holds a {type(value).__name__}, whose content cannot be read") from None
+            raise NoDigest(f"it holds a {type(value).__name__}, whose content cannot be read") from None
         if isinstance(reduced, str):
             yield _library_name(getattr(value, "__module__", None) or "", reduced)
         else:
