@@ -12,6 +12,7 @@ from feedline._columns.column import Array
 from feedline._columns.schema import Schema
 from feedline._io.change_detection import ChangeDetector
 from feedline._io.files import fingerprint
+from feedline._io.paths import name_of
 from feedline._protocols.block_sizer import BlockSizer
 from feedline.errors import CorruptRecordError, Hint
 
@@ -95,6 +96,11 @@ class Source(abc.ABC):
     def fingerprints(self) -> list[tuple[str, str]]:
         """The name of each file and a digest of it that survives copying. A saved state must agree with them."""
         return [(path, fingerprint(path)) for path in self.paths]
+
+    def first_fingerprints(self) -> list[tuple[str, str]]:
+        """Like `fingerprints`, but of one file and without its folder. They salt the draws of random steps."""
+        first = [(path, fingerprint(path)) for path in self.paths[:1]] or self.fingerprints()
+        return [(name_of(name), sampled) for name, sampled in first]
 
     def digests(self) -> list[tuple[str, str]]:
         """Like `fingerprints`, but of all the content, or of as much as can be read in a second or two."""

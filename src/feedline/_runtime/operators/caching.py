@@ -14,8 +14,8 @@ from feedline._formats.memory.source import BlockTable
 from feedline._io.locks import named_lock
 from feedline._io.transaction import Transaction
 from feedline._plan import nodes as n
-from feedline._plan.cache_labels import cache_label, holds_rows_of
 from feedline._protocols.source import Table
+from feedline._runtime.cache_labels import cache_label, holds_rows_of
 from feedline._runtime.stream import LOOKAHEAD, Context, OpenPlan, Stream
 from feedline._runtime.tables.index_ops import among_error_rows
 from feedline.errors import FeedlineError

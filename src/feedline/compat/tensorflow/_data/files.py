@@ -15,8 +15,8 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array, object_column
 from feedline._formats.lines.decoding import BytesDecoder, Lines
 from feedline._formats.lines.source import LineSource
-from feedline._plan.hashing import reads_files
 from feedline._plan.nodes import Deferred, Node, Read
+from feedline._runtime.hashing import reads_files
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, number
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import dtypes

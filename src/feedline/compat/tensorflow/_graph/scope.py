@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
 from feedline._columns.counter_rng import derive
-from feedline._plan.hashing import Arbitrary
+from feedline._runtime.hashing import Arbitrary
 
 
 class Untraceable(TypeError):

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.column import Array, object_column
 from feedline._io.paths import local_only
-from feedline._plan.hashing import reads_files
+from feedline._runtime.hashing import reads_files
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import acted
