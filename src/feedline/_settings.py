@@ -40,7 +40,7 @@ class Settings:
 
     @property
     def cache_bytes(self) -> int:
-        """The disk that pieces of remote objects may take."""
+        """The disk that cached blocks of remote objects may take."""
         chosen = os.environ.get("FEEDLINE_CACHE_GB") or "20"
         if not chosen.replace(".", "", 1).isdecimal():
             raise ValueError(f"FEEDLINE_CACHE_GB must be a number of gigabytes, such as 100; got {chosen!r}")

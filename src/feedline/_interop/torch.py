@@ -23,7 +23,7 @@ from feedline._plan.passes import lowered
 from feedline._runtime.checkpoints import resuming
 from feedline._runtime.checkpoints.format import Saved
 from feedline._runtime.distributed.peers import Peers, call_origin, find_peers
-from feedline._runtime.iterator import Host
+from feedline._runtime.iterator import ProcessInfo
 from feedline.errors import PlanError
 
 
@@ -125,7 +125,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def _unstarted(self, loaded: Any) -> Snapshot:
         share = self._share()
-        rows = cache(partial(Rows, share, self._upcoming().epoch, loaded, Host(seat(share, loaded))))
+        rows = cache(partial(Rows, share, self._upcoming().epoch, loaded, ProcessInfo(seat(share, loaded))))
         return lambda: rows().state_dict()
 
     def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:

@@ -17,7 +17,7 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.workers import Worker
 from feedline._runtime.checkpoints.format import VERSION
-from feedline._runtime.iterator import DatasetIterator, Host
+from feedline._runtime.iterator import DatasetIterator, ProcessInfo
 from feedline._runtime.worker_seeds import reseed_functions
 from feedline.errors import PlanError
 
@@ -30,10 +30,10 @@ _SECONDS_FOR_RANKS = 300
 class Rows(DatasetIterator):
     """A share's rows in one epoch, or in the rest of the one that was loaded."""
 
-    def __init__(self, share: Share, epoch: int, loaded: Any = None, host: Host | None = None) -> None:
-        host = dataclasses.replace(host or Host(), peers=share.peers)
+    def __init__(self, share: Share, epoch: int, loaded: Any = None, host: ProcessInfo | None = None) -> None:
+        host = dataclasses.replace(host or ProcessInfo(), peers=share.peers)
         plan = share.plan if host.worker is None else share.plan.rewritten(in_one_process)
-        super().__init__(plan, epoch, lambda epoch: None, host)
+        super().__init__(plan, epoch, process=host)
         if loaded is not None:
             self.load_state_dict(loaded["states"], allow_new_weights=loaded["allow_new_weights"])
 
@@ -50,8 +50,8 @@ class Rows(DatasetIterator):
         """Ranks that start apart pass other batches to each other, but a resumed run must take the same steps."""
         if self._stream is None and not self._ended:
             self._stream = self._open()
-        if self._rendezvous and self._run and self._running and properties.contains(self._running, n.Exchange):
-            self._rendezvous.wait(self._run, _SECONDS_FOR_RANKS)
+        if self._rendezvous and self._scope and self._running and properties.contains(self._running, n.Exchange):
+            self._rendezvous.wait(self._scope, _SECONDS_FOR_RANKS)
 
     def snapshot(self) -> Snapshot:
         return self._snapshot()
@@ -156,7 +156,7 @@ class Pass(Iterator[Any]):
 
     def _open(self, epoch: int, loaded: Any = None, first: int = 0) -> Rows:
         share, info = self._share, self._info
-        host = Host(loader_batch=share.consumer.batch_size, replicas=share.replicas, stage=self._mover)
+        host = ProcessInfo(loader_batch=share.consumer.batch_size, replicas=share.replicas, stage=self._mover)
         if info is not None:
             epoch = epoch if loaded is None else loaded["states"][0]["epoch"]
             reseed_functions(share.plan, derive(info.seed, epoch, share.peers.rank if share.peers else 0))

@@ -45,7 +45,7 @@ class Epochs:
         return self._counters[0][0].get(()) if is_cut(self._plan) else self.upcoming
 
     def take(self, *, for_good: bool = True) -> int:
-        """One rank's look at a first batch must not put its other datasets an epoch ahead of the other ranks'.
+        """One rank's peek at a first batch must not put its other datasets an epoch ahead of the other ranks'.
 
         So unless `for_good`, a pass over a shard counts for other datasets only once it is confirmed.
         """

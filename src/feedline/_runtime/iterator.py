@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -36,8 +35,8 @@ _FEWEST_FAILURES_OF_A_SHARE = 3
 
 
 @dataclass(frozen=True)
-class Host:
-    """What a front knows of the process that a pass runs in."""
+class ProcessInfo:
+    """What `to_torch()` knows of the process that a pass runs in."""
 
     worker: Worker | None = None
     peers: Peers | None = None
@@ -46,7 +45,7 @@ class Host:
     replicas: Peers | None = None
     """Ranks that must each get all the same rows, because a trainer deals them out afterwards."""
     stage: Callable[[Stream, ExecutionScope], Stream] | None = None
-    """A last stage, which keeps the rows' places."""
+    """A last stage, which keeps the rows' positions."""
 
 
 class DatasetIterator(Iterator[Row]):
@@ -60,18 +59,18 @@ class DatasetIterator(Iterator[Row]):
         self,
         plan: n.Node,
         epoch: int,
-        on_resume: Callable[[int], None],
-        host: Host | None = None,
+        on_resume: Callable[[int], None] = lambda epoch: None,
+        process: ProcessInfo | None = None,
         on_use: Callable[[int], None] | None = None,
     ) -> None:
         """`on_use` is given the epoch, once the pass has gone beyond its first row."""
         self._on_use = on_use
-        self._run: ExecutionScope | None = None
+        self._scope: ExecutionScope | None = None
         self._stream: Stream | None = None
         self._rendezvous: Rendezvous | None = None
-        self._plan, self._on_resume, self._host = plan, on_resume, host or Host()
+        self._plan, self._on_resume, self._process = plan, on_resume, process or ProcessInfo()
         self._pid = os.getpid()
-        self._losses = SkippedRows()
+        self._skipped = SkippedRows()
         self._lock = threading.Lock()
         self._start_at(Start(epoch))
 
@@ -85,8 +84,8 @@ class DatasetIterator(Iterator[Row]):
         self._versions: ChangeDetector | None = None
         self._steps, self._delivered = start.steps, 0
         """The rows delivered before the current block, and of it."""
-        self._mark: CheckpointFn = fixed(start.position)
-        self._past_fault: LazyState | None = None
+        self._checkpoint: CheckpointFn = fixed(start.position)
+        self._after_error: LazyState | None = None
         self._ended, self._closed = start.ended, False
 
     def __next__(self) -> Row:
@@ -110,30 +109,25 @@ class DatasetIterator(Iterator[Row]):
             if (block := self._block) is not None:
                 self._rows = block.slice(self._delivered, len(block)).rows()
 
-    def _note_use(self) -> None:
+    def _report_use(self) -> None:
         if self._on_use is not None and (self._ended or self._steps + self._delivered > 1):
             self._on_use(self._start.epoch)
             self._on_use = None
 
     def _advance(self) -> None:
         self._block = None
-        self._note_use()
+        self._report_use()
         if self._ended or self._closed:
             raise StopIteration
         try:
             block = self._next_block()
             if block is not None and block.error is None:
-                rows, steps = block.rows(), self._steps + self._delivered
-                self._block, self._rows, self._mark, self._steps, self._delivered = (
-                    block,
-                    rows,
-                    block.checkpoint,
-                    steps,
-                    0,
-                )
-                self._past_fault = None
+                begun = block, block.rows(), block.checkpoint, self._steps + self._delivered, 0
+                # One statement, so that Ctrl-C cannot come between these.
+                self._block, self._rows, self._checkpoint, self._steps, self._delivered = begun
+                self._after_error = None
                 return
-            self._past_fault = None if block is None else state_after(block)
+            self._after_error = None if block is None else state_after(block)
         except Closed:
             raise StopIteration from None
         except BaseException:
@@ -145,13 +139,13 @@ class DatasetIterator(Iterator[Row]):
             raise StopIteration
         # The error usually ends the loop, and its traceback keeps this iterator alive: let go of the threads now.
         exchanging = self._rendezvous is not None and self._rendezvous.exchanging
-        if self._run is not None and self._run.busy and properties.repeatable(self._plan) and not exchanging:
+        if self._scope is not None and self._scope.busy and properties.repeatable(self._plan) and not exchanging:
             self._suspend()
         assert block.error is not None
         raise block.error
 
     def _next_block(self) -> Block | None:
-        if self._run is not None and (self._run.pid != os.getpid() or self._run.closed):
+        if self._scope is not None and (self._scope.pid != os.getpid() or self._scope.closed):
             self._suspend()
         if self._stream is None:
             self._stream = self._open()
@@ -159,50 +153,52 @@ class DatasetIterator(Iterator[Row]):
             if len(block):
                 return block
             assert block.error is not None
-            self._losses.add(block.error)
+            self._skipped.add(block.error)
         return None
 
     def _open(self) -> Stream:
-        start, host = self._start, self._host
+        start, process = self._start, self._process
         if self._versions is None:
             self._versions = self._versions_now()
         else:
             self._versions.check_all()  # A position means nothing in another version of a file.
-        self._run = run = ExecutionScope(owner=properties.sources(self._plan)[0])
+        self._scope = scope = ExecutionScope(owner=properties.sources(self._plan)[0])
         if self._running is None:
-            self._running = self._join(run)
+            self._running = self._join(scope)
         equal_steps = start.version == VERSION and any(each.even != "exact" for each in properties.requests(self._plan))
         context = Context(
-            run, self._losses.add_once, equal_steps=equal_steps, progress=start.progress, cursors=self._cursors
-        )
-        context = context.at_epoch(start.epoch)
-        context = dataclasses.replace(context, workers_agree=host.workers_agree, loader_batch=host.loader_batch)
-        position = self._past_fault() if self._past_fault else self._mark(self._delivered)
-        if host.replicas is None:
-            stream = open_stream(self._running, dataclasses.replace(context, rendezvous=self._rendezvous), position)
-        else:
-            stream = open_stream(self._running, context, position)
-            if self._rendezvous is not None:
-                stream = compared(stream, self._rendezvous.agree, f"rows/{self._steps + self._delivered}", "rank")
-        if start.fresh and position is None and not self._past_fault:
-            shared = host.worker is not None or any(world > 1 for _, world in properties.ranks(self._plan))
+            scope,
+            self._skipped.add_once,
+            rendezvous=self._rendezvous if process.replicas is None else None,
+            workers_agree=process.workers_agree,
+            loader_batch=process.loader_batch,
+            equal_steps=equal_steps,
+            cursors=self._cursors,
+            progress=start.progress,
+        ).at_epoch(start.epoch)
+        position = self._after_error() if self._after_error else self._checkpoint(self._delivered)
+        stream = open_stream(self._running, context, position)
+        if process.replicas is not None and self._rendezvous is not None:
+            stream = compared(stream, self._rendezvous.agree, f"rows/{self._steps + self._delivered}", "rank")
+        if start.fresh and position is None and not self._after_error:
+            shared = process.worker is not None or any(world > 1 for _, world in properties.ranks(self._plan))
             stream = failing_if_all_fail(stream, context, _FEWEST_FAILURES_OF_A_SHARE if shared else 1)
-        return stream if host.stage is None else host.stage(stream, run)
+        return stream if process.stage is None else process.stage(stream, scope)
 
-    def _join(self, run: ExecutionScope) -> n.Node:
+    def _join(self, scope: ExecutionScope) -> n.Node:
         """Make the plan that runs, and check it against the other ranks'."""
-        start, host = self._start, self._host
-        running = running_plan(self._plan, start, host.worker)
+        start, process = self._start, self._process
+        running = running_plan(self._plan, start, process.worker)
         if start.version == VERSION:
             refuse_leaks(self._plan)
             generators.check(self._plan, start.cursors)
             point = StartPoint(start.epoch, start.steps, [start.history, list(filter(None, start.earlier_weights))])
-            if self._rendezvous is None and host.replicas is not None:
-                self._rendezvous = meet_replicas(self._plan, point, host.worker, host.replicas)
+            if self._rendezvous is None and process.replicas is not None:
+                self._rendezvous = meet_replicas(self._plan, point, process.worker, process.replicas)
             elif self._rendezvous is None:
-                self._rendezvous = meet(self._plan, running, point, host.worker, host.peers)
+                self._rendezvous = meet(self._plan, running, point, process.worker, process.peers)
         if self._rendezvous is not None:
-            self._rendezvous.wait(run)
+            self._rendezvous.wait(scope)
         return running
 
     def _versions_now(self) -> ChangeDetector:
@@ -210,12 +206,12 @@ class DatasetIterator(Iterator[Row]):
 
     def _suspend(self) -> None:
         """Let go of threads and files. The next row would start them again from the current state."""
-        run, self._run, self._stream = self._run, None, None
-        if run is not None:
-            run.close()
+        scope, self._scope, self._stream = self._scope, None, None
+        if scope is not None:
+            scope.close()
 
     def _finish(self) -> None:
-        self._note_use()
+        self._report_use()
         self._suspend()
         rendezvous, self._rendezvous = self._rendezvous, None
         if rendezvous is not None and self._pid == os.getpid():
@@ -224,7 +220,7 @@ class DatasetIterator(Iterator[Row]):
     @property
     def losses(self) -> list[Exception]:
         """The error behind each row that `on_corrupt="skip"` or `skip_errors()` has passed over so far."""
-        return list(self._losses.errors)
+        return self._skipped.errors
 
     def state_dict(self) -> dict[str, Any]:
         """Where this pass stands, after the last row delivered: small, plain JSON that holds no data."""
@@ -232,17 +228,19 @@ class DatasetIterator(Iterator[Row]):
 
     def _snapshot(self) -> Callable[[], dict[str, Any]]:
         """The state as of now, to be worked out if it is ever wanted."""
-        return partial(self._state, partial(self._mark, self._delivered), self._steps + self._delivered, self._ended)
+        return partial(
+            self._state, partial(self._checkpoint, self._delivered), self._steps + self._delivered, self._ended
+        )
 
     def _state(self, position: Callable[[], State], steps: int, ended: bool) -> dict[str, Any]:
         start = self._start
         if self._header is None:
-            found = header(self._plan, start, self._host.worker)
+            found = header(self._plan, start, self._process.worker)
             if self._versions is not None and not self._ended:
                 self._versions.check_all()  # Or the state would tie this position to a file that replaced ours.
             self._header = found
         state = {**self._header, "epoch": start.epoch, "position": position(), "ended": ended, "steps": steps}
-        state["progress"] = {name: list(place) for name, place in list(start.progress.items())}
+        state["progress"] = {name: list(reached) for name, reached in list(start.progress.items())}
         state["cursors"] = generators.furthest(self._plan, self._cursors, start.cursors)
         return copy.deepcopy(state)
 
@@ -254,7 +252,7 @@ class DatasetIterator(Iterator[Row]):
         a pass starts the next epoch. One from another pipeline or from changed data is refused with the reason.
         """
         versions = self._versions_now()
-        start = load(self._plan, state, self._host.worker, allow_new_weights)
+        start = load(self._plan, state, self._process.worker, allow_new_weights)
         self._on_use = None
         self._finish()
         self._start_at(Start(start.epoch + 1) if start.complete else start)

@@ -6,8 +6,6 @@ import contextlib
 import hashlib
 import itertools
 import mmap
-import multiprocessing.process
-import operator
 import os
 import pickle
 import signal
@@ -18,17 +16,19 @@ import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from multiprocessing.reduction import DupFd
+from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import cloudpickle
 from loky import ProcessPoolExecutor
+from loky.backend.context import LokyContext
+from loky.backend.process import LokyProcess
 
 from feedline._columns.counter_rng import derive
 from feedline._runtime.worker_seeds import reseed_generators
 from feedline._settings import settings
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint
 
 T = TypeVar("T")
 
@@ -40,8 +40,20 @@ _DRAIN_SECONDS = 1.0
 _idle: dict[ProcessPool, bool] = {}
 _versions = itertools.count(1)
 
-# Or the child of a bare `os.fork` would try to join its parent's idle workers as it exits, and print an error.
-os.register_at_fork(after_in_child=lambda: getattr(multiprocessing.process, "_children", set()).clear())
+
+class _Worker(LokyProcess):  # type: ignore[misc]
+    def start(self) -> None:
+        self.started_by = os.getpid()
+        super().start()
+
+    def join(self, timeout: float | None = None) -> None:
+        # As it exits, the child of a bare `os.fork` tries to join its parent's idle workers, which is an error.
+        if self.started_by == os.getpid():
+            super().join(timeout)
+
+
+class _Context(LokyContext):  # type: ignore[misc]
+    Process = _Worker
 
 
 def borrow_pool(function: Callable[..., Any], workers: int) -> ProcessPool:
@@ -50,12 +62,13 @@ def borrow_pool(function: Callable[..., Any], workers: int) -> ProcessPool:
         pickled = cloudpickle.dumps(function)
     except Exception as error:
         raise FeedlineError(
-            f"map cannot send its function to other processes: {error}. Create what cannot be pickled inside "
-            "the function, or use threads (processes=False)"
+            f"map cannot send its function to other processes: {error}",
+            "Create what cannot be pickled inside the function",
+            Hint("or use threads (processes=False)", "use_threads"),
         ) from error
     purpose = os.getpid(), id(function), workers
     pool = next((pool for pool in list(_idle) if pool.purpose == purpose and _idle.pop(pool, False)), None)
-    if pool is not None and not (pool.inherited == _inheritance() and pool.is_sound()):
+    if pool is not None and not (pool.inherited == _inheritance() and pool.is_healthy()):
         pool.end()
         pool = None
     pool = pool or ProcessPool(purpose, workers)
@@ -86,8 +99,10 @@ class ProcessPool:
         share = os.environ.get("FEEDLINE_THREADS") or str(max(1, settings.threads // workers))
         self._executor = ProcessPoolExecutor(
             workers,
+            context=_Context(),
             initializer=_start_worker,
-            initargs=(_Descriptor(self._file.fileno()), os.getpid()),
+            # A Connection is how multiprocessing hands an open file to a process as that starts.
+            initargs=(Connection(os.dup(self._file.fileno())), os.getpid()),
             env={"FEEDLINE_THREADS": share},
         )
         # A child of multiprocessing, such as a spawned rank, skips `atexit` and waits for its own children. This runs
@@ -116,7 +131,7 @@ class ProcessPool:
         self._interrupted = earlier
         return future
 
-    def is_sound(self) -> bool:
+    def is_healthy(self) -> bool:
         try:
             return not self._interrupted and not self._executor.submit(int).result(_DRAIN_SECONDS)
         except Exception:  # A worker has died or hangs, or the interpreter is exiting.
@@ -126,7 +141,7 @@ class ProcessPool:
         """Keep the workers until any of the owners is dropped, if they soon have nothing left to do."""
         with contextlib.ExitStack() as unless_kept:
             unless_kept.callback(self.end)
-            if wait(self._unfinished.copy(), _DRAIN_SECONDS).not_done or not self.is_sound():
+            if wait(self._unfinished.copy(), _DRAIN_SECONDS).not_done or not self.is_healthy():
                 return
             unless_kept.pop_all()
         for owner in owners:
@@ -152,39 +167,29 @@ class ProcessPool:
         self._file.close()
 
 
-class _Descriptor:
-    """Hands an open file to a process as that starts."""
-
-    def __init__(self, number: int) -> None:
-        self._number = number
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return operator.methodcaller("detach"), (DupFd(self._number),)
-
-
 # In a worker: the file that holds the function, and the version that was last loaded from it.
-_descriptor: int
+_file: Connection
 _loaded: dict[int, Callable[..., Any]] = {}
 
 
-def _start_worker(descriptor: int, parent: int) -> None:
+def _start_worker(file: Connection, parent: int) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    global _descriptor
+    global _file
     # Ctrl-C reaches the whole process group; the parent alone acts on it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()
-    _descriptor = descriptor
+    _file = file
 
 
 def _call(version: int, key: int, work: Callable[..., T], *arguments: Any) -> T:
     if version not in _loaded:
         _loaded.clear()
         # Reading would move the offset, which all the processes share.
-        with mmap.mmap(_descriptor, 0, access=mmap.ACCESS_READ) as pickled:
+        with mmap.mmap(_file.fileno(), 0, access=mmap.ACCESS_READ) as pickled:
             function = pickle.loads(pickled)
         reseed_generators(function, key)
         _loaded[version] = function

@@ -22,7 +22,7 @@ class SkippedRows:
 
     @property
     def errors(self) -> list[Exception]:
-        """One for each loss. Those that were only counted share an error."""
+        """One for each skipped row. Those that were only counted share an error."""
         later = FeedlineError(f"one or more rows were skipped, and only the first {MOST_FAULTS_KEPT:,} errors are kept")
         return self._kept + [later] * self._unkept
 
@@ -43,7 +43,7 @@ class SkippedRows:
             self.add(error)
 
     def good_blocks(self, stream: Stream) -> Stream:
-        """Count the losses of a stream, and raise its first fault."""
+        """Count the skipped rows of a stream, and raise its first error."""
         for block in stream:
             if block.error is None:
                 yield block
@@ -69,7 +69,7 @@ def _drop_frames(error: BaseException | None) -> None:
 
 
 @contextlib.contextmanager
-def short_run(losses: SkippedRows, epoch: int = 0, batch_hint: int = 1) -> Iterator[Context]:
+def short_run(skipped: SkippedRows, epoch: int = 0, batch_hint: int = 1) -> Iterator[Context]:
     """A context for work that ends within one call."""
-    with contextlib.closing(ExecutionScope()) as run:
-        yield Context(run, losses.add_once, epoch, epoch, batch_hint)
+    with contextlib.closing(ExecutionScope()) as scope:
+        yield Context(scope, skipped.add_once, epoch, epoch, batch_hint)

@@ -28,7 +28,7 @@ _GRACE_SECONDS = 2.0
 
 
 class Closed(BaseException):
-    """Unwinds a background thread whose run has closed."""
+    """Unwinds a background thread whose scope has closed."""
 
 
 class Pending(Protocol[T_co]):
@@ -46,7 +46,7 @@ class ExecutionScope:
         self._threads: list[threading.Thread] = []
         self._shared: dict[Hashable, Any] = {}
         self._stoppers: dict[object, Callable[[], None]] = {}
-        _open_runs.add(self)
+        _open_scopes.add(self)
 
     @cached_property
     def cores(self) -> int:
@@ -102,14 +102,14 @@ class ExecutionScope:
         self._shared.clear()
 
 
-_open_runs: weakref.WeakSet[ExecutionScope] = weakref.WeakSet()
+_open_scopes: weakref.WeakSet[ExecutionScope] = weakref.WeakSet()
 
 
 @atexit.register
-def _close_open_runs() -> None:
+def _close_open_scopes() -> None:
     # A daemon that leaves native code while the interpreter shuts down can abort the process.
-    for run in list(_open_runs):
-        run.close()
+    for scope in list(_open_scopes):
+        scope.close()
 
 
 class _Job(Generic[T]):
@@ -151,21 +151,21 @@ class _Job(Generic[T]):
 class Pool:
     """Starts a thread for each job until it has `size` of them."""
 
-    def __init__(self, run: ExecutionScope, size: int, *, helped: bool) -> None:
+    def __init__(self, scope: ExecutionScope, size: int, *, helped: bool) -> None:
         self.size, self._helped = size, helped
-        self._run = run
+        self._scope = scope
         self._started = 0
         self._jobs: SimpleQueue[_Job[Any] | None] = SimpleQueue()
-        run.on_close(self, lambda: self._jobs.put(None))
+        scope.on_close(self, lambda: self._jobs.put(None))
 
     def submit(self, work: Callable[[], T]) -> Pending[T]:
-        if self._run.closed:
+        if self._scope.closed:
             raise Closed
         job = _Job(work, self.help)
         self._jobs.put(job)
         if self._started < self.size:
             self._started += 1
-            self._run.start(self._serve)
+            self._scope.start(self._serve)
         return job
 
     def help(self) -> bool:
@@ -179,12 +179,12 @@ class Pool:
         if job is None:
             self._jobs.put(None)
             return False
-        job.execute(self._run.closed)
+        job.execute(self._scope.closed)
         return True
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) is not None:
-            job.execute(self._run.closed)
+            job.execute(self._scope.closed)
             del job
         self._jobs.put(None)
 
@@ -213,7 +213,7 @@ def ordered(pending: Iterable[Pending[T]], window: int) -> Iterator[T]:
 
 
 def in_parallel(
-    run: ExecutionScope, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2, *, made_there: bool = False
+    scope: ExecutionScope, tasks: Iterable[Callable[[], T]], share: int = 1, least: int = 2, *, made_there: bool = False
 ) -> Iterator[T]:
     """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
 
@@ -225,15 +225,15 @@ def in_parallel(
     for task in tasks:
         yield task()
         del task
-        if run.cores > 1:
+        if scope.cores > 1:
             break
     else:
         return
-    window = max(least, 2 * run.cores // share)
+    window = max(least, 2 * scope.cores // share)
     if made_there:
-        yield from _taken_in_turn(run.pool(), tasks, window)
+        yield from _taken_in_turn(scope.pool(), tasks, window)
     else:
-        yield from ordered((run.pool().submit(task) for task in tasks), window)
+        yield from ordered((scope.pool().submit(task) for task in tasks), window)
 
 
 def _taken_in_turn(pool: Pool, tasks: Iterator[Callable[[], T]], window: int) -> Iterator[T]:
@@ -265,8 +265,8 @@ def _raise(error: BaseException) -> NoReturn:
 class Prefetcher(Generic[T]):
     """Pulls items on a thread of its own, from the moment it is made, while their weights total under 1."""
 
-    def __init__(self, run: ExecutionScope, items: Iterator[T], weigh: Callable[[T], float]) -> None:
-        self._run = run
+    def __init__(self, scope: ExecutionScope, items: Iterator[T], weigh: Callable[[T], float]) -> None:
+        self._scope = scope
         # `_changed` guards the four fields after it, and is notified whenever one changes.
         self._changed = threading.Condition()
         self._queue: deque[tuple[T, float]] = deque()
@@ -274,8 +274,8 @@ class Prefetcher(Generic[T]):
         self._ended = False
         self._stopped = False
         self._error: BaseException | None = None
-        run.on_close(self, self.stop)
-        run.start(lambda: self._fill(items, weigh))
+        scope.on_close(self, self.stop)
+        scope.start(lambda: self._fill(items, weigh))
 
     def _fill(self, items: Iterator[T], weigh: Callable[[T], float]) -> None:
         try:
@@ -317,9 +317,9 @@ class Prefetcher(Generic[T]):
             self.stop()
 
     def stop(self) -> None:
-        if self._run.pid != os.getpid():
+        if self._scope.pid != os.getpid():
             return
-        self._run.forget(self)
+        self._scope.forget(self)
         with self._changed:
             self._stopped = True
             self._queue.clear()

@@ -43,17 +43,17 @@ class Sink(Protocol):
 def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
     """Shards are consecutive runs of rows, as equal as can be, so reading them in order gives the rows in order."""
     if properties.endless(plan):
-        raise PlanError("this dataset repeats for ever, so it cannot be written; put take(n) after repeat()")
-    plan, losses, sink = prepare(plan), SkippedRows(), open_sink()
-    with sink, contextlib.ExitStack() as cleanup, short_run(losses, epoch, LOOKAHEAD) as context:
+        raise PlanError("this dataset repeats for ever, so it cannot be written", "put take(n) after repeat()")
+    plan, skipped, sink = prepare(plan), SkippedRows(), open_sink()
+    with sink, contextlib.ExitStack() as cleanup, short_run(skipped, epoch, LOOKAHEAD) as context:
         shards = len(sink.paths)
-        stream = losses.good_blocks(failing_if_all_fail(open_stream(plan, context, None), context))
+        stream = skipped.good_blocks(failing_if_all_fail(open_stream(plan, context, None), context))
         try:
             total = count_rows(plan, context) if shards > 1 else 0
         except Unknown:
             folder = scratch_folder(sink.paths[0])
             total, stream = _counted_on_disk(stream, os.path.join(cleanup.enter_context(folder), "rows"), context)
-            stream = losses.good_blocks(stream)
+            stream = skipped.good_blocks(stream)
         tasks = (partial(_encode, sink, shard, block) for shard, block in _cut(stream, total, shards))
         for shard, encoded in in_parallel(context.scope, tasks):
             sink.append(shard, encoded)

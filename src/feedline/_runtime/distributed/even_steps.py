@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from feedline._columns.block import Block, State
-from feedline._columns.builder import column_of
+from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.evening import for_rank
-from feedline._runtime.batches import rows_in
+from feedline._runtime.batch_slicing import part_of, rows_in
 from feedline._runtime.counting import count_rows, steps_of_ranks
 from feedline._runtime.distributed.schedule import cut_up
 from feedline._runtime.operators.slicing import take
@@ -44,15 +41,6 @@ def _cut_last(node: n.EvenSteps, open_input: Opener, whole: int, steps: int, sta
     sizes = list(map(rows_in, last))
     if sum(sizes) < steps - whole:
         raise properties.uneven("the last batches, which cannot be cut,", node.world)
-    pieces = (part_of(block, *each) for block, bounds in zip(last, cut_up(sizes, steps - whole)) for each in bounds)
-    for number, piece in enumerate(pieces):
-        yield piece.with_checkpoint(fixed({**start, "skip": number + 1}))
-
-
-def part_of(batch: Block, start: int, stop: int) -> Block:
-    if (start, stop) == (0, rows_in(batch)):
-        return batch
-    parts = {name: value[start:stop] for name, value in next(batch.rows()).items()}
-    return batch.with_columns(
-        {name: each[None] if isinstance(each, np.ndarray) else column_of([each]) for name, each in parts.items()}
-    )
+    parts = (part_of(block, *each) for block, bounds in zip(last, cut_up(sizes, steps - whole)) for each in bounds)
+    for number, part in enumerate(parts):
+        yield part.with_checkpoint(fixed({**start, "skip": number + 1}))

@@ -21,10 +21,9 @@ from feedline._columns.block import Block, CheckpointFn, State
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._runtime.batches import rows_in
-from feedline._runtime.distributed.even_steps import part_of
+from feedline._runtime.batch_slicing import part_of, rows_in
 from feedline._runtime.distributed.rendezvous import Rendezvous
-from feedline._runtime.distributed.schedule import Item, Schedule, Step
+from feedline._runtime.distributed.schedule import BatchSlice, HeldBatch, Schedule, Step
 from feedline._runtime.stream import Context, Opener, Stream, fixed, get, nested
 from feedline.errors import FeedlineError
 
@@ -42,7 +41,8 @@ def exchange(node: n.Exchange, context: Context, open_input: Opener, state: Stat
     if rendezvous.exchanging:
         raise FeedlineError(
             "this pass was interrupted while the ranks were passing batches to each other, so it cannot go on by "
-            "itself. No row has been lost: load this rank's state_dict() on every rank"
+            "itself",
+            "No row has been lost: load this rank's state_dict() on every rank",
         )
     rendezvous.exchanging = True
     return _Exchange(node, context, rendezvous, stream, get(state, "input")).run()
@@ -53,7 +53,7 @@ class _Exchange:
         self, node: n.Exchange, context: Context, rendezvous: Rendezvous, stream: Stream, start: State
     ) -> None:
         self._context, self._rendezvous, self._stream, self._rank = context, rendezvous, stream, rendezvous.rank
-        self._batched = properties.batched(node)
+        self._scope, self._batched = context.scope, properties.batched(node)
         self._schedule = Schedule(rendezvous.world, node.even, self._batched, context.loader_batch)
         self._start, self._positions = start, [start] * rendezvous.world
         self._passed = [0] * rendezvous.world
@@ -62,8 +62,8 @@ class _Exchange:
         self._ready: deque[Block] = deque()
         self._held: dict[int, Block] = {}
         self._bytes = 0
-        self._untold: list[Item] = []
-        self._faults: deque[tuple[int, Block]] = deque()
+        self._unannounced: list[HeldBatch] = []
+        self._error_rows: deque[tuple[int, Block]] = deque()
         self._made, self._ended, self._rounds, self._step, self._early = 0, False, 0, 0, 0
 
     def run(self) -> Stream:
@@ -80,7 +80,7 @@ class _Exchange:
                 break
             yield from self._fill()
             steps = self._round()
-        yield from self._faults_before(self._made + 1)
+        yield from self._errors_before(self._made + 1)
 
     @property
     def _finished(self) -> bool:
@@ -96,7 +96,7 @@ class _Exchange:
             yield from self._make()
 
     def _make(self) -> Stream:
-        """Hold one more batch, and yield the losses before it."""
+        """Hold one more batch, and yield the skipped rows before it."""
         while not self._ready:
             if (block := next(self._stream, None)) is None:
                 self._ended = True
@@ -106,9 +106,10 @@ class _Exchange:
                 yield block
         block = self._ready.popleft()
         if block.error is not None:
-            self._faults.append((self._made, block))
+            self._error_rows.append((self._made, block))
             return
-        self._untold.append(Item(self._made, self._rank, rows_in(block) if self._batched else 1, block.checkpoint(1)))
+        rows = rows_in(block) if self._batched else 1
+        self._unannounced.append(HeldBatch(self._made, self._rank, rows, block.checkpoint(1)))
         self._held[self._made] = block
         self._made, self._bytes = self._made + 1, self._bytes + block.nbytes
 
@@ -123,10 +124,10 @@ class _Exchange:
         A late rank needs this one's answer while this one waits for it in the trainer, so a thread gives that.
         None if the others have been given up.
         """
-        rendezvous, run = self._rendezvous, self._context.scope
+        rendezvous, scope = self._rendezvous, self._scope
         runs_ahead = self._context.workers_agree is not None
         if self._ended and len(self._held) <= _FEW_BATCHES * runs_ahead:
-            rendezvous.wait(run, _SECONDS_WITH_FEW_BATCHES)
+            rendezvous.wait(scope, _SECONDS_WITH_FEW_BATCHES)
         if rendezvous.met():
             return self._round()
         turn, over = threading.Lock(), threading.Event()
@@ -134,13 +135,13 @@ class _Exchange:
 
         def take_part() -> None:
             try:
-                rendezvous.wait(run, math.inf, until=over.is_set)
+                rendezvous.wait(scope, math.inf, until=over.is_set)
                 with turn:
                     answer.set_result(self._round() if rendezvous.met() else [])
             except BaseException as error:
                 answer.set_exception(error)
 
-        run.start(take_part)
+        scope.start(take_part)
         try:
             while True:
                 with turn:
@@ -158,81 +159,73 @@ class _Exchange:
             over.set()
 
     def _own_next(self) -> list[Block]:
-        blocks = [
-            fault.with_checkpoint(fixed({"input": fault.checkpoint(1)})) for fault in self._pop_faults(self._early + 1)
-        ]
         self._early += 1
+        blocks = [row.with_checkpoint(fixed({"input": row.checkpoint(1)})) for row in self._pop_errors(self._early)]
         return [*blocks, nested(self._release(self._early - 1))]
 
     def _alone(self) -> Stream:
         while self._held:
             yield from self._own_next()
-        yield from map(nested, self._pop_faults(self._made + 1))
+        yield from map(nested, self._pop_errors(self._made + 1))
         yield from map(nested, self._ready)
         yield from map(nested, self._stream)
 
     def _round(self) -> list[Step]:
         schedule, progress = self._schedule, self._context.progress
-        self._progress = dict(self._progress)  # Earlier marks hold the old one.
-        told = [self._untold, self._ended, self._early, dict(progress), None if self._rounds else self._start]
-        message, ranks = zlib.compress(json.dumps(told).encode(), 1), schedule.taking_part
-        for rank, each in zip(
-            ranks, self._rendezvous.gather(f"round {self._rounds}", message, ranks, self._context.scope)
-        ):
+        self._progress = dict(self._progress)  # Earlier checkpoints hold the old one.
+        news = [self._unannounced, self._ended, self._early, dict(progress), None if self._rounds else self._start]
+        message, ranks = zlib.compress(json.dumps(news).encode(), 1), schedule.taking_part
+        for rank, each in zip(ranks, self._rendezvous.gather(f"round {self._rounds}", message, ranks, self._scope)):
             items, schedule.ended[rank], schedule.early[rank], reached, start = json.loads(zlib.decompress(each))
-            schedule.queues[rank] += map(Item._make, items)
+            schedule.queues[rank] += (HeldBatch(*item) for item in items)
             self._positions[rank] = self._positions[rank] if self._rounds else start
-            for name, place in reached.items():
-                self._progress[name] = max(self._progress.get(name, place), place)
-        self._untold, self._rounds, first = [], self._rounds + 1, schedule.steps
+            for name, point in reached.items():
+                self._progress[name] = max(self._progress.get(name, point), point)
+        self._unannounced, self._rounds, first = [], self._rounds + 1, schedule.steps
         steps = schedule.round()
         for number, step in enumerate(steps, first):
-            for rank, piece in enumerate(step):
-                if piece is not None and piece.item.rank == self._rank != rank:
-                    batch = (
-                        part_of(self._held[piece.item.number], *piece[1:])
-                        if self._batched
-                        else self._held[piece.item.number]
-                    )
+            for rank, part in enumerate(step):
+                if part is not None and part.batch.rank == self._rank != rank:
+                    batch = self._cut(self._held[part.batch.number], part)
                     self._rendezvous.send(f"step {number}/{rank}", pickle.dumps(batch.columns, pickle.HIGHEST_PROTOCOL))
         return steps
 
+    def _cut(self, block: Block, part: BatchSlice) -> Block:
+        return part_of(block, part.start, part.stop) if self._batched else block
+
     def _deliver(self, step: Step) -> Stream:
-        items = sorted({piece.item[:2]: piece.item for piece in step if piece is not None}.values())
+        items = sorted({part.batch[:2]: part.batch for part in step if part is not None}.values())
         own = [item.number for item in items if item.rank == self._rank]
-        yield from self._faults_before(own[0] + 1 if own else 0)
+        yield from self._errors_before(own[0] + 1 if own else 0)
         for item in items:
             self._positions[item.rank] = item.state
             self._passed[item.rank] += 1
         held = {number: self._release(number) for number in own if number in self._held}
-        piece, self._step = step[self._rank], self._step + 1
-        if piece is None or self._step <= self._early:
+        part, self._step = step[self._rank], self._step + 1
+        if part is None or self._step <= self._early:
             return
-        if piece.item.rank == self._rank:
-            block = part_of(held[piece.item.number], *piece[1:]) if self._batched else held[piece.item.number]
+        if part.batch.rank == self._rank:
+            block = self._cut(held[part.batch.number], part)
         else:
-            payload = self._rendezvous.receive(
-                f"step {self._step - 1}/{self._rank}", piece.item.rank, self._context.scope
-            )
-            place = file_id(f"a batch from rank {piece.item.rank}")
-            block = Block(pickle.loads(payload), make_row_ids(place, piece.item.rank, np.array([piece.item.number])))
+            payload = self._rendezvous.receive(f"step {self._step - 1}/{self._rank}", part.batch.rank, self._scope)
+            sender = file_id(f"a batch from rank {part.batch.rank}")
+            block = Block(pickle.loads(payload), make_row_ids(sender, part.batch.rank, np.array([part.batch.number])))
         in_order = all(item.number < self._passed[item.rank] for item in items)
-        yield block.with_checkpoint(self._mark() if in_order else _no_state)
+        yield block.with_checkpoint(self._checkpoint() if in_order else _no_state)
 
-    def _mark(self) -> CheckpointFn:
-        return fixed(
-            {"input": self._positions[self._rank], "inputs": list(self._positions), "progress": self._progress}
-        )
+    def _checkpoint(self) -> CheckpointFn:
+        positions = list(self._positions)
+        return fixed({"input": positions[self._rank], "inputs": positions, "progress": self._progress})
 
-    def _pop_faults(self, number: int) -> list[Block]:
+    def _pop_errors(self, number: int) -> list[Block]:
         found = []
-        while self._faults and self._faults[0][0] < number:
-            found.append(self._faults.popleft()[1])
+        while self._error_rows and self._error_rows[0][0] < number:
+            found.append(self._error_rows.popleft()[1])
         return found
 
-    def _faults_before(self, number: int) -> Stream:
-        for fault in self._pop_faults(number):
-            yield fault.with_checkpoint(self._mark())
+    def _errors_before(self, number: int) -> Stream:
+        for row in self._pop_errors(number):
+            yield row.with_checkpoint(self._checkpoint())
 
 
 def _no_state(rows: int) -> State:

@@ -59,7 +59,7 @@ def _rendezvous(
     requests = properties.requests(plan)
     nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
     number, count = (0, 1) if worker is None else (worker.number, worker.count)
-    signature = {
+    description = {
         # A random step may have a seed for each rank, as it does not choose rows.
         "stages": [
             fingerprint.stage(node, ("rank", "seed") if hasattr(node, "draws") else ("rank",)) for node in nodes
@@ -71,7 +71,7 @@ def _rendezvous(
         "step": "any" if requests[0].even == "exact" else start.steps,
         "changes": fingerprint.digest(start.changes),
     }
-    return Rendezvous(store, peers, f"{requests[0].origin}/{number}", signature)
+    return Rendezvous(store, peers, f"{requests[0].origin}/{number}", description)
 
 
 def _epochs_dealt(node: n.Node, epoch: int) -> Iterator[int]:
@@ -102,8 +102,9 @@ def _check_evenable(exchange: n.Exchange, request: n.Distribute, *, talks: bool)
         cause = next((f"after {_as_called(each)}()" for each in exchange.walk() if isinstance(each, kinds)), "here")
         raise PlanError(
             f"{cause}, no rank knows how many steps the others will take, and outside torch.distributed they cannot "
-            'tell each other, so they would not end together. Give shard() even="exact" to accept uneven steps, '
-            "or take a fixed number of steps over a repeat(), as in ds.repeat().batch(size).take(steps)"
+            "tell each other, so they would not end together",
+            'Give shard() even="exact" to accept uneven steps',
+            "or take a fixed number of steps over a repeat(), as in ds.repeat().batch(size).take(steps)",
         )
     if exchange.even == "steps" and getattr(exchange.input, "size", None) == 1:
         raise properties.uneven("an unknown number of batches of one row", request.world)

@@ -5,6 +5,7 @@ The store is not a collective, so using it can neither block a rank that works a
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections import Counter
@@ -73,16 +74,16 @@ def find_peers(group: Any = None) -> Peers | None:
 def _default_store(distributed: Any) -> Any:
     if hasattr(distributed.ProcessGroup, "get_group_store"):
         return distributed.group.WORLD.get_group_store()
-    return distributed.distributed_c10d._get_default_store()  # Before PyTorch 2.9 it has no public name.
+    # Before PyTorch 2.9 it has no public name. Those releases no longer change.
+    return distributed.distributed_c10d._get_default_store()
 
 
 def call_origin(group: Peers | None = None) -> str:
     """Names the program's call that led here. It is the same on all ranks that run the same lines."""
-    frame, lines = sys._getframe(1), list[tuple[str, int]]()
-    while frame.f_back is not None and len(lines) < _FRAMES:
-        frame = frame.f_back
+    frame, lines = inspect.currentframe(), list[tuple[str, int]]()
+    while (frame := frame and frame.f_back) and len(lines) < _FRAMES:
         if not frame.f_code.co_filename.startswith(_PACKAGE):
             lines.append((os.path.basename(frame.f_code.co_filename), frame.f_lineno))
-    place = digest([lines, group and group.name])
-    _calls[place] += 1
-    return f"{place}/{_calls[place]}"
+    site = digest([lines, group and group.name])
+    _calls[site] += 1
+    return f"{site}/{_calls[site]}"

@@ -12,7 +12,7 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 
 
-class Item(NamedTuple):
+class HeldBatch(NamedTuple):
     """A batch that a rank has made, and that rank's state after it."""
 
     number: int
@@ -21,21 +21,21 @@ class Item(NamedTuple):
     state: State
 
 
-class Piece(NamedTuple):
-    item: Item
+class BatchSlice(NamedTuple):
+    batch: HeldBatch
     start: int
     stop: int
 
 
-Step: TypeAlias = list[Piece | None]
+Step: TypeAlias = list[BatchSlice | None]
 
 
-def cut_up(sizes: Sequence[int], pieces: int) -> list[list[tuple[int, int]]]:
-    """The bounds of that many pieces in all, for each batch. None is empty, and the largest are cut first."""
+def cut_up(sizes: Sequence[int], slices: int) -> list[list[tuple[int, int]]]:
+    """The bounds of that many slices in all, for each batch. None is empty, and the largest are cut first."""
     parts = [1] * len(sizes)
     largest = [(-float(size), -number) for number, size in enumerate(sizes)]
     heapq.heapify(largest)
-    for _ in range(pieces - len(sizes)):
+    for _ in range(slices - len(sizes)):
         number = -heapq.heappop(largest)[1]
         parts[number] += 1
         heapq.heappush(largest, (-sizes[number] / parts[number], -number))
@@ -52,7 +52,7 @@ class Schedule:
     """
 
     def __init__(self, world: int, even: n.Even, batched: bool, loader_batch: int) -> None:
-        self.queues: list[deque[Item]] = [deque() for _ in range(world)]
+        self.queues: list[deque[HeldBatch]] = [deque() for _ in range(world)]
         self.ended = [False] * world
         self.early = [0] * world
         """How many batches each rank delivered before the others came. Those keep their places."""
@@ -88,9 +88,9 @@ class Schedule:
                 )
         if groups and len(groups[-1]) < self._world and self._even != "exact":
             return self._evened(groups)
-        return [self._seated(_whole(group)) for group in groups]
+        return [self._assigned(_whole(group)) for group in groups]
 
-    def _next_group(self) -> list[Item]:
+    def _next_group(self) -> list[HeldBatch]:
         self.steps += 1
         group = [queue.popleft() for queue in self.queues if queue]
         kept = [max(early - self.steps, 0) for early in self.early]
@@ -101,48 +101,48 @@ class Schedule:
                 del self.queues[rank][kept[rank]]
         return group
 
-    def _evened(self, groups: list[list[Item]]) -> list[Step]:
+    def _evened(self, groups: list[list[HeldBatch]]) -> list[Step]:
         """The last step is short of batches."""
-        plain = [self._seated(_whole(group)) for group in groups]
+        plain = [self._assigned(_whole(group)) for group in groups]
         if self._even == "drop":
             return plain[:-1]
         if self._batched and (spread := self._spread(groups)) is not None:
             return spread
         if self._even == "pad":
-            return [*plain[:-1], self._seated(_whole(groups[-1] * self._world)[: self._world])]
+            return [*plain[:-1], self._assigned(_whole(groups[-1] * self._world)[: self._world])]
         if not self._batched and not (self._loader_batch and (self.steps - 1) % self._loader_batch == 0):
             return plain
         raise properties.uneven("the rows that are left", self._world)
 
-    def _spread(self, groups: list[list[Item]]) -> list[Step] | None:
+    def _spread(self, groups: list[list[HeldBatch]]) -> list[Step] | None:
         """Cut the last step's batches up. If they have too few rows, put off some batches of the step before."""
-        groups, place = [sorted(group) for group in groups], len(groups) - 1
-        while sum(item.rows for item in groups[place]) < self._world:
-            if not place:
+        groups, index = [sorted(group) for group in groups], len(groups) - 1
+        while sum(batch.rows for batch in groups[index]) < self._world:
+            if not index:
                 return None
-            while sum(item.rows for item in groups[place]) < self._world:
-                groups[place].insert(0, groups[place - 1].pop())
-            place -= 1
-        if self.steps - len(groups) + place < max(self.early):
+            while sum(batch.rows for batch in groups[index]) < self._world:
+                groups[index].insert(0, groups[index - 1].pop())
+            index -= 1
+        if self.steps - len(groups) + index < max(self.early):
             return None
-        return [self._seated(_pieces(group, self._world)) for group in groups]
+        return [self._assigned(_slices(group, self._world)) for group in groups]
 
-    def _seated(self, pieces: list[Piece]) -> Step:
+    def _assigned(self, slices: list[BatchSlice]) -> Step:
         """A batch stays with the rank that made it, if that has no other."""
         step: Step = [None] * self._world
         passed = []
-        for piece in sorted(pieces, key=lambda piece: piece.item.number):
-            if step[piece.item.rank] is None:
-                step[piece.item.rank] = piece
+        for part in sorted(slices, key=lambda part: part.batch.number):
+            if step[part.batch.rank] is None:
+                step[part.batch.rank] = part
             else:
-                passed.append(piece)
-        return [piece or (passed.pop() if passed else None) for piece in step]
+                passed.append(part)
+        return [part or (passed.pop() if passed else None) for part in step]
 
 
-def _whole(group: Sequence[Item]) -> list[Piece]:
-    return [Piece(item, 0, item.rows) for item in group]
+def _whole(group: Sequence[HeldBatch]) -> list[BatchSlice]:
+    return [BatchSlice(batch, 0, batch.rows) for batch in group]
 
 
-def _pieces(group: Sequence[Item], count: int) -> list[Piece]:
-    bounds = cut_up([item.rows for item in group], count)
-    return [Piece(item, *each) for item, own in zip(group, bounds) for each in own]
+def _slices(group: Sequence[HeldBatch], count: int) -> list[BatchSlice]:
+    bounds = cut_up([batch.rows for batch in group], count)
+    return [BatchSlice(batch, *each) for batch, own in zip(group, bounds) for each in own]

@@ -9,6 +9,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,115 +20,103 @@ from feedline._runtime.operators.user_code import Outcome, as_blocks, call_on_ro
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.threads import Closed, ExecutionScope, Pending, ordered
 from feedline._settings import settings
-from feedline.errors import FeedlineError
+from feedline.errors import FeedlineError, Hint
 
 if TYPE_CHECKING:
     from feedline._runtime.process_pool import ProcessPool
 
-_SECONDS_A_PIECE = 0.02
+_SECONDS_A_CHUNK = 0.02
 _Timed = tuple[list[Outcome], float]
 
 
 def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
     assert node.workers
-    run = context.scope
-    submit: Callable[[Block], Pending[_Timed]]
-    if node.processes:
-        submit = partial(run.shared(node, partial(_Processes, run, node.function, node.workers)).submit, context.epoch)
-    else:
-        submit = partial(_submit_to_threads, run, node)
+    scope = context.scope
+    processes = scope.shared(node, partial(_Processes, scope, node.function, node.workers)) if node.processes else None
+
+    def submit(chunk: Block) -> Pending[_Timed]:
+        if processes is not None:
+            return processes.submit(context.epoch, chunk)
+        return scope.pool(node, node.workers).submit(partial(_timed, node.function, chunk, scope))
+
     # One row at first, as a row may take seconds or make megabytes; then as many as keep the hand-over cheap.
     rows = 1
-    pieces: deque[Block] = deque()
+    chunks: deque[Block] = deque()
+    no_job: Future[_Timed] = Future()  # Keeps the place of an error row among the jobs.
+    no_job.set_result(([], 0.0))
 
     def jobs() -> Iterator[Pending[_Timed]]:
         for block in stream:
             start = 0
             while start < len(block) or not start:
-                pieces.append(piece := block.slice(start, start + rows))
-                yield submit(piece) if piece.error is None else _Nothing()
-                start += max(len(piece), 1)
+                chunks.append(chunk := block.slice(start, start + rows))
+                yield submit(chunk) if chunk.error is None else no_job
+                start += max(len(chunk), 1)
 
     for outcomes, seconds in ordered(jobs(), 2 * node.workers):
-        piece = pieces.popleft()
-        if piece.error is not None:
-            yield piece
+        chunk = chunks.popleft()
+        if chunk.error is not None:
+            yield chunk
             continue
-        blocks = list(as_blocks(piece, outcomes))
-        share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / settings.block_bytes)
-        rows = settings.block_rows or max(1, min(2 * rows, int(len(piece) / share)))
+        blocks = list(as_blocks(chunk, outcomes))
+        share = max(seconds / _SECONDS_A_CHUNK, sum(block.nbytes for block in blocks) / settings.block_bytes)
+        rows = settings.block_rows or max(1, min(2 * rows, int(len(chunk) / share)))
         yield from blocks
 
 
-class _Nothing:
-    """Keeps the place of a fault among the jobs."""
-
-    def result(self) -> _Timed:
-        return [], 0.0
-
-    def cancel(self) -> None:
-        pass
-
-
-def _timed(function: Callable[[Row], Any], piece: Block, run: ExecutionScope | None) -> _Timed:
+def _timed(function: Callable[[Row], Any], chunk: Block, scope: ExecutionScope | None) -> _Timed:
     start = time.perf_counter()
-    return list(call_on_rows(function, piece, len(piece), run)), time.perf_counter() - start + 1e-9
-
-
-def _submit_to_threads(run: ExecutionScope, node: n.Map, piece: Block) -> Pending[_Timed]:
-    return run.pool(node, node.workers).submit(partial(_timed, node.function, piece, run))
+    return list(call_on_rows(function, chunk, len(chunk), scope)), time.perf_counter() - start + 1e-9
 
 
 class _Processes:
     """One pass's use of a pool."""
 
-    def __init__(self, run: ExecutionScope, function: Callable[[Row], Any], workers: int) -> None:
+    def __init__(self, scope: ExecutionScope, function: Callable[[Row], Any], workers: int) -> None:
         from feedline._runtime.process_pool import borrow_pool  # Importing loky is slow.
 
-        self._run, self._function = run, function
-        # Keeps a job from following the pool into another pass. The garbage collector may close the run within it.
+        self._scope, self._function = scope, function
+        # Keeps a job from following the pool into another pass. The garbage collector may close the scope within it.
         self._lock = threading.RLock()
         self._pool: ProcessPool | None = borrow_pool(function, workers)
-        run.on_close(self, self._give_back)
+        scope.on_close(self, self._give_back)
 
-    def submit(self, epoch: int, piece: Block) -> Pending[_Timed]:
+    def submit(self, epoch: int, chunk: Block) -> Pending[_Timed]:
         # The rows tell ranks apart, and a resumed pass from its beginning.
-        key = derive(epoch, *piece.row_ids[:1].ravel().tolist())
-        with _worker_deaths(self._run), self._lock:
+        key = derive(epoch, *chunk.row_ids[:1].ravel().tolist())
+        with _worker_deaths(self._scope), self._lock:
             if self._pool is None:
                 raise Closed
-            return _Remote(self._run, self._pool.submit(key, _work, Block(piece.columns, piece.row_ids)))
+            return _ProcessJob(self._scope, self._pool.submit(key, _work, Block(chunk.columns, chunk.row_ids)))
 
     def _give_back(self) -> None:
         with self._lock:
             pool, self._pool = self._pool, None
         if pool is not None:
-            pool.give_back(self._function, self._run.owner)
+            pool.give_back(self._function, self._scope.owner)
 
 
 @contextlib.contextmanager
-def _worker_deaths(run: ExecutionScope) -> Iterator[None]:
-    from concurrent.futures import BrokenExecutor
-
+def _worker_deaths(scope: ExecutionScope) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if run.closed:
+        if scope.closed:
             raise Closed from None
         if not isinstance(error, BrokenExecutor):
             raise
         raise FeedlineError(
-            "a worker process of map() died: it crashed, ran out of memory or was killed. No row has been lost, "
-            "and the iterator's state_dict() resumes from here"
+            "a worker process of map() died: it crashed, ran out of memory or was killed",
+            Hint("No row has been lost, and the iterator's state_dict() resumes from here", "resume"),
         ) from error
 
 
-class _Remote:
-    def __init__(self, run: ExecutionScope, future: Pending[tuple[list[Any], float]]) -> None:
-        self._run, self._future = run, future
+class _ProcessJob:
+    def __init__(self, scope: ExecutionScope, future: Pending[tuple[list[Any], float]]) -> None:
+        self._scope, self._future = scope, future
 
     def result(self) -> _Timed:
-        with _worker_deaths(self._run):
+        with _worker_deaths(self._scope):
             outcomes, seconds = self._future.result()
         return [each.rebuild() if isinstance(each, _PackedError) else each for each in outcomes], seconds
 
@@ -161,6 +150,6 @@ class _PackedError:
         return error
 
 
-def _work(function: Callable[[Row], Any], piece: Block) -> tuple[list[Any], float]:
-    outcomes, seconds = _timed(function, piece, None)
+def _work(function: Callable[[Row], Any], chunk: Block) -> tuple[list[Any], float]:
+    outcomes, seconds = _timed(function, chunk, None)
     return [_PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds
