@@ -29,10 +29,3 @@ def _collated(rows: Block, padding: Padding) -> Block:
     except SchemaError as error:
         return Block.error_row(costing(error, len(rows)))
     return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.row_ids[:1])
-
-
-def rows_in(batch: Block) -> int:
-    """The first axis that all its columns share, or 1 if there is none, so that it is never cut."""
-    values = next(batch.rows(), {}).values()
-    lengths = {len(value) if isinstance(value, list) or np.ndim(value) else 1 for value in values}
-    return max(lengths.pop(), 1) if len(lengths) == 1 else 1
