@@ -1,7 +1,6 @@
 """`to_torch`, under DataLoader workers and across ranks."""
 
 import contextlib
-import importlib.util
 import itertools
 import json
 import multiprocessing
@@ -75,7 +74,7 @@ def test_a_state_resumes_and_later_epochs_follow(device, workers, our_threads):
     assert ids(loader) == ids(ds.epoch(2))
 
 
-def test_what_workers_cannot_do_is_refused_with_the_cure():
+def test_what_workers_cannot_do_is_refused_with_a_hint():
     rows = fl.range(9).to_torch()
     ids(DataLoader(rows, num_workers=1))
     with pytest.raises(fl.FeedlineError, match="num_workers=0"):
@@ -149,7 +148,7 @@ def test_ctrl_c_as_a_pass_begins_does_not_skip_its_epoch(monkeypatch):
     ds = fl.range(12).shuffle(seed=0).batch(4)
     batches = iter(ds.to_torch())
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("feedline._interop.torch_pass.Rows", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("feedline._interop.torch.iterator.RankIterator", mock.Mock(side_effect=KeyboardInterrupt))
         next(batches)
     assert ids(batches) == ids(ds.epoch(0))
 
@@ -174,21 +173,6 @@ def test_the_copying_thread_sets_its_device(monkeypatch, device, index):
     monkeypatch.setattr(torch.Tensor, "to", note)
     assert ids(fl.range(20).batch(4).to_torch(device, pin_memory=True)) == list(range(20))
     assert copies == {("feedline", index)}
-
-
-def test_a_library_is_adapted_whether_it_is_imported_before_or_after(tmp_path, monkeypatch):
-    from feedline._interop.hooks import when_imported
-
-    (tmp_path / "some_trainer.py").write_text("version = 7")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    adapted = []
-    when_imported("some_trainer", lambda module: adapted.append(module.version))
-    assert importlib.util.find_spec("some_trainer") and not adapted
-    importlib.import_module("some_trainer")
-    when_imported("some_trainer", lambda module: adapted.append(module.version))
-    del sys.modules["some_trainer"]
-    assert adapted == [7, 7]
 
 
 @pytest.mark.parametrize("device", ["meta", *["cuda"] * torch.cuda.is_available()])

@@ -6,6 +6,7 @@ import dataclasses
 import importlib.util
 import io
 import itertools
+import multiprocessing
 import os
 import pickle
 import runpy
@@ -65,7 +66,7 @@ def batches(results):
     return [[ids for _, ids in steps] for steps in results]
 
 
-def places(whole):
+def resume_points(whole):
     """Steps into the second epoch: its first, its last but one and its last."""
     start, length = steps_in(whole, 0), steps_in(whole, 1)
     return [(start + taken, taken) for taken in sorted({1, length - 1, length})]
@@ -109,7 +110,7 @@ def test_a_plain_loader_whose_batches_cannot_be_evened_out_is_refused(ranks):
 def test_accelerate_sees_each_row_once_and_resumes(ranks, tmp_path, data, way, configuration):
     whole = ranks(runs.with_accelerate, data, tmp_path, way=way, **configuration)
     check_epochs(whole, dataclasses.replace(data, size=2) if "split_batches" in configuration else data)
-    *within, (end, length) = places(whole)
+    *within, (end, length) = resume_points(whole)
     resumes = [(step, (step, 1, taken)) for step, taken in within] + [(end, (end, 2, 0)), (end, ("epoch1", 2, 0))]
     for step, resume in resumes + [(end, (end, 1, length))] * (way in ("skip", "set_epoch")):
         assert ranks(runs.with_accelerate, data, tmp_path, resume, way, **configuration) == after(whole, step), resume
@@ -240,7 +241,7 @@ def test_trainer_predicts_and_evaluates_each_row_once(ranks, tmp_path, data):
 def test_lightning_sees_each_row_once_and_resumes(ranks, tmp_path, data, options):
     whole = ranks(runs.with_lightning, data, tmp_path, **options)
     check_epochs(whole, data)
-    steps = [step for step, _ in places(whole)]
+    steps = [step for step, _ in resume_points(whole)]
     for step, name in [(step, f"step={step}") for step in steps] + [(steps[-1], "epoch=1")]:
         assert ranks(runs.with_lightning, data, tmp_path, name, **options) == after(whole, step), name
 
@@ -315,6 +316,51 @@ def test_lightning_resumes_a_loader_with_no_position_only_between_epochs(ranks, 
         assert ranks(runs.with_lightning, data, tmp_path, name, **options) == after(whole, 10), name
     with pytest.raises(fl.FeedlineError, match="after 2 steps of an epoch"):
         ranks(runs.with_lightning, data, tmp_path, "step=7", **options)
+
+
+def test_lightning_seeds_persistent_workers_and_ends_them(tmp_path, monkeypatch):
+    import lightning
+
+    monkeypatch.setenv("PL_SEED_WORKERS", "1")  # As seed_everything(workers=True) sets it.
+    pids = set()
+
+    class Model(lightning.LightningModule):
+        def training_step(self, batch):
+            pids.update(batch["pid"].tolist())
+            assert batch["seeded"].all()
+
+        def configure_optimizers(self):
+            return None
+
+    def seeded(row):
+        return {"pid": os.getpid(), "seeded": runs.torch.initial_seed() != runs.torch.utils.data.get_worker_info().seed}
+
+    loader = runs.DataLoader(fl.range(8).map(seeded).to_torch(), batch_size=2, num_workers=2, persistent_workers=True)
+    trainer = lightning.Trainer(accelerator="cpu", max_epochs=2, default_root_dir=tmp_path, barebones=True)
+    trainer.fit(Model(), loader)
+    assert len(pids) == 2 and not pids & {child.pid for child in multiprocessing.active_children()}
+
+
+def test_lightning_resumes_under_a_strategy_that_processes_loaders_itself(tmp_path):
+    import lightning
+
+    Data().dataset()  # So that the class is defined after Lightning has been adapted.
+
+    class Own(lightning.pytorch.strategies.SingleDeviceStrategy):
+        def process_dataloader(self, dataloader):
+            return dataloader
+
+    whole = runs.with_lightning(Data(), tmp_path, strategy=Own())
+    assert runs.with_lightning(Data(), tmp_path, "step=11", strategy=Own()) == whole[11:]
+
+
+def test_a_loader_that_is_prepared_twice_is_dealt_once(ranks):
+    def run():
+        accelerator = runs.accelerator_with()
+        loader = accelerator.prepare_data_loader(accelerator.prepare_data_loader(Data().loader()))
+        return [(epoch, batch["id"].tolist()) for epoch in range(EPOCHS) for batch in loader]
+
+    check_epochs(ranks(run), Data())
 
 
 def test_trainer_refuses_other_workers_only_where_they_make_other_batches(ranks, tmp_path):

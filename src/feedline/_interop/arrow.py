@@ -33,15 +33,17 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
             first.append(block)
         sample = concat_blocks(first or [Block.empty()]).slice(0, _DECIDING_ROWS)
         schema = pa.schema({field.name: field.type for field in block_to_arrow(sample).schema})
-    return pa.RecordBatchReader.from_batches(schema, (_fitted(each, schema) for each in itertools.chain(first, blocks)))
+    return pa.RecordBatchReader.from_batches(
+        schema, (_record_batch(each, schema) for each in itertools.chain(first, blocks))
+    )
 
 
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
-    losses = SkippedRows()
-    with short_run(losses, epoch, _DECIDING_ROWS) as context:
-        yield from losses.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
+    skipped = SkippedRows()
+    with short_run(skipped, epoch, _DECIDING_ROWS) as context:
+        yield from skipped.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
 
 
-def _fitted(block: Block, schema: Any) -> Any:
+def _record_batch(block: Block, schema: Any) -> Any:
     table = block_to_arrow(block)
     return pa.RecordBatch.from_arrays(list(map(plain, conformed(table, schema, block.where).columns)), schema=schema)

@@ -14,7 +14,7 @@ from feedline._columns.column import Array, Column, Ragged, is_object_column, ob
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline.errors import SchemaError
+from feedline.errors import SchemaError, cause_and_hints
 
 _NARROWER = {"i": np.dtype(np.int32), "u": np.dtype(np.uint32), "f": np.dtype(np.float32)}
 _AFTER_BATCHING = n.Prefetch | n.Distribute | n.Epoch | n.Take | n.Skip | n.Repeat
@@ -42,9 +42,8 @@ class _Narrow(BlockStep):
             try:
                 columns[name] = _narrow_column(column)
             except ValueError as error:
-                raise SchemaError(
-                    f"column {name!r}: {error}, to which JAX would cut it. Leave the column out, or set jax_enable_x64"
-                ) from None
+                cause = f"column {name!r}: {cause_and_hints(error)[0]}, to which JAX would cut it"
+                raise SchemaError(cause, "Leave the column out", "or set jax_enable_x64") from None
         return columns
 
 

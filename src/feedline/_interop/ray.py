@@ -29,12 +29,12 @@ from feedline.errors import PlanError
 
 def to_ray(plan: n.Node, epoch: int) -> Any:
     if properties.endless(plan):
-        raise PlanError("this dataset repeats for ever, so Ray cannot read it; put take(n) after repeat()")
+        raise PlanError("this dataset repeats for ever, so Ray cannot read it", "put take(n) after repeat()")
     if properties.batched(plan):
-        raise PlanError("Ray Data makes its own batches; call to_ray() before batch(), and use its iter_batches()")
+        raise PlanError("Ray Data makes its own batches", "call to_ray() before batch(), and use its iter_batches()")
     source = FeedlineDatasource(plan, epoch)
     # Whatever is refused is refused before Ray starts.
-    source.pieces(1)
+    source.partitions(1)
     dataset = ray.data.read_datasource(source)
     # The context is the dataset's own copy.
     dataset.context.execution_options.preserve_order = True
@@ -51,7 +51,7 @@ class FeedlineDatasource(ray.data.Datasource):  # type: ignore[misc]
     def estimate_inmemory_data_size(self) -> None:
         return None
 
-    def pieces(self, wanted: int) -> list[n.Node]:
+    def partitions(self, wanted: int) -> list[n.Node]:
         with short_run(SkippedRows(), self._epoch) as context:
             return cut(self._plan, max(wanted, 1), context)
 
@@ -59,16 +59,16 @@ class FeedlineDatasource(ray.data.Datasource):  # type: ignore[misc]
         # Ray would answer count() from a number of rows given here, without noticing damage or a skipped row.
         unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
         limit = {} if per_task_row_limit is None else {"per_task_row_limit": per_task_row_limit}
-        readers = (partial(_read, piece, self._epoch, self._schema) for piece in self.pieces(parallelism))
+        readers = (partial(_read, partition, self._epoch, self._schema) for partition in self.partitions(parallelism))
         return [ray.data.ReadTask(reader, unknown, **limit) for reader in readers]
 
 
-def _read(piece: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
-    losses = SkippedRows()
-    with short_run(losses, epoch, LOOKAHEAD) as context:
+def _read(partition: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
+    skipped = SkippedRows()
+    with short_run(skipped, epoch, LOOKAHEAD) as context:
         # Ray gives a task one core.
         context.scope.cores = 1
-        for block in losses.good_blocks(open_stream(prepare(piece), context, None)):
+        for block in skipped.good_blocks(open_stream(prepare(partition), context, None)):
             yield _table(block, schema)
 
 

@@ -56,7 +56,7 @@ def _tensors_in(value: Any) -> Iterator[Any]:
         yield value
 
 
-class Mover:
+class DeviceTransfer:
     """The last stage of a pass. Each of its rows has one column, `KEY`, which holds the dict of tensors."""
 
     KEY = "tensors"
@@ -71,8 +71,8 @@ class Mover:
             self._index = torch.cuda.current_device() if index is None else index
             self._device = torch.device("cuda", self._index) if self._cuda else device
 
-    def __call__(self, blocks: Stream, run: ExecutionScope) -> Stream:
-        return iter(Prefetcher(run, self._moved(blocks), lambda block: len(block) / _BATCHES_AHEAD))
+    def __call__(self, blocks: Stream, scope: ExecutionScope) -> Stream:
+        return iter(Prefetcher(scope, self._moved(blocks), lambda block: len(block) / _BATCHES_AHEAD))
 
     def _moved(self, blocks: Stream) -> Stream:
         if self._index is not None:

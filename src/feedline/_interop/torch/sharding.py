@@ -12,8 +12,8 @@ from typing import Any
 
 from feedline._columns.collate import Padding
 from feedline._columns.counter_rng import derive
-from feedline._interop.consumers import Consumer
-from feedline._interop.tensors import boxed
+from feedline._interop.torch.loader_info import LoaderInfo
+from feedline._interop.torch.tensors import boxed
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import lowered
@@ -23,7 +23,7 @@ from feedline._runtime.distributed.peers import Peers
 
 
 @dataclass(frozen=True)
-class Sharing:
+class ShardingSpec:
     """How the ranks are to share a dataset."""
 
     whole: n.Node
@@ -31,7 +31,7 @@ class Sharing:
     distributed: bool
     group: Peers | None
     origin: str
-    adapted: bool = False
+    under_trainer: bool = False
     """Whether a trainer reads it through one of feedline's adapters, and so takes a step for each of its rows."""
     replicated: bool = False
     """Whether every rank gets all the rows, in order, for the adapter to deal."""
@@ -45,7 +45,7 @@ class Sharing:
     def automatic(self) -> bool:
         return self.distributed and not self.sharded
 
-    def in_lists(self, size: int, drop_last: bool) -> Sharing:
+    def with_list_batches(self, size: int, drop_last: bool) -> ShardingSpec:
         """With a DataLoader's batching as a stage, where the steps can be evened out. Its rows are left as they are."""
         batches = n.Batch(n.Map(self.whole, boxed), size, drop_last, Padding(uneven_as_objects=True))
         return dataclasses.replace(self, whole=batches)
@@ -61,39 +61,39 @@ class Sharing:
         return dataclasses.replace(self, whole=_WithLambdas(self.whole))  # type: ignore[arg-type]
 
 
-class Share:
-    """One rank's part, as this consumer reads it."""
+class RankPlan:
+    """One rank's part, as this loader reads it."""
 
-    def __init__(self, sharing: Sharing, consumer: Consumer, peers: Peers | None) -> None:
-        self.consumer, self.peers, self.adapted = consumer, peers, sharing.adapted
-        self._dealt_later = consumer.deals or sharing.replicated
-        ranks = sharing.group or peers or Peers(0, 1)
-        if consumer.deals or sharing.adapted or (sharing.automatic and ranks.world > 1):
-            sharing.agree_on_seeds()
-        self.plan = sharing.whole
-        if sharing.automatic:
+    def __init__(self, spec: ShardingSpec, loader_info: LoaderInfo, peers: Peers | None) -> None:
+        self.loader_info, self.peers, self.under_trainer = loader_info, peers, spec.under_trainer
+        self._dealt_later = loader_info.accelerate_deals or spec.replicated
+        ranks = spec.group or peers or Peers(0, 1)
+        if loader_info.accelerate_deals or spec.under_trainer or (spec.automatic and ranks.world > 1):
+            spec.agree_on_seeds()
+        self.plan = spec.whole
+        if spec.automatic:
             # Even a world of one has its shard, so that its states and those of larger worlds resume each other.
             rank, world = (0, 1) if self._dealt_later else (ranks.rank, ranks.world)
-            even = "drop" if consumer.drop_last and sharing.even == "steps" and world > 1 else sharing.even
-            self.plan = n.Distribute(sharing.whole, rank, world, even, True, sharing.group, sharing.origin)
-        elif consumer.deals:
-            self.plan = sharing.whole.rewritten(partial(_undealt, ranks))
-        self.replicas = ranks if self._dealt_later and sharing.automatic and not consumer.joined else None
+            even = "drop" if loader_info.drop_last and spec.even == "steps" and world > 1 else spec.even
+            self.plan = n.Distribute(spec.whole, rank, world, even, True, spec.group, spec.origin)
+        elif loader_info.accelerate_deals:
+            self.plan = spec.whole.rewritten(partial(_undealt, ranks))
+        self.replicas = ranks if self._dealt_later and spec.automatic and not loader_info.dispatched else None
 
     def worker(self, number: int, count: int, *, alone: bool = False) -> Worker:
         # Batches that are dealt afterwards must be the very ones that a single process makes.
         alone |= self._dealt_later and (_varies(self.plan) or splits_batches(lowered(self.plan, 0)))
-        return Worker(number, count, max(self.consumer.batch_size, 1), alone)
+        return Worker(number, count, max(self.loader_info.batch_size, 1), alone)
 
     def length(self) -> int:
-        workers = 1 if self.consumer.batch_size or self._dealt_later else max(self.consumer.workers, 1)
+        workers = 1 if self.loader_info.batch_size or self._dealt_later else max(self.loader_info.workers, 1)
         if workers == 1 or not splits_batches(lowered(self.plan, 0)):
             return introspection.length(self.plan)
         return sum(introspection.length(self.plan, Worker(number, workers)) for number in range(workers))
 
     def refuse_uneven_steps(self) -> None:
-        """Where it is the consumer that makes steps of the rows, the engine cannot cut a batch in two."""
-        plan, size = self.plan, self.consumer.batch_size or self.adapted
+        """Where it is the loader that makes steps of the rows, the engine cannot cut a batch in two."""
+        plan, size = self.plan, self.loader_info.batch_size or self.under_trainer
         if not size or not isinstance(plan, n.Distribute) or plan.even != "steps" or plan.world == 1:
             return
         with contextlib.suppress(TypeError):

@@ -11,12 +11,13 @@ import sys
 import zipfile
 from typing import Any
 
-from feedline._interop.consumers import caller_locals
-from feedline._interop.steps import Steps
+from feedline._interop.call_stack import caller_locals
+from feedline._interop.torch.patching import release
+from feedline._interop.torch.trainers.resumable_loader import ResumableLoader
 from feedline.errors import PlanError
 
 
-def epochs_to_skip(steps: Steps, epoch: int, loader: Any) -> int:
+def epochs_to_skip(steps: ResumableLoader, epoch: int, loader: Any) -> int:
     """For a loader's first pass. If Trainer is resuming, corrects what it skips, or refuses if that cannot be done."""
     names = caller_locals("transformers.trainer", "train")
     trainer, folder = names.get("self"), names.get("resume_from_checkpoint")
@@ -26,10 +27,11 @@ def epochs_to_skip(steps: Steps, epoch: int, loader: Any) -> int:
     if not folder or trainer.args.ignore_data_skip:
         return 0
     within_epoch = loader.skip_batches or (trainer.state.epoch or 0) % 1
-    if within_epoch and (change := _change(trainer, folder, steps, loader.skip_batches)):
+    if within_epoch and (change := _change(trainer, folder, steps, loader)):
         raise PlanError(
-            f"Trainer resumes by counting steps, but this checkpoint had {change}, so rows would be lost or repeated. "
-            "Resume as it was saved, or pass ignore_data_skip=True to start an epoch from its first row"
+            f"Trainer resumes by counting steps, but this checkpoint had {change}, so rows would be lost or repeated",
+            "Resume as it was saved",
+            "or pass ignore_data_skip=True to start an epoch from its first row",
         )
     if steps.endless or steps.sized:
         return 0
@@ -37,35 +39,45 @@ def epochs_to_skip(steps: Steps, epoch: int, loader: Any) -> int:
     skipped, accumulated = 0, trainer.args.gradient_accumulation_steps
     while (skip := loader.skip_batches) and 0 < (count := steps.count(epoch + skipped, most=skip + 1)) <= skip:
         # It counts an epoch's last update as a full one, which older releases do not.
-        if count % accumulated and _release() < (5, 27):
+        if count % accumulated and _transformers() < (5, 27):
             raise PlanError(
                 "with no length to go by, this Trainer miscounts the accumulated steps of earlier epochs, so rows "
-                "would be lost or repeated. Install transformers 5.27, or pass ignore_data_skip=True"
+                "would be lost or repeated",
+                "Install transformers 5.27",
+                "or pass ignore_data_skip=True",
             )
         loader.skip_batches = max(skip - math.ceil(count / accumulated) * accumulated, 0)
         skipped += 1
     return skipped
 
 
-def _release() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", sys.modules["transformers"].__version__)[:2]))
+def _transformers() -> tuple[int, ...]:
+    return release(sys.modules["transformers"].__version__)
 
 
-def _refuse_rounding_down(trainer: Any, steps: Steps) -> None:
-    """Older releases leave an epoch's last, short update out of their count, and so stop or resume elsewhere."""
-    updates = caller_locals("transformers.trainer", "_inner_training_loop").get("num_update_steps_per_epoch")
+def _refuse_rounding_down(trainer: Any, steps: ResumableLoader) -> None:
+    """Before 4.52, it leaves an epoch's last, short update out of its count, and so stops or resumes elsewhere."""
     accumulated = trainer.args.gradient_accumulation_steps
-    if updates and steps.sized and updates * accumulated < len(steps):
+    if (
+        _transformers() < (4, 52)
+        and steps.sized
+        and (updates := len(steps) // accumulated)
+        and len(steps) % accumulated
+    ):
         raise PlanError(
             f"this Trainer counts {updates} updates of {accumulated} steps in an epoch of {len(steps)} steps, so rows "
-            "would be lost or repeated. Install transformers 4.57 to 5.27, or make gradient_accumulation_steps "
-            "divide the steps"
+            "would be lost or repeated",
+            "Install transformers 4.57 to 5.27",
+            "or make gradient_accumulation_steps divide the steps",
         )
 
 
-def _change(trainer: Any, folder: str, steps: Steps, skip: int) -> str | None:
-    if trainer.state.train_batch_size not in (None, trainer._train_batch_size):
-        return f"batches of {trainer.state.train_batch_size}"
+def _change(trainer: Any, folder: str, steps: ResumableLoader, loader: Any) -> str | None:
+    size, skip = trainer.state.train_batch_size, loader.skip_batches
+    # A subclass may make its loader with some other size, which then follows the arguments.
+    follows_arguments = size == trainer.args.train_batch_size and not trainer.args.auto_find_batch_size
+    if size not in (None, loader.dataset.batch_size) and not follows_arguments:
+        return f"batches of {size}"
     # Each rank has left a file, though another host's may not be here.
     saved = {found[1] for name in os.listdir(folder) if (found := re.fullmatch(r"rng_state(_\d+|)\.pth", name))}
     ours = [f"_{rank}" for rank in range(world)] if (world := trainer.args.world_size) > 1 else [""]

@@ -7,26 +7,23 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from feedline._interop.shares import Sharing
-from feedline._interop.steps import Steps
-from feedline._interop.torch_pass import Snapshot
+from feedline._interop.torch.iterator import LazyStateDict
+from feedline._interop.torch.trainers.resumable_loader import ResumableLoader
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._runtime import introspection
+from feedline._runtime.batch_slicing import batch_length, slice_batch
 from feedline._runtime.distributed.schedule import cut_up
 
 
-class OrderedSteps(Steps):
+class OrderedLoader(ResumableLoader):
     """Every rank reads all the batches and keeps each `world`-th. The last few are cut up so that each gets one."""
 
-    def __init__(self, loader: Any, sharing: Sharing, size: int | None) -> None:
-        super().__init__(loader, sharing, size, _Packed if loader.num_workers else as_it_is)
-        self._collate = loader.collate_fn
-        self._even = sharing.even
-        last = properties.beneath(self._own.sharing.whole, n.OneToOne | n.Epoch)
-        if getattr(last, "drop_remainder", False) and sharing.even != "exact":
+    def __init__(self, given: Any, size: int | None) -> None:
+        super().__init__(given, size, _Packed if given.num_workers else no_collation, replicated=True)
+        self._collate, self._even = given.collate_fn, self.original._spec.even
+        last = properties.beneath(self._plan, n.OneToOne | n.Epoch)
+        if getattr(last, "drop_remainder", False) and self._even != "exact":
             self._even = "drop"
         self.remainder = 0
         """With even="pad", how many rows of the last step are not repeats."""
@@ -35,24 +32,22 @@ class OrderedSteps(Steps):
         spare = {"drop": 0, "exact": self.ranks.world - 1 - self.ranks.rank}.get(self._even, self.ranks.world - 1)
         return (len(self.loader) + spare) // self.ranks.world
 
-    def _batches(self) -> Iterator[tuple[Any, Snapshot | None]]:
+    def _batches(self) -> Iterator[tuple[Any, LazyStateDict | None]]:
         self._refuse_single_rows()
-        for batch, snapshot in self._own_batches():
-            batch = batch.unpacked() if isinstance(batch, _Packed) else batch
-            self.sizes.append(_rows_in(batch))
-            yield self._collate(batch), snapshot
+        for batch, state in self._own_batches():
+            self.sizes.append(batch_length(batch))
+            yield self._collate(batch), state
 
-    def _own_batches(self) -> Iterator[tuple[Any, Snapshot | None]]:
+    def _own_batches(self) -> Iterator[tuple[Any, LazyStateDict | None]]:
         rank, world, held = self.ranks.rank, self.ranks.world, []
         self.remainder = 0
         for each in self._read():
             held.append(each)
             # One whole step is held back, in case the last has too few rows to go round.
             if len(held) == 2 * world:
-                yield held[rank][0], held[world - 1][1]
+                yield _unpacked(held[rank][0]), held[world - 1][1]
                 del held[:world]
-        last = [batch.unpacked() if isinstance(batch, _Packed) else batch for batch, _ in held]
-        for batch in self._evened(last)[rank::world]:
+        for batch in self._evened([_unpacked(batch) for batch, _ in held])[rank::world]:
             yield batch, None
 
     def _evened(self, batches: list[Any]) -> list[Any]:
@@ -63,20 +58,20 @@ class OrderedSteps(Steps):
             return batches
         if self._even == "drop":
             return batches[:-spare]
-        sizes, pieces = list(map(_rows_in, batches)), len(batches) + world - spare
-        if sum(sizes) < pieces or not properties.batched(self._own.sharing.whole):
+        sizes, slices = list(map(batch_length, batches)), len(batches) + world - spare
+        if sum(sizes) < slices or not properties.batched(self._plan):
             raise properties.uneven("the last batches, which are too small to cut,", world)
-        return [_part(batch, *each) for batch, bounds in zip(batches, cut_up(sizes, pieces)) for each in bounds]
+        return [slice_batch(batch, *each) for batch, bounds in zip(batches, cut_up(sizes, slices)) for each in bounds]
 
     def _padded(self, batches: list[Any]) -> list[Any]:
         """The repeats come last, where `gather_for_metrics` takes them off."""
         spare = len(batches) % self.ranks.world
-        self.remainder = sum(map(_rows_in, batches[-(spare or self.ranks.world) :]))
+        self.remainder = sum(map(batch_length, batches[-(spare or self.ranks.world) :]))
         return [*batches, *itertools.islice(itertools.cycle(batches), -spare % self.ranks.world)]
 
     def _refuse_single_rows(self) -> None:
         """At the start, where the length tells that the end could not be evened out."""
-        plan = self._own.sharing.whole
+        plan = self._plan
         batch = properties.beneath(plan, n.OneToOne | n.Epoch)
         if self._even == "steps" and self.sized and (isinstance(batch, n.Batch) or not properties.batched(plan)):
             rows, size = (batch.input, batch.size) if isinstance(batch, n.Batch) else (plan, 1)
@@ -84,21 +79,7 @@ class OrderedSteps(Steps):
                 raise properties.uneven(f"{count} rows, in batches of at most {size},", self.ranks.world)
 
 
-def _rows_in(batch: Any) -> int:
-    """The first axis that all its columns share, or 1 if there is none, so that it is never cut."""
-    if isinstance(batch, list):
-        return len(batch)
-    lengths = {len(each) if isinstance(each, list) or np.ndim(each) else 1 for each in batch.values()}
-    return max(lengths.pop(), 1) if len(lengths) == 1 else 1
-
-
-def _part(batch: Any, start: int, stop: int) -> Any:
-    if (start, stop) == (0, _rows_in(batch)):
-        return batch
-    return batch[start:stop] if isinstance(batch, list) else {name: each[start:stop] for name, each in batch.items()}
-
-
-def as_it_is(batch: Any) -> Any:
+def no_collation(batch: Any) -> Any:
     return batch
 
 
@@ -106,7 +87,8 @@ class _Packed:
     """A worker's batch as bytes. Sent as they are, the tensors of all its rows would each hold a file descriptor."""
 
     def __init__(self, batch: Any) -> None:
-        self._pickled = pickle.dumps(batch)
+        self.pickled = pickle.dumps(batch)
 
-    def unpacked(self) -> Any:
-        return pickle.loads(self._pickled)
+
+def _unpacked(batch: Any) -> Any:
+    return pickle.loads(batch.pickled) if isinstance(batch, _Packed) else batch

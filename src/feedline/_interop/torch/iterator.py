@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import torch.utils.data
 
 from feedline._columns.counter_rng import derive
-from feedline._interop.epoch_counter import SharedEpochCounter, Upcoming
-from feedline._interop.shares import Share, in_one_process
-from feedline._interop.tensors import Mover, as_tensors
+from feedline._interop.torch.epoch_counter import LoadedState, NextPass, SharedEpochCounter
+from feedline._interop.torch.sharding import RankPlan, in_one_process
+from feedline._interop.torch.tensors import DeviceTransfer, as_tensors
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.workers import Worker
@@ -21,21 +21,21 @@ from feedline._runtime.iterator import DatasetIterator, ProcessInfo
 from feedline._runtime.worker_seeds import reseed_functions
 from feedline.errors import PlanError
 
-Snapshot: TypeAlias = Callable[[], dict[str, Any]]
-TRAINER = "trainer"
-"""The key under which an adapter adds what it knows to a state."""
+LazyStateDict: TypeAlias = Callable[[], dict[str, Any]]
 _SECONDS_FOR_RANKS = 300
 
 
-class Rows(DatasetIterator):
-    """A share's rows in one epoch, or in the rest of the one that was loaded."""
+class RankIterator(DatasetIterator):
+    """A rank's rows in one epoch, or in the rest of the one that was loaded."""
 
-    def __init__(self, share: Share, epoch: int, loaded: Any = None, host: ProcessInfo | None = None) -> None:
-        host = dataclasses.replace(host or ProcessInfo(), peers=share.peers)
-        plan = share.plan if host.worker is None else share.plan.rewritten(in_one_process)
-        super().__init__(plan, epoch, process=host)
+    def __init__(
+        self, part: RankPlan, epoch: int, loaded: LoadedState | None = None, process: ProcessInfo | None = None
+    ) -> None:
+        process = dataclasses.replace(process or ProcessInfo(), peers=part.peers)
+        plan = part.plan if process.worker is None else part.plan.rewritten(in_one_process)
+        super().__init__(plan, epoch, process=process)
         if loaded is not None:
-            self.load_state_dict(loaded["states"], allow_new_weights=loaded["allow_new_weights"])
+            self.load_state_dict(loaded.states, allow_new_weights=loaded.allow_new_weights)
 
     @property
     def epoch(self) -> int:
@@ -52,9 +52,6 @@ class Rows(DatasetIterator):
             self._stream = self._open()
         if self._rendezvous and self._scope and self._running and properties.contains(self._running, n.Exchange):
             self._rendezvous.wait(self._scope, _SECONDS_FOR_RANKS)
-
-    def snapshot(self) -> Snapshot:
-        return self._snapshot()
 
     def end(self) -> None:
         self._ended = True
@@ -80,19 +77,24 @@ class Rows(DatasetIterator):
             self.rewind(count)
 
 
-class Pass(Iterator[Any]):
+class TorchIterator(Iterator[Any]):
     """It takes its epoch when the first row is wanted, as loaders also make iterators that they never use."""
 
     def __init__(
-        self, share: Share, passes: SharedEpochCounter, mover: Mover | None, own: Any, on_open: Callable[[Rows], None]
+        self,
+        part: RankPlan,
+        counter: SharedEpochCounter,
+        transfer: DeviceTransfer | None,
+        own: LoadedState | None,
+        on_open: Callable[[RankIterator], None],
     ) -> None:
         """`own` is what a StatefulDataLoader has loaded into this worker."""
-        self._share, self._passes, self._mover, self._own, self._on_open = share, passes, mover, own, on_open
-        self._convert = as_tensors if mover is None else mover.hand_over
+        self._part, self._counter, self._transfer, self._own, self._on_open = part, counter, transfer, own, on_open
+        self._convert = as_tensors if transfer is None else transfer.hand_over
         self._info = torch.utils.data.get_worker_info()
-        self._rows: Rows | None = None
-        self._ready = self._may_roll = False
-        self._joined: Upcoming | None = None
+        self._rows: RankIterator | None = None
+        self._ready = self._may_advance_epoch = False
+        self._joined: NextPass | None = None
 
     def __del__(self) -> None:
         # The dataset keeps the iterator for its state, so leaving a loop would not by itself end its threads.
@@ -110,85 +112,72 @@ class Pass(Iterator[Any]):
             rows.rewind(count)
             raise
 
-    def begin(self) -> Rows:
+    def begin(self) -> RankIterator:
         """It can be called again after Ctrl-C."""
         info = self._info
-        team = () if info is None else (info.seed - info.id, info.id, info.num_workers)
-        upcoming = self._joined = self._joined or self._passes.join(*team)
-        rows = self._rows or self._start(upcoming)
-        if self._may_roll and self._all_done(rows, upcoming.number):
-            rows = self._open(rows.epoch + 1, first=self._share.consumer.first_worker)
-        self._may_roll = False
-        self._passes.go_on_after(rows.epoch, exactly=self._own is not None)
+        group = () if info is None else (info.seed - info.id, info.id, info.num_workers)
+        next_pass = self._joined = self._joined or self._counter.join(*group)
+        rows = self._rows or self._start(next_pass)
+        if self._may_advance_epoch and self._all_done(rows, next_pass.number):
+            rows = self._open(rows.epoch + 1, first=self._part.loader_info.first_worker)
+        self._may_advance_epoch = False
+        self._counter.go_on_after(rows.epoch, exactly=self._own is not None)
         if rows.fresh:
-            self._share.refuse_uneven_steps()
-        if self._share.adapted:
+            self._part.refuse_uneven_steps()
+        if self._part.under_trainer:
             rows.wait_for_ranks()
         self._ready = True
         return rows
 
-    def _start(self, upcoming: Upcoming) -> Rows:
-        loaded = self._own or upcoming.state
+    def _start(self, next_pass: NextPass) -> RankIterator:
+        loaded = self._own or next_pass.loaded
         if loaded is None:
-            return self._open(upcoming.epoch)
-        if loaded["states"][0].get(TRAINER, {}).get("needed"):
+            return self._open(next_pass.epoch)
+        if loaded.trainer_info.get("needed"):
             raise PlanError("this state was saved under Accelerate or Lightning, and resumes only under them")
-        rows, epoch = self._open(upcoming.epoch, loaded), loaded["states"][0]["epoch"]
-        stays = upcoming.named == epoch or self._share.consumer.finished
+        rows, epoch = self._open(next_pass.epoch, loaded), loaded.epoch
+        stays = next_pass.named == epoch or self._part.loader_info.finished
         if rows.epoch > epoch and (stays or self._own):
             # A worker's own end does not say whether the others have batches left.
             rows = self._open(epoch)
             rows.end()
         elif rows.fresh and not self._own:
             return self._open(rows.epoch)  # Workers can share a whole epoch.
-        self._may_roll = rows.epoch == epoch and not stays
+        self._may_advance_epoch = rows.epoch == epoch and not stays
         return rows
 
-    def _all_done(self, rows: Rows, number: int) -> bool:
+    def _all_done(self, rows: RankIterator, number: int) -> bool:
         if (info := self._info) is None:
             return rows.nothing_left()
         done = False
         try:
             done = rows.nothing_left()
         finally:
-            done = self._passes.unanimous(f"done/{number}", info.id, info.num_workers, done)
+            done = self._counter.unanimous(f"done/{number}", info.id, info.num_workers, done)
         return done
 
-    def _open(self, epoch: int, loaded: Any = None, first: int = 0) -> Rows:
-        share, info = self._share, self._info
-        host = ProcessInfo(loader_batch=share.consumer.batch_size, replicas=share.replicas, stage=self._mover)
+    def _open(self, epoch: int, loaded: LoadedState | None = None, first: int = 0) -> RankIterator:
+        part, info = self._part, self._info
+        process = ProcessInfo(loader_batch=part.loader_info.batch_size, replicas=part.replicas, stage=self._transfer)
         if info is not None:
-            epoch = epoch if loaded is None else loaded["states"][0]["epoch"]
-            reseed_functions(share.plan, derive(info.seed, epoch, share.peers.rank if share.peers else 0))
-            worker = seat(share, self._own if loaded else None, first)
+            epoch = epoch if loaded is None else loaded.epoch
+            reseed_functions(part.plan, derive(info.seed, epoch, part.peers.rank if part.peers else 0))
+            worker = find_worker(part, self._own if loaded else None, first)
             if worker is not None and loaded is not None and self._own is None:
                 # A state of the whole rank says nothing of one worker's share.
                 worker = dataclasses.replace(worker, alone=True)
-            agree = partial(self._passes.agree, f"{info.seed - info.id}/{epoch}")
-            host = dataclasses.replace(host, worker=worker, workers_agree=agree)
-        self._rows = Rows(share, epoch, loaded, host)
+            agree = partial(self._counter.agree, f"{info.seed - info.id}/{epoch}")
+            process = dataclasses.replace(process, worker=worker, workers_agree=agree)
+        self._rows = RankIterator(part, epoch, loaded, process)
         self._on_open(self._rows)
         return self._rows
 
 
-def seat(share: Share, own: Any, first: int = 0) -> Worker | None:
-    """This worker's place: the one in its own state, or else its turn in a loader that asks worker `first` first."""
+def find_worker(part: RankPlan, own: LoadedState | None, first: int = 0) -> Worker | None:
+    """This worker's number: the one in its own state, or else its turn in a loader that asks worker `first` first."""
     if (info := torch.utils.data.get_worker_info()) is None:
         return None
     default = [(info.id - first) % info.num_workers, info.num_workers]
-    saved = default if own is None else own["states"][0].get("worker", default)
+    saved = default if own is None else own.states[0].get("worker", default)
     number = saved[0] if saved and saved[1] == info.num_workers else default[0]
-    return share.worker(number, info.num_workers, alone=saved is None)
-
-
-def checked_for_joining(batches: Iterator[dict[str, Any]], ranks: int) -> Iterator[dict[str, Any]]:
-    rows = 0
-    for number, batch in enumerate(batches):
-        if number % ranks == 0 and rows % ranks:
-            raise PlanError(
-                f"Accelerate joins {ranks} batches and cuts them into {ranks} equal parts, so it would lose rows of "
-                "batches that differ in size. Put batch() last, after any repeat() or shuffle(), or give "
-                "accelerator.prepare a DataLoader over to_torch() itself, with distributed=True"
-            )
-        rows += next((len(value) for value in batch.values() if getattr(value, "ndim", 0)), 0)
-        yield batch
+    return part.worker(number, info.num_workers, alone=saved is None)

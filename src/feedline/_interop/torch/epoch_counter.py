@@ -20,12 +20,29 @@ from feedline._io.locks import soft_lock
 
 _OPEN_PASSES_KEPT, _VALUES_KEPT = 16, 256
 _alive: weakref.WeakSet[SharedEpochCounter] = weakref.WeakSet()
+TRAINER_KEY = "trainer"
+"""The key under which an adapter adds what it knows to a state."""
 
 
-class Upcoming(NamedTuple):
+class LoadedState(NamedTuple):
+    """The arguments of `load_state_dict`."""
+
+    states: list[Any]
+    allow_new_weights: bool = False
+
+    @property
+    def epoch(self) -> int:
+        return int(self.states[0]["epoch"])
+
+    @property
+    def trainer_info(self) -> dict[str, Any]:
+        """Empty for a state that was saved without a trainer."""
+        return dict(self.states[0].get(TRAINER_KEY, {}))
+
+
+class NextPass(NamedTuple):
     epoch: int
-    state: Any
-    """The arguments of `load_state_dict`, if the pass resumes."""
+    loaded: LoadedState | None
     chosen: bool
     """Whether it has been set since the latest pass."""
     named: int | None
@@ -42,17 +59,24 @@ class SharedEpochCounter:
     Any other process that inherits it, such as a rank, counts on by itself from where it stood at that moment.
     """
 
-    def __init__(self, epoch: int = 0, state: Any = None) -> None:
-        shared = {"epoch": epoch, "state": state, "chosen": bool(state), "named": None, "number": 0, "resumed": False}
+    def __init__(self, epoch: int = 0, loaded: LoadedState | None = None) -> None:
+        shared = {
+            "epoch": epoch,
+            "loaded": loaded,
+            "chosen": bool(loaded),
+            "named": None,
+            "number": 0,
+            "resumed": False,
+        }
         descriptor, self._path = tempfile.mkstemp(prefix="feedline-epoch-")
         with open(descriptor, "w") as file:
             json.dump(shared | {"open": [], "by_workers": False, "agreed": {}}, file)
-        self._owner, self._inherited = os.getpid(), (epoch, state)
+        self._owner, self._inherited = os.getpid(), (epoch, loaded)
         multiprocessing.util.Finalize(self, _remove, (self._path,), exitpriority=0)
         _alive.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._hand_down()
+        self._save_for_children()
         if multiprocessing.context.get_spawning_popen() is None:
             return SharedEpochCounter, self._inherited
         return object.__new__, (SharedEpochCounter,), vars(self)
@@ -61,8 +85,8 @@ class SharedEpochCounter:
         vars(self).update(state)
         _alive.add(self)
 
-    def _hand_down(self) -> None:
-        self._inherited = self.upcoming()[:2]
+    def _save_for_children(self) -> None:
+        self._inherited = self.next_pass()[:2]
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[dict[str, Any]]:
@@ -80,16 +104,16 @@ class SharedEpochCounter:
             json.dump(shared, file)
             file.truncate()
 
-    def upcoming(self) -> Upcoming:
+    def next_pass(self) -> NextPass:
         with self._locked() as shared:
-            return _upcoming(shared)
+            return _next_pass(shared)
 
     def next_epoch(self) -> int:
-        return self.upcoming().epoch
+        return self.next_pass().epoch
 
-    def set(self, epoch: int, state: Any = None, *, named: bool = False) -> None:
+    def set(self, epoch: int, loaded: LoadedState | None = None, *, named: bool = False) -> None:
         with self._locked() as shared:
-            shared.update(epoch=epoch, state=state, chosen=True, named=epoch if named else None)
+            shared.update(epoch=epoch, loaded=loaded, chosen=True, named=epoch if named else None)
             shared.update(by_workers=False, resumed=False)
 
     def catch_up(self, epoch: int) -> None:
@@ -104,22 +128,26 @@ class SharedEpochCounter:
             shared["resumed"] |= exactly
             shared["epoch"] = epoch + 1 if exactly else max(shared["epoch"], epoch + 1)
 
-    def join(self, team: int | None = None, worker: int = 0, workers: int = 1) -> Upcoming:
-        """What the pass that is starting is to be. `team` is the same for all its workers."""
+    def join(self, group: int | None = None, worker: int = 0, workers: int = 1) -> NextPass:
+        """What the pass that is starting is to be. `group` is the same for all its workers."""
         with self._locked() as shared:
-            found = next((each for each in shared["open"] if each["team"] == team and worker in each["due"]), None)
+            found = next((each for each in shared["open"] if each["group"] == group and worker in each["due"]), None)
             if found is None:
-                found = {"team": team, "due": list(range(workers)), "is": _upcoming(shared)}
-                shared.update(epoch=shared["epoch"] + 1, state=None, chosen=False, named=None)
-                shared.update(number=shared["number"] + 1, by_workers=team is not None, open=[*shared["open"], found])
+                found = {
+                    "group": group,
+                    "due": list(range(workers)),
+                    "is": {name: shared[name] for name in NextPass._fields},
+                }
+                shared.update(epoch=shared["epoch"] + 1, loaded=None, chosen=False, named=None)
+                shared.update(number=shared["number"] + 1, by_workers=group is not None, open=[*shared["open"], found])
             found["due"].remove(worker)
             shared["open"] = [each for each in shared["open"] if each["due"]][-_OPEN_PASSES_KEPT:]
-            return Upcoming(*found["is"])
+            return _next_pass(found["is"])
 
-    def agree(self, team: str, key: str, value: str) -> bool:
+    def agree(self, group: str, key: str, value: str) -> bool:
         """Whether no other worker of the pass has given another value for this key."""
         with self._locked() as shared:
-            first = shared["agreed"].setdefault(f"{team}/{key}", value)
+            first = shared["agreed"].setdefault(f"{group}/{key}", value)
             shared["agreed"] = dict(list(shared["agreed"].items())[-_VALUES_KEPT:])
             return bool(first == value)
 
@@ -135,8 +163,9 @@ class SharedEpochCounter:
         return False
 
 
-def _upcoming(shared: dict[str, Any]) -> Upcoming:
-    return Upcoming(*(shared[name] for name in Upcoming._fields))
+def _next_pass(shared: dict[str, Any]) -> NextPass:
+    epoch, loaded, *others = (shared[name] for name in NextPass._fields)
+    return NextPass(epoch, loaded and LoadedState(*loaded), *others)
 
 
 def _remove(path: str) -> None:
@@ -145,8 +174,8 @@ def _remove(path: str) -> None:
 
 
 def _before_fork() -> None:
-    for passes in list(_alive):
-        passes._hand_down()
+    for counter in list(_alive):
+        counter._save_for_children()
 
 
 os.register_at_fork(before=_before_fork)
