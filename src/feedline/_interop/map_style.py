@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline._columns.block import Row
 from feedline._columns.counter_rng import derive
-from feedline._interop.consumers import called_by
+from feedline._interop.call_stack import called_by
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._runtime import introspection
@@ -23,7 +23,7 @@ class Fetcher:
         self._fetches = self._worker_seed = 0
 
     def row(self, plan: n.Node, index: int) -> Row:
-        for_loader = "torch" in sys.modules and called_by("torch.utils.data._utils.fetch")
+        for_loader = "torch" in sys.modules and called_by("torch.utils.data.", "fetch")
         return introspection.row_at(plan, index, self._next_epoch(plan) if for_loader else 0)
 
     def rows(self, plan: n.Node, indices: list[int]) -> list[Row]:
