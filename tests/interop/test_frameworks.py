@@ -47,7 +47,7 @@ def test_to_arrow_streams_epochs_and_keeps_shapes_and_gaps():
 
 
 @pytest.mark.parametrize("late", [{"a": "text"}, {"a": 1, "b": 2}])
-def test_a_late_change_of_type_is_an_error_not_a_loss(late):
+def test_a_late_change_of_type_is_an_error_not_a_skipped_row(late):
     with pytest.raises(fl.SchemaError, match="record 1024"):
         fl.from_source([{"a": 1}] * 1024 + [late]).to_arrow().read_all()
 

@@ -164,7 +164,7 @@ def test_a_state_taken_after_an_error_tries_that_row_again():
 
 @pytest.mark.parametrize("seekable", [True, False])
 @pytest.mark.parametrize("total", [9, 10, 11, 13, 22])
-def test_every_exact_rank_saves_the_same_place_even_after_a_short_batch(seekable, total):
+def test_every_exact_rank_saves_the_same_position_even_after_a_short_batch(seekable, total):
     def pipeline(rank, world):
         rows = fl.range(total) if seekable else fl.range(total).filter(lambda row: True)
         return rows.shard(rank, world, even="exact").batch(3)

@@ -53,7 +53,7 @@ def test_a_function_that_cannot_be_sent_says_so():
 
 
 @pytest.mark.parametrize("parallel", PARALLEL)
-def test_an_error_comes_at_its_row_with_its_origin_and_traceback(tmp_path, parallel):
+def test_an_error_comes_at_its_row_with_its_record_and_traceback(tmp_path, parallel):
     def the_users_function(row):
         if row["id"] == 57:
             raise KeyError("their words")

@@ -54,7 +54,7 @@ class Arbitrary(int):
 
 
 def reads_files(reader: _T, name: str, paths: list[str] | None = None) -> _T:
-    """Marks one of feedline's own functions or objects, with the files that it reads if they are known."""
+    """Tags one of feedline's own functions or objects, with the files that it reads if they are known."""
     vars(reader)["_reads_files"] = name, paths
     return reader
 

@@ -10,16 +10,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from feedline._columns.block import Block, CheckpointFn, Row, State
+from feedline._columns.block import Block, CheckpointFn, Row
 from feedline._io.change_detection import ChangeDetector
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.epochs import Epochs
 from feedline._plan.node_cache import Cursors
 from feedline._plan.splitting import refuse_leaks
+from feedline._plan.workers import Worker
 from feedline._runtime.checkpoints.format import VERSION, Saved, Start, header
 from feedline._runtime.checkpoints.resuming import load, running_plan
 from feedline._runtime.compiler import open_stream
-from feedline._runtime.distributed.handshake import StartPoint, meet, meet_replicas
+from feedline._runtime.distributed.handshake import StartPoint, meet
 from feedline._runtime.distributed.peers import Peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline._runtime.operators import generators
@@ -55,20 +57,13 @@ class DatasetIterator(Iterator[Row]):
     on with the row after it; after any other error, Ctrl-C included, it tries the same row again.
     """
 
-    def __init__(
-        self,
-        plan: n.Node,
-        epoch: int,
-        on_resume: Callable[[int], None] = lambda epoch: None,
-        process: ProcessInfo | None = None,
-        on_use: Callable[[int], None] | None = None,
-    ) -> None:
-        """`on_use` is given the epoch, once the pass has gone beyond its first row."""
-        self._on_use = on_use
+    def __init__(self, plan: n.Node, epoch: int, epochs: Epochs | None, process: ProcessInfo | None = None) -> None:
+        """`epochs` is told when the pass goes beyond its first row, and when it loads a state."""
+        self._unconfirmed = True
         self._scope: ExecutionScope | None = None
         self._stream: Stream | None = None
         self._rendezvous: Rendezvous | None = None
-        self._plan, self._on_resume, self._process = plan, on_resume, process or ProcessInfo()
+        self._plan, self._epochs, self._process = plan, epochs, process or ProcessInfo()
         self._pid = os.getpid()
         self._skipped = SkippedRows()
         self._lock = threading.Lock()
@@ -109,14 +104,14 @@ class DatasetIterator(Iterator[Row]):
             if (block := self._block) is not None:
                 self._rows = block.slice(self._delivered, len(block)).rows()
 
-    def _report_use(self) -> None:
-        if self._on_use is not None and (self._ended or self._steps + self._delivered > 1):
-            self._on_use(self._start.epoch)
-            self._on_use = None
+    def _confirm_epoch(self) -> None:
+        if self._unconfirmed and self._epochs and (self._ended or self._steps + self._delivered > 1):
+            self._epochs.confirm(self._start.epoch)
+            self._unconfirmed = False
 
     def _advance(self) -> None:
         self._block = None
-        self._report_use()
+        self._confirm_epoch()
         if self._ended or self._closed:
             raise StopIteration
         try:
@@ -192,11 +187,9 @@ class DatasetIterator(Iterator[Row]):
         if start.version == VERSION:
             refuse_leaks(self._plan)
             generators.check(self._plan, start.cursors)
-            point = StartPoint(start.epoch, start.steps, [start.history, list(filter(None, start.earlier_weights))])
-            if self._rendezvous is None and process.replicas is not None:
-                self._rendezvous = meet_replicas(self._plan, point, process.worker, process.replicas)
-            elif self._rendezvous is None:
-                self._rendezvous = meet(self._plan, running, point, process.worker, process.peers)
+            if self._rendezvous is None:
+                point = StartPoint(start.epoch, start.steps, [start.history, list(filter(None, start.earlier_weights))])
+                self._rendezvous = meet(self._plan, running, point, process.worker, process.peers, process.replicas)
         if self._rendezvous is not None:
             self._rendezvous.wait(scope)
         return running
@@ -211,7 +204,7 @@ class DatasetIterator(Iterator[Row]):
             scope.close()
 
     def _finish(self) -> None:
-        self._report_use()
+        self._confirm_epoch()
         self._suspend()
         rendezvous, self._rendezvous = self._rendezvous, None
         if rendezvous is not None and self._pid == os.getpid():
@@ -228,18 +221,16 @@ class DatasetIterator(Iterator[Row]):
 
     def _snapshot(self) -> Callable[[], dict[str, Any]]:
         """The state as of now, to be worked out if it is ever wanted."""
-        return partial(
-            self._state, partial(self._checkpoint, self._delivered), self._steps + self._delivered, self._ended
-        )
+        return partial(self._state, self._checkpoint, self._delivered, self._steps + self._delivered, self._ended)
 
-    def _state(self, position: Callable[[], State], steps: int, ended: bool) -> dict[str, Any]:
+    def _state(self, checkpoint: CheckpointFn, rows: int, steps: int, ended: bool) -> dict[str, Any]:
         start = self._start
         if self._header is None:
             found = header(self._plan, start, self._process.worker)
             if self._versions is not None and not self._ended:
                 self._versions.check_all()  # Or the state would tie this position to a file that replaced ours.
             self._header = found
-        state = {**self._header, "epoch": start.epoch, "position": position(), "ended": ended, "steps": steps}
+        state = {**self._header, "epoch": start.epoch, "position": checkpoint(rows), "ended": ended, "steps": steps}
         state["progress"] = {name: list(reached) for name, reached in list(start.progress.items())}
         state["cursors"] = generators.furthest(self._plan, self._cursors, start.cursors)
         return copy.deepcopy(state)
@@ -253,11 +244,12 @@ class DatasetIterator(Iterator[Row]):
         """
         versions = self._versions_now()
         start = load(self._plan, state, self._process.worker, allow_new_weights)
-        self._on_use = None
+        self._unconfirmed = False
         self._finish()
-        self._start_at(Start(start.epoch + 1) if start.complete else start)
+        self._start_at(start)
         self._versions = versions
-        self._on_resume(self._start.epoch)
+        if self._epochs:
+            self._epochs.go_on_after(start.epoch)
 
     def close(self) -> None:
         """End the pass now. `state_dict` still says where it stood."""

@@ -42,13 +42,9 @@ _versions = itertools.count(1)
 
 
 class _Worker(LokyProcess):  # type: ignore[misc]
-    def start(self) -> None:
-        self.started_by = os.getpid()
-        super().start()
-
     def join(self, timeout: float | None = None) -> None:
-        # As it exits, the child of a bare `os.fork` tries to join its parent's idle workers, which is an error.
-        if self.started_by == os.getpid():
+        # As it exits, the child of a bare `os.fork` tries to join its parent's idle workers, which fails an assertion.
+        with contextlib.suppress(AssertionError):
             super().join(timeout)
 
 

@@ -12,6 +12,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch.utils.data
@@ -72,7 +73,7 @@ class SharedEpochCounter:
         with open(descriptor, "w") as file:
             json.dump(shared | {"open": [], "by_workers": False, "agreed": {}}, file)
         self._owner, self._inherited = os.getpid(), (epoch, loaded)
-        multiprocessing.util.Finalize(self, _remove, (self._path,), exitpriority=0)
+        multiprocessing.util.Finalize(self, Path(self._path).unlink, kwargs={"missing_ok": True}, exitpriority=0)
         _alive.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -166,11 +167,6 @@ class SharedEpochCounter:
 def _next_pass(shared: dict[str, Any]) -> NextPass:
     epoch, loaded, *others = (shared[name] for name in NextPass._fields)
     return NextPass(epoch, loaded and LoadedState(*loaded), *others)
-
-
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
 
 
 def _before_fork() -> None:

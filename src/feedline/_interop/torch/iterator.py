@@ -33,7 +33,7 @@ class RankIterator(DatasetIterator):
     ) -> None:
         process = dataclasses.replace(process or ProcessInfo(), peers=part.peers)
         plan = part.plan if process.worker is None else part.plan.rewritten(in_one_process)
-        super().__init__(plan, epoch, process=process)
+        super().__init__(plan, epoch, None, process)
         if loaded is not None:
             self.load_state_dict(loaded.states, allow_new_weights=loaded.allow_new_weights)
 

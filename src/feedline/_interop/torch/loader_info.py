@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch.utils.data
 
@@ -42,12 +42,12 @@ def find_loader(dataset: object) -> LoaderInfo:
             _read_loader(info, loader, dataset)
             break
     for frame in callers(ACCELERATE):
-        accelerate, loader = sys.modules[ACCELERATE], frame.f_locals.get("self")
+        accelerate, loader = sys.modules[ACCELERATE], cast(Any, frame.f_locals.get("self"))
         # Its loaders give a false `__class__`.
-        if loader is not None and issubclass(type(loader), accelerate.DataLoaderDispatcher):
+        if issubclass(type(loader), accelerate.DataLoaderDispatcher):
             info.accelerate_deals, info.dispatched = True, 1 if loader.split_batches else loader.state.num_processes
             break
-        if loader is not None and issubclass(type(loader), accelerate.DataLoaderShard):
+        if issubclass(type(loader), accelerate.DataLoaderShard):
             info.accelerate_deals = isinstance(loader.dataset, accelerate.IterableDatasetShard)
             break
     return info

@@ -111,9 +111,8 @@ def in_one_process(node: n.Node) -> n.Node:
 
 
 def _varies(plan: n.Node) -> bool:
-    return properties.batched(plan) and not isinstance(
-        properties.beneath(plan, n.Distribute | n.OneToOne | n.Epoch), n.Batch
-    )
+    last = properties.beneath(plan, n.Distribute | n.OneToOne | n.Epoch)
+    return properties.batched(plan) and not isinstance(last, n.Batch)
 
 
 def _undealt(peers: Peers, node: n.Node) -> n.Node:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _NUMPY = np.ndarray, np.generic
 class _Box:
     """Carries a row through `batch` without its being stacked."""
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: Any) -> None:
         self.row = row
 
 
@@ -48,16 +49,8 @@ def _as_tensor(value: Any, then: Callable[[Any], Any] | None) -> Any:
     return tensor if then is None else then(tensor)
 
 
-def _tensors_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _tensors_in(each)
-    elif torch.is_tensor(value):
-        yield value
-
-
 class DeviceTransfer:
-    """The last stage of a pass. Each of its rows has one column, `KEY`, which holds the dict of tensors."""
+    """The last stage of a pass. Its one column, `KEY`, holds each converted row and a list of its tensors."""
 
     KEY = "tensors"
 
@@ -83,23 +76,22 @@ class DeviceTransfer:
                 yield block
                 continue
             for number, row in enumerate(block.rows()):
+                moved: list[Any] = []
                 with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
-                    tensors = as_tensors(row, self._move)
+                    tensors = as_tensors(row, partial(self._move, moved))
                 if stream is not None:
                     stream.synchronize()
-                yield Block(
-                    {self.KEY: object_column([_Box(tensors)])},
-                    block.row_ids[number : number + 1],
-                    shifted(block.checkpoint, number),
-                )
+                columns: dict[str, Any] = {self.KEY: object_column([_Box((tensors, moved))])}
+                yield Block(columns, block.row_ids[number : number + 1], shifted(block.checkpoint, number))
 
-    def _move(self, tensor: Any) -> Any:
+    def _move(self, moved: list[Any], tensor: Any) -> Any:
         tensor = tensor.pin_memory() if self._pin else tensor
-        return tensor if self._device is None else tensor.to(self._device, non_blocking=self._cuda)
+        moved.append(tensor if self._device is None else tensor.to(self._device, non_blocking=self._cuda))
+        return moved[-1]
 
     def hand_over(self, row: Row) -> Any:
-        tensors = row[self.KEY].row
-        for tensor in _tensors_in(tensors) if self._cuda else ():
+        tensors, moved = row[self.KEY].row
+        for tensor in moved if self._cuda else ():
             # Its memory must not be reused for the next copy while the model still reads it.
             tensor.record_stream(torch.cuda.current_stream(self._device))
         return tensors

@@ -16,15 +16,14 @@ from feedline._plan.distribution import merged
 from feedline._plan.passes import with_strategies
 from feedline._plan.salting import data_salt
 from feedline._plan.workers import Worker
-from feedline.errors import PlanError
 
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
 _FREE = ("rank", "world", "even", "size", "sizes", "weights")
 _SHARDS = n.Distribute | n.Shard
 LAYOUT = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
-_KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
-_KEYS |= {"steps", "progress", "cursors"}
+KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
+KEYS |= {"steps", "progress", "cursors"}
 
 
 @dataclass
@@ -46,8 +45,6 @@ class Start:
     """Each earlier set of ranks in this epoch: its layout, each rank's seeds and position, and its progress."""
     cursors: Sequence[State] = ()
     """How far each generator had been read whose rows a later stage held."""
-    complete: bool = False
-    """Whether every rank's pass had ended."""
 
     @property
     def fresh(self) -> bool:
@@ -71,16 +68,6 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
         "salt": data_salt(plan) if start.salt is None else start.salt,
         "history": list(start.history),
     }
-
-
-def checked(state: object) -> dict[str, Any]:
-    if not isinstance(state, Mapping) or "version" not in state:
-        raise PlanError(f"this is not a state from state_dict(), nor a list of them: {state!r:.80}")
-    if state["version"] not in (VERSION, migration.VERSION):
-        raise PlanError(f"this state has format {state['version']!r}, from a later feedline", "upgrade to load it")
-    if missing := sorted((_KEYS if state["version"] == VERSION else migration.KEYS) - state.keys()):
-        raise PlanError(f"this state is incomplete: it lacks {', '.join(missing)}")
-    return copy.deepcopy(dict(state))
 
 
 def layout_of(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, Any]:
@@ -123,9 +110,8 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
             if value != seed.value and properties.requests(node) and not dealt:
                 seed.value = value
                 return dataclasses.replace(node, seed=seed)
-        return (
-            properties.with_fresh_cache(node) if rank is not None and properties.requests(node) and not dealt else node
-        )
+        other_rank = rank is not None and properties.requests(node) and not dealt
+        return properties.with_fresh_cache(node) if other_rank else node
 
     return changed(plan)
 

@@ -15,18 +15,9 @@ from feedline._plan.evening import as_written, in_step, refuse_other_rank
 from feedline._plan.passes import lowered, optimized
 from feedline._plan.resharding import ENDED, resharded
 from feedline._plan.workers import Worker, for_worker
-from feedline._runtime.checkpoints.format import (
-    LAYOUT,
-    VERSION,
-    Saved,
-    Start,
-    checked,
-    layout_of,
-    with_layout,
-    world_size,
-)
+from feedline._runtime.checkpoints.format import LAYOUT, VERSION, Saved, Start, layout_of, with_layout, world_size
 from feedline._runtime.checkpoints.replaying import replayed
-from feedline._runtime.checkpoints.validation import check_identity, check_layout, check_same_dealing
+from feedline._runtime.checkpoints.validation import check_identity, check_layout, check_same_dealing, checked
 from feedline.errors import PlanError
 
 
@@ -36,10 +27,13 @@ def running_plan(plan: n.Node, start: Start, worker: Worker | None) -> n.Node:
         return optimized(for_worker(whole, worker) if worker is not None and worker.alone else whole)
     plan = merged(plan)
     own = with_layout(plan, layout_of(plan, start.earlier_weights))
-    return optimized(for_worker(_with_history(own, start, start.history), worker))
+    return optimized(for_worker(_with_history(own, start), worker))
 
 
-def _with_history(plan: n.Node, start: Start, history: Sequence[Saved]) -> n.Node:
+def _with_history(plan: n.Node, start: Start) -> n.Node:
+    """The plan over what each earlier set of ranks in this epoch had left."""
+    history = start.history
+
     @functools.cache
     def earlier(count: int) -> list[tuple[n.Node, State]]:
         saved = history[count - 1]
@@ -72,7 +66,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
     check_layout(plan, state, ours, allow_new_weights)
     start = Start(state["epoch"], salt=state["salt"], strategies=state["strategies"])
     if all(each["ended"] for each in states):
-        start = Start(state["epoch"], ended=True, complete=True)
+        start = Start(state["epoch"] + 1)
     elif any(each["position"] is not None or each["history"] for each in states):
         _locate(plan, state, states, ours, start)
     plan.restore_seeds((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
@@ -82,7 +76,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
 def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
     """Fill in this rank's position: its own, one that all ranks share, or the start of what the old ranks had left."""
     start.steps, start.history, start.cursors = state["steps"], state["history"], state["cursors"]
-    old = _with_history(with_layout(plan, state), start, state["history"])
+    old = _with_history(with_layout(plan, state), start)
     # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
     for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):
         for name, reached in progress.items():
@@ -103,7 +97,7 @@ def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, st
     if replays:
         if not (request.implicit or in_step(as_written(plan))):
             refuse_other_rank(old, state["ranks"], "Give load_state_dict the list of all the ranks' states")
-        plans = [_with_history(with_layout(plan, state, rank), start, state["history"]) for rank in ranks]
+        plans = [_with_history(with_layout(plan, state, rank), start) for rank in ranks]
         positions = replayed(plans, start.epoch, start.steps, *next(iter(positions.items())))
         start.progress.clear()
     seeds = {each["ranks"][0][0]: each["seeds"] for each in states}
@@ -139,9 +133,8 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
         return found
     if inputs is not None:
         return {rank: _replaced(old, position, {**exchanged, "input": each}) for rank, each in enumerate(inputs)}
-    return (
-        dict.fromkeys(range(world), position) if in_step(properties.beneath(top, n.Exchange | n.EvenSteps)) else found
-    )
+    shared = in_step(properties.beneath(top, n.Exchange | n.EvenSteps))
+    return dict.fromkeys(range(world), position) if shared else found
 
 
 def _exchanged(node: n.Node, position: State) -> Saved:

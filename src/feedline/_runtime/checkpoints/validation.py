@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from feedline._plan import fingerprint, properties
+from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.evening import in_step, refuse_other_rank
 from feedline._plan.passes import lowered
 from feedline._plan.resharding import last_stages
 from feedline._plan.workers import Worker
-from feedline._runtime.checkpoints.format import (
-    LAYOUT,
-    Saved,
-    layout_of,
-    remote_files,
-    sampled_digest,
-    stage_texts,
-    with_layout,
-    worker_key,
-    world_size,
-)
+from feedline._runtime.checkpoints import format as fmt
+from feedline._runtime.checkpoints.format import KEYS, LAYOUT, VERSION, Saved, layout_of, with_layout, world_size
 from feedline.errors import PlanError
+
+
+def checked(state: object) -> dict[str, Any]:
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise PlanError(f"this is not a state from state_dict(), nor a list of them: {state!r:.80}")
+    if state["version"] not in (VERSION, migration.VERSION):
+        raise PlanError(f"this state has format {state['version']!r}, from a later feedline", "upgrade to load it")
+    if missing := sorted((KEYS if state["version"] == VERSION else migration.KEYS) - state.keys()):
+        raise PlanError(f"this state is incomplete: it lacks {', '.join(missing)}")
+    return copy.deepcopy(dict(state))
 
 
 def check_identity(plan: n.Node, state: Saved, states: Sequence[Saved], worker: Worker | None) -> None:
     files, layout = fingerprint.digests(plan), layout_of(plan)
     # An object in a store is only sampled, so a copy on disk has another digest.
-    moved = state["remote"] != remote_files(plan) and state["samples"] == sampled_digest(plan)
+    moved = state["remote"] != fmt.remote_files(plan) and state["samples"] == fmt.sampled_digest(plan)
     for each in states:
         # Another rank may have had other seeds after its shard.
         foreign = each["ranks"] != layout["ranks"] and len(states) == world_size(each)
         alike = foreign and all(len(each[name]) == len(layout[name]) for name in LAYOUT)
         saved = {**each, **fingerprint.identity(each["plan"], files)} if moved else each
-        fingerprint.check_identity(saved, stage_texts(with_layout(plan, each) if alike else plan), files)
+        fingerprint.check_identity(saved, fmt.stage_texts(with_layout(plan, each) if alike else plan), files)
         if each["epoch"] != state["epoch"] or each["history"] != state["history"]:
             raise PlanError("these states are not from one checkpoint, as they are in different epochs or runs")
-    if state["worker"] != worker_key(worker):
+    if state["worker"] != fmt.worker_key(worker):
         raise PlanError(
             "a DataLoader worker's state resumes only that worker, in a StatefulDataLoader with the same num_workers"
         )

@@ -26,9 +26,14 @@ class StartPoint(NamedTuple):
 
 
 def meet(
-    plan: n.Node, running: n.Node, start: StartPoint, worker: Worker | None, peers: Peers | None
+    plan: n.Node, running: n.Node, start: StartPoint, worker: Worker | None, peers: Peers | None, replicas: Peers | None
 ) -> Rendezvous | None:
-    """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them."""
+    """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them.
+
+    `replicas` are ranks that each read all the rows.
+    """
+    if replicas is not None:
+        return _rendezvous(replicas.connect(), replicas, plan, start, worker, True)
     requests = properties.requests(merged(plan))
     if len({(each.rank, each.world) for each in requests}) != 1 or (request := requests[0]).world == 1:
         return None
@@ -42,20 +47,14 @@ def meet(
     store = peers.connect() if peers is not None and ours else None
     if exchange is not None and exchange.required:
         _check_evenable(exchange, request, talks=store is not None)
-    if peers is None or store is None:
-        return None
     return _rendezvous(store, peers, merged(plan), start, worker, exchange is not None)
 
 
-def meet_replicas(plan: n.Node, start: StartPoint, worker: Worker | None, peers: Peers) -> Rendezvous | None:
-    """Join ranks that each read all the rows."""
-    store = peers.connect()
-    return None if store is None else _rendezvous(store, peers, plan, start, worker, True)
-
-
 def _rendezvous(
-    store: Any, peers: Peers, plan: n.Node, start: StartPoint, worker: Worker | None, by_worker: bool
-) -> Rendezvous:
+    store: Any, peers: Peers | None, plan: n.Node, start: StartPoint, worker: Worker | None, by_worker: bool
+) -> Rendezvous | None:
+    if peers is None or store is None:
+        return None
     requests = properties.requests(plan)
     nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
     number, count = (0, 1) if worker is None else (worker.number, worker.count)

@@ -55,7 +55,7 @@ class Schedule:
         self.queues: list[deque[HeldBatch]] = [deque() for _ in range(world)]
         self.ended = [False] * world
         self.early = [0] * world
-        """How many batches each rank delivered before the others came. Those keep their places."""
+        """How many batches each rank delivered before the others came. Those keep their steps."""
         self.steps = 0
         self._world, self._even, self._batched, self._loader_batch = world, even, batched, loader_batch
 

@@ -23,7 +23,9 @@ def epochs_to_skip(steps: ResumableLoader, epoch: int, loader: Any) -> int:
     trainer, folder = names.get("self"), names.get("resume_from_checkpoint")
     if trainer is None or getattr(trainer.callback_handler.train_dataloader, "dataset", None) is not loader.dataset:
         return 0
-    _refuse_rounding_down(trainer, steps)
+    version = release(sys.modules["transformers"].__version__)
+    if version < (4, 52):
+        _refuse_rounding_down(trainer, steps)
     if not folder or trainer.args.ignore_data_skip:
         return 0
     within_epoch = loader.skip_batches or (trainer.state.epoch or 0) % 1
@@ -39,7 +41,7 @@ def epochs_to_skip(steps: ResumableLoader, epoch: int, loader: Any) -> int:
     skipped, accumulated = 0, trainer.args.gradient_accumulation_steps
     while (skip := loader.skip_batches) and 0 < (count := steps.count(epoch + skipped, most=skip + 1)) <= skip:
         # It counts an epoch's last update as a full one, which older releases do not.
-        if count % accumulated and _transformers() < (5, 27):
+        if count % accumulated and version < (5, 27):
             raise PlanError(
                 "with no length to go by, this Trainer miscounts the accumulated steps of earlier epochs, so rows "
                 "would be lost or repeated",
@@ -51,19 +53,10 @@ def epochs_to_skip(steps: ResumableLoader, epoch: int, loader: Any) -> int:
     return skipped
 
 
-def _transformers() -> tuple[int, ...]:
-    return release(sys.modules["transformers"].__version__)
-
-
 def _refuse_rounding_down(trainer: Any, steps: ResumableLoader) -> None:
-    """Before 4.52, it leaves an epoch's last, short update out of its count, and so stops or resumes elsewhere."""
+    """Older releases leave an epoch's last, short update out of their count, and so stop or resume elsewhere."""
     accumulated = trainer.args.gradient_accumulation_steps
-    if (
-        _transformers() < (4, 52)
-        and steps.sized
-        and (updates := len(steps) // accumulated)
-        and len(steps) % accumulated
-    ):
+    if steps.sized and (updates := len(steps) // accumulated) and len(steps) % accumulated:
         raise PlanError(
             f"this Trainer counts {updates} updates of {accumulated} steps in an epoch of {len(steps)} steps, so rows "
             "would be lost or repeated",
