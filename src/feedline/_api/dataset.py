@@ -72,8 +72,7 @@ class Dataset(metaclass=HintedType):
 
         Datasets that are built on the same shuffle or random step count their epochs together.
         """
-        epochs = self._epochs
-        return DatasetIterator(self._plan, epochs.take(for_good=False), epochs.go_on_after, on_use=epochs.confirm)
+        return DatasetIterator(self._plan, self._epochs.take(for_good=False), self._epochs)
 
     def epoch(self, number: int) -> Dataset:
         """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
