@@ -39,8 +39,7 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
 
 
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
-    skipped = SkippedRows()
-    with short_run(skipped, epoch, _DECIDING_ROWS) as context:
+    with short_run(skipped := SkippedRows(), epoch, _DECIDING_ROWS) as context:
         yield from skipped.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
 
 

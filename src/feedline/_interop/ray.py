@@ -64,8 +64,7 @@ class FeedlineDatasource(ray.data.Datasource):  # type: ignore[misc]
 
 
 def _read(partition: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
-    skipped = SkippedRows()
-    with short_run(skipped, epoch, LOOKAHEAD) as context:
+    with short_run(skipped := SkippedRows(), epoch, LOOKAHEAD) as context:
         # Ray gives a task one core.
         context.scope.cores = 1
         for block in skipped.good_blocks(open_stream(prepare(partition), context, None)):

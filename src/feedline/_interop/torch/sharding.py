@@ -57,7 +57,7 @@ class ShardingSpec:
                 seed.agree(derive("ranks", number) >> 16)
                 self.whole.forget(seed)
 
-    def for_spawning(self) -> Any:
+    def for_spawning(self) -> ShardingSpec:
         return dataclasses.replace(self, whole=_WithLambdas(self.whole))  # type: ignore[arg-type]
 
 

@@ -76,15 +76,12 @@ class _Exchange:
                 yield from self._deliver(step)
                 # One at a time, so that the stages before this work evenly.
                 yield from self._make() if self._wants(2) else ()
-            if self._rank not in self._schedule.taking_part or self._finished:
+            finished = all(self._schedule.ended) and not any(self._schedule.queues)
+            if finished or self._rank not in self._schedule.taking_part:
                 break
             yield from self._fill()
             steps = self._round()
         yield from self._errors_before(self._made + 1)
-
-    @property
-    def _finished(self) -> bool:
-        return all(self._schedule.ended) and not any(self._schedule.queues)
 
     def _wants(self, rounds: int) -> bool:
         ahead = rounds * (_BATCHES_AHEAD if self._batched else _ROWS_AHEAD)

@@ -14,6 +14,7 @@ from typing import Any
 from feedline._interop.call_stack import caller_locals
 from feedline._interop.torch.patching import release
 from feedline._interop.torch.trainers.resumable_loader import ResumableLoader
+from feedline._plan import properties
 from feedline.errors import PlanError
 
 
@@ -35,7 +36,7 @@ def epochs_to_skip(steps: ResumableLoader, epoch: int, loader: Any) -> int:
             "Resume as it was saved",
             "or pass ignore_data_skip=True to start an epoch from its first row",
         )
-    if steps.endless or steps.sized:
+    if properties.endless(steps.plan) or steps.sized:
         return 0
     # With no length to go by, it skips the steps of all the earlier epochs in the first.
     skipped, accumulated = 0, trainer.args.gradient_accumulation_steps

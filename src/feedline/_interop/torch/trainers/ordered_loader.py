@@ -20,9 +20,11 @@ class OrderedLoader(ResumableLoader):
     """Every rank reads all the batches and keeps each `world`-th. The last few are cut up so that each gets one."""
 
     def __init__(self, given: Any, size: int | None) -> None:
-        super().__init__(given, size, _Packed if given.num_workers else no_collation, replicated=True)
+        # A worker sends its batch as bytes, or the tensors of all its rows would each hold a file descriptor.
+        super().__init__(given, size, pickle.dumps if given.num_workers else no_collation, replicated=True)
+        self._unpack: Any = pickle.loads if given.num_workers else no_collation
         self._collate, self._even = given.collate_fn, self.original._spec.even
-        last = properties.beneath(self._plan, n.OneToOne | n.Epoch)
+        last = properties.beneath(self.plan, n.OneToOne | n.Epoch)
         if getattr(last, "drop_remainder", False) and self._even != "exact":
             self._even = "drop"
         self.remainder = 0
@@ -45,9 +47,9 @@ class OrderedLoader(ResumableLoader):
             held.append(each)
             # One whole step is held back, in case the last has too few rows to go round.
             if len(held) == 2 * world:
-                yield _unpacked(held[rank][0]), held[world - 1][1]
+                yield self._unpack(held[rank][0]), held[world - 1][1]
                 del held[:world]
-        for batch in self._evened([_unpacked(batch) for batch, _ in held])[rank::world]:
+        for batch in self._evened([self._unpack(batch) for batch, _ in held])[rank::world]:
             yield batch, None
 
     def _evened(self, batches: list[Any]) -> list[Any]:
@@ -59,7 +61,7 @@ class OrderedLoader(ResumableLoader):
         if self._even == "drop":
             return batches[:-spare]
         sizes, slices = list(map(batch_length, batches)), len(batches) + world - spare
-        if sum(sizes) < slices or not properties.batched(self._plan):
+        if sum(sizes) < slices or not properties.batched(self.plan):
             raise properties.uneven("the last batches, which are too small to cut,", world)
         return [slice_batch(batch, *each) for batch, bounds in zip(batches, cut_up(sizes, slices)) for each in bounds]
 
@@ -71,7 +73,7 @@ class OrderedLoader(ResumableLoader):
 
     def _refuse_single_rows(self) -> None:
         """At the start, where the length tells that the end could not be evened out."""
-        plan = self._plan
+        plan = self.plan
         batch = properties.beneath(plan, n.OneToOne | n.Epoch)
         if self._even == "steps" and self.sized and (isinstance(batch, n.Batch) or not properties.batched(plan)):
             rows, size = (batch.input, batch.size) if isinstance(batch, n.Batch) else (plan, 1)
@@ -81,14 +83,3 @@ class OrderedLoader(ResumableLoader):
 
 def no_collation(batch: Any) -> Any:
     return batch
-
-
-class _Packed:
-    """A worker's batch as bytes. Sent as they are, the tensors of all its rows would each hold a file descriptor."""
-
-    def __init__(self, batch: Any) -> None:
-        self.pickled = pickle.dumps(batch)
-
-
-def _unpacked(batch: Any) -> Any:
-    return pickle.loads(batch.pickled) if isinstance(batch, _Packed) else batch

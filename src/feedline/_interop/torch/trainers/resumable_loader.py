@@ -18,7 +18,6 @@ from feedline._interop.torch.iterator import LazyStateDict
 from feedline._interop.torch.loader_info import LOADERS, LoaderInfo
 from feedline._interop.torch.sharding import RankPlan
 from feedline._plan import nodes as n
-from feedline._plan import properties
 from feedline._plan.passes import lowered
 from feedline._plan.workers import splits_batches
 from feedline._runtime.distributed.peers import Peers, find_peers
@@ -63,13 +62,13 @@ class ResumableLoader:
         spec = dataclasses.replace(original._spec, under_trainer=True, replicated=replicated)
         self.original = original
         self._dataset = original._with_spec(spec.with_list_batches(size, given.drop_last) if size else spec)
-        self._plan = self._dataset._spec.whole
+        self.plan = self._dataset._spec.whole
         self.options = {} if given is original else {name: getattr(given, name) for name in _LOADER_OPTIONS}
         if collate or size:
             self.options["collate_fn"] = collate or partial(_with_size, given.collate_fn)
         self.ranks = spec.group or find_peers() or Peers(0, 1)
         self._workers = self.options.get("num_workers", 0)
-        sizes = [node.size for node in self._plan.walk() if isinstance(node, n.Batch)]
+        sizes = [node.size for node in self.plan.walk() if isinstance(node, n.Batch)]
         self.layout = {"ranks": self.ranks.world, "workers": self._workers, "batch sizes": sizes}
         self._batches_rows = bool(size)
         self._states: deque[_StepState] = deque(maxlen=_STATES_KEPT)
@@ -100,10 +99,6 @@ class ResumableLoader:
             return len(self) >= 0
         except TypeError:
             return False
-
-    @property
-    def endless(self) -> bool:
-        return properties.endless(self._plan)
 
     @property
     def depends_on_workers(self) -> bool:
