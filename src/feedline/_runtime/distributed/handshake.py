@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import merged, refuse_undealt_inputs
 from feedline._plan.workers import Worker
 from feedline._protocols.source import Source
-from feedline._runtime.checkpoints import Start
 from feedline._runtime.distributed.peers import Peers, find_peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline.errors import PlanError
@@ -19,8 +18,22 @@ from feedline.errors import PlanError
 _data: weakref.WeakKeyDictionary[Source, list[str]] = weakref.WeakKeyDictionary()
 
 
-def meet(plan: n.Node, running: n.Node, start: Start, worker: Worker | None, peers: Peers | None) -> Rendezvous | None:
-    """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them."""
+class StartPoint(NamedTuple):
+    epoch: int
+    steps: int
+    changes: list[Any]
+    """The earlier ranks and weights in this epoch."""
+
+
+def meet(
+    plan: n.Node, running: n.Node, start: StartPoint, worker: Worker | None, peers: Peers | None, replicas: Peers | None
+) -> Rendezvous | None:
+    """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them.
+
+    `replicas` are ranks that each read all the rows.
+    """
+    if replicas is not None:
+        return _rendezvous(replicas.connect(), replicas, plan, start, worker, True)
     requests = properties.requests(merged(plan))
     if len({(each.rank, each.world) for each in requests}) != 1 or (request := requests[0]).world == 1:
         return None
@@ -34,24 +47,18 @@ def meet(plan: n.Node, running: n.Node, start: Start, worker: Worker | None, pee
     store = peers.connect() if peers is not None and ours else None
     if exchange is not None and exchange.required:
         _check_evenable(exchange, request, talks=store is not None)
-    if peers is None or store is None:
-        return None
     return _rendezvous(store, peers, merged(plan), start, worker, exchange is not None)
 
 
-def meet_replicas(plan: n.Node, start: Start, worker: Worker | None, peers: Peers) -> Rendezvous | None:
-    """Join ranks that each read all the rows."""
-    store = peers.connect()
-    return None if store is None else _rendezvous(store, peers, plan, start, worker, True)
-
-
 def _rendezvous(
-    store: Any, peers: Peers, plan: n.Node, start: Start, worker: Worker | None, by_worker: bool
-) -> Rendezvous:
+    store: Any, peers: Peers | None, plan: n.Node, start: StartPoint, worker: Worker | None, by_worker: bool
+) -> Rendezvous | None:
+    if peers is None or store is None:
+        return None
     requests = properties.requests(plan)
     nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
     number, count = (0, 1) if worker is None else (worker.number, worker.count)
-    signature = {
+    description = {
         # A random step may have a seed for each rank, as it does not choose rows.
         "stages": [
             fingerprint.stage(node, ("rank", "seed") if hasattr(node, "draws") else ("rank",)) for node in nodes
@@ -61,9 +68,9 @@ def _rendezvous(
         "workers": [number, count * by_worker],
         "epoch": " and ".join(map(str, dict.fromkeys(_epochs_dealt(plan, start.epoch)))) or "any",
         "step": "any" if requests[0].even == "exact" else start.steps,
-        "changes": fingerprint.digest([start.history, [each for each in start.earlier_weights if each]]),
+        "changes": fingerprint.digest(start.changes),
     }
-    return Rendezvous(store, peers, f"{requests[0].origin}/{number}", signature)
+    return Rendezvous(store, peers, f"{requests[0].origin}/{number}", description)
 
 
 def _epochs_dealt(node: n.Node, epoch: int) -> Iterator[int]:
@@ -94,8 +101,9 @@ def _check_evenable(exchange: n.Exchange, request: n.Distribute, *, talks: bool)
         cause = next((f"after {_as_called(each)}()" for each in exchange.walk() if isinstance(each, kinds)), "here")
         raise PlanError(
             f"{cause}, no rank knows how many steps the others will take, and outside torch.distributed they cannot "
-            'tell each other, so they would not end together. Give shard() even="exact" to accept uneven steps, '
-            "or take a fixed number of steps over a repeat(), as in ds.repeat().batch(size).take(steps)"
+            "tell each other, so they would not end together",
+            'Give shard() even="exact" to accept uneven steps',
+            "or take a fixed number of steps over a repeat(), as in ds.repeat().batch(size).take(steps)",
         )
     if exchange.even == "steps" and getattr(exchange.input, "size", None) == 1:
         raise properties.uneven("an unknown number of batches of one row", request.world)
