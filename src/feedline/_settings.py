@@ -34,7 +34,7 @@ class Settings:
     """What may wait in a prefetch queue, or in the queue of each compressed file that is read ahead."""
     window_bytes: int = 128 << 20
     """The rows that `shuffle` mixes at once where it cannot seek. Seeded orders depend on it."""
-    piece_bytes: int = 8 << 20
+    remote_block_bytes: int = 8 << 20
     """What one request to an object store asks for."""
     optimize: bool = True
 

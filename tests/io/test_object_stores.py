@@ -189,7 +189,7 @@ def test_a_changed_object_is_noticed(bucket, tmp_path):
 
 @pytest.mark.parametrize(("format", "shards"), [("tfrecord", 20), ("mindrecord", 6), ("parquet", 6)])
 def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp_path, tune):
-    tune(threads=1, block_rows=10, piece_bytes=BLOCK)
+    tune(threads=1, block_rows=10, remote_block_bytes=BLOCK)
     small = {"header_size": 1 << 14, "page_size": 1 << 15} if format == "mindrecord" else {}
     for first in 0, 1000:
         write = getattr(numbered(shards * 20, first), f"write_{format}")

@@ -174,11 +174,11 @@ def test_a_lasting_failure_is_named_and_a_refusal_is_not_repeated(status, messag
 
 @pytest.mark.parametrize("tags", [False, True])
 def test_a_file_replaced_on_a_web_server(tags, web, root, tune):
-    tune(threads=1, block_rows=10, piece_bytes=4 << 10)
+    tune(threads=1, block_rows=10, remote_block_bytes=4 << 10)
     web.tags = tags
     (root / "lines").write_text("old\n" * 500_000)
     rows = iter(dataset := fl.read_text(f"{web.url}/lines"))
-    tune(threads=1, block_rows=10, piece_bytes=128 << 10)
+    tune(threads=1, block_rows=10, remote_block_bytes=128 << 10)
     next(rows)
     (root / "lines").write_text("new\n" * 500_000)
     with pytest.raises(fl.FeedlineError, match="changed while"):

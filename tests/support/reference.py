@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedline._columns.counter_rng import Permutation, below, derive, shuffled, uniform
+from feedline._columns.counter_rng import Permutation, below, derive_seed, random_permutation, uniform
 
 FAULT = "fault"
 ONE_TO_ONE = {"map", "failing_map", "transform", "select", "prefetch"}
@@ -60,7 +60,7 @@ def _run(plan, epoch, forgiving):
     if name in ("concat", "zip", "interleave", "mix"):
         return _combine(name, inputs, arguments, epoch)
     if name == "shuffle" and seekable(plan):
-        order = Permutation(len(rows), derive("shuffle", arguments[0], epoch))(np.arange(len(rows)))
+        order = Permutation(len(rows), derive_seed("shuffle", arguments[0], epoch))(np.arange(len(rows)))
         return [rows[place] for place in order]
     if name in HOLDERS:
         return _around_faults(lambda good: HOLDERS[name](good, epoch, *arguments), rows, forgiving)
@@ -86,7 +86,7 @@ def _combine(name, inputs, arguments, epoch):
         return [FAULT if FAULT in (a, b) else {"id": a["id"], "v": b["v"]} for a, b in zip(*inputs)]
     if name == "interleave":
         return [row for turn in itertools.zip_longest(*inputs) for row in turn if row is not None]
-    weights, seed = list(arguments[0]), derive("mix", arguments[1], epoch)
+    weights, seed = list(arguments[0]), derive_seed("mix", arguments[1], epoch)
     result, left = [], [list(rows) for rows in inputs]
     for draw in itertools.count():
         if not any(weights):
@@ -100,16 +100,16 @@ def _combine(name, inputs, arguments, epoch):
 
 
 def _shuffle_window(rows, epoch, seed):
-    return [rows[place] for place in shuffled(len(rows), derive(derive("shuffle", seed, epoch), 0))]
+    return [rows[place] for place in random_permutation(len(rows), derive_seed(derive_seed("shuffle", seed, epoch), 0))]
 
 
 def _buffer(rows, epoch, seed, size):
-    seed, held, result = derive("buffer", seed, epoch), rows[:size], []
+    seed, held, result = derive_seed("buffer", seed, epoch), rows[:size], []
     for position in range(size, len(rows)):
         slot = below(np.array([position]), seed, size)[0]
         result.append(held[slot])
         held[slot] = rows[position]
-    return result + [held[place] for place in shuffled(len(held), derive(seed, "rest"))]
+    return result + [held[place] for place in random_permutation(len(held), derive_seed(seed, "rest"))]
 
 
 def _stacked(rows):

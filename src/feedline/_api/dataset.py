@@ -12,10 +12,10 @@ import numpy as np
 
 from feedline import _arguments as arguments
 from feedline._api.tf_data_hints import HintedType, check_takes_a_row, with_tf_data_hints
-from feedline._columns.batched import over_batches
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
+from feedline._columns.per_row_step import per_row
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
 from feedline._extras import require
@@ -157,7 +157,7 @@ class Dataset(metaclass=HintedType):
             if isinstance(step, Step):
                 step._check_after(steps_on(plan, column))
                 seeds, shown, draws = _seeding(plan, seed)
-                applied = over_batches(step, batch_axes(plan, column), last=number == len(steps))
+                applied = per_row(step, batch_axes(plan, column), last=number == len(steps))
                 plan = n.Transform(plan, column, applied, seeds, shown, draws if step._random else None)
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
@@ -517,7 +517,7 @@ class Dataset(metaclass=HintedType):
 def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, Draws]:
     """Each random step of a pipeline has draws of its own, even with the same seed."""
     value = 0 if seed is None else arguments.whole("seed", seed, None)
-    return (derive("step", value, properties.random_steps(plan)),), value or None, Draws(seeded=seed is not None)
+    return (derive_seed("step", value, properties.random_steps(plan)),), value or None, Draws(seeded=seed is not None)
 
 
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:

@@ -20,13 +20,13 @@ from feedline._columns.arrow_types import (
     arrow_type,
     cast,
     children,
-    clash_error,
     common_type,
+    convert_or_locate,
     describe_type,
     is_list,
     lengths_of,
-    naming_row,
-    plain,
+    type_conflict,
+    unwrap,
 )
 from feedline._columns.block import Block, with_error_rows
 from feedline._columns.builder import as_value
@@ -42,7 +42,7 @@ from feedline._columns.column import (
     object_column,
     offsets_of,
 )
-from feedline._columns.nested import Pairs, TypeSurvey, as_python, holds_objects
+from feedline._columns.nested import MapValue, TypeInference, as_python, holds_objects
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import (
     CHANGE_TYPE,
@@ -67,7 +67,7 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
     (in UTC if they have a zone), dates, times and decimals are str, durations are int64, structs are dicts, and maps
     are lists of pairs. `metadata` is that of the array's field. Raises ValueError for a string that is not UTF-8.
     """
-    array = plain(array)
+    array = unwrap(array)
     if array.null_count:
         return _spread(column_from_arrow(array.drop_null(), metadata) if array.type != pa.null() else [], array)
     if isinstance(array.type, pa.FixedShapeTensorType):
@@ -123,7 +123,7 @@ def _check_utf8(content: bytes) -> None:
 
 def _python(array: Any, field: Field | None = None, round_floats: bool = True, axis: int = 0) -> list[Any]:
     """The values as Python's own, with None for a null. With a field they must fit it, from its `axis` on."""
-    array = plain(array)
+    array = unwrap(array)
     if array.null_count or not len(array):
         present = iter(_python(array.drop_null(), field, round_floats, axis) if array.null_count < len(array) else ())
         return [next(present) if has else None for has in array.is_valid().to_pylist()]
@@ -137,7 +137,7 @@ def _python(array: Any, field: Field | None = None, round_floats: bool = True, a
         return _in_runs(_python(array.flatten(), field, round_floats, axis + 1), array, list)
     if pa.types.is_map(kind) and not axes and (not field or field.pair):
         halves = zip(children(array), field.pair if field and field.pair else (None, None))
-        return _in_runs(list(zip(*(_python(*half, round_floats) for half in halves))), array, Pairs)
+        return _in_runs(list(zip(*(_python(*half, round_floats) for half in halves))), array, MapValue)
     if pa.types.is_struct(kind) and not axes and (not field or field.members is not None):
         stored = dict(zip((member.name for member in kind), children(array)))
         members: Mapping[str, Field | None] = (field.members or {}) if field else dict.fromkeys(stored)
@@ -207,7 +207,7 @@ def _spread(present: Column | Sequence[Any], array: Any, default: Any = ABSENT) 
     return object_column(next(values) if has else copy_value(default) for has in valid.tolist())
 
 
-def fit_table(
+def coerce_table(
     table: Any,
     schema: Schema | None,
     row_ids: Array,
@@ -222,15 +222,15 @@ def fit_table(
     metadata = {field.name: field.metadata for field in table.schema}
     fitters: dict[str, tuple[Any, Callable[[Any], Column]]] = {}
     for name in metadata if schema is None else schema:
-        fit = partial(fit_column, field=schema[name], round_floats=round_floats) if schema else column_from_arrow
+        fit = partial(coerce_column, field=schema[name], round_floats=round_floats) if schema else column_from_arrow
         fitters[name] = (
             table[name] if name in metadata else pa.nulls(len(row_ids)),
             partial(fit, metadata=metadata.get(name)),
         )
-    return fit_columns(fitters, row_ids, where or partial(describe_row, row_ids))
+    return coerce_columns(fitters, row_ids, where or partial(describe_row, row_ids))
 
 
-def fit_columns(
+def coerce_columns(
     fitters: Mapping[str, tuple[Any, Callable[[Any], Column]]], row_ids: Array, where: Callable[[int], str]
 ) -> list[Block]:
     """Pass each array through its function, which raises ValueError if a row does not fit. Those become error rows."""
@@ -259,22 +259,22 @@ def fit_columns(
     if not errors:
         return [Block(columns, row_ids)]
     good = np.delete(np.arange(len(row_ids)), list(errors))
-    columns = {name: fit(plain(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
+    columns = {name: fit(unwrap(array).take(good)) for name, (array, fit) in fitters.items() if len(good)}
     return with_error_rows(Block(columns, row_ids[good]), errors)
 
 
-def fit_column(
+def coerce_column(
     array: Any, field: Field, *, round_floats: bool = True, metadata: dict[bytes, bytes] | None = None
 ) -> Column:
     """The array as a column of this field, or a ValueError that says why some row is not."""
-    array = plain(array)
+    array = unwrap(array)
     if array.null_count:
         if field.default is None:
             raise InvalidValueError("it has no value", give_default(field))
         if array.null_count == len(array):
             nothing = np.empty((0, *np.shape(field.default)), field.dtype)
             return _spread([] if field.nested else nothing, array, field.default)
-        present = fit_column(array.drop_null(), field, round_floats=round_floats, metadata=metadata)
+        present = coerce_column(array.drop_null(), field, round_floats=round_floats, metadata=metadata)
         return _spread(present, array, field.default)
     if field.nested:
         return object_column(_nested_row(value, field) for value in _python(array, field, round_floats))
@@ -283,7 +283,7 @@ def fit_column(
         array = _column_to_arrow(column_from_arrow(array))
     while is_list(array.type):
         levels.append(lengths_of(array))
-        array = plain(array.flatten())
+        array = unwrap(array.flatten())
         if array.null_count:
             nullable = type_string(field.type + "?", field.shape)
             raise InvalidValueError(f"expected {field}, found a list with a null in it", f"write {nullable}")
@@ -372,9 +372,9 @@ def block_to_arrow(block: Block, schema: Schema | None = None) -> Any:
     """
     arrays, fields = [], []
     for name, column in block.columns.items():
-        array = naming_row(_column_to_arrow, column, name, block.where)
+        array = convert_or_locate(_column_to_arrow, column, name, block.where)
         if schema and name in schema and schema[name].nested:
-            array = naming_row(partial(cast, kind=arrow_type(schema[name])), array, name, block.where)
+            array = convert_or_locate(partial(cast, kind=arrow_type(schema[name])), array, name, block.where)
         first = next((value for value in column if value is not ABSENT), None)
         metadata = None
         if isinstance(first, np.ndarray) and first.ndim > 1:
@@ -412,12 +412,12 @@ def _column_to_arrow(column: Column) -> Any:
     kind = pa.null()
     for part in parts:
         if part.type != kind and (kind := common_type(earlier := kind, part.type)) is None:
-            raise clash_error(part.type, earlier)
+            raise type_conflict(part.type, earlier)
     return pa.concat_arrays([cast(part, kind) for part in parts]) if parts else pa.nulls(0)
 
 
 def _nested_to_arrow(column: Array) -> Any:
-    field = Field(TypeSurvey().add(column).type_string())
+    field = Field(TypeInference().add(column).type_string())
     # Arrow makes float16 only of NumPy's, and refuses integers that the narrower float types might round.
     wide = arrow_type(field, lambda leaf: arrow_type(Field("float64") if leaf.dtype.kind == "f" else leaf))
     return cast(pa.array(list(map(as_python, column)), wide), arrow_type(field))

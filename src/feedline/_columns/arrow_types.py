@@ -36,14 +36,14 @@ def _number_name(kind: Any) -> str:
     return f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
 
 
-def plain(array: Any) -> Any:
+def unwrap(array: Any) -> Any:
     """One array, without the encodings and wrappers that do not change its values."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if isinstance(array, pa.DictionaryArray):
-        return plain(array.dictionary_decode())
+        return unwrap(array.dictionary_decode())
     if isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.FixedShapeTensorType):
-        return plain(array.storage)
+        return unwrap(array.storage)
     if array.type in (TEXTS[-1], BINARIES[-1]):
         return array.cast(pa.large_string() if array.type in TEXTS else pa.large_binary())
     return array
@@ -124,7 +124,7 @@ def common_type(one: Any, other: Any, *, widen: bool = True) -> Any:
 
 def cast(array: Any, kind: Any, path: str = "") -> Any:
     """The same values with another type, or a ValueError. `path` is the place within a column, for the message."""
-    array = plain(array)
+    array = unwrap(array)
     if array.type == kind:
         return array
     if array.null_count == len(array):
@@ -158,19 +158,19 @@ def cast(array: Any, kind: Any, path: str = "") -> Any:
     if kind == pa.null():
         problem = f"the first rows decide the types, and none of them has a value{at or ' here'}"
         raise InvalidValueError(problem, Hint("give them one, or read with a schema", "fill_missing"))
-    raise clash_error(array.type, kind, at)
+    raise type_conflict(array.type, kind, at)
 
 
-def conformed(table: Any, schema: Any, where: Callable[[int], str]) -> Any:
+def cast_table(table: Any, schema: Any, where: Callable[[int], str]) -> Any:
     """The table with just these columns and types. Raises SchemaError, naming the row, rather than lose a value."""
     arrays = {}
     for name, kind in (dict.fromkeys(table.column_names, pa.null()) | dict(zip(schema.names, schema.types))).items():
         array = table[name] if name in table.column_names else pa.nulls(len(table))
-        arrays[name] = naming_row(partial(cast, kind=kind), array, name, where)
+        arrays[name] = convert_or_locate(partial(cast, kind=kind), array, name, where)
     return pa.Table.from_arrays([arrays[name] for name in schema.names], schema=schema)
 
 
-def naming_row(convert: Callable[[Any], Any], rows: Any, name: str, where: Callable[[int], str]) -> Any:
+def convert_or_locate(convert: Callable[[Any], Any], rows: Any, name: str, where: Callable[[int], str]) -> Any:
     """`convert(rows)`. Its ValueError becomes a SchemaError about the first row that it cannot take."""
     try:
         return convert(rows)
@@ -210,7 +210,7 @@ def describe_type(kind: Any) -> str:
     return type_string(element, [None] * depth)
 
 
-def clash_error(found: Any, earlier: Any, at: str = "") -> ValueError:
+def type_conflict(found: Any, earlier: Any, at: str = "") -> ValueError:
     found, earlier = describe_type(found), describe_type(earlier)
     return InvalidValueError(
         f"it is {found}{at}, but in earlier rows it is {earlier}", Hint("give it one type with map", "map")

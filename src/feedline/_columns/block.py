@@ -16,7 +16,7 @@ from feedline._columns.column import (
     Column,
     concat_columns,
     copy_column,
-    holds_references,
+    has_object_dtype,
     is_object_column,
     row_sizes,
     take_rows,
@@ -83,7 +83,7 @@ class Block:
         """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
         total = self.row_ids.nbytes
         for column in self.columns.values():
-            if holds_references(column) and len(column):
+            if has_object_dtype(column) and len(column):
                 sample = row_sizes(column[np.arange(0, len(column), -(-len(column) // 8))])
                 total += int(sample.sum()) * len(column) // len(sample)
             else:
@@ -113,7 +113,7 @@ class Block:
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         return Block(columns, self.row_ids[start:stop], shifted(self.checkpoint, start))
 
-    def singles(self) -> list[Block]:
+    def split_rows(self) -> list[Block]:
         """Each row as a block of its own."""
         return [self.slice(row, row + 1) for row in range(len(self))]
 
@@ -161,7 +161,7 @@ def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
     """The rows and error rows of `blocks`, taken in the given order."""
     if all(block.error is None for block in blocks):
         return [concat_blocks(blocks).take(order)]
-    singles = [single for block in blocks for single in block.singles()]
+    singles = [single for block in blocks for single in block.split_rows()]
     return [singles[row] for row in order.tolist()]
 
 

@@ -18,7 +18,7 @@ from feedline._columns.column import (
     new_array,
     object_column,
 )
-from feedline._columns.nested import Pairs
+from feedline._columns.nested import MapValue
 from feedline.errors import SchemaError
 
 _PYTHON_NUMBERS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
@@ -42,7 +42,7 @@ def as_value(value: Any) -> Any:
         return _PYTHON_NUMBERS[kind](value)
     if isinstance(value, np.str_ | np.bytes_):
         return value.item()
-    if isinstance(value, np.generic | Pairs):
+    if isinstance(value, np.generic | MapValue):
         return value
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
@@ -61,7 +61,7 @@ def as_value(value: Any) -> Any:
 
 
 def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
-    if len(items) and isinstance(items[0], bytes | str | Pairs):
+    if len(items) and isinstance(items[0], bytes | str | MapValue):
         return object_column(item.item() if isinstance(item, np.generic) else item for item in items)
     if len(items) and isinstance(items[0], np.ndarray) and items[0].ndim:
         return FeatureList(map(as_value, items))
@@ -79,7 +79,7 @@ def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
 
 def _uneven(items: Iterable[Any]) -> Any:
     """A feature list if each item can be a step, and otherwise the items as they are."""
-    if not any(item is None or isinstance(item, dict | Pairs) for item in items):
+    if not any(item is None or isinstance(item, dict | MapValue) for item in items):
         with contextlib.suppress(ValueError):
             return FeatureList(np.atleast_1d(as_value(item)) for item in map(_boxed_text, items))
     return object_column(items)

@@ -50,11 +50,11 @@ def cast_exactly(values: Array, dtype: np.dtype[Any], *, round_floats: bool = Fa
     return result
 
 
-class TooCoarse(ValueError):
+class PrecisionLoss(ValueError):
     """Rounding would make another timestamp or id of a value."""
 
 
-def cast_closely(values: Array, dtype: np.dtype[Any]) -> Array:
+def cast_for_writing(values: Array, dtype: np.dtype[Any]) -> Array:
     """For writing: like `cast_exactly`, but a float may be rounded if that moves it by less than 0.5."""
     result = cast_exactly(values, dtype, round_floats=True)
     if values.dtype.kind == dtype.kind == "f" and dtype.itemsize < values.itemsize:
@@ -65,5 +65,5 @@ def cast_closely(values: Array, dtype: np.dtype[Any]) -> Array:
                 moved = abs(result - values) >= 0.5
             if moved.any():
                 before, after = values[moved].flat[0], float(result[moved].flat[0])
-                raise TooCoarse(f"{dtype.name} would turn {before} into {after}")
+                raise PrecisionLoss(f"{dtype.name} would turn {before} into {after}")
     return result

@@ -45,7 +45,7 @@ class Padding:
         return repr({name: plain(value) for name, value in self.named.items()} or plain(self.others))
 
 
-def stacks_as_it_is(column: Column) -> bool:
+def is_dense(column: Column) -> bool:
     if isinstance(column, Ragged):
         return False
     return not is_object_column(column) or set(map(type, column)) in ({bytes}, {str})
@@ -53,7 +53,7 @@ def stacks_as_it_is(column: Column) -> bool:
 
 def collate(name: str, column: Column, padding: Padding, where: Callable[[int], str]) -> Any:
     """One array with the rows along its first axis, or ABSENT if no row has the key."""
-    if stacks_as_it_is(column):
+    if is_dense(column):
         return column
     try:
         if isinstance(column, Ragged):
@@ -89,7 +89,7 @@ def _describe_shape(value: Any) -> str:
     return f"is one {type(value).__name__}"
 
 
-def filled(shape: Sequence[int], dtype: np.dtype[Any], pad: Any, sample: Array) -> Array:
+def full_of_padding(shape: Sequence[int], dtype: np.dtype[Any], pad: Any, sample: Array) -> Array:
     """An array of the pad value. A number as the pad of text means empty text."""
     if not dtype.hasobject:
         value = np.asarray(0 if isinstance(pad, bytes | str) and not pad else pad)
@@ -113,7 +113,7 @@ def _pad_ragged(column: Ragged, pad: Any) -> Array:
         return values.reshape(shape)
     if pad is None:
         raise _Uneven(0, int(np.argmax(lengths != lengths[0])))
-    return column.pad_into(filled(shape, values.dtype, pad, values))
+    return column.pad_into(full_of_padding(shape, values.dtype, pad, values))
 
 
 def _stack(values: list[Any], pad: Any) -> Array:
@@ -134,7 +134,7 @@ def _stack(values: list[Any], pad: Any) -> Array:
     shapes = {array.shape for array in arrays.values() if array.ndim == model.ndim}
     shape = (len(values), *map(max, zip(*shapes)))
     even = all(row in arrays and arrays[row].shape == shape[1:] for row in range(len(values)))
-    batch = np.empty(shape, dtype) if even else filled(shape, dtype, pad, model)
+    batch = np.empty(shape, dtype) if even else full_of_padding(shape, dtype, pad, model)
     for row, array in arrays.items():
         if array.size:
             exact = array if array.dtype == dtype else cast_exactly(array, dtype)

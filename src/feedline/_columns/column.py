@@ -182,7 +182,7 @@ def is_object_column(column: Column) -> bool:
     return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.hasobject
 
 
-def ever_absent(column: Column) -> bool:
+def has_absent(column: Column) -> bool:
     return is_object_column(column) and _Absent in set(map(type, column))
 
 
@@ -226,13 +226,13 @@ def copy_value(value: Any) -> Any:
     return tuple(map(copy_value, value)) if kind is tuple else value
 
 
-def holds_references(column: Column) -> bool:
+def has_object_dtype(column: Column) -> bool:
     return (column.values if isinstance(column, Ragged) else column).dtype.hasobject
 
 
 def row_sizes(column: Column) -> Array:
     """The bytes of each row. The answer is the same for every form of the same rows."""
-    if holds_references(column):
+    if has_object_dtype(column):
         return np.fromiter(map(_value_size, column), np.int64, len(column))
     if isinstance(column, Ragged):
         return column.lengths * column.values[:1].nbytes

@@ -17,7 +17,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def derive(*parts: int | str) -> int:
+def derive_seed(*parts: int | str) -> int:
     """One 63-bit seed from several parts. Hashing keeps (seed 1, epoch 0) unrelated to (seed 0, epoch 1)."""
     digest = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
@@ -47,7 +47,7 @@ def below(keys: Array, salt: int, bound: int | Array) -> Array:
     return (mix(keys, salt) % np.asarray(bound).astype(np.uint64)).astype(np.int64)
 
 
-def shuffled(count: int, seed: int) -> Array:
+def random_permutation(count: int, seed: int) -> Array:
     """0 .. count - 1, in a uniformly random order."""
     # `mix` is a bijection, so there are no ties and every sorting method gives the same answer.
     return np.argsort(mix(np.arange(count), seed))
@@ -62,8 +62,8 @@ class Permutation:
 
     def __init__(self, count: int, seed: int) -> None:
         self._count = count
-        self._drawn = shuffled(count, seed) if count <= self._DRAWN_UP_TO else None
-        self._round_keys = [np.uint64(derive(seed, number)) for number in range(self._ROUNDS)]
+        self._drawn = random_permutation(count, seed) if count <= self._DRAWN_UP_TO else None
+        self._round_keys = [np.uint64(derive_seed(seed, number)) for number in range(self._ROUNDS)]
         self._side = np.uint64(math.isqrt(max(count - 1, 0)) + 1)
 
     def __call__(self, positions: Array) -> Array:

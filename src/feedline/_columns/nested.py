@@ -13,7 +13,7 @@ from feedline._columns.column import ABSENT, FeatureList
 from feedline.errors import Hint, InvalidValueError
 
 
-class Pairs(list[tuple[Any, Any]]):
+class MapValue(list[tuple[Any, Any]]):
     """A map's keys and values. It has a type of its own so that it is not taken for an array."""
 
 
@@ -41,7 +41,7 @@ def as_python(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return {name: as_python(item) for name, item in value.items()}
-    if isinstance(value, Pairs):
+    if isinstance(value, MapValue):
         return [(as_python(key), as_python(item)) for key, item in value]
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return value.tolist()
@@ -69,24 +69,24 @@ def common_number(types: Iterable[str]) -> str | None:
     return "uint64" if whole and "uint64" in types else np.result_type(*types).name
 
 
-class TypeSurvey:
+class TypeInference:
     """Finds one type for all the values that are added. Every axis is taken to vary."""
 
     def __init__(self) -> None:
         self._kinds: set[str] = set()
         self._nulls = False
-        self._members: dict[str, TypeSurvey] = {}
-        self._parts: dict[str, TypeSurvey] = {}
+        self._members: dict[str, TypeInference] = {}
+        self._parts: dict[str, TypeInference] = {}
         """The items of lists, and the keys and values of maps."""
 
-    def add(self, values: Iterable[Any]) -> TypeSurvey:
+    def add(self, values: Iterable[Any]) -> TypeInference:
         groups: dict[type, list[Any]] = {}
         for value in values:
             groups.setdefault(type(value), []).append(value)
         self._nulls |= groups.pop(type(None), None) is not None
         groups.pop(type(ABSENT), None)
         for kind, group in groups.items():
-            if issubclass(kind, Pairs):
+            if issubclass(kind, MapValue):
                 self._add_pairs(list(itertools.chain.from_iterable(group)))
             elif issubclass(kind, dict):
                 self._add_dicts(group)
@@ -97,8 +97,8 @@ class TypeSurvey:
                 self._kinds.add(_scalar_type(kind, group))
         return self
 
-    def _part(self, name: str) -> TypeSurvey:
-        return self._parts.setdefault(name, TypeSurvey())
+    def _part(self, name: str) -> TypeInference:
+        return self._parts.setdefault(name, TypeInference())
 
     def _add_pairs(self, pairs: Sequence[tuple[Any, Any]]) -> None:
         self._kinds.add("map")
@@ -114,7 +114,7 @@ class TypeSurvey:
         # An empty dict may be a map as well.
         self._kinds.add("struct" if members else "{}")
         for name, values in members.items():
-            self._members.setdefault(name, TypeSurvey()).add(values)
+            self._members.setdefault(name, TypeInference()).add(values)
 
     def type_string(self, path: str = "") -> str:
         """Raises ValueError, naming the place within the values, if they have no one type."""

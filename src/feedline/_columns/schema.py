@@ -14,7 +14,7 @@ import numpy as np
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, FeatureList, object_column
-from feedline._columns.nested import Pairs, TypeSurvey, struct_string
+from feedline._columns.nested import MapValue, TypeInference, struct_string
 from feedline.errors import Hint, SchemaError
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -96,7 +96,7 @@ class Field:
                 raise SchemaError(f"the default of {self} can only be empty, [] or {{}}; got {default!r:.60}")
             if self.shape:
                 return FeatureList() if self.shape[1:] else np.empty(0, self.scalar.dtype)
-            return Pairs() if self.pair else dict.fromkeys(self.members or ())
+            return MapValue() if self.pair else dict.fromkeys(self.members or ())
         try:
             if self.type in TEXT_TYPES:
                 array = np.array(default, object)
@@ -242,7 +242,7 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
     known = sorted(kind for kind in types if kind)
     if None in types:
         try:
-            field = Field(TypeSurvey().add(values).type_string())
+            field = Field(TypeInference().add(values).type_string())
         except ValueError as error:
             raise SchemaError.at(f"column {name!r} has no one type", error) from None
         if field.shape or field.nested:

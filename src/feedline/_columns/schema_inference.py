@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
-from feedline._columns.nested import TypeSurvey, common_number, holds_objects
+from feedline._columns.nested import TypeInference, common_number, holds_objects
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
 from feedline.errors import SchemaError, cause_and_hints
 
@@ -35,7 +35,7 @@ class ColumnProfile:
     """The rows with an empty array, whose type and axes are often an accident."""
     fallback: Field = dataclasses.field(default_factory=lambda: Field("bytes"))
     """The type, should no row have a value."""
-    survey: TypeSurvey = dataclasses.field(default_factory=TypeSurvey)
+    survey: TypeInference = dataclasses.field(default_factory=TypeInference)
     nested: bool = False
     """Whether some value is more than an array or a feature list, so that only `survey` can tell the type."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from feedline._columns.arrow import block_to_arrow
-from feedline._columns.arrow_types import arrow_type, conformed, plain
+from feedline._columns.arrow_types import arrow_type, cast_table, unwrap
 from feedline._columns.block import Block, concat_blocks
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -45,4 +45,4 @@ def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
 
 def _record_batch(block: Block, schema: Any) -> Any:
     table = block_to_arrow(block)
-    return pa.RecordBatch.from_arrays(list(map(plain, conformed(table, schema, block.where).columns)), schema=schema)
+    return pa.RecordBatch.from_arrays(list(map(unwrap, cast_table(table, schema, block.where).columns)), schema=schema)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.cast import cast_closely
+from feedline._columns.cast import cast_for_writing
 from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
@@ -58,5 +58,5 @@ def _narrow(value: Any) -> Any:
         return type(value)(map(_narrow, value))
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in _NARROWER or value.itemsize <= 4:
         return value
-    result = cast_closely(np.atleast_1d(value), _NARROWER[value.dtype.kind])
+    result = cast_for_writing(np.atleast_1d(value), _NARROWER[value.dtype.kind])
     return result if value.ndim else result[0]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Row
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._interop.call_stack import called_by
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -38,7 +38,7 @@ class Fetcher:
         if seed != self._worker_seed:
             self._worker_seed = seed
             reseed_functions(plan, seed)
-        return 0 if properties.chance_picks_rows(plan) else derive("fetch", seed, self._fetches)
+        return 0 if properties.chance_picks_rows(plan) else derive_seed("fetch", seed, self._fetches)
 
 
 def _text_as_lists(value: Any) -> Any:

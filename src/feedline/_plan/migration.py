@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
@@ -131,4 +131,4 @@ def load(plan: n.Node, state: Mapping[str, Any]) -> None:
 
 def released_cache_label(specs: object) -> str:
     """The TensorFlow layer labelled a cache file with the types of its elements alone."""
-    return fingerprint.digest([[f"range({derive(repr(specs))})"], [], [], zlib.crc32(b"1:None")])
+    return fingerprint.digest([[f"range({derive_seed(repr(specs))})"], [], [], zlib.crc32(b"1:None")])

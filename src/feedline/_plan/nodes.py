@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from feedline._columns.batched import BatchAxis
 from feedline._columns.block import Block, Row, State
 from feedline._columns.collate import Padding
 from feedline._columns.column import Array
+from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Field, Schema, Shape, select_fields, type_string
 from feedline._columns.step import BlockStep, Step
 from feedline._plan.column_names import check_distinct, renamed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import weakref
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.source import Source
@@ -17,13 +17,13 @@ def data_salt(plan: n.Node) -> int:
     """Rows are keyed by their row ids, which are the same for ranks that each have their own files."""
     if not any(getattr(node, "draws", None) for node in plan.walk()):
         return 0
-    return derive(*map(_salt_of, properties.sources(plan))) >> 16 or 1
+    return derive_seed(*map(_salt_of, properties.sources(plan))) >> 16 or 1
 
 
 def _salt_of(source: Source) -> int:
     if source not in _salts:
         names = (f"{name!a}{sampled}" for name, sampled in source.first_fingerprints())
-        _salts[source] = derive(source.options(), len(source.paths), *names)
+        _salts[source] = derive_seed(source.options(), len(source.paths), *names)
     return _salts[source]
 
 
@@ -47,7 +47,9 @@ def _salted(node: n.Node, salt: int, joined: tuple[int, ...], views: tuple[int, 
     node = node.with_children(children)
     if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
         # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
-        seeds = tuple(derive(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds)
+        seeds = tuple(
+            derive_seed(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds
+        )
         # Only their rows tell two generators apart.
         by_content = not node.draws.seeded and not all(
             each.seekable for each in properties.sources(node) if each.runs_user_code

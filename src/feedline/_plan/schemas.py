@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from feedline._columns.batched import BatchAxis
+from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Schema
 from feedline._columns.step import Step
 from feedline._plan import nodes as n

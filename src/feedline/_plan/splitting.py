@@ -6,7 +6,7 @@ import dataclasses
 import weakref
 from collections.abc import Hashable
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text
@@ -30,7 +30,7 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
     drawn = [seed for seed in dict.fromkeys(properties.seeds(plan)) if seed.drawn]
     fixed = {seed: Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
     for number, seed in enumerate(fixed.values()):
-        seed.agree(derive("split", "seed", number) >> 16)
+        seed.agree(derive_seed("split", "seed", number) >> 16)
 
     def replaced(node: n.Node) -> n.Node:
         if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and node.seed in fixed:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._columns.builder import as_value
-from feedline._columns.cast import cast_closely, cast_exactly
+from feedline._columns.cast import cast_exactly, cast_for_writing
 from feedline._columns.column import Array, Column, Ragged, object_column
 
 ColumnTypes: TypeAlias = tuple[tuple[str, np.dtype[Any] | None], ...]
@@ -53,7 +53,7 @@ def _cast(values: Array, dtype: np.dtype[Any], round_floats: bool) -> Array:
         return values.astype(dtype)
     if values.dtype.kind in "iu" and dtype.kind == "i" and ((narrow := values.astype(dtype)) == values).all():
         return narrow
-    return cast_closely(values, dtype) if round_floats else cast_exactly(values, dtype)
+    return cast_for_writing(values, dtype) if round_floats else cast_exactly(values, dtype)
 
 
 def plain_columns(types: ColumnTypes, rows: Sequence[list[bytes]]) -> dict[str, Column]:

@@ -25,7 +25,7 @@ from loky import ProcessPoolExecutor
 from loky.backend.context import LokyContext
 from loky.backend.process import LokyProcess
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._runtime.worker_seeds import reseed_generators
 from feedline._settings import settings
 from feedline.errors import FeedlineError, Hint
@@ -118,7 +118,7 @@ class ProcessPool:
 
     def submit(self, key: int, work: Callable[..., T], *arguments: Any) -> Future[T]:
         """Call `work(function, *arguments)`. If the worker has to load the function first, `key` helps to reseed it."""
-        key = derive(key, self._version, next(self._jobs))
+        key = derive_seed(key, self._version, next(self._jobs))
         # Ctrl-C here can leave a job that is half submitted, or that nobody waits for.
         earlier, self._interrupted = self._interrupted, True
         future: Future[T] = self._executor.submit(_call, self._version, key, work, *arguments)

@@ -43,7 +43,7 @@ class _Watch:
 def _rows_in_batches(block: Block) -> int:
     if any(getattr(column, "ndim", 1) > 1 for column in block.columns.values()):
         return rows_in(block) * len(block)
-    return sum(map(rows_in, block.singles()))
+    return sum(map(rows_in, block.split_rows()))
 
 
 def _warm_up(plan: n.Node, context: Context) -> float:

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 from feedline._columns.block import Block, CheckpointFn, State, shifted
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import salted
 from feedline._plan.node_cache import Cursors
 from feedline._plan.nodes import Node, Progress
@@ -80,7 +80,7 @@ class Context:
         )
 
     def order_seed(self, operator: str, seed: Seed) -> int:
-        return derive(operator, seed.value, 0 if seed.every_epoch else self.order_epoch)
+        return derive_seed(operator, seed.value, 0 if seed.every_epoch else self.order_epoch)
 
 
 def state_after(block: Block) -> LazyState:

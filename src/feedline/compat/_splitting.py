@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from feedline._api.dataset import Dataset
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._plan import migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.seeds import Seed
@@ -219,7 +219,7 @@ def _part(node: n.Node, start: int, stop: int | None, epoch: int) -> n.Node:
                 ]
             )
     rows = _slice(_pinned(node, epoch), start, stop)
-    seed = Seed(derive("part", start, *(each.value for each in properties.seeds(node)[-1:])))
+    seed = Seed(derive_seed("part", start, *(each.value for each in properties.seeds(node)[-1:])))
     if properties.seekable(rows):
         return n.Shuffle(rows, seed)
     return n.BufferShuffle(rows, seed, node.buffer if isinstance(node, n.BufferShuffle) else _BUFFER)

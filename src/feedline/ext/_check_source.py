@@ -20,7 +20,7 @@ import numpy as np
 
 from feedline._api.dataset import Dataset
 from feedline._columns.block import Block, State
-from feedline._columns.counter_rng import below, shuffled
+from feedline._columns.counter_rng import below, random_permutation
 from feedline._columns.row_ids import row_keys
 from feedline._plan.nodes import Read
 from feedline._protocols.block_sizer import BlockSizer
@@ -165,7 +165,7 @@ def _check_scan(source: ScanSource, expected: list[Exact]) -> None:
         require_same(_entries(source, itertools.chain(*reversed(loaded))), expected)
     done = 0
     for part, chunk in list(_chunks(source, 7)):
-        for rows, single in enumerate((single for block in chunk.load() for single in block.singles()), 1):
+        for rows, single in enumerate((single for block in chunk.load() for single in block.split_rows()), 1):
             done += len(_entries(source, [single]))
             with rule("A cursor must be plain JSON, with no NumPy numbers"):
                 cursor = json.loads(json.dumps(chunk.cursor(rows)))
@@ -186,7 +186,7 @@ def _check_table(source: TableSource, expected: list[Exact]) -> None:
     length = len(expected)
     drawn = [below(np.arange(2 * length), seed, length) for seed in range(2 * _THREADS)]
     with rule("The table must give the rows at any positions, in their order, with repeats"):
-        for positions in shuffled(length, 0), drawn[0], *np.arange(length)[:, None]:
+        for positions in random_permutation(length, 0), drawn[0], *np.arange(length)[:, None]:
             check(positions)
     with rule("Several threads must be able to read the table at once"), ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(check, drawn))

@@ -202,9 +202,9 @@ class _CoercingSink:
 
 
 def _cast(block: Block, schema: Schema) -> Block:
-    from feedline._columns.arrow import block_to_arrow, fit_table
+    from feedline._columns.arrow import block_to_arrow, coerce_table
 
-    blocks = fit_table(block_to_arrow(block), schema, block.row_ids)
+    blocks = coerce_table(block_to_arrow(block), schema, block.row_ids)
     for error in (each.error for each in blocks if each.error):
         raise error
     return blocks[0] if blocks else block

@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from feedline._columns.column import ABSENT, FeatureList, object_column
-from feedline._columns.nested import Pairs
+from feedline._columns.nested import MapValue
 from feedline.errors import SchemaError
 
 NUMERIC_KINDS = "biufcmM"
-_SEQUENCES: dict[str, type] = {"steps": FeatureList, "pairs": Pairs, "list": list, "tuple": tuple}
+_SEQUENCES: dict[str, type] = {"steps": FeatureList, "pairs": MapValue, "list": list, "tuple": tuple}
 _SEQUENCE_NAMES = {kind: name for name, kind in _SEQUENCES.items()}
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from feedline._columns.arrow import column_from_arrow, fit_column, fit_columns
+from feedline._columns.arrow import coerce_column, coerce_columns, column_from_arrow
 from feedline._columns.block import Block
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
@@ -158,7 +158,7 @@ class RowParser:
     def _convert(self, text: bytes, longest: int, row_ids: Array, where: Callable[[int], str]) -> list[Block]:
         arrays = self._typed(text, longest) or self._columns(text, longest, lambda name: pa.binary())
         fitters = {name: (arrays.get(name, pa.nulls(len(row_ids))), partial(self._fit, name)) for name in self.schema}
-        return fit_columns(fitters, row_ids, where)
+        return coerce_columns(fitters, row_ids, where)
 
     def _typed(self, text: bytes, longest: int) -> dict[str, Any] | None:
         """The quick way, in which pyarrow parses the numbers. None where it fails, or might take what we refuse."""
@@ -176,7 +176,7 @@ class RowParser:
         field = self.schema[name]
         if array.type == pa.binary():
             array = self._from_text(field, array, padded=len(self.dialect.separator) > 1 and self.cells[name] > 0)
-        return column_from_arrow(array) if self.inferred else fit_column(array, field)
+        return column_from_arrow(array) if self.inferred else coerce_column(array, field)
 
     def _from_text(self, field: Field, array: Any, *, padded: bool) -> Any:
         try:

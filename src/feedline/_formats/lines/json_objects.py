@@ -208,10 +208,10 @@ class TypedJsonDecoder(LineDecoder):
         return pa.table(list(map(pa.array, zip(*rows), types)), list(self._fields))
 
     def _fit(self, table: Any, lines: Lines, start: int) -> list[Block]:
-        from feedline._columns.arrow import fit_table
+        from feedline._columns.arrow import coerce_table
 
         row_ids = lines.row_ids[start : start + table.num_rows]
-        return fit_table(table, self._fields, row_ids, where=lambda row: lines.where(start + row))
+        return coerce_table(table, self._fields, row_ids, where=lambda row: lines.where(start + row))
 
 
 def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:

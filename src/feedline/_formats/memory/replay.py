@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import ABSENT, Array, FeatureList, is_object_column
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import set_checksum
 from feedline._formats.memory.digests import value_checksum, value_checksums
 
@@ -48,7 +48,7 @@ def stamp(block: Block) -> Checksums:
 
 @functools.lru_cache(maxsize=4096)
 def _weight(name: str) -> int:
-    return derive(ascii(name)) * 2 + 1
+    return derive_seed(ascii(name)) * 2 + 1
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline._columns.block import Block, State, user_error_row, with_error_rows
 from feedline._columns.builder import RowCollector, as_value, column_of
-from feedline._columns.column import Array, Column, copy_column, holds_references, is_object_column, take_rows
+from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, take_rows
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
     """Copies, so that whoever gets them cannot change what later epochs see."""
     taken = {name: take_rows(column, positions) for name, column in columns.items()}
-    return {name: copy_column(column) if holds_references(column) else column for name, column in taken.items()}
+    return {name: copy_column(column) if has_object_dtype(column) else column for name, column in taken.items()}
 
 
 class BlockTable(Table):

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
-from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
+from feedline._columns.cast import PrecisionLoss, cast_exactly, cast_for_writing
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, offsets_of
 from feedline._columns.schema import LEAVE_OUT, TEXT_TYPES, Field, Schema, give_default, type_string
 from feedline._core import mindrecord_encode as native
@@ -42,7 +42,7 @@ class Encoder:
         self._fields = {name: (schema[name], widened(schema[name]).dtype) for name in sorted(schema)}
         self._blobs, self._packed, self._page_size = set(header.blob_fields), header.packs_integers, header.page_size
         self._guessed = guessed
-        self.cast: Callable[[Array, np.dtype[Any]], Array] = cast_exactly if guessed else cast_closely
+        self.cast: Callable[[Array, np.dtype[Any]], Array] = cast_exactly if guessed else cast_for_writing
         """Puts numbers in their field's type. One that accepts more may take its place."""
         self._types: ColumnTypes = tuple(
             (name, None if field.type in TEXT_TYPES else field.dtype) for name, (field, _) in self._fields.items()
@@ -101,7 +101,7 @@ class Encoder:
                 else:
                     values = cast_exactly(values, np.dtype(f"{dtype.kind}8"))
                     form = native.Form.INTEGER if dtype.kind == "i" else native.Form.FLOAT
-            except TooCoarse as error:
+            except PrecisionLoss as error:
                 remedy = f'Make it "float64" in the schema, or convert it to {field.type} first'
                 raise SchemaError(f"column {name!r} does not fit {field}: {error}", remedy) from None
             except ValueError as error:

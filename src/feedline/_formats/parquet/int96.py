@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from feedline._columns.arrow import column_from_arrow
-from feedline._columns.arrow_types import children, plain, with_children
+from feedline._columns.arrow_types import children, unwrap, with_children
 
 _MOST_MICROSECONDS = 2**63 // 1000 - 1
 
@@ -32,7 +32,7 @@ def unwrapped(fine: Any, coarse: Any, *, as_count: bool) -> Any:
     """
     if fine.type == coarse.type:
         return fine
-    fine, coarse = plain(fine), plain(coarse)
+    fine, coarse = unwrap(fine), unwrap(coarse)
     if pa.types.is_nested(fine.type):
         pairs = zip(children(fine), children(coarse))
         return with_children(fine, [unwrapped(*pair, as_count=as_count) for pair in pairs])

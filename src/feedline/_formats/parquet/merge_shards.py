@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow_types import clash_error, common_type, conformed
+from feedline._columns.arrow_types import cast_table, common_type, type_conflict
 from feedline.errors import SchemaError
 
 
@@ -22,12 +22,12 @@ def share_columns(paths: Sequence[str], codec: str) -> None:
             known = fields.get(field.name, field)
             if (kind := common_type(known.type, field.type)) is None:
                 where = f"{os.path.basename(path)}: column {field.name!r}"
-                raise SchemaError.at(where, clash_error(field.type, known.type))
+                raise SchemaError.at(where, type_conflict(field.type, known.type))
             fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
     shared = pa.schema(fields.values())
     for path in (path for path, schema in zip(paths, schemas) if schema != shared):
         options = {"compression": codec, "write_page_checksum": True}
         with pq.ParquetFile(path) as old, pq.ParquetWriter(path + ".new", shared, **options) as writer:
             for group in map(old.read_row_group, range(old.num_row_groups)):
-                writer.write_table(conformed(group, shared, lambda _: os.path.basename(path)), len(group))  # noqa: B023
+                writer.write_table(cast_table(group, shared, lambda _: os.path.basename(path)), len(group))  # noqa: B023
         os.replace(path + ".new", path)

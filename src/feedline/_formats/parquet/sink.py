@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedline._columns.arrow import block_to_arrow
-from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, common_type, conformed, is_list
+from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, cast_table, common_type, is_list
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.nested import stored_size
@@ -105,7 +105,7 @@ class ParquetSink(ShardedSink):
             # Earlier shards have fixed the types of their numbers.
             if kind is not None and common_type(self._written.get(field.name, kind), kind, widen=False) is not None:
                 self._fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
-        conformed(table, pa.schema(self._fields.values()), partial(describe_row, row_ids))
+        cast_table(table, pa.schema(self._fields.values()), partial(describe_row, row_ids))
 
     def _flush(self) -> None:
         if self._pending and not self._fields:
@@ -117,7 +117,7 @@ class ParquetSink(ShardedSink):
                 _Stream(self._output), schema, compression=self._codec or "none", write_page_checksum=True
             )
         if self._pending:
-            tables = (conformed(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
+            tables = (cast_table(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
             group = pa.concat_tables(tables)
             self._writer.write_table(group.combine_chunks(), len(group))
         self._pending, self._room = [], _GROUP_BYTES

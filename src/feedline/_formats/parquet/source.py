@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow import fit_table
+from feedline._columns.arrow import coerce_table
 from feedline._columns.arrow_types import describe_type
 from feedline._columns.block import Block, State
 from feedline._columns.schema import Field, Schema, no_such_column, select_fields, type_string
@@ -199,7 +199,7 @@ class ParquetSource(ProjectingSource, ScanSource):
         table = pa.Table.from_arrays([array for _, array in columns.values()], schema=schema)
         if self._columns and not self.schema:
             table = table.select([name for name in self._columns if name in table.column_names])
-        return fit_table(table, self.schema, row_ids, round_floats=False)
+        return coerce_table(table, self.schema, row_ids, round_floats=False)
 
     def _error_rows(self, group: _Group, rows: range, problem: str) -> list[Block]:
         path = self.paths[group.file]

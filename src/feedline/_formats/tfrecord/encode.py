@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
-from feedline._columns.cast import TooCoarse, cast_closely, cast_exactly
+from feedline._columns.cast import PrecisionLoss, cast_exactly, cast_for_writing
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._core import example
 from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
@@ -127,7 +127,7 @@ class Encoder:
                     return [self._regular(name, column)]
                 return self._irregular(name, column)
             return [self._regular(name, column)]
-        except TooCoarse as error:
+        except PrecisionLoss as error:
             problem = f"an Example holds floats as float32, and {error}"
             raise SchemaError(
                 f"column {name!r} cannot be written: {problem}", _KEEP_OR_ROUND, "or make whole numbers int64"
@@ -205,7 +205,7 @@ class Encoder:
     def _as_float32(self, name: str, values: Array) -> Array:
         if values.itemsize <= 4:
             return values.astype(_FLOAT32, copy=False)
-        rounded = cast_closely(values, _FLOAT32)
+        rounded = cast_for_writing(values, _FLOAT32)
         if not self._unwarned.locked():
             changed = np.flatnonzero((rounded != values) & (values == values))
             if len(changed) and self._unwarned.acquire(blocking=False):

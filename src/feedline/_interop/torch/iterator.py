@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import torch.utils.data
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._interop.torch.epoch_counter import LoadedState, NextPass, SharedEpochCounter
 from feedline._interop.torch.sharding import RankPlan, in_one_process
 from feedline._interop.torch.tensors import DeviceTransfer, as_tensors
@@ -161,7 +161,7 @@ class TorchIterator(Iterator[Any]):
         process = ProcessInfo(loader_batch=part.loader_info.batch_size, replicas=part.replicas, stage=self._transfer)
         if info is not None:
             epoch = epoch if loaded is None else loaded.epoch
-            reseed_functions(part.plan, derive(info.seed, epoch, part.peers.rank if part.peers else 0))
+            reseed_functions(part.plan, derive_seed(info.seed, epoch, part.peers.rank if part.peers else 0))
             worker = find_worker(part, self._own if loaded else None, first)
             if worker is not None and loaded is not None and self._own is None:
                 # A state of the whole rank says nothing of one worker's share.

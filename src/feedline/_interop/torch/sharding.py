@@ -11,7 +11,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from feedline._columns.collate import Padding
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._interop.torch.loader_info import LoaderInfo
 from feedline._interop.torch.tensors import boxed
 from feedline._plan import nodes as n
@@ -54,7 +54,7 @@ class ShardingSpec:
         """Replace drawn seeds by ones that every rank, and a later run, will have too."""
         for number, seed in enumerate(properties.seeds(self.whole)):
             if seed.drawn and not seed.agreed:
-                seed.agree(derive("ranks", number) >> 16)
+                seed.agree(derive_seed("ranks", number) >> 16)
                 self.whole.forget(seed)
 
     def for_spawning(self) -> ShardingSpec:

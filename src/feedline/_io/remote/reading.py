@@ -47,7 +47,7 @@ class RemoteReader:
         self._pool = ThreadPoolExecutor(_BLOCKS_AHEAD + 1, "feedline-store")
 
     def read_into(self, offset: int, out: memoryview) -> None:
-        is_small = len(out) <= settings.piece_bytes // _SMALL
+        is_small = len(out) <= settings.remote_block_bytes // _SMALL
         while out:
             block = self._block(offset)
             if not self._held and self._cache.copy(block, [(offset, part := out[: block.stop - offset])]):
@@ -58,10 +58,10 @@ class RemoteReader:
             offset, out = offset + len(part), out[len(part) :]
 
     def _block(self, offset: int) -> ObjectBlock:
-        return ObjectBlock.at(self._url, self.version, offset, settings.piece_bytes)
+        return ObjectBlock.at(self._url, self.version, offset, settings.remote_block_bytes)
 
     def _small_block(self, offset: int) -> tuple[ObjectBlock, memoryview] | None:
-        block = ObjectBlock.at(self._url, self.version, offset, settings.piece_bytes // _SMALL)
+        block = ObjectBlock.at(self._url, self.version, offset, settings.remote_block_bytes // _SMALL)
         if block not in self._small_blocks:
             if self._held or len(self._small_blocks) == _MOST_SMALL_BLOCKS:
                 return None
@@ -71,7 +71,7 @@ class RemoteReader:
     def _with_more_ahead(self, block: ObjectBlock) -> memoryview:
         if self._owner != os.getpid():
             self._start()
-        offsets = range(block.start, self.version.size, settings.piece_bytes)[: _BLOCKS_AHEAD + 1]
+        offsets = range(block.start, self.version.size, settings.remote_block_bytes)[: _BLOCKS_AHEAD + 1]
         for each in map(self._block, offsets):
             self._held[each] = self._held.pop(each) if each in self._held else self._pool.submit(self._cache.get, each)
         for old in list(self._held)[:-_BLOCKS_HELD]:
@@ -97,7 +97,7 @@ class RemoteGatherer:
         buffer = empty(int(starts[-1]))
         missing: list[tuple[ObjectBlock, _Wanted]] = []
         for (file, start), wanted in self._by_block(files, offsets, starts, buffer.data).items():
-            block = ObjectBlock.at(self._paths[file], self._versions[file], start, settings.piece_bytes)
+            block = ObjectBlock.at(self._paths[file], self._versions[file], start, settings.remote_block_bytes)
             if not cache.copy(block, wanted):
                 missing.append((block, wanted))
         fits = self._total <= cache.limit
@@ -112,7 +112,7 @@ class RemoteGatherer:
     @staticmethod
     def _by_block(files: Array, offsets: Array, starts: Array, out: memoryview) -> dict[tuple[int, int], _Wanted]:
         found: defaultdict[tuple[int, int], _Wanted] = defaultdict(list)
-        size, bounds = settings.piece_bytes, starts.tolist()
+        size, bounds = settings.remote_block_bytes, starts.tolist()
         for file, offset, start, stop in zip(files.tolist(), offsets.tolist(), bounds, bounds[1:]):
             while start < stop:
                 taken = min(stop - start, size - offset % size)
@@ -136,7 +136,7 @@ def _spans(block: ObjectBlock, wanted: _Wanted) -> list[tuple[ObjectBlock, _Want
     groups: list[_Wanted] = []
     stops: list[int] = []
     for offset, out in sorted(wanted, key=lambda each: each[0]):
-        if not groups or offset - stops[-1] > settings.piece_bytes // _SMALL:
+        if not groups or offset - stops[-1] > settings.remote_block_bytes // _SMALL:
             groups.append([])
             stops.append(offset)
         groups[-1].append((offset, out))

@@ -35,7 +35,7 @@ def _cut_last(node: n.EvenSteps, open_input: Opener, whole: int, steps: int, sta
         yield block
     start, last = before(), []
     for block in open_input(start["input"]):
-        last += block.singles()
+        last += block.split_rows()
         if not len(block):
             yield block
     sizes = list(map(rows_in, last))

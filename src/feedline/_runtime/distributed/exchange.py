@@ -98,7 +98,7 @@ class _Exchange:
             if (block := next(self._stream, None)) is None:
                 self._ended = True
                 return
-            self._ready += block.singles()
+            self._ready += block.split_rows()
             if not len(block):
                 yield block
         block = self._ready.popleft()

@@ -11,14 +11,14 @@ import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
-from feedline._columns.collate import stacks_as_it_is
+from feedline._columns.collate import is_dense
 from feedline._columns.column import (
     ABSENT,
     Array,
     Column,
     Ragged,
     concat_columns,
-    ever_absent,
+    has_absent,
     is_object_column,
     object_column,
     offsets_of,
@@ -151,14 +151,14 @@ def _unbatched(stream: Stream, before: LazyState) -> Stream:
 
 def _even(block: Block) -> Block:
     if len(block) == 1:
-        block = block.with_columns({name: each for name, each in block.columns.items() if not ever_absent(each)})
+        block = block.with_columns({name: each for name, each in block.columns.items() if not has_absent(each)})
     common_lengths(block, block.columns)
     return block
 
 
 def _as_rows(column: Column) -> Column:
     """User code may have put Python values in an object array."""
-    return column if not is_object_column(column) or stacks_as_it_is(column) else column_of(list(column))
+    return column if not is_object_column(column) or is_dense(column) else column_of(list(column))
 
 
 def common_lengths(block: Block, names: Iterable[str]) -> Array:

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, user_error_row
-from feedline._columns.column import Array, Column, ever_absent, new_array
-from feedline._columns.counter_rng import derive
+from feedline._columns.column import Array, Column, has_absent, new_array
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys
 from feedline._columns.schema import Field, no_such_column
 from feedline._columns.step import BlockStep, Step
@@ -57,8 +57,8 @@ def _error_row_at(error: Exception, row: Block) -> Block:
 
 def _require(block: Block, names: tuple[str, ...]) -> None:
     for name in names:
-        if name not in block.columns or ever_absent(block.columns[name]):
-            present = [name for name, column in block.columns.items() if not ever_absent(column)]
+        if name not in block.columns or has_absent(block.columns[name]):
+            present = [name for name, column in block.columns.items() if not has_absent(column)]
             raise SchemaError(
                 no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
             )
@@ -77,7 +77,7 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
         _require(block, tuple(node.names))
         columns = block.columns
         if len(block) == 1:
-            columns = {name: column for name, column in columns.items() if not ever_absent(column)}
+            columns = {name: column for name, column in columns.items() if not has_absent(column)}
         return block.with_columns(dict(zip(renamed(columns, node.names), columns.values())))
 
     return on_blocks(with_new_names, stream)
@@ -99,7 +99,7 @@ class _OnColumn(BlockStep):
 
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
-    seeds = [derive(seed, context.epoch) for seed in node.seeds]
+    seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
     rows, by_content = 1, isinstance(node, n.Transform) and node.by_content
     allocator = _OutputAllocator(step.fixed, context.batch_hint)
 

@@ -66,7 +66,7 @@ def counting_lost_rows(operator: Callable[[Stream], Stream], batches: Stream) ->
 
     def noted() -> Stream:
         for block in batches:
-            sizes.extend(rows_in(each) if block.error is None else None for each in block.singles())
+            sizes.extend(rows_in(each) if block.error is None else None for each in block.split_rows())
             yield block
 
     for block in operator(noted()):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State
-from feedline._columns.collate import filled
+from feedline._columns.collate import full_of_padding
 from feedline._columns.column import Array, Column, spans
 from feedline._columns.row_ids import salted
 from feedline._plan import nodes as n
@@ -75,7 +75,7 @@ def _lay_out(
     for name, values in tokens.items():
         pad = (node.pad.value(name) or 0) if name in node.columns else 0
         try:
-            line = filled((count * width, *values.shape[1:]), values.dtype, pad, values)
+            line = full_of_padding((count * width, *values.shape[1:]), values.dtype, pad, values)
         except ValueError as error:
             raise SchemaError.at(f"cannot pack column {name!r}", error) from None
         line[slots] = values

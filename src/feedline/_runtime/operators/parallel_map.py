@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from feedline._columns.block import Block, Row
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._runtime.operators.user_code import Outcome, as_blocks, call_on_rows
 from feedline._runtime.stream import Context, Stream
@@ -83,7 +83,7 @@ class _Processes:
 
     def submit(self, epoch: int, chunk: Block) -> Pending[_Timed]:
         # The rows tell ranks apart, and a resumed pass from its beginning.
-        key = derive(epoch, *chunk.row_ids[:1].ravel().tolist())
+        key = derive_seed(epoch, *chunk.row_ids[:1].ravel().tolist())
         with _worker_deaths(self._scope), self._lock:
             if self._pool is None:
                 raise Closed

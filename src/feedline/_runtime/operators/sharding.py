@@ -117,7 +117,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
         if dealing.dealt + seen >= dealing.stop:
             break
     dealing.reach(n.END)
-    last = [single for block in waiting for single in block.singles()]
+    last = [single for block in waiting for single in block.split_rows()]
     spare = seen % world
     if properties.needs_cut(node, seen):
         before = last[0].checkpoint(1)
@@ -127,7 +127,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
     yield from last[:-1] if node.even == "drop" and rank < spare else last
     if node.even == "pad" and 0 < spare <= rank:
         start = firsts or list(take(open_input, world, None))
-        singles = [single for block in start for single in block.singles()]
+        singles = [single for block in start for single in block.split_rows()]
         yield singles[(rank - spare) % len(singles)].with_checkpoint(fixed({"ended": True}))
 
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from feedline._columns.block import Block, State, concat_blocks
-from feedline._columns.collate import stacks_as_it_is
+from feedline._columns.collate import is_dense
 from feedline._columns.column import (
     ABSENT,
     Array,
@@ -25,7 +25,7 @@ from feedline._columns.column import (
     offsets_of,
     take_spans,
 )
-from feedline._columns.counter_rng import below, derive, shuffled
+from feedline._columns.counter_rng import below, derive_seed, random_permutation
 from feedline._plan import nodes as n
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import can_scan
@@ -48,7 +48,7 @@ def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
         or (parts := source.count_parts()) < 2
     ):
         return None
-    order = shuffled(parts, derive(context.order_seed("shuffle", node.seed), "parts")).tolist()
+    order = random_permutation(parts, derive_seed(context.order_seed("shuffle", node.seed), "parts")).tolist()
     count, context = min(_OPEN_PARTS, len(order)), context.with_batch_hint(LOOKAHEAD)
     openers = [partial(scan_parts, source, order[first::count], context, share=count) for first in range(count)]
     return partial(merge, openers, partial(in_turn, run=_ROWS_A_TURN))
@@ -65,7 +65,7 @@ def shuffle_windows(node: n.Shuffle, context: Context, stream: Stream, state: di
         nonlocal number, skip, before
         after, window = state_after(pieces[-1]), concat_blocks(pieces)
         pieces.clear()
-        order = shuffled(len(window), derive(seed, number))
+        order = random_permutation(len(window), derive_seed(seed, number))
         yield from _in_order(window, order, skip, sizer, partial(_window_state, before, number))
         number, skip, before = number + 1, 0, after
 
@@ -215,7 +215,7 @@ class _Buffer:
 
 
 def _storable(column: Column) -> Array:
-    return column if isinstance(column, np.ndarray) and stacks_as_it_is(column) else _copied(column)
+    return column if isinstance(column, np.ndarray) and is_dense(column) else _copied(column)
 
 
 def _copied(column: Column) -> Array:
@@ -265,7 +265,7 @@ def _through_buffer(
                 snapshots.popleft()
     if buffer is not None or first_rows:
         rest = concat_blocks(first_rows) if buffer is None else buffer.rows
-        order = shuffled(len(rest), derive(seed, "rest"))
+        order = random_permutation(len(rest), derive_seed(seed, "rest"))
         yield from _in_order(rest, order, 0, sizer, partial(_buffer_state, snapshots[0], position - len(rest)))
 
 

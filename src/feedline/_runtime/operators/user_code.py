@@ -12,7 +12,7 @@ import numpy as np
 from feedline._columns.block import Block, CheckpointFn, Row, State, shifted, user_error_row
 from feedline._columns.builder import RowCollector
 from feedline._columns.column import Array, Column
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys, salted
 from feedline._plan import nodes as n
 from feedline._runtime.stream import Context, LazyState, Opener, Stream, fixed, get, nested, state_after, subset
@@ -65,7 +65,7 @@ def with_generator(function: Callable[[Row, np.random.Generator], Any], row: Row
 
 def keyed(node: n.RandomMap, context: Context, stream: Stream) -> Stream:
     """Rows with the key that `with_generator` takes out of them again."""
-    seed = derive(node.seeds[0], context.epoch)
+    seed = derive_seed(node.seeds[0], context.epoch)
     for block in stream:
         yield (
             block

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline._columns.block import Block, reorder
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.counter_rng import Permutation, derive
+from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
 from feedline._protocols.source import Table
 from feedline._runtime.stream import InputCursor, Stream, resalted
@@ -139,7 +139,7 @@ def sharded(table: Table, node: n.Shard, dealt: int = 0) -> Table:
 
 def split_places(node: n.Split, total: int) -> Callable[[Array], Array]:
     """The row at each place of the order that a split cuts."""
-    return (lambda places: places) if node.seed is None else Permutation(total, derive("split", node.seed))
+    return (lambda places: places) if node.seed is None else Permutation(total, derive_seed("split", node.seed))
 
 
 def split_part(table: Table, node: n.Split) -> Table:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 
 DEFAULT_SEED = 5489
 chosen: int | None = None
@@ -33,13 +33,13 @@ def next_key() -> int:
     """64 bits for a random transform that is called on one value."""
     if (keys := _row_keys.get()) is not None:
         return next(keys)
-    return drawn() if chosen is None else derive(chosen, next(_calls))
+    return drawn() if chosen is None else derive_seed(chosen, next(_calls))
 
 
 @contextlib.contextmanager
 def in_row(key: int) -> Iterator[None]:
     """Meanwhile `next_key` follows from this key alone, whichever thread or process has the row."""
-    token = _row_keys.set(derive(key, number) for number in itertools.count())
+    token = _row_keys.set(derive_seed(key, number) for number in itertools.count())
     try:
         yield
     finally:

@@ -10,7 +10,7 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Block, State
-from feedline._columns.column import Column, Ragged, ever_absent
+from feedline._columns.column import Column, Ragged, has_absent
 from feedline._columns.schema import no_such_column
 from feedline._plan.nodes import Read
 from feedline._protocols.block_sizer import BlockSizer
@@ -87,7 +87,7 @@ class _Converted(TableSource, ScanSource):
     def _convert(self, block: Block) -> Block:
         columns: dict[str, Column] = {}
         for name, convert in self._conversions.items():
-            if name not in block.columns or ever_absent(block.columns[name]):
+            if name not in block.columns or has_absent(block.columns[name]):
                 raise fl.SchemaError(f"{no_such_column(name, ())}; choose columns that every record has")
             columns[name] = convert(block.columns[name])
         return block.with_columns(columns)

@@ -11,7 +11,7 @@ import numpy as np
 import feedline as fl
 from feedline._arguments import whole
 from feedline._columns.column import Array, offsets_of, spans
-from feedline._columns.counter_rng import derive, shuffled
+from feedline._columns.counter_rng import derive_seed, random_permutation
 from feedline._io.discovery import find_files
 from feedline._io.paths import Files
 from feedline._plan.nodes import Deferred
@@ -151,9 +151,9 @@ class _Order:
             return pick(everything, lambda *_: self._positions(files))
         return self._stream(files)
 
-    def shuffled(self, seed: int) -> fl.Dataset:
+    def random_permutation(self, seed: int) -> fl.Dataset:
         def files(epoch: int) -> list[int]:
-            return list(map(int, shuffled(len(self._paths), derive(seed, epoch))))
+            return list(map(int, random_permutation(len(self._paths), derive_seed(seed, epoch))))
 
         everything = self._source._read(self._paths)
         if seekable(everything._plan):

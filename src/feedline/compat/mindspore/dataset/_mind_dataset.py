@@ -15,7 +15,7 @@ import feedline as fl
 from feedline._arguments import whole
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, object_column
-from feedline._columns.counter_rng import below, derive, shuffled
+from feedline._columns.counter_rng import below, derive_seed, random_permutation
 from feedline._columns.step import Step
 from feedline._formats.mindrecord.source import MindRecordSource
 from feedline._io.paths import Files
@@ -89,7 +89,7 @@ class MindDataset(MappableDataset):
             return sampler._sample(rows, seed)
         count = sampler.num_samples
         if isinstance(sampler, RandomSampler) and sampler.replacement:
-            return pick(rows, lambda total, epoch: below(np.arange(count or total), derive(seed, epoch), total))
+            return pick(rows, lambda total, epoch: below(np.arange(count or total), derive_seed(seed, epoch), total))
         if sampler.shuffle in (Shuffle.FILES, Shuffle.INFILE):
             rows, sampler.shuffle = pick(rows, partial(self._by_file, sampler.shuffle, seed)), False
             if isinstance(sampler, RandomSampler):
@@ -103,8 +103,10 @@ class MindDataset(MappableDataset):
         ends = np.cumsum([header.rows for header in self._source.headers])
         files = np.split(np.arange(total), ends if self.num_padded else ends[:-1])
         if mode is Shuffle.FILES:
-            return np.concatenate([files[place] for place in shuffled(len(files), derive(seed, epoch))])
-        return np.concatenate([rows[shuffled(len(rows), derive(seed, epoch, n))] for n, rows in enumerate(files)])
+            return np.concatenate([files[place] for place in random_permutation(len(files), derive_seed(seed, epoch))])
+        return np.concatenate(
+            [rows[random_permutation(len(rows), derive_seed(seed, epoch, n))] for n, rows in enumerate(files)]
+        )
 
 
 _BY_BLOCK = "MS_DEV_MINDRECORD_SHARD_BY_BLOCK"

@@ -12,7 +12,7 @@ import numpy as np
 
 import feedline as fl
 from feedline._arguments import flag
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
 from feedline._plan.properties import contains, endless, on_demand
@@ -61,7 +61,7 @@ class DatasetNode:
     def _seed(self, *, shared: bool = False) -> int:
         """With `shared`, every process gets the same one, even if none was set."""
         unset = _seeds.DEFAULT_SEED if shared else self._drawn_seed
-        return derive(unset if _seeds.chosen is None else _seeds.chosen, self._depth)
+        return derive_seed(unset if _seeds.chosen is None else _seeds.chosen, self._depth)
 
     def _stages(self) -> list[DatasetNode]:
         return [self, *(each for child in self.children if not self._own_epochs for each in child._stages())]

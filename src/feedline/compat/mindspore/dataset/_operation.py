@@ -12,9 +12,9 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Block, Row
 from feedline._columns.builder import column_of
-from feedline._columns.collate import stacks_as_it_is
+from feedline._columns.collate import is_dense
 from feedline._columns.column import Array, Column, Ragged
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.step import BlockStep, Step
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -50,7 +50,7 @@ class StackStep(Step):
         if isinstance(column, Ragged):
             if self.elementwise:
                 return Ragged.from_lengths(self.function(column.flat), column.lengths)
-        elif stacks_as_it_is(column):
+        elif is_dense(column):
             return self.function(column)
         return column_of([self.function(_stack_of_one(value))[0] for value in column])
 
@@ -170,7 +170,7 @@ def mapped(
             rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
         else:
             if any(isinstance(operation, TensorOperation) for operation in run):
-                seeds = (derive("step", seed, properties.random_steps(rows._plan)),)
+                seeds = (derive_seed("step", seed, properties.random_steps(rows._plan)),)
                 rows = fl.Dataset(n.Compute(rows._plan, _AddKeys(), seeds))
             rows = rows.map(_RowCall(run, inputs, names), **parallel)
         inputs = names

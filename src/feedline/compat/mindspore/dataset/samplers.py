@@ -14,7 +14,7 @@ import numpy as np
 import feedline as fl
 from feedline._arguments import amounts, flag, whole
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import below, derive, shuffled, uniform
+from feedline._columns.counter_rng import below, derive_seed, random_permutation, uniform
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 
@@ -70,7 +70,7 @@ class Sampler:
 
     def _sample(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
         if self.child_sampler is not None:
-            rows = self.child_sampler._sample(rows, derive(seed, "child"))
+            rows = self.child_sampler._sample(rows, derive_seed(seed, "child"))
         rows = self._choose(rows, seed)
         return take_rows(rows, self.num_samples) if self.num_samples else rows
 
@@ -81,7 +81,7 @@ class Sampler:
         def positions(total: int, epoch: int) -> Array:
             if (total, epoch) not in latest:
                 latest.clear()
-                latest[total, epoch] = self._positions(total, derive(seed, epoch))
+                latest[total, epoch] = self._positions(total, derive_seed(seed, epoch))
             return latest[total, epoch]
 
         positions.__name__ = type(self).__name__
@@ -185,7 +185,7 @@ class SubsetRandomSampler(SubsetSampler):
     _shuffles = True
 
     def _positions(self, total: int, seed: int) -> Array:
-        return super()._positions(total, seed).take(shuffled(len(self.indices), seed))
+        return super()._positions(total, seed).take(random_permutation(len(self.indices), seed))
 
 
 class WeightedRandomSampler(Sampler):
@@ -232,8 +232,11 @@ class PKSampler(Sampler):
         def by_class(total: int, epoch: int) -> Array:
             groups = classes
             if self.shuffle:
-                groups = [each[shuffled(len(each), derive(seed, epoch, place))] for place, each in enumerate(groups)]
-                groups = [groups[place] for place in shuffled(len(groups), derive(seed, epoch))]
+                groups = [
+                    each[random_permutation(len(each), derive_seed(seed, epoch, place))]
+                    for place, each in enumerate(groups)
+                ]
+                groups = [groups[place] for place in random_permutation(len(groups), derive_seed(seed, epoch))]
             return np.concatenate([np.resize(group, self.num_val) for group in groups])
 
         return pick(rows, by_class)

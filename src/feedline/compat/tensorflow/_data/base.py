@@ -11,7 +11,7 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
@@ -253,7 +253,7 @@ def positive(what: str, value: Any, *also: int) -> Tensor:
 
 def seed_for(seed: Any) -> int:
     """An operation's own seed and the global one decide together. With neither, each dataset draws its own."""
-    return scope.next_key() if seed is None else derive(scope.process.draws.seed or 0, int(seed))
+    return scope.next_key() if seed is None else derive_seed(scope.process.draws.seed or 0, int(seed))
 
 
 def mapped_specs(dataset: DatasetNode, change: Callable[[Any], Any]) -> Any:

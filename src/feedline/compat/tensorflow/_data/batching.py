@@ -10,7 +10,7 @@ import numpy as np
 
 import feedline as fl
 from feedline._columns.block import Block, Row
-from feedline._columns.collate import Padding, collate, filled
+from feedline._columns.collate import Padding, collate, full_of_padding
 from feedline._columns.column import Array, Ragged, is_object_column
 from feedline._plan import nodes as n
 from feedline._runtime.operators.scanning import ScanInput
@@ -165,7 +165,7 @@ def _padded(batch: Array, sizes: list[int], value: Any) -> Array:
         return batch
     if any(size < held for size, held in zip(shape, batch.shape)):
         raise DataLossError(f"elements of up to shape {batch.shape[1:]} do not fit the padded shape {sizes}")
-    padded = filled(shape, batch.dtype, value, batch)
+    padded = full_of_padding(shape, batch.dtype, value, batch)
     padded[tuple(map(slice, batch.shape))] = batch
     return padded
 

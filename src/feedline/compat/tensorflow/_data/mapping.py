@@ -11,7 +11,7 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Block, Row
 from feedline._columns.column import Array, Column, Ragged, copy_column, is_object_column
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.step import BlockStep
 from feedline._plan import nodes as n
@@ -153,7 +153,7 @@ def drawing_apart(inputs: Sequence[fl.Dataset]) -> list[fl.Dataset]:
             return node
         node = node.with_children([salted(child, place) for child in node.children])
         if isinstance(node, n.Compute) and id(node.step) in earlier:
-            return dataclasses.replace(node, seeds=tuple(derive(seed, place) for seed in node.seeds))
+            return dataclasses.replace(node, seeds=tuple(derive_seed(seed, place) for seed in node.seeds))
         return node
 
     apart = []

@@ -11,7 +11,7 @@ import numpy as np
 import feedline as fl
 from feedline._columns.block import Row
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.operators.user_code import map_rows
 from feedline._runtime.stream import Stream
@@ -90,7 +90,7 @@ class _Stepper:
 
         def step(row: Row) -> list[Array]:
             nonlocal state
-            key = derive(self._seed, epoch, next(numbers)) if function.random else 0
+            key = derive_seed(self._seed, epoch, next(numbers)) if function.random else 0
             results = function.on_row([*state, *elements.arrays_of(row, self._width)], captured, key)
             state = results[:size]
             return results

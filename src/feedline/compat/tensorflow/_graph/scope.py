@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline._runtime.hashing import Arbitrary
 
 
@@ -38,14 +38,14 @@ class Draws:
 
     def next_key(self) -> int:
         self._count += 1
-        return derive(self._base, self._count)
+        return derive_seed(self._base, self._count)
 
     def next_key_of(self, own_seed: int) -> int:
         """For an operation with its own seed, which is repeatable even where there is no global one."""
         callers = traceback.walk_stack(inspect.currentframe()) if self._as_traced else ()
         operation = own_seed, *((frame.f_code, frame.f_lasti) for frame, _ in callers)
         self._uses[operation] += 1
-        return derive(self.seed or 0, own_seed, self._uses[operation])
+        return derive_seed(self.seed or 0, own_seed, self._uses[operation])
 
 
 class _Thread(threading.local):

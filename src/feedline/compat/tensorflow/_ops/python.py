@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive
+from feedline._columns.counter_rng import derive_seed
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_, string
@@ -54,7 +54,7 @@ def _py_function(
     *arrays: Array, call: Callable[..., Any], given: Any, results: Sequence[TypeSpec], salt: int, key: int
 ) -> tuple[Array, ...]:
     tensors = [EagerTensor(array, leaf_static(spec).dtype) for array, spec in zip(arrays, given)]
-    with user_errors(), scope.eagerly(derive(key, salt)):
+    with user_errors(), scope.eagerly(derive_seed(key, salt)):
         return tuple(leaf._packed().array for leaf in call(*unpacked(given, tensors)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive, mix
+from feedline._columns.counter_rng import derive_seed, mix
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import DTYPES, DType, as_dtype, float32, float64, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
@@ -44,7 +44,7 @@ def _stateful(seed: Any) -> Any:
     if seed is None:
         return _random_state(salt=scope.next_key())
     if scope.symbolic():
-        return _random_state(salt=derive(scope.process.draws.seed or 0, int(seed)))
+        return _random_state(salt=derive_seed(scope.process.draws.seed or 0, int(seed)))
     key = (scope.thread.draws or scope.process.draws).next_key_of(int(seed))
     return EagerTensor(np.array([0, 0, key], np.uint64))
 
@@ -302,7 +302,7 @@ class Generator:
         with self._lock:
             state = self._state
             self._state = state + np.array([count * self._STRIDE, 0, 0], np.uint64)
-        return _random_state(salt=derive(*state.tolist())) if scope.symbolic() else EagerTensor(state)
+        return _random_state(salt=derive_seed(*state.tolist())) if scope.symbolic() else EagerTensor(state)
 
     def uniform(self, shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = float32, name: Any = None) -> Any:
         return _uniform(self._next(shape), shape, minval, maxval, dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import within
-from feedline._columns.counter_rng import shuffled
+from feedline._columns.counter_rng import random_permutation
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import ArrayStep, TensorOperation, call_in_turn, flattened
 
@@ -79,4 +79,4 @@ class RandomOrder(_RandomList):
     """Applies all of the transforms, in a random order."""
 
     def _chosen(self) -> Operations:
-        return [self.transforms[index] for index in shuffled(len(self.transforms), _seeds.next_key())]
+        return [self.transforms[index] for index in random_permutation(len(self.transforms), _seeds.next_key())]

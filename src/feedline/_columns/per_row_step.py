@@ -23,7 +23,7 @@ class BatchAxis(NamedTuple):
     """False after user code, which may have merged a batch's rows or taken them apart."""
 
 
-def over_batches(step: Step, axes: Sequence[BatchAxis], *, last: bool) -> Step:
+def per_row(step: Step, axes: Sequence[BatchAxis], *, last: bool) -> Step:
     """The step for a column with these batch axes. Unless it is the `last`, a later one may even out its results."""
     if not step._takes_single_rows:
         return step
