@@ -72,7 +72,7 @@ def servers():
     with s3_server.serving() as (proxy, client), pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", proxy.url)
         patch.setattr("feedline._io.remote.requests._FIRST_PAUSE", 0.001)
-        patch.setattr(settings, "piece_bytes", BLOCK)
+        patch.setattr(settings, "remote_block_bytes", BLOCK)
         yield proxy, client
 
 

@@ -34,7 +34,7 @@ def ids(dataset):
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr("feedline._io.remote.requests._FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(settings, "piece_bytes", 32 << 10)
+    monkeypatch.setattr(settings, "remote_block_bytes", 32 << 10)
 
 
 @pytest.fixture

@@ -5,10 +5,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import feedline as fl
-from feedline._api.tools.formats import WRITABLE
 from feedline._cli.arguments import AsJson, RayAddress, ReadOptions, Seed, ray_notices_to_stderr
 from feedline._cli.terminal import counted, fields, say, say_json
-from feedline._io.paths import describe_files
+from feedline._internal import WRITABLE, describe_files
 
 
 def convert(

@@ -5,13 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-from feedline._api.dataset import Dataset
-from feedline._arguments import whole
-from feedline._columns.block import Block
-from feedline._columns.column import Array
-from feedline._plan import nodes as n
-from feedline._plan.properties import seeds, seekable
-from feedline._runtime.operators.scanning import ScanInput
+from feedline import Dataset
+from feedline._internal import Array, Block, ScanInput, seeds, seekable, whole
+from feedline._internal import nodes as n
 from feedline.errors import PlanError
 
 # The frameworks' take, skip and shard go by position alone. The native methods also guard and move them.

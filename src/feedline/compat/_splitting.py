@@ -15,11 +15,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from feedline._api.dataset import Dataset
-from feedline._columns.counter_rng import derive_seed
-from feedline._plan import migration, properties
-from feedline._plan import nodes as n
-from feedline._plan.seeds import Seed
+from feedline import Dataset
+from feedline._internal import Seed, derive_seed, migration, properties
+from feedline._internal import nodes as n
 from feedline.compat._bridge import skip_rows, take_rows
 
 Build: TypeAlias = Callable[[], Dataset]

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from feedline._columns.counter_rng import derive_seed
+from feedline._internal import derive_seed
 
 DEFAULT_SEED = 5489
 chosen: int | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 
 _EDGE, _LONGEST_VECTOR = 3, 1000
 

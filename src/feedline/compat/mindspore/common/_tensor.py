@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.common._printing import value_text
 from feedline.compat.mindspore.common.dtype import Type, pytype_to_dtype

@@ -8,10 +8,8 @@ from functools import partial
 from typing import Any
 
 import feedline as fl
-from feedline._arguments import flag, function, whole
-from feedline._columns.block import Row
-from feedline._plan import nodes as n
-from feedline._plan.column_names import check_distinct, renamed
+from feedline._internal import Row, check_distinct, flag, function, renamed, whole
+from feedline._internal import nodes as n
 from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat._splitting import Lineage
 from feedline.compat.mindspore._failures import PipelineError, unsupported

@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import flag, whole
-from feedline._columns.block import Block, Row
-from feedline._columns.builder import column_of
-from feedline._columns.collate import Padding, collate
-from feedline._columns.column import Array
-from feedline._plan import nodes as n
+from feedline._internal import Array, Block, Padding, Row, collate, column_of, flag, whole
+from feedline._internal import nodes as n
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._node import DatasetNode
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy

@@ -9,14 +9,24 @@ from functools import partial
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, State
-from feedline._columns.column import Column, Ragged, has_absent
-from feedline._columns.schema import no_such_column
-from feedline._plan.nodes import Read
-from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource, can_scan
-from feedline._runtime.operators.columnwise import row_by_row_on_error
-from feedline._runtime.tables.index_ops import MappedTable
+from feedline._internal import (
+    Block,
+    BlockSizer,
+    Chunk,
+    Column,
+    MappedTable,
+    Ragged,
+    Read,
+    ScanSource,
+    Source,
+    State,
+    Table,
+    TableSource,
+    can_scan,
+    has_absent,
+    no_such_column,
+    row_by_row_on_error,
+)
 
 Conversions = Mapping[str, Callable[[Column], Column]]
 

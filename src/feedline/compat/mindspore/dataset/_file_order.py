@@ -9,13 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import whole
-from feedline._columns.column import Array, offsets_of, spans
-from feedline._columns.counter_rng import derive_seed, random_permutation
-from feedline._io.discovery import find_files
-from feedline._io.paths import Files
-from feedline._plan.nodes import Deferred
-from feedline._plan.properties import seekable
+from feedline._internal import (
+    Array,
+    Deferred,
+    Files,
+    derive_seed,
+    find_files,
+    offsets_of,
+    random_permutation,
+    seekable,
+    spans,
+    whole,
+)
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config

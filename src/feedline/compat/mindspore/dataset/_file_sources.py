@@ -11,14 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
-from feedline._columns.schema import Field, select_fields
-from feedline._formats.lines.decoding import TextDecoder
-from feedline._formats.lines.source import LineSource
-from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._io.paths import Files
-from feedline._plan.column_names import check_distinct
-from feedline._plan.nodes import Read
+from feedline import Field
+from feedline._internal import (
+    Array,
+    Column,
+    Files,
+    LineSource,
+    Ragged,
+    Read,
+    TextDecoder,
+    TFRecordSource,
+    check_distinct,
+    is_object_column,
+    object_column,
+    select_fields,
+)
 from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
@@ -28,7 +35,7 @@ from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import names_of
 
 if TYPE_CHECKING:
-    from feedline._formats.csv.header import Options
+    from feedline._internal import Options
 
 _CSV_TYPES = {int: "int32", float: "float32", str: "str"}
 
@@ -137,7 +144,7 @@ class CSVDataset(FileListDataset):
         self.column_names = self._columns = names_of(column_names) or None
 
     def _options(self, *, header: bool, names: Sequence[str] | None = None) -> Options:
-        from feedline._formats.csv.header import Options
+        from feedline._internal import Options
 
         given = tuple(names) if names else None
         # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
@@ -146,14 +153,14 @@ class CSVDataset(FileListDataset):
 
     def _rows(self, paths: Sequence[str], names: Sequence[str], types: Sequence[str], *, header: bool) -> fl.Dataset:
         """The columns beyond `types` are text."""
-        from feedline._formats.csv.source import CsvSource
+        from feedline._internal import CsvSource
 
         schema = {name: Field(kind) for name, kind in itertools.zip_longest(names, types, fillvalue="str")}
         options = self._options(header=header, names=None if header else names)
         return fl.Dataset(Read(CsvSource(paths, schema, None, options)))
 
     def _find_columns(self) -> list[str]:
-        from feedline._formats.csv.header import own_names, read_layout
+        from feedline._internal import own_names, read_layout
 
         options = self._options(header=True)
         for path in self.dataset_files:

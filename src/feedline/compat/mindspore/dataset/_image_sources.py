@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import choice, function, whole
-from feedline._formats.cifar.source import CifarSource
-from feedline._formats.folders.source import ImageFolders
-from feedline._formats.mnist.source import MnistSource
+from feedline._internal import CifarSource, ImageFolders, MnistSource, choice, function, whole
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
 from feedline.compat.mindspore.dataset._file_order import check_shards

@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any
 
 import feedline as fl
-from feedline._arguments import flag
-from feedline._columns.block import Row
+from feedline._internal import Row, flag
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
 

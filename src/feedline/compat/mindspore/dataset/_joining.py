@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import split_sizes
-from feedline._columns.column import Array, Column
-from feedline._columns.step import Step
-from feedline._plan.schemas import static_schema
+from feedline._internal import Array, Column, Step, split_sizes, static_schema
 from feedline.compat._bridge import shard_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._values import to_numpy

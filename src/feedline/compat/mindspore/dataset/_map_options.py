@@ -10,10 +10,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import feedline as fl
-from feedline._arguments import whole
-from feedline._columns.block import Block
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import Stream, fixed
+from feedline._internal import Block, ScanInput, Stream, fixed, whole
 from feedline.compat._bridge import scan
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._node import DatasetNode

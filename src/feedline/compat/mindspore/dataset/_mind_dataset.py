@@ -12,14 +12,20 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import whole
-from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, Column, object_column
-from feedline._columns.counter_rng import below, derive_seed, random_permutation
-from feedline._columns.step import Step
-from feedline._formats.mindrecord.source import MindRecordSource
-from feedline._io.paths import Files
-from feedline._plan.nodes import Read
+from feedline._internal import (
+    Array,
+    Column,
+    Files,
+    MindRecordSource,
+    Read,
+    Step,
+    below,
+    cast_exactly,
+    derive_seed,
+    object_column,
+    random_permutation,
+    whole,
+)
 from feedline.compat._bridge import pick, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle, select_sampler

@@ -11,11 +11,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import flag
-from feedline._columns.counter_rng import derive_seed
-from feedline._columns.schema import no_such_column
-from feedline._plan import nodes as n
-from feedline._plan.properties import contains, endless, on_demand
+from feedline._internal import contains, derive_seed, endless, flag, no_such_column, on_demand
+from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.mindspore import _seeds

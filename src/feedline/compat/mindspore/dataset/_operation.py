@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, Row
-from feedline._columns.builder import column_of
-from feedline._columns.collate import is_dense
-from feedline._columns.column import Array, Column, Ragged
-from feedline._columns.counter_rng import derive_seed
-from feedline._columns.step import BlockStep, Step
-from feedline._plan import nodes as n
-from feedline._plan import properties
+from feedline._internal import (
+    Array,
+    Block,
+    BlockStep,
+    Column,
+    Ragged,
+    Row,
+    Step,
+    column_of,
+    derive_seed,
+    is_dense,
+    properties,
+)
+from feedline._internal import nodes as n
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from feedline._arguments import whole
-from feedline._formats.mindrecord.shard_set import MOST_SHARDS
-from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.paths import PathLike
-from feedline._runtime.writing import write
+from feedline._internal import MOST_SHARDS, MindRecordSink, PathLike, whole, write
 from feedline.compat.mindspore._failures import running
 from feedline.compat.mindspore.dataset._node import DatasetNode
 from feedline.compat.mindspore.mindrecord import config

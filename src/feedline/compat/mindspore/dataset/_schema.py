@@ -7,9 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedline._arguments import whole
-from feedline._columns.schema import Field
-from feedline._formats.tfrecord.schema_file import load_schema_file, parse_schema_json
+from feedline import Field
+from feedline._internal import load_schema_file, parse_schema_json, whole
 from feedline.compat.mindspore._failures import running
 from feedline.compat.mindspore.common.dtype import Type, pytype_to_dtype
 

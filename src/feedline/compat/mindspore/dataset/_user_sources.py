@@ -10,12 +10,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import whole
-from feedline._columns.block import Row
-from feedline._columns.builder import as_value
-from feedline._columns.collate import Padding
-from feedline._formats.memory.source import IndexedSource, IteratedSource
-from feedline._plan.nodes import Read
+from feedline._internal import IndexedSource, IteratedSource, Padding, Read, Row, as_value, whole
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
 from feedline.compat.mindspore.dataset._batching import stacked

@@ -6,8 +6,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from feedline._arguments import choice, flag, whole
-from feedline._settings import settings
+from feedline._internal import choice, flag, settings, whole
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import missing_from
 

@@ -12,9 +12,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._arguments import amounts, flag, whole
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import below, derive_seed, random_permutation, uniform
+from feedline._internal import Array, amounts, below, derive_seed, flag, random_permutation, uniform, whole
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 

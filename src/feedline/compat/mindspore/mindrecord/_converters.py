@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import feedline as fl
-from feedline._api.csv import read_csv_typed_by_all_rows
-from feedline._io.paths import PathLike
+from feedline._internal import PathLike, read_csv_typed_by_all_rows
 from feedline.compat.mindspore._failures import running, unsupported
 from feedline.compat.mindspore.mindrecord import config
 

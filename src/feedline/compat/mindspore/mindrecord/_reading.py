@@ -10,12 +10,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.column import Array
-from feedline._columns.schema import select_fields
-from feedline._formats.mindrecord.decode import Decoder
-from feedline._formats.mindrecord.source import MindRecordSource
-from feedline._io.paths import Files
-from feedline._plan.nodes import Read
+from feedline._internal import Array, Decoder, Files, MindRecordSource, Read, select_fields
 from feedline.compat._bridge import pick
 from feedline.compat.mindspore._failures import PipelineError, running, unsupported
 from feedline.compat.mindspore.mindrecord import config

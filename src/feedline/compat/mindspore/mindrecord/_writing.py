@@ -10,18 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block
-from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Column, Ragged, object_column
-from feedline._columns.row_ids import file_id, make_row_ids
-from feedline._columns.schema import Schema
-from feedline._formats.mindrecord.encode import Encoder, Records
-from feedline._formats.mindrecord.fields import stored_schema
-from feedline._formats.mindrecord.header import Header, Spec, read_header
-from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
-from feedline._formats.mindrecord.writer import MindRecordSink, size_options
-from feedline._io.paths import PathLike
-from feedline._protocols.row_writer import RowWriter
+from feedline._internal import (
+    MOST_SHARDS,
+    Block,
+    Column,
+    Encoder,
+    Header,
+    MindRecordSink,
+    PathLike,
+    Ragged,
+    Records,
+    RowWriter,
+    Schema,
+    Spec,
+    cast_exactly,
+    existing_set,
+    file_id,
+    make_row_ids,
+    object_column,
+    read_header,
+    size_options,
+    stored_schema,
+)
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.mindrecord import config
 from feedline.compat.mindspore.mindrecord.common.exceptions import (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from feedline._formats.mindrecord.encryption import parse_key
+from feedline._internal import parse_key
 from feedline.compat.mindspore._failures import unsupported
 
 __all__ = ["set_dec_mode", "set_enc_key", "set_enc_mode"]

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import feedline as fl
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive_seed
+from feedline._internal import Array, derive_seed
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope

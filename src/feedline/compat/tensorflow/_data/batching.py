@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, Row
-from feedline._columns.collate import Padding, collate, full_of_padding
-from feedline._columns.column import Array, Ragged, is_object_column
-from feedline._plan import nodes as n
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import Stream
+from feedline._internal import (
+    Array,
+    Block,
+    Padding,
+    Ragged,
+    Row,
+    ScanInput,
+    Stream,
+    collate,
+    full_of_padding,
+    is_object_column,
+)
+from feedline._internal import nodes as n
 from feedline.compat._bridge import scan
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, mapped_specs, positive

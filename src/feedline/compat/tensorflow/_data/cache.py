@@ -13,17 +13,23 @@ from collections.abc import Mapping
 from typing import Any
 
 import feedline as fl
-from feedline._columns.column import Array
-from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
-from feedline._io.transaction import Transaction, target_path
-from feedline._plan import nodes as n
-from feedline._plan import properties
-from feedline._plan.migration import released_cache_label
-from feedline._plan.passes import prepare
-from feedline._protocols.source import Table, TableSource
-from feedline._runtime.compiler import open_stream
-from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.stream import LOOKAHEAD
+from feedline._internal import (
+    LOOKAHEAD,
+    Array,
+    CacheFileTable,
+    CacheFileWriter,
+    SkippedRows,
+    Table,
+    TableSource,
+    Transaction,
+    open_stream,
+    prepare,
+    properties,
+    released_cache_label,
+    short_run,
+    target_path,
+)
+from feedline._internal import nodes as n
 from feedline.compat.tensorflow._data.base import DatasetNode
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
@@ -104,7 +110,7 @@ class _Saved(TableSource):
         return self._table.path
 
     def digests(self) -> list[tuple[str, str]]:
-        from feedline._io.digests import file_digests
+        from feedline._internal import file_digests
 
         return [(self._table.path, file_digests([self._table.path])[0])]
 

@@ -10,15 +10,20 @@ from typing import Any, cast
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import uniform
-from feedline._columns.row_ids import file_id, make_row_ids
-from feedline._plan import nodes as n
-from feedline._plan.seeds import Seed
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import Stream, fixed, subset
-from feedline._settings import settings
+from feedline._internal import (
+    Array,
+    Block,
+    ScanInput,
+    Seed,
+    Stream,
+    file_id,
+    fixed,
+    make_row_ids,
+    settings,
+    subset,
+    uniform,
+)
+from feedline._internal import nodes as n
 from feedline.compat._bridge import scan
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements, sources

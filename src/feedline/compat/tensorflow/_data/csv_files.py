@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._formats.csv.header_detection import looks_like_values
+from feedline._internal import looks_like_values
 from feedline.compat.tensorflow import io
 from feedline.compat.tensorflow._data.base import AUTOTUNE
 from feedline.compat.tensorflow._data.csv_rows import row_texts

@@ -10,15 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, CheckpointFn, State
-from feedline._columns.column import object_column
-from feedline._core import csv as core_csv
-from feedline._formats.csv.dialect import Dialect
-from feedline._formats.lines.decoding import BytesDecoder
-from feedline._formats.lines.source import LineSource
-from feedline._plan.nodes import Read
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import LazyState, Stream, drop_rows, fixed, state_after
+from feedline._internal import (
+    Block,
+    BytesDecoder,
+    CheckpointFn,
+    Dialect,
+    LazyState,
+    LineSource,
+    Read,
+    ScanInput,
+    State,
+    Stream,
+    drop_rows,
+    fixed,
+    object_column,
+    state_after,
+)
+from feedline._internal import csv as core_csv
 from feedline.compat._bridge import scan
 
 _BOM = b"\xef\xbb\xbf"

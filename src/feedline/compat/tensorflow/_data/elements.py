@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Row
-from feedline._columns.column import Array
+from feedline._internal import Array, Row
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.shapes import TypeSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, array_or_boxed, boxed

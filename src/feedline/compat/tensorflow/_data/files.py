@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block
-from feedline._columns.column import Array, object_column
-from feedline._formats.lines.decoding import BytesDecoder, Lines
-from feedline._formats.lines.source import LineSource
-from feedline._plan.nodes import Deferred, Node, Read
-from feedline._runtime.hashing import reads_files
+from feedline._internal import (
+    Array,
+    Block,
+    BytesDecoder,
+    Deferred,
+    Lines,
+    LineSource,
+    Node,
+    Read,
+    object_column,
+    reads_files,
+)
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, number
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import dtypes

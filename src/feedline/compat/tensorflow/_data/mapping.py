@@ -9,13 +9,22 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, Row
-from feedline._columns.column import Array, Column, Ragged, copy_column, is_object_column
-from feedline._columns.counter_rng import derive_seed
-from feedline._columns.schema import NUMBER_TYPES, Field, type_string
-from feedline._columns.step import BlockStep
-from feedline._plan import nodes as n
-from feedline._settings import settings
+from feedline import Field
+from feedline._internal import (
+    NUMBER_TYPES,
+    Array,
+    Block,
+    BlockStep,
+    Column,
+    Ragged,
+    Row,
+    copy_column,
+    derive_seed,
+    is_object_column,
+    settings,
+    type_string,
+)
+from feedline._internal import nodes as n
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, positive

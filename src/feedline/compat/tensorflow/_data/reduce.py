@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Row
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive_seed
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.operators.user_code import map_rows
-from feedline._runtime.stream import Stream
+from feedline._internal import Array, Row, ScanInput, Stream, derive_seed, map_rows
 from feedline.compat import _bridge
 from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat.tensorflow._data import elements

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import feedline as fl
-from feedline._columns.builder import column_of
-from feedline._columns.column import row_sizes
-from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._plan import nodes as n
-from feedline._plan import properties
+from feedline._internal import TFRecordSource, column_of, properties, row_sizes
+from feedline._internal import nodes as n
 
 # A larger record gains nothing, and a shuffle buffer would take more memory.
 _LARGEST_PACKED_BYTES = 16 << 10

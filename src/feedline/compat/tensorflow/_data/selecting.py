@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block
-from feedline._columns.column import Array
-from feedline._plan import nodes as n
-from feedline._plan.seeds import Seed
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import Stream, subset
+from feedline._internal import Array, Block, ScanInput, Seed, Stream, subset
+from feedline._internal import nodes as n
 from feedline.compat._bridge import replayed, scan, shard_rows, skip_rows, take_rows
 from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, DatasetNode, number, positive, seed_for
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off

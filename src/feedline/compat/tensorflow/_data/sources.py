@@ -12,15 +12,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Row
-from feedline._columns.column import Array, object_column
-from feedline._columns.counter_rng import below
-from feedline._io.discovery import whole_sets
-from feedline._io.file_names import may_be_data
-from feedline._io.shard_sets import Found
-from feedline._plan.seeds import Seed
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import Stream
+from feedline._internal import Array, Found, Row, ScanInput, Seed, Stream, below, may_be_data, object_column, whole_sets
 from feedline.compat._bridge import scan
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._data import elements

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._columns.block import Block, Row
-from feedline._columns.collate import Padding, collate
-from feedline._columns.column import Array, Column
-from feedline._plan import nodes as n
+from feedline._internal import Array, Block, Column, Padding, Row, collate
+from feedline._internal import nodes as n
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import Bound, DatasetNode, DatasetSpec, mapped_specs, positive
 from feedline.compat.tensorflow._data.combining import interleave

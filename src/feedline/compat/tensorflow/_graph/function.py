@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import mix
+from feedline._internal import Array, mix
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.op_registry import Node
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged
+from feedline._internal import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import as_op_error

@@ -11,8 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
-from feedline._columns.counter_rng import derive_seed
-from feedline._runtime.hashing import Arbitrary
+from feedline._internal import Arbitrary, derive_seed
 
 
 class Untraceable(TypeError):

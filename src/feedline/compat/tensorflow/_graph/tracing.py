@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.op_registry import Node, convert, op

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, concat_columns, is_object_column, object_column
+from feedline._internal import Array, Column, Ragged, concat_columns, is_object_column, object_column
 from feedline.compat.tensorflow._graph.tensor import array_or_boxed
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, object_column
+from feedline._internal import Array, _codec, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
@@ -19,7 +19,7 @@ from feedline.compat.tensorflow._image.geometry import crop
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.errors import FeedlineError
-from feedline.image import Decode, _codec
+from feedline.image import Decode
 
 _UINT16 = dtypes.DTYPES["uint16"]
 _MODES = {0: None, 1: "L", 3: "RGB", 4: "RGBA"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array, _color
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
@@ -17,7 +17,6 @@ from feedline.compat.tensorflow._image.geometry import require
 from feedline.compat.tensorflow._ops import casting, joining, shaping
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.array_utils import unchanged
-from feedline.image import _color
 
 _GRAY = [[0.2989, 0.587, 0.114]]
 _YUV = [[0.299, 0.587, 0.114], [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]

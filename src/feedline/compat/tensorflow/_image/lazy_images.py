@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from feedline._columns.column import Array, new_array, object_column
+from feedline._internal import Array, LazyImage, new_array, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, row_count
-from feedline.image._lazy_image import LazyImage
 
 _SIGNS: dict[str, Literal["+", "-", "*", "/"]] = {
     "math_add": "+",

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, new_array
+from feedline._internal import Array, LazyImage, Sampling, new_array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._ops import arithmetic, casting, math_functions, shaping
-from feedline.image._lazy_image import LazyImage, Sampling
 
 
 class ResizeMethod:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import mix
+from feedline._internal import Array, mix
 from feedline.compat.tensorflow._graph import nest, scope, tracing
 from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis

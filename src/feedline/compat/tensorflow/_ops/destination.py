@@ -7,9 +7,7 @@ import errno
 import os
 import shutil
 
-from feedline._io.interrupts import interrupts_deferred
-from feedline._io.local.store import LOCAL, sync
-from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
+from feedline._internal import LOCAL, clear_abandoned, hidden_name, interrupts_deferred, remove_files, sync
 
 
 class Destination:

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, object_column
-from feedline._io.paths import local_only
-from feedline._runtime.hashing import reads_files
+from feedline._internal import Array, local_only, object_column, reads_files
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import acted

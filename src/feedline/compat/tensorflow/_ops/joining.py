@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, offsets_of, spans
+from feedline._internal import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.op_registry import convert, op, pack_items, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import Dims, merged

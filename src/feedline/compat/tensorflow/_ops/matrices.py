@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
 from feedline.compat.tensorflow._graph.shapes import broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor

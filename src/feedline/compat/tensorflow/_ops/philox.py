@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 
 _MULTIPLIERS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64).reshape(2, 1, 1)
 _KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32).reshape(2, 1, 1)

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive_seed
+from feedline._internal import Array, derive_seed
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, bool_, string

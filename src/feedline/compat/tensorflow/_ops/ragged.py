@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, object_column, offsets_of
+from feedline._internal import Array, Ragged, object_column, offsets_of
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype, int32, int64
 from feedline.compat.tensorflow._graph.op_registry import convert

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from feedline._columns.column import offsets_of
+from feedline._internal import offsets_of
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import int64

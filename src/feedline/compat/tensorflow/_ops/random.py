@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
-from feedline._columns.counter_rng import derive_seed, mix
+from feedline._internal import Array, derive_seed, mix
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import DTYPES, DType, as_dtype, float32, float64, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported

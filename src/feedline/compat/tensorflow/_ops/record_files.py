@@ -13,11 +13,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._core import framing
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
-from feedline._io.files import file_version
-from feedline._io.interrupts import complete, ending_with
-from feedline._io.paths import absolute
+from feedline._internal import FRAME_BYTES, HEADER_BYTES, absolute, complete, ending_with, file_version, framing
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._ops.destination import Destination
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path

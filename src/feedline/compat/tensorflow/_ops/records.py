@@ -10,10 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, Ragged, object_column, offsets_of
-from feedline._core import example
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
-from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, Features, RawFeatures
+from feedline._internal import (
+    BYTES,
+    FRAME_BYTES,
+    HEADER_BYTES,
+    KIND_NAMES,
+    NO_KIND,
+    Array,
+    Column,
+    Features,
+    Ragged,
+    RawFeatures,
+    example,
+    object_column,
+    offsets_of,
+)
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import op

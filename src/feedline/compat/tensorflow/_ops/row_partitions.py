@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, offsets_of, spans
+from feedline._internal import Array, offsets_of, spans
 from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims, broadcast

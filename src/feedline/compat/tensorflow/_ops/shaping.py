@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged
+from feedline._internal import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype

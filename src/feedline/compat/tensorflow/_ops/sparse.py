@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, offsets_of
+from feedline._internal import Array, Ragged, offsets_of
 from feedline.compat.tensorflow._graph.dtypes import DType, int64
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import TensorShape, merged

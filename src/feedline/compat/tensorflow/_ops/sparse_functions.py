@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, offsets_of
+from feedline._internal import Array, offsets_of
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64

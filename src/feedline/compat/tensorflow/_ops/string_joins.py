@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged, object_column
+from feedline._internal import Array, Ragged, object_column
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import choice
-from feedline._columns.column import Array
+from feedline._internal import Array, choice
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from feedline._arguments import choice
+from feedline._internal import choice
 from feedline.compat import tensorflow
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._image.resizing import resize_v1

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.tensorflow._data.base import Bindings, Bound, DatasetNode
 from feedline.compat.tensorflow._data.elements import arrays_of
 from feedline.compat.tensorflow._data.iterators import OwnedIterator

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import listed, whole
-from feedline._columns.column import Array, object_column
+from feedline._internal import Array, listed, object_column, whole
 from feedline.compat.mindspore.dataset._operation import ArrayStep, StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import checked_texts
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, object_column
+from feedline._internal import Array, cast_exactly, object_column
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation

@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import function, whole
-from feedline._columns.column import Array, Column, Ragged, object_column, offsets_of
-from feedline._columns.step import Step
+from feedline._internal import Array, Column, Ragged, Step, function, object_column, offsets_of, whole
 from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.compat.mindspore.dataset.text._strings import CaseFold, checked_form, compiled, normalized
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab

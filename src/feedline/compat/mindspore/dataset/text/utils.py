@@ -14,9 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import whole
-from feedline._columns.column import Array
-from feedline._io.text_encoding import decode_text
+from feedline._internal import Array, decode_text, whole
 from feedline.compat.mindspore._failures import missing_from, running
 from feedline.compat.mindspore.dataset._node import Names
 from feedline.compat.mindspore.dataset._values import names_of

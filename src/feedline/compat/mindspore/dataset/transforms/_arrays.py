@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import whole, within
-from feedline._columns.column import Array, Column, Ragged, spans
+from feedline._internal import Array, Column, Ragged, spans, whole, within
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation

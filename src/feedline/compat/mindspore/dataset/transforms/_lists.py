@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import within
-from feedline._columns.counter_rng import random_permutation
+from feedline._internal import random_permutation, within
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import ArrayStep, TensorOperation, call_in_turn, flattened
 

@@ -1,6 +1,6 @@
 """`mindspore.dataset.transforms.py_transforms`, the name that these had before MindSpore 1.8."""
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.mindspore._failures import missing_from
 from feedline.compat.mindspore.dataset.transforms.transforms import (
     Compose,

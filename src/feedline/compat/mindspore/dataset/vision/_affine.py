@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array, padded
 from feedline.compat.mindspore.dataset.vision._base import rounded
-from feedline.image._lazy_image import padded
 
 # As far as a bicubic filter reaches, so that the image's edge fades into the fill.
 _MARGIN = 3

@@ -6,7 +6,7 @@ import enum
 import math
 from typing import Any, TypeVar
 
-from feedline._arguments import whole, within
+from feedline._internal import whole, within
 
 _Member = TypeVar("_Member", bound=enum.Enum)
 

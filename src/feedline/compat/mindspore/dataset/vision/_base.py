@@ -13,15 +13,21 @@ from typing import Any
 import numpy as np
 
 from feedline import Field
-from feedline._arguments import within
-from feedline._columns.column import Array, Column, object_column
-from feedline._columns.schema import Shape
-from feedline._columns.step import Step
+from feedline._internal import (
+    Array,
+    Column,
+    ImageStep,
+    LazyImage,
+    Sampling,
+    Shape,
+    Step,
+    object_column,
+    uniform_draws,
+    within,
+)
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.errors import SchemaError
-from feedline.image._fusion import ImageStep, uniform_draws
-from feedline.image._lazy_image import LazyImage, Sampling
 
 Draws = Sequence[float]
 

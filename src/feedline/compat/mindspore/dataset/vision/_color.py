@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import choice, listed, number, whole, within
-from feedline._columns.column import Array
+from feedline._internal import Array, _color, choice, listed, number, whole, within
 from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import lerp, pair, sides, value_range
 from feedline.compat.mindspore.dataset.vision._base import (
@@ -22,7 +21,7 @@ from feedline.compat.mindspore.dataset.vision._base import (
     rounded,
     to_pil,
 )
-from feedline.image import ColorJitter, _color
+from feedline.image import ColorJitter
 
 Range = float | Sequence[float]
 

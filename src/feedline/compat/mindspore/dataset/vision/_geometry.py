@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._arguments import flag, whole
-from feedline._columns.schema import Shape
+from feedline._internal import LazyImage, Resample, Sampling, Shape, flag, padded, whole
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, fill_color, member, sides, value_range
 from feedline.compat.mindspore.dataset.vision._base import (
     Draws,
@@ -21,8 +20,6 @@ from feedline.compat.mindspore.dataset.vision._base import (
     to_pil,
 )
 from feedline.errors import SchemaError
-from feedline.image._geometry import Resample
-from feedline.image._lazy_image import LazyImage, Sampling, padded
 
 Sides = int | Sequence[int]
 

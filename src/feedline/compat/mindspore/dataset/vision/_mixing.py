@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag, interval, per_channel, positive, whole, within
-from feedline._columns.column import Array
+from feedline._internal import Array, flag, interval, per_channel, positive, whole, within
 from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, value_range
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError

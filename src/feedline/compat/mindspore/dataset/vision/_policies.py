@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from feedline._arguments import whole
-from feedline._columns.column import Array
+from feedline._internal import Array, _color, whole
 from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
 from feedline.compat.mindspore.dataset.vision._autoaugment_policies import POLICIES
 from feedline.compat.mindspore.dataset.vision._base import Draws
 from feedline.compat.mindspore.dataset.vision._warping import Warping
-from feedline.image import _color
 
 _ENHANCERS = {
     "brightness": _color.adjust_brightness,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._internal import Array
 from feedline.compat.mindspore.dataset.vision._base import rounded
 from feedline.errors import SchemaError
 

@@ -8,15 +8,11 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._arguments import choice, flag, number, within
-from feedline._columns.column import Array
-from feedline._columns.schema import Shape
+from feedline._internal import Array, LazyImage, Shape, _color, choice, flag, number, within
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
 from feedline.errors import SchemaError
-from feedline.image import _color
-from feedline.image._lazy_image import LazyImage
 
 
 class _Arithmetic(Transform):

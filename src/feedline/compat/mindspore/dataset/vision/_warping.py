@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._arguments import flag, number, positive, within
-from feedline._columns.column import Array
+from feedline._internal import Array, LazyImage, flag, number, positive, within
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._affine import affine, warp
 from feedline.compat.mindspore.dataset.vision._arguments import (
@@ -21,7 +20,6 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     value_range,
 )
 from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image
-from feedline.image._lazy_image import LazyImage
 
 Fill = int | Sequence[int]
 _METHODS = {Inter.NEAREST: "nearest", Inter.BILINEAR: "bilinear", Inter.AREA: "bilinear", Inter.BICUBIC: "bicubic"}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._columns.column import Array
+from feedline._internal import Array, _codec, encoded_bytes
 from feedline.compat.mindspore._failures import missing_from, running
 from feedline.compat.mindspore.dataset.vision._arguments import (
     AutoAugmentPolicy,
@@ -21,8 +21,6 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     member,
 )
 from feedline.compat.mindspore.dataset.vision._base import as_lazy_image
-from feedline.image import _codec
-from feedline.image._decode import encoded_bytes
 
 __all__ = [
     "AutoAugmentPolicy", "Border", "ConvertMode", "ImageBatchFormat", "ImageReadMode", "Inter", "decode_image",

@@ -1,0 +1,126 @@
+"""All that the drop-in layers and the command use of the engine, beyond the public API. Users do not import it."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from feedline._api.csv import read_csv_typed_by_all_rows
+from feedline._api.tools.formats import WRITABLE
+from feedline._arguments import (
+    amounts,
+    choice,
+    flag,
+    function,
+    interval,
+    listed,
+    number,
+    per_channel,
+    positive,
+    split_sizes,
+    whole,
+    within,
+)
+from feedline._columns.block import Block, CheckpointFn, Row, State
+from feedline._columns.builder import as_value, column_of
+from feedline._columns.cast import cast_exactly
+from feedline._columns.collate import Padding, collate, full_of_padding, is_dense
+from feedline._columns.column import (
+    Array,
+    Column,
+    Ragged,
+    concat_columns,
+    copy_column,
+    has_absent,
+    is_object_column,
+    new_array,
+    object_column,
+    offsets_of,
+    row_sizes,
+    spans,
+)
+from feedline._columns.counter_rng import below, derive_seed, mix, random_permutation, uniform
+from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._columns.schema import NUMBER_TYPES, Schema, Shape, no_such_column, select_fields, type_string
+from feedline._columns.step import BlockStep, Step
+from feedline._core import csv, example, framing
+from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
+from feedline._formats.cifar.source import CifarSource
+from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.header_detection import looks_like_values
+from feedline._formats.folders.source import ImageFolders
+from feedline._formats.lines.decoding import BytesDecoder, Lines, TextDecoder
+from feedline._formats.lines.source import LineSource
+from feedline._formats.memory.source import IndexedSource, IteratedSource
+from feedline._formats.mnist.source import MnistSource
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
+from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, Features, RawFeatures
+from feedline._formats.tfrecord.schema_file import load_schema_file, parse_schema_json
+from feedline._formats.tfrecord.source import TFRecordSource
+from feedline._io.digests import file_digests
+from feedline._io.discovery import find_files, whole_sets
+from feedline._io.file_names import may_be_data
+from feedline._io.files import file_version
+from feedline._io.interrupts import complete, ending_with, interrupts_deferred
+from feedline._io.local.store import LOCAL, sync
+from feedline._io.paths import Files, PathLike, absolute, describe_files, local_only
+from feedline._io.shard_sets import Found
+from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
+from feedline._io.text_encoding import decode_text
+from feedline._io.transaction import Transaction, target_path
+from feedline._plan import migration, nodes, properties
+from feedline._plan.column_names import check_distinct, renamed
+from feedline._plan.migration import released_cache_label
+from feedline._plan.nodes import Deferred, Node, Read
+from feedline._plan.passes import prepare
+from feedline._plan.properties import contains, endless, on_demand, seeds, seekable
+from feedline._plan.schemas import static_schema
+from feedline._plan.seeds import Seed
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.row_writer import RowWriter
+from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource, can_scan
+from feedline._runtime.compiler import open_stream
+from feedline._runtime.hashing import Arbitrary, reads_files
+from feedline._runtime.operators.columnwise import row_by_row_on_error
+from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.operators.user_code import map_rows
+from feedline._runtime.skipped_rows import SkippedRows, short_run
+from feedline._runtime.stream import LOOKAHEAD, LazyState, Stream, drop_rows, fixed, state_after, subset
+from feedline._runtime.tables.index_ops import MappedTable
+from feedline._runtime.writing import write
+from feedline._settings import settings
+from feedline.image import _codec, _color
+from feedline.image._decode import encoded_bytes
+from feedline.image._fusion import ImageStep, uniform_draws
+from feedline.image._geometry import Resample
+from feedline.image._lazy_image import LazyImage, Sampling, padded
+
+if TYPE_CHECKING:
+    from feedline._formats.csv.header import Options, own_names, read_layout
+    from feedline._formats.csv.source import CsvSource
+    from feedline._formats.mindrecord.decode import Decoder
+    from feedline._formats.mindrecord.encode import Encoder, Records
+    from feedline._formats.mindrecord.encryption import parse_key
+    from feedline._formats.mindrecord.fields import stored_schema
+    from feedline._formats.mindrecord.header import Header, Spec, read_header
+    from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
+    from feedline._formats.mindrecord.source import MindRecordSource
+    from feedline._formats.mindrecord.writer import MindRecordSink, size_options
+else:
+    # These import pyarrow or SQLite, which most programs never need.
+    _HOMES = {
+        "csv.header": ("Options", "own_names", "read_layout"),
+        "csv.source": ("CsvSource",),
+        "mindrecord.decode": ("Decoder",),
+        "mindrecord.encode": ("Encoder", "Records"),
+        "mindrecord.encryption": ("parse_key",),
+        "mindrecord.fields": ("stored_schema",),
+        "mindrecord.header": ("Header", "Spec", "read_header"),
+        "mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
+        "mindrecord.source": ("MindRecordSource",),
+        "mindrecord.writer": ("MindRecordSink", "size_options"),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"feedline._formats.{module}"), name)
+        raise AttributeError(name)
