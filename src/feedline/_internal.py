@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from feedline._api.csv import read_csv_typed_by_all_rows
-from feedline._api.tools.formats import WRITABLE
 from feedline._arguments import (
     amounts,
     choice,
@@ -94,6 +93,7 @@ from feedline.image._geometry import Resample
 from feedline.image._lazy_image import LazyImage, Sampling, padded
 
 if TYPE_CHECKING:
+    from feedline._api.tools.formats import WRITABLE
     from feedline._formats.csv.header import Options, own_names, read_layout
     from feedline._formats.csv.source import CsvSource
     from feedline._formats.mindrecord.decode import Decoder
@@ -107,20 +107,21 @@ if TYPE_CHECKING:
 else:
     # These import pyarrow or SQLite, which most programs never need.
     _HOMES = {
-        "csv.header": ("Options", "own_names", "read_layout"),
-        "csv.source": ("CsvSource",),
-        "mindrecord.decode": ("Decoder",),
-        "mindrecord.encode": ("Encoder", "Records"),
-        "mindrecord.encryption": ("parse_key",),
-        "mindrecord.fields": ("stored_schema",),
-        "mindrecord.header": ("Header", "Spec", "read_header"),
-        "mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
-        "mindrecord.source": ("MindRecordSource",),
-        "mindrecord.writer": ("MindRecordSink", "size_options"),
+        "_api.tools.formats": ("WRITABLE",),
+        "_formats.csv.header": ("Options", "own_names", "read_layout"),
+        "_formats.csv.source": ("CsvSource",),
+        "_formats.mindrecord.decode": ("Decoder",),
+        "_formats.mindrecord.encode": ("Encoder", "Records"),
+        "_formats.mindrecord.encryption": ("parse_key",),
+        "_formats.mindrecord.fields": ("stored_schema",),
+        "_formats.mindrecord.header": ("Header", "Spec", "read_header"),
+        "_formats.mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
+        "_formats.mindrecord.source": ("MindRecordSource",),
+        "_formats.mindrecord.writer": ("MindRecordSink", "size_options"),
     }
 
     def __getattr__(name: str) -> object:
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(importlib.import_module(f"feedline._formats.{module}"), name)
+                return getattr(importlib.import_module(f"feedline.{module}"), name)
         raise AttributeError(name)

@@ -156,7 +156,7 @@ class _Order:
             return pick(everything, lambda *_: self._positions(files))
         return self._stream(files)
 
-    def random_permutation(self, seed: int) -> fl.Dataset:
+    def shuffled(self, seed: int) -> fl.Dataset:
         def files(epoch: int) -> list[int]:
             return list(map(int, random_permutation(len(self._paths), derive_seed(seed, epoch))))
 
