@@ -60,5 +60,7 @@ def test_the_examples_and_extras_that_are_named_exist(page):
     text = page.read_text("utf-8")
     for name in re.findall(r"\b(?:examples|tests|benchmarks)/[\w/]+\.py", text):
         assert (ROOT / name).exists(), name
+    for name in re.findall(r"`(_\w+(?:/[\w/]*)?(?:\.py|/))`", text):
+        assert (ROOT / "src" / "feedline" / name).exists(), name
     for extra in re.findall(r"\.\[([\w-]+)\]", text):
         assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text("utf-8"), extra
