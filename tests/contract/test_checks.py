@@ -91,6 +91,28 @@ class WrongType(Indexed):
         return ext.blocks_from_columns({"n": np.array(list(records)).astype(np.int32)}, records.row_ids)
 
 
+class WrongText(Indexed):
+    def decode(self, records):
+        return ext.blocks_from_columns({"n": list(records)}, records.row_ids)
+
+
+class AlwaysFails(Indexed):
+    def decode(self, records):
+        return ext.blocks_from_rows(lambda record: {}["typo"], records, records.row_ids)
+
+
+class FindsDamageLate(Indexed):
+    skips_damage = True
+
+    def decode(self, records):
+        def checked(record):
+            if int(record) == 4:
+                raise records.corrupt(0, "a wrong checksum")
+            return parse(record)
+
+        return ext.blocks_from_rows(checked, records, records.row_ids)
+
+
 class HoldsALock(Indexed):
     def __init__(self, files):
         super().__init__(files)
@@ -142,6 +164,9 @@ class ReadsUnchecked(Indexed):
         (Disagrees, "the same rows as the scan.*at row 1"),
         (DropsRows, "25 records gave 24 rows"),
         (WrongType, "fit the schema: .*a: record 0: 'n' is int32"),
+        (WrongText, "fit the schema: .*a: record 0: 'n' is bytes"),
+        (AlwaysFails, "must give rows: it raised KeyError.*typo"),
+        (FindsDamageLate, "find it in index_file.*25 positions gave 24 rows"),
         (HoldsALock, "pickled copy"),
         (Miscounts, "it gives 24 for 25"),
         (NamesItsFiles, r"options\(\) must not name them"),

@@ -91,6 +91,14 @@ def test_slips_are_named(tmp_path):
     source = Scanned(write_numbers(tmp_path / "a", range(3)))
     with pytest.raises(fl.SchemaError, match="2 entries for 3 rows"):
         ext.blocks_from_columns({"n": [1, 2]}, source.row_ids(0, 0, 3))
+    with pytest.raises(TypeError, match="row_ids must come from"):
+        ext.blocks_from_columns({"n": [1, 2]}, range(2))
+    with pytest.raises(ValueError, match="one local file or folder"):
+        ext.check_source(Indexed, tmp_path / "*")
+    unset = Indexed(tmp_path / "a")
+    del unset.paths
+    with pytest.raises(TypeError, match="find_files"):
+        ext.read(unset)
     source.paths = str(tmp_path / "a")
     with pytest.raises(TypeError, match="find_files"):
         ext.read(source)

@@ -43,13 +43,17 @@ def check_source(
     `data` is a local file or folder with a few dozen rows, some of which may be damaged. It is copied, and only the
     copy is changed. Without it, `make` is called with no argument. `rows` are the good rows that it should give.
     """
+    if data is not None and not (isinstance(data, str | os.PathLike) and os.path.exists(data)):
+        raise ValueError(f"data must be one local file or folder, not a glob, a list or a URL; got {data!r:.200}")
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.simplefilter("ignore", FeedlineWarning)
         source = _source_of(make() if data is None else make(data))
         with rule("The source must give rows"):
             blocks = _all_blocks(source)
             good = [block for block in blocks if block.error is None]
-            require(sum(map(len, good)) > 1, "the check needs two or more good ones")
+            if (count := sum(map(len, good))) < 2:
+                none = AssertionError(f"the check needs two or more good ones, and got {count}")
+                raise next((block.error for block in blocks if block.error), none)
         expected = _entries(source, blocks)
         if rows is not None:
             with rule("The source must give the rows that were expected"):
@@ -148,6 +152,9 @@ def _check_rows(source: Source, good: list[Block]) -> None:
                             f"{block.where(number)}: {name!r} is {value.dtype} of shape {value.shape}, not {field}"
                         )
                         require(fits and value.dtype == field.dtype, problem)
+                    elif isinstance(value, str | bytes):
+                        kind = "str" if isinstance(value, str) else "bytes"
+                        require(field.type == kind, f"{block.where(number)}: {name!r} is {kind}, not {field}")
 
 
 def _check_scan(source: ScanSource, expected: list[Exact]) -> None:
@@ -178,6 +185,8 @@ def _check_table(source: TableSource, expected: list[Exact]) -> None:
     with rule("The table must give the same rows as the scan, each time that it is opened"):
         table = source.open_table()
         require_same(_entries(source, _loaded(table.read(np.arange(table.length)), table.length)), expected)
+    with rule("With skips_damage, damage must get no position, so find it in index_file and not in decode"):
+        require(table.length == len(expected), f"{table.length} positions gave {len(expected)} rows")
 
     def check(positions: Any) -> None:
         found = _entries(source, _loaded(table.read(positions), len(positions)))

@@ -19,6 +19,7 @@ from feedline._io import discovery
 from feedline._io.files import File
 from feedline._io.paths import Files
 from feedline._plan.nodes import Read
+from feedline._protocols.record_index import RecordSource
 from feedline._protocols.source import Source
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
@@ -37,15 +38,22 @@ def read(source: Source) -> Dataset:
     """The dataset of a `TableSource` or a `ScanSource`."""
     if not isinstance(source, Source) or not (source.seekable or source.scannable):
         raise TypeError(f"read takes an instance of a TableSource or a ScanSource; got {source!r:.60}")
-    if isinstance(source.paths, str) or not all(isinstance(path, str) for path in source.paths):
+    unset = isinstance(source, RecordSource) and not source.paths
+    if unset or isinstance(source.paths, str) or not all(isinstance(path, str) for path in source.paths):
         raise TypeError(f"a source's paths must be what find_files gives; got {source.paths!r:.60}")
     schema = None if source.schema is None else parse_schema(source.schema)
     vars(source).update(name=getattr(source, "name", type(source).__name__), schema=schema)
     return Dataset(Read(source))
 
 
+def _check_row_ids(row_ids: Array) -> None:
+    if np.shape(row_ids)[1:] != (3,):
+        raise TypeError(f"row_ids must come from records.row_ids or the source's row_ids(); got {row_ids!r:.60}")
+
+
 def blocks_from_columns(columns: Mapping[str, Any], row_ids: Array) -> list[Block]:
     """The rows of a dict of arrays or lists, each with an entry for every row id. The arrays must not be used again."""
+    _check_row_ids(row_ids)
     made = {}
     for name, values in columns.items():
         made[name] = column = as_column(name, values)
@@ -59,6 +67,7 @@ def blocks_from_columns(columns: Mapping[str, Any], row_ids: Array) -> list[Bloc
 
 def blocks_from_rows(parse: Callable[[Any], Mapping[str, Any]], records: Iterable[Any], row_ids: Array) -> list[Block]:
     """The row `parse(record)` for each record. Where that raises, an error row that names the file and the record."""
+    _check_row_ids(row_ids)
     collector = RowCollector(len(row_ids))
     errors: dict[int, Exception] = {}
     for row, (record, _) in enumerate(zip(records, row_ids, strict=True)):
