@@ -229,8 +229,7 @@ def _slice(node: n.Node, start: int, stop: int | None) -> n.Node:
 
 
 def _is_shuffle(node: n.Node) -> bool:
-    while isinstance(node, n.OneToOne | n.Batch | n.Take | n.Skip):
-        node = node.input
+    node = properties.beneath(node, n.OneToOne | n.Batch | n.Take | n.Skip)
     return isinstance(node, n.Shuffle | n.BufferShuffle) and not node.seed.every_epoch
 
 

@@ -62,6 +62,7 @@ ERRORS = [
     ("with project", lambda: csv(b"a,a\n1,2\n")),
     ("as UTF-8", lambda: ds.TextFileDataset(file(b"some words, and then caf\xe9\n"))),
     ("TextFileDataset", lambda: ds.TFRecordDataset(file(b"some words, and then more\n"))),
+    ("JSON Lines, use TextFileDataset", lambda: ds.TFRecordDataset(file(b'{"id": 1, "text": "some words"}\n'))),
     ("MindDataset", lambda: ds.TFRecordDataset(mindrecord())),
     ("columns_list", lambda: with_schema("label", [1])),
     ("-1 for an axis", lambda: with_schema("id", [2])),

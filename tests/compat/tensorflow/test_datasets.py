@@ -73,6 +73,23 @@ def test_a_failed_save_leaves_the_old_elements(tmp_path):
     assert list(Dataset.load(tmp_path).as_numpy_iterator()) == [0, 1]
 
 
+def test_an_endless_dataset_cannot_be_saved(tmp_path):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="repeats for ever"):
+        Dataset.range(2).repeat().save(tmp_path)
+
+
+def test_cardinalities_that_tensorflow_gives():
+    six = Dataset.range(6)
+    datasets = [
+        Dataset.sample_from_datasets([six]),
+        Dataset.sample_from_datasets([six, six.repeat()]),
+        six.repeat().bucket_by_sequence_length(lambda n: tf.cast(n, tf.int32), [1], [2, 2]),
+        six.filter(lambda n: n > 1).concatenate(six.repeat()),
+        tf.data.TextLineDataset("missing").repeat(0),
+    ]
+    assert [int(each.cardinality()) for each in datasets] == [6, -1, -1, -1, 0]
+
+
 def test_what_is_not_supported_is_named(tmp_path):
     with pytest.raises(NotImplementedError, match="fingerprint"):
         Dataset.range(2).fingerprint()

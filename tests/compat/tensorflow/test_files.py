@@ -1,5 +1,8 @@
 """Where the TensorFlow layer's files and 1.x style differ from TensorFlow on purpose."""
 
+import csv
+import gzip
+import io
 import os
 import subprocess
 import sys
@@ -135,6 +138,42 @@ def test_a_csv_byte_order_mark_is_not_data(tmp_path):
     (tmp_path / "a.csv").write_text("id\n4\n", "utf-8-sig")
     batches = tf.data.experimental.make_csv_dataset(tmp_path / "a.csv", 1, num_epochs=1)
     assert [{name: column.tolist() for name, column in batch.items()} for batch in items(batches)] == [{"id": [4]}]
+
+
+@pytest.mark.parametrize("block_rows", [1, 3, None])
+@pytest.mark.parametrize("kind", ["", "GZIP"])
+def test_csv_rows_that_are_blank_are_kept_and_resumed_at(tmp_path, tune, block_rows, kind):
+    text = '"a\nb"\n\n \r\n"x\n\n"\n\r\r1\n' + "\n" * 70_000 + "2\n\t\n\n"
+    expected = [(row or [""])[0].encode() or b"-" for row in csv.reader(io.StringIO(text, newline=""))][1:]
+    (path := tmp_path / "a.csv").write_bytes((gzip.compress if kind else bytes)(text.encode("utf-8-sig")))
+    dataset = tf.data.experimental.CsvDataset(path, ["-"], kind, header=True)
+    assert [cell for (cells,) in items(dataset.batch(9999)) for cell in cells] == expected
+    tune(block_rows=block_rows)
+    rows = iter(dataset.take(9).to_feedline())
+    for done in range(8):
+        rest = iter(dataset.take(9).to_feedline())
+        rest.load_state_dict(rows.state_dict())
+        assert [row["0"] for row in rest] == expected[done:9]
+        next(rows)
+
+
+@pytest.mark.filterwarnings("ignore::feedline.errors.FeedlineWarning")
+def test_a_quote_that_is_never_closed_costs_one_csv_row(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(b'a,1\n"b,2\nc,3\n')
+    assert items(tf.data.experimental.CsvDataset(path, ["", 0]).ignore_errors()) == [(b"a", 1), (b"c", 3)]
+
+
+def test_a_cache_file_of_csv_rows_is_made_again_for_another_header(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(b"1\n2\n")
+    for header, expected in (False, [(1,), (2,)]), (True, [(2,)]):
+        dataset = tf.data.experimental.CsvDataset(path, [0], header=header).cache(tmp_path / "cache")
+        assert items(dataset) == expected
+
+
+def test_json_lines_given_as_records_name_the_dataset_for_them(tmp_path):
+    (tmp_path / "a").write_bytes(b'{"id": 1, "text": "some words"}\n')
+    with pytest.raises(tf.errors.DataLossError, match="use TextLineDataset"):
+        items(tf.data.TFRecordDataset(tmp_path / "a"))
 
 
 def test_contrib_and_the_old_arguments_are_only_in_v1():

@@ -1,6 +1,8 @@
 """The engine's remedies in MindSpore's terms, by the code of each hint. Those that MindSpore lacks are left out."""
 
 WORDINGS = {
+    "as_float": "To keep its values, put transforms.TypeCast(mindspore.float32) before this step",
+    "change_type": "change its type in the Schema",
     "correct_shape": "Correct the shape, with -1 for an axis that varies",
     "csv_cell_type": "Correct the cell, or change its type in column_defaults",
     "csv_escape": 'If a backslash escapes the quotes in this file, write each as "" instead',
@@ -16,13 +18,21 @@ WORDINGS = {
     "decode": "put vision.Decode() before this step",
     "encoding": "Save the file as UTF-8",
     "give_default": "Give every row a value, or leave the column out of columns_list or with project",
+    "key": "call mindrecord.set_enc_key first",
     "larger_pages": "call set_page_size with a larger size, or use more shards",
     "leave_out": "leave it out with project",
     "map": "change it with map",
     "pad": "To batch it, give its rows one shape, or use padded_batch with pad_info",
     "pad_value": "Correct its value in pad_info",
+    "page_size": "call set_page_size({bytes})",
+    "read_jsonl": "for JSON Lines, use TextFileDataset",
     "read_mindrecord": "use MindDataset",
+    "read_parquet": "read it with feedline.read_parquet",
     "read_text": "use TextFileDataset or CSVDataset",
     "rename": "Use rename",
     "restore": "Restore the file from a good copy",
+    "split": "pass usage={split!r}",
+    "split_row": "split it into smaller rows",
+    "step_order": "Put it before Rescale, Normalize, ToTensor and HWC2CHW",
+    "use_threads": "or pass python_multiprocessing=False",
 }

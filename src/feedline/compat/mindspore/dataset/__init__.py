@@ -1,8 +1,15 @@
 """`mindspore.dataset`."""
 
 from feedline.compat.mindspore._failures import missing_from
-from feedline.compat.mindspore.dataset import config, engine, text, transforms, vision
-from feedline.compat.mindspore.dataset._base import BatchDataset, Dataset, MapDataset, RepeatDataset, zip
+from feedline.compat.mindspore.dataset import config, engine, samplers, text, transforms, vision
+from feedline.compat.mindspore.dataset._base import (
+    BatchDataset,
+    Dataset,
+    MapDataset,
+    MappableDataset,
+    RepeatDataset,
+    zip,
+)
 from feedline.compat.mindspore.dataset._batching import BatchInfo
 from feedline.compat.mindspore.dataset._file_sources import CSVDataset, TextFileDataset, TFRecordDataset
 from feedline.compat.mindspore.dataset._image_sources import (
@@ -15,21 +22,10 @@ from feedline.compat.mindspore.dataset._image_sources import (
 )
 from feedline.compat.mindspore.dataset._map_options import DatasetCache, DSCallback
 from feedline.compat.mindspore.dataset._mind_dataset import MindDataset
-from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._user_sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from feedline.compat.mindspore.dataset.config import ErrorSamplesMode
-from feedline.compat.mindspore.dataset.samplers import (
-    DistributedSampler,
-    IterSampler,
-    PKSampler,
-    RandomSampler,
-    Sampler,
-    SequentialSampler,
-    SubsetRandomSampler,
-    SubsetSampler,
-    WeightedRandomSampler,
-)
+from feedline.compat.mindspore.dataset.samplers import *  # noqa: F403
 
 __all__ = [
     "BatchDataset",
@@ -40,31 +36,21 @@ __all__ = [
     "DSCallback",
     "Dataset",
     "DatasetCache",
-    "DistributedSampler",
     "ErrorSamplesMode",
     "FashionMnistDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
-    "IterSampler",
     "KMnistDataset",
     "MapDataset",
     "MappableDataset",
     "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
-    "PKSampler",
     "PaddedDataset",
-    "RandomSampler",
     "RepeatDataset",
-    "Sampler",
     "Schema",
-    "SequentialSampler",
-    "Shuffle",
-    "SubsetRandomSampler",
-    "SubsetSampler",
     "TFRecordDataset",
     "TextFileDataset",
-    "WeightedRandomSampler",
     "config",
     "engine",
     "text",
@@ -72,4 +58,5 @@ __all__ = [
     "vision",
     "zip",
 ]
+__all__ += samplers.__all__
 __getattr__ = missing_from("mindspore.dataset")

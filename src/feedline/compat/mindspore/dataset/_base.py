@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import feedline as fl
-from feedline._internal import Row, check_distinct, flag, function, renamed, whole
+from feedline._internal import Array, Block, Row, check_distinct, flag, function, renamed, whole, write
 from feedline._internal import nodes as n
 from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat._splitting import Lineage
-from feedline.compat.mindspore._failures import PipelineError, unsupported
+from feedline.compat.mindspore._failures import PipelineError, running, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._node import DatasetNode, Names
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
-from feedline.compat.mindspore.dataset.samplers import Sampler, as_sampler
+from feedline.compat.mindspore.dataset.samplers import Sampler, SequentialSampler, as_sampler
+from feedline.compat.mindspore.mindrecord import config as mindrecord_config
+
+Columns = Callable[[], list[str]]
 
 
 class Dataset(DatasetNode):
@@ -26,12 +32,12 @@ class Dataset(DatasetNode):
     def _then(
         self,
         stage: Callable[[fl.Dataset, _Stage], fl.Dataset],
-        columns: Callable[[], list[str]] | None = None,
+        columns: Columns | None = None,
         kind: type[_Stage] | None = None,
-        **properties: Any,
+        lineage: Lineage | None = None,
     ) -> _Stage:
-        kind = kind or _Stage
-        return kind([self], lambda made: stage(self._native(), made), columns or self.get_col_names, **properties)
+        names = columns or self.get_col_names
+        return (kind or _Stage)([self], lambda made: stage(self._native(), made), names, lineage)
 
     def map(
         self,
@@ -61,9 +67,7 @@ class Dataset(DatasetNode):
             )
             return _map_options.calling_back(rows, partial(_map_options.with_error_mode, apply), listeners, made)
 
-        made = self._then(
-            stage, lambda: self._replaced(self._existing(given), named), MapDataset, lineage=self._lineage
-        )
+        made = self._then(stage, lambda: self._replaced(self._existing(given), named), MapDataset, self._lineage)
         return made._ordered(column_order)
 
     def _ordered(self, column_order: Names | None) -> Dataset:
@@ -104,9 +108,8 @@ class Dataset(DatasetNode):
     def project(self, columns: Names) -> Dataset:
         if not (names := names_of(columns)):
             raise ValueError("project needs at least one column")
-        return self._then(
-            lambda rows, _: rows.select(self._existing(names)), lambda: self._existing(names), lineage=self._lineage
-        )
+        checked = partial(self._existing, names)
+        return self._then(lambda rows, _: rows.select(checked()), checked, lineage=self._lineage)
 
     def rename(self, input_columns: Names, output_columns: Names) -> Dataset:
         old, new = names_of(input_columns) or [], names_of(output_columns) or []
@@ -119,11 +122,9 @@ class Dataset(DatasetNode):
 
     def shuffle(self, buffer_size: int) -> Dataset:
         size = whole("buffer_size", buffer_size, 2)
-        return self._then(
-            lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size),
-            shuffles=True,
-            lineage=self._lineage.shuffled(),
-        )
+        made = self._then(lambda rows, made: rows.shuffle(seed=made._seed(), buffer=size))
+        made._lineage, made._shuffles = self._lineage.shuffled(), True
+        return made
 
     def skip(self, count: int) -> Dataset:
         return self._cut(whole("count", count), takes=False)
@@ -141,20 +142,18 @@ class Dataset(DatasetNode):
                 return cut.rows(self._native)
             return (take_rows if takes else skip_rows)(self._native(), count)
 
-        return _Stage([self], build, self.get_col_names, lineage=lineage)
+        return _Stage([self], build, self.get_col_names, lineage)
 
     def repeat(self, count: int | None = None) -> Dataset:
         times = -1 if count is None else _count_or_all(count)
-        return self._then(
-            lambda rows, _: rows.repeat(None if times == -1 else times),
-            kind=RepeatDataset,
-            repeat_count=times,
-            lineage=None if times == 1 else self._lineage.settled(),
-        )
+        lineage = None if times == 1 else self._lineage.settled()
+        made = self._then(lambda rows, _: rows.repeat(None if times == -1 else times), None, RepeatDataset, lineage)
+        made._repeat_count = times
+        return made
 
     def batch(
         self,
-        batch_size: int | Callable[[_batching.BatchInfo], int],
+        batch_size: _batching.Size,
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         *,
@@ -182,14 +181,13 @@ class Dataset(DatasetNode):
             finish = partial(_batching.mapped_batch, call, inputs(), named or inputs())
             return _batching.groups(rows, batch_size, drop_remainder, finish, made)
 
-        made = self._then(stage, lambda: self._replaced(inputs(), named), BatchDataset, batch_size=size)
-        if size > 0:
-            made._counted_as = self.batch(size, drop_remainder)
+        made = self._then(stage, lambda: self._replaced(inputs(), named), BatchDataset)
+        made._batch_size, made._counted_as = size, self.batch(size, drop_remainder) if size > 0 else None
         return made._ordered(column_order)
 
     def padded_batch(
         self,
-        batch_size: int | Callable[[_batching.BatchInfo], int],
+        batch_size: _batching.Size,
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         pad_info: _batching.PadInfo | None = None,
@@ -209,9 +207,9 @@ class Dataset(DatasetNode):
             self._existing(list(info))
             return batches.map(partial(_batching.fit_shapes, pad_info=info))
 
-        return self._then(
-            stage, kind=BatchDataset, batch_size=size, lineage=self._lineage.batched(size) if size > 0 else None
-        )
+        made = self._then(stage, None, BatchDataset, self._lineage.batched(size) if size > 0 else None)
+        made._batch_size = size
+        return made
 
     def bucket_batch_by_length(
         self,
@@ -230,8 +228,12 @@ class Dataset(DatasetNode):
 
         def stage(rows: fl.Dataset, _: _Stage) -> fl.Dataset:
             length = self._on_columns(element_length_function or len, names)
-            options = pad_info or {}, pad_to_bucket_boundary, drop_remainder
-            return _batching.buckets(rows, length, edges, sizes, *options)
+            batch = partial(_batching.bucket_batch, edges, pad_info or {}, pad_to_bucket_boundary)
+
+            def buckets(block: Block) -> Array:
+                return np.array([bisect.bisect_right(edges, length(row)) for row in block.rows()])
+
+            return fl.Dataset(n.GroupBy(rows._plan, batch, buckets, lambda key, _: sizes[key], bool(drop_remainder)))
 
         return self._then(stage)
 
@@ -253,9 +255,18 @@ class Dataset(DatasetNode):
         return tuple(_Part(self, part) for part in parts)
 
     def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
-        from feedline.compat.mindspore.dataset._saving import save
+        from feedline._internal import MOST_SHARDS, MindRecordSink
 
-        save(self, file_name, num_files, file_type)
+        if file_type != "mindrecord":
+            raise ValueError(f"file_type must be 'mindrecord'; got {file_type!r:.60}")
+        if whole("num_files", num_files, 1) > MOST_SHARDS:
+            raise ValueError(f"num_files must be at most {MOST_SHARDS}; got {num_files}")
+        mindrecord_config._refuse_encrypting()
+        with running():
+            names = {name: name.replace("/", "_") for name in self.get_col_names()}
+            rows = self._next_epoch().select(list(names)).rename(names)
+            # The rows decide the schema, not the plan, so that the first axis may vary as in MindSpore's files.
+            write(rows._plan, 0, partial(MindRecordSink, file_name, shards=num_files))
 
     def build_vocab(self, *arguments: Any, **options: Any) -> Any:
         """`text.Vocab.from_dataset` of this dataset."""
@@ -275,16 +286,11 @@ class _Stage(Dataset):
         self,
         children: Sequence[Dataset],
         build: Callable[[_Stage], fl.Dataset],
-        columns: Callable[[], list[str]] | None,
-        batch_size: int | None = None,
-        repeat_count: int | None = None,
-        shuffles: bool = False,
+        columns: Columns | None,
         lineage: Lineage | None = None,
     ) -> None:
         super().__init__(children)
-        self._lineage = lineage or self._lineage
-        self._shuffles = shuffles
-        self._make, self._names, self._batch_size, self._repeat_count = build, columns, batch_size, repeat_count
+        self._make, self._names, self._lineage = build, columns, lineage or self._lineage
 
     def _build(self) -> fl.Dataset:
         return self._make(self)
@@ -294,15 +300,6 @@ class _Stage(Dataset):
 
     def _count(self, rows: fl.Dataset) -> int:
         return super()._count(rows) if self._counted_as is None else self._counted_as.get_dataset_size()
-
-    def is_shuffled(self) -> bool:
-        return self._shuffles or super().is_shuffled()
-
-    def get_batch_size(self) -> int:
-        return self._batch_size or super().get_batch_size()
-
-    def get_repeat_count(self) -> int:
-        return self._repeat_count or super().get_repeat_count()
 
 
 class MapDataset(_Stage):
@@ -320,35 +317,46 @@ class BatchDataset(_Stage):
 
 
 class _Sampled(Dataset):
-    """A dataset that is not a source, yet takes a sampler."""
+    sampler: Sampler
 
-    _sampler: Sampler | None = None
-
-    def use_sampler(self, sampler: Any) -> None:
-        self._sampler = as_sampler(sampler)
+    def use_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
+        self.sampler = as_sampler(new_sampler)
         self._changed()
 
     def is_shuffled(self) -> bool:
-        return (self._sampler is not None and self._sampler.is_shuffled()) or super().is_shuffled()
+        return self.sampler.is_shuffled() or super().is_shuffled()
 
     def is_sharded(self) -> bool:
-        return (self._sampler is not None and self._sampler.is_sharded()) or super().is_sharded()
+        return self.sampler.is_sharded() or super().is_sharded()
 
 
-class _Part(_Sampled):
+class MappableDataset(_Sampled):
+    """The rows of a native dataset that a sampler chooses."""
+
+    def __init__(self, rows: fl.Dataset, columns: Sequence[str] | None, sampler: Sampler, *children: Dataset) -> None:
+        super().__init__(children, columns)
+        self._rows, self.sampler = rows, sampler
+
+    def _build(self) -> fl.Dataset:
+        return self.sampler._sample(self._rows, self._seed(shared=self.sampler.is_sharded()))
+
+    def add_sampler(self, new_sampler: Sampler) -> None:
+        new_sampler.add_child(self.sampler)
+        self.use_sampler(new_sampler)
+
+
+class _Part(MappableDataset):
     # A rank that alone reads the validation part must not fall out of step on the training part.
     _own_epochs = True
 
     def __init__(self, whole: Dataset, rows: fl.Dataset) -> None:
-        super().__init__([whole], whole.get_col_names())
-        self._rows, self._lineage = rows, Lineage().shuffled()
-
-    def _build(self) -> fl.Dataset:
-        sampler = self._sampler
-        return self._rows if sampler is None else sampler._sample(self._rows, self._seed(shared=sampler.is_sharded()))
+        super().__init__(rows, whole.get_col_names(), SequentialSampler(), whole)
+        self._lineage = Lineage().shuffled()
 
 
 class _Concat(_Sampled):
+    sampler = SequentialSampler()
+
     def _find_columns(self) -> list[str]:
         first, *others = (child.get_col_names() for child in self.children)
         for other in others:
@@ -357,9 +365,8 @@ class _Concat(_Sampled):
         return first
 
     def _build(self) -> fl.Dataset:
-        return _joining.joined(
-            [child._native() for child in self.children], self.get_col_names(), self._sampler, self._seed()
-        )
+        inputs = [child._native() for child in self.children]
+        return _joining.joined(inputs, self.get_col_names(), self.sampler, self._seed())
 
     def use_sampler(self, sampler: Any) -> None:
         _joining.check_sampler(sampler, any(child.get_batch_size() != 1 for child in self.children))
@@ -375,9 +382,7 @@ def zip(datasets: Sequence[Dataset]) -> Dataset:
 
     children = _several("zip", datasets)
     lineage = Lineage.of([child._lineage for child in children]).zipped()
-    return _Stage(
-        children, lambda _: fl.zip([child._native() for child in children], strict=False), columns, lineage=lineage
-    )
+    return _Stage(children, lambda _: fl.zip([child._native() for child in children], strict=False), columns, lineage)
 
 
 def _several(caller: str, datasets: Any) -> list[Dataset]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,15 +28,17 @@ class BatchInfo:
         return self._epoch
 
 
+Size = int | Callable[[BatchInfo], int]
+Columns = dict[str, list[Any]]
+Finish = Callable[[Columns, BatchInfo], Row]
+
+
 def stacked(columns: Mapping[str, Sequence[Any]], padding: Padding) -> Row:
-    def where(row: int) -> str:
-        return f"row {row} of the batch"
-
     values = {name: column_of(list(map(from_user, column))) for name, column in columns.items()}
-    return {name: collate(name, column, padding, where) for name, column in values.items()}
+    return {name: collate(name, column, padding, "row {} of the batch".format) for name, column in values.items()}
 
 
-def _columns(rows: Block) -> dict[str, list[Any]]:
+def _columns(rows: Block) -> Columns:
     return {name: list(column) for name, column in rows.columns.items()}
 
 
@@ -47,13 +48,7 @@ def fixed_size(size: Any, drop_remainder: bool) -> int:
     return -1 if callable(size) else whole("batch_size", size, 1)
 
 
-def groups(
-    rows: fl.Dataset,
-    size: int | Callable[[BatchInfo], int],
-    drop_remainder: bool,
-    finish: Callable[[dict[str, list[Any]], BatchInfo], Row],
-    owner: DatasetNode,
-) -> fl.Dataset:
+def groups(rows: fl.Dataset, size: Size, drop_remainder: bool, finish: Finish, owner: DatasetNode) -> fl.Dataset:
     def size_of(number: int) -> int:
         assert callable(size)
         return whole("what the batch_size function returns", size(BatchInfo(number, owner._iterator_epoch)), 1)
@@ -65,14 +60,10 @@ def groups(
 
 
 def mapped_batch(
-    per_batch_map: Callable[..., Any],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    columns: dict[str, list[Any]],
-    info: BatchInfo,
+    call: Callable[..., Any], inputs: list[str], outputs: list[str], columns: Columns, info: BatchInfo
 ) -> Row:
     """A list that the function returns is stacked. An array or a dict is a whole batch already."""
-    results = per_batch_map(*([to_numpy(value) for value in columns.pop(name)] for name in inputs), info)
+    results = call(*([to_numpy(value) for value in columns.pop(name)] for name in inputs), info)
     results = results if isinstance(results, tuple) else (results,)
     if len(results) != len(outputs):
         raise PipelineError(f"per_batch_map gave {len(results)} values for the columns {list(outputs)}")
@@ -82,7 +73,7 @@ def mapped_batch(
 
 
 def padding_of(pad_info: PadInfo | None) -> Padding:
-    if pad_info is None or not pad_info:
+    if not pad_info:
         return Padding(None if pad_info is None else 0)
     return Padding(named={name: 0 if not info or info[1] is None else info[1] for name, info in pad_info.items()})
 
@@ -104,22 +95,8 @@ def _fitted(name: str, array: Array, shape: Sequence[int | None], value: Any) ->
     return np.pad(array, widths, constant_values=(value or "") if array.dtype.hasobject else value)
 
 
-def buckets(
-    rows: fl.Dataset,
-    length: Callable[[Row], int],
-    boundaries: Sequence[int],
-    sizes: Sequence[int],
-    pad_info: PadInfo,
-    pad_to_boundary: bool,
-    drop_remainder: bool,
-) -> fl.Dataset:
-    def finished(number: int, group: Block) -> Row:
-        if pad_to_boundary and number == len(boundaries):
-            raise PipelineError("pad_to_bucket_boundary cannot pad a row in the last bucket, which has no boundary")
-        batch = stacked(_columns(group), padding_of(pad_info))
-        return fit_shapes(batch, pad_info, boundaries[number] - 1 if pad_to_boundary else None)
-
-    def numbers(block: Block) -> Array:
-        return np.array([bisect.bisect_right(boundaries, length(row)) for row in block.rows()])
-
-    return fl.Dataset(n.GroupBy(rows._plan, finished, numbers, lambda number, _: sizes[number], bool(drop_remainder)))
+def bucket_batch(boundaries: Sequence[int], pad_info: PadInfo, to_boundary: bool, number: int, group: Block) -> Row:
+    if to_boundary and number == len(boundaries):
+        raise PipelineError("pad_to_bucket_boundary cannot pad a row in the last bucket, which has no boundary")
+    batch = stacked(_columns(group), padding_of(pad_info))
+    return fit_shapes(batch, pad_info, boundaries[number] - 1 if to_boundary else None)

@@ -9,31 +9,16 @@ from functools import partial
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Block,
-    BlockSizer,
-    Chunk,
-    Column,
-    MappedTable,
-    Ragged,
-    Read,
-    ScanSource,
-    Source,
-    State,
-    Table,
-    TableSource,
-    can_scan,
-    has_absent,
-    no_such_column,
-    row_by_row_on_error,
-)
+from feedline._internal import Column, MappedTable, Ragged, State, has_absent, no_such_column, row_by_row_on_error
+from feedline._internal import nodes as n
+from feedline.ext import Block, BlockSizer, Chunk, ScanSource, Source, Table, TableSource
 
 Conversions = Mapping[str, Callable[[Column], Column]]
 
 
 def converted(source: Source, conversions: Conversions) -> fl.Dataset:
     """Just these columns, each through its function. Every row must have them all."""
-    return fl.Dataset(Read(_Converted(source, conversions)))
+    return fl.Dataset(n.Read(_Converted(source, conversions)))
 
 
 def as_bytes(values: Sequence[bytes] | Column) -> Ragged:
@@ -80,14 +65,14 @@ class _Converted(TableSource, ScanSource):
         return self._source.count()
 
     def slow_to_scan(self, part: int) -> bool:
-        return can_scan(self._source) and self._source.slow_to_scan(part)
+        return isinstance(self._source, ScanSource) and self._source.slow_to_scan(part)
 
     def open_table(self) -> Table:
         assert isinstance(self._source, TableSource)
         return MappedTable(self._source.open_table(), lambda blocks: iter(self._load(lambda: list(blocks))))
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
-        assert can_scan(self._source)
+        assert isinstance(self._source, ScanSource)
         for chunk in self._source.scan(part, cursor, sizer):
             yield dataclasses.replace(chunk, load=partial(self._load, chunk.load))
 
@@ -98,6 +83,6 @@ class _Converted(TableSource, ScanSource):
         columns: dict[str, Column] = {}
         for name, convert in self._conversions.items():
             if name not in block.columns or has_absent(block.columns[name]):
-                raise fl.SchemaError(f"{no_such_column(name, ())}; choose columns that every record has")
+                raise fl.SchemaError(no_such_column(name, ()), "choose columns that every record has")
             columns[name] = convert(block.columns[name])
         return block.with_columns(columns)

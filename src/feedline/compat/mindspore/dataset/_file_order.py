@@ -2,44 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Deferred,
-    Files,
-    derive_seed,
-    find_files,
-    offsets_of,
-    random_permutation,
-    seekable,
-    spans,
-    whole,
-)
+from feedline._internal import Array, Files, derive_seed, find_files, properties, random_permutation, spans, whole
+from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
-from feedline.compat.mindspore.dataset._sampling import Shuffle
+from feedline.compat.mindspore.dataset.samplers import Shuffle, select_sampler
 from feedline.errors import NoFilesError
 
 
-class _FileSlice(NamedTuple):
-    file: int
-    start: int
-    rows: int
-
-
-def check_shards(num_shards: int | None, shard_id: int | None) -> None:
-    if (num_shards is None) != (shard_id is None):
-        raise PipelineError("num_shards and shard_id must be given together")
-    if num_shards is not None and whole("shard_id", shard_id) >= whole("num_shards", num_shards, 1):
-        raise ValueError(f"shard_id must be from 0 to num_shards - 1; got {shard_id} of {num_shards}")
+@contextlib.contextmanager
+def finding_files() -> Iterator[None]:
+    try:
+        yield
+    except NoFilesError as error:
+        raise ValueError(str(error)) from None
+    except fl.FeedlineError as error:
+        raise as_pipeline_error(error) from error
 
 
 class FileListDataset(Dataset):
@@ -59,18 +46,12 @@ class FileListDataset(Dataset):
         shard_id: int | None,
     ) -> None:
         super().__init__()
-        try:
+        with finding_files():
             self.dataset_files = sorted(find_files(dataset_files, records=self._holds_records))
-        except NoFilesError as error:
-            raise ValueError(str(error)) from None
-        except fl.FeedlineError as error:
-            raise as_pipeline_error(error) from error
-        if not isinstance(shuffle, bool | Shuffle | None):
-            raise TypeError(f"shuffle must be a bool or a Shuffle; got {shuffle!r:.60}")
-        check_shards(num_shards, shard_id)
+        select_sampler(num_samples, None, shuffle, num_shards, shard_id, PipelineError)  # Only for its checks.
         self.shuffle_level = Shuffle.GLOBAL if shuffle in (None, True, Shuffle.ADAPTIVE) else shuffle
         self.num_shards, self.shard_id = num_shards or 1, shard_id or 0
-        self.num_samples = 0 if num_samples is None else whole("num_samples", num_samples)
+        self.num_samples = num_samples or 0
         readers = config.get_num_parallel_workers() if num_parallel_workers is None else num_parallel_workers
         self.num_parallel_workers = whole("num_parallel_workers", readers, 1)
 
@@ -113,15 +94,16 @@ class _Order:
     def _counts(self) -> list[int]:
         return list(map(len, self._files))
 
-    def _slices(self, files: Sequence[int]) -> list[_FileSlice]:
+    def _slices(self, files: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Each is a file, its first row in this shard, and the number of its rows."""
         total = sum(self._counts)
         if not self._cut or not total:
-            return [_FileSlice(file, 0, self._counts[file]) for file in files]
+            return [(file, 0, self._counts[file]) for file in files]
         share = -(-total // self._source.num_shards)
         skip, slices = share * self._source.shard_id % total, []
         for file in [*files, *files]:
             if (rows := min(self._counts[file] - skip, share)) > 0:
-                slices.append(_FileSlice(file, skip, rows))
+                slices.append((file, skip, rows))
                 share -= rows
             skip = max(skip - self._counts[file], 0)
         return slices
@@ -144,7 +126,7 @@ class _Order:
     def _positions(self, files: Sequence[int]) -> Array:
         """The same rows as `_stream` gives, by their places in all the files."""
         numbers, starts, counts = np.array(self._slices(files), np.int64).T
-        starts = starts + offsets_of(self._counts)[numbers]
+        starts = starts + np.cumsum([0, *self._counts])[numbers]
         readers = [spans(starts[reader], counts[reader]) for reader in self._readers(len(starts))]
         turns = np.concatenate([np.arange(len(reader)) for reader in readers])
         return np.concatenate(readers).take(np.argsort(turns, kind="stable"))
@@ -152,7 +134,7 @@ class _Order:
     def by_name(self) -> fl.Dataset:
         files, everything = range(len(self._paths)), self._source._read(self._paths)
         # Reading by position spares the copy that merging several readers' streams takes.
-        if len(self._readers(len(files))) > 1 and seekable(everything._plan):
+        if len(self._readers(len(files))) > 1 and properties.seekable(everything._plan):
             return pick(everything, lambda *_: self._positions(files))
         return self._stream(files)
 
@@ -161,6 +143,6 @@ class _Order:
             return list(map(int, random_permutation(len(self._paths), derive_seed(seed, epoch))))
 
         everything = self._source._read(self._paths)
-        if seekable(everything._plan):
+        if properties.seekable(everything._plan):
             return pick(everything, lambda _, epoch: self._positions(files(epoch)))
-        return fl.Dataset(Deferred(everything._plan, lambda epoch: self._stream(files(epoch))._plan))
+        return fl.Dataset(n.Deferred(everything._plan, lambda epoch: self._stream(files(epoch))._plan))

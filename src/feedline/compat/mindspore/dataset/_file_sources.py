@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import feedline as fl
-from feedline import Field
 from feedline._internal import (
     Array,
     Column,
     Files,
     LineSource,
     Ragged,
-    Read,
     TextDecoder,
     TFRecordSource,
     check_distinct,
@@ -26,13 +24,14 @@ from feedline._internal import (
     object_column,
     select_fields,
 )
+from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
 from feedline.compat.mindspore.dataset._file_order import FileListDataset
-from feedline.compat.mindspore.dataset._sampling import Shuffle
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import names_of
+from feedline.compat.mindspore.dataset.samplers import Shuffle
 
 if TYPE_CHECKING:
     from feedline._internal import Options
@@ -76,7 +75,7 @@ class TFRecordDataset(FileListDataset):
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
         names = self.get_col_names()
         source = TFRecordSource(paths, self._fields, names or None)
-        return fl.Dataset(Read(source)) if self._fields else converted(source, dict.fromkeys(names, _as_numbers))
+        return fl.Dataset(n.Read(source)) if self._fields else converted(source, dict.fromkeys(names, _as_numbers))
 
 
 def _as_numbers(column: Column) -> Column:
@@ -113,7 +112,7 @@ class TextFileDataset(FileListDataset):
         self._columns = ["text"]
 
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
-        return fl.Dataset(Read(LineSource("read_text", paths, TextDecoder(), "utf-8", keep_spaces=True)))
+        return fl.Dataset(n.Read(LineSource("read_text", paths, TextDecoder(), "utf-8", keep_spaces=True)))
 
 
 class CSVDataset(FileListDataset):
@@ -143,26 +142,18 @@ class CSVDataset(FileListDataset):
         self._types = [_CSV_TYPES[type(default)] for default in column_defaults or ()]
         self.column_names = self._columns = names_of(column_names) or None
 
-    def _options(self, *, header: bool, names: Sequence[str] | None = None) -> Options:
+    def _options(self) -> Options:
         from feedline._internal import Options
 
-        given = tuple(names) if names else None
+        delimiter, names = self.field_delim, tuple(self.column_names or ()) or None
         # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
-        sure = self.field_delim != "\t"
-        return Options(self.field_delim, header, given, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure)
-
-    def _rows(self, paths: Sequence[str], names: Sequence[str], types: Sequence[str], *, header: bool) -> fl.Dataset:
-        """The columns beyond `types` are text."""
-        from feedline._internal import CsvSource
-
-        schema = {name: Field(kind) for name, kind in itertools.zip_longest(names, types, fillvalue="str")}
-        options = self._options(header=header, names=None if header else names)
-        return fl.Dataset(Read(CsvSource(paths, schema, None, options)))
+        sure = delimiter != "\t"
+        return Options(delimiter, not names, names, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure)
 
     def _find_columns(self) -> list[str]:
         from feedline._internal import own_names, read_layout
 
-        options = self._options(header=True)
+        options = self._options()
         for path in self.dataset_files:
             if layout := read_layout(path, dataclasses.replace(options, sure_of_header=True), ()):
                 names = list(own_names(layout))
@@ -174,9 +165,12 @@ class CSVDataset(FileListDataset):
         raise PipelineError(f"{self.dataset_files[0]} is empty, so it has no header to name the columns")
 
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
+        from feedline._internal import CsvSource
+
         names = self.get_col_names()
         if len(self._types) > len(names):
             raise PipelineError(
                 f"column_defaults has {len(self._types)} entries, but the columns are {names}; check field_delim"
             )
-        return self._rows(paths, names, self._types, header=not self.column_names)
+        schema = {name: fl.Field(kind) for name, kind in itertools.zip_longest(names, self._types, fillvalue="str")}
+        return fl.Dataset(n.Read(CsvSource(paths, schema, None, self._options())))

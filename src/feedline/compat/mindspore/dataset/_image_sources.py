@@ -12,10 +12,9 @@ import numpy as np
 import feedline as fl
 from feedline._internal import CifarSource, ImageFolders, MnistSource, choice, function, whole
 from feedline.compat.mindspore._failures import PipelineError, running
+from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._converted import as_bytes, converted
-from feedline.compat.mindspore.dataset._file_order import check_shards
-from feedline.compat.mindspore.dataset._sampling import MappableDataset, select_sampler
-from feedline.compat.mindspore.dataset.samplers import Sampler
+from feedline.compat.mindspore.dataset.samplers import select_sampler
 from feedline.errors import printable
 
 Folder = str | os.PathLike[str]
@@ -26,16 +25,6 @@ def _existing(folder: Folder) -> str:
     if not os.path.isdir(path := os.path.expanduser(folder)):
         raise ValueError(f"dataset_dir must be a folder, and {printable(path)} is not")
     return path
-
-
-def _sampler(
-    num_samples: int | None, sampler: Any, shuffle: Any, num_shards: int | None, shard_id: int | None
-) -> Sampler:
-    """Unlike other sources, these raise RuntimeError for arguments that conflict."""
-    if sampler is not None and any(each is not None for each in (shuffle, num_shards, shard_id, num_samples)):
-        raise PipelineError("a sampler cannot be given together with shuffle, num_shards, shard_id or num_samples")
-    check_shards(num_shards, shard_id)
-    return select_sampler(num_samples, sampler, shuffle, num_shards, shard_id)
 
 
 class _PublishedDataset(MappableDataset):
@@ -57,7 +46,7 @@ class _PublishedDataset(MappableDataset):
     ) -> None:
         self.dataset_dir = _existing(dataset_dir)
         self.usage = "all" if usage is None else choice("usage", usage, ("train", "test", "all"))
-        chosen = _sampler(num_samples, sampler, shuffle, num_shards, shard_id)
+        chosen = select_sampler(num_samples, sampler, shuffle, num_shards, shard_id, PipelineError)
         with running():
             super().__init__(self._read(), self._names, chosen)
 
@@ -144,7 +133,7 @@ class ImageFolderDataset(MappableDataset):
         if isinstance(extensions, str) or not isinstance(class_indexing, Mapping | None):
             raise TypeError("extensions must be a list such as ['.jpg'], and class_indexing a dict from name to label")
         numbering = {name: whole("a label", label, None) for name, label in (class_indexing or {}).items()}
-        chosen = _sampler(num_samples, sampler, shuffle, num_shards, shard_id)
+        chosen = select_sampler(num_samples, sampler, shuffle, num_shards, shard_id, PipelineError)
         decrypt = None if decrypt is None else function("decrypt", decrypt)
         with running():
             source = _Folders(self.dataset_dir, tuple(extensions or ()), numbering or None, decrypt)

@@ -33,7 +33,7 @@ class _SameKind(Step):
         return column
 
 
-def joined(inputs: Sequence[fl.Dataset], names: Sequence[str], sampler: Sampler | None, seed: int) -> fl.Dataset:
+def joined(inputs: Sequence[fl.Dataset], names: Sequence[str], sampler: Sampler, seed: int) -> fl.Dataset:
     schemas = [static_schema(each._plan) or {} for each in inputs]
     for name in names:
         if any(name not in schema or schema[name] != schemas[0][name] for schema in schemas):
@@ -43,7 +43,7 @@ def joined(inputs: Sequence[fl.Dataset], names: Sequence[str], sampler: Sampler 
     if isinstance(sampler, DistributedSampler):
         # Programs even these shards out themselves, by joining a PaddedDataset.
         return shard_rows(rows, sampler.shard_id, sampler.num_shards, "exact")
-    return rows if sampler is None else sampler._sample(rows, seed)
+    return sampler._sample(rows, seed)
 
 
 def check_sampler(sampler: Any, batched: bool) -> None:

@@ -17,7 +17,6 @@ from feedline._internal import (
     Column,
     Files,
     MindRecordSource,
-    Read,
     Step,
     below,
     cast_exactly,
@@ -26,13 +25,15 @@ from feedline._internal import (
     random_permutation,
     whole,
 )
+from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, take_rows
-from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
-from feedline.compat.mindspore.dataset._sampling import MappableDataset, Shuffle, select_sampler
+from feedline.compat.mindspore._failures import PipelineError
+from feedline.compat.mindspore.dataset import samplers
+from feedline.compat.mindspore.dataset._base import MappableDataset
+from feedline.compat.mindspore.dataset._file_order import finding_files
 from feedline.compat.mindspore.dataset._values import names_of
-from feedline.compat.mindspore.dataset.samplers import DistributedSampler, PKSampler, RandomSampler, Sampler
+from feedline.compat.mindspore.dataset.samplers import DistributedSampler, RandomSampler, Sampler, Shuffle
 from feedline.compat.mindspore.mindrecord import config
-from feedline.errors import NoFilesError
 
 
 class MindDataset(MappableDataset):
@@ -52,26 +53,23 @@ class MindDataset(MappableDataset):
         num_samples: int | None = None,
         cache: Any = None,
     ) -> None:
-        chosen, names = select_sampler(num_samples, sampler, shuffle, num_shards, shard_id), names_of(columns_list)
+        chosen = samplers.select_sampler(num_samples, sampler, shuffle, num_shards, shard_id)
+        names = names_of(columns_list)
         if (padded_sample is None) != (num_padded is None) or (padded_sample is not None and not names):
             raise RuntimeError("padded_sample and num_padded must be given together, and with columns_list")
         if padded_sample is not None and (lacking := [name for name in names or () if name not in padded_sample]):
             raise ValueError(f"padded_sample must have every column of columns_list, and lacks {lacking}")
-        try:
+        with finding_files():
             self._source = MindRecordSource(dataset_files, key=config._key)
-        except NoFilesError as error:
-            raise ValueError(str(error)) from None
-        except fl.FeedlineError as error:
-            raise as_pipeline_error(error) from error
-        super().__init__(fl.Dataset(Read(self._source)), names or list(self._source.schema), chosen)
+        super().__init__(fl.Dataset(n.Read(self._source)), names or list(self._source.schema), chosen)
         self.dataset_files, self.columns_list = dataset_files, names
         self.padded_sample, self.num_padded = padded_sample or {}, whole("num_padded", num_padded or 0)
 
     def _build(self) -> fl.Dataset:
         names = self.get_col_names()
-        classes = [each.class_column for each in _chain(self.sampler) if isinstance(each, PKSampler)]
+        classes = [each.class_column for each in _chain(self.sampler) if isinstance(each, samplers.PKSampler)]
         wanted = list(dict.fromkeys(names + classes))
-        rows = fl.Dataset(Read(self._source.project(wanted))).select(wanted)
+        rows = fl.Dataset(n.Read(self._source.project(wanted))).select(wanted)
         if self.num_padded:
             rows = self._padded(rows, wanted)
         rows = self._sampled(rows, self.sampler, self._seed(shared=self.sampler.is_sharded())).select(names)
@@ -111,7 +109,7 @@ class MindDataset(MappableDataset):
         if mode is Shuffle.FILES:
             return np.concatenate([files[place] for place in random_permutation(len(files), derive_seed(seed, epoch))])
         return np.concatenate(
-            [rows[random_permutation(len(rows), derive_seed(seed, epoch, n))] for n, rows in enumerate(files)]
+            [rows[random_permutation(len(rows), derive_seed(seed, epoch, i))] for i, rows in enumerate(files)]
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import contains, derive_seed, endless, flag, no_such_column, on_demand
+from feedline._internal import EpochCounter, Epochs, derive_seed, flag, no_such_column, properties
 from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat._splitting import Cut, Exported, Lineage
@@ -32,6 +32,9 @@ class DatasetNode:
     _latest_change = 0
     _own_epochs = False
     """Its passes do not count as passes of what it is made from."""
+    _shuffles = False
+    _batch_size: int | None = None
+    _repeat_count: int | None = None
 
     def __init__(self, children: Sequence[DatasetNode] = (), columns: Sequence[str] | None = None) -> None:
         self.children = list(children)
@@ -46,7 +49,7 @@ class DatasetNode:
         self._exported: Exported | None = None
         self._size: int | None = None
         self._stated_size: int | None = None
-        self._passes = 0
+        self._counter = EpochCounter()
         self._iterator_epoch = 0
 
     def _build(self) -> fl.Dataset:
@@ -98,9 +101,9 @@ class DatasetNode:
         Once a seed is set, each iterator starts from the first epoch instead, as programs for MindSpore expect.
         """
         stages = self._stages()
-        epoch = max(stage._passes for stage in stages) if _seeds.chosen is None else iterator_epoch
+        epoch = Epochs.counted_at(each._counter for each in stages).take() if _seeds.chosen is None else iterator_epoch
         for stage in stages:
-            stage._passes, stage._iterator_epoch = epoch + 1, iterator_epoch
+            stage._iterator_epoch = iterator_epoch
         return _in_blocks(self._lineage.for_pass(self._native, epoch))
 
     def create_tuple_iterator(
@@ -148,7 +151,7 @@ class DatasetNode:
         rows = self._native()
         if self._size is None:
             with running():
-                self._size = self._count(fl.Dataset(_once_round(rows._plan)) if endless(rows._plan) else rows)
+                self._size = self._count(fl.Dataset(_once_round(rows._plan)))
         return self._size
 
     def _count(self, rows: fl.Dataset) -> int:
@@ -181,10 +184,10 @@ class DatasetNode:
         return [np.dtype(each.kind) if each.kind in "SU" else each for each in types]
 
     def get_batch_size(self) -> int:
-        return self.children[0].get_batch_size() if self.children else 1
+        return self._batch_size or (self.children[0].get_batch_size() if self.children else 1)
 
     def get_repeat_count(self) -> int:
-        return self.children[0].get_repeat_count() if self.children else 1
+        return self._repeat_count or (self.children[0].get_repeat_count() if self.children else 1)
 
     def num_classes(self) -> int | None:
         return self.children[0].num_classes() if self.children else None
@@ -193,7 +196,7 @@ class DatasetNode:
         return self.children[0].get_class_indexing() if self.children else {}
 
     def is_shuffled(self) -> bool:
-        return any(child.is_shuffled() for child in self.children)
+        return self._shuffles or any(child.is_shuffled() for child in self.children)
 
     def is_sharded(self) -> bool:
         return any(child.is_sharded() for child in self.children)
@@ -204,14 +207,17 @@ class DatasetNode:
 
 def _once_round(node: n.Node) -> n.Node:
     """The size of a dataset that repeats for ever is that of one repetition."""
+    if not properties.endless(node):
+        return node
     if isinstance(node, n.Repeat) and node.count is None:
         node = dataclasses.replace(node, count=1)
-    return node.with_children([_once_round(child) if endless(child) else child for child in node.children])
+    return node.with_children([_once_round(child) for child in node.children])
 
 
 def _in_blocks(rows: fl.Dataset) -> fl.Dataset:
     """Let user code run a few rows ahead, as it does in MindSpore: a block for each row costs more than most of it."""
     stages = list(rows._plan.walk())
     step = 4 * config.get_prefetch_size() // math.prod(each.size for each in stages if isinstance(each, n.Batch))
-    sizes_known = not contains(rows._plan, n.Window | n.GroupBy | n.Scan | n.Deferred)
-    return fl.Dataset(n.Lookahead(rows._plan, step)) if step > 1 and sizes_known and on_demand(rows._plan) else rows
+    helps = properties.on_demand(rows._plan) and step > 1
+    sizes_known = not properties.contains(rows._plan, n.Window | n.GroupBy | n.Scan | n.Deferred)
+    return fl.Dataset(n.Lookahead(rows._plan, step)) if helps and sizes_known else rows

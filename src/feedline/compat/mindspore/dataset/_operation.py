@@ -3,30 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Block,
-    BlockStep,
-    Column,
-    Ragged,
-    Row,
-    Step,
-    column_of,
-    derive_seed,
-    is_dense,
-    properties,
-)
+from feedline._internal import Array, Column, Ragged, Row, Step, column_of, derive_seed, is_dense, properties
 from feedline._internal import nodes as n
+from feedline.compat._bridge import AddKeys
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+
+_KEY = ""  # No MindSpore column can have this name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,19 +107,6 @@ def call_in_turn(operations: Iterable[Callable[..., Any]], values: Sequence[Any]
     return tuple(values)
 
 
-class _AddKeys(BlockStep):
-    """Brings each row's random key to the transforms that are called a row at a time."""
-
-    random = True
-    COLUMN = ""  # No MindSpore column can have this name.
-
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
-        return {**block.columns, self.COLUMN: keys}
-
-    def __repr__(self) -> str:
-        return "random keys"
-
-
 class _RowCall:
     def __init__(self, operations: Sequence[Callable[..., Any]], inputs: Sequence[str], outputs: Sequence[str]) -> None:
         self._operations, self._inputs, self._outputs = operations, inputs, outputs
@@ -136,8 +114,8 @@ class _RowCall:
 
     def __call__(self, row: Row) -> Row:
         values = [to_numpy(row.pop(name)) for name in self._inputs]
-        if _AddKeys.COLUMN in row:
-            with _seeds.in_row(int(row.pop(_AddKeys.COLUMN))):
+        if _KEY in row:
+            with _seeds.in_row(int(row.pop(_KEY))):
                 results = call_in_turn(self._operations, values)
         else:
             results = call_in_turn(self._operations, values)
@@ -177,7 +155,7 @@ def mapped(
         else:
             if any(isinstance(operation, TensorOperation) for operation in run):
                 seeds = (derive_seed("step", seed, properties.random_steps(rows._plan)),)
-                rows = fl.Dataset(n.Compute(rows._plan, _AddKeys(), seeds))
+                rows = fl.Dataset(n.Compute(rows._plan, AddKeys(_KEY, "random keys"), seeds))
             rows = rows.map(_RowCall(run, inputs, names), **parallel)
         inputs = names
     return rows

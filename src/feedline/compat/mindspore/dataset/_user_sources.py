@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import IndexedSource, IteratedSource, Padding, Read, Row, as_value, whole
+from feedline._internal import IndexedSource, IteratedSource, Padding, Row, as_value, whole
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
+from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._batching import stacked
 from feedline.compat.mindspore.dataset._map_options import workers
-from feedline.compat.mindspore.dataset._sampling import MappableDataset, select_sampler
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import from_user, names_of, to_numpy
+from feedline.compat.mindspore.dataset.samplers import select_sampler
+from feedline.ext import read
 
 
 def _boxes_array(item: list[Any]) -> bool:
@@ -100,7 +102,7 @@ class _Batches:
 
 def _streamed(source: Any, names: Sequence[str], types: Sequence[Any] | None) -> fl.Dataset:
     rows = _Iterated(_replayable(source), names, types)
-    return fl.Dataset(Read(_SizedSource(rows))) if isinstance(source, Sized) else fl.from_source(rows)
+    return read(_SizedSource(rows)) if isinstance(source, Sized) else fl.from_source(rows)
 
 
 def _replayable(source: Any) -> Any:
@@ -113,7 +115,7 @@ def _indexed(source: Any, names: Sequence[str], types: Sequence[Any] | None, cou
     rows = _Indexed(source, names, types)
     only_looks_up = type(source) in (list, tuple, range, np.ndarray)
     parallel = {} if only_looks_up else workers(count, processes, source)
-    return fl.range(len(source)).map(rows.at, **parallel) if parallel else fl.Dataset(Read(IndexedSource(rows, source)))
+    return fl.range(len(source)).map(rows.at, **parallel) if parallel else read(IndexedSource(rows, source))
 
 
 def _declared(schema: Any) -> tuple[list[str], list[Any]]:
@@ -165,11 +167,8 @@ class GeneratorDataset(MappableDataset):
         else:
             rows, shuffle = _streamed(source, names, types), False
         super().__init__(rows, names, select_sampler(num_samples, sampler, shuffle, num_shards, shard_id))
-        self.source, self.column_names, self._batched = source, names, batch_sampler is not None
+        self.source, self.column_names, self._batch_size = source, names, None if batch_sampler is None else -1
         self.source_len = len(source) if isinstance(source, Sized) else -1
-
-    def get_batch_size(self) -> int:
-        return -1 if self._batched else 1
 
 
 def _sliced(column: Any) -> Any:

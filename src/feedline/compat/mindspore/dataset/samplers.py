@@ -238,3 +238,30 @@ class PKSampler(Sampler):
             return np.concatenate([np.resize(group, self.num_val) for group in groups])
 
         return pick(rows, by_class)
+
+
+def select_sampler(
+    num_samples: int | None,
+    sampler: Any,
+    shuffle: Any,
+    num_shards: int | None,
+    shard_id: int | None,
+    conflict: type[Exception] = ValueError,
+) -> Sampler:
+    """The sampler that a source's arguments come to. Rows are shuffled unless they say otherwise.
+
+    Sources differ in the kind of error that they raise for arguments that conflict.
+    """
+    if (num_shards is None) != (shard_id is None):
+        raise conflict("num_shards and shard_id must be given together")
+    if not isinstance(shuffle, bool | Shuffle | None):
+        raise TypeError(f"shuffle must be a bool or a Shuffle; got {shuffle!r:.60}")
+    if sampler is not None:
+        counted_twice = num_samples is not None and (isinstance(sampler, Sampler) or conflict is PipelineError)
+        if shuffle is not None or num_shards is not None or counted_twice:
+            raise conflict("a sampler cannot be given together with shuffle, num_shards, shard_id or num_samples")
+        return as_sampler(sampler, num_samples)
+    shuffle = True if shuffle is None else shuffle
+    if num_shards is not None and shard_id is not None:
+        return DistributedSampler(num_shards, shard_id, shuffle, num_samples)
+    return RandomSampler(False, num_samples, shuffle) if shuffle else SequentialSampler(None, num_samples)

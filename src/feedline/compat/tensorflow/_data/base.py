@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Array, derive_seed
+from feedline._internal import Array, EpochCounter, Epochs, derive_seed, properties
+from feedline._internal import nodes as n
 from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
@@ -21,6 +21,8 @@ from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 AUTOTUNE = -1
 INFINITE, UNKNOWN = -1, -2
+Name = str | None
+Function = Callable[..., Any]
 Bindings = Mapping[int, Array]
 """The value of each symbol, by its id."""
 
@@ -37,30 +39,30 @@ class DatasetNode:
         arguments: Sequence[Tensor] = (),
         *,
         random: bool = False,
-        counted: bool | Callable[..., int] = True,
+        cardinality: int | Callable[..., int] | None = None,
         at_hand: Callable[..., list[Array] | None] | None = None,
         lineage: Lineage | None = None,
         cut: Cut | None = None,
     ) -> None:
         """`specs` may be a function that finds them. `random` marks what differs from pass to pass.
 
-        `counted` gives the cardinality from those of the inputs and then the arguments' arrays. True stands for that
-        of the one input, or for a source's length, and False for unknown.
+        The cardinality is by default the length of the native stage. Where TensorFlow knows more or less than that,
+        `cardinality` is the answer, or a function of the inputs' cardinalities and then the arguments' arrays.
 
         `at_hand` gives all the dense columns from those of the inputs and then the arguments' arrays, or None where
         it cannot. It spares a tiny inner dataset the cost of a plan.
 
         `lineage` is by default that of a stage that may move rows. A `cut` makes the stage in place of `make`.
         """
-        self._name, self._specs, self._make, self._counted = name, specs, make, counted
-        self._at_hand = at_hand
+        self._name, self._specs, self._make, self._cardinality = name, specs, make, cardinality
+        self._at_hand, self._cut = at_hand, cut
         self._inputs, self._arguments = list(inputs), list(arguments)
         found = [*(each for parent in inputs for each in parent._symbols), *arguments]
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
-        self._passes: list[list[int]] = [*(each for parent in inputs for each in parent._passes), *[[0]] * random]
+        self._counters: list[EpochCounter] = [each for parent in inputs for each in parent._counters]
+        self._counters += [EpochCounter()] if random else []
         self._options: list[Any] = [each for parent in inputs for each in parent._options]
         self._lineage: Lineage = lineage or Lineage.of([each._lineage for each in inputs]).rearranged(name)
-        self._cut = cut
         self._made: dict[frozenset[Cut], fl.Dataset] = {}
         self._exported: Exported | None = None
 
@@ -74,39 +76,9 @@ class DatasetNode:
         """A stage on this dataset. Its elements have the same specs, unless `specs` is given."""
         return DatasetNode(name, traits.pop("specs", lambda: self.element_spec), make, [self], arguments, **traits)
 
-    def _arrays(self, bindings: Bindings) -> list[Array]:
-        return [each.array if isinstance(each, EagerTensor) else bindings[id(each)] for each in self._arguments]
-
-    def _native(self, bindings: Bindings) -> fl.Dataset:
-        if (parts := self._lineage.parts()) in self._made:
-            return self._made[parts]
-        if self._cut is None:
-            made = self._make(*(parent._native(bindings) for parent in self._inputs), *self._arrays(bindings))
-        else:
-            made = self._cut.rows(partial(self._inputs[0]._native, bindings))
-        if not self._symbols:
-            self._made[parts] = made
-        return made
-
-    def _columns_at_hand(self, bindings: Bindings) -> list[Array] | None:
-        if self._at_hand is None:
-            return None
-        given = [parent._columns_at_hand(bindings) for parent in self._inputs]
-        return None if any(each is None for each in given) else self._at_hand(*given, *self._arrays(bindings))
-
-    def _next_pass(self, bindings: Bindings) -> fl.Dataset:
-        """Passes are counted at the random stages, so that `ds.batch(n)` made anew in each epoch still reshuffles."""
-        epoch = max((count[0] for count in self._passes), default=0)
-        for count in self._passes:
-            count[0] = epoch + 1
-        return self._lineage.for_pass(partial(self._native, bindings), epoch)
-
-    def _count(self, bindings: Bindings) -> int:
-        if callable(self._counted):
-            return int(self._counted(*(parent._count(bindings) for parent in self._inputs), *self._arrays(bindings)))
-        if not self._counted:
-            return UNKNOWN
-        return self._inputs[0]._count(bindings) if self._inputs else len(self._native(bindings))
+    def _called(self, name: str) -> DatasetNode:
+        self._name = name
+        return self
 
     def _now(self) -> Bound:
         """For what needs the elements at once."""
@@ -162,20 +134,59 @@ class Bound:
     node: DatasetNode
     bindings: Bindings
 
+    def _inputs(self) -> list[Bound]:
+        return [Bound(parent, self.bindings) for parent in self.node._inputs]
+
+    def _arrays(self) -> list[Array]:
+        given = self.node._arguments
+        return [each.array if isinstance(each, EagerTensor) else self.bindings[id(each)] for each in given]
+
     def native(self) -> fl.Dataset:
-        return self.node._native(self.bindings)
+        node = self.node
+        if (parts := node._lineage.parts()) in node._made:
+            return node._made[parts]
+        if node._cut is None:
+            made = node._make(*map(Bound.native, self._inputs()), *self._arrays())
+        else:
+            made = node._cut.rows(self._inputs()[0].native)
+        if not node._symbols:
+            node._made[parts] = made
+        return made
 
     def count(self) -> int:
-        return self.node._count(self.bindings)
+        if isinstance(rule := self.node._cardinality, int):
+            return rule
+        totals = [parent.count() for parent in self._inputs()]
+        if rule is not None:
+            return int(rule(*totals, *self._arrays()))
+        rows = self.node._make(*map(_stand_in, totals), *self._arrays()) if totals else self.native()
+        try:
+            return len(rows)
+        except TypeError:
+            return INFINITE if properties.endless(rows._plan) else UNKNOWN
 
     def columns_at_hand(self) -> list[Array] | None:
-        return self.node._columns_at_hand(self.bindings)
+        if self.node._at_hand is None:
+            return None
+        given = [Bound(parent, self.bindings).columns_at_hand() for parent in self.node._inputs]
+        return None if any(each is None for each in given) else self.node._at_hand(*given, *self._arrays())
 
     def next_pass(self) -> fl.Dataset:
-        return self.node._next_pass(self.bindings)
+        return self.node._lineage.for_pass(self.native, Epochs.counted_at(self.node._counters).take())
 
     def elements(self) -> OwnedIterator:
         return OwnedIterator(self.node.element_spec, self.next_pass)
+
+
+def _stand_in(total: int) -> fl.Dataset:
+    """A dataset with that cardinality and unknown columns. The real one may have to read files to be counted."""
+    rows = fl.Dataset(n.Map(fl.range(abs(total))._plan, dict))
+    return rows.repeat() if total == INFINITE else rows.skip_errors() if total == UNKNOWN else rows
+
+
+def as_input(total: int, *arrays: Array) -> int:
+    """The `cardinality` of a stage that gives an element for each, where the engine cannot tell so."""
+    return total
 
 
 @op(lambda *values, node: Static(dtypes.variant, ()))
@@ -213,7 +224,7 @@ class DatasetSpec(TypeSpec):
             lambda variant: variant.item().native(),
             arguments=[tensor],
             random=True,
-            counted=lambda variant: variant.item().count(),
+            cardinality=lambda variant: variant.item().count(),
             at_hand=lambda variant: variant.item().columns_at_hand(),
         )
 
@@ -253,7 +264,3 @@ def positive(what: str, value: Any, *also: int) -> Tensor:
 def seed_for(seed: Any) -> int:
     """An operation's own seed and the global one decide together. With neither, each dataset draws its own."""
     return scope.next_key() if seed is None else derive_seed(scope.process.draws.seed or 0, int(seed))
-
-
-def mapped_specs(dataset: DatasetNode, change: Callable[[Any], Any]) -> Any:
-    return nest.map_leaves(change, dataset.element_spec)

@@ -9,22 +9,11 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Block,
-    Padding,
-    Ragged,
-    Row,
-    ScanInput,
-    Stream,
-    collate,
-    full_of_padding,
-    is_object_column,
-)
+from feedline._internal import Array, Padding, Ragged, Row, collate, full_of_padding, is_object_column
 from feedline._internal import nodes as n
-from feedline.compat._bridge import scan
+from feedline.compat._bridge import map_blocks
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, mapped_specs, positive
+from feedline.compat.tensorflow._data.base import UNKNOWN, DatasetNode, Function, Name, positive
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._data.sources import leaves_up_to, sliced
 from feedline.compat.tensorflow._graph import dtypes, nest
@@ -34,9 +23,11 @@ from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, array_
 from feedline.compat.tensorflow._ops.ragged import RaggedTensorSpec
 from feedline.compat.tensorflow._ops.sparse import SparseTensor, SparseTensorSpec
 from feedline.compat.tensorflow.errors import DataLossError, InvalidArgumentError
+from feedline.ext import Block
 
 Finisher = Callable[[Array], Any]
 """Works on one column of a batch that the engine has stacked."""
+Stacking = tuple[Padding, dict[str, Finisher]]
 _APART = Padding(uneven_as_objects=True)
 _BUCKET = "bucket"
 
@@ -52,7 +43,7 @@ def _finished(batches: fl.Dataset, finishers: dict[str, Finisher]) -> fl.Dataset
     return batches.map(finish) if finishers else batches
 
 
-def _stacking(dataset: DatasetNode, leaves: Sequence[Any] | None = None) -> tuple[Padding, dict[str, Finisher]]:
+def _stacking(dataset: DatasetNode, leaves: Sequence[Any] | None = None) -> Stacking:
     """The engine stacks tensors. Any other leaf, or one that `leaves` makes another, is stacked by its spec."""
     given = _columns(dataset)
     wanted = dict(zip(given, leaves or given.values()))
@@ -73,21 +64,18 @@ def _batched(
     batch_size: Any,
     drop_remainder: Any,
     leaves: Sequence[Any],
-    plan: Callable[..., tuple[Padding, dict[str, Finisher]]],
+    plan: Callable[..., Stacking] | None = None,
     *more: Tensor,
 ) -> DatasetNode:
-    """`leaves` are the specs of what is stacked. `plan` gets the arrays of `more`."""
+    """`leaves` are the specs of what is stacked. `plan` gets the arrays of `more`, and by default pads nothing."""
     size, drop = positive("batch_size", batch_size), convert(drop_remainder)
     known = int(size) if isinstance(size, EagerTensor) and isinstance(drop, EagerTensor) and drop else None
 
     def make(rows: fl.Dataset, size: Array, drop: Array, *arrays: Array) -> fl.Dataset:
         if size <= 0:
             raise ValueError(f"batch_size must be greater than zero; got {size}")
-        padding, finishers = plan(*arrays)
+        padding, finishers = plan(*arrays) if plan else _stacking(dataset, leaves)
         return _finished(fl.Dataset(n.Batch(rows._plan, int(size), bool(drop), padding)), finishers)
-
-    def counted(total: int, size: Array, drop: Array, *arrays: Array) -> int:
-        return total if total < 0 else total // int(size) if drop else -(-total // int(size))
 
     def at_hand(columns: list[Array], size: Array, drop: Array, *arrays: Array) -> list[Array] | None:
         total, plain = len(columns[0]), not arrays and all(isinstance(spec, TensorSpec) for spec in leaves)
@@ -99,15 +87,18 @@ def _batched(
 
     specs = nest.pack(dataset.element_spec, [spec._batch(known) for spec in leaves])
     lineage = dataset._lineage.batched(int(size)) if isinstance(size, EagerTensor) else None
-    return dataset._then(name, make, size, drop, *more, specs=specs, counted=counted, at_hand=at_hand, lineage=lineage)
+    return dataset._then(name, make, size, drop, *more, specs=specs, at_hand=at_hand, lineage=lineage)
 
 
-def batch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> DatasetNode:
-    return _stacked_as(dataset, batch_size, drop_remainder, nest.flatten(dataset.element_spec))
-
-
-def _stacked_as(dataset: DatasetNode, batch_size: Any, drop_remainder: Any, leaves: Sequence[Any]) -> DatasetNode:
-    return _batched(dataset, "Batch", batch_size, drop_remainder, leaves, partial(_stacking, dataset, leaves))
+def batch(
+    dataset: DatasetNode,
+    batch_size: Any,
+    drop_remainder: Any = False,
+    num_parallel_calls: Any = None,
+    deterministic: bool | None = None,
+    name: Name = None,
+) -> DatasetNode:
+    return _batched(dataset, "Batch", batch_size, drop_remainder, nest.flatten(dataset.element_spec))
 
 
 class _Pads:
@@ -126,7 +117,7 @@ class _Pads:
         self.arguments = [*self._shapes, *map(_padding_value, fills, leaves)]
         self._even = [spec.shape.is_fully_defined() and spec == padded for spec, padded in zip(leaves, self.specs)]
 
-    def plan(self, *arrays: Array) -> tuple[Padding, dict[str, Finisher]]:
+    def plan(self, *arrays: Array) -> Stacking:
         shapes, values = arrays[: len(self.specs)], elements.to_row(arrays[len(self.specs) :])
         finishers: dict[str, Finisher] = {
             name: lambda batch, shape=shape, value=value: _padded(batch, shape.tolist(), value)  # type: ignore[misc]
@@ -177,22 +168,36 @@ def _padded(batch: Array, sizes: list[int], value: Any) -> Array:
     return padded
 
 
-def padded_batch(dataset: DatasetNode, batch_size: Any, shapes: Any, values: Any, drop_remainder: Any) -> DatasetNode:
-    pads = _Pads(dataset, shapes, values)
+def padded_batch(
+    dataset: DatasetNode,
+    batch_size: Any,
+    padded_shapes: Any = None,
+    padding_values: Any = None,
+    drop_remainder: Any = False,
+    name: Name = None,
+) -> DatasetNode:
+    pads = _Pads(dataset, padded_shapes, padding_values)
     return _batched(dataset, "PaddedBatch", batch_size, drop_remainder, pads.specs, pads.plan, *pads.arguments)
 
 
-def ragged_batch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any, row_splits_dtype: Any) -> DatasetNode:
+def ragged_batch(
+    dataset: DatasetNode,
+    batch_size: Any,
+    drop_remainder: Any = False,
+    row_splits_dtype: Any = dtypes.int64,
+    name: Name = None,
+) -> DatasetNode:
     def ragged_spec(spec: Any) -> Any:
         if not isinstance(spec, TensorSpec) or not spec.shape.rank or spec.shape.is_fully_defined():
             return spec
         depth = max(axis for axis, size in enumerate(spec.shape) if size is None)
         return RaggedTensorSpec(spec.shape, spec.dtype, depth, row_splits_dtype)
 
-    return _stacked_as(dataset, batch_size, drop_remainder, list(map(ragged_spec, nest.flatten(dataset.element_spec))))
+    leaves = list(map(ragged_spec, nest.flatten(dataset.element_spec)))
+    return _batched(dataset, "Batch", batch_size, drop_remainder, leaves)
 
 
-def sparse_batch(dataset: DatasetNode, batch_size: Any, row_shape: Any) -> DatasetNode:
+def sparse_batch(dataset: DatasetNode, batch_size: Any, row_shape: Any, name: Name = None) -> DatasetNode:
     if not isinstance(spec := dataset.element_spec, TensorSpec):
         raise TypeError(f"sparse_batch takes elements that are one dense tensor; got {spec}")
     shape = _padded_shape(row_shape, TensorSpec(None))
@@ -209,45 +214,43 @@ def sparse_batch(dataset: DatasetNode, batch_size: Any, row_shape: Any) -> Datas
         dense_shape = np.array([len(rows), *np.where(sizes < 0, largest, sizes)], np.int64)
         return elements.payload_of(SparseTensor(np.concatenate(places), convert(values, spec.dtype), dense_shape))
 
-    def plan(sizes: Array) -> tuple[Padding, dict[str, Finisher]]:
-        return _APART, {"0": lambda column: join(column, sizes)}
+    def plan(sizes: Array) -> Stacking:
+        return _APART, {"0": partial(join, sizes=sizes)}
 
     leaves = [SparseTensorSpec(_known_sizes(shape), spec.dtype)]
     return _batched(dataset, "DenseToSparseBatch", batch_size, False, leaves, plan, shape)
 
 
-def bucket_by_length(
+def bucket_by_sequence_length(
     dataset: DatasetNode,
-    length_func: Callable[..., Any],
-    boundaries: Sequence[int],
-    sizes: Sequence[int],
-    shapes: Any,
-    values: Any,
-    to_boundary: bool,
-    no_padding: bool,
-    drop_remainder: bool,
+    element_length_func: Function,
+    bucket_boundaries: Sequence[int],
+    bucket_batch_sizes: Sequence[int],
+    padded_shapes: Any = None,
+    padding_values: Any = None,
+    pad_to_bucket_boundary: bool = False,
+    no_padding: bool = False,
+    drop_remainder: bool = False,
+    name: Name = None,
 ) -> DatasetNode:
-    edges, sizes = [int(edge) for edge in boundaries], [int(positive("a batch size", size)) for size in sizes]
+    edges, sizes = list(map(int, bucket_boundaries)), [int(positive("a batch size", one)) for one in bucket_batch_sizes]
     if len(sizes) != len(edges) + 1:
         raise ValueError(f"there must be one more batch size than boundaries; got {sizes} and {edges}")
-    function = ElementFunction(length_func, dataset.element_spec, keep_input=True)
-    pads = None if no_padding else _Pads(dataset, shapes, values)
+    function = ElementFunction(element_length_func, dataset.element_spec, keep_input=True)
+    pads = None if no_padding else _Pads(dataset, padded_shapes, padding_values)
     width = len(nest.flatten(dataset.element_spec))
 
-    def bucket_numbers(blocks: ScanInput) -> Stream:
+    def with_bucket(block: Block, _: object) -> Block:
         """The engine groups by a column's length, so each row gets one, of no bytes, as long as its bucket's number."""
-        for block in blocks:
-            if block.error is None:
-                block, lengths = split_off(block)
-                numbers = np.searchsorted(edges, lengths, side="right")
-                marker = Ragged.from_lengths(np.empty((numbers.sum(), 0), np.int8), numbers)
-                block = block.with_columns({**block.columns, _BUCKET: marker})
-            yield block
+        block, lengths = split_off(block)
+        numbers = np.searchsorted(edges, lengths, side="right")
+        marker = Ragged.from_lengths(np.empty((numbers.sum(), 0), np.int8), numbers)
+        return block.with_columns({**block.columns, _BUCKET: marker})
 
     def make(rows: fl.Dataset, *arrays: Array) -> fl.Dataset:
         captured, given = arrays[: len(function.captures)], arrays[len(function.captures) :]
         padding, finishers = pads.plan(*given) if pads else _stacking(dataset)
-        rows = scan(function.applied(rows, captured), "bucket_numbers", bucket_numbers)
+        rows = map_blocks(function.applied(rows, captured), "bucket_numbers", with_bucket)
         numbers = tuple(range(1, len(sizes)))
         batches = fl.Dataset(n.Bucket(rows._plan, _BUCKET, numbers, tuple(sizes), bool(drop_remainder), padding))
 
@@ -259,14 +262,14 @@ def bucket_by_length(
                 for (name, value), shape in zip(padding.named.items(), given)
             }
 
-        if to_boundary and pads:
+        if pad_to_bucket_boundary and pads:
             return batches.map(pad_to_boundary)
         return _finished(batches.select(elements.names(width)), finishers)
 
     leaves = pads.specs if pads else nest.flatten(dataset.element_spec)
     specs = nest.pack(dataset.element_spec, [spec._batch(None) for spec in leaves])
     arguments = [*function.captures, *(pads.arguments if pads else ())]
-    return dataset._then("GroupByWindow", make, *arguments, specs=specs, random=function.random, counted=False)
+    return dataset._then("GroupByWindow", make, *arguments, specs=specs, random=function.random)
 
 
 def _batch_size(dataset: DatasetNode) -> int | None:
@@ -274,26 +277,27 @@ def _batch_size(dataset: DatasetNode) -> int | None:
     return next((shape[0] for shape in shapes if shape and shape[0] is not None), None)
 
 
-def unbatch(dataset: DatasetNode) -> DatasetNode:
-    specs, size = mapped_specs(dataset, lambda spec: spec._unbatch()), _batch_size(dataset)
+def unbatch(dataset: DatasetNode, name: Name = None) -> DatasetNode:
+    specs, size = nest.map_leaves(lambda spec: spec._unbatch(), dataset.element_spec), _batch_size(dataset)
     cutters: dict[str, Finisher] = {
         name: lambda payload, spec=spec: sliced(spec, array_or_boxed(payload))  # type: ignore[misc]
         for name, spec in _columns(dataset).items()
         if not isinstance(spec, TensorSpec)
     }
 
-    def counted(total: int) -> int:
+    def count(total: int) -> int:
+        """TensorFlow goes by the static shape, whatever stage made the batches."""
         return total if total < 0 else UNKNOWN if size is None else total * size
 
-    return dataset._then("Unbatch", lambda rows: _finished(rows, cutters).unbatch(), specs=specs, counted=counted)
+    return dataset._then("Unbatch", lambda rows: _finished(rows, cutters).unbatch(), specs=specs, cardinality=count)
 
 
-def rebatch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> DatasetNode:
+def rebatch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any = False, name: Name = None) -> DatasetNode:
     sizes, singles = np.ravel(positive("batch_size", batch_size).numpy()).tolist(), unbatch(dataset)
     if len(set(sizes)) == 1:
         divides = (_batch_size(dataset) or 0.5) % sizes[0] == 0
         batches = batch(singles, sizes[0], divides or drop_remainder)
-        return batches._then("Rebatch", lambda rows: rows, counted=False)
+        return batches._then("Rebatch", lambda rows: rows, cardinality=UNKNOWN)
 
     padding, stackers = _stacking(singles)
 
@@ -304,4 +308,5 @@ def rebatch(dataset: DatasetNode, batch_size: Any, drop_remainder: Any) -> Datas
         plan = n.Window(rows._plan, stacked, lambda number: sizes[number % len(sizes)], None, bool(drop_remainder))
         return _finished(fl.Dataset(plan), stackers)
 
-    return singles._then("Rebatch", make, specs=mapped_specs(singles, lambda spec: spec._batch(None)), counted=False)
+    specs = nest.map_leaves(lambda spec: spec._batch(None), singles.element_spec)
+    return singles._then("Rebatch", make, specs=specs, cardinality=UNKNOWN)

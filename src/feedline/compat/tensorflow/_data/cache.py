@@ -3,43 +3,34 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import json
 import os
 import uuid
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import feedline as fl
-from feedline._internal import (
-    LOOKAHEAD,
-    Array,
-    CacheFileTable,
-    CacheFileWriter,
-    SkippedRows,
-    Table,
-    TableSource,
-    Transaction,
-    open_stream,
-    prepare,
-    properties,
-    released_cache_label,
-    short_run,
-    target_path,
-)
+from feedline._internal import Array, CacheFileTable, CacheFileWriter, ShardedSink, migration, properties, write
 from feedline._internal import nodes as n
-from feedline.compat.tensorflow._data.base import DatasetNode
+from feedline.compat.tensorflow._data.base import DatasetNode, Name, as_input
 from feedline.compat.tensorflow._graph import nest
-from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
+from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error, op_errors
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._ops.files import as_path, file_names
+from feedline.ext import Block, Table, TableSource
 
 _SAVED = "elements.feedline"
 
 
-def _require_dense(dataset: DatasetNode, what: str) -> None:
+def _refuse(dataset: DatasetNode, what: str, **arguments: Any) -> None:
+    """Any of these arguments that is given, and elements that a cache file cannot hold."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise Unsupported(f"the argument {name} of Dataset.{what} is not supported")
     if not all(isinstance(spec, TensorSpec) for spec in nest.flatten(dataset.element_spec)):
         raise Unsupported(f"{what} supports only dense tensors; got {dataset.element_spec}")
 
@@ -47,57 +38,69 @@ def _require_dense(dataset: DatasetNode, what: str) -> None:
 def _in_file(rows: fl.Dataset, path: str, specs: Any, key: str | int | None) -> fl.Dataset:
     if properties.endless(rows._plan):
         return rows
-    plan = rows.cache(path, key=key)._plan
-    assert isinstance(plan, n.Cache)
-    return fl.Dataset(plan if key is None else dataclasses.replace(plan, released_label=released_cache_label(specs)))
+    plan = cast(n.Cache, rows.cache(path, key=key)._plan)
+    label = None if key is None else migration.released_cache_label(specs)
+    return fl.Dataset(dataclasses.replace(plan, released_label=label))
 
 
-def cache(dataset: DatasetNode, filename: Any, key: str | int | None) -> DatasetNode:
-    def make(rows: fl.Dataset, name: Array) -> fl.Dataset:
-        if name.item():
-            _require_dense(dataset, "a cache file")
-            return _in_file(rows, as_path(name.item()), dataset.element_spec, key)
+def cache(dataset: DatasetNode, filename: Any = "", name: Name = None, *, key: str | int | None = None) -> DatasetNode:
+    """`key` is that of feedline's own `cache`. TensorFlow has no such argument."""
+
+    def make(rows: fl.Dataset, file: Array) -> fl.Dataset:
+        if file.item():
+            _refuse(dataset, "a cache file")
+            return _in_file(rows, as_path(file.item()), dataset.element_spec, key)
         return rows if properties.endless(rows._plan) else rows.cache()
 
-    return dataset._then("Cache", make, file_names(filename), lineage=dataset._lineage.settled())
+    return dataset._then("Cache", make, file_names(filename), lineage=dataset._lineage.settled(), cardinality=as_input)
 
 
-def snapshot(dataset: DatasetNode, path: Any) -> DatasetNode:
+def snapshot(
+    dataset: DatasetNode,
+    path: Any,
+    compression: Any = "AUTO",
+    reader_func: Any = None,
+    shard_func: Any = None,
+    name: Name = None,
+) -> DatasetNode:
     """Nothing tells whether another run's pipeline was the same as this one, so the file lasts as long as this does."""
-    _require_dense(dataset, "snapshot")
+    _refuse(dataset, "snapshot", reader_func=reader_func, shard_func=shard_func)
 
     def make(rows: fl.Dataset, folder: Array) -> fl.Dataset:
         os.makedirs(as_path(folder.item()), exist_ok=True)
         file = os.path.abspath(os.path.join(as_path(folder.item()), f"{uuid.uuid4().hex}.feedline"))
         kept = _in_file(rows, file, dataset.element_spec, file)
-        weakref.finalize(getattr(kept._plan, "kept", kept), _remove, file)
+        weakref.finalize(getattr(kept._plan, "kept", kept), Path(file).unlink, missing_ok=True)
         return kept
 
-    return dataset._then("Snapshot", make, file_names(path), lineage=dataset._lineage.settled())
+    return dataset._then("Snapshot", make, file_names(path), lineage=dataset._lineage.settled(), cardinality=as_input)
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)
-
-
-def save(dataset: DatasetNode, path: Any) -> None:
-    _require_dense(dataset, "save")
-    folder, skipped = as_path(file_names(path).numpy()), SkippedRows()
-    os.makedirs(folder, exist_ok=True)
-    transaction = Transaction([target_path(os.path.join(folder, _SAVED))], overwrite=True)
+def save(
+    dataset: DatasetNode, path: Any, compression: Any = None, shard_func: Any = None, checkpoint_args: Any = None
+) -> None:
+    _refuse(dataset, "save", shard_func=shard_func, checkpoint_args=checkpoint_args)
+    os.makedirs(folder := as_path(file_names(path).numpy()), exist_ok=True)
+    sink = partial(_SavedSink, os.path.join(folder, _SAVED), json.dumps(_described(dataset.element_spec)))
     try:
-        with open(transaction.temporaries[0], "xb") as file, short_run(skipped, batch_hint=LOOKAHEAD) as context:
-            writer = CacheFileWriter(file, json.dumps(_described(dataset.element_spec)))
-            plan = prepare(dataset._now().next_pass()._plan)
-            for block in skipped.good_blocks(open_stream(plan, context, None)):
-                writer.append(block)
-            writer.finish()
-        transaction.commit()
+        write(dataset._now().next_pass()._plan, 0, sink)
     except Exception as error:
         raise as_op_error(error)  # noqa: B904
-    finally:
-        transaction.discard()
+
+
+class _SavedSink(ShardedSink):
+    def __init__(self, path: str, label: str) -> None:
+        super().__init__(path, shards=1, overwrite=True)
+        self._writer = CacheFileWriter(cast(BinaryIO, self._output), label)
+
+    def encode(self, block: Block) -> Block:
+        return block
+
+    def _add(self, encoded: Block) -> None:
+        self._writer.append(encoded)
+
+    def _finish(self) -> None:
+        self._writer.finish()
 
 
 class _Saved(TableSource):
@@ -122,18 +125,15 @@ def load(path: Any, element_spec: Any) -> DatasetNode:
     folder = as_path(file_names(path).numpy())
     if os.path.exists(os.path.join(folder, "snapshot.metadata")) and not os.path.exists(os.path.join(folder, _SAVED)):
         raise Unsupported(f"Dataset.load reads only what feedline's Dataset.save wrote; {folder} is from TensorFlow")
-    try:
+    with op_errors():
         table = CacheFileTable(os.path.join(folder, _SAVED))
-    except Exception as error:
-        raise as_op_error(error)  # noqa: B904
     saved = _specs(json.loads(table.label))
     if element_spec is not None:
         ours, theirs = nest.flatten(saved), nest.flatten(element_spec)
         if len(ours) != len(theirs) or not all(map(TensorSpec.is_compatible_with, ours, theirs)):
             raise ValueError(f"{folder} holds elements of {saved}, not of {element_spec}")
-    return DatasetNode(
-        "Load", saved if element_spec is None else element_spec, lambda: fl.Dataset(n.Read(_Saved(table)))
-    )
+    specs = saved if element_spec is None else element_spec
+    return DatasetNode("Load", specs, lambda: fl.Dataset(n.Read(_Saved(table))))
 
 
 def _described(specs: Any) -> dict[str, Any]:
@@ -141,11 +141,8 @@ def _described(specs: Any) -> dict[str, Any]:
         return {"shape": specs.shape._dims, "dtype": specs.dtype.name}
     if isinstance(specs, Mapping):
         return {"keys": list(specs), "items": list(map(_described, specs.values()))}
-    return {
-        "type": type(specs).__name__,
-        "fields": getattr(specs, "_fields", None),
-        "items": list(map(_described, specs)),
-    }
+    fields = getattr(specs, "_fields", None)
+    return {"type": type(specs).__name__, "fields": fields, "items": list(map(_described, specs))}
 
 
 def _specs(described: dict[str, Any]) -> Any:

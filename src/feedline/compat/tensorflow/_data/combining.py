@@ -4,49 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Block,
-    ScanInput,
-    Seed,
-    Stream,
-    file_id,
-    fixed,
-    make_row_ids,
-    settings,
-    subset,
-    uniform,
-)
+from feedline._internal import Array, ScanInput, Seed, Stream, file_id, make_row_ids, settings, subset, uniform
 from feedline._internal import nodes as n
-from feedline.compat._bridge import scan
+from feedline.compat._bridge import map_blocks, scan
 from feedline.compat._splitting import Lineage
-from feedline.compat.tensorflow._data import elements, sources
-from feedline.compat.tensorflow._data.base import (
-    AUTOTUNE,
-    INFINITE,
-    UNKNOWN,
-    Bound,
-    DatasetNode,
-    DatasetSpec,
-    positive,
-    seed_for,
-)
+from feedline.compat.tensorflow._data import base, elements, sources
+from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, DatasetNode, Function, Name, positive
 from feedline.compat.tensorflow._data.mapping import ElementFunction, drawing_apart, mapped, split_off
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
+from feedline.ext import Block
 
 _TINY_BYTES = 256 << 10
 _PRIOR_COUNT = 10
 
 
-def zipped(datasets: Any) -> DatasetNode:
+def zipped(*args: Any, datasets: Any = None, name: Name = None) -> DatasetNode:
+    if bool(args) == (datasets is not None):
+        raise TypeError("zip takes its datasets either by position or as `datasets`")
+    datasets = args[0] if len(args) == 1 else args or datasets
     inputs = nest.flatten(datasets, lists=False)
     if not inputs or not all(isinstance(each, DatasetNode) for each in inputs):
         raise TypeError(f"zip takes datasets, in tuples and dicts but not lists; got {datasets!r:.80}")
@@ -59,16 +42,17 @@ def zipped(datasets: Any) -> DatasetNode:
         ]
         return fl.zip(renamed, strict=False)
 
-    def counted(*totals: int) -> int:
-        return UNKNOWN if UNKNOWN in totals else min(set(totals) - {INFINITE}, default=INFINITE)
-
     def at_hand(*parts: list[Array]) -> list[Array]:
         shortest = min(len(columns[0]) for columns in parts)
         return [column[:shortest] for columns in parts for column in columns]
 
     specs = nest.map_leaves(lambda each: each.element_spec, datasets)
     lineage = Lineage.of([each._lineage for each in inputs]).zipped()
-    return DatasetNode("Zip", specs, make, inputs, counted=counted, at_hand=at_hand, lineage=lineage)
+    return DatasetNode("Zip", specs, make, inputs, at_hand=at_hand, lineage=lineage)
+
+
+def enumerated(dataset: DatasetNode, start: Any = 0, name: Name = None) -> DatasetNode:
+    return zipped(sources.counter(start), dataset)
 
 
 def _common_specs(datasets: Sequence[DatasetNode]) -> Any:
@@ -76,29 +60,33 @@ def _common_specs(datasets: Sequence[DatasetNode]) -> Any:
         raise TypeError(f"expected datasets; got {datasets!r:.80}")
     if not datasets:
         raise ValueError("expected one or more datasets")
-    return functools.reduce(DatasetSpec._either, (each._spec for each in datasets)).element_spec
+    return functools.reduce(base.DatasetSpec._either, (each._spec for each in datasets)).element_spec
 
 
-def concatenate(first: DatasetNode, second: DatasetNode) -> DatasetNode:
-    def counted(*totals: int) -> int:
-        return INFINITE if INFINITE in totals else UNKNOWN if UNKNOWN in totals else sum(totals)
+def concatenate(first: DatasetNode, dataset: DatasetNode, name: Name = None) -> DatasetNode:
+    inputs = first, dataset
+    return DatasetNode("Concatenate", _common_specs(inputs), lambda *given: fl.concat(drawing_apart(given)), inputs)
 
-    def make(*natives: fl.Dataset) -> fl.Dataset:
-        return fl.concat(drawing_apart(natives))
 
-    return DatasetNode("Concatenate", _common_specs([first, second]), make, [first, second], counted=counted)
+def flat_map(dataset: DatasetNode, map_func: Function, name: Name = None) -> DatasetNode:
+    return interleave(dataset, map_func, 1)._called("FlatMap")
 
 
 def interleave(
-    name: str, dataset: DatasetNode, map_func: Callable[..., Any], cycle_length: Any = 1, block_length: Any = 1
+    dataset: DatasetNode,
+    map_func: Function,
+    cycle_length: Any = None,
+    block_length: Any = None,
+    num_parallel_calls: Any = None,
+    deterministic: bool | None = None,
+    name: Name = None,
 ) -> DatasetNode:
-    """With a cycle of one, `flat_map`."""
     cycle = positive("cycle_length", AUTOTUNE if cycle_length is None else cycle_length, AUTOTUNE)
     run = positive("block_length", 1 if block_length is None else block_length)
     inner = mapped(dataset, map_func)
 
     def specs() -> Any:
-        if not isinstance(inner.element_spec, DatasetSpec):
+        if not isinstance(inner.element_spec, base.DatasetSpec):
             raise TypeError(f"the function must return a dataset; it returns {inner.element_spec}")
         return inner.element_spec.element_spec
 
@@ -109,11 +97,12 @@ def interleave(
         return fl.Dataset(n.Flatten(rows._plan, _inner_dataset, width, int(run)))
 
     found = specs if callable(inner._specs) else specs()
-    return inner._then(name, make, cycle, run, specs=found, random=True, counted=False)
+    kind = "Interleave" if num_parallel_calls is None else "ParallelInterleave"
+    return inner._then(kind, make, cycle, run, specs=found, random=True, cardinality=UNKNOWN)
 
 
 def _inner_dataset(row: Block) -> n.Node | Block:
-    dataset = cast(Bound, next(iter(row.columns["0"])))
+    dataset = cast(base.Bound, next(iter(row.columns["0"])))
     columns = dataset.columns_at_hand()
     if not columns or not len(columns[0]) or sum(column.nbytes for column in columns) > _TINY_BYTES:
         return dataset.native()._plan
@@ -121,29 +110,30 @@ def _inner_dataset(row: Block) -> n.Node | Block:
     return Block({str(place): column.copy() for place, column in enumerate(columns)}, row_ids)
 
 
-def choose(datasets: Sequence[DatasetNode], choices: DatasetNode, stop_on_empty: bool) -> DatasetNode:
-    if not isinstance(choices, DatasetNode) or not TensorSpec([], dtypes.int64) == choices.element_spec:
-        raise TypeError(f"choice_dataset must be a dataset of scalars of tf.int64; got {choices!r:.80}")
+def choose_from_datasets(
+    datasets: Sequence[DatasetNode], choice_dataset: DatasetNode, stop_on_empty_dataset: bool = True
+) -> DatasetNode:
+    if not isinstance(choice_dataset, DatasetNode) or not TensorSpec([], dtypes.int64) == choice_dataset.element_spec:
+        raise TypeError(f"choice_dataset must be a dataset of scalars of tf.int64; got {choice_dataset!r:.80}")
 
     def make(choices: fl.Dataset, *given: fl.Dataset) -> fl.Dataset:
-        return fl.Dataset(n.Choose(tuple(each._plan for each in (choices, *drawing_apart(given))), bool(stop_on_empty)))
+        plans = tuple(each._plan for each in (choices, *drawing_apart(given)))
+        return fl.Dataset(n.Choose(plans, bool(stop_on_empty_dataset)))
 
-    return DatasetNode(
-        "DirectedInterleave", _common_specs(datasets), make, [choices, *datasets], counted=_endless_or_not
-    )
-
-
-def _endless_or_not(*totals: int) -> int:
-    return INFINITE if set(totals) == {INFINITE} else UNKNOWN
+    return DatasetNode("DirectedInterleave", _common_specs(datasets), make, [choice_dataset, *datasets])
 
 
-def sample(
-    datasets: Sequence[DatasetNode], weights: Any, seed: Any, stop_on_empty: bool, again: bool | None
+def sample_from_datasets(
+    datasets: Sequence[DatasetNode],
+    weights: Any = None,
+    seed: Any = None,
+    stop_on_empty_dataset: bool = False,
+    rerandomize_each_iteration: bool | None = None,
 ) -> DatasetNode:
-    datasets, order_seed = list(datasets), sources.pass_seed(seed, again)
+    datasets, order_seed = list(datasets), sources.pass_seed(seed, rerandomize_each_iteration)
     specs = _common_specs(datasets)
     if isinstance(weights, DatasetNode):
-        return choose(datasets, _draws(weights, order_seed), stop_on_empty)
+        return choose_from_datasets(datasets, _draws(weights, order_seed), stop_on_empty_dataset)
     shares = convert([1.0] * len(datasets) if weights is None else weights)
     if not shares.shape.is_compatible_with([len(datasets)]):
         raise ValueError(f"there must be a weight for each of the {len(datasets)} datasets; got shape {shares.shape}")
@@ -152,32 +142,28 @@ def sample(
         natives, shares = drawing_apart(given[:-1]), given[-1]
         mixed = fl.mix(natives, shares.tolist(), 0)._plan
         assert isinstance(mixed, n.Mix)
-        return fl.Dataset(dataclasses.replace(mixed, seed=order_seed, stop_on_empty=bool(stop_on_empty)))
+        return fl.Dataset(dataclasses.replace(mixed, seed=order_seed, stop_on_empty=bool(stop_on_empty_dataset)))
 
-    def counted(*totals: int) -> int:
-        return _endless_or_not(*totals[:-1])
+    def count(*totals: int) -> int:
+        """TensorFlow does not add the inputs up."""
+        return totals[0] if len(datasets) == 1 else INFINITE if INFINITE in totals[:-1] else UNKNOWN
 
     lineage = None if order_seed.every_epoch else Lineage.of([each._lineage for each in datasets]).shuffled()
     return DatasetNode(
-        "DirectedInterleave", specs, make, datasets, [shares], random=True, counted=counted, lineage=lineage
+        "DirectedInterleave", specs, make, datasets, [shares], random=True, cardinality=count, lineage=lineage
     )
 
 
 def _draws(weights: DatasetNode, order_seed: Seed) -> DatasetNode:
     """A choice for each vector of weights."""
 
-    def draws(blocks: ScanInput) -> Stream:
-        key = blocks.context.order_seed("mix", order_seed)
-        for block in blocks:
-            if block.error is None:
-                edges = np.cumsum(np.stack(list(block.columns["0"])), axis=1, dtype=np.float64)
-                points = uniform(blocks.position + np.arange(len(block)), key) * edges[:, -1]
-                block = block.with_columns({"0": (edges[:, :-1] <= points[:, None]).sum(axis=1)})
-            yield block
+    def choices(block: Block, blocks: ScanInput) -> Block:
+        edges = np.cumsum(np.stack(list(block.columns["0"])), axis=1, dtype=np.float64)
+        points = uniform(blocks.position + np.arange(len(block)), blocks.context.order_seed("mix", order_seed))
+        return block.with_columns({"0": (edges[:, :-1] <= points[:, None] * edges[:, -1:]).sum(axis=1)})
 
-    return weights._then(
-        "Map", lambda rows: scan(rows, "draws", draws), specs=TensorSpec([], dtypes.int64), random=True
-    )
+    spec = TensorSpec([], dtypes.int64)
+    return weights._then("Map", lambda rows: map_blocks(rows, "draws", choices), specs=spec, random=True)
 
 
 def _counts_after(counts: Array, rows: int) -> Any:
@@ -185,20 +171,23 @@ def _counts_after(counts: Array, rows: int) -> Any:
 
 
 def rejection_resample(
-    dataset: DatasetNode, class_func: Callable[..., Any], target: Any, initial: Any, seed: Any
+    dataset: DatasetNode,
+    class_func: Function,
+    target_dist: Any,
+    initial_dist: Any = None,
+    seed: Any = None,
+    name: Name = None,
 ) -> DatasetNode:
     function = ElementFunction(class_func, dataset.element_spec, keep_input=True)
-    order_seed, width = Seed(seed_for(seed)), len(nest.flatten(dataset.element_spec))
-    wanted, known = convert(target).numpy(), None if initial is None else convert(initial).numpy()
+    order_seed, width = Seed(base.seed_for(seed)), len(nest.flatten(dataset.element_spec))
+    wanted, known = convert(target_dist).numpy(), None if initial_dist is None else convert(initial_dist).numpy()
 
     def resampled(blocks: ScanInput) -> Stream:
-        key, counts = (
-            blocks.context.order_seed("resample", order_seed),
-            np.array([blocks.carry or [_PRIOR_COUNT] * len(wanted)]),
-        )
+        key = blocks.context.order_seed("resample", order_seed)
+        counts = np.array([blocks.carry or [_PRIOR_COUNT] * len(wanted)])
         for block in blocks:
             if block.error is not None:
-                yield blocks.carrying(block, fixed(counts[-1].tolist()))
+                yield blocks.carrying(block, functools.partial(_counts_after, counts[-1:]))
                 continue
             block, classes = split_off(block)
             done = counts[-1].sum() - _PRIOR_COUNT * len(wanted)
@@ -217,4 +206,4 @@ def rejection_resample(
     def specs() -> Any:
         return function.specs_on(dataset)[::-1]
 
-    return dataset._then("Resample", make, *function.captures, specs=specs, random=True, counted=False)
+    return dataset._then("Resample", make, *function.captures, specs=specs, random=True, cardinality=UNKNOWN)

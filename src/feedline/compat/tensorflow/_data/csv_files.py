@@ -17,7 +17,7 @@ from feedline.compat.tensorflow import io
 from feedline.compat.tensorflow._data.base import AUTOTUNE
 from feedline.compat.tensorflow._data.csv_rows import row_texts
 from feedline.compat.tensorflow._data.dataset import Dataset
-from feedline.compat.tensorflow._data.files import STRING, FileDataset
+from feedline.compat.tensorflow._data.files import FileDataset
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -50,7 +50,7 @@ class CsvDataset(Dataset):
             return tuple(cell for column, cell in enumerate(cells) if column not in excluded)
 
         read = functools.partial(row_texts, delimiter=field_delim, quoting=bool(use_quote_delim), header=bool(header))
-        rows = FileDataset("CSV", STRING, read, filenames, compression_type).map(parse_row)
+        rows = FileDataset("CSV", read, filenames, compression_type).map(parse_row)
         super().__init__("CSV", rows.element_spec, lambda native: native, [rows])
 
 

@@ -1,125 +1,83 @@
-"""The text of each row of CSV files. The native source would pass over blank rows, which TensorFlow keeps."""
+"""The text of each row of CSV files, as the native scanner finds them, and the blank rows that it passes over."""
 
 from __future__ import annotations
 
-import bisect
-import functools
-import re
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Block,
-    BytesDecoder,
-    CheckpointFn,
-    Dialect,
-    LazyState,
-    LineSource,
-    Read,
-    ScanInput,
-    State,
-    Stream,
-    drop_rows,
-    fixed,
-    object_column,
-    state_after,
-)
-from feedline._internal import csv as core_csv
-from feedline.compat._bridge import scan
+from feedline._internal import Array, Dialect, Place, State, ends_at_damage, migration, object_column, scan_rows
+from feedline._internal import nodes as n
+from feedline.ext import Block, BlockSizer, Chunk, ScanSource, find_files
 
 _BOM = b"\xef\xbb\xbf"
-
-
-class _Position(NamedTuple):
-    """The last end of a line that was also the end of a row, and the rows since."""
-
-    line: LazyState
-    rows: int
-
-    def state(self, more: int) -> State:
-        return {**(self.line() or {}), "carry": self.rows + more}
-
-
-class _Lines(NamedTuple):
-    """Where the rows of a block of lines end."""
-
-    start: _Position
-    checkpoint: CheckpointFn
-    ends: list[int]
-    """The line in which each row ends."""
-    quoted: set[int]
-    """The lines that end within quotes."""
-
-    def position(self, lines: int, rows: int) -> _Position:
-        while lines - 1 in self.quoted:
-            lines -= 1
-        if not lines:
-            return _Position(self.start.line, self.start.rows + rows)
-        return _Position(functools.partial(self.checkpoint, lines), rows - bisect.bisect_left(self.ends, lines))
-
-    def state(self, rows: int) -> State:
-        line = self.ends[rows - 1]
-        return self.position(line + (self.ends[rows : rows + 1] != [line]), rows).state(0)
+_RELEASED_OPTIONS = repr(("lines 1 None True False", {"text": fl.Field("bytes")}))
+_OBJECT_BYTES = 80
 
 
 def row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: bool, header: bool) -> fl.Dataset:
-    opens_quote = re.compile(b'(?:^|%s)"(?:[^"]|"")*$' % re.escape(delimiter.encode())).search
-
-    def rows(blocks: ScanInput) -> Stream:
-        held: list[bytes] = []
-        unwanted, start, row_ids = False, _Position(fixed(blocks.state), 0), Block.empty().row_ids
-
-        def unclosed() -> Stream:
-            """A quote that was never closed stays in its row, which then fails to parse."""
-            if held:
-                yield Block({"0": object_column([b"".join(held)])}, row_ids[-1:], start.state)
-                held.clear()
-
-        for block in blocks:
-            if block.error is not None:
-                yield from unclosed()
-                yield block
-                start = _Position(state_after(block), 0) if len(block) else start
-                continue
-            lines: Any = block.columns["text"]
-            texts: list[bytes] = []
-            found, row_ids = _Lines(start, block.checkpoint, [], set()), block.row_ids
-            ends = found.ends
-            for place, (line, number) in enumerate(zip(lines, row_ids[:, 1].tolist())):
-                if not number:
-                    texts += [b"".join(held)] * bool(held)
-                    line, held, unwanted = line.removeprefix(_BOM), [], header
-                for piece in (line + b"\n").splitlines(keepends=True):
-                    odd = quoting and piece.count(b'"') % 2
-                    if (held and not odd) or (odd and not held and opens_quote(piece)):
-                        held.append(piece)
-                        continue
-                    if held and delimiter == "\t":
-                        _check_is_one_row(b"".join(held) + piece, block.where(place))
-                    if not unwanted:
-                        texts.append(b"".join(held) + piece.rstrip(b"\r\n") or b'""' * quoting)
-                    held, unwanted = [], False
-                ends += [place] * (len(texts) - len(ends))
-                if held:
-                    found.quoted.add(place)
-            if texts:
-                yield Block({"0": object_column(texts)}, row_ids[ends], found.state)
-            start = found.position(len(block), len(texts))
-        yield from unclosed()
-
-    source = LineSource("read_csv", paths, BytesDecoder(), None, keep_blank=True, compression=compression)
-    return scan(fl.Dataset(Read(source)), "csv_rows", lambda blocks: drop_rows(rows(blocks), blocks.carry or 0))
+    # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
+    dialect = Dialect(delimiter, quoting, backslash=False, returns=True, wary=delimiter == "\t")
+    source = partial(_CsvRows, find_files(paths), compression.lower() or None, dialect, header)
+    plan = n.Read(source(repr((delimiter, quoting, header))))
+    # In the states of 0.1.0, a source gave lines and a second stage joined them.
+    migration.note_released_form(plan, n.Scan(n.Read(source(_RELEASED_OPTIONS)), iter, "csv_rows"))
+    return fl.Dataset(plan)
 
 
-def _check_is_one_row(text: bytes, where: str) -> None:
-    dialect = Dialect("\t", quoting=True, backslash=False, returns=True, wary=True)
-    data = np.frombuffer(text, np.uint8)
-    if len(core_csv.find_rows(data, dialect, True, 2)[0]) > len(
-        core_csv.find_rows(data, dialect._replace(wary=False), True, 2)[0]
-    ):
-        raise fl.SchemaError(
-            f"{where}: a quoted cell that ends here takes in lines that look like rows",
-            "Pass use_quote_delim=False if the quotes in this file are plain text",
-        )
+@dataclass(eq=False)
+class _CsvRows(ScanSource):
+    """A cursor is an offset and a line. The record in a row id is the line on which the row ends."""
+
+    name = "read_csv"
+    paths: Sequence[str] = field()
+    codec: str | None
+    dialect: Dialect
+    header: bool
+    arguments: str
+
+    def options(self) -> str:
+        return self.arguments
+
+    def slow_to_scan(self, part: int) -> bool:
+        return self.codec is not None
+
+    @ends_at_damage
+    def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+        spans = partial(scan_rows, self.paths[part], "utf-8", self.dialect, compression=self.codec, keep_blank=True)
+        unwanted = int(self.header and cursor is None)
+        if cursor is None:
+            first = next(spans(Place(0, 0, 0), lambda _: 1), None)
+            cursor = len(_BOM) if first and first.data[: len(_BOM)].tobytes() == _BOM else 0, 0
+        for span in spans(Place(0, *cursor), lambda row_bytes: sizer.next_rows(row_bytes + _OBJECT_BYTES)):
+            data, offsets, lines = span.data.tobytes(), span.starts, span.lines
+            if lines[-1] > span.rows:
+                offsets, lines = self._with_blank_rows(data, offsets)
+            offsets, lines, unwanted = offsets[unwanted:], span.place.line + lines[unwanted:], 0
+            if rows := len(offsets) - 1:
+                after = partial(_cursor, span.place.offset + offsets, lines)
+                yield Chunk(rows, partial(self._texts, part, data, offsets, lines), after, len(data))
+
+    def _with_blank_rows(self, data: bytes, starts: Array) -> tuple[Array, Array]:
+        """The offset and the line at which each row begins, and then those of the end."""
+        filler, rows = self.dialect.separator.encode() + b" \t\r\n\x1a", list[bytes]()
+        for start, stop in itertools.pairwise([0, *starts.tolist()]):
+            end = start + len(data[start:stop].rstrip(filler))
+            rest, *blank = data[end:stop].splitlines(keepends=True) or [b""]
+            rows += filter(None, [data[start:end] + rest, *blank])
+        return np.cumsum([0, *map(len, rows)]), np.cumsum([0, *(len(row.splitlines()) for row in rows)])
+
+    def _texts(self, part: int, data: bytes, offsets: Array, lines: Array) -> list[Block]:
+        empty = b'""' * self.dialect.quoting  # One empty cell, where `decode_csv` would find none.
+        texts = [data[start:stop].rstrip(b"\r\n") or empty for start, stop in itertools.pairwise(offsets.tolist())]
+        row_ids = self.row_ids(part, 0, len(texts))
+        row_ids[:, 1] = lines[1:] - 1
+        return [Block({"0": object_column(texts)}, row_ids)]
+
+
+def _cursor(offsets: Array, lines: Array, rows: int) -> State:
+    return [int(offsets[rows]), int(lines[rows])]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.tensorflow._data import elements, reduce, selecting, sources
-from feedline.compat.tensorflow._data.base import number
-from feedline.compat.tensorflow._data.dataset import Dataset, Function, public
+from feedline.compat.tensorflow._data import cache, elements, reduce, selecting, sources
+from feedline.compat.tensorflow._data.base import Function
+from feedline.compat.tensorflow._data.dataset import Dataset, public
 from feedline.compat.tensorflow._data.files import TFRecordDataset
 from feedline.compat.tensorflow._graph import dtypes, nest
 
@@ -22,16 +22,11 @@ def for_apply(method: Callable[..., Dataset]) -> Callable[..., Transformation]:
     return lambda *arguments, **options: lambda dataset: method(dataset, *arguments, **options)
 
 
+at, cardinality, get_single_element, save = reduce.at, reduce.cardinality, reduce.get_single_element, cache.save
+
+
 def assert_cardinality(expected_cardinality: Any) -> Transformation:
-    return lambda dataset: public(selecting.assert_cardinality(dataset, expected_cardinality))
-
-
-def at(dataset: Dataset, index: Any) -> Any:
-    return reduce.element_at(dataset, number(index))
-
-
-def cardinality(dataset: Dataset) -> Any:
-    return dataset.cardinality()
+    return lambda dataset: public(selecting.assert_cardinality)(dataset, expected_cardinality)
 
 
 def choose_from_datasets(datasets: Any, choice_dataset: Dataset, stop_on_empty_dataset: bool = False) -> Dataset:
@@ -39,23 +34,15 @@ def choose_from_datasets(datasets: Any, choice_dataset: Dataset, stop_on_empty_d
 
 
 def from_list(elements: list[Any], name: str | None = None) -> Dataset:
-    return public(sources.from_list(elements))
+    return public(sources.from_list)(elements)
 
 
 def get_next_as_optional(iterator: Any) -> Any:
     return iterator.get_next_as_optional()
 
 
-def get_single_element(dataset: Dataset) -> Any:
-    return dataset.get_single_element()
-
-
 def get_structure(dataset_or_iterator: Any) -> Any:
     return dataset_or_iterator.element_spec
-
-
-def save(dataset: Dataset, path: Any, *arguments: Any, **options: Any) -> None:
-    dataset.save(path, *arguments, **options)
 
 
 def map_and_batch(

@@ -11,29 +11,20 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Block,
-    BytesDecoder,
-    Deferred,
-    Lines,
-    LineSource,
-    Node,
-    Read,
-    object_column,
-    reads_files,
-)
-from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, number
+from feedline._internal import Array, BytesDecoder, Lines, LineSource, object_column, reads_files
+from feedline._internal import nodes as n
+from feedline.compat.tensorflow._data.base import AUTOTUNE, UNKNOWN, Bound, DatasetNode, number
 from feedline.compat.tensorflow._data.dataset import Dataset
+from feedline.compat.tensorflow._data.reduce import consumed
+from feedline.compat.tensorflow._data.sources import STRING
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.op_registry import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.operation import acted
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow._ops.files import as_path, file_names
 from feedline.compat.tensorflow._ops.record_files import ready_to_read
-
-STRING = TensorSpec([], dtypes.string)
+from feedline.ext import Block
 
 
 class FileDataset(Dataset):
@@ -42,7 +33,6 @@ class FileDataset(Dataset):
     def __init__(
         self,
         name: str,
-        specs: Any,
         read: Callable[..., fl.Dataset],
         filenames: Any,
         compression_type: Any,
@@ -57,7 +47,7 @@ class FileDataset(Dataset):
             return _in_turn(names.reshape(-1).tolist(), lambda paths: read(paths, codec.item().decode(), *arrays))
 
         def of(names: Tensor) -> Dataset:
-            return Dataset(name, specs, make, arguments=[names, compression, *arguments], counted=False)
+            return Dataset(name, STRING, make, arguments=[names, compression, *arguments], cardinality=UNKNOWN)
 
         if isinstance(filenames, DatasetNode):
             _require_strings(filenames, "of file names")
@@ -71,7 +61,7 @@ class FileDataset(Dataset):
             names: Any = filenames if isinstance(filenames, DatasetNode) else _one_by_one(filenames)
             at_once = 1 if num_parallel_reads is None else num_parallel_reads
             rows = names.interleave(of, None if at_once == AUTOTUNE else at_once)
-        super().__init__(name, specs, lambda native: native, [rows], counted=False)
+        super().__init__(name, STRING, lambda native: native, [rows])
 
 
 def _one_by_one(names: Tensor) -> Dataset:
@@ -81,7 +71,7 @@ def _one_by_one(names: Tensor) -> Dataset:
 def _in_turn(names: list[bytes], read: Callable[[list[str]], fl.Dataset]) -> fl.Dataset:
     """A file that is not there yet is looked for again when its rows are due."""
 
-    def when_due(name: bytes, epoch: int) -> Node:
+    def when_due(name: bytes, epoch: int) -> n.Node:
         return read([ready_to_read(name)])._plan
 
     nothing, parts = fl.range(0).rename(id="0"), []
@@ -89,11 +79,16 @@ def _in_turn(names: list[bytes], read: Callable[[list[str]], fl.Dataset]) -> fl.
         if present:
             parts.append(read(list(map(ready_to_read, group))))
         else:
-            parts += [fl.Dataset(Deferred(nothing._plan, functools.partial(when_due, name))) for name in group]
+            parts += [fl.Dataset(n.Deferred(nothing._plan, functools.partial(when_due, name))) for name in group]
     return fl.concat(parts) if len(parts) > 1 else parts[0] if parts else nothing
 
 
-class TFRecordDataset(FileDataset):
+class _RecordDataset(FileDataset):
+    """A format that has no arguments of its own."""
+
+    _kind: str
+    _read: Callable[[list[str], str], fl.Dataset]
+
     def __init__(
         self,
         filenames: Any,
@@ -102,10 +97,15 @@ class TFRecordDataset(FileDataset):
         num_parallel_reads: Any = None,
         name: str | None = None,
     ) -> None:
-        def read(paths: list[str], compression: str) -> fl.Dataset:
-            return fl.read_tfrecord(paths, payload="raw", compression=compression).rename(record="0")
+        super().__init__(self._kind, self._read, filenames, compression_type, num_parallel_reads)
 
-        super().__init__("TFRecord", STRING, read, filenames, compression_type, num_parallel_reads)
+
+class TFRecordDataset(_RecordDataset):
+    _kind = "TFRecord"
+
+    @staticmethod
+    def _read(paths: list[str], compression: str) -> fl.Dataset:
+        return fl.read_tfrecord(paths, payload="raw", compression=compression).rename(record="0")
 
 
 class _WithoutReturns(BytesDecoder):
@@ -115,20 +115,13 @@ class _WithoutReturns(BytesDecoder):
         return lines.blocks({"text": object_column([line.translate(None, b"\r\n") for line in lines.raw()])}, {})
 
 
-class TextLineDataset(FileDataset):
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: Any = None,
-        buffer_size: Any = None,
-        num_parallel_reads: Any = None,
-        name: str | None = None,
-    ) -> None:
-        def read(paths: list[str], compression: str) -> fl.Dataset:
-            source = LineSource("read_text", paths, _WithoutReturns(), None, keep_blank=True, compression=compression)
-            return fl.Dataset(Read(source)).rename(text="0")
+class TextLineDataset(_RecordDataset):
+    _kind = "TextLine"
 
-        super().__init__("TextLine", STRING, read, filenames, compression_type, num_parallel_reads)
+    @staticmethod
+    def _read(paths: list[str], compression: str) -> fl.Dataset:
+        source = LineSource("read_text", paths, _WithoutReturns(), None, keep_blank=True, compression=compression)
+        return fl.Dataset(n.Read(source)).rename(text="0")
 
 
 class FixedLengthRecordDataset(FileDataset):
@@ -149,7 +142,7 @@ class FixedLengthRecordDataset(FileDataset):
             ).rename(record="0")
 
         sizes = [number(0 if size is None else size) for size in (record_bytes, header_bytes, footer_bytes)]
-        super().__init__("FixedLengthRecord", STRING, read, filenames, compression_type, num_parallel_reads, sizes)
+        super().__init__("FixedLengthRecord", read, filenames, compression_type, num_parallel_reads, sizes)
 
 
 class DatasetWriter:
@@ -160,16 +153,14 @@ class DatasetWriter:
 
     def write(self, dataset: DatasetNode) -> Any:
         _require_strings(dataset, "to be written")
-        return acted(_write_records(*self._arguments, *dataset._symbols, dataset=dataset))
+        return acted(consumed(dataset, TensorSpec([], dtypes.bool_), _write_records, *self._arguments))
 
 
-@op(lambda *inputs, dataset: Static(dtypes.bool_, ()), effectful=True)
-def _write_records(name: Array, codec: Array, *values: Array, dataset: DatasetNode) -> Array:
-    rows = dataset._next_pass(dict(zip(map(id, dataset._symbols), values)))
+def _write_records(dataset: Bound, name: Array, codec: Array) -> list[Array]:
     with fl.TFRecordWriter(as_path(name.item()), compression=codec.item().decode(), overwrite=True) as writer:
-        for row in rows:
+        for row in dataset.next_pass():
             writer.write(row["0"])
-    return np.asarray(True)
+    return [np.asarray(True)]
 
 
 def _require_strings(dataset: Any, role: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,7 +48,7 @@ class OwnedIterator(_Pass):
             raise OutOfRangeError("End of sequence") from None
 
     def get_next_as_optional(self) -> Optional:
-        return Optional(self.element_spec, [next(self, _NOTHING)])
+        return Optional(self.element_spec, list(itertools.islice(self, 1)))
 
 
 class NumpyIterator(_Pass):
@@ -60,14 +61,11 @@ class NumpyIterator(_Pass):
         raise Unsupported("NumpyIterator.restore is not supported; use iter(dataset.to_feedline()).load_state_dict()")
 
 
-_NOTHING = object()
-
-
 class Optional:
     """An element, or none."""
 
     def __init__(self, element_spec: Any, held: list[Any]) -> None:
-        self.element_spec, self._held = element_spec, [each for each in held if each is not _NOTHING]
+        self.element_spec, self._held = element_spec, held
 
     @staticmethod
     def empty(element_spec: Any) -> Optional:

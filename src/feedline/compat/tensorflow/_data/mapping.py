@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline import Field
 from feedline._internal import (
     NUMBER_TYPES,
     Array,
-    Block,
     BlockStep,
     Column,
     Ragged,
@@ -25,9 +23,10 @@ from feedline._internal import (
     type_string,
 )
 from feedline._internal import nodes as n
+from feedline.compat._bridge import AddKeys
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, positive
+from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, Name, positive
 from feedline.compat.tensorflow._data.rewrites import with_packed_records
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.closure_capture import frozen
@@ -37,12 +36,21 @@ from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._graph.tracing import NotTraced, adopted, trace
 from feedline.compat.tensorflow._graph.values import Deferred, as_column, from_column
 from feedline.compat.tensorflow._ops.records import PackedRecords, parse_records
+from feedline.ext import Block
 
 _KEY = "key"
 _WORTH_FILLING_BYTES = 16 << 10
 
 
-def mapped(dataset: DatasetNode, map_func: Callable[..., Any], num_parallel_calls: Any = None) -> DatasetNode:
+def mapped(
+    dataset: DatasetNode,
+    map_func: Callable[..., Any],
+    num_parallel_calls: Any = None,
+    deterministic: bool | None = None,
+    synchronous: bool | None = None,
+    use_unbounded_threadpool: bool = False,
+    name: Name = None,
+) -> DatasetNode:
     function = ElementFunction(map_func, dataset.element_spec)
     calls = positive("num_parallel_calls", 1 if num_parallel_calls is None else num_parallel_calls, AUTOTUNE)
 
@@ -50,10 +58,10 @@ def mapped(dataset: DatasetNode, map_func: Callable[..., Any], num_parallel_call
         workers = settings.threads if calls == AUTOTUNE else int(calls)
         return function.applied(rows, captured, workers if workers > 1 else None)
 
-    name = "Map" if num_parallel_calls is None else "ParallelMap"
+    kind = "Map" if num_parallel_calls is None else "ParallelMap"
     specs = function.specs if function.specs is not None else lambda: function.specs_on(dataset)
     lineage = function.lineage(dataset)
-    return dataset._then(name, make, calls, *function.captures, specs=specs, random=function.random, lineage=lineage)
+    return dataset._then(kind, make, calls, *function.captures, specs=specs, random=function.random, lineage=lineage)
 
 
 class ElementFunction:
@@ -150,7 +158,8 @@ class ElementFunction:
 
         why = "it has side effects, such as a py_function" if self.traced else f"it cannot be traced: {self.reason}"
         on_row.__name__ = f"{self.name}, on each row as {why}"
-        return fl.Dataset(n.Compute(rows._plan, _WithKeys(self._unseeded), (self._seed,))).map(on_row, workers=workers)
+        keyed = n.Compute(rows._plan, AddKeys(_KEY, "a random key for each row", self._unseeded), (self._seed,))
+        return fl.Dataset(keyed).map(on_row, workers=workers)
 
 
 def drawing_apart(inputs: Sequence[fl.Dataset]) -> list[fl.Dataset]:
@@ -189,19 +198,6 @@ def loosened(spec: Any) -> Any:
     return TensorSpec([None] * len(spec.shape), spec.dtype) if isinstance(spec, TensorSpec) and spec.shape else spec
 
 
-class _WithKeys(BlockStep):
-    random = True
-
-    def __init__(self, unseeded: bool) -> None:
-        self.unseeded = unseeded
-
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
-        return {**block.columns, _KEY: keys}
-
-    def __repr__(self) -> str:
-        return "a random key for each row"
-
-
 class _OnBlocks(BlockStep):
     unseeded = False
 
@@ -211,7 +207,7 @@ class _OnBlocks(BlockStep):
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
         self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
         self.fixed = {
-            name: Field(type_string(tensor.dtype.name, tensor.shape.as_list()))
+            name: fl.Field(type_string(tensor.dtype.name, tensor.shape.as_list()))
             for name, tensor in zip(self._outputs, function.outputs)
             if tensor.dtype.name in NUMBER_TYPES
             and (tensor.shape.num_elements() or 0) * tensor.dtype.size >= _WORTH_FILLING_BYTES

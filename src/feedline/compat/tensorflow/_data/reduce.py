@@ -13,58 +13,54 @@ from feedline._internal import Array, Row, ScanInput, Stream, derive_seed, map_r
 from feedline.compat import _bridge
 from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import Bound, DatasetNode
+from feedline.compat.tensorflow._data.base import Bound, DatasetNode, Function, Name, as_input, number
 from feedline.compat.tensorflow._data.mapping import ElementFunction, loosened
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
-from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._graph.tracing import leaf_static, unpacked
 from feedline.compat.tensorflow.errors import InvalidArgumentError, OutOfRangeError
 
 
-def _infer_consumed(*inputs: Static, action: Any, specs: Any) -> tuple[Static, ...]:
-    return tuple(map(leaf_static, nest.flatten(specs)))
-
-
 # As an effect it runs on the thread that asks, for a job of the pool must not start a pass.
-@op(_infer_consumed, effectful=True)
+@op(lambda *inputs, action, specs: tuple(map(leaf_static, nest.flatten(specs))), effectful=True)
 def _consume_dataset(dataset: Array, *arrays: Array, action: Callable[..., Sequence[Array]], specs: Any) -> Any:
     return tuple(action(dataset.item(), *arrays))
 
 
-def _consumed(dataset: DatasetNode, specs: Any, action: Callable[..., Sequence[Array]], *arguments: Tensor) -> Any:
+def consumed(dataset: DatasetNode, specs: Any, action: Callable[..., Sequence[Array]], *arguments: Tensor) -> Any:
     """`action` gets the bound dataset and the arguments' arrays, and gives an array for each leaf of `specs`."""
     return unpacked(specs, _consume_dataset(dataset._packed(), *arguments, action=action, specs=specs))
 
 
 def cardinality(dataset: DatasetNode) -> Any:
-    return _consumed(dataset, TensorSpec([], dtypes.int64), lambda bound: [np.asarray(bound.count(), np.int64)])
+    return consumed(dataset, TensorSpec([], dtypes.int64), lambda bound: [np.asarray(bound.count(), np.int64)])
 
 
-def single_element(dataset: DatasetNode) -> Any:
+def get_single_element(dataset: DatasetNode, name: Name = None) -> Any:
     def only(bound: Bound) -> list[Array]:
         if len(rows := list(itertools.islice(bound.next_pass(), 2))) != 1:
             raise InvalidArgumentError(f"the dataset has {'more than one element' if rows else 'no elements'}")
         return elements.arrays_of(rows[0], len(rows[0]))
 
-    return _consumed(dataset, dataset.element_spec, only)
+    return consumed(dataset, dataset.element_spec, only)
 
 
-def element_at(dataset: DatasetNode, index: Tensor) -> Any:
-    def at(bound: Bound, index: Array) -> list[Array]:
+def at(dataset: DatasetNode, index: Any) -> Any:
+    def element(bound: Bound, index: Array) -> list[Array]:
         row = next(iter(take_rows(skip_rows(bound.native(), int(index)), 1)), None) if index >= 0 else None
         if row is None:
             raise OutOfRangeError(f"the dataset has no element {index}")
         return elements.arrays_of(row, len(row))
 
-    return _consumed(dataset, dataset.element_spec, at, index)
+    return consumed(dataset, dataset.element_spec, element, number(index))
 
 
 class _Stepper:
     """A function from (state, element) to (state, output), traced until the shapes of its state stop widening."""
 
-    def __init__(self, dataset: DatasetNode, initial_state: Any, step: Callable[..., Any]) -> None:
+    def __init__(self, dataset: DatasetNode, initial_state: Any, step: Function) -> None:
         state = elements.normalized(initial_state)
         self.initial, self.specs = elements.tensors_of(state), elements.specs_of(state)
         self._width, self._seed = len(nest.flatten(dataset.element_spec)), scope.next_salt()
@@ -93,7 +89,7 @@ class _Stepper:
         return step
 
 
-def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Callable[..., Any]) -> Any:
+def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Function, name: Name = None) -> Any:
     def step(state: Any, element: Any) -> Any:
         return _as_state(reduce_func(state, element), state), ()
 
@@ -106,14 +102,14 @@ def reduce(dataset: DatasetNode, initial_state: Any, reduce_func: Callable[..., 
             state = tuple(results)
         return state
 
-    return _consumed(dataset, stepper.specs, last, *stepper.initial, *stepper.function.captures)
+    return consumed(dataset, stepper.specs, last, *stepper.initial, *stepper.function.captures)
 
 
 def _as_state(new: Any, old: Any) -> Any:
     return tuple(new) if isinstance(new, list) and isinstance(old, tuple) else new
 
 
-def scan(dataset: DatasetNode, initial_state: Any, scan_func: Callable[..., Any]) -> DatasetNode:
+def scan(dataset: DatasetNode, initial_state: Any, scan_func: Function, name: Name = None) -> DatasetNode:
     def step(state: Any, element: Any) -> Any:
         result = scan_func(state, element)
         if not isinstance(result, tuple | list) or len(result) != 2:
@@ -133,4 +129,4 @@ def scan(dataset: DatasetNode, initial_state: Any, scan_func: Callable[..., Any]
         return stepper.function.specs_on(dataset, lambda element: (elements.normalized(initial_state), element))[1]
 
     arguments = *stepper.initial, *stepper.function.captures
-    return dataset._then("Scan", make, *arguments, specs=specs, random=stepper.function.random)
+    return dataset._then("Scan", make, *arguments, specs=specs, random=stepper.function.random, cardinality=as_input)

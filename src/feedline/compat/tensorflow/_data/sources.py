@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Array, Found, Row, ScanInput, Seed, Stream, below, may_be_data, object_column, whole_sets
-from feedline.compat._bridge import scan
+from feedline._internal import Array, Found, Row, ScanInput, Seed, below, may_be_data, object_column, whole_sets
+from feedline.compat._bridge import map_blocks
 from feedline.compat.tensorflow import errors
-from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import INFINITE, DatasetNode, number, seed_for
+from feedline.compat.tensorflow._data import elements, selecting
+from feedline.compat.tensorflow._data.base import INFINITE, UNKNOWN, DatasetNode, Function, Name, number, seed_for
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -24,11 +24,13 @@ from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, co
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor, as_array
 from feedline.compat.tensorflow._ops.files import as_path, file_names, matches, matching_files
 from feedline.compat.tensorflow._ops.python import user_errors
+from feedline.ext import Block
 
+STRING = TensorSpec([], dtypes.string)
 _LAST = 2**63 - 1
 
 
-def from_tensor_slices(tensors: Any) -> DatasetNode:
+def from_tensor_slices(tensors: Any, name: Name = None) -> DatasetNode:
     if isinstance(tensors, list) and tensors and all(isinstance(each, DatasetNode) for each in tensors):
         return from_list(tensors)
     element = elements.normalized(tensors)
@@ -55,7 +57,7 @@ def sliced(spec: Any, array: Array) -> Array:
     return object_column(map(elements.payload_of, spec._unstack(elements.composite_of(spec, array[()]))))
 
 
-def from_tensors(tensors: Any) -> DatasetNode:
+def from_tensors(tensors: Any, name: Name = None) -> DatasetNode:
     element = elements.normalized(tensors)
 
     def make(*arrays: Array) -> fl.Dataset:
@@ -76,36 +78,34 @@ def from_list(items: list[Any]) -> DatasetNode:
     def make(*arrays: Array) -> fl.Dataset:
         return fl.from_arrays({str(place): list(arrays[place::width]) for place in range(width)})
 
-    return DatasetNode(
-        "List", specs, make, arguments=[tensor for item in items for tensor in elements.tensors_of(item)]
-    )
+    tensors = [tensor for item in items for tensor in elements.tensors_of(item)]
+    return DatasetNode("List", specs, make, arguments=tensors)
 
 
-def numbers(bounds: tuple[Any, ...], dtype: Any) -> DatasetNode:
+def numbers(*bounds: Any, output_type: Any = dtypes.int64, name: Name = None) -> DatasetNode:
     if not 1 <= len(bounds) <= 3:
         raise ValueError(f"range takes 1 to 3 numbers; got {len(bounds)}")
-    spec, tensors = TensorSpec([], dtype), [number(bound) for bound in bounds]
+    spec, tensors = TensorSpec([], output_type), [number(bound) for bound in bounds]
     if len(tensors) == 3 and isinstance(tensors[2], EagerTensor) and not tensors[2]:
         raise errors.InvalidArgumentError("the step of a range cannot be zero")
     return DatasetNode("Range", spec, lambda *arrays: _as_type(fl.range(*map(int, arrays)), spec), arguments=tensors)
 
 
-def counter(start: Any, step: Any, dtype: Any) -> DatasetNode:
+def counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: Name = None) -> DatasetNode:
     spec = TensorSpec([], dtype)
 
     def make(start: Array, step: Array) -> fl.Dataset:
         return _as_type(fl.range(_LAST), spec, lambda places: start + places * step)
 
     arguments = [convert(start, hint=spec.dtype), convert(step, hint=spec.dtype)]
-    return DatasetNode("Counter", spec, make, arguments=arguments, counted=lambda *_: INFINITE)
+    return DatasetNode("Counter", spec, make, arguments=arguments, cardinality=INFINITE)
 
 
 def _as_type(ids: fl.Dataset, spec: TensorSpec, change: Callable[[Any], Array] | None = None) -> fl.Dataset:
-    def values(blocks: ScanInput) -> Stream:
-        for block in blocks:
-            yield block.with_columns({"0": (change or np.asarray)(block.columns["id"]).astype(spec.dtype.numpy)})
+    def values(block: Block, _: ScanInput) -> Block:
+        return block.with_columns({"0": (change or np.asarray)(block.columns["id"]).astype(spec.dtype.numpy)})
 
-    return ids.rename(id="0") if spec.dtype is dtypes.int64 and change is None else scan(ids, "numbers", values)
+    return ids.rename(id="0") if spec.dtype is dtypes.int64 and change is None else map_blocks(ids, "numbers", values)
 
 
 def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
@@ -113,18 +113,26 @@ def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
     return Seed(seed_for(seed), every_epoch=not rerandomize and (seed, scope.process.draws.seed) != (None, None))
 
 
-def random(seed: Any, rerandomize: bool | None) -> DatasetNode:
-    order_seed = pass_seed(seed, rerandomize)
+def random(seed: Any = None, rerandomize_each_iteration: bool | None = None, name: Name = None) -> DatasetNode:
+    order_seed = pass_seed(seed, rerandomize_each_iteration)
 
-    def draws(blocks: ScanInput) -> Stream:
+    def draws(block: Block, blocks: ScanInput) -> Block:
         key = blocks.context.order_seed("random", order_seed)
-        return (block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)}) for block in blocks)
+        return block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)})
 
-    make = partial(scan, fl.range(_LAST), "random", draws)
-    return DatasetNode("Random", TensorSpec([], dtypes.int64), make, random=True, counted=lambda: INFINITE)
+    make = partial(map_blocks, fl.range(_LAST), "random", draws)
+    return DatasetNode("Random", TensorSpec([], dtypes.int64), make, random=True, cardinality=INFINITE)
 
 
-def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args: Any, signature: Any) -> DatasetNode:
+def from_generator(
+    generator: Function,
+    output_types: Any = None,
+    output_shapes: Any = None,
+    args: Any = None,
+    output_signature: Any = None,
+    name: Name = None,
+) -> DatasetNode:
+    types, shapes, signature = output_types, output_shapes, output_signature
     if not callable(generator):
         raise TypeError(f"from_generator takes a function that makes the generator; got {generator!r:.60}")
     if (signature is None) == (types is None) or (signature is not None and shapes is not None):
@@ -152,10 +160,10 @@ def from_generator(generator: Callable[..., Any], types: Any, shapes: Any, args:
         rows.__name__ = getattr(generator, "__name__", "generator")
         return fl.from_source(rows)
 
-    return DatasetNode("FlatMap", specs, make, arguments=[convert(each) for each in args or ()], counted=False)
+    return DatasetNode("FlatMap", specs, make, arguments=[convert(each) for each in args or ()], cardinality=UNKNOWN)
 
 
-def _generated(generator: Callable[..., Any], args: list[Any]) -> Iterator[Any]:
+def _generated(generator: Function, args: list[Any]) -> Iterator[Any]:
     """The user's code runs eagerly, even in a 1.x program."""
 
     def eagerly() -> contextlib.AbstractContextManager[None]:
@@ -205,7 +213,7 @@ def _matched(pattern: bytes) -> Found:
     return Found(paths, None if glob.escape(name) == name else name)
 
 
-def file_list(pattern: Any) -> DatasetNode:
+def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: Name = None) -> DatasetNode:
     def checked(patterns: Array, names: Array) -> Array:
         if not len(names):
             raise errors.InvalidArgumentError(f"no files match the pattern {patterns.tolist()}")
@@ -213,13 +221,10 @@ def file_list(pattern: Any) -> DatasetNode:
             whole_sets(list(map(_matched, patterns.flat)))
         return names
 
-    patterns: Tensor = file_names(pattern)
+    patterns: Tensor = file_names(file_pattern)
     names = matching_files(patterns)
     if isinstance(patterns, EagerTensor) and isinstance(names, EagerTensor):
         checked(patterns.array, names.array)
-    return DatasetNode(
-        "TensorSlice",
-        TensorSpec([], dtypes.string),
-        lambda *arrays: fl.from_arrays({"0": checked(*arrays)}),
-        arguments=[patterns, names],
-    )
+    arguments = [patterns, names]
+    files = DatasetNode("TensorSlice", STRING, lambda *given: fl.from_arrays({"0": checked(*given)}), (), arguments)
+    return selecting.shuffle(files, UNKNOWN, seed) if shuffle is None or shuffle else files

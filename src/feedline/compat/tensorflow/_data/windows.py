@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import feedline as fl
 from feedline._internal import Array, Block, Column, Padding, Row, collate
 from feedline._internal import nodes as n
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import Bound, DatasetNode, DatasetSpec, mapped_specs, positive
-from feedline.compat.tensorflow._data.combining import interleave
+from feedline.compat.tensorflow._data.base import UNKNOWN, Bound, DatasetNode, DatasetSpec, Function, Name, positive
+from feedline.compat.tensorflow._data.combining import flat_map
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -34,10 +34,12 @@ def _held(specs: Any, columns: Sequence[Column]) -> Bound:
         except fl.SchemaError:
             return None
 
-    return Bound(DatasetNode("Window", specs, make, counted=lambda: len(columns[0]), at_hand=at_hand), {})
+    return Bound(DatasetNode("Window", specs, make, cardinality=lambda: len(columns[0]), at_hand=at_hand), {})
 
 
-def window(dataset: DatasetNode, size: Any, shift: Any, stride: Any, drop_remainder: Any) -> DatasetNode:
+def window(
+    dataset: DatasetNode, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False, name: Name = None
+) -> DatasetNode:
     leaves = nest.flatten(dataset.element_spec)
 
     def make(rows: fl.Dataset, size: Array, shift: Array, stride: Array, drop: Array) -> fl.Dataset:
@@ -51,22 +53,27 @@ def window(dataset: DatasetNode, size: Any, shift: Any, stride: Any, drop_remain
 
         return fl.Dataset(n.Window(rows._plan, datasets, span, int(shift), bool(drop)))
 
-    def counted(total: int, size: Array, shift: Array, stride: Array, drop: Array) -> int:
+    def count(total: int, size: Array, shift: Array, stride: Array, drop: Array) -> int:
         return total if total < 0 else len(range(0, total - int((size - 1) * stride * drop), int(shift)))
 
     sizes = positive("size", size), positive("shift", size if shift is None else shift), positive("stride", stride)
-    specs = mapped_specs(dataset, DatasetSpec)
-    return dataset._then("Window", make, *sizes, convert(drop_remainder), specs=specs, counted=counted)
+    specs = nest.map_leaves(DatasetSpec, dataset.element_spec)
+    return dataset._then("Window", make, *sizes, convert(drop_remainder), specs=specs, cardinality=count)
 
 
 def group_by_window(
-    dataset: DatasetNode, key_func: Callable[..., Any], reduce_func: Callable[..., Any], size: Any, size_func: Any
+    dataset: DatasetNode,
+    key_func: Function,
+    reduce_func: Function,
+    window_size: Any = None,
+    window_size_func: Function | None = None,
+    name: Name = None,
 ) -> DatasetNode:
-    if (size is None) == (size_func is None):
+    if (window_size is None) == (window_size_func is None):
         raise ValueError("give either window_size or window_size_func")
-    specs = dataset.element_spec
+    specs, size_func = dataset.element_spec, window_size_func or (lambda key: window_size)
     keyed = ElementFunction(lambda *element: convert(key_func(*element), dtypes.int64), specs, keep_input=True)
-    sized = ElementFunction(lambda key: convert(size if size_func is None else size_func(key), dtypes.int64), _INT64)
+    sized = ElementFunction(lambda key: convert(size_func(key), dtypes.int64), _INT64)
     keyed.require(_INT64, "key_func")
     names = elements.names(len(nest.flatten(specs)))
 
@@ -75,9 +82,8 @@ def group_by_window(
 
     def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
         def size_of(key: int, epoch: int) -> int:
-            if (
-                found := int(sized.on_row([np.asarray(key, np.int64)], captured[len(keyed.captures) :], epoch)[0])
-            ) <= 0:
+            found = int(sized.on_row([np.asarray(key, np.int64)], captured[len(keyed.captures) :], epoch)[0])
+            if found <= 0:
                 raise InvalidArgumentError(f"the window size must be greater than zero; got {found}")
             return found
 
@@ -85,5 +91,5 @@ def group_by_window(
         return fl.Dataset(n.GroupBy(plan, group, lambda block: split_off(block)[1], size_of))
 
     captures = *keyed.captures, *sized.captures
-    groups = dataset._then("Groups", make, *captures, specs=(_INT64, DatasetSpec(specs)), counted=False)
-    return interleave("GroupByWindow", groups, reduce_func)
+    groups = dataset._then("Groups", make, *captures, specs=(_INT64, DatasetSpec(specs)), cardinality=UNKNOWN)
+    return flat_map(groups, reduce_func)._called("GroupByWindow")

@@ -43,8 +43,8 @@ class Dataset(data.Dataset, iterators.Described):
     @adopting
     def shuffle(self, buffer_size: Any, seed: Any = None, *arguments: Any, **options: Any) -> Any:
         shuffled = super().shuffle(buffer_size, seed, *arguments, **options)
-        if (seed, scope.process.draws.seed) != (None, None) and len(shuffled._passes) > len(self._passes):
-            shuffled._passes[-1] = iterators.SeededPasses([0])
+        if (seed, scope.process.draws.seed) != (None, None) and len(shuffled._counters) > len(self._counters):
+            shuffled._counters[-1] = iterators.SeededCounter()
         return shuffled
 
     map_with_legacy_function = map

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, EpochCounter
 from feedline.compat.tensorflow._data.base import Bindings, Bound, DatasetNode
 from feedline.compat.tensorflow._data.elements import arrays_of
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
@@ -20,13 +20,7 @@ from feedline.compat.tensorflow._graph.shapes import TensorShape, TensorSpec, co
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor, boxed
 from feedline.compat.tensorflow._graph.tracing import leaf_static, unpacked
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec
-from feedline.compat.tensorflow._v1.sessions import (
-    NEEDS_A_GRAPH,
-    Session,
-    get_default_graph,
-    get_default_session,
-    unfed,
-)
+from feedline.compat.tensorflow._v1 import sessions
 from feedline.compat.tensorflow.errors import FailedPreconditionError, NotFoundError, OutOfRangeError
 
 _numbers = itertools.count()
@@ -42,20 +36,20 @@ class _Resource:
         return EagerTensor(boxed(self), dtypes.variant)
 
 
-class SeededPasses(list[int]):
-    """The count of passes at a shuffle that has a seed."""
+class SeededCounter(EpochCounter):
+    """Counts the epochs of a shuffle that has a seed."""
 
 
 def _started(dataset: DatasetNode, bindings: Bindings) -> OwnedIterator:
     """In a graph, a dataset whose randomness is all seeded begins afresh whenever an iterator does."""
-    if all(isinstance(count, SeededPasses) for count in dataset._passes):
+    if all(isinstance(counter, SeededCounter) for counter in dataset._counters):
         dataset = copy.copy(dataset)
-        dataset._passes = []
+        dataset._counters = []
     return Bound(dataset, bindings).elements()
 
 
-def _session() -> Session:
-    if (session := get_default_session()) is None:
+def _session() -> sessions.Session:
+    if (session := sessions.get_default_session()) is None:
         raise FailedPreconditionError("an iterator of a graph can only be read by Session.run")
     return session
 
@@ -182,19 +176,19 @@ class EagerIterator(OwnedIterator, Described):
         super().__init__(dataset.element_spec, Bound(dataset, {}).next_pass)
 
     def get_next(self, name: str | None = None) -> Any:
-        get_default_graph()._was_bypassed = True
+        sessions.get_default_graph()._was_bypassed = True
         return super().get_next()
 
 
 def _require_graph(what: str) -> None:
     if not scope.symbolic():
-        raise RuntimeError(f"{what} needs a graph: {NEEDS_A_GRAPH}")
+        raise RuntimeError(f"{what} needs a graph: {sessions.NEEDS_A_GRAPH}")
 
 
 def make_one_shot_iterator(dataset: DatasetNode) -> Iterator | EagerIterator:
     if not scope.symbolic():
         return EagerIterator(dataset)
-    if any(node.op is unfed for node in needed(dataset._symbols)):
+    if any(node.op is sessions.unfed for node in needed(dataset._symbols)):
         raise ValueError("a one-shot iterator cannot be fed; for a placeholder, use make_initializable_iterator")
     return Iterator(_Resource(dataset).tensor(), dataset.element_spec)
 
