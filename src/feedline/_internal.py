@@ -18,7 +18,7 @@ from feedline._arguments import (
     whole,
     within,
 )
-from feedline._columns.block import Block, CheckpointFn, Row, State
+from feedline._columns.block import Block, Row, State
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.cast import cast_exactly
 from feedline._columns.collate import Padding, collate, full_of_padding, is_dense
@@ -40,11 +40,12 @@ from feedline._columns.counter_rng import below, derive_seed, mix, random_permut
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import NUMBER_TYPES, Schema, Shape, no_such_column, select_fields, type_string
 from feedline._columns.step import BlockStep, Step
-from feedline._core import csv, example, framing
+from feedline._core import example, framing
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._formats.cifar.source import CifarSource
 from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import looks_like_values
+from feedline._formats.csv.scanner import Place, scan_rows
 from feedline._formats.folders.source import ImageFolders
 from feedline._formats.lines.decoding import BytesDecoder, Lines, TextDecoder
 from feedline._formats.lines.source import LineSource
@@ -64,25 +65,21 @@ from feedline._io.paths import Files, PathLike, absolute, describe_files, local_
 from feedline._io.shard_sets import Found
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 from feedline._io.text_encoding import decode_text
-from feedline._io.transaction import Transaction, target_path
 from feedline._plan import migration, nodes, properties
 from feedline._plan.column_names import check_distinct, renamed
-from feedline._plan.migration import released_cache_label
-from feedline._plan.nodes import Deferred, Node, Read
-from feedline._plan.passes import prepare
-from feedline._plan.properties import contains, endless, on_demand, seeds, seekable
+from feedline._plan.epoch_counter import EpochCounter
+from feedline._plan.epochs import Epochs
+from feedline._plan.nodes import Read
 from feedline._plan.schemas import static_schema
 from feedline._plan.seeds import Seed
-from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.compressible import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
-from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource, can_scan
-from feedline._runtime.compiler import open_stream
+from feedline._protocols.sink import ShardedSink
 from feedline._runtime.hashing import Arbitrary, reads_files
 from feedline._runtime.operators.columnwise import row_by_row_on_error
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.operators.user_code import map_rows
-from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.stream import LOOKAHEAD, LazyState, Stream, drop_rows, fixed, state_after, subset
+from feedline._runtime.stream import Stream, fixed, subset
 from feedline._runtime.tables.index_ops import MappedTable
 from feedline._runtime.writing import write
 from feedline._settings import settings

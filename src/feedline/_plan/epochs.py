@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 
 from feedline._plan import nodes as n
@@ -29,6 +29,13 @@ class Epochs:
 
     def __init__(self, plan: n.Node) -> None:
         self._plan = plan
+
+    @classmethod
+    def counted_at(cls, counters: Iterable[EpochCounter]) -> Epochs:
+        """For the drop-in layers, whose stages hold the counters, as their plans may be made anew for each pass."""
+        epochs = cls(n.Node())
+        epochs._counters += [(counter, ()) for counter in counters]
+        return epochs
 
     @cached_property
     def _counters(self) -> list[tuple[EpochCounter, Hashable]]:

@@ -457,7 +457,8 @@ class Repeat(Positional, Unary):
         return self.count is None or (self.count > 0 and inputs[0])
 
     def length(self, count: Count, enough: int) -> int:
-        return count(self.input, enough) * (max(enough, END) if self.count is None else self.count)
+        times = max(enough, END) if self.count is None else self.count
+        return times and times * count(self.input, enough)
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,10 +70,19 @@ class Utf8Text:
 
 
 def scan_rows(
-    path: str, encoding: str, dialect: Dialect, place: Place, rows_wanted: Callable[[float], int]
+    path: str,
+    encoding: str,
+    dialect: Dialect,
+    place: Place,
+    rows_wanted: Callable[[float], int],
+    compression: str | None = "auto",
+    keep_blank: bool = False,
 ) -> Iterator[RecordSpan]:
-    """The rows from `place` on. `rows_wanted` is told about how many bytes a row has."""
-    with DecompressingReader(path, "auto") as content:
+    """The rows from `place` on. `rows_wanted` is told about how many bytes a row has.
+
+    Blank lines are no rows, and lie in the data between those. With `keep_blank`, a span may hold nothing else.
+    """
+    with DecompressingReader(path, compression) as content:
         text = Utf8Text(content, encoding, place.offset)
         data, row_bytes, stuck = np.empty(0, np.uint8), None, False
         while len(data) or not text.ended:
@@ -86,8 +95,9 @@ def scan_rows(
             last = text.ended and len(data) <= LONGEST_LINE
             starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
             span = RecordSpan(data[: starts[-1]], starts, lines, place)
-            if span.rows:
+            if span.rows or (keep_blank and len(span.data)):
                 yield span
+            if span.rows:
                 row_bytes = int(starts[-1] - starts[0]) / span.rows
             elif last:
                 break
