@@ -6,10 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-import numpy as np
-
 import feedline as fl
-from feedline._internal import Column, MappedTable, Ragged, State, has_absent, no_such_column, row_by_row_on_error
+from feedline._internal import Column, MappedTable, State, has_absent, no_such_column, row_by_row_on_error
 from feedline._internal import nodes as n
 from feedline.ext import Block, BlockSizer, Chunk, ScanSource, Source, Table, TableSource
 
@@ -19,12 +17,6 @@ Conversions = Mapping[str, Callable[[Column], Column]]
 def converted(source: Source, conversions: Conversions) -> fl.Dataset:
     """Just these columns, each through its function. Every row must have them all."""
     return fl.Dataset(n.Read(_Converted(source, conversions)))
-
-
-def as_bytes(values: Sequence[bytes] | Column) -> Ragged:
-    """A uint8 vector for each of the values."""
-    lengths = np.fromiter(map(len, values), np.int64, len(values))
-    return Ragged.from_lengths(np.frombuffer(bytearray().join(values), np.uint8), lengths)  # type: ignore[arg-type]
 
 
 class _Converted(TableSource, ScanSource):

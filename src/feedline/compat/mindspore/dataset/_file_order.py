@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Array, Files, derive_seed, find_files, properties, random_permutation, spans, whole
+from feedline._internal import Array, Files, find_files, properties, spans, whole
 from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._base import Dataset
-from feedline.compat.mindspore.dataset.samplers import Shuffle, select_sampler
+from feedline.compat.mindspore.dataset.samplers import Shuffle, permuted, select_sampler
 from feedline.errors import NoFilesError
 
 
@@ -139,9 +139,7 @@ class _Order:
         return self._stream(files)
 
     def shuffled(self, seed: int) -> fl.Dataset:
-        def files(epoch: int) -> list[int]:
-            return list(map(int, random_permutation(len(self._paths), derive_seed(seed, epoch))))
-
+        files = functools.partial(permuted, range(len(self._paths)), seed)
         everything = self._source._read(self._paths)
         if properties.seekable(everything._plan):
             return pick(everything, lambda _, epoch: self._positions(files(epoch)))

@@ -8,29 +8,15 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Column,
-    Files,
-    LineSource,
-    Ragged,
-    TextDecoder,
-    TFRecordSource,
-    check_distinct,
-    is_object_column,
-    object_column,
-    select_fields,
-)
+from feedline._internal import Files, LineSource, TextDecoder, TFRecordSource, check_distinct, select_fields
 from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
-from feedline.compat.mindspore.dataset._converted import as_bytes, converted
+from feedline.compat.mindspore.dataset._converted import converted
 from feedline.compat.mindspore.dataset._file_order import FileListDataset
 from feedline.compat.mindspore.dataset._schema import Schema
-from feedline.compat.mindspore.dataset._values import names_of
+from feedline.compat.mindspore.dataset._values import as_numbers, names_of
 from feedline.compat.mindspore.dataset.samplers import Shuffle
 
 if TYPE_CHECKING:
@@ -75,24 +61,7 @@ class TFRecordDataset(FileListDataset):
     def _read(self, paths: Sequence[str]) -> fl.Dataset:
         names = self.get_col_names()
         source = TFRecordSource(paths, self._fields, names or None)
-        return fl.Dataset(n.Read(source)) if self._fields else converted(source, dict.fromkeys(names, _as_numbers))
-
-
-def _as_numbers(column: Column) -> Column:
-    """Stored features as they are, but bytes as uint8."""
-    if not (column.values if isinstance(column, Ragged) else column).dtype.hasobject:
-        return column
-    if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
-        return as_bytes(column[:, 0])
-    if not is_object_column(column):
-        return as_bytes(list(map(_side_by_side, column)))
-    return object_column(next(iter(_as_numbers(row[None]))) for row in column)
-
-
-def _side_by_side(values: Array) -> bytes:
-    """MindSpore pads a feature's byte strings with spaces to the longest."""
-    width = max(map(len, values), default=0)
-    return b"".join(value.ljust(width) for value in values)
+        return fl.Dataset(n.Read(source)) if self._fields else converted(source, dict.fromkeys(names, as_numbers))
 
 
 class TextFileDataset(FileListDataset):

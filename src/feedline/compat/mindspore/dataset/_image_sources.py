@@ -13,7 +13,8 @@ import feedline as fl
 from feedline._internal import CifarSource, ImageFolders, MnistSource, choice, function, whole
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._base import MappableDataset
-from feedline.compat.mindspore.dataset._converted import as_bytes, converted
+from feedline.compat.mindspore.dataset._converted import converted
+from feedline.compat.mindspore.dataset._values import as_bytes
 from feedline.compat.mindspore.dataset.samplers import select_sampler
 from feedline.errors import printable
 

@@ -12,27 +12,15 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import (
-    Array,
-    Column,
-    Files,
-    MindRecordSource,
-    Step,
-    below,
-    cast_exactly,
-    derive_seed,
-    object_column,
-    random_permutation,
-    whole,
-)
+from feedline._internal import Array, Column, Files, MindRecordSource, Step, below, derive_seed, whole
 from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, take_rows
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset import samplers
 from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._file_order import finding_files
-from feedline.compat.mindspore.dataset._values import names_of
-from feedline.compat.mindspore.dataset.samplers import DistributedSampler, RandomSampler, Sampler, Shuffle
+from feedline.compat.mindspore.dataset._values import names_of, repeated
+from feedline.compat.mindspore.dataset.samplers import DistributedSampler, RandomSampler, Sampler, Shuffle, permuted
 from feedline.compat.mindspore.mindrecord import config
 
 
@@ -83,7 +71,7 @@ class MindDataset(MappableDataset):
         if (len(rows) + self.num_padded) % shards:
             raise PipelineError(f"{len(rows)} rows and num_padded={self.num_padded} do not divide into {shards} shards")
         schema = self._source.schema
-        padding = {name: _repeated(self.padded_sample[name], schema[name], self.num_padded) for name in names}
+        padding = {name: repeated(self.padded_sample[name], schema[name], self.num_padded) for name in names}
         return fl.concat([rows, fl.from_arrays(padding)])
 
     def _sampled(self, rows: fl.Dataset, sampler: Sampler, seed: int) -> fl.Dataset:
@@ -107,10 +95,8 @@ class MindDataset(MappableDataset):
         ends = np.cumsum([header.rows for header in self._source.headers])
         files = np.split(np.arange(total), ends if self.num_padded else ends[:-1])
         if mode is Shuffle.FILES:
-            return np.concatenate([files[place] for place in random_permutation(len(files), derive_seed(seed, epoch))])
-        return np.concatenate(
-            [rows[random_permutation(len(rows), derive_seed(seed, epoch, i))] for i, rows in enumerate(files)]
-        )
+            return np.concatenate(permuted(files, seed, epoch))
+        return np.concatenate([permuted(rows, seed, epoch, file) for file, rows in enumerate(files)])
 
 
 _BY_BLOCK = "MS_DEV_MINDRECORD_SHARD_BY_BLOCK"
@@ -125,13 +111,6 @@ def _chain(sampler: Sampler | None) -> Iterator[Sampler]:
     while sampler is not None:
         yield sampler
         sampler = sampler.child_sampler
-
-
-def _repeated(value: Any, field: fl.Field, count: int) -> Array:
-    if field.dtype.hasobject:
-        return object_column([value] * count)
-    array = cast_exactly(np.asarray(value), field.dtype, round_floats=True)
-    return np.repeat(array.reshape([-1 if axis is None else axis for axis in field.shape])[None], count, 0)
 
 
 @dataclass(frozen=True)

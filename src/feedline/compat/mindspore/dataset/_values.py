@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from feedline import Field
+from feedline._internal import Array, Column, Ragged, cast_exactly, is_object_column, object_column
 from feedline.compat.mindspore.common._tensor import holding
 
 _SCALARS = (np.generic, bytes, str)
@@ -48,6 +50,36 @@ def from_user(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind == "S" and value.size == 1:
         return np.array([value.tobytes()], object).reshape(value.shape)
     return value
+
+
+def as_bytes(values: Sequence[bytes] | Column) -> Ragged:
+    """A uint8 vector for each of the values."""
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    return Ragged.from_lengths(np.frombuffer(bytearray().join(values), np.uint8), lengths)  # type: ignore[arg-type]
+
+
+def as_numbers(column: Column) -> Column:
+    """Stored features as they are, but bytes as uint8."""
+    if not (column.values if isinstance(column, Ragged) else column).dtype.hasobject:
+        return column
+    if isinstance(column, np.ndarray) and column.shape[1:] == (1,):
+        return as_bytes(column[:, 0])
+    if not is_object_column(column):
+        return as_bytes(list(map(_side_by_side, column)))
+    return object_column(next(iter(as_numbers(row[None]))) for row in column)
+
+
+def _side_by_side(values: Array) -> bytes:
+    """MindSpore pads a feature's byte strings with spaces to the longest."""
+    width = max(map(len, values), default=0)
+    return b"".join(value.ljust(width) for value in values)
+
+
+def repeated(value: Any, field: Field, count: int) -> Array:
+    if field.dtype.hasobject:
+        return object_column([value] * count)
+    array = cast_exactly(np.asarray(value), field.dtype, round_floats=True)
+    return np.repeat(array.reshape([-1 if axis is None else axis for axis in field.shape])[None], count, 0)
 
 
 def names_of(columns: str | Iterable[str] | None) -> list[str] | None:

@@ -34,6 +34,12 @@ class Shuffle(str, enum.Enum):
         return self is not Shuffle.FALSE
 
 
+def permuted(items: Any, *seed: int) -> Any:
+    """An array or a list, in the order that these numbers give together."""
+    order = random_permutation(len(items), derive_seed(*seed))
+    return items[order] if isinstance(items, np.ndarray) else [items[place] for place in order]
+
+
 class Sampler:
     """A subclass yields row numbers from `__iter__`."""
 
@@ -230,11 +236,8 @@ class PKSampler(Sampler):
         def by_class(total: int, epoch: int) -> Array:
             groups = classes
             if self.shuffle:
-                groups = [
-                    each[random_permutation(len(each), derive_seed(seed, epoch, place))]
-                    for place, each in enumerate(groups)
-                ]
-                groups = [groups[place] for place in random_permutation(len(groups), derive_seed(seed, epoch))]
+                groups = [permuted(rows, seed, epoch, place) for place, rows in enumerate(groups)]
+                groups = permuted(groups, seed, epoch)
             return np.concatenate([np.resize(group, self.num_val) for group in groups])
 
         return pick(rows, by_class)

@@ -127,7 +127,7 @@ class DatasetNode:
         return f"<_{self._name}Dataset element_spec={self.element_spec}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Bound:
     """A dataset as a value: the payload of its variant."""
 
@@ -169,7 +169,7 @@ class Bound:
         if self.node._at_hand is None:
             return None
         given = [Bound(parent, self.bindings).columns_at_hand() for parent in self.node._inputs]
-        return None if any(each is None for each in given) else self.node._at_hand(*given, *self._arrays())
+        return None if None in given else self.node._at_hand(*given, *self._arrays())
 
     def next_pass(self) -> fl.Dataset:
         return self.node._lineage.for_pass(self.native, Epochs.counted_at(self.node._counters).take())

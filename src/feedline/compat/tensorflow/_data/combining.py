@@ -106,8 +106,12 @@ def _inner_dataset(row: Block) -> n.Node | Block:
     columns = dataset.columns_at_hand()
     if not columns or not len(columns[0]) or sum(column.nbytes for column in columns) > _TINY_BYTES:
         return dataset.native()._plan
-    row_ids = make_row_ids(file_id("from_arrays"), 0, np.arange(len(columns[0])))
-    return Block({str(place): column.copy() for place, column in enumerate(columns)}, row_ids)
+    return Block({str(place): column.copy() for place, column in enumerate(columns)}, _row_ids(len(columns[0])).copy())
+
+
+@functools.lru_cache(8)
+def _row_ids(count: int) -> Array:
+    return make_row_ids(file_id("from_arrays"), 0, np.arange(count))
 
 
 def choose_from_datasets(

@@ -10,6 +10,7 @@ import numpy as np
 import feedline as fl
 from feedline._internal import Array, Block, Column, Padding, Row, collate
 from feedline._internal import nodes as n
+from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import UNKNOWN, Bound, DatasetNode, DatasetSpec, Function, Name, positive
 from feedline.compat.tensorflow._data.combining import flat_map
@@ -20,6 +21,7 @@ from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 _INT64 = TensorSpec([], dtypes.int64)
+_FIXED, _UNPADDED = Lineage(), Padding()  # Made once, as there may be a window for each row.
 
 
 def _held(specs: Any, columns: Sequence[Column]) -> Bound:
@@ -30,11 +32,11 @@ def _held(specs: Any, columns: Sequence[Column]) -> Bound:
         if not all(isinstance(spec, TensorSpec) for spec in nest.flatten(specs)):
             return None
         try:
-            return [collate("", column, Padding(), str) for column in columns]
+            return [collate("", column, _UNPADDED, str) for column in columns]
         except fl.SchemaError:
             return None
 
-    return Bound(DatasetNode("Window", specs, make, cardinality=lambda: len(columns[0]), at_hand=at_hand), {})
+    return Bound(DatasetNode("Window", specs, make, cardinality=len(columns[0]), at_hand=at_hand, lineage=_FIXED), {})
 
 
 def window(
