@@ -44,7 +44,7 @@ def test_a_format_is_known_by_its_content(format):
 def test_the_schema_has_a_default_for_a_feature_that_some_rows_lack():
     result = fl.inspect(write("in", [{"id": 1, "ids": [1, 2]}, {"id": 2}]))
     assert result.schema == {"id": "int64", "ids": fl.Field("int64[?]", default=[])}
-    assert result.features["ids"] == fl.FeatureInfo(["int64"], (2, 2), None, 1)
+    assert result.features["ids"] == {"kinds": ["int64"], "length": (2, 2), "steps": None, "missing": 1}
 
 
 def test_a_key_is_not_shown(tmp_path):
@@ -98,30 +98,39 @@ def test_stats_agree_with_numpy(tmp_path, monkeypatch, block_rows):
     for row in rows[::10]:
         row["note"] = b"\xff\xfe"
     found = fl.stats(write(tmp_path / "a", rows)).columns
-    assert {each["value"]: each["count"] for each in found["label"].classes} == collections.Counter(labels.tolist())
-    numbers, finite = found["score"].numbers, scores[3:].astype(np.float64)
+    assert {each["value"]: each["count"] for each in found["label"]["classes"]} == collections.Counter(labels.tolist())
+    numbers, finite = found["score"]["numbers"], scores[3:].astype(np.float64)
     expected = {"min": finite.min(), "max": finite.max(), "mean": finite.mean(), "std": finite.std()}
     assert numbers == pytest.approx(expected | {"nan": 2, "infinite": 1})
-    assert found["ids"].numbers["max"] == int(np.concatenate(tokens).max())
-    bins = found["ids"].length["histogram"]
+    assert found["ids"]["numbers"]["max"] == int(np.concatenate(tokens).max())
+    bins = found["ids"]["length"]["histogram"]
     assert [each["count"] for each in bins] == [sum(b["from"] <= len(t) <= b["to"] for t in tokens) for b in bins]
     assert sum(each["count"] for each in bins) == 300
-    assert (found["note"].missing, found["note"].classes) == (270, [{"value": b"\xff\xfe", "count": 30}])
+    assert (found["note"]["missing"], found["note"]["classes"]) == (270, [{"value": b"\xff\xfe", "count": 30}])
 
 
 def test_stats_stay_exact_when_they_stop_keeping_every_value(tmp_path):
     texts = np.array(["x" * (number // 2) for number in range(10_002)], object)
     fl.from_arrays({"id": np.arange(10_002), "text": texts}).write_parquet(tmp_path / "a.parquet")
     found = fl.stats(tmp_path / "a.parquet").columns
-    assert found["id"].classes is found["text"].classes is None
-    bins = found["text"].text_length["histogram"]
+    assert found["id"]["classes"] is found["text"]["classes"] is None
+    bins = found["text"]["text_length"]["histogram"]
     assert [each["count"] for each in bins] == [2 * (each["to"] - each["from"] + 1) for each in bins]
     assert (bins[0]["from"], bins[-1]["to"]) == (0, 5000)
 
 
 def test_stats_of_chosen_columns():
     path = save("in.jsonl", '{"a": 1, "b": 2, "c": 3, "a,c": 4}\n')
-    assert [list(fl.stats(path, columns).columns) for columns in (["c", "b"], "a,b")] == [["b", "c"], ["a", "b"]]
-    assert "a,c" in fl.stats(path, "a,c").columns
+    assert [list(fl.stats(path, columns).columns) for columns in (["c", "b"], "a,c")] == [["b", "c"], ["a,c"]]
     with pytest.raises(fl.SchemaError, match="no column 'd'"):
         fl.stats(path, "d")
+
+
+@pytest.mark.parametrize("function", [fl.read, fl.inspect, fl.stats, fl.verify])
+def test_a_bad_option_is_refused(function):
+    make("csv", "in")
+    with pytest.raises(TypeError, match=r"'sep'; the options for reading are .*delimiter"):
+        function("in", sep=";")
+    for options in {"format": "xml"}, {"delimiter": "ab"}, {"encoding": "none"}, {"skip_rows": -1}:
+        with pytest.raises(ValueError, match=f"{min(options)} must"):
+            function("in", **options)

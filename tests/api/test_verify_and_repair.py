@@ -116,7 +116,7 @@ def test_images_are_decoded(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "cats" / "1.png")
     saved(tmp_path / "cats" / "2.png", (tmp_path / "cats" / "1.png").read_bytes()[:45])
     found = fl.verify(tmp_path)
-    assert found.rows == 1 and str(found.faults[0]).startswith(str(tmp_path / "cats" / "2.png"))
+    assert found.rows == 1 and str(found.faults[0]).startswith(f"{tmp_path}: cats/2.png: ")
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_index_lists_offsets_and_sizes(tmp_path):
     path = saved(tmp_path / "a", framed(payloads))
     sizes = [len(payload) + 16 for payload in payloads]
     expected = "".join(f"{end - size} {size}\n" for end, size in zip(np.cumsum(sizes), sizes))
-    assert fl.build_index(tmp_path) == [fl.IndexResult(str(path), f"{path}.idx", 6000)]
+    assert fl.build_index(tmp_path) == [{"path": str(path), "index": f"{path}.idx", "rows": 6000}]
     assert "overwrite=True" in refusal(fl.build_index, tmp_path)
     fl.build_index(path, tmp_path / "out")
     assert (tmp_path / "a.idx").read_text() == (tmp_path / "out" / "a.idx").read_text() == expected

@@ -107,3 +107,19 @@ def test_show_refuses_mistakes_and_replaces_nothing(tmp_path):
         status, _, complaint = outcome("show", folder, "-o", old, *arguments)
         assert status == 1 and re.search(message, complaint), complaint
     assert (old.read_bytes(), sorted(os.listdir(tmp_path))) == (b"old", ["in", "old.png"])
+
+
+def test_a_fault_s_problem_does_not_repeat_its_path(tmp_path):
+    path = saved(tmp_path / "a.jsonl", b'{"a": 1}\n{"a": \n')
+    (fault,) = report("verify", path, status=1)["faults"]
+    assert fault["path"] == str(path) and fault["problem"].startswith("line 2")
+    assert outcome("verify", path)[1].startswith(f"{path}: {fault['problem']}\n")
+
+
+def test_stats_take_a_list_of_columns_or_a_name_with_a_comma(tmp_path):
+    path = saved(tmp_path / "a.jsonl", b'{"a": 1, "b": 2, "c,d": 3}\n')
+    assert [list(report("stats", path, "--columns", names)["columns"]) for names in ("a,b", "c,d")] == [
+        ["a", "b"],
+        ["c,d"],
+    ]
+    assert "no column 'e'" in refusal("stats", path, "--columns", "a,e")

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import base64
 import json
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-import feedline as fl
-from feedline._cli.error_hints import WORDINGS
-from feedline.errors import printable, with_hints
+from feedline.errors import printable
+
+_SHOWN_VALUES, _SHOWN_STEPS, _SHOWN_CHARACTERS, _SHOWN_BYTES = 8, 3, 60, 16
 
 
 def say(line: str = "") -> None:
@@ -49,16 +52,38 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def fault_line(fault: fl.Fault) -> str:
-    return with_hints(fault.cause, fault.hints, WORDINGS)
+def _as_text(value: bytes) -> str | bytes:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value
 
 
-def fault_json(fault: fl.Fault) -> dict[str, Any]:
-    return fields(fault, "path problem record offset rows bytes") | {
-        "problem": with_hints(fault.problem, fault.hints, WORDINGS)
-    }
+def brief(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):
+        has_steps = isinstance(value, list) and all(isinstance(step, np.ndarray) for step in value)
+        most, noun = (_SHOWN_STEPS, "steps") if has_steps else (_SHOWN_VALUES, "values")
+        shown = ", ".join(map(brief, value[:most]))
+        return f"[{shown}]" if len(value) <= most else f"[{shown}, ...] ({len(value):,} {noun})"
+    if isinstance(value, bytes | str):
+        text = _as_text(value) if isinstance(value, bytes) else value
+        most, noun = (_SHOWN_CHARACTERS, "characters") if isinstance(text, str) else (_SHOWN_BYTES, "bytes")
+        return repr(text) if len(text) <= most else f"{text[:most]!r}... ({len(text):,} {noun})"
+    shown = str(value)
+    return shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[:_SHOWN_CHARACTERS]}..."
 
 
-def fields(result: object, names: str) -> dict[str, Any]:
-    """Scripts rely on the keys of `--json`, so each is named, and a result may gain others."""
-    return {name: getattr(result, name) for name in names.split()}
+def plain(value: Any) -> Any:
+    """The value in strict JSON's types, with nothing lost."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, bytes):
+        text = _as_text(value)
+        return text if isinstance(text, str) else {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, float | np.floating):
+        number = float(str(value))  # So that a float32's 0.1 is not 0.10000000149011612.
+        return number if math.isfinite(number) else json.dumps(number)
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, int | str | None) else str(value)

@@ -133,6 +133,16 @@ class ColumnAccumulator:
         else:
             self._add_object_column([value for value in column if value is not ABSENT and value is not None])
 
+    def summary(self, rows: int) -> dict[str, Any]:
+        return {
+            "kinds": sorted(self.kinds),
+            "missing": rows - self.present,
+            "numbers": self.numbers.summary(),
+            "length": self.lengths.summary(),
+            "text_length": self.text_lengths.summary(),
+            "classes": self.classes.summary(),
+        }
+
     def _add_object_column(self, rows: list[Any]) -> None:
         """The length of a feature list is its number of steps."""
         lengths = [len(row) if isinstance(row, list) else getattr(row, "size", 1) for row in rows]
@@ -155,17 +165,12 @@ class ColumnAccumulator:
         self.present += len(lengths)
         self.lengths.add(lengths)
         for some in values:
-            if not some.size:
-                continue
-            if some.dtype.kind in "biuf":
-                self._add_numbers(some.reshape(-1))
-            else:
-                self._add_objects(some.reshape(-1).tolist())
-
-    def _add_numbers(self, values: Array) -> None:
-        self.kinds.add(values.dtype.name)
-        self.numbers.add(values)
-        self.classes.add_numbers(values)
+            if some.dtype.kind not in "biuf":
+                self._add_objects(some.ravel().tolist())
+            elif some.size:
+                self.kinds.add(some.dtype.name)
+                self.numbers.add(flat := some.reshape(-1))
+                self.classes.add_numbers(flat)
 
     def _add_objects(self, values: list[Any]) -> None:
         kinds = set(map(type, values))

@@ -7,11 +7,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._columns.block import Block
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._columns.nested import TypeInference, common_number, holds_objects
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, Shape, type_string
@@ -35,9 +34,9 @@ class ColumnProfile:
     """The rows with an empty array, whose type and axes are often an accident."""
     fallback: Field = dataclasses.field(default_factory=lambda: Field("bytes"))
     """The type, should no row have a value."""
-    survey: TypeInference = dataclasses.field(default_factory=TypeInference)
+    inference: TypeInference = dataclasses.field(default_factory=TypeInference)
     nested: bool = False
-    """Whether some value is more than an array or a feature list, so that only `survey` can tell the type."""
+    """Whether some value is more than an array or a feature list, so that only `inference` can tell the type."""
 
     @classmethod
     def of(cls, field: Field, rows: int) -> ColumnProfile:
@@ -52,7 +51,7 @@ class ColumnProfile:
             return self.fallback
         if self.nested:
             with contextlib.suppress(ValueError, SchemaError):
-                return Field(self.survey.type_string())
+                return Field(self.inference.type_string())
             return None
         if len(self.shapes) > 1 or (element := _common_type(self.kinds)) is None:
             return None
@@ -66,7 +65,7 @@ class ColumnProfile:
             return str(self.field)
         if self.nested:
             try:
-                self.survey.type_string()
+                self.inference.type_string()
             except ValueError as error:
                 return f"of no one type ({cause_and_hints(error)[0]})"
         uneven = len(self.shapes) > 1 or (self.empty and 0 in self.shapes)
@@ -74,7 +73,7 @@ class ColumnProfile:
 
     def add(self, column: Column) -> None:
         values = [column.flat] if isinstance(column, Ragged) else column if column.dtype.hasobject else column[:1]
-        self.survey.add(values)
+        self.inference.add(values)
         self.nested = self.nested or holds_objects(values)
         if isinstance(column, Ragged):
             self.present += len(column)
@@ -140,14 +139,6 @@ def _common_type(kinds: set[str]) -> str | None:
     return common if common in kinds else None
 
 
-@dataclass
-class DatasetProfile:
+class DatasetProfile(NamedTuple):
     rows: int
     columns: dict[str, ColumnProfile]
-
-    def add(self, block: Block) -> None:
-        self.rows += len(block)
-        for name, column in block.columns.items():
-            if name not in self.columns:
-                self.columns[name] = ColumnProfile()
-            self.columns[name].add(column)

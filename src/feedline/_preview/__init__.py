@@ -1,1 +1,1 @@
-"""Looking at the images in rows, for `contact_sheet` and for notebooks."""
+"""Looking at the images in rows, for `feedline show` and for notebooks."""

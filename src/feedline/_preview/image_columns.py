@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline._columns.block import Row
 from feedline._columns.column import Array
-from feedline._protocols.classification_formats import CLASS_NAME
+from feedline._protocols.adapter import CLASS_NAME
 from feedline.errors import FeedlineError, Hint, SchemaError
 from feedline.image import _codec
 
@@ -22,18 +21,16 @@ _LABEL_NAMES = ("labels?", "image_class_label", "fine_label", "class|category|ta
 _CLASS_NAMES = (CLASS_NAME, "image_class_text", "label_(name|text)")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _CHANNELS, _LEAST_SIDE = (1, 3, 4), 8
-_GIVE_SHAPE = Hint("pass it with shape=", "image_shape")
+_GIVE_SHAPE = Hint("give their shape", "image_shape")
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(NamedTuple):
     corners: tuple[float, ...]
     """Left, top, right and bottom: fractions of the image's sides, or pixels."""
     text: str
 
 
-@dataclass(frozen=True)
-class ImageColumns:
+class ImageColumns(NamedTuple):
     """Where rows keep their images."""
 
     image: str

@@ -96,10 +96,9 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
             return n.Epoch(node.input, 0)
         case n.Skip() if node.count <= _MOST_ROWS_SEARCHED and not _is_large(node):
             return node
-        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Distribute() | n.Shard() | n.Skip() if not _seeks_cheaply(
-            node
-        ):
-            raise _Costly
+        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Distribute() | n.Shard() | n.Skip():
+            if not _seeks_cheaply(node):
+                raise _Costly
     return node
 
 

@@ -8,7 +8,7 @@ import math
 import textwrap
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -21,8 +21,7 @@ _BOX_COLOURS = ("#00e000", "#ffd700", "#00e0ff", "#ff70ff", "#ff9030", "#a0b0ff"
 _GAP, _FONT_SIZE, _LINE = 8, 13, 18
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     image: Image.Image
     caption: str
     error: FeedlineError | None

@@ -34,13 +34,12 @@ class Fault:
     """How many rows it costs."""
     bytes: int | None = None
     hints: tuple[Hint, ...] = dataclasses.field(default=(), repr=False, compare=False)
-    _problem_says_where: bool = dataclasses.field(default=False, repr=False)
 
     @property
     def cause(self) -> str:
         """The problem, after the place where it is."""
         record = "" if self.record is None else f"record {self.record} at offset {self.offset}: "
-        return self.problem if self._problem_says_where else f"{self.path}: {record}{self.problem}"
+        return f"{self.path}: {record}{self.problem}"
 
     def __str__(self) -> str:
         return with_hints(self.cause, self.hints)
@@ -50,12 +49,12 @@ def fault_of(path: str, error: Exception, rows: int | None = None, size: int | N
     """For an error that came of reading `path`."""
     cause, hints = cause_and_hints(error)
     if not isinstance(error, CorruptRecordError):
-        return Fault(path, cause, rows=rows, hints=hints, _problem_says_where=True)
+        # Readers start with the path of the file or its folder, which a fault holds apart.
+        return Fault(path, cause.removeprefix(path + os.sep).removeprefix(path).lstrip(": "), rows=rows, hints=hints)
     # These two hold for all damage, and a list of faults would repeat them.
     hints = tuple(hint for hint in hints if hint.code not in ("restore", "skip_damage"))
-    return Fault(
-        error.path, error.problem, error.record, error.offset, error.rows if rows is None else rows, size, hints
-    )
+    rows = error.rows if rows is None else rows
+    return Fault(error.path, error.problem, error.record, error.offset, rows, size, hints)
 
 
 @dataclass

@@ -6,16 +6,16 @@ import abc
 import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import Schema
 from feedline._columns.schema_inference import ColumnProfile
-from feedline._io.files import kind_of
+from feedline._io.files import kind_of, names_in
 from feedline._io.transaction import Transaction
-from feedline.errors import FeedlineError, FeedlineWarning
+from feedline.errors import ExistsError, FeedlineError, FeedlineWarning, Hint, InvalidValueError
 
 _SHARD_NUMBER = r"-\d{5,}-of-\d{5,}"
 
@@ -24,6 +24,7 @@ _SHARD_NUMBER = r"-\d{5,}-of-\d{5,}"
 class Target(abc.ABC):
     """Files to be written. As it stands, it describes a format that holds any row."""
 
+    title: str
     path: str
     shards: int
     compression: str | None
@@ -38,6 +39,28 @@ class Target(abc.ABC):
     """Which of `payload` and `page_size` apply."""
     missing_value: ClassVar[Any] = ABSENT
     """What the sink takes for a missing value. None if the format has no such thing."""
+
+    def __post_init__(self) -> None:
+        for name in {"payload", "page_size"}.difference(self.arguments):
+            if getattr(self, name) is not None:
+                refuse_argument(name, f"{self.title} has no {name.replace('_', ' ')}", "leave that out")
+        codec = self.compression and str(self.compression).lower()
+        if self.path.lower().endswith(".gz"):
+            if codec not in (None, "gzip") or "gzip" not in self.codecs:
+                raise InvalidValueError(f"{self.path} would not be gzip, despite its name", "leave out the .gz")
+            codec = "gzip"
+        if codec and codec not in self.codecs:
+            choices = " or ".join(self.codecs)
+            refuse_argument("compression", f"the compression of {self.title} must be {choices}; got {codec!r}")
+        self.compression = codec or self.codecs[0]
+
+    def check_path(self, sources: Iterable[str]) -> None:
+        """Before anything is read, so that the answer comes at once. The sink looks again for what it would replace."""
+        folder = os.path.dirname(self.path)
+        names = filter(self.replaces, names_in(folder)) if kind_of(folder) == "directory" else ()
+        refuse_sources(replaced := [os.path.join(folder, name) for name in names], sources)
+        if self.path in replaced and is_file(self.path) and not self.overwrite:
+            raise ExistsError(f"{self.path} already exists", Hint("pass overwrite=True to replace it", "overwrite"))
 
     @abc.abstractmethod
     def open(self, schema: Schema) -> Any: ...
@@ -72,8 +95,23 @@ class Target(abc.ABC):
         return None
 
     def sink_options(self) -> dict[str, Any]:
-        codec = self.compression or self.codecs[0]
-        return {"shards": self.shards, "overwrite": self.overwrite, "compression": None if codec == "none" else codec}
+        codec = None if self.compression == "none" else self.compression
+        return {"shards": self.shards, "overwrite": self.overwrite, "compression": codec}
+
+
+@contextlib.contextmanager
+def checking(*arguments: str) -> Iterator[None]:
+    """Notes on a ValueError which arguments it is about, so that the command can name their flags."""
+    try:
+        yield
+    except ValueError as error:
+        vars(error).setdefault("_feedline_arguments", arguments)
+        raise
+
+
+def refuse_argument(name: str, cause: str, *hints: str) -> NoReturn:
+    with checking(name):
+        raise InvalidValueError(cause, *hints)
 
 
 def refuse_sources(targets: Iterable[str], sources: Iterable[str]) -> None:

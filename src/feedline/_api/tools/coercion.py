@@ -12,8 +12,8 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
-from feedline._columns.schema import Field, no_such_column, type_string
-from feedline._columns.schema_inference import ColumnProfile
+from feedline._columns.schema import TEXT_TYPES, Field, no_such_column, type_string
+from feedline._columns.schema_inference import DatasetProfile
 from feedline._protocols.target import Target
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
@@ -82,9 +82,7 @@ def _empty_value(field: Field) -> Any:
     return Field(field.type, {} if field.nested else "" if field.dtype.hasobject else 0).default
 
 
-def target_names(
-    names: list[str], renames: Mapping[str, str], target: Target, title: str, mend: bool
-) -> dict[str, str]:
+def target_names(names: list[str], renames: Mapping[str, str], target: Target, mend: bool) -> dict[str, str]:
     """The source of each column of the target."""
     for old in renames.keys() - names:
         raise SchemaError(f"cannot rename: {no_such_column(old, names)}")
@@ -93,49 +91,41 @@ def target_names(
         new = renames.get(old, old)
         if new != (legal := target.legal_name(new)) and not mend:
             remedy = f"pass mend_names=True to mend all such names, or rename={ {old: legal}!r}"
-            raise SchemaError(
-                f"{title} does not allow the name {new!r}", Hint(remedy, "mend_names", old=old, new=legal)
-            )
+            hint = Hint(remedy, "mend_names", old=old, new=legal)
+            raise SchemaError(f"{target.title} does not allow the name {new!r}", hint)
         if sources.setdefault(legal, old) != old:
             hint = Hint("give one another name with rename=", "rename_one")
             raise SchemaError(f"columns {sources[legal]!r} and {old!r} would both be named {legal!r}", hint)
     return sources
 
 
-def coerce(
-    name: str, stored: ColumnProfile, rows: int, target: Target, title: str, fill: bool
-) -> tuple[Coercion, list[FeedlineWarning]]:
+def coerce(name: str, profile: DatasetProfile, target: Target, fill: bool) -> tuple[Coercion, list[FeedlineWarning]]:
     """Raises SchemaError if the target cannot hold the column."""
-    column, missing = stored, rows - stored.present
-    lacking = f"{missing:,} of the {rows:,} rows" if missing else None
+    column = stored = profile.columns[name]
+    lacking = f"{missing:,} of the {profile.rows:,} rows" if (missing := profile.rows - stored.present) else None
     single = column.field is not None and not column.field.shape
     at_most_one = column.length in ((0, 0), (0, 1), (1, 1)) and set(column.shapes) <= {1}
     if not target.holds(column) and at_most_one and column.kinds:
         column, single = dataclasses.replace(column, shapes={0: ()}, empty=0), True
         lacking = lacking if column.length == (1, 1) else "some of the rows"
     if not target.holds(column):
-        raise _refusal(name, stored, title)
+        what = "a feature list of " * bool(stored.steps) + stored.describe()
+        raise SchemaError(
+            f"column {name!r} is {what}, which {target.title} cannot hold",
+            Hint("leave it out with columns=, give it another type with schema=", "cannot_hold"),
+            f"or write {'Parquet' if stored.field else 'JSON Lines'}",
+        )
     field, missing_value = column.field, target.missing_value
     warnings = [target.warning(name, column, None if fill else lacking)]
     if lacking and fill and field:
         if field.shape:
             field = Field(type_string(field.type, (None, *field.shape[1:])))
         missing_value = FeatureList() if column.steps else _empty_value(field)
-        shown = "an empty array" if field.shape else "empty text" if field.dtype.hasobject else str(missing_value)
+        shown = "an empty array" if field.shape else "empty text" if field.type in TEXT_TYPES else str(missing_value)
         warnings.append(FeedlineWarning(f"column {name!r} has no value in {lacking}, and is given {shown} there"))
     elif lacking and missing_value is None:
-        hint = Hint(
-            "pass fill_missing=True, give it a default in schema=, or leave it out with columns=", "needs_value"
-        )
-        raise SchemaError(f"column {name!r} has no value in {lacking}, and {title} needs one in each", hint)
+        remedy = "pass fill_missing=True, give it a default in schema=, or leave it out with columns="
+        hint = Hint(remedy, "needs_value")
+        raise SchemaError(f"column {name!r} has no value in {lacking}, and {target.title} needs one in each", hint)
     coercion = Coercion(name, field, single, target.needs_one_type(column), missing_value)
     return coercion, list(filter(None, warnings))
-
-
-def _refusal(name: str, column: ColumnProfile, title: str) -> SchemaError:
-    what = "a feature list of " if column.steps else ""
-    return SchemaError(
-        f"column {name!r} is {what}{column.describe()}, which {title} cannot hold",
-        Hint("leave it out with columns=, give it another type with schema=", "cannot_hold"),
-        f"or write {'Parquet' if column.field else 'JSON Lines'}",
-    )

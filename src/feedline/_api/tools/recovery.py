@@ -1,24 +1,65 @@
-"""Copying the good records of damaged files."""
+"""The tools that walk files which may be damaged: `verify`, `repair` and `build_index`."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from feedline._api.tools.detection import find_damaged
-from feedline._api.tools.formats import FORMATS, by_name
-from feedline._api.tools.inputs import size_of
+from feedline._api.tools.cluster import connected, run_tasks
+from feedline._api.tools.formats import FORMATS, READERS, REPAIRABLE, Format, by_name, find_damaged, given_options
+from feedline._api.tools.inspection import all_blocks
 from feedline._api.tools.progress import progress_bar
-from feedline._api.tools.results import RepairResult
+from feedline._api.tools.results import RepairResult, VerifyResult
+from feedline._formats.tfrecord.recovery import write_indexes
+from feedline._io.discovery import whole_sets
+from feedline._io.files import file_version
 from feedline._io.paths import Files, PathLike
 from feedline._io.shard_sets import set_faults
 from feedline._protocols.adapter import ReadOptions, RecordAdapter
-from feedline._protocols.recovery import Fault, RecoveryLog
-from feedline._runtime.threads import ExecutionScope, in_parallel
-from feedline.errors import FeedlineError, InvalidValueError
+from feedline._protocols.recovery import Advance, Fault, RecoveryLog, fault_of
+from feedline._protocols.target import is_file
+from feedline._runtime.threads import Closed, ExecutionScope, in_parallel, ordered
+from feedline.errors import FeedlineError, Hint, InvalidValueError
 
-_REPAIRABLE = {name: format.adapter.title for name, format in FORMATS.items() if format.has_records}
+_Checked = tuple[int, int, list[Fault]]
+"""A file's size, its good rows and its faults."""
+
+
+def verify(
+    files: Files, *, format: str | None = None, ray: str | None = None, progress: bool = True, **options: Any
+) -> VerifyResult:
+    """Check every record, on all cores, and list each fault. Damage does not raise, and nothing is changed.
+
+    `ray` is "auto" or the HOST:PORT of a Ray cluster, which runs a task for each file. `format` and `options` are as
+    for `read`.
+    """
+    adapter, paths, found = find_damaged(files, format, given := given_options(options))
+    check, has_records, checked = (
+        partial(_check_file, adapter, given),
+        issubclass(adapter, RecordAdapter),
+        list[_Checked](),
+    )
+    with _walk("Verifying", paths, progress) as (scope, log):
+        if ray is None:
+            # The other formats' readers use every core themselves.
+            pool = scope.pool("files", min(scope.cores, len(paths)) if has_records else 1)
+            tasks = (partial(_check_here, check, path, scope, log.advance, len(paths) < scope.cores) for path in paths)
+            checked += ordered(map(pool.submit, tasks), len(paths))
+        else:
+            with connected(ray):
+                for each in run_tasks(check, paths):
+                    checked.append(each)
+                    log.advance(each[0])
+    sizes, rows, listed = zip(*checked)
+    # Each shard of a set may tell of the same missing one.
+    in_files = list({fault.cause: fault for some in listed for fault in some}.values())
+    # A shard may tell of its missing siblings itself, but not of a second set under its name.
+    in_sets = [*set_faults(found), *(() if in_files else adapter.set_faults(found, given))]
+    faults = in_files + [Fault(fault.path, fault.problem) for fault in in_sets]
+    return VerifyResult(adapter.title, paths, sum(rows), not faults, sum(sizes), faults, has_records and bool(in_files))
 
 
 def repair(
@@ -32,17 +73,76 @@ def repair(
     if not (target := os.fsdecode(path)):
         raise InvalidValueError("the path to write is empty", "name the new file, or a folder")
     if format:
-        by_name(format, "repair", list(_REPAIRABLE))
-    (adapter, _), paths, found = find_damaged(files, ReadOptions(format))
+        by_name("format", format, REPAIRABLE)
+    adapter, paths, found = find_damaged(files, format, {})
     if not issubclass(adapter, RecordAdapter):
-        raise FeedlineError(
-            f"repair takes {' and '.join(_REPAIRABLE.values())}, but {paths[0]} looks like {adapter.title}"
-        )
-    with (
-        progress_bar("Repairing", sum(map(size_of, paths)), shown=progress, in_bytes=True) as advance,
-        contextlib.closing(ExecutionScope()) as scope,
-    ):
-        log = RecoveryLog(advance, partial(in_parallel, scope))
+        raise FeedlineError(f"repair takes TFRecord and MindRecord, but {paths[0]} looks like {adapter.title}")
+    with _walk("Repairing", paths, progress) as (_, log):
         log.faults += [Fault(fault.path, fault.problem) for fault in set_faults(found)]
-        written = adapter.repair(paths, target, overwrite, log)
-    return RepairResult(adapter.title, written, log.rows, log.faults)
+        return RepairResult(adapter.title, adapter.repair(paths, target, overwrite, log), log.rows, log.faults)
+
+
+def build_index(
+    files: Files, folder: PathLike | None = None, *, overwrite: bool = False, progress: bool = True
+) -> list[dict[str, Any]]:
+    """Write NAME.idx beside each TFRecord file, or in `folder`, as NVIDIA DALI needs. feedline itself needs none.
+
+    It gives the `path`, `index` and `rows` of each file. It verifies every checksum, and raises and writes nothing if
+    any file is damaged or compressed.
+    """
+    adapter, paths, found = find_damaged(files, None, {})
+    whole_sets(found)
+    if adapter is not FORMATS["tfrecord"]:
+        hints = [Hint("fl.repair makes its .db", "repair_makes_db")] * (adapter is FORMATS["mindrecord"])
+        raise FeedlineError(f"only TFRecord is indexed, but {paths[0]} looks like {adapter.title}", *hints)
+    with _walk("Indexing", paths, progress) as (_, log):
+        return write_indexes(paths, os.fsdecode(folder or ""), overwrite, log)
+
+
+@contextlib.contextmanager
+def _walk(activity: str, paths: list[str], progress: bool) -> Iterator[tuple[ExecutionScope, RecoveryLog]]:
+    bar = progress_bar(activity, sum(map(_size, paths)), shown=progress, in_bytes=True)
+    with bar as advance, contextlib.closing(ExecutionScope()) as scope:
+        yield scope, RecoveryLog(advance, partial(in_parallel, scope))
+
+
+def _check_here(
+    check: partial[_Checked], path: str, scope: ExecutionScope, advance: Advance, spare_cores: bool
+) -> _Checked:
+    left = _size(path)
+
+    def advance_within(done: int) -> None:
+        nonlocal left
+        if scope.closed:
+            raise Closed
+        # Compressed content is larger than its file.
+        advance(done := min(done, left))
+        left -= done
+
+    log = RecoveryLog(advance_within, partial(in_parallel, scope)) if spare_cores else RecoveryLog(advance_within)
+    result = check(path, log)
+    advance_within(left)
+    return result
+
+
+def _check_file(format: Format, options: ReadOptions, path: str, log: RecoveryLog | None = None) -> _Checked:
+    log, size = log or RecoveryLog(lambda done: None), _size(path)
+    if issubclass(format, RecordAdapter):
+        format.verify(path, options, log)
+        return size, log.rows, log.faults
+    try:
+        source = format(READERS[format], [path], options, lambda rows: None)
+        size = sum(map(_size, source.paths))
+        for block in all_blocks(source.decoded_rows()._plan):
+            if block.error:
+                log.add(fault_of(path, block.error))
+            else:
+                log.keep(len(block), block.nbytes)
+    except FeedlineError as error:
+        log.faults.append(fault_of(path, error))
+    return size, log.rows, log.faults
+
+
+def _size(path: str) -> int:
+    """0 for a folder."""
+    return file_version(path).size if is_file(path) else 0

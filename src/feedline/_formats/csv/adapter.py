@@ -7,11 +7,9 @@ from typing import Any
 
 from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Schema
 from feedline._columns.schema_inference import ColumnProfile
-from feedline._protocols.adapter import CSV_OPTIONS, FormatAdapter, Sample
+from feedline._protocols.adapter import FormatAdapter, Sample
 from feedline._protocols.target import Target
 from feedline.errors import FeedlineWarning, Hint
-
-_MARK_MISSING = Hint("To mark them, give it a default in schema=", "mark_missing")
 
 
 class CsvTarget(Target):
@@ -29,20 +27,19 @@ class CsvTarget(Target):
     def warning(self, name: str, column: ColumnProfile, lacking: str | None) -> FeedlineWarning | None:
         if lacking and column.kinds & set(TEXT_TYPES):
             cause = f"column {name!r} has no value in {lacking}, and CSV cannot tell that from empty text"
-            return FeedlineWarning(cause, _MARK_MISSING)
+            return FeedlineWarning(cause, Hint("To mark them, give it a default in schema=", "mark_missing"))
         return None
 
 
 class CsvAdapter(FormatAdapter):
     title, suffixes, target = "CSV", (".csv",), CsvTarget
-    option_names, claims_any_text = ("encoding", *CSV_OPTIONS), True
 
     @classmethod
     def claims(cls, sample: Sample) -> object:
         return (sample.text or "").strip()
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Any:
-        return self.read(self.paths, schema, columns, typed_by_all_rows=not schema, **self.reader_options())
+        return super().rows(schema, columns) if schema else self.read(columns=columns, typed_by_all_rows=True)
 
     def first_rows(self, count: int) -> Any:
-        return super().rows().take(count)
+        return self.read().take(count)

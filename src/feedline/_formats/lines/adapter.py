@@ -15,19 +15,18 @@ from feedline._columns.column import FeatureList, object_column
 from feedline._columns.schema import Schema
 from feedline._formats.lines.json_objects import BASE64_KEY
 from feedline._formats.lines.writer import JsonlSink
-from feedline._io.file_names import suffix_of
 from feedline._protocols.adapter import CSV_OPTIONS, FormatAdapter, Sample
 from feedline._protocols.target import Target
 
 
 class TextAdapter(FormatAdapter):
-    title, option_names, takes_schema = "text", ("encoding",), False
+    title = "text"
 
     @classmethod
     def claims(cls, sample: Sample) -> bool:
         """Spreadsheets save tables as .txt too. Most lines of those have the same number of one delimiter."""
         lines = [line for line in (sample.text or "").splitlines() if line.strip()]
-        if not lines or suffix_of(sample.path) != ".txt" or sample.options.given(CSV_OPTIONS):
+        if not lines or sample.suffix != ".txt" or sample.options.keys() & CSV_OPTIONS:
             return False
         cells = Counter(
             (delimiter, line.count(delimiter)) for line in lines for delimiter in "\t;,|" if delimiter in line
@@ -42,20 +41,17 @@ class JsonlTarget(Target):
 
 class JsonlAdapter(FormatAdapter):
     title, suffixes, target = "JSON Lines", (".jsonl", ".ndjson", ".json"), JsonlTarget
-    option_names = ("encoding",)
 
     @classmethod
     def claims(cls, sample: Sample) -> object:
         """The name counts too, so that a stray first line is not explained as a CSV file's title."""
-        return (text := sample.text) and (re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or sample.named_as is cls)
+        return (text := sample.text) and (
+            re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text) or sample.suffix in cls.suffixes
+        )
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Any:
         rows = super().rows(schema, columns)
-        return rows if schema else rows.map(_decode_base64)
-
-
-def _decode_base64(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: _with_bytes(value) for name, value in row.items()}
+        return rows if schema else rows.map(lambda row: {name: _with_bytes(value) for name, value in row.items()})
 
 
 def _with_bytes(value: Any) -> Any:

@@ -5,23 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from feedline._columns.schema import TEXT_TYPES, Schema
 from feedline._columns.schema_inference import ColumnProfile
 from feedline._formats.mindrecord import recovery
-from feedline._formats.mindrecord.encryption import parse_key
 from feedline._formats.mindrecord.fields import has_storable_shape, legal_name
 from feedline._formats.mindrecord.header import is_mindrecord
 from feedline._formats.mindrecord.merge_shards import join_set
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, readable_headers, refuse_set_name
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
-from feedline._io.paths import suffixed
 from feedline._io.shard_sets import Found, SetFault
 from feedline._io.transaction import Transaction
 from feedline._protocols.adapter import ReadOptions, RecordAdapter, Sample
-from feedline._protocols.target import Target, is_file
+from feedline._protocols.target import Target, is_file, refuse_argument
 from feedline.errors import FeedlineError
 
 
@@ -29,14 +26,17 @@ class MindRecordTarget(Target):
     codecs, arguments, missing_value = ("none",), ("page_size",), None
     legal_name = staticmethod(legal_name)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shards > MOST_SHARDS:
+            refuse_argument("shards", f"MindRecord takes at most {MOST_SHARDS} shards; got {self.shards}")
+
     def open(self, schema: Schema) -> MindRecordSink:
         return MindRecordSink(
             self.path, shards=self.shards, overwrite=self.overwrite, schema=schema, page_size=self.page_size
         )
 
     def stage(self) -> tuple[list[str], Transaction]:
-        if self.shards > MOST_SHARDS:
-            raise ValueError(f"MindRecord takes at most {MOST_SHARDS} shards; got {self.shards}")
         files = ShardSet.create(self.path, self.shards, overwrite=self.overwrite)
         return files.paths, files.transaction
 
@@ -56,7 +56,6 @@ class MindRecordTarget(Target):
 
 class MindRecordAdapter(RecordAdapter):
     title, suffixes, target = "MindRecord", (".mindrecord", ".mr"), MindRecordTarget
-    option_names, takes_schema = ("key",), False
     verify, repair = staticmethod(recovery.verify), staticmethod(recovery.repair)
 
     @classmethod
@@ -64,24 +63,18 @@ class MindRecordAdapter(RecordAdapter):
         return is_mindrecord(sample.path)
 
     @classmethod
-    def claims_damaged(cls, path: str) -> bool:
-        return is_file(suffixed(path, ".db"))
-
-    @classmethod
     def check_path(cls, path: str) -> None:
+        """Raise if the user named a set or an index, rather than a data file."""
         refuse_set_name(path)
         if path.endswith(".db") and is_file(data := path.removesuffix(".db")) and is_mindrecord(data):
             raise FeedlineError(f"{path} is the index of a MindRecord file", f"name the data file, {data}")
 
     @classmethod
     def set_faults(cls, found: Sequence[Found], options: ReadOptions) -> Iterable[SetFault]:
-        return header_faults(found, readable_headers(found, parse_key(options.key)))
+        return header_faults(found, readable_headers(found, recovery.key_of(options)))
 
     @classmethod
     def data_files(cls, paths: list[str], options: ReadOptions, *, damaged: bool) -> list[str]:
         """One shard's path stands for its whole set."""
         find = recovery.surviving_set if damaged else find_set
-        return list(find(paths[0], parse_key(options.key))) if len(paths) == 1 else paths
-
-    def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Any:
-        return self.read(self.paths, columns, **self.reader_options())
+        return list(find(paths[0], recovery.key_of(options))) if len(paths) == 1 else paths

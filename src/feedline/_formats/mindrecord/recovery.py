@@ -6,23 +6,15 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from feedline._columns.column import Array, Ragged
-from feedline._formats.mindrecord import scanner
+from feedline._formats.mindrecord import scanner, shard_discovery
 from feedline._formats.mindrecord.database import default_index
 from feedline._formats.mindrecord.decode import BLOB, RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile, encryption_mode, open_data, parse_key
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Group, Header, parse_header, read_header
-from feedline._formats.mindrecord.shard_discovery import (
-    find_set,
-    members_in_folder,
-    numbered_set,
-    same_set,
-    shard_paths,
-)
 from feedline._formats.mindrecord.shard_set import ShardSet, with_databases
 from feedline._formats.mindrecord.stored_index import StoredIndex, stored_index
 from feedline._io.files import File
@@ -30,16 +22,11 @@ from feedline._io.paths import name_of
 from feedline._protocols.adapter import ReadOptions
 from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path
-from feedline._protocols.target import is_file, refuse_sources
+from feedline._protocols.target import checking, is_file, refuse_sources
 from feedline.errors import CorruptRecordError, FeedlineError, Hint, NoFilesError
 
-
-class _Rows(NamedTuple):
-    """Consecutive good rows: their numbers, and their two records as they are stored."""
-
-    numbers: Array
-    raw: Ragged
-    blob: Ragged
+_Rows = tuple[Array, Ragged, Ragged]
+"""Consecutive good rows: their numbers, and their raw and blob records as they are stored."""
 
 
 def _good_rows(file: DataFile, header: Header, index: StoredIndex, log: RecoveryLog) -> Iterator[_Rows]:
@@ -47,12 +34,10 @@ def _good_rows(file: DataFile, header: Header, index: StoredIndex, log: Recovery
     decoder = Decoder(header, list(header.specs))
     for group in header.groups():
         for found in scanner.scan_group(file, group, (RAW, BLOB), rows_in_bulk, group.start_row):
-            spans = (
-                _found_by_index(file, header, group, found, index, log)
-                if isinstance(found, scanner.Damage)
-                else [found]
-            )
-            for span in spans:
+            if not isinstance(found, scanner.Damage):
+                yield from _decodable_rows(file.path, decoder, found, log)
+                continue
+            for span in _found_by_index(file, header, group, found, index, log):
                 yield from _decodable_rows(file.path, decoder, span, log)
 
 
@@ -66,7 +51,7 @@ def _decodable_rows(path: str, decoder: Decoder, span: scanner.RecordSpan, log: 
         else:
             raw, blob = stored[RAW][start:stop], stored[BLOB][start:stop]
             log.keep(len(block), len(raw.flat) + len(blob.flat))
-            yield _Rows(np.arange(start, stop) + span.record, raw, blob)
+            yield np.arange(start, stop) + span.record, raw, blob
         start = stop
 
 
@@ -99,24 +84,29 @@ def _found_by_index(
 def surviving_set(path: str, key: bytes | None) -> list[str]:
     """The shards that are left of a file's set. Whoever reads them meets whatever is wrong with them."""
     with contextlib.suppress(CorruptRecordError, NoFilesError):
-        return list(find_set(path, key))
+        return list(shard_discovery.find_set(path, key))
     with contextlib.suppress(FeedlineError):
-        return members_in_folder(path, read_header(path, key), key)
+        return shard_discovery.members_in_folder(path, read_header(path, key), key)
     # Its header says nothing, but a neighbour's may name it.
     for neighbour in (path[:-1] + digit for digit in "012"):
         with contextlib.suppress(FeedlineError):
-            if path in (paths := members_in_folder(neighbour, read_header(neighbour, key), key)):
+            if path in (paths := shard_discovery.members_in_folder(neighbour, read_header(neighbour, key), key)):
                 return paths
     return [path]
 
 
+@checking("key")
+def key_of(options: ReadOptions) -> bytes | None:
+    return parse_key(options.get("key"))
+
+
 def verify(path: str, options: ReadOptions, log: RecoveryLog) -> None:
-    key = parse_key(options.key)
+    key = key_of(options)
     try:
         with open_data(path, key) as file, stored_index(path, header := parse_header(file), key) as index:
             blob_sizes = np.full(min(header.rows, file.size), -1)
-            for rows in _good_rows(file, header, index, log):
-                blob_sizes[rows.numbers] = rows.blob.lengths
+            for numbers, _, blob in _good_rows(file, header, index, log):
+                blob_sizes[numbers] = blob.lengths
             index.compare(file, blob_sizes)
         log.faults += [Fault(path + ".db", problem, rows=0) for problem in index.problems]
         log.faults += _sibling_faults(path, header, key)
@@ -140,7 +130,8 @@ def _sibling_faults(path: str, header: Header, key: bytes | None) -> Iterator[Fa
         except CorruptRecordError as error:
             yield fault_of(sibling, error)
             continue
-        if (other.shard_id, other.header_size) != (number, header.header_size) or not same_set(header, other):
+        is_same = shard_discovery.same_set(header, other) and other.header_size == header.header_size
+        if other.shard_id != number or not is_same:
             yield Fault(sibling, f"it is named as {about}, but its header disagrees with that of {written}")
         return
 
@@ -152,7 +143,7 @@ def repair(paths: list[str], target: str, overwrite: bool, log: RecoveryLog) -> 
     log.faults += _absent_shards(headers, paths)
     first = os.path.basename(paths[0])
     path = repaired_path(target, (first.rstrip("0123456789") or first) if len(paths) > 1 else first)
-    names = {path, *shard_paths(path, len(headers)), *numbered_set(path)}
+    names = {path, *shard_discovery.shard_paths(path, len(headers)), *shard_discovery.numbered_set(path)}
     refuse_sources(with_databases(sorted(names)), with_databases(paths))
     model = _common_header(headers)
     files = ShardSet.create(path, len(headers), overwrite=overwrite)
@@ -160,8 +151,8 @@ def repair(paths: list[str], target: str, overwrite: bool, log: RecoveryLog) -> 
     try:
         for shard, (source, header) in enumerate(headers.items()):
             with File(source) as file, stored_index(source, header, None) as index:
-                for rows in _good_rows(file, header, index, log):
-                    files.add(shard, rows.raw, rows.blob)
+                for _, raw, blob in _good_rows(file, header, index, log):
+                    files.add(shard, raw, blob)
         log.require_rows()
         files.commit()
     finally:
@@ -174,9 +165,8 @@ def _readable_headers(paths: Sequence[str], log: RecoveryLog) -> dict[str, Heade
     for path in paths:
         with File(path) as file:
             if encryption_mode(file):
-                raise FeedlineError(
-                    f"{path} is encrypted", Hint("for a plain copy, use fl.convert with key=", "decrypt")
-                )
+                hint = Hint("for a plain copy, use fl.convert with key=", "decrypt")
+                raise FeedlineError(f"{path} is encrypted", hint)
             try:
                 headers[path] = parse_header(file)
             except CorruptRecordError as error:

@@ -28,7 +28,7 @@ class ParquetTarget(Target):
     def merge(self, shards: list[str]) -> list[str]:
         from feedline._formats.parquet.merge_shards import share_columns
 
-        share_columns(shards, self.compression or self.codecs[0])
+        share_columns(shards, str(self.compression))
         return shards
 
     def holds(self, column: ColumnProfile) -> bool:
@@ -48,13 +48,13 @@ class ParquetAdapter(FormatAdapter):
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Any:
         """The reader never rounds, but a float32 in the schema is how the user of `convert` asks for that."""
-        stored = self.read(self.paths).schema if schema else {}
+        stored = self.read().schema if schema else {}
         wide = {
             name: Field(type_string("float64", field.shape), field.default)
             for name, field in (schema or {}).items()
             if field.type == "float32" and "float64" in str(stored.get(name))
         }
-        rows = self.read(self.paths, schema and schema | wide, columns)
+        rows = self.read(schema and schema | wide, columns)
         for name in wide:
             rows = rows.transform(name, _rounded)
         return rows

@@ -16,7 +16,7 @@ from feedline._formats.tfrecord.damage import HEADER_BYTES
 from feedline._formats.tfrecord.infer_schema import FeatureSummary, SchemaInference
 from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._formats.tfrecord.writer import TFRecordSink
-from feedline._protocols.adapter import Contents, FeatureInfo, ReadOptions, RecordAdapter, Sample
+from feedline._protocols.adapter import Contents, ReadOptions, RecordAdapter, Sample
 from feedline._protocols.recovery import RecoveryLog
 from feedline._protocols.target import Target
 from feedline.errors import FeedlineError, FeedlineWarning, Hint, SchemaError
@@ -71,20 +71,20 @@ class TFRecordAdapter(RecordAdapter):
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Any:
         if self.payload == "raw" and schema:
-            hint = Hint("leave out schema=", "leave_out_argument", name="schema")
+            hint = Hint("leave out schema=", "no_schema")
             raise SchemaError(f"{self.paths[0]}: not all the payloads are Examples", hint)
         if 0 < (odd := self._inferred.malformed) < self._inferred.records:
             cause = f"{odd:,} of the payloads are not Examples, so every payload is kept whole, in the column 'record'"
             warnings.warn(cause, FeedlineWarning, stacklevel=1)
-        return self.read(self.paths, schema, columns, payload=self.payload)
+        return self.read(schema, columns, payload=self.payload)
 
     def first_rows(self, count: int) -> Any:
         # Only the records before any damage decide the payload, so that they are shown before the damage is raised.
         sound = 0
         with contextlib.suppress(FeedlineError):
-            for _ in self.read(self.paths, payload="raw").take(count):
+            for _ in self.read(payload="raw").take(count):
                 sound += 1
-        return self.read(self.paths, payload=TFRecordSource(self.paths).infer_schema(sound).payload).take(count)
+        return self.read(payload=TFRecordSource(self.paths).infer_schema(sound).payload).take(count)
 
     def stored_profile(self) -> DatasetProfile | None:
         if self.payload == "raw":
@@ -92,17 +92,16 @@ class TFRecordAdapter(RecordAdapter):
         columns = {name: _profile(summary) for name, summary in self._inferred.features.items()}
         return DatasetProfile(self._inferred.records, columns)
 
-    def inspect(self, read_profile: Callable[[], DatasetProfile]) -> Contents:
+    def inspect(self, profile_of: Callable[[Any], DatasetProfile]) -> Contents:
         rows, malformed = self._inferred.records, self._inferred.malformed
         if self.payload == "raw":
             which = f"{malformed:,} of the payloads" if 0 < malformed < rows else "The payloads"
             how = 'With payload="raw", each is the bytes of a column, "record".'
-            return Contents(
-                rows, {}, {}, [f"{which} are not Examples or SequenceExamples. {how}"], ["files", 'payload="raw"']
-            )
+            note = f"{which} are not Examples or SequenceExamples. {how}"
+            return Contents(rows, {}, {}, [note], ["files", 'payload="raw"'])
         features, schema, notes = {}, {}, []
         for name, summary in self._inferred.features.items():
-            features[name] = _info(summary, rows)
+            features[name] = sorted(summary.kinds), _profile(summary)
             try:
                 schema[name] = summary.field(name, rows)
             except SchemaError as error:
@@ -111,15 +110,11 @@ class TFRecordAdapter(RecordAdapter):
         return Contents(rows, features, schema, notes, arguments)
 
 
-def _info(summary: FeatureSummary, rows: int) -> FeatureInfo:
-    steps = (summary.min_steps, summary.max_steps) if summary.is_list else None
-    return FeatureInfo(sorted(summary.kinds), (summary.min_length, summary.max_length), steps, rows - summary.present)
-
-
 def _profile(summary: FeatureSummary) -> ColumnProfile:
     """The inferred type, as the rows that have the feature show it, so that an absent one stays absent."""
-    info = _info(summary, summary.present)
-    column = ColumnProfile(set(summary.kinds), {1: (None,)}, info.length, info.steps, summary.present)
+    steps = (summary.min_steps, summary.max_steps) if summary.is_list else None
+    length = summary.min_length, summary.max_length
+    column = ColumnProfile(set(summary.kinds), {1: (None,)}, length, steps, summary.present)
     with contextlib.suppress(SchemaError):
         field = summary.field("", summary.present)
         shape = (*field.shape, 1) if summary.is_list and len(field.shape) == 1 else field.shape

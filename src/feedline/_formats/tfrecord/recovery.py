@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,17 +19,13 @@ from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
 from feedline._io.compression import Deflater
 from feedline._io.files import File
 from feedline._io.paths import locate
-from feedline._io.transaction import Output, Transaction
+from feedline._io.transaction import Output, Transaction, target_path
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path
 from feedline._protocols.target import is_file, refuse_sources
 from feedline.errors import FeedlineError, Hint
 
-
-class Frames(NamedTuple):
-    """Consecutive good records, as they are stored, and where in the file's content the first starts."""
-
-    offset: int
-    records: Ragged
+Frames: TypeAlias = tuple[int, Ragged]
+"""Consecutive good records: where in the file's content the first starts, and the records as they are stored."""
 
 
 def good_frames(path: str, log: RecoveryLog) -> Iterator[Frames]:
@@ -38,7 +35,7 @@ def good_frames(path: str, log: RecoveryLog) -> Iterator[Frames]:
             if isinstance(part, Fault):
                 log.add(part)
             else:
-                log.keep(len(part.records), len(part.records.flat))
+                log.keep(len(part[1]), len(part[1].flat))
                 yield part
 
 
@@ -51,7 +48,7 @@ def _check(path: str, found: RecordSpan | Damage) -> list[Frames | Fault]:
     start = 0
     for row in [*framing.verify(found.data, found.starts, found.sizes), len(records)]:
         if row > start:
-            parts.append(Frames(found.offset + int(records.offsets[start]), records[start:row]))
+            parts.append((found.offset + int(records.offsets[start]), records[start:row]))
         if row < len(records):
             error = damage_error(path, found.record + row, found.offset + records.offsets[row], BAD_PAYLOAD)
             parts.append(fault_of(path, error, 1, int(found.sizes[row]) + FRAME_BYTES))
@@ -69,22 +66,42 @@ def repair(paths: list[str], target: str, overwrite: bool, log: RecoveryLog) -> 
     if len(paths) > 1 and is_file(locate(target)):
         raise FeedlineError(f"{target} is a file, but the target must be a folder for {len(paths)} files")
     targets = [repaired_path(target, os.path.basename(path), in_folder=len(paths) > 1) for path in paths]
-    if len(set(targets)) < len(targets):
-        raise FeedlineError(f"two sources would both become {max(targets, key=targets.count)}", "repair them apart")
-    refuse_sources(targets, paths)
+    _check_targets(targets, paths, "repair them apart")
     with Transaction(targets, overwrite=overwrite) as transaction:
         for path, temporary, name in zip(paths, transaction.temporaries, targets):
             with contextlib.closing(Output(temporary, name)) as output:
                 deflater = Deflater(output.write, file_codec(path))
-                for frames in good_frames(path, log):
-                    deflater.write(frames.records.flat.data)
+                for _, records in good_frames(path, log):
+                    deflater.write(records.flat.data)
                 deflater.finish()
         log.require_rows()
     return targets
 
 
-def write_text_index(path: str, output: Output, log: RecoveryLog) -> None:
-    """A line for each record: its offset and its size, frame included. Raises at damage."""
+def write_indexes(paths: list[str], folder: str, overwrite: bool, log: RecoveryLog) -> list[dict[str, Any]]:
+    """No index takes its name until all are made."""
+    for path in paths:
+        if codec := file_codec(path):
+            hint = Hint("make a plain copy with fl.convert", "plain_copy")
+            raise FeedlineError(f"{path} is compressed with {codec}, so its records have no offsets in the file", hint)
+    targets = [
+        target_path((os.path.join(folder, os.path.basename(path)) if folder else path) + ".idx") for path in paths
+    ]
+    _check_targets(targets, paths, "index each folder apart")
+    with contextlib.ExitStack() as stack:
+        temporaries, written = dict[str, str](), []
+        for _, together in itertools.groupby(sorted(targets, key=os.path.dirname), os.path.dirname):
+            transaction = stack.enter_context(Transaction(list(together), overwrite=overwrite))
+            temporaries.update(zip(transaction.targets, transaction.temporaries))
+        for path, target in zip(paths, targets):
+            with contextlib.closing(Output(temporaries[target], target)) as output:
+                written.append({"path": path, "index": target, "rows": _write_index(path, output, log)})
+    return written
+
+
+def _write_index(path: str, output: Output, log: RecoveryLog) -> int:
+    """A line for each record: its offset and its size, frame included. Gives their number, and raises at damage."""
+    earlier = log.rows
     for offset, records in good_frames(path, log):
         if log.faults:
             break
@@ -93,3 +110,10 @@ def write_text_index(path: str, output: Output, log: RecoveryLog) -> None:
     if log.faults:
         hint = Hint("first copy the good records with fl.repair", "repair_first")
         raise FeedlineError(log.faults[0].cause, "No index was written", hint)
+    return log.rows - earlier
+
+
+def _check_targets(targets: list[str], sources: list[str], remedy: str) -> None:
+    if len(set(targets)) < len(targets):
+        raise FeedlineError(f"two sources would both become {max(targets, key=targets.count)}", remedy)
+    refuse_sources(targets, sources)

@@ -1,10 +1,14 @@
-"""`fl.contact_sheet`."""
+"""`feedline show`."""
+
+import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import feedline as fl
+from tests.support.command import outcome, refusal
 from tests.support.image_files import SAMPLES, digits, fill, picture, write_mnist
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
@@ -21,7 +25,11 @@ def show(tmp_path):
     """Gives the result, the top row of tiles, and the whole sheet."""
 
     def run(files, **options):
-        result = fl.contact_sheet(files, tmp_path / "sheet.png", size=SIZE, overwrite=True, **options)
+        flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+        sheet = "-o", tmp_path / "sheet.png", "--size", SIZE, "--overwrite", "--json"
+        status, printed, complaints = outcome("show", files, *sheet, *flags)
+        assert status == 0, complaints
+        result = SimpleNamespace(**json.loads(printed), complaints=complaints)
         sheet = np.asarray(Image.open(result.file))
         tiles = [sheet[GAP : GAP + SIZE, left : left + SIZE] for left in range(GAP, sheet.shape[1], SIZE + GAP)]
         return result, tiles, sheet
@@ -59,11 +67,10 @@ def test_flat_images_take_their_shape_from_columns_or_an_argument(tmp_path, show
     _, (tile,), sheet = show(records(tmp_path, [{"image_raw": pixels.tobytes(), "height": 10, "width": 20}]))
     assert [tile[50, 10].tolist(), tile[50, 90].tolist()] == [RED, BLUE]
     file = records(tmp_path, [{"x": pixels.ravel() / np.float32(255)}])
-    with pytest.raises(fl.SchemaError, match="choose one of 'x' with image="):
-        show(file)
-    with pytest.warns(fl.FeedlineWarning, match="row 0 is marked.*pass it with shape="):
-        assert show(file, image="x")[0].marked == [0]
-    assert np.array_equal(show(file, image="x", shape=(10, 20, 3))[2], sheet)
+    assert "choose one of 'x' with --image" in refusal("show", file, "-o", tmp_path / "other.png")
+    report = show(file, image="x")[0]
+    assert report.marked == [0] and "row 0 is marked" in report.complaints and "--shape" in report.complaints
+    assert np.array_equal(show(file, image="x", shape="10,20,3")[2], sheet)
 
 
 def test_columns_are_found_by_content_or_chosen(tmp_path, show):

@@ -1,52 +1,62 @@
-"""`feedline stats`."""
+"""What `inspect` and `stats` print for people."""
 
+import json
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+from rich.filesize import decimal
 
 import feedline as fl
-from feedline._cli.arguments import AsJson, Files, ReadOptions
-from feedline._cli.terminal import counted, fields, say, say_json, say_table, span
-from feedline._cli.values import brief, plain
+from feedline._cli.terminal import brief, counted, say, say_table, span
 
 _BAR_WIDTH = 30
 
 
-def stats(
-    files: Files,
-    options: ReadOptions,
-    columns: Annotated[list[str] | None, Option(metavar="A,B", help="Only these columns. May be repeated.")] = None,
-    top: Annotated[int, Option(metavar="N", min=0, help="How many classes of each column to draw.")] = 12,
-    as_json: AsJson = False,
-) -> None:
-    """Show each column's range, missing values, class counts and lengths. It reads every row.
+def say_contents(result: fl.InspectResult) -> None:
+    format = f"{result.format} ({result.payload})" if result.payload else result.format
+    values = format, f"{len(result.files):,}", f"{result.rows:,}", decimal(result.bytes), ", ".join(result.codecs)
+    say_table(zip(("format", "files", "rows", "size", "codec"), values))
+    if result.features:
+        say()
+        rows = (_feature_cells(name, feature, result.rows) for name, feature in result.features.items())
+        say_table(rows, header=("feature", "kind", "length", "missing"))
+    for note in result.notes:
+        say()
+        say(note)
+    say()
+    if result.schema:
+        say("schema = {")
+        for name, field in result.schema.items():
+            key = json.dumps(name, ensure_ascii=False) if name.isprintable() else repr(name)
+            value = (
+                f'"{field}"' if isinstance(field, str) else f'fl.Field("{field}", default={field.default.tolist()!r})'
+            )
+            say(f"    {key}: {value},")
+        say("}")
+    say(result.call)
 
-    \b
-    Examples:
-      feedline stats 'train-*'
-      feedline stats photos/ --columns class_name --top 100
-    """
-    result = fl.stats(files, columns or None, **options)
-    keys = "kinds missing numbers length text_length classes"
-    summaries = {name: fields(column, keys) for name, column in result.columns.items()}
-    if as_json:
-        say_json(fields(result, "format rows") | {"columns": plain(summaries)})
-        return
+
+def _feature_cells(name: str, feature: dict[str, Any], rows: int) -> tuple[str, ...]:
+    steps = f"{span(*feature['steps'])} steps of " if feature["steps"] else ""
+    missing = f"{feature['missing']:,} of {rows:,}" if feature["missing"] else "never"
+    return name, " or ".join(feature["kinds"]) or "none", steps + span(*feature["length"]), missing
+
+
+def say_stats(result: fl.StatsResult, top: int) -> None:
     say(f"{counted(result.rows, 'row')} in {counted(len(result.files), 'file')} ({result.format})")
-    if summaries:
+    if result.columns:
         say()
         header = "column", "kind", "missing", "length", "min", "max", "mean", "std", "distinct", "not finite"
-        say_table((_cells(name, summary) for name, summary in summaries.items()), header)
-    for name, summary in summaries.items():
+        say_table((_stats_cells(name, summary) for name, summary in result.columns.items()), header)
+    for name, summary in result.columns.items():
         _draw_classes(name, summary, top)
         for key, subject in ("length", "values in each row"), ("text_length", "length of each text"):
             if summary[key] and len(bins := summary[key]["histogram"]) > 1:
                 _draw(f"{name}: {subject}", [(span(each["from"], each["to"]), each["count"]) for each in bins])
 
 
-def _cells(name: str, summary: dict[str, Any]) -> list[str]:
+def _stats_cells(name: str, summary: dict[str, Any]) -> list[str]:
     numbers, length, classes = summary["numbers"] or {}, summary["length"], summary["classes"]
     odd = [f"{numbers[key]:,} {word}" for key, word in (("nan", "NaN"), ("infinite", "infinite")) if numbers.get(key)]
     return [
