@@ -34,26 +34,12 @@ if _typing.TYPE_CHECKING:
     from feedline._api.images import read_cifar, read_image_folder, read_mnist
     from feedline._api.lines import read_fixed_length, read_jsonl, read_text
     from feedline._api.parquet import read_parquet
-    from feedline._api.tools.contact_sheets import contact_sheet
     from feedline._api.tools.conversion import convert
-    from feedline._api.tools.indexing import build_index
-    from feedline._api.tools.inputs import read
-    from feedline._api.tools.inspection import inspect, stats
-    from feedline._api.tools.recovery import repair
-    from feedline._api.tools.results import (
-        ColumnStats,
-        ConvertResult,
-        IndexResult,
-        InspectResult,
-        RepairResult,
-        SheetResult,
-        StatsResult,
-        VerifyResult,
-    )
-    from feedline._api.tools.verification import verify
+    from feedline._api.tools.inspection import inspect, read, stats
+    from feedline._api.tools.recovery import build_index, repair, verify
+    from feedline._api.tools.results import ConvertResult, InspectResult, RepairResult, StatsResult, VerifyResult
     from feedline._formats.mindrecord.writer import MindRecordWriter
     from feedline._formats.tfrecord.writer import TFRecordWriter
-    from feedline._protocols.adapter import FeatureInfo
     from feedline._protocols.recovery import Fault
 
     __version__: str
@@ -67,17 +53,11 @@ else:
         **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_api.lines"),
         "read_csv": "_api.csv",
         "read_parquet": "_api.parquet",
-        "build_index": "_api.tools.indexing",
-        "contact_sheet": "_api.tools.contact_sheets",
         "convert": "_api.tools.conversion",
-        **dict.fromkeys(["inspect", "stats"], "_api.tools.inspection"),
-        "read": "_api.tools.inputs",
-        "repair": "_api.tools.recovery",
-        "verify": "_api.tools.verification",
-        **dict.fromkeys(["ColumnStats", "ConvertResult", "IndexResult", "InspectResult"], "_api.tools.results"),
-        **dict.fromkeys(["RepairResult", "SheetResult", "StatsResult", "VerifyResult"], "_api.tools.results"),
+        **dict.fromkeys(["inspect", "read", "stats"], "_api.tools.inspection"),
+        **dict.fromkeys(["build_index", "repair", "verify"], "_api.tools.recovery"),
+        **{f"{tool}Result": "_api.tools.results" for tool in ("Convert", "Inspect", "Repair", "Stats", "Verify")},
         "Fault": "_protocols.recovery",
-        "FeatureInfo": "_protocols.adapter",
     }
 
     def __getattr__(name: str) -> object:
@@ -93,17 +73,14 @@ else:
 
 
 __all__ = [
-    "ColumnStats",
     "ConvertResult",
     "CorruptRecordError",
     "Dataset",
     "ExistsError",
     "Fault",
-    "FeatureInfo",
     "FeedlineError",
     "FeedlineWarning",
     "Field",
-    "IndexResult",
     "InspectResult",
     "InvalidValueError",
     "MindRecordWriter",
@@ -115,14 +92,12 @@ __all__ = [
     "RefusedError",
     "RepairResult",
     "SchemaError",
-    "SheetResult",
     "StatsResult",
     "StoreError",
     "TFRecordWriter",
     "VerifyResult",
     "build_index",
     "concat",
-    "contact_sheet",
     "convert",
     "ext",
     "from_arrays",

@@ -90,6 +90,7 @@ from feedline.image._geometry import Resample
 from feedline.image._lazy_image import LazyImage, Sampling, padded
 
 if TYPE_CHECKING:
+    from feedline._api.tools.contact_sheets import contact_sheet
     from feedline._api.tools.formats import WRITABLE
     from feedline._formats.csv.header import Options, own_names, read_layout
     from feedline._formats.csv.source import CsvSource
@@ -104,6 +105,7 @@ if TYPE_CHECKING:
 else:
     # These import pyarrow or SQLite, which most programs never need.
     _HOMES = {
+        "_api.tools.contact_sheets": ("contact_sheet",),
         "_api.tools.formats": ("WRITABLE",),
         "_formats.csv.header": ("Options", "own_names", "read_layout"),
         "_formats.csv.source": ("CsvSource",),
