@@ -245,7 +245,7 @@ def test_classes_can_be_given(read, suffix):
     for wrong in "0", {"0", "90", "270"}, {"0": 1}, [0, 90, 270], 3, ["0", "0", "90", "270"]:
         with pytest.raises((TypeError, ValueError), match="classes"):
             read("d", classes=wrong)
-    assert "leave out --classes" in outcome("head", "out.parquet", "--classes", "a")[2]
+    assert "--classes: classes are only for folders" in outcome("head", "out.parquet", "--classes", "a")[2]
 
 
 @pytest.mark.parametrize(("read", "suffix"), [(fl.read_image_folder, "png"), (fl.read_text_folder, "txt")])
