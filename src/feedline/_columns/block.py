@@ -31,7 +31,7 @@ CheckpointFn: TypeAlias = Callable[[int], State]
 
 
 def _no_checkpoint(rows: int) -> State:
-    raise AssertionError("this block has no place in a stream")
+    raise AssertionError("this block has no position in a stream")
 
 
 @dataclass(slots=True)

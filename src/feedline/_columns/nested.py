@@ -118,11 +118,11 @@ class TypeInference:
 
     def type_string(self, path: str = "") -> str:
         """Raises ValueError, naming the place within the values, if they have no one type."""
-        survey, depth, nulls = self, 0, False
-        while survey._kinds == {"list"}:
-            survey, depth = survey._parts["items"], depth + 1
-            nulls |= survey._nulls
-        element = survey._element(path + "[]" * depth)
+        inner, depth, nulls = self, 0, False
+        while inner._kinds == {"list"}:
+            inner, depth = inner._parts["items"], depth + 1
+            nulls |= inner._nulls
+        element = inner._element(path + "[]" * depth)
         # Within a struct or a map anything may be null, so it goes without saying.
         suffix = "?" * (nulls and not path and element.isalnum() and element != "null")
         return element + suffix + (f"[{','.join('?' * depth)}]" if depth else "")

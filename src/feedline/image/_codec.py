@@ -1,4 +1,4 @@
-"""Encoded images to pixels, and back. The content decides the format, and bad data is always a `FeedlineError`."""
+"""Encoded images to pixels. The content decides the format, and bad data is always a `FeedlineError`."""
 
 from __future__ import annotations
 
@@ -9,20 +9,6 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline.errors import FeedlineError, SchemaError
 from feedline.image import _jpeg, _pillow
-from feedline.image._header import Header, upright_header
-from feedline.image._pillow import encode
-
-__all__ = [
-    "MAX_PIXELS",
-    "Header",
-    "decode",
-    "decode_16_bit",
-    "decode_frames",
-    "encode",
-    "format_of",
-    "jpeg_shape",
-    "probe",
-]
 
 MAX_PIXELS = 80_000_000
 """The default limit on an image's height times its width."""
@@ -35,7 +21,7 @@ _SIGNATURES = re.compile(
 
 
 def format_of(data: bytes) -> str:
-    """The format that the first bytes announce, as in `Header.format`."""
+    """What the first bytes announce: "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF" or "PPM" (also for PGM and PBM)."""
     if not isinstance(data, bytes):
         raise SchemaError(f"an encoded image must be bytes; got {type(data).__name__}")
     if found := _SIGNATURES.match(data):
@@ -45,17 +31,20 @@ def format_of(data: bytes) -> str:
     raise FeedlineError(f"not a JPEG, PNG, GIF, BMP, WebP, TIFF or PPM image: it starts with {data[:16]!r}")
 
 
-def probe(data: bytes, *, orient: bool = False, max_pixels: int = MAX_PIXELS) -> Header:
-    """The format, and the size that `decode` gives at full scale. It reads the header alone."""
-    format = format_of(data)
-    if format != "JPEG":
-        return _pillow.probe(data, format, orient, max_pixels)
-    frame = _jpeg.read_frame(data, orient, max_pixels)
-    return upright_header(format, frame.height, frame.width, frame.orientation)
+def probe(data: bytes, *, orient: bool = False, max_pixels: int = MAX_PIXELS) -> tuple[str, int, int]:
+    """The format, and the height and width that `decode` gives at full scale. It reads the header alone."""
+    if (format := format_of(data)) == "JPEG":
+        height, width, _, orientation, _ = _jpeg.read_frame(data, orient, max_pixels)
+    else:
+        with _pillow.opened(data, format, max_pixels) as image:
+            height, width, orientation = image.height, image.width, _pillow.remaining_orientation(image, orient)
+    return (format, width, height) if orientation > 4 else (format, height, width)
 
 
-def jpeg_shape(data: bytes) -> tuple[int, int, int]:
+def read_jpeg_shape(data: bytes) -> tuple[int, int, int]:
     """The height, width and number of components that a JPEG's header states, however large."""
+    if (format := format_of(data)) != "JPEG":
+        raise FeedlineError(f"the image is a {format}, not a JPEG")
     return _jpeg.read_frame(data, False, 1 << 32)[:3]
 
 
@@ -67,20 +56,19 @@ def decode(
     max_pixels: int = MAX_PIXELS,
     rows: int | None = None,
     shrink: int = 1,
-    fast_dct: bool = False,
-    fast_upsample: bool = False,
+    fast: tuple[bool, bool] = (False, False),
 ) -> Array:
     """The first frame, as a new, contiguous uint8 array of height x width x channels.
 
     `mode` is "RGB", "L", "RGBA", or None for its own colours: grey or RGB, then alpha if any. `orient` applies the
     EXIF orientation. `rows` gives only that many rows of the result, which spares a baseline JPEG the rest. For a JPEG
-    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, `fast_dct` takes the less exact integer DCT,
-    and `fast_upsample` repeats the colour samples rather than blending them.
+    alone, `shrink` (1, 2, 4 or 8) divides each side, rounding up, and `fast` says whether to take the less exact
+    integer DCT, and whether to repeat the colour samples rather than blend them.
     """
     format = format_of(data)
     if format == "JPEG":
         frame = _jpeg.read_frame(data, orient, max_pixels)
-        return _jpeg.decode(data, frame, mode, rows, shrink, (fast_dct, fast_upsample))[:rows]
+        return _jpeg.decode(data, frame, mode, rows, shrink, fast)[:rows]
     return _pillow.decode(data, format, mode, orient, max_pixels)[:rows]
 
 

@@ -30,7 +30,7 @@ class Decode(ImageStep):
     """
 
     _takes_encoded = True
-    _fast_dct = _fast_upsample = False
+    _fast = False, False
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Decode(ImageStep):
             return image
         format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
         shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
-        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not (self._fast_dct or self._fast_upsample)
+        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not any(self._fast)
         plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
 
         def part(rows: range, columns: range) -> Array:
@@ -88,8 +88,7 @@ class Decode(ImageStep):
             max_pixels=self.max_pixels,
             rows=rows,
             shrink=shrink,
-            fast_dct=self._fast_dct,
-            fast_upsample=self._fast_upsample,
+            fast=self._fast,
         )
 
     def _shrink(self, side: int) -> int:

@@ -11,9 +11,9 @@ from feedline import _arguments as arguments
 from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
 from feedline.errors import Hint, SchemaError
-from feedline.image import _codec
 from feedline.image._fusion import PerImage
 from feedline.image._lazy_image import DECODE_8_BITS
+from feedline.image._pillow import encode_image
 
 _LONGEST_SIDES = {"jpeg": 65500, "png": 2**31 - 1, "webp": 16383}
 _DEFAULT_QUALITY = 95
@@ -54,7 +54,7 @@ class Encode(PerImage):
             return _jpeg(pixels, self.quality or _DEFAULT_QUALITY)
         # Without `exact`, WebP alters the colours of transparent pixels.
         options: dict[str, Any] = {"quality": self.quality} if self.quality else {"lossless": True, "exact": True}
-        return _codec.encode(pixels, self.format, **options)
+        return encode_image(pixels, self.format, **options)
 
 
 def _jpeg(pixels: Array, quality: int) -> bytes:

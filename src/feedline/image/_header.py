@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import struct
-from typing import NamedTuple
 
 from feedline._columns.column import Array
 from feedline.errors import FeedlineError, Hint
 
 EXIF_PREFIX = b"Exif\0\0"
 ORIENTATION_TAG = 0x0112
-
-
-class Header(NamedTuple):
-    format: str
-    """One of "JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF" and "PPM", which takes in PGM and PBM."""
-    height: int
-    width: int
 
 
 def damaged(format: str, problem: object) -> FeedlineError:
@@ -48,10 +40,6 @@ def exif_orientation(exif: bytes) -> int:
     except struct.error:
         pass
     return 1
-
-
-def upright_header(format: str, height: int, width: int, orientation: int) -> Header:
-    return Header(format, width, height) if orientation > 4 else Header(format, height, width)
 
 
 def upright(pixels: Array, orientation: int) -> Array:

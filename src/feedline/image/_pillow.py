@@ -14,15 +14,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline.errors import FeedlineError, Hint
-from feedline.image._header import (
-    ORIENTATION_TAG,
-    Header,
-    check_size,
-    damaged,
-    exif_orientation,
-    upright,
-    upright_header,
-)
+from feedline.image._header import ORIENTATION_TAG, check_size, damaged, exif_orientation, upright
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,11 +23,6 @@ _READERS = {"JPEG": "Jpeg", "PNG": "Png", "GIF": "Gif", "BMP": "Bmp", "WEBP": "W
 _GRAY_MODES = "1", "L", "LA", "I", "I;16", "I;16B", "I;16L"
 _PNG_METADATA = b"tEXt", b"zTXt", b"iTXt", b"iCCP"
 _SAMPLE_FORMAT, _SIGNED = 339, 2
-
-
-def probe(data: bytes, format: str, orient: bool, max_pixels: int) -> Header:
-    with opened(data, format, max_pixels) as image:
-        return upright_header(format, image.height, image.width, remaining_orientation(image, orient))
 
 
 def verify(data: bytes, format: str, max_pixels: int) -> None:
@@ -76,7 +63,7 @@ def frames(data: bytes, format: str, mode: str, max_pixels: int) -> Array:
         return np.stack(found)
 
 
-def encode(pixels: Array, format: str, **options: Any) -> bytes:
+def encode_image(pixels: Array, format: str, **options: Any) -> bytes:
     """Of height x width x channels. The options are Pillow's."""
     from PIL import Image
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -10,19 +11,19 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from feedline._api.dataset import Dataset
 from feedline._arguments import whole
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Column
+from feedline._columns.schema import Field, type_string
 from feedline._columns.step import Step
 from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
 from feedline._io.transaction import Transaction, target_path
-from feedline.errors import FeedlineError
-from feedline.text._encode import Encode, checked_text
-from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, unit_named
+from feedline.errors import FeedlineError, SchemaError
+from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, Characters, Words, unit_named
 
 Unit: TypeAlias = Literal["characters", "words"]
 
@@ -72,7 +73,7 @@ class Vocabulary:
         """
         kind = unit_named(unit)
         room = None if size is None else whole("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
-        remaining = map(checked_text, _texts_of(texts, column))
+        remaining = map(_checked_text, _texts_of(texts, column))
         counts: Counter[str] = Counter()
         while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
             counts.update(kind.count(group))
@@ -80,7 +81,7 @@ class Vocabulary:
 
     def lookup(self, token: str) -> int:
         """The id of a token, or `unknown_id`."""
-        return self._ids.get(checked_text(token), UNKNOWN_ID)
+        return self._ids.get(_checked_text(token), UNKNOWN_ID)
 
     def encoder(self, length: int | None = None) -> Step:
         """A step for `Dataset.transform` that does what `encode` does to each row."""
@@ -135,6 +136,34 @@ class Vocabulary:
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self.tokens)} {self.unit}, with padding and unknown>"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encode(Step):
+    """What `Vocabulary.encoder` returns. A value that is not a str raises SchemaError."""
+
+    unit: Characters | Words = dataclasses.field(repr=False)
+    vocabulary: str
+    """A digest of the tokens, by which a saved state knows them."""
+    length: int | None
+
+    _takes_single_rows = True
+
+    def _apply(self, column: Column, keys: Array) -> Column:
+        ids = self.unit.look_up(list(map(_checked_text, column)), self.length)
+        return ids if self.length is None else ids.pad_into(np.full((len(ids), self.length), PADDING_ID, np.int64))
+
+    def _field(self, given: Field) -> Field:
+        return Field(type_string("int64", [self.length]))
+
+
+def _checked_text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise SchemaError(
+            f"a vocabulary takes one str for each row; found {value!r:.60}",
+            'To read stored bytes as text, give the column the type "str" in the schema',
+        )
+    return value
 
 
 def _texts_of(texts: Dataset | Iterable[str], column: str | None) -> Iterable[object]:

@@ -94,14 +94,16 @@ def test_csv_is_converted(tmp_path):
 
 
 def test_mnist_is_converted(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(28, 28), dtype=np.uint8)
+    Image.fromarray(pixels).save(expected := io.BytesIO(), "JPEG", quality=95)
     for label, split in enumerate(("train", "t10k")):
-        (tmp_path / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 1, 28, 28) + b"\x50" * 784)
+        (tmp_path / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 1, 28, 28) + pixels.tobytes())
         (tmp_path / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 2049, 1, label))
     mr.MnistToMR(".", "digits").transform()
     for label, split in enumerate(("train", "test")):
         (row,) = records(f"digits_{split}.mindrecord")
         assert row["label"] == label
-        assert np.array_equal(Image.open(io.BytesIO(row["data"])), np.full((28, 28), 0x50))
+        assert np.array_equal(Image.open(io.BytesIO(row["data"])), Image.open(expected))
 
 
 def test_tfrecord_is_converted():

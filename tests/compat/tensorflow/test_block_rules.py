@@ -1,11 +1,13 @@
 """A trace gives the same results over a block as a row at a time, for every function listed in block_rules/."""
 
+import pickle
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import feedline.compat.tensorflow as tf
 from feedline._columns.builder import column_of
 from feedline.compat.tensorflow._data.elements import normalized, specs_of
 from feedline.compat.tensorflow._data.mapping import ElementFunction
@@ -51,3 +53,9 @@ def test_block_rules_agree_with_the_reference(function, make_element):
         for output, value, wanted in zip(traced.outputs, traced.run_block(columns, keys), zip(*expected)):
             for found, one in zip(values.each_row(value, count), wanted, strict=True):
                 assert_same(found, one, output)
+
+
+def test_a_trace_can_be_pickled():
+    traced = ElementFunction(lambda x: tf.reverse(x, [0]) + 1, tf.TensorSpec([2], tf.int32)).traced
+    [result] = pickle.loads(pickle.dumps(traced)).run_row([np.array([1, 5], np.int32)], 0)
+    assert result.tolist() == [6, 2]

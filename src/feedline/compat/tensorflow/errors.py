@@ -1,4 +1,4 @@
-"""`tf.errors`. Each is also a `FeedlineError`."""
+"""`tf.errors`. Each `OpError` is also a `FeedlineError`."""
 
 from typing import Any as _Any
 
@@ -83,3 +83,7 @@ class DataLossError(OpError):
 
 class UnauthenticatedError(OpError):
     error_code = 16
+
+
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python needs the value of a symbolic tensor. A dataset's function that does is run on each row instead."""

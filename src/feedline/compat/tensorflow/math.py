@@ -1,112 +1,13 @@
 """`tf.math`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
-from feedline.compat.tensorflow._ops.arithmetic import absolute as _absolute
-from feedline.compat.tensorflow._ops.arithmetic import add as add
-from feedline.compat.tensorflow._ops.arithmetic import divide as divide
-from feedline.compat.tensorflow._ops.arithmetic import equal as equal
-from feedline.compat.tensorflow._ops.arithmetic import floordiv as floordiv
-from feedline.compat.tensorflow._ops.arithmetic import floormod as floormod
-from feedline.compat.tensorflow._ops.arithmetic import greater as greater
-from feedline.compat.tensorflow._ops.arithmetic import greater_equal as greater_equal
-from feedline.compat.tensorflow._ops.arithmetic import less as less
-from feedline.compat.tensorflow._ops.arithmetic import less_equal as less_equal
-from feedline.compat.tensorflow._ops.arithmetic import logical_and as logical_and
-from feedline.compat.tensorflow._ops.arithmetic import logical_not as logical_not
-from feedline.compat.tensorflow._ops.arithmetic import logical_or as logical_or
-from feedline.compat.tensorflow._ops.arithmetic import logical_xor as logical_xor
-from feedline.compat.tensorflow._ops.arithmetic import maximum as maximum
-from feedline.compat.tensorflow._ops.arithmetic import minimum as minimum
-from feedline.compat.tensorflow._ops.arithmetic import multiply as multiply
-from feedline.compat.tensorflow._ops.arithmetic import negative as negative
-from feedline.compat.tensorflow._ops.arithmetic import not_equal as not_equal
-from feedline.compat.tensorflow._ops.arithmetic import power as _power
-from feedline.compat.tensorflow._ops.arithmetic import subtract as subtract
-from feedline.compat.tensorflow._ops.counting import bincount as bincount
-from feedline.compat.tensorflow._ops.counting import confusion_matrix as confusion_matrix
-from feedline.compat.tensorflow._ops.counting import segment_max as segment_max
-from feedline.compat.tensorflow._ops.counting import segment_mean as segment_mean
-from feedline.compat.tensorflow._ops.counting import segment_min as segment_min
-from feedline.compat.tensorflow._ops.counting import segment_prod as segment_prod
-from feedline.compat.tensorflow._ops.counting import segment_sum as segment_sum
-from feedline.compat.tensorflow._ops.counting import top_k as top_k
-from feedline.compat.tensorflow._ops.counting import unsorted_segment_max as unsorted_segment_max
-from feedline.compat.tensorflow._ops.counting import unsorted_segment_mean as unsorted_segment_mean
-from feedline.compat.tensorflow._ops.counting import unsorted_segment_min as unsorted_segment_min
-from feedline.compat.tensorflow._ops.counting import unsorted_segment_prod as unsorted_segment_prod
-from feedline.compat.tensorflow._ops.counting import unsorted_segment_sum as unsorted_segment_sum
-from feedline.compat.tensorflow._ops.math_functions import acos as acos
-from feedline.compat.tensorflow._ops.math_functions import acosh as acosh
-from feedline.compat.tensorflow._ops.math_functions import add_n as add_n
-from feedline.compat.tensorflow._ops.math_functions import angle as angle
-from feedline.compat.tensorflow._ops.math_functions import asin as asin
-from feedline.compat.tensorflow._ops.math_functions import asinh as asinh
-from feedline.compat.tensorflow._ops.math_functions import atan as atan
-from feedline.compat.tensorflow._ops.math_functions import atan2 as atan2
-from feedline.compat.tensorflow._ops.math_functions import atanh as atanh
-from feedline.compat.tensorflow._ops.math_functions import ceil as ceil
-from feedline.compat.tensorflow._ops.math_functions import conj as conj
-from feedline.compat.tensorflow._ops.math_functions import cos as cos
-from feedline.compat.tensorflow._ops.math_functions import cosh as cosh
-from feedline.compat.tensorflow._ops.math_functions import divide_no_nan as divide_no_nan
-from feedline.compat.tensorflow._ops.math_functions import erf as erf
-from feedline.compat.tensorflow._ops.math_functions import erfc as erfc
-from feedline.compat.tensorflow._ops.math_functions import exp as exp
-from feedline.compat.tensorflow._ops.math_functions import expm1 as expm1
-from feedline.compat.tensorflow._ops.math_functions import floor as floor
-from feedline.compat.tensorflow._ops.math_functions import imag as imag
-from feedline.compat.tensorflow._ops.math_functions import is_finite as is_finite
-from feedline.compat.tensorflow._ops.math_functions import is_inf as is_inf
-from feedline.compat.tensorflow._ops.math_functions import is_nan as is_nan
-from feedline.compat.tensorflow._ops.math_functions import lgamma as lgamma
-from feedline.compat.tensorflow._ops.math_functions import log as log
-from feedline.compat.tensorflow._ops.math_functions import log1p as log1p
-from feedline.compat.tensorflow._ops.math_functions import log_sigmoid as log_sigmoid
-from feedline.compat.tensorflow._ops.math_functions import multiply_no_nan as multiply_no_nan
-from feedline.compat.tensorflow._ops.math_functions import real as real
-from feedline.compat.tensorflow._ops.math_functions import reciprocal as reciprocal
-from feedline.compat.tensorflow._ops.math_functions import reciprocal_no_nan as reciprocal_no_nan
-from feedline.compat.tensorflow._ops.math_functions import rint as rint
-from feedline.compat.tensorflow._ops.math_functions import rounded as _rounded
-from feedline.compat.tensorflow._ops.math_functions import rsqrt as rsqrt
-from feedline.compat.tensorflow._ops.math_functions import scalar_mul as scalar_mul
-from feedline.compat.tensorflow._ops.math_functions import sigmoid as sigmoid
-from feedline.compat.tensorflow._ops.math_functions import sign as sign
-from feedline.compat.tensorflow._ops.math_functions import sin as sin
-from feedline.compat.tensorflow._ops.math_functions import sinh as sinh
-from feedline.compat.tensorflow._ops.math_functions import softplus as softplus
-from feedline.compat.tensorflow._ops.math_functions import softsign as softsign
-from feedline.compat.tensorflow._ops.math_functions import sqrt as sqrt
-from feedline.compat.tensorflow._ops.math_functions import square as square
-from feedline.compat.tensorflow._ops.math_functions import squared_difference as squared_difference
-from feedline.compat.tensorflow._ops.math_functions import tan as tan
-from feedline.compat.tensorflow._ops.math_functions import tanh as tanh
-from feedline.compat.tensorflow._ops.math_functions import xdivy as xdivy
-from feedline.compat.tensorflow._ops.math_functions import xlog1py as xlog1py
-from feedline.compat.tensorflow._ops.math_functions import xlogy as xlogy
-from feedline.compat.tensorflow._ops.reductions import argmax as argmax
-from feedline.compat.tensorflow._ops.reductions import argmin as argmin
-from feedline.compat.tensorflow._ops.reductions import count_nonzero as count_nonzero
-from feedline.compat.tensorflow._ops.reductions import cumprod as cumprod
-from feedline.compat.tensorflow._ops.reductions import cumsum as cumsum
-from feedline.compat.tensorflow._ops.reductions import l2_normalize as l2_normalize
-from feedline.compat.tensorflow._ops.reductions import log_softmax as log_softmax
-from feedline.compat.tensorflow._ops.reductions import reduce_all as reduce_all
-from feedline.compat.tensorflow._ops.reductions import reduce_any as reduce_any
-from feedline.compat.tensorflow._ops.reductions import reduce_euclidean_norm as reduce_euclidean_norm
-from feedline.compat.tensorflow._ops.reductions import reduce_logsumexp as reduce_logsumexp
-from feedline.compat.tensorflow._ops.reductions import reduce_max as reduce_max
-from feedline.compat.tensorflow._ops.reductions import reduce_mean as reduce_mean
-from feedline.compat.tensorflow._ops.reductions import reduce_min as reduce_min
-from feedline.compat.tensorflow._ops.reductions import reduce_prod as reduce_prod
-from feedline.compat.tensorflow._ops.reductions import reduce_std as reduce_std
-from feedline.compat.tensorflow._ops.reductions import reduce_sum as reduce_sum
-from feedline.compat.tensorflow._ops.reductions import reduce_variance as reduce_variance
-from feedline.compat.tensorflow._ops.reductions import softmax as softmax
+from feedline.compat.tensorflow._ops import arithmetic as _arithmetic
+from feedline.compat.tensorflow._ops import math_functions as _math_functions
+from feedline.compat.tensorflow._ops.arithmetic import *  # noqa: F403
+from feedline.compat.tensorflow._ops.counting import *  # noqa: F403
+from feedline.compat.tensorflow._ops.math_functions import *  # noqa: F403
+from feedline.compat.tensorflow._ops.reductions import *  # noqa: F403
 
-abs = _absolute
-mod = floormod
-pow = _power
-round = _rounded
-truediv = divide
+abs, pow, round = _arithmetic.absolute, _arithmetic.power, _math_functions.rounded
+mod, truediv = _arithmetic.floormod, _arithmetic.divide
 __getattr__ = _missing_from("tf.math")

@@ -126,13 +126,13 @@ def _method(function: Callable[..., Any], reflected: bool = False) -> Callable[.
     return apply
 
 
-def _extreme(value: Callable[..., Any], place: Callable[..., Any]) -> Callable[..., Any]:
+def _extreme(value: Callable[..., Any], index: Callable[..., Any]) -> Callable[..., Any]:
     """An axis given by position or as `dim` brings the indices too; given as `axis`, it does not."""
 
     def apply(tensor: Tensor, dim: int | None = None, return_indices: bool = False, **options: Any) -> Any:
         options = options if dim is None else {**options, "axis": dim}
         found = _method(value)(tensor, **options)
-        return (found, _method(place)(tensor, **options)) if return_indices or dim is not None else found
+        return (found, _method(index)(tensor, **options)) if return_indices or dim is not None else found
 
     return apply
 

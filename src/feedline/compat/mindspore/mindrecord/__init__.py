@@ -21,17 +21,7 @@ also_at(_reading, f"{__name__}.filereader", f"{__name__}.mindpage")
 also_at(_writing, f"{__name__}.filewriter")
 
 __all__ = [
-    "FAILED",
-    "SUCCESS",
-    "CsvToMR",
-    "FileReader",
-    "FileWriter",
-    "ImageNetToMR",
-    "MindPage",
-    "MnistToMR",
-    "TFRecordToMR",
-    "set_dec_mode",
-    "set_enc_key",
-    "set_enc_mode",
-]
+    "FAILED", "SUCCESS", "CsvToMR", "FileReader", "FileWriter", "ImageNetToMR", "MindPage", "MnistToMR", "TFRecordToMR",
+    "set_dec_mode", "set_enc_key", "set_enc_mode",
+]  # fmt: skip
 __getattr__ = missing_from("mindspore.mindrecord")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import feedline as fl
-from feedline._internal import PathLike, read_csv_typed_by_all_rows
+from feedline._internal import Array, PathLike, encode_image, read_csv_typed_by_all_rows
 from feedline.compat.mindspore._failures import running, unsupported
 from feedline.compat.mindspore.mindrecord import config
 
@@ -89,9 +89,12 @@ class MnistToMR(_Converter):
 
     def _convert(self) -> None:
         for split, rows in {split: fl.read_mnist(self.source, split) for split in ("train", "test")}.items():
-            self._write(
-                rows.transform("image", fl.image.Encode("jpeg", 95)).rename(image="data"), f"_{split}.mindrecord"
-            )
+            self._write(rows.transform("image", _as_jpeg).rename(image="data"), f"_{split}.mindrecord")
+
+
+def _as_jpeg(pixels: Array) -> bytes:
+    """`fl.image.Encode` takes a less exact DCT, so its pixels would not be those that 0.1.0 stored."""
+    return encode_image(pixels.reshape(*pixels.shape[:2], 1), "JPEG", quality=95)
 
 
 class TFRecordToMR(_Converter):

@@ -19,7 +19,6 @@ from feedline._internal import (
     MindRecordSink,
     PathLike,
     Ragged,
-    Records,
     RowWriter,
     Schema,
     Spec,
@@ -73,7 +72,7 @@ class _Routing(MindRecordSink):
         saved = encoded.saved
         for shard in np.unique(shards).tolist():
             rows = np.flatnonzero(shards == shard)
-            super().append(shard, Records(encoded.raw[rows], encoded.blob[rows], encoded.unindexable, saved))
+            super().append(shard, encoded._replace(raw=encoded.raw[rows], blob=encoded.blob[rows], saved=saved))
             saved = 0
         return None
 
@@ -225,12 +224,12 @@ class FileWriter:
             self._turn += 1
             return [(self._turn - 1) % self._shards] * count
         size, spare = divmod(count, self._shards)
-        larger = sorted((self._turn + place) % self._shards for place in range(spare))
+        larger = sorted((self._turn + shard) % self._shards for shard in range(spare))
         self._turn += spare
         return sorted([*range(self._shards)] * size + larger) if size else larger
 
     def _add_all(self, output: _Output, rows: list[dict[str, Any]], shards: list[int]) -> Iterator[tuple[int, str]]:
-        """Yields the place of each row that is left out, and why."""
+        """Yields the index of each row that is left out, and why."""
         for start in range(0, len(rows), _MOST_AT_ONCE):
             stop = min(start + _MOST_AT_ONCE, len(rows))
             if stop - start < _FEWEST_AT_ONCE or not output.add_all(rows[start:stop], self._specs, shards[start:stop]):

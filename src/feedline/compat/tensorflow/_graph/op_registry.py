@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,7 +26,10 @@ from feedline.compat.tensorflow._graph.tensor import (
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow.errors import OpError
 
+AnyFunction = Callable[..., Any]
+
 OPS: dict[str, Op] = {}
+_HANDLERS: dict[AnyFunction, dict[type, AnyFunction]] = {}
 
 
 @dataclass(eq=False)
@@ -94,7 +98,11 @@ class Op:
         return node.outputs if isinstance(statics, tuple) else node.outputs[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OPS.__getitem__, (self.name,)
+        return _registered, (self.name,)
+
+
+def _registered(name: str) -> Op:
+    return OPS[name]
 
 
 @dataclass(eq=False)
@@ -157,6 +165,27 @@ def _by_item(value: Value, model: Ragged) -> Array | Rows | None:
     if not isinstance(value, np.ndarray | Rows) or len(value.shape) >= model.values.ndim:
         return None
     return Rows(value.data.repeat(model.lengths, axis=0)) if isinstance(value, Rows) else value
+
+
+def dispatchable(function: AnyFunction) -> AnyFunction:
+    """A public function that a type such as RaggedTensor can take over, when it is an argument or in a list of them."""
+    others: dict[type, AnyFunction] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        for argument in (*arguments, *options.values()) if others else ():
+            for kind in map(type, argument if isinstance(argument, list | tuple) else [argument]):
+                if kind in others:
+                    return others[kind](*arguments, **options)
+        return function(*arguments, **options)
+
+    _HANDLERS[call] = others
+    return call
+
+
+def dispatch_for(function: AnyFunction, kind: type) -> Callable[[AnyFunction], AnyFunction]:
+    """The decorated function gets the calls of a `dispatchable` one that involve `kind`, with the same arguments."""
+    return lambda other: _HANDLERS[function].setdefault(kind, other)
 
 
 def aligned(*values: Array | Rows) -> list[Array]:

@@ -12,10 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, Protocol
 
 from feedline._internal import Arbitrary, derive_seed
-
-
-class Untraceable(TypeError):
-    """A function needs the value of a symbol, so it must run on each row."""
+from feedline.compat.tensorflow.errors import OperatorNotAllowedInGraphError
 
 
 class Recorder(Protocol):
@@ -98,7 +95,7 @@ def eagerly(key: int, *, as_traced: bool = False) -> contextlib.AbstractContextM
 
 def decide(predicate: Any) -> bool:
     if thread.recorder is None:
-        raise TypeError("a symbolic tensor cannot be used as a Python bool; use tf.cond, or run it in a Session")
+        give_up("a symbolic tensor cannot be used as a Python bool; use tf.cond, or run it in a Session")
     return thread.recorder.decide(predicate)
 
 
@@ -106,4 +103,4 @@ def give_up(reason: str) -> NoReturn:
     if thread.recorder is not None:
         # Noted as well as raised, in case the function catches the error.
         thread.recorder.give_up(reason)
-    raise Untraceable(reason)
+    raise OperatorNotAllowedInGraphError(reason)

@@ -19,17 +19,10 @@ from feedline._internal import Array
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.op_registry import Node, convert, op
-from feedline.compat.tensorflow._graph.scope import Untraceable
 from feedline.compat.tensorflow._graph.shapes import either
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import (
-    Deferred,
-    Rows,
-    Value,
-    as_column,
-    merge_rows,
-    some_rows,
-)
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, merge_rows, some_rows
+from feedline.compat.tensorflow.errors import OperatorNotAllowedInGraphError
 
 _MOST_PATHS = 32
 
@@ -41,7 +34,7 @@ class Traced:
     """The structure of the result, with a `TypeSpec` for each of the function's outputs."""
 
 
-class NotTraced(Untraceable):
+class NotTraced(OperatorNotAllowedInGraphError):
     def __init__(self, reason: str, specs: Any, sampled_widely: bool) -> None:
         super().__init__(reason)
         self.specs = specs
@@ -70,7 +63,7 @@ def trace(function: Callable[[Any], Any], specs: Any) -> Traced:
     tracer = _PathTracer(lambda: function(unpacked(specs, parameters)))
     try:
         path = tracer.explore([], [])
-    except Untraceable as error:
+    except OperatorNotAllowedInGraphError as error:
         raise NotTraced(str(error), tracer.likely_specs(), len(tracer.ended) >= _MOST_PATHS) from None
     return Traced(Function(parameters, path.outputs, path.nodes), path.specs)
 
@@ -130,14 +123,14 @@ class _PathTracer:
     def explore(self, nodes: list[Node], decisions: list[bool]) -> _Path:
         """All the paths that start with these decisions, as one. Its nodes are those after the given ones."""
         if len(self.ended) >= _MOST_PATHS:
-            raise Untraceable("it loops on the value of a tensor, or branches on too many")
+            raise OperatorNotAllowedInGraphError("it loops on the value of a tensor, or branches on too many")
         run = _Recorder(nodes, decisions)
         with scope.entered(run, scope.thread.draws):
             result = self._call()
             leaves = [as_leaf(leaf) for leaf in nest.flatten(result)]
             outputs = [leaf._packed() for leaf in leaves]
         if run.reason:
-            raise Untraceable(run.reason)
+            raise OperatorNotAllowedInGraphError(run.reason)
         specs = nest.pack(result, [leaf._spec for leaf in leaves])
         self.ended.append(_Path([], list(outputs), specs))
         starts = [len(nodes), *(start for start, _ in run.forks[len(decisions) :])]

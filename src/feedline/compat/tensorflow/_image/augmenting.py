@@ -20,6 +20,14 @@ from feedline.compat.tensorflow._image.geometry import as_images, mirrored, requ
 from feedline.compat.tensorflow._ops import arithmetic, random, shaping
 from feedline.compat.tensorflow._ops.indexing import slice_
 
+__all__ = [
+    "random_brightness", "random_contrast", "random_crop", "random_flip_left_right", "random_flip_up_down",
+    "random_hue", "random_jpeg_quality", "random_saturation", "sample_distorted_bounding_box",
+    "stateless_random_brightness", "stateless_random_contrast", "stateless_random_crop",
+    "stateless_random_flip_left_right", "stateless_random_flip_up_down", "stateless_random_hue",
+    "stateless_random_jpeg_quality", "stateless_random_saturation", "stateless_sample_distorted_bounding_box",
+]  # fmt: skip
+
 Draw = Callable[..., Any]
 """Like `tf.random.uniform`, with its seed given."""
 

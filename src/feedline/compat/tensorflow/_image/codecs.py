@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, _codec, object_column
+from feedline._internal import (
+    Array,
+    decode,
+    decode_16_bit,
+    decode_frames,
+    encode_image,
+    format_of,
+    object_column,
+    read_jpeg_shape,
+)
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
@@ -18,8 +27,14 @@ from feedline.compat.tensorflow._image.color import convert_image_dtype
 from feedline.compat.tensorflow._image.geometry import crop
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.errors import FeedlineError
 from feedline.image import Decode
+
+__all__ = [
+    "decode_and_crop_jpeg", "decode_bmp", "decode_gif", "decode_image", "decode_jpeg", "decode_png", "decode_webp",
+    "encode_jpeg", "encode_png", "extract_jpeg_shape", "is_jpeg",
+]  # fmt: skip
 
 _UINT16 = dtypes.DTYPES["uint16"]
 _MODES = {0: None, 1: "L", 3: "RGB", 4: "RGBA"}
@@ -33,7 +48,7 @@ class _Jpeg(Decode):
     def __init__(self, channels: int, ratio: int = 1, dct_method: str = "", fancy_upscaling: bool = True) -> None:
         super().__init__(_MODES.get(channels), max_pixels=_MOST_PIXELS)
         self.ratio, self.dct_method = ratio, dct_method
-        self._fast_dct, self._fast_upsample = dct_method != "INTEGER_ACCURATE", not fancy_upscaling
+        self._fast = dct_method != "INTEGER_ACCURATE", not fancy_upscaling
 
     def _shrink(self, side: int) -> int:
         return self.ratio
@@ -52,7 +67,7 @@ class _Request:
     recover: bool = False
 
     def checked_format(self, data: bytes) -> str:
-        format = _codec.format_of(data)
+        format = format_of(data)
         if format not in self.formats:
             raise ValueError(f"this decoder takes {', '.join(self.formats)}, but the image is a {format}")
         allowed = {"JPEG": (0, 1, 3), "GIF": (0, 3), "WEBP": (0, 3, 4)}.get(format, tuple(_MODES))
@@ -91,7 +106,7 @@ def decoded_image(contents: Array, *, request: _Request) -> Array:
         if request.dtype is _UINT16 and pixels.dtype == np.uint8:
             pixels = pixels * np.uint16(257)
     elif format == "BMP":
-        pixels = _codec.decode(data, mode=_MODES[request.channels], max_pixels=_MOST_PIXELS)
+        pixels = decode(data, mode=_MODES[request.channels], max_pixels=_MOST_PIXELS)
     else:
         try:
             pixels = request.jpeg._open(data).array()
@@ -104,8 +119,8 @@ def decoded_image(contents: Array, *, request: _Request) -> Array:
 
 
 def _frames(data: bytes, format: str, request: _Request) -> Array:
-    channels = request.channels or (3 if format == "GIF" else _codec.decode(data, mode=None).shape[2])
-    frames = _codec.decode_frames(data, mode="RGBA" if channels == 4 else "RGB", max_pixels=_MOST_PIXELS)
+    channels = request.channels or (3 if format == "GIF" else decode(data, mode=None).shape[2])
+    frames = decode_frames(data, mode="RGBA" if channels == 4 else "RGB", max_pixels=_MOST_PIXELS)
     if request.rank != 3:
         return frames
     if len(frames) > 1 and not request.first_frame:
@@ -116,11 +131,9 @@ def _frames(data: bytes, format: str, request: _Request) -> Array:
 def _png(data: bytes, request: _Request) -> Array:
     deep = request.dtype is not dtypes.uint8 and data[24:25] == b"\x10"
     if deep:
-        stored = _codec.decode_16_bit(data, max_pixels=_MOST_PIXELS)
+        stored = decode_16_bit(data, max_pixels=_MOST_PIXELS)
     else:
-        stored = _codec.decode(
-            data, mode=_MODES[request.channels if request.channels > 1 else 0], max_pixels=_MOST_PIXELS
-        )
+        stored = decode(data, mode=_MODES[request.channels if request.channels > 1 else 0], max_pixels=_MOST_PIXELS)
     if request.channels in (0, stored.shape[2]):
         return stored
     colors, alpha = np.split(stored, [3 if stored.shape[2] > 2 else 1], axis=2)
@@ -193,17 +206,9 @@ def decode_image(
     return convert_image_dtype(image, dtype)  # type: ignore[no-any-return]
 
 
-def _shapes_rule(contents: Rows, *, dtype: DType) -> Rows:
-    return Rows(
-        np.stack([jpeg_shape.kernel(contents.data[row, ...], dtype=dtype) for row in range(len(contents.data))])
-    )
-
-
-@op(lambda contents, *, dtype: Static(dtype, (3,)), _shapes_rule)
-def jpeg_shape(contents: Array, *, dtype: DType) -> Array:
-    if (format := _codec.format_of(contents.item())) != "JPEG":
-        raise ValueError(f"the image is a {format}, not a JPEG")
-    return np.array(_codec.jpeg_shape(contents.item()), dtype.numpy)
+@batched_op(lambda contents, *, dtype: Static(dtype, (3,)))
+def jpeg_shape(rows: Array, *, dtype: DType) -> Array:
+    return np.array([read_jpeg_shape(data) for data in rows.reshape(len(rows))], dtype.numpy)
 
 
 def extract_jpeg_shape(contents: Any, output_type: Any = dtypes.int32, name: str | None = None) -> Any:
@@ -226,15 +231,14 @@ def _saved(pixels: Array, format: str, **options: Any) -> bytes:
         raise ValueError(f"a {format} cannot hold an image of the shape {list(pixels.shape)}")
     if pixels.dtype != np.uint8 and pixels.shape[2] > 1:
         raise Unsupported("encode_png of uint16 is supported for one channel only")
-    return _codec.encode(pixels, format, **options)
+    return encode_image(pixels, format, **options)
 
 
 @op(lambda image, *, level: Static(dtypes.string, image.dims and image.dims[:-3]))
 def encoded_png(images: Array, *, level: int) -> Array:
     batch = images.shape[:-3]
-    return object_column(_saved(images[index], "PNG", compress_level=level) for index in np.ndindex(batch)).reshape(
-        batch
-    )
+    files = (_saved(images[index], "PNG", compress_level=level) for index in np.ndindex(batch))
+    return object_column(files).reshape(batch)
 
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Any:

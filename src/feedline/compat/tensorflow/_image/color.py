@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, _color
+from feedline._internal import Array, hue_angle
+from feedline._internal import adjust_hue as turn_hue
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
@@ -17,6 +18,12 @@ from feedline.compat.tensorflow._image.geometry import require
 from feedline.compat.tensorflow._ops import casting, joining, shaping
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.array_utils import unchanged
+
+__all__ = [
+    "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_saturation", "convert_image_dtype",
+    "grayscale_to_rgb", "hsv_to_rgb", "per_image_standardization", "rgb_to_grayscale", "rgb_to_hsv", "rgb_to_yiq",
+    "rgb_to_yuv", "yiq_to_rgb", "yuv_to_rgb",
+]  # fmt: skip
 
 _GRAY = [[0.2989, 0.587, 0.114]]
 _YUV = [[0.299, 0.587, 0.114], [-0.14714119, -0.28886916, 0.43601035], [0.61497538, -0.51496512, -0.10001026]]
@@ -114,7 +121,7 @@ def _brightest_and_chroma(red: Array, green: Array, blue: Array) -> tuple[Array,
 
 def _to_hsv(images: Array) -> Array:
     value, chroma = _brightest_and_chroma(*(planes := _planes(images)))
-    hue = np.where(chroma > 0, _color.hue_angle(planes, value, chroma) / (6 * chroma), 0)
+    hue = np.where(chroma > 0, hue_angle(planes, value, chroma) / (6 * chroma), 0)
     return np.concatenate([np.where(hue < 0, hue + 1, hue), np.where(value > 0, chroma / value, 0), value], -1)
 
 
@@ -134,7 +141,7 @@ def _change_saturation(images: Array, factor: Array) -> Array:
 def hue_turned(images: Array, delta: Array) -> Array:
     if images.ndim < 3 or images.shape[-1] != 3:
         raise ValueError(f"an image needs 3 channels to have a hue; got the shape {list(images.shape)}")
-    return _color.adjust_hue(images.reshape(1, -1, 3), float(delta)).reshape(images.shape)
+    return turn_hue(images.reshape(1, -1, 3), float(delta)).reshape(images.shape)
 
 
 def _infer_mix(images: Static, *, weights: Any) -> Static:

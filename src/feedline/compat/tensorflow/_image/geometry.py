@@ -15,8 +15,13 @@ from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._image.lazy_images import LazyImages
 from feedline.compat.tensorflow._image.resizing import resize
 from feedline.compat.tensorflow._ops import arithmetic, casting, joining, shaping
-from feedline.compat.tensorflow._ops.array_utils import on_rows, unchanged
+from feedline.compat.tensorflow._ops.array_utils import batched_op, unchanged
 from feedline.compat.tensorflow._ops.indexing import slice_
+
+__all__ = [
+    "central_crop", "crop_and_resize", "crop_to_bounding_box", "flip_left_right", "flip_up_down", "pad_to_bounding_box",
+    "resize_with_crop_or_pad", "resize_with_pad", "rot90", "transpose",
+]  # fmt: skip
 
 
 def as_images(value: Any) -> Tensor:
@@ -161,16 +166,14 @@ def _infer_turn(images: Static, k: Static) -> Static:
     return Static(images.dtype, (*batch, height, width, channels))
 
 
+@batched_op(_infer_turn)
 def _turn(images: Array, k: Array) -> Array:
     return np.rot90(images, int(k), (-3, -2))
 
 
-_turned = op(_infer_turn, on_rows(_turn))(_turn)
-
-
 def rot90(image: Any, k: Any = 1, name: str | None = None) -> Any:
     """Counter-clockwise."""
-    return _turned(as_images(image), convert(k, dtypes.int32))
+    return _turn(as_images(image), convert(k, dtypes.int32))
 
 
 def _infer_boxes(images: Static, boxes: Static, indices: Static, size: Static, **options: Any) -> Static:
@@ -185,22 +188,20 @@ def boxes_resized(images: Array, boxes: Array, indices: Array, size: Array, *, n
     if ((indices < 0) | (indices >= len(images))).any():
         raise errors.OutOfRangeError(f"box_indices must be in [0, {len(images)}); got {indices}")
     out = np.empty((len(indices), *size.tolist(), images.shape[3]), np.float32)
-    for place, box, index in zip(out, boxes, indices):
+    for target, box, index in zip(out, boxes, indices):
         pixels = images[index]
-        across, down = (_positions(box[axis], box[axis + 2], pixels.shape[axis], place.shape[axis]) for axis in (1, 0))
-        place[...] = _sampled(_sampled(pixels, across, 1, nearest), down, 0, nearest)
-        place[~((down >= 0) & (down <= pixels.shape[0] - 1))] = outside
-        place[:, ~((across >= 0) & (across <= pixels.shape[1] - 1))] = outside
+        across, down = (_positions(box[axis], box[axis + 2], pixels.shape[axis], target.shape[axis]) for axis in (1, 0))
+        target[...] = _sampled(_sampled(pixels, across, 1, nearest), down, 0, nearest)
+        target[~((down >= 0) & (down <= pixels.shape[0] - 1))] = outside
+        target[:, ~((across >= 0) & (across <= pixels.shape[1] - 1))] = outside
     return out
 
 
 def _positions(first: np.float32, last: np.float32, side: int, count: int) -> Array:
-    value_range = np.float32(side - 1)
+    extent = np.float32(side - 1)
     if count == 1:
-        return np.array([(first + last) / 2 * value_range], np.float32)
-    return first * value_range + np.arange(count, dtype=np.float32) * (
-        (last - first) * value_range / np.float32(count - 1)
-    )
+        return np.array([(first + last) / 2 * extent], np.float32)
+    return first * extent + np.arange(count, dtype=np.float32) * ((last - first) * extent / np.float32(count - 1))
 
 
 def _sampled(pixels: Array, positions: Array, axis: int, nearest: bool) -> Array:

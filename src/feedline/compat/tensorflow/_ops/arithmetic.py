@@ -21,6 +21,11 @@ from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
 from feedline.compat.tensorflow._graph.shapes import broadcast
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 
+__all__ = [
+    "add", "divide", "equal", "floordiv", "floormod", "greater", "greater_equal", "less", "less_equal", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative", "not_equal", "subtract",
+]  # fmt: skip
+
 # Sets of dtypes, as NumPy's letters for their kinds.
 BOOL, INTEGER, FLOAT, REAL, INEXACT, NUMBER, ANY = "b", "iu", "f", "iuf", "fc", "iufc", "biufcO"
 

@@ -11,10 +11,10 @@ import numpy as np
 from feedline._internal import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
-from feedline.compat.tensorflow._graph.op_registry import convert
+from feedline.compat.tensorflow._graph.op_registry import Op, convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column, uneven_rows
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, as_column, row_count, uneven_rows
 
 Sizes = tuple[int | None, ...]
 
@@ -90,6 +90,30 @@ def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
         return Rows(work(first.data, *settings, **attributes))
 
     return rule
+
+
+def batched_op(infer: Callable[..., Any], inputs: int = 1) -> Callable[[Callable[..., Any]], Op]:
+    """Register a function of a block, whose first `inputs` arguments and whose results have a first axis for the rows.
+
+    One row runs as a block of one. A block in which the other arguments differ between rows runs a row at a time.
+    """
+
+    def define(work: Callable[..., Any]) -> Op:
+        def kernel(*arrays: Array, **attributes: Any) -> Any:
+            result = work(*[each[None] for each in arrays[:inputs]], *arrays[inputs:], **attributes)
+            return tuple(each[0, ...] for each in result) if isinstance(result, tuple) else result[0, ...]
+
+        def rule(*values: Array | Rows, **attributes: Any) -> Any:
+            settings = [common(value) for value in values[inputs:]]
+            if not row_count(*values[:inputs]) or any(each is None for each in settings):
+                return None
+            result = work(*with_row_axis(*values[:inputs]), *settings, **attributes)
+            return tuple(map(Rows, result)) if isinstance(result, tuple) else Rows(result)
+
+        kernel.__name__ = work.__name__
+        return op(infer, rule)(kernel)
+
+    return define
 
 
 def batched_axis(axis: int, rows: Array, added: int = 0) -> int:

@@ -10,10 +10,10 @@ from feedline._internal import Array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import NUMBER, REAL, dispatch_elementwise, operands
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 
 
 def _cast(x: Array, *, dtype: DType) -> Array:
@@ -69,16 +69,13 @@ def _infer_bitcast(x: Static, *, dtype: DType) -> Static:
     return Static(dtype, (*x.dims, x.dtype.size // dtype.size) if x.dtype.size > dtype.size else x.dims[:-1])
 
 
-def _bitcast_rule(x: Rows, *, dtype: DType) -> Rows | None:
-    return Rows(_bitcast.kernel(x.data, dtype=dtype)) if x.shape else None
-
-
-@op(_infer_bitcast, _bitcast_rule)
-def _bitcast(x: Array, *, dtype: DType) -> Array:
-    if x.itemsize < dtype.size and x.shape[-1:] != (dtype.size // x.itemsize,):
-        raise ValueError(f"a bitcast to {dtype!r} needs a last axis of {dtype.size // x.itemsize}; got {x.shape}")
-    dims = _infer_bitcast(Static(as_dtype(x.dtype), x.shape), dtype=dtype).dims
-    return np.ravel(x).view(dtype.numpy).reshape(dims)
+@batched_op(_infer_bitcast)
+def _bitcast(rows: Array, *, dtype: DType) -> Array:
+    shape, parts = rows.shape[1:], dtype.size // rows.itemsize
+    if parts > 1 and shape[-1:] != (parts,):
+        raise ValueError(f"a bitcast to {dtype!r} needs a last axis of {parts}; got {shape}")
+    dims = _infer_bitcast(Static(as_dtype(rows.dtype), rows.shape), dtype=dtype).dims
+    return np.ravel(rows).view(dtype.numpy).reshape(dims)
 
 
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:

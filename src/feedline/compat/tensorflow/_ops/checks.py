@@ -17,6 +17,13 @@ from feedline.compat.tensorflow._ops import arithmetic
 from feedline.compat.tensorflow._ops.math_functions import is_finite
 from feedline.compat.tensorflow._ops.shaping import rank as rank_of
 
+__all__ = [
+    "assert_all_finite", "assert_equal", "assert_greater", "assert_greater_equal", "assert_integer", "assert_less",
+    "assert_less_equal", "assert_near", "assert_negative", "assert_non_negative", "assert_non_positive",
+    "assert_none_equal", "assert_positive", "assert_rank", "assert_rank_at_least", "assert_scalar", "assert_type",
+    "check_numerics",
+]  # fmt: skip
+
 
 def _holds(condition: Value, *data: Value, summarize: int) -> Array | None:
     """A block with a failure is left to the loop over rows, which words the error."""

@@ -28,6 +28,8 @@ from feedline.compat.tensorflow._graph.values import (
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less_equal
 
+__all__ = ["case", "cond", "map_fn", "switch_case", "vectorized_map", "while_loop"]
+
 
 def _branch(pred: Any, true_fn: Any, false_fn: Any) -> Any:
     return tracing.cond(pred, true_fn, false_fn) if scope.symbolic() else true_fn() if pred else false_fn()

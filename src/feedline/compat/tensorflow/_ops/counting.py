@@ -14,11 +14,18 @@ from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, 
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, dispatch_elementwise, maximum, minimum, operands
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less, assert_non_negative
 from feedline.compat.tensorflow._ops.reductions import reduce_max
 from feedline.compat.tensorflow._ops.row_partitions import reduced_groups
 from feedline.compat.tensorflow._ops.shaping import reshape
+
+__all__ = [
+    "bincount", "confusion_matrix", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
+    "top_k", "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod",
+    "unsorted_segment_sum",
+]  # fmt: skip
 
 _select = elementwise(np.where, lambda condition, x, y: x.dtype, "select")
 
@@ -55,14 +62,9 @@ def _infer_top(x: Static, k: Static) -> tuple[Static, Static]:
     return Static(x.dtype, dims), Static(dtypes.int64, dims)
 
 
-def _top_rule(x: Array | Rows, k: Array | Rows) -> tuple[Rows, ...] | None:
-    shared_k = isinstance(x, Rows) and x.shape and not isinstance(k, Rows)
-    return tuple(map(Rows, _top_k.kernel(x.data, k))) if shared_k else None
-
-
-@op(_infer_top, _top_rule)
+@batched_op(_infer_top)
 def _top_k(x: Array, k: Array) -> tuple[Array, Array]:
-    if not x.ndim or not 0 <= k <= x.shape[-1]:
+    if x.ndim < 2 or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"top_k needs a last axis of at least k = {k} items")
     # Sorted backwards, so that of equal items the first comes first.
     order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1][..., : int(k)]

@@ -9,14 +9,14 @@ import numpy as np
 
 from feedline._internal import Array, spans
 from feedline.compat.tensorflow._graph import dtypes, scope
-from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import as_dims, broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.array_utils import (
     batched_axis,
+    batched_op,
     inserted,
     integers,
     on_rows,
@@ -24,6 +24,10 @@ from feedline.compat.tensorflow._ops.array_utils import (
     shape_tuple,
 )
 from feedline.compat.tensorflow._ops.shaping import broadcast_to, reshape, shape, size
+
+__all__ = [
+    "eye", "fill", "linspace", "meshgrid", "one_hot", "ones", "ones_like", "sequence_mask", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def _infer_fill(dims: Static, value: Static) -> Static:
@@ -89,12 +93,6 @@ def ones_like(input: Any, dtype: Any = None, name: str | None = None) -> Any:
     return ones(shape(tensor := convert(input)), dtype or tensor.dtype)
 
 
-@op(lambda dims, *, dtype: Static(dtype, dims.as_shape()))
-def identity_matrix(dims: Array, *, dtype: DType) -> Array:
-    rows, columns = shape_tuple(dims)
-    return np.eye(rows, columns, dtype=dtype.numpy)
-
-
 def eye(
     num_rows: Any,
     num_columns: Any = None,
@@ -103,7 +101,7 @@ def eye(
     name: str | None = None,
 ) -> Any:
     dims = [num_rows, num_rows if num_columns is None else num_columns]
-    matrix = identity_matrix(integers(dims), dtype=as_dtype(dtype))
+    matrix = one_hot(range_(num_rows), dims[1], dtype=dtype)
     return matrix if batch_shape is None else broadcast_to(matrix, [*batch_shape, *dims])
 
 
@@ -178,18 +176,14 @@ def _infer_one_hot(indices: Static, depth: Static, on: Static, off: Static, *, a
     return Static(on.dtype, inserted(indices.dims, axis, depth.as_int()))
 
 
-def _one_hot_rows(rows: Array, *settings: Array, axis: int) -> Any:
-    return one_hot_of.kernel(rows, *settings, axis=batched_axis(axis, rows, 1))
-
-
-@op(_infer_one_hot, on_rows(_one_hot_rows))
+@batched_op(_infer_one_hot)
 def one_hot_of(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) -> Array:
     if indices.dtype.kind not in "iu" or depth.ndim or depth < 0:
         raise ValueError(f"indices must be integers and depth a count; got {indices.dtype} and {depth}")
     flat = indices.reshape(-1)
     result, inside = np.full((len(flat), int(depth)), off), np.flatnonzero((flat >= 0) & (flat < depth))
     result[inside, flat[inside]] = on
-    return np.moveaxis(result.reshape(*indices.shape, int(depth)), -1, axis)
+    return np.moveaxis(result.reshape(*indices.shape, int(depth)), -1, batched_axis(axis, indices, 1))
 
 
 @dispatchable

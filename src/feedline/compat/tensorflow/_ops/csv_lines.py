@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline._internal import Array
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.op_registry import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.compat.tensorflow._ops.string_conversion import parse_numbers
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
@@ -54,13 +54,7 @@ def decode_csv(
     return list(csv_columns(convert(records, dtypes.string), *defaults, form=form))
 
 
-def _rule(lines: Any, *defaults: Any, form: _Format) -> tuple[Rows, ...] | None:
-    if any(isinstance(each, Rows) for each in defaults):
-        return None
-    return tuple(map(Rows, csv_columns.kernel(lines.data, *defaults, form=form)))
-
-
-@op(lambda lines, *defaults, form: tuple(Static(each.dtype, lines.dims) for each in defaults), _rule)
+@batched_op(lambda lines, *defaults, form: tuple(Static(each.dtype, lines.dims) for each in defaults))
 def csv_columns(lines: Array, *defaults: Array, form: _Format) -> tuple[Array, ...]:
     import pyarrow as pa
     import pyarrow.compute as pc

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, offsets_of, spans
-from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
@@ -26,6 +25,8 @@ from feedline.compat.tensorflow._ops.array_utils import (
     per_row,
     rows_from_lengths,
 )
+
+__all__ = ["boolean_mask", "gather", "gather_nd", "strided_slice"]
 
 Key = tuple[Any, ...]
 """A subscript, with `_COMPUTED` for each number that is an input of the operation."""

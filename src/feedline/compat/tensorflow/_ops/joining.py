@@ -9,29 +9,16 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, offsets_of, spans
-from feedline.compat.tensorflow._graph.dispatch import dispatchable
-from feedline.compat.tensorflow._graph.op_registry import convert, op, pack_items, with_row_axis
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, pack_items, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
+from feedline.compat.tensorflow._ops import array_utils
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
-from feedline.compat.tensorflow._ops.array_utils import (
-    as_axes,
-    as_axis,
-    as_ragged,
-    batched_axis,
-    integers,
-    normalize_axis,
-    on_rows,
-    partly_known,
-    per_row,
-    replaced,
-    rows_from_lengths,
-    shape_tuple,
-    unchanged,
-)
 from feedline.compat.tensorflow._ops.creation import zero_of
 from feedline.compat.tensorflow._ops.shaping import expand_dims, reshape
+
+__all__ = ["concat", "pad", "repeat", "reverse", "roll", "split", "stack", "tile", "unstack"]
 
 
 def alike(values: Sequence[Any]) -> list[Tensor]:
@@ -48,28 +35,30 @@ def alike(values: Sequence[Any]) -> list[Tensor]:
 def _infer_concat(*parts: Static, axis: int) -> Static:
     dims: Dims = None
     for part in parts:
-        dims = merged(dims, None if part.dims is None else replaced(part.dims, axis, None))
+        dims = merged(dims, None if part.dims is None else array_utils.replaced(part.dims, axis, None))
     lengths = [None if part.dims is None else part.dims[axis] for part in parts]
     if dims is None or None in lengths:
         return Static(parts[0].dtype, dims)
     if len(dims) == 1 and parts[0].dtype.is_integer:
-        return partly_known(parts[0].dtype, (entry for part in parts for entry in part.as_shape() or ()))
-    return Static(parts[0].dtype, replaced(dims, axis, sum(length or 0 for length in lengths)))
+        return array_utils.partly_known(parts[0].dtype, (entry for part in parts for entry in part.as_shape() or ()))
+    return Static(parts[0].dtype, array_utils.replaced(dims, axis, sum(length or 0 for length in lengths)))
 
 
 def _concat_rule(*parts: Value, axis: int) -> Rows | Uneven | None:
     even = [part for part in parts if isinstance(part, np.ndarray | Rows)]
     if len(even) == len(parts):
         arrays = with_row_axis(*even)
-        return Rows(np.concatenate(arrays, batched_axis(axis, arrays[0])))
+        return Rows(np.concatenate(arrays, array_utils.batched_axis(axis, arrays[0])))
     count = row_count(*parts)
-    columns = [column for part in parts if (column := as_ragged(part, count)) is not None]
-    if len(columns) < len(parts) or normalize_axis(axis, columns[0].values.ndim):
+    columns = [column for part in parts if (column := array_utils.as_ragged(part, count)) is not None]
+    if len(columns) < len(parts) or array_utils.normalize_axis(axis, columns[0].values.ndim):
         return None
     lengths = np.stack([column.lengths for column in columns])
     starts = offsets_of(lengths.reshape(-1))[:-1].reshape(lengths.shape)
     values = np.concatenate([column.flat for column in columns])
-    return rows_from_lengths(values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0))
+    return array_utils.rows_from_lengths(
+        values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0)
+    )
 
 
 @op(_infer_concat, _concat_rule, any_form=True)
@@ -80,7 +69,7 @@ def concatenated(*parts: Array, axis: int) -> Array:
 @dispatchable
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Any:
     tensors = alike(values if isinstance(values, list | tuple) else [values])
-    return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=as_axis(axis))
+    return tensors[0] if len(tensors) == 1 else concatenated(*tensors, axis=array_utils.as_axis(axis))
 
 
 @dispatchable
@@ -89,7 +78,7 @@ def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Any:
         return convert(values)
     tensors = alike(list(values))
     if tensors[0].ndim is not None:
-        axis = normalize_axis(axis, tensors[0].ndim + 1)
+        axis = array_utils.normalize_axis(axis, tensors[0].ndim + 1)
     return concat([expand_dims(tensor, axis) for tensor in tensors], axis) if axis else pack_items(*tensors)
 
 
@@ -99,7 +88,7 @@ def _along(tensor: Tensor, axis: int, part: Any) -> Any:
 
 
 def _infer_sized(tensor: Static, *, axis: int, size: int) -> Static:
-    dims = tensor.dims and merged(tensor.dims, replaced(tensor.dims, axis, size))
+    dims = tensor.dims and merged(tensor.dims, array_utils.replaced(tensor.dims, axis, size))
     return Static(tensor.dtype, dims, entries=tensor.entries)
 
 
@@ -117,7 +106,7 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     dims = tensor._static.dims
     if num is not None:
         tensor = _sized(tensor, axis=axis, size=num)
-    elif dims is None or (num := dims[normalize_axis(axis, len(dims))]) is None:
+    elif dims is None or (num := dims[array_utils.normalize_axis(axis, len(dims))]) is None:
         raise ValueError(f"cannot tell how many tensors the shape {tensor.shape} unstacks to; give num")
     return [_along(tensor, axis, index) for index in range(num)]
 
@@ -141,20 +130,15 @@ def _infer_split(tensor: Static, *sizes: Static, axis: int, count: int) -> tuple
     if (dims := tensor.dims) is None:
         return (Static(tensor.dtype, None),) * count
     wanted = sizes[0].as_shape() or (None,) * count if sizes else None
-    found = _part_sizes(dims[normalize_axis(axis, len(dims))], wanted, count)
-    return tuple(Static(tensor.dtype, replaced(dims, axis, size)) for size in found)
+    found = _part_sizes(dims[array_utils.normalize_axis(axis, len(dims))], wanted, count)
+    return tuple(Static(tensor.dtype, array_utils.replaced(dims, axis, size)) for size in found)
 
 
-def _split_rule(tensor: Array | Rows, *sizes: Array | Rows, axis: int, count: int) -> tuple[Rows, ...] | None:
-    if not isinstance(tensor, Rows) or any(isinstance(each, Rows) for each in sizes):
-        return None
-    return tuple(map(Rows, split_up.kernel(tensor.data, *sizes, axis=batched_axis(axis, tensor.data), count=count)))
-
-
-@op(_infer_split, _split_rule)
-def split_up(tensor: Array, *sizes: Array, axis: int, count: int) -> tuple[Array, ...]:
-    found = _part_sizes(tensor.shape[axis], sizes[0].tolist() if sizes else None, count)
-    return tuple(np.split(tensor, list(itertools.accumulate(found[:-1])), axis))
+@array_utils.batched_op(_infer_split)
+def split_up(rows: Array, *sizes: Array, axis: int, count: int) -> tuple[Array, ...]:
+    axis = array_utils.batched_axis(axis, rows)
+    found = _part_sizes(rows.shape[axis], sizes[0].tolist() if sizes else None, count)
+    return tuple(np.split(rows, list(itertools.accumulate(found[:-1])), axis))
 
 
 @dispatchable
@@ -165,10 +149,10 @@ def split(
     if isinstance(num_or_size_splits, int | np.integer):
         if num_or_size_splits < 1:
             raise ValueError(f"cannot split into {num_or_size_splits} parts")
-        return list(split_up(tensor, axis=as_axis(axis), count=int(num_or_size_splits)))
+        return list(split_up(tensor, axis=array_utils.as_axis(axis), count=int(num_or_size_splits)))
     if sizes.ndim == 0 or (count := num or sizes.shape[0]) is None:
         raise ValueError("num_or_size_splits is a Python integer, or a vector whose length is known or given as num")
-    return list(split_up(tensor, sizes, axis=as_axis(axis), count=count))
+    return list(split_up(tensor, sizes, axis=array_utils.as_axis(axis), count=count))
 
 
 def _infer_tile(tensor: Static, multiples: Static) -> Static:
@@ -180,64 +164,56 @@ def _infer_tile(tensor: Static, multiples: Static) -> Static:
     return Static(tensor.dtype, tuple(None if size is None or each is None else size * each for size, each in pairs))
 
 
-def _tile_rows(rows: Array, multiples: Array) -> Any:
-    return tiled.kernel(rows, np.concatenate([[1], multiples]))
-
-
-@op(_infer_tile, on_rows(_tile_rows))
-def tiled(tensor: Array, multiples: Array) -> Array:
-    if multiples.shape != (tensor.ndim,):
-        raise ValueError(f"multiples needs one number for each of {tensor.ndim} axes; got {multiples}")
-    return np.tile(tensor, shape_tuple(multiples))
+@array_utils.batched_op(_infer_tile)
+def tiled(rows: Array, multiples: Array) -> Array:
+    if multiples.shape != (rows.ndim - 1,):
+        raise ValueError(f"multiples needs one number for each of {rows.ndim - 1} axes; got {multiples}")
+    return np.tile(rows, (1, *array_utils.shape_tuple(multiples)))
 
 
 @dispatchable
 def tile(input: Any, multiples: Any, name: str | None = None) -> Any:
-    return tiled(convert(input), integers(multiples))
+    return tiled(convert(input), array_utils.integers(multiples))
 
 
 def _infer_repeat(tensor: Static, repeats: Static, *, axis: int) -> Static:
     if tensor.dims is None:
         return Static(tensor.dtype, None)
-    size, times = tensor.dims[normalize_axis(axis, len(tensor.dims))], repeats.value
+    size, times = tensor.dims[array_utils.normalize_axis(axis, len(tensor.dims))], repeats.value
     total = None if size is None or times is None else int(np.broadcast_to(times, size).sum())
-    return Static(tensor.dtype, replaced(tensor.dims, axis, total))
+    return Static(tensor.dtype, array_utils.replaced(tensor.dims, axis, total))
 
 
-@op(_infer_repeat, on_rows(lambda rows, repeats, *, axis: rows.repeat(repeats, batched_axis(axis, rows))))
-def repeated(tensor: Array, repeats: Array, *, axis: int) -> Array:
-    return tensor.repeat(repeats, axis)
+@array_utils.batched_op(_infer_repeat)
+def repeated(rows: Array, repeats: Array, *, axis: int) -> Array:
+    return rows.repeat(repeats, array_utils.batched_axis(axis, rows))
 
 
 def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Any:
     tensor = convert(input)
     flat = axis is None or tensor.ndim == 0
-    return repeated(reshape(tensor, [-1]) if flat else tensor, integers(repeats), axis=axis or 0)
+    return repeated(reshape(tensor, [-1]) if flat else tensor, array_utils.integers(repeats), axis=axis or 0)
 
 
-@op(unchanged, on_rows(lambda rows, *, axes: np.flip(rows, tuple(batched_axis(axis, rows) for axis in axes))))
-def flipped_along(tensor: Array, *, axes: tuple[int, ...]) -> Array:
-    return np.flip(tensor, axes)
+@array_utils.batched_op(array_utils.unchanged)
+def flipped_along(rows: Array, *, axes: tuple[int, ...]) -> Array:
+    return np.flip(rows, tuple(array_utils.batched_axis(axis, rows) for axis in axes))
 
 
 @dispatchable
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Any:
-    return flipped_along(convert(tensor), axes=as_axes(axis))
+    return flipped_along(convert(tensor), axes=array_utils.as_axes(axis))
 
 
-def _roll_rows(rows: Array, shift: Array, *, axes: tuple[int, ...]) -> Any:
-    return rolled.kernel(rows, shift, axes=tuple(batched_axis(axis, rows) for axis in axes))
-
-
-@op(unchanged, on_rows(_roll_rows))
-def rolled(tensor: Array, shift: Array, *, axes: tuple[int, ...]) -> Array:
+@array_utils.batched_op(array_utils.unchanged)
+def rolled(rows: Array, shift: Array, *, axes: tuple[int, ...]) -> Array:
     if shift.size != len(axes):
         raise ValueError(f"each axis needs one shift; got the axes {list(axes)} and the shifts {shift}")
-    return np.roll(tensor, shift.reshape(-1).tolist(), axes)
+    return np.roll(rows, shift.reshape(-1).tolist(), tuple(array_utils.batched_axis(axis, rows) for axis in axes))
 
 
 def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Any:
-    return rolled(convert(input), integers(shift), axes=as_axes(axis))
+    return rolled(convert(input), array_utils.integers(shift), axes=array_utils.as_axes(axis))
 
 
 def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> Static:
@@ -252,13 +228,15 @@ def _infer_pad(tensor: Static, widths: Static, filler: Static, *, mode: str) -> 
 
 
 def _pad_rule(tensor: Value, widths: Value, filler: Value, *, mode: str) -> Rows | Uneven | None:
-    even = on_rows(lambda rows, each, value: padded.kernel(rows, np.vstack([[0, 0], each]), value, mode=mode))
+    even = array_utils.on_rows(
+        lambda rows, each, value: padded.kernel(rows, np.vstack([[0, 0], each]), value, mode=mode)
+    )
     if isinstance(tensor, Rows) and (result := even(tensor, widths, filler)) is not None:
         return result
     count = row_count(tensor, widths)
     if not count or mode != "constant" or not isinstance(filler, np.ndarray) or filler.ndim:
         return None
-    rows, added = as_ragged(tensor, count), per_row(widths, count)
+    rows, added = array_utils.as_ragged(tensor, count), array_utils.per_row(widths, count)
     if rows is None or added is None or added.shape[1:] != (rows.values.ndim, 2):
         return None
     if added[:, 1:].any() or added.min() < 0:
@@ -267,7 +245,7 @@ def _pad_rule(tensor: Value, widths: Value, filler: Value, *, mode: str) -> Rows
     offsets = offsets_of(lengths)
     values = np.full((offsets[-1], *rows.values.shape[1:]), filler)
     values[spans(offsets[:-1] + added[:, 0, 0], rows.lengths)] = rows.flat
-    return rows_from_lengths(values, lengths)
+    return array_utils.rows_from_lengths(values, lengths)
 
 
 @op(_infer_pad, _pad_rule, any_form=True)

@@ -66,7 +66,7 @@ def list_op(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Ca
 
 
 def apply_list_op(operation: Op, tensor: Any, *settings: Tensor, **attributes: Any) -> Any:
-    """Apply an `list_op` operation to a dense or ragged tensor."""
+    """Apply a `list_op` operation to a dense or ragged tensor."""
     if isinstance(tensor, RaggedTensor):
         return tensor.with_flat_values(operation(tensor.flat_values, *settings, **attributes))
     return operation(tensor, *settings, **attributes)

@@ -25,6 +25,14 @@ from feedline.compat.tensorflow._ops.arithmetic import (
     unary,
 )
 
+__all__ = [
+    "acos", "acosh", "add_n", "angle", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "conj", "cos", "cosh",
+    "divide_no_nan", "erf", "erfc", "exp", "expm1", "floor", "imag", "is_finite", "is_inf", "is_nan", "lgamma", "log",
+    "log1p", "log_sigmoid", "multiply_no_nan", "real", "reciprocal", "reciprocal_no_nan", "rint", "rsqrt", "scalar_mul",
+    "sigmoid", "sign", "sin", "sinh", "softplus", "softsign", "sqrt", "square", "squared_difference", "tan", "tanh",
+    "xdivy", "xlog1py", "xlogy",
+]  # fmt: skip
+
 
 def _rounding(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return lambda x: function(x) if x.dtype.kind == FLOAT else x

@@ -12,9 +12,11 @@ from feedline.compat.tensorflow._graph.shapes import broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops.arithmetic import INEXACT, NUMBER, operands
-from feedline.compat.tensorflow._ops.array_utils import reduced, unchanged
+from feedline.compat.tensorflow._ops.array_utils import batched_op, reduced, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.math_functions import conj
+
+__all__ = ["band_part", "einsum", "inv", "matmul", "matrix_transpose", "matvec", "tensordot"]
 
 
 def _matrices(*arrays: Array) -> None:
@@ -26,10 +28,10 @@ def _infer_transpose(a: Static) -> Static:
     return Static(a.dtype, a.dims and (*a.dims[:-2], *a.dims[:-3:-1]))
 
 
-@op(_infer_transpose, lambda a: Rows(a.data.swapaxes(-1, -2)) if len(a.shape) > 1 else None)
-def _matrix_transpose(a: Array) -> Array:
-    _matrices(a)
-    return a.swapaxes(-1, -2)
+@batched_op(_infer_transpose)
+def _matrix_transpose(rows: Array) -> Array:
+    _matrices(rows[0, ...])
+    return rows.swapaxes(-1, -2)
 
 
 def matrix_transpose(a: Any, name: str | None = None, conjugate: bool = False) -> Any:

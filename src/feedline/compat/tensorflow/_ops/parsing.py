@@ -1,10 +1,11 @@
-"""`tf.io.parse_example` and its kin."""
+"""`tf.io.parse_example` and its kin, and the descriptions of features that they take."""
 
 from __future__ import annotations
 
 import math
+from collections import namedtuple
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,20 +16,98 @@ from feedline.compat.tensorflow._graph.shapes import TensorShape
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._ops import parsing_kernels
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
-from feedline.compat.tensorflow._ops.features import (
-    STORED_TYPES,
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    RaggedFeature,
-    SparseFeature,
-    VarLenFeature,
-)
+from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
-from feedline.compat.tensorflow._ops.records import DenseRequest, FeatureListRequest, FeatureRequest, parse_records
+from feedline.compat.tensorflow._ops.records import (
+    STORED_TYPES,
+    DenseRequest,
+    FeatureListRequest,
+    FeatureRequest,
+    parse_records,
+)
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
+__all__ = [
+    "FixedLenFeature", "FixedLenSequenceFeature", "RaggedFeature", "SparseFeature", "VarLenFeature", "parse_example",
+    "parse_sequence_example", "parse_single_example", "parse_single_sequence_example",
+]  # fmt: skip
+
 Specs = Mapping[str, Any]
+
+
+class FixedLenFeature(NamedTuple):
+    """A dense tensor. With no default, every record must have it."""
+
+    shape: Any
+    dtype: Any
+    default_value: Any = None
+
+
+class FixedLenSequenceFeature(NamedTuple):
+    """Any number of steps of one shape. In a batch they are padded with the default."""
+
+    shape: Any
+    dtype: Any
+    allow_missing: bool = False
+    default_value: Any = None
+
+
+class VarLenFeature(NamedTuple):
+    """Any number of values, as a sparse tensor."""
+
+    dtype: Any
+
+
+class SparseFeature(NamedTuple):
+    """A sparse tensor that is stored as a feature of values, and one of indices for each axis."""
+
+    index_key: Any
+    value_key: str
+    dtype: Any
+    size: Any
+    already_sorted: bool = False
+
+
+class RaggedFeature(namedtuple("RaggedFeature", "dtype value_key partitions row_splits_dtype validate")):
+    """Any number of values, cut into rows by `partitions`, the outermost first."""
+
+    class RowSplits(NamedTuple):
+        key: str
+
+    class RowLengths(NamedTuple):
+        key: str
+
+    class RowStarts(NamedTuple):
+        key: str
+
+    class RowLimits(NamedTuple):
+        key: str
+
+    class ValueRowIds(NamedTuple):
+        key: str
+
+    class UniformRowLength(NamedTuple):
+        length: int
+
+    def __new__(
+        cls,
+        dtype: Any,
+        value_key: str | None = None,
+        partitions: Any = (),
+        row_splits_dtype: Any = dtypes.int32,
+        validate: bool = False,
+    ) -> RaggedFeature:
+        if value_key is not None and not (isinstance(value_key, str) and value_key):
+            raise ValueError(f"value_key must be a string that is not empty; got {value_key!r}")
+        if as_dtype(dtype) not in STORED_TYPES:
+            raise ValueError(f"dtype must be tf.int64, tf.float32 or tf.string; got {dtype!r}")
+        if as_dtype(row_splits_dtype) not in (dtypes.int32, dtypes.int64):
+            raise ValueError(f"row_splits_dtype must be tf.int32 or tf.int64; got {row_splits_dtype!r}")
+        kinds = cls.RowSplits, cls.RowLengths, cls.RowStarts, cls.RowLimits, cls.ValueRowIds, cls.UniformRowLength
+        if not isinstance(partitions, list | tuple) or not all(isinstance(each, kinds) for each in partitions):
+            raise TypeError(f"partitions must be a list of RaggedFeature.RowLengths and the like; got {partitions!r}")
+        return super().__new__(cls, as_dtype(dtype), value_key, partitions, as_dtype(row_splits_dtype), validate)
 
 
 def parse_example(serialized: Any, features: Specs, example_names: Any = None, name: str | None = None) -> Any:
@@ -184,8 +263,7 @@ def _sparse(values: Tensor, *levels: Tensor) -> SparseTensor:
 
 def _ragged(key: str, feature: RaggedFeature, found: list[Tensor], partitions: list[list[Tensor]]) -> Any:
     def cut(values: Any, lengths: Tensor) -> RaggedTensor:
-        splits = parsing_kernels.splits_of_lengths(lengths, dtype=feature.row_splits_dtype)
-        return RaggedTensor.from_row_splits(values, splits, validate=False)
+        return RaggedTensor.from_row_lengths(values, cast(lengths, feature.row_splits_dtype))
 
     # `totals` counts the rows of `values` in each record or, in a feature list, in each step.
     values: Any
@@ -199,10 +277,11 @@ def _ragged(key: str, feature: RaggedFeature, found: list[Tensor], partitions: l
                 stored[0], stored[-1], totals, kind=kind, key=partition.key
             )
             values = cut(values, lengths)
-        elif isinstance(values, Tensor):
-            values, totals = parsing_kernels.in_groups(values, totals, size=partition.length, key=key)
+            continue
+        totals = parsing_kernels.group_counts(totals, size=partition.length, key=key)
+        if isinstance(values, Tensor):
+            values = parsing_kernels.in_groups(values, totals, size=partition.length)
         else:
-            totals = parsing_kernels.group_counts(totals, size=partition.length, key=key)
             values = RaggedTensor.from_uniform_row_length(values, convert(partition.length, feature.row_splits_dtype))
     for lengths in (totals, *outer):
         values = cut(values, lengths) if lengths.ndim else values

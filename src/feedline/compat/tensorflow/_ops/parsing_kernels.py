@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Ragged, offsets_of, spans
+from feedline._internal import Array, Ragged, spans
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._ops.sparse import sparse_statics
 
 _NUMBERS = Static(dtypes.int64, (None,))
 
@@ -45,17 +45,6 @@ def sparse_layout(*levels: Array) -> tuple[Array, Array]:
     return indices, np.array(shape, np.int64)
 
 
-def _infer_steps(values: Static, lengths: Static, *, size: int, key: str) -> tuple[Static, Static]:
-    return Static(values.dtype, values.dims and (None, size, *values.dims[1:])), Static(dtypes.int64, lengths.dims)
-
-
-@op(_infer_steps)
-def in_groups(values: Array, lengths: Array, *, size: int, key: str) -> tuple[Array, Array]:
-    """The values with a new axis of that size, and the lengths counted in groups."""
-    counts = _divided(lengths, size, key)
-    return values.reshape(int(counts.sum()), size, *values.shape[1:]), counts
-
-
 def _divided(lengths: Array, size: int, key: str) -> Array:
     if len(wrong := np.extract(lengths % size if size else lengths, lengths)):
         raise ValueError(f"feature {key!r} has {wrong[0]} values, which is not a multiple of {size}; change its shape")
@@ -65,6 +54,12 @@ def _divided(lengths: Array, size: int, key: str) -> Array:
 @op(lambda lengths, *, size, key: Static(dtypes.int64, lengths.dims))
 def group_counts(lengths: Array, *, size: int, key: str) -> Array:
     return _divided(lengths, size, key)
+
+
+@op(lambda values, counts, *, size: Static(values.dtype, values.dims and (None, size, *values.dims[1:])))
+def in_groups(values: Array, counts: Array, *, size: int) -> Array:
+    """The values with a new axis of that size."""
+    return values.reshape(int(counts.sum()), size, *values.shape[1:])
 
 
 def _infer_padded(values: Static, lengths: Static, padding: Static, *, shape: tuple[int, ...], **_: Any) -> Static:
@@ -91,16 +86,6 @@ def padded_steps(
     return Ragged.from_lengths(steps, counts).pad_into(result)
 
 
-def _infer_splits(lengths: Static, *, dtype: DType) -> Static:
-    rows = lengths.dims[0] if lengths.dims else None
-    return Static(dtype, (None if rows is None else rows + 1,))
-
-
-@op(_infer_splits)
-def splits_of_lengths(lengths: Array, *, dtype: DType) -> Array:
-    return offsets_of(lengths.reshape(-1)).astype(dtype.numpy)
-
-
 def _row_lengths(kind: str, numbers: Array, total: int) -> Array:
     if kind == "RowLengths":
         return numbers
@@ -123,9 +108,7 @@ def stored_partition(numbers: Array, counts: Array, totals: Array, *, kind: str,
 
 
 def _infer_merged(values: Static, lengths: Static, *parts: Static, size: tuple[int, ...], **_: Any) -> Any:
-    rank = None if lengths.rank is None else lengths.rank + len(size)
-    known = None if lengths.rank is None else (None,) * lengths.rank + size
-    return Static(dtypes.int64, (None, rank)), values, Static(dtypes.int64, (rank,), entries=known)
+    return sparse_statics(values.dtype, None if lengths.rank is None else (None,) * lengths.rank + size)
 
 
 @op(_infer_merged)

@@ -23,6 +23,11 @@ from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.tracing import as_leaf, leaf_static, unpacked
 from feedline.compat.tensorflow._ops.string_conversion import format_tensor
 
+__all__ = [
+    "control_dependencies", "device", "executing_eagerly", "function", "get_logger", "init_scope", "name_scope",
+    "numpy_function", "py_function",
+]  # fmt: skip
+
 _FAILURES: tuple[tuple[Any, type[errors.OpError]], ...] = (
     ((ValueError, TypeError), errors.InvalidArgumentError),
     (StopIteration, errors.OutOfRangeError),

@@ -10,10 +10,9 @@ import numpy as np
 
 from feedline._internal import offsets_of
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatch_for
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
 from feedline.compat.tensorflow._ops import (
     arithmetic,
@@ -95,14 +94,8 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return values
 
 
-@dispatch_for(creation.zeros_like, RaggedTensor)
-def _zeros_like(input: RaggedTensor, dtype: Any = None, name: str | None = None) -> Any:
-    return map_flat_values(creation.zeros_like, input, dtype)
-
-
-@dispatch_for(creation.ones_like, RaggedTensor)
-def _ones_like(input: RaggedTensor, dtype: Any = None, name: str | None = None) -> Any:
-    return map_flat_values(creation.ones_like, input, dtype)
+for _filling in (creation.zeros_like, creation.ones_like):
+    dispatch_for(_filling, RaggedTensor)(functools.partial(map_flat_values, _filling))
 
 
 @dispatch_for(creation.one_hot, RaggedTensor)

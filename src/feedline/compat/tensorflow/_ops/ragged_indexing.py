@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatch_for
 from feedline.compat.tensorflow._graph.tensor import EagerTensor
 from feedline.compat.tensorflow._ops import creation, indexing, joining, row_partitions, shaping
 from feedline.compat.tensorflow._ops.array_utils import as_axes, normalize_axis

@@ -13,13 +13,21 @@ from feedline._internal import Array, derive_seed, mix
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.dtypes import DTYPES, DType, as_dtype, float32, float64, int32, int64
 from feedline.compat.tensorflow._graph.failures import Unsupported
-from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op, with_row_axis
+from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.shapes import broadcast
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._ops import philox
 from feedline.compat.tensorflow._ops.arithmetic import FLOAT, INTEGER, operands, subtract
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.compat.tensorflow._ops.casting import cast
+from feedline.compat.tensorflow._ops.row_partitions import length_of
+
+__all__ = [
+    "Generator", "categorical", "fold_in", "gamma", "normal", "poisson", "set_seed", "shuffle", "split",
+    "stateless_categorical", "stateless_gamma", "stateless_normal", "stateless_poisson", "stateless_truncated_normal",
+    "stateless_uniform", "truncated_normal", "uniform",
+]  # fmt: skip
 
 _STATE = Static(DTYPES["uint64"], (3,))
 
@@ -48,11 +56,11 @@ def _stateful(seed: Any) -> Any:
     return EagerTensor(np.array([0, 0, key], np.uint64))
 
 
-@op(lambda seed: _STATE, lambda seed: Rows(philox.seeded(seed.data)) if seed.shape == (2,) else None)
-def _seeded_state(seed: Array) -> Array:
-    if seed.shape != (2,):
-        raise ValueError(f"a stateless seed must have shape [2]; got {list(seed.shape)}")
-    return philox.seeded(seed[None])[0, ...]
+@batched_op(lambda seed: _STATE)
+def _seeded_state(seeds: Array) -> Array:
+    if seeds.shape[1:] != (2,):
+        raise ValueError(f"a stateless seed must have shape [2]; got {list(seeds.shape[1:])}")
+    return philox.seeded(seeds)
 
 
 def _stateless(seed: Any, alg: Any = None) -> Any:
@@ -61,20 +69,11 @@ def _stateless(seed: Any, alg: Any = None) -> Any:
     return _seeded_state(*operands("a stateless seed", seed, kinds=INTEGER))
 
 
-def _draws(states: Array, shape: Array, distribution: Callable[..., Array], dtype: DType) -> Array:
+@batched_op(lambda state, shape, *, distribution, dtype: Static(dtype, shape.as_shape()))
+def _random_draw(states: Array, shape: Array, *, distribution: Callable[..., Array], dtype: DType) -> Array:
     if shape.ndim != 1 or (shape < 0).any():
         raise ValueError(f"a shape must be a vector with no negative size; got {shape.tolist()}")
     return distribution(states, math.prod(shape.tolist()), dtype.numpy).reshape(len(states), *shape.tolist())
-
-
-def _draw_rule(state: Array | Rows, shape: Array | Rows, **attributes: Any) -> Rows | None:
-    states, shapes = with_row_axis(state, shape)
-    return Rows(_draws(states, shapes[0], **attributes)) if (shapes == shapes[0]).all() else None
-
-
-@op(lambda state, shape, *, distribution, dtype: Static(dtype, shape.as_shape()), _draw_rule)
-def _random_draw(state: Array, shape: Array, *, distribution: Callable[..., Array], dtype: DType) -> Array:
-    return _draws(state[None], shape, distribution, dtype)[0, ...]
 
 
 def _shape(shape: Any) -> Tensor:
@@ -108,9 +107,8 @@ def _uniform(state: Tensor, shape: Any, minval: Any, maxval: Any, dtype: Any) ->
 def _normal(distribution: Callable[..., Array], state: Tensor, shape: Any, mean: Any, stddev: Any, dtype: Any) -> Any:
     if not (dtype := as_dtype(dtype)).is_floating:
         raise TypeError(f"{distribution.__name__} draws floats; got {dtype!r}")
-    return _random_draw(state, _shape(shape), distribution=distribution, dtype=dtype) * convert(
-        stddev, dtype
-    ) + convert(mean, dtype)
+    drawn = _random_draw(state, _shape(shape), distribution=distribution, dtype=dtype)
+    return drawn * convert(stddev, dtype) + convert(mean, dtype)
 
 
 def uniform(
@@ -160,16 +158,12 @@ def fold_in(seed: Any, data: Any, alg: Any = None) -> Tensor:
     return convert([_uniform(_stateless(seed, alg), [], None, None, data.dtype), data])
 
 
-def _shuffled(states: Array, values: Array) -> Array:
+@batched_op(lambda state, value: Static(value.dtype, value.dims), inputs=2)
+def _random_shuffle(states: Array, values: Array) -> Array:
     if values.ndim == 1:
         return values
     order = np.argsort(philox.bits(states, values.shape[1], np.dtype(np.uint64)), axis=1)
     return values[np.arange(len(values))[:, None], order]
-
-
-@op(lambda state, value: Static(value.dtype, value.dims), lambda *values: Rows(_shuffled(*with_row_axis(*values))))
-def _random_shuffle(state: Array, value: Array) -> Array:
-    return _shuffled(state[None], value[None])[0, ...]
 
 
 def shuffle(value: Any, seed: Any = None, name: Any = None) -> Any:
@@ -180,12 +174,13 @@ def stateless_shuffle(value: Any, seed: Any, alg: Any = None, name: Any = None) 
     return _random_shuffle(_stateless(seed, alg), convert(value))
 
 
-def _classes(states: Array, logits: Array, count: int) -> Array:
+@batched_op(lambda state, logits, count: Static(int64, (length_of(logits), count.as_int())), inputs=2)
+def _random_categorical(states: Array, logits: Array, count: Array) -> Array:
     if logits.ndim != 3 or not logits.shape[2]:
         raise ValueError(f"logits must have shape [batch, classes]; got {list(logits.shape[1:])}")
     finite = np.where(np.isfinite(logits), logits, -np.inf).astype(np.float64)
     totals = np.exp(finite - finite.max(-1, keepdims=True)).cumsum(-1)
-    drawn = philox.uniform(states, logits.shape[1] * count, float64.numpy).reshape(*logits.shape[:2], count)
+    drawn = philox.uniform(states, logits.shape[1] * int(count), float64.numpy).reshape(*logits.shape[:2], int(count))
     targets = drawn * totals[..., -1:]
     # A binary search in every row at once.
     found = np.zeros(targets.shape, np.int64)
@@ -193,22 +188,6 @@ def _classes(states: Array, logits: Array, count: int) -> Array:
         ahead = np.minimum(found + (1 << power), logits.shape[2])
         found = np.where(np.take_along_axis(totals, ahead - 1, -1) <= targets, ahead, found)
     return found
-
-
-def _infer_classes(state: Static, logits: Static, count: Static) -> Static:
-    return Static(int64, (logits.dims[0] if logits.dims else None, count.as_int()))
-
-
-def _classes_rule(state: Array | Rows, logits: Array | Rows, count: Array | Rows) -> Rows | None:
-    if isinstance(count, Rows):
-        return None
-    states, each_logits = with_row_axis(state, logits)
-    return Rows(_classes(states, each_logits, int(count)))
-
-
-@op(_infer_classes, _classes_rule)
-def _random_categorical(state: Array, logits: Array, count: Array) -> Array:
-    return _classes(state[None], logits[None], int(count))[0, ...]
 
 
 def _categorical(state: Tensor, logits: Any, num_samples: Any, dtype: Any) -> Any:

@@ -31,7 +31,9 @@ from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven
-from feedline.compat.tensorflow._ops.features import STORED_TYPES
+
+STORED_TYPES = dtypes.string, dtypes.float32, dtypes.int64
+"""In the order of the kinds of list that a record holds."""
 
 _Payloads = tuple[Array, Array, Array]
 """Bytes, and the start and size of each payload in them."""

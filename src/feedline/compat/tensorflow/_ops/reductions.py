@@ -18,18 +18,16 @@ from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.arithmetic import (
-    BOOL,
-    FLOAT,
-    NUMBER,
-    REAL,
-    absolute,
-    maximum,
-    operands,
-)
+from feedline.compat.tensorflow._ops.arithmetic import BOOL, FLOAT, NUMBER, REAL, absolute, maximum, operands
 from feedline.compat.tensorflow._ops.array_utils import normalize_axis, reduced, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.math_functions import exp, log, rsqrt, sqrt, square
+
+__all__ = [
+    "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "l2_normalize", "log_softmax", "reduce_all", "reduce_any",
+    "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std",
+    "reduce_sum", "reduce_variance", "softmax",
+]  # fmt: skip
 
 Axes = tuple[int, ...] | None
 

@@ -16,8 +16,11 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.compat.tensorflow._ops.list_ops import list_op
 from feedline.compat.tensorflow.errors import DataLossError
+
+__all__ = ["decode_base64", "decode_compressed", "decode_raw", "encode_base64", "parse_tensor", "serialize_tensor"]
 
 
 def decode_raw(
@@ -61,11 +64,7 @@ def raw_numbers(strings: Array, *, dtype: DType, little_endian: bool) -> Array:
     return found.values.reshape(*strings.shape, longest)
 
 
-def _padded_rule(strings: Any, length: Any, **options: Any) -> Rows | None:
-    return None if isinstance(length, Rows) else Rows(padded_raw_numbers.kernel(strings.data, length, **options))
-
-
-@op(_infer_raw, _padded_rule)
+@batched_op(_infer_raw)
 def padded_raw_numbers(strings: Array, length: Array, *, dtype: DType, little_endian: bool) -> Array:
     if (size := int(length)) <= 0:
         raise ValueError(f"fixed_length must be greater than zero; got {size}")

@@ -9,26 +9,18 @@ import numpy as np
 
 from feedline._internal import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.op_registry import convert, op
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.array_utils import (
-    Sizes,
-    as_axes,
-    as_axis,
-    batched_axis,
-    inserted,
-    integers,
-    normalize_axis,
-    on_rows,
-    partly_known,
-    replaced,
-    shape_tuple,
-)
+from feedline.compat.tensorflow._ops import array_utils
 from feedline.compat.tensorflow._ops.math_functions import conj
+
+__all__ = [
+    "broadcast_to", "constant", "convert_to_tensor", "ensure_shape", "expand_dims", "get_static_value", "identity",
+    "is_tensor", "rank", "reshape", "shape", "size", "squeeze", "stop_gradient", "transpose", "type_spec_from_value",
+]  # fmt: skip
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
@@ -40,7 +32,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
         raise TypeError("tf.constant cannot take a symbolic tensor; use tf.convert_to_tensor")
     if shape is None:
         return tensor
-    array, dims = tensor.array, shape_tuple(np.asarray(integers(shape)))
+    array, dims = tensor.array, array_utils.shape_tuple(np.asarray(array_utils.integers(shape)))
     if array.size not in (1, math.prod(dims)):
         raise TypeError(f"{array.size} values cannot fill the shape {dims}")
     return EagerTensor(np.full(dims, array.reshape(())) if array.size == 1 else array.reshape(dims), tensor.dtype)
@@ -76,7 +68,7 @@ def type_spec_from_value(value: Any) -> Any:
 
 
 def _infer_shape(tensor: Static, *, dtype: DType) -> Static:
-    return Static(dtype, (None,)) if tensor.dims is None else partly_known(dtype, tensor.dims)
+    return Static(dtype, (None,)) if tensor.dims is None else array_utils.partly_known(dtype, tensor.dims)
 
 
 def _shape_rule(tensor: Value, *, dtype: DType) -> Array | Rows | None:
@@ -130,7 +122,7 @@ def rank(input: Any, name: str | None = None) -> Any:
     return size(shape(input))
 
 
-def _resolved(wanted: Sizes, count: int | None) -> Sizes:
+def _resolved(wanted: array_utils.Sizes, count: int | None) -> array_utils.Sizes:
     """The shape with its -1 worked out, as far as that can be done."""
     if wanted.count(-1) > 1 or any(size is not None and size < -1 for size in wanted):
         raise ValueError(f"a shape may have one -1 and no other negative size; got {list(wanted)}")
@@ -150,7 +142,7 @@ def _new_shape(old: tuple[int, ...], wanted: Array) -> Any:
     if 0 in sizes and 0 in old and -1 in sizes:
         # Any size would do for an empty tensor, so the axes that are not empty decide.
         rest = math.prod(filter(None, old)) // -math.prod(filter(None, sizes))
-        sizes = replaced(sizes, sizes.index(-1), rest)
+        sizes = array_utils.replaced(sizes, sizes.index(-1), rest)
     return _resolved(sizes, math.prod(old))
 
 
@@ -159,17 +151,17 @@ def _infer_reshape(tensor: Static, wanted: Static) -> Static:
         raise TypeError(f"a shape is a vector of integers, not of {wanted.dtype!r}")
     dims, count = wanted.as_shape(), _count(tensor.dims)
     if dims is not None and count and dims.count(None) == 1 and -1 not in dims:
-        dims = replaced(dims, dims.index(None), -1)
+        dims = array_utils.replaced(dims, dims.index(None), -1)
     return Static(tensor.dtype, None if dims is None else _resolved(dims, count))
 
 
-@op(_infer_reshape, on_rows(lambda rows, wanted: rows.reshape(len(rows), *_new_shape(rows.shape[1:], wanted))))
-def reshaped(tensor: Array, wanted: Array) -> Array:
-    return tensor.reshape(_new_shape(tensor.shape, wanted))
+@array_utils.batched_op(_infer_reshape)
+def reshaped(rows: Array, wanted: Array) -> Array:
+    return rows.reshape(len(rows), *_new_shape(rows.shape[1:], wanted))
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Any:
-    return reshaped(convert(tensor), integers(shape))
+    return reshaped(convert(tensor), array_utils.integers(shape))
 
 
 def _ensure(tensor: Any, *, dims: Dims) -> Any:
@@ -186,23 +178,20 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Any:
     return _ensured(convert(x), dims=as_dims(shape))
 
 
-@op(
-    lambda tensor, *, axis: Static(tensor.dtype, inserted(tensor.dims, axis)),
-    on_rows(lambda rows, *, axis: np.expand_dims(rows, batched_axis(axis, rows, 1))),
-)
-def expanded(tensor: Array, *, axis: int) -> Array:
-    return np.expand_dims(tensor, axis)
+@array_utils.batched_op(lambda tensor, *, axis: Static(tensor.dtype, array_utils.inserted(tensor.dims, axis)))
+def expanded(rows: Array, *, axis: int) -> Array:
+    return np.expand_dims(rows, array_utils.batched_axis(axis, rows, 1))
 
 
 @dispatchable
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Any:
-    return expanded(convert(input), axis=as_axis(axis))
+    return expanded(convert(input), axis=array_utils.as_axis(axis))
 
 
 def _without_axes(dims: Dims, axes: tuple[int, ...]) -> Any:
     if dims is None or (not axes and None in dims):
         return None
-    dropped = {normalize_axis(axis, len(dims)) for axis in axes} or {
+    dropped = {array_utils.normalize_axis(axis, len(dims)) for axis in axes} or {
         axis for axis, size in enumerate(dims) if size == 1
     }
     if any(dims[axis] not in (1, None) for axis in dropped):
@@ -210,21 +199,18 @@ def _without_axes(dims: Dims, axes: tuple[int, ...]) -> Any:
     return tuple(size for axis, size in enumerate(dims) if axis not in dropped)
 
 
-@op(
-    lambda tensor, *, axes: Static(tensor.dtype, _without_axes(tensor.dims, axes)),
-    on_rows(lambda rows, *, axes: rows.reshape(len(rows), *_without_axes(rows.shape[1:], axes))),
-)
-def squeezed(tensor: Array, *, axes: tuple[int, ...]) -> Array:
-    return tensor.reshape(_without_axes(tensor.shape, axes))
+@array_utils.batched_op(lambda tensor, *, axes: Static(tensor.dtype, _without_axes(tensor.dims, axes)))
+def squeezed(rows: Array, *, axes: tuple[int, ...]) -> Array:
+    return rows.reshape(len(rows), *_without_axes(rows.shape[1:], axes))
 
 
 @dispatchable
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Any:
-    return squeezed(convert(input), axes=() if axis is None else as_axes(axis))
+    return squeezed(convert(input), axes=() if axis is None else array_utils.as_axes(axis))
 
 
 def _order(perm: tuple[int, ...] | None, rank: int) -> list[int]:
-    order = list(reversed(range(rank))) if perm is None else [normalize_axis(axis, rank) for axis in perm]
+    order = list(reversed(range(rank))) if perm is None else [array_utils.normalize_axis(axis, rank) for axis in perm]
     if sorted(order) != list(range(rank)):
         raise ValueError(f"{order} is not an order of {rank} axes")
     return order
@@ -235,13 +221,13 @@ def _infer_transpose(tensor: Static, *, perm: tuple[int, ...] | None) -> Static:
     return Static(tensor.dtype, None if dims is None else tuple(dims[axis] for axis in _order(perm, len(dims))))
 
 
-@op(_infer_transpose, on_rows(lambda rows, *, perm: rows.transpose(0, *(a + 1 for a in _order(perm, rows.ndim - 1)))))
-def transposed(tensor: Array, *, perm: tuple[int, ...] | None) -> Array:
-    return tensor.transpose(_order(perm, tensor.ndim))
+@array_utils.batched_op(_infer_transpose)
+def transposed(rows: Array, *, perm: tuple[int, ...] | None) -> Array:
+    return rows.transpose(0, *(axis + 1 for axis in _order(perm, rows.ndim - 1)))
 
 
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = None) -> Any:
-    result = transposed(convert(a), perm=None if perm is None else as_axes(perm))
+    result = transposed(convert(a), perm=None if perm is None else array_utils.as_axes(perm))
     return conj(result) if conjugate and result.dtype.is_complex else result
 
 
@@ -255,17 +241,13 @@ def _infer_broadcast(tensor: Static, wanted: Static) -> Static:
     return Static(tensor.dtype, dims)
 
 
-def _broadcast_rows(rows: Array, wanted: Array) -> Array:
-    dims = shape_tuple(wanted)
+@array_utils.batched_op(_infer_broadcast)
+def broadcasted(rows: Array, wanted: Array) -> Array:
+    dims = array_utils.shape_tuple(wanted)
     widened = rows.reshape(len(rows), *[1] * (len(dims) + 1 - rows.ndim), *rows.shape[1:])
     return np.broadcast_to(widened, (len(rows), *dims)).copy()
 
 
-@op(_infer_broadcast, on_rows(_broadcast_rows))
-def broadcasted(tensor: Array, wanted: Array) -> Array:
-    return np.broadcast_to(tensor, shape_tuple(wanted)).copy()
-
-
 @dispatchable
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Any:
-    return broadcasted(convert(input), integers(shape))
+    return broadcasted(convert(input), array_utils.integers(shape))

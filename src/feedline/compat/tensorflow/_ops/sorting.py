@@ -8,29 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedline._internal import Array
+from feedline.compat._sequences import unique_in_order
 from feedline.compat.tensorflow._graph import dtypes
-from feedline.compat.tensorflow._graph.dispatch import dispatchable
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.array_utils import as_axis, batched_axis, integers, on_rows, unchanged
+from feedline.compat.tensorflow._ops.array_utils import as_axis, batched_axis, batched_op, integers, unchanged
 from feedline.compat.tensorflow._ops.creation import zero_of, zeros
 from feedline.compat.tensorflow._ops.indexing import check_indices, check_policy
 from feedline.compat.tensorflow._ops.joining import alike
 
+__all__ = [
+    "argsort", "dynamic_partition", "dynamic_stitch", "scatter_nd", "searchsorted", "sort", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "unique",
+    "unique_with_counts",
+]  # fmt: skip
 
-def _along_rows(rows: Array, *, axis: int, **options: Any) -> Array:
-    return ordered.kernel(rows, axis=batched_axis(axis, rows), **options)  # type: ignore[no-any-return]
 
-
-@op(
-    lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims),
-    on_rows(_along_rows),
-)
+@batched_op(lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims))
 def ordered(values: Array, *, axis: int, descending: bool, positions: bool) -> Array:
     """Equal values keep their order, in either direction."""
+    axis = batched_axis(axis, values)
     keys = (-values if values.dtype.kind == "f" else ~values) if descending else values
     order = np.argsort(keys, axis, kind="stable")
     return order.astype(np.int32) if positions else np.take_along_axis(values, order, axis)
@@ -97,12 +97,9 @@ def _infer_distinct(values: Static, *, dtype: DType) -> tuple[Static, ...]:
 
 @op(_infer_distinct)
 def distinct(values: Array, *, dtype: DType) -> tuple[Array, ...]:
-    """In the order of first appearance."""
     if values.ndim != 1:
         raise ValueError(f"unique takes a vector; got the shape {list(values.shape)}")
-    _, firsts, positions, counts = np.unique(values, True, True, True, equal_nan=False)
-    order = firsts.argsort()
-    return values[firsts[order]], order.argsort()[positions].astype(dtype.numpy), counts[order].astype(dtype.numpy)
+    return unique_in_order(values, dtype.numpy)
 
 
 def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
@@ -124,7 +121,6 @@ def partitioned(data: Array, partitions: Array, *, count: int) -> tuple[Array, .
     return tuple(data[partitions == number] for number in range(count))
 
 
-@dispatchable
 def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> Any:
     return list(partitioned(convert(data), integers(partitions), count=num_partitions))
 

@@ -10,7 +10,7 @@ import numpy as np
 from feedline._internal import Array, Ragged, offsets_of
 from feedline.compat.tensorflow._graph.dtypes import DType, int64
 from feedline.compat.tensorflow._graph.op_registry import convert, op
-from feedline.compat.tensorflow._graph.shapes import TensorShape, merged
+from feedline.compat.tensorflow._graph.shapes import Dims, TensorShape, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Uneven, Value, as_column, row_count
 from feedline.compat.tensorflow._ops.array_utils import as_ragged, rows_from_lengths
@@ -87,9 +87,7 @@ class SparseTensorSpec(CompositeSpec):
     def _unpacked(self, tensor: Tensor) -> SparseTensor:
         if isinstance(tensor, EagerTensor):
             return _eager(*tensor.array.item().arrays)
-        rank, dims = self.shape.rank, self.shape._dims
-        statics = Static(int64, (None, rank)), Static(self.dtype, (None,)), Static(int64, (rank,), entries=dims)
-        return SparseTensor(*unpack_parts(tensor, statics=statics))
+        return SparseTensor(*unpack_parts(tensor, statics=sparse_statics(self.dtype, self.shape._dims)))
 
     def _stack(self, values: list[SparseTensor]) -> SparseTensor:
         indices, entries, shapes = zip(*(value._arrays() for value in values))
@@ -104,6 +102,12 @@ class SparseTensorSpec(CompositeSpec):
         offsets = offsets_of(np.bincount(indices[:, 0], minlength=shape[0]))
         rows = zip(Ragged(indices[order, 1:], offsets), Ragged(entries[order], offsets))
         return [_eager(*row, shape[1:]) for row in rows]
+
+
+def sparse_statics(dtype: DType, dims: Dims) -> tuple[Static, ...]:
+    """Of the indices, the values and the dense shape."""
+    rank = None if dims is None else len(dims)
+    return Static(int64, (None, rank)), Static(dtype, (None,)), Static(int64, (rank,), entries=dims)
 
 
 def _eager(indices: Array, values: Array, shape: Array) -> SparseTensor:

@@ -9,30 +9,29 @@ import numpy as np
 
 from feedline._internal import Array, offsets_of
 from feedline.compat.tensorflow._graph import nest
-from feedline.compat.tensorflow._graph.dispatch import dispatch_for
 from feedline.compat.tensorflow._graph.dtypes import bool_, int32, int64
-from feedline.compat.tensorflow._graph.op_registry import convert, op
-from feedline.compat.tensorflow._graph.shapes import Dims, merged
+from feedline.compat.tensorflow._graph.op_registry import convert, dispatch_for, op
+from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._ops import arithmetic, indexing, shaping
 from feedline.compat.tensorflow._ops.array_utils import inserted, normalize_axis
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.creation import zero_of
 from feedline.compat.tensorflow._ops.reductions import reduce_prod
-from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions
+from feedline.compat.tensorflow._ops.sparse import SparseTensor, positions, sparse_statics
+
+__all__ = [
+    "concat", "expand_dims", "fill_empty_rows", "from_dense", "map_values", "reorder", "reset_shape", "reshape",
+    "retain", "to_indicator", "transpose",
+]  # fmt: skip
 
 Arrays = tuple[Array, ...]
 _sparse = SparseTensor.from_value
 
 
-def _statics(values: Static, dims: Dims) -> tuple[Static, ...]:
-    rank = None if dims is None else len(dims)
-    return Static(int64, (None, rank)), Static(values.dtype, (None,)), Static(int64, (rank,), entries=dims)
-
-
 def _same_rank(indices: Static, values: Static, shape: Static, *others: Static) -> tuple[Static, ...]:
     dims = shape.as_shape()
-    return _statics(values, dims and (None,) * len(dims))
+    return sparse_statics(values.dtype, dims and (None,) * len(dims))
 
 
 def _sizes(value: Any) -> Any:
@@ -52,7 +51,7 @@ def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
     return sparse._with_entries(*_reordered(sparse.indices, sparse.values))
 
 
-@op(lambda tensor, zero: _statics(tensor, tensor.dims))
+@op(lambda tensor, zero: sparse_statics(tensor.dtype, tensor.dims))
 def sparse_from_dense(tensor: Array, zero: Array) -> Arrays:
     return np.argwhere(kept := tensor != zero), tensor[kept], np.array(tensor.shape, np.int64)
 
@@ -64,7 +63,7 @@ def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
 
 
 def _infer_reshape(indices: Static, values: Static, shape: Static, wanted: Static) -> tuple[Static, ...]:
-    return _statics(values, shaping.reshaped.infer(Static(values.dtype, shape.as_shape()), wanted).dims)  # type: ignore[union-attr]
+    return sparse_statics(values.dtype, shaping.reshaped.infer(Static(values.dtype, shape.as_shape()), wanted).dims)  # type: ignore[union-attr]
 
 
 @op(_infer_reshape)
@@ -81,7 +80,7 @@ def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
 
 
 def _infer_expanded(indices: Static, values: Static, shape: Static, *, axis: int) -> tuple[Static, ...]:
-    return _statics(values, inserted(shape.as_shape(), axis))
+    return sparse_statics(values.dtype, inserted(shape.as_shape(), axis))
 
 
 @op(_infer_expanded)
@@ -97,11 +96,11 @@ def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> Spa
 def _infer_concat(*parts: Static, axis: int, widen: bool) -> tuple[Static, ...]:
     shapes = [dims for shape in parts[2::3] if (dims := shape.as_shape()) is not None]
     if len(shapes) < len(parts) // 3:
-        return _statics(parts[1], None)
+        return sparse_statics(parts[1].dtype, None)
     axis = normalize_axis(axis, len(shapes[0]))
     columns: list[Any] = list(zip(*shapes, strict=True))
     sizes = (None if None in each else sum(each) if at == axis else max(each) for at, each in enumerate(columns))
-    return _statics(parts[1], tuple(sizes))
+    return sparse_statics(parts[1].dtype, tuple(sizes))
 
 
 @op(_infer_concat)
@@ -152,7 +151,12 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
     return result
 
 
-@op(lambda indices, values, shape, default: (*_statics(values, shape.as_shape())[:2], Static(bool_, (None,))))
+@op(
+    lambda indices, values, shape, default: (
+        *sparse_statics(values.dtype, shape.as_shape())[:2],
+        Static(bool_, (None,)),
+    )
+)
 def sparse_fill_rows(indices: Array, values: Array, shape: Array, default: Array) -> Arrays:
     positions(indices[:, :1], shape[:1])
     empty = np.bincount(indices[:, 0], minlength=shape[0]) == 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, Ragged, object_column
+from feedline.compat._sequences import padded_ngrams
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
@@ -21,15 +23,12 @@ from feedline.compat.tensorflow._ops.array_utils import as_axes, as_axis, normal
 from feedline.compat.tensorflow._ops.files import as_bytes
 from feedline.compat.tensorflow._ops.list_ops import as_strings, flatten_groups, known_rank
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
+from feedline.compat.tensorflow._ops.row_partitions import length_of
 
 
 def _joint_dims(shapes: Iterable[Dims]) -> Dims:
     """Scalars go with any shape. The others must agree."""
-    others = [shape for shape in shapes if shape != ()]
-    dims = others[0] if others else ()
-    for shape in others:
-        dims = merged(dims, shape)
-    return dims
+    return functools.reduce(merged, [shape for shape in shapes if shape != ()] or [()])
 
 
 def _side_by_side(parts: Iterable[Array], separator: bytes) -> Array:
@@ -62,10 +61,10 @@ def join(inputs: Any, separator: Any = "", name: str | None = None) -> Any:
 
 def _joined_axes(rank: int, axes: tuple[int, ...] | None) -> list[int]:
     """The first of them varies fastest in the result."""
-    places = list(reversed(range(rank))) if axes is None else [normalize_axis(axis, rank) for axis in axes]
-    if len(set(places)) < len(places):
+    joined_axes = list(reversed(range(rank))) if axes is None else [normalize_axis(axis, rank) for axis in axes]
+    if len(set(joined_axes)) < len(joined_axes):
         raise ValueError(f"an axis is named twice in {axes}")
-    return places
+    return joined_axes
 
 
 def _infer_reduce(texts: Static, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Static:
@@ -80,8 +79,8 @@ def _runs(values: Array, offsets: Array) -> Iterator[list[Any]]:
 
 def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Rows | None:
     if isinstance(texts, Rows):
-        places = tuple(axis + 1 for axis in _joined_axes(len(texts.shape), axes))
-        return Rows(_reduce_join.kernel(texts.data, axes=places, keepdims=keepdims, separator=separator))
+        joined_axes = tuple(axis + 1 for axis in _joined_axes(len(texts.shape), axes))
+        return Rows(_reduce_join.kernel(texts.data, axes=joined_axes, keepdims=keepdims, separator=separator))
     rows = uneven_rows(texts)
     if rows is None or rows.values.ndim != 1 or not _joined_axes(1, axes):
         return None
@@ -91,19 +90,14 @@ def _reduce_rule(texts: Value, *, axes: tuple[int, ...] | None, keepdims: bool, 
 
 @op(_infer_reduce, _reduce_rule, any_form=True)
 def _reduce_join(texts: Array, *, axes: tuple[int, ...] | None, keepdims: bool, separator: bytes) -> Array:
-    places = _joined_axes(texts.ndim, axes)
-    shape = reduced(texts.shape, places, keepdims)
-    moved = np.moveaxis(texts, places, range(-1, -len(places) - 1, -1))
-    groups = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in places))
+    joined_axes = _joined_axes(texts.ndim, axes)
+    shape = reduced(texts.shape, joined_axes, keepdims)
+    moved = np.moveaxis(texts, joined_axes, range(-1, -len(joined_axes) - 1, -1))
+    groups = moved.reshape(math.prod(shape), math.prod(texts.shape[axis] for axis in joined_axes))
     return object_column(map(separator.join, groups.tolist())).reshape(shape)
 
 
-def _per_run(dtype: dtypes.DType, offsets: Static) -> Static:
-    """A vector with an entry for each row of a ragged tensor."""
-    return Static(dtype, (offsets.dims[0] - 1 if offsets.dims and offsets.dims[0] else None,))
-
-
-@op(lambda texts, offsets, *, separator: _per_run(dtypes.string, offsets))
+@op(lambda texts, offsets, *, separator: Static(dtypes.string, (length_of(offsets, -1),)))
 def _join_runs(texts: Array, offsets: Array, *, separator: bytes) -> Array:
     return object_column(map(separator.join, _runs(texts, offsets)))
 
@@ -137,22 +131,17 @@ def reduce_join(
 class _Ngrams:
     widths: tuple[int, ...]
     separator: bytes
-    pads: tuple[bytes, bytes]
-    padding: int
-    """The most pads on each side."""
+    left: tuple[bytes, ...]
+    right: tuple[bytes, ...]
     keep_short: bool
 
     def of(self, words: list[bytes]) -> list[bytes]:
         grams: list[bytes] = []
         for width in self.widths:
-            padded = self._padded(words, min(self.padding, width - 1))
-            grams += map(self.separator.join, zip(*(padded[start:] for start in range(width))))
+            grams += padded_ngrams(words, width, self.separator, self.left, self.right)
         if self.keep_short and words and not grams:
-            return [self.separator.join(self._padded(words, self.padding))]
+            return [self.separator.join([*self.left, *words, *self.right])]
         return grams
-
-    def _padded(self, words: list[bytes], count: int) -> list[bytes]:
-        return [self.pads[0]] * count + words + [self.pads[1]] * count
 
 
 def _infer_ngrams(words: Static, *, grams: _Ngrams) -> Static:
@@ -174,7 +163,7 @@ def _ngrams(words: Array, *, grams: _Ngrams) -> Array:
     return found.reshape(*outer, len(grams.of([b""] * size)))
 
 
-@op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), _per_run(dtypes.int64, offsets)))
+@op(lambda words, offsets, *, grams: (Static(dtypes.string, (None,)), Static(dtypes.int64, (length_of(offsets, -1),))))
 def _ngrams_of_runs(words: Array, offsets: Array, *, grams: _Ngrams) -> tuple[Array, Array]:
     return flatten_groups(map(grams.of, _runs(words, offsets)))
 
@@ -206,5 +195,6 @@ def ngrams(
         raise ValueError("padding_width needs pad_values")
     left, right = pad_values if isinstance(pad_values, list | tuple) else [pad_values or ""] * 2
     padding = 0 if pad_values is None else padding_width or max(widths) - 1
-    grams = _Ngrams(widths, as_bytes(separator), (as_bytes(left), as_bytes(right)), padding, preserve_short_sequences)
+    pads = (as_bytes(left),) * padding, (as_bytes(right),) * padding
+    grams = _Ngrams(widths, as_bytes(separator), *pads, preserve_short_sequences)
     return _along_last_axis(as_strings(data), grams)

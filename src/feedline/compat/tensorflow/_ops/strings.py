@@ -26,6 +26,11 @@ from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
+__all__ = [
+    "bytes_split", "length", "lower", "regex_full_match", "regex_replace", "split", "strip", "substr",
+    "to_hash_bucket_fast", "upper",
+]  # fmt: skip
+
 _BYTES = [bytes([value]) for value in range(256)]
 _TRAILING_BYTES = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)

@@ -22,6 +22,8 @@ from feedline.compat.tensorflow._ops.list_ops import (
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.string_joins import reduce_join
 
+__all__ = ["unicode_decode", "unicode_encode", "unicode_split", "unicode_transcode"]
+
 _REPLACEMENT = 0xFFFD
 _BOMS = {"utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)}
 

@@ -5,16 +5,9 @@ from typing import Any as _Any
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
 
 __all__ = [
-    "BytesList",
-    "Example",
-    "Feature",
-    "FeatureList",
-    "FeatureLists",
-    "Features",
-    "FloatList",
-    "Int64List",
+    "BytesList", "Example", "Feature", "FeatureList", "FeatureLists", "Features", "FloatList", "Int64List",
     "SequenceExample",
-]
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> _Any:

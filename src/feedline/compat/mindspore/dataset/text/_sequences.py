@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, listed, object_column, whole
+from feedline.compat._sequences import padded_ngrams
 from feedline.compat.mindspore.dataset._operation import ArrayStep, StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import checked_texts
+
+__all__ = ["AddToken", "Ngram", "SlidingWindow", "Truncate", "TruncateSequencePair"]
 
 
 def _require_axes(transform: object, shape: tuple[int, ...], most: int = 1) -> None:
@@ -93,9 +96,7 @@ class Ngram(TensorOperation):
 
     def _grams(self, tokens: Array) -> Array:
         _require_axes(self, tokens.shape)
-        grams = []
+        words, grams = checked_texts(tokens.tolist()), []
         for size in self._sizes:
-            padded = [*self._left[: size - 1], *checked_texts(tokens.tolist()), *self._right[: size - 1]]
-            starts = range(len(padded) - size + 1)
-            grams += [self._separator.join(padded[start : start + size]) for start in starts] or [""]
+            grams += list(padded_ngrams(words, size, self._separator, self._left, self._right)) or [""]
         return object_column(grams)

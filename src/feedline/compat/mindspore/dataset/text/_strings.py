@@ -15,6 +15,8 @@ from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab
 
+__all__ = ["CaseFold", "Lookup", "NormalizeUTF8", "RegexReplace", "ToNumber"]
+
 _INTEGER = re.compile(r"\s*[-+]?\d+", re.ASCII)
 _FLOAT = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|nan)", re.ASCII | re.IGNORECASE)
 

@@ -16,6 +16,11 @@ from feedline.compat.mindspore.dataset._operation import TensorOperation
 from feedline.compat.mindspore.dataset.text._strings import CaseFold, checked_form, compiled, normalized
 from feedline.compat.mindspore.dataset.text.utils import NormalizeForm, Vocab, checked_texts, checked_vocab
 
+__all__ = [
+    "BasicTokenizer", "BertTokenizer", "PythonTokenizer", "RegexTokenizer", "UnicodeCharTokenizer",
+    "WhitespaceTokenizer", "WordpieceTokenizer",
+]  # fmt: skip
+
 Token = tuple[str, int, int]
 """A token, with the offsets in UTF-8 bytes of its start and its end."""
 

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, Column, Ragged, spans, whole, within
+from feedline.compat._sequences import unique_in_order
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
+
+__all__ = ["Concatenate", "Duplicate", "Fill", "Mask", "OneHot", "PadEnd", "Relational", "Slice", "TypeCast", "Unique"]
 
 
 def _constant(name: str, value: Any) -> Any:
@@ -191,6 +194,4 @@ class Unique(TensorOperation):
 
     def _apply(self, *values: Any) -> tuple[Array, Array, Array]:
         (value,) = values
-        distinct, first, places, counts = np.unique(np.ravel(value), True, True, True)
-        order = np.argsort(first)
-        return distinct[order], np.argsort(order)[places].astype(np.int32), counts[order].astype(np.int32)
+        return unique_in_order(np.ravel(value), np.int32)

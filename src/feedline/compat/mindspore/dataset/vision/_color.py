@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, _color, choice, listed, number, whole, within
+from feedline._internal import (
+    Array,
+    adjust_brightness,
+    adjust_contrast,
+    adjust_hue,
+    adjust_saturation,
+    choice,
+    listed,
+    number,
+    whole,
+    within,
+)
 from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import lerp, pair, sides, value_range
 from feedline.compat.mindspore.dataset.vision._base import (
@@ -22,6 +32,13 @@ from feedline.compat.mindspore.dataset.vision._base import (
     to_pil,
 )
 from feedline.image import ColorJitter
+
+__all__ = [
+    "AdjustBrightness", "AdjustContrast", "AdjustGamma", "AdjustHue", "AdjustSaturation", "AdjustSharpness",
+    "AutoContrast", "Equalize", "GaussianBlur", "Grayscale", "Invert", "Posterize", "RandomAdjustSharpness",
+    "RandomAutoContrast", "RandomColor", "RandomColorAdjust", "RandomEqualize", "RandomGrayscale", "RandomInvert",
+    "RandomLighting", "RandomPosterize", "RandomSharpness", "RandomSolarize", "Solarize",
+]  # fmt: skip
 
 Range = float | Sequence[float]
 
@@ -36,22 +53,22 @@ class _KernelTransform(Transform):
 
 class AdjustBrightness(_KernelTransform):
     def __init__(self, brightness_factor: float) -> None:
-        super().__init__(_color.adjust_brightness, within("brightness_factor", brightness_factor))
+        super().__init__(adjust_brightness, within("brightness_factor", brightness_factor))
 
 
 class AdjustContrast(_KernelTransform):
     def __init__(self, contrast_factor: float) -> None:
-        super().__init__(_color.adjust_contrast, within("contrast_factor", contrast_factor))
+        super().__init__(adjust_contrast, within("contrast_factor", contrast_factor))
 
 
 class AdjustSaturation(_KernelTransform):
     def __init__(self, saturation_factor: float) -> None:
-        super().__init__(_color.adjust_saturation, within("saturation_factor", saturation_factor))
+        super().__init__(adjust_saturation, within("saturation_factor", saturation_factor))
 
 
 class AdjustHue(_KernelTransform):
     def __init__(self, hue_factor: float) -> None:
-        super().__init__(_color.adjust_hue, within("hue_factor", hue_factor, -0.5, 0.5))
+        super().__init__(adjust_hue, within("hue_factor", hue_factor, -0.5, 0.5))
 
 
 class AdjustGamma(_KernelTransform):
@@ -174,7 +191,7 @@ class RandomColor(Transform):
     """A random saturation."""
 
     _draws = 1
-    _adjust = staticmethod(_color.adjust_saturation)
+    _adjust = staticmethod(adjust_saturation)
 
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
         self._range = value_range("degrees", degrees)
@@ -214,7 +231,9 @@ class RandomLighting(Transform):
         self._alpha = within("alpha", alpha)
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        noise = [self._alpha * statistics.NormalDist().inv_cdf(draw or 0.5) for draw in draws]
+        from statistics import NormalDist  # Slow to import.
+
+        noise = [self._alpha * NormalDist().inv_cdf(draw or 0.5) for draw in draws]
         return rounded(pixels + self._COMPONENTS @ np.multiply(noise, self._WEIGHTS), pixels.dtype)
 
 

@@ -21,6 +21,12 @@ from feedline.compat.mindspore.dataset.vision._base import (
 )
 from feedline.errors import SchemaError
 
+__all__ = [
+    "CenterCrop", "Crop", "Decode", "FiveCrop", "HorizontalFlip", "Pad", "PadToSize", "RandomCrop",
+    "RandomCropDecodeResize", "RandomHorizontalFlip", "RandomResize", "RandomResizedCrop", "RandomVerticalFlip",
+    "Resize", "ResizedCrop", "TenCrop", "VerticalFlip",
+]  # fmt: skip
+
 Sides = int | Sequence[int]
 
 _SAMPLINGS = {

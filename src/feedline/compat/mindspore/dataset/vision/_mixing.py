@@ -13,6 +13,8 @@ from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError
 
+__all__ = ["CutMixBatch", "CutOut", "Erase", "MixUpBatch", "RandomErasing"]
+
 
 def _rng_of(draws: Draws) -> np.random.Generator:
     return np.random.default_rng(int(draws[0] * 2**53))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from feedline._internal import Array, _color, whole
+from feedline._internal import Array, adjust_brightness, adjust_contrast, adjust_saturation, whole
 from feedline.compat.mindspore.dataset.vision import _tone
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
 from feedline.compat.mindspore.dataset.vision._autoaugment_policies import POLICIES
@@ -13,9 +13,9 @@ from feedline.compat.mindspore.dataset.vision._base import Draws
 from feedline.compat.mindspore.dataset.vision._warping import Warping
 
 _ENHANCERS = {
-    "brightness": _color.adjust_brightness,
-    "color": _color.adjust_saturation,
-    "contrast": _color.adjust_contrast,
+    "brightness": adjust_brightness,
+    "color": adjust_saturation,
+    "contrast": adjust_contrast,
     "sharpness": _tone.adjust_sharpness,
 }
 _OPERATIONS = (

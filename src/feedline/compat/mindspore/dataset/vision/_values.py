@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import Array, LazyImage, Shape, _color, choice, flag, number, within
+from feedline._internal import Array, LazyImage, Shape, choice, flag, luma, number, within
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
 from feedline.errors import SchemaError
+
+__all__ = ["HWC2CHW", "ConvertColor", "Normalize", "NormalizePad", "Rescale", "ToNumpy", "ToPIL", "ToTensor", "ToType"]
 
 
 class _Arithmetic(Transform):
@@ -148,5 +150,5 @@ class ConvertColor(VisionOp):
         named: dict[str, Array] = {"A": np.full_like(planes[0], 1 if pixels.dtype.kind == "f" else 255)}
         named.update(zip("RGB", [planes[0]] * 3) if len(planes) == 1 else zip(self._source[:3] + "A", planes))
         if self._target == "GRAY":
-            return _color.luma(np.stack([named[each] for each in "RGB"]))
+            return luma(np.stack([named[each] for each in "RGB"]))
         return np.dstack([named[each] for each in self._target])

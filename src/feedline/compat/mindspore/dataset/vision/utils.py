@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import Array, _codec, encoded_bytes
+from feedline._internal import Array, decode, encoded_bytes
 from feedline.compat.mindspore._failures import missing_from, running
 from feedline.compat.mindspore.dataset.vision._arguments import (
     AutoAugmentPolicy,
@@ -48,7 +48,7 @@ def decode_image(data: bytes | Array, mode: ImageReadMode = ImageReadMode.UNCHAN
     """uint8 pixels of H x W x C."""
     channels = (None, "L", "RGB")[member("mode", mode, ImageReadMode)]
     with running():
-        return _codec.decode(encoded_bytes(data), mode=channels)
+        return decode(encoded_bytes(data), mode=channels)
 
 
 def read_image(filename: FileName, mode: ImageReadMode = ImageReadMode.UNCHANGED) -> Array:
