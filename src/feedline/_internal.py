@@ -83,11 +83,13 @@ from feedline._runtime.stream import Stream, fixed, subset
 from feedline._runtime.tables.index_ops import MappedTable
 from feedline._runtime.writing import write
 from feedline._settings import settings
-from feedline.image import _codec, _color
+from feedline.image._codec import decode, decode_16_bit, decode_frames, format_of, read_jpeg_shape
+from feedline.image._color import adjust_brightness, adjust_contrast, adjust_hue, adjust_saturation, hue_angle, luma
 from feedline.image._decode import encoded_bytes
 from feedline.image._fusion import ImageStep, uniform_draws
 from feedline.image._geometry import Resample
 from feedline.image._lazy_image import LazyImage, Sampling, padded
+from feedline.image._pillow import encode_image
 
 if TYPE_CHECKING:
     from feedline._api.tools.contact_sheets import contact_sheet
