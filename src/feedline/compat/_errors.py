@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +13,13 @@ class Unsupported(NotImplementedError, AttributeError):
     """Names a part of the framework that is not here. Being an AttributeError too keeps `hasattr` working."""
 
 
-def refusing(unsupported: Callable[[str], Unsupported], module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
+def refusing(unsupported: Callable[[str], Unsupported], module: str, *lazy: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`. `lazy` has the full names of submodules that load on first use."""
 
     def refuse(name: str) -> Any:
+        for submodule in lazy:
+            if submodule.endswith(f".{name}"):
+                return importlib.import_module(submodule)
         raise AttributeError(name) if name.startswith("_") else unsupported(f"{module}.{name}")
 
     return refuse

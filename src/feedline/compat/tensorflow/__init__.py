@@ -1,6 +1,7 @@
 """TensorFlow's input pipelines on feedline's engine: `import feedline.compat.tensorflow as tf`."""
 
-from feedline.compat.tensorflow import audio as audio
+import typing as _typing
+
 from feedline.compat.tensorflow import autograph as autograph
 from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
@@ -8,18 +9,14 @@ from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import debugging as debugging
 from feedline.compat.tensorflow import dtypes as dtypes
 from feedline.compat.tensorflow import errors as errors
-from feedline.compat.tensorflow import image as image
 from feedline.compat.tensorflow import io as io
 from feedline.compat.tensorflow import linalg as linalg
-from feedline.compat.tensorflow import lookup as lookup
 from feedline.compat.tensorflow import math as math
 from feedline.compat.tensorflow import nest as nest
 from feedline.compat.tensorflow import nn as nn
 from feedline.compat.tensorflow import ragged as ragged
 from feedline.compat.tensorflow import random as random
-from feedline.compat.tensorflow import signal as signal
 from feedline.compat.tensorflow import sparse as sparse
-from feedline.compat.tensorflow import strings as strings
 from feedline.compat.tensorflow import train as train
 from feedline.compat.tensorflow import version as version
 from feedline.compat.tensorflow._graph.dtypes import DTYPES as _DTYPES
@@ -119,10 +116,17 @@ from feedline.compat.tensorflow.math import tan as tan
 from feedline.compat.tensorflow.math import tanh as tanh
 from feedline.compat.tensorflow.math import truediv as truediv
 
+if _typing.TYPE_CHECKING:
+    from feedline.compat.tensorflow import audio as audio
+    from feedline.compat.tensorflow import image as image
+    from feedline.compat.tensorflow import lookup as lookup
+    from feedline.compat.tensorflow import signal as signal
+    from feedline.compat.tensorflow import strings as strings
+
 __version__ = version.VERSION
 
 newaxis = None
 print, complex, range, slice = _print, _complex, _range, _slice
 
 globals().update(_DTYPES, half=_DTYPES["float16"], double=_DTYPES["float64"])
-__getattr__ = _missing_from("tf")
+__getattr__ = _missing_from("tf", *(f"{__name__}.{name}" for name in ("audio", "image", "lookup", "signal", "strings")))
