@@ -5,7 +5,7 @@ import pytest
 
 import feedline.compat.mindspore as ms
 import feedline.compat.tensorflow as tf
-from feedline.compat import Unsupported
+from feedline.compat import PipelineError, Unsupported
 
 
 @pytest.mark.parametrize(("layer", "name"), [(tf, "keras"), (ms, "nn")])
@@ -15,7 +15,7 @@ def test_what_a_layer_lacks_is_unsupported(layer, name):
 
 
 def test_a_failed_transform_is_a_pipeline_error():
-    with pytest.raises(ms.PipelineError, match="does not fit"):
+    with pytest.raises(PipelineError, match="does not fit"):
         ms.dataset.vision.Crop((1, 1), 4)(np.zeros((4, 4, 3), np.uint8))
 
 

@@ -6,11 +6,15 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from feedline.errors import describe
+from feedline.errors import FeedlineError, describe
 
 
 class Unsupported(NotImplementedError, AttributeError):
     """Names a part of the framework that is not here. Being an AttributeError too keeps `hasattr` working."""
+
+
+class PipelineError(FeedlineError, RuntimeError):
+    """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
 
 
 def refusing(unsupported: Callable[[str], Unsupported], module: str, *lazy: str) -> Callable[[str], Any]:

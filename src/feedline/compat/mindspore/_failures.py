@@ -8,13 +8,9 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 
+from feedline.compat._errors import PipelineError as PipelineError
 from feedline.compat._errors import Unsupported, refusing, reworded
 from feedline.compat.mindspore._error_hints import WORDINGS
-from feedline.errors import FeedlineError
-
-
-class PipelineError(FeedlineError, RuntimeError):
-    """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
 
 
 def as_pipeline_error(error: Exception) -> Exception:
