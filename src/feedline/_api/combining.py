@@ -53,4 +53,4 @@ def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, see
     shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
     if len(shares) != len(plans) or not any(shares):
         raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
-    return _joined(n.Mix(plans, shares, Seed(arguments.seed(seed))))
+    return _joined(n.Mix(plans, Seed(arguments.seed(seed)), shares))

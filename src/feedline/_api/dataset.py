@@ -126,7 +126,7 @@ class Dataset(metaclass=HintedType):
         workers = None if workers is None else arguments.whole("workers", workers, 1)
         function = partial(with_generator, arguments.function("random_map", fn))
         vars(function)["__name__"] = getattr(fn, "__name__", type(fn).__name__)
-        return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), *_seeding(self._plan, seed)))
+        return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), **_seeding(self._plan, seed)))
 
     def filter(self, fn: Callable[[Row], object]) -> Dataset:
         """Keep the rows for which `fn(row)` is true, in order. `fn` runs on the reading thread as rows are wanted.
@@ -156,9 +156,8 @@ class Dataset(metaclass=HintedType):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
                 step._check_after(steps_on(plan, column))
-                seeds, shown, draws = _seeding(plan, seed)
                 applied = per_row(step, batch_axes(plan, column), last=number == len(steps))
-                plan = n.Transform(plan, column, applied, seeds, shown, draws if step._random else None)
+                plan = n.Transform(plan, column, applied, **_seeding(plan, seed, step._random))
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)
@@ -514,10 +513,11 @@ class Dataset(metaclass=HintedType):
         return write(self._plan, self._epochs.for_writing, sink)
 
 
-def _seeding(plan: n.Node, seed: int | None) -> tuple[tuple[int], int | None, Draws]:
+def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, Any]:
     """Each random step of a pipeline has draws of its own, even with the same seed."""
     value = 0 if seed is None else arguments.whole("seed", seed, None)
-    return (derive_seed("step", value, properties.random_steps(plan)),), value or None, Draws(seeded=seed is not None)
+    seeds = (derive_seed("step", value, properties.random_steps(plan)),)
+    return {"seeds": seeds, "seed": value or None, "draws": Draws(seeded=seed is not None) if random else None}
 
 
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:

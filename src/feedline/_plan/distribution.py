@@ -32,7 +32,7 @@ def distribute(plan: n.Node) -> n.Node:
 def refuse_undealt_inputs(plan: n.Node) -> None:
     for node in plan.walk():
         if isinstance(node, n.Concat | n.Interleave | n.Mix) and any(map(properties.requests, node.inputs)):
-            whole = (each for each in node.inputs if not properties.contains(each, n.Distribute | n.Shard))
+            whole = (each for each in node.inputs if not properties.contains(each, n.Share))
             if (found := next((each for each in whole if not properties.endless(each)), None)) is not None:
                 raise PlanError(
                     f"only some inputs of {node.key}() have a shard(), so every rank would get all the rows of "
@@ -134,7 +134,7 @@ class Dealer:
             return self.shard(node, even, next(numbers))
         if isinstance(node, n.Take):
             node = share_of(node, self._request)
-        inner = even if isinstance(node, n.OneToOne | n.Epoch | n.Batch | n.Repeat) else "steps"
+        inner = even if isinstance(node, n.KeepsRows | n.Batch | n.Repeat) else "steps"
         numbers = _within(node, numbers)
         return node.with_children([self.sink(child, inner, numbers) for child in node.children])
 
@@ -153,7 +153,7 @@ class Dealer:
         return even == "steps" and isinstance(batch, n.Batch) and batch.size > 1
 
     def _enters(self, node: n.Node, even: n.Even) -> bool:
-        if isinstance(node, n.OneToOne | n.Epoch | n.DecidesRows):
+        if isinstance(node, n.KeepsRows | n.DecidesRows):
             return True
         if isinstance(node, n.Batch | n.Bucket):
             return even == "steps" or self._request.implicit or (runs_user_code(node) and not properties.seekable(node))

@@ -85,12 +85,12 @@ def _counters(node: n.Node, part: tuple[str, ...]) -> Iterator[tuple[EpochCounte
     """Datasets that choose other parts of the same rows count apart, so that together they make up one epoch."""
     if isinstance(node, n.Epoch | n.Cache):
         return
-    if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
+    if isinstance(node, n.Reorders):
         # The parts of a split share the shuffle that follows it.
         yield node.seed.epochs, (*part, *(key_text(each) for each in node.children if isinstance(each, n.Split)))
-    if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
+    if isinstance(node, n.RandomStep) and node.draws is not None:
         yield node.draws.epochs, part
-    if isinstance(node, n.Split | n.Select | n.Skip) or (isinstance(node, n.Distribute | n.Shard) and node.world > 1):
+    if isinstance(node, n.Split | n.Select | n.Skip) or (isinstance(node, n.Share) and node.world > 1):
         part = (*part, key_text(node, ("even",)))
     elif isinstance(node, n.Take):
         part = (*part, node.key)

@@ -20,10 +20,10 @@ def evened(plan: n.Node, request: n.Distribute, *, portable: bool) -> n.Node:
     even = request.even
     if even == "steps" and (cut := _cut_at_site(plan)) is not None:
         plan = cut
-    body, rebuild = replacing_beneath(plan, n.OneToOne | n.Epoch)
+    body, rebuild = replacing_beneath(plan, n.KeepsRows)
     while isinstance(body, n.Take) and body.total is None:
         body, rebuild = _beneath_take(body, rebuild)
-    last = properties.beneath(body, n.OneToOne | n.Epoch | n.Repeat | n.DecidesRows)
+    last = properties.beneath(body, n.KeepsRows | n.Repeat | n.DecidesRows)
     even = "drop" if even != "exact" and isinstance(last, n.Batch | n.Bucket) and last.drop_remainder else even
     uneven = even != "exact" and not _same_count(body, request.world)
     # Rows that are not batched are not steps, and may differ by the one that dealing leaves over.
@@ -48,16 +48,16 @@ def _has_shared_take(node: n.Node) -> bool:
 
 
 def _beneath_take(take: n.Take, outer: Callable[[n.Node], n.Node]) -> tuple[n.Node, Callable[[n.Node], n.Node]]:
-    body, inner = replacing_beneath(take.input, n.OneToOne | n.Epoch)
+    body, inner = replacing_beneath(take.input, n.KeepsRows)
     return body, lambda other: outer(take.with_children([inner(other)]))
 
 
 def _cut_at_site(plan: n.Node) -> n.Node | None:
     """Where each row that is dealt goes straight into a batch, the shard itself can even out the steps."""
-    batch, outer = replacing_beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Skip | n.Repeat)
+    batch, outer = replacing_beneath(plan, n.KeepsRows | n.Take | n.Skip | n.Repeat)
     if not isinstance(batch, n.Batch) or _has_shared_take(plan):
         return None
-    site, inner = replacing_beneath(batch.input, n.OneToOne | n.Epoch)
+    site, inner = replacing_beneath(batch.input, n.KeepsRows)
     if not properties.is_site(site) or properties.endless(site):
         return None
     site = dataclasses.replace(site, even="drop" if batch.drop_remainder else "steps", batch_size=batch.size)
@@ -94,7 +94,7 @@ def in_step(node: n.Node) -> bool:
 
 def as_written(plan: n.Node) -> n.Node:
     """The plan with its rows dealt just where it says, and the same number to each rank unless it says otherwise."""
-    if isinstance(plan, n.Distribute | n.Shard):
+    if isinstance(plan, n.Share):
         return n.Shard(plan.input, plan.rank, plan.world, "pad" if plan.even == "steps" else plan.even, site=0)
     return plan.with_children([as_written(child) for child in plan.children])
 
@@ -112,7 +112,7 @@ def _obstacle(node: n.Node) -> n.Node | None:
     if isinstance(node, n.Repeat | n.Combined):
         alike = all(_same_count(child, 1) for child in node.children)
         return None if alike and not (isinstance(node, n.Mix) and node.seed.drawn) else node
-    plain = isinstance(node, n.OneToOne | n.Batch | n.Epoch) or (isinstance(node, n.Take) and node.total is None)
+    plain = isinstance(node, n.KeepsRows | n.Batch) or (isinstance(node, n.Take) and node.total is None)
     return None if plain else node
 
 

@@ -52,7 +52,7 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
 
 
 def _shard(node: n.Node, request: n.Distribute) -> n.Node:
-    if request.implicit and isinstance(node, n.OneToOne | n.Batch | n.Epoch):
+    if request.implicit and isinstance(node, n.KeepsRows | n.Batch):
         return node.with_children([_shard(node.input, request)])
     default: n.Even = "exact" if request.implicit else "pad"
     return n.Shard(node, request.rank, request.world, default if request.even == "steps" else request.even)
@@ -126,7 +126,7 @@ def load(plan: n.Node, state: Mapping[str, Any]) -> None:
     if state["ranks"] != properties.ranks(plan) and state["position"] is not None:
         marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)
         refuse_other_rank(marked, state["ranks"], "Resume each rank from its own state until this epoch has ended")
-    plan.restore_seeds(zip((seed for seed in properties.seeds(plan) if seed.drawn), state["seeds"]))
+    properties.replace_seeds(plan, zip((seed for seed in properties.seeds(plan) if seed.drawn), state["seeds"]))
 
 
 def released_cache_label(specs: object) -> str:

@@ -12,8 +12,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from feedline._columns.block import Block, Row, State
 from feedline._columns.collate import Padding
@@ -26,6 +25,11 @@ from feedline._plan.node_cache import NodeCache
 from feedline._plan.seeds import Cuts, Draws, Seed
 from feedline._protocols.source import Source
 from feedline.errors import PlanError
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:  # `typing` has it from Python 3.11.
+    dataclass_transform = lambda **options: lambda cls: cls  # noqa: E731
 
 Even: TypeAlias = Literal["steps", "pad", "drop", "exact"]
 Strategy: TypeAlias = Literal["permutation", "window"]
@@ -45,8 +49,10 @@ UNKNOWN_AXIS = BatchAxis(size=0, certain=False)
 SEGMENT_IDS, POSITIONS = "segment_ids", "positions"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass_transform(frozen_default=True, eq_default=False)
 class Node:
+    """Each subclass is a frozen dataclass, which compares by identity."""
+
     key: ClassVar[str]
     """What saved states and cache files call this stage. Stored data holds it, so it outlasts any renaming."""
     saved: ClassVar[tuple[str, ...]] = ()
@@ -71,18 +77,21 @@ class Node:
     """What it makes of a row does not depend on the other rows."""
     divisible: ClassVar = False
     """Each rank may run it on its own share of the input."""
-    on_demand: ClassVar = False
-    """It calls user code, which must not run ahead of use."""
-    runs_ahead: ClassVar = False
-    """The user has asked for it to read its input ahead of use."""
+    on_demand: ClassVar[bool | None] = None
+    """It calls user code, which must not run ahead of use. False: the user lets it. None: as its inputs."""
     costly: ClassVar = False
     """It works on each row, so rows are better chosen before it."""
     random: ClassVar = False
     """It draws random numbers for each row."""
+    reorders: ClassVar = False
+    """It gives another order in each epoch."""
     fixes_order: ClassVar = False
     """It takes its input in the same order in every epoch."""
     batches: ClassVar[bool | None] = None
     """Whether its rows are batches. None: if those of its inputs are."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
 
     def arguments(self) -> dict[str, object]:
         """The values of `saved`. A user's function is not among them."""
@@ -93,22 +102,13 @@ class Node:
         """The functions that it calls, which a cache file's label must cover."""
         return None
 
-    @property
-    def order_seed(self) -> Seed | None:
-        return None
-
-    @property
-    def reorders(self) -> bool:
-        """Whether it gives another order in each epoch."""
-        return self.order_seed is not None and not self.order_seed.every_epoch
-
     def endless(self, inputs: list[bool]) -> bool:
         """Whether it repeats for ever, given which of its inputs do."""
         return any(inputs)
 
-    def length(self, count: Count, enough: int) -> int | None:
-        """Its number of rows, exact if under `enough`. None if only running it could tell."""
-        return None
+    def length(self, count: Count, enough: int) -> int:
+        """Its number of rows if it is `countable`, exact if under `enough`."""
+        return sum(count(child, enough) for child in self.children)
 
     def schema(self, *inputs: Schema) -> Schema | None:
         return inputs[0] if all(other == inputs[0] for other in inputs) else None
@@ -141,21 +141,7 @@ class Node:
         """The plan with a rule applied to each node, in the order of `walk`."""
         return rule(self.with_children([child.rewritten(rule) for child in self.children]))
 
-    def restore_seeds(self, saved: Iterable[tuple[Seed, int]]) -> None:
-        for seed, value in saved:
-            seed.agreed = True
-            if seed.value != value:
-                seed.value = value
-                self.forget(seed)
 
-    def forget(self, seed: Seed) -> None:
-        """Drop what caches and splits kept under a seed whose value has changed."""
-        for node in self.walk():
-            if isinstance(node, Cache | Split) and any(each.order_seed is seed for each in node.walk()):
-                node.kept.table = node.kept.checksums = None
-
-
-@dataclass(frozen=True, eq=False)
 class Unary(Node):
     input: Node
 
@@ -167,7 +153,6 @@ class Unary(Node):
         return dataclasses.replace(self, input=children[0])
 
 
-@dataclass(frozen=True, eq=False)
 class Combined(Node):
     inputs: tuple[Node, ...]
 
@@ -185,14 +170,17 @@ class Positional(Node):
     seekable = countable = known_columns = True
     changes_count = reads_values = holds_rows = False
 
-    def length(self, count: Count, enough: int) -> int | None:
-        return sum(count(child, enough) for child in self.children)
+
+class KeepsRows(Positional, Unary):
+    """Gives one row for each row, and its state is that of its input."""
+
+    stateless = True
 
 
-class OneToOne(Positional, Unary):
-    """Gives one row for each row, and has no state: rows may be reordered or left out on either side of it."""
+class OneToOne(KeepsRows):
+    """It also treats each row alike wherever it is, so rows may be reordered or left out on either side of it."""
 
-    stateless = row_by_row = True
+    row_by_row = True
 
 
 class DecidesRows(Unary):
@@ -201,18 +189,28 @@ class DecidesRows(Unary):
     row_by_row = True
 
 
-class Calls(Node):
+class Calls(Unary):
     """It calls a function that a user or a drop-in layer has given."""
 
     function: Callable[..., Any]
-    on_demand = True
+    on_demand: ClassVar[bool | None] = True
 
     @property
     def code(self) -> object:
-        return self.function
+        functions = tuple(filter(callable, vars(self).values()))
+        return functions if len(functions) > 1 else self.function
 
 
-@dataclass(frozen=True, eq=False)
+class Reorders(Node):
+    """A seed and the epoch decide its order."""
+
+    seed: Seed
+
+    @property
+    def reorders(self) -> bool:
+        return not self.seed.every_epoch
+
+
 class Read(Positional):
     key, batches = "read", False
     source: Source
@@ -229,15 +227,24 @@ class Read(Positional):
     def on_demand(self) -> bool:
         return self.source.runs_user_code
 
-    def length(self, count: Count, enough: int) -> None:
-        """Counting a source reads files, so it is left to the runtime."""
-
     def classes(self, classes: Classes) -> Classes:
         names = self.source.classes
         return {"label": names} if names else {}
 
 
 # Row by row
+
+
+class RandomStep(OneToOne):
+    """A stage of the native API that may draw for each row."""
+
+    _: dataclasses.KW_ONLY
+    seeds: tuple[int, ...]
+    """One for each step that was fused into it."""
+    seed: int | None = None
+    """As the user gave it."""
+    draws: Draws | None = None
+    by_content: bool = False
 
 
 class _Rewrites(OneToOne):
@@ -249,45 +256,32 @@ class _Rewrites(OneToOne):
         return tuple(axis._replace(certain=False) for axis in axes)
 
 
-@dataclass(frozen=True, eq=False)
 class Map(Calls, _Rewrites):
     key = "map"
-    function: Callable[..., Any]
     workers: int | None = None
     processes: bool = False
 
     @property
-    def runs_ahead(self) -> bool:
-        return self.workers is not None
+    def on_demand(self) -> bool:
+        return self.workers is None
 
     def classes(self, classes: Classes) -> Classes:
         # A function of that one column is taken to number the classes anew.
         return {column: each for column, each in classes.items() if column != getattr(self.function, "column", "")}
 
 
-@dataclass(frozen=True, eq=False)
-class RandomMap(Map):
+class RandomMap(Map, RandomStep):
     """Its function also takes a generator."""
 
     key, random = "random_map", True
     saved = ("seed",)
-    seeds: tuple[int, ...] = ()
-    seed: int | None = None
-    draws: Draws | None = None
-    by_content: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Transform(OneToOne):
+class Transform(RandomStep):
     key, costly = "transform", True
     saved = "_column", "_step", "seed"
     column: str
     step: Step
-    seeds: tuple[int, ...]
-    """One for each step that was fused into `step`."""
-    seed: int | None = None
-    draws: Draws | None = None
-    by_content: bool = False
 
     @property
     def random(self) -> bool:
@@ -299,7 +293,6 @@ class Transform(OneToOne):
         return None if field is None else {**schema, self.column: field}
 
 
-@dataclass(frozen=True, eq=False)
 class Compute(_Rewrites):
     """A transform of whole rows."""
 
@@ -317,7 +310,6 @@ class Compute(_Rewrites):
         return self.step
 
 
-@dataclass(frozen=True, eq=False)
 class Select(OneToOne):
     key = "select"
     saved = ("columns",)
@@ -330,7 +322,6 @@ class Select(OneToOne):
         return {column: each for column, each in classes.items() if column in self.columns}
 
 
-@dataclass(frozen=True, eq=False)
 class Rename(OneToOne):
     key = "rename"
     saved = ("names",)
@@ -346,14 +337,12 @@ class Rename(OneToOne):
         return {self.names.get(column, column): each for column, each in classes.items()}
 
 
-@dataclass(frozen=True, eq=False)
 class Prefetch(OneToOne):
-    key, runs_ahead = "prefetch", True
+    key, on_demand = "prefetch", False
     saved = ("size",)
     size: int
 
 
-@dataclass(frozen=True, eq=False)
 class Lookahead(OneToOne):
     """Lets user code make `size` rows at a time, on the reading thread."""
 
@@ -361,10 +350,8 @@ class Lookahead(OneToOne):
     size: int
 
 
-@dataclass(frozen=True, eq=False)
 class Filter(Calls, DecidesRows):
     key, stateless, holds_rows = "filter", True, False
-    function: Callable[..., Any]
     on_blocks: bool = False
     """The function takes a block, and gives it back (less any column that only served to decide) with a mask."""
 
@@ -373,10 +360,8 @@ class Filter(Calls, DecidesRows):
         return not self.on_blocks
 
 
-@dataclass(frozen=True, eq=False)
 class FlatMap(Calls, DecidesRows):
     key, batches = "flat_map", False
-    function: Callable[[Row], Any]
 
 
 class SkipErrors(DecidesRows):
@@ -388,19 +373,12 @@ class SkipErrors(DecidesRows):
 # Order and position
 
 
-@dataclass(frozen=True, eq=False)
-class _Shuffles(Positional, Unary):
+class Shuffles(Reorders, Positional, Unary):
     key = "shuffle"
     holds_rows = divisible = True
-    seed: Seed
-
-    @property
-    def order_seed(self) -> Seed:
-        return self.seed
 
 
-@dataclass(frozen=True, eq=False)
-class Shuffle(_Shuffles):
+class Shuffle(Shuffles):
     saved = ("seed",)
     seeks_if_endless = False
     strategy: Strategy | None = None
@@ -413,14 +391,12 @@ class Shuffle(_Shuffles):
         return self.strategy != "window"
 
 
-@dataclass(frozen=True, eq=False)
-class BufferShuffle(_Shuffles):
+class BufferShuffle(Shuffles):
     seekable = False
     saved = "seed", "buffer"
     buffer: int
 
 
-@dataclass(frozen=True, eq=False)
 class Skip(Positional, Unary):
     key = "skip"
     saved = ("count",)
@@ -431,7 +407,6 @@ class Skip(Positional, Unary):
         return max(count(self.input, enough + self.count) - self.count, 0)
 
 
-@dataclass(frozen=True, eq=False)
 class Take(Positional, Unary):
     key = "take"
     saved = ("count",)
@@ -447,7 +422,6 @@ class Take(Positional, Unary):
         return min(self.count, count(self.input, min(enough, self.count)))
 
 
-@dataclass(frozen=True, eq=False)
 class Repeat(Positional, Unary):
     key, divisible = "repeat", True
     saved = ("count",)
@@ -461,7 +435,6 @@ class Repeat(Positional, Unary):
         return times and times * count(self.input, enough)
 
 
-@dataclass(frozen=True, eq=False)
 class Split(Positional, Unary):
     key, fixes_order = "split", True
     saved = "sizes", "part", "seed"
@@ -489,24 +462,20 @@ class Split(Positional, Unary):
         return start, start + int(self.sizes[self.part])
 
 
-@dataclass(frozen=True, eq=False)
-class Pick(Calls, Positional, Unary):
+class Pick(Calls, Positional):
     """Rows of a seekable input, chosen by position: what a sampler does."""
 
-    key, reorders, on_demand = "pick", True, False
+    key, reorders, on_demand = "pick", True, None
     function: Callable[[int, int], Array]
     """Given the input's length and the epoch, the positions in order. They may repeat."""
 
 
-@dataclass(frozen=True, eq=False)
-class Epoch(Positional, Unary):
-    key = "epoch"
+class Epoch(KeepsRows):
+    key, fixes_order = "epoch", True
     saved = ("number",)
-    stateless = fixes_order = True
     number: int
 
 
-@dataclass(frozen=True, eq=False)
 class FixedOrder(Positional, Unary):
     """The order of one epoch in every pass. Random steps go on drawing anew."""
 
@@ -515,7 +484,6 @@ class FixedOrder(Positional, Unary):
     epoch: int
 
 
-@dataclass(frozen=True, eq=False)
 class Cache(Positional, Unary):
     key = "cache"
     holds_rows = fixes_order = True
@@ -536,7 +504,6 @@ def _reshaped(field: Field, shape: Shape) -> Field:
     return Field(type_string(field.type, shape))
 
 
-@dataclass(frozen=True, eq=False)
 class Batch(Positional, Unary):
     key, batches = "batch", True
     saved = "size", "drop_remainder", "pad"
@@ -559,7 +526,6 @@ class Batch(Positional, Unary):
         return BatchAxis(self.size), *axes
 
 
-@dataclass(frozen=True, eq=False)
 class Bucket(Unary):
     key = "bucket"
     saved = "_column", "boundaries", "sizes", "drop_remainder", "pad"
@@ -578,8 +544,7 @@ class Bucket(Unary):
         return BatchAxis(max(self.sizes)), *axes
 
 
-@dataclass(frozen=True, eq=False)
-class GroupBy(Calls, Unary):
+class GroupBy(Calls):
     """A `Bucket` in which functions give each row's key and each key's size, and make a row of each group."""
 
     key = "group_by"
@@ -590,13 +555,8 @@ class GroupBy(Calls, Unary):
     """Given a key and the epoch."""
     drop_remainder: bool = False
 
-    @property
-    def code(self) -> object:
-        return self.function, self.keys, self.size
 
-
-@dataclass(frozen=True, eq=False)
-class Window(Calls, Unary):
+class Window(Calls):
     """A function makes a row of each run of rows, given the run's number."""
 
     key = "window"
@@ -607,15 +567,10 @@ class Window(Calls, Unary):
     """From the start of one run to that of the next. By default they lie end to end."""
     drop_remainder: bool = False
 
-    @property
-    def code(self) -> object:
-        return self.function, self.size
-
     def arguments(self) -> dict[str, object]:
         return super().arguments() | ({"size": None} if callable(self.size) else {})
 
 
-@dataclass(frozen=True, eq=False)
 class Pack(Unary):
     key, batches = "pack", False
     known_columns = divisible = True
@@ -646,8 +601,8 @@ class Unbatch(Unary):
     def countable(self) -> bool:
         return isinstance(self.input, Batch) and not self.input.drop_remainder
 
-    def length(self, count: Count, enough: int) -> int | None:
-        return count(self.input.children[0], enough) if self.countable else None
+    def length(self, count: Count, enough: int) -> int:
+        return count(self.input.children[0], enough)
 
     def schema(self, schema: Schema) -> Schema:
         return {name: _reshaped(field, field.shape[1:]) for name, field in schema.items()}
@@ -667,7 +622,6 @@ class Interleave(Positional, Combined):
     key, seeks_if_endless, divisible = "interleave", False, True
 
 
-@dataclass(frozen=True, eq=False)
 class Zip(Positional, Combined):
     key, divisible = "zip", True
     strict: bool = False
@@ -683,12 +637,10 @@ class Zip(Positional, Combined):
         return {name: field for schema in inputs for name, field in schema.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Mix(Positional, Combined):
+class Mix(Reorders, Positional, Combined):
     key, seekable = "mix", False
     saved = "weights", "seed", "stop_on_empty"
     weights: tuple[float, ...]
-    seed: Seed
     number: int = 0
     """Its place among the plan's mixes."""
     earlier: tuple[tuple[Progress, tuple[float, ...]], ...] = ()
@@ -702,19 +654,13 @@ class Mix(Positional, Combined):
 
     divisible = countable
 
-    @property
-    def order_seed(self) -> Seed:
-        return self.seed
-
     def endless(self, inputs: list[bool]) -> bool:
         return (all if self.stop_on_empty else any)(each for each, weight in zip(inputs, self.weights) if weight)
 
-    def length(self, count: Count, enough: int) -> int | None:
-        drawn = (child for child, weight in zip(self.inputs, self.weights) if weight)
-        return sum(count(child, enough) for child in drawn) if self.countable else None
+    def length(self, count: Count, enough: int) -> int:
+        return sum(count(child, enough) for child, weight in zip(self.inputs, self.weights) if weight)
 
 
-@dataclass(frozen=True, eq=False)
 class Choose(Combined):
     """Each row of the first input has one column: the number of the other input that gives the next row."""
 
@@ -726,8 +672,7 @@ class Choose(Combined):
         return inputs[0] and (all if self.stop_on_empty else any)(inputs[1:])
 
 
-@dataclass(frozen=True, eq=False)
-class Flatten(Calls, Unary):
+class Flatten(Calls):
     """Each row stands for a dataset. `width` of those are open at once, and each in turn gives `run` rows."""
 
     key = "flatten"
@@ -738,8 +683,7 @@ class Flatten(Calls, Unary):
     run: int = 1
 
 
-@dataclass(frozen=True, eq=False)
-class Deferred(Calls, Unary):
+class Deferred(Calls):
     """A plan that is made when its rows are due, given the epoch. The input is not read: it stands for the data."""
 
     key, holds_rows = "deferred", False
@@ -749,8 +693,7 @@ class Deferred(Calls, Unary):
 # Stages that carry a value from row to row
 
 
-@dataclass(frozen=True, eq=False)
-class Scan(Calls, Unary):
+class Scan(Calls):
     """A function from blocks to blocks, given as a `ScanInput`, which saves its position and any small value."""
 
     key, holds_rows = "scan", False
@@ -768,8 +711,7 @@ class Replay(Unary):
 # Ranks
 
 
-@dataclass(frozen=True, eq=False)
-class _Share(Positional, Unary):
+class Share(Positional, Unary):
     key = "shard"
     saved = "rank", "world", "even"
     rank: int
@@ -777,10 +719,10 @@ class _Share(Positional, Unary):
     even: Even
 
 
-@dataclass(frozen=True, eq=False)
-class Distribute(_Share):
+class Distribute(Share):
     """What `shard` and `to_torch` ask for. `prepare` turns it into `Shard`, and what keeps the ranks in step."""
 
+    countable = False  # Its length depends on where the rows are dealt.
     implicit: bool = False
     """Whether `to_torch` added it."""
     group: Any = None
@@ -788,12 +730,8 @@ class Distribute(_Share):
     origin: str = ""
     """Tells this call from others, in the same way on every rank."""
 
-    def length(self, count: Count, enough: int) -> None:
-        """It depends on where the rows are dealt."""
 
-
-@dataclass(frozen=True, eq=False)
-class Shard(_Share):
+class Shard(Share):
     """Every `world`-th row, by position."""
 
     batch_size: int = 0
@@ -811,7 +749,6 @@ class Shard(_Share):
         return (rows + {"pad": self.world - 1, "drop": 0}.get(self.even, self.world - 1 - self.rank)) // self.world
 
 
-@dataclass(frozen=True, eq=False)
 class WorkerShard(Positional, Unary):
     """Every `workers`-th run of rows."""
 
@@ -829,7 +766,6 @@ class WorkerShard(Positional, Unary):
         return rounds * self.run + min(max(rest - self.worker * self.run, 0), self.run)
 
 
-@dataclass(frozen=True, eq=False)
 class EvenSteps(Positional, Unary):
     """Gives every rank the same number of batches, where each rank can count those of all."""
 
@@ -838,7 +774,6 @@ class EvenSteps(Positional, Unary):
     drop: bool
 
 
-@dataclass(frozen=True, eq=False)
 class Exchange(Positional, Unary):
     """Gives every rank the same number of batches by passing the surplus on, and the positions of all ranks."""
 
@@ -848,7 +783,6 @@ class Exchange(Positional, Unary):
     """Whether the steps would be uneven without it."""
 
 
-@dataclass(frozen=True, eq=False)
 class Resumed(Positional, Unary):
     """The rest of its input, from a state."""
 
@@ -859,12 +793,11 @@ class Resumed(Positional, Unary):
     def countable(self) -> bool:
         return isinstance(self.input, EvenSteps)
 
-    def length(self, count: Count, enough: int) -> int | None:
+    def length(self, count: Count, enough: int) -> int:
         state = self.state or {}
-        return count(self.input, END) - int(state.get("rows", 0) + state.get("skip", 0)) if self.countable else None
+        return count(self.input, END) - int(state.get("rows", 0) + state.get("skip", 0))
 
 
-@dataclass(frozen=True, eq=False)
 class Undelivered(Unary):
     """The rows that a `Bucket` had not delivered, given its state."""
 
@@ -873,7 +806,6 @@ class Undelivered(Unary):
     boundaries: tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Remainders(Positional, Combined):
     """What earlier ranks had left. Its rows keep their random numbers."""
 

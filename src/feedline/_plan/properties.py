@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
-from typing import TypeGuard
+from typing import TypeGuard, TypeVar
 
 from feedline._plan import nodes as n
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.seeds import Seed
 from feedline._protocols.source import Source
 from feedline.errors import PlanError
+
+_Node = TypeVar("_Node", bound=n.Node)
 
 
 def endless(node: n.Node) -> bool:
@@ -33,7 +35,7 @@ def countable(node: n.Node) -> bool:
 
 def on_demand(node: n.Node) -> bool:
     """Whether making its rows runs user code that must not run ahead of their use."""
-    return not node.runs_ahead and (node.on_demand or any(map(on_demand, node.children)))
+    return any(map(on_demand, node.children)) if node.on_demand is None else node.on_demand
 
 
 def table_nodes(node: n.Node) -> Iterator[n.Node]:
@@ -41,6 +43,11 @@ def table_nodes(node: n.Node) -> Iterator[n.Node]:
     yield node
     for child in () if isinstance(node, n.Cache) else node.children:
         yield from table_nodes(child)
+
+
+def table_skips_damage(node: n.Node) -> bool:
+    reads = [each for each in table_nodes(node) if isinstance(each, n.Read)]
+    return bool(reads) and all(each.source.skips_damage for each in reads)
 
 
 def chance_picks_rows(node: n.Node) -> bool:
@@ -56,16 +63,14 @@ def contains(node: n.Node, kinds: type | UnionType) -> bool:
     return any(isinstance(each, kinds) for each in node.walk())
 
 
+def last(node: n.Node, kind: type[_Node]) -> list[_Node]:
+    """The last node of this kind on each way from a source."""
+    return [node] if isinstance(node, kind) else [each for child in node.children for each in last(child, kind)]
+
+
 def requests(node: n.Node) -> list[n.Distribute]:
-    """The last `shard` on each way from a source."""
-    return [node] if isinstance(node, n.Distribute) else [each for child in node.children for each in requests(child)]
-
-
-def last_shards(node: n.Node) -> list[n.Distribute | n.Shard]:
-    """Like `requests`, but also those of the drop-in layers. Any before them only pick some of the rows."""
-    if isinstance(node, n.Distribute | n.Shard):
-        return [node]
-    return [each for child in node.children for each in last_shards(child)]
+    """The calls of `shard` that deal rows to ranks. Any before them only pick some of the rows."""
+    return last(node, n.Distribute)
 
 
 def is_site(node: n.Node) -> TypeGuard[n.Shard]:
@@ -80,7 +85,7 @@ def sites(node: n.Node) -> list[n.Shard]:
 
 
 def ranks(node: n.Node) -> list[list[int]]:
-    return [[each.rank, each.world] for each in node.walk() if isinstance(each, n.Distribute | n.Shard)]
+    return [[each.rank, each.world] for each in node.walk() if isinstance(each, n.Share)]
 
 
 def beneath(node: n.Node, kinds: type | UnionType) -> n.Node:
@@ -98,7 +103,7 @@ def replacing_beneath(node: n.Node, kinds: type | UnionType) -> tuple[n.Node, Ca
 
 def cutting_site(node: n.Batch) -> n.Shard | None:
     """The shard that may cut this stage's last batch in two."""
-    site = beneath(node.input, n.OneToOne | n.Epoch)
+    site = beneath(node.input, n.KeepsRows)
     return site if isinstance(site, n.Shard) and site.even == "steps" else None
 
 
@@ -109,9 +114,9 @@ def with_fresh_cache(node: n.Node) -> n.Node:
     return dataclasses.replace(node, kept=NodeCache()) if isinstance(node, n.Split) else node
 
 
-def latest_shuffle(node: n.Node) -> n.Shuffle | n.BufferShuffle | None:
+def latest_shuffle(node: n.Node) -> n.Shuffles | None:
     """The last shuffle that gives its rows a new order in each epoch, or one that stands for those of its inputs."""
-    if isinstance(node, n.Shuffle | n.BufferShuffle):
+    if isinstance(node, n.Shuffles):
         return node
     if isinstance(node, n.Combined):
         found = [node] if isinstance(node, n.Mix) else filter(None, map(latest_shuffle, node.inputs))
@@ -133,13 +138,33 @@ def sources(node: n.Node) -> list[Source]:
     return [each.source for each in node.walk() if isinstance(each, n.Read)]
 
 
+def has_generator(node: n.Node) -> bool:
+    """Whether a source is user code that can only run from start to end."""
+    return any(source.runs_user_code and not source.seekable for source in sources(node))
+
+
+def stages(node: n.Node) -> list[n.Node]:
+    """The nodes that a saved state or a cache file must agree with: all but those that only read ahead."""
+    return [each for each in node.walk() if not isinstance(each, n.Prefetch)]
+
+
 def repeatable(node: n.Node) -> bool:
     """Whether it can be read more than once."""
     return all(source.repeatable for source in sources(node))
 
 
 def seeds(node: n.Node) -> list[Seed]:
-    return [each.order_seed for each in node.walk() if each.order_seed is not None]
+    return [each.seed for each in node.walk() if isinstance(each, n.Reorders)]
+
+
+def replace_seeds(plan: n.Node, values: Iterable[tuple[Seed, int]]) -> None:
+    """Give drawn seeds agreed values, and drop what caches and splits kept under other ones."""
+    for seed, value in values:
+        if seed.value != value:
+            for node in plan.walk():
+                if isinstance(node, n.Cache | n.Split) and seed in seeds(node):
+                    node.kept.table = node.kept.checksums = None
+        seed.value, seed.agreed = value, True
 
 
 def needs_cut(node: n.Shard, total: int) -> bool:

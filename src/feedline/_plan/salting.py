@@ -15,7 +15,7 @@ _salts: weakref.WeakKeyDictionary[Source, int] = weakref.WeakKeyDictionary()
 
 def data_salt(plan: n.Node) -> int:
     """Rows are keyed by their row ids, which are the same for ranks that each have their own files."""
-    if not any(getattr(node, "draws", None) for node in plan.walk()):
+    if not any(node.draws for node in plan.walk() if isinstance(node, n.RandomStep)):
         return 0
     return derive_seed(*map(_salt_of, properties.sources(plan))) >> 16 or 1
 
@@ -45,14 +45,12 @@ def _salted(node: n.Node, salt: int, joined: tuple[int, ...], views: tuple[int, 
         zipped, combined = isinstance(node, n.Zip), isinstance(node, n.Concat | n.Interleave | n.Mix)
         children.append(_salted(child, salt, joined + (number,) * combined, views + (number,) * zipped))
     node = node.with_children(children)
-    if isinstance(node, n.Transform | n.RandomMap) and node.draws is not None:
+    if isinstance(node, n.RandomStep) and node.draws is not None:
         # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
         seeds = tuple(
             derive_seed(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds
         )
         # Only their rows tell two generators apart.
-        by_content = not node.draws.seeded and not all(
-            each.seekable for each in properties.sources(node) if each.runs_user_code
-        )
+        by_content = not node.draws.seeded and properties.has_generator(node)
         return dataclasses.replace(node, seeds=seeds, draws=None, by_content=by_content)
     return node

@@ -31,11 +31,6 @@ class Seed:
         self.epochs = EpochCounter()
         self.cuts: set[Cuts] = set()
 
-    def agree(self, value: int) -> None:
-        """Replace a drawn seed by one that every process has, unless it has been replaced already."""
-        if self.drawn and not self.agreed:
-            self.value, self.agreed = value, True
-
     def __repr__(self) -> str:
         return "None" if self.drawn else str(self.value)
 

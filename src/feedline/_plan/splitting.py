@@ -30,10 +30,10 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
     drawn = [seed for seed in dict.fromkeys(properties.seeds(plan)) if seed.drawn]
     fixed = {seed: Seed(None, every_epoch=seed.every_epoch) for seed in drawn}
     for number, seed in enumerate(fixed.values()):
-        seed.agree(derive_seed("split", "seed", number) >> 16)
+        seed.value, seed.agreed = derive_seed("split", "seed", number) >> 16, True
 
     def replaced(node: n.Node) -> n.Node:
-        if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix) and node.seed in fixed:
+        if isinstance(node, n.Reorders) and node.seed in fixed:
             return dataclasses.replace(node, seed=fixed[node.seed])
         if isinstance(node, n.Cache | n.Split) and any(seed.drawn for seed in properties.seeds(node)):
             return dataclasses.replace(node, kept=NodeCache())

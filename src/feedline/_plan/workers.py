@@ -48,13 +48,13 @@ def splits_batches(plan: n.Node) -> bool:
 
 
 def _by_batch(plan: n.Node, worker: Worker) -> n.Node | None:
-    body, rebuild = replacing_beneath(lifted(plan), n.OneToOne | n.Epoch)
+    body, rebuild = replacing_beneath(lifted(plan), n.KeepsRows)
     if properties.contains(body, n.Exchange):
         return None
     if properties.seekable(body) or not runs_user_code(body, or_steps=True):
         return rebuild(n.WorkerShard(body, worker.number, worker.count, worker.run))
     if isinstance(body, n.Batch):
-        rows, inner = replacing_beneath(lifted(body.input), n.OneToOne | n.Epoch)
+        rows, inner = replacing_beneath(lifted(body.input), n.KeepsRows)
         if not runs_user_code(rows):
             rows = n.WorkerShard(rows, worker.number, worker.count, body.size * worker.run)
             return rebuild(body.with_children([inner(rows)]))
@@ -69,5 +69,5 @@ class _WorkerDealer(Dealer):
         return n.WorkerShard(node, self._request.rank, self._request.world, run)
 
     def through(self, plan: n.Node) -> n.Node:
-        body, rebuild = replacing_beneath(plan, n.OneToOne | n.Epoch | n.Exchange | n.EvenSteps)
+        body, rebuild = replacing_beneath(plan, n.KeepsRows | n.Exchange | n.EvenSteps)
         return rebuild(self.sink(body, "exact", itertools.count()))

@@ -40,7 +40,7 @@ def _labels(node: n.Cache) -> Iterator[str]:
         # Once, as running the functions may change what they hold.
         kept.code = _code(node) if node.vouched is None else [node.vouched]
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
-    texts = [stage(each) for each in plan.walk() if not isinstance(each, n.Prefetch)]
+    texts = list(map(stage, properties.stages(plan)))
     texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform)
     versions = [*kept.code, *filter(None, map(_folder_times, sources))]
     for separator in b"\xff%d", b"":

@@ -49,9 +49,9 @@ def _count(node: n.Node, context: Context, enough: int) -> int:
             return node.batches_of(-(-count(site.input, enough * node.size * site.world) // site.world))
         case n.Pick():
             return len(node.function(count(node.input, n.END), context.order_epoch))
-    if (rows := node.length(count, enough)) is None:
+    if not node.countable or isinstance(node, n.Read):
         raise Unknown(node)
-    return rows
+    return node.length(count, enough)
 
 
 def steps_of_ranks(node: n.EvenSteps, context: Context) -> list[int]:

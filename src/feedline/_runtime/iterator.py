@@ -21,7 +21,7 @@ from feedline._plan.workers import Worker
 from feedline._runtime.checkpoints.format import VERSION, Saved, Start, header
 from feedline._runtime.checkpoints.resuming import load, running_plan
 from feedline._runtime.compiler import open_stream
-from feedline._runtime.distributed.handshake import StartPoint, meet
+from feedline._runtime.distributed.handshake import meet
 from feedline._runtime.distributed.peers import Peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline._runtime.operators import generators
@@ -188,8 +188,7 @@ class DatasetIterator(Iterator[Row]):
             refuse_leaks(self._plan)
             generators.check(self._plan, start.cursors)
             if self._rendezvous is None:
-                point = StartPoint(start.epoch, start.steps, [start.history, list(filter(None, start.earlier_weights))])
-                self._rendezvous = meet(self._plan, running, point, process.worker, process.peers, process.replicas)
+                self._rendezvous = meet(self._plan, running, start, process.worker, process.peers, process.replicas)
         if self._rendezvous is not None:
             self._rendezvous.wait(scope)
         return running

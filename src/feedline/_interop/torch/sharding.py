@@ -39,7 +39,7 @@ class ShardingSpec:
     @property
     def sharded(self) -> bool:
         """Whether the user has dealt the rows."""
-        return properties.contains(self.whole, n.Distribute | n.Shard)
+        return properties.contains(self.whole, n.Share)
 
     @property
     def automatic(self) -> bool:
@@ -54,8 +54,7 @@ class ShardingSpec:
         """Replace drawn seeds by ones that every rank, and a later run, will have too."""
         for number, seed in enumerate(properties.seeds(self.whole)):
             if seed.drawn and not seed.agreed:
-                seed.agree(derive_seed("ranks", number) >> 16)
-                self.whole.forget(seed)
+                properties.replace_seeds(self.whole, [(seed, derive_seed("ranks", number) >> 16)])
 
     def for_spawning(self) -> ShardingSpec:
         return dataclasses.replace(self, whole=_WithLambdas(self.whole))  # type: ignore[arg-type]
@@ -111,7 +110,7 @@ def in_one_process(node: n.Node) -> n.Node:
 
 
 def _varies(plan: n.Node) -> bool:
-    last = properties.beneath(plan, n.Distribute | n.OneToOne | n.Epoch)
+    last = properties.beneath(plan, n.Distribute | n.KeepsRows)
     return properties.batched(plan) and not isinstance(last, n.Batch)
 
 

@@ -20,7 +20,6 @@ from feedline._plan.workers import Worker
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
 _FREE = ("rank", "world", "even", "size", "sizes", "weights")
-_SHARDS = n.Distribute | n.Shard
 LAYOUT = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
 KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
 KEYS |= {"steps", "progress", "cursors"}
@@ -75,8 +74,8 @@ def layout_of(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, An
     nodes = list(plan.walk())
     weights = [list(node.weights) for node in nodes if isinstance(node, n.Mix)]
     return {
-        "ranks": [[node.rank, node.world] for node in properties.last_shards(plan)],
-        "even": [node.even for node in properties.last_shards(plan)],
+        "ranks": [[node.rank, node.world] for node in properties.last(plan, n.Share)],
+        "even": [node.even for node in properties.last(plan, n.Share)],
         "batches": [
             node.size if isinstance(node, n.Batch) else list(node.sizes)
             for node in nodes
@@ -94,8 +93,8 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
     values = iter(seeds or layout["seeds"])
 
     def changed(node: n.Node, dealt: bool = False) -> n.Node:
-        node = node.with_children([changed(child, dealt or isinstance(node, _SHARDS)) for child in node.children])
-        if isinstance(node, _SHARDS) and not dealt:
+        node = node.with_children([changed(child, dealt or isinstance(node, n.Share)) for child in node.children])
+        if isinstance(node, n.Share) and not dealt:
             saved, world = next(each["ranks"])
             return dataclasses.replace(node, rank=saved if rank is None else rank, world=world, even=next(each["even"]))
         if isinstance(node, n.Batch):
@@ -105,7 +104,7 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
         if isinstance(node, n.Mix):
             earlier = tuple((tuple(until), tuple(weights)) for until, weights in next(each["earlier_weights"]))
             node = dataclasses.replace(node, weights=tuple(next(each["weights"])), earlier=earlier)
-        if isinstance(node, n.Shuffle | n.BufferShuffle | n.Mix):
+        if isinstance(node, n.Reorders):
             value, seed = next(values), copy.copy(node.seed)
             if value != seed.value and properties.requests(node) and not dealt:
                 seed.value = value
@@ -117,11 +116,12 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
 
 
 def stage_texts(plan: n.Node) -> list[str]:
-    fixed = {node for shard in properties.last_shards(plan) for node in shard.input.walk() if isinstance(node, _SHARDS)}
-    nodes = (node for node in plan.walk() if not isinstance(node, n.Prefetch))
+    fixed = {
+        node for shard in properties.last(plan, n.Share) for node in shard.input.walk() if isinstance(node, n.Share)
+    }
     return [
         fingerprint.stage(node) if isinstance(node, n.Split) or node in fixed else text
-        for node, text in zip(nodes, fingerprint.stages(plan, _FREE))
+        for node, text in zip(properties.stages(plan), fingerprint.stages(plan, _FREE))
     ]
 
 

@@ -69,7 +69,9 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
         start = Start(state["epoch"] + 1)
     elif any(each["position"] is not None or each["history"] for each in states):
         _locate(plan, state, states, ours, start)
-    plan.restore_seeds((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
+    properties.replace_seeds(
+        plan, ((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
+    )
     return start
 
 
@@ -123,12 +125,17 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
     """The position of each rank, as far as the states tell."""
     world, position = world_size(state), state["position"]
     found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
-    top = properties.beneath(old, n.OneToOne | n.Epoch | n.Take)
+    top = properties.beneath(old, n.KeepsRows | n.Take)
     inputs = (exchanged := _exchanged(old, position)).get("inputs")
     if len(states) > 1:
         if sorted(found) != list(range(world)) or any(world_size(each) != world for each in states):
             raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
-        if inputs and getattr(top, "even", None) != "exact" and len({each["steps"] for each in states}) > 1:
+        if (
+            isinstance(top, n.Exchange)
+            and inputs
+            and top.even != "exact"
+            and len({each["steps"] for each in states}) > 1
+        ):
             raise PlanError("these states were saved at different steps, but the ranks pass batches to each other")
         return found
     if inputs is not None:
@@ -139,7 +146,7 @@ def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, 
 
 def _exchanged(node: n.Node, position: State) -> Saved:
     """What the ranks have told each other."""
-    node = properties.beneath(node, n.OneToOne | n.Epoch)
+    node = properties.beneath(node, n.KeepsRows)
     if isinstance(node, n.Take) and position:
         return _exchanged(node.input, position["input"])
     return position if isinstance(node, n.Exchange) and position else {}
@@ -151,7 +158,7 @@ def _own_part(node: n.Node, position: State) -> State:
 
 
 def _replaced(node: n.Node, position: State, inner: State) -> State:
-    node = properties.beneath(node, n.OneToOne | n.Epoch)
+    node = properties.beneath(node, n.KeepsRows)
     return {**position, "input": _replaced(node.input, position["input"], inner)} if isinstance(node, n.Take) else inner
 
 
@@ -172,7 +179,7 @@ def _next_draw(node: n.Node, state: State, number: int) -> n.Progress | None:
     """Where a mix stands, if no stage after it holds rows."""
     skipped = 0
     while state is not None and state != ENDED:
-        node = properties.beneath(node, n.OneToOne | n.Epoch | n.Filter | n.SkipErrors)
+        node = properties.beneath(node, n.KeepsRows | n.Filter | n.SkipErrors)
         if isinstance(node, n.Mix) and node.number == number:
             # A draw that finds its input empty gives no row.
             return state["epoch"], state["draws"] + (skipped and skipped + len(node.inputs))

@@ -66,7 +66,7 @@ def check_layout(plan: n.Node, state: Saved, ours: Saved, allow_new_weights: boo
 
 def _ends_in_batches(plan: n.Node) -> bool:
     if in_step(plan):
-        plan = properties.beneath(plan, n.OneToOne | n.Epoch | n.Take | n.Repeat)
+        plan = properties.beneath(plan, n.KeepsRows | n.Take | n.Repeat)
     return any(isinstance(each, n.Batch | n.Bucket) for each in last_stages(plan))
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import merged, refuse_undealt_inputs
 from feedline._plan.workers import Worker
 from feedline._protocols.source import Source
+from feedline._runtime.checkpoints.format import Start
 from feedline._runtime.distributed.peers import Peers, find_peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline.errors import PlanError
@@ -18,15 +19,8 @@ from feedline.errors import PlanError
 _data: weakref.WeakKeyDictionary[Source, list[str]] = weakref.WeakKeyDictionary()
 
 
-class StartPoint(NamedTuple):
-    epoch: int
-    steps: int
-    changes: list[Any]
-    """The earlier ranks and weights in this epoch."""
-
-
 def meet(
-    plan: n.Node, running: n.Node, start: StartPoint, worker: Worker | None, peers: Peers | None, replicas: Peers | None
+    plan: n.Node, running: n.Node, start: Start, worker: Worker | None, peers: Peers | None, replicas: Peers | None
 ) -> Rendezvous | None:
     """Join the other ranks' passes, if there are any. Refuses a plan that cannot be right without them.
 
@@ -51,24 +45,25 @@ def meet(
 
 
 def _rendezvous(
-    store: Any, peers: Peers | None, plan: n.Node, start: StartPoint, worker: Worker | None, by_worker: bool
+    store: Any, peers: Peers | None, plan: n.Node, start: Start, worker: Worker | None, by_worker: bool
 ) -> Rendezvous | None:
     if peers is None or store is None:
         return None
     requests = properties.requests(plan)
-    nodes = [node for request in requests for node in request.walk() if not isinstance(node, n.Prefetch)]
+    nodes = [node for request in requests for node in properties.stages(request)]
     number, count = (0, 1) if worker is None else (worker.number, worker.count)
+    # A random step may have a seed for each rank, as it does not choose rows.
+    stages = [
+        fingerprint.stage(node, ("rank", "seed") if isinstance(node, n.RandomStep) else ("rank",)) for node in nodes
+    ]
     description = {
-        # A random step may have a seed for each rank, as it does not choose rows.
-        "stages": [
-            fingerprint.stage(node, ("rank", "seed") if hasattr(node, "draws") else ("rank",)) for node in nodes
-        ],
+        "stages": stages,
         "data": fingerprint.digest(_data_of(node.source) for node in nodes if isinstance(node, n.Read)),
         "seeds": [seed.value for request in requests for seed in properties.seeds(request)],
         "workers": [number, count * by_worker],
         "epoch": " and ".join(map(str, dict.fromkeys(_epochs_dealt(plan, start.epoch)))) or "any",
         "step": "any" if requests[0].even == "exact" else start.steps,
-        "changes": fingerprint.digest(start.changes),
+        "changes": fingerprint.digest([start.history, list(filter(None, start.earlier_weights))]),
     }
     return Rendezvous(store, peers, f"{requests[0].origin}/{number}", description)
 
@@ -105,5 +100,5 @@ def _check_evenable(exchange: n.Exchange, request: n.Distribute, *, talks: bool)
             'Give shard() even="exact" to accept uneven steps',
             "or take a fixed number of steps over a repeat(), as in ds.repeat().batch(size).take(steps)",
         )
-    if exchange.even == "steps" and getattr(exchange.input, "size", None) == 1:
+    if exchange.even == "steps" and isinstance(exchange.input, n.Batch) and exchange.input.size == 1:
         raise properties.uneven("an unknown number of batches of one row", request.world)

@@ -48,14 +48,13 @@ def skip_errors(node: n.SkipErrors, context: Context, stream: Stream) -> Stream:
 
 def _most_failures(node: n.SkipErrors, shared: Tally) -> float:
     """After this many in a row, a pass that would never end is taken to have no good row left."""
-    sources = properties.sources(node)
-    if any(source.runs_user_code and not source.seekable for source in sources):
+    if properties.has_generator(node):
         return _FAILURES_WITHIN_A_GENERATOR if shared.any_good else _FAILURES_AT_A_GENERATORS_START
     if not properties.endless(node):
         return math.inf
     try:
         # Any run of that many rows holds a whole repetition.
-        return 2 * sum(source.count() or 0 for source in sources)
+        return 2 * sum(source.count() or 0 for source in properties.sources(node))
     except CorruptRecordError:
         return _FAILURES_WITHIN_A_GENERATOR
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from feedline._columns.block import State
 from feedline._columns.row_ids import records_of
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._plan.node_cache import Cursors
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Source, can_scan
@@ -23,7 +24,7 @@ def noting_cursor(stream: Stream, source: Source, cursors: Cursors) -> Stream:
 
 
 def _held(node: n.Node, cursors: Cursors, held: bool = False) -> Iterator[tuple[Source, Cursors, n.Node | None]]:
-    if isinstance(node, n.Read) and held and node.source.runs_user_code and not node.source.seekable:
+    if isinstance(node, n.Read) and held and properties.has_generator(node):
         yield node.source, cursors, None
     for child in node.children:
         for source, found, cache in _held(child, cursors, held or node.holds_rows):

@@ -117,7 +117,7 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
         table, context, start, state_at, on_demand=calls_user and properties.on_demand(node), parallel=parallel
     )
     # An index leaves out bad checksums, but cannot know of a record that will not decode.
-    if all(each.source.skips_damage for each in reads) and reads:
+    if properties.table_skips_damage(node):
         stream = skipping_damage(stream)
     # The time goes into reading, not into choosing positions.
     return context.watch(reads[0], stream) if context.watch and len(reads) == 1 and reads[0] is not node else stream

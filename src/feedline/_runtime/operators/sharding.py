@@ -185,8 +185,7 @@ def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, sta
 
 
 def _may_differ(node: n.Node) -> bool:
-    generators = any(source.runs_user_code and not source.seekable for source in properties.sources(node))
-    return generators or properties.contains(node, n.DecidesRows)
+    return properties.has_generator(node) or properties.contains(node, n.DecidesRows | n.Flatten | n.Deferred)
 
 
 def compared(stream: Stream, agree: Agree, name: str, who: str) -> Stream:

@@ -24,8 +24,7 @@ class BatchedTable(Table):
 
     def __init__(self, table: Table, node: n.Batch, context: Context, cut: bool) -> None:
         self._table, self._node, self._context = table, node, context
-        sources = [each.source for each in properties.table_nodes(node) if isinstance(each, n.Read)]
-        self._skips_damage = bool(sources) and all(source.skips_damage for source in sources)
+        self._skips_damage = properties.table_skips_damage(node)
         self.length = table.length // node.size + 1 if cut else node.batches_of(table.length)
         self.row_bytes, self._cut = table.row_bytes * node.size, cut
 

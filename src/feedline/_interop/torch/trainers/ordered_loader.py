@@ -24,8 +24,8 @@ class OrderedLoader(ResumableLoader):
         super().__init__(given, size, pickle.dumps if given.num_workers else no_collation, replicated=True)
         self._unpack: Any = pickle.loads if given.num_workers else no_collation
         self._collate, self._even = given.collate_fn, self.original._spec.even
-        last = properties.beneath(self.plan, n.OneToOne | n.Epoch)
-        if getattr(last, "drop_remainder", False) and self._even != "exact":
+        last = properties.beneath(self.plan, n.KeepsRows)
+        if isinstance(last, n.Batch | n.Bucket) and last.drop_remainder and self._even != "exact":
             self._even = "drop"
         self.remainder = 0
         """With even="pad", how many rows of the last step are not repeats."""
@@ -74,7 +74,7 @@ class OrderedLoader(ResumableLoader):
     def _refuse_single_rows(self) -> None:
         """At the start, where the length tells that the end could not be evened out."""
         plan = self.plan
-        batch = properties.beneath(plan, n.OneToOne | n.Epoch)
+        batch = properties.beneath(plan, n.KeepsRows)
         if self._even == "steps" and self.sized and (isinstance(batch, n.Batch) or not properties.batched(plan)):
             rows, size = (batch.input, batch.size) if isinstance(batch, n.Batch) else (plan, 1)
             if (count := introspection.length(rows)) < len(self) * self.ranks.world:
