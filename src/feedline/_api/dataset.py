@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import _arguments as arguments
-from feedline._api.tf_data_hints import HintedType, check_takes_a_row, with_tf_data_hints
+from feedline._api.tf_data_hints import HintedType, check_takes_a_row
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.counter_rng import derive_seed
@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 _EVEN: tuple[n.Even, ...] = ("steps", "pad", "drop", "exact")
 
 
-@with_tf_data_hints
 class Dataset(metaclass=HintedType):
     """Rows, each a dict from column name to a NumPy array or scalar, bytes or str.
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from feedline.errors import Hint, with_hints
 
-_Class = TypeVar("_Class", bound=type)
 _Test = Callable[[tuple[Any, ...], dict[str, Any]], bool]
 
 _NAMES = {
@@ -61,29 +60,20 @@ _SLIPS: list[tuple[str, _Test, str]] = [
 
 
 class HintedType(type):
-    """For `Dataset.from_tensor_slices` and the like."""
+    """Gives a class's methods their hints, and answers for the names that it lacks, on it and on its instances."""
 
     if not TYPE_CHECKING:  # Or any name would pass the type checker.
 
-        def __getattr__(cls, name: str) -> Any:
-            _refuse(name)
-            return type.__getattribute__(cls, name)
+        def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> type:
+            if not bases:
+                members |= {method: _hinting(members[method]) for method, *_ in _SLIPS}
+                members["__getattr__"] = cls.__getattr__
+            return super().__new__(cls, name, bases, members)
 
-
-def with_tf_data_hints(cls: _Class) -> _Class:
-    def missing(self: object, name: str) -> Any:
-        _refuse(name)
-        return object.__getattribute__(self, name)
-
-    for name in dict.fromkeys(name for name, *_ in _SLIPS):
-        setattr(cls, name, _hinting(getattr(cls, name)))
-    cls.__getattr__ = missing  # type: ignore[attr-defined]
-    return cls
-
-
-def _refuse(name: str) -> None:
-    if name in _NAMES:
-        raise AttributeError(with_hints(f"feedline's Dataset has no {name}", [Hint(_NAMES[name])]))
+        def __getattr__(self, name: str) -> Any:
+            if name in _NAMES:
+                raise AttributeError(with_hints(f"feedline's Dataset has no {name}", [Hint(_NAMES[name])]))
+            return type(self).__getattribute__(self, name)
 
 
 def _hinting(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Where rows are dealt to ranks.
+"""Where rows are dealt to ranks, and to the DataLoader workers of each.
 
 Rows are dealt by position and before any user code, so nothing that happens on one rank can touch another's rows.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -75,7 +76,7 @@ def _positional(node: n.Node) -> n.Node:
 
 def _lowered(node: n.Node, numbers: Iterator[int]) -> n.Node:
     if isinstance(node, n.Distribute):
-        return Dealer(node).sink(node.input.rewritten(_positional), node.even, numbers)
+        return _Dealer(node).sink(node.input.rewritten(_positional), node.even, numbers)
     numbers = _within(node, numbers)
     return node.with_children([_lowered(child, numbers) for child in node.children])
 
@@ -84,21 +85,21 @@ def _within(node: n.Node, numbers: Iterator[int]) -> Iterator[int]:
     return itertools.repeat(next(numbers)) if isinstance(node, n.Zip) else numbers
 
 
-def runs_user_code(node: n.Node, *, or_steps: bool = False) -> bool:
+def _runs_user_code(node: n.Node, *, or_steps: bool = False) -> bool:
     """Whether making a row that another rank will get runs user code. A generator must run on every rank anyway."""
     if isinstance(node, n.Read):
         return node.source.runs_user_code and node.source.seekable
     if isinstance(node, n.Cache):
         return False
     own = isinstance(node, n.DecidesRows | n.Map) or (or_steps and node.costly)
-    return own or any(runs_user_code(child, or_steps=or_steps) for child in node.children)
+    return own or any(_runs_user_code(child, or_steps=or_steps) for child in node.children)
 
 
-def lifted(node: n.Node) -> n.Node:
+def _lifted(node: n.Node) -> n.Node:
     """Do costly work on rows after the stages that only move them, so that it can be done on one rank's rows alone."""
     if not isinstance(node, _BY_POSITION | n.OneToOne) or properties.seekable(node):
         return node
-    below = lifted(node.input)
+    below = _lifted(node.input)
     if isinstance(node, n.OneToOne):
         return node.with_children([below])
     stages = []
@@ -115,7 +116,7 @@ def _has_costly_stage(node: n.Node) -> bool:
     return node.costly or (isinstance(node, n.OneToOne) and _has_costly_stage(node.input))
 
 
-class Dealer:
+class _Dealer:
     """Moves a request toward the sources. Where it stops must not depend on the number of ranks."""
 
     def __init__(self, request: n.Distribute) -> None:
@@ -127,7 +128,7 @@ class Dealer:
     def sink(self, node: n.Node, even: n.Even, numbers: Iterator[int]) -> n.Node:
         node = self._as_rows(node) if even == "steps" else node
         if isinstance(node, _BY_POSITION):
-            bare, rebuild = replacing_beneath(lifted(node), n.OneToOne)
+            bare, rebuild = replacing_beneath(_lifted(node), n.OneToOne)
             if not self._enters(bare, even) and not self._enters_batches(node, even):
                 return rebuild(self.shard(bare, even, next(numbers)))
         if not self._enters(node, even):
@@ -156,18 +157,20 @@ class Dealer:
         if isinstance(node, n.KeepsRows | n.DecidesRows):
             return True
         if isinstance(node, n.Batch | n.Bucket):
-            return even == "steps" or self._request.implicit or (runs_user_code(node) and not properties.seekable(node))
+            return (
+                even == "steps" or self._request.implicit or (_runs_user_code(node) and not properties.seekable(node))
+            )
         if self._enters_batches(node, even):
             return True
         if properties.seekable(node):
             return False
         # Where the ranks can talk, it is worth their doing so to spare them all the built-in steps of the others.
-        wanted = runs_user_code(node, or_steps=self._request.implicit)
+        wanted = _runs_user_code(node, or_steps=self._request.implicit)
         if isinstance(node, n.Take):
             return wanted and properties.endless(node.input)
         if isinstance(node, n.Zip):
             return wanted and all(
-                not runs_user_code(properties.beneath(lifted(each), n.OneToOne)) for each in node.inputs
+                not _runs_user_code(properties.beneath(_lifted(each), n.OneToOne)) for each in node.inputs
             )
         return wanted and node.divisible
 
@@ -175,3 +178,64 @@ class Dealer:
 def share_of(take: n.Take, request: n.Distribute) -> n.Take:
     total = take.count - take.count % request.world if request.even == "drop" else take.count
     return dataclasses.replace(take, count=len(range(request.rank, total, request.world)), total=total)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One of the processes that share a rank's pass."""
+
+    number: int
+    count: int
+    run: int = 1
+    """How many rows its DataLoader puts in a batch."""
+    alone: bool = False
+    """Whether the first worker must make all the rows, as when it resumes the state of a whole rank."""
+
+
+def for_worker(plan: n.Node, worker: Worker | None) -> n.Node:
+    """Deal a rank's rows to its workers. As far as possible, they make the very batches that one process would."""
+    if worker is None or worker.count == 1:
+        return plan
+    if worker.alone:
+        return n.Take(plan, 0) if worker.number else plan
+    if (shared := _by_batch(plan, worker)) is not None:
+        return shared
+    shared = _WorkerDealer(n.Distribute(plan, worker.number, worker.count, "exact", implicit=True)).through(plan)
+    # Workers that each ran a filter for themselves could disagree on the rows that it keeps.
+    if any(
+        isinstance(each, n.WorkerShard) and properties.contains(each, n.DecidesRows | n.Exchange)
+        for each in shared.walk()
+    ):
+        return for_worker(plan, dataclasses.replace(worker, alone=True))
+    return shared
+
+
+def splits_batches(plan: n.Node) -> bool:
+    """Whether each worker would make batches of its own, and so end on a short one."""
+    return _by_batch(plan, Worker(0, 2)) is None
+
+
+def _by_batch(plan: n.Node, worker: Worker) -> n.Node | None:
+    body, rebuild = replacing_beneath(_lifted(plan), n.KeepsRows)
+    if properties.contains(body, n.Exchange):
+        return None
+    if properties.seekable(body) or not _runs_user_code(body, or_steps=True):
+        return rebuild(n.WorkerShard(body, worker.number, worker.count, worker.run))
+    if isinstance(body, n.Batch):
+        rows, inner = replacing_beneath(_lifted(body.input), n.KeepsRows)
+        if not _runs_user_code(rows):
+            rows = n.WorkerShard(rows, worker.number, worker.count, body.size * worker.run)
+            return rebuild(body.with_children([inner(rows)]))
+    return None
+
+
+class _WorkerDealer(_Dealer):
+    """Each worker has a pipeline of its own, which the workers of that number on the other ranks keep in step with."""
+
+    def shard(self, node: n.Node, even: n.Even, site: int) -> n.Node:
+        run = node.batch_size if properties.is_site(node) and node.batch_size else 1
+        return n.WorkerShard(node, self._request.rank, self._request.world, run)
+
+    def through(self, plan: n.Node) -> n.Node:
+        body, rebuild = replacing_beneath(plan, n.KeepsRows | n.Exchange | n.EvenSteps)
+        return rebuild(self.sink(body, "exact", itertools.count()))

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.epoch_counter import EpochCounter
 from feedline._plan.explain import key_text
+from feedline._plan.seeds import EpochCounter
 from feedline._plan.splitting import is_cut
 
 _lock = threading.RLock()

@@ -20,9 +20,7 @@ def evened(plan: n.Node, request: n.Distribute, *, portable: bool) -> n.Node:
     even = request.even
     if even == "steps" and (cut := _cut_at_site(plan)) is not None:
         plan = cut
-    body, rebuild = replacing_beneath(plan, n.KeepsRows)
-    while isinstance(body, n.Take) and body.total is None:
-        body, rebuild = _beneath_take(body, rebuild)
+    body, rebuild = _beneath_last_stages(plan)
     last = properties.beneath(body, n.KeepsRows | n.Repeat | n.DecidesRows)
     even = "drop" if even != "exact" and isinstance(last, n.Batch | n.Bucket) and last.drop_remainder else even
     uneven = even != "exact" and not _same_count(body, request.world)
@@ -47,9 +45,11 @@ def _has_shared_take(node: n.Node) -> bool:
     return any(isinstance(each, n.Take) and each.total is not None for each in node.walk())
 
 
-def _beneath_take(take: n.Take, outer: Callable[[n.Node], n.Node]) -> tuple[n.Node, Callable[[n.Node], n.Node]]:
-    body, inner = replacing_beneath(take.input, n.KeepsRows)
-    return body, lambda other: outer(take.with_children([inner(other)]))
+def _beneath_last_stages(node: n.Node) -> tuple[n.Node, Callable[[n.Node], n.Node]]:
+    if not isinstance(node, n.KeepsRows) and not (isinstance(node, n.Take) and node.total is None):
+        return node, lambda other: other
+    body, rebuild = _beneath_last_stages(node.input)
+    return body, lambda other: node.with_children([rebuild(other)])
 
 
 def _cut_at_site(plan: n.Node) -> n.Node | None:

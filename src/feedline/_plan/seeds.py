@@ -1,11 +1,37 @@
-"""Seeds, and what the datasets that are built on one share."""
+"""Seeds, and what the datasets that are built on one share: its count of epochs, and where it has been cut."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
-from feedline._plan.epoch_counter import EpochCounter
+_MOST_FOLLOWED = 4
+
+
+class EpochCounter:
+    """The next epoch, for each part of the rows that later stages choose."""
+
+    def __init__(self) -> None:
+        self._next: dict[Hashable, int] = {}
+        self._followed: dict[Hashable, list[Callable[[], int]]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_next": {part: self.get(part) for part in self._next}, "_followed": {}}
+
+    def get(self, part: Hashable) -> int:
+        return max([self._next.get(part, 0), *(upcoming() for upcoming in self._followed.get(part, ()))])
+
+    def set(self, part: Hashable, epoch: int) -> None:
+        self._next[part] = epoch
+        self._followed.pop(part, None)
+
+    def follow(self, part: Hashable, upcoming: Callable[[], int]) -> None:
+        followed = self._followed.setdefault(part, [])
+        followed += [upcoming] * (upcoming not in followed)
+        oldest = followed.pop(0)() if len(followed) > _MOST_FOLLOWED else 0
+        self._next[part] = max(self._next.get(part, 0), oldest)
 
 
 class Cuts:

@@ -11,12 +11,12 @@ from feedline._columns.counter_rng import Permutation
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.source import Table, can_scan
+from feedline._runtime import tables
 from feedline._runtime.distributed.even_steps import even_steps
 from feedline._runtime.distributed.exchange import exchange
 from feedline._runtime.operators import (
     batching,
     caching,
-    chaining,
     columnwise,
     combining,
     error_skipping,
@@ -27,17 +27,14 @@ from feedline._runtime.operators import (
     sharding,
     shuffling,
     slicing,
-    splitting,
     user_code,
     zipping,
 )
 from feedline._runtime.operators.error_bypass import BufferingOperator, bypass_errors
 from feedline._runtime.operators.parallel_map import map_on_workers
 from feedline._runtime.operators.refilling import refill_for
-from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream
-from feedline._runtime.tables import index_ops
-from feedline._runtime.tables.batched import BatchedTable
+from feedline._runtime.operators.user_code import ScanInput
+from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, for_good_blocks
 
 
 def open_stream(node: n.Node, context: Context, state: State) -> Stream:
@@ -73,7 +70,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.OneToOne():
             return _one_to_one(node, context, upstream()(state))
         case n.Filter(on_blocks=True):
-            return user_code.filter_blocks(node.function, upstream()(state))
+            return for_good_blocks(partial(user_code.filter_block, node.function), upstream()(state))
         case n.Filter():
             return user_code.filter_rows(node.function, context, upstream()(state))
         case n.FlatMap():
@@ -87,13 +84,13 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Take():
             return slicing.take(upstream(batch_hint=max(1, min(hint, node.count))), node.count, state)
         case n.Repeat():
-            return chaining.repeat(node, context, open_stream, state)
+            return combining.repeat(node, context, open_stream, state)
         case n.Shuffle() | n.Split() | n.Skip() | n.Pick() if properties.seekable(node):
             return _walk(node, context, state)
         case n.Skip():
             return slicing.skip(upstream(), node.count, state)
         case n.Split():
-            return splitting.split(node, context, open_stream, state)
+            return slicing.split(node, context, open_stream, state)
         case n.Shuffle():
             open_input = shuffling.mixing_parts(node, context) or upstream(batch_hint=LOOKAHEAD)
             return buffering(partial(shuffling.shuffle_windows, node, context), open_input)
@@ -111,8 +108,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             open_input = batching.checking_pad(node, upstream(batch_hint=LOOKAHEAD))
             return buffering(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
         case n.GroupBy():
-            groups = grouping.Groups(node, context.epoch)
-            return grouping.finished(buffering(groups, groups.keyed(upstream(batch_hint=LOOKAHEAD))), context)
+            operator, open_input = grouping.group_by(node, context.epoch, upstream(batch_hint=LOOKAHEAD))
+            return grouping.finished(buffering(operator, open_input), context)
         case n.Window():
             open_input = upstream(batch_hint=hint * (node.shift or (1 if callable(node.size) else node.size)))
             return grouping.finished(buffering(partial(grouping.windows, node), open_input), context)
@@ -150,7 +147,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
 
 def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
     if isinstance(node, n.RandomMap):
-        stream = user_code.keyed(node, context, stream)
+        stream = for_good_blocks(partial(user_code.keyed, node, context.epoch), stream)
     match node:
         case n.Map(workers=None):
             return user_code.map_rows(node.function, context, stream)
@@ -176,7 +173,7 @@ def _combination(node: n.Combined, context: Context, state: State) -> Stream:
                 open_table(node, context)
             return zipping.zipped(node, openers, state)
         case n.Concat():
-            return chaining.concat(combining.told_apart(openers), state)
+            return combining.concat(combining.told_apart(openers), state)
         case n.Interleave():
             return combining.merge(combining.told_apart(openers), combining.in_turn, state)
         case n.Mix():
@@ -186,7 +183,7 @@ def _combination(node: n.Combined, context: Context, state: State) -> Stream:
         case n.Remainders(in_turn=True):
             return combining.merge(openers, combining.in_turn, state)
         case n.Remainders():
-            return chaining.concat(openers, state)
+            return combining.concat(openers, state)
     raise AssertionError(node)
 
 
@@ -206,34 +203,34 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.FixedOrder():
             return open_table(node.input, context.in_order_of(node.epoch))
         case n.Split():
-            return index_ops.split_part(open_table(node.input, splitting.input_context(node, context)), node)
+            return tables.split_part(open_table(node.input, slicing.input_context(node, context)), node)
         case n.Repeat():
             count = node.count
-            return index_ops.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)
-    tables = [open_table(child, context) for child in node.children]
-    table = tables[0]
+            return tables.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)
+    inputs = [open_table(child, context) for child in node.children]
+    table = inputs[0]
     match node:
         case n.OneToOne():
-            return index_ops.MappedTable(table, partial(_one_to_one, node, context))
+            return tables.MappedTable(table, partial(_one_to_one, node, context))
         case n.Shuffle():
             order = Permutation(table.length, context.order_seed("shuffle", node.seed))
-            return index_ops.IndexedTable(table, table.length, order)
+            return tables.IndexedTable(table, table.length, order)
         case n.Shard():
-            return index_ops.sharded(table, node)
+            return tables.sharded(table, node)
         case n.Skip():
-            return index_ops.IndexedTable(table, table.length - node.count, lambda rows: rows + node.count)
+            return tables.IndexedTable(table, table.length - node.count, lambda rows: rows + node.count)
         case n.Take():
-            return index_ops.first_rows(table, node.count)
+            return tables.first_rows(table, node.count)
         case n.Pick():
-            return index_ops.picked(table, node.function(table.length, context.order_epoch))
+            return tables.picked(table, node.function(table.length, context.order_epoch))
         case n.Batch():
             site = properties.cutting_site(node)
             cut = site is not None and properties.needs_cut(site, open_table(site.input, context).length)
-            return BatchedTable(table, node, context, cut)
+            return tables.batched(table, node, context, cut)
         case n.Concat():
-            return index_ops.concatenated(tables)
+            return tables.concatenated(inputs)
         case n.Interleave():
-            return index_ops.interleaved(tables)
+            return tables.interleaved(inputs)
         case n.Zip():
-            return zipping.zip_tables(node, tables)
+            return zipping.zip_tables(node, inputs)
     raise AssertionError(node)

@@ -12,10 +12,10 @@ from feedline._columns.block import Row
 from feedline._columns.schema import Schema, field_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.distribution import Worker, for_worker
 from feedline._plan.explain import call_text
 from feedline._plan.passes import lowered, optimized, prepare
 from feedline._plan.schemas import static_schema
-from feedline._plan.workers import Worker, for_worker
 from feedline._runtime.compiler import open_stream, open_table
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.skipped_rows import SkippedRows, short_run

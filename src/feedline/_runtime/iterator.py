@@ -14,17 +14,17 @@ from feedline._columns.block import Block, CheckpointFn, Row
 from feedline._io.change_detection import ChangeDetector
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.distribution import Worker
 from feedline._plan.epochs import Epochs
 from feedline._plan.node_cache import Cursors
 from feedline._plan.splitting import refuse_leaks
-from feedline._plan.workers import Worker
 from feedline._runtime.checkpoints.format import VERSION, Saved, Start, header
 from feedline._runtime.checkpoints.resuming import load, running_plan
 from feedline._runtime.compiler import open_stream
-from feedline._runtime.distributed.handshake import meet
 from feedline._runtime.distributed.peers import Peers
 from feedline._runtime.distributed.rendezvous import Rendezvous
-from feedline._runtime.operators import generators
+from feedline._runtime.handshake import meet
+from feedline._runtime.operators import refilling
 from feedline._runtime.operators.error_skipping import failing_if_all_fail
 from feedline._runtime.operators.sharding import compared
 from feedline._runtime.skipped_rows import SkippedRows
@@ -186,7 +186,7 @@ class DatasetIterator(Iterator[Row]):
         running = running_plan(self._plan, start, process.worker)
         if start.version == VERSION:
             refuse_leaks(self._plan)
-            generators.check(self._plan, start.cursors)
+            refilling.check_generators(self._plan, start.cursors)
             if self._rendezvous is None:
                 self._rendezvous = meet(self._plan, running, start, process.worker, process.peers, process.replicas)
         if self._rendezvous is not None:
@@ -231,7 +231,7 @@ class DatasetIterator(Iterator[Row]):
             self._header = found
         state = {**self._header, "epoch": start.epoch, "position": checkpoint(rows), "ended": ended, "steps": steps}
         state["progress"] = {name: list(reached) for name, reached in list(start.progress.items())}
-        state["cursors"] = generators.furthest(self._plan, self._cursors, start.cursors)
+        state["cursors"] = refilling.furthest_cursors(self._plan, self._cursors, start.cursors)
         return copy.deepcopy(state)
 
     def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:

@@ -11,7 +11,7 @@ from feedline._columns.block import Block
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text, outline
-from feedline._runtime.batch_slicing import rows_in
+from feedline._runtime.batches import rows_in
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.stream import Context, Stream
 

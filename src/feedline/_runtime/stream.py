@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -112,15 +113,23 @@ def resalted(blocks: Iterable[Block], salt: int) -> Stream:
         yield Block(block.columns, salted(block.row_ids, salt), block.checkpoint, block.error) if salt else block
 
 
+def for_good_blocks(operator: Callable[[Block], Iterable[Block]], stream: Stream) -> Stream:
+    """What an operator makes of each block. Error rows and skipped rows pass it by."""
+    for block in stream:
+        yield from operator(block) if block.error is None else (block,)
+
+
 def counted(stream: Stream, done: int) -> Stream:
     """Add the number of rows so far to each state, as "rows"."""
     for block in stream:
-        yield block.with_checkpoint(partial(counted_state, block.checkpoint, done))
+        yield numbered(block, done)
         done += len(block)
 
 
-def counted_state(checkpoint: CheckpointFn, done: int, rows: int) -> State:
-    return {"rows": done + rows, "input": checkpoint(rows)}
+def numbered(block: Block, done: int, **fields: Any) -> Block:
+    """Like `nested`, with the number of rows so far, given how many came before the block."""
+    checkpoint = block.checkpoint
+    return block.with_checkpoint(lambda rows: {**fields, "rows": done + rows, "input": checkpoint(rows)})
 
 
 def subset(block: Block, rows: Array) -> Block:
@@ -163,10 +172,15 @@ class InputCursor:
                     return
                 yield block
 
+    def has_more(self) -> bool:
+        """`fill`, where skipped rows do not matter."""
+        deque(self.fill(), 0)
+        return self.ready is not None
+
     def pop(self, rows: int) -> Block:
-        block = self.ready
+        block, self.ready = self.ready, None
         assert block is not None
-        self.ready = block.slice(rows, len(block)) if rows < len(block) else None
-        taken = block.slice(0, rows)
-        self.state = state_after(taken)
-        return taken
+        if rows < (held := len(block)):
+            block, self.ready = block.slice(0, rows), block.slice(rows, held)
+        self.state = partial(block.checkpoint, min(rows, held))
+        return block

@@ -15,7 +15,7 @@ from feedline._interop.torch.sharding import RankPlan, in_one_process
 from feedline._interop.torch.tensors import DeviceTransfer, as_tensors
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.workers import Worker
+from feedline._plan.distribution import Worker
 from feedline._runtime.checkpoints.format import VERSION
 from feedline._runtime.iterator import DatasetIterator, ProcessInfo
 from feedline._runtime.worker_seeds import reseed_functions

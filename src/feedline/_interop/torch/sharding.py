@@ -16,8 +16,8 @@ from feedline._interop.torch.loader_info import LoaderInfo
 from feedline._interop.torch.tensors import boxed
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.distribution import Worker, splits_batches
 from feedline._plan.passes import lowered
-from feedline._plan.workers import Worker, splits_batches
 from feedline._runtime import introspection
 from feedline._runtime.distributed.peers import Peers
 

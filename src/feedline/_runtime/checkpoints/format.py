@@ -12,10 +12,8 @@ from feedline._columns.block import State
 from feedline._io.files import store_for
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
-from feedline._plan.distribution import merged
-from feedline._plan.passes import with_strategies
-from feedline._plan.salting import data_salt
-from feedline._plan.workers import Worker
+from feedline._plan.distribution import Worker, merged
+from feedline._plan.passes import data_salt, with_strategies
 
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]

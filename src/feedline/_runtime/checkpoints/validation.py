@@ -8,10 +8,10 @@ from typing import Any
 
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
+from feedline._plan.distribution import Worker
 from feedline._plan.evening import in_step, refuse_other_rank
 from feedline._plan.passes import lowered
 from feedline._plan.resharding import last_stages
-from feedline._plan.workers import Worker
 from feedline._runtime.checkpoints import format as fmt
 from feedline._runtime.checkpoints.format import KEYS, LAYOUT, VERSION, Saved, layout_of, with_layout, world_size
 from feedline.errors import PlanError

@@ -6,7 +6,7 @@ from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.evening import for_rank
-from feedline._runtime.batch_slicing import part_of, rows_in
+from feedline._runtime.batches import part_of, rows_in
 from feedline._runtime.counting import count_rows, steps_of_ranks
 from feedline._runtime.distributed.schedule import cut_up
 from feedline._runtime.operators.slicing import take

@@ -21,7 +21,7 @@ from feedline._columns.block import Block, CheckpointFn, State
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._runtime.batch_slicing import part_of, rows_in
+from feedline._runtime.batches import part_of, rows_in
 from feedline._runtime.distributed.rendezvous import Rendezvous
 from feedline._runtime.distributed.schedule import BatchSlice, HeldBatch, Schedule, Step
 from feedline._runtime.stream import Context, Opener, Stream, fixed, get, nested

@@ -10,11 +10,12 @@ import os
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from feedline._plan.fingerprint import digest
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _FRAMES = 4
 _calls: Counter[str] = Counter()
 
@@ -74,7 +75,7 @@ def find_peers(group: Any = None) -> Peers | None:
 def _default_store(distributed: Any) -> Any:
     if hasattr(distributed.ProcessGroup, "get_group_store"):
         return distributed.group.WORLD.get_group_store()
-    # Before PyTorch 2.9 it has no public name. Those releases no longer change.
+    # Before PyTorch 2.9 it has no public name, and the environment names it only for init_method="env://".
     return distributed.distributed_c10d._get_default_store()
 
 

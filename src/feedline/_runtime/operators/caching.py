@@ -17,7 +17,7 @@ from feedline._plan import nodes as n
 from feedline._protocols.source import Table
 from feedline._runtime.cache_labels import cache_label, holds_rows_of
 from feedline._runtime.stream import LOOKAHEAD, Context, OpenPlan, Stream
-from feedline._runtime.tables.index_ops import among_error_rows
+from feedline._runtime.tables import among_error_rows
 from feedline.errors import FeedlineError
 
 

@@ -1,4 +1,4 @@
-"""Operators that draw on several streams at once."""
+"""Operators over several streams: side by side (`interleave`, `mix`, `Choose`) or end to end (`concat`, `repeat`)."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import uniform
 from feedline._plan import nodes as n
+from feedline._plan import properties
+from feedline._runtime.operators import error_skipping
 from feedline._runtime.operators.columnwise import on_blocks
-from feedline._runtime.stream import Context, InputCursor, LazyState, Opener, Stream, get, resalted
-from feedline.errors import InvalidValueError
+from feedline._runtime.stream import Context, InputCursor, Opener, OpenPlan, Stream, get, nested, resalted
+from feedline.errors import InvalidValueError, PlanError
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1 << 7, 1 << 13
+_EMPTY_REPETITIONS_A_SHARE = 16
 
 
 def open_cursors(openers: Sequence[Opener], state: State) -> list[InputCursor]:
@@ -25,18 +28,17 @@ def open_cursors(openers: Sequence[Opener], state: State) -> list[InputCursor]:
 
 def told_apart(openers: Sequence[Opener]) -> list[Opener]:
     """Inputs whose rows have other random numbers than those at the same place in the other inputs."""
-    return [partial(_open_salted, open_input, number) for number, open_input in enumerate(openers)]
 
+    def salted(salt: int, state: State) -> Stream:
+        return resalted(openers[salt](state), salt)
 
-def _open_salted(open_input: Opener, salt: int, state: State) -> Stream:
-    return resalted(open_input(state), salt)
+    return [partial(salted, number) for number in range(len(openers))]
 
 
 Chooser = Callable[[Array, Array], Array]
 """Given the numbers of some draws and a mask of the live inputs, the input of each draw."""
 StateAt = Callable[[int, list[State]], State]
 """Given how many picks have been met and the states of the inputs, the state of the operator."""
-_NONE = np.empty(0, np.int64)
 
 
 def in_turn(draws: Array, live: Array, run: int = 1) -> Array:
@@ -61,12 +63,8 @@ def mix(node: n.Mix, context: Context, openers: Sequence[Opener], state: State) 
     def reach(draw: int) -> None:
         context.reach(f"mix {node.number}", (context.epoch, draw))
 
-    for block in merge(openers, partial(_by_weights_in_force, node, context), state, reach, node.stop_on_empty):
-        yield block.with_checkpoint(partial(_with_epoch, block.checkpoint, context.epoch))
-
-
-def _with_epoch(checkpoint: CheckpointFn, epoch: int, rows: int) -> State:
-    return {**checkpoint(rows), "epoch": epoch}
+    choose = partial(_by_weights_in_force, node, context)
+    return merge(openers, choose, state, reach, node.stop_on_empty, epoch=context.epoch)
 
 
 def merge(
@@ -75,8 +73,13 @@ def merge(
     state: State,
     reach: Callable[[int], None] = lambda draw: None,
     stop_on_empty: bool = False,
+    **fields: object,
 ) -> Stream:
     """Each draw takes the next row of the input that it chooses. An input dies when a draw finds it empty."""
+
+    def state_at(draws: Array, alive: Array, met: int, inputs: list[State]) -> State:
+        return {**fields, "draws": int(draws[met - 1]) + 1, "live": alive.tolist(), "inputs": inputs}
+
     cursors = open_cursors(openers, state)
     alive, next_draw = np.array(get(state, "live", [True] * len(cursors))), get(state, "draws", 0)
     while alive.all() if stop_on_empty else alive.any():
@@ -86,7 +89,7 @@ def merge(
             return
         draws, next_draw = draws[: len(picks)], next_draw + len(picks)
         draws, picks, met = draws[alive[picks]], picks[alive[picks]], 0
-        for block in _take_picks(cursors, picks, partial(_merge_state, draws, alive)):
+        for block in _take_picks(cursors, picks, partial(state_at, draws, alive)):
             if len(block):
                 reach(int(draws[(met := met + len(block)) - 1]) + 1)
             yield block
@@ -94,36 +97,28 @@ def merge(
             alive, next_draw = alive & (np.arange(len(alive)) != picks[met]), int(draws[met]) + 1
 
 
-def _merge_state(draws: Array, alive: Array, met: int, inputs: list[State]) -> State:
-    return {"draws": int(draws[met - 1]) + 1, "live": alive.tolist(), "inputs": inputs}
-
-
 def choose(node: n.Choose, open_choices: Opener, openers: Sequence[Opener], state: State) -> Stream:
     """Like `merge`, but the rows of a stream are the draws."""
     cursors = open_cursors(openers, state)
     alive = np.array(get(state, "live", [True] * len(cursors)))
 
-    def picks_in(block: Block) -> Array:
-        (column,) = block.columns.values()
-        return np.asarray(column)
-
     def checked(block: Block) -> Block:
-        picks = picks_in(block)
+        picks = _picks_in(block)
         if len(wrong := picks[(picks < 0) | (picks >= len(cursors))]):
             raise InvalidValueError(f"cannot choose dataset {wrong[0]} of {len(cursors)}")
         return block
 
+    def state_at(checkpoint: CheckpointFn, rows: Array, alive: Array, met: int, inputs: list[State]) -> State:
+        return {"input": checkpoint(int(rows[met - 1]) + 1), "live": alive.tolist(), "inputs": inputs}
+
     for choices in on_blocks(checked, open_choices(get(state, "input"))):
         if choices.error is not None:
-            state_at = partial(_choose_state, choices.checkpoint, np.arange(1), alive)
-            yield choices.with_checkpoint(
-                partial(_picks_state, state_at, [each.state for each in cursors], {}, 0, _NONE)
-            )
+            yield nested(choices, live=alive.tolist(), inputs=[each.state() for each in cursors])
             continue
-        picks, rows = picks_in(choices), np.arange(len(choices))
+        picks, rows = _picks_in(choices), np.arange(len(choices))
         while len(rows := rows[alive[picks[rows]]]):
             met = 0
-            for block in _take_picks(cursors, picks[rows], partial(_choose_state, choices.checkpoint, rows, alive)):
+            for block in _take_picks(cursors, picks[rows], partial(state_at, choices.checkpoint, rows, alive)):
                 met += len(block)
                 yield block
             if len(rows := rows[met:]):
@@ -132,8 +127,8 @@ def choose(node: n.Choose, open_choices: Opener, openers: Sequence[Opener], stat
                     return
 
 
-def _choose_state(checkpoint: CheckpointFn, rows: Array, alive: Array, met: int, inputs: list[State]) -> State:
-    return {"input": checkpoint(int(rows[met - 1]) + 1), "live": alive.tolist(), "inputs": inputs}
+def _picks_in(block: Block) -> Array:
+    return np.asarray(next(iter(block.columns.values())))
 
 
 def _take_picks(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt) -> Stream:
@@ -159,7 +154,12 @@ def dealt(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt, met: 
     if len(pieces) > 1:
         block = block.take(np.argsort(np.argsort(picks, kind="stable")))
     checkpoints = {number: piece.checkpoint for number, piece in pieces.items()}
-    return block.with_checkpoint(partial(_picks_state, state_at, before, checkpoints, met, picks))
+
+    def checkpoint(rows: int) -> State:
+        used = enumerate(np.bincount(picks[:rows], minlength=len(before)).tolist())
+        return state_at(met + rows, [checkpoints[each](count) if count else before[each]() for each, count in used])
+
+    return block.with_checkpoint(checkpoint)
 
 
 def _satisfiable(cursors: Sequence[InputCursor], picks: Array) -> int:
@@ -170,10 +170,52 @@ def _satisfiable(cursors: Sequence[InputCursor], picks: Array) -> int:
     return min((int(place[0]) for place in unmet if len(place)), default=len(picks))
 
 
-def _picks_state(
-    state_at: StateAt, before: list[LazyState], checkpoints: dict[int, CheckpointFn], met: int, picks: Array, rows: int
-) -> State:
-    used = np.bincount(picks[:rows], minlength=len(before)).tolist()
-    return state_at(
-        met + rows, [checkpoints[each](count) if count else before[each]() for each, count in enumerate(used)]
+def concat(openers: Sequence[Opener], state: State) -> Stream:
+    return _chain(lambda number, inner: openers[number](inner), len(openers), state)
+
+
+def repeat(node: n.Repeat, context: Context, open_plan: OpenPlan, state: State) -> Stream:
+    def repetition(number: int, inner: State) -> Stream:
+        return resalted(open_plan(node.input, context.repetition(number, node.count), inner), number)
+
+    # After the ranks have changed, dealing may start again in a later repetition.
+    sites = properties.sites(node)
+    first = max((site.start[0] + 1 for site in sites if site.start != (0, 0)), default=0)
+    first -= context.repetition(0, node.count).epoch
+    # One share may have no row in a repetition in which others have some.
+    shares = max((site.world for site in sites if site.stop == n.NEVER), default=1)
+    ranks_share = shares > 1
+    shares *= max((each.workers for each in node.walk() if isinstance(each, n.WorkerShard)), default=1)
+    by_chance = shares > 1 and (
+        properties.reordered(node) or properties.random_steps(node) or properties.contains(node, n.Filter)
     )
+    yield from _chain(repetition, node.count, state, first, _EMPTY_REPETITIONS_A_SHARE * shares * bool(by_chance))
+    passed_batches = context.rendezvous is not None and context.rendezvous.exchanging
+    if (
+        node.count is None
+        and ranks_share
+        and context.equal_steps
+        and not passed_batches
+        and not properties.contains(node, n.WorkerShard)
+    ):
+        tally = error_skipping.tally(context)
+        raise (tally.error if tally.error and not tally.any_good else None) or PlanError(
+            "this rank's share of the rows has none left to repeat, so it cannot take as many steps as the others",
+            "Put shuffle(seed=...) before shard(), so that the shares change",
+            'or give shard() even="exact"',
+        )
+
+
+def _chain(
+    open_part: Callable[[int, State], Stream], count: int | None, state: State, first: int = 0, patience: int = 0
+) -> Stream:
+    """Streams end to end. With no count, it ends after `patience` + 1 empty parts in a row, from `first` on."""
+    part, inner, empty = get(state, "part", 0), get(state, "input"), 0
+    while count is None or part < count:
+        empty += inner is None and part >= first
+        for block in open_part(part, inner):
+            empty *= block.error is not None
+            yield nested(block, part=part)
+        if count is None and empty > patience:
+            return
+        part, inner = part + 1, None

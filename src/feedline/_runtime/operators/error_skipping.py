@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from feedline._columns.block import Block
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._runtime.batch_slicing import rows_in
+from feedline._runtime.batches import rows_in
 from feedline._runtime.stream import Context, Stream
 from feedline.errors import CorruptRecordError, costing
 

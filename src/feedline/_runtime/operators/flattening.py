@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,7 @@ from feedline._plan.explain import chain_text
 from feedline._plan.fingerprint import digest, stages
 from feedline._plan.passes import prepare
 from feedline._runtime.operators.combining import dealt
-from feedline._runtime.operators.slicing import replay
-from feedline._runtime.stream import Context, InputCursor, LazyState, OpenPlan, Stream, fixed, get, resalted
+from feedline._runtime.stream import Context, InputCursor, LazyState, OpenPlan, Stream, drop_rows, fixed, get, resalted
 from feedline.errors import FeedlineError, PlanError
 
 _FAILED = "failed"
@@ -25,26 +25,23 @@ _FAILED = "failed"
 _SAME_DATASETS = "A function that makes datasets must make the same ones each time, and give each shuffle a seed"
 
 
-class _InnerPlan:
-    """The header of a saved state does not cover it, so its own states say which stages and files they are of."""
+def _open_inner(plan: n.Node, context: Context, open_plan: OpenPlan, state: State) -> Stream:
+    """The header of a saved state does not cover this plan, so its own states have its stages and files."""
 
-    def __init__(self, plan: n.Node, state: State) -> None:
-        self._plan, self._state = plan, state
-        if state is not None and get(state, "of") != self._digest:
-            cause = f"this state was saved within a dataset that had other stages or files than {chain_text(plan):.200}"
-            raise PlanError(cause, _SAME_DATASETS)
+    @cache
+    def identity() -> str:
+        files = (each for source in properties.sources(plan) if source.paths for _, each in source.fingerprints())
+        return digest([*stages(plan), *files])
 
-    @cached_property
-    def _digest(self) -> str:
-        files = (each for source in properties.sources(self._plan) if source.paths for _, each in source.fingerprints())
-        return digest([*stages(self._plan), *files])
+    def state_at(checkpoint: CheckpointFn, rows: int) -> State:
+        return {"of": identity(), "input": checkpoint(rows)}
 
-    def blocks(self, context: Context, open_plan: OpenPlan) -> Stream:
-        for block in open_plan(prepare(self._plan), context, get(self._state, "input")):
-            yield block.with_checkpoint(partial(self._state_at, block.checkpoint))
-
-    def _state_at(self, checkpoint: CheckpointFn, rows: int) -> State:
-        return {"of": self._digest, "input": checkpoint(rows)}
+    if state is not None and get(state, "of") != identity():
+        cause = f"this state was saved within a dataset that had other stages or files than {chain_text(plan):.200}"
+        raise PlanError(cause, _SAME_DATASETS)
+    # Its mixes are numbered apart from those of the outer plan.
+    blocks = open_plan(prepare(plan), dataclasses.replace(context, progress={}), get(state, "input"))
+    return (block.with_checkpoint(partial(state_at, block.checkpoint)) for block in blocks)
 
 
 def deferred(node: n.Deferred, context: Context, open_plan: OpenPlan, state: State) -> Stream:
@@ -54,37 +51,38 @@ def deferred(node: n.Deferred, context: Context, open_plan: OpenPlan, state: Sta
         plan = node.function(context.order_epoch)
     except (OSError, FeedlineError) as error:
         return iter([Block.error_row(error).with_checkpoint(fixed(_FAILED))])
-    return _InnerPlan(plan, state).blocks(context, open_plan)
+    return _open_inner(plan, context, open_plan, state)
+
+
+def _rest_of(rows: Block, state: State) -> Iterable[Block]:
+    """A state is the bare number of rows so far. A sliding window comes here for each row, so it does little."""
+    rows = rows.with_checkpoint(int)
+    return [rows] if state is None else drop_rows(iter([rows]), state)
 
 
 class _Slot(InputCursor):
     """An open dataset. Any error in it is an error row, which ends it."""
 
-    def __init__(
-        self, make: Callable[[], n.Node | Block], context: Context, open_plan: OpenPlan, number: int, state: State
-    ) -> None:
-        self.may_read_ahead = False
-        # Each dataset shuffles in its own way, and its rows have random numbers of their own.
-        blocks = self._blocks(make, context, open_plan, number, state) if state != _FAILED else ()
-        super().__init__(resalted(blocks, number), state)
+    may_read_ahead = False
 
-    def _blocks(
-        self, make: Callable[[], n.Node | Block], context: Context, open_plan: OpenPlan, number: int, state: State
-    ) -> Stream:
-        resuming = state is not None
-        try:
-            made = make()
-            self.may_read_ahead = isinstance(made, Block) or not properties.on_demand(made)
-            if isinstance(made, Block):
-                blocks = replay(iter([made]), state)
-            else:
-                blocks = _InnerPlan(made, state).blocks(context.repetition(number, None), open_plan)
-            resuming = False
-            yield from blocks
-        except Exception as error:
-            if resuming:
-                raise
-            yield Block.error_row(error).with_checkpoint(fixed(_FAILED))
+    def __init__(
+        self, node: n.Flatten, row: Block, open_inner: Callable[..., Stream], number: int, state: State
+    ) -> None:
+        def blocks() -> Stream:
+            resuming = state is not None
+            try:
+                made = node.function(row)
+                self.may_read_ahead = isinstance(made, Block) or not properties.on_demand(made)
+                stream = _rest_of(made, state) if isinstance(made, Block) else open_inner(made, number, state)
+                resuming = False
+                # Each dataset's rows have random numbers of their own.
+                yield from resalted(stream, number)
+            except Exception as error:
+                if resuming:
+                    raise
+                yield Block.error_row(error).with_checkpoint(fixed(_FAILED))
+
+        super().__init__(iter(()) if state == _FAILED else blocks(), state)
 
 
 class _SourceRow(NamedTuple):
@@ -126,8 +124,11 @@ class _Cycle:
     def _open(self, place: int, number: int, state: State) -> None:
         source = _SourceRow(self._position, number, self._rows.state)
         self._sources = (*self._sources[:place], source, *self._sources[place + 1 :])
-        make = partial(self._node.function, self._next_row())
-        self.slots[place] = _Slot(make, self._context, self._open_plan, number, state)
+        self.slots[place] = _Slot(self._node, self._next_row(), self._open_inner, number, state)
+
+    def _open_inner(self, plan: n.Node, number: int, state: State) -> Stream:
+        # Each dataset shuffles in its own way.
+        return _open_inner(plan, self._context.repetition(number, None), self._open_plan, state)
 
     def refill(self, place: int) -> Stream:
         """Yields the errors that come before the next dataset."""

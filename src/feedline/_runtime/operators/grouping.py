@@ -11,12 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, CheckpointFn, Row, State, concat_blocks, shifted
+from feedline._columns.block import Block, CheckpointFn, State, concat_blocks, shifted
 from feedline._columns.column import Array, object_column
 from feedline._plan import nodes as n
 from feedline._runtime.batches import make_batches
 from feedline._runtime.operators.batching import lengths_of
 from feedline._runtime.operators.columnwise import on_blocks
+from feedline._runtime.operators.error_bypass import BufferingOperator
 from feedline._runtime.operators.user_code import map_rows
 from feedline._runtime.stream import (
     Context,
@@ -25,6 +26,7 @@ from feedline._runtime.stream import (
     Opener,
     Stream,
     fixed,
+    numbered,
     state_after,
     subset,
 )
@@ -128,37 +130,24 @@ def undelivered(node: n.Undelivered, stream: Stream, state: dict[str, State]) ->
             continue
         rows = np.arange(position, position + len(block)) >= np.take(delivered, _bucket_numbers(node, block))
         if rows.any():
-            checkpoint = partial(_undelivered_state, block.checkpoint, position, delivered)
-            yield subset(block.with_checkpoint(checkpoint), np.flatnonzero(rows))
+            yield subset(numbered(block, position, delivered=delivered), np.flatnonzero(rows))
         position += len(block)
 
 
-def _undelivered_state(checkpoint: CheckpointFn, position: int, delivered: list[int], rows: int) -> State:
-    return {"rows": position + rows, "input": checkpoint(rows), "delivered": delivered}
+def group_by(node: n.GroupBy, epoch: int, open_input: Opener) -> tuple[BufferingOperator, Opener]:
+    """The operator, and its input with the keys. A row whose key or size cannot be found becomes an error row."""
+    size_of = functools.cache(lambda key: node.size(key, epoch))
 
+    def with_keys(block: Block) -> Block:
+        keys = node.keys(block)
+        deque(map(size_of, set(keys.tolist())), 0)
+        return block.with_columns({**block.columns, _KEY: keys})
 
-class Groups:
-    """The operator of a `GroupBy`."""
+    def groups(stream: Stream, state: State) -> Stream:
+        found = _by_key(lambda block: np.asarray(block.columns.pop(_KEY)), size_of, node.drop_remainder, stream, state)
+        return (_unfinished(node, *group) for group in found)
 
-    def __init__(self, node: n.GroupBy, epoch: int) -> None:
-        self._node, self._size_of = node, functools.cache(lambda key: node.size(key, epoch))
-
-    def keyed(self, open_input: Opener) -> Opener:
-        """The input with its keys. A row whose key or size cannot be found becomes an error row."""
-
-        def with_keys(block: Block) -> Block:
-            keys = self._node.keys(block)
-            deque(map(self._size_of, set(keys.tolist())), 0)
-            return block.with_columns({**block.columns, _KEY: keys})
-
-        return lambda state: on_blocks(with_keys, open_input(state))
-
-    def __call__(self, stream: Stream, state: dict[str, State]) -> Stream:
-        def keys_of(block: Block) -> Array:
-            return np.asarray(block.columns.pop(_KEY))
-
-        for key, rows, checkpoint in _by_key(keys_of, self._size_of, self._node.drop_remainder, stream, state):
-            yield _unfinished(self._node, key, rows, checkpoint)
+    return groups, lambda state: on_blocks(with_keys, open_input(state))
 
 
 def windows(node: n.Window, stream: Stream, state: dict[str, State]) -> Stream:
@@ -167,18 +156,14 @@ def windows(node: n.Window, stream: Stream, state: dict[str, State]) -> Stream:
     # The length and the checkpoint function of each piece of what is held.
     checkpoints: deque[tuple[int, CheckpointFn]] = deque()
 
-    def more() -> bool:
-        deque(cursor.fill(), 0)
-        return cursor.ready is not None
-
     for number in itertools.count(state.get("number", 0)):
-        while skip and more():
+        while skip and cursor.has_more():
             skip -= len(cursor.pop(skip))
-        if not len(held) and not more():
+        if not (have := len(held)) and not cursor.has_more():
             return
         size = node.size(number) if callable(node.size) else node.size
-        shift, pieces, missing = node.shift or size, [held] * bool(len(held)), size - len(held)
-        while missing > 0 and more():
+        shift, pieces, missing = node.shift or size, [held] * bool(have), size - have
+        while missing > 0 and cursor.has_more():
             # Windows that overlap are views of one copy of a block.
             pieces.append(piece := cursor.pop(n.END if shift < size else missing))
             checkpoints.append((len(piece), piece.checkpoint))
@@ -210,14 +195,9 @@ def finished(groups: Stream, context: Context) -> Stream:
     def joined() -> Stream:
         for good, run in itertools.groupby(groups, lambda block: block.error is None):
             while blocks := list(itertools.islice(run, context.batch_hint if good else 1)):
-                checkpoint = partial(_state_of_nth, [block.checkpoint for block in blocks])
-                yield concat_blocks(blocks).with_checkpoint(checkpoint)
+                yield concat_blocks(blocks).with_checkpoint(partial(nth, [block.checkpoint for block in blocks]))
 
-    def call(row: Row) -> object:
-        return row["call"]()
+    def nth(checkpoints: list[CheckpointFn], rows: int) -> State:
+        return checkpoints[rows - 1](1)
 
-    return map_rows(call, context, joined())
-
-
-def _state_of_nth(checkpoints: list[CheckpointFn], rows: int) -> State:
-    return checkpoints[rows - 1](1)
+    return map_rows(lambda row: row["call"](), context, joined())

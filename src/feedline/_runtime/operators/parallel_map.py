@@ -134,18 +134,15 @@ class _PackedError:
     def __init__(self, error: Exception) -> None:
         import cloudpickle
 
-        self._summary = f"{type(error).__name__}: {error}"
+        self._summary, self._pickled = f"{type(error).__name__}: {error}", b""
         self._text = "".join(traceback.format_exception(error))
-        try:
+        with contextlib.suppress(Exception):
             self._pickled = cloudpickle.dumps(error)
-        except Exception:
-            self._pickled = b""
 
     def rebuild(self) -> Exception:
-        try:
-            error: Exception = pickle.loads(self._pickled)
-        except Exception:
-            error = RuntimeError(self._summary)
+        error: Exception = RuntimeError(self._summary)
+        with contextlib.suppress(Exception):
+            error = pickle.loads(self._pickled)
         error.__cause__ = WorkerTraceback("\n" + self._text)
         return error
 

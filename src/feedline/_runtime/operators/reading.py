@@ -14,9 +14,9 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource
-from feedline._runtime.operators.generators import noting_cursor
+from feedline._runtime.operators.refilling import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
-from feedline._runtime.tables.index_ops import IndexedTable
+from feedline._runtime.tables import IndexedTable
 from feedline._runtime.threads import Prefetcher, in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError

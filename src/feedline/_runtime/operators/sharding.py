@@ -20,22 +20,11 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.fingerprint import digest, stages
 from feedline._protocols.source import Table
+from feedline._runtime import tables
 from feedline._runtime.operators.error_bypass import end_of_batch, is_end_of_batch
 from feedline._runtime.operators.reading import walk_from
 from feedline._runtime.operators.slicing import take
-from feedline._runtime.stream import (
-    Agree,
-    Context,
-    Opener,
-    OpenPlan,
-    Stream,
-    counted_state,
-    drop_rows,
-    fixed,
-    get,
-    subset,
-)
-from feedline._runtime.tables import index_ops
+from feedline._runtime.stream import Agree, Context, Opener, OpenPlan, Stream, drop_rows, fixed, get, numbered, subset
 from feedline.errors import PlanError
 
 
@@ -52,6 +41,9 @@ class _Dealing:
 
     def state(self, rounds: int) -> State:
         return {"dealt": self.dealt + rounds * self.node.world} | ({"turn": self.turn} if self.turn else {})
+
+    def stream_state(self, checkpoint: CheckpointFn, rounds: int, rows: int) -> State:
+        return {"input": checkpoint(rows), "skip": self.node.world - 1 - self.node.rank, **self.state(rounds + rows)}
 
     def state_before_cut(self, rows: int) -> State:
         return {"dealt": self.dealt + rows - self.node.world, "turn": (self.turn + rows) % self.node.world}
@@ -70,15 +62,15 @@ def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> 
     dealing, walk = _Dealing(node, context, state), partial(walk_from, node, context)
     if context.rendezvous is not None and node.site is not None:
         _require(context.rendezvous.agree(f"rows/{node.site}/{context.epoch}", str(table.length)), "rank")
-    table = index_ops.first_rows(table, dealing.stop)
-    share, rows = index_ops.sharded(table, dealing.node, dealing.dealt), max(table.length - dealing.dealt, 0)
+    table = tables.first_rows(table, dealing.stop)
+    share, rows = tables.sharded(table, dealing.node, dealing.dealt), max(table.length - dealing.dealt, 0)
     whole = share.length - properties.needs_cut(node, rows)
 
     def state_at(count: int) -> State:
         return dealing.state_before_cut(rows) if count == whole < share.length else dealing.state(count)
 
     yield from [end_of_batch()] * bool(dealing.turn)
-    for block in walk(index_ops.first_rows(share, whole), 0, state_at):
+    for block in walk(tables.first_rows(share, whole), 0, state_at):
         if len(block):
             dealing.reach(block.checkpoint(len(block))["dealt"] + node.world)
         yield block
@@ -112,7 +104,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
         dealing.reach(dealing.dealt + seen + world)
         if len(own):
             block = subset(block, own)
-            waiting.append(block.with_checkpoint(partial(_stream_state, dealing, block.checkpoint, rounds)))
+            waiting.append(block.with_checkpoint(partial(dealing.stream_state, block.checkpoint, rounds)))
             yield from _all_but(waiting, most_waiting)
         if dealing.dealt + seen >= dealing.stop:
             break
@@ -129,14 +121,6 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
         start = firsts or list(take(open_input, world, None))
         singles = [single for block in start for single in block.split_rows()]
         yield singles[(rank - spare) % len(singles)].with_checkpoint(fixed({"ended": True}))
-
-
-def _stream_state(dealing: _Dealing, checkpoint: CheckpointFn, rounds: int, rows: int) -> State:
-    return {
-        "input": checkpoint(rows),
-        "skip": dealing.node.world - 1 - dealing.node.rank,
-        **dealing.state(rounds + rows),
-    }
 
 
 def _all_but(blocks: deque[Block], rows: int) -> Stream:
@@ -164,7 +148,7 @@ def worker_table(table: Table, node: n.WorkerShard) -> Table:
         runs, within = np.divmod(rows, node.run)
         return (runs * node.workers + node.worker) * node.run + within  # type: ignore[no-any-return]
 
-    return index_ops.IndexedTable(table, node.share_of(table.length), pick)
+    return tables.IndexedTable(table, node.share_of(table.length), pick)
 
 
 def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, state: State) -> Stream:
@@ -178,7 +162,7 @@ def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, sta
             done += -done % node.run
         places = np.arange(done, done + len(block))
         if len(own := np.flatnonzero(places // node.run % node.workers == node.worker)):
-            yield subset(block.with_checkpoint(partial(counted_state, block.checkpoint, done)), own)
+            yield subset(numbered(block, done), own)
         elif is_end_of_batch(block) or (not len(block) and not node.worker):
             yield block
         done += len(block)

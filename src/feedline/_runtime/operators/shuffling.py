@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, State, concat_blocks
+from feedline._columns.block import Block, State, concat_blocks, shifted
 from feedline._columns.collate import is_dense
 from feedline._columns.column import (
     ABSENT,
@@ -102,13 +102,9 @@ def _in_order(rows: Block, order: Array, start: int, sizer: BlockSizer, state_at
     row_bytes = rows.nbytes / len(rows)
     while start < len(order):
         block = rows.take(order[start : start + sizer.next_rows(row_bytes)])
-        yield block.with_checkpoint(partial(_offset_state, state_at, start))
+        yield block.with_checkpoint(shifted(state_at, start))
         sizer.advance(len(block))
         start += len(block)
-
-
-def _offset_state(state_at: Callable[[int], State], start: int, rows: int) -> State:
-    return state_at(start + rows)
 
 
 class _Moves:

@@ -1,4 +1,4 @@
-"""Operators that call a user's function on each row."""
+"""Operators that call a user's function on each row, and what the function of a `Scan` is given."""
 
 from __future__ import annotations
 
@@ -15,7 +15,19 @@ from feedline._columns.column import Array, Column
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys, salted
 from feedline._plan import nodes as n
-from feedline._runtime.stream import Context, LazyState, Opener, Stream, fixed, get, nested, state_after, subset
+from feedline._runtime.stream import (
+    Context,
+    LazyState,
+    Opener,
+    Stream,
+    counted,
+    fixed,
+    for_good_blocks,
+    get,
+    nested,
+    state_after,
+    subset,
+)
 from feedline._runtime.threads import Closed, ExecutionScope
 from feedline.errors import SchemaError
 
@@ -25,13 +37,13 @@ Outcome: TypeAlias = tuple[dict[str, Column], int] | Exception
 
 
 def call_on_rows(
-    function: Callable[[Row], Any], block: Block, step: int, run: ExecutionScope | None
+    function: Callable[[Row], Any], block: Block, step: int, scope: ExecutionScope | None
 ) -> Iterator[Outcome]:
     """The function's results, `step` rows at a time."""
     collector = RowCollector(min(step, len(block)))
     add = collector.add
     for row in block.rows():
-        if run is not None and run.closed:
+        if scope is not None and scope.closed:
             raise Closed
         try:
             add(function(row))
@@ -49,37 +61,32 @@ def as_blocks(block: Block, outcomes: Iterable[Outcome]) -> Stream:
     """Give outcomes the row ids and checkpoints of the rows that they were made from."""
     start = 0
     for outcome in outcomes:
-        checkpoint = shifted(block.checkpoint, start)
         if isinstance(outcome, Exception):
-            yield user_error_row(outcome, block.where(start)).with_checkpoint(checkpoint)
+            yield _failed(block, start, outcome)
             start += 1
         else:
             columns, count = outcome
-            yield Block(columns, block.row_ids[start : start + count], checkpoint)
+            yield Block(columns, block.row_ids[start : start + count], shifted(block.checkpoint, start))
             start += count
+
+
+def _failed(block: Block, row: int, error: Exception) -> Block:
+    return user_error_row(error, block.where(row)).with_checkpoint(shifted(block.checkpoint, row))
 
 
 def with_generator(function: Callable[[Row, np.random.Generator], Any], row: Row) -> Any:
     return function(row, np.random.default_rng(int(row.pop(_KEY))))
 
 
-def keyed(node: n.RandomMap, context: Context, stream: Stream) -> Stream:
+def keyed(node: n.RandomMap, epoch: int, block: Block) -> list[Block]:
     """Rows with the key that `with_generator` takes out of them again."""
-    seed = derive_seed(node.seeds[0], context.epoch)
-    for block in stream:
-        yield (
-            block
-            if block.error is not None
-            else block.with_columns({**block.columns, _KEY: row_keys(block.row_ids, seed, by_content=node.by_content)})
-        )
+    keys = row_keys(block.row_ids, derive_seed(node.seeds[0], epoch), by_content=node.by_content)
+    return [block.with_columns({**block.columns, _KEY: keys})]
 
 
 def map_rows(function: Callable[[Row], Any], context: Context, stream: Stream) -> Stream:
-    for block in stream:
-        if block.error is None:
-            yield from as_blocks(block, call_on_rows(function, block, context.batch_hint, context.scope))
-        else:
-            yield block
+    hint, scope = context.batch_hint, context.scope
+    return for_good_blocks(lambda block: as_blocks(block, call_on_rows(function, block, hint, scope)), stream)
 
 
 def filter_rows(function: Callable[[Row], Any], context: Context, stream: Stream) -> Stream:
@@ -97,7 +104,7 @@ def filter_rows(function: Callable[[Row], Any], context: Context, stream: Stream
                 if function(row):
                     kept.append(number)
             except Exception as error:
-                failed = user_error_row(error, block.where(number)).with_checkpoint(shifted(block.checkpoint, number))
+                failed = _failed(block, number, error)
             if kept and (len(kept) == wanted or failed is not None or number + 1 == len(block)):
                 yield subset(block, np.array(kept))
                 wanted, kept = wanted - len(kept) or context.batch_hint, []
@@ -105,14 +112,9 @@ def filter_rows(function: Callable[[Row], Any], context: Context, stream: Stream
                 yield failed
 
 
-def filter_blocks(function: Callable[[Block], tuple[Block, Array]], stream: Stream) -> Stream:
-    for block in stream:
-        if block.error is not None:
-            yield block
-            continue
-        block, mask = function(block)
-        if len(kept := np.flatnonzero(mask)):
-            yield subset(block, kept)
+def filter_block(function: Callable[[Block], tuple[Block, Array]], block: Block) -> list[Block]:
+    block, mask = function(block)
+    return [subset(block, kept)] if len(kept := np.flatnonzero(mask)) else []
 
 
 def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opener, state: State) -> Stream:
@@ -143,9 +145,7 @@ def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opene
                         yield from collected(block)
             except Exception as error:
                 yield from collected(block)
-                yield nested(
-                    user_error_row(error, block.where(parent)).with_checkpoint(shifted(block.checkpoint, parent))
-                )
+                yield nested(_failed(block, parent, error))
             skip = 0
         yield from collected(block)
         before = state_after(block) if len(block) else before
@@ -161,3 +161,34 @@ def _results(function: Callable[[Row], Any], row: Row) -> Iterator[Row]:
 def _flat_state(before: LazyState, checkpoint: CheckpointFn, places: list[tuple[int, int]], rows: int) -> State:
     parent, number = places[rows - 1]
     return {"input": checkpoint(parent) if parent else before(), "skip": number + 1}
+
+
+class ScanInput:
+    """The input's blocks, from where the pass resumes.
+
+    The function yields blocks that it has made from these by `with_columns`, `slice` or `subset`, which keep their
+    checkpoints. It must pass on those that hold an error.
+    """
+
+    def __init__(self, open_input: Opener, context: Context, state: State) -> None:
+        self.open_input, self.context, self.state = open_input, context, state
+        self.position: int = get(state, "rows", 0)
+        """How many rows, error rows included, come before the current block."""
+        self.carry = get(state, "carry")
+        """The value that was saved with the state, if any."""
+        self.ended: bool = get(state, "ended", False)
+        """Whether the state was saved with a block from `after_end`."""
+
+    def __iter__(self) -> Stream:
+        for block in () if self.ended else counted(self.open_input(get(self.state, "input")), self.position):
+            yield block
+            self.position += len(block)
+
+    def carrying(self, block: Block, carry: CheckpointFn) -> Block:
+        """The block, with plain JSON to be saved after each number of its rows."""
+        checkpoint = block.checkpoint
+        return block.with_checkpoint(lambda rows: {**(checkpoint(rows) or {}), "carry": carry(rows)})
+
+    def after_end(self, block: Block, carry: State = None) -> Block:
+        """A new row, after which none of the input is read."""
+        return block.with_checkpoint(fixed({"ended": True, "carry": carry}))

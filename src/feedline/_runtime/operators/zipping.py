@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from feedline._columns.block import Block, CheckpointFn, State
+from feedline._columns.column import Array
 from feedline._columns.row_ids import records_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -14,7 +15,7 @@ from feedline._plan.explain import chain_text
 from feedline._protocols.source import Table
 from feedline._runtime.operators.combining import open_cursors
 from feedline._runtime.stream import InputCursor, Opener, Stream
-from feedline._runtime.tables.index_ops import ZippedTable
+from feedline._runtime.tables import ComputedTable
 from feedline.errors import PlanError
 
 
@@ -27,7 +28,11 @@ def zip_tables(node: n.Zip, tables: Sequence[Table]) -> Table:
     if len(lengths) > 1:
         shorter, longer = min(lengths), max(lengths)
         raise _unequal(node, lengths[shorter], lengths[longer], f" ({shorter:,} and {longer:,})")
-    return ZippedTable(tables, partial(_zip_cursors, node, paired=[]))
+
+    def read(positions: Array) -> Stream:
+        return _zip_cursors(node, [InputCursor(iter(table.read(positions)), None) for table in tables], [])
+
+    return ComputedTable(read, min(each.length for each in tables), sum(each.row_bytes for each in tables))
 
 
 def _paired(node: n.Zip) -> list[int]:

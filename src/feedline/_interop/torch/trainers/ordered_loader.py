@@ -12,7 +12,7 @@ from feedline._interop.torch.trainers.resumable_loader import ResumableLoader
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._runtime import introspection
-from feedline._runtime.batch_slicing import batch_length, slice_batch
+from feedline._runtime.batches import batch_length, slice_batch
 from feedline._runtime.distributed.schedule import cut_up
 
 

@@ -18,8 +18,8 @@ from feedline._interop.torch.iterator import LazyStateDict
 from feedline._interop.torch.loader_info import LOADERS, LoaderInfo
 from feedline._interop.torch.sharding import RankPlan
 from feedline._plan import nodes as n
+from feedline._plan.distribution import splits_batches
 from feedline._plan.passes import lowered
-from feedline._plan.workers import splits_batches
 from feedline._runtime.distributed.peers import Peers, find_peers
 from feedline.errors import PlanError
 

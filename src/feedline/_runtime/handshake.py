@@ -8,8 +8,7 @@ from typing import Any
 
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
-from feedline._plan.distribution import merged, refuse_undealt_inputs
-from feedline._plan.workers import Worker
+from feedline._plan.distribution import Worker, merged, refuse_undealt_inputs
 from feedline._protocols.source import Source
 from feedline._runtime.checkpoints.format import Start
 from feedline._runtime.distributed.peers import Peers, find_peers

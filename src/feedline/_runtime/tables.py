@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from feedline._columns.block import Block, reorder
-from feedline._columns.column import Array, offsets_of
+from feedline._columns.block import Block, concat_blocks, reorder
+from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
+from feedline._plan import properties
 from feedline._protocols.source import Table
-from feedline._runtime.stream import InputCursor, Stream, resalted
-from feedline.errors import PlanError
+from feedline._runtime.batches import make_batches
+from feedline._runtime.stream import Context, InputCursor, Stream, resalted
+from feedline.errors import CorruptRecordError, PlanError, costing
 
 
 class IndexedTable(Table):
@@ -26,65 +28,48 @@ class IndexedTable(Table):
         return self.table.read(self.pick(positions))
 
 
-class MappedTable(Table):
+class ComputedTable(Table):
+    """A function gives the rows at any positions."""
+
+    def __init__(self, read: Callable[[Array], Iterable[Block]], length: int, row_bytes: float) -> None:
+        self._read, self.length, self.row_bytes = read, length, row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        return list(self._read(positions))
+
+
+class MappedTable(ComputedTable):
     """Row i is what an operator makes of row i of another table."""
 
     def __init__(self, table: Table, operator: Callable[[Stream], Stream]) -> None:
-        self._table, self._operator = table, operator
-        self.length, self.row_bytes = table.length, table.row_bytes
-
-    def read(self, positions: Array) -> list[Block]:
-        return list(self._operator(iter(self._table.read(positions))))
+        super().__init__(lambda positions: operator(iter(table.read(positions))), table.length, table.row_bytes)
 
 
-class MultiplexTable(Table):
+def _multiplexed(table_at: Callable[[int], Table], length: int, route: Callable[[Array], tuple[Array, Array]]) -> Table:
     """Each row comes from one of several tables. `route` gives the table and the row within it."""
 
-    def __init__(
-        self, table_at: Callable[[int], Table], length: int, route: Callable[[Array], tuple[Array, Array]]
-    ) -> None:
-        self._table_at, self.length, self._route = table_at, length, route
-        self.row_bytes = table_at(0).row_bytes
-
-    def read(self, positions: Array) -> list[Block]:
-        owners, rows = self._route(positions)
+    def read(positions: Array) -> list[Block]:
+        owners, rows = route(positions)
         by_owner = np.argsort(owners, kind="stable")
-        groups = np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1)
         blocks: list[Block] = []
-        for group in groups:
+        for group in np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1):
             owner = int(owners[group[0]])
-            blocks += resalted(self._table_at(owner).read(rows[group]), owner)
+            blocks += resalted(table_at(owner).read(rows[group]), owner)
         return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
 
-
-class ZippedTable(Table):
-    """Row i is what an operator makes of row i of several tables."""
-
-    def __init__(self, tables: Sequence[Table], operator: Callable[[list[InputCursor]], Stream]) -> None:
-        self._tables, self._operator = tables, operator
-        self.length, self.row_bytes = min(each.length for each in tables), sum(each.row_bytes for each in tables)
-
-    def read(self, positions: Array) -> list[Block]:
-        return list(self._operator([InputCursor(iter(table.read(positions)), None) for table in self._tables]))
-
-
-class _ErrorRows(Table):
-    def __init__(self, errors: list[Exception]) -> None:
-        self._errors, self.length = errors, len(errors)
-
-    def read(self, positions: Array) -> list[Block]:
-        return [Block.error_row(self._errors[position]) for position in positions.tolist()]
+    return ComputedTable(read, length, table_at(0).row_bytes)
 
 
 def among_error_rows(good: Table, errors: dict[int, Exception]) -> Table:
     """A key is the error row's position in the result. Keys must rise."""
     places = np.array(list(errors), np.int64)
+    failed = ComputedTable(lambda rows: (Block.error_row(errors[place]) for place in places[rows]), len(places), 0)
 
     def route(positions: Array) -> tuple[Array, Array]:
         is_error, earlier = np.isin(positions, places), places.searchsorted(positions)
         return is_error.astype(np.int64), np.where(is_error, earlier, positions - earlier)
 
-    return MultiplexTable([good, _ErrorRows(list(errors.values()))].__getitem__, good.length + len(places), route)
+    return _multiplexed([good, failed].__getitem__, good.length + len(places), route)
 
 
 def concatenated(tables: Sequence[Table]) -> Table:
@@ -94,7 +79,7 @@ def concatenated(tables: Sequence[Table]) -> Table:
         owners = np.searchsorted(starts, positions, side="right") - 1
         return owners, positions - starts[owners]
 
-    return MultiplexTable(tables.__getitem__, int(starts[-1]), route)
+    return _multiplexed(tables.__getitem__, int(starts[-1]), route)
 
 
 def interleaved(tables: Sequence[Table]) -> Table:
@@ -110,14 +95,14 @@ def interleaved(tables: Sequence[Table]) -> Table:
         turns, seat = np.divmod(positions - starts[stretch], counts[stretch])
         return members[stretch, seat], rounds[stretch] + turns
 
-    return MultiplexTable(tables.__getitem__, int(lengths.sum()), route)
+    return _multiplexed(tables.__getitem__, int(lengths.sum()), route)
 
 
 def repeated(open_repetition: Callable[[int], Table], count: int | None) -> Table:
     table_at = functools.lru_cache(maxsize=count or 16)(open_repetition)
     each = table_at(0).length
     length = min(n.END, each * (n.END if count is None else count))
-    return MultiplexTable(table_at, length, lambda positions: np.divmod(positions, each))
+    return _multiplexed(table_at, length, lambda positions: np.divmod(positions, each))
 
 
 def first_rows(table: Table, count: int) -> Table:
@@ -146,3 +131,38 @@ def split_part(table: Table, node: n.Split) -> Table:
     start, stop = node.bounds(table.length)
     row_at = split_places(node, table.length)
     return IndexedTable(table, stop - start, lambda positions: row_at(positions + start))
+
+
+def batched(table: Table, node: n.Batch, context: Context, cut: bool) -> Table:
+    """A batch keeps its number, so one with a skipped row comes out short instead of taking rows from the next."""
+    length = table.length // node.size + 1 if cut else node.batches_of(table.length)
+    skips_damage = properties.table_skips_damage(node)
+
+    def start_of(batches: Array) -> Array:
+        """If the last batch is cut in two, the second part has one row."""
+        return np.minimum(batches * node.size, table.length - (cut & (batches < length)))  # type: ignore[no-any-return]
+
+    def read(positions: Array) -> Stream:
+        starts = start_of(positions)
+        sizes = start_of(positions + 1) - starts
+        rows = InputCursor(iter(table.read(spans(starts, sizes))), None)
+        for size in sizes.tolist():
+            pieces: list[Block] = []
+            while (wanted := size - sum(map(len, pieces))) and rows.has_more():
+                pieces.append(rows.pop(wanted))
+            yield from batch_of(pieces)
+
+    def batch_of(pieces: list[Block]) -> list[Block]:
+        good = [piece for piece in pieces if piece.error is None]
+        errors = [piece.error for piece in pieces if piece.error is not None]
+        for error in errors:
+            if not context.skips_errors and not (skips_damage and isinstance(error, CorruptRecordError)):
+                return [Block.error_row(error)]
+        whole_batch_lost = bool(errors) and (not good or node.drop_remainder)
+        for error in errors[whole_batch_lost:]:
+            context.report(error)
+        if whole_batch_lost:
+            return [Block.error_row(costing(errors[0], 1 + sum(map(len, good))))]
+        return make_batches(concat_blocks(good), sum(map(len, good)), node.pad)
+
+    return ComputedTable(read, length, table.row_bytes * node.size)

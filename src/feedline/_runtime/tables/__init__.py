@@ -1,1 +1,0 @@
-"""Tables made from tables, for rows that are wanted by position."""
