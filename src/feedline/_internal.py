@@ -67,11 +67,10 @@ from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 from feedline._io.text_encoding import decode_text
 from feedline._plan import migration, nodes, properties
 from feedline._plan.column_names import check_distinct, renamed
-from feedline._plan.epoch_counter import EpochCounter
 from feedline._plan.epochs import Epochs
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import static_schema
-from feedline._plan.seeds import Seed
+from feedline._plan.seeds import EpochCounter, Seed
 from feedline._protocols.compressible import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink
@@ -80,7 +79,7 @@ from feedline._runtime.operators.columnwise import row_by_row_on_error
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.operators.user_code import map_rows
 from feedline._runtime.stream import Stream, fixed, subset
-from feedline._runtime.tables.index_ops import MappedTable
+from feedline._runtime.tables import MappedTable
 from feedline._runtime.writing import write
 from feedline._settings import settings
 from feedline.image._codec import decode, decode_16_bit, decode_frames, format_of, read_jpeg_shape
