@@ -13,8 +13,11 @@ import numpy as np
 
 from feedline._columns.column import Array
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+# NumPy takes an array with no axes much sooner than a scalar, which counts when there are few keys.
+_GOLDEN, *_MULTIPLIERS = (
+    np.array(each, np.uint64) for each in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
+_SHIFTS = [np.array(bits, np.uint64) for bits in (30, 27, 31)]
 
 
 def derive_seed(*parts: int | str) -> int:
@@ -29,11 +32,11 @@ def mix(keys: Array, salt: int | Array) -> Array:
 
 
 def _scramble(bits: Array) -> Array:
-    bits ^= bits >> np.uint64(30)
+    bits ^= bits >> _SHIFTS[0]
     bits *= _MULTIPLIERS[0]
-    bits ^= bits >> np.uint64(27)
+    bits ^= bits >> _SHIFTS[1]
     bits *= _MULTIPLIERS[1]
-    bits ^= bits >> np.uint64(31)
+    bits ^= bits >> _SHIFTS[2]
     return bits
 
 
