@@ -25,7 +25,7 @@ def prepare(plan: n.Node) -> n.Node:
 
 def lowered(plan: n.Node, salt: int | None = None, strategies: Iterable[n.Strategy] = ()) -> n.Node:
     """The rewrites that decide the rows. A saved state supplies `salt` and `strategies`, so they stay as they were."""
-    return distribute(salt_draws(with_strategies(plan, strategies), salt))
+    return distribute(_salt_draws(with_strategies(plan, strategies), salt))
 
 
 def optimized(plan: n.Node) -> n.Node:
@@ -121,7 +121,7 @@ def _salt_of(source: Source) -> int:
     return _salts[source]
 
 
-def salt_draws(plan: n.Node, salt: int | None) -> n.Node:
+def _salt_draws(plan: n.Node, salt: int | None) -> n.Node:
     """A salt of 0 leaves the seeds as they are."""
     salt = data_salt(plan) if salt is None else salt
     return _salted(plan, salt, (), ()) if salt else plan

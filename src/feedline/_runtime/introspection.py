@@ -74,9 +74,8 @@ def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
         with short_run(skipped, batch_hint=len(indices)) as context:
             table = open_table(prepared, dataclasses.replace(context, epoch=draws))
             if min(indices) >= 0 and max(indices) < table.length:
-                return [
-                    row for block in skipped.good_blocks(iter(table.read(np.array(indices)))) for row in block.rows()
-                ]
+                blocks = skipped.good_blocks(iter(table.read(np.array(indices))))
+                return [row for block in blocks for row in block.rows()]
     return [row_at(plan, index, draws) for index in indices]
 
 

@@ -101,6 +101,18 @@ def spread_checkpoint(blocks: Iterable[Block], checkpoint: CheckpointFn) -> Stre
         start += len(block)
 
 
+def from_start(stream: Stream, state: State) -> Stream:
+    """Blocks whose checkpoint functions also answer for no rows, given the state from which the stream starts."""
+
+    def checkpoint(before: LazyState, after: CheckpointFn, rows: int) -> State:
+        return after(rows) if rows else before()
+
+    before = fixed(state)
+    for block in stream:
+        yield block.with_checkpoint(partial(checkpoint, before, block.checkpoint))
+        before = state_after(block) if len(block) else before
+
+
 def nested(block: Block, **fields: Any) -> Block:
     """The block, with its states placed under "input" beside fields that hold for all its rows."""
     checkpoint = block.checkpoint

@@ -1,4 +1,4 @@
-"""What a saved state holds."""
+"""What a saved state holds, and refusing one that would not resume a plan exactly."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from feedline._io.files import store_for
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, merged
-from feedline._plan.passes import data_salt, with_strategies
+from feedline._plan.evening import in_step, refuse_other_rank
+from feedline._plan.passes import data_salt, lowered, with_strategies
+from feedline._plan.resharding import last_stages
+from feedline.errors import PlanError
 
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
@@ -56,11 +59,11 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
     shuffles = (node for node in with_strategies(plan, start.strategies).walk() if isinstance(node, n.Shuffle))
     return {
         "version": VERSION,
-        **fingerprint.identity(stage_texts(plan), fingerprint.digests(plan)),
-        "remote": remote_files(plan),
-        "samples": sampled_digest(plan),
+        **fingerprint.identity(_stage_texts(plan), fingerprint.digests(plan)),
+        "remote": _remote_files(plan),
+        "samples": _sampled_digest(plan),
         **layout_of(plan, start.earlier_weights),
-        "worker": worker_key(worker),
+        "worker": _worker_key(worker),
         "strategies": [node.strategy for node in shuffles],
         "salt": data_salt(plan) if start.salt is None else start.salt,
         "history": list(start.history),
@@ -113,7 +116,7 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
     return changed(plan)
 
 
-def stage_texts(plan: n.Node) -> list[str]:
+def _stage_texts(plan: n.Node) -> list[str]:
     fixed = {
         node for shard in properties.last(plan, n.Share) for node in shard.input.walk() if isinstance(node, n.Share)
     }
@@ -123,17 +126,76 @@ def stage_texts(plan: n.Node) -> list[str]:
     ]
 
 
-def sampled_digest(plan: n.Node) -> str:
+def _sampled_digest(plan: n.Node) -> str:
     return fingerprint.digest(sampled for _, sampled in fingerprint.fingerprints(plan))
 
 
-def remote_files(plan: n.Node) -> int:
+def _remote_files(plan: n.Node) -> int:
     return sum(store_for(path).slow_requests for source in properties.sources(plan) for path in source.paths)
 
 
-def worker_key(worker: Worker | None) -> list[int] | None:
+def _worker_key(worker: Worker | None) -> list[int] | None:
     return None if worker is None or worker.count == 1 or worker.alone else [worker.number, worker.count]
 
 
 def world_size(state: Saved) -> int:
     return int(state["ranks"][0][1]) if state["ranks"] else 1
+
+
+def checked(state: object) -> dict[str, Any]:
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise PlanError(f"this is not a state from state_dict(), nor a list of them: {state!r:.80}")
+    if state["version"] not in (VERSION, migration.VERSION):
+        raise PlanError(f"this state has format {state['version']!r}, from a later feedline", "upgrade to load it")
+    if missing := sorted((KEYS if state["version"] == VERSION else migration.KEYS) - state.keys()):
+        raise PlanError(f"this state is incomplete: it lacks {', '.join(missing)}")
+    return copy.deepcopy(dict(state))
+
+
+def check_identity(plan: n.Node, state: Saved, states: Sequence[Saved], worker: Worker | None) -> None:
+    files, layout = fingerprint.digests(plan), layout_of(plan)
+    # An object in a store is only sampled, so a copy on disk has another digest.
+    moved = state["remote"] != _remote_files(plan) and state["samples"] == _sampled_digest(plan)
+    for each in states:
+        # Another rank may have had other seeds after its shard.
+        foreign = each["ranks"] != layout["ranks"] and len(states) == world_size(each)
+        alike = foreign and all(len(each[name]) == len(layout[name]) for name in LAYOUT)
+        saved = {**each, **fingerprint.identity(each["plan"], files)} if moved else each
+        fingerprint.check_identity(saved, _stage_texts(with_layout(plan, each) if alike else plan), files)
+        if each["epoch"] != state["epoch"] or each["history"] != state["history"]:
+            raise PlanError("these states are not from one checkpoint, as they are in different epochs or runs")
+    if state["worker"] != _worker_key(worker):
+        raise PlanError(
+            "a DataLoader worker's state resumes only that worker, in a StatefulDataLoader with the same num_workers"
+        )
+    if state["worker"] is not None and state["ranks"] != layout["ranks"] and state["position"] is not None:
+        raise PlanError("a DataLoader worker's state resumes only its own rank", "to change ranks, use num_workers=0")
+
+
+def check_layout(plan: n.Node, state: Saved, ours: Saved, allow_new_weights: bool) -> None:
+    if state["weights"] != ours["weights"] and not allow_new_weights:
+        theirs, here = next(pair for pair in zip(state["weights"], ours["weights"]) if pair[0] != pair[1])
+        raise PlanError(
+            f"this state is from another pipeline: that had mix(weights={theirs}) where this has {here}",
+            "To go on with the new weights, pass allow_new_weights=True",
+        )
+    if state["batches"] != ours["batches"]:
+        theirs, here = next(pair for pair in zip(state["batches"], ours["batches"]) if pair[0] != pair[1])
+        plans = lowered(plan, 0), lowered(with_layout(plan, state), 0)
+        if state["batches"][:-1] != ours["batches"][:-1] or state["worker"] or not all(map(_ends_in_batches, plans)):
+            raise PlanError(
+                f"this state is from another pipeline: that had batches of size={theirs} where this has size={here}, "
+                "and a later stage or a DataLoader's worker counts those batches"
+            )
+
+
+def _ends_in_batches(plan: n.Node) -> bool:
+    if in_step(plan):
+        plan = properties.beneath(plan, n.KeepsRows | n.Take | n.Repeat)
+    return any(isinstance(each, n.Batch | n.Bucket) for each in last_stages(plan))
+
+
+def check_same_dealing(plan: n.Node, state: Saved, ours: Saved) -> None:
+    if state["even"] != ours["even"]:
+        raise PlanError(f"this state is from another pipeline: that had even={state['even']}, and this {ours['even']}")
+    refuse_other_rank(lowered(plan, 0), state["ranks"], "Resume each rank from its own state")

@@ -15,8 +15,8 @@ from feedline._plan.distribution import Worker, for_worker, merged
 from feedline._plan.evening import as_written, in_step, refuse_other_rank
 from feedline._plan.passes import lowered, optimized
 from feedline._plan.resharding import ENDED, resharded
-from feedline._runtime.checkpoints.format import LAYOUT, VERSION, Saved, Start, layout_of, with_layout, world_size
-from feedline._runtime.checkpoints.validation import check_identity, check_layout, check_same_dealing, checked
+from feedline._runtime.checkpoints import format as fmt
+from feedline._runtime.checkpoints.format import LAYOUT, VERSION, Saved, Start
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline._runtime.stream import Context
@@ -28,7 +28,7 @@ def running_plan(plan: n.Node, start: Start, worker: Worker | None) -> n.Node:
         whole = lowered(migration.released_plan(plan, worker), salt=0)
         return optimized(for_worker(whole, worker) if worker is not None and worker.alone else whole)
     plan = merged(plan)
-    own = with_layout(plan, layout_of(plan, start.earlier_weights))
+    own = fmt.with_layout(plan, fmt.layout_of(plan, start.earlier_weights))
     return optimized(for_worker(_with_history(own, start), worker))
 
 
@@ -39,7 +39,7 @@ def _with_history(plan: n.Node, start: Start) -> n.Node:
     @functools.cache
     def earlier(count: int) -> list[tuple[n.Node, State]]:
         saved = history[count - 1]
-        ranks = (with_layout(plan, saved, rank, seeds) for rank, seeds in enumerate(saved["seeds"]))
+        ranks = (fmt.with_layout(plan, saved, rank, seeds) for rank, seeds in enumerate(saved["seeds"]))
         return [(after(each, count - 1), position) for each, position in zip(ranks, saved["positions"])]
 
     def after(each: n.Node, count: int) -> n.Node:
@@ -47,7 +47,7 @@ def _with_history(plan: n.Node, start: Start) -> n.Node:
         if not count:
             return fresh
         same_sites = all(
-            saved["even"] == layout_of(each)["even"] and saved["progress"] is not None for saved in history[:count]
+            saved["even"] == fmt.layout_of(each)["even"] and saved["progress"] is not None for saved in history[:count]
         )
         progress = history[count - 1]["progress"] if same_sites else None
         return resharded(fresh, properties.requests(each)[0], earlier(count), progress)
@@ -57,15 +57,15 @@ def _with_history(plan: n.Node, start: Start) -> n.Node:
 
 def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, allow_new_weights: bool) -> Start:
     """Check states against a plan, take over their drawn seeds, and work out this rank's start."""
-    states = [checked(each) for each in (given if isinstance(given, list | tuple) and given else [given])]
-    ours = layout_of(merged(plan))
+    states = [fmt.checked(each) for each in (given if isinstance(given, list | tuple) and given else [given])]
+    ours = fmt.layout_of(merged(plan))
     state = next((each for each in states if each["ranks"] in (ours["ranks"], properties.ranks(plan))), states[0])
     if state["version"] != VERSION:
         migration.load(migration.released_plan(plan, worker), state)
         return Start(state["epoch"], state["position"], state["ended"], version=state["version"])
     plan = merged(plan)
-    check_identity(plan, state, states, worker)
-    check_layout(plan, state, ours, allow_new_weights)
+    fmt.check_identity(plan, state, states, worker)
+    fmt.check_layout(plan, state, ours, allow_new_weights)
     start = Start(state["epoch"], salt=state["salt"], strategies=state["strategies"])
     if all(each["ended"] for each in states):
         start = Start(state["epoch"] + 1)
@@ -80,7 +80,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
 def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
     """Fill in this rank's position: its own, one that all ranks share, or the start of what the old ranks had left."""
     start.steps, start.history, start.cursors = state["steps"], state["history"], state["cursors"]
-    old = _with_history(with_layout(plan, state), start)
+    old = _with_history(fmt.with_layout(plan, state), start)
     # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
     for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):
         for name, reached in progress.items():
@@ -89,10 +89,10 @@ def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, st
     requests = properties.requests(plan)
     if not requests or any(len(set(map(tuple, each["ranks"]))) > 1 for each in (state, ours)):
         if state["ranks"] != ours["ranks"] or state["even"] != ours["even"]:
-            check_same_dealing(plan, state, ours)
+            fmt.check_same_dealing(plan, state, ours)
         start.position, start.ended = state["position"], state["ended"]
         return
-    request, ranks, positions = requests[0], range(world_size(state)), _positions(old, state, states)
+    request, ranks, positions = requests[0], range(fmt.world_size(state)), _positions(old, state, states)
     together = len({each["steps"] for each in states}) == 1
     refits = state["batches"] == ours["batches"] or not (state["history"] or properties.contains(old, n.EvenSteps))
     same = len(ranks) == request.world and state["even"] == ours["even"] and refits
@@ -101,8 +101,8 @@ def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, st
     if replays:
         if not (request.implicit or in_step(as_written(plan))):
             refuse_other_rank(old, state["ranks"], "Give load_state_dict the list of all the ranks' states")
-        plans = [_with_history(with_layout(plan, state, rank), start) for rank in ranks]
-        positions = replayed(plans, start.epoch, start.steps, *next(iter(positions.items())))
+        plans = [_with_history(fmt.with_layout(plan, state, rank), start) for rank in ranks]
+        positions = _replayed(plans, start.epoch, start.steps, *next(iter(positions.items())))
         start.progress.clear()
     seeds = {each["ranks"][0][0]: each["seeds"] for each in states}
     alike = all(each == state["seeds"] for each in seeds.values()) and _form(old) == _form(lowered(plan, 0))
@@ -125,12 +125,12 @@ def _form(plan: n.Node) -> list[type]:
 
 def _positions(old: n.Node, state: Saved, states: Sequence[Saved]) -> dict[int, State]:
     """The position of each rank, as far as the states tell."""
-    world, position = world_size(state), state["position"]
+    world, position = fmt.world_size(state), state["position"]
     found = {each["ranks"][0][0]: ENDED if each["ended"] else each["position"] for each in states}
     top = properties.beneath(old, n.KeepsRows | n.Take)
     inputs = (exchanged := _exchanged(old, position)).get("inputs")
     if len(states) > 1:
-        if sorted(found) != list(range(world)) or any(world_size(each) != world for each in states):
+        if sorted(found) != list(range(world)) or any(fmt.world_size(each) != world for each in states):
             raise PlanError(f"these states are from ranks {sorted(found)}, but all {world} ranks' are needed")
         if (
             isinstance(top, n.Exchange)
@@ -194,7 +194,7 @@ def _next_draw(node: n.Node, state: State, number: int) -> n.Progress | None:
     return None
 
 
-def replayed(plans: Sequence[n.Node], epoch: int, steps: int, rank: int, position: State) -> dict[int, State]:
+def _replayed(plans: Sequence[n.Node], epoch: int, steps: int, rank: int, position: State) -> dict[int, State]:
     """The position of each rank after that many steps. The rank whose position is known shows whether this works."""
     with short_run(SkippedRows(), epoch) as context:
         found = {number: _after(_good_blocks(plan, context, None), steps) for number, plan in enumerate(plans)}

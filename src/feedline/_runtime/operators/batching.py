@@ -9,37 +9,17 @@ from functools import partial
 
 import numpy as np
 
+from feedline._columns import column as col
 from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
 from feedline._columns.collate import is_dense
-from feedline._columns.column import (
-    ABSENT,
-    Array,
-    Column,
-    Ragged,
-    concat_columns,
-    has_absent,
-    is_object_column,
-    object_column,
-    offsets_of,
-    spans,
-)
+from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
 from feedline._plan import nodes as n
 from feedline._runtime.batches import make_batches
 from feedline._runtime.operators.columnwise import on_blocks
-from feedline._runtime.stream import (
-    LazyState,
-    Opener,
-    Stream,
-    drop_rows,
-    fixed,
-    get,
-    nested,
-    spread_checkpoint,
-    state_after,
-)
+from feedline._runtime.stream import Opener, Stream, drop_rows, from_start, get, nested, spread_checkpoint, state_after
 from feedline.errors import SchemaError
 
 
@@ -127,38 +107,38 @@ def flattened(column: Column) -> Column:
     """The entries along the first axis of every row, end to end."""
     if isinstance(column, Ragged):
         return column.flat
-    if not is_object_column(column):
+    if not col.is_object_column(column):
         return column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
-    return concat_columns(
-        [object_column(value) if isinstance(value, list) else value for value in column if len(value)]
+    return col.concat_columns(
+        [col.object_column(value) if isinstance(value, list) else value for value in column if len(value)]
     )
 
 
 def unbatch(open_input: Opener, state: State) -> Stream:
-    return drop_rows(_unbatched(open_input(get(state, "input")), fixed(get(state, "input"))), get(state, "skip", 0))
+    start = get(state, "input")
+    return drop_rows(_unbatched(from_start(open_input(start), start)), get(state, "skip", 0))
 
 
-def _unbatched(stream: Stream, before: LazyState) -> Stream:
+def _unbatched(stream: Stream) -> Stream:
     for block in on_blocks(_even, stream):
         if block.error is not None:
             yield nested(block)
         elif (lengths := common_lengths(block, block.columns)).any():
             columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
-            row_ids = salted(np.repeat(block.row_ids, lengths, axis=0), spans(0 * lengths, lengths))
-            yield Block(columns, row_ids, partial(_unbatch_state, before, block.checkpoint, offsets_of(lengths)))
-        before = state_after(block) if len(block) else before
+            row_ids = salted(np.repeat(block.row_ids, lengths, axis=0), col.spans(0 * lengths, lengths))
+            yield Block(columns, row_ids, partial(_unbatch_state, block.checkpoint, col.offsets_of(lengths)))
 
 
 def _even(block: Block) -> Block:
     if len(block) == 1:
-        block = block.with_columns({name: each for name, each in block.columns.items() if not has_absent(each)})
+        block = block.with_columns({name: each for name, each in block.columns.items() if not col.has_absent(each)})
     common_lengths(block, block.columns)
     return block
 
 
 def _as_rows(column: Column) -> Column:
     """User code may have put Python values in an object array."""
-    return column if not is_object_column(column) or is_dense(column) else column_of(list(column))
+    return column if not col.is_object_column(column) or is_dense(column) else column_of(list(column))
 
 
 def common_lengths(block: Block, names: Iterable[str]) -> Array:
@@ -173,6 +153,6 @@ def common_lengths(block: Block, names: Iterable[str]) -> Array:
     return next(iter(lengths.values()), np.zeros(len(block), np.int64))
 
 
-def _unbatch_state(before: LazyState, checkpoint: CheckpointFn, offsets: Array, rows: int) -> State:
+def _unbatch_state(checkpoint: CheckpointFn, offsets: Array, rows: int) -> State:
     finished = int(np.searchsorted(offsets, rows, side="right")) - 1
-    return {"input": checkpoint(finished) if finished else before(), "skip": rows - int(offsets[finished])}
+    return {"input": checkpoint(finished), "skip": rows - int(offsets[finished])}

@@ -191,13 +191,8 @@ def repeat(node: n.Repeat, context: Context, open_plan: OpenPlan, state: State) 
     )
     yield from _chain(repetition, node.count, state, first, _EMPTY_REPETITIONS_A_SHARE * shares * bool(by_chance))
     passed_batches = context.rendezvous is not None and context.rendezvous.exchanging
-    if (
-        node.count is None
-        and ranks_share
-        and context.equal_steps
-        and not passed_batches
-        and not properties.contains(node, n.WorkerShard)
-    ):
+    ran_out = node.count is None and ranks_share and not properties.contains(node, n.WorkerShard)
+    if ran_out and context.equal_steps and not passed_batches:
         tally = error_skipping.tally(context)
         raise (tally.error if tally.error and not tally.any_good else None) or PlanError(
             "this rank's share of the rows has none left to repeat, so it cannot take as many steps as the others",

@@ -56,9 +56,8 @@ def bypass_errors(
                 continue
             if block.error is None:
                 before = state_after(block)
-                yield block.with_checkpoint(
-                    partial(_with_count, block.checkpoint, seen, refill.rows - len(block) if refill else None)
-                )
+                earlier = refill.rows - len(block) if refill else None
+                yield block.with_checkpoint(partial(_with_count, block.checkpoint, seen, earlier))
                 continue
             if is_end_of_batch(block):
                 fatal = block.with_checkpoint(fixed(before()))

@@ -13,17 +13,16 @@ from feedline._columns.row_ids import salted
 from feedline._plan import nodes as n
 from feedline._plan.nodes import POSITIONS, SEGMENT_IDS
 from feedline._runtime.operators.batching import flattened, lengths_of
-from feedline._runtime.stream import LazyState, Stream, fixed, state_after
+from feedline._runtime.stream import Stream, from_start, state_after
 from feedline.errors import SchemaError
 
 
 def pack(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
     """Lay sequences along a line of slots, which is cut into rows. A state may lie inside a sequence."""
-    width, before = node.width, fixed(state["input"])
-    used = state.get("tokens", 0)
+    width, used = node.width, state.get("tokens", 0)
     open_row: Block | None = None
     open_slots = open_segments = 0
-    for block in stream:
+    for block in from_start(stream, state["input"]):
         lengths = lengths_of(block, node.columns[0])
         # On resuming, the first sequence starts left of slot 0 by the tokens that earlier rows took.
         starts = _place(lengths, open_slots - used, width, node.split)
@@ -34,12 +33,10 @@ def pack(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
             open_row = rows.slice(full, full + 1).copy() if open_slots else None
             open_segments = 0 if open_row is None else int(np.max(open_row.columns[SEGMENT_IDS]))  # type: ignore[arg-type]
             if full:
-                yield rows.slice(0, full).with_checkpoint(
-                    partial(_pack_state, before, block.checkpoint, starts, ends, width)
-                )
-        before = state_after(block)
+                yield rows.slice(0, full).with_checkpoint(partial(_pack_state, block.checkpoint, starts, ends, width))
     if open_row is not None:
-        yield open_row.with_checkpoint(lambda _: {"input": before()})
+        after = state_after(block)
+        yield open_row.with_checkpoint(lambda _: {"input": after()})
 
 
 def _place(lengths: Array, slot: int, width: int, split: bool) -> Array:
@@ -112,9 +109,7 @@ def _check_alike(block: Block, name: str, first: Array, other: Array) -> None:
         )
 
 
-def _pack_state(
-    before: LazyState, checkpoint: CheckpointFn, starts: Array, ends: Array, width: int, rows: int
-) -> State:
+def _pack_state(checkpoint: CheckpointFn, starts: Array, ends: Array, width: int, rows: int) -> State:
     finished = int(np.searchsorted(ends, rows * width, side="right"))
     tokens = max(0, rows * width - int(starts[finished])) if finished < len(starts) else 0
-    return {"input": checkpoint(finished) if finished else before(), "tokens": tokens}
+    return {"input": checkpoint(finished), "tokens": tokens}

@@ -126,8 +126,8 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
 def walk_table(
     table: Table, context: Context, start: int, state_at: Callable[[int], State], *, on_demand: bool, parallel: bool
 ) -> Stream:
-    sizer = BlockSizer(context.batch_hint)
-    row_bytes = table.row_bytes
+    hint, row_bytes = context.batch_hint, table.row_bytes
+    sizer = BlockSizer(hint)
 
     def read(inner: Table, positions: np.ndarray, first: int) -> list[Block]:
         return list(spread_checkpoint(inner.read(positions), lambda rows: state_at(first + rows)))
@@ -135,11 +135,7 @@ def walk_table(
     def tasks() -> Iterator[Callable[[], list[Block]]]:
         inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
         while position < table.length:
-            rows = (
-                context.batch_hint - (position - start) % context.batch_hint
-                if on_demand
-                else sizer.next_rows(row_bytes)
-            )
+            rows = hint - (position - start) % hint if on_demand else sizer.next_rows(row_bytes)
             rows = min(rows, table.length - position)
             if len(resolved) < rows:
                 inner, resolved = table, np.arange(position, min(position + max(rows, span), table.length))

@@ -124,14 +124,16 @@ def noting_cursor(stream: Stream, source: Source, cursors: Cursors) -> Stream:
         yield block
 
 
-def _held(node: n.Node, cursors: Cursors, held: bool = False) -> Iterator[tuple[Source, Cursors, n.Node | None]]:
+def _held(
+    node: n.Node, cursors: Cursors, held: bool = False, cache: n.Cache | None = None
+) -> Iterator[tuple[Source, Cursors, n.Cache | None]]:
+    """Each generator whose rows are held, with where its cursor is kept and the first cache after it."""
     if isinstance(node, n.Read) and held and properties.has_generator(node):
-        yield node.source, cursors, None
+        yield node.source, cursors, cache
+    if isinstance(node, n.Cache):
+        cursors, cache = node.kept.cursors, node
     for child in node.children:
-        for source, found, cache in _held(child, cursors, held or node.holds_rows):
-            yield (
-                (source, node.kept.cursors, node) if isinstance(node, n.Cache) and not cache else (source, found, cache)
-            )
+        yield from _held(child, cursors, held or node.holds_rows, cache)
 
 
 def furthest_cursors(plan: n.Node, cursors: Cursors, saved: Sequence[State]) -> list[State]:
@@ -144,6 +146,6 @@ def furthest_cursors(plan: n.Node, cursors: Cursors, saved: Sequence[State]) -> 
 def check_generators(plan: n.Node, saved: Sequence[State]) -> None:
     """Run each generator as far as it had been read. It raises if its rows were others."""
     for (source, _, cache), cursor in zip(_held(plan, {}), saved):
-        if cursor and source.repeatable and not (isinstance(cache, n.Cache) and cache.path and caching.find(cache)):
+        if cursor and source.repeatable and not (cache and cache.path and caching.find(cache)):
             assert can_scan(source)
             next(source.scan(0, cursor, BlockSizer(1)), None)

@@ -9,22 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from feedline._columns import column as col
 from feedline._columns.block import Block, State, concat_blocks, shifted
 from feedline._columns.collate import is_dense
-from feedline._columns.column import (
-    ABSENT,
-    Array,
-    Column,
-    Ragged,
-    copy_rows,
-    copy_spans,
-    copy_value,
-    is_object_column,
-    new_array,
-    object_column,
-    offsets_of,
-    take_spans,
-)
+from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.counter_rng import below, derive_seed, random_permutation
 from feedline._plan import nodes as n
 from feedline._protocols.block_sizer import BlockSizer
@@ -42,11 +30,8 @@ _ROWS_A_TURN = 64
 
 def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
     """If the input is a source with several parts, those in a random order, several at a time."""
-    if (
-        not isinstance(node.input, n.Read)
-        or not can_scan(source := node.input.source)
-        or (parts := source.count_parts()) < 2
-    ):
+    source = node.input.source if isinstance(node.input, n.Read) else None
+    if source is None or not can_scan(source) or (parts := source.count_parts()) < 2:
         return None
     order = random_permutation(parts, derive_seed(context.order_seed("shuffle", node.seed), "parts")).tolist()
     count, context = min(_OPEN_PARTS, len(order)), context.with_batch_hint(LOOKAHEAD)
@@ -129,10 +114,10 @@ class _Moves:
 
     def swap(self, store: Array, arriving: Array) -> Array:
         """Make the moves on an array of slots, and return the rows that leave."""
-        leaving = new_array(arriving.shape, arriving.dtype)
-        copy_rows(arriving, self.passing, leaving, self.pushers)
-        copy_rows(store, self.opened, leaving, self.openers)
-        copy_rows(arriving, self.staying, store, self.filled)
+        leaving = col.new_array(arriving.shape, arriving.dtype)
+        col.copy_rows(arriving, self.passing, leaving, self.pushers)
+        col.copy_rows(store, self.opened, leaving, self.openers)
+        col.copy_rows(arriving, self.staying, store, self.filled)
         return leaving
 
 
@@ -145,7 +130,7 @@ class _Heap:
 
     @property
     def rows(self) -> Ragged:
-        return take_spans(self._values, self._starts, self._lengths)
+        return col.take_spans(self._values, self._starts, self._lengths)
 
     def takes(self, rows: Ragged) -> bool:
         return rows.values.dtype == self._values.dtype and rows.values.shape[1:] == self._values.shape[1:]
@@ -153,15 +138,15 @@ class _Heap:
     def exchange(self, arriving: Ragged, moves: _Moves) -> Ragged:
         values, starts, lengths = arriving.values, arriving.offsets[:-1], arriving.lengths
         sizes = moves.swap(self._lengths, lengths)
-        offsets = offsets_of(sizes)
-        leaving = new_array((offsets[-1], *values.shape[1:]), values.dtype)
-        copy_spans(values, starts[moves.passing], sizes[moves.pushers], leaving, offsets[moves.pushers])
-        copy_spans(self._values, self._starts[moves.opened], sizes[moves.openers], leaving, offsets[moves.openers])
-        places = offsets_of(lengths[moves.staying])
+        offsets = col.offsets_of(sizes)
+        leaving = col.new_array((offsets[-1], *values.shape[1:]), values.dtype)
+        col.copy_spans(values, starts[moves.passing], sizes[moves.pushers], leaving, offsets[moves.pushers])
+        col.copy_spans(self._values, self._starts[moves.opened], sizes[moves.openers], leaving, offsets[moves.openers])
+        places = col.offsets_of(lengths[moves.staying])
         if self._used + places[-1] > len(self._values):
             self._rebuild(moves.filled)
         self._starts[moves.filled] = self._used + places[:-1]
-        copy_spans(values, starts[moves.staying], lengths[moves.staying], self._values, self._starts[moves.filled])
+        col.copy_spans(values, starts[moves.staying], lengths[moves.staying], self._values, self._starts[moves.filled])
         self._used += places[-1]
         return Ragged(leaving, offsets)
 
@@ -169,9 +154,9 @@ class _Heap:
         """Move the rows of all other slots to the start of an array that can hold every slot's row twice."""
         live = self._lengths.copy()
         live[emptied] = 0
-        places = offsets_of(live)
-        values = new_array((2 * self._lengths.sum(), *self._values.shape[1:]), self._values.dtype)
-        copy_spans(self._values, self._starts, live, values, places[:-1])
+        places = col.offsets_of(live)
+        values = col.new_array((2 * self._lengths.sum(), *self._values.shape[1:]), self._values.dtype)
+        col.copy_spans(self._values, self._starts, live, values, places[:-1])
         self._values, self._starts, self._used = values, places[:-1], places[-1]
 
 
@@ -205,7 +190,7 @@ class _Buffer:
             if store is None:
                 store = np.full(len(self._row_ids), ABSENT)
             if store.dtype != arriving.dtype or store.shape[1:] != arriving.shape[1:]:
-                store, arriving = (each if is_object_column(each) else _copied(each) for each in (store, arriving))
+                store, arriving = (each if col.is_object_column(each) else _copied(each) for each in (store, arriving))
             self._columns[name], columns[name] = store, moves.swap(store, arriving)
         return Block(columns, moves.swap(self._row_ids, block.row_ids))
 
@@ -215,7 +200,7 @@ def _storable(column: Column) -> Array:
 
 
 def _copied(column: Column) -> Array:
-    return object_column(map(copy_value, column))
+    return col.object_column(map(col.copy_value, column))
 
 
 def shuffle_buffer(node: n.BufferShuffle, context: Context, stream: Stream, state: dict[str, State]) -> Stream:

@@ -17,15 +17,14 @@ from feedline._columns.row_ids import row_keys, salted
 from feedline._plan import nodes as n
 from feedline._runtime.stream import (
     Context,
-    LazyState,
     Opener,
     Stream,
     counted,
     fixed,
     for_good_blocks,
+    from_start,
     get,
     nested,
-    state_after,
     subset,
 )
 from feedline._runtime.threads import Closed, ExecutionScope
@@ -119,18 +118,18 @@ def filter_block(function: Callable[[Block], tuple[Block, Array]], block: Block)
 
 def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opener, state: State) -> Stream:
     """A state lies before a row, and counts what has been delivered of that row's results."""
-    before, skip = fixed(get(state, "input")), get(state, "skip", 0)
+    start, skip = get(state, "input"), get(state, "skip", 0)
     collector = RowCollector(context.batch_hint)
     places: list[tuple[int, int]] = []
 
     def collected(block: Block) -> Stream:
         if places:
             parents, numbers = np.array(places).T
-            checkpoint = partial(_flat_state, before, block.checkpoint, list(places))
+            checkpoint = partial(_flat_state, block.checkpoint, list(places))
             places.clear()
             yield Block(collector.finish(), salted(block.row_ids[parents], numbers), checkpoint)
 
-    for block in open_input(get(state, "input")):
+    for block in from_start(open_input(start), start):
         if block.error is not None:
             yield nested(block)
         for parent, row in enumerate(block.rows() if block.error is None else ()):
@@ -148,7 +147,6 @@ def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opene
                 yield nested(_failed(block, parent, error))
             skip = 0
         yield from collected(block)
-        before = state_after(block) if len(block) else before
 
 
 def _results(function: Callable[[Row], Any], row: Row) -> Iterator[Row]:
@@ -158,9 +156,9 @@ def _results(function: Callable[[Row], Any], row: Row) -> Iterator[Row]:
     yield from results
 
 
-def _flat_state(before: LazyState, checkpoint: CheckpointFn, places: list[tuple[int, int]], rows: int) -> State:
+def _flat_state(checkpoint: CheckpointFn, places: list[tuple[int, int]], rows: int) -> State:
     parent, number = places[rows - 1]
-    return {"input": checkpoint(parent) if parent else before(), "skip": number + 1}
+    return {"input": checkpoint(parent), "skip": number + 1}
 
 
 class ScanInput:

@@ -26,8 +26,7 @@ from feedline._interop.torch.loader_info import ACCELERATE, LOADERS, LoaderInfo
 from feedline._interop.torch.patching import is_supported, wrap
 from feedline._interop.torch.sharding import RankPlan
 from feedline._interop.torch.trainers.hf_trainer import epochs_to_skip
-from feedline._interop.torch.trainers.ordered_loader import OrderedLoader, no_collation
-from feedline._interop.torch.trainers.resumable_loader import ResumableLoader, dataset_of
+from feedline._interop.torch.trainers.resumable_loader import OrderedLoader, ResumableLoader, dataset_of, no_collation
 from feedline._plan import properties
 from feedline._runtime.distributed.peers import find_peers
 from feedline.errors import PlanError
