@@ -1,5 +1,6 @@
 """A call in tf.data's style fails with the native way to write it."""
 
+import functools
 import inspect
 import pickle
 
@@ -49,3 +50,27 @@ def test_nothing_else_changes():
     assert list(inspect.signature(ds.shuffle).parameters) == ["seed", "buffer"]
     assert len(pickle.loads(pickle.dumps(ds.take(3)))) == 3
     assert len(list(ds.map(lambda row, scale=2: row))) == 9
+
+
+def scaled(scale, row, *, shift=0):
+    return {"id": row["id"] * scale + shift}
+
+
+class Doubler:
+    def __call__(self, row):
+        return scaled(2, row)
+
+
+@pytest.mark.parametrize(
+    ("function", "scale"),
+    [
+        (dict, 1),
+        (functools.partial(scaled, 3), 3),
+        (Doubler(), 2),
+        (Doubler().__call__, 2),
+        (lambda row, scale=2, *others, **named: scaled(scale, row), 2),
+        (functools.wraps(scaled)(lambda row: scaled(4, row)), 4),
+    ],
+)
+def test_any_function_of_one_row_is_taken(function, scale):
+    assert [row["id"] for row in fl.range(4).map(function)] == [0, scale, 2 * scale, 3 * scale]

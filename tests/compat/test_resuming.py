@@ -13,7 +13,17 @@ import feedline.compat.tensorflow as tf
 from feedline._runtime.operators import reading
 from feedline.compat.mindspore import _seeds
 from tests.released import HERE
-from tests.support.dropin_pipelines import PROGRAMS, Dataset, batches, numbers, plain, prepared, write_files
+from tests.support.dropin_pipelines import (
+    PROGRAMS,
+    Dataset,
+    batches,
+    failing,
+    numbers,
+    plain,
+    prepared,
+    uneven,
+    write_files,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 
@@ -153,3 +163,33 @@ def test_only_scan_and_unique_say_that_they_replay():
 def test_ranks_share_the_rows(name):
     shares = [plain(row) for rank in range(3) for row in prepared(name).epoch(1).shard(rank, 3, even="exact")]
     assert sorted(shares) == sorted(RELEASED[name]["rows"])
+
+
+def rows_and_errors(rows):
+    """Each row with the state after it, and None for each error that is raised."""
+    while True:
+        try:
+            yield plain(next(rows)), rows.state_dict()
+        except StopIteration:
+            return
+        except (fl.FeedlineError, tf.errors.OpError):
+            yield None, None
+
+
+AFTER_ERRORS = {
+    "interleave": lambda rows: rows.interleave(uneven, 3, 2),
+    "sliding window": lambda rows: rows.window(3, 1).flat_map(batches),
+    "group_by_window": lambda rows: rows.group_by_window(lambda n: n % 3, lambda key, group: group, 2),
+    "choose": lambda rows: Dataset.choose_from_datasets([numbers(5), numbers(9)], rows.map(lambda n: n % 3), False),
+}
+
+
+@pytest.mark.parametrize("name", AFTER_ERRORS)
+def test_resuming_among_raised_errors_and_repetitions_gives_the_rest(name):
+    dataset = AFTER_ERRORS[name](failing().take(12)).repeat(2).to_feedline().epoch(0)
+    seen = list(rows_and_errors(iter(dataset)))
+    expected = [row for row, _ in seen]
+    assert None in expected
+    for done, (_, state) in enumerate(seen, 1):
+        if state is not None:
+            assert [row for row, _ in rows_and_errors(resumed(dataset, state))] == expected[done:], done

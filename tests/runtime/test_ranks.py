@@ -318,3 +318,16 @@ def test_a_look_at_the_first_batch_on_one_rank_does_not_put_it_an_epoch_ahead():
 
 def test_the_last_batch_of_a_shard_by_its_number(source):
     assert steps([source(17).shard(1, 2).batch(2)[4]]) == [[15]]
+
+
+def test_shards_made_through_the_same_helpers_are_told_apart_by_their_callers():
+    def sharded():
+        return fl.range(4).shard(0, 2)
+
+    def loaded():
+        return sharded()
+
+    # Ranks compare the passes of one line, so a dataset that one rank alone makes must not shift the others' count.
+    training = loaded()
+    validation = loaded()
+    assert training._plan.origin.split("/")[0] != validation._plan.origin.split("/")[0]
