@@ -330,4 +330,4 @@ def test_shards_made_through_the_same_helpers_are_told_apart_by_their_callers():
     # Ranks compare the passes of one line, so a dataset that one rank alone makes must not shift the others' count.
     training = loaded()
     validation = loaded()
-    assert training._plan.origin.split("/")[0] != validation._plan.origin.split("/")[0]
+    assert training._plan.call_site.split("/")[0] != validation._plan.call_site.split("/")[0]

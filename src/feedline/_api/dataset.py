@@ -31,7 +31,7 @@ from feedline._plan.passes import prepare
 from feedline._plan.schemas import batch_axes, static_schema, steps_on
 from feedline._plan.seeds import Draws, Seed
 from feedline._runtime import introspection
-from feedline._runtime.distributed.peers import call_origin, find_peers
+from feedline._runtime.distributed.peers import find_call_site, find_peers
 from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.operators.user_code import with_generator
 from feedline._runtime.profiling import profile
@@ -211,7 +211,7 @@ class Dataset(metaclass=HintedType):
         if peers is not None and (peers.rank, peers.world) != (rank, world):
             raise ValueError(f"this process is rank {peers.rank} of {peers.world} in that group, not {rank} of {world}")
         even = arguments.choice("even", even, _EVEN)
-        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, origin=call_origin(peers)))
+        return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, call_site=find_call_site(peers)))
 
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""

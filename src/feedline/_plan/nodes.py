@@ -727,7 +727,7 @@ class Distribute(Share):
     """Whether `to_torch` added it."""
     group: Any = None
     """The `Peers` that share the rows, if they are not all the ranks of `torch.distributed`."""
-    origin: str = ""
+    call_site: str = ""
     """Tells this call from others, in the same way on every rank."""
 
 

@@ -43,7 +43,7 @@ def _with_fixed_seeds(plan: n.Node) -> n.Node:
 
 
 def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
-    """Note that `take` or `skip` cuts a reshuffled dataset here. Pipelines that are built alike share the note."""
+    """Record that `take` or `skip` cuts a reshuffled dataset here. Pipelines that are built alike share the record."""
     while isinstance(plan, n.OneToOne | n.Skip | n.Take | n.Batch):
         count *= plan.size if isinstance(plan, n.Batch) else 1
         count += plan.count if isinstance(plan, n.Skip) else 0

@@ -27,13 +27,14 @@ from feedline._runtime.operators import (
     sharding,
     shuffling,
     slicing,
+    splitting,
     user_code,
     zipping,
 )
 from feedline._runtime.operators.error_bypass import BufferingOperator, bypass_errors
 from feedline._runtime.operators.parallel_map import map_on_workers
 from feedline._runtime.operators.refilling import refill_for
-from feedline._runtime.operators.user_code import ScanInput
+from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, for_good_blocks
 
 
@@ -90,7 +91,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Skip():
             return slicing.skip(upstream(), node.count, state)
         case n.Split():
-            return slicing.split(node, context, open_stream, state)
+            return splitting.split(node, context, open_stream, state)
         case n.Shuffle():
             open_input = shuffling.mixing_parts(node, context) or upstream(batch_hint=LOOKAHEAD)
             return buffering(partial(shuffling.shuffle_windows, node, context), open_input)
@@ -203,7 +204,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.FixedOrder():
             return open_table(node.input, context.in_order_of(node.epoch))
         case n.Split():
-            return tables.split_part(open_table(node.input, slicing.input_context(node, context)), node)
+            return tables.split_part(open_table(node.input, splitting.input_context(node, context)), node)
         case n.Repeat():
             count = node.count
             return tables.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)

@@ -64,7 +64,7 @@ def _rendezvous(
         "step": "any" if requests[0].even == "exact" else start.steps,
         "changes": fingerprint.digest([start.history, list(filter(None, start.earlier_weights))]),
     }
-    return Rendezvous(store, peers, f"{requests[0].origin}/{number}", description)
+    return Rendezvous(store, peers, f"{requests[0].call_site}/{number}", description)
 
 
 def _epochs_dealt(node: n.Node, epoch: int) -> Iterator[int]:

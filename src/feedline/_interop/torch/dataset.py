@@ -22,7 +22,7 @@ from feedline._plan import properties
 from feedline._plan.epochs import Epochs
 from feedline._runtime.checkpoints import resuming
 from feedline._runtime.checkpoints.format import Saved
-from feedline._runtime.distributed.peers import Peers, call_origin, find_peers
+from feedline._runtime.distributed.peers import Peers, find_call_site, find_peers
 from feedline._runtime.iterator import ProcessInfo
 from feedline.errors import PlanError
 
@@ -37,7 +37,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self, plan: n.Node, epochs: Epochs, device: Any, pin_memory: bool, even: n.Even, distributed: bool, group: Any
     ) -> None:
         peers = None if group is None else find_peers(group)
-        self._spec = ShardingSpec(plan, even, distributed, peers, call_origin(peers))
+        self._spec = ShardingSpec(plan, even, distributed, peers, find_call_site(peers))
         self._device, self._pin = None if device is None else torch.device(device), pin_memory
         self._epochs: Epochs | None = epochs
         self._counter = SharedEpochCounter(epochs.upcoming)

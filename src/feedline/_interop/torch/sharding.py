@@ -30,7 +30,7 @@ class ShardingSpec:
     even: n.Even
     distributed: bool
     group: Peers | None
-    origin: str
+    call_site: str
     under_trainer: bool = False
     """Whether a trainer reads it through one of feedline's adapters, and so takes a step for each of its rows."""
     replicated: bool = False
@@ -74,7 +74,7 @@ class RankPlan:
             # Even a world of one has its shard, so that its states and those of larger worlds resume each other.
             rank, world = (0, 1) if self._dealt_later else (ranks.rank, ranks.world)
             even = "drop" if loader_info.drop_last and spec.even == "steps" and world > 1 else spec.even
-            self.plan = n.Distribute(spec.whole, rank, world, even, True, spec.group, spec.origin)
+            self.plan = n.Distribute(spec.whole, rank, world, even, True, spec.group, spec.call_site)
         elif loader_info.accelerate_deals:
             self.plan = spec.whole.rewritten(partial(_undealt, ranks))
         self.replicas = ranks if self._dealt_later and spec.automatic and not loader_info.dispatched else None

@@ -79,7 +79,7 @@ def _default_store(distributed: Any) -> Any:
     return distributed.distributed_c10d._get_default_store()
 
 
-def call_origin(group: Peers | None = None) -> str:
+def find_call_site(group: Peers | None = None) -> str:
     """Names the program's call that led here. It is the same on all ranks that run the same lines."""
     frame, lines = inspect.currentframe(), list[tuple[str, int]]()
     while (frame := frame and frame.f_back) and len(lines) < _FRAMES:

@@ -54,7 +54,7 @@ class Rendezvous:
 
     def _compare_descriptions(self) -> None:
         ours, seen = json.dumps([self._name, self.rank, self._description]), ""
-        while (seen := self._store.compare_set(f"origin/{self._call_site}", seen, ours).decode()) != ours:
+        while (seen := self._store.compare_set(f"call site/{self._call_site}", seen, ours).decode()) != ours:
             name, rank, theirs = json.loads(seen)
             verdict = self._read(f"{name}/verdict")
             if name == self._name:

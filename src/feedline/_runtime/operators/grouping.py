@@ -19,17 +19,7 @@ from feedline._runtime.operators.batching import lengths_of
 from feedline._runtime.operators.columnwise import on_blocks
 from feedline._runtime.operators.error_bypass import BufferingOperator
 from feedline._runtime.operators.user_code import map_rows
-from feedline._runtime.stream import (
-    Context,
-    InputCursor,
-    LazyState,
-    Opener,
-    Stream,
-    fixed,
-    numbered,
-    state_after,
-    subset,
-)
+from feedline._runtime.stream import Context, InputCursor, LazyState, Opener, Stream, numbered, state_after, subset
 
 _KEY = "\0key"
 
@@ -52,7 +42,7 @@ def _by_key(
     A state goes back to the oldest row held, and says for each key how far its rows have been delivered.
     """
     position, resumed = state.get("rows", 0), _delivered(state)
-    start: tuple[int, LazyState] = position, fixed(state["input"])
+    start: tuple[int, LazyState] = position, lambda: state["input"]
     held: OrderedDict[int, _Group] = OrderedDict()  # The oldest comes first.
     # States share this log of what was delivered, as a copy for each would take time quadratic in the keys.
     log, longest_log = list(resumed.items()), 0

@@ -1,4 +1,4 @@
-"""Operators that call a user's function on each row, and what the function of a `Scan` is given."""
+"""Operators that call a user's function on each row."""
 
 from __future__ import annotations
 
@@ -15,18 +15,7 @@ from feedline._columns.column import Array, Column
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys, salted
 from feedline._plan import nodes as n
-from feedline._runtime.stream import (
-    Context,
-    Opener,
-    Stream,
-    counted,
-    fixed,
-    for_good_blocks,
-    from_start,
-    get,
-    nested,
-    subset,
-)
+from feedline._runtime.stream import Context, Opener, Stream, for_good_blocks, from_start, get, nested, subset
 from feedline._runtime.threads import Closed, ExecutionScope
 from feedline.errors import SchemaError
 
@@ -159,34 +148,3 @@ def _results(function: Callable[[Row], Any], row: Row) -> Iterator[Row]:
 def _flat_state(checkpoint: CheckpointFn, places: list[tuple[int, int]], rows: int) -> State:
     parent, number = places[rows - 1]
     return {"input": checkpoint(parent), "skip": number + 1}
-
-
-class ScanInput:
-    """The input's blocks, from where the pass resumes.
-
-    The function yields blocks that it has made from these by `with_columns`, `slice` or `subset`, which keep their
-    checkpoints. It must pass on those that hold an error.
-    """
-
-    def __init__(self, open_input: Opener, context: Context, state: State) -> None:
-        self.open_input, self.context, self.state = open_input, context, state
-        self.position: int = get(state, "rows", 0)
-        """How many rows, error rows included, come before the current block."""
-        self.carry = get(state, "carry")
-        """The value that was saved with the state, if any."""
-        self.ended: bool = get(state, "ended", False)
-        """Whether the state was saved with a block from `after_end`."""
-
-    def __iter__(self) -> Stream:
-        for block in () if self.ended else counted(self.open_input(get(self.state, "input")), self.position):
-            yield block
-            self.position += len(block)
-
-    def carrying(self, block: Block, carry: CheckpointFn) -> Block:
-        """The block, with plain JSON to be saved after each number of its rows."""
-        checkpoint = block.checkpoint
-        return block.with_checkpoint(lambda rows: {**(checkpoint(rows) or {}), "carry": carry(rows)})
-
-    def after_end(self, block: Block, carry: State = None) -> Block:
-        """A new row, after which none of the input is read."""
-        return block.with_checkpoint(fixed({"ended": True, "carry": carry}))
