@@ -102,3 +102,17 @@ def test_slips_are_named(tmp_path):
     source.paths = str(tmp_path / "a")
     with pytest.raises(TypeError, match="find_files"):
         ext.read(source)
+
+
+def test_a_hint_in_an_index_keeps_its_values(tmp_path):
+    class Hinting(Indexed):
+        index_key = "hinting 1"
+
+        def index_file(self, part, index):
+            index.add_damage(0, "it is damaged", fl.errors.Hint("pass page_size=8", "page_size", bytes=8))
+
+    path = write_numbers(tmp_path / "a", [0])
+    for _ in "built", "cached":
+        with pytest.raises(fl.CorruptRecordError) as raised:
+            numbers(ext.read(Hinting(path)))
+        assert [(hint.code, hint.values) for hint in raised.value.hints] == [("page_size", {"bytes": 8})]

@@ -243,3 +243,16 @@ def test_skip_errors_does_not_hide_a_deleted_or_changed_file(save, change):
     change(files[1])
     with pytest.raises(fl.FeedlineError, match=r"b (does not exist|changed|was deleted)"):
         list(rows)
+
+
+def test_a_later_row_group_of_one_repeated_value_takes_little_memory(tmp_path):
+    """Its footer counts the value once."""
+    short = pa.DictionaryArray.from_arrays(np.zeros(4000, np.int32), [b"x"])
+    long = pa.DictionaryArray.from_arrays(np.zeros(4000, np.int32), [b"x" * 100_000])
+    with pq.ParquetWriter(tmp_path / "a", pa.schema({"text": short.type}), store_schema=False) as writer:
+        for values in short, long:
+            writer.write_table(pa.table({"text": values}))
+    before = pa.total_allocated_bytes()
+    sizes = [(len(row["text"]), pa.total_allocated_bytes() - before) for row in fl.read_parquet(tmp_path / "a")]
+    assert [size for size, _ in sizes] == [1] * 4000 + [100_000] * 4000
+    assert max(held for _, held in sizes) < 150 << 20

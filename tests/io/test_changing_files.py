@@ -153,7 +153,7 @@ def test_files_replaced_before_the_pass_reaches_the_last(versions, tmp_path):
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("descriptors", [0, 64])
 def test_a_deleted_file_is_an_error_that_is_never_skipped(versions, shuffled, descriptors, tmp_path, monkeypatch):
-    monkeypatch.setattr("feedline._io.local.reading._MOST_DESCRIPTORS", descriptors)
+    monkeypatch.setattr("feedline._io.local._MOST_DESCRIPTORS", descriptors)
     paths = [versions.saved(tmp_path / name) for name in "abcdef"]
     dataset = versions.read(paths)
     rows = iter((dataset.shuffle(seed=0) if shuffled else dataset).skip_errors())

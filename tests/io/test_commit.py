@@ -481,16 +481,15 @@ def test_a_file_that_was_since_written_alone_is_not_one_of_a_parallel_write():
 def test_a_listing_made_among_the_renames_is_not_used(files, monkeypatch):
     first, _ = rows(NEW).write_tfrecord("out/a", shards=2)
     os.rename(first, "late")
-    listing = "listdir" if files == "out" else "scandir"
-    function = getattr(os, listing)
+    function = os.scandir
 
     def then_the_write_ends(folder):
-        monkeypatch.setattr(os, listing, function)
+        monkeypatch.setattr(os, "scandir", function)
         found = list(function(folder))
         os.rename("late", first)
-        return found if listing == "listdir" else contextlib.nullcontext(found)
+        return contextlib.nullcontext(found)
 
-    monkeypatch.setattr(os, listing, then_the_write_ends)
+    monkeypatch.setattr(os, "scandir", then_the_write_ends)
     assert ids(fl.read_tfrecord(files)) == NEW
 
 

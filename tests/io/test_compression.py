@@ -8,7 +8,7 @@ import pytest
 import feedline as fl
 
 SIZE = 4096
-CONTENT = np.random.default_rng(0).integers(0, 16, 5 << 20, np.uint8).tobytes()
+CONTENT = np.random.default_rng(0).integers(0, 16, 10 << 20, np.uint8).tobytes()
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
 
 
@@ -35,3 +35,15 @@ def test_a_reserved_flag_of_gzip_is_damage(tmp_path):
     packed[3] |= 0x80
     (tmp_path / "a").write_bytes(packed)
     assert read_until_damage(tmp_path / "a", "gzip") == b""
+
+
+@pytest.mark.parametrize("codec", WINDOW_BITS)
+def test_members_of_any_size_and_ratio_read_as_one(codec, tmp_path):
+    parts = [*(CONTENT[size : 2 * size] for size in range(200)), bytes(20 << 20), CONTENT, b"", bytes(100)]
+    with open(tmp_path / "a", "wb") as file:
+        for number, part in enumerate(parts):
+            stream = zlib.compressobj(1, wbits=WINDOW_BITS[codec])
+            file.write(stream.compress(part) + stream.flush() + bytes(number % 3) + bytes(300_000 * (part is CONTENT)))
+    content = b"".join(parts)
+    rows = fl.read_fixed_length(tmp_path / "a", len(content) // 16, compression=codec)
+    assert b"".join(row["record"] for row in rows) == content

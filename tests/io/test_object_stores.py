@@ -520,4 +520,18 @@ def test_a_sample_of_the_manual_runs(sample, servers, proxy, tmp_path, capsys):
     assert proxy.downloaded()
 
 
+def test_writing_one_object_lists_its_folder_three_times(bucket, proxy):
+    numbered(5).write_tfrecord(f"{bucket.url}/data/one")
+    assert sum("list-type" in request.path for request in proxy.requests) == 3
+
+
+@pytest.mark.parametrize("files", ["data", "data/*/*.parquet"])
+def test_a_question_mark_in_the_folder_of_a_partition(files, bucket, tmp_path):
+    fl.range(2).write_parquet(tmp_path / "part.parquet")
+    for topic in "what?", "why?not=this":
+        bucket.put(f"data/topic={topic}/part.parquet", (tmp_path / "part.parquet").read_bytes())
+    expected = [{"id": number, "topic": topic} for topic in ("what?", "why?not=this") for number in range(2)]
+    assert plain(fl.read_parquet(f"{bucket.url}/{files}")) == expected
+
+
 isolation.isolate(globals())

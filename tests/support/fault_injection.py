@@ -80,7 +80,7 @@ def _with_fault(step, calls, fault, work):
     def watch(frame, event, function):
         nonlocal seen
         if event == "c_call" and function.__name__ in calls and _reaches_files(function):
-            if function is os.open and frame.f_globals["__name__"] in ("shutil", "feedline._io.local.reading"):
+            if function is os.open and frame.f_globals["__name__"] in ("shutil", "feedline._io.local"):
                 return  # Those open only to read.
             seen += 1
             if seen == step + 1:

@@ -8,6 +8,8 @@ import socket
 import threading
 from typing import NamedTuple
 
+from tests.support import isolation
+
 _REFUSAL = b"<Error><Code>InvalidAccessKeyId</Code><Message>No such key id.</Message></Error>"
 
 
@@ -83,6 +85,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def serving():
     """Gives the proxy, and a boto client that goes round it."""
+    # Elsewhere botocore would look for real credentials, at the metadata address too.
+    assert isolation.inside(), "define this test above its module's call of isolation.isolate"
     import botocore.session
     from moto.server import ThreadedMotoServer
 

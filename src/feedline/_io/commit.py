@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from feedline._io.commit_journal import JOURNAL_SUFFIX, UNFINISHED, CommitJournal, journals_in, read_journal
 from feedline._io.files import fingerprint, store_for
 from feedline._io.interrupts import ending_with
-from feedline._io.locks import named_lock
+from feedline._io.local import sync_folder
+from feedline._io.locks import named_lock, soft_lock
 from feedline._io.temp_files import abandoned, hidden_name
 from feedline.errors import FeedlineError
 
@@ -20,16 +21,16 @@ class Folder:
 
     def __init__(self, target: str) -> None:
         self.store, self.path = store_for(target), os.path.dirname(target)
-        self._unfinished = os.path.join(self.path, UNFINISHED)
+        self.unfinished = os.path.join(self.path, UNFINISHED)
         self._renewals: dict[str, Callable[[], None]] = {}
 
     @contextlib.contextmanager
     def locking(self, dataset: str) -> Iterator[None]:
         """Keep the dataset's other writers out, whatever their machine or cache folder, if the store can."""
-        if dataset in self._renewals:
+        if dataset in self._renewals or not self.store.can_rename:
             yield
             return
-        with self.store.lock(self.path, dataset) as renew:
+        with soft_lock(self.path, dataset) as renew:
             try:
                 self._renewals[dataset] = renew
                 yield
@@ -45,7 +46,7 @@ class Folder:
         """
         contents = map(fingerprint, originals or [source for source, _ in moves])
         new = {os.path.basename(target): content for (_, target), content in zip(moves, contents)}
-        path = os.path.join(self._unfinished, hidden_name() + JOURNAL_SUFFIX)
+        path = os.path.join(self.unfinished, hidden_name() + JOURNAL_SUFFIX)
         journal = CommitJournal(path, dataset, list(map(os.path.basename, old)), new)
         published = False
 
@@ -67,15 +68,12 @@ class Folder:
             # All the old files move first, so that no program sees old and new shards together.
             for source, destination in [*zip(old, journal.backups.values()), *moves]:
                 self._move(source, destination)
-            self._close(journal)
+            self._sync_names()
+            self.store.remove(journal.path)
             published = True
 
     def recover(self, names: Sequence[str], family: str | None = None) -> None:
         """Roll back any killed write that had to do with these names."""
-        try:
-            self.store.names(self._unfinished)
-        except (FileNotFoundError, PermissionError):
-            return
         for journal in journals_in(self.path):
             involved = {journal.dataset, *journal.old, *journal.new}
             if involved.intersection(names) or (family and any(map(re.compile(family).fullmatch, involved))):
@@ -111,25 +109,24 @@ class Folder:
                 self.store.remove(os.path.join(self.path, name))
         for name, path in backups.items():
             self._move(path, os.path.join(self.path, name))
-        self._close(journal)
-
-    def _close(self, journal: CommitJournal) -> None:
         self._sync_names()
         self.store.remove(journal.path)
 
     def _sync_names(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self.store.sync_folder(self._unfinished)
-        self.store.sync_folder(self.path)
+        if self.store.can_rename:
+            with contextlib.suppress(FileNotFoundError):
+                sync_folder(self.unfinished)
+            sync_folder(self.path)
 
     def _tidy(self) -> None:
         """Backups whose journal is still there are a dataset's only copy. An empty journal never took effect."""
         with contextlib.suppress(OSError):
-            paths = abandoned(self.store.listing(self._unfinished))
+            paths = abandoned(self.store.listing(self.unfinished))
             journals = [path for path in paths if path.endswith(JOURNAL_SUFFIX) and self.store.version(path).size]
             needed = tuple(path.removesuffix(JOURNAL_SUFFIX) for path in journals)
             self.store.try_remove([path for path in paths if not path.startswith(needed)])
-            self.store.remove_empty_folder(self._unfinished)
+            if self.store.can_rename:
+                os.rmdir(self.unfinished)
 
     def _move(self, source: str, destination: str) -> None:
         for renew in self._renewals.values():

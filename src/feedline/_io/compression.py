@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,9 @@ HEAD_BYTES = 4096
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
-# Each call means winning the GIL back, so large ones are quicker.
-_INPUT_BYTES, _OUTPUT_BYTES = 1 << 20, 2 << 20
+# A call must win the GIL back each time that its output doubles, so large ones are quicker.
+_FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 8 << 20
 _WRITTEN_BYTES = 1 << 20
-
-
-class BrokenStreamError(Exception):
-    """A compressed file can be read no further. Readers report it as damage to the record that it cuts."""
-
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem)
-        self.problem = problem
 
 
 def _zlib_ng() -> Any:
@@ -36,9 +27,8 @@ def _zlib_ng() -> Any:
     return zlib_ng
 
 
-def parse_codec(compression: str | None, *, auto: bool) -> str | None:
-    """Check a `compression` argument: gives "gzip", "zlib", None, or "auto" where that is allowed."""
-    names = ["auto", *_WINDOW_BITS] if auto else list(_WINDOW_BITS)
+def parse_codec(compression: str | None, *names: str) -> str | None:
+    """Check a `compression` argument: gives one of the names, or None."""
     name = compression.lower() if isinstance(compression, str) else compression
     if name in (None, "", "none"):
         return None
@@ -65,83 +55,55 @@ def detect(head: bytes) -> str | None:
     return "zlib" if trial.eof or len(head) >= HEAD_BYTES else None
 
 
-class Inflater(io.RawIOBase):
-    """The content of a compressed file, whose members or joined streams read as one.
-
-    It gives every byte that comes before any damage, and then raises BrokenStreamError. Closing it closes the file.
-    """
+class Inflater:
+    """The content of a compressed file, whose members or joined streams read as one, up to any damage."""
 
     def __init__(self, file: File, codec: str) -> None:
-        self._file = file
-        self._chunks = _inflate(file, codec)
-        self._chunk = memoryview(b"")
+        self._chunks, self._chunk = _inflate(file, codec), memoryview(b"")
+        self.broken: str | None = None
+        """Why the stream ended where it did, if that is not its proper end."""
 
-    def readinto(self, buffer: Any) -> int:
-        if not self._chunk:
-            self._chunk = memoryview(next(self._chunks, b""))
-        view = memoryview(buffer).cast("B")[: len(self._chunk)]
-        view[:] = self._chunk[: len(view)]
-        self._chunk = self._chunk[len(view) :]
-        return len(view)
-
-    def readable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
-def _inflate(file: File, codec: str) -> Iterator[bytes]:
-    # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
-    np.empty(4 * _OUTPUT_BYTES, np.uint8)
-    position = given = 0
-    if codec == "gzip" and file.read_at(3, 1) < b"\x20":  # GzipFile would overlook reserved flags, which zlib refuses.
-        from zlib_ng import gzip_ng
-
-        # This sizes its output at once, whereas decompressobj grows it, and must win the GIL back at every step.
-        reader = gzip_ng.GzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
-        with reader, contextlib.suppress(EOFError, gzip_ng.BadGzipFile, _zlib_ng().error):
-            while True:
-                file.seek(position)  # Others may read the file meanwhile.
-                if not (chunk := reader.read1(_OUTPUT_BYTES)):
-                    return
-                position, given = file.tell(), given + len(chunk)
-                yield chunk
-    # After damage this starts again, as a call that fails takes its output with it.
-    for chunk in _inflate_up_to_damage(file, codec):
-        if len(chunk) > given:
-            yield chunk[given:]
-        given = max(given - len(chunk), 0)
-
-
-def _inflate_up_to_damage(file: File, codec: str) -> Iterator[bytes]:
-    zlib_ng = _zlib_ng()
-    position, unused = 0, b""
-    while (start := position - len(unused)) < file.size:
-        member, step = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _INPUT_BYTES
-        while not member.eof:
-            if not unused:
-                unused = file.read_at(position, _INPUT_BYTES)
-                position += len(unused)
-            before = member.copy()
+    def take(self, size: int) -> Iterator[memoryview]:
+        """The next bytes, which are fewer only at the end."""
+        while size > 0:
             try:
-                chunk = member.decompress(unused[:step], _OUTPUT_BYTES)
+                chunk = self._chunk or memoryview(next(self._chunks))
+            except StopIteration as end:
+                self.broken = self.broken or end.value
+                return
+            taken, self._chunk = chunk[:size], chunk[size:]
+            size -= len(taken)
+            yield taken
+
+
+def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
+    """Returns what is wrong, if it stops at damage."""
+    # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
+    np.empty(3 * _OUTPUT_BYTES, np.uint8)
+    zlib_ng, position = _zlib_ng(), 0
+    while (start := position) < file.size:
+        member, step, most = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _FIRST_INPUT_BYTES, _OUTPUT_BYTES
+        while not member.eof:
+            data, before = file.read_at(position, min(step, most)), member.copy()
+            try:
+                chunk = member.decompress(data, _OUTPUT_BYTES)
             except zlib_ng.error as error:
-                # Close in on the damage by halves.
-                member, step = before, step // 2
-                if step:
+                # A call that fails takes its output with it, so close in on the damage by halves.
+                member, most = before, len(data) // 2
+                if most:
                     continue
-                reason = f"is damaged ({error}), and nothing after that can be read"
-                raise BrokenStreamError(_explain(file, codec, start, reason)) from None
-            if not (chunk or unused or member.eof):
-                raise BrokenStreamError(_explain(file, codec, start, "is cut short"))
-            unused = (member.unused_data if member.eof else member.unconsumed_tail) + unused[step:]
+                return _explain(file, codec, start, f"is damaged ({error}), and nothing after that can be read")
+            if not (chunk or data or member.eof):
+                return _explain(file, codec, start, "is cut short")
+            used = len(data) - len(member.unused_data if member.eof else member.unconsumed_tail)
+            # Input that is left over is read again, so take about what fills the output.
+            position, step = position + used, min(8 * step, used * _OUTPUT_BYTES // (len(chunk) + 1) + HEAD_BYTES)
             yield chunk
         # Tapes, `dd conv=sync` and some archivers pad a member with zeros.
-        unused = unused.lstrip(b"\0")
-        while not unused and (fed := file.read_at(position, _INPUT_BYTES)):
-            position, unused = position + len(fed), fed.lstrip(b"\0")
+        while file.read_at(position, 1) == b"\0":
+            data = file.read_at(position, _FIRST_INPUT_BYTES)
+            position += len(data) - len(data.lstrip(b"\0"))
+    return None
 
 
 def _explain(file: File, codec: str, start: int, reason: str) -> str:
@@ -180,3 +142,36 @@ class Deflater:
     def _pass_on(self) -> None:
         chunk, self._pending = self._pending, bytearray()
         self._write(memoryview(self._stream.compress(chunk) if self._stream else chunk))
+
+
+class DecompressingReader(AbstractContextManager["DecompressingReader"]):
+    """Reads a file's content forwards, inflating it if need be."""
+
+    def __init__(self, path: str, compression: str | None) -> None:
+        self._file = File(path)
+        self.codec = compression
+        if compression == "auto":
+            # zlib's header is too short to tell from data.
+            self.codec = "gzip" if detect(self._file.read_at(0, HEAD_BYTES)) == "gzip" else None
+        self._inflater = Inflater(self._file, self.codec) if self.codec else None
+        self.offset = 0
+
+    @property
+    def broken(self) -> str | None:
+        return self._inflater.broken if self._inflater else None
+
+    def __exit__(self, *details: object) -> None:
+        self._file.close()
+
+    def read(self, size: int) -> bytes:
+        """Short only at the end."""
+        data = b"".join(self._inflater.take(size)) if self._inflater else self._file.read_at(self.offset, size)
+        self.offset += len(data)
+        return data
+
+    def move_to(self, offset: int) -> None:
+        """Go forward to there, or to the end if that comes first."""
+        if self._inflater:
+            self.offset += sum(map(len, self._inflater.take(offset - self.offset)))
+        else:
+            self.offset = max(self.offset, min(offset, self._file.size))

@@ -10,13 +10,11 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from feedline._io import index_cache
-from feedline._io.concurrency import together
 from feedline._io.files import file_versions, store_for
-from feedline._io.versions import FileVersion
+from feedline._io.store import FileVersion, together
 
 BUDGET, WINDOW = 1 << 30, 128 << 10
 _SLOW_BUDGET, _SLOW_WINDOW, _LEAST_SLOW_STRIDE = 8 << 20, 16 << 10, 2
@@ -71,14 +69,12 @@ def _file_digest(stride: int, path: str, version: FileVersion) -> str:
     store, settled = store_for(path), index_cache.settle([version])
     window = _SLOW_WINDOW if store.slow_requests else WINDOW
 
-    def build() -> index_cache.Entry:
+    def build() -> str:
         checksum = chained_crc(store.read_ranges(path, version, window_starts(version.size, window, stride), window))
-        return np.empty(0, np.int64), f"{version.size}:{checksum:08x}"
+        return f"{version.size}:{checksum:08x}"
 
-    if store.slow_requests or version.size // stride >= _WORTH_STORING:
-        digest: str = index_cache.cached(path, version, f"digest 1 {stride}", build)[1]
-    else:
-        digest = build()[1]
+    is_costly = store.slow_requests or version.size // stride >= _WORTH_STORING
+    digest = index_cache.cached_value(path, version, f"digest 1 {stride}", build) if is_costly else build()
     if settled:
         _known[path, stride] = version, digest
     return digest

@@ -97,13 +97,9 @@ def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
 
 def _has_shards(path: str) -> bool:
     try:
-        return bool(_glob(glob.escape(path) + "-*-of-*"))
+        return bool(store_for(path).glob(glob.escape(path) + "-*-of-*"))
     except OSError:  # Most web servers do not list their folders.
         return False
-
-
-def _glob(pattern: str) -> Listing:
-    return store_for(pattern).glob(pattern)
 
 
 def _in_folder(folder: str, records: bool) -> Listing:
@@ -118,10 +114,10 @@ def _in_folder(folder: str, records: bool) -> Listing:
 
 
 def _matches(pattern: str, records: bool) -> Listing:
-    name = name_of(pattern)
+    name, match = name_of(pattern), store_for(pattern).glob
     # A folder whose old files have all moved to backups has no match but its journal.
     journals = suffixed(pattern, f"/{UNFINISHED}") if name == "**" else sibling(pattern, UNFINISHED)
-    found = _listed(lambda: _glob(pattern), lambda: [sibling(each, "") for each in _glob(journals)], name, records)
+    found = _listed(lambda: match(pattern), lambda: [sibling(each, "") for each in match(journals)], name, records)
     parts = split_query(locate(pattern))[0].split("/")
     fixed = next((depth for depth, part in enumerate(parts) if glob.escape(part) != part), len(parts))
     asked = [part for part in parts[fixed:] if is_junk(part)]
@@ -183,7 +179,7 @@ def _files_under(listing: Listing, seen: set[str], records: bool) -> Iterator[st
     """Links are followed, but no folder is read twice. It is read under its own name if that is beside the link."""
     yield from (path for path, is_folder in listing.items() if not is_folder)
     folders = [path for path, is_folder in listing.items() if is_folder and not is_junk(name_of(path))]
-    for folder in sorted(folders, key=lambda path: (store_for(path).is_link(path), path)):
+    for folder in sorted(folders, key=lambda path: (os.path.islink(path), path)):
         if (real := store_for(folder).real_path(folder)) not in seen:
             seen.add(real)
             yield from _files_under(_in_folder(folder, records), seen, records)

@@ -25,26 +25,23 @@ _MEDIA_SUFFIXES = (*IMAGE_SUFFIXES, ".wav", ".flac", ".mp3", ".ogg", ".mp4", ".a
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 
 _JUNK = re.compile(
-    r"\..*|_success(\.crc)?|_(started|committed)_(vacuum)?\d+|_(common_|spark_)?metadata|_temporary|.*_\$folder\$"
-    r"|thumbs\.db|desktop\.ini|__macosx|__pycache__|lost\+found",
-    re.IGNORECASE | re.DOTALL,
+    r"(?is)\..*|_success(\.crc)?|_(started|committed)_(vacuum)?\d+|_(common_|spark_)?metadata|_temporary|.*_\$folder\$"
+    r"|thumbs\.db|desktop\.ini|__macosx|__pycache__|lost\+found"
 )
-_DESCRIPTION = re.compile(
-    r"(readme|licen[cs]e|copying|citation|changelog)(\.(md|txt|rst|html|pdf|cff|bib))?|(md5|sha\d+)sums(\.txt)?"
+# Only folders and patterns need these, so they are not compiled on import.
+_DESCRIPTION = (
+    r"(?i)(readme|licen[cs]e|copying|citation|changelog)(\.(md|txt|rst|html|pdf|cff|bib))?|(md5|sha\d+)sums(\.txt)?"
     r"|(dataset[-_](infos?|dict|metadata)|datapackage)\.json|(.*[-_.])?label_?map\.(txt|json|ya?ml)|.*\.labels\.txt"
     r"|.*\.(pbtxt|md5|sha1|sha256)|licen[cs]e[-_.](mit|apache|bsd|l?gpl|cc)[-\d]*(\.(md|txt))?"
-    r"|readme[-_.][a-z]{2}([-_][a-z]{2})?\.(md|rst)",
-    re.IGNORECASE,
+    r"|readme[-_.][a-z]{2}([-_][a-z]{2})?\.(md|rst)"
 )
-_DESCRIBING_WORD = re.compile(
-    r"(?<![a-z])(readme|licen[cs]e|notice|authors|about|description|notes|info|meta(data)?|schema|features|config"
+_DESCRIBING_WORD = (
+    r"(?i)(?<![a-z])(readme|licen[cs]e|notice|authors|about|description|notes|info|meta(data)?|schema|features|config"
     r"|manifest|stats|statistics|checksums?|labels?|class(es)?|categories|synsets|vocab(ulary)?|id2label|label2id"
-    r"|urls_(pos|neg|unsup))"
-    r"(?![a-z])",
-    re.IGNORECASE,
+    r"|urls_(pos|neg|unsup))(?![a-z])"
 )
-_ILLUSTRATION = re.compile(r"(cover|folder|preview|thumbnail|logo|banner|teaser|overview)\.\w+", re.IGNORECASE)
-_RECORD_FILE = re.compile(r"\.(tfrec|record|mindrecord|parquet)|\d-of-\d", re.IGNORECASE)
+_ILLUSTRATION = r"(?i)(cover|folder|preview|thumbnail|logo|banner|teaser|overview)\.\w+\Z"
+_RECORD_FILE = r"(?i)\.(tfrec|record|mindrecord|parquet)|\d-of-\d"
 
 
 def is_junk(name: str) -> bool:
@@ -58,7 +55,7 @@ def may_be_data(name: str, records: bool) -> bool:
 
 
 def may_describe(name: str) -> bool:
-    return bool(_DESCRIPTION.fullmatch(name) or _DESCRIBING_WORD.search(name) or _ILLUSTRATION.fullmatch(name))
+    return bool(re.fullmatch(_DESCRIPTION, name) or re.search(_DESCRIBING_WORD, name) or re.match(_ILLUSTRATION, name))
 
 
 def suffix_of(path: str) -> str:
@@ -72,17 +69,17 @@ def without_descriptions(
 
     `suffixes` are the usual ones of a text format.
     """
-    names = {path: name for path in paths if not _DESCRIPTION.fullmatch(name := os.path.basename(path))}
+    names = {path: name for path in paths if not re.fullmatch(_DESCRIPTION, name := os.path.basename(path))}
     found = {path: suffix_of(name) for path, name in names.items()}
     present = set(found.values())
     # Only beside files that are surely of the format can a name show that another is not.
     sure = present & set(suffixes) or (present - {*TEXT_SUFFIXES, *_MEDIA_SUFFIXES} if records else set())
-    has_records = records and any(_RECORD_FILE.search(names[path]) for path in names if found[path] in sure)
+    has_records = records and any(re.search(_RECORD_FILE, names[path]) for path in names if found[path] in sure)
 
     def is_doubtful(path: str, suffix: str) -> bool:
         if suffix in _MEDIA_SUFFIXES:
             return path in nested or (bool(sure) and (has_records or may_describe(names[path])))
-        if not sure or suffix in sure or suffix not in TEXT_SUFFIXES or _RECORD_FILE.search(names[path]):
+        if not sure or suffix in sure or suffix not in TEXT_SUFFIXES or re.search(_RECORD_FILE, names[path]):
             return False
         is_prose = suffix in _DOCUMENT_SUFFIXES or (has_records and suffix == ".txt")
         return (is_prose and ".txt" not in suffixes) or may_describe(names[path])

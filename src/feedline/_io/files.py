@@ -6,16 +6,15 @@ import hashlib
 import io
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._io.local.store import LOCAL
-from feedline._io.paths import is_url
-from feedline._io.store import Reader, Store
-from feedline._io.versions import FileVersion as FileVersion
+from feedline._io.local import LOCAL
+from feedline._io.paths import is_url, name_of
+from feedline._io.store import FileVersion, Reader, Store, changed_error
 
 _SAMPLE_BYTES = 16 << 10
 
@@ -44,7 +43,7 @@ def kind_of(path: str) -> str | None:
 
 def names_in(folder: str) -> list[str]:
     """The names in a folder or under a prefix, sorted."""
-    return sorted(store_for(folder).names(folder))
+    return sorted(filter(None, map(name_of, store_for(folder).listing(folder))))
 
 
 def file_version(path: str) -> FileVersion:
@@ -144,3 +143,29 @@ class Snapshot:
             starts[rows] = within + sum(map(len, buffers))
             buffers.append(buffer)
         return np.concatenate(buffers), starts
+
+
+class ChangeDetector:
+    """Holds a pass to the files that it began with.
+
+    Each read checks the file that it has open. That leaves two ways to mix versions: a later file is replaced before
+    the pass reaches it, or the pass opens a file again, as it does after an error or a fork.
+    """
+
+    def __init__(self, paths: Iterable[str], *, needed: bool = False) -> None:
+        """Unless the files are `needed`, a store may be out of reach: the rows may all come from a cache."""
+        try:
+            self._began = find_versions(list(paths))
+        except OSError:
+            if needed:
+                raise
+            self._began = {}
+
+    def check(self, *paths: str) -> None:
+        """A file that is gone passes, as reading it fails by itself."""
+        for path, now in find_versions(paths).items():
+            if now and not now.is_same_file(self._began[path]):
+                raise changed_error(path)
+
+    def check_all(self) -> None:
+        self.check(*self._began)

@@ -7,15 +7,14 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from feedline._columns.column import Array
 from feedline._io import disk_cache
 from feedline._io.files import Snapshot, file_versions, fingerprint, store_for
-from feedline._io.locks import file_lock
-from feedline._io.versions import FileVersion, changed_error
+from feedline._io.store import FileVersion, changed_error
 
 Entry: TypeAlias = tuple[Array, Any]
 """A 1-D int64 array, and metadata as plain JSON."""
@@ -51,6 +50,8 @@ def cached(path: str, version: FileVersion, kind: str, build: Callable[[], Entry
     key = f"{os.path.basename(location)} {tuple(version)} {'' if store.exact_versions else fingerprint(path)}"
     if entry := _load(location, key):
         return entry
+    from feedline._io.locks import file_lock
+
     # Where building means downloading, one rank does it while the others wait.
     with file_lock(location + ".lock") if store.slow_requests else contextlib.nullcontext():
         if store.slow_requests and (entry := _load(location, key)):
@@ -59,8 +60,14 @@ def cached(path: str, version: FileVersion, kind: str, build: Callable[[], Entry
         if store.version(path) != version:
             raise changed_error(path)
         if settled:
-            _save(location, key, entry)
+            numbers, notes = np.ascontiguousarray(entry[0], np.int64), json.dumps(entry[1], default=str).encode()
+            disk_cache.save(location, key, len(numbers).to_bytes(8, "little"), numbers.data, notes)
     return entry
+
+
+def cached_value(path: str, version: FileVersion, kind: str, build: Callable[[], _Index]) -> _Index:
+    """Like `cached`, for plain JSON alone."""
+    return cast(_Index, cached(path, version, kind, lambda: (np.empty(0, np.int64), build()))[1])
 
 
 def forget(path: str, kind: str) -> None:
@@ -77,8 +84,7 @@ def _location(path: str, kind: str) -> str:
 class Memo(Generic[_Index]):
     """Keeps an index in memory for as long as its files stay as they were. A pickled copy starts empty."""
 
-    def __init__(self) -> None:
-        self._kept: tuple[list[FileVersion], _Index] | None = None
+    _kept: tuple[list[FileVersion], _Index] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
@@ -97,8 +103,3 @@ def _load(location: str, key: str) -> Entry | None:
         return None
     end = 8 + 8 * int.from_bytes(content[:8], "little")
     return np.frombuffer(content[8:end], np.int64), json.loads(str(content[end:], "ascii"))
-
-
-def _save(location: str, key: str, entry: Entry) -> None:
-    numbers = np.ascontiguousarray(entry[0], np.int64)
-    disk_cache.save(location, key, len(numbers).to_bytes(8, "little"), numbers.data, json.dumps(entry[1]).encode())

@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._io.compression import HEAD_BYTES
-from feedline._io.decompression import DecompressingReader
+from feedline._io.compression import HEAD_BYTES, DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
-from feedline._io.line_endings import ends_lines_with_cr, first_text
-from feedline._io.magic import WRAPPERS, describe_magic
-from feedline._io.text_encoding import encoding_error
+from feedline._io.magic import WRAPPERS, identify
+from feedline._io.text_encoding import encoding_error, ends_lines_with_cr, first_text
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError
 
@@ -61,8 +59,8 @@ def scan_lines(
     with DecompressingReader(path, compression) as content:
         data = content.read(HEAD_BYTES)
         if encoding and data:
-            if look := describe_magic(data, WRAPPERS):
-                raise FeedlineError(f"{path}: it looks like {look}")
+            if kind := identify(data, WRAPPERS):
+                raise FeedlineError(f"{path}: it looks like {kind[0]}", kind[1])
             encoding, mark_bytes = _resolve_encoding(path, data, encoding)
             offset = max(offset, mark_bytes)
         content.move_to(offset)
@@ -121,11 +119,11 @@ def _split(
     bounds = np.concatenate([[0], np.flatnonzero(ending) + 1])
     first = units[bounds[:-1]]
     blank = (first == lf) | (first == cr)
-    unseen = (lf, cr) if keep_spaces else (lf, cr, space, tab)
+    spaces = (lf, cr) if keep_spaces else (lf, cr, space, tab)
     # A line that begins with CR is surely blank only if LF comes next.
     doubtful = (first == cr) & (units[np.minimum(bounds[:-1] + 1, bounds[1:] - 1)] != lf)
     if doubtful.any() or (not keep_spaces and ((first == space) | (first == tab)).any()):
         whole = units[: bounds[-1]]
-        visible = functools.reduce(np.logical_and, (whole != unit for unit in unseen))
+        visible = functools.reduce(np.logical_and, (whole != unit for unit in spaces))
         blank = ~np.logical_or.reduceat(visible, bounds[:-1])
     return np.minimum(bounds * width, len(data)), blank

@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import TypeAlias
 
-from feedline._io.varints import VARINT, varint_value
+from feedline.errors import Hint
 
-_SNAPPY = "Snappy data; decompress it first, or have it written with gzip"
+Kind: TypeAlias = tuple[str, Hint | str]
+"""What a file is, and what to do about it."""
+
+VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
+"""A regular expression for a variable-length integer of protobuf or Snappy."""
+
+_DECOMPRESS = "decompress it first"
+_SNAPPY = "Snappy data", "decompress it first, or have it written with gzip"
 # Hadoop's and TensorFlow's Snappy files have no magic number. A block has its packed size, its own, and a literal.
-_SNAPPY_BLOCK = re.compile(rb"(\0...)(%b)(.)" % VARINT, re.DOTALL)
+_SNAPPY_BLOCK = rb"(?s)(\0...)(%b)(.)" % VARINT
 
-WRAPPERS = {
-    rb"PK\x03\x04": "a zip archive; unpack it first",
-    rb"\x28\xb5\x2f\xfd": "zstd data; decompress it first",
-    rb"BZh[1-9]1AY&SY": "bz2 data; decompress it first",
-    rb"\xfd7zXZ\0": "xz data; decompress it first",
-    rb"\x04\x22\x4d\x18": "lz4 data; decompress it first",
+WRAPPERS: dict[bytes, Kind] = {
+    rb"PK\x03\x04": ("a zip archive", "unpack it first"),
+    rb"\x28\xb5\x2f\xfd": ("zstd data", _DECOMPRESS),
+    rb"BZh[1-9]1AY&SY": ("bz2 data", _DECOMPRESS),
+    rb"\xfd7zXZ\0": ("xz data", _DECOMPRESS),
+    rb"\x04\x22\x4d\x18": ("lz4 data", _DECOMPRESS),
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": _SNAPPY,
-    rb"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the data",
+    rb"version https://git-lfs": ("a Git LFS pointer", "run `git lfs pull` to fetch the data"),
 }
 """Files that hold or point to the data, and that no reader opens. No real text starts like one."""
 
 
-def describe_magic(head: bytes, kinds: dict[bytes, str]) -> str | None:
+def identify(head: bytes, kinds: Mapping[bytes, Kind]) -> Kind | None:
     found = next((kind for pattern, kind in kinds.items() if re.match(pattern, head, re.DOTALL)), None)
     return found or (_SNAPPY if _is_bare_snappy(head) else None)
 
@@ -30,9 +39,13 @@ def describe_magic(head: bytes, kinds: dict[bytes, str]) -> str | None:
 def _is_bare_snappy(head: bytes) -> bool:
     """Hadoop puts the size of what was written before the blocks that hold it, and TensorFlow puts nothing."""
     for start, most in (4, int.from_bytes(head[:4], "big")), (0, 1 << 24):
-        if block := _SNAPPY_BLOCK.match(head, start):
+        if block := re.match(_SNAPPY_BLOCK, head[start:]):
             packed, size = int.from_bytes(block[1], "big"), varint_value(block[2])
             # Snappy shrinks nothing 32 times, and adds at most a sixth.
             if 0 < size <= most and size / 32 < packed <= 32 + size * 7 / 6 and not block[3][0] & 3:
                 return True
     return False
+
+
+def varint_value(data: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * index for index, byte in enumerate(data))

@@ -13,11 +13,10 @@ PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Files: TypeAlias = PathLike | Iterable[PathLike]
 
 _SYNONYMS = {"s3a": "s3", "gcs": "gs"}
-_BEFORE_QUERY = re.compile(
-    r"https?://[^?#]*"
+_BEFORE_QUERY = (
+    r"(?s)https?://[^?#]*"
     r"|(s3|gs|hf|memory)://.*?(?=\?versionId=|$)"  # Any other "?" is a wildcard or part of a name.
-    r"|.*?://.*?(?=\?\w+=[^/]*$|::\w+://|$)",  # After "::" comes the URL of the archive that holds the file.
-    re.DOTALL,
+    r"|.*?://.*?(?=\?\w+=[^/]*$|::\w+://|$)"  # After "::" comes the URL of the archive that holds the file.
 )
 
 
@@ -27,7 +26,7 @@ def is_url(path: str) -> bool:
 
 def split_query(path: str) -> tuple[str, str]:
     """A path, and what follows it in a URL, such as "?download=true". That is no part of a name or a pattern."""
-    found = _BEFORE_QUERY.match(path) if is_url(path) else None
+    found = re.match(_BEFORE_QUERY, path) if is_url(path) else None
     return (found[0], path[found.end() :]) if found else (path, "")
 
 
@@ -63,6 +62,13 @@ def normalize(name: str) -> str:
 def locate(path: PathLike) -> str:
     """An absolute path, or a normalized URL."""
     return name if is_url(name := normalize(os.fsdecode(path))) else absolute(name)
+
+
+def target_path(path: PathLike) -> str:
+    """Check the argument that says where to write, and make it absolute unless it is a URL."""
+    if os.path.basename(name := os.fsdecode(path)) in ("", ".", ".."):
+        raise ValueError(f"the path to write must end in a file's name; got {name!r}")
+    return locate(name)
 
 
 def local_only(name: str) -> str:

@@ -6,15 +6,17 @@ import fnmatch
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from feedline._io.paths import name_of
-from feedline.errors import FeedlineError, Hint, with_hints
+from feedline.errors import FeedlineError, Hint
 
 # Hugging Face puts a digest of each shard after its number.
-_NUMBERED = re.compile(r"(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*?)(\.gz)?", re.DOTALL)
+_NUMBERED = r"(?s)(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*?)(\.gz)?"
 _MOST_NAMED = 5
+_KEEP_ONE = Hint("Delete the older files"), Hint("or give a pattern or a list that takes only one of the two")
+_RESTORE_SET = Hint("Restore the set"), Hint("or, to read only some shards, give them as a list")
 
 
 class Found(NamedTuple):
@@ -37,21 +39,17 @@ class Shard(NamedTuple):
 
 class SetFault(NamedTuple):
     path: str
-    cause: str
-    hint: str
-
-    @property
-    def problem(self) -> str:
-        return with_hints(self.cause, [Hint(self.hint)])
+    problem: str
+    hints: tuple[Hint, ...]
 
 
 def refuse(fault: SetFault) -> None:
-    raise FeedlineError(f"{fault.path}: {fault.cause}", fault.hint)
+    raise FeedlineError(f"{fault.path}: {fault.problem}", *fault.hints)
 
 
 def numbered_shard(path: str) -> Shard | None:
     """For a name such as train-00003-of-00008."""
-    if not (parts := _NUMBERED.fullmatch(name := name_of(path))) or int(parts[2]) > int(parts[3]):
+    if not (parts := re.fullmatch(_NUMBERED, name := name_of(path))) or int(parts[2]) > int(parts[3]):
         return None
     start, end = parts.span(2)
     family = parts[1].rstrip("-_") + parts[5]
@@ -78,17 +76,14 @@ def set_faults(
         for name, members in sets.items():
             first, numbers = members[0], [shard.number for shard in members]
             if rival := name if name in unsharded else _rival(members):
-                yield SetFault(
-                    first.path,
-                    f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat",
-                    "Delete the older files, or give a pattern or a list that takes only one of the two",
-                )
+                problem = f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat"
+                yield SetFault(first.path, problem, _KEEP_ONE)
                 continue
             # Some writers count from 1.
             expected = range(0 if 0 in numbers or first.total not in numbers else 1, max(first.total, max(numbers) + 1))
             is_spread = sorted(everywhere[first.family, first.total]) == list(range(first.total))
-            missing = sorted(set(expected) - set(numbers))
-            if len(missing) > unknown and not is_spread and _takes_all(pattern, map(first.name_of, expected)):
+            missing, names = sorted(set(expected) - set(numbers)), map(first.name_of, expected)
+            if len(missing) > unknown and not is_spread and all(fnmatch.fnmatchcase(n, pattern) for n in names):
                 yield _lacking(first, missing)
 
 
@@ -102,16 +97,9 @@ def _rival(members: Sequence[Shard]) -> str | None:
     return None
 
 
-def _takes_all(pattern: str, names: Iterable[str]) -> bool:
-    return all(fnmatch.fnmatchcase(name, pattern) for name in names)
-
-
 def _lacking(member: Shard, missing: Sequence[int]) -> SetFault:
     first, *others = map(member.name_of, missing[:_MOST_NAMED])
     more = f" and {len(missing) - _MOST_NAMED} more" * (len(missing) > _MOST_NAMED)
     also = f", and so is each of {', '.join(others)}{more}" * bool(others)
-    return SetFault(
-        os.path.join(os.path.dirname(member.path), first),
-        f"this shard is missing from its set of {member.total}{also}",
-        "Restore the set; or, to read only some shards, give them as a list",
-    )
+    path = os.path.join(os.path.dirname(member.path), first)
+    return SetFault(path, f"this shard is missing from its set of {member.total}{also}", _RESTORE_SET)

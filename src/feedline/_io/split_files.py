@@ -15,15 +15,12 @@ from feedline.errors import FeedlineError, Hint, NoFilesError
 SplitOf = Callable[[str], str | None]
 """Gives "train" or "test" for the name of a data file, and None for any other name."""
 
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(?P<train>train(ing)?)|(?P<validation>val(id(ation)?)?|dev|eval)|(?P<test>test(ing)?))(?![a-z])",
-    re.IGNORECASE,
-)
-_VERSION = re.compile(r"v\d+(\.\d+)*|\d\.\d{1,2}\.\d{1,2}")
+_SPLIT = r"(?i)(?<![a-z])(?:(?P<train>train(ing)?)|(?P<val>val(id(ation)?)?|dev|eval)|(?P<test>test(ing)?))(?![a-z])"
+_VERSION = r"v\d+(\.\d+)*|\d\.\d{1,2}\.\d{1,2}"
 
 
 def is_split(name: str) -> bool:
-    return bool(_SPLIT.fullmatch(name))
+    return bool(re.fullmatch(_SPLIT, name))
 
 
 def refuse_alternatives(paths: Iterable[str], tops: Collection[str]) -> None:
@@ -47,9 +44,9 @@ def refuse_alternatives(paths: Iterable[str], tops: Collection[str]) -> None:
 
 def _alternative(name: str) -> str | None:
     """The split or the version that a name tells. A partition such as split=train keeps that in a column."""
-    if "=" not in name and (found := _SPLIT.search(name)):
+    if "=" not in name and (found := re.search(_SPLIT, name)):
         return found.lastgroup
-    return name if _VERSION.fullmatch(name) else None
+    return name if re.fullmatch(_VERSION, name) else None
 
 
 def splits_in(folder: str, split_of: SplitOf) -> dict[str, str]:
@@ -74,9 +71,8 @@ def split_files(where: str | os.PathLike[str], split: str, split_of: SplitOf, wa
         return files
     if found:
         other = min(found.values())
-        raise NoFilesError(
-            f"{path} has no files of the {split} split", Hint(f"pass split={other!r}", "split", split=other)
-        )
+        advice = Hint(f"pass split={other!r}", "split", split=other)
+        raise NoFilesError(f"{path} has no files of the {split} split", advice)
     below = (file for depth in ("*/*", "*/raw/*") for file in sorted(glob.glob(os.path.join(glob.escape(path), depth))))
     nested = next((file for file in below if split_of(os.path.basename(file))), None)
     hint = f"pass {os.path.dirname(nested)}, which does" if nested else "if they are in an archive, unpack it first"

@@ -1,18 +1,64 @@
-"""What the rest of feedline asks of a place that holds files. `files.store_for` chooses one from a path."""
+"""What feedline asks of a place that holds files, and the versions of files. `files.store_for` chooses a store."""
 
 from __future__ import annotations
 
+import concurrent.futures
+import functools
+import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from feedline._columns.column import Array
-from feedline._io.versions import FileVersion
+from feedline.errors import FeedlineError, NoFilesError
 
+# These file systems may number a file anew on each mount, and whenever the kernel has forgotten it.
+_RENUMBERING = ("fuse", "virtiofs", "cifs", "smb", "9p", "vboxsf", "vfat", "exfat")
 Listing: TypeAlias = dict[str, bool]
 """Paths, and whether each is a folder."""
 Gather: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
 """Reads ranges (file numbers, offsets, sizes) into one buffer. Gives that, and where each range starts in it."""
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+AT_ONCE = 8
+
+
+class FileVersion(NamedTuple):
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+    """0 where the file system does not keep its numbers. Of an object, a digest of its version."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> FileVersion:
+        inode = status.st_ino if _keeps_inodes(status.st_dev) else 0
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode)
+
+    def is_same_file(self, other: FileVersion | None) -> bool:
+        """Like equality, but where there are inode numbers a new link or a change of owner does not count."""
+        return other is not None and (self._replace(ctime_ns=other.ctime_ns) if self.inode else self) == other
+
+
+@functools.cache
+def _keeps_inodes(device: int) -> bool:
+    """Whether a file on this device has the same inode number for as long as it exists. False where none can say."""
+    number = f"{os.major(device)}:{os.minor(device)}"
+    try:
+        with open("/proc/self/mountinfo", errors="replace") as table:
+            kinds = [line.partition(" - ")[2] for line in table if line.split()[2] == number]
+    except OSError:
+        return False
+    return not any(kind.startswith(_RENUMBERING) for kind in kinds)
+
+
+def deleted_error(path: str) -> FeedlineError:
+    cause = f"{path} was deleted or moved while it was being read"
+    return NoFilesError(cause, "put it back, or build the dataset again")
+
+
+def changed_error(path: str) -> FeedlineError:
+    return FeedlineError(f"{path} changed while it was being read", "start again once nothing is writing to it")
 
 
 class Reader(Protocol):
@@ -34,21 +80,19 @@ class Store(Protocol):
     exact_versions: bool
     """Whether a version names the content, as an ETag does. Times can miss a change."""
     can_rename: bool
-    """Whether a file that is made on this machine can take its final name in one step."""
+    """Whether a file that is made on this machine can take its final name in one step. If not, the store has no
+    locks either, and no folders to sync or remove."""
 
     def kind(self, path: str) -> str | None:
         """One of "file", "directory", "device" (or pipe) and "other", such as a broken link. None if it is missing."""
-
-    def names(self, folder: str) -> list[str]: ...
 
     def listing(self, folder: str) -> Listing: ...
 
     def glob(self, pattern: str) -> Listing: ...
 
-    def is_link(self, path: str) -> bool: ...
-
     def real_path(self, folder: str) -> str:
         """The same for every path that leads to this folder."""
+        return folder.rstrip("/")
 
     def version(self, path: str) -> FileVersion: ...
 
@@ -73,6 +117,7 @@ class Store(Protocol):
 
     def uploads_atomically(self, path: str) -> bool:
         """Whether `put` may be given a final name, as nothing shows there until the content is whole."""
+        return False
 
     def put(self, temporaries: Sequence[str], paths: Sequence[str]) -> None:
         """Make local files durable under these paths. With `can_rename`, they lie there already."""
@@ -87,9 +132,10 @@ class Store(Protocol):
 
     def try_remove(self, paths: Sequence[str]) -> None: ...
 
-    def remove_empty_folder(self, folder: str) -> None: ...
 
-    def sync_folder(self, folder: str) -> None: ...
-
-    def lock(self, folder: str, name: str) -> AbstractContextManager[Callable[[], None]]:
-        """Keep out other machines' writers, where the store can. Long work must call the result to keep the lock."""
+def together(function: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = AT_ONCE) -> list[_Result]:
+    """Make several requests at once. The results are in order."""
+    if len(items := list(items)) < 2:
+        return list(map(function, items))
+    with concurrent.futures.ThreadPoolExecutor(at_once, "feedline-store") as pool:
+        return list(pool.map(function, items))

@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterable
 
 _NAME = re.compile(r"\.feedline-([0-9a-f]{12})-(\d{1,9})-")
@@ -28,6 +27,8 @@ def abandoned(paths: Iterable[str]) -> list[str]:
 
 def clear_abandoned(folder: str) -> None:
     """A crowded folder is cleared only once, or writing a file for each example would take quadratic time."""
+    import shutil
+
     if folder in _crowded:
         return
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Turning the bytes of a text file into text, and back."""
+"""Turning the bytes of a text file into text and back: encodings, and line endings."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ import io
 import re
 from collections.abc import Callable
 
+from feedline._io.compression import DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
-from feedline._io.line_endings import ends_lines_with_cr
 from feedline.errors import FeedlineError, Hint, SchemaError
 
 NAME_ENCODING = Hint(
     "Pass the encoding that it was saved in, as in encoding='gbk', encoding='utf-16' or encoding='cp1252'", "encoding"
 )
+_READ_BYTES = 64 << 10
+_MOST_READS = 64
+_RETURNS_TO_A_FEED = 100
 
 
 def check_encoding(encoding: str) -> str:
@@ -49,3 +52,20 @@ def encode_lines(lines: list[str], where: Callable[[int], str]) -> memoryview:
 
 def encoding_error(where: str, encoding: str, reason: str) -> FeedlineError:
     return FeedlineError(f"{where}: this is not {encoding} text ({reason})", NAME_ENCODING)
+
+
+def first_text(path: str, compression: str | None, encoding: str) -> str:
+    """The start of a file: 64 KiB, or more if that has no LF."""
+    with DecompressingReader(path, compression) as content:
+        pieces = [content.read(_READ_BYTES)]
+        while len(pieces[-1]) == _READ_BYTES and b"\n" not in pieces[-1] and len(pieces) < _MOST_READS:
+            pieces.append(content.read(_READ_BYTES))
+    return b"".join(pieces).decode(encoding, "replace")
+
+
+def ends_lines_with_cr(text: str) -> bool:
+    """Whether nearly all the line breaks are lone CRs. An editor may have added one LF at the end."""
+    if "\r" not in text:
+        return False
+    returns = sum(len(run) for run, feed in re.findall(r"(\r+)(\n?)", text) if not feed)
+    return returns > max(text.count("\n"), _RETURNS_TO_A_FEED * text.rstrip("\n").count("\n"))

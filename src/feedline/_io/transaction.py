@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
-import re
 import shutil
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from feedline._core import framing
 from feedline._io.commit import Folder
 from feedline._io.files import store_for
 from feedline._io.interrupts import complete, ending_with
+from feedline._io.local import sync_folder
 from feedline._io.locks import named_lock
-from feedline._io.paths import PathLike, locate
 from feedline._io.temp_files import hidden_name, remove_files
 from feedline.errors import ExistsError, Hint
 
 _WRITEBACK_BYTES = 2 << 20
-
-
-def target_path(path: PathLike) -> str:
-    """Check the argument that says where to write, and make it absolute unless it is a URL."""
-    if os.path.basename(name := os.fsdecode(path)) in ("", ".", ".."):
-        raise ValueError(f"the path to write must end in a file's name; got {name!r}")
-    return locate(name)
 
 
 @contextlib.contextmanager
@@ -38,19 +32,7 @@ def scratch_folder(target: str) -> Iterator[str]:
         yield path
 
 
-def shard_paths(path: str, shards: int) -> list[str]:
-    """`path` for one shard, else `path-00000-of-00008` and so on."""
-    if isinstance(shards, bool) or not hasattr(shards, "__index__") or shards < 1:
-        raise ValueError(f"shards must be a whole number of at least 1; got {shards!r:.60}")
-    return [path] if shards == 1 else [f"{path}-{shard:05}-of-{shards:05}" for shard in range(shards)]
-
-
-def shard_family(path: str) -> str:
-    """A regular expression for the names that `shard_paths` gives, whatever the count."""
-    return re.escape(os.path.basename(path)) + r"(-\d{5,}-of-\d{5,})?"
-
-
-class Transaction:
+class Transaction(contextlib.AbstractContextManager["Transaction"]):
     """Temporary files that take the names of the targets, which share a folder, once all are complete and synced.
 
     As a context manager it commits on a clean exit, and otherwise discards. Files whose names match the regular
@@ -71,13 +53,12 @@ class Transaction:
         self._overwrite = overwrite
         self._find_family: Callable[[], str | None] = family if callable(family) else lambda: family
         self._dataset = os.path.basename(dataset or self.targets[0])
-        self._family = self._find_family()
         self._folder = Folder(self.targets[0])
         self._store = self._folder.store
         local = self._store.prepare(dataset or self.targets[0])
-        self._recover()
+        existing = self._existing()
         self._store.clear_abandoned(self._folder.path)
-        self._replaced()
+        self._replaced(existing)
         stem = hidden_name()
         names = [f"{stem}-{number}.tmp" for number in range(len(self.targets))]
         self._staged = [os.path.join(self._folder.path, name) for name in names]
@@ -85,51 +66,42 @@ class Transaction:
         private = None if self._store.can_rename else os.path.join(local, stem)
         self.temporaries = [os.path.join(private or local, name) for name in names]
         """Where to write each target. The caller makes every one, and closes it before committing."""
-        self._discard = partial(_discard, self.temporaries, private, os.getpid())
-        weakref.finalize(self, self._discard)  # For a Ctrl-C that falls just before or after the caller's `with`.
+        self.discard = partial(_discard, self.temporaries, private, os.getpid())
+        weakref.finalize(self, self.discard)  # For a Ctrl-C that falls just before or after the caller's `with`.
         if private:
             os.mkdir(private, 0o700)
-
-    def _recover(self) -> None:
-        self._folder.recover([self._dataset, *map(os.path.basename, self.targets)], self._family)
-
-    def __enter__(self) -> Transaction:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self.discard() if kind else self.commit()
 
     def commit(self) -> None:
         with ending_with(self.discard):
-            if self._store.uploads_atomically(self.targets[0]):
-                self._recover()
-                if self._changes_one_file(self._replaced()):
-                    self._store.put(self.temporaries, self.targets)
-                    return
+            is_atomic = self._store.uploads_atomically(self.targets[0])
+            if is_atomic and self._changes_one_file(self._replaced(self._existing())):
+                self._store.put(self.temporaries, self.targets)
+                return
             try:
                 self._store.put(self.temporaries, self._staged)
-                with self._locked():
-                    self._rename()
+                # Two writers of one dataset that renamed at once would leave some files of each.
+                name = os.path.join(self._store.real_path(self._folder.path), self._dataset)
+                with named_lock("committing", name), self._folder.locking(self._dataset):
+                    # Another writer may have finished, or been killed, since this one began.
+                    self._rename(self._replaced(self._existing()))
             except BaseException:
                 self._store.try_remove(self._staged)
                 raise
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Two writers of one dataset that renamed at once would leave some files of each."""
-        name = os.path.join(self._store.real_path(self._folder.path), self._dataset)
-        with named_lock("committing", name), self._folder.locking(self._dataset):
-            # Another writer may have finished, or been killed, since this one began.
-            self._recover()
-            self._family = self._find_family()
-            yield
+    def _existing(self) -> dict[str, bool]:
+        """What `Store.existing` gives, once any killed write has been rolled back."""
+        # One look answers both questions, as in an object store each is a listing.
+        found = self._store.existing([*self.targets, self._folder.unfinished], family := self._find_family())
+        if self._folder.unfinished in found:
+            self._folder.recover([self._dataset, *map(os.path.basename, self.targets)], family)
+            found = self._store.existing(self.targets, self._find_family())
+        return found
 
-    def discard(self) -> None:
-        self._discard()
-
-    def _replaced(self) -> list[str]:
+    def _replaced(self, found: dict[str, bool]) -> list[str]:
         """The files that committing replaces or removes. Raises if it may not."""
-        found = self._store.existing(self.targets, self._family)
         if obstacles := [path for path, is_not_file in found.items() if is_not_file]:
             raise ExistsError(f"{obstacles[0]} is a folder or a device", "give the name of a file to write")
         if found and not self._overwrite:
@@ -139,10 +111,10 @@ class Transaction:
     def _changes_one_file(self, old: list[str]) -> bool:
         return len(self.targets) == 1 and old in ([], self.targets)
 
-    def _rename(self) -> None:
-        if self._changes_one_file(old := self._replaced()) and self._store.can_rename:
+    def _rename(self, old: list[str]) -> None:
+        if self._changes_one_file(old) and self._store.can_rename:
             self._store.move(self._staged[0], self.targets[0])
-            self._store.sync_folder(self._folder.path)
+            sync_folder(self._folder.path)
         else:
             self._folder.publish(self._dataset, old, list(zip(self._staged, self.targets)), self.temporaries)
 
@@ -153,29 +125,27 @@ def _discard(files: Sequence[str], folder: str | None, owner: int) -> None:
         complete(partial(shutil.rmtree, folder, ignore_errors=True) if folder else partial(remove_files, files))
 
 
-class Output:
-    """A new file, unbuffered, that starts on its way to the disk as it grows."""
+class Output(io.FileIO):
+    """A new file, unbuffered, that starts on its way to the disk as it grows. Its errors name the target."""
 
-    def __init__(self, temporary: str, target: str) -> None:
-        self._target = target
-        self._unsent = 0
+    def __init__(self, temporary: str, target: str, mode: str = "x", unsent: int = 0) -> None:
+        self._target, self.unsent = target, unsent
         try:
-            self._file = open(temporary, "xb", buffering=0)  # noqa: SIM115
+            super().__init__(temporary, mode)
         except OSError as error:
             error.filename = target
             raise
 
-    def write(self, data: memoryview) -> None:
-        self._unsent += len(data)
+    def write(self, data: Any) -> int:
+        size = len(rest := memoryview(data))
         try:
-            while data:
-                data = data[self._file.write(data) :]
+            while rest:
+                rest = rest[super().write(rest) :]
         except OSError as error:
             error.filename = self._target
             raise
-        if self._unsent >= _WRITEBACK_BYTES:
-            framing.start_writeback(self._file.fileno())
-            self._unsent = 0
-
-    def close(self) -> None:
-        self._file.close()
+        self.unsent += size
+        if self.unsent >= _WRITEBACK_BYTES:
+            framing.start_writeback(self.fileno())
+            self.unsent = 0
+        return size

@@ -9,24 +9,55 @@ from __future__ import annotations
 
 import abc
 import copy
-import itertools
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block
+from feedline._columns.block import Block, insert_error_rows
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.row_ids import file_ids, make_row_ids
+from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id
 from feedline._io import index_cache
-from feedline._io.files import FileVersion, Snapshot
-from feedline._protocols.records import Records, insert_error_rows
+from feedline._io.files import Snapshot
 from feedline._protocols.source import Table, TableSource
-from feedline.errors import CorruptRecordError, Hint
+from feedline.errors import CorruptRecordError, FeedlineError, Hint
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
+
+
+@dataclass(slots=True)
+class Records:
+    """Record i is `data[starts[i] : starts[i] + sizes[i]]`. Iterating gives the bytes of each."""
+
+    data: Array
+    starts: Array
+    sizes: Array
+    row_ids: Array
+    offsets: Array
+    """Where each lies in its file."""
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __iter__(self) -> Iterator[bytes]:
+        view = self.data.data
+        return (bytes(view[start : start + size]) for start, size in zip(self.starts.tolist(), self.sizes.tolist()))
+
+    def take(self, rows: slice | Array) -> Records:
+        return Records(self.data, self.starts[rows], self.sizes[rows], self.row_ids[rows], self.offsets[rows])
+
+    @property
+    def parts(self) -> Array:
+        """The number of each one's file among the source's paths."""
+        return self.row_ids[:, 2]
+
+    def corrupt(self, row: int, problem: str, *hints: Hint | str) -> CorruptRecordError:
+        """The error for one damaged record."""
+        file, record, _ = self.row_ids[row].tolist()
+        return CorruptRecordError(name_of_file_id(file), record, self.offsets[row], problem, *hints, rows=1)
 
 
 class FileIndex:
@@ -52,16 +83,15 @@ class FileIndex:
         """
         if omit is not None:
             self._omitted.frombytes((np.flatnonzero(omit) + self._entries).tobytes())
-        self._add_bounds(
-            array("q", np.asarray(bounds, np.int64).tobytes()), self._next_record if first is None else first
-        )
+        first = self._next_record if first is None else first
+        self._add_bounds(array("q", np.asarray(bounds, np.int64).tobytes()), first)
 
     def add_damage(
         self, offset: int, problem: str, *hints: Hint | str, rows: int | None = None, record: int | None = None
     ) -> None:
         """Add a stretch that cannot be read, by default as the next record. It costs `rows` rows, if that is known."""
         record = self._next_record if record is None else record
-        stored = [[hint.text, hint.code] if isinstance(hint, Hint) else [hint] for hint in hints]
+        stored = [[hint.text, hint.code, hint.values] for hint in FeedlineError(problem, *hints).hints]
         self._damage.append([self._entries, record, int(offset), problem, stored, rows])
         self._add_bounds(array("q", [0, 0] * self._streams), record)
 
@@ -100,11 +130,6 @@ class RecordIndex:
             index_file(part, found := FileIndex(streams))
             return found._entry()
 
-        def load(part: int, version: FileVersion) -> index_cache.Entry:
-            if self._key is None:
-                return build(part)
-            return index_cache.cached(snapshot.paths[part], version, self._key, partial(build, part))
-
         self.snapshot, self._file_ids = snapshot, file_ids(snapshot.paths)
         self._key = key and f"records {_LAYOUT_VERSION} {key}"
         self.notes: list[Any] = []
@@ -112,19 +137,19 @@ class RecordIndex:
         self.damage: dict[int, CorruptRecordError] = {}
         """By entry, in rising order."""
         bounds, runs, omitted, entries = [], [], [], 0
-        for part, version in enumerate(snapshot.versions):
-            numbers, (cuts, count, damage, notes) = load(part, version)
+        for part in range(len(snapshot.paths)):
+            numbers, (cuts, count, damage, notes) = self._load(part, partial(build, part))
             own_bounds, own_runs, own_omitted, extra = np.split(numbers, cuts)
             bounds.append(own_bounds)
             runs.append(np.stack([own_runs[::2] + entries, own_runs[1::2], np.full(len(own_runs) // 2, part)]))
             omitted.append(own_omitted + entries)
             for entry, record, offset, problem, hints, rows in damage:
-                path, hints = snapshot.paths[part], itertools.starmap(Hint, hints)
+                path, hints = snapshot.paths[part], [Hint(text, code, **values) for text, code, values in hints]
                 self.damage[entries + entry] = CorruptRecordError(path, record, offset, problem, *hints, rows=rows)
             self.notes.append(notes)
             self.extra.append(extra.copy())
             entries += count
-        self._bounds = np.concatenate(bounds).reshape(-1, streams).T
+        self._bounds = np.ascontiguousarray(np.concatenate(bounds).reshape(-1, streams).T)
         first_entries, first_records, self._run_parts = np.concatenate(runs, axis=1)
         self._first_entries, self._record_shifts = np.append(first_entries, entries), first_records - first_entries
         self._damaged = np.array(list(self.damage), np.int64)
@@ -133,6 +158,10 @@ class RecordIndex:
         """For each entry that is no row, the rows that come before it."""
         self.length = entries - len(left_out)
         self.stream_bytes = [int(self.run_ranges(stream)[1].sum()) for stream in range(streams)]
+
+    def _load(self, part: int, build: Callable[[], index_cache.Entry]) -> index_cache.Entry:
+        path, version = self.snapshot.paths[part], self.snapshot.versions[part]
+        return index_cache.cached(path, version, self._key, build) if self._key else build()
 
     def forget(self, part: int) -> None:
         """Drop the cached index of a file, as it has proved wrong."""
@@ -160,8 +189,8 @@ class RecordIndex:
         row_ids = make_row_ids(self._file_ids[parts], parts, entries + self._record_shifts[runs])
         found = []
         for stream in streams if len(entries) else ():
-            offsets = self._bounds[stream][lines]
-            sizes = self._bounds[stream][1:][lines] - offsets
+            offsets = self._bounds[stream].take(lines)
+            sizes = self._bounds[stream, 1:].take(lines) - offsets
             found.append(Records(*self._gather(stream, runs, offsets, sizes), sizes, row_ids, offsets))
         return found, errors
 
@@ -207,7 +236,5 @@ class RecordSource(TableSource):
 
     def record_index(self) -> RecordIndex:
         """The index of the files as they stand. It is built or loaded once, and again only if a file changes."""
-        return self._index_memo.current(self.paths, self._load_index)
-
-    def _load_index(self, snapshot: Snapshot) -> RecordIndex:
-        return RecordIndex(snapshot, self.index_file, self.index_key, skips_damage=self.skips_damage)
+        build = partial(RecordIndex, index_file=self.index_file, key=self.index_key, skips_damage=self.skips_damage)
+        return self._index_memo.current(self.paths, build)

@@ -6,16 +6,17 @@ import abc
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from feedline._columns.block import Block
 from feedline._io.compression import Deflater
 from feedline._io.interrupts import ending_with
-from feedline._io.paths import PathLike
-from feedline._io.transaction import Output, Transaction, shard_family, shard_paths, target_path
+from feedline._io.paths import PathLike, target_path
+from feedline._io.transaction import Output, Transaction
+from feedline.errors import SchemaError
 
-_Self = TypeVar("_Self", bound="StagedSink")
+_Encoded = TypeVar("_Encoded")
 
 
 class Sink(Protocol):
@@ -29,7 +30,9 @@ class Sink(Protocol):
     def append(self, shard: int, encoded: Any) -> None:
         """Called on one thread, with shards in rising order."""
 
-    def __enter__(self) -> Any: ...
+    def __enter__(self) -> Any:
+        return self
+
     def __exit__(self, kind: type[BaseException] | None, *details: Any) -> object: ...
 
 
@@ -37,9 +40,6 @@ class StagedSink(Sink):
     """A sink that can also be ended by hand."""
 
     paths: list[str] = []  # noqa: RUF012
-
-    def __enter__(self: _Self) -> _Self:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self.discard() if kind else self.commit()
@@ -50,6 +50,17 @@ class StagedSink(Sink):
     def discard(self) -> None: ...
 
 
+def encode_naming_row(encode: Callable[[Block], _Encoded], block: Block) -> _Encoded:
+    """Where `encode` raises a SchemaError, halving finds the first bad row, which the error then names."""
+    try:
+        return encode(block)
+    except SchemaError as error:
+        if len(block) > 1:
+            encode_naming_row(encode, block.slice(0, len(block) // 2))
+            encode_naming_row(encode, block.slice(len(block) // 2, len(block)))
+        raise SchemaError.at(block.where(0), error) from None
+
+
 class ShardedSink(StagedSink):
     """Shards take their names together, on a clean exit. What matches `suffix` stays last in each name."""
 
@@ -58,8 +69,10 @@ class ShardedSink(StagedSink):
         found = re.search(f"(?<=.)({suffix})$", os.path.basename(path), re.IGNORECASE)
         ending = found[0] if found else ""
         stem = path.removesuffix(ending)
-        self.paths = [name + ending for name in shard_paths(stem, shards)]
-        family = shard_family(stem) + re.escape(ending)
+        if isinstance(shards, bool) or not hasattr(shards, "__index__") or shards < 1:
+            raise ValueError(f"shards must be a whole number of at least 1; got {shards!r:.60}")
+        self.paths = [f"{stem}-{shard:05}-of-{shards:05}{ending}" for shard in range(shards)] if shards > 1 else [path]
+        family = re.escape(os.path.basename(stem)) + r"(-\d{5,}-of-\d{5,})?" + re.escape(ending)
         self.transaction = Transaction(self.paths, overwrite=overwrite, family=family, dataset=path)
         try:
             self._open(0)

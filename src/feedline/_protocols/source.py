@@ -6,32 +6,34 @@ import abc
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
+from feedline._arguments import choice
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema
 from feedline._io import index_cache
-from feedline._io.change_detection import ChangeDetector
-from feedline._io.files import FileVersion, Snapshot, fingerprint
+from feedline._io.files import ChangeDetector, Snapshot, fingerprint
 from feedline._io.paths import describe_files, name_of
-from feedline._protocols.block_sizer import BlockSizer
+from feedline._settings import settings
 from feedline.errors import CorruptRecordError, Hint, PlanError
 
 RESTORE = Hint("Restore the file from a good copy", "restore")
 SKIP_DAMAGE = Hint('or pass on_corrupt="skip" to read its other records', "skip_damage")
 
 _Self = TypeVar("_Self", bound="Source")
+_FIRST_BYTES = 256 << 10
+_GROWTH = 4
+BULK_BYTES = 1 << 20
 
 
 def skips(on_corrupt: str) -> bool:
     """Check an `on_corrupt=` argument."""
-    if on_corrupt not in ("raise", "skip"):
-        raise ValueError(f"on_corrupt must be 'raise' or 'skip'; got {on_corrupt!r:.60}")
-    return on_corrupt == "skip"
+    return choice("on_corrupt", on_corrupt, ("raise", "skip")) == "skip"
 
 
 class Source(abc.ABC):
@@ -83,9 +85,8 @@ class Source(abc.ABC):
 
     def row_ids(self, part: int, first: int, count: int) -> Array:
         """The ids of `count` consecutive records of a file, by which errors name them and random steps draw."""
-        return make_row_ids(
-            file_id(self.paths[part] if self.paths else self.name), part, np.arange(first, first + count)
-        )
+        file = file_id(self.paths[part] if self.paths else self.name)
+        return make_row_ids(file, part, np.arange(first, first + count))
 
     def describe(self) -> str:
         """The arguments, briefly, for `explain`."""
@@ -141,6 +142,16 @@ class Table(abc.ABC):
         """A row or an error row for each position, in order. Positions may repeat. Several threads call it at once."""
 
 
+class FunctionTable(Table):
+    """A table that a function reads."""
+
+    def __init__(self, length: int, read: Callable[[Array], list[Block]], row_bytes: float = Table.row_bytes) -> None:
+        self.length, self._read, self.row_bytes = length, read, row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        return self._read(positions)
+
+
 class TableSource(Source):
     """Rows by position, which gives a full shuffle, and lets each rank read only its own rows."""
 
@@ -179,6 +190,40 @@ class Chunk:
 def counting_from(record: int) -> Callable[[int], State]:
     """The `cursor` of a chunk, for a source whose cursors are record numbers."""
     return lambda rows: record + int(rows)
+
+
+def rows_in_bulk(record_bytes: float) -> int:
+    """How many records to take at once where no consumer waits for them, as when indexing."""
+    return int(BULK_BYTES / record_bytes) + 1
+
+
+class BlockSizer:
+    """Sizes blocks by bytes: small at first so that the first row comes soon, then larger to spread Python's cost.
+
+    Blocks end on multiples of `batch_hint`, the rows that the consumer takes at once, so that a batch is decoded
+    straight into its final array.
+    """
+
+    def __init__(self, batch_hint: int, *, rows: int = 0, urgent: bool = True) -> None:
+        self.batch_hint = batch_hint
+        self._target = _FIRST_BYTES if urgent else settings.block_bytes
+        self.rows = rows
+        """How many the consumer has had before the next block."""
+
+    def next_rows(self, row_bytes: float) -> int:
+        """The most rows for the next block, given about what one takes in memory. Fewer are always allowed."""
+        if settings.block_rows:
+            return settings.block_rows
+        row_bytes = max(row_bytes, 32)
+        rows = max(1, int(min(self._target, settings.block_bytes) / row_bytes))
+        if self.batch_hint * row_bytes > 16 * settings.block_bytes:
+            return rows
+        return max(rows // self.batch_hint, 1) * self.batch_hint - self.rows % self.batch_hint
+
+    def advance(self, rows: int) -> None:
+        """Note the size of the block that was made."""
+        self.rows += rows
+        self._target = min(self._target * _GROWTH, settings.block_bytes)
 
 
 Scan: TypeAlias = Callable[[int, State, BlockSizer], Iterator[Chunk]]
@@ -222,14 +267,11 @@ class ScanSource(Source):
         return self._count_memo.current(self.paths, self._count_files) if self.paths else self._count_part(0)
 
     def _count_files(self, files: Snapshot) -> int:
-        def count(part: int, version: FileVersion) -> int:
-            def build() -> index_cache.Entry:
-                return np.empty(0, np.int64), self._count_part(part)
-
-            key = self.index_key and f"count {self.index_key} {self.skips_damage}"
-            return int((index_cache.cached(self.paths[part], version, key, build) if key else build())[1])
-
-        return sum(itertools.starmap(count, enumerate(files.versions)))
+        rows, key = 0, f"count {self.index_key} {self.skips_damage}"
+        for part, version in enumerate(files.versions):
+            count = partial(self._count_part, part)
+            rows += index_cache.cached_value(self.paths[part], version, key, count) if self.index_key else count()
+        return rows
 
     def _count_part(self, part: int) -> int:
         rows = 0

@@ -10,8 +10,7 @@ import pytest
 
 import feedline as fl
 from feedline._formats.lines import source
-from feedline._formats.lines.decoding import BytesDecoder
-from feedline._formats.lines.source import LineSource
+from feedline._formats.lines.source import BytesDecoder, LineSource
 from feedline._io.line_scanner import scan_lines
 from feedline._plan.nodes import Read
 from tests.support.line_files import TUNINGS, check_resuming

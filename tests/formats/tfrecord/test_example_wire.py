@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from feedline import _core
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._formats.tfrecord.decode import make_decoder
-from feedline._protocols.records import Records
+from feedline._protocols.record_index import Records
 from tests.support.example_messages import (
     entry,
     example,

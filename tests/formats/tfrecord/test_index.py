@@ -7,7 +7,7 @@ import resource
 import pytest
 
 import feedline as fl
-from feedline._formats.tfrecord import index, source
+from feedline._formats.tfrecord import source
 from tests.support.tfrecord_frames import flipped, framed, raw, records, saved, skipping, until_damage
 
 PAYLOADS = [str(number).encode() * number for number in range(40)]
@@ -36,7 +36,6 @@ def test_rows_by_position_across_files(tmp_path):
 def test_the_index_is_built_once(tmp_path, monkeypatch, pack):
     path = saved(tmp_path / "a", pack(framed(PAYLOADS)))
     assert len(raw(path)) == 40
-    monkeypatch.delattr(index, "scan_file")
     monkeypatch.delattr(source, "scan_file")
     assert len(raw(path)) == 40
 

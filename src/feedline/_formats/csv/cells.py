@@ -1,4 +1,4 @@
-"""The cells of CSV rows: parsing them. This imports pyarrow."""
+"""The cells of CSV rows: parsing them, and choosing their types. This imports pyarrow."""
 
 from __future__ import annotations
 
@@ -16,15 +16,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from feedline._columns.arrow import coerce_column, coerce_columns, column_from_arrow
-from feedline._columns.block import Block
+from feedline._columns.block import Block, insert_error_rows
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
 from feedline._core import csv
-from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import MISSING, NUMBER
+from feedline._formats.csv.scanner import Dialect
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.text_encoding import NAME_ENCODING
-from feedline._protocols.records import insert_error_rows
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _BLOCK_BYTES = 256 << 10
@@ -32,12 +31,15 @@ _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
 _WHOLE = r"[+-]?\d+(\.0*)?"
 _THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}\.000\s*$"
 # What an inferred type takes: nothing that is more likely a code than a number, or that the type would round.
-PLAIN = {
+_PLAIN = {
     "int64": r"0|-?[1-9]\d*",
     "float64": rf"-?(0|[1-9]\d{{0,14}})|-?((0|[1-9]\d*)\.\d*|\.\d+)([eE][+-]?\d+)?|-?\d[eE][+-]?\d+|{_NOT_FINITE}",
     "bool": r"(?i:true|false)",
 }
 PLAIN_QUOTES = Hint("if the quotes in this file are plain text, pass quoting=False", "csv_plain_quotes")
+# Both int64 and float64 keep these, so they need no parsing.
+_SHORT_WHOLE = r"0|-?[1-9]\d{0,14}"
+_PROBED_CELLS = 64
 
 
 def _parse(text: bytes, dialect: Dialect, width: int, types: dict[int, Any], longest: int, **converting: Any) -> Any:
@@ -185,7 +187,7 @@ class RowParser:
             raise InvalidValueError(f"{array[0].as_py()!r:.60} is not {self.encoding} text", NAME_ENCODING) from None
         if field.type in TEXT_TYPES:
             array = pc.replace_substring_regex(array, "^ ", "", max_replacements=1) if padded else array
-            return array if field.default is None else without(array, [""])
+            return array if field.default is None else _without(array, [""])
         doubtful = field.dtype.kind in "iu" and (self.dialect.separator[0], self.decimal) == (";", ".")
         if doubtful and pc.any(pc.match_substring_regex(array, _THOUSANDS)).as_py():
             raise InvalidValueError(
@@ -193,7 +195,7 @@ class RowParser:
                 "If so, save the numbers without it; if not, make the column's type a float",
             )
         try:
-            return parse_values(array, field, self.decimal, plain=self.inferred)
+            return _parse_values(array, field, self.decimal, plain=self.inferred)
         except ValueError:
             value = array[0].as_py()
             hints = [Hint("Correct the cell, or change its type in the schema", "csv_cell_type")]
@@ -215,25 +217,83 @@ def _arrow_type(field: Field) -> Any:
     return pa.float64() if field.type == "float16" else pa.from_numpy_dtype(field.dtype)
 
 
-def without(texts: Any, missing: Collection[str]) -> Any:
+def _without(texts: Any, missing: Collection[str]) -> Any:
     return pc.if_else(pc.is_in(texts, pa.array(missing, texts.type)), pa.scalar(None, texts.type), texts)
 
 
-def all_match(texts: Any, pattern: str) -> bool:
+def _all_match(texts: Any, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern})$"), min_count=0).as_py())
 
 
-def parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any:
+def _parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any:
     """Texts as numbers or bools, with nulls for the missing. Raises ValueError if any does not fit."""
-    texts = without(pc.utf8_trim_whitespace(texts), MISSING)
+    texts = _without(pc.utf8_trim_whitespace(texts), MISSING)
     if decimal != ".":
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), decimal, ".")
-    pattern = {"b": rf"{PLAIN['bool']}|0|1", "f": f"{NUMBER}|{_NOT_FINITE}"}.get(field.dtype.kind, _WHOLE)
-    if not all_match(texts, PLAIN[field.type] if plain else pattern):
+    pattern = {"b": rf"{_PLAIN['bool']}|0|1", "f": f"{NUMBER}|{_NOT_FINITE}"}.get(field.dtype.kind, _WHOLE)
+    if not _all_match(texts, _PLAIN[field.type] if plain else pattern):
         raise ValueError("not a number")
     if field.dtype.kind in "iu" and not plain:
         texts = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
     values = texts.cast(_arrow_type(field))
-    if field.dtype.kind == "f" and not all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
+    if field.dtype.kind == "f" and not _all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
         raise ValueError("too large")
     return values
+
+
+def odd_one_out(pieces: list[Any], decimal: str) -> str | None:
+    """The first cell that is not a number, if at least half of those that are filled are."""
+    texts = _without(_joined(pieces), MISSING).drop_null()
+    number = NUMBER.replace(r"\.", f"[{decimal}]")
+    odd = texts.filter(pc.invert(pc.match_substring_regex(texts, rf"^\s*{number}\s*$")))
+    return str(odd[0].as_py().decode(errors="replace")) if 0 < 2 * len(odd) <= len(texts) else None
+
+
+def has_decimal_commas(pieces: list[Any]) -> bool:
+    """Whether the cells are numbers such as 1,5 or 1.234,5."""
+    seen = Inference(",")
+    seen.add([pc.replace_substring_regex(piece, r"\.(\d{3})", r"\1") for piece in pieces])
+    return seen.type == "float64"
+
+
+class Inference:
+    """The type of a column, as its cells come in."""
+
+    def __init__(self, decimal: str) -> None:
+        self._decimal = decimal
+        self.possible = list(_PLAIN)
+        """The types other than str that keep every cell so far."""
+        self._blank, self._missing = True, True
+
+    @property
+    def type(self) -> str | None:
+        """The first of int64, float64, bool and str that keeps all the cells. None if they are all empty."""
+        return None if self._blank else self.possible[0] if self.possible and not self._missing else "str"
+
+    def add(self, pieces: list[Any]) -> None:
+        if not self.possible:
+            return
+        try:
+            texts = _joined(pieces).cast(pa.string())
+        except pa.ArrowInvalid:
+            self.possible, self._blank = [], False
+            return
+        # A few cells rule most types out.
+        for some in texts[:_PROBED_CELLS], texts:
+            self._blank = self._blank and _all_match(some, r"\s*")
+            if len(some) and self.possible and _all_match(some, _SHORT_WHOLE):
+                self.possible, self._missing = [name for name in self.possible if name != "bool"], False
+            else:
+                self.possible = [name for name in self.possible if self._keeps(name, some)]
+
+    def _keeps(self, name: str, texts: Any) -> bool:
+        try:
+            values = _parse_values(texts, Field(name), self._decimal, plain=True)
+        except ValueError:
+            return False
+        self._missing = self._missing and values.null_count == len(texts)
+        return True
+
+
+def _joined(pieces: list[Any]) -> Any:
+    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -14,14 +14,21 @@ import numpy as np
 from feedline._columns.schema import no_such_column
 from feedline._core import csv
 from feedline._formats.csv.cells import PLAIN_QUOTES, split_row
-from feedline._formats.csv.dialect import Dialect
-from feedline._formats.csv.header_detection import NUMBER, looks_like_values
-from feedline._formats.csv.scanner import KEEP_INVALID, Place, scan_rows
-from feedline._formats.csv.titles import Row, Top, below_comments, cells_below, find_top, folded, matches
+from feedline._formats.csv.header_detection import (
+    NUMBER,
+    Row,
+    Top,
+    below_comments,
+    cells_below,
+    find_top,
+    folded,
+    looks_like_values,
+    matches,
+)
+from feedline._formats.csv.scanner import KEEP_INVALID, Dialect, Place, scan_rows
 from feedline._io.limits import MOST_CSV_COLUMNS
-from feedline._io.line_endings import ends_lines_with_cr, first_text
 from feedline._io.line_scanner import scan_lines
-from feedline._io.text_encoding import encoding_error
+from feedline._io.text_encoding import encoding_error, ends_lines_with_cr, first_text
 from feedline.errors import CorruptRecordError, Hint, SchemaError
 
 # Where several fit, the earlier is the less likely to be part of the values.
@@ -100,10 +107,11 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
     if len(first.cells) > MOST_CSV_COLUMNS:
         raise SchemaError(
             f"{where}: the row has more cells than the limit of {MOST_CSV_COLUMNS:,}",
-            "Check the delimiter and the line endings, or keep such rows as arrays in TFRecord or Parquet",
+            Hint("Check delimiter=", "csv_delimiter"),
+            "Check the line endings, or keep such rows as arrays in TFRecord or Parquet",
         )
     if not options.header:
-        names = options.names or _numbered([""] * len(first.cells))
+        names = options.names or tuple(f"column_{cell}" for cell in range(len(first.cells)))
         return CsvLayout(encoding, sample.dialect, names, first.place if number else start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
@@ -166,11 +174,7 @@ def _is_padded(row: Row) -> bool:
 
 def own_names(layout: CsvLayout) -> tuple[str, ...]:
     """The name of every column, with `column_N` where the header has none."""
-    return _numbered(layout.names)
-
-
-def _numbered(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(name or f"column_{number}" for number, name in enumerate(names))
+    return tuple(name or f"column_{number}" for number, name in enumerate(layout.names))
 
 
 def _preamble(path: str, options: Options, returns: bool) -> tuple[str, Place, str | None]:
@@ -244,7 +248,7 @@ def _no_header(title_lines: int) -> Hint:
 
 def locate(path: str, layout: CsvLayout, wanted: Collection[str], optional: Container[str] = ()) -> dict[str, int]:
     """The cell that holds each wanted column. Letter case and spaces count only where names differ in nothing else."""
-    names, found, taken = _numbered(layout.names), {}, set(wanted)
+    names, found, taken = own_names(layout), {}, set(wanted)
     exact: dict[str, list[int]] = defaultdict(list)
     alike: dict[str, list[int]] = defaultdict(list)
     for cell, own in enumerate(names):

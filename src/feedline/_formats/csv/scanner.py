@@ -10,8 +10,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import csv
-from feedline._formats.csv.dialect import Dialect
-from feedline._io.decompression import DecompressingReader
+from feedline._io.compression import DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
 from feedline.errors import CorruptRecordError
 
@@ -21,6 +20,20 @@ _SHORTEN = "Shorten it, or keep such data in TFRecord or Parquet"
 # Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
 KEEP_INVALID = "feedline-keep-invalid"
 codecs.register_error(KEEP_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
+
+
+class Dialect(NamedTuple):
+    """How the text is cut into rows and cells. The core takes these in this order."""
+
+    separator: str
+    """The delimiter, and then a space if one follows each delimiter. A quote after that space opens a cell too."""
+    quoting: bool
+    backslash: bool
+    """Whether a backslash within quotes escapes a quote or a backslash."""
+    returns: bool
+    """Whether a lone CR ends a line."""
+    wary: bool
+    """Whether quotes count as bad where they would make one row of lines that look like rows."""
 
 
 class Place(NamedTuple):

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import LEAVE_OUT
+from feedline._io.compression import parse_codec
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.paths import PathLike
 from feedline._io.text_encoding import encode_lines
@@ -24,10 +25,8 @@ _NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n\x1a\ufeff]|^\s|\s$|^sep=', re.IGNORECAS
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-](?!(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$)")
 
 
-class _Cells(NamedTuple):
-    block: Block
-    columns: dict[str, list[str | None]]
-    """None where a row has no value."""
+_Cells: TypeAlias = tuple[Block, dict[str, list[str | None]]]
+"""A block of row ids alone, and the cells of each column, with None where a row has no value."""
 
 
 class CsvSink(StreamSink):
@@ -46,11 +45,9 @@ class CsvSink(StreamSink):
         overwrite: bool = False,
         escape_formulas: bool = True,
     ) -> None:
-        if compression not in ("gzip", None):
-            raise ValueError(f"compression must be 'gzip' or None; got {compression!r:.60}")
         self._escape_formulas, self._escaped = escape_formulas, False
         self._names: list[str] | None = None
-        super().__init__(path, shards, overwrite, compression, suffix=r"(\.csv)?\.gz|\.csv")
+        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip"), suffix=r"(\.csv)?\.gz|\.csv")
 
     def _open(self, shard: int) -> None:
         super()._open(shard)
@@ -69,7 +66,7 @@ class CsvSink(StreamSink):
                     cells.append(self._cell(value))
             except ValueError as error:
                 raise SchemaError.at(f"{block.where(len(cells))}: column {name!r}", error) from None
-        return _Cells(Block({}, block.row_ids), columns)
+        return Block({}, block.row_ids), columns
 
     def _cell(self, value: Any) -> str | None:
         value = as_value(value)
@@ -131,7 +128,5 @@ class CsvSink(StreamSink):
         if self._escaped and self._shard == len(self.paths) - 1:
             name = os.path.basename(self.paths[0])  # On a cluster, its folder is a temporary one.
             message = f"{name}: text that a spreadsheet would run as a formula was given a leading apostrophe"
-            warnings.warn(
-                FeedlineWarning(message, Hint("to keep it as it is, pass escape_formulas=False", "csv_formulas")),
-                stacklevel=1,
-            )
+            hint = Hint("to keep it as it is, pass escape_formulas=False", "csv_formulas")
+            warnings.warn(FeedlineWarning(message, hint), stacklevel=1)

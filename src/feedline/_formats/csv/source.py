@@ -18,18 +18,15 @@ import numpy as np
 from feedline._columns.block import Block, State, reorder
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, Schema, select_fields
-from feedline._formats.csv.cells import RowParser, decimal_hint
+from feedline._formats.csv.cells import Inference, RowParser, decimal_hint, has_decimal_commas, odd_one_out
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
-from feedline._formats.csv.inference import Inference, has_decimal_commas, odd_one_out
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
-from feedline._io.files import FileVersion, file_version
+from feedline._io.files import file_version
 from feedline._io.paths import Files
-from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.compressible import CompressibleSource, ends_at_damage
-from feedline._protocols.projection import ProjectingSource
-from feedline._protocols.record_index import FileIndex, RecordIndex, RecordSource, RecordTable
-from feedline._protocols.records import Records
-from feedline._protocols.source import Chunk, Table
+from feedline._io.store import FileVersion
+from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
+from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
+from feedline._protocols.source import BlockSizer, Chunk, Table, rows_in_bulk
 from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
@@ -76,10 +73,8 @@ class CsvSource(ProjectingSource, CompressibleSource, RecordSource):
         if self._known is not None:
             known = set(locate(path, layout, self._known, self._known).values())
             if extra := [name for cell, name in enumerate(layout.names) if name and cell not in known]:
-                raise SchemaError(
-                    f"{path} has a column {extra[0]!r} that the first file lacks",
-                    Hint("choose with columns=", "choose_columns"),
-                )
+                cause = f"{path} has a column {extra[0]!r} that the first file lacks"
+                raise SchemaError(cause, Hint("choose with columns=", "choose_columns"))
         width = len(layout.names)
         return RowParser(layout.dialect, options.decimal, options.encoding, width, cells, self.schema, self._inferred)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import copy
 import hashlib
 import os
@@ -10,6 +9,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -21,9 +21,9 @@ from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_junk, may_
 from feedline._io.limits import LARGEST_RECORD, read_whole
 from feedline._io.paths import absolute
 from feedline._io.split_files import is_split
+from feedline._io.store import changed_error, deleted_error
 from feedline._io.text_encoding import check_encoding, decode_text
-from feedline._io.versions import changed_error, deleted_error
-from feedline._protocols.source import Source, Table, TableSource
+from feedline._protocols.source import FunctionTable, Source, Table, TableSource
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
 _TOO_LARGE = (
@@ -107,9 +107,9 @@ class ClassFolders(TableSource):
         """Whether a file is a row."""
         return True
 
-    @abc.abstractmethod
     def value(self, content: bytes, path: str) -> bytes | str:
         """What a row holds for a file. A FeedlineError makes it an error row."""
+        return content
 
     def path(self, position: int) -> str:
         return os.path.join(self.folder, self.files[position])
@@ -141,7 +141,23 @@ class ClassFolders(TableSource):
         return labels_only
 
     def open_table(self) -> Table:
-        return _FolderTable(self)
+        sample = range(0, len(self.files), -(-len(self.files) // 16))
+        row_bytes = 1 + sum(_size(self.path(position)) for position in sample) / len(sample)
+        return FunctionTable(len(self.files), partial(self._read, time.time_ns()), row_bytes)
+
+    def _read(self, began: int, positions: Array) -> list[Block]:
+        paths, values, wants_content = list(map(self.path, positions.tolist())), [], self.column in (self.schema or ())
+        errors: dict[int, Exception] = {}
+        for row, path in enumerate(paths if wants_content else ()):
+            try:
+                values.append(self.value(read_whole(path, LARGEST_RECORD, *_TOO_LARGE), path))
+            except (OSError, FeedlineError) as error:
+                errors[row] = error
+            _check_unchanged(path, began)
+        good, files = np.delete(positions, list(errors)), np.delete(file_ids(paths), list(errors))
+        columns: dict[str, Column] = {self.column: object_column(values)} if wants_content else {}
+        columns["label"] = self.labels[good]
+        return with_error_rows(Block(columns, make_row_ids(files, good, np.zeros_like(good))), errors)
 
 
 class TextFolders(ClassFolders):
@@ -170,47 +186,17 @@ class ImageFolders(ClassFolders):
     def _rows_among(self, names: Sequence[str]) -> list[str]:
         return list(filter(self.accepts, names))
 
-    def value(self, content: bytes, path: str) -> bytes:
-        return content
 
-
-class _FolderTable(Table):
-    def __init__(self, source: ClassFolders) -> None:
-        self._source, self._began = source, time.time_ns()
-        self.length = len(source.files)
-        sample = range(0, self.length, -(-self.length // 16))
-        self.row_bytes = 1 + sum(_size(source.path(position)) for position in sample) / len(sample)
-
-    def read(self, positions: Array) -> list[Block]:
-        source = self._source
-        if source.column not in (source.schema or ()):
-            files = file_ids(list(map(source.path, positions.tolist())))
-            return [
-                Block({"label": source.labels[positions]}, make_row_ids(files, positions, np.zeros_like(positions)))
-            ]
-        paths, values = [], []
-        errors: dict[int, Exception] = {}
-        for row, path in enumerate(map(source.path, positions.tolist())):
-            try:
-                values.append(source.value(read_whole(path, LARGEST_RECORD, *_TOO_LARGE), path))
-                paths.append(path)
-            except (OSError, FeedlineError) as error:
-                errors[row] = error
-            self._check(path)
-        good = np.delete(positions, list(errors))
-        columns: dict[str, Column] = {source.column: object_column(values), "label": source.labels[good]}
-        return with_error_rows(Block(columns, make_row_ids(file_ids(paths), good, np.zeros_like(good))), errors)
-
-    def _check(self, path: str) -> None:
-        """By its time alone, as to take the versions of a million files would hold up the first row."""
-        try:
-            written = os.lstat(path).st_mtime_ns
-        except (FileNotFoundError, NotADirectoryError):
-            raise deleted_error(path) from None
-        except OSError:  # Reading it has failed too, which made it an error row.
-            return
-        if self._began < written <= time.time_ns():
-            raise changed_error(path)
+def _check_unchanged(path: str, began: int) -> None:
+    """By its time alone, as to take the versions of a million files would hold up the first row."""
+    try:
+        written = os.lstat(path).st_mtime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        raise deleted_error(path) from None
+    except OSError:  # Reading it has failed too, which made it an error row.
+        return
+    if began < written <= time.time_ns():
+        raise changed_error(path)
 
 
 def is_image(path: str) -> bool:

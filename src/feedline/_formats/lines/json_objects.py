@@ -15,7 +15,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.column import ABSENT, Column, object_column
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
-from feedline._formats.lines.decoding import LineDecoder, Lines
+from feedline._formats.lines.source import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
 from feedline.errors import FeedlineError, InvalidValueError, SchemaError
 

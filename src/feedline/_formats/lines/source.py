@@ -1,29 +1,113 @@
-"""Files with a row on each line, as a source."""
+"""Files with a row on each line as a source, and the simplest ways to make rows of the lines."""
 
 from __future__ import annotations
 
+import abc
 import codecs
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
-from feedline._columns.block import Block, State
-from feedline._columns.column import Array, object_column
-from feedline._columns.row_ids import file_id, make_row_ids
-from feedline._formats.lines.decoding import LineDecoder, Lines
+from feedline._columns.block import Block, State, with_error_rows
+from feedline._columns.column import Array, Column, object_column
+from feedline._columns.row_ids import file_id, make_row_ids, name_of_file_id
+from feedline._columns.schema import Field, Schema
 from feedline._io import index_cache
 from feedline._io.files import file_version
 from feedline._io.line_scanner import LineSpan, scan_lines
 from feedline._io.paths import Files
-from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.compressible import CompressibleSource, ends_at_damage
-from feedline._protocols.projection import ProjectingSource
-from feedline._protocols.record_index import FileIndex, RecordSource, RecordTable
-from feedline._protocols.records import Records
-from feedline._protocols.source import Chunk, Table
+from feedline._io.text_encoding import encoding_error
+from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
+from feedline._protocols.record_index import FileIndex, Records, RecordSource, RecordTable
+from feedline._protocols.source import BlockSizer, Chunk, Table
 from feedline.errors import CorruptRecordError, PlanError
+
+
+@dataclass(slots=True)
+class Lines:
+    """Undecoded lines, with their endings. The record in a row id is the line's number, from 0."""
+
+    data: bytes
+    starts: Array
+    stops: Array
+    encodings: Sequence[str]
+    row_ids: Array
+
+    def where(self, row: int) -> str:
+        file, line, _ = self.row_ids[row].tolist()
+        return f"{name_of_file_id(file)}: line {line + 1}"
+
+    def raw(self) -> list[bytes]:
+        return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
+
+    def joined(self) -> str | None:
+        """The lines with LF between them, decoded in one call. None unless all are sound UTF-8 that ends with LF."""
+        if set(self.encodings) != {"utf-8"} or (np.frombuffer(self.data, np.uint8)[self.stops[:-1] - 1] != 10).any():
+            return None
+        adjacent = (self.starts[1:] == self.stops[:-1]).all()
+        data = memoryview(self.data)[self.starts[0] : self.stops[-1]] if adjacent else memoryview(b"".join(self.raw()))
+        try:
+            text = str(data[:-1] if data[-1] == 10 else data, "utf-8")
+        except UnicodeError:
+            return None
+        if "\r" not in text:
+            return text
+        text = text.replace("\r\n", "\n").rstrip("\r")
+        return "\n".join(line.rstrip("\r") for line in text.split("\n")) if "\r\n" in text else text
+
+    def texts(self) -> tuple[list[str], dict[int, Exception]]:
+        """Each line without its ending, and the errors of those that do not decode, whose text is empty."""
+        if (joined := self.joined()) is not None:
+            return joined.split("\n"), {}
+        texts: list[str] = []
+        errors: dict[int, Exception] = {}
+        for row, (line, encoding) in enumerate(zip(self.raw(), self.encodings)):
+            try:
+                texts.append(line.decode(encoding).rstrip("\r\n"))
+            except UnicodeError as error:
+                texts.append("")
+                errors[row] = encoding_error(self.where(row), encoding, str(error))
+        return texts, errors
+
+    def blocks(self, columns: dict[str, Column], errors: dict[int, Exception]) -> list[Block]:
+        """Given columns with a value for every line, put error rows in the place of those that failed."""
+        block = Block(columns, self.row_ids)
+        good = block.take(np.delete(np.arange(len(block)), list(errors))) if errors else block
+        return with_error_rows(good, errors)
+
+
+class LineDecoder(abc.ABC):
+    schema: Schema | None = None
+    columns: tuple[str, ...] | None = None
+    """The columns that were chosen, if any were."""
+
+    @abc.abstractmethod
+    def decode(self, lines: Lines) -> list[Block]:
+        """A row or an error row for each line, whichever lines are beside it."""
+
+    def project(self, columns: tuple[str, ...]) -> LineDecoder:
+        return self
+
+
+class TextDecoder(LineDecoder):
+    schema = {"text": Field("str")}  # noqa: RUF012
+
+    def decode(self, lines: Lines) -> list[Block]:
+        texts, errors = lines.texts()
+        return lines.blocks({"text": object_column(texts)}, errors)
+
+
+class BytesDecoder(LineDecoder):
+    """For a source with no encoding: every byte of the line but its LF."""
+
+    schema = {"text": Field("bytes")}  # noqa: RUF012
+
+    def decode(self, lines: Lines) -> list[Block]:
+        return lines.blocks({"text": object_column(map(bytes.removesuffix, lines.raw(), repeat(b"\n")))}, {})
 
 
 class LineSource(ProjectingSource, CompressibleSource, RecordSource):
@@ -64,7 +148,7 @@ class LineSource(ProjectingSource, CompressibleSource, RecordSource):
         """Why the rows are not the files' lines, one for one: the first blank line that has a row after it."""
         for path in self.paths if self._reports_gaps else ():
             find = partial(self._find_gap, path)
-            if line := index_cache.cached(path, file_version(path), f"gap {self.index_key}", find)[1]:
+            if line := index_cache.cached_value(path, file_version(path), f"gap {self.index_key}", find):
                 keep = "keep_blank=True to read_text to keep blank lines, or keep_blank=False"
                 return PlanError(
                     f"{path}: line {line} is blank and is passed over, so the lines after it would be paired with the "
@@ -73,17 +157,17 @@ class LineSource(ProjectingSource, CompressibleSource, RecordSource):
                 )
         return None
 
-    def _find_gap(self, path: str) -> index_cache.Entry:
+    def _find_gap(self, path: str) -> int:
         """The line, from 1. 0 if there is none."""
-        nothing, first = np.empty(0, np.int64), None
+        first = None
         # Damage is raised when its row is due.
         with contextlib.suppress(CorruptRecordError):
             for span in self._spans(path):
                 if first is None and span.blank.any():
                     first = span.line + int(span.blank.argmax())
                 if first is not None and not span.blank[max(first - span.line, 0) :].all():
-                    return nothing, first + 1
-        return nothing, 0
+                    return first + 1
+        return 0
 
     def index_file(self, part: int, index: FileIndex) -> None:
         for span in self._spans(self.paths[part]):
@@ -96,9 +180,8 @@ class LineSource(ProjectingSource, CompressibleSource, RecordSource):
 
     def _decode(self, encodings: Array, records: Records) -> list[Block]:
         data, stops = records.data.tobytes(), records.starts + records.sizes
-        return self._decoder.decode(
-            Lines(data, records.starts, stops, encodings[records.parts].tolist(), records.row_ids)
-        )
+        lines = Lines(data, records.starts, stops, encodings[records.parts].tolist(), records.row_ids)
+        return self._decoder.decode(lines)
 
     @ends_at_damage
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:

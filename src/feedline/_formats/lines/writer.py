@@ -25,9 +25,7 @@ class JsonlSink(StreamSink):
     def __init__(
         self, path: PathLike, *, shards: int = 1, compression: str | None = None, overwrite: bool = False
     ) -> None:
-        if (codec := parse_codec(compression, auto=False)) == "zlib":
-            raise ValueError("the compression of JSON Lines must be 'gzip' or None; got 'zlib'")
-        super().__init__(path, shards, overwrite, codec, suffix=_SUFFIX)
+        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip"), suffix=_SUFFIX)
 
     def encode(self, block: Block) -> memoryview:
         encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json)

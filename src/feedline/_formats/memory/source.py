@@ -15,12 +15,20 @@ from feedline._columns.builder import RowCollector, as_value, column_of
 from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, take_rows
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
-from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource
+from feedline._protocols.source import (
+    BlockSizer,
+    Chunk,
+    FunctionTable,
+    ScanSource,
+    Source,
+    Table,
+    TableSource,
+    rows_in_bulk,
+)
 from feedline.errors import FeedlineError, SchemaError
 
 if TYPE_CHECKING:
-    from feedline._formats.memory.replay import Replay
+    from feedline._formats.memory.digests import Replay
 
 
 def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
@@ -37,14 +45,12 @@ class BlockTable(Table):
         return [Block(_gathered(self._block.columns, positions), self._block.row_ids[positions])]
 
 
-class _Computed(Table):
+def _computed(name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Column]]) -> Table:
     """A table whose columns are a function of the positions."""
-
-    def __init__(self, name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Column]]) -> None:
-        self._file_id, self.length, self.row_bytes, self._make = file_id(name), length, row_bytes, make
-
-    def read(self, positions: Array) -> list[Block]:
-        return [Block(self._make(positions), make_row_ids(self._file_id, 0, positions))]
+    file = file_id(name)
+    return FunctionTable(
+        length, lambda positions: [Block(make(positions), make_row_ids(file, 0, positions))], row_bytes
+    )
 
 
 class RangeSource(TableSource):
@@ -59,7 +65,7 @@ class RangeSource(TableSource):
 
     def open_table(self) -> Table:
         start, step = self._numbers.start, self._numbers.step
-        return _Computed(self.name, len(self._numbers), 32, lambda positions: {"id": start + positions * step})
+        return _computed(self.name, len(self._numbers), 32, lambda positions: {"id": start + positions * step})
 
 
 class ArraySource(TableSource):
@@ -78,16 +84,13 @@ class ArraySource(TableSource):
     def options(self) -> str:
         return f"{', '.join(self._columns)}; {self._length} rows"
 
-    def _sample(self) -> Block:
-        positions = np.arange(0, self._length, max(1, self._length // 16))
-        return Block({name: each[positions] for name, each in self._columns.items()}, make_row_ids(0, 0, positions))
-
     def fingerprints(self) -> list[tuple[str, str]]:
         def digest(column: Column) -> int:
             arrays = (value for value in column if isinstance(value, np.ndarray | np.generic | bytes | str))
             return zlib.crc32(b"".join(each.tobytes() for each in map(np.asarray, arrays) if each.dtype != object))
 
-        return [(f"column {name!r}", f"{digest(each):08x}") for name, each in self._sample().columns.items()]
+        sample = np.arange(0, self._length, max(1, self._length // 16))
+        return [(f"column {name!r}", f"{digest(each[sample]):08x}") for name, each in self._columns.items()]
 
     def digests(self) -> list[tuple[str, str]]:
         from feedline._formats.memory.digests import column_digests
@@ -97,7 +100,7 @@ class ArraySource(TableSource):
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
         row_bytes = Block(_gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
-        return _Computed(self.name, self._length, row_bytes, partial(_gathered, self._columns))
+        return _computed(self.name, self._length, row_bytes, partial(_gathered, self._columns))
 
 
 def as_column(name: str, values: Any) -> Column:
@@ -131,10 +134,10 @@ class _UserSource(Source):
     runs_user_code = True
 
     def __init__(self, source: Any) -> None:
-        self.given = self._source = source
+        self.given = source
 
     def describe(self) -> str:
-        return str(getattr(self._source, "__name__", type(self._source).__name__))
+        return str(getattr(self.given, "__name__", type(self.given).__name__))
 
     def collect(self, records: Array, row_at: Callable[[int], Any]) -> list[Block]:
         """Rows for as many of the records as there are, and an error row where the user's code fails."""
@@ -166,7 +169,7 @@ class IndexedSource(_UserSource, TableSource):
         self._items = source if items is None else items
 
     def options(self) -> str:
-        return f"{len(self._source)} rows"
+        return f"{len(self.given)} rows"
 
     def digests(self) -> list[tuple[str, str]]:
         from feedline._formats.memory.digests import column_digests
@@ -177,15 +180,7 @@ class IndexedSource(_UserSource, TableSource):
         return [(f"the {type(self._items).__name__} given to {self.name}", column_digests([items])[0])]
 
     def open_table(self) -> Table:
-        return _IndexedTable(self, self._source)
-
-
-class _IndexedTable(Table):
-    def __init__(self, source: IndexedSource, rows: Any) -> None:
-        self._source, self._rows, self.length = source, rows, len(rows)
-
-    def read(self, positions: Array) -> list[Block]:
-        return self._source.collect(positions, self._rows.__getitem__)
+        return FunctionTable(len(self.given), partial(self.collect, row_at=self.given.__getitem__))
 
 
 class IteratedSource(_UserSource, ScanSource):
@@ -197,7 +192,7 @@ class IteratedSource(_UserSource, ScanSource):
         self._used = False
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
-        from feedline._formats.memory.replay import Replay, stamp
+        from feedline._formats.memory.digests import Replay, stamp
 
         if self._used and not self.repeatable:
             raise FeedlineError(
@@ -206,7 +201,7 @@ class IteratedSource(_UserSource, ScanSource):
                 "Pass the function that makes it, as in from_source(make_rows)",
             )
         self._used = True
-        rows = iter(self._source if isinstance(self._source, Iterable) else self._source())
+        rows = iter(self.given if isinstance(self.given, Iterable) else self.given())
         self._pass_over(rows, replay := Replay(cursor))
         trail = replay.trail
         while True:

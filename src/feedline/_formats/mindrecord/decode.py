@@ -13,7 +13,7 @@ from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._core import mindrecord_decode
 from feedline._formats.mindrecord.header import Header, Spec
 from feedline._formats.mindrecord.scanner import RecordSpan
-from feedline._protocols.records import Records
+from feedline._protocols.record_index import Records
 
 RAW, BLOB = range(2)
 """The two kinds of record that make a row."""
@@ -26,7 +26,7 @@ class Decoder:
         self._header = header
         self._specs = {name: header.specs[name] for name in columns}
         self.kinds = tuple(sorted({BLOB if spec.is_blob else RAW for spec in self._specs.values()}))
-        blobs = {name: place for place, name in enumerate(header.blob_fields)}
+        blobs = {name: number for number, name in enumerate(header.blob_fields)}
         wanted = [
             (name, each.type, blobs.get(name, -1), each.elements, each.varies) for name, each in self._specs.items()
         ]
@@ -60,12 +60,8 @@ class Decoder:
     def decode_span(self, path: str, span: RecordSpan, part: int = 0) -> list[Block]:
         row_ids = make_row_ids(file_id(path), part, np.arange(span.record, span.end))
         pieces = map(span.pieces.__getitem__, self.kinds)
-        return self.decode(
-            *(
-                Records(data, bounds[:-1], np.diff(bounds), row_ids, offset + bounds[:-1])
-                for offset, data, bounds in pieces
-            )
-        )
+        streams = [Records(data, at[:-1], at[1:] - at[:-1], row_ids, offset + at[:-1]) for offset, data, at in pieces]
+        return self.decode(*streams)
 
 
 def _column(spec: Spec, found: Any) -> Column:

@@ -1,10 +1,11 @@
-"""Blocks to raw and blob records."""
+"""The fields of a new MindRecord dataset, and blocks to raw and blob records."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,15 +14,81 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import PrecisionLoss, cast_exactly, cast_for_writing
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, offsets_of
-from feedline._columns.schema import LEAVE_OUT, TEXT_TYPES, Field, Schema, give_default, type_string
+from feedline._columns.schema import (
+    LEAVE_OUT,
+    TEXT_TYPES,
+    Field,
+    Schema,
+    field_of,
+    give_default,
+    refuse_nested,
+    type_string,
+)
 from feedline._core import mindrecord_encode as native
-from feedline._formats.mindrecord.fields import text_array_error, widened
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
-from feedline._protocols.row_buffer import ColumnTypes, PlainRow, plain_numbers
-from feedline.errors import Hint, InvalidValueError, SchemaError
+from feedline._protocols.row_writer import ColumnTypes, PlainRow, plain_numbers
+from feedline._protocols.sink import encode_naming_row
+from feedline.errors import FeedlineError, Hint, InvalidValueError, SchemaError
 
+_WIDER = dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32")
+_WIDER |= {"uint32": "int64", "uint64": "int64", "float16": "float32"}
 _Values: TypeAlias = tuple[str, native.Form, int, Array, Array]
 _GUESSED = Hint("The schema came from the first rows; give another with schema=", "guessed_schema")
+
+
+def _text_array_error(found: str, kind: type[FeedlineError] = SchemaError) -> FeedlineError:
+    join = Hint("or join each row's values into one with map", "map")
+    return kind(f"{found}, and MindRecord has no arrays of bytes or str", LEAVE_OUT, join)
+
+
+def widened(field: Field) -> Field:
+    """The field with the nearest type that the format has."""
+    if field.type in TEXT_TYPES and field.shape in ((1,), (None,)):
+        return Field(field.type)  # TFRecord holds a single value as a list of one.
+    return Field(type_string(_WIDER.get(field.type, field.type), field.shape))
+
+
+def legal_name(name: str) -> str:
+    """The nearest name that a column may have."""
+    return re.sub("[^0-9A-Za-z_]", "_", name) or "_"
+
+
+def has_storable_shape(field: Field) -> bool:
+    return field.shape.count(None) <= 1 and 0 not in field.shape
+
+
+def stored_schema(schema: Schema) -> Schema:
+    """The schema as the file has it. Raises if the format cannot hold it."""
+    if not schema:
+        raise SchemaError("a MindRecord file needs at least one column")
+    if renames := {name: legal for name in schema if (legal := legal_name(name)) != name}:
+        raise SchemaError(
+            f"a MindRecord column's name has only ASCII letters, digits and _, unlike {', '.join(map(repr, renames))}",
+            Hint(f"Use rename({renames!r})", "rename"),
+        )
+    for name, field in refuse_nested(schema, "MindRecord").items():
+        if field.type in TEXT_TYPES and widened(field).shape:
+            raise _text_array_error(f"column {name!r} is {field}")
+        if not has_storable_shape(field):
+            raise SchemaError(
+                f"column {name!r} is {field}, but in MindRecord only one axis can vary, and no fixed one is 0",
+                "Pad the arrays, or flatten them and keep their shapes in another column",
+            )
+    return {name: widened(schema[name]) for name in sorted(schema)}
+
+
+def schema_of_rows(sample: Block) -> Schema:
+    """A schema for these rows and for later ones, whose arrays may have other lengths."""
+    schema = {}
+    for name, column in sample.columns.items():
+        values = column if isinstance(column, Ragged) or is_object_column(column) else column[:1]
+        if present := [value for value in values if value is not ABSENT]:
+            field = field_of(name, present)
+            shape = [axis or None for axis in field.shape]
+            if shape and None not in shape:
+                shape[0] = None
+            schema[name] = widened(Field(type_string(field.type, shape)))
+    return schema
 
 
 class Records(NamedTuple):
@@ -71,13 +138,7 @@ class Encoder:
         return self._types, values
 
     def encode(self, block: Block) -> Records:
-        try:
-            return self._encode(block)
-        except SchemaError as error:
-            if len(block) > 1:  # Halving finds the first bad row.
-                self.encode(block.slice(0, len(block) // 2))
-                self.encode(block.slice(len(block) // 2, len(block)))
-            raise error.at(block.where(0), error) from None
+        return encode_naming_row(self._encode, block)
 
     def _encode(self, block: Block) -> Records:
         hint = _GUESSED if self._guessed else ""
@@ -130,13 +191,15 @@ class Encoder:
             return np.frombuffer(b"".join(texts), np.uint8), offsets_of(list(map(len, texts)))
         if isinstance(column, Ragged):
             inner = column.values.shape[1:]
-            _check_shapes(field, ((length, *inner) for length in set(column.lengths.tolist())))
+            for length in set(column.lengths.tolist()):
+                _check_shape(field.shape, (length, *inner))
             return self._numbers(field, column.flat), (column.offsets - column.offsets[0]) * math.prod(inner)
         if not is_object_column(column):
-            _check_shapes(field, [column.shape[1:]])
+            _check_shape(field.shape, column.shape[1:])
             return self._numbers(field, column), np.arange(len(column) + 1) * math.prod(column.shape[1:])
         arrays = list(map(_array, _filled(name, field, column)))
-        _check_shapes(field, {array.shape for array in arrays})
+        for shape in {array.shape for array in arrays}:
+            _check_shape(field.shape, shape)
         if len({array.dtype for array in arrays}) > 1:  # Joined as they are, large integers would be rounded.
             arrays = [self._numbers(field, array) for array in arrays]
         return self._numbers(field, np.concatenate(arrays, axis=None)), offsets_of([array.size for array in arrays])
@@ -164,7 +227,7 @@ def _filled(name: str, field: Field, column: Column) -> list[Any]:
 def _text(field: Field, value: Any) -> bytes:
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         if value.size != 1:
-            raise text_array_error(f"found {value.size} values", InvalidValueError)
+            raise _text_array_error(f"found {value.size} values", InvalidValueError)
         value = value.item()
     if isinstance(value, str):
         return value.encode()
@@ -180,11 +243,6 @@ def _array(value: Any) -> Array:
     if isinstance(value, FeatureList) and len({step.shape for step in value}) > 1:
         raise InvalidValueError("found arrays of different lengths in one row", "pad them to one length")
     return np.asarray(value)
-
-
-def _check_shapes(field: Field, shapes: Iterable[tuple[int, ...]]) -> None:
-    for shape in shapes:
-        _check_shape(field.shape, shape)
 
 
 @functools.lru_cache(4096)

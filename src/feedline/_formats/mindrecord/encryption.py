@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from feedline._extras import require
-from feedline._io.files import File, FileVersion
+from feedline._io.files import File
+from feedline._io.store import FileVersion
 from feedline.errors import CorruptRecordError, FeedlineError, Hint
 
 _TRAILERS = {f"\0\0\0\0{mode}ENCRYPT".encode(): mode for mode in ("AES-GCM", "AES-CBC", "SM4-CBC", "UDF-ENC")}
@@ -74,9 +75,8 @@ class Decrypted:
             wanted = min(stop, chunk.plain_start + chunk.size) - offset
             text = self._file.read_at(chunk.start + block * _AES_BLOCK, skipped + wanted)
             # GCM numbers the blocks of its text from 2.
-            pieces.append(
-                _decryptor(self._key, "CTR", chunk.nonce + (block + 2).to_bytes(4, "big")).update(text)[skipped:]
-            )
+            counter = chunk.nonce + (block + 2).to_bytes(4, "big")
+            pieces.append(_decryptor(self._key, "CTR", counter).update(text)[skipped:])
             offset += wanted
         return b"".join(pieces)
 

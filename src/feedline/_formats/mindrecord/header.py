@@ -22,6 +22,7 @@ NUMBER_TYPES = ("int32", "int64", "float32", "float64")
 BLOB_PAGE, RAW_PAGE = "BLOB_DATA", "RAW_DATA"
 LARGER_PAGES = Hint("use a larger page_size, or more shards", "larger_pages")
 
+_SMALLER_PAGES = "restore the file, or write it again with a smaller page_size"
 _LARGEST_NUMBER = 1 << 40
 _REQUIRED_KEYS = {"header_size", "page", "page_size", "schema", "shard_addresses", "shard_id", "version"}
 
@@ -159,11 +160,8 @@ class Header:
         for number, page in enumerate(self.pages):
             base = self.page_offset(number)
             _require(page.size <= self.page_size, f"page {number} is larger than the page size")
-            _require(
-                page.size <= LARGEST_RECORD,
-                f"page {number} holds {page.size} bytes, and the limit is {amount(LARGEST_RECORD)}",
-                "restore the file, or write it again with a smaller page_size",
-            )
+            problem = f"page {number} holds {page.size} bytes, and the limit is {amount(LARGEST_RECORD)}"
+            _require(page.size <= LARGEST_RECORD, problem, _SMALLER_PAGES)
             if isinstance(page, BlobPage):
                 blobs.append((page, Extent(number, base, base + page.size)))
                 continue
@@ -265,11 +263,8 @@ def _stored_json(file: DataFile) -> dict[str, Any]:
     _require(not start.startswith(b"SQLite format 3"), "this is an index", "name the data file, without .db")
     _require(length > 0, "there is none, so the writer never committed", "write the file again")
     _require(start[PREFIX_BYTES:][:1] in b"{", "this is not a MindRecord file")
-    _require(
-        length <= LARGEST_HEADER,
-        f"it states {length} bytes, and the limit is {amount(LARGEST_HEADER)}",
-        "this is not a MindRecord file, or must be restored from a good copy",
-    )
+    too_large = f"it states {length} bytes, and the limit is {amount(LARGEST_HEADER)}"
+    _require(length <= LARGEST_HEADER, too_large, "this is not a MindRecord file, or must be restored from a good copy")
     _require(PREFIX_BYTES + length <= file.size, "the file is cut short inside it")
     stored: dict[str, Any] = json.loads(file.read_at(PREFIX_BYTES, length).decode())
     return stored

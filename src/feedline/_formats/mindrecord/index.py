@@ -1,23 +1,31 @@
-"""Random access to the rows of MindRecord files."""
+"""Random access to the rows of MindRecord files, and choosing rows by their scalars."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline._columns.column import Array, offsets_of
+from feedline._columns.cast import cast_exactly
+from feedline._columns.column import Array, Column, object_column, offsets_of
+from feedline._columns.schema import select_fields
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data
+from feedline._formats.mindrecord.header import Header
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io.files import Snapshot
-from feedline._io.versions import changed_error
+from feedline._io.store import changed_error
 from feedline._protocols.record_index import FileIndex, RecordIndex, RecordTable
+from feedline._protocols.source import FunctionTable, Table, rows_in_bulk
+from feedline.errors import SchemaError
 
 _MOST_HELD_BYTES = 64 << 20
 # Holding every scalar record costs about as much as reading this share of them one by one.
 _SHARE_WORTH_HOLDING = 1 / 256
+Where: TypeAlias = dict[str, list[Any]]
+"""The values that each of some fields may have, as the fields store them, in order."""
 
 
 class MindRecordIndex(RecordIndex):
@@ -73,3 +81,55 @@ class MindRecordIndex(RecordIndex):
                 for row in np.flatnonzero((parts == part) & (sizes > 0)).tolist():
                     pieces[row] = file.read_at(int(offsets[row]), int(sizes[row]))
         return np.frombuffer(b"".join(pieces), np.uint8), offsets_of(sizes)[:-1]
+
+
+def parse_where(where: Mapping[str, Any] | None, header: Header) -> Where:
+    if not isinstance(where, Mapping | None):
+        raise TypeError(f"where is a dict such as {{'label': 3}} or {{'label': [3, 4]}}; got {where!r:.60}")
+    parsed = {}
+    for name, field in sorted(select_fields(header.schema, where or ()).items()):
+        if header.specs[name].is_blob:
+            cause = f"where takes only scalar fields, and {name!r} is stored as a blob"
+            raise SchemaError(cause, "use filter() for it")
+        given = (where or {})[name]
+        given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
+        values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+        try:
+            fitted = object_column(_fit(value, field.dtype) for value in values)
+            parsed[name] = np.unique(fitted.astype(field.dtype)).tolist()
+        except ValueError as error:
+            raise SchemaError(f"where: field {name!r} is {field}, and {error}") from None
+    return parsed
+
+
+def _fit(value: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype.hasobject and isinstance(value, str):
+        return value
+    if dtype.hasobject or not isinstance(value, int | float | np.number | np.bool_):
+        raise ValueError(f"cannot equal {value!r:.60}")
+    return cast_exactly(np.asarray(value), dtype, round_floats=True).item()
+
+
+def selected(table: Table, positions: Array) -> Table:
+    rows = FunctionTable(len(positions), lambda wanted: table.read(positions[wanted]), table.row_bytes)
+    rows.damage = table.damage
+    return rows
+
+
+def matching(table: Table, where: Where) -> Array:
+    """The positions of the rows that match, and of the error rows: nothing shows that those do not."""
+    step, kept = rows_in_bulk(table.row_bytes), [np.zeros(0, bool)]
+    for start in range(0, table.length, step):
+        for block in table.read(np.arange(start, min(start + step, table.length))):
+            kept.append(np.ones(len(block), bool))
+            for name, column in block.columns.items():
+                kept[-1] &= _among(column, where[name])
+    return np.flatnonzero(np.concatenate(kept))
+
+
+def _among(column: Column, values: list[Any]) -> Array:
+    assert isinstance(column, np.ndarray)
+    if column.dtype.hasobject:
+        return np.fromiter(map(set(values).__contains__, column), bool, len(column))
+    wanted = np.array(values, column.dtype)
+    return np.asarray(np.isin(column, wanted) | np.isnan(column) & np.isnan(wanted).any())

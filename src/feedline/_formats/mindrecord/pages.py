@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import array
-import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
 from feedline._columns.column import Array, Ragged
-from feedline._core import framing
 from feedline._formats.mindrecord.header import BlobPage, Header, RawPage
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._io.files import File
-
-_WRITEBACK_BYTES = 2 << 20
+from feedline._io.transaction import Output
 
 
 class PageWriter:
@@ -31,26 +27,23 @@ class PageWriter:
         """For each row, so that the index can be made without reading the blobs again."""
         self._raw, self._blob = RawPage(header.page_size, {}), BlobPage(header.page_size, -1, 0, 0)
         self._raw_id = self._blob_id = self._unsent = 0
-        with self._opened(os.O_CREAT | os.O_EXCL):
-            pass
+        Output(temporary, target).close()
 
     def add(self, raw: Ragged, blob: Ragged) -> None:
         """Add rows, none of whose records is larger than a page."""
         self.blob_sizes.frombytes(blob.lengths.astype(np.int64, copy=False).tobytes())
-        with self._opened() as descriptor:
+        with self._open() as output:
             while len(raw):
                 raw_rows = self._fitting(raw, self._raw)
                 rows = min(raw_rows, self._fitting(blob, self._blob))
                 if not rows:
                     self._start_group(new_raw_page=not raw_rows)
                     continue
-                self._extend(descriptor, self._blob_id, blob[:rows].flat)
-                self._extend(descriptor, self._raw_id, raw[:rows].flat)
+                self._extend(output, self._blob_id, blob[:rows].flat)
+                self._extend(output, self._raw_id, raw[:rows].flat)
                 self._blob.end_row += rows
                 raw, blob = raw[rows:], blob[rows:]
-            if self._unsent >= _WRITEBACK_BYTES:
-                framing.start_writeback(descriptor)
-                self._unsent = 0
+        self._unsent = output.unsent
 
     def copy(self, file: File, source: Header) -> None:
         """Start with another file's rows, each at its old place in its page, so that one index serves both files."""
@@ -61,13 +54,14 @@ class PageWriter:
                 self.header.pages.append(RawPage(0, {n: at for n, at in page.offsets.items() if n in listed}))
             else:
                 self.header.pages.append(dataclasses.replace(page, size=0))
-        with self._opened() as descriptor:
+        with self._open() as output:
             for group in groups:
                 raw, blob = records_in(file, group, group.raw), records_in(file, group, group.blob)
                 self.blob_sizes.frombytes(blob.lengths.astype(np.int64, copy=False).tobytes())
                 for extent, records in (group.raw, raw), (group.blob, blob):
                     start = extent.start - source.page_offset(extent.page)
-                    _write_at(descriptor, self.header.page_offset(extent.page) + start, records.values.data)
+                    output.seek(self.header.page_offset(extent.page) + start)
+                    output.write(records.values)
                     self.header.pages[extent.page].size = source.pages[extent.page].size
         if groups:
             self._raw_id, self._blob_id = groups[-1].raw.page, groups[-1].blob.page
@@ -79,8 +73,8 @@ class PageWriter:
 
     def finish(self) -> None:
         """Write the header, which must fit."""
-        with self._opened() as descriptor:
-            _write_at(descriptor, 0, memoryview(self.header.to_bytes()))
+        with self._open() as output:
+            output.write(self.header.to_bytes())
         avoid_trailer(self.path)
 
     def _fitting(self, records: Ragged, page: RawPage | BlobPage) -> int:
@@ -96,29 +90,13 @@ class PageWriter:
             pages.append(self._raw)
         self._raw.offsets[self._blob.group] = self._raw.size
 
-    def _extend(self, descriptor: int, number: int, data: Array) -> None:
+    def _extend(self, output: Output, number: int, data: Array) -> None:
         page = self.header.pages[number]
-        _write_at(descriptor, self.header.page_offset(number) + page.size, data.data)
-        page.size += len(data)
-        self._unsent += len(data)
+        output.seek(self.header.page_offset(number) + page.size)
+        page.size += output.write(data)
 
-    @contextlib.contextmanager
-    def _opened(self, flags: int = 0) -> Iterator[int]:
-        try:
-            descriptor = os.open(self.path, os.O_WRONLY | flags, 0o666)
-            try:
-                yield descriptor
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            error.filename = self._target
-            raise
-
-
-def _write_at(descriptor: int, offset: int, data: memoryview) -> None:
-    while data:
-        written = os.pwrite(descriptor, data, offset)
-        offset, data = offset + written, data[written:]
+    def _open(self) -> Output:
+        return Output(self.path, self._target, "r+", self._unsent)
 
 
 def avoid_trailer(path: str) -> None:

@@ -11,17 +11,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from feedline._columns.column import Ragged
-from feedline._formats.mindrecord.database import write_database
+from feedline._formats.mindrecord.database import rebuild_database, write_database
 from feedline._formats.mindrecord.header import LARGER_PAGES, LARGEST_HEADER, Header, parse_header, read_header
-from feedline._formats.mindrecord.pages import PageWriter
+from feedline._formats.mindrecord.pages import PageWriter, avoid_trailer
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._formats.mindrecord.shard_discovery import find_set, numbered_set, shard_paths
 from feedline._io.commit import Folder
 from feedline._io.files import File, file_version
 from feedline._io.interrupts import ending_with, interrupts_deferred
+from feedline._io.local import sync_folder
 from feedline._io.paths import absolute
+from feedline._io.store import changed_error
 from feedline._io.transaction import Transaction
-from feedline._io.versions import changed_error
 from feedline.errors import FeedlineError
 
 MOST_SHARDS = 1000
@@ -32,14 +33,11 @@ _USER_VERSION_AT = 60
 
 def existing_set(path: str) -> list[str]:
     """The data files of the dataset that has this name or this shard, if there is one."""
-    _recover(os.path.realpath(path := absolute(path)))
+    # Only the first shard tells which files are a set's, and a killed write may have moved it aside.
+    real = os.path.realpath(path := absolute(path))
+    Folder(real).recover([os.path.basename(real)])
     first = [path] if os.path.lexists(path) else numbered_set(path)
     return list(find_set(os.path.realpath(first[0]))) if first else []
-
-
-def _recover(path: str) -> None:
-    """Only the first shard tells which files are a set's, and a killed write may have moved it aside."""
-    Folder(path).recover([os.path.basename(path)])
 
 
 def _family(path: str, paths: Sequence[str]) -> str:
@@ -70,20 +68,19 @@ class _Replacing(Transaction):
         super().__init__(with_databases(paths), overwrite=True, dataset=_name_of(paths))
         self._old = {path: file_version(path) for path in paths}
 
-    def _rename(self) -> None:
+    def _rename(self, old: list[str]) -> None:
         # Only now that it is this writer's turn, or another append could slip in and lose its rows.
         for path, began in self._old.items():
             if file_version(path) != began:
                 raise changed_error(path)
         moves = [move for move in zip(self.temporaries, self.targets) if os.path.getsize(move[0])]
-        old = [target for _, target in moves if os.path.exists(target)]  # The index may be lost.
         for temporary, target in moves:
             with contextlib.suppress(OSError):
                 shutil.copymode(target, temporary)
         if self.one_gains_rows:
             self._replace(moves)
         else:
-            self._folder.publish(self._dataset, old, moves)
+            self._folder.publish(self._dataset, [target for _, target in moves if target in old], moves)
 
     def _replace(self, moves: Sequence[tuple[str, str]]) -> None:
         replaced = False
@@ -102,7 +99,7 @@ class _Replacing(Transaction):
                 for temporary, target in moves:
                     os.replace(temporary, target)
             # If this fails the rows must go, or trying again would add them twice.
-            self._store.sync_folder(self._folder.path)
+            sync_folder(self._folder.path)
             replaced = True
 
 
@@ -121,6 +118,7 @@ class ShardSet:
     def __init__(self, paths: Sequence[str], transaction: Transaction) -> None:
         self.paths, self.transaction = list(paths), transaction
         self._extending = isinstance(transaction, _Replacing)
+        self.discard = transaction.discard
         self._writers: dict[int, PageWriter] = {}
         self._gaining: set[int] = set()
         self._outgrown: list[int] = []
@@ -128,7 +126,6 @@ class ShardSet:
 
     @classmethod
     def create(cls, path: str, shards: int, *, overwrite: bool) -> ShardSet:
-        _recover(path)
         paths = shard_paths(path, shards)
         family = partial(_family, path, paths)
         return cls(paths, Transaction(with_databases(paths), overwrite=overwrite, family=family, dataset=path))
@@ -180,9 +177,6 @@ class ShardSet:
         if isinstance(self.transaction, _Replacing):
             self.transaction.one_gains_rows = len(self._gaining) < 2
         self.transaction.commit()
-
-    def discard(self) -> None:
-        self.transaction.discard()
 
     def _make_headers_fit(self) -> None:
         while True:
@@ -241,3 +235,22 @@ def _name_of(paths: Sequence[str]) -> str:
 def with_databases(paths: Sequence[str]) -> list[str]:
     # The index goes first, because MindSpore crashes on one that lacks a row of its data file.
     return [name for path in paths for name in (path + ".db", path)]
+
+
+def join_set(paths: Sequence[str]) -> None:
+    """Make one set of temporary files that were written apart, with one schema and their final base names."""
+    headers, names = list(map(read_header, paths)), list(map(os.path.basename, paths))
+    saved = sum(header.compression_size for header in headers)
+    indexed = [name for name in headers[0].index_fields if all(name in each.index_fields for each in headers)]
+    for shard, (path, header) in enumerate(zip(paths, headers)):
+        stale, old_length = header.index_fields != indexed, len(header.to_bytes())
+        header.shard_id, header.shard_addresses = shard, names
+        header.compression_size, header.index_fields = saved, indexed
+        start = header.to_bytes()
+        if len(start) > header.header_size or header.header_size != headers[0].header_size:
+            raise FeedlineError(f"{names[shard]} needs too many pages", LARGER_PAGES)
+        with open(path, "r+b") as file:
+            file.write(start.ljust(old_length, b"\0"))
+        avoid_trailer(path)
+        if stale:
+            rebuild_database(path)

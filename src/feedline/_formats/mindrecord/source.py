@@ -14,18 +14,25 @@ from feedline._columns.schema import Schema, column_names, select_fields
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
-from feedline._formats.mindrecord.index import MindRecordIndex
+from feedline._formats.mindrecord.index import MindRecordIndex, matching, parse_where, selected
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan, scan_group
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, refuse_set_name
-from feedline._formats.mindrecord.where import SelectedRows, matching, parse_where
 from feedline._io.discovery import discover, whole_sets
 from feedline._io.files import Snapshot, store_for
 from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, locate
 from feedline._io.shard_sets import refuse
-from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.projection import ProjectingSource
-from feedline._protocols.source import Chunk, ScanSource, Table, TableSource, counting_from, skips
+from feedline._protocols.file_sources import ProjectingSource
+from feedline._protocols.source import (
+    BlockSizer,
+    Chunk,
+    ScanSource,
+    Table,
+    TableSource,
+    counting_from,
+    rows_in_bulk,
+    skips,
+)
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
@@ -47,14 +54,14 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
     ) -> None:
         self.skips_damage = skips(on_corrupt)
         self._key = parse_key(key)
-        if isinstance(files, str | bytes | os.PathLike):
-            refuse_set_name(locate(files))
+        if single := isinstance(files, str | bytes | os.PathLike) and locate(files):
+            refuse_set_name(single)
         self.paths = whole_sets(found := discover(files, records=True))
-        if isinstance(files, str | bytes | os.PathLike) and self.paths == (locate(files),):
+        if self.paths == (single,):
             self.paths = find_set(self.paths[0], self._key)
         self._set_sizes: dict[str, int] = {}
         headers = dict(self._readable_headers(skips_errors=True))
-        self._model_path, self._model = _agreed(iter(headers.items()))
+        self._model_path, self._model = _agreed(headers.items())
         for fault in header_faults(found, headers):
             refuse(fault)
         self._where = parse_where(where, self._model)
@@ -82,9 +89,8 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
     def _of_same_set(self, path: str, header: Header) -> Header:
         """A set written again with more shards keeps the old names, and those alone would give a part of its rows."""
         if (shards := len(header.shard_addresses)) != self._set_sizes.setdefault(path, shards):
-            raise FeedlineError(
-                f"{path} was written again, and is now one of {shards} shards", "make the dataset again"
-            )
+            cause = f"{path} was written again, and is now one of {shards} shards"
+            raise FeedlineError(cause, "make the dataset again")
         return header
 
     def _choose(self, columns: Sequence[str]) -> None:
@@ -110,7 +116,7 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
 
     def open_table(self) -> Table:
         index, chosen = self._memos[self._kinds].current(self.paths, self._index)
-        return index.table(self._decoder) if chosen is None else SelectedRows(index.table(self._decoder), chosen)
+        return index.table(self._decoder) if chosen is None else selected(index.table(self._decoder), chosen)
 
     def _index(self, snapshot: Snapshot) -> tuple[MindRecordIndex, Array | None]:
         """The index, and the positions in it that match `where`."""
@@ -129,9 +135,8 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
             with open_data(path, self._key) as file:
                 header = self._of_same_set(path, parse_header(file))
                 _check_alike(self._model_path, self._model, path, header)
-                groups = list(header.groups())
-                total = max((group.end_row for group in groups), default=0)
-                for group in groups:
+                total = header.rows
+                for group in header.groups():
                     for found in scan_group(file, group, self._kinds, rows_wanted, record):
                         yield found
                         record = found.end
@@ -158,10 +163,10 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
         return store_for(self.paths[part]).slow_requests
 
 
-def _agreed(headers: Iterator[tuple[str, Header]]) -> tuple[str, Header]:
+def _agreed(headers: Iterable[tuple[str, Header]]) -> tuple[str, Header]:
     """The first good header. A damaged one is reported when its rows are due."""
-    first = next(headers)
-    for path, header in headers:
+    first, *others = headers
+    for path, header in others:
         _check_alike(*first, path, header)
     return first
 

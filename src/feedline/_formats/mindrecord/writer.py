@@ -10,14 +10,18 @@ from typing import Any
 from feedline._columns.block import Block, concat_blocks
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema
 from feedline._formats.mindrecord.database import check_index, default_index
-from feedline._formats.mindrecord.encode import Encoder, Records
-from feedline._formats.mindrecord.fields import has_storable_shape, schema_of_rows, stored_schema, widened
+from feedline._formats.mindrecord.encode import (
+    Encoder,
+    Records,
+    has_storable_shape,
+    schema_of_rows,
+    stored_schema,
+    widened,
+)
 from feedline._formats.mindrecord.header import LARGEST_HEADER, Header, Spec
 from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, existing_set
-from feedline._io.paths import PathLike
-from feedline._io.transaction import target_path
-from feedline._protocols.row_buffer import PlainRow
-from feedline._protocols.row_writer import RowSink, RowWriter
+from feedline._io.paths import PathLike, target_path
+from feedline._protocols.row_writer import PlainRow, RowSink, RowWriter
 from feedline.errors import FeedlineWarning, Hint, SchemaError, printable
 
 # Without a schema, the first rows give one: this many, or those that start within this many bytes.
@@ -173,10 +177,8 @@ class MindRecordSink(RowSink):
 
     def _release(self) -> None:
         if not self._held_rows:
-            raise SchemaError(
-                f"there are no rows to take the schema of {self.paths[0]} from",
-                Hint("give one with schema=", "give_schema"),
-            )
+            cause = f"there are no rows to take the schema of {self.paths[0]} from"
+            raise SchemaError(cause, Hint("give one with schema=", "give_schema"))
         held, self._held = self._held, []
         sample = concat_blocks([block.slice(0, _SAMPLE_ROWS) for _, block in held if len(block)])
         rows = min(int(sample.row_sizes().cumsum().searchsorted(_SAMPLE_BYTES)) + 1, _SAMPLE_ROWS)
@@ -187,15 +189,11 @@ class MindRecordSink(RowSink):
 
 def size_options(header_size: int | None = None, page_size: int | None = None) -> dict[str, int]:
     """Those of the sizes that are given, checked."""
-    return _size("header_size", header_size, 1 << 14, LARGEST_HEADER) | _size("page_size", page_size, 1 << 15, 1 << 28)
-
-
-def _size(option: str, size: int | None, least: int, most: int) -> dict[str, int]:
-    if size is None:
-        return {}
-    if not hasattr(size, "__index__") or not least <= size <= most or size % 4:
-        raise ValueError(f"{option} must be a multiple of 4 from {least} to {most}; got {size!r:.60}")
-    return {option: int(size)}
+    given = {"header_size": (header_size, 1 << 14, LARGEST_HEADER), "page_size": (page_size, 1 << 15, 1 << 28)}
+    for option, (size, least, most) in given.items():
+        if size is not None and (not hasattr(size, "__index__") or not least <= size <= most or size % 4):
+            raise ValueError(f"{option} must be a multiple of 4 from {least} to {most}; got {size!r:.60}")
+    return {option: int(size) for option, (size, _, _) in given.items() if size is not None}
 
 
 class MindRecordWriter(RowWriter):

@@ -13,7 +13,7 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, type_string
-from feedline._io.decompression import DecompressingReader
+from feedline._io.compression import DecompressingReader
 from feedline._io.files import Snapshot, kind_of, names_in
 from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._io.paths import describe_files, name_of, sibling

@@ -34,8 +34,8 @@ def unwrapped(fine: Any, coarse: Any, *, as_count: bool) -> Any:
         return fine
     fine, coarse = unwrap(fine), unwrap(coarse)
     if pa.types.is_nested(fine.type):
-        pairs = zip(children(fine), children(coarse))
-        return with_children(fine, [unwrapped(*pair, as_count=as_count) for pair in pairs])
+        members = zip(children(fine), children(coarse))
+        return with_children(fine, [unwrapped(*pair, as_count=as_count) for pair in members])
     micros = coarse.cast(pa.int64())
     if (pc.max(pc.abs(micros)).as_py() or 0) <= _MOST_MICROSECONDS:
         return fine
@@ -45,9 +45,5 @@ def unwrapped(fine: Any, coarse: Any, *, as_count: bool) -> Any:
         counts = [None if extra is None else whole * 1000 + extra for whole, extra in zip(micros.to_pylist(), nanos)]
         return pa.array(counts, pa.decimal128(38))
     zone, texts = "Z" * bool(coarse.type.tz), list(column_from_arrow(coarse))
-    return pa.array(
-        [
-            None if extra is None else f"{str(text).removesuffix(zone)}{extra:03}{zone}"
-            for text, extra in zip(texts, nanos)
-        ]
-    )
+    pairs = zip(texts, nanos)
+    return pa.array([None if ns is None else f"{str(text).removesuffix(zone)}{ns:03}{zone}" for text, ns in pairs])

@@ -3,46 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import io
+import os
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedline._columns.arrow import block_to_arrow
-from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, cast_table, common_type, is_list
+from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, cast_table, common_type, is_list, type_conflict
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.nested import stored_size
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema
+from feedline._io.compression import parse_codec
 from feedline._io.paths import PathLike
-from feedline._io.transaction import Output
 from feedline._protocols.sink import ShardedSink
 from feedline.errors import SchemaError
 
-_CODECS = ("zstd", "snappy", "gzip", "lz4", "brotli")
 _GROUP_BYTES = 32 << 20
-
-
-class _Rows(NamedTuple):
-    table: Any
-    row_ids: Array
-    sizes: Array
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, output: Output) -> None:
-        self._output = output
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._output.write(memoryview(data))
-        return len(data)
 
 
 class ParquetSink(ShardedSink):
@@ -60,9 +42,7 @@ class ParquetSink(ShardedSink):
         overwrite: bool = False,
         schema: Schema | None = None,
     ) -> None:
-        self._codec = compression.lower() if isinstance(compression, str) else compression
-        if self._codec not in (*_CODECS, "none", None):
-            raise ValueError(f"compression must be {', '.join(map(repr, _CODECS))} or None; got {compression!r:.60}")
+        self._codec = parse_codec(compression, "zstd", "snappy", "gzip", "lz4", "brotli")
         self._nested = {name: field for name, field in (schema or {}).items() if field.nested}
         self._fields: dict[str, Any] = {}
         self._written: dict[str, Any] = {}
@@ -71,7 +51,8 @@ class ParquetSink(ShardedSink):
         self._room = _GROUP_BYTES
         super().__init__(path, shards, overwrite, suffix=r"\.parquet|\.parq|\.pq")
 
-    def encode(self, block: Block) -> _Rows:
+    def encode(self, block: Block) -> tuple[Any, Array, Array]:
+        """A table, its row ids, and the size of each row."""
         table = block_to_arrow(block, self._nested)
         for name, field in self._nested.items():
             if name not in block.columns:
@@ -81,9 +62,9 @@ class ParquetSink(ShardedSink):
             # Those sizes do not look into dicts.
             if _has_members(table[name].type):
                 sizes += np.fromiter(map(stored_size, column), np.int64)
-        return _Rows(table, block.row_ids, sizes)
+        return table, block.row_ids, sizes
 
-    def _add(self, encoded: _Rows) -> None:
+    def _add(self, encoded: tuple[Any, Array, Array]) -> None:
         table, row_ids, sizes = encoded
         while len(sizes):
             ends = np.cumsum(sizes)
@@ -113,9 +94,7 @@ class ParquetSink(ShardedSink):
         schema = pa.schema(field.with_type(_storable(field.type)) for field in self._fields.values())
         if self._writer is None:
             self._written = {name: field.type for name, field in self._fields.items()}
-            self._writer = pq.ParquetWriter(
-                _Stream(self._output), schema, compression=self._codec or "none", write_page_checksum=True
-            )
+            self._writer = _writer(self._output, schema, self._codec)
         if self._pending:
             tables = (cast_table(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
             group = pa.concat_tables(tables)
@@ -135,6 +114,10 @@ class ParquetSink(ShardedSink):
         super().discard()
 
 
+def _writer(file: Any, schema: Any, codec: str | None) -> Any:
+    return pq.ParquetWriter(file, schema, compression=codec or "none", write_page_checksum=True)
+
+
 def _has_members(kind: Any) -> bool:
     return _has_members(kind.value_type) if is_list(kind) else bool(pa.types.is_nested(kind))
 
@@ -147,3 +130,22 @@ def _storable(kind: Any) -> Any:
     if pa.types.is_map(kind):
         return pa.map_(kind.key_type, _storable(kind.item_type))
     return pa.large_list(_storable(kind.value_type)) if is_list(kind) else kind
+
+
+def share_columns(paths: Sequence[str], codec: str) -> None:
+    """Write again those temporary files that lack a column, or its type, because none of their rows has a value."""
+    schemas = list(map(pq.read_schema, paths))
+    fields: dict[str, Any] = {}
+    for path, schema in zip(paths, schemas):
+        for field in schema:
+            known = fields.get(field.name, field)
+            if (kind := common_type(known.type, field.type)) is None:
+                where = f"{os.path.basename(path)}: column {field.name!r}"
+                raise SchemaError.at(where, type_conflict(field.type, known.type))
+            fields[field.name] = pa.field(field.name, kind, metadata=known.metadata or field.metadata)
+    shared = pa.schema(fields.values())
+    for path in (path for path, schema in zip(paths, schemas) if schema != shared):
+        with pq.ParquetFile(path) as old, _writer(path + ".new", shared, codec) as writer:
+            for group in map(old.read_row_group, range(old.num_row_groups)):
+                writer.write_table(cast_table(group, shared, lambda _: os.path.basename(path)), len(group))  # noqa: B023
+        os.replace(path + ".new", path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,18 +20,18 @@ from feedline._columns.schema import Field, Schema, no_such_column, select_field
 from feedline._formats.parquet.int96 import holders_of_int96, unwrapped
 from feedline._formats.parquet.partitions import partition_values
 from feedline._io.discovery import find_files
-from feedline._io.files import File, FileVersion, Snapshot, file_version
+from feedline._io.files import File, Snapshot, file_version
 from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, describe_files
-from feedline._io.versions import changed_error
-from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.projection import ProjectingSource
-from feedline._protocols.source import Chunk, Scan, ScanSource, counting_from
+from feedline._io.store import FileVersion, changed_error
+from feedline._protocols.file_sources import ProjectingSource
+from feedline._protocols.source import BlockSizer, Chunk, Scan, ScanSource, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _MAGIC = b"PAR1"
 _BUFFER_BYTES = 64 << 10
-_FIRST_ROWS = 64
+_TRIAL_ROWS = 64
+_MOST_ROWS_BY_TRY = 1 << 30, 256, 1
 _ERRORS_A_CHUNK = 256
 
 
@@ -58,6 +58,8 @@ class ParquetSource(ProjectingSource, ScanSource):
         self._whole = frozenset(self._wanted)
         """A struct that is asked for by its own name is one column."""
         self._partitions = partition_values(self.paths, self.schema)
+        self._row_bytes: dict[Hashable, float] = {}
+        """What a row took in memory, by the columns read and the sizes in the footer of a group that was tried."""
         self._refresh()
 
     @property
@@ -76,9 +78,8 @@ class ParquetSource(ProjectingSource, ScanSource):
         for file, (path, version) in enumerate(zip(snapshot.paths, snapshot.versions)):
             footer, first_row = _footer(path, version), 0
             names = {name: describe_type(kind) for name, kind in _types(path, footer, self._whole).items()}
-            names |= {
-                key: describe_type(value.type) for key, value in self._partitions[file].items() if key not in names
-            }
+            for name, value in self._partitions[file].items():
+                names.setdefault(name, describe_type(value.type))
             seen |= names
             # Thousands of files may share one copy.
             types = types if types == tuple(names.items()) else tuple(names.items())
@@ -131,13 +132,17 @@ class ParquetSource(ProjectingSource, ScanSource):
         if not self._groups:
             return
         group, row = self._groups[part], cursor or 0
-        # A batch that meets damage is lost whole, so the second try closes in on it a row at a time.
-        for careful in False, True:
+        # A batch that meets damage is lost whole, so each further try closes in on it with smaller ones.
+        for most in _MOST_ROWS_BY_TRY:
             try:
-                for batch, coarse in self._batches(group, row, None if careful else sizer):
-                    load = partial(self._load, group, row, batch, coarse)
-                    yield Chunk(len(batch), load, counting_from(row), batch.nbytes)
-                    row += len(batch)
+                row_bytes = self._measure(group) if most > 1 else 1
+                size = min(BlockSizer(sizer.batch_hint, urgent=False).next_rows(row_bytes), most)
+                for first, batch, coarse in self._batches(group, size):
+                    while (start := row - first) < len(batch):
+                        rows = slice(start, min(start + sizer.next_rows(row_bytes), len(batch)))
+                        load = partial(self._load, group, row, some := batch[rows], coarse and coarse[rows])
+                        yield Chunk(len(some), load, counting_from(row), some.nbytes)
+                        row += len(some)
                 problem = "it has fewer rows than the footer says"
             except (pa.ArrowException, OSError) as error:
                 if not _is_damage(error):
@@ -151,8 +156,21 @@ class ParquetSource(ProjectingSource, ScanSource):
             lost = range(start, min(start + _ERRORS_A_CHUNK, group.rows))
             yield Chunk(len(lost), partial(self._error_rows, group, lost, problem), counting_from(start), 0)
 
-    def _batches(self, group: _Group, start: int, sizer: BlockSizer | None) -> Iterator[tuple[Any, Any]]:
-        """The rows of a group from `start` on, and any INT96 columns again in microseconds. With no sizer, singly."""
+    def _measure(self, group: _Group) -> float:
+        """About what a row takes in memory. Repeated values can be far larger there than the footer says.
+
+        So some rows are decoded as a trial, unless that was done for a group whose columns have about these sizes.
+        """
+        stored = _footer(self.paths[group.file], group.version).row_group(group.number)
+        columns = map(stored.column, range(stored.num_columns))
+        sizes = [(each.total_uncompressed_size.bit_length(), each.num_values.bit_length()) for each in columns]
+        if (key := (self._wanted, group.rows.bit_length(), *sizes)) not in self._row_bytes:
+            trial = itertools.islice(self._batches(group, _TRIAL_ROWS), 1)
+            self._row_bytes[key] = sum(batch.nbytes / max(len(batch), 1) for _, batch, _ in trial)
+        return float(max(self._row_bytes[key], stored.total_byte_size / max(group.rows, 1)))
+
+    def _batches(self, group: _Group, size: int) -> Iterator[tuple[int, Any, Any]]:
+        """The number of each batch's first row, the batch, and any INT96 columns again in microseconds."""
         path = self.paths[group.file]
         with File(path) as file:
             if file.version != group.version:
@@ -161,30 +179,15 @@ class ParquetSource(ProjectingSource, ScanSource):
             options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
             stored = list(_types(path, footer, self._whole))
             columns = [name for name in stored if name in self._wanted] if self._wanted else None
-            readers = [(pq.ParquetFile(file, metadata=footer, **options), columns)]
-            if stamps := holders_of_int96(footer, stored if columns is None else columns):
-                readers += [
-                    (pq.ParquetFile(file, metadata=footer, coerce_int96_timestamp_unit="us", **options), stamps)
-                ]
-            batches = zip(*(each.iter_batches(1, [group.number], names, use_threads=False) for each, names in readers))
-            row, row_bytes = 0, None
-            stated = footer.row_group(group.number).total_byte_size / max(group.rows, 1)
-            while row < group.rows:
-                if row < start:
-                    rows = min(start - row, rows_in_bulk(max(row_bytes or stated, 32)))
-                else:
-                    rows = sizer.next_rows(row_bytes or stated) if sizer else 1
-                # Repeated values can be far larger in memory than the footer says, so the first batch is a trial.
-                for parquet, _ in readers:
-                    parquet.reader.set_batch_size(rows if row_bytes else min(rows, _FIRST_ROWS))
-                if (readings := next(batches, None)) is None:
-                    return
-                batch = readings[0]
-                row_bytes = max(batch.nbytes / max(len(batch), 1), stated, 1)
-                if row + len(batch) > start:
-                    skipped = max(start - row, 0)
-                    yield batch[skipped:], readings[1][skipped:] if stamps else None
-                row += len(batch)
+            stamps, first = holders_of_int96(footer, stored if columns is None else columns), 0
+
+            def read(names: list[str] | None, unit: str) -> Any:
+                parquet = pq.ParquetFile(file, metadata=footer, coerce_int96_timestamp_unit=unit, **options)
+                return parquet.iter_batches(size, [group.number], names, use_threads=False)
+
+            for batch, coarse in zip(read(columns, "ns"), read(stamps, "us") if stamps else itertools.repeat(None)):
+                yield first, batch, coarse
+                first += len(batch)
 
     def _load(self, group: _Group, row: int, batch: Any, coarse: Any) -> list[Block]:
         row_ids = self.row_ids(group.file, group.first_row + row, len(batch))

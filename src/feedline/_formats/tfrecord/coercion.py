@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,20 @@ import numpy as np
 from feedline._columns.cast import cast
 from feedline._columns.column import Array, Column, FeatureList, Ragged, concat_columns, copy_value, object_column
 from feedline._columns.schema import TEXT_TYPES, Field, Shape, give_default, type_string
-from feedline._formats.tfrecord.headers import npy_files, serialized_tensors
 from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, FeatureLists, Features, RawFeatures
+from feedline._io.magic import VARINT, varint_value
 from feedline.errors import Hint, SchemaError
 
 Piece = tuple[Array, Column]
 """Some row numbers, in rising order, and their values."""
+# A TensorProto: its type, the size of its shape, the axes, and unless it is empty the tag and size of its values.
+_TENSOR = (
+    rb"(?s)\x08[\x01-\x21]\x12(?P<shape>.)(?P<axes>(?:(?P<empty>\x12\0)|\x12.\x08%b)*)"
+    rb"(?:(?:[\x22\x2a\x32\x3a\x42\x4a\x52\x5a\x62\x6a]|[\x82\x8a]\x01)(?P<size>%b))?" % (VARINT, VARINT)
+)
+# What can follow: nothing, the feature's next tensor, or the tensor's next string.
+_AFTER_TENSOR = (b"", b"\x08", b"\x42")
+_SHORTEST = 6
 
 
 def assemble(pieces: Sequence[Piece]) -> Column:
@@ -62,11 +71,10 @@ class Fitter:
 
     def _refuse(self, rows: Array, found: Callable[[int], str], *hints: Hint | str) -> None:
         """`found` takes an index into `rows`, and says what is there."""
-        for place, row in enumerate(rows.tolist()):
+        for index, row in enumerate(rows.tolist()):
             if row not in self._problems:
-                self._problems[row] = SchemaError(
-                    f"feature {self._name!r}: expected {self._field}, found {found(place)}", *hints
-                )
+                cause = f"feature {self._name!r}: expected {self._field}, found {found(index)}"
+                self._problems[row] = SchemaError(cause, *hints)
 
     def _refuse_missing(self, rows: Array, lists_unread: bool) -> None:
         default = "[]" if None in self._field.shape else "..."
@@ -114,8 +122,8 @@ class Fitter:
         is_content = kind == BYTES and not is_text
 
         def refuse(wrong: Array, hint: Hint | str) -> None:
-            def found(place: int) -> str:
-                length = lengths[wrong][place]
+            def found(index: int) -> str:
+                length = lengths[wrong][index]
                 noun = "raw byte" if is_content else f"{KIND_NAMES[kind]} value" if kind else "value"
                 return f"{what}{length} {noun}{'' if length == 1 else 's'}"
 
@@ -129,7 +137,7 @@ class Fitter:
             hint = 'Ask for "bytes", and give each value to'
             refuse(serialized_tensors(stored), f"They are a serialized tensor. {hint} tf.io.parse_tensor")
             if width > 1:  # As single bytes, a whole file is a fair thing to ask for.
-                refuse(npy_files(stored), f"They are a .npy file. {hint} np.load")
+                refuse(_starting(stored, dict(enumerate(b"\x93NUMPY"))), f"They are a .npy file. {hint} np.load")
         if shape.count(None) > 1:
             refuse(np.arange(len(rows)), "One feature can fill only one ? axis")
         fits = lengths % unit == 0 if None in shape and unit else lengths == unit
@@ -152,11 +160,11 @@ class Fitter:
             values = self._cast(rows, stored)
         return None if self._problems else _shaped(values, lengths // max(unit, 1), shape)
 
-    def _refuse_values(
-        self, rows: Array, stored: Ragged, places: Array, found: Callable[[object], str], hint: str
-    ) -> None:
-        owners, first = np.unique(np.searchsorted(stored.offsets, places, "right") - 1, return_index=True)
-        self._refuse(rows[owners], lambda i: found(stored.values[places[first[i]]]), hint)
+    def _refuse_values(self, rows: Array, stored: Ragged, wrong: Array, found: str, hint: str) -> None:
+        """`wrong` is a mask of the values, and `found` a template for one."""
+        indexs = np.flatnonzero(wrong)
+        owners, first = np.unique(np.searchsorted(stored.offsets, indexs, "right") - 1, return_index=True)
+        self._refuse(rows[owners], lambda i: found.format(stored.values[indexs[first[i]]]), hint)
 
     def _cast(self, rows: Array, stored: Ragged) -> Array:
         dtype = self._field.dtype
@@ -167,25 +175,17 @@ class Fitter:
                 return stored.values.astype(dtype)
         values, changed = cast(stored.values, dtype)
         if changed is not None:
-            which, hint = f"which {self._field.type} cannot hold", f"Ask for {stored.values.dtype.name}"
-            self._refuse_values(
-                rows, stored, np.flatnonzero(changed), lambda value: f"the value {value!s}, {which}", hint
-            )
+            found = f"the value {{!s}}, which {self._field.type} cannot hold"
+            self._refuse_values(rows, stored, changed, found, f"Ask for {stored.values.dtype.name}")
         return values
 
     def _decode_text(self, rows: Array, stored: Ragged) -> Array:
         try:
             return object_column(map(bytes.decode, stored.values))
         except UnicodeDecodeError:
-            places = np.fromiter(_not_utf8(stored.values), np.int64)
-            self._refuse_values(
-                rows, stored, places, lambda value: f"{value!r:.40}, which is not UTF-8", "Ask for bytes"
-            )
+            wrong = np.array([value.decode(errors="ignore").encode() != value for value in stored.values])
+            self._refuse_values(rows, stored, wrong, "{!r:.40}, which is not UTF-8", "Ask for bytes")
             return stored.values
-
-
-def _not_utf8(values: Array) -> Iterator[int]:
-    return (place for place, value in enumerate(values) if value.decode(errors="ignore").encode() != value)
 
 
 def _shaped(values: Array, sizes: Array, shape: Shape) -> Column:
@@ -199,3 +199,25 @@ def _shaped(values: Array, sizes: Array, shape: Shape) -> Column:
     return object_column(
         row.reshape([size if axis is None else axis for axis in shape]) for row, size in zip(flat, sizes)
     )
+
+
+def serialized_tensors(features: Ragged) -> Array:
+    """Which of the features, given as uint8, `tf.io.serialize_tensor` made. Their headers must not pass for numbers."""
+    suspects = _starting(features, {0: 0x08, 2: 0x12})
+    return np.array([row for row in suspects.tolist() if _is_tensor(features[row : row + 1].flat.data)], np.int64)
+
+
+def _starting(features: Ragged, expected: dict[int, int]) -> Array:
+    rows = np.flatnonzero(features.lengths >= _SHORTEST)
+    for offset, byte in expected.items():
+        if len(rows):
+            rows = rows[features.values[features.offsets[rows] + offset] == byte]
+    return rows
+
+
+def _is_tensor(data: memoryview) -> bool:
+    found = re.match(_TENSOR, data)
+    if not found or found["shape"][0] != len(found["axes"]) or bool(found["size"]) == bool(found["empty"]):
+        return False
+    end = found.end() + varint_value(found["size"] or b"")
+    return end <= len(data) and data[end : end + 1] in _AFTER_TENSOR

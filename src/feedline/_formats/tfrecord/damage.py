@@ -10,7 +10,7 @@ from feedline._core import framing
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.compression import HEAD_BYTES, detect
 from feedline._io.limits import LARGEST_RECORD, amount
-from feedline._io.magic import WRAPPERS, describe_magic
+from feedline._io.magic import WRAPPERS, Kind, identify
 from feedline._protocols.source import RESTORE, SKIP_DAMAGE
 from feedline.errors import CorruptRecordError, Hint
 
@@ -31,32 +31,27 @@ _BAD_LENGTH = Problem("the record's length does not match its checksum", rows=1)
 
 _SEARCH_BYTES = 1 << 20
 _LONGEST_GUESS = 64 << 20
-_FORMATS = {
+_READ_MINDRECORD = Hint("use read_mindrecord", "read_mindrecord")
+_FORMATS: dict[bytes, Kind] = {
     **WRAPPERS,
-    rb"PAR1": "a Parquet file",
-    rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': "a MindRecord file",
-    rb"SQLite format 3\0": "an SQLite database, such as a MindRecord file's index",
-    rb".{257}ustar": "a tar archive; unpack it first",
-    rb"\xff\xd8\xff": "a JPEG image",
-    rb"\x89PNG": "a PNG image",
-    rb"GIF8[79]a": "a GIF image",
-    rb"\x93NUMPY": "a NumPy .npy file",
-    rb"\x89HDF": "an HDF5 file",
-    rb"ARROW1": "an Arrow file",
-    rb"Obj\x01": "an Avro file",
-    rb"%PDF-": "a PDF document",
-    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "an ArrayRecord or Riegeli file",
-    rb"(?i)\s*<(!doctype html|html|\?xml)": "a web page or XML, perhaps from a failed download",
+    rb"PAR1": ("a Parquet file", Hint("use read_parquet", "read_parquet")),
+    rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': ("a MindRecord file", _READ_MINDRECORD),
+    rb"SQLite format 3\0": ("an SQLite database, such as a MindRecord file's index", ""),
+    rb".{257}ustar": ("a tar archive", "unpack it first"),
+    rb"\xff\xd8\xff": ("a JPEG image", ""),
+    rb"\x89PNG": ("a PNG image", ""),
+    rb"GIF8[79]a": ("a GIF image", ""),
+    rb"\x93NUMPY": ("a NumPy .npy file", ""),
+    rb"\x89HDF": ("an HDF5 file", ""),
+    rb"ARROW1": ("an Arrow file", ""),
+    rb"Obj\x01": ("an Avro file", ""),
+    rb"%PDF-": ("a PDF document", ""),
+    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ("an ArrayRecord or Riegeli file", ""),
+    rb"(?i)\s*<(!doctype html|html|\?xml)": ("a web page or XML, perhaps from a failed download", ""),
 }
-_TEXTS = {
-    rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": "JSON",
-    rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": "text",
-}
-_READERS = {
-    "a Parquet file": (Hint("use read_parquet", "read_parquet"),),
-    "a MindRecord file": (Hint("use read_mindrecord", "read_mindrecord"),),
-    "JSON": (Hint("for JSON Lines, use read_jsonl", "read_jsonl"),),
-    "text": (Hint("use read_text or read_csv", "read_text"),),
+_TEXTS: dict[bytes, Kind] = {
+    rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": ("JSON", Hint("for JSON Lines, use read_jsonl", "read_jsonl")),
+    rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": ("text", Hint("use read_text or read_csv", "read_text")),
 }
 
 
@@ -79,18 +74,16 @@ def pass_damage(buffer: ReadBuffer) -> Problem:
         buffer.move_to(end)
         return _BAD_LENGTH
     head = buffer.peek(start, HEAD_BYTES)
-    if start == 0 and (kind := describe_magic(head, _FORMATS) or (detect(head) and "data that was compressed twice")):
-        buffer.move_to_end()
-        return _foreign(buffer, kind)
+    if start == 0 and (kind := identify(head, _FORMATS) or (detect(head) and ("data that was compressed twice", ""))):
+        return _foreign(buffer, *kind)
     if _search(buffer, start + 1, 0):
         return Problem(f"the record's header is damaged, and the next is {buffer.offset - start} bytes on")
-    if start == 0 and (kind := describe_magic(head, _TEXTS)) and len(head) > 1:
-        buffer.move_to_end()
-        return _foreign(buffer, kind)
+    if start == 0 and (kind := identify(head, _TEXTS)) and len(head) > 1:
+        return _foreign(buffer, *kind)
     if buffer.data:
         return Problem(f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}")
     if buffer.broken:
-        return stream_problem(buffer)
+        return Problem(buffer.broken)
     if len(head) < HEADER_BYTES:
         return Problem(f"the file is cut short, {len(head)} bytes into the record's header")
     if start == 0:
@@ -98,13 +91,10 @@ def pass_damage(buffer: ReadBuffer) -> Problem:
     return Problem(f"the record's header is damaged, and no record is in the file's last {buffer.offset - start} bytes")
 
 
-def stream_problem(buffer: ReadBuffer) -> Problem:
-    return Problem(str(buffer.broken))
-
-
-def _foreign(buffer: ReadBuffer, kind: str) -> Problem:
+def _foreign(buffer: ReadBuffer, kind: str, hint: Hint | str = "") -> Problem:
+    buffer.move_to_end()
     subject = f"inside its {buffer.codec} stream it" if buffer.codec else "it"
-    return Problem(f"this is not a TFRecord file: {subject} looks like {kind}", _READERS.get(kind, ()))
+    return Problem(f"this is not a TFRecord file: {subject} looks like {kind}", (hint,))
 
 
 def _length_at(buffer: ReadBuffer, offset: int) -> int | None:
@@ -123,7 +113,7 @@ def _pass_record(buffer: ReadBuffer, end: int) -> Problem:
     if buffer.data:
         return Problem(f"the record is damaged, and no other is in the next {amount(LARGEST_RECORD)}")
     if buffer.broken:
-        return stream_problem(buffer)
+        return Problem(buffer.broken)
     if buffer.offset < end:
         return Problem(f"the file is cut short: {buffer.offset - start} of the record's {end - start} bytes are there")
     return Problem(f"the record is damaged, and no other is in the file's last {buffer.offset - start} bytes")

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block, with_error_rows
+from feedline._arguments import choice
+from feedline._columns.block import Block, insert_error_rows, with_error_rows
 from feedline._columns.column import ABSENT, Array, Column, Ragged, object_column, offsets_of, take_spans
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._core import example, framing
-from feedline._formats.tfrecord.coercion import Fitter
+from feedline._formats.tfrecord.coercion import Fitter, serialized_tensors
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem
-from feedline._formats.tfrecord.headers import serialized_tensors
 from feedline._formats.tfrecord.raw_features import LIST_PREFIX, FeatureLists, Features, RawFeatures
-from feedline._protocols.records import Records, insert_error_rows
+from feedline._protocols.record_index import Records
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
@@ -35,13 +35,12 @@ class Decoder(abc.ABC):
     """Picklable, and safe to call from several threads."""
 
     schema: Schema | None
-
-    @abc.abstractmethod
-    def _decoded_bytes(self, stored_bytes: float) -> float: ...
+    _fixed_bytes, _growth = 48, 1.0
+    """What a decoded row takes whatever it holds, and for each stored byte."""
 
     def row_bytes(self, stored_bytes: float) -> float:
         """What a row takes in memory. A narrow row still has to be read whole, and the cache is to hold both forms."""
-        return max(self._decoded_bytes(stored_bytes), 2 * stored_bytes)
+        return max(self._fixed_bytes + self._growth * stored_bytes, 2 * stored_bytes)
 
     @abc.abstractmethod
     def decode(self, payloads: Records) -> list[Block]:
@@ -62,9 +61,7 @@ class Decoder(abc.ABC):
 
 
 def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | None) -> Decoder:
-    if payload not in PAYLOADS:
-        raise ValueError(f"payload must be one of {', '.join(map(repr, PAYLOADS))}; got {payload!r}")
-    if payload == "raw":
+    if choice("payload", payload, PAYLOADS) == "raw":
         decoder = _RawDecoder()
         if schema is not None and schema != decoder.schema:
             raise SchemaError("payload=\"raw\" gives one bytes column, 'record', and takes no schema")
@@ -78,9 +75,6 @@ def make_decoder(payload: str, schema: Schema | None, columns: Sequence[str] | N
 class _RawDecoder(Decoder):
     def __init__(self) -> None:
         self.schema = {"record": Field("bytes")}
-
-    def _decoded_bytes(self, stored_bytes: float) -> float:
-        return stored_bytes + 48
 
     def decode(self, payloads: Records) -> list[Block]:
         values = example.decode_raw(payloads.data, payloads.starts, payloads.sizes)
@@ -125,9 +119,6 @@ class _ExampleDecoder(Decoder):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ExampleDecoder, (self._sequences, self.schema, self._columns, self._with_lists is not None)
-
-    def _decoded_bytes(self, stored_bytes: float) -> float:
-        return self._fixed_bytes + self._growth * stored_bytes
 
     def _decode_if_intact(self, payloads: Records) -> list[Block] | None:
         try:

@@ -10,25 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline._arguments import choice
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import PrecisionLoss, cast_exactly, cast_for_writing
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._core import example
+from feedline._formats.tfrecord.decode import PAYLOADS
 from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
-from feedline._protocols.row_buffer import ColumnTypes, PlainRow, plain_numbers
+from feedline._protocols.row_writer import ColumnTypes, PlainRow, plain_numbers
 from feedline.errors import FeedlineWarning, Hint, InvalidValueError, SchemaError
 
-_PAYLOADS = ("auto", "example", "sequence_example", "raw")
 _FLOAT32, _INT64 = np.dtype(np.float32), np.dtype(np.int64)
-_STORED_AS: dict[object, np.dtype[Any]] = {
-    int: _INT64,
-    "b": _INT64,
-    "i": _INT64,
-    "u": _INT64,
-    float: _FLOAT32,
-    "f": _FLOAT32,
-}
+_STORED_AS = dict.fromkeys([int, "b", "i", "u"], _INT64) | dict.fromkeys([float, "f"], _FLOAT32)
 _KINDS = {None: BYTES, _FLOAT32: FLOAT, _INT64: INT64}
 _KEEP_OR_ROUND = Hint('Convert it to float32 first, or write its .tobytes() and read that as "float64"', "float32")
 
@@ -57,9 +51,7 @@ class Encoder:
     """
 
     def __init__(self, payload: str = "auto") -> None:
-        if payload not in _PAYLOADS:
-            raise ValueError(f"payload must be one of {', '.join(map(repr, _PAYLOADS))}; got {payload!r}")
-        self._payload = payload
+        self._payload = choice("payload", payload, PAYLOADS)
         self._unwarned = threading.Lock()
         self._kinds: dict[tuple[bytes, bool], int] = {}
         self._settling = threading.Lock()
@@ -98,16 +90,10 @@ class Encoder:
 
     def encode(self, block: Block) -> tuple[Array, Array]:
         """A buffer and offsets. Record i is `buffer[offsets[i]:offsets[i + 1]]`, with its framing left to fill in."""
-        try:
-            if self._payload == "raw":
-                return example.encode_raw(_raw_payloads(block))
-            outputs = [output for name, column in _keyed_columns(block) for output in self._outputs(name, column)]
-            self._settle((each.key, each.is_list, kind) for each in outputs for kind in each.stated_kinds())
-        except SchemaError as error:
-            if len(block) > 1:  # Halving finds the first bad row.
-                self.encode(block.slice(0, len(block) // 2))
-                self.encode(block.slice(len(block) // 2, len(block)))
-            raise SchemaError.at(block.where(0), error) from None
+        if self._payload == "raw":
+            return example.encode_raw(_raw_payloads(block))
+        outputs = [output for name, column in _keyed_columns(block) for output in self._outputs(name, column)]
+        self._settle((each.key, each.is_list, kind) for each in outputs for kind in each.stated_kinds())
         outputs.sort(key=lambda output: output.key)
         return example.encode(len(block), list(outputs), self._payload == "sequence_example")
 
@@ -122,9 +108,7 @@ class Encoder:
 
     def _outputs(self, name: str, column: Column) -> list[_Output]:
         try:
-            if isinstance(column, np.ndarray) and is_object_column(column):
-                if set(map(type, column)) <= {bytes, str}:
-                    return [self._regular(name, column)]
+            if isinstance(column, np.ndarray) and is_object_column(column) and set(map(type, column)) - {bytes, str}:
                 return self._irregular(name, column)
             return [self._regular(name, column)]
         except PrecisionLoss as error:
@@ -174,11 +158,8 @@ class Encoder:
             steps = list(map(_as_array, value if is_list else [value]))
             counts[int(is_list), row] = len(steps)
             features[is_list].extend(steps)
-        return [
-            self._of_features(name, bool(is_list), counts[is_list], features[is_list])
-            for is_list in (0, 1)
-            if counts[is_list].max() >= 0
-        ]
+        present = [is_list for is_list in (False, True) if counts[int(is_list)].max() >= 0]
+        return [self._of_features(name, is_list, counts[int(is_list)], features[is_list]) for is_list in present]
 
     def _of_features(self, name: str, is_list: bool, counts: Array, features: list[Array]) -> _Output:
         by_kind: dict[int, list[Array]] = {}

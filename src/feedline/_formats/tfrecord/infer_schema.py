@@ -11,14 +11,7 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, Schema, type_string
 from feedline._core import example
-from feedline._formats.tfrecord.raw_features import (
-    KIND_NAMES,
-    LIST_PREFIX,
-    NO_KIND,
-    FeatureLists,
-    Features,
-    RawFeatures,
-)
+from feedline._formats.tfrecord import raw_features as raw
 from feedline.errors import SchemaError
 
 
@@ -41,18 +34,18 @@ class FeatureSummary:
     _features: int = 0
     _kinds_with_values: set[str] = dataclasses.field(default_factory=set)
 
-    def add(self, found: Features | FeatureLists) -> None:
+    def add(self, found: raw.Features | raw.FeatureLists) -> None:
         earlier, self.present = self.present, self.present + len(found.rows)
-        if isinstance(found, FeatureLists):
+        if isinstance(found, raw.FeatureLists):
             self.min_steps, self.max_steps = _widen(self.min_steps, self.max_steps, earlier, found.counts)
             self.is_list = True
             found = found.steps
         self.min_length, self.max_length = _widen(self.min_length, self.max_length, self._features, found.lengths)
         self._features += len(found.rows)
         self.values += int(found.lengths.sum())
-        self.no_kind += int(np.count_nonzero(found.kinds == NO_KIND))
-        self.kinds.update(KIND_NAMES[kind] for kind in found.present_kinds() if kind != NO_KIND)
-        self._kinds_with_values.update(KIND_NAMES[kind] for kind, values in found.values.items() if len(values))
+        self.no_kind += int(np.count_nonzero(found.kinds == raw.NO_KIND))
+        self.kinds.update(raw.KIND_NAMES[kind] for kind in found.present_kinds() if kind != raw.NO_KIND)
+        self._kinds_with_values.update(raw.KIND_NAMES[kind] for kind, values in found.values.items() if len(values))
 
     def field(self, name: str, records: int) -> Field:
         """The narrowest field that all of `records` records fit. Where some lack the key, its default is empty."""
@@ -90,7 +83,7 @@ class SchemaInference:
         self._request = example.Request(True, {}, {}, True)
 
     def add(self, data: Array, starts: Array, sizes: Array) -> None:
-        stored = RawFeatures(data, starts, sizes, self._request)
+        stored = raw.RawFeatures(data, starts, sizes, self._request)
         self.records += len(starts)
         self.malformed += len(stored.malformed)
         self._has_unknown_fields |= stored.has_unknown_fields
@@ -103,13 +96,13 @@ class SchemaInference:
     @property
     def features(self) -> dict[str, FeatureSummary]:
         """By column name, sorted."""
-        lists = {LIST_PREFIX + key if key in self._context else key: found for key, found in self._lists.items()}
+        lists = {raw.LIST_PREFIX + key if key in self._context else key: found for key, found in self._lists.items()}
         return dict(sorted({**self._context, **lists}.items()))
 
     @property
     def names(self) -> set[str]:
         """All that `columns=` can ask for."""
-        return {*self._context, *self._lists, *(LIST_PREFIX + key for key in self._lists)}
+        return {*self._context, *self._lists, *(raw.LIST_PREFIX + key for key in self._lists)}
 
     @property
     def payload(self) -> str:

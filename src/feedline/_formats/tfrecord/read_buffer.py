@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from feedline._core import empty, framing
-from feedline._io.compression import HEAD_BYTES, BrokenStreamError, Inflater, detect
+from feedline._io.compression import HEAD_BYTES, Inflater, detect
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
 from feedline.errors import CorruptRecordError, Hint
@@ -68,12 +68,10 @@ class ReadBuffer:
             self._file.seek(self.offset + len(self.data))
             return self._file.readinto(out)
         done = 0
-        try:
-            while done < len(out) and (got := self._inflater.readinto(out[done:])):
-                done += got
-        except BrokenStreamError as error:
-            self.broken = error.problem
-        self._ended = done < len(out)
+        for chunk in self._inflater.take(len(out)):
+            out[done : done + len(chunk)] = chunk
+            done += len(chunk)
+        self._ended, self.broken = done < len(out), self._inflater.broken
         return done
 
     def move_to(self, offset: int) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._core import framing
-from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem, pass_damage, stream_problem, too_large
+from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem, pass_damage, too_large
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
-from feedline._protocols.block_sizer import BULK_BYTES, rows_in_bulk
+from feedline._protocols.source import BULK_BYTES, rows_in_bulk
 
 _SPARE_BYTES = 4096
 
@@ -73,7 +73,7 @@ def scan_file(
                 record += 1
                 continue
             problem = pass_damage(buffer)
-            if buffer.broken and not buffer.data and problem == stream_problem(buffer):
+            if buffer.broken and not buffer.data and problem.text == buffer.broken:
                 break
             yield Damage(record, offset, buffer.offset, problem)
             record += 1
@@ -81,7 +81,7 @@ def scan_file(
             offset = buffer.offset
         if buffer.broken:
             # It ends one byte past the content, so that a scan resumed from there does not report it again.
-            yield Damage(record, offset, buffer.offset + 1, stream_problem(buffer))
+            yield Damage(record, offset, buffer.offset + 1, Problem(buffer.broken))
 
 
 def _walk(buffer: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:

@@ -12,24 +12,26 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
+from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
-from feedline._formats.tfrecord.decode import PackedDecoder, make_decoder
-from feedline._formats.tfrecord.index import decode_indexed, index_file
-from feedline._formats.tfrecord.read_buffer import codec_of
+from feedline._formats.tfrecord.decode import Decoder, PackedDecoder, make_decoder
+from feedline._formats.tfrecord.read_buffer import ReadBuffer, codec_of
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
-from feedline._io.files import File, store_for
-from feedline._io.paths import Files, PathLike
-from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.compressible import CompressibleSource
-from feedline._protocols.projection import ProjectingSource
-from feedline._protocols.record_index import FileIndex, RecordSource, RecordTable
-from feedline._protocols.records import Records
-from feedline._protocols.source import Chunk, Source, Table, skips
+from feedline._io.file_names import INDEX_SUFFIXES
+from feedline._io.files import File, Snapshot, store_for
+from feedline._io.limits import LARGEST_RECORD
+from feedline._io.paths import Files, PathLike, suffixed
+from feedline._protocols.file_sources import CompressibleSource, ProjectingSource
+from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
+from feedline._protocols.source import BlockSizer, Chunk, Source, Table, skips
+from feedline.errors import FeedlineError
 
 if TYPE_CHECKING:
     from feedline._formats.tfrecord.infer_schema import SchemaInference
+# With records smaller than this, reading the whole file is as quick as reading only their headers.
+_LARGE_RECORD = 16 << 10
 
 
 class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
@@ -90,11 +92,25 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
         return store_for(self.paths[part]).slow_requests or self.codec(part) is not None
 
     def index_file(self, part: int, index: FileIndex) -> None:
-        index_file(self.paths[part], self.compression, index, verify=self.skips_damage)
+        """A record is indexed with its frame. Only where damage is skipped are payloads verified here."""
+        path, verify = self.paths[part], self.skips_damage
+        if not verify and (bounds := _from_headers(path, self.compression)) is not None:
+            index.extend(bounds)
+            return
+        for found in scan_file(path, self.compression):
+            if isinstance(found, Damage):
+                index.add_damage(found.offset, found.problem.text, *found.problem.hints, rows=found.problem.rows)
+                continue
+            bounds, first = np.append(found.starts + (found.offset - HEADER_BYTES), found.end), 0
+            for row in framing.verify(found.data, found.starts, found.sizes) if verify else ():
+                index.extend(bounds[first : row + 1])
+                index.add_damage(bounds[row], BAD_PAYLOAD.text, *BAD_PAYLOAD.hints, rows=1)
+                first = row + 1
+            index.extend(bounds[first:])
 
     def open_table(self) -> Table:
         index = self.record_index()
-        return RecordTable(index, partial(decode_indexed, index, self._decoder), self._decoder.row_bytes)
+        return RecordTable(index, partial(_decode_indexed, index, self._decoder), self._decoder.row_bytes)
 
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         def rows_wanted(record_bytes: float) -> int:
@@ -151,3 +167,65 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
 def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) -> State:
     passed = int(starts[rows - 1] + sizes[rows - 1]) + FRAME_BYTES - HEADER_BYTES if rows else 0
     return [record + int(rows), offset + passed]
+
+
+def _decode_indexed(index: RecordIndex, decoder: Decoder, records: Records) -> list[Block]:
+    # The index of an object may come from a sidecar, unchecked.
+    wrong = _misframed(records.data, records.starts, records.sizes) if index.snapshot.slow_requests else ()
+    for row in wrong:
+        # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
+        if framing.stated_length(records.data.data[records.starts[row] :][:HEADER_BYTES]) is not None:
+            index.forget(records.parts[row])
+            cause = f"{describe_row(records.row_ids, row)} is not where the index beside the file says"
+            raise FeedlineError(cause, "Write that index again or delete it, and make the dataset again")
+    records.starts, records.sizes = records.starts + HEADER_BYTES, records.sizes - FRAME_BYTES
+    return decoder.verify_and_decode(records, wrong)
+
+
+def _from_headers(path: str, compression: str | None) -> Array | None:
+    """The bounds of a sound, plain file of large records, found without reading their payloads."""
+    with File(path) as file:
+        if ReadBuffer(file, compression).codec:
+            return None
+        for suffix in INDEX_SUFFIXES:
+            if (listed := _from_sidecar(file, suffixed(path, suffix))) is not None:
+                return listed
+        bounds = [0]
+        while bounds[-1] < file.size:
+            length = framing.stated_length(file.read_at(bounds[-1], HEADER_BYTES))
+            if length is None or length > LARGEST_RECORD or bounds[-1] < (len(bounds) - 32) * _LARGE_RECORD:
+                return None
+            bounds.append(bounds[-1] + length + FRAME_BYTES)
+        return np.array(bounds) if bounds[-1] == file.size else None
+
+
+def _from_sidecar(file: File, sidecar: str) -> Array | None:
+    """The bounds in a text index ("offset size" on each line), if every header in the file agrees with it.
+
+    To check them all would be to download an object, so there the first must agree, and the rest when they are read.
+    """
+    slow = store_for(file.path).slow_requests
+    try:
+        with File(sidecar) as text:
+            # A line takes some 16 bytes.
+            if not 0 < text.size <= (file.size * 2 if slow else file.size * 16 // _LARGE_RECORD):
+                return None
+            offsets, sizes = np.array(text.readall().split(), np.int64).reshape(-1, 2).T.copy()
+    except (OSError, FeedlineError, ValueError, OverflowError):
+        return None
+    bounds = np.append(offsets, file.size)
+    if bounds[0] or (offsets < 0).any() or (sizes < FRAME_BYTES).any() or (np.diff(bounds) != sizes).any():
+        return None
+    if sizes.max() > LARGEST_RECORD + FRAME_BYTES:
+        return None
+    if slow:
+        return bounds if framing.stated_length(file.read_at(0, HEADER_BYTES)) == sizes[0] - FRAME_BYTES else None
+    snapshot = Snapshot([file.path], [file.version])
+    data, starts = snapshot.gather(np.zeros_like(offsets), offsets, np.full_like(offsets, HEADER_BYTES))
+    return None if _misframed(data, starts, sizes) else bounds
+
+
+def _misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
+    """The records, frames included, whose headers are damaged or state another size."""
+    view, records = data.data, enumerate(zip(starts.tolist(), (sizes - FRAME_BYTES).tolist()))
+    return {row for row, (at, size) in records if framing.stated_length(view[at : at + HEADER_BYTES]) != size}

@@ -14,11 +14,9 @@ from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
 from feedline._io.compression import parse_codec
 from feedline._io.limits import LARGEST_RECORD, amount
-from feedline._io.paths import PathLike
-from feedline._io.transaction import target_path
-from feedline._protocols.row_buffer import PlainRow
-from feedline._protocols.row_writer import RowSink, RowWriter
-from feedline._protocols.sink import StreamSink
+from feedline._io.paths import PathLike, target_path
+from feedline._protocols.row_writer import PlainRow, RowSink, RowWriter
+from feedline._protocols.sink import StreamSink, encode_naming_row
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 
@@ -37,14 +35,14 @@ class TFRecordSink(StreamSink, RowSink):
             hint = Hint('pass compression="gzip"', "compress")
             warnings.warn(FeedlineWarning(f"{path} will not be compressed, despite its name", hint), stacklevel=3)
         self._encoder = Encoder(payload)
-        super().__init__(path, shards, overwrite, parse_codec(compression, auto=False))
+        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zlib"))
 
     def plain(self, row: dict[str, Any]) -> PlainRow:
         return self._encoder.plain(row)
 
     def encode(self, block: Block) -> memoryview:
         """The rows as framed records. Several threads may call this at once."""
-        buffer, offsets = self._encoder.encode(block)
+        buffer, offsets = encode_naming_row(self._encoder.encode, block)
         if offsets[-1] - offsets[0] > LARGEST_RECORD:
             lengths = np.diff(offsets) - FRAME_BYTES
             if lengths[row := int((lengths > LARGEST_RECORD).argmax())] > LARGEST_RECORD:

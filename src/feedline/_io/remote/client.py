@@ -7,12 +7,12 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import fsspec
 
 from feedline._extras import require
-from feedline._io.versions import FileVersion, changed_error
+from feedline._io.store import FileVersion, changed_error
 from feedline.errors import FeedlineError, MissingExtraError, StoreError
 
 Info: TypeAlias = Mapping[str, Any]
@@ -48,6 +48,7 @@ class Client:
     """Whether an object appears only once its upload is complete."""
     lists_versions = False
     """Whether a listing states the same versions as `info`."""
+    _read_options: ClassVar[Info] = {}
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -86,11 +87,13 @@ class Client:
     def page(self, start: str, token: str | None) -> Page:
         """What lies directly in the folder. Names that do not begin with `start` may be left out."""
         self._forget()
-        entries = [each for each in self.system.ls(self.path, detail=True) if not self._is_self(each["name"])]
-        return [(os.path.basename(each["name"].rstrip("/")), _with_kind(each)) for each in entries], None
-
-    def _is_self(self, name: str) -> bool:
-        return name.strip("/") == str(self.path).strip("/")
+        entries = []
+        for each in self.system.ls(self.path, detail=True):
+            if (name := each["name"]).strip("/") != str(self.path).strip("/"):
+                entries.append(
+                    (os.path.basename(name.rstrip("/")), {"type": "directory"} if name[-1:] == "/" else each)
+                )
+        return entries, None
 
     def file_version(self) -> FileVersion:
         """An object has no inode, so a digest of its version takes that place."""
@@ -98,27 +101,24 @@ class Client:
         if info["type"] != "file" or info["size"] is None:
             raise FeedlineError(f"{self.url} is not a file of known size")
         if (version := stated_version(info)) is None:
-            sample = bytearray()
-            if info["size"]:
-                self._download(sample, 0, min(info["size"], _SAMPLE_BYTES))
-                _check_length(self.url, sample, min(info["size"], _SAMPLE_BYTES))
+            self.read(sample := bytearray(), None, 0, min(info["size"], _SAMPLE_BYTES))
             version = _number(_THIS_RUN + sample)
         return FileVersion(info["size"], 0, 0, version)
 
-    def read(self, data: bytearray, expected: FileVersion, start: int, stop: int) -> None:
+    def read(self, data: bytearray, expected: FileVersion | None, start: int, stop: int) -> None:
         """Complete `data`, which holds the first of these bytes. What arrives before a failure stays in it."""
         if start + len(data) < stop:
             self._download(data, start + len(data), stop, expected)
-        _check_length(self.url, data, stop - start)
+        if len(data) > stop - start:
+            raise StoreError(f"{self.url}: the server does not honour ranges")
+        if len(data) < stop - start:
+            raise EOFError(f"the reply ended {stop - start - len(data)} bytes early")
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None = None) -> None:
+    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
         """Append bytes, but only those of the expected version."""
-        part = self._cat(start, stop)
+        part = self.system.cat_file(self.path, start=start, end=stop, **self._read_options)
         self._check(expected)
         data.extend(part)
-
-    def _cat(self, start: int, stop: int) -> Any:
-        return self.system.cat_file(self.path, start=start, end=stop)
 
     def _check(self, expected: FileVersion | None) -> None:
         if expected and self.file_version() != expected:
@@ -138,17 +138,6 @@ class Client:
         self.system.rm_file(self.path)
 
 
-def _with_kind(entry: Info) -> Info:
-    return {**entry, "type": "directory"} if entry["name"].endswith("/") else entry
-
-
-def _check_length(url: str, data: bytearray, wanted: int) -> None:
-    if len(data) > wanted:
-        raise StoreError(f"{url}: the server does not honour ranges")
-    if len(data) < wanted:
-        raise EOFError(f"the reply ended {wanted - len(data)} bytes early")
-
-
 class GcsClient(Client):
     uploads_whole = True
 
@@ -166,13 +155,10 @@ class HubClient(Client):
     """The Hugging Face Hub limits calls to its API, so that a repository exists is asked only once."""
 
     lists_versions = True
+    _read_options: ClassVar[Info] = {"cache_type": "none"}  # By default it reads some megabytes more.
 
     def _forget(self) -> None:
         self.system.dircache.clear()
-
-    def _cat(self, start: int, stop: int) -> Any:
-        # By default it reads some megabytes more.
-        return self.system.cat_file(self.path, start=start, end=stop, cache_type="none")
 
 
 class FtpClient(Client):

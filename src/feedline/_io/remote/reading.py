@@ -1,23 +1,27 @@
-"""Reading objects in few, large requests: from start to end, or a row here and a row there."""
+"""Reading objects in few, large requests, through a cache of blocks in the user's cache folder."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import shutil
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from feedline._columns.column import Array, offsets_of
 from feedline._core import empty
-from feedline._io.concurrency import together
+from feedline._io import disk_cache
+from feedline._io.locks import file_lock
 from feedline._io.paths import describe_files
-from feedline._io.remote.block_cache import BlockCache, ObjectBlock
-from feedline._io.versions import FileVersion
+from feedline._io.remote.requests import download
+from feedline._io.store import FileVersion, together
 from feedline._settings import settings
 from feedline.errors import FeedlineWarning, Hint
 
+_TRIMS_FOR_EACH_FILL = 64
 _Wanted: TypeAlias = list[tuple[int, memoryview]]
 """Buffers to fill, each from an offset in an object."""
 
@@ -26,6 +30,85 @@ _MOST_SMALL_BLOCKS = 6
 # Small blocks, and gaps that are cheaper to download than to leave out, are this many times smaller than a block.
 _SMALL = 32
 _MANY_REQUESTS = 32
+
+
+class ObjectBlock(NamedTuple):
+    url: str
+    version: FileVersion
+    start: int
+    stop: int
+
+    @classmethod
+    def at(cls, url: str, version: FileVersion, offset: int, size: int) -> ObjectBlock:
+        """The one that holds an offset, when the object is cut into blocks of this size."""
+        start = offset - offset % size
+        return cls(url, version, start, min(start + size, version.size))
+
+    def download(self) -> memoryview:
+        return memoryview(download(*self))
+
+
+class BlockCache:
+    """Shared by all who use the cache folder. When it outgrows `limit`, the blocks that were fetched first leave."""
+
+    _verified: ClassVar[dict[str, FileVersion]] = {}
+    """The files that this process has checked, so that reading a few bytes need not mean reading a whole block."""
+
+    _untrimmed = float("inf")
+    """What this process has added since it last looked at the folder's size."""
+
+    def __init__(self) -> None:
+        self._folder = os.path.join(disk_cache.cache_folder(), "objects")
+        try:
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            room = shutil.disk_usage(self._folder).total // 2 if os.access(self._folder, os.W_OK) else 0
+        except OSError:
+            room = 0
+        self.limit = min(settings.cache_bytes, room)
+
+    def _location(self, block: ObjectBlock) -> str:
+        return os.path.join(self._folder, disk_cache.hashed_name(repr(block)))
+
+    def copy(self, block: ObjectBlock, wanted: Iterable[tuple[int, memoryview]]) -> bool:
+        """Fill buffers, each from an offset in the object. False if the block is not here, or not sound."""
+        try:
+            with open(location := self._location(block), "rb", buffering=0) as file:
+                if self._verified.get(location) != (version := FileVersion.of(os.fstat(file.fileno()))):
+                    if disk_cache.checked(file.readall(), repr(block)) is None:
+                        return False
+                    self._verified[location] = version
+                return all(os.preadv(file.fileno(), [out], at - block.start) == len(out) for at, out in wanted)
+        except OSError:
+            return False
+
+    def get(self, block: ObjectBlock) -> memoryview:
+        """From here, or else from the store. Of all who want it at once, one downloads it."""
+        if block.stop - block.start > self.limit:
+            return block.download()
+        location = self._location(block)
+        # Blocks share lock files, so that there are never more than 256.
+        with file_lock(os.path.join(self._folder, "locks", location[-2:])):
+            if (data := disk_cache.load(location, repr(block))) is not None:
+                return data
+            disk_cache.save(location, repr(block), data := block.download())
+        BlockCache._untrimmed += len(data)
+        if BlockCache._untrimmed * _TRIMS_FOR_EACH_FILL > self.limit:
+            BlockCache._untrimmed = 0
+            with contextlib.suppress(OSError):
+                self._trim()
+        return data
+
+    def _trim(self) -> None:
+        found = []
+        for entry in list(os.scandir(self._folder)):
+            with contextlib.suppress(FileNotFoundError):
+                if entry.is_file():
+                    found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+        held = 0
+        for _, size, path in sorted(found, reverse=True):
+            if (held := held + size) > self.limit:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
 
 
 def _fill(wanted: _Wanted, data: memoryview, start: int) -> None:
@@ -103,8 +186,14 @@ class RemoteGatherer:
         fits = self._total <= cache.limit
         if not fits:
             missing = [span for block, wanted in missing for span in _spans(block, wanted)]
-            if len(missing) >= _MANY_REQUESTS:
-                self._warn(cache.limit)
+            if len(missing) >= _MANY_REQUESTS and not self._warned:
+                self._warned = True
+                cause = (
+                    f"{describe_files(self._paths)}: {self._total:,} bytes do not fit the cache of {cache.limit:,}, "
+                    "so reading out of order costs up to a request for each row"
+                )
+                hint = Hint("or use shuffle(buffer=...)", "shuffle_buffer")
+                warnings.warn(FeedlineWarning(cause, "Raise FEEDLINE_CACHE_GB", hint), stacklevel=1)
         get = cache.get if fits else ObjectBlock.download
         together(lambda each: _fill(each[1], get(each[0]), each[0].start), missing)
         return buffer, starts[:-1]
@@ -119,16 +208,6 @@ class RemoteGatherer:
                 found[file, offset - offset % size].append((offset, out[start : start + taken]))
                 offset, start = offset + taken, start + taken
         return found
-
-    def _warn(self, limit: int) -> None:
-        if not self._warned:
-            self._warned = True
-            cause = (
-                f"{describe_files(self._paths)}: {self._total:,} bytes do not fit the cache of {limit:,}, so reading "
-                "out of order costs up to a request for each row"
-            )
-            hint = Hint("or use shuffle(buffer=...)", "shuffle_buffer")
-            warnings.warn(FeedlineWarning(cause, "Raise FEEDLINE_CACHE_GB", hint), stacklevel=1)
 
 
 def _spans(block: ObjectBlock, wanted: _Wanted) -> list[tuple[ObjectBlock, _Wanted]]:

@@ -10,9 +10,8 @@ from typing import Any
 import fsspec
 
 from feedline._extras import require
-from feedline._io.concurrency import AT_ONCE, together
 from feedline._io.remote.client import Client, Page, Retry, stated_version
-from feedline._io.versions import FileVersion, changed_error
+from feedline._io.store import AT_ONCE, FileVersion, changed_error, together
 from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
@@ -51,7 +50,7 @@ class S3Client(Client):
         entries = [(key[len(folder) :], info) for key, info in found if key != folder]
         return list(entries), reply.get("NextContinuationToken")
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None = None) -> None:
+    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
         # s3fs's own `cat_file` starts a broken range again, and does not tell which version answered.
         reply = self._call("get_object", Range=f"bytes={start}-{stop - 1}", **self._object)
 

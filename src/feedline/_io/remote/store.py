@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import os
 import re
 import sys
@@ -11,20 +12,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from feedline._io.concurrency import AT_ONCE, together
 from feedline._io.paths import child, name_of, split_query
-from feedline._io.remote import patterns
 from feedline._io.remote.client import Info, stated_version
 from feedline._io.remote.reading import RemoteGatherer, RemoteReader
 from feedline._io.remote.requests import client_type, download, request, retry, unless_missing
 from feedline._io.remote.web import WebClient
-from feedline._io.store import Listing, Store
+from feedline._io.store import AT_ONCE, FileVersion, Listing, Store, together
 from feedline._io.temp_files import abandoned, clear_abandoned, hidden_name
-from feedline._io.versions import FileVersion
 from feedline.errors import NoFilesError, StoreError, printable
 
 _WORTH_A_LISTING = 16
 _HADOOP_MARKER = "_$folder$"
+_WILDCARD = re.compile(r"[*?[]")
 
 
 class RemoteStore(Store):
@@ -34,12 +33,9 @@ class RemoteStore(Store):
     gatherer = RemoteGatherer
 
     def kind(self, path: str) -> str | None:
-        if not (info := unless_missing(lambda: request(path, lambda client: client.info()))):
+        if not (info := unless_missing(partial(request, path, lambda client: client.info()))):
             return None
         return "directory" if info["type"] == "file" and info["size"] == 0 and _marks_folder(path) else info["type"]
-
-    def names(self, folder: str) -> list[str]:
-        return list(filter(None, map(name_of, self.listing(folder))))
 
     def listing(self, folder: str) -> Listing:
         return {child(folder, name): is_folder for name, is_folder in _names(folder).items()}
@@ -54,13 +50,7 @@ class RemoteStore(Store):
         def names(folder: str, start: str) -> Listing:
             return unless_missing(partial(_names, folder + query, start)) or {}
 
-        return {url + query: is_folder for url, is_folder in patterns.matches(root, parts, names).items()}
-
-    def is_link(self, path: str) -> bool:
-        return False
-
-    def real_path(self, folder: str) -> str:
-        return folder.rstrip("/")
+        return {url + query: is_folder for url, is_folder in _matches(root, parts, names).items()}
 
     def version(self, path: str) -> FileVersion:
         return request(path, lambda client: client.file_version())
@@ -130,15 +120,6 @@ class RemoteStore(Store):
         with contextlib.suppress(StoreError):
             together(self.remove, paths)
 
-    def remove_empty_folder(self, folder: str) -> None:
-        pass
-
-    def sync_folder(self, folder: str) -> None:
-        pass
-
-    def lock(self, folder: str, name: str) -> contextlib.nullcontext[Callable[[], None]]:
-        return contextlib.nullcontext(lambda: None)
-
 
 REMOTE = RemoteStore()
 
@@ -193,3 +174,36 @@ def _listed_versions(urls: Sequence[str]) -> dict[str, FileVersion]:
 
     crowded = [folder for folder, names in folders.items() if len(names) >= _WORTH_A_LISTING]
     return {url: found for each in together(listed, crowded) for url, found in each.items()}
+
+
+def _matches(root: str, parts: list[str], names: Callable[[str, str], Listing]) -> Listing:
+    """Everything under `root` whose path has these parts, by the rules of a local glob.
+
+    fsspec's own globs enter hidden folders, and drop a folder whose listing fails.
+    `names(folder, start)` lists the names in a folder, at least those that begin with `start`.
+    """
+    listed: dict[tuple[str, str], Listing] = {}
+
+    def within(folders: list[str], part: str) -> Listing:
+        start = _WILDCARD.split(part)[0]
+        unlisted = [each for each in folders if (each, "") not in listed]
+        listed.update(zip([(each, start) for each in unlisted], together(lambda each: names(each, start), unlisted)))
+        return {
+            os.path.join(folder, name): is_folder
+            for folder in folders
+            for name, is_folder in listed.get((folder, ""), listed.get((folder, start), {})).items()
+            if fnmatch.fnmatchcase(name.removesuffix("/"), part) and (part[0] == "." or name[0] != ".")
+        }
+
+    found = {root: True}
+    for number, part in enumerate(parts, 1):
+        found = dict.fromkeys(folders := list(filter(found.get, found)), True)
+        if part == "**":
+            while folders:
+                found |= (below := within(folders, "*"))
+                folders = list(filter(below.get, below))
+        elif part and (number == len(parts) or _WILDCARD.search(part)):
+            found = within(folders, part)
+        elif part:
+            found = {os.path.join(folder, part): True for folder in folders}
+    return found

@@ -13,7 +13,7 @@ import fsspec
 from feedline._io.limits import LARGEST_LISTING, amount
 from feedline._io.paths import child
 from feedline._io.remote.client import Client, Info, Page, stated_version
-from feedline._io.versions import FileVersion
+from feedline._io.store import FileVersion
 from feedline.errors import StoreError
 
 _MOST_SKIPPED = 256 << 20
@@ -68,7 +68,7 @@ class WebClient(Client):
                 found[_readable(name)] = {"type": "directory" if link.path.endswith("/") else "file"}
         return list(found.items()), None
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None = None) -> None:
+    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
         part, is_expected = bytearray(), False
 
         async def stream(reply: Any) -> None:

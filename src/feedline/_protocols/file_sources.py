@@ -1,29 +1,58 @@
-"""What the sources of plain or compressed files share."""
+"""What the built-in sources of files share: a choice of columns, and compression."""
 
 from __future__ import annotations
 
+import abc
+import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeVar, cast
 
 from feedline._columns.block import State
-from feedline._io.compression import parse_codec
+from feedline._io.compression import DecompressingReader, parse_codec
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
-from feedline._io.paths import Files
-from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, ScanSource, TableSource
+from feedline._io.paths import Files, describe_files
+from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Source, TableSource
 from feedline.errors import CorruptRecordError
 
+_Self = TypeVar("_Self", bound="ProjectingSource")
 _ENDED = "ended"
 _Scan = TypeVar("_Scan", bound=Callable[..., Iterator[Chunk]])
+
+
+class ProjectingSource(Source):
+    """Files of which only some columns need be decoded. A projection is a shallow copy, and so shares every cache."""
+
+    _columns: tuple[str, ...] | None = None
+
+    @abc.abstractmethod
+    def _choose(self, columns: tuple[str, ...]) -> None:
+        """Narrow `schema`, and whatever decodes rows, to these columns."""
+
+    def _known_columns(self) -> Collection[str] | None:
+        return self._columns if self.schema is None else self.schema
+
+    def project(self: _Self, columns: Sequence[str]) -> _Self:
+        known = self._known_columns()
+        # A name that is not there is left for its user to complain of.
+        if not columns or (known is not None and not set(columns) < set(known)):
+            return self
+        narrower = copy.copy(self)
+        narrower._columns = tuple(columns)
+        narrower._choose(narrower._columns)
+        return narrower
+
+    def describe(self, *details: str) -> str:
+        columns = [f"columns={list(self._columns)}"] if self._columns else []
+        return ", ".join([describe_files(self.paths), *columns, *details, *["on_corrupt='skip'"] * self.skips_damage])
 
 
 class CompressibleSource(TableSource, ScanSource):
     """Files that can always be scanned, and that seek if they are all plain."""
 
     def __init__(self, files: Files, compression: str | None, *, records: bool) -> None:
-        self.compression = parse_codec(compression, auto=True)
+        self.compression = parse_codec(compression, "auto", "gzip", "zlib")
         self.paths = find_files(files, records=records, suffixes=USUAL_SUFFIXES.get(self.name, ()))
         self._codecs: dict[int, str | None] = {}
 
@@ -34,8 +63,6 @@ class CompressibleSource(TableSource, ScanSource):
         return self._codecs[part]
 
     def _detect_codec(self, path: str) -> str | None:
-        from feedline._io.decompression import DecompressingReader
-
         with DecompressingReader(path, self.compression) as content:
             return content.codec
 

@@ -1,4 +1,4 @@
-"""The `Store` of paths."""
+"""The `Store` of paths. Each read checks that the file is still the version that was opened."""
 
 from __future__ import annotations
 
@@ -7,28 +7,91 @@ import errno
 import glob
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
 
-from feedline._io.local.reading import LocalGatherer, LocalReader
-from feedline._io.locks import soft_lock
+import numpy as np
+
+from feedline._columns.column import Array, offsets_of
+from feedline._core import empty, framing
 from feedline._io.paths import absolute
-from feedline._io.store import Listing, Store
+from feedline._io.store import FileVersion, Listing, Store, changed_error, deleted_error
 from feedline._io.temp_files import clear_abandoned, remove_files
-from feedline._io.versions import FileVersion, changed_error
 from feedline.errors import FeedlineError, NoFilesError, NotAFolderError
+
+_MOST_DESCRIPTORS = 64
+_descriptors: set[int] = set()
+"""Those held between reads. Hundreds of interleaved files must not use up the process's allowance."""
+
+
+class LocalReader:
+    def __init__(self, path: str, version: FileVersion, hold: bool) -> None:
+        self._path, self.version = path, version
+        self._descriptor: int | None = None
+        if hold or len(_descriptors) < _MOST_DESCRIPTORS:
+            self._descriptor = _open(path)
+            _descriptors.add(self._descriptor)
+            self.version = FileVersion.of(os.fstat(self._descriptor))
+
+    def read_into(self, offset: int, out: memoryview) -> None:
+        descriptor = _open(self._path) if (held := self._descriptor) is None else held
+        try:
+            if held is None and not self.version.is_same_file(FileVersion.of(os.fstat(descriptor))):
+                raise changed_error(self._path)
+            if code := framing.read_at(descriptor, self.version.size, self.version.mtime_ns, offset, out):
+                raise _read_error(self._path, code)
+        finally:
+            if held is None:
+                os.close(descriptor)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor is not None and descriptor >= 0:
+            _descriptors.discard(descriptor)
+            os.close(descriptor)
+
+
+class LocalGatherer:
+    def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> None:
+        names = [os.fsencode(path) + b"\0" for path in paths]
+        self._paths, self._names = paths, b"".join(names)
+        self._name_starts = offsets_of(np.array([len(name) for name in names], np.int64))[:-1]
+        wrapped = [[number % 2**64 for number in fields] for fields in versions]
+        self._versions = np.array(wrapped, np.uint64).view(np.int64)
+
+    def __call__(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        buffer, starts = empty(int(sizes.sum())), np.empty(len(sizes), np.int64)
+        code, file = framing.gather(
+            self._names, self._name_starts, self._versions, files, offsets, sizes, buffer, starts
+        )
+        if code:
+            raise _read_error(self._paths[file], code)
+        return buffer, starts
+
+
+def _open(path: str) -> int:
+    try:
+        return os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise _read_error(path, error.errno or errno.EIO) from None
+
+
+def _read_error(path: str, code: int) -> Exception:
+    if code in (errno.ENOENT, errno.ENOTDIR):
+        return deleted_error(path)
+    # NFS calls a file stale once another machine has replaced or deleted it.
+    if code in (framing.CHANGED, errno.EISDIR, errno.ESTALE):
+        return changed_error(path)
+    return OSError(code, os.strerror(code), path)
 
 
 class LocalStore(Store):
     slow_requests = exact_versions = False
     can_rename = True
 
-    is_link = staticmethod(os.path.islink)
     gatherer = LocalGatherer
     clear_abandoned = staticmethod(clear_abandoned)
     try_remove = staticmethod(remove_files)
-    lock = staticmethod(soft_lock)
 
     def kind(self, path: str) -> str | None:
         if os.path.isfile(path):
@@ -37,14 +100,12 @@ class LocalStore(Store):
             return "directory" if os.path.isdir(path) else "device"
         return "other" if os.path.lexists(path) else None
 
-    def names(self, folder: str) -> list[str]:
+    def listing(self, folder: str) -> Listing:
         if not os.path.isdir(folder):
             raise NoFilesError(f"there is no folder {folder}")
-        return os.listdir(folder)
-
-    def listing(self, folder: str) -> Listing:
-        # A broken link counts as a file, so that reading it fails rather than a shard going missing.
-        return {path: os.path.isdir(path) for path in (os.path.join(folder, name) for name in self.names(folder))}
+        with os.scandir(folder) as entries:
+            # A broken link counts as a file, so that reading it fails rather than a shard going missing.
+            return {each.path: os.path.isdir(each) if each.is_symlink() else each.is_dir() for each in entries}
 
     def glob(self, pattern: str) -> Listing:
         return {path: os.path.isdir(path) for path in map(absolute, glob.glob(pattern, recursive=True))}
@@ -97,9 +158,6 @@ class LocalStore(Store):
         found = dict.fromkeys(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), False)
         return found | {path: kind in ("directory", "device") for path in targets if (kind := self.kind(path))}
 
-    def uploads_atomically(self, path: str) -> bool:
-        return False
-
     def put(self, temporaries: Sequence[str], paths: Sequence[str]) -> None:
         for temporary in temporaries:
             sync(temporary)
@@ -110,7 +168,7 @@ class LocalStore(Store):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(folder)
                 with contextlib.suppress(OSError):
-                    shutil.copymode(os.path.dirname(folder), folder)  # Other users may write here at the same time.
+                    os.chmod(folder, os.stat(os.path.dirname(folder)).st_mode)  # Other users may write here too.
             try:
                 with open(path, "wb") as file:
                     file.write(content)
@@ -127,16 +185,14 @@ class LocalStore(Store):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
 
-    def remove_empty_folder(self, folder: str) -> None:
-        os.rmdir(folder)
 
-    def sync_folder(self, folder: str) -> None:
-        try:
-            sync(folder)
-        except OSError as error:
-            # Some network and user-space file systems cannot sync a folder.
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
-                raise
+def sync_folder(folder: str) -> None:
+    try:
+        sync(folder)
+    except OSError as error:
+        # Some network and user-space file systems cannot sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
+            raise
 
 
 def sync(path: str) -> None:
