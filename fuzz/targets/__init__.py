@@ -5,10 +5,10 @@ gets one input in `API_EVERY`. A target may also have `mutate(data, seed)`, for 
 """
 
 _EXAMPLES = [f"_formats.tfrecord.{name}" for name in ("decode", "raw_features", "coercion")]
-_MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "decode", "source", "table")]
+_MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "decode", "source", "index")]
 
 WATCHED = {
-    "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "index", "table")],
+    "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "source")],
     "example": _EXAMPLES,
     "sequence_example": _EXAMPLES,
     "mindrecord_header": _MINDRECORD,
@@ -16,6 +16,6 @@ WATCHED = {
     "mindrecord_rows": [],
     "resize": [],
     "jpeg": ["image._jpeg", "image._header"],
-    "csv": [f"_formats.csv.{name}" for name in ("scanner", "header", "cells", "source", "table")],
+    "csv": [f"_formats.csv.{name}" for name in ("scanner", "header", "cells", "source")],
 }
 """The targets, and the Python modules whose coverage guides each. All of the core's does."""

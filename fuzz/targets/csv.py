@@ -7,7 +7,7 @@ from common import check_seeking, fenced, on_both_paths, outcome, saved
 
 import feedline as fl
 from feedline._core import csv
-from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.scanner import Dialect
 from feedline._formats.csv.sink import CsvSink
 from feedline._runtime.writing import write
 

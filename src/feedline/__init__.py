@@ -9,7 +9,20 @@ import typing as _typing
 from feedline._api.combining import concat, interleave, mix, zip
 from feedline._api.dataset import Dataset
 from feedline._api.memory import from_arrays, from_source, range
-from feedline._api.records import infer_schema, read_mindrecord, read_tfrecord
+from feedline._api.readers import (
+    infer_schema,
+    read_cifar,
+    read_csv,
+    read_fixed_length,
+    read_image_folder,
+    read_jsonl,
+    read_mindrecord,
+    read_mnist,
+    read_parquet,
+    read_text,
+    read_text_folder,
+    read_tfrecord,
+)
 from feedline._columns.schema import Field
 from feedline.errors import (
     CorruptRecordError,
@@ -29,11 +42,6 @@ from feedline.errors import (
 
 if _typing.TYPE_CHECKING:
     from feedline import ext, image, text
-    from feedline._api.csv import read_csv
-    from feedline._api.folders import read_text_folder
-    from feedline._api.images import read_cifar, read_image_folder, read_mnist
-    from feedline._api.lines import read_fixed_length, read_jsonl, read_text
-    from feedline._api.parquet import read_parquet
     from feedline._api.tools.conversion import convert
     from feedline._api.tools.inspection import inspect, read, stats
     from feedline._api.tools.recovery import build_index, repair, verify
@@ -48,11 +56,6 @@ else:
     _HOMES = {
         "MindRecordWriter": "_formats.mindrecord.writer",
         "TFRecordWriter": "_formats.tfrecord.writer",
-        "read_text_folder": "_api.folders",
-        **dict.fromkeys(["read_cifar", "read_image_folder", "read_mnist"], "_api.images"),
-        **dict.fromkeys(["read_fixed_length", "read_jsonl", "read_text"], "_api.lines"),
-        "read_csv": "_api.csv",
-        "read_parquet": "_api.parquet",
         "convert": "_api.tools.conversion",
         **dict.fromkeys(["inspect", "read", "stats"], "_api.tools.inspection"),
         **dict.fromkeys(["build_index", "repair", "verify"], "_api.tools.recovery"),

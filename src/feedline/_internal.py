@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from feedline._api.csv import read_csv_typed_by_all_rows
+from feedline._api.readers import read_csv_typed_by_all_rows
 from feedline._arguments import (
     amounts,
     choice,
@@ -43,12 +43,10 @@ from feedline._columns.step import BlockStep, Step
 from feedline._core import example, framing
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._formats.cifar.source import CifarSource
-from feedline._formats.csv.dialect import Dialect
 from feedline._formats.csv.header_detection import looks_like_values
-from feedline._formats.csv.scanner import Place, scan_rows
+from feedline._formats.csv.scanner import Dialect, Place, scan_rows
 from feedline._formats.folders.source import ImageFolders
-from feedline._formats.lines.decoding import BytesDecoder, Lines, TextDecoder
-from feedline._formats.lines.source import LineSource
+from feedline._formats.lines.source import BytesDecoder, Lines, LineSource, TextDecoder
 from feedline._formats.memory.source import IndexedSource, IteratedSource
 from feedline._formats.mnist.source import MnistSource
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
@@ -60,7 +58,7 @@ from feedline._io.discovery import find_files, whole_sets
 from feedline._io.file_names import may_be_data
 from feedline._io.files import file_version
 from feedline._io.interrupts import complete, ending_with, interrupts_deferred
-from feedline._io.local.store import LOCAL, sync
+from feedline._io.local import LOCAL, sync
 from feedline._io.paths import Files, PathLike, absolute, describe_files, local_only
 from feedline._io.shard_sets import Found
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
@@ -71,7 +69,7 @@ from feedline._plan.epochs import Epochs
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import static_schema
 from feedline._plan.seeds import EpochCounter, Seed
-from feedline._protocols.compressible import ends_at_damage
+from feedline._protocols.file_sources import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink
 from feedline._runtime.hashing import Arbitrary, reads_files
@@ -96,9 +94,8 @@ if TYPE_CHECKING:
     from feedline._formats.csv.header import Options, own_names, read_layout
     from feedline._formats.csv.source import CsvSource
     from feedline._formats.mindrecord.decode import Decoder
-    from feedline._formats.mindrecord.encode import Encoder, Records
+    from feedline._formats.mindrecord.encode import Encoder, stored_schema
     from feedline._formats.mindrecord.encryption import parse_key
-    from feedline._formats.mindrecord.fields import stored_schema
     from feedline._formats.mindrecord.header import Header, Spec, read_header
     from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
     from feedline._formats.mindrecord.source import MindRecordSource
@@ -111,9 +108,8 @@ else:
         "_formats.csv.header": ("Options", "own_names", "read_layout"),
         "_formats.csv.source": ("CsvSource",),
         "_formats.mindrecord.decode": ("Decoder",),
-        "_formats.mindrecord.encode": ("Encoder", "Records"),
+        "_formats.mindrecord.encode": ("Encoder", "stored_schema"),
         "_formats.mindrecord.encryption": ("parse_key",),
-        "_formats.mindrecord.fields": ("stored_schema",),
         "_formats.mindrecord.header": ("Header", "Spec", "read_header"),
         "_formats.mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
         "_formats.mindrecord.source": ("MindRecordSource",),

@@ -20,8 +20,7 @@ from feedline._columns.schema import Field, UserSchema, column_names, no_such_co
 from feedline._columns.step import Step
 from feedline._extras import require
 from feedline._interop.map_style import Fetcher
-from feedline._io.paths import PathLike, absolute
-from feedline._io.transaction import target_path
+from feedline._io.paths import PathLike, absolute, target_path
 from feedline._plan import nodes as n
 from feedline._plan import properties, splitting
 from feedline._plan.epochs import Epochs
@@ -36,7 +35,6 @@ from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.operators.user_code import with_generator
 from feedline._runtime.profiling import profile
 from feedline._runtime.skipped_rows import SkippedRows, short_run
-from feedline._runtime.writing import write
 from feedline.errors import PlanError, SchemaError, printable
 
 if TYPE_CHECKING:
@@ -469,6 +467,7 @@ class Dataset(metaclass=HintedType):
         with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
         """
         from feedline._formats.tfrecord.writer import TFRecordSink
+        from feedline._runtime.writing import write
 
         sink = partial(TFRecordSink, path, shards=shards, compression=compression, overwrite=overwrite, payload=payload)
         return write(self._plan, self._epochs.for_writing, sink)
@@ -492,6 +491,7 @@ class Dataset(metaclass=HintedType):
         `append` adds the rows to the end of a dataset. A failure leaves the old data or nothing.
         """
         from feedline._formats.mindrecord.writer import MindRecordSink
+        from feedline._runtime.writing import write
 
         sink = partial(MindRecordSink, path, shards=shards, index=index, overwrite=overwrite, schema=schema)
         sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
@@ -506,6 +506,7 @@ class Dataset(metaclass=HintedType):
         shapes. The first rows decide the columns' types, and a later row that does not fit raises SchemaError.
         """
         from feedline._formats.parquet.sink import ParquetSink
+        from feedline._runtime.writing import write
 
         schema = static_schema(self._plan, stored=True)
         sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite, schema=schema)

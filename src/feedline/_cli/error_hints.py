@@ -10,6 +10,7 @@ WORDINGS = {
     "correct_shape": "Correct the shape in --schema, with ? for an axis that varies",
     "csv_cell_type": "Correct the cell, or change its type in --schema",
     "csv_decimal": "If {mark!r} is its decimal mark, pass --decimal {mark!r}",
+    "csv_delimiter": "Check --delimiter",
     "csv_escape": "If a backslash escapes the quotes in this file, as Spark writes them, pass --escape '\\'",
     "csv_first_is_header": "if the first is the header, pass --header",
     "csv_formulas": "to keep it as it is, pass --no-escape-formulas",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -165,15 +165,24 @@ def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
     return [singles[row] for row in order.tolist()]
 
 
-def with_error_rows(good: Block, errors: dict[int, Exception]) -> list[Block]:
-    """Put error rows among the good rows. A key is the error row's position in the result."""
-    blocks, start = [], 0
-    for earlier, position in enumerate(sorted(errors)):
-        if position - earlier > start:
-            blocks.append(good.slice(start, position - earlier))
-            start = position - earlier
-        blocks.append(Block.error_row(errors[position]))
-    return [*blocks, good.slice(start, len(good))] if start < len(good) else blocks
+def insert_error_rows(blocks: list[Block], errors: Mapping[int, Exception]) -> list[Block]:
+    """Put error rows among the rows of some blocks. A key is the error's position in the result."""
+    result, waiting, position = [], sorted(errors, reverse=True), 0
+    for block in blocks:
+        while waiting and (before := waiting[-1] - position) < len(block):
+            if before:
+                result.append(block.slice(0, before))
+                block = block.slice(before, len(block))
+            result.append(Block.error_row(errors[waiting.pop()]))
+            position += before + 1
+        result.append(block)
+        position += len(block)
+    return result + [Block.error_row(errors[position]) for position in reversed(waiting)]
+
+
+def with_error_rows(good: Block, errors: Mapping[int, Exception]) -> list[Block]:
+    blocks = [good] if len(good) else []
+    return insert_error_rows(blocks, errors) if errors else blocks
 
 
 def user_error_row(error: Exception, where: str) -> Block:

@@ -1,5 +1,5 @@
 from feedline._columns.column import Array
-from feedline._formats.csv.dialect import Dialect
+from feedline._formats.csv.scanner import Dialect
 
 BAD_QUOTES: int
 

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 
 from feedline._io.files import kind_of
 from feedline._io.limits import MOST_FAULTS_KEPT
-from feedline._io.paths import locate
-from feedline._io.transaction import target_path
+from feedline._io.paths import locate, target_path
 from feedline.errors import CorruptRecordError, FeedlineError, Hint, cause_and_hints, with_hints
 
 Advance: TypeAlias = Callable[[int], None]

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from feedline._columns.block import Block, CheckpointFn, Row
-from feedline._io.change_detection import ChangeDetector
+from feedline._io.files import ChangeDetector
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.distribution import Worker

@@ -21,7 +21,8 @@ from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field, type_string
 from feedline._columns.step import Step
 from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
-from feedline._io.transaction import Transaction, target_path
+from feedline._io.paths import target_path
+from feedline._io.transaction import Transaction
 from feedline.errors import FeedlineError, SchemaError
 from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, Characters, Words, unit_named
 

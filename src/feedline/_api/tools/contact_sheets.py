@@ -10,8 +10,8 @@ from feedline._api.tools.conversion import check_seed
 from feedline._api.tools.formats import open_files
 from feedline._api.tools.progress import progress_bar
 from feedline._columns.schema import no_such_column
-from feedline._io.paths import Files, describe_files
-from feedline._io.transaction import Transaction, target_path
+from feedline._io.paths import Files, describe_files, target_path
+from feedline._io.transaction import Transaction
 from feedline._preview.image_columns import ImageColumns, image_column
 from feedline._preview.sheet import Painter, encoded
 from feedline._protocols.target import refuse_sources

@@ -21,8 +21,8 @@ from feedline._columns.block import Block
 from feedline._columns.schema import Schema, column_names, no_such_column, select_fields
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
 from feedline._extras import require
-from feedline._io.paths import Files, PathLike
-from feedline._io.transaction import scratch_folder, target_path
+from feedline._io.paths import Files, PathLike, target_path
+from feedline._io.transaction import scratch_folder
 from feedline._plan import properties
 from feedline._protocols.adapter import FormatAdapter
 from feedline._protocols.recovery import Advance

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from feedline._api import csv, folders, images, lines, parquet, records
+from feedline._api import readers
 from feedline._api.tools import classification_formats as labelled
 from feedline._formats.csv.adapter import CsvAdapter
 from feedline._formats.lines.adapter import JsonlAdapter, TextAdapter
@@ -31,22 +31,22 @@ from feedline.errors import FeedlineError, Hint, NoFilesError
 Format: TypeAlias = type[FormatAdapter]
 
 
-@functools.wraps(csv.read_csv)
+@functools.wraps(readers.read_csv)
 def _read_csv(files: Files, *, typed_by_all_rows: bool = False, **options: Any) -> Any:
-    return (csv.read_csv_typed_by_all_rows if typed_by_all_rows else csv.read_csv)(files, **options)
+    return (readers.read_csv_typed_by_all_rows if typed_by_all_rows else readers.read_csv)(files, **options)
 
 
 # The first to claim a file has it.
 _TABLE: list[tuple[str, Format, Reader]] = [
-    ("mindrecord", MindRecordAdapter, records.read_mindrecord),
-    ("tfrecord", TFRecordAdapter, records.read_tfrecord),
-    ("parquet", ParquetAdapter, parquet.read_parquet),
-    ("mnist", labelled.MnistAdapter, images.read_mnist),
-    ("cifar", labelled.CifarAdapter, images.read_cifar),
-    ("image-folder", labelled.ImageFolderAdapter, images.read_image_folder),
-    ("text-folder", labelled.TextFolderAdapter, folders.read_text_folder),
-    ("jsonl", JsonlAdapter, lines.read_jsonl),
-    ("text", TextAdapter, lines.read_text),
+    ("mindrecord", MindRecordAdapter, readers.read_mindrecord),
+    ("tfrecord", TFRecordAdapter, readers.read_tfrecord),
+    ("parquet", ParquetAdapter, readers.read_parquet),
+    ("mnist", labelled.MnistAdapter, readers.read_mnist),
+    ("cifar", labelled.CifarAdapter, readers.read_cifar),
+    ("image-folder", labelled.ImageFolderAdapter, readers.read_image_folder),
+    ("text-folder", labelled.TextFolderAdapter, readers.read_text_folder),
+    ("jsonl", JsonlAdapter, readers.read_jsonl),
+    ("text", TextAdapter, readers.read_text),
     ("csv", CsvAdapter, _read_csv),
 ]
 FORMATS = {name: format for name, format, _ in _TABLE}

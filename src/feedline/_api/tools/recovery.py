@@ -58,7 +58,7 @@ def verify(
     in_files = list({fault.cause: fault for some in listed for fault in some}.values())
     # A shard may tell of its missing siblings itself, but not of a second set under its name.
     in_sets = [*set_faults(found), *(() if in_files else adapter.set_faults(found, given))]
-    faults = in_files + [Fault(fault.path, fault.problem) for fault in in_sets]
+    faults = in_files + [Fault(fault.path, fault.problem, hints=fault.hints) for fault in in_sets]
     return VerifyResult(adapter.title, paths, sum(rows), not faults, sum(sizes), faults, has_records and bool(in_files))
 
 
@@ -78,7 +78,7 @@ def repair(
     if not issubclass(adapter, RecordAdapter):
         raise FeedlineError(f"repair takes TFRecord and MindRecord, but {paths[0]} looks like {adapter.title}")
     with _walk("Repairing", paths, progress) as (_, log):
-        log.faults += [Fault(fault.path, fault.problem) for fault in set_faults(found)]
+        log.faults += [Fault(fault.path, fault.problem, hints=fault.hints) for fault in set_faults(found)]
         return RepairResult(adapter.title, adapter.repair(paths, target, overwrite, log), log.rows, log.faults)
 
 

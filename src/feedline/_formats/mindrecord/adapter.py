@@ -9,11 +9,10 @@ from collections.abc import Iterable, Sequence
 from feedline._columns.schema import TEXT_TYPES, Schema
 from feedline._columns.schema_inference import ColumnProfile
 from feedline._formats.mindrecord import recovery
-from feedline._formats.mindrecord.fields import has_storable_shape, legal_name
+from feedline._formats.mindrecord.encode import has_storable_shape, legal_name
 from feedline._formats.mindrecord.header import is_mindrecord
-from feedline._formats.mindrecord.merge_shards import join_set
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, readable_headers, refuse_set_name
-from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, with_databases
+from feedline._formats.mindrecord.shard_set import MOST_SHARDS, ShardSet, join_set, with_databases
 from feedline._formats.mindrecord.writer import MindRecordSink
 from feedline._io.shard_sets import Found, SetFault
 from feedline._io.transaction import Transaction

@@ -11,17 +11,16 @@ import numpy as np
 
 from feedline._columns.column import Array, Ragged
 from feedline._formats.mindrecord import scanner, shard_discovery
-from feedline._formats.mindrecord.database import default_index
+from feedline._formats.mindrecord.database import StoredIndex, default_index, stored_index
 from feedline._formats.mindrecord.decode import BLOB, RAW, Decoder
 from feedline._formats.mindrecord.encryption import DataFile, encryption_mode, open_data, parse_key
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Group, Header, parse_header, read_header
 from feedline._formats.mindrecord.shard_set import ShardSet, with_databases
-from feedline._formats.mindrecord.stored_index import StoredIndex, stored_index
 from feedline._io.files import File
 from feedline._io.paths import name_of
 from feedline._protocols.adapter import ReadOptions
-from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path
+from feedline._protocols.source import rows_in_bulk
 from feedline._protocols.target import checking, is_file, refuse_sources
 from feedline.errors import CorruptRecordError, FeedlineError, Hint, NoFilesError
 

@@ -26,7 +26,7 @@ class ParquetTarget(Target):
         return ParquetSink(self.path, schema=schema, **self.sink_options())
 
     def merge(self, shards: list[str]) -> list[str]:
-        from feedline._formats.parquet.merge_shards import share_columns
+        from feedline._formats.parquet.sink import share_columns
 
         share_columns(shards, str(self.compression))
         return shards

@@ -18,8 +18,8 @@ from feedline._formats.tfrecord.read_buffer import codec_of
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
 from feedline._io.compression import Deflater
 from feedline._io.files import File
-from feedline._io.paths import locate
-from feedline._io.transaction import Output, Transaction, target_path
+from feedline._io.paths import locate, target_path
+from feedline._io.transaction import Output, Transaction
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path
 from feedline._protocols.target import is_file, refuse_sources
 from feedline.errors import FeedlineError, Hint

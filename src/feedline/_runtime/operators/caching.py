@@ -6,13 +6,11 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Generator
+from typing import TYPE_CHECKING
 
 from feedline._columns.block import Block, concat_blocks
 from feedline._columns.row_ids import without_checksums
-from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._formats.memory.source import BlockTable
-from feedline._io.locks import named_lock
-from feedline._io.transaction import Transaction
 from feedline._plan import nodes as n
 from feedline._protocols.source import Table
 from feedline._runtime.cache_labels import cache_label, holds_rows_of
@@ -20,9 +18,14 @@ from feedline._runtime.stream import LOOKAHEAD, Context, OpenPlan, Stream
 from feedline._runtime.tables import among_error_rows
 from feedline.errors import FeedlineError
 
+if TYPE_CHECKING:
+    from feedline._io.transaction import Transaction
+
 
 def find(node: n.Cache) -> bool:
     """Whether the rows are at hand. A cache file made from another plan or other data is passed over."""
+    from feedline._formats.cache_file.file import CacheFileTable
+
     if node.path is not None and not os.path.exists(node.path):
         node.kept.table = None
     elif node.path is not None and not (isinstance(kept := node.kept.table, CacheFileTable) and not kept.stale):
@@ -75,6 +78,8 @@ class _Filling:
     """The good rows, once the stream has ended. If there were error rows, it can be read only until `close`."""
 
     def __init__(self, node: n.Cache) -> None:
+        from feedline._io.transaction import Transaction
+
         self._node = node
         self._transaction = None if node.path is None else Transaction([node.path], overwrite=True)
         self.errors: dict[int, Exception] = {}
@@ -110,6 +115,9 @@ class _Filling:
         self.table = BlockTable(concat_blocks(blocks or [Block.empty()]))
 
     def _into_file(self, stream: Stream, transaction: Transaction) -> Stream:
+        from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
+        from feedline._io.locks import named_lock
+
         label, path = cache_label(self._node), transaction.temporaries[0]
         with open(path, "xb") as file:
             writer = CacheFileWriter(file, label)
