@@ -90,8 +90,12 @@ def save(
 
 class _SavedSink(ShardedSink):
     def __init__(self, path: str, label: str) -> None:
+        self._label = label
         super().__init__(path, shards=1, overwrite=True)
-        self._writer = CacheFileWriter(cast(BinaryIO, self._output), label)
+
+    def _open(self, shard: int) -> None:
+        super()._open(shard)
+        self._writer = CacheFileWriter(cast(BinaryIO, self._output), self._label)
 
     def encode(self, block: Block) -> Block:
         return block
