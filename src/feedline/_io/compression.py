@@ -16,8 +16,8 @@ HEAD_BYTES = 4096
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
-# A call must win the GIL back each time that its output doubles, so large ones are quicker.
-_FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 8 << 20
+# A call must win the GIL back each time that its output doubles, so large ones are quicker, but hold more memory.
+_FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 4 << 20
 _WRITTEN_BYTES = 1 << 20
 
 
