@@ -43,3 +43,8 @@ def test_a_missing_vocabulary_or_schema_file_is_like_any_missing_file(tmp_path, 
     with pytest.raises(fl.FeedlineError, match=r"absent\.json does not exist") as caught:
         load(tmp_path / "absent.json")
     assert isinstance(caught.value, FileNotFoundError)
+
+
+def test_a_step_given_to_map_is_sent_to_transform():
+    with pytest.raises(TypeError, match=r"transform\(column, Decode"):
+        fl.range(3).map(fl.image.Decode())

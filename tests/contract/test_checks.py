@@ -162,11 +162,10 @@ class ReadsUnchecked(Indexed):
         (SharesIds, "a row id of its own"),
         (LoadsLate, "after the scan has ended"),
         (Disagrees, "the same rows as the scan.*at row 1"),
-        (DropsRows, "25 records gave 24 rows"),
+        (DropsRows, "a row or an error row for each record"),
         (WrongType, "fit the schema: .*a: record 0: 'n' is int32"),
         (WrongText, "fit the schema: .*a: record 0: 'n' is bytes"),
         (AlwaysFails, "must give rows: it raised KeyError.*typo"),
-        (FindsDamageLate, "find it in index_file.*25 positions gave 24 rows"),
         (HoldsALock, "pickled copy"),
         (Miscounts, "it gives 24 for 25"),
         (NamesItsFiles, r"options\(\) must not name them"),
@@ -224,3 +223,8 @@ def test_ext_loads_on_first_use_and_needs_no_pytest():
         "fl.ext.check_source(lambda: fl.range(5)); assert 'pytest' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_damage_may_be_found_in_decoding(data):
+    ext.check_source(FindsDamageLate, data)
+    assert len(ext.read(FindsDamageLate(data))) == 24

@@ -116,3 +116,21 @@ def test_a_hint_in_an_index_keeps_its_values(tmp_path):
         with pytest.raises(fl.CorruptRecordError) as raised:
             numbers(ext.read(Hinting(path)))
         assert [(hint.code, hint.values) for hint in raised.value.hints] == [("page_size", {"bytes": 8})]
+
+
+def test_a_format_that_would_lose_rows_is_refused(tmp_path):
+    class Yields(ext.RecordSource):
+        def index_file(self, part, index):
+            yield 0, 1
+
+        def open_table(self):
+            return ext.RecordTable(self.record_index(), lambda records: [])
+
+    class Drops(Yields):
+        def index_file(self, part, index):
+            index.add(0, 1)
+
+    (tmp_path / "a").write_bytes(b"x")
+    for source, problem in (Yields, "neither yield nor return"), (Drops, "a row or an error row for each record"):
+        with pytest.raises(TypeError, match=problem):
+            list(ext.read(source(ext.find_files(tmp_path / "a"))))

@@ -521,6 +521,8 @@ def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, A
 
 
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:
+    if isinstance(fn, Step):
+        raise TypeError(f"{caller} takes a function of a row; apply a step with transform(column, {fn!r:.60})")
     return check_takes_a_row(caller, arguments.function(caller, fn))
 
 

@@ -29,14 +29,8 @@ def evened(plan: n.Node, request: n.Distribute, *, portable: bool) -> n.Node:
     if uneven and properties.countable(body) and not _has_shared_take(body):
         body, uneven = n.EvenSteps(body, request.world, even == "drop") if matters else body, False
     required = uneven and (matters or _changes_count(body))
-    # A record that will not decode is found only by the rank that it was dealt to.
-    damage = any(
-        properties.seekable(site) and each.skips_damage
-        for site in properties.sites(body)
-        for each in properties.sources(site)
-    )
     apart = not in_step(properties.beneath(body, n.EvenSteps))
-    if required or (damage and even != "exact") or (request.implicit and uneven) or (portable and apart):
+    if required or (request.implicit and uneven) or (portable and apart):
         body = n.Exchange(body, even, required)
     return rebuild(body)
 

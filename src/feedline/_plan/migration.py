@@ -41,6 +41,8 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
     def as_it_was(node: n.Node) -> n.Node:
         node = _released_forms.get(node, node)
         node = node.with_children([as_it_was(child) for child in node.children])
+        if isinstance(node, n.Read):
+            return n.Read(node.source, sound=False)
         if isinstance(node, n.Zip):
             return n.Zip(node.inputs)
         if isinstance(node, n.Shuffle) and node.over_combined:

@@ -1,7 +1,7 @@
 """The nodes of a plan. Most hold the checked arguments of the public call with the same name.
 
-A node states what is true of its own stage, and `properties` and `schemas` add that up over a plan. Every default is
-the cautious answer, so a new node is right before it states anything.
+A node states what is true of its own stage, and `properties` and `schemas` add that up over a plan. Each default of
+`Node` is the cautious answer. A base such as `Positional` claims more, so read it before you use it.
 """
 
 # A node whose answer depends on its fields overrides the attribute with a property.
@@ -91,6 +91,7 @@ class Node:
     """Whether its rows are batches. None: if those of its inputs are."""
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # Making one from the signature would slow the import.
         dataclasses.dataclass(cls, frozen=True, eq=False, repr=False)
 
     def arguments(self) -> dict[str, object]:
@@ -214,6 +215,8 @@ class Reorders(Node):
 class Read(Positional):
     key, batches = "read", False
     source: Source
+    sound: bool = True
+    """Whether a skipped record has no position even if only decoding shows its damage. In 0.1.0 it had one."""
 
     @property
     def seekable(self) -> bool:

@@ -11,7 +11,7 @@ from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.distribution import distribute
-from feedline._protocols.source import Source
+from feedline._protocols.source import Source, TableSource
 from feedline._settings import settings
 
 _CHOOSES_ROWS = n.Shard | n.Skip | n.Take | n.Split | n.Shuffle | n.Pick
@@ -90,7 +90,9 @@ def _read_fewer_columns(node: n.Node) -> n.Node:
 
 def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
     if isinstance(node, n.Read):
-        return n.Read(node.source.project(columns))
+        # Damage in the other columns decides which records have a position.
+        fixed = node.sound and node.source.skips_damage and isinstance(node.source, TableSource)
+        return node if fixed else dataclasses.replace(node, source=node.source.project(columns))
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
     passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
         isinstance(node, n.Shuffle) and node.strategy == "permutation"

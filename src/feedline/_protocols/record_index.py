@@ -120,14 +120,15 @@ class RecordIndex:
     def __init__(
         self,
         snapshot: Snapshot,
-        index_file: Callable[[int, FileIndex], None],
+        index_file: Callable[[int, FileIndex], object],
         key: str | None,
         *,
         skips_damage: bool = False,
         streams: int = 1,
     ) -> None:
         def build(part: int) -> index_cache.Entry:
-            index_file(part, found := FileIndex(streams))
+            if index_file(part, found := FileIndex(streams)) is not None:
+                raise TypeError("index_file must add each record to its index, and neither yield nor return them")
             return found._entry()
 
         self.snapshot, self._file_ids = snapshot, file_ids(snapshot.paths)
@@ -219,6 +220,10 @@ class RecordTable(Table):
     def read(self, positions: Array) -> list[Block]:
         records, errors = self._index.read(positions, self._streams)
         blocks = self._decode(*records) if records else []
+        if not all(isinstance(block, Block) for block in blocks) or sum(map(len, blocks)) + len(errors) != len(
+            positions
+        ):
+            raise TypeError("decode must give blocks, with a row or an error row for each record")
         return insert_error_rows(blocks, errors) if errors else blocks
 
 

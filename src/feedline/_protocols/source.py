@@ -42,8 +42,8 @@ class Source(abc.ABC):
     A format subclasses `TableSource`, `ScanSource` or both. Both then give the same rows with the same row ids.
     """
 
-    name: str
-    """The public function that makes it."""
+    name = ""
+    """The public function that makes it. By default, the name of its class."""
     schema: Schema | None = None
     """The columns, where they are known without reading rows."""
     paths: Sequence[str] = ()
@@ -62,11 +62,15 @@ class Source(abc.ABC):
     """Whether it can be read more than once."""
     _index_memo: index_cache.Memo[Any]
     _count_memo: index_cache.Memo[int]
+    _damage_memo: index_cache.Memo[Array]
 
     def __new__(cls: type[_Self], *arguments: Any, **options: Any) -> _Self:
         # Here, so that a format's `__init__` need call nothing. Projections share them, and a pickle has them empty.
         source = super().__new__(cls)
-        vars(source).update(_index_memo=index_cache.Memo(), _count_memo=index_cache.Memo())
+        vars(source).update(
+            _index_memo=index_cache.Memo(), _count_memo=index_cache.Memo(), _damage_memo=index_cache.Memo()
+        )
+        source.name = source.name or cls.__name__
         return source
 
     @property
@@ -159,13 +163,50 @@ class TableSource(Source):
     def open_table(self) -> Table:
         """The rows as they stand now. It is called for each pass and each `ds[i]`."""
 
+    def sound_table(self) -> Table:
+        """`open_table`, in which no record that is skipped has a position, even if only decoding shows its damage."""
+        table = self.open_table()
+        if not self.skips_damage:
+            return table
+
+        def find(files: Snapshot) -> Array:
+            if not (self.index_key and self.paths):
+                return np.array(_damaged_positions(table), np.int64)
+            key = f"undecodable {self.index_key} {self.options()} {list(zip(self.paths, files.versions))}"
+            found = index_cache.cached_value(self.paths[0], files.versions[0], key, partial(_damaged_positions, table))
+            return np.array(found, np.int64)
+
+        if not len(damaged := self._damage_memo.current(self.paths, find)):
+            return table
+        before = damaged - np.arange(len(damaged))
+        sound = FunctionTable(
+            table.length - len(damaged),
+            lambda rows: table.read(rows + before.searchsorted(rows, "right")),
+            table.row_bytes,
+        )
+        sound.damage = [
+            *table.damage,
+            *(each.error for each in table.read(damaged) if isinstance(each.error, CorruptRecordError)),
+        ]
+        return sound
+
     def count(self) -> int | None:
         if not self.seekable:
             return super().count()
-        table = self.open_table()
+        table = self.sound_table()
         if table.damage and not self.skips_damage:
             raise table.damage[0]
         return table.length
+
+
+def _damaged_positions(table: Table) -> list[int]:
+    found, position, step = [], 0, rows_in_bulk(max(table.row_bytes, 1))
+    for start in range(0, table.length, step):
+        for block in table.read(np.arange(start, min(start + step, table.length))):
+            if isinstance(block.error, CorruptRecordError):
+                found.append(position)
+            position += len(block)
+    return found
 
 
 @dataclass(slots=True)
@@ -267,7 +308,7 @@ class ScanSource(Source):
         return self._count_memo.current(self.paths, self._count_files) if self.paths else self._count_part(0)
 
     def _count_files(self, files: Snapshot) -> int:
-        rows, key = 0, f"count {self.index_key} {self.skips_damage}"
+        rows, key = 0, f"count {self.index_key} {self.skips_damage and self.options()}"
         for part, version in enumerate(files.versions):
             count = partial(self._count_part, part)
             rows += index_cache.cached_value(self.paths[part], version, key, count) if self.index_key else count()
@@ -276,9 +317,11 @@ class ScanSource(Source):
     def _count_part(self, part: int) -> int:
         rows = 0
         for chunk in self.scan(part, None, BlockSizer(1, urgent=False)):
-            if chunk.damage and not self.skips_damage:
+            if self.skips_damage:
+                rows -= sum(isinstance(block.error, CorruptRecordError) for block in chunk.load())
+            elif chunk.damage:
                 raise chunk.damage
-            rows += 0 if chunk.damage else chunk.rows
+            rows += chunk.rows
         return int(rows)
 
 

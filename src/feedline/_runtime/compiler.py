@@ -196,7 +196,7 @@ def open_table(node: n.Node, context: Context) -> Table:
     """Random access to a seekable node."""
     match node:
         case n.Read():
-            return reading.source_table(node.source, context)
+            return reading.source_table(node, context)
         case n.Cache():
             return caching.table(node, context, open_stream)
         case n.Epoch():

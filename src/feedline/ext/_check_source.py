@@ -111,7 +111,7 @@ def _all_blocks(source: Source) -> list[Block]:
     if can_scan(source):
         return [block for _, chunk in _chunks(source, 1000) for block in _loaded(chunk.load(), chunk.rows)]
     assert isinstance(source, TableSource)
-    table = source.open_table()
+    table = source.sound_table()
     return _loaded(table.read(np.arange(table.length)), table.length)
 
 
@@ -182,10 +182,8 @@ def _check_scan(source: ScanSource, expected: list[Exact]) -> None:
 
 def _check_table(source: TableSource, expected: list[Exact]) -> None:
     with rule("The table must give the same rows as the scan, each time that it is opened"):
-        table = source.open_table()
+        table = source.sound_table()
         require_same(_entries(source, _loaded(table.read(np.arange(table.length)), table.length)), expected)
-    with rule("With skips_damage, damage must get no position, so find it in index_file and not in decode"):
-        require(table.length == len(expected), f"{table.length} positions gave {len(expected)} rows")
 
     def check(positions: Any) -> None:
         found = _entries(source, _loaded(table.read(positions), len(positions)))

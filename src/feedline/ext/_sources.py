@@ -42,7 +42,7 @@ def read(source: Source) -> Dataset:
     if unset or isinstance(source.paths, str) or not all(isinstance(path, str) for path in source.paths):
         raise TypeError(f"a source's paths must be what find_files gives; got {source.paths!r:.60}")
     schema = None if source.schema is None else parse_schema(source.schema)
-    vars(source).update(name=getattr(source, "name", type(source).__name__), schema=schema)
+    vars(source).update(schema=schema)
     return Dataset(Read(source))
 
 

@@ -41,7 +41,7 @@ _PAST_THE_END = 1 << 52
 class MindRecordSource(ProjectingSource, TableSource, ScanSource):
     """Takes the arguments of `read_mindrecord`. A cursor is a record's number, whichever columns are read."""
 
-    name = "read_mindrecord"
+    name, index_key = "read_mindrecord", "mindrecord 1"
     schema: Schema
 
     def __init__(

@@ -140,10 +140,6 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
             elif not self.skips_damage:
                 raise damage_error(self.paths[part], found.record, found.offset, found.problem)
 
-    def _count_part(self, part: int) -> int:
-        verify = framing.verify if self.skips_damage else lambda *_: ()
-        return sum(len(span.starts) - len(verify(span.data, span.starts, span.sizes)) for span in self._spans(part))
-
     def infer_schema(
         self, limit: int | None = None, advance: Callable[[int], None] = lambda rows: None
     ) -> SchemaInference:

@@ -12,7 +12,7 @@ import numpy as np
 from feedline._columns.block import Block, State
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Source, Table, TableSource
+from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Table, TableSource
 from feedline._runtime.operators.refilling import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
 from feedline._runtime.tables import IndexedTable
@@ -93,9 +93,10 @@ def _load(source: ScanSource, number: int, chunk: Chunk) -> list[Block]:
     return list(skipping_damage(blocks) if source.skips_damage else blocks)
 
 
-def source_table(source: Source, context: Context) -> Table:
+def source_table(node: n.Read, context: Context) -> Table:
+    source = node.source
     assert isinstance(source, TableSource)
-    table = source.open_table()
+    table = source.sound_table() if node.sound else source.open_table()
     for damage in table.damage if source.skips_damage else ():
         context.report(damage)
     return table
