@@ -80,11 +80,12 @@ def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
     """Returns what is wrong, if it stops at damage."""
     # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
     np.empty(3 * _OUTPUT_BYTES, np.uint8)
-    zlib_ng, position = _zlib_ng(), 0
+    zlib_ng, position, buffer = _zlib_ng(), 0, np.empty(min(file.size, _OUTPUT_BYTES), np.uint8).data
     while (start := position) < file.size:
         member, step, most = zlib_ng.decompressobj(_WINDOW_BITS[codec]), _FIRST_INPUT_BYTES, _OUTPUT_BYTES
         while not member.eof:
-            data, before = file.read_at(position, min(step, most)), member.copy()
+            file.seek(position)
+            data, before = buffer[: file.readinto(buffer[: min(step, most)])], member.copy()
             try:
                 chunk = member.decompress(data, _OUTPUT_BYTES)
             except zlib_ng.error as error:
@@ -101,8 +102,8 @@ def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
             yield chunk
         # Tapes, `dd conv=sync` and some archivers pad a member with zeros.
         while file.read_at(position, 1) == b"\0":
-            data = file.read_at(position, _FIRST_INPUT_BYTES)
-            position += len(data) - len(data.lstrip(b"\0"))
+            padded = file.read_at(position, _FIRST_INPUT_BYTES)
+            position += len(padded) - len(padded.lstrip(b"\0"))
     return None
 
 
