@@ -50,10 +50,10 @@ def test_inspect_describes_each_feature(records):
 
 def test_inspect_says_which_file_of_a_mindrecord_set_to_name(tmp_path):
     fl.range(4).write_mindrecord(tmp_path / "x", shards=2)
-    for name, cure in ("x", "to read them all, name"), ("x0.db", "name the data file,"):
+    for name, remedy in ("x", "to read them all, name"), ("x0.db", "name the data file,"):
         status, _, complaints = outcome("inspect", tmp_path / name)
         assert status
-        assert f"{cure} {tmp_path / 'x0'}" in complaints
+        assert f"{remedy} {tmp_path / 'x0'}" in complaints
 
 
 def test_inspect_as_json_sums_up_several_files(records, tmp_path):

@@ -27,7 +27,7 @@ def block_of(columns, place="made.tfrecord"):
     return Block(columns, make_row_ids(file_id(place), np.arange(count) - 2**62, np.arange(count) + 10))
 
 
-def spool(path, blocks, label="plan"):
+def write_cache_file(path, blocks, label="plan"):
     with open(path, "wb") as file:
         writer = CacheFileWriter(file, label)
         for block in blocks:
@@ -85,14 +85,16 @@ def test_any_rows_come_back_in_any_order(tmp_path, seed):
         for count in rng.integers(1, 12, size=rng.integers(1, 6))
     ]
     expected = rows_of(blocks)
-    table = spool(tmp_path / "rows", blocks)
+    table = write_cache_file(tmp_path / "rows", blocks)
     assert table.length == len(expected)
     for positions in (np.arange(table.length), rng.integers(table.length, size=50), np.array([0]), np.arange(0)):
         assert rows_of(table.read(positions)) == [expected[position] for position in positions]
 
 
 def test_no_rows_and_any_label(tmp_path):
-    table = spool(tmp_path / "rows", [Block.skipped_row(ValueError()), block_of({"x": np.zeros(0)})], "计划\n\udc80")
+    table = write_cache_file(
+        tmp_path / "rows", [Block.skipped_row(ValueError()), block_of({"x": np.zeros(0)})], "计划\n\udc80"
+    )
     assert (table.length, table.label) == (0, "计划\n\udc80")
 
 
@@ -102,7 +104,7 @@ def test_a_row_read_twice_shares_no_memory(tmp_path):
         "ragged": object_column([np.ones(1), np.ones(2)]),
         "odd": object_column([np.ones(1), None]),
     }
-    (block,) = spool(tmp_path / "rows", [block_of(columns)]).read(np.array([0, 0]))
+    (block,) = write_cache_file(tmp_path / "rows", [block_of(columns)]).read(np.array([0, 0]))
     first, second = block.rows()
     for name in columns:
         first[name][...] = 0
@@ -110,7 +112,7 @@ def test_a_row_read_twice_shares_no_memory(tmp_path):
 
 
 def test_origins_hold_in_another_process(tmp_path):
-    table = spool(tmp_path / "rows", [block_of({"x": np.arange(2)}, name) for name in ("first", "second")])
+    table = write_cache_file(tmp_path / "rows", [block_of({"x": np.arange(2)}, name) for name in ("first", "second")])
     code = "import pickle, sys, numpy; print(pickle.load(sys.stdin.buffer).read(numpy.array([3]))[0].where(0))"
     done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(table), capture_output=True, check=True)
     assert done.stdout.strip() == b"second: record 11"
@@ -131,7 +133,7 @@ def test_other_objects_are_refused_and_add_nothing(tmp_path, value):
 def test_every_flipped_byte_is_noticed_and_costs_at_most_its_row(tmp_path):
     path = tmp_path / "rows"
     blocks = [block_of({"x": np.arange(2), "text": object_column(["a", "bc"])}), block_of({"x": object_column([None])})]
-    spool(path, blocks)
+    write_cache_file(path, blocks)
     sound, expected, hit = path.read_bytes(), rows_of(blocks), set()
     for at in range(len(sound)):
         path.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << at % 8]) + sound[at + 1 :])
@@ -151,7 +153,7 @@ def test_every_flipped_byte_is_noticed_and_costs_at_most_its_row(tmp_path):
 
 def test_a_sound_record_in_the_wrong_place_is_a_fault(tmp_path):
     path = tmp_path / "rows"
-    spool(path, [block_of({"x": np.arange(2)})])
+    write_cache_file(path, [block_of({"x": np.arange(2)})])
     data, start, size = path.read_bytes(), 20, 16 + 28 + 8
     path.write_bytes(data[:start] + data[start : start + size] * 2 + data[start + 2 * size :])
     first, second = CacheFileTable(path).read(np.arange(2))
@@ -161,7 +163,7 @@ def test_a_sound_record_in_the_wrong_place_is_a_fault(tmp_path):
 
 def test_files_that_cannot_be_read_say_why(tmp_path):
     path = tmp_path / "rows"
-    spool(path, [block_of({"x": np.arange(2)})])
+    write_cache_file(path, [block_of({"x": np.arange(2)})])
     data = path.read_bytes()
     cases = [(b"", "not a feedline cache"), (b"id,text\n" * 20, "not a feedline cache")]
     cases += [(data[:16] + b"\2" + data[17:], "version 2.*upgrade")]
@@ -173,8 +175,8 @@ def test_files_that_cannot_be_read_say_why(tmp_path):
 
 
 def test_a_replaced_file_is_not_read_through_the_old_index(tmp_path):
-    table = spool(tmp_path / "rows", [block_of({"x": np.arange(2)})])
-    spool(tmp_path / "other", [block_of({"x": np.arange(2) + 5})])
+    table = write_cache_file(tmp_path / "rows", [block_of({"x": np.arange(2)})])
+    write_cache_file(tmp_path / "other", [block_of({"x": np.arange(2) + 5})])
     (tmp_path / "other").replace(tmp_path / "rows")
     with pytest.raises(FeedlineError, match="changed"):
         table.read(np.arange(2))

@@ -23,7 +23,7 @@ def test_a_column_never_has_two_kinds(tmp_path, one, other, gap):
     assert not list(tmp_path.glob("out*"))
 
 
-def test_the_cure_for_two_kinds(tmp_path):
+def test_the_remedy_for_two_kinds(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"x": 1}\n{"x": 0.5}\n')
     (path,) = fl.read_jsonl(tmp_path / "a.jsonl", {"x": "float32"}).write_tfrecord(tmp_path / "out")
     assert load(path) == [example(x=floats(1)), example(x=floats(0.5))]

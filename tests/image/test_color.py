@@ -72,8 +72,8 @@ def test_jitter_checks_its_arguments(arguments):
 
 @pytest.mark.parametrize("step", ["ColorJitter", "Encode"])
 def test_other_values_than_pixels_are_refused(step):
-    for value, cure in (b"abc", "Decode"), (np.zeros((2, 2, 3)), "Normalize"), (noise(3, 8, 8), "ChannelsFirst"):
-        with pytest.raises(fl.SchemaError, match=cure):
+    for value, remedy in (b"abc", "Decode"), (np.zeros((2, 2, 3)), "Normalize"), (noise(3, 8, 8), "ChannelsFirst"):
+        with pytest.raises(fl.SchemaError, match=remedy):
             getattr(fl.image, step)()(value)
 
 

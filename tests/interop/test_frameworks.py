@@ -52,10 +52,10 @@ def test_a_late_change_of_type_is_an_error_not_a_skipped_row(late):
         fl.from_source([{"a": 1}] * 1024 + [late]).to_arrow().read_all()
 
 
-@pytest.mark.parametrize(("module", "cure"), [("torch", "install torch"), ("tensorflow", "install tensorflow")])
-def test_a_missing_extra_names_its_install_command(monkeypatch, module, cure):
+@pytest.mark.parametrize(("module", "remedy"), [("torch", "install torch"), ("tensorflow", "install tensorflow")])
+def test_a_missing_extra_names_its_install_command(monkeypatch, module, remedy):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=re.escape(cure)):
+    with pytest.raises(ImportError, match=re.escape(remedy)):
         getattr(fl.range(1), f"to_{module}")()
 
 

@@ -170,7 +170,7 @@ VALUES = {
     "dataclass": Sample,
     "mixed": lambda n: [n, float(n), str(n), None][n % 4],
 }
-HOLDERS = {
+CONTAINERS = {
     "from_arrays": lambda values: fl.from_arrays({"x": values}),
     "list": lambda values: fl.from_source([{"x": value} for value in values]),
     "deque": lambda values: fl.from_source(collections.deque({"x": value} for value in values)),
@@ -179,21 +179,21 @@ HOLDERS = {
 }
 
 
-def holding(holder, kind, order=range(100)):
-    return HOLDERS[holder](list(map(VALUES[kind], order)))
+def contained(container, kind, order=range(100)):
+    return CONTAINERS[container](list(map(VALUES[kind], order)))
 
 
 @pytest.mark.parametrize("kind", VALUES)
-@pytest.mark.parametrize("holder", HOLDERS)
-def test_rows_in_memory_resume_unless_two_are_swapped(holder, kind):
-    state = state_after(holding(holder, kind), 50)
-    assert len(resumed(holding(holder, kind), state)) == 50
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_rows_in_memory_resume_unless_two_are_swapped(container, kind):
+    state = state_after(contained(container, kind), 50)
+    assert len(resumed(contained(container, kind), state)) == 50
     with pytest.raises(fl.FeedlineError, match=r"has changed|another order"):
-        resumed(holding(holder, kind, swapped(list(range(100)), 49, 53)), state)
+        resumed(contained(container, kind, swapped(list(range(100)), 49, 53)), state)
 
 
 def all_states():
-    return [state_after(holding(holder, kind), 50) for holder in HOLDERS for kind in VALUES]
+    return [state_after(contained(container, kind), 50) for container in CONTAINERS for kind in VALUES]
 
 
 def test_states_are_the_same_in_another_process():

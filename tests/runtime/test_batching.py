@@ -22,7 +22,7 @@ def test_a_batch_keeps_types_and_holds_text_as_objects():
     assert all(array.flags.writeable for array in batch.values())
 
 
-def test_uneven_rows_name_the_column_the_rows_and_the_cure():
+def test_uneven_rows_name_the_column_the_rows_and_the_remedy():
     with pytest.raises(fl.SchemaError, match=r"'v' has shape \(1,\).*record 0.*\(2,\).*record 2.*pad="):
         list(rows("v", [1], [2], [1, 2]).batch(3))
     with pytest.raises(fl.SchemaError, match=r"'v'.*is missing in .*record 1.*default"):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import reference
 from tests.support.random_plans import build, random_pipeline, random_plan
-from tests.support.reference import FAULT
+from tests.support.reference import ERROR_ROW
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 
@@ -26,7 +26,7 @@ def drain(iterator, states=None):
         try:
             rows.append({name: value.tolist() for name, value in next(iterator).items()})
         except ZeroDivisionError:
-            rows.append(FAULT)
+            rows.append(ERROR_ROW)
             continue
         except StopIteration:
             return rows
@@ -71,5 +71,7 @@ def test_length_and_indexing_agree_with_the_rows(seed, folder):
     if not any(name in repr(plan) for name in ("generator", "filter", "flat_map", "skip_errors", "unbatch")):
         assert len(ds) == len(expected)
     assert [{name: value.tolist() for name, value in ds[i].items()} for i in range(len(expected))] == expected
+    if expected:
+        assert set(ds.schema) == set(expected[0])
     with pytest.raises(IndexError):
         ds[len(expected)]

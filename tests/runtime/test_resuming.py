@@ -210,11 +210,11 @@ def test_an_iterable_that_has_shrunk_cannot_resume():
         ids(resumed(ds, state))
 
 
-HOLDERS = [lambda ds: ds.shuffle(seed=0, buffer=20), lambda ds: ds.bucket("v", [1, 2], 8)]
+BUFFERING = [lambda ds: ds.shuffle(seed=0, buffer=20), lambda ds: ds.bucket("v", [1, 2], 8)]
 
 
 @pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
-@pytest.mark.parametrize("hold", HOLDERS)
+@pytest.mark.parametrize("hold", BUFFERING)
 @pytest.mark.parametrize("block_rows", [1, 7, None])
 def test_rows_that_failed_before_the_state_was_saved_do_not_shift_those_that_are_held(hold, block_rows, tune):
     def pipeline(failing):
@@ -234,7 +234,7 @@ def test_rows_that_failed_before_the_state_was_saved_do_not_shift_those_that_are
         assert len(seen) == len(set(seen)) and set(seen) | failing == set(range(300))
 
 
-@pytest.mark.parametrize("hold", HOLDERS)
+@pytest.mark.parametrize("hold", BUFFERING)
 def test_a_filter_that_now_keeps_other_rows_cannot_refill_a_later_stage(hold):
     def pipeline(modulus):
         rows = fl.range(300).map(lambda row: {**row, "v": np.ones(row["id"] % 3)})

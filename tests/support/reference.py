@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._columns.counter_rng import Permutation, below, derive_seed, random_permutation, uniform
 
-FAULT = "fault"
+ERROR_ROW = "fault"
 ONE_TO_ONE = {"map", "failing_map", "transform", "select", "prefetch"}
 STREAMS = {"generator", "gzip", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
 
@@ -46,35 +46,35 @@ def run(plan, epoch):
     return _run(placed(plan), epoch, False)
 
 
-def _run(plan, epoch, forgiving):
+def _run(plan, epoch, skips_errors):
     name, arguments = plan.name, plan.arguments
     if not plan.inputs:
         first, count = arguments
         return [source_row(number) for number in range(first, first + count)]
     if name == "repeat":
         (count,) = arguments
-        return [row for turn in range(count) for row in _run(plan.inputs[0], epoch * count + turn, forgiving)]
+        return [row for turn in range(count) for row in _run(plan.inputs[0], epoch * count + turn, skips_errors)]
     inner_epoch = {"epoch": arguments[0] if arguments else 0, "cache": 0, "split": 0}.get(name, epoch)
-    inputs = [_run(each, inner_epoch, forgiving or name == "skip_errors") for each in plan.inputs]
+    inputs = [_run(each, inner_epoch, skips_errors or name == "skip_errors") for each in plan.inputs]
     rows = inputs[0]
     if name in ("concat", "zip", "interleave", "mix"):
         return _combine(name, inputs, arguments, epoch)
     if name == "shuffle" and seekable(plan):
         order = Permutation(len(rows), derive_seed("shuffle", arguments[0], epoch))(np.arange(len(rows)))
         return [rows[place] for place in order]
-    if name in HOLDERS:
-        return _around_faults(lambda good: HOLDERS[name](good, epoch, *arguments), rows, forgiving)
+    if name in BUFFERING:
+        return _bypassing_errors(lambda good: BUFFERING[name](good, epoch, *arguments), rows, skips_errors)
     if name in BY_POSITION:
         return BY_POSITION[name](rows, *arguments)
-    return [each for row in rows for each in ([FAULT] if row is FAULT else BY_ROW[name](row, *arguments))]
+    return [each for row in rows for each in ([ERROR_ROW] if row is ERROR_ROW else BY_ROW[name](row, *arguments))]
 
 
-def _around_faults(operation, rows, forgiving):
+def _bypassing_errors(operation, rows, skips_errors):
     """The rows before a fault come out before it. A fault that will be skipped comes at no particular place."""
-    if forgiving:
-        return operation([row for row in rows if row is not FAULT]) + [FAULT] * rows.count(FAULT)
+    if skips_errors:
+        return operation([row for row in rows if row is not ERROR_ROW]) + [ERROR_ROW] * rows.count(ERROR_ROW)
     result = []
-    for is_fault, group in itertools.groupby(rows, lambda row: row is FAULT):
+    for is_fault, group in itertools.groupby(rows, lambda row: row is ERROR_ROW):
         result += (list if is_fault else operation)(list(group))
     return result
 
@@ -83,7 +83,7 @@ def _combine(name, inputs, arguments, epoch):
     if name == "concat":
         return [row for rows in inputs for row in rows]
     if name == "zip":
-        return [FAULT if FAULT in (a, b) else {"id": a["id"], "v": b["v"]} for a, b in zip(*inputs)]
+        return [ERROR_ROW if ERROR_ROW in (a, b) else {"id": a["id"], "v": b["v"]} for a, b in zip(*inputs)]
     if name == "interleave":
         return [row for turn in itertools.zip_longest(*inputs) for row in turn if row is not None]
     weights, seed = list(arguments[0]), derive_seed("mix", arguments[1], epoch)
@@ -150,8 +150,8 @@ def _flatten(rows, width, run):
     left, slots, result = list(rows), [None] * width, []
     for place in itertools.cycle(range(width)):
         while slots[place] is None and left:
-            if (row := left.pop(0)) is FAULT:
-                result.append(FAULT)
+            if (row := left.pop(0)) is ERROR_ROW:
+                result.append(ERROR_ROW)
             else:
                 slots[place] = [{"id": row["id"] + more} for more in range(row["id"] % 4)]
         if slots == [None] * width:
@@ -189,15 +189,15 @@ def _split(rows, part):
     return [rows[: round(0.4 * len(rows))], rows[round(0.4 * len(rows)) :]][part]
 
 
-HOLDERS = {"shuffle": _shuffle_window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
-HOLDERS |= {"window": _windows, "group_by": _group_by}
+BUFFERING = {"shuffle": _shuffle_window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
+BUFFERING |= {"window": _windows, "group_by": _group_by}
 BY_POSITION = {
     "part": _shard,
     "split": _split,
     "flatten": _flatten,
     "skip": lambda rows, count: rows[count:],
     "take": lambda rows, count: rows[:count],
-    "skip_errors": lambda rows: [row for row in rows if row is not FAULT],
+    "skip_errors": lambda rows: [row for row in rows if row is not ERROR_ROW],
     "epoch": lambda rows, number: rows,
     "cache": lambda rows: rows,
     "prefetch": lambda rows: rows,
@@ -205,7 +205,7 @@ BY_POSITION = {
 }
 BY_ROW = {
     "map": lambda row: [{**row, "id": row["id"] + 1}],
-    "failing_map": lambda row: [FAULT if row["id"] % 7 == 3 else row],
+    "failing_map": lambda row: [ERROR_ROW if row["id"] % 7 == 3 else row],
     "transform": lambda row: [{**row, "id": row["id"] * 3}],
     "filter": lambda row: [row] if row["id"] % 3 else [],
     "filter_blocks": lambda row: [row] if row["id"] % 3 else [],

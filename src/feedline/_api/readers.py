@@ -24,7 +24,8 @@ from feedline._formats.tfrecord.source import TFRecordSource
 from feedline._io.paths import Files, PathLike, describe_files
 from feedline._io.text_encoding import check_encoding
 from feedline._plan.nodes import Read
-from feedline._protocols.source import BlockSizer, ScanSource, Source
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import ScanSource, Source
 from feedline.errors import FeedlineError, MissingColumnWarning, SchemaError
 
 _SPLITS = ("train", "test")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.evening import as_written, evened, in_step
+from feedline._plan.equal_steps import as_written, evened, in_step
 from feedline._plan.explain import chain_text
 from feedline._plan.properties import replacing_beneath
 from feedline.errors import PlanError

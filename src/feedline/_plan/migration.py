@@ -22,7 +22,7 @@ from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker
-from feedline._plan.evening import refuse_other_rank
+from feedline._plan.equal_steps import refuse_other_rank
 
 VERSION = 1
 KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}

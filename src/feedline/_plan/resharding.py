@@ -17,7 +17,7 @@ from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.distribution import share_of
-from feedline._plan.evening import evened
+from feedline._plan.equal_steps import evened
 from feedline.errors import PlanError
 
 _EVENING = n.Exchange | n.EvenSteps

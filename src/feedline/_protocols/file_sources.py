@@ -13,7 +13,8 @@ from feedline._io.compression import DecompressingReader, parse_codec
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
 from feedline._io.paths import Files, describe_files
-from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Source, TableSource
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, ScanSource, Source, TableSource
 from feedline.errors import CorruptRecordError
 
 _Self = TypeVar("_Self", bound="ProjectingSource")

@@ -15,8 +15,9 @@ from feedline._columns.row_ids import file_ids, make_row_ids
 from feedline._io.compression import DecompressingReader
 from feedline._io.files import Snapshot
 from feedline._io.paths import Files, describe_files
+from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ends_at_damage
-from feedline._protocols.source import BlockSizer, Chunk, Table
+from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError, Hint
 
 _NOT_GZIP = Hint("if the file only looks like gzip, pass compression=None", "not_gzip")

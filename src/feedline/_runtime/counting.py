@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.evening import for_rank
+from feedline._plan.equal_steps import for_rank
 from feedline._protocols.source import ScanSource, can_scan
 from feedline._runtime.operators import caching
 from feedline._runtime.operators.reading import scan_parts

@@ -9,7 +9,8 @@ from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.explain import call_text
-from feedline._protocols.source import BlockSizer, Chunk, ScanSource, can_scan
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, ScanSource, can_scan
 from feedline._runtime.compiler import open_table
 from feedline._runtime.stream import Context
 from feedline.errors import PlanError

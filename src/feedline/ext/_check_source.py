@@ -23,7 +23,8 @@ from feedline._columns.block import Block, State
 from feedline._columns.counter_rng import below, random_permutation
 from feedline._columns.row_ids import row_keys
 from feedline._plan.nodes import Read
-from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Source, TableSource, can_scan
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, ScanSource, Source, TableSource, can_scan
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning
 from feedline.ext._comparing import Exact, pickled_copy, require, require_same, rule
 from feedline.ext._sources import read

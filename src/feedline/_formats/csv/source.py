@@ -24,9 +24,10 @@ from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_r
 from feedline._io.files import file_version
 from feedline._io.paths import Files
 from feedline._io.store import FileVersion
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
 from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import BlockSizer, Chunk, Table, rows_in_bulk
+from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20

@@ -21,9 +21,10 @@ from feedline._io.files import file_version
 from feedline._io.line_scanner import LineSpan, scan_lines
 from feedline._io.paths import Files
 from feedline._io.text_encoding import encoding_error
+from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
 from feedline._protocols.record_index import FileIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import BlockSizer, Chunk, Table
+from feedline._protocols.source import Chunk, Table
 from feedline.errors import CorruptRecordError, PlanError
 
 

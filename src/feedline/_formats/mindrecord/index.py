@@ -17,8 +17,9 @@ from feedline._formats.mindrecord.header import Header
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io.files import Snapshot
 from feedline._io.store import changed_error
+from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.record_index import FileIndex, RecordIndex, RecordTable
-from feedline._protocols.source import FunctionTable, Table, rows_in_bulk
+from feedline._protocols.source import FunctionTable, Table
 from feedline.errors import SchemaError
 
 _MOST_HELD_BYTES = 64 << 20

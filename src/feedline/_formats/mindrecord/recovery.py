@@ -19,8 +19,8 @@ from feedline._formats.mindrecord.shard_set import ShardSet, with_databases
 from feedline._io.files import File
 from feedline._io.paths import name_of
 from feedline._protocols.adapter import ReadOptions
+from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.recovery import Fault, RecoveryLog, fault_of, repaired_path
-from feedline._protocols.source import rows_in_bulk
 from feedline._protocols.target import checking, is_file, refuse_sources
 from feedline.errors import CorruptRecordError, FeedlineError, Hint, NoFilesError
 

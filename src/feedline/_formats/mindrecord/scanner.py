@@ -12,7 +12,7 @@ from feedline._core import empty, mindrecord_decode
 from feedline._formats.mindrecord.encryption import DataFile
 from feedline._formats.mindrecord.header import Extent, Group
 from feedline._io.files import File
-from feedline._protocols.source import rows_in_bulk
+from feedline._protocols.block_sizer import rows_in_bulk
 from feedline.errors import CorruptRecordError, Hint
 
 _SPARE_BYTES = 4096

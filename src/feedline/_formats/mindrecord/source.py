@@ -22,17 +22,9 @@ from feedline._io.files import Snapshot, store_for
 from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, locate
 from feedline._io.shard_sets import refuse
+from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.file_sources import ProjectingSource
-from feedline._protocols.source import (
-    BlockSizer,
-    Chunk,
-    ScanSource,
-    Table,
-    TableSource,
-    counting_from,
-    rows_in_bulk,
-    skips,
-)
+from feedline._protocols.source import Chunk, ScanSource, Table, TableSource, counting_from, skips
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52

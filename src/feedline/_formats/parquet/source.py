@@ -24,8 +24,9 @@ from feedline._io.files import File, Snapshot, file_version
 from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, describe_files
 from feedline._io.store import FileVersion, changed_error
+from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import ProjectingSource
-from feedline._protocols.source import BlockSizer, Chunk, Scan, ScanSource, counting_from
+from feedline._protocols.source import Chunk, Scan, ScanSource, counting_from
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _MAGIC = b"PAR1"

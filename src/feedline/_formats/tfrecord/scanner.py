@@ -13,7 +13,7 @@ from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem
 from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
-from feedline._protocols.source import BULK_BYTES, rows_in_bulk
+from feedline._protocols.block_sizer import BULK_BYTES, rows_in_bulk
 
 _SPARE_BYTES = 4096
 

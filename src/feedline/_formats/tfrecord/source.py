@@ -23,9 +23,10 @@ from feedline._io.file_names import INDEX_SUFFIXES
 from feedline._io.files import File, Snapshot, store_for
 from feedline._io.limits import LARGEST_RECORD
 from feedline._io.paths import Files, PathLike, suffixed
+from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource
 from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import BlockSizer, Chunk, Source, Table, skips
+from feedline._protocols.source import Chunk, Source, Table, skips
 from feedline.errors import FeedlineError
 
 if TYPE_CHECKING:

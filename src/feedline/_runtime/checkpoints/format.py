@@ -13,7 +13,7 @@ from feedline._io.files import store_for
 from feedline._plan import fingerprint, migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, merged
-from feedline._plan.evening import in_step, refuse_other_rank
+from feedline._plan.equal_steps import in_step, refuse_other_rank
 from feedline._plan.passes import data_salt, lowered, with_strategies
 from feedline._plan.resharding import last_stages
 from feedline.errors import PlanError

@@ -12,7 +12,7 @@ from feedline._columns.row_ids import row_checksums
 from feedline._plan import migration, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker, for_worker, merged
-from feedline._plan.evening import as_written, in_step, refuse_other_rank
+from feedline._plan.equal_steps import as_written, in_step, refuse_other_rank
 from feedline._plan.passes import lowered, optimized
 from feedline._plan.resharding import ENDED, resharded
 from feedline._runtime.checkpoints import format as fmt

@@ -5,7 +5,7 @@ from __future__ import annotations
 from feedline._columns.block import State
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._plan.evening import for_rank
+from feedline._plan.equal_steps import for_rank
 from feedline._runtime.batches import part_of, rows_in
 from feedline._runtime.counting import count_rows, steps_of_ranks
 from feedline._runtime.distributed.schedule import cut_up

@@ -12,7 +12,8 @@ import numpy as np
 from feedline._columns.block import Block, State
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.source import BlockSizer, Chunk, ScanSource, Table, TableSource
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Chunk, ScanSource, Table, TableSource
 from feedline._runtime.operators.refilling import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
 from feedline._runtime.tables import IndexedTable

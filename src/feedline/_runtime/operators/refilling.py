@@ -14,7 +14,8 @@ from feedline._columns.row_ids import records_of, row_checksums
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.node_cache import Cursors
-from feedline._protocols.source import BlockSizer, Source, can_scan
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import Source, can_scan
 from feedline._runtime.operators import caching
 from feedline._runtime.stream import Stream, get, state_after
 from feedline.errors import PlanError

@@ -15,7 +15,8 @@ from feedline._columns.collate import is_dense
 from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.counter_rng import below, derive_seed, random_permutation
 from feedline._plan import nodes as n
-from feedline._protocols.source import BlockSizer, can_scan
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.source import can_scan
 from feedline._runtime.operators.combining import in_turn, merge
 from feedline._runtime.operators.reading import scan_parts
 from feedline._runtime.stream import LOOKAHEAD, Context, LazyState, Opener, Stream, drop_rows, fixed, state_after
