@@ -19,11 +19,11 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.column_names import renamed
 from feedline._runtime.stream import Context, Stream
+from feedline._runtime.task_sizer import TaskSizer
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
-_SECONDS_A_PIECE, _BYTES_A_PIECE = 0.01, 5 << 20
 # Enough to go on with the next batch while the consumer uses this one.
 _PIECES_AHEAD = 6
 _LARGEST_BATCH_BYTES = 1 << 30
@@ -100,7 +100,7 @@ class _OnColumn(BlockStep):
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
     seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
-    rows, by_content = 1, isinstance(node, n.Transform) and node.by_content
+    sizer, by_content = TaskSizer(), isinstance(node, n.Transform) and node.by_content
     allocator = _OutputAllocator(step.fixed, context.batch_hint)
 
     def applied(out: dict[str, Array], block: Block) -> Block:
@@ -112,13 +112,10 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
         return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))
 
     def timed(piece: Block, out: dict[str, Array]) -> list[Block]:
-        nonlocal rows
-        start = time.perf_counter()
+        start = time.thread_time()
         blocks = row_by_row_on_error(partial(applied, out), piece)
         if piece.error is None:
-            seconds = time.perf_counter() - start + 1e-9
-            share = max(seconds / _SECONDS_A_PIECE, sum(block.nbytes for block in blocks) / _BYTES_A_PIECE)
-            rows = max(1, min(8 * rows, int(len(piece) / share)))
+            sizer.record(len(piece), time.thread_time() - start, sum(block.nbytes for block in blocks))
         return blocks
 
     def tasks(blocks: Iterable[Block]) -> Iterator[Callable[[], list[Block]]]:
@@ -127,7 +124,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
             if block.error is not None:
                 yield partial(timed, block, {})
             while start < len(block) and block.error is None:
-                size, out = allocator.reserve(min(settings.block_rows or rows, len(block) - start))
+                size, out = allocator.reserve(min(settings.block_rows or sizer.rows, len(block) - start))
                 yield partial(timed, block.slice(start, start + size), out)
                 start += size
 

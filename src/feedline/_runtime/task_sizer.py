@@ -1,0 +1,30 @@
+"""How many rows a step is given at once, so that the threads share its work and its cost for each call stays small."""
+
+_SECONDS, _BYTES = 0.01, 5 << 20
+_GROWTH = 8
+_WORK_TO_OVERHEAD = 4
+
+
+class TaskSizer:
+    """Fits `overhead + rows * cost` to the calls so far. Threads may record at once, as any recent call will do.
+
+    Give it CPU seconds. Waiting for a core or for the GIL is no reason to take fewer rows.
+    """
+
+    def __init__(self) -> None:
+        self.rows = 1
+        self._one_row = float("inf")
+        """The least that a call with one row has taken."""
+        self._overhead: float | None = None
+
+    def record(self, rows: int, seconds: float, nbytes: int) -> None:
+        if rows == 1:
+            self._one_row = min(self._one_row, seconds)
+        else:
+            cost = max(seconds - self._one_row, 0) / (rows - 1)
+            self._overhead = min(max(self._one_row - cost, 0), seconds)
+        overhead = self._overhead or 0
+        wanted = rows * max(_SECONDS, _WORK_TO_OVERHEAD * overhead) / max(seconds - overhead, 1e-9)
+        # Only a call with more rows tells the overhead from the cost of a row.
+        wanted = max(wanted, 2) if self._overhead is None else wanted
+        self.rows = max(1, int(min(wanted, _GROWTH * self.rows, rows * _BYTES / max(nbytes, 1))))
