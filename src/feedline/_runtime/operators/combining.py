@@ -45,17 +45,19 @@ def in_turn(draws: Array, live: Array, run: int = 1) -> Array:
     return np.asarray(draws // run % len(live))
 
 
-def _by_weight(weights: Sequence[float], seed: int, draws: Array, live: Array) -> Array:
+def _by_weight(weights: Array, seed: int, draws: Array, live: Array) -> Array:
     edges = np.cumsum(np.multiply(weights, live))
     return np.asarray(np.searchsorted(edges[:-1], uniform(draws, seed) * edges[-1], side="right"))
 
 
-def _by_weights_in_force(node: n.Mix, context: Context, draws: Array, live: Array) -> Array:
+def _by_weights_in_force(
+    periods: list[tuple[n.Progress, Array]], seed: int, now: int, draws: Array, live: Array
+) -> Array:
     """It stops short where earlier weights cease to hold, and gives nothing if no live input has any weight."""
-    for (epoch, until), weights in (*node.earlier, ((context.epoch + 1, 0), node.weights)):
-        if (context.epoch, int(draws[0])) < (epoch, until) and np.dot(weights, live):
-            draws = draws[draws < until] if epoch == context.epoch else draws
-            return _by_weight(weights, context.order_seed("mix", node.seed), draws, live)
+    for (epoch, until), weights in periods:
+        if (now, int(draws[0])) < (epoch, until) and np.dot(weights, live):
+            draws = draws[draws < until] if epoch == now else draws
+            return _by_weight(weights, seed, draws, live)
     return draws[:0]
 
 
@@ -63,7 +65,8 @@ def mix(node: n.Mix, context: Context, openers: Sequence[Opener], state: State) 
     def reach(draw: int) -> None:
         context.reach(f"mix {node.number}", (context.epoch, draw))
 
-    choose = partial(_by_weights_in_force, node, context)
+    periods = [(until, np.array(each)) for until, each in (*node.earlier, ((context.epoch + 1, 0), node.weights))]
+    choose = partial(_by_weights_in_force, periods, context.order_seed("mix", node.seed), context.epoch)
     return merge(openers, choose, state, reach, node.stop_on_empty, epoch=context.epoch)
 
 
@@ -139,7 +142,6 @@ def _take_picks(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt)
         yield from first.fill()
         if first.ready is None:
             return
-        # Asking looks at every input, which is too much for each first row of thousands of them.
         alone = len(first.ready) == 1 or cursors[picks[min(met + 1, len(picks) - 1)]].ready is None
         taken = picks[met : met + (1 if alone else _satisfiable(cursors, picks[met:]))]
         yield dealt(cursors, taken, state_at, met)
@@ -149,7 +151,8 @@ def _take_picks(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt)
 def dealt(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt, met: int = 0) -> Block:
     """The next row of each picked cursor, which must hold it."""
     before = [cursor.state for cursor in cursors]
-    pieces = {number: cursors[number].pop(rows) for number, rows in enumerate(np.bincount(picks).tolist()) if rows}
+    counts = np.bincount(picks)
+    pieces = {number: cursors[number].pop(int(counts[number])) for number in np.flatnonzero(counts).tolist()}
     block = concat_blocks(list(pieces.values()))
     if len(pieces) > 1:
         block = block.take(np.argsort(np.argsort(picks, kind="stable")))
@@ -164,10 +167,14 @@ def dealt(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt, met: 
 
 def _satisfiable(cursors: Sequence[InputCursor], picks: Array) -> int:
     """How many of the picks can be met from good rows that the cursors already hold."""
-    held = [len(each.ready) if each.ready is not None and each.ready.error is None else 0 for each in cursors]
-    picks = picks[: sum(held)]
-    unmet = (np.flatnonzero(picks == number)[rows : rows + 1] for number, rows in enumerate(held))
-    return min((int(place[0]) for place in unmet if len(place)), default=len(picks))
+    # Inputs are looked at in the order of their first picks, so that thousands of later ones cost nothing.
+    seen, first, stop = np.zeros(len(picks) + 1, bool), 0, len(picks)
+    while first < stop:
+        ready, places = cursors[picks[first]].ready, np.flatnonzero(picks[:stop] == picks[first])
+        held = len(ready) if ready is not None and ready.error is None else 0
+        seen[places] = True
+        first, stop = int(seen.argmin()), int(places[held]) if held < len(places) else stop
+    return stop
 
 
 def concat(openers: Sequence[Opener], state: State) -> Stream:
