@@ -17,8 +17,10 @@ from feedline._columns.column import (
     is_object_column,
     new_array,
     object_column,
+    value_size,
 )
 from feedline._columns.nested import MapValue
+from feedline._settings import settings
 from feedline.errors import SchemaError
 
 _PYTHON_NUMBERS: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
@@ -95,10 +97,13 @@ class RowCollector:
     Values go straight into one array for as long as they agree in type and shape; then into an object column.
     """
 
-    def __init__(self, expected_rows: int) -> None:
+    def __init__(self, expected_rows: int, batch_rows: int | None = None) -> None:
         self.count = 0
         self._expected = expected_rows
-        self._room = 0
+        self.limit = expected_rows
+        """The count at which to `finish`. Given `batch_rows`, it falls to a multiple of that if the rows are large."""
+        self._batch_rows = batch_rows or expected_rows or 1
+        self._room, self._spare_bytes = 0, settings.block_bytes
         self._arrays: dict[str, Array] = {}
         # For each column: its name and array, and the class, dtype and shape of a value that it can take as it is.
         self._layout: list[tuple[str, Array, type | None, Any, Any]] = []
@@ -111,7 +116,14 @@ class RowCollector:
                 for name, array, kind, dtype, shape in self._layout:
                     value = row[name]
                     if kind is None:
-                        array[count] = copy_value(as_value(value))
+                        if type(value) is bytes or type(value) is str:
+                            array[count], size = value, len(value)
+                        else:
+                            array[count] = value = copy_value(as_value(value))
+                            size = value_size(value)
+                        self._spare_bytes -= size
+                        if self._spare_bytes < 0:
+                            self._end_with(count + 1)
                     elif type(value) is kind and (not shape or (value.shape == shape and value.dtype is dtype)):  # type: ignore[attr-defined]
                         array[count] = value
                     else:
@@ -137,6 +149,10 @@ class RowCollector:
             # Rows that are wanted one at a time are worth no layout.
             self._arrays, self._room, self.count = {name: _alone(value) for name, value in values.items()}, 1, 1
             return
+        if self.limit > self._batch_rows:
+            row_bytes = sum(map(value_size, values.values()))
+            self._spare_bytes -= row_bytes
+            self._end_with(self.count + 1 + max(self._spare_bytes, 0) // max(row_bytes, 1))
         if self.count == self._room:
             self._grow(sum(getattr(value, "nbytes", 0) for value in values.values()))
         self._layout = [
@@ -144,8 +160,12 @@ class RowCollector:
         ]
         self.count += 1
 
+    def _end_with(self, rows: int) -> None:
+        """A batch is held whole in any case, and cutting it would cost a copy."""
+        self.limit = min(self.limit, rows + -rows % self._batch_rows)
+
     def _grow(self, row_bytes: int) -> None:
-        self._room = 2 * self._room or max(1, min(self._expected, _RESERVED_BYTES // max(row_bytes, 8)))
+        self._room = 2 * self._room or max(1, min(self.limit, _RESERVED_BYTES // max(row_bytes, 8)))
         for name, array in self._arrays.items():
             self._arrays[name] = new_array((self._room, *array.shape[1:]), array.dtype)
             self._arrays[name][: self.count] = array
@@ -173,6 +193,7 @@ class RowCollector:
         """The columns so far. The collector starts again, empty."""
         arrays, count, room = self._arrays, self.count, self._room
         self.count, self._room, self._arrays, self._layout = 0, 0, {}, []
+        self.limit, self._spare_bytes = self._expected, settings.block_bytes
         if count == room:
             return dict(arrays)
         return {name: array[:count] if 2 * count >= room else array[:count].copy() for name, array in arrays.items()}

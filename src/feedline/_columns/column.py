@@ -233,7 +233,7 @@ def has_object_dtype(column: Column) -> bool:
 def row_sizes(column: Column) -> Array:
     """The bytes of each row. The answer is the same for every form of the same rows."""
     if has_object_dtype(column):
-        return np.fromiter(map(_value_size, column), np.int64, len(column))
+        return np.fromiter(map(value_size, column), np.int64, len(column))
     if isinstance(column, Ragged):
         return column.lengths * column.values[:1].nbytes
     return np.full(len(column), column[:1].nbytes)
@@ -242,11 +242,13 @@ def row_sizes(column: Column) -> Array:
 _OBJECT_BYTES = 48
 
 
-def _value_size(value: Any) -> int:
+def value_size(value: Any) -> int:
+    if type(value) is np.ndarray and not value.dtype.hasobject:  # The usual case, without the slower checks.
+        return value.nbytes
     if isinstance(value, bytes | str):
         return len(value) + _OBJECT_BYTES
     if isinstance(value, np.ndarray | np.generic):
-        return sum(map(_value_size, value.flat)) if value.dtype.hasobject else value.nbytes
+        return sum(map(value_size, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, list):
-        return sum(map(_value_size, value))
+        return sum(map(value_size, value))
     return 0 if value is ABSENT else _OBJECT_BYTES

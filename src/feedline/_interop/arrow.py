@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from feedline._columns.arrow import block_to_arrow
@@ -19,7 +20,7 @@ from feedline._runtime.compiler import open_stream
 from feedline._runtime.operators.error_skipping import failing_if_all_fail
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 
-_DECIDING_ROWS = 1024
+_DECIDING_ROWS, _DECIDING_BYTES = 1024, 64 << 20
 
 
 def record_batch_reader(plan: n.Node, epoch: int) -> Any:
@@ -29,13 +30,23 @@ def record_batch_reader(plan: n.Node, epoch: int) -> Any:
     if (fields := static_schema(plan, stored=True)) is not None:
         schema = pa.schema({name: arrow_type(field) for name, field in fields.items()})
     else:
-        while sum(map(len, first)) < _DECIDING_ROWS and (block := next(blocks, None)) is not None:
-            first.append(block)
-        sample = concat_blocks(first or [Block.empty()]).slice(0, _DECIDING_ROWS)
+        first, sample = _first_rows(blocks)
         schema = pa.schema({field.name: field.type for field in block_to_arrow(sample).schema})
     return pa.RecordBatchReader.from_batches(
         schema, (_record_batch(each, schema) for each in itertools.chain(first, blocks))
     )
+
+
+def _first_rows(blocks: Iterator[Block]) -> tuple[list[Block], Block]:
+    """The blocks that were read, and the rows that decide the types, which are the same for any size of block."""
+    first, sizes = [], np.empty(0, np.int64)
+    for block in blocks:
+        first.append(block)
+        sizes = np.append(sizes, block.slice(0, _DECIDING_ROWS - len(sizes)).row_sizes())
+        if len(sizes) == _DECIDING_ROWS or sizes.sum() >= _DECIDING_BYTES:
+            break
+    rows = min(len(sizes), int(sizes.cumsum().searchsorted(_DECIDING_BYTES)) + 1)
+    return first, concat_blocks(first or [Block.empty()]).slice(0, rows)
 
 
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:

@@ -19,8 +19,8 @@ class BlockSizer:
     straight into its final array.
     """
 
-    def __init__(self, batch_hint: int, *, rows: int = 0, urgent: bool = True) -> None:
-        self.batch_hint = batch_hint
+    def __init__(self, batch_hint: int, *, rows: int = 0, urgent: bool = True, batch_rows: int = 1) -> None:
+        self.batch_hint, self.batch_rows = batch_hint, batch_rows
         self._target = _FIRST_BYTES if urgent else settings.block_bytes
         self.rows = rows
         """How many the consumer has had before the next block."""

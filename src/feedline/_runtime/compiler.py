@@ -103,8 +103,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Cache():
             return slicing.replay(caching.fill(node, context, open_stream), state)
         case n.Batch():
-            open_input = batching.checking_pad(node, upstream(batch_hint=hint * node.size))
-            return buffering(partial(batching.batch, node), open_input)
+            open_input = upstream(batch_hint=hint * node.size, batch_rows=context.batch_rows * node.size)
+            return buffering(partial(batching.batch, node), batching.checking_pad(node, open_input))
         case n.Bucket():
             open_input = batching.checking_pad(node, upstream(batch_hint=LOOKAHEAD))
             return buffering(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
@@ -118,7 +118,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             open_input = batching.checking_lengths(upstream(batch_hint=LOOKAHEAD), node.columns)
             return buffering(partial(packing.pack, node), open_input)
         case n.Unbatch():
-            return batching.unbatch(upstream(batch_hint=1), state)
+            return batching.unbatch(upstream(batch_hint=1, batch_rows=1), state)
         case n.Flatten():
             return flattening.flatten(node, context, open_stream, state)
         case n.Deferred():

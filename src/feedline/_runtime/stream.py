@@ -46,6 +46,8 @@ class Context:
     """The epoch for whatever orders rows. Beneath a split it stands still while `epoch` moves on."""
     batch_hint: int = 1
     """How many rows the consumer takes at once. User code runs no further ahead than this."""
+    batch_rows: int = 1
+    """How many rows a later `batch` holds at once. The rest of the hint gives way if user code makes large rows."""
     skips_errors: bool = False
     """Whether a `skip_errors` downstream will turn error rows into skipped rows."""
     watch: Callable[[Node, Stream], Stream] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -131,13 +132,16 @@ class _UserSource(Source):
     def describe(self) -> str:
         return str(getattr(self.given, "__name__", type(self.given).__name__))
 
-    def collect(self, records: Array, row_at: Callable[[int], Any]) -> list[Block]:
-        """Rows for as many of the records as there are, and an error row where the user's code fails."""
-        collector, errors = RowCollector(len(records)), {}
+    def collect(self, records: Array, row_at: Callable[[int], Any], batch_rows: int | None = None) -> list[Block]:
+        """Rows for as many of the records as there are, and an error row where the user's code fails.
+
+        Given `batch_rows`, it stops early if the rows are large.
+        """
+        collector, errors = RowCollector(len(records), batch_rows), {}
         where = f"{self.name}({self.describe()})"
         for number, record in enumerate(records.tolist()):
             try:
-                if (row := row_at(record)) is _END:
+                if collector.count >= collector.limit or (row := row_at(record)) is _END:
                     records = records[:number]
                     break
                 collector.add(row)
@@ -193,18 +197,18 @@ class IteratedSource(_UserSource, ScanSource):
                 "Pass the function that makes it, as in from_source(make_rows)",
             )
         self._used = True
-        rows = iter(self.given if isinstance(self.given, Iterable) else self.given())
+        # A chain stays ended, whatever the user's iterator would do if it were asked again.
+        rows = itertools.chain(iter(self.given if isinstance(self.given, Iterable) else self.given()))
         self._pass_over(rows, replay := Replay(cursor))
         trail = replay.trail
         while True:
-            wanted = min(sizer.batch_hint, _MOST_COLLECTED)
-            stop = trail.rows + wanted
-            for block in self.collect(np.arange(trail.rows, stop), lambda _: next(rows, _END)):
+            records = np.arange(trail.rows, trail.rows + min(sizer.batch_hint, _MOST_COLLECTED))
+            if not (blocks := self.collect(records, lambda _: next(rows, _END), sizer.batch_rows)):
+                return
+            for block in blocks:
                 checksums, failed = stamp(block), block.error is not None
                 yield Chunk(len(block), [block].copy, partial(trail.cursor_after, checksums, failed), 0)
                 trail = trail.after(checksums, failed, len(block))
-            if trail.rows < stop:
-                return
 
     def _pass_over(self, rows: Iterator[Any], replay: Replay) -> None:
         """A row that failed holds a position too, and has been reported already."""

@@ -53,7 +53,7 @@ def _chunks(
     first, cursor = get(state, "part", 0), get(state, "cursor")
     width = max(1, min(context.scope.cores, _MOST_PARTS_AHEAD) // share)
     budget = settings.ahead_bytes / share
-    sizer = BlockSizer(context.batch_hint)
+    sizer = BlockSizer(context.batch_hint, batch_rows=context.batch_rows)
     started: deque[Prefetcher[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
     rows_before, scan_part = 0, source.open_scan()
@@ -114,9 +114,8 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
     calls_user = any(each.source.runs_user_code for each in reads) or any(isinstance(each, n.Map) for each in parts)
     # A transform shares its work out by itself, and a job of the pool must never wait for another.
     parallel = not calls_user and not any(each.costly for each in parts)
-    stream = walk_table(
-        table, context, start, state_at, on_demand=calls_user and properties.on_demand(node), parallel=parallel
-    )
+    on_demand = calls_user and properties.on_demand(node)
+    stream = walk_table(table, context, start, state_at, on_demand=on_demand, parallel=parallel, calls_user=calls_user)
     # An index leaves out bad checksums, but cannot know of a record that will not decode.
     if properties.table_skips_damage(node):
         stream = skipping_damage(stream)
@@ -125,10 +124,19 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
 
 
 def walk_table(
-    table: Table, context: Context, start: int, state_at: Callable[[int], State], *, on_demand: bool, parallel: bool
+    table: Table,
+    context: Context,
+    start: int,
+    state_at: Callable[[int], State],
+    *,
+    on_demand: bool,
+    parallel: bool,
+    calls_user: bool = False,
 ) -> Stream:
     hint, row_bytes = context.batch_hint, table.row_bytes
     sizer = BlockSizer(hint)
+    # Only the rows that user code has made tell how large its rows are.
+    most = batch_rows = context.batch_rows
 
     def read(inner: Table, positions: np.ndarray, first: int) -> list[Block]:
         return list(spread_checkpoint(inner.read(positions), lambda rows: state_at(first + rows)))
@@ -137,7 +145,7 @@ def walk_table(
         inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
         while position < table.length:
             rows = hint - (position - start) % hint if on_demand else sizer.next_rows(row_bytes)
-            rows = min(rows, table.length - position)
+            rows = min(rows, table.length - position, most if calls_user else rows)
             if len(resolved) < rows:
                 inner, resolved = table, np.arange(position, min(position + max(rows, span), table.length))
                 while isinstance(inner, IndexedTable):
@@ -149,8 +157,9 @@ def walk_table(
             resolved, position = resolved[rows:], position + rows
 
     for blocks in in_parallel(context.scope, tasks()) if parallel else (task() for task in tasks()):
-        if not on_demand and (largest := max(blocks, key=len)).error is None:
+        if (not on_demand or hint > batch_rows) and (largest := max(blocks, key=len)).error is None:
             row_bytes = largest.nbytes / len(largest)
+            most = max(int(min(settings.block_bytes / row_bytes, 8 * most)) // batch_rows, 1) * batch_rows
         yield from blocks
 
 

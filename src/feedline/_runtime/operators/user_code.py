@@ -25,10 +25,10 @@ Outcome: TypeAlias = tuple[dict[str, Column], int] | Exception
 
 
 def call_on_rows(
-    function: Callable[[Row], Any], block: Block, step: int, scope: ExecutionScope | None
+    function: Callable[[Row], Any], block: Block, step: int, scope: ExecutionScope | None, batch_rows: int | None = None
 ) -> Iterator[Outcome]:
-    """The function's results, `step` rows at a time."""
-    collector = RowCollector(min(step, len(block)))
+    """The function's results, `step` rows at a time. Given `batch_rows`, fewer if they are large."""
+    collector = RowCollector(min(step, len(block)), batch_rows)
     add = collector.add
     for row in block.rows():
         if scope is not None and scope.closed:
@@ -39,8 +39,8 @@ def call_on_rows(
             if count := collector.count:
                 yield collector.finish(), count
             yield error
-        if collector.count == step:
-            yield collector.finish(), step
+        if (count := collector.count) >= collector.limit:
+            yield collector.finish(), count
     if count := collector.count:
         yield collector.finish(), count
 
@@ -73,8 +73,10 @@ def keyed(node: n.RandomMap, epoch: int, block: Block) -> list[Block]:
 
 
 def map_rows(function: Callable[[Row], Any], context: Context, stream: Stream) -> Stream:
-    hint, scope = context.batch_hint, context.scope
-    return for_good_blocks(lambda block: as_blocks(block, call_on_rows(function, block, hint, scope)), stream)
+    hint, scope, batch_rows = context.batch_hint, context.scope, context.batch_rows
+    return for_good_blocks(
+        lambda block: as_blocks(block, call_on_rows(function, block, hint, scope, batch_rows)), stream
+    )
 
 
 def filter_rows(function: Callable[[Row], Any], context: Context, stream: Stream) -> Stream:
@@ -108,7 +110,7 @@ def filter_block(function: Callable[[Block], tuple[Block, Array]], block: Block)
 def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opener, state: State) -> Stream:
     """A state lies before a row, and counts what has been delivered of that row's results."""
     start, skip = get(state, "input"), get(state, "skip", 0)
-    collector = RowCollector(context.batch_hint)
+    collector = RowCollector(context.batch_hint, context.batch_rows)
     places: list[tuple[int, int]] = []
 
     def collected(block: Block) -> Stream:
@@ -129,7 +131,7 @@ def flat_map(function: Callable[[Row], Any], context: Context, open_input: Opene
                         raise Closed
                     collector.add(result)
                     places.append((parent, number))
-                    if len(places) == context.batch_hint:
+                    if collector.count >= collector.limit:
                         yield from collected(block)
             except Exception as error:
                 yield from collected(block)
