@@ -116,14 +116,12 @@ class RowCollector:
                 for name, array, kind, dtype, shape in self._layout:
                     value = row[name]
                     if kind is None:
-                        if type(value) is bytes or type(value) is str:
-                            array[count], size = value, len(value)
-                        else:
-                            array[count] = value = copy_value(as_value(value))
-                            size = value_size(value)
-                        self._spare_bytes -= size
-                        if self._spare_bytes < 0:
-                            self._end_with(count + 1)
+                        plain = type(value) is bytes or type(value) is str
+                        array[count] = value = value if plain else copy_value(as_value(value))
+                        if self.limit > self._batch_rows:
+                            self._spare_bytes -= len(value) if plain else value_size(value)
+                            if self._spare_bytes < 0:
+                                self._end_with(count + 1)
                     elif type(value) is kind and (not shape or (value.shape == shape and value.dtype is dtype)):  # type: ignore[attr-defined]
                         array[count] = value
                     else:
