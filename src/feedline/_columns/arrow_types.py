@@ -163,9 +163,9 @@ def cast(array: Any, kind: Any, path: str = "") -> Any:
 
 def cast_table(table: Any, schema: Any, where: Callable[[int], str]) -> Any:
     """The table with just these columns and types. Raises SchemaError, naming the row, rather than lose a value."""
-    arrays = {}
-    for name, kind in (dict.fromkeys(table.column_names, pa.null()) | dict(zip(schema.names, schema.types))).items():
-        array = table[name] if name in table.column_names else pa.nulls(len(table))
+    given, arrays = dict(zip(table.column_names, table.columns)), {}
+    for name, kind in (dict.fromkeys(given, pa.null()) | dict(zip(schema.names, schema.types))).items():
+        array = given[name] if name in given else pa.nulls(len(table))
         arrays[name] = convert_or_locate(partial(cast, kind=kind), array, name, where)
     return pa.Table.from_arrays([arrays[name] for name in schema.names], schema=schema)
 

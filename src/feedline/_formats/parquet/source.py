@@ -111,8 +111,9 @@ class ParquetSource(ProjectingSource, ScanSource):
     def stored_schema(self) -> Schema | None:
         """The footers' types, where the files agree. Rows may lack a column, and lists may hold nulls."""
         types: dict[str, str] = {}
+        chosen = set(self._columns or ())
         for name, kind in itertools.chain.from_iterable(dict.fromkeys(group.types for group in self._refresh())):
-            if name in (self._columns or [name]) and types.setdefault(name, kind) != kind:
+            if (not chosen or name in chosen) and types.setdefault(name, kind) != kind:
                 return None
         try:
             return {name: _with_nulls(Field(types[name])) for name in self._columns or types} or None
@@ -178,8 +179,8 @@ class ParquetSource(ProjectingSource, ScanSource):
                 raise changed_error(path)
             footer = _footer(path, group.version)
             options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
-            stored = list(_types(path, footer, self._whole))
-            columns = [name for name in stored if name in self._wanted] if self._wanted else None
+            stored, wanted = list(_types(path, footer, self._whole)), set(self._wanted)
+            columns = [name for name in stored if name in wanted] if wanted else None
             stamps, first = holders_of_int96(footer, stored if columns is None else columns), 0
 
             def read(names: list[str] | None, unit: str) -> Any:
@@ -202,7 +203,7 @@ class ParquetSource(ProjectingSource, ScanSource):
         schema = pa.schema(field for field, _ in columns.values())
         table = pa.Table.from_arrays([array for _, array in columns.values()], schema=schema)
         if self._columns and not self.schema:
-            table = table.select([name for name in self._columns if name in table.column_names])
+            table = table.select([name for name in self._columns if name in columns])
         return coerce_table(table, self.schema, row_ids, round_floats=False)
 
     def _error_rows(self, group: _Group, rows: range, problem: str) -> list[Block]:
