@@ -81,9 +81,14 @@ def split_row(text: Array, dialect: Dialect) -> list[str]:
     if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
         return []
     if width > MOST_CSV_COLUMNS:
-        return [""] * (MOST_CSV_COLUMNS + 1)  # Parsing them would take long, and only their number matters.
-    cells = _parse(join(width)[0].tobytes(), dialect, width, dict.fromkeys(range(width), pa.binary()), len(text))
-    return [column[0].as_py().decode("utf-8", "surrogateescape") for column in cells.columns]
+        return [""] * (MOST_CSV_COLUMNS + 1)  # Only their number matters.
+    # Not by pyarrow, whose cost for each call would be paid for every sampled row of every file.
+    row, delimiter = join(width)[0][1:-1].tobytes().decode("utf-8", "surrogateescape"), dialect.separator[0]
+    if not dialect.quoting or '"' not in row:
+        return row.split(delimiter)
+    mark = re.escape(delimiter)
+    cells = re.findall(f'(?:"([^"]*(?:""[^"]*)*)")?([^{mark}]*){mark}', row + delimiter)
+    return [quoted.replace('""', '"') + plain for quoted, plain in cells]
 
 
 @dataclass(frozen=True)
