@@ -101,10 +101,9 @@ class Block:
         names, columns = tuple(self.columns), self.columns.values()
         if not names:
             return ({} for _ in range(len(self)))
-        rows = map(_row_maker(len(names))(*names), *columns)
         if any(map(is_object_column, columns)):
-            return ({name: value for name, value in row.items() if value is not ABSENT} for row in rows)
-        return rows
+            return ({name: value for name, value in zip(names, row) if value is not ABSENT} for row in zip(*columns))
+        return map(_row_maker(len(names))(*names), *columns)
 
     def slice(self, start: int, stop: int) -> Block:
         """A view of some rows, with their checkpoints."""
@@ -144,6 +143,20 @@ def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
     keys, values = ([f"{letter}{number}" for number in range(width)] for letter in "kv")
     display = ", ".join(f"{key}: {value}" for key, value in zip(keys, values))
     return eval(f"lambda {', '.join(keys)}: lambda {', '.join(values)}: {{{display}}}")  # type: ignore[no-any-return]
+
+
+_CELLS_PER_ENTRY, _SPARE_CELLS = 32, 1 << 16
+
+
+def split_if_sparse(rows: int, keys: int, entries: int) -> list[slice]:
+    """The parts in which to decode rows that share few keys, or none. `entries` is how many times a row has a key.
+
+    A block has a cell for every row and key, so without this its cost would grow with the square of its rows.
+    """
+    if rows * keys <= _CELLS_PER_ENTRY * entries + _SPARE_CELLS:
+        return []
+    step = min(-(-rows // 2), 128)
+    return [slice(first, first + step) for first in range(0, rows, step)]
 
 
 def concat_blocks(blocks: Sequence[Block]) -> Block:

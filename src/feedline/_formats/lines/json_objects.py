@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block
+from feedline._columns.block import Block, split_if_sparse
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import ABSENT, Column, object_column
+from feedline._columns.column import ABSENT, Column, copy_value, object_column
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
 from feedline._formats.lines.source import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
@@ -107,6 +107,8 @@ class StoredJsonDecoder(LineDecoder):
         paths = (name for name in self._paths if any(_at(found, name) is not None for found in objects))
         # Sorted, since the order of first appearance would depend on where the block starts.
         names = self.columns or sorted(set(paths).union(*objects))
+        if not self.columns and (parts := split_if_sparse(len(objects), len(names), sum(map(len, objects)))):
+            return [block for part in parts for block in self.decode(lines.take(part))]
         values = {
             name: list(map(_at if name in self._paths else dict.get, objects, itertools.repeat(name))) for name in names
         }
@@ -117,6 +119,9 @@ def _stored_column(values: list[Any]) -> Column:
     kinds = set(map(type, values))
     if kinds == {str}:
         return object_column(values)
+    if type(None) in kinds:
+        # No array can hold these, and collecting them one by one is slow where most are missing.
+        return object_column(ABSENT if each is None else copy_value(as_value(_stored_value(each))) for each in values)
     if len(kinds) == 1 and (dtype := _NUMBERS.get(kinds.pop())):
         with contextlib.suppress(OverflowError):
             return np.array(values, dtype)
@@ -125,7 +130,7 @@ def _stored_column(values: list[Any]) -> Column:
 
 def _stored_value(value: Any) -> Any:
     if not isinstance(value, list):
-        return ABSENT if value is None else value
+        return value
     kinds = set(map(type, value))
     if len(kinds) <= 1 or kinds == {int, float}:
         with contextlib.suppress(ValueError, RecursionError):

@@ -42,6 +42,9 @@ class Lines:
         file, line, _ = self.row_ids[row].tolist()
         return f"{name_of_file_id(file)}: line {line + 1}"
 
+    def take(self, rows: slice) -> Lines:
+        return Lines(self.data, self.starts[rows], self.stops[rows], self.encodings[rows], self.row_ids[rows])
+
     def raw(self) -> list[bytes]:
         return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from feedline._arguments import choice
-from feedline._columns.block import Block, insert_error_rows, with_error_rows
+from feedline._columns.block import Block, insert_error_rows, split_if_sparse, with_error_rows
 from feedline._columns.column import ABSENT, Array, Column, Ragged, object_column, offsets_of, take_spans
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
@@ -26,9 +26,6 @@ from feedline.errors import FeedlineWarning, Hint, SchemaError
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
 _MISFRAMED = Problem("the header is damaged, or the index beside the file is not this file's")
 _READ_RAW = Hint('To read the records as bytes, pass payload="raw"', "read_raw")
-
-# A block has a cell for every row and key. Where rows share few keys, it is split to keep the empty ones few.
-_CELLS_PER_ENTRY, _SPARE_CELLS = 32, 1 << 16
 
 
 class Decoder(abc.ABC):
@@ -133,11 +130,9 @@ class _ExampleDecoder(Decoder):
         stored, row_ids = self._parse(payloads, framed), payloads.row_ids
         if stored.has_feature_lists and self._with_lists is not None:
             return self._with_lists.decode(payloads)
-        if self.schema is None and _too_sparse(stored):
+        if self.schema is None and (parts := split_if_sparse(len(payloads), len(stored.keys), stored.count_entries())):
             del stored
-            step = min(-(-len(payloads) // 2), 128)
-            parts = (payloads.take(slice(first, first + step)) for first in range(0, len(payloads), step))
-            return [block for part in parts for block in self.decode(part)]
+            return [block for part in parts for block in self.decode(payloads.take(part))]
         errors: dict[int, Exception] = {}
         good = np.arange(len(payloads))
         if stored.malformed:
@@ -203,10 +198,6 @@ def _list_keys(name: str, names: Collection[str]) -> list[str]:
     """The feature lists that a column may come from, where the context lacks it."""
     own = [] if LIST_PREFIX + name in names else [name]
     return [*own, name.removeprefix(LIST_PREFIX)] if name.startswith(LIST_PREFIX) else own
-
-
-def _too_sparse(stored: RawFeatures) -> bool:
-    return stored.length * len(stored.keys) > _CELLS_PER_ENTRY * stored.count_entries() + _SPARE_CELLS
 
 
 def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dict[str, Column]:
