@@ -10,8 +10,9 @@ from feedline.errors import SchemaError
 
 def renamed(columns: Iterable[str], names: dict[str, str]) -> list[str]:
     columns = list(columns)
+    present = set(columns)
     for old in names:
-        if old not in columns:
+        if old not in present:
             raise SchemaError(no_such_column(old, columns))
     new = [names.get(name, name) for name in columns]
     check_distinct(new)
