@@ -84,7 +84,9 @@ def proxy(servers):
 
 @pytest.fixture
 def bucket(servers, proxy):
-    return Bucket(servers[1])
+    """Requests for it are not counted after its test, which may have left some reading ahead."""
+    yield (made := Bucket(servers[1]))
+    proxy.finished.add(made.name)
 
 
 @pytest.fixture

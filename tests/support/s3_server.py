@@ -27,6 +27,7 @@ class Proxy(http.server.ThreadingHTTPServer):
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.url = upstream, f"http://127.0.0.1:{self.server_port}"
+        self.finished = set()
         self.reset()
 
     def reset(self):
@@ -48,8 +49,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name != "Expect"}
         first, _, last = headers.get("Range", "").removeprefix("bytes=").partition("-")
         request = Request(self.command, self.path, (int(first), int(last) + 1) if last else None)
-        self.server.requests.append(request)
-        fault = self.server.fault(request)
+        fault = None
+        if self.path.split("/")[1] not in self.server.finished:
+            self.server.requests.append(request)
+            fault = self.server.fault(request)
         if fault == "drop":
             self.close_connection = True
         elif fault in ("refuse", "busy"):
