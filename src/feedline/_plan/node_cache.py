@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 from feedline._columns.block import State
 from feedline._columns.column import Array
-from feedline._protocols.source import Source, Table
+from feedline._protocols.source import Source
+from feedline._protocols.table import Table
 
 Cursors: TypeAlias = dict[Source, tuple[int, Callable[[], State]]]
 """For each generator, the last record that has been read, and the state after it."""

@@ -17,7 +17,8 @@ from feedline._io.files import Snapshot
 from feedline._io.paths import Files, describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ends_at_damage
-from feedline._protocols.source import Chunk, Table
+from feedline._protocols.source import Chunk
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, Hint
 
 _NOT_GZIP = Hint("if the file only looks like gzip, pass compression=None", "not_gzip")

@@ -22,7 +22,8 @@ from feedline._columns.column import Array, offsets_of
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id
 from feedline._io import index_cache
 from feedline._io.files import Snapshot
-from feedline._protocols.source import Table, TableSource
+from feedline._protocols.source import TableSource
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineError, Hint
 
 _LAYOUT_VERSION = 2

@@ -19,7 +19,8 @@ from feedline._columns.schema import Schema
 from feedline._io import index_cache
 from feedline._io.files import ChangeDetector, Snapshot, fingerprint
 from feedline._io.paths import describe_files, name_of
-from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
+from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.table import IndexedTable, Table, read_all
 from feedline.errors import CorruptRecordError, Hint, PlanError
 
 RESTORE = Hint("Restore the file from a good copy", "restore")
@@ -129,30 +130,6 @@ class Source(abc.ABC):
         return ()
 
 
-class Table(abc.ABC):
-    """Random access to rows, as they stood when the table was opened."""
-
-    length: int
-    row_bytes: float = 1024
-    """About what a row takes in memory, which sizes the first reads."""
-    damage: Sequence[CorruptRecordError] = ()
-    """What opening found. Each has a row's position, unless the source skips damage: then none has."""
-
-    @abc.abstractmethod
-    def read(self, positions: Array) -> list[Block]:
-        """A row or an error row for each position, in order. Positions may repeat. Several threads call it at once."""
-
-
-class FunctionTable(Table):
-    """A table that a function reads."""
-
-    def __init__(self, length: int, read: Callable[[Array], list[Block]], row_bytes: float = Table.row_bytes) -> None:
-        self.length, self._read, self.row_bytes = length, read, row_bytes
-
-    def read(self, positions: Array) -> list[Block]:
-        return self._read(positions)
-
-
 class TableSource(Source):
     """Rows by position, which gives a full shuffle, and lets each rank read only its own rows."""
 
@@ -176,16 +153,13 @@ class TableSource(Source):
         if not len(damaged := self._damage_memo.current(self.paths, find)):
             return table
         before = damaged - np.arange(len(damaged))
-        sound = FunctionTable(
+        errors = [each.error for each in table.read(damaged) if isinstance(each.error, CorruptRecordError)]
+        return IndexedTable(
+            table,
             table.length - len(damaged),
-            lambda rows: table.read(rows + before.searchsorted(rows, "right")),
-            table.row_bytes,
+            lambda rows: rows + before.searchsorted(rows, "right"),
+            [*table.damage, *errors],
         )
-        sound.damage = [
-            *table.damage,
-            *(each.error for each in table.read(damaged) if isinstance(each.error, CorruptRecordError)),
-        ]
-        return sound
 
     def count(self) -> int | None:
         if not self.seekable:
@@ -197,12 +171,11 @@ class TableSource(Source):
 
 
 def _damaged_positions(table: Table) -> list[int]:
-    found, position, step = [], 0, rows_in_bulk(max(table.row_bytes, 1))
-    for start in range(0, table.length, step):
-        for block in table.read(np.arange(start, min(start + step, table.length))):
-            if isinstance(block.error, CorruptRecordError):
-                found.append(position)
-            position += len(block)
+    found, position = [], 0
+    for block in read_all(table):
+        if isinstance(block.error, CorruptRecordError):
+            found.append(position)
+        position += len(block)
     return found
 
 

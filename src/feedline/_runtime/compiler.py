@@ -10,7 +10,8 @@ from feedline._columns.block import State
 from feedline._columns.counter_rng import Permutation
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.source import Table, can_scan
+from feedline._protocols.source import can_scan
+from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime import tables
 from feedline._runtime.distributed.even_steps import even_steps
 from feedline._runtime.distributed.exchange import exchange
@@ -215,11 +216,11 @@ def open_table(node: n.Node, context: Context) -> Table:
             return tables.MappedTable(table, partial(_one_to_one, node, context))
         case n.Shuffle():
             order = Permutation(table.length, context.order_seed("shuffle", node.seed))
-            return tables.IndexedTable(table, table.length, order)
+            return IndexedTable(table, table.length, order)
         case n.Shard():
             return tables.sharded(table, node)
         case n.Skip():
-            return tables.IndexedTable(table, table.length - node.count, lambda rows: rows + node.count)
+            return IndexedTable(table, table.length - node.count, lambda rows: rows + node.count)
         case n.Take():
             return tables.first_rows(table, node.count)
         case n.Pick():

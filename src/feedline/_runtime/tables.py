@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,37 +12,17 @@ from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.source import Table
+from feedline._protocols.table import FunctionTable, IndexedTable, Table
 from feedline._runtime.batches import make_batches
 from feedline._runtime.stream import Context, InputCursor, Stream, resalted
 from feedline.errors import CorruptRecordError, PlanError, costing
 
 
-class IndexedTable(Table):
-    """Row i is row `pick(i)` of another table."""
-
-    def __init__(self, table: Table, length: int, pick: Callable[[Array], Array]) -> None:
-        self.table, self.length, self.pick, self.row_bytes = table, max(length, 0), pick, table.row_bytes
-
-    def read(self, positions: Array) -> list[Block]:
-        return self.table.read(self.pick(positions))
-
-
-class ComputedTable(Table):
-    """A function gives the rows at any positions."""
-
-    def __init__(self, read: Callable[[Array], Iterable[Block]], length: int, row_bytes: float) -> None:
-        self._read, self.length, self.row_bytes = read, length, row_bytes
-
-    def read(self, positions: Array) -> list[Block]:
-        return list(self._read(positions))
-
-
-class MappedTable(ComputedTable):
+class MappedTable(FunctionTable):
     """Row i is what an operator makes of row i of another table."""
 
     def __init__(self, table: Table, operator: Callable[[Stream], Stream]) -> None:
-        super().__init__(lambda positions: operator(iter(table.read(positions))), table.length, table.row_bytes)
+        super().__init__(table.length, lambda positions: operator(iter(table.read(positions))), table.row_bytes)
 
 
 def _multiplexed(table_at: Callable[[int], Table], length: int, route: Callable[[Array], tuple[Array, Array]]) -> Table:
@@ -57,13 +37,13 @@ def _multiplexed(table_at: Callable[[int], Table], length: int, route: Callable[
             blocks += resalted(table_at(owner).read(rows[group]), owner)
         return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
 
-    return ComputedTable(read, length, table_at(0).row_bytes)
+    return FunctionTable(length, read, table_at(0).row_bytes)
 
 
 def among_error_rows(good: Table, errors: dict[int, Exception]) -> Table:
     """A key is the error row's position in the result. Keys must rise."""
     places = np.array(list(errors), np.int64)
-    failed = ComputedTable(lambda rows: (Block.error_row(errors[place]) for place in places[rows]), len(places), 0)
+    failed = FunctionTable(len(places), lambda rows: (Block.error_row(errors[place]) for place in places[rows]), 0)
 
     def route(positions: Array) -> tuple[Array, Array]:
         is_error, earlier = np.isin(positions, places), places.searchsorted(positions)
@@ -165,4 +145,4 @@ def batched(table: Table, node: n.Batch, context: Context, cut: bool) -> Table:
             return [Block.error_row(costing(errors[0], 1 + sum(map(len, good))))]
         return make_batches(concat_blocks(good), sum(map(len, good)), node.pad)
 
-    return ComputedTable(read, length, table.row_bytes * node.size)
+    return FunctionTable(length, read, table.row_bytes * node.size)

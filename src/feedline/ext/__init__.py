@@ -3,7 +3,8 @@
 from feedline._columns.block import Block
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import Chunk, ScanSource, Source, Table, TableSource, counting_from
+from feedline._protocols.source import Chunk, ScanSource, Source, TableSource, counting_from
+from feedline._protocols.table import Table
 from feedline.ext._check_source import check_source
 from feedline.ext._check_step import check_step
 from feedline.ext._sources import blocks_from_columns, blocks_from_rows, find_files, open_file, read

@@ -42,7 +42,7 @@ from feedline._core import empty, framing
 from feedline._formats.cache_file.value_codec import NUMERIC_KINDS, UNPACK, pack
 from feedline._io.files import File, Snapshot, file_version
 from feedline._io.paths import PathLike, absolute
-from feedline._protocols.source import Table
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _VERSION = 1

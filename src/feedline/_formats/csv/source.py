@@ -27,7 +27,8 @@ from feedline._io.store import FileVersion
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
 from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import Chunk, Table
+from feedline._protocols.source import Chunk
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20

@@ -23,7 +23,8 @@ from feedline._io.paths import absolute
 from feedline._io.split_files import is_split
 from feedline._io.store import changed_error, deleted_error
 from feedline._io.text_encoding import check_encoding, decode_text
-from feedline._protocols.source import FunctionTable, Source, Table, TableSource
+from feedline._protocols.source import Source, TableSource
+from feedline._protocols.table import FunctionTable, Table
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
 _TOO_LARGE = (

@@ -24,7 +24,8 @@ from feedline._io.text_encoding import encoding_error
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
 from feedline._protocols.record_index import FileIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import Chunk, Table
+from feedline._protocols.source import Chunk
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, PlanError
 
 

@@ -17,7 +17,8 @@ from feedline._columns.column import Array, Column, copy_column, has_object_dtyp
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.source import Chunk, FunctionTable, ScanSource, Source, Table, TableSource
+from feedline._protocols.source import Chunk, ScanSource, Source, TableSource
+from feedline._protocols.table import FunctionTable, Table
 from feedline.errors import FeedlineError, SchemaError
 
 if TYPE_CHECKING:

@@ -17,9 +17,8 @@ from feedline._formats.mindrecord.header import Header
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io.files import Snapshot
 from feedline._io.store import changed_error
-from feedline._protocols.block_sizer import rows_in_bulk
 from feedline._protocols.record_index import FileIndex, RecordIndex, RecordTable
-from feedline._protocols.source import FunctionTable, Table
+from feedline._protocols.table import Table, read_all
 from feedline.errors import SchemaError
 
 _MOST_HELD_BYTES = 64 << 20
@@ -111,20 +110,13 @@ def _fit(value: Any, dtype: np.dtype[Any]) -> Any:
     return cast_exactly(np.asarray(value), dtype, round_floats=True).item()
 
 
-def selected(table: Table, positions: Array) -> Table:
-    rows = FunctionTable(len(positions), lambda wanted: table.read(positions[wanted]), table.row_bytes)
-    rows.damage = table.damage
-    return rows
-
-
 def matching(table: Table, where: Where) -> Array:
     """The positions of the rows that match, and of the error rows: nothing shows that those do not."""
-    step, kept = rows_in_bulk(table.row_bytes), [np.zeros(0, bool)]
-    for start in range(0, table.length, step):
-        for block in table.read(np.arange(start, min(start + step, table.length))):
-            kept.append(np.ones(len(block), bool))
-            for name, column in block.columns.items():
-                kept[-1] &= _among(column, where[name])
+    kept = [np.zeros(0, bool)]
+    for block in read_all(table):
+        kept.append(np.ones(len(block), bool))
+        for name, column in block.columns.items():
+            kept[-1] &= _among(column, where[name])
     return np.flatnonzero(np.concatenate(kept))
 
 

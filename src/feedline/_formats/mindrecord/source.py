@@ -14,7 +14,7 @@ from feedline._columns.schema import Schema, column_names, select_fields
 from feedline._formats.mindrecord.decode import RAW, Decoder
 from feedline._formats.mindrecord.encryption import open_data, parse_key
 from feedline._formats.mindrecord.header import Header, parse_header, read_header
-from feedline._formats.mindrecord.index import MindRecordIndex, matching, parse_where, selected
+from feedline._formats.mindrecord.index import MindRecordIndex, matching, parse_where
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan, scan_group
 from feedline._formats.mindrecord.shard_discovery import find_set, header_faults, refuse_set_name
 from feedline._io.discovery import discover, whole_sets
@@ -24,7 +24,8 @@ from feedline._io.paths import Files, locate
 from feedline._io.shard_sets import refuse
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.file_sources import ProjectingSource
-from feedline._protocols.source import Chunk, ScanSource, Table, TableSource, counting_from, skips
+from feedline._protocols.source import Chunk, ScanSource, TableSource, counting_from, skips
+from feedline._protocols.table import IndexedTable, Table
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
@@ -108,7 +109,8 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
 
     def open_table(self) -> Table:
         index, chosen = self._memos[self._kinds].current(self.paths, self._index)
-        return index.table(self._decoder) if chosen is None else selected(index.table(self._decoder), chosen)
+        table = index.table(self._decoder)
+        return table if chosen is None else IndexedTable(table, len(chosen), chosen.__getitem__, table.damage)
 
     def _index(self, snapshot: Snapshot) -> tuple[MindRecordIndex, Array | None]:
         """The index, and the positions in it that match `where`."""

@@ -19,7 +19,8 @@ from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._io.paths import describe_files, name_of, sibling
 from feedline._io.split_files import split_files
 from feedline._protocols.fixed_size import FixedSizeTable
-from feedline._protocols.source import RESTORE, Table, TableSource
+from feedline._protocols.source import RESTORE, TableSource
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineError, NoFilesError
 
 MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}

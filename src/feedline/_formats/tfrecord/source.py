@@ -26,7 +26,8 @@ from feedline._io.paths import Files, PathLike, suffixed
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import CompressibleSource, ProjectingSource
 from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
-from feedline._protocols.source import Chunk, Source, Table, skips
+from feedline._protocols.source import Chunk, Source, skips
+from feedline._protocols.table import Table
 from feedline.errors import FeedlineError
 
 if TYPE_CHECKING:

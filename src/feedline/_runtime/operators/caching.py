@@ -12,7 +12,7 @@ from feedline._columns.block import Block, concat_blocks
 from feedline._columns.row_ids import without_checksums
 from feedline._formats.memory.source import BlockTable
 from feedline._plan import nodes as n
-from feedline._protocols.source import Table
+from feedline._protocols.table import Table
 from feedline._runtime.cache_labels import cache_label, holds_rows_of
 from feedline._runtime.stream import LOOKAHEAD, Context, OpenPlan, Stream
 from feedline._runtime.tables import among_error_rows

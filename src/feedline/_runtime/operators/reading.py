@@ -13,10 +13,10 @@ from feedline._columns.block import Block, State
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.source import Chunk, ScanSource, Table, TableSource
+from feedline._protocols.source import Chunk, ScanSource, TableSource
+from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime.operators.refilling import noting_cursor
 from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
-from feedline._runtime.tables import IndexedTable
 from feedline._runtime.threads import Prefetcher, in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError
@@ -116,7 +116,7 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
     parallel = not calls_user and not any(each.costly for each in parts)
     on_demand = calls_user and properties.on_demand(node)
     stream = walk_table(table, context, start, state_at, on_demand=on_demand, parallel=parallel, calls_user=calls_user)
-    # An index leaves out bad checksums, but cannot know of a record that will not decode.
+    # Under a state from 0.1.0, a record that will not decode still has a position.
     if properties.table_skips_damage(node):
         stream = skipping_damage(stream)
     # The time goes into reading, not into choosing positions.

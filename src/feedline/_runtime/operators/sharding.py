@@ -19,7 +19,7 @@ from feedline._columns.row_ids import row_checksums
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.fingerprint import digest, stages
-from feedline._protocols.source import Table
+from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime import tables
 from feedline._runtime.operators.error_bypass import end_of_batch, is_end_of_batch
 from feedline._runtime.operators.reading import walk_from
@@ -148,7 +148,7 @@ def worker_table(table: Table, node: n.WorkerShard) -> Table:
         runs, within = np.divmod(rows, node.run)
         return (runs * node.workers + node.worker) * node.run + within  # type: ignore[no-any-return]
 
-    return tables.IndexedTable(table, node.share_of(table.length), pick)
+    return IndexedTable(table, node.share_of(table.length), pick)
 
 
 def worker_stream(open_input: Opener, node: n.WorkerShard, context: Context, state: State) -> Stream:

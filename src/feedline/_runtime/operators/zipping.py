@@ -12,10 +12,9 @@ from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.column_names import check_distinct
 from feedline._plan.explain import chain_text
-from feedline._protocols.source import Table
+from feedline._protocols.table import FunctionTable, Table
 from feedline._runtime.operators.combining import open_cursors
 from feedline._runtime.stream import InputCursor, Opener, Stream
-from feedline._runtime.tables import ComputedTable
 from feedline.errors import PlanError
 
 
@@ -32,7 +31,7 @@ def zip_tables(node: n.Zip, tables: Sequence[Table]) -> Table:
     def read(positions: Array) -> Stream:
         return _zip_cursors(node, [InputCursor(iter(table.read(positions)), None) for table in tables], [])
 
-    return ComputedTable(read, min(each.length for each in tables), sum(each.row_bytes for each in tables))
+    return FunctionTable(min(each.length for each in tables), read, sum(each.row_bytes for each in tables))
 
 
 def _paired(node: n.Zip) -> list[int]:
