@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,14 +14,12 @@ from feedline._columns.column import (
     ABSENT,
     Array,
     Column,
-    concat_columns,
-    copy_column,
     has_object_dtype,
     is_object_column,
     row_sizes,
-    take_rows,
 )
 from feedline._columns.row_ids import describe_row
+from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain, take_stored
 
 Row: TypeAlias = dict[str, Any]
 State: TypeAlias = Any
@@ -58,10 +56,21 @@ class Block:
     not be made, and is raised when that row is due. With length 0 it is a *skipped row*, left by `skip_errors`.
     """
 
-    columns: dict[str, Column]
+    stored: Mapping[str, Stored]
+    """The columns as they are held. What only moves or passes on a column uses these, and makes no objects."""
     row_ids: Array
     checkpoint: CheckpointFn = _no_checkpoint
     error: Exception | None = None
+    _is_plain: bool = field(default=False, init=False)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """The columns, with text as Python objects."""
+        if not self._is_plain:
+            if Text in map(type, self.stored.values()):
+                self.stored = {name: plain(column) for name, column in self.stored.items()}
+            self._is_plain = True
+        return self.stored  # type: ignore[return-value]
 
     @classmethod
     def error_row(cls, error: Exception) -> Block:
@@ -82,8 +91,8 @@ class Block:
     def nbytes(self) -> int:
         """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
         total = self.row_ids.nbytes
-        for column in self.columns.values():
-            if has_object_dtype(column) and len(column):
+        for column in self.stored.values():
+            if not isinstance(column, Text) and has_object_dtype(column) and len(column):
                 sample = row_sizes(column[np.arange(0, len(column), -(-len(column) // 8))])
                 total += int(sample.sum()) * len(column) // len(sample)
             else:
@@ -109,7 +118,7 @@ class Block:
         """A view of some rows, with their checkpoints."""
         if start == 0 and stop >= len(self):
             return self
-        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        columns = {name: column[start:stop] for name, column in self.stored.items()}
         return Block(columns, self.row_ids[start:stop], shifted(self.checkpoint, start))
 
     def split_rows(self) -> list[Block]:
@@ -118,17 +127,17 @@ class Block:
 
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into a block with no checkpoint."""
-        return Block({name: take_rows(column, rows) for name, column in self.columns.items()}, self.row_ids[rows])
+        return Block({name: take_stored(column, rows) for name, column in self.stored.items()}, self.row_ids[rows])
 
     def copy(self) -> Block:
-        columns = {name: copy_column(column) for name, column in self.columns.items()}
+        columns = {name: copy_stored(column) for name, column in self.stored.items()}
         return Block(columns, self.row_ids.copy(), self.checkpoint, self.error)
 
-    def with_columns(self, columns: dict[str, Column]) -> Block:
+    def with_columns(self, columns: Mapping[str, Stored]) -> Block:
         return Block(columns, self.row_ids, self.checkpoint)
 
     def with_checkpoint(self, checkpoint: CheckpointFn) -> Block:
-        return Block(self.columns, self.row_ids, checkpoint, self.error)
+        return Block(self.stored, self.row_ids, checkpoint, self.error)
 
 
 # The time to compile a display grows with the square of its width.
@@ -164,9 +173,9 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     columns = {}
-    for name in dict.fromkeys(name for block in blocks for name in block.columns):
-        parts = [block.columns[name] if name in block.columns else np.full(len(block), ABSENT) for block in blocks]
-        columns[name] = concat_columns(parts)
+    for name in dict.fromkeys(name for block in blocks for name in block.stored):
+        parts = [block.stored[name] if name in block.stored else np.full(len(block), ABSENT) for block in blocks]
+        columns[name] = concat_stored(parts)
     return Block(columns, np.concatenate([block.row_ids for block in blocks]))
 
 

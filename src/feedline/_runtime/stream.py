@@ -124,7 +124,7 @@ def nested(block: Block, **fields: Any) -> Block:
 def resalted(blocks: Iterable[Block], salt: int) -> Stream:
     """Give rows other random numbers than their twins in another repetition or input."""
     for block in blocks:
-        yield Block(block.columns, salted(block.row_ids, salt), block.checkpoint, block.error) if salt else block
+        yield Block(block.stored, salted(block.row_ids, salt), block.checkpoint, block.error) if salt else block
 
 
 def for_good_blocks(operator: Callable[[Block], Iterable[Block]], stream: Stream) -> Stream:
