@@ -23,6 +23,7 @@ from feedline._api.readers import (
     read_text_folder,
     read_tfrecord,
 )
+from feedline._columns.ragged import Ragged
 from feedline._columns.schema import Field
 from feedline.errors import (
     CorruptRecordError,
@@ -92,6 +93,7 @@ __all__ = [
     "NoFilesError",
     "NotAFolderError",
     "PlanError",
+    "Ragged",
     "RefusedError",
     "RepairResult",
     "SchemaError",

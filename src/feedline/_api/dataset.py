@@ -241,14 +241,16 @@ class Dataset(metaclass=HintedType):
 
     # Grouping
 
-    def batch(self, size: int, *, drop_remainder: bool = False, pad: Any = None) -> Dataset:
+    def batch(
+        self, size: int, *, drop_remainder: bool = False, pad: Any = None, ragged: str | Iterable[str] | None = None
+    ) -> Dataset:
         """Stack each `size` rows into one row of writable arrays, which the caller owns.
 
         Rows that differ in length need `pad`: a value, or a dict from column to value, that fills them to the
-        batch's longest.
+        batch's longest. The columns named in `ragged` are not padded: each comes as a `Ragged`.
         """
         size = arguments.whole("the batch size", size, 1)
-        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), Padding.parse(pad)))
+        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), Padding.parse(pad, ragged)))
 
     def bucket(
         self,
@@ -258,12 +260,13 @@ class Dataset(metaclass=HintedType):
         *,
         drop_remainder: bool = False,
         pad: Any = 0,
+        ragged: str | Iterable[str] | None = None,
     ) -> Dataset:
         """Padded batches of rows whose `column` has about the same length.
 
         Boundaries [10, 20] make buckets for lengths under 10, 10 to 19, and 20 or more. `size` is one batch size,
         or one for each bucket. What is left in the buckets comes at the end, as short batches. Up to a batch
-        is held for each bucket, and resuming reads again from the oldest row held.
+        is held for each bucket, and resuming reads again from the oldest row held. `ragged` is as for `batch`.
         """
         edges = tuple(arguments.whole("a boundary", edge, 1) for edge in arguments.amounts("boundaries", boundaries))
         each = size if isinstance(size, Iterable) else [size] * (len(edges) + 1)
@@ -271,7 +274,7 @@ class Dataset(metaclass=HintedType):
         if list(edges) != sorted(set(edges)) or len(sizes) != len(edges) + 1:
             raise ValueError(f"bucket needs rising boundaries, and one size more than those; got {edges} and {sizes}")
         (column,) = column_names([column])
-        return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad)))
+        return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad, ragged)))
 
     def pack(self, columns: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0) -> Dataset:
         """Put token sequences, in order, into rows of `length` tokens. No token is lost; other columns are left out.

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
-from feedline._columns.schema import give_default
+from feedline._columns.schema import column_names, give_default
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 
@@ -22,16 +22,32 @@ class Padding:
     named: Mapping[str, Any] = field(default_factory=dict)
     uneven_as_objects: bool = False
     """Rows that cannot be stacked stay apart, in an object array."""
+    ragged: tuple[str, ...] = ()
+    """Columns that are neither stacked nor padded, but given to `ragged_batch`."""
 
     @classmethod
-    def parse(cls, pad: Any) -> Padding:
+    def parse(cls, pad: Any, ragged: str | Iterable[str] | None = None) -> Padding:
+        if not isinstance(ragged, Iterable | None):
+            raise TypeError(f"ragged must name a column or several, as in ragged=['history']; got {ragged!r:.60}")
+        names = [ragged] if isinstance(ragged, str) else list(() if ragged is None else ragged)
+        padding = cls(ragged=tuple(sorted(column_names(names))) if names else ())
         if pad is None or pad is False:
-            return cls()
-        padding = cls(named=dict(pad)) if isinstance(pad, Mapping) else cls(0 if pad is True else pad)
+            return padding
+        if isinstance(pad, Mapping):
+            padding = replace(padding, named=dict(pad))
+        else:
+            padding = replace(padding, others=0 if pad is True else pad)
+        for name in padding.named.keys() & padding.ragged:
+            raise ValueError(f"column {name!r} is named in both pad and ragged, but a ragged column is not padded")
         for value in padding.named.values() if isinstance(pad, Mapping) else [padding.others]:
             if not isinstance(value, int | float | bytes | str | np.generic):
                 raise TypeError(f"pad must be a value such as 0, or a dict from column to value; got {pad!r:.60}")
         return padding
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column that is named, and the argument that names it."""
+        return dict.fromkeys(self.named, "pad") | dict.fromkeys(self.ragged, "ragged")
 
     def value(self, name: str) -> Any:
         return self.named.get(name, self.others)
@@ -42,7 +58,8 @@ class Padding:
         def plain(value: Any) -> Any:
             return value.item() if isinstance(value, np.generic) else value
 
-        return repr({name: plain(value) for name, value in self.named.items()} or plain(self.others))
+        text = repr({name: plain(value) for name, value in self.named.items()} or plain(self.others))
+        return f"{text}, ragged={list(self.ragged)}" if self.ragged else text
 
 
 def is_dense(column: Column) -> bool:

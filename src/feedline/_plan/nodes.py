@@ -521,7 +521,7 @@ class Batch(Positional, Unary):
         return rows // self.size if self.drop_remainder else -(-rows // self.size)
 
     def schema(self, schema: Schema) -> Schema:
-        select_fields(schema, self.pad.named)
+        select_fields(schema, self.pad.columns)
         size = self.size if self.drop_remainder else None
         return {name: _reshaped(field, (size, *field.shape)) for name, field in schema.items()}
 
@@ -540,7 +540,7 @@ class Bucket(Unary):
     pad: Padding
 
     def schema(self, schema: Schema) -> Schema:
-        select_fields(schema, [*self.pad.named, self.column])
+        select_fields(schema, [*self.pad.columns, self.column])
         return {name: _reshaped(field, (None, *field.shape)) for name, field in schema.items()}
 
     def batch_axes(self, axes: Axes) -> Axes:

@@ -10,6 +10,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, is_dense
 from feedline._columns.column import ABSENT, Column
+from feedline._columns.ragged_batch import ragged_batch
 from feedline.errors import SchemaError, costing
 
 
@@ -17,18 +18,24 @@ def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
     """Group a whole number of batches. Columns that are already even are only reshaped."""
     count = len(block) // size
     arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
-    if len(arrays) == len(block.columns) and all(map(is_dense, arrays.values())):
+    if not padding.ragged and len(arrays) == len(block.columns) and all(map(is_dense, arrays.values())):
         columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
         return [Block(columns, block.row_ids[::size])]
     return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
 
 
 def _collated(rows: Block, padding: Padding) -> Block:
+    columns: dict[str, Column] = {}
     try:
-        stacked = {name: collate(name, column, padding, rows.where) for name, column in rows.columns.items()}
+        for name, column in rows.columns.items():
+            if name in padding.ragged:
+                if (joined := ragged_batch(name, column, rows.where)) is not None:
+                    columns[name] = joined
+            elif (stacked := collate(name, column, padding, rows.where)) is not ABSENT:
+                columns[name] = stacked[None]
     except SchemaError as error:
         return Block.error_row(costing(error, len(rows)))
-    return Block({name: each[None] for name, each in stacked.items() if each is not ABSENT}, rows.row_ids[:1])
+    return Block(columns, rows.row_ids[:1])
 
 
 def batch_length(batch: Any) -> int:

@@ -55,22 +55,23 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
 
 
 def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
-    """Each key of `pad` must name a column. Few rows may have it, so only a likely typo is an error at once."""
+    """`pad` and `ragged` must name columns. Few rows may have one, so only a likely typo is an error at once."""
+    named = node.pad.columns
 
     def checked(state: State) -> Stream:
-        unseen, columns = set(node.pad.named), dict[str, object]()
+        unseen, columns = set(named), dict[str, object]()
         for block in open_input(state):
             if unseen and block.columns:
                 columns |= dict.fromkeys(block.columns)
                 unseen -= columns.keys()
                 for name in unseen:
-                    if difflib.get_close_matches(name, columns.keys() - node.pad.named.keys(), 1, 0.8):
-                        raise SchemaError(f"pad names no column: {no_such_column(name, columns)}")
+                    if difflib.get_close_matches(name, columns.keys() - named.keys(), 1, 0.8):
+                        raise SchemaError(f"{named[name]} names no column: {no_such_column(name, columns)}")
             yield block
         if unseen and columns and state is None:
-            raise SchemaError(f"pad names no column: {no_such_column(min(unseen), columns)}")
+            raise SchemaError(f"{named[min(unseen)]} names no column: {no_such_column(min(unseen), columns)}")
 
-    return checked if node.pad.named else open_input
+    return checked if named else open_input
 
 
 def checking_lengths(open_input: Opener, names: tuple[str, ...]) -> Opener:
