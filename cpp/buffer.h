@@ -16,6 +16,11 @@
 
 namespace feedline {
 
+// Sets for how many threads idle memory is kept, and frees what is over. It is one at first.
+void recycle_for(size_t threads);
+
+size_t idle_bytes();
+
 // Uninitialised bytes that can grow. Throws std::bad_alloc.
 class Buffer {
  public:

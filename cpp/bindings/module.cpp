@@ -40,6 +40,8 @@ NB_MODULE(_core, core) {
   // Daemon threads may still hold our objects when the interpreter exits.
   nb::set_leak_warnings(false);
   core.def("empty", [](size_t nbytes) { return feedline::to_array(feedline::Buffer(nbytes)); });
+  core.def("recycle_for", &feedline::recycle_for);
+  core.def("idle_bytes", &feedline::idle_bytes);
   // Converting `out` would write into a copy of it.
   core.def("copy_spans", &copy_spans, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert(), nb::arg());
   core.def("force_portable", &feedline::force_portable);

@@ -10,6 +10,10 @@ from . import mindrecord_encode as mindrecord_encode
 def empty(nbytes: int, /) -> Array:
     """Uninitialised uint8, from memory that is recycled once no array uses it."""
 
+def recycle_for(threads: int, /) -> None:
+    """Set for how many threads idle memory is kept, and free what is over."""
+
+def idle_bytes() -> int: ...
 def copy_spans(data: Array, starts: Array, sizes: Array, out: Array, places: Array, /) -> None:
     """Copy those parts of `data` to those places in `out`. Both are uint8."""
 

@@ -18,6 +18,7 @@ from functools import cached_property, partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
+from feedline._runtime.buffer_pool import keep_buffers
 from feedline._settings import settings
 
 T = TypeVar("T")
@@ -51,7 +52,8 @@ class ExecutionScope:
     @cached_property
     def cores(self) -> int:
         """Found on first use, as that takes half as long as a whole `ds[i]`, which has no need of it."""
-        return settings.threads
+        keep_buffers(self if self.owner is None else self.owner, cores := settings.threads)
+        return cores
 
     @property
     def busy(self) -> bool:
