@@ -40,6 +40,11 @@ struct Track {
   size_t value_size(int64_t kind) const {
     return kind == kInt64 ? 8 : kind == kFloat ? 4 : keep == Keep::kContent ? 1 : sizeof(Span);
   }
+  bool empty() const { return last.row < 0 && !lists.size(); }
+  void clear() {
+    last.row = -1;
+    lists.resize(0);
+  }
   // Fills `entries`, and ends `uniform`.
   void spell_out();
 };
@@ -53,7 +58,7 @@ struct Request {
 };
 
 struct Decoded {
-  std::deque<Track> tracks;
+  std::deque<Track> tracks;  // Those of `context_keys`, then of `list_keys`, then any others.
   // The tracks leave these payloads out, and number the others from 0.
   std::vector<std::pair<size_t, const char*>> malformed;
   bool has_feature_lists = false;

@@ -2,25 +2,12 @@
 #pragma once
 
 #include "example_decode.h"
+#include "text.h"
 
 namespace feedline {
 
 inline void check_key(Span key) {
-  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t at = 0; at < key.size;) {
-    const uint32_t lead = key.data[at++];
-    if (lead < 0x80) continue;
-    const size_t length = __builtin_clz(~(lead << 24));
-    bool valid = length >= 2 && length <= 4 && length - 1 <= key.size - at;
-    uint32_t point = lead & (0x7f >> length);
-    for (size_t i = 1; valid && i < length; ++i) {
-      valid = (key.data[at] & 0xc0) == 0x80;
-      point = point << 6 | (key.data[at++] & 0x3f);
-    }
-    if (!valid || point < kLeast[length] || point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) {
-      throw Malformed{"a key is not UTF-8"};
-    }
-  }
+  if (!is_utf8(key)) throw Malformed{"a key is not UTF-8"};
 }
 
 // Finds the track of a key, in whatever order keys come. A key of up to 8 bytes is compared as one word.

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import os
 from pathlib import Path
 from unittest import mock
@@ -65,7 +66,9 @@ def spans(records):
 def bits(value):
     """What the core returned, in a form that is equal only if every bit is."""
     if isinstance(value, np.ndarray):
-        return value.tobytes()
+        return value.tolist() if value.dtype.hasobject else value.tobytes()
+    if dataclasses.is_dataclass(value):
+        return bits([getattr(value, field.name) for field in dataclasses.fields(value)])
     if isinstance(value, dict):
         return {key: bits(item) for key, item in value.items()}
     return [bits(item) for item in value] if isinstance(value, list | tuple) else value

@@ -4,7 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include "buffer.h"
+#include "bindings/arrays.h"
 
 namespace feedline {
 
@@ -13,15 +13,15 @@ template <typename T>
 using InputArray = nanobind::ndarray<const T, nanobind::ndim<1>, nanobind::c_contig, nanobind::device::cpu>;
 
 template <typename T>
-using OutputArray = nanobind::ndarray<nanobind::numpy, T, nanobind::ndim<1>>;
+using OutputArray = nanobind::object;
 
-// Hands a buffer over as a writable 1-D array, and takes it back when the last view dies. Needs the GIL.
+// `make_array` for a 1-D array of all that the buffer holds.
 template <typename T = uint8_t>
 OutputArray<T> to_array(Buffer&& buffer) {
-  if (!buffer.data()) buffer.room(sizeof(T));
-  auto* held = new Buffer(std::move(buffer));
-  nanobind::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Buffer*>(pointer); });
-  return OutputArray<T>(held->data(), {held->size() / sizeof(T)}, owner);
+  const char* types = std::is_floating_point_v<T> ? "??fd" : std::is_signed_v<T> ? "bhil" : "BHIL";
+  const int64_t size = buffer.size() / sizeof(T);
+  return make_array(std::move(buffer), std::is_same_v<T, bool> ? '?' : types[__builtin_ctz(sizeof(T))],
+                    {size});
 }
 
 }  // namespace feedline

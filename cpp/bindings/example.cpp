@@ -1,11 +1,15 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
+#include <unordered_map>
 
 #include "bindings/buffers.h"
 #include "bindings/spans.h"
-#include "example_decode.h"
+#include "example_columns.h"
 #include "example_encode.h"
 
 namespace nb = nanobind;
@@ -22,25 +26,109 @@ Keys keys_of(nb::dict wanted) {
   return keys;
 }
 
-nb::object values_of(Track& track, int64_t kind) {
-  Buffer& values = track.values[kind];
-  if (kind == kInt64) return nb::cast(to_array<int64_t>(std::move(values)));
-  if (kind == kFloat) return nb::cast(to_array<float>(std::move(values)));
-  if (track.keep == Keep::kContent) return nb::cast(to_array(std::move(values)));
-  return bytes_list(values.as<Span>(), values.size() / sizeof(Span));
+// A Request, and the columns to finish.
+struct Reading {
+  Request request;
+  std::vector<FieldSpec> fields;
+  std::vector<nb::object> names;
+  bool as_stored = false;   // Whether every key is a column, as `field_as_stored` gives it.
+  nb::object ragged, text;  // The classes.
+};
+
+void ask_for_columns(Reading& reading, nb::handle fields, nb::object ragged, nb::object text) {
+  reading.ragged = ragged;
+  reading.text = text;
+  if ((reading.as_stored = fields.is_none())) return;
+  const Keys &context = reading.request.context_keys, &lists = reading.request.list_keys;
+  std::unordered_map<std::string, size_t> context_tracks, list_tracks;
+  for (size_t i = 0; i < context.size(); ++i) context_tracks[context[i].first] = i;
+  for (size_t i = 0; i < lists.size(); ++i) list_tracks[lists[i].first] = context.size() + i;
+  for (const auto [name, given] : nb::cast<nb::dict>(fields)) {
+    FieldSpec field{nb::cast<char>(given[0]),
+                    nb::cast<bool>(given[1]),
+                    nb::cast<std::vector<int64_t>>(given[2]),
+                    {},
+                    {context_tracks.at(nb::cast<std::string>(name))}};
+    if (!given[3].is_none()) {
+      field.default_values.emplace();
+      for (const nb::bytes& value : nb::cast<std::vector<nb::bytes>>(given[3]))
+        field.default_values->emplace_back(value.c_str(), value.size());
+    }
+    for (nb::handle key : given[4]) field.tracks.push_back(list_tracks.at(nb::cast<std::string>(key)));
+    reading.fields.push_back(std::move(field));
+    reading.names.push_back(nb::borrow(name));
+  }
 }
 
-nb::tuple decode(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes,
-                 const Request& request, bool framed) {
-  Decoded decoded = [&] {
+// Each with the index of its field or, if there are no fields, of its track.
+using Finished = std::vector<std::pair<size_t, FinishedColumn>>;
+
+Finished finish_columns(const Reading& reading, Decoded& decoded, int64_t rows, Source source) {
+  Finished finished;
+  std::deque<Track>& tracks = decoded.tracks;
+  const auto finish = [&](size_t index, const FieldSpec& field) {
+    if (auto column = finish_column(field, tracks, rows, source))
+      finished.emplace_back(index, std::move(*column));
+  };
+  for (size_t i = 0; rows && i < reading.fields.size(); ++i) finish(i, reading.fields[i]);
+  // Which column a feature list belongs to depends on the context of each row.
+  if (!rows || !reading.as_stored || (decoded.has_feature_lists && reading.request.feature_lists))
+    return finished;
+  std::vector<size_t> order(tracks.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (reading.request.other_keys != Keep::kNothing)
+    std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return tracks[a].key < tracks[b].key; });
+  for (const size_t index : order) {
+    if (const auto field = field_as_stored(tracks, index, rows)) finish(index, *field);
+  }
+  return finished;
+}
+
+nb::object column_of(FinishedColumn& finished, const Reading& reading, nb::handle data) {
+  const bool is_str = finished.type == kStrType, is_text = is_str || finished.type == kBytesType;
+  nb::object column = make_array(std::move(finished.values), is_text ? 'l' : finished.type,
+                                 finished.shape.data(), finished.shape.size());
+  if (finished.offsets) column = reading.ragged(column, to_array<int64_t>(std::move(*finished.offsets)));
+  if (!is_text) return column;
+  return reading.text(finished.text.borrowed ? nb::borrow(data) : to_array(std::move(finished.text.data)),
+                      column, is_str);
+}
+
+nb::object values_of(Track& track, int64_t kind) {
+  Buffer& values = track.values[kind];
+  if (kind == kInt64) return to_array<int64_t>(std::move(values));
+  if (kind == kFloat) return to_array<float>(std::move(values));
+  if (track.keep == Keep::kContent) return to_array(std::move(values));
+  return make_objects(values.as<Span>(), values.size() / sizeof(Span));
+}
+
+nb::str key_of(const Track& track) { return nb::str(track.key.data(), track.key.size()); }
+
+nb::tuple decode(nb::handle data_array, nb::handle starts_array, nb::handle sizes_array,
+                 const Reading& reading, bool framed) {
+  const Contents data(data_array, 'B'), starts(starts_array, 'l'), sizes(sizes_array, 'l');
+  Decoded decoded;
+  Finished finished;
+  int64_t rows;
+  {
     nb::gil_scoped_release released;
-    return decode_examples({data.data(), data.size()}, payloads_in(data, starts, sizes), request, framed);
-  }();
-  const int64_t rows = starts.size() - decoded.malformed.size();
-  nb::dict uniform, features, lists, malformed;
+    const std::vector<Span> payloads = payloads_in(data.bytes, starts.as<int64_t>(), starts.bytes.size / 8,
+                                                   sizes.as<int64_t>(), sizes.bytes.size / 8);
+    decoded = decode_examples(data.bytes, payloads, reading.request, framed);
+    rows = payloads.size() - decoded.malformed.size();
+    finished = finish_columns(reading, decoded, rows, {data.bytes, data.pinned});
+    // So that no time goes to freeing them under the GIL.
+    if (!reading.as_stored &&
+        std::all_of(decoded.tracks.begin(), decoded.tracks.end(), std::mem_fn(&Track::empty)))
+      decoded.tracks.clear();
+  }
+  nb::dict columns, uniform, features, lists, malformed;
+  for (auto& [index, column] : finished)
+    columns[reading.as_stored ? key_of(decoded.tracks[index]) : reading.names[index]] =
+        column_of(column, reading, data.owner);
   for (Track& track : decoded.tracks) {
-    if (track.last.row < 0 && !track.lists.size()) continue;
-    const nb::str key(track.key.data(), track.key.size());
+    if (track.empty()) continue;
+    const nb::str key = key_of(track);
     if (track.uniform && track.last.row + 1 == rows && track.last.length) {
       uniform[key] = values_of(track, track.last.kind);
       continue;
@@ -58,7 +146,7 @@ nb::tuple decode(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArra
     }
   }
   for (const auto& [index, problem] : decoded.malformed) malformed[nb::int_(index)] = problem;
-  return nb::make_tuple(uniform, features, lists, malformed, decoded.has_feature_lists,
+  return nb::make_tuple(columns, uniform, features, lists, malformed, decoded.has_feature_lists,
                         decoded.has_unknown_fields);
 }
 
@@ -150,19 +238,16 @@ nb::tuple encode(size_t rows, nb::list given, bool all_sequences) {
 
 void bind_example(nb::module_& core) {
   nb::module_ example = core.def_submodule("example");
-  nb::class_<Request>(example, "Request")
+  nb::class_<Reading>(example, "Request")
       .def("__init__",
-           [](Request* self, bool feature_lists, nb::dict context, nb::dict lists, bool other_keys) {
-             new (self) Request{feature_lists, keys_of(context), keys_of(lists),
-                                other_keys ? Keep::kValues : Keep::kNothing};
-           });
+           [](Reading* self, bool feature_lists, nb::dict context, nb::dict lists, bool other_keys) {
+             Request request{feature_lists, keys_of(context), keys_of(lists),
+                             other_keys ? Keep::kValues : Keep::kNothing};
+             (new (self) Reading())->request = std::move(request);
+           })
+      .def("ask_for_columns", &ask_for_columns, nb::arg().none(), nb::arg(), nb::arg());
   nb::exception<ChecksumError>(example, "ChecksumError");
   example.def("decode", &decode, "data"_a, "starts"_a, "sizes"_a, "request"_a, "framed"_a = false);
-  example.def("decode_raw",
-              [](InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray<int64_t> sizes) {
-                const std::vector<Span> payloads = payloads_in(data, starts, sizes);
-                return bytes_list(payloads.data(), payloads.size());
-              });
   example.def("join", &join);
   example.def("encode", &encode);
   example.def("encode_raw", [](nb::list payloads) {

@@ -15,6 +15,7 @@ void bind_framing(nb::module_& core);
 void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
+void bind_text(nb::module_& core);
 
 namespace {
 
@@ -39,6 +40,7 @@ void copy_spans(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray
 NB_MODULE(_core, core) {
   // Daemon threads may still hold our objects when the interpreter exits.
   nb::set_leak_warnings(false);
+  feedline::import_numpy();
   core.def("empty", [](size_t nbytes) { return feedline::to_array(feedline::Buffer(nbytes)); });
   core.def("recycle_for", &feedline::recycle_for);
   core.def("idle_bytes", &feedline::idle_bytes);
@@ -52,4 +54,5 @@ NB_MODULE(_core, core) {
   bind_image(core);
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
+  bind_text(core);
 }

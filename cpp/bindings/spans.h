@@ -9,17 +9,22 @@
 
 namespace feedline {
 
-inline std::vector<Span> payloads_in(const InputArray<uint8_t>& data, const InputArray<int64_t>& starts,
-                                     const InputArray<int64_t>& sizes) {
-  if (starts.size() != sizes.size()) throw std::invalid_argument("starts and sizes differ in length");
-  std::vector<Span> payloads(starts.size());
-  for (size_t i = 0; i < payloads.size(); ++i) {
-    const size_t start = starts.data()[i], size = sizes.data()[i];
-    if (start > data.size() || size > data.size() - start)
+inline std::vector<Span> payloads_in(Span data, const int64_t* starts, size_t count, const int64_t* sizes,
+                                     size_t size_count) {
+  if (count != size_count) throw std::invalid_argument("starts and sizes differ in length");
+  std::vector<Span> payloads(count);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t start = starts[i], size = sizes[i];
+    if (start > data.size || size > data.size - start)
       throw std::invalid_argument("a payload is outside the data");
-    payloads[i] = {data.data() + start, size};
+    payloads[i] = {data.data + start, size};
   }
   return payloads;
+}
+
+inline std::vector<Span> payloads_in(const InputArray<uint8_t>& data, const InputArray<int64_t>& starts,
+                                     const InputArray<int64_t>& sizes) {
+  return payloads_in({data.data(), data.size()}, starts.data(), starts.size(), sizes.data(), sizes.size());
 }
 
 inline nanobind::list bytes_list(const Span* values, size_t count) {

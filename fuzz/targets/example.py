@@ -50,7 +50,7 @@ def check_core(data, sequence=False):
     options, payloads = sum(data[:1]), data[1:].split(SEPARATOR, 7)
     wanted = dict.fromkeys(["a", "c", "s", "t"] if options & 1 else [], bool(options & 2))
     request, records = example.Request(sequence, wanted, wanted, not options & 4), spans(payloads)
-    malformed = on_both_paths(lambda: bits(example.decode(*records, request)))[3]
+    malformed = on_both_paths(lambda: bits(example.decode(*records, request)))[4]
     for index, payload in enumerate(payloads):
         try:
             (SequenceExample if sequence else Example).FromString(payload)
@@ -69,7 +69,7 @@ def check_as_table(payloads, request):
     records = fenced(framed(many)), (sizes + 16).cumsum() - sizes - 4, sizes
     across = on_both_paths(lambda: bits(example.decode(*records, request, True)))
     in_turn = bits(example.decode(*spans([UNKNOWN_FIELD + many[0], *many[1:]]), request))
-    assert across[:5] == in_turn[:5], f"\n{across}\n{in_turn}"
+    assert across[:6] == in_turn[:6], f"\n{across}\n{in_turn}"
 
 
 def check_api(data, sequence=False):

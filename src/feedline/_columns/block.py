@@ -19,7 +19,7 @@ from feedline._columns.column import (
     row_sizes,
 )
 from feedline._columns.row_ids import describe_row
-from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain, take_stored
+from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain, stored_row_sizes, take_stored
 
 Row: TypeAlias = dict[str, Any]
 State: TypeAlias = Any
@@ -100,7 +100,7 @@ class Block:
         return total
 
     def row_sizes(self) -> Array:
-        return sum(map(row_sizes, self.columns.values()), np.full(len(self), self.row_ids[:1].nbytes))
+        return sum(map(stored_row_sizes, self.stored.values()), np.full(len(self), self.row_ids[:1].nbytes))
 
     def where(self, row: int) -> str:
         """The file and record of a row, for a message."""

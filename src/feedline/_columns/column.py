@@ -191,11 +191,21 @@ def concat_columns(columns: Sequence[Column]) -> Column:
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns) and _alike(arrays):
         return _join(arrays)
-    raggeds = [column for column in columns if isinstance(column, Ragged)]
+    raggeds = [ragged for ragged in map(as_ragged, columns) if ragged is not None]
     if len(raggeds) == len(columns) and _alike([ragged.values for ragged in raggeds]):
         values = _join([ragged.flat for ragged in raggeds])
         return Ragged.from_lengths(values, np.concatenate([ragged.lengths for ragged in raggeds]))
     return object_column(itertools.chain.from_iterable(columns))
+
+
+def as_ragged(column: Column) -> Ragged | None:
+    """The same rows as a `Ragged`, if they are arrays and it is not an object column."""
+    if isinstance(column, Ragged):
+        return column
+    if column.ndim < 2:
+        return None
+    rows, length, *rest = column.shape
+    return Ragged(column.reshape(rows * length, *rest), np.arange(rows + 1) * length)
 
 
 def _alike(arrays: Sequence[Array]) -> bool:
@@ -239,16 +249,16 @@ def row_sizes(column: Column) -> Array:
     return np.full(len(column), column[:1].nbytes)
 
 
-_OBJECT_BYTES = 48
+OBJECT_BYTES = 48
 
 
 def value_size(value: Any) -> int:
     if type(value) is np.ndarray and not value.dtype.hasobject:  # The usual case, without the slower checks.
         return value.nbytes
     if isinstance(value, bytes | str):
-        return len(value) + _OBJECT_BYTES
+        return len(value) + OBJECT_BYTES
     if isinstance(value, np.ndarray | np.generic):
         return sum(map(value_size, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, list):
         return sum(map(value_size, value))
-    return 0 if value is ABSENT else _OBJECT_BYTES
+    return 0 if value is ABSENT else OBJECT_BYTES

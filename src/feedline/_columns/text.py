@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._columns import column as col
 from feedline._columns.column import Array, Column, Ragged
-from feedline._core import example
+from feedline._core import text as native
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +25,26 @@ class Text:
     is_str: bool = False
     """If so, each value is known to be UTF-8."""
 
+    @classmethod
+    def within(cls, data: Array, starts: Array, sizes: Array, is_str: bool = False) -> Text:
+        """A value for each row. They stay in `data` only if they are most of what that keeps alive."""
+        spans = np.empty((len(starts), 2), np.int64)
+        spans[:, 0], spans[:, 1] = starts, sizes
+        text, pinned = cls(data, spans, is_str), data.base if isinstance(data.base, np.ndarray) else data
+        return text if 2 * native.total_size(spans) >= pinned.nbytes else text.compact()
+
+    @classmethod
+    def from_objects(cls, column: Column) -> Text | None:
+        """None unless it has values, and all are bytes, or all are str that UTF-8 can hold."""
+        values = column.flat if isinstance(column, Ragged) else column
+        if not values.dtype.hasobject or not values.size or (found := native.from_objects(values)) is None:
+            return None
+        (data, flat), is_str = found
+        spans = flat.reshape(*values.shape, 2)
+        return cls(
+            data, Ragged(spans, column.offsets - column.offsets[0]) if isinstance(column, Ragged) else spans, is_str
+        )
+
     def __len__(self) -> int:
         return len(self.spans)
 
@@ -34,12 +54,15 @@ class Text:
     @property
     def flat(self) -> Array:
         """The start and the size of every value, as contiguous lines of two."""
-        values = self.spans.flat if isinstance(self.spans, Ragged) else self.spans
-        return np.ascontiguousarray(values).reshape(-1, 2)
+        return np.ascontiguousarray(self._own_spans).reshape(-1, 2)
+
+    @property
+    def _own_spans(self) -> Array:
+        return self.spans.flat if isinstance(self.spans, Ragged) else self.spans
 
     @property
     def nbytes(self) -> int:
-        return int(self.flat[:, 1].sum()) + self.spans.nbytes
+        return native.total_size(self._own_spans) + self.spans.nbytes
 
     def with_spans(self, spans: Column) -> Text:
         return Text(self.data, spans, self.is_str)
@@ -50,17 +73,27 @@ class Text:
         if isinstance(spans, Ragged):
             shape = (*spans.flat.shape[:-1], *values.shape[1:])
             return Ragged(values.reshape(shape), spans.offsets - spans.offsets[0])
-        return values.reshape(*spans.shape[:-1], *values.shape[1:])
+        return values.reshape(spans.shape[:-1] + values.shape[1:])
 
     def objects(self) -> Column:
-        values = example.decode_raw(self.data, *self.flat.T.copy())
-        return self.shaped(col.object_column(map(bytes.decode, values) if self.is_str else values))
+        return self.shaped(native.objects(self.data, self._own_spans, self.is_str))
 
     def compact(self) -> Text:
         """A copy whose values lie end to end, and which keeps no other data alive."""
-        starts, sizes = self.flat.T.copy()
-        taken = col.take_spans(self.data, starts, sizes)
-        return Text(taken.values, self.shaped(np.stack([taken.offsets[:-1], sizes], axis=1)), self.is_str)
+        data, flat = native.join([(self.data, self._own_spans)])
+        return Text(data, self.shaped(flat), self.is_str)
+
+    def is_utf8(self) -> Array:
+        """For each line of `flat`."""
+        return native.is_utf8(self.data, self._own_spans)
+
+    def row_sizes(self) -> Array:
+        """What `column.row_sizes` gives for the objects."""
+        lengths = native.count_code_points(self.data, self._own_spans) if self.is_str else self.flat[:, 1]
+        sizes = self.shaped(lengths + col.OBJECT_BYTES)
+        if not isinstance(sizes, Ragged):
+            return sizes.sum(axis=tuple(range(1, sizes.ndim)))  # type: ignore[no-any-return]
+        return np.diff(col.offsets_of(sizes.values.sum(axis=tuple(range(1, sizes.values.ndim))))[sizes.offsets])
 
 
 Stored: TypeAlias = Column | Text
@@ -79,22 +112,22 @@ def copy_stored(column: Stored) -> Stored:
     return column.compact() if isinstance(column, Text) else col.copy_column(column)
 
 
+def stored_row_sizes(column: Stored) -> Array:
+    return column.row_sizes() if isinstance(column, Text) else col.row_sizes(column)
+
+
 def concat_stored(columns: Sequence[Stored]) -> Stored:
     texts = [column for column in columns if isinstance(column, Text)]
-    if len(texts) < len(columns) or len({_form(text) for text in texts}) > 1:
+    if len(texts) < len(columns) or len(set(map(_form, texts))) > 1:
         return col.concat_columns(list(map(plain, columns)))
-    if all(text.data is texts[0].data for text in texts):
-        return texts[0].with_spans(col.concat_columns([text.spans for text in texts]))
-    flats = [text.flat.T.copy() for text in texts]
-    data, used, moved = col.new_array((sum(int(sizes.sum()) for _, sizes in flats),), np.dtype(np.uint8)), 0, []
-    for text, (starts, sizes) in zip(texts, flats):
-        places = col.offsets_of(sizes) + used
-        col.copy_spans(text.data, starts, sizes, data, places[:-1])
-        moved.append(text.shaped(np.stack([places[:-1], sizes], axis=1)))
-        used = int(places[-1])
-    return Text(data, col.concat_columns(moved), texts[0].is_str)
+    joined = texts[0].with_spans(col.concat_columns([text.spans for text in texts]))
+    if all(text.data is joined.data for text in texts):
+        return joined
+    data, flat = native.join([(text.data, text._own_spans) for text in texts])
+    return Text(data, joined.shaped(flat), joined.is_str)
 
 
-def _form(text: Text) -> tuple[object, ...]:
+def _form(text: Text) -> tuple[bool, tuple[int, ...]]:
+    """What must agree for texts to be joined. A row's first axis need not."""
     spans = text.spans
-    return text.is_str, type(spans), (spans.values if isinstance(spans, Ragged) else spans).shape[1:]
+    return text.is_str, spans.values.shape[1:] if isinstance(spans, Ragged) else spans.shape[2:]

@@ -6,6 +6,7 @@ from . import framing as framing
 from . import image as image
 from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
+from . import text as text
 
 def empty(nbytes: int, /) -> Array:
     """Uninitialised uint8, from memory that is recycled once no array uses it."""

@@ -1,8 +1,9 @@
 from typing import TypeAlias
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, Ragged
+from feedline._columns.text import Stored, Text
 
-_Values: TypeAlias = Array | list[bytes]
+_Field: TypeAlias = tuple[str, bool, list[int], list[bytes] | None, list[str]]
 _Numbers: TypeAlias = Array | int
 _OutputColumn: TypeAlias = tuple[
     bytes, bool, _Numbers, _Numbers, _Numbers, list[bytes] | None, Array | None, Array | None
@@ -14,21 +15,28 @@ class Request:
     def __init__(
         self, feature_lists: bool, context: dict[str, bool], lists: dict[str, bool], other_keys: bool, /
     ) -> None: ...
+    def ask_for_columns(self, fields: dict[str, _Field] | None, ragged: type[Ragged], text: type[Text], /) -> None:
+        """Have `decode` finish these columns where it can, or with None each key as it is stored.
+
+        A field is (type, ragged, shape, default, keys of feature lists): see cpp/example_columns.h.
+        """
 
 class ChecksumError(Exception): ...
 
 def decode(
     data: Array, starts: Array, sizes: Array, request: Request, /, framed: bool = False
 ) -> tuple[
-    dict[str, _Values],
-    dict[str, tuple[Array, dict[int, _Values]]],
-    dict[str, tuple[Array, dict[int, _Values], Array]],
+    dict[str, Stored],
+    dict[str, Array],
+    dict[str, tuple[Array, dict[int, Array]]],
+    dict[str, tuple[Array, dict[int, Array], Array]],
     dict[int, str],
     bool,
     bool,
 ]:
     """What the payloads hold. Rows are numbered without the malformed ones. In order:
 
+    - the finished columns, whose keys the rest leaves out;
     - the values of each key that has one kind and one length (not 0) in every row;
     - for each other key, (row, kind, length) of every feature, end to end, and the values by kind;
     - the same for each feature list's steps, and (row, 0, steps) of every list;
@@ -38,7 +46,6 @@ def decode(
     With `framed`, each payload lies in its frame, and ChecksumError is raised unless all the frames are right.
     """
 
-def decode_raw(data: Array, starts: Array, sizes: Array, /) -> list[bytes]: ...
 def join(payloads: list[bytes], /) -> tuple[Array, Array]:
     """The payloads end to end in recycled memory, ready for `decode`, and their offsets."""
 

@@ -13,17 +13,20 @@ import numpy as np
 
 from feedline._arguments import choice
 from feedline._columns.block import Block, insert_error_rows, split_if_sparse, with_error_rows
-from feedline._columns.column import ABSENT, Array, Column, Ragged, object_column, offsets_of, take_spans
+from feedline._columns.column import ABSENT, Column, Ragged, offsets_of, take_spans
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
+from feedline._columns.text import Stored, Text
 from feedline._core import example, framing
-from feedline._formats.tfrecord.coercion import Fitter, serialized_tensors
+from feedline._formats.tfrecord.coercion import Fitter
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, Problem
 from feedline._formats.tfrecord.raw_features import LIST_PREFIX, FeatureLists, Features, RawFeatures
 from feedline._protocols.record_index import Records
 from feedline.errors import FeedlineWarning, Hint, SchemaError
 
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
+# NumPy 1 has 32, and a column adds one for its rows and one for the spans of text.
+_MOST_AXES = 30
 _MISFRAMED = Problem("the header is damaged, or the index beside the file is not this file's")
 _READ_RAW = Hint('To read the records as bytes, pass payload="raw"', "read_raw")
 
@@ -74,8 +77,7 @@ class _RawDecoder(Decoder):
         self.schema = {"record": Field("bytes")}
 
     def decode(self, payloads: Records) -> list[Block]:
-        values = example.decode_raw(payloads.data, payloads.starts, payloads.sizes)
-        return [Block({"record": object_column(values)}, payloads.row_ids)]
+        return [Block({"record": Text.within(payloads.data, payloads.starts, payloads.sizes)}, payloads.row_ids)]
 
 
 class PackedDecoder(_RawDecoder):
@@ -100,12 +102,6 @@ class _ExampleDecoder(Decoder):
         self._with_lists = _ExampleDecoder(True, schema, columns, False) if either else None
         self._unwarned = threading.Lock()
         self._fixed_bytes, self._growth = (8, 4.0) if schema is None else _decoded_size(schema.values())
-        # What a column looks like when it is stored just as the schema asks: dtype, values a row, shape.
-        self._exact = {
-            name: (field.dtype, math.prod(axis or 0 for axis in field.shape), field.shape)
-            for name, field in (schema or {}).items()
-            if None not in field.shape and field.type != "str"
-        }
         if schema is None:
             context = dict.fromkeys(columns or (), False)
         else:
@@ -113,6 +109,7 @@ class _ExampleDecoder(Decoder):
         self._list_keys = {name: _list_keys(name, context) if sequences else [] for name in context}
         lists = {key: context[name] for name, keys in self._list_keys.items() for key in keys}
         self._request = example.Request(sequences, context, lists, schema is None and columns is None)
+        self._request.ask_for_columns(None if schema is None else _usual_fields(schema, self._list_keys), Ragged, Text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ExampleDecoder, (self._sequences, self.schema, self._columns, self._with_lists is not None)
@@ -130,7 +127,12 @@ class _ExampleDecoder(Decoder):
         stored, row_ids = self._parse(payloads, framed), payloads.row_ids
         if stored.has_feature_lists and self._with_lists is not None:
             return self._with_lists.decode(payloads)
-        if self.schema is None and (parts := split_if_sparse(len(payloads), len(stored.keys), stored.count_entries())):
+        if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
+            self._warn_of_lists(payloads)
+        if stored.is_finished and (self.schema is None or len(stored.columns) == len(self.schema)):
+            return [Block(stored.columns, row_ids)]
+        keys = len(stored.columns) + len(stored.keys)
+        if self.schema is None and (parts := split_if_sparse(len(payloads), keys, stored.count_entries())):
             del stored
             return [block for part in parts for block in self.decode(payloads.take(part))]
         errors: dict[int, Exception] = {}
@@ -140,8 +142,6 @@ class _ExampleDecoder(Decoder):
             for index, problem in stored.malformed.items():
                 errors[index] = payloads.corrupt(index, f"the payload is not {message} ({problem})", _READ_RAW)
             good = np.delete(good, list(errors))
-        if stored.has_feature_lists and not self._sequences and self._unwarned.acquire(blocking=False):
-            self._warn_of_lists(payloads)
         columns, problems = self._columns_of(stored)
         while problems:
             for row, error in problems.items():
@@ -157,32 +157,45 @@ class _ExampleDecoder(Decoder):
         hint = Hint('To read them, pass payload="sequence_example"', "feature_lists")
         warnings.warn(FeedlineWarning(cause, hint), stacklevel=2)
 
-    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Column], dict[int, SchemaError]]:
+    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Stored], dict[int, SchemaError]]:
         """The columns, or else the problem with some rows, each in the first column that does not fit it."""
         if not stored.length:
             return {}, {}
         if self.schema is None:
             return _columns_as_stored(stored, self._columns), {}
-        columns: dict[str, Column] = {}
+        columns: dict[str, Stored] = {}
         problems: dict[int, SchemaError] = {}
-        rows, uniform = stored.length, stored.uniform
         for name, field in self.schema.items():
-            if name in uniform and name in self._exact:
-                values, (dtype, size, shape) = uniform[name], self._exact[name]
-                if values.dtype == dtype and len(values) == rows * size and not _holds_tensors(values, rows):
-                    columns[name] = values.reshape(rows, *shape) if shape else values
-                    continue
-            column = Fitter(name, field, stored, problems).column(self._list_keys[name])
+            column = stored.columns.get(name)
+            if column is None:
+                column = Fitter(name, field, stored, problems).column(self._list_keys[name])
             if column is None:
                 break
             columns[name] = column
         return columns, problems
 
 
-def _holds_tensors(values: Array, rows: int) -> bool:
-    if values.dtype != np.uint8:
-        return False
-    return len(serialized_tensors(Ragged(values, np.arange(rows + 1) * (len(values) // rows)))) > 0
+def _usual_fields(schema: Schema, list_keys: dict[str, list[str]]) -> dict[str, Any]:
+    """The fields that the core can finish, as it takes them: those of which at most the first axis varies."""
+    fields = {}
+    for name, field in schema.items():
+        ragged = field.shape[:1] == (None,)
+        if field.nested or not all(shape := list(field.shape[ragged:])) or len(field.shape) > _MOST_AXES:
+            continue
+        try:
+            default = None if field.default is None else _default_bytes(field)
+        except UnicodeEncodeError:
+            continue
+        code = {"bytes": "S", "str": "U"}.get(field.type, field.dtype.char)
+        fields[name] = code, ragged, shape, default, list_keys[name]
+    return fields
+
+
+def _default_bytes(field: Field) -> list[bytes]:
+    values = np.asarray(field.default, field.dtype)
+    if field.type not in TEXT_TYPES:
+        return [values.tobytes()]
+    return [value.encode() if isinstance(value, str) else bytes(value) for value in values.flat]
 
 
 def _decoded_size(fields: Collection[Field]) -> tuple[int, float]:
@@ -200,8 +213,8 @@ def _list_keys(name: str, names: Collection[str]) -> list[str]:
     return [*own, name.removeprefix(LIST_PREFIX)] if name.startswith(LIST_PREFIX) else own
 
 
-def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
+def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dict[str, Stored]:
+    columns = stored.columns
     found: dict[str, list[Features | FeatureLists]] = {}
     for key in stored.keys:
         if key in stored.uniform and not stored.lists(key):

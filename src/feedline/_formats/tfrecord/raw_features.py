@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +15,6 @@ LIST_PREFIX = "feature_lists/"
 """Before a key, it names the feature list even where the context has the same key."""
 
 _DTYPES = (np.float64, object, np.float32, np.int64)
-_Key = TypeVar("_Key")
 
 
 @dataclass(slots=True)
@@ -78,10 +76,17 @@ class RawFeatures:
         self, data: Array, starts: Array, sizes: Array, request: example.Request, framed: bool = False
     ) -> None:
         found = example.decode(data, starts, sizes, request, framed)
-        uniform, self._features, self._lists, self.malformed, self.has_feature_lists, self.has_unknown_fields = found
-        self.length = len(starts) - len(self.malformed)
-        self.uniform = _as_arrays(uniform)
+        self.columns = found[0]
+        """Those that the request asked for, and that the core could finish. The rest knows nothing of their keys."""
+        self.uniform = found[1]
         """The values of each key that has one kind and one length in every row, which is the usual case."""
+        self._features, self._lists, self.malformed, self.has_feature_lists, self.has_unknown_fields = found[2:]
+        self.length = len(starts) - len(self.malformed)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether `columns` is all there is."""
+        return not (self.uniform or self._features or self._lists or self.malformed)
 
     @property
     def keys(self) -> set[str]:
@@ -91,7 +96,7 @@ class RawFeatures:
         """How many times a row has a key."""
         numbers = sum(len(found[0]) for found in self._features.values())
         numbers += sum(len(found[2]) for found in self._lists.values())
-        return len(self.uniform) * self.length + numbers // 3
+        return (len(self.columns) + len(self.uniform)) * self.length + numbers // 3
 
     def features(self, key: str) -> Features | None:
         if key in self._features:
@@ -109,9 +114,5 @@ class RawFeatures:
         return FeatureLists(lists[::3], lists[2::3], _features(entries, values))
 
 
-def _as_arrays(found: dict[_Key, Array | list[bytes]]) -> dict[_Key, Array]:
-    return {key: object_column(values) if isinstance(values, list) else values for key, values in found.items()}
-
-
-def _features(entries: Array, values: dict[int, Array | list[bytes]]) -> Features:
-    return Features(entries[::3], entries[1::3], entries[2::3], _as_arrays(values))
+def _features(entries: Array, values: dict[int, Array]) -> Features:
+    return Features(entries[::3], entries[1::3], entries[2::3], values)

@@ -1,0 +1,59 @@
+#include "bindings/arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+namespace nb = nanobind;
+
+namespace feedline {
+namespace {
+
+static_assert(sizeof(long) == 8 && sizeof(npy_intp) == 8, "feedline needs a 64-bit system");
+
+nb::object checked(PyObject* made) {
+  if (!made) throw nb::python_error();
+  return nb::steal(made);
+}
+
+PyArrayObject* array_of(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+PyArray_Descr* dtype_of(char type) {
+  return reinterpret_cast<PyArray_Descr*>(
+      checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type))).release().ptr());
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+nb::object make_array(Buffer&& buffer, char type, const int64_t* shape, size_t axes) {
+  if (!buffer.data()) buffer.room(8);
+  auto* held = new Buffer(std::move(buffer));
+  nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Buffer*>(pointer); });
+  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, dtype_of(type), axes,
+                                                  reinterpret_cast<const npy_intp*>(shape), nullptr,
+                                                  held->data(), NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(array_of(array), owner.release().ptr())) throw nb::python_error();
+  if (static_cast<size_t>(PyArray_NBYTES(array_of(array))) > held->size())
+    throw std::logic_error("an array is larger than its buffer");
+  return array;
+}
+
+nb::object make_object_array(size_t size, PyObject**& slots) {
+  const npy_intp shape = size;
+  nb::object array = checked(PyArray_SimpleNew(1, &shape, NPY_OBJECT));
+  slots = static_cast<PyObject**>(PyArray_DATA(array_of(array)));
+  return array;
+}
+
+Contents::Contents(nb::handle array, char type)
+    : owner(checked(PyArray_FromAny(array.ptr(), dtype_of(type), 0, 0, NPY_ARRAY_IN_ARRAY, nullptr))) {
+  PyArrayObject* own = array_of(owner);
+  bytes = {static_cast<const uint8_t*>(PyArray_DATA(own)), static_cast<size_t>(PyArray_NBYTES(own))};
+  PyObject* base = PyArray_BASE(own);
+  pinned = base && PyArray_Check(base) ? PyArray_NBYTES(array_of(base)) : bytes.size;
+}
+
+}  // namespace feedline

@@ -1,0 +1,46 @@
+// Bytes and str values as extents of one buffer.
+#pragma once
+
+#include <stdexcept>
+
+#include "buffer.h"
+#include "example_wire.h"
+
+namespace feedline {
+
+struct Extent {
+  uint64_t start, size;
+};
+
+struct TextView {
+  Span data;
+  const Extent* extents;
+  size_t count;
+
+  Span operator[](size_t index) const {
+    const Extent extent = extents[index];
+    if (extent.start > data.size || extent.size > data.size - extent.start)
+      throw std::invalid_argument("a value is outside the data");
+    return {data.data + extent.start, extent.size};
+  }
+  size_t total_size() const;
+};
+
+struct PackedText {
+  Buffer data, extents;
+  bool borrowed = false;  // If so, `data` is empty and the extents are in the buffer that the values were in.
+
+  // Copies the values to the end of `data`.
+  void append(const TextView& text);
+};
+
+// Takes a buffer of Spans. Those that lie in `source` stay there, if they all do and are at least half of the
+// `pinned` bytes that this keeps alive. Otherwise they are copied end to end.
+PackedText pack_text(Buffer&& spans, Span source, size_t pinned);
+
+bool is_ascii(Span text);
+// As strict as Python: no surrogates, and no longer form than is needed.
+bool is_utf8(Span text);
+size_t count_code_points(Span utf8);
+
+}  // namespace feedline

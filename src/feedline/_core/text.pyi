@@ -1,0 +1,16 @@
+"""`data` is uint8. `spans` is int64 of any shape, whose last axis is a value's start in `data` and its size."""
+
+from feedline._columns.column import Array
+
+def objects(data: Array, spans: Array, is_str: bool, /) -> Array:
+    """The values as a 1-D object array."""
+
+def from_objects(objects: Array, /) -> tuple[tuple[Array, Array], bool] | None:
+    """((data, spans), whether they are str). None unless all are bytes, or all are str that UTF-8 can hold."""
+
+def join(parts: list[tuple[Array, Array]], /) -> tuple[Array, Array]:
+    """From and to (data, spans): a copy of all the values, end to end."""
+
+def total_size(spans: Array, /) -> int: ...
+def is_utf8(data: Array, spans: Array, /) -> Array: ...
+def count_code_points(data: Array, spans: Array, /) -> Array: ...
