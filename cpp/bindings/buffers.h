@@ -15,6 +15,21 @@ using InputArray = nanobind::ndarray<const T, nanobind::ndim<1>, nanobind::c_con
 template <typename T>
 using OutputArray = nanobind::object;
 
+// The bytes of anything with the buffer protocol. This costs much less than an ndarray argument.
+class Bytes {
+ public:
+  explicit Bytes(nanobind::handle object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags)) throw nanobind::python_error();
+  }
+  Bytes(const Bytes&) = delete;
+  ~Bytes() { PyBuffer_Release(&view_); }
+  uint8_t* data() const { return static_cast<uint8_t*>(view_.buf); }
+  size_t size() const { return view_.len; }
+
+ private:
+  Py_buffer view_;
+};
+
 // `make_array` for a 1-D array of all that the buffer holds.
 template <typename T = uint8_t>
 OutputArray<T> to_array(Buffer&& buffer) {

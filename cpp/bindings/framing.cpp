@@ -8,6 +8,7 @@
 
 #include <stdexcept>
 
+#include "bindings/buffers.h"
 #include "gather.h"
 
 namespace nb = nanobind;
@@ -21,21 +22,6 @@ using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Numbers = Vector<const int64_t>;
 using Signatures = nb::ndarray<const int64_t, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-// The bytes of anything with the buffer protocol. This costs much less than an ndarray argument.
-class Bytes {
- public:
-  explicit Bytes(nb::handle object, int flags = PyBUF_SIMPLE) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, flags)) throw nb::python_error();
-  }
-  Bytes(const Bytes&) = delete;
-  ~Bytes() { PyBuffer_Release(&view_); }
-  uint8_t* data() const { return static_cast<uint8_t*>(view_.buf); }
-  size_t size() const { return view_.len; }
-
- private:
-  Py_buffer view_;
-};
 
 nb::ndarray<nb::numpy, int64_t> to_numpy(std::vector<int64_t>&& numbers) {
   auto* owned = new std::vector<int64_t>(std::move(numbers));

@@ -16,6 +16,7 @@ void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 void bind_text(nb::module_& core);
+void bind_padding(nb::module_& core);
 
 namespace {
 
@@ -55,4 +56,5 @@ NB_MODULE(_core, core) {
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
   bind_text(core);
+  bind_padding(core);
 }

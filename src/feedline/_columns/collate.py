@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from feedline._columns import column as col
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._columns.schema import column_names, give_default
@@ -75,6 +78,8 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
     try:
         if isinstance(column, Ragged):
             return _pad_ragged(column, padding.value(name))
+        if (ragged := as_ragged(column)) is not None:
+            return _pad_ragged(ragged, padding.value(name))
         return ABSENT if all(value is ABSENT for value in column) else _stack(list(column), padding.value(name))
     except _Uneven as uneven:
         if padding.uneven_as_objects:
@@ -107,30 +112,65 @@ def _describe_shape(value: Any) -> str:
 
 
 def full_of_padding(shape: Sequence[int], dtype: np.dtype[Any], pad: Any, sample: Array) -> Array:
-    """An array of the pad value. A number as the pad of text means empty text."""
+    return np.full(shape, fill_value(dtype, pad, sample).reshape(()), dtype)
+
+
+def fill_value(dtype: np.dtype[Any], pad: Any, sample: Array) -> Array:
+    """The pad as an array of one value, which is not to be changed. A number as the pad of text means empty text."""
     if not dtype.hasobject:
-        value = np.asarray(0 if isinstance(pad, bytes | str) and not pad else pad)
-        try:
-            return np.full(shape, cast_exactly(value, dtype, round_floats=True), dtype)
-        except ValueError as error:
-            hint = Hint("Give each column its own, as in pad={'ids': 0}", "pad_value")
-            raise InvalidValueError(f"as a pad, {error}", hint) from None
+        return _number_fill(dtype, pad, repr(pad)) if np.isscalar(pad) else _number_fill.__wrapped__(dtype, pad, "")
     pad = pad if isinstance(pad, bytes | str) else b""
     if sample.size and type(sample.flat[0]) is not type(pad):
         pad = pad.decode() if isinstance(pad, bytes) else pad.encode()
-    array = np.empty(shape, object)
-    array.fill(pad)
-    return array
+    return object_column([pad])
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _number_fill(dtype: np.dtype[Any], pad: Any, text: str) -> Array:
+    """`text` tells -0.0 from 0.0."""
+    value = np.asarray(0 if isinstance(pad, bytes | str) and not pad else pad)
+    try:
+        return np.full(1, cast_exactly(value, dtype, round_floats=True), dtype)
+    except ValueError as error:
+        hint = Hint("Give each column its own, as in pad={'ids': 0}", "pad_value")
+        raise InvalidValueError(f"as a pad, {error}", hint) from None
+
+
+def as_ragged(column: Array) -> Ragged | None:
+    """An object column whose rows are all arrays of numbers that differ only in their first axis."""
+    if set(map(type, column)) != {np.ndarray} or not column[0].ndim or column[0].dtype.hasobject:
+        return None
+    if len({(row.dtype, row.ndim, row.shape[1:]) for row in column}) > 1 or not any(row.size for row in column):
+        return None
+    return Ragged.from_rows(list(column))
 
 
 def _pad_ragged(column: Ragged, pad: Any) -> Array:
     lengths, values = column.lengths, column.flat
-    shape = (len(column), int(lengths.max()), *values.shape[1:])
-    if lengths.min() == shape[1]:
-        return values.reshape(shape)
+    if lengths.min() == (width := int(lengths.max())):
+        return values.reshape(len(column), width, *values.shape[1:])
     if pad is None:
         raise _Uneven(0, int(np.argmax(lengths != lengths[0])))
-    return column.pad_into(full_of_padding(shape, values.dtype, pad, values))
+    return padded(column, width, fill_value(values.dtype, pad, values))
+
+
+def padded(column: Ragged, width: int, fill: Array) -> Array:
+    """Each row, cut or padded to that width."""
+    values = column.values
+    out = col.new_array((len(column) * width, *values.shape[1:]), values.dtype)
+    slots = np.full(len(column), width)
+    col.pad_spans(values, column.offsets[:-1], np.minimum(column.lengths, width), slots, fill, out)
+    return out.reshape(len(column), width, *values.shape[1:])
+
+
+def padded_batches(values: Array, starts: Array, lengths: Array, sizes: Sequence[int], fill: Array) -> list[Array]:
+    """Batches of those sizes, each as wide as its longest row, written by one call."""
+    widths = np.maximum.reduceat(lengths, [0, *itertools.accumulate(sizes[:-1])])
+    shapes, entry = list(zip(sizes, widths.tolist())), values.shape[1:]
+    ends = list(itertools.accumulate(size * width for size, width in shapes))
+    out = col.new_array((ends[-1], *entry), values.dtype)
+    col.pad_spans(values, starts, lengths, widths.repeat(sizes), fill, out)
+    return [out[start:end].reshape(shape + entry) for start, end, shape in zip([0, *ends], ends, shapes)]
 
 
 def _stack(values: list[Any], pad: Any) -> Array:

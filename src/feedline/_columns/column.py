@@ -22,7 +22,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline._core import copy_spans as copy_byte_spans
-from feedline._core import empty
+from feedline._core import empty, padding
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -126,6 +126,19 @@ def copy_spans(values: Array, starts: Array, lengths: Array, out: Array, targets
         out[spans(targets, lengths)] = values[spans(starts, lengths)]
 
 
+def pad_spans(values: Array, starts: Array, lengths: Array, slots: Array, fills: Array, out: Array) -> None:
+    """Fill `out` with each `values[start : start + length]` in turn, padded to `slot` entries.
+
+    `fills` has one value to pad with, or one for each span. It and `out` have the type of `values`.
+    """
+    if values.dtype.kind in "biufc":
+        entry = math.prod(values.shape[1:]) * values.itemsize
+        padding.pad(np.ascontiguousarray(values), entry, starts, lengths, slots, fills, values.itemsize, out)
+    else:
+        out.T[...] = np.repeat(fills, slots) if len(fills) > 1 else fills
+        copy_spans(values, starts, lengths, out, offsets_of(slots)[:-1])
+
+
 def copy_rows(values: Array, rows: Array, out: Array, targets: Array) -> None:
     """`out[targets] = values[rows]`, with no copy in between where the rows are wide."""
     if values[:1].nbytes >= _NARROWEST_SPAN and _plain_bytes(values) and _plain_bytes(out):
@@ -148,13 +161,19 @@ def _take(array: Array, rows: Array) -> Array:
 def _join(arrays: Sequence[Array]) -> Array:
     first = arrays[0]
     shape = (sum(map(len, arrays)), *first.shape[1:])
-    if first.nbytes >= _SMALLEST_RECYCLED and all(itertools.starmap(_adjoin, itertools.pairwise(arrays))):
+    if adjoining(arrays):
         return np.lib.stride_tricks.as_strided(first, shape, first.strides)
     return np.concatenate(arrays, out=new_array(shape, first.dtype))
 
 
+def adjoining(columns: Sequence[Any]) -> bool:
+    """Whether they are large, neighbouring parts of one array, as when several threads have filled a batch."""
+    if set(map(type, columns)) != {np.ndarray} or columns[0].nbytes < _SMALLEST_RECYCLED:
+        return False
+    return all(itertools.starmap(_adjoin, itertools.pairwise(columns)))
+
+
 def _adjoin(one: Array, other: Array) -> bool:
-    """Whether they are neighbouring parts of one array, as when several threads have each filled part of a batch."""
     if one.base is None or one.base is not other.base or one.dtype.hasobject:
         return False
     packed = all(each.flags.c_contiguous and each.strides[0] == each[:1].nbytes for each in (one, other))
@@ -178,12 +197,12 @@ def object_column(values: Iterable[Any]) -> Array:
     return np.fromiter(values, object)
 
 
-def is_object_column(column: Column) -> bool:
+def is_object_column(column: object) -> bool:
     return isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.hasobject
 
 
-def has_absent(column: Column) -> bool:
-    return is_object_column(column) and _Absent in set(map(type, column))
+def has_absent(column: object) -> bool:
+    return isinstance(column, np.ndarray) and is_object_column(column) and _Absent in set(map(type, column))
 
 
 def concat_columns(columns: Sequence[Column]) -> Column:

@@ -6,6 +6,7 @@ from . import framing as framing
 from . import image as image
 from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
+from . import padding as padding
 from . import text as text
 
 def empty(nbytes: int, /) -> Array:

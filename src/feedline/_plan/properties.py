@@ -38,6 +38,11 @@ def on_demand(node: n.Node) -> bool:
     return any(map(on_demand, node.children)) if node.on_demand is None else node.on_demand
 
 
+def reads_ahead(node: n.Node) -> bool:
+    """Whether its rows may be made well ahead of their use, as no user code takes part in making them."""
+    return not any(each.on_demand or isinstance(each, n.Map) for each in node.walk())
+
+
 def table_nodes(node: n.Node) -> Iterator[n.Node]:
     """The nodes that run when rows are read by position: not those behind a cache, which is filled first."""
     yield node

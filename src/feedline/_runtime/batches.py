@@ -2,40 +2,132 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block
 from feedline._columns.builder import column_of
-from feedline._columns.collate import Padding, collate, is_dense
-from feedline._columns.column import ABSENT, Column
+from feedline._columns.collate import Padding, collate, fill_value, is_dense, padded_batches
+from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.ragged_batch import ragged_batch
-from feedline.errors import SchemaError, costing
+from feedline._columns.text import Stored, Text, plain, take_stored
+from feedline._runtime.tasks import task_block, task_bytes
+from feedline.errors import InvalidValueError, SchemaError, costing
 
 
-def make_batches(block: Block, size: int, padding: Padding) -> list[Block]:
-    """Group a whole number of batches. Columns that are already even are only reshaped."""
-    count = len(block) // size
-    arrays = {name: each for name, each in block.columns.items() if isinstance(each, np.ndarray)}
-    if not padding.ragged and len(arrays) == len(block.columns) and all(map(is_dense, arrays.values())):
-        columns: dict[str, Column] = {name: each.reshape(count, size, *each.shape[1:]) for name, each in arrays.items()}
-        return [Block(columns, block.row_ids[::size])]
-    return [_collated(block.slice(start, start + size), padding) for start in range(0, len(block), size)]
+def make_batches(block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None = None) -> list[Block]:
+    """A batch or an error row for each size, of the block's rows in turn, or of those in `rows`.
 
-
-def _collated(rows: Block, padding: Padding) -> Block:
-    columns: dict[str, Column] = {}
+    Columns that are already even are only reshaped.
+    """
+    row_ids = block.row_ids if rows is None else block.row_ids[rows]
+    bounds = [0, *itertools.accumulate(sizes)]
+    columns, alike = {}, rows is None and len(set(sizes)) == 1
     try:
-        for name, column in rows.columns.items():
-            if name in padding.ragged:
-                if (joined := ragged_batch(name, column, rows.where)) is not None:
-                    columns[name] = joined
-            elif (stacked := collate(name, column, padding, rows.where)) is not ABSENT:
-                columns[name] = stacked[None]
+        for name, column in block.stored.items():
+            if alike and type(column) is np.ndarray and column.dtype.kind != "O" and name not in padding.ragged:
+                columns[name] = column.reshape((len(sizes), sizes[0]) + column.shape[1:])  # noqa: RUF005
+            elif (batches := _batches_of(name, block, sizes, padding, rows)) is not None:
+                columns[name] = batches
     except SchemaError as error:
-        return Block.error_row(costing(error, len(rows)))
-    return Block(columns, rows.row_ids[:1])
+        if len(sizes) == 1:
+            return [Block.error_row(costing(error, sizes[0]))]
+        block = block if rows is None else block.take(rows)
+        singles = itertools.starmap(block.slice, itertools.pairwise(bounds))
+        return [batch for single in singles for batch in make_batches(single, [len(single)], padding)]
+    return [Block(columns, row_ids[:: sizes[0]] if alike else row_ids[bounds[:-1]])]
+
+
+def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None) -> Any:
+    """The column of the batches, or None if no row has the key."""
+    column: Stored = block.stored[name]
+    if name not in padding.ragged and (batches := _padded(column, sizes, padding.value(name), rows)) is not None:
+        return batches[0][None] if len(batches) == 1 else object_column(batches)
+    column = column if rows is None else take_stored(column, rows)
+    if name not in padding.ragged:
+        dense = column.spans if isinstance(column, Text) else column
+        if len(set(sizes)) == 1 and isinstance(dense, np.ndarray) and is_dense(dense):
+            dense = dense.reshape(len(sizes), sizes[0], *dense.shape[1:])
+            return column.with_spans(dense) if isinstance(column, Text) else dense
+        column = plain(column)
+
+    def batch_from(start: int, stop: int) -> Any:
+        def where(row: int) -> str:
+            return block.where(start + row if rows is None else int(rows[start + row]))
+
+        if name in padding.ragged:
+            return ABSENT if (joined := ragged_batch(name, column[start:stop], where)) is None else joined[0]
+        return collate(name, plain(column[start:stop]), padding, where)
+
+    made = list(itertools.starmap(batch_from, itertools.pairwise([0, *itertools.accumulate(sizes)])))
+    if all(batch is ABSENT for batch in made):
+        return None
+    return made[0][None] if len(made) == 1 and type(made[0]) is np.ndarray else object_column(made)
+
+
+def _padded(column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None) -> list[Array] | None:
+    """The batches of a ragged column, each row copied once. None leaves it to `collate`, which names any problem."""
+    ragged = column.spans if isinstance(column, Text) else column
+    if not isinstance(ragged, Ragged) or pad is None:
+        return None
+    if isinstance(column, Text):
+        # An empty span is empty text.
+        batches = None if pad and isinstance(pad, bytes | str) else _padded(ragged, sizes, 0, rows)
+        return batches and [np.asarray(column.with_spans(batch).objects()) for batch in batches]
+    try:
+        fill = fill_value(ragged.values.dtype, pad, ragged.values)
+    except (InvalidValueError, UnicodeError):
+        return None
+    starts, lengths = ragged.offsets[:-1], ragged.lengths
+    if rows is not None:
+        starts, lengths = starts[rows], lengths[rows]
+    return padded_batches(ragged.values, starts, lengths, sizes, fill)
+
+
+def batch_tasks(block: Block, size: int, padding: Padding) -> Iterator[Block]:
+    """`make_batches` for a whole number of batches, as tasks where it has rows to copy."""
+    sizes = [size] * (len(block) // size)
+    if (nbytes := padded_bytes(block, sizes, padding)) is None:
+        yield from make_batches(block, sizes, padding)
+        return
+    for start, stop, total in cut_into_tasks(nbytes):
+        work = partial(make_batches, block.slice(start * size, stop * size), sizes[start:stop], padding)
+        yield task_block(work, stop - start, total)
+
+
+def padded_bytes(block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None = None) -> Array | None:
+    """About what padding writes for each of those batches. None if no column needs any."""
+    total = None
+    for name, stored in block.stored.items():
+        if type(stored) is np.ndarray and stored.dtype.kind != "O":
+            continue
+        column: Column = stored.spans if isinstance(stored, Text) else stored
+        if isinstance(column, Ragged) and name not in padding.ragged:
+            lengths = column.lengths if rows is None else column.lengths[rows]
+            widths = np.maximum.reduceat(lengths, [0, *itertools.accumulate(sizes[:-1])])
+            row_bytes = widths * (math.prod(column.values.shape[1:]) * column.values.itemsize)
+        elif is_object_column(column) and isinstance(first := next(iter(column)), np.ndarray):
+            row_bytes = np.full(len(sizes), first.nbytes)
+        else:
+            continue
+        total = row_bytes * sizes + (0 if total is None else total)
+    return total
+
+
+def cut_into_tasks(nbytes: Array) -> Iterator[tuple[int, int, int]]:
+    """Given the bytes of each batch, the first batch, the end and the bytes of some tasks of about one size."""
+    sizes = nbytes.tolist()
+    most, start, held = sum(sizes) / (1 + sum(sizes) // task_bytes()), 0, 0
+    for stop, size in enumerate(sizes, 1):
+        held += size
+        if held >= most > 0 or stop == len(sizes):
+            yield start, stop, held
+            start, held = stop, 0
 
 
 def batch_length(batch: Any) -> int:

@@ -37,6 +37,7 @@ from feedline._runtime.operators.parallel_map import map_on_workers
 from feedline._runtime.operators.refilling import refill_for
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, for_good_blocks
+from feedline._runtime.tasks import run_tasks
 
 
 def open_stream(node: n.Node, context: Context, state: State) -> Stream:
@@ -61,6 +62,9 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
 
     def buffering(operator: BufferingOperator, open_input: Opener) -> Stream:
         return bypass_errors(operator, open_input, context.skips_errors, state, refill_for(node, state))
+
+    def copying(operator: BufferingOperator, open_input: Opener) -> Stream:
+        return run_tasks(buffering(operator, open_input), context.scope, ahead=properties.reads_ahead(node))
 
     match node:
         case n.Prefetch():
@@ -105,10 +109,10 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return slicing.replay(caching.fill(node, context, open_stream), state)
         case n.Batch():
             open_input = upstream(batch_hint=hint * node.size, batch_rows=context.batch_rows * node.size)
-            return buffering(partial(batching.batch, node), batching.checking_pad(node, open_input))
+            return copying(partial(batching.batch, node), batching.checking_pad(node, open_input))
         case n.Bucket():
             open_input = batching.checking_pad(node, upstream(batch_hint=LOOKAHEAD))
-            return buffering(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
+            return copying(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
         case n.GroupBy():
             operator, open_input = grouping.group_by(node, context.epoch, upstream(batch_hint=LOOKAHEAD))
             return grouping.finished(buffering(operator, open_input), context)
@@ -117,7 +121,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return grouping.finished(buffering(partial(grouping.windows, node), open_input), context)
         case n.Pack():
             open_input = batching.checking_lengths(upstream(batch_hint=LOOKAHEAD), node.columns)
-            return buffering(partial(packing.pack, node), open_input)
+            return copying(partial(packing.pack, node), open_input)
         case n.Unbatch():
             return batching.unbatch(upstream(batch_hint=1, batch_rows=1), state)
         case n.Flatten():

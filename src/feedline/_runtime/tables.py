@@ -143,6 +143,6 @@ def batched(table: Table, node: n.Batch, context: Context, cut: bool) -> Table:
             context.report(error)
         if whole_batch_lost:
             return [Block.error_row(costing(errors[0], 1 + sum(map(len, good))))]
-        return make_batches(concat_blocks(good), sum(map(len, good)), node.pad)
+        return make_batches(concat_blocks(good), [sum(map(len, good))], node.pad)
 
     return FunctionTable(length, read, table.row_bytes * node.size)

@@ -12,14 +12,16 @@ import numpy as np
 from feedline._columns import column as col
 from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
-from feedline._columns.collate import is_dense
+from feedline._columns.collate import Padding, is_dense
 from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
+from feedline._columns.text import Text
 from feedline._plan import nodes as n
-from feedline._runtime.batches import make_batches
+from feedline._runtime.batches import batch_tasks, make_batches
 from feedline._runtime.operators.columnwise import on_blocks
 from feedline._runtime.stream import Opener, Stream, drop_rows, from_start, get, nested, spread_checkpoint, state_after
+from feedline._runtime.tasks import task_block
 from feedline.errors import SchemaError
 
 
@@ -30,8 +32,7 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
 
     def from_pieces() -> Stream:
         after, fields = state_after(pieces[-1]), {"last": True} if held < size else {}
-        batches = make_batches(concat_blocks(pieces), held, node.pad)
-        return spread_checkpoint(batches, lambda _: {**fields, "input": after()})
+        return spread_checkpoint(_joined(pieces, node.pad), lambda _: {**fields, "input": after()})
 
     for block in stream:
         start = 0
@@ -46,12 +47,27 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
         if stop > start:
             whole = block.slice(start, stop)
             yield from spread_checkpoint(
-                make_batches(whole, size, node.pad), partial(_batch_state, whole.checkpoint, size)
+                batch_tasks(whole, size, node.pad), partial(_batch_state, whole.checkpoint, size)
             )
         held = len(block) - stop
         pieces = [block.slice(stop, len(block))] if held else []
     if held and not node.drop_remainder:
         yield from from_pieces()
+
+
+def _joined(pieces: list[Block], padding: Padding) -> Iterable[Block]:
+    """One batch of all their rows."""
+    size = sum(map(len, pieces))
+    if len(pieces) == 1:
+        return batch_tasks(pieces[0], size, padding)
+
+    def work() -> list[Block]:
+        return make_batches(concat_blocks(pieces), [size], padding)
+
+    # Where steps have written straight into the batch, there is nothing to wait for.
+    if any(col.adjoining([piece.stored.get(name) for piece in pieces]) for name in pieces[0].stored):
+        return work()
+    return [task_block(work, 1, pieces[0].nbytes * size // len(pieces[0]))]
 
 
 def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
@@ -61,8 +77,8 @@ def checking_pad(node: n.Batch | n.Bucket, open_input: Opener) -> Opener:
     def checked(state: State) -> Stream:
         unseen, columns = set(named), dict[str, object]()
         for block in open_input(state):
-            if unseen and block.columns:
-                columns |= dict.fromkeys(block.columns)
+            if unseen and block.stored:
+                columns |= dict.fromkeys(block.stored)
                 unseen -= columns.keys()
                 for name in unseen:
                     if difflib.get_close_matches(name, columns.keys() - named.keys(), 1, 0.8):
@@ -90,9 +106,11 @@ def _batch_state(checkpoint: CheckpointFn, size: int, batches: int) -> State:
 
 def lengths_of(block: Block, name: str) -> Array:
     """The first axis of a column in each row."""
-    if name not in block.columns:
-        raise SchemaError(no_such_column(name, block.columns))
-    column = block.columns[name]
+    if name not in block.stored:
+        raise SchemaError(no_such_column(name, block.stored))
+    column = block.stored[name]
+    if isinstance(column, Text):
+        column = column.spans if isinstance(column.spans, Ragged) or column.spans.ndim > 2 else column.objects()
     if isinstance(column, Ragged):
         return column.lengths
     if column.ndim > 1:

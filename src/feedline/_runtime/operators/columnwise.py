@@ -57,8 +57,8 @@ def _error_row_at(error: Exception, row: Block) -> Block:
 
 def _require(block: Block, names: tuple[str, ...]) -> None:
     for name in names:
-        if name not in block.columns or has_absent(block.columns[name]):
-            present = [name for name, column in block.columns.items() if not has_absent(column)]
+        if name not in block.stored or has_absent(block.stored[name]):
+            present = [name for name, column in block.stored.items() if not has_absent(column)]
             raise SchemaError(
                 no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
             )
@@ -67,7 +67,7 @@ def _require(block: Block, names: tuple[str, ...]) -> None:
 def select(node: n.Select, stream: Stream) -> Stream:
     def selected(block: Block) -> Block:
         _require(block, node.columns)
-        return block.with_columns({name: block.columns[name] for name in node.columns})
+        return block.with_columns({name: block.stored[name] for name in node.columns})
 
     return on_blocks(selected, stream)
 
@@ -75,7 +75,7 @@ def select(node: n.Select, stream: Stream) -> Stream:
 def rename(node: n.Rename, stream: Stream) -> Stream:
     def with_new_names(block: Block) -> Block:
         _require(block, tuple(node.names))
-        columns = block.columns
+        columns = block.stored
         if len(block) == 1:
             columns = {name: column for name, column in columns.items() if not has_absent(column)}
         return block.with_columns(dict(zip(renamed(columns, node.names), columns.values())))

@@ -3,101 +3,118 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State
-from feedline._columns.collate import full_of_padding
-from feedline._columns.column import Array, Column, spans
+from feedline._columns.collate import fill_value
+from feedline._columns.column import Array, Ragged, new_array, offsets_of, pad_spans
 from feedline._columns.row_ids import salted
+from feedline._columns.text import plain
+from feedline._core import padding
 from feedline._plan import nodes as n
 from feedline._plan.nodes import POSITIONS, SEGMENT_IDS
 from feedline._runtime.operators.batching import flattened, lengths_of
 from feedline._runtime.stream import Stream, from_start, state_after
+from feedline._runtime.tasks import task_block
 from feedline.errors import SchemaError
+
+_INT32 = np.dtype(np.int32)
+
+
+class _Placed(NamedTuple):
+    """Some sequences, and where each starts and ends on the line. Slot 0 starts the next row to be made."""
+
+    block: Block
+    starts: Array
+    ends: Array
 
 
 def pack(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
     """Lay sequences along a line of slots, which is cut into rows. A state may lie inside a sequence."""
-    width, used = node.width, state.get("tokens", 0)
-    open_row: Block | None = None
-    open_slots = open_segments = 0
+    # On resuming, the first sequence starts left of slot 0 by the tokens that earlier rows took.
+    width, slot = node.width, -state.get("tokens", 0)
+    open_row: list[_Placed] = []
     for block in from_start(stream, state["input"]):
-        lengths = lengths_of(block, node.columns[0])
-        # On resuming, the first sequence starts left of slot 0 by the tokens that earlier rows took.
-        starts = _place(lengths, open_slots - used, width, node.split)
-        ends, used = starts + lengths, 0
-        if lengths.any():
-            rows = _lay_out(node, block, starts, lengths, open_row, open_slots, open_segments)
-            full, open_slots = divmod(int(ends[-1]), width)
-            open_row = rows.slice(full, full + 1).copy() if open_slots else None
-            open_segments = 0 if open_row is None else int(np.max(open_row.columns[SEGMENT_IDS]))  # type: ignore[arg-type]
-            if full:
-                yield rows.slice(0, full).with_checkpoint(partial(_pack_state, block.checkpoint, starts, ends, width))
-    if open_row is not None:
+        if not (lengths := lengths_of(block, node.columns[0])).any():
+            continue
+        block = block.with_columns({name: block.stored[name] for name in node.columns})
+        starts = offsets_of(lengths)[:-1] + slot if node.split else padding.place(lengths, slot, width)
+        ends = starts + lengths
+        full, slot = divmod(int(ends[-1]), width)
+        if full:
+            task = task_block(partial(_lay_out, node, [*open_row, _Placed(block, starts, ends)], full), full)
+            yield task.with_checkpoint(partial(_pack_state, block.checkpoint, starts, ends, width))
+            open_row = []
+        if slot:
+            # A copy, so that the block need not stay alive.
+            left = np.flatnonzero((ends > full * width) & (lengths > 0))
+            open_row.append(_Placed(block.take(left), starts[left] - full * width, ends[left] - full * width))
+    if open_row:
         after = state_after(block)
-        yield open_row.with_checkpoint(lambda _: {"input": after()})
+        yield task_block(partial(_lay_out, node, open_row, 1), 1).with_checkpoint(lambda _: {"input": after()})
 
 
-def _place(lengths: Array, slot: int, width: int, split: bool) -> Array:
-    if split:
-        return np.cumsum(lengths) - lengths + slot  # type: ignore[no-any-return]
-    starts = []
-    for length in lengths.tolist():
-        if slot > 0 and slot % width and slot % width + length > width:
-            slot += -slot % width
-        starts.append(slot)
-        slot += length
-    return np.array(starts)
-
-
-def _lay_out(
-    node: n.Pack, block: Block, starts: Array, lengths: Array, open_row: Block | None, slots_used: int, segments: int
-) -> Block:
-    """The rows that the block's sequences touch. The first goes on from the open row, and the last may be open."""
-    width = node.width
-    count = -(-int(starts[-1] + lengths[-1]) // width)
-    slots = spans(starts, lengths)
-    gone = max(0, -int(starts[0]))
-    slots = slots[gone:]
-    owners = np.repeat(np.arange(len(block)), lengths)[gone:]
-    positions = slots - np.maximum(starts[owners], slots - slots % width)
-    opens = np.zeros(count * width, np.int32)
-    opens[slots[positions == 0]] = 1
-    numbers = opens.reshape(count, width).cumsum(axis=1, dtype=np.int32)
-    numbers[0] += segments
-    tokens = {name: _tokens(block, name)[gone:] for name in node.columns}
-    tokens |= {SEGMENT_IDS: numbers.ravel()[slots], POSITIONS: positions.astype(np.int32)}
-    columns: dict[str, Column] = {}
-    for name, values in tokens.items():
-        pad = (node.pad.value(name) or 0) if name in node.columns else 0
+def _lay_out(node: n.Pack, pieces: list[_Placed], count: int) -> list[Block]:
+    """The first `count` rows of the line."""
+    width, total = node.width, count * node.width
+    starts, ends = (np.concatenate(each) for each in list(zip(*pieces))[1:])
+    begins, stops = np.clip(starts, 0, total), np.minimum(ends, total)
+    # A sequence's slots reach to the next one, and end with any padding.
+    edges = np.append(begins, total)
+    slots, skipped, lengths = np.diff(edges), begins - starts, stops - begins
+    bounds = offsets_of([len(piece.block) for piece in pieces]).tolist()
+    columns = {}
+    for name in node.columns:
+        sequences = [_sequences(piece.block, name) for piece in pieces]
+        model = sequences[0].values
         try:
-            line = full_of_padding((count * width, *values.shape[1:]), values.dtype, pad, values)
+            fill = fill_value(model.dtype, node.pad.value(name) or 0, model)
         except ValueError as error:
             raise SchemaError.at(f"cannot pack column {name!r}", error) from None
-        line[slots] = values
-        if open_row is not None:
-            earlier = next(iter(open_row.columns[name]))
-            _check_alike(block, name, earlier, line)
-            line[:slots_used] = earlier[:slots_used]
-        columns[name] = line.reshape(count, width, *values.shape[1:])
+        line = new_array((total, *model.shape[1:]), model.dtype)
+        for piece, own, first, last in zip(pieces, sequences, bounds, bounds[1:]):
+            _check_alike(piece.block, name, model, own.values)
+            sources = own.offsets[:-1] + np.maximum(skipped[first:last], 0)
+            out = line[edges[first] : edges[last]]
+            pad_spans(own.values, sources, lengths[first:last], slots[first:last], fill, out)
+        columns[name] = line.reshape(count, width, *model.shape[1:])
     # A row's id is that of its first token, which is the same whatever the blocks.
-    row_starts = np.arange(count) * width
-    leaders = np.searchsorted(starts + lengths, row_starts, side="right")
-    row_ids = salted(block.row_ids[leaders], row_starts - starts[leaders])
-    if open_row is not None:
-        row_ids[0] = open_row.row_ids[0]
-    return Block(columns, row_ids)
+    row_starts = np.arange(0, total, width)
+    leaders = ends.searchsorted(row_starts, "right")
+    before = row_starts - starts[leaders]
+    row_ids = salted(np.concatenate([piece.block.row_ids for piece in pieces])[leaders], before)
+    segments = np.sort(np.append(begins[lengths > 0], row_starts[begins[leaders] < row_starts]), kind="stable")
+    columns |= _numbering(segments, stops[ends.searchsorted(segments, "right")], count, width)
+    return [Block(columns, row_ids)]
 
 
-def _tokens(block: Block, name: str) -> Array:
-    column = block.columns[name]
-    if isinstance(column, np.ndarray) and column.ndim == 1:
-        arrays = [np.asarray(value) for value in column if len(value)]
-        for array in arrays:
-            _check_alike(block, name, arrays[0], array)
-        return np.concatenate(arrays)
-    return np.asarray(flattened(column))
+def _numbering(starts: Array, stops: Array, count: int, width: int) -> dict[str, Array]:
+    """The segment ids and positions, given where each segment starts and where its sequence stops."""
+    slots = np.append(starts[1:], count * width) - starts
+    lengths, rows = np.minimum(stops - starts, slots), starts // width
+    # Each segment is a run of its number and then a run of zeros, with no values before either.
+    runs, numbers = np.empty((len(starts), 2), np.int64), np.zeros((len(starts), 2), _INT32)
+    runs[:, 0], runs[:, 1] = lengths, slots - lengths
+    numbers[:, 0] = np.arange(1, len(starts) + 1) - rows.searchsorted(rows)
+    none, counting = np.zeros(runs.size, np.int64), np.arange(width, dtype=_INT32)
+    ids, positions = new_array((count * width,), _INT32), new_array((count * width,), _INT32)
+    pad_spans(counting, none, none, runs.reshape(-1), numbers.reshape(-1), ids)
+    pad_spans(counting, none[: len(starts)], lengths, slots, counting[:1], positions)
+    return {SEGMENT_IDS: ids.reshape(count, width), POSITIONS: positions.reshape(count, width)}
+
+
+def _sequences(block: Block, name: str) -> Ragged:
+    column = plain(block.stored[name])
+    if isinstance(column, Ragged):
+        return column
+    if column.ndim > 1:
+        return Ragged.from_lengths(np.asarray(flattened(column)), lengths_of(block, name))
+    arrays = [np.asarray(value) for value in column if len(value)]
+    for array in arrays:
+        _check_alike(block, name, arrays[0], array)
+    return Ragged.from_lengths(np.concatenate(arrays), lengths_of(block, name))
 
 
 def _check_alike(block: Block, name: str, first: Array, other: Array) -> None:

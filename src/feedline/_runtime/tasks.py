@@ -1,0 +1,64 @@
+"""Blocks whose rows are yet to be copied, so that an operator decides in order while the workers move the bytes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._runtime.stream import Stream, spread_checkpoint
+from feedline._runtime.threads import ExecutionScope, in_parallel
+from feedline._settings import settings
+
+
+class _Task(dict[str, Any]):
+    """Stands in for a block's columns."""
+
+    __slots__ = ("nbytes", "work")
+    work: Callable[[], Iterable[Block]]
+    nbytes: int
+
+
+def task_block(work: Callable[[], Iterable[Block]], rows: int, nbytes: int = 0) -> Block:
+    """Stands for what `work` gives: that many rows and error rows, of about `nbytes`.
+
+    Until `run_tasks`, only its length and its checkpoint may be used.
+    """
+    task = _Task()
+    task.work, task.nbytes = work, nbytes
+    return Block(task, np.empty((rows, 0), np.int64))
+
+
+def run_tasks(stream: Stream, scope: ExecutionScope, *, ahead: bool) -> Stream:
+    """Replace each task by its rows. With `ahead`, tasks that follow each other run on the workers, ahead of use."""
+    if not ahead or scope.cores == 1:
+        for block in stream:
+            yield from _run(block) if type(block.stored) is _Task else (block,)
+        return
+    for kind, blocks in itertools.groupby(stream, lambda block: type(block.stored)):
+        yield from _on_workers(blocks, scope) if kind is _Task else blocks  # noqa: B031
+
+
+def _on_workers(tasks: Iterator[Block], scope: ExecutionScope) -> Stream:
+    first = next(tasks)
+    assert isinstance(first.stored, _Task)
+    # Fewer are under way where one batch is larger than a task should be.
+    share = 1 + first.stored.nbytes // task_bytes()
+    work = (partial(_run, block) for block in itertools.chain([first], tasks))
+    del first
+    for blocks in in_parallel(scope, work, share):
+        yield from blocks
+
+
+def task_bytes() -> int:
+    """What a task should write. Padding is quicker than decoding, so it takes more of it to outweigh Python's cost."""
+    return 2 * settings.block_bytes
+
+
+def _run(block: Block) -> list[Block]:
+    assert isinstance(block.stored, _Task)
+    return list(spread_checkpoint(block.stored.work(), block.checkpoint))
