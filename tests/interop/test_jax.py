@@ -51,6 +51,26 @@ def test_a_value_that_does_not_fit_is_named(tmp_path, tail, value):
         list(tail(fl.read_parquet(files)).to_jax())
 
 
+@pytest.mark.parametrize("tail", [lambda ds: ds, lambda ds: ds.map(dict)])
+def test_a_jitted_function_takes_and_returns_a_ragged(tail):
+    import jax
+
+    @jax.jit
+    def sums(batch):
+        history = batch["h"]
+        rows = jax.numpy.repeat(np.arange(len(history)), history.lengths, total_repeat_length=len(history.values))
+        assert "3 rows" in repr(history)
+        return jax.ops.segment_sum(history.values, rows, len(history)), fl.Ragged(2 * history.values, history.offsets)
+
+    (batch,) = tail(fl.from_arrays({"h": [np.arange(3), np.arange(0), np.arange(2)]}).batch(3, ragged="h")).to_jax()
+    assert batch["h"].values.dtype == np.int32
+    totals, doubled = sums(batch)
+    assert totals.tolist() == [3, 0, 1] and doubled.tolist() == [[0, 2, 4], [], [0, 2]]
+    assert doubled[[2]].tolist() == doubled[2:].tolist() == [[0, 2]]
+    with pytest.raises(fl.SchemaError, match="column 'h': the value 2147483648 does not fit"):
+        list(tail(fl.from_arrays({"h": [[1, 2], [2**31]]}).batch(2, ragged="h")).to_jax())
+
+
 def test_nothing_is_narrowed_with_x64():
     import jax
 

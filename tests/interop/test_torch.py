@@ -182,6 +182,76 @@ def test_batches_arrive_on_the_device(device):
     assert device == "meta" or ids(batches) == list(range(1000))
 
 
+HISTORIES = [list(range(number % 4)) for number in range(10)]
+
+
+def ragged_batches():
+    words = [[str(item) for item in history] for history in HISTORIES]
+    rows = fl.from_arrays({"h": [np.array(each, np.int32) for each in HISTORIES], "words": words, "id": range(10)})
+    return rows.batch(4, ragged=["h", "words"])
+
+
+def check_bags(batches, device="cpu"):
+    bags, sums = torch.nn.EmbeddingBag(3, 1, mode="sum", include_last_offset=True, device=device), []
+    bags.weight.data[:, 0] = torch.tensor([1, 10, 100])
+    for batch in batches:
+        history, words = batch["h"], batch["words"]
+        assert type(batch) is dict and type(history) is type(words) is fl.Ragged
+        assert (history.values.dtype, history.offsets.dtype) == (torch.int32, torch.int64)
+        assert words.values == list(map(str, history.values.tolist())) and words.offsets.device.type == "cpu"
+        sums += bags(history.values, history.offsets)[:, 0].tolist()
+    assert sums == [sum(10**item for item in history) for history in HISTORIES]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_ragged_column_goes_to_an_embedding_bag(workers):
+    check_bags(DataLoader(ragged_batches().to_torch(), batch_size=None, num_workers=workers))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_ragged_column_goes_to_a_gpu():
+    check_bags(ragged_batches().to_torch("cuda"), "cuda")
+    loader = DataLoader(ragged_batches().to_torch(), batch_size=None, num_workers=2, pin_memory=True)
+    for batch in itertools.chain(loader, ragged_batches().to_torch(pin_memory=True)):
+        assert batch["h"].values.is_pinned() and batch["h"].offsets.is_pinned()
+
+
+def test_a_ragged_column_moves_as_a_tensor_does(monkeypatch):
+    check_bags(ragged_batches().to_torch("cpu"))
+    moved, batch = next(iter(ragged_batches().to_torch("meta"))), next(iter(ragged_batches().to_torch()))
+    for history in moved["h"], batch["h"].to("meta"), ragged_batches()[0]["h"].to("meta", non_blocking=True):
+        assert history.values.is_meta and history.offsets.is_meta and "4 rows" in repr(history)
+    floats = batch["h"].to(torch.float16)
+    assert (floats.values.dtype, floats.offsets.dtype) == (torch.float16, torch.int64)
+    assert batch["words"].to("meta").tolist() == batch["words"].pin_memory().tolist()
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: "pinned")
+    assert list(vars(torch.utils.data._utils.pin_memory.pin_memory(batch)["h"]).values()) == ["pinned"] * 2
+
+
+def test_a_ragged_of_tensors_is_indexed_and_may_be_returned_by_a_map():
+    batch = next(iter(ragged_batches().to_torch()))
+    for name, rows in ("h", HISTORIES), ("words", [list(map(str, each)) for each in HISTORIES]):
+        for index, wanted in (slice(2, 4), [2, 3]), ([3, 1], [3, 1]), (batch["id"] > 1, [2, 3]):
+            part = batch[name][index]
+            assert part.tolist() == [rows[row] for row in wanted] and part.offsets[0].equal(torch.tensor(0))
+    assert batch["h"][torch.tensor(3)].tolist() == [0, 1, 2]
+    (made,) = fl.range(1).map(lambda row: batch)
+    assert type(made["h"].values) is type(made["words"].values) is type(made["h"].offsets) is np.ndarray
+
+
+def test_what_a_worker_sends_arrives_as_it_was():
+    def with_more(row):
+        row.update(half=row["large"][:2].bfloat16(), turned=row["small"].T, learns=torch.ones(1, requires_grad=True))
+        return row
+
+    row = {"large": np.arange(1 << 17), "small": np.eye(2, 3), "one": True, "steps": [np.arange(2), np.arange(1)]}
+    rows = fl.from_source([row | {"text": ["a"], "empty": np.empty((0, 2))}]).to_torch()
+    (own,), (sent,) = (DataLoader(rows, batch_size=None, collate_fn=with_more, num_workers=count) for count in (0, 1))
+    assert type(sent) is dict and list(sent) == list(own) and sent.pop("text") == own.pop("text")
+    torch.testing.assert_close(sent, own, rtol=0, atol=0)
+    assert sent["large"].is_shared() and not sent["small"].is_shared() and sent["small"].add_(1).sum() == 8
+
+
 def test_a_pickled_copy_counts_its_own_epochs():
     rows = fl.range(30).shuffle().to_torch()
     ids(rows)

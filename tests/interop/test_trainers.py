@@ -454,4 +454,26 @@ def test_a_sample_of_the_manual_runs_under_torchrun(sample, tmp_path):
     assert printed == sample.output
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("workers", [0, 1])
+def test_accelerate_cuts_and_moves_ragged_batches(ranks, shuffled, workers):
+    first, second = ranks(runs.ragged_with_accelerate, shuffled, workers)
+    assert len(first) == len(second) and sorted(itertools.chain(*first, *second)) == list(range(17))
+
+
+def test_accelerate_is_not_left_to_deal_ragged_batches():
+    batches = runs.ragged_rows().batch(2, ragged="history").to_torch()
+    with pytest.MonkeyPatch.context() as patch:
+        accelerator = runs.accelerator_with(dispatch_batches=True)
+        loader = accelerator.prepare(runs.chained(batches, batch_size=None))
+        patch.setattr(loader.state, "num_processes", 2)
+        patch.setattr("accelerate.data_loader.broadcast_object_list", lambda objects, **options: objects)
+        with pytest.raises(fl.PlanError, match="cannot do to a Ragged"):
+            list(loader)
+
+
+def test_lightning_moves_ragged_batches_and_weighs_their_metrics_by_rows(ranks):
+    assert runs.ragged_with_lightning() == pytest.approx(8)
+
+
 isolation.isolate(globals(), timeout=600)

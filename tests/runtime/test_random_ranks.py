@@ -31,6 +31,7 @@ class Case(NamedTuple):
     own_shard: bool
     flaky: bool
     """Whether the first rank fails to read some rows."""
+    ragged: str | None
 
 
 class Phase(NamedTuple):
@@ -51,7 +52,8 @@ def draw(seed, talks):
     ending = rng.choice(["batch", "batch", "batch", "batch and map", "bucket", "pack", "rows"])
     own_shard = rng.random() < 0.4 or not talks or "part" in repr(before)
     flaky = ending != "pack" and rng.random() < 0.25
-    case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky)
+    ragged = "v" if seed % 2 and ending not in ("pack", "rows") else None
+    case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky, ragged)
     stops = [*(rng.randrange(5) for _ in range(rng.randrange(3))), None]
     workers = 2 if talks and len(stops) == 1 and rng.random() < 0.4 else 0
     return case, [Phase(rng.randint(1, 4), rng.randint(2, 4), stop, workers, rng.random() < 0.5) for stop in stops]
@@ -78,11 +80,13 @@ def pipeline(case, phase, folder, rank, group):
     ds = build(whole_plan(case, (rank, phase.world, case.even, group) if case.own_shard else ()), folder, None)
     if case.flaky:
         ds = ds.map(partial(fail_on_first_rank, rank)).skip_errors()
+    if case.ragged:
+        ds = ds.map(lambda row: row | {"v": as_tokens(row)["id"]})
     if case.ending == "bucket":
-        return ds.bucket("v", [1, 3], phase.size, pad=-1)
+        return ds.bucket("v", [1, 3], phase.size, pad=-1, ragged=case.ragged)
     if case.ending == "pack":
         ds = ds.map(as_tokens).pack("id", 4, pad=-1)
-    ds = ds if case.ending == "rows" else ds.batch(phase.size, pad=-1)
+    ds = ds if case.ending == "rows" else ds.batch(phase.size, pad=-1, ragged=case.ragged)
     return ds.map(dict) if case.ending == "batch and map" else ds
 
 
@@ -100,7 +104,12 @@ def run_rank(case, phase, folder, talks, state, rank):
         from torch.utils.data import DataLoader
 
         steps = DataLoader(owner, batch_size=None, num_workers=phase.workers, multiprocessing_context="fork")
-    found = [np.asarray(step["id"]).tolist() for step in itertools.islice(steps, phase.steps)]
+    found = []
+    for step in itertools.islice(steps, phase.steps):
+        found.append(ids := np.asarray(step["id"]).tolist())
+        if case.ragged:
+            assert step["v"].tolist() == [[number] * (1 + number % 3) for number in ids]
+            assert (step["v"].offsets[0], step["v"].offsets[-1]) == (0, len(step["v"].values))
     return found, None if phase.steps is None else json.loads(json.dumps(owner.state_dict()))
 
 

@@ -1,5 +1,6 @@
 """Draws plans for `reference` to run, and builds them as datasets."""
 
+import itertools
 import random
 
 import numpy as np
@@ -54,7 +55,8 @@ def random_plan(rng, depth):
     if rng.random() < 0.1:
         return Plan("skip_errors", (random_step(rng, Plan("failing_map", (under,), ()), faults=True),), ())
     if rng.random() < 0.1:
-        return Plan("unbatch", (by_position(rng, Plan("batch", (under,), (3, rng.random() < 0.5))),), ())
+        batches = Plan("batch", (under,), (3, *rng.choice(list(itertools.product([False, True], [None, "v"])))))
+        return Plan("unbatch", (by_position(rng, batches),), ())
     return random_step(rng, under)
 
 
@@ -86,6 +88,7 @@ def random_pipeline(seed):
     plan = Plan("failing_map", (plan,), ()) if failing else plan
     endings = [("batch", (4, False)), ("batch", (2, True)), ("bucket", (3,)), ("pack", (3, rng.random() < 0.5))]
     endings += [("window", (3, rng.choice([1, 3, 5]))), ("group_by", (3,)), ("flatten", (2, 2)), ("filter_blocks", ())]
+    endings += [("batch", (3, False, "v")), ("bucket", (2, "v"))]
     name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
     plan = Plan(name, (plan,), arguments)
     return Plan("skip_errors", (plan,), ()) if failing and rng.random() < 0.5 else plan
@@ -118,8 +121,8 @@ def build(plan, folder, workers):
         "flatten": lambda width, run: fl.Dataset(n.Flatten(ds._plan, counting_on, width, run)),
         "shard": lambda rank, world, even, group: ds.shard(rank, world, even=even, group=group),
         "split": lambda part: ds.split([0.4, 0.6])[part],
-        "batch": lambda size, drop: ds.batch(size, drop_remainder=drop, pad=-1),
-        "bucket": lambda size: ds.bucket("v", [1, 3], size, pad=-1),
+        "batch": lambda size, drop, ragged=None: ds.batch(size, drop_remainder=drop, pad=-1, ragged=ragged),
+        "bucket": lambda size, ragged=None: ds.bucket("v", [1, 3], size, pad=-1, ragged=ragged),
         "pack": lambda length, split: ds.pack("v", length, split=split, pad=-1),
     }.get(name, getattr(ds, name, None))(*arguments)
 
@@ -129,7 +132,8 @@ def build_source(kind, first, count, folder):
         {"id": row["id"], "v": np.array(row["v"], np.int64)} for row in map(source_row, range(first, first + count))
     ]
     if kind == "arrays":
-        return fl.from_arrays({"id": np.arange(first, first + count), "v": [row["v"] for row in rows]})
+        arrays = [row["v"] for row in rows] or np.empty((0, 0), np.int64)
+        return fl.from_arrays({"id": np.arange(first, first + count), "v": arrays})
     if kind in ("indexed", "generator"):
         return fl.from_source(rows if kind == "indexed" else lambda: iter(rows))
     path = folder / f"{kind}-{first}-{count}" / "rows"

@@ -112,25 +112,25 @@ def _buffer(rows, epoch, seed, size):
     return result + [held[place] for place in random_permutation(len(held), derive_seed(seed, "rest"))]
 
 
-def _stacked(rows):
-    width = max(len(row["v"]) for row in rows)
+def _stacked(rows, ragged):
+    width = 0 if ragged else max(len(row["v"]) for row in rows)
     return {"id": [row["id"] for row in rows], "v": [row["v"] + [-1] * (width - len(row["v"])) for row in rows]}
 
 
-def _batch(rows, epoch, size, drop):
+def _batch(rows, epoch, size, drop, ragged=None):
     groups = [rows[start : start + size] for start in range(0, len(rows), size)]
-    return [_stacked(group) for group in groups if len(group) == size or not drop]
+    return [_stacked(group, ragged) for group in groups if len(group) == size or not drop]
 
 
-def _bucket(rows, epoch, size):
+def _bucket(rows, epoch, size, ragged=None):
     buckets, result = [[], [], []], []
     for row in rows:
         bucket = buckets[(len(row["v"]) >= 1) + (len(row["v"]) >= 3)]
         bucket.append(row)
         if len(bucket) == size:
-            result.append(_stacked(bucket))
+            result.append(_stacked(bucket, ragged))
             bucket.clear()
-    return result + [_stacked(bucket) for bucket in buckets if bucket]
+    return result + [_stacked(bucket, ragged) for bucket in buckets if bucket]
 
 
 def _windows(rows, epoch, size, shift):

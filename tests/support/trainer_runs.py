@@ -420,3 +420,52 @@ def texts_with_trainer(data, held_out, folder):
 
     trainer(train_dataset=_texts(data), eval_dataset=_texts(held_out), data_collator=collator).train()
     return list(seen)
+
+
+def ragged_rows():
+    return fl.range(17).map(lambda row: {"history": np.full(row["id"] % 4, row["id"]), **row})
+
+
+def _bags():
+    return torch.nn.EmbeddingBag(17, 1, include_last_offset=True)
+
+
+def _loss(bags, batch, moved):
+    """`moved` is the batch on the "meta" device."""
+    assert batch["history"].tolist() == [[number] * (number % 4) for number in batch["id"].tolist()]
+    assert moved["history"].values.is_meta and moved["history"].offsets.is_meta
+    return bags(batch["history"].values, batch["history"].offsets).mean()
+
+
+def ragged_with_accelerate(shuffled, workers):
+    from accelerate.utils import send_to_device
+
+    accelerator, rows, seen = accelerator_with(), ragged_rows().shuffle() if shuffled else ragged_rows(), []
+    loader = DataLoader(rows.batch(2, ragged="history").to_torch(), batch_size=None, num_workers=workers)
+    bags, loader = accelerator.prepare(_bags(), loader)
+    for batch in loader:
+        accelerator.backward(_loss(bags, batch, send_to_device(batch, "meta", non_blocking=True)))
+        seen.append(batch["id"].tolist())
+    return seen
+
+
+def ragged_with_lightning():
+    """The mean id, as Lightning works it out from those of the batches."""
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.bags = _bags()
+
+        def training_step(self, batch):
+            self.log("id", batch["id"].float().mean(), on_step=False, on_epoch=True)
+            return _loss(self.bags, batch, self.transfer_batch_to_device(batch, torch.device("meta"), 0))
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.01)
+
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = lightning.Trainer(max_epochs=1, accelerator="cpu", **quiet)
+    trainer.fit(Model(), ragged_rows().batch(5, ragged="history").to_torch())
+    return trainer.callback_metrics["id"].item()

@@ -419,15 +419,17 @@ class Dataset(metaclass=HintedType):
 
         With `label` its elements are the (inputs, label) pairs that Keras's `fit` takes. One name gives a tensor, and
         a list a dict; `inputs` is by default every other column. `schema` corrects entries of `self.schema`.
+        A `Ragged` becomes a `tf.RaggedTensor`.
         """
         require("tensorflow", "to_tensorflow()")
         from feedline._interop.tensorflow import tensorflow_dataset
 
-        fields, length = introspection.schema(self._plan) | parse_schema(schema or {}), None
+        fields, ragged = introspection.schema_and_ragged(self._plan)
+        fields, length = fields | parse_schema(schema or {}), None
         with contextlib.suppress(TypeError):
             length = len(self)
         return tensorflow_dataset(
-            self, fields, length, batched=properties.batched(self._plan), inputs=inputs, label=label
+            self, fields, length, batched=properties.batched(self._plan), ragged=ragged, inputs=inputs, label=label
         )
 
     def to_arrow(self) -> Any:

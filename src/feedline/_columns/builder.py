@@ -20,6 +20,7 @@ from feedline._columns.column import (
     value_size,
 )
 from feedline._columns.nested import MapValue
+from feedline._columns.ragged import Ragged
 from feedline._settings import settings
 from feedline.errors import SchemaError
 
@@ -29,7 +30,7 @@ _RESERVED_BYTES = 64 << 20
 
 
 def as_value(value: Any) -> Any:
-    """The form that a value has in a row: a NumPy array or scalar, bytes, str, or a feature list.
+    """The form that a value has in a row: a NumPy array or scalar, bytes, str, a feature list or a `Ragged`.
 
     Text arrays become object arrays. What has no such form (None, a dict, a map) is left as it is.
     """
@@ -50,6 +51,9 @@ def as_value(value: Any) -> Any:
         return bytes(value)
     if isinstance(value, list | tuple | range):
         return _from_sequence(value)
+    if isinstance(value, Ragged):
+        # Its parts may be tensors, or may have been replaced since it was checked.
+        return Ragged(as_value(value.values), as_value(value.offsets))
     if hasattr(value, "__array__"):
         if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
             raise SchemaError("a masked array would lose its mask", "call filled(), or add the mask as a column")
@@ -63,7 +67,7 @@ def as_value(value: Any) -> Any:
 
 
 def _from_sequence(items: list[Any] | tuple[Any, ...] | range) -> Any:
-    if len(items) and isinstance(items[0], bytes | str | MapValue):
+    if len(items) and isinstance(items[0], bytes | str | MapValue | Ragged):
         return object_column(item.item() if isinstance(item, np.generic) else item for item in items)
     if len(items) and isinstance(items[0], np.ndarray) and items[0].ndim:
         return FeatureList(map(as_value, items))

@@ -13,6 +13,7 @@ import numpy as np
 from feedline._columns import column as col
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
+from feedline._columns.ragged_batch import refuse_ragged
 from feedline._columns.schema import column_names, give_default
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
@@ -75,6 +76,8 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
     """One array with the rows along its first axis, or ABSENT if no row has the key."""
     if is_dense(column):
         return column
+    if not padding.uneven_as_objects:
+        refuse_ragged(name, column, where)
     try:
         if isinstance(column, Ragged):
             return _pad_ragged(column, padding.value(name))

@@ -21,6 +21,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline._columns import ragged as public
 from feedline._core import copy_spans as copy_byte_spans
 from feedline._core import empty, padding
 
@@ -248,6 +249,8 @@ def copy_value(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
         return {name: copy_value(item) for name, item in value.items()}
+    if isinstance(value, public.Ragged):
+        return public.unchecked(copy_value(value.values), copy_value(value.offsets))
     if isinstance(value, list):
         copied = copy.copy(value)
         copied[:] = map(copy_value, value)
@@ -280,4 +283,6 @@ def value_size(value: Any) -> int:
         return sum(map(value_size, value.flat)) if value.dtype.hasobject else value.nbytes
     if isinstance(value, list):
         return sum(map(value_size, value))
+    if isinstance(value, public.Ragged):
+        return value_size(value.values) + value_size(value.offsets)
     return 0 if value is ABSENT else OBJECT_BYTES

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, concat_columns, object_column, offsets_of, spans
+from feedline._columns.column import Array, Column, concat_columns, copy_column, object_column, offsets_of, spans
 from feedline._columns.counter_rng import mix
+from feedline._columns.ragged import Ragged
+from feedline._columns.ragged_batch import holds_ragged, join_rows, rows_of
 from feedline._columns.schema import Field, type_string
 from feedline._columns.step import Step
 from feedline.errors import FeedlineError, SchemaError
@@ -57,18 +59,22 @@ class _EachRow(Step):
             return concat_columns(
                 [self._apply(column[at : at + 1], keys[..., at : at + 1]) for at in range(len(values))]
             )
-        batches = [object_column(value) if isinstance(value, list) else value for value in values]
+        batches = list(map(rows_of, values))
         lengths = np.array(list(map(len, batches)))
         keys = mix(np.repeat(keys, lengths, axis=-1), spans(0 * lengths, lengths))
         rows = self._on_rows(concat_columns(batches), keys, name_row=len(batches) == 1)
-        if isinstance(rows, np.ndarray) and rows.ndim > 1 and (lengths == lengths[0]).all():
+        even = (lengths == lengths[0]).all() and not holds_ragged(column)
+        if isinstance(rows, np.ndarray) and rows.ndim > 1 and even:
             return rows.reshape(len(batches), lengths[0], *rows.shape[1:])
         ends = offsets_of(lengths).tolist()
-        return object_column(self._stacked(rows[start:stop]) for start, stop in itertools.pairwise(ends))
+        return object_column(
+            self._rejoined(rows[start:stop]) if isinstance(value, Ragged) else self._stacked(rows[start:stop])
+            for value, (start, stop) in zip(values, itertools.pairwise(ends))
+        )
 
     def _holds_rows(self, value: Any) -> bool:
         if not isinstance(value, np.ndarray):
-            return isinstance(value, list)
+            return isinstance(value, list | Ragged)
         if value.dtype.hasobject:
             # A row of a TFRecord without a schema holds its value in a list of one.
             return bool(self.axis.size) or value.shape != (1,)
@@ -86,6 +92,15 @@ class _EachRow(Step):
                     error.cause = f"row {at} of the batch that starts here: {error.cause}"
                     raise error from None
             raise
+
+    def _rejoined(self, rows: Column) -> Any:
+        """A ragged batch stays ragged, unless the step has made one value of each row."""
+        if not isinstance(next(iter(rows), None), np.ndarray):
+            return copy_column(rows)
+        try:
+            return join_rows(rows, "row {} of this batch".format)
+        except SchemaError as error:
+            raise SchemaError.at(f"the result of {type(self._unbatched).__name__} cannot be ragged", error) from None
 
     def _stacked(self, rows: Column) -> Array:
         values = list(rows)

@@ -15,6 +15,7 @@ from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, FeatureList, object_column
 from feedline._columns.nested import MapValue, TypeInference, struct_string
+from feedline._columns.ragged import Ragged
 from feedline.errors import Hint, SchemaError
 
 Shape: TypeAlias = tuple[int | None, ...]
@@ -241,6 +242,7 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
     shapes = {shape for _, shape in arrays} or {(0, 0)}
     known = sorted(kind for kind in types if kind)
     if None in types:
+        values = [FeatureList(value) if isinstance(value, Ragged) else value for value in values]
         try:
             field = Field(TypeInference().add(values).type_string())
         except ValueError as error:
@@ -255,11 +257,13 @@ def field_of(name: str, values: Iterable[Any]) -> Field:
     return Field(type_string(element, [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)]))
 
 
-def _arrays_in(value: Any, outer: tuple[int, ...]) -> Iterator[tuple[Array, tuple[int, ...]]]:
+def _arrays_in(value: Any, outer: tuple[int, ...]) -> Iterator[tuple[Array, Shape]]:
     """The arrays of a value, each with the shape that it gives the whole."""
     if isinstance(value, FeatureList):
         for step in value:
             yield from _arrays_in(step, (*outer, len(value)))
+    elif isinstance(value, Ragged):
+        yield value.values, (*outer, len(value), None, *value.values.shape[1:])
     else:
         array = np.asarray(value) if isinstance(value, np.ndarray | np.generic) else object_column([value]).reshape(())
         yield array, (*outer, *array.shape)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from feedline._columns.arrow import block_to_arrow
 from feedline._columns.arrow_types import arrow_type, cast_table, unwrap
 from feedline._columns.block import Block, concat_blocks
+from feedline._columns.ragged_batch import with_feature_lists
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare
@@ -51,7 +52,8 @@ def _first_rows(blocks: Iterator[Block]) -> tuple[list[Block], Block]:
 
 def _blocks(plan: n.Node, epoch: int) -> Iterator[Block]:
     with short_run(skipped := SkippedRows(), epoch, _DECIDING_ROWS) as context:
-        yield from skipped.good_blocks(failing_if_all_fail(open_stream(prepare(plan), context, None), context))
+        stream = failing_if_all_fail(open_stream(prepare(plan), context, None), context)
+        yield from map(with_feature_lists, skipped.good_blocks(stream))
 
 
 def _record_batch(block: Block, schema: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from feedline._columns import ragged as public
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_for_writing
 from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
@@ -18,6 +19,10 @@ from feedline.errors import SchemaError, cause_and_hints
 
 _NARROWER = {"i": np.dtype(np.int32), "u": np.dtype(np.uint32), "f": np.dtype(np.float32)}
 _AFTER_BATCHING = n.Prefetch | n.Distribute | n.Epoch | n.Take | n.Skip | n.Repeat
+
+jax.tree_util.register_pytree_node(
+    public.Ragged, lambda each: ((each.values, each.offsets), None), lambda _, parts: public.unchecked(*parts)
+)
 
 
 def for_jax(plan: n.Node) -> n.Node:
@@ -54,6 +59,8 @@ def _narrow_column(column: Column) -> Column:
 
 
 def _narrow(value: Any) -> Any:
+    if isinstance(value, public.Ragged):
+        return public.unchecked(_narrow(value.values), value.offsets)
     if isinstance(value, list):
         return type(value)(map(_narrow, value))
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in _NARROWER or value.itemsize <= 4:

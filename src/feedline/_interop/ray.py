@@ -15,6 +15,7 @@ from ray.data.extensions import ArrowTensorArray
 from feedline._columns.arrow import block_to_arrow
 from feedline._columns.block import Block
 from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
+from feedline._columns.ragged_batch import with_feature_lists
 from feedline._columns.schema import Field, Schema
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -68,7 +69,7 @@ def _read(partition: n.Node, epoch: int, schema: Schema) -> Iterator[Any]:
         # Ray gives a task one core.
         context.scope.cores = 1
         for block in skipped.good_blocks(open_stream(prepare(partition), context, None)):
-            yield _table(block, schema)
+            yield _table(with_feature_lists(block), schema)
 
 
 def _table(block: Block, schema: Schema) -> Any:

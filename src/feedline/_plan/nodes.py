@@ -24,7 +24,7 @@ from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.seeds import Cuts, Draws, Seed
 from feedline._protocols.source import Source
-from feedline.errors import PlanError
+from feedline.errors import PlanError, SchemaError
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -507,6 +507,20 @@ def _reshaped(field: Field, shape: Shape) -> Field:
     return Field(type_string(field.type, shape))
 
 
+def _batched(schema: Schema, size: int | None, pad: Padding) -> Schema:
+    select_fields(schema, pad.columns)
+    for name in pad.ragged:
+        if not schema[name].shape:
+            raise SchemaError(
+                f"column {name!r} cannot be ragged: it is one {schema[name]} in each row, not an array",
+                "Leave it out of ragged=",
+            )
+    return {
+        name: _reshaped(field, (size, None, *field.shape[1:]) if name in pad.ragged else (size, *field.shape))
+        for name, field in schema.items()
+    }
+
+
 class Batch(Positional, Unary):
     key, batches = "batch", True
     saved = "size", "drop_remainder", "pad"
@@ -521,9 +535,7 @@ class Batch(Positional, Unary):
         return rows // self.size if self.drop_remainder else -(-rows // self.size)
 
     def schema(self, schema: Schema) -> Schema:
-        select_fields(schema, self.pad.columns)
-        size = self.size if self.drop_remainder else None
-        return {name: _reshaped(field, (size, *field.shape)) for name, field in schema.items()}
+        return _batched(schema, self.size if self.drop_remainder else None, self.pad)
 
     def batch_axes(self, axes: Axes) -> Axes:
         return BatchAxis(self.size), *axes
@@ -540,8 +552,8 @@ class Bucket(Unary):
     pad: Padding
 
     def schema(self, schema: Schema) -> Schema:
-        select_fields(schema, [*self.pad.columns, self.column])
-        return {name: _reshaped(field, (None, *field.shape)) for name, field in schema.items()}
+        select_fields(schema, [self.column])
+        return _batched(schema, None, self.pad)
 
     def batch_axes(self, axes: Axes) -> Axes:
         return BatchAxis(max(self.sizes)), *axes

@@ -16,6 +16,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import RowCollector, as_value
 from feedline._columns.cast import cast_exactly, cast_for_writing
 from feedline._columns.column import Array, Column, Ragged, object_column
+from feedline._columns.ragged_batch import with_feature_lists
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._io.limits import LARGEST_RECORD
 from feedline._protocols.sink import StagedSink
@@ -103,7 +104,8 @@ class RowWriter:
     def _block(self, row: Mapping[str, Any]) -> Block:
         collector = RowCollector(1)
         collector.add(row)
-        return Block(collector.finish(), make_row_ids(file_id(self._path), 0, np.array([self._records])))
+        row_ids = make_row_ids(file_id(self._path), 0, np.array([self._records]))
+        return with_feature_lists(Block(collector.finish(), row_ids))
 
     def _append(self, encoded: object) -> None:
         self._flush()

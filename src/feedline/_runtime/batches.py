@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline._columns import ragged as public
 from feedline._columns.block import Block
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, fill_value, is_dense, padded_batches
@@ -61,7 +62,7 @@ def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding,
             return block.where(start + row if rows is None else int(rows[start + row]))
 
         if name in padding.ragged:
-            return ABSENT if (joined := ragged_batch(name, column[start:stop], where)) is None else joined[0]
+            return ragged_batch(name, column[start:stop], where)
         return collate(name, plain(column[start:stop]), padding, where)
 
     made = list(itertools.starmap(batch_from, itertools.pairwise([0, *itertools.accumulate(sizes)])))
@@ -134,7 +135,9 @@ def batch_length(batch: Any) -> int:
     """Of a list of rows, or a dict: the first axis that all its columns share, or else 1, so that it is never cut."""
     if isinstance(batch, list):
         return len(batch)
-    lengths = {len(value) if isinstance(value, list) or np.ndim(value) else 1 for value in batch.values()}
+    lengths = {
+        len(value) if isinstance(value, list | public.Ragged) or np.ndim(value) else 1 for value in batch.values()
+    }
     return max(lengths.pop(), 1) if len(lengths) == 1 else 1
 
 

@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from feedline._columns.block import Row
+from feedline._columns.ragged import Ragged
 from feedline._columns.schema import Schema, field_of
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -80,8 +81,20 @@ def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
 
 
 def schema(plan: n.Node) -> Schema:
-    if (known := static_schema(plan)) is not None:
-        return known
+    known = static_schema(plan)
+    return _schema_of(_first_rows(plan)) if known is None else known
+
+
+def schema_and_ragged(plan: n.Node) -> tuple[Schema, set[str]]:
+    """The schema, and the columns that come as a `Ragged`, which a type does not tell."""
+    known = static_schema(plan)
+    named = {name for node in plan.walk() if isinstance(node, n.Batch | n.Bucket) for name in node.pad.ragged}
+    rows = _first_rows(plan) if known is None or named else []
+    found = {name for row in rows for name, value in row.items() if isinstance(value, Ragged)}
+    return _schema_of(rows) if known is None else known, found if rows else named
+
+
+def _first_rows(plan: n.Node) -> list[Row]:
     if not properties.repeatable(plan):
         raise PlanError(
             "looking at rows would use up the iterator given to from_source", "pass a function that makes it"
@@ -89,6 +102,9 @@ def schema(plan: n.Node) -> Schema:
     skipped, sample = SkippedRows(), n.Take(plan, _SAMPLED_BATCHES if properties.batched(plan) else _SAMPLED_ROWS)
     with short_run(skipped) as context:
         blocks = skipped.good_blocks(open_stream(prepare(sample), context, None))
-        rows = [row for block in blocks for row in block.rows()]
+        return [row for block in blocks for row in block.rows()]
+
+
+def _schema_of(rows: list[Row]) -> Schema:
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
     return {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from feedline._columns.block import Block
+from feedline._columns.ragged_batch import with_feature_lists
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._io.transaction import scratch_folder
 from feedline._plan import nodes as n
@@ -47,7 +48,7 @@ def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
 
 
 def _encode(sink: Sink, shard: int, block: Block) -> tuple[int, Any]:
-    return shard, sink.encode(block)
+    return shard, sink.encode(with_feature_lists(block))
 
 
 def _counted_on_disk(stream: Stream, path: str, context: Context) -> tuple[int, Stream]:

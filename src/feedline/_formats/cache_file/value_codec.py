@@ -14,6 +14,7 @@ import numpy as np
 
 from feedline._columns.column import ABSENT, FeatureList, object_column
 from feedline._columns.nested import MapValue
+from feedline._columns.ragged import Ragged
 from feedline.errors import SchemaError
 
 NUMERIC_KINDS = "biufcmM"
@@ -39,6 +40,8 @@ def _describe(value: Any, pieces: BinaryIO) -> list[Any]:
         return ["number", value]
     if kind in _SEQUENCE_NAMES:
         return [_SEQUENCE_NAMES[kind], [_describe(item, pieces) for item in value]]
+    if kind is Ragged:
+        return ["ragged", [_describe(part, pieces) for part in (value.values, value.offsets)]]
     if kind is dict:
         return ["dict", [_describe(item, pieces) for pair in value.items() for item in pair]]
     if kind is np.ndarray and value.dtype == object:
@@ -62,6 +65,8 @@ def _rebuild(description: list[Any], pieces: BinaryIO) -> Any:
         case ["dict", items]:
             parts = (_rebuild(item, pieces) for item in items)
             return dict(zip(parts, parts))
+        case ["ragged", parts]:
+            return Ragged(*(_rebuild(part, pieces) for part in parts))
         case [kind, items]:
             return _SEQUENCES[kind](_rebuild(item, pieces) for item in items)
         case ["objects", items, shape]:

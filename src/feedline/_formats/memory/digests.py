@@ -22,6 +22,7 @@ from feedline._columns.block import Block, State
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT, Array, FeatureList, is_object_column
 from feedline._columns.counter_rng import derive_seed
+from feedline._columns.ragged import Ragged
 from feedline._columns.row_ids import set_checksum
 from feedline._io.digests import BUDGET, WINDOW, chained_crc, stride_for, window_starts
 
@@ -123,6 +124,8 @@ def value_checksum(value: Any, depth: int = 0) -> int:
 
 def _stand_in(value: Any) -> Any:
     """Plain data for any other value. An object's `repr` or pickle may differ between processes, so is not used."""
+    if isinstance(value, Ragged):
+        return vars(value)
     try:
         if (converted := as_value(value)) is not value:
             return converted
@@ -228,5 +231,7 @@ class Replay:
 
 def _may_be_random(column: Array) -> bool:
     if is_object_column(column):
-        return all(value is ABSENT or isinstance(value, np.ndarray | np.inexact | FeatureList) for value in column)
+        return all(
+            value is ABSENT or isinstance(value, np.ndarray | np.inexact | FeatureList | Ragged) for value in column
+        )
     return column.ndim > 1 or column.dtype.kind in "fc"

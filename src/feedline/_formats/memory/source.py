@@ -14,6 +14,7 @@ import numpy as np
 from feedline._columns.block import Block, State, user_error_row, with_error_rows
 from feedline._columns.builder import RowCollector, as_value, column_of
 from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, take_rows
+from feedline._columns.ragged import Ragged
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
@@ -103,6 +104,8 @@ def as_column(name: str, values: Any) -> Column:
     if isinstance(values, list | tuple) and not set(map(type, values)) <= {bool, int, float}:
         return column_of(values)
     column = as_value(values)
+    if isinstance(column, Ragged):
+        return column_of(list(column))
     if not isinstance(column, np.ndarray):
         raise SchemaError(f"column {name!r} must be an array or a list, with an entry for each row; got {values!r:.60}")
     return column_of(column.tolist()) if is_object_column(column) else column

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.utils.data
 
+from feedline._columns.ragged import Ragged
 from feedline._interop.call_stack import called_by
 from feedline._interop.torch.epoch_counter import TRAINER_KEY, LoadedState, NextPass, SharedEpochCounter
 from feedline._interop.torch.iterator import LazyStateDict, RankIterator, TorchIterator, find_worker
@@ -170,6 +171,12 @@ def _checked_for_dispatch(batches: Iterator[dict[str, Any]], ranks: int) -> Iter
                 f"Accelerate joins {ranks} batches and cuts them into {ranks} equal parts, so it would lose rows of "
                 "batches that differ in size",
                 "Put batch() last, after any repeat() or shuffle()",
+                f"or {_PREPARE_DIRECTLY}",
+            )
+        if any(isinstance(value, Ragged) for value in batch.values()):
+            raise PlanError(
+                f"Accelerate joins {ranks} batches and cuts them up again, which it cannot do to a Ragged",
+                "Batch with pad= instead",
                 f"or {_PREPARE_DIRECTLY}",
             )
         rows += next((len(value) for value in batch.values() if getattr(value, "ndim", 0)), 0)

@@ -11,6 +11,7 @@ import torch.utils.data
 
 from feedline._columns.counter_rng import derive_seed
 from feedline._interop.torch.epoch_counter import LoadedState, NextPass, SharedEpochCounter
+from feedline._interop.torch.sending import for_sending
 from feedline._interop.torch.sharding import RankPlan, in_one_process
 from feedline._interop.torch.tensors import DeviceTransfer, as_tensors
 from feedline._plan import nodes as n
@@ -90,8 +91,8 @@ class TorchIterator(Iterator[Any]):
     ) -> None:
         """`own` is what a StatefulDataLoader has loaded into this worker."""
         self._part, self._counter, self._transfer, self._own, self._on_open = part, counter, transfer, own, on_open
-        self._convert = as_tensors if transfer is None else transfer.hand_over
         self._info = torch.utils.data.get_worker_info()
+        self._convert = transfer.hand_over if transfer else as_tensors if self._info is None else for_sending
         self._rows: RankIterator | None = None
         self._ready = self._may_advance_epoch = False
         self._joined: NextPass | None = None

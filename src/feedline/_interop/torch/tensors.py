@@ -12,6 +12,7 @@ import torch
 
 from feedline._columns.block import Block, Row, shifted
 from feedline._columns.column import object_column
+from feedline._columns.ragged import Ragged, unchecked
 from feedline._runtime.stream import Stream
 from feedline._runtime.threads import ExecutionScope, Prefetcher
 
@@ -40,6 +41,9 @@ def as_tensors(row: Row, then: Callable[[Any], Any] | None = None) -> Any:
 
 def _as_tensor(value: Any, then: Callable[[Any], Any] | None) -> Any:
     if not isinstance(value, _NUMPY):
+        if isinstance(value, Ragged):
+            values = _as_tensor(value.values, then)
+            return unchecked(values, _as_tensor(value.offsets, None if isinstance(values, list) else then))
         return [_as_tensor(item, then) for item in value] if isinstance(value, list) else value
     dtype = value.dtype
     if dtype.kind not in "biufc":

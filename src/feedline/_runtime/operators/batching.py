@@ -10,10 +10,12 @@ from functools import partial
 import numpy as np
 
 from feedline._columns import column as col
+from feedline._columns import ragged as public
 from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, is_dense
 from feedline._columns.column import ABSENT, Array, Column, Ragged
+from feedline._columns.ragged_batch import refuse_ragged, rows_of
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
 from feedline._columns.text import Text
@@ -95,6 +97,8 @@ def checking_lengths(open_input: Opener, names: tuple[str, ...]) -> Opener:
 
     def check(block: Block) -> Block:
         common_lengths(block, names)
+        for name in names:
+            refuse_ragged(name, block.stored[name], block.where)
         return block
 
     return lambda state: on_blocks(check, open_input(state))
@@ -116,7 +120,7 @@ def lengths_of(block: Block, name: str) -> Array:
     if column.ndim > 1:
         return np.full(len(block), column.shape[1])
     for value in column:
-        if not isinstance(value, np.ndarray | list):
+        if not isinstance(value, np.ndarray | list | public.Ragged):
             found = "is missing" if value is ABSENT else f"is one {type(value).__name__}"
             raise SchemaError(f"column {name!r} must be an array, but {found}")
     return np.fromiter(map(len, column), np.int64, len(column))
@@ -128,9 +132,8 @@ def flattened(column: Column) -> Column:
         return column.flat
     if not col.is_object_column(column):
         return column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
-    return col.concat_columns(
-        [col.object_column(value) if isinstance(value, list) else value for value in column if len(value)]
-    )
+    parts = [rows_of(value) for value in column if len(value)]
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], Ragged) else col.concat_columns(parts)
 
 
 def unbatch(open_input: Opener, state: State) -> Stream:
