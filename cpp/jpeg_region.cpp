@@ -117,17 +117,18 @@ struct Plane {
 };
 
 FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, const Units& down,
-                                                        const Units& across, Plane (&planes)[3]) {
+                                                        const Units& across, size_t painted,
+                                                        Plane (&planes)[3]) {
   BlockReader reader(scan);
   alignas(32) int16_t block[65] = {};
   int64_t dc[3] = {};
   for (size_t row = 0; row < down.end; ++row) {
     for (size_t column = 0; column < across.total; ++column) {
       const bool wanted = row >= down.first && column >= across.first && column < across.end;
-      for (int i = 0; i < 3; ++i) {
+      for (size_t i = 0; i < scan.component_count; ++i) {
         const Component& component = scan.components[i];
         for (size_t n = 0; n < component.across * component.down; ++n) {
-          if (!wanted) {
+          if (!wanted || i >= painted) {
             if (!reader.read<false>(component, dc[i], block)) return false;
             continue;
           }
@@ -230,23 +231,36 @@ FEEDLINE_AVX2 void write_pixels(const JpegScan& scan, Plane (&planes)[3], const 
   }
 }
 
+FEEDLINE_AVX2 void write_grey(Plane& luma, const Region& region, size_t channels, uint8_t* __restrict out) {
+  const size_t width = region.width;
+  for (size_t row = region.top; row < region.top + region.height; ++row, out += width * channels) {
+    const uint8_t* greys = luma.at(row, region.left);
+    if (channels == 1)
+      std::memcpy(out, greys, width);
+    else
+      for (size_t i = 0; i < width; ++i) out[3 * i] = out[3 * i + 1] = out[3 * i + 2] = greys[i];
+  }
+}
+
 bool fits(size_t start, size_t length, size_t side) {
   return length && length <= side && start <= side - length;
 }
 
 }  // namespace
 
-bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, uint8_t* rgb) {
+bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, size_t channels,
+                        uint8_t* out) {
   JpegScan scan;
-  if (!use_vector_paths() || !scan.read(data, size)) return false;
+  if (!use_vector_paths() || (channels != 1 && channels != 3) || !scan.read(data, size)) return false;
   if (!fits(region.top, region.height, scan.height) || !fits(region.left, region.width, scan.width))
     return false;
   const auto& [luma, cb, cr] = scan.components;
   const Units down(region.top, region.height, luma.down, scan.height);
   const Units across(region.left, region.width, luma.across, scan.width);
   Plane planes[3] = {{luma, down, across}, {cb, down, across}, {cr, down, across}};
-  if (!read_planes(scan, down, across, planes)) return false;
-  write_pixels(scan, planes, region, rgb);
+  const size_t painted = std::min(channels, scan.component_count);
+  if (!read_planes(scan, down, across, painted, planes)) return false;
+  painted == 3 ? write_pixels(scan, planes, region, out) : write_grey(planes[0], region, channels, out);
   return true;
 }
 
@@ -254,6 +268,8 @@ bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, 
 
 #else
 
-bool feedline::image::decode_jpeg_region(const uint8_t*, size_t, const Region&, uint8_t*) { return false; }
+bool feedline::image::decode_jpeg_region(const uint8_t*, size_t, const Region&, size_t, uint8_t*) {
+  return false;
+}
 
 #endif

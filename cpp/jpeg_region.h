@@ -13,8 +13,9 @@ struct Region {
   size_t top, left, height, width;
 };
 
-// Fills `rgb` with height x width x 3 bytes, or declines by giving false. It takes a baseline YCbCr JPEG of
-// one scan without restart markers, sampled 4:4:4, 4:2:2 or 4:2:0, on a CPU with AVX2.
-bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, uint8_t* rgb);
+// Fills `out` with grey or RGB pixels (1 or 3 channels), or declines by giving false. It takes a baseline
+// JPEG of one scan without restart markers, grey or YCbCr sampled 4:4:4, 4:2:2 or 4:2:0, on a CPU with AVX2.
+bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, size_t channels,
+                        uint8_t* out);
 
 }  // namespace feedline::image

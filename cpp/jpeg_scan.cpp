@@ -30,7 +30,11 @@ Symbol symbol_of(bool ac, int length, uint8_t byte) {
 
 }  // namespace
 
-bool JpegScan::read(const uint8_t* data, size_t size) {
+bool JpegScan::read(const uint8_t* data, size_t size) { return read_segments(data, size, true); }
+
+bool JpegScan::read_size(const uint8_t* data, size_t size) { return read_segments(data, size, false); }
+
+bool JpegScan::read_segments(const uint8_t* data, size_t size, bool whole) {
   if (size < 2 || data[0] != 0xFF || data[1] != kStart) return false;
   const uint8_t *at = data + 2, *const end = data + size;
   while (end - at >= 4 && at[0] == 0xFF) {
@@ -38,11 +42,11 @@ bool JpegScan::read(const uint8_t* data, size_t size) {
     if (length < 2 || length > size_t(end - at) - 2) return false;
     const uint8_t* body = at + 4;
     at += 2 + length;
-    if (marker == kScan) return read_scan(body, at) && unstuff(at, end);
+    if (marker == kScan) return whole ? read_scan(body, at) && unstuff(at, end) : height && at - body >= 4;
     bool known = marker == kComment || (kFirstApplication <= marker && marker <= kLastApplication);
     if (marker == kAdobe) known = at - body >= 12 && body[11] == 1;  // It names the colour space.
-    if (marker == kSteps) known = read_steps(body, at);
-    if (marker == kCodes) known = read_codes(body, at);
+    if (marker == kSteps) known = !whole || read_steps(body, at);
+    if (marker == kCodes) known = !whole || read_codes(body, at);
     if (marker == kBaselineFrame) known = read_frame(body, at);
     if (!known) return false;
   }
@@ -83,22 +87,25 @@ bool JpegScan::read_codes(const uint8_t* at, const uint8_t* end) {
 }
 
 bool JpegScan::read_frame(const uint8_t* at, const uint8_t* end) {
-  if (height || end - at != 15 || at[0] != 8 || at[5] != 3) return false;
+  component_count = end - at == 9 ? 1 : end - at == 15 ? 3 : 0;
+  if (height || !component_count || at[0] != 8 || at[5] != component_count) return false;
   height = big_endian(at + 1);
   width = big_endian(at + 3);
-  for (int i = 0; i < 3; ++i) {
+  for (size_t i = 0; i < component_count; ++i) {
     const uint8_t id = at[6 + 3 * i], sampling = at[7 + 3 * i], steps = at[8 + 3 * i];
     const bool usual = sampling == 0x11 || (i == 0 && (sampling == 0x21 || sampling == 0x22));
     if (id != i + 1 || !usual || steps > 3) return false;
     components[i] = {size_t(sampling >> 4), size_t(sampling & 15), steps_[steps], nullptr, nullptr};
   }
+  if (component_count == 1) components[0].across = components[0].down = 1;  // A lone one is not interleaved.
   // libjpeg upsamples very narrow images in another way, and refuses very large ones.
   return height && width > 4 && std::max(height, width) <= 65500;
 }
 
 bool JpegScan::read_scan(const uint8_t* at, const uint8_t* end) {
-  if (!height || end - at != 10 || at[0] != 3 || at[7] != 0 || at[8] != 63 || at[9] != 0) return false;
-  for (int i = 0; i < 3; ++i) {
+  if (!height || size_t(end - at) != 4 + 2 * component_count || at[0] != component_count) return false;
+  if (end[-3] != 0 || end[-2] != 63 || end[-1] != 0) return false;
+  for (size_t i = 0; i < component_count; ++i) {
     const uint8_t id = at[1 + 2 * i], tables = at[2 + 2 * i];
     if (id != i + 1 || tables & 0xEE) return false;
     Component& component = components[i];

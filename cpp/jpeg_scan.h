@@ -63,15 +63,18 @@ class JpegScan {
  public:
   // False unless this is the kind of JPEG that jpeg_region.h describes.
   bool read(const uint8_t* data, size_t size);
+  // The same, judged from the header less its tables. It finds only the height and the width.
+  bool read_size(const uint8_t* data, size_t size);
 
   // More than one block can take, so that the reader needs a check only after each block.
   static constexpr size_t kPadding = 256;
 
-  size_t height = 0, width = 0;
-  Component components[3];
+  size_t height = 0, width = 0, component_count = 0;
+  Component components[3] = {};
   std::vector<uint8_t> coded;  // Without stuffed zeros, and with padding.
 
  private:
+  bool read_segments(const uint8_t* data, size_t size, bool whole);
   bool read_steps(const uint8_t* at, const uint8_t* end);
   bool read_codes(const uint8_t* at, const uint8_t* end);
   bool read_frame(const uint8_t* at, const uint8_t* end);

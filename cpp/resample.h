@@ -1,12 +1,13 @@
-// Resizing, cropping, flipping, arithmetic and a change of layout, in one pass over an image.
+// The weights with which resizing blends pixels, along one axis.
 //
-// An output value depends only on its place in the resized image, never on which part of that image is asked
-// for, nor on the CPU: every path does the same float operations in the same order.
+// They depend only on a pixel's place in the resized image, never on which part of that image is asked for.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+
+#include "image_geometry.h"
 
 namespace feedline::image {
 
@@ -33,12 +34,6 @@ struct Sampling {
   bool antialias;
 };
 
-// `source` pixels are resized to `target`, and `count` of those are kept, from `first` on, in steps of 1 or
-// -1.
-struct Axis {
-  int64_t source, target, first, step, count;
-};
-
 // For each pixel that is kept along one axis, the weights of a run of source pixels.
 class Weights {
  public:
@@ -50,33 +45,7 @@ class Weights {
 
   std::vector<Run> runs;
   std::vector<float> values;
-  size_t begin = SIZE_MAX, end = 0;  // The source pixels that any run reads.
+  size_t begin = SIZE_MAX, end = 0;  // The pixels that any run reads, from the axis's start.
 };
-
-// One of + - * /, with one constant or one for each channel.
-struct Operation {
-  char sign;
-  std::vector<float> constants;
-};
-
-// uint8 or float32 pixels, whose rows are each contiguous and `stride` values apart.
-struct Source {
-  const void* data;
-  bool floats;
-  size_t height, width, channels;
-  ptrdiff_t stride;
-};
-
-// Contiguous room for `size` uint8 or float32 values.
-struct Target {
-  void* data;
-  bool floats;
-  size_t size;
-  bool channels_first;
-};
-
-// With `rounded`, resized values become whole numbers from 0 to 255 before the operations.
-void resample(const Source& source, const Weights& rows, const Weights& columns, bool rounded,
-              const std::vector<Operation>& operations, const Target& target);
 
 }  // namespace feedline::image

@@ -1,7 +1,6 @@
 """What the targets share."""
 
 import contextlib
-import ctypes
 import dataclasses
 import os
 from pathlib import Path
@@ -17,8 +16,6 @@ from tests.support.example_messages import plain
 
 SEPARATOR = b"\xfe|\xfd"
 """Divides an input into records, so that no length in front of them has to be right."""
-
-_POISON = getattr(ctypes.CDLL(None), "__asan_poison_memory_region", None)
 
 
 @contextlib.contextmanager
@@ -50,11 +47,24 @@ def fenced(content):
     return array
 
 
-def fence_bytes(content):
-    """As `fenced`, where the core takes only `bytes`. Without a sanitizer, or in Python's pools, it does nothing."""
-    if _POISON and len(content) > 1 and os.environ.get("PYTHONMALLOC") == "malloc":
-        _POISON(ctypes.c_void_p(ctypes.cast(content, ctypes.c_void_p).value + len(content)), ctypes.c_size_t(1))
-    return content
+def decoded_part(file, box, channels, max_pixels):
+    """The core's own pixels for a top, left, height and width of an image, or for all of it. None if it declines."""
+    files = [fenced(file)]
+    size, unusual = _core.image.file_sizes(files, max_pixels)
+    if unusual:
+        return None
+    geometries = _core.image.Geometries(1, size)
+    try:
+        geometries.crop(box or (0, 0, *size.tolist()))
+    except IndexError:
+        return None
+    height, width = geometries.common_size()
+    out = fenced(bytes(height * width * channels)).reshape(height, width, channels)
+    return (
+        None
+        if _core.image.Job(geometries, channels, None, None, True, [], False, [out]).from_files(files, None)
+        else out
+    )
 
 
 def spans(records):

@@ -1,83 +1,283 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <optional>
-#include <stdexcept>
-
-#include "jpeg_region.h"
-#include "resample.h"
+#include "bindings/buffers.h"
+#include "bindings/image_arrays.h"
+#include "color.h"
+#include "jpeg_scan.h"
+#include "render.h"
 
 namespace nb = nanobind;
 using namespace feedline::image;
 
 namespace {
 
-using AxisTuple = std::array<int64_t, 5>;
 using SamplingTuple = std::tuple<std::string_view, std::string_view, bool>;
-using Pixels = nb::ndarray<nb::ro, nb::ndim<3>, nb::device::cpu>;
-using Room = nb::ndarray<nb::c_contig, nb::device::cpu>;
+using BorderPair = std::pair<std::string_view, std::vector<float>>;
+using Rows = std::optional<std::vector<size_t>>;
 
 // Below this many values, getting the GIL back costs more than the work.
 constexpr size_t kWorthReleasing = 1 << 14;
+
+struct ReleasedIf {
+  explicit ReleasedIf(bool worth_it) {
+    if (worth_it) released.emplace();
+  }
+  std::optional<nb::gil_scoped_release> released;
+};
 
 template <typename Enum>
 Enum named(std::string_view name, std::initializer_list<std::string_view> names) {
   for (const auto& each : names)
     if (each == name) return Enum(&each - names.begin());
-  throw std::invalid_argument("no such filter or grid");
+  throw std::invalid_argument("no such filter, grid or border");
 }
 
-Weights weights_of(const AxisTuple& axis, const SamplingTuple& sampling) {
-  const auto [filter, grid, antialias] = sampling;
-  return Weights({axis[0], axis[1], axis[2], axis[3], axis[4]},
-                 {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
-                                         "lanczos3", "lanczos5", "gaussian", "mitchellcubic"}),
-                  named<Grid>(grid, {"half_pixel", "origin", "corners"}), antialias});
+struct Geometries {
+  template <typename Edit>
+  void each(Edit edit) {
+    for (size_t i = 0; i < images.size(); ++i) edit(images[i], i);
+  }
+
+  std::vector<Geometry> images;
+};
+
+// The heights and widths, end to end.
+auto to_sizes(const std::vector<int64_t>& sides) {
+  feedline::Buffer buffer(sides.size() * sizeof(int64_t));
+  std::copy(sides.begin(), sides.end(), buffer.as<int64_t>());
+  return feedline::to_array<int64_t>(std::move(buffer));
 }
 
-bool is_float(nb::dlpack::dtype type) {
-  if (type != nb::dtype<float>() && type != nb::dtype<uint8_t>())
-    throw std::invalid_argument("pixels must be uint8 or float32");
-  return type == nb::dtype<float>();
+void bind_geometries(nb::module_& image) {
+  using Pair = std::pair<double, double>;
+  nb::class_<Geometries>(image, "Geometries")
+      .def("__init__",
+           [](Geometries* self, size_t count, nb::handle given) {
+             const Lines<int64_t> sizes(given, count, 2);
+             std::vector<Geometry> images;
+             images.reserve(count);
+             for (size_t i = 0; i < count; ++i) images.push_back({Axis(sizes[i][0]), Axis(sizes[i][1])});
+             new (self) Geometries{std::move(images)};
+           })
+      .def("__len__", [](const Geometries& self) { return self.images.size(); })
+      .def("copy", [](const Geometries& self) { return self; })
+      .def("sizes",
+           [](Geometries& self) {
+             std::vector<int64_t> sides;
+             self.each([&](Geometry& one, size_t) {
+               sides.insert(sides.end(), {one.rows.count, one.columns.count});
+             });
+             return to_sizes(sides);
+           })
+      .def("common_size",
+           [](const Geometries& self) -> std::optional<std::pair<int64_t, int64_t>> {
+             const auto size = [](const Geometry& one) {
+               return std::pair(one.rows.count, one.columns.count);
+             };
+             for (const Geometry& one : self.images)
+               if (size(one) != size(self.images[0])) return {};
+             return size(self.images.at(0));
+           })
+      .def("corner",
+           [](const Geometries& self, size_t row) {
+             return std::pair(self.images.at(row).rows.first, self.images[row].columns.first);
+           })
+      .def("crop",
+           [](Geometries& self, nb::handle given) {
+             const Lines<int64_t> boxes(given, self.images.size(), 4);
+             self.each([&](Geometry& one, size_t i) {
+               one.crop(boxes[i][0], boxes[i][1], boxes[i][2], boxes[i][3]);
+             });
+           })
+      .def("center_crop",
+           [](Geometries& self, nb::handle given) {
+             const Lines<int64_t> sizes(given, self.images.size(), 2);
+             self.each([&](Geometry& one, size_t i) { one.center_crop(sizes[i][0], sizes[i][1]); });
+           })
+      .def("random_crop",
+           [](Geometries& self, nb::handle given_sizes, nb::handle given_draws) {
+             const Lines<int64_t> sizes(given_sizes, self.images.size(), 2);
+             const Lines<double> draws(given_draws, self.images.size(), 2);
+             self.each([&](Geometry& one, size_t i) { one.random_crop(sizes[i][0], sizes[i][1], draws[i]); });
+           })
+      .def("random_area_crop",
+           [](Geometries& self, Pair scale, Pair ratio, nb::handle given) {
+             const Lines<double> draws(given, self.images.size(), 2);
+             self.each([&](Geometry& one, size_t i) {
+               one.random_area_crop({scale.first, scale.second}, {ratio.first, ratio.second}, draws[i],
+                                    draws.width);
+             });
+           })
+      .def("flip",
+           [](Geometries& self, bool vertically, nb::handle given) {
+             const Lines<uint8_t> chosen(given, self.images.size(), 1);
+             self.each([&](Geometry& one, size_t i) {
+               if (*chosen[i]) (vertically ? one.rows : one.columns).flip();
+             });
+           })
+      .def("pad",
+           [](Geometries& self, nb::handle given) {
+             const Lines<int64_t> margins(given, self.images.size(), 4);
+             self.each([&](Geometry& one, size_t i) {
+               one.rows.pad(margins[i][0], margins[i][1]);
+               one.columns.pad(margins[i][2], margins[i][3]);
+             });
+           })
+      .def("resize", [](Geometries& self, nb::handle given) {
+        const Lines<int64_t> sizes(given, self.images.size(), 2);
+        self.each(
+            [&](Geometry& one, size_t i) { one.rows.resize(sizes[i][0]), one.columns.resize(sizes[i][1]); });
+      });
 }
 
-void render(const Pixels& pixels, const AxisTuple& rows, const AxisTuple& columns,
-            const SamplingTuple& sampling, bool rounded,
-            const std::vector<std::pair<char, std::vector<float>>>& arithmetic, bool channels_first,
-            const Room& out) {
-  const size_t height = pixels.shape(0), width = pixels.shape(1), channels = pixels.shape(2);
-  if ((channels > 1 && pixels.stride(2) != 1) || (width > 1 && pixels.stride(1) != int64_t(channels)))
-    throw std::invalid_argument("each row of pixels must be contiguous");
-  const Source source{pixels.data(), is_float(pixels.dtype()), height, width, channels, pixels.stride(0)};
-  const Target target{out.data(), is_float(out.dtype()), out.size(), channels_first};
-  std::vector<Operation> operations;
-  for (const auto& [sign, constants] : arithmetic) operations.push_back({sign, constants});
-  std::optional<nb::gil_scoped_release> released;
-  if (pixels.size() + out.size() >= kWorthReleasing) released.emplace();
-  resample(source, weights_of(rows, sampling), weights_of(columns, sampling), rounded, operations, target);
+// A block's images, and where they go. It keeps its own geometries, which no other thread can then change.
+class Job {
+ public:
+  Job(const Geometries& geometries, size_t channels, const std::optional<SamplingTuple>& sampling,
+      const std::optional<BorderPair>& border, bool rounded,
+      const std::vector<std::pair<char, nb::handle>>& arithmetic, bool channels_first, nb::handle out)
+      : images_(geometries.images), channels_(channels), out_(out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) {
+    require(out_.size() == images_.size(), "the output has the wrong number of images");
+    Rendering rendering{channels, {}, {}, {}, rounded, {}, channels_first};
+    if (sampling) {
+      const auto [filter, grid, antialias] = *sampling;
+      rendering.sampling = {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
+                                                   "lanczos3", "lanczos5", "gaussian", "mitchellcubic"}),
+                            named<Grid>(grid, {"half_pixel", "origin", "corners"}), antialias};
+    }
+    if (border) {
+      rendering.border = named<Border>(border->first, {"constant", "edge", "reflect", "symmetric"});
+      if (rendering.border == Border::kConstant) rendering.fill = border->second;
+    }
+    for (const auto& [sign, constants] : arithmetic) {
+      rendering.signs.push_back(sign);
+      constants_.emplace_back(constants, images_.size(), 1);
+    }
+    renderer_.emplace(std::move(rendering));
+  }
+
+  Job(const Job&) = delete;
+
+  size_t rows_needed(size_t row) {
+    const Region region = renderer_->region(images_.at(row));
+    return region.top + region.height;
+  }
+
+  void from_pixels(nb::handle given, const Rows& rows) {
+    const Arrays pixels(given, 0);
+    require(pixels.size() == (rows ? rows->size() : images_.size()), "there is a wrong number of images");
+    if (!pixels.size()) return;
+    const Region first = pixels.source(0).region;
+    const size_t values =
+        first.height * first.width * channels_ + (images_.empty() ? 0 : out_.target(0).size);
+    const ReleasedIf released(values * pixels.size() >= kWorthReleasing);
+    each(rows, [&](size_t number, size_t row) {
+      require(pixels.channels(number) == channels_, "an image has a wrong number of channels");
+      renderer_->render(images_[row], pixels.source(number), out_.target(row));
+    });
+  }
+
+  std::vector<size_t> from_files(nb::handle given, const Rows& rows) {
+    const Files encoded(given);
+    require(encoded.files.size() == images_.size(), "there is a wrong number of files");
+    std::vector<size_t> declined;
+    const nb::gil_scoped_release released;
+    each(rows, [&](size_t, size_t row) {
+      const auto [data, size] = encoded.files[row];
+      if (!renderer_->render_jpeg(images_[row], data, size, out_.target(row))) declined.push_back(row);
+    });
+    return declined;
+  }
+
+ private:
+  template <typename Render>
+  void each(const Rows& rows, Render render) {
+    for (size_t number = 0; number < (rows ? rows->size() : images_.size()); ++number) {
+      const size_t row = rows ? (*rows)[number] : number;
+      require(row < images_.size(), "there is no such image");
+      for (size_t n = 0; n < constants_.size(); ++n)
+        if (!number || constants_[n].varies)
+          renderer_->set_constants(n, constants_[n][row], constants_[n].width);
+      render(number, row);
+    }
+  }
+
+  const std::vector<Geometry> images_;
+  const size_t channels_;
+  const Arrays out_;
+  std::deque<Lines<double>> constants_;
+  std::optional<Renderer> renderer_;
+};
+
+std::optional<feedline::OutputArray<int64_t>> pixel_sizes(const nb::list& given) {
+  std::vector<int64_t> sides;
+  try {
+    const Arrays pixels(given, 0);
+    for (size_t i = 0; i < pixels.size(); ++i) {
+      const Region whole = pixels.source(i).region;
+      if (!whole.height || !whole.width || !pixels.channels(i) || !pixels.alike(i, 0)) return {};
+      sides.insert(sides.end(), {int64_t(whole.height), int64_t(whole.width)});
+    }
+  } catch (const std::invalid_argument&) {
+    return {};
+  } catch (const nb::python_error&) {
+    return {};
+  }
+  return to_sizes(sides);
 }
 
-bool decode_region(const nb::bytes& data, size_t top, size_t left,
-                   const nb::ndarray<uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>& out) {
-  const auto* bytes = static_cast<const uint8_t*>(data.data());
-  const size_t size = data.size();
-  nb::gil_scoped_release released;
-  return decode_jpeg_region(bytes, size, {top, left, out.shape(0), out.shape(1)}, out.data());
+auto file_sizes(nb::handle given, double max_pixels) {
+  const Files encoded(given);
+  std::vector<int64_t> sides;
+  std::vector<size_t> others;
+  {
+    const ReleasedIf released(encoded.files.size() >= 64);
+    for (const auto& [data, size] : encoded.files) {
+      JpegScan scan;
+      if (!scan.read_size(data, size) || scan.height * scan.width > max_pixels)
+        others.push_back(sides.size() / 2);
+      sides.insert(sides.end(), {int64_t(scan.height), int64_t(scan.width)});
+    }
+  }
+  return std::pair(to_sizes(sides), others);
+}
+
+void adjust_all_colors(nb::handle given, nb::handle given_changes, nb::handle given_out) {
+  const Arrays pixels(given, PyBUF_C_CONTIGUOUS), out(given_out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+  const Lines<double> changes(given_changes, pixels.size(), 4);
+  require(pixels.size() == out.size(), "the output has the wrong number of images");
+  const ReleasedIf released(pixels.size() && pixels.size() * pixels.target(0).size >= kWorthReleasing);
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    const Target from = pixels.target(i), to = out.target(i);
+    require(!from.floats && !to.floats && from.size && from.size == to.size,
+            "both must be uint8 pixels of one size");
+    adjust_colors(static_cast<const uint8_t*>(from.data), from.size / pixels.channels(i), pixels.channels(i),
+                  {changes[i][0], changes[i][1], changes[i][2], changes[i][3]},
+                  static_cast<uint8_t*>(to.data));
+  }
 }
 
 }  // namespace
 
 void bind_image(nb::module_& core) {
   nb::module_ image = core.def_submodule("image");
-  image.def("reach", [](const AxisTuple& axis, const SamplingTuple& sampling) {
-    return weights_of(axis, sampling).end;
-  });
-  image.def("decode_jpeg_region", &decode_region, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert());
-  image.def("render", &render, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-            nb::arg(), nb::arg().noconvert());
+  bind_geometries(image);
+  nb::class_<Job>(image, "Job")
+      .def(nb::init<const Geometries&, size_t, const std::optional<SamplingTuple>&,
+                    const std::optional<BorderPair>&, bool, const std::vector<std::pair<char, nb::handle>>&,
+                    bool, nb::handle>(),
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg())
+      .def("rows_needed", &Job::rows_needed)
+      .def("from_pixels", &Job::from_pixels, nb::arg(), nb::arg().none())
+      .def("from_files", &Job::from_files, nb::arg(), nb::arg().none());
+  image.def("file_sizes", &file_sizes);
+  image.def("adjust_colors", &adjust_all_colors);
+  image.def("pixel_sizes", &pixel_sizes);
 }

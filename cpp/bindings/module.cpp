@@ -9,6 +9,7 @@
 namespace nb = nanobind;
 
 // Each adds a submodule.
+void bind_counter_rng(nb::module_& core);
 void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
 void bind_framing(nb::module_& core);
@@ -49,6 +50,7 @@ NB_MODULE(_core, core) {
   core.def("copy_spans", &copy_spans, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert(), nb::arg());
   core.def("force_portable", &feedline::force_portable);
   core.def("use_vector_paths", &feedline::use_vector_paths);
+  bind_counter_rng(core);
   bind_csv(core);
   bind_example(core);
   bind_framing(core);

@@ -15,6 +15,7 @@ WATCHED = {
     "mindrecord_pages": _MINDRECORD,
     "mindrecord_rows": [],
     "resize": [],
+    "color": [],
     "jpeg": ["image._jpeg", "image._header"],
     "csv": [f"_formats.csv.{name}" for name in ("scanner", "header", "cells", "source")],
 }

@@ -5,11 +5,10 @@ import itertools
 
 import numpy as np
 import simplejpeg
-from common import fence_bytes, fenced, on_each_path, outcome
+from common import decoded_part, on_each_path, outcome
 from PIL import Image
 
 import feedline as fl
-from feedline._core import image
 from feedline.image._jpeg import _tidy
 
 API_EVERY = 16
@@ -22,19 +21,19 @@ def seeds():
         picture = Image.fromarray(rng.integers(0, 256, (5, 5, 3), np.uint8)).resize((width, height))
         picture.save(file := io.BytesIO(), "JPEG", subsampling=subsampling, quality=quality, optimize=quality > 50)
         yield bytes([0, 0, height, width]) + file.getvalue()
+        picture.convert("L").save(grey := io.BytesIO(), "JPEG", subsampling=subsampling, quality=quality)
+        yield bytes([1, 2, height - 1, width - 3]) + grey.getvalue()
         yield bytes([height // 2, width // 2, height // 4, width // 4]) + file.getvalue()
 
 
 def check_core(data):
     (top, left, height, width), jpeg = data[:4].ljust(4, b"\1"), data[4:]
-    out = fenced(bytes(height * width * 3)).reshape(height, width, 3)
-    if not image.decode_jpeg_region(fence_bytes(jpeg), top, left, out):
-        return
-    jpeg = _tidy(jpeg)  # simplejpeg raises at harmless oddities in the header, even when it is not strict.
-    full_height, full_width, *_ = simplejpeg.decode_jpeg_header(jpeg, strict=False)
-    if full_height * full_width <= MOST_PIXELS:
-        expected = simplejpeg.decode_jpeg(jpeg, fastdct=False, fastupsample=False, strict=False)
-        assert np.array_equal(out, expected[top : top + height, left : left + width])
+    for colorspace, channels in ("RGB", 3), ("GRAY", 1):
+        out = decoded_part(jpeg, (top, left, height, width), channels, MOST_PIXELS)
+        if out is not None:
+            # simplejpeg raises at harmless oddities in the header, even when it is not strict.
+            expected = simplejpeg.decode_jpeg(_tidy(jpeg), colorspace, fastdct=False, fastupsample=False, strict=False)
+            assert np.array_equal(out, expected[top : top + height, left : left + width])
 
 
 def check_api(data):

@@ -36,7 +36,7 @@ from feedline._columns.column import (
     row_sizes,
     spans,
 )
-from feedline._columns.counter_rng import below, derive_seed, mix, random_permutation, uniform
+from feedline._columns.counter_rng import below, derive_seed, mix, random_permutation, uniform, uniform_draws
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import NUMBER_TYPES, Schema, Shape, no_such_column, select_fields, type_string
 from feedline._columns.step import BlockStep, Step
@@ -83,9 +83,9 @@ from feedline._settings import settings
 from feedline.image._codec import decode, decode_16_bit, decode_frames, format_of, read_jpeg_shape
 from feedline.image._color import adjust_brightness, adjust_contrast, adjust_hue, adjust_saturation, hue_angle, luma
 from feedline.image._decode import encoded_bytes
-from feedline.image._fusion import ImageStep, uniform_draws
+from feedline.image._fusion import ImageStep
 from feedline.image._geometry import Resample
-from feedline.image._lazy_image import LazyImage, Sampling, padded
+from feedline.image._lazy_images import LazyImages, Numbers, Sampling, rendered
 from feedline.image._pillow import encode_image
 
 if TYPE_CHECKING:

@@ -6,12 +6,13 @@ import pickle
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 
 import feedline as fl
 from feedline import _core, image
 from feedline.image._geometry import Resample
-from feedline.image._lazy_image import Sampling
+from feedline.image._lazy_images import Sampling
 
 SIZES = [(1, 1), (1, 9), (7, 1), (13, 17), (37, 22), (64, 101)]
 MEAN, STD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
@@ -346,3 +347,13 @@ def test_a_repr_builds_the_same_step():
     for step in [*STEPS[:3], *STEPS[4:], image.Decode("L", min_side=3), image.ChannelsFirst()]:
         assert repr(eval(repr(step), dict(vars(image)))) == repr(step)
     assert repr(image.Resize(4, "bicubic")) == "Resize(size=4, method='bicubic', antialias=True)"
+
+
+def test_any_part_of_a_jpeg_has_exactly_libjpegs_greys():
+    rng = np.random.default_rng(0)
+    for case in range(120):
+        size, (stored, mode) = rng.integers(1, 70, 2), [((), "L"), ((), "RGB"), ((3,), "L")][case % 3]
+        data = encoded(noise(*size, *stored, seed=case), quality=int(rng.integers(1, 101)), subsampling=case // 3 % 3)
+        crop = image.RandomCrop(rng.integers(1, size + 1))
+        expected = simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else mode, fastdct=False)
+        assert_same(results([data] * 3, image.Decode(mode), crop), results([expected] * 3, crop))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from feedline.image._geometry import Resample
-from feedline.image._lazy_image import Sampling
+from feedline.image._lazy_images import Sampling
 
 PYTHON = os.environ.get("FEEDLINE_TENSORFLOW_PYTHON")
 RESIZER = """

@@ -16,6 +16,7 @@ class Tripled(Step):
 
     def _apply_into(self, column, keys, out):
         out[:] = column * 3
+        return out
 
     def _apply(self, column, keys):
         return column * 3

@@ -12,12 +12,9 @@ import math
 import numpy as np
 
 from feedline._columns.column import Array
+from feedline._core import counter_rng as core_rng
 
-# NumPy takes an array with no axes much sooner than a scalar, which counts when there are few keys.
-_GOLDEN, *_MULTIPLIERS = (
-    np.array(each, np.uint64) for each in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
-_SHIFTS = [np.array(bits, np.uint64) for bits in (30, 27, 31)]
+_ALL_BITS = (1 << 64) - 1
 
 
 def derive_seed(*parts: int | str) -> int:
@@ -28,21 +25,26 @@ def derive_seed(*parts: int | str) -> int:
 
 def mix(keys: Array, salt: int | Array) -> Array:
     """A uint64 for each key: SplitMix64's finaliser, applied on either side of adding the salt."""
-    return _scramble(_scramble(keys.astype(np.uint64) + _GOLDEN) + np.asarray(salt).astype(np.uint64))
+    if not isinstance(salt, np.ndarray):
+        return core_rng.mix(words(keys).ravel(), int(salt) & _ALL_BITS).reshape(keys.shape)
+    if keys.shape != salt.shape:
+        keys, salt = np.broadcast_arrays(keys, salt)
+    return core_rng.mix(words(keys).ravel(), words(salt).ravel()).reshape(keys.shape)
 
 
-def _scramble(bits: Array) -> Array:
-    bits ^= bits >> _SHIFTS[0]
-    bits *= _MULTIPLIERS[0]
-    bits ^= bits >> _SHIFTS[1]
-    bits *= _MULTIPLIERS[1]
-    bits ^= bits >> _SHIFTS[2]
-    return bits
+def words(numbers: Array) -> Array:
+    """As contiguous uint64."""
+    return numbers.astype(np.uint64, "C", copy=False)
 
 
 def uniform(keys: Array, salt: int) -> Array:
     """A float64 in [0, 1) for each key."""
     return (mix(keys, salt) >> np.uint64(11)) * 2.0**-53
+
+
+def uniform_draws(keys: Array, count: int) -> Array:
+    """A line of `count` for each key: `uniform(mix(key, number), 0)` for the numbers from 0 on."""
+    return core_rng.uniform_draws(words(keys), count).reshape(len(keys), count)
 
 
 def below(keys: Array, salt: int, bound: int | Array) -> Array:
@@ -66,25 +68,10 @@ class Permutation:
     def __init__(self, count: int, seed: int) -> None:
         self._count = count
         self._drawn = random_permutation(count, seed) if count <= self._DRAWN_UP_TO else None
-        self._round_keys = [np.uint64(derive_seed(seed, number)) for number in range(self._ROUNDS)]
-        self._side = np.uint64(math.isqrt(max(count - 1, 0)) + 1)
+        self._round_keys = [derive_seed(seed, number) for number in range(self._ROUNDS)]
+        self._side = math.isqrt(max(count - 1, 0)) + 1
 
     def __call__(self, positions: Array) -> Array:
         if self._drawn is not None:
             return self._drawn.take(positions)
-        rows = self._encrypt(positions)
-        # The network permutes a square a little larger than `count`: walk on until back inside.
-        while len(outside := np.flatnonzero(rows >= self._count)):
-            rows[outside] = self._encrypt(rows[outside])
-        return rows
-
-    def _encrypt(self, numbers: Array) -> Array:
-        side, half = self._side, np.uint64(32)
-        right = numbers.astype(np.uint64)
-        left = right // side
-        right -= left * side
-        for key in self._round_keys:
-            left += (_scramble(right + key) >> half) * side >> half
-            # Unsigned wrap-around makes this a remainder, with no division.
-            left, right = right, np.minimum(left, left - side)
-        return (left * side + right).astype(np.int64)
+        return core_rng.permute(words(positions), self._count, self._side, self._round_keys).view(np.int64)

@@ -51,6 +51,8 @@ class _EachRow(Step):
         return self.step._unbatched
 
     def _apply(self, column: Column, keys: Array) -> Column:
+        if isinstance(column, np.ndarray) and column.ndim > 2 and column.size and not column.dtype.hasobject:
+            return self._on_stacked(column, keys) if self._holds_rows(column[0]) else self.step._apply(column, keys)
         values = list(column)
         split = set(map(self._holds_rows, values))
         if split != {True}:
@@ -63,13 +65,22 @@ class _EachRow(Step):
         lengths = np.array(list(map(len, batches)))
         keys = mix(np.repeat(keys, lengths, axis=-1), spans(0 * lengths, lengths))
         rows = self._on_rows(concat_columns(batches), keys, name_row=len(batches) == 1)
-        even = (lengths == lengths[0]).all() and not holds_ragged(column)
+        return self._as_batches(rows, lengths, column)
+
+    def _on_stacked(self, batches: Array, keys: Array) -> Column:
+        count, size, *shape = batches.shape
+        keys = mix(keys[..., np.newaxis], np.arange(size)).reshape(*keys.shape[:-1], -1)
+        rows = self._on_rows(batches.reshape(-1, *shape), keys, name_row=count == 1)
+        return self._as_batches(rows, np.full(count, size), batches)
+
+    def _as_batches(self, rows: Column, lengths: Array, given: Column) -> Column:
+        even = (lengths == lengths[0]).all() and not holds_ragged(given)
         if isinstance(rows, np.ndarray) and rows.ndim > 1 and even:
-            return rows.reshape(len(batches), lengths[0], *rows.shape[1:])
+            return rows.reshape(len(lengths), lengths[0], *rows.shape[1:])
         ends = offsets_of(lengths).tolist()
         return object_column(
             self._rejoined(rows[start:stop]) if isinstance(value, Ragged) else self._stacked(rows[start:stop])
-            for value, (start, stop) in zip(values, itertools.pairwise(ends))
+            for value, (start, stop) in zip(given, itertools.pairwise(ends))
         )
 
     def _holds_rows(self, value: Any) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import mix
+from feedline._core import counter_rng as core_rng
 from feedline.errors import printable
 
 _FILE, _RECORD, _SALT = range(3)
@@ -80,8 +81,7 @@ def salted(row_ids: Array, salt: int | Array) -> Array:
 
 def row_keys(row_ids: Array, seed: int, *, by_content: bool = False) -> Array:
     """64 random bits for each row, the same wherever and whenever the row is handled."""
-    keys = mix(mix(row_ids[:, _SALT], seed), row_ids[:, _RECORD])
-    return mix(keys, row_ids[:, _FILE] >> 32) if by_content else keys
+    return core_rng.row_keys(row_ids, seed % (1 << 64), by_content)
 
 
 def describe_row(row_ids: Array, row: int) -> str:

@@ -14,6 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import column_of
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
+from feedline._columns.text import Stored
 
 
 class Step(abc.ABC):
@@ -26,7 +27,13 @@ class Step(abc.ABC):
     """Whether `_apply` uses its keys."""
 
     _fixed: Field | None = None
-    """The numeric type and full shape of every result, if the step alone decides them. It then has `_apply_into`."""
+    """The numeric type and full shape of every result, if the step alone decides them."""
+
+    _writes_into = False
+    """Whether `_apply_into` may use the array that it is given."""
+
+    _takes_text = False
+    """Whether its column may come as `Text`, with no object for each value."""
 
     _takes_single_rows = False
     """Whether, after `batch`, it is to be given each row of a batch rather than the whole."""
@@ -48,9 +55,9 @@ class Step(abc.ABC):
         row's file and record to the error.
         """
 
-    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
-        """Like `_apply`, but into `out`: a contiguous part of the batch, with a `_fixed` value for each row."""
-        raise NotImplementedError
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
+        """Like `_apply`. Where the results fit `out`, a contiguous part of the batch, it fills and gives that."""
+        return self._apply(column, keys)
 
     def _field(self, given: Field) -> Field | None:
         """The type of the result, if it follows from the type of the input."""
@@ -79,5 +86,5 @@ class BlockStep(abc.ABC):
     """The numeric columns of known shape that it can write straight into the batch."""
 
     @abc.abstractmethod
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> Mapping[str, Stored]:
         """The new columns. `out` has an array to fill and return for each `fixed` column, or is empty."""

@@ -1,5 +1,6 @@
 from feedline._columns.column import Array
 
+from . import counter_rng as counter_rng
 from . import csv as csv
 from . import example as example
 from . import framing as framing

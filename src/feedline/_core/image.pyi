@@ -3,26 +3,59 @@ from typing import TypeAlias
 
 from feedline._columns.column import Array
 
-# The source's length and the resized length; then the first, the step and the count of the pixels that are kept.
-_Axis: TypeAlias = tuple[int, int, int, int, int]
-# The filter, the grid, and whether to antialias.
-_Sampling: TypeAlias = tuple[str, str, bool]
+# Numbers that all images share, or a contiguous array with a line for each.
+_Numbers: TypeAlias = Sequence[float] | Array
+# An array whose first axis is the images, or an array for each.
+_Arrays: TypeAlias = Array | list[Array]
+# The bytes of each, or a uint8 array and an int64 array with each one's start and size in it.
+_Files: TypeAlias = list[bytes] | tuple[Array, Array]
 
-def decode_jpeg_region(data: bytes, top: int, left: int, out: Array, /) -> bool:
-    """Fill `out` with RGB pixels from that corner on. False if the JPEG is unusual or damaged."""
+class Geometries:
+    """Which pixels each image shows; see cpp/image_geometry.h. A crop that does not fit raises IndexError."""
 
-def reach(axis: _Axis, sampling: _Sampling, /) -> int:
-    """How many source pixels, from the first on, `render` needs along this axis."""
+    def __init__(self, count: int, sizes: _Numbers, /) -> None: ...
+    def __len__(self) -> int: ...
+    def copy(self) -> Geometries: ...
+    def sizes(self) -> Array:
+        """The heights and widths, end to end."""
+    def common_size(self) -> tuple[int, int] | None: ...
+    def corner(self, row: int, /) -> tuple[int, int]:
+        """The top and the left that crops have left."""
+    def crop(self, boxes: _Numbers, /) -> None: ...
+    def center_crop(self, sizes: _Numbers, /) -> None: ...
+    def random_crop(self, sizes: _Numbers, draws: _Numbers, /) -> None: ...
+    def random_area_crop(self, scale: tuple[float, float], ratio: tuple[float, float], draws: _Numbers, /) -> None: ...
+    def flip(self, vertically: bool, chosen: _Numbers, /) -> None: ...
+    def pad(self, margins: _Numbers, /) -> None: ...
+    def resize(self, sizes: _Numbers, /) -> None: ...
 
-def render(
-    pixels: Array,
-    rows: _Axis,
-    columns: _Axis,
-    sampling: _Sampling,
-    rounded: bool,
-    arithmetic: Sequence[tuple[str, Sequence[float]]],
-    channels_first: bool,
-    out: Array,
-    /,
-) -> None:
-    """Resize H x W x C pixels, round them to 0..255 if asked, do the arithmetic in float32, and fill `out`."""
+class Job:
+    """Renders images into `out`: it resizes or pads, rounds to 0..255 if asked, and does the arithmetic in float32."""
+
+    def __init__(
+        self,
+        geometries: Geometries,
+        channels: int,
+        sampling: tuple[str, str, bool] | None,
+        border: tuple[str, Sequence[float]] | None,
+        rounded: bool,
+        arithmetic: Sequence[tuple[str, _Numbers]],
+        channels_first: bool,
+        out: _Arrays,
+        /,
+    ) -> None: ...
+    def rows_needed(self, row: int, /) -> int:
+        """How many rows of an image's source, from the top, it reads."""
+    def from_pixels(self, pixels: _Arrays, rows: list[int] | None, /) -> None:
+        """Render those rows, or all. `pixels` has the source of each of them."""
+    def from_files(self, files: _Files, rows: list[int] | None, /) -> list[int]:
+        """The same, with a file for every image. It gives the rows that it declines, as unusual or damaged."""
+
+def pixel_sizes(images: list[object], /) -> Array | None:
+    """The heights and widths, end to end, if they are all arrays that one `Job` takes."""
+
+def file_sizes(files: _Files, max_pixels: float, /) -> tuple[Array, list[int]]:
+    """The heights and widths, end to end, and the rows that are unusual or too large, whose sizes mean nothing."""
+
+def adjust_colors(pixels: _Arrays, changes: _Numbers, out: _Arrays, /) -> None:
+    """Of contiguous uint8. The changes are of brightness, contrast, saturation and hue, or NaN for none."""

@@ -15,37 +15,38 @@ from typing import Any
 import numpy as np
 
 from feedline._columns import counter_rng
-from feedline._columns.column import Array, Column, object_column
+from feedline._columns.column import Array, Column, new_array, object_column
 from feedline._columns.schema import Field
+from feedline._core import image as core_image
 from feedline.image._encode import checked_pixels
 from feedline.image._fusion import PerImage
 
+_NEUTRAL = {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0}
 # ITU-R BT.601, in 65536ths.
 _LUMA_WEIGHTS = 19595, 38470, 7471
 
 
 def adjust_brightness(image: Array, factor: float) -> Array:
     """0 gives black, and 1 the same image."""
-    return _blend(image, lambda planes: 0, factor)
+    return _bytes_adjusted(image, 0, factor) if image.dtype == np.uint8 else _blend(image, lambda planes: 0, factor)
 
 
 def adjust_contrast(image: Array, factor: float) -> Array:
     """0 gives the image's mean grey all over, and 1 the same image."""
-
-    def mean_gray(planes: Array) -> float:
-        mean = float(luma(planes).mean())
-        return math.floor(mean + 0.5) if image.dtype == np.uint8 else mean
-
-    return _blend(image, mean_gray, factor)
+    if image.dtype == np.uint8:
+        return _bytes_adjusted(image, 1, factor)
+    return _blend(image, lambda planes: float(luma(planes).mean()), factor)
 
 
 def adjust_saturation(image: Array, factor: float) -> Array:
     """0 gives shades of grey, and 1 the same image."""
-    return _blend(image, luma, factor)
+    return _bytes_adjusted(image, 2, factor) if image.dtype == np.uint8 else _blend(image, luma, factor)
 
 
 def adjust_hue(image: Array, turns: float) -> Array:
     """Turn the colour wheel of HSV: a third of a turn takes red to green."""
+    if image.dtype == np.uint8:
+        return _bytes_adjusted(image, 3, turns)
     planes = _color_planes(image)
     if len(planes) == 1:
         return image.copy()
@@ -57,7 +58,7 @@ def adjust_hue(image: Array, turns: float) -> Array:
         away = np.abs(angle + ((6 * turns - primary + 1) % 6 - 1) * chroma)
         away = np.minimum(np.minimum(away, np.abs(away - 6 * chroma)), np.abs(away - 12 * chroma))
         plane[...] = value - np.minimum(np.maximum(away - chroma, 0), chroma)
-    return _with_planes(image, np.rint(planes) if image.dtype == np.uint8 else planes)
+    return _with_planes(image, planes)
 
 
 def hue_angle(planes: Iterable[Array], value: Array, chroma: Array) -> Array:
@@ -75,6 +76,15 @@ def luma(planes: Array) -> Array:
         return np.asarray(sum(plane * (weight / 65536) for plane, weight in zip(planes, _LUMA_WEIGHTS)))
     total = sum(np.multiply(plane, weight, dtype=np.uint32) for plane, weight in zip(planes, _LUMA_WEIGHTS))
     return np.asarray((total + 32768) >> 16, np.uint8)
+
+
+def _bytes_adjusted(image: Array, change: int, amount: float) -> Array:
+    """`change` counts along `_NEUTRAL`."""
+    amounts, out = [math.nan] * len(_NEUTRAL), new_array(image.shape, image.dtype)
+    amounts[change] = float(amount)
+    if image.size:
+        core_image.adjust_colors([np.ascontiguousarray(image)], amounts, [out])
+    return out
 
 
 def _blend(image: Array, base_of: Callable[[Array], Array | float], factor: float) -> Array:
@@ -95,8 +105,6 @@ def _color_planes(image: Array) -> Array:
 
 
 def _with_planes(image: Array, planes: Array) -> Array:
-    if image.dtype == np.uint8:
-        planes = planes.clip(0, 255, out=planes).astype(np.uint8)
     result = image.copy()
     for channel, plane in enumerate(planes):
         np.atleast_3d(result)[..., channel] = plane
@@ -117,37 +125,37 @@ class ColorJitter(PerImage):
     saturation: float | Sequence[float] = 0
     hue: float | Sequence[float] = 0
 
-    _random = True
+    _random = _writes_into = True
 
     def __post_init__(self) -> None:
-        for name, _, neutral in _ADJUSTMENTS:
+        for name, neutral in _NEUTRAL.items():
             object.__setattr__(self, name, _range(name, getattr(self, name), neutral))
 
     @property
-    def _adjustments(self) -> list[tuple[int, Callable[[Array, float], Array], tuple[float, float]]]:
-        """The salt, function and range of each that changes anything."""
-        return [
-            (salt, adjust, getattr(self, name))
-            for salt, (name, adjust, neutral) in enumerate(_ADJUSTMENTS)
-            if getattr(self, name) != (neutral, neutral)
-        ]
+    def _ranges(self) -> dict[int, tuple[float, float]]:
+        """Of the adjustments that change anything, by their places in the order."""
+        ranges = ((getattr(self, name), neutral) for name, neutral in _NEUTRAL.items())
+        return {number: ends for number, (ends, neutral) in enumerate(ranges) if ends != (neutral, neutral)}
 
     def _apply(self, column: Column, keys: Array) -> Column:
-        images = [checked_pixels("ColorJitter", value) for value in column]
-        for salt, adjust, (low, high) in self._adjustments:
-            images = list(map(adjust, images, (low + (high - low) * counter_rng.uniform(keys, salt)).tolist()))
-        return object_column(images)
+        return self._apply_into(column, keys, None)
+
+    def _apply_into(self, column: Column, keys: Array, out: Array | None) -> Column:
+        amounts = np.full((len(keys), len(_NEUTRAL)), math.nan)
+        for number, (low, high) in self._ranges.items():
+            amounts[:, number] = low + (high - low) * counter_rng.uniform(keys, number)
+        if isinstance(column, np.ndarray) and column.ndim > 2 and len(column):
+            checked_pixels("ColorJitter", column[0])
+            if out is None or (out.shape, out.dtype) != (column.shape, column.dtype):
+                out = new_array(column.shape, column.dtype)
+            core_image.adjust_colors(np.ascontiguousarray(column), amounts, out)
+            return out
+        images = [np.ascontiguousarray(checked_pixels("ColorJitter", value)) for value in column]
+        core_image.adjust_colors(images, amounts, results := [new_array(each.shape, each.dtype) for each in images])
+        return object_column(results)
 
     def _field(self, given: Field) -> Field:
         return given
-
-
-_ADJUSTMENTS = (
-    ("brightness", adjust_brightness, 1),
-    ("contrast", adjust_contrast, 1),
-    ("saturation", adjust_saturation, 1),
-    ("hue", adjust_hue, 0),
-)
 
 
 def _range(name: str, given: Any, neutral: int) -> tuple[float, float]:

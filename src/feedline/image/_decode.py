@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from feedline._arguments import choice, flag, whole
-from feedline._columns.column import Array, Column, new_array, object_column
+from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field, Shape
+from feedline._columns.text import Stored, Text, plain
 from feedline._core import image as core_image
 from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg, _stored
 from feedline.image._fusion import ImageStep
-from feedline.image._lazy_image import UINT8, LazyImage, cut
+from feedline.image._lazy_images import UINT8, EncodedImages, LazyImages
 
 _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
@@ -29,7 +31,7 @@ class Decode(ImageStep):
     least that long. That is quicker, and changes the pixels.
     """
 
-    _takes_encoded = True
+    _takes_encoded = _takes_text = True
     _fast = False, False
 
     def __init__(
@@ -47,8 +49,11 @@ class Decode(ImageStep):
 
     def _apply(self, column: Column, keys: Array) -> Column:
         if self.mode is None:
-            return object_column(self._as_stored(encoded_bytes(value))[0] for value in column)
-        return object_column(self._open(value).array() for value in column)
+            return object_column(self._as_stored(encoded_bytes(value))[0] for value in plain(column))
+        return super()._apply(column, keys)
+
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
+        return super()._apply_into(column, keys, out) if self.mode else self._apply(column, keys)
 
     def _as_stored(self, data: bytes) -> tuple[Array, bool]:
         """The samples, and whether they are indices into a palette."""
@@ -57,28 +62,50 @@ class Decode(ImageStep):
             return self._decode(data, self._shrink(min(height, width)), None), False
         return _stored.decode(data, format, self.orient, self.max_pixels)
 
-    def _open(self, value: Any) -> LazyImage:
-        value = encoded_bytes(value)
+    def _open(self, column: Stored) -> list[LazyImages]:
         if self.mode is None:
-            samples, indexed = self._as_stored(value)
-            image = LazyImage.of(samples)
-            image.indexed = indexed
-            return image
-        format, height, width = _codec.probe(value, orient=self.orient, max_pixels=self.max_pixels)
-        shrink = self._shrink(min(height, width)) if format == "JPEG" else 1
-        plain = format == "JPEG" and self.mode == "RGB" and shrink == 1 and not any(self._fast)
-        plain = plain and not (self.orient and _jpeg.read_frame(value, True, self.max_pixels).orientation > 1)
+            return self._open_as_stored(plain(column))
+        if not (count := len(column)):
+            return []
+        files = _files(column)
 
-        def part(rows: range, columns: range) -> Array:
-            if plain:
-                # Memory comes in few sizes, or parts of every size would pile up in the free list.
-                size = len(rows) * len(columns) * 3
-                pixels = new_array([1 << size.bit_length()], UINT8)[:size].reshape(len(rows), len(columns), 3)
-                if core_image.decode_jpeg_region(value, rows.start, columns.start, pixels):
-                    return pixels
-            return cut(self._decode(value, shrink, rows.stop), rows, columns)
+        def file(row: int) -> bytes:
+            if isinstance(files, list):
+                return files[row]
+            start, size = files[1][row]
+            return files[0][start : start + size].tobytes()
 
-        return LazyImage((-(-height // shrink), -(-width // shrink), _CHANNELS[self.mode]), UINT8, part)
+        sizes, unusual = core_image.file_sizes(files, self.max_pixels)
+        sizes = sizes.reshape(count, 2)
+        if self.orient or any(self._fast) or self._shrink(_codec.MAX_PIXELS) > 1:
+            unusual = list(range(count))
+        shrinks = {}  # Of the images that the core cannot decode.
+        for row in unusual:
+            sizes[row], shrink = self._probe(file(row))
+            if shrink:
+                shrinks[row] = shrink
+        for_core = [row for row in range(count) if row not in shrinks] if shrinks else None
+        source = EncodedImages(
+            files, for_core, list(shrinks), lambda row, rows: self._decode(file(row), shrinks.get(row, 1), rows)
+        )
+        return [LazyImages(source, count, sizes, (_CHANNELS[self.mode],), UINT8)]
+
+    def _probe(self, data: bytes) -> tuple[tuple[int, int], int | None]:
+        """The size once decoded, and how many times it is shrunk. That is None if the core may try to decode it."""
+        format, height, width = _codec.probe(data, orient=self.orient, max_pixels=self.max_pixels)
+        if format != "JPEG":
+            return (height, width), 1 if self.orient else None
+        shrink = self._shrink(min(height, width))
+        turned = self.orient and _jpeg.read_frame(data, True, self.max_pixels).orientation > 1
+        return (-(-height // shrink), -(-width // shrink)), shrink if shrink > 1 or turned or any(self._fast) else None
+
+    def _open_as_stored(self, column: Column) -> list[LazyImages]:
+        decoded, runs = (self._as_stored(encoded_bytes(value)) for value in column), []
+        for indexed, group in itertools.groupby(decoded, lambda pair: pair[1]):
+            for images in LazyImages.runs([samples for samples, _ in group]):
+                images.indexed = indexed
+                runs.append(images)
+        return runs
 
     def _decode(self, data: bytes, shrink: int, rows: int | None) -> Array:
         return _codec.decode(
@@ -102,6 +129,21 @@ class Decode(ImageStep):
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "uint8", (None, None, _CHANNELS[self.mode] if self.mode else None)
+
+
+def _files(column: Stored) -> list[bytes] | tuple[Array, Array]:
+    if isinstance(column, Text):
+        spans, rows = column.spans, len(column)
+        one_each = spans.shape[1:] in ((2,), (1, 2)) if isinstance(spans, np.ndarray) else (spans.lengths == 1).all()
+        if one_each and not column.is_str and len(flat := column.flat) == rows:
+            return column.data, flat
+    values: list[Any] = list(plain(column))
+    if set(map(type, values)) != {bytes}:
+        values = list(map(encoded_bytes, values))
+        for value in values:
+            if not isinstance(value, bytes):
+                _codec.format_of(value)  # It says what is wrong.
+    return values
 
 
 def encoded_bytes(value: Any) -> Any:

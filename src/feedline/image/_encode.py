@@ -12,7 +12,7 @@ from feedline._columns.column import Array, Column, object_column
 from feedline._columns.schema import Field
 from feedline.errors import Hint, SchemaError
 from feedline.image._fusion import PerImage
-from feedline.image._lazy_image import DECODE_8_BITS
+from feedline.image._lazy_images import DECODE_8_BITS
 from feedline.image._pillow import encode_image
 
 _LONGEST_SIDES = {"jpeg": 65500, "png": 2**31 - 1, "webp": 16383}

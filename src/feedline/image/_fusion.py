@@ -1,18 +1,18 @@
-"""Image steps as edits of a `LazyImage`. One step and a fused run of them go the same way, so their results agree."""
+"""Image steps as edits of `LazyImages`. One step and a fused run of them go the same way, so their results agree."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Column, new_array, object_column
-from feedline._columns.counter_rng import mix, uniform
+from feedline._columns.column import Array, Column
+from feedline._columns.counter_rng import uniform_draws
 from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.step import Step
 from feedline.errors import SchemaError
-from feedline.image._lazy_image import LazyImage
+from feedline.image._lazy_images import LazyImages, Numbers, rendered
 
 Size = tuple[int | None, int | None]
 
@@ -49,15 +49,18 @@ class ImageStep(PerImage):
     _puts_channels_first = False
     _takes_any_layout = False
 
-    _pixelwise = False
-    """Whether each pixel of the result follows from the same pixel of the input alone."""
+    _takes_blocks = True
+    """False if `_edit` must be given one image at a time."""
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        """The image after this step. It may be the given one, changed. The draws are uniform in [0, 1)."""
-        return image
+    _writes_into = True
 
-    def _open(self, value: Any) -> LazyImage:
-        return LazyImage.of(value)
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        """The images after this step. They may be the given ones, changed. The draws are uniform in [0, 1)."""
+        return images
+
+    def _open(self, column: Any) -> list[LazyImages]:
+        """The images of a column, or of `Text` if the step takes that."""
+        return LazyImages.runs(column)
 
     def _size_after(self, size: Size) -> Size:
         return size
@@ -78,34 +81,25 @@ class ImageStep(PerImage):
         )
 
     def _apply(self, column: Column, keys: Array) -> Column:
-        dense = isinstance(column, np.ndarray) and column.ndim in (3, 4) and column.size
-        if dense and len(column) > 1 and all(part._pixelwise for part in self._parts):
-            # Small images are far quicker as one tall image.
-            stacked = np.asarray(column)
-            tall = self._apply(stacked.reshape(1, -1, *stacked.shape[2:]), keys[..., :1])
-            return np.asarray(tall).reshape(stacked.shape)
-        images = self._lazy_images(column, keys)
-        if len({(image.shape, image.dtype) for image in images}) != 1:
-            return object_column(image.render(new_array(image.shape, image.dtype)) for image in images)
-        out = new_array((len(images), *images[0].shape), images[0].dtype)
-        for image, target in zip(images, out):
-            image.render(target)
-        return out
+        return rendered(self._edited(column, keys))
 
-    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
-        for image, target in zip(self._lazy_images(column, keys), out):
-            image.render(target)
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
+        return rendered(self._edited(column, keys), out)
 
-    def _lazy_images(self, column: Column, keys: Array) -> list[LazyImage]:
-        parts = self._parts
-        edits = [(part._edit, uniform_draws(line, part._draws)) for part, line in zip(parts, np.atleast_2d(keys))]
-        images = []
-        for row, value in enumerate(column):
-            image = parts[0]._open(value)
-            for edit, draws in edits:
-                image = edit(image, draws[row])
-            images.append(image)
-        return images
+    def _edited(self, column: Column, keys: Array) -> list[LazyImages]:
+        parts, lines = self._parts, keys if keys.ndim > 1 else keys[np.newaxis]
+        draws = [uniform_draws(lines[at], part._draws) if part._draws else () for at, part in enumerate(parts)]
+        if self._takes_blocks:
+            runs = parts[0]._open(column)
+        else:
+            runs = [parts[0]._open(column[row : row + 1])[0] for row in range(len(column))]
+        start, several = 0, len(runs) > 1
+        for number, images in enumerate(runs):
+            rows = slice(start, start := start + len(images))
+            for part, own in zip(parts, draws):
+                images = part._edit(images, own[rows] if several else own)
+            runs[number] = images
+        return runs
 
     def _field(self, given: Field) -> Field | None:
         element, shape = given.type, given.shape
@@ -137,16 +131,11 @@ class ImageStep(PerImage):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-def uniform_draws(keys: Array, count: int) -> Sequence[Sequence[float]]:
-    if not count:
-        return [()] * len(keys)
-    return uniform(mix(keys[:, np.newaxis], np.arange(count)), 0).tolist()  # type: ignore[no-any-return]
-
-
 class _Fused(ImageStep):
     def __init__(self, steps: tuple[ImageStep, ...]) -> None:
         self._steps = steps
         self._random = any(step._random for step in steps)
+        self._takes_blocks, self._takes_text = all(step._takes_blocks for step in steps), steps[0]._takes_text
         result = self._field(Field("bytes"))
         self._fixed = result if result and None not in result.shape else None
 

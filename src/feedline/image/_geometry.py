@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, Final
 
 import numpy as np
 
 from feedline._arguments import choice, flag, interval, listed, per_channel, whole, within
+from feedline._columns.column import Array
 from feedline._columns.schema import Shape
 from feedline.errors import SchemaError
 from feedline.image._fusion import ImageStep, Size
-from feedline.image._lazy_image import UINT8, LazyImage, Sampling, padded
+from feedline.image._lazy_images import UINT8, LazyImages, Numbers, Sampling
 
 _METHODS: Final = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
@@ -26,14 +26,16 @@ class Resample(ImageStep):
         self.size = _height_and_width(size) if np.ndim(size) else whole("size", size, 1)
         self._sampling = sampling
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
         if isinstance(self.size, tuple):
-            return image.resize(*self.size, self._sampling)
-        height, width = _with_shorter_side(self.size, *image.size)
+            return images.resize(self.size, self._sampling)
+        sizes = _with_shorter_side(min(self.size, _MOST_RESIZED_PIXELS), given := images.sizes)
         # A small file can hold a very thin image.
-        if height * width > _MOST_RESIZED_PIXELS:
-            raise SchemaError(f"an image of the shape {image.shape} would grow to {height} x {width}", "Crop it first")
-        return image.resize(height, width, self._sampling)
+        if int(sizes.max()) * self.size > _MOST_RESIZED_PIXELS:
+            row = sizes.max(axis=1).argmax()
+            shape, (height, width) = images.shape or tuple(given[row].tolist()), sizes[row]
+            raise SchemaError(f"an image of the shape {shape} would grow to {height} x {width}", "Crop it first")
+        return images.resize(sizes, self._sampling)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after("float32" if self._sampling.to_float else element, shape)
@@ -42,14 +44,17 @@ class Resample(ImageStep):
         if isinstance(self.size, tuple):
             return self.size
         height, width = size
-        return _with_shorter_side(self.size, height, width) if height and width else (None, None)
+        if not (height and width):
+            return None, None
+        height, width = _with_shorter_side(self.size, np.array([[height, width]], object))[0]
+        return height, width
 
     def __repr__(self) -> str:
         return f"Resample({self.size}, {self._sampling})" if type(self) is Resample else super().__repr__()
 
 
-def _with_shorter_side(side: int, height: int, width: int) -> tuple[int, int]:
-    return height * side // min(height, width), width * side // min(height, width)
+def _with_shorter_side(side: int, sizes: Array) -> Array:
+    return np.asarray(sizes * side // np.minimum(sizes[:, :1], sizes[:, 1:]))
 
 
 class Resize(Resample):
@@ -79,8 +84,8 @@ class _ToSize(ImageStep):
 class CenterCrop(_ToSize):
     """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return image.center_crop(*self.size)
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        return images.center_crop(self.size)
 
 
 class RandomCrop(_ToSize):
@@ -100,8 +105,8 @@ class RandomCrop(_ToSize):
         super().__init__(size)
         self._pad = Pad(padding, fill=fill, mode=mode)
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return self._pad._edit(image, ()).random_crop(*self.size, draws)
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        return self._pad._edit(images, ()).random_crop(self.size, draws)
 
     def __repr__(self) -> str:
         return f"RandomCrop(size={self.size}, {repr(self._pad).removeprefix('Pad(')}"
@@ -131,20 +136,8 @@ class RandomResizedCrop(_ToSize):
         self._sampling = _sampling(method, antialias)
         self.method, self.antialias = method, self._sampling.antialias
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return self._cropped(image, draws).resize(*self.size, self._sampling)
-
-    def _cropped(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        rows, columns = image.size
-        (least, most), (narrowest, widest) = self.scale, self.ratio
-        for at in range(2, len(draws), 2):
-            area = rows * columns * (least + (most - least) * draws[at])
-            ratio = narrowest * (widest / narrowest) ** draws[at + 1]
-            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-            if 0 < height <= rows and 0 < width <= columns:
-                return image.random_crop(height, width, draws)
-        height, width = min(rows, round(columns / narrowest)), min(columns, round(rows * widest))
-        return image.center_crop(max(height, 1), max(width, 1))
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        return images.random_area_crop(self.scale, self.ratio, draws).resize(self.size, self._sampling)
 
 
 class RandomFlip(ImageStep):
@@ -156,8 +149,8 @@ class RandomFlip(ImageStep):
     def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
         self.probability, self.vertical = within("probability", probability, 0, 1), flag("vertical", vertical)
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return image.flip(self.vertical) if draws[0] < self.probability else image
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        return images.flip(self.vertical, np.less(draws, self.probability))
 
 
 class Pad(ImageStep):
@@ -175,14 +168,14 @@ class Pad(ImageStep):
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
         if not any(self.padding):
-            return image
+            return images
         if self.mode == "constant":
-            image.require_channels(self._value)
-            if image.dtype == UINT8 and not self._fits_uint8:
+            images.require_channels(len(self._value))
+            if not self._fits_uint8 and images.dtype == UINT8:
                 raise SchemaError(f"fill must be whole numbers from 0 to 255 for a uint8 image; got {self._value}")
-        return image.replaced(padded(image.array(), self.padding, self._value * image.channels, self.mode))
+        return images.pad(self.padding, self._value * (images.channels // len(self._value)), self.mode)
 
     def _size_after(self, size: Size) -> Size:
         (height, width), (top, bottom, left, right) = size, self.padding

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from feedline._columns.column import Array, new_array
 from feedline.image import _pillow
 from feedline.image._header import EXIF_PREFIX, check_size, damaged, exif_orientation, upright
-from feedline.image._lazy_image import UINT8
+from feedline.image._lazy_images import UINT8
 
 START, _END = b"\xff\xd8", b"\xff\xd9"
 _SCAN, _RESTART_INTERVAL, _JFIF, _EXIF, _ADOBE = 0xDA, 0xDD, 0xE0, 0xE1, 0xEE

@@ -9,20 +9,18 @@ import numpy as np
 from feedline._arguments import per_channel
 from feedline._columns.schema import Shape
 from feedline.image._fusion import ImageStep
-from feedline.image._lazy_image import LazyImage, Operation
+from feedline.image._lazy_images import LazyImages, Numbers, Operation
 
 
 class _Arithmetic(ImageStep):
     """Operations with constants, each rounded to float32."""
 
-    _pixelwise = True
-
     def __init__(self, *operations: Operation) -> None:
         self._operations = operations
         self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        return image.calculate(self._operations)
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        return images.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "float32", shape
@@ -61,9 +59,9 @@ class ChannelsFirst(ImageStep):
 
     _puts_channels_first = True
 
-    def _edit(self, image: LazyImage, draws: Sequence[float]) -> LazyImage:
-        image.channels_first = True
-        return image
+    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+        images.channels_first = True
+        return images
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return element, (*(shape[2:] or (1,)), *shape[:2])

@@ -26,11 +26,12 @@ def load(data):
 def test_a_pipeline_takes_one_pass_over_each_image_and_gives_the_eager_bits(monkeypatch):
     files = [jpeg(seed) for seed in range(6)]
     expected = np.stack([load(data).numpy() for data in files])
-    render, operations = _core.image.render, []
-    monkeypatch.setattr(_core.image, "render", lambda *given: operations.append(len(given[5])) or render(*given))
+    job, passes = _core.image.Job, []
+    monkeypatch.setattr(_core.image, "Job", lambda *given: passes.append((len(given[0]), len(given[5]))) or job(*given))
     (batch,) = tf.data.Dataset.from_tensor_slices(files).map(load).batch(6).as_numpy_iterator()
     np.testing.assert_array_equal(batch, expected)
-    assert operations == [4] * 6
+    assert sum(images for images, _ in passes) == 6
+    assert {operations for _, operations in passes} == {4}
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: b"<html>"])

@@ -6,15 +6,17 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block, user_error_row
-from feedline._columns.column import Array, Column, has_absent, new_array
+from feedline._columns.column import Array, has_absent, new_array
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys
-from feedline._columns.schema import Field, no_such_column
+from feedline._columns.schema import Field, no_such_column, type_string
 from feedline._columns.step import BlockStep, Step
+from feedline._columns.text import Stored, plain
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.column_names import renamed
@@ -27,6 +29,8 @@ from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 # Enough to go on with the next batch while the consumer uses this one.
 _PIECES_AHEAD = 6
 _LARGEST_BATCH_BYTES = 1 << 30
+# Less, since results of an open shape are often only on their way to a smaller one.
+_LARGEST_GUESSED_BYTES = 160 << 20
 
 
 def row_by_row_on_error(function: Callable[[Block], Block], block: Block) -> list[Block]:
@@ -84,29 +88,39 @@ def rename(node: n.Rename, stream: Stream) -> Stream:
 
 
 class _OnColumn(BlockStep):
-    def __init__(self, name: str, step: Step) -> None:
-        self._name, self._step, self.random = name, step, step._random
-        self.fixed = {} if step._fixed is None else {name: step._fixed}
+    """Where the step's arguments leave the shape of its results open, `fixed` is a guess: that of the first results."""
 
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
-        name = self._name
+    def __init__(self, name: str, step: Step, batch_rows: int) -> None:
+        self._name, self._step, self.random, self._batch_rows = name, step, step._random, batch_rows
+        self.fixed = {} if step._fixed is None else {name: step._fixed}
+        self._guesses = step._writes_into and not self.fixed
+
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> Mapping[str, Stored]:
+        name, step = self._name, self._step
         _require(block, (name,))
-        if not out:
-            return {**block.columns, name: self._step._apply(block.columns[name], keys)}
-        self._step._apply_into(block.columns[name], keys, out[name])
-        return {**block.columns, **out}
+        given: Any = block.stored[name] if step._takes_text else plain(block.stored[name])
+        result = step._apply_into(given, keys, out[name]) if out else step._apply(given, keys)
+        if out and result is not out[name]:
+            self.fixed = {}
+        elif self._guesses:
+            self._guesses = False
+            small = result[:1].nbytes * self._batch_rows <= _LARGEST_GUESSED_BYTES
+            if small and isinstance(result, np.ndarray) and not result.dtype.hasobject:
+                self.fixed = {name: Field(type_string(result.dtype.name, result.shape[1:]))}
+        return {**block.stored, name: result}
 
 
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
-    step = _OnColumn(node.column, node.step) if isinstance(node, n.Transform) else node.step
+    step = _OnColumn(node.column, node.step, context.batch_hint) if isinstance(node, n.Transform) else node.step
     seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
     sizer, by_content = TaskSizer(), isinstance(node, n.Transform) and node.by_content
-    allocator = _OutputAllocator(step.fixed, context.batch_hint)
+    allocator = _OutputAllocator(step, context.batch_hint)
 
     def applied(out: dict[str, Array], block: Block) -> Block:
-        keys = np.zeros((len(seeds), len(block)), np.uint64)
         if step.random:
-            keys = np.stack([row_keys(block.row_ids, seed, by_content=by_content) for seed in seeds])
+            keys = np.array([row_keys(block.row_ids, seed, by_content=by_content) for seed in seeds])
+        else:
+            keys = np.zeros((len(seeds), len(block)), np.uint64)
         # After an error the block comes again in parts, which have no place in the batch.
         out = {name: array for name, array in out.items() if len(array) == len(block)}
         return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))
@@ -137,10 +151,8 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
 class _OutputAllocator:
     """Cuts rows into pieces that end on batch boundaries, and hands each its part of the batch's array."""
 
-    def __init__(self, fields: Mapping[str, Field], step: int) -> None:
-        self._forms = {name: ([axis or 0 for axis in field.shape], field.dtype) for name, field in fields.items()}
-        self._row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._forms.values())
-        self._step, self._done, self._room = step, 0, 0
+    def __init__(self, source: BlockStep, step: int) -> None:
+        self._source, self._step, self._done, self._room = source, step, 0, 0
         self._rest: dict[str, Array] = {}
 
     def reserve(self, rows: int) -> tuple[int, dict[str, Array]]:
@@ -148,8 +160,11 @@ class _OutputAllocator:
         to_boundary = self._step - self._done % self._step
         rows = min(rows, to_boundary) if rows < self._step or to_boundary < self._step else rows - rows % self._step
         if self._room < rows:
-            self._room = max(rows, to_boundary if to_boundary * self._row_bytes <= _LARGEST_BATCH_BYTES else 0)
-            self._rest = {name: new_array((self._room, *shape), dtype) for name, (shape, dtype) in self._forms.items()}
+            fields = self._source.fixed
+            forms = {name: ([axis or 0 for axis in field.shape], field.dtype) for name, field in fields.items()}
+            row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in forms.values())
+            self._room = max(rows, to_boundary if to_boundary * row_bytes <= _LARGEST_BATCH_BYTES else 0)
+            self._rest = {name: new_array((self._room, *shape), dtype) for name, (shape, dtype) in forms.items()}
         out = {name: array[:rows] for name, array in self._rest.items()}
         self._rest = {name: array[rows:] for name, array in self._rest.items()}
         self._done, self._room = self._done + rows, self._room - rows

@@ -25,7 +25,7 @@ from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._image.color import convert_image_dtype
 from feedline.compat.tensorflow._image.geometry import crop
-from feedline.compat.tensorflow._image.lazy_images import LazyImages
+from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.errors import FeedlineError
@@ -85,12 +85,12 @@ def _infer_decode(contents: Static, *, request: _Request) -> Static:
     return Static(request.dtype, dims)
 
 
-def _decode_rule(contents: Rows, *, request: _Request) -> LazyImages | None:
+def _decode_rule(contents: Rows, *, request: _Request) -> DeferredImages | None:
     if contents.shape or request.dtype is not dtypes.uint8 or request.rank == 4 or request.recover:
         return None
     if any(request.checked_format(data) != "JPEG" for data in contents.data):
         return None
-    return LazyImages([request.jpeg._open(data) for data in contents.data])
+    return DeferredImages(request.jpeg._open(contents.data))
 
 
 @op(_infer_decode, _decode_rule)
@@ -109,7 +109,7 @@ def decoded_image(contents: Array, *, request: _Request) -> Array:
         pixels = decode(data, mode=_MODES[request.channels], max_pixels=_MOST_PIXELS)
     else:
         try:
-            pixels = request.jpeg._open(data).array()
+            pixels = request.jpeg._open(object_column([data]))[0].array()
         except FeedlineError as error:
             if request.recover:
                 raise Unsupported(f"try_recover_truncated is not supported, and {error}") from None

@@ -12,7 +12,7 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Value
-from feedline.compat.tensorflow._image.lazy_images import LazyImages
+from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._image.resizing import resize
 from feedline.compat.tensorflow._ops import arithmetic, casting, joining, shaping
 from feedline.compat.tensorflow._ops.array_utils import batched_op, unchanged
@@ -132,8 +132,8 @@ def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
 
 
 def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
-    if isinstance(images, LazyImages):
-        return images.edited(lambda image, flip: image.flip(axis == -3) if flip else image, chosen)
+    if isinstance(images, DeferredImages):
+        return images.edited(lambda run, flips: run.flip(axis == -3, flips.reshape(-1, 1).astype(bool, "C")), chosen)
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
         return Rows(_mirror(*with_row_axis(images, chosen), axis=axis))
     return None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, LazyImage, Sampling, new_array
+from feedline._internal import Array, LazyImages, Sampling, new_array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Value
-from feedline.compat.tensorflow._image.lazy_images import LazyImages
+from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._ops import arithmetic, casting, math_functions, shaping
 
 
@@ -39,9 +40,14 @@ def _sides(size: Array) -> tuple[int, int]:
     return height, width
 
 
-def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> LazyImages | None:
-    lazy = LazyImages.of(images)
-    return lazy and lazy.edited(lambda image, own: image.resize(*_sides(own), sampling), size)
+def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> DeferredImages | None:
+    def resized(run: LazyImages, sizes: Array) -> LazyImages | None:
+        return (
+            run.resize(sizes.astype(np.int64, "C"), sampling) if sizes.shape[1:] == (2,) and sizes.min() > 0 else None
+        )
+
+    lazy = DeferredImages.of(images)
+    return lazy and lazy.edited(resized, size)
 
 
 @op(_infer_resize, _resize_rule, any_form=True)
@@ -51,14 +57,16 @@ def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
         if not sampling.to_float:
             for axis, side in zip((-3, -2), sides):
                 positions = np.arange(images.shape[axis], dtype=np.float32).reshape(1, -1)
-                images = images.take(LazyImage.of(positions).resize(1, side, sampling).array()[0].astype(int), axis)
+                taken = LazyImages.single(positions).resize((1, side), sampling).array()
+                images = images.take(taken[0].astype(int), axis)
             return images
         images = images.astype(np.float32)
     out = new_array(
         (*images.shape[:-3], *sides, images.shape[-1]), np.dtype(np.float32) if sampling.to_float else images.dtype
     )
-    for index in np.ndindex(images.shape[:-3]):
-        LazyImage.of(images[index]).resize(*sides, sampling).render(out[index])
+    if count := math.prod(images.shape[:-3]):
+        lazy = LazyImages.stacked(images.reshape(count, *images.shape[-3:]))
+        lazy.resize(sides, sampling).render(out.reshape(count, *out.shape[-3:]))
     return out
 
 

@@ -1,13 +1,14 @@
-"""A vision transform is an edit of a native `LazyImage`, so that a list of them runs as one step.
+"""A vision transform is an edit of native `LazyImages`, so that a list of them runs as one step.
 
-What a `LazyImage` cannot hold (PIL images, other types of number, stacks of images) meets the same edits one by one.
+What those cannot hold (PIL images, other types of number, stacks of images) meets the same edits one by one.
 """
 
 from __future__ import annotations
 
 import inspect
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from feedline._internal import (
     Array,
     Column,
     ImageStep,
-    LazyImage,
+    LazyImages,
+    Numbers,
     Sampling,
     Shape,
     Step,
@@ -55,30 +57,64 @@ def _is_native(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim in (2, 3) and value.dtype in (np.uint8, np.float32)
 
 
-def as_lazy_image(value: Any) -> LazyImage:
+def as_lazy_image(value: Any) -> LazyImages:
     if _is_native(value) or isinstance(value, bytes):
-        return LazyImage.of(value)
+        return LazyImages.single(value)
     return PilImage(value) if is_pil(value) else _EagerImage(np.asarray(value))
 
 
-class _EagerImage(LazyImage):
-    """Pixels of any numeric type. Crops and flips keep every bit."""
+def padded(image: Array, margins: Sequence[int], fill: Sequence[float], mode: Any = "constant") -> Array:
+    """Of any type. Margins are top, bottom, left and right."""
+    top, bottom, left, right = margins
+    if mode != "constant":
+        return np.pad(image, [(top, bottom), (left, right), (0, 0)][: image.ndim], mode)
+    height, width = image.shape[:2]
+    result = np.empty((top + height + bottom, left + width + right, *image.shape[2:]), image.dtype)
+    result[0] = for_channels(fill, math.prod(image.shape[2:]))
+    result[1:] = result[0]
+    result[top : top + height, left : left + width] = image
+    return result
+
+
+def for_channels(fill: Sequence[float], channels: int) -> list[float]:
+    """A colour is cut to the channels, and further channels get 0."""
+    return [*fill, *[0] * channels][:channels]
+
+
+class _EagerImage(LazyImages):
+    """One image of any numeric type, which is edited at once. Crops and flips keep every bit."""
 
     def __init__(self, pixels: Array) -> None:
-        if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf":
+        if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "biuf" or not pixels.size:
             raise SchemaError(f"an image is H x W or H x W x C numbers; got {pixels.dtype} {pixels.shape}", "Decode it")
-        super().__init__(pixels.shape, pixels.dtype, lambda rows, columns: pixels[np.ix_(rows, columns)])
+        super().__init__([pixels], 1, pixels.shape[:2], pixels.shape[2:], pixels.dtype)
+        self._pixels = pixels
 
     def array(self) -> Array:
-        return self._part(self._rows, self._columns)
+        return self._pixels.copy()
 
-    def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
-        pixels = self.array()
-        resized = LazyImage.of(pixels.astype(np.float32)).resize(height, width, sampling)
-        return as_lazy_image(rounded(resized.array(), pixels.dtype))
+    def _crop(self, method: Callable[..., None], *arguments: Numbers) -> LazyImages:
+        super()._crop(method, *arguments)
+        return self._part(*self._geometries.corner(0), *self.size)
 
-    def calculate(self, operations: tuple[Any, ...]) -> LazyImage:
-        return LazyImage.of(self.array().astype(np.float32)).calculate(operations)
+    def _part(self, top: int, left: int, height: int, width: int) -> LazyImages:
+        return _EagerImage(self._pixels[top : top + height, left : left + width])
+
+    def flip(self, vertically: bool, chosen: Numbers = (1,)) -> LazyImages:
+        return self._mirrored(vertically) if chosen[0] else self
+
+    def _mirrored(self, vertically: bool) -> LazyImages:
+        return _EagerImage(np.flip(self._pixels, 0 if vertically else 1))
+
+    def pad(self, margins: Any, fill: Sequence[float], mode: str = "constant") -> LazyImages:
+        return as_lazy_image(padded(self.array(), margins, fill, mode))
+
+    def resize(self, sizes: Numbers, sampling: Sampling) -> LazyImages:
+        resized = LazyImages.single(self._pixels.astype(np.float32)).resize(sizes, sampling)
+        return as_lazy_image(rounded(resized.array(), self._pixels.dtype))
+
+    def calculate(self, operations: tuple[Any, ...]) -> LazyImages:
+        return LazyImages.single(self.array().astype(np.float32)).calculate(operations)
 
 
 class PilImage(_EagerImage):
@@ -86,26 +122,24 @@ class PilImage(_EagerImage):
 
     def __init__(self, image: Any) -> None:
         bands = len(image.getbands())
-        LazyImage.__init__(
-            self, (image.height, image.width, bands)[: 2 + (bands > 1)], np.dtype(np.uint8), lambda *_: self.array()
-        )
+        LazyImages.__init__(self, [], 1, (image.height, image.width), (bands,) * (bands > 1), np.dtype(np.uint8))
         self.pil = image
 
     def array(self) -> Array:
         return np.array(self.pil)
 
-    def crop(self, top: int, left: int, height: int, width: int) -> LazyImage:
-        super().crop(top, left, height, width)
+    def _part(self, top: int, left: int, height: int, width: int) -> LazyImages:
         return PilImage(self.pil.crop((left, top, left + width, top + height)))
 
-    def flip(self, vertically: bool) -> LazyImage:
+    def _mirrored(self, vertically: bool) -> LazyImages:
         return PilImage(self.pil.transpose(int(vertically)))
 
-    def resize(self, height: int, width: int, sampling: Sampling) -> LazyImage:
+    def resize(self, sizes: Numbers, sampling: Sampling) -> LazyImages:
         from PIL import Image
 
         names = {"sharp_bicubic": "bicubic", "lanczos3": "lanczos", "area": "box"}
         method = Image.Resampling[names.get(sampling.filter, sampling.filter).upper()]
+        height, width = np.ravel(sizes).tolist()
         return PilImage(self.pil.resize((width, height), method))
 
 
@@ -140,7 +174,7 @@ class VisionOp(TensorOperation):
         return [_VisionStep((self,), self._native())]
 
     def _next_draws(self) -> Draws:
-        return uniform_draws(np.array([_seeds.next_key()], np.uint64), self._draws)[0] if self._draws else ()
+        return uniform_draws(np.array([_seeds.next_key()], np.uint64), self._draws)[0].tolist() if self._draws else ()
 
     def _apply(self, *values: Any) -> Any:
         """Several values share their draws, so that an image and its mask stay aligned."""
@@ -162,16 +196,21 @@ class Transform(VisionOp):
     _size: tuple[int, int] | None = None
     """The height and width of every result, if they are always the same."""
     _keeps_size = True
-    _takes_encoded = _puts_channels_first = _pixelwise = False
+    _takes_encoded = _puts_channels_first = False
+    _takes_blocks = False
+    """Whether `_edit` may be given many images, with a line of draws for each."""
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         raise NotImplementedError
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return as_lazy_image(self._pixels(image.array(), draws))
 
-    def _open(self, value: Any) -> LazyImage:
+    def _open_one(self, value: Any) -> LazyImages:
         return as_lazy_image(value)
+
+    def _open(self, column: Any) -> list[LazyImages]:
+        return LazyImages.runs(column)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         size = self._size or ((shape[0], shape[1]) if self._keeps_size else (None, None))
@@ -183,7 +222,7 @@ class Transform(VisionOp):
     def _on_value(self, value: Any, draws: Draws) -> Any:
         if isinstance(value, np.ndarray) and value.ndim > 3:
             return np.stack([self._on_value(frame, draws) for frame in value])
-        image = self._edit(self._open(value), draws)
+        image = self._edit(self._open_one(value), draws)
         if is_pil(value) and self._keeps_pil:
             return image.pil if isinstance(image, PilImage) else to_pil(image.array())
         pixels = image.array()
@@ -193,8 +232,12 @@ class Transform(VisionOp):
 class _EditStep(ImageStep):
     def __init__(self, transform: Transform) -> None:
         self._transform, self._random = transform, transform._draws > 0
-        for name in "_draws", "_takes_encoded", "_puts_channels_first", "_pixelwise", "_edit", "_open", "_type_after":
+        for name in "_draws", "_takes_encoded", "_puts_channels_first", "_takes_blocks", "_open", "_type_after":
             setattr(self, name, getattr(transform, name))
+
+    def _edit(self, images: LazyImages, draws: Any) -> LazyImages:
+        own = draws if self._takes_blocks or not self._draws else draws[0].tolist()
+        return self._transform._edit(images, own)
 
 
 class _VisionStep(Step):
@@ -203,23 +246,31 @@ class _VisionStep(Step):
     def __init__(self, transforms: tuple[VisionOp, ...], native: Step | None) -> None:
         self._transforms, self._native = transforms, native
         self._random, self._fixed = any(each._draws for each in transforms), native._fixed if native else None
+        self._writes_into = native is not None
         self._takes_single_rows = all(isinstance(each, Transform) for each in transforms)
 
     def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
         """MindSpore takes a batch of grey images for one image, so a flip reorders it. Four axes it gets right."""
         return len(shape) == 3 and (certain or (shape[0] <= size and shape[2] > 4))
 
+    def _suits_native(self, column: Column) -> bool:
+        if getattr(self._transforms[0], "_takes_encoded", False):
+            return True
+        stacked = isinstance(column, np.ndarray) and column.ndim > 1
+        return all(map(_is_native, column[:1] if stacked else column))
+
     def _apply(self, column: Column, keys: Array) -> Column:
-        if self._native and (getattr(self._transforms[0], "_takes_encoded", False) or all(map(_is_native, column))):
+        if self._native and self._suits_native(column):
             return self._native._apply(column, keys)
         values = list(column)
         for transform, line in zip(self._transforms, np.atleast_2d(keys)):
-            values = list(map(transform._on_value, values, uniform_draws(line, transform._draws)))
+            values = list(map(transform._on_value, values, uniform_draws(line, transform._draws).tolist()))
         return object_column(values)
 
-    def _apply_into(self, column: Column, keys: Array, out: Array) -> None:
-        assert self._native
-        self._native._apply_into(column, keys, out)
+    def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
+        if self._native and self._suits_native(column):
+            return self._native._apply_into(column, keys, out)
+        return self._apply(column, keys)
 
     def _field(self, given: Field) -> Field | None:
         return self._native._field(given) if self._native else None
@@ -243,5 +294,5 @@ class RandomApply(Transform):
     def __init__(self, transform: Transform, prob: float) -> None:
         self._transform, self.prob = transform, within("prob", prob, 0, 1)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return self._transform._edit(image, ()) if draws[0] < self.prob else image

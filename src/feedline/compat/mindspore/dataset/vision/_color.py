@@ -212,7 +212,9 @@ class RandomColorAdjust(Transform):
     def __init__(
         self, brightness: Range = (1, 1), contrast: Range = (1, 1), saturation: Range = (1, 1), hue: Range = (0, 0)
     ) -> None:
-        self._adjustments = ColorJitter(brightness, contrast, saturation, hue)._adjustments
+        functions = adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue
+        ranges = ColorJitter(brightness, contrast, saturation, hue)._ranges
+        self._adjustments = [(number, functions[number], ends) for number, ends in ranges.items()]
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         for _, draw, (_, adjust, ends) in sorted(zip(draws[:4], draws[4:], self._adjustments)):

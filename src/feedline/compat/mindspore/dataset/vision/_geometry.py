@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import LazyImage, Resample, Sampling, Shape, flag, padded, whole
+from feedline._internal import LazyImages, Resample, Sampling, Shape, flag, object_column, whole
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, fill_color, member, sides, value_range
 from feedline.compat.mindspore.dataset.vision._base import (
     Draws,
@@ -17,6 +17,7 @@ from feedline.compat.mindspore.dataset.vision._base import (
     Transform,
     VisionOp,
     as_lazy_image,
+    for_channels,
     to_pil,
 )
 from feedline.errors import SchemaError
@@ -45,11 +46,18 @@ def _sampling(interpolation: Inter) -> Sampling:
 
 
 class _Decoding(Transform):
-    _takes_encoded = True
+    _takes_encoded = _takes_blocks = True
 
-    def _open(self, value: Any) -> LazyImage:
-        encoded = isinstance(value, np.ndarray) and value.dtype.kind == "S"
-        return _DECODE._open(value.tobytes() if encoded else value)
+    def _open_one(self, value: Any) -> LazyImages:
+        return self._open([value])[0]
+
+    def _open(self, column: Any) -> list[LazyImages]:
+        return _DECODE._open(
+            object_column(
+                value.tobytes() if isinstance(value, np.ndarray) and value.dtype.kind == "S" else value
+                for value in column
+            )
+        )
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after(*_DECODE._type_after(element, shape))
@@ -61,7 +69,7 @@ class Decode(_Decoding):
     def __init__(self, to_pil: bool = False) -> None:
         self._gives_pil = flag("to_pil", to_pil)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return image
 
     def _native(self) -> Any:
@@ -76,13 +84,14 @@ class Resize(Transform):
     """To (height, width), or until the shorter side is as long as the one number."""
 
     _keeps_size = False
+    _takes_blocks = True
 
     def __init__(self, size: Sides, interpolation: Inter = Inter.BILINEAR) -> None:
         size = size[0] if isinstance(size, list | tuple) and len(size) == 1 else size
         self._size = sides("size", size) if isinstance(size, list | tuple) else None
         self._resample = Resample(size, _sampling(interpolation))
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return self._resample._edit(image, ())
 
 
@@ -90,17 +99,19 @@ class RandomResize(Resize):
     """With one of four interpolations."""
 
     _draws = 1
+    _takes_blocks = False
 
     def __init__(self, size: Sides) -> None:
         super().__init__(size)
         self._choices = [Resize(size, each) for each in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)]
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return self._choices[int(draws[0] * 4)]._edit(image, ())
 
 
 class _ToSize(Transform):
     _size: tuple[int, int]
+    _takes_blocks = True
 
     def __init__(self, size: Sides) -> None:
         self._size = sides("size", size)
@@ -115,8 +126,8 @@ class Crop(_ToSize):
         super().__init__(size)
         self._corner = sides("coordinates", coordinates, 0)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
-        return image.crop(*self._corner, *self._size)
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        return image.crop((*self._corner, *self._size))
 
 
 class ResizedCrop(_ToSize):
@@ -128,32 +139,34 @@ class ResizedCrop(_ToSize):
         super().__init__(size)
         self._crop, self._sampling = Crop((top, left), (height, width)), _sampling(interpolation)
 
-    def _open(self, value: Any) -> LazyImage:
+    def _open_one(self, value: Any) -> LazyImages:
         return as_lazy_image(np.asarray(value))
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
-        return self._crop._edit(image, ()).resize(*self._size, self._sampling)
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        return self._crop._edit(image, ()).resize(self._size, self._sampling)
 
 
 class CenterCrop(_ToSize):
     """An image that is too small is padded with black."""
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    _takes_blocks = False
+
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         (height, width), (rows, columns) = self._size, image.size
         if isinstance(image, PilImage):
             top, left = round((rows - height) / 2), round((columns - width) / 2)
             return PilImage(image.pil.crop((left, top, left + width, top + height)))
         down, across = max(height - rows, 0), max(width - columns, 0)
         margins = (down + 1) // 2, down // 2, (across + 1) // 2, across // 2
-        return _BLACK.around(image, margins).center_crop(height, width)
+        return _BLACK.around(image, margins).center_crop(self._size)
 
 
 class _Border:
     def __init__(self, fill_value: Sides, padding_mode: Border) -> None:
         self._fill, self._mode = fill_color(fill_value), member("padding_mode", padding_mode, Border).value
 
-    def around(self, image: LazyImage, margins: Sequence[int]) -> LazyImage:
-        return as_lazy_image(padded(image.array(), margins, self._fill, self._mode)) if any(margins) else image
+    def around(self, image: LazyImages, margins: Sequence[int]) -> LazyImages:
+        return image.pad(margins, for_channels(self._fill, image.channels), self._mode) if any(margins) else image
 
 
 _BLACK = _Border(0, Border.CONSTANT)
@@ -171,18 +184,19 @@ class Pad(Transform):
     """The padding is one width, (left and right, top and bottom) or (left, top, right, bottom)."""
 
     _keeps_size = False
+    _takes_blocks = True
 
     def __init__(self, padding: Sides, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT) -> None:
         self._margins, self._border = _margins(padding), _Border(fill_value, padding_mode)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return self._border.around(image, self._margins)
 
 
 class PadToSize(_ToSize):
     """The offset is (top, left). Without it the image is centred."""
 
-    _keeps_pil = False
+    _keeps_pil = _takes_blocks = False
 
     def __init__(
         self, size: Sides, offset: Sides | None = None, fill_value: Sides = 0, padding_mode: Border = Border.CONSTANT
@@ -191,7 +205,7 @@ class PadToSize(_ToSize):
         self._offset = None if offset in (None, [], ()) else sides("offset", offset, 0)
         self._border = _Border(fill_value, padding_mode)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         down, across = (wanted - side for wanted, side in zip(self._size, image.size))
         top, left = self._offset or (down // 2, across // 2)
         if min(margins := (top, down - top, left, across - left)) < 0:
@@ -213,13 +227,14 @@ class RandomCrop(_ToSize):
         super().__init__(size)
         self._margins, self._border = _margins(0 if padding is None else padding), _Border(fill_value, padding_mode)
         self._grows = flag("pad_if_needed", pad_if_needed)
+        self._takes_blocks = not self._grows
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         image = self._border.around(image, self._margins)
         if self._grows:
             down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, image.size))
             image = self._border.around(image, (down, down, across, across))
-        return image.random_crop(*self._size, draws)
+        return image.random_crop(self._size, draws)
 
 
 class RandomResizedCrop(_ToSize):
@@ -237,8 +252,8 @@ class RandomResizedCrop(_ToSize):
         self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
         self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
-        return self._crop._cropped(image, draws).resize(*self._size, self._sampling)
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        return image.random_area_crop(self._crop.scale, self._crop.ratio, draws).resize(self._size, self._sampling)
 
 
 class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
@@ -247,8 +262,9 @@ class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
 
 class HorizontalFlip(Transform):
     _keeps_pil = _vertically = False
+    _takes_blocks = True
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return image.flip(self._vertically)
 
 
@@ -258,10 +274,13 @@ class VerticalFlip(HorizontalFlip):
 
 class RandomHorizontalFlip(RandomApply):
     _flip = HorizontalFlip
-    _keeps_pil = True
+    _keeps_pil = _takes_blocks = True
 
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(self._flip(), prob)
+
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        return image.flip(self._flip._vertically, np.less(draws, self.prob))
 
 
 class RandomVerticalFlip(RandomHorizontalFlip):
@@ -280,7 +299,7 @@ class FiveCrop(VisionOp):
     def _on_value(self, value: Any, draws: Draws) -> Any:
         full, (height, width) = to_pil(value), self._center._size
         corners = [(top, left) for top in (0, full.height - height) for left in (0, full.width - width)]
-        crops = [PilImage(full).crop(*corner, height, width) for corner in corners]
+        crops = [PilImage(full).crop((*corner, height, width)) for corner in corners]
         return *(to_pil(crop.array()) for crop in crops), self._center._on_value(full, ())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import Array, LazyImage, Shape, choice, flag, luma, number, within
+from feedline._internal import Array, LazyImages, Shape, choice, flag, luma, number, within
 from feedline.compat.mindspore.common.dtype import _numpy_type
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
@@ -19,10 +19,10 @@ __all__ = ["HWC2CHW", "ConvertColor", "Normalize", "NormalizePad", "Rescale", "T
 
 class _Arithmetic(Transform):
     _keeps_pil = False
-    _pixelwise = True
+    _takes_blocks = True
     _step: native.Rescale | native.Normalize
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return self._step._edit(image, draws)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
@@ -78,12 +78,12 @@ class HWC2CHW(Transform):
     """An image with no axis of channels stays as it is."""
 
     _keeps_pil = False
-    _puts_channels_first = True
+    _puts_channels_first = _takes_blocks = True
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
-        if len(image.shape) == 2:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        if not image.has_channel_axis:
             return image
-        if type(image) is not LazyImage:
+        if type(image) is not LazyImages:
             return as_lazy_image(image.array().transpose(2, 0, 1))
         image.channels_first = True
         return image
@@ -96,12 +96,12 @@ class ToTensor(Transform):
     """Divides by 255, and puts the channels first."""
 
     _keeps_pil = False
-    _puts_channels_first = True
+    _puts_channels_first = _takes_blocks = True
 
     def __init__(self, output_type: Any = np.float32) -> None:
         self._dtype = _numpy_type(output_type)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         image = image.calculate((("/", (255.0,)),))
         image.channels_first = True
         return image

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, LazyImage, flag, number, padded, positive, within
+from feedline._internal import Array, LazyImages, flag, number, positive, within
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
@@ -19,7 +19,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     symmetric_range,
     value_range,
 )
-from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image, rounded
+from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image, padded, rounded
 
 Fill = int | Sequence[int]
 _METHODS = {Inter.NEAREST: "nearest", Inter.BILINEAR: "bilinear", Inter.AREA: "bilinear", Inter.BICUBIC: "bicubic"}
@@ -96,7 +96,7 @@ class RandomRotation(Warping):
     def _range(self, degrees: Any) -> tuple[float, float]:
         return symmetric_range("degrees", degrees)
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         if not (isinstance(image, PilImage) and self._keeps_pil):
             return super()._edit(image, draws)
         from PIL import Image
@@ -146,7 +146,7 @@ class RandomAffine(Warping):
             *_across_and_down("shear", shears, 180),
         ]
 
-    def _edit(self, image: LazyImage, draws: Draws) -> LazyImage:
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         if not (isinstance(image, PilImage) and self._keeps_pil):
             return super()._edit(image, draws)
         # For a PIL image, MindSpore reads the first two numbers as the furthest shifts across and down.

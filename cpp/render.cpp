@@ -1,0 +1,374 @@
+#include "render.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "cpu.h"
+#include "render_paths.h"
+
+namespace feedline::image {
+namespace {
+
+// Arithmetic takes this many values at a time. Working memory has as many to spare at each end.
+constexpr size_t kStretch = 4 * kLanes;
+// Rows are copied in bands of about this size, which stay in the nearest cache.
+constexpr size_t kBandBytes = 8 << 10;
+constexpr size_t kMostWeightsHeld = 1 << 16;
+
+template <typename T>
+T* room(std::vector<float>& scratch, size_t count) {
+  constexpr size_t kCacheLine = 64;
+  const size_t size = (count * sizeof(T) + kCacheLine) / sizeof(float) + 2 * kStretch + 1;
+  if (scratch.size() < size) scratch.resize(size);
+  float* const start = scratch.data() + kStretch;
+  return reinterpret_cast<T*>(start + -reinterpret_cast<uintptr_t>(start) % kCacheLine / sizeof(float));
+}
+
+// The pixel that shows at a place beyond the ends of an axis.
+int64_t reflected(int64_t place, int64_t length, Border border) {
+  if (border == Border::kEdge || length == 1) return std::clamp<int64_t>(place, 0, length - 1);
+  const int64_t repeats_edge = border == Border::kSymmetric, period = 2 * (length - 1 + repeats_edge);
+  place = (place % period + period) % period;
+  return place < length ? place : period - repeats_edge - place;
+}
+
+bool covers(size_t start, size_t length, size_t part_start, size_t part_length) {
+  return part_start >= start && part_length <= length && part_start - start <= length - part_length;
+}
+
+}  // namespace
+
+// One image. The loops are much tighter where `Count` is a number of channels that the compiler knows.
+template <typename Path, typename Count>
+struct Pass {
+  Renderer& renderer;
+  const Geometry& geometry;
+  const Source& source;
+  const Target& target;
+  const Count channels;
+  const Rendering& rendering = renderer.rendering_;
+  const size_t height = geometry.rows.count, width = geometry.columns.count;
+
+  void run() const {
+    if (rendering.sampling) return source.floats ? resize<float>() : resize<uint8_t>();
+    source.floats ? copy<float>() : copy<uint8_t>();
+  }
+
+  // Counting from the starts of the axes.
+  template <typename T>
+  const T* pixel(int64_t row, int64_t column) const {
+    row += geometry.rows.start - int64_t(source.region.top);
+    column += geometry.columns.start - int64_t(source.region.left);
+    return static_cast<const T*>(source.data) + row * source.stride + column * int64_t(channels);
+  }
+
+  // Reversing all the pixels of a band flips it both ways, so for a mirror image its rows are read upside
+  // down.
+  template <typename T>
+  void copy() const {
+    const Axis &rows = geometry.rows, &columns = geometry.columns;
+    const Border border = rendering.border.value_or(Border::kConstant);
+    const size_t row_size = width * channels,
+                 band = std::clamp<size_t>(kBandBytes / sizeof(T) / row_size, 1, height);
+    const int64_t left = columns.lowest(), right = left + columns.count;
+    const int64_t begin = std::clamp<int64_t>(left, 0, columns.source);
+    const size_t inner = std::clamp<int64_t>(right, 0, columns.source) - begin;
+    const bool mirrored = columns.step < 0, filled = rendering.border == Border::kConstant;
+    auto& border_columns = renderer.border_columns_;
+    border_columns.clear();
+    if (border != Border::kConstant)
+      for (int64_t x = left; x < right; ++x)
+        if (x < 0 || x >= columns.source)
+          border_columns.emplace_back(x - left, reflected(x, columns.source, border));
+    T* const plain = room<T>(renderer.scratch_[0], band * row_size);
+    T* const reversed = room<T>(renderer.scratch_[1], band * row_size);
+    for (size_t top = 0; top < height; top += band) {
+      const size_t count = std::min(band, height - top);
+      if (filled) fill(plain, count * row_size);
+      for (size_t k = 0; k < count; ++k) {
+        int64_t row = rows.first + rows.step * int64_t(top + (mirrored ? count - 1 - k : k));
+        if (row < 0 || row >= rows.source) {
+          if (filled) continue;
+          row = reflected(row, rows.source, border);
+        }
+        T* line = plain + k * row_size;
+        if (inner)
+          std::memcpy(line + (begin - left) * channels, pixel<T>(row, begin), inner * channels * sizeof(T));
+        for (const auto& [to, from] : border_columns)
+          std::memcpy(line + to * channels, pixel<T>(row, from), channels * sizeof(T));
+      }
+      if (mirrored) Path::reverse(plain, count * width, channels * sizeof(T), reversed);
+      write(mirrored ? reversed : plain, top * width, count * width);
+    }
+  }
+
+  template <typename T>
+  void fill(T* values, size_t size) const {
+    std::vector<uint8_t>& bytes = renderer.fill_;
+    if (bytes.size() < size * sizeof(T)) {
+      for (size_t i = 0; i < size; ++i) values[i] = rendering.fill[i % channels];
+      bytes.assign(reinterpret_cast<uint8_t*>(values), reinterpret_cast<uint8_t*>(values + size));
+    }
+    std::memcpy(values, bytes.data(), size * sizeof(T));
+  }
+
+  // A band of rows is blended downwards, and then turned on its side, so that blending across takes a whole
+  // vector of rows for each weight, whatever the number of channels.
+  template <typename T>
+  void resize() const {
+    const Weights &rows = renderer.weights(geometry.rows), &columns = renderer.weights(geometry.columns);
+    const auto whole = [](size_t size) { return (size + kLanes - 1) / kLanes * kLanes; };
+    const size_t wide = (columns.end - columns.begin) * channels, row_size = width * channels;
+    const size_t pitch = whole(std::max(wide, row_size));
+    float* const band = room<float>(renderer.scratch_[0], kLanes * pitch);
+    float* const turned = room<float>(renderer.scratch_[1], kLanes * (whole(wide) + whole(row_size)));
+    float* const blended = turned + kLanes * whole(wide);
+    for (size_t top = 0; top < height; top += kLanes) {
+      const size_t count = std::min(kLanes, height - top);
+      for (size_t k = 0; k < count; ++k) {
+        const auto [start, taps, offset] = rows.runs[top + k];
+        blend_rows(pixel<T>(start, columns.begin), &rows.values[offset], taps, wide, band + k * pitch);
+      }
+      for (size_t i = 0; i < wide; i += kLanes) Path::transpose(band + i, pitch, turned + i * kLanes, kLanes);
+      blend_columns(turned, columns, blended);
+      for (size_t i = 0; i < row_size; i += kLanes)
+        Path::transpose(blended + i * kLanes, kLanes, band + i, whole(row_size));
+      if (row_size % kLanes == 0)
+        write(band, top * width, count * width);
+      else
+        for (size_t k = 0; k < count; ++k) write(band + k * whole(row_size), (top + k) * width, width);
+    }
+  }
+
+  // A weighted sum of `taps` rows.
+  template <typename T>
+  void blend_rows(const T* rows, const float* weights, size_t taps, size_t size, float* out) const {
+    if (size >= kStretch) return blend_rows<kStretch / kLanes>(rows, weights, taps, size, out);
+    if (size >= kLanes) return blend_rows<1>(rows, weights, taps, size, out);
+    for (size_t i = 0; i < size; ++i) {
+      out[i] = weights[0] * rows[i];
+      for (size_t tap = 1; tap < taps; ++tap)
+        out[i] += weights[tap] * (rows + ptrdiff_t(tap) * source.stride)[i];
+    }
+  }
+
+  template <size_t kSums, typename T>
+  void blend_rows(const T* rows, const float* weights, size_t taps, size_t size, float* out) const {
+    const ptrdiff_t stride = source.stride;
+    for (size_t next = 0; next < size; next += kSums * kLanes) {
+      const size_t i = std::min(next, size - kSums * kLanes);  // The last stretch overlaps the one before.
+      const T* values = rows + i;
+      Lanes sums[kSums], loaded;
+      for (size_t k = 0; k < kSums; ++k)
+        Path::load(values + k * kLanes, loaded), sums[k] = weights[0] * loaded;
+      for (size_t tap = 1; tap < taps; ++tap) {
+        values += stride;
+        for (size_t k = 0; k < kSums; ++k)
+          Path::load(values + k * kLanes, loaded), sums[k] += weights[tap] * loaded;
+      }
+      for (size_t k = 0; k < kSums; ++k) at(out + i + k * kLanes).lanes = sums[k];
+    }
+  }
+
+  void blend_columns(const float* turned, const Weights& columns, float* out) const {
+    constexpr size_t kSums = [] {
+      if constexpr (std::is_integral_v<Count>)
+        return 1;
+      else
+        return Count::value;
+    }();
+    const float* const all_weights = columns.values.data();
+    const size_t begin = columns.begin, channels = this->channels;
+    for (const auto [start, taps, offset] : columns.runs) {
+      const float* weights = all_weights + offset;
+      for (size_t channel = 0; channel < channels; channel += kSums, out += kSums * kLanes) {
+        const float* values = turned + ((start - begin) * channels + channel) * kLanes;
+        Lanes sums[kSums];
+        for (size_t k = 0; k < kSums; ++k) sums[k] = weights[0] * at(values + k * kLanes).lanes;
+        for (size_t tap = 1; tap < taps; ++tap) {
+          values += channels * kLanes;
+          for (size_t k = 0; k < kSums; ++k) sums[k] += weights[tap] * at(values + k * kLanes).lanes;
+        }
+        for (size_t k = 0; k < kSums; ++k) at(out + k * kLanes).lanes = sums[k];
+      }
+    }
+  }
+
+  // Finishes `count` pixels, which belong from pixel `first` of the image on.
+  template <typename T>
+  void write(const T* values, size_t first, size_t count) const {
+    if (!rendering.channels_first || channels == 1)
+      return finish(values, count * channels, 0, first * channels);
+    const size_t pitch = count + kStretch;
+    T* const planes = room<T>(renderer.scratch_[2], pitch * channels);
+    split(values, count, planes, pitch);
+    for (size_t plane = 0; plane < channels; ++plane)
+      finish(planes + plane * pitch, count, plane, plane * height * width + first);
+  }
+
+  template <typename T>
+  void split(const T* __restrict values, size_t count, T* __restrict planes, size_t pitch) const {
+    const Count channels = this->channels;
+    for (size_t i = 0; i < count; ++i)
+      for (size_t plane = 0; plane < channels; ++plane)
+        planes[plane * pitch + i] = values[i * channels + plane];
+  }
+
+  template <typename T>
+  void finish(const T* __restrict values, size_t size, size_t plane, size_t place) const {
+    if (target.floats) return calculate(values, size, plane, static_cast<float*>(target.data) + place);
+    uint8_t* __restrict out = static_cast<uint8_t*>(target.data) + place;
+    if constexpr (std::is_same_v<T, uint8_t>)
+      std::memcpy(out, values, size);
+    else
+      for (size_t i = 0; i < size; ++i) out[i] = std::min(std::max(int(values[i] + 0.5f), 0), 255);
+  }
+
+  template <typename T>
+  void calculate(const T* values, size_t size, size_t plane, float* out) const {
+    const size_t pattern_size = renderer.pattern_size_, operations = rendering.signs.size();
+    const size_t next_pattern = pattern_size * (rendering.channels_first ? size_t(channels) : 1);
+    const float* const patterns = renderer.patterns_.data();
+    const char* const signs = rendering.signs.data();
+    const bool rounds = rendering.rounded && std::is_same_v<T, float>;
+    for (size_t i = 0; i < size; i += kStretch) {
+      Lanes stretch[kStretch / kLanes];
+      const auto each = [&](auto change) {
+        for (size_t k = 0; k < kStretch / kLanes; ++k) change(stretch[k], k * kLanes);
+      };
+      each([&](Lanes& lanes, size_t lane) { Path::load(values + i + lane, lanes); });
+      if (rounds) each([](Lanes& lanes, size_t) { round_to_bytes(lanes); });
+      for (size_t n = 0; n < operations; ++n) {
+        const float* constants = patterns + n * next_pattern + plane * pattern_size + i % channels;
+        if (signs[n] == '-')
+          each([&](Lanes& lanes, size_t lane) { lanes -= at(constants + lane).lanes; });
+        else if (signs[n] == '/')
+          each([&](Lanes& lanes, size_t lane) { lanes /= at(constants + lane).lanes; });
+        else if (signs[n] == '*')
+          each([&](Lanes& lanes, size_t lane) { lanes *= at(constants + lane).lanes; });
+        else
+          each([&](Lanes& lanes, size_t lane) { lanes += at(constants + lane).lanes; });
+      }
+      float last[kStretch], *const to = i + kStretch <= size ? out + i : last;
+      each([&](Lanes& lanes, size_t lane) { at(to + lane).lanes = lanes; });
+      if (to == last) std::memcpy(out + i, last, (size - i) * sizeof(float));
+    }
+  }
+};
+
+namespace {
+
+template <typename Path>
+void run(Renderer& renderer, const Geometry& geometry, const Source& source, const Target& target,
+         size_t channels) {
+  const auto with = [&](auto count) {
+    Pass<Path, decltype(count)>{renderer, geometry, source, target, count}.run();
+  };
+  if (channels == 1) return with(std::integral_constant<size_t, 1>());
+  channels == 3 ? with(std::integral_constant<size_t, 3>()) : with(channels);
+}
+
+#if defined(__x86_64__)
+// Flattening compiles all the plain loops above a second time, for AVX2.
+FEEDLINE_AVX2 __attribute__((flatten)) void run_avx2(Renderer& renderer, const Geometry& geometry,
+                                                     const Source& source, const Target& target,
+                                                     size_t channels) {
+  run<Avx2>(renderer, geometry, source, target, channels);
+}
+#endif
+
+}  // namespace
+
+Renderer::Renderer(Rendering rendering)
+    : rendering_(std::move(rendering)), pattern_size_(kStretch + rendering_.channels) {
+  const auto& [channels, sampling, border, fill, rounded, signs, channels_first] = rendering_;
+  if (!channels || channels > INT32_MAX)
+    throw std::invalid_argument("the number of channels is out of range");
+  if (sampling && border) throw std::invalid_argument("an image cannot be resized and padded in one pass");
+  if (border == Border::kConstant && fill.size() != channels)
+    throw std::invalid_argument("the fill does not match the channels");
+  patterns_.resize(signs.size() * (channels_first ? channels : 1) * pattern_size_);
+}
+
+void Renderer::set_constants(size_t operation, const double* constants, size_t count) {
+  if (operation >= rendering_.signs.size() || (count != 1 && count != rendering_.channels))
+    throw std::invalid_argument("the constants do not match the channels");
+  const size_t planes = rendering_.channels_first ? rendering_.channels : 1;
+  float* pattern = &patterns_[operation * planes * pattern_size_];
+  for (size_t plane = 0; plane < planes; ++plane, pattern += pattern_size_) {
+    const size_t period = rendering_.channels_first ? 1 : count;
+    for (size_t i = 0; i < pattern_size_; ++i)
+      pattern[i] = i < period ? constants[(plane + i) % count] : pattern[i - period];
+  }
+}
+
+__attribute__((noinline)) const Weights& Renderer::weights(const Axis& axis) {
+  const auto [place, added] = weights_.try_emplace(
+      {axis.source, axis.target, axis.first, axis.step, axis.count}, axis, *rendering_.sampling);
+  if (added) weights_held_ += place->second.values.size();
+  return place->second;
+}
+
+Region Renderer::region(const Geometry& geometry) {
+  const auto needed = [&](const Axis& axis) -> std::pair<size_t, size_t> {
+    if (axis.start < 0) throw std::invalid_argument("the pixels to keep are outside the image");
+    if (rendering_.border || (rendering_.sampling && axis.count == axis.target))
+      return {axis.start, axis.source};
+    if (rendering_.sampling) {
+      const Weights& found = weights(axis);
+      return {axis.start + found.begin, found.end - found.begin};
+    }
+    if (axis.lowest() < 0 || axis.lowest() + axis.count > axis.source)
+      throw std::invalid_argument("the pixels to keep are outside the image");
+    return {axis.start + axis.lowest(), axis.count};
+  };
+  const auto [top, height] = needed(geometry.rows);
+  const auto [left, width] = needed(geometry.columns);
+  return {top, left, height, width};
+}
+
+void Renderer::check(const Geometry& geometry, bool from_floats, const Target& target) const {
+  if (target.size % rendering_.channels ||
+      target.size / rendering_.channels != size_t(geometry.rows.count * geometry.columns.count))
+    throw std::invalid_argument("the output has the wrong size");
+  if (rendering_.rounded ? from_floats || (!target.floats && !rendering_.signs.empty()) : !target.floats)
+    throw std::invalid_argument("only uint8 is rounded, and only rounded values are written as uint8");
+  for (const float value : rendering_.fill)
+    if (!from_floats && !(0 <= value && value <= 255))
+      throw std::invalid_argument("the fill does not fit in uint8");
+}
+
+void Renderer::render(const Geometry& geometry, const Source& source, const Target& target) {
+  check(geometry, source.floats, target);
+  const Region needed = region(geometry), &given = source.region;
+  if (!covers(given.top, given.height, needed.top, needed.height) ||
+      !covers(given.left, given.width, needed.left, needed.width))
+    throw std::invalid_argument("the pixels to keep are outside the image");
+  auto* chosen = run<Portable>;
+#if defined(__x86_64__)
+  if (use_vector_paths()) chosen = run_avx2;
+#endif
+  chosen(*this, geometry, source, target, rendering_.channels);
+  if (weights_held_ > kMostWeightsHeld) weights_.clear(), weights_held_ = 0;
+}
+
+bool Renderer::render_jpeg(const Geometry& geometry, const uint8_t* data, size_t size, const Target& target) {
+  check(geometry, false, target);
+  const Region needed = region(geometry);
+  const size_t channels = rendering_.channels;
+  if (needed.height > UINT16_MAX || needed.width > UINT16_MAX || channels > 3) return false;
+  const bool only_cropped = !rendering_.sampling && !rendering_.border && !rendering_.channels_first &&
+                            geometry.rows.step > 0 && geometry.columns.step > 0;
+  if (only_cropped && !target.floats)
+    return decode_jpeg_region(data, size, needed, channels, static_cast<uint8_t*>(target.data));
+  // Memory comes in few sizes, or parts of every size would pile up in the free list.
+  size_t bytes = 1 << 12;
+  while (bytes < needed.height * needed.width * channels) bytes *= 2;
+  if (decoded_.size() < bytes) decoded_ = Buffer(bytes);
+  if (!decode_jpeg_region(data, size, needed, channels, decoded_.data())) return false;
+  render(geometry, {decoded_.data(), false, needed, ptrdiff_t(needed.width * channels)}, target);
+  return true;
+}
+
+}  // namespace feedline::image

@@ -1,0 +1,114 @@
+// The few operations of render.cpp that plain loops do badly, in a portable form and for AVX2.
+//
+// Vectors go by reference, since how they are passed by value depends on the instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace feedline::image {
+
+constexpr size_t kLanes = 8;
+using Lanes = float __attribute__((vector_size(32)));
+
+struct __attribute__((packed, may_alias)) Unaligned {
+  Lanes lanes;
+};
+
+inline Unaligned& at(float* values) { return *reinterpret_cast<Unaligned*>(values); }
+inline const Unaligned& at(const float* values) { return *reinterpret_cast<const Unaligned*>(values); }
+
+inline void round_to_bytes(Lanes& lanes) {
+  using Whole = int32_t __attribute__((vector_size(32)));
+  Whole whole = __builtin_convertvector(lanes + 0.5f, Whole);
+  whole = whole < 0 ? 0 : whole;
+  whole = whole > 255 ? 255 : whole;
+  lanes = __builtin_convertvector(whole, Lanes);
+}
+
+struct Portable {
+  template <typename T>
+  static void load(const T* values, Lanes& lanes) {
+    float floats[kLanes];
+    for (size_t i = 0; i < kLanes; ++i) floats[i] = values[i];
+    std::memcpy(&lanes, floats, sizeof lanes);
+  }
+
+  // Of 8 x 8 values.
+  static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {
+    using Quad = float __attribute__((vector_size(16)));
+    for (size_t row = 0; row < kLanes; row += 4) {
+      for (size_t column = 0; column < kLanes; column += 4) {
+        Quad q[4];
+        for (size_t k = 0; k < 4; ++k)
+          std::memcpy(&q[k], from + (row + k) * from_pitch + column, sizeof(Quad));
+        const Quad a = {q[0][0], q[1][0], q[0][1], q[1][1]}, b = {q[0][2], q[1][2], q[0][3], q[1][3]};
+        const Quad c = {q[2][0], q[3][0], q[2][1], q[3][1]}, d = {q[2][2], q[3][2], q[2][3], q[3][3]};
+        const Quad turned[4] = {{a[0], a[1], c[0], c[1]},
+                                {a[2], a[3], c[2], c[3]},
+                                {b[0], b[1], d[0], d[1]},
+                                {b[2], b[3], d[2], d[3]}};
+        for (size_t k = 0; k < 4; ++k)
+          std::memcpy(to + (column + k) * to_pitch + row, &turned[k], sizeof(Quad));
+      }
+    }
+  }
+
+  // Puts `count` pixels of `size` bytes in reverse order. A path may read 16 bytes before them, and write 16
+  // after.
+  static void reverse(const void* from, size_t count, size_t size, void* to) {
+    for (size_t i = 0; i < count; ++i)
+      std::memcpy(static_cast<char*>(to) + i * size, static_cast<const char*>(from) + (count - 1 - i) * size,
+                  size);
+  }
+};
+
+#if defined(__x86_64__)
+#define FEEDLINE_AVX2 __attribute__((target("avx2")))
+
+struct Avx2 {
+  FEEDLINE_AVX2 static void load(const float* values, Lanes& lanes) { lanes = _mm256_loadu_ps(values); }
+  FEEDLINE_AVX2 static void load(const uint8_t* values, Lanes& lanes) {
+    lanes =
+        _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(values))));
+  }
+
+  // Loading by halves spares a round of shuffles.
+  FEEDLINE_AVX2 static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {
+    for (size_t column = 0; column < kLanes; column += 4) {
+      __m256 q[4];
+      for (size_t k = 0; k < 4; ++k) {
+        const float* low = from + k * from_pitch + column;
+        q[k] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)),
+                                    _mm_loadu_ps(low + 4 * from_pitch), 1);
+      }
+      const __m256 a = _mm256_shuffle_ps(q[0], q[1], 0x44), b = _mm256_shuffle_ps(q[0], q[1], 0xEE);
+      const __m256 c = _mm256_shuffle_ps(q[2], q[3], 0x44), d = _mm256_shuffle_ps(q[2], q[3], 0xEE);
+      float* out = to + column * to_pitch;
+      _mm256_storeu_ps(out, _mm256_shuffle_ps(a, c, 0x88));
+      _mm256_storeu_ps(out + to_pitch, _mm256_shuffle_ps(a, c, 0xDD));
+      _mm256_storeu_ps(out + 2 * to_pitch, _mm256_shuffle_ps(b, d, 0x88));
+      _mm256_storeu_ps(out + 3 * to_pitch, _mm256_shuffle_ps(b, d, 0xDD));
+    }
+  }
+
+  FEEDLINE_AVX2 static void reverse(const void* from, size_t count, size_t size, void* to) {
+    if (size > 16) return Portable::reverse(from, count, size, to);
+    alignas(16) uint8_t places[16];
+    for (size_t i = 0; i < 16; ++i) places[i] = 16 - (i / size + 1) * size + i % size;
+    const __m128i order = _mm_load_si128(reinterpret_cast<const __m128i*>(places));
+    const char* last = static_cast<const char*>(from) + count * size - 16;
+    for (size_t done = 0; done < count * size; done += 16 / size * size)
+      _mm_storeu_si128(
+          reinterpret_cast<__m128i*>(static_cast<char*>(to) + done),
+          _mm_shuffle_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(last - done)), order));
+  }
+};
+#endif
+
+}  // namespace feedline::image
