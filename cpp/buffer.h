@@ -35,6 +35,7 @@ class Buffer {
 
   uint8_t* data() const { return data_; }
   size_t size() const { return size_; }
+  size_t spare() const { return capacity_ - size_; }
   template <typename T>
   T* as() const {
     return reinterpret_cast<T*>(data_);

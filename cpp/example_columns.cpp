@@ -1,5 +1,8 @@
 #include "example_columns.h"
 
+#include <cctype>
+#include <cfloat>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <type_traits>
@@ -16,8 +19,6 @@ struct Items {
   const T* end() const { return last; }
   size_t size() const { return last - first; }
 };
-
-bool is_text(char type) { return type == kBytesType || type == kStrType; }
 
 size_t size_of(char type) {
   constexpr std::string_view kTypes = "?bBhHeiIflLdSU";
@@ -103,7 +104,7 @@ class Finisher {
     }
     column.shape.insert(column.shape.end(), field_.shape.begin(), field_.shape.end());
     if (is_text(field_.type)) {
-      column.text = pack_text(std::move(column.values), source.data, source.pinned);
+      column.text = pack_text(std::move(column.values), source, kReadSlack);
       column.values = std::move(column.text.extents);
       column.shape.push_back(2);
     }
@@ -186,7 +187,7 @@ class Finisher {
   Buffer with_defaults() {
     std::string filler;
     for (const std::string& value : *field_.default_values) {
-      const Span span{reinterpret_cast<const uint8_t*>(value.data()), value.size()};
+      const Span span{reinterpret_cast<const uint8_t*>(value.data()), value.size() - kReadSlack};
       filler +=
           is_text(field_.type) ? std::string_view(reinterpret_cast<const char*>(&span), sizeof span) : value;
     }
@@ -239,6 +240,29 @@ std::optional<FinishedColumn> finish_column(const FieldSpec& field, std::deque<T
     chosen = &track;
   }
   return Finisher(field, *chosen, rows).finish(source);
+}
+
+std::optional<StandIn> stand_in_for(const FieldSpec& field) {
+  const bool single =
+      std::all_of(field.shape.begin(), field.shape.end(), [](int64_t axis) { return axis == 1; });
+  if (!field.default_values || field.ragged || !single || field.tracks.size() > 1 || field.type == 'e')
+    return std::nullopt;
+  const std::string& value = field.default_values->at(0);
+  const auto stored_as = [&](int64_t kind, auto number) {
+    return StandIn{field.tracks[0], kind, std::string(reinterpret_cast<const char*>(&number), sizeof number)};
+  };
+  if (is_text(field.type) || field.type == 'f')
+    return StandIn{field.tracks[0], field.type == 'f' ? kFloat : kBytes, value};
+  if (field.type == 'd') {
+    const double number = load<double>(value.data());
+    if (std::abs(number) > FLT_MAX || static_cast<float>(number) != number) return std::nullopt;
+    return stored_as(kFloat, static_cast<float>(number));
+  }
+  int64_t number = 0;
+  std::memcpy(&number, value.data(), size_of(field.type));
+  const int spare_bits = std::islower(field.type) ? 64 - 8 * size_of(field.type) : 0;
+  if (field.type == 'L' && number < 0) return std::nullopt;
+  return stored_as(kInt64, static_cast<int64_t>(static_cast<uint64_t>(number) << spare_bits) >> spare_bits);
 }
 
 std::optional<FieldSpec> field_as_stored(const std::deque<Track>& tracks, size_t index, int64_t rows) {

@@ -20,6 +20,9 @@ namespace {
 // Thrown where reading records side by side cannot give what reading them in turn would.
 constexpr Malformed kIrregular{"the records differ in layout"};
 
+// Thrown where a prefilled key holds something else than one value of its kind.
+struct UnlikeStandIn {};
+
 // The entries of an Example that has nothing but its map, or else no bytes.
 Span map_of(Span payload) {
   Fields fields(payload);
@@ -34,6 +37,21 @@ Span take_field(Span& message) {
   const Span taken{message.data, message.size - fields.rest().size};
   message = fields.rest();
   return taken;
+}
+
+struct Run {
+  int64_t kind;
+  Span values;
+};
+
+// What a Feature holds, if that is just one bytes value or one packed run, with which it ends.
+std::optional<Run> only_run(Span feature) {
+  Fields kinds(feature);
+  if (!kinds.next() || kinds.rest().size || (kinds.tag & 7) != kDelimited || kinds.tag >> 3 > kInt64)
+    return std::nullopt;
+  Fields runs(kinds.content);
+  if (!runs.next() || runs.rest().size || runs.tag != tag_of(1)) return std::nullopt;
+  return Run{kinds.tag >> 3, runs.content};
 }
 
 // A wide table writes to more places at once than the CPU follows by itself.
@@ -57,12 +75,32 @@ struct Pattern {
 
 class Parser {
  public:
-  Parser(Decoded& result, const Request& request, size_t rows_like_first)
+  Parser(Decoded& result, const Request& request, const std::vector<Span>& payloads)
       : result_(result),
         feature_lists_(request.feature_lists),
-        rows_like_first_(rows_like_first),
+        payloads_(payloads),
         context_(result.tracks, request, false),
-        lists_(result.tracks, request, true) {}
+        lists_(result.tracks, request, true) {
+    for (const Span& payload : payloads) {
+      total_bytes_ += payload.size;
+      largest_ = std::max(largest_, payload.size);
+    }
+  }
+
+  void prefill(const StandIn& stand_in) {
+    Track& track = result_.tracks.at(stand_in.track);
+    const int64_t kind = track.prefilled = stand_in.kind, rows = payloads_.size();
+    const auto* value = reinterpret_cast<const uint8_t*>(stand_in.value.data());
+    Buffer& values = track.values[kind];
+    // One more is kept after the end, for `restore`.
+    values.resize((rows + 1) * track.value_size(kind));
+    if (kind == kBytes)
+      std::fill_n(values.as<Span>(), rows + 1, Span{value, stand_in.value.size() - kReadSlack});
+    if (kind == kFloat) std::fill_n(values.as<uint32_t>(), rows + 1, load<uint32_t>(value));
+    if (kind == kInt64) std::fill_n(values.as<uint64_t>(), rows + 1, load<uint64_t>(value));
+    values.resize(rows * track.value_size(kind));
+    track.last = {rows - 1, kind, 1};
+  }
 
   void parse(Span payload) {
     ++row_;
@@ -139,8 +177,16 @@ class Parser {
                     const uint8_t** next) {
     const int64_t kind = scalar.kind(), last_row = row_ + count;
     const size_t size = count * track.value_size(kind);
+    if (track.prefilled) {
+      // What a failed read stores must not replace the stand-ins.
+      uint64_t read[ScalarEntry::kMostRecords];
+      if (kind != track.prefilled || !scalar.read(cursors, count, reinterpret_cast<uint8_t*>(read), next))
+        return false;
+      std::memcpy(track.values[kind].data() + (row_ + 1) * track.value_size(kind), read, size);
+      return true;
+    }
     Buffer& values = track.values[kind];
-    if (!scalar.read(cursors, count, values.room(size), next)) return false;
+    if (!scalar.read(cursors, count, room(track, values, size, row_ + 1), next)) return false;
     if (track.keep == Keep::kNothing) return true;
     for (size_t ahead = 0; ahead < size; ahead += 64) prefetch_after(values, size + ahead);
     values.resize(values.size() + size);
@@ -182,9 +228,51 @@ class Parser {
     const uint64_t expected = 0x000a02020412 + values.size * 0x010001000100;
     if ((load<uint64_t>(feature) & 0xffffffe7ffff) != expected || kind == kNoKind) return 0;
     Track& track = context_.find({at + 4, key_size});
-    if (track.last.row >= row_) drop_feature(track);
-    add_feature(track, kind, add_values(track, kind, values));
+    if (track.prefilled) {
+      overwrite(track, kind, values.data, values.size);
+    } else {
+      if (track.last.row >= row_) drop_feature(track);
+      add_feature(track, kind, add_values(track, kind, values));
+    }
     return size + 2;
+  }
+
+  // Floats and bytes take the same branches, since a record may have its keys in any order.
+  __attribute__((always_inline)) void overwrite(Track& track, int64_t kind, const uint8_t* run, size_t size) {
+    if (across_ && track.read_across) throw kIrregular;
+    if (kind != track.prefilled) throw UnlikeStandIn{};
+    uint8_t* values = track.values[kind].data();
+    if (kind == kInt64) {
+      if (!size || decode_varint(run, reinterpret_cast<uint64_t*>(values)[row_]) != size)
+        throw UnlikeStandIn{};
+      return;
+    }
+    const uintptr_t is_float = kind - kBytes;
+    if ((size ^ 4) & -is_float) throw UnlikeStandIn{};
+    const auto own = reinterpret_cast<uintptr_t>(values) + (row_ << (4 - 2 * is_float));
+    const auto unused = reinterpret_cast<uintptr_t>(&unused_), swap = (own ^ unused) & -is_float;
+    __builtin_prefetch(reinterpret_cast<void*>(own + 128), 1);
+    *reinterpret_cast<Span*>(own ^ swap) = {run, size};
+    std::memcpy(reinterpret_cast<void*>(unused ^ swap), run, 4);
+  }
+
+  void overwrite(Track& track, Span entry) {
+    std::optional<Span> feature;
+    for (Fields fields(entry); fields.next();) {
+      if (fields.tag == tag_of(2) && std::exchange(feature, fields.content)) throw UnlikeStandIn{};
+    }
+    if (feature && !feature->size) return restore(track);
+    const std::optional<Run> run = feature ? only_run(*feature) : std::nullopt;
+    if (!run) throw UnlikeStandIn{};
+    overwrite(track, run->kind, run->values.data, run->values.size);
+  }
+
+  // A feature of no kind counts as missing.
+  void restore(Track& track) {
+    if (across_ && track.read_across) throw kIrregular;
+    const size_t size = track.value_size(track.prefilled);
+    uint8_t* values = track.values[track.prefilled].data();
+    std::memcpy(values + row_ * size, values + payloads_.size() * size, size);
   }
 
   void parse_entry(Span entry, bool is_list) {
@@ -208,6 +296,7 @@ class Parser {
 
   // A message that appears twice in its parent is merged, so both of these loop over the entry's values.
   void parse_feature(Span entry, Track& track) {
+    if (track.prefilled) return overwrite(track, entry);
     if (track.last.row >= row_) drop_feature(track);
     Entry feature{row_, kNoKind, 0};
     for (Fields fields(entry); fields.next();) {
@@ -223,15 +312,44 @@ class Parser {
     int64_t count = 0;
     for (Fields fields(entry); fields.next();) {
       if (fields.tag != tag_of(2)) continue;
-      for (Fields steps(fields.content); steps.next();) {
+      for (Span rest = fields.content; rest.size;) {
+        Fields steps(rest);
+        steps.next();
+        const Span step{rest.data, rest.size - steps.rest().size};
+        rest = steps.rest();
         if (steps.tag != tag_of(1)) continue;
-        Entry step{row_, kNoKind, 0};
-        merge_feature(steps.content, track, step);
-        add_feature(track, step.kind, step.length);
+        if (const std::optional<Run> run = only_run(steps.content)) {
+          count += add_alike_steps(track, step, *run, rest);
+          continue;
+        }
+        Entry feature{row_, kNoKind, 0};
+        merge_feature(steps.content, track, feature);
+        add_step(track, feature);
         ++count;
       }
     }
     if (track.keep != Keep::kNothing) track.lists.push(Entry{row_, kNoKind, count});
+  }
+
+  // Adds a step, and takes from `rest` those after it that have the same tags and sizes. Returns how many.
+  int64_t add_alike_steps(Track& track, Span step, Run run, Span& rest) {
+    const size_t header = step.size - run.values.size;
+    const auto same = [&](size_t at) {
+      return load<uint32_t>(step.data + at) == load<uint32_t>(rest.data + at);
+    };
+    for (int64_t count = 1;; ++count) {
+      for (size_t line = 0; line < std::min<size_t>(run.values.size, 2048); line += 64)
+        prefetch_after(track.values[run.kind], 2048 + line);
+      add_step(track, {row_, run.kind, static_cast<int64_t>(add_values(track, run.kind, run.values))});
+      if (header > 12 || rest.size < step.size || !same(0) || !same(header / 2 - 2) || !same(header - 4))
+        return count;
+      run.values.data = rest.data + header;
+      rest = {rest.data + step.size, rest.size - step.size};
+    }
+  }
+
+  void add_step(Track& track, Entry step) {
+    if (track.keep != Keep::kNothing) push(track, track.entries, track.last = step);
   }
 
   void merge_feature(Span message, Track& track, Entry& feature) {
@@ -262,7 +380,7 @@ class Parser {
     Buffer& values = track.values[kind];
     prefetch_after(values, 128);
     if (kind == kInt64) {
-      auto* out = reinterpret_cast<uint64_t*>(values.room(8 * (run.size + kWriteSlack)));
+      auto* out = reinterpret_cast<uint64_t*>(room(track, values, 8 * (run.size + kWriteSlack), row_));
       size_t count = 1;
       if (!run.size || decode_varint(run.data, *out) != run.size) {
         const uint64_t* end = decode_varints(run.data, run.size, out);
@@ -273,13 +391,13 @@ class Parser {
       return count;
     }
     if (kind == kBytes && track.keep == Keep::kValues) {
-      values.push(run);
+      push(track, values, run);
       return 1;
     }
     if (run.size <= 16) {  // A fixed size makes it one instruction.
-      std::memcpy(values.room(16), run.data, 16);
+      std::memcpy(room(track, values, 16, row_), run.data, 16);
     } else {
-      std::memcpy(values.room(run.size), run.data, run.size);
+      std::memcpy(room(track, values, run.size, row_), run.data, run.size);
     }
     values.resize(values.size() + run.size);
     return kind == kFloat ? run.size / 4 : run.size;
@@ -295,17 +413,36 @@ class Parser {
   }
 
   __attribute__((noinline)) void add_unusual_feature(Track& track, Entry feature) {
-    if (track.uniform && row_ == 0) {
-      // Room for the whole block, so that the values are written once. Varints ask for more than they use.
-      const size_t rows =
-          feature.kind == kInt64 && rows_like_first_ ? rows_like_first_ + 4 : rows_like_first_;
-      const size_t size = feature.length * track.value_size(feature.kind);
-      if (size && rows) track.values[feature.kind].room(rows * size + 128);
-    } else {
+    if (!track.uniform || row_) {
       track.spell_out();
-      track.entries.push(feature);
+      push(track, track.entries, feature);
     }
     track.last = feature;
+  }
+
+  template <typename T>
+  __attribute__((always_inline)) void push(const Track& track, Buffer& buffer, const T& value) {
+    std::memcpy(room(track, buffer, sizeof value, row_), &value, sizeof value);
+    buffer.resize(buffer.size() + sizeof value);
+  }
+
+  // `Buffer::room`, for a buffer of the track that holds what that many rows have.
+  __attribute__((always_inline)) uint8_t* room(const Track& track, Buffer& buffer, size_t extra,
+                                               size_t rows) {
+    if (buffer.spare() < extra) reserve(track, buffer, extra, rows);
+    return buffer.room(extra);
+  }
+
+  // Makes room for the whole block, judging by the rows so far, so that the values are written once.
+  __attribute__((noinline)) void reserve(const Track& track, Buffer& buffer, size_t extra, size_t rows) {
+    if (rows < (track.uniform ? 2 : 8)) return;
+    for (; counted_rows_ < rows; ++counted_rows_) counted_bytes_ += payloads_[counted_rows_].size;
+    const double size = buffer.size(), by_bytes = size * total_bytes_ / (counted_bytes_ + 1);
+    // Varints ask for more than they use. First records that are far larger than the rest say little about
+    // them.
+    const double expected = track.uniform ? std::min(size / rows * payloads_.size(), 3 * by_bytes) + extra / 4
+                                          : 1.06 * by_bytes + std::min(by_bytes / 4, 8.0 * largest_);
+    buffer.room(static_cast<size_t>(std::max(expected - size, 0.0)) + extra);
   }
 
   static Entry& last_of(Buffer& entries) { return entries.as<Entry>()[entries.size() / sizeof(Entry) - 1]; }
@@ -330,7 +467,9 @@ class Parser {
 
   Decoded& result_;
   const bool feature_lists_;
-  const size_t rows_like_first_;
+  const std::vector<Span>& payloads_;
+  size_t total_bytes_ = 0, largest_ = 0, counted_rows_ = 0, counted_bytes_ = 0;
+  Span unused_;
   TrackTable context_, lists_;
   Track discarded_;
   Streaming streaming_;
@@ -342,13 +481,11 @@ class Parser {
 
 // With `across`, the first problem is thrown, as its record is not known.
 Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request& request, bool framed,
-                    bool across) {
+                    bool across, bool prefill = false) {
   Decoded result;
   if (payloads.empty()) return result;
-  size_t total = 0;
-  for (const Span& payload : payloads) total += payload.size;
-  // A first record that is far larger than the rest says little about them.
-  Parser parser(result, request, std::min(payloads.size() - 1, 3 * total / (payloads[0].size + 1)));
+  Parser parser(result, request, payloads);
+  for (size_t i = 0; prefill && i < request.stand_ins.size(); ++i) parser.prefill(request.stand_ins[i]);
   // Checking a record just before it is parsed brings it into the cache once for both.
   size_t verified = framed ? 0 : payloads.size();
   const auto verify_until = [&](size_t end) {
@@ -392,7 +529,11 @@ Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request&
 
 Decoded decode_examples(Span data, const std::vector<Span>& payloads, const Request& request, bool framed) {
   try {
-    return decode_once(data, payloads, request, framed, true);
+    try {
+      return decode_once(data, payloads, request, framed, true, true);
+    } catch (const UnlikeStandIn&) {
+      return decode_once(data, payloads, request, framed, true);
+    }
   } catch (const Malformed&) {
   }
   Decoded first = decode_once(data, payloads, request, framed, false);

@@ -32,6 +32,8 @@ struct Track {
   // While rows 0, 1, 2... each have one feature of the same kind and length, `entries` stays empty.
   bool uniform = true;
   bool read_across = false;  // A Pattern fills it, several records at a time.
+  // If it is a kind, `values` has one of it for every row from the start, which an entry overwrites.
+  int64_t prefilled = kNoKind;
   Entry last{-1, kNoKind, 0};
   Buffer values[4];  // By kind.
   Buffer entries;
@@ -51,10 +53,18 @@ struct Track {
 
 using Keys = std::vector<std::pair<std::string, Keep>>;
 
+// What to take for stored, in the rows that lack a key which should have one value.
+struct StandIn {
+  size_t track;
+  int64_t kind;
+  std::string value;  // The bytes of an int64 or a float; or of a bytes value, and then `kReadSlack` more.
+};
+
 struct Request {
   bool feature_lists = false;  // If not, they are passed over unchecked, as an Example's unknown field is.
   Keys context_keys, list_keys;
   Keep other_keys = Keep::kValues;
+  std::vector<StandIn> stand_ins;  // They are used only if all that is stored under their keys is like them.
 };
 
 struct Decoded {
@@ -63,7 +73,7 @@ struct Decoded {
   std::vector<std::pair<size_t, const char*>> malformed;
   bool has_feature_lists = false;
   bool has_unknown_fields = false;
-  std::vector<Buffer> copies;  // Spans may point into these.
+  std::vector<Buffer> copies;  // Spans may point into these, and into the request.
 };
 
 struct ChecksumError : std::runtime_error {

@@ -6,9 +6,8 @@ namespace {
 constexpr size_t kShort = 16;
 
 // `out` has room for `kShort` bytes more. A fixed size makes the copy of a short value one instruction.
-inline void copy_value(Span value, Span source, uint8_t* out) {
-  const size_t start = reinterpret_cast<uintptr_t>(value.data) - reinterpret_cast<uintptr_t>(source.data);
-  if (value.size <= kShort && start < source.size && source.size - start >= kShort) {
+inline void copy_value(Span value, size_t readable, uint8_t* out) {
+  if (value.size <= kShort && readable >= kShort) {
     std::memcpy(out, value.data, kShort);
   } else if (value.size) {
     std::memcpy(out, value.data, value.size);
@@ -28,31 +27,32 @@ void PackedText::append(const TextView& text) {
   for (size_t i = 0; i < text.count; ++i) {
     const Span value = text[i];
     out[i] = {data.size(), value.size};
-    copy_value(value, text.data, data.room(value.size + kShort));
+    copy_value(value, text.data.size - text.extents[i].start, data.room(value.size + kShort));
     data.resize(data.size() + value.size);
   }
   extents.resize(extents.size() + text.count * sizeof(Extent));
 }
 
-PackedText pack_text(Buffer&& spans, Span source, size_t pinned) {
+PackedText pack_text(Buffer&& spans, Source source, size_t slack) {
   PackedText packed{{}, std::move(spans)};
   const size_t count = packed.extents.size() / sizeof(Span);
   uint8_t* const cells = packed.extents.data();
   const auto start_of = [&](Span value) {
-    return reinterpret_cast<uintptr_t>(value.data) - reinterpret_cast<uintptr_t>(source.data);
+    return reinterpret_cast<uintptr_t>(value.data) - reinterpret_cast<uintptr_t>(source.data.data);
   };
   size_t total = 0;
   for (size_t i = 0; i < count; ++i) total += load<Span>(cells + i * sizeof(Span)).size;
-  packed.borrowed = total && 2 * total >= pinned;
+  packed.borrowed = total && 2 * total >= source.pinned;
   for (size_t i = 0; packed.borrowed && i < count; ++i) {
     const Span value = load<Span>(cells + i * sizeof(Span));
-    packed.borrowed = !value.size || start_of(value) < source.size;
+    packed.borrowed = !value.size || start_of(value) < source.data.size;
   }
   uint8_t* const out = packed.borrowed ? nullptr : packed.data.room(total + kShort);
   static_assert(sizeof(Span) == sizeof(Extent));
   for (size_t i = 0, used = 0; i < count; ++i) {
     const Span value = load<Span>(cells + i * sizeof(Span));
-    if (out) copy_value(value, source, out + used);
+    if (out && i + 16 < count) __builtin_prefetch(load<Span>(cells + (i + 16) * sizeof(Span)).data);
+    if (out) copy_value(value, slack, out + used);
     const Extent extent{out ? used : value.size ? start_of(value) : 0, value.size};
     std::memcpy(cells + i * sizeof(Span), &extent, sizeof extent);
     used += value.size;

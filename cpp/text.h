@@ -34,9 +34,15 @@ struct PackedText {
   void append(const TextView& text);
 };
 
-// Takes a buffer of Spans. Those that lie in `source` stay there, if they all do and are at least half of the
-// `pinned` bytes that this keeps alive. Otherwise they are copied end to end.
-PackedText pack_text(Buffer&& spans, Span source, size_t pinned);
+// A read buffer, and all the bytes that something which points into it keeps alive.
+struct Source {
+  Span data;
+  size_t pinned;
+};
+
+// Takes a buffer of Spans, after each of which `slack` bytes can be read. The values stay in the source if
+// they all lie there and are at least half of what it pins. Otherwise they are copied end to end.
+PackedText pack_text(Buffer&& spans, Source source, size_t slack = 0);
 
 bool is_ascii(Span text);
 // As strict as Python: no surrogates, and no longer form than is needed.

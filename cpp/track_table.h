@@ -23,14 +23,9 @@ class TrackTable {
 
   __attribute__((always_inline)) Track& find(Span key) {
     const uint64_t digest = digest_of(key);
-    for (size_t at = home(digest);; at = (at + 1) & (slots_.size() - 1)) {
-      Track* track = slots_[at].track;
-      if (!track) return add(key, digest);
-      if (slots_[at].digest == digest && track->key.size() == key.size &&
-          (key.size <= 8 || track->key == key.text())) {
-        return *track;
-      }
-    }
+    const Slot& slot = slots_[home(digest)];
+    if (holds(slot, key, digest)) return *slot.track;
+    return search(key, digest);
   }
 
  private:
@@ -40,6 +35,18 @@ class TrackTable {
     uint64_t digest;
     Track* track;
   };
+
+  static bool holds(const Slot& slot, Span key, uint64_t digest) {
+    return slot.digest == digest && slot.track && slot.track->key.size() == key.size &&
+           (key.size <= 8 || slot.track->key == key.text());
+  }
+
+  __attribute__((noinline)) Track& search(Span key, uint64_t digest) {
+    for (size_t at = home(digest); slots_[at].track; at = (at + 1) & (slots_.size() - 1)) {
+      if (holds(slots_[at], key, digest)) return *slots_[at].track;
+    }
+    return add(key, digest);
+  }
 
   static uint64_t digest_of(Span key) {
     if (key.size < 8) return load<uint64_t>(key.data) & ((uint64_t{1} << 8 * key.size) - 1);

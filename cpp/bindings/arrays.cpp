@@ -52,8 +52,23 @@ Contents::Contents(nb::handle array, char type)
     : owner(checked(PyArray_FromAny(array.ptr(), dtype_of(type), 0, 0, NPY_ARRAY_IN_ARRAY, nullptr))) {
   PyArrayObject* own = array_of(owner);
   bytes = {static_cast<const uint8_t*>(PyArray_DATA(own)), static_cast<size_t>(PyArray_NBYTES(own))};
-  PyObject* base = PyArray_BASE(own);
-  pinned = base && PyArray_Check(base) ? PyArray_NBYTES(array_of(base)) : bytes.size;
+  pinned_ = bytes.size;
+  for (PyObject* base = owner.ptr(); base;) {
+    if (PyArray_Check(base)) {
+      pinned_ = std::max<size_t>(pinned_, PyArray_NBYTES(array_of(base)));
+      base = PyArray_BASE(array_of(base));
+    } else if (PyMemoryView_Check(base)) {
+      base = PyMemoryView_GET_BASE(base);
+    } else {
+      if (PyBytes_Check(base) || PyByteArray_Check(base)) pinned_ = std::max<size_t>(pinned_, Py_SIZE(base));
+      break;
+    }
+  }
+}
+
+nb::object data_of(PackedText& packed, nb::handle source) {
+  const int64_t size = packed.data.size();
+  return packed.borrowed ? nb::borrow(source) : make_array(std::move(packed.data), 'B', {size});
 }
 
 }  // namespace feedline

@@ -36,10 +36,17 @@ struct Contents {
     return reinterpret_cast<const T*>(bytes.data);
   }
 
+  Source source() const { return {bytes, pinned_}; }
+
   nanobind::object owner;
   Span bytes;
-  size_t pinned;  // The size of the whole array of which this one is a view.
+
+ private:
+  size_t pinned_;
 };
+
+// The `data` of a Text, given the array that was its Source.
+nanobind::object data_of(PackedText& packed, nanobind::handle source);
 
 // The two arrays of a Text.
 struct TextArrays {

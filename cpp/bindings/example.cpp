@@ -52,9 +52,11 @@ void ask_for_columns(Reading& reading, nb::handle fields, nb::object ragged, nb:
     if (!given[3].is_none()) {
       field.default_values.emplace();
       for (const nb::bytes& value : nb::cast<std::vector<nb::bytes>>(given[3]))
-        field.default_values->emplace_back(value.c_str(), value.size());
+        field.default_values->emplace_back(value.c_str(), value.size())
+            .append(is_text(field.type) ? kReadSlack : 0, 0);
     }
     for (nb::handle key : given[4]) field.tracks.push_back(list_tracks.at(nb::cast<std::string>(key)));
+    if (auto stand_in = stand_in_for(field)) reading.request.stand_ins.push_back(std::move(*stand_in));
     reading.fields.push_back(std::move(field));
     reading.names.push_back(nb::borrow(name));
   }
@@ -85,13 +87,12 @@ Finished finish_columns(const Reading& reading, Decoded& decoded, int64_t rows, 
 }
 
 nb::object column_of(FinishedColumn& finished, const Reading& reading, nb::handle data) {
-  const bool is_str = finished.type == kStrType, is_text = is_str || finished.type == kBytesType;
-  nb::object column = make_array(std::move(finished.values), is_text ? 'l' : finished.type,
-                                 finished.shape.data(), finished.shape.size());
+  const char type = is_text(finished.type) ? 'l' : finished.type;
+  nb::object column =
+      make_array(std::move(finished.values), type, finished.shape.data(), finished.shape.size());
   if (finished.offsets) column = reading.ragged(column, to_array<int64_t>(std::move(*finished.offsets)));
-  if (!is_text) return column;
-  return reading.text(finished.text.borrowed ? nb::borrow(data) : to_array(std::move(finished.text.data)),
-                      column, is_str);
+  if (!is_text(finished.type)) return column;
+  return reading.text(data_of(finished.text, data), column, finished.type == kStrType);
 }
 
 nb::object values_of(Track& track, int64_t kind) {
@@ -116,7 +117,7 @@ nb::tuple decode(nb::handle data_array, nb::handle starts_array, nb::handle size
                                                    sizes.as<int64_t>(), sizes.bytes.size / 8);
     decoded = decode_examples(data.bytes, payloads, reading.request, framed);
     rows = payloads.size() - decoded.malformed.size();
-    finished = finish_columns(reading, decoded, rows, {data.bytes, data.pinned});
+    finished = finish_columns(reading, decoded, rows, data.source());
     // So that no time goes to freeing them under the GIL.
     if (!reading.as_stored &&
         std::all_of(decoded.tracks.begin(), decoded.tracks.end(), std::mem_fn(&Track::empty)))
@@ -241,8 +242,11 @@ void bind_example(nb::module_& core) {
   nb::class_<Reading>(example, "Request")
       .def("__init__",
            [](Reading* self, bool feature_lists, nb::dict context, nb::dict lists, bool other_keys) {
-             Request request{feature_lists, keys_of(context), keys_of(lists),
-                             other_keys ? Keep::kValues : Keep::kNothing};
+             Request request{feature_lists,
+                             keys_of(context),
+                             keys_of(lists),
+                             other_keys ? Keep::kValues : Keep::kNothing,
+                             {}};
              (new (self) Reading())->request = std::move(request);
            })
       .def("ask_for_columns", &ask_for_columns, nb::arg().none(), nb::arg(), nb::arg());

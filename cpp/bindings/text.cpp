@@ -21,18 +21,30 @@ class ReleasedFor {
   std::optional<nb::gil_scoped_release> released_;
 };
 
-nb::tuple as_tuple(PackedText&& packed) {
-  const int64_t size = packed.data.size(), count = packed.extents.size() / sizeof(Extent);
-  return nb::make_tuple(make_array(std::move(packed.data), 'B', {size}),
-                        make_array(std::move(packed.extents), 'l', {count, 2}));
+nb::tuple as_tuple(PackedText&& packed, nb::handle source = {}) {
+  const int64_t count = packed.extents.size() / sizeof(Extent);
+  return nb::make_tuple(data_of(packed, source), make_array(std::move(packed.extents), 'l', {count, 2}));
+}
+
+Buffer spans_of(const TextView& text) {
+  Buffer values(text.count * sizeof(Span));
+  for (size_t i = 0; i < text.count; ++i) values.as<Span>()[i] = text[i];
+  return values;
+}
+
+nb::tuple own(nb::handle data, nb::handle spans) {
+  const TextArrays arrays(data, spans);
+  PackedText packed = [&] {
+    ReleasedFor released(arrays.view());
+    return pack_text(spans_of(arrays.view()), arrays.data.source());
+  }();
+  return as_tuple(std::move(packed), arrays.data.owner);
 }
 
 nb::object objects(nb::handle data, nb::handle spans, bool is_str) {
   const TextArrays arrays(data, spans);
   const TextView text = arrays.view();
-  Buffer values(text.count * sizeof(Span));
-  for (size_t i = 0; i < text.count; ++i) values.as<Span>()[i] = text[i];
-  return make_objects(values.as<Span>(), text.count, is_str);
+  return make_objects(spans_of(text).as<Span>(), text.count, is_str);
 }
 
 nb::object from_objects(nb::handle objects) {
@@ -61,7 +73,7 @@ nb::object from_objects(nb::handle objects) {
   }
   PackedText packed = [&] {
     ReleasedFor released(total);
-    return pack_text(std::move(spans), {}, SIZE_MAX);
+    return pack_text(std::move(spans), {{}, SIZE_MAX});
   }();
   return nb::make_tuple(as_tuple(std::move(packed)), is_str);
 }
@@ -140,6 +152,7 @@ void bind_text(nb::module_& core) {
   nb::module_ text = core.def_submodule("text");
   text.def("objects", &objects);
   text.def("from_objects", &from_objects);
+  text.def("own", &own);
   text.def("join", &join);
   text.def("total_size", [](nb::handle spans) {
     const Contents extents(spans, 'l');

@@ -30,8 +30,7 @@ class Text:
         """A value for each row. They stay in `data` only if they are most of what that keeps alive."""
         spans = np.empty((len(starts), 2), np.int64)
         spans[:, 0], spans[:, 1] = starts, sizes
-        text, pinned = cls(data, spans, is_str), data.base if isinstance(data.base, np.ndarray) else data
-        return text if 2 * native.total_size(spans) >= pinned.nbytes else text.compact()
+        return cls(*native.own(data, spans), is_str)
 
     @classmethod
     def from_objects(cls, column: Column) -> Text | None:

@@ -8,6 +8,9 @@ def objects(data: Array, spans: Array, is_str: bool, /) -> Array:
 def from_objects(objects: Array, /) -> tuple[tuple[Array, Array], bool] | None:
     """((data, spans), whether they are str). None unless all are bytes, or all are str that UTF-8 can hold."""
 
+def own(data: Array, spans: Array, /) -> tuple[Array, Array]:
+    """(data, spans) of the same values, which are copied unless they are most of what `data` keeps alive."""
+
 def join(parts: list[tuple[Array, Array]], /) -> tuple[Array, Array]:
     """From and to (data, spans): a copy of all the values, end to end."""
 
