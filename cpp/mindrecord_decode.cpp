@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "packed_ints.h"
+#include "text.h"
 
 namespace feedline::mindrecord_decode {
 namespace {
@@ -117,6 +118,7 @@ void store(const Field& field, const Scalar& value, Buffer& values, size_t row) 
       values.as<double>()[row] = value.real;
       break;
     default:
+      if (!is_utf8(value.text)) misfit(field, "is not UTF-8");
       values.as<Span>()[row] = value.text;
   }
 }

@@ -14,6 +14,28 @@ inline void copy_value(Span value, size_t readable, uint8_t* out) {
   }
 }
 
+// The compiler's own vectors, which every CPU has. Bytes have their top bit flipped, as signed ones compare
+// faster.
+using Lanes = int8_t __attribute__((vector_size(16)));
+
+constexpr int8_t flipped(int byte) { return static_cast<int8_t>(byte - 0x80); }
+
+// Which of 16 bytes cannot follow the three before them.
+inline auto utf8_errors(const uint8_t* at) {
+  const auto bytes_at = [&](int offset) { return load<Lanes>(at + offset) ^ flipped(0); };
+  const Lanes own = bytes_at(0), previous = bytes_at(-1);
+  const auto must_continue =
+      (previous > flipped(0xbf)) | (bytes_at(-2) > flipped(0xdf)) | (bytes_at(-3) > flipped(0xef));
+  const auto continues = load<Lanes>(at) < static_cast<int8_t>(0xc0);
+  const auto impossible = ((own & ~1) == flipped(0xc0)) | (own > flipped(0xf4));
+  // Forms that are longer than is needed, surrogates, and what lies past the last code point.
+  const auto from_a0 = own > flipped(0x9f), from_90 = own > flipped(0x8f);
+  const auto out_of_range =
+      ((previous == flipped(0xe0)) & ~from_a0) | ((previous == flipped(0xed)) & from_a0) |
+      ((previous == flipped(0xf0)) & ~from_90) | ((previous == flipped(0xf4)) & from_90);
+  return (must_continue ^ continues) | impossible | out_of_range;
+}
+
 }  // namespace
 
 size_t TextView::total_size() const {
@@ -74,28 +96,19 @@ bool is_ascii(Span text) {
 
 bool is_utf8(Span text) {
   if (is_ascii(text)) return true;
-  const uint8_t *at = text.data, *const end = at + text.size;
-  const auto continues = [&](size_t byte) { return (at[byte] & 0xc0) == 0x80; };
-  while (at != end) {
-    const size_t left = end - at;
-    const uint8_t lead = *at;
-    if (lead < 0x80) {
-      const uint64_t tops = left < 8 ? 0x8000 : load<uint64_t>(at) & kTopBits;
-      at += tops ? __builtin_ctzll(tops) / 8 : 8;
-    } else if (lead < 0xe0) {
-      if (lead < 0xc2 || left < 2 || !continues(1)) return false;
-      at += 2;
-    } else if (lead < 0xf0) {
-      if (left < 3 || !continues(1) || !continues(2)) return false;
-      if ((lead == 0xe0 && at[1] < 0xa0) || (lead == 0xed && at[1] >= 0xa0)) return false;
-      at += 3;
-    } else {
-      if (lead > 0xf4 || left < 4 || !continues(1) || !continues(2) || !continues(3)) return false;
-      if ((lead == 0xf0 && at[1] < 0x90) || (lead == 0xf4 && at[1] >= 0x90)) return false;
-      at += 4;
-    }
-  }
-  return true;
+  // Zeros stand for what lies before and after the text. They show a sequence that is cut short.
+  const auto errors_near_edge = [&](size_t at) {
+    uint8_t padded[3 + sizeof(Lanes)] = {};
+    const size_t before = std::min<size_t>(at, 3);
+    std::memcpy(padded + 3 - before, text.data + at - before,
+                before + std::min(text.size - at, sizeof(Lanes)));
+    return utf8_errors(padded + 3);
+  };
+  auto errors = errors_near_edge(0);
+  size_t at = sizeof(Lanes);
+  for (; at + sizeof(Lanes) <= text.size; at += sizeof(Lanes)) errors |= utf8_errors(text.data + at);
+  if (at <= text.size) errors |= errors_near_edge(at);
+  return !(load<uint64_t>(&errors) | load<uint64_t>(reinterpret_cast<const uint8_t*>(&errors) + 8));
 }
 
 size_t count_code_points(Span utf8) {

@@ -66,6 +66,11 @@ Contents::Contents(nb::handle array, char type)
   }
 }
 
+nb::tuple as_tuple(PackedText&& packed, nb::handle source) {
+  const int64_t count = packed.extents.size() / sizeof(Extent);
+  return nb::make_tuple(data_of(packed, source), make_array(std::move(packed.extents), 'l', {count, 2}));
+}
+
 nb::object data_of(PackedText& packed, nb::handle source) {
   const int64_t size = packed.data.size();
   return packed.borrowed ? nb::borrow(source) : make_array(std::move(packed.data), 'B', {size});

@@ -48,6 +48,9 @@ struct Contents {
 // The `data` of a Text, given the array that was its Source.
 nanobind::object data_of(PackedText& packed, nanobind::handle source);
 
+// (data, spans)
+nanobind::tuple as_tuple(PackedText&& packed, nanobind::handle source = {});
+
 // The two arrays of a Text.
 struct TextArrays {
   TextArrays(nanobind::handle data, nanobind::handle spans) : data(data, 'B'), spans(spans, 'l') {}

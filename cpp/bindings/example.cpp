@@ -105,16 +105,16 @@ nb::object values_of(Track& track, int64_t kind) {
 
 nb::str key_of(const Track& track) { return nb::str(track.key.data(), track.key.size()); }
 
-nb::tuple decode(nb::handle data_array, nb::handle starts_array, nb::handle sizes_array,
-                 const Reading& reading, bool framed) {
-  const Contents data(data_array, 'B'), starts(starts_array, 'l'), sizes(sizes_array, 'l');
+nb::tuple decode(nb::handle data_array, nb::handle starts, nb::handle sizes, const Reading& reading,
+                 bool framed) {
+  const Payloads given(data_array, starts, sizes);
+  const Contents& data = given.data;
   Decoded decoded;
   Finished finished;
   int64_t rows;
   {
     nb::gil_scoped_release released;
-    const std::vector<Span> payloads = payloads_in(data.bytes, starts.as<int64_t>(), starts.bytes.size / 8,
-                                                   sizes.as<int64_t>(), sizes.bytes.size / 8);
+    const std::vector<Span> payloads = given.spans();
     decoded = decode_examples(data.bytes, payloads, reading.request, framed);
     rows = payloads.size() - decoded.malformed.size();
     finished = finish_columns(reading, decoded, rows, data.source());
@@ -167,9 +167,18 @@ class Borrower {
     return {array<int64_t>(object)};
   }
 
+  // Of None, a list of bytes, or the (data, spans) of a Text.
   const std::vector<Span>& spans(nb::handle values) {
     std::vector<Span>& spans = spans_.emplace_back();
     if (values.is_none()) return spans;
+    if (nb::isinstance<nb::tuple>(values)) {
+      const TextArrays arrays(values[0], values[1]);
+      const TextView text = arrays.view();
+      held_.push_back(arrays.data.owner);
+      spans.resize(text.count);
+      for (size_t i = 0; i < text.count; ++i) spans[i] = text[i];
+      return spans;
+    }
     for (nb::handle value : held_.emplace_back(nb::tuple(values))) {
       const auto bytes = nb::cast<nb::bytes>(value);
       spans.push_back({static_cast<const uint8_t*>(bytes.data()), bytes.size()});
@@ -254,7 +263,7 @@ void bind_example(nb::module_& core) {
   example.def("decode", &decode, "data"_a, "starts"_a, "sizes"_a, "request"_a, "framed"_a = false);
   example.def("join", &join);
   example.def("encode", &encode);
-  example.def("encode_raw", [](nb::list payloads) {
+  example.def("encode_raw", [](nb::handle payloads) {
     Borrower borrower;
     const std::vector<Span>& spans = borrower.spans(payloads);
     return run_encoder([&] { return encode_raw(spans); });

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include <map>
+#include <optional>
 
 #include "bindings/buffers.h"
 #include "bindings/spans.h"
@@ -27,42 +28,41 @@ void make_plan(Plan* self, nb::list wanted, size_t blob_fields, bool packed) {
   new (self) Plan{std::move(fields), blob_fields, packed};
 }
 
-std::vector<Span> records_in(nb::handle records) {
-  if (records.is_none()) return {};
-  // Without conversion, so that the caller's arrays are what the spans point into.
-  return payloads_in(nb::cast<InputArray<uint8_t>>(records[0], false),
-                     nb::cast<InputArray<int64_t>>(records[1]), nb::cast<InputArray<int64_t>>(records[2]));
-}
-
-nb::list strings_of(const Field& field, const Span* values, size_t rows, std::vector<Problem>& problems) {
-  nb::list list;
-  for (size_t row = 0; row < rows; ++row) {
-    if (PyObject* value = PyUnicode_DecodeUTF8(values[row].text().data(), values[row].size, nullptr)) {
-      list.append(nb::steal(value));
-    } else if (PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) {
-      PyErr_Clear();
-      problems.push_back({row, false, "field '" + field.name + "' is not UTF-8"});
-    } else {
-      throw nb::python_error();
-    }
+// One kind of record: (data, starts, sizes), or None if no wanted field needs it.
+struct Records {
+  explicit Records(nb::handle given) {
+    if (!given.is_none()) arrays.emplace(given[0], given[1], given[2]);
   }
-  return list;
-}
+
+  std::vector<Span> spans() const { return arrays ? arrays->spans() : std::vector<Span>(); }
+
+  std::optional<Payloads> arrays;
+};
+
+bool is_text(const Field& field) { return field.type == Type::kString || field.type == Type::kBytes; }
 
 nb::tuple decode_rows(const Plan& plan, size_t rows, nb::handle raw, nb::handle blob) {
-  const std::vector<Span> raws = records_in(raw), blobs = records_in(blob);
-  Decoded decoded = [&] {
+  const Records raws(raw), blobs(blob);
+  const auto data_with = [&](const Field& field) -> const Contents& {
+    return (field.blob < 0 ? raws : blobs).arrays.value().data;
+  };
+  Decoded decoded;
+  std::vector<PackedText> texts(plan.wanted.size());
+  {
     nb::gil_scoped_release released;
-    return decode(plan, rows, raws, blobs);
-  }();
+    decoded = decode(plan, rows, raws.spans(), blobs.spans());
+    for (size_t number = 0; number < decoded.columns.size(); ++number) {
+      const Field& field = plan.wanted[number];
+      if (is_text(field))
+        texts[number] = pack_text(std::move(decoded.columns[number].values), data_with(field).source());
+    }
+  }
   nb::list columns;
   for (size_t number = 0; number < decoded.columns.size(); ++number) {
     const Field& field = plan.wanted[number];
     Column& column = decoded.columns[number];
-    if (field.type == Type::kString) {
-      columns.append(strings_of(field, column.values.as<Span>(), rows, decoded.problems));
-    } else if (field.type == Type::kBytes) {
-      columns.append(bytes_list(column.values.as<Span>(), rows));
+    if (is_text(field)) {
+      columns.append(as_tuple(std::move(texts[number]), data_with(field).owner));
     } else {
       columns.append(
           nb::make_tuple(to_array(std::move(column.values)), to_array<int64_t>(std::move(column.counts))));

@@ -27,15 +27,18 @@ inline std::vector<Span> payloads_in(const InputArray<uint8_t>& data, const Inpu
   return payloads_in({data.data(), data.size()}, starts.data(), starts.size(), sizes.data(), sizes.size());
 }
 
-inline nanobind::list bytes_list(const Span* values, size_t count) {
-  nanobind::list list;
-  for (size_t i = 0; i < count; ++i) {
-    // nanobind::bytes would abort on running out of memory.
-    PyObject* value = PyBytes_FromStringAndSize(values[i].text().data(), values[i].size);
-    if (!value) throw nanobind::python_error();
-    list.append(nanobind::steal(value));
+// The arrays that say where some payloads lie.
+struct Payloads {
+  Payloads(nanobind::handle data, nanobind::handle starts, nanobind::handle sizes)
+      : data(data, 'B'), starts(starts, 'l'), sizes(sizes, 'l') {}
+
+  // It does not need the GIL.
+  std::vector<Span> spans() const {
+    return payloads_in(data.bytes, starts.as<int64_t>(), starts.bytes.size / 8, sizes.as<int64_t>(),
+                       sizes.bytes.size / 8);
   }
-  return list;
-}
+
+  Contents data, starts, sizes;
+};
 
 }  // namespace feedline

@@ -21,11 +21,6 @@ class ReleasedFor {
   std::optional<nb::gil_scoped_release> released_;
 };
 
-nb::tuple as_tuple(PackedText&& packed, nb::handle source = {}) {
-  const int64_t count = packed.extents.size() / sizeof(Extent);
-  return nb::make_tuple(data_of(packed, source), make_array(std::move(packed.extents), 'l', {count, 2}));
-}
-
 Buffer spans_of(const TextView& text) {
   Buffer values(text.count * sizeof(Span));
   for (size_t i = 0; i < text.count; ++i) values.as<Span>()[i] = text[i];

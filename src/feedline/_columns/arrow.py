@@ -54,6 +54,7 @@ from feedline._columns.schema import (
     give_default,
     type_string,
 )
+from feedline._columns.text import Stored, Text, concat_stored, plain, take_stored
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _SHAPE_KEY = b"feedline.shape"
@@ -92,6 +93,28 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
     if isinstance(array.type, pa.FixedSizeListType):
         return values.reshape(len(array), array.type.list_size, *values.shape[1:])
     return Ragged.from_lengths(values, lengths)
+
+
+def stored_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) -> Stored:
+    """Like `column_from_arrow`, but strings and lists of strings become Text."""
+    array = unwrap(array)
+    if is_list(array.type) and not array.null_count:
+        if pa.types.is_nested(array.type.value_type) or (text := _text(unwrap(array.flatten()))) is None:
+            return column_from_arrow(array, metadata)
+        return text.with_spans(Ragged.from_lengths(text.flat, lengths_of(array)))
+    return _text(array) or column_from_arrow(array, metadata)
+
+
+def _text(array: Any, is_str: bool | None = None) -> Text | None:
+    """None unless it is one or more strings or binaries, of which none is null or a str that is not UTF-8."""
+    if array.type not in TEXTS[:-1] + BINARIES[:-1] or array.null_count or not len(array):
+        return None
+    _, offsets, data = array.buffers()
+    dtype = np.int64 if array.type in (pa.large_string(), pa.large_binary()) else np.int32
+    bounds: Array = np.frombuffer(offsets, dtype, array.offset + len(array) + 1)[array.offset :]
+    is_str = array.type in TEXTS if is_str is None else is_str
+    text = Text.within(np.frombuffer(data or b"", np.uint8), bounds[:-1], bounds[1:] - bounds[:-1], is_str)
+    return text if not is_str or text.is_utf8().all() else None
 
 
 def _values(array: Any) -> Array:
@@ -196,15 +219,22 @@ def _as_arrays(rows: Array, metadata: dict[bytes, bytes] | None) -> Array:
 
 
 def _spread(present: Column | Sequence[Any], array: Any, default: Any = ABSENT) -> Array:
-    """The values of the rows of `array` that are not null, with `default` in the other rows."""
-    valid = array.is_valid().to_numpy(zero_copy_only=False)
-    dense = isinstance(present, np.ndarray) and not is_object_column(present)
-    if dense and default is not ABSENT and np.shape(default) == np.shape(present)[1:]:  # type: ignore[arg-type]
-        column = np.empty((len(valid), *np.shape(default)), np.asarray(present).dtype)
-        column[valid], column[~valid] = present, default
-        return column
+    """An object column of the rows of `array` that are not null, with `default` in the other rows."""
     values = iter(present)
-    return object_column(next(values) if has else copy_value(default) for has in valid.tolist())
+    return object_column(next(values) if has else copy_value(default) for has in array.is_valid().to_pylist())
+
+
+def _with_default(present: Stored, array: Any, field: Field) -> Stored:
+    """Like `_spread`, in the form that `present` has."""
+    if field.nested or None in field.shape[1:]:
+        return _spread(plain(present), array, field.default)
+    row = np.asarray(field.default, field.dtype)[None]
+    default: Stored = row
+    if isinstance(present, Text):
+        empty = None if row.size else present.with_spans(np.empty((*row.shape, 2), np.int64))
+        default = empty or Text.from_objects(row) or row
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    return take_stored(concat_stored([default, present]), valid.cumsum() * valid)
 
 
 def coerce_table(
@@ -220,9 +250,9 @@ def coerce_table(
     `where` names a row for a message. With `round_floats`, a float may become the nearest of a narrower type.
     """
     metadata = {field.name: field.metadata for field in table.schema}
-    fitters: dict[str, tuple[Any, Callable[[Any], Column]]] = {}
+    fitters: dict[str, tuple[Any, Callable[[Any], Stored]]] = {}
     for name in metadata if schema is None else schema:
-        fit = partial(coerce_column, field=schema[name], round_floats=round_floats) if schema else column_from_arrow
+        fit = partial(coerce_column, field=schema[name], round_floats=round_floats) if schema else stored_from_arrow
         fitters[name] = (
             table[name] if name in metadata else pa.nulls(len(row_ids)),
             partial(fit, metadata=metadata.get(name)),
@@ -231,10 +261,10 @@ def coerce_table(
 
 
 def coerce_columns(
-    fitters: Mapping[str, tuple[Any, Callable[[Any], Column]]], row_ids: Array, where: Callable[[int], str]
+    fitters: Mapping[str, tuple[Any, Callable[[Any], Stored]]], row_ids: Array, where: Callable[[int], str]
 ) -> list[Block]:
     """Pass each array through its function, which raises ValueError if a row does not fit. Those become error rows."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, Stored] = {}
     errors: dict[int, Exception] = {}
 
     def find_errors(name: str, start: int, stop: int) -> None:
@@ -265,17 +295,16 @@ def coerce_columns(
 
 def coerce_column(
     array: Any, field: Field, *, round_floats: bool = True, metadata: dict[bytes, bytes] | None = None
-) -> Column:
+) -> Stored:
     """The array as a column of this field, or a ValueError that says why some row is not."""
     array = unwrap(array)
     if array.null_count:
         if field.default is None:
             raise InvalidValueError("it has no value", give_default(field))
         if array.null_count == len(array):
-            nothing = np.empty((0, *np.shape(field.default)), field.dtype)
-            return _spread([] if field.nested else nothing, array, field.default)
+            return _with_default(np.empty((0, *np.shape(field.default)), field.dtype), array, field)
         present = coerce_column(array.drop_null(), field, round_floats=round_floats, metadata=metadata)
-        return _spread(present, array, field.default)
+        return _with_default(present, array, field)
     if field.nested:
         return object_column(_nested_row(value, field) for value in _python(array, field, round_floats))
     rows, levels = len(array), []
@@ -287,6 +316,11 @@ def coerce_column(
         if array.null_count:
             nullable = type_string(field.type + "?", field.shape)
             raise InvalidValueError(f"expected {field}, found a list with a null in it", f"write {nullable}")
+    if field.type in TEXT_TYPES and None not in field.shape[1:] and (text := _text(array, field.type == "str")):
+        # As one item, a span is shaped like any other value.
+        spans = _shaped(text.flat.view("V16")[:, 0], levels, rows, field)
+        items = (spans.values if isinstance(spans, Ragged) else spans)[..., None].view(np.int64)
+        return text.with_spans(Ragged(items, spans.offsets) if isinstance(spans, Ragged) else items)
     if array.type in BINARIES and field.shape and not levels and field.type not in TEXT_TYPES:
         values, levels = _raw_numbers(array.to_pylist(), field)
     else:
@@ -371,11 +405,13 @@ def block_to_arrow(block: Block, schema: Schema | None = None) -> Any:
     Raises SchemaError, naming the row, where a column's values have no one type.
     """
     arrays, fields = [], []
-    for name, column in block.columns.items():
+    for name, column in block.stored.items():
         array = convert_or_locate(_column_to_arrow, column, name, block.where)
         if schema and name in schema and schema[name].nested:
             array = convert_or_locate(partial(cast, kind=arrow_type(schema[name])), array, name, block.where)
-        first = next((value for value in column if value is not ABSENT), None)
+        first = next(
+            (value for value in (column if is_object_column(column) else column[:1]) if value is not ABSENT), None
+        )
         metadata = None
         if isinstance(first, np.ndarray) and first.ndim > 1:
             metadata = {_SHAPE_KEY: json.dumps([first.shape, first.dtype.name])}
@@ -389,7 +425,22 @@ def block_to_arrow(block: Block, schema: Schema | None = None) -> Any:
     )
 
 
-def _column_to_arrow(column: Column) -> Any:
+def _text_to_arrow(text: Text) -> Any:
+    values, spans = text.end_to_end(), text.spans
+    buffers = [None, pa.py_buffer(values.offsets), pa.py_buffer(values.values)]
+    array = pa.Array.from_buffers(pa.large_string() if text.is_str else pa.large_binary(), len(values), buffers)
+    shape = (spans.flat if isinstance(spans, Ragged) else spans).shape[:-1]
+    for axis in reversed(shape[1:]):
+        array = pa.LargeListArray.from_arrays(np.arange(0, len(array) + 1, axis), array)
+    return (
+        pa.LargeListArray.from_arrays(spans.offsets - spans.offsets[0], array) if isinstance(spans, Ragged) else array
+    )
+
+
+def _column_to_arrow(column: Stored) -> Any:
+    if isinstance(column, Text):
+        # Without values it has the null type, as the same rows have as objects.
+        return _text_to_arrow(column) if len(column.flat) else _column_to_arrow(column.objects())
     if isinstance(column, Ragged):
         return pa.LargeListArray.from_arrays(column.offsets - column.offsets[0], _column_to_arrow(column.flat))
     if column.ndim > 1:

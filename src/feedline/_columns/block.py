@@ -19,7 +19,16 @@ from feedline._columns.column import (
     row_sizes,
 )
 from feedline._columns.row_ids import describe_row
-from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain, stored_row_sizes, take_stored
+from feedline._columns.text import (
+    Stored,
+    Text,
+    concat_stored,
+    copy_stored,
+    plain,
+    plain_if_large,
+    stored_row_sizes,
+    take_stored,
+)
 
 Row: TypeAlias = dict[str, Any]
 State: TypeAlias = Any
@@ -132,6 +141,11 @@ class Block:
     def copy(self) -> Block:
         columns = {name: copy_stored(column) for name, column in self.stored.items()}
         return Block(columns, self.row_ids.copy(), self.checkpoint, self.error)
+
+    def with_large_objects(self, value_bytes: int = 1 << 10) -> Block:
+        """For holding many rows: text with larger values than that becomes objects, which move without a copy."""
+        columns = {name: plain_if_large(column, value_bytes) for name, column in self.stored.items()}
+        return Block(columns, self.row_ids, self.checkpoint, self.error)
 
     def with_columns(self, columns: Mapping[str, Stored]) -> Block:
         return Block(columns, self.row_ids, self.checkpoint)

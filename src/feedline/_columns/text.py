@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -39,10 +39,22 @@ class Text:
         if not values.dtype.hasobject or not values.size or (found := native.from_objects(values)) is None:
             return None
         (data, flat), is_str = found
-        spans = flat.reshape(*values.shape, 2)
-        return cls(
-            data, Ragged(spans, column.offsets - column.offsets[0]) if isinstance(column, Ragged) else spans, is_str
-        )
+        return cls(data, _with_values(column, flat.reshape(*values.shape, 2)), is_str)
+
+    @classmethod
+    def from_sizes(cls, data: Array, sizes: Column, is_str: bool = False) -> Text:
+        """Of values that lie end to end from the start of `data`. `sizes` is a column of the text's shape."""
+        own = sizes.flat if isinstance(sizes, Ragged) else sizes
+        spans = np.empty((*own.shape, 2), np.int64)
+        spans[..., 0], spans[..., 1] = own.cumsum().reshape(own.shape) - own, own
+        return cls(data, _with_values(sizes, spans), is_str)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = self.compact()
+        return Text, (own.data, own.spans, own.is_str)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.objects())
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -68,11 +80,7 @@ class Text:
 
     def shaped(self, values: Array) -> Column:
         """A column of this one's shape, from an entry for each line of `flat`."""
-        spans = self.spans
-        if isinstance(spans, Ragged):
-            shape = (*spans.flat.shape[:-1], *values.shape[1:])
-            return Ragged(values.reshape(shape), spans.offsets - spans.offsets[0])
-        return values.reshape(spans.shape[:-1] + values.shape[1:])
+        return _with_values(self.spans, values.reshape(self._own_spans.shape[:-1] + values.shape[1:]))
 
     def objects(self) -> Column:
         return self.shaped(native.objects(self.data, self._own_spans, self.is_str))
@@ -81,6 +89,14 @@ class Text:
         """A copy whose values lie end to end, and which keeps no other data alive."""
         data, flat = native.join([(self.data, self._own_spans)])
         return Text(data, self.shaped(flat), self.is_str)
+
+    def end_to_end(self) -> Ragged:
+        """The bytes of each line of `flat`, from offset 0. They are copied unless they lie so already."""
+        starts, sizes = self.flat.T
+        offsets = col.offsets_of(sizes)
+        if len(starts) and np.array_equal(starts, offsets[:-1] + starts[0]):
+            return Ragged(self.data[starts[0] : starts[0] + offsets[-1]], offsets)
+        return Ragged(self.compact().data, offsets)
 
     def is_utf8(self) -> Array:
         """For each line of `flat`."""
@@ -95,12 +111,22 @@ class Text:
         return np.diff(col.offsets_of(sizes.values.sum(axis=tuple(range(1, sizes.values.ndim))))[sizes.offsets])
 
 
+def _with_values(like: Column, values: Array) -> Column:
+    return Ragged(values, like.offsets - like.offsets[0]) if isinstance(like, Ragged) else values
+
+
 Stored: TypeAlias = Column | Text
 """A column as a block may hold it."""
 
 
 def plain(column: Stored) -> Column:
     return column.objects() if isinstance(column, Text) else column
+
+
+def plain_if_large(column: Stored, value_bytes: int) -> Stored:
+    """Text whose values have more than that many bytes on average, as objects."""
+    large = isinstance(column, Text) and native.total_size(column.flat) > value_bytes * len(column.flat)
+    return plain(column) if large else column
 
 
 def take_stored(column: Stored, rows: Array) -> Stored:

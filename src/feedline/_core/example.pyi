@@ -4,10 +4,10 @@ from feedline._columns.column import Array, Ragged
 from feedline._columns.text import Stored, Text
 
 _Field: TypeAlias = tuple[str, bool, list[int], list[bytes] | None, list[str]]
+_Texts: TypeAlias = list[bytes] | tuple[Array, Array]
+"""Objects, or the data and spans of a Text."""
 _Numbers: TypeAlias = Array | int
-_OutputColumn: TypeAlias = tuple[
-    bytes, bool, _Numbers, _Numbers, _Numbers, list[bytes] | None, Array | None, Array | None
-]
+_OutputColumn: TypeAlias = tuple[bytes, bool, _Numbers, _Numbers, _Numbers, _Texts | None, Array | None, Array | None]
 
 class Request:
     """The dicts say, of each wanted key, whether its bytes values are joined into one uint8 array."""
@@ -52,4 +52,4 @@ def join(payloads: list[bytes], /) -> tuple[Array, Array]:
 def encode(rows: int, columns: list[_OutputColumn], all_sequences: bool, /) -> tuple[Array, Array]:
     """A column is (key, is a list, counts, kinds, lengths, bytes, float32s, int64s): see cpp/example_encode.h."""
 
-def encode_raw(payloads: list[bytes], /) -> tuple[Array, Array]: ...
+def encode_raw(payloads: _Texts, /) -> tuple[Array, Array]: ...

@@ -12,8 +12,8 @@ class Plan:
 def decode(plan: Plan, rows: int, raw: _Records, blob: _Records, /) -> tuple[list[Any], dict[int, tuple[bool, str]]]:
     """Decode records, given as (data, starts, sizes) with their length prefixes: (columns, problems).
 
-    A column is a list of str or bytes, or (the bytes of its numbers, the elements of each row's array). A problem is
-    (whether it lies in the blob record, what is wrong), by row. If there are any, the columns are of no use.
+    A column is the (data, spans) of a Text, or (the bytes of its numbers, the elements of each row's array). A problem
+    is (whether it lies in the blob record, what is wrong), by row. If there are any, the columns are of no use.
     """
 
 def walk(data: Array, limit: int, /) -> Array:

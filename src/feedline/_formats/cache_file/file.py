@@ -38,6 +38,7 @@ from feedline._columns.column import (
     take_spans,
 )
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id, without_checksums
+from feedline._columns.text import Stored, Text
 from feedline._core import empty, framing
 from feedline._formats.cache_file.value_codec import NUMERIC_KINDS, UNPACK, pack
 from feedline._io.files import File, Snapshot, file_version
@@ -79,7 +80,7 @@ class CacheFileWriter:
             raise block.error
         head = np.empty(len(block), _HEAD)
         layout, parts = [], [_as_bytes(head)]
-        for name in block.columns:
+        for name in block.stored:
             form, column_parts = _encode(block, name)
             layout.append((name, *form))
             parts += map(_as_bytes, column_parts)
@@ -198,8 +199,11 @@ class CacheFileTable(Table):
 
 def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
     """A column's form, and the numeric columns that are stored for it."""
-    column = _tightened(block.columns[name])
-    values, offsets = (column.flat, offsets_of(column.lengths)) if isinstance(column, Ragged) else (column, None)
+    column = block.stored[name]
+    if isinstance(column, Text):
+        return _parts("str" if column.is_str else "bytes", column.shaped(column.flat[:, 1]), column.end_to_end().values)
+    column = _tightened(column)
+    values, offsets = _apart(column)
     items: list[Any] = values.ravel().tolist() if values.dtype.hasobject else []
     kinds = set(map(type, items))
     if values.dtype.kind in NUMERIC_KINDS:
@@ -215,13 +219,24 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
                 items.append(pack(value))
         except SchemaError as error:
             raise SchemaError(f"{block.where(len(items))}: column {name!r} {error.cause}", *error.hints) from None
-    tail = []
+    content = None
     if element in UNPACK:
-        sizes = np.fromiter(map(len, items), _SIZE, len(items))
-        values = sizes.reshape(values.shape)
-        tail = [Ragged(np.frombuffer(b"".join(items), np.uint8), _row_bounds(values, offsets))]
+        values = np.fromiter(map(len, items), _SIZE, len(items)).reshape(values.shape)
+        content = np.frombuffer(b"".join(items), np.uint8)
+    return _parts(element, values if offsets is None else Ragged(values, offsets), content)
+
+
+def _apart(column: Column) -> tuple[Array, Array | None]:
+    return (column.flat, offsets_of(column.lengths)) if isinstance(column, Ragged) else (column, None)
+
+
+def _parts(element: str, column: Column, content: Array | None) -> tuple[_Form, list[Column]]:
+    """With `content`, the column holds the sizes of the items that lie end to end in it."""
+    values, offsets = _apart(column)
     parts: list[Column] = [values] if offsets is None else [np.diff(offsets).astype(_SIZE), Ragged(values, offsets)]
-    return _Form(element, values.shape[1:], offsets is not None), [*parts, *tail]
+    if content is not None:
+        parts.append(Ragged(content, _row_bounds(values, offsets)))
+    return _Form(element, values.shape[1:], offsets is not None), parts
 
 
 def _tightened(column: Column) -> Column:
@@ -252,12 +267,19 @@ class _Cursor:
     def __init__(self, data: Array, at: Array) -> None:
         self._data, self._at = data, at
 
-    def column(self, form: _Form) -> Column:
+    def column(self, form: _Form) -> Stored:
         offsets = offsets_of(self.take(_SIZE, (), None)) if form.ragged else None
         unpack = UNPACK.get(form.element)
         values = self.take(_SIZE if unpack else np.dtype(form.element), form.shape, offsets)
         if unpack:
-            data = self._take_bytes(_row_bounds(values, offsets)).tobytes()
+            content = self._take_bytes(_row_bounds(values, offsets))
+            if form.element != "any":
+                text = Text.from_sizes(
+                    content, values if offsets is None else Ragged(values, offsets), form.element == "str"
+                )
+                if not text.is_str or text.is_utf8().all():  # A str may hold surrogates.
+                    return text
+            data = content.tobytes()
             cuts = itertools.starmap(slice, itertools.pairwise(offsets_of(values.ravel()).tolist()))
             values = object_column(map(unpack, map(data.__getitem__, cuts))).reshape(values.shape)
         return values if offsets is None else Ragged(values, offsets)

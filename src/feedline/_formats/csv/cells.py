@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from feedline._columns.arrow import coerce_column, coerce_columns, column_from_arrow
+from feedline._columns.arrow import coerce_column, coerce_columns, stored_from_arrow
 from feedline._columns.block import Block, insert_error_rows
-from feedline._columns.column import Array, Column
+from feedline._columns.column import Array
 from feedline._columns.schema import TEXT_TYPES, Field, Schema
+from feedline._columns.text import Stored
 from feedline._core import csv
 from feedline._formats.csv.header_detection import MISSING, NUMBER
 from feedline._formats.csv.scanner import Dialect
@@ -179,11 +180,11 @@ class RowParser:
         floats = (array for array in arrays.values() if pa.types.is_floating(array.type))
         return None if any(np.isinf(array.to_numpy()).any() for array in floats) else arrays
 
-    def _fit(self, name: str, array: Any) -> Column:
+    def _fit(self, name: str, array: Any) -> Stored:
         field = self.schema[name]
         if array.type == pa.binary():
             array = self._from_text(field, array, padded=len(self.dialect.separator) > 1 and self.cells[name] > 0)
-        return column_from_arrow(array) if self.inferred else coerce_column(array, field)
+        return stored_from_arrow(array) if self.inferred else coerce_column(array, field)
 
     def _from_text(self, field: Field, array: Any, *, padded: bool) -> Any:
         try:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Field
+from feedline._columns.text import Text
 from feedline._io.limits import LARGEST_RECORD, amount
 from feedline._io.paths import Files
 from feedline._protocols.fixed_size import FixedSizeSource
@@ -27,7 +30,8 @@ class FixedLengthSource(FixedSizeSource):
         self.schema = {"record": Field("bytes")}
 
     def decode(self, records: Array, row_ids: Array) -> list[Block]:
-        return [Block({"record": records.view(f"V{self.record_bytes}")[:, 0].astype(object)}, row_ids)]
+        sizes = np.full(len(records), self.record_bytes)
+        return [Block({"record": Text.within(records.ravel(), sizes.cumsum() - sizes, sizes)}, row_ids)]
 
     def size_error(self, path: str, size: int) -> CorruptRecordError | None:
         body = size - self.header_bytes - self.footer_bytes

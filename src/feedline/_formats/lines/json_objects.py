@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.block import Block, split_if_sparse
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import ABSENT, Column, copy_value, object_column
+from feedline._columns.column import ABSENT, Array, Column, copy_value, object_column
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
 from feedline._formats.lines.source import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
@@ -149,7 +149,7 @@ class TypedJsonDecoder(LineDecoder):
         return TypedJsonDecoder(self._fields, columns)
 
     def decode(self, lines: Lines) -> list[Block]:
-        if (table := self._parse_together(lines.joined() or "\n".join(lines.texts()[0]))) is not None:
+        if (table := self._parse_together(_joined(lines), len(lines.starts))) is not None:
             return self._fit(table, lines, 0)
         texts, errors = lines.texts()
         parsed = [errors.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
@@ -163,36 +163,32 @@ class TypedJsonDecoder(LineDecoder):
             start += len(rows)
         return blocks
 
-    def _parse_together(self, text: str) -> Any:
+    def _parse_together(self, data: Array | None, rows: int) -> Any:
         """A table with a row for each line, or None."""
         import pyarrow as pa
         from pyarrow import json as arrow_json
 
-        # Arrow takes no notice of lines. But no object can span "}\n{", so then counting rows proves one to a line.
-        data = text.encode(errors="backslashreplace")
-        units = np.frombuffer(data, np.uint8)
-        breaks = np.flatnonzero(units == ord("\n"))
-        if text[:1] + text[-1:] != "{}" or ((units[breaks - 1] != ord("}")) | (units[breaks + 1] != ord("{"))).any():
+        if data is None:
             return None
         types = [(name, _arrow_type(field, len(field.shape), "large_string")) for name, field in self._fields.items()]
         reading = arrow_json.ReadOptions(use_threads=False, block_size=min(len(data) + 1, 2**31 - 1))
         parsing = arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore")
         try:
-            table = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
+            table = arrow_json.read_json(pa.BufferReader(pa.py_buffer(data)), reading, parsing)
             table.validate(full=True)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return None
         # Arrow finds `meta.score` only as one key.
         if any("." in name and table[name].null_count for name in self._fields):
             return None
-        return table if table.num_rows == len(breaks) + 1 else None
+        return table if table.num_rows == rows else None
 
     def _parse_alone(self, text: str, lines: Lines, row: int) -> list[Any] | Exception:
         try:
             found = _parse(text, _SIGNED_ZERO_DECODER if "-0" in text else _DECODER)
         except ValueError as error:
             # What Arrow alone takes (a very long integer, say) must not become an error beside a bad line.
-            if (table := self._parse_together(text)) is None:
+            if (table := self._parse_together(_encoded([text]), 1)) is None:
                 return FeedlineError.at(lines.where(row), error)
             found = table.to_pylist()[0]
         values = []
@@ -217,6 +213,28 @@ class TypedJsonDecoder(LineDecoder):
 
         row_ids = lines.row_ids[start : start + table.num_rows]
         return coerce_table(table, self._fields, row_ids, where=lambda row: lines.where(start + row))
+
+
+def _joined(lines: Lines) -> Array | None:
+    """The lines as UTF-8, if each starts with { and ends with }.
+
+    Arrow takes no notice of lines. But no object can span "}\\n{", so then counting rows proves one to a line.
+    """
+    if (text := lines.stripped()) is None:
+        return _encoded(lines.texts()[0])
+    data, (starts, sizes) = text.data, text.flat.T
+    if not sizes.all() or (data[starts] != ord("{")).any() or (data[starts + sizes - 1] != ord("}")).any():
+        return None
+    # The last line of a file may have no ending, and a shuffle puts others after it.
+    if (starts + sizes == lines.stops)[:-1].any():
+        return _encoded(lines.texts()[0])
+    return text.with_spans(np.stack([starts, lines.stops - starts], axis=1)).end_to_end().values
+
+
+def _encoded(texts: list[str]) -> Array | None:
+    if not all(text[:1] + text[-1:] == "{}" for text in texts):
+        return None
+    return np.frombuffer("\n".join(texts).encode(errors="backslashreplace"), np.uint8)
 
 
 def _arrow_type(field: Field, depth: int, bytes_as: str) -> Any:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import abc
 import codecs
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 
 from feedline._columns.block import Block, State, with_error_rows
-from feedline._columns.column import Array, Column, object_column
+from feedline._columns.column import Array, object_column
 from feedline._columns.row_ids import file_id, make_row_ids, name_of_file_id
 from feedline._columns.schema import Field, Schema
+from feedline._columns.text import Stored, Text
 from feedline._io import index_cache
 from feedline._io.files import file_version
 from feedline._io.line_scanner import LineSpan, scan_lines
@@ -49,25 +49,23 @@ class Lines:
     def raw(self) -> list[bytes]:
         return [self.data[start:stop] for start, stop in zip(self.starts.tolist(), self.stops.tolist())]
 
-    def joined(self) -> str | None:
-        """The lines with LF between them, decoded in one call. None unless all are sound UTF-8 that ends with LF."""
-        if set(self.encodings) != {"utf-8"} or (np.frombuffer(self.data, np.uint8)[self.stops[:-1] - 1] != 10).any():
+    def stripped(self) -> Text | None:
+        """Each line without its ending, as a view. None unless all are sound UTF-8 and have a usual ending."""
+        if set(self.encodings) != {"utf-8"}:
             return None
-        adjacent = (self.starts[1:] == self.stops[:-1]).all()
-        data = memoryview(self.data)[self.starts[0] : self.stops[-1]] if adjacent else memoryview(b"".join(self.raw()))
-        try:
-            text = str(data[:-1] if data[-1] == 10 else data, "utf-8")
-        except UnicodeError:
-            return None
-        if "\r" not in text:
-            return text
-        text = text.replace("\r\n", "\n").rstrip("\r")
-        return "\n".join(line.rstrip("\r") for line in text.split("\n")) if "\r\n" in text else text
+        data, stops = np.frombuffer(self.data, np.uint8), self.stops
+        for _ in range(3):
+            last = data[stops - 1]
+            if not (endings := ((last == 10) | (last == 13)) & (stops > self.starts)).any():
+                text = Text(data, np.stack([self.starts, stops - self.starts], axis=1), is_str=True)
+                return text if text.is_utf8().all() else None
+            stops = stops - endings
+        return None
 
     def texts(self) -> tuple[list[str], dict[int, Exception]]:
         """Each line without its ending, and the errors of those that do not decode, whose text is empty."""
-        if (joined := self.joined()) is not None:
-            return joined.split("\n"), {}
+        if (text := self.stripped()) is not None:
+            return np.asarray(text.objects()).tolist(), {}
         texts: list[str] = []
         errors: dict[int, Exception] = {}
         for row, (line, encoding) in enumerate(zip(self.raw(), self.encodings)):
@@ -78,7 +76,7 @@ class Lines:
                 errors[row] = encoding_error(self.where(row), encoding, str(error))
         return texts, errors
 
-    def blocks(self, columns: dict[str, Column], errors: dict[int, Exception]) -> list[Block]:
+    def blocks(self, columns: Mapping[str, Stored], errors: dict[int, Exception]) -> list[Block]:
         """Given columns with a value for every line, put error rows in the place of those that failed."""
         block = Block(columns, self.row_ids)
         good = block.take(np.delete(np.arange(len(block)), list(errors))) if errors else block
@@ -102,6 +100,8 @@ class TextDecoder(LineDecoder):
     schema = {"text": Field("str")}  # noqa: RUF012
 
     def decode(self, lines: Lines) -> list[Block]:
+        if (text := lines.stripped()) is not None:
+            return lines.blocks({"text": Text.within(text.data, lines.starts, text.flat[:, 1], is_str=True)}, {})
         texts, errors = lines.texts()
         return lines.blocks({"text": object_column(texts)}, errors)
 
@@ -112,7 +112,8 @@ class BytesDecoder(LineDecoder):
     schema = {"text": Field("bytes")}  # noqa: RUF012
 
     def decode(self, lines: Lines) -> list[Block]:
-        return lines.blocks({"text": object_column(map(bytes.removesuffix, lines.raw(), repeat(b"\n")))}, {})
+        data, sizes = np.frombuffer(lines.data, np.uint8), lines.stops - lines.starts
+        return lines.blocks({"text": Text.within(data, lines.starts, sizes - (data[lines.stops - 1] == 10))}, {})
 
 
 class LineSource(ProjectingSource, CompressibleSource, RecordSource):

@@ -13,10 +13,11 @@ import numpy as np
 
 from feedline._columns.block import Block, State, user_error_row, with_error_rows
 from feedline._columns.builder import RowCollector, as_value, column_of
-from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, take_rows
+from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column
 from feedline._columns.ragged import Ragged
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
+from feedline._columns.text import Stored, Text, take_stored
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.source import Chunk, ScanSource, Source, TableSource
 from feedline._protocols.table import FunctionTable, Table
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
     from feedline._formats.memory.digests import Replay
 
 
-def _gathered(columns: Mapping[str, Column], positions: Array) -> dict[str, Column]:
+def _gathered(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stored]:
     """Copies, so that whoever gets them cannot change what later epochs see."""
-    taken = {name: take_rows(column, positions) for name, column in columns.items()}
-    return {name: copy_column(column) if has_object_dtype(column) else column for name, column in taken.items()}
+    taken = {name: take_stored(column, positions) for name, column in columns.items()}
+    return {
+        name: copy_column(column) if not isinstance(column, Text) and has_object_dtype(column) else column
+        for name, column in taken.items()
+    }
 
 
 class BlockTable(Table):
@@ -37,10 +41,10 @@ class BlockTable(Table):
         self._block, self.length, self.row_bytes = block, len(block), block.nbytes / max(len(block), 1)
 
     def read(self, positions: Array) -> list[Block]:
-        return [Block(_gathered(self._block.columns, positions), self._block.row_ids[positions])]
+        return [Block(_gathered(self._block.stored, positions), self._block.row_ids[positions])]
 
 
-def _computed(name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Column]]) -> Table:
+def _computed(name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Stored]]) -> Table:
     """A table whose columns are a function of the positions."""
     file = file_id(name)
     return FunctionTable(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block, with_error_rows
-from feedline._columns.column import Array, Column, Ragged, object_column
+from feedline._columns.column import Array, Ragged, object_column
 from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._columns.text import Stored, Text
 from feedline._core import mindrecord_decode
 from feedline._formats.mindrecord.header import Header, Spec
 from feedline._formats.mindrecord.scanner import RecordSpan
@@ -64,9 +65,9 @@ class Decoder:
         return self.decode(*streams)
 
 
-def _column(spec: Spec, found: Any) -> Column:
-    if isinstance(found, list):
-        return object_column(found)
+def _column(spec: Spec, found: Any) -> Stored:
+    if spec.type in ("bytes", "string"):
+        return Text(found[0], found[1], spec.type == "string")
     values: Array = found[0].view(spec.type)
     if not spec.shape:
         return values

@@ -24,6 +24,7 @@ from feedline._columns.schema import (
     refuse_nested,
     type_string,
 )
+from feedline._columns.text import Stored, Text, plain
 from feedline._core import mindrecord_encode as native
 from feedline._formats.mindrecord.header import PREFIX_BYTES, Header
 from feedline._protocols.row_writer import ColumnTypes, PlainRow, plain_numbers
@@ -142,14 +143,14 @@ class Encoder:
 
     def _encode(self, block: Block) -> Records:
         hint = _GUESSED if self._guessed else ""
-        for name, extra in block.columns.items():
+        for name, extra in block.stored.items():
             if name not in self._fields and any(value is not ABSENT for value in extra):
                 raise SchemaError(f"column {name!r} is not in the schema", LEAVE_OUT, hint)
         scalars: list[_Values] = []
         blobs: list[_Values] = []
         unindexable = set()
         for name, (field, dtype) in self._fields.items():
-            column = block.columns[name] if name in block.columns else np.full(len(block), ABSENT)
+            column = block.stored[name] if name in block.stored else np.full(len(block), ABSENT)
             try:
                 values, offsets = self._flat(name, field, column)
                 if field.type == "str":
@@ -184,14 +185,19 @@ class Encoder:
         saved = prefixes + sum(len(given[3]) for given in blobs) - len(blob.values) if blobs else 0
         return Records(raw, blob, frozenset(unindexable), saved)
 
-    def _flat(self, name: str, field: Field, column: Column) -> tuple[Array, Array]:
+    def _flat(self, name: str, field: Field, stored: Stored) -> tuple[Array, Array]:
         """The values of all the rows end to end, and where each row starts."""
         if field.type in TEXT_TYPES:
-            texts = [_text(field, value) for value in _filled(name, field, column)]
+            if (text := _single_texts(field, stored)) is not None:
+                joined = text.end_to_end()
+                return joined.values, joined.offsets
+            texts = [_text(field, value) for value in _filled(name, field, plain(stored))]
             return np.frombuffer(b"".join(texts), np.uint8), offsets_of(list(map(len, texts)))
+        column = plain(stored)
         if isinstance(column, Ragged):
             inner = column.values.shape[1:]
-            for length in set(column.lengths.tolist()):
+            any_length = field.shape == (None, *inner)
+            for length in () if any_length else set(column.lengths.tolist()):
                 _check_shape(field.shape, (length, *inner))
             return self._numbers(field, column.flat), (column.offsets - column.offsets[0]) * math.prod(inner)
         if not is_object_column(column):
@@ -210,6 +216,14 @@ class Encoder:
         if values.dtype.hasobject and all(type(item) is int for item in values.flat):
             raise ValueError(f"the value {max(values.flat, key=abs)} is out of range")
         return self.cast(values, field.dtype).ravel()
+
+
+def _single_texts(field: Field, column: Stored) -> Text | None:
+    """The column as Text, if each row is one value that the field takes as it is."""
+    text = column if isinstance(column, Text) else Text.from_objects(column)
+    if text is None or len(text.flat) != len(text) or (isinstance(text.spans, Ragged) and not text.spans.lengths.all()):
+        return None
+    return text if field.type == "bytes" or text.is_str or text.is_utf8().all() else None
 
 
 def _filled(name: str, field: Field, column: Column) -> list[Any]:

@@ -55,10 +55,10 @@ class ParquetSink(ShardedSink):
         """A table, its row ids, and the size of each row."""
         table = block_to_arrow(block, self._nested)
         for name, field in self._nested.items():
-            if name not in block.columns:
+            if name not in block.stored:
                 table = table.append_column(name, pa.nulls(len(block), arrow_type(field)))
         sizes = block.row_sizes()
-        for name, column in block.columns.items():
+        for name, column in block.stored.items():
             # Those sizes do not look into dicts.
             if _has_members(table[name].type):
                 sizes += np.fromiter(map(stored_size, column), np.int64)

@@ -6,7 +6,8 @@ import math
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from feedline._arguments import choice
 from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.cast import PrecisionLoss, cast_exactly, cast_for_writing
-from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
+from feedline._columns.column import ABSENT, Array, FeatureList, Ragged, is_object_column, object_column
+from feedline._columns.text import Stored, Text
 from feedline._core import example
 from feedline._formats.tfrecord.decode import PAYLOADS
 from feedline._formats.tfrecord.raw_features import BYTES, FLOAT, INT64, KIND_NAMES, LIST_PREFIX, NO_KIND
@@ -27,6 +29,10 @@ _KINDS = {None: BYTES, _FLOAT32: FLOAT, _INT64: INT64}
 _KEEP_OR_ROUND = Hint('Convert it to float32 first, or write its .tobytes() and read that as "float64"', "float32")
 
 
+_Texts: TypeAlias = list[bytes] | tuple[Array, Array]
+"""Objects, or the data and spans of a Text."""
+
+
 class _Output(NamedTuple):
     """One key, as the native encoder takes it. An int stands for the same number in every place."""
 
@@ -36,7 +42,7 @@ class _Output(NamedTuple):
     """For each row, its features (1, or the steps), or -1 if it lacks the key."""
     kinds: Array | int
     lengths: Array | int
-    texts: list[bytes] | None
+    texts: _Texts | None
     floats: Array | None
     ints: Array | None
 
@@ -106,7 +112,7 @@ class Encoder:
                     raise _two_kinds(key.decode(), kind, known)
             self._kinds |= new
 
-    def _outputs(self, name: str, column: Column) -> list[_Output]:
+    def _outputs(self, name: str, column: Stored) -> list[_Output]:
         try:
             if isinstance(column, np.ndarray) and is_object_column(column) and set(map(type, column)) - {bytes, str}:
                 return self._irregular(name, column)
@@ -119,10 +125,11 @@ class Encoder:
         except ValueError as error:
             raise SchemaError.at(f"column {name!r} cannot be written", error) from None
 
-    def _regular(self, name: str, column: Column) -> _Output:
+    def _regular(self, name: str, stored: Stored) -> _Output:
         """A column whose rows all have one type and one number of axes."""
         counts: Array | int = 1
         lengths: Array | int
+        column = stored.shaped(stored.flat[:, 0]) if isinstance(stored, Text) else stored
         values = column.flat if isinstance(column, Ragged) else column
         axes = values.ndim if isinstance(column, Ragged) else values.ndim - 1
         is_list = axes > 1 and self._payload == "sequence_example"
@@ -133,6 +140,8 @@ class Encoder:
             counts, lengths = values.shape[1], math.prod(values.shape[2:])
         else:
             lengths = math.prod(values.shape[1:])
+        if isinstance(stored, Text):
+            return _Output(name.encode(), is_list, counts, BYTES, lengths, (stored.data, stored.flat), None, None)
         kind = _kind_of(values)
         kinds: Array | int = kind
         if values.dtype == np.float64:
@@ -176,7 +185,9 @@ class Encoder:
         """The values of each kind, end to end, in the type that a feature holds."""
         texts = floats = ints = None
         if BYTES in by_kind:
-            texts = [_as_bytes(item) for array in by_kind[BYTES] for item in array.ravel().tolist()]
+            texts = list(chain.from_iterable(array.ravel().tolist() for array in by_kind[BYTES]))
+            if (kinds := set(map(type, texts))) != {bytes}:
+                texts = list(map(str.encode if kinds == {str} else _as_bytes, texts))
         if FLOAT in by_kind:
             floats = self._as_float32(name, _joined(by_kind[FLOAT]))
         if INT64 in by_kind:
@@ -196,12 +207,12 @@ class Encoder:
         return rounded
 
 
-def _keyed_columns(block: Block) -> Iterator[tuple[str, Column]]:
+def _keyed_columns(block: Block) -> Iterator[tuple[str, Stored]]:
     """The columns by key. A feature list that was renamed to make way for a context feature gets its key back."""
-    for name, column in sorted(block.columns.items()):
+    for name, column in sorted(block.stored.items()):
         key = name.removeprefix(LIST_PREFIX)
-        if key != name and key in block.columns and is_object_column(column):
-            pairs = zip(column, block.columns[key])
+        if key != name and key in block.stored and is_object_column(column):
+            pairs = zip(column, block.stored[key])
             renamed = [isinstance(own, FeatureList) and _is_plain(other) for own, other in pairs]
             yield key, object_column(value if moves else ABSENT for value, moves in zip(column, renamed))
             column = object_column(ABSENT if moves else value for value, moves in zip(column, renamed))
@@ -260,7 +271,10 @@ def _joined(arrays: list[Array]) -> Array:
     return joined if joined.flags.aligned else joined.copy()
 
 
-def _raw_payloads(block: Block) -> list[bytes]:
+def _raw_payloads(block: Block) -> _Texts:
+    text = next(iter(block.stored.values())) if len(block.stored) == 1 else None
+    if isinstance(text, Text) and not text.is_str and isinstance(text.spans, np.ndarray) and text.spans.ndim == 2:
+        return text.data, text.spans
     payloads = []
     for row in block.rows():
         values = list(row.values())

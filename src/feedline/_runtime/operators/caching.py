@@ -21,6 +21,9 @@ from feedline.errors import FeedlineError
 if TYPE_CHECKING:
     from feedline._io.transaction import Transaction
 
+# Longer values are kept as objects, or every pass would have to make them again.
+_SHORT_TEXT = 32
+
 
 def find(node: n.Cache) -> bool:
     """Whether the rows are at hand. A cache file made from another plan or other data is passed over."""
@@ -110,7 +113,7 @@ class _Filling:
         blocks = []
         for block in stream:
             if block.error is None:
-                blocks.append(Block(block.columns, block.row_ids).copy())
+                blocks.append(Block(block.stored, block.row_ids).with_large_objects(_SHORT_TEXT).copy())
             yield block
         self.table = BlockTable(concat_blocks(blocks or [Block.empty()]))
 

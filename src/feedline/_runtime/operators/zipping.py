@@ -70,8 +70,8 @@ def _zip_cursors(node: n.Zip, cursors: list[InputCursor], paired: list[int]) -> 
         if block is None:
             if len({skipped[number] for number in paired}) > 1:
                 _check_same_records([pieces[number] for number in paired])
-            check_distinct(name for piece in pieces for name in piece.columns)
-            block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.columns.items()})
+            check_distinct(name for piece in pieces for name in piece.stored)
+            block = pieces[0].with_columns({name: each for piece in pieces for name, each in piece.stored.items()})
         yield block.with_checkpoint(partial(_zip_state, [piece.checkpoint for piece in pieces]))
 
 

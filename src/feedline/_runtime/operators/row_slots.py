@@ -1,0 +1,180 @@
+"""The slots of a shuffle buffer, a column at a time."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from feedline._columns import column as col
+from feedline._columns.block import Block
+from feedline._columns.collate import is_dense
+from feedline._columns.column import ABSENT, Array, Column, Ragged
+from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain
+
+
+class _Moves:
+    """Where rows go when each row of a block, in turn, takes its slot and pushes out the row that is there.
+
+    A row that is pushed out by a later one of its own block never enters a slot. So a row is copied once, or twice
+    if it outlasts its block.
+    """
+
+    def __init__(self, slots: Array) -> None:
+        # NumPy sorts narrow integers by radix.
+        by_slot = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
+        again = slots[by_slot[1:]] == slots[by_slot[:-1]]
+        pushed = np.full(len(slots), -1)
+        pushed[by_slot[1:][again]] = by_slot[:-1][again]
+        # `pushers` push out the block's own rows `passing`, and `openers` the rows that are in the slots `opened`.
+        self.pushers, self.openers = np.flatnonzero(pushed >= 0), np.flatnonzero(pushed < 0)
+        self.passing, self.opened = pushed[self.pushers], slots[self.openers]
+        # The rows `staying` end up in the slots `filled`.
+        self.staying = np.delete(np.arange(len(slots)), self.passing)
+        self.filled = slots[self.staying]
+
+    def swap(self, store: Array, arriving: Array) -> Array:
+        """Make the moves on an array of slots, and return the rows that leave."""
+        leaving = col.new_array(arriving.shape, arriving.dtype)
+        out = leaving
+        if store.ndim > 1 and all(map(_has_narrow_rows, (store, arriving))):
+            store, arriving, out = map(_as_single_items, (store, arriving, leaving))
+        col.copy_rows(arriving, self.passing, out, self.pushers)
+        col.copy_rows(store, self.opened, out, self.openers)
+        col.copy_rows(arriving, self.staying, store, self.filled)
+        return leaving
+
+
+def _has_narrow_rows(array: Array) -> bool:
+    return array.dtype.kind in "biuf" and array.flags.c_contiguous and 0 < array[:1].nbytes <= 64
+
+
+def _as_single_items(array: Array) -> Array:
+    """NumPy gathers an item several times as fast as a short row."""
+    return array.reshape(len(array), -1).view(f"V{array[:1].nbytes}")[:, 0]
+
+
+class _RaggedSlots:
+    """The slots of a ragged column. Rows are appended to one array, which is rebuilt from the live ones when full."""
+
+    def __init__(self, rows: Ragged) -> None:
+        self._values, self._used = rows.values, len(rows.values)
+        self._starts, self._lengths = rows.offsets[:-1].copy(), rows.lengths
+
+    @property
+    def rows(self) -> Ragged:
+        return col.take_spans(self._values, self._starts, self._lengths)
+
+    def exchange(self, rows: Stored, moves: _Moves) -> Ragged | None:
+        arriving, own = col.as_ragged(plain(rows)), self._values
+        if arriving is None or arriving.values.dtype != own.dtype or arriving.values.shape[1:] != own.shape[1:]:
+            return None
+        values, starts, lengths = arriving.values, arriving.offsets[:-1], arriving.lengths
+        sizes = moves.swap(self._lengths, lengths)
+        offsets = col.offsets_of(sizes)
+        leaving = col.new_array((offsets[-1], *values.shape[1:]), values.dtype)
+        col.copy_spans(values, starts[moves.passing], sizes[moves.pushers], leaving, offsets[moves.pushers])
+        col.copy_spans(self._values, self._starts[moves.opened], sizes[moves.openers], leaving, offsets[moves.openers])
+        places = col.offsets_of(lengths[moves.staying])
+        if self._used + places[-1] > len(self._values):
+            self._rebuild(moves.filled)
+        self._starts[moves.filled] = self._used + places[:-1]
+        col.copy_spans(values, starts[moves.staying], lengths[moves.staying], self._values, self._starts[moves.filled])
+        self._used += places[-1]
+        return Ragged(leaving, offsets)
+
+    def _rebuild(self, emptied: Array) -> None:
+        """Move the rows of all other slots to the start of an array that can hold every slot's row twice."""
+        live = self._lengths.copy()
+        live[emptied] = 0
+        places = col.offsets_of(live)
+        values = col.new_array((2 * self._lengths.sum(), *self._values.shape[1:]), self._values.dtype)
+        col.copy_spans(self._values, self._starts, live, values, places[:-1])
+        self._values, self._starts, self._used = values, places[:-1], places[-1]
+
+
+class _ArraySlots:
+    """The slots of a column whose rows have one shape, or of an object column, which takes any rows."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows if is_dense(rows) else _copied(rows)
+
+    def exchange(self, arriving: Stored, moves: _Moves) -> Array | None:
+        store, column = self.rows, plain(arriving)
+        alike = isinstance(column, np.ndarray) and column.dtype == store.dtype and column.shape[1:] == store.shape[1:]
+        if isinstance(column, np.ndarray) and alike and is_dense(column):
+            return moves.swap(store, column)
+        return moves.swap(store, _copied(column)) if col.is_object_column(store) else None
+
+
+class _TextSlots:
+    """Only the spans have slots. Values are appended to one array and never overwritten, so rows that leave stay there.
+
+    When it is full, the values that are still in slots move to a new one.
+    """
+
+    def __init__(self, rows: Text) -> None:
+        self._data, self._used, self._is_str = rows.data, len(rows.data), rows.is_str
+        self._spans = _slots_of_column(rows.spans)
+
+    @property
+    def rows(self) -> Text:
+        return Text(self._data, self._spans.rows, self._is_str)
+
+    def exchange(self, arriving: Stored, moves: _Moves) -> Text | None:
+        if not isinstance(arriving, Text) or arriving.is_str != self._is_str:
+            return None
+        arriving = arriving.compact()
+        if self._used + len(arriving.data) > len(self._data):
+            live = self.rows.compact()
+            self._spans, self._used = _slots_of_column(live.spans), len(live.data)
+            self._data = col.new_array((2 * (self._used + len(arriving.data)),), live.data.dtype)
+            self._data[: self._used] = live.data
+        start, self._used = self._used, self._used + len(arriving.data)
+        self._data[start : self._used] = arriving.data
+        arriving.flat[:, 0] += start
+        spans = self._spans.exchange(arriving.spans, moves)
+        return None if spans is None else Text(self._data, spans, self._is_str)
+
+
+_Slots: TypeAlias = _ArraySlots | _RaggedSlots | _TextSlots
+"""Each owns the rows that it is made of. `exchange` gives None, and moves no row, if those arriving are unlike them."""
+
+
+def _slots_of(rows: Stored) -> _Slots:
+    return _TextSlots(rows) if isinstance(rows, Text) else _slots_of_column(rows)
+
+
+def _slots_of_column(rows: Column) -> _ArraySlots | _RaggedSlots:
+    return _RaggedSlots(rows) if isinstance(rows, Ragged) else _ArraySlots(rows)
+
+
+def _copied(column: Column) -> Array:
+    return col.object_column(map(col.copy_value, column))
+
+
+class RowSlots:
+    """Slots that each hold a row. It keeps copies, so that no block stays alive for the sake of one row."""
+
+    def __init__(self, rows: Block) -> None:
+        self._columns = {name: _slots_of(column) for name, column in rows.stored.items()}
+        self._row_ids = rows.row_ids
+
+    @property
+    def rows(self) -> Block:
+        return Block({name: slots.rows for name, slots in self._columns.items()}, self._row_ids)
+
+    def exchange(self, slots: Array, block: Block) -> Block:
+        """Put each row into its slot, in turn, and return the rows that they push out."""
+        moves, size = _Moves(slots), len(self._row_ids)
+        columns = {}
+        for name in {**self._columns, **block.stored}:
+            arriving = block.stored[name] if name in block.stored else np.full(len(block), ABSENT)
+            if name not in self._columns:
+                self._columns[name] = _slots_of(np.full(size, ABSENT))
+            while (leaving := self._columns[name].exchange(arriving, moves)) is None:
+                # Joining finds a form that holds both.
+                both = concat_stored([self._columns[name].rows, arriving])
+                self._columns[name], arriving = _slots_of(copy_stored(both[:size])), both[size:]
+            columns[name] = leaving
+        return Block(columns, moves.swap(self._row_ids, block.row_ids))
