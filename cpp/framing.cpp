@@ -69,7 +69,7 @@ Walk walk(const uint8_t* data, size_t size, size_t limit) {
   const Checksums checksums;
   Walk found;
   auto length = checksums.length(data, size);
-  while (length && found.starts.size() < limit && *length + kFrameBytes <= size - found.end) {
+  while (length && limit-- && *length + kFrameBytes <= size - found.end) {
     const size_t start = found.end + kHeaderBytes, end = found.end + *length + kFrameBytes;
     // Each header is found from the one before. Guessing a later one's place hides the wait for memory.
     const size_t guess = end + 8 * std::min<uint64_t>(*length + kFrameBytes, size);
@@ -80,8 +80,8 @@ Walk walk(const uint8_t* data, size_t size, size_t limit) {
       found.needed = size - end < kHeaderBytes ? *length + kFrameBytes + kHeaderBytes : 0;
       return found;
     }
-    found.starts.push_back(start);
-    found.sizes.push_back(*length);
+    found.starts.push<int64_t>(start);
+    found.sizes.push<int64_t>(*length);
     found.end = end;
     length = following;
   }

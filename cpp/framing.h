@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "buffer.h"
+
 namespace feedline::framing {
 
 constexpr size_t kHeaderBytes = 12;
@@ -18,9 +20,9 @@ std::optional<uint64_t> stated_length(const uint8_t* data, size_t size);
 size_t find_header(const uint8_t* data, size_t size);
 
 struct Walk {
-  std::vector<int64_t> starts, sizes;  // of the payloads
-  size_t end = 0;                      // of the last record
-  uint64_t needed = 0;  // the bytes from `end` on that the next record needs; 0 if it is damaged
+  Buffer starts, sizes;  // int64, of the payloads
+  size_t end = 0;        // of the last record
+  uint64_t needed = 0;   // the bytes from `end` on that the next record needs; 0 if it is damaged
 };
 
 // Finds up to `limit` records by their headers. A record counts if a good header follows it or, failing that,

@@ -20,23 +20,25 @@ struct Streaming {
 
 #if defined(__x86_64__)
 
-// Copies values, widening uint16 to uint64 if those are the types. Returns the end of the output.
-template <typename From, typename To>
-__attribute__((target("avx2"))) To* stream_out(const From* from, const From* end, To* out) {
-  static_assert(sizeof(From) == sizeof(To) || (sizeof(From) == 2 && sizeof(To) == 8));
-  constexpr ptrdiff_t kHalfLine = 32 / sizeof(To);
-  // Only whole lines are quick.
-  while (from != end && reinterpret_cast<uintptr_t>(out) % 64) *out++ = *from++;
-  while (end - from >= 2 * kHalfLine) {
-    for (int half = 0; half < 2; ++half, from += kHalfLine, out += kHalfLine) {
-      const __m256i values =
-          sizeof(From) == sizeof(To)
-              ? _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))
-              : _mm256_cvtepu16_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)));
-      _mm256_stream_si256(reinterpret_cast<__m256i*>(out), values);
-    }
+// Writes whole lines to an `out` that starts one, widening any uint16. Returns the end of the output.
+template <typename From>
+__attribute__((target("avx2"))) inline uint64_t* stream_lines(const From* from, size_t lines, uint64_t* out) {
+  static_assert(sizeof(From) == 8 || sizeof(From) == 2);
+  for (size_t half = 0; half < 2 * lines; ++half, from += 4, out += 4) {
+    const __m256i values =
+        sizeof(From) == 8 ? _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from))
+                          : _mm256_cvtepu16_epi64(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)));
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(out), values);
   }
-  return std::copy(from, end, out);
+  return out;
+}
+
+// The same for any number of values and any `out`. Only whole lines are quick.
+template <typename From>
+__attribute__((target("avx2"))) uint64_t* stream_out(const From* from, const From* end, uint64_t* out) {
+  while (from != end && reinterpret_cast<uintptr_t>(out) % 64) *out++ = *from++;
+  const size_t lines = (end - from) / 8;
+  return std::copy(from + 8 * lines, end, stream_lines(from, lines, out));
 }
 
 #endif

@@ -75,7 +75,10 @@ FEEDLINE_AVX2 inline uint64_t top_bits(const uint8_t* from) {
 }
 
 // The stride is fixed, so that no step waits for the one before. The last 8 bytes of each 64 are look-ahead.
-FEEDLINE_AVX2 uint64_t* decode_avx2(const uint8_t* from, size_t size, uint64_t* out) {
+// `decoded` is told of the end of the values after each step.
+template <typename Decoded>
+FEEDLINE_AVX2 inline uint64_t* decode_avx2(const uint8_t* from, size_t size, uint64_t* out,
+                                           Decoded&& decoded) {
   constexpr size_t kStride = 56;
   uint64_t carry = 0;
   for (size_t at = 0; at < size; at += kStride) {
@@ -91,6 +94,7 @@ FEEDLINE_AVX2 uint64_t* decode_avx2(const uint8_t* from, size_t size, uint64_t* 
     } else {
       for (size_t byte = 0; byte < kStride; byte += 8) out = decode_short(window + byte, starts >> byte, out);
     }
+    decoded(out);
   }
   return out;
 }
@@ -115,7 +119,9 @@ FEEDLINE_AVX2 inline uint16_t* decode_pairs(const uint8_t* from, uint64_t starts
 }
 
 // For values under 16,384, such as the ids of characters. Returns null at a larger one.
-FEEDLINE_AVX2 uint16_t* decode_narrow(const uint8_t* from, size_t size, uint16_t* out) {
+template <typename Decoded>
+FEEDLINE_AVX2 inline uint16_t* decode_narrow(const uint8_t* from, size_t size, uint16_t* out,
+                                             Decoded&& decoded) {
   uint64_t carry = 0;
   for (size_t at = 0; at < size; at += 64) {
     const uint8_t* window = from + at;
@@ -125,28 +131,53 @@ FEEDLINE_AVX2 uint16_t* decode_narrow(const uint8_t* from, size_t size, uint16_t
     carry = more >> 63;
     const uint64_t starts = _bzhi_u64(~seconds, left);
     for (int byte = 0; byte < 64; byte += 16) out = decode_pairs(window + byte, starts >> byte, out);
+    decoded(out);
   }
   return out;
 }
+
+// Streams values out a little behind their decoder, so that the decoding hides the wait for memory.
+template <typename Value, ptrdiff_t kAtOnce>
+struct Trailing {
+  const Value* from;
+  uint64_t* out;
+
+  FEEDLINE_AVX2 void operator()(const Value* end) {
+    // Values that have only just been stored are slow to load.
+    if (end - from < 3 * kAtOnce) return;
+    while (reinterpret_cast<uintptr_t>(out) % 64) *out++ = *from++;
+    out = stream_lines(from, kAtOnce / 8, out);
+    from += kAtOnce;
+  }
+};
 
 // Decodes a piece at a time into memory that stays in the cache.
 FEEDLINE_AVX2 uint64_t* decode_long_run(const uint8_t* from, size_t size, uint64_t* out) {
   constexpr size_t kPieceBytes = 2048;
   uint16_t narrow[kPieceBytes + kWriteSlack];
   uint64_t wide[kPieceBytes + kWriteSlack];
+  bool is_narrow = true;
   for (size_t piece; size; from += piece, size -= piece) {
     for (piece = std::min(size, kPieceBytes); from[piece - 1] & 0x80;) {
       if (!--piece) return nullptr;
     }
-    if (const uint16_t* end = decode_narrow(from, piece, narrow)) {
-      out = stream_out(narrow, end, out);
-    } else if (const uint64_t* wide_end = decode_avx2(from, piece, wide)) {
-      out = stream_out(wide, wide_end, out);
-    } else {
-      return nullptr;
+    Trailing<uint16_t, 32> few{narrow, out};
+    if (const uint16_t* end = is_narrow ? decode_narrow(from, piece, narrow, few) : nullptr) {
+      out = stream_out(few.from, end, few.out);
+      continue;
     }
+    is_narrow = false;
+    // What has been written is right, and is not written again.
+    Trailing<uint64_t, 24> many{wide + (few.out - out), few.out};
+    const uint64_t* end = decode_avx2(from, piece, wide, many);
+    if (!end) return nullptr;
+    out = stream_out(many.from, end, many.out);
   }
   return out;
+}
+
+FEEDLINE_AVX2 uint64_t* decode_short_run(const uint8_t* from, size_t size, uint64_t* out) {
+  return decode_avx2(from, size, out, [](const uint64_t*) {});
 }
 
 #endif
@@ -170,7 +201,8 @@ uint64_t* decode_varints(const uint8_t* from, size_t size, uint64_t* out) {
   if (!size) return out;
   if (from[size - 1] & 0x80) return nullptr;
 #if defined(__x86_64__)
-  if (use_vector_paths()) return size < 256 ? decode_avx2(from, size, out) : decode_long_run(from, size, out);
+  if (use_vector_paths())
+    return size < 256 ? decode_short_run(from, size, out) : decode_long_run(from, size, out);
 #endif
   return decode_portable(from, from + size, out);
 }

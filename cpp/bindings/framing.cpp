@@ -23,12 +23,6 @@ using Numbers = Vector<const int64_t>;
 using Signatures = nb::ndarray<const int64_t, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
-nb::ndarray<nb::numpy, int64_t> to_numpy(std::vector<int64_t>&& numbers) {
-  auto* owned = new std::vector<int64_t>(std::move(numbers));
-  nb::capsule owner(owned, [](void* held) noexcept { delete static_cast<std::vector<int64_t>*>(held); });
-  return {owned->data(), {owned->size()}, owner};
-}
-
 void require(bool holds) {
   if (!holds) throw std::invalid_argument("the arguments do not fit each other");
 }
@@ -44,12 +38,15 @@ size_t find_header(nb::handle data) {
   return framing::find_header(bytes.data(), bytes.size());
 }
 
-// Keeps the GIL: walking a block's headers takes less time than handing the GIL over and getting it back.
 nb::tuple walk(nb::handle data, size_t limit) {
   const Bytes bytes(data);
-  auto found = framing::walk(bytes.data(), bytes.size(), limit);
-  return nb::make_tuple(to_numpy(std::move(found.starts)), to_numpy(std::move(found.sizes)), found.end,
-                        found.needed);
+  framing::Walk found;
+  {
+    nb::gil_scoped_release released;
+    found = framing::walk(bytes.data(), bytes.size(), limit);
+  }
+  return nb::make_tuple(to_array<int64_t>(std::move(found.starts)), to_array<int64_t>(std::move(found.sizes)),
+                        found.end, found.needed);
 }
 
 std::vector<int64_t> verify(nb::handle data, const Numbers& starts, const Numbers& sizes) {
