@@ -17,6 +17,7 @@ from feedline._columns.column import (
     has_object_dtype,
     is_object_column,
     row_sizes,
+    scatter_wide_rows,
 )
 from feedline._columns.row_ids import describe_row
 from feedline._columns.text import (
@@ -186,19 +187,27 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
     """Join good blocks. The result has no checkpoint unless there is just one."""
     if len(blocks) == 1:
         return blocks[0]
-    columns = {}
-    for name in dict.fromkeys(name for block in blocks for name in block.stored):
-        parts = [block.stored[name] if name in block.stored else np.full(len(block), ABSENT) for block in blocks]
-        columns[name] = concat_stored(parts)
+    columns = {name: concat_stored(parts) for name, parts in _parts_by_name(blocks)}
     return Block(columns, np.concatenate([block.row_ids for block in blocks]))
 
 
-def reorder(blocks: Sequence[Block], order: Array) -> list[Block]:
-    """The rows and error rows of `blocks`, taken in the given order."""
-    if all(block.error is None for block in blocks):
-        return [concat_blocks(blocks).take(order)]
-    singles = [single for block in blocks for single in block.split_rows()]
-    return [singles[row] for row in order.tolist()]
+def _parts_by_name(blocks: Sequence[Block]) -> Iterator[tuple[str, list[Stored]]]:
+    for name in dict.fromkeys(name for block in blocks for name in block.stored):
+        yield name, [block.stored[name] if name in block.stored else np.full(len(block), ABSENT) for block in blocks]
+
+
+def scatter(blocks: Sequence[Block], places: Array) -> list[Block]:
+    """The rows and error rows of `blocks`, end to end, each moved to its place. `places` is a permutation."""
+    order = np.empty_like(places)
+    order[places] = np.arange(len(places))
+    if any(block.error is not None for block in blocks):
+        singles = [single for block in blocks for single in block.split_rows()]
+        return [singles[row] for row in order.tolist()]
+    columns: dict[str, Stored] = {}
+    for name, parts in _parts_by_name(blocks):
+        moved = scatter_wide_rows(parts, places)
+        columns[name] = take_stored(concat_stored(parts), order) if moved is None else moved
+    return [Block(columns, np.concatenate([block.row_ids for block in blocks])[order])]
 
 
 def insert_error_rows(blocks: list[Block], errors: Mapping[int, Exception]) -> list[Block]:

@@ -81,7 +81,7 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
     try:
         if isinstance(column, Ragged):
             return _pad_ragged(column, padding.value(name))
-        if (ragged := as_ragged(column)) is not None:
+        if (ragged := _alike_arrays(column)) is not None:
             return _pad_ragged(ragged, padding.value(name))
         return ABSENT if all(value is ABSENT for value in column) else _stack(list(column), padding.value(name))
     except _Uneven as uneven:
@@ -139,7 +139,7 @@ def _number_fill(dtype: np.dtype[Any], pad: Any, text: str) -> Array:
         raise InvalidValueError(f"as a pad, {error}", hint) from None
 
 
-def as_ragged(column: Array) -> Ragged | None:
+def _alike_arrays(column: Array) -> Ragged | None:
     """An object column whose rows are all arrays of numbers that differ only in their first axis."""
     if set(map(type, column)) != {np.ndarray} or not column[0].ndim or column[0].dtype.hasobject:
         return None

@@ -218,6 +218,29 @@ def concat_columns(columns: Sequence[Column]) -> Column:
     return object_column(itertools.chain.from_iterable(columns))
 
 
+def scatter_wide_rows(columns: Sequence[Any], places: Array) -> Column | None:
+    """Row i of the columns, end to end, copied once to row `places[i]`. None unless they are wide numbers of a form."""
+    kinds = set(map(type, columns))
+    if kinds not in ({np.ndarray}, {Ragged}) or columns[0].nbytes < _NARROWEST_SPAN * len(columns[0]):
+        return None
+    arrays = [column.values for column in columns] if Ragged in kinds else columns
+    if not _alike(arrays) or not all(map(_plain_bytes, arrays)):
+        return None
+    own_places = np.split(places, offsets_of(list(map(len, columns)))[1:-1])
+    if Ragged not in kinds:
+        out = new_array((len(places), *arrays[0].shape[1:]), arrays[0].dtype)
+        for array, own in zip(arrays, own_places):
+            copy_rows(array, np.arange(len(array)), out, own)
+        return out
+    lengths = np.empty(len(places), np.int64)
+    lengths[places] = np.concatenate([column.lengths for column in columns])
+    offsets = offsets_of(lengths)
+    out = new_array((offsets[-1], *arrays[0].shape[1:]), arrays[0].dtype)
+    for column, own in zip(columns, own_places):
+        copy_spans(column.values, column.offsets[:-1], lengths[own], out, offsets[own])
+    return Ragged(out, offsets)
+
+
 def as_ragged(column: Column) -> Ragged | None:
     """The same rows as a `Ragged`, if they are arrays and it is not an object column."""
     if isinstance(column, Ragged):

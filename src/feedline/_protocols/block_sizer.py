@@ -4,6 +4,8 @@ from feedline._settings import settings
 
 _FIRST_BYTES = 256 << 10
 _GROWTH = 4
+# Up to this many streams side by side each have whole blocks.
+FEW_STREAMS = 4
 BULK_BYTES = 1 << 20
 
 
@@ -19,9 +21,12 @@ class BlockSizer:
     straight into its final array.
     """
 
-    def __init__(self, batch_hint: int, *, rows: int = 0, urgent: bool = True, batch_rows: int = 1) -> None:
+    def __init__(
+        self, batch_hint: int, *, rows: int = 0, urgent: bool = True, batch_rows: int = 1, share: int = 1
+    ) -> None:
         self.batch_hint, self.batch_rows = batch_hint, batch_rows
-        self._target = _FIRST_BYTES if urgent else settings.block_bytes
+        self._largest = min(settings.block_bytes, max(settings.block_bytes * FEW_STREAMS // share, _FIRST_BYTES))
+        self._target = min(_FIRST_BYTES, self._largest) if urgent else self._largest
         self.rows = rows
         """How many the consumer has had before the next block."""
 
@@ -30,12 +35,12 @@ class BlockSizer:
         if settings.block_rows:
             return settings.block_rows
         row_bytes = max(row_bytes, 32)
-        rows = max(1, int(min(self._target, settings.block_bytes) / row_bytes))
-        if self.batch_hint * row_bytes > 16 * settings.block_bytes:
+        rows = max(1, int(self._target / row_bytes))
+        if self.batch_hint * row_bytes > 16 * self._largest:
             return rows
         return max(rows // self.batch_hint, 1) * self.batch_hint - self.rows % self.batch_hint
 
     def advance(self, rows: int) -> None:
         """Note the size of the block that was made."""
         self.rows += rows
-        self._target = min(self._target * _GROWTH, settings.block_bytes)
+        self._target = min(self._target * _GROWTH, self._largest)

@@ -55,7 +55,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
     if isinstance(node, n.Combined):
         return _combination(node, context, state)
     assert isinstance(node, n.Unary)
-    hint = context.batch_hint
+    hint, in_background = context.batch_hint, partial(reading.in_background, node, context)
 
     def upstream(**changes: Any) -> Opener:
         return partial(open_stream, node.input, dataclasses.replace(context, **changes))
@@ -64,7 +64,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         return bypass_errors(operator, open_input, context.skips_errors, state, refill_for(node, state))
 
     def copying(operator: BufferingOperator, open_input: Opener) -> Stream:
-        return run_tasks(buffering(operator, open_input), context.scope, ahead=properties.reads_ahead(node))
+        return run_tasks(buffering(operator, open_input), context, ahead=properties.reads_ahead(node))
 
     match node:
         case n.Prefetch():
@@ -99,10 +99,10 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return splitting.split(node, context, open_stream, state)
         case n.Shuffle():
             open_input = shuffling.mixing_parts(node, context) or upstream(batch_hint=LOOKAHEAD)
-            return buffering(partial(shuffling.shuffle_windows, node, context), open_input)
+            return in_background(buffering(partial(shuffling.shuffle_windows, node, context), open_input))
         case n.BufferShuffle():
             open_input = upstream(batch_hint=min(node.buffer, LOOKAHEAD) if properties.on_demand(node) else hint)
-            return buffering(partial(shuffling.shuffle_buffer, node, context), open_input)
+            return in_background(buffering(partial(shuffling.shuffle_buffer, node, context), open_input))
         case n.Cache() if caching.find(node):
             return _walk(node, context, state)
         case n.Cache():
@@ -171,7 +171,10 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
 
 
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
-    openers: list[Opener] = [partial(open_stream, child, context) for child in node.inputs]
+    in_turn = isinstance(node, n.Concat) or (isinstance(node, n.Remainders) and not node.in_turn)
+    inner = context if in_turn else context.among(len(node.inputs))
+    openers: list[Opener] = [partial(open_stream, child, inner) for child in node.inputs]
+    in_background = partial(reading.in_background, node, context)
     match node:
         case n.Zip():
             # So that unequal lengths are refused before the first pair, where they cost little to find.
@@ -181,9 +184,9 @@ def _combination(node: n.Combined, context: Context, state: State) -> Stream:
         case n.Concat():
             return combining.concat(combining.told_apart(openers), state)
         case n.Interleave():
-            return combining.merge(combining.told_apart(openers), combining.in_turn, state)
+            return in_background(combining.merge(combining.told_apart(openers), combining.in_turn, state))
         case n.Mix():
-            return combining.mix(node, context, combining.told_apart(openers), state)
+            return in_background(combining.mix(node, context, combining.told_apart(openers), state))
         case n.Choose():
             return combining.choose(node, openers[0], combining.told_apart(openers[1:]), state)
         case n.Remainders(in_turn=True):

@@ -48,6 +48,8 @@ class Context:
     """How many rows the consumer takes at once. User code runs no further ahead than this."""
     batch_rows: int = 1
     """How many rows a later `batch` holds at once. The rest of the hint gives way if user code makes large rows."""
+    share: int = 1
+    """How many streams, this one included, are open side by side. They divide the memory for reading ahead."""
     skips_errors: bool = False
     """Whether a `skip_errors` downstream will turn error rows into skipped rows."""
     watch: Callable[[Node, Stream], Stream] | None = None
@@ -68,6 +70,9 @@ class Context:
 
     def with_batch_hint(self, batch_hint: int) -> Context:
         return dataclasses.replace(self, batch_hint=max(batch_hint, 1))
+
+    def among(self, streams: int) -> Context:
+        return dataclasses.replace(self, share=self.share * streams)
 
     def at_epoch(self, epoch: int) -> Context:
         return dataclasses.replace(self, epoch=epoch, order_epoch=epoch)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from feedline._columns.block import Block, concat_blocks, reorder
+from feedline._columns.block import Block, concat_blocks, scatter
 from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
@@ -35,7 +35,7 @@ def _multiplexed(table_at: Callable[[int], Table], length: int, route: Callable[
         for group in np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1):
             owner = int(owners[group[0]])
             blocks += resalted(table_at(owner).read(rows[group]), owner)
-        return blocks if (np.diff(by_owner) > 0).all() else reorder(blocks, np.argsort(by_owner))
+        return blocks if (np.diff(by_owner) > 0).all() else scatter(blocks, by_owner)
 
     return FunctionTable(length, read, table_at(0).row_bytes)
 

@@ -1,6 +1,8 @@
 """How many rows a step is given at once, so that the threads share its work and its cost for each call stays small."""
 
-_SECONDS, _BYTES = 0.01, 5 << 20
+from feedline._runtime.tasks import task_bytes
+
+_SECONDS = 0.01
 _GROWTH = 8
 _WORK_TO_OVERHEAD = 4
 
@@ -27,4 +29,4 @@ class TaskSizer:
         wanted = rows * max(_SECONDS, _WORK_TO_OVERHEAD * overhead) / max(seconds - overhead, 1e-9)
         # Only a call with more rows tells the overhead from the cost of a row.
         wanted = max(wanted, 2) if self._overhead is None else wanted
-        self.rows = max(1, int(min(wanted, _GROWTH * self.rows, rows * _BYTES / max(nbytes, 1))))
+        self.rows = max(1, int(min(wanted, _GROWTH * self.rows, rows * task_bytes() / max(nbytes, 1))))

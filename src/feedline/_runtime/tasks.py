@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._runtime.stream import Stream, spread_checkpoint
-from feedline._runtime.threads import ExecutionScope, in_parallel
+from feedline._runtime.stream import Context, Stream, spread_checkpoint
+from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
 
 
@@ -33,24 +33,24 @@ def task_block(work: Callable[[], Iterable[Block]], rows: int, nbytes: int = 0) 
     return Block(task, np.empty((rows, 0), np.int64))
 
 
-def run_tasks(stream: Stream, scope: ExecutionScope, *, ahead: bool) -> Stream:
+def run_tasks(stream: Stream, context: Context, *, ahead: bool) -> Stream:
     """Replace each task by its rows. With `ahead`, tasks that follow each other run on the workers, ahead of use."""
-    if not ahead or scope.cores == 1:
+    if not ahead or context.scope.cores == 1:
         for block in stream:
             yield from _run(block) if type(block.stored) is _Task else (block,)
         return
     for kind, blocks in itertools.groupby(stream, lambda block: type(block.stored)):
-        yield from _on_workers(blocks, scope) if kind is _Task else blocks  # noqa: B031
+        yield from _on_workers(blocks, context) if kind is _Task else blocks  # noqa: B031
 
 
-def _on_workers(tasks: Iterator[Block], scope: ExecutionScope) -> Stream:
+def _on_workers(tasks: Iterator[Block], context: Context) -> Stream:
     first = next(tasks)
     assert isinstance(first.stored, _Task)
     # Fewer are under way where one batch is larger than a task should be.
-    share = 1 + first.stored.nbytes // task_bytes()
+    share = context.share * (1 + 2 * (first.stored.nbytes // task_bytes()))
     work = (partial(_run, block) for block in itertools.chain([first], tasks))
     del first
-    for blocks in in_parallel(scope, work, share):
+    for blocks in in_parallel(context.scope, work, share):
         yield from blocks
 
 

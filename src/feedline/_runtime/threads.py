@@ -219,7 +219,7 @@ def in_parallel(
 ) -> Iterator[T]:
     """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
 
-    Two for each core are under way, and at least `least`. With `made_there`, each task is taken from `tasks` by the
+    Two for each core are under way, fewer for a small share, and at least `least`. With `made_there`, each task is taken from `tasks` by the
     thread that runs it, so that what was read to make it is in that core's cache. Taking one must not wait for long.
     """
     tasks = iter(tasks)
@@ -231,7 +231,7 @@ def in_parallel(
             break
     else:
         return
-    window = max(least, 2 * scope.cores // share)
+    window = max(least, 2, min(2 * scope.cores, 4 * scope.cores // share))
     if made_there:
         yield from _taken_in_turn(scope.pool(), tasks, window)
     else:

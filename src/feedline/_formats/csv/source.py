@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.block import Block, State, reorder
+from feedline._columns.block import Block, State, scatter
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._formats.csv.cells import Inference, RowParser, decimal_hint, has_decimal_commas, odd_one_out
@@ -196,7 +196,7 @@ def _parse_indexed(index: RecordIndex, parsers: list[Any], first_alike: Array, r
         return parse(records)
     groups = [np.flatnonzero(chosen == parser) for parser in np.unique(chosen)]
     blocks = [block for rows in groups for block in parse(records.take(rows))]
-    return reorder(blocks, np.argsort(np.concatenate(groups)))
+    return scatter(blocks, np.concatenate(groups))
 
 
 def _cursor(first: Place, starts: Array, lines: Array, rows: int) -> State:

@@ -35,7 +35,8 @@ class ReadBuffer:
             found = f"compressed with {self.codec}" if self.codec else "not compressed"
             problem = f"compression={compression!r} was given, but the file is {found}"
             raise CorruptRecordError(file.path, 0, 0, problem, Hint("leave compression out", "compression"))
-        self.data = memoryview(b"")
+        self.data = self._room = memoryview(b"")
+        """`_room` starts with `data`, and goes on to the end of its buffer."""
         self.offset = 0
         self.broken: str | None = None
         """Why the compressed stream ended where it did, if that is not its proper end."""
@@ -58,9 +59,11 @@ class ReadBuffer:
             most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
             if (most := min(most, _MOST_HELD)) <= held:
                 break
-            buffer = empty(min(size, most)).data
-            buffer[:held] = self.data
-            self.data = buffer[: held + self._read(buffer[held:])]
+            if len(self._room) < (wanted := min(size, most)):
+                # With room to spare, reading a little more needs no copy.
+                self._room = empty(min(wanted + wanted // 4, most)).data
+                self._room[:held] = self.data
+            self.data = self._room[: held + self._read(self._room[held:wanted])]
         return len(self.data) >= size
 
     def _read(self, out: memoryview) -> int:
@@ -77,10 +80,14 @@ class ReadBuffer:
     def move_to(self, offset: int) -> None:
         """Go forward. A compressed file whose content is shorter is left at its end."""
         while self._inflater and (gap := offset - self.offset - len(self.data)) > 0:
-            self.offset, self.data = offset - gap, memoryview(b"")
+            self._drop(offset - gap)
             if not self.fill(min(gap, 1 << 20)):
                 offset = self.offset + len(self.data)
-        self.offset, self.data = offset, self.data[offset - self.offset :]
+        self._drop(offset)
+
+    def _drop(self, offset: int) -> None:
+        passed = min(offset - self.offset, len(self.data))
+        self.offset, self.data, self._room = offset, self.data[passed:], self._room[passed:]
 
     def peek(self, offset: int, size: int) -> bytes:
         """Bytes from `offset` or later, without moving. In a compressed file, it sees one largest record far."""
@@ -102,4 +109,5 @@ class ReadBuffer:
         """Pass the rest of the content. Inflating it only tells its size, which is not worth a long wait."""
         self.move_to(min(self.most_content, self.offset + LARGEST_RECORD))
         if self.fill(1):
-            self.offset, self.data, self._ended = self.most_content, memoryview(b""), True
+            self._drop(self.most_content)
+            self._ended = True

@@ -86,8 +86,8 @@ def scan_file(
 
 def _walk(buffer: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:
     """Up to `rows` records at the buffer's start, and their size. There are none if the first cannot be read."""
-    # Reading a little too much costs less than reading twice.
-    expected = int(rows * typical * 1.04) + _SPARE_BYTES
+    # Reading a little too much costs less than reading twice, but what is left over has to be copied.
+    expected = int(rows * typical * 1.02) + _SPARE_BYTES
     wanted = 0 if len(buffer.data) >= rows * typical else expected
     while True:
         enough = buffer.fill(wanted)
@@ -98,4 +98,4 @@ def _walk(buffer: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, 
             return starts, sizes, size
         if not buffer.may_reach(buffer.offset + size + needed):
             return starts, sizes, size
-        wanted = size + needed + HEADER_BYTES + int((rows - len(starts) - 1) * typical * 1.25)
+        wanted = size + needed + HEADER_BYTES + int((rows - len(starts) - 1) * typical * 1.1)

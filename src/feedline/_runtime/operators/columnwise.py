@@ -27,7 +27,7 @@ from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 # Enough to go on with the next batch while the consumer uses this one.
-_PIECES_AHEAD = 6
+_PIECES_AHEAD = 5
 _LARGEST_BATCH_BYTES = 1 << 30
 # Less, since results of an open shape are often only on their way to a smaller one.
 _LARGEST_GUESSED_BYTES = 160 << 20
@@ -144,7 +144,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
 
     # Pulling ahead would run the user's code upstream ahead of use, so then only each block is shared out.
     for stretch in ([block] for block in stream) if properties.on_demand(node) else [stream]:
-        for blocks in in_parallel(context.scope, tasks(stretch), least=_PIECES_AHEAD):
+        for blocks in in_parallel(context.scope, tasks(stretch), context.share, _PIECES_AHEAD // context.share + 1):
             yield from blocks
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
+from feedline._columns.block import Block, CheckpointFn, State, scatter
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import uniform
 from feedline._plan import nodes as n
@@ -153,9 +153,9 @@ def dealt(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt, met: 
     before = [cursor.state for cursor in cursors]
     counts = np.bincount(picks)
     pieces = {number: cursors[number].pop(int(counts[number])) for number in np.flatnonzero(counts).tolist()}
-    block = concat_blocks(list(pieces.values()))
-    if len(pieces) > 1:
-        block = block.take(np.argsort(np.argsort(picks, kind="stable")))
+    # NumPy sorts narrow integers by radix.
+    places = np.argsort(picks.astype(np.min_scalar_type(len(cursors))), kind="stable")
+    block = next(iter(pieces.values())) if len(pieces) == 1 else scatter(list(pieces.values()), places)[0]
     checkpoints = {number: piece.checkpoint for number, piece in pieces.items()}
 
     def checkpoint(rows: int) -> State:

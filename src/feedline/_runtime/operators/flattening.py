@@ -128,7 +128,7 @@ class _Cycle:
 
     def _open_inner(self, plan: n.Node, number: int, state: State) -> Stream:
         # Each dataset shuffles in its own way.
-        return _open_inner(plan, self._context.repetition(number, None), self._open_plan, state)
+        return _open_inner(plan, self._context.repetition(number, None).among(self._node.width), self._open_plan, state)
 
     def refill(self, place: int) -> Stream:
         """Yields the errors that come before the next dataset."""

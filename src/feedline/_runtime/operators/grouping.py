@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, CheckpointFn, State, concat_blocks, reorder, shifted
+from feedline._columns.block import Block, CheckpointFn, State, concat_blocks, scatter, shifted
 from feedline._columns.collate import Padding
 from feedline._columns.column import Array, object_column
 from feedline._columns.text import Stored, plain
@@ -144,7 +144,7 @@ def _batches(block: Block, groups: list[_Group], padding: Padding) -> list[Block
         return batches
     # Each batch is an object here, so that only references move.
     batches = [each if each.error else each.with_columns(_as_objects(each)) for each in batches]
-    return reorder(batches, np.argsort(np.argsort([bool(group.pieces) for group in groups], kind="stable")))
+    return scatter(batches, np.argsort([bool(group.pieces) for group in groups], kind="stable"))
 
 
 def _as_objects(block: Block) -> dict[str, Stored]:

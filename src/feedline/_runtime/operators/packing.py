@@ -9,13 +9,13 @@ import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State
 from feedline._columns.collate import fill_value
-from feedline._columns.column import Array, Ragged, new_array, offsets_of, pad_spans
+from feedline._columns.column import Array, Ragged, as_ragged, new_array, offsets_of, pad_spans
 from feedline._columns.row_ids import salted
 from feedline._columns.text import plain
 from feedline._core import padding
 from feedline._plan import nodes as n
 from feedline._plan.nodes import POSITIONS, SEGMENT_IDS
-from feedline._runtime.operators.batching import flattened, lengths_of
+from feedline._runtime.operators.batching import lengths_of
 from feedline._runtime.stream import Stream, from_start, state_after
 from feedline._runtime.tasks import task_block
 from feedline.errors import SchemaError
@@ -107,10 +107,8 @@ def _numbering(starts: Array, stops: Array, count: int, width: int) -> dict[str,
 
 def _sequences(block: Block, name: str) -> Ragged:
     column = plain(block.stored[name])
-    if isinstance(column, Ragged):
-        return column
-    if column.ndim > 1:
-        return Ragged.from_lengths(np.asarray(flattened(column)), lengths_of(block, name))
+    if (ragged := as_ragged(column)) is not None:
+        return ragged
     arrays = [np.asarray(value) for value in column if len(value)]
     for array in arrays:
         _check_alike(block, name, arrays[0], array)

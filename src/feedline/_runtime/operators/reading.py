@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from feedline._columns.block import Block, State
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.block_sizer import BlockSizer
+from feedline._protocols.block_sizer import FEW_STREAMS, BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, TableSource
 from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime.operators.refilling import noting_cursor
@@ -23,6 +24,7 @@ from feedline.errors import CorruptRecordError
 
 _MOST_PARTS_AHEAD = 8
 _MOST_PREFETCHED_BYTES = 512 << 20
+_BLOCKS_BEFORE_A_THREAD, _MOST_BLOCKS = 3, 16
 # Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
 _FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
 # A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
@@ -35,25 +37,24 @@ def scan(source: ScanSource, context: Context, state: State) -> Stream:
     return noting_cursor(blocks, source, context.cursors) if source.runs_user_code else blocks
 
 
-def scan_parts(source: ScanSource, parts: Sequence[int], context: Context, state: State, share: int = 1) -> Stream:
-    """The rows of the given parts, in turn. `share` is the number of such streams that run at once."""
-    tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state, share))
+def scan_parts(source: ScanSource, parts: Sequence[int], context: Context, state: State) -> Stream:
+    """The rows of the given parts, in turn."""
+    tasks = (partial(_load, source, number, chunk) for number, chunk in _chunks(source, parts, context, state))
     if source.runs_user_code:
         loaded: Iterator[list[Block]] = (task() for task in tasks)
     else:
         quick = not any(map(source.slow_to_scan, parts[get(state, "part", 0) :][:1]))
-        loaded = in_parallel(context.scope, tasks, share, made_there=quick)
+        loaded = in_parallel(context.scope, tasks, context.share, made_there=quick)
     for blocks in loaded:
         yield from blocks
 
 
-def _chunks(
-    source: ScanSource, parts: Sequence[int], context: Context, state: State, share: int
-) -> Iterator[tuple[int, Chunk]]:
+def _chunks(source: ScanSource, parts: Sequence[int], context: Context, state: State) -> Iterator[tuple[int, Chunk]]:
     first, cursor = get(state, "part", 0), get(state, "cursor")
+    share = context.share
     width = max(1, min(context.scope.cores, _MOST_PARTS_AHEAD) // share)
     budget = settings.ahead_bytes / share
-    sizer = BlockSizer(context.batch_hint, batch_rows=context.batch_rows)
+    sizer = BlockSizer(context.batch_hint, batch_rows=context.batch_rows, share=share)
     started: deque[Prefetcher[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
     rows_before, scan_part = 0, source.open_scan()
@@ -71,7 +72,9 @@ def _chunks(
             while context.scope.cores > 1 and len(started) < width and (ahead := number + len(started)) < len(parts):
                 if not source.slow_to_scan(parts[ahead]):
                     break
-                chunks = scan(ahead, BlockSizer(context.batch_hint, rows=rows_before, urgent=ahead == first))
+                chunks = scan(
+                    ahead, BlockSizer(context.batch_hint, rows=rows_before, urgent=ahead == first, share=share)
+                )
                 rows_before += known_rows.get(parts[ahead], 0)
                 started.append(Prefetcher(context.scope, chunks, lambda chunk: chunk.nbytes / budget))
             for chunk in started.popleft() if started else scan(number, sizer):
@@ -134,7 +137,7 @@ def walk_table(
     calls_user: bool = False,
 ) -> Stream:
     hint, row_bytes = context.batch_hint, table.row_bytes
-    sizer = BlockSizer(hint)
+    sizer = BlockSizer(hint, share=context.share)
     # Only the rows that user code has made tell how large its rows are.
     most = batch_rows = context.batch_rows
 
@@ -156,11 +159,21 @@ def walk_table(
             sizer.advance(rows)
             resolved, position = resolved[rows:], position + rows
 
-    for blocks in in_parallel(context.scope, tasks()) if parallel else (task() for task in tasks()):
+    for blocks in in_parallel(context.scope, tasks(), context.share) if parallel else (task() for task in tasks()):
         if (not on_demand or hint > batch_rows) and (largest := max(blocks, key=len)).error is None:
             row_bytes = largest.nbytes / len(largest)
             most = max(int(min(settings.block_bytes / row_bytes, 8 * most)) // batch_rows, 1) * batch_rows
         yield from blocks
+
+
+def in_background(node: n.Node, context: Context, stream: Stream) -> Stream:
+    """For a stage that copies rows and must do so in order: on a thread of its own, so that the consumer need not."""
+    # A short stream is not worth a thread.
+    yield from itertools.islice(stream, _BLOCKS_BEFORE_A_THREAD)
+    if context.share <= FEW_STREAMS and context.scope.cores > 1 and properties.reads_ahead(node):
+        budget = 2 * settings.block_bytes / context.share
+        stream = iter(Prefetcher(context.scope, stream, lambda block: max(block.nbytes / budget, 1 / _MOST_BLOCKS)))
+    yield from stream
 
 
 def prefetch(node: n.Prefetch, context: Context, stream: Stream) -> Stream:

@@ -33,8 +33,9 @@ def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
     if source is None or not can_scan(source) or (parts := source.count_parts()) < 2:
         return None
     order = random_permutation(parts, derive_seed(context.order_seed("shuffle", node.seed), "parts")).tolist()
-    count, context = min(_OPEN_PARTS, len(order)), context.with_batch_hint(LOOKAHEAD)
-    openers = [partial(scan_parts, source, order[first::count], context, share=count) for first in range(count)]
+    count = min(_OPEN_PARTS, len(order))
+    context = context.with_batch_hint(LOOKAHEAD).among(count)
+    openers = [partial(scan_parts, source, order[first::count], context) for first in range(count)]
     return partial(merge, openers, partial(in_turn, run=_ROWS_A_TURN))
 
 
