@@ -36,7 +36,7 @@ bench: .venv/with-bench
 
 scaling: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
-	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/scaling.py $(WORKLOADS)
 
 interop: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only

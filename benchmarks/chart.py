@@ -3,14 +3,19 @@
 import math
 
 LABELS = {
-    "text": "Read TFRecord: token ids",
+    "tokens": "Token ids of varying length, padded",
+    "packed": "The same, shuffled and packed",
+    "clicks": "A click log, with hashed text ids",
+    "clips": "SequenceExamples, padded",
+    "thumbnails": "Augment 32 × 32 images",
+    "images": "Decode and augment JPEGs",
+    "text": "Read TFRecord: 800 token ids",
     "table": "Read TFRecord: 40 scalar features",
     "text_shuffled": "Read TFRecord, fully shuffled",
     "gzip": "Read gzipped TFRecord",
     "mindrecord": "Read MindRecord",
     "write_tfrecord": "Write TFRecord",
     "write_mindrecord": "Write MindRecord",
-    "images": "Decode and augment JPEGs",
     "dropin_tf_text": "A tf.data text program, import changed",
 }
 LEFT, TOP, ROW, DECADE, WIDTH = 250, 30, 20, 195, 700

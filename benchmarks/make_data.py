@@ -1,6 +1,7 @@
 """Write the benchmark data with the real frameworks' own writers.
 
 python make_data.py tensorflow FOLDER [SEED]    needs tensorflow, pillow, scikit-image
+python make_data.py field      FOLDER [SEED]    needs tensorflow
 python make_data.py long       FOLDER [SEED]    needs tensorflow
 python make_data.py mindspore  FOLDER [SEED]    needs mindspore
 """
@@ -15,6 +16,8 @@ import numpy as np
 TEXT_ROWS, TEXT_WIDTH, VOCABULARY = 80_000, 800, 7000
 TABLE_ROWS, DENSE, SPARSE = 300_000, 13, 26
 IMAGES, SHARDS = 1536, 8
+DOCUMENTS, TOKEN_IDS = 64_000, 128_000
+CLICKS, THUMBNAILS, CLIPS = 160_000, 48_000, 4_000
 LONG_ROWS, LONG_WIDTH = 256, 1 << 18
 
 
@@ -53,26 +56,65 @@ def photos(seed):
         yield {"image": out.getvalue(), "label": np.int64(rng.integers(1000))}
 
 
+def documents(rng):
+    """Tokenised web pages: a long tail of lengths, and ids that take one to three bytes."""
+    lengths = np.clip(rng.lognormal(6, 0.9, DOCUMENTS), 16, 8192).astype(int)
+    weights = 1 / (np.arange(TOKEN_IDS - 1) + 10.0)
+    ids = rng.choice(np.arange(1, TOKEN_IDS), lengths.sum(), p=weights / weights.sum())
+    return ({"ids": each} for each in np.split(ids, np.cumsum(lengths)[:-1]))
+
+
+def clicks(rng):
+    """A click log as it is collected: counts, ids as text, a history of varying length, and missing values."""
+    for _ in range(CLICKS):
+        row = {"label": rng.integers(0, 2, 1), "history": rng.integers(0, 10**6, rng.integers(0, 40))}
+        row |= {f"I{i}": value for i, value in enumerate(rng.lognormal(1, 2, DENSE)) if rng.random() < 0.85}
+        ids = rng.zipf(1.2, SPARSE) * 2654435761 % 2**32
+        yield row | {f"C{i}": b"%08x" % value for i, value in enumerate(ids) if rng.random() < 0.9}
+
+
+def thumbnails(rng):
+    return ({"image": rng.bytes(32 * 32 * 3), "label": rng.integers(0, 10, 1)} for _ in range(THUMBNAILS))
+
+
+def clips(rng):
+    """Videos as frame embeddings."""
+    for _ in range(CLIPS):
+        frames = [rng.random(64) for _ in range(rng.integers(30, 120))]
+        yield {"frames": frames, "label": rng.integers(0, 100, 1)}
+
+
 def rows_of(columns):
     return (dict(zip(columns, values)) for values in zip(*columns.values()))
 
 
+def feature(value):
+    if isinstance(value, bytes):
+        return {"bytes_list": {"value": [value]}}
+    return {"float_list" if value.dtype.kind == "f" else "int64_list": {"value": np.ravel(value).tolist()}}
+
+
 def write_examples(folder, name, rows):
+    """A row with a list of steps becomes a SequenceExample."""
     import tensorflow as tf
 
     writers = [tf.io.TFRecordWriter(str(folder / f"{name}-{i}.tfrecord")) for i in range(SHARDS)]
     for number, row in enumerate(rows):
-        example = tf.train.Example()
-        for key, value in row.items():
-            feature = example.features.feature[key]
-            if isinstance(value, bytes):
-                feature.bytes_list.value.append(value)
-            else:
-                kind = feature.float_list if value.dtype.kind == "f" else feature.int64_list
-                kind.value.extend(np.ravel(value).tolist())
-        writers[number % SHARDS].write(example.SerializeToString())
+        lists = {key: {"feature": list(map(feature, steps))} for key, steps in row.items() if isinstance(steps, list)}
+        context = {"feature": {key: feature(value) for key, value in row.items() if key not in lists}}
+        if lists:
+            message = tf.train.SequenceExample(context=context, feature_lists={"feature_list": lists})
+        else:
+            message = tf.train.Example(features=context)
+        writers[number % SHARDS].write(message.SerializeToString())
     for writer in writers:
         writer.close()
+
+
+def field(folder, seed):
+    rng = np.random.default_rng(seed)
+    for name, rows in {"tokens": documents, "clicks": clicks, "thumbnails": thumbnails, "clips": clips}.items():
+        write_examples(folder, name, rows(rng))
 
 
 def long_records(folder, seed):
@@ -110,5 +152,5 @@ def with_mindspore(folder, seed):
 if __name__ == "__main__":
     target = Path(sys.argv[2])
     target.mkdir(parents=True, exist_ok=True)
-    make = {"tensorflow": with_tensorflow, "long": long_records, "mindspore": with_mindspore}[sys.argv[1]]
-    make(target, int(sys.argv[3]) if len(sys.argv) > 3 else 0)
+    make = {"tensorflow": with_tensorflow, "field": field, "long": long_records, "mindspore": with_mindspore}
+    make[sys.argv[1]](target, int(sys.argv[3]) if len(sys.argv) > 3 else 0)

@@ -98,3 +98,74 @@ def dropin_tf_images(job):
         return {"image": (image - job.mean) / job.std, "label": row["label"]}
 
     return tf.data.TFRecordDataset(job.files("images-*")).map(load, num_parallel_calls=AUTO).batch(64)
+
+
+# The field workloads: the shapes that training jobs have.
+
+CLICK = {"label": tf.io.FixedLenFeature([], tf.int64), "history": tf.io.RaggedFeature(tf.int64)}
+CLICK |= {f"I{i}": tf.io.FixedLenFeature([], tf.float32, 0) for i in range(13)}
+CLICK |= {f"C{i}": tf.io.FixedLenFeature([], tf.string, "") for i in range(26)}
+IDS = {"ids": tf.io.RaggedFeature(tf.int64)}
+
+
+def in_batches(records, batch, work):
+    return records.batch(batch).map(work, num_parallel_calls=AUTO).prefetch(AUTO)
+
+
+def reading(job, pattern):
+    return tf.data.TFRecordDataset(job.files(pattern), buffer_size=1 << 20)
+
+
+def parsed_ids(batch):
+    return tf.io.parse_example(batch, IDS)["ids"]
+
+
+def tokens(job):
+    return in_batches(reading(job, "tokens-*"), 64, lambda batch: {"ids": parsed_ids(batch).to_tensor()})
+
+
+def buckets(job):
+    pages = reading(job, "tokens-*").map(parsed_ids, num_parallel_calls=AUTO)
+    batches = pages.bucket_by_sequence_length(tf.size, list(job.boundaries), [64] * (len(job.boundaries) + 1))
+    return batches.map(lambda ids: {"ids": ids}).prefetch(AUTO)
+
+
+def packed(job):
+    """A buffer for a shuffle, and no segment ids or positions: an easier job than feedline's."""
+    runs = in_batches(reading(job, "tokens-*").shuffle(10_000), 256, lambda batch: parsed_ids(batch).flat_values)
+    lines = runs.rebatch(16 * 2048, drop_remainder=True)
+    return lines.map(lambda ids: {"ids": tf.reshape(ids, [16, 2048])}).prefetch(AUTO)
+
+
+def featurised(row):
+    row |= {f"I{i}": tf.math.log1p(row[f"I{i}"]) for i in range(13)}
+    row |= {f"C{i}": tf.strings.to_hash_bucket_fast(row[f"C{i}"], 10**6) for i in range(26)}
+    return row
+
+
+def clicks(job):
+    def work(batch):
+        row = featurised(tf.io.parse_example(batch, CLICK))
+        return row | {"history": row["history"].to_tensor()}
+
+    return in_batches(reading(job, "clicks-*"), 1024, work)
+
+
+def clips(job):
+    def work(batch):
+        context = {"label": tf.io.FixedLenFeature([], tf.int64)}
+        steps = {"frames": tf.io.FixedLenSequenceFeature([64], tf.float32)}
+        row, lists, _ = tf.io.parse_sequence_example(batch, context, steps)
+        return row | lists
+
+    return in_batches(reading(job, "clips-*"), 32, work)
+
+
+def thumbnails(job):
+    def augment(record):
+        row = tf.io.parse_single_example(record, IMAGE)
+        image = tf.pad(tf.reshape(tf.io.decode_raw(row["image"], tf.uint8), [32, 32, 3]), [[4, 4], [4, 4], [0, 0]])
+        image = tf.image.random_flip_left_right(tf.image.random_crop(image, [32, 32, 3]))
+        return {"image": (tf.cast(image, tf.float32) - job.mean) / job.std, "label": row["label"]}
+
+    return reading(job, "thumbnails-*").shuffle(10_000).map(augment, num_parallel_calls=AUTO).batch(128).prefetch(AUTO)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Rows a second of feedline over those of the fastest peer, on the same files in one run.
 
-`make bench` runs setup.sh, and then this with the Python that has feedline. It exits 1 below a target.
+`make bench` runs setup.sh, and then this with the Python that has feedline. It exits 1 if a target of speed
+or memory is missed.
 """
 
 import argparse
@@ -12,16 +13,18 @@ from pathlib import Path
 
 from chart import draw
 from worker import Worker, ratios, take_turns
-from workloads import WORKLOADS
+from workloads import MOST_MB, WORKLOADS
 
 
 def same_data(ours, theirs, workload):
-    slack = 0.15 if workload == "images" else 0.01  # random crops differ
+    if workload == "packed":  # Each side shuffles in its own way, and then drops its last rows.
+        return abs(ours.seen[0] - theirs.seen[0]) <= 16
+    slack = 0.15 if workload in ("images", "thumbnails") else 0.01  # Random crops differ.
     return ours.seen[:3] == theirs.seen[:3] and abs(ours.seen[3] - theirs.seen[3]) <= slack
 
 
 def compare(workload):
-    """Prints the workload's line, and returns its ratio."""
+    """Prints the workload's line, and returns its ratio and whether it meets the targets."""
     target, peers = WORKLOADS[workload]
     with contextlib.ExitStack() as stack:
         workers = {system: stack.enter_context(Worker(system, workload)) for system in ["feedline", *peers]}
@@ -34,7 +37,7 @@ def compare(workload):
     verdict = f"{ratio:.2f}x ({found[0]:.2f} to {found[-1]:.2f}), target {target or 'none'}"
     cells = (f"{system} {worker.rate:,.0f}/s {worker.peak} MB" for system, worker in workers.items())
     print(f"{workload:20}", " | ".join([verdict, *cells]), flush=True)
-    return ratio
+    return ratio, ratio >= (target or 0) and ours.peak <= MOST_MB
 
 
 def main():
@@ -47,10 +50,11 @@ def main():
     found, short = {}, []
     for workload in args.workloads or WORKLOADS:
         try:
-            found[workload] = compare(workload)
+            found[workload], met = compare(workload)
         except ChildProcessError as error:
             print(error)
-        if workload not in found or found[workload] < (WORKLOADS[workload][0] or 0):
+            met = False
+        if not met:
             short.append(workload)
     if args.chart:
         args.chart.write_text(draw(found))

@@ -1,6 +1,11 @@
 #!/usr/bin/env python3
-"""How feedline grows with threads and with data, and how much of its time holds the GIL. Run setup.sh first."""
+"""How feedline grows with threads and with data, and how much of its time holds the GIL. Run setup.sh first.
 
+Given the names of workloads, it measures only their threads.
+"""
+
+import contextlib
+import os
 import statistics
 import subprocess
 import sys
@@ -10,7 +15,8 @@ from pathlib import Path
 from worker import Worker, ratios, take_turns
 from workloads import HOME
 
-THREADED = ["text", "table", "gzip", "text_shuffled", "mindrecord", "csv", "images", "long_records", "python_map"]
+THREADED = ["tokens", "packed", "clicks", "thumbnails", "images", "text", "table", "gzip", "text_shuffled"]
+THREADED += ["mindrecord", "csv", "long_records", "python_map"]
 LARGER, GROWTH = ["text", "text_shuffled", "table", "gzip"], 10
 SAMPLES_A_SECOND, SAMPLED_SECONDS = 250, 4
 
@@ -29,10 +35,15 @@ def gil_share(worker):
 
 
 def with_threads(workload):
-    with Worker("feedline", workload, threads=1) as one, Worker("feedline", workload, threads=2) as two:
-        take_turns([one, two])
-        growth = f"{one.rate:,.0f}/s on one thread, {statistics.median(ratios(two, one)):.2f}x on two"
-        print(f"{workload:15} {growth}; one holds the GIL {gil_share(one):.0%} of the time", flush=True)
+    """Doubles the threads up to the machine's cores."""
+    cores = len(os.sched_getaffinity(0))
+    counts = sorted({min(2**power, cores) for power in range(cores.bit_length() + 1)})
+    with contextlib.ExitStack() as stack:
+        one, *more = workers = [stack.enter_context(Worker("feedline", workload, threads=count)) for count in counts]
+        take_turns(workers)
+        growth = (f"{statistics.median(ratios(each, one)):.2f}x on {count}" for each, count in zip(more, counts[1:]))
+        rates = ", ".join([f"{one.rate:,.0f}/s on one thread", *growth])
+        print(f"{workload:15} {rates}; one holds the GIL {gil_share(one):.1%} of the time", flush=True)
 
 
 def with_data(workload, larger):
@@ -44,8 +55,10 @@ def with_data(workload, larger):
 
 
 def main():
-    for workload in THREADED:
+    for workload in sys.argv[1:] or THREADED:
         with_threads(workload)
+    if sys.argv[1:]:
+        return
     with tempfile.TemporaryDirectory(dir=HOME) as larger:
         for path in (HOME / "data").iterdir():
             if path.name.partition("-")[0] in LARGER:

@@ -8,21 +8,27 @@ TF, MS, DALI = "tensorflow", "mindspore", "dali"
 
 # workload: (least ratio to the fastest peer, peers). A peer that is both slow and far behind is left out.
 WORKLOADS = {
-    "text": (8, [TF, MS, DALI]),
-    "table": (10, [TF]),
-    "gzip": (2.5, [TF]),
-    "rows": (15, [TF, MS]),
-    "write_tfrecord": (8, [TF]),
-    "text_shuffled": (6, [TF]),
+    "tokens": (4, [TF]),
+    "buckets": (None, [TF]),
+    "packed": (3, [TF]),
+    "clicks": (3.5, [TF]),
+    "clips": (4, [TF]),
+    "thumbnails": (20, [TF]),
+    "text": (12, [TF, MS, DALI]),
+    "table": (12, [TF]),
+    "gzip": (3.5, [TF]),
+    "rows": (20, [TF, MS]),
+    "write_tfrecord": (12, [TF]),
+    "text_shuffled": (8, [TF]),
     "python_map": (10, [MS]),
-    "csv": (2.5, [TF]),
-    "mindrecord": (25, [MS]),
+    "csv": (3, [TF]),
+    "mindrecord": (60, [MS]),
     "mindrecord_shuffled": (15, [MS]),
-    "write_mindrecord": (10, [MS]),
-    "images": (1.5, [TF, MS, DALI]),
-    "dropin_ms_text": (15, [MS]),
+    "write_mindrecord": (15, [MS]),
+    "images": (2, [TF, MS, DALI]),
+    "dropin_ms_text": (18, [MS]),
     "dropin_tf_text": (25, [TF]),
-    "dropin_tf_images": (1.5, [TF]),
+    "dropin_tf_images": (1.6, [TF]),
     "long_records": (None, [TF]),
     "cold_text": (None, [TF]),
     "cold_text_shuffled": (None, [TF]),
@@ -30,10 +36,12 @@ WORKLOADS = {
 COLD = "cold_"
 """Before a workload's name: its files are dropped from the page cache before each epoch."""
 WRITTEN_ROWS = 20_000
+MOST_MB = 450
 
 
 class Job:
     mean, std = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
+    boundaries = (128, 256, 512, 1024, 2048)
 
     def __init__(self, data, scratch):
         self.data, self.scratch, self.used = Path(data), scratch, []
