@@ -14,6 +14,7 @@ WATCHED = {
     "mindrecord_header": _MINDRECORD,
     "mindrecord_pages": _MINDRECORD,
     "mindrecord_rows": [],
+    "padding": [],
     "resize": [],
     "color": [],
     "jpeg": ["image._jpeg", "image._header"],

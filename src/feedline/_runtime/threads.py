@@ -219,8 +219,9 @@ def in_parallel(
 ) -> Iterator[T]:
     """Run the engine's tasks on its pool, in order, as one of `share` streams that do so at once.
 
-    Two for each core are under way, fewer for a small share, and at least `least`. With `made_there`, each task is taken from `tasks` by the
-    thread that runs it, so that what was read to make it is in that core's cache. Taking one must not wait for long.
+    Two for each core are under way, fewer for a small share, and at least `least`. With `made_there`, each task is
+    taken from `tasks` by the thread that runs it, so that what was read to make it is in that core's cache. Taking
+    one must not wait for long.
     """
     tasks = iter(tasks)
     # The first runs here: it is wanted at once, and is often the only one.
