@@ -118,4 +118,12 @@ size_t count_code_points(Span utf8) {
   return count;
 }
 
+size_t size_of_code_points(Span utf8, size_t count) {
+  if (count >= utf8.size) return utf8.size;
+  if (is_ascii({utf8.data, count})) return count;
+  for (size_t at = 0; at < utf8.size; ++at)
+    if ((utf8.data[at] & 0xc0) != 0x80 && !count--) return at;
+  return utf8.size;
+}
+
 }  // namespace feedline

@@ -48,5 +48,7 @@ bool is_ascii(Span text);
 // As strict as Python: no surrogates, and no longer form than is needed.
 bool is_utf8(Span text);
 size_t count_code_points(Span utf8);
+// How many bytes the first `count` code points take, or all if there are fewer.
+size_t size_of_code_points(Span utf8, size_t count);
 
 }  // namespace feedline

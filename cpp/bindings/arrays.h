@@ -4,6 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <vector>
 
 #include "buffer.h"
@@ -58,6 +59,20 @@ struct TextArrays {
   TextView view() const { return {data.bytes, spans.as<Extent>(), spans.bytes.size / sizeof(Extent)}; }
 
   Contents data, spans;
+};
+
+// Taking the GIL back may mean a wait, which less work than this does not pay for.
+constexpr size_t kLeastReleased = 64 << 10;
+
+class ReleasedFor {
+ public:
+  explicit ReleasedFor(size_t bytes) {
+    if (bytes >= kLeastReleased) released_.emplace();
+  }
+  explicit ReleasedFor(const TextView& text) : ReleasedFor(text.total_size() + text.count * sizeof(Extent)) {}
+
+ private:
+  std::optional<nanobind::gil_scoped_release> released_;
 };
 
 }  // namespace feedline

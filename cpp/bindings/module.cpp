@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void bind_counter_rng(nb::module_& core);
 void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
+void bind_expr(nb::module_& core);
 void bind_framing(nb::module_& core);
 void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
@@ -53,6 +54,7 @@ NB_MODULE(_core, core) {
   bind_counter_rng(core);
   bind_csv(core);
   bind_example(core);
+  bind_expr(core);
   bind_framing(core);
   bind_image(core);
   bind_mindrecord_decode(core);

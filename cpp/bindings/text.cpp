@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "bindings/arrays.h"
 
 namespace nb = nanobind;
@@ -7,19 +5,7 @@ namespace nb = nanobind;
 namespace feedline {
 namespace {
 
-// Taking the GIL back may mean a wait, which less work than this does not pay for.
-constexpr size_t kLeastReleased = 64 << 10, kLargeValue = 1 << 10;
-
-class ReleasedFor {
- public:
-  explicit ReleasedFor(size_t bytes) {
-    if (bytes >= kLeastReleased) released_.emplace();
-  }
-  explicit ReleasedFor(const TextView& text) : ReleasedFor(text.total_size() + text.count * sizeof(Extent)) {}
-
- private:
-  std::optional<nb::gil_scoped_release> released_;
-};
+constexpr size_t kLargeValue = 1 << 10;
 
 Buffer spans_of(const TextView& text) {
   Buffer values(text.count * sizeof(Span));

@@ -17,6 +17,7 @@ WATCHED = {
     "padding": [],
     "resize": [],
     "color": [],
+    "expr": [],
     "jpeg": ["image._jpeg", "image._header"],
     "csv": [f"_formats.csv.{name}" for name in ("scanner", "header", "cells", "source")],
 }

@@ -25,6 +25,7 @@ from feedline._api.readers import (
 )
 from feedline._columns.ragged import Ragged
 from feedline._columns.schema import Field
+from feedline._expr.expr import Expr, col, lit, stack
 from feedline.errors import (
     CorruptRecordError,
     ExistsError,
@@ -81,6 +82,7 @@ __all__ = [
     "CorruptRecordError",
     "Dataset",
     "ExistsError",
+    "Expr",
     "Fault",
     "FeedlineError",
     "FeedlineWarning",
@@ -102,6 +104,7 @@ __all__ = [
     "TFRecordWriter",
     "VerifyResult",
     "build_index",
+    "col",
     "concat",
     "convert",
     "ext",
@@ -111,6 +114,7 @@ __all__ = [
     "infer_schema",
     "inspect",
     "interleave",
+    "lit",
     "mix",
     "range",
     "read",
@@ -126,6 +130,7 @@ __all__ = [
     "read_text_folder",
     "read_tfrecord",
     "repair",
+    "stack",
     "stats",
     "text",
     "verify",

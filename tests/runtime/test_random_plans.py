@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+import feedline as fl
 from tests.support import reference
 from tests.support.random_plans import build, random_pipeline, random_plan
 from tests.support.reference import ERROR_ROW
@@ -25,7 +26,8 @@ def drain(iterator, states=None):
     while True:
         try:
             rows.append({name: value.tolist() for name, value in next(iterator).items()})
-        except ZeroDivisionError:
+        except (ZeroDivisionError, fl.SchemaError) as error:
+            assert isinstance(error, ZeroDivisionError) or "divided by zero" in str(error)
             rows.append(ERROR_ROW)
             continue
         except StopIteration:

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 SEEDS = range(int(os.environ.get("FEEDLINE_RANDOM_PLANS", 150)))
 # Whatever rank these run on, the same rows come out of them.
 AFTER_SHARD = [("map", ()), ("transform", ()), ("filter", ()), ("flat_map", ()), ("prefetch", ()), ("repeat", (2,))]
+AFTER_SHARD += [("with_columns", ()), ("filter_by", ())]
 AFTER_SHARD += [("buffer", (3, 6)), ("shuffle", (4,)), ("cache", ())]
 
 

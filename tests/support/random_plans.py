@@ -10,6 +10,9 @@ from feedline._columns.step import Step
 from feedline._plan import nodes as n
 from tests.support.reference import Plan, source_row
 
+FAILING = "failing_map", "failing_expr"
+ID, V = fl.col("id"), fl.col("v")
+
 
 class Tripled(Step):
     _fixed = fl.Field("int64")
@@ -54,7 +57,7 @@ def random_plan(rng, depth):
         name = rng.choice(["concat", "zip", "interleave", "mix"])
         return Plan(name, (under, random_plan(rng, rng.randrange(depth))), ((1.0, 3.0), 5) if name == "mix" else ())
     if rng.random() < 0.1:
-        return Plan("skip_errors", (random_step(rng, Plan("failing_map", (under,), ()), faults=True),), ())
+        return Plan("skip_errors", (random_step(rng, Plan(rng.choice(FAILING), (under,), ()), faults=True),), ())
     if rng.random() < 0.1:
         batches = Plan("batch", (under,), (3, *rng.choice(list(itertools.product([False, True], [None, "v"])))))
         return Plan("unbatch", (by_position(rng, batches),), ())
@@ -63,6 +66,7 @@ def random_plan(rng, depth):
 
 def random_step(rng, under, faults=False):
     steps = [(name, ()) for name in ("map", "transform", "select", "prefetch", "filter", "flat_map")]
+    steps += [("with_columns", ()), ("filter_by", ())]
     steps += [("buffer", (3, rng.choice([1, 2, 6, 40])))] * 2 + ([] if faults else [("cache", ())])
     if rng.random() < 0.5:
         return by_position(rng, under)
@@ -86,7 +90,7 @@ def random_pipeline(seed):
     rng = random.Random(seed)
     plan = random_plan(rng, rng.randint(1, 4))
     failing = rng.random() < 0.25
-    plan = Plan("failing_map", (plan,), ()) if failing else plan
+    plan = Plan(rng.choice(FAILING), (plan,), ()) if failing else plan
     endings = [("batch", (4, False)), ("batch", (2, True)), ("bucket", (3,)), ("pack", (3, rng.random() < 0.5))]
     endings += [("window", (3, rng.choice([1, 3, 5]))), ("group_by", (3,)), ("flatten", (2, 2)), ("filter_blocks", ())]
     endings += [("batch", (3, False, "v")), ("bucket", (2, "v"))]
@@ -109,6 +113,9 @@ def build(plan, folder, workers):
         "map": lambda: ds.map(lambda row: {**row, "id": row["id"] + 1}, workers=workers),
         "failing_map": lambda: ds.map(fail_sometimes, workers=workers),
         "transform": lambda: ds.transform("id", Tripled()),
+        "with_columns": lambda: ds.with_columns(id=ID + V.length(), v=V[-3:] * 2, unused=ID > 0).select("id", "v"),
+        "failing_expr": lambda: ds.with_columns(id=ID + 0 // (ID % 7 - 3)),
+        "filter_by": lambda: ds.filter((ID % 4 != 1) & (V.length() < 4)),
         "select": lambda: ds.rename(id="key").select("v", "key").rename(key="id"),
         "filter": lambda: ds.filter(lambda row: row["id"] % 3),
         "flat_map": lambda: ds.flat_map(lambda row: ({**row, "id": row["id"] + 100 * k} for k in range(row["id"] % 3))),

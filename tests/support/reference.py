@@ -11,8 +11,9 @@ import numpy as np
 from feedline._columns.counter_rng import Permutation, below, derive_seed, random_permutation, uniform
 
 ERROR_ROW = "fault"
-ONE_TO_ONE = {"map", "failing_map", "transform", "select", "prefetch"}
+ONE_TO_ONE = {"map", "failing_map", "transform", "with_columns", "failing_expr", "select", "prefetch"}
 STREAMS = {"generator", "gzip", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
+STREAMS |= {"filter_by"}
 
 
 class Plan(NamedTuple):
@@ -34,7 +35,7 @@ def placed(plan):
     plan = plan._replace(inputs=tuple(map(placed, plan.inputs)))
     if plan.name == "shuffle":
         (under,) = plan.inputs
-        if under.name in ONE_TO_ONE | {"filter", "skip_errors"}:
+        if under.name in ONE_TO_ONE | {"filter", "filter_by", "skip_errors"}:
             return under._replace(inputs=(placed(plan._replace(inputs=under.inputs)),))
         if under.name in ("mix", "interleave") and all(map(seekable, under.inputs)):
             return plan._replace(inputs=(Plan("concat", under.inputs, ()),))
@@ -207,6 +208,9 @@ BY_ROW = {
     "map": lambda row: [{**row, "id": row["id"] + 1}],
     "failing_map": lambda row: [ERROR_ROW if row["id"] % 7 == 3 else row],
     "transform": lambda row: [{**row, "id": row["id"] * 3}],
+    "with_columns": lambda row: [{"id": row["id"] + len(row["v"]), "v": [each * 2 for each in row["v"][-3:]]}],
+    "failing_expr": lambda row: [ERROR_ROW if row["id"] % 7 == 3 else row],
+    "filter_by": lambda row: [row] if row["id"] % 4 != 1 and len(row["v"]) < 4 else [],
     "filter": lambda row: [row] if row["id"] % 3 else [],
     "filter_blocks": lambda row: [row] if row["id"] % 3 else [],
     "flat_map": lambda row: [{**row, "id": row["id"] + 100 * copy} for copy in range(row["id"] % 3)],

@@ -107,7 +107,7 @@ def test_replacing_a_saved_vocabulary_needs_overwrite(tmp_path):
         ("a\nb\n", "line 1"),
         ('{"a": 2}', "Vocabulary.save"),
         ("[]", "Vocabulary.save"),
-        ('{"format": "feedline vocabulary", "version": 2}', "version 2"),
+        ('{"format": "feedline vocabulary", "version": 3}', "version 3"),
         ('{"format": "feedline vocabulary", "version": 1, "unit": "words", "tokens": ["a", "a"]}', "twice"),
     ],
 )
@@ -127,7 +127,7 @@ def test_a_row_that_is_not_text_is_named_after_the_good_rows():
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
-        (lambda: Vocabulary.build(["a"], unit="letters"), ValueError, "'characters' or 'words'"),
+        (lambda: Vocabulary.build(["a"], unit="letters"), ValueError, "'characters', 'words' or 'categories'"),
         (lambda: Vocabulary.build(["a"], size=2), ValueError, "size"),
         (lambda: Vocabulary.build("corpus.txt"), TypeError, "iterable of texts"),
         (lambda: Vocabulary.build(["a"], "text"), TypeError, "a dataset and a column"),

@@ -18,6 +18,8 @@ from feedline._columns.counter_rng import derive_seed
 from feedline._columns.per_row_step import per_row
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
 from feedline._columns.step import Step
+from feedline._expr.expr import Expr, named_exprs
+from feedline._expr.steps import NewColumns, Predicate
 from feedline._extras import require
 from feedline._interop.map_style import Fetcher
 from feedline._io.paths import PathLike, absolute, target_path
@@ -27,7 +29,7 @@ from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.passes import prepare
-from feedline._plan.schemas import batch_axes, static_schema, steps_on
+from feedline._plan.schemas import batch_axes, shared_batch_axes, static_schema, steps_on
 from feedline._plan.seeds import Draws, Seed
 from feedline._runtime import introspection
 from feedline._runtime.distributed.peers import find_call_site, find_peers
@@ -125,12 +127,33 @@ class Dataset(metaclass=HintedType):
         vars(function)["__name__"] = getattr(fn, "__name__", type(fn).__name__)
         return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), **_seeding(self._plan, seed)))
 
-    def filter(self, fn: Callable[[Row], object]) -> Dataset:
-        """Keep the rows for which `fn(row)` is true, in order. `fn` runs on the reading thread as rows are wanted.
+    def with_columns(self, columns: Mapping[str, Expr | float] | None = None, /, **more: Expr | float) -> Dataset:
+        """Add or replace columns: `with_columns(price=fl.col("cents") / 100)`, or a dict from name to expression.
 
-        The result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
+        Each expression sees the columns as they were before this call. They run on whole blocks, on all cores, and
+        after `batch` on each row of a batch.
         """
-        return Dataset(n.Filter(self._plan, _row_function("filter", fn)))
+        exprs = named_exprs(columns, more)
+        axes = shared_batch_axes(self._plan, dict.fromkeys(name for each in exprs.values() for name in each._columns))
+        return Dataset(n.WithColumns(self._plan, NewColumns(exprs, axes), (0,)) if exprs else self._plan)
+
+    def filter(self, fn: Expr | Callable[[Row], object]) -> Dataset:
+        """Keep the rows for which an expression such as `fl.col("label") > 0`, or `fn(row)`, is true, in order.
+
+        An expression runs on whole blocks, on all cores. `fn` runs on the reading thread as rows are wanted. The
+        result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
+        """
+        if not isinstance(fn, Expr):
+            return Dataset(n.Filter(self._plan, _row_function("filter", fn)))
+        if any(axis.certain for name in fn._columns for axis in batch_axes(self._plan, name)[:1]):
+            raise PlanError(
+                "an expression works on each row of a batch, so filter() cannot keep or drop whole batches by one",
+                "Put filter() before batch(), or give it a function of the batch",
+            )
+        predicate = Predicate(fn)
+        if (schema := static_schema(self._plan)) is not None:
+            predicate.check(schema)
+        return Dataset(n.FilterBy(self._plan, predicate))
 
     def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
         """Replace each row by the rows that `fn(row)` returns or yields, in order.
@@ -528,6 +551,8 @@ def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, A
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:
     if isinstance(fn, Step):
         raise TypeError(f"{caller} takes a function of a row; apply a step with transform(column, {fn!r:.60})")
+    if isinstance(fn, Expr):
+        raise TypeError(f"{caller} takes a function of a row; use an expression as in with_columns(name={fn!r:.60})")
     return check_takes_a_row(caller, arguments.function(caller, fn))
 
 

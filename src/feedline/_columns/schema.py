@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.builder import as_value
 from feedline._columns.cast import cast_exactly
-from feedline._columns.column import Array, FeatureList, object_column
+from feedline._columns.column import Array, FeatureList, has_absent, object_column
 from feedline._columns.nested import MapValue, TypeInference, struct_string
 from feedline._columns.ragged import Ragged
 from feedline.errors import Hint, SchemaError
@@ -215,6 +215,16 @@ def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
 def no_such_column(name: str, known: Iterable[str]) -> str:
     listed = ", ".join(map(repr, known))
     return f"there is no column {name!r}" + (f"; the columns are {listed}" if listed else "")
+
+
+def require_columns(columns: Mapping[str, Any], names: Iterable[str]) -> None:
+    """Raise unless every row of a block has these."""
+    for name in names:
+        if name not in columns or has_absent(columns[name]):
+            present = [name for name, column in columns.items() if not has_absent(column)]
+            raise SchemaError(
+                no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
+            )
 
 
 def select_fields(schema: Schema, names: Iterable[str]) -> Schema:

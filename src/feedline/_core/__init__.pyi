@@ -3,6 +3,7 @@ from feedline._columns.column import Array
 from . import counter_rng as counter_rng
 from . import csv as csv
 from . import example as example
+from . import expr as expr
 from . import framing as framing
 from . import image as image
 from . import mindrecord_decode as mindrecord_decode

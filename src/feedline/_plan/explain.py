@@ -24,7 +24,11 @@ def call_text(node: n.Node) -> str:
     if isinstance(node, n.Read):
         return printable(f"{node.source.name}({node.source.describe()})")
     function = node.function if isinstance(node, n.Map | n.Filter | n.FlatMap | n.Pick) else None
-    names = [] if function is None else [getattr(function, "__name__", type(function).__name__)]
+    names = (
+        []
+        if function is None or isinstance(node, n.FilterBy)
+        else [getattr(function, "__name__", type(function).__name__)]
+    )
     shown = {name: value for name, value in vars(node).items() if name in ("workers", "processes", "path")}
     return printable(key_text(node, (), names, **shown))
 
@@ -64,12 +68,12 @@ def _how(node: n.Node) -> str:
             return "passes batches between ranks, so that they end together"
         case n.Shard() | n.Skip() | n.Split():
             return "on row numbers" if properties.seekable(node) else "reads the rows that it leaves out"
+        case n.Transform() | n.Compute() | n.FilterBy():
+            return "whole blocks, on all cores"
         case n.Map() if node.workers:
             return f"ahead of use, on {'processes' if node.processes else 'threads'}"
         case n.Map() | n.Filter(on_blocks=False) | n.FlatMap():
             return "a row at a time, on demand"
         case n.Replay():
             return "resumes by reading its input from the start"
-        case n.Transform() | n.Compute():
-            return "whole blocks, on all cores"
     return ""

@@ -27,7 +27,7 @@ def stage(node: n.Node, omit: Collection[str] = ()) -> str:
 
 def stages(plan: n.Node, omit: Collection[str] = ()) -> list[str]:
     """What decides the rows, stage by stage. A user's function counts only as being there, even a traced one."""
-    return [f"{node.key}()" if isinstance(node, n.Compute) else stage(node, omit) for node in properties.stages(plan)]
+    return [f"{node.key}()" if type(node) is n.Compute else stage(node, omit) for node in properties.stages(plan)]
 
 
 def fingerprints(plan: n.Node) -> Files:

@@ -20,6 +20,7 @@ from feedline._columns.column import Array
 from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Field, Schema, Shape, select_fields, type_string
 from feedline._columns.step import BlockStep, Step
+from feedline._expr.steps import NewColumns, Predicate
 from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.seeds import Cuts, Draws, Seed
@@ -313,6 +314,25 @@ class Compute(_Rewrites):
         return self.step
 
 
+class WithColumns(Compute):
+    key, known_columns = "with_columns", True
+    code = None  # Its arguments say all.
+    step: NewColumns
+
+    def schema(self, schema: Schema) -> Schema | None:
+        return self.step.schema(schema)
+
+    def batch_axes(self, axes: Axes) -> Axes:
+        return axes
+
+    def input_column(self, column: str) -> str:
+        exprs = self.step.exprs
+        return next(iter(exprs[column]._columns if column in exprs else ()), column)
+
+    def classes(self, classes: Classes) -> Classes:
+        return {column: each for column, each in classes.items() if column not in self.step.exprs}
+
+
 class Select(OneToOne):
     key = "select"
     saved = ("columns",)
@@ -361,6 +381,14 @@ class Filter(Calls, DecidesRows):
     @property
     def known_columns(self) -> bool:
         return not self.on_blocks
+
+
+class FilterBy(Filter):
+    """Its function is an expression, and so no user code."""
+
+    saved = ("_function",)
+    on_demand = code = None
+    function: Predicate
 
 
 class FlatMap(Calls, DecidesRows):

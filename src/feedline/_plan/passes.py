@@ -84,7 +84,10 @@ def _choose_rows_first(node: n.Node) -> n.Node:
 
 
 def _read_fewer_columns(node: n.Node) -> n.Node:
-    """Tell a source which columns a later `select` keeps. User code stops this, as it may look at any."""
+    """Tell a source which columns a later `select` needs, and drop the expressions that it does not.
+
+    User code stops this, as it may look at any column.
+    """
     return node.with_children([_projected(node.input, node.columns)]) if isinstance(node, n.Select) else node
 
 
@@ -93,6 +96,13 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
         # Damage in the other columns decides which records have a position.
         fixed = node.sound and node.source.skips_damage and isinstance(node.source, TableSource)
         return node if fixed else dataclasses.replace(node, source=node.source.project(columns))
+    if isinstance(node, n.WithColumns):
+        step = node.step.only(set(columns))
+        needed = tuple(dict.fromkeys([*(name for name in columns if name not in step.exprs), *step.reads]))
+        below = _projected(node.input, needed) if needed else node.input
+        return dataclasses.replace(node, input=below, step=step) if step.exprs else below
+    if isinstance(node, n.FilterBy):
+        return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + node.function.reads)))])
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
     passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
         isinstance(node, n.Shuffle) and node.strategy == "permutation"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 
 from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Schema
@@ -18,7 +19,7 @@ def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
     """
     if isinstance(node, n.Read):
         return node.source.stored_schema() if stored and node.source.schema is None else node.source.schema
-    stored = stored and not isinstance(node, n.Transform | n.Pack)
+    stored = stored and not isinstance(node, n.Transform | n.WithColumns | n.Pack)
     schemas = [schema for child in node.children if (schema := static_schema(child, stored=stored)) is not None]
     return node.schema(*schemas) if node.known_columns and len(schemas) == len(node.children) else None
 
@@ -33,6 +34,14 @@ def batch_axes(node: n.Node, column: str) -> tuple[BatchAxis, ...]:
     return node.batch_axes(tuple(joined))
 
 
+def shared_batch_axes(node: n.Node, columns: Iterable[str]) -> int:
+    """How many batch axes all these columns are known to have; given none, any column."""
+    if not any(each.batches for each in node.walk()):
+        return 0
+    names = list(columns) or list(static_schema(node) or [""])[:1]
+    return min(len(list(itertools.takewhile(lambda axis: axis.size, batch_axes(node, name)))) for name in names)
+
+
 def _holding(node: n.Zip, column: str) -> list[n.Node]:
     """The inputs from which the column may come."""
     schemas = [(child, static_schema(child)) for child in node.inputs]
@@ -41,9 +50,11 @@ def _holding(node: n.Zip, column: str) -> list[n.Node]:
 
 
 def steps_on(node: n.Node, column: str) -> Iterator[Step]:
-    """The steps that have made a column what it is, as far back as any user code."""
+    """The steps that have made a column what it is, as far back as any user code or expression."""
     if isinstance(node, n.Transform) and node.column == column:
         yield node.step
+    if isinstance(node, n.WithColumns) and column in node.step.exprs:
+        return
     for child in node.children if node.known_columns else ():
         yield from steps_on(child, node.input_column(column))
 

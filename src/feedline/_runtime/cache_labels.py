@@ -41,7 +41,7 @@ def _labels(node: n.Cache) -> Iterator[str]:
         kept.code = _code(node) if node.vouched is None else [node.vouched]
     files = [(os.path.basename(name), sampled, file_time(name)) for name, sampled in fingerprints(plan)]
     texts = list(map(stage, properties.stages(plan)))
-    texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform)
+    texts += [f"steps {_STEPS_VERSION}"] * properties.contains(plan, n.Transform | n.WithColumns)
     versions = [*kept.code, *filter(None, map(_folder_times, sources))]
     for separator in b"\xff%d", b"":
         checksum = 0

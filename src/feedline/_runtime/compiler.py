@@ -21,6 +21,7 @@ from feedline._runtime.operators import (
     columnwise,
     combining,
     error_skipping,
+    filtering,
     flattening,
     grouping,
     packing,
@@ -75,6 +76,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return error_skipping.counting_lost_rows(partial(_one_to_one, node, context), upstream()(state))
         case n.OneToOne():
             return _one_to_one(node, context, upstream()(state))
+        case n.FilterBy():
+            return filtering.filter_by(node, context, upstream()(state))
         case n.Filter(on_blocks=True):
             return for_good_blocks(partial(user_code.filter_block, node.function), upstream()(state))
         case n.Filter():

@@ -9,8 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from feedline._columns.column import Array, Ragged
-
-PADDING_ID, UNKNOWN_ID, FIRST_TOKEN_ID = range(3)
+from feedline._expr.categories import UNKNOWN_ID
 
 
 class Characters:
@@ -63,7 +62,7 @@ class Words:
 
 def unit_named(name: str) -> type[Characters] | type[Words]:
     if name not in ("characters", "words"):
-        raise ValueError(f"unit must be 'characters' or 'words'; got {name!r:.60}")
+        raise ValueError(f"unit must be 'characters', 'words' or 'categories'; got {name!r:.60}")
     return Characters if name == "characters" else Words
 
 

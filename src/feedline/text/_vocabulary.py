@@ -1,15 +1,16 @@
-"""A fixed numbering of characters or words."""
+"""A fixed numbering of characters, words or categories."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
 import numbers
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -18,44 +19,55 @@ import numpy as np
 from feedline._api.dataset import Dataset
 from feedline._arguments import whole
 from feedline._columns.column import Array, Column
-from feedline._columns.schema import Field, type_string
+from feedline._columns.schema import Field, column_names, type_string
 from feedline._columns.step import Step
+from feedline._expr.categories import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, HasLookup, Lookup, token_of
 from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
 from feedline._io.paths import target_path
 from feedline._io.transaction import Transaction
 from feedline.errors import FeedlineError, SchemaError
-from feedline.text._units import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, Characters, Words, unit_named
+from feedline.text._counting import count_categories
+from feedline.text._units import Characters, Words, unit_named
 
-Unit: TypeAlias = Literal["characters", "words"]
+Unit: TypeAlias = Literal["characters", "words", "categories"]
 
-_FORMAT, _VERSION = "feedline vocabulary", 1
+_FORMAT = "feedline vocabulary"
+# Only categories need version 2, so the other units are still saved as the first release can read them.
+_VERSIONS = {"characters": 1, "words": 1, "categories": 2}
 _TEXTS_AT_ONCE = 256
 
 
-class Vocabulary:
-    """Ids for characters, or for words between white space. It never changes once made.
+class Vocabulary(HasLookup):
+    """Ids for characters, for words between white space, or for categories. It never changes once made.
 
     Id 0 is padding and id 1 stands for every unknown token. No token has either, whatever its spelling:
     `tokens[i]` has the id `i + 2`. `len` counts all the ids, so it is the size of an embedding table.
 
         vocabulary = fl.text.Vocabulary.build(ds, "text", size=7000)
         ds = ds.transform("text", vocabulary.encoder(800))
+
+    A category is a whole value: a text or an integer. Bytes count as the str that they spell in UTF-8.
+
+        vocabularies = fl.text.Vocabulary.build_categories(ds, ["site", "user"], min_count=5)
+        ds = ds.with_columns({name: fl.col(name).lookup(each) for name, each in vocabularies.items()})
     """
 
     padding_id = PADDING_ID
     unknown_id = UNKNOWN_ID
 
-    def __init__(self, tokens: Iterable[str], *, unit: Unit = "characters") -> None:
+    def __init__(self, tokens: Iterable[str | bytes | int], *, unit: Unit = "characters") -> None:
         self.unit: Unit = unit
-        self.tokens: tuple[str, ...] = tuple(tokens)
-        kind = unit_named(unit)
-        self._ids: dict[str, int] = {}
+        kind = None if unit == "categories" else unit_named(unit)
+        self.tokens: tuple[Any, ...] = tuple(tokens if kind else map(token_of, tokens))
+        self._ids: dict[Any, int] = {}
         for number, token in enumerate(self.tokens, FIRST_TOKEN_ID):
-            if not isinstance(token, str) or not kind.is_token(token):
+            if kind and not (isinstance(token, str) and kind.is_token(token)):
                 raise ValueError(f"{token!r:.60} is not one token where unit={unit!r}; Vocabulary.build takes texts")
             if self._ids.setdefault(token, number) != number:
                 raise ValueError(f"the token {token!r:.60} is given twice")
-        self._unit = kind(self._ids)
+        if not kind and len(set(map(type, self.tokens))) > 1:
+            raise ValueError("categories must be all text or all integers")
+        self._unit = kind(self._ids) if kind else None
         self._digest = hashlib.blake2b(json.dumps([unit, self.tokens]).encode(), digest_size=8).hexdigest()
 
     @classmethod
@@ -64,28 +76,57 @@ class Vocabulary:
         texts: Dataset | Iterable[str],
         column: str | None = None,
         *,
-        unit: Unit = "characters",
+        unit: Literal["characters", "words"] = "characters",
         size: int | None = None,
+        min_count: int = 1,
     ) -> Vocabulary:
         """Count the tokens of some texts, or of a dataset's column, in one pass.
 
         The most frequent come first, and ties go in code point order, so the order of the texts does not matter.
-        `size` is the most that `len` may be, the two special ids included.
+        `size` is the most that `len` may be, the two special ids included. Tokens that come fewer than `min_count`
+        times are left out.
         """
-        kind = unit_named(unit)
-        room = None if size is None else whole("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
+        if not isinstance(column, str | None) or str(unit) == "categories":
+            raise TypeError("for categories, call Vocabulary.build_categories(ds, columns)")
+        kind, room, least = unit_named(unit), _room(size), whole("min_count", min_count, 1)
         remaining = map(_checked_text, _texts_of(texts, column))
         counts: Counter[str] = Counter()
         while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
             counts.update(kind.count(group))
-        return cls(sorted(counts, key=lambda token: (-counts[token], token))[:room], unit=unit)
+        return cls(_ranked({token: count for token, count in counts.items() if count >= least})[:room], unit=unit)
 
-    def lookup(self, token: str) -> int:
+    @classmethod
+    def build_categories(
+        cls, dataset: Dataset, columns: str | Iterable[str], *, size: int | None = None, min_count: int = 1
+    ) -> dict[str, Vocabulary]:
+        """A vocabulary for each of these columns of text or integers, from one pass. Use them with `Expr.lookup`.
+
+        Every value of an array counts. The order, `size` and `min_count` are as for `build`.
+        """
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"build_categories takes a dataset and its columns' names; got {dataset!r:.60}")
+        room, least = _room(size), whole("min_count", min_count, 1)
+        counters = count_categories(dataset, column_names(columns))
+        return {name: cls(_ranked(counters.pop(name).counts(least))[:room], unit="categories") for name in [*counters]}
+
+    def lookup(self, token: str | bytes | int) -> int:
         """The id of a token, or `unknown_id`."""
-        return self._ids.get(_checked_text(token), UNKNOWN_ID)
+        return self._ids.get(_checked_text(token) if self._unit else token_of(token), UNKNOWN_ID)
+
+    @functools.cached_property
+    def _lookup(self) -> Lookup:
+        if self._unit:
+            raise TypeError(f"lookup takes a vocabulary of categories; for {self.unit}, use transform with encoder()")
+        return Lookup(self.tokens, self._digest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Using it must not change the digest of a function that holds it."""
+        return {name: value for name, value in vars(self).items() if name != "_lookup"}
 
     def encoder(self, length: int | None = None) -> Step:
         """A step for `Dataset.transform` that does what `encode` does to each row."""
+        if not self._unit:
+            raise TypeError("categories are not cut into tokens; use fl.col(name).lookup(vocabulary)")
         return Encode(self._unit, self._digest, None if length is None else whole("length", length, 1))
 
     def encode(self, text: str, length: int | None = None) -> Array:
@@ -99,12 +140,12 @@ class Vocabulary:
             if not isinstance(number, numbers.Integral) or not 0 <= number < len(self):
                 raise ValueError(f"expected the ids of one text, from 0 to {len(self) - 1}; found {number!r:.60}")
             if number != PADDING_ID:
-                tokens.append("\ufffd" if number == UNKNOWN_ID else self.tokens[number - FIRST_TOKEN_ID])
-        return self._unit.separator.join(tokens)
+                tokens.append("\ufffd" if number == UNKNOWN_ID else str(self.tokens[number - FIRST_TOKEN_ID]))
+        return (self._unit.separator if self._unit else " ").join(tokens)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a JSON file, whole or not at all. Replacing a file needs `overwrite=True`."""
-        saved = {"format": _FORMAT, "version": _VERSION, "unit": self.unit, "tokens": self.tokens}
+        saved = {"format": _FORMAT, "version": _VERSIONS[self.unit], "unit": self.unit, "tokens": self.tokens}
         # UTF-8 cannot hold a lone surrogate, and its backslash form is JSON's own escape.
         content = (json.dumps(saved, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
         check_size(f"the vocabulary for {path}", len(content), LARGEST_LISTING, "build it with a smaller size=")
@@ -118,7 +159,7 @@ class Vocabulary:
         try:
             saved = json.loads(content)
             match saved:
-                case {"format": name, "version": version} if name == _FORMAT and version != _VERSION:
+                case {"format": name, "version": version} if name == _FORMAT and version not in _VERSIONS.values():
                     raise ValueError(f"it has version {version!r}, which needs a later release of feedline")
                 case {"format": name, "version": _, "unit": unit, "tokens": list(tokens)} if name == _FORMAT:
                     return cls(tokens, unit=unit)
@@ -156,6 +197,15 @@ class Encode(Step):
 
     def _field(self, given: Field) -> Field:
         return Field(type_string("int64", [self.length]))
+
+
+def _room(size: int | None) -> int | None:
+    return None if size is None else whole("size", size, FIRST_TOKEN_ID + 1) - FIRST_TOKEN_ID
+
+
+def _ranked(counts: Mapping[Any, int]) -> list[Any]:
+    # A reversed sort is still stable, and two plain sorts are quicker than one by pairs.
+    return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
 
 
 def _checked_text(value: Any) -> str:

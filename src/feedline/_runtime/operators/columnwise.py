@@ -14,7 +14,7 @@ from feedline._columns.block import Block, user_error_row
 from feedline._columns.column import Array, has_absent, new_array
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.row_ids import row_keys
-from feedline._columns.schema import Field, no_such_column, type_string
+from feedline._columns.schema import Field, require_columns, type_string
 from feedline._columns.step import BlockStep, Step
 from feedline._columns.text import Stored, plain
 from feedline._plan import nodes as n
@@ -24,7 +24,7 @@ from feedline._runtime.stream import Context, Stream
 from feedline._runtime.task_sizer import TaskSizer
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
-from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 # Enough to go on with the next batch while the consumer uses this one.
 _PIECES_AHEAD = 5
@@ -59,18 +59,9 @@ def _error_row_at(error: Exception, row: Block) -> Block:
     return user_error_row(error, row.where(0))
 
 
-def _require(block: Block, names: tuple[str, ...]) -> None:
-    for name in names:
-        if name not in block.stored or has_absent(block.stored[name]):
-            present = [name for name, column in block.stored.items() if not has_absent(column)]
-            raise SchemaError(
-                no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
-            )
-
-
 def select(node: n.Select, stream: Stream) -> Stream:
     def selected(block: Block) -> Block:
-        _require(block, node.columns)
+        require_columns(block.stored, node.columns)
         return block.with_columns({name: block.stored[name] for name in node.columns})
 
     return on_blocks(selected, stream)
@@ -78,7 +69,7 @@ def select(node: n.Select, stream: Stream) -> Stream:
 
 def rename(node: n.Rename, stream: Stream) -> Stream:
     def with_new_names(block: Block) -> Block:
-        _require(block, tuple(node.names))
+        require_columns(block.stored, tuple(node.names))
         columns = block.stored
         if len(block) == 1:
             columns = {name: column for name, column in columns.items() if not has_absent(column)}
@@ -97,7 +88,7 @@ class _OnColumn(BlockStep):
 
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> Mapping[str, Stored]:
         name, step = self._name, self._step
-        _require(block, (name,))
+        require_columns(block.stored, (name,))
         given: Any = block.stored[name] if step._takes_text else plain(block.stored[name])
         result = step._apply_into(given, keys, out[name]) if out else step._apply(given, keys)
         if out and result is not out[name]:

@@ -1,0 +1,139 @@
+"""The interface of an operation in an expression, and the two that have no operands."""
+
+from __future__ import annotations
+
+import abc
+import hashlib
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from feedline._columns.builder import as_value, column_of
+from feedline._columns.column import Array, FeatureList
+from feedline._columns.schema import Field, type_string
+from feedline._columns.text import Stored, Text, plain
+from feedline._expr.operands import Irregular, element_of, regular, regular_row, shaped
+from feedline.errors import SchemaError
+
+_LONGEST_SHOWN = 200
+
+
+class Op(abc.ABC):
+    """A function of some columns, row by row. It raises SchemaError if it fails on any row."""
+
+    arity = 1
+
+    @abc.abstractmethod
+    def text(self, *operands: str) -> str:
+        """As it is written. Saved states hold this, so it shows all that decides the result, and must not change."""
+
+    @abc.abstractmethod
+    def field(self, *operands: Field) -> Field | None:
+        """None where only the rows can tell."""
+
+    @abc.abstractmethod
+    def apply(self, *operands: Any) -> Stored:
+        """A column that shares no writable memory with the operands."""
+
+    @classmethod
+    def apply_all(cls, ops: Sequence[Any], operands: Sequence[Sequence[Stored]]) -> list[Stored]:
+        """`apply` for several operations of this class."""
+        return [op.apply(*each) for op, each in zip(ops, operands)]
+
+
+class RegularOp(Op):
+    """It works on regular columns. Others are given to it a row at a time, and a feature list a step at a time."""
+
+    @abc.abstractmethod
+    def compute(self, *operands: Any) -> Stored: ...
+
+    def apply(self, *operands: Stored) -> Stored:
+        try:
+            return self.compute(*map(regular, operands))
+        except Irregular:
+            pass
+        return column_of([self.on_row(values) for values in zip(*map(plain, operands))])
+
+    def on_row(self, values: Sequence[Any]) -> Any:
+        return next(iter(plain(self.compute(*map(regular_row, values)))))
+
+
+class Elementwise(RegularOp):
+    def on_row(self, values: Sequence[Any]) -> Any:
+        if not (steps := {len(value) for value in values if isinstance(value, FeatureList)}):
+            return super().on_row(values)
+        if len(steps) > 1:
+            raise SchemaError(f"the feature lists have {' and '.join(map(str, sorted(steps)))} steps")
+        return FeatureList(
+            self.on_row([value[step] if isinstance(value, FeatureList) else value for value in values])
+            for step in range(steps.pop())
+        )
+
+
+class NativeOp(Elementwise):
+    """One call of the core does it for all columns, since each release of the GIL may mean a wait to get it back."""
+
+    kernel: ClassVar[staticmethod[[list[Any]], list[Array]]]
+    """From the `argument` for each column to its flat result."""
+
+    @abc.abstractmethod
+    def argument(self, column: Stored) -> Any: ...
+
+    def compute(self, column: Stored) -> Stored:
+        return shaped(column, self.kernel([self.argument(column)])[0])
+
+    @classmethod
+    def apply_all(cls, ops: Sequence[NativeOp], operands: Sequence[Sequence[Stored]]) -> list[Stored]:
+        try:
+            columns = [regular(column) for (column,) in operands]
+        except Irregular:
+            return super().apply_all(ops, operands)
+        return list(map(shaped, columns, cls.kernel([op.argument(column) for op, column in zip(ops, columns)])))
+
+
+class ColumnRef:
+    arity = 0
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def text(self) -> str:
+        return f"col({self.name!r})"
+
+
+class Constant:
+    """A number, an array of numbers or a text. Numbers are held as bool, int64, uint64 or float64."""
+
+    arity = 0
+
+    def __init__(self, given: object) -> None:
+        value = as_value(given)
+        self.numbers: Array | None = None
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+            widest = {"b": np.bool_, "f": np.float64}.get(value.dtype.kind, np.int64)
+            huge = value.dtype.kind == "u" and int(np.max(value, initial=0)) >= 2**63
+            self.numbers = np.array(value, np.uint64 if huge else widest)
+        elif not isinstance(value, bytes | str):
+            raise TypeError(f"expected an expression, a number, an array of numbers or a text; got {given!r:.60}")
+        self._row = regular_row(value if self.numbers is None else self.numbers)
+        shown = repr(value if self.numbers is None else self.numbers.tolist())
+        digest = hashlib.blake2b(ascii(shown).encode(), digest_size=8).hexdigest()
+        self._shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:40]}... {digest}"
+
+    def text(self) -> str:
+        return f"lit({self._shown})"
+
+    def field(self) -> Field:
+        return Field(type_string(element_of(self._row), () if self.numbers is None else self.numbers.shape))
+
+    def column(self, rows: int) -> Stored:
+        """All its rows are one row in memory."""
+        row: Any = self._row.spans if isinstance(self._row, Text) else self._row
+        repeated = np.broadcast_to(row, (rows, *row.shape[1:]))
+        return self._row.with_spans(repeated) if isinstance(self._row, Text) else repeated
+
+
+def bare(operand: str, constant: Constant | None) -> str:
+    """An operand's text, with no `lit` around a constant."""
+    return operand if constant is None else operand.removeprefix("lit(").removesuffix(")")
