@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import itertools
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from feedline._internal import Array, KeyIndex, hash_buckets
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
@@ -17,11 +16,10 @@ from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error,
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow._ops.files import as_bytes, as_path
-from feedline.compat.tensorflow._ops.list_ops import apply_list_op, list_op
+from feedline.compat.tensorflow._ops.list_ops import apply_list_op, array_op
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensor
 from feedline.compat.tensorflow._ops.string_conversion import parse_numbers
-from feedline.compat.tensorflow._ops.strings import hash_buckets
 
 __all__ = [
     "KeyValueTensorInitializer",
@@ -139,11 +137,16 @@ _Initializer = KeyValueTensorInitializer | TextFileInitializer
 class _Table:
     initializer = ()
 
-    def __init__(self, entries: dict[Any, Any], key_dtype: DType, value_dtype: DType, name: str) -> None:
-        self._entries, self.key_dtype, self.value_dtype, self.name = entries, key_dtype, value_dtype, name
+    def __init__(self, entries: dict[Any, Any], key_dtype: DType, value_dtype: DType, default: Any, name: str) -> None:
+        if key_dtype is not dtypes.string and not key_dtype.is_integer:
+            raise TypeError(f"a table's keys must be strings or integers; got {key_dtype!r}")
+        self.key_dtype, self.value_dtype, self.name = key_dtype, value_dtype, name
+        self._index = KeyIndex(np.fromiter(entries, np.int64 if key_dtype.is_integer else object, len(entries)))
+        # The place of a key that it lacks is -1.
+        self._values = np.fromiter([*entries.values(), default], value_dtype.numpy)
 
-    def _find(self, keys: list[Any]) -> Iterable[Any]:
-        raise NotImplementedError
+    def _find(self, keys: Array) -> Array:
+        return self._values[self._index.find(keys).ravel()].reshape(keys.shape)
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
         """The value of each key in a dense, ragged or sparse tensor."""
@@ -157,11 +160,11 @@ class _Table:
     __getitem__ = lookup
 
     def size(self, name: str | None = None) -> Tensor:
-        return convert(len(self._entries), dtypes.int64)
+        return convert(len(self._index.keys), dtypes.int64)
 
 
-@list_op(lambda table: table.value_dtype)
-def _table_lookup(keys: list[Any], *, table: _Table) -> Iterable[Any]:
+@array_op(lambda table: table.value_dtype)
+def _table_lookup(keys: Array, *, table: _Table) -> Array:
     return table._find(keys)
 
 
@@ -177,14 +180,12 @@ class StaticHashTable(_Table):
     ) -> None:
         self.default_value = _constant(default_value, initializer.value_dtype)
         self.default_value.shape.assert_has_rank(0)
-        super().__init__(initializer._read(), initializer.key_dtype, initializer.value_dtype, name or "hash_table")
-
-    def _find(self, keys: list[Any]) -> Iterable[Any]:
-        return map(self._entries.get, keys, itertools.repeat(self.default_value.array.item()))
+        types, default = (initializer.key_dtype, initializer.value_dtype), self.default_value.array.item()
+        super().__init__(initializer._read(), *types, default, name or "hash_table")
 
     def export(self, name: str | None = None) -> tuple[Tensor, Tensor]:
         """The keys and their values, in the order that they were given."""
-        keys = EagerTensor(np.fromiter(self._entries, self.key_dtype.numpy))
+        keys = EagerTensor(self._index.keys.astype(self.key_dtype.numpy))
         return keys, self.lookup(keys)
 
 
@@ -208,14 +209,13 @@ class StaticVocabularyTable(_Table):
         if not (key_dtype.is_integer if stored.is_integer else key_dtype is dtypes.string):
             raise TypeError(f"keys of {key_dtype!r} cannot be looked up in this vocabulary")
         self._buckets = int(num_oov_buckets)
-        super().__init__(initializer._read() if initializer else {}, key_dtype, dtypes.int64, name or "hash_table")
+        super().__init__(initializer._read() if initializer else {}, key_dtype, dtypes.int64, -1, name or "hash_table")
 
-    def _find(self, keys: list[Any]) -> Iterable[Any]:
-        ids = np.fromiter(map(self._entries.get, keys, itertools.repeat(-1)), np.int64, len(keys))
-        indices = np.flatnonzero(ids == -1).tolist()
-        unknown = (b"%d" % keys[index] if self.key_dtype.is_integer else keys[index] for index in indices)
-        ids[indices] = np.fromiter(hash_buckets(unknown, buckets=self._buckets), np.int64) + len(self._entries)
+    def _find(self, keys: Array) -> Array:
+        ids = super()._find(keys)
+        unknown = ids == -1
+        ids[unknown] = hash_buckets(keys[unknown], buckets=self._buckets) + len(self._index.keys)
         return ids
 
     def size(self, name: str | None = None) -> Tensor:
-        return convert(len(self._entries) + self._buckets, dtypes.int64)
+        return convert(len(self._index.keys) + self._buckets, dtypes.int64)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, offsets_of, spans
+from feedline._internal import Array, from_front, offsets_of, slice_spans, take_spans
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import merged
@@ -86,18 +86,16 @@ def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven
         return None
     part, lengths, starts, given = parts[0], rows.lengths, rows.offsets[:-1], iter(columns)
 
-    def from_front(number: Any) -> Array:
-        positions = np.asarray(next(given) if number == _COMPUTED else number, np.int64)
-        return np.where(positions < 0, positions + lengths, positions)
+    def value_of(number: Any) -> Array:
+        return np.asarray(next(given) if number == _COMPUTED else number, np.int64)
 
     if isinstance(part, int | str):
-        check_indices(positions := from_front(part), lengths)
+        check_indices(positions := from_front(value_of(part), lengths), lengths)
         return Rows(rows.values[starts + positions])
     if not isinstance(part, slice) or part.step not in (None, 1):
         return None
-    first = from_front(part.start or 0).clip(0, lengths)
-    kept = (lengths if part.stop is None else from_front(part.stop).clip(first, lengths)) - first
-    return rows_from_lengths(rows.values[spans(starts + first, kept)], kept)
+    first, kept = slice_spans(value_of(part.start or 0), None if part.stop is None else value_of(part.stop), lengths)
+    return rows_from_lengths(take_spans(rows.values, starts + first, kept).values, kept)
 
 
 @op(_infer_subscript, _subscript_rule, any_form=True)

@@ -17,6 +17,8 @@ from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven
 from feedline.compat.tensorflow._ops.array_utils import rows_from_lengths
 from feedline.compat.tensorflow._ops.ragged import RaggedTensor
 
+_ResultType = DType | Callable[..., DType]
+
 
 def as_strings(value: Any) -> Any:
     """A dense or ragged tensor of strings."""
@@ -36,17 +38,28 @@ def _all_shared(values: Sequence[Value]) -> bool:
     return all(isinstance(value, np.ndarray) for value in values)
 
 
-def list_op(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Callable[..., Iterable[Any]]], Op]:
+def list_op(dtype: _ResultType = dtypes.string) -> Callable[[Callable[..., Iterable[Any]]], Op]:
     """For a function from a list of items, some scalars and attributes, to a result for each item."""
 
     def define(work: Callable[..., Iterable[Any]]) -> Op:
-        def result_type(attributes: Any) -> DType:
-            return dtype(**attributes) if callable(dtype) else dtype
-
         def kernel(items: Array, *settings: Any, **attributes: Any) -> Array:
             results = work(items.ravel().tolist(), *_scalars(settings), **attributes)
-            return np.fromiter(results, result_type(attributes).numpy, items.size).reshape(items.shape)
+            return np.fromiter(results, _result_type(dtype, attributes).numpy, items.size).reshape(items.shape)
 
+        kernel.__name__ = work.__name__
+        return array_op(dtype)(kernel)
+
+    return define
+
+
+def _result_type(dtype: _ResultType, attributes: Any) -> DType:
+    return dtype(**attributes) if callable(dtype) else dtype
+
+
+def array_op(dtype: _ResultType) -> Callable[[Callable[..., Array]], Op]:
+    """Like `list_op`, for a function from an array of items to an array of the same shape."""
+
+    def define(kernel: Callable[..., Array]) -> Op:
         def rule(items: Value, *settings: Value, **attributes: Any) -> Value | None:
             if not _all_shared(settings):
                 return None
@@ -57,9 +70,8 @@ def list_op(dtype: DType | Callable[..., DType] = dtypes.string) -> Callable[[Ca
             return Uneven(Ragged.from_lengths(kernel(rows.flat, *settings, **attributes), rows.lengths))
 
         def infer(items: Static, *settings: Static, **attributes: Any) -> Static:
-            return Static(result_type(attributes), items.dims)
+            return Static(_result_type(dtype, attributes), items.dims)
 
-        kernel.__name__ = work.__name__
         return op(infer, rule, any_form=True)(kernel)
 
     return define

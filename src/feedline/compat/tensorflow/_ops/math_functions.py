@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, log1p_of_each
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
 from feedline.compat.tensorflow._ops import arithmetic
@@ -51,6 +51,10 @@ def _zero_where(condition: Any, values: Any) -> Array:
     return np.where(condition, np.zeros((), values.dtype), values)
 
 
+def _log1p(x: Array) -> Any:
+    return log1p_of_each([x])[0].reshape(x.shape) if x.dtype.kind == "f" else np.log1p(x)
+
+
 def _softplus(x: Array) -> Any:
     return np.logaddexp(x, np.zeros((), x.dtype))
 
@@ -60,7 +64,7 @@ def _sigmoid(x: Array) -> Any:
 
 
 exp, expm1 = unary("exp", np.exp), unary("expm1", np.expm1)
-log, log1p = unary("log", np.log), unary("log1p", np.log1p)
+log, log1p = unary("log", np.log), unary("log1p", _log1p)
 sqrt, rsqrt = unary("sqrt", np.sqrt), unary("rsqrt", lambda x: np.reciprocal(np.sqrt(x)))
 square, sign = unary("square", np.square, NUMBER), unary("sign", np.sign, NUMBER)
 sin, cos, tan = unary("sin", np.sin), unary("cos", np.cos), unary("tan", np.tan)
@@ -86,7 +90,7 @@ multiply_no_nan = binary("multiply_no_nan", lambda x, y: _zero_where(y == 0, x *
 squared_difference = binary("squared_difference", lambda x, y: np.square(x - y), REAL)
 xdivy = binary("xdivy", lambda x, y: _zero_where(x == 0, x / y), INEXACT)
 xlogy = binary("xlogy", lambda x, y: _zero_where(x == 0, x * np.log(y)), INEXACT)
-xlog1py = binary("xlog1py", lambda x, y: _zero_where(x == 0, x * np.log1p(y)), INEXACT)
+xlog1py = binary("xlog1py", lambda x, y: _zero_where(x == 0, x * _log1p(y)), INEXACT)
 _atan2 = binary("atan2", np.arctan2, FLOAT)
 _complex = binary(
     "complex",

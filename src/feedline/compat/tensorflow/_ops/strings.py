@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, choice
+from feedline._internal import Array, choice, hash_buckets
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
@@ -17,6 +17,7 @@ from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._ops.list_ops import (
     apply_list_op,
     apply_splitting_op,
+    array_op,
     as_strings,
     list_op,
     splitting_op,
@@ -202,13 +203,9 @@ def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Any:
     return apply_list_op(_regex_full_match, as_strings(input), as_strings(pattern))
 
 
-def hash_buckets(texts: Iterable[bytes], *, buckets: int) -> Iterable[int]:
-    import farmhash
-
-    return (fingerprint % buckets for fingerprint in map(farmhash.fingerprint64, texts))
-
-
-_hash_buckets = list_op(dtypes.int64)(hash_buckets)
+@array_op(dtypes.int64)
+def _hash_buckets(texts: Array, *, buckets: int) -> Array:
+    return hash_buckets(texts, buckets=buckets)
 
 
 def to_hash_bucket_fast(input: Any, num_buckets: int, name: str | None = None) -> Any:
