@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
 from feedline._plan import nodes as n
+from feedline._plan.depth import concatenated, naming_depth
 from feedline._plan.schemas import classes_of
 from feedline._plan.seeds import Seed
 
@@ -21,13 +22,14 @@ def _plans(caller: str, given: Sequence[Dataset | Iterable[Dataset]]) -> tuple[n
 
 
 def _joined(plan: n.Node) -> Dataset:
-    classes_of(plan)
+    with naming_depth(plan):
+        classes_of(plan)
     return Dataset(plan)
 
 
 def concat(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
     """All the rows of each dataset, one dataset after another."""
-    return _joined(n.Concat(_plans("concat", datasets)))
+    return _joined(concatenated(_plans("concat", datasets)))
 
 
 def zip(*datasets: Dataset | Iterable[Dataset], strict: bool = True) -> Dataset:

@@ -25,6 +25,7 @@ from feedline._interop.map_style import Fetcher
 from feedline._io.paths import PathLike, absolute, target_path
 from feedline._plan import nodes as n
 from feedline._plan import properties, splitting
+from feedline._plan.depth import naming_depth
 from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.node_cache import NodeCache
@@ -59,9 +60,10 @@ class Dataset(metaclass=HintedType):
     def __init__(self, plan: n.Node) -> None:
         if not isinstance(plan, n.Node):
             raise TypeError("make a Dataset with a source, such as fl.read_tfrecord or fl.from_arrays")
-        static_schema(plan)
+        with naming_depth(plan):
+            static_schema(plan)
+            self._epochs = Epochs(plan)
         self._plan = plan
-        self._epochs = Epochs(plan)
         self._fetcher = Fetcher()
 
     # Reading
@@ -79,7 +81,8 @@ class Dataset(metaclass=HintedType):
 
     def __len__(self) -> int:
         """The exact number of rows in a pass. A TypeError says why, where only running user code could tell."""
-        return introspection.length(self._plan)
+        with naming_depth(self._plan):
+            return introspection.length(self._plan)
 
     def __bool__(self) -> bool:
         return True
@@ -376,7 +379,8 @@ class Dataset(metaclass=HintedType):
 
     def explain(self) -> str:
         """The stages as they will run, after rewrites, and how each works."""
-        return explain(prepare(self._plan))
+        with naming_depth(self._plan):
+            return explain(prepare(self._plan))
 
     def profile(self, seconds: float = 10) -> str:
         """Run the next epoch for at most `seconds`, and report each stage's time and rows, and the bottleneck."""

@@ -659,6 +659,8 @@ class Unbatch(Unary):
 
 class Concat(Positional, Combined):
     key, seeks_if_endless, divisible = "concat", False, True
+    nesting: int = 1
+    """How many calls of `concat` lie within each other here."""
 
 
 class Interleave(Positional, Combined):

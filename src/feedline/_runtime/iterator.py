@@ -14,6 +14,7 @@ from feedline._columns.block import Block, CheckpointFn, Row
 from feedline._io.files import ChangeDetector
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._plan.depth import naming_depth
 from feedline._plan.distribution import Worker
 from feedline._plan.epochs import Epochs
 from feedline._plan.node_cache import Cursors
@@ -127,7 +128,8 @@ class DatasetIterator(Iterator[Row]):
             raise StopIteration from None
         except BaseException:
             self._suspend()
-            raise
+            with naming_depth(self._plan):
+                raise
         if block is None:
             self._ended = True
             self._finish()
