@@ -1,6 +1,8 @@
 #include "gather.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include <cstring>
 #include <stdexcept>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "read_queue.h"
@@ -21,7 +24,8 @@
 namespace feedline::files {
 namespace {
 
-constexpr size_t kFewestTogether = 4;
+constexpr size_t kFewestTogether = 4, kFewestWithoutAccessTimes = 16;
+constexpr rlim_t kMostHeld = 16384;
 
 struct Request {
   int64_t file, offset, size;
@@ -32,12 +36,34 @@ int64_t nanoseconds(const timespec& time) {
   return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
 }
 
-int sign(int descriptor, Signature& signature) {
+// Of an open file, or else of the file that has this name.
+int sign(int descriptor, const char* name, Signature& signature) {
   struct stat status;
-  if (fstat(descriptor, &status)) return errno;
+  if (name ? stat(name, &status) : fstat(descriptor, &status)) return errno;
   signature = {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim),
                static_cast<int64_t>(status.st_ino)};
   return 0;
+}
+
+int check(int descriptor, const char* name, const Signature& expected) {
+  Signature found{};
+  if (const int error = sign(descriptor, name, found)) return error;
+  if (!expected.inode) found.inode = 0;
+  return std::memcmp(&found, &expected, sizeof found) ? kChanged : 0;
+}
+
+// Saves a look at the clock in every small read. Only a file's owner may ask, so a refusal is ignored.
+void skip_access_times([[maybe_unused]] int descriptor) {
+#ifdef O_NOATIME
+  fcntl(descriptor, F_SETFL, O_NOATIME);
+#endif
+}
+
+// A new descriptor takes the lowest free number, so this bounds those of all passes together, and leaves the
+// process three quarters of its allowance.
+int limit_on_held() {
+  rlimit limit;
+  return getrlimit(RLIMIT_NOFILE, &limit) ? 0 : std::min(limit.rlim_cur / 4, kMostHeld);
 }
 
 int read_fully(int descriptor, int64_t offset, uint8_t* out, size_t size) {
@@ -51,49 +77,119 @@ int read_fully(int descriptor, int64_t offset, uint8_t* out, size_t size) {
   return 0;
 }
 
-int read_file(const char* name, const Signature& expected, const Request* first, const Request* last,
-              uint8_t* out, const int64_t* starts) {
-  int descriptor;
-  do descriptor = open(name, O_RDONLY | O_CLOEXEC);
-  while (descriptor < 0 && errno == EINTR);
-  if (descriptor < 0) return errno;
-#ifdef O_NOATIME
-  // Saves a look at the clock in every small read. Only a file's owner may ask, so a refusal is ignored.
-  if (last - first > 16) fcntl(descriptor, F_SETFL, O_NOATIME);
-#endif
-  std::vector<Read> reads;
-  while (first != last) {
-    const Request& head = *first;
-    uint64_t size = 0;
-    for (; first != last && static_cast<uint64_t>(first->offset - head.offset) == size; ++first) {
-      size += first->size;
+// The reads of any number of held files and at most one other, which are made together.
+class Reads {
+ public:
+  explicit Reads(const Files& files) : files_(files) {}
+  Reads(const Reads&) = delete;
+  ~Reads() { close_own(); }
+
+  // Adds the requests for one file, which lie end to end in memory from `out` on.
+  Outcome add(const Request* first, const Request* last, uint8_t* out) {
+    const int64_t file = first->file;
+    int descriptor = files_.held ? files_.held->find(file) : -1;
+    if (descriptor < 0) {
+      if (const int error = open_file(file, last - first, descriptor)) {
+        close_own();
+        const Outcome earlier = finish();
+        return earlier.error ? earlier : Outcome{error, file};
+      }
     }
-    reads.push_back({head.offset, out + starts[head.number], size});
+    while (first != last) {
+      const int64_t offset = first->offset;
+      uint64_t size = 0;
+      for (; first != last && static_cast<uint64_t>(first->offset - offset) == size; ++first)
+        size += first->size;
+      reads_.push_back({descriptor, offset, out, size});
+      out += size;
+    }
+    ends_.emplace_back(file, reads_.size());
+    return own_ < 0 ? Outcome{} : finish();
   }
-  if (reads.size() >= kFewestTogether) read_together(descriptor, reads.data(), reads.size());
-  int error = 0;
-  for (auto read = reads.begin(); read != reads.end() && !error; ++read) {
-    error = read_fully(descriptor, read->offset, read->out, read->size);
+
+  Outcome finish() {
+    if (reads_.size() >= kFewestTogether) read_together(reads_.data(), reads_.size());
+    size_t next = 0;
+    for (const auto& [file, end] : ends_) {
+      const int descriptor = reads_[next].descriptor;
+      int error = 0;
+      for (; next < end && !error; ++next) {
+        error = read_fully(descriptor, reads_[next].offset, reads_[next].out, reads_[next].size);
+      }
+      // Checked last, so that a change made during the reads is seen too. A held file may have lost its name.
+      if (!error)
+        error = check(descriptor, descriptor == own_ ? nullptr : name(file), files_.signatures[file]);
+      if (error) return {error, file};
+    }
+    reads_.clear();
+    ends_.clear();
+    close_own();
+    return {};
   }
-  // Checked last, so that a change made during the reads is seen too.
-  Signature found{};
-  if (!error) error = sign(descriptor, found);
-  if (!expected.inode) found.inode = 0;
-  if (!error && std::memcmp(&found, &expected, sizeof found)) error = kChanged;
-  close(descriptor);
-  return error;
-}
+
+ private:
+  const char* name(int64_t file) const { return files_.names + files_.name_starts[file]; }
+
+  int open_file(int64_t file, size_t requests, int& descriptor) {
+    do descriptor = own_ = open(name(file), O_RDONLY | O_CLOEXEC);
+    while (own_ < 0 && errno == EINTR);
+    if (own_ < 0) return errno;
+    // Where inodes tell nothing, as on FUSE, only opening a file again shows that it was replaced.
+    const bool holds = files_.held && files_.signatures[file].inode && files_.held->has_room(own_);
+    if (holds || requests > kFewestWithoutAccessTimes) skip_access_times(own_);
+    if (!holds) return 0;
+    if (const int error = check(own_, nullptr, files_.signatures[file])) return error;
+    if (const int held = files_.held->hold(file, own_); held >= 0) descriptor = held, own_ = -1;
+    return 0;
+  }
+
+  void close_own() {
+    if (own_ >= 0) close(std::exchange(own_, -1));
+  }
+
+  const Files& files_;
+  std::vector<Read> reads_;
+  std::vector<std::pair<int64_t, size_t>> ends_;  // Each file, and the end of its reads.
+  int own_ = -1;
+};
 
 }  // namespace
+
+Descriptors::Descriptors(size_t files) : held_(files), limit_(limit_on_held()) {
+  for (auto& each : held_) each = -1;
+}
+
+Descriptors::~Descriptors() {
+  for (const int each : held_) {
+    if (each >= 0) close(each);
+  }
+}
+
+int Descriptors::hold(size_t file, int descriptor) {
+  // Other code may use select(), which takes only low numbers, so most of those are left free.
+  if (descriptor >= FD_SETSIZE / 4) {
+    const int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, FD_SETSIZE);
+    if (moved < 0 || moved >= limit_) {
+      if (moved >= 0) close(moved);
+      full_ = true;
+      return -1;
+    }
+    close(std::exchange(descriptor, moved));
+  }
+  int earlier = -1;
+  if (held_[file].compare_exchange_strong(earlier, descriptor)) return descriptor;
+  close(descriptor);
+  return earlier;
+}
 
 int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, uint8_t* out, size_t size) {
   Signature found{};
   if (const int error = read_fully(descriptor, offset, out, size)) return error;
-  if (const int error = sign(descriptor, found)) return error;
+  if (const int error = sign(descriptor, nullptr, found)) return error;
   return found.size == file_size && found.mtime_ns == mtime_ns ? 0 : kChanged;
 }
 
-Outcome gather(const Files& files, const Ranges& ranges, uint8_t* out, size_t size, int64_t* starts) {
+Outcome gather(const Files& files, const Ranges& ranges, Buffer& out, int64_t* starts) {
   std::vector<Request> requests(ranges.count);
   for (size_t i = 0; i < ranges.count; ++i)
     requests[i] = {ranges.files[i], ranges.offsets[i], ranges.sizes[i], i};
@@ -104,24 +200,25 @@ Outcome gather(const Files& files, const Ranges& ranges, uint8_t* out, size_t si
   size_t used = 0;
   for (const Request& request : requests) {
     if (static_cast<uint64_t>(request.file) >= files.count || request.offset < 0 ||
-        static_cast<uint64_t>(request.size) > size - used ||
+        static_cast<uint64_t>(request.size) > (SIZE_MAX >> 2) - used ||
         static_cast<uint64_t>(files.name_starts[request.file]) >= files.names_size) {
-      throw std::invalid_argument("a range lies outside the files or the buffer");
+      throw std::invalid_argument("a range lies outside the files");
     }
     starts[request.number] = used;
     used += request.size;
   }
 
+  out.resize(used);
+
+  Reads reads(files);
   for (const Request *first = requests.data(), *end = first + requests.size(); first != end;) {
-    const int64_t file = first->file;
     const Request* last =
-        std::find_if(first, end, [&](const Request& request) { return request.file != file; });
-    const char* name = files.names + files.name_starts[file];
-    if (const int error = read_file(name, files.signatures[file], first, last, out, starts))
-      return {error, file};
+        std::find_if(first, end, [&](const Request& request) { return request.file != first->file; });
+    if (const Outcome outcome = reads.add(first, last, out.data() + starts[first->number]); outcome.error)
+      return outcome;
     first = last;
   }
-  return {0, 0};
+  return reads.finish();
 }
 
 void start_writeback([[maybe_unused]] int descriptor) {

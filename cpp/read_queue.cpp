@@ -44,13 +44,13 @@ class Ring {
   // A forked child shares its parent's ring, and must make its own.
   bool inherited() const { return owner_ != getpid(); }
 
-  void read(int descriptor, Read* reads, unsigned count) {
+  void read(Read* reads, unsigned count) {
     if (!usable_) return;
     unsigned tail = *at(layout_.sq_off.tail);
     for (unsigned i = 0; i < count; ++i, ++tail) {
       io_uring_sqe& request = static_cast<io_uring_sqe*>(requests_)[tail % kEntries] = {};
       request.opcode = IORING_OP_READ;
-      request.fd = descriptor;
+      request.fd = reads[i].descriptor;
       request.off = reads[i].offset;
       request.addr = reinterpret_cast<uintptr_t>(reads[i].out);
       request.len = std::min(reads[i].size, kLargestRead);
@@ -70,7 +70,7 @@ class Ring {
       const io_uring_cqe result = at<io_uring_cqe>(layout_.cq_off.cqes)[head % layout_.cq_entries];
       __atomic_store_n(at(layout_.cq_off.head), head + 1, __ATOMIC_RELEASE);
       if (Read& read = reads[result.user_data]; result.res > 0) {
-        read = {read.offset + result.res, read.out + result.res, read.size - result.res};
+        read = {read.descriptor, read.offset + result.res, read.out + result.res, read.size - result.res};
       }
     }
   }
@@ -97,13 +97,13 @@ class Ring {
 
 }  // namespace
 
-void read_together(int descriptor, Read* reads, size_t count) {
+void read_together(Read* reads, size_t count) {
   // The switch that forces the portable paths lets tests take the ordinary way too.
   if (!use_vector_paths()) return;
   thread_local std::unique_ptr<Ring> ring;
   if (!ring || ring->inherited()) ring = std::make_unique<Ring>();
   for (size_t done = 0; done < count; done += kEntries) {
-    ring->read(descriptor, reads + done, std::min<size_t>(count - done, kEntries));
+    ring->read(reads + done, std::min<size_t>(count - done, kEntries));
   }
 }
 
@@ -111,6 +111,6 @@ void read_together(int descriptor, Read* reads, size_t count) {
 
 #else
 
-void feedline::files::read_together(int, Read*, size_t) {}
+void feedline::files::read_together(Read*, size_t) {}
 
 #endif

@@ -7,6 +7,7 @@
 namespace feedline::files {
 
 struct Read {
+  int descriptor;
   int64_t offset;
   uint8_t* out;
   size_t size;
@@ -14,6 +15,6 @@ struct Read {
 
 // Does what it can of each read, and moves that read on by as much. Whatever is left, for any reason (an
 // error, or a system that lacks or forbids io_uring), is for the caller to read in the ordinary way.
-void read_together(int descriptor, Read* reads, size_t count);
+void read_together(Read* reads, size_t count);
 
 }  // namespace feedline::files

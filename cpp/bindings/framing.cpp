@@ -20,7 +20,6 @@ namespace {
 template <typename T>
 using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Numbers = Vector<const int64_t>;
-using Signatures = nb::ndarray<const int64_t, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void require(bool holds) {
@@ -69,21 +68,6 @@ int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset,
   return files::read_at(descriptor, file_size, mtime_ns, offset, bytes.data(), bytes.size());
 }
 
-std::pair<int, int64_t> gather(const nb::bytes& names, const Numbers& name_starts,
-                               const Signatures& signatures, const Numbers& numbers, const Numbers& offsets,
-                               const Numbers& sizes, nb::handle out, const Vector<int64_t>& starts) {
-  const Bytes bytes(out, PyBUF_WRITABLE);
-  const size_t count = numbers.size();
-  require(signatures.shape(0) == name_starts.size());
-  require(offsets.size() == count && sizes.size() == count && starts.size() == count);
-  const files::Files known{names.c_str(), names.size(), name_starts.data(),
-                           reinterpret_cast<const files::Signature*>(signatures.data()), name_starts.size()};
-  nb::gil_scoped_release released;
-  const auto outcome = files::gather(known, {numbers.data(), offsets.data(), sizes.data(), count},
-                                     bytes.data(), bytes.size(), starts.data());
-  return {outcome.error, outcome.file};
-}
-
 }  // namespace
 
 void bind_framing(nb::module_& core) {
@@ -95,7 +79,5 @@ void bind_framing(nb::module_& core) {
   module.def("verify", verify);
   module.def("seal", seal);
   module.def("read_at", read_at);
-  module.def("gather", gather, "names"_a, "name_starts"_a, "signatures"_a, "files"_a, "offsets"_a, "sizes"_a,
-             "out"_a, "starts"_a.noconvert());
   module.def("start_writeback", files::start_writeback, WithoutGil());
 }

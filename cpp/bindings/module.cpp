@@ -17,6 +17,7 @@ void bind_framing(nb::module_& core);
 void bind_image(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
+void bind_positions(nb::module_& core);
 void bind_text(nb::module_& core);
 void bind_padding(nb::module_& core);
 
@@ -59,6 +60,7 @@ NB_MODULE(_core, core) {
   bind_image(core);
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
+  bind_positions(core);
   bind_text(core);
   bind_padding(core);
 }

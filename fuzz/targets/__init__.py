@@ -15,6 +15,7 @@ WATCHED = {
     "mindrecord_pages": _MINDRECORD,
     "mindrecord_rows": [],
     "padding": [],
+    "positions": [],
     "resize": [],
     "color": [],
     "expr": [],

@@ -9,6 +9,7 @@ from . import image as image
 from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
 from . import padding as padding
+from . import positions as positions
 from . import text as text
 
 def empty(nbytes: int, /) -> Array:

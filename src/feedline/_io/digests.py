@@ -14,6 +14,7 @@ from zlib_ng.zlib_ng import crc32
 
 from feedline._io import index_cache
 from feedline._io.files import file_versions, store_for
+from feedline._io.parallel import for_each_file
 from feedline._io.store import FileVersion, together
 
 BUDGET, WINDOW = 1 << 30, 128 << 10
@@ -48,7 +49,7 @@ def file_digests(paths: Sequence[str]) -> list[str]:
     versions = file_versions(paths)
     total = sum(version.size for version in versions)
     if not any(store_for(path).slow_requests for path in paths):
-        return [_file_digest(stride_for(total, BUDGET), *each) for each in zip(paths, versions)]
+        return for_each_file(lambda each: _file_digest(stride_for(total, BUDGET), *each), zip(paths, versions))
     stride = max(stride_for(total, _SLOW_BUDGET), _LEAST_SLOW_STRIDE)
     return together(lambda each: _file_digest(stride, *each), zip(paths, versions))
 

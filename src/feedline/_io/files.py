@@ -13,6 +13,7 @@ import numpy as np
 
 from feedline._columns.column import Array
 from feedline._io.local import LOCAL
+from feedline._io.parallel import stop_if_abandoned
 from feedline._io.paths import is_url, name_of
 from feedline._io.store import FileVersion, Reader, Store, changed_error
 
@@ -77,6 +78,7 @@ class File(io.RawIOBase):
         self.size = self.version.size
 
     def readinto(self, buffer: Any) -> int:
+        stop_if_abandoned()
         view = memoryview(buffer).cast("B")[: max(self.size - self._position, 0)]
         self._reader.read_into(self._position, view)
         self._position += len(view)
@@ -116,7 +118,7 @@ def fingerprint(path: str) -> str:
 
 
 class Snapshot:
-    """Files as they stood at one moment, for random access. It holds none of them open."""
+    """Files as they stood at one moment, for random access. It holds none of them open by itself."""
 
     def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion] | None = None) -> None:
         self.paths = paths
@@ -127,6 +129,10 @@ class Snapshot:
             (np.array(own), store.gatherer([paths[n] for n in own], [self.versions[n] for n in own]))
             for store, own in stores.items()
         ]
+
+    def hold_open(self) -> object:
+        """While the result lives, files stay open between reads, as far as the limit on open files allows."""
+        return [gatherer.hold_open() for _, gatherer in self._gatherers]
 
     def gather(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Read ranges, given by file number, into one buffer: (buffer, where each range starts in it).

@@ -8,12 +8,13 @@ import glob
 import os
 import re
 import stat
+import weakref
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from feedline._columns.column import Array, offsets_of
-from feedline._core import empty, framing
+from feedline._core import framing, positions
 from feedline._io.paths import absolute
 from feedline._io.store import FileVersion, Listing, Store, changed_error, deleted_error
 from feedline._io.temp_files import clear_abandoned, remove_files
@@ -58,12 +59,19 @@ class LocalGatherer:
         self._name_starts = offsets_of(np.array([len(name) for name in names], np.int64))[:-1]
         wrapped = [[number % 2**64 for number in fields] for fields in versions]
         self._versions = np.array(wrapped, np.uint64).view(np.int64)
+        self._held: weakref.ref[positions.Descriptors] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_held": None}
+
+    def hold_open(self) -> object:
+        if (held := self._held and self._held()) is None:
+            self._held = weakref.ref(held := positions.Descriptors(len(self._paths)))
+        return held
 
     def __call__(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
-        buffer, starts = empty(int(sizes.sum())), np.empty(len(sizes), np.int64)
-        code, file = framing.gather(
-            self._names, self._name_starts, self._versions, files, offsets, sizes, buffer, starts
-        )
+        known = self._names, self._name_starts, self._versions, self._held() if self._held else None
+        buffer, starts, code, file = positions.gather(*known, files, offsets, sizes)
         if code:
             raise _read_error(self._paths[file], code)
         return buffer, starts

@@ -15,8 +15,6 @@ from feedline.errors import FeedlineError, NoFilesError
 _RENUMBERING = ("fuse", "virtiofs", "cifs", "smb", "9p", "vboxsf", "vfat", "exfat")
 Listing: TypeAlias = dict[str, bool]
 """Paths, and whether each is a folder."""
-Gather: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
-"""Reads ranges (file numbers, offsets, sizes) into one buffer. Gives that, and where each range starts in it."""
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -72,6 +70,17 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
+class Gatherer(Protocol):
+    """Random access to some versions of files."""
+
+    def __call__(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        """Read ranges, given by file number, into one buffer: (buffer, where each range starts in it)."""
+
+    def hold_open(self) -> object:
+        """While the result lives, files may stay open between calls."""
+        return None
+
+
 class Store(Protocol):
     """A missing file or folder is a NoFilesError, unless a method says otherwise."""
 
@@ -104,7 +113,7 @@ class Store(Protocol):
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> Iterable[bytearray]:
         """Just these bytes, with no cache and no reading ahead."""
 
-    def gatherer(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> Gather: ...
+    def gatherer(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> Gatherer: ...
 
     def prepare(self, target: str) -> str:
         """Check a path to write, and make its folder. Gives the local folder in which to make its content."""

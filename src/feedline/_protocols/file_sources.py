@@ -12,6 +12,7 @@ from feedline._columns.block import State
 from feedline._io.compression import DecompressingReader, parse_codec
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
+from feedline._io.parallel import for_each_file
 from feedline._io.paths import Files, describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, Source, TableSource
@@ -20,6 +21,10 @@ from feedline.errors import CorruptRecordError
 _Self = TypeVar("_Self", bound="ProjectingSource")
 _ENDED = "ended"
 _Scan = TypeVar("_Scan", bound=Callable[..., Iterator[Chunk]])
+
+
+class _Compressed(Exception):
+    """Ends a look through the files at the first that is compressed."""
 
 
 class ProjectingSource(Source):
@@ -72,7 +77,15 @@ class CompressibleSource(TableSource, ScanSource):
 
     @functools.cached_property
     def seekable(self) -> bool:
-        return not any(map(self.codec, range(len(self.paths))))
+        def require_plain(part: int) -> None:
+            if self.codec(part):
+                raise _Compressed
+
+        try:
+            for_each_file(require_plain, range(len(self.paths)))
+        except _Compressed:
+            return False
+        return True
 
 
 def ends_at_damage(scan: _Scan) -> _Scan:

@@ -36,7 +36,9 @@ class FixedSizeTable(Table):
         ends: Sequence[tuple[int, CorruptRecordError | None]],
         row_bytes: float,
         read_whole: Callable[[Array, Array, Array], list[Block]],
+        snapshot: Snapshot | None = None,
     ) -> None:
+        self._snapshot = snapshot
         self._file_ids, self._read_whole, self.row_bytes = file_ids(paths), read_whole, row_bytes
         self._whole = np.array([whole for whole, _ in ends])
         self._errors = {part: error for part, (_, error) in enumerate(ends) if error}
@@ -51,6 +53,9 @@ class FixedSizeTable(Table):
         parts, records = parts[whole], records[whole]
         row_ids = make_row_ids(self._file_ids[parts], parts, records)
         return insert_error_rows(self._read_whole(parts, records, row_ids) if len(records) else [], errors)
+
+    def hold_open(self) -> object:
+        return self._snapshot and self._snapshot.hold_open()
 
 
 class FixedSizeSource(CompressibleSource):
@@ -89,7 +94,7 @@ class FixedSizeSource(CompressibleSource):
 
         files = zip(self.paths, snapshot.versions)
         ends = [(max(file.size - margins, 0) // size, self.size_error(path, file.size)) for path, file in files]
-        return FixedSizeTable(self.paths, ends, size, read_whole)
+        return FixedSizeTable(self.paths, ends, size, read_whole, snapshot)
 
     @ends_at_damage
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import abc
 import copy
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,9 +19,11 @@ import numpy as np
 
 from feedline._columns.block import Block, insert_error_rows
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id
+from feedline._columns.row_ids import file_ids, name_of_file_id
+from feedline._core.positions import locate
 from feedline._io import index_cache
 from feedline._io.files import Snapshot
+from feedline._io.parallel import for_each_file
 from feedline._protocols.source import TableSource
 from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineError, Hint
@@ -132,15 +134,15 @@ class RecordIndex:
                 raise TypeError("index_file must add each record to its index, and neither yield nor return them")
             return found._entry()
 
-        self.snapshot, self._file_ids = snapshot, file_ids(snapshot.paths)
+        self.snapshot = snapshot
         self._key = key and f"records {_LAYOUT_VERSION} {key}"
         self.notes: list[Any] = []
         self.extra: list[Array] = []
         self.damage: dict[int, CorruptRecordError] = {}
         """By entry, in rising order."""
         bounds, runs, omitted, entries = [], [], [], 0
-        for part in range(len(snapshot.paths)):
-            numbers, (cuts, count, damage, notes) = self._load(part, partial(build, part))
+        loaded = for_each_file(lambda part: self._load(part, partial(build, part)), range(len(snapshot.paths)))
+        for part, (numbers, (cuts, count, damage, notes)) in enumerate(loaded):
             own_bounds, own_runs, own_omitted, extra = np.split(numbers, cuts)
             bounds.append(own_bounds)
             runs.append(np.stack([own_runs[::2] + entries, own_runs[1::2], np.full(len(own_runs) // 2, part)]))
@@ -151,9 +153,11 @@ class RecordIndex:
             self.notes.append(notes)
             self.extra.append(extra.copy())
             entries += count
-        self._bounds = np.ascontiguousarray(np.concatenate(bounds).reshape(-1, streams).T)
+        self._bounds = list(np.ascontiguousarray(np.concatenate(bounds).reshape(-1, streams).T))
         first_entries, first_records, self._run_parts = np.concatenate(runs, axis=1)
-        self._first_entries, self._record_shifts = np.append(first_entries, entries), first_records - first_entries
+        ids = file_ids(snapshot.paths)[self._run_parts]
+        self._runs = np.stack([first_entries, ids, first_records, self._run_parts], axis=1)
+        self._first_entries = np.append(first_entries, entries)
         self._damaged = np.array(list(self.damage), np.int64)
         left_out = np.sort(np.concatenate([*omitted, self._damaged[: None if skips_damage else 0]]))
         self._rows_before = left_out - np.arange(len(left_out))
@@ -176,7 +180,7 @@ class RecordIndex:
         offsets = self._bounds[stream][lines[:-1]]
         return offsets, self._bounds[stream][lines[1:] - 1] - offsets
 
-    def read(self, positions: Array, streams: Iterable[int]) -> tuple[list[Records], dict[int, Exception]]:
+    def read(self, positions: Array, streams: Sequence[int]) -> tuple[list[Records], dict[int, Exception]]:
         """Each stream's records at those positions that are sound, and the errors of the others by their index."""
         entries = positions
         errors: dict[int, Exception] = {}
@@ -186,14 +190,13 @@ class RecordIndex:
             damaged = np.flatnonzero(np.isin(entries, self._damaged))
             errors = {row: copy.copy(self.damage[entries[row]]) for row in damaged.tolist()}
             entries = np.delete(entries, damaged)
-        runs = self._first_entries[1:].searchsorted(entries, "right")
-        parts, lines = self._run_parts[runs], entries + runs
-        row_ids = make_row_ids(self._file_ids[parts], parts, entries + self._record_shifts[runs])
-        found = []
-        for stream in streams if len(entries) else ():
-            offsets = self._bounds[stream].take(lines)
-            sizes = self._bounds[stream, 1:].take(lines) - offsets
-            found.append(Records(*self._gather(stream, runs, offsets, sizes), sizes, row_ids, offsets))
+        if not len(entries):
+            return [], errors
+        runs, row_ids, ranges = locate(entries, self._runs, [self._bounds[stream] for stream in streams])
+        found = [
+            Records(*self._gather(stream, runs, offsets, sizes), sizes, row_ids, offsets)
+            for stream, (offsets, sizes) in zip(streams, ranges)
+        ]
         return found, errors
 
     def _gather(self, stream: int, runs: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
@@ -227,6 +230,9 @@ class RecordTable(Table):
             raise TypeError("decode must give blocks, with a row or an error row for each record")
         return insert_error_rows(blocks, errors) if errors else blocks
 
+    def hold_open(self) -> object:
+        return self._index.snapshot.hold_open()
+
 
 class RecordSource(TableSource):
     """Files of records that one pass finds, and that are then read by position through a `RecordIndex`."""
@@ -238,7 +244,7 @@ class RecordSource(TableSource):
 
     @abc.abstractmethod
     def index_file(self, part: int, index: FileIndex) -> None:
-        """Add each record of the file `paths[part]` to `index`."""
+        """Add each record of the file `paths[part]` to `index`. Threads call it for several files at once."""
 
     def record_index(self) -> RecordIndex:
         """The index of the files as they stand. It is built or loaded once, and again only if a file changes."""

@@ -18,6 +18,7 @@ from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Schema
 from feedline._io import index_cache
 from feedline._io.files import ChangeDetector, Snapshot, fingerprint
+from feedline._io.parallel import for_each_file
 from feedline._io.paths import describe_files, name_of
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.table import IndexedTable, Table, read_all
@@ -100,7 +101,7 @@ class Source(abc.ABC):
 
     def fingerprints(self) -> list[tuple[str, str]]:
         """The name of each file and a digest of it that survives copying. A saved state must agree with them."""
-        return [(path, fingerprint(path)) for path in self.paths]
+        return list(zip(self.paths, for_each_file(fingerprint, self.paths)))
 
     def first_fingerprints(self) -> list[tuple[str, str]]:
         """Like `fingerprints`, but of one file and without its folder. They salt the draws of random steps."""
@@ -244,11 +245,15 @@ class ScanSource(Source):
         return self._count_memo.current(self.paths, self._count_files) if self.paths else self._count_part(0)
 
     def _count_files(self, files: Snapshot) -> int:
-        rows, key = 0, f"count {self.index_key} {self.skips_damage and self.options()}"
-        for part, version in enumerate(files.versions):
+        key = f"count {self.index_key} {self.skips_damage and self.options()}"
+
+        def count_file(part: int) -> int:
             count = partial(self._count_part, part)
-            rows += index_cache.cached_value(self.paths[part], version, key, count) if self.index_key else count()
-        return rows
+            if not self.index_key:
+                return count()
+            return index_cache.cached_value(self.paths[part], files.versions[part], key, count)
+
+        return sum(for_each_file(count_file, range(len(self.paths))))
 
     def _count_part(self, part: int) -> int:
         rows = 0

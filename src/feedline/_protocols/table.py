@@ -26,6 +26,10 @@ class Table(abc.ABC):
     def read(self, positions: Array) -> list[Block]:
         """A row or an error row for each position, in order. Positions may repeat. Several threads call it at once."""
 
+    def hold_open(self) -> object:
+        """Something that keeps the table's files open between reads. A pass holds it, and drops it as it ends."""
+        return None
+
 
 class FunctionTable(Table):
     """A function gives the rows at any positions."""
@@ -50,6 +54,9 @@ class IndexedTable(Table):
 
     def read(self, positions: Array) -> list[Block]:
         return self.table.read(self.pick(positions))
+
+    def hold_open(self) -> object:
+        return self.table.hold_open()
 
 
 def read_all(table: Table) -> Iterator[Block]:

@@ -138,6 +138,8 @@ class DatasetIterator(Iterator[Row]):
         exchanging = self._rendezvous is not None and self._rendezvous.exchanging
         if self._scope is not None and self._scope.busy and properties.repeatable(self._plan) and not exchanging:
             self._suspend()
+        elif self._scope is not None:
+            self._scope.open_files.clear()
         assert block.error is not None
         raise block.error
 

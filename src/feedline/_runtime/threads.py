@@ -44,6 +44,8 @@ class ExecutionScope:
         self.owner = owner
         self.closed = False
         self.pid = os.getpid()
+        self.open_files: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
+        """What holds each table's files open. They close with the table, or sooner if a traceback keeps that alive."""
         self._threads: list[threading.Thread] = []
         self._shared: dict[Hashable, Any] = {}
         self._stoppers: dict[object, Callable[[], None]] = {}
@@ -92,6 +94,7 @@ class ExecutionScope:
 
     def close(self) -> None:
         self.closed = True
+        self.open_files.clear()
         # After a fork the threads and processes are the parent's, and their locks may be held for ever.
         if self.pid != os.getpid():
             return

@@ -17,7 +17,7 @@ from feedline._io import disk_cache
 from feedline._io.locks import file_lock
 from feedline._io.paths import describe_files
 from feedline._io.remote.requests import download
-from feedline._io.store import FileVersion, together
+from feedline._io.store import FileVersion, Gatherer, together
 from feedline._settings import settings
 from feedline.errors import FeedlineWarning, Hint
 
@@ -167,7 +167,7 @@ class RemoteReader:
         self._held, self._small_blocks = {}, {}
 
 
-class RemoteGatherer:
+class RemoteGatherer(Gatherer):
     """Scattered ranges. Objects that fit the cache come in whole blocks, once; others in just the ranges wanted."""
 
     def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> None:

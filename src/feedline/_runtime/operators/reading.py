@@ -22,7 +22,8 @@ from feedline._runtime.threads import Prefetcher, in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError
 
-_MOST_PARTS_AHEAD = 8
+# What the parts that are read ahead may hold together, in units of `ahead_bytes`. Small parts take less than one.
+_QUEUES_AHEAD = 32
 _MOST_PREFETCHED_BYTES = 512 << 20
 _BLOCKS_BEFORE_A_THREAD, _MOST_BLOCKS = 3, 16
 # Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
@@ -51,9 +52,7 @@ def scan_parts(source: ScanSource, parts: Sequence[int], context: Context, state
 
 def _chunks(source: ScanSource, parts: Sequence[int], context: Context, state: State) -> Iterator[tuple[int, Chunk]]:
     first, cursor = get(state, "part", 0), get(state, "cursor")
-    share = context.share
-    width = max(1, min(context.scope.cores, _MOST_PARTS_AHEAD) // share)
-    budget = settings.ahead_bytes / share
+    share, largest = context.share, 0
     sizer = BlockSizer(context.batch_hint, batch_rows=context.batch_rows, share=share)
     started: deque[Prefetcher[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
@@ -69,6 +68,7 @@ def _chunks(source: ScanSource, parts: Sequence[int], context: Context, state: S
 
     try:
         for number in range(first, len(parts)):
+            width, budget = _queues_ahead(context.scope.cores, share, largest)
             while context.scope.cores > 1 and len(started) < width and (ahead := number + len(started)) < len(parts):
                 if not source.slow_to_scan(parts[ahead]):
                     break
@@ -76,12 +76,26 @@ def _chunks(source: ScanSource, parts: Sequence[int], context: Context, state: S
                     ahead, BlockSizer(context.batch_hint, rows=rows_before, urgent=ahead == first, share=share)
                 )
                 rows_before += known_rows.get(parts[ahead], 0)
-                started.append(Prefetcher(context.scope, chunks, lambda chunk: chunk.nbytes / budget))
+                started.append(Prefetcher(context.scope, chunks, partial(_share_of, budget)))
+            nbytes = 0
             for chunk in started.popleft() if started else scan(number, sizer):
+                nbytes += chunk.nbytes
                 yield number, chunk
+            largest = max(largest, nbytes, 1)
     finally:
         for waiting in started:
             waiting.stop()
+
+
+def _queues_ahead(cores: int, share: int, largest: int) -> tuple[int, float]:
+    """How many parts to read ahead, and the bytes that each may queue. `largest` is of those so far, if any."""
+    total = _QUEUES_AHEAD * settings.ahead_bytes
+    queues = min(cores, total // min(largest or total, settings.ahead_bytes))
+    return max(1, queues // share), min(settings.ahead_bytes, total / queues) / share
+
+
+def _share_of(budget: float, chunk: Chunk) -> float:
+    return chunk.nbytes / budget
 
 
 def skipping_damage(blocks: Iterable[Block]) -> Stream:
@@ -103,6 +117,8 @@ def source_table(node: n.Read, context: Context) -> Table:
     table = source.sound_table() if node.sound else source.open_table()
     for damage in table.damage if source.skips_damage else ():
         context.report(damage)
+    if (held := table.hold_open()) is not None:
+        context.scope.open_files[table] = held
     return table
 
 

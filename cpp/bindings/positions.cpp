@@ -1,0 +1,92 @@
+#include "positions.h"
+
+#include <optional>
+#include <stdexcept>
+#include <vector>
+
+#include "bindings/buffers.h"
+#include "gather.h"
+
+namespace nb = nanobind;
+using namespace feedline;
+
+namespace {
+
+// For fewer, the work takes less time than handing the GIL over and getting it back.
+constexpr int64_t kFewestWithoutGil = 2048;
+
+// The values of an int64 array, as numbers or as structs of them.
+template <typename T = int64_t>
+struct Values {
+  explicit Values(nb::handle array)
+      : contents(array, 'l'), data(contents.as<T>()), size(contents.bytes.size / sizeof(T)) {}
+
+  Contents contents;
+  const T* data;
+  int64_t size;
+};
+
+Buffer numbers(size_t count) { return Buffer(count * sizeof(int64_t)); }
+
+nb::tuple locate(nb::handle given_entries, nb::handle given_runs, nb::list given_bounds) {
+  const Values<> entries(given_entries);
+  const Values<positions::Run> runs(given_runs);
+  const int64_t count = entries.size;
+  struct Stream {
+    Values<> bounds;
+    Buffer offsets, sizes;
+  };
+  std::vector<Stream> streams;
+  for (nb::handle bounds : given_bounds)
+    streams.push_back({Values<>(bounds), numbers(count), numbers(count)});
+  Buffer found = numbers(count), row_ids = numbers(3 * count);
+  {
+    std::optional<nb::gil_scoped_release> released;
+    if (count >= kFewestWithoutGil) released.emplace();
+    positions::find_runs(runs.data, runs.size, entries.data, count, found.as<int64_t>(),
+                         row_ids.as<positions::RowId>());
+    for (const auto& [bounds, offsets, sizes] : streams) {
+      positions::find_ranges(bounds.data, bounds.size, entries.data, found.as<int64_t>(), count,
+                             offsets.as<int64_t>(), sizes.as<int64_t>());
+    }
+  }
+  nb::list ranges;
+  for (Stream& each : streams) {
+    ranges.append(
+        nb::make_tuple(to_array<int64_t>(std::move(each.offsets)), to_array<int64_t>(std::move(each.sizes))));
+  }
+  return nb::make_tuple(to_array<int64_t>(std::move(found)), make_array(std::move(row_ids), 'l', {count, 3}),
+                        ranges);
+}
+
+nb::tuple gather(const nb::bytes& names, nb::handle given_name_starts, nb::handle given_signatures,
+                 files::Descriptors* held, nb::handle given_files, nb::handle given_offsets,
+                 nb::handle given_sizes) {
+  const Values<> name_starts(given_name_starts), parts(given_files), offsets(given_offsets),
+      sizes(given_sizes);
+  const Values<files::Signature> signatures(given_signatures);
+  const size_t count = parts.size, file_count = signatures.size;
+  if (name_starts.size != signatures.size || offsets.size != parts.size || sizes.size != parts.size ||
+      (held && held->size() != file_count)) {
+    throw std::invalid_argument("the arguments do not fit each other");
+  }
+  const files::Files known{names.c_str(), names.size(), name_starts.data, signatures.data, file_count, held};
+  Buffer data, starts = numbers(count);
+  files::Outcome outcome;
+  {
+    nb::gil_scoped_release released;
+    outcome = files::gather(known, {parts.data, offsets.data, sizes.data, count}, data, starts.as<int64_t>());
+  }
+  return nb::make_tuple(to_array(std::move(data)), to_array<int64_t>(std::move(starts)), outcome.error,
+                        outcome.file);
+}
+
+}  // namespace
+
+void bind_positions(nb::module_& core) {
+  auto module = core.def_submodule("positions", "Reading records by position.");
+  nb::class_<files::Descriptors>(module, "Descriptors", nb::is_weak_referenceable()).def(nb::init<size_t>());
+  module.def("locate", locate);
+  module.def("gather", gather, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg());
+}

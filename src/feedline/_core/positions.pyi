@@ -1,0 +1,23 @@
+"""Reading records by position. cpp/positions.h and cpp/gather.h have the details. All numbers are int64."""
+
+from feedline._columns.column import Array
+
+class Descriptors:
+    """Keeps open those of so many files that `gather` has opened, until it is dropped."""
+
+    def __init__(self, files: int, /) -> None: ...
+
+def locate(entries: Array, runs: Array, bounds: list[Array], /) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+    """The run and the row id of each entry, and their offsets and sizes by each of `bounds`."""
+
+def gather(
+    names: bytes,
+    name_starts: Array,
+    signatures: Array,
+    held: Descriptors | None,
+    files: Array,
+    offsets: Array,
+    sizes: Array,
+    /,
+) -> tuple[Array, Array, int, int]:
+    """A buffer and where each range starts in it. Then an error's code, which is 0 for none, and its file."""
