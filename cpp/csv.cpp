@@ -1,6 +1,7 @@
 #include "csv.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace feedline::csv {
 namespace {
@@ -24,7 +25,7 @@ struct Row {
   size_t end;  // Before the line break. kNone if more text is needed to tell.
   int64_t inner_lines = 0;
   int64_t quoted_delimiters = 0;
-  bool bad_quotes = false;
+  bool bad_quotes = false, has_quotes = false;
 };
 
 int64_t count(std::string_view text, char wanted) {
@@ -85,18 +86,16 @@ class Scanner {
 
   // A quote is special only at the start of a cell. A row whose quotes are bad ends with the line on which
   // the bad one opens, so that it never swallows the rows after it.
-  Row row_at(size_t start, Marks* marks = nullptr) {
+  Row row_at(size_t start) {
     Row row{line_end(start)};
     const size_t first_end = row.end;
     for (size_t open = quotes_.from(start); dialect_.quoting && open < row.end;) {
-      if (open > start && text_[open - 1] != dialect_.delimiter) {
-        if (!follows_padding(start, open)) {
-          open = quotes_.from(open + 1);
-          continue;
-        }
-        if (marks) marks->late_quotes.push_back(open);
+      if (open > start && text_[open - 1] != dialect_.delimiter && !follows_padding(start, open)) {
+        open = quotes_.from(open + 1);
+        continue;
       }
-      const size_t close = closing_quote(open, marks);
+      row.has_quotes = true;
+      const size_t close = closing_quote(open);
       size_t after = close == kNone ? kNone : close + 1;
       while (after < text_.size() && is_padding(text_[after])) ++after;
       const bool too_long = std::min(close, text_.size()) - open > kLongestQuote;
@@ -128,13 +127,12 @@ class Scanner {
   size_t line_end(size_t at) {
     return std::min({feeds_.from(at), dialect_.returns ? returns_.from(at) : kNone, text_.size()});
   }
-  size_t closing_quote(size_t open, Marks* marks) const {
+  size_t closing_quote(size_t open) const {
     for (size_t at = open + 1;; at += 2) {
       at = dialect_.backslash ? text_.find_first_of("\"\\", at) : text_.find('"', at);
       if (at == kNone) return kNone;
       const char next = at + 1 < text_.size() ? text_[at + 1] : '\0';
       if (text_[at] == '"' && next != '"') return at;
-      if (marks && text_[at] == '\\' && (next == '"' || next == '\\')) marks->escapes.push_back(at);
     }
   }
   bool is_padding(char next) const {
@@ -174,10 +172,52 @@ void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, s
   lines.push_back(line);
 }
 
-int64_t measure_row(std::string_view& text, Dialect dialect, Marks* marks) {
-  const Row row = Scanner(text, dialect, true).row_at(0, marks);
-  text = text.substr(0, text.substr(0, row.end).find_last_not_of('\r') + 1);
-  return row.bad_quotes ? kBadQuotes : count(text, dialect.delimiter) - row.quoted_delimiters + 1;
+int64_t Cells::split(std::string_view text, size_t most) {
+  const Row found = Scanner(text, dialect_, true).row_at(0);
+  if (found.bad_quotes) return kBadQuotes;
+  const std::string_view row = text.substr(0, text.substr(0, found.end).find_last_not_of('\r') + 1);
+  const char delimiter = dialect_.delimiter;
+  const size_t cells = count(row, delimiter) - found.quoted_delimiters + 1;
+  if (cells > most) return cells;
+  starts_.resize(cells + 1);
+  char* const copy = reinterpret_cast<char*>(text_.room(row.size() + 1 + kSlack));
+  if (found.has_quotes) {
+    unquote(row, cells);
+    return cells;
+  }
+  std::memset(std::copy(row.begin(), row.end(), copy), 0, 1 + kSlack);
+  // Cells are short and their sizes vary, so a branch for each would often be guessed wrong.
+  size_t* next = starts_.data() + 1;
+  for (size_t at = 0; at < row.size(); ++at) {
+    *next = at + 1;
+    next += row[at] == delimiter;
+  }
+  *next = row.size() + 1;
+  return cells;
+}
+
+void Cells::unquote(std::string_view row, size_t cells) {
+  char *const begin = text_.as<char>(), *out = begin;
+  size_t at = 0;
+  const auto next = [&](size_t ahead) { return at + ahead < row.size() ? row[at + ahead] : '\0'; };
+  const auto copy_to = [&](size_t end) {
+    end = std::min(end, row.size());
+    out = std::copy(row.begin() + at, row.begin() + end, out);
+    at = end;
+  };
+  for (size_t cell = 0; cell < cells; ++cell) {
+    if (dialect_.padded && cell && next(0) == ' ' && next(1) == '"') copy_to(at + 1);
+    for (bool quoted = next(0) == '"' && ++at; quoted && at < row.size();) {
+      copy_to(dialect_.backslash ? row.find_first_of("\"\\", at) : row.find('"', at));
+      const bool escapes = next(1) == '"' || (next(0) == '\\' && next(1) == '\\');
+      quoted = escapes || next(0) == '\\';
+      at += escapes || next(0) == '"';
+      if (quoted) copy_to(at + 1);
+    }
+    copy_to(row.find(dialect_.delimiter, at));
+    at = std::min(at + 1, row.size());
+    starts_[cell + 1] = ++out - begin;
+  }
 }
 
 }  // namespace feedline::csv

@@ -1,10 +1,12 @@
-// Where the rows of CSV text begin and end. Cells are left to the parser.
+// Where the rows and the cells of CSV text begin and end.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <vector>
+
+#include "buffer.h"
 
 namespace feedline::csv {
 
@@ -17,12 +19,6 @@ struct Dialect {
   bool wary = false;       // Quotes count as bad where they would make one row of lines that look like rows.
 };
 
-// The offsets in a row of what the parser cannot take as it stands.
-struct Marks {
-  std::vector<size_t> late_quotes;  // Each opens a cell after a space.
-  std::vector<size_t> escapes;
-};
-
 // A quoted cell that is longer than this counts as never closed, so that a stray quote costs bounded memory.
 inline constexpr size_t kLongestQuote = 64 << 20;
 // The number of cells in a row whose quotes do not pair up.
@@ -33,7 +29,27 @@ inline constexpr int64_t kBadQuotes = -1;
 void find_rows(std::string_view text, Dialect dialect, bool last, size_t most, std::vector<int64_t>& starts,
                std::vector<int64_t>& lines);
 
-// The number of cells in the row at the start of `text`, which is then cut to that row, less its line break.
-int64_t measure_row(std::string_view& text, Dialect dialect, Marks* marks = nullptr);
+// The cells of one row after another, without their quotes.
+class Cells {
+ public:
+  // So many bytes after each cell are readable.
+  static constexpr size_t kSlack = 8;
+
+  explicit Cells(Dialect dialect) : dialect_(dialect) {}
+
+  // Takes the row at the start of `text`, and gives its number of cells. They are there only if that is from
+  // 1 to `most`.
+  int64_t split(std::string_view text, size_t most);
+  std::string_view operator[](size_t cell) const {
+    return {text_.as<char>() + starts_[cell], starts_[cell + 1] - starts_[cell] - 1};
+  }
+
+ private:
+  void unquote(std::string_view row, size_t cells);
+
+  Dialect dialect_;
+  Buffer text_;                 // A byte follows each cell.
+  std::vector<size_t> starts_;  // Of each cell in `text_`, and of one more.
+};
 
 }  // namespace feedline::csv

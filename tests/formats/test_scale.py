@@ -4,10 +4,10 @@ import json
 import tracemalloc
 
 import numpy as np
-import pyarrow.csv
 import pytest
 
 import feedline as fl
+from feedline import _core
 
 
 def peak_bytes(work):
@@ -65,7 +65,7 @@ def test_a_wide_parquet_file_is_written_and_read_by_name(tmp_path):
 def test_a_small_csv_file_is_parsed_once(tmp_path, monkeypatch, name):
     for number in range(5):
         (tmp_path / f"{number}.csv").write_text(f"id,{name}\n" + f"{number},{name}\n" * 30)
-    calls, parse = [], pyarrow.csv.read_csv
-    monkeypatch.setattr(pyarrow.csv, "read_csv", lambda *given: calls.append(1) or parse(*given))
+    calls, parse = [], _core.csv.read_columns
+    monkeypatch.setattr(_core.csv, "read_columns", lambda *given: calls.append(1) or parse(*given))
     assert [row["id"] for row in fl.read_csv(tmp_path, {"id": "int64"})] == sorted([*range(5)] * 30)
     assert len(calls) == 5

@@ -75,6 +75,15 @@ class Inflater:
             size -= len(taken)
             yield taken
 
+    def readinto(self, out: memoryview) -> int:
+        """Like `take`, into a buffer. Gives the number of bytes."""
+        done = 0
+        for chunk in self.take(len(out)):
+            # NumPy copies without the GIL.
+            np.frombuffer(out, np.uint8, len(chunk), done)[:] = chunk
+            done += len(chunk)
+        return done
+
 
 def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
     """Returns what is wrong, if it stops at damage."""
@@ -169,6 +178,12 @@ class DecompressingReader(AbstractContextManager["DecompressingReader"]):
         data = b"".join(self._inflater.take(size)) if self._inflater else self._file.read_at(self.offset, size)
         self.offset += len(data)
         return data
+
+    def readinto(self, out: memoryview) -> int:
+        """Like `read`, without a copy."""
+        self._file.seek(self.offset)
+        self.offset += (size := (self._inflater or self._file).readinto(out))
+        return size
 
     def move_to(self, offset: int) -> None:
         """Go forward to there, or to the end if that comes first."""

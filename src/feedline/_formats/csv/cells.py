@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from feedline._columns.arrow import coerce_column, coerce_columns, stored_from_arrow
 from feedline._columns.block import Block, insert_error_rows
@@ -27,7 +24,6 @@ from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.text_encoding import NAME_ENCODING
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
-_BLOCK_BYTES = 256 << 10
 _NOT_FINITE = r"(?i:[+-]?(nan|inf|infinity))"
 _WHOLE = r"[+-]?\d+(\.0*)?"
 _THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}\.000\s*$"
@@ -41,55 +37,14 @@ PLAIN_QUOTES = Hint("if the quotes in this file are plain text, pass quoting=Fal
 # Both int64 and float64 keep these, so they need no parsing.
 _SHORT_WHOLE = r"0|-?[1-9]\d{0,14}"
 _PROBED_CELLS = 64
-
-
-def _parse(text: bytes, dialect: Dialect, width: int, types: dict[int, Any], longest: int, **converting: Any) -> Any:
-    """Some columns of rows that `join_rows` has passed, named by their numbers."""
-    # Small blocks stay in the CPU's cache, but each must hold a whole row, and is cut fastest at line breaks.
-    quoted, delimiter, escape = dialect.quoting and b'"' in text, dialect.separator[0], ""
-    if b"\r" in text:
-        # No row ends with one here, but pyarrow would end a row at any CR outside quotes.
-        quoted, escape = True, "\x1c" if delimiter == "\x1b" else "\x1b"
-        text = text.replace(escape.encode(), 2 * escape.encode()).replace(b"\r", escape.encode() + b"\r")
-    block_size = len(text) + 1 if quoted else max(_BLOCK_BYTES, 2 * longest + 2)
-    read = partial(
-        pyarrow.csv.read_csv,
-        pa.BufferReader(pa.py_buffer(text)),
-        pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char='"' if dialect.quoting else False,
-            escape_char=escape or False,
-            newlines_in_values=quoted,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types={str(cell): kind for cell, kind in types.items()},
-            include_columns=list(map(str, types)),
-            null_values=MISSING,
-            **converting,
-        ),
-    )
-    if threading.current_thread() is not threading.main_thread():
-        return read().combine_chunks()
-    # On the main thread, pyarrow would take over Ctrl-C with a thread that never ends.
-    with ThreadPoolExecutor(1) as aside:
-        return aside.submit(read).result().combine_chunks()
+_TEXT = "S"
 
 
 def split_row(text: Array, dialect: Dialect) -> list[str]:
     """The cells of one row, with bytes that do not decode as surrogates. None at all if its quotes are bad."""
-    join = partial(csv.join_rows, text, np.zeros(1, np.int64), np.array([len(text)]), dialect)
-    if (width := int(join(0)[1][0])) == csv.BAD_QUOTES:
-        return []
-    if width > MOST_CSV_COLUMNS:
+    if (cells := csv.split_row(text, dialect, MOST_CSV_COLUMNS)) is None:
         return [""] * (MOST_CSV_COLUMNS + 1)  # Only their number matters.
-    # Not by pyarrow, whose cost for each call would be paid for every sampled row of every file.
-    row, delimiter = join(width)[0][1:-1].tobytes().decode("utf-8", "surrogateescape"), dialect.separator[0]
-    if not dialect.quoting or '"' not in row:
-        return row.split(delimiter)
-    mark = re.escape(delimiter)
-    cells = re.findall(f'(?:"([^"]*(?:""[^"]*)*)")?([^{mark}]*){mark}', row + delimiter)
-    return [quoted.replace('""', '"') + plain for quoted, plain in cells]
+    return [cell.decode("utf-8", "surrogateescape") for cell in cells]
 
 
 @dataclass(frozen=True)
@@ -109,11 +64,11 @@ class RowParser:
         self, data: Array, starts: Array, sizes: Array, row_ids: Array, where: Callable[[int], str]
     ) -> list[Block]:
         """A row or an error row for each range of `data`, whichever rows are beside it."""
-        text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
+        widths, columns = self._columns(data, starts, sizes, self._core_types)
         good = np.flatnonzero(widths == self.width)
-        blocks = []
-        if len(good):
-            blocks = self._convert(text.tobytes(), int(sizes.max()), row_ids[good], lambda row: where(int(good[row])))
+        if refused := [name for name, column in columns.items() if column is None]:
+            columns |= self._columns(data, starts, sizes, dict.fromkeys(refused, _TEXT))[1]
+        blocks = self._convert(columns, row_ids[good], lambda row: where(int(good[row]))) if len(good) else []
         if len(good) == len(starts):
             return blocks
         errors: dict[int, Exception] = {}
@@ -126,10 +81,8 @@ class RowParser:
 
     def texts(self, data: Array, starts: Array, sizes: Array) -> dict[str, Any]:
         """The unparsed cells of the rows that have the right number of them."""
-        text, widths = csv.join_rows(data, starts, sizes, self.dialect, self.width)
-        if not (widths == self.width).any():
-            return {}
-        return self._columns(text.tobytes(), int(sizes.max()), lambda name: pa.binary())
+        widths, columns = self._columns(data, starts, sizes, dict.fromkeys(self.cells, _TEXT))
+        return columns if (widths == self.width).any() else {}
 
     def _misshapen(self, width: int, row: bytes) -> tuple[str, list[Hint | str]]:
         if self.dialect.quoting and not self.dialect.backslash and b'\\"' in row:
@@ -158,37 +111,57 @@ class RowParser:
             hints += ["Fill in the empty cells", Hint("or leave such rows out with skip_errors()", "csv_short_row")]
         return f"expected {self.width} cells, found {width}", hints
 
-    def _columns(self, text: bytes, longest: int, type_of: Callable[[str], Any]) -> dict[str, Any]:
-        types = {cell: type_of(name) for name, cell in self.cells.items()}
-        table = _parse(text, self.dialect, self.width, types, longest, decimal_point=self.decimal)
-        return {name: table[str(cell)] for name, cell in self.cells.items()}
+    @cached_property
+    def _core_types(self) -> dict[str, str]:
+        return {name: _core_type(self.schema[name]) for name in self.cells}
 
-    def _convert(self, text: bytes, longest: int, row_ids: Array, where: Callable[[int], str]) -> list[Block]:
-        arrays = self._typed(text, longest) or self._columns(text, longest, lambda name: pa.binary())
-        fitters = {name: (arrays.get(name, pa.nulls(len(row_ids))), partial(self._fit, name)) for name in self.schema}
-        return coerce_columns(fitters, row_ids, where)
+    def _columns(self, data: Array, starts: Array, sizes: Array, types: dict[str, str]) -> tuple[Array, dict[str, Any]]:
+        """The width of each row, and the columns of those that fit.
 
-    def _typed(self, text: bytes, longest: int) -> dict[str, Any] | None:
-        """The quick way, in which pyarrow parses the numbers. None where it fails, or might take what we refuse."""
-        # pyarrow reads 0xFF as a number, and wraps it around.
-        if self.inferred or any(letter in text and b"0" + letter in text for letter in (b"x", b"X")):
-            return None
-        try:
-            arrays = self._columns(text, longest, lambda name: _arrow_type(self.schema[name]))
-        except pa.ArrowInvalid:
-            return None
-        floats = (array for array in arrays.values() if pa.types.is_floating(array.type))
-        return None if any(np.isinf(array.to_numpy()).any() for array in floats) else arrays
+        A column is a NumPy array if it is finished, None if the core refused a cell, and otherwise an Arrow array.
+        """
+        cells, notation = [self.cells[name] for name in types], (self.decimal, self.inferred, MISSING)
+        widths, found = csv.read_columns(
+            data, starts, sizes, self.dialect, self.width, cells, "".join(types.values()), notation
+        )
+        return widths, {name: each and self._column(name, types[name], *each) for name, each in zip(types, found)}
+
+    def _column(self, name: str, kind: str, values: Array, marks: Array | None) -> Any:
+        field = self.schema[name]
+        if marks is not None and kind == _TEXT:
+            buffers = [None, pa.py_buffer(marks), pa.py_buffer(values)]
+            return pa.Array.from_buffers(pa.large_binary(), len(marks) - 1, buffers)
+        if values.dtype != field.dtype or (marks is not None and field.default is None):
+            return pa.array(values, mask=marks)
+        if marks is not None:
+            values[marks] = field.default
+        return values
+
+    def _convert(self, columns: dict[str, Any], row_ids: Array, where: Callable[[int], str]) -> list[Block]:
+        finished = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
+        fitters = {
+            name: (columns[name] if name in columns else pa.nulls(len(row_ids)), partial(self._fit, name))
+            for name in self.schema
+            if name not in finished
+        }
+        blocks, start = coerce_columns(fitters, row_ids, where), 0
+        for number, block in enumerate(blocks):
+            if block.error is None:
+                rows = slice(start, start + len(block))
+                own = {name: finished[name][rows] if name in finished else block.stored[name] for name in self.schema}
+                blocks[number] = block.with_columns(own)
+            start += len(block)
+        return blocks
 
     def _fit(self, name: str, array: Any) -> Stored:
         field = self.schema[name]
-        if array.type == pa.binary():
+        if array.type == pa.large_binary():
             array = self._from_text(field, array, padded=len(self.dialect.separator) > 1 and self.cells[name] > 0)
         return stored_from_arrow(array) if self.inferred else coerce_column(array, field)
 
     def _from_text(self, field: Field, array: Any, *, padded: bool) -> Any:
         try:
-            array = array if field.type == "bytes" else array.cast(pa.string())
+            array = array if field.type == "bytes" else array.cast(pa.large_string())
         except pa.ArrowInvalid:
             raise InvalidValueError(f"{array[0].as_py()!r:.60} is not {self.encoding} text", NAME_ENCODING) from None
         if field.type in TEXT_TYPES:
@@ -217,10 +190,9 @@ def decimal_hint(mark: str) -> Hint:
     return Hint(f"If {mark!r} is its decimal mark, pass decimal={mark!r}", "csv_decimal", mark=mark)
 
 
-def _arrow_type(field: Field) -> Any:
-    if field.type in TEXT_TYPES:
-        return pa.binary()
-    return pa.float64() if field.type == "float16" else pa.from_numpy_dtype(field.dtype)
+def _core_type(field: Field) -> str:
+    """NumPy's character for the type in which a column is parsed."""
+    return _TEXT if field.type in TEXT_TYPES else "d" if field.type == "float16" else field.dtype.char
 
 
 def _without(texts: Any, missing: Collection[str]) -> Any:
@@ -241,7 +213,7 @@ def _parse_values(texts: Any, field: Field, decimal: str, *, plain: bool) -> Any
         raise ValueError("not a number")
     if field.dtype.kind in "iu" and not plain:
         texts = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
-    values = texts.cast(_arrow_type(field))
+    values = texts.cast(pa.from_numpy_dtype(np.dtype(_core_type(field))))
     if field.dtype.kind == "f" and not _all_match(texts.filter(pc.is_inf(values)), _NOT_FINITE):
         raise ValueError("too large")
     return values
@@ -280,7 +252,7 @@ class Inference:
         if not self.possible:
             return
         try:
-            texts = _joined(pieces).cast(pa.string())
+            texts = _joined(pieces).cast(pa.large_string())
         except pa.ArrowInvalid:
             self.possible, self._blank = [], False
             return
@@ -302,4 +274,4 @@ class Inference:
 
 
 def _joined(pieces: list[Any]) -> Any:
-    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pa.binary())
+    return pa.chunked_array(pieces, pa.large_binary())

@@ -136,7 +136,7 @@ def _has_backslash_escapes(head: str, dialect: Dialect) -> bool:
     def misfits(backslash: bool) -> int:
         tried = dialect._replace(backslash=backslash)
         starts, _ = csv.find_rows(data, tried, True, len(data))
-        widths = csv.join_rows(data, starts[:-1], np.diff(starts), tried, 0)[1]
+        widths = csv.read_columns(data, starts[:-1], np.diff(starts), tried, 0, [], "", (".", False, []))[0]
         return len(widths) - int(np.bincount(widths[widths > 0], minlength=1).max())
 
     return misfits(True) < misfits(False)

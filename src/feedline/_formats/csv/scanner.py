@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._core import csv
+from feedline._core import csv, empty
 from feedline._io.compression import DecompressingReader
 from feedline._io.limits import LONGEST_LINE, amount
 from feedline.errors import CorruptRecordError
@@ -71,15 +71,17 @@ class Utf8Text:
         self.ended = False
         content.move_to(offset - self._unwanted)
 
-    def read(self, size: int) -> bytes:
-        """What the next `size` bytes of the file give, which may be nothing before the end."""
-        data = self._content.read(size)
-        self.ended = len(data) < size
+    def append_to(self, held: Array, size: int) -> Array:
+        """A copy of `held`, and then what the next `size` bytes of the file give, which may be nothing."""
+        data = empty(len(held) + size)
+        data[: len(held)] = held
+        count = self._content.readinto(data[len(held) :].data)
+        self.ended, data = count < size, data[: len(held) + count]
         if not self._decoder:
             return data
-        data = self._decoder.decode(data, self.ended).encode("utf-8", "surrogatepass")
-        wanted, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
-        return wanted
+        text = self._decoder.decode(data[len(held) :].tobytes(), self.ended).encode("utf-8", "surrogatepass")
+        wanted, self._unwanted = text[self._unwanted :], max(self._unwanted - len(text), 0)
+        return np.concatenate([held, np.frombuffer(wanted, np.uint8)])
 
 
 def scan_rows(
@@ -104,7 +106,7 @@ def scan_rows(
             short = len(data) + 1 if stuck else int(most * (row_bytes or 0) * 1.03) + 1 - len(data)
             if short > 0 and not text.ended:
                 wanted = max(min(short, LONGEST_LINE - len(data)), _LEAST_BYTES)
-                data = np.concatenate([data, np.frombuffer(text.read(wanted), np.uint8)])
+                data = text.append_to(data, wanted)
             last = text.ended and len(data) <= LONGEST_LINE
             starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
             span = RecordSpan(data[: starts[-1]], starts, lines, place)

@@ -70,10 +70,7 @@ class ReadBuffer:
         if not self._inflater:
             self._file.seek(self.offset + len(self.data))
             return self._file.readinto(out)
-        done = 0
-        for chunk in self._inflater.take(len(out)):
-            out[done : done + len(chunk)] = chunk
-            done += len(chunk)
+        done = self._inflater.readinto(out)
         self._ended, self.broken = done < len(out), self._inflater.broken
         return done
 
