@@ -35,6 +35,16 @@ def test_pandas_polars_and_duckdb_take_it(table):
     assert duckdb.from_arrow(table.to_arrow()).aggregate("sum(n), sum(len(v))").fetchall() == [(6, 3)]
 
 
+@pytest.mark.parametrize("block_rows", [1, None])
+def test_to_arrow_takes_batches_of_text_and_arrays_from_user_code(tmp_path, tune, block_rows):
+    tune(block_rows=block_rows)
+    rows = [{"s": "甲" * n, "pair": ["a", str(n)], "words": ["b"] * n, "m": [[n, 1]] * n} for n in range(1, 6)]
+    schema = {"s": "str", "pair": "str[2]", "words": "str[?]", "m": "int64[?,2]"}
+    ds = fl.read_tfrecord(fl.from_source(rows).write_tfrecord(tmp_path / "rows"), schema)
+    for each in ds.map(dict), ds.batch(2, ragged=["words", "m"]):
+        assert each.to_arrow().read_all().to_pylist() == rows
+
+
 def test_to_arrow_streams_epochs_and_keeps_shapes_and_gaps():
     ds = fl.range(3000).shuffle(seed=0)
     for epoch in range(2):

@@ -51,6 +51,7 @@ found = list(batches.to_tensorflow())
 assert [row for batch in found for row in batch["h"].to_list()] == [each.tolist() for each in histories]
 assert all(tf.strings.to_number(batch["words"], tf.int64).to_list() == batch["h"].to_list() for batch in found)
 assert batches.rename(h="g").to_tensorflow("g").element_spec == specs["h"]
+assert batches.with_columns(g=fl.col("h") + 1).to_tensorflow("g").element_spec == specs["h"]
 assert batches.unbatch().batch(4, pad=0).to_tensorflow("h").element_spec == tf.TensorSpec([None, None], tf.int64)
 
 

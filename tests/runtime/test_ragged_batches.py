@@ -160,6 +160,15 @@ def test_a_step_works_on_each_row(rows, size):
     assert joined(batches.transform("h", lambda ragged: ragged[::-1]).take(1)) == HISTORIES[:size][::-1]
 
 
+def test_expressions_work_on_each_row(batches):
+    history = fl.col("h")
+    for ds in batches, batches.map(dict):
+        found = list(ds.with_columns(last=history[-2:], moved=history - fl.col("id"), count=history.length()))
+        assert joined(found, "last") == [each[-2:] for each in HISTORIES] and joined(found) == HISTORIES
+        assert joined(found, "moved") == [list(range(len(each))) for each in HISTORIES]
+        assert np.concatenate([batch["count"] for batch in found]).tolist() == list(map(len, HISTORIES))
+
+
 def test_ragged_images_stay_ragged():
     images = fl.from_arrays({"x": [np.full((height, 4, 3), height, np.uint8) for height in (4, 6, 5)]})
     step = fl.image.Resize((2, 2))

@@ -41,6 +41,7 @@ from feedline._columns.column import (
     is_object_column,
     object_column,
     offsets_of,
+    tightened,
 )
 from feedline._columns.nested import MapValue, TypeInference, as_python, holds_objects
 from feedline._columns.row_ids import describe_row
@@ -459,6 +460,8 @@ def _column_to_arrow(column: Stored) -> Any:
         return pa.array([None if value is ABSENT else value for value in column], text)
     if holds_objects(column):
         return _nested_to_arrow(column)
+    if isinstance(ragged := tightened(column), Ragged) and not ragged.values.dtype.hasobject:
+        return _column_to_arrow(ragged)
     parts = list(map(_value_to_arrow, column))
     kind = pa.null()
     for part in parts:

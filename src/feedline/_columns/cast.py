@@ -16,6 +16,10 @@ def cast(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> 
     """
     if values.dtype == dtype:
         return values, None
+    if values.dtype.kind in "iu" and dtype.kind in "iu" and values.size:
+        limits = np.iinfo(dtype)
+        if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
+            return values.astype(dtype), None
     with np.errstate(all="ignore"):
         result = values.astype(dtype)
         if values.dtype.kind == dtype.kind == "f":

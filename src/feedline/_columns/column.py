@@ -251,6 +251,15 @@ def as_ragged(column: Column) -> Ragged | None:
     return Ragged(column.reshape(rows * length, *rest), np.arange(rows + 1) * length)
 
 
+def tightened(column: Column) -> Column:
+    """User code gives arrays of several lengths as an object column. As a Ragged, they take the quick path."""
+    if is_object_column(column) and all(type(value) is np.ndarray and value.ndim for value in column):
+        arrays = list(column)
+        if len({(value.dtype, value.shape[1:]) for value in arrays}) == 1:
+            return Ragged(np.concatenate(arrays, dtype=arrays[0].dtype), offsets_of(list(map(len, arrays))))
+    return column
+
+
 def _alike(arrays: Sequence[Array]) -> bool:
     first = arrays[0]
     return all(array.dtype == first.dtype and array.shape[1:] == first.shape[1:] for array in arrays)

@@ -29,11 +29,8 @@ def ragged_batch(name: str, column: Stored, where: Where) -> Any:
 
 def join_rows(column: Column, where: Where) -> Ragged | None:
     """A row that lacks the key is empty. The values are not copied if they already lie end to end."""
-    if isinstance(column, col.Ragged):
-        return unchecked(column.flat, column.offsets - column.offsets[0])
-    if column.ndim > 1:
-        count, length, *shape = column.shape
-        return unchecked(column.reshape(count * length, *shape), np.arange(count + 1, dtype=np.int64) * length)
+    if (whole := col.as_ragged(column)) is not None:
+        return unchecked(whole.flat, whole.offsets - whole.offsets[0])
     rows = {
         row: value if type(value) is np.ndarray and value.ndim else _as_array(value, where(row))
         for row, value in enumerate(column)

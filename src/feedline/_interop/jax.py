@@ -11,13 +11,16 @@ import numpy as np
 from feedline._columns import ragged as public
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_for_writing
-from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
+from feedline._columns.collate import is_dense
+from feedline._columns.column import Array, Ragged, is_object_column, object_column, tightened, value_size
 from feedline._columns.step import BlockStep
+from feedline._columns.text import Stored, Text
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline.errors import SchemaError, cause_and_hints
 
 _NARROWER = {"i": np.dtype(np.int32), "u": np.dtype(np.uint32), "f": np.dtype(np.float32)}
+_LARGE_ROW_BYTES = 64 << 10
 _AFTER_BATCHING = n.Prefetch | n.Distribute | n.Epoch | n.Take | n.Skip | n.Repeat
 
 jax.tree_util.register_pytree_node(
@@ -41,9 +44,9 @@ class _Narrow(BlockStep):
     def __repr__(self) -> str:
         return "to_jax()"
 
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Any]:
         columns = {}
-        for name, column in block.columns.items():
+        for name, column in block.stored.items():
             try:
                 columns[name] = _narrow_column(column)
             except ValueError as error:
@@ -52,10 +55,14 @@ class _Narrow(BlockStep):
         return columns
 
 
-def _narrow_column(column: Column) -> Column:
+def _narrow_column(stored: Stored) -> Stored:
+    if isinstance(stored, Text):
+        return stored
+    # Joining rows that user code made saves a cast for each, but costs a copy.
+    column = tightened(stored) if is_object_column(stored) and value_size(stored[:1]) < _LARGE_ROW_BYTES else stored
     if isinstance(column, Ragged):
-        return Ragged.from_lengths(_narrow(column.flat), column.lengths)
-    return object_column(map(_narrow, column)) if is_object_column(column) else _narrow(column)
+        return Ragged(_narrow(column.flat), column.offsets - column.offsets[0])
+    return _narrow(column) if is_dense(column) else object_column(map(_narrow, column))
 
 
 def _narrow(value: Any) -> Any:

@@ -32,10 +32,10 @@ from feedline._columns.column import (
     Column,
     Ragged,
     copy_spans,
-    is_object_column,
     object_column,
     offsets_of,
     take_spans,
+    tightened,
 )
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id, without_checksums
 from feedline._columns.text import Stored, Text
@@ -202,7 +202,7 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
     column = block.stored[name]
     if isinstance(column, Text):
         return _parts("str" if column.is_str else "bytes", column.shaped(column.flat[:, 1]), column.end_to_end().values)
-    column = _tightened(column)
+    column = tightened(column)
     values, offsets = _apart(column)
     items: list[Any] = values.ravel().tolist() if values.dtype.hasobject else []
     kinds = set(map(type, items))
@@ -237,15 +237,6 @@ def _parts(element: str, column: Column, content: Array | None) -> tuple[_Form, 
     if content is not None:
         parts.append(Ragged(content, _row_bounds(values, offsets)))
     return _Form(element, values.shape[1:], offsets is not None), parts
-
-
-def _tightened(column: Column) -> Column:
-    """User code gives arrays of several lengths as an object column. As a Ragged, they take the quick path."""
-    if is_object_column(column) and all(type(value) is np.ndarray and value.ndim for value in column):
-        arrays = list(column)
-        if len({(value.dtype, value.shape[1:]) for value in arrays}) == 1:
-            return Ragged(np.concatenate(arrays, dtype=arrays[0].dtype), offsets_of(list(map(len, arrays))))
-    return column
 
 
 def _row_bounds(sizes: Array, offsets: Array | None) -> Array:

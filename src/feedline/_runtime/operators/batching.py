@@ -18,7 +18,7 @@ from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.ragged_batch import refuse_ragged, rows_of
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
-from feedline._columns.text import Text
+from feedline._columns.text import Stored, Text
 from feedline._plan import nodes as n
 from feedline._runtime.batches import batch_tasks, make_batches
 from feedline._runtime.operators.columnwise import on_blocks
@@ -145,21 +145,24 @@ def _unbatched(stream: Stream) -> Stream:
     for block in on_blocks(_even, stream):
         if block.error is not None:
             yield nested(block)
-        elif (lengths := common_lengths(block, block.columns)).any():
-            columns = {name: _as_rows(flattened(column)) for name, column in block.columns.items()}
+        elif (lengths := common_lengths(block, block.stored)).any():
+            columns = {name: _as_rows(column) for name, column in block.stored.items()}
             row_ids = salted(np.repeat(block.row_ids, lengths, axis=0), col.spans(0 * lengths, lengths))
             yield Block(columns, row_ids, partial(_unbatch_state, block.checkpoint, col.offsets_of(lengths)))
 
 
 def _even(block: Block) -> Block:
     if len(block) == 1:
-        block = block.with_columns({name: each for name, each in block.columns.items() if not col.has_absent(each)})
-    common_lengths(block, block.columns)
+        block = block.with_columns({name: each for name, each in block.stored.items() if not col.has_absent(each)})
+    common_lengths(block, block.stored)
     return block
 
 
-def _as_rows(column: Column) -> Column:
-    """User code may have put Python values in an object array."""
+def _as_rows(batches: Stored) -> Stored:
+    if isinstance(batches, Text):
+        return batches.with_spans(flattened(batches.spans))
+    column = flattened(batches)
+    # User code may have put Python values in an object array.
     return column if not col.is_object_column(column) or is_dense(column) else column_of(list(column))
 
 
