@@ -14,11 +14,11 @@ namespace {
 constexpr size_t kStretch = 4 * kLanes;
 // Rows are copied in bands of about this size, which stay in the nearest cache.
 constexpr size_t kBandBytes = 8 << 10;
+constexpr size_t kCacheLine = 64;
 constexpr size_t kMostWeightsHeld = 1 << 16;
 
 template <typename T>
 T* room(std::vector<float>& scratch, size_t count) {
-  constexpr size_t kCacheLine = 64;
   const size_t size = (count * sizeof(T) + kCacheLine) / sizeof(float) + 2 * kStretch + 1;
   if (scratch.size() < size) scratch.resize(size);
   float* const start = scratch.data() + kStretch;
@@ -231,6 +231,7 @@ struct Pass {
     const size_t next_pattern = pattern_size * (rendering.channels_first ? size_t(channels) : 1);
     const float* const patterns = renderer.patterns_.data();
     const char* const signs = rendering.signs.data();
+    const bool streams = rendering.streams && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0;
     const bool rounds = rendering.rounded && std::is_same_v<T, float>;
     for (size_t i = 0; i < size; i += kStretch) {
       Lanes stretch[kStretch / kLanes];
@@ -249,6 +250,10 @@ struct Pass {
           each([&](Lanes& lanes, size_t lane) { lanes *= at(constants + lane).lanes; });
         else
           each([&](Lanes& lanes, size_t lane) { lanes += at(constants + lane).lanes; });
+      }
+      if (streams && i + kStretch <= size) {
+        each([&](Lanes& lanes, size_t lane) { Path::stream(lanes, out + i + lane); });
+        continue;
       }
       float last[kStretch], *const to = i + kStretch <= size ? out + i : last;
       each([&](Lanes& lanes, size_t lane) { at(to + lane).lanes = lanes; });
@@ -282,7 +287,7 @@ FEEDLINE_AVX2 __attribute__((flatten)) void run_avx2(Renderer& renderer, const G
 
 Renderer::Renderer(Rendering rendering)
     : rendering_(std::move(rendering)), pattern_size_(kStretch + rendering_.channels) {
-  const auto& [channels, sampling, border, fill, rounded, signs, channels_first] = rendering_;
+  const auto& [channels, sampling, border, fill, rounded, signs, channels_first, streams] = rendering_;
   if (!channels || channels > INT32_MAX)
     throw std::invalid_argument("the number of channels is out of range");
   if (sampling && border) throw std::invalid_argument("an image cannot be resized and padded in one pass");

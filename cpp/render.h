@@ -28,6 +28,8 @@ struct Rendering {
   bool rounded;                      // Whether resized values become whole numbers from 0 to 255.
   std::vector<char> signs;           // The arithmetic that follows: each one of + - * /.
   bool channels_first;
+  bool streams =
+      false;  // Whether the results are too many to keep in the cache. The caller then holds a `Streaming`.
 };
 
 // uint8 or float32 pixels, whose rows are each contiguous and `stride` values apart.

@@ -39,6 +39,9 @@ struct Portable {
     std::memcpy(&lanes, floats, sizeof lanes);
   }
 
+  // A store that may bypass the caches, as in streaming.h. `out` is aligned to a whole vector.
+  static void stream(const Lanes& lanes, float* out) { at(out).lanes = lanes; }
+
   // Of 8 x 8 values.
   static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {
     using Quad = float __attribute__((vector_size(16)));
@@ -77,6 +80,8 @@ struct Avx2 {
     lanes =
         _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(values))));
   }
+
+  FEEDLINE_AVX2 static void stream(const Lanes& lanes, float* out) { _mm256_stream_ps(out, lanes); }
 
   // Loading by halves spares a round of shuffles.
   FEEDLINE_AVX2 static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {

@@ -11,6 +11,7 @@
 #include "color.h"
 #include "jpeg_scan.h"
 #include "render.h"
+#include "streaming.h"
 
 namespace nb = nanobind;
 using namespace feedline::image;
@@ -23,6 +24,7 @@ using Rows = std::optional<std::vector<size_t>>;
 
 // Below this many values, getting the GIL back costs more than the work.
 constexpr size_t kWorthReleasing = 1 << 14;
+constexpr size_t kWorthStreaming = 1 << 18;
 
 struct ReleasedIf {
   explicit ReleasedIf(bool worth_it) {
@@ -136,6 +138,14 @@ void bind_geometries(nb::module_& image) {
       });
 }
 
+// A small image is read too briefly, and in too odd an order, for the processor to fetch ahead by itself.
+void prefetch(const Source& source) {
+  const ptrdiff_t size = ptrdiff_t(source.region.height) * source.stride * (source.floats ? 4 : 1);
+  if (size > 4096) return;
+  for (ptrdiff_t i = 0; i < size; i += 64)
+    __builtin_prefetch(static_cast<const char*>(source.data) + i, 0, 2);
+}
+
 // A block's images, and where they go. It keeps its own geometries, which no other thread can then change.
 class Job {
  public:
@@ -145,6 +155,7 @@ class Job {
       : images_(geometries.images), channels_(channels), out_(out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) {
     require(out_.size() == images_.size(), "the output has the wrong number of images");
     Rendering rendering{channels, {}, {}, {}, rounded, {}, channels_first};
+    rendering.streams = out_.size() && out_.size() * out_.target(0).size >= kWorthStreaming;
     if (sampling) {
       const auto [filter, grid, antialias] = *sampling;
       rendering.sampling = {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
@@ -179,6 +190,7 @@ class Job {
     const ReleasedIf released(values * pixels.size() >= kWorthReleasing);
     each(rows, [&](size_t number, size_t row) {
       require(pixels.channels(number) == channels_, "an image has a wrong number of channels");
+      if (number + 1 < pixels.size()) prefetch(pixels.source(number + 1));
       renderer_->render(images_[row], pixels.source(number), out_.target(row));
     });
   }
@@ -198,6 +210,7 @@ class Job {
  private:
   template <typename Render>
   void each(const Rows& rows, Render render) {
+    const feedline::Streaming streaming;
     for (size_t number = 0; number < (rows ? rows->size() : images_.size()); ++number) {
       const size_t row = rows ? (*rows)[number] : number;
       require(row < images_.size(), "there is no such image");
