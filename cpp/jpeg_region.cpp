@@ -122,6 +122,15 @@ FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, co
   BlockReader reader(scan);
   alignas(32) int16_t block[65] = {};
   int64_t dc[3] = {};
+  SkipTable tables[3];
+  const SkipTable* skips[3] = {};
+  if (down.first || across.first || across.end < across.total || painted < scan.component_count) {
+    for (size_t i = 0; i < scan.component_count; ++i) {
+      const bool shared = i && scan.components[i].ac == scan.components[i - 1].ac;
+      if (!shared) tables[i].build(*scan.components[i].ac);
+      skips[i] = shared ? skips[i - 1] : &tables[i];
+    }
+  }
   for (size_t row = 0; row < down.end; ++row) {
     for (size_t column = 0; column < across.total; ++column) {
       const bool wanted = row >= down.first && column >= across.first && column < across.end;
@@ -129,10 +138,10 @@ FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, co
         const Component& component = scan.components[i];
         for (size_t n = 0; n < component.across * component.down; ++n) {
           if (!wanted || i >= painted) {
-            if (!reader.read<false>(component, dc[i], block)) return false;
+            if (!reader.skip(component, *skips[i], dc[i])) return false;
             continue;
           }
-          if (!reader.read<true>(component, dc[i], block)) return false;
+          if (!reader.read(component, dc[i], block)) return false;
           block[0] = dc[i];
           uint8_t* out =
               planes[i].at(8 * (row * component.down + n / 2), 8 * (column * component.across + n % 2));

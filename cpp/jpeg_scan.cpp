@@ -30,6 +30,29 @@ Symbol symbol_of(bool ac, int length, uint8_t byte) {
 
 }  // namespace
 
+void SkipTable::build(const HuffmanTable& table) {
+  for (int window = 0; window <= kBits; ++window) {
+    uint16_t* const entries = entries_ + (1 << window);
+    std::fill_n(entries, 1 << window, window == kBits ? kNothing << kAdvanceShift : 0);
+    for (int length = 1; length <= window; ++length) {
+      const Symbol* symbol = table.symbols + table.firsts[length];
+      for (uint32_t code = table.ends[length - 1]; code < table.ends[length];
+           code += 1 << (16 - length), ++symbol) {
+        if (symbol->advance == kNoSuchCode) continue;
+        const bool ends = symbol->advance == kEndOfBlock;
+        const uint16_t own = (ends ? kEnd : symbol->advance) << kAdvanceShift | symbol->bits;
+        uint16_t *out = entries + (code >> (16 - window)), *const end = out + (1 << (window - length));
+        if (ends || symbol->bits >= window) {
+          std::fill(out, end, own);
+          continue;
+        }
+        for (const int rest = 1 << (window - symbol->bits); out != end; out += rest)
+          for (int i = 0; i < rest; ++i) out[i] = own + entries_[rest + i];
+      }
+    }
+  }
+}
+
 bool JpegScan::read(const uint8_t* data, size_t size) { return read_segments(data, size, true); }
 
 bool JpegScan::read_size(const uint8_t* data, size_t size) { return read_segments(data, size, false); }

@@ -37,7 +37,22 @@ struct HuffmanTable {
   bool defined = false;
   Symbol quick[1 << kQuickBits], symbols[256];
   // By code length: the first symbol, and where the codes end when they are padded to 16 bits.
-  uint32_t firsts[17], ends[17];
+  uint32_t firsts[17], ends[17] = {};
+};
+
+// For stepping over a block: what all the symbols whose codes lie in the next few bits add up to.
+class SkipTable {
+ public:
+  // An entry is its advance, shifted, plus its bits. These two advances leave the block, as a Symbol's do.
+  static constexpr unsigned kAdvanceShift = 6, kNothing = 256, kEnd = 512;
+
+  void build(const HuffmanTable& table);
+  unsigned find(uint64_t bits) const { return entries_[(1 << kBits) + (bits >> (64 - kBits))]; }
+
+ private:
+  static constexpr int kBits = 12;
+  uint16_t entries_[2 << kBits];  // The table for the next n bits starts at 2^n, and is made from the smaller
+                                  // ones.
 };
 
 struct Component {
@@ -90,9 +105,8 @@ class BlockReader {
   explicit BlockReader(const JpegScan& scan)
       : next_(scan.coded.data()), end_(next_ + scan.coded.size() - JpegScan::kPadding) {}
 
-  // Reads a block, and gives false if it is damaged. `dc` runs on from block to block. If kKeep, the other
+  // Reads a block, and gives false if it is damaged. `dc` runs on from block to block. The other
   // coefficients go into `block`, which must hold 65 zeros.
-  template <bool kKeep>
   bool read(const Component& component, int64_t& dc, int16_t* block) {
     refill();
     const Symbol first = component.dc->find(bits_);
@@ -103,16 +117,45 @@ class BlockReader {
       const Symbol symbol = table.find(bits_);
       const int value = take(symbol);
       at += symbol.advance;
-      if (kKeep) block[kZigzag.places[at]] = value;
+      block[kZigzag.places[at]] = value;
       return at < 63;
     };
     if (at) return false;
     // A refill gives 56 bits, which is enough for two symbols.
     while (more() && (refill(), more())) continue;
-    return (at == 63 || at >= kEndOfBlock) && (next_ - end_) * 8 <= ptrdiff_t(count_);
+    return ended(at);
+  }
+
+  // The same, but it keeps only `dc`.
+  bool skip(const Component& component, const SkipTable& skips, int64_t& dc) {
+    refill();
+    const Symbol first = component.dc->find(bits_);
+    dc += take(first);
+    unsigned at = first.advance;
+    const auto more = [&] {
+      const unsigned entry = skips.find(bits_), next = at + (entry >> SkipTable::kAdvanceShift);
+      if (__builtin_expect(next < 63, 1)) return drop(entry & 63), at = next, true;
+      if (next - SkipTable::kEnd < 63) return drop(entry & 63), at = kEndOfBlock, false;
+      // The code is long, or the block may be full before the last of these symbols.
+      const Symbol symbol = component.ac->find(bits_);
+      drop(symbol.bits);
+      return (at += symbol.advance) < 63;
+    };
+    if (at) return false;
+    while (more() && (refill(), more())) continue;
+    return ended(at);
   }
 
  private:
+  bool ended(unsigned at) const {
+    return (at == 63 || at >= kEndOfBlock) && (next_ - end_) * 8 <= ptrdiff_t(count_);
+  }
+
+  void drop(unsigned bits) {
+    bits_ <<= bits & 63;
+    count_ -= bits;
+  }
+
   void refill() {
     uint64_t word;
     std::memcpy(&word, next_, sizeof word);
@@ -123,8 +166,7 @@ class BlockReader {
 
   int take(Symbol symbol) {
     const int raw = (bits_ >> (-symbol.bits & 63)) & symbol.mask;
-    bits_ <<= symbol.bits & 63;
-    count_ -= symbol.bits;
+    drop(symbol.bits);
     // A value whose first bit is 0 is negative. A branch here would be mispredicted half the time.
     return raw - (((2 * raw - symbol.mask) >> 31) & symbol.mask);
   }
