@@ -20,6 +20,9 @@ inline uint64_t mix(uint64_t key, uint64_t salt) {
 // In [0, 1).
 inline double uniform(uint64_t key) { return int64_t(mix(key, 0) >> 11) * 0x1p-53; }
 
+// One of the many such numbers that a key stands for.
+inline double draw(uint64_t key, uint64_t number) { return uniform(mix(key, number)); }
+
 // A Feistel network, which permutes the numbers below `side` squared.
 inline uint64_t encrypt(uint64_t number, uint64_t side, const std::vector<uint64_t>& round_keys) {
   uint64_t left = number / side, right = number % side;

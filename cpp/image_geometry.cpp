@@ -76,18 +76,18 @@ void Geometry::center_crop(int64_t height, int64_t width) {
   crop(spare(rows, height) / 2, spare(columns, width) / 2, height, width);
 }
 
-void Geometry::random_crop(int64_t height, int64_t width, const double* draws) {
-  crop(drawn_offset(rows, height, draws[0]), drawn_offset(columns, width, draws[1]), height, width);
+void Geometry::random_crop(int64_t height, int64_t width, const Draw& draw) {
+  crop(drawn_offset(rows, height, draw(0)), drawn_offset(columns, width, draw(1)), height, width);
 }
 
-void Geometry::random_area_crop(Interval scale, Interval ratio, const double* draws, size_t count) {
+void Geometry::random_area_crop(Interval scale, Interval ratio, size_t tries, const Draw& draw) {
   const double tallest = rows.count, widest = columns.count;
-  for (size_t at = 2; at + 1 < count; at += 2) {
-    const double area = rows.count * columns.count * (scale.low + (scale.high - scale.low) * draws[at]);
-    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws[at + 1]);
+  for (size_t at = 2; at < 2 + 2 * tries; at += 2) {
+    const double area = rows.count * columns.count * (scale.low + (scale.high - scale.low) * draw(at));
+    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draw(at + 1));
     const double height = std::rint(std::sqrt(area / shape)), width = std::rint(std::sqrt(area * shape));
     if (0 < height && height <= tallest && 0 < width && width <= widest)
-      return random_crop(height, width, draws);
+      return random_crop(height, width, draw);
   }
   center_crop(std::max(1.0, std::min(tallest, std::rint(widest / ratio.low))),
               std::max(1.0, std::min(widest, std::rint(tallest * ratio.high))));

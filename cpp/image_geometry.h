@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 namespace feedline::image {
 
@@ -25,15 +26,18 @@ struct Interval {
   double low, high;
 };
 
-// A crop that does not fit throws std::out_of_range. Draws are uniform in [0, 1).
+// An image's random numbers, uniform in [0, 1), by their place.
+using Draw = std::function<double(size_t)>;
+
+// A crop that does not fit throws std::out_of_range.
 struct Geometry {
   void crop(int64_t top, int64_t left, int64_t height, int64_t width);
   void center_crop(int64_t height, int64_t width);
   // Two draws choose the top and the left.
-  void random_crop(int64_t height, int64_t width, const double* draws);
+  void random_crop(int64_t height, int64_t width, const Draw& draw);
   // After those two, each pair of draws tries a share of the area and a ratio of width to height. If none
   // fits, the crop is the largest central one whose ratio is allowed.
-  void random_area_crop(Interval scale, Interval ratio, const double* draws, size_t count);
+  void random_area_crop(Interval scale, Interval ratio, size_t tries, const Draw& draw);
 
   Axis rows, columns;
 };

@@ -42,7 +42,7 @@ auto mix_with_each(const Words& keys, const Words& salts) {
 
 auto uniform_draws(const Words& keys, size_t count) {
   return generated<double>(keys.size(), count,
-                           [&](size_t i, size_t number) { return rng::uniform(rng::mix(keys(i), number)); });
+                           [&](size_t i, size_t number) { return rng::draw(keys(i), number); });
 }
 
 // _columns/row_ids.py says what the three columns hold.

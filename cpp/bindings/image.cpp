@@ -8,6 +8,7 @@
 
 #include "bindings/buffers.h"
 #include "bindings/image_arrays.h"
+#include "bindings/image_geometries.h"
 #include "color.h"
 #include "jpeg_scan.h"
 #include "render.h"
@@ -40,15 +41,6 @@ Enum named(std::string_view name, std::initializer_list<std::string_view> names)
   throw std::invalid_argument("no such filter, grid or border");
 }
 
-struct Geometries {
-  template <typename Edit>
-  void each(Edit edit) {
-    for (size_t i = 0; i < images.size(); ++i) edit(images[i], i);
-  }
-
-  std::vector<Geometry> images;
-};
-
 // The heights and widths, end to end.
 auto to_sizes(const std::vector<int64_t>& sides) {
   feedline::Buffer buffer(sides.size() * sizeof(int64_t));
@@ -56,86 +48,18 @@ auto to_sizes(const std::vector<int64_t>& sides) {
   return feedline::to_array<int64_t>(std::move(buffer));
 }
 
-void bind_geometries(nb::module_& image) {
-  using Pair = std::pair<double, double>;
-  nb::class_<Geometries>(image, "Geometries")
-      .def("__init__",
-           [](Geometries* self, size_t count, nb::handle given) {
-             const Lines<int64_t> sizes(given, count, 2);
-             std::vector<Geometry> images;
-             images.reserve(count);
-             for (size_t i = 0; i < count; ++i) images.push_back({Axis(sizes[i][0]), Axis(sizes[i][1])});
-             new (self) Geometries{std::move(images)};
-           })
-      .def("__len__", [](const Geometries& self) { return self.images.size(); })
-      .def("copy", [](const Geometries& self) { return self; })
-      .def("sizes",
-           [](Geometries& self) {
-             std::vector<int64_t> sides;
-             self.each([&](Geometry& one, size_t) {
-               sides.insert(sides.end(), {one.rows.count, one.columns.count});
-             });
-             return to_sizes(sides);
-           })
-      .def("common_size",
-           [](const Geometries& self) -> std::optional<std::pair<int64_t, int64_t>> {
-             const auto size = [](const Geometry& one) {
-               return std::pair(one.rows.count, one.columns.count);
-             };
-             for (const Geometry& one : self.images)
-               if (size(one) != size(self.images[0])) return {};
-             return size(self.images.at(0));
-           })
-      .def("corner",
-           [](const Geometries& self, size_t row) {
-             return std::pair(self.images.at(row).rows.first, self.images[row].columns.first);
-           })
-      .def("crop",
-           [](Geometries& self, nb::handle given) {
-             const Lines<int64_t> boxes(given, self.images.size(), 4);
-             self.each([&](Geometry& one, size_t i) {
-               one.crop(boxes[i][0], boxes[i][1], boxes[i][2], boxes[i][3]);
-             });
-           })
-      .def("center_crop",
-           [](Geometries& self, nb::handle given) {
-             const Lines<int64_t> sizes(given, self.images.size(), 2);
-             self.each([&](Geometry& one, size_t i) { one.center_crop(sizes[i][0], sizes[i][1]); });
-           })
-      .def("random_crop",
-           [](Geometries& self, nb::handle given_sizes, nb::handle given_draws) {
-             const Lines<int64_t> sizes(given_sizes, self.images.size(), 2);
-             const Lines<double> draws(given_draws, self.images.size(), 2);
-             self.each([&](Geometry& one, size_t i) { one.random_crop(sizes[i][0], sizes[i][1], draws[i]); });
-           })
-      .def("random_area_crop",
-           [](Geometries& self, Pair scale, Pair ratio, nb::handle given) {
-             const Lines<double> draws(given, self.images.size(), 2);
-             self.each([&](Geometry& one, size_t i) {
-               one.random_area_crop({scale.first, scale.second}, {ratio.first, ratio.second}, draws[i],
-                                    draws.width);
-             });
-           })
-      .def("flip",
-           [](Geometries& self, bool vertically, nb::handle given) {
-             const Lines<uint8_t> chosen(given, self.images.size(), 1);
-             self.each([&](Geometry& one, size_t i) {
-               if (*chosen[i]) (vertically ? one.rows : one.columns).flip();
-             });
-           })
-      .def("pad",
-           [](Geometries& self, nb::handle given) {
-             const Lines<int64_t> margins(given, self.images.size(), 4);
-             self.each([&](Geometry& one, size_t i) {
-               one.rows.pad(margins[i][0], margins[i][1]);
-               one.columns.pad(margins[i][2], margins[i][3]);
-             });
-           })
-      .def("resize", [](Geometries& self, nb::handle given) {
-        const Lines<int64_t> sizes(given, self.images.size(), 2);
-        self.each(
-            [&](Geometry& one, size_t i) { one.rows.resize(sizes[i][0]), one.columns.resize(sizes[i][1]); });
-      });
+auto sizes_of(const Geometries& geometries) {
+  std::vector<int64_t> sides;
+  for (size_t row = 0; row < geometries.size(); ++row) {
+    const auto [height, width] = Geometries::size_of(geometries.at(row));
+    sides.insert(sides.end(), {height, width});
+  }
+  return to_sizes(sides);
+}
+
+auto corner_of(const Geometries& geometries, size_t row) {
+  const Geometry image = geometries.at(row);
+  return std::pair(image.rows.first, image.columns.first);
 }
 
 // A small image is read too briefly, and in too odd an order, for the processor to fetch ahead by itself.
@@ -152,10 +76,10 @@ class Job {
   Job(const Geometries& geometries, size_t channels, const std::optional<SamplingTuple>& sampling,
       const std::optional<BorderPair>& border, bool rounded,
       const std::vector<std::pair<char, nb::handle>>& arithmetic, bool channels_first, nb::handle out)
-      : images_(geometries.images), channels_(channels), out_(out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) {
+      : images_(geometries), channels_(channels), out_(out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) {
     require(out_.size() == images_.size(), "the output has the wrong number of images");
     Rendering rendering{channels, {}, {}, {}, rounded, {}, channels_first};
-    rendering.streams = out_.size() && out_.size() * out_.target(0).size >= kWorthStreaming;
+    rendering.streams = out_.size() * out_.target(0).size >= kWorthStreaming;
     if (sampling) {
       const auto [filter, grid, antialias] = *sampling;
       rendering.sampling = {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
@@ -185,13 +109,12 @@ class Job {
     require(pixels.size() == (rows ? rows->size() : images_.size()), "there is a wrong number of images");
     if (!pixels.size()) return;
     const Region first = pixels.source(0).region;
-    const size_t values =
-        first.height * first.width * channels_ + (images_.empty() ? 0 : out_.target(0).size);
+    const size_t values = first.height * first.width * channels_ + out_.target(0).size;
     const ReleasedIf released(values * pixels.size() >= kWorthReleasing);
     each(rows, [&](size_t number, size_t row) {
       require(pixels.channels(number) == channels_, "an image has a wrong number of channels");
       if (number + 1 < pixels.size()) prefetch(pixels.source(number + 1));
-      renderer_->render(images_[row], pixels.source(number), out_.target(row));
+      renderer_->render(images_.at(row), pixels.source(number), out_.target(row));
     });
   }
 
@@ -202,7 +125,7 @@ class Job {
     const nb::gil_scoped_release released;
     each(rows, [&](size_t, size_t row) {
       const auto [data, size] = encoded.files[row];
-      if (!renderer_->render_jpeg(images_[row], data, size, out_.target(row))) declined.push_back(row);
+      if (!renderer_->render_jpeg(images_.at(row), data, size, out_.target(row))) declined.push_back(row);
     });
     return declined;
   }
@@ -221,10 +144,10 @@ class Job {
     }
   }
 
-  const std::vector<Geometry> images_;
+  const Geometries images_;
   const size_t channels_;
   const Arrays out_;
-  std::deque<Lines<double>> constants_;
+  std::deque<Numbers<double>> constants_;
   std::optional<Renderer> renderer_;
 };
 
@@ -263,7 +186,7 @@ auto file_sizes(nb::handle given, double max_pixels) {
 
 void adjust_all_colors(nb::handle given, nb::handle given_changes, nb::handle given_out) {
   const Arrays pixels(given, PyBUF_C_CONTIGUOUS), out(given_out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
-  const Lines<double> changes(given_changes, pixels.size(), 4);
+  const Numbers<double> changes(given_changes, pixels.size(), 4);
   require(pixels.size() == out.size(), "the output has the wrong number of images");
   const ReleasedIf released(pixels.size() && pixels.size() * pixels.target(0).size >= kWorthReleasing);
   for (size_t i = 0; i < pixels.size(); ++i) {
@@ -280,7 +203,20 @@ void adjust_all_colors(nb::handle given, nb::handle given_changes, nb::handle gi
 
 void bind_image(nb::module_& core) {
   nb::module_ image = core.def_submodule("image");
-  bind_geometries(image);
+  nb::class_<Geometries>(image, "Geometries")
+      .def(nb::init<size_t, nb::handle>())
+      .def("__len__", &Geometries::size)
+      .def("copy", [](const Geometries& self) { return self; })
+      .def("sizes", &sizes_of)
+      .def("corner", &corner_of)
+      .def("common_size", &Geometries::common_size)
+      .def("crop", &Geometries::crop)
+      .def("center_crop", &Geometries::center_crop)
+      .def("random_crop", &Geometries::random_crop)
+      .def("random_area_crop", &Geometries::random_area_crop)
+      .def("flip", &Geometries::flip)
+      .def("pad", &Geometries::pad)
+      .def("resize", &Geometries::resize);
   nb::class_<Job>(image, "Job")
       .def(nb::init<const Geometries&, size_t, const std::optional<SamplingTuple>&,
                     const std::optional<BorderPair>&, bool, const std::vector<std::pair<char, nb::handle>>&,

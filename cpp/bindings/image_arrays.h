@@ -36,18 +36,15 @@ struct View : Py_buffer {
 
 // A list or tuple, or an array of one axis, is the line of every image. An array of two has a line for each.
 template <typename T>
-class Lines {
+class Numbers {
  public:
-  Lines(nanobind::handle given, size_t images, size_t least_width) {
+  Numbers(nanobind::handle given, size_t images, size_t least_width) {
     if (PyTuple_Check(given.ptr()) || PyList_Check(given.ptr())) {
       for (nanobind::handle value : given) own_.push_back(converted(value));
       data_ = own_.data(), width = own_.size();
     } else {
       const View& view = view_.emplace(given, PyBUF_C_CONTIGUOUS);
-      require(view.holds(std::is_same_v<T, double> ? "d"
-                         : sizeof(T) == 1          ? "?"
-                                                   : "lq") &&
-                  view.itemsize == sizeof(T),
+      require(view.holds(std::is_same_v<T, double> ? "d" : "lq") && view.itemsize == sizeof(T),
               "an argument has the wrong type");
       require(view.ndim == 1 || (view.ndim == 2 && size_t(view.shape[0]) == images),
               "an argument needs one line, or one for each image");
@@ -138,7 +135,7 @@ class Files {
     const View& data = views_.emplace_back(given[0], PyBUF_C_CONTIGUOUS);
     const nanobind::object lines = given[1];
     const size_t count = nanobind::len(lines), total = data.len;
-    const Lines<int64_t> spans(lines, count, 2);
+    const Numbers<int64_t> spans(lines, count, 2);
     for (size_t i = 0; i < count; ++i) {
       const size_t start = spans[i][0], size = spans[i][1];
       require(start <= total && size <= total - start, "a file is outside the data");

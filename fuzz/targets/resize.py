@@ -32,12 +32,12 @@ def edit(geometries, kind, numbers):
     {
         NOTHING: lambda: None,
         CROP: lambda: geometries.crop(numbers),
-        FLIP: lambda: geometries.flip(bool(numbers[0] % 2), (1,)),
+        FLIP: lambda: geometries.flip(bool(numbers[0] % 2), 1, draws),
         PAD: lambda: geometries.pad(numbers),
         RESIZE: lambda: geometries.resize(numbers),
         CENTER: lambda: geometries.center_crop(numbers),
         RANDOM: lambda: geometries.random_crop(numbers, draws),
-        AREA: lambda: geometries.random_area_crop((0.1, 1.0), (0.5, 2.0), draws),
+        AREA: lambda: geometries.random_area_crop((0.1, 1.0), (0.5, 2.0), 3, draws),
     }[kind]()
 
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.column import Array, Column
-from feedline._columns.counter_rng import uniform_draws
 from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.step import Step
 from feedline.errors import SchemaError
-from feedline.image._lazy_images import LazyImages, Numbers, rendered
+from feedline.image._lazy_images import Draws, LazyImages, rendered
 
 Size = tuple[int | None, int | None]
 
@@ -40,9 +39,6 @@ class PerImage(Step):
 class ImageStep(PerImage):
     """Its `repr` shows the attributes without an underscore, which are its arguments."""
 
-    _draws = 0
-    """How many random numbers `_edit` takes."""
-
     _takes_encoded = False
     """Whether it takes something other than pixels, so that it cannot be fused onto an earlier step."""
 
@@ -54,9 +50,13 @@ class ImageStep(PerImage):
 
     _writes_into = True
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
-        """The images after this step. They may be the given ones, changed. The draws are uniform in [0, 1)."""
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
+        """The images after this step. They may be the given ones, changed."""
         return images
+
+    def _draws_from(self, keys: Array) -> Draws:
+        """What `_edit` is to be given, with an entry for each row."""
+        return keys
 
     def _open(self, column: Any) -> list[LazyImages]:
         """The images of a column, or of `Text` if the step takes that."""
@@ -87,8 +87,8 @@ class ImageStep(PerImage):
         return rendered(self._edited(column, keys), out)
 
     def _edited(self, column: Column, keys: Array) -> list[LazyImages]:
-        parts, lines = self._parts, keys if keys.ndim > 1 else keys[np.newaxis]
-        draws = [uniform_draws(lines[at], part._draws) if part._draws else () for at, part in enumerate(parts)]
+        parts, keys = self._parts, np.ascontiguousarray(keys, np.uint64)
+        draws = [part._draws_from(keys[at] if keys.ndim > 1 else keys) for at, part in enumerate(parts)]
         if self._takes_blocks:
             runs = parts[0]._open(column)
         else:

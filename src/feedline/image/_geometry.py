@@ -8,15 +8,15 @@ from typing import Any, Final
 import numpy as np
 
 from feedline._arguments import choice, flag, interval, listed, per_channel, whole, within
-from feedline._columns.column import Array
 from feedline._columns.schema import Shape
 from feedline.errors import SchemaError
 from feedline.image._fusion import ImageStep, Size
-from feedline.image._lazy_images import UINT8, LazyImages, Numbers, Sampling
+from feedline.image._lazy_images import UINT8, Draws, LazyImages, Sampling
 
 _METHODS: Final = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
 _MOST_RESIZED_PIXELS = 1 << 28
+_TRIES = 10
 
 
 class Resample(ImageStep):
@@ -26,16 +26,16 @@ class Resample(ImageStep):
         self.size = _height_and_width(size) if np.ndim(size) else whole("size", size, 1)
         self._sampling = sampling
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         if isinstance(self.size, tuple):
             return images.resize(self.size, self._sampling)
-        sizes = _with_shorter_side(min(self.size, _MOST_RESIZED_PIXELS), given := images.sizes)
-        # A small file can hold a very thin image.
-        if int(sizes.max()) * self.size > _MOST_RESIZED_PIXELS:
-            row = sizes.max(axis=1).argmax()
-            shape, (height, width) = images.shape or tuple(given[row].tolist()), sizes[row]
-            raise SchemaError(f"an image of the shape {shape} would grow to {height} x {width}", "Crop it first")
-        return images.resize(sizes, self._sampling)
+        if images.shape:
+            return images.resize(_checked_size(self.size, *images.size), self._sampling)
+        heights, widths = images.sizes.T
+        thinnest = np.maximum(heights / widths, widths / heights).argmax()
+        _checked_size(self.size, int(heights[thinnest]), int(widths[thinnest]))
+        sizes = _with_shorter_side(self.size, heights, widths, np.minimum)
+        return images.resize(np.stack(sizes, axis=1), self._sampling)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after("float32" if self._sampling.to_float else element, shape)
@@ -44,17 +44,24 @@ class Resample(ImageStep):
         if isinstance(self.size, tuple):
             return self.size
         height, width = size
-        if not (height and width):
-            return None, None
-        height, width = _with_shorter_side(self.size, np.array([[height, width]], object))[0]
-        return height, width
+        return _with_shorter_side(self.size, height, width) if height and width else (None, None)
 
     def __repr__(self) -> str:
         return f"Resample({self.size}, {self._sampling})" if type(self) is Resample else super().__repr__()
 
 
-def _with_shorter_side(side: int, sizes: Array) -> Array:
-    return np.asarray(sizes * side // np.minimum(sizes[:, :1], sizes[:, 1:]))
+def _with_shorter_side(side: int, height: Any, width: Any, minimum: Any = min) -> tuple[Any, Any]:
+    """Of numbers, or of arrays."""
+    shorter = minimum(height, width)
+    return height * side // shorter, width * side // shorter
+
+
+def _checked_size(side: int, rows: int, columns: int) -> tuple[int, int]:
+    height, width = _with_shorter_side(side, rows, columns)
+    # A small file can hold a very thin image.
+    if height * width > _MOST_RESIZED_PIXELS:
+        raise SchemaError(f"an image of {rows} x {columns} would grow to {height} x {width}", "Crop it first")
+    return height, width
 
 
 class Resize(Resample):
@@ -84,7 +91,7 @@ class _ToSize(ImageStep):
 class CenterCrop(_ToSize):
     """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         return images.center_crop(self.size)
 
 
@@ -92,7 +99,6 @@ class RandomCrop(_ToSize):
     """A crop of `(height, width)`, or a square, equally likely at every place. It first pads, as `Pad` does."""
 
     _random = True
-    _draws = 2
 
     def __init__(
         self,
@@ -105,7 +111,7 @@ class RandomCrop(_ToSize):
         super().__init__(size)
         self._pad = Pad(padding, fill=fill, mode=mode)
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         return self._pad._edit(images, ()).random_crop(self.size, draws)
 
     def __repr__(self) -> str:
@@ -120,7 +126,6 @@ class RandomResizedCrop(_ToSize):
     """
 
     _random = True
-    _draws = 2 + 2 * 10
 
     def __init__(
         self,
@@ -136,21 +141,20 @@ class RandomResizedCrop(_ToSize):
         self._sampling = _sampling(method, antialias)
         self.method, self.antialias = method, self._sampling.antialias
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
-        return images.random_area_crop(self.scale, self.ratio, draws).resize(self.size, self._sampling)
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
+        return images.random_area_crop(self.scale, self.ratio, _TRIES, draws).resize(self.size, self._sampling)
 
 
 class RandomFlip(ImageStep):
     """Mirror the image with this probability: left to right, or top to bottom if `vertical`."""
 
     _random = True
-    _draws = 1
 
     def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
         self.probability, self.vertical = within("probability", probability, 0, 1), flag("vertical", vertical)
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
-        return images.flip(self.vertical, np.less(draws, self.probability))
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
+        return images.flip(self.vertical, self.probability, draws)
 
 
 class Pad(ImageStep):
@@ -168,7 +172,7 @@ class Pad(ImageStep):
         self.mode = choice("mode", mode, _PAD_MODES)
         self._fits_uint8 = all(value.is_integer() and 0 <= value <= 255 for value in self._value)
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         if not any(self.padding):
             return images
         if self.mode == "constant":

@@ -16,8 +16,10 @@ from feedline.errors import Hint, SchemaError
 Numbers: TypeAlias = Sequence[float] | Array
 """Numbers for each image: a tuple, list or array that they share, or a contiguous array with a line for each.
 
-An array is int64 for pixels, bool for choices, and otherwise float64.
+An array is int64 for pixels and otherwise float64. It is not copied, and must not change.
 """
+Draws: TypeAlias = Numbers
+"""Numbers that are uniform in [0, 1), or a uint64 key for each image, which stands for its `uniform_draws`."""
 Operation: TypeAlias = tuple[Literal["+", "-", "*", "/"], Numbers]
 """Done in float32, with one constant or one for each channel."""
 
@@ -151,15 +153,17 @@ class LazyImages:
     def center_crop(self, sizes: Numbers) -> LazyImages:
         return self._crop(self._geometries.center_crop, sizes)
 
-    def random_crop(self, sizes: Numbers, draws: Numbers) -> LazyImages:
-        """The first two draws, uniform in [0, 1), choose the top and the left."""
+    def random_crop(self, sizes: Numbers, draws: Draws) -> LazyImages:
+        """The first two draws choose the top and the left."""
         return self._crop(self._geometries.random_crop, sizes, draws)
 
-    def random_area_crop(self, scale: tuple[float, float], ratio: tuple[float, float], draws: Numbers) -> LazyImages:
+    def random_area_crop(
+        self, scale: tuple[float, float], ratio: tuple[float, float], tries: int, draws: Draws
+    ) -> LazyImages:
         """That of `RandomResizedCrop`. It takes two draws for the place, and two more for each try."""
-        return self._crop(self._geometries.random_area_crop, scale, ratio, draws)
+        return self._crop(self._geometries.random_area_crop, scale, ratio, tries, draws)
 
-    def _crop(self, method: Callable[..., None], *arguments: Numbers) -> LazyImages:
+    def _crop(self, method: Callable[..., None], *arguments: Any) -> LazyImages:
         try:
             method(*arguments)
         except IndexError as error:
@@ -167,8 +171,9 @@ class LazyImages:
         self._cropped = True
         return self
 
-    def flip(self, vertically: bool, chosen: Numbers = (1,)) -> LazyImages:
-        self._geometries.flip(vertically, chosen)
+    def flip(self, vertically: bool, probability: float = 1, draws: Draws = (0,)) -> LazyImages:
+        """Those whose first draw is below the probability."""
+        self._geometries.flip(vertically, probability, draws)
         self._flipped = True
         return self
 
@@ -262,6 +267,9 @@ def rendered(runs: Sequence[LazyImages], out: Array | None = None) -> Array:
         return object_column(itertools.chain.from_iterable(run._new_arrays() for run in runs))
     if out is None or out.shape[1:] != shape or out.dtype != dtype:
         out = new_array((sum(map(len, runs)), *shape), dtype)
+    if len(runs) == 1:
+        runs[0].render(out)
+        return out
     start = 0
     for run in runs:
         run.render(out[start : (start := start + len(run))])

@@ -9,7 +9,7 @@ import numpy as np
 from feedline._arguments import per_channel
 from feedline._columns.schema import Shape
 from feedline.image._fusion import ImageStep
-from feedline.image._lazy_images import LazyImages, Numbers, Operation
+from feedline.image._lazy_images import Draws, LazyImages, Operation
 
 
 class _Arithmetic(ImageStep):
@@ -19,7 +19,7 @@ class _Arithmetic(ImageStep):
         self._operations = operations
         self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         return images.calculate(self._operations)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
@@ -59,7 +59,7 @@ class ChannelsFirst(ImageStep):
 
     _puts_channels_first = True
 
-    def _edit(self, images: LazyImages, draws: Numbers) -> LazyImages:
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         images.channels_first = True
         return images
 

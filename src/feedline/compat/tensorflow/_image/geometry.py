@@ -133,7 +133,9 @@ def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
 
 def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
     if isinstance(images, DeferredImages):
-        return images.edited(lambda run, flips: run.flip(axis == -3, flips.reshape(-1, 1).astype(bool, "C")), chosen)
+        return images.edited(
+            lambda run, flips: run.flip(axis == -3, 0.5, np.where(flips.reshape(-1, 1), 0.0, 0.5)), chosen
+        )
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
         return Rows(_mirror(*with_row_axis(images, chosen), axis=axis))
     return None

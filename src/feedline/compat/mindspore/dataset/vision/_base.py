@@ -93,15 +93,15 @@ class _EagerImage(LazyImages):
     def array(self) -> Array:
         return self._pixels.copy()
 
-    def _crop(self, method: Callable[..., None], *arguments: Numbers) -> LazyImages:
+    def _crop(self, method: Callable[..., None], *arguments: Any) -> LazyImages:
         super()._crop(method, *arguments)
         return self._part(*self._geometries.corner(0), *self.size)
 
     def _part(self, top: int, left: int, height: int, width: int) -> LazyImages:
         return _EagerImage(self._pixels[top : top + height, left : left + width])
 
-    def flip(self, vertically: bool, chosen: Numbers = (1,)) -> LazyImages:
-        return self._mirrored(vertically) if chosen[0] else self
+    def flip(self, vertically: bool, probability: float = 1, draws: Numbers = (0,)) -> LazyImages:
+        return self._mirrored(vertically) if draws[0] < probability else self
 
     def _mirrored(self, vertically: bool) -> LazyImages:
         return _EagerImage(np.flip(self._pixels, 0 if vertically else 1))
@@ -198,7 +198,7 @@ class Transform(VisionOp):
     _keeps_size = True
     _takes_encoded = _puts_channels_first = False
     _takes_blocks = False
-    """Whether `_edit` may be given many images, with a line of draws for each."""
+    """Whether `_edit` may be given many images, with a key for each in place of draws."""
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         raise NotImplementedError
@@ -232,12 +232,14 @@ class Transform(VisionOp):
 class _EditStep(ImageStep):
     def __init__(self, transform: Transform) -> None:
         self._transform, self._random = transform, transform._draws > 0
-        for name in "_draws", "_takes_encoded", "_puts_channels_first", "_takes_blocks", "_open", "_type_after":
+        for name in "_takes_encoded", "_puts_channels_first", "_takes_blocks", "_open", "_type_after":
             setattr(self, name, getattr(transform, name))
 
+    def _draws_from(self, keys: Array) -> Any:
+        return keys if self._takes_blocks else uniform_draws(keys, self._transform._draws).tolist()
+
     def _edit(self, images: LazyImages, draws: Any) -> LazyImages:
-        own = draws if self._takes_blocks or not self._draws else draws[0].tolist()
-        return self._transform._edit(images, own)
+        return self._transform._edit(images, draws if self._takes_blocks else draws[0])
 
 
 class _VisionStep(Step):

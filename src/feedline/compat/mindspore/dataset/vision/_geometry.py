@@ -253,7 +253,9 @@ class RandomResizedCrop(_ToSize):
         self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return image.random_area_crop(self._crop.scale, self._crop.ratio, draws).resize(self._size, self._sampling)
+        return image.random_area_crop(self._crop.scale, self._crop.ratio, self._draws // 2 - 1, draws).resize(
+            self._size, self._sampling
+        )
 
 
 class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
@@ -280,7 +282,7 @@ class RandomHorizontalFlip(RandomApply):
         super().__init__(self._flip(), prob)
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return image.flip(self._flip._vertically, np.less(draws, self.prob))
+        return image.flip(self._flip._vertically, self.prob, draws)
 
 
 class RandomVerticalFlip(RandomHorizontalFlip):
