@@ -16,7 +16,7 @@ class KeyReader {
   Keys read(nb::handle given) {
     if (nb::isinstance<nb::tuple>(given)) {
       const TextView text = texts_.emplace_back(given[0], given[1]).view();
-      bytes += text.total_size() + text.count * sizeof(Extent);
+      bytes += text.data.size + text.count * sizeof(Extent);
       return {text.count, text};
     }
     const bool is_signed = nb::cast<char>(given.attr("dtype").attr("kind")) != 'u';
@@ -25,7 +25,7 @@ class KeyReader {
     return {integers.bytes.size / sizeof(int64_t), {}, integers.as<int64_t>(), is_signed};
   }
 
-  size_t bytes = 0;  // About how many they take as text.
+  size_t bytes = 0;  // A guess at the work, made without reading them.
 
  private:
   std::vector<TextArrays> texts_;

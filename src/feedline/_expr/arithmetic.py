@@ -15,7 +15,7 @@ from feedline._columns.text import Stored, Text
 from feedline._core import expr as native
 from feedline._expr import kernels
 from feedline._expr.op import Constant, Elementwise, NativeOp, RegularOp, bare
-from feedline._expr.operands import aligned, element_of, is_constant, is_empty, shaped, values_of
+from feedline._expr.operands import aligned, element_of, is_constant, is_empty, repeated, shaped, values_of
 from feedline._expr.type_rules import broadcast, common_type, float_type, number_type
 from feedline.errors import SchemaError
 
@@ -32,7 +32,7 @@ def converted(values: Array, dtype: np.dtype[Any]) -> Array:
     if values.dtype == dtype:
         return values
     if is_constant(values):
-        return np.broadcast_to(converted(values[:1], dtype), values.shape)
+        return repeated(np.ascontiguousarray(converted(values[:1], dtype)), len(values))
     return _cast(values, dtype) if values.dtype == np.uint64 and dtype.kind == "i" else values.astype(dtype)
 
 
@@ -101,7 +101,7 @@ class _Broadcasting(Promoting, Elementwise):
     def compute(self, *operands: Any) -> Stored:
         dtype = self.operand_type(tuple(map(element_of, operands)))
         arrays, offsets = aligned(operands)
-        return _column(self.function(*(converted(array, dtype) for array in arrays)), offsets)
+        return _column(self.function(*[converted(array, dtype) for array in arrays]), offsets)
 
     @property
     def ufunc(self) -> np.ufunc:

@@ -32,10 +32,12 @@ def _kind_of(element: str, expected: str | None = None) -> str:
 
 
 def _keys(column: Stored, expected: str | None) -> Keys:
-    if element_of(column) not in _KINDS or expected:
+    try:
+        _kind_of(element_of(column), expected)
+    except SchemaError:
         if is_empty(column):
             return _NO_KEYS
-        _kind_of(element_of(column), expected)
+        raise
     return as_keys(column if isinstance(column, Text) else values_of(column))
 
 

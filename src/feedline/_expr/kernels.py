@@ -18,7 +18,7 @@ Keys: TypeAlias = tuple[Array, Array] | Array
 def as_keys(values: Array | Text) -> Keys:
     """Of text, of an array of bytes objects, or of integers."""
     if isinstance(values, Text):
-        return values.data, values.flat
+        return values.data, values.spans if isinstance(values.spans, np.ndarray) else values.flat
     if not values.dtype.hasobject:
         return values
     if (found := native_text.from_objects(values)) is None:

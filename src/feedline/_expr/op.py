@@ -13,7 +13,7 @@ from feedline._columns.builder import as_value, column_of
 from feedline._columns.column import Array, FeatureList
 from feedline._columns.schema import Field, type_string
 from feedline._columns.text import Stored, Text, plain
-from feedline._expr.operands import Irregular, element_of, regular, regular_row, shaped
+from feedline._expr.operands import Irregular, element_of, regular, regular_row, repeated, shaped
 from feedline.errors import SchemaError
 
 _LONGEST_SHOWN = 200
@@ -113,7 +113,7 @@ class Constant:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
             widest = {"b": np.bool_, "f": np.float64}.get(value.dtype.kind, np.int64)
             huge = value.dtype.kind == "u" and int(np.max(value, initial=0)) >= 2**63
-            self.numbers = np.array(value, np.uint64 if huge else widest)
+            self.numbers = np.array(value, np.uint64 if huge else widest, order="C")
         elif not isinstance(value, bytes | str):
             raise TypeError(f"expected an expression, a number, an array of numbers or a text; got {given!r:.60}")
         self._row = regular_row(value if self.numbers is None else self.numbers)
@@ -130,8 +130,7 @@ class Constant:
     def column(self, rows: int) -> Stored:
         """All its rows are one row in memory."""
         row: Any = self._row.spans if isinstance(self._row, Text) else self._row
-        repeated = np.broadcast_to(row, (rows, *row.shape[1:]))
-        return self._row.with_spans(repeated) if isinstance(self._row, Text) else repeated
+        return self._row.with_spans(repeated(row, rows)) if isinstance(self._row, Text) else repeated(row, rows)
 
 
 def bare(operand: str, constant: Constant | None) -> str:

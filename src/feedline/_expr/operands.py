@@ -69,10 +69,10 @@ def element_of(column: Stored) -> str:
 def shaped(like: Stored, values: Array) -> Column:
     """A column of the shape of another, from an entry for each of that one's values."""
     if isinstance(like, Text):
-        return like.shaped(values)
+        return values if isinstance(like.spans, np.ndarray) and like.spans.ndim == 2 else like.shaped(values)
     if isinstance(like, Ragged):
         return Ragged(values.reshape(like.flat.shape + values.shape[1:]), like.offsets - like.offsets[0])
-    return values.reshape(like.shape + values.shape[1:])
+    return values if like.ndim == 1 else values.reshape(like.shape + values.shape[1:])
 
 
 def as_ragged(column: Column) -> Ragged:
@@ -89,6 +89,9 @@ def rank_of(column: Column) -> int:
 
 def aligned(columns: Sequence[Column]) -> tuple[list[Array], Array | None]:
     """Arrays that broadcast together as each row's values do, and the result's offsets if it is ragged."""
+    shapes: Any = {column.shape if isinstance(column, np.ndarray) else None for column in columns}
+    if len(shapes) == 1 and None not in shapes:
+        return list(columns), None  # type: ignore[arg-type]
     rank = max(map(rank_of, columns))
     columns = [_of_rank(column, rank) for column in columns]
     if all(isinstance(column, np.ndarray) for column in columns):
@@ -131,6 +134,11 @@ def _stretched(column: Column, lengths: Array) -> Array:
     if np.array_equal(own := rows.lengths, lengths):
         return rows.flat
     return np.repeat(rows.flat, np.repeat(np.where(own == 1, lengths, 1), own), axis=0)
+
+
+def repeated(row: Array, rows: int) -> Array:
+    """A view of a contiguous column of one row. It is several times quicker than `np.broadcast_to`."""
+    return np.ndarray((rows, *row.shape[1:]), row.dtype, row, 0, (0, *row.strides[1:]))
 
 
 def is_constant(array: Array) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline._columns.column import Ragged
 from feedline._columns.schema import Field, Schema, require_columns, select_fields
-from feedline._columns.text import Stored, Text, copy_stored
+from feedline._columns.text import Stored, copy_stored
 from feedline._expr.expr import Expr, Term
 from feedline._expr.op import ColumnRef, Constant, Op
 from feedline.errors import SchemaError
@@ -101,6 +101,6 @@ class Program:
 
 def _contiguous(column: Stored) -> Stored:
     """NumPy gives a result the layout of its operands, and a row should not show that."""
-    if isinstance(column, Ragged):
-        return Ragged(np.ascontiguousarray(column.values), column.offsets)
-    return column if isinstance(column, Text) else np.ascontiguousarray(column)
+    if isinstance(column, np.ndarray):
+        return np.ascontiguousarray(column)
+    return Ragged(np.ascontiguousarray(column.values), column.offsets) if isinstance(column, Ragged) else column
