@@ -169,7 +169,9 @@ def test_padding_counts_after_a_padded_batch_and_batches_may_be_nested():
 def test_user_code_may_leave_one_value_for_a_batch():
     ds = fl.range(4).batch(2).map(lambda batch: {**batch, "total": batch["id"].sum()})
     assert [row["part"].tolist() for row in ds.with_columns(part=col("id") / col("total"))] == [[0, 1], [0.4, 0.6]]
-    assert [row["total"] for row in ds.with_columns(total=col("total") + 1).filter(col("total") > 2)] == [6]
+    assert [
+        row["total"] for row in ds.with_columns(total=col("total") + 1, id=-col("id")).filter(col("total") > 2)
+    ] == [6]
 
 
 def test_with_no_schema_a_scalar_is_an_array_of_one(records):
@@ -208,6 +210,13 @@ def test_an_empty_list_from_user_code_has_no_wrong_type():
         described([np.zeros(0, np.int64)] * 2),
         described([np.array([0]), np.array([2])]),
     ]
+
+
+def test_an_empty_list_goes_with_text_and_an_entry_of_a_list_with_nulls_is_a_numpy_number():
+    ds = fl.from_source([{"tags": [], "some": [1, None]}])
+    row = ds.with_columns(same=col("tags") == "a", all=fl.stack("tags", fl.lit("end")), some=col("some")[0])[0]
+    wanted = [np.zeros(0, bool), np.array(["end"], object), np.int64(1)]
+    assert described([row["same"], row["all"], row["some"]]) == described(wanted)
 
 
 def test_the_layout_and_byte_order_of_an_array_do_not_show():

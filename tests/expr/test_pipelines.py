@@ -112,6 +112,13 @@ def test_only_the_columns_that_are_needed_are_read(ds, path):
     assert list(fl.read_tfrecord(path).with_columns(c=1).select("c")) == [{"c": 1}] * 20
 
 
+def test_calls_that_do_not_depend_on_each_other_become_one_stage(ds):
+    ds = ds.select("a", "ids").with_columns(c=col("a") + 1).with_columns(a=col("a") * 2).with_columns(d=col("a") + 1)
+    assert ds.explain().count("with_columns") == 2
+    assert [(name, value) for name, value in ds[3].items() if name != "ids"] == [("a", 6), ("c", 4), ("d", 7)]
+    assert "no entry 0" in outcomes(ds.with_columns(e=col("ids")[0]).with_columns(e=1))[0]
+
+
 def test_it_seeks_and_is_dealt_to_ranks_before_it_runs(ds):
     more = ds.with_columns(a=col("a") + 100)
     assert (len(more), more[-1]["a"]) == (20, 119)

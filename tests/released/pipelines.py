@@ -96,6 +96,10 @@ SOURCES = {
 OPERATORS = {
     "map": lambda: records().map(lambda row: {"id": -row["id"]}, workers=2),
     "filter": lambda: numbers().filter(lambda row: row["id"] % 3),
+    "filter by an expression": lambda: numbers().filter(fl.col("id") % 3 > 0),
+    "with_columns": lambda: numbers().with_columns(
+        id=fl.col("id").lookup(fl.text.Vocabulary([3, 1], unit="categories")), hashed=fl.col("id").hash_bucket(9)
+    ),
     "flat_map": lambda: fl.range(3).flat_map(lambda row: [{**row, "copy": n} for n in range(5)]),
     "transform": lambda: fl.read_text("inputs/lines.txt").transform(
         "text", str.strip, fl.text.Vocabulary("0123").encoder(2)

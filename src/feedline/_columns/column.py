@@ -154,8 +154,10 @@ def _plain_bytes(array: Array) -> bool:
 
 def _take(array: Array, rows: Array) -> Array:
     # `take` would first copy the whole of an array that is not contiguous.
-    if not array.flags.c_contiguous or len(rows) * array[:1].nbytes < _SMALLEST_RECYCLED:
+    if not array.flags.c_contiguous:
         return array[rows]
+    if len(rows) * array[:1].nbytes < _SMALLEST_RECYCLED:
+        return array.take(rows, axis=0)
     return array.take(rows, axis=0, out=new_array((len(rows), *array.shape[1:]), array.dtype), mode="clip")
 
 

@@ -130,7 +130,11 @@ def plain_if_large(column: Stored, value_bytes: int) -> Stored:
 
 
 def take_stored(column: Stored, rows: Array) -> Stored:
-    return column[rows] if isinstance(column, Text) else col.take_rows(column, rows)
+    return (
+        column.with_spans(col.take_rows(column.spans, rows))
+        if isinstance(column, Text)
+        else col.take_rows(column, rows)
+    )
 
 
 def copy_stored(column: Stored) -> Stored:

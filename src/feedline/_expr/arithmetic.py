@@ -15,7 +15,7 @@ from feedline._columns.text import Stored, Text
 from feedline._core import expr as native
 from feedline._expr import kernels
 from feedline._expr.op import Constant, Elementwise, NativeOp, RegularOp, bare
-from feedline._expr.operands import aligned, element_of, is_constant, is_empty, repeated, shaped, values_of
+from feedline._expr.operands import aligned, as_texts, element_of, is_constant, is_empty, repeated, shaped, values_of
 from feedline._expr.type_rules import broadcast, common_type, float_type, number_type
 from feedline.errors import SchemaError
 
@@ -163,9 +163,9 @@ class Comparison(_Broadcasting):
         return self.ufunc(*operands)  # type: ignore[no-any-return]
 
     def compute(self, *operands: Any) -> Stored:
-        one, other = operands
-        if not (isinstance(one, Text) and isinstance(other, Text)):
-            return super().compute(one, other)
+        if (texts := as_texts(operands)) is None:
+            return super().compute(*operands)
+        one, other = texts
         spans, offsets = aligned([one.spans, other.spans])
         first, second = np.broadcast_arrays(*spans)
         signs = native.compare(one.data, first, other.data, second).reshape(first.shape[:-1])

@@ -68,7 +68,7 @@ class Expr:
         return self._then(Power(plain))
 
     def log1p(self) -> Expr:
-        """log(1 + x), with the same bits on every machine. Floats keep their type, and integers give float64."""
+        """The logarithm of 1 + x, the same on every machine. Floats keep their type, and integers give float64."""
         return self._then(Log1p())
 
     def clip(self, lower: Any = None, upper: Any = None) -> Expr:
@@ -171,6 +171,8 @@ def col(name: str) -> Expr:
 
 def lit(value: Any) -> Expr:
     """A number, an array of numbers or a text, the same for every row. A NumPy value keeps its type."""
+    if isinstance(value, Expr):
+        return value
     constant = Constant(value)
     if constant.numbers is not None and getattr(value, "dtype", constant.numbers.dtype) != constant.numbers.dtype:
         return Expr((constant,)).cast(np.asarray(value).dtype)
@@ -204,5 +206,5 @@ def named_exprs(columns: Mapping[str, object] | None, more: Mapping[str, object]
             raise TypeError(f"for {name!r}, write fl.col({value!r:.60}) to mean a column or fl.lit(...) to mean text")
         if callable(value):
             raise TypeError(f"with_columns takes expressions such as fl.col('x') + 1; for {name!r}, use map")
-        exprs[str(name)] = value if isinstance(value, Expr) else lit(value)
+        exprs[str(name)] = lit(value)
     return exprs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,11 +29,15 @@ def run_in_batches(program: Program, columns: Mapping[str, Stored], count: int, 
     """`Program.run`, for `count` batches."""
     if not axes:
         return program.run(columns, count)
-    # Constants alone take the size of the batch from any column.
-    require_columns(columns, names := program.columns or tuple(columns)[:1])
+    # Constants alone take the size of the batch from the first column.
+    names = dict.fromkeys([*program.columns, *itertools.islice(columns, int(program.has_constant_result))])
+    require_columns(columns, program.columns)
     rows = {name: each for name in names if (each := _rows_of(columns[name])) is not None}
     sizes = set(map(len, rows.values()))
-    if count > 1 and (len(rows) < len(names) or len(sizes) != 1):
+    even = len(rows) == len(names) and len(sizes) == 1
+    if not even and len(program.exprs) > 1:
+        return [run_in_batches(each, columns, count, axes)[0] for each in program.apart]
+    if not even and count > 1:
         batches = ({name: columns[name][at : at + 1] for name in names} for at in range(count))
         return list(map(concat_stored, zip(*(run_in_batches(program, batch, 1, axes) for batch in batches))))
     if not rows:

@@ -29,13 +29,25 @@ def regular(column: Stored) -> Stored:
     if (text := Text.from_objects(column)) is not None:
         return text
     if not values.size:
-        return Text(np.zeros(0, np.uint8), shaped(column, np.zeros((0, 2), np.int64)))
+        return _no_text(column)
     if is_object_column(column) and len(kinds := set(map(type, values))) == 1:
         if issubclass(kind := kinds.pop(), np.number | np.bool_):
             return np.fromiter(values, kind, len(values))
         if kind is np.ndarray and len({(row.dtype, row.ndim, row.shape[1:]) for row in values}) == 1 and values[0].ndim:
             return regular(Ragged.from_rows(values.tolist()))
     raise Irregular
+
+
+def _no_text(column: Column) -> Text:
+    return Text(np.zeros(0, np.uint8), shaped(column, np.zeros((0, 2), np.int64)))
+
+
+def as_texts(columns: Sequence[Stored]) -> list[Text] | None:
+    """None unless some are text, and the others have no values, as an empty list from user code has none."""
+    others = [column for column in columns if not isinstance(column, Text)]
+    if len(others) == len(columns) or not all(map(is_empty, others)):
+        return None
+    return [column if isinstance(column, Text) else _no_text(column) for column in columns]
 
 
 def regular_row(value: Any) -> Stored:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ class Program:
 
     def __init__(self, exprs: Sequence[Expr], labels: Sequence[str]) -> None:
         """An error starts with the label of its expression."""
+        self.exprs, self._labels = exprs, labels
+        self.has_constant_result = not all(expr._columns for expr in exprs)
         self._terms: list[tuple[Any, tuple[int, ...], str]] = []
         """For each slot: its term, the slots of its operands, and a label."""
         slots: dict[tuple[str, tuple[int, ...]], int] = {}
@@ -54,6 +56,11 @@ class Program:
         ]
         self.columns = tuple(self._reads)
         """Those that it reads."""
+
+    @cached_property
+    def apart(self) -> list[Program]:
+        """A program for each expression."""
+        return [Program([expr], [label]) for expr, label in zip(self.exprs, self._labels)]
 
     def fields(self, schema: Schema) -> list[Field | None]:
         """The type of each result, or None. Raises SchemaError for what would fail on every row."""

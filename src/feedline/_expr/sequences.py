@@ -30,7 +30,7 @@ from feedline._core import text as native_text
 from feedline._expr.arithmetic import Promoting, converted
 from feedline._expr.kernels import from_front, slice_spans
 from feedline._expr.op import Constant, Op, bare
-from feedline._expr.operands import as_ragged, element_of, is_empty, rank_of, values_of
+from feedline._expr.operands import as_ragged, as_texts, element_of, is_empty, rank_of, values_of
 from feedline._expr.type_rules import listed
 from feedline.errors import SchemaError
 
@@ -55,7 +55,9 @@ class _OnSequence(Op):
         if not rank_of(column):
             raise _not_a_sequence(element_of(column))
         result = self.on_arrays(column)
-        # The objects may be arrays or dicts.
+        # The objects may be Python's numbers, or arrays and dicts that the input still holds.
+        if is_object_column(result):
+            return column_of(list(result))
         return copy_column(result) if has_object_dtype(result) else result
 
     def on_arrays_of_text(self, column: Text) -> Stored:
@@ -195,19 +197,18 @@ class Stack(Promoting):
         return Field(type_string(element, (length, *_later_axes(shapes))))
 
     def compute(self, *operands: Any) -> Stored:
-        if not any(isinstance(each, Text) for each in operands):
-            dtype = self.common(tuple(map(element_of, operands)))
-            return _joined([each if rank_of(each) else each[:, None] for each in operands], dtype)
+        if (texts := as_texts(operands)) is None:
+            _one_kind_of_text(elements := tuple(map(element_of, operands)))
+            return _joined([each if rank_of(each) else each[:, None] for each in operands], self.common(elements))
         # An array of no objects does not tell bytes from str.
-        typed = [each for each in operands if not (isinstance(each, Text) and is_empty(each))]
-        element = _one_kind_of_text(tuple(map(element_of, typed)))
-        if not all(isinstance(each, Text) for each in operands):
-            raise SchemaError("stack takes numbers or text, but found both")
-        flats = [each.flat for each in operands]
-        data, flat = native_text.join([(each.data, spans) for each, spans in zip(operands, flats)])
+        element = _one_kind_of_text(tuple(element_of(each) for each in texts if not is_empty(each)))
+        flats = [each.flat for each in texts]
+        data, flat = native_text.join([(each.data, spans) for each, spans in zip(texts, flats)])
         ends = itertools.pairwise(offsets_of(list(map(len, flats))).tolist())
-        moved = [each.shaped(flat[start:stop]) for each, (start, stop) in zip(operands, ends)]
-        spans = _joined([each if rank_of(each) > 1 else each[:, None] for each in moved], flat.dtype)
+        moved = [each.shaped(flat[start:stop]) for each, (start, stop) in zip(texts, ends)]
+        spans = _joined(
+            [each if isinstance(each, Ragged) or each.ndim > 2 else each[:, None] for each in moved], flat.dtype
+        )
         return Text(data, spans, element == "str")
 
 

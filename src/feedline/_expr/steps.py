@@ -40,6 +40,12 @@ class NewColumns(BlockStep):
         kept = {name: expr for name, expr in self.exprs.items() if name in names}
         return self if len(kept) == len(self.exprs) else NewColumns(kept, self._batch_axes)
 
+    def fused(self, following: NewColumns) -> NewColumns | None:
+        """One step for both, if the second neither reads nor replaces a column that this one sets."""
+        apart = self.exprs.keys().isdisjoint([*following.exprs, *following.reads])
+        alike = self._batch_axes == following._batch_axes
+        return NewColumns(self.exprs | following.exprs, self._batch_axes) if apart and alike else None
+
     def schema(self, schema: Schema) -> Schema | None:
         fields = fields_in_batches(self._program, schema, self._batch_axes)
         known = {name: field for name, field in zip(self.exprs, fields) if field is not None}

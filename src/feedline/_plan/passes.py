@@ -111,6 +111,9 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
 
 
 def _fuse_steps(node: n.Node) -> n.Node:
+    if isinstance(node, n.WithColumns) and isinstance(node.input, n.WithColumns):
+        both = node.input.step.fused(node.step)
+        return node if both is None else dataclasses.replace(node.input, step=both)
     if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
         fused = below.step._fuse(node.step)
         if fused is not None and (below.by_content == node.by_content or not (below.random and node.random)):

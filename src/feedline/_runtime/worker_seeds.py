@@ -41,7 +41,8 @@ def reseed_generators(function: object, key: int) -> None:
 
 def reseed_functions(plan: n.Node, key: int) -> None:
     """Not those of sources, which must give every process the same rows."""
-    if functions := [node.function for node in plan.walk() if isinstance(node, n.Map | n.Filter | n.FlatMap)]:
+    callers = (node for node in plan.walk() if isinstance(node, n.Map | n.Filter | n.FlatMap))
+    if functions := [node.function for node in callers if not isinstance(node, n.FilterBy)]:
         reseed_generators(functions, key)
 
 
