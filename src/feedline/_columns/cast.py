@@ -16,6 +16,9 @@ def cast(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> 
     """
     if values.dtype == dtype:
         return values, None
+    # NumPy also calls it safe to round a 64-bit integer to float64.
+    if values.itemsize < dtype.itemsize and np.can_cast(values.dtype, dtype):
+        return values.astype(dtype), None
     if values.dtype.kind in "iu" and dtype.kind in "iu" and values.size:
         limits = np.iinfo(dtype)
         if limits.min <= int(values.min()) and int(values.max()) <= limits.max:
