@@ -90,7 +90,6 @@ bool JpegScan::read_codes(const uint8_t* at, const uint8_t* end) {
     const int total = std::accumulate(counts + 1, bytes, 0);
     if (total > 256 || total > end - bytes) return false;
     HuffmanTable& table = tables_[ac][at[0] & 1];
-    std::memset(table.quick, 0, sizeof table.quick);
     uint32_t code = 0, number = 0;
     for (int length = 1; length <= 16; ++length) {
       const uint32_t span = 1 << (16 - length);
@@ -99,10 +98,16 @@ bool JpegScan::read_codes(const uint8_t* at, const uint8_t* end) {
       for (int i = 0; i < counts[length]; ++i, ++number, code += span) {
         if (!ac && bytes[number] > 15) return false;
         table.symbols[number] = symbol_of(ac, length, bytes[number]);
-        std::fill_n(table.quick + (code >> kSlowBits), span >> kSlowBits, table.symbols[number]);
+        // As one word, which the compiler can repeat with vectors.
+        uint32_t word;
+        std::memcpy(&word, &table.symbols[number], sizeof word);
+        Symbol* const entries = table.quick + (code >> kSlowBits);
+        for (uint32_t n = 0; n < span >> kSlowBits; ++n) std::memcpy(entries + n, &word, sizeof word);
       }
       table.ends[length] = code;
     }
+    std::fill(table.quick + (table.ends[HuffmanTable::kQuickBits] >> kSlowBits), std::end(table.quick),
+              Symbol{});
     table.defined = true;
     at = bytes + total;
   }

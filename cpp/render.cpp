@@ -358,21 +358,31 @@ void Renderer::render(const Geometry& geometry, const Source& source, const Targ
   if (weights_held_ > kMostWeightsHeld) weights_.clear(), weights_held_ = 0;
 }
 
-bool Renderer::render_jpeg(const Geometry& geometry, const uint8_t* data, size_t size, const Target& target) {
+bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t size, const Inflate& inflate,
+                           const Target& target) {
   check(geometry, false, target);
-  const Region needed = region(geometry);
+  Png png;
+  const bool is_png = png.read_size(data, size);
+  const Region needed = region(geometry), decoded = is_png ? Region{0, 0, png.height, png.width} : needed;
   const size_t channels = rendering_.channels;
-  if (needed.height > UINT16_MAX || needed.width > UINT16_MAX || channels > 3) return false;
+  if (decoded.height > UINT16_MAX || decoded.width > UINT16_MAX || channels > 4) return false;
+  const auto decode = [&](void* room) {
+    auto* out = static_cast<uint8_t*>(room);
+    return is_png ? png.decode(channels, inflate, out)
+                  : decode_jpeg_region(data, size, decoded, channels, out);
+  };
   const bool only_cropped = !rendering_.sampling && !rendering_.border && !rendering_.channels_first &&
                             geometry.rows.step > 0 && geometry.columns.step > 0;
-  if (only_cropped && !target.floats)
-    return decode_jpeg_region(data, size, needed, channels, static_cast<uint8_t*>(target.data));
+  const auto corners = [](const Region& each) {
+    return std::array{each.top, each.left, each.height, each.width};
+  };
+  if (only_cropped && !target.floats && corners(decoded) == corners(needed)) return decode(target.data);
   // Memory comes in few sizes, or parts of every size would pile up in the free list.
   size_t bytes = 1 << 12;
-  while (bytes < needed.height * needed.width * channels) bytes *= 2;
+  while (bytes < decoded.height * decoded.width * channels) bytes *= 2;
   if (decoded_.size() < bytes) decoded_ = Buffer(bytes);
-  if (!decode_jpeg_region(data, size, needed, channels, decoded_.data())) return false;
-  render(geometry, {decoded_.data(), false, needed, ptrdiff_t(needed.width * channels)}, target);
+  if (!decode(decoded_.data())) return false;
+  render(geometry, {decoded_.data(), false, decoded, ptrdiff_t(decoded.width * channels)}, target);
   return true;
 }
 

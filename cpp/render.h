@@ -12,6 +12,7 @@
 #include "buffer.h"
 #include "image_geometry.h"
 #include "jpeg_region.h"
+#include "png_decode.h"
 #include "resample.h"
 
 namespace feedline::image {
@@ -60,8 +61,9 @@ class Renderer {
 
   void render(const Geometry& geometry, const Source& source, const Target& target);
 
-  // Decodes only what is needed. It gives false if `decode_jpeg_region` declines.
-  bool render_jpeg(const Geometry& geometry, const uint8_t* data, size_t size, const Target& target);
+  // Of a PNG or a JPEG, of which it decodes only what is needed. It gives false if the decoder declines.
+  bool render_file(const Geometry& geometry, const uint8_t* data, size_t size, const Inflate& inflate,
+                   const Target& target);
 
  private:
   template <typename Path, typename Count>

@@ -12,6 +12,7 @@ import feedline as fl
 from feedline import _core
 from feedline._io import index_cache
 from feedline._settings import settings
+from feedline.image._lazy_images import inflate
 from tests.support.example_messages import plain
 
 SEPARATOR = b"\xfe|\xfd"
@@ -60,11 +61,8 @@ def decoded_part(file, box, channels, max_pixels):
         return None
     height, width = geometries.common_size()
     out = fenced(bytes(height * width * channels)).reshape(height, width, channels)
-    return (
-        None
-        if _core.image.Job(geometries, channels, None, None, True, [], False, [out]).from_files(files, None)
-        else out
-    )
+    job = _core.image.Job(geometries, channels, None, None, True, [], False, [out])
+    return None if job.from_files(files, None, inflate) else out
 
 
 def spans(records):

@@ -11,6 +11,7 @@
 #include "bindings/image_geometries.h"
 #include "color.h"
 #include "jpeg_scan.h"
+#include "png_decode.h"
 #include "render.h"
 #include "streaming.h"
 
@@ -118,14 +119,24 @@ class Job {
     });
   }
 
-  std::vector<size_t> from_files(nb::handle given, const Rows& rows) {
+  std::vector<size_t> from_files(nb::handle given, const Rows& rows, const nb::callable& inflater) {
     const Files encoded(given);
     require(encoded.files.size() == images_.size(), "there is a wrong number of files");
+    const Inflate inflate = [&](const uint8_t* stream, size_t stream_size, uint8_t* out, size_t size) {
+      const nb::gil_scoped_acquire acquired;
+      // nanobind::bytes would abort on running out of memory.
+      const nb::object copy =
+          nb::steal(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(stream), stream_size));
+      if (!copy.is_valid()) throw nb::python_error();
+      const View inflated(inflater(copy, size), PyBUF_C_CONTIGUOUS);
+      return size_t(inflated.len) == size && std::memcpy(out, inflated.buf, size);
+    };
     std::vector<size_t> declined;
     const nb::gil_scoped_release released;
     each(rows, [&](size_t, size_t row) {
       const auto [data, size] = encoded.files[row];
-      if (!renderer_->render_jpeg(images_.at(row), data, size, out_.target(row))) declined.push_back(row);
+      if (!renderer_->render_file(images_.at(row), data, size, inflate, out_.target(row)))
+        declined.push_back(row);
     });
     return declined;
   }
@@ -175,10 +186,17 @@ auto file_sizes(nb::handle given, double max_pixels) {
   {
     const ReleasedIf released(encoded.files.size() >= 64);
     for (const auto& [data, size] : encoded.files) {
-      JpegScan scan;
-      if (!scan.read_size(data, size) || scan.height * scan.width > max_pixels)
-        others.push_back(sides.size() / 2);
-      sides.insert(sides.end(), {int64_t(scan.height), int64_t(scan.width)});
+      const auto add = [&](bool usual, size_t height, size_t width) {
+        if (!usual || height * width > max_pixels) others.push_back(sides.size() / 2);
+        sides.insert(sides.end(), {int64_t(height), int64_t(width)});
+      };
+      if (Png png; png.read_size(data, size)) {
+        add(true, png.height, png.width);
+      } else {
+        JpegScan scan;
+        const bool usual = scan.read_size(data, size);
+        add(usual, scan.height, scan.width);
+      }
     }
   }
   return std::pair(to_sizes(sides), others);
@@ -225,7 +243,7 @@ void bind_image(nb::module_& core) {
            nb::arg())
       .def("rows_needed", &Job::rows_needed)
       .def("from_pixels", &Job::from_pixels, nb::arg(), nb::arg().none())
-      .def("from_files", &Job::from_files, nb::arg(), nb::arg().none());
+      .def("from_files", &Job::from_files, nb::arg(), nb::arg().none(), nb::arg());
   image.def("file_sizes", &file_sizes);
   image.def("adjust_colors", &adjust_all_colors);
   image.def("pixel_sizes", &pixel_sizes);

@@ -18,6 +18,7 @@ WATCHED = {
     "positions": [],
     "resize": [],
     "color": [],
+    "png": [],
     "expr": [],
     "jpeg": ["image._jpeg", "image._header"],
     "csv": [f"_formats.csv.{name}" for name in ("scanner", "header", "cells", "source")],

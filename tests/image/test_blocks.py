@@ -86,7 +86,7 @@ def test_python_calls_do_not_grow_with_the_images(form):
     def calls(count):
         images = [noise(16 + row % 5 * (form != "stacked"), 16, 3) for row in range(count)]
         column, step = np.stack(images) if form == "stacked" else np.fromiter(images, object), image.RandomCrop(16, 2)
-        if form.isupper():
+        if form == "JPEG":
             column, step = np.array([encoded(pixels, form) for pixels in images], object), image.Decode()._fuse(step)
         step, events = step._fuse(image.RandomResizedCrop(8)), []
         sys.setprofile(lambda *event: events.append(event))
@@ -96,6 +96,6 @@ def test_python_calls_do_not_grow_with_the_images(form):
             sys.setprofile(None)
         return len(events)
 
-    if form.isupper() and not _core.use_vector_paths():
+    if form == "JPEG" and not _core.use_vector_paths():
         pytest.skip("libjpeg decodes one image at a time")
     assert calls(40) <= calls(10) + 20

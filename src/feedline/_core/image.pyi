@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from feedline._columns.column import Array
@@ -53,8 +53,11 @@ class Job:
         """How many rows of an image's source, from the top, it reads."""
     def from_pixels(self, pixels: _Arrays, rows: list[int] | None, /) -> None:
         """Render those rows, or all. `pixels` has the source of each of them."""
-    def from_files(self, files: _Files, rows: list[int] | None, /) -> list[int]:
-        """The same, with a file for every image. It gives the rows that it declines, as unusual or damaged."""
+    def from_files(self, files: _Files, rows: list[int] | None, inflate: Callable[[bytes, int], bytes], /) -> list[int]:
+        """The same, with a file for every image. It gives the rows that it declines, as unusual or damaged.
+
+        `inflate` is given the zlib stream of each PNG, and the size that its content must have.
+        """
 
 def pixel_sizes(images: list[object], /) -> Array | None:
     """The heights and widths, end to end, if they are all arrays that one `Job` takes."""

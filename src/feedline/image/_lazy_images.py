@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -255,7 +256,7 @@ class LazyImages:
         if not isinstance(source, EncodedImages):
             job.from_pixels(source, None)
             return
-        declined = job.from_files(source.files, source.for_core) if source.for_core != [] else []
+        declined = job.from_files(source.files, source.for_core, inflate) if source.for_core != [] else []
         for row in declined + source.others:
             job.from_pixels([source.decode(row, job.rows_needed(row))], [row])
 
@@ -274,6 +275,24 @@ def rendered(runs: Sequence[LazyImages], out: Array | None = None) -> Array:
     for run in runs:
         run.render(out[start : (start := start + len(run))])
     return out
+
+
+@functools.cache
+def _zlib_ng() -> Any:
+    from zlib_ng import zlib_ng
+
+    return zlib_ng
+
+
+def inflate(stream: bytes, size: int) -> bytes:
+    """A PNG's filtered rows, for the core. Nothing unless the zlib stream is sound, and ends within about that size."""
+    zlib_ng = _zlib_ng()
+    inflater = zlib_ng.decompressobj()
+    try:
+        content = inflater.decompress(stream, size + 1)
+    except zlib_ng.error:
+        return b""
+    return bytes(content) if inflater.eof and not inflater.unused_data else b""
 
 
 def _as_array(value: Any) -> Array:
