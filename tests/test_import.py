@@ -11,7 +11,7 @@ def test_importing_loads_no_dependency_but_numpy():
     code = "import sys, feedline; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "feedline" in loaded
-    assert not {"cloudpickle", "loky", "platformdirs", "pyarrow", "rich", "typer", "zlib_ng"} & set(loaded)
+    assert not {"cloudpickle", "deflate", "loky", "platformdirs", "pyarrow", "rich", "typer", "zlib_ng"} & set(loaded)
 
 
 def test_the_package_and_the_command_give_the_version():

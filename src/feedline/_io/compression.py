@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline._core import empty
 from feedline._io.files import File
+from feedline._settings import settings
 
 HEAD_BYTES = 4096
 """What `detect` should be shown."""
@@ -19,6 +21,12 @@ _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 # A call must win the GIL back each time that its output doubles, so large ones are quicker, but hold more memory.
 _FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 4 << 20
 _WRITTEN_BYTES = 1 << 20
+_GZIP_HEADER_BYTES, _HAS_NAME = 10, 8
+_CRC_NEUTRAL = b"\x9d\x0a\xd9\x6d"
+"""Their CRC-32 is 0, so putting them first leaves that of any content as it is."""
+_HEADER_AND_STORED_BLOCK = _GZIP_MAGIC + bytes(7) + b"\0\x04\0\xfb\xff" + _CRC_NEUTRAL
+_held_whole: set[File] = set()
+"""The files whose content is in memory. Hundreds of interleaved ones must not all be."""
 
 
 def _zlib_ng() -> Any:
@@ -59,7 +67,7 @@ class Inflater:
     """The content of a compressed file, whose members or joined streams read as one, up to any damage."""
 
     def __init__(self, file: File, codec: str) -> None:
-        self._chunks, self._chunk = _inflate(file, codec), memoryview(b"")
+        self._chunks, self._chunk, self._taken = _inflate(file, codec), memoryview(b""), 0
         self.broken: str | None = None
         """Why the stream ended where it did, if that is not its proper end."""
 
@@ -67,13 +75,23 @@ class Inflater:
         """The next bytes, which are fewer only at the end."""
         while size > 0:
             try:
-                chunk = self._chunk or memoryview(next(self._chunks))
+                if self._taken == len(self._chunk):
+                    self._chunk, self._taken = memoryview(b""), 0
+                    self._chunk = memoryview(next(self._chunks))
             except StopIteration as end:
                 self.broken = self.broken or end.value
                 return
-            taken, self._chunk = chunk[:size], chunk[size:]
-            size -= len(taken)
+            taken = self._chunk[self._taken : self._taken + size]
+            self._taken, size = self._taken + len(taken), size - len(taken)
             yield taken
+
+    def extend(self, held: int, size: int) -> memoryview | None:
+        """`size` writable bytes that begin with the last `held` taken. None, taking nothing, if that needs a copy."""
+        start = self._taken - held
+        if start < 0 or start + size > len(self._chunk) or self._chunk.readonly:
+            return None
+        self._taken = start + size
+        return self._chunk[start : self._taken]
 
     def readinto(self, out: memoryview) -> int:
         """Like `take`, into a buffer. Gives the number of bytes."""
@@ -85,7 +103,7 @@ class Inflater:
         return done
 
 
-def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
+def _inflate(file: File, codec: str) -> Generator[bytes | memoryview, None, str | None]:
     """Returns what is wrong, if it stops at damage."""
     # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
     np.empty(3 * _OUTPUT_BYTES, np.uint8)
@@ -109,11 +127,56 @@ def _inflate(file: File, codec: str) -> Generator[bytes, None, str | None]:
             # Input that is left over is read again, so take about what fills the output.
             position, step = position + used, min(8 * step, used * _OUTPUT_BYTES // (len(chunk) + 1) + HEAD_BYTES)
             yield chunk
+            # Only now, as many readers want just the first bytes.
+            if (
+                0 < position == used
+                and codec == "gzip"
+                and not member.eof
+                and (yield from _rest_at_once(file, len(chunk)))
+            ):
+                return None
         # Tapes, `dd conv=sync` and some archivers pad a member with zeros.
         while file.read_at(position, 1) == b"\0":
             padded = file.read_at(position, _FIRST_INPUT_BYTES)
             position += len(padded) - len(padded.lstrip(b"\0"))
     return None
+
+
+def _rest_at_once(file: File, start: int) -> Generator[memoryview, None, bool]:
+    """The content from `start` on, if the file is one sound gzip member that is small enough to hold."""
+    if not _FIRST_INPUT_BYTES < file.size <= settings.ahead_bytes or len(_held_whole) >= 2 * settings.threads:
+        return False
+    _held_whole.add(file)
+    try:
+        if (content := _inflate_whole(file)) is None:
+            return False
+        yield content[start:]
+        return True
+    finally:
+        _held_whole.discard(file)
+
+
+def _inflate_whole(file: File) -> memoryview | None:
+    """By libdeflate, which takes a third less time than zlib-ng. It cannot stream, nor tell where damage lies."""
+    try:
+        import deflate
+    except ImportError:  # It only saves time.
+        return None
+    size, head = int.from_bytes(file.read_at(file.size - 4, 4), "little"), file.read_at(0, HEAD_BYTES)
+    start = {0: _GZIP_HEADER_BYTES, _HAS_NAME: head.find(0, _GZIP_HEADER_BYTES) + 1}.get(head[3])
+    if not start or not 0 < size <= settings.ahead_bytes:
+        return None
+    # It ignores whatever follows the first member. So the content gets four more bytes, which only the size at the
+    # file's very end is made to count: a member that ends anywhere else then fails.
+    data, size = empty(len(_HEADER_AND_STORED_BLOCK) + file.size - start).data, size + len(_CRC_NEUTRAL)
+    data[: len(_HEADER_AND_STORED_BLOCK)] = _HEADER_AND_STORED_BLOCK
+    file.seek(start)
+    file.readinto(data[len(_HEADER_AND_STORED_BLOCK) :])
+    data[-4:] = size.to_bytes(4, "little")
+    try:
+        return memoryview(deflate.gzip_decompress(data, size))[len(_CRC_NEUTRAL) :]
+    except deflate.DeflateError:
+        return None
 
 
 def _explain(file: File, codec: str, start: int, reason: str) -> str:

@@ -9,6 +9,8 @@ import pytest
 
 import feedline as fl
 
+pytestmark = pytest.mark.filterwarnings("ignore::feedline.errors.FeedlineWarning")
+
 
 def read(save, cells, field):
     path = save("id,x\n" + "".join(f"{number},{cell}\n" for number, cell in enumerate(cells)))

@@ -59,7 +59,11 @@ class ReadBuffer:
             most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
             if (most := min(most, _MOST_HELD)) <= held:
                 break
-            if len(self._room) < (wanted := min(size, most)):
+            wanted = min(size, most)
+            if self._inflater and (in_place := self._inflater.extend(held, wanted)):
+                self.data = self._room = in_place
+                continue
+            if len(self._room) < wanted:
                 # With room to spare, reading a little more needs no copy.
                 self._room = empty(min(wanted + wanted // 4, most)).data
                 self._room[:held] = self.data
