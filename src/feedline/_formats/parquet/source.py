@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Collection, Container, Hashable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from feedline._formats.parquet.partitions import partition_values
 from feedline._io.discovery import find_files
 from feedline._io.files import File, Snapshot, file_version
 from feedline._io.index_cache import Memo
+from feedline._io.parallel import for_each_file
 from feedline._io.paths import Files, describe_files
 from feedline._io.store import FileVersion, changed_error
 from feedline._protocols.block_sizer import BlockSizer
@@ -34,6 +35,8 @@ _BUFFER_BYTES = 64 << 10
 _TRIAL_ROWS = 64
 _MOST_ROWS_BY_TRY = 1 << 30, 256, 1
 _ERRORS_A_CHUNK = 256
+_Types: TypeAlias = tuple[tuple[str, str], ...]
+"""A file's columns, each with its type string."""
 
 
 class _Group(NamedTuple):
@@ -42,8 +45,15 @@ class _Group(NamedTuple):
     number: int
     first_row: int
     rows: int
-    types: tuple[tuple[str, str], ...]
-    """The file's columns, each with its type string."""
+    types: _Types
+
+
+class _Reading(NamedTuple):
+    """What is the same for every row group of a file."""
+
+    footer: Any
+    columns: list[str] | None
+    int96_columns: list[str]
 
 
 class ParquetSource(ProjectingSource, ScanSource):
@@ -75,21 +85,24 @@ class ParquetSource(ProjectingSource, ScanSource):
     def _find_groups(self, snapshot: Snapshot) -> list[_Group]:
         groups: list[_Group] = []
         seen: dict[str, str] = {}
-        types: tuple[tuple[str, str], ...] = ()
-        for file, (path, version) in enumerate(zip(snapshot.paths, snapshot.versions)):
-            footer, first_row = _footer(path, version), 0
+        distinct: dict[_Types, _Types] = {}
+
+        def summary(file: int) -> tuple[_Types, list[int]]:
+            footer = _footer(path := snapshot.paths[file], snapshot.versions[file])
             names = {name: describe_type(kind) for name, kind in _types(path, footer, self._whole).items()}
             for name, value in self._partitions[file].items():
                 names.setdefault(name, describe_type(value.type))
-            seen |= names
-            # Thousands of files may share one copy.
-            types = types if types == tuple(names.items()) else tuple(names.items())
             for name, field in (self.schema or {}).items():
                 if name not in names and field.default is None and footer.num_rows:
                     raise SchemaError(f"{path}: {no_such_column(name, names)}")
-            for number in range(footer.num_row_groups):
-                groups.append(_Group(file, version, number, first_row, footer.row_group(number).num_rows, types))
-                first_row += groups[-1].rows
+            sizes = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
+            # Thousands of files may share one copy.
+            return distinct.setdefault(types := tuple(names.items()), types), sizes
+
+        for file, (types, sizes) in enumerate(for_each_file(summary, range(len(snapshot.paths)))):
+            seen.update(types)
+            for number, (first_row, rows) in enumerate(zip(itertools.accumulate(sizes, initial=0), sizes)):
+                groups.append(_Group(file, snapshot.versions[file], number, first_row, rows, types))
         for name in () if self.schema else self._asked or ():
             if name not in seen:
                 raise SchemaError(f"{describe_files(self.paths)}: {no_such_column(name, seen)}")
@@ -143,7 +156,8 @@ class ParquetSource(ProjectingSource, ScanSource):
                     while (start := row - first) < len(batch):
                         rows = slice(start, min(start + sizer.next_rows(row_bytes), len(batch)))
                         load = partial(self._load, group, row, some := batch[rows], coarse and coarse[rows])
-                        yield Chunk(len(some), load, counting_from(row), some.nbytes)
+                        nbytes = batch.get_total_buffer_size() * len(some) // len(batch)
+                        yield Chunk(len(some), load, counting_from(row), nbytes)
                         row += len(some)
                 problem = "it has fewer rows than the footer says"
             except (pa.ArrowException, OSError) as error:
@@ -177,11 +191,9 @@ class ParquetSource(ProjectingSource, ScanSource):
         with File(path) as file:
             if file.version != group.version:
                 raise changed_error(path)
-            footer = _footer(path, group.version)
+            footer, columns, stamps = _reading(path, group.version, self._whole, self._wanted)
             options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
-            stored, wanted = list(_types(path, footer, self._whole)), set(self._wanted)
-            columns = [name for name in stored if name in wanted] if wanted else None
-            stamps, first = holders_of_int96(footer, stored if columns is None else columns), 0
+            first = 0
 
             def read(names: list[str] | None, unit: str) -> Any:
                 parquet = pq.ParquetFile(file, metadata=footer, coerce_int96_timestamp_unit=unit, **options)
@@ -193,6 +205,9 @@ class ParquetSource(ProjectingSource, ScanSource):
 
     def _load(self, group: _Group, row: int, batch: Any, coarse: Any) -> list[Block]:
         row_ids = self.row_ids(group.file, group.first_row + row, len(batch))
+        is_as_stored = coarse is None and not self._partitions[group.file] and (self.schema or not self._columns)
+        if is_as_stored and not any(map(pa.types.is_struct, batch.schema.types)):
+            return coerce_table(batch, self.schema, row_ids, round_floats=False)
         columns = {field.name: (field, array) for field, array in _flattened(batch.schema, batch.columns, self._whole)}
         for field, array in () if coarse is None else _flattened(coarse.schema, coarse.columns, self._whole):
             wanted = (self.schema or {}).get(field.name)
@@ -247,6 +262,14 @@ def _types(path: str, footer: Any, whole: Container[str]) -> dict[str, Any]:
         else:
             types[field.name] = field.type
     return types
+
+
+@functools.lru_cache(maxsize=16)
+def _reading(path: str, version: FileVersion, whole: frozenset[str], wanted: tuple[str, ...]) -> _Reading:
+    footer = _footer(path, version)
+    stored = list(_types(path, footer, whole))
+    columns = list(filter(set(wanted).__contains__, stored)) if wanted else None
+    return _Reading(footer, columns, holders_of_int96(footer, stored if columns is None else columns))
 
 
 @functools.lru_cache(maxsize=16)
