@@ -6,14 +6,18 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "packed_ints.h"
 #include "varint.h"
 
 namespace feedline::mindrecord {
 namespace {
 
+using packed_ints::signed_code;
+using packed_ints::unsigned_code;
+
 constexpr size_t kPrefix = 8;
 // More than a name's header, a value's header and a store that overshoots take together.
-constexpr size_t kOverhead = 32;
+constexpr size_t kOverhead = 48;
 
 uint8_t* put(uint8_t* out, const void* data, size_t size) {
   if (size) std::memcpy(out, data, size);
@@ -29,12 +33,6 @@ uint8_t* put_tagged(uint8_t* out, int tag, uint64_t value = 0, size_t size = 0) 
   *out = static_cast<uint8_t>(tag);
   return put_big_endian(out + 1, value, size);
 }
-
-// The base-2 logarithm of the fewest of 1, 2, 4 or 8 bytes that hold the value.
-int unsigned_code(uint64_t value) {
-  return (value > UINT8_MAX) + (value > UINT16_MAX) + (value > UINT32_MAX);
-}
-int signed_code(int64_t value) { return unsigned_code(static_cast<uint64_t>(value ^ (value >> 63)) << 1); }
 
 uint8_t* put_integer(uint8_t* out, int64_t value) {
   if (value >= -32 && value < 128) return put_tagged(out, static_cast<int>(value));
@@ -54,26 +52,6 @@ uint8_t* put_string(uint8_t* out, const void* text, size_t size) {
   const int code = unsigned_code(size);
   out = size < 32 ? put_tagged(out, 0xa0 | size) : put_tagged(out, 0xd9 + code, size, 1 << code);
   return put(out, text, size);
-}
-
-template <typename T>
-uint8_t* put_packed(uint8_t* out, const uint8_t* values, size_t count) {
-  uint8_t* codes = put_big_endian(out, count, 4);
-  out = codes + (count + 3) / 4;
-  const auto put_some = [&](size_t some) {
-    int byte = 0;
-    for (size_t i = 0; i < some; ++i, values += sizeof(T)) {
-      const int64_t value = load<T>(values);
-      const int code = signed_code(value);
-      std::memcpy(out, &value, sizeof value);
-      out += size_t{1} << code;
-      byte |= code << (6 - 2 * i);
-    }
-    *codes++ = static_cast<uint8_t>(byte);
-  };
-  for (; count >= 4; count -= 4) put_some(4);
-  if (count) put_some(count);
-  return out;
 }
 
 // Checks a column, and gives an upper bound on the bytes that it takes.
@@ -143,8 +121,8 @@ EncodedRecords encode_blobs(size_t rows, const std::vector<Values>& columns) {
       rows, columns, begin, [=](uint8_t* out, const Values& column, const uint8_t* values, size_t count) {
         uint8_t* const stored = out + prefix;
         uint8_t* const end = column.form != Values::kPackedBlob ? put(stored, values, count * column.width)
-                             : column.width == 4                ? put_packed<int32_t>(stored, values, count)
-                                                                : put_packed<int64_t>(stored, values, count);
+                             : column.width == 4 ? packed_ints::pack<int32_t>(values, count, stored)
+                                                 : packed_ints::pack<int64_t>(values, count, stored);
         put_big_endian(out, end - stored, prefix);
         return end;
       });

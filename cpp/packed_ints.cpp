@@ -17,10 +17,11 @@ constexpr unsigned width_at(unsigned codes, size_t place) { return 1u << (codes 
 constexpr bool has_wide(uint64_t codes) { return codes & codes >> 1 & 0x5555555555555555; }
 
 // For each byte of codes: the size of its four elements, the shuffle that puts each at the top of a 32-bit
-// lane, and the shifts that then extend their signs.
+// lane, and the shifts that then extend their signs; and the shuffle that packs the lanes again.
 struct Quads {
   uint8_t sizes[256] = {};
   alignas(16) uint8_t shuffles[256][16] = {};
+  alignas(16) uint8_t packs[256][16] = {};
   alignas(16) uint32_t shifts[256][4] = {};
 
   constexpr Quads() {
@@ -29,6 +30,7 @@ struct Quads {
         const unsigned width = width_at(codes, place);
         for (unsigned byte = 0; byte < width && width <= 4; ++byte) {
           shuffles[codes][4 * place + 4 - width + byte] = sizes[codes] + byte;
+          if (!has_wide(codes)) packs[codes][sizes[codes] + byte] = 4 * place + byte;
         }
         shifts[codes][place] = 32 - 8 * width;
         sizes[codes] += width;
@@ -57,7 +59,52 @@ struct Cursor {
   }
 };
 
+// Packs up to four values, and gives their byte of codes.
+template <typename T>
+uint8_t pack_quad(const uint8_t* values, size_t count, uint8_t*& out) {
+  int codes = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const int64_t value = load<T>(values + i * sizeof(T));
+    const int code = signed_code(value);
+    std::memcpy(out, &value, sizeof value);
+    out += size_t{1} << code;
+    codes |= code << (6 - 2 * i);
+  }
+  return static_cast<uint8_t>(codes);
+}
+
 #if defined(__x86_64__)
+
+template <typename T>
+__attribute__((target("avx2")))
+uint8_t* pack_vector(const uint8_t* values, size_t quads, uint8_t* codes, uint8_t* out) {
+  for (; quads; --quads, values += 4 * sizeof(T)) {
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values) + 2048));
+    __m128i lanes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(values));
+    if constexpr (sizeof(T) == 8) {
+      const __m256i wide = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values));
+      const __m256i biased = _mm256_add_epi64(wide, _mm256_set1_epi64x(int64_t{1} << 31));
+      if (!_mm256_testz_si256(biased, _mm256_set1_epi64x(-(int64_t{1} << 32)))) {
+        *codes++ = pack_quad<T>(values, 4, out);
+        continue;
+      }
+      lanes = _mm256_castsi256_si128(
+          _mm256_permutevar8x32_epi32(wide, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)));
+    }
+    const __m128i magnitudes = _mm_xor_si128(lanes, _mm_srai_epi32(lanes, 31));
+    const __m128i over_8 = _mm_cmpgt_epi32(magnitudes, _mm_set1_epi32(INT8_MAX));
+    const __m128i over_16 = _mm_cmpgt_epi32(magnitudes, _mm_set1_epi32(INT16_MAX));
+    // A code's low bit is set for two bytes and its high bit for four. The first value's code comes last.
+    const __m128i bits = _mm_blend_epi16(_mm_xor_si128(over_8, over_16), over_16, 0xaa);
+    const unsigned own = _mm_movemask_epi8(
+        _mm_shuffle_epi8(bits, _mm_setr_epi8(12, 14, 8, 10, 4, 6, 0, 2, -1, -1, -1, -1, -1, -1, -1, -1)));
+    *codes++ = static_cast<uint8_t>(own);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out),
+                     _mm_shuffle_epi8(lanes, load<__m128i>(kQuads.packs[own])));
+    out += kQuads.sizes[own];
+  }
+  return out;
+}
 
 // Unpacks four elements at a time while 16 bytes can be read, and returns how many it did.
 template <typename T>
@@ -70,6 +117,7 @@ __attribute__((target("avx2"))) size_t unpack_vector(Cursor& shared, const uint8
       for (size_t i = done; i < done + 4; ++i) out[i] = static_cast<T>(cursor.take(i));
       continue;
     }
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(out + done) + 2048), 1);
     const __m128i raised = _mm_shuffle_epi8(load<__m128i>(cursor.at), load<__m128i>(kQuads.shuffles[codes]));
     const __m128i values =
         _mm_srav_epi32(raised, _mm_load_si128(reinterpret_cast<const __m128i*>(kQuads.shifts[codes])));
@@ -97,6 +145,24 @@ void unpack_as(const uint8_t* data, [[maybe_unused]] size_t size, T* out) {
 }
 
 }  // namespace
+
+template <typename T>
+uint8_t* pack(const uint8_t* values, size_t count, uint8_t* out) {
+  const uint32_t stated = __builtin_bswap32(count);
+  std::memcpy(out, &stated, kCountBytes);
+  uint8_t* const codes = out + kCountBytes;
+  out = codes + (count + 3) / 4;
+  size_t quad = 0;
+#if defined(__x86_64__)
+  if (use_vector_paths()) out = pack_vector<T>(values, quad = count / 4, codes, out);
+#endif
+  for (; quad < count / 4; ++quad) codes[quad] = pack_quad<T>(values + 4 * quad * sizeof(T), 4, out);
+  if (count % 4) codes[quad] = pack_quad<T>(values + 4 * quad * sizeof(T), count % 4, out);
+  return out;
+}
+
+template uint8_t* pack<int32_t>(const uint8_t*, size_t, uint8_t*);
+template uint8_t* pack<int64_t>(const uint8_t*, size_t, uint8_t*);
 
 std::optional<size_t> checked_count(const uint8_t* data, size_t size) {
   if (size < kCountBytes) return {};

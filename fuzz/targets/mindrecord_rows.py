@@ -6,7 +6,7 @@ import numpy as np
 from common import SEPARATOR, bits, on_both_paths, spans
 
 import feedline as fl
-from feedline._core import mindrecord_decode
+from feedline._core import mindrecord_decode, mindrecord_encode
 from feedline._formats.mindrecord.header import read_header
 from feedline._formats.mindrecord.scanner import records_in
 from feedline._io.files import File
@@ -49,6 +49,16 @@ def unpacked(piece):
     return [int.from_bytes(piece[at : (at := at + width)], "little", signed=True) for width in widths]
 
 
+def check_packing(values):
+    given = [
+        ("a", mindrecord_encode.Form.PACKED_BLOB, values.itemsize, values.view(np.uint8), np.array([0, len(values)]))
+    ]
+    piece = on_both_paths(lambda: bits(mindrecord_encode.blobs(1, given)))[0][8:]
+    assert unpacked(piece) == values.tolist()
+    fewest = [next(n for n in (1, 2, 4, 8) if -(256**n) <= 2 * value < 256**n) for value in values.tolist()]
+    assert widths_in(piece) == fewest
+
+
 def check_core(data):
     options, parts = sum(data[:1]), data[1:].split(SEPARATOR, 11)
     kind, raws, blobs, arrays = ARRAYS[options % 4], [], [], []
@@ -70,5 +80,6 @@ def check_core(data):
         return
     if options & PACKED and "int" in kind:
         assert np.frombuffer(columns[0][0], kind).tolist() == [value for array in arrays for value in unpacked(array)]
+        check_packing(np.frombuffer(columns[0][0], kind))
     else:
         assert columns[0][0] == b"".join(arrays)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 from feedline._columns.block import Block
 from feedline._columns.ragged_batch import with_feature_lists
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
+from feedline._formats.memory.source import ArraySource
 from feedline._io.transaction import scratch_folder
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -31,6 +33,8 @@ def write(plan: n.Node, epoch: int, open_sink: Callable[[], Sink]) -> list[str]:
     """Shards are consecutive runs of rows, as equal as can be, so reading them in order gives the rows in order."""
     if properties.endless(plan):
         raise PlanError("this dataset repeats for ever, so it cannot be written", "put take(n) after repeat()")
+    if isinstance(plan, n.Read) and isinstance(plan.source, ArraySource):
+        plan = dataclasses.replace(plan, source=plan.source.uncopied())
     plan, skipped, sink = prepare(plan), SkippedRows(), open_sink()
     with sink, contextlib.ExitStack() as cleanup, short_run(skipped, epoch, LOOKAHEAD) as context:
         shards = len(sink.paths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import zlib
 from collections import deque
@@ -34,6 +35,13 @@ def _gathered(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stor
         name: copy_column(column) if not isinstance(column, Text) and has_object_dtype(column) else column
         for name, column in taken.items()
     }
+
+
+def _viewed(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stored]:
+    """Like `_gathered`, but consecutive rows are views."""
+    if not len(positions) or (np.diff(positions) != 1).any():
+        return _gathered(columns, positions)
+    return {name: column[positions[0] : positions[-1] + 1] for name, column in columns.items()}
 
 
 class BlockTable(Table):
@@ -79,6 +87,7 @@ class ArraySource(TableSource):
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
         self._length = next(iter(lengths.values()))
         self.schema = _schema_of(self._columns)
+        self._gather = _gathered
 
     def options(self) -> str:
         return f"{', '.join(self._columns)}; {self._length} rows"
@@ -99,7 +108,13 @@ class ArraySource(TableSource):
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
         row_bytes = Block(_gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
-        return _computed(self.name, self._length, row_bytes, partial(_gathered, self._columns))
+        return _computed(self.name, self._length, row_bytes, partial(self._gather, self._columns))
+
+    def uncopied(self) -> ArraySource:
+        """The same rows, for a consumer that neither changes nor keeps them."""
+        source = copy.copy(self)
+        source._gather = _viewed
+        return source
 
 
 def as_column(name: str, values: Any) -> Column:

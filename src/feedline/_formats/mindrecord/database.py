@@ -11,7 +11,7 @@ import sqlite3
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from feedline._io.transaction import Transaction
 from feedline.errors import CorruptRecordError, FeedlineWarning, NoFilesError, SchemaError
 
 _MOST_FIELDS, _MOST_VARIABLES = 996, 999
+_STATEMENT_BYTES = 1 << 20
 _LOCATIONS = (
     "ROW_ID", "PAGE_ID_RAW", "PAGE_OFFSET_RAW", "PAGE_OFFSET_RAW_END",
     "ROW_GROUP_ID", "PAGE_ID_BLOB", "PAGE_OFFSET_BLOB", "PAGE_OFFSET_BLOB_END",
@@ -79,12 +80,8 @@ def write_database(data: str, destination: str, name: str, blob_sizes: Sequence[
             # The file is a temporary one, which is synced before it gets its name.
             database.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN; {_tables(header)}")
             database.execute("INSERT INTO SHARD_NAME VALUES (?)", [_stored_name(name)])
-            row = f"({','.join(['?'] * len(_LOCATIONS) + ['0,?'] * len(header.index_fields))})"
-            # Many rows to a statement are much quicker than `executemany`.
-            at_once = max(_MOST_VARIABLES // row.count("?"), 1)
-            rows = chain.from_iterable(_index_rows(file, header, group, blob_sizes) for group in header.groups())
-            while some := list(islice(rows, at_once)):
-                database.execute(f"INSERT INTO INDEXES VALUES {','.join([row] * len(some))}", list(chain(*some)))
+            for group in header.groups():
+                _insert(database, group, _varying_columns(file, header, group, blob_sizes))
             database.commit()
     except sqlite3.Error as error:
         raise OSError(f"{name}.db could not be written: {error}") from None
@@ -108,21 +105,41 @@ def _tables(header: Header) -> str:
     )
 
 
-def _index_rows(
+def _insert(database: sqlite3.Connection, group: Group, columns: list[Sequence[Any]]) -> None:
+    """Many rows to a statement are much quicker than `executemany`, and binding each value is most of the cost."""
+    width, rows = len(columns), len(columns[0])
+    fields = "".join(f", 0, column{number + 1}" for number in range(5, width))
+    select = f"SELECT column1, ?, column2, column3, ?, ?, column4, column5{fields}"
+    # SQLite copies all the text of a statement, more than once.
+    text_bytes = sum(sum(map(len, column)) for column in columns[5:] if rows and isinstance(column[0], str))
+    at_once = max(min((_MOST_VARIABLES - 3) // width, _STATEMENT_BYTES * rows // (text_bytes + 1)), 1)
+    values: list[Any] = [None] * (rows * width)
+    for number, column in enumerate(columns):
+        values[number::width] = column
+    row, pages = f"({','.join('?' * width)})", [group.raw.page, group.number, group.blob.page]
+    for start in range(0, len(values), at_once * width):
+        some = values[start : start + at_once * width]
+        given = ",".join([row] * (len(some) // width))
+        database.execute(f"INSERT INTO INDEXES {select} FROM (VALUES {given})", pages + some)
+
+
+def _index_rows(file: DataFile, header: Header, group: Group, blob_sizes: Array) -> Iterable[tuple[Any, ...]]:
+    rows, raw_at, raw_end, *rest = _varying_columns(file, header, group, blob_sizes)
+    return zip(rows, repeat(group.raw.page), raw_at, raw_end, repeat(group.number), repeat(group.blob.page), *rest)
+
+
+def _varying_columns(
     file: DataFile, header: Header, group: Group, blob_sizes: Sequence[int] | Array | None
-) -> Iterable[tuple[Any, ...]]:
+) -> list[Sequence[Any]]:
+    """A group's part of the index, without the three columns that name the group and its pages."""
     raw = records_in(file, group, group.raw)
     raw_at = (raw.offsets + group.raw.start - header.page_offset(group.raw.page)).tolist()
     if blob_sizes is None:
         blob_at = records_in(file, group, group.blob).offsets.tolist()
     else:
         blob_at = offsets_of(blob_sizes[group.start_row : group.end_row]).tolist()
-    return zip(
-        range(group.start_row, group.end_row),
-        *(repeat(group.raw.page), raw_at, raw_at[1:]),
-        *(repeat(group.number), repeat(group.blob.page), blob_at, blob_at[1:]),
-        *(_indexed_values(file, header, group, raw) if header.index_fields else ()),
-    )
+    fields = _indexed_values(file, header, group, raw) if header.index_fields else []
+    return [range(group.start_row, group.end_row), raw_at[:-1], raw_at[1:], blob_at[:-1], blob_at[1:], *fields]
 
 
 def _indexed_values(file: DataFile, header: Header, group: Group, raw: Ragged) -> list[list[Any]]:

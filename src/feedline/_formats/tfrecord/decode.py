@@ -7,7 +7,7 @@ import math
 import threading
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,20 +27,31 @@ from feedline.errors import FeedlineWarning, Hint, SchemaError
 PAYLOADS = ("auto", "example", "sequence_example", "raw")
 # NumPy 1 has 32, and a column adds one for its rows and one for the spans of text.
 _MOST_AXES = 30
+# A value's span in a Text, a typical id or word, and the tags and sizes around a key's values.
+_SPAN_BYTES, _SHORT_TEXT, _ENTRY_BYTES = 16, 8, 10
 _MISFRAMED = Problem("the header is damaged, or the index beside the file is not this file's")
 _READ_RAW = Hint('To read the records as bytes, pass payload="raw"', "read_raw")
+
+
+class _RowSize(NamedTuple):
+    fixed: int
+    """The bytes that a decoded row takes whatever it holds."""
+    stored_fixed: int
+    """About the bytes that those take in a record."""
+    growth: float
+    """What each other stored byte becomes."""
 
 
 class Decoder(abc.ABC):
     """Picklable, and safe to call from several threads."""
 
     schema: Schema | None
-    _fixed_bytes, _growth = 48, 1.0
-    """What a decoded row takes whatever it holds, and for each stored byte."""
+    _size = _RowSize(fixed=16, stored_fixed=0, growth=1)
 
     def row_bytes(self, stored_bytes: float) -> float:
         """What a row takes in memory. A narrow row still has to be read whole, and the cache is to hold both forms."""
-        return max(self._fixed_bytes + self._growth * stored_bytes, 2 * stored_bytes)
+        fixed, stored_fixed, growth = self._size
+        return max(fixed + growth * max(stored_bytes - stored_fixed, 0), 2 * stored_bytes)
 
     @abc.abstractmethod
     def decode(self, payloads: Records) -> list[Block]:
@@ -101,7 +112,7 @@ class _ExampleDecoder(Decoder):
         self.schema, self._sequences, self._columns = schema, sequences, columns
         self._with_lists = _ExampleDecoder(True, schema, columns, False) if either else None
         self._unwarned = threading.Lock()
-        self._fixed_bytes, self._growth = (8, 4.0) if schema is None else _decoded_size(schema.values())
+        self._size = _RowSize(8, 0, 4) if schema is None else _decoded_size(schema)
         if schema is None:
             context = dict.fromkeys(columns or (), False)
         else:
@@ -198,13 +209,16 @@ def _default_bytes(field: Field) -> list[bytes]:
     return [value.encode() if isinstance(value, str) else bytes(value) for value in values.flat]
 
 
-def _decoded_size(fields: Collection[Field]) -> tuple[int, float]:
-    """The bytes that a row takes whatever it holds, and those that it takes for each stored byte."""
-    fixed = sum(field.dtype.itemsize * math.prod(axis or 0 for axis in field.shape) for field in fields)
-    # A varint of a byte or two may become eight; floats and bytes keep their size.
-    varying = [field for field in fields if None in field.shape or field.type in TEXT_TYPES]
-    growth = max((field.dtype.itemsize / 2 if "int" in field.type else 1 for field in varying), default=0)
-    return fixed, growth and max(growth, 1)
+def _decoded_size(schema: Schema) -> _RowSize:
+    fixed, stored, growth = 0, FRAME_BYTES, 0.0
+    for name, field in schema.items():
+        values, is_text = math.prod(axis or 0 for axis in field.shape), field.type in TEXT_TYPES
+        fixed += values * (_SPAN_BYTES + _SHORT_TEXT if is_text else field.dtype.itemsize)
+        stored += len(name) + _ENTRY_BYTES + values * (_SHORT_TEXT if is_text else min(field.dtype.itemsize, 2))
+        if None in field.shape or is_text:
+            # A varint of a byte or two may become eight; floats and bytes keep their size.
+            growth = max(growth, 1, field.dtype.itemsize / 2 if "int" in field.type else 1)
+    return _RowSize(fixed, stored, growth)
 
 
 def _list_keys(name: str, names: Collection[str]) -> list[str]:
