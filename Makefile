@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 SECONDS_EACH ?= 600
-CORE_TESTS ?= tests/expr tests/formats tests/image tests/test_fuzz_targets.py
+CORE_TESTS ?= tests/columns tests/expr tests/formats tests/image tests/test_fuzz_targets.py
 EXTRAS ?= crypto gcs ray s3 torch
 
 BIN := .venv/bin

@@ -102,8 +102,10 @@ class Parser {
     track.last = {rows - 1, kind, 1};
   }
 
-  void parse(Span payload) {
+  // `payload` is the `original`, or a copy of it with slack.
+  void parse(Span payload, const uint8_t* original) {
     ++row_;
+    to_original_ = reinterpret_cast<uintptr_t>(original) - reinterpret_cast<uintptr_t>(payload.data);
     for (Fields fields(payload); fields.next();) {
       if (fields.tag == tag_of(1)) {
         parse_map(fields.content, false);
@@ -163,6 +165,7 @@ class Parser {
       std::swap(cursors, next);
     }
     across_ = true;
+    to_original_ = 0;
     for (size_t i = 0; i < count; ++i) {
       ++row_;
       for (size_t other = i; other < others_.size(); other += count) parse_map(others_[other], false);
@@ -264,7 +267,8 @@ class Parser {
     if (feature && !feature->size) return restore(track);
     const std::optional<Run> run = feature ? only_run(*feature) : std::nullopt;
     if (!run) throw UnlikeStandIn{};
-    overwrite(track, run->kind, run->values.data, run->values.size);
+    const Span values = run->kind == kBytes ? in_original(run->values) : run->values;
+    overwrite(track, run->kind, values.data, values.size);
   }
 
   // A feature of no kind counts as missing.
@@ -391,7 +395,7 @@ class Parser {
       return count;
     }
     if (kind == kBytes && track.keep == Keep::kValues) {
-      push(track, values, run);
+      push(track, values, in_original(run));
       return 1;
     }
     if (run.size <= 16) {  // A fixed size makes it one instruction.
@@ -445,6 +449,13 @@ class Parser {
     buffer.room(static_cast<size_t>(std::max(expected - size, 0.0)) + extra);
   }
 
+  // A column of long values can stay in the read buffer if all of them lie there. Only short ones need slack.
+  Span in_original(Span value) const {
+    if (!to_original_ || value.size <= kShortValue) return value;
+    return {reinterpret_cast<const uint8_t*>(reinterpret_cast<uintptr_t>(value.data) + to_original_),
+            value.size};
+  }
+
   static Entry& last_of(Buffer& entries) { return entries.as<Entry>()[entries.size() / sizeof(Entry) - 1]; }
 
   static Entry pop(Buffer& entries) {
@@ -470,6 +481,7 @@ class Parser {
   const std::vector<Span>& payloads_;
   size_t total_bytes_ = 0, largest_ = 0, counted_rows_ = 0, counted_bytes_ = 0;
   Span unused_;
+  uintptr_t to_original_ = 0;
   TrackTable context_, lists_;
   Track discarded_;
   Streaming streaming_;
@@ -515,7 +527,7 @@ Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request&
       payload.data = copy.data();
     }
     try {
-      parser.parse(payload);
+      parser.parse(payload, payloads[index].data);
       if (!index && across && payloads.size() > ScalarEntry::kMostRecords) parser.learn(payload);
     } catch (const Malformed& malformed) {
       if (across) throw;

@@ -3,12 +3,10 @@
 namespace feedline {
 namespace {
 
-constexpr size_t kShort = 16;
-
-// `out` has room for `kShort` bytes more. A fixed size makes the copy of a short value one instruction.
+// `out` has room for `kShortValue` bytes more. A fixed size makes the copy of a short value one instruction.
 inline void copy_value(Span value, size_t readable, uint8_t* out) {
-  if (value.size <= kShort && readable >= kShort) {
-    std::memcpy(out, value.data, kShort);
+  if (value.size <= kShortValue && readable >= kShortValue) {
+    std::memcpy(out, value.data, kShortValue);
   } else if (value.size) {
     std::memcpy(out, value.data, value.size);
   }
@@ -49,7 +47,7 @@ void PackedText::append(const TextView& text) {
   for (size_t i = 0; i < text.count; ++i) {
     const Span value = text[i];
     out[i] = {data.size(), value.size};
-    copy_value(value, text.data.size - text.extents[i].start, data.room(value.size + kShort));
+    copy_value(value, text.data.size - text.extents[i].start, data.room(value.size + kShortValue));
     data.resize(data.size() + value.size);
   }
   extents.resize(extents.size() + text.count * sizeof(Extent));
@@ -69,7 +67,7 @@ PackedText pack_text(Buffer&& spans, Source source, size_t slack) {
     const Span value = load<Span>(cells + i * sizeof(Span));
     packed.borrowed = !value.size || start_of(value) < source.data.size;
   }
-  uint8_t* const out = packed.borrowed ? nullptr : packed.data.room(total + kShort);
+  uint8_t* const out = packed.borrowed ? nullptr : packed.data.room(total + kShortValue);
   static_assert(sizeof(Span) == sizeof(Extent));
   for (size_t i = 0, used = 0; i < count; ++i) {
     const Span value = load<Span>(cells + i * sizeof(Span));

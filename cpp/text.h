@@ -8,6 +8,8 @@
 
 namespace feedline {
 
+constexpr size_t kShortValue = 16;
+
 struct Extent {
   uint64_t start, size;
 };
@@ -40,8 +42,8 @@ struct Source {
   size_t pinned;
 };
 
-// Takes a buffer of Spans, after each of which `slack` bytes can be read. The values stay in the source if
-// they all lie there and are at least half of what it pins. Otherwise they are copied end to end.
+// Takes a buffer of Spans, with `slack` readable bytes after each short value. The values stay in the source
+// if they all lie there and are at least half of what it pins. Otherwise they are copied end to end.
 PackedText pack_text(Buffer&& spans, Source source, size_t slack = 0);
 
 bool is_ascii(Span text);

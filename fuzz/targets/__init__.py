@@ -10,6 +10,8 @@ _MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "
 WATCHED = {
     "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "source")],
     "example": _EXAMPLES,
+    "example_columns": _EXAMPLES,
+    "text": [],
     "sequence_example": _EXAMPLES,
     "mindrecord_header": _MINDRECORD,
     "mindrecord_pages": _MINDRECORD,

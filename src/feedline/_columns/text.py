@@ -27,10 +27,10 @@ class Text:
 
     @classmethod
     def within(cls, data: Array, starts: Array, sizes: Array, is_str: bool = False) -> Text:
-        """A value for each row. They stay in `data` only if they are most of what that keeps alive."""
+        """A value for each row, `trimmed`."""
         spans = np.empty((len(starts), 2), np.int64)
         spans[:, 0], spans[:, 1] = starts, sizes
-        return cls(*native.own(data, spans), is_str)
+        return cls(data, spans, is_str).trimmed()
 
     @classmethod
     def from_objects(cls, column: Column) -> Text | None:
@@ -90,6 +90,11 @@ class Text:
         data, flat = native.join([(self.data, self._own_spans)])
         return Text(data, self.shaped(flat), self.is_str)
 
+    def trimmed(self) -> Text:
+        """The values are copied unless they are most of what `data` keeps alive, so `nbytes` is near the truth."""
+        data, flat = native.own(self.data, self._own_spans)
+        return Text(data, self.shaped(flat), self.is_str)
+
     def end_to_end(self) -> Ragged:
         """The bytes of each line of `flat`, from offset 0. They are copied unless they lie so already."""
         starts, sizes = self.flat.T
@@ -130,11 +135,9 @@ def plain_if_large(column: Stored, value_bytes: int) -> Stored:
 
 
 def take_stored(column: Stored, rows: Array) -> Stored:
-    return (
-        column.with_spans(col.take_rows(column.spans, rows))
-        if isinstance(column, Text)
-        else col.take_rows(column, rows)
-    )
+    if isinstance(column, Text):
+        return column.with_spans(col.take_rows(column.spans, rows)).trimmed()
+    return col.take_rows(column, rows)
 
 
 def copy_stored(column: Stored) -> Stored:

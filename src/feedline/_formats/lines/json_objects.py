@@ -13,7 +13,7 @@ import numpy as np
 
 from feedline._columns.block import Block, split_if_sparse
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import ABSENT, Array, Column, copy_value, object_column
+from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, object_column, offsets_of
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
 from feedline._formats.lines.source import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
@@ -116,16 +116,26 @@ class StoredJsonDecoder(LineDecoder):
 
 
 def _stored_column(values: list[Any]) -> Column:
+    if (column := _of_one_type(values)) is not None:
+        return column
     kinds = set(map(type, values))
-    if kinds == {str}:
-        return object_column(values)
     if type(None) in kinds:
         # No array can hold these, and collecting them one by one is slow where most are missing.
         return object_column(ABSENT if each is None else copy_value(as_value(_stored_value(each))) for each in values)
+    # An empty list has a type of its own.
+    if kinds == {list} and all(values) and (items := _of_one_type(list(itertools.chain(*values)))) is not None:
+        return Ragged(items, offsets_of(list(map(len, values))))
+    return column_of(list(map(_stored_value, values)))
+
+
+def _of_one_type(values: list[Any]) -> Array | None:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return object_column(values)
     if len(kinds) == 1 and (dtype := _NUMBERS.get(kinds.pop())):
         with contextlib.suppress(OverflowError):
             return np.array(values, dtype)
-    return column_of(list(map(_stored_value, values)))
+    return None
 
 
 def _stored_value(value: Any) -> Any:

@@ -49,7 +49,10 @@ class Features:
         arrays = np.empty(len(self.rows), object)
         for kind in self.present_kinds():
             which, values = self.of_kind(kind)
-            arrays[which] = object_column(values)
+            lengths = self.lengths[which]
+            # The rows of an array come twice as fast as slices.
+            alike = lengths.min() == lengths.max()
+            arrays[which] = object_column(values.values.reshape(len(which), lengths[0]) if alike else values)
         return arrays
 
 
