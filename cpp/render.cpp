@@ -11,7 +11,7 @@ namespace feedline::image {
 namespace {
 
 // Arithmetic takes this many values at a time. Working memory has as many to spare at each end.
-constexpr size_t kStretch = 4 * kLanes;
+constexpr size_t kStretch = 32;
 // Rows are copied in bands of about this size, which stay in the nearest cache.
 constexpr size_t kBandBytes = 8 << 10;
 constexpr size_t kCacheLine = 64;
@@ -42,6 +42,21 @@ bool covers(size_t start, size_t length, size_t part_start, size_t part_length) 
 // One image. The loops are much tighter where `Count` is a number of channels that the compiler knows.
 template <typename Path, typename Count>
 struct Pass {
+  using Lanes = typename Path::Lanes;
+  static constexpr size_t kLanes = sizeof(Lanes) / sizeof(float);
+
+  static Unaligned<Lanes>& at(float* values) { return *reinterpret_cast<Unaligned<Lanes>*>(values); }
+  static const Unaligned<Lanes>& at(const float* values) {
+    return *reinterpret_cast<const Unaligned<Lanes>*>(values);
+  }
+
+  static void round_to_bytes(Lanes& lanes) {
+    auto whole = __builtin_convertvector(lanes + 0.5f, typename Path::Whole);
+    whole = whole < 0 ? 0 : whole;
+    whole = whole > 255 ? 255 : whole;
+    lanes = __builtin_convertvector(whole, Lanes);
+  }
+
   Renderer& renderer;
   const Geometry& geometry;
   const Source& source;
@@ -159,13 +174,12 @@ struct Pass {
     for (size_t next = 0; next < size; next += kSums * kLanes) {
       const size_t i = std::min(next, size - kSums * kLanes);  // The last stretch overlaps the one before.
       const T* values = rows + i;
-      Lanes sums[kSums], loaded;
-      for (size_t k = 0; k < kSums; ++k)
-        Path::load(values + k * kLanes, loaded), sums[k] = weights[0] * loaded;
+      Lanes sums[kSums], loaded[kSums];
+      Path::load(values, loaded);
+      for (size_t k = 0; k < kSums; ++k) sums[k] = weights[0] * loaded[k];
       for (size_t tap = 1; tap < taps; ++tap) {
-        values += stride;
-        for (size_t k = 0; k < kSums; ++k)
-          Path::load(values + k * kLanes, loaded), sums[k] += weights[tap] * loaded;
+        Path::load(values += stride, loaded);
+        for (size_t k = 0; k < kSums; ++k) sums[k] += weights[tap] * loaded[k];
       }
       for (size_t k = 0; k < kSums; ++k) at(out + i + k * kLanes).lanes = sums[k];
     }
@@ -238,7 +252,7 @@ struct Pass {
       const auto each = [&](auto change) {
         for (size_t k = 0; k < kStretch / kLanes; ++k) change(stretch[k], k * kLanes);
       };
-      each([&](Lanes& lanes, size_t lane) { Path::load(values + i + lane, lanes); });
+      Path::load(values + i, stretch);
       if (rounds) each([](Lanes& lanes, size_t) { round_to_bytes(lanes); });
       for (size_t n = 0; n < operations; ++n) {
         const float* constants = patterns + n * next_pattern + plane * pattern_size + i % channels;

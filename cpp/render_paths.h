@@ -13,53 +13,38 @@
 
 namespace feedline::image {
 
-constexpr size_t kLanes = 8;
-using Lanes = float __attribute__((vector_size(32)));
-
+template <typename Lanes>
 struct __attribute__((packed, may_alias)) Unaligned {
   Lanes lanes;
 };
 
-inline Unaligned& at(float* values) { return *reinterpret_cast<Unaligned*>(values); }
-inline const Unaligned& at(const float* values) { return *reinterpret_cast<const Unaligned*>(values); }
-
-inline void round_to_bytes(Lanes& lanes) {
-  using Whole = int32_t __attribute__((vector_size(32)));
-  Whole whole = __builtin_convertvector(lanes + 0.5f, Whole);
-  whole = whole < 0 ? 0 : whole;
-  whole = whole > 255 ? 255 : whole;
-  lanes = __builtin_convertvector(whole, Lanes);
-}
-
 struct Portable {
-  template <typename T>
-  static void load(const T* values, Lanes& lanes) {
-    float floats[kLanes];
-    for (size_t i = 0; i < kLanes; ++i) floats[i] = values[i];
-    std::memcpy(&lanes, floats, sizeof lanes);
+  using Lanes = float __attribute__((vector_size(16)));
+  using Whole = int32_t __attribute__((vector_size(16)));
+
+  template <typename T, size_t kCount>
+  static void load(const T* values, Lanes (&lanes)[kCount]) {
+    float floats[4 * kCount];
+    // Left as a loop, it becomes vector code.
+#pragma GCC unroll 1
+    for (size_t i = 0; i < 4 * kCount; ++i) floats[i] = values[i];
+    for (size_t k = 0; k < kCount; ++k) std::memcpy(&lanes[k], floats + 4 * k, sizeof(Lanes));
   }
 
   // A store that may bypass the caches, as in streaming.h. `out` is aligned to a whole vector.
-  static void stream(const Lanes& lanes, float* out) { at(out).lanes = lanes; }
+  static void stream(const Lanes& lanes, float* out) { std::memcpy(out, &lanes, sizeof lanes); }
 
-  // Of 8 x 8 values.
+  // Of a square with a vector for each row.
   static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {
-    using Quad = float __attribute__((vector_size(16)));
-    for (size_t row = 0; row < kLanes; row += 4) {
-      for (size_t column = 0; column < kLanes; column += 4) {
-        Quad q[4];
-        for (size_t k = 0; k < 4; ++k)
-          std::memcpy(&q[k], from + (row + k) * from_pitch + column, sizeof(Quad));
-        const Quad a = {q[0][0], q[1][0], q[0][1], q[1][1]}, b = {q[0][2], q[1][2], q[0][3], q[1][3]};
-        const Quad c = {q[2][0], q[3][0], q[2][1], q[3][1]}, d = {q[2][2], q[3][2], q[2][3], q[3][3]};
-        const Quad turned[4] = {{a[0], a[1], c[0], c[1]},
-                                {a[2], a[3], c[2], c[3]},
-                                {b[0], b[1], d[0], d[1]},
-                                {b[2], b[3], d[2], d[3]}};
-        for (size_t k = 0; k < 4; ++k)
-          std::memcpy(to + (column + k) * to_pitch + row, &turned[k], sizeof(Quad));
-      }
-    }
+    Lanes q[4];
+    for (size_t k = 0; k < 4; ++k) std::memcpy(&q[k], from + k * from_pitch, sizeof(Lanes));
+    const Lanes a = {q[0][0], q[1][0], q[0][1], q[1][1]}, b = {q[0][2], q[1][2], q[0][3], q[1][3]};
+    const Lanes c = {q[2][0], q[3][0], q[2][1], q[3][1]}, d = {q[2][2], q[3][2], q[2][3], q[3][3]};
+    const Lanes turned[4] = {{a[0], a[1], c[0], c[1]},
+                             {a[2], a[3], c[2], c[3]},
+                             {b[0], b[1], d[0], d[1]},
+                             {b[2], b[3], d[2], d[3]}};
+    for (size_t k = 0; k < 4; ++k) std::memcpy(to + k * to_pitch, &turned[k], sizeof(Lanes));
   }
 
   // Puts `count` pixels of `size` bytes in reverse order. A path may read 16 bytes before them, and write 16
@@ -75,17 +60,26 @@ struct Portable {
 #define FEEDLINE_AVX2 __attribute__((target("avx2")))
 
 struct Avx2 {
-  FEEDLINE_AVX2 static void load(const float* values, Lanes& lanes) { lanes = _mm256_loadu_ps(values); }
-  FEEDLINE_AVX2 static void load(const uint8_t* values, Lanes& lanes) {
-    lanes =
-        _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(values))));
+  using Lanes = float __attribute__((vector_size(32)));
+  using Whole = int32_t __attribute__((vector_size(32)));
+
+  template <size_t kCount>
+  FEEDLINE_AVX2 static void load(const float* values, Lanes (&lanes)[kCount]) {
+    for (size_t k = 0; k < kCount; ++k) lanes[k] = _mm256_loadu_ps(values + 8 * k);
+  }
+
+  template <size_t kCount>
+  FEEDLINE_AVX2 static void load(const uint8_t* values, Lanes (&lanes)[kCount]) {
+    for (size_t k = 0; k < kCount; ++k)
+      lanes[k] = _mm256_cvtepi32_ps(
+          _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(values + 8 * k))));
   }
 
   FEEDLINE_AVX2 static void stream(const Lanes& lanes, float* out) { _mm256_stream_ps(out, lanes); }
 
   // Loading by halves spares a round of shuffles.
   FEEDLINE_AVX2 static void transpose(const float* from, size_t from_pitch, float* to, size_t to_pitch) {
-    for (size_t column = 0; column < kLanes; column += 4) {
+    for (size_t column = 0; column < 8; column += 4) {
       __m256 q[4];
       for (size_t k = 0; k < 4; ++k) {
         const float* low = from + k * from_pitch + column;
