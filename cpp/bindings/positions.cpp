@@ -13,7 +13,7 @@ using namespace feedline;
 namespace {
 
 // For fewer, the work takes less time than handing the GIL over and getting it back.
-constexpr int64_t kFewestWithoutGil = 2048;
+constexpr int64_t kFewestWithoutGil = 128;
 
 // The values of an int64 array, as numbers or as structs of them.
 template <typename T = int64_t>
@@ -39,12 +39,13 @@ nb::tuple locate(nb::handle given_entries, nb::handle given_runs, nb::list given
   std::vector<Stream> streams;
   for (nb::handle bounds : given_bounds)
     streams.push_back({Values<>(bounds), numbers(count), numbers(count)});
-  Buffer found = numbers(count), row_ids = numbers(3 * count);
+  Buffer found = numbers(count), parts = numbers(count), row_ids = numbers(3 * count);
   {
     std::optional<nb::gil_scoped_release> released;
     if (count >= kFewestWithoutGil) released.emplace();
     positions::find_runs(runs.data, runs.size, entries.data, count, found.as<int64_t>(),
                          row_ids.as<positions::RowId>());
+    for (int64_t i = 0; i < count; ++i) parts.as<int64_t>()[i] = row_ids.as<positions::RowId>()[i].part;
     for (const auto& [bounds, offsets, sizes] : streams) {
       positions::find_ranges(bounds.data, bounds.size, entries.data, found.as<int64_t>(), count,
                              offsets.as<int64_t>(), sizes.as<int64_t>());
@@ -55,8 +56,19 @@ nb::tuple locate(nb::handle given_entries, nb::handle given_runs, nb::list given
     ranges.append(
         nb::make_tuple(to_array<int64_t>(std::move(each.offsets)), to_array<int64_t>(std::move(each.sizes))));
   }
-  return nb::make_tuple(to_array<int64_t>(std::move(found)), make_array(std::move(row_ids), 'l', {count, 3}),
-                        ranges);
+  return nb::make_tuple(to_array<int64_t>(std::move(found)), to_array<int64_t>(std::move(parts)),
+                        make_array(std::move(row_ids), 'l', {count, 3}), ranges);
+}
+
+// NumPy would take several times as long, and hand the GIL over twice.
+nb::tuple trim(nb::handle given_starts, nb::handle given_sizes, uint64_t head, uint64_t tail) {
+  const auto plus = [](const Values<uint64_t>& values, uint64_t added) {
+    Buffer sums = numbers(values.size);
+    for (int64_t i = 0; i < values.size; ++i) sums.as<uint64_t>()[i] = values.data[i] + added;
+    return to_array<int64_t>(std::move(sums));
+  };
+  return nb::make_tuple(plus(Values<uint64_t>(given_starts), head),
+                        plus(Values<uint64_t>(given_sizes), 0 - head - tail));
 }
 
 nb::tuple gather(const nb::bytes& names, nb::handle given_name_starts, nb::handle given_signatures,
@@ -87,6 +99,7 @@ void bind_positions(nb::module_& core) {
   auto module = core.def_submodule("positions", "Reading records by position.");
   nb::class_<files::Descriptors>(module, "Descriptors", nb::is_weak_referenceable()).def(nb::init<size_t>());
   module.def("locate", locate);
+  module.def("trim", trim);
   module.def("gather", gather, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
              nb::arg());
 }

@@ -40,10 +40,11 @@ def check_core(data):
         positions.locate(given, numbers[: len(numbers) // 4 * 4], [numbers])
     firsts, entries, bounds = np.sort(np.append(given % 40, 0)), rows % 40, np.arange(100) ** 2
     runs = np.stack([firsts, firsts + 1, 2 * firsts, np.arange(len(firsts))], axis=1)
-    found, row_ids, [(offsets, sizes)] = positions.locate(entries, runs, [bounds])
-    assert (found == firsts.searchsorted(entries, "right") - 1).all()
+    found, parts, row_ids, [(offsets, sizes)] = positions.locate(entries, runs, [bounds])
+    assert (found == firsts.searchsorted(entries, "right") - 1).all() and (parts == found).all()
     assert (row_ids == np.stack([firsts[found] + 1, entries + firsts[found], found], axis=1)).all()
     assert (offsets == (entries + found) ** 2).all() and (sizes == 2 * (entries + found) + 1).all()
+    assert np.array_equal(positions.trim(given, rows, 12, 4), [given + 12, rows - 16])
 
     contents = [(data + bytes([part])) * (10_000 // (len(data) + 1) + 1) for part in range(3)]
     snapshot = Snapshot([os.path.abspath(saved(content, str(part))) for part, content in enumerate(contents)])

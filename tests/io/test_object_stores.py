@@ -101,11 +101,12 @@ def stored(format, bucket, tmp_path):
 def test_an_epoch_with_broken_connections_equals_the_local_one(format, shuffled, stored, proxy):
     local, url = stored
     faults, broken = itertools.cycle(["cut", None, "drop", "short", None, "busy", None]), []
+    without_body = itertools.cycle([None, "drop", None, "busy", None])
 
     def fault(request):
-        chosen = next(faults)
-        broken.append(chosen if request.range or chosen in ("drop", "busy") else None)
-        return broken[-1]
+        # Files are opened at once, so the two kinds of request come in no fixed order.
+        broken.append(chosen := next(faults if request.range else without_body))
+        return chosen
 
     proxy.fault = fault
     remote = READERS[format](url)

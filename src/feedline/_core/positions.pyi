@@ -7,8 +7,13 @@ class Descriptors:
 
     def __init__(self, files: int, /) -> None: ...
 
-def locate(entries: Array, runs: Array, bounds: list[Array], /) -> tuple[Array, Array, list[tuple[Array, Array]]]:
-    """The run and the row id of each entry, and their offsets and sizes by each of `bounds`."""
+def locate(
+    entries: Array, runs: Array, bounds: list[Array], /
+) -> tuple[Array, Array, Array, list[tuple[Array, Array]]]:
+    """The run, the part and the row id of each entry, and their offsets and sizes by each of `bounds`."""
+
+def trim(starts: Array, sizes: Array, head: int, tail: int, /) -> tuple[Array, Array]:
+    """The same ranges, less so many bytes at either end."""
 
 def gather(
     names: bytes,

@@ -13,8 +13,8 @@ from feedline._settings import settings
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# Threads are added while each takes more than a millisecond for a file. Quicker work would only fight for the GIL.
-_TICK_SECONDS, _FILES_A_TICK = 0.004, 4
+# Threads are added while each takes over 3 ms for a file. Quicker work would only fight for the GIL.
+_TICK_SECONDS, _FILES_A_TICK = 0.015, 5
 _GRACE_SECONDS = 2.0
 
 

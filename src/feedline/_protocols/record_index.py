@@ -192,16 +192,16 @@ class RecordIndex:
             entries = np.delete(entries, damaged)
         if not len(entries):
             return [], errors
-        runs, row_ids, ranges = locate(entries, self._runs, [self._bounds[stream] for stream in streams])
+        runs, parts, row_ids, ranges = locate(entries, self._runs, [self._bounds[stream] for stream in streams])
         found = [
-            Records(*self._gather(stream, runs, offsets, sizes), sizes, row_ids, offsets)
+            Records(*self._gather(stream, runs, parts, offsets, sizes), sizes, row_ids, offsets)
             for stream, (offsets, sizes) in zip(streams, ranges)
         ]
         return found, errors
 
-    def _gather(self, stream: int, runs: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+    def _gather(self, stream: int, runs: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Ranges within runs, as a buffer and where each starts in it. All reading goes through here."""
-        return self.snapshot.gather(self._run_parts[runs], offsets, sizes)
+        return self.snapshot.gather(parts, offsets, sizes)
 
 
 class RecordTable(Table):

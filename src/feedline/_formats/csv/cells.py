@@ -131,7 +131,7 @@ class RowParser:
         if marks is not None and kind == _TEXT:
             buffers = [None, pa.py_buffer(marks), pa.py_buffer(values)]
             return pa.Array.from_buffers(pa.large_binary(), len(marks) - 1, buffers)
-        if values.dtype != field.dtype or (marks is not None and field.default is None):
+        if field.type == "float16" or (marks is not None and field.default is None):
             return pa.array(values, mask=marks)
         if marks is not None:
             values[marks] = field.default

@@ -55,14 +55,14 @@ class MindRecordIndex(RecordIndex):
     def table(self, decoder: Decoder) -> RecordTable:
         return RecordTable(self, decoder.decode, decoder.row_bytes, list(map(self._kinds.index, decoder.kinds)))
 
-    def _gather(self, stream: int, runs: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+    def _gather(self, stream: int, runs: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Scalars are held in memory, so that a row costs one read."""
         if self._kinds[stream] == RAW and self.stream_bytes[stream] <= _MOST_HELD_BYTES:
             self._scalars_read += len(runs)
             if self._scalars_read > self.length * _SHARE_WORTH_HOLDING:
                 data, shifts = self._held_scalars
                 return data, shifts[runs] + offsets
-        return self._read_plain(self._run_parts[runs], offsets, sizes)
+        return self._read_plain(parts, offsets, sizes)
 
     @functools.cached_property
     def _held_scalars(self) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from feedline._columns.column import Array
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
+from feedline._core.positions import trim
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.decode import Decoder, PackedDecoder, make_decoder
 from feedline._formats.tfrecord.read_buffer import ReadBuffer, codec_of
@@ -176,7 +177,7 @@ def _decode_indexed(index: RecordIndex, decoder: Decoder, records: Records) -> l
             index.forget(records.parts[row])
             cause = f"{describe_row(records.row_ids, row)} is not where the index beside the file says"
             raise FeedlineError(cause, "Write that index again or delete it, and make the dataset again")
-    records.starts, records.sizes = records.starts + HEADER_BYTES, records.sizes - FRAME_BYTES
+    records.starts, records.sizes = trim(records.starts, records.sizes, HEADER_BYTES, FRAME_BYTES - HEADER_BYTES)
     return decoder.verify_and_decode(records, wrong)
 
 
