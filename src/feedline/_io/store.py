@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from feedline._columns.column import Array
+from feedline._settings import settings
 from feedline.errors import FeedlineError, NoFilesError
 
 # These file systems may number a file anew on each mount, and whenever the kernel has forgotten it.
@@ -18,7 +19,7 @@ Listing: TypeAlias = dict[str, bool]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-AT_ONCE = 8
+_FEWEST_AT_ONCE = 8
 
 
 class FileVersion(NamedTuple):
@@ -142,9 +143,14 @@ class Store(Protocol):
     def try_remove(self, paths: Sequence[str]) -> None: ...
 
 
-def together(function: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = AT_ONCE) -> list[_Result]:
+def requests_at_once() -> int:
+    """Requests mostly wait, so even one core makes several."""
+    return max(_FEWEST_AT_ONCE, settings.threads)
+
+
+def together(function: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = 0) -> list[_Result]:
     """Make several requests at once. The results are in order."""
     if len(items := list(items)) < 2:
         return list(map(function, items))
-    with concurrent.futures.ThreadPoolExecutor(at_once, "feedline-store") as pool:
+    with concurrent.futures.ThreadPoolExecutor(at_once or requests_at_once(), "feedline-store") as pool:
         return list(pool.map(function, items))

@@ -11,7 +11,7 @@ import fsspec
 
 from feedline._extras import require
 from feedline._io.remote.client import Client, Page, Retry, stated_version
-from feedline._io.store import AT_ONCE, FileVersion, changed_error, together
+from feedline._io.store import FileVersion, changed_error, requests_at_once, together
 from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
@@ -86,7 +86,7 @@ class S3Client(Client):
             reply = self._call("upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **arguments)
             return reply["CopyPartResult"]
 
-        self._write(retry(source.info)["size"], _COPY_PART, send, retry, AT_ONCE)
+        self._write(retry(source.info)["size"], _COPY_PART, send, retry, requests_at_once())
 
     def _write(self, size: int, part_bytes: int, send: Callable[..., Any], retry: Retry, at_once: int) -> None:
         if size <= part_bytes:

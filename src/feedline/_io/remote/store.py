@@ -17,7 +17,7 @@ from feedline._io.remote.client import Info, stated_version
 from feedline._io.remote.reading import RemoteGatherer, RemoteReader
 from feedline._io.remote.requests import client_type, download, request, retry, unless_missing
 from feedline._io.remote.web import WebClient
-from feedline._io.store import AT_ONCE, FileVersion, Listing, Store, together
+from feedline._io.store import FileVersion, Listing, Store, requests_at_once, together
 from feedline._io.temp_files import abandoned, clear_abandoned, hidden_name
 from feedline.errors import NoFilesError, StoreError, printable
 
@@ -94,7 +94,7 @@ class RemoteStore(Store):
         return client_type(path).uploads_whole
 
     def put(self, temporaries: Sequence[str], paths: Sequence[str]) -> None:
-        parts_at_once = max(AT_ONCE // len(paths), 1)
+        parts_at_once = max(requests_at_once() // len(paths), 1)
 
         def upload(local: str, url: str) -> None:
             request(url, lambda client: client.upload(local, partial(retry, url), parts_at_once))
