@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cpu.h"
+#include "jpeg_fast_dct.h"
 #include "jpeg_scan.h"
 
 #define FEEDLINE_AVX2 __attribute__((target("avx2,bmi,bmi2")))
@@ -117,11 +118,13 @@ struct Plane {
 };
 
 FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, const Units& down,
-                                                        const Units& across, size_t painted,
+                                                        const Units& across, size_t painted, bool fast_dct,
                                                         Plane (&planes)[3]) {
   BlockReader reader(scan);
   alignas(32) int16_t block[65] = {};
   int64_t dc[3] = {};
+  FastDct fast[3];
+  for (size_t i = 0; fast_dct && i < painted; ++i) fast[i].set_steps(scan.components[i].steps);
   SkipTable tables[3];
   const SkipTable* skips[3] = {};
   if (down.first || across.first || across.end < across.total || painted < scan.component_count) {
@@ -145,7 +148,10 @@ FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, co
           block[0] = dc[i];
           uint8_t* out =
               planes[i].at(8 * (row * component.down + n / 2), 8 * (column * component.across + n % 2));
-          if (!paint(block, component.steps, out, planes[i].pitch)) return false;
+          if (fast_dct)
+            fast[i].paint(block, out, planes[i].pitch);
+          else if (!paint(block, component.steps, out, planes[i].pitch))
+            return false;
         }
       }
     }
@@ -258,7 +264,7 @@ bool fits(size_t start, size_t length, size_t side) {
 }  // namespace
 
 bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, size_t channels,
-                        uint8_t* out) {
+                        bool fast_dct, uint8_t* out) {
   JpegScan scan;
   if (!use_vector_paths() || (channels != 1 && channels != 3) || !scan.read(data, size)) return false;
   if (!fits(region.top, region.height, scan.height) || !fits(region.left, region.width, scan.width))
@@ -268,7 +274,7 @@ bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, 
   const Units across(region.left, region.width, luma.across, scan.width);
   Plane planes[3] = {{luma, down, across}, {cb, down, across}, {cr, down, across}};
   const size_t painted = std::min(channels, scan.component_count);
-  if (!read_planes(scan, down, across, painted, planes)) return false;
+  if (!read_planes(scan, down, across, painted, fast_dct, planes)) return false;
   painted == 3 ? write_pixels(scan, planes, region, out) : write_grey(planes[0], region, channels, out);
   return true;
 }
@@ -277,7 +283,7 @@ bool decode_jpeg_region(const uint8_t* data, size_t size, const Region& region, 
 
 #else
 
-bool feedline::image::decode_jpeg_region(const uint8_t*, size_t, const Region&, size_t, uint8_t*) {
+bool feedline::image::decode_jpeg_region(const uint8_t*, size_t, const Region&, size_t, bool, uint8_t*) {
   return false;
 }
 

@@ -372,8 +372,8 @@ void Renderer::render(const Geometry& geometry, const Source& source, const Targ
   if (weights_held_ > kMostWeightsHeld) weights_.clear(), weights_held_ = 0;
 }
 
-bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t size, const Inflate& inflate,
-                           const Target& target) {
+bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t size, bool fast_dct,
+                           const Inflate& inflate, const Target& target) {
   check(geometry, false, target);
   Png png;
   const bool is_png = png.read_size(data, size);
@@ -383,7 +383,7 @@ bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t
   const auto decode = [&](void* room) {
     auto* out = static_cast<uint8_t*>(room);
     return is_png ? png.decode(channels, inflate, out)
-                  : decode_jpeg_region(data, size, decoded, channels, out);
+                  : decode_jpeg_region(data, size, decoded, channels, fast_dct, out);
   };
   const bool only_cropped = !rendering_.sampling && !rendering_.border && !rendering_.channels_first &&
                             geometry.rows.step > 0 && geometry.columns.step > 0;

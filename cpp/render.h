@@ -62,8 +62,8 @@ class Renderer {
   void render(const Geometry& geometry, const Source& source, const Target& target);
 
   // Of a PNG or a JPEG, of which it decodes only what is needed. It gives false if the decoder declines.
-  bool render_file(const Geometry& geometry, const uint8_t* data, size_t size, const Inflate& inflate,
-                   const Target& target);
+  bool render_file(const Geometry& geometry, const uint8_t* data, size_t size, bool fast_dct,
+                   const Inflate& inflate, const Target& target);
 
  private:
   template <typename Path, typename Count>

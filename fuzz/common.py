@@ -48,7 +48,7 @@ def fenced(content):
     return array
 
 
-def decoded_part(file, box, channels, max_pixels):
+def decoded_part(file, box, channels, max_pixels, fast_dct=False):
     """The core's own pixels for a top, left, height and width of an image, or for all of it. None if it declines."""
     files = [fenced(file)]
     size, unusual = _core.image.file_sizes(files, max_pixels)
@@ -62,7 +62,7 @@ def decoded_part(file, box, channels, max_pixels):
     height, width = geometries.common_size()
     out = fenced(bytes(height * width * channels)).reshape(height, width, channels)
     job = _core.image.Job(geometries, channels, None, None, True, [], False, [out])
-    return None if job.from_files(files, None, inflate) else out
+    return None if job.from_files(files, None, fast_dct, inflate) else out
 
 
 def spans(records):

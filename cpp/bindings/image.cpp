@@ -119,7 +119,8 @@ class Job {
     });
   }
 
-  std::vector<size_t> from_files(nb::handle given, const Rows& rows, const nb::callable& inflater) {
+  std::vector<size_t> from_files(nb::handle given, const Rows& rows, bool fast_dct,
+                                 const nb::callable& inflater) {
     const Files encoded(given);
     require(encoded.files.size() == images_.size(), "there is a wrong number of files");
     const Inflate inflate = [&](const uint8_t* stream, size_t stream_size, uint8_t* out, size_t size) {
@@ -135,7 +136,7 @@ class Job {
     const nb::gil_scoped_release released;
     each(rows, [&](size_t, size_t row) {
       const auto [data, size] = encoded.files[row];
-      if (!renderer_->render_file(images_.at(row), data, size, inflate, out_.target(row)))
+      if (!renderer_->render_file(images_.at(row), data, size, fast_dct, inflate, out_.target(row)))
         declined.push_back(row);
     });
     return declined;
@@ -243,7 +244,7 @@ void bind_image(nb::module_& core) {
            nb::arg())
       .def("rows_needed", &Job::rows_needed)
       .def("from_pixels", &Job::from_pixels, nb::arg(), nb::arg().none())
-      .def("from_files", &Job::from_files, nb::arg(), nb::arg().none(), nb::arg());
+      .def("from_files", &Job::from_files, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   image.def("file_sizes", &file_sizes);
   image.def("adjust_colors", &adjust_all_colors);
   image.def("pixel_sizes", &pixel_sizes);

@@ -28,11 +28,11 @@ def seeds():
 
 def check_core(data):
     (top, left, height, width), jpeg = data[:4].ljust(4, b"\1"), data[4:]
-    for colorspace, channels in ("RGB", 3), ("GRAY", 1):
-        out = decoded_part(jpeg, (top, left, height, width), channels, MOST_PIXELS)
+    for (colorspace, channels), fast in itertools.product([("RGB", 3), ("GRAY", 1)], [False, True]):
+        out = decoded_part(jpeg, (top, left, height, width), channels, MOST_PIXELS, fast)
         if out is not None:
             # simplejpeg raises at harmless oddities in the header, even when it is not strict.
-            expected = simplejpeg.decode_jpeg(_tidy(jpeg), colorspace, fastdct=False, fastupsample=False, strict=False)
+            expected = simplejpeg.decode_jpeg(_tidy(jpeg), colorspace, fastdct=fast, fastupsample=False, strict=False)
             assert np.array_equal(out, expected[top : top + height, left : left + width])
 
 

@@ -53,7 +53,9 @@ class Job:
         """How many rows of an image's source, from the top, it reads."""
     def from_pixels(self, pixels: _Arrays, rows: list[int] | None, /) -> None:
         """Render those rows, or all. `pixels` has the source of each of them."""
-    def from_files(self, files: _Files, rows: list[int] | None, inflate: Callable[[bytes, int], bytes], /) -> list[int]:
+    def from_files(
+        self, files: _Files, rows: list[int] | None, fast_dct: bool, inflate: Callable[[bytes, int], bytes], /
+    ) -> list[int]:
         """The same, with a file for every image. It gives the rows that it declines, as unusual or damaged.
 
         `inflate` is given the zlib stream of each PNG, and the size that its content must have.

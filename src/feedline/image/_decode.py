@@ -77,7 +77,7 @@ class Decode(ImageStep):
 
         sizes, unusual = core_image.file_sizes(files, self.max_pixels)
         sizes = sizes.reshape(count, 2)
-        if self.orient or any(self._fast) or self._shrink(_codec.MAX_PIXELS) > 1:
+        if self.orient or self._fast[1] or self._shrink(_codec.MAX_PIXELS) > 1:
             unusual = list(range(count))
         shrinks = {}  # Of the images that the core cannot decode.
         for row in unusual:
@@ -86,7 +86,11 @@ class Decode(ImageStep):
                 shrinks[row] = shrink
         for_core = [row for row in range(count) if row not in shrinks] if shrinks else None
         source = EncodedImages(
-            files, for_core, list(shrinks), lambda row, rows: self._decode(file(row), shrinks.get(row, 1), rows)
+            files,
+            for_core,
+            list(shrinks),
+            self._fast[0],
+            lambda row, rows: self._decode(file(row), shrinks.get(row, 1), rows),
         )
         return [LazyImages(source, count, sizes, (_CHANNELS[self.mode],), UINT8)]
 
@@ -97,7 +101,7 @@ class Decode(ImageStep):
             return (height, width), 1 if self.orient else None
         shrink = self._shrink(min(height, width))
         turned = self.orient and _jpeg.read_frame(data, True, self.max_pixels).orientation > 1
-        return (-(-height // shrink), -(-width // shrink)), shrink if shrink > 1 or turned or any(self._fast) else None
+        return (-(-height // shrink), -(-width // shrink)), shrink if shrink > 1 or turned or self._fast[1] else None
 
     def _open_as_stored(self, column: Column) -> list[LazyImages]:
         decoded, runs = (self._as_stored(encoded_bytes(value)) for value in column), []

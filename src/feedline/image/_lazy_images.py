@@ -46,6 +46,7 @@ class EncodedImages(NamedTuple):
     for_core: list[int] | None
     """The rows that the core may decode itself, if not all of them."""
     others: list[int]
+    fast_dct: bool
     decode: Callable[[int, int | None], Array]
     """Given a row and how many rows of its pixels are needed, those pixels as H x W x C."""
 
@@ -256,7 +257,9 @@ class LazyImages:
         if not isinstance(source, EncodedImages):
             job.from_pixels(source, None)
             return
-        declined = job.from_files(source.files, source.for_core, inflate) if source.for_core != [] else []
+        declined = (
+            job.from_files(source.files, source.for_core, source.fast_dct, inflate) if source.for_core != [] else []
+        )
         for row in declined + source.others:
             job.from_pixels([source.decode(row, job.rows_needed(row))], [row])
 

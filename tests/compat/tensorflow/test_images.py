@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 
 import feedline as fl
@@ -49,3 +50,20 @@ def test_a_truncated_jpeg_is_never_painted_over():
     np.testing.assert_array_equal(tf.io.decode_jpeg(data, try_recover_truncated=True), tf.io.decode_jpeg(data))
     with pytest.raises(NotImplementedError, match="try_recover_truncated"):
         tf.io.decode_jpeg(data[:-500], try_recover_truncated=True, acceptable_fraction=0.5)
+
+
+def test_any_part_of_a_jpeg_has_the_pixels_of_libjpegs_fast_dct():
+    rng = np.random.default_rng(0)
+    for case in range(150):
+        size, channels = rng.integers(1, 70, 2), 1 + 2 * (case % 4 > 0)
+        picture = Image.fromarray(rng.integers(0, 256, (*size, 3), np.uint8)).convert("L" if case % 5 == 0 else "RGB")
+        picture.save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(1, 101)), subsampling=case % 3)
+        top, left = rng.integers(0, size).tolist()
+        height, width = rng.integers(1, size - (top, left) + 1).tolist()
+        whole = simplejpeg.decode_jpeg(file.getvalue(), "RGB" if channels == 3 else "GRAY", fastdct=True)
+        files = tf.data.Dataset.from_tensor_slices([file.getvalue()] * 2)
+        parts = files.map(
+            lambda data, box=(top, left, height, width), c=channels: tf.io.decode_and_crop_jpeg(data, box, c)
+        )
+        for part in parts:
+            np.testing.assert_array_equal(part, whole[top : top + height, left : left + width])
