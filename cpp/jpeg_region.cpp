@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cpu.h"
+#include "image_memory.h"
 #include "jpeg_fast_dct.h"
 #include "jpeg_scan.h"
 
@@ -110,11 +111,11 @@ struct Plane {
       : top(down.first * 8 * component.down),
         left(across.first * 8 * component.across),
         pitch(across.end * 8 * component.across - left),
-        samples((down.end * 8 * component.down - top) * pitch + kSlack) {}
+        samples(working_memory((down.end * 8 * component.down - top) * pitch + kSlack)) {}
   uint8_t* at(size_t row, size_t column) { return samples.data() + (row - top) * pitch + (column - left); }
 
   size_t top, left, pitch;
-  std::vector<uint8_t> samples;
+  Buffer samples;
 };
 
 FEEDLINE_AVX2 __attribute__((flatten)) bool read_planes(const JpegScan& scan, const Units& down,

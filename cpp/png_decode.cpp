@@ -6,8 +6,8 @@
 #include <optional>
 #include <string_view>
 
-#include "buffer.h"
 #include "crc32.h"
+#include "image_memory.h"
 #include "png_filters.h"
 
 namespace feedline::image {
@@ -102,10 +102,10 @@ bool Png::decode(size_t channels, const Inflate& inflate, uint8_t* out) const {
   const size_t count = height * width, size = count * samples_;
   if (!chunk || size / kMostGrowth >= stream.size()) return false;
   if (indexed_ && (!palette || palette->size % 3 || palette->size > 3 * 256)) return false;
-  const Buffer filtered(size + height);
+  const Buffer filtered = working_memory(size + height);
   if (!inflate(stream.data(), stream.size(), filtered.data(), filtered.size())) return false;
   if (samples_ == channels) return unfilter_png(filtered.data(), height, width, samples_, out);
-  const Buffer stored(size);
+  const Buffer stored = working_memory(size);
   if (!unfilter_png(filtered.data(), height, width, samples_, stored.data())) return false;
   if (!indexed_) {
     const auto& converters = channels == 1 ? kConverters<1> : channels == 3 ? kConverters<3> : kConverters<4>;

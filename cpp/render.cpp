@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "cpu.h"
+#include "image_memory.h"
 #include "render_paths.h"
 
 namespace feedline::image {
@@ -391,10 +392,8 @@ bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t
     return std::array{each.top, each.left, each.height, each.width};
   };
   if (only_cropped && !target.floats && corners(decoded) == corners(needed)) return decode(target.data);
-  // Memory comes in few sizes, or parts of every size would pile up in the free list.
-  size_t bytes = 1 << 12;
-  while (bytes < decoded.height * decoded.width * channels) bytes *= 2;
-  if (decoded_.size() < bytes) decoded_ = Buffer(bytes);
+  const size_t bytes = decoded.height * decoded.width * channels;
+  if (decoded_.size() < bytes) decoded_ = working_memory(bytes);
   if (!decode(decoded_.data())) return false;
   render(geometry, {decoded_.data(), false, decoded, ptrdiff_t(decoded.width * channels)}, target);
   return true;
