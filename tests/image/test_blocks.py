@@ -89,13 +89,14 @@ def test_python_calls_do_not_grow_with_the_images(form):
         if form == "JPEG":
             column, step = np.array([encoded(pixels, form) for pixels in images], object), image.Decode()._fuse(step)
         step, events = step._fuse(image.RandomResizedCrop(8)), []
-        sys.setprofile(lambda *event: events.append(event))
+        sys.setprofile(lambda frame, *_: events.append(frame.f_globals.get("__name__", "")))
         try:
             step._apply(column, np.zeros((3, count), np.uint64))
         finally:
             sys.setprofile(None)
-        return len(events)
+        # The garbage collector may run what earlier tests left.
+        return sum(module.startswith("feedline.image") for module in events)
 
     if form == "JPEG" and not _core.use_vector_paths():
         pytest.skip("libjpeg decodes one image at a time")
-    assert calls(40) <= calls(10) + 20
+    assert 0 < calls(40) == calls(10)
