@@ -158,10 +158,8 @@ def _rest_at_once(file: File, start: int) -> Generator[memoryview, None, bool]:
 
 def _inflate_whole(file: File) -> memoryview | None:
     """By libdeflate, which takes a third less time than zlib-ng. It cannot stream, nor tell where damage lies."""
-    try:
-        import deflate
-    except ImportError:  # It only saves time.
-        return None
+    import deflate
+
     size, head = int.from_bytes(file.read_at(file.size - 4, 4), "little"), file.read_at(0, HEAD_BYTES)
     start = {0: _GZIP_HEADER_BYTES, _HAS_NAME: head.find(0, _GZIP_HEADER_BYTES) + 1}.get(head[3])
     if not start or not 0 < size <= settings.ahead_bytes:
