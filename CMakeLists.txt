@@ -6,10 +6,12 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # cpp/*.cpp are kernels that know nothing of Python; cpp/bindings/ exposes them.
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp cpp/bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE ${sources})
+target_link_libraries(_core PRIVATE Threads::Threads)
 target_include_directories(_core PRIVATE cpp)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_compile_options(_core PRIVATE -Wall -Wextra)

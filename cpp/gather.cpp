@@ -9,7 +9,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <future>
 #include <stdexcept>
+#include <system_error>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -182,10 +184,22 @@ int Descriptors::hold(size_t file, int descriptor) {
   return earlier;
 }
 
-int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, uint8_t* out, size_t size) {
+int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, uint8_t* out, size_t size,
+            size_t threads) {
+  constexpr size_t kSmallestPart = 512 << 10;
+  const size_t part = size / std::max<size_t>(std::min(threads, size / kSmallestPart), 1);
+  std::vector<std::future<int>> others;
+  try {
+    for (; part && size >= 2 * part; size -= part) {
+      others.push_back(std::async(std::launch::async, read_fully, descriptor, offset + size - part,
+                                  out + size - part, part));
+    }
+  } catch (const std::system_error&) {  // No more threads are to be had, so this one reads the rest.
+  }
+  int error = read_fully(descriptor, offset, out, size);
+  for (auto& other : others) error = error ? error : other.get();
   Signature found{};
-  if (const int error = read_fully(descriptor, offset, out, size)) return error;
-  if (const int error = sign(descriptor, nullptr, found)) return error;
+  if (error || (error = sign(descriptor, nullptr, found))) return error;
   return found.size == file_size && found.mtime_ns == mtime_ns ? 0 : kChanged;
 }
 

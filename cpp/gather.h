@@ -17,8 +17,10 @@ struct Signature {
   int64_t size, mtime_ns, ctime_ns, inode;  // An inode of 0 stands for any.
 };
 
-// Fills `out` from an open file, which must still have this size and modification time.
-int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, uint8_t* out, size_t size);
+// Fills `out` from an open file, which must still have this size and modification time. A large read is
+// shared among up to that many threads, which have ended when it returns.
+int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, uint8_t* out, size_t size,
+            size_t threads);
 
 // Open files that threads share. They are closed with it.
 class Descriptors {

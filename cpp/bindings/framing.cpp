@@ -62,10 +62,11 @@ void seal(nb::handle data, const Numbers& offsets) {
   framing::seal(bytes.data(), bytes.size(), offsets.data(), offsets.size() - 1);
 }
 
-int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, nb::handle out) {
+int read_at(int descriptor, int64_t file_size, int64_t mtime_ns, int64_t offset, nb::handle out,
+            size_t threads) {
   const Bytes bytes(out, PyBUF_WRITABLE);
   nb::gil_scoped_release released;
-  return files::read_at(descriptor, file_size, mtime_ns, offset, bytes.data(), bytes.size());
+  return files::read_at(descriptor, file_size, mtime_ns, offset, bytes.data(), bytes.size(), threads);
 }
 
 }  // namespace

@@ -71,6 +71,16 @@ nb::tuple trim(nb::handle given_starts, nb::handle given_sizes, uint64_t head, u
                         plus(Values<uint64_t>(given_sizes), 0 - head - tail));
 }
 
+nb::object consecutive(int64_t file_id, int64_t part, int64_t first, uint32_t count) {
+  Buffer row_ids = numbers(3 * size_t{count});
+  {
+    const ReleasedFor released(row_ids.size());
+    for (uint32_t i = 0; i < count; ++i)
+      row_ids.as<positions::RowId>()[i] = {file_id, static_cast<int64_t>(uint64_t{i} + first), part};
+  }
+  return make_array(std::move(row_ids), 'l', {count, 3});
+}
+
 nb::tuple gather(const nb::bytes& names, nb::handle given_name_starts, nb::handle given_signatures,
                  files::Descriptors* held, nb::handle given_files, nb::handle given_offsets,
                  nb::handle given_sizes) {
@@ -98,6 +108,7 @@ nb::tuple gather(const nb::bytes& names, nb::handle given_name_starts, nb::handl
 void bind_positions(nb::module_& core) {
   auto module = core.def_submodule("positions", "Reading records by position.");
   nb::class_<files::Descriptors>(module, "Descriptors", nb::is_weak_referenceable()).def(nb::init<size_t>());
+  module.def("consecutive", consecutive);
   module.def("locate", locate);
   module.def("trim", trim);
   module.def("gather", gather, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),

@@ -146,3 +146,12 @@ def test_user_code_does_not_run_ahead_for_the_sake_of_padding(tune, grouped):
         list(itertools.islice(batches, 10))
         time.sleep(0.05)
         assert len(calls) <= 48
+
+
+@pytest.mark.parametrize("threads", [4, 23])
+def test_a_read_that_many_threads_share_gives_the_same_rows(tmp_path, tune, threads):
+    waves = np.random.default_rng(0).random((301, 9001), np.float32)
+    files = fl.from_arrays({"wave": waves}).write_tfrecord(tmp_path / "waves", shards=2)
+    tune(threads)
+    ds = fl.read_tfrecord(files, {"wave": "float32[9001]"}).batch(100)
+    np.testing.assert_array_equal(np.concatenate([batch["wave"] for batch in ds]), waves)

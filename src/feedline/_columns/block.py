@@ -14,8 +14,8 @@ from feedline._columns.column import (
     ABSENT,
     Array,
     Column,
+    has_absent,
     has_object_dtype,
-    is_object_column,
     row_sizes,
     scatter_wide_rows,
 )
@@ -117,12 +117,13 @@ class Block:
         return describe_row(self.row_ids, row)
 
     def rows(self) -> Iterator[Row]:
-        names, columns = tuple(self.columns), self.columns.values()
-        if not names:
+        columns = self.columns
+        if not columns:
             return ({} for _ in range(len(self)))
-        if any(map(is_object_column, columns)):
-            return ({name: value for name, value in zip(names, row) if value is not ABSENT} for row in zip(*columns))
-        return map(_row_maker(len(names))(*names), *columns)
+        names, values = tuple(columns), columns.values()
+        if any(has_absent(each) for each in values if type(each) is np.ndarray and each.dtype.hasobject):
+            return ({name: value for name, value in zip(names, row) if value is not ABSENT} for row in zip(*values))
+        return map(_row_maker(len(names))(*names), *values)
 
     def slice(self, start: int, stop: int) -> Block:
         """A view of some rows, with their checkpoints."""

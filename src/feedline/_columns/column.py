@@ -28,7 +28,7 @@ from feedline._core import empty, padding
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
-_SMALLEST_RECYCLED = 64 << 10
+_SMALLEST_RECYCLED, _SMALLEST_STREAMED = 64 << 10, 512 << 10
 # For narrower rows, NumPy's two copies cost less than working out their spans.
 _NARROWEST_SPAN = 128
 
@@ -101,7 +101,7 @@ def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_RECYCLED or dtype.hasobject:
         return np.empty(shape, dtype)
-    return empty(size).view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, empty(size))
 
 
 def take_rows(column: Column, rows: Array) -> Column:
@@ -166,7 +166,15 @@ def _join(arrays: Sequence[Array]) -> Array:
     shape = (sum(map(len, arrays)), *first.shape[1:])
     if adjoining(arrays):
         return np.lib.stride_tricks.as_strided(first, shape, first.strides)
-    return np.concatenate(arrays, out=new_array(shape, first.dtype))
+    out = new_array(shape, first.dtype)
+    if out.nbytes < len(arrays) * _SMALLEST_STREAMED or not _plain_bytes(out):
+        return np.concatenate(arrays, out=out)
+    # The kernel writes past the cache, at three times NumPy's rate.
+    start, first_entry, fill = 0, np.zeros(1, np.int64), np.zeros(1, out.dtype)
+    for array in arrays:
+        length = np.array([len(array)])
+        pad_spans(array, first_entry, length, length, fill, out[start : (start := start + len(array))])
+    return out
 
 
 def adjoining(columns: Sequence[Any]) -> bool:

@@ -7,6 +7,9 @@ class Descriptors:
 
     def __init__(self, files: int, /) -> None: ...
 
+def consecutive(file_id: int, part: int, first: int, count: int, /) -> Array:
+    """The row ids of records that follow each other."""
+
 def locate(
     entries: Array, runs: Array, bounds: list[Array], /
 ) -> tuple[Array, Array, Array, list[tuple[Array, Array]]]:

@@ -78,11 +78,15 @@ class File(io.RawIOBase):
         self.size = self.version.size
 
     def readinto(self, buffer: Any) -> int:
-        stop_if_abandoned()
         view = memoryview(buffer).cast("B")[: max(self.size - self._position, 0)]
-        self._reader.read_into(self._position, view)
+        self.fill(self._position, view)
         self._position += len(view)
         return len(view)
+
+    def fill(self, offset: int, out: memoryview) -> None:
+        """Read bytes that the file has, without moving."""
+        stop_if_abandoned()
+        self._reader.read_into(offset, out)
 
     def readall(self) -> bytes:
         return self.read_at(self._position, self.size)

@@ -10,6 +10,7 @@ import re
 import stat
 import weakref
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from feedline._core import framing, positions
 from feedline._io.paths import absolute
 from feedline._io.store import FileVersion, Listing, Store, changed_error, deleted_error
 from feedline._io.temp_files import clear_abandoned, remove_files
+from feedline._settings import settings
 from feedline.errors import FeedlineError, NoFilesError, NotAFolderError
 
 _MOST_DESCRIPTORS = 64
+_LARGE_READ = 1 << 20
 _descriptors: set[int] = set()
 """Those held between reads. Hundreds of interleaved files must not use up the process's allowance."""
 
@@ -34,12 +37,18 @@ class LocalReader:
             _descriptors.add(self._descriptor)
             self.version = FileVersion.of(os.fstat(self._descriptor))
 
+    @cached_property
+    def _threads(self) -> int:
+        """A scan reads in turn, and reading is about a quarter of its work. So other cores would wait for one."""
+        return 1 + settings.threads // 4
+
     def read_into(self, offset: int, out: memoryview) -> None:
         descriptor = _open(self._path) if (held := self._descriptor) is None else held
         try:
             if held is None and not self.version.is_same_file(FileVersion.of(os.fstat(descriptor))):
                 raise changed_error(self._path)
-            if code := framing.read_at(descriptor, self.version.size, self.version.mtime_ns, offset, out):
+            threads = self._threads if len(out) > _LARGE_READ else 1
+            if code := framing.read_at(descriptor, self.version.size, self.version.mtime_ns, offset, out, threads):
                 raise _read_error(self._path, code)
         finally:
             if held is None:

@@ -3,7 +3,7 @@
 from feedline._settings import settings
 
 _FIRST_BYTES = 256 << 10
-_GROWTH = 4
+_GROWTH = 6
 # Up to this many streams side by side each have whole blocks.
 FEW_STREAMS = 4
 BULK_BYTES = 1 << 20

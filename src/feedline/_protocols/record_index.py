@@ -40,7 +40,8 @@ class Records:
     sizes: Array
     row_ids: Array
     offsets: Array
-    """Where each lies in its file."""
+    """Where each lies in its file, once `shift` is added."""
+    shift: int = 0
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -50,7 +51,8 @@ class Records:
         return (bytes(view[start : start + size]) for start, size in zip(self.starts.tolist(), self.sizes.tolist()))
 
     def take(self, rows: slice | Array) -> Records:
-        return Records(self.data, self.starts[rows], self.sizes[rows], self.row_ids[rows], self.offsets[rows])
+        starts, sizes = self.starts[rows], self.sizes[rows]
+        return Records(self.data, starts, sizes, self.row_ids[rows], self.offsets[rows], self.shift)
 
     @property
     def parts(self) -> Array:
@@ -60,7 +62,9 @@ class Records:
     def corrupt(self, row: int, problem: str, *hints: Hint | str) -> CorruptRecordError:
         """The error for one damaged record."""
         file, record, _ = self.row_ids[row].tolist()
-        return CorruptRecordError(name_of_file_id(file), record, self.offsets[row], problem, *hints, rows=1)
+        return CorruptRecordError(
+            name_of_file_id(file), record, self.offsets[row] + self.shift, problem, *hints, rows=1
+        )
 
 
 class FileIndex:

@@ -14,8 +14,9 @@ import numpy as np
 from feedline._arguments import choice
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._columns.row_ids import file_id
 from feedline._columns.schema import Schema
+from feedline._core import positions
 from feedline._io import index_cache
 from feedline._io.files import ChangeDetector, Snapshot, fingerprint
 from feedline._io.parallel import for_each_file
@@ -89,7 +90,7 @@ class Source(abc.ABC):
     def row_ids(self, part: int, first: int, count: int) -> Array:
         """The ids of `count` consecutive records of a file, by which errors name them and random steps draw."""
         file = file_id(self.paths[part] if self.paths else self.name)
-        return make_row_ids(file, part, np.arange(first, first + count))
+        return positions.consecutive(file, int(part), int(first), int(count))
 
     def describe(self) -> str:
         """The arguments, briefly, for `explain`."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns import ragged as public
-from feedline._columns.block import Block
+from feedline._columns.block import Block, CheckpointFn
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, fill_value, is_dense, padded_batches
 from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
@@ -88,6 +88,16 @@ def _padded(column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None) 
     if rows is not None:
         starts, lengths = starts[rows], lengths[rows]
     return padded_batches(ragged.values, starts, lengths, sizes, fill)
+
+
+def reshaped(block: Block, size: int, checkpoint: CheckpointFn) -> Block | None:
+    """A whole number of batches, if every column is even numbers. It is the usual case, so it does little."""
+    columns, count = {}, (len(block.row_ids) // size, size)
+    for name, column in block.stored.items():
+        if type(column) is not np.ndarray or column.dtype.hasobject:
+            return None
+        columns[name] = column.reshape(count + column.shape[1:])
+    return Block(columns, block.row_ids[::size], checkpoint)
 
 
 def batch_tasks(block: Block, size: int, padding: Padding) -> Iterator[Block]:

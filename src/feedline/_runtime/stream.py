@@ -108,6 +108,11 @@ def spread_checkpoint(blocks: Iterable[Block], checkpoint: CheckpointFn) -> Stre
         start += len(block)
 
 
+def with_checkpoints(blocks: list[Block], checkpoint: CheckpointFn) -> list[Block]:
+    """`spread_checkpoint` for blocks that are at hand, of which there is usually one."""
+    return [blocks[0].with_checkpoint(checkpoint)] if len(blocks) == 1 else list(spread_checkpoint(blocks, checkpoint))
+
+
 def from_start(stream: Stream, state: State) -> Stream:
     """Blocks whose checkpoint functions also answer for no rows, given the state from which the stream starts."""
 

@@ -4,6 +4,7 @@ from feedline._runtime.tasks import task_bytes
 
 _SECONDS = 0.01
 _GROWTH = 8
+_CALLS_BETWEEN_RECORDS = 7
 _WORK_TO_OVERHEAD = 4
 
 
@@ -18,6 +19,12 @@ class TaskSizer:
         self._one_row = float("inf")
         """The least that a call with one row has taken."""
         self._overhead: float | None = None
+        self._calls_to_skip = 0
+
+    def is_due(self) -> bool:
+        """Whether to record the next call. Measuring has a cost, so once the size has settled only some are."""
+        self._calls_to_skip -= 1
+        return self._calls_to_skip < 0
 
     def record(self, rows: int, seconds: float, nbytes: int) -> None:
         if rows == 1:
@@ -29,4 +36,6 @@ class TaskSizer:
         wanted = rows * max(_SECONDS, _WORK_TO_OVERHEAD * overhead) / max(seconds - overhead, 1e-9)
         # Only a call with more rows tells the overhead from the cost of a row.
         wanted = max(wanted, 2) if self._overhead is None else wanted
-        self.rows = max(1, int(min(wanted, _GROWTH * self.rows, rows * task_bytes() / max(nbytes, 1))))
+        before = self.rows
+        self.rows = max(1, int(min(wanted, _GROWTH * before, rows * task_bytes() / max(nbytes, 1))))
+        self._calls_to_skip = _CALLS_BETWEEN_RECORDS if before / 2 < self.rows < before * 2 else 0

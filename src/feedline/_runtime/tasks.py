@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._runtime.stream import Context, Stream, spread_checkpoint
+from feedline._runtime.stream import Context, Stream, with_checkpoints
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
 
@@ -19,11 +19,11 @@ class _Task(dict[str, Any]):
     """Stands in for a block's columns."""
 
     __slots__ = ("nbytes", "work")
-    work: Callable[[], Iterable[Block]]
+    work: Callable[[], list[Block]]
     nbytes: int
 
 
-def task_block(work: Callable[[], Iterable[Block]], rows: int, nbytes: int = 0) -> Block:
+def task_block(work: Callable[[], list[Block]], rows: int, nbytes: int = 0) -> Block:
     """Stands for what `work` gives: that many rows and error rows, of about `nbytes`.
 
     Until `run_tasks`, only its length and its checkpoint may be used.
@@ -61,4 +61,4 @@ def task_bytes() -> int:
 
 def _run(block: Block) -> list[Block]:
     assert isinstance(block.stored, _Task)
-    return list(spread_checkpoint(block.stored.work(), block.checkpoint))
+    return with_checkpoints(block.stored.work(), block.checkpoint)

@@ -56,27 +56,23 @@ class ReadBuffer:
         """Read on until `data` has this many bytes. False if the content ends first, or no record takes so many."""
         while (held := len(self.data)) < size and not self._ended:
             # A length is no reason to allocate: only bytes that are really there are.
-            most = max(2 * held, _TRUSTED_BYTES) if self._inflater else max(self._file.size - self.offset, 0)
-            if (most := min(most, _MOST_HELD)) <= held:
+            most = max(2 * held, _TRUSTED_BYTES) if self._inflater else self.most_content - self.offset
+            if (wanted := min(size, most, _MOST_HELD)) <= held:
                 break
-            wanted = min(size, most)
             if self._inflater and (in_place := self._inflater.extend(held, wanted)):
                 self.data = self._room = in_place
                 continue
-            if len(self._room) < wanted:
+            if len(room := self._room) < wanted:
                 # With room to spare, reading a little more needs no copy.
-                self._room = empty(min(wanted + wanted // 4, most)).data
-                self._room[:held] = self.data
-            self.data = self._room[: held + self._read(self._room[held:wanted])]
+                self._room = room = empty(min(wanted + wanted // 4, most)).data
+                room[:held] = self.data
+            if self._inflater:
+                held += self._inflater.readinto(room[held:wanted])
+                self.data, self._ended, self.broken = room[:held], held < wanted, self._inflater.broken
+            else:
+                self._file.fill(self.offset + held, room[held:wanted])
+                self.data = room[:wanted]
         return len(self.data) >= size
-
-    def _read(self, out: memoryview) -> int:
-        if not self._inflater:
-            self._file.seek(self.offset + len(self.data))
-            return self._file.readinto(out)
-        done = self._inflater.readinto(out)
-        self._ended, self.broken = done < len(out), self._inflater.broken
-        return done
 
     def move_to(self, offset: int) -> None:
         """Go forward. A compressed file whose content is shorter is left at its end."""

@@ -87,7 +87,7 @@ def scan_file(
 def _walk(buffer: ReadBuffer, rows: int, typical: float) -> tuple[Array, Array, int]:
     """Up to `rows` records at the buffer's start, and their size. There are none if the first cannot be read."""
     # Reading a little too much costs less than reading twice, but what is left over has to be copied.
-    expected = int(rows * typical * 1.02) + _SPARE_BYTES
+    expected = int(rows * typical * 1.03) + _SPARE_BYTES
     wanted = 0 if len(buffer.data) >= rows * typical else expected
     while True:
         enough = buffer.fill(wanted)

@@ -130,7 +130,7 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
 
     def _payloads(self, part: int, span: RecordSpan) -> Records:
         row_ids = self.row_ids(part, span.record, len(span.starts))
-        return Records(span.data, span.starts, span.sizes, row_ids, span.starts + (span.offset - HEADER_BYTES))
+        return Records(span.data, span.starts, span.sizes, row_ids, span.starts, span.offset - HEADER_BYTES)
 
     def _load(self, part: int, span: RecordSpan) -> list[Block]:
         return self._decoder.verify_and_decode(self._payloads(part, span))

@@ -20,7 +20,7 @@ from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
 from feedline._columns.text import Stored, Text
 from feedline._plan import nodes as n
-from feedline._runtime.batches import batch_tasks, make_batches
+from feedline._runtime.batches import batch_tasks, make_batches, reshaped
 from feedline._runtime.operators.columnwise import on_blocks
 from feedline._runtime.stream import Opener, Stream, drop_rows, from_start, get, nested, spread_checkpoint, state_after
 from feedline._runtime.tasks import task_block
@@ -37,22 +37,24 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
         return spread_checkpoint(_joined(pieces, node.pad), lambda _: {**fields, "input": after()})
 
     for block in stream:
-        start = 0
+        start, rows = 0, len(block)
         if held:
-            start = min(size - held, len(block))
+            start = min(size - held, rows)
             pieces.append(block.slice(0, start))
             held += start
             if held < size:
                 continue
             yield from from_pieces()
-        stop = len(block) - (len(block) - start) % size
+        stop = rows - (rows - start) % size
         if stop > start:
-            whole = block.slice(start, stop)
-            yield from spread_checkpoint(
-                batch_tasks(whole, size, node.pad), partial(_batch_state, whole.checkpoint, size)
-            )
-        held = len(block) - stop
-        pieces = [block.slice(stop, len(block))] if held else []
+            whole = block if stop - start == rows else block.slice(start, stop)
+            checkpoint = partial(_batch_state, whole.checkpoint, size)
+            if not node.pad.ragged and (batches := reshaped(whole, size, checkpoint)) is not None:
+                yield batches
+            else:
+                yield from spread_checkpoint(batch_tasks(whole, size, node.pad), checkpoint)
+        held = rows - stop
+        pieces = [block.slice(stop, rows)] if held else []
     if held and not node.drop_remainder:
         yield from from_pieces()
 

@@ -117,9 +117,9 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
         return block.with_columns(step.apply(block, keys[0] if len(seeds) == 1 else keys, out))
 
     def timed(piece: Block, out: dict[str, Array]) -> list[Block]:
-        start = time.thread_time()
+        start = time.thread_time() if piece.error is None and sizer.is_due() else None
         blocks = row_by_row_on_error(partial(applied, out), piece)
-        if piece.error is None:
+        if start is not None:
             sizer.record(len(piece), time.thread_time() - start, sum(block.nbytes for block in blocks))
         return blocks
 

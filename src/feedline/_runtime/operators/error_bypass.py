@@ -51,12 +51,12 @@ def bypass_errors(
         nonlocal seen, fatal
         before = fixed(held["input"][0])
         for block in upstream:
-            if block.error is None and not len(block):
-                yield block
-                continue
             if block.error is None:
-                before = state_after(block)
-                earlier = refill.rows - len(block) if refill else None
+                if not (rows := len(block)):
+                    yield block
+                    continue
+                before = partial(block.checkpoint, rows)
+                earlier = refill.rows - rows if refill else None
                 yield block.with_checkpoint(partial(_with_count, block.checkpoint, seen, earlier))
                 continue
             if is_end_of_batch(block):
@@ -77,7 +77,8 @@ def bypass_errors(
 
     while True:
         for block in operator(good_rows(), held):
-            yield from passed_errors()
+            if errors:
+                yield from passed_errors()
             latest, record = state_after(block), refill.record() if refill else None
             yield block.with_checkpoint(partial(_state, block.checkpoint, reported, fatal is None, record))
         yield from passed_errors()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import partial
 from typing import NamedTuple
 
@@ -60,11 +61,11 @@ def _lay_out(node: n.Pack, pieces: list[_Placed], count: int) -> list[Block]:
     """The first `count` rows of the line."""
     width, total = node.width, count * node.width
     starts, ends = (np.concatenate(each) for each in list(zip(*pieces))[1:])
-    begins, stops = np.clip(starts, 0, total), np.minimum(ends, total)
+    begins, stops = np.minimum(np.maximum(starts, 0), total), np.minimum(ends, total)
     # A sequence's slots reach to the next one, and end with any padding.
-    edges = np.append(begins, total)
-    slots, skipped, lengths = np.diff(edges), begins - starts, stops - begins
-    bounds = offsets_of([len(piece.block) for piece in pieces]).tolist()
+    edges = np.concatenate([begins, [total]])
+    slots, skipped, lengths = edges[1:] - begins, np.maximum(begins - starts, 0), stops - begins
+    bounds = [0, *itertools.accumulate(len(piece.block) for piece in pieces)]
     columns = {}
     for name in node.columns:
         sequences = [_sequences(piece.block, name) for piece in pieces]
@@ -76,7 +77,7 @@ def _lay_out(node: n.Pack, pieces: list[_Placed], count: int) -> list[Block]:
         line = new_array((total, *model.shape[1:]), model.dtype)
         for piece, own, first, last in zip(pieces, sequences, bounds, bounds[1:]):
             _check_alike(piece.block, name, model, own.values)
-            sources = own.offsets[:-1] + np.maximum(skipped[first:last], 0)
+            sources = own.offsets[:-1] + skipped[first:last]
             out = line[edges[first] : edges[last]]
             pad_spans(own.values, sources, lengths[first:last], slots[first:last], fill, out)
         columns[name] = line.reshape(count, width, *model.shape[1:])
@@ -85,14 +86,15 @@ def _lay_out(node: n.Pack, pieces: list[_Placed], count: int) -> list[Block]:
     leaders = ends.searchsorted(row_starts, "right")
     before = row_starts - starts[leaders]
     row_ids = salted(np.concatenate([piece.block.row_ids for piece in pieces])[leaders], before)
-    segments = np.sort(np.append(begins[lengths > 0], row_starts[begins[leaders] < row_starts]), kind="stable")
+    segments = np.concatenate([begins[lengths > 0], row_starts[begins[leaders] < row_starts]])
+    segments.sort(kind="stable")
     columns |= _numbering(segments, stops[ends.searchsorted(segments, "right")], count, width)
     return [Block(columns, row_ids)]
 
 
 def _numbering(starts: Array, stops: Array, count: int, width: int) -> dict[str, Array]:
     """The segment ids and positions, given where each segment starts and where its sequence stops."""
-    slots = np.append(starts[1:], count * width) - starts
+    slots = np.concatenate([starts[1:], [count * width]]) - starts
     lengths, rows = np.minimum(stops - starts, slots), starts // width
     # Each segment is a run of its number and then a run of zeros, with no values before either.
     runs, numbers = np.empty((len(starts), 2), np.int64), np.zeros((len(starts), 2), _INT32)

@@ -17,7 +17,7 @@ from feedline._protocols.block_sizer import FEW_STREAMS, BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, TableSource
 from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime.operators.refilling import noting_cursor
-from feedline._runtime.stream import Context, Stream, get, spread_checkpoint
+from feedline._runtime.stream import Context, Stream, get, with_checkpoints
 from feedline._runtime.threads import Prefetcher, in_parallel
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError
@@ -107,8 +107,8 @@ def skipping_damage(blocks: Iterable[Block]) -> Stream:
 
 def _load(source: ScanSource, number: int, chunk: Chunk) -> list[Block]:
     cursor = chunk.cursor
-    blocks = spread_checkpoint(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
-    return list(skipping_damage(blocks) if source.skips_damage else blocks)
+    blocks = with_checkpoints(chunk.load(), lambda rows: {"part": number, "cursor": cursor(rows)})
+    return list(skipping_damage(blocks)) if source.skips_damage else blocks
 
 
 def source_table(node: n.Read, context: Context) -> Table:
@@ -158,7 +158,7 @@ def walk_table(
     most = batch_rows = context.batch_rows
 
     def read(inner: Table, positions: np.ndarray, first: int) -> list[Block]:
-        return list(spread_checkpoint(inner.read(positions), lambda rows: state_at(first + rows)))
+        return with_checkpoints(inner.read(positions), lambda rows: state_at(first + rows))
 
     def tasks() -> Iterator[Callable[[], list[Block]]]:
         inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
