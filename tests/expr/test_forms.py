@@ -240,3 +240,14 @@ def test_no_result_shares_memory_with_another_column(batched, records):
         arrays = [each for part in parts for each in part if isinstance(each, np.ndarray)]
         assert all(each.flags.writeable for each in arrays)
         assert not any(np.shares_memory(one, other) for at, one in enumerate(arrays) for other in arrays[:at])
+
+
+@pytest.mark.parametrize("block_rows", [1, 3, None])
+def test_rows_of_a_few_forms_keep_their_order_and_their_types(block_rows, tune):
+    tune(block_rows=block_rows)
+    values = [[[], [n, n], np.int8([n]), [n] * 3, np.ones((n % 2 + 1, 2), np.int8).T][n % 5] for n in range(20)]
+    ds = fl.from_source([{"v": value, "n": n} for n, value in enumerate(values)]).prefetch(20)
+    rows = list(ds.with_columns(sum=col("v") + col("n"), tail=col("v")[1:]))
+    for n, (row, value) in enumerate(zip(rows, map(np.asarray, values), strict=True)):
+        assert described([row["sum"], row["tail"]]) == described([value + np.array([n]), value[1:]])
+        assert row["sum"].flags.c_contiguous and not np.shares_memory(row["tail"], row["v"])

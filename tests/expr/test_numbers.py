@@ -18,6 +18,8 @@ a, b = fl.col("a"), fl.col("b")
     [
         (a * 0.5 + np.float64(1), "float32", "bool", "float32"),
         (a - np.array([1.0]), "float32", "bool", "float32"),
+        (a * fl.lit(np.int32(2)), "uint8", "bool", "uint8"),
+        (fl.lit(np.int8(2)) + np.int8(1), "bool", "bool", "int8"),
         (a * 1e6, "float16", "bool", "float64"),
         (a / 3, "float16", "bool", "float16"),
         (a + 1, "uint8", "bool", "uint8"),
@@ -59,6 +61,11 @@ def test_integers_are_exact_or_an_error(operation, dtype):
             assert int(found) == exact
         else:
             assert f"does not fit {dtype}" in found
+
+
+def test_a_quotient_that_wraps_is_found_between_the_extreme_divisors():
+    found = results(a // b, a=np.int8([-128, -128, -128]), b=np.int8([-2, -1, 2]))
+    assert found[::2] == [64, -64] and "128 does not fit int8" in found[1]
 
 
 def test_large_integers_compare_exactly():

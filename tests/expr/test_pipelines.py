@@ -30,7 +30,7 @@ def ds(path):
 def test_expressions_see_the_columns_as_they_were_and_may_have_any_name():
     ds = fl.from_arrays({"a": [1], "b": [2]}).with_columns({"a/b c": col("a") * 10}, b=col("a"), a=col("b"), self=0)
     assert list(ds[0].items()) == [("a", 2), ("b", 1), ("a/b c", 10), ("self", 0)]
-    assert "with_columns('a/b c'=(col('a') * 10), b=col('a'), a=col('b'), self=lit(0))" in ds.explain()
+    assert "with_columns('a/b c'=(col('a') * 10), b=col('a'), a=col('b'), self=0)" in ds.explain()
     assert list(ds.with_columns()) == list(ds)
 
 
@@ -167,7 +167,9 @@ def test_the_text_that_states_hold_stays_as_it_is():
         "(-(abs((1 - col('a'))) ** 2)).clip(lower=0, upper=col('b')).log1p().cast('int8')[1:][-1].length()"
         ".hash_bucket(9)"
     )
-    assert repr(fl.stack("a", np.float32(0.5), fl.lit("b")) != "c") == "(stack(col('a'), 0.5, lit('b')) != 'c')"
+    assert repr(fl.stack("a", np.float32(0.5), fl.lit("b")) != "c") == (
+        "(stack(col('a'), float32(0.5), lit('b')) != lit('c'))"
+    )
     assert repr(col("a") + np.arange(999)) != repr(col("a") + np.r_[:998, 0])
 
 

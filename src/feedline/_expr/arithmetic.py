@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from feedline._columns.schema import NUMBER_TYPES, TEXT_TYPES, Field, type_strin
 from feedline._columns.text import Stored, Text
 from feedline._core import expr as native
 from feedline._expr import kernels
-from feedline._expr.op import Constant, Elementwise, NativeOp, RegularOp, bare
+from feedline._expr.op import Constant, Elementwise, NativeOp, Op
 from feedline._expr.operands import aligned, as_texts, element_of, is_constant, is_empty, repeated, shaped, values_of
 from feedline._expr.type_rules import broadcast, common_type, float_type, number_type
 from feedline.errors import SchemaError
@@ -47,23 +46,35 @@ def _cast(values: Array, dtype: np.dtype[Any]) -> Array:
 def _exactly(function: np.ufunc, *operands: Array) -> Array:
     """The function's result, unless it is an integer that has wrapped around."""
     result: Array = function(*operands)
-    if result.dtype.kind == "f":
+    if result.dtype.kind not in "iu" or not result.size:
         return result
-    if function in (np.floor_divide, np.remainder) and not np.broadcast_to(operands[1], result.shape).all():
+    if function in (np.floor_divide, np.remainder) and not operands[1].all():
         raise SchemaError("an integer is divided by zero", "Filter out such rows first, or cast to a float")
-    if function is not np.remainder:
-        # Wrapping moves a value by a multiple of the type's range, which is far more than rounding does.
-        nearly = function(*operands, dtype=np.float64)
-        if (wrapped := abs(nearly - result) >= 2.0 ** (8 * result.itemsize - 1)).any():
-            hint = "Cast to a wider type first, as in cast('int64') or cast('float64')"
-            raise SchemaError(f"the result {nearly[wrapped][0]:.0f} does not fit {result.dtype.name}", hint)
+    # Unless the extreme operands wrap, none do.
+    may_wrap = function is not np.remainder and len(_wrapped(function, *np.ix_(*map(_extremes, operands))))
+    if may_wrap and len(wrapped := _wrapped(function, *operands)):
+        hint = "Cast to a wider type first, as in cast('int64') or cast('float64')"
+        raise SchemaError(f"the result {wrapped[0]:.0f} does not fit {result.dtype.name}", hint)
     return result
 
 
-class Promoting(RegularOp):
+def _extremes(values: Array) -> Array:
+    """The least, the greatest and -1 if it lies between, as that divisor gives the largest quotient."""
+    least, most = int(values.min()), int(values.max())
+    return np.array([least, most, min(max(least, -1), most)], values.dtype)
+
+
+def _wrapped(function: np.ufunc, *operands: Array) -> Array:
+    """The true results of those that wrap, which moves one by a multiple of the type's range: more than rounding."""
+    result, nearly = function(*operands), function(*operands, dtype=np.float64)
+    return nearly[abs(nearly - result) >= 2.0 ** (8 * result.itemsize - 1)]  # type: ignore[no-any-return]
+
+
+class Promoting(Op):
     """Its operands meet in one type. `constants` has an entry for each, which is None unless that is a constant."""
 
-    def __init__(self, symbol: str, constants: Sequence[Constant | None]) -> None:
+    def __init__(self, symbol: str, constants: Sequence[Constant | None], template: str = "") -> None:
+        super().__init__(template or (f"({{}} {symbol} {{}})" if len(constants) == 2 else f"({symbol}{{}})"))
         self.symbol, self.constants, self.arity = symbol, tuple(constants), len(constants)
         self._types: dict[tuple[str, ...], np.dtype[Any]] = {}
 
@@ -86,13 +97,8 @@ class _Broadcasting(Promoting, Elementwise):
     def result_type(self, elements: tuple[str, ...]) -> str:
         return self.operand_type(elements).name
 
-    @abc.abstractmethod
-    def function(self, *operands: Array) -> Array: ...
-
-    def text(self, *operands: str) -> str:
-        if len(operands) == 2:
-            return f"({f' {self.symbol} '.join(map(bare, operands, self.constants))})"
-        return f"abs({operands[0]})" if self.symbol == "abs" else f"({self.symbol}{operands[0]})"
+    def function(self, *operands: Array) -> Array:
+        return _exactly((_FUNCTIONS if self.arity == 2 else _PREFIXES)[self.symbol], *operands)
 
     def field(self, *operands: Field) -> Field:
         element = self.result_type(tuple(each.type for each in operands))
@@ -102,10 +108,6 @@ class _Broadcasting(Promoting, Elementwise):
         dtype = self.operand_type(tuple(map(element_of, operands)))
         arrays, offsets = aligned(operands)
         return _column(self.function(*[converted(array, dtype) for array in arrays]), offsets)
-
-    @property
-    def ufunc(self) -> np.ufunc:
-        return (_FUNCTIONS if self.arity == 2 else _PREFIXES)[self.symbol]
 
 
 def _column(values: Array, offsets: Array | None) -> Column:
@@ -117,19 +119,13 @@ class Arithmetic(_Broadcasting):
         common = self.common(elements)
         return float_type(common) if self.symbol == "/" else np.dtype(np.int64) if common.kind == "b" else common
 
-    def function(self, *operands: Array) -> Array:
-        return _exactly(self.ufunc, *operands)
-
 
 class Power(Arithmetic):
     """By multiplying, or a square root. The bits of NumPy's `power` depend on the CPU."""
 
     def __init__(self, exponent: float) -> None:
-        super().__init__("**", [None])
+        super().__init__("**", [None], f"({{}} ** {exponent!r})")
         self.exponent = exponent
-
-    def text(self, *operands: str) -> str:
-        return f"({operands[0]} ** {self.exponent!r})"
 
     def operand_type(self, elements: tuple[str, ...]) -> np.dtype[Any]:
         dtype = super().operand_type(elements)
@@ -159,9 +155,6 @@ class Comparison(_Broadcasting):
             self.operand_type(elements)
         return "bool"
 
-    def function(self, *operands: Array) -> Array:
-        return self.ufunc(*operands)  # type: ignore[no-any-return]
-
     def compute(self, *operands: Any) -> Stored:
         if (texts := as_texts(operands)) is None:
             return super().compute(*operands)
@@ -169,7 +162,7 @@ class Comparison(_Broadcasting):
         spans, offsets = aligned([one.spans, other.spans])
         first, second = np.broadcast_arrays(*spans)
         signs = native.compare(one.data, first, other.data, second).reshape(first.shape[:-1])
-        return _column(self.ufunc(signs, 0), offsets)
+        return _column(_FUNCTIONS[self.symbol](signs, 0), offsets)
 
 
 class Logic(_Broadcasting):
@@ -180,19 +173,12 @@ class Logic(_Broadcasting):
                 raise SchemaError(f"{self.symbol} takes bool, but found {element}", hint)
         return np.dtype(np.bool_)
 
-    def function(self, *operands: Array) -> Array:
-        return self.ufunc(*operands)  # type: ignore[no-any-return]
-
 
 class Clip(_Broadcasting):
     def __init__(self, bounds: Sequence[str], constants: Sequence[Constant | None]) -> None:
         """`bounds` names the operands after the first: "lower", "upper" or both."""
-        super().__init__("clip", constants)
+        super().__init__("clip", constants, f"{{}}.clip({', '.join(name + '={}' for name in bounds)})")
         self.bounds = tuple(bounds)
-
-    def text(self, *operands: str) -> str:
-        bounds = map("{}={}".format, self.bounds, map(bare, operands[1:], self.constants[1:]))
-        return f"{operands[0]}.clip({', '.join(bounds)})"
 
     def function(self, *operands: Array) -> Array:
         values = operands[0]
@@ -203,9 +189,6 @@ class Clip(_Broadcasting):
 
 
 class Log1p(NativeOp):
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}.log1p()"
-
     def field(self, *operands: Field) -> Field:
         return Field(type_string(float_type(number_type("log1p", operands[0].type)).name, operands[0].shape))
 
@@ -218,10 +201,8 @@ class Log1p(NativeOp):
 
 class Cast(Elementwise):
     def __init__(self, element: str) -> None:
+        super().__init__(f"{{}}.cast({element!r})")
         self.element = element
-
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}.cast({self.element!r})"
 
     def _check(self, given: str) -> None:
         if given not in (TEXT_TYPES if self.element in TEXT_TYPES else NUMBER_TYPES):

@@ -14,7 +14,7 @@ from feedline._columns.text import Stored, Text, plain
 from feedline._core import expr as native
 from feedline._expr.kernels import KeyIndex, Keys, as_keys
 from feedline._expr.op import NativeOp
-from feedline._expr.operands import Irregular, element_of, is_empty, regular, regular_row, values_of
+from feedline._expr.operands import Irregular, alike_rows, element_of, is_empty, regular, regular_row, values_of
 from feedline.errors import SchemaError
 
 PADDING_ID, UNKNOWN_ID, FIRST_TOKEN_ID = range(3)
@@ -52,10 +52,8 @@ class _ToIds(NativeOp):
 
 class HashBucket(_ToIds):
     def __init__(self, buckets: int) -> None:
+        super().__init__(f"{{}}.hash_bucket({buckets})")
         self.buckets = buckets
-
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}.hash_bucket({self.buckets})"
 
     def argument(self, column: Stored) -> tuple[Keys, int]:
         return _keys(column, None), self.buckets
@@ -66,11 +64,9 @@ class HashBucket(_ToIds):
 class Lookup(_ToIds):
     def __init__(self, tokens: tuple[Any, ...], digest: str) -> None:
         """The tokens are all int, or all what `token_of` makes of text."""
+        super().__init__(f"{{}}.lookup(<vocabulary {digest}>)")
         self.kind = None if not tokens else "text" if isinstance(tokens[0], str) else "integers"
-        self.index, self.digest = KeyIndex(object_column(map(_bytes_of, map(str, tokens)))), digest
-
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}.lookup(<vocabulary {self.digest}>)"
+        self.index = KeyIndex(object_column(map(_bytes_of, map(str, tokens))))
 
     def argument(self, column: Stored) -> tuple[Keys, native.KeyTable]:
         return _keys(column, self.kind), self.index.table
@@ -129,6 +125,9 @@ def _regular_parts(column: Stored) -> Iterator[Stored]:
     try:
         yield regular(column)
     except Irregular:
+        if len(groups := alike_rows([column])) > 1:
+            yield from (part for rows in groups for part in _regular_parts(column[rows]))
+            return
         for value in plain(column):
             steps = value if isinstance(value, FeatureList) else [value.values if isinstance(value, Ragged) else value]
             yield from map(regular_row, steps)

@@ -52,7 +52,7 @@ class Expr:
     __truediv__, __rtruediv__ = _operator(Arithmetic, "/"), _operator(Arithmetic, "/", reflected=True)
     __floordiv__, __rfloordiv__ = _operator(Arithmetic, "//"), _operator(Arithmetic, "//", reflected=True)
     __mod__, __rmod__ = _operator(Arithmetic, "%"), _operator(Arithmetic, "%", reflected=True)
-    __neg__, __abs__ = _operator(Arithmetic, "-"), _operator(Arithmetic, "abs")
+    __neg__, __abs__ = _operator(Arithmetic, "-"), _operator(partial(Arithmetic, template="abs({})"), "abs")
     __eq__, __ne__ = _operator(Comparison, "=="), _operator(Comparison, "!=")  # type: ignore[assignment]
     __lt__, __le__ = _operator(Comparison, "<"), _operator(Comparison, "<=")
     __gt__, __ge__ = _operator(Comparison, ">"), _operator(Comparison, ">=")
@@ -69,7 +69,7 @@ class Expr:
 
     def log1p(self) -> Expr:
         """The logarithm of 1 + x, the same on every machine. Floats keep their type, and integers give float64."""
-        return self._then(Log1p())
+        return self._then(Log1p("{}.log1p()"))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Expr:
         """Values beyond a bound become that bound, which may be an expression. NaN stays NaN."""
@@ -94,7 +94,7 @@ class Expr:
 
     def length(self) -> Expr:
         """What `len` gives: the size of an array's first axis, the bytes of `bytes`, or the characters of a `str`."""
-        return self._then(Length())
+        return self._then(Length("{}.length()"))
 
     def __getitem__(self, key: int | slice) -> Expr:
         """A slice or one entry, along the axis that `length` measures. Negative numbers count from the end."""
@@ -170,13 +170,8 @@ def col(name: str) -> Expr:
 
 
 def lit(value: Any) -> Expr:
-    """A number, an array of numbers or a text, the same for every row. A NumPy value keeps its type."""
-    if isinstance(value, Expr):
-        return value
-    constant = Constant(value)
-    if constant.numbers is not None and getattr(value, "dtype", constant.numbers.dtype) != constant.numbers.dtype:
-        return Expr((constant,)).cast(np.asarray(value).dtype)
-    return Expr((constant,))
+    """A number, an array of numbers or a text, the same for every row. Alone, a NumPy value keeps its type."""
+    return value if isinstance(value, Expr) else Expr((Constant(value),))
 
 
 def stack(*columns: Expr | str | float | Iterable[Expr | str | float]) -> Expr:

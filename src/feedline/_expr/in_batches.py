@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from feedline._columns import ragged
-from feedline._columns.column import Ragged, object_column
+from feedline._columns.column import object_column
+from feedline._columns.ragged import Ragged
+from feedline._columns.ragged_batch import join_rows, rows_of
 from feedline._columns.schema import Field, Schema, require_columns, type_string
 from feedline._columns.text import Stored, Text, concat_stored, plain
 from feedline._expr.program import Program
@@ -58,18 +58,14 @@ def _rows_of(batches: Stored) -> Stored | None:
     if isinstance(array, np.ndarray) and array.ndim > 1 + isinstance(batches, Text) and not array.dtype.hasobject:
         rows = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
         return batches.with_spans(rows) if isinstance(batches, Text) else rows
-    if len(batches) > 1:
-        return None
-    batch: Any = next(iter(plain(batches)))
-    if isinstance(batch, ragged.Ragged):
-        return Ragged(np.asarray(batch.values), np.asarray(batch.offsets))
-    return object_column(batch) if isinstance(batch, list) else batch if isinstance(batch, np.ndarray) else None
+    batch = next(iter(plain(batches))) if len(batches) == 1 else None
+    return rows_of(batch) if isinstance(batch, np.ndarray | list | Ragged) else None
 
 
 def _batches_of(rows: Stored, count: int) -> Stored:
-    array, size = rows.spans if isinstance(rows, Text) else rows, len(rows) // count
-    if isinstance(array, np.ndarray):
-        batches = array.reshape(count, size, *array.shape[1:])
-        return rows.with_spans(batches) if isinstance(rows, Text) else batches
-    parts: list[Any] = [plain(rows[at * size : (at + 1) * size]) for at in range(count)]
-    return object_column(ragged.Ragged(part.flat, part.offsets - part.offsets[0]) for part in parts)
+    array = rows.spans if isinstance(rows, Text) else rows
+    if not isinstance(array, np.ndarray):
+        # Several batches are taken together only if they are dense.
+        return object_column([join_rows(plain(rows), str)])
+    batches = array.reshape(count, len(rows) // count, *array.shape[1:])
+    return rows.with_spans(batches) if isinstance(rows, Text) else batches

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import Array, FeatureList
-from feedline._columns.schema import Field, type_string
-from feedline._columns.text import Stored, Text, plain
-from feedline._expr.operands import Irregular, element_of, regular, regular_row, repeated, shaped
+from feedline._columns.column import Array, FeatureList, Ragged
+from feedline._columns.schema import NUMBER_TYPES, Field, type_string
+from feedline._columns.text import Stored, Text, concat_stored, plain, take_stored
+from feedline._expr.operands import Irregular, alike_rows, element_of, regular, regular_row, repeated, shaped
 from feedline.errors import SchemaError
 
 _LONGEST_SHOWN = 200
@@ -24,17 +24,36 @@ class Op(abc.ABC):
 
     arity = 1
 
-    @abc.abstractmethod
+    def __init__(self, template: str) -> None:
+        self.template = template
+        """As it is written, with {} for each operand. Saved states hold this, so it shows all that decides the result,
+        and must not change."""
+
     def text(self, *operands: str) -> str:
-        """As it is written. Saved states hold this, so it shows all that decides the result, and must not change."""
+        return self.template.format(*operands)
 
     @abc.abstractmethod
     def field(self, *operands: Field) -> Field | None:
         """None where only the rows can tell."""
 
     @abc.abstractmethod
-    def apply(self, *operands: Any) -> Stored:
-        """A column that shares no writable memory with the operands."""
+    def compute(self, *operands: Any) -> Stored:
+        """From regular columns, a column that shares no writable memory with them."""
+
+    def on_row(self, values: Sequence[Any]) -> Any:
+        """For a row that cannot be worked on with others."""
+        return next(iter(plain(self.compute(*map(regular_row, values)))))
+
+    def apply(self, *operands: Stored) -> Stored:
+        """`compute`, for columns of any form."""
+        try:
+            return _contiguous(self.compute(*map(regular, operands)))
+        except Irregular:
+            groups = alike_rows(operands)
+        if len(groups) < 2:
+            return column_of([self.on_row(values) for values in zip(*map(plain, operands))])
+        parts = [self.apply(*(each[rows] for each in operands)) for rows in groups]
+        return take_stored(concat_stored(parts), np.argsort(np.concatenate(groups)))
 
     @classmethod
     def apply_all(cls, ops: Sequence[Any], operands: Sequence[Sequence[Stored]]) -> list[Stored]:
@@ -42,24 +61,16 @@ class Op(abc.ABC):
         return [op.apply(*each) for op, each in zip(ops, operands)]
 
 
-class RegularOp(Op):
-    """It works on regular columns. Others are given to it a row at a time, and a feature list a step at a time."""
-
-    @abc.abstractmethod
-    def compute(self, *operands: Any) -> Stored: ...
-
-    def apply(self, *operands: Stored) -> Stored:
-        try:
-            return self.compute(*map(regular, operands))
-        except Irregular:
-            pass
-        return column_of([self.on_row(values) for values in zip(*map(plain, operands))])
-
-    def on_row(self, values: Sequence[Any]) -> Any:
-        return next(iter(plain(self.compute(*map(regular_row, values)))))
+def _contiguous(column: Stored) -> Stored:
+    """NumPy gives a result the layout of its operands, and a row should not show that."""
+    if isinstance(column, np.ndarray):
+        return np.ascontiguousarray(column)
+    return Ragged(np.ascontiguousarray(column.values), column.offsets) if isinstance(column, Ragged) else column
 
 
-class Elementwise(RegularOp):
+class Elementwise(Op):
+    """It is given a feature list a step at a time."""
+
     def on_row(self, values: Sequence[Any]) -> Any:
         if not (steps := {len(value) for value in values if isinstance(value, FeatureList)}):
             return super().on_row(values)
@@ -103,26 +114,29 @@ class ColumnRef:
 
 
 class Constant:
-    """A number, an array of numbers or a text. Numbers are held as bool, int64, uint64 or float64."""
+    """A number, an array of numbers or a text."""
 
     arity = 0
 
     def __init__(self, given: object) -> None:
         value = as_value(given)
         self.numbers: Array | None = None
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-            widest = {"b": np.bool_, "f": np.float64}.get(value.dtype.kind, np.int64)
+        """As bool, int64, uint64 or float64, since beside a column its own type does not count."""
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.name in NUMBER_TYPES:
             huge = value.dtype.kind == "u" and int(np.max(value, initial=0)) >= 2**63
-            self.numbers = np.array(value, np.uint64 if huge else widest, order="C")
-        elif not isinstance(value, bytes | str):
+            widest = {"b": "bool", "f": "float64"}.get(value.dtype.kind, "uint64" if huge else "int64")
+            value, self.numbers = np.array(value, value.dtype.name, order="C"), np.array(value, widest)
+            shown = repr(value.tolist()) if value.dtype == widest else f"{value.dtype}({value.tolist()})"
+        elif isinstance(value, bytes | str):
+            shown = f"lit({value!r})"
+        else:
             raise TypeError(f"expected an expression, a number, an array of numbers or a text; got {given!r:.60}")
-        self._row = regular_row(value if self.numbers is None else self.numbers)
-        shown = repr(value if self.numbers is None else self.numbers.tolist())
+        self._row = regular_row(value)
         digest = hashlib.blake2b(ascii(shown).encode(), digest_size=8).hexdigest()
         self._shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:40]}... {digest}"
 
     def text(self) -> str:
-        return f"lit({self._shown})"
+        return self._shown
 
     def field(self) -> Field:
         return Field(type_string(element_of(self._row), () if self.numbers is None else self.numbers.shape))
@@ -131,8 +145,3 @@ class Constant:
         """All its rows are one row in memory."""
         row: Any = self._row.spans if isinstance(self._row, Text) else self._row
         return self._row.with_spans(repeated(row, rows)) if isinstance(self._row, Text) else repeated(row, rows)
-
-
-def bare(operand: str, constant: Constant | None) -> str:
-    """An operand's text, with no `lit` around a constant."""
-    return operand if constant is None else operand.removeprefix("lit(").removesuffix(")")

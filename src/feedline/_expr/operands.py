@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.builder import as_value
-from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column, offsets_of
+from feedline._columns.column import Array, Column, Ragged, as_ragged, is_object_column, object_column, offsets_of
 from feedline._columns.schema import NUMBER_TYPES
 from feedline._columns.text import Stored, Text
 from feedline._expr.type_rules import broadcast
@@ -30,12 +30,24 @@ def regular(column: Stored) -> Stored:
         return text
     if not values.size:
         return _no_text(column)
-    if is_object_column(column) and len(kinds := set(map(type, values))) == 1:
-        if issubclass(kind := kinds.pop(), np.number | np.bool_):
-            return np.fromiter(values, kind, len(values))
-        if kind is np.ndarray and len({(row.dtype, row.ndim, row.shape[1:]) for row in values}) == 1 and values[0].ndim:
+    if is_object_column(column) and len(set(map(_form, values))) == 1:
+        if isinstance(first := values[0], np.number | np.bool_):
+            return np.fromiter(values, type(first), len(values))
+        if type(first) is np.ndarray and first.ndim:
             return regular(Ragged.from_rows(values.tolist()))
     raise Irregular
+
+
+def _form(value: Any) -> object:
+    return (value.dtype, value.ndim, value.shape[1:]) if type(value) is np.ndarray else type(value)
+
+
+def alike_rows(columns: Sequence[Any]) -> list[Array]:
+    """Row numbers, in groups of one form. So an empty list, which is float64, does not slow the rows around it."""
+    groups: dict[object, list[int]] = {}
+    for row, forms in enumerate(zip(*(map(_form, column) for column in columns if is_object_column(column)))):
+        groups.setdefault(forms, []).append(row)
+    return list(map(np.array, groups.values()))
 
 
 def _no_text(column: Column) -> Text:
@@ -87,13 +99,6 @@ def shaped(like: Stored, values: Array) -> Column:
     return values if like.ndim == 1 else values.reshape(like.shape + values.shape[1:])
 
 
-def as_ragged(column: Column) -> Ragged:
-    if isinstance(column, Ragged):
-        return column
-    rows, length, *shape = column.shape
-    return Ragged(column.reshape(rows * length, *shape), np.arange(rows + 1) * length)
-
-
 def rank_of(column: Column) -> int:
     """The number of axes of a row."""
     return column.values.ndim if isinstance(column, Ragged) else column.ndim - 1
@@ -143,9 +148,9 @@ def _stretched(column: Column, lengths: Array) -> Array:
     if isinstance(column, np.ndarray) and column.shape[1] == 1:
         return column[:1, 0] if is_constant(column) else np.repeat(column[:, 0], lengths, axis=0)
     rows = as_ragged(column)
-    if np.array_equal(own := rows.lengths, lengths):
-        return rows.flat
-    return np.repeat(rows.flat, np.repeat(np.where(own == 1, lengths, 1), own), axis=0)
+    assert rows is not None
+    own, values = rows.lengths, rows.flat
+    return values if (own == lengths).all() else values.repeat(np.where(own == 1, lengths, 1).repeat(own), axis=0)
 
 
 def repeated(row: Array, rows: int) -> Array:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Ragged
 from feedline._columns.schema import Field, Schema, require_columns, select_fields
 from feedline._columns.text import Stored, copy_stored
 from feedline._expr.expr import Expr, Term
@@ -93,10 +92,7 @@ class Program:
                     results = [self._alone(slot, each) for slot, each in zip(members, given)]
                 for slot, result in zip(members, results):
                     values[slot] = result
-        return [
-            _contiguous(values[slot]) if own else copy_stored(values[slot])
-            for slot, own in zip(self._results, self._is_own)
-        ]
+        return [values[slot] if own else copy_stored(values[slot]) for slot, own in zip(self._results, self._is_own)]
 
     def _alone(self, slot: int, operands: list[Stored]) -> Stored:
         op, _, label = self._terms[slot]
@@ -104,10 +100,3 @@ class Program:
             return op.apply(*operands)  # type: ignore[no-any-return]
         except SchemaError as error:
             raise SchemaError.at(label, error) from None
-
-
-def _contiguous(column: Stored) -> Stored:
-    """NumPy gives a result the layout of its operands, and a row should not show that."""
-    if isinstance(column, np.ndarray):
-        return np.ascontiguousarray(column)
-    return Ragged(np.ascontiguousarray(column.values), column.offsets) if isinstance(column, Ragged) else column

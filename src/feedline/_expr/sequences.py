@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._columns.builder import as_value, column_of
+from feedline._columns.builder import as_value
 from feedline._columns.column import (
     Array,
     Column,
     FeatureList,
     Ragged,
-    copy_column,
+    as_ragged,
     copy_spans,
-    has_object_dtype,
-    is_object_column,
     new_array,
     offsets_of,
     take_spans,
@@ -29,8 +27,8 @@ from feedline._core import expr as native
 from feedline._core import text as native_text
 from feedline._expr.arithmetic import Promoting, converted
 from feedline._expr.kernels import from_front, slice_spans
-from feedline._expr.op import Constant, Op, bare
-from feedline._expr.operands import as_ragged, as_texts, element_of, is_empty, rank_of, values_of
+from feedline._expr.op import Constant, Op
+from feedline._expr.operands import as_texts, element_of, is_empty, rank_of, values_of
 from feedline._expr.type_rules import listed
 from feedline.errors import SchemaError
 
@@ -47,27 +45,20 @@ class _OnSequence(Op):
     @abc.abstractmethod
     def on_value(self, value: Any) -> Any: ...
 
-    def apply(self, column: Any) -> Stored:
+    def compute(self, column: Any) -> Stored:
         if isinstance(column, Text):
             return self.on_texts(column) if rank_of(column.spans) == 1 else self.on_arrays_of_text(column)
-        if is_object_column(column):
-            return column_of([self.on_value(_sequence(value)) for value in column])
         if not rank_of(column):
             raise _not_a_sequence(element_of(column))
-        result = self.on_arrays(column)
-        # The objects may be Python's numbers, or arrays and dicts that the input still holds.
-        if is_object_column(result):
-            return column_of(list(result))
-        return copy_column(result) if has_object_dtype(result) else result
+        return self.on_arrays(column)
 
     def on_arrays_of_text(self, column: Text) -> Stored:
         return column.with_spans(self.on_arrays(column.spans))
 
-
-def _sequence(value: Any) -> Any:
-    if not isinstance(value := as_value(value), np.ndarray | FeatureList | bytes | str):
-        raise _not_a_sequence(type(value).__name__)
-    return value
+    def on_row(self, values: Sequence[Any]) -> Any:
+        if not isinstance(value := as_value(values[0]), np.ndarray | FeatureList | bytes | str):
+            raise _not_a_sequence(type(value).__name__)
+        return self.on_value(value)
 
 
 def _not_a_sequence(element: str) -> SchemaError:
@@ -92,9 +83,6 @@ def _parts(texts: Text, first: Array, count: Array | int) -> Text:
 
 
 class Length(_OnSequence):
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}.length()"
-
     def field(self, *operands: Field) -> Field:
         _shape_of(operands[0])
         return Field("int64")
@@ -114,10 +102,8 @@ class Length(_OnSequence):
 
 class Slice(_OnSequence):
     def __init__(self, start: int, stop: int | None) -> None:
+        super().__init__(f"{{}}[{start or ''}:{'' if stop is None else stop}]")
         self.start, self.stop = start, stop
-
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}[{self.start or ''}:{'' if self.stop is None else self.stop}]"
 
     def field(self, *operands: Field) -> Field:
         shape = _shape_of(operands[0])
@@ -142,10 +128,8 @@ class Item(_OnSequence):
     """That of a text is a text of length 1."""
 
     def __init__(self, index: int) -> None:
+        super().__init__(f"{{}}[{index}]")
         self.index = index
-
-    def text(self, *operands: str) -> str:
-        return f"{operands[0]}[{self.index}]"
 
     def _check(self, length: int) -> None:
         if not -length <= self.index < length:
@@ -182,11 +166,7 @@ class Stack(Promoting):
     """Joins each row's values along their first axis. A scalar counts as an array of one."""
 
     def __init__(self, constants: Sequence[Constant | None]) -> None:
-        super().__init__("stack", constants)
-
-    def text(self, *operands: str) -> str:
-        numbers = (each if each and each.numbers is not None else None for each in self.constants)
-        return f"stack({', '.join(map(bare, operands, numbers))})"
+        super().__init__("stack", constants, f"stack({', '.join('{}' for _ in constants)})")
 
     def field(self, *operands: Field) -> Field:
         elements = tuple(each.type for each in operands)
@@ -235,7 +215,7 @@ def _joined(columns: Sequence[Column], dtype: np.dtype[Any]) -> Column:
         arrays = [converted(values_of(each), dtype) for each in columns]
         shape = (len(arrays[0]), sum(each.shape[1] for each in arrays), *later)
         return np.concatenate(arrays, axis=1, out=new_array(shape, dtype))
-    parts = list(map(as_ragged, columns))
+    parts = [part for part in map(as_ragged, columns) if part is not None]
     offsets = offsets_of(np.sum([part.lengths for part in parts], axis=0))
     values, places = new_array((offsets[-1], *later), dtype), offsets[:-1]
     for part in parts:

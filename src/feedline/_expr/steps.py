@@ -14,7 +14,7 @@ from feedline._columns.step import BlockStep
 from feedline._columns.text import Stored
 from feedline._expr.expr import Expr
 from feedline._expr.in_batches import fields_in_batches, run_in_batches
-from feedline._expr.op import RegularOp
+from feedline._expr.op import Op
 from feedline._expr.operands import element_of, values_of
 from feedline._expr.program import Program
 from feedline._expr.type_rules import listed
@@ -63,7 +63,7 @@ class NewColumns(BlockStep):
 class Predicate:
     def __init__(self, expr: Expr) -> None:
         self._text = repr(expr)
-        self._program = Program([expr._then(_OneBool())], [_label(f"filter({self._text})")])
+        self._program = Program([expr._then(_OneBool("one_bool({})"))], [_label(f"filter({self._text})")])
         self.reads = self._program.columns
 
     def check(self, schema: Schema) -> None:
@@ -77,11 +77,8 @@ class Predicate:
         return self._text
 
 
-class _OneBool(RegularOp):
+class _OneBool(Op):
     """An array of one will do, since that is what a scalar is in a source with no schema."""
-
-    def text(self, *operands: str) -> str:
-        return f"one_bool({operands[0]})"
 
     def field(self, *operands: Field) -> Field:
         _check_bool(operands[0].type)
