@@ -251,3 +251,11 @@ def test_rows_of_a_few_forms_keep_their_order_and_their_types(block_rows, tune):
     for n, (row, value) in enumerate(zip(rows, map(np.asarray, values), strict=True)):
         assert described([row["sum"], row["tail"]]) == described([value + np.array([n]), value[1:]])
         assert row["sum"].flags.c_contiguous and not np.shares_memory(row["tail"], row["v"])
+
+
+def test_an_empty_list_in_from_arrays_has_the_type_that_the_schema_shows():
+    ds = fl.from_arrays({"ids": [[5], []], "seen": [[True], []], "tags": [["a"], []]})
+    row = ds.with_columns(ends=fl.stack(101, "ids", 102), seen=~col("seen"))[1]
+    wanted = [np.array([101, 102]), np.zeros(0, bool), np.zeros(0, object)]
+    assert described([row["ends"], row["seen"], row["tags"]]) == described(wanted)
+    assert [batch["ids"].values.dtype for batch in ds.batch(1, ragged="ids")] == [np.int64] * 2

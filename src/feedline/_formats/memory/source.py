@@ -14,7 +14,7 @@ import numpy as np
 
 from feedline._columns.block import Block, State, user_error_row, with_error_rows
 from feedline._columns.builder import RowCollector, as_value, column_of
-from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column
+from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, object_column
 from feedline._columns.ragged import Ragged
 from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import Field, Schema, element_type, field_of, type_string
@@ -87,6 +87,8 @@ class ArraySource(TableSource):
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
         self._length = next(iter(lengths.values()))
         self.schema = _schema_of(self._columns)
+        fields = self.schema or {}
+        self._typed = {name: _with_typed_empties(column, fields.get(name)) for name, column in self._columns.items()}
         self._gather = _gathered
 
     def options(self) -> str:
@@ -108,7 +110,7 @@ class ArraySource(TableSource):
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
         row_bytes = Block(_gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
-        return _computed(self.name, self._length, row_bytes, partial(self._gather, self._columns))
+        return _computed(self.name, self._length, row_bytes, partial(self._gather, self._typed))
 
     def uncopied(self) -> ArraySource:
         """The same rows, for a consumer that neither changes nor keeps them."""
@@ -128,6 +130,14 @@ def as_column(name: str, values: Any) -> Column:
     if not isinstance(column, np.ndarray):
         raise SchemaError(f"column {name!r} must be an array or a list, with an entry for each row; got {values!r:.60}")
     return column_of(column.tolist()) if is_object_column(column) else column
+
+
+def _with_typed_empties(column: Column, field: Field | None) -> Column:
+    """Python's `[]` is float64, but as a row it is of the type that the schema gives the column."""
+    if field is None or not is_object_column(column) or len(field.shape) != 1:
+        return column
+    empty = np.empty(0, field.scalar.dtype)
+    return object_column(empty if type(row) is np.ndarray and not len(row) else row for row in column)
 
 
 def _schema_of(columns: dict[str, Column]) -> Schema | None:
