@@ -110,3 +110,10 @@ def test_misuse():
     ]:
         with pytest.raises(TypeError, match=message):
             call()
+
+
+def test_a_set_is_numbered_in_sorted_order_as_its_own_differs_between_processes():
+    words = [f"w{number:02}" for number in range(40)]
+    assert Vocabulary(set(words), unit="categories").tokens == tuple(words)
+    assert Vocabulary(frozenset(words), unit="words").tokens == tuple(words)
+    assert Vocabulary({10, -3, 2}, unit="categories").tokens == (-3, 2, 10)

@@ -59,6 +59,9 @@ class Vocabulary(HasLookup):
         self.unit: Unit = unit
         kind = None if unit == "categories" else unit_named(unit)
         self.tokens: tuple[Any, ...] = tuple(tokens if kind else map(token_of, tokens))
+        if isinstance(tokens, set | frozenset) and len(set(map(type, self.tokens))) == 1:
+            # A set has another order in each process.
+            self.tokens = tuple(sorted(self.tokens))
         self._ids: dict[Any, int] = {}
         for number, token in enumerate(self.tokens, FIRST_TOKEN_ID):
             if kind and not (isinstance(token, str) and kind.is_token(token)):
