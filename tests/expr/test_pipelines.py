@@ -77,6 +77,11 @@ def test_only_the_rows_at_fault_fail(block_rows, ds, tune):
         (lambda ds: col("a") > 0 and col("a") < 9, TypeError, "neither true nor false. Write &"),
         (lambda ds: 0 < col("a") < 9, TypeError, "neither true nor false"),
         (lambda ds: list(col("a")), TypeError, "no values until"),
+        (lambda ds: len(col("ids")), TypeError, "such as length"),
+        (lambda ds: np.stack([col("a"), col("b")]), TypeError, "or fl.stack"),
+        (lambda ds: list(ds.map(lambda row: {"c": col("a")})), TypeError, "give it to with_columns"),
+        (lambda ds: fl.stack({"a", "b"}), TypeError, "another order in each process"),
+        (lambda ds: ds.with_columns(c=np.arange(20)), TypeError, "every row this whole array"),
         (lambda ds: col("a") == None, TypeError, "expected an expression, a number"),  # noqa: E711
         (lambda ds: col("a")["name"], TypeError, "whole number"),
         (lambda ds: col("a")[::2], ValueError, "no step"),
@@ -98,6 +103,14 @@ def test_only_the_rows_at_fault_fail(block_rows, ds, tune):
 def test_misuse(call, error, message, ds):
     with pytest.raises(error, match=message):
         call(ds)
+
+
+def test_an_expression_does_not_change_its_meaning_beside_one_on_a_column_with_no_batch_axis():
+    ds = fl.zip(fl.from_arrays({"a": np.ones((4, 3))}).batch(2), fl.from_arrays({"b": [1, 2]}))
+    with pytest.raises(fl.PlanError, match="separate calls"):
+        ds.with_columns(n=col("a").length(), c=col("b"))
+    row = ds.with_columns(n=col("a").length()).with_columns(c=col("b"))[1]
+    assert (row["n"].tolist(), row["c"]) == ([3, 3], 2)
 
 
 def test_only_the_columns_that_are_needed_are_read(ds, path):

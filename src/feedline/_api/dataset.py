@@ -137,7 +137,7 @@ class Dataset(metaclass=HintedType):
         after `batch` on each row of a batch.
         """
         exprs = named_exprs(columns, more)
-        axes = shared_batch_axes(self._plan, dict.fromkeys(name for each in exprs.values() for name in each._columns))
+        axes = shared_batch_axes(self._plan, [each._columns for each in exprs.values()])
         return Dataset(n.WithColumns(self._plan, NewColumns(exprs, axes), (0,)) if exprs else self._plan)
 
     def filter(self, fn: Expr | Callable[[Row], object]) -> Dataset:

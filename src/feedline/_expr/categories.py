@@ -26,7 +26,8 @@ _NO_KEYS = np.zeros(0, np.int64)
 
 def _kind_of(element: str, expected: str | None = None) -> str:
     if (kind := _KINDS.get(element)) is None or expected not in (None, kind):
-        hint = "Cast whole numbers first, as in cast('int64')" if element.startswith(("float", "bool")) else ""
+        hint = "A vocabulary holds text or integers, not both" if kind else ""
+        hint = "Cast whole numbers first, as in cast('int64')" if element.startswith(("float", "bool")) else hint
         raise SchemaError(f"expected {expected or 'text or integers'}, but found {element}", hint)
     return kind
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -147,9 +147,14 @@ class Expr:
             "and, or and not, with each comparison in brackets, as in (col('a') > 0) & (col('a') < 9)"
         )
 
-    def __iter__(self) -> Iterator[Any]:
-        # Python would otherwise call `__getitem__` for ever.
-        raise TypeError(f"{self!r:.80} is an expression, and has no values until a dataset is read")
+    def _refuse_values(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError(
+            f"{self!r:.80} is an expression, and has no values until a dataset is read. Use its operators and methods, "
+            "such as length(), or fl.stack, and give it to with_columns or filter"
+        )
+
+    # Python would otherwise call `__getitem__` for ever, and NumPy or a row would hold the expression as an object.
+    __iter__ = __contains__ = __len__ = __array__ = _refuse_values
 
 
 def _position(value: object) -> int:
@@ -179,6 +184,8 @@ def stack(*columns: Expr | str | float | Iterable[Expr | str | float]) -> Expr:
 
     Each scalar gives one entry, and each array all of its own, end to end as in `np.hstack`. A str names a column.
     """
+    if any(isinstance(entry, set | frozenset) for entry in columns):
+        raise TypeError("a set has another order in each process; give stack a list, such as sorted(names)")
     given = [each for entry in columns for each in ([entry] if _is_one(entry) else entry)]  # type: ignore[union-attr]
     if not given:
         raise ValueError("stack needs one or more columns")
@@ -189,7 +196,7 @@ def _is_one(entry: object) -> bool:
     return isinstance(entry, Expr | str | bytes | np.ndarray) or not isinstance(entry, Iterable)
 
 
-def named_exprs(columns: Mapping[str, object] | None, more: Mapping[str, object]) -> dict[str, Expr]:
+def named_exprs(columns: Mapping[str, Any] | None, more: Mapping[str, Any]) -> dict[str, Expr]:
     """Check the arguments of `with_columns`."""
     if not isinstance(columns, Mapping | None):
         raise TypeError(f"name each expression, as in with_columns(name=...) or with a dict; got {columns!r:.60}")
@@ -201,5 +208,10 @@ def named_exprs(columns: Mapping[str, object] | None, more: Mapping[str, object]
             raise TypeError(f"for {name!r}, write fl.col({value!r:.60}) to mean a column or fl.lit(...) to mean text")
         if callable(value):
             raise TypeError(f"with_columns takes expressions such as fl.col('x') + 1; for {name!r}, use map")
+        if not isinstance(value, Expr) and np.ndim(value):
+            raise TypeError(
+                f"for {name!r}, write fl.lit(...) to give every row this whole array, or fl.zip the dataset with "
+                "fl.from_arrays to give each row one entry"
+            )
         exprs[str(name)] = lit(value)
     return exprs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Schema
@@ -34,12 +34,21 @@ def batch_axes(node: n.Node, column: str) -> tuple[BatchAxis, ...]:
     return node.batch_axes(tuple(joined))
 
 
-def shared_batch_axes(node: n.Node, columns: Iterable[str]) -> int:
-    """How many batch axes all these columns are known to have; given none, any column."""
+def shared_batch_axes(node: n.Node, reads: Iterable[Sequence[str]]) -> int:
+    """How many batch axes the columns that each expression reads are known to have; given none, any column."""
     if not any(each.batches for each in node.walk()):
         return 0
-    names = list(columns) or list(static_schema(node) or [""])[:1]
-    return min(len(list(itertools.takewhile(lambda axis: axis.size, batch_axes(node, name)))) for name in names)
+
+    def depth(name: str) -> int:
+        return len(list(itertools.takewhile(lambda axis: axis.size, batch_axes(node, name))))
+
+    depths = {min(map(depth, names)) for names in reads if names} or {depth(next(iter(static_schema(node) or [""])))}
+    if len(depths) > 1:
+        raise PlanError(
+            "some of these expressions are on columns that have been batched more often than those of the others",
+            "Give them to separate calls of with_columns",
+        )
+    return depths.pop()
 
 
 def _holding(node: n.Zip, column: str) -> list[n.Node]:
