@@ -39,6 +39,15 @@ std::optional<Chunk> read_chunk(const uint8_t*& at, const uint8_t* end) {
   return chunk;
 }
 
+// Pillow takes the size from the last header before the pixels.
+bool has_another_header(const uint8_t* at, const uint8_t* end) {
+  for (; end - at >= 12 && text(at + 4, 4) != "IDAT";
+       at += 12 + std::min<size_t>(big_endian(at), end - at - 12)) {
+    if (text(at + 4, 4) == "IHDR") return true;
+  }
+  return false;
+}
+
 // Whether it changes no pixel, and Pillow finds no fault with it.
 bool harmless(const Chunk& chunk) {
   constexpr size_t kAny = SIZE_MAX;
@@ -72,7 +81,8 @@ bool Png::read_size(const uint8_t* data, size_t size) {
   if (text(data, size).substr(0, kSignature.size()) != kSignature) return false;
   chunks_ = data + kSignature.size(), end_ = data + size;
   const std::optional<Chunk> header = read_chunk(chunks_, end_);
-  if (!header || header->type != "IHDR" || header->size != 13) return false;
+  if (!header || header->type != "IHDR" || header->size != 13 || has_another_header(chunks_, end_))
+    return false;
   const uint8_t* fields = header->data;
   const uint8_t depth = fields[8], color_type = fields[9];
   constexpr size_t kSamples[] = {1, 0, 3, 1, 2, 0, 4};

@@ -52,3 +52,10 @@ def test_a_damaged_png_ends_as_it_does_with_pillow():
         data = png_of(chunks) if case % 3 else bytes(damaged)
         expected = outcome(lambda data: _pillow.decode(data, "PNG", "RGB", False, limit), data)
         assert outcome(image.Decode(max_pixels=limit), data) == expected
+
+
+@pytest.mark.parametrize("side", [3, 50])
+def test_a_png_with_two_headers_has_the_size_that_pillow_gives(side):
+    first = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    data = png_of([first, *chunks_of(np.random.default_rng(0), 2)])
+    np.testing.assert_array_equal(image.Decode()(data), np.asarray(Image.open(io.BytesIO(data))), strict=True)
