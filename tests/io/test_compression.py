@@ -70,6 +70,13 @@ def test_a_gzip_file_small_enough_to_inflate_at_once_is_read_to_its_very_end(end
         assert b"".join(row["record"] for row in fl.read_fixed_length(path, SIZE)) == expected
 
 
+@pytest.mark.parametrize("bit", range(10))
+def test_a_member_with_a_wrong_size_does_not_hide_the_next(bit, save):
+    member = gzip.compress(content := CONTENT[: 1 << 19], 1)
+    damaged = member[:-4] + (len(content) ^ 1 << bit).to_bytes(4, "little")
+    assert read_until_damage(save(damaged + member, "a"), "gzip") == content
+
+
 def test_only_a_few_gzip_files_are_held_whole_at_once(tmp_path, tune, monkeypatch):
     deflate = pytest.importorskip("deflate")
     tune(threads=1, block_rows=50)

@@ -22,9 +22,12 @@ _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 _FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 4 << 20
 _WRITTEN_BYTES = 1 << 20
 _GZIP_HEADER_BYTES, _HAS_NAME = 10, 8
-_CRC_NEUTRAL = b"\x9d\x0a\xd9\x6d"
-"""Their CRC-32 is 0, so putting them first leaves that of any content as it is."""
-_HEADER_AND_STORED_BLOCK = _GZIP_MAGIC + bytes(7) + b"\0\x04\0\xfb\xff" + _CRC_NEUTRAL
+_CRC_NEUTRAL = b"\x9d\x0a\xd9\x6d" * 65
+"""Their CRC-32 is 0, so putting them first leaves that of any content as it is.
+
+No damage to one byte of a member's size can add their number to it.
+"""
+_HEADER_AND_STORED_BLOCK = _GZIP_MAGIC + bytes(7) + b"\0\x04\x01\xfb\xfe" + _CRC_NEUTRAL
 _held_whole: set[File] = set()
 """The files whose content is in memory. Hundreds of interleaved ones must not all be."""
 
@@ -164,7 +167,7 @@ def _inflate_whole(file: File) -> memoryview | None:
     start = {0: _GZIP_HEADER_BYTES, _HAS_NAME: head.find(0, _GZIP_HEADER_BYTES) + 1}.get(head[3])
     if not start or not 0 < size <= settings.ahead_bytes:
         return None
-    # It ignores whatever follows the first member. So the content gets four more bytes, which only the size at the
+    # It ignores whatever follows the first member. So the content gets some more bytes, which only the size at the
     # file's very end is made to count: a member that ends anywhere else then fails.
     data, size = empty(len(_HEADER_AND_STORED_BLOCK) + file.size - start).data, size + len(_CRC_NEUTRAL)
     data[: len(_HEADER_AND_STORED_BLOCK)] = _HEADER_AND_STORED_BLOCK
