@@ -252,7 +252,7 @@ class Parser {
     }
     const uintptr_t is_float = kind - kBytes;
     if ((size ^ 4) & -is_float) throw UnlikeStandIn{};
-    const auto own = reinterpret_cast<uintptr_t>(values) + (row_ << (4 - 2 * is_float));
+    const uintptr_t own = reinterpret_cast<uintptr_t>(values) + (row_ << (4 - 2 * is_float));
     const auto unused = reinterpret_cast<uintptr_t>(&unused_), swap = (own ^ unused) & -is_float;
     __builtin_prefetch(reinterpret_cast<void*>(own + 128), 1);
     *reinterpret_cast<Span*>(own ^ swap) = {run, size};

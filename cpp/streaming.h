@@ -13,9 +13,11 @@ namespace feedline {
 
 // While one lives, its thread may stream. Once it is gone, other threads see what was written.
 struct Streaming {
+  ~Streaming() {
 #if defined(__x86_64__)
-  ~Streaming() { _mm_sfence(); }
+    _mm_sfence();
 #endif
+  }
 };
 
 #if defined(__x86_64__)
