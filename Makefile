@@ -2,12 +2,15 @@
 
 PYTHON ?= python3
 SECONDS_EACH ?= 600
-CORE_TESTS ?= tests/columns tests/expr tests/formats tests/image tests/test_fuzz_targets.py
+CORE_TESTS ?= tests/columns tests/expr tests/formats tests/image tests/test_fuzz_targets.py \
+	tests/compat/tensorflow/test_images.py tests/io/test_compression.py tests/io/test_many_files.py \
+	tests/runtime/test_buffer_pool.py tests/runtime/test_large_batches.py tests/runtime/test_ragged_batches.py
 EXTRAS ?= crypto gcs ray s3 torch
 
 BIN := .venv/bin
 SANITIZED := build/sanitized
 LOWEST := build/lowest
+LOWER_BOUNDS := $(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
@@ -50,16 +53,17 @@ extras: | $(BIN)/pip
 	touch .venv/with-test .venv/with-lint
 
 # Each package at its lower bound, and the tools of the tests at whatever fits those.
+# The build's bounds are kept apart, since it needs a later NumPy than the tests run on.
 # uv compiles no bytecode, without which workers that import PyTorch time out.
 # `make lowest EXTRAS=crypto TESTS=tests/formats/csv/test_reading.py` does less.
 lowest: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python "$(PYTHON)" $(LOWEST)
 	grep '^requires = ' pyproject.toml | grep -o '[a-z-]*>=[0-9.]*' > $(LOWEST)/build.in
-	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate \
-		pyproject.toml $(LOWEST)/build.in $(addprefix --extra ,$(EXTRAS)) --output-file $(LOWEST)/bounds.txt
+	$(LOWER_BOUNDS) $(LOWEST)/build.in --output-file $(LOWEST)/build.txt
+	$(LOWER_BOUNDS) pyproject.toml $(addprefix --extra ,$(EXTRAS)) --output-file $(LOWEST)/bounds.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/bounds.txt \
-		--build-constraints $(LOWEST)/bounds.txt --config-settings-package feedline:build-dir=$(LOWEST)/core \
+		--build-constraints $(LOWEST)/build.txt --config-settings-package feedline:build-dir=$(LOWEST)/core \
 		--editable . --requirements pyproject.toml $(addprefix --extra ,test $(EXTRAS)) \
 		$(if $(filter s3,$(EXTRAS)),"moto[server]")
 	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)

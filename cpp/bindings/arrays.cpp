@@ -1,6 +1,8 @@
 #include "bindings/arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+// The oldest NumPy that may load the module. Left unset, it rises with the release that it is built against.
+#define NPY_TARGET_VERSION NPY_1_24_API_VERSION
 #include <numpy/arrayobject.h>
 
 namespace nb = nanobind;
