@@ -196,3 +196,16 @@ def test_a_mask_is_not_dropped():
 def test_a_large_integer_beside_a_float_is_not_rounded():
     (row,) = fl.from_source([{"x": [2**53 + 1, 0.5]}])
     assert row["x"].tolist() == [2**53 + 1, 0.5]
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_source_may_reuse_the_dicts_within_a_list(size, as_array):
+    def rows():
+        message = {}
+        for number in range(4):
+            message["turn"] = number
+            yield {"chat": np.array([message], object) if as_array else [message]}
+
+    batches = list(fl.from_source(rows).batch(size))
+    assert [chat[0]["turn"] for batch in batches for chat in batch["chat"]] == [0, 1, 2, 3]

@@ -127,7 +127,7 @@ class RowCollector:
                             if self._spare_bytes < 0:
                                 self._end_with(count + 1)
                     elif type(value) is kind and (not shape or (value.shape == shape and value.dtype is dtype)):  # type: ignore[attr-defined]
-                        array[count] = value
+                        array[count] = copy_value(value) if shape and dtype.hasobject else value
                     else:
                         break
                 else:
@@ -186,7 +186,7 @@ class RowCollector:
         if is_object_column(array):
             array[count] = copy_value(value)
             return name, array, None, None, None
-        array[count] = value
+        array[count] = copy_value(value) if array.dtype.hasobject else value
         # A class stands for one dtype if it is a NumPy number's, or that of the Python number that became this one.
         plain = _PYTHON_NUMBERS.get(given) is type(value) or (given is type(value) and array.dtype.kind in "biufc")
         return name, array, np.ndarray if value.ndim else given if plain else _Never, value.dtype, value.shape
@@ -206,11 +206,9 @@ class _Never:
 
 
 def _alone(value: Any) -> Array:
-    return (
-        np.array(value, order="C")[None]
-        if isinstance(value, np.ndarray | np.generic)
-        else object_column([copy_value(value)])
-    )
+    if not isinstance(value, np.ndarray | np.generic):
+        return object_column([copy_value(value)])
+    return np.array(copy_value(value) if value.dtype.hasobject else value, order="C")[None]
 
 
 def column_of(values: Sequence[Any]) -> Column:
