@@ -66,6 +66,12 @@ class Bag(keras.layers.Layer):
         return shape[0], 1
 
 
+try:
+    list(fl.from_source([{"h": [1], "y": 1}] * 4 + [{"y": 1}]).batch(2, ragged="h").to_tensorflow())
+    raise AssertionError
+except tf.errors.OpError as error:
+    assert "there is no column 'h'" in str(error)
+
 history = keras.Input((None,), dtype="int64", ragged=True)
 model = keras.Model(history, Bag()(history))
 model.compile(keras.optimizers.SGD(0.1), "mse")

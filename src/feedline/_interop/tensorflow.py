@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from feedline._columns.block import Row
 from feedline._columns.ragged import Ragged
-from feedline._columns.schema import TEXT_TYPES, Field, Schema, refuse_nested, select_fields
+from feedline._columns.schema import TEXT_TYPES, Field, Schema, refuse_nested, require_columns, select_fields
 from feedline.errors import SchemaError
 
 Columns = str | Sequence[str] | None
@@ -38,7 +38,9 @@ def tensorflow_dataset(
         return tf.TensorSpec((None, *field.shape[1:]) if batched and field.shape else field.shape, dtype)
 
     def arrays() -> Iterator[Row]:
-        return ({name: _parts(name, row[name]) if name in ragged else row[name] for name in fields} for row in rows)
+        for row in rows:
+            require_columns(row, [name for name in fields if name not in row])
+            yield {name: _parts(name, row[name]) if name in ragged else row[name] for name in fields}
 
     def element(tensors: Row) -> Any:
         # In the graph, as a RaggedTensor that a generator yields costs several eager calls.
