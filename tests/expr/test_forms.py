@@ -259,3 +259,11 @@ def test_an_empty_list_in_from_arrays_has_the_type_that_the_schema_shows():
     wanted = [np.array([101, 102]), np.zeros(0, bool), np.zeros(0, object)]
     assert described([row["ends"], row["seen"], row["tags"]]) == described(wanted)
     assert [batch["ids"].values.dtype for batch in ds.batch(1, ragged="ids")] == [np.int64] * 2
+
+
+def test_a_ragged_of_nested_values_stays_one():
+    ds = fl.from_source([{"chat": [{"turn": n} for n in range(turns)]} for turns in (1, 3, 2, 2)])
+    batches = list(ds.batch(2, ragged="chat").with_columns(last=col("chat")[-2:], n=col("chat").length()))
+    assert [batch["last"].lengths.tolist() for batch in batches] == [[1, 2], [2, 2]]
+    assert batches[0]["last"][1][0] == {"turn": 1} and batches[0]["n"].tolist() == [1, 3]
+    assert not any(row["last"][-1] is row["chat"][-1] for row in ds.with_columns(last=col("chat")[-1:]))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from feedline._columns.builder import as_value, column_of
-from feedline._columns.column import Array, FeatureList, Ragged
+from feedline._columns.column import Array, FeatureList, Ragged, as_ragged, tightened
 from feedline._columns.schema import NUMBER_TYPES, Field, type_string
 from feedline._columns.text import Stored, Text, concat_stored, plain, take_stored
 from feedline._expr.operands import Irregular, alike_rows, element_of, regular, regular_row, repeated, shaped
@@ -51,7 +51,9 @@ class Op(abc.ABC):
         except Irregular:
             groups = alike_rows(operands)
         if len(groups) < 2:
-            return column_of([self.on_row(values) for values in zip(*map(plain, operands))])
+            result = column_of([self.on_row(values) for values in zip(*map(plain, operands))])
+            # After `batch`, a column's form shows.
+            return (Ragged in map(type, operands) and as_ragged(tightened(result))) or result
         parts = [self.apply(*(each[rows] for each in operands)) for rows in groups]
         return take_stored(concat_stored(parts), np.argsort(np.concatenate(groups)))
 

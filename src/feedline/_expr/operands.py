@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.builder import as_value
-from feedline._columns.column import Array, Column, Ragged, as_ragged, is_object_column, object_column, offsets_of
+from feedline._columns.column import (
+    Array,
+    Column,
+    Ragged,
+    as_ragged,
+    is_object_column,
+    object_column,
+    offsets_of,
+    tightened,
+)
 from feedline._columns.schema import NUMBER_TYPES
 from feedline._columns.text import Stored, Text
 from feedline._expr.type_rules import broadcast
@@ -30,11 +39,11 @@ def regular(column: Stored) -> Stored:
         return text
     if not values.size:
         return _no_text(column)
-    if is_object_column(column) and len(set(map(_form, values))) == 1:
-        if isinstance(first := values[0], np.number | np.bool_):
-            return np.fromiter(values, type(first), len(values))
-        if type(first) is np.ndarray and first.ndim:
-            return regular(Ragged.from_rows(values.tolist()))
+    if (joined := tightened(column)) is not column:
+        return regular(joined)
+    kinds = set(map(type, values)) if is_object_column(column) else set()
+    if len(kinds) == 1 and issubclass(kind := kinds.pop(), np.number | np.bool_):
+        return np.fromiter(values, kind, len(values))
     raise Irregular
 
 

@@ -48,3 +48,9 @@ def test_numbers_are_parsed_as_by_tensorflow_2_21(parse):
     for text, dtype in [*refused, ("0x10", tf.int32), ("2147483648", tf.int32)]:
         with pytest.raises(tf.errors.InvalidArgumentError):
             parse(["1", text], dtype)
+
+
+@pytest.mark.parametrize("keys", [[1.5, 2.0], [True, False]])
+def test_a_table_refuses_keys_for_which_tensorflow_has_no_kernel(keys):
+    with pytest.raises(TypeError, match="strings or integers"):
+        tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, [1, 2]), -1)
