@@ -34,6 +34,22 @@ inline auto utf8_errors(const uint8_t* at) {
   return (must_continue ^ continues) | impossible | out_of_range;
 }
 
+// It moves `at` past the code point, and never past the end.
+inline uint32_t next_code_point(Span utf8, size_t& at) {
+  uint32_t point = utf8.data[at++];
+  if (point < 0x80) return point;
+  const size_t more = std::min<size_t>(1 + (point >= 0xe0) + (point >= 0xf0), utf8.size - at);
+  point &= 0x3f >> more;
+  for (const size_t end = at + more; at < end; ++at) point = point << 6 | (utf8.data[at] & 0x3f);
+  return point;
+}
+
+inline bool is_space(uint32_t point) {
+  if (point - '!' < 0x85 - '!') return false;
+  return point - '\t' < 5 || point - 0x1c < 5 || point == 0x85 || point == 0xa0 || point == 0x1680 ||
+         point - 0x2000 < 11 || point - 0x2028 < 2 || point == 0x202f || point == 0x205f || point == 0x3000;
+}
+
 }  // namespace
 
 size_t TextView::total_size() const {
@@ -93,7 +109,8 @@ bool is_ascii(Span text) {
 }
 
 bool is_utf8(Span text) {
-  if (is_ascii(text)) return true;
+  // Other text mostly shows itself at once.
+  if ((text.size < 256 || is_ascii({text.data, 64})) && is_ascii(text)) return true;
   // Zeros stand for what lies before and after the text. They show a sequence that is cut short.
   const auto errors_near_edge = [&](size_t at) {
     uint8_t padded[3 + sizeof(Lanes)] = {};
@@ -122,6 +139,25 @@ size_t size_of_code_points(Span utf8, size_t count) {
   for (size_t at = 0; at < utf8.size; ++at)
     if ((utf8.data[at] & 0xc0) != 0x80 && !count--) return at;
   return utf8.size;
+}
+
+size_t split_code_points(Span utf8, size_t most, Buffer& points) {
+  auto* const out = reinterpret_cast<uint32_t*>(points.room(std::min(most, utf8.size) * sizeof(uint32_t)));
+  size_t count = 0;
+  for (size_t at = 0; at < utf8.size && count < most;) out[count++] = next_code_point(utf8, at);
+  points.resize(points.size() + count * sizeof(uint32_t));
+  return count;
+}
+
+size_t split_words(Span utf8, uint64_t start, size_t most, Buffer& words) {
+  size_t count = 0;
+  for (size_t at = 0; at < utf8.size && count < most;) {
+    const size_t first = at;
+    size_t end = at;
+    while (at < utf8.size && !is_space(next_code_point(utf8, at))) end = at;
+    if (end > first) words.push(Extent{start + first, end - first}), ++count;
+  }
+  return count;
 }
 
 }  // namespace feedline

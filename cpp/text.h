@@ -53,4 +53,10 @@ size_t count_code_points(Span utf8);
 // How many bytes the first `count` code points take, or all if there are fewer.
 size_t size_of_code_points(Span utf8, size_t count);
 
+// Both append the first `most` tokens of a value, and give their number. A surrogate counts as a code point.
+// This one appends each as a uint32.
+size_t split_code_points(Span utf8, size_t most, Buffer& points);
+// This one appends Extents, of a value that lies at `start`. White space is what Python's `str.split` takes.
+size_t split_words(Span utf8, uint64_t start, size_t most, Buffer& words);
+
 }  // namespace feedline

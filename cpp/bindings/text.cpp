@@ -89,6 +89,25 @@ nb::object for_each_value(nb::handle data, nb::handle spans, char type, Function
   return make_array(std::move(results), type, {static_cast<int64_t>(text.count)});
 }
 
+nb::tuple split(nb::handle data, nb::handle spans, size_t most, bool as_words) {
+  const TextArrays arrays(data, spans);
+  const TextView text = arrays.view();
+  Buffer tokens, offsets;
+  int64_t total = 0;
+  {
+    ReleasedFor released(text);
+    offsets.push(total);
+    for (size_t i = 0; i < text.count; ++i) {
+      total += as_words ? split_words(text[i], text.extents[i].start, most, tokens)
+                        : split_code_points(text[i], most, tokens);
+      offsets.push(total);
+    }
+  }
+  return nb::make_tuple(
+      as_words ? make_array(std::move(tokens), 'l', {total, 2}) : make_array(std::move(tokens), 'I', {total}),
+      make_array(std::move(offsets), 'l', {static_cast<int64_t>(text.count) + 1}));
+}
+
 }  // namespace
 
 nb::object make_objects(const Span* values, size_t count, bool is_str) {
@@ -102,8 +121,9 @@ nb::object make_objects(const Span* values, size_t count, bool is_str) {
   }
   if (is_str) {
     ReleasedFor released(large_bytes);
-    large.erase(std::remove_if(large.begin(), large.end(), [&](size_t i) { return !is_ascii(values[i]); }),
-                large.end());
+    // Other text mostly shows itself at once.
+    const auto is_other = [&](size_t i) { return !is_ascii({values[i].data, 64}) || !is_ascii(values[i]); };
+    large.erase(std::remove_if(large.begin(), large.end(), is_other), large.end());
   }
   PyObject** slots;
   nb::object array = make_object_array(count, slots);
@@ -135,6 +155,7 @@ void bind_text(nb::module_& core) {
   text.def("from_objects", &from_objects);
   text.def("own", &own);
   text.def("join", &join);
+  text.def("split", &split);
   text.def("total_size", [](nb::handle spans) {
     const Contents extents(spans, 'l');
     return TextView{{}, extents.as<Extent>(), extents.bytes.size / sizeof(Extent)}.total_size();

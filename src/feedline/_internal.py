@@ -21,7 +21,7 @@ from feedline._arguments import (
 from feedline._columns.block import Block, Row, State
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.cast import cast_exactly
-from feedline._columns.collate import Padding, collate, full_of_padding, is_dense
+from feedline._columns.collate import Padding, collate, full_of_padding, is_dense, padded
 from feedline._columns.column import (
     Array,
     Column,

@@ -145,3 +145,14 @@ def test_a_row_that_is_not_text_is_named_after_the_good_rows():
 def test_mistakes_are_explained(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("unit", CUT)
+def test_text_from_a_file_is_cut_as_python_cuts_it(tmp_path, unit):
+    points = [chr(point) for point in (*range(0x3100), 0xFEFF, 0x1F600, 0x10FFFF)]
+    texts = [f"a{point}b {point}{point}é" for point in points]
+    fl.from_arrays({"text": texts}).write_parquet(tmp_path / "a.parquet")
+    vocabulary = Vocabulary.build(texts[::2], unit=unit)
+    ids = {token: number for number, token in enumerate(vocabulary.tokens, 2)}
+    encoded = fl.read_parquet(tmp_path / "a.parquet").transform("text", vocabulary.encoder())
+    assert [row["text"].tolist() for row in encoded] == [[ids.get(t, 1) for t in CUT[unit](text)] for text in texts]

@@ -19,16 +19,15 @@ from feedline._columns.column import (
     row_sizes,
     scatter_wide_rows,
 )
+from feedline._columns.packed import Held, PackedColumns, concat_held, holding, take_held, values_of
 from feedline._columns.row_ids import describe_row
 from feedline._columns.text import (
     Stored,
     Text,
-    concat_stored,
     copy_stored,
     plain,
     plain_if_large,
     stored_row_sizes,
-    take_stored,
 )
 
 Row: TypeAlias = dict[str, Any]
@@ -74,10 +73,15 @@ class Block:
     _is_plain: bool = field(default=False, init=False)
 
     @property
+    def held(self) -> Mapping[str, Held]:
+        """Like `stored`, for what can move or batch a `Packed` column too."""
+        return self.stored.held if type(self.stored) is PackedColumns else self.stored
+
+    @property
     def columns(self) -> dict[str, Column]:
         """The columns, with text as Python objects."""
         if not self._is_plain:
-            if Text in map(type, self.stored.values()):
+            if type(self.stored) is PackedColumns or Text in map(type, self.stored.values()):
                 self.stored = {name: plain(column) for name, column in self.stored.items()}
             self._is_plain = True
         return self.stored  # type: ignore[return-value]
@@ -101,7 +105,7 @@ class Block:
     def nbytes(self) -> int:
         """About what the block holds in memory. Columns of objects are judged by a few of their rows."""
         total = self.row_ids.nbytes
-        for column in self.stored.values():
+        for column in map(values_of, self.held.values()):
             if not isinstance(column, Text) and has_object_dtype(column) and len(column):
                 sample = row_sizes(column[np.arange(0, len(column), -(-len(column) // 8))])
                 total += int(sample.sum()) * len(column) // len(sample)
@@ -110,7 +114,8 @@ class Block:
         return total
 
     def row_sizes(self) -> Array:
-        return sum(map(stored_row_sizes, self.stored.values()), np.full(len(self), self.row_ids[:1].nbytes))
+        columns = map(values_of, self.held.values())
+        return sum(map(stored_row_sizes, columns), np.full(len(self), self.row_ids[:1].nbytes))
 
     def where(self, row: int) -> str:
         """The file and record of a row, for a message."""
@@ -129,8 +134,8 @@ class Block:
         """A view of some rows, with their checkpoints."""
         if start == 0 and stop >= len(self):
             return self
-        columns = {name: column[start:stop] for name, column in self.stored.items()}
-        return Block(columns, self.row_ids[start:stop], shifted(self.checkpoint, start))
+        columns = {name: column[start:stop] for name, column in self.held.items()}
+        return Block(self._holding(columns), self.row_ids[start:stop], shifted(self.checkpoint, start))
 
     def split_rows(self) -> list[Block]:
         """Each row as a block of its own."""
@@ -138,7 +143,12 @@ class Block:
 
     def take(self, rows: Array) -> Block:
         """The given rows, each at most once, gathered into a block with no checkpoint."""
-        return Block({name: take_stored(column, rows) for name, column in self.stored.items()}, self.row_ids[rows])
+        columns = {name: take_held(column, rows) for name, column in self.held.items()}
+        return Block(self._holding(columns), self.row_ids[rows])
+
+    def _holding(self, columns: Mapping[str, Any]) -> Mapping[str, Stored]:
+        """`holding`, for columns of this block's forms."""
+        return PackedColumns(columns) if type(self.stored) is PackedColumns else columns
 
     def copy(self) -> Block:
         columns = {name: copy_stored(column) for name, column in self.stored.items()}
@@ -188,13 +198,14 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
     """Join good blocks. The result has no checkpoint unless there is just one."""
     if len(blocks) == 1:
         return blocks[0]
-    columns = {name: concat_stored(parts) for name, parts in _parts_by_name(blocks)}
+    columns = holding({name: concat_held(parts) for name, parts in _parts_by_name(blocks)})
     return Block(columns, np.concatenate([block.row_ids for block in blocks]))
 
 
-def _parts_by_name(blocks: Sequence[Block]) -> Iterator[tuple[str, list[Stored]]]:
-    for name in dict.fromkeys(name for block in blocks for name in block.stored):
-        yield name, [block.stored[name] if name in block.stored else np.full(len(block), ABSENT) for block in blocks]
+def _parts_by_name(blocks: Sequence[Block]) -> Iterator[tuple[str, list[Held]]]:
+    held = [(block.held, len(block)) for block in blocks]
+    for name in dict.fromkeys(name for columns, _ in held for name in columns):
+        yield name, [columns[name] if name in columns else np.full(rows, ABSENT) for columns, rows in held]
 
 
 def scatter(blocks: Sequence[Block], places: Array) -> list[Block]:
@@ -204,11 +215,11 @@ def scatter(blocks: Sequence[Block], places: Array) -> list[Block]:
     if any(block.error is not None for block in blocks):
         singles = [single for block in blocks for single in block.split_rows()]
         return [singles[row] for row in order.tolist()]
-    columns: dict[str, Stored] = {}
+    columns: dict[str, Held] = {}
     for name, parts in _parts_by_name(blocks):
         moved = scatter_wide_rows(parts, places)
-        columns[name] = take_stored(concat_stored(parts), order) if moved is None else moved
-    return [Block(columns, np.concatenate([block.row_ids for block in blocks])[order])]
+        columns[name] = take_held(concat_held(parts), order) if moved is None else moved
+    return [Block(holding(columns), np.concatenate([block.row_ids for block in blocks])[order])]
 
 
 def insert_error_rows(blocks: list[Block], errors: Mapping[int, Exception]) -> list[Block]:

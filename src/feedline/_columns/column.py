@@ -60,11 +60,6 @@ class Ragged:
         """Of one or more arrays that differ only in their first axis."""
         return cls.from_lengths(np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows)))
 
-    def pad_into(self, out: Array) -> Array:
-        """Write each row at the start of a row of `out`, which already holds the padding."""
-        out[np.arange(out.shape[1]) < self.lengths[:, None]] = self.flat
-        return out
-
     @property
     def lengths(self) -> Array:
         return self.offsets[1:] - self.offsets[:-1]
@@ -206,6 +201,19 @@ def spans(starts: Array, lengths: Array) -> Array:
 def object_column(values: Iterable[Any]) -> Array:
     """Unlike `np.array`, it never looks inside the values."""
     return np.fromiter(values, object)
+
+
+def row_objects(column: Ragged) -> Array:
+    """The rows as an object column."""
+    lengths, values = column.lengths, column.flat
+    # The rows of an array come twice as fast as slices.
+    alike = len(lengths) and lengths.min() == lengths.max()
+    return object_column(values.reshape(len(lengths), lengths[0], *values.shape[1:]) if alike else column)
+
+
+def feature_lists(steps: Column, counts: Array) -> Array:
+    """An object column of `FeatureList`, from a column with a value for each step."""
+    return object_column(map(FeatureList, Ragged.from_lengths(object_column(steps), counts)))
 
 
 def is_object_column(column: object) -> bool:

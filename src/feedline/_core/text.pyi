@@ -14,6 +14,9 @@ def own(data: Array, spans: Array, /) -> tuple[Array, Array]:
 def join(parts: list[tuple[Array, Array]], /) -> tuple[Array, Array]:
     """From and to (data, spans): a copy of all the values, end to end."""
 
+def split(data: Array, spans: Array, most: int, as_words: bool, /) -> tuple[Array, Array]:
+    """The first tokens of each UTF-8 value, and their offsets. They are spans of words, or uint32 code points."""
+
 def total_size(spans: Array, /) -> int: ...
 def is_utf8(data: Array, spans: Array, /) -> Array: ...
 def count_code_points(data: Array, spans: Array, /) -> Array: ...

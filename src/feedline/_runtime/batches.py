@@ -15,6 +15,7 @@ from feedline._columns.block import Block, CheckpointFn
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, fill_value, is_dense, padded_batches
 from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
+from feedline._columns.packed import Packed, values_of
 from feedline._columns.ragged_batch import ragged_batch
 from feedline._columns.text import Stored, Text, plain, take_stored
 from feedline._runtime.tasks import task_block, task_bytes
@@ -30,7 +31,7 @@ def make_batches(block: Block, sizes: Sequence[int], padding: Padding, rows: Arr
     bounds = [0, *itertools.accumulate(sizes)]
     columns, alike = {}, rows is None and len(set(sizes)) == 1
     try:
-        for name, column in block.stored.items():
+        for name, column in block.held.items():
             if alike and type(column) is np.ndarray and column.dtype.kind != "O" and name not in padding.ragged:
                 columns[name] = column.reshape((len(sizes), sizes[0]) + column.shape[1:])  # noqa: RUF005
             elif (batches := _batches_of(name, block, sizes, padding, rows)) is not None:
@@ -46,7 +47,9 @@ def make_batches(block: Block, sizes: Sequence[int], padding: Padding, rows: Arr
 
 def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None) -> Any:
     """The column of the batches, or None if no row has the key."""
-    column: Stored = block.stored[name]
+    if isinstance(column := block.held[name], Packed):
+        may_differ = name in padding.ragged or padding.value(name) is not None
+        column = column.for_batches([0, *itertools.accumulate(sizes[:-1])], rows, may_differ)
     if name not in padding.ragged and (batches := _padded(column, sizes, padding.value(name), rows)) is not None:
         return batches[0][None] if len(batches) == 1 else object_column(batches)
     column = column if rows is None else take_stored(column, rows)
@@ -114,9 +117,10 @@ def batch_tasks(block: Block, size: int, padding: Padding) -> Iterator[Block]:
 def padded_bytes(block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None = None) -> Array | None:
     """About what padding writes for each of those batches. None if no column needs any."""
     total = None
-    for name, stored in block.stored.items():
-        if type(stored) is np.ndarray and stored.dtype.kind != "O":
+    for name, held in block.held.items():
+        if type(held) is np.ndarray and held.dtype.kind != "O":
             continue
+        stored = values_of(held)
         column: Column = stored.spans if isinstance(stored, Text) else stored
         if isinstance(column, Ragged) and name not in padding.ragged:
             lengths = column.lengths if rows is None else column.lengths[rows]

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array, Ragged
-from feedline._expr.categories import UNKNOWN_ID
+from feedline._columns.column import Array, Ragged, new_array, object_column
+from feedline._columns.text import Text
+from feedline._core import expr
+from feedline._core import text as native
+from feedline._expr.categories import FIRST_TOKEN_ID, UNKNOWN_ID
+from feedline._expr.kernels import KeyIndex
 
 
 class Characters:
@@ -33,9 +39,9 @@ class Characters:
         points = np.flatnonzero(counts)
         return dict(zip(map(chr, points.tolist()), counts[points].tolist()))
 
-    def look_up(self, texts: Sequence[str], limit: int | None) -> Ragged:
-        kept = [text[:limit] for text in texts]
-        return Ragged.from_lengths(self._table.take(_code_points(kept), mode="clip"), _lengths(kept))
+    def look_up(self, texts: Text, limit: int) -> Ragged:
+        points, offsets = native.split(texts.data, texts.flat, limit, False)
+        return Ragged(self._table.take(points, mode="clip", out=new_array(points.shape, self._table.dtype)), offsets)
 
 
 class Words:
@@ -54,10 +60,17 @@ class Words:
     def count(texts: Sequence[str]) -> Mapping[str, int]:
         return Counter(itertools.chain.from_iterable(map(str.split, texts)))
 
-    def look_up(self, texts: Sequence[str], limit: int | None) -> Ragged:
-        kept = [text.split(maxsplit=-1 if limit is None else limit)[:limit] for text in texts]
-        ids = map(self._ids.get, itertools.chain.from_iterable(kept), itertools.repeat(UNKNOWN_ID))
-        return Ragged.from_lengths(np.fromiter(ids, np.int64), _lengths(kept))
+    @functools.cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(_utf8(self._ids))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Using it must not change the digest of a function that holds it."""
+        return {"_ids": self._ids}
+
+    def look_up(self, texts: Text, limit: int) -> Ragged:
+        words, offsets = native.split(texts.data, texts.flat, limit, True)
+        return Ragged(expr.find([((texts.data, words), self._index.table)], FIRST_TOKEN_ID, UNKNOWN_ID)[0], offsets)
 
 
 def unit_named(name: str) -> type[Characters] | type[Words]:
@@ -70,5 +83,10 @@ def _code_points(texts: Sequence[str]) -> Array:
     return np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
 
 
-def _lengths(rows: Sequence[Sequence[str]]) -> Array:
-    return np.fromiter(map(len, rows), np.int64, len(rows))
+def _utf8(texts: Iterable[str]) -> Array:
+    return object_column(text.encode(errors="surrogatepass") for text in texts)
+
+
+def encoded(texts: Iterable[str]) -> Text:
+    """For `look_up`. It is bytes, as a lone surrogate is a character too."""
+    return Text.from_objects(_utf8(texts)) or Text(np.empty(0, np.uint8), np.empty((0, 2), np.int64))

@@ -9,6 +9,7 @@ import itertools
 import json
 import numbers
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,16 +19,18 @@ import numpy as np
 
 from feedline._api.dataset import Dataset
 from feedline._arguments import whole
+from feedline._columns.collate import padded
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field, column_names, type_string
 from feedline._columns.step import Step
+from feedline._columns.text import Stored, Text
 from feedline._expr.categories import FIRST_TOKEN_ID, PADDING_ID, UNKNOWN_ID, HasLookup, Lookup, token_of
 from feedline._io.limits import LARGEST_LISTING, check_size, read_whole
 from feedline._io.paths import target_path
 from feedline._io.transaction import Transaction
 from feedline.errors import FeedlineError, SchemaError
 from feedline.text._counting import count_categories
-from feedline.text._units import Characters, Words, unit_named
+from feedline.text._units import Characters, Words, encoded, unit_named
 
 Unit: TypeAlias = Literal["characters", "words", "categories"]
 
@@ -192,11 +195,13 @@ class Encode(Step):
     """A digest of the tokens, by which a saved state knows them."""
     length: int | None
 
-    _takes_single_rows = True
+    _takes_single_rows = _takes_text = True
 
-    def _apply(self, column: Column, keys: Array) -> Column:
-        ids = self.unit.look_up(list(map(_checked_text, column)), self.length)
-        return ids if self.length is None else ids.pad_into(np.full((len(ids), self.length), PADDING_ID, np.int64))
+    def _apply(self, column: Stored, keys: Array) -> Column:
+        if not (isinstance(column, Text) and column.is_str and getattr(column.spans, "ndim", None) == 2):
+            column = encoded(map(_checked_text, column))
+        ids = self.unit.look_up(column, self.length or sys.maxsize)
+        return ids if self.length is None else padded(ids, self.length, np.array([PADDING_ID], np.int64))
 
     def _field(self, given: Field) -> Field:
         return Field(type_string("int64", [self.length]))

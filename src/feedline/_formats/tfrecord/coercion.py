@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.cast import cast
-from feedline._columns.column import Array, Column, FeatureList, Ragged, concat_columns, copy_value, object_column
+from feedline._columns.column import (
+    Array,
+    Column,
+    FeatureList,
+    Ragged,
+    concat_columns,
+    copy_value,
+    feature_lists,
+    object_column,
+)
 from feedline._columns.schema import TEXT_TYPES, Field, Shape, give_default, type_string
 from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, FeatureLists, Features, RawFeatures
 from feedline._io.magic import VARINT, varint_value
@@ -103,7 +112,7 @@ class Fitter:
         if steps is None:
             return None
         if isinstance(steps, Ragged) or None in shape[1:]:
-            return lists.rows, lists.group(steps)
+            return lists.rows, feature_lists(steps, lists.counts)
         if shape[0] is None:
             return lists.rows, Ragged.from_lengths(steps, lists.counts)
         return lists.rows, steps.reshape(len(lists.rows), shape[0], *steps.shape[1:])

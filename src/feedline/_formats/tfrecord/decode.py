@@ -6,14 +6,15 @@ import abc
 import math
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedline._arguments import choice
 from feedline._columns.block import Block, insert_error_rows, split_if_sparse, with_error_rows
-from feedline._columns.column import ABSENT, Column, Ragged, offsets_of, take_spans
+from feedline._columns.column import ABSENT, Ragged, feature_lists, offsets_of, take_spans
+from feedline._columns.packed import Held, Packed, holding
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import TEXT_TYPES, Field, Schema, select_fields
 from feedline._columns.text import Stored, Text
@@ -168,7 +169,7 @@ class _ExampleDecoder(Decoder):
         hint = Hint('To read them, pass payload="sequence_example"', "feature_lists")
         warnings.warn(FeedlineWarning(cause, hint), stacklevel=2)
 
-    def _columns_of(self, stored: RawFeatures) -> tuple[dict[str, Stored], dict[int, SchemaError]]:
+    def _columns_of(self, stored: RawFeatures) -> tuple[Mapping[str, Stored], dict[int, SchemaError]]:
         """The columns, or else the problem with some rows, each in the first column that does not fit it."""
         if not stored.length:
             return {}, {}
@@ -227,8 +228,8 @@ def _list_keys(name: str, names: Collection[str]) -> list[str]:
     return [*own, name.removeprefix(LIST_PREFIX)] if name.startswith(LIST_PREFIX) else own
 
 
-def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dict[str, Stored]:
-    columns = stored.columns
+def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> Mapping[str, Stored]:
+    columns: dict[str, Held] = dict(stored.columns)
     found: dict[str, list[Features | FeatureLists]] = {}
     for key in stored.keys:
         if key in stored.uniform and not stored.lists(key):
@@ -241,7 +242,8 @@ def _columns_as_stored(stored: RawFeatures, wanted: Sequence[str] | None) -> dic
             found[name] = [lists]
     for name, parts in found.items():
         columns[name] = _join_as_stored(parts, stored.length)
-    return {name: columns[name] for name in (sorted(columns) if wanted is None else wanted) if name in columns}
+    names = sorted(columns) if wanted is None else wanted
+    return holding({name: columns[name] for name in names if name in columns})
 
 
 def _named(stored: RawFeatures, key: str) -> Iterator[tuple[str, Features | FeatureLists]]:
@@ -256,11 +258,19 @@ def _named(stored: RawFeatures, key: str) -> Iterator[tuple[str, Features | Feat
         yield key, lists
 
 
-def _join_as_stored(parts: list[Features | FeatureLists], rows: int) -> Column:
+def _join_as_stored(parts: list[Features | FeatureLists], rows: int) -> Held:
     first = parts[0]
-    if isinstance(first, Features) and len(first.rows) == rows and len(kinds := first.present_kinds()) == 1:
-        return first.of_kind(kinds[0])[1]
+    features = first if isinstance(first, Features) else first.steps
+    if len(parts) == 1 and len(kinds := features.present_kinds()) == 1:
+        values, lengths = features.of_kind(kinds[0])[1], features.lengths
+        if isinstance(first, Features):
+            return values if len(values) == rows else Packed.spread(values, first.rows, rows)
+        if lengths.min() == lengths.max() > 0:
+            steps = Ragged.from_lengths(values.flat.reshape(len(lengths), -1), first.counts)
+            return Packed.spread(steps, first.rows, rows, is_feature_list=True)
     column = np.full(rows, ABSENT)
     for part in parts:
-        column[part.rows] = part.arrays() if isinstance(part, Features) else part.group(part.steps.arrays())
+        column[part.rows] = (
+            part.arrays() if isinstance(part, Features) else feature_lists(part.steps.arrays(), part.counts)
+        )
     return column

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feedline._columns.column import Array, FeatureList, Ragged, object_column, offsets_of
+from feedline._columns.column import Array, Ragged, row_objects
 from feedline._core import example
 
 NO_KIND, BYTES, FLOAT, INT64 = range(4)
@@ -49,10 +49,7 @@ class Features:
         arrays = np.empty(len(self.rows), object)
         for kind in self.present_kinds():
             which, values = self.of_kind(kind)
-            lengths = self.lengths[which]
-            # The rows of an array come twice as fast as slices.
-            alike = lengths.min() == lengths.max()
-            arrays[which] = object_column(values.values.reshape(len(which), lengths[0]) if alike else values)
+            arrays[which] = row_objects(values)
         return arrays
 
 
@@ -66,10 +63,6 @@ class FeatureLists:
 
     def where(self, mask: Array) -> FeatureLists:
         return FeatureLists(self.rows[mask], self.counts[mask], self.steps.where(np.repeat(mask, self.counts)))
-
-    def group(self, steps: Array | Ragged) -> Array:
-        """An object column of `FeatureList`, from a column with a value for each step."""
-        return object_column(map(FeatureList, Ragged(object_column(steps), offsets_of(self.counts))))
 
 
 class RawFeatures:

@@ -15,6 +15,7 @@ from feedline._columns.block import Block, CheckpointFn, State, concat_blocks
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, is_dense
 from feedline._columns.column import ABSENT, Array, Column, Ragged
+from feedline._columns.packed import Packed, values_of
 from feedline._columns.ragged_batch import refuse_ragged, rows_of
 from feedline._columns.row_ids import salted
 from feedline._columns.schema import no_such_column
@@ -69,7 +70,7 @@ def _joined(pieces: list[Block], padding: Padding) -> Iterable[Block]:
         return make_batches(concat_blocks(pieces), [size], padding)
 
     # Where steps have written straight into the batch, there is nothing to wait for.
-    if any(col.adjoining([piece.stored.get(name) for piece in pieces]) for name in pieces[0].stored):
+    if any(col.adjoining([piece.held.get(name) for piece in pieces]) for name in pieces[0].stored):
         return work()
     return [task_block(work, 1, pieces[0].nbytes * size // len(pieces[0]))]
 
@@ -100,7 +101,7 @@ def checking_lengths(open_input: Opener, names: tuple[str, ...]) -> Opener:
     def check(block: Block) -> Block:
         common_lengths(block, names)
         for name in names:
-            refuse_ragged(name, block.stored[name], block.where)
+            refuse_ragged(name, values_of(block.held[name]), block.where)
         return block
 
     return lambda state: on_blocks(check, open_input(state))
@@ -114,6 +115,8 @@ def lengths_of(block: Block, name: str) -> Array:
     """The first axis of a column in each row."""
     if name not in block.stored:
         raise SchemaError(no_such_column(name, block.stored))
+    if isinstance(held := block.held[name], Packed) and held.present.all():
+        return held.rows.lengths
     column = block.stored[name]
     if isinstance(column, Text):
         column = column.spans if isinstance(column.spans, Ragged) or column.spans.ndim > 2 else column.objects()

@@ -13,6 +13,7 @@ import numpy as np
 from feedline._columns.block import Block, user_error_row
 from feedline._columns.column import Array, has_absent, new_array
 from feedline._columns.counter_rng import derive_seed
+from feedline._columns.packed import holding
 from feedline._columns.row_ids import row_keys
 from feedline._columns.schema import Field, require_columns, type_string
 from feedline._columns.step import BlockStep, Step
@@ -62,7 +63,7 @@ def _error_row_at(error: Exception, row: Block) -> Block:
 def select(node: n.Select, stream: Stream) -> Stream:
     def selected(block: Block) -> Block:
         require_columns(block.stored, node.columns)
-        return block.with_columns({name: block.stored[name] for name in node.columns})
+        return block.with_columns(holding({name: block.held[name] for name in node.columns}))
 
     return on_blocks(selected, stream)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Ragged, spans
+from feedline._internal import Array, Ragged, padded, spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.tensor import Static
@@ -82,8 +82,8 @@ def padded_steps(
     steps = values.reshape(int(counts.sum()), *shape)
     if not lengths.ndim:
         return steps
-    result = np.full((len(counts), counts.max(initial=0), *shape), padding.reshape(()), values.dtype)
-    return Ragged.from_lengths(steps, counts).pad_into(result)
+    fill = padding.reshape(1).astype(values.dtype)
+    return padded(Ragged.from_lengths(steps, counts), int(counts.max(initial=0)), fill)
 
 
 def _row_lengths(kind: str, numbers: Array, total: int) -> Array:

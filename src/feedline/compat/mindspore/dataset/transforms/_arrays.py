@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Column, Ragged, spans, whole, within
+from feedline._internal import Array, Column, Ragged, padded, whole, within
 from feedline.compat._sequences import unique_in_order
 from feedline.compat.mindspore.common import dtype as mstype
 from feedline.compat.mindspore.common.dtype import _numpy_type
@@ -114,9 +114,7 @@ class _Pad(StackStep):
     def _apply(self, column: Column, keys: Array) -> Column:
         if not isinstance(column, Ragged) or column.values.ndim > 1 or self.length is None:
             return super()._apply(column, keys)
-        lengths = np.minimum(column.lengths, self.length)
-        kept = Ragged.from_lengths(column.values[spans(column.offsets[:-1], lengths)], lengths)
-        return kept.pad_into(np.full((len(column), self.length), _like(column.flat, self.value)))
+        return padded(column, self.length, _like(column.flat, self.value).reshape(1))
 
 
 class Slice(TensorOperation):
