@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from feedline._columns.column import Ragged
 from feedline._io.files import file_version
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -85,7 +86,7 @@ def _leaves(value: object) -> Iterator[object]:
     """The arrays and single values in a source's data, each container after its length."""
     if isinstance(value, dict):
         yield from _leaves(list(value.items()))
-    elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
+    elif isinstance(value, list | tuple | Ragged) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
         items = value.ravel() if isinstance(value, np.ndarray) else value
         yield b"%d:" % len(items)
         for item in items:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from feedline._columns import column as col
 from feedline._columns.block import Block, State, user_error_row, with_error_rows
 from feedline._columns.builder import RowCollector, as_value, column_of
 from feedline._columns.column import Array, Column, copy_column, has_object_dtype, is_object_column, object_column
@@ -81,7 +82,7 @@ class ArraySource(TableSource):
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not hasattr(arrays, "items") or not (items := list(arrays.items())):
             raise TypeError(f"from_arrays takes a dict from column name to array; got {arrays!r:.60}")
-        self.given = self._columns = {name: as_column(name, values) for name, values in items}
+        self.given = self._columns = {name: _joined(as_column(name, values)) for name, values in items}
         lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
@@ -105,7 +106,8 @@ class ArraySource(TableSource):
     def digests(self) -> list[tuple[str, str]]:
         from feedline._formats.memory.digests import column_digests
 
-        return list(zip((f"column {name!r}" for name in self._columns), column_digests(list(self._columns.values()))))
+        columns = [col.row_objects(each) if isinstance(each, col.Ragged) else each for each in self._columns.values()]
+        return list(zip((f"column {name!r}" for name in self._columns), column_digests(columns)))
 
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
@@ -137,7 +139,13 @@ def _with_typed_empties(column: Column, field: Field | None) -> Column:
     if field is None or not is_object_column(column) or len(field.shape) != 1:
         return column
     empty = np.empty(0, field.scalar.dtype)
-    return object_column(empty if type(row) is np.ndarray and not len(row) else row for row in column)
+    return _joined(object_column(empty if type(row) is np.ndarray and not len(row) else row for row in column))
+
+
+def _joined(column: Column) -> Column:
+    """Rows of several lengths as one array. Those in another byte order stay apart, as batching then converts them."""
+    joined = col.tightened(column)
+    return joined if isinstance(joined, col.Ragged) and joined.values.dtype.isnative else column
 
 
 def _schema_of(columns: dict[str, Column]) -> Schema | None:
@@ -146,6 +154,8 @@ def _schema_of(columns: dict[str, Column]) -> Schema | None:
         if isinstance(column, np.ndarray) and not is_object_column(column) and (element := element_type(column[:1])):
             schema[name] = Field(type_string(element, column.shape[1:]))
             continue
+        if isinstance(column, col.Ragged) and not has_object_dtype(column):
+            column = column[np.array([column.lengths.argmin(), column.lengths.argmax()])]
         try:
             # One value of each type stands for all, where the type says everything.
             samples = {type(value): value for value in column}
