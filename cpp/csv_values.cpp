@@ -6,14 +6,13 @@
 #include <limits>
 #include <stdexcept>
 
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "digits are loaded as they lie in memory");
+#include "digits.h"
 
 namespace feedline::csv {
 namespace {
 
 constexpr size_t kMostDigits = 19;  // So many always fit in 64 bits.
 constexpr size_t kMostPlainWholeDigits = 15;
-constexpr uint64_t kTens[] = {1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
 // The powers of ten that a double holds exactly.
 constexpr double kExactTens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                  1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -32,17 +31,7 @@ struct Cursor {
   // Appends the next digits to `number`, eight at a time, and gives their count.
   size_t take_digits(uint64_t& number) {
     const char* const start = at;
-    for (size_t count = 8; count == 8; at += count) {
-      uint64_t bytes;
-      std::memcpy(&bytes, at, sizeof bytes);
-      bytes ^= 0x3030303030303030;
-      const uint64_t others = (bytes | (bytes + 0x7676767676767676)) & 0x8080808080808080;
-      count = std::min<size_t>(others ? __builtin_ctzll(others) / 8 : 8, end - at);
-      bytes = bytes << (32 - 4 * count) << (32 - 4 * count);
-      bytes = (bytes * 10 + (bytes >> 8)) & 0x00FF00FF00FF00FF;
-      bytes = (bytes * 100 + (bytes >> 16)) & 0x0000FFFF0000FFFF;
-      number = number * kTens[count] + ((bytes * 10'000 + (bytes >> 32)) & 0xFFFFFFFF);
-    }
+    for (size_t count = 8; count == 8; at += count) count = append_digits(at, end - at, number);
     return at - start;
   }
 };

@@ -15,6 +15,7 @@ void bind_example(nb::module_& core);
 void bind_expr(nb::module_& core);
 void bind_framing(nb::module_& core);
 void bind_image(nb::module_& core);
+void bind_json_lines(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 void bind_positions(nb::module_& core);
@@ -58,6 +59,7 @@ NB_MODULE(_core, core) {
   bind_expr(core);
   bind_framing(core);
   bind_image(core);
+  bind_json_lines(core);
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
   bind_positions(core);

@@ -12,6 +12,7 @@ WATCHED = {
     "example": _EXAMPLES,
     "example_columns": _EXAMPLES,
     "text": [],
+    "json_lines": [],
     "sequence_example": _EXAMPLES,
     "mindrecord_header": _MINDRECORD,
     "mindrecord_pages": _MINDRECORD,

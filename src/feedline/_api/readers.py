@@ -178,9 +178,9 @@ def read_jsonl(
 ) -> Dataset:
     """The objects of JSON Lines files, plain or gzip: a row for each line that is not blank.
 
-    With a `schema` such as `{"ids": "int32[?]"}`, lines are parsed on all cores and every cast is checked. Without one,
-    each value is as stored, a nested object is a dict, and a null or missing key is absent from its row. A bad line
-    raises when its row is due, naming the file and the line; `skip_errors()` goes on after it.
+    With a `schema` such as `{"ids": "int32[?]"}`, every cast is checked. Without one, each value is as stored, a nested
+    object is a dict, and a null or missing key is absent from its row. A bad line raises when its row is due, naming
+    the file and the line; `skip_errors()` goes on after it.
     """
     from feedline._formats.lines.json_objects import StoredJsonDecoder, TypedJsonDecoder
     from feedline._formats.lines.source import LineSource

@@ -38,6 +38,7 @@ from feedline._columns.column import (
     FeatureList,
     Ragged,
     copy_value,
+    feature_lists,
     is_object_column,
     object_column,
     offsets_of,
@@ -58,12 +59,14 @@ from feedline._columns.schema import (
 from feedline._columns.text import Stored, Text, concat_stored, plain, take_stored
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
+# Each question about an Arrow type takes a microsecond, which counts in small blocks of many columns.
+_NUMBER_ARRAYS = {type(pa.nulls(0, pa.from_numpy_dtype(dtype))): dtype for dtype in map(np.dtype, "bBhHiIlLfd")}
 _SHAPE_KEY = b"feedline.shape"
 """Marks nested lists that were arrays. Its value is the shape of one, for the axes that an empty array hides."""
 
 
 def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
-    """The values of an Array or ChunkedArray, in writable arrays that the caller owns.
+    """The values of an Array or ChunkedArray, in writable arrays that may take over its memory.
 
     A null is ABSENT, and None within a list. Lists are arrays, and lists of lists are feature lists. Timestamps
     (in UTC if they have a zone), dates, times and decimals are str, durations are int64, structs are dicts, and maps
@@ -90,7 +93,7 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
         return dense
     values = column_from_arrow(inner)
     if isinstance(values, Ragged) or (is_object_column(values) and is_list(inner.type)):
-        return _as_arrays(_grouped(values, lengths), metadata)
+        return _as_arrays(feature_lists(values, lengths), metadata)
     if isinstance(array.type, pa.FixedSizeListType):
         return values.reshape(len(array), array.type.list_size, *values.shape[1:])
     return Ragged.from_lengths(values, lengths)
@@ -98,6 +101,8 @@ def column_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) ->
 
 def stored_from_arrow(array: Any, metadata: dict[bytes, bytes] | None = None) -> Stored:
     """Like `column_from_arrow`, but strings and lists of strings become Text."""
+    if type(array) in _NUMBER_ARRAYS and not array.null_count:
+        return _numbers(array)
     array = unwrap(array)
     if is_list(array.type) and not array.null_count:
         if pa.types.is_nested(array.type.value_type) or (text := _text(unwrap(array.flatten()))) is None:
@@ -119,6 +124,8 @@ def _text(array: Any, is_str: bool | None = None) -> Text | None:
 
 
 def _values(array: Any) -> Array:
+    if type(array) in _NUMBER_ARRAYS and not array.null_count:
+        return _numbers(array)
     kind = array.type
     if array.null_count or kind == pa.null() or pa.types.is_nested(kind):
         return object_column(_python(array)) if len(array) or kind != pa.null() else np.empty(0)
@@ -138,6 +145,15 @@ def _values(array: Any) -> Array:
     return values if values.flags.writeable else values.copy()
 
 
+def _numbers(array: Any) -> Array:
+    """`to_numpy` is read-only even where the buffer is not."""
+    dtype = _NUMBER_ARRAYS[type(array)]
+    if not len(array):
+        return np.empty(0, dtype)
+    values: Array = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return values if values.flags.writeable and values.flags.aligned else values.copy()
+
+
 def _check_utf8(content: bytes) -> None:
     try:
         content.decode()
@@ -152,7 +168,7 @@ def _python(array: Any, field: Field | None = None, round_floats: bool = True, a
         present = iter(_python(array.drop_null(), field, round_floats, axis) if array.null_count < len(array) else ())
         return [next(present) if has else None for has in array.is_valid().to_pylist()]
     if isinstance(array.type, pa.FixedShapeTensorType):
-        array = _column_to_arrow(column_from_arrow(array))
+        array = column_to_arrow(column_from_arrow(array))
     if array.type == NO_ENTRIES and not (field and field.pair) and not lengths_of(array).any():
         # This is how Parquet holds dicts that are always empty.
         array = pa.array([{}] * len(array), pa.struct([]))
@@ -184,10 +200,6 @@ def _as_row(column: Column) -> Any:
         is_object_column(column) and len(column) and isinstance(column[0], FeatureList)
     )
     return FeatureList(column) if nested else column
-
-
-def _grouped(values: Column, lengths: Array) -> Array:
-    return object_column(FeatureList(rows) for rows in Ragged.from_lengths(object_column(values), lengths))
 
 
 def _tensors(lists: Any) -> Array | None:
@@ -298,6 +310,8 @@ def coerce_column(
     array: Any, field: Field, *, round_floats: bool = True, metadata: dict[bytes, bytes] | None = None
 ) -> Stored:
     """The array as a column of this field, or a ValueError that says why some row is not."""
+    if _NUMBER_ARRAYS.get(type(array)) is field.dtype and not (array.null_count or field.shape or field.nested):
+        return _numbers(array)
     array = unwrap(array)
     if array.null_count:
         if field.default is None:
@@ -310,7 +324,7 @@ def coerce_column(
         return object_column(_nested_row(value, field) for value in _python(array, field, round_floats))
     rows, levels = len(array), []
     if isinstance(array.type, pa.FixedShapeTensorType):
-        array = _column_to_arrow(column_from_arrow(array))
+        array = column_to_arrow(column_from_arrow(array))
     while is_list(array.type):
         levels.append(lengths_of(array))
         array = unwrap(array.flatten())
@@ -394,7 +408,7 @@ def _shaped(values: Array, levels: list[Array], rows: int, field: Field) -> Colu
     inner = values.reshape(int(levels[last].sum()), *shape[last + 1 :])
     column: Column = Ragged.from_lengths(inner, levels[last])
     for lengths in reversed(levels[:last]):
-        column = _grouped(column, lengths)
+        column = feature_lists(column, lengths)
     return column
 
 
@@ -407,7 +421,7 @@ def block_to_arrow(block: Block, schema: Schema | None = None) -> Any:
     """
     arrays, fields = [], []
     for name, column in block.stored.items():
-        array = convert_or_locate(_column_to_arrow, column, name, block.where)
+        array = convert_or_locate(column_to_arrow, column, name, block.where)
         if schema and name in schema and schema[name].nested:
             array = convert_or_locate(partial(cast, kind=arrow_type(schema[name])), array, name, block.where)
         first = next(
@@ -438,15 +452,15 @@ def _text_to_arrow(text: Text) -> Any:
     )
 
 
-def _column_to_arrow(column: Stored) -> Any:
+def column_to_arrow(column: Stored) -> Any:
     if isinstance(column, Text):
         # Without values it has the null type, as the same rows have as objects.
-        return _text_to_arrow(column) if len(column.flat) else _column_to_arrow(column.objects())
+        return _text_to_arrow(column) if len(column.flat) else column_to_arrow(column.objects())
     if isinstance(column, Ragged):
-        return pa.LargeListArray.from_arrays(column.offsets - column.offsets[0], _column_to_arrow(column.flat))
+        return pa.LargeListArray.from_arrays(column.offsets - column.offsets[0], column_to_arrow(column.flat))
     if column.ndim > 1:
         inner = column.reshape(len(column) * column.shape[1], *column.shape[2:])
-        return _column_to_arrow(Ragged.from_lengths(inner, np.full(len(column), column.shape[1])))
+        return column_to_arrow(Ragged.from_lengths(inner, np.full(len(column), column.shape[1])))
     if not len(column) and column.dtype == np.float64:
         # This is what `[]` becomes, so it says nothing of the type.
         return pa.nulls(0)
@@ -461,7 +475,7 @@ def _column_to_arrow(column: Stored) -> Any:
     if holds_objects(column):
         return _nested_to_arrow(column)
     if isinstance(ragged := tightened(column), Ragged) and not ragged.values.dtype.hasobject:
-        return _column_to_arrow(ragged)
+        return column_to_arrow(ragged)
     parts = list(map(_value_to_arrow, column))
     kind = pa.null()
     for part in parts:
@@ -482,9 +496,9 @@ def _value_to_arrow(value: Any) -> Any:
     if value is ABSENT or value is None:
         return pa.nulls(1)
     if isinstance(value, FeatureList):
-        return pa.LargeListArray.from_arrays(offsets_of([len(value)]), _column_to_arrow(object_column(value)))
+        return pa.LargeListArray.from_arrays(offsets_of([len(value)]), column_to_arrow(object_column(value)))
     if isinstance(value, bytes | str):
-        return _column_to_arrow(object_column([value]))
+        return column_to_arrow(object_column([value]))
     if isinstance(value, np.ndarray | np.generic):
-        return _column_to_arrow(np.asarray(value)[None])
+        return column_to_arrow(np.asarray(value)[None])
     raise InvalidValueError(f"{value!r:.60} cannot be stored", "convert it to numbers, bytes or str")

@@ -6,6 +6,7 @@ from . import example as example
 from . import expr as expr
 from . import framing as framing
 from . import image as image
+from . import json_lines as json_lines
 from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
 from . import padding as padding

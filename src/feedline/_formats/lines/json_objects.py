@@ -15,12 +15,16 @@ from feedline._columns.block import Block, split_if_sparse
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.column import ABSENT, Array, Column, Ragged, copy_value, object_column, offsets_of
 from feedline._columns.schema import CHANGE_TYPE, Field, Schema, select_fields
+from feedline._columns.text import Stored, Text
+from feedline._formats.lines.json_members import Member, read_members, to_arrow
 from feedline._formats.lines.source import LineDecoder, Lines
 from feedline._io.limits import DEEPEST_JSON
 from feedline.errors import FeedlineError, InvalidValueError, SchemaError
 
 BASE64_KEY = "base64"
 _NUMBERS = {bool: np.bool_, int: np.int64, float: np.float64}
+# Parts of NumPy take only 32, and a column and a batch each add one.
+_MOST_AXES = 30
 _DECODER = json.JSONDecoder()
 # Arrow keeps the sign of -0 in a float column.
 _SIGNED_ZERO_DECODER = json.JSONDecoder(parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
@@ -96,6 +100,16 @@ class StoredJsonDecoder(LineDecoder):
         return StoredJsonDecoder(columns, self._paths)
 
     def decode(self, lines: Lines) -> list[Block]:
+        rows = len(lines.starts)
+        if self._paths or (members := read_members(lines.stripped(), self.columns or ())) is None:
+            return self._decode_each(lines)
+        entries = sum(len(member.rows) for member in members.values())
+        if not self.columns and (parts := split_if_sparse(rows, len(members), entries)):
+            # Each key would cost more in the core's arrays than it does as an object.
+            return [block for part in parts for block in self._decode_each(lines.take(part))]
+        return lines.blocks({name: _member_column(members[name], rows) for name in self.columns or sorted(members)}, {})
+
+    def _decode_each(self, lines: Lines) -> list[Block]:
         texts, errors = lines.texts()
         objects = []
         for row, text in enumerate(texts):
@@ -108,11 +122,25 @@ class StoredJsonDecoder(LineDecoder):
         # Sorted, since the order of first appearance would depend on where the block starts.
         names = self.columns or sorted(set(paths).union(*objects))
         if not self.columns and (parts := split_if_sparse(len(objects), len(names), sum(map(len, objects)))):
-            return [block for part in parts for block in self.decode(lines.take(part))]
+            return [block for part in parts for block in self._decode_each(lines.take(part))]
         values = {
             name: list(map(_at if name in self._paths else dict.get, objects, itertools.repeat(name))) for name in names
         }
         return lines.blocks({name: _stored_column(values[name]) for name in names}, errors)
+
+
+def _member_column(member: Member, rows: int) -> Stored:
+    if member.column is None:
+        return _stored_column(member.parsed(rows))
+    lists = member.column.spans if isinstance(member.column, Text) else member.column
+    empty = member.rows[lists.lengths == 0] if isinstance(lists, Ragged) else member.rows[:0]
+    if len(member.rows) == rows and not len(empty):
+        return member.column
+    column = np.full(rows, ABSENT)
+    column[member.rows] = object_column(member.column)
+    # An empty list has a type of its own.
+    column[empty] = object_column(np.empty((len(empty), 0)))
+    return column
 
 
 def _stored_column(values: list[Any]) -> Column:
@@ -144,12 +172,15 @@ def _stored_value(value: Any) -> Any:
     kinds = set(map(type, value))
     if len(kinds) <= 1 or kinds == {int, float}:
         with contextlib.suppress(ValueError, RecursionError):
-            return as_value(value)
+            converted = as_value(value)
+            arrays = converted if isinstance(converted, list) else [converted]
+            if all(array.ndim <= _MOST_AXES for array in arrays):
+                return converted
     return object_column(value)
 
 
 class TypedJsonDecoder(LineDecoder):
-    """With a schema. Arrow parses whole blocks; where it refuses one, Python goes through it line by line."""
+    """With a schema. The core parses whole blocks, or else Arrow. Where both refuse, Python goes line by line."""
 
     def __init__(self, schema: Schema, columns: tuple[str, ...] | None) -> None:
         self._fields = self.schema = select_fields(schema, columns or schema)
@@ -159,7 +190,9 @@ class TypedJsonDecoder(LineDecoder):
         return TypedJsonDecoder(self._fields, columns)
 
     def decode(self, lines: Lines) -> list[Block]:
-        if (table := self._parse_together(_joined(lines), len(lines.starts))) is not None:
+        if (table := self._parse_in_core(lines)) is None:
+            table = self._parse_together(_joined(lines), len(lines.starts))
+        if table is not None:
             return self._fit(table, lines, 0)
         texts, errors = lines.texts()
         parsed = [errors.get(row) or self._parse_alone(text, lines, row) for row, text in enumerate(texts)]
@@ -172,6 +205,15 @@ class TypedJsonDecoder(LineDecoder):
             )
             start += len(rows)
         return blocks
+
+    def _parse_in_core(self, lines: Lines) -> Any:
+        import pyarrow as pa
+
+        members, rows = read_members(lines.stripped(), self._fields, self._fields), len(lines.starts)
+        # It finds `meta.score` only as one key.
+        if members is None or any("." in name and len(member.rows) < rows for name, member in members.items()):
+            return None
+        return pa.table({name: to_arrow(member, rows) for name, member in members.items()})
 
     def _parse_together(self, data: Array | None, rows: int) -> Any:
         """A table with a row for each line, or None."""
