@@ -5,6 +5,7 @@ import pytest
 
 import feedline as fl
 from feedline._columns.column import FeatureList
+from feedline._columns.packed import Packed
 
 
 def random_rows(rng):
@@ -49,3 +50,11 @@ def test_batches_are_those_of_the_rows(tmp_path, tune, name, block_rows):
     )
     assert found == expected
     assert found
+
+
+@pytest.mark.parametrize("name", ["pad", "ragged", "buckets"])
+def test_batching_makes_no_object_for_each_step(tmp_path, monkeypatch, name):
+    rows = [{"ids": [row], "steps": FeatureList(np.ones((1 + row % 5, 3), np.float32))} for row in range(100)]
+    fl.from_source(rows).write_tfrecord(tmp_path / "a.tfrecord")
+    monkeypatch.delattr(Packed, "objects")
+    assert list(PIPELINES[name](fl.read_tfrecord(tmp_path / "a.tfrecord")))

@@ -96,7 +96,7 @@ def _padded(column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None) 
 def reshaped(block: Block, size: int, checkpoint: CheckpointFn) -> Block | None:
     """A whole number of batches, if every column is even numbers. It is the usual case, so it does little."""
     columns, count = {}, (len(block.row_ids) // size, size)
-    for name, column in block.stored.items():
+    for name, column in block.held.items():
         if type(column) is not np.ndarray or column.dtype.hasobject:
             return None
         columns[name] = column.reshape(count + column.shape[1:])
