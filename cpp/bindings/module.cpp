@@ -5,6 +5,7 @@
 #include "bindings/buffers.h"
 #include "bindings/spans.h"
 #include "cpu.h"
+#include "streaming.h"
 
 namespace nb = nanobind;
 
@@ -36,6 +37,13 @@ void copy_spans(InputArray<uint8_t> data, InputArray<int64_t> starts, InputArray
     const size_t place = places.data()[i], size = spans[i].size;
     if (place > out.size() || size > out.size() - place)
       throw std::invalid_argument("a place is outside `out`");
+    // Short spans end before the CPU has begun to follow them.
+    if (const size_t next = i + 2; next < spans.size() && spans[next].size < 4096) {
+      for (size_t at = 0; at < spans[next].size; at += feedline::kLine) {
+        feedline::prefetch(spans[next].data, at);
+        feedline::prefetch(out.data(), places.data()[next] + at);
+      }
+    }
     if (size) std::memmove(out.data() + place, spans[i].data, size);
   }
 }
