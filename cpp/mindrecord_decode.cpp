@@ -4,12 +4,13 @@
 #include <numeric>
 
 #include "packed_ints.h"
+#include "streaming.h"
 #include "text.h"
 
 namespace feedline::mindrecord_decode {
 namespace {
 
-constexpr size_t kPrefixBytes = 8;
+constexpr size_t kPrefixBytes = 8, kRowsAhead = 4, kHeadBytes = 320;
 
 struct Damage {
   std::string text;
@@ -211,15 +212,17 @@ class Decoder {
     const int64_t* counts = column.counts.as<int64_t>();
     Buffer values(std::accumulate(counts, counts + rows_, size_t{0}) * width);
     uint8_t* out = values.data();
+    [[maybe_unused]] const Streaming streaming;
+    const bool large = values.size() >= kSmallestStreamed;
     for (size_t row = 0; row < rows_; out += counts[row++] * width) {
       const Span piece = column.values.as<Span>()[row];
       if (!counts[row]) continue;
       if (!is_packed(field)) {
         std::memcpy(out, piece.data, piece.size);
       } else if (field.type == Type::kInt32) {
-        packed_ints::unpack(piece.data, piece.size, reinterpret_cast<int32_t*>(out));
+        packed_ints::unpack(piece.data, reinterpret_cast<int32_t*>(out), large);
       } else {
-        packed_ints::unpack(piece.data, piece.size, reinterpret_cast<int64_t*>(out));
+        packed_ints::unpack(piece.data, reinterpret_cast<int64_t*>(out), large);
       }
     }
     column.values = std::move(values);
@@ -237,6 +240,11 @@ Decoded decode(const Plan& plan, size_t rows, const std::vector<Span>& raws, con
   Decoder decoder(plan, rows);
   std::vector<Problem> problems;
   for (size_t row = 0; row < rows; ++row) {
+    // Each record's head lies far from the last one's, and the CPU would wait for it.
+    if (const size_t ahead = row + kRowsAhead; ahead < blobs.size()) {
+      for (size_t at = 0; at < std::min(blobs[ahead].size / 4, kHeadBytes); at += kLine)
+        prefetch(blobs[ahead].data, at);
+    }
     bool in_blob = false;
     try {
       if (decoder.wants_scalars()) decoder.read_scalars(raws.at(row), row);

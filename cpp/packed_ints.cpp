@@ -1,6 +1,9 @@
 #include "packed_ints.h"
 
+#include <algorithm>
+
 #include "cpu.h"
+#include "streaming.h"
 #include "varint.h"
 
 #if defined(__x86_64__)
@@ -11,28 +14,25 @@ namespace feedline::packed_ints {
 namespace {
 
 constexpr size_t kCountBytes = 4;
+constexpr uint64_t kLowBits = 0x5555555555555555;
+// The lines at the two ends of a row are written in the ordinary way, so a short row gains nothing.
+constexpr size_t kFewestStreamed = 64;
 
 constexpr unsigned width_at(unsigned codes, size_t place) { return 1u << (codes >> (6 - 2 * place) & 3); }
 
-constexpr bool has_wide(uint64_t codes) { return codes & codes >> 1 & 0x5555555555555555; }
+constexpr bool has_wide(uint64_t codes) { return codes & codes >> 1 & kLowBits; }
 
-// For each byte of codes: the size of its four elements, the shuffle that puts each at the top of a 32-bit
-// lane, and the shifts that then extend their signs; and the shuffle that packs the lanes again.
+// For each byte of codes: the size of its four elements, and the shuffle that packs them from 32-bit lanes.
 struct Quads {
   uint8_t sizes[256] = {};
-  alignas(16) uint8_t shuffles[256][16] = {};
   alignas(16) uint8_t packs[256][16] = {};
-  alignas(16) uint32_t shifts[256][4] = {};
 
   constexpr Quads() {
     for (unsigned codes = 0; codes < 256; ++codes) {
       for (unsigned place = 0; place < 4; ++place) {
         const unsigned width = width_at(codes, place);
-        for (unsigned byte = 0; byte < width && width <= 4; ++byte) {
-          shuffles[codes][4 * place + 4 - width + byte] = sizes[codes] + byte;
-          if (!has_wide(codes)) packs[codes][sizes[codes] + byte] = 4 * place + byte;
-        }
-        shifts[codes][place] = 32 - 8 * width;
+        for (unsigned byte = 0; byte < width && !has_wide(codes); ++byte)
+          packs[codes][sizes[codes] + byte] = 4 * place + byte;
         sizes[codes] += width;
       }
     }
@@ -49,15 +49,25 @@ struct Cursor {
         codes(data + kCountBytes),
         at(codes + (count + 3) / 4) {}
 
+  // Loads end where their elements do, and so need no slack after the data.
   int64_t take(size_t element) {
     const unsigned width = width_at(codes[element / 4], element % 4);
-    const uint8_t* from = at;
     at += width;
-    if (width == 1) return load<int8_t>(from);
-    if (width == 2) return load<int16_t>(from);
-    return width == 4 ? load<int32_t>(from) : load<int64_t>(from);
+    return load<int64_t>(at - 8) >> (64 - 8 * width);
   }
 };
+
+// The bytes that the elements take beyond one each. Codes 1, 2 and 3 add 1, 3 and 7.
+__attribute__((always_inline)) inline size_t extra_bytes(const uint8_t* codes, size_t count) {
+  size_t total = 0, quad = 0;
+  for (; quad + 8 <= count / 4; quad += 8) {
+    const uint64_t word = load<uint64_t>(codes + quad), low = word & kLowBits, high = word & ~kLowBits;
+    total += __builtin_popcountll(low) + 3 * __builtin_popcountll(high | (low & high >> 1));
+  }
+  for (; quad < count / 4; ++quad) total += kQuads.sizes[codes[quad]] - 4;
+  for (size_t place = 0; place < count % 4; ++place) total += width_at(codes[quad], place) - 1;
+  return total;
+}
 
 // Packs up to four values, and gives their byte of codes.
 template <typename T>
@@ -79,7 +89,7 @@ template <typename T>
 __attribute__((target("avx2")))
 uint8_t* pack_vector(const uint8_t* values, size_t quads, uint8_t* codes, uint8_t* out) {
   for (; quads; --quads, values += 4 * sizeof(T)) {
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values) + 2048));
+    prefetch(values, 2048);
     __m128i lanes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(values));
     if constexpr (sizeof(T) == 8) {
       const __m256i wide = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(values));
@@ -106,43 +116,101 @@ uint8_t* pack_vector(const uint8_t* values, size_t quads, uint8_t* codes, uint8_
   return out;
 }
 
-// Unpacks four elements at a time while 16 bytes can be read, and returns how many it did.
+__attribute__((target("popcnt"))) size_t extra_bytes_quickly(const uint8_t* codes, size_t count) {
+  return extra_bytes(codes, count);
+}
+
+// For each byte of codes: the shuffle that takes its elements from the end of 16 bytes to the tops of 32-bit
+// lanes, and the shifts that then extend their signs. An int64 has two lanes, of which one keeps only the
+// sign.
 template <typename T>
-__attribute__((target("avx2"))) size_t unpack_vector(Cursor& shared, const uint8_t* end, T* out) {
-  Cursor cursor = shared;  // A local stays in registers.
-  size_t done = 0;
-  for (; done + 4 <= cursor.count && end - cursor.at >= 16; done += 4) {
-    const unsigned codes = cursor.codes[done / 4];
+struct Unpacking {
+  struct alignas(8 * sizeof(T)) {
+    uint8_t shuffle[4 * sizeof(T)] = {};
+    uint32_t shifts[sizeof(T)] = {};
+  } quads[256];
+
+  constexpr Unpacking() {
+    constexpr unsigned kLanes = sizeof(T) / 4;
+    for (unsigned codes = 0; codes < 256; ++codes) {
+      for (unsigned lane = 0, end = 16 - kQuads.sizes[codes]; lane < 4 * kLanes && !has_wide(codes); ++lane) {
+        const unsigned width = width_at(codes, lane / kLanes);
+        if (lane % kLanes == 0) end += width;
+        for (unsigned byte = 1; byte <= width; ++byte) quads[codes].shuffle[4 * lane + 4 - byte] = end - byte;
+        quads[codes].shifts[lane] = lane % kLanes ? 31 : 32 - 8 * width;
+      }
+    }
+  }
+};
+template <typename T>
+constexpr Unpacking<T> kUnpacking;
+
+template <bool kStreams, typename T>
+__attribute__((target("avx2"))) inline void unpack_quad(const uint8_t*& at, uint8_t codes, T* out) {
+  const auto& [shuffle, shifts] = kUnpacking<T>.quads[codes];
+  at += kQuads.sizes[codes];
+  const __m128i bytes = load<__m128i>(at - 16);
+  if constexpr (sizeof(T) == 4) {
+    auto* to = reinterpret_cast<__m128i*>(out);
+    const __m128i values =
+        _mm_srav_epi32(_mm_shuffle_epi8(bytes, load<__m128i>(shuffle)), load<__m128i>(shifts));
+    kStreams ? _mm_stream_si128(to, values) : _mm_storeu_si128(to, values);
+  } else {
+    auto* to = reinterpret_cast<__m256i*>(out);
+    const __m256i raised = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes),
+                                               _mm256_load_si256(reinterpret_cast<const __m256i*>(shuffle)));
+    const __m256i values =
+        _mm256_srav_epi32(raised, _mm256_load_si256(reinterpret_cast<const __m256i*>(shifts)));
+    kStreams ? _mm256_stream_si256(to, values) : _mm256_storeu_si256(to, values);
+  }
+}
+
+// Unpacks 16 elements at a time from element `done` on, and returns where it stopped.
+template <typename T>
+__attribute__((target("avx2,bmi2"))) size_t stream_steps(Cursor& cursor, size_t done, T* out) {
+  const unsigned shift = 32 - 2 * (done % 4);
+  for (const uint8_t* next = cursor.codes + done / 4; done + 16 <= cursor.count; done += 16, next += 4) {
+    const uint32_t codes = __builtin_bswap64(load<uint64_t>(next)) >> shift;
     if (has_wide(codes)) {
-      for (size_t i = done; i < done + 4; ++i) out[i] = static_cast<T>(cursor.take(i));
+      for (size_t i = done; i < done + 16; ++i) out[i] = static_cast<T>(cursor.take(i));
       continue;
     }
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(out + done) + 2048), 1);
-    const __m128i raised = _mm_shuffle_epi8(load<__m128i>(cursor.at), load<__m128i>(kQuads.shuffles[codes]));
-    const __m128i values =
-        _mm_srav_epi32(raised, _mm_load_si128(reinterpret_cast<const __m128i*>(kQuads.shifts[codes])));
-    if constexpr (sizeof(T) == 4) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(out + done), values);
-    } else {
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + done), _mm256_cvtepi32_epi64(values));
-    }
-    cursor.at += kQuads.sizes[codes];
+    prefetch(cursor.at, 1024);
+    for (int quad = 0; quad < 4; ++quad)
+      unpack_quad<true>(cursor.at, codes >> (24 - 8 * quad), out + done + 4 * quad);
   }
-  shared = cursor;
   return done;
 }
 
-#endif
-
 template <typename T>
-void unpack_as(const uint8_t* data, [[maybe_unused]] size_t size, T* out) {
+__attribute__((target("avx2,bmi2"))) void unpack_vector(const uint8_t* data, T* out, bool streaming) {
   Cursor cursor(data);
   size_t done = 0;
-#if defined(__x86_64__)
-  if (use_vector_paths()) done = unpack_vector(cursor, data + size, out);
-#endif
-  for (; done < cursor.count; ++done) out[done] = static_cast<T>(cursor.take(done));
+  const auto take_until = [&](size_t end) {
+    for (; done < end; ++done) out[done] = static_cast<T>(cursor.take(done));
+  };
+  streaming &= cursor.count >= kFewestStreamed;
+  if (streaming) {
+    // Only whole lines are streamed. The last ones are fetched meanwhile.
+    take_until(-reinterpret_cast<uintptr_t>(out) % kLine / sizeof(T));
+    for (size_t left = cursor.count - (cursor.count - done) % 16; left < cursor.count; left += 4)
+      prefetch(out + left);
+    done = stream_steps(cursor, done, out);
+    take_until(std::min((done + 3) / 4 * 4, cursor.count));
+  }
+  while (done + 4 <= cursor.count) {
+    if (const uint8_t codes = cursor.codes[done / 4]; has_wide(codes)) {
+      take_until(done + 4);
+    } else {
+      if (!streaming) prefetch(out + done, 2048);
+      unpack_quad<false>(cursor.at, codes, out + done);
+      done += 4;
+    }
+  }
+  take_until(cursor.count);
 }
+
+#endif
 
 }  // namespace
 
@@ -169,9 +237,13 @@ std::optional<size_t> checked_count(const uint8_t* data, size_t size) {
   const size_t count = __builtin_bswap32(load<uint32_t>(data));
   if (count + (count + 3) / 4 > size - kCountBytes) return {};
   const uint8_t* codes = data + kCountBytes;
-  size_t total = kCountBytes + (count + 3) / 4;
-  for (size_t quad = 0; quad < count / 4; ++quad) total += kQuads.sizes[codes[quad]];
-  for (size_t place = 0; place < count % 4; ++place) total += width_at(codes[count / 4], place);
+  const size_t least = kCountBytes + (count + 3) / 4 + count;
+#if defined(__x86_64__)
+  const size_t total =
+      least + (use_vector_paths() ? extra_bytes_quickly(codes, count) : extra_bytes(codes, count));
+#else
+  const size_t total = least + extra_bytes(codes, count);
+#endif
   return total == size ? std::optional(count) : std::nullopt;
 }
 
@@ -185,7 +257,16 @@ bool fits_int32(const uint8_t* data) {
   return true;
 }
 
-void unpack(const uint8_t* data, size_t size, int32_t* out) { unpack_as(data, size, out); }
-void unpack(const uint8_t* data, size_t size, int64_t* out) { unpack_as(data, size, out); }
+template <typename T>
+void unpack(const uint8_t* data, T* out, [[maybe_unused]] bool streaming) {
+  Cursor cursor(data);
+#if defined(__x86_64__)
+  if (use_vector_paths()) return unpack_vector(data, out, streaming);
+#endif
+  for (size_t i = 0; i < cursor.count; ++i) out[i] = static_cast<T>(cursor.take(i));
+}
+
+template void unpack(const uint8_t*, int32_t*, bool);
+template void unpack(const uint8_t*, int64_t*, bool);
 
 }  // namespace feedline::packed_ints

@@ -22,9 +22,11 @@ uint8_t* pack(const uint8_t* values, size_t count, uint8_t* out);
 // The number of elements, or nothing unless they take exactly `size` bytes.
 std::optional<size_t> checked_count(const uint8_t* data, size_t size);
 
-// The rest take only what `checked_count` has accepted.
+// The rest take only what `checked_count` has accepted. They read up to 8 bytes before it, where a record
+// has its length.
 bool fits_int32(const uint8_t* data);
-void unpack(const uint8_t* data, size_t size, int32_t* out);
-void unpack(const uint8_t* data, size_t size, int64_t* out);
+// `T` is int32 or int64. With `streaming`, the caller holds a Streaming.
+template <typename T>
+void unpack(const uint8_t* data, T* out, bool streaming);
 
 }  // namespace feedline::packed_ints

@@ -74,13 +74,23 @@ nb::tuple decode_rows(const Plan& plan, size_t rows, nb::handle raw, nb::handle 
   return nb::make_tuple(columns, problems);
 }
 
+auto walk_records(nb::handle given, size_t limit) {
+  const Contents data(given, 'B');
+  Buffer bounds;
+  {
+    // A short walk takes less time than handing the GIL over and getting it back.
+    std::optional<nb::gil_scoped_release> released;
+    if (data.bytes.size >= 128 << 10) released.emplace();
+    bounds = walk(data.bytes, limit);
+  }
+  return to_array<int64_t>(std::move(bounds));
+}
+
 }  // namespace
 
 void bind_mindrecord_decode(nb::module_& core) {
   nb::module_ module = core.def_submodule("mindrecord_decode");
   nb::class_<Plan>(module, "Plan").def("__init__", &make_plan);
   module.def("decode", &decode_rows, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
-  module.def("walk", [](InputArray<uint8_t> data, size_t limit) {
-    return to_array<int64_t>(walk({data.data(), data.size()}, limit));
-  });
+  module.def("walk", &walk_records);
 }

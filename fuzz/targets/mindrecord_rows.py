@@ -19,7 +19,7 @@ PACKED, MENDED, ONE_BLOB, FIXED, BLOBS_ONLY, UNFRAMED = (4 << bit for bit in ran
 def seeds():
     schema = {**SCALARS, "s": "str", "array": "int64[?]", "bytes": "bytes"}
     with fl.MindRecordWriter("seed", schema, overwrite=True) as writer:
-        for n, array in enumerate([[1, 2], [1, -200, 70_000, 4] * 6, [2**40, 5] * 4]):
+        for n, array in enumerate([[1, 2], [1, -200, 70_000, 4] * 6, [2**40, 5] * 4 + [3, -400, 5] * 21]):
             writer.write(
                 {"i": -(200**n), "l": 2 ** (20 * n), "f": n, "d": 0.1, "s": "类" * 9 * n, "array": array, "bytes": b"b"}
             )
@@ -81,5 +81,11 @@ def check_core(data):
     if options & PACKED and "int" in kind:
         assert np.frombuffer(columns[0][0], kind).tolist() == [value for array in arrays for value in unpacked(array)]
         check_packing(np.frombuffer(columns[0][0], kind))
+        if any(len(widths_in(array)) >= 64 for array in arrays):  # Long rows are streamed where a block is large.
+            times = (600 << 10) // len(columns[0][0]) + 1
+            many = [
+                (data, np.tile(at, times), np.tile(sizes, times)) for data, at, sizes in (raw_records, blob_records)
+            ]
+            assert mindrecord_decode.decode(plan, times * len(raws), *many)[0][0][0].tobytes() == columns[0][0] * times
     else:
         assert columns[0][0] == b"".join(arrays)

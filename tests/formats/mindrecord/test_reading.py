@@ -94,6 +94,20 @@ def test_packed_integers(tmp_path, portable, bits):
         _core.force_portable(False)
 
 
+@pytest.mark.parametrize("bits", [32, 64])
+def test_a_large_block_of_packed_integers_has_rows_at_every_alignment(tmp_path, tune, bits):
+    rng = np.random.default_rng(bits)
+    lengths = rng.integers(0, 400, 1000)
+    widths = rng.choice([8, 16, 32, bits], lengths.sum(), p=[0.33, 0.33, 0.33, 0.01])
+    values = (rng.integers(-(2**63), 2**63, len(widths)) >> 64 - widths).astype(f"int{bits}")
+    with fl.MindRecordWriter(tmp_path / "data", {"ids": f"int{bits}[?]"}) as writer:
+        for ids in np.split(values, lengths.cumsum()[:-1]):
+            writer.write({"ids": ids})
+    tune(block_rows=1000)
+    (batch,) = fl.read_mindrecord(tmp_path / "data").batch(1000, ragged=["ids"])
+    assert np.array_equal(batch["ids"].values, values)
+
+
 @pytest.mark.parametrize("block_rows", [1, 7, None])
 @pytest.mark.parametrize("where", [None, {"tag": ["a", "c"]}])
 def test_seeking_and_resuming(tmp_path, tune, block_rows, where):

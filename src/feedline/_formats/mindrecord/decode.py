@@ -9,9 +9,9 @@ import numpy as np
 
 from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Ragged, object_column
-from feedline._columns.row_ids import file_id, make_row_ids
+from feedline._columns.row_ids import file_id
 from feedline._columns.text import Stored, Text
-from feedline._core import mindrecord_decode
+from feedline._core import mindrecord_decode, positions
 from feedline._formats.mindrecord.header import Header, Spec
 from feedline._formats.mindrecord.scanner import RecordSpan
 from feedline._protocols.record_index import Records
@@ -32,16 +32,16 @@ class Decoder:
             (name, each.type, blobs.get(name, -1), each.elements, each.varies) for name, each in self._specs.items()
         ]
         self._plan = mindrecord_decode.Plan(wanted, len(blobs), header.packs_integers)
+        specs = self._specs.values()
+        self._fixed_bytes = sum(spec.elements * (4 if spec.type.endswith("32") else 8) for spec in specs)
+        self._growth = 4 if header.packs_integers and any(spec.varies and "int" in spec.type for spec in specs) else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decoder, (self._header, tuple(self._specs))
 
     def row_bytes(self, record_bytes: float) -> float:
         """About what a row takes in memory. A narrow row still has to be read whole."""
-        specs = self._specs.values()
-        fixed = sum(spec.elements * (4 if spec.type.endswith("32") else 8) for spec in specs)
-        unpacks = self._header.packs_integers and any(spec.varies and "int" in spec.type for spec in specs)
-        return max(fixed, record_bytes * (4 if unpacks else 1))
+        return max(self._fixed_bytes, record_bytes * self._growth)
 
     def decode(self, *streams: Records) -> list[Block]:
         """A row or an error row for each row's records, given for each of `kinds` with their length prefixes."""
@@ -59,9 +59,9 @@ class Decoder:
         return with_error_rows(Block(columns, records[self.kinds[0]].row_ids), errors)
 
     def decode_span(self, path: str, span: RecordSpan, part: int = 0) -> list[Block]:
-        row_ids = make_row_ids(file_id(path), part, np.arange(span.record, span.end))
+        row_ids = positions.consecutive(file_id(path), int(part), int(span.record), int(span.end - span.record))
         pieces = map(span.pieces.__getitem__, self.kinds)
-        streams = [Records(data, at[:-1], at[1:] - at[:-1], row_ids, offset + at[:-1]) for offset, data, at in pieces]
+        streams = [Records(data, at[:-1], at[1:] - at[:-1], row_ids, at, offset) for offset, data, at in pieces]
         return self.decode(*streams)
 
 

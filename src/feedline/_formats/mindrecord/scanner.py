@@ -68,7 +68,8 @@ def scan_group(
         shortest = min(pieces, key=lambda kind: len(pieces[kind].bounds))
         rows = len(pieces[shortest].bounds) - 1
         if rows and record >= first:
-            pieces = {kind: each._replace(bounds=each.bounds[: rows + 1]) for kind, each in pieces.items()}
+            if rows < wanted:
+                pieces = {kind: each._replace(bounds=each.bounds[: rows + 1]) for kind, each in pieces.items()}
             yield RecordSpan(record, record + rows, pieces)
         record += rows
         if rows < wanted:
@@ -112,8 +113,7 @@ def _read(file: DataFile, offset: int, size: int) -> Array:
         return np.frombuffer(file.read_at(offset, size), np.uint8)
     data = empty(size)
     if size:
-        file.seek(offset)
-        file.readinto(data)
+        file.fill(offset, data.data)
     return data
 
 
