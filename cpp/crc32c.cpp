@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cpu.h"
+#include "streaming.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -40,7 +41,7 @@ uint64_t word_at(const uint8_t* data) {
   return word;
 }
 
-uint32_t portable(const uint8_t* data, size_t size) {
+uint32_t portable(const uint8_t* data, size_t size, const uint8_t*) {
   static const auto tables = make_tables();
   uint32_t crc = ~0u;
   for (; size >= 8; data += 8, size -= 8) {
@@ -79,6 +80,7 @@ inline uint64_t multiply(uint64_t crc, uint32_t factor) {
 #endif
 
 constexpr size_t kLongestLane = 256;  // In words.
+constexpr size_t kLeastAhead = 2048;
 
 struct Constants {
   // The CRC that n zero bytes turn into the initial one.
@@ -97,7 +99,7 @@ struct Constants {
 };
 constexpr Constants kConstants;
 
-CRC_TARGET uint32_t hardware(const uint8_t* data, size_t size) {
+CRC_TARGET uint32_t hardware(const uint8_t* data, size_t size, const uint8_t* following) {
   uint64_t crc = ~0u;
   if (size < 8) {
     for (; size; ++data, --size) crc = add_byte(crc, *data);
@@ -112,7 +114,12 @@ CRC_TARGET uint32_t hardware(const uint8_t* data, size_t size) {
   while (words >= 12) {
     const size_t lane = std::min(words / 3, kLongestLane);
     uint64_t second = 0, third = 0;
-    for (const uint8_t* end = data + 8 * lane; data != end; data += 8) {
+    // The CPU follows only one stream in a page, so what comes after the lanes is asked for here.
+    const bool jumps = following && words - 3 * lane < 12;
+    const uint8_t* const base = jumps ? following : data;
+    size_t ahead = jumps ? 0 : std::max(24 * lane, kLeastAhead);
+    for (const uint8_t* end = data + 8 * lane; data != end; data += 8, ahead += 24) {
+      prefetch(base, ahead);
       crc = add_word(crc, word_at(data));
       second = add_word(second, word_at(data + 8 * lane));
       third = add_word(third, word_at(data + 16 * lane));

@@ -56,8 +56,7 @@ std::optional<Run> only_run(Span feature) {
 
 // A wide table writes to more places at once than the CPU follows by itself.
 void prefetch_after(const Buffer& values, size_t distance) {
-  __builtin_prefetch(
-      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(values.data()) + values.size() + distance), 1);
+  prefetch(values.data(), values.size() + distance);
 }
 
 // The order of one record's entries. Writers seldom change it within a file.
@@ -234,10 +233,14 @@ class Parser {
     if (track.prefilled) {
       overwrite(track, kind, values.data, values.size);
     } else {
-      if (track.last.row >= row_) drop_feature(track);
-      add_feature(track, kind, add_values(track, kind, values));
+      set_feature(track, kind, values);
     }
     return size + 2;
+  }
+
+  __attribute__((always_inline)) void set_feature(Track& track, int64_t kind, Span values) {
+    if (track.last.row >= row_) drop_feature(track);
+    add_feature(track, kind, add_values(track, kind, values));
   }
 
   // Floats and bytes take the same branches, since a record may have its keys in any order.
@@ -254,7 +257,7 @@ class Parser {
     if ((size ^ 4) & -is_float) throw UnlikeStandIn{};
     const uintptr_t own = reinterpret_cast<uintptr_t>(values) + (row_ << (4 - 2 * is_float));
     const auto unused = reinterpret_cast<uintptr_t>(&unused_), swap = (own ^ unused) & -is_float;
-    __builtin_prefetch(reinterpret_cast<void*>(own + 128), 1);
+    prefetch(reinterpret_cast<void*>(own), 128);
     *reinterpret_cast<Span*>(own ^ swap) = {run, size};
     std::memcpy(reinterpret_cast<void*>(unused ^ swap), run, 4);
   }
@@ -281,12 +284,17 @@ class Parser {
 
   void parse_entry(Span entry, bool is_list) {
     Span key{entry.data, 0};
+    Span value{};
+    size_t values = 0;
     bool has_key = false, known = true;
     for (Fields fields(entry); fields.next();) {
       if (fields.tag == tag_of(1)) {
         if (std::exchange(has_key, true)) check_key(key);
         key = fields.content;
-      } else if (fields.tag != tag_of(2)) {
+      } else if (fields.tag == tag_of(2)) {
+        value = fields.content;
+        ++values;
+      } else {
         known = false;
       }
     }
@@ -295,7 +303,9 @@ class Parser {
       result_.has_unknown_fields = true;
     }
     Track& track = !known ? discarded_ : (is_list ? lists_ : context_).find(key);
-    is_list ? parse_list(entry, track) : parse_feature(entry, track);
+    if (is_list) return parse_list(entry, track);
+    const std::optional<Run> run = values == 1 && !track.prefilled ? only_run(value) : std::nullopt;
+    run ? set_feature(track, run->kind, run->values) : parse_feature(entry, track);
   }
 
   // A message that appears twice in its parent is merged, so both of these loop over the entry's values.
@@ -341,15 +351,37 @@ class Parser {
     const auto same = [&](size_t at) {
       return load<uint32_t>(step.data + at) == load<uint32_t>(rest.data + at);
     };
-    for (int64_t count = 1;; ++count) {
+    int64_t count = 1;
+    for (; header <= 12 && rest.size >= step.size && same(0) && same(header / 2 - 2) && same(header - 4);
+         ++count)
+      rest = {rest.data + step.size, rest.size - step.size};
+    if (run.kind == kFloat && run.values.size % 4 == 0 && track.keep != Keep::kNothing) {
+      add_float_steps(track, run.values, step.size, count);
+      return count;
+    }
+    for (int64_t i = 0; i < count; ++i) {
       for (size_t line = 0; line < std::min<size_t>(run.values.size, 2048); line += 64)
         prefetch_after(track.values[run.kind], 2048 + line);
-      add_step(track, {row_, run.kind, static_cast<int64_t>(add_values(track, run.kind, run.values))});
-      if (header > 12 || rest.size < step.size || !same(0) || !same(header / 2 - 2) || !same(header - 4))
-        return count;
-      run.values.data = rest.data + header;
-      rest = {rest.data + step.size, rest.size - step.size};
+      const Span values{run.values.data + i * step.size, run.values.size};
+      add_step(track, {row_, run.kind, static_cast<int64_t>(add_values(track, run.kind, values))});
     }
+    return count;
+  }
+
+  // Adds steps of one size, whose values lie `stride` bytes apart.
+  void add_float_steps(Track& track, Span first, size_t stride, size_t count) {
+    Buffer& values = track.values[kFloat];
+    const size_t size = count * first.size;
+    const Entry step{row_, kFloat, static_cast<int64_t>(first.size / 4)};
+    std::fill_n(reinterpret_cast<Entry*>(room(track, track.entries, count * sizeof step, row_)), count, step);
+    track.entries.resize(track.entries.size() + count * sizeof step);
+    track.last = step;
+    // The lines at the two ends are written in the ordinary way, so a short list gains nothing.
+    const bool streams = size >= 2048 && total_bytes_ >= kSmallestStreamed;
+    with_writer(room(track, values, size, row_), streams, [&](auto& writer) {
+      for (size_t i = 0; i < count; ++i) writer.copy(first.data + i * stride, first.size);
+    });
+    values.resize(values.size() + size);
   }
 
   void add_step(Track& track, Entry step) {
@@ -439,7 +471,7 @@ class Parser {
 
   // Makes room for the whole block, judging by the rows so far, so that the values are written once.
   __attribute__((noinline)) void reserve(const Track& track, Buffer& buffer, size_t extra, size_t rows) {
-    if (rows < (track.uniform ? 2 : 8)) return;
+    if (rows < (track.uniform || buffer.size() > 32 << 10 ? 2 : 8)) return;
     for (; counted_rows_ < rows; ++counted_rows_) counted_bytes_ += payloads_[counted_rows_].size;
     const double size = buffer.size(), by_bytes = size * total_bytes_ / (counted_bytes_ + 1);
     // Varints ask for more than they use. First records that are far larger than the rest say little about
@@ -505,11 +537,11 @@ Decoded decode_once(Span data, const std::vector<Span>& payloads, const Request&
       const Span payload = payloads[verified];
       // Shuffled records lie in no order that the CPU could foresee.
       const Span next = payloads[std::min(verified + 1, payloads.size() - 1)];
-      if (next.data != payload.data + payload.size + framing::kFrameBytes) {
-        for (size_t at = 0; at < std::min<size_t>(next.size, 2048); at += 64)
-          __builtin_prefetch(next.data + at);
-      }
-      if (!framing::intact(data.data, data.size, payload.data - data.data, payload.size))
+      const bool apart = next.data != payload.data + payload.size + framing::kFrameBytes;
+      const uint8_t* following = apart ? next.data : nullptr;
+      for (size_t at = 0; apart && at < 3 * kLine; at += kLine)
+        prefetch(following, at - framing::kHeaderBytes);
+      if (!framing::intact(data.data, data.size, payload.data - data.data, payload.size, following))
         throw ChecksumError();
     }
   };

@@ -17,10 +17,10 @@ constexpr uint64_t kLongest = uint64_t{1} << 62;
 class Checksums {
  public:
   // The checksum of some bytes is stored right after them.
-  bool hold(const uint8_t* data, size_t size) const {
+  bool hold(const uint8_t* data, size_t size, const uint8_t* following = nullptr) const {
     uint32_t stored;
     std::memcpy(&stored, data + size, sizeof stored);
-    return stored == masked(data, size);
+    return stored == masked(data, size, following);
   }
 
   void append(uint8_t* data, size_t size) const {
@@ -37,8 +37,8 @@ class Checksums {
   }
 
  private:
-  uint32_t masked(const uint8_t* data, size_t size) const {
-    const uint32_t crc = crc32c_(data, size);
+  uint32_t masked(const uint8_t* data, size_t size, const uint8_t* following = nullptr) const {
+    const uint32_t crc = crc32c_(data, size, following);
     return ((crc >> 15) | (crc << 17)) + 0xA282EAD8u;
   }
 
@@ -89,11 +89,11 @@ Walk walk(const uint8_t* data, size_t size, size_t limit) {
   return found;
 }
 
-bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length) {
+bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length, const uint8_t* following) {
   check_record(start, length, size);
   const Checksums checksums;
   return checksums.length(data + start - kHeaderBytes, kHeaderBytes) == static_cast<uint64_t>(length) &&
-         checksums.hold(data + start, length);
+         checksums.hold(data + start, length, following);
 }
 
 std::vector<int64_t> verify(const uint8_t* data, size_t size, const int64_t* starts, const int64_t* sizes,

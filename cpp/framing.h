@@ -30,7 +30,9 @@ struct Walk {
 Walk walk(const uint8_t* data, size_t size, size_t limit);
 
 // Whether the record with this payload has the right length and checksums.
-bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length);
+// `following` is where the next to be checked lies, unless that is right after.
+bool intact(const uint8_t* data, size_t size, int64_t start, int64_t length,
+            const uint8_t* following = nullptr);
 
 // Which of the records with these payloads have a wrong length or checksum.
 std::vector<int64_t> verify(const uint8_t* data, size_t size, const int64_t* starts, const int64_t* sizes,

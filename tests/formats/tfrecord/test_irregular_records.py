@@ -94,3 +94,15 @@ def test_steps_of_one_size_end_where_their_list_ends(save, width):
     payloads = [SequenceExample(feature_lists={"feature_list": each}).SerializeToString() for each in lists]
     dataset = fl.read_tfrecord(save(framed(payloads), "rows"), dict.fromkeys("ab", f"float32[?,{width}]"))
     assert list(map(plain, dataset)) == list(map(plain, rows))
+
+
+@pytest.mark.parametrize("width", [3, 64, 301])
+def test_a_large_block_of_long_feature_lists(tmp_path, tune, width):
+    rng = np.random.default_rng(width)
+    rows = [rng.random((steps, width), np.float32) for steps in rng.integers(1, 9000 // width, 60)]
+    steps = ([{"float_list": {"value": step}} for step in row.tolist()] for row in rows)
+    messages = (SequenceExample(feature_lists={"feature_list": {"a": {"feature": each}}}) for each in steps)
+    (tmp_path / "rows").write_bytes(framed([message.SerializeToString() for message in messages]))
+    tune(block_rows=60)
+    for found, row in zip(fl.read_tfrecord(tmp_path / "rows", {"a": f"float32[?,{width}]"}), rows, strict=True):
+        assert np.array_equal(found["a"], row)
