@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import shutil
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,7 +16,7 @@ from feedline._core import framing
 from feedline._io.commit import Folder
 from feedline._io.files import store_for
 from feedline._io.interrupts import complete, ending_with
-from feedline._io.local import sync_folder
+from feedline._io.local import sync, sync_folder
 from feedline._io.locks import named_lock
 from feedline._io.temp_files import hidden_name, remove_files
 from feedline.errors import ExistsError, Hint
@@ -73,6 +74,29 @@ class Transaction(contextlib.AbstractContextManager["Transaction"]):
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self.discard() if kind else self.commit()
+
+    @contextlib.contextmanager
+    def syncing(self, finished: str) -> Iterator[None]:
+        """Sync a large temporary file meanwhile, as `commit` would have to wait for the disk."""
+        if not self._store.can_rename or os.path.getsize(finished) < _WRITEBACK_BYTES:
+            yield
+            return
+        errors: list[OSError] = []
+
+        def work() -> None:
+            try:
+                sync(finished)
+            except OSError as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=work, name="feedline", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            thread.join()
+        if errors:  # The system reports a failed write only once.
+            raise errors[0]
 
     def commit(self) -> None:
         with ending_with(self.discard):

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -340,3 +341,16 @@ def test_tfrecord_to_mindrecord_and_back(tmp_path):
     middle = fl.read_tfrecord(first).write_mindrecord(tmp_path / "b", shards=2)
     fl.read_mindrecord(middle).write_tfrecord(tmp_path / "c")
     assert (tmp_path / "c").read_bytes() == (tmp_path / "a").read_bytes()
+
+
+def test_a_failure_that_only_the_first_sync_reports_stops_the_write(tmp_path, monkeypatch):
+    failures = [OSError(errno.EIO, "the disk failed")]
+
+    def fsync(descriptor):
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="the disk failed"):
+        fl.from_arrays({"x": np.zeros((8, 1 << 16))}).write_mindrecord(tmp_path / "out" / "data")
+    assert not list((tmp_path / "out").iterdir())

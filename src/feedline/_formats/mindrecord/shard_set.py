@@ -166,7 +166,8 @@ class ShardSet:
         self._make_headers_fit()
         for shard, writer in self._writers.items():
             writer.finish()
-            write_database(writer.path, self.transaction.temporaries[2 * shard], names[shard], writer.blob_sizes)
+            with self.transaction.syncing(writer.path):
+                write_database(writer.path, self.transaction.temporaries[2 * shard], names[shard], writer.blob_sizes)
             if self.apart:
                 with open(self.transaction.temporaries[2 * shard], "r+b") as index:
                     index.seek(_USER_VERSION_AT)
