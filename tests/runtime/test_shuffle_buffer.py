@@ -27,6 +27,21 @@ def test_wide_ragged_and_text_rows_stay_whole(tmp_path, tune, buffer, block_rows
         }
 
 
+@pytest.mark.parametrize("buffer", [1, 30, 100, 200])
+def test_wide_rows_come_whole_from_blocks_that_are_held_or_copied(tune, buffer):
+    wide = np.arange(3000)[:, None] + np.arange(128)
+    tune(block_rows=64, block_bytes=64 << 10)
+
+    def shuffled(columns):
+        # Some blocks are left with too few rows to be worth holding.
+        kept = fl.from_arrays(columns).filter((fl.col("id") % 500 > 60) | (fl.col("id") % 30 == 0))
+        return kept.shuffle(seed=1, buffer=buffer).batch(50)
+
+    order = np.concatenate([batch["id"] for batch in shuffled({"id": wide[:, 0]})])
+    dataset = shuffled({"id": wide[:, 0], "wide": wide})
+    assert np.array_equal(np.concatenate([batch["wide"] for batch in dataset]), wide[order])
+
+
 @pytest.mark.parametrize(("start", "size", "place"), [(-1, 1, 0), (7, 2, 0), (0, -1, 0), (0, 2, 3), (0, 1, -1)])
 def test_the_kernel_copies_nothing_out_of_bounds(start, size, place):
     out = np.zeros(4, np.uint8)

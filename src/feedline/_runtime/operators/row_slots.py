@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from collections import deque
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from feedline._columns.block import Block
 from feedline._columns.collate import is_dense
 from feedline._columns.column import ABSENT, Array, Column, Ragged
 from feedline._columns.text import Stored, Text, concat_stored, copy_stored, plain
+from feedline._settings import settings
+
+_NARROWEST_HELD = 512
+_MOST_HELD = 4
 
 
 class _Moves:
@@ -21,6 +26,7 @@ class _Moves:
     """
 
     def __init__(self, slots: Array) -> None:
+        self.slots = slots
         # NumPy sorts narrow integers by radix.
         by_slot = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
         again = slots[by_slot[1:]] == slots[by_slot[:-1]]
@@ -93,18 +99,67 @@ class _RaggedSlots:
         self._values, self._starts, self._used = values, places[:-1], places[-1]
 
 
+class _Held(NamedTuple):
+    first: int
+    """The number of its first row."""
+    rows: Array
+    moves: _Moves
+
+
 class _ArraySlots:
-    """The slots of a column whose rows have one shape, or of an object column, which takes any rows."""
+    """The slots of a column whose rows have one shape, or of an object column, which takes any rows.
+
+    Where the buffer is only a few blocks of wide rows, most rows soon leave again. So the last few blocks are held as
+    they came, and only the rows that outlast them are copied into their slots.
+    """
 
     def __init__(self, rows: Array) -> None:
-        self.rows = rows if is_dense(rows) else _copied(rows)
+        self._store = rows if is_dense(rows) else _copied(rows)
+        self._held: deque[_Held] = deque()
+        # The rows of held blocks are numbered as they arrive. Each slot has the number of the last that took it.
+        self._numbers, self._count = np.empty(0, np.int64), 0
+
+    @property
+    def rows(self) -> Array:
+        while self._held:
+            self._release_oldest()
+        return self._store
 
     def exchange(self, arriving: Stored, moves: _Moves) -> Array | None:
-        store, column = self.rows, plain(arriving)
+        store, column = self._store, plain(arriving)
         alike = isinstance(column, np.ndarray) and column.dtype == store.dtype and column.shape[1:] == store.shape[1:]
         if isinstance(column, np.ndarray) and alike and is_dense(column):
-            return moves.swap(store, column)
+            return self._hold(column, moves) if self._worth_holding(column) else moves.swap(self.rows, column)
         return moves.swap(store, _copied(column)) if col.is_object_column(store) else None
+
+    def _worth_holding(self, rows: Array) -> bool:
+        return (
+            len(rows) / _MOST_HELD <= len(self._store) <= _MOST_HELD * len(rows)
+            and rows[:1].nbytes >= _NARROWEST_HELD
+            and settings.block_bytes // 16 <= rows.nbytes <= settings.block_bytes
+            and not rows.dtype.hasobject
+        )
+
+    def _hold(self, rows: Array, moves: _Moves) -> Array:
+        if not self._held:
+            self._numbers = np.full(len(self._store), -1)
+        first, self._count = self._count, self._count + len(rows)
+        self._held.append(_Held(first, rows, moves))
+        numbers = moves.swap(self._numbers, np.arange(first, self._count))
+        places = numbers.argsort()
+        numbers, leaving = numbers[places], col.new_array(rows.shape, rows.dtype)
+        bounds = [*numbers.searchsorted([held.first for held in self._held]).tolist(), len(rows)]
+        col.copy_rows(self._store, moves.slots[places[: bounds[0]]], leaving, places[: bounds[0]])
+        for held, start, stop in zip(self._held, bounds, bounds[1:]):
+            col.copy_rows(held.rows, numbers[start:stop] - held.first, leaving, places[start:stop])
+        while len(self._held) >= _MOST_HELD:
+            self._release_oldest()
+        return leaving
+
+    def _release_oldest(self) -> None:
+        first, rows, moves = self._held.popleft()
+        live = self._numbers[moves.filled] == first + moves.staying
+        col.copy_rows(rows, moves.staying[live], self._store, moves.filled[live])
 
 
 class _TextSlots:
@@ -154,7 +209,7 @@ def _copied(column: Column) -> Array:
 
 
 class RowSlots:
-    """Slots that each hold a row. It keeps copies, so that no block stays alive for the sake of one row."""
+    """Slots that each hold a row. It keeps copies, so that no block stays alive long for one row."""
 
     def __init__(self, rows: Block) -> None:
         self._columns = {name: _slots_of(column) for name, column in rows.stored.items()}
