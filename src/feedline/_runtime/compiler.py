@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -37,7 +38,7 @@ from feedline._runtime.operators.error_bypass import BufferingOperator, bypass_e
 from feedline._runtime.operators.parallel_map import map_on_workers
 from feedline._runtime.operators.refilling import refill_for
 from feedline._runtime.operators.scanning import ScanInput
-from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, for_good_blocks
+from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, ahead_of_use, for_good_blocks
 from feedline._runtime.tasks import run_tasks
 
 
@@ -45,9 +46,21 @@ def open_stream(node: n.Node, context: Context, state: State) -> Stream:
     """The node's rows from a state on. Nothing happens until the first block is asked for."""
 
     def lazily() -> Stream:
-        yield from _operator(node, context, state)
+        if run := _on_other_threads(node, context):
+            yield from ahead_of_use(partial(_operator, node, state=state), run, context)
+        else:
+            yield from _operator(node, context, state)
 
     return context.watch(node, lazily()) if context.watch else lazily()
+
+
+def _on_other_threads(node: n.Node, context: Context) -> Callable[[Stream], Stream] | None:
+    """For a stage that copies rows, what takes that work off the consumer's thread."""
+    if isinstance(node, n.Batch | n.Bucket | n.Pack):
+        return partial(run_tasks, context=context, ahead=properties.reads_ahead(node))
+    if isinstance(node, n.Mix | n.Interleave) or (isinstance(node, n.Shuffles) and not properties.seekable(node)):
+        return partial(reading.in_background, node, context)
+    return None
 
 
 def _operator(node: n.Node, context: Context, state: State) -> Stream:
@@ -56,16 +69,13 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
     if isinstance(node, n.Combined):
         return _combination(node, context, state)
     assert isinstance(node, n.Unary)
-    hint, in_background = context.batch_hint, partial(reading.in_background, node, context)
+    hint = context.batch_hint
 
     def upstream(**changes: Any) -> Opener:
         return partial(open_stream, node.input, dataclasses.replace(context, **changes))
 
     def buffering(operator: BufferingOperator, open_input: Opener) -> Stream:
         return bypass_errors(operator, open_input, context.skips_errors, state, refill_for(node, state))
-
-    def copying(operator: BufferingOperator, open_input: Opener) -> Stream:
-        return run_tasks(buffering(operator, open_input), context, ahead=properties.reads_ahead(node))
 
     match node:
         case n.Prefetch():
@@ -74,6 +84,9 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return upstream(batch_hint=hint * node.size)(state)
         case n.OneToOne() if context.skips_errors and properties.batched(node):
             return error_skipping.counting_lost_rows(partial(_one_to_one, node, context), upstream()(state))
+        case n.Transform() | n.Compute() if properties.contains(node, n.Mix | n.Shard):
+            run = partial(_one_to_one, node, context)
+            return ahead_of_use(partial(open_stream, node.input, state=state), run, context)
         case n.OneToOne():
             return _one_to_one(node, context, upstream()(state))
         case n.FilterBy():
@@ -102,20 +115,20 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return splitting.split(node, context, open_stream, state)
         case n.Shuffle():
             open_input = shuffling.mixing_parts(node, context) or upstream(batch_hint=LOOKAHEAD)
-            return in_background(buffering(partial(shuffling.shuffle_windows, node, context), open_input))
+            return buffering(partial(shuffling.shuffle_windows, node, context), open_input)
         case n.BufferShuffle():
             open_input = upstream(batch_hint=min(node.buffer, LOOKAHEAD) if properties.on_demand(node) else hint)
-            return in_background(buffering(partial(shuffling.shuffle_buffer, node, context), open_input))
+            return buffering(partial(shuffling.shuffle_buffer, node, context), open_input)
         case n.Cache() if caching.find(node):
             return _walk(node, context, state)
         case n.Cache():
             return slicing.replay(caching.fill(node, context, open_stream), state)
         case n.Batch():
             open_input = upstream(batch_hint=hint * node.size, batch_rows=context.batch_rows * node.size)
-            return copying(partial(batching.batch, node), batching.checking_pad(node, open_input))
+            return buffering(partial(batching.batch, node), batching.checking_pad(node, open_input))
         case n.Bucket():
             open_input = batching.checking_pad(node, upstream(batch_hint=LOOKAHEAD))
-            return copying(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
+            return buffering(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
         case n.GroupBy():
             operator, open_input = grouping.group_by(node, context.epoch, upstream(batch_hint=LOOKAHEAD))
             return grouping.finished(buffering(operator, open_input), context)
@@ -124,7 +137,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return grouping.finished(buffering(partial(grouping.windows, node), open_input), context)
         case n.Pack():
             open_input = batching.checking_lengths(upstream(batch_hint=LOOKAHEAD), node.columns)
-            return copying(partial(packing.pack, node), open_input)
+            return buffering(partial(packing.pack, node), open_input)
         case n.Unbatch():
             return batching.unbatch(upstream(batch_hint=1, batch_rows=1), state)
         case n.Flatten():
@@ -176,8 +189,12 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
     in_turn = isinstance(node, n.Concat) or (isinstance(node, n.Remainders) and not node.in_turn)
     inner = context if in_turn else context.among(len(node.inputs))
-    openers: list[Opener] = [partial(open_stream, child, inner) for child in node.inputs]
-    in_background = partial(reading.in_background, node, context)
+    ahead = [isinstance(node, n.Mix | n.Interleave) and properties.reads_ahead(child) for child in node.inputs]
+    # Those give only a part of each batch, and a whole one from each of hundreds would fill the memory.
+    partly = inner.with_batch_hint(context.batch_hint // len(node.inputs))
+    openers: list[Opener] = [
+        partial(open_stream, child, partly if may else inner) for child, may in zip(node.inputs, ahead)
+    ]
     match node:
         case n.Zip():
             # So that unequal lengths are refused before the first pair, where they cost little to find.
@@ -187,13 +204,13 @@ def _combination(node: n.Combined, context: Context, state: State) -> Stream:
         case n.Concat():
             return combining.concat(combining.told_apart(openers), state)
         case n.Interleave():
-            return in_background(combining.merge(combining.told_apart(openers), combining.in_turn, state))
+            return combining.merge(combining.told_apart(openers), ahead, combining.in_turn, context, state)
         case n.Mix():
-            return in_background(combining.mix(node, context, combining.told_apart(openers), state))
+            return combining.mix(node, context, combining.told_apart(openers), ahead, state)
         case n.Choose():
             return combining.choose(node, openers[0], combining.told_apart(openers[1:]), state)
         case n.Remainders(in_turn=True):
-            return combining.merge(openers, combining.in_turn, state)
+            return combining.merge(openers, ahead, combining.in_turn, context, state)
         case n.Remainders():
             return combining.concat(openers, state)
     raise AssertionError(node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -175,30 +176,92 @@ def drop_rows(stream: Stream, count: int) -> Stream:
             count = 0
 
 
+def ahead_of_use(open_input: Callable[[Context], Stream], run: Callable[[Stream], Stream], context: Context) -> Stream:
+    """What `run` makes of an input. It must give a row for each row, and may read any distance ahead.
+
+    Progress is passed on only with the rows that made it, or saved states would depend on the threads.
+    """
+    inner = dataclasses.replace(context, progress=dict(context.progress))
+    notes: deque[tuple[int, dict[str, Progress]]] = deque()
+
+    def noting() -> Stream:
+        rows = 0
+        for block in open_input(inner):
+            if inner.progress and len(block):
+                notes.append((rows, dict(inner.progress)))
+            rows += len(block)
+            yield block
+
+    given = 0
+    for block in run(noting()):
+        given += len(block)
+        while notes and notes[0][0] < given:
+            for name, place in notes.popleft()[1].items():
+                context.reach(name, place)
+        yield block
+    for name, place in inner.progress.items():
+        context.reach(name, place)
+
+
 def get(state: State, key: str, default: Any = None) -> Any:
     return default if state is None else state.get(key, default)
+
+
+def _failing(error: Exception) -> Stream:
+    yield from ()
+    raise error
 
 
 class InputCursor:
     """One input of an operator that has several, taken a few rows at a time."""
 
-    def __init__(self, stream: Stream, state: State) -> None:
+    def __init__(self, stream: Stream, state: State, *, reads_ahead: bool = False) -> None:
         self.state: LazyState = fixed(state)
         self.ready: Block | None = None
+        self.reads_ahead = reads_ahead
         self._stream = stream
+        self._ahead: deque[Block] = deque()
 
     def fill(self) -> Stream:
         """Make `ready` the next rows or error row (None at the end), and yield the skipped rows that come first."""
-        if self.ready is None:
-            for block in self._stream:
-                if len(block):
-                    self.ready = block
-                    return
+        while self.ready is None:
+            if (block := self._ahead.popleft() if self._ahead else next(self._stream, None)) is None:
+                return
+            if len(block):
+                self.ready = block
+            else:
                 yield block
+
+    def good_rows(self, wanted: int) -> int:
+        """How many of the rows wanted are at hand, with nothing else due before them. With `reads_ahead`, it reads."""
+        held = 0
+        for block in itertools.chain(() if self.ready is None else (self.ready,), tuple(self._ahead), self._read_on()):
+            if block.error is not None or not len(block):
+                break
+            if (held := held + len(block)) >= wanted:
+                break
+        return min(held, wanted)
+
+    def _read_on(self) -> Stream:
+        try:
+            while self.reads_ahead and (block := next(self._stream, None)) is not None:
+                self._ahead.append(block)
+                yield block
+        except Exception as error:
+            self._stream = _failing(error)  # It is raised when it is due.
+
+    def pop_pieces(self, rows: int) -> list[Block]:
+        """Rows that are at hand, as a piece of each block that has some."""
+        pieces = []
+        while rows and self.has_more():
+            pieces.append(self.pop(rows))
+            rows -= len(pieces[-1])
+        return pieces
 
     def has_more(self) -> bool:
         """`fill`, where skipped rows do not matter."""
-        deque(self.fill(), 0)
+        if self.ready is None:
+            deque(self.fill(), 0)
         return self.ready is not None
 
     def pop(self, rows: int) -> Block:

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from feedline._columns.block import Block, CheckpointFn, State, scatter
-from feedline._columns.column import Array
+from feedline._columns.column import Array, offsets_of
 from feedline._columns.counter_rng import uniform
 from feedline._plan import nodes as n
 from feedline._plan import properties
+from feedline._protocols.block_sizer import BlockSizer
 from feedline._runtime.operators import error_skipping
 from feedline._runtime.operators.columnwise import on_blocks
 from feedline._runtime.stream import Context, InputCursor, Opener, OpenPlan, Stream, get, nested, resalted
+from feedline._settings import settings
 from feedline.errors import InvalidValueError, PlanError
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1 << 7, 1 << 13
 _EMPTY_REPETITIONS_A_SHARE = 16
 
 
-def open_cursors(openers: Sequence[Opener], state: State) -> list[InputCursor]:
-    states = get(state, "inputs", [None] * len(openers))
-    return [InputCursor(open_input(each), each) for open_input, each in zip(openers, states)]
+def open_cursors(openers: Sequence[Opener], state: State, ahead: Sequence[bool] = ()) -> list[InputCursor]:
+    """`ahead` says of each input whether it may be read before its rows are due."""
+    inputs = itertools.zip_longest(openers, get(state, "inputs", ()), ahead)
+    return [InputCursor(open_input(each), each, reads_ahead=bool(may)) for open_input, each, may in inputs]
 
 
 def told_apart(openers: Sequence[Opener]) -> list[Opener]:
@@ -61,18 +65,20 @@ def _by_weights_in_force(
     return draws[:0]
 
 
-def mix(node: n.Mix, context: Context, openers: Sequence[Opener], state: State) -> Stream:
+def mix(node: n.Mix, context: Context, openers: Sequence[Opener], ahead: Sequence[bool], state: State) -> Stream:
     def reach(draw: int) -> None:
         context.reach(f"mix {node.number}", (context.epoch, draw))
 
     periods = [(until, np.array(each)) for until, each in (*node.earlier, ((context.epoch + 1, 0), node.weights))]
     choose = partial(_by_weights_in_force, periods, context.order_seed("mix", node.seed), context.epoch)
-    return merge(openers, choose, state, reach, node.stop_on_empty, epoch=context.epoch)
+    return merge(openers, ahead, choose, context, state, reach, node.stop_on_empty, epoch=context.epoch)
 
 
 def merge(
     openers: Sequence[Opener],
+    ahead: Sequence[bool],
     choose: Chooser,
+    context: Context,
     state: State,
     reach: Callable[[int], None] = lambda draw: None,
     stop_on_empty: bool = False,
@@ -83,19 +89,30 @@ def merge(
     def state_at(draws: Array, alive: Array, met: int, inputs: list[State]) -> State:
         return {**fields, "draws": int(draws[met - 1]) + 1, "live": alive.tolist(), "inputs": inputs}
 
-    cursors = open_cursors(openers, state)
+    cursors, sizer = open_cursors(openers, state, ahead), BlockSizer(context.batch_hint, share=context.share)
+    row_bytes: float = settings.block_bytes
     alive, next_draw = np.array(get(state, "live", [True] * len(cursors))), get(state, "draws", 0)
     while alive.all() if stop_on_empty else alive.any():
         # Few at first, as new weights can hold only from the last draw that a later stage may be holding.
-        draws = np.arange(next_draw, next_draw + min(max(next_draw // 8, _FEWEST_DRAWS), _MOST_DRAWS))
+        count = min(max(next_draw // 8, _FEWEST_DRAWS, context.batch_hint), _MOST_DRAWS)
+        draws = np.arange(next_draw, next_draw + count)
         if not len(picks := choose(draws, alive)):
             return
         draws, next_draw = draws[: len(picks)], next_draw + len(picks)
         draws, picks, met = draws[alive[picks]], picks[alive[picks]], 0
+        # A round is one block, which ends where a batch does if it can.
+        rows = min(len(picks), sizer.next_rows(row_bytes))
+        if (spare := (sizer.rows + rows) % context.batch_hint) < rows:
+            rows -= spare
+        if rows < len(picks):
+            picks, next_draw = picks[:rows], int(draws[rows])
         for block in _take_picks(cursors, picks, partial(state_at, draws, alive)):
             if len(block):
+                if not met and block.error is None:
+                    row_bytes = block.nbytes / len(block)
                 reach(int(draws[(met := met + len(block)) - 1]) + 1)
             yield block
+        sizer.advance(met)
         if met < len(picks):
             alive, next_draw = alive & (np.arange(len(alive)) != picks[met]), int(draws[met]) + 1
 
@@ -142,7 +159,9 @@ def _take_picks(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt)
         yield from first.fill()
         if first.ready is None:
             return
-        alone = len(first.ready) == 1 or cursors[picks[min(met + 1, len(picks) - 1)]].ready is None
+        second = cursors[picks[min(met + 1, len(picks) - 1)]]
+        last_row = len(first.ready) == 1 and (first.ready.error is not None or not first.reads_ahead)
+        alone = last_row or not second.good_rows(1)
         taken = picks[met : met + (1 if alone else _satisfiable(cursors, picks[met:]))]
         yield dealt(cursors, taken, state_at, met)
         met += len(taken)
@@ -152,28 +171,44 @@ def dealt(cursors: Sequence[InputCursor], picks: Array, state_at: StateAt, met: 
     """The next row of each picked cursor, which must hold it."""
     before = [cursor.state for cursor in cursors]
     counts = np.bincount(picks)
-    pieces = {number: cursors[number].pop(int(counts[number])) for number in np.flatnonzero(counts).tolist()}
-    # NumPy sorts narrow integers by radix.
-    places = np.argsort(picks.astype(np.min_scalar_type(len(cursors))), kind="stable")
-    block = next(iter(pieces.values())) if len(pieces) == 1 else scatter(list(pieces.values()), places)[0]
-    checkpoints = {number: piece.checkpoint for number, piece in pieces.items()}
+    pieces = {number: cursors[number].pop_pieces(int(counts[number])) for number in np.flatnonzero(counts).tolist()}
+    blocks = list(itertools.chain.from_iterable(pieces.values()))
+    block = blocks[0] if len(blocks) == 1 else scatter(blocks, _by_input(picks, len(cursors)))[0]
+    checkpoints = {number: [(len(piece), piece.checkpoint) for piece in own] for number, own in pieces.items()}
+
+    def state_of(number: int, rows: int) -> State:
+        for length, checkpoint in checkpoints[number] if rows else ():
+            if rows <= length:
+                return checkpoint(rows)
+            rows -= length
+        return before[number]()
 
     def checkpoint(rows: int) -> State:
         used = enumerate(np.bincount(picks[:rows], minlength=len(before)).tolist())
-        return state_at(met + rows, [checkpoints[each](count) if count else before[each]() for each, count in used])
+        return state_at(met + rows, list(itertools.starmap(state_of, used)))
 
     return block.with_checkpoint(checkpoint)
 
 
+def _by_input(picks: Array, inputs: int) -> Array:
+    """The places of the first input's picks, then of the second's, and so on."""
+    # NumPy sorts narrow integers by radix.
+    return np.argsort(picks.astype(np.min_scalar_type(inputs)), kind="stable")
+
+
 def _satisfiable(cursors: Sequence[InputCursor], picks: Array) -> int:
-    """How many of the picks can be met from good rows that the cursors already hold."""
+    """How many of the picks can be met from good rows that the cursors hold, or may read ahead."""
+    counts, stop = np.bincount(picks), len(picks)
+    if counts[picks[0]] == stop:
+        return min(stop, len(cursors[picks[0]].ready or ()))  # Joining one input's blocks would only cost a copy.
+    places, starts = _by_input(picks, len(cursors)), offsets_of(counts)
     # Inputs are looked at in the order of their first picks, so that thousands of later ones cost nothing.
-    seen, first, stop = np.zeros(len(picks) + 1, bool), 0, len(picks)
-    while first < stop:
-        ready, places = cursors[picks[first]].ready, np.flatnonzero(picks[:stop] == picks[first])
-        held = len(ready) if ready is not None and ready.error is None else 0
-        seen[places] = True
-        first, stop = int(seen.argmin()), int(places[held]) if held < len(places) else stop
+    for first in np.sort(places[starts[:-1][counts > 0]]).tolist():
+        if first >= stop:
+            break
+        number = picks[first]
+        if (held := cursors[number].good_rows(int(counts[number]))) < counts[number]:
+            stop = min(stop, int(places[starts[number] + held]))
     return stop
 
 

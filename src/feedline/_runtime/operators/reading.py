@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -185,7 +184,11 @@ def walk_table(
 def in_background(node: n.Node, context: Context, stream: Stream) -> Stream:
     """For a stage that copies rows and must do so in order: on a thread of its own, so that the consumer need not."""
     # A short stream is not worth a thread.
-    yield from itertools.islice(stream, _BLOCKS_BEFORE_A_THREAD)
+    for _ in range(_BLOCKS_BEFORE_A_THREAD):
+        if (block := next(stream, None)) is None:
+            return
+        yield block
+    del block
     if context.share <= FEW_STREAMS and context.scope.cores > 1 and properties.reads_ahead(node):
         budget = 2 * settings.block_bytes / context.share
         stream = iter(Prefetcher(context.scope, stream, lambda block: max(block.nbytes / budget, 1 / _MOST_BLOCKS)))

@@ -34,9 +34,9 @@ def mixing_parts(node: n.Shuffle, context: Context) -> Opener | None:
         return None
     order = random_permutation(parts, derive_seed(context.order_seed("shuffle", node.seed), "parts")).tolist()
     count = min(_OPEN_PARTS, len(order))
-    context = context.with_batch_hint(LOOKAHEAD).among(count)
-    openers = [partial(scan_parts, source, order[first::count], context) for first in range(count)]
-    return partial(merge, openers, partial(in_turn, run=_ROWS_A_TURN))
+    context = context.with_batch_hint(LOOKAHEAD)
+    openers = [partial(scan_parts, source, order[first::count], context.among(count)) for first in range(count)]
+    return partial(merge, openers, [not source.runs_user_code] * count, partial(in_turn, run=_ROWS_A_TURN), context)
 
 
 def shuffle_windows(node: n.Shuffle, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
