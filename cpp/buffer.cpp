@@ -24,8 +24,10 @@ constexpr size_t kSmallestMapped = SIZE_MAX;  // AddressSanitizer watches only w
 #else
 constexpr size_t kSmallestMapped = 2 * kHugePage;
 #endif
-// There are four size classes for each power of two. A request may also take from the next two.
-constexpr size_t kClasses = 4 * (kLargestBits - kSmallestBits) + 1, kClassesTried = 3;
+// There are four size classes for each power of two. A request may also take from the next two, or a large
+// one from the next four.
+constexpr size_t kClasses = 4 * (kLargestBits - kSmallestBits) + 1, kLargerTried = 2, kLargerTriedIfLarge = 4;
+constexpr size_t kLarge = 2 * kHugePage;
 constexpr size_t kNewestTried = 16;
 constexpr int64_t kSecond = 1'000'000'000, kLongestIdle = 10 * kSecond, kNever = INT64_MAX;
 
@@ -80,11 +82,16 @@ class Pool {
   uint8_t* take(size_t& capacity) {
     if (!is_recycled(capacity)) return allocate(capacity);
     const size_t first = class_of(capacity);
-    for (size_t each = first; each < std::min(first + kClassesTried, kClasses); ++each) {
+    const size_t tried = capacity < kLarge ? kLargerTried : kLargerTriedIfLarge;
+    for (size_t each = first; each < std::min(first + tried + 1, kClasses); ++each) {
       if (uint8_t* data = classes_[each].pop(/*oldest_first=*/false)) {
         idle_bytes_ -= capacity = capacity_of(each);
         return data;
       }
+    }
+    // It replaces a smaller one whose requests it can serve too, or blocks that vary would fill every class.
+    for (size_t each = first - tried; capacity >= kLarge && each < first; ++each) {
+      if (capacity_of(each) >= kLarge && free_oldest(each)) break;
     }
     return allocate(capacity);
   }
@@ -171,12 +178,16 @@ class Pool {
                                            [](auto& one, auto& other) { return one.oldest < other.oldest; });
       const int64_t since = oldest->oldest;
       if (since == kNever || (since >= deadline && idle_bytes_ <= limit())) return;
-      if (uint8_t* data = oldest->pop(/*oldest_first=*/true)) {
-        const size_t capacity = capacity_of(oldest - classes_.begin());
-        idle_bytes_ -= capacity;
-        deallocate(data, capacity);
-      }
+      free_oldest(oldest - classes_.begin());
     }
+  }
+
+  bool free_oldest(size_t size_class) {
+    uint8_t* data = classes_[size_class].pop(/*oldest_first=*/true);
+    if (!data) return false;
+    idle_bytes_ -= capacity_of(size_class);
+    deallocate(data, capacity_of(size_class));
+    return true;
   }
 
   static Pool* const instance_;

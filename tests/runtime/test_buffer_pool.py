@@ -5,7 +5,7 @@ import sys
 import textwrap
 
 PREAMBLE = """
-import gc, os, threading
+import gc, os, sys, threading
 import numpy as np
 import feedline as fl
 from feedline import _core
@@ -67,4 +67,25 @@ def test_threads_never_share_a_buffer_and_a_forked_child_starts_with_none():
         for thread in threads:
             thread.join()
         assert not wrong
+    """)
+
+
+def test_blocks_that_vary_do_not_leave_a_buffer_of_every_size():
+    run("""
+        _core.recycle_for(2)
+        for size in range(20 * MB, 64 * MB, 4 * MB):
+            _core.empty(size)
+        assert _core.idle_bytes() <= 64 * MB
+    """)
+
+
+def test_filling_a_cache_does_not_hold_its_rows_twice():
+    run("""
+        def peak():
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
+
+        if sys.platform == "linux" and "asan" not in os.environ.get("LD_PRELOAD", ""):
+            ds, before = fl.from_arrays({"x": np.ones((100, 1 << 16), np.uint8)}).repeat(48).cache(), peak()
+            assert sum(1 for _ in ds) == 4800
+            assert peak() - before < 1.5 * 300 * MB
     """)

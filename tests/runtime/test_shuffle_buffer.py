@@ -48,3 +48,17 @@ def test_the_kernel_copies_nothing_out_of_bounds(start, size, place):
     with pytest.raises(ValueError, match="outside"):
         _core.copy_spans(np.ones(8, np.uint8), np.array([start]), np.array([size]), out, np.array([place]))
     assert not out.any()
+
+
+@pytest.mark.parametrize("block_rows", [1, 16, 200])
+def test_ragged_rows_stay_whole_while_their_lengths_swell_and_shrink(tmp_path, tune, block_rows):
+    rng = np.random.default_rng(0)
+    lengths = np.concatenate([rng.integers(most, size=400) for most in (4, 300, 1, 30)]) * rng.choice(
+        [1, 1, 1, 20], 1600
+    )
+    rows = [np.arange(length) + number for number, length in enumerate(lengths.tolist())]
+    paths = fl.from_arrays({"id": np.arange(1600), "ids": rows}).write_tfrecord(tmp_path / "data")
+    tune(block_rows=block_rows)
+    found = list(fl.read_tfrecord(paths, {"id": "int64", "ids": "int64[?]"}).shuffle(seed=1, buffer=60))
+    assert sorted(row["id"] for row in found) == list(range(1600))
+    assert all(np.array_equal(row["ids"], rows[row["id"]]) for row in found)

@@ -14,12 +14,14 @@ from feedline._columns.column import (
     ABSENT,
     Array,
     Column,
+    drain_columns,
     has_absent,
     has_object_dtype,
+    is_object_column,
     row_sizes,
     scatter_wide_rows,
 )
-from feedline._columns.packed import Held, PackedColumns, concat_held, holding, take_held, values_of
+from feedline._columns.packed import Held, PackedColumns, concat_held, holding, take_held, unpacked, values_of
 from feedline._columns.row_ids import describe_row
 from feedline._columns.text import (
     Stored,
@@ -200,6 +202,21 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     columns = holding({name: concat_held(parts) for name, parts in _parts_by_name(blocks)})
     return Block(columns, np.concatenate([block.row_ids for block in blocks]))
+
+
+def drain_blocks(blocks: list[Block]) -> Block:
+    """Join good blocks in arrays that nothing else has, and empty the list, so that the rows are not held twice."""
+    row_ids, waiting = np.concatenate([block.row_ids for block in blocks]), dict(_parts_by_name(blocks))
+    blocks.clear()
+    columns: dict[str, Stored] = {}
+    for name, parts in waiting.items():
+        if (column := drain_columns(parts)) is None:
+            joined = unpacked(concat_held(parts))
+            parts.clear()
+            columns[name] = joined if is_object_column(joined) else copy_stored(joined)
+        else:
+            columns[name] = column
+    return Block(columns, row_ids)
 
 
 def _parts_by_name(blocks: Sequence[Block]) -> Iterator[tuple[str, list[Held]]]:

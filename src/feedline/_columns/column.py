@@ -236,6 +236,22 @@ def concat_columns(columns: Sequence[Column]) -> Column:
     return object_column(itertools.chain.from_iterable(columns))
 
 
+def drain_columns(columns: list[Any]) -> Column | None:
+    """Join columns in a new array, and let go of each as it is copied. None, and no change, unless they have a form."""
+    kinds = set(map(type, columns))
+    arrays = [column.flat for column in columns] if kinds == {Ragged} else list(columns)
+    if kinds not in ({np.ndarray}, {Ragged}) or not _alike(arrays):
+        return None
+    lengths = np.concatenate([column.lengths for column in columns]) if Ragged in kinds else None
+    columns.clear()
+    # Fresh memory costs nothing until it is written. The newest parts go first, as malloc returns only its top.
+    out = np.empty((stop := sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    while arrays:
+        start = stop - len(arrays[-1])
+        out[start:stop], stop = arrays.pop(), start
+    return out if lengths is None else Ragged.from_lengths(out, lengths)
+
+
 def scatter_wide_rows(columns: Sequence[Any], places: Array) -> Column | None:
     """Row i of the columns, end to end, copied once to row `places[i]`. None unless they are wide numbers of a form."""
     kinds = set(map(type, columns))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Generator
 from typing import TYPE_CHECKING
 
-from feedline._columns.block import Block, concat_blocks
+from feedline._columns.block import Block, drain_blocks
 from feedline._columns.row_ids import without_checksums
 from feedline._formats.memory.source import BlockTable
 from feedline._plan import nodes as n
@@ -115,7 +115,7 @@ class _Filling:
             if block.error is None:
                 blocks.append(Block(block.stored, block.row_ids).with_large_objects(_SHORT_TEXT).copy())
             yield block
-        self.table = BlockTable(concat_blocks(blocks or [Block.empty()]))
+        self.table = BlockTable(drain_blocks(blocks or [Block.empty()]))
 
     def _into_file(self, stream: Stream, transaction: Transaction) -> Stream:
         from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter

@@ -61,10 +61,11 @@ def _as_single_items(array: Array) -> Array:
 
 
 class _RaggedSlots:
-    """The slots of a ragged column. Rows are appended to one array, which is rebuilt from the live ones when full."""
+    """The slots of a ragged column. Rows are appended to a ring of about twice their size, which few outlast."""
 
     def __init__(self, rows: Ragged) -> None:
-        self._values, self._used = rows.values, len(rows.values)
+        self._values = rows.values
+        self._used = self._free_until = len(rows.values)
         self._starts, self._lengths = rows.offsets[:-1].copy(), rows.lengths
 
     @property
@@ -82,21 +83,31 @@ class _RaggedSlots:
         col.copy_spans(values, starts[moves.passing], sizes[moves.pushers], leaving, offsets[moves.pushers])
         col.copy_spans(self._values, self._starts[moves.opened], sizes[moves.openers], leaving, offsets[moves.openers])
         places = col.offsets_of(lengths[moves.staying])
-        if self._used + places[-1] > len(self._values):
-            self._rebuild(moves.filled)
+        if self._used + places[-1] > self._free_until:
+            self._make_room(int(places[-1]), moves.filled)
         self._starts[moves.filled] = self._used + places[:-1]
         col.copy_spans(values, starts[moves.staying], lengths[moves.staying], self._values, self._starts[moves.filled])
         self._used += places[-1]
         return Ragged(leaving, offsets)
 
-    def _rebuild(self, emptied: Array) -> None:
-        """Move the rows of all other slots to the start of an array that can hold every slot's row twice."""
-        live = self._lengths.copy()
+    def _make_room(self, size: int, emptied: Array) -> None:
+        live, total = self._lengths.copy(), int(self._lengths.sum())
         live[emptied] = 0
-        places = col.offsets_of(live)
-        values = col.new_array((2 * self._lengths.sum(), *self._values.shape[1:]), self._values.dtype)
-        col.copy_spans(self._values, self._starts, live, values, places[:-1])
-        self._values, self._starts, self._used = values, places[:-1], places[-1]
+        if not 1.5 * total <= len(self._values) <= 4 * total:
+            values, places = np.empty((2 * total, *self._values.shape[1:]), self._values.dtype), col.offsets_of(live)
+            col.copy_spans(self._values, self._starts, live, values, places[:-1])
+            self._values, self._starts, self._used, self._free_until = values, places[:-1], places[-1], len(values)
+        # The rows that are left in the next stretch of the ring move back, to just after the newest.
+        while self._used + size > self._free_until:
+            if self._free_until == len(self._values):
+                self._used = self._free_until = 0
+            stop = min(self._free_until + len(self._values) // 8 + 1, len(self._values))
+            slots = np.flatnonzero((self._starts >= self._free_until) & (self._starts < stop) & (live > 0))
+            left = col.take_spans(self._values, self._starts[slots], live[slots])
+            self._free_until = (self._starts[slots] + live[slots]).max(initial=stop)
+            self._starts[slots] = self._used + left.offsets[:-1]
+            self._values[self._used : self._used + len(left.values)] = left.values
+            self._used += len(left.values)
 
 
 class _Held(NamedTuple):

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, State, concat_blocks, shifted
+from feedline._columns.block import Block, State, concat_blocks, drain_blocks, shifted
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import below, derive_seed, random_permutation
 from feedline._plan import nodes as n
@@ -120,8 +120,7 @@ def _through_buffer(
             block = block.slice(len(first_rows[-1]), len(block))
         if buffer is None:
             # After resuming, any rows will do at first.
-            buffer = RowSlots(concat_blocks(first_rows).copy() if first_rows else block.take(np.zeros(size, np.int64)))
-            first_rows.clear()
+            buffer = RowSlots(drain_blocks(first_rows) if first_rows else block.take(np.zeros(size, np.int64)))
             arrivals = np.full(size, snapshots[0][0])
         positions = np.arange(position, position + len(block))
         slots = below(positions, seed, size)
@@ -134,7 +133,8 @@ def _through_buffer(
             while snapshots[1][0] <= oldest:
                 snapshots.popleft()
     if buffer is not None or first_rows:
-        rest = concat_blocks(first_rows) if buffer is None else buffer.rows
+        rest = drain_blocks(first_rows) if buffer is None else buffer.rows
+        del buffer
         order = random_permutation(len(rest), derive_seed(seed, "rest"))
         yield from _in_order(rest, order, 0, sizer, partial(_buffer_state, snapshots[0], position - len(rest)))
 
