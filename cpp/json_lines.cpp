@@ -13,6 +13,8 @@ namespace {
 constexpr int kDeepest = 64;
 constexpr ptrdiff_t kLongestNumber = 400;
 constexpr ptrdiff_t kSafeDigits = 18;
+// Each key has buffers of its own, which lines that share few keys do not pay for.
+constexpr size_t kMostKeys = 4096;
 
 // The first quote, backslash or control character, or else `end`.
 const char* find_special(const char* at, const char* end) {
@@ -245,6 +247,7 @@ class Reader {
     if (!text.take_string(&key_) || !text.take_mark(':')) return false;
     Member* const member = find({key_.as<char>(), key_.size()}, place);
     if (!member) return text.skip_value();
+    if (other_keys_ && members_.size() > kMostKeys) return false;
     if (std::exchange(member->last_row, row) == row) return false;
     if (text.next() == 'n') return text.take("null");
     const char* const start = text.at;

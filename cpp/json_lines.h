@@ -28,7 +28,7 @@ struct Member {
 };
 
 // Fills the members, and with `other_keys` adds one for each key that they lack. The lines are UTF-8.
-// False if a line may not be one sound object, or if a declared member is refused.
+// False if a line may not be one sound object, if a declared member is refused, or if keys are too many.
 bool read_members(const TextView& lines, std::deque<Member>& members, bool other_keys);
 
 }  // namespace feedline::json

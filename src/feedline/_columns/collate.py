@@ -17,6 +17,8 @@ from feedline._columns.ragged_batch import refuse_ragged
 from feedline._columns.schema import column_names, give_default
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
+_NO_VALUES = np.empty(0)
+
 
 @dataclass(frozen=True)
 class Padding:
@@ -81,7 +83,7 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
     try:
         if isinstance(column, Ragged):
             return _pad_ragged(column, padding.value(name))
-        if (ragged := _alike_arrays(column)) is not None:
+        if (ragged := _alike_arrays(column, padding.value(name) is not None)) is not None:
             return _pad_ragged(ragged, padding.value(name))
         return ABSENT if all(value is ABSENT for value in column) else _stack(list(column), padding.value(name))
     except _Uneven as uneven:
@@ -139,13 +141,16 @@ def _number_fill(dtype: np.dtype[Any], pad: Any, text: str) -> Array:
         raise InvalidValueError(f"as a pad, {error}", hint) from None
 
 
-def _alike_arrays(column: Array) -> Ragged | None:
-    """An object column whose rows are all arrays of numbers that differ only in their first axis."""
-    if set(map(type, column)) != {np.ndarray} or not column[0].ndim or column[0].dtype.hasobject:
+def _alike_arrays(column: Array, is_padded: bool) -> Ragged | None:
+    """An object column of arrays that differ only in their first axis. If it is padded, rows may be `[]` or absent."""
+    rows = [_NO_VALUES if row is ABSENT else row for row in column] if is_padded else list(column)
+    if set(map(type, rows)) != {np.ndarray}:
         return None
-    if len({(row.dtype, row.ndim, row.shape[1:]) for row in column}) > 1 or not any(row.size for row in column):
+    filled = [row for row in rows if row.shape != (0,)] if is_padded else rows
+    if len({(row.dtype, row.ndim, row.shape[1:]) for row in filled}) != 1 or not filled[0].ndim:
         return None
-    return Ragged.from_rows(list(column))
+    values = np.concatenate(filled)
+    return Ragged.from_lengths(values, np.fromiter(map(len, rows), np.int64, len(rows))) if values.size else None
 
 
 def _pad_ragged(column: Ragged, pad: Any) -> Array:
@@ -208,6 +213,8 @@ def _as_array(row: int, value: Any, pad: Any) -> Array:
         return np.asarray(value)
     if not isinstance(value, FeatureList):
         return object_column([value]).reshape(())
+    if set(map(type, value)) == {np.ndarray} and len({(step.dtype, step.shape) for step in value}) == 1:
+        return np.array(value)
     try:
         return _stack(list(value), pad) if value else np.empty((0, 0))
     except _Uneven:

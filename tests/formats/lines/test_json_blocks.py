@@ -66,3 +66,16 @@ def test_a_line_reads_the_same_whether_or_not_a_bad_one_is_beside_it(tmp_path, o
         lines = ['{"n": 1, "x": 1}', f'{{"n": 2, "x": {value}}}']
         alone = outcomes(fl.read_jsonl(written(tmp_path, lines), **options))
         assert alone == outcomes(fl.read_jsonl(written(tmp_path, [*lines, "bad"]), **options))[:2], value
+
+
+def test_empty_and_missing_lists_are_padded_like_short_ones(tmp_path):
+    lines = ['{"ids": [], "tags": ["a"]}', '{"ids": [1, 2], "tags": []}', "{}", '{"ids": [3], "tags": ["b", "c"]}']
+    (batch,) = fl.read_jsonl(written(tmp_path, lines)).batch(4, pad=9)
+    assert (batch["ids"].dtype, batch["ids"].tolist()) == ("int64", [[9, 9], [1, 2], [9, 9], [3, 9]])
+    assert batch["tags"].tolist() == [["a", ""], ["", ""], ["", ""], ["b", "c"]]
+
+
+@pytest.mark.parametrize("lines", [500, 5000])
+def test_lines_that_share_no_keys(tmp_path, lines):
+    objects = [{f"key {number}": number} for number in range(lines)]
+    assert list(fl.read_jsonl(written(tmp_path, map(json.dumps, objects)))) == objects
