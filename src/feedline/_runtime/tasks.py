@@ -14,6 +14,9 @@ from feedline._runtime.stream import Context, Stream, with_checkpoints
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
 
+# Tasks only copy, so that many take all the memory's bandwidth. More would only wait, full, for the consumer.
+_MOST_TASKS = 32
+
 
 class _Task(dict[str, Any]):
     """Stands in for a block's columns."""
@@ -47,7 +50,8 @@ def _on_workers(tasks: Iterator[Block], context: Context) -> Stream:
     first = next(tasks)
     assert isinstance(first.stored, _Task)
     # Fewer are under way where one batch is larger than a task should be.
-    share = context.share * (1 + 2 * (first.stored.nbytes // task_bytes()))
+    larger = first.stored.nbytes // task_bytes()
+    share = max(context.share * (1 + 2 * larger), 4 * context.scope.cores * max(larger, 1) // _MOST_TASKS)
     work = (partial(_run, block) for block in itertools.chain([first], tasks))
     del first
     for blocks in in_parallel(context.scope, work, share):
