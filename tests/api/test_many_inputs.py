@@ -23,3 +23,11 @@ def test_many_inputs_take_linear_work(combine):
         return calls(lambda: list(combine([fl.range(3).rename(id=f"{n * (combine is fl.zip)}") for n in range(count)])))
 
     assert work(400) < 5 * work(100)
+
+
+@pytest.mark.parametrize("nesting", [280, 400])
+def test_concats_nested_by_a_loop_can_be_counted(nesting):
+    ds = fl.range(1)
+    for _ in range(nesting):
+        ds = fl.concat(ds, fl.range(1))
+    assert len(ds) == len(list(ds)) == nesting + 1

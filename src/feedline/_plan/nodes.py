@@ -110,7 +110,10 @@ class Node:
 
     def length(self, count: Count, enough: int) -> int:
         """Its number of rows if it is `countable`, exact if under `enough`."""
-        return sum(count(child, enough) for child in self.children)
+        rows = 0
+        for child in self.children:  # A generator would take one more frame for each nested concat.
+            rows += count(child, enough)
+        return rows
 
     def schema(self, *inputs: Schema) -> Schema | None:
         return inputs[0] if all(other == inputs[0] for other in inputs) else None
