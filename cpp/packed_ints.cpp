@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kCountBytes = 4;
 constexpr uint64_t kLowBits = 0x5555555555555555;
 // The lines at the two ends of a row are written in the ordinary way, so a short row gains nothing.
-constexpr size_t kFewestStreamed = 64;
+[[maybe_unused]] constexpr size_t kFewestStreamed = 64;
 
 constexpr unsigned width_at(unsigned codes, size_t place) { return 1u << (codes >> (6 - 2 * place) & 3); }
 
