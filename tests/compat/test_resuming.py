@@ -129,7 +129,7 @@ def test_resuming_mindspore_batches_near_the_end_reads_only_the_end(stage, monke
 
 def records_read_to_finish(dataset, monkeypatch):
     """After resuming with a tenth of the rows left."""
-    rows, counts, spread = iter(dataset), [], reading.spread_checkpoint
+    rows, counts, spread = iter(dataset), [], reading.with_checkpoints
     total = sum(1 for _ in dataset)
     done = sum(1 for _ in itertools.islice(rows, total * 9 // 10))
     state = rows.state_dict()
@@ -139,7 +139,7 @@ def records_read_to_finish(dataset, monkeypatch):
         counts.extend(len(block) for block in blocks if block.where(0).startswith(("records", "/")))
         return spread(blocks, checkpoint)
 
-    monkeypatch.setattr(reading, "spread_checkpoint", counting)
+    monkeypatch.setattr(reading, "with_checkpoints", counting)
     assert sum(1 for _ in resumed(dataset, state)) == total - done
     assert sum(counts) >= ROWS * 0.09
     return sum(counts)

@@ -117,7 +117,11 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             open_input = shuffling.mixing_parts(node, context) or upstream(batch_hint=LOOKAHEAD)
             return buffering(partial(shuffling.shuffle_windows, node, context), open_input)
         case n.BufferShuffle():
-            open_input = upstream(batch_hint=min(node.buffer, LOOKAHEAD) if properties.on_demand(node) else hint)
+            if properties.on_demand(node):
+                open_input = upstream(batch_hint=min(node.buffer, LOOKAHEAD))
+            else:
+                direct = isinstance(properties.beneath(node.input, n.OneToOne | n.Shuffle), n.Read)
+                open_input = upstream(batch_start=node.buffer if direct else 0)
             return buffering(partial(shuffling.shuffle_buffer, node, context), open_input)
         case n.Cache() if caching.find(node):
             return _walk(node, context, state)

@@ -49,6 +49,8 @@ class Context:
     """How many rows the consumer takes at once. User code runs no further ahead than this."""
     batch_rows: int = 1
     """How many rows a later `batch` holds at once. The rest of the hint gives way if user code makes large rows."""
+    batch_start: int = 0
+    """The row that begins the consumer's first batch, as a shuffle buffer holds back those before it."""
     share: int = 1
     """How many streams, this one included, are open side by side. They divide the memory for reading ahead."""
     skips_errors: bool = False

@@ -106,7 +106,7 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
     step = _OnColumn(node.column, node.step, context.batch_hint) if isinstance(node, n.Transform) else node.step
     seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
     sizer, by_content = TaskSizer(), isinstance(node, n.Transform) and node.by_content
-    allocator = _OutputAllocator(step, context.batch_hint)
+    allocator = _OutputAllocator(step, context.batch_hint, context.batch_start)
 
     def applied(out: dict[str, Array], block: Block) -> Block:
         if step.random:
@@ -143,8 +143,8 @@ def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -
 class _OutputAllocator:
     """Cuts rows into pieces that end on batch boundaries, and hands each its part of the batch's array."""
 
-    def __init__(self, source: BlockStep, step: int) -> None:
-        self._source, self._step, self._done, self._room = source, step, 0, 0
+    def __init__(self, source: BlockStep, step: int, start: int) -> None:
+        self._source, self._step, self._done, self._room = source, step, -start, 0
         self._rest: dict[str, Array] = {}
 
     def reserve(self, rows: int) -> tuple[int, dict[str, Array]]:

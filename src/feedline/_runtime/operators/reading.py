@@ -52,10 +52,10 @@ def scan_parts(source: ScanSource, parts: Sequence[int], context: Context, state
 def _chunks(source: ScanSource, parts: Sequence[int], context: Context, state: State) -> Iterator[tuple[int, Chunk]]:
     first, cursor = get(state, "part", 0), get(state, "cursor")
     share, largest = context.share, 0
-    sizer = BlockSizer(context.batch_hint, batch_rows=context.batch_rows, share=share)
+    sizer = BlockSizer(context.batch_hint, rows=-context.batch_start, batch_rows=context.batch_rows, share=share)
     started: deque[Prefetcher[Chunk]] = deque()
     known_rows = _part_rows.setdefault(source, {})
-    rows_before, scan_part = 0, source.open_scan()
+    rows_before, scan_part = sizer.rows, source.open_scan()
 
     def scan(number: int, sizer: BlockSizer) -> Iterator[Chunk]:
         start, earlier = cursor if number == first else None, sizer.rows
@@ -152,7 +152,7 @@ def walk_table(
     calls_user: bool = False,
 ) -> Stream:
     hint, row_bytes = context.batch_hint, table.row_bytes
-    sizer = BlockSizer(hint, share=context.share)
+    sizer = BlockSizer(hint, rows=-context.batch_start, share=context.share)
     # Only the rows that user code has made tell how large its rows are.
     most = batch_rows = context.batch_rows
 
