@@ -5,6 +5,8 @@
 #define NPY_TARGET_VERSION NPY_1_24_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <cstring>
+
 namespace nb = nanobind;
 
 namespace feedline {
@@ -48,6 +50,22 @@ nb::object make_object_array(size_t size, PyObject**& slots) {
   nb::object array = checked(PyArray_SimpleNew(1, &shape, NPY_OBJECT));
   slots = static_cast<PyObject**>(PyArray_DATA(array_of(array)));
   return array;
+}
+
+bool set_row(nb::handle given_rows, size_t index, nb::handle given_value) {
+  if (!PyArray_CheckExact(given_rows.ptr()) || !PyArray_CheckExact(given_value.ptr())) return false;
+  PyArrayObject *rows = array_of(given_rows), *value = array_of(given_value);
+  const int axes = PyArray_NDIM(value);
+  if (PyArray_DESCR(rows) != PyArray_DESCR(value) || !PyArray_ISNUMBER(value) || !PyArray_ISWRITEABLE(rows) ||
+      !PyArray_IS_C_CONTIGUOUS(rows) || !PyArray_IS_C_CONTIGUOUS(value) || PyArray_NDIM(rows) != axes + 1 ||
+      !PyArray_CompareLists(PyArray_DIMS(rows) + 1, PyArray_DIMS(value), axes) ||
+      index >= static_cast<size_t>(PyArray_DIM(rows, 0))) {
+    return false;
+  }
+  const size_t size = PyArray_NBYTES(value);
+  const ReleasedFor released(size);
+  std::memmove(PyArray_BYTES(rows) + index * size, PyArray_DATA(value), size);
+  return true;
 }
 
 Contents::Contents(nb::handle array, char type)

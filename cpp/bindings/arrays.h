@@ -28,6 +28,10 @@ nanobind::object make_object_array(size_t size, PyObject**& slots);
 // A 1-D object array of bytes, or of str.
 nanobind::object make_objects(const Span* values, size_t count, bool is_str = false);
 
+// `rows[index] = value`, if both are contiguous numbers of one type and the shapes agree; otherwise false.
+// For the small rows that a user's function gives, NumPy's checks cost more than the copy.
+bool set_row(nanobind::handle rows, size_t index, nanobind::handle value);
+
 // The values of an array of any shape, end to end. It is a copy only if the array is not contiguous.
 struct Contents {
   Contents(nanobind::handle array, char type);

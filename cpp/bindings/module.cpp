@@ -59,6 +59,7 @@ NB_MODULE(_core, core) {
   core.def("idle_bytes", &feedline::idle_bytes);
   // Converting `out` would write into a copy of it.
   core.def("copy_spans", &copy_spans, nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert(), nb::arg());
+  core.def("set_row", &feedline::set_row, nb::arg(), nb::arg(), nb::arg().none());
   core.def("force_portable", &feedline::force_portable);
   core.def("use_vector_paths", &feedline::use_vector_paths);
   bind_counter_rng(core);

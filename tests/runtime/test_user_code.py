@@ -209,3 +209,20 @@ def test_a_source_may_reuse_the_dicts_within_a_list(size, as_array):
 
     batches = list(fl.from_source(rows).batch(size))
     assert [chat[0]["turn"] for batch in batches for chat in batch["chat"]] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        np.arange(12)[::2].reshape(2, 3),
+        np.arange(6).reshape(3, 2).T,
+        np.arange(6).reshape(3, 2),
+        np.ones((2, 3), ">i8"),
+    ],
+    ids=["strided", "transposed", "reshaped", "big-endian"],
+)
+def test_an_array_of_another_layout_among_a_function_s_rows_keeps_its_values(other):
+    values = [other if number == 5 else np.full((2, 3), number) for number in range(9)]
+    ds = fl.range(9).map(lambda row: {"x": values[row["id"]]}).batch(9, pad=-1)
+    for found, value in zip(next(iter(ds))["x"], values, strict=True):
+        assert found[: len(value), : value.shape[1]].tolist() == value.tolist()

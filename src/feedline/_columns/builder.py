@@ -21,6 +21,7 @@ from feedline._columns.column import (
 )
 from feedline._columns.nested import MapValue
 from feedline._columns.ragged import Ragged
+from feedline._core import set_row
 from feedline._settings import settings
 from feedline.errors import SchemaError
 
@@ -119,6 +120,8 @@ class RowCollector:
             try:
                 for name, array, kind, dtype, shape in self._layout:
                     value = row[name]
+                    if shape and set_row(array, count, value):
+                        continue
                     if kind is None:
                         plain = type(value) is bytes or type(value) is str
                         array[count] = value = value if plain else copy_value(as_value(value))

@@ -23,6 +23,9 @@ def idle_bytes() -> int: ...
 def copy_spans(data: Array, starts: Array, sizes: Array, out: Array, places: Array, /) -> None:
     """Copy those parts of `data` to those places in `out`. Both are uint8."""
 
+def set_row(rows: Array, index: int, value: object, /) -> bool:
+    """`rows[index] = value`, if that is a plain copy of numbers of the same type and shape."""
+
 def force_portable(portable: bool, /) -> None:
     """Turn the vector paths off, or on again, for the whole process."""
 
