@@ -10,7 +10,6 @@ import re
 import stat
 import weakref
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -32,22 +31,21 @@ class LocalReader:
     def __init__(self, path: str, version: FileVersion, hold: bool) -> None:
         self._path, self.version = path, version
         self._descriptor: int | None = None
+        self._threads = 0
         if hold or len(_descriptors) < _MOST_DESCRIPTORS:
             self._descriptor = _open(path)
             _descriptors.add(self._descriptor)
             self.version = FileVersion.of(os.fstat(self._descriptor))
-
-    @cached_property
-    def _threads(self) -> int:
-        """A scan reads in turn, and reading is about a quarter of its work. So other cores would wait for one."""
-        return 1 + settings.threads // 4
 
     def read_into(self, offset: int, out: memoryview) -> None:
         descriptor = _open(self._path) if (held := self._descriptor) is None else held
         try:
             if held is None and not self.version.is_same_file(FileVersion.of(os.fstat(descriptor))):
                 raise changed_error(self._path)
-            threads = self._threads if len(out) > _LARGE_READ else 1
+            if not self._threads and len(out) > _LARGE_READ:
+                # A scan reads in turn, and that is about a quarter of its work, so other cores would wait for one.
+                self._threads = 1 + settings.threads // 4
+            threads = self._threads or 1
             if code := framing.read_at(descriptor, self.version.size, self.version.mtime_ns, offset, out, threads):
                 raise _read_error(self._path, code)
         finally:
