@@ -173,7 +173,7 @@ def padded(column: Ragged, width: int, fill: Array) -> Array:
 
 def padded_batches(values: Array, starts: Array, lengths: Array, sizes: Sequence[int], fill: Array) -> list[Array]:
     """Batches of those sizes, each as wide as its longest row, written by one call."""
-    widths = np.maximum.reduceat(lengths, [0, *itertools.accumulate(sizes[:-1])])
+    widths = col.batch_widths(lengths, sizes)
     shapes, entry = list(zip(sizes, widths.tolist())), values.shape[1:]
     ends = list(itertools.accumulate(size * width for size, width in shapes))
     out = col.new_array((ends[-1], *entry), values.dtype)

@@ -164,7 +164,7 @@ def _join(arrays: Sequence[Array]) -> Array:
     out = new_array(shape, first.dtype)
     if out.nbytes < len(arrays) * _SMALLEST_STREAMED or not _plain_bytes(out):
         return np.concatenate(arrays, out=out)
-    # The kernel writes past the cache, at three times NumPy's rate.
+    # The kernel writes past the cache, which NumPy does not.
     start, first_entry, fill = 0, np.zeros(1, np.int64), np.zeros(1, out.dtype)
     for array in arrays:
         length = np.array([len(array)])
@@ -196,6 +196,11 @@ def spans(starts: Array, lengths: Array) -> Array:
     """The ranges `start .. start + length`, end to end."""
     offsets = offsets_of(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])  # type: ignore[no-any-return]
+
+
+def batch_widths(lengths: Array, sizes: Sequence[int]) -> Array:
+    """The longest row of each batch, given the batches' sizes."""
+    return np.maximum.reduceat(lengths, [0, *itertools.accumulate(sizes[:-1])])
 
 
 def object_column(values: Iterable[Any]) -> Array:

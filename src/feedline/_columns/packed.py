@@ -40,11 +40,11 @@ class Packed:
             column[self.present] = col.row_objects(Ragged.from_lengths(values, lengths))
         return column
 
-    def for_batches(self, starts: Sequence[int], order: Array | None, may_differ: bool) -> Stored:
-        """A column that makes the same batches. They begin at `starts`, among all the rows or those in `order`."""
+    def for_batches(self, sizes: Sequence[int], order: Array | None, may_differ: bool) -> Stored:
+        """A column that makes the same batches of those sizes, from all the rows or those in `order`."""
         lengths = self.rows.lengths if order is None else self.rows.lengths[order]
         # Only the objects tell whether a batch with no values has the key, and why rows cannot be stacked.
-        if np.maximum.reduceat(lengths, starts).all() and (may_differ or lengths.min() == lengths.max()):
+        if col.batch_widths(lengths, sizes).all() and (may_differ or lengths.min() == lengths.max()):
             return self.rows
         return self.objects()
 

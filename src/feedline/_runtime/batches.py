@@ -14,7 +14,7 @@ from feedline._columns import ragged as public
 from feedline._columns.block import Block, CheckpointFn
 from feedline._columns.builder import column_of
 from feedline._columns.collate import Padding, collate, fill_value, is_dense, padded_batches
-from feedline._columns.column import ABSENT, Array, Column, Ragged, is_object_column, object_column
+from feedline._columns.column import ABSENT, Array, Column, Ragged, batch_widths, is_object_column, object_column
 from feedline._columns.packed import Packed, values_of
 from feedline._columns.ragged_batch import ragged_batch
 from feedline._columns.text import Stored, Text, plain, take_stored
@@ -49,7 +49,7 @@ def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding,
     """The column of the batches, or None if no row has the key."""
     if isinstance(column := block.held[name], Packed):
         may_differ = name in padding.ragged or padding.value(name) is not None
-        column = column.for_batches([0, *itertools.accumulate(sizes[:-1])], rows, may_differ)
+        column = column.for_batches(sizes, rows, may_differ)
     if name not in padding.ragged and (batches := _padded(column, sizes, padding.value(name), rows)) is not None:
         return batches[0][None] if len(batches) == 1 else object_column(batches)
     column = column if rows is None else take_stored(column, rows)
@@ -124,7 +124,7 @@ def padded_bytes(block: Block, sizes: Sequence[int], padding: Padding, rows: Arr
         column: Column = stored.spans if isinstance(stored, Text) else stored
         if isinstance(column, Ragged) and name not in padding.ragged:
             lengths = column.lengths if rows is None else column.lengths[rows]
-            widths = np.maximum.reduceat(lengths, [0, *itertools.accumulate(sizes[:-1])])
+            widths = batch_widths(lengths, sizes)
             row_bytes = widths * (math.prod(column.values.shape[1:]) * column.values.itemsize)
         elif is_object_column(column) and isinstance(first := next(iter(column)), np.ndarray):
             row_bytes = np.full(len(sizes), first.nbytes)

@@ -48,7 +48,7 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
             yield from from_pieces()
         stop = rows - (rows - start) % size
         if stop > start:
-            whole = block if stop - start == rows else block.slice(start, stop)
+            whole = block.slice(start, stop)
             checkpoint = partial(_batch_state, whole.checkpoint, size)
             if not node.pad.ragged and (batches := reshaped(whole, size, checkpoint)) is not None:
                 yield batches

@@ -74,27 +74,27 @@ def _by_key(
             position += 1  # See `Refill`.
             continue
         # Each row that begins or completes a group.
-        events: list[tuple[int, bool, int, _Group]] = []
+        events: list[tuple[int, bool, _Group]] = []
         for key, rows in _rows_by_key(keys_of(block)):
             rows, size, group = rows[rows >= resumed.get(key, 0) - position], size_of(key), held.get(key)
             while len(rows):
                 if group is None or group.size == size:
                     first = int(rows[0])
                     group = _Group(key, (position + first, partial(block.checkpoint, first)) if first else start)
-                    events.append((first, False, key, group))
+                    events.append((first, False, group))
                 taken, rows = rows[: size - group.size], rows[size - group.size :]
                 group.size, group.end = group.size + len(taken), position + int(taken[-1]) + 1
                 if group.size == size:
                     group.last = taken
-                    events.append((int(taken[-1]), True, key, group))
+                    events.append((int(taken[-1]), True, group))
                 else:
                     group.pieces.append(block.take(taken))
         filled = []
-        for row, completes, key, group in sorted(events):
+        for row, completes, group in sorted(events):
             if completes:
-                filled.append(delivering(key, (group.end, partial(block.checkpoint, row + 1))))
+                filled.append(delivering(group.key, (group.end, partial(block.checkpoint, row + 1))))
             else:
-                held[key] = group
+                held[group.key] = group
         if filled:
             yield block, filled
         position += len(block)
