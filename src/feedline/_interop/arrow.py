@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedline._columns.arrow import block_to_arrow
 from feedline._columns.arrow_types import arrow_type, cast_table, unwrap
 from feedline._columns.block import Block, concat_blocks
 from feedline._columns.ragged_batch import with_feature_lists
+from feedline._columns.to_arrow import block_to_arrow
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare

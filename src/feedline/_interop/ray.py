@@ -12,11 +12,11 @@ import ray.data
 from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowTensorArray
 
-from feedline._columns.arrow import block_to_arrow
 from feedline._columns.block import Block
 from feedline._columns.column import Array, Column, Ragged, is_object_column, object_column
 from feedline._columns.ragged_batch import with_feature_lists
 from feedline._columns.schema import Field, Schema
+from feedline._columns.to_arrow import block_to_arrow
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.passes import prepare

@@ -164,7 +164,8 @@ class _CoercingSink:
 
 
 def _cast(block: Block, schema: Schema) -> Block:
-    from feedline._columns.arrow import block_to_arrow, coerce_table
+    from feedline._columns.arrow import coerce_table
+    from feedline._columns.to_arrow import block_to_arrow
 
     blocks = coerce_table(block_to_arrow(block), schema, block.row_ids)
     for error in (each.error for each in blocks if each.error):

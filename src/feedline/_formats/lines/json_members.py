@@ -65,7 +65,7 @@ def to_arrow(member: Member, lines: int) -> Any:
     """A member that a schema declared, with a null for each line that lacks it."""
     import pyarrow as pa
 
-    from feedline._columns.arrow import column_to_arrow
+    from feedline._columns.to_arrow import column_to_arrow
 
     if member.column is None:
         return pa.nulls(lines)

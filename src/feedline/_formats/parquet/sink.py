@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow import block_to_arrow
 from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, cast_table, common_type, is_list, type_conflict
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.nested import stored_size
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema
+from feedline._columns.to_arrow import block_to_arrow
 from feedline._io.compression import parse_codec
 from feedline._io.paths import PathLike
 from feedline._protocols.sink import ShardedSink
