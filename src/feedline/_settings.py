@@ -1,4 +1,4 @@
-"""The engine's tuning. Only `window_bytes` can change what a pipeline gives; tests vary the rest to prove it."""
+"""The engine's tuning. Only the sizes of windows and spans change what a pipeline gives; tests vary the rest."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ class Settings:
     """What may wait in a prefetch queue, or in the queue of each compressed file that is read ahead."""
     window_bytes: int = 128 << 20
     """The rows that `shuffle` mixes at once where it cannot seek. Seeded orders depend on it."""
+    span_bytes: int = 1 << 20
+    """The content between two access points of a large compressed file. Seeded orders depend on it."""
     remote_block_bytes: int = 8 << 20
     """What one request to an object store asks for."""
     optimize: bool = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -20,7 +20,6 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 # A call must win the GIL back each time that its output doubles, so large ones are quicker, but hold more memory.
 _FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 4 << 20
-_WRITTEN_BYTES = 1 << 20
 _GZIP_HEADER_BYTES, _HAS_NAME = 10, 8
 _CRC_NEUTRAL = b"\x9d\x0a\xd9\x6d" * 65
 """Their CRC-32 is 0, so putting them first leaves that of any content as it is.
@@ -184,38 +183,6 @@ def _explain(file: File, codec: str, start: int, reason: str) -> str:
     if start and detect(file.read_at(start, HEAD_BYTES)) != codec:
         return f"the {codec} stream is followed by {file.size - start} bytes that are not {codec}"
     return f"the {codec} stream {reason}"
-
-
-class Deflater:
-    """Passes bytes on to `write`, compressed unless the codec is None, and in few calls.
-
-    The output depends on the bytes alone: not on the time, a name, or how they were split between calls.
-    """
-
-    def __init__(self, write: Callable[[memoryview], object], codec: str | None) -> None:
-        self._write = write
-        self._pending = bytearray()
-        self._stream = _zlib_ng().compressobj(wbits=_WINDOW_BITS[codec]) if codec else None
-
-    def write(self, data: memoryview) -> None:
-        if not self._stream and not self._pending and len(data) >= _WRITTEN_BYTES // 16:
-            self._write(data)
-            return
-        # What zlib-ng makes of its input depends on how that is split, so it is always split alike.
-        while len(data) >= (room := _WRITTEN_BYTES - len(self._pending)):
-            self._pending += data[:room]
-            data = data[room:]
-            self._pass_on()
-        self._pending += data
-
-    def finish(self) -> None:
-        self._pass_on()
-        if self._stream:
-            self._write(memoryview(self._stream.flush()))
-
-    def _pass_on(self) -> None:
-        chunk, self._pending = self._pending, bytearray()
-        self._write(memoryview(self._stream.compress(chunk) if self._stream else chunk))
 
 
 class DecompressingReader(AbstractContextManager["DecompressingReader"]):

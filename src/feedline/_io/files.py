@@ -127,6 +127,7 @@ class Snapshot:
     def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion] | None = None) -> None:
         self.paths = paths
         self.versions = file_versions(paths) if versions is None else list(versions)
+        self._total = sum(version.size for version in self.versions)
         stores = _by_store(paths) or {LOCAL: []}
         self.slow_requests = any(store.slow_requests for store in stores)
         self._gatherers = [
@@ -137,6 +138,10 @@ class Snapshot:
     def hold_open(self) -> object:
         """While the result lives, files stay open between reads, as far as the limit on open files allows."""
         return [gatherer.hold_open() for _, gatherer in self._gatherers]
+
+    def read_span(self, file: int, offset: int, out: memoryview) -> None:
+        """See `Store.read_span`. Raises if the file is no longer as it stood."""
+        store_for(self.paths[file]).read_span(self.paths[file], self.versions[file], offset, out, self._total)
 
     def gather(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Read ranges, given by file number, into one buffer: (buffer, where each range starts in it).

@@ -114,6 +114,14 @@ class Store(Protocol):
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> Iterable[bytearray]:
         """Just these bytes, with no cache and no reading ahead."""
 
+    def read_span(self, path: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
+        """Fill `out` with no reading ahead, in one request or a few large ones. Threads call it at once.
+
+        `total` is the size of all the dataset's files, by which a store judges whether to keep these bytes.
+        """
+        for data in self.read_ranges(path, version, [offset], len(out)):
+            out[:] = data
+
     def gatherer(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> Gatherer: ...
 
     def prepare(self, target: str) -> str:

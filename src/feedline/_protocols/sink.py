@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from feedline._columns.block import Block
-from feedline._io.compression import Deflater
+from feedline._io.compressing import Deflater
 from feedline._io.interrupts import ending_with
 from feedline._io.paths import PathLike, target_path
 from feedline._io.transaction import Output, Transaction

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,11 +19,11 @@ from feedline._columns.row_ids import file_id
 from feedline._columns.schema import Schema
 from feedline._core import positions
 from feedline._io import index_cache
-from feedline._io.files import ChangeDetector, Snapshot, fingerprint
+from feedline._io.files import ChangeDetector, Snapshot, fingerprint, store_for
 from feedline._io.parallel import for_each_file
 from feedline._io.paths import describe_files, name_of
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.table import IndexedTable, Table, read_all
+from feedline._protocols.table import SubsetTable, Table, read_all
 from feedline.errors import CorruptRecordError, Hint, PlanError
 
 RESTORE = Hint("Restore the file from a good copy", "restore")
@@ -77,6 +78,16 @@ class Source(abc.ABC):
     def seekable(self) -> bool:
         """Whether it gives rows by position. A `TableSource` may deny it for some files, such as compressed ones."""
         return isinstance(self, TableSource)
+
+    @property
+    def has_spans(self) -> bool:
+        """Whether it has a table that states its `spans`. It may have one and not be `seekable`."""
+        return False
+
+    @functools.cached_property
+    def remote(self) -> bool:
+        """Whether any of its files is in a store where each request is slow."""
+        return any(store_for(path).slow_requests for path in self.paths)
 
     @property
     def scannable(self) -> bool:
@@ -156,15 +167,15 @@ class TableSource(Source):
             return table
         before = damaged - np.arange(len(damaged))
         errors = [each.error for each in table.read(damaged) if isinstance(each.error, CorruptRecordError)]
-        return IndexedTable(
+        return SubsetTable(
             table,
-            table.length - len(damaged),
             lambda rows: rows + before.searchsorted(rows, "right"),
+            lambda rows: rows - damaged.searchsorted(rows),
             [*table.damage, *errors],
         )
 
     def count(self) -> int | None:
-        if not self.seekable:
+        if not (self.seekable or self.has_spans):
             return super().count()
         table = self.sound_table()
         if table.damage and not self.skips_damage:

@@ -1,15 +1,17 @@
-"""Rows by position, and the two general ways to make such a table."""
+"""Rows by position, and the general ways to make such a table."""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from feedline._columns.block import Block
-from feedline._columns.column import Array
+from feedline._columns.column import Array, offsets_of, spans
 from feedline._protocols.block_sizer import rows_in_bulk
+from feedline._protocols.spans import Spans
 from feedline.errors import CorruptRecordError
 
 
@@ -29,6 +31,28 @@ class Table(abc.ABC):
     def hold_open(self) -> object:
         """Something that keeps the table's files open between reads. A pass holds it, and drops it as it ends."""
         return None
+
+    def spans(self, request_bytes: int) -> Spans | None:
+        """The runs of rows that are cheap only if read together, or None if any row is cheap by itself.
+
+        Each takes at least `request_bytes` of its file, unless the file is smaller.
+        """
+        return None
+
+    def hold(self, starts: Array, stops: Array) -> Held:
+        """Bring some ranges of rows into memory. They rise, do not overlap, and each lies within one span."""
+        rows = spans(starts, stops - starts)
+        return Held(IndexedTable(self, len(rows), rows.__getitem__))
+
+
+class Held(NamedTuple):
+    """The rows of some ranges, end to end. `table` may be read once every job has run."""
+
+    table: Table
+    jobs: Sequence[Callable[[], object]] = ()
+    """Each runs once, on any thread. Damage becomes error rows, and a job raises only what is not about a row."""
+    at_once: int = 0
+    """How many jobs to run together, if they mostly wait for a store. By default, one for each core."""
 
 
 class FunctionTable(Table):
@@ -57,6 +81,43 @@ class IndexedTable(Table):
 
     def hold_open(self) -> object:
         return self.table.hold_open()
+
+
+class SubsetTable(IndexedTable):
+    """Some rows of another table, in its order, so that it has spans if that has.
+
+    `before` gives how many of them come before each of some rows of the other table.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        pick: Callable[[Array], Array],
+        before: Callable[[Array], Array],
+        damage: Sequence[CorruptRecordError] = (),
+    ) -> None:
+        super().__init__(table, int(before(np.array([table.length]))[0]), pick, damage)
+        self._before = before
+
+    @classmethod
+    def of(cls, table: Table, rows: Array) -> SubsetTable:
+        """Given the rows' rising numbers."""
+        return cls(
+            table,
+            lambda positions: rows[positions].astype(np.int64),
+            lambda ends: rows.searchsorted(ends.astype(rows.dtype)),
+            table.damage,
+        )
+
+    def spans(self, request_bytes: int) -> Spans | None:
+        found = self.table.spans(request_bytes)
+        return found and found._replace(bounds=self._before(found.bounds))
+
+    def hold(self, starts: Array, stops: Array) -> Held:
+        rows, firsts, ends = self.pick(spans(starts, stops - starts)), self.pick(starts), self.pick(stops - 1) + 1
+        held = self.table.hold(firsts, ends)
+        rows = rows + np.repeat(offsets_of(ends - firsts)[:-1] - firsts, stops - starts)
+        return held._replace(table=IndexedTable(held.table, len(rows), rows.__getitem__))
 
 
 def read_all(table: Table) -> Iterator[Block]:

@@ -16,7 +16,7 @@ from feedline._core import framing
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.read_buffer import codec_of
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
-from feedline._io.compression import Deflater
+from feedline._io.compressing import Deflater
 from feedline._io.files import File
 from feedline._io.paths import locate, target_path
 from feedline._io.transaction import Output, Transaction
