@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from feedline._core import empty
+from feedline._io.decompressors import HEAD_BYTES as HEAD_BYTES
+from feedline._io.decompressors import decompressor, detect
 from feedline._io.files import File
 from feedline._settings import settings
 
-HEAD_BYTES = 4096
-"""What `detect` should be shown."""
-
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _GZIP_MAGIC = b"\x1f\x8b\x08"
-_USUAL_ZLIB_HEADERS = (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
 # A call must win the GIL back each time that its output doubles, so large ones are quicker, but hold more memory.
 _FIRST_INPUT_BYTES, _OUTPUT_BYTES = 256 << 10, 4 << 20
 _GZIP_HEADER_BYTES, _HAS_NAME = 10, 8
@@ -47,29 +45,12 @@ def parse_codec(compression: str | None, *names: str) -> str | None:
     return name
 
 
-def detect(head: bytes) -> str | None:
-    """The codec of a file that starts with these bytes."""
-    if head.startswith(_GZIP_MAGIC):
-        return "gzip"
-    if head.startswith(_USUAL_ZLIB_HEADERS):
-        return "zlib"
-    if len(head) < 8 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31:
-        return None
-    # Text can start like the rarer zlib headers ("x^", "HK"), so these must also inflate.
-    zlib_ng = _zlib_ng()
-    trial = zlib_ng.decompressobj()
-    try:
-        trial.decompress(head)
-    except zlib_ng.error:
-        return None
-    return "zlib" if trial.eof or len(head) >= HEAD_BYTES else None
-
-
 class Inflater:
     """The content of a compressed file, whose members or joined streams read as one, up to any damage."""
 
     def __init__(self, file: File, codec: str) -> None:
-        self._chunks, self._chunk, self._taken = _inflate(file, codec), memoryview(b""), 0
+        self._chunks = (_inflate if codec in _WINDOW_BITS else _decompress)(file, codec)
+        self._chunk, self._taken = memoryview(b""), 0
         self.broken: str | None = None
         """Why the stream ended where it did, if that is not its proper end."""
 
@@ -144,6 +125,34 @@ def _inflate(file: File, codec: str) -> Generator[bytes | memoryview, None, str 
     return None
 
 
+def _decompress(file: File, codec: str) -> Generator[bytes | memoryview, None, str | None]:
+    position = 0
+    while (start := position) < file.size:
+        (stream, damage), made, given, careful = decompressor(codec), 0, 0, file.size
+        while not stream.eof:
+            size = 1 if position >= careful else min(careful - position, 64 << 10)
+            data = file.read_at(position, size) if stream.needs_input else b""
+            if data:
+                fed, position = position, position + len(data)
+            try:
+                chunk = stream.decompress(data, 1 << 20)
+            except damage as error:
+                if careful < file.size:
+                    return _explain(file, codec, start, f"is damaged ({error}), and nothing after that can be read")
+                stream, made, careful, position = decompressor(codec)[0], 0, fed, start
+                continue
+            if not (chunk or data or stream.eof) and stream.needs_input and position == file.size:
+                return _explain(file, codec, start, "is cut short")
+            if (made := made + len(chunk)) > given:
+                yield chunk[given - made :]
+                given = made
+        position -= len(stream.unused_data or b"")
+        while file.read_at(position, 1) == b"\0":
+            padded = file.read_at(position, _FIRST_INPUT_BYTES)
+            position += len(padded) - len(padded.lstrip(b"\0"))
+    return None
+
+
 def _rest_at_once(file: File, start: int) -> Generator[memoryview, None, bool]:
     """The content from `start` on, if the file is one sound gzip member that is small enough to hold."""
     if not _FIRST_INPUT_BYTES < file.size <= settings.ahead_bytes or len(_held_whole) >= 2 * settings.threads:
@@ -193,7 +202,8 @@ class DecompressingReader(AbstractContextManager["DecompressingReader"]):
         self.codec = compression
         if compression == "auto":
             # zlib's header is too short to tell from data.
-            self.codec = "gzip" if detect(self._file.read_at(0, HEAD_BYTES)) == "gzip" else None
+            found = detect(self._file.read_at(0, HEAD_BYTES), path)
+            self.codec = None if found == "zlib" else found
         self._inflater = Inflater(self._file, self.codec) if self.codec else None
         self.offset = 0
 

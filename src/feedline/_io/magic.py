@@ -14,17 +14,18 @@ Kind: TypeAlias = tuple[str, Hint | str]
 VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 """A regular expression for a variable-length integer of protobuf or Snappy."""
 
-_DECOMPRESS = "decompress it first"
-_SNAPPY = "Snappy data", "decompress it first, or have it written with gzip"
+_DECOMPRESS = "it is damaged or was compressed twice, so see what its own program makes of it"
+_SNAPPY = "Snappy data", "decompress it first, or have it written with zstd or gzip"
 # Hadoop's and TensorFlow's Snappy files have no magic number. A block has its packed size, its own, and a literal.
 _SNAPPY_BLOCK = rb"(?s)(\0...)(%b)(.)" % VARINT
 
 WRAPPERS: dict[bytes, Kind] = {
     rb"PK\x03\x04": ("a zip archive", "unpack it first"),
     rb"\x28\xb5\x2f\xfd": ("zstd data", _DECOMPRESS),
-    rb"BZh[1-9]1AY&SY": ("bz2 data", _DECOMPRESS),
+    rb"BZh[1-9]1AY&SY.{0,64}[\0-\x08]": ("bzip2 data", _DECOMPRESS),
     rb"\xfd7zXZ\0": ("xz data", _DECOMPRESS),
     rb"\x04\x22\x4d\x18": ("lz4 data", _DECOMPRESS),
+    rb"\x02\x21\x4c\x18": ("lz4 data in the legacy format", "decompress it first"),
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": _SNAPPY,
     rb"version https://git-lfs": ("a Git LFS pointer", "run `git lfs pull` to fetch the data"),
 }

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 
 from feedline._columns.block import State
 from feedline._io.compression import DecompressingReader, parse_codec
+from feedline._io.decompressors import CODECS
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
 from feedline._io.parallel import for_each_file
@@ -58,12 +59,12 @@ class CompressibleSource(TableSource, ScanSource):
     """Files that can always be scanned, and that seek if they are all plain."""
 
     def __init__(self, files: Files, compression: str | None, *, records: bool) -> None:
-        self.compression = parse_codec(compression, "auto", "gzip", "zlib")
+        self.compression = parse_codec(compression, "auto", *CODECS)
         self.paths = find_files(files, records=records, suffixes=USUAL_SUFFIXES.get(self.name, ()))
         self._codecs: dict[int, str | None] = {}
 
     def codec(self, part: int) -> str | None:
-        """Whether a file is "gzip", "zlib" or plain."""
+        """One of `CODECS`, or None for a plain file."""
         if part not in self._codecs:
             self._codecs[part] = self._detect_codec(self.paths[part])
         return self._codecs[part]

@@ -1,7 +1,5 @@
-import bz2
 import gzip
 import io
-import lzma
 import pickle
 import random
 
@@ -146,9 +144,7 @@ def test_the_encoding_is_checked_at_once(tmp_path, encoding):
 
 
 WRAPPED = {
-    "bz2": bz2.compress(b"a\nb\n"),
-    "xz": lzma.compress(b"a\nb\n"),
-    "zstd": pyarrow.compress(b"a\nb\n", "zstd", asbytes=True),
+    "zstd data": gzip.compress(pyarrow.compress(b"a\nb\n", "zstd", asbytes=True)),
     "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",
 }
 
@@ -161,7 +157,7 @@ def test_a_file_that_only_stands_for_the_text_is_named(tmp_path, read, look):
         list(read(saved(tmp_path / "rows", WRAPPED[look]), encoding="latin-1"))
 
 
-@pytest.mark.parametrize("line", ["BZh9 is a word", "PK", "PAR1", "<html>", "version 2"])
+@pytest.mark.parametrize("line", ["BZh9 is a word", "BZh91AY&SY is no block", "PK", "PAR1", "<html>", "version 2"])
 def test_text_may_start_like_another_format(tmp_path, line):
     assert texts(fl.read_text(saved(tmp_path / "rows", line.encode()))) == [line]
 

@@ -160,8 +160,8 @@ FOREIGN = {
     "JSON": b'{"label": 1}\n{"label": 2}\n',
     "text": "HK,标签\n1,2\n".encode(),
     "MindRecord": b'\x1e\x03\0\0\0\0\0\0{"header_size":16777216}' + bytes(900),
-    "zstd": b"\x28\xb5\x2f\xfd" + bytes(range(50)),
-    "bz2": b"BZh91AY&SY" + bytes(range(50)),
+    "zstd": b"\x28\xb5\x2f\xfd" + bytes(range(8, 50)),
+    "bzip2": b"BZh91AY&SY" + bytes(range(50, 0, -1)),
     "Git LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n",
     "another kind": random.Random(0).randbytes(999),
 }

@@ -11,7 +11,7 @@ import numpy as np
 from feedline._columns.block import Block, with_error_rows
 from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
-from feedline._io.compression import detect
+from feedline._io.decompressors import detect
 from feedline._io.files import File, kind_of
 from feedline._io.limits import LARGEST_LISTING, check_size
 from feedline._io.paths import name_of, sibling

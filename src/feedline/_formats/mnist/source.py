@@ -107,7 +107,7 @@ class _IdxFile:
 
     def _inflate(self) -> tuple[Array, str | None]:
         if self._inflated is None:
-            with DecompressingReader(self.path, "gzip") as content:
+            with DecompressingReader(self.path, "auto") as content:
                 content.move_to(self._header_bytes)
                 # Asking for one byte more reaches the checksum, or shows that the header counts too few.
                 body = content.read(self.count * self.row_bytes + 1)

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from feedline._core import empty, framing
-from feedline._io.compression import HEAD_BYTES, Inflater, detect
+from feedline._io.compression import Inflater
+from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
 from feedline.errors import CorruptRecordError, Hint
 
-_MOST_INFLATION = 1032
+# A few bytes of the other codecs can hold almost any number of zeros.
+_MOST_INFLATION, _ANY_SIZE = {None: 1, "gzip": 1032, "zlib": 1032}, 1 << 60
 _TRUSTED_BYTES = 16 << 20
 # The largest record, its frame, and the header after it.
 _MOST_HELD = LARGEST_RECORD + 16 + 12
 
 
 def codec_of(file: File) -> str | None:
-    """Whether the file is "gzip", "zlib" or plain, by its content."""
+    """By its content. None if it is plain."""
     head = file.read_at(0, HEAD_BYTES)
     # A length can start like a codec's header. Should its checksum be damaged, its zeros still give it away.
     if framing.stated_length(head) is not None or head[2:8] == bytes(6):
         return None
-    return detect(head)
+    return detect(head, file.path)
 
 
 class ReadBuffer:
@@ -43,7 +45,7 @@ class ReadBuffer:
         self._file = file
         self._inflater = Inflater(file, self.codec) if self.codec else None
         self._ended = False
-        self.most_content = file.size * (_MOST_INFLATION if self.codec else 1)
+        self.most_content = file.size * _MOST_INFLATION[self.codec] if self.codec in _MOST_INFLATION else _ANY_SIZE
         """No file of this size holds more."""
 
     def may_reach(self, offset: int) -> bool:
