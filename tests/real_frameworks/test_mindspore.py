@@ -136,3 +136,15 @@ def test_what_mindspore_cannot_write_it_can_read(tmp_path):
     ]
     found = mindspore("answer = [dataset(path) for path in paths]", *paths)
     assert json.dumps(found, sort_keys=True) == json.dumps([rows for rows, _ in cases], sort_keys=True)
+
+
+@pytest.mark.parametrize("codec", ["GZIP", "ZLIB"])
+def test_mindspore_reads_compressed_tfrecord_files_of_many_spans(codec, tmp_path, tune):
+    tune(span_bytes=1000)
+    paths = fl.range(5000).write_tfrecord(tmp_path / "a.tfrecord", compression=codec)
+    program = f"""
+from mindspore.dataset import TFRecordDataset
+rows = TFRecordDataset(paths, shuffle=False, compression_type={codec!r}).create_dict_iterator(1, output_numpy=True)
+answer = [row["id"].item() for row in rows]
+"""
+    assert mindspore(program, *paths) == list(range(5000))

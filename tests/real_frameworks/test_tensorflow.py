@@ -28,7 +28,9 @@ print(json.dumps(found, default=bytes.decode))
 
 
 @pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
-def test_tensorflow_reads_plain_gzip_and_zlib(tmp_path):
+@pytest.mark.parametrize("span_bytes", [64, 1 << 18])
+def test_tensorflow_reads_plain_gzip_and_zlib(span_bytes, tmp_path, tune):
+    tune(span_bytes=span_bytes)
     rng = np.random.default_rng(0)
     columns = {
         "ids": rng.integers(-(2**63), 2**63, (1000, 300)) >> rng.integers(0, 64, (1000, 300)),

@@ -1,42 +1,76 @@
-"""Compressing the files that we write."""
+"""Compressing the files that we write, in spans that can each be read without those before."""
 
 from __future__ import annotations
 
+import struct
+import sys
 from collections.abc import Callable
 
 from zlib_ng import zlib_ng
 
-_WINDOW_BITS = {"gzip": 31, "zlib": 15}
-_WRITTEN_BYTES = 1 << 20
+from feedline._io.parallel import for_each_file
+from feedline._settings import settings
+
+_HEADERS = {"gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "zlib": b"\x78\x9c"}
+_CHECKSUMS = {"gzip": zlib_ng.crc32, "zlib": zlib_ng.adler32}
+_LARGE_WRITE_BYTES = 64 << 10
 
 
-class Deflater:
+class Compressor:
     """Passes bytes on to `write`, compressed unless the codec is None, and in few calls.
 
-    The output depends on the bytes alone: not on the time, a name, or how they were split between calls.
+    gzip and zlib are one stream with a full flush after each span, as some readers stop after one member. zstd has
+    a frame for each span. The output depends on the bytes alone: not on the time, a name, the threads, or how they
+    were split between calls.
     """
 
     def __init__(self, write: Callable[[memoryview], object], codec: str | None) -> None:
-        self._write = write
-        self._pending = bytearray()
-        self._stream = zlib_ng.compressobj(wbits=_WINDOW_BITS[codec]) if codec else None
+        self._write, self._codec, self._span_bytes = write, codec or "", settings.span_bytes
+        self._pending, self._size = bytearray(), 0
+        self._update_checksum = _CHECKSUMS.get(self._codec)
+        self._checksum = self._update_checksum(b"") if self._update_checksum else 0
 
     def write(self, data: memoryview) -> None:
-        if not self._stream and not self._pending and len(data) >= _WRITTEN_BYTES // 16:
+        if not self._codec and not self._pending and len(data) >= _LARGE_WRITE_BYTES:
             self._write(data)
             return
-        # What zlib-ng makes of its input depends on how that is split, so it is always split alike.
-        while len(data) >= (room := _WRITTEN_BYTES - len(self._pending)):
-            self._pending += data[:room]
-            data = data[room:]
-            self._pass_on()
+        spans = []
+        while len(data) > (room := self._span_bytes - len(self._pending)):
+            spans.append(memoryview(self._pending + data[:room]) if self._pending else data[:room])
+            self._pending, data = bytearray(), data[room:]
         self._pending += data
+        if spans:
+            self._pass_on(spans, last=False)
 
     def finish(self) -> None:
-        self._pass_on()
-        if self._stream:
-            self._write(memoryview(self._stream.flush()))
+        self._pass_on([memoryview(self._pending)], last=True)
+        if self._codec == "gzip":
+            self._write(memoryview(struct.pack("<II", self._checksum, self._size % (1 << 32))))
+        elif self._codec == "zlib":
+            self._write(memoryview(struct.pack(">I", self._checksum)))
 
-    def _pass_on(self) -> None:
-        chunk, self._pending = self._pending, bytearray()
-        self._write(memoryview(self._stream.compress(chunk) if self._stream else chunk))
+    def _pass_on(self, spans: list[memoryview], *, last: bool) -> None:
+        if self._codec == "zstd":
+            self._write(memoryview(b"".join(for_each_file(_zstd_frame, spans))))
+        elif self._update_checksum:
+            header = b"" if self._size else _HEADERS[self._codec]
+            self._write(memoryview(b"".join([header, *for_each_file(lambda span: _deflate(span, last), spans)])))
+            for span in spans:
+                self._checksum, self._size = self._update_checksum(span, self._checksum), self._size + len(span)
+        else:
+            for span in spans:
+                self._write(span)
+
+
+def _deflate(span: memoryview, last: bool) -> bytes:
+    stream = zlib_ng.compressobj(wbits=-zlib_ng.MAX_WBITS)
+    return stream.compress(span) + stream.flush(zlib_ng.Z_FINISH if last else zlib_ng.Z_FULL_FLUSH)
+
+
+def _zstd_frame(span: memoryview) -> bytes:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    return zstd.compress(span, options={zstd.CompressionParameter.checksum_flag: True})

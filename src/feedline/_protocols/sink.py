@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from feedline._columns.block import Block
-from feedline._io.compressing import Deflater
+from feedline._io.compressing import Compressor
 from feedline._io.interrupts import ending_with
 from feedline._io.paths import PathLike, target_path
 from feedline._io.transaction import Output, Transaction
@@ -125,10 +125,10 @@ class StreamSink(ShardedSink):
 
     def _open(self, shard: int) -> None:
         super()._open(shard)
-        self._deflater = Deflater(self._output.write, self._codec)
+        self._compressor = Compressor(self._output.write, self._codec)
 
     def _add(self, encoded: Any) -> None:
-        self._deflater.write(encoded)
+        self._compressor.write(encoded)
 
     def _finish(self) -> None:
-        self._deflater.finish()
+        self._compressor.finish()

@@ -47,7 +47,9 @@ class CsvSink(StreamSink):
     ) -> None:
         self._escape_formulas, self._escaped = escape_formulas, False
         self._names: list[str] | None = None
-        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip"), suffix=r"(\.csv)?\.gz|\.csv")
+        super().__init__(
+            path, shards, overwrite, parse_codec(compression, "gzip", "zstd"), suffix=r"(\.csv)?\.gz|\.csv"
+        )
 
     def _open(self, shard: int) -> None:
         super()._open(shard)

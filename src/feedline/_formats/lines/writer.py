@@ -25,7 +25,7 @@ class JsonlSink(StreamSink):
     def __init__(
         self, path: PathLike, *, shards: int = 1, compression: str | None = None, overwrite: bool = False
     ) -> None:
-        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip"), suffix=_SUFFIX)
+        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zstd"), suffix=_SUFFIX)
 
     def encode(self, block: Block) -> memoryview:
         encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json)

@@ -16,7 +16,7 @@ from feedline._core import framing
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.read_buffer import codec_of
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
-from feedline._io.compressing import Deflater
+from feedline._io.compressing import Compressor
 from feedline._io.files import File
 from feedline._io.paths import locate, target_path
 from feedline._io.transaction import Output, Transaction
@@ -70,10 +70,10 @@ def repair(paths: list[str], target: str, overwrite: bool, log: RecoveryLog) -> 
     with Transaction(targets, overwrite=overwrite) as transaction:
         for path, temporary, name in zip(paths, transaction.temporaries, targets):
             with contextlib.closing(Output(temporary, name)) as output:
-                deflater = Deflater(output.write, file_codec(path))
+                compressor = Compressor(output.write, file_codec(path))
                 for _, records in good_frames(path, log):
-                    deflater.write(records.flat.data)
-                deflater.finish()
+                    compressor.write(records.flat.data)
+                compressor.finish()
         log.require_rows()
     return targets
 

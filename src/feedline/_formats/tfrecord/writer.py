@@ -35,7 +35,7 @@ class TFRecordSink(StreamSink, RowSink):
             hint = Hint('pass compression="gzip"', "compress")
             warnings.warn(FeedlineWarning(f"{path} will not be compressed, despite its name", hint), stacklevel=3)
         self._encoder = Encoder(payload)
-        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zlib"))
+        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zlib", "zstd"))
 
     def plain(self, row: dict[str, Any]) -> PlainRow:
         return self._encoder.plain(row)
