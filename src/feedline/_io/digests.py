@@ -12,7 +12,7 @@ from typing import Any
 
 from zlib_ng.zlib_ng import crc32
 
-from feedline._io import index_cache
+from feedline._io import index_cache, index_store
 from feedline._io.files import file_versions, store_for
 from feedline._io.parallel import for_each_file
 from feedline._io.store import FileVersion, together
@@ -75,7 +75,7 @@ def _file_digest(stride: int, path: str, version: FileVersion) -> str:
         return f"{version.size}:{checksum:08x}"
 
     is_costly = store.slow_requests or version.size // stride >= _WORTH_STORING
-    digest = index_cache.cached_value(path, version, f"digest 1 {stride}", build) if is_costly else build()
+    digest = index_store.cached_value(path, version, f"digest 1 {stride}", build) if is_costly else build()
     if settled:
         _known[path, stride] = version, digest
     return digest

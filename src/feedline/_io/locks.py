@@ -37,6 +37,29 @@ def file_lock(path: str) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def passing_lock(path: str, *, wait: bool) -> Iterator[bool]:
+    """Like `file_lock`, but the file goes when the work is done. Without `wait`, gives whether the lock was had.
+
+    One who waited may then hold it beside a newcomer, so it only serves to spare work.
+    """
+    with contextlib.ExitStack() as held:
+        is_mine = True
+        if wait:
+            held.enter_context(file_lock(path))
+        else:
+            with contextlib.suppress(OSError):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                file = held.enter_context(open(path, "ab"))
+                is_mine = False
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                held.callback(fcntl.flock, file, fcntl.LOCK_UN)
+                is_mine = True
+        if is_mine:
+            held.callback(remove_files, [path])
+        yield is_mine
+
+
 def named_lock(job: str, name: str) -> contextlib.AbstractContextManager[None]:
     """A lock among the processes that share the cache folder. A job's names share 256 files, so hold one at a time."""
     return file_lock(os.path.join(cache_folder(), "locks", f"{job}-{hashed_name(name)[:2]}"))
