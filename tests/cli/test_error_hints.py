@@ -56,7 +56,7 @@ CASES = [
     ("convert good.csv out.mindrecord --page-size 7", "feedline: --page-size: "),
     ("convert good.csv out.mindrecord --shards 5000", "feedline: --shards: "),
     ("convert good.csv out.tfrecord --payload rows", "feedline: --payload: "),
-    ("convert good.csv out.csv --compression zstd", "feedline: --compression: "),
+    ("convert good.csv out.csv --compression snappy", "feedline: --compression: "),
     ("convert good.csv out --to xml", "feedline: --to: "),
     ("repair good.csv out --from csv", "feedline: --from: "),
     ("verify good.csv --delimiter ab", "feedline: --delimiter: "),

@@ -497,6 +497,7 @@ class Dataset(metaclass=HintedType):
 
         The files get their names only once all are complete, so a failure leaves the old data or nothing. A row
         with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
+        `compression` is "gzip", "zlib", None, or "zstd", which is the quickest codec but which TensorFlow cannot read.
         """
         from feedline._formats.tfrecord.writer import TFRecordSink
         from feedline._runtime.writing import write

@@ -46,7 +46,8 @@ def read_tfrecord(
     `files` is a path, a folder, a glob or a list of those. `schema` is a dict such as `{"ids": "int64[800]"}` or
     the path of a MindSpore JSON schema; without one, each feature is a 1-D array as stored. `payload` is "example",
     "sequence_example", "auto" for whichever a record is, or "raw". Damage raises CorruptRecordError after the good rows
-    before it, or with `on_corrupt="skip"` is passed over and counted.
+    before it, or with `on_corrupt="skip"` is passed over and counted. `compression` is "gzip", "zlib", "zstd", "bzip2",
+    "xz", "lz4", None, or "auto", which knows each file's by its first bytes.
     """
     columns = None if columns is None else column_names(columns)
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
@@ -108,7 +109,7 @@ def read_csv(
     escape: str | None = None,
     encoding: str = "utf-8",
 ) -> Dataset:
-    """The rows of CSV files, plain or gzip, in order, parsed on all cores.
+    """The rows of CSV files, plain or compressed, in order, parsed on all cores.
 
     Columns are matched by name. Without a schema, the first 8 MiB decide their types. The delimiter is found among
     comma, semicolon, tab and `|` unless given. Each file has a header, below any title or comments, unless `names` is
@@ -156,7 +157,7 @@ def read_csv_typed_by_all_rows(files: Files, columns: Sequence[str] | None, **ar
 
 
 def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool | None = None) -> Dataset:
-    """The lines of text files, plain or gzip, as the str column `text`.
+    """The lines of text files, plain or compressed, as the str column `text`.
 
     LF and CRLF end a line, and a lone CR does in a file of CRs; the ending and a byte order mark are left out. So are
     lines with nothing but spaces and tabs, unless `keep_blank`; `zip` refuses a file with such lines among the others
@@ -176,7 +177,7 @@ def read_jsonl(
     *,
     encoding: str = "utf-8",
 ) -> Dataset:
-    """The objects of JSON Lines files, plain or gzip: a row for each line that is not blank.
+    """The objects of JSON Lines files, plain or compressed: a row for each line that is not blank.
 
     With a `schema` such as `{"ids": "int32[?]"}`, every cast is checked. Without one, each value is as stored, a nested
     object is a dict, and a null or missing key is absent from its row. A bad line raises when its row is due, naming
@@ -201,8 +202,8 @@ def read_fixed_length(
 ) -> Dataset:
     """The records of files in which each takes `record_bytes`, as the bytes column `record`.
 
-    Each file's header and footer are passed over. `compression` is "gzip", "zlib", None, or "auto", which knows gzip
-    by its first bytes. A partial last record raises CorruptRecordError after the whole ones.
+    Each file's header and footer are passed over. `compression` is as for `read_tfrecord`, but "auto" does not know
+    zlib, whose first bytes may be data. A partial last record raises CorruptRecordError after the whole ones.
     """
     from feedline._formats.fixed_length.source import FixedLengthSource
 
@@ -245,7 +246,7 @@ def read_mnist(path: str | os.PathLike[str], split: str = "train") -> Dataset:
     """MNIST, or a set in its format such as Fashion-MNIST: `image` (uint8[28,28]) and `label` (int64).
 
     `path` is the folder of the idx files, of which `split` chooses "train" or "test"; or it is an images file, which
-    is read with the labels file beside it. The dataset seeks, so gzipped images are held in memory once read.
+    is read with the labels file beside it. The dataset seeks, so compressed images are held in memory once read.
     """
     from feedline._formats.mnist.source import MnistSource
 

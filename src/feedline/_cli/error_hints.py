@@ -6,7 +6,6 @@ WORDINGS = {
     "change_type": "change its type in --schema",
     "choose_columns": "choose with --columns",
     "choose_image": "choose one of {columns} with --image",
-    "compress": "pass --compression gzip",
     "correct_shape": "Correct the shape in --schema, with ? for an axis that varies",
     "csv_cell_type": "Correct the cell, or change its type in --schema",
     "csv_decimal": "If {mark!r} is its decimal mark, pass --decimal {mark!r}",

@@ -36,7 +36,7 @@ RAY = _flag("ray", str, "ADDRESS", "Run on this Ray cluster: HOST:PORT, or auto.
 CONVERTING = [
     _flag("to", str, "FORMAT", f"One of {', '.join(WRITABLE)}. By default, DST's suffix tells."),
     _flag("shards", int, "N", "How many files to write.", default=1, min=1),
-    _flag("compression", str, "CODEC", "A DST that ends in .gz implies gzip."),
+    _flag("compression", str, "CODEC", "A DST that ends in .gz implies gzip, and in .zst, zstd."),
     _flag("schema", str, "JSON", "The columns to read and their types; or a file."),
     _flag("columns", list[str], "A,B", "Keep only these columns."),
     _flag("rename", list[str], "OLD=NEW", "Rename a column. May be repeated."),

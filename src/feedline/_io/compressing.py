@@ -11,6 +11,9 @@ from zlib_ng import zlib_ng
 from feedline._io.parallel import for_each_file
 from feedline._settings import settings
 
+WRITTEN_CODECS = ("gzip", "zstd")
+"""Those that every writer of a stream offers. A repaired file keeps any codec that is read."""
+
 _HEADERS = {"gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "zlib": b"\x78\x9c"}
 _CHECKSUMS = {"gzip": zlib_ng.crc32, "zlib": zlib_ng.adler32}
 _LARGE_WRITE_BYTES = 64 << 10
@@ -19,9 +22,9 @@ _LARGE_WRITE_BYTES = 64 << 10
 class Compressor:
     """Passes bytes on to `write`, compressed unless the codec is None, and in few calls.
 
-    gzip and zlib are one stream with a full flush after each span, as some readers stop after one member. zstd has
-    a frame for each span. The output depends on the bytes alone: not on the time, a name, the threads, or how they
-    were split between calls.
+    gzip and zlib are one stream with a full flush after each span, as some readers stop after one member. The others
+    have a frame for each span. The output depends on the bytes alone: not on the time, a name, the threads, or how
+    they were split between calls.
     """
 
     def __init__(self, write: Callable[[memoryview], object], codec: str | None) -> None:
@@ -50,13 +53,13 @@ class Compressor:
             self._write(memoryview(struct.pack(">I", self._checksum)))
 
     def _pass_on(self, spans: list[memoryview], *, last: bool) -> None:
-        if self._codec == "zstd":
-            self._write(memoryview(b"".join(for_each_file(_zstd_frame, spans))))
-        elif self._update_checksum:
+        if self._update_checksum:
             header = b"" if self._size else _HEADERS[self._codec]
             self._write(memoryview(b"".join([header, *for_each_file(lambda span: _deflate(span, last), spans)])))
             for span in spans:
                 self._checksum, self._size = self._update_checksum(span, self._checksum), self._size + len(span)
+        elif self._codec:
+            self._write(memoryview(b"".join(for_each_file(lambda span: _frame(span, self._codec), spans))))
         else:
             for span in spans:
                 self._write(span)
@@ -67,7 +70,20 @@ def _deflate(span: memoryview, last: bool) -> bytes:
     return stream.compress(span) + stream.flush(zlib_ng.Z_FINISH if last else zlib_ng.Z_FULL_FLUSH)
 
 
-def _zstd_frame(span: memoryview) -> bytes:
+def _frame(span: memoryview, codec: str) -> bytes:
+    """With a checksum, and with its size where the format has one."""
+    if codec == "bzip2":
+        import bz2
+
+        return bz2.compress(span)
+    if codec == "xz":
+        import lzma
+
+        return lzma.compress(span)
+    if codec == "lz4":
+        import lz4.frame
+
+        return bytes(lz4.frame.compress(span, content_checksum=True))
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:

@@ -7,6 +7,8 @@ import re
 import sys
 from typing import Any
 
+from feedline._io.file_names import split_codec
+
 HEAD_BYTES = 4096
 """What `detect` should be shown."""
 
@@ -20,7 +22,6 @@ _MAGIC = {
     "lz4": rb"\x04\x22\x4d\x18",
 }
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(...\0)", re.DOTALL)
-_SUFFIXES = {"zstd": (".zst", ".zstd"), "bzip2": (".bz2",), "xz": (".xz",), "lz4": (".lz4",)}
 _LARGEST_WINDOW_LOG = 31
 
 
@@ -63,7 +64,7 @@ def by_magic(head: bytes) -> str | None:
 def detect(head: bytes, path: str = "") -> str | None:
     """The codec of a file that starts with these bytes. Its name can only settle a doubt."""
     codec = by_magic(head)
-    if codec in ("gzip", "zlib") or (codec and path.lower().endswith(_SUFFIXES[codec])):
+    if codec in ("gzip", "zlib") or (codec and split_codec(path)[1] == codec):
         return codec
     if not codec and (len(head) < 8 or head[0] & 0x8F != 8 or int.from_bytes(head[:2], "big") % 31):
         return None

@@ -13,7 +13,7 @@ from feedline._io.commit_journal import UNFINISHED, journals_in
 from feedline._io.file_names import is_junk, may_be_data, without_descriptions
 from feedline._io.files import kind_of, store_for
 from feedline._io.paths import Files, locate, name_of, normalize, sibling, split_query, suffixed
-from feedline._io.shard_sets import Found, refuse, set_faults
+from feedline._io.shard_sets import Found, refuse, refuse_copies, set_faults
 from feedline._io.split_files import refuse_alternatives
 from feedline._io.store import Listing
 from feedline.errors import FeedlineError, NoFilesError
@@ -170,6 +170,7 @@ def _data_among(where: str, listing: Listing, pattern: str | None, records: bool
         if example := min(every or listing, default=None):
             raise NoFilesError(f"{where} gives no data files, only such as {example}", "name a file in full to read it")
         raise NoFilesError(f"no files match {where}" if pattern else f"the folder {where} is empty")
+    refuse_copies(paths)
     if nested:
         refuse_alternatives(paths, {os.path.dirname(path) for path in listing})
     return Found([path + query for path in paths], "*" if not pattern or nested.intersection(paths) else pattern)

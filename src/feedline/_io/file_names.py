@@ -1,4 +1,4 @@
-"""What the name of a file or a folder tells: whether it is junk, describes data, or is an image."""
+"""What the name of a file or a folder tells: whether it is junk, describes data, is compressed or is an image."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from feedline._io.paths import name_of
 
+CODEC_SUFFIXES = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz", ".lz4": "lz4"}
 INDEX_SUFFIXES = (".idx", ".tfindex")
 IMAGE_SUFFIXES = (
     *(".apng", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif"),
@@ -58,8 +59,16 @@ def may_describe(name: str) -> bool:
     return bool(re.fullmatch(_DESCRIPTION, name) or re.search(_DESCRIBING_WORD, name) or re.match(_ILLUSTRATION, name))
 
 
+def split_codec(name: str) -> tuple[str, str | None]:
+    """The name without a codec's suffix, and that codec."""
+    stem, dot, last = name.rpartition(".")
+    codec = CODEC_SUFFIXES.get(dot + last.lower())
+    return stem if codec else name, codec
+
+
 def suffix_of(path: str) -> str:
-    return os.path.splitext(name_of(path).lower().removesuffix(".gz"))[1]
+    """The one that tells the format: `.csv` for `a.csv.gz`."""
+    return os.path.splitext(split_codec(name_of(path).lower())[0])[1]
 
 
 def without_descriptions(

@@ -9,13 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from feedline._io.file_names import split_codec
 from feedline._io.paths import name_of
 from feedline.errors import FeedlineError, Hint
 
 # Hugging Face puts a digest of each shard after its number.
-_NUMBERED = r"(?s)(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*?)(\.gz)?"
+_NUMBERED = r"(?s)(.*?)(?<!\d)(\d{1,6})[-_]of[-_](\d{1,6})(?!\d)([-_][\da-f-]+(?=\.|$))?(.*)"
 _MOST_NAMED = 5
-_KEEP_ONE = Hint("Delete the older files"), Hint("or give a pattern or a list that takes only one of the two")
+_TAKE_ONE = Hint("or give a pattern or a list that takes only one of the two")
+_KEEP_ONE = Hint("Delete the older files"), _TAKE_ONE
 _RESTORE_SET = Hint("Restore the set"), Hint("or, to read only some shards, give them as a list")
 
 
@@ -30,7 +32,7 @@ class Found(NamedTuple):
 class Shard(NamedTuple):
     path: str
     family: str
-    """The name of its set, which is the same however many shards that is written in."""
+    """The name of its set, which is the same whatever its codec and its number of shards."""
     number: int
     total: int
     name_of: Callable[[int], str]
@@ -47,12 +49,21 @@ def refuse(fault: SetFault) -> None:
     raise FeedlineError(f"{fault.path}: {fault.problem}", *fault.hints)
 
 
+def refuse_copies(paths: Sequence[str]) -> None:
+    """Raises if a file lies beside its compressed copy, as zstd and lz4 leave it. `set_faults` tells that of shards."""
+    first_of: dict[str, str] = {}
+    for path in paths:
+        if (first := first_of.setdefault(split_codec(path)[0], path)) != path and not numbered_shard(path):
+            problem = f"it and {os.path.basename(path)} look like two copies of one file, so rows would repeat"
+            refuse(SetFault(first, problem, (Hint("Delete one"), _TAKE_ONE)))
+
+
 def numbered_shard(path: str) -> Shard | None:
     """For a name such as train-00003-of-00008."""
     if not (parts := re.fullmatch(_NUMBERED, name := name_of(path))) or int(parts[2]) > int(parts[3]):
         return None
     start, end = parts.span(2)
-    family = parts[1].rstrip("-_") + parts[5]
+    family = split_codec(parts[1].rstrip("-_") + parts[5])[0]
     return Shard(path, family, int(parts[2]), int(parts[3]), lambda n: f"{name[:start]}{n:0{end - start}}{name[end:]}")
 
 
@@ -72,10 +83,10 @@ def set_faults(
         sets: defaultdict[str, list[Shard]] = defaultdict(list)
         for shard in filter(None, map(shards.get, paths)):
             sets[os.path.join(os.path.dirname(shard.path), shard.family)].append(shard)
-        unsharded = set(paths) - shards.keys()
+        unsharded = {split_codec(path)[0]: path for path in paths if path not in shards}
         for name, members in sets.items():
             first, numbers = members[0], [shard.number for shard in members]
-            if rival := name if name in unsharded else _rival(members):
+            if rival := unsharded.get(name) or _rival(members):
                 problem = f"it and {os.path.basename(rival)} come from two writes of one set, so rows would repeat"
                 yield SetFault(first.path, problem, _KEEP_ONE)
                 continue

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from feedline._columns.block import Block
 from feedline._io.compressing import Compressor
+from feedline._io.file_names import CODEC_SUFFIXES
 from feedline._io.interrupts import ending_with
 from feedline._io.paths import PathLike, target_path
 from feedline._io.transaction import Output, Transaction
@@ -117,10 +118,11 @@ class ShardedSink(StagedSink):
 
 
 class StreamSink(ShardedSink):
-    """Shards that are each a plain or compressed stream of bytes."""
+    """Shards that are each a plain or compressed stream of bytes. With a `suffix`, a codec's stays last too."""
 
     def __init__(self, path: PathLike, shards: int, overwrite: bool, codec: str | None, *, suffix: str = "") -> None:
         self._codec = codec
+        suffix = suffix and f"({suffix})?({'|'.join(map(re.escape, CODEC_SUFFIXES))})|{suffix}"
         super().__init__(path, shards, overwrite, suffix=suffix)
 
     def _open(self, shard: int) -> None:

@@ -13,6 +13,8 @@ from typing import Any, ClassVar, NoReturn
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import Schema
 from feedline._columns.schema_inference import ColumnProfile
+from feedline._io.compressing import WRITTEN_CODECS
+from feedline._io.file_names import split_codec
 from feedline._io.files import kind_of, names_in
 from feedline._io.transaction import Transaction
 from feedline.errors import ExistsError, FeedlineError, FeedlineWarning, Hint, InvalidValueError
@@ -33,7 +35,7 @@ class Target(abc.ABC):
     escape_formulas: bool
     page_size: int | None
 
-    codecs: ClassVar[tuple[str, ...]] = ("none", "gzip")
+    codecs: ClassVar[tuple[str, ...]] = ("none", *WRITTEN_CODECS)
     """The first is the default."""
     arguments: ClassVar[tuple[str, ...]] = ()
     """Which of `payload` and `page_size` apply."""
@@ -45,10 +47,15 @@ class Target(abc.ABC):
             if getattr(self, name) is not None:
                 refuse_argument(name, f"{self.title} has no {name.replace('_', ' ')}", "leave that out")
         codec = self.compression and str(self.compression).lower()
-        if self.path.lower().endswith(".gz"):
-            if codec not in (None, "gzip") or "gzip" not in self.codecs:
-                raise InvalidValueError(f"{self.path} would not be gzip, despite its name", "leave out the .gz")
-            codec = "gzip"
+        stem, named = split_codec(self.path)
+        if named:
+            if codec not in (None, named) or named not in self.codecs:
+                hint = f"leave out the {self.path.removeprefix(stem)}"
+                offer = f"The compression of {self.title} can be {' or '.join(self.codecs)}"
+                raise InvalidValueError(
+                    f"{self.path} would not be {named}, despite its name", hint, offer * (not codec)
+                )
+            codec = named
         if codec and codec not in self.codecs:
             choices = " or ".join(self.codecs)
             refuse_argument("compression", f"the compression of {self.title} must be {choices}; got {codec!r}")

@@ -14,6 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT
 from feedline._columns.schema import LEAVE_OUT
+from feedline._io.compressing import WRITTEN_CODECS
 from feedline._io.compression import parse_codec
 from feedline._io.limits import LONGEST_QUOTED_CELL, MOST_CSV_COLUMNS, amount
 from feedline._io.paths import PathLike
@@ -47,9 +48,7 @@ class CsvSink(StreamSink):
     ) -> None:
         self._escape_formulas, self._escaped = escape_formulas, False
         self._names: list[str] | None = None
-        super().__init__(
-            path, shards, overwrite, parse_codec(compression, "gzip", "zstd"), suffix=r"(\.csv)?\.gz|\.csv"
-        )
+        super().__init__(path, shards, overwrite, parse_codec(compression, *WRITTEN_CODECS), suffix=r"\.csv")
 
     def _open(self, shard: int) -> None:
         super()._open(shard)

@@ -10,22 +10,23 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._formats.lines.json_objects import BASE64_KEY, is_too_deep, too_deep_error
+from feedline._io.compressing import WRITTEN_CODECS
 from feedline._io.compression import parse_codec
 from feedline._io.paths import PathLike
 from feedline._io.text_encoding import encode_lines
 from feedline._protocols.sink import StreamSink
 from feedline.errors import InvalidValueError, SchemaError
 
-_SUFFIX = r"(\.(jsonl|ndjson|json))?\.gz|\.(jsonl|ndjson|json)"
+_SUFFIX = r"\.(jsonl|ndjson|json)"
 
 
 class JsonlSink(StreamSink):
-    """Shards of `rows.jsonl.gz` are `rows-00000-of-00008.jsonl.gz` and so on. `compression` is "gzip" or None."""
+    """Shards of `rows.jsonl.gz` are `rows-00000-of-00008.jsonl.gz` and so on."""
 
     def __init__(
         self, path: PathLike, *, shards: int = 1, compression: str | None = None, overwrite: bool = False
     ) -> None:
-        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zstd"), suffix=_SUFFIX)
+        super().__init__(path, shards, overwrite, parse_codec(compression, *WRITTEN_CODECS), suffix=_SUFFIX)
 
     def encode(self, block: Block) -> memoryview:
         encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json)

@@ -14,6 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, type_string
 from feedline._io.compression import DecompressingReader
+from feedline._io.file_names import split_codec
 from feedline._io.files import Snapshot, kind_of, names_in
 from feedline._io.limits import LARGEST_INFLATED_IDX, LARGEST_RECORD, amount
 from feedline._io.paths import describe_files, name_of, sibling
@@ -28,7 +29,7 @@ MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
 
 def _plain_name(path: str) -> str:
     """One spelling for train-images-idx3-ubyte.gz, train-images.idx3-ubyte and the like."""
-    return re.sub(r"[._]", "-", name_of(path).lower().removesuffix(".gz"))
+    return re.sub(r"[._]", "-", split_codec(name_of(path).lower())[0])
 
 
 def split_of(name: str) -> str | None:
@@ -49,7 +50,7 @@ class MnistSource(TableSource):
         found = split_files(path, split, split_of, "idx files such as train-images-idx3-ubyte.gz")
         chosen: dict[str | None, str] = {}
         # A plain file comes before the archive that it was unpacked from.
-        for file in sorted(found, key=lambda file: (_plain_name(file), file.lower().endswith(".gz"))):
+        for file in sorted(found, key=lambda file: (_plain_name(file), bool(split_codec(file)[1]))):
             first = chosen.setdefault(split_of(file), file)
             if _plain_name(first) != _plain_name(file):
                 raise FeedlineError(f"{first} and {file} are of different datasets", "pass the images file to read")

@@ -15,7 +15,7 @@ from feedline._formats.tfrecord import recovery
 from feedline._formats.tfrecord.damage import HEADER_BYTES
 from feedline._formats.tfrecord.infer_schema import FeatureSummary, SchemaInference
 from feedline._formats.tfrecord.source import TFRecordSource
-from feedline._formats.tfrecord.writer import TFRecordSink
+from feedline._formats.tfrecord.writer import TFRECORD_CODECS, TFRecordSink
 from feedline._protocols.adapter import Contents, ReadOptions, RecordAdapter, Sample
 from feedline._protocols.recovery import RecoveryLog
 from feedline._protocols.target import Target
@@ -25,7 +25,7 @@ _KEEP_FIRST_AXIS = Hint('or pass payload="sequence_example" to keep its first ax
 
 
 class TFRecordTarget(Target):
-    codecs, arguments = ("none", "gzip", "zlib"), ("payload",)
+    codecs, arguments = ("none", *TFRECORD_CODECS), ("payload",)
 
     def open(self, schema: Schema) -> TFRecordSink:
         return TFRecordSink(self.path, payload=self.payload or "auto", **self.sink_options())

@@ -12,12 +12,16 @@ from feedline._columns.block import Block
 from feedline._core import framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.encode import Encoder
+from feedline._io.compressing import WRITTEN_CODECS
 from feedline._io.compression import parse_codec
+from feedline._io.file_names import split_codec
 from feedline._io.limits import LARGEST_RECORD, amount
 from feedline._io.paths import PathLike, target_path
 from feedline._protocols.row_writer import PlainRow, RowSink, RowWriter
 from feedline._protocols.sink import StreamSink, encode_naming_row
-from feedline.errors import FeedlineWarning, Hint, SchemaError
+from feedline.errors import FeedlineWarning, SchemaError
+
+TFRECORD_CODECS = (*WRITTEN_CODECS, "zlib")
 
 
 class TFRecordSink(StreamSink, RowSink):
@@ -30,12 +34,15 @@ class TFRecordSink(StreamSink, RowSink):
         overwrite: bool = False,
         payload: str = "auto",
     ) -> None:
-        path = target_path(path)
-        if compression is None and path.lower().endswith(".gz"):
-            hint = Hint('pass compression="gzip"', "compress")
-            warnings.warn(FeedlineWarning(f"{path} will not be compressed, despite its name", hint), stacklevel=3)
+        path, codec = target_path(path), parse_codec(compression, *TFRECORD_CODECS)
+        stem, named = split_codec(path)
+        # A compression of "none" or "" shows that a plain file is meant.
+        if named not in (None, codec) and (codec or compression is None):
+            hint = f'pass compression="{named}"' if named in TFRECORD_CODECS else f"leave out the {path[len(stem) :]}"
+            outcome = f"be {codec}" if codec else "not be compressed"
+            warnings.warn(FeedlineWarning(f"{path} will {outcome}, despite its name", hint), stacklevel=3)
         self._encoder = Encoder(payload)
-        super().__init__(path, shards, overwrite, parse_codec(compression, "gzip", "zlib", "zstd"))
+        super().__init__(path, shards, overwrite, codec)
 
     def plain(self, row: dict[str, Any]) -> PlainRow:
         return self._encoder.plain(row)
@@ -58,8 +65,8 @@ class TFRecordWriter(RowWriter):
             writer.write({"ids": [4, 8, 15], "label": 1})
 
     The file appears, complete and synced, when the writer closes. Until then, and if the `with` body raises,
-    whatever was at `path` stays as it was. An existing file needs `overwrite=True`. `compression` is "gzip", "zlib"
-    or None. `payload` is as for `Dataset.write_tfrecord`. Use a writer from one thread at a time.
+    whatever was at `path` stays as it was. An existing file needs `overwrite=True`. `compression` and `payload` are
+    as for `Dataset.write_tfrecord`. Use a writer from one thread at a time.
     """
 
     def __init__(
