@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 
@@ -67,6 +68,40 @@ auto permute(const Words& positions, uint64_t count, uint64_t side, const std::v
   });
 }
 
+nb::tuple count_draws(const InputArray<int64_t>& inputs, const InputArray<int64_t>& left) {
+  const size_t count = left.size();
+  Buffer counts(count * sizeof(int64_t)), earlier(inputs.size() * sizeof(int64_t));
+  size_t draw = 0;
+  {
+    nb::gil_scoped_release released;
+    int64_t *taken = counts.as<int64_t>(), *out = earlier.as<int64_t>();
+    const int64_t *chosen = inputs.data(), *most = left.data();
+    std::fill_n(taken, count, 0);
+    for (const size_t draws = inputs.size(); draw < draws; ++draw) {
+      const uint64_t input = chosen[draw];
+      if (input >= count) throw std::out_of_range("a draw names no input");
+      if (taken[input] >= most[input]) break;
+      out[draw] = taken[input]++;
+    }
+    std::fill(out + draw, out + inputs.size(), 0);
+  }
+  return nb::make_tuple(draw, to_array<int64_t>(std::move(earlier)), to_array<int64_t>(std::move(counts)));
+}
+
+auto draw_inputs(uint64_t seed, uint64_t first, uint32_t draws, const InputArray<double>& given_edges) {
+  const size_t count = given_edges.size();
+  if (!count) throw std::invalid_argument("there are no inputs");
+  const double *edges = given_edges.data(), total = edges[count - 1];
+  return generated<int64_t>(draws, 1, [=](size_t i, size_t) {
+    const double point = int64_t(rng::mix(first + i, seed) >> 11) * 0x1p-53 * total;
+    // Each branch of an ordinary binary search would be a toss-up.
+    size_t input = 0;
+    for (size_t left = count; left > 1; left -= left / 2)
+      input += (edges[input + left / 2 - 1] <= point) * (left / 2);
+    return input;
+  });
+}
+
 }  // namespace
 
 void bind_counter_rng(nb::module_& core) {
@@ -76,4 +111,6 @@ void bind_counter_rng(nb::module_& core) {
   module.def("uniform_draws", &uniform_draws);
   module.def("row_keys", &row_keys);
   module.def("permute", &permute);
+  module.def("draw_inputs", &draw_inputs);
+  module.def("count_draws", &count_draws);
 }

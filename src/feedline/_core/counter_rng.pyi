@@ -13,3 +13,9 @@ def row_keys(row_ids: Array, seed: int, by_content: bool, /) -> Array:
 
 def permute(positions: Array, count: int, side: int, round_keys: Sequence[int], /) -> Array:
     """Where a Feistel network over `side` x `side` numbers takes each, applied until the result is below `count`."""
+
+def draw_inputs(seed: int, first: int, draws: int, edges: Array, /) -> Array:
+    """The input that each draw from `first` on chooses, given the running totals of the weights."""
+
+def count_draws(inputs: Array, left: Array, /) -> tuple[int, Array, Array]:
+    """The draws before one whose input has none `left`; how many chose the same before each; and each input's."""

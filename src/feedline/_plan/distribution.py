@@ -71,7 +71,22 @@ def _hoisted(node: n.Node) -> n.Node:
 def _positional(node: n.Node) -> n.Node:
     if not isinstance(node, n.Distribute):
         return node
-    return n.Shard(node.input, node.rank, node.world, "exact" if node.even == "steps" else node.even)
+    return _shard(node.input, node, node.even)
+
+
+def _shard(node: n.Node, request: n.Distribute, even: n.Even, site: int | None = None) -> n.Shard:
+    """Mixes beneath it go by position if that lets it seek."""
+    if properties.contains(node, n.Mix) and properties.seekable(table := _mixed_by_position(node)):
+        node = table
+    even = "exact" if even == "steps" else even
+    return n.Shard(node, request.rank, request.world, even, site=site, number=request.number, earlier=request.earlier)
+
+
+def _mixed_by_position(node: n.Node) -> n.Node:
+    if not isinstance(node, n.KeepsRows | n.Repeat | n.Take | n.Skip | n.Concat | n.Interleave | n.Mix):
+        return node
+    node = node.with_children(list(map(_mixed_by_position, node.children)))
+    return dataclasses.replace(node, by_position=not node.stop_on_empty) if isinstance(node, n.Mix) else node
 
 
 def _lowered(node: n.Node, numbers: Iterator[int]) -> n.Node:
@@ -123,7 +138,7 @@ class _Dealer:
         self._request = request
 
     def shard(self, node: n.Node, even: n.Even, site: int) -> n.Node:
-        return n.Shard(node, self._request.rank, self._request.world, "exact" if even == "steps" else even, site=site)
+        return _shard(node, self._request, even, site)
 
     def sink(self, node: n.Node, even: n.Even, numbers: Iterator[int]) -> n.Node:
         node = self._as_rows(node) if even == "steps" else node

@@ -57,11 +57,15 @@ def explain(plan: n.Node) -> str:
 def _how(node: n.Node) -> str:
     match node:
         case n.Read():
-            return "can seek" if properties.seekable(node) else "cannot seek"
+            return "can seek" if node.seekable else "can seek to spans" if node.source.has_spans else "cannot seek"
+        case n.Shuffle() if node.over_spans:
+            return "spans, and then the rows in each window of them"
         case n.Shuffle():
             return (
-                "in windows, as its input cannot seek" if node.strategy == "window" else "over all rows, on row numbers"
+                "in windows of its input, as it comes" if node.strategy == "window" else "over all rows, on row numbers"
             )
+        case n.Mix(by_position=True):
+            return "on row numbers"
         case n.EvenSteps():
             return "cuts its last batches, or leaves some out, to end with the other ranks"
         case n.Exchange():

@@ -2,8 +2,8 @@
 
 Format 1 (feedline 0.1.0) dealt rows where `shard` stood, or for `to_torch` beneath the last row-wise stages and
 batches. It did not even out steps, check a zip, salt draws or shuffle the parts of a split over several datasets,
-and a full shuffle was a permutation wherever its input could seek. Many stages of the drop-in layers were one kind,
-"custom", whose state was the number of rows that it had given.
+and a full shuffle was a permutation wherever its input could seek, and went by windows elsewhere. Many stages of the
+drop-in layers were one kind, "custom", whose state was the number of rows that it had given.
 """
 
 from __future__ import annotations
@@ -45,8 +45,8 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
             return n.Read(node.source, sound=False)
         if isinstance(node, n.Zip):
             return n.Zip(node.inputs)
-        if isinstance(node, n.Shuffle) and node.over_combined:
-            return node.input
+        if isinstance(node, n.Shuffle):
+            return node.input if node.over_combined else dataclasses.replace(node, by_spans=False)
         return _shard(node.input, node) if isinstance(node, n.Distribute) else _replayed_if_custom(node)
 
     plan = as_it_was(plan)

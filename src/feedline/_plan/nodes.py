@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from feedline._columns.block import Block, Row, State
@@ -33,7 +33,8 @@ else:  # `typing` has it from Python 3.11.
     dataclass_transform = lambda **options: lambda cls: cls  # noqa: E731
 
 Even: TypeAlias = Literal["steps", "pad", "drop", "exact"]
-Strategy: TypeAlias = Literal["permutation", "window"]
+Strategy: TypeAlias = Literal["permutation", "spans", "requests", "window"]
+"""How a full shuffle runs. "requests" is "spans", with each span large enough for a request to a store."""
 Progress: TypeAlias = tuple[int, int]
 """An epoch, as the stage sees it, and a position within that."""
 Boundary: TypeAlias = tuple[Cuts, int]
@@ -419,6 +420,14 @@ class Shuffle(Shuffles):
     """`prepare` chooses it, unless a saved state has."""
     over_combined: bool = False
     """Whether `split` added it, for shuffles that are in the inputs of a combination."""
+    by_spans: bool = True
+    """Whether its strategy may be one of spans."""
+    side_by_side: int = 1
+    """How many streams are read at once, this one included. Their shuffles over spans divide the window."""
+
+    @property
+    def over_spans(self) -> bool:
+        return self.strategy in ("spans", "requests")
 
     @property
     def seekable(self) -> bool:
@@ -686,7 +695,7 @@ class Zip(Positional, Combined):
 
 
 class Mix(Reorders, Positional, Combined):
-    key, seekable = "mix", False
+    key = "mix"
     saved = "weights", "seed", "stop_on_empty"
     weights: tuple[float, ...]
     number: int = 0
@@ -695,6 +704,12 @@ class Mix(Reorders, Positional, Combined):
     """Weights that a resumed state had, each after the draw at which they ceased to hold."""
     stop_on_empty: bool = False
     """It ends with the first draw that finds its input empty."""
+    by_position: bool = False
+    """Whether it runs as a table, for a shard. The shard then knows of any earlier weights."""
+
+    @property
+    def seekable(self) -> bool:
+        return self.by_position
 
     @property
     def countable(self) -> bool:
@@ -765,6 +780,11 @@ class Share(Positional, Unary):
     rank: int
     world: int
     even: Even
+    _: dataclasses.KW_ONLY
+    number: int | None = None
+    """Its place among the shards whose ranks a saved state may differ in."""
+    earlier: Sequence[Mapping[str, Any]] = ()
+    """Each earlier `world` in this epoch, with the `weights` of the mixes, and `until` where each shard had them."""
 
 
 class Distribute(Share):
@@ -789,6 +809,11 @@ class Shard(Share):
     start: Progress = (0, 0)
     stop: Progress = NEVER
     """With `start`, the part of the input that it deals, after the number of ranks has changed."""
+
+    @property
+    def name(self) -> str:
+        """What a state calls its progress."""
+        return f"shard {self.number}" if self.site is None else str(self.site)
 
     def length(self, count: Count, enough: int) -> int:
         return self.share_of(count(self.input, enough * self.world))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
-from feedline._plan import properties
+from feedline._plan import properties, shuffles
 from feedline._plan.distribution import distribute
 from feedline._protocols.source import Source, TableSource
 from feedline._settings import settings
@@ -37,49 +37,20 @@ def optimized(plan: n.Node) -> n.Node:
 
 def with_strategies(plan: n.Node, strategies: Iterable[n.Strategy] = ()) -> n.Node:
     """Put each full shuffle in its place and choose how it runs, number the mixes, and size pools of processes."""
-    chosen, numbers = iter(strategies), itertools.count()
+    numbers = itertools.count()
 
     def settled(node: n.Node) -> n.Node:
-        if isinstance(node, n.Shuffle) and node.strategy is None:
-            return dataclasses.replace(
-                node, strategy=next(chosen, "permutation" if properties.seekable(node) else "window")
-            )
         if isinstance(node, n.Map) and node.processes and node.workers is None:
             return dataclasses.replace(node, workers=settings.threads)
-        return node
-
-    def numbered(node: n.Node) -> n.Node:
         return dataclasses.replace(node, number=next(numbers)) if isinstance(node, n.Mix) else node
 
-    return plan.rewritten(numbered).rewritten(_place_shuffle).rewritten(settled)
-
-
-def _swapped(node: n.Unary, rule: Callable[[n.Node], n.Node]) -> n.Node:
-    """Move a node under its input, and try the rule again there."""
-    return node.input.with_children([rule(node.with_children(node.input.children))])
-
-
-def _place_shuffle(node: n.Node) -> n.Node:
-    """Move a full shuffle toward the source, where it can more often seek and a window holds more rows.
-
-    It crosses whatever leaves every order equally likely, and an endless repeat, which has no order to draw.
-    """
-    if not isinstance(node, n.Shuffle) or node.strategy is not None:
-        return node
-    below = node.input
-    if (below.stateless and below.row_by_row) or (isinstance(below, n.Repeat) and not below.count):
-        return _swapped(node, _place_shuffle)
-    if isinstance(below, n.Interleave) or (isinstance(below, n.Mix) and all(below.weights) and not below.stop_on_empty):
-        joined = n.Concat(below.inputs)
-        if properties.seekable(joined):
-            return node.with_children([joined])
-    return node
+    return shuffles.with_strategies(plan.rewritten(settled), strategies)
 
 
 def _choose_rows_first(node: n.Node) -> n.Node:
     """Leave rows out before working on them. Random steps allow it, as their keys travel with the row."""
     if isinstance(node, _CHOOSES_ROWS) and isinstance(node.input, n.OneToOne):
-        return _swapped(node, _choose_rows_first)
+        return properties.swapped(node, _choose_rows_first)
     return node
 
 
@@ -105,7 +76,7 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
         return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + node.function.reads)))])
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
     passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
-        isinstance(node, n.Shuffle) and node.strategy == "permutation"
+        isinstance(node, n.Shuffle) and node.strategy != "window"
     )
     return node.with_children([_projected(node.children[0], columns)]) if passes_columns_on else node
 

@@ -21,11 +21,29 @@ def endless(node: n.Node) -> bool:
     return node.endless([endless(child) for child in node.children])
 
 
-def seekable(node: n.Node) -> bool:
-    """Whether its rows can be had by position, in any order."""
-    if isinstance(node, n.Cache):
+def seekable(node: n.Node, *, spans: bool = False) -> bool:
+    """Whether its rows can be had by position. With `spans`, each may cost the reading of a span."""
+    if isinstance(node, n.Cache) or (isinstance(node, n.Shuffle) and node.over_spans):
         return True
-    return node.seekable and (node.seeks_if_endless or not endless(node)) and all(map(seekable, node.children))
+    if isinstance(node, n.Split):
+        return random_access(node.input)
+    own = node.seekable or (spans and isinstance(node, n.Read) and node.source.has_spans)
+    return (
+        own
+        and (node.seeks_if_endless or not endless(node))
+        and all(seekable(each, spans=spans) for each in node.children)
+    )
+
+
+def random_access(node: n.Node) -> bool:
+    """Whether it is seekable, and as cheaply in any order. A mix, or a shuffle over spans, wants rising positions."""
+    return (
+        seekable(node) and not shuffles_spans(node) and not any(isinstance(each, n.Mix) for each in table_nodes(node))
+    )
+
+
+def shuffles_spans(node: n.Node) -> bool:
+    return any(isinstance(each, n.Shuffle) and each.over_spans for each in table_nodes(node))
 
 
 def countable(node: n.Node) -> bool:
@@ -50,9 +68,12 @@ def table_nodes(node: n.Node) -> Iterator[n.Node]:
         yield from table_nodes(child)
 
 
+def table_sources(node: n.Node) -> list[Source]:
+    return [each.source for each in table_nodes(node) if isinstance(each, n.Read)]
+
+
 def table_skips_damage(node: n.Node) -> bool:
-    reads = [each for each in table_nodes(node) if isinstance(each, n.Read)]
-    return bool(reads) and all(each.source.skips_damage for each in reads)
+    return {source.skips_damage for source in table_sources(node)} == {True}
 
 
 def chance_picks_rows(node: n.Node) -> bool:
@@ -104,6 +125,11 @@ def replacing_beneath(node: n.Node, kinds: type | UnionType) -> tuple[n.Node, Ca
         return node, lambda other: other
     inner, rebuild = replacing_beneath(node.children[0], kinds)
     return inner, lambda other: node.with_children([rebuild(other)])
+
+
+def swapped(node: n.Unary, rule: Callable[[n.Node], n.Node]) -> n.Node:
+    """Move a node under its input, and try the rule again there."""
+    return node.input.with_children([rule(node.with_children(node.input.children))])
 
 
 def cutting_site(node: n.Batch) -> n.Shard | None:

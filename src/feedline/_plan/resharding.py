@@ -133,7 +133,7 @@ def _until(remainder: n.Node, progress: Mapping[str, n.Progress]) -> n.Node:
 def _limited(node: n.Node, progress: Mapping[str, n.Progress], side: str) -> n.Node:
     if properties.is_site(node):
         start, stop = (
-            tuple(progress.get(str(node.site), (0, 0))) if side == each else getattr(node, each)
+            tuple(progress.get(node.name, (0, 0))) if side == each else getattr(node, each)
             for each in ("start", "stop")
         )
         return dataclasses.replace(node, even="exact", batch_size=0, start=start, stop=stop)  # type: ignore[arg-type]

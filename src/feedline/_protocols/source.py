@@ -84,6 +84,11 @@ class Source(abc.ABC):
         """Whether it has a table that states its `spans`. It may have one and not be `seekable`."""
         return False
 
+    @property
+    def needs_spans(self) -> bool:
+        """Whether it has spans, and reading single rows is costly."""
+        return (self.remote or not self.seekable) and self.has_spans
+
     @functools.cached_property
     def remote(self) -> bool:
         """Whether any of its files is in a store where each request is slow."""

@@ -10,12 +10,14 @@ from typing import Any
 from feedline._columns.block import State
 from feedline._columns.counter_rng import Permutation
 from feedline._plan import nodes as n
-from feedline._plan import properties
+from feedline._plan import properties, shuffles
 from feedline._protocols.source import can_scan
 from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime import tables
+from feedline._runtime.dealing import Dealable, for_ranks, passing_deals
 from feedline._runtime.distributed.even_steps import even_steps
 from feedline._runtime.distributed.exchange import exchange
+from feedline._runtime.mixed_table import MixedTable
 from feedline._runtime.operators import (
     batching,
     caching,
@@ -38,6 +40,8 @@ from feedline._runtime.operators.error_bypass import BufferingOperator, bypass_e
 from feedline._runtime.operators.parallel_map import map_on_workers
 from feedline._runtime.operators.refilling import refill_for
 from feedline._runtime.operators.scanning import ScanInput
+from feedline._runtime.spans import subsets
+from feedline._runtime.spans.shuffled import ShuffledSpans
 from feedline._runtime.stream import LOOKAHEAD, Context, Opener, Stream, ahead_of_use, for_good_blocks
 from feedline._runtime.tasks import run_tasks
 
@@ -231,29 +235,31 @@ def open_table(node: n.Node, context: Context) -> Table:
             return reading.source_table(node, context)
         case n.Cache():
             return caching.table(node, context, open_stream)
-        case n.Epoch():
-            return open_table(node.input, context.at_epoch(node.number))
-        case n.FixedOrder():
-            return open_table(node.input, context.in_order_of(node.epoch))
-        case n.Split():
-            return tables.split_part(open_table(node.input, splitting.input_context(node, context)), node)
+        case n.Shuffle() if node.over_spans:
+            return ShuffledSpans(_open_spans(node.input, context), node, context)
         case n.Repeat():
             count = node.count
             return tables.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)
-    inputs = [open_table(child, context) for child in node.children]
+    inputs = [open_table(child, _input_context(node, context)) for child in node.children]
     table = inputs[0]
     match node:
+        case n.Epoch() | n.FixedOrder():
+            return table
+        case n.Split():
+            return tables.split_part(table, node)
         case n.OneToOne():
-            return tables.MappedTable(table, partial(_one_to_one, node, context))
+            return passing_deals(partial(tables.MappedTable, operator=partial(_one_to_one, node, context)), table)
         case n.Shuffle():
             order = Permutation(table.length, context.order_seed("shuffle", node.seed))
             return IndexedTable(table, table.length, order)
         case n.Shard():
-            return tables.sharded(table, node)
+            return tables.sharded(for_ranks(table, node, context.epoch), node)
         case n.Skip():
-            return IndexedTable(table, table.length - node.count, lambda rows: rows + node.count)
+            return passing_deals(partial(tables.later_rows, count=node.count), table, node.count)
         case n.Take():
-            return tables.first_rows(table, node.count)
+            return passing_deals(partial(tables.first_rows, count=node.count), table)
+        case n.Mix():
+            return MixedTable(inputs, node, context.order_seed("mix", node.seed))
         case n.Pick():
             return tables.picked(table, node.function(table.length, context.order_epoch))
         case n.Batch():
@@ -262,8 +268,40 @@ def open_table(node: n.Node, context: Context) -> Table:
             return tables.batched(table, node, context, cut)
         case n.Concat():
             return tables.concatenated(inputs)
+        case n.Interleave() if any(isinstance(each, Dealable) for each in inputs):
+            return MixedTable(inputs, node, None)
         case n.Interleave():
             return tables.interleaved(inputs)
         case n.Zip():
             return zipping.zip_tables(node, inputs)
     raise AssertionError(node)
+
+
+def _open_spans(node: n.Node, context: Context, in_order: bool = False) -> Table:
+    """The rows of a node as a table that has its sources' spans. Unless `in_order`, they may be in any order."""
+    if isinstance(node, n.Read) or not shuffles.keeps_spans(node, in_order):
+        return open_table(node, context)
+    inner = _input_context(node, context)
+    match node:
+        case n.Take() | n.Skip() | n.Split():
+            return subsets.cut(node, _open_spans(shuffles.unshuffled(node.input), inner, True), inner)
+        case n.Repeat(count=int(count)):
+            repetitions = (context.repetition(number, count) for number in range(count))
+            return tables.Concatenated([_open_spans(node.input, each, in_order) for each in repetitions])
+        case n.Concat():
+            return tables.Concatenated([_open_spans(child, inner, in_order) for child in node.inputs])
+    table = _open_spans(node.children[0], inner, in_order)
+    return tables.MappedTable(table, partial(_one_to_one, node, context)) if isinstance(node, n.OneToOne) else table
+
+
+def _input_context(node: n.Node, context: Context) -> Context:
+    match node:
+        case n.Epoch():
+            return context.at_epoch(node.number)
+        case n.FixedOrder():
+            return context.in_order_of(node.epoch)
+        case n.Split():
+            return splitting.input_context(node, context)
+        case n.Mix() | n.Interleave():
+            return context.among(len(node.inputs))
+    return context

@@ -23,6 +23,7 @@ from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline.errors import CorruptRecordError, PlanError
 
 _SAMPLED_ROWS, _SAMPLED_BATCHES = 100, 2
+_FIRST_ROWS = 100
 
 
 class _DamagedLength(CorruptRecordError, TypeError):
@@ -59,8 +60,8 @@ def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
     skipped, prepared = SkippedRows(), prepare(plan)
     with short_run(skipped) as context:
         context = dataclasses.replace(context, epoch=draws)
-        if properties.seekable(prepared):
-            table = open_table(prepared, context)
+        if _has_table(prepared, index):
+            table = open_table(prepared, dataclasses.replace(context, scattered=True))
             stream = iter(table.read(np.array([index])) if index < table.length else ())
         else:
             stream = open_stream(optimized(n.Skip(lowered(plan), index)), context, None)
@@ -71,13 +72,18 @@ def row_at(plan: n.Node, index: int, draws: int = 0) -> Row:
 
 def rows_at(plan: n.Node, indices: list[int], draws: int) -> list[Row]:
     skipped, prepared = SkippedRows(), prepare(plan)
-    if indices and properties.seekable(prepared):
+    if indices and _has_table(prepared, max(indices)):
         with short_run(skipped, batch_hint=len(indices)) as context:
-            table = open_table(prepared, dataclasses.replace(context, epoch=draws))
+            table = open_table(prepared, dataclasses.replace(context, epoch=draws, scattered=True))
             if min(indices) >= 0 and max(indices) < table.length:
                 blocks = skipped.good_blocks(iter(table.read(np.array(indices))))
                 return [row for block in blocks for row in block.rows()]
     return [row_at(plan, index, draws) for index in indices]
+
+
+def _has_table(plan: n.Node, index: int) -> bool:
+    """Files with spans give a row for the price of its span. Their first rows are had sooner than their index."""
+    return properties.seekable(plan, spans=index >= _FIRST_ROWS or (properties.batched(plan) and index > 0))
 
 
 def schema(plan: n.Node) -> Schema:

@@ -12,10 +12,14 @@ from feedline._columns.column import Array, offsets_of, spans
 from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
-from feedline._protocols.table import FunctionTable, IndexedTable, Table
+from feedline._protocols.spans import Spans
+from feedline._protocols.table import FunctionTable, Held, IndexedTable, Table
 from feedline._runtime.batches import make_batches
+from feedline._runtime.dealing import Deal, dealable, passing_deals, redealt
 from feedline._runtime.stream import Context, InputCursor, Stream, resalted
 from feedline.errors import CorruptRecordError, PlanError, costing
+
+_MOST_EVEN_SPANS = 4096
 
 
 class MappedTable(FunctionTable):
@@ -23,21 +27,45 @@ class MappedTable(FunctionTable):
 
     def __init__(self, table: Table, operator: Callable[[Stream], Stream]) -> None:
         super().__init__(table.length, lambda positions: operator(iter(table.read(positions))), table.row_bytes)
+        self._table, self._operator = table, operator
+
+    def spans(self, request_bytes: int) -> Spans | None:
+        return self._table.spans(request_bytes)
+
+    def hold(self, starts: Array, stops: Array) -> Held:
+        held = self._table.hold(starts, stops)
+        return held._replace(table=MappedTable(held.table, self._operator))
 
 
-def _multiplexed(table_at: Callable[[int], Table], length: int, route: Callable[[Array], tuple[Array, Array]]) -> Table:
+def spans_of(table: Table, request_bytes: int) -> Spans:
+    """A table that has none is cut evenly, and holding its rows takes only their numbers."""
+    if (found := table.spans(request_bytes)) is not None:
+        return found
+    count = min(table.length, _MOST_EVEN_SPANS)
+    bounds = np.arange(count + 1) * table.length // max(count, 1)
+    return Spans(bounds, 8 * np.diff(bounds), np.ones(count, bool))
+
+
+def read_from(read: Callable[[int, Array], list[Block]], owners: Array, rows: Array) -> list[Block]:
+    """Rows that each have one of several owners. `read` is called once for each owner."""
+    if (owners == owners[0]).all():
+        return read(int(owners[0]), rows)
+    by_owner = np.argsort(owners, kind="stable")
+    blocks: list[Block] = []
+    for group in np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1):
+        blocks += read(int(owners[group[0]]), rows[group])
+    return blocks if (np.diff(by_owner) > 0).all() else scatter(blocks, by_owner)
+
+
+def multiplexed(
+    table_at: Callable[[int], Table], length: int, route: Callable[[Array], Sequence[Array]], *, salts: bool = True
+) -> FunctionTable:
     """Each row comes from one of several tables. `route` gives the table and the row within it."""
 
-    def read(positions: Array) -> list[Block]:
-        owners, rows = route(positions)
-        by_owner = np.argsort(owners, kind="stable")
-        blocks: list[Block] = []
-        for group in np.split(by_owner, np.flatnonzero(np.diff(owners[by_owner])) + 1):
-            owner = int(owners[group[0]])
-            blocks += resalted(table_at(owner).read(rows[group]), owner)
-        return blocks if (np.diff(by_owner) > 0).all() else scatter(blocks, by_owner)
+    def read(owner: int, rows: Array) -> list[Block]:
+        return list(resalted(table_at(owner).read(rows), owner * salts))
 
-    return FunctionTable(length, read, table_at(0).row_bytes)
+    return FunctionTable(length, lambda positions: read_from(read, *route(positions)), table_at(0).row_bytes)
 
 
 def among_error_rows(good: Table, errors: dict[int, Exception]) -> Table:
@@ -49,17 +77,46 @@ def among_error_rows(good: Table, errors: dict[int, Exception]) -> Table:
         is_error, earlier = np.isin(positions, places), places.searchsorted(positions)
         return is_error.astype(np.int64), np.where(is_error, earlier, positions - earlier)
 
-    return _multiplexed([good, failed].__getitem__, good.length + len(places), route)
+    return multiplexed([good, failed].__getitem__, good.length + len(places), route)
 
 
-def concatenated(tables: Sequence[Table]) -> Table:
-    starts = offsets_of([table.length for table in tables])
+class Concatenated(Table):
+    """Tables end to end. With `salts`, the rows of each get other random numbers."""
 
-    def route(positions: Array) -> tuple[Array, Array]:
-        owners = np.searchsorted(starts, positions, side="right") - 1
-        return owners, positions - starts[owners]
+    def __init__(self, tables: Sequence[Table], *, salts: bool = True) -> None:
+        self._tables, self._salts = tables, salts
+        self.starts = starts = offsets_of([table.length for table in tables])
 
-    return _multiplexed(tables.__getitem__, int(starts[-1]), route)
+        def route(positions: Array) -> tuple[Array, Array]:
+            owners = np.searchsorted(starts, positions, side="right") - 1
+            return owners, positions - starts[owners]
+
+        self._joined = multiplexed(tables.__getitem__, min(int(starts[-1]), n.END), route, salts=salts)
+        self.length, self.row_bytes = self._joined.length, self._joined.row_bytes
+
+    def read(self, positions: Array) -> list[Block]:
+        return self._joined.read(positions)
+
+    def spans(self, request_bytes: int) -> Spans:
+        return Spans.joined([spans_of(table, request_bytes) for table in self._tables])
+
+    def hold(self, starts: Array, stops: Array) -> Held:
+        parts, edges = [], starts.searchsorted(self.starts).tolist()
+        for table, first, own in zip(self._tables, self.starts, map(slice, edges, edges[1:])):
+            nothing = Held(first_rows(table, 0))
+            parts.append(table.hold(starts[own] - first, stops[own] - first) if own.start < own.stop else nothing)
+        joined = Concatenated([each.table for each in parts], salts=self._salts)
+        return Held(joined, [job for each in parts for job in each.jobs], max(each.at_once for each in parts))
+
+
+def concatenated(tables: Sequence[Table], *, salts: bool = True) -> Table:
+    joined = Concatenated(tables, salts=salts)
+
+    def redeal(start: int, deal: Deal) -> Table:
+        dealt = [redealt(table, start - first, deal) for table, first in zip(tables, joined.starts.tolist())]
+        return concatenated(dealt, salts=salts)
+
+    return dealable(joined, redeal, tables)
 
 
 def interleaved(tables: Sequence[Table]) -> Table:
@@ -75,18 +132,44 @@ def interleaved(tables: Sequence[Table]) -> Table:
         turns, seat = np.divmod(positions - starts[stretch], counts[stretch])
         return members[stretch, seat], rounds[stretch] + turns
 
-    return _multiplexed(tables.__getitem__, int(lengths.sum()), route)
+    return multiplexed(tables.__getitem__, int(lengths.sum()), route)
 
 
-def repeated(open_repetition: Callable[[int], Table], count: int | None) -> Table:
+def repeated(open_repetition: Callable[[int], Table], count: int | None, first: int = 0) -> Table:
+    """The repetitions from `first` on."""
     table_at = functools.lru_cache(maxsize=count or 16)(open_repetition)
-    each = table_at(0).length
-    length = min(n.END, each * (n.END if count is None else count))
-    return _multiplexed(table_at, length, lambda positions: np.divmod(positions, each))
+    each = table_at(first).length
+    length = min(n.END, each * (n.END if count is None else count - first))
+
+    def read(number: int, rows: Array) -> list[Block]:
+        return list(resalted(table_at(first + number).read(rows), first + number))
+
+    def redeal(start: int, deal: Deal) -> Table:
+        def dealt(number: int) -> Table:
+            return redealt(table_at(number), 0, deal)
+
+        if not start:
+            return repeated(dealt, count, first)
+        # New weights may change the length of a repetition, so the one that has begun stands apart.
+        done, within = divmod(start - 1, each)
+        salted = functools.partial(MappedTable, operator=lambda blocks: resalted(blocks, first + done))
+        parts = [
+            first_rows(table, done * each),
+            passing_deals(salted, redealt(table_at(first + done), within + 1, deal)),
+        ]
+        rest = [repeated(dealt, count, first + done + 1)] if first + done + 1 != count else []
+        return concatenated([*parts, *rest], salts=False)
+
+    table = FunctionTable(length, lambda rows: read_from(read, *np.divmod(rows, each)), table_at(first).row_bytes)
+    return dealable(table, redeal, [table_at(first)])
 
 
 def first_rows(table: Table, count: int) -> Table:
     return table if count >= table.length else IndexedTable(table, count, lambda rows: rows)
+
+
+def later_rows(table: Table, count: int) -> Table:
+    return IndexedTable(table, table.length - count, lambda rows: rows + count)
 
 
 def picked(table: Table, positions: Array) -> Table:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -21,7 +22,8 @@ from feedline.errors import PlanError
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
 _FREE = ("rank", "world", "even", "size", "sizes", "weights")
-LAYOUT = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
+_FOR_EACH_STAGE = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
+LAYOUT = (*_FOR_EACH_STAGE, "earlier_deals")
 KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
 KEYS |= {"steps", "progress", "cursors"}
 
@@ -39,6 +41,8 @@ class Start:
     strategies: Sequence[n.Strategy] = ()
     earlier_weights: Sequence[Any] = ()
     """For each mix, what `Mix.earlier` holds."""
+    earlier_deals: Sequence[Saved] = ()
+    """What `Share.earlier` holds."""
     progress: dict[str, n.Progress] = field(default_factory=dict)
     """How far each shard and each mix has read: at least as far as any row that is held."""
     history: Sequence[Saved] = ()
@@ -62,7 +66,7 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
         **fingerprint.identity(_stage_texts(plan), fingerprint.digests(plan)),
         "remote": _remote_files(plan),
         "samples": _sampled_digest(plan),
-        **layout_of(plan, start.earlier_weights),
+        **layout_of(plan, start),
         "worker": _worker_key(worker),
         "strategies": [node.strategy for node in shuffles],
         "salt": data_salt(plan) if start.salt is None else start.salt,
@@ -70,7 +74,7 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
     }
 
 
-def layout_of(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, Any]:
+def layout_of(plan: n.Node, start: Start | None = None) -> dict[str, Any]:
     """The ranks, batch sizes, weights and seeds: what may differ between saving a state and loading it."""
     nodes = list(plan.walk())
     weights = [list(node.weights) for node in nodes if isinstance(node, n.Mix)]
@@ -83,20 +87,22 @@ def layout_of(plan: n.Node, earlier_weights: Sequence[Any] = ()) -> dict[str, An
             if isinstance(node, n.Batch | n.Bucket)
         ],
         "weights": weights,
-        "earlier_weights": list(earlier_weights) or [[] for _ in weights],
+        "earlier_weights": list(start.earlier_weights if start else ()) or [[] for _ in weights],
+        "earlier_deals": list(start.earlier_deals if start else ()),
         "seeds": [seed.value for seed in properties.seeds(plan)],
     }
 
 
 def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Sequence[int] | None = None) -> n.Node:
     """The plan as a rank of that layout had it. Only the seeds of stages after `shard` can be a rank's own."""
-    each: dict[str, Iterator[Any]] = {name: iter(layout[name]) for name in LAYOUT}
-    values = iter(seeds or layout["seeds"])
+    each: dict[str, Iterator[Any]] = {name: iter(layout[name]) for name in _FOR_EACH_STAGE}
+    values, numbers = iter(seeds or layout["seeds"]), itertools.count()
 
     def changed(node: n.Node, dealt: bool = False) -> n.Node:
         node = node.with_children([changed(child, dealt or isinstance(node, n.Share)) for child in node.children])
         if isinstance(node, n.Share) and not dealt:
             saved, world = next(each["ranks"])
+            node = dataclasses.replace(node, number=next(numbers), earlier=layout["earlier_deals"])
             return dataclasses.replace(node, rank=saved if rank is None else rank, world=world, even=next(each["even"]))
         if isinstance(node, n.Batch):
             return dataclasses.replace(node, size=next(each["batches"]))
@@ -159,7 +165,7 @@ def check_identity(plan: n.Node, state: Saved, states: Sequence[Saved], worker: 
     for each in states:
         # Another rank may have had other seeds after its shard.
         foreign = each["ranks"] != layout["ranks"] and len(states) == world_size(each)
-        alike = foreign and all(len(each[name]) == len(layout[name]) for name in LAYOUT)
+        alike = foreign and all(len(each[name]) == len(layout[name]) for name in _FOR_EACH_STAGE)
         saved = {**each, **fingerprint.identity(each["plan"], files)} if moved else each
         fingerprint.check_identity(saved, _stage_texts(with_layout(plan, each) if alike else plan), files)
         if each["epoch"] != state["epoch"] or each["history"] != state["history"]:

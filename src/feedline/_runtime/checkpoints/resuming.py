@@ -28,7 +28,7 @@ def running_plan(plan: n.Node, start: Start, worker: Worker | None) -> n.Node:
         whole = lowered(migration.released_plan(plan, worker), salt=0)
         return optimized(for_worker(whole, worker) if worker is not None and worker.alone else whole)
     plan = merged(plan)
-    own = fmt.with_layout(plan, fmt.layout_of(plan, start.earlier_weights))
+    own = fmt.with_layout(plan, fmt.layout_of(plan, start))
     return optimized(for_worker(_with_history(own, start), worker))
 
 
@@ -80,6 +80,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
 def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, start: Start) -> None:
     """Fill in this rank's position: its own, one that all ranks share, or the start of what the old ranks had left."""
     start.steps, start.history, start.cursors = state["steps"], state["history"], state["cursors"]
+    start.earlier_deals = state["earlier_deals"]
     old = _with_history(fmt.with_layout(plan, state), start)
     # Every new rank must come to the same progress, whichever of the old ranks' states it is given.
     for progress in (_exchanged(old, each["position"]).get("progress", each["progress"]) for each in states):
@@ -91,7 +92,7 @@ def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, st
         if state["ranks"] != ours["ranks"] or state["even"] != ours["even"]:
             fmt.check_same_dealing(plan, state, ours)
         start.position, start.ended = state["position"], state["ended"]
-        return
+        return _note_deal(state, ours, start, _furthest(old, [start.position], start.progress))
     request, ranks, positions = requests[0], range(fmt.world_size(state)), _positions(old, state, states)
     together = len({each["steps"] for each in states}) == 1
     refits = state["batches"] == ours["batches"] or not (state["history"] or properties.contains(old, n.EvenSteps))
@@ -108,15 +109,50 @@ def _locate(plan: n.Node, state: Saved, states: Sequence[Saved], ours: Saved, st
     alike = all(each == state["seeds"] for each in seeds.values()) and _form(old) == _form(lowered(plan, 0))
     if same:
         start.position, start.ended = positions[request.rank], positions[request.rank] == ENDED
+        if state["weights"] != ours["weights"] and (replays or len(positions) < len(ranks)):
+            _refuse_new_weights(old)
+        _note_deal(state, ours, start, _furthest(old, list(positions.values()), start.progress))
     elif together and alike and in_step(old):
         start.position = state["position"]
+        _note_deal(state, ours, start, _furthest(old, [start.position], start.progress))
     else:
+        _note_deal(state, ours, start, start.progress)
         saved = {name: state[name] for name in LAYOUT} | {"ranks": [[0, len(ranks)]] * len(requests)}
         saved["progress"] = None if replays else {name: list(reached) for name, reached in start.progress.items()}
         saved["positions"] = [_own_part(old, positions[rank]) for rank in ranks]
         saved["seeds"] = [seeds.get(rank, state["seeds"]) for rank in ranks]
         start.steps, start.history = 0, [*state["history"], saved]
         running_plan(plan, start, None)
+
+
+def _note_deal(state: Saved, ours: Saved, start: Start, until: Mapping[str, n.Progress]) -> None:
+    """Rows that have been dealt keep the places that the old ranks and weights gave them."""
+    if until and (fmt.world_size(state) != fmt.world_size(ours) or state["weights"] != ours["weights"]):
+        deal = {"world": fmt.world_size(state), "weights": state["weights"]}
+        start.earlier_deals = [*start.earlier_deals, deal | {"until": {name: list(at) for name, at in until.items()}}]
+
+
+def _furthest(old: n.Node, positions: list[State], progress: Mapping[str, n.Progress]) -> Mapping[str, n.Progress]:
+    """How far each shard has dealt, if its order depends on the ranks. A stage that holds rows hides that."""
+    if any(each.holds_rows and properties.contains(each, n.Shard) for each in old.walk()):
+        return progress
+    found: dict[str, n.Progress] = {}
+    while positions:
+        if isinstance(position := positions.pop(), Mapping) and "at" in position:
+            name, epoch = position["at"]
+            found[name] = max(found.get(name, (0, 0)), (epoch, position["dealt"]))
+        elif isinstance(position, Mapping | list):
+            positions += position.values() if isinstance(position, Mapping) else position
+    return found
+
+
+def _refuse_new_weights(old: n.Node) -> None:
+    if any(properties.contains(site, n.Mix) for site in properties.sites(old)):
+        raise PlanError(
+            "all ranks must change the weights at the same row, and one rank's state does not say how far the others "
+            "had read",
+            "Give load_state_dict the list of all the ranks' states",
+        )
 
 
 def _form(plan: n.Node) -> list[type]:

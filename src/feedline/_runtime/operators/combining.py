@@ -74,6 +74,11 @@ def mix(node: n.Mix, context: Context, openers: Sequence[Opener], ahead: Sequenc
     return merge(openers, ahead, choose, context, state, reach, node.stop_on_empty, epoch=context.epoch)
 
 
+def draws_at_once(done: int, context: Context) -> int:
+    """Few at first, as new weights can hold only from the last draw that a later stage may be holding."""
+    return min(max(done // 8, _FEWEST_DRAWS, context.batch_hint), _MOST_DRAWS)
+
+
 def merge(
     openers: Sequence[Opener],
     ahead: Sequence[bool],
@@ -93,9 +98,7 @@ def merge(
     row_bytes: float = settings.block_bytes
     alive, next_draw = np.array(get(state, "live", [True] * len(cursors))), get(state, "draws", 0)
     while alive.all() if stop_on_empty else alive.any():
-        # Few at first, as new weights can hold only from the last draw that a later stage may be holding.
-        count = min(max(next_draw // 8, _FEWEST_DRAWS, context.batch_hint), _MOST_DRAWS)
-        draws = np.arange(next_draw, next_draw + count)
+        draws = np.arange(next_draw, next_draw + draws_at_once(next_draw, context))
         if not len(picks := choose(draws, alive)):
             return
         draws, next_draw = draws[: len(picks)], next_draw + len(picks)

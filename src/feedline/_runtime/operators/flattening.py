@@ -16,6 +16,7 @@ from feedline._plan import properties
 from feedline._plan.explain import chain_text
 from feedline._plan.fingerprint import digest, stages
 from feedline._plan.passes import prepare
+from feedline._plan.shuffles import without_spans
 from feedline._runtime.operators.combining import dealt
 from feedline._runtime.stream import Context, InputCursor, LazyState, OpenPlan, Stream, drop_rows, fixed, get, resalted
 from feedline.errors import FeedlineError, PlanError
@@ -40,7 +41,7 @@ def _open_inner(plan: n.Node, context: Context, open_plan: OpenPlan, state: Stat
         cause = f"this state was saved within a dataset that had other stages or files than {chain_text(plan):.200}"
         raise PlanError(cause, _SAME_DATASETS)
     # Its mixes are numbered apart from those of the outer plan.
-    blocks = open_plan(prepare(plan), dataclasses.replace(context, progress={}), get(state, "input"))
+    blocks = open_plan(prepare(without_spans(plan)), dataclasses.replace(context, progress={}), get(state, "input"))
     return (block.with_checkpoint(partial(state_at, block.checkpoint)) for block in blocks)
 
 

@@ -21,6 +21,8 @@ from feedline._plan import properties
 from feedline._plan.fingerprint import digest, stages
 from feedline._protocols.table import IndexedTable, Table
 from feedline._runtime import tables
+from feedline._runtime.dealing import Dealable, for_ranks
+from feedline._runtime.operators.combining import draws_at_once
 from feedline._runtime.operators.error_bypass import end_of_batch, is_end_of_batch
 from feedline._runtime.operators.reading import walk_from
 from feedline._runtime.operators.slicing import take
@@ -31,26 +33,28 @@ from feedline.errors import PlanError
 class _Dealing:
     """One rank's part in the dealing, from a state on."""
 
-    def __init__(self, node: n.Shard, context: Context, state: State) -> None:
+    def __init__(self, node: n.Shard, context: Context, state: State, redeals: bool = False) -> None:
         epoch = context.epoch
         start, self.stop = _position(node.start, epoch), _position(node.stop, epoch)
         self.dealt: int = get(state, "dealt", start)
         self.turn: int = get(state, "turn", 0)
         self.node = dataclasses.replace(node, rank=(node.rank - self.turn) % node.world)
         self._context = context
+        self._at = {"at": [node.name, epoch]} if redeals else {}
+        """For a later change of ranks or weights, which must find this state among the others."""
 
     def state(self, rounds: int) -> State:
-        return {"dealt": self.dealt + rounds * self.node.world} | ({"turn": self.turn} if self.turn else {})
+        return {"dealt": self.dealt + rounds * self.node.world} | ({"turn": self.turn} if self.turn else {}) | self._at
 
     def stream_state(self, checkpoint: CheckpointFn, rounds: int, rows: int) -> State:
         return {"input": checkpoint(rows), "skip": self.node.world - 1 - self.node.rank, **self.state(rounds + rows)}
 
     def state_before_cut(self, rows: int) -> State:
-        return {"dealt": self.dealt + rows - self.node.world, "turn": (self.turn + rows) % self.node.world}
+        return {"dealt": self.dealt + rows - self.node.world, "turn": (self.turn + rows) % self.node.world} | self._at
 
     def reach(self, position: int) -> None:
-        if self.node.site is not None:
-            self._context.reach(str(self.node.site), (self._context.epoch, position))
+        if self.node.site is not None or self._at:
+            self._context.reach(self.node.name, (self._context.epoch, position))
 
 
 def _position(progress: n.Progress, epoch: int) -> int:
@@ -59,7 +63,8 @@ def _position(progress: n.Progress, epoch: int) -> int:
 
 
 def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> Stream:
-    dealing, walk = _Dealing(node, context, state), partial(walk_from, node, context)
+    dealing, walk = _Dealing(node, context, state, isinstance(table, Dealable)), partial(walk_from, node, context)
+    table = for_ranks(table, node, context.epoch)
     if context.rendezvous is not None and node.site is not None:
         _require(context.rendezvous.agree(f"rows/{node.site}/{context.epoch}", str(table.length)), "rank")
     table = tables.first_rows(table, dealing.stop)
@@ -70,7 +75,10 @@ def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> 
         return dealing.state_before_cut(rows) if count == whole < share.length else dealing.state(count)
 
     yield from [end_of_batch()] * bool(dealing.turn)
-    for block in walk(tables.first_rows(share, whole), 0, state_at):
+    blocks = walk(tables.first_rows(share, whole), 0, state_at)
+    for block in (
+        _as_drawn(blocks, dealing.dealt // node.world, context) if properties.contains(node, n.Mix) else blocks
+    ):
         if len(block):
             dealing.reach(block.checkpoint(len(block))["dealt"] + node.world)
         yield block
@@ -78,6 +86,14 @@ def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> 
     if whole < share.length:
         yield end_of_batch()
         yield from walk(share, whole, state_at)
+
+
+def _as_drawn(blocks: Stream, done: int, context: Context) -> Stream:
+    """Blocks no longer than a mix makes them."""
+    for block in blocks:
+        step = -(-draws_at_once(done, context) // context.batch_hint) * context.batch_hint
+        yield from (block.slice(start, start + step) for start in range(0, max(len(block), 1), step))
+        done += len(block)
 
 
 def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: State) -> Stream:

@@ -50,6 +50,10 @@ class _Converted(TableSource, ScanSource):
         return self._source.seekable
 
     @property
+    def has_spans(self) -> bool:
+        return self._source.has_spans
+
+    @property
     def scannable(self) -> bool:
         return self._source.scannable
 
