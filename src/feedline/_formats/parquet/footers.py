@@ -1,0 +1,117 @@
+"""Opening Parquet files with pyarrow, and keeping their footers."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from feedline._columns.arrow_types import describe_type
+from feedline._formats.parquet.int96 import holders_of_int96
+from feedline._io.store import FileVersion
+from feedline.errors import CorruptRecordError, SchemaError
+
+_BUFFER_BYTES = 64 << 10
+# Once parsed, a footer takes some ten times its size in the file.
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 16, 1024, 3 << 20
+
+Tree: TypeAlias = list[tuple[str, str, "Tree | None"]]
+"""The name and type string of each column, and its members if it is a struct."""
+
+
+class Selection(NamedTuple):
+    """What to read of a file."""
+
+    columns: list[str] | None
+    int96_columns: list[str]
+    leaves: list[int]
+    """The numbers of the column chunks that hold them."""
+
+
+class Footer:
+    def __init__(self, path: str, metadata: Any) -> None:
+        self.path, self.metadata = path, metadata
+        self.leaves: list[str] = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
+        self.tree = _tree(metadata.schema.to_arrow_schema())
+        self._selections: dict[object, Selection] = {}
+
+    def select(self, whole: frozenset[str], wanted: tuple[str, ...]) -> Selection:
+        """No `wanted` columns means all."""
+        if (whole, wanted) not in self._selections:
+            stored = list(column_types(self.path, self.tree, whole))
+            columns = list(filter(set(wanted).__contains__, stored)) if wanted else None
+            stamps = holders_of_int96(self.metadata, stored if columns is None else columns)
+            self._selections[whole, wanted] = Selection(columns, stamps, leaves_of(self.leaves, frozenset(wanted)))
+        return self._selections[whole, wanted]
+
+    def open(self, file: Any, int96_unit: str = "ns") -> Any:
+        options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
+        return pq.ParquetFile(file, metadata=self.metadata, coerce_int96_timestamp_unit=int96_unit, **options)
+
+
+_kept: dict[tuple[str, FileVersion], tuple[Footer, int]] = {}
+"""The most recently used come last. It has no lock, which a fork could leave held."""
+
+
+def footer_of(file: Any) -> Footer:
+    """Of an open `File` or `RemoteChunks`."""
+    if entry := _kept.pop(key := (file.path, file.version), None):
+        _kept[key] = entry
+        return entry[0]
+    try:
+        footer = Footer(file.path, pq.ParquetFile(file, pre_buffer=False).metadata)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if not is_damage(error):
+            raise
+        problem = f"the Parquet footer is damaged, encrypted or cut off, so no row can be found ({error})"
+        raise CorruptRecordError(file.path, 0, file.version.size, problem) from None
+    _kept[key] = footer, max(footer.metadata.serialized_size, _KEPT_BYTES // _MOST_KEPT)
+    total = 0
+    for newer, (key, (_, size)) in enumerate(reversed(_kept.copy().items())):
+        if (total := total + size) > _KEPT_BYTES and newer >= _FEWEST_KEPT:
+            _kept.pop(key, None)
+    return footer
+
+
+def is_damage(error: Exception) -> bool:
+    """Arrow reports damage as its own errors, or as a bare OSError. Others come from the file or its store."""
+    if isinstance(error, OSError):
+        return type(error) is OSError and not error.errno
+    return not isinstance(error, MemoryError)
+
+
+def chunk_start(chunk: Any) -> int:
+    """Where a column chunk begins in its file."""
+    return int(chunk.dictionary_page_offset or chunk.data_page_offset)
+
+
+def leaves_of(paths: list[str], wanted: frozenset[str]) -> list[int]:
+    """The numbers of the leaves that are, or are within, those columns. No columns means all."""
+
+    def is_wanted(path: str) -> bool:
+        return path in wanted or ("." in path and is_wanted(path.rpartition(".")[0]))
+
+    return [leaf for leaf, path in enumerate(paths) if not wanted or is_wanted(path)]
+
+
+def _tree(fields: Any) -> Tree:
+    return [
+        (field.name, describe_type(field.type), _tree(field.flatten()) if pa.types.is_struct(field.type) else None)
+        for field in fields
+    ]
+
+
+def column_types(path: str, tree: Tree, whole: Container[str]) -> dict[str, str]:
+    """With a struct's members as `struct.member`, unless it is wanted whole."""
+    waiting, types = tree[::-1], {}
+    while waiting:
+        name, kind, members = waiting.pop()
+        if members is not None and name not in whole:
+            waiting += members[::-1]
+        elif name in types:
+            raise SchemaError(f"{path} has two columns called {name!r}", "rename one of them")
+        else:
+            types[name] = kind
+    return types

@@ -1,0 +1,115 @@
+"""What is known of every row group without its footer. It is kept as an index, so a rank opens only its own files."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline._columns.column import Array, offsets_of, spans
+from feedline._formats.parquet.chunks import open_chunks
+from feedline._formats.parquet.footers import chunk_start, column_types, footer_of, leaves_of
+from feedline._formats.parquet.sizes import decoded_sizes
+from feedline._io.files import Snapshot
+from feedline._io.index_store import IndexWriter, StoredIndex, find_or_build
+from feedline._protocols.spans import Spans
+from feedline._settings import settings
+from feedline.errors import FeedlineError
+
+_KIND = "parquet row groups 1"
+_MAGIC = b"PAR1"
+# What a window needs for each row beside its values, and for each value of a partition column.
+_ROW_BYTES = _PARTITION_BYTES = 16
+
+Types: TypeAlias = tuple[tuple[str, str], ...]
+"""A file's columns, each with its type string."""
+
+
+class RowGroups:
+    """Those of all the files, end to end, and so numbered."""
+
+    def __init__(self, snapshot: Snapshot, whole: frozenset[str], partitions: Sequence[dict[str, Any]]) -> None:
+        self.paths, self.versions = snapshot.paths, snapshot.versions
+        indexes = find_or_build(snapshot, _KIND, functools.partial(_build, snapshot))
+        counts = [index.notes["groups"] for index in indexes]
+        self.first_groups = offsets_of(counts)
+        self.files = np.repeat(np.arange(len(counts)), counts)
+        by_group = [index.numbers[: 3 * count].reshape(3, count) for index, count in zip(indexes, counts)]
+        self.rows, self._decoded, self._stored = np.concatenate(by_group, axis=1)
+        self.bounds = offsets_of(self.rows)
+        self.first_rows = self.bounds[self.first_groups]
+        """Of each file."""
+        self._partition_bytes = np.repeat([_PARTITION_BYTES * len(each) for each in partitions], counts)
+        self._by_leaf = [index.numbers[3 * count :].copy() for index, count in zip(indexes, counts)]
+        self._nbytes: dict[frozenset[str], Array] = {}
+        # Thousands of files may share their columns.
+        known: dict[str, tuple[Types, list[str]]] = {}
+        for path, index in zip(snapshot.paths, indexes):
+            if (columns := index.notes["columns"]) not in known:
+                tree, leaves = json.loads(columns)
+                known[columns] = tuple(column_types(path, tree, whole).items()), leaves
+        self.types = [known[index.notes["columns"]][0] for index in indexes]
+        self._leaves = [known[index.notes["columns"]][1] for index in indexes]
+
+    def nbytes(self, columns: frozenset[str]) -> Array:
+        """About the memory of each group. Some columns count by their share of the file, and none means all."""
+        if columns not in self._nbytes:
+            decoded = self._decoded
+            if columns:
+                distinct = {id(leaves): leaves for leaves in self._leaves}
+                chosen = {key: leaves_of(leaves, columns) for key, leaves in distinct.items()}
+                pairs = zip(self._by_leaf, self._leaves)
+                shares = np.array([sizes[chosen[id(leaves)]].sum() / max(sizes.sum(), 1) for sizes, leaves in pairs])
+                decoded = (decoded * shares[self.files]).astype(np.int64)
+            self._nbytes[columns] = decoded + self.rows * (_ROW_BYTES + self._partition_bytes)
+        return self._nbytes[columns]
+
+    def runs(self, columns: frozenset[str]) -> Array:
+        """The bounds of the groups that are decoded together: one, or small ones that lie together in a file."""
+        nbytes = self.nbytes(columns)
+        offsets = offsets_of(nbytes)
+        places = (offsets[:-1] - offsets[self.first_groups][self.files]) // settings.span_bytes
+        is_large = nbytes > settings.span_bytes // 2
+        begins = np.ones(len(nbytes) + 1, bool)
+        begins[1:-1] = (np.diff(places) != 0) | (np.diff(self.files) != 0) | is_large[1:] | is_large[:-1]
+        return np.flatnonzero(begins)
+
+    def spans(self, columns: frozenset[str], request_bytes: int) -> Spans:
+        """A span for each of the `runs`, cut evenly."""
+        runs = self.runs(columns)
+        rows, nbytes, stored = (
+            np.diff(offsets_of(each)[runs]) for each in (self.rows, self.nbytes(columns), self._stored)
+        )
+        counts = np.clip((nbytes + settings.span_bytes // 2) // settings.span_bytes, 1, np.maximum(rows, 1))
+        places, among = spans(np.zeros_like(counts), counts), np.repeat(counts, counts)
+
+        def shared(totals: Array) -> Array:
+            each, extra = np.divmod(np.repeat(totals, counts), among)
+            return each + extra * (places + 1) // among - extra * places // among  # type: ignore[no-any-return]
+
+        found = Spans(offsets_of(shared(rows)), shared(nbytes), places == 0)
+        if request_bytes:
+            stored = shared(stored)
+            for first, stop in itertools.pairwise(offsets_of(counts)[runs.searchsorted(self.first_groups)].tolist()):
+                own = Spans(found.bounds[first : stop + 1], found.nbytes[first:stop], found.begins[first:stop])
+                found.begins[first:stop] = own.for_requests(stored[first:stop], request_bytes).begins
+        return found
+
+
+def _build(snapshot: Snapshot, part: int, writer: IndexWriter) -> StoredIndex:
+    with open_chunks(snapshot, part) as file:
+        if not (head := bytes(file.read(len(_MAGIC)) or b"")).startswith(_MAGIC[:3]):
+            found = f"it begins with {head!r}, not {_MAGIC!r}" if head else "it is empty"
+            raise FeedlineError(f"{file.path} is not a Parquet file: {found}")
+        footer = footer_of(file)
+        groups = list(map(footer.metadata.row_group, range(footer.metadata.num_row_groups)))
+        rows = np.array([group.num_rows for group in groups], np.int64)
+        by_group, by_leaf = decoded_sizes(footer, file, rows)
+    starts = [chunk_start(group.column(0)) if group.num_columns else 0 for group in groups]
+    stored = np.maximum(np.diff([*starts, file.version.size - footer.metadata.serialized_size]), 0)
+    notes = {"groups": len(groups), "columns": json.dumps([footer.tree, footer.leaves])}
+    return writer.finish(np.concatenate([rows, by_group, stored, by_leaf]), notes)

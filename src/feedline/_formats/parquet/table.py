@@ -1,0 +1,126 @@
+"""Parquet files as a table, which is cheap to read a span at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from feedline._columns.block import Block
+from feedline._columns.column import Array, offsets_of
+from feedline._formats.parquet.chunks import RemoteChunks, open_chunks
+from feedline._formats.parquet.decoder import Batch, Decoder
+from feedline._formats.parquet.footers import Footer, chunk_start, footer_of
+from feedline._formats.parquet.window import Window
+from feedline._io.files import File, Snapshot
+from feedline._io.store import requests_at_once, together
+from feedline._protocols.spans import Spans
+from feedline._protocols.table import Held, Table
+from feedline._settings import settings
+
+_MOST_PAUSED = 16
+# A batch should fit the processor's cache, but each of its columns costs some calls.
+_BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 1 << 20, 64 << 10
+
+_Ranges: TypeAlias = list[tuple[int, int, int]]
+"""Each range's start and stop as records of its file, and its position in the window."""
+
+
+class ParquetTable(Table):
+    """A reader that stops within a row group is kept, with its file, for the range that follows."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._groups = decoder, decoder.groups
+        self.length, self.row_bytes = int(self._groups.bounds[-1]), decoder.row_bytes(0, len(self._groups.rows))
+        self._snapshot = Snapshot(self._groups.paths, self._groups.versions)
+        self._runs = self._groups.runs(decoder.whole)
+        self._bounds = self._groups.bounds[self._runs]
+        self._paused: dict[int, tuple[Batch, Iterator[Batch]]] = {}
+        """By run, a reader's latest batch and those to come."""
+        self._footer_locks: dict[int, threading.Lock] = {}
+        self._cores = threading.Semaphore(settings.threads)
+        """Many jobs may wait for a store, but only these decode."""
+
+    def spans(self, request_bytes: int) -> Spans:
+        return self._groups.spans(self._decoder.whole, request_bytes)
+
+    def read(self, positions: Array) -> list[Block]:
+        if not len(positions):
+            return []
+        rows, places = np.unique(positions, return_inverse=True)
+        breaks = np.flatnonzero((np.diff(rows) > 1) | (np.diff(self._bounds.searchsorted(rows, "right")) > 0))
+        held = self.hold(rows[np.r_[0, breaks + 1]], rows[np.r_[breaks, -1]] + 1)
+        together(lambda job: job(), held.jobs, held.at_once or 1)
+        return held.table.read(places)
+
+    def hold(self, starts: Array, stops: Array) -> Held:
+        starts, stops = starts[starts < stops], stops[starts < stops]
+        positions = offsets_of(stops - starts)
+        firsts, lasts = (self._bounds.searchsorted(rows, "right") - 1 for rows in (starts, stops - 1))
+        jobs: list[dict[int, _Ranges]] = []
+        nbytes = 0.0
+        for start, stop, position, first, last in np.stack([starts, stops, positions[:-1], firsts, lasts], 1).tolist():
+            # Ranges that share a run share a reader.
+            if not jobs or first not in jobs[-1]:
+                jobs.append({})
+            for run in range(first, last + 1):
+                low, high = max(start, int(self._bounds[run])), min(stop, int(self._bounds[run + 1]))
+                if low < high:
+                    origin = int(self._groups.first_rows[self._groups.files[self._runs[run]]])
+                    jobs[-1].setdefault(run, []).append((low - origin, high - origin, position + low - start))
+                    nbytes += (high - low) * self._decoder.row_bytes(*self._runs[run : run + 2])
+        window = Window(self._decoder, int(positions[-1]), nbytes / max(positions[-1], 1))
+        at_once = requests_at_once() if self._snapshot.slow_requests else 0
+        return Held(window, [partial(self._load, window, job) for job in jobs], at_once)
+
+    def _load(self, window: Window, job: dict[int, _Ranges]) -> None:
+        opened = None
+        for run, ranges in job.items():
+            paused = self._paused.pop(run, None)
+            if paused and paused[0].first <= ranges[0][0]:
+                batch, rest = paused
+            else:
+                source, footer = opened = opened or self._open(range(self._runs[run], self._runs[max(job) + 1]))
+                groups = range(*self._runs[run : run + 2])
+                wide = _BATCH_BYTES_A_COLUMN * len(self._decoder.select(footer).leaves)
+                nbytes = min(max(_BATCH_BYTES, wide), settings.block_bytes)
+                size = settings.block_rows or int(nbytes / self._decoder.row_bytes(groups.start, groups.stop)) + 1
+                batch, rest = Batch(0, 0, 0), self._decoder.run_batches(source, footer, groups, size)
+            with self._cores:
+                for start, stop, position in ranges:
+                    while start < stop:
+                        while batch.stop <= start:
+                            batch = next(rest)
+                        window.put(position, part := batch.cut(start, stop))
+                        start, position = part.stop, position + part.rows
+            if self._groups.first_rows[batch.file] + start < self._bounds[run + 1]:
+                self._paused[run] = batch, rest
+                for oldest in list(self._paused)[:-_MOST_PAUSED]:
+                    self._paused.pop(oldest, None)
+
+    def _open(self, groups: range) -> tuple[File | RemoteChunks, Footer]:
+        """The file of some groups. It closes when its last reader is dropped."""
+        file = int(self._groups.files[groups.start])
+        source = open_chunks(self._snapshot, file)
+        with self._footer_locks.setdefault(file, threading.Lock()):
+            footer = footer_of(source)
+        if isinstance(source, RemoteChunks):
+            first, leaves = int(self._groups.first_groups[file]), self._decoder.select(footer).leaves
+            stored = (footer.metadata.row_group(group - first) for group in groups)
+            chunks = [group.column(leaf) for group in stored for leaf in leaves]
+            source.expect([(chunk_start(chunk), chunk.total_compressed_size) for chunk in chunks], len(leaves))
+            source.waiting = partial(_released, self._cores)
+        return source, footer
+
+
+@contextlib.contextmanager
+def _released(semaphore: threading.Semaphore) -> Iterator[None]:
+    semaphore.release()
+    try:
+        yield
+    finally:
+        semaphore.acquire()
