@@ -132,9 +132,11 @@ def test_a_shuffle_downloads_the_data_once_and_writes_nothing(format, stored, pr
 def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy):
     content = os.urandom(BLOCK)
     bucket.put("blob", content)
-    proxy.fault = lambda request: fault if request.range == (0, BLOCK) else None
+    faults = iter([fault])
+    proxy.fault = lambda request: next(faults, None) if request.range and request.range[1] == BLOCK else None
     assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", BLOCK)] == [content]
-    assert proxy.ranges()[-1] == (BLOCK // 2, BLOCK)
+    (start, _), rest = proxy.ranges()[-2:]
+    assert rest == ((start + BLOCK) // 2, BLOCK)
 
 
 @pytest.mark.parametrize("format", ["tfrecord"])
@@ -143,10 +145,8 @@ def test_data_larger_than_the_cache_is_exact_and_keeps_within_it(stored, proxy, 
     monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.0003")
     assert len(fl.read_tfrecord(url)) == ROWS
     blocks = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
-    assert 0 < sum(path.stat().st_size for path in blocks if path.is_file()) <= 300_000
-    monkeypatch.setattr("feedline._io.remote.reading._MANY_REQUESTS", 2)
-    with pytest.warns(UserWarning, match="FEEDLINE_CACHE_GB"):
-        assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
+    assert 0 < sum(path.stat().st_blocks * 512 for path in blocks if path.is_file()) <= 300_000
+    assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
 
 
 @both_formats

@@ -66,7 +66,6 @@ WORDINGS = {
     "restore": "Restore the file from a good copy",
     "schema_settles": "--schema settles it",
     "shuffle": "pass --shuffle",
-    "shuffle_buffer": "or leave out --shuffle",
     "skip_damage": "or copy its other records with `feedline repair`",
     "skip_errors": "or move it out of the folder",
     "smaller_sheet": "lower -n or --size",

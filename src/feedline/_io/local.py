@@ -38,19 +38,10 @@ class LocalReader:
             self.version = FileVersion.of(os.fstat(self._descriptor))
 
     def read_into(self, offset: int, out: memoryview) -> None:
-        descriptor = _open(self._path) if (held := self._descriptor) is None else held
-        try:
-            if held is None and not self.version.is_same_file(FileVersion.of(os.fstat(descriptor))):
-                raise changed_error(self._path)
-            if not self._threads and len(out) > _LARGE_READ:
-                # A scan reads in turn, and that is about a quarter of its work, so other cores would wait for one.
-                self._threads = 1 + settings.threads // 4
-            threads = self._threads or 1
-            if code := framing.read_at(descriptor, self.version.size, self.version.mtime_ns, offset, out, threads):
-                raise _read_error(self._path, code)
-        finally:
-            if held is None:
-                os.close(descriptor)
+        if not self._threads and len(out) > _LARGE_READ:
+            # A scan reads in turn, and that is about a quarter of its work, so other cores would wait for one.
+            self._threads = 1 + settings.threads // 4
+        _read(self._path, self._descriptor, self.version, offset, out, self._threads or 1)
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
@@ -82,6 +73,19 @@ class LocalGatherer:
         if code:
             raise _read_error(self._paths[file], code)
         return buffer, starts
+
+
+def _read(path: str, held: int | None, version: FileVersion, offset: int, out: memoryview, threads: int) -> None:
+    """Unless a descriptor is `held`, the file is open only for this read."""
+    descriptor = _open(path) if held is None else held
+    try:
+        if held is None and not version.is_same_file(FileVersion.of(os.fstat(descriptor))):
+            raise changed_error(path)
+        if code := framing.read_at(descriptor, version.size, version.mtime_ns, offset, out, threads):
+            raise _read_error(path, code)
+    finally:
+        if held is None:
+            os.close(descriptor)
 
 
 def _open(path: str) -> int:
@@ -156,6 +160,9 @@ class LocalStore(Store):
             for start in starts:
                 reader.read_into(start, memoryview(data := bytearray(min(size, version.size - start))))
                 yield data
+
+    def read_span(self, path: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
+        _read(path, None, version, offset, out, 1)
 
     def prepare(self, target: str) -> str:
         try:

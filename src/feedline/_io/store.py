@@ -19,7 +19,7 @@ Listing: TypeAlias = dict[str, bool]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_FEWEST_AT_ONCE = 8
+_FEWEST_REQUESTS, _FEWEST_PARTS = 32, 8
 
 
 class FileVersion(NamedTuple):
@@ -119,8 +119,6 @@ class Store(Protocol):
 
         `total` is the size of all the dataset's files, by which a store judges whether to keep these bytes.
         """
-        for data in self.read_ranges(path, version, [offset], len(out)):
-            out[:] = data
 
     def gatherer(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> Gatherer: ...
 
@@ -152,8 +150,13 @@ class Store(Protocol):
 
 
 def requests_at_once() -> int:
-    """Requests mostly wait, so even one core makes several."""
-    return max(_FEWEST_AT_ONCE, settings.threads)
+    """Requests mostly wait, so even one core makes many: 32 of a megabyte, at 30 ms each, bring 1 GB a second."""
+    return max(_FEWEST_REQUESTS, settings.threads)
+
+
+def parts_at_once() -> int:
+    """For requests that each hold several megabytes in memory, such as the parts of an upload."""
+    return max(_FEWEST_PARTS, settings.threads)
 
 
 def together(function: Callable[[_Item], _Result], items: Iterable[_Item], at_once: int = 0) -> list[_Result]:

@@ -41,6 +41,17 @@ def _number(version: bytes) -> int:
     return int.from_bytes(hashlib.sha256(version).digest()[:8], "little")
 
 
+class Receiver:
+    """Fills a buffer with an object's bytes from `start` on. What arrives before a failure stays in it."""
+
+    def __init__(self, start: int, out: memoryview) -> None:
+        self.start, self.stop, self._rest = start, start + len(out), out
+
+    def add(self, part: bytes | memoryview) -> None:
+        self._rest[: len(part)] = part
+        self.start, self._rest = self.start + len(part), self._rest[len(part) :]
+
+
 class Client:
     """Of one URL. fsspec keeps a file system for each set of options, and for each thread unless it is async."""
 
@@ -101,24 +112,23 @@ class Client:
         if info["type"] != "file" or info["size"] is None:
             raise FeedlineError(f"{self.url} is not a file of known size")
         if (version := stated_version(info)) is None:
-            self.read(sample := bytearray(), None, 0, min(info["size"], _SAMPLE_BYTES))
+            self.read(Receiver(0, memoryview(sample := bytearray(min(info["size"], _SAMPLE_BYTES)))), None)
             version = _number(_THIS_RUN + sample)
         return FileVersion(info["size"], 0, 0, version)
 
-    def read(self, data: bytearray, expected: FileVersion | None, start: int, stop: int) -> None:
-        """Complete `data`, which holds the first of these bytes. What arrives before a failure stays in it."""
-        if start + len(data) < stop:
-            self._download(data, start + len(data), stop, expected)
-        if len(data) > stop - start:
-            raise StoreError(f"{self.url}: the server does not honour ranges")
-        if len(data) < stop - start:
-            raise EOFError(f"the reply ended {stop - start - len(data)} bytes early")
+    def read(self, into: Receiver, expected: FileVersion | None) -> None:
+        if into.start < into.stop:
+            self._download(into, expected)
+        if into.start < into.stop:
+            raise EOFError(f"the reply ended {into.stop - into.start} bytes early")
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
-        """Append bytes, but only those of the expected version."""
-        part = self.system.cat_file(self.path, start=start, end=stop, **self._read_options)
+    def _download(self, into: Receiver, expected: FileVersion | None) -> None:
+        """Add bytes, but only those of the expected version."""
+        part = self.system.cat_file(self.path, start=into.start, end=into.stop, **self._read_options)
         self._check(expected)
-        data.extend(part)
+        if len(part) > into.stop - into.start:
+            raise StoreError(f"{self.url}: the server does not honour ranges")
+        into.add(part)
 
     def _check(self, expected: FileVersion | None) -> None:
         if expected and self.file_version() != expected:

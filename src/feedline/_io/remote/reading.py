@@ -1,162 +1,88 @@
-"""Reading objects in few, large requests, through a cache of blocks in the user's cache folder."""
+"""Reading objects in few, large requests: in order, by span, and in scattered ranges."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shutil
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ClassVar, NamedTuple, TypeAlias
+from itertools import pairwise
+
+import numpy as np
 
 from feedline._columns.column import Array, offsets_of
 from feedline._core import empty
-from feedline._io import disk_cache
-from feedline._io.locks import file_lock
-from feedline._io.paths import describe_files
-from feedline._io.remote.requests import download
-from feedline._io.store import FileVersion, Gatherer, together
+from feedline._io.remote.cache import BlockCache, ObjectRange, Wanted
+from feedline._io.store import FileVersion, Gatherer, parts_at_once, requests_at_once, together
 from feedline._settings import settings
-from feedline.errors import FeedlineWarning, Hint
-
-_TRIMS_FOR_EACH_FILL = 64
-_Wanted: TypeAlias = list[tuple[int, memoryview]]
-"""Buffers to fill, each from an offset in an object."""
 
 _BLOCKS_AHEAD, _BLOCKS_HELD = 3, 6
-_MOST_SMALL_BLOCKS = 6
-# Small blocks, and gaps that are cheaper to download than to leave out, are this many times smaller than a block.
+_FIRST_SMALL_READ, _MOST_SMALL_READS = 1 << 10, 6
+# Small reads, and gaps that are cheaper to download than to leave out, are this many times smaller than a block.
 _SMALL = 32
-_MANY_REQUESTS = 32
 
 
-class ObjectBlock(NamedTuple):
-    url: str
-    version: FileVersion
-    start: int
-    stop: int
+def read_span(url: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
+    """See `Store.read_span`. Bytes that would leave the cache before their next use are not kept."""
+    cache, count = BlockCache(), -(-len(out) // settings.remote_block_bytes)
 
-    @classmethod
-    def at(cls, url: str, version: FileVersion, offset: int, size: int) -> ObjectBlock:
-        """The one that holds an offset, when the object is cut into blocks of this size."""
-        start = offset - offset % size
-        return cls(url, version, start, min(start + size, version.size))
+    def read(part: tuple[int, int]) -> None:
+        start, stop = part
+        cache.fill(ObjectRange(url, version, offset + start, offset + stop), out[start:stop], total <= cache.limit)
 
-    def download(self) -> memoryview:
-        return memoryview(download(*self))
+    together(read, pairwise(len(out) * number // max(count, 1) for number in range(count + 1)))
 
 
-class BlockCache:
-    """Shared by all who use the cache folder. When it outgrows `limit`, the blocks that were fetched first leave."""
-
-    _verified: ClassVar[dict[str, FileVersion]] = {}
-    """The files that this process has checked, so that reading a few bytes need not mean reading a whole block."""
-
-    _untrimmed = float("inf")
-    """What this process has added since it last looked at the folder's size."""
-
-    def __init__(self) -> None:
-        self._folder = os.path.join(disk_cache.cache_folder(), "objects")
-        try:
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-            room = shutil.disk_usage(self._folder).total // 2 if os.access(self._folder, os.W_OK) else 0
-        except OSError:
-            room = 0
-        self.limit = min(settings.cache_bytes, room)
-
-    def _location(self, block: ObjectBlock) -> str:
-        return os.path.join(self._folder, disk_cache.hashed_name(repr(block)))
-
-    def copy(self, block: ObjectBlock, wanted: Iterable[tuple[int, memoryview]]) -> bool:
-        """Fill buffers, each from an offset in the object. False if the block is not here, or not sound."""
-        try:
-            with open(location := self._location(block), "rb", buffering=0) as file:
-                if self._verified.get(location) != (version := FileVersion.of(os.fstat(file.fileno()))):
-                    if disk_cache.checked(file.readall(), repr(block)) is None:
-                        return False
-                    self._verified[location] = version
-                return all(os.preadv(file.fileno(), [out], at - block.start) == len(out) for at, out in wanted)
-        except OSError:
-            return False
-
-    def get(self, block: ObjectBlock) -> memoryview:
-        """From here, or else from the store. Of all who want it at once, one downloads it."""
-        if block.stop - block.start > self.limit:
-            return block.download()
-        location = self._location(block)
-        # Blocks share lock files, so that there are never more than 256.
-        with file_lock(os.path.join(self._folder, "locks", location[-2:])):
-            if (data := disk_cache.load(location, repr(block))) is not None:
-                return data
-            disk_cache.save(location, repr(block), data := block.download())
-        BlockCache._untrimmed += len(data)
-        if BlockCache._untrimmed * _TRIMS_FOR_EACH_FILL > self.limit:
-            BlockCache._untrimmed = 0
-            with contextlib.suppress(OSError):
-                self._trim()
-        return data
-
-    def _trim(self) -> None:
-        found = []
-        for entry in list(os.scandir(self._folder)):
-            with contextlib.suppress(FileNotFoundError):
-                if entry.is_file():
-                    found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
-        held = 0
-        for _, size, path in sorted(found, reverse=True):
-            if (held := held + size) > self.limit:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
+def _fetched(cache: BlockCache, wanted: ObjectRange, keep: bool = True) -> Array:
+    cache.fill(wanted, (data := empty(wanted.stop - wanted.start)).data, keep)
+    return data
 
 
-def _fill(wanted: _Wanted, data: memoryview, start: int) -> None:
+def _fill(wanted: Wanted, data: Array, start: int) -> None:
     for offset, out in wanted:
-        out[:] = data[offset - start : offset - start + len(out)]
+        # NumPy copies without the GIL.
+        np.frombuffer(out, np.uint8)[:] = data[offset - start : offset - start + len(out)]
 
 
 class RemoteReader:
-    """One version of an object. The first few small reads fetch small blocks; any more start reading ahead."""
+    """One version of an object. The first few small reads fetch little more than they ask; any more read ahead."""
 
     def __init__(self, url: str, version: FileVersion) -> None:
         self._url, self.version, self._cache = url, version, BlockCache()
-        self._small_blocks: dict[ObjectBlock, memoryview] = {}
+        self._small: dict[ObjectRange, Array] = {}
         self._start()
 
     def _start(self) -> None:
         self._owner = os.getpid()
-        self._held: dict[ObjectBlock, Future[memoryview]] = {}
+        self._held: dict[ObjectRange, Future[Array]] = {}
         self._pool = ThreadPoolExecutor(_BLOCKS_AHEAD + 1, "feedline-store")
 
     def read_into(self, offset: int, out: memoryview) -> None:
-        is_small = len(out) <= settings.remote_block_bytes // _SMALL
-        while out:
-            block = self._block(offset)
-            if not self._held and self._cache.copy(block, [(offset, part := out[: block.stop - offset])]):
-                offset, out = offset + len(part), out[len(part) :]
-                continue
-            block, data = (is_small and self._small_block(offset)) or (block, self._with_more_ahead(block))
-            _fill([(offset, part := out[: block.stop - offset])], data, block.start)
-            offset, out = offset + len(part), out[len(part) :]
+        wanted = ObjectRange(self._url, self.version, offset, offset + len(out))
+        if not out or (not self._held and (self._read_small(wanted, out) or not self._cache.read(wanted, out))):
+            return
+        for block, start, stop in wanted.by_block():
+            _fill([(start, out[start - offset : stop - offset])], self._with_more_ahead(block), block.start)
 
-    def _block(self, offset: int) -> ObjectBlock:
-        return ObjectBlock.at(self._url, self.version, offset, settings.remote_block_bytes)
+    def _read_small(self, wanted: ObjectRange, out: memoryview) -> bool:
+        found = next((each for each in self._small if each.start <= wanted.start and wanted.stop <= each.stop), None)
+        if found is None:
+            most = settings.remote_block_bytes // _SMALL
+            if len(out) > most or len(self._small) == _MOST_SMALL_READS:
+                return False
+            # Every rank looks at the start of every file, so the first read is the smallest.
+            size = max(len(out), min(_FIRST_SMALL_READ * 4 ** len(self._small), most))
+            found = wanted._replace(stop=min(wanted.start + size, self.version.size))
+            self._small[found] = _fetched(self._cache, found)
+        _fill([(wanted.start, out)], self._small[found], found.start)
+        return True
 
-    def _small_block(self, offset: int) -> tuple[ObjectBlock, memoryview] | None:
-        block = ObjectBlock.at(self._url, self.version, offset, settings.remote_block_bytes // _SMALL)
-        if block not in self._small_blocks:
-            if self._held or len(self._small_blocks) == _MOST_SMALL_BLOCKS:
-                return None
-            self._small_blocks[block] = self._cache.get(block)
-        return block, self._small_blocks[block]
-
-    def _with_more_ahead(self, block: ObjectBlock) -> memoryview:
+    def _with_more_ahead(self, block: ObjectRange) -> Array:
         if self._owner != os.getpid():
             self._start()
-        offsets = range(block.start, self.version.size, settings.remote_block_bytes)[: _BLOCKS_AHEAD + 1]
-        for each in map(self._block, offsets):
-            self._held[each] = self._held.pop(each) if each in self._held else self._pool.submit(self._cache.get, each)
+        for offset in range(block.start, self.version.size, settings.remote_block_bytes)[: _BLOCKS_AHEAD + 1]:
+            each = ObjectRange.block_at(self._url, self.version, offset)
+            self._held[each] = self._held.pop(each, None) or self._pool.submit(_fetched, self._cache, each)
         for old in list(self._held)[:-_BLOCKS_HELD]:
             self._held.pop(old).cancel()
         return self._held[block].result()
@@ -164,7 +90,7 @@ class RemoteReader:
     def close(self) -> None:
         if self._owner == os.getpid():
             self._pool.shutdown(wait=False, cancel_futures=True)
-        self._held, self._small_blocks = {}, {}
+        self._held, self._small = {}, {}
 
 
 class RemoteGatherer(Gatherer):
@@ -173,34 +99,22 @@ class RemoteGatherer(Gatherer):
     def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion]) -> None:
         self._paths, self._versions = paths, versions
         self._total = sum(version.size for version in versions)
-        self._warned = False
 
     def __call__(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         cache, starts = BlockCache(), offsets_of(sizes)
-        buffer = empty(int(starts[-1]))
-        missing: list[tuple[ObjectBlock, _Wanted]] = []
+        buffer, fits = empty(int(starts[-1])), self._total <= cache.limit
+        missing: list[tuple[ObjectRange, Wanted]] = []
         for (file, start), wanted in self._by_block(files, offsets, starts, buffer.data).items():
-            block = ObjectBlock.at(self._paths[file], self._versions[file], start, settings.remote_block_bytes)
-            if not cache.copy(block, wanted):
-                missing.append((block, wanted))
-        fits = self._total <= cache.limit
-        if not fits:
-            missing = [span for block, wanted in missing for span in _spans(block, wanted)]
-            if len(missing) >= _MANY_REQUESTS and not self._warned:
-                self._warned = True
-                cause = (
-                    f"{describe_files(self._paths)}: {self._total:,} bytes do not fit the cache of {cache.limit:,}, "
-                    "so reading out of order costs up to a request for each row"
-                )
-                hint = Hint("or use shuffle(buffer=...)", "shuffle_buffer")
-                warnings.warn(FeedlineWarning(cause, "Raise FEEDLINE_CACHE_GB", hint), stacklevel=1)
-        get = cache.get if fits else ObjectBlock.download
-        together(lambda each: _fill(each[1], get(each[0]), each[0].start), missing)
+            block = ObjectRange.block_at(self._paths[file], self._versions[file], start)
+            if cache.read_block(block, wanted):
+                missing += [(block, wanted)] if fits else _covering(block, wanted)
+        at_once = parts_at_once() if fits else requests_at_once()
+        together(lambda each: _fill(each[1], _fetched(cache, each[0], fits), each[0].start), missing, at_once)
         return buffer, starts[:-1]
 
     @staticmethod
-    def _by_block(files: Array, offsets: Array, starts: Array, out: memoryview) -> dict[tuple[int, int], _Wanted]:
-        found: defaultdict[tuple[int, int], _Wanted] = defaultdict(list)
+    def _by_block(files: Array, offsets: Array, starts: Array, out: memoryview) -> dict[tuple[int, int], Wanted]:
+        found: defaultdict[tuple[int, int], Wanted] = defaultdict(list)
         size, bounds = settings.remote_block_bytes, starts.tolist()
         for file, offset, start, stop in zip(files.tolist(), offsets.tolist(), bounds, bounds[1:]):
             while start < stop:
@@ -210,9 +124,9 @@ class RemoteGatherer(Gatherer):
         return found
 
 
-def _spans(block: ObjectBlock, wanted: _Wanted) -> list[tuple[ObjectBlock, _Wanted]]:
+def _covering(block: ObjectRange, wanted: Wanted) -> list[tuple[ObjectRange, Wanted]]:
     """The parts of a block that cover what is wanted, with small gaps bridged."""
-    groups: list[_Wanted] = []
+    groups: list[Wanted] = []
     stops: list[int] = []
     for offset, out in sorted(wanted, key=lambda each: each[0]):
         if not groups or offset - stops[-1] > settings.remote_block_bytes // _SMALL:

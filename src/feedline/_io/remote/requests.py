@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from feedline._io.remote.client import Client, FtpClient, GcsClient, HubClient
+from feedline._io.remote.client import Client, FtpClient, GcsClient, HubClient, Receiver
 from feedline._io.remote.s3 import S3Client
 from feedline._io.remote.web import WebClient
 from feedline._io.store import FileVersion, changed_error, deleted_error
@@ -74,18 +74,17 @@ def unless_missing(action: Callable[[], _Result]) -> _Result | None:
         return None
 
 
-def download(url: str, expected: FileVersion, start: int, stop: int) -> bytearray:
-    """Exactly these bytes of that version. A read that breaks or is short goes on from the byte where it ended."""
-    data = bytearray()
+def download(url: str, expected: FileVersion, start: int, out: memoryview) -> None:
+    """Fill `out` from that version. A read that breaks or is short goes on from the byte where it ended."""
+    into = Receiver(start, out)
     try:
-        request(url, lambda client: client.read(data, expected, start, stop), data.__len__)
+        request(url, lambda client: client.read(into, expected), lambda: into.start)
     except NoFilesError as error:
         raise deleted_error(url) from error
     except StoreError as error:
         if _answer_behind(error)[0] == 416:  # The range lies past the end.
             raise changed_error(url) from error
         raise
-    return data
 
 
 def _final_error(url: str, error: Exception) -> FeedlineError | None:

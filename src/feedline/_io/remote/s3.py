@@ -10,11 +10,13 @@ from typing import Any
 import fsspec
 
 from feedline._extras import require
-from feedline._io.remote.client import Client, Page, Retry, stated_version
-from feedline._io.store import FileVersion, changed_error, requests_at_once, together
+from feedline._io.remote.client import Client, Page, Receiver, Retry, stated_version
+from feedline._io.store import FileVersion, changed_error, parts_at_once, together
 from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
+# Callers bound their own requests. botocore's ten would make them queue.
+_CONNECTIONS = 128
 
 
 class S3Client(Client):
@@ -24,7 +26,7 @@ class S3Client(Client):
         require("s3fs", self.url)
         # botocore's and s3fs's retries would multiply with ours.
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        config = {"retries": {"total_max_attempts": 1}, **configured}
+        config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": _CONNECTIONS, **configured}
         system, path = fsspec.core.url_to_fs(self.url, use_listings_cache=False, config_kwargs=config)
         system.retries = 1
         self._bucket, self._key, version = system.split_path(path)
@@ -50,20 +52,18 @@ class S3Client(Client):
         entries = [(key[len(folder) :], info) for key, info in found if key != folder]
         return list(entries), reply.get("NextContinuationToken")
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
+    def _download(self, into: Receiver, expected: FileVersion | None) -> None:
         # s3fs's own `cat_file` starts a broken range again, and does not tell which version answered.
-        reply = self._call("get_object", Range=f"bytes={start}-{stop - 1}", **self._object)
+        reply = self._call("get_object", Range=f"bytes={into.start}-{into.stop - 1}", **self._object)
 
         async def stream() -> None:
             with contextlib.closing(reply["Body"]) as body:
                 if expected and stated_version(reply) not in (None, expected.inode):
                     raise changed_error(self.url)
-                if not reply.get("ContentRange", "bytes 0-").startswith(f"bytes {start}-"):
+                if not reply.get("ContentRange", "bytes 0-").startswith(f"bytes {into.start}-"):
                     raise StoreError(f"{self.url}: the server does not honour ranges")
-                missing = stop - start
-                while missing and (part := await body.read(missing)):
-                    data.extend(part)
-                    missing -= len(part)
+                while into.start < into.stop and (part := await body.read(into.stop - into.start)):
+                    into.add(part)
 
         fsspec.asyn.sync(self.system.loop, stream)
 
@@ -86,7 +86,7 @@ class S3Client(Client):
             reply = self._call("upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **arguments)
             return reply["CopyPartResult"]
 
-        self._write(retry(source.info)["size"], _COPY_PART, send, retry, requests_at_once())
+        self._write(retry(source.info)["size"], _COPY_PART, send, retry, parts_at_once())
 
     def _write(self, size: int, part_bytes: int, send: Callable[..., Any], retry: Retry, at_once: int) -> None:
         if size <= part_bytes:

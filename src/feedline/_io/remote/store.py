@@ -14,10 +14,10 @@ from functools import partial
 
 from feedline._io.paths import child, name_of, split_query
 from feedline._io.remote.client import Info, stated_version
-from feedline._io.remote.reading import RemoteGatherer, RemoteReader
+from feedline._io.remote.reading import RemoteGatherer, RemoteReader, read_span
 from feedline._io.remote.requests import client_type, download, request, retry, unless_missing
 from feedline._io.remote.web import WebClient
-from feedline._io.store import FileVersion, Listing, Store, requests_at_once, together
+from feedline._io.store import FileVersion, Listing, Store, parts_at_once, together
 from feedline._io.temp_files import abandoned, clear_abandoned, hidden_name
 from feedline.errors import NoFilesError, StoreError, printable
 
@@ -31,6 +31,7 @@ class RemoteStore(Store):
     can_rename = False
 
     gatherer = RemoteGatherer
+    read_span = staticmethod(read_span)
 
     def kind(self, path: str) -> str | None:
         if not (info := unless_missing(partial(request, path, lambda client: client.info()))):
@@ -69,7 +70,9 @@ class RemoteStore(Store):
         return RemoteReader(path, self.version(path))
 
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> list[bytearray]:
-        return together(lambda start: download(path, version, start, min(start + size, version.size)), starts)
+        found = [bytearray(min(size, version.size - start)) for start in starts]
+        together(lambda each: download(path, version, each[0], memoryview(each[1])), zip(starts, found))
+        return found
 
     def prepare(self, target: str) -> str:
         if os.path.dirname(target).endswith(":"):
@@ -94,12 +97,12 @@ class RemoteStore(Store):
         return client_type(path).uploads_whole
 
     def put(self, temporaries: Sequence[str], paths: Sequence[str]) -> None:
-        parts_at_once = max(requests_at_once() // len(paths), 1)
+        at_once = max(parts_at_once() // len(paths), 1)
 
         def upload(local: str, url: str) -> None:
-            request(url, lambda client: client.upload(local, partial(retry, url), parts_at_once))
+            request(url, lambda client: client.upload(local, partial(retry, url), at_once))
 
-        together(lambda pair: upload(*pair), zip(temporaries, paths))
+        together(lambda pair: upload(*pair), zip(temporaries, paths), parts_at_once())
 
     def write_bytes(self, path: str, content: bytes) -> None:
         with tempfile.NamedTemporaryFile(prefix=hidden_name()) as file:

@@ -12,7 +12,7 @@ import fsspec
 
 from feedline._io.limits import LARGEST_LISTING, amount
 from feedline._io.paths import child
-from feedline._io.remote.client import Client, Info, Page, stated_version
+from feedline._io.remote.client import Client, Info, Page, Receiver, stated_version
 from feedline._io.store import FileVersion
 from feedline.errors import StoreError
 
@@ -68,8 +68,9 @@ class WebClient(Client):
                 found[_readable(name)] = {"type": "directory" if link.path.endswith("/") else "file"}
         return list(found.items()), None
 
-    def _download(self, data: bytearray, start: int, stop: int, expected: FileVersion | None) -> None:
-        part, is_expected = bytearray(), False
+    def _download(self, into: Receiver, expected: FileVersion | None) -> None:
+        start, stop = into.start, into.stop
+        unchecked, is_expected = bytearray(), False
 
         async def stream(reply: Any) -> None:
             nonlocal is_expected
@@ -88,17 +89,13 @@ class WebClient(Client):
                 expected and stated_version(reply.headers) == expected.inode and str(size) == str(expected.size)
             )
             while at < stop and (chunk := await reply.content.read(stop - at)):
-                part.extend(chunk[max(start - at, 0) :])
+                (into.add if is_expected else unchecked.extend)(chunk[max(start - at, 0) :])
                 at += len(chunk)
 
-        try:
-            self._get(self.url, {"Range": f"bytes={start}-{stop - 1}"}, stream)
-        finally:
-            if is_expected:
-                data.extend(part)
+        self._get(self.url, {"Range": f"bytes={start}-{stop - 1}"}, stream)
         if not is_expected:  # The reply does not say enough, or says it in other words than the first did.
             self._check(expected)
-            data.extend(part)
+            into.add(memoryview(unchecked))
 
 
 async def _is_page(reply: Any) -> bool:
