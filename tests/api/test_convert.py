@@ -175,7 +175,7 @@ def test_a_change_is_warned_of(text, target, words):
         ('{"x": 1}', "out", {}, "pass to="),
         ('{"x": 1}', "out", {"to": "text"}, "must be one of"),
         ('{"x": 1}', "out.mindrecord.gz", {}, ".gz"),
-        ('{"x": 1}', "out.csv", {"compression": "zstd"}, "none or gzip"),
+        ('{"x": 1}', "out.csv", {"compression": "snappy"}, "none or gzip"),
         ('{"x": 1}', "out.csv", {"seed": 1}, "shuffle=True"),
         ('{"x": 1}', "out.csv", {"payload": "raw"}, "has no payload; leave"),
         ('{"x": 1}', "out.csv", {"page_size": 1 << 15}, "has no page size; leave"),
