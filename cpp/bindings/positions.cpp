@@ -28,27 +28,28 @@ struct Values {
 
 Buffer numbers(size_t count) { return Buffer(count * sizeof(int64_t)); }
 
-nb::tuple locate(nb::handle given_entries, nb::handle given_runs, nb::list given_bounds) {
-  const Values<> entries(given_entries);
-  const Values<positions::Run> runs(given_runs);
+nb::tuple locate(nb::handle given_entries, nb::handle given_pages, size_t page_numbers, nb::handle given_body,
+                 nb::list columns) {
+  const Values<> entries(given_entries), pages(given_pages);
+  const Contents body(given_body, 'B');
+  const positions::Index index{pages.data, page_numbers ? pages.size / page_numbers : 0, page_numbers,
+                               body.as<uint8_t>(), body.bytes.size};
   const int64_t count = entries.size;
   struct Stream {
-    Values<> bounds;
+    size_t column;
     Buffer offsets, sizes;
   };
   std::vector<Stream> streams;
-  for (nb::handle bounds : given_bounds)
-    streams.push_back({Values<>(bounds), numbers(count), numbers(count)});
+  for (nb::handle column : columns) streams.push_back({nb::cast<size_t>(column), numbers(count), numbers(count)});
   Buffer found = numbers(count), parts = numbers(count), row_ids = numbers(3 * count);
   {
     std::optional<nb::gil_scoped_release> released;
     if (count >= kFewestWithoutGil) released.emplace();
-    positions::find_runs(runs.data, runs.size, entries.data, count, found.as<int64_t>(),
-                         row_ids.as<positions::RowId>());
+    positions::find_pages(index, entries.data, count, found.as<int64_t>(), row_ids.as<positions::RowId>());
     for (int64_t i = 0; i < count; ++i) parts.as<int64_t>()[i] = row_ids.as<positions::RowId>()[i].part;
-    for (const auto& [bounds, offsets, sizes] : streams) {
-      positions::find_ranges(bounds.data, bounds.size, entries.data, found.as<int64_t>(), count,
-                             offsets.as<int64_t>(), sizes.as<int64_t>());
+    for (const auto& [column, offsets, sizes] : streams) {
+      positions::find_ranges(index, column, entries.data, found.as<int64_t>(), count, offsets.as<int64_t>(),
+                             sizes.as<int64_t>());
     }
   }
   nb::list ranges;
@@ -58,6 +59,24 @@ nb::tuple locate(nb::handle given_entries, nb::handle given_runs, nb::list given
   }
   return nb::make_tuple(to_array<int64_t>(std::move(found)), to_array<int64_t>(std::move(parts)),
                         make_array(std::move(row_ids), 'l', {count, 3}), ranges);
+}
+
+nb::list odd_lines(nb::handle given_data, nb::handle given_starts, nb::handle given_sizes,
+                   nb::handle given_leads) {
+  const Contents data(given_data, 'B');
+  const Values<> starts(given_starts), sizes(given_sizes), leads(given_leads);
+  if (sizes.size != starts.size || leads.size != starts.size) {
+    throw std::invalid_argument("the arguments do not fit each other");
+  }
+  std::vector<int64_t> odd;
+  {
+    const ReleasedFor released(data.bytes.size);
+    odd = positions::odd_lines(data.as<uint8_t>(), data.bytes.size, starts.data, sizes.data, leads.data,
+                               starts.size);
+  }
+  nb::list rows;
+  for (int64_t row : odd) rows.append(row);
+  return rows;
 }
 
 // NumPy would take several times as long, and hand the GIL over twice.
@@ -110,6 +129,7 @@ void bind_positions(nb::module_& core) {
   nb::class_<files::Descriptors>(module, "Descriptors", nb::is_weak_referenceable()).def(nb::init<size_t>());
   module.def("consecutive", consecutive);
   module.def("locate", locate);
+  module.def("odd_lines", odd_lines);
   module.def("trim", trim);
   module.def("gather", gather, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
              nb::arg());

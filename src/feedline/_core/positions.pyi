@@ -11,9 +11,12 @@ def consecutive(file_id: int, part: int, first: int, count: int, /) -> Array:
     """The row ids of records that follow each other."""
 
 def locate(
-    entries: Array, runs: Array, bounds: list[Array], /
+    entries: Array, pages: Array, page_numbers: int, body: Array, columns: list[int], /
 ) -> tuple[Array, Array, Array, list[tuple[Array, Array]]]:
-    """The run, the part and the row id of each entry, and their offsets and sizes by each of `bounds`."""
+    """The page, the part and the row id of each entry, and their offsets and sizes by each of `columns`."""
+
+def odd_lines(data: Array, starts: Array, sizes: Array, leads: Array, /) -> list[int]:
+    """The ranges whose first LF is not their last byte, or that have a lead byte before them that is no LF."""
 
 def trim(starts: Array, sizes: Array, head: int, tail: int, /) -> tuple[Array, Array]:
     """The same ranges, less so many bytes at either end."""

@@ -1,4 +1,4 @@
-"""Records that all have one size, and so need no index."""
+"""Records that all have one size, and so need no index unless they are read by spans."""
 
 from __future__ import annotations
 
@@ -16,11 +16,16 @@ from feedline._io.compression import DecompressingReader
 from feedline._io.files import Snapshot
 from feedline._io.paths import Files, describe_files
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.file_sources import CompressibleSource, ends_at_damage
+from feedline._protocols.file_index import FileIndex
+from feedline._protocols.file_sources import ends_at_damage
+from feedline._protocols.record_index import Records
+from feedline._protocols.record_source import CompressibleRecordSource
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk
 from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, Hint
 
+_RECORDS_AT_ONCE = 1 << 16
 _NOT_GZIP = Hint("if the file only looks like gzip, pass compression=None", "not_gzip")
 
 
@@ -58,7 +63,7 @@ class FixedSizeTable(Table):
         return self._snapshot and self._snapshot.hold_open()
 
 
-class FixedSizeSource(CompressibleSource):
+class FixedSizeSource(CompressibleRecordSource):
     """Files of a header, records and a footer. A cursor is [record, offset]."""
 
     def __init__(
@@ -85,12 +90,42 @@ class FixedSizeSource(CompressibleSource):
     def offset_of(self, record: int) -> int:
         return self.header_bytes + record * self.record_bytes
 
+    def _index_kind(self, part: int) -> str:
+        return f"{self.name} {self.options()}"
+
+    def index_file(self, part: int, index: FileIndex) -> None:
+        path = self.paths[part]
+        with DecompressingReader(path, self.compression) as content:
+            content.move_to(1 << 62)
+        whole = max(content.offset - self.header_bytes - self.footer_bytes, 0) // self.record_bytes
+        for first in range(0, whole, _RECORDS_AT_ONCE):
+            index.extend(
+                self.header_bytes + np.arange(first, min(first + _RECORDS_AT_ONCE, whole) + 1) * self.record_bytes
+            )
+        with index.until_damage():
+            self._check_end(path, content, whole)
+
+    def _check_end(self, path: str, content: DecompressingReader, record: int) -> None:
+        if content.broken:
+            hint = _NOT_GZIP if self.compression == "auto" else ""
+            raise CorruptRecordError(path, record, self.offset_of(record), content.broken, hint)
+        if error := self.size_error(path, content.offset):
+            raise error
+
+    def _decode_at(self, data: Array, starts: Array, row_ids: Array) -> list[Block]:
+        return self.decode(np.lib.stride_tricks.sliding_window_view(data, self.record_bytes)[starts], row_ids)
+
+    def _decode_indexed(self, records: Records) -> list[Block]:
+        return self._decode_at(records.data, records.starts, records.row_ids)
+
     def open_table(self) -> Table:
+        if self.has_spans:
+            return RecordTable(self.record_index(), self._decode_indexed, lambda stored: self.record_bytes)
         snapshot, size, margins = Snapshot(self.paths), self.record_bytes, self.header_bytes + self.footer_bytes
 
         def read_whole(parts: Array, records: Array, row_ids: Array) -> list[Block]:
             data, starts = snapshot.gather(parts, self.header_bytes + records * size, np.full(len(records), size))
-            return self.decode(np.lib.stride_tricks.sliding_window_view(data, size)[starts], row_ids)
+            return self._decode_at(data, starts, row_ids)
 
         files = zip(self.paths, snapshot.versions)
         ends = [(max(file.size - margins, 0) // size, self.size_error(path, file.size)) for path, file in files]
@@ -112,11 +147,7 @@ class FixedSizeSource(CompressibleSource):
                     load = partial(self.decode, records, self.row_ids(part, record, rows))
                     yield Chunk(rows, load, partial(self._cursor, record), len(data))
                 record, held = record + rows, data[rows * size :]
-        if content.broken:
-            hint = _NOT_GZIP if self.compression == "auto" else ""
-            raise CorruptRecordError(path, record, self.offset_of(record), content.broken, hint)
-        if error := self.size_error(path, content.offset):
-            raise error
+        self._check_end(path, content, record)
 
     def _cursor(self, first: int, rows: int) -> State:
         return [first + int(rows), self.offset_of(first + int(rows))]

@@ -1,34 +1,31 @@
-"""Where the records of many files lie, and the table that reads them by position.
-
-An *entry* is a record, or a damaged stretch that counts as one. A *run* is some entries that lie end to end in a file.
-Each entry has a line in the bounds, and each run one more for its end. Where a row is stored as several records, as
-in MindRecord, the bounds have a column for each such *stream*.
-"""
+"""Where the records of many files lie. `file_index.py` describes what is stored for each."""
 
 from __future__ import annotations
 
-import abc
-import copy
-from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from feedline._columns.block import Block, insert_error_rows
 from feedline._columns.column import Array, offsets_of
-from feedline._columns.row_ids import file_ids, name_of_file_id
+from feedline._columns.row_ids import describe_row, file_ids, name_of_file_id
 from feedline._core.positions import locate
-from feedline._io import index_cache
+from feedline._io import index_store
+from feedline._io.contents import access_points
 from feedline._io.files import Snapshot
-from feedline._io.parallel import for_each_file
-from feedline._protocols.source import TableSource
-from feedline._protocols.table import Table
+from feedline._io.index_store import IndexLost, IndexWriter, StoredIndex
+from feedline._io.store import together
+from feedline._protocols import file_index as form
+from feedline._protocols.file_index import FIRST, ORIGIN, PART, STRIDE, FileIndex
+from feedline._settings import settings
 from feedline.errors import CorruptRecordError, FeedlineError, Hint
 
-_LAYOUT_VERSION = 2
+_Result = TypeVar("_Result")
+
+_LAYOUT_VERSION = 3
+_RECORD_BASE = form.COLUMNS + 2 * form.RECORD_COLUMN
 
 
 @dataclass(slots=True)
@@ -67,190 +64,168 @@ class Records:
         )
 
 
-class FileIndex:
-    """Collects where the records of one file lie, in the order of their numbers."""
-
-    def __init__(self, streams: int = 1) -> None:
-        self.notes: Any = None
-        """Plain JSON that the format wants back when it decodes."""
-        self.extra = array("q")
-        """Likewise, for many numbers."""
-        self._streams, self._entries, self._next_record = streams, 0, 0
-        self._bounds, self._runs, self._omitted = array("q"), array("q"), array("q")
-        self._damage: list[Any] = []
-
-    def add(self, offset: int, size: int) -> None:
-        """Add the next record."""
-        self._add_bounds(array("q", (offset, offset + size)), self._next_record)
-
-    def extend(self, bounds: Array, first: int | None = None, omit: Array | None = None) -> None:
-        """Add records that lie end to end, record i from `bounds[i]` to `bounds[i + 1]`.
-
-        `first` is the number of the first, if some were lost before it. Those in the mask `omit` are not rows.
-        """
-        if omit is not None:
-            self._omitted.frombytes((np.flatnonzero(omit) + self._entries).tobytes())
-        first = self._next_record if first is None else first
-        self._add_bounds(array("q", np.asarray(bounds, np.int64).tobytes()), first)
-
-    def add_damage(
-        self, offset: int, problem: str, *hints: Hint | str, rows: int | None = None, record: int | None = None
-    ) -> None:
-        """Add a stretch that cannot be read, by default as the next record. It costs `rows` rows, if that is known."""
-        record = self._next_record if record is None else record
-        stored = [[hint.text, hint.code, hint.values] for hint in FeedlineError(problem, *hints).hints]
-        self._damage.append([self._entries, record, int(offset), problem, stored, rows])
-        self._add_bounds(array("q", [0, 0] * self._streams), record)
-
-    def _add_bounds(self, bounds: array[int], first: int) -> None:
-        streams = self._streams
-        if first == self._next_record and self._bounds[-streams:] == bounds[:streams]:
-            del self._bounds[-streams:]
-        else:
-            self._runs.extend((self._entries, first))
-        self._bounds += bounds
-        count = len(bounds) // streams - 1
-        self._entries, self._next_record = self._entries + count, first + count
-
-    def _entry(self) -> index_cache.Entry:
-        arrays = [np.frombuffer(each, np.int64) for each in (self._bounds, self._runs, self._omitted, self.extra)]
-        cuts = offsets_of(list(map(len, arrays)))[1:-1].tolist()
-        return np.concatenate(arrays), [cuts, self._entries, self._damage, self.notes]
-
-
 class RecordIndex:
-    """The indexes of several files, end to end: a position gives a file, a record number, an offset and a size.
+    """The indexes of several files, end to end: an entry gives a file, a record number, an offset and a size.
 
-    `index_file(part, index)` fills a file's index. With a `key`, the result is kept in the cache folder.
+    `index_file(part, index)` fills a file's index, which is stored if `kind_of(part)` names it. Offsets are in the
+    content, if `codec_of(part)` says that the file is compressed. Only a small index is loaded whole.
     """
 
     def __init__(
         self,
         snapshot: Snapshot,
         index_file: Callable[[int, FileIndex], object],
-        key: str | None,
+        kind_of: Callable[[int], str | None],
+        codec_of: Callable[[int], str | None] = lambda part: None,
         *,
         skips_damage: bool = False,
         streams: int = 1,
     ) -> None:
-        def build(part: int) -> index_cache.Entry:
-            if index_file(part, found := FileIndex(streams)) is not None:
-                raise TypeError("index_file must add each record to its index, and neither yield nor return them")
-            return found._entry()
-
-        self.snapshot = snapshot
-        self._key = key and f"records {_LAYOUT_VERSION} {key}"
-        self.notes: list[Any] = []
-        self.extra: list[Array] = []
+        self.snapshot, self.skips_damage, self._streams = snapshot, skips_damage, streams
+        self._index_file, self._codec_of, parts = index_file, codec_of, range(len(snapshot.paths))
+        self._kinds = [
+            (kind := kind_of(part)) and f"records {_LAYOUT_VERSION} {settings.span_bytes} {kind}" for part in parts
+        ]
+        self._stored = self._find_or_build(parts)
+        heads = [stored.notes for stored in self._stored]
+        self.notes: list[Any] = [head["notes"] for head in heads]
+        self.codecs: list[str | None] = [head["codec"] for head in heads]
+        self.plain = np.array([codec is None for codec in self.codecs], np.int64)
+        self.has_spans = snapshot.slow_requests or not self.plain.all()
+        self.stream_bytes = np.sum([head["stream_bytes"] for head in heads], axis=0).tolist()
+        self.firsts = offsets_of([head["entries"] for head in heads])
+        """The first entry of each file, and then the number of entries."""
         self.damage: dict[int, CorruptRecordError] = {}
         """By entry, in rising order."""
-        bounds, runs, omitted, entries = [], [], [], 0
-        loaded = for_each_file(lambda part: self._load(part, partial(build, part)), range(len(snapshot.paths)))
-        for part, (numbers, (cuts, count, damage, notes)) in enumerate(loaded):
-            own_bounds, own_runs, own_omitted, extra = np.split(numbers, cuts)
-            bounds.append(own_bounds)
-            runs.append(np.stack([own_runs[::2] + entries, own_runs[1::2], np.full(len(own_runs) // 2, part)]))
-            omitted.append(own_omitted + entries)
-            for entry, record, offset, problem, hints, rows in damage:
-                path, hints = snapshot.paths[part], [Hint(text, code, **values) for text, code, values in hints]
-                self.damage[entries + entry] = CorruptRecordError(path, record, offset, problem, *hints, rows=rows)
-            self.notes.append(notes)
-            self.extra.append(extra.copy())
-            entries += count
-        self._bounds = list(np.ascontiguousarray(np.concatenate(bounds).reshape(-1, streams).T))
-        first_entries, first_records, self._run_parts = np.concatenate(runs, axis=1)
-        ids = file_ids(snapshot.paths)[self._run_parts]
-        self._runs = np.stack([first_entries, ids, first_records, self._run_parts], axis=1)
-        self._first_entries = np.append(first_entries, entries)
-        self._damaged = np.array(list(self.damage), np.int64)
-        left_out = np.sort(np.concatenate([*omitted, self._damaged[: None if skips_damage else 0]]))
-        self._rows_before = left_out - np.arange(len(left_out))
-        """For each entry that is no row, the rows that come before it."""
-        self.length = entries - len(left_out)
-        self.stream_bytes = [int(self.run_ranges(stream)[1].sum()) for stream in range(streams)]
+        for path, first, head in zip(snapshot.paths, self.firsts.tolist(), heads):
+            for entry, record, offset, problem, hints, rows in head["damage"]:
+                hints = [Hint(text, code, **values) for text, code, values in hints]
+                self.damage[first + entry] = CorruptRecordError(path, record, offset, problem, *hints, rows=rows)
+        self.length = int(self.firsts[-1]) - len(self.damage) * skips_damage
+        self.pages = self._joined_pages()
+        self.page_firsts = self.pages[:, FIRST].copy()
+        self._pieces: tuple[Array, Array] | None = None
+        self._whole: tuple[Array, Array] | None = None
+        bodies = offsets_of([head["page_bytes"] for head in heads])
+        # Spans read their own parts of the index, and need the memory for their windows.
+        if bodies[-1] <= settings.window_bytes // (32 if self.has_spans else 2) and not snapshot.slow_requests:
+            pages, body = self.pages.copy(), np.empty(bodies[-1], np.uint8)
+            for part in parts:
+                self.read_body(part, 0, body[bodies[part] : bodies[part + 1]])
+            pages[:, ORIGIN] += bodies[pages[:, PART]]
+            self._whole = pages, body
 
-    def _load(self, part: int, build: Callable[[], index_cache.Entry]) -> index_cache.Entry:
-        path, version = self.snapshot.paths[part], self.snapshot.versions[part]
-        return index_cache.cached(path, version, self._key, build) if self._key else build()
+    def _find_or_build(self, parts: Sequence[int]) -> list[StoredIndex]:
+        paths, versions = self.snapshot.paths, self.snapshot.versions
 
-    def forget(self, part: int) -> None:
-        """Drop the cached index of a file, as it has proved wrong."""
-        if self._key:
-            index_cache.forget(self.snapshot.paths[part], self._key)
+        def of_kind(kind: str | None, own: list[int]) -> list[StoredIndex]:
+            def build(number: int, writer: IndexWriter) -> StoredIndex:
+                index = FileIndex(writer, self._streams, codec := self._codec_of(part := own[number]))
+                if self._index_file(part, index) is not None:
+                    raise TypeError("index_file must add each record to its index, and neither yield nor return them")
+                return index._finish(access_points(paths[part], versions[part], codec) if codec else None)
 
-    def run_ranges(self, stream: int) -> tuple[Array, Array]:
-        """The offset and the size of each run."""
-        lines = self._first_entries + np.arange(len(self._first_entries))
-        offsets = self._bounds[stream][lines[:-1]]
-        return offsets, self._bounds[stream][lines[1:] - 1] - offsets
+            some = self.snapshot
+            if len(own) < len(paths):
+                some = Snapshot([paths[part] for part in own], [versions[part] for part in own])
+            return index_store.find_or_build(some, kind, build)
 
-    def read(self, positions: Array, streams: Sequence[int]) -> tuple[list[Records], dict[int, Exception]]:
-        """Each stream's records at those positions that are sound, and the errors of the others by their index."""
-        entries = positions
-        errors: dict[int, Exception] = {}
-        if len(self._rows_before):
-            entries = positions + self._rows_before.searchsorted(positions, "right")
-        if self.damage:
-            damaged = np.flatnonzero(np.isin(entries, self._damaged))
-            errors = {row: copy.copy(self.damage[entries[row]]) for row in damaged.tolist()}
-            entries = np.delete(entries, damaged)
-        if not len(entries):
-            return [], errors
-        runs, parts, row_ids, ranges = locate(entries, self._runs, [self._bounds[stream] for stream in streams])
-        found = [
-            Records(*self._gather(stream, runs, parts, offsets, sizes), sizes, row_ids, offsets)
-            for stream, (offsets, sizes) in zip(streams, ranges)
-        ]
-        return found, errors
+        by_kind = defaultdict(list)
+        for part in parts:
+            by_kind[self._kinds[part]].append(part)
+        found = {part: stored for kind, own in by_kind.items() for part, stored in zip(own, of_kind(kind, own))}
+        return [found[part] for part in parts]
 
-    def _gather(self, stream: int, runs: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
-        """Ranges within runs, as a buffer and where each starts in it. All reading goes through here."""
+    def _joined_pages(self) -> Array:
+        width = form.COLUMNS + 2 * (form.START_COLUMN + 2 * self._streams)
+        pages = np.concatenate([stored.numbers for stored in self._stored]).reshape(-1, width)
+        parts = np.repeat(np.arange(len(self._stored)), [len(stored.numbers) // width for stored in self._stored])
+        pages[:, PART], pages[:, form.FILE_ID] = parts, file_ids(self.snapshot.paths)[parts]
+        return renumbered(pages, pages[:, FIRST].copy(), pages[:, FIRST] + self.firsts[parts])
+
+    def _with_body(self, parts: Sequence[int] | Array, read: Callable[[], _Result]) -> _Result:
+        """The cache may be cleared at any time. Each index is then built again, and must come out as it was."""
+        try:
+            return read()
+        except IndexLost:
+            own = np.unique(parts).tolist()
+            for part, stored in zip(own, self._find_or_build(own)):
+                before = self._stored[part]
+                if stored.notes["entries"] != before.notes["entries"] or not np.array_equal(
+                    stored.numbers, before.numbers
+                ):
+                    cause = f"the index of {self.snapshot.paths[part]} was lost, and the new one differs from it"
+                    raise FeedlineError(cause, "Make the dataset again") from None
+                self._stored[part] = stored
+            return read()
+
+    def read_body(self, part: int, offset: int, out: Array) -> None:
+        if len(out):
+            out.data[:] = self._with_body([part], lambda: self._stored[part].read(offset, len(out)))
+
+    def misplaced(self, records: Records, row: int) -> FeedlineError:
+        """The error for a record that is not where the index says. That index is not used again."""
+        if kind := self._kinds[part := records.parts[row]]:
+            index_store.forget(self.snapshot.paths[part], kind)
+        cause = f"{describe_row(records.row_ids, row)} is not where the index beside the file says"
+        return FeedlineError(cause, "Write that index again or delete it, and make the dataset again")
+
+    def pieces(self) -> tuple[Array, Array]:
+        """A line for each piece of each file, and the first entry of each. They are loaded on first use."""
+        if self._pieces is None:
+            width, heads = form.EXTENTS + 2 * self._streams, [stored.notes for stored in self._stored]
+            bounds = offsets_of([head["piece_bytes"] for head in heads])
+            data = np.empty(bounds[-1], np.uint8)
+
+            def load(part: int) -> None:
+                self.read_body(part, heads[part]["page_bytes"], data[bounds[part] : bounds[part + 1]])
+
+            together(load, range(len(heads)), 0 if self.snapshot.slow_requests else 1)
+            pieces = data.view(np.int64).reshape(-1, width)
+            self._pieces = pieces, pieces[:, FIRST] + np.repeat(self.firsts[:-1], np.diff(bounds) // (8 * width))
+        return self._pieces
+
+    def pieces_of(self, entries: Array) -> Array:
+        return self.pieces()[1].searchsorted(entries, "right") - 1
+
+    def leads(self, parts: Array | int, offsets: Array | int) -> Array:
+        """1 for each record that is read with the byte before it. In a compressed file that would mean going back."""
+        return np.minimum(self.plain[parts], offsets)  # type: ignore[no-any-return]
+
+    def locate(self, entries: Array, columns: list[int]) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+        """The part and the row id of each entry, and their offsets and sizes by each of some columns."""
+        if self._whole:
+            pages, body = self._whole
+        else:
+            pages = self.pages[self.page_firsts.searchsorted(entries, "right") - 1]
+            parts, offsets = pages[:, PART].copy(), pages[:, ORIGIN] + entries * pages[:, STRIDE]
+            body, starts = self._with_body(parts, lambda: _gather(self._stored, parts, offsets, 2 * pages[:, STRIDE]))
+            pages[:, ORIGIN] += starts - offsets
+            pages, entries = renumbered(pages, entries, rows := np.arange(len(entries))), rows
+        return locate(entries, pages, pages.shape[1], body, columns)[1:]
+
+    def line_of(self, part: int, record: int) -> int:
+        """The line, from 0, on which a record starts. For a file in which each record has an entry."""
+        return record + int(self.locate(self.firsts[part : part + 1] + record, [form.LINE_COLUMN])[2][0][0][0])
+
+    def gather(self, stream: int, entries: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        """Ranges of plain files, as a buffer and where each starts in it."""
         return self.snapshot.gather(parts, offsets, sizes)
 
 
-class RecordTable(Table):
-    """The rows of an index. `decode` gives a row or an error row for each of some `Records`.
-
-    `row_bytes` gives about what a row takes in memory, from what it takes in the file.
-    """
-
-    def __init__(
-        self,
-        index: RecordIndex,
-        decode: Callable[..., list[Block]],
-        row_bytes: Callable[[float], float] = lambda stored: 2 * stored,
-        streams: Sequence[int] = (0,),
-    ) -> None:
-        self._index, self._decode, self._streams = index, decode, streams
-        self.length, self.damage = index.length, list(map(copy.copy, index.damage.values()))
-        self.row_bytes = row_bytes(sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1))
-
-    def read(self, positions: Array) -> list[Block]:
-        records, errors = self._index.read(positions, self._streams)
-        blocks = self._decode(*records) if records else []
-        if not all(isinstance(block, Block) for block in blocks) or sum(map(len, blocks)) + len(errors) != len(
-            positions
-        ):
-            raise TypeError("decode must give blocks, with a row or an error row for each record")
-        return insert_error_rows(blocks, errors) if errors else blocks
-
-    def hold_open(self) -> object:
-        return self._index.snapshot.hold_open()
+def _gather(indexes: list[StoredIndex], which: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+    found = [indexes[part].read(at, size) for part, at, size in zip(which.tolist(), offsets.tolist(), sizes.tolist())]
+    return np.frombuffer(b"".join(found), np.uint8), offsets_of(sizes)[:-1]
 
 
-class RecordSource(TableSource):
-    """Files of records that one pass finds, and that are then read by position through a `RecordIndex`."""
+def numbers_at(data: Array, offsets: Array) -> Array:
+    """The little-endian int64 at each of some bytes, such as the length that a record states."""
+    return np.ndarray(max(len(data) - 7, 0), "<i8", data, strides=(1,))[offsets]
 
-    _index_memo: index_cache.Memo[RecordIndex]
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.paths = paths
-
-    @abc.abstractmethod
-    def index_file(self, part: int, index: FileIndex) -> None:
-        """Add each record of the file `paths[part]` to `index`. Threads call it for several files at once."""
-
-    def record_index(self) -> RecordIndex:
-        """The index of the files as they stand. It is built or loaded once, and again only if a file changes."""
-        build = partial(RecordIndex, index_file=self.index_file, key=self.index_key, skips_damage=self.skips_damage)
-        return self._index_memo.current(self.paths, build)
+def renumbered(pages: Array, old: Array, new: Array) -> Array:
+    """Change the pages so that each begins with its entry `old`, and calls that `new`."""
+    pages[:, FIRST] = new
+    pages[:, ORIGIN] += (old - new) * pages[:, STRIDE]
+    pages[:, _RECORD_BASE] += old - new
+    return pages

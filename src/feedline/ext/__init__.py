@@ -2,7 +2,10 @@
 
 from feedline._columns.block import Block
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
+from feedline._protocols.file_index import FileIndex
+from feedline._protocols.record_index import RecordIndex, Records
+from feedline._protocols.record_source import RecordSource
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk, ScanSource, Source, TableSource, counting_from
 from feedline._protocols.table import Table
 from feedline.ext._check_source import check_source

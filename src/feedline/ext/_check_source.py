@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from feedline._columns.row_ids import row_keys
 from feedline._plan.nodes import Read
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, Source, TableSource, can_scan
+from feedline._protocols.spans import Spans
+from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineError, FeedlineWarning
 from feedline.ext._comparing import Exact, pickled_copy, require, require_same, rule
 from feedline.ext._sources import read
@@ -62,8 +64,9 @@ def check_source(
         _check_rows(source, good)
         if can_scan(source):
             _check_scan(source, expected)
-        if isinstance(source, TableSource) and source.seekable:
+        if isinstance(source, TableSource) and (source.seekable or source.has_spans):
             _check_table(source, expected)
+            _check_spans(source, list(good[0].columns))
         with rule("count() must give the number of rows"), contextlib.suppress(CorruptRecordError):
             require(source.count() in (None, len(expected)), f"it gives {source.count()} for {len(expected)}")
         with rule("A pickled copy must give the same rows, so the source must hold nothing open"):
@@ -205,6 +208,42 @@ def _check_table(source: TableSource, expected: list[Exact]) -> None:
         check(np.arange(length))
 
 
+def _check_spans(source: TableSource, columns: list[str]) -> None:
+    def listed(spans: Spans | None) -> list[Any]:
+        return [each.tolist() for each in spans or ()]
+
+    if not source.has_spans:
+        return
+    table = source.sound_table()
+    for request_bytes in 0, 1000:
+        with rule("The spans must cover the table's rows"):
+            spans = table.spans(request_bytes)
+            assert spans is not None, "has_spans is true, but the table has none"
+            rising = spans.bounds[0] == 0 and spans.bounds[-1] == table.length and (np.diff(spans.bounds) >= 0).all()
+            require(bool(rising), f"{table.length} rows have the bounds {spans.bounds}")
+            fits = len(spans.bounds) - 1 == len(spans.nbytes) == len(spans.begins) and spans.begins[0]
+            require(bool(fits), "each piece needs a size, and the first must begin a span")
+        with rule("A projection must have the same spans, or it would change the order of a shuffle"):
+            for name in columns:
+                narrower = cast(TableSource, source.project([name]))
+                require(listed(narrower.sound_table().spans(request_bytes)) == listed(spans), f"see {name!r}")
+        whole = np.unique(np.append(spans.bounds[:-1][spans.begins], table.length))
+        parts = np.union1d(whole, below(np.arange(table.length // 2), 0, table.length))
+        with rule("Held rows must be those that read gives"):
+            for cuts, step in (whole, 1), (parts, 1), (parts, 2):
+                _check_hold(source, table, cuts[:-1:step], cuts[1::step])
+
+
+def _check_hold(source: Source, table: Table, starts: Any, stops: Any) -> None:
+    held, rows = table.hold(starts, stops), np.concatenate(list(map(np.arange, starts, stops)))
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(lambda job: job(), reversed(held.jobs)))
+    require(held.table.length == len(rows), f"{len(rows)} were asked for, and {held.table.length} are held")
+    order = np.append(random_permutation(len(rows), 0), 0)
+    found = _loaded(held.table.read(order), len(order))
+    require_same(_entries(source, found), _entries(source, table.read(rows[order])))
+
+
 def _check_pipelines(source: Source, good: list[Exact]) -> None:
     def rows(dataset: Iterable[Any]) -> list[Exact]:
         return list(map(Exact.of, dataset))
@@ -241,7 +280,7 @@ def _check_copy(source: Source, copy: Source, good: Sequence[Block], folder: Pat
         chunks = (chunk for _, chunk in _chunks(copy, 1))
         first = next(chunks).load()
         reads.append(lambda: first + [block for chunk in chunks for block in chunk.load()])
-    if isinstance(copy, TableSource) and copy.seekable:
+    if isinstance(copy, TableSource) and (copy.seekable or copy.has_spans):
         table = copy.open_table()
         reads.append(lambda: table.read(np.arange(table.length)))
     for path in filter(Path.is_file, folder.rglob("*")):

@@ -19,7 +19,7 @@ from feedline._io import discovery
 from feedline._io.files import File
 from feedline._io.paths import Files
 from feedline._plan.nodes import Read
-from feedline._protocols.record_index import RecordSource
+from feedline._protocols.record_source import RecordSource
 from feedline._protocols.source import Source
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 

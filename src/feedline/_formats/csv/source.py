@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import dataclasses
 import functools
@@ -18,23 +17,30 @@ import numpy as np
 from feedline._columns.block import Block, State, scatter
 from feedline._columns.column import Array
 from feedline._columns.schema import Field, Schema, select_fields
+from feedline._core import csv
+from feedline._core.positions import odd_lines
 from feedline._formats.csv.cells import Inference, RowParser, decimal_hint, has_decimal_commas, odd_one_out
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
 from feedline._io.files import file_version
+from feedline._io.parallel import for_each_file
 from feedline._io.paths import Files
 from feedline._io.store import FileVersion
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
-from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
-from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
+from feedline._protocols.file_index import FileIndex
+from feedline._protocols.file_sources import ProjectingSource, ends_at_damage
+from feedline._protocols.record_index import RecordIndex, Records
+from feedline._protocols.record_source import CompressibleRecordSource
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk
 from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, FeedlineWarning, Hint, SchemaError
 
 _INFERENCE_BYTES = 8 << 20
+_ENDINGS = tuple(b"\n\r")
 
 
-class CsvSource(ProjectingSource, CompressibleSource, RecordSource):
+class CsvSource(ProjectingSource, CompressibleRecordSource):
     """Takes the checked arguments of `read_csv`. A cursor is a Place."""
 
     name = "read_csv"
@@ -148,19 +154,33 @@ class CsvSource(ProjectingSource, CompressibleSource, RecordSource):
     def seekable(self) -> bool:
         return self._options.encoding == "utf-8" and super().seekable
 
+    @property
+    def has_spans(self) -> bool:
+        return self._options.encoding == "utf-8" and super().has_spans
+
+    def _sound_layout(self, part: int) -> CsvLayout | None:
+        """Damage is raised when its row is due."""
+        with contextlib.suppress(CorruptRecordError):
+            return self._layout(part)
+        return None
+
+    def _index_kind(self, part: int) -> str:
+        layout = self._sound_layout(part)
+        return f"csv 4 {layout and (*layout.dialect, *map(int, layout.start))}"
+
     def index_file(self, part: int, index: FileIndex) -> None:
-        """Its extra numbers are (record, line) of each row that is not on the line after the row before."""
-        for span in self._spans(part, layout) if (layout := self._layout(part)) else ():
-            record, offset, line = span.place
-            index.extend(offset + span.starts)
-            rows = np.flatnonzero(np.diff(span.lines[:-1], prepend=-2) != 1)
-            index.extra.frombytes(np.stack([record + rows, line + span.lines[rows]], axis=1).tobytes())
+        """Its notes are where the rows end."""
+        with index.until_damage():
+            for span in self._spans(part, layout) if (layout := self._layout(part)) else ():
+                index.extend(span.place.offset + span.starts, lines=span.place.line + span.lines[:-1])
+                index.notes = span.place.offset + int(span.starts[-1])
 
     def open_table(self) -> Table:
-        index, layouts = self.record_index(), map(self._layout, range(len(self.paths)))
+        layouts = for_each_file(self._sound_layout, range(len(self.paths)))
         parsers = [self._parser(part, layout) if layout else None for part, layout in enumerate(layouts)]
-        first_alike = np.array(list(map(parsers.index, parsers)))
-        return RecordTable(index, partial(_parse_indexed, index, parsers, first_alike), self._row_bytes)
+        index, first_alike = self.record_index(), np.array(list(map(parsers.index, parsers)))
+        parse = partial(_parse_indexed, index, layouts, parsers, first_alike)
+        return RecordTable(index, parse, self._row_bytes, leads=True)
 
     @ends_at_damage
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
@@ -178,19 +198,37 @@ class CsvSource(ProjectingSource, CompressibleSource, RecordSource):
         return parser.parse(span.data, span.starts[:-1], np.diff(span.starts), row_ids, where)
 
 
-def _parse_indexed(index: RecordIndex, parsers: list[Any], first_alike: Array, records: Records) -> list[Block]:
+def _check_places(index: RecordIndex, layouts: list[Any], records: Records) -> None:
+    """Raise unless each record can be one row."""
+    leads = index.leads(records.parts, records.offsets)
+    for row in odd_lines(records.data, records.starts, records.sizes, leads):
+        start, size, offset, part = (
+            int(each[row]) for each in (records.starts, records.sizes, records.offsets, records.parts)
+        )
+        data, layout = records.data[start : start + size], layouts[part]
+        begins = not leads[row] or offset == layout.start.offset or records.data[start - 1] in _ENDINGS
+        ends = offset + size == index.notes[part] or data[-1] in _ENDINGS
+        # Where quotes end a row may depend on the lines after it.
+        if not (
+            begins and ends and (b'"' in data.tobytes() or len(csv.find_rows(data, layout.dialect, True, 2)[0]) == 2)
+        ):
+            raise index.misplaced(records, row)
+
+
+def _parse_indexed(
+    index: RecordIndex, layouts: list[Any], parsers: list[Any], first_alike: Array, records: Records
+) -> list[Block]:
     """The rows of files that are laid out alike are parsed together."""
 
     def parse(some: Records) -> list[Block]:
         def where(row: int) -> str:
             _, record, part = some.row_ids[row].tolist()
-            firsts, lines = index.extra[part].reshape(-1, 2).T
-            jump = bisect.bisect(firsts, record) - 1
-            return f"{index.snapshot.paths[part]}: line {lines[jump] + record - firsts[jump] + 1}"
+            return f"{index.snapshot.paths[part]}: line {index.line_of(part, record) + 1}"
 
         parser: RowParser = parsers[some.parts[0]]
         return parser.parse(some.data, some.starts, some.sizes, some.row_ids, where)
 
+    _check_places(index, layouts, records)
     chosen = first_alike[records.parts]
     if (chosen == chosen[0]).all():
         return parse(records)

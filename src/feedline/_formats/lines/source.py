@@ -16,14 +16,18 @@ from feedline._columns.column import Array, object_column
 from feedline._columns.row_ids import file_id, make_row_ids, name_of_file_id
 from feedline._columns.schema import Field, Schema
 from feedline._columns.text import Stored, Text
+from feedline._core.positions import odd_lines
 from feedline._io import index_cache
 from feedline._io.files import file_version
 from feedline._io.line_scanner import LineSpan, scan_lines
 from feedline._io.paths import Files
 from feedline._io.text_encoding import encoding_error
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.file_sources import CompressibleSource, ProjectingSource, ends_at_damage
-from feedline._protocols.record_index import FileIndex, Records, RecordSource, RecordTable
+from feedline._protocols.file_index import FileIndex
+from feedline._protocols.file_sources import ProjectingSource, ends_at_damage
+from feedline._protocols.record_index import RecordIndex, Records
+from feedline._protocols.record_source import CompressibleRecordSource
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk
 from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, PlanError
@@ -116,7 +120,7 @@ class BytesDecoder(LineDecoder):
         return lines.blocks({"text": Text.within(data, lines.starts, sizes - (data[lines.stops - 1] == 10))}, {})
 
 
-class LineSource(ProjectingSource, CompressibleSource, RecordSource):
+class LineSource(ProjectingSource, CompressibleRecordSource):
     """With no encoding, lines stay bytes, which only a `BytesDecoder` takes. A cursor is [line, offset]."""
 
     def __init__(
@@ -175,17 +179,32 @@ class LineSource(ProjectingSource, CompressibleSource, RecordSource):
                     return first + 1
         return 0
 
+    def _index_kind(self, part: int) -> str:
+        return f"lines 4 {self._encoding} {self._keep_blank or ('empty' if self._keep_spaces else 'blank')}"
+
     def index_file(self, part: int, index: FileIndex) -> None:
-        for span in self._spans(self.paths[part]):
-            index.extend(span.bounds + span.offset, omit=None if self._keep_blank else span.blank)
-            index.notes = span.encoding
+        """Its notes are the encoding, and where the lines start and end."""
+        index.notes = [None, 0, 0]
+        with index.until_damage():
+            for span in self._spans(self.paths[part]):
+                index.extend(bounds := span.bounds + span.offset, omit=None if self._keep_blank else span.blank)
+                index.notes = [span.encoding, index.notes[1] if span.line else int(bounds[0]), int(bounds[-1])]
 
     def open_table(self) -> Table:
         index = self.record_index()
-        return RecordTable(index, partial(self._decode, object_column(index.notes)), _row_bytes)
+        encodings = object_column(notes[0] for notes in index.notes)
+        return RecordTable(index, partial(self._decode, index, encodings), _row_bytes, leads=True)
 
-    def _decode(self, encodings: Array, records: Records) -> list[Block]:
+    def _decode(self, index: RecordIndex, encodings: Array, records: Records) -> list[Block]:
         data, stops = records.data.tobytes(), records.starts + records.sizes
+        leads = index.leads(records.parts, records.offsets)
+        for row in odd_lines(records.data, records.starts, records.sizes, leads):
+            lead, line = (
+                data[records.starts[row] - leads[row] : records.starts[row]],
+                data[records.starts[row] : stops[row]],
+            )
+            if not _is_line(lead, line, int(records.offsets[row]), *index.notes[records.parts[row]]):
+                raise index.misplaced(records, row)
         lines = Lines(data, records.starts, stops, encodings[records.parts].tolist(), records.row_ids)
         return self._decoder.decode(lines)
 
@@ -205,6 +224,17 @@ class LineSource(ProjectingSource, CompressibleSource, RecordSource):
         row_ids = make_row_ids(file_id(self.paths[part]), part, span.line + rows)
         encodings = [span.encoding or ""] * len(rows)
         return self._decoder.decode(Lines(span.data, span.bounds[rows], span.bounds[rows + 1], encodings, row_ids))
+
+
+def _is_line(lead: bytes, line: bytes, offset: int, encoding: str | None, start: int, end: int) -> bool:
+    """Whether some bytes can be one line of a file whose lines lie from `start` to `end`. `lead` comes before them."""
+    endings = tuple(ending.encode(encoding) for ending in "\n\r") if encoding else (b"\n",)
+    width = len(endings[0])
+    inner = line.find(endings[0], 0, len(line) - width)
+    while inner > 0 and inner % width:
+        inner = line.find(endings[0], inner + 1, len(line) - width)
+    begins = offset == start or any(ending.endswith(lead) for ending in endings)
+    return begins and inner < 0 and (offset + len(line) == end or line.endswith(endings))
 
 
 def _row_bytes(line_bytes: float) -> float:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import Array, Column, object_column, offsets_of
 from feedline._columns.schema import select_fields
@@ -17,10 +18,13 @@ from feedline._formats.mindrecord.header import Header
 from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io.files import Snapshot
 from feedline._io.store import changed_error
-from feedline._protocols.record_index import FileIndex, RecordIndex, RecordTable
+from feedline._protocols.file_index import EXTENTS, FileIndex
+from feedline._protocols.record_index import RecordIndex, Records, numbers_at
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.table import Table, read_all
 from feedline.errors import SchemaError
 
+_PREFIX_BYTES = 8
 _MOST_HELD_BYTES = 64 << 20
 # Holding every scalar record costs about as much as reading this share of them one by one.
 _SHARE_WORTH_HOLDING = 1 / 256
@@ -49,26 +53,36 @@ class MindRecordIndex(RecordIndex):
 
         # A cached index would show the sizes of encrypted rows, and depends on the key being right.
         cache_key = None if key else f"mindrecord 3 {kinds}"
-        super().__init__(snapshot, index_file, cache_key, skips_damage=skips_damage, streams=len(kinds))
-        self._secret, self._kinds, self._scalars_read = key, kinds, 0
+        super().__init__(snapshot, index_file, lambda part: cache_key, skips_damage=skips_damage, streams=len(kinds))
+        self._secret, self._record_kinds, self._scalars_read = key, kinds, 0
 
     def table(self, decoder: Decoder) -> RecordTable:
-        return RecordTable(self, decoder.decode, decoder.row_bytes, list(map(self._kinds.index, decoder.kinds)))
+        def decode(*streams: Records) -> list[Block]:
+            for records in streams:
+                if (wrong := numbers_at(records.data, records.starts) + _PREFIX_BYTES != records.sizes).any():
+                    raise self.misplaced(records, int(wrong.argmax()))
+            return decoder.decode(*streams)
 
-    def _gather(self, stream: int, runs: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
+        return RecordTable(self, decode, decoder.row_bytes, list(map(self._record_kinds.index, decoder.kinds)))
+
+    def gather(self, stream: int, entries: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Scalars are held in memory, so that a row costs one read."""
-        if self._kinds[stream] == RAW and self.stream_bytes[stream] <= _MOST_HELD_BYTES:
-            self._scalars_read += len(runs)
+        if self._record_kinds[stream] == RAW and self.stream_bytes[stream] <= _MOST_HELD_BYTES:
+            self._scalars_read += len(entries)
             if self._scalars_read > self.length * _SHARE_WORTH_HOLDING:
-                data, shifts = self._held_scalars
-                return data, shifts[runs] + offsets
+                data, firsts, shifts = self._held_scalars
+                return data, shifts[firsts.searchsorted(entries, "right")] + offsets
         return self._read_plain(parts, offsets, sizes)
 
     @functools.cached_property
-    def _held_scalars(self) -> tuple[Array, Array]:
-        offsets, sizes = self.run_ranges(self._kinds.index(RAW))
-        data, starts = self._read_plain(self._run_parts, offsets, sizes)
-        return data, starts - offsets
+    def _held_scalars(self) -> tuple[Array, Array, Array]:
+        """A buffer of stretches, the entry with which each but the first begins, and the shift of its offsets."""
+        (pieces, firsts), column = self.pieces(), EXTENTS + 2 * self._record_kinds.index(RAW)
+        lows, highs, parts = pieces[:, column], pieces[:, column + 1], self.firsts.searchsorted(firsts, "right") - 1
+        apart = np.flatnonzero((lows[1:] != highs[:-1]) | (parts[1:] != parts[:-1])) + 1
+        offsets = lows[begins := np.append(0, apart)]
+        data, starts = self._read_plain(parts[begins], offsets, highs[np.append(apart, len(pieces)) - 1] - offsets)
+        return data, firsts[apart], starts - offsets
 
     def _read_plain(self, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         if not self._secret:

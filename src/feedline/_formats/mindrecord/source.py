@@ -25,7 +25,7 @@ from feedline._io.shard_sets import refuse
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
 from feedline._protocols.file_sources import ProjectingSource
 from feedline._protocols.source import Chunk, ScanSource, TableSource, counting_from, skips
-from feedline._protocols.table import IndexedTable, Table
+from feedline._protocols.table import SubsetTable, Table
 from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 _PAST_THE_END = 1 << 52
@@ -92,8 +92,8 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
 
     @property
     def _kinds(self) -> tuple[int, ...]:
-        """The kinds of record to walk. Skipped damage decides which rows there are, so a projection walks the same."""
-        decoded = self._kinds_asked_for if self.skips_damage else self._decoder.kinds
+        """The kinds of record to walk. A projection walks the same where they decide the spans, or what is skipped."""
+        decoded = self._kinds_asked_for if self.skips_damage or self.has_spans else self._decoder.kinds
         return tuple(sorted({*decoded, *([RAW] if self._where else [])}))
 
     def describe(self, *details: str) -> str:
@@ -107,10 +107,14 @@ class MindRecordSource(ProjectingSource, TableSource, ScanSource):
         """Which rows match `where` is known only from an index."""
         return not self._where
 
+    @property
+    def has_spans(self) -> bool:
+        return self.remote and not self._key
+
     def open_table(self) -> Table:
         index, chosen = self._memos[self._kinds].current(self.paths, self._index)
         table = index.table(self._decoder)
-        return table if chosen is None else IndexedTable(table, len(chosen), chosen.__getitem__, table.damage)
+        return table if chosen is None else SubsetTable.of(table, chosen)
 
     def _index(self, snapshot: Snapshot) -> tuple[MindRecordIndex, Array | None]:
         """The index, and the positions in it that match `where`."""

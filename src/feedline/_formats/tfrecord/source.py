@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ import numpy as np
 
 from feedline._columns.block import Block, State
 from feedline._columns.column import Array
-from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema, UserSchema, column_names, parse_schema, refuse_nested
 from feedline._core import framing
 from feedline._core.positions import trim
@@ -25,8 +25,11 @@ from feedline._io.files import File, Snapshot, store_for
 from feedline._io.limits import LARGEST_RECORD
 from feedline._io.paths import Files, PathLike, suffixed
 from feedline._protocols.block_sizer import BlockSizer
-from feedline._protocols.file_sources import CompressibleSource, ProjectingSource
-from feedline._protocols.record_index import FileIndex, RecordIndex, Records, RecordSource, RecordTable
+from feedline._protocols.file_index import FileIndex
+from feedline._protocols.file_sources import ProjectingSource
+from feedline._protocols.record_index import RecordIndex, Records, numbers_at
+from feedline._protocols.record_source import CompressibleRecordSource
+from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk, Source, skips
 from feedline._protocols.table import Table
 from feedline.errors import FeedlineError
@@ -35,9 +38,11 @@ if TYPE_CHECKING:
     from feedline._formats.tfrecord.infer_schema import SchemaInference
 # With records smaller than this, reading the whole file is as quick as reading only their headers.
 _LARGE_RECORD = 16 << 10
+_UNCHECKED = "unchecked"
+"""The notes of an index that was copied from a text index, without a look at the headers."""
 
 
-class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
+class TFRecordSource(ProjectingSource, CompressibleRecordSource):
     """Takes the arguments of `read_tfrecord`. A cursor is [record, offset]."""
 
     name = "read_tfrecord"
@@ -91,14 +96,18 @@ class TFRecordSource(ProjectingSource, CompressibleSource, RecordSource):
         with File(path) as file:
             return codec_of(file)
 
+    _auto_codec = _detect_codec
+
+    def _index_kind(self, part: int) -> str:
+        return "tfrecord 4" + " verified" * self.skips_damage
+
     def slow_to_scan(self, part: int) -> bool:
         return store_for(self.paths[part]).slow_requests or self.codec(part) is not None
 
     def index_file(self, part: int, index: FileIndex) -> None:
         """A record is indexed with its frame. Only where damage is skipped are payloads verified here."""
         path, verify = self.paths[part], self.skips_damage
-        if not verify and (bounds := _from_headers(path, self.compression)) is not None:
-            index.extend(bounds)
+        if not verify and _from_headers(path, self.compression, index):
             return
         for found in scan_file(path, self.compression):
             if isinstance(found, Damage):
@@ -168,34 +177,46 @@ def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) ->
     return [record + int(rows), offset + passed]
 
 
-def _decode_indexed(index: RecordIndex, decoder: Decoder, records: Records) -> list[Block]:
-    # The index of an object may come from a sidecar, unchecked.
-    wrong = _misframed(records.data, records.starts, records.sizes) if index.snapshot.slow_requests else ()
-    for row in wrong:
-        # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
-        if framing.stated_length(records.data.data[records.starts[row] :][:HEADER_BYTES]) is not None:
-            index.forget(records.parts[row])
-            cause = f"{describe_row(records.row_ids, row)} is not where the index beside the file says"
-            raise FeedlineError(cause, "Write that index again or delete it, and make the dataset again")
-    records.starts, records.sizes = trim(records.starts, records.sizes, HEADER_BYTES, FRAME_BYTES - HEADER_BYTES)
-    return decoder.verify_and_decode(records, wrong)
+def _decode_indexed(index: RecordIndex, decoder: Decoder, frames: Records) -> list[Block]:
+    def misframed() -> set[int]:
+        """The damaged headers that indexing did not see. Any other that disagrees shows the index to be wrong."""
+        for row in (wrong := _misframed(frames.data, frames.starts, frames.sizes)):
+            # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
+            sound = framing.stated_length(frames.data.data[frames.starts[row] :][:HEADER_BYTES]) is not None
+            if sound or index.notes[frames.parts[row]] != _UNCHECKED:
+                raise index.misplaced(frames, row)
+        return wrong
+
+    starts, sizes = trim(frames.starts, frames.sizes, HEADER_BYTES, FRAME_BYTES - HEADER_BYTES)
+    payloads = Records(frames.data, starts, sizes, frames.row_ids, frames.offsets)
+    if index.snapshot.slow_requests:
+        return decoder.verify_and_decode(payloads, misframed())
+    # A payload that passes its checksum lies where the index says.
+    blocks = decoder.verify_and_decode(payloads)
+    if any(block.error for block in blocks):
+        misframed()
+    return blocks
 
 
-def _from_headers(path: str, compression: str | None) -> Array | None:
-    """The bounds of a sound, plain file of large records, found without reading their payloads."""
+def _from_headers(path: str, compression: str | None, index: FileIndex) -> bool:
+    """Index a sound, plain file of large records without reading their payloads. False if it is not one."""
     with File(path) as file:
         if ReadBuffer(file, compression).codec:
-            return None
+            return False
         for suffix in INDEX_SUFFIXES:
             if (listed := _from_sidecar(file, suffixed(path, suffix))) is not None:
-                return listed
-        bounds = [0]
+                index.extend(listed)
+                index.notes = _UNCHECKED if store_for(path).slow_requests else None
+                return True
+        bounds = array("q", [0])
         while bounds[-1] < file.size:
             length = framing.stated_length(file.read_at(bounds[-1], HEADER_BYTES))
             if length is None or length > LARGEST_RECORD or bounds[-1] < (len(bounds) - 32) * _LARGE_RECORD:
-                return None
+                return False
             bounds.append(bounds[-1] + length + FRAME_BYTES)
-        return np.array(bounds) if bounds[-1] == file.size else None
+        if bounds[-1] == file.size:
+            index.extend(np.array(bounds))
+        return bounds[-1] == file.size
 
 
 def _from_sidecar(file: File, sidecar: str) -> Array | None:
@@ -226,5 +247,6 @@ def _from_sidecar(file: File, sidecar: str) -> Array | None:
 
 def _misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
     """The records, frames included, whose headers are damaged or state another size."""
-    view, records = data.data, enumerate(zip(starts.tolist(), (sizes - FRAME_BYTES).tolist()))
-    return {row for row, (at, size) in records if framing.stated_length(view[at : at + HEADER_BYTES]) != size}
+    # A header is framed like a payload: 8 bytes, and then their checksum.
+    damaged = framing.verify(data, starts, np.full(len(starts), 8))
+    return {*damaged, *np.flatnonzero(numbers_at(data, starts) != sizes - FRAME_BYTES).tolist()}
