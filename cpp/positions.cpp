@@ -42,12 +42,13 @@ void find_pages(const Index& index, const int64_t* entries, size_t count, int64_
       number += (page_at(index, number + left / 2).first <= entry) * (left / 2);
     }
     const Page& page = page_at(index, found[i] = number);
-    row_ids[i] = {page.file_id, static_cast<int64_t>(value(index, page, kRecordColumn, entry) + entry), page.part};
+    row_ids[i] = {page.file_id, static_cast<int64_t>(value(index, page, kRecordColumn, entry) + entry),
+                  page.part};
   }
 }
 
-void find_ranges(const Index& index, size_t column, const int64_t* entries, const int64_t* pages, size_t count,
-                 int64_t* offsets, int64_t* sizes) {
+void find_ranges(const Index& index, size_t column, const int64_t* entries, const int64_t* pages,
+                 size_t count, int64_t* offsets, int64_t* sizes) {
   require_column(index, column);
   require_column(index, column + 1);
   for (size_t i = 0; i < count; ++i) {

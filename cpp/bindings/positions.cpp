@@ -40,7 +40,8 @@ nb::tuple locate(nb::handle given_entries, nb::handle given_pages, size_t page_n
     Buffer offsets, sizes;
   };
   std::vector<Stream> streams;
-  for (nb::handle column : columns) streams.push_back({nb::cast<size_t>(column), numbers(count), numbers(count)});
+  for (nb::handle column : columns)
+    streams.push_back({nb::cast<size_t>(column), numbers(count), numbers(count)});
   Buffer found = numbers(count), parts = numbers(count), row_ids = numbers(3 * count);
   {
     std::optional<nb::gil_scoped_release> released;

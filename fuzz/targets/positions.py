@@ -36,11 +36,14 @@ def check_core(data):
     assert rows.tolist() == [encrypted(position, count, seed) for position in (given % count).tolist()]
 
     # Any numbers at all must stay within the arrays.
+    body = (np.arange(100, dtype="<u4") ** 2).view(np.uint8)
+    with contextlib.suppress(IndexError, ValueError):
+        positions.locate(given, numbers, 13, body, [seed % 4])
     with contextlib.suppress(IndexError):
-        positions.locate(given, numbers[: len(numbers) // 4 * 4], [numbers])
-    firsts, entries, bounds = np.sort(np.append(given % 40, 0)), rows % 40, np.arange(100) ** 2
-    runs = np.stack([firsts, firsts + 1, 2 * firsts, np.arange(len(firsts))], axis=1)
-    found, parts, row_ids, [(offsets, sizes)] = positions.locate(entries, runs, [bounds])
+        positions.odd_lines(body, given, given[::-1].copy(), given % 2)
+    firsts, entries = np.sort(np.append(given % 40, 0)), rows % 40
+    pages = np.array([[at, 4 * n, 4, at + 1, n, 0, -1, at, -1, 0, 0, 0, 4] for n, at in enumerate(firsts)])
+    found, parts, row_ids, [(offsets, sizes)] = positions.locate(entries, pages, 13, body, [2])
     assert (found == firsts.searchsorted(entries, "right") - 1).all() and (parts == found).all()
     assert (row_ids == np.stack([firsts[found] + 1, entries + firsts[found], found], axis=1)).all()
     assert (offsets == (entries + found) ** 2).all() and (sizes == 2 * (entries + found) + 1).all()

@@ -141,9 +141,10 @@ class ReadsUnchecked(Indexed):
         )
 
     def open_table(self):
-        table = super().open_table()
-        records = self.record_index().read(np.arange(table.length), [0])[0][0]
-        table.read = lambda positions: self.decode(records.take(positions))
+        seen = []
+        table = ext.RecordTable(self.record_index(), lambda records: seen.append(records) or self.decode(records))
+        table.read(np.arange(table.length))
+        table.read = lambda positions: self.decode(seen[0].take(positions))
         return table
 
 

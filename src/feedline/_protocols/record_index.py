@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -86,7 +87,7 @@ class RecordIndex:
         self._kinds = [
             (kind := kind_of(part)) and f"records {_LAYOUT_VERSION} {settings.span_bytes} {kind}" for part in parts
         ]
-        self._stored = self._find_or_build(parts)
+        self._stored = index_store.Indexes(self._find_or_build(parts))
         heads = [stored.notes for stored in self._stored]
         self.notes: list[Any] = [head["notes"] for head in heads]
         self.codecs: list[str | None] = [head["codec"] for head in heads]
@@ -163,6 +164,9 @@ class RecordIndex:
         if len(out):
             out.data[:] = self._with_body([part], lambda: self._stored[part].read(offset, len(out)))
 
+    def hold_open(self) -> object:
+        return self.snapshot.hold_open(), self._whole is None and self._stored.hold_open()
+
     def misplaced(self, records: Records, row: int) -> FeedlineError:
         """The error for a record that is not where the index says. That index is not used again."""
         if kind := self._kinds[part := records.parts[row]]:
@@ -190,7 +194,7 @@ class RecordIndex:
 
     def leads(self, parts: Array | int, offsets: Array | int) -> Array:
         """1 for each record that is read with the byte before it. In a compressed file that would mean going back."""
-        return np.minimum(self.plain[parts], offsets)  # type: ignore[no-any-return]
+        return np.minimum(self.plain[parts], offsets)
 
     def locate(self, entries: Array, columns: list[int]) -> tuple[Array, Array, list[tuple[Array, Array]]]:
         """The part and the row id of each entry, and their offsets and sizes by each of some columns."""
@@ -199,7 +203,8 @@ class RecordIndex:
         else:
             pages = self.pages[self.page_firsts.searchsorted(entries, "right") - 1]
             parts, offsets = pages[:, PART].copy(), pages[:, ORIGIN] + entries * pages[:, STRIDE]
-            body, starts = self._with_body(parts, lambda: _gather(self._stored, parts, offsets, 2 * pages[:, STRIDE]))
+            sizes = 2 * pages[:, STRIDE]  # An entry may end where the next line starts.
+            body, starts = self._with_body(parts, partial(index_store.gather, self._stored, parts, offsets, sizes))
             pages[:, ORIGIN] += starts - offsets
             pages, entries = renumbered(pages, entries, rows := np.arange(len(entries))), rows
         return locate(entries, pages, pages.shape[1], body, columns)[1:]
@@ -211,16 +216,6 @@ class RecordIndex:
     def gather(self, stream: int, entries: Array, parts: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Ranges of plain files, as a buffer and where each starts in it."""
         return self.snapshot.gather(parts, offsets, sizes)
-
-
-def _gather(indexes: list[StoredIndex], which: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
-    found = [indexes[part].read(at, size) for part, at, size in zip(which.tolist(), offsets.tolist(), sizes.tolist())]
-    return np.frombuffer(b"".join(found), np.uint8), offsets_of(sizes)[:-1]
-
-
-def numbers_at(data: Array, offsets: Array) -> Array:
-    """The little-endian int64 at each of some bytes, such as the length that a record states."""
-    return np.ndarray(max(len(data) - 7, 0), "<i8", data, strides=(1,))[offsets]
 
 
 def renumbered(pages: Array, old: Array, new: Array) -> Array:

@@ -92,7 +92,7 @@ class RecordTable(_EntryTable):
         self.row_bytes = row_bytes(sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1))
 
     def hold_open(self) -> object:
-        return self._index.snapshot.hold_open()
+        return self._index.hold_open()
 
     def _fetch(self, entries: Array) -> tuple[list[Records], _Failures]:
         if entries.min() < 0 or entries.max() >= self._index.firsts[-1]:
@@ -164,7 +164,8 @@ class _Window(_EntryTable):
 
     def __init__(self, table: RecordTable, starts: Array, stops: Array) -> None:
         index, firsts = table._index, offsets_of(stops - starts)
-        damaged, damage = table._damaged, {}
+        damaged = table._damaged
+        damage: dict[int, CorruptRecordError] = {}
         for number in np.flatnonzero(damaged.searchsorted(starts) < damaged.searchsorted(stops)):
             own = damaged[damaged.searchsorted(starts[number]) : damaged.searchsorted(stops[number])]
             damage |= {int(entry - starts[number] + firsts[number]): index.damage[entry] for entry in own}
@@ -210,7 +211,7 @@ class _Window(_EntryTable):
             cuts = [first, *(np.flatnonzero(np.diff(shifts[first:end])) + first + 1).tolist(), end]
             for left, right in itertools.pairwise(cuts):
                 rows, shift = self._bounds[[left, right]].tolist(), int(shifts[left])
-                start, stop = self._extent(*rows, column)
+                start, stop = self._extent(rows[0], rows[1], column)
                 start -= int(table._leads and table._index.leads(part, start))
                 try:
                     if start < stop:

@@ -19,7 +19,7 @@ from feedline._formats.mindrecord.scanner import Damage, RecordSpan
 from feedline._io.files import Snapshot
 from feedline._io.store import changed_error
 from feedline._protocols.file_index import EXTENTS, FileIndex
-from feedline._protocols.record_index import RecordIndex, Records, numbers_at
+from feedline._protocols.record_index import RecordIndex, Records
 from feedline._protocols.record_table import RecordTable
 from feedline._protocols.table import Table, read_all
 from feedline.errors import SchemaError
@@ -59,7 +59,8 @@ class MindRecordIndex(RecordIndex):
     def table(self, decoder: Decoder) -> RecordTable:
         def decode(*streams: Records) -> list[Block]:
             for records in streams:
-                if (wrong := numbers_at(records.data, records.starts) + _PREFIX_BYTES != records.sizes).any():
+                numbers = np.ndarray(max(len(records.data) - 7, 0), "<i8", records.data, strides=(1,))
+                if (wrong := numbers[records.starts] + _PREFIX_BYTES != records.sizes).any():
                     raise self.misplaced(records, int(wrong.argmax()))
             return decoder.decode(*streams)
 

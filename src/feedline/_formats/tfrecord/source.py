@@ -27,12 +27,12 @@ from feedline._io.paths import Files, PathLike, suffixed
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_index import FileIndex
 from feedline._protocols.file_sources import ProjectingSource
-from feedline._protocols.record_index import RecordIndex, Records, numbers_at
+from feedline._protocols.record_index import RecordIndex, Records
 from feedline._protocols.record_source import CompressibleRecordSource
 from feedline._protocols.record_table import RecordTable
 from feedline._protocols.source import Chunk, Source, skips
 from feedline._protocols.table import Table
-from feedline.errors import FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 if TYPE_CHECKING:
     from feedline._formats.tfrecord.infer_schema import SchemaInference
@@ -178,24 +178,17 @@ def _cursor(record: int, offset: int, starts: Array, sizes: Array, rows: int) ->
 
 
 def _decode_indexed(index: RecordIndex, decoder: Decoder, frames: Records) -> list[Block]:
-    def misframed() -> set[int]:
-        """The damaged headers that indexing did not see. Any other that disagrees shows the index to be wrong."""
-        for row in (wrong := _misframed(frames.data, frames.starts, frames.sizes)):
-            # A sound header of another size is no damage, and skipping it could drop sound rows uncounted.
-            sound = framing.stated_length(frames.data.data[frames.starts[row] :][:HEADER_BYTES]) is not None
-            if sound or index.notes[frames.parts[row]] != _UNCHECKED:
-                raise index.misplaced(frames, row)
-        return wrong
-
     starts, sizes = trim(frames.starts, frames.sizes, HEADER_BYTES, FRAME_BYTES - HEADER_BYTES)
-    payloads = Records(frames.data, starts, sizes, frames.row_ids, frames.offsets)
-    if index.snapshot.slow_requests:
-        return decoder.verify_and_decode(payloads, misframed())
-    # A payload that passes its checksum lies where the index says.
-    blocks = decoder.verify_and_decode(payloads)
-    if any(block.error for block in blocks):
-        misframed()
-    return blocks
+    blocks = decoder.verify_and_decode(payloads := Records(frames.data, starts, sizes, frames.row_ids, frames.offsets))
+    # A record that passes its checksums lies where the index says.
+    if not any(isinstance(block.error, CorruptRecordError) for block in blocks):
+        return blocks
+    for row in (wrong := _misframed(frames.data, frames.starts, frames.sizes)):
+        # Only a header that indexing did not see can be damage. Skipping any other could drop sound rows uncounted.
+        sound = framing.stated_length(frames.data.data[frames.starts[row] :][:HEADER_BYTES]) is not None
+        if sound or index.notes[frames.parts[row]] != _UNCHECKED:
+            raise index.misplaced(frames, row)
+    return decoder.verify_and_decode(payloads, wrong) if wrong else blocks
 
 
 def _from_headers(path: str, compression: str | None, index: FileIndex) -> bool:
@@ -247,6 +240,5 @@ def _from_sidecar(file: File, sidecar: str) -> Array | None:
 
 def _misframed(data: Array, starts: Array, sizes: Array) -> set[int]:
     """The records, frames included, whose headers are damaged or state another size."""
-    # A header is framed like a payload: 8 bytes, and then their checksum.
-    damaged = framing.verify(data, starts, np.full(len(starts), 8))
-    return {*damaged, *np.flatnonzero(numbers_at(data, starts) != sizes - FRAME_BYTES).tolist()}
+    view, records = data.data, enumerate(zip(starts.tolist(), (sizes - FRAME_BYTES).tolist()))
+    return {row for row, (at, size) in records if framing.stated_length(view[at : at + HEADER_BYTES]) != size}
