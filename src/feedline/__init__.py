@@ -45,8 +45,9 @@ from feedline.errors import (
 if _typing.TYPE_CHECKING:
     from feedline import ext, image, text
     from feedline._api.tools.conversion import convert
+    from feedline._api.tools.indexing import build_index
     from feedline._api.tools.inspection import inspect, read, stats
-    from feedline._api.tools.recovery import build_index, repair, verify
+    from feedline._api.tools.recovery import repair, verify
     from feedline._api.tools.results import ConvertResult, InspectResult, RepairResult, StatsResult, VerifyResult
     from feedline._formats.mindrecord.writer import MindRecordWriter
     from feedline._formats.tfrecord.writer import TFRecordWriter
@@ -60,7 +61,8 @@ else:
         "TFRecordWriter": "_formats.tfrecord.writer",
         "convert": "_api.tools.conversion",
         **dict.fromkeys(["inspect", "read", "stats"], "_api.tools.inspection"),
-        **dict.fromkeys(["build_index", "repair", "verify"], "_api.tools.recovery"),
+        **dict.fromkeys(["repair", "verify"], "_api.tools.recovery"),
+        "build_index": "_api.tools.indexing",
         **{f"{tool}Result": "_api.tools.results" for tool in ("Convert", "Inspect", "Repair", "Stats", "Verify")},
         "Fault": "_protocols.recovery",
     }

@@ -229,7 +229,7 @@ def test_index_lists_offsets_and_sizes(tmp_path):
 )
 def test_index_refuses_with_the_remedy(tmp_path, content, remedy):
     saved(tmp_path / "a", CONTENT), saved(tmp_path / "b", content)
-    assert f"fl.{remedy}" in refusal(fl.build_index, tmp_path)
+    assert f"fl.{remedy}" in refusal(fl.build_index, tmp_path, tmp_path if remedy == "convert" else None)
     assert sorted(os.listdir(tmp_path)) == ["a", "b"]
 
 

@@ -59,7 +59,10 @@ def test_index_names_what_it_wrote(tmp_path):
     output("index", path)
     assert report("index", path, "--overwrite") == {"files": [{"path": str(path), "index": f"{path}.idx", "rows": 40}]}
     assert "run: feedline repair" in refusal("index", saved(tmp_path / "cut", CONTENT[:-1]))
-    assert "with: feedline convert" in refusal("index", saved(tmp_path / "packed", gzip.compress(CONTENT)))
+    assert "with: feedline convert" in refusal(
+        "index", saved(tmp_path / "packed", gzip.compress(CONTENT)), "-o", tmp_path
+    )
+    assert output("index", path, "--no-dali") == f"Indexed 40 records in {tmp_path}/.feedline-index/a.index\n"
 
 
 def test_stats_as_json(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 import feedline as fl
 from feedline._cli import main
-from tests.support import doc_samples, isolation
+from tests.support import doc_samples, isolation, sidecar_data
 from tests.support.command import COMMAND
 
 if importlib.util.find_spec("ray") is None:
@@ -216,6 +216,17 @@ def test_a_dead_address_is_an_error(run, data):
 def test_a_sample_of_the_manual_runs(sample, cluster, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     doc_samples.run(sample, tmp_path, capsys)
+
+
+def test_tasks_write_the_sidecars(cluster, tmp_path, monkeypatch):
+    files = fl.range(ROWS).write_tfrecord(tmp_path / "a", shards=2, compression="gzip")
+    files += fl.range(5).write_tfrecord(tmp_path / "b")
+    written = fl.build_index(files, ray=cluster.address)
+    assert [(each["path"], each["rows"]) for each in written] == list(zip(files, [51, 50, 5]))
+    assert not list(tmp_path.glob("*.idx"))
+    built = sidecar_data.builds(monkeypatch)
+    assert fl.read_tfrecord(files, {"id": "int64"})[-6] == {"id": ROWS - 1}
+    assert not built
 
 
 isolation.isolate(globals())

@@ -223,16 +223,18 @@ def repair(
     say(f"Kept {counted(result.rows, 'row')} in {where}; lost {' and '.join(lost) or 'nothing'}")
 
 
-@_command(*flags.INDEXING)
+@_command(*flags.INDEXING, flags.RAY, *flags.READING)
 def index(files: Files, as_json: AsJson = False, **options: Any) -> None:
-    """Write NAME.idx for each TFRecord file, as NVIDIA DALI needs. It verifies every checksum.
+    """Store each file's index beside it, for every machine. Plain TFRecord also gets the NAME.idx of NVIDIA DALI.
 
     \b
     Examples:
       feedline index 'train-*'
+      feedline index s3://bucket/train --ray auto
       feedline index /data/train -o indexes/
     """
-    indexes = fl.build_index(files, **options)
+    with contextlib.redirect_stdout(sys.stderr):  # As in `convert`.
+        indexes = fl.build_index(files, **options)
     if as_json:
         return say_json({"files": indexes})
     for each in indexes:

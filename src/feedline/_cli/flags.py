@@ -53,7 +53,8 @@ REPAIRING = [
     _flag("overwrite", bool, None, "Replace the target.", default=False),
 ]
 INDEXING = [
-    _flag("folder", str, "FOLDER", "Where to write, if not beside each file.", "--output", "-o"),
+    _flag("folder", str, "FOLDER", "Write only DALI's files, and here.", "--output", "-o"),
+    _flag("dali", bool, None, "Whether to write DALI's files. By default, unless on Ray.", "--dali/--no-dali"),
     _flag("overwrite", bool, None, "Replace the indexes.", default=False),
 ]
 DRAWING = [

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import os
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from feedline._io import disk_cache
 from feedline._io.files import store_for
+from feedline._io.index_body import Body
 from feedline._io.index_file import Index, LaterFormat, crc32, decode, encode_head
 from feedline._io.locks import passing_lock
 from feedline._io.store import FileVersion
@@ -46,9 +50,19 @@ class Entry:
     """The place of one kind of index of one version of a file."""
 
     def __init__(self, path: str, version: FileVersion, kind: str) -> None:
-        self.location = location(path, kind)
+        self._path, self.location = path, location(path, kind)
         sampled = [] if store_for(path).exact_versions else samples(path, version)
-        self._key = [os.path.basename(self.location), *version, *sampled]
+        self._content = [*version, *sampled]
+
+    def of_kind(self, kind: str) -> Entry:
+        """Another of the same file, which need not be sampled again."""
+        other = copy.copy(self)
+        other.location = location(self._path, kind)
+        return other
+
+    @property
+    def _key(self) -> list[Any]:
+        return [os.path.basename(self.location), *self._content]
 
     def load(self) -> tuple[Index, Any] | None:
         """The index, and the `origin` that it was saved with."""
@@ -66,6 +80,10 @@ class Entry:
             os.makedirs(os.path.dirname(self.location), exist_ok=True)
             remove_files([self.location])
             write_new(self.location, itertools.chain([head], granules or ()))
+
+    def save_value(self, value: Any) -> None:
+        """Plain JSON, as the notes of an empty index."""
+        self.save(Index(np.empty(0, np.int64), value, Body(0, 0)), ())
 
 
 def write_new(path: str, parts: Iterable[bytes]) -> None:

@@ -6,25 +6,32 @@ import contextlib
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._io import index_cache, index_folder
+from feedline._io import index_adoption as adoption
+from feedline._io import index_cache, index_folder, sidecars
 from feedline._io.files import Snapshot, store_for
 from feedline._io.index_body import PIECE, BadGranule, Bodies, Body
 from feedline._io.index_file import Index, crc32, encode_body
 from feedline._io.index_folder import SMALL, Entry
 from feedline._io.local import LOCAL
 from feedline._io.parallel import for_each_file
-from feedline._io.store import FileVersion, changed_error
+from feedline._io.spool import Spool
+from feedline._io.store import FileVersion, changed_error, together
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 from feedline.errors import FeedlineError, StoreError
 
 _Value = TypeVar("_Value")
 _UNREADABLE = BadGranule, FeedlineError, OSError
+_HEADS_AT_ONCE = 32
+
+_recorded: dict[str, dict[str, StoredIndex]] = {}
+"""For each file whose sidecar is being made, the indexes that have been built so far."""
 
 
 class IndexLost(Exception):
@@ -48,9 +55,11 @@ class StoredIndex:
         except StoreError:
             raise
         except _UNREADABLE as error:
+            if self._body.path == sidecars.location(self._path):
+                adoption.refuse(self._path, self._body.version)
             # If the file is another by now, someone else has built the index again already.
-            if self._kind and LOCAL.find_version(self._body.path) == self._body.version:
-                forget(self._path, self._kind)
+            elif self._kind and LOCAL.find_version(self._body.path) == self._body.version:
+                remove_files([self._body.path])
             raise IndexLost(f"the index of {self._path} was deleted or damaged while in use") from error
 
 
@@ -94,55 +103,37 @@ class IndexWriter:
     def __init__(self, path: str, version: FileVersion, kind: str | None) -> None:
         self._path, self._version, self._kind = path, version, kind
         self._entry = Entry(path, version, kind) if kind and index_cache.settle([version]) else None
-        self._size = self._checksum = 0
-        self._spool: int | None = None
-        """A file with no name, which has the first `_spooled` bytes. The rest are `_pending`."""
-        self._spooled, self._pending, self._can_spool = 0, bytearray(), True
+        self._spool, self._checksum = Spool(index_folder.folder(), PIECE), 0
 
     def append(self, data: bytes | memoryview) -> int:
         """Add to the body. Gives the offset."""
-        offset = self._size
-        self._pending += data
-        self._size, self._checksum = self._spooled + len(self._pending), crc32(data, self._checksum)
-        while self._can_spool and len(self._pending) >= PIECE:
-            self._can_spool = self._spool_piece()
+        offset, self._checksum = len(self._spool), crc32(data, self._checksum)
+        self._spool.append(data)
         return offset
 
-    def _spool_piece(self) -> bool:
-        with contextlib.suppress(OSError):
-            if self._spool is None:
-                self._spool = _nameless_file()
-                weakref.finalize(self, os.close, self._spool)
-            if os.pwrite(self._spool, self._pending[:PIECE], self._spooled) == PIECE:
-                del self._pending[:PIECE]
-                self._spooled += PIECE
-                return True
-        return False
-
     def _granules(self) -> Iterator[bytes]:
-        def piece(offset: int) -> bytes:
-            if self._spool is not None and offset < self._spooled:
-                return os.pread(self._spool, PIECE, offset)
-            return bytes(self._pending[offset - self._spooled : offset - self._spooled + PIECE])
-
-        return encode_body(map(piece, range(0, self._size, PIECE)), self._checksum)
+        return encode_body(self._spool.pieces(), self._checksum)
 
     def finish(self, numbers: Array, notes: Any) -> StoredIndex:
         """Keep it for every process of the machine. The result serves even where nothing can be kept."""
-        index = Index(np.ascontiguousarray(numbers, np.int64), notes, Body(self._size, self._checksum))
+        index = Index(np.ascontiguousarray(numbers, np.int64), notes, Body(len(self._spool), self._checksum))
         (now,) = store_for(self._path).versions([self._path]) if self._kind else [None]
         if now and not now.is_same_file(self._version):
             raise changed_error(self._path)
         if self._entry and now == self._version and (body := self._keep(self._entry, index)):
-            return StoredIndex(self._path, self._kind, index._replace(body=body))
-        return self._unshared(index)
+            stored = StoredIndex(self._path, self._kind, index._replace(body=body))
+        else:
+            stored = self._unshared(index)
+        if self._kind and (recorded := _recorded.get(self._path)) is not None:
+            recorded[self._kind] = stored
+        return stored
 
     def _keep(self, entry: Entry, index: Index) -> Body | None:
         def kept() -> Body | None:
             found = entry.load()
             return found[0].body if found and not found[1] and found[0].body[:2] == index.body[:2] else None
 
-        if self._size <= SMALL:
+        if len(self._spool) <= SMALL:
             entry.save(index, [granules := b"".join(self._granules())])
             return index.body._replace(granules=granules)
         # Others may be reading the same body from an entry that they have just made.
@@ -153,27 +144,16 @@ class IndexWriter:
 
     def _unshared(self, index: Index) -> StoredIndex:
         """In a temporary file that lasts as long as the result, or else in memory."""
-        if self._size > SMALL:
+        if len(self._spool) > SMALL:
             with contextlib.suppress(OSError):
                 clear_abandoned(folder := tempfile.gettempdir())
                 index_folder.write_new(path := os.path.join(folder, f"{hidden_name()}.index"), self._granules())
                 body = index.body._replace(path=path, version=LOCAL.version(path))
-                weakref.finalize(
-                    stored := StoredIndex(self._path, None, index._replace(body=body)), _remove, path, os.getpid()
-                )
+                stored = StoredIndex(self._path, None, index._replace(body=body))
+                weakref.finalize(stored, _remove, path, os.getpid())
                 return stored
         body = index.body._replace(granules=b"".join(self._granules()))
         return StoredIndex(self._path, None, index._replace(body=body))
-
-
-def _nameless_file() -> int:
-    """In the cache folder if that can be, as the system's temporary folder is often small, or is memory."""
-    with contextlib.suppress(OSError):
-        os.makedirs(folder := index_folder.folder(), exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder) as file:
-            return os.dup(file.fileno())
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
 
 
 def _remove(path: str, owner: int) -> None:
@@ -183,12 +163,31 @@ def _remove(path: str, owner: int) -> None:
 
 def find(path: str, version: FileVersion, kind: str) -> StoredIndex | None:
     """From this machine's cache, or from beside the file. `kind` names the index, its version and its options."""
-    return _cached(path, version, kind)
+    return _find_all([(path, version)], kind)[0]
+
+
+def _find_all(files: Sequence[tuple[str, FileVersion]], kind: str) -> list[StoredIndex | None]:
+    found = for_each_file(lambda file: _cached(*file, kind), files)
+    missing = {part: path for part, (path, _) in enumerate(files) if not found[part] and path not in _recorded}
+    beside = sidecars.versions(missing.values())
+
+    def adopt(part: int) -> None:
+        path, version = files[part]
+        if not (index := _cached(path, version, kind)) and (taken := adoption.adopt(path, version, beside[path], kind)):
+            index = StoredIndex(path, kind, taken)
+        found[part] = index
+
+    is_remote = any(store_for(path).slow_requests for path in beside)
+    each = partial(together, at_once=_HEADS_AT_ONCE) if is_remote else for_each_file
+    _share({part: path for part, path in missing.items() if path in beside}, "adopting", adopt, each)
+    return found
 
 
 def _cached(path: str, version: FileVersion, kind: str) -> StoredIndex | None:
-    found = Entry(path, version, kind).load()
-    return found and StoredIndex(path, kind, found[0])
+    if (recorded := _recorded.get(path)) is not None:
+        return recorded.get(kind)
+    index = adoption.cached(path, version, kind)
+    return index and StoredIndex(path, kind, index)
 
 
 def find_or_build(snapshot: Snapshot, kind: str | None, build: Callable[[int, IndexWriter], StoredIndex]) -> Indexes:
@@ -196,39 +195,62 @@ def find_or_build(snapshot: Snapshot, kind: str | None, build: Callable[[int, In
     files = list(zip(snapshot.paths, snapshot.versions))
     if kind is None:
         return Indexes(for_each_file(lambda part: build(part, IndexWriter(*files[part], None)), range(len(files))))
-    found = dict(enumerate(for_each_file(lambda file: _cached(*file, kind), files)))
+    found = _find_all(files, kind)
 
-    def make(part: int) -> StoredIndex:
-        return _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind))
+    def make(part: int) -> None:
+        found[part] = _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind))
 
-    found |= _shared({part: files[part][0] for part in found if not found[part]}, kind, make)
-    return Indexes(cast(Iterable[StoredIndex], found.values()))
+    _share({part: path for part, (path, _) in enumerate(files) if not found[part]}, kind, make, for_each_file)
+    return Indexes(cast(list[StoredIndex], found))
 
 
-def _shared(paths: dict[int, str], job: str, work: Callable[[int], _Value]) -> dict[int, _Value]:
+def _share(paths: dict[int, str], job: str, work: Callable[[int], None], each: Callable[..., list[bool]]) -> None:
     """`work(part)` for each, under the lock of its file. Those that another has locked are left until the end."""
-    done: dict[int, _Value] = {}
 
-    def attempt(part: int, wait: bool) -> None:
+    def attempt(part: int, wait: bool = False) -> bool:
         with index_folder.lock(paths[part], job, wait=wait) as is_mine:
             if is_mine:
-                done[part] = work(part)
+                work(part)
+            return is_mine
 
-    for_each_file(lambda part: attempt(part, False), paths)
-    for_each_file(lambda part: attempt(part, True), [part for part in paths if part not in done])
-    return done
+    each(partial(attempt, wait=True), [part for part, is_done in zip(paths, each(attempt, paths)) if not is_done])
+
+
+def write_sidecar(path: str, use: Callable[[], _Value], *, keeps_others: bool) -> tuple[str, _Value]:
+    """Store beside a file each index that `use` asks for. They are built afresh, as other machines rely on them."""
+    version = store_for(path).version(path)
+    recorded = _recorded[path] = dict[str, StoredIndex]()
+    try:
+        result = use()
+    finally:
+        _recorded.pop(path, None)
+    if not recorded:
+        raise FeedlineError(f"the reader of {path} keeps no index")
+    indexes = {kind: Index(each.numbers, each.notes, each._body) for kind, each in sorted(recorded.items())}
+    try:
+        return sidecars.save(path, version, indexes, keeps_others=keeps_others), result
+    except BadGranule:
+        raise FeedlineError(f"the new index of {path} was damaged before it was stored", "index it again") from None
 
 
 def cached_value(path: str, version: FileVersion, kind: str, build: Callable[[], _Value]) -> _Value:
     """What `build` gives for a version of a file, which is plain JSON. It is kept for the machine, and nowhere else."""
-    if found := Entry(path, version, kind).load():
+    settled, entry = index_cache.settle([version]), Entry(path, version, kind)
+    if found := entry.load():
         return cast(_Value, found[0].notes)
     with index_folder.lock(path, kind, wait=True):
-        if found := Entry(path, version, kind).load():
+        if found := entry.load():
             return cast(_Value, found[0].notes)
-        return cast(_Value, IndexWriter(path, version, kind).finish(np.empty(0, np.int64), build()).notes)
+        value = build()
+        if store_for(path).version(path) != version:
+            raise changed_error(path)
+        if settled:
+            entry.save_value(value)
+        return value
 
 
 def forget(path: str, kind: str) -> None:
     """Stop trusting an index that has proved wrong, wherever it came from."""
+    if own := sidecars.versions([path]).get(path):
+        adoption.refuse(path, own)
     remove_files([index_folder.location(path, kind)])

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from feedline._core import framing
+from feedline._io import sidecars
 from feedline._io.commit import Folder
 from feedline._io.files import store_for
 from feedline._io.interrupts import complete, ending_with
@@ -102,6 +103,7 @@ class Transaction(contextlib.AbstractContextManager["Transaction"]):
         with ending_with(self.discard):
             is_atomic = self._store.uploads_atomically(self.targets[0])
             if is_atomic and self._changes_one_file(self._replaced(self._existing())):
+                sidecars.remove(self.targets)
                 self._store.put(self.temporaries, self.targets)
                 return
             try:
@@ -136,6 +138,7 @@ class Transaction(contextlib.AbstractContextManager["Transaction"]):
         return len(self.targets) == 1 and old in ([], self.targets)
 
     def _rename(self, old: list[str]) -> None:
+        sidecars.remove([*self.targets, *old])
         if self._changes_one_file(old) and self._store.can_rename:
             self._store.move(self._staged[0], self.targets[0])
             sync_folder(self._folder.path)

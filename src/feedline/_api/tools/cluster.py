@@ -1,4 +1,4 @@
-"""Running `verify` and `convert` as Ray tasks. Ray places them, and runs again those whose worker or node is lost."""
+"""Running the tools as Ray tasks. Ray places them, and runs again those whose worker or node is lost."""
 
 from __future__ import annotations
 

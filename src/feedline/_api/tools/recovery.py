@@ -1,4 +1,4 @@
-"""The tools that walk files which may be damaged: `verify`, `repair` and `build_index`."""
+"""The tools that walk files which may be damaged: `verify` and `repair`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from functools import partial
 from typing import Any
 
 from feedline._api.tools.cluster import connected, run_tasks
-from feedline._api.tools.formats import FORMATS, READERS, REPAIRABLE, Format, by_name, find_damaged, given_options
+from feedline._api.tools.formats import READERS, REPAIRABLE, Format, by_name, find_damaged, given_options
 from feedline._api.tools.inspection import all_blocks
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import RepairResult, VerifyResult
-from feedline._formats.tfrecord.recovery import write_indexes
-from feedline._io.discovery import whole_sets
 from feedline._io.files import file_version
 from feedline._io.paths import Files, PathLike
 from feedline._io.shard_sets import set_faults
@@ -22,7 +20,7 @@ from feedline._protocols.adapter import ReadOptions, RecordAdapter
 from feedline._protocols.recovery import Advance, Fault, RecoveryLog, fault_of
 from feedline._protocols.target import is_file
 from feedline._runtime.threads import Closed, ExecutionScope, in_parallel, ordered
-from feedline.errors import FeedlineError, Hint, InvalidValueError
+from feedline.errors import FeedlineError, InvalidValueError
 
 _Checked = tuple[int, int, list[Fault]]
 """A file's size, its good rows and its faults."""
@@ -42,7 +40,7 @@ def verify(
         issubclass(adapter, RecordAdapter),
         list[_Checked](),
     )
-    with _walk("Verifying", paths, progress) as (scope, log):
+    with walk("Verifying", paths, progress) as (scope, log):
         if ray is None:
             # The other formats' readers use every core themselves.
             pool = scope.pool("files", min(scope.cores, len(paths)) if has_records else 1)
@@ -77,30 +75,13 @@ def repair(
     adapter, paths, found = find_damaged(files, format, {})
     if not issubclass(adapter, RecordAdapter):
         raise FeedlineError(f"repair takes TFRecord and MindRecord, but {paths[0]} looks like {adapter.title}")
-    with _walk("Repairing", paths, progress) as (_, log):
+    with walk("Repairing", paths, progress) as (_, log):
         log.faults += [Fault(fault.path, fault.problem, hints=fault.hints) for fault in set_faults(found)]
         return RepairResult(adapter.title, adapter.repair(paths, target, overwrite, log), log.rows, log.faults)
 
 
-def build_index(
-    files: Files, folder: PathLike | None = None, *, overwrite: bool = False, progress: bool = True
-) -> list[dict[str, Any]]:
-    """Write NAME.idx beside each TFRecord file, or in `folder`, as NVIDIA DALI needs. feedline itself needs none.
-
-    It gives the `path`, `index` and `rows` of each file. It verifies every checksum, and raises and writes nothing if
-    any file is damaged or compressed.
-    """
-    adapter, paths, found = find_damaged(files, None, {})
-    whole_sets(found)
-    if adapter is not FORMATS["tfrecord"]:
-        hints = [Hint("fl.repair makes its .db", "repair_makes_db")] * (adapter is FORMATS["mindrecord"])
-        raise FeedlineError(f"only TFRecord is indexed, but {paths[0]} looks like {adapter.title}", *hints)
-    with _walk("Indexing", paths, progress) as (_, log):
-        return write_indexes(paths, os.fsdecode(folder or ""), overwrite, log)
-
-
 @contextlib.contextmanager
-def _walk(activity: str, paths: list[str], progress: bool) -> Iterator[tuple[ExecutionScope, RecoveryLog]]:
+def walk(activity: str, paths: list[str], progress: bool) -> Iterator[tuple[ExecutionScope, RecoveryLog]]:
     bar = progress_bar(activity, sum(map(_size, paths)), shown=progress, in_bytes=True)
     with bar as advance, contextlib.closing(ExecutionScope()) as scope:
         yield scope, RecoveryLog(advance, partial(in_parallel, scope))
