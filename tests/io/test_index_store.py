@@ -108,7 +108,7 @@ def test_a_kill_or_a_full_disk_leaves_no_litter(save, cache, temporary, fault):
     while UNTOUCHED not in statuses:
         statuses.append(fault(len(statuses), lambda: check(indexed(files, bodies=bodies), bodies)))
         check(indexed(files, bodies=bodies), bodies)
-        assert [path.stat().st_size > 0 for path in cache.iterdir() if path.suffix != ".lock"] == [True]
+        assert len(os.listdir(cache)) == 1
         shutil.rmtree(cache)
     assert set(statuses[:-1]) == {KILLED if fault is killed_at else 0}
 

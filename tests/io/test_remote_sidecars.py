@@ -106,10 +106,10 @@ def test_a_copy_is_judged_by_its_etag_or_as_it_is_read(bucket, save, tmp_path, m
 
 
 def test_overwriting_removes_the_sidecar(bucket):
-    fl.build_index(fl.range(9).write_jsonl(f"{bucket.url}/a.jsonl"))
-    fl.range(9).write_jsonl(f"{bucket.url}/a.jsonl", overwrite=True)
+    fl.build_index(fl.range(9).write_parquet(f"{bucket.url}/a.parquet"))
+    fl.range(9).write_parquet(f"{bucket.url}/a.parquet", overwrite=True)
     keys = [each["Key"] for each in bucket.client.list_objects_v2(Bucket=bucket.name)["Contents"]]
-    assert keys == ["data/.feedline-index/README", "data/a.jsonl"]
+    assert keys == ["data/.feedline-index/README", "data/a.parquet"]
 
 
 isolation.isolate(globals())

@@ -33,14 +33,14 @@ def indexed(save):
 
 
 @pytest.mark.parametrize("name", [*READERS, "tfrecord.gz", "jsonl.gz", "csv.gz", "tfrecord.zst"])
-def test_a_copy_on_another_machine_builds_nothing(name, tmp_path, monkeypatch):
-    format, rows = name.partition(".")[0], fl.from_arrays({"text": WORDS})
-    getattr(rows, f"write_{format}")(tmp_path / "a" / f"train.{name}", shards=2)
+def test_a_copy_on_another_machine_builds_nothing(name, save, tmp_path, monkeypatch):
+    format, source = name.partition(".")[0], save(lines(WORDS), "words.txt")
+    fl.convert(source, tmp_path / "a" / f"train.{name}", shards=2)
     assert [each["rows"] for each in fl.build_index(tmp_path / "a")] == [150, 150]
     shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copyfile)
     built, before = new_machine(monkeypatch), sorted((tmp_path / "b").rglob("*"))
     for files in tmp_path / "a", tmp_path / "b", tmp_path / "b" / "**":
-        assert by_position(READERS[format](files)) == list(WORDS)
+        assert by_position(READERS[format](files)) == WORDS
         assert sorted(row["text"] for row in READERS[format](files).shuffle(seed=0)) == sorted(WORDS)
     assert not built
     assert sorted((tmp_path / "b").rglob("*")) == before
@@ -99,10 +99,10 @@ def test_a_later_format_is_named_and_passed_over(indexed, monkeypatch):
 
 
 def test_overwriting_removes_the_sidecars(tmp_path):
-    fl.build_index(fl.range(9).write_jsonl(tmp_path / "a.jsonl", shards=3))
-    fl.build_index(fl.range(9).write_jsonl(tmp_path / "b.jsonl"))
-    fl.range(9).write_jsonl(tmp_path / "a.jsonl", shards=2, overwrite=True)
-    assert sorted(os.listdir(tmp_path / ".feedline-index")) == ["README", "b.jsonl.index"]
+    fl.build_index(fl.range(9).write_parquet(tmp_path / "a.parquet", shards=3))
+    fl.build_index(fl.range(9).write_parquet(tmp_path / "b.parquet"))
+    fl.range(9).write_parquet(tmp_path / "a.parquet", shards=2, overwrite=True)
+    assert sorted(os.listdir(tmp_path / ".feedline-index")) == ["README", "b.parquet.index"]
 
 
 def test_indexes_for_other_arguments_are_added_until_overwrite(save, monkeypatch):

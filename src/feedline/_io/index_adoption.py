@@ -5,8 +5,9 @@ Large bodies stay in the sidecar. An entry that came from one has the sidecar's 
 
 from __future__ import annotations
 
-from feedline._io import index_cache, index_folder, sidecars
+from feedline._io import disk_cache, index_cache, index_folder, sidecars
 from feedline._io.files import store_for
+from feedline._io.index_body import Body
 from feedline._io.index_file import Index
 from feedline._io.index_folder import SMALL, Entry
 from feedline._io.store import FileVersion
@@ -56,6 +57,17 @@ def adopt(path: str, version: FileVersion, own: FileVersion, kind: str) -> Index
     found = indexes.get(kind)
     # A body that came with the heads must not stay in the memory of every process.
     return (found and len(found.body.granules or b"") > SMALL and _load(path, verdict.of_kind(kind))) or found
+
+
+def read_once(body: Body, offset: int, size: int) -> memoryview:
+    """A range of a remote body, through the cache."""
+    name = f"range {body.offset} {offset} {size}"
+    location, key = index_folder.location(body.path, name), f"{name} {body.path} {body.version}"
+    if (data := disk_cache.load(location, key)) is None:
+        with index_folder.lock(body.path, name, wait=True):
+            if (data := disk_cache.load(location, key)) is None:
+                disk_cache.save(location, key, data := body.read(offset, size))
+    return data
 
 
 def refuse(path: str, own: FileVersion) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import itertools
 import os
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +24,7 @@ from feedline._io.temp_files import remove_files
 SMALL = 4 << 10
 """An entry up to this size is read whole."""
 _SAMPLE_BYTES = 16 << 10
+_LOCK_SECONDS = 24 * 3600
 
 
 def folder() -> str:
@@ -35,7 +38,16 @@ def location(path: str, kind: str) -> str:
 
 def lock(path: str, job: str, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
     """Each file and job has its own, so one job may wait for another."""
-    return passing_lock(f"{location(path, job)}.lock", wait=wait)
+    name = os.path.basename(location(path, job))
+    return passing_lock(os.path.join(_swept(disk_cache.cache_folder()), name), wait=wait)
+
+
+@functools.cache
+def _swept(cache: str) -> str:
+    """The folder of locks, less those that killed processes left long ago."""
+    with contextlib.suppress(OSError), os.scandir(locks := os.path.join(cache, "building")) as entries:
+        remove_files([each.path for each in entries if time.time() - each.stat().st_mtime > _LOCK_SECONDS])
+    return locks
 
 
 def samples(path: str, version: FileVersion, *, only_last: bool = False) -> list[int]:

@@ -48,9 +48,14 @@ class StoredIndex:
         """That of the body."""
         self._path, self._kind, self._body = path, kind, index.body
 
-    def read(self, offset: int, size: int) -> memoryview:
-        """Some of the body. Raises `IndexLost` rather than give other bytes than were written."""
+    def read(self, offset: int, size: int, *, by_all: bool = False) -> memoryview:
+        """Some of the body. Raises `IndexLost` rather than give other bytes than were written.
+
+        A range that is read `by_all` ranks is downloaded only once for a machine.
+        """
         try:
+            if by_all and store_for(self._body.path).slow_requests:
+                return adoption.read_once(self._body, offset, size)
             return self._body.read(offset, size)
         except StoreError:
             raise

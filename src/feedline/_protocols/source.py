@@ -18,7 +18,7 @@ from feedline._columns.column import Array
 from feedline._columns.row_ids import file_id
 from feedline._columns.schema import Schema
 from feedline._core import positions
-from feedline._io import index_cache
+from feedline._io import index_cache, index_store
 from feedline._io.files import ChangeDetector, Snapshot, fingerprint, store_for
 from feedline._io.parallel import for_each_file
 from feedline._io.paths import describe_files, name_of
@@ -165,7 +165,7 @@ class TableSource(Source):
             if not (self.index_key and self.paths):
                 return np.array(_damaged_positions(table), np.int64)
             key = f"undecodable {self.index_key} {self.options()} {list(zip(self.paths, files.versions))}"
-            found = index_cache.cached_value(self.paths[0], files.versions[0], key, partial(_damaged_positions, table))
+            found = index_store.cached_value(self.paths[0], files.versions[0], key, partial(_damaged_positions, table))
             return np.array(found, np.int64)
 
         if not len(damaged := self._damage_memo.current(self.paths, find)):
@@ -268,7 +268,7 @@ class ScanSource(Source):
             count = partial(self._count_part, part)
             if not self.index_key:
                 return count()
-            return index_cache.cached_value(self.paths[part], files.versions[part], key, count)
+            return index_store.cached_value(self.paths[part], files.versions[part], key, count)
 
         return sum(for_each_file(count_file, range(len(self.paths))))
 

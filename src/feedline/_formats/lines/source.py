@@ -17,7 +17,7 @@ from feedline._columns.row_ids import file_id, make_row_ids, name_of_file_id
 from feedline._columns.schema import Field, Schema
 from feedline._columns.text import Stored, Text
 from feedline._core.positions import odd_lines
-from feedline._io import index_cache
+from feedline._io import index_store
 from feedline._io.files import file_version
 from feedline._io.line_scanner import LineSpan, scan_lines
 from feedline._io.paths import Files
@@ -158,7 +158,7 @@ class LineSource(ProjectingSource, CompressibleRecordSource):
         """Why the rows are not the files' lines, one for one: the first blank line that has a row after it."""
         for path in self.paths if self._reports_gaps else ():
             find = partial(self._find_gap, path)
-            if line := index_cache.cached_value(path, file_version(path), f"gap {self.index_key}", find):
+            if line := index_store.cached_value(path, file_version(path), f"gap {self.index_key}", find):
                 keep = "keep_blank=True to read_text to keep blank lines, or keep_blank=False"
                 return PlanError(
                     f"{path}: line {line} is blank and is passed over, so the lines after it would be paired with the "
