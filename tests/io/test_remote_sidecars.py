@@ -63,7 +63,7 @@ def test_heads_take_one_request_each_and_once_for_a_machine(bucket, save, tmp_pa
     bucket.proxy.reset()
     assert len(dataset) == len(WORDS)
     assert [each.method for each in bucket.requests(".txt.index")] == ["GET"] * 20
-    assert len(bucket.requests("")) < 30
+    assert len(bucket.requests("feedline-index")) <= 22
     new_process()
     bucket.proxy.reset()
     assert by_position(fl.read_text(bucket.url)) == WORDS

@@ -160,9 +160,9 @@ class RecordIndex:
                 self._stored[part] = stored
             return read()
 
-    def read_body(self, part: int, offset: int, out: Array) -> None:
+    def read_body(self, part: int, offset: int, out: Array, by_all: bool = False) -> None:
         if len(out):
-            out.data[:] = self._with_body([part], lambda: self._stored[part].read(offset, len(out)))
+            out.data[:] = self._with_body([part], lambda: self._stored[part].read(offset, len(out), by_all=by_all))
 
     def hold_open(self) -> object:
         return self.snapshot.hold_open(), self._whole is None and self._stored.hold_open()
@@ -182,7 +182,7 @@ class RecordIndex:
             data = np.empty(bounds[-1], np.uint8)
 
             def load(part: int) -> None:
-                self.read_body(part, heads[part]["page_bytes"], data[bounds[part] : bounds[part + 1]])
+                self.read_body(part, heads[part]["page_bytes"], data[bounds[part] : bounds[part + 1]], by_all=True)
 
             together(load, range(len(heads)), 0 if self.snapshot.slow_requests else 1)
             pieces = data.view(np.int64).reshape(-1, width)
