@@ -52,7 +52,7 @@ def test_members_of_any_size_and_ratio_read_as_one(codec, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["nothing", "itself", "a longer member", "zeros", "its trailer", "a wrong checksum"])
-def test_a_gzip_file_small_enough_to_inflate_at_once_is_read_to_its_very_end(ending, save):
+def test_a_gzip_file_is_read_to_its_very_end(ending, save):
     content, longer = CONTENT[: 1 << 20], CONTENT[: 2 << 20]
     member = gzip.compress(content, 1)
     packed, expected, is_damaged = {
@@ -77,20 +77,8 @@ def test_a_member_with_a_wrong_size_does_not_hide_the_next(bit, save):
     assert read_until_damage(save(damaged + member, "a"), "gzip") == content
 
 
-def test_only_a_few_gzip_files_are_held_whole_at_once(tmp_path, tune, monkeypatch):
-    deflate = pytest.importorskip("deflate")
-    tune(threads=1, block_rows=50)
-    with gzip.open(tmp_path / "named.gz", "wb", 1) as file:
-        file.write(CONTENT[: 1 << 20])
-    inflated, inflate = [], deflate.gzip_decompress
-    monkeypatch.setattr(deflate, "gzip_decompress", lambda *given: inflated.append(inflate(*given)) or inflated[-1])
-    passes = [iter(fl.read_fixed_length(tmp_path / "named.gz", SIZE)) for _ in range(5)]
-    rounds = [{row["record"] for row in rows} for rows in zip(*passes)]
-    assert rounds == [{CONTENT[start : start + SIZE]} for start in range(0, 1 << 20, SIZE)] and len(inflated) == 2
-
-
 @pytest.mark.parametrize("block_rows", [1, 37, None])
-def test_records_that_are_read_in_place_are_whole_and_resume(block_rows, save, tune):
+def test_records_that_straddle_spans_are_whole_and_resume(block_rows, save, tune):
     tune(block_rows=block_rows)
     records = [CONTENT[start : start + start % 7919] for start in range(0, 4_000_000, 9001)]
     ds = fl.read_tfrecord(save(gzip.compress(framed(records), 1), "a"), payload="raw")

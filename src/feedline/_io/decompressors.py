@@ -22,15 +22,19 @@ _MAGIC = {
     "lz4": rb"\x04\x22\x4d\x18",
 }
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18(...\0)", re.DOTALL)
+_WINDOW_BITS = {"gzip": 31, "zlib": 15, "deflate": -15}
 _LARGEST_WINDOW_LOG = 31
+
+
+def zstd() -> Any:
+    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 def decompressor(codec: str) -> tuple[Any, Any]:
     """One for a single member, frame or stream, and what it raises at damage."""
     if codec == "zstd":
-        zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-        options = {zstd.DecompressionParameter.window_log_max: _LARGEST_WINDOW_LOG}
-        return zstd.ZstdDecompressor(options=options), zstd.ZstdError
+        options = {zstd().DecompressionParameter.window_log_max: _LARGEST_WINDOW_LOG}
+        return zstd().ZstdDecompressor(options=options), zstd().ZstdError
     if codec == "bzip2":
         import bz2
 
@@ -45,7 +49,7 @@ def decompressor(codec: str) -> tuple[Any, Any]:
         return lz4.frame.LZ4FrameDecompressor(), RuntimeError
     from zlib_ng import zlib_ng
 
-    return zlib_ng.decompressobj(31 if codec == "gzip" else 15), zlib_ng.error
+    return zlib_ng.decompressobj(_WINDOW_BITS[codec]), zlib_ng.error
 
 
 def by_magic(head: bytes) -> str | None:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._io.compression import HEAD_BYTES, DecompressingReader
+from feedline._io.compression import DecompressingReader
+from feedline._io.decompressors import HEAD_BYTES
 from feedline._io.limits import LONGEST_LINE, amount
 from feedline._io.magic import WRAPPERS, identify
 from feedline._io.text_encoding import encoding_error, ends_lines_with_cr, first_text

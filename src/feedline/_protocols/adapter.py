@@ -10,7 +10,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from feedline._columns.schema import Schema
 from feedline._columns.schema_inference import ColumnProfile, DatasetProfile
-from feedline._io.compression import HEAD_BYTES, DecompressingReader
+from feedline._io.compression import DecompressingReader
+from feedline._io.decompressors import HEAD_BYTES
 from feedline._io.file_names import suffix_of
 from feedline._io.shard_sets import Found, SetFault
 from feedline._protocols.recovery import Advance, RecoveryLog

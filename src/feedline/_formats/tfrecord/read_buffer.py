@@ -61,9 +61,6 @@ class ReadBuffer:
             most = max(2 * held, _TRUSTED_BYTES) if self._inflater else self.most_content - self.offset
             if (wanted := min(size, most, _MOST_HELD)) <= held:
                 break
-            if self._inflater and (in_place := self._inflater.extend(held, wanted)):
-                self.data = self._room = in_place
-                continue
             if len(room := self._room) < wanted:
                 # With room to spare, reading a little more needs no copy.
                 self._room = room = empty(min(wanted + wanted // 4, most)).data
@@ -78,10 +75,9 @@ class ReadBuffer:
 
     def move_to(self, offset: int) -> None:
         """Go forward. A compressed file whose content is shorter is left at its end."""
-        while self._inflater and (gap := offset - self.offset - len(self.data)) > 0:
-            self._drop(offset - gap)
-            if not self.fill(min(gap, 1 << 20)):
-                offset = self.offset + len(self.data)
+        if self._inflater and offset > (end := self.offset + len(self.data)):
+            reached = end if self._ended else self._inflater.move_to(offset)
+            offset, self._ended, self.broken = reached, reached < offset, self._inflater.broken
         self._drop(offset)
 
     def _drop(self, offset: int) -> None:

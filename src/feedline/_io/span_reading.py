@@ -1,0 +1,124 @@
+"""Decompressing an indexed file by its spans: only those that are wanted, and several at once."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from feedline._io.access_index import AccessIndex, Mismatch
+from feedline._io.deflate_blocks import lead_in, lead_out
+from feedline._io.stored_bytes import StoredBytes
+from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
+
+_LONGEST_HELD = 8 << 20
+"""A longer span is streamed."""
+
+
+class _Task(threading.Thread):
+    """Decompresses a few spans and ends, so there is no pool to close, or to lose in a fork."""
+
+    def __init__(self, chunks: Chunks, end: int) -> None:
+        super().__init__(name="feedline", daemon=False)
+        self.end, self._chunks = end, chunks
+        self._error: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._chunks = iter(list(self._chunks))
+        except Exception as error:
+            self._error = error
+
+    def result(self) -> Chunks:
+        self.join()
+        if self._error:
+            raise self._error
+        return self._chunks
+
+
+def read_spans(
+    index: AccessIndex, stored: StoredBytes, demand: Demand, threads: Callable[[], int] | None = None
+) -> Chunks:
+    """With `threads`, the reader is taken to want all that follows, and that many runs of spans are under way."""
+    tasks: deque[_Task] = deque()
+    span = 0
+    try:
+        while True:
+            span = max(span, first := index.span_at(demand.start))
+            while tasks and tasks[0].end <= first:
+                tasks.popleft().join()
+            stop, width = (index.size, threads()) if threads else (demand.stop, 1)
+            while width > 1 and len(tasks) < width and (end := _run_end(index, span, stop)) > span:
+                tasks.append(_Task(_held_run(index, stored, span, end), end))
+                span = end
+            if tasks:
+                yield from tasks[0].result()
+                tasks.popleft()
+            elif span == index.count:
+                break
+            elif (end := _run_end(index, span, stop)) > span:
+                yield from _held_run(index, stored, span, end)
+                span = end
+            else:
+                span += 1
+                for chunk in _streamed(index.codec, stored, demand, index.point(span - 1), int(index.offsets[span])):
+                    yield chunk
+                    if demand.start >= index.offsets[span]:
+                        break
+    finally:
+        for task in tasks:
+            if task is not threading.current_thread():
+                task.join()
+    # The stream's own checksum was verified when it was indexed, and must still be the same.
+    stored.at(max(stored.size - 1, 0), 1)
+    yield index.size, b""
+    demand.broken = index.broken
+
+
+def _run_end(index: AccessIndex, first: int, stop: int) -> int:
+    """The end of the spans from `first` on to decompress at once. Nearly all of each is before `stop`."""
+    if first == index.count:
+        return first
+    start, end = index.offsets[first : first + 2].tolist()
+    if max(end - start, (index.bits[first + 1] - index.bits[first]) // 8) > _LONGEST_HELD:
+        return first
+    if stop < end - (end - start) // 8:
+        return first
+    # libdeflate cannot enter at a member's header, so the file's first span goes alone.
+    last = index.span_at(min(stop, start + CHUNK_BYTES + CHUNK_BYTES // 8)) if first else 0
+    return last if last > first and index.bits[last] - index.bits[first] <= 8 * _LONGEST_HELD else first + 1
+
+
+def _held_run(index: AccessIndex, stored: StoredBytes, first: int, end: int) -> Chunks:
+    """This reads the files now, so any thread may take the chunks."""
+    point, bit = index.point(first), int(index.bits[end])
+    held = stored.until(point.bit // 8, min(bit // 8 + 1, stored.size))
+    return _at_once(index.codec, held, point, bit, int(index.offsets[end]))
+
+
+def _at_once(codec: str, stored: StoredBytes, point: Point, bit: int, end: int) -> Chunks:
+    """By libdeflate where it can, as that is the quickest. It cannot stream, nor go on to another member."""
+    if point.history is not None:
+        import deflate
+
+        data = stored.at(point.bit // 8, stored.size)
+        whole = [lead_in(point.history, point.bit, data[0]), data[1:]]
+        if bit // 8 < stored.size:
+            whole[1:] = data[1:-1], lead_out(bit, data[-1])
+        with contextlib.suppress(deflate.DeflateError):
+            content = deflate.deflate_decompress(b"".join(whole), size := len(point.history) + end - point.offset)
+            if len(content) == size:
+                yield point.offset, memoryview(content)[len(point.history) :]
+                return
+    yield from _streamed(codec, stored, Demand(), point, end)
+
+
+def _streamed(codec: str, stored: StoredBytes, demand: Demand, point: Point, end: int) -> Chunks:
+    reached = point.offset
+    for offset, chunk in Stream(stored, codec, demand, end).chunks(point):
+        reached = offset + len(chunk)
+        yield offset, chunk
+    if reached < end:
+        raise Mismatch
