@@ -57,7 +57,7 @@ class AccessIndex:
     @classmethod
     def find(cls, file: File, codec: str) -> AccessIndex | None:
         found = index_store.find(file.path, file.version, index_kind(codec))
-        return found and cls(found, codec)
+        return cls(found, codec) if found else None
 
     @classmethod
     def find_or_build(cls, path: str, version: FileVersion, codec: str) -> AccessIndex:

@@ -101,7 +101,7 @@ class Contents:
         """The one that is nearest before `offset`, if that is past `start`."""
         nearest = sorted(self._idle.copy().values(), key=lambda cursor: -cursor.reader.offset)
         for cursor in nearest:
-            if _serves(cursor, part, start, offset) and self._idle.pop(id(cursor), None):
+            if _serves(cursor, part, start, offset) and self._idle.pop(id(cursor), None) is cursor:
                 # Another thread may have moved it meanwhile.
                 return cursor if _serves(cursor, part, start, offset) else None
         return None

@@ -104,7 +104,7 @@ def _at_once(codec: str, stored: StoredBytes, point: Point, bit: int, end: int) 
         import deflate
 
         data = stored.at(point.bit // 8, stored.size)
-        whole = [lead_in(point.history, point.bit, data[0]), data[1:]]
+        whole: list[bytes | memoryview] = [lead_in(point.history, point.bit, data[0]), data[1:]]
         if bit // 8 < stored.size:
             whole[1:] = data[1:-1], lead_out(bit, data[-1])
         with contextlib.suppress(deflate.DeflateError):

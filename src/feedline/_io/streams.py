@@ -93,7 +93,7 @@ class Stream:
 
     def _pass_zeros(self) -> int:
         """Tapes, `dd conv=sync` and some archivers pad a member with them."""
-        while self._position and self._stored.at(self._position, 1) == b"\0":
+        while self._position and bytes(self._stored.at(self._position, 1)) == b"\0":
             padded = bytes(self._stored.at(self._position, 64 << 10))
             self._position += len(padded) - len(padded.lstrip(b"\0"))
         return self._position
