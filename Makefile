@@ -15,7 +15,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench scaling interop extras lowest fuzz sanitize
+.PHONY: demo test lint bench scaling spans stores billion interop extras lowest fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -40,6 +40,17 @@ bench: .venv/with-bench
 scaling: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
 	$(BIN)/python benchmarks/scaling.py $(WORKLOADS)
+
+# `make spans AGAINST=other/.venv/bin/python` also times the first epochs of the version installed there.
+spans: .venv/with-bench
+	$(BIN)/python benchmarks/spans.py $(PARTS) $(if $(AGAINST),--against "$(AGAINST)")
+
+stores: .venv/with-bench
+	$(BIN)/python -m pip install --quiet --editable ".[s3]"
+	$(BIN)/python benchmarks/stores.py
+
+billion: .venv/with-bench
+	$(BIN)/python benchmarks/billion.py
 
 interop: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only

@@ -13,11 +13,17 @@ LABELS = {
     "table": "Read TFRecord: 40 scalar features",
     "text_shuffled": "Read TFRecord, fully shuffled",
     "gzip": "Read gzipped TFRecord",
+    "gzip_whole": "The same, as one large file",
+    "gzip_rank": "Gzipped, shuffled, one rank of 8",
+    "parquet_shuffled": "Parquet, shuffled and padded",
+    "parquet_rank": "The same, one rank of 8",
+    "zstd": "Read JSON Lines in zstd",
     "mindrecord": "Read MindRecord",
     "write_tfrecord": "Write TFRecord",
     "write_mindrecord": "Write MindRecord",
     "dropin_tf_text": "A tf.data text program, import changed",
 }
+TITLE = "Times the speed of the fastest of tf.data, MindSpore, DALI and Hugging Face datasets (log scale)"
 LEFT, TOP, ROW, DECADE, WIDTH = 250, 30, 20, 195, 700
 
 
@@ -36,7 +42,7 @@ def draw(ratios):
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 22}"',
         '  font-family="sans-serif" font-size="12" fill="#1f2328">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(WIDTH // 2, 18, "middle", "Times the speed of the fastest of tf.data, MindSpore and DALI (log scale)"),
+        text(WIDTH // 2, 18, "middle", TITLE),
     ]
     for tick in (1, 3, 10, 30, 100):
         parts.append(f'<path d="M{place(tick)} {TOP}V{bottom}" stroke="#d0d7de"/>')

@@ -3,11 +3,13 @@
 python make_data.py tensorflow FOLDER [SEED]    needs tensorflow, pillow, scikit-image
 python make_data.py field      FOLDER [SEED]    needs tensorflow
 python make_data.py long       FOLDER [SEED]    needs tensorflow
+python make_data.py compressed FOLDER [SEED]    needs pyarrow, and the files of `tensorflow`
 python make_data.py mindspore  FOLDER [SEED]    needs mindspore
 """
 
 import gzip
 import io
+import json
 import sys
 from pathlib import Path
 
@@ -56,9 +58,9 @@ def photos(seed):
         yield {"image": out.getvalue(), "label": np.int64(rng.integers(1000))}
 
 
-def documents(rng):
+def documents(rng, count=DOCUMENTS):
     """Tokenised web pages: a long tail of lengths, and ids that take one to three bytes."""
-    lengths = np.clip(rng.lognormal(6, 0.9, DOCUMENTS), 16, 8192).astype(int)
+    lengths = np.clip(rng.lognormal(6, 0.9, count), 16, 8192).astype(int)
     weights = 1 / (np.arange(TOKEN_IDS - 1) + 10.0)
     ids = rng.choice(np.arange(1, TOKEN_IDS), lengths.sum(), p=weights / weights.sum())
     return ({"ids": each} for each in np.split(ids, np.cumsum(lengths)[:-1]))
@@ -124,13 +126,26 @@ def long_records(folder, seed):
     write_examples(folder, "long", rows_of(columns))
 
 
+def compressed(folder, seed, count=DOCUMENTS):
+    """By the usual libraries, which leave no marks for a reader to start from."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    plain = [path.read_bytes() for path in sorted(folder.glob("text-*"))]
+    (folder / "whole.tfrecord.gz").write_bytes(gzip.compress(b"".join(plain), 6))
+    pages = [page["ids"] for page in documents(np.random.default_rng(seed), count)]
+    for i in range(SHARDS):
+        (folder / f"gzip-{i}.tfrecord.gz").write_bytes(gzip.compress(plain[i], 6))
+        ids = pa.array(pages[i::SHARDS], pa.list_(pa.int64()))
+        pq.write_table(pa.table({"ids": ids}), folder / f"pages-{i}.parquet", row_group_size=1000)
+        with pa.output_stream(folder / f"lines-{i}.jsonl.zst", compression="zstd") as out:
+            out.write("".join(json.dumps({"ids": page.tolist()}) + "\n" for page in pages[i :: 4 * SHARDS]).encode())
+
+
 def with_tensorflow(folder, seed):
     write_examples(folder, "text", rows_of(text(seed)))
     write_examples(folder, "table", rows_of(table(seed)))
     write_examples(folder, "images", photos(seed))
-    for i in range(SHARDS):
-        plain = (folder / f"text-{i}.tfrecord").read_bytes()
-        (folder / f"gzip-{i}.tfrecord.gz").write_bytes(gzip.compress(plain, 6))
     columns = table(seed)
     with open(folder / "table.csv", "w") as out:
         print(*columns, sep=",", file=out)
@@ -153,4 +168,5 @@ if __name__ == "__main__":
     target = Path(sys.argv[2])
     target.mkdir(parents=True, exist_ok=True)
     make = {"tensorflow": with_tensorflow, "field": field, "long": long_records, "mindspore": with_mindspore}
+    make["compressed"] = compressed
     make[sys.argv[1]](target, int(sys.argv[3]) if len(sys.argv) > 3 else 0)

@@ -38,6 +38,16 @@ def gzip(job):
     return batches.map(lambda records: tf.io.parse_example(records, TEXT), num_parallel_calls=AUTO).prefetch(AUTO)
 
 
+def gzip_whole(job):
+    return parsed(tf.data.TFRecordDataset(job.files("whole.*"), "GZIP", buffer_size=1 << 20), TEXT, 256)
+
+
+def gzip_rank(job):
+    """One rank of eight takes its own file, and no rows move between ranks: an easier job than feedline's."""
+    records = tf.data.TFRecordDataset(job.files("gzip-*")[0], "GZIP", buffer_size=1 << 20)
+    return parsed(records.shuffle(10_000), TEXT, 256)
+
+
 def long_records(job):
     features = {"wave": tf.io.FixedLenFeature([1 << 18], tf.float32), "label": tf.io.FixedLenFeature([], tf.int64)}
     return parsed(tf.data.TFRecordDataset(job.files("long-*"), buffer_size=1 << 20), features, 8)

@@ -19,6 +19,8 @@ from workloads import MOST_MB, WORKLOADS
 def same_data(ours, theirs, workload):
     if workload == "packed":  # Each side shuffles in its own way, and then drops its last rows.
         return abs(ours.seen[0] - theirs.seen[0]) <= 16
+    if workload.endswith("_rank"):  # Each side deals other rows to the rank.
+        return ours.seen[0] == theirs.seen[0]
     slack = 0.15 if workload in ("images", "thumbnails") else 0.01  # Random crops differ.
     return ours.seen[:3] == theirs.seen[:3] and abs(ours.seen[3] - theirs.seen[3]) <= slack
 

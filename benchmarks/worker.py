@@ -118,6 +118,10 @@ def forget(paths):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def peak_mb():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
 def serve(system, workload, data, scratch):
     def reply(value):
         print(f"\n{REPLY}{json.dumps(value)}", flush=True)
@@ -137,8 +141,7 @@ def serve(system, workload, data, scratch):
                 for _ in work:
                     pass
             times.append(time.perf_counter() - start)
-        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
-        reply((statistics.median(times), peak))
+        reply((statistics.median(times), peak_mb()))
 
 
 if __name__ == "__main__":

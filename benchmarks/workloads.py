@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 HOME = Path(os.environ.get("BENCH_HOME", Path.home() / ".cache" / "feedline-bench"))
-TF, MS, DALI = "tensorflow", "mindspore", "dali"
+TF, MS, DALI, HF = "tensorflow", "mindspore", "dali", "datasets"
 
 # workload: (least ratio to the fastest peer, peers). A peer that is both slow and far behind is left out.
 WORKLOADS = {
@@ -14,6 +14,11 @@ WORKLOADS = {
     "clicks": (3.5, [TF]),
     "clips": (4, [TF]),
     "thumbnails": (20, [TF]),
+    "gzip_whole": (6, [TF]),
+    "gzip_rank": (2.5, [TF]),
+    "parquet_shuffled": (2, [HF]),
+    "parquet_rank": (2, [HF]),
+    "zstd": (None, [HF]),
     "text": (12, [TF, MS, DALI]),
     "table": (12, [TF]),
     "gzip": (3.5, [TF]),
