@@ -99,7 +99,10 @@ def serving(folder, delay, link=None):
     command += ["-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-volume.max=32"]
     command += [f"-{each}.localSocket={folder}/{each}.sock" for each in ("s3", "filer")]
     command += [f"-{part}.port={port}" for part, port in _PORTS.items()]
-    options = {"endpoint_url": "http://{}:{}".format(*DIRECT), "config": botocore.config.Config(signature_version="s3v4")}
+    options = {
+        "endpoint_url": "http://{}:{}".format(*DIRECT),
+        "config": botocore.config.Config(signature_version="s3v4"),
+    }
     client = botocore.session.Session().create_client("s3", **options)
     with open(folder / "log", "w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as server:
         try:

@@ -109,7 +109,9 @@ def measure(format, options, rows, relay, client, scratch):
     total, url = len(content) * len(keys), f"s3://{BUCKET}/{format}"
     print(f"{format}: {len(keys)} objects, {total / 1e6:.0f} MB")
     best = ceiling(relay, client, keys, len(content))
-    local = {each: total / timed(relay, scratch / "cache", "20", folder, format, each)[1] for each in ("in order", "whole")}
+    local = {
+        each: total / timed(relay, scratch / "cache", "20", folder, format, each)[1] for each in ("in order", "whole")
+    }
     print(f"  local, MB/s: in order {local['in order'] / 1e6:.0f}, shuffled {local['whole'] / 1e6:.0f}")
     print(f"  {'':26} {'cache':9}  MB/s  of ceiling  CPU s/GB  downloaded/share  requests  median MiB, by bytes")
 
@@ -119,7 +121,10 @@ def measure(format, options, rows, relay, client, scratch):
         share, sizes = total / ranks, np.sort(relay.ranges)
         median = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] / MIB
         rate = f"{share / seconds / 1e6:5.0f} {share / seconds / best:11.0%} {cpu / share * 1e9:9.1f}"
-        print(f"  {title:26} {cache:9} {rate} {sum(relay.replies) / share:17.2f} {len(sizes):9} {median:11.1f}", flush=True)
+        print(
+            f"  {title:26} {cache:9} {rate} {sum(relay.replies) / share:17.2f} {len(sizes):9} {median:11.1f}",
+            flush=True,
+        )
 
     for cache in CACHES:
         report("in order", "in order", cache)

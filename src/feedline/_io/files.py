@@ -141,6 +141,7 @@ class Snapshot:
 
     def read_span(self, file: int, offset: int, out: memoryview) -> None:
         """See `Store.read_span`. Raises if the file is no longer as it stood."""
+        stop_if_abandoned()
         store_for(self.paths[file]).read_span(self.paths[file], self.versions[file], offset, out, self._total)
 
     def gather(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:

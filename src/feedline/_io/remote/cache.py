@@ -15,6 +15,8 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from zlib_ng.zlib_ng import crc32
 
+from feedline._columns.column import Array
+from feedline._core import empty
 from feedline._io import disk_cache
 from feedline._io.locks import file_lock
 from feedline._io.remote.requests import download
@@ -67,6 +69,10 @@ class BlockCache:
         except OSError:
             room = 0
         self.limit = min(settings.cache_bytes, room)
+
+    def get(self, wanted: ObjectRange, keep: bool = True) -> Array:
+        self.fill(wanted, (data := empty(wanted.stop - wanted.start)).data, keep)
+        return data
 
     def fill(self, wanted: ObjectRange, out: memoryview, keep: bool = True) -> None:
         """From here, and the rest from the store in one request. Of all who `keep` it at once, one downloads it."""

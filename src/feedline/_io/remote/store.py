@@ -14,7 +14,8 @@ from functools import partial
 
 from feedline._io.paths import child, name_of, split_query
 from feedline._io.remote.client import Info, stated_version
-from feedline._io.remote.reading import RemoteGatherer, RemoteReader, read_span
+from feedline._io.remote.read_ahead import ReadAhead, RemoteReader
+from feedline._io.remote.reading import RemoteGatherer, read_span
 from feedline._io.remote.requests import client_type, download, request, retry, unless_missing
 from feedline._io.remote.web import WebClient
 from feedline._io.store import FileVersion, Listing, Store, parts_at_once, together
@@ -67,7 +68,7 @@ class RemoteStore(Store):
         return together(find, paths)
 
     def open(self, path: str, hold: bool) -> RemoteReader:
-        return RemoteReader(path, self.version(path))
+        return ReadAhead({path: self.version(path)}).open(path)
 
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> list[bytearray]:
         found = [bytearray(min(size, version.size - start)) for start in starts]
