@@ -1,10 +1,12 @@
 import glob
+import gzip
 import itertools
 import json
 import multiprocessing
 import os
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
@@ -129,14 +132,14 @@ def test_a_shuffle_downloads_the_data_once_and_writes_nothing(format, stored, pr
 
 
 @pytest.mark.parametrize("fault", ["cut", "short"])
-def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy):
-    content = os.urandom(BLOCK)
-    bucket.put("blob", content)
+def test_a_read_goes_on_from_the_byte_where_it_ended(fault, bucket, proxy, tune):
+    tune(remote_block_bytes=(size := 4 << 20))
+    bucket.put("blob", content := os.urandom(size))
     faults = iter([fault])
-    proxy.fault = lambda request: next(faults, None) if request.range and request.range[1] == BLOCK else None
-    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", BLOCK)] == [content]
-    (start, _), rest = proxy.ranges()[-2:]
-    assert rest == ((start + BLOCK) // 2, BLOCK)
+    proxy.fault = lambda request: next(faults, None) if request.range and request.range[1] == size else None
+    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", size)] == [content]
+    # aiohttp drops what it has buffered when a connection breaks.
+    assert size // 4 < proxy.ranges()[-1][0] < size * 0.51
 
 
 @pytest.mark.parametrize("format", ["tfrecord"])
@@ -144,8 +147,7 @@ def test_data_larger_than_the_cache_is_exact_and_keeps_within_it(stored, proxy, 
     local, url = stored
     monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.0003")
     assert len(fl.read_tfrecord(url)) == ROWS
-    blocks = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
-    assert 0 < sum(path.stat().st_blocks * 512 for path in blocks if path.is_file()) <= 300_000
+    assert 0 < cached_bytes() <= 300_000
     assert plain(fl.read_tfrecord(url).shuffle(seed=2).take(20)) == plain(local.shuffle(seed=2).take(20))
 
 
@@ -514,6 +516,104 @@ def test_a_doubled_slash_does_not_remove_the_object_with_one(bucket):
     with pytest.raises(ValueError, match="two slashes"):
         numbered(1).write_tfrecord(f"{bucket.url}/data//rows", overwrite=True)
     assert bucket.objects() == {"data/rows": b"old"}
+
+
+SPAN, WINDOW, MANY_ROWS = 64 << 10, 512 << 10, 12_000
+with_spans = pytest.mark.parametrize("format", ["plain", "gzip", "parquet"])
+
+
+class Spread:
+    """Some 5 MB in four objects, which is ten windows. Other programs compress them."""
+
+    def __init__(self, format, bucket, folder):
+        if format == "parquet":
+            self.read, paths = fl.read_parquet, numbered(MANY_ROWS).write_parquet(folder / "part", shards=4)
+            for path in paths:
+                pq.write_table(pq.read_table(path), path, row_group_size=100, use_dictionary=False)
+        else:
+            self.read, paths = fl.read_tfrecord, numbered(MANY_ROWS).write_tfrecord(folder / "part", shards=4)
+            for path in map(Path, paths if format == "gzip" else ()):
+                path.write_bytes(gzip.compress(path.read_bytes(), 1))
+        self.url, self.size = bucket.copy(folder), sum(map(os.path.getsize, paths))
+
+    def shuffled(self):
+        return self.read(self.url).shuffle(seed=3)
+
+
+@pytest.fixture
+def spread(format, bucket, tmp_path, tune, monkeypatch):
+    """It is indexed, and no cache can hold it."""
+    tune(span_bytes=SPAN, window_bytes=WINDOW, remote_block_bytes=4 * BLOCK)
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.002")
+    made = Spread(format, bucket, tmp_path)
+    assert len(made.read(made.url)) == MANY_ROWS
+    shutil.rmtree(Path(os.environ["FEEDLINE_CACHE"], "objects"))
+    return made
+
+
+def cached_bytes():
+    blocks = Path(os.environ["FEEDLINE_CACHE"], "objects").iterdir()
+    return sum(path.stat().st_blocks * 512 for path in blocks if path.is_file())
+
+
+@with_spans
+def test_each_rank_downloads_its_share_in_whole_spans(spread, proxy):
+    seen = []
+    for rank in range(16):
+        proxy.reset()
+        seen += ids(spread.shuffled().shard(rank, 16))
+        assert proxy.downloaded() < 1.3 * spread.size / 16
+        sizes = [stop - start for start, stop in proxy.ranges()]
+        # The rank's first and last span may be shared with its neighbours.
+        assert sum(4096 < size < 0.9 * SPAN for size in sizes) <= 2
+    assert sorted(seen) == list(range(MANY_ROWS))
+    assert cached_bytes() < spread.size / 50
+
+
+@with_spans
+def test_spans_that_fit_the_cache_are_downloaded_once(spread, proxy, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "1")
+    proxy.reset()
+    for rank in range(3):
+        ids(spread.shuffled().shard(rank, 3))
+    assert proxy.downloaded() < 1.1 * spread.size
+    proxy.reset()
+    assert sorted(ids(spread.read(spread.url).shuffle(seed=4))) == list(range(MANY_ROWS))
+    assert proxy.downloaded() < 0.05 * spread.size
+    assert cached_bytes() < 1.1 * spread.size
+
+
+@with_spans
+def test_a_shuffle_of_spans_survives_faults_and_resumes_near_its_place(spread, proxy):
+    faults = itertools.cycle(["cut", None, None, "drop", None, "short", None, "busy", None, None, None])
+    proxy.fault = lambda request: next(faults) if request.range else None
+    rows = iter(spread.shuffled().batch(100))
+    seen = [next(rows) for _ in range(108)]
+    state, rest = rows.state_dict(), list(rows)
+    found = {name: np.concatenate([batch[name] for batch in seen + rest]) for name in ("id", "noise")}
+    order = found["id"].ravel().argsort()
+    assert (found["noise"][order] == np.random.default_rng(0).random((MANY_ROWS, 100), np.float32)).all()
+    proxy.reset()
+    (resumed := iter(spread.shuffled().batch(100))).load_state_dict(state)
+    assert [batch["id"].tolist() for batch in resumed] == [batch["id"].tolist() for batch in rest]
+    assert proxy.downloaded() < spread.size / 10 + 1.5 * WINDOW
+
+
+@with_spans
+def test_an_object_replaced_during_a_shuffle_of_spans(spread, bucket):
+    rows = iter(spread.shuffled().skip_errors())
+    next(rows)
+    key, content = bucket.objects().popitem()
+    bucket.put(key, content[::-1])
+    with pytest.raises(fl.FeedlineError, match=f"{key} changed while it was being read"):
+        list(rows)
+
+
+def test_a_look_at_many_objects_downloads_little_of_each(bucket, proxy):
+    for number in range(20):
+        bucket.put(f"data/{number:02}", b"row\n" * 50_000)
+    fl.read_text(f"{bucket.url}/data").shuffle(seed=0).explain()
+    assert proxy.downloaded() <= 20 * 4096
 
 
 @doc_samples.each_sample("s3")

@@ -37,6 +37,7 @@ class ReadAhead:
             self._lock, self._pool = threading.Lock(), ThreadPoolExecutor(requests_at_once(), "feedline-store")
             self._live: weakref.WeakValueDictionary[ObjectRange, Future[Array]] = weakref.WeakValueDictionary()
             self._unopened: _Blocks = {}
+            self._left: _Blocks = {}
             self._owner = os.getpid()
         return self._lock
 
@@ -78,7 +79,10 @@ class ReadAhead:
 
     def leave(self, blocks: _Blocks) -> None:
         """Hold what a reader had ahead of it, for one that goes on from there, as at the next row group."""
-        self._left = blocks
+        with self._locked():
+            self._left = max(
+                blocks, self._left, key=lambda held: [(self._numbers[each.url], each.start) for each in held]
+            )
 
 
 def _blocks(url: str, version: FileVersion, start: int, most: int) -> Iterator[ObjectRange]:
