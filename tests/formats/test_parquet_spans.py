@@ -4,6 +4,7 @@ import datetime
 import decimal
 import gc
 import os
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +70,8 @@ def columns_of_every_kind(rows):
 
     return {
         "n": column(int, null_from=rows),
+        "large_later": column(lambda n: -(2**31) - 1 if n == 30 else -n),
+        "zeros_first": column(lambda n: float(n == 30)),
         "small": column(lambda n: n % 100, pa.int8()),
         "half": pa.array(np.arange(rows, dtype=np.float16)),
         "flag": column(lambda n: n % 3 == 0),
@@ -144,6 +147,15 @@ def test_blocks_own_their_arrays(save):
         [block] = window.read(np.arange(2))
         assert [(row["n"], row["ids"].tolist()) for row in block.rows()] == [(1, [1]), (2, [2, 3])]
         block.columns["n"][:] = block.columns["ids"].values[:] = 0
+
+
+def test_blocks_are_freed_without_a_collection(save):
+    window = held(source_of(save({"n": [1, 2]})).open_table(), [0], [2])
+    gc.disable()
+    try:
+        assert weakref.ref(window.read(np.arange(2))[0].columns["n"])() is None
+    finally:
+        gc.enable()
 
 
 def test_small_groups_are_joined_and_large_ones_cut(save, tune):

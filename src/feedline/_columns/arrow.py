@@ -21,6 +21,7 @@ from feedline._columns.arrow_types import (
     describe_type,
     is_list,
     lengths_of,
+    text_bounds,
     unwrap,
 )
 from feedline._columns.block import Block, with_error_rows
@@ -106,9 +107,7 @@ def _text(array: Any, is_str: bool | None = None) -> Text | None:
     """None unless it is one or more strings or binaries, of which none is null or a str that is not UTF-8."""
     if array.type not in TEXTS[:-1] + BINARIES[:-1] or array.null_count or not len(array):
         return None
-    _, offsets, data = array.buffers()
-    dtype = np.int64 if array.type in (pa.large_string(), pa.large_binary()) else np.int32
-    bounds: Array = np.frombuffer(offsets, dtype, array.offset + len(array) + 1)[array.offset :]
+    bounds, data = text_bounds(array), array.buffers()[2]
     is_str = array.type in TEXTS if is_str is None else is_str
     text = Text.within(np.frombuffer(data or b"", np.uint8), bounds[:-1], bounds[1:] - bounds[:-1], is_str)
     return text if not is_str or text.is_utf8().all() else None
@@ -270,26 +269,23 @@ def coerce_columns(
     """Pass each array through its function, which raises ValueError if a row does not fit. Those become error rows."""
     columns: dict[str, Stored] = {}
     errors: dict[int, Exception] = {}
-
-    def find_errors(name: str, start: int, stop: int) -> None:
-        array, fit = fitters[name]
-        try:
-            column = fit(array[start:stop])
-        except ValueError as error:
-            if stop - start > 1:
-                find_errors(name, start, (start + stop) // 2)
-                find_errors(name, (start + stop) // 2, stop)
-            elif start not in errors:
-                errors[start] = SchemaError.at(f"{where(start)}: column {name!r}", error)
-        else:
-            if stop - start == len(row_ids):
-                columns[name] = column
-
     if not len(row_ids):
         return []
-    for name in fitters:
-        if len(errors) < len(row_ids):
-            find_errors(name, 0, len(row_ids))
+    for name, (array, fit) in fitters.items():
+        # Not by a recursive closure: that is a cycle, which would keep the arrays until a collection.
+        waiting = [(0, len(row_ids))] if len(errors) < len(row_ids) else []
+        while waiting:
+            start, stop = waiting.pop()
+            try:
+                column = fit(array if stop - start == len(row_ids) else array[start:stop])
+            except ValueError as error:
+                if stop - start > 1:
+                    waiting += ((start + stop) // 2, stop), (start, (start + stop) // 2)
+                elif start not in errors:
+                    errors[start] = SchemaError.at(f"{where(start)}: column {name!r}", error)
+            else:
+                if stop - start == len(row_ids):
+                    columns[name] = column
     if not errors:
         return [Block(columns, row_ids)]
     good = np.delete(np.arange(len(row_ids)), list(errors))

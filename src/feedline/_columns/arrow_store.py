@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedline._columns.arrow_types import BINARIES, TEXTS, children, lengths_of, unwrap
-from feedline._columns.column import Array, Ragged, offsets_of, spans, take_rows, take_spans
+from feedline._columns.arrow_types import BINARIES, TEXTS, children, lengths_of, text_bounds, unwrap
+from feedline._columns.column import Array, Ragged, new_array, offsets_of, spans, take_rows, take_spans
 
 _SMALLEST_MAPPED, _SMALLEST_WITH_HUGE_PAGES = 256 << 10, 8 << 20
 _MOST_RESERVED = 512 << 20
+_OF_NO_WIDTH = (*TEXTS, *BINARIES, pa.bool_(), pa.null())
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
@@ -53,9 +54,12 @@ class _Buffer:
         stop = self.size + len(values)
         if stop > len(self.array):
             spare = min(int(2 * stop * growth), _MOST_RESERVED // values.itemsize)
-            filled, self.array = self.array[: self.size], _reserve(max(2 * stop, spare), self.array.dtype)
-            self.array[: self.size] = filled
+            self._move(max(2 * stop, spare), self.array.dtype)
         self.array[self.size : stop], self.size = values, stop
+
+    def _move(self, capacity: int, dtype: np.dtype[Any]) -> None:
+        filled, self.array = self.array[: self.size], _reserve(capacity, dtype)
+        self.array[: self.size] = filled
 
     def append_ends(self, ends: Array, growth: float) -> None:
         """For offsets, given from the start of their batch."""
@@ -64,6 +68,24 @@ class _Buffer:
     def take(self, starts: Array, lengths: Array | None) -> Array:
         taken = take_rows(self.array, starts) if lengths is None else take_spans(self.array, starts, lengths)
         return taken.values if isinstance(taken, Ragged) else taken
+
+
+class _Integers(_Buffer):
+    """int64 values take half the memory for as long as they fit int32, as token ids and labels do."""
+
+    def __init__(self) -> None:
+        super().__init__(np.empty(0, np.int32))
+
+    def append(self, values: Array, growth: float) -> None:
+        if self.array.dtype == np.int32 and not -(1 << 31) <= values.min() <= values.max() < 1 << 31:
+            self._move(len(self.array), values.dtype)
+        super().append(values, growth)
+
+    def take(self, starts: Array, lengths: Array | None) -> Array:
+        if (taken := super().take(starts, lengths)).dtype == np.int64:
+            return taken
+        np.copyto(wide := new_array(taken.shape, np.dtype(np.int64)), taken)
+        return wide
 
 
 def _reserve(count: int, dtype: np.dtype[Any]) -> Array:
@@ -77,6 +99,13 @@ def _reserve(count: int, dtype: np.dtype[Any]) -> Array:
     return np.frombuffer(memory, dtype)
 
 
+def _fixed_dtype(kind: Any) -> np.dtype[Any] | None:
+    """One of the same width, if each value of that type takes a fixed number of bytes."""
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or kind in _OF_NO_WIDTH:
+        return None
+    return np.dtype(f"{'i' if kind.byte_width in (1, 2, 4, 8) else 'V'}{kind.byte_width}")
+
+
 class _Values:
     """Those of a column, or of one level of a nested column."""
 
@@ -88,12 +117,12 @@ class _Values:
 
     def _begin(self, kind: Any) -> None:
         self._type, self._offsets = kind, _Buffer(np.zeros(1, np.int64))
-        self._width = 0
-        if kind in TEXTS + BINARIES or kind == pa.bool_():
-            self._data = _Buffer(np.empty(0, np.uint8))
-        elif not (pa.types.is_nested(kind) or kind == pa.null() or isinstance(kind, pa.BaseExtensionType)):
-            self._width = kind.byte_width
-            self._data = _Buffer(np.empty(0, f"u{self._width}" if self._width in (1, 2, 4, 8) else f"V{self._width}"))
+        self._is_text, self._dtype = kind in TEXTS + BINARIES, _fixed_dtype(kind)
+        self._data = (
+            _Integers()
+            if self._dtype == np.int64
+            else _Buffer(np.empty(0, np.uint8 if self._dtype is None else self._dtype))
+        )
 
     def append(self, array: Any, growth: float) -> None:
         array = unwrap(array)
@@ -105,19 +134,9 @@ class _Values:
             self._nulls.append(array.is_null().to_numpy(zero_copy_only=False), growth)
         self._length += count
         parts = []
-        if self._width:
+        if self._dtype is not None or self._is_text:
             if count:
-                values = np.frombuffer(array.buffers()[1], self._data.array.dtype, count, array.offset * self._width)
-                self._data.append(values, growth)
-        elif kind in TEXTS + BINARIES:
-            if count:
-                _, offsets, data = array.buffers()
-                bounds: Array = np.frombuffer(
-                    offsets, np.int32 if kind in _LARGE else np.int64, array.offset + count + 1
-                )
-                bounds = bounds[array.offset :]
-                self._offsets.append_ends(bounds[1:].astype(np.int64) - bounds[0], growth)
-                self._data.append(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], growth)
+                self._append_buffers(array, growth)
         elif kind == pa.bool_():
             self._data.append(array.fill_null(False).to_numpy(zero_copy_only=False), growth)
         elif isinstance(kind, pa.FixedShapeTensorType):
@@ -132,13 +151,23 @@ class _Values:
         for child, part in zip(self._children, parts):
             child.append(part, growth)
 
+    def _append_buffers(self, array: Any, growth: float) -> None:
+        start, stop, data = array.offset, array.offset + len(array), array.buffers()[-1]
+        if self._is_text:
+            bounds = text_bounds(array)
+            start, stop = bounds[0], bounds[-1]
+            self._offsets.append_ends(bounds[1:].astype(np.int64) - start, growth)
+        self._data.append(
+            np.frombuffer(data or b"", np.uint8 if self._dtype is None else self._dtype, stop)[start:], growth
+        )
+
     def take(self, starts: Array, lengths: Array | None = None) -> Any:
         """Single values, or a run of each length."""
         kind, count = self._type, len(starts) if lengths is None else int(lengths.sum())
         valid = self._nulls and pa.py_buffer(np.packbits(~self._nulls.take(starts, lengths), bitorder="little"))
-        if self._width or kind == pa.bool_():
+        if self._dtype is not None or kind == pa.bool_():
             values = self._data.take(starts, lengths)
-            data = values if self._width else np.packbits(values, bitorder="little")
+            data = np.packbits(values, bitorder="little") if self._dtype is None else values
             return pa.Array.from_buffers(kind, count, [valid, pa.py_buffer(data)])
         if kind == pa.null():
             return pa.nulls(count)

@@ -55,6 +55,12 @@ def lengths_of(lists: Any) -> Array:
     return np.asarray((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy(), np.int64)
 
 
+def text_bounds(array: Any) -> Array:
+    """Where one or more strings or binaries begin in their data, and where the last ends."""
+    dtype = np.int64 if array.type in (pa.large_string(), pa.large_binary()) else np.int32
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
+
+
 def _entries(maps: Any) -> Any:
     return maps.cast(pa.list_(pa.struct([maps.type.key_field, maps.type.item_field])))
 
