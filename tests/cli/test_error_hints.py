@@ -84,7 +84,7 @@ def files(tmp_path, monkeypatch):
     fl.from_arrays({"a": [b"\xff"]}).write_tfrecord("rows.tfrecord")
     pq.write_table(pa.table({"a": np.arange(2)}), "rows.parquet")
     # So that the second row comes after the types are settled.
-    monkeypatch.setattr("feedline._formats.parquet.sink._GROUP_BYTES", 1)
+    monkeypatch.setattr("feedline._formats.parquet.sink._PENDING_BYTES", 1)
 
 
 @pytest.mark.parametrize(("command", "remedy"), CASES)

@@ -154,7 +154,7 @@ def test_the_file_does_not_depend_on_block_size(tmp_path, tune):
         (path,) = dataset.write_parquet(tmp_path / "t.parquet", compression=None, overwrite=True)
         contents.append((tmp_path / path).read_bytes())
     assert contents[0] == contents[1]
-    assert pq.ParquetFile(path).num_row_groups == 2
+    assert pq.ParquetFile(path).num_row_groups > 20
 
 
 @pytest.mark.parametrize("block_rows", [1, None])

@@ -22,13 +22,17 @@ from feedline._columns.to_arrow import block_to_arrow
 from feedline._io.compression import parse_codec
 from feedline._io.paths import PathLike
 from feedline._protocols.sink import ShardedSink
+from feedline._settings import settings
 from feedline.errors import SchemaError
 
-_GROUP_BYTES = 32 << 20
+_PENDING_BYTES = 32 << 20
+# A shuffle's window should draw on 64 row groups or more. But each column of each group costs a dictionary and some
+# calls, and a line in the footer, which every reader of the file must parse.
+_GROUPS_IN_A_WINDOW, _LEAST_CHUNK_BYTES, _MOST_EVEN_CHUNKS = 80, 16 << 10, 16_384
 
 
 class ParquetSink(ShardedSink):
-    """A file's first row group decides its columns. A column has one type in every shard.
+    """A file's first 32 MiB of rows decide its columns. A column has one type in every shard.
 
     `schema` gives the types of nested columns, which their first rows may not show.
     """
@@ -48,7 +52,8 @@ class ParquetSink(ShardedSink):
         self._written: dict[str, Any] = {}
         self._writer: Any = None
         self._pending: list[tuple[Any, Array]] = []
-        self._room = _GROUP_BYTES
+        self._room = _PENDING_BYTES
+        self._file_bytes = 0
         super().__init__(path, shards, overwrite, suffix=r"\.parquet|\.parq|\.pq")
 
     def encode(self, block: Block) -> tuple[Any, Array, Array]:
@@ -97,13 +102,15 @@ class ParquetSink(ShardedSink):
             self._writer = _writer(self._output, schema, self._codec)
         if self._pending:
             tables = (cast_table(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
-            group = pa.concat_tables(tables)
-            self._writer.write_table(group.combine_chunks(), len(group))
-        self._pending, self._room = [], _GROUP_BYTES
+            rows, nbytes = pa.concat_tables(tables).combine_chunks(), _PENDING_BYTES - self._room
+            self._file_bytes += nbytes
+            groups = -(-nbytes // _group_bytes(len(schema), self._file_bytes))
+            self._writer.write_table(rows, -(-len(rows) // groups))
+        self._pending, self._room = [], _PENDING_BYTES
 
     def _finish(self) -> None:
         self._flush()
-        writer, self._writer = self._writer, None
+        writer, self._writer, self._file_bytes = self._writer, None, 0
         writer.close()
 
     def discard(self) -> None:
@@ -112,6 +119,12 @@ class ParquetSink(ShardedSink):
             if self._writer is not None:
                 self._writer.close()
         super().discard()
+
+
+def _group_bytes(columns: int, file_bytes: int) -> int:
+    """Groups grow with a large file, so that its footer stays small."""
+    chunk_bytes = max(_LEAST_CHUNK_BYTES, file_bytes // _MOST_EVEN_CHUNKS)
+    return max(settings.window_bytes // _GROUPS_IN_A_WINDOW, columns * chunk_bytes)
 
 
 def _writer(file: Any, schema: Any, codec: str | None) -> Any:
