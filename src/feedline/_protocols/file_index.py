@@ -65,7 +65,14 @@ class FileIndex:
         `lines` has the number of the line on which each starts.
         """
         bounds = np.asarray(bounds, np.int64).reshape(-1, self._streams).T
-        first, count = self._next_record if first is None else first, max(bounds.shape[1] - 1, 0)
+        self._next_record = self._next_record if first is None else first
+        for start in range(0, bounds.shape[1] - 1, _PAGE_ENTRIES):
+            own = slice(start, start + _PAGE_ENTRIES)
+            masks = (None if each is None else each[own] for each in (omit, lines))
+            self._extend(bounds[:, start : own.stop + 1], *masks)
+
+    def _extend(self, bounds: Array, omit: Array | None = None, lines: Array | None = None) -> None:
+        first, count = self._next_record, bounds.shape[1] - 1
         values = np.empty((START_COLUMN + 2 * self._streams, count), np.int64)
         values[LINE_COLUMN] = 0 if lines is None else lines - np.arange(first, first + count)
         values[RECORD_COLUMN] = first - self._entries

@@ -17,6 +17,7 @@ from feedline._io import index_store
 from feedline._io.contents import access_points
 from feedline._io.files import Snapshot
 from feedline._io.index_store import IndexLost, IndexWriter, StoredIndex
+from feedline._io.parallel import for_each_file
 from feedline._io.store import together
 from feedline._protocols import file_index as form
 from feedline._protocols.file_index import FIRST, ORIGIN, PART, STRIDE, FileIndex
@@ -26,6 +27,11 @@ from feedline.errors import CorruptRecordError, FeedlineError, Hint
 _Result = TypeVar("_Result")
 
 _LAYOUT_VERSION = 3
+_READ_BYTES = 4 << 20
+# Entries that are at most this far apart on average have their lines read as one range.
+_DENSE = 32
+# About what the read of one entry's line holds, as the store checks a few hundred bytes at a time.
+_LOOKUP_BYTES = 640
 _RECORD_BASE = form.COLUMNS + 2 * form.RECORD_COLUMN
 
 
@@ -84,9 +90,8 @@ class RecordIndex:
     ) -> None:
         self.snapshot, self.skips_damage, self._streams = snapshot, skips_damage, streams
         self._index_file, self._codec_of, parts = index_file, codec_of, range(len(snapshot.paths))
-        self._kinds = [
-            (kind := kind_of(part)) and f"records {_LAYOUT_VERSION} {settings.span_bytes} {kind}" for part in parts
-        ]
+        kinds = for_each_file(kind_of, parts)
+        self._kinds = [kind and f"records {_LAYOUT_VERSION} {settings.span_bytes} {kind}" for kind in kinds]
         self._stored = index_store.Indexes(self._find_or_build(parts))
         heads = [stored.notes for stored in self._stored]
         self.notes: list[Any] = [head["notes"] for head in heads]
@@ -115,6 +120,8 @@ class RecordIndex:
                 self.read_body(part, 0, body[bodies[part] : bodies[part + 1]])
             pages[:, ORIGIN] += bodies[pages[:, PART]]
             self._whole = pages, body
+        self.lookup_bytes = 0 if self._whole or self.has_spans else _LOOKUP_BYTES
+        """The memory that finding a row takes."""
 
     def _find_or_build(self, parts: Sequence[int]) -> list[StoredIndex]:
         paths, versions = self.snapshot.paths, self.snapshot.versions
@@ -161,8 +168,11 @@ class RecordIndex:
             return read()
 
     def read_body(self, part: int, offset: int, out: Array, by_all: bool = False) -> None:
-        if len(out):
-            out.data[:] = self._with_body([part], lambda: self._stored[part].read(offset, len(out), by_all=by_all))
+        def read(start: int) -> memoryview:
+            return self._stored[part].read(offset + start, min(len(out) - start, _READ_BYTES), by_all=by_all)
+
+        for start in range(0, len(out), _READ_BYTES):
+            out.data[start : start + _READ_BYTES] = self._with_body([part], partial(read, start))
 
     def hold_open(self) -> object:
         return self.snapshot.hold_open(), self._whole is None and self._stored.hold_open()
@@ -200,14 +210,27 @@ class RecordIndex:
         """The part and the row id of each entry, and their offsets and sizes by each of some columns."""
         if self._whole:
             pages, body = self._whole
+        elif (end := entries.max() + 1) - (start := entries.min()) <= _DENSE * len(entries):
+            firsts = np.append(start, self.page_firsts[slice(*self.page_firsts.searchsorted([start + 1, end]))])
+            pages, body = self._load(firsts, np.diff(firsts, append=end))
         else:
-            pages = self.pages[self.page_firsts.searchsorted(entries, "right") - 1]
-            parts, offsets = pages[:, PART].copy(), pages[:, ORIGIN] + entries * pages[:, STRIDE]
-            sizes = 2 * pages[:, STRIDE]  # An entry may end where the next line starts.
-            body, starts = self._with_body(parts, partial(index_store.gather, self._stored, parts, offsets, sizes))
-            pages[:, ORIGIN] += starts - offsets
+            pages, body = self._load(entries, 1)
             pages, entries = renumbered(pages, entries, rows := np.arange(len(entries))), rows
         return locate(entries, pages, pages.shape[1], body, columns)[1:]
+
+    def slices(self, firsts: Array, counts: Array | int) -> tuple[Array, Array, Array]:
+        """For some runs of entries that each lie in one page: a copy of it, and their lines' offset and size."""
+        pages = self.pages[self.page_firsts.searchsorted(firsts, "right") - 1]
+        # An entry may end where the next line starts.
+        return pages, pages[:, ORIGIN] + firsts * pages[:, STRIDE], (counts + 1) * pages[:, STRIDE]
+
+    def _load(self, firsts: Array, counts: Array | int) -> tuple[Array, Array]:
+        """The pages of `slices`, and a body that has just their lines."""
+        pages, offsets, sizes = self.slices(firsts, counts)
+        parts = pages[:, PART].copy()
+        body, starts = self._with_body(parts, partial(index_store.gather, self._stored, parts, offsets, sizes))
+        pages[:, ORIGIN] += starts - offsets
+        return pages, body
 
     def line_of(self, part: int, record: int) -> int:
         """The line, from 0, on which a record starts. For a file in which each record has an entry."""

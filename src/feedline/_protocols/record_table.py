@@ -17,7 +17,7 @@ from feedline._core import empty
 from feedline._core.positions import locate
 from feedline._io.contents import Contents
 from feedline._io.store import requests_at_once
-from feedline._protocols.file_index import EXTENTS, ORIGIN, PART, SPAN, START_COLUMN, STORED, STRIDE
+from feedline._protocols.file_index import EXTENTS, ORIGIN, PART, SPAN, START_COLUMN, STORED
 from feedline._protocols.record_index import RecordIndex, Records, renumbered
 from feedline._protocols.spans import Spans
 from feedline._protocols.table import Held, Table
@@ -89,7 +89,8 @@ class RecordTable(_EntryTable):
         self._contents = Contents(index.snapshot, index.codecs)
         self._compressed = any(index.codecs)
         self.damage = list(map(copy.copy, index.damage.values()))
-        self.row_bytes = row_bytes(sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1))
+        stored = sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1)
+        self.row_bytes = row_bytes(stored) + index.lookup_bytes
 
     def hold_open(self) -> object:
         return self._index.hold_open()
@@ -180,9 +181,8 @@ class _Window(_EntryTable):
         self._slices = ranges.searchsorted(np.arange(len(starts) + 1)).tolist()
         self._bounds = np.append(entries - starts[ranges] + firsts[ranges], firsts[-1])
 
-        pages = index.pages[index.page_firsts.searchsorted(entries, "right") - 1]
-        self._body_offsets = pages[:, ORIGIN] + entries * pages[:, STRIDE]
-        self._body_bounds = offsets_of((np.diff(self._bounds) + 1) * pages[:, STRIDE])
+        pages, self._body_offsets, sizes = index.slices(entries, np.diff(self._bounds))
+        self._body_bounds = offsets_of(sizes)
         pages[:, ORIGIN] += self._body_bounds[:-1] - self._body_offsets
         self._pages, self._body = renumbered(pages, entries, self._bounds[:-1]), empty(int(self._body_bounds[-1]))
 
