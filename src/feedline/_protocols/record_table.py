@@ -96,8 +96,6 @@ class RecordTable(_EntryTable):
         return self._index.hold_open()
 
     def _fetch(self, entries: Array) -> tuple[list[Records], _Failures]:
-        if entries.min() < 0 or entries.max() >= self._index.firsts[-1]:
-            raise IndexError("a position is outside the index")
         parts, row_ids, ranges = self._index.locate(entries, self._columns)
         found: list[Records] = []
         failures: _Failures = {}

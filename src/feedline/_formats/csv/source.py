@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from feedline._columns.block import Block, State, scatter
-from feedline._columns.column import Array
+from feedline._columns.column import Array, offsets_of
 from feedline._columns.schema import Field, Schema, select_fields
 from feedline._core import csv
 from feedline._core.positions import odd_lines
@@ -169,11 +169,11 @@ class CsvSource(ProjectingSource, CompressibleRecordSource):
         return f"csv 4 {layout and (*layout.dialect, *map(int, layout.start))}"
 
     def index_file(self, part: int, index: FileIndex) -> None:
-        """Its notes are where the rows end."""
+        """Its notes are where the rows start and end."""
         with index.until_damage():
             for span in self._spans(part, layout) if (layout := self._layout(part)) else ():
-                index.extend(span.place.offset + span.starts, lines=span.place.line + span.lines[:-1])
-                index.notes = span.place.offset + int(span.starts[-1])
+                index.extend(bounds := span.place.offset + span.starts, lines=span.place.line + span.lines[:-1])
+                index.notes = [index.notes[0] if index.notes else int(bounds[0]), int(bounds[-1])]
 
     def open_table(self) -> Table:
         layouts = for_each_file(self._sound_layout, range(len(self.paths)))
@@ -198,21 +198,25 @@ class CsvSource(ProjectingSource, CompressibleRecordSource):
         return parser.parse(span.data, span.starts[:-1], np.diff(span.starts), row_ids, where)
 
 
-def _check_places(index: RecordIndex, layouts: list[Any], records: Records) -> None:
-    """Raise unless each record can be one row."""
+def _check_places(index: RecordIndex, layout: CsvLayout, records: Records) -> None:
+    """Raise unless each record can be one row. Their files have the dialect of `layout`."""
     leads = index.leads(records.parts, records.offsets)
-    for row in odd_lines(records.data, records.starts, records.sizes, leads):
-        start, size, offset, part = (
-            int(each[row]) for each in (records.starts, records.sizes, records.offsets, records.parts)
-        )
-        data, layout = records.data[start : start + size], layouts[part]
-        begins = not leads[row] or offset == layout.start.offset or records.data[start - 1] in _ENDINGS
-        ends = offset + size == index.notes[part] or data[-1] in _ENDINGS
-        # Where quotes end a row may depend on the lines after it.
-        if not (
-            begins and ends and (b'"' in data.tobytes() or len(csv.find_rows(data, layout.dialect, True, 2)[0]) == 2)
-        ):
-            raise index.misplaced(records, row)
+    if not (rows := odd_lines(records.data, records.starts, records.sizes, leads)):
+        return
+    odd = records.take(np.array(rows))
+    begins = (leads[rows] == 0) | np.isin(odd.data[odd.starts - 1], _ENDINGS)
+    ends = np.isin(odd.data[odd.starts + odd.sizes - 1], _ENDINGS)
+    for row in np.flatnonzero(~(begins & ends)).tolist():
+        (start, end), offset = index.notes[odd.parts[row]], odd.offsets[row]
+        if not ((begins[row] or offset == start) and (ends[row] or offset + odd.sizes[row] == end)):
+            raise index.misplaced(odd, row)
+    # Where quotes end a row may depend on the lines after it, so only the others are looked into.
+    texts = {row: text + b"\n" for row, text in enumerate(odd) if b'"' not in text}
+    found, _ = csv.find_rows(np.frombuffer(b"".join(texts.values()), np.uint8), layout.dialect, True, len(texts) + 1)
+    expected = offsets_of(list(map(len, texts.values())))
+    for row, wanted, start in zip(texts, expected[1:].tolist(), [*found[1:].tolist(), None]):
+        if start != wanted:
+            raise index.misplaced(odd, row)
 
 
 def _parse_indexed(
@@ -225,10 +229,10 @@ def _parse_indexed(
             _, record, part = some.row_ids[row].tolist()
             return f"{index.snapshot.paths[part]}: line {index.line_of(part, record) + 1}"
 
+        _check_places(index, layouts[some.parts[0]], some)
         parser: RowParser = parsers[some.parts[0]]
         return parser.parse(some.data, some.starts, some.sizes, some.row_ids, where)
 
-    _check_places(index, layouts, records)
     chosen = first_alike[records.parts]
     if (chosen == chosen[0]).all():
         return parse(records)

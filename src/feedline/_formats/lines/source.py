@@ -7,7 +7,7 @@ import codecs
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -198,13 +198,11 @@ class LineSource(ProjectingSource, CompressibleRecordSource):
     def _decode(self, index: RecordIndex, encodings: Array, records: Records) -> list[Block]:
         data, stops = records.data.tobytes(), records.starts + records.sizes
         leads = index.leads(records.parts, records.offsets)
-        for row in odd_lines(records.data, records.starts, records.sizes, leads):
-            lead, line = (
-                data[records.starts[row] - leads[row] : records.starts[row]],
-                data[records.starts[row] : stops[row]],
-            )
-            if not _is_line(lead, line, int(records.offsets[row]), *index.notes[records.parts[row]]):
-                raise index.misplaced(records, row)
+        if rows := odd_lines(records.data, records.starts, records.sizes, leads):
+            numbers = (each[rows].tolist() for each in (leads, records.starts, stops, records.offsets, records.parts))
+            for row, lead, start, stop, offset, part in zip(rows, *numbers):
+                if not _is_line(data[start - lead : start], data[start:stop], offset, *index.notes[part]):
+                    raise index.misplaced(records, row)
         lines = Lines(data, records.starts, stops, encodings[records.parts].tolist(), records.row_ids)
         return self._decoder.decode(lines)
 
@@ -228,13 +226,17 @@ class LineSource(ProjectingSource, CompressibleRecordSource):
 
 def _is_line(lead: bytes, line: bytes, offset: int, encoding: str | None, start: int, end: int) -> bool:
     """Whether some bytes can be one line of a file whose lines lie from `start` to `end`. `lead` comes before them."""
-    endings = tuple(ending.encode(encoding) for ending in "\n\r") if encoding else (b"\n",)
-    width = len(endings[0])
-    inner = line.find(endings[0], 0, len(line) - width)
-    while inner > 0 and inner % width:
-        inner = line.find(endings[0], inner + 1, len(line) - width)
-    begins = offset == start or any(ending.endswith(lead) for ending in endings)
-    return begins and inner < 0 and (offset + len(line) == end or line.endswith(endings))
+    lf, cr = endings = _endings(encoding)
+    inner = line.find(lf, 0, -len(lf))
+    while inner > 0 and inner % len(lf):
+        inner = line.find(lf, inner + 1, -len(lf))
+    begins = lf.endswith(lead) or cr.endswith(lead) or offset == start
+    return begins and inner < 0 and (line.endswith(endings) or offset + len(line) == end)
+
+
+@cache
+def _endings(encoding: str | None) -> tuple[bytes, bytes]:
+    return ("\n".encode(encoding), "\r".encode(encoding)) if encoding else (b"\n", b"\n")
 
 
 def _row_bytes(line_bytes: float) -> float:

@@ -58,11 +58,13 @@ class MindRecordIndex(RecordIndex):
 
     def table(self, decoder: Decoder) -> RecordTable:
         def decode(*streams: Records) -> list[Block]:
-            for records in streams:
+            blocks = decoder.decode(*streams)
+            # A record that decodes states the length that the index has.
+            for records in streams if any(block.error for block in blocks) else ():
                 numbers = np.ndarray(max(len(records.data) - 7, 0), "<i8", records.data, strides=(1,))
                 if (wrong := numbers[records.starts] + _PREFIX_BYTES != records.sizes).any():
                     raise self.misplaced(records, int(wrong.argmax()))
-            return decoder.decode(*streams)
+            return blocks
 
         return RecordTable(self, decode, decoder.row_bytes, list(map(self._record_kinds.index, decoder.kinds)))
 
