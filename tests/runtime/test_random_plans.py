@@ -8,7 +8,7 @@ import pytest
 
 import feedline as fl
 from tests.support import reference
-from tests.support.random_plans import build, random_pipeline, random_plan
+from tests.support.random_plans import build, random_pipeline, random_plan, random_sizes, random_spans
 from tests.support.reference import ERROR_ROW
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
@@ -64,6 +64,26 @@ def test_random_plan_matches_the_reference_and_resumes_at_every_row(seed, folder
             later = sorted(again)[len(again) // 2]
             iterator.load_state_dict(json.loads(again[later]))
             assert drain(iterator) == expected[done + later :], (plan, done, later)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FEEDLINE_RANDOM_PLANS", 80))))
+def test_spans_of_any_size_give_each_row_once_in_one_order_that_resumes(seed, folder, tune):
+    rng = random.Random(seed)
+    plan, sizes, world = random_spans(rng), random_sizes(rng), rng.choice([1, 2, 3, 7])
+    shares = []
+    for rank in range(world):
+        orders, states = [], {}
+        for tuning in rng.sample(TUNINGS, 2):
+            tune(**tuning, **sizes)
+            ds = build(plan, folder, None).shard(rank, world, even="exact")
+            orders.append(drain(iter(ds), states))
+        assert orders[0] == orders[1], (plan, sizes)
+        for done in rng.sample(sorted(states), min(len(states), 2)):
+            (iterator := iter(ds)).load_state_dict(json.loads(states[done]))
+            assert drain(iterator) == orders[0][done:], (plan, sizes, done)
+            assert ds[done - 1]["id"] == orders[0][done - 1]["id"]
+        shares += orders[0]
+    assert sorted(map(repr, shares)) == sorted(map(repr, reference.run(plan, epoch=0))), (plan, sizes)
 
 
 @pytest.mark.parametrize("seed", range(100))

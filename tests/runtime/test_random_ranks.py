@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import feedline as fl
+from feedline._settings import Settings, settings
 from tests.support import isolation, rank_pool, reference
-from tests.support.random_plans import build, random_plan
+from tests.support.random_plans import build, random_plan, random_sizes, random_spans
 from tests.support.reference import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
@@ -33,6 +34,7 @@ class Case(NamedTuple):
     flaky: bool
     """Whether the first rank fails to read some rows."""
     ragged: str | None
+    sizes: dict
 
 
 class Phase(NamedTuple):
@@ -49,12 +51,14 @@ def draw(seed, talks):
     before = Plan("concat", (random_plan(rng, rng.randint(0, 3)), Plan("records", (), (200, 23))), ())
     if rng.random() < 0.5:
         before = Plan(rng.choice(["records", "gzip", "generator", "indexed"]), (), (0, rng.randrange(30, 70)))
+    sizes = random_sizes(rng) if seed % 3 == 2 else {}
+    before = random_spans(rng) if sizes else before
     after = rng.choices(AFTER_SHARD, k=rng.randrange(4))
     ending = rng.choice(["batch", "batch", "batch", "batch and map", "bucket", "pack", "rows"])
     own_shard = rng.random() < 0.4 or not talks or "part" in repr(before)
     flaky = ending != "pack" and rng.random() < 0.25
     ragged = "v" if seed % 2 and ending not in ("pack", "rows") else None
-    case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky, ragged)
+    case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky, ragged, sizes)
     stops = [*(rng.randrange(5) for _ in range(rng.randrange(3))), None]
     workers = 2 if talks and len(stops) == 1 and rng.random() < 0.4 else 0
     return case, [Phase(rng.randint(1, 4), rng.randint(2, 4), stop, workers, rng.random() < 0.5) for stop in stops]
@@ -91,9 +95,16 @@ def pipeline(case, phase, folder, rank, group):
     return ds.map(dict) if case.ending == "batch and map" else ds
 
 
+def set_sizes(case):
+    """`tune` undoes it here, and the pool's processes keep it only until their next case."""
+    for name in "span_bytes", "window_bytes":
+        setattr(settings, name, getattr(Settings(**case.sizes), name))
+
+
 def run_rank(case, phase, folder, talks, state, rank):
     """The ids in each step, and the state after them."""
     group = rank_pool.group(phase.world) if talks else None
+    set_sizes(case)
     ds = pipeline(case, phase, folder, rank, group)
     owner = ds.to_torch(even=case.even, group=group) if talks else iter(ds)
     if state is not None:
@@ -118,6 +129,7 @@ def check(seed, folder, run):
     talks = run is not None
     run = run or (lambda world, job: list(map(job, range(world))))
     case, phases = draw(seed, talks)
+    set_sizes(case)
     build(case.before, folder, None)
     expected = Counter(row["id"] for row in reference.run(whole_plan(case), epoch=0))
     if case.ending == "pack":
@@ -166,12 +178,13 @@ def ranks():
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_ranks_that_cannot_talk(seed, folder, tune):
-    tune(block_rows=[1, 7, None][seed % 3])
+    tune(block_rows=[1, 7, None][seed // 3 % 3])
     check(seed, folder, None)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_ranks_under_torch_distributed(seed, folder, ranks):
+def test_ranks_under_torch_distributed(seed, folder, ranks, tune):
+    tune()
     check(seed, folder, ranks.run)
 
 

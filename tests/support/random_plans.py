@@ -1,14 +1,21 @@
 """Draws plans for `reference` to run, and builds them as datasets."""
 
+import gzip
 import itertools
+import json
+import lzma
 import random
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import feedline as fl
 from feedline._columns.step import Step
 from feedline._plan import nodes as n
-from tests.support.reference import Plan, source_row
+from feedline._settings import settings
+from tests.support.reference import COMPRESSED, Plan, source_row
+from tests.support.tfrecord_frames import framed
 
 FAILING = "failing_map", "failing_expr"
 ID, V = fl.col("id"), fl.col("v")
@@ -50,7 +57,7 @@ def counting_on(row):
 def random_plan(rng, depth):
     """A plan of unbatched rows in which no row fails."""
     if depth == 0:
-        kind = rng.choice(["arrays", "indexed", "generator", "records", "records", "gzip"])
+        kind = rng.choice(["arrays", "indexed", "generator", "records", "records", "gzip", "gzip", "parquet"])
         return Plan(kind, (), (rng.randrange(3) * 50, rng.choice([0, 1, 5, 12, 23, 23])))
     under = random_plan(rng, depth - 1)
     if rng.random() < 0.2:
@@ -84,6 +91,31 @@ def by_position(rng, under):
         steps.append(("split", (rng.randrange(2),)))
     name, arguments = rng.choice(steps)
     return Plan(name, (under,), arguments)
+
+
+def random_spans(rng, depth=2):
+    """Files that are read in spans, shuffled and combined. No stage lets their order decide which rows there are."""
+    if depth and rng.random() < 0.45:
+        name = rng.choice(["concat", "interleave", "mix", "mix"])
+        inputs = random_spans(rng, depth - 1), random_spans(rng, depth - 1)
+        plan = Plan(name, inputs, ((1.0, 3.0), 5) if name == "mix" else ())
+        return Plan("shuffle", (plan,), (6,)) if rng.random() < 0.3 else plan
+    kind = rng.choice(["records", "damaged", "cut", *sorted(COMPRESSED - {"damaged", "cut"})])
+    plan = Plan(kind, (), (rng.randrange(3) * 100, rng.choice([2, 9, 23, 60])))
+    before = [("map", ()), ("skip", (1,)), ("split", (1,)), ("repeat", (2,)), ("shuffle", (2,)), ("with_columns", ())]
+    after = [("map", ()), ("transform", ()), ("repeat", (2,)), ("epoch", (5,)), ("prefetch", ())]
+    for name, arguments in (
+        *rng.sample(before, rng.randrange(2)),
+        ("shuffle", (4,)),
+        *rng.sample(after, rng.randrange(3)),
+    ):
+        plan = Plan(name, (plan,), arguments)
+    return plan
+
+
+def random_sizes(rng):
+    """From a row or two in a span and a span in a window, to all the rows in one."""
+    return {"span_bytes": rng.choice([64, 300, 1000, 1 << 20]), "window_bytes": rng.choice([200, 1500, 6000, 30_000])}
 
 
 def random_pipeline(seed):
@@ -144,8 +176,35 @@ def build_source(kind, first, count, folder):
         return fl.from_arrays({"id": np.arange(first, first + count), "v": arrays})
     if kind in ("indexed", "generator"):
         return fl.from_source(rows if kind == "indexed" else lambda: iter(rows))
-    path = folder / f"{kind}-{first}-{count}" / "rows"
+    schema = {"id": "int64", "v": "int64[?]"}
+    path = folder / f"{kind}-{first}-{count}-{settings.span_bytes}" / "rows"
     if not path.parent.exists():
-        compression = "gzip" if kind == "gzip" else None
-        fl.from_source(rows).write_tfrecord(path, shards=1 if compression else 3, compression=compression)
-    return fl.read_tfrecord(path.parent, {"id": "int64", "v": "int64[?]"})
+        path.parent.mkdir()
+        write_source(kind, rows, path)
+    if kind == "parquet":
+        return fl.read_parquet(path.parent, schema)
+    if kind == "jsonl.gz":
+        return fl.read_jsonl(path, schema)
+    return fl.read_tfrecord(path.parent, schema, on_corrupt="skip" if kind in ("damaged", "cut") else "raise")
+
+
+def write_source(kind, rows, path):
+    if kind == "parquet":
+        columns = {"id": pa.array([row["id"] for row in rows], pa.int64())}
+        columns["v"] = pa.array([row["v"] for row in rows], pa.list_(pa.int64()))
+        return pq.write_table(pa.table(columns), path, row_group_size=max(settings.span_bytes // 40, 1))
+    if kind == "jsonl.gz":
+        lines = [json.dumps({"id": row["id"], "v": row["v"].tolist()}).encode() + b"\n" for row in rows]
+        return path.write_bytes(b"".join(map(gzip.compress, [b"", *lines])))
+    if kind in ("records", "gzip", "zlib", "zstd"):
+        compression = None if kind == "records" else kind
+        return fl.from_source(rows).write_tfrecord(path, shards=1 if compression else 3, compression=compression)
+    # Rows that are lost to damage come on top of those that the plan counts on.
+    fl.from_source(rows).write_tfrecord(path)
+    records, lost = path.read_bytes(), bytearray(framed([b"\x0a\x00"]))
+    lost[-1] ^= 1
+    content = {"xz": records, "damaged": lost + records + lost, "cut": records + lost[:-3]}[kind]
+    if kind == "xz":
+        return path.write_bytes(lzma.compress(content))
+    pieces = [content[start : start + 100] for start in range(0, len(content), 100)]
+    return path.write_bytes(b"".join(map(gzip.compress, pieces))[: -4 if kind == "cut" else None])

@@ -12,8 +12,9 @@ from feedline._columns.counter_rng import Permutation, below, derive_seed, rando
 
 ERROR_ROW = "fault"
 ONE_TO_ONE = {"map", "failing_map", "transform", "with_columns", "failing_expr", "select", "prefetch"}
-STREAMS = {"generator", "gzip", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
-STREAMS |= {"filter_by"}
+COMPRESSED = {"gzip", "zlib", "zstd", "xz", "jsonl.gz", "parquet", "damaged", "cut"}
+STREAMS = COMPRESSED | {"generator", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
+STREAMS |= {"filter_by", "span_shuffle"}
 
 
 class Plan(NamedTuple):
@@ -30,16 +31,44 @@ def seekable(plan):
     return plan.name == "cache" or (plan.name not in STREAMS and all(map(seekable, plan.inputs)))
 
 
-def placed(plan):
-    """A full shuffle acts beneath row-wise stages, and on the joined inputs of a mixture."""
-    plan = plan._replace(inputs=tuple(map(placed, plan.inputs)))
+def has_spans(plan, in_order=False):
+    """Whether its rows can be had by position, if only at the price of a span for each."""
+    if plan.name in COMPRESSED or seekable(plan):
+        return True
+    passes = ONE_TO_ONE | {"concat", "repeat", "epoch", "skip", "split"} | (set() if in_order else {"shuffle"})
+    in_order = in_order or plan.name in ("skip", "split")
+    return plan.name in passes and all(has_spans(each, in_order) for each in plan.inputs)
+
+
+def placed(plan, barred=(), fixed=False):
+    """A full shuffle acts beneath row-wise stages, and on the joined inputs of a mixture.
+
+    It goes by spans unless one of some later stages bars that. So few rows then come in the order of plain files.
+    """
+    bars = {plan.name} & {"shuffle", "cache", "split", "zip"}
+    bars |= {plan.name} & {"take", "skip"} if fixed else set()
+    bars |= set(barred) & {"split", "zip"} if plan.name in ("part", "shard") else set(barred)
+    inputs = tuple(placed(each, bars, fixed or plan.name in ("epoch", "cache", "split")) for each in plan.inputs)
+    return _sunk(plan._replace(inputs=inputs), not barred) if plan.name == "shuffle" else plan._replace(inputs=inputs)
+
+
+def _sunk(shuffle, by_spans):
+    (under,) = shuffle.inputs
+    if under.name in ONE_TO_ONE | {"filter", "filter_by", "skip_errors"}:
+        return under._replace(inputs=(_sunk(shuffle._replace(inputs=under.inputs), by_spans),))
+    if under.name in ("mix", "interleave") and all(map(has_spans if by_spans else seekable, under.inputs)):
+        under = Plan("concat", under.inputs, ())
+    if by_spans and has_spans(under) and not seekable(under):
+        return Plan("span_shuffle", (_as_stored(under),), shuffle.arguments)
+    return shuffle._replace(inputs=(under,))
+
+
+def _as_stored(plan):
+    """Without the shuffles that only reorder whole inputs."""
     if plan.name == "shuffle":
-        (under,) = plan.inputs
-        if under.name in ONE_TO_ONE | {"filter", "filter_by", "skip_errors"}:
-            return under._replace(inputs=(placed(plan._replace(inputs=under.inputs)),))
-        if under.name in ("mix", "interleave") and all(map(seekable, under.inputs)):
-            return plan._replace(inputs=(Plan("concat", under.inputs, ()),))
-    return plan
+        return _as_stored(plan.inputs[0])
+    passes = plan.name in ONE_TO_ONE | {"concat", "repeat", "epoch"}
+    return plan._replace(inputs=tuple(map(_as_stored, plan.inputs))) if passes else plan
 
 
 def run(plan, epoch):
@@ -60,7 +89,7 @@ def _run(plan, epoch, skips_errors):
     rows = inputs[0]
     if name in ("concat", "zip", "interleave", "mix"):
         return _combine(name, inputs, arguments, epoch)
-    if name == "shuffle" and seekable(plan):
+    if name == "span_shuffle" or (name == "shuffle" and seekable(plan)):
         order = Permutation(len(rows), derive_seed("shuffle", arguments[0], epoch))(np.arange(len(rows)))
         return [rows[place] for place in order]
     if name in BUFFERING:

@@ -206,10 +206,10 @@ class Dataset(metaclass=HintedType):
     def shuffle(self, *, seed: int | None = None, buffer: int | None = None) -> Dataset:
         """A new random order in each epoch, the same for the same `seed`.
 
-        The order is uniform over all rows, and costs no memory. Where the input cannot seek (compressed files,
-        generators), files and windows of 128 MiB are shuffled instead, with a warning if one window is not enough.
-        With `buffer`, each row is drawn from a buffer of that many rows, which is filled in order. Resuming reads the
-        buffer's or the window's rows again.
+        The order is uniform over all rows, and costs no memory. Compressed files, Parquet and objects in a store are
+        read in spans, so there the spans are shuffled, and then the rows in each window of 128 MiB. Input that cannot
+        seek at all, such as a generator, only has the windows. With `buffer`, each row is drawn from a buffer of that
+        many rows, which is filled in order. Resuming reads the buffer's or the window's rows again.
         """
         if buffer is None:
             return Dataset(n.Shuffle(self._plan, Seed(arguments.seed(seed))))
@@ -218,6 +218,7 @@ class Dataset(metaclass=HintedType):
     def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
         """This rank's share: every `world`-th row, dealt before any of your functions sees it.
 
+        A shuffle over spans orders its rows for `world` ranks, so that each reads only the spans of its own share.
         With "steps", every row comes once and every rank gets the same number of batches, because some cut their last
         in two. "pad" repeats a few rows instead, "drop" leaves a few out, and "exact" accepts uneven steps. `group` is
         the process group of `torch.distributed` that `rank` and `world` refer to, if it is not the whole job.

@@ -62,7 +62,9 @@ def _rendezvous(
         "workers": [number, count * by_worker],
         "epoch": " and ".join(map(str, dict.fromkeys(_epochs_dealt(plan, start.epoch)))) or "any",
         "step": "any" if requests[0].even == "exact" else start.steps,
-        "changes": fingerprint.digest([start.history, list(filter(None, start.earlier_weights))]),
+        "changes": fingerprint.digest(
+            [start.history, list(start.earlier_deals), list(filter(None, start.earlier_weights))]
+        ),
     }
     return Rendezvous(store, peers, f"{requests[0].call_site}/{number}", description)
 

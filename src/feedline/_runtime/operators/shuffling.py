@@ -75,7 +75,7 @@ def _warn_of_window() -> None:
         f"shuffle() cannot seek in its input, which is larger than its {settings.window_bytes >> 20} MiB window, so "
         "rows are mixed only with those read near them"
     )
-    hint = "For a full shuffle, put cache(path) before it, or store the data as uncompressed records"
+    hint = "For a full shuffle, put it directly after the reader of your files, or put cache(path) before it"
     warnings.warn(FeedlineWarning(cause, hint), stacklevel=1)
 
 
