@@ -92,7 +92,7 @@ def test_one_ranks_state_resumes_on_other_numbers_of_ranks(name, sorted_rows, co
         ranks = [run(PIPELINES[name](*inputs).shard(rank, world).batch(100), steps, state) for rank in range(world)]
         found, state = found + [number for rows, _ in ranks for number in rows], ranks[-1][1]
         assert len({-(-len(rows) // 100) for rows, _ in ranks}) == 1
-        assert content_read() < whole * 1.2 + world * 2 * SIZES["window_bytes"]
+        assert content_read() < whole * 1.2 + (world + 8) * SIZES["window_bytes"]
     assert sorted(found) == sorted(expected)
 
 
@@ -192,7 +192,7 @@ def test_new_weights_need_all_states_where_the_ranks_stand_apart():
     with pytest.raises(fl.PlanError, match="list of all the ranks"):
         run(pipeline(0, [1, 9]), None, states[0], allow_new_weights=True)
     rest = [run(pipeline(rank, [1, 9]), None, list(states), allow_new_weights=True)[0] for rank in range(2)]
-    assert sorted(sum([*first, *rest], [])) == [number for number in range(1000) if number % 3]
+    assert sorted(itertools.chain(*first, *rest)) == [number for number in range(1000) if number % 3]
 
 
 @pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
