@@ -266,6 +266,15 @@ def test_a_batch_size_that_a_later_stage_depends_on_cannot_change():
         stopped(fl.range(40).batch(5).shuffle(seed=0), None, state)
 
 
+def test_other_ranks_drop_no_more_rows_at_an_inner_batch():
+    def pipeline(rank, world):
+        rows = fl.range(24).map(dict).batch(3, drop_remainder=True).unbatch()
+        return rows.shard(rank, world, even="exact").batch(2)
+
+    first, states = zip(*(stopped(pipeline(rank, 2), 2) for rank in range(2)))
+    assert ids(*first, *(stopped(pipeline(rank, 3), None, states)[0] for rank in range(3))) == list(range(24))
+
+
 @pytest.mark.parametrize("world", [1, 2])
 @pytest.mark.parametrize("held", [False, True])
 def test_the_weights_of_a_mix_may_change_if_the_caller_says_so(world, held):

@@ -14,7 +14,7 @@ import feedline as fl
 from feedline._columns.step import Step
 from feedline._plan import nodes as n
 from feedline._settings import settings
-from tests.support.reference import COMPRESSED, Plan, source_row
+from tests.support.reference import COMPRESSED, Plan, run, source_row
 from tests.support.tfrecord_frames import framed
 
 FAILING = "failing_map", "failing_expr"
@@ -128,7 +128,9 @@ def random_pipeline(seed):
     endings += [("batch", (3, False, "v")), ("bucket", (2, "v"))]
     name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
     plan = Plan(name, (plan,), arguments)
-    return Plan("skip_errors", (plan,), ()) if failing and rng.random() < 0.5 else plan
+    skipping = Plan("skip_errors", (plan,), ())
+    # A pass in which every row fails ends with that error.
+    return skipping if failing and rng.random() < 0.5 and run(skipping, 0) and run(skipping, 1) else plan
 
 
 def build(plan, folder, workers):

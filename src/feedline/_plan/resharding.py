@@ -118,6 +118,8 @@ def _holds_for_a_while(node: n.Node, repeated: bool = False) -> bool:
         return True
     if isinstance(node, n.Repeat | n.Epoch):
         return not repeated and _holds_for_a_while(node.input, isinstance(node, n.Repeat))
+    if isinstance(node, n.Batch | n.Bucket) and node.drop_remainder:
+        return False
     if isinstance(node, n.Zip):
         return all(properties.is_site(properties.beneath(each, n.OneToOne)) for each in node.inputs)
     plain = (
