@@ -3,8 +3,10 @@
 import datetime
 import decimal
 import gc
+import itertools
 import os
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,8 @@ import pytest
 
 import feedline as fl
 from feedline._columns.column import spans
+from feedline._formats.parquet import footers
+from feedline._io.files import Snapshot
 from feedline._protocols.block_sizer import BlockSizer
 from tests.formats import test_parquet
 
@@ -153,7 +157,8 @@ def test_blocks_are_freed_without_a_collection(save):
     window = held(source_of(save({"n": [1, 2]})).open_table(), [0], [2])
     gc.disable()
     try:
-        assert weakref.ref(window.read(np.arange(2))[0].columns["n"])() is None
+        column = weakref.ref(window.read(np.arange(2))[0].columns["n"])
+        assert column() is None
     finally:
         gc.enable()
 
@@ -212,3 +217,72 @@ def test_long_groups_are_read_once_by_a_few_readers(save, tune, monkeypatch):
     assert before < open_files() <= before + 16
     del table
     assert open_files() == before
+
+
+def test_a_rank_opens_only_the_footers_of_its_share(save, tune, monkeypatch):
+    tune(window_bytes=20_000)
+    files = [save({"n": range(50 * file, 50 * file + 50)}, f"{file}.parquet") for file in range(32)]
+    fl.read_parquet(files)
+    monkeypatch.setattr(footers, "_kept", {})
+    dataset = fl.read_parquet(files).shuffle(seed=0).shard(1, 8)
+    assert (len(dataset), len(footers._kept)) == (200, 0)
+    assert {files[row["n"] // 50] for row in dataset} == {Path(path) for path, _ in footers._kept}
+    assert len(footers._kept) == 4
+
+
+def test_a_sorted_file_from_our_writer_shuffles_well(tmp_path, tune):
+    tune(window_bytes=2 << 20, span_bytes=16 << 10)
+    labels = np.arange(40).repeat(260)
+    files = fl.from_arrays({"pair": np.stack([labels] * 128, 1)}).write_parquet(tmp_path / "a.parquet")
+    batches = fl.read_parquet(files).shuffle(seed=0).batch(256, drop_remainder=True)
+    assert min(len(set(batch["pair"][:, 0])) for batch in batches) >= 30
+
+
+def test_a_column_may_first_appear_after_the_first_row_group(tmp_path, tune):
+    tune(window_bytes=1 << 20)
+    rows = [{"n": np.zeros(1000)}] * 20 + [{"late": "a"}]
+    [path] = fl.from_source(rows).write_parquet(tmp_path / "a.parquet")
+    assert pq.ParquetFile(path).num_row_groups > 1
+    assert pq.read_table(path)["late"].to_pylist() == [None] * 20 + ["a"]
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """Puts a file in an object store in memory. Gives its URL, and a list for the sizes of the requests."""
+    fsspec, requests, read_span = pytest.importorskip("fsspec"), [], Snapshot.read_span
+    url = f"memory://{tmp_path.name}/a.parquet"
+    monkeypatch.setattr(Snapshot, "read_span", lambda *a: requests.append(len(a[3])) or read_span(*a))
+
+    def put(path):
+        fsspec.filesystem("memory").pipe(url, path.read_bytes())
+        return url, requests
+
+    yield put
+    fsspec.filesystem("memory").rm(url)
+
+
+@pytest.mark.parametrize("group_rows", [100, 50_000])
+@pytest.mark.parametrize("columns", ["b", "abc"])
+def test_only_wanted_chunks_are_fetched_in_large_requests(save, tune, bucket, group_rows, columns):
+    tune(span_bytes=20_000, remote_block_bytes=40_000)
+    values = dict(zip("abc", np.random.default_rng(0).random((3, 50_000))))
+    url, requests = bucket(save(values, row_group_size=group_rows, use_dictionary=False, compression=None))
+    table = source_of(url).project(list(columns)).open_table()
+    found = table.spans(20_000)
+    requests.clear()
+    bounds = found.bounds[np.r_[found.begins, True]] if group_rows == 100 else found.bounds
+    read = [held(table, [start], [stop]).read(np.arange(stop - start))[0] for start, stop in itertools.pairwise(bounds)]
+    assert np.array_equal(np.concatenate([block.columns["b"] for block in read]), values["b"])
+    assert sum(requests) < 1.15 * 400_000 * len(columns)
+    # Other columns lie between the chunks of small groups.
+    assert min(requests) >= 20_000 or (group_rows, columns) == (100, "b")
+
+
+def test_objects_give_the_rows_and_errors_of_a_scan(save, tune, bucket):
+    tune(span_bytes=1000, remote_block_bytes=2000, threads=1)
+    stamps = [datetime.datetime(9999, 1, 1, second=n % 60) for n in range(600)]
+    options = {"compression": None, "use_dictionary": False, "write_page_checksum": True, "data_page_size": 1}
+    options |= {"row_group_size": 200, "write_batch_size": 50, "use_deprecated_int96_timestamps": True}
+    path = save({"n": range(600), "at": stamps}, **options)
+    path.write_bytes(path.read_bytes().replace(np.int64([320, 321]).tobytes(), bytes(16)))
+    assert sum(each[0] is fl.CorruptRecordError for each in check_table(source_of(bucket(path)[0]))) == 100

@@ -71,13 +71,10 @@ class _Buffer:
 
 
 class _Integers(_Buffer):
-    """int64 values take half the memory for as long as they fit int32, as token ids and labels do."""
-
-    def __init__(self) -> None:
-        super().__init__(np.empty(0, np.int32))
+    """int64 values take half the memory for as long as they fit int32, as token ids and offsets do."""
 
     def append(self, values: Array, growth: float) -> None:
-        if self.array.dtype == np.int32 and not -(1 << 31) <= values.min() <= values.max() < 1 << 31:
+        if self.array.dtype == np.int32 and len(values) and not -(1 << 31) <= values.min() <= values.max() < 1 << 31:
             self._move(len(self.array), values.dtype)
         super().append(values, growth)
 
@@ -116,10 +113,10 @@ class _Values:
         self._children: list[_Values] = []
 
     def _begin(self, kind: Any) -> None:
-        self._type, self._offsets = kind, _Buffer(np.zeros(1, np.int64))
+        self._type, self._offsets = kind, _Integers(np.zeros(1, np.int32))
         self._is_text, self._dtype = kind in TEXTS + BINARIES, _fixed_dtype(kind)
         self._data = (
-            _Integers()
+            _Integers(np.empty(0, np.int32))
             if self._dtype == np.int64
             else _Buffer(np.empty(0, np.uint8 if self._dtype is None else self._dtype))
         )
@@ -185,8 +182,8 @@ class _Values:
 
     def _take_varying(self, rows: Array, valid: Any) -> Any:
         """Of text, lists or maps."""
-        kind, starts = self._type, self._offsets.array[rows]
-        lengths = self._offsets.array[rows + 1] - starts
+        kind, starts = self._type, self._offsets.take(rows, None)
+        lengths = self._offsets.array[1:].take(rows) - starts
         offsets, parts = offsets_of(lengths), [child.take(starts, lengths) for child in self._children]
         if not parts:
             if kind in _LARGE:

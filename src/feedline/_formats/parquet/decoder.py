@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from feedline._columns.arrow import coerce_table
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Schema
-from feedline._formats.parquet.footers import Footer, Selection, chunk_start, is_damage
+from feedline._formats.parquet.footers import Footer, Selection, chunk_start, footer_of, is_damage
 from feedline._formats.parquet.index import RowGroups
 from feedline._formats.parquet.int96 import unwrapped
 from feedline.errors import CorruptRecordError
@@ -49,28 +49,36 @@ class Batch(NamedTuple):
         return Batch(self.file, start, stop - start, stored, coarse, self.damage)
 
 
-@dataclass(frozen=True)
 class Decoder:
-    """Some columns of the files, as they stood at one moment."""
+    """Some columns of the files, for one pass."""
 
-    groups: RowGroups
-    schema: Schema | None
-    columns: tuple[str, ...] | None
-    whole: frozenset[str]
-    """The columns that the reader was given. A struct that is asked for by its own name is one column."""
-    partitions: Sequence[dict[str, Any]]
-
-    @property
-    def wanted(self) -> tuple[str, ...]:
+    def __init__(
+        self,
+        groups: RowGroups,
+        schema: Schema | None,
+        columns: tuple[str, ...] | None,
+        partitions: Sequence[dict[str, Any]],
+    ) -> None:
+        self.groups, self._schema, self._partitions = groups, schema, partitions
+        self._wanted = tuple(schema or columns or ())
         """Empty for all columns."""
-        return tuple(self.schema or self.columns or ())
+        self._nbytes = groups.nbytes(frozenset(self._wanted))
+        self._footer_locks: dict[str, threading.Lock] = {}
+        self._latest: Footer | None = None
+
+    def footer(self, source: Any) -> Footer:
+        """Of threads that want one at once, one reads it. The latest stays, whatever other passes read meanwhile."""
+        with self._footer_locks.setdefault(source.path, threading.Lock()):
+            if (footer := self._latest) is None or footer.path != source.path:
+                footer = self._latest = footer_of(source)
+        return footer
 
     def select(self, footer: Footer) -> Selection:
-        return footer.select(self.whole, self.wanted)
+        return footer.select(self.groups.whole, self._wanted)
 
     def row_bytes(self, first: int, stop: int) -> float:
         """About what a row of some groups takes in memory."""
-        nbytes, bounds = self.groups.nbytes(frozenset(self.wanted)), self.groups.bounds
+        nbytes, bounds = self._nbytes, self.groups.bounds
         return int(nbytes[first:stop].sum()) / max(int(bounds[stop] - bounds[first]), 1)
 
     def _locate(self, group: int) -> tuple[int, int, int]:
@@ -135,24 +143,26 @@ class Decoder:
 
     def arrow(self, batch: Batch) -> Any:
         """A Table or RecordBatch with the columns that rows have."""
-        stored, partitions = batch.stored, self.partitions[batch.file]
-        is_as_stored = batch.coarse is None and not partitions and (self.schema or not self.columns)
+        stored, partitions = batch.stored, self._partitions[batch.file]
+        is_as_stored = batch.coarse is None and not partitions and (self._schema or not self._wanted)
         if is_as_stored and not any(map(pa.types.is_struct, stored.schema.types)):
             return stored
-        columns = {field.name: (field, array) for field, array in _flattened(stored.schema, stored.columns, self.whole)}
+        columns = {
+            field.name: (field, array) for field, array in _flattened(stored.schema, stored.columns, self.groups.whole)
+        }
         if batch.coarse is not None:
-            for field, array in _flattened(batch.coarse.schema, batch.coarse.columns, self.whole):
-                wanted = (self.schema or {}).get(field.name)
+            for field, array in _flattened(batch.coarse.schema, batch.coarse.columns, self.groups.whole):
+                wanted = (self._schema or {}).get(field.name)
                 exact = unwrapped(columns[field.name][1], array, as_count=bool(wanted and not wanted.dtype.hasobject))
                 columns[field.name] = field.with_type(exact.type), exact
         for name, value in partitions.items():
-            if name not in columns and (name in self.wanted or not self.wanted):
+            if name not in columns and (name in self._wanted or not self._wanted):
                 columns[name] = pa.field(name, value.type), value.take(np.zeros(batch.rows, np.int32))
-        chosen = [columns[name] for name in self.wanted or columns if name in columns]
+        chosen = [columns[name] for name in self._wanted or columns if name in columns]
         return pa.Table.from_arrays([array for _, array in chosen], schema=pa.schema(field for field, _ in chosen))
 
     def blocks(self, arrow: Any, row_ids: Array) -> list[Block]:
-        return coerce_table(arrow, self.schema, row_ids, round_floats=False)
+        return coerce_table(arrow, self._schema, row_ids, round_floats=False)
 
     def error(self, batch: Batch, record: int) -> CorruptRecordError:
         """Each lost row has an error of its own, so that the later rows keep their positions."""

@@ -15,7 +15,7 @@ from feedline.errors import CorruptRecordError, SchemaError
 
 _BUFFER_BYTES = 64 << 10
 # Once parsed, a footer takes some ten times its size in the file.
-_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 16, 1024, 3 << 20
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 2, 1024, 4 << 20
 
 Tree: TypeAlias = list[tuple[str, str, "Tree | None"]]
 """The name and type string of each column, and its members if it is a struct."""

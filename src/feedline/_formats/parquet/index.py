@@ -34,6 +34,8 @@ class RowGroups:
 
     def __init__(self, snapshot: Snapshot, whole: frozenset[str], partitions: Sequence[dict[str, Any]]) -> None:
         self.paths, self.versions = snapshot.paths, snapshot.versions
+        self.whole = whole
+        """The columns that the reader was given. A struct that is asked for by its own name is one column."""
         indexes = find_or_build(snapshot, _KIND, functools.partial(_build, snapshot))
         counts = [index.notes["groups"] for index in indexes]
         self.first_groups = offsets_of(counts)
@@ -68,9 +70,9 @@ class RowGroups:
             self._nbytes[columns] = decoded + self.rows * (_ROW_BYTES + self._partition_bytes)
         return self._nbytes[columns]
 
-    def runs(self, columns: frozenset[str]) -> Array:
+    def runs(self) -> Array:
         """The bounds of the groups that are decoded together: one, or small ones that lie together in a file."""
-        nbytes = self.nbytes(columns)
+        nbytes = self.nbytes(self.whole)
         offsets = offsets_of(nbytes)
         places = (offsets[:-1] - offsets[self.first_groups][self.files]) // settings.span_bytes
         is_large = nbytes > settings.span_bytes // 2
@@ -78,11 +80,11 @@ class RowGroups:
         begins[1:-1] = (np.diff(places) != 0) | (np.diff(self.files) != 0) | is_large[1:] | is_large[:-1]
         return np.flatnonzero(begins)
 
-    def spans(self, columns: frozenset[str], request_bytes: int) -> Spans:
+    def spans(self, request_bytes: int) -> Spans:
         """A span for each of the `runs`, cut evenly."""
-        runs = self.runs(columns)
+        runs = self.runs()
         rows, nbytes, stored = (
-            np.diff(offsets_of(each)[runs]) for each in (self.rows, self.nbytes(columns), self._stored)
+            np.diff(offsets_of(each)[runs]) for each in (self.rows, self.nbytes(self.whole), self._stored)
         )
         counts = np.clip((nbytes + settings.span_bytes // 2) // settings.span_bytes, 1, np.maximum(rows, 1))
         places, among = spans(np.zeros_like(counts), counts), np.repeat(counts, counts)

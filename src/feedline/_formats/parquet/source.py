@@ -11,7 +11,6 @@ from feedline._columns.block import Block, State
 from feedline._columns.schema import Field, Schema, no_such_column, select_fields, type_string
 from feedline._formats.parquet.chunks import open_file
 from feedline._formats.parquet.decoder import Batch, Decoder
-from feedline._formats.parquet.footers import footer_of
 from feedline._formats.parquet.index import RowGroups, Types
 from feedline._formats.parquet.partitions import partition_values
 from feedline._formats.parquet.table import ParquetTable
@@ -71,7 +70,7 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
         return types + tuple((name, describe_type(value.type)) for name, value in partitions.items() if name not in own)
 
     def _decoder(self, groups: RowGroups) -> Decoder:
-        return Decoder(groups, self.schema, self._columns, self._whole, self._partitions)
+        return Decoder(groups, self.schema, self._columns, self._partitions)
 
     def count_parts(self) -> int:
         return max(len(self._refresh().rows), 1)
@@ -119,7 +118,7 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
         first = int(groups.bounds[part] - groups.first_rows[file])
         record, size = first + (cursor or 0), BlockSizer(sizer.batch_hint, urgent=False).next_rows(row_bytes)
         with open_file(groups.paths[file], groups.versions[file]) as source:
-            for batch in decoder.batches(source, footer_of(source), part, size):
+            for batch in decoder.batches(source, decoder.footer(source), part, size):
                 nbytes = 0 if batch.damage else batch.stored.get_total_buffer_size()
                 while record < batch.stop:
                     some = batch.cut(record, record + (_ERRORS_A_CHUNK if batch.damage else sizer.next_rows(row_bytes)))

@@ -14,7 +14,7 @@ from feedline._columns.block import Block
 from feedline._columns.column import Array, offsets_of
 from feedline._formats.parquet.chunks import RemoteChunks, open_chunks
 from feedline._formats.parquet.decoder import Batch, Decoder
-from feedline._formats.parquet.footers import Footer, chunk_start, footer_of
+from feedline._formats.parquet.footers import Footer, chunk_start
 from feedline._formats.parquet.window import Window
 from feedline._io.files import File, Snapshot
 from feedline._io.store import requests_at_once, together
@@ -37,16 +37,15 @@ class ParquetTable(Table):
         self._decoder, self._groups = decoder, decoder.groups
         self.length, self.row_bytes = int(self._groups.bounds[-1]), decoder.row_bytes(0, len(self._groups.rows))
         self._snapshot = Snapshot(self._groups.paths, self._groups.versions)
-        self._runs = self._groups.runs(decoder.whole)
+        self._runs = self._groups.runs()
         self._bounds = self._groups.bounds[self._runs]
         self._paused: dict[int, tuple[Batch, Iterator[Batch]]] = {}
         """By run, a reader's latest batch and those to come."""
-        self._footer_locks: dict[int, threading.Lock] = {}
         self._cores = threading.Semaphore(settings.threads)
         """Many jobs may wait for a store, but only these decode."""
 
     def spans(self, request_bytes: int) -> Spans:
-        return self._groups.spans(self._decoder.whole, request_bytes)
+        return self._groups.spans(request_bytes)
 
     def read(self, positions: Array) -> list[Block]:
         if not len(positions):
@@ -106,8 +105,7 @@ class ParquetTable(Table):
         """The file of some groups. It closes when its last reader is dropped."""
         file = int(self._groups.files[groups.start])
         source = open_chunks(self._snapshot, file)
-        with self._footer_locks.setdefault(file, threading.Lock()):
-            footer = footer_of(source)
+        footer = self._decoder.footer(source)
         if isinstance(source, RemoteChunks):
             first, leaves = int(self._groups.first_groups[file]), self._decoder.select(footer).leaves
             stored = (footer.metadata.row_group(group - first) for group in groups)
