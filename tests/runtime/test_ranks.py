@@ -268,11 +268,11 @@ def test_a_batch_size_that_a_later_stage_depends_on_cannot_change():
 
 def test_other_ranks_drop_no_more_rows_at_an_inner_batch():
     def pipeline(rank, world):
-        rows = fl.range(24).map(dict).batch(3, drop_remainder=True).unbatch()
-        return rows.shard(rank, world, even="exact").batch(2)
+        rows = fl.from_source([{"id": number} for number in range(24)]).batch(3, drop_remainder=True).unbatch()
+        return fl.concat([rows, fl.range(24, 30)]).shard(rank, world, even="exact").batch(2)
 
     first, states = zip(*(stopped(pipeline(rank, 2), 2) for rank in range(2)))
-    assert ids(*first, *(stopped(pipeline(rank, 3), None, states)[0] for rank in range(3))) == list(range(24))
+    assert ids(*first, *(stopped(pipeline(rank, 3), None, states)[0] for rank in range(3))) == list(range(30))
 
 
 @pytest.mark.parametrize("world", [1, 2])
