@@ -135,11 +135,11 @@ def ranks():
             share, whole = cpu_seconds(rank, rows.batch(BATCH))
             words = f"{name:8} {kind:23} {share / whole:6.1%} ({share:.3f} s of {whole:.3f})"
             met.append(judged(words, share <= MOST_SHARE * whole))
-    print("CPU for each row of a mix of two shuffled plain files of tiny rows, in at most 250 batches")
+    print("CPU for each row of a mix of two shuffled plain files of tiny rows")
     inputs = [read([path], {"id": "int64"}).shuffle(seed=1) for path in sorted(DATA.glob("numbers-*"))]
-    shares = {world: fl.mix(inputs, seed=0).shard(0, world).batch(BATCH).take(250) for world in (1, 64, 1000)}
-    counts = [sum(len(batch["id"]) for batch in share) for share in shares.values()]
-    costs = cpu_seconds(*shares.values()) / counts
+    shares = {world: fl.mix(inputs, seed=0).shard(0, world).batch(BATCH) for world in (1, 64, 1000)}
+    drain(shares[1000])
+    costs = cpu_seconds(*shares.values()) * list(shares) / (2 * NUMBER_ROWS)
     for world, cost in zip(shares, costs):
         print(f"one rank of {world:<5,} {cost * 1e6:.2f} µs, {cost / costs[0]:.1f} times that of one process")
     return all(met)
