@@ -47,10 +47,12 @@ spans: .venv/with-bench
 
 stores: .venv/with-bench
 	$(BIN)/python -m pip install --quiet --editable ".[s3]"
-	$(BIN)/python benchmarks/stores.py
+	$(BIN)/python benchmarks/stores.py $(FLAGS)
 
+# It needs 13 GB of disk for a while. `make billion FLAGS="--rows 100_000_000"` does less.
 billion: .venv/with-bench
-	$(BIN)/python benchmarks/billion.py
+	mkdir -p build
+	$(BIN)/python benchmarks/billion.py build $(FLAGS)
 
 interop: .venv/with-test
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only

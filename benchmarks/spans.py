@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from statistics import mean, median
 
@@ -92,6 +93,7 @@ def judged(words, met):
 
 def epoch_seconds(workload):
     """The first epoch, with the making of its dataset, and the median of later ones."""
+    warnings.simplefilter("ignore", fl.FeedlineWarning)  # Another version may warn of how it shuffles.
     program = getattr(on_feedline, workload)
     drain(program(Job(DATA / "small", None)))  # feedline imports its modules as it needs them.
     start = time.perf_counter()
