@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import array
+import functools
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from feedline._io.streams import Chunks, Demand, Point, Stream
 from feedline._settings import settings
 
 _MEMBER, _PLAIN_HISTORY, _PACKED_HISTORY = range(3)
-_CHECKSUM_BYTES = 4
+_CHECKSUM_BYTES, _PAGE_BYTES = 4, 8 << 10
 _FETCH_BYTES = 1 << 20
 # Some files are one block, and searching all of one would double the time that it takes.
 _LONGEST_BLOCK, _SEARCHED_ONE_IN = 512 << 10, 32
@@ -75,23 +76,39 @@ class AccessIndex:
         """`count` past the end."""
         return int(self.offsets.searchsorted(offset, "right")) - 1
 
-    def point(self, span: int) -> Point:
+    def point(self, span: int, before: bytes | memoryview = b"") -> Point:
+        """The content just `before` it, if that is at hand, spares reading the history."""
         entry = _Entry(*self._points[span].tolist())
+        if entry.body_bytes and len(before) >= HISTORY_BYTES:
+            return Point(entry.offset, entry.bit, bytes(before[-HISTORY_BYTES:]))
         history = bytes(self._index.read(entry.body, entry.body_bytes)) if entry.body_bytes else b""
         if entry.kind == _PACKED_HISTORY:
             history = zstd().decompress(history)
         return Point(entry.offset, entry.bit, None if entry.kind == _MEMBER else history)
 
-    def stored_bytes(self, fill: Callable[[int, memoryview], None], step: int = 0) -> StoredBytes:
+    def checksum_page(self, number: int) -> memoryview:
+        last = _Entry(*self._points[-1].tolist())
+        return self._index.read(last.body + number * _PAGE_BYTES, _PAGE_BYTES)
+
+    def stored_bytes(self, fill: Callable[[int, memoryview], None], page: Pages, step: int = 0) -> StoredBytes:
         """They raise `Mismatch` rather than differ from those that were indexed."""
 
         def check(start: int, data: memoryview) -> None:
             found = compressed.checksums(data, GRANULE_BYTES)
-            offset = int(_Entry(*self._points[-1]).body) + start // GRANULE_BYTES * _CHECKSUM_BYTES
-            if found != self._index.read(offset, len(found)):
+            first, within = divmod(start // GRANULE_BYTES * _CHECKSUM_BYTES, _PAGE_BYTES)
+            numbers = range(first, first + (within + len(found) - 1) // _PAGE_BYTES + 1)
+            if not b"".join(page(self, number) for number in numbers).startswith(found, within):
                 raise Mismatch
 
         return StoredBytes(int(self.bits[-1]) // 8, fill, check, step)
+
+
+Pages: TypeAlias = Callable[[AccessIndex, int], memoryview]
+
+
+def cached_pages(count: int) -> Pages:
+    """`checksum_page` for one pass. Reading one may be a request to a bucket, and it serves 32 MiB of a file."""
+    return functools.lru_cache(count)(AccessIndex.checksum_page)
 
 
 class Recorder:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from feedline._io.access_index import AccessIndex, Mismatch, Recorder, index_kind
+from feedline._io.access_index import AccessIndex, Mismatch, Recorder, cached_pages, index_kind
 from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.files import File
 from feedline._io.index_store import IndexLost, IndexWriter
@@ -60,6 +60,14 @@ class ChunkReader:
             if found[0] + len(found[1]) > end:
                 self.earliest, self._chunk = found[0], memoryview(found[1])
 
+    def extend(self, held: int, size: int) -> memoryview | None:
+        """`size` writable bytes that begin with the last `held` taken. None, taking nothing, if that needs a copy."""
+        start = self.offset - held - self.earliest
+        if start < 0 or start + size > len(self._chunk) or self._chunk.readonly:
+            return None
+        self.offset += size - held
+        return self._chunk[start : start + size]
+
     def readinto(self, out: memoryview) -> int:
         """Like `take`, into a buffer. Gives the number of bytes."""
         done = 0
@@ -103,13 +111,17 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
     # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
     np.empty(6 * CHUNK_BYTES, np.uint8)
     cores = settings.threads
+
+    def share() -> tuple[int, int]:
+        passes = max(len(_in_progress), 1)
+        return min(max(cores // passes, 1), _MOST_THREADS), settings.ahead_bytes // 2 // passes
+
     _in_progress.add(token := object())
     try:
         if not (index := AccessIndex.find(file, codec)):
             yield from Recorder(file, IndexWriter(file.path, file.version, index_kind(codec))).chunks(codec, demand)
             return
-        stored = index.stored_bytes(file.fill, 256 << 10)
-        yield from read_spans(index, stored, demand, lambda: min(cores // max(len(_in_progress), 1), _MOST_THREADS))
+        yield from read_spans(index, index.stored_bytes(file.fill, cached_pages(2), 256 << 10), demand, share)
     except (Mismatch, IndexLost):
         # Only a pass from the start can verify the stream's own checksum, and so say what is wrong.
         yield from streamed()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._io.access_index import AccessIndex, Mismatch
+from feedline._io.access_index import AccessIndex, Mismatch, cached_pages
 from feedline._io.compression import ChunkReader
 from feedline._io.files import Snapshot
 from feedline._io.index_store import IndexLost
@@ -20,7 +20,7 @@ from feedline._io.streams import TRAILER_BYTES, Demand
 from feedline._settings import settings
 from feedline.errors import CorruptRecordError
 
-_MOST_OPEN = 12
+_MOST_OPEN, _MOST_PAGES = 12, 1024
 # Other codecs than deflate give nothing of a block until they have all of it.
 _DEFLATE_SLACK, _BLOCK_SLACK = 4 << 10, 128 << 10
 _CHANGED = "the compressed bytes there do not match the checksums that were taken when the file was indexed"
@@ -54,6 +54,7 @@ class Contents:
     def __init__(self, snapshot: Snapshot, codecs: Sequence[str | None]) -> None:
         self._snapshot, self._codecs = snapshot, codecs
         self._indexes: dict[int, AccessIndex] = {}
+        self._pages = cached_pages(_MOST_PAGES)
         # A thread takes one out to use it. There is no lock, which a fork could leave held.
         self._idle: dict[int, _Cursor] = {}
 
@@ -86,7 +87,8 @@ class Contents:
         if cursor := self._take_idle(part, start, offset):
             start = cursor.reader.offset
         else:
-            stored, demand = index.stored_bytes(functools.partial(self._snapshot.read_span, part)), Demand()
+            demand = Demand()
+            stored = index.stored_bytes(functools.partial(self._snapshot.read_span, part), self._pages)
             cursor = _Cursor(ChunkReader(read_spans(index, stored, demand), demand), stored, part)
         cursor.stored.expected, cursor.reader.offset = _stored_size(index, start, stop), offset
         if cursor.reader.readinto(out) < len(out):

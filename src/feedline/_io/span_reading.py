@@ -39,34 +39,42 @@ class _Task(threading.Thread):
 
 
 def read_spans(
-    index: AccessIndex, stored: StoredBytes, demand: Demand, threads: Callable[[], int] | None = None
+    index: AccessIndex, stored: StoredBytes, demand: Demand, share: Callable[[], tuple[int, int]] | None = None
 ) -> Chunks:
-    """With `threads`, the reader is taken to want all that follows, and that many runs of spans are under way."""
+    """With a `share` of threads and memory, the reader is taken to want all that follows."""
     tasks: deque[_Task] = deque()
     span = 0
+    last: tuple[int, bytes | memoryview] = 0, b""
+
+    def point() -> Point:
+        return index.point(span, last[1] if last[0] + len(last[1]) == index.offsets[span] else b"")
+
     try:
         while True:
             span = max(span, first := index.span_at(demand.start))
             while tasks and tasks[0].end <= first:
                 tasks.popleft().join()
-            stop, width = (index.size, threads()) if threads else (demand.stop, 1)
-            while width > 1 and len(tasks) < width and (end := _run_end(index, span, stop)) > span:
-                tasks.append(_Task(_held_run(index, stored, span, end), end))
+            stop, (width, memory) = (index.size, share()) if share else (demand.stop, (1, CHUNK_BYTES))
+            # Long runs spare calls and copies, and short ones keep threads evenly busy.
+            most = min(memory // width, CHUNK_BYTES if width > 1 else _LONGEST_HELD)
+            while width > 1 and len(tasks) < width and (end := _run_end(index, span, stop, most)) > span:
+                tasks.append(_Task(_held_run(index, stored, point(), end), end))
                 span = end
             if tasks:
                 yield from tasks[0].result()
                 tasks.popleft()
-            elif span == index.count:
+                continue
+            if span == index.count:
                 break
-            elif (end := _run_end(index, span, stop)) > span:
-                yield from _held_run(index, stored, span, end)
-                span = end
+            if (end := _run_end(index, span, stop, most)) > span:
+                chunks = _held_run(index, stored, point(), end)
             else:
-                span += 1
-                for chunk in _streamed(index.codec, stored, demand, index.point(span - 1), int(index.offsets[span])):
-                    yield chunk
-                    if demand.start >= index.offsets[span]:
-                        break
+                chunks = _streamed(index.codec, stored, demand, point(), int(index.offsets[end := span + 1]))
+            for last in chunks:
+                yield last
+                if demand.start >= index.offsets[end]:
+                    break
+            span = end
     finally:
         for task in tasks:
             if task is not threading.current_thread():
@@ -77,7 +85,7 @@ def read_spans(
     demand.broken = index.broken
 
 
-def _run_end(index: AccessIndex, first: int, stop: int) -> int:
+def _run_end(index: AccessIndex, first: int, stop: int, most: int) -> int:
     """The end of the spans from `first` on to decompress at once. Nearly all of each is before `stop`."""
     if first == index.count:
         return first
@@ -87,13 +95,13 @@ def _run_end(index: AccessIndex, first: int, stop: int) -> int:
     if stop < end - (end - start) // 8:
         return first
     # libdeflate cannot enter at a member's header, so the file's first span goes alone.
-    last = index.span_at(min(stop, start + CHUNK_BYTES + CHUNK_BYTES // 8)) if first else 0
+    last = index.span_at(min(stop, start + most + most // 8)) if first else 0
     return last if last > first and index.bits[last] - index.bits[first] <= 8 * _LONGEST_HELD else first + 1
 
 
-def _held_run(index: AccessIndex, stored: StoredBytes, first: int, end: int) -> Chunks:
-    """This reads the files now, so any thread may take the chunks."""
-    point, bit = index.point(first), int(index.bits[end])
+def _held_run(index: AccessIndex, stored: StoredBytes, point: Point, end: int) -> Chunks:
+    """This reads the file now, so any thread may take the chunks."""
+    bit = int(index.bits[end])
     held = stored.until(point.bit // 8, min(bit // 8 + 1, stored.size))
     return _at_once(index.codec, held, point, bit, int(index.offsets[end]))
 

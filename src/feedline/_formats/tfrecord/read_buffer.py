@@ -61,6 +61,9 @@ class ReadBuffer:
             most = max(2 * held, _TRUSTED_BYTES) if self._inflater else self.most_content - self.offset
             if (wanted := min(size, most, _MOST_HELD)) <= held:
                 break
+            if self._inflater and (in_place := self._inflater.extend(held, wanted)):
+                self.data = self._room = in_place
+                continue
             if len(room := self._room) < wanted:
                 # With room to spare, reading a little more needs no copy.
                 self._room = room = empty(min(wanted + wanted // 4, most)).data
