@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 
 from feedline._core import compressed
-from feedline._io import index_store
+from feedline._io import adoption, index_store, sidecars
 from feedline._io.decompressors import zstd
 from feedline._io.deflate_blocks import HISTORY_BYTES, needs_history
 from feedline._io.files import File, Snapshot
@@ -48,8 +48,8 @@ def index_kind(codec: str) -> str:
 class AccessIndex:
     """Span i has the content from `offsets[i]` to `offsets[i + 1]`, and starts at `bits[i]` in the file."""
 
-    def __init__(self, index: StoredIndex, codec: str) -> None:
-        self._index, self.codec = index, codec
+    def __init__(self, path: str, index: StoredIndex, codec: str) -> None:
+        self._path, self._index, self.codec = path, index, codec
         self._points = index.numbers.reshape(-1, len(_Entry._fields))
         self.offsets, self.bits = self._points[:, 0].copy(), self._points[:, 1]
         self.count, self.size = len(self.offsets) - 1, int(self.offsets[-1])
@@ -58,7 +58,7 @@ class AccessIndex:
     @classmethod
     def find(cls, file: File, codec: str) -> AccessIndex | None:
         found = index_store.find(file.path, file.version, index_kind(codec))
-        return cls(found, codec) if found else None
+        return cls(file.path, found, codec) if found else None
 
     @classmethod
     def find_or_build(cls, path: str, version: FileVersion, codec: str) -> AccessIndex:
@@ -70,7 +70,7 @@ class AccessIndex:
                     pass
             return cast(StoredIndex, recorder.index)
 
-        return cls(index_store.find_or_build(Snapshot([path], [version]), index_kind(codec), build)[0], codec)
+        return cls(path, index_store.find_or_build(Snapshot([path], [version]), index_kind(codec), build)[0], codec)
 
     def span_at(self, offset: int) -> int:
         """`count` past the end."""
@@ -98,6 +98,9 @@ class AccessIndex:
             first, within = divmod(start // GRANULE_BYTES * _CHECKSUM_BYTES, _PAGE_BYTES)
             numbers = range(first, first + (within + len(found) - 1) // _PAGE_BYTES + 1)
             if not b"".join(page(self, number) for number in numbers).startswith(found, within):
+                # A sidecar may be another file's. An index from this machine stays, or the damage would pass for data.
+                for version in sidecars.versions([self._path]).values():
+                    adoption.refuse(self._path, version)
                 raise Mismatch
 
         return StoredBytes(int(self.bits[-1]) // 8, fill, check, step)

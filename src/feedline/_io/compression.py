@@ -12,7 +12,7 @@ from feedline._io.access_index import AccessIndex, Mismatch, Recorder, cached_pa
 from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.files import File
 from feedline._io.index_store import IndexLost, IndexWriter
-from feedline._io.span_reading import read_spans
+from feedline._io.span_reading import one_ahead, read_spans
 from feedline._io.stored_bytes import StoredBytes
 from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
 from feedline._settings import settings
@@ -119,7 +119,9 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
     _in_progress.add(token := object())
     try:
         if not (index := AccessIndex.find(file, codec)):
-            yield from Recorder(file, IndexWriter(file.path, file.version, index_kind(codec))).chunks(codec, demand)
+            recorder = Recorder(file, IndexWriter(file.path, file.version, index_kind(codec)))
+            yield from one_ahead(recorder.chunks(codec, everything := Demand()), lambda: share()[0] > 1)
+            demand.broken = everything.broken
             return
         yield from read_spans(index, index.stored_bytes(file.fill, cached_pages(2), 256 << 10), demand, share)
     except (Mismatch, IndexLost):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from feedline._io.access_index import AccessIndex, Mismatch
 from feedline._io.deflate_blocks import lead_in, lead_out
+from feedline._io.parallel import stop_if_abandoned
 from feedline._io.stored_bytes import StoredBytes
 from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
 
@@ -19,7 +20,7 @@ _LONGEST_HELD = 8 << 20
 class _Task(threading.Thread):
     """Decompresses a few spans and ends, so there is no pool to close, or to lose in a fork."""
 
-    def __init__(self, chunks: Chunks, end: int) -> None:
+    def __init__(self, chunks: Chunks, end: int = 0) -> None:
         super().__init__(name="feedline", daemon=False)
         self.end, self._chunks = end, chunks
         self._error: Exception | None = None
@@ -31,11 +32,40 @@ class _Task(threading.Thread):
         except Exception as error:
             self._error = error
 
+    def finish(self) -> None:
+        """The collector may close a reader on any thread."""
+        if self is not threading.current_thread():
+            self.join()
+
     def result(self) -> Chunks:
         self.join()
         if self._error:
             raise self._error
         return self._chunks
+
+
+def one_ahead(chunks: Chunks, has_spare_core: Callable[[], bool]) -> Chunks:
+    """The same chunks. Where a core is idle, it makes the next few while the reader works on the last."""
+    while not has_spare_core():
+        if (chunk := next(chunks, None)) is None:
+            return
+        yield chunk
+        del chunk
+    task = _Task(_some(chunks))
+    try:
+        while made := list(task.result()):
+            stop_if_abandoned()
+            task = _Task(_some(chunks))
+            yield from made
+    finally:
+        task.finish()
+
+
+def _some(chunks: Chunks) -> Chunks:
+    size = 0
+    while size < CHUNK_BYTES and (chunk := next(chunks, None)):
+        size += len(chunk[1]) + 1024
+        yield chunk
 
 
 def read_spans(
@@ -77,8 +107,7 @@ def read_spans(
             span = end
     finally:
         for task in tasks:
-            if task is not threading.current_thread():
-                task.join()
+            task.finish()
     # The stream's own checksum was verified when it was indexed, and must still be the same.
     stored.at(max(stored.size - 1, 0), 1)
     yield index.size, b""
