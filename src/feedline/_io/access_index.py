@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 
 from feedline._core import compressed
-from feedline._io import adoption, index_store, sidecars
+from feedline._io import index_adoption, index_store, sidecars
 from feedline._io.decompressors import zstd
 from feedline._io.deflate_blocks import HISTORY_BYTES, needs_history
 from feedline._io.files import File, Snapshot
@@ -100,7 +100,7 @@ class AccessIndex:
             if not b"".join(page(self, number) for number in numbers).startswith(found, within):
                 # A sidecar may be another file's. An index from this machine stays, or the damage would pass for data.
                 for version in sidecars.versions([self._path]).values():
-                    adoption.refuse(self._path, version)
+                    index_adoption.refuse(self._path, version)
                 raise Mismatch
 
         return StoredBytes(int(self.bits[-1]) // 8, fill, check, step)

@@ -28,7 +28,7 @@ class StoredBytes:
 
     def at(self, position: int, most: int, least: int = 1) -> memoryview:
         """Fewer than `least` only at the end."""
-        least = min(least, self.size - position)
+        least = min(least, most, self.size - position)
         if least > 0 and not self._start <= position <= self._start + len(self._data) - least:
             start, end = position, position + max(most, self._step, min(self.expected, _MOST_EXPECTED))
             start, end = start - start % GRANULE_BYTES, min(end + -end % GRANULE_BYTES, self.size)

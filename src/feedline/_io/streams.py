@@ -20,6 +20,7 @@ CHUNK_BYTES = 2 << 20
 _LEAST_CHUNK, _SEARCH_BYTES = 8 << 10, 16 << 10
 # More content than the bits can hold that zlib takes in before it needs them.
 _MARGIN_BYTES = 2 << 10
+_FRAME_INPUT, _QUICK_REPLAY = 256 << 10, 4 << 20
 # bzip2 checks a block after giving it, so each must come out in one call.
 _BZIP2_INPUT, _BZIP2_OUTPUT = 16 << 10, 48 << 20
 TRAILER_BYTES = {"gzip": 8, "zlib": 4}
@@ -153,21 +154,21 @@ class Stream:
         return room, bit // 8, base + bit if bit < stop else None
 
     def _frame(self, frame: Any, damage: Any) -> Generator[tuple[int, bytes], None, None]:
-        start, careful = (self._position, self._offset), ENDLESS
-        fed = self._position
+        start, fed, suspect, step = (self._position, self._offset), self._position, ENDLESS, ENDLESS
         while not frame.eof and (room := self._room()) > 0:
-            size = min(self._input_for(room), 8 * (self._position - start[0]) + (64 << 10))
+            size = min(self._input_for(room), 8 * (self._position - start[0]) + (64 << 10), _FRAME_INPUT)
             size, room = (_BZIP2_INPUT, _BZIP2_OUTPUT) if self._codec == "bzip2" else (size, room)
-            data = self._stored.at(self._position, max(min(size, careful - self._position), 1) * frame.needs_input)
-            if data:
+            size = min(size, suspect - self._position if self._position < suspect else step)
+            if data := self._stored.at(self._position, size if frame.needs_input else 0):
                 fed, self._position = self._position, self._position + len(data)
             try:
                 chunk = frame.decompress(data, room)
             except damage as error:
-                if careful != ENDLESS:
+                if step == 1:
                     raise _Broken(f"is damaged ({error}), and nothing after that can be read") from None
-                # That call's output is lost, and these cannot be copied. So start again, and take its input bytewise.
-                frame, careful, (self._position, self._offset) = decompressor(self._codec)[0], fed, start
+                # That call's output is lost, and these cannot be copied. So start again, and take smaller steps there.
+                step = max(min(step, self._position - fed) // 32, 1) if fed - start[0] < _QUICK_REPLAY else 1
+                frame, suspect, (self._position, self._offset) = decompressor(self._codec)[0], fed, start
                 continue
             if not (chunk or data or frame.eof) and frame.needs_input and self._position >= self._stored.size:
                 raise _Broken("is cut short")
