@@ -9,6 +9,7 @@ _MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "
 
 WATCHED = {
     "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "source")],
+    "deflate": [],
     "example": _EXAMPLES,
     "example_columns": _EXAMPLES,
     "text": [],

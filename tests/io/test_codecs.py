@@ -1,6 +1,5 @@
 """Every codec is known by its content, reads in every format, and reports damage."""
 
-import contextlib
 import random
 
 import pytest

@@ -1,4 +1,4 @@
-"""Compressed files of many shapes, made by other libraries than those with which feedline reads them, if any."""
+"""Compressed files of many shapes, made without feedline."""
 
 import bz2
 import gzip
@@ -17,7 +17,7 @@ else:
 
 
 def mixed_content(seed, size):
-    """Stretches that deflate stores, or codes with few or many matches, and some that hold deflate blocks themselves."""
+    """Stretches that deflate stores, or codes with few or many matches, and some that hold deflate blocks."""
     random = np.random.default_rng(seed)
     kinds = [
         random.bytes,

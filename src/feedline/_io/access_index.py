@@ -50,6 +50,7 @@ class AccessIndex:
 
     def __init__(self, path: str, index: StoredIndex, codec: str) -> None:
         self._path, self._index, self.codec = path, index, codec
+        self._read_history: Callable[[int, int], memoryview] = index.read
         self._points = index.numbers.reshape(-1, len(_Entry._fields))
         self.offsets, self.bits = self._points[:, 0].copy(), self._points[:, 1]
         self.count, self.size = len(self.offsets) - 1, int(self.offsets[-1])
@@ -57,8 +58,16 @@ class AccessIndex:
 
     @classmethod
     def find(cls, file: File, codec: str) -> AccessIndex | None:
-        found = index_store.find(file.path, file.version, index_kind(codec))
-        return cls(file.path, found, codec) if found else None
+        """For one reader that goes in order. It fetches many histories at once, as they may lie in a bucket."""
+        if not (found := index_store.find(file.path, file.version, index_kind(codec))):
+            return None
+
+        def fill(offset: int, out: memoryview) -> None:
+            out[:] = found.read(offset, len(out))
+
+        index, body = cls(file.path, found, codec), StoredBytes(found.size, fill, step=_FETCH_BYTES)
+        index._read_history = lambda offset, size: body.at(offset, size, size)
+        return index
 
     @classmethod
     def find_or_build(cls, path: str, version: FileVersion, codec: str) -> AccessIndex:
@@ -81,7 +90,7 @@ class AccessIndex:
         entry = _Entry(*self._points[span].tolist())
         if entry.body_bytes and len(before) >= HISTORY_BYTES:
             return Point(entry.offset, entry.bit, bytes(before[-HISTORY_BYTES:]))
-        history = bytes(self._index.read(entry.body, entry.body_bytes)) if entry.body_bytes else b""
+        history = bytes(self._read_history(entry.body, entry.body_bytes)) if entry.body_bytes else b""
         if entry.kind == _PACKED_HISTORY:
             history = zstd().decompress(history)
         return Point(entry.offset, entry.bit, None if entry.kind == _MEMBER else history)

@@ -26,7 +26,7 @@ from feedline._protocols.table import Table
 from feedline.errors import CorruptRecordError, Hint
 
 _RECORDS_AT_ONCE = 1 << 16
-_NOT_GZIP = Hint("if the file only looks like gzip, pass compression=None", "not_gzip")
+_NOT_COMPRESSED = Hint("if the file only looks compressed, pass compression=None", "not_gzip")
 
 
 class FixedSizeTable(Table):
@@ -107,7 +107,7 @@ class FixedSizeSource(CompressibleRecordSource):
 
     def _check_end(self, path: str, content: DecompressingReader, record: int) -> None:
         if content.broken:
-            hint = _NOT_GZIP if self.compression == "auto" else ""
+            hint = _NOT_COMPRESSED if self.compression == "auto" else ""
             raise CorruptRecordError(path, record, self.offset_of(record), content.broken, hint)
         if error := self.size_error(path, content.offset):
             raise error

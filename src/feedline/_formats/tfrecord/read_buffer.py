@@ -48,6 +48,11 @@ class ReadBuffer:
         self.most_content = file.size * _MOST_INFLATION[self.codec] if self.codec in _MOST_INFLATION else _ANY_SIZE
         """No file of this size holds more."""
 
+    def close(self) -> None:
+        """Stop the threads that decompress ahead."""
+        if self._inflater:
+            self._inflater.close()
+
     def may_reach(self, offset: int) -> bool:
         """False if the content is surely shorter than this."""
         if self._ended:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,7 @@ def scan_file(
     offset: int = 0,
 ) -> Iterator[RecordSpan | Damage]:
     """Everything in a file from a record on. `rows_wanted` sizes each span, given about what a record takes."""
-    with File(path) as file:
-        buffer = ReadBuffer(file, compression)
+    with File(path) as file, closing(ReadBuffer(file, compression)) as buffer:
         buffer.move_to(offset)
         if buffer.offset < offset:
             return
