@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import tempfile
 import weakref
@@ -57,15 +58,20 @@ class StoredIndex:
             if by_all and store_for(self._body.path).slow_requests:
                 return adoption.read_once(self._body, offset, size)
             return self._body.read(offset, size)
-        except StoreError:
-            raise
         except _UNREADABLE as error:
+            if _is_passing(error):
+                raise
             if self._body.path == sidecars.location(self._path):
                 adoption.refuse(self._path, self._body.version)
             # If the file is another by now, someone else has built the index again already.
             elif self._kind and LOCAL.find_version(self._body.path) == self._body.version:
                 remove_files([self._body.path])
             raise IndexLost(f"the index of {self._path} was deleted or damaged while in use") from error
+
+
+def _is_passing(error: Exception) -> bool:
+    """Whether it says nothing against the index."""
+    return isinstance(error, StoreError) or getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Indexes(list[StoredIndex]):
@@ -92,13 +98,14 @@ def gather(indexes: Sequence[StoredIndex], which: Array, offsets: Array, sizes: 
     indexes = indexes if isinstance(indexes, Indexes) else Indexes(indexes)
     try:
         return indexes._bodies().gather(which, offsets, sizes)
-    except StoreError:
-        raise
     except _UNREADABLE as error:
+        if _is_passing(error):
+            raise
         # Each that is at fault must be dropped, or building again would meet the next.
-        for number, offset, size in zip(which.tolist(), offsets.tolist(), sizes.tolist()):
+        for number in np.unique(which).tolist():
             with contextlib.suppress(IndexLost):
-                indexes[number].read(offset, size)
+                for row in np.flatnonzero(which == number):
+                    indexes[number].read(int(offsets[row]), int(sizes[row]))
         raise IndexLost("an index was deleted or damaged while in use") from error
 
 
