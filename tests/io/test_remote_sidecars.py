@@ -90,6 +90,20 @@ def test_objects_are_indexed_in_place_and_a_large_body_is_read_by_range(bucket, 
     assert len(fl.read_text(bucket.url)) == len(changed)
 
 
+@pytest.mark.filterwarnings("ignore:shuffle.. can start")
+def test_ranks_fetch_the_list_of_spans_once_and_then_only_their_own_bounds(bucket, save, tmp_path, monkeypatch, tune):
+    tune(span_bytes=32 << 10, window_bytes=128 << 10)
+    fl.build_index(save(lines(MANY), "a.txt"))
+    bucket.copy(tmp_path)
+    new_machine(monkeypatch)
+    bucket.proxy.reset()
+    shares = [list(fl.read_text(bucket.url).shuffle(seed=0).shard(rank, 8)) for rank in (0, 1)]
+    assert len({row["text"] for share in shares for row in share}) == len(MANY) // 4
+    ranges, size = bucket.proxy.ranges(".index"), (tmp_path / ".feedline-index" / "a.txt.index").stat().st_size
+    assert sum(stop == size for _, stop in ranges) == 1
+    assert sum(stop - start for start, stop in ranges) < size / 2
+
+
 @pytest.mark.parametrize("first_part", [None, 1000])
 @pytest.mark.parametrize("is_faithful", [True, False])
 def test_a_copy_is_judged_by_its_etag_or_as_it_is_read(bucket, save, tmp_path, monkeypatch, first_part, is_faithful):

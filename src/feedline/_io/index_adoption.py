@@ -5,6 +5,8 @@ Large bodies stay in the sidecar. An entry that came from one has the sidecar's 
 
 from __future__ import annotations
 
+import os
+
 from feedline._io import disk_cache, index_cache, index_folder, sidecars
 from feedline._io.files import store_for
 from feedline._io.index_body import Body
@@ -23,7 +25,8 @@ _refused: set[tuple[str, FileVersion]] = set()
 
 def cached(path: str, version: FileVersion, kind: str) -> Index | None:
     """An index in the cache, whether it was built here or adopted."""
-    return _load(path, Entry(path, version, kind))
+    is_there = os.path.exists(index_folder.location(path, kind))  # If not, the file need not be sampled.
+    return _load(path, Entry(path, version, kind)) if is_there else None
 
 
 def _load(path: str, entry: Entry) -> Index | None:

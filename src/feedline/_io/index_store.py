@@ -112,8 +112,9 @@ def gather(indexes: Sequence[StoredIndex], which: Array, offsets: Array, sizes: 
 class IndexWriter:
     """Collects an index as its file is read, in bounded memory. Dropping it unfinished leaves nothing behind."""
 
-    def __init__(self, path: str, version: FileVersion, kind: str | None) -> None:
-        self._path, self._version, self._kind = path, version, kind
+    def __init__(self, path: str, version: FileVersion, kind: str | None, *, is_locked: bool = False) -> None:
+        """`is_locked` says that no other process is building this index."""
+        self._path, self._version, self._kind, self._is_locked = path, version, kind, is_locked
         self._entry = Entry(path, version, kind) if kind and index_cache.settle([version]) else None
         self._spool, self._checksum = Spool(index_folder.folder(), PIECE), 0
 
@@ -149,7 +150,8 @@ class IndexWriter:
             entry.save(index, [granules := b"".join(self._granules())])
             return index.body._replace(granules=granules)
         # Others may be reading the same body from an entry that they have just made.
-        with index_folder.lock(self._path, f"keeping {self._kind}", wait=True):
+        lock = index_folder.lock(self._path, f"keeping {self._kind}", wait=True)
+        with contextlib.nullcontext() if self._is_locked else lock:
             if not kept():
                 entry.save(index, self._granules())
             return kept()
@@ -210,7 +212,7 @@ def find_or_build(snapshot: Snapshot, kind: str | None, build: Callable[[int, In
     found = _find_all(files, kind)
 
     def make(part: int) -> None:
-        found[part] = _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind))
+        found[part] = _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind, is_locked=True))
 
     _share({part: path for part, (path, _) in enumerate(files) if not found[part]}, kind, make, for_each_file)
     return Indexes(cast(list[StoredIndex], found))
