@@ -196,6 +196,14 @@ def test_sizes_follow_the_readers_columns_and_not_a_projection(save):
     assert sizes(source_of(path, columns=["n", "pixels"])) == pytest.approx([2000 * (8 + 58 + 16)], abs=1)
 
 
+def test_distinct_values_are_sized_from_the_footer(save, monkeypatch):
+    rng = np.random.default_rng(0)
+    columns = {"image": [rng.bytes(5000) for _ in range(300)], "text": texts("unique")[:300], "kind": ["a", "b"] * 150}
+    path = save(columns, row_group_size=100)
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    assert source_of(path).open_table().spans(0).nbytes.sum() == pytest.approx(300 * 5350, rel=0.1)
+
+
 def open_files():
     gc.collect()
     return len(os.listdir("/dev/fd"))
@@ -236,6 +244,12 @@ def test_a_sorted_file_from_our_writer_shuffles_well(tmp_path, tune):
     files = fl.from_arrays({"pair": np.stack([labels] * 128, 1)}).write_parquet(tmp_path / "a.parquet")
     batches = fl.read_parquet(files).shuffle(seed=0).batch(256, drop_remainder=True)
     assert min(len(set(batch["pair"][:, 0])) for batch in batches) >= 30
+
+
+def test_small_row_groups_do_not_inflate_floats(tmp_path):
+    values = np.random.default_rng(0).random((1000, 768), np.float32)
+    [path] = fl.from_arrays({"x": values}).write_parquet(tmp_path / "a.parquet")
+    assert os.path.getsize(path) < values.nbytes
 
 
 def test_a_column_may_first_appear_after_the_first_row_group(tmp_path, tune):

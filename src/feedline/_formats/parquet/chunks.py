@@ -48,7 +48,8 @@ class RemoteChunks(io.RawIOBase):
         """Plan the requests for some (start, size), of which `streams` are read side by side, each from its start."""
         usual = max(settings.remote_block_bytes // max(streams, 1), settings.span_bytes)
         requests: list[list[int]] = []
-        for offset, size in sorted(chunks):
+        # A damaged footer may name bytes that are not there, which pyarrow refuses to read.
+        for offset, size in sorted(each for each in chunks if 0 <= each[0] < sum(each) <= self.version.size):
             parts = max(size // usual, 1)
             for start, stop in itertools.pairwise(offset + size * part // parts for part in range(parts + 1)):
                 requests.append([start, stop, stop - start])
@@ -71,7 +72,7 @@ class RemoteChunks(io.RawIOBase):
         if request < 0 or start >= self._stops[request]:
             return self._fetch(start, stop)
         first = self._starts[request]
-        data = self._fetched.pop(request, None) or self._fetch(first, min(self._stops[request], self.version.size))
+        data = self._fetched.pop(request, None) or self._fetch(first, self._stops[request])
         part = data[start - first : stop - first]
         self._unread[request] -= len(part)
         # It falls below 0 where bytes are read twice, and then they stay.

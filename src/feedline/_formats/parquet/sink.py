@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow_types import NO_ENTRIES, arrow_type, cast_table, common_type, is_list, type_conflict
+from feedline._columns.arrow_types import BINARIES, NO_ENTRIES, TEXTS, arrow_type, cast_table, common_type, is_list, type_conflict
 from feedline._columns.block import Block
-from feedline._columns.column import Array
+from feedline._columns.column import OBJECT_BYTES, Array
 from feedline._columns.nested import stored_size
 from feedline._columns.row_ids import describe_row
 from feedline._columns.schema import Schema
@@ -29,6 +29,8 @@ _PENDING_BYTES = 32 << 20
 # A shuffle's window should draw on 64 row groups or more. But each column of each group costs a dictionary and some
 # calls, and a line in the footer, which every reader of the file must parse.
 _GROUPS_IN_A_WINDOW, _LEAST_CHUNK_BYTES, _MOST_EVEN_CHUNKS = 80, 16 << 10, 16_384
+# pyarrow's own limit is most of a group, so that even floats would get a dictionary and grow by 40%.
+_DICTIONARY_BYTES = 16 << 10
 
 
 class ParquetSink(ShardedSink):
@@ -103,6 +105,9 @@ class ParquetSink(ShardedSink):
         if self._pending:
             tables = (cast_table(table, schema, partial(describe_row, row_ids)) for table, row_ids in self._pending)
             rows, nbytes = pa.concat_tables(tables).combine_chunks(), _PENDING_BYTES - self._room
+            # A window holds a string with an offset, and not as an object.
+            texts = sum(len(each) - each.null_count for each in rows.columns if each.type in TEXTS + BINARIES)
+            nbytes = max(nbytes - texts * (OBJECT_BYTES - 8), 1)
             self._file_bytes += nbytes
             groups = -(-nbytes // _group_bytes(len(schema), self._file_bytes))
             self._writer.write_table(rows, -(-len(rows) // groups))
@@ -128,7 +133,8 @@ def _group_bytes(columns: int, file_bytes: int) -> int:
 
 
 def _writer(file: Any, schema: Any, codec: str | None) -> Any:
-    return pq.ParquetWriter(file, schema, compression=codec or "none", write_page_checksum=True)
+    options = {"write_page_checksum": True, "dictionary_pagesize_limit": _DICTIONARY_BYTES}
+    return pq.ParquetWriter(file, schema, compression=codec or "none", **options)
 
 
 def _has_members(kind: Any) -> bool:
