@@ -119,6 +119,16 @@ def test_a_file_that_is_not_whole(save, keep, message):
         fl.read_parquet(path)
 
 
+def test_a_footer_with_a_negative_count(save):
+    path = save({"n": range(50)}, row_group_size=37)
+    # In Thrift, 37 in the next field and then a later field. Setting the lowest bit makes it negative.
+    before, count, after = path.read_bytes().rpartition(b"\x16\x4a\x26")
+    assert count
+    path.write_bytes(before + b"\x16\x4b\x26" + after)
+    with pytest.raises(fl.CorruptRecordError, match="footer is damaged, as it gives a row group -38 rows"):
+        fl.read_parquet(path)
+
+
 def varied_row(n):
     row = {
         "n": np.uint64(2**63 + n),

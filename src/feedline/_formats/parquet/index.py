@@ -18,7 +18,7 @@ from feedline._io.files import Snapshot
 from feedline._io.index_store import IndexWriter, StoredIndex, find_or_build
 from feedline._protocols.spans import Spans
 from feedline._settings import settings
-from feedline.errors import FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError
 
 _KIND = "parquet row groups 1"
 _MAGIC = b"PAR1"
@@ -110,6 +110,9 @@ def _build(snapshot: Snapshot, part: int, writer: IndexWriter) -> StoredIndex:
         footer = footer_of(file)
         groups = list(map(footer.metadata.row_group, range(footer.metadata.num_row_groups)))
         rows = np.array([group.num_rows for group in groups], np.int64)
+        if (rows < 0).any():
+            problem = f"the Parquet footer is damaged, as it gives a row group {rows.min():,} rows"
+            raise CorruptRecordError(file.path, 0, file.version.size, problem)
         by_group, by_leaf = decoded_sizes(footer, file, rows)
     starts = [chunk_start(group.column(0)) if group.num_columns else 0 for group in groups]
     stored = np.maximum(np.diff([*starts, file.version.size - footer.metadata.serialized_size]), 0)

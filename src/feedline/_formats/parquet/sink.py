@@ -12,7 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedline._columns.arrow_types import BINARIES, NO_ENTRIES, TEXTS, arrow_type, cast_table, common_type, is_list, type_conflict
+from feedline._columns.arrow_types import (
+    BINARIES,
+    NO_ENTRIES,
+    TEXTS,
+    arrow_type,
+    cast_table,
+    common_type,
+    is_list,
+    type_conflict,
+)
 from feedline._columns.block import Block
 from feedline._columns.column import OBJECT_BYTES, Array
 from feedline._columns.nested import stored_size

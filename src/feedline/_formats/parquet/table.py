@@ -22,12 +22,24 @@ from feedline._protocols.spans import Spans
 from feedline._protocols.table import Held, Table
 from feedline._settings import settings
 
-_MOST_PAUSED = 16
+_PAUSED_FOR_WINDOWS, _PAUSED_FOR_READS = 16, 1
 # A batch should fit the processor's cache, but each of its columns costs some calls.
 _BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 1 << 20, 64 << 10
 
 _Ranges: TypeAlias = list[tuple[int, int, int]]
 """Each range's start and stop as records of its file, and its position in the window."""
+
+
+class _Paused(dict[int, tuple[Batch, Iterator[Batch]]]):
+    """By run, the latest batch of a reader that stopped within it, and those to come. Each holds pages and a file."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def keep(self, run: int, batch: Batch, rest: Iterator[Batch]) -> None:
+        self[run] = batch, rest
+        for oldest in list(self)[: -self._most]:
+            self.pop(oldest, None)
 
 
 class ParquetTable(Table):
@@ -39,8 +51,7 @@ class ParquetTable(Table):
         self._snapshot = Snapshot(self._groups.paths, self._groups.versions)
         self._runs = self._groups.runs()
         self._bounds = self._groups.bounds[self._runs]
-        self._paused: dict[int, tuple[Batch, Iterator[Batch]]] = {}
-        """By run, a reader's latest batch and those to come."""
+        self._for_windows, self._for_reads = _Paused(_PAUSED_FOR_WINDOWS), _Paused(_PAUSED_FOR_READS)
         self._cores = threading.Semaphore(settings.threads)
         """Many jobs may wait for a store, but only these decode."""
 
@@ -52,11 +63,14 @@ class ParquetTable(Table):
             return []
         rows, places = np.unique(positions, return_inverse=True)
         breaks = np.flatnonzero((np.diff(rows) > 1) | (np.diff(self._bounds.searchsorted(rows, "right")) > 0))
-        held = self.hold(rows[np.r_[0, breaks + 1]], rows[np.r_[breaks, -1]] + 1)
+        held = self._hold(rows[np.r_[0, breaks + 1]], rows[np.r_[breaks, -1]] + 1, self._for_reads)
         together(lambda job: job(), held.jobs, held.at_once or 1)
         return held.table.read(places)
 
     def hold(self, starts: Array, stops: Array) -> Held:
+        return self._hold(starts, stops, self._for_windows)
+
+    def _hold(self, starts: Array, stops: Array, paused: _Paused) -> Held:
         starts, stops = starts[starts < stops], stops[starts < stops]
         positions = offsets_of(stops - starts)
         firsts, lasts = (self._bounds.searchsorted(rows, "right") - 1 for rows in (starts, stops - 1))
@@ -74,21 +88,16 @@ class ParquetTable(Table):
                     nbytes += (high - low) * self._decoder.row_bytes(*self._runs[run : run + 2])
         window = Window(self._decoder, int(positions[-1]), nbytes / max(positions[-1], 1))
         at_once = requests_at_once() if self._snapshot.slow_requests else 0
-        return Held(window, [partial(self._load, window, job) for job in jobs], at_once)
+        return Held(window, [partial(self._load, window, job, paused) for job in jobs], at_once)
 
-    def _load(self, window: Window, job: dict[int, _Ranges]) -> None:
+    def _load(self, window: Window, job: dict[int, _Ranges], paused: _Paused) -> None:
         opened = None
         for run, ranges in job.items():
-            paused = self._paused.pop(run, None)
-            if paused and paused[0].first <= ranges[0][0]:
-                batch, rest = paused
+            if (reader := paused.pop(run, None)) and reader[0].first <= ranges[0][0]:
+                batch, rest = reader
             else:
                 source, footer = opened = opened or self._open(range(self._runs[run], self._runs[max(job) + 1]))
-                groups = range(*self._runs[run : run + 2])
-                wide = _BATCH_BYTES_A_COLUMN * len(self._decoder.select(footer).leaves)
-                nbytes = min(max(_BATCH_BYTES, wide), settings.block_bytes)
-                size = settings.block_rows or int(nbytes / self._decoder.row_bytes(groups.start, groups.stop)) + 1
-                batch, rest = Batch(0, 0, 0), self._decoder.run_batches(source, footer, groups, size)
+                batch, rest = Batch(0, 0, 0), self._batches(source, footer, run)
             with self._cores:
                 for start, stop, position in ranges:
                     while start < stop:
@@ -97,9 +106,14 @@ class ParquetTable(Table):
                         window.put(position, part := batch.cut(start, stop))
                         start, position = part.stop, position + part.rows
             if self._groups.first_rows[batch.file] + start < self._bounds[run + 1]:
-                self._paused[run] = batch, rest
-                for oldest in list(self._paused)[:-_MOST_PAUSED]:
-                    self._paused.pop(oldest, None)
+                paused.keep(run, batch, rest)
+
+    def _batches(self, source: File | RemoteChunks, footer: Footer, run: int) -> Iterator[Batch]:
+        groups = range(*self._runs[run : run + 2])
+        wide = _BATCH_BYTES_A_COLUMN * len(self._decoder.select(footer).leaves)
+        nbytes = min(max(_BATCH_BYTES, wide), settings.block_bytes)
+        size = settings.block_rows or int(nbytes / self._decoder.row_bytes(groups.start, groups.stop)) + 1
+        return self._decoder.run_batches(source, footer, groups, size)
 
     def _open(self, groups: range) -> tuple[File | RemoteChunks, Footer]:
         """The file of some groups. It closes when its last reader is dropped."""
