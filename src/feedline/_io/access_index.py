@@ -85,11 +85,11 @@ class AccessIndex:
         """`count` past the end."""
         return int(self.offsets.searchsorted(offset, "right")) - 1
 
-    def point(self, span: int, before: bytes | memoryview = b"") -> Point:
+    def point(self, span: int, before: bytes) -> Point:
         """The content just `before` it, if that is at hand, spares reading the history."""
         entry = _Entry(*self._points[span].tolist())
-        if entry.body_bytes and len(before) >= HISTORY_BYTES:
-            return Point(entry.offset, entry.bit, bytes(before[-HISTORY_BYTES:]))
+        if entry.body_bytes and len(before) == HISTORY_BYTES:
+            return Point(entry.offset, entry.bit, before)
         history = bytes(self._read_history(entry.body, entry.body_bytes)) if entry.body_bytes else b""
         if entry.kind == _PACKED_HISTORY:
             history = zstd().decompress(history)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 
 from feedline._io.access_index import AccessIndex, Mismatch
-from feedline._io.deflate_blocks import lead_in, lead_out
+from feedline._io.deflate_blocks import HISTORY_BYTES, lead_in, lead_out
 from feedline._io.parallel import stop_if_abandoned
 from feedline._io.stored_bytes import StoredBytes
 from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
@@ -64,7 +64,7 @@ def one_ahead(chunks: Chunks, has_spare_core: Callable[[], bool]) -> Chunks:
 def _some(chunks: Chunks) -> Chunks:
     size = 0
     while size < CHUNK_BYTES and (chunk := next(chunks, None)):
-        size += len(chunk[1]) + 1024
+        size += len(chunk[1]) + 1024  # Empty ones count too, so that it soon ends.
         yield chunk
 
 
@@ -73,11 +73,10 @@ def read_spans(
 ) -> Chunks:
     """With a `share` of threads and memory, the reader is taken to want all that follows."""
     tasks: deque[_Task] = deque()
-    span = 0
-    last: tuple[int, bytes | memoryview] = 0, b""
+    span, reached, history = 0, 0, b""
 
     def point() -> Point:
-        return index.point(span, last[1] if last[0] + len(last[1]) == index.offsets[span] else b"")
+        return index.point(span, history if reached == index.offsets[span] else b"")
 
     try:
         while True:
@@ -100,8 +99,11 @@ def read_spans(
                 chunks = _held_run(index, stored, point(), end)
             else:
                 chunks = _streamed(index.codec, stored, demand, point(), int(index.offsets[end := span + 1]))
-            for last in chunks:
-                yield last
+            for offset, chunk in chunks:
+                # A copy, as the reader may write to the chunk.
+                reached, history = offset + len(chunk), bytes(chunk[-HISTORY_BYTES:])
+                yield offset, chunk
+                del chunk
                 if demand.start >= index.offsets[end]:
                     break
             span = end
