@@ -97,14 +97,8 @@ class Reads {
         return earlier.error ? earlier : Outcome{error, file};
       }
     }
-    while (first != last) {
-      const int64_t offset = first->offset;
-      uint64_t size = 0;
-      for (; first != last && static_cast<uint64_t>(first->offset - offset) == size; ++first)
-        size += first->size;
-      reads_.push_back({descriptor, offset, out, size});
-      out += size;
-    }
+    for (; first != last; out += first->size, ++first)
+      reads_.push_back({descriptor, first->offset, out, static_cast<size_t>(first->size)});
     ends_.emplace_back(file, reads_.size());
     return own_ < 0 ? Outcome{} : finish();
   }
@@ -211,16 +205,27 @@ Outcome gather(const Files& files, const Ranges& ranges, Buffer& out, int64_t* s
     return std::tie(a.file, a.offset) < std::tie(b.file, b.offset);
   });
 
-  size_t used = 0;
-  for (const Request& request : requests) {
+  // Ranges that adjoin or overlap become one, whose `number` is that of the first.
+  size_t used = 0, joined = 0;
+  for (size_t i = 0; i < ranges.count; ++i) {
+    const Request request = requests[i];
     if (static_cast<uint64_t>(request.file) >= files.count || request.offset < 0 ||
         static_cast<uint64_t>(request.size) > (SIZE_MAX >> 2) - used ||
         static_cast<uint64_t>(files.name_starts[request.file]) >= files.names_size) {
       throw std::invalid_argument("a range lies outside the files");
     }
-    starts[request.number] = used;
-    used += request.size;
+    if (!joined || requests[joined - 1].file != request.file ||
+        request.offset - requests[joined - 1].offset > requests[joined - 1].size) {
+      requests[joined++] = {request.file, request.offset, 0, request.number};
+    }
+    Request& last = requests[joined - 1];
+    const int64_t within = request.offset - last.offset;
+    starts[request.number] = used - last.size + within;
+    const int64_t added = std::max<int64_t>(within + request.size - last.size, 0);
+    last.size += added;
+    used += added;
   }
+  requests.resize(joined);
 
   out.resize(used);
 

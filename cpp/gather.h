@@ -62,8 +62,8 @@ struct Outcome {
   int64_t file;
 };
 
-// Reads every range into `out`, and puts the place of each in `starts`. Of the files that are not held, one
-// is open at a time.
+// Reads every range into `out`, and puts the place of each in `starts`. Ranges that overlap share their
+// bytes. Of the files that are not held, one is open at a time.
 Outcome gather(const Files& files, const Ranges& ranges, Buffer& out, int64_t* starts);
 
 // Asks the system to begin writing a file to its disk, so that a later fsync has less to wait for.

@@ -30,8 +30,8 @@ _LAYOUT_VERSION = 3
 _READ_BYTES = 4 << 20
 # Entries that are at most this far apart on average have their lines read as one range.
 _DENSE = 32
-# About what the read of one entry's line holds, as the store checks a few hundred bytes at a time.
-_LOOKUP_BYTES = 640
+# Reading one entry's line holds over 600 bytes, as the store checks a few hundred at a time.
+_LOOKUPS_AT_ONCE = 4096
 _RECORD_BASE = form.COLUMNS + 2 * form.RECORD_COLUMN
 
 
@@ -120,8 +120,6 @@ class RecordIndex:
                 self.read_body(part, 0, body[bodies[part] : bodies[part + 1]])
             pages[:, ORIGIN] += bodies[pages[:, PART]]
             self._whole = pages, body
-        self.lookup_bytes = 0 if self._whole or self.has_spans else _LOOKUP_BYTES
-        """The memory that finding a row takes."""
 
     def _find_or_build(self, parts: Sequence[int]) -> list[StoredIndex]:
         paths, versions = self.snapshot.paths, self.snapshot.versions
@@ -214,9 +212,17 @@ class RecordIndex:
             firsts = np.append(start, self.page_firsts[slice(*self.page_firsts.searchsorted([start + 1, end]))])
             pages, body = self._load(firsts, np.diff(firsts, append=end))
         else:
-            pages, body = self._load(entries, 1)
-            pages, entries = renumbered(pages, entries, rows := np.arange(len(entries))), rows
+            return self._locate_scattered(entries, columns)
         return locate(entries, pages, pages.shape[1], body, columns)[1:]
+
+    def _locate_scattered(self, entries: Array, columns: list[int]) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+        row_ids, ranges = np.empty((len(entries), 3), np.int64), np.empty((len(columns), 2, len(entries)), np.int64)
+        # In order, so that each file is opened once.
+        for rows in np.array_split(entries.argsort(), len(entries) // _LOOKUPS_AT_ONCE + 1):
+            pages, body = self._load(own := entries[rows], 1)
+            pages = renumbered(pages, own, numbers := np.arange(len(rows)))
+            _, _, row_ids[rows], ranges[:, :, rows] = locate(numbers, pages, pages.shape[1], body, columns)
+        return row_ids[:, 2].copy(), row_ids, [(offsets, sizes) for offsets, sizes in ranges]
 
     def slices(self, firsts: Array, counts: Array | int) -> tuple[Array, Array, Array]:
         """For some runs of entries that each lie in one page: a copy of it, and their lines' offset and size."""

@@ -26,6 +26,8 @@ from feedline.errors import CorruptRecordError
 _Failures: TypeAlias = dict[int, CorruptRecordError]
 """By row, why its bytes could not be read."""
 
+# Finding a row takes some 200 bytes for a while, which is far more than a tiny row does.
+_ROWS_AT_ONCE = 1 << 15
 _INDEX_BYTES_A_ROW = 16
 """The most that a held row takes beside its record."""
 
@@ -49,6 +51,9 @@ class _EntryTable(Table):
         return positions + self._rows_before.searchsorted(positions, "right") if len(self._skipped) else positions
 
     def read(self, positions: Array) -> list[Block]:
+        if len(positions) > _ROWS_AT_ONCE:
+            cuts = range(_ROWS_AT_ONCE, len(positions), _ROWS_AT_ONCE)
+            return [block for some in np.split(positions, cuts) for block in self.read(some)]
         entries, rows = self._entries(positions), None
         errors: dict[int, Exception] = {}
         if len(self._damaged) > len(self._skipped):
@@ -90,7 +95,7 @@ class RecordTable(_EntryTable):
         self._compressed = any(index.codecs)
         self.damage = list(map(copy.copy, index.damage.values()))
         stored = sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1)
-        self.row_bytes = row_bytes(stored) + index.lookup_bytes
+        self.row_bytes = row_bytes(stored)
 
     def hold_open(self) -> object:
         return self._index.hold_open()
