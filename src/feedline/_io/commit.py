@@ -134,6 +134,6 @@ class Folder:
         self.store.move(source, destination)
 
 
-def _journal_lock(journal: CommitJournal) -> contextlib.AbstractContextManager[None]:
+def _journal_lock(journal: CommitJournal) -> contextlib.AbstractContextManager[bool]:
     """Unlike the store's lock, this one does not lapse while its process is stopped."""
     return named_lock("noting", os.path.basename(journal.path))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import glob
 import itertools
 import os
 import time
@@ -17,7 +18,7 @@ from feedline._io import disk_cache
 from feedline._io.files import store_for
 from feedline._io.index_body import Body
 from feedline._io.index_file import Index, LaterFormat, crc32, decode, encode_head
-from feedline._io.locks import passing_lock
+from feedline._io.locks import file_lock
 from feedline._io.store import FileVersion
 from feedline._io.temp_files import remove_files
 
@@ -39,14 +40,17 @@ def location(path: str, kind: str) -> str:
 def lock(path: str, job: str, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
     """Each file and job has its own, so one job may wait for another."""
     name = os.path.basename(location(path, job))
-    return passing_lock(os.path.join(_swept(disk_cache.cache_folder()), name), wait=wait)
+    # On a mount without locks each attempt lists its folder, so the folders are many.
+    return file_lock(os.path.join(_swept(disk_cache.cache_folder()), name[:2], name), wait=wait)
 
 
 @functools.cache
 def _swept(cache: str) -> str:
-    """The folder of locks, less those that killed processes left long ago."""
-    with contextlib.suppress(OSError), os.scandir(locks := os.path.join(cache, "building")) as entries:
-        remove_files([each.path for each in entries if time.time() - each.stat().st_mtime > _LOCK_SECONDS])
+    """The folder of locks, less the old ones. Removing each after its use would slow the indexing of small files."""
+    locks = os.path.join(cache, "building")
+    with contextlib.suppress(OSError):
+        found = glob.glob(os.path.join(glob.escape(locks), "*", "*"))
+        remove_files([path for path in found if time.time() - os.path.getmtime(path) > _LOCK_SECONDS])
     return locks
 
 

@@ -19,48 +19,28 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 
 
 @contextlib.contextmanager
-def file_lock(path: str) -> Iterator[None]:
+def file_lock(path: str, *, wait: bool = True) -> Iterator[bool]:
     """Wait for any other thread or process that holds this lock file. Where no file can be made, go on without.
 
+    Without `wait`, it gives False if going on would mean waiting.
     The file must hold no data: on SMB, a lock bars reading and writing through every other descriptor.
     """
     with contextlib.ExitStack() as held:
+        may_go_on = True
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             try:
                 file = held.enter_context(open(path, "ab"))
-                fcntl.flock(file, fcntl.LOCK_EX)
+                fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # Closing is not enough: a child forked meanwhile has the file open too.
                 held.callback(fcntl.flock, file, fcntl.LOCK_UN)
             except OSError:
-                held.enter_context(soft_lock(*os.path.split(path)))
-        yield
+                if may_go_on := wait:
+                    held.enter_context(soft_lock(*os.path.split(path)))
+        yield may_go_on
 
 
-@contextlib.contextmanager
-def passing_lock(path: str, *, wait: bool) -> Iterator[bool]:
-    """Like `file_lock`, but the file goes when the work is done. Without `wait`, gives whether the lock was had.
-
-    One who waited may then hold it beside a newcomer, so it only serves to spare work.
-    """
-    with contextlib.ExitStack() as held:
-        is_mine = True
-        if wait:
-            held.enter_context(file_lock(path))
-        else:
-            with contextlib.suppress(OSError):
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                file = held.enter_context(open(path, "ab"))
-                is_mine = False
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                held.callback(fcntl.flock, file, fcntl.LOCK_UN)
-                is_mine = True
-        if is_mine:
-            held.callback(remove_files, [path])
-        yield is_mine
-
-
-def named_lock(job: str, name: str) -> contextlib.AbstractContextManager[None]:
+def named_lock(job: str, name: str) -> contextlib.AbstractContextManager[bool]:
     """A lock among the processes that share the cache folder. A job's names share 256 files, so hold one at a time."""
     return file_lock(os.path.join(cache_folder(), "locks", f"{job}-{hashed_name(name)[:2]}"))
 

@@ -47,13 +47,13 @@ def test_a_file_rewritten_with_the_same_size_and_time_is_indexed_again(tmp_path,
         path.write_bytes(framed(payloads))
         os.utime(path, (1, 1))
         assert by_position(dataset) == payloads
-    assert len(list(cache.glob("*/*"))) == 1
+    assert len(list(cache.glob("index/*"))) == 1
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path, cache, monkeypatch):
     path = saved(tmp_path / "a", framed(PAYLOADS))
     assert len(raw(path)) == 40
-    (entry,) = cache.glob("*/*")
+    (entry,) = cache.glob("index/*")
     for content in flipped(entry.read_bytes(), 900), entry.read_bytes()[:-8], b"":
         entry.write_bytes(content)
         assert by_position(raw(path)) == PAYLOADS
