@@ -95,7 +95,15 @@ def serving(folder, delay, link=None):
     user = {"name": "bench", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     folder.mkdir()
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
-    command = [WEED, "server", f"-dir={folder}", f"-ip={DIRECT[0]}", f"-ip.bind={DIRECT[0]}", "-master.telemetry=false"]
+    command = [
+        WEED,
+        "-logtostderr",
+        "server",
+        f"-dir={folder}",
+        f"-ip={DIRECT[0]}",
+        f"-ip.bind={DIRECT[0]}",
+        "-master.telemetry=false",
+    ]
     command += ["-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-volume.max=32"]
     command += [f"-{each}.localSocket={folder}/{each}.sock" for each in ("s3", "filer")]
     command += [f"-{part}.port={port}" for part, port in _PORTS.items()]

@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import store_server
-from make_data import TEXT_WIDTH, text
+from make_data import text
 from store_server import BUCKET
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,8 +30,8 @@ sys.path.append(str(ROOT))
 from tests.support import isolation  # noqa: E402
 
 FORMATS = {"plain": ".tfrecord", "gzip": ".tfrecord.gz", "parquet": ".parquet"}
-SCHEMA = {"input": f"int64[{TEXT_WIDTH}]", "class": "int64"}
-RANKS, MIB = 16, 1 << 20
+SCHEMA = {"input": "bytes", "class": "int64"}
+ROWS, RANKS, MIB = 60_000, 16, 1 << 20
 TUNINGS = [(1, 32), (2, 32), (4, 16), (8, 8), (8, 16), (16, 8), (32, 8)]
 """The MiB of a request, and how many are made at once."""
 CACHES = {"fits": "20", "too small": "0.1"}
@@ -50,8 +50,10 @@ def epoch(files, format, order):
     began, cpu = time.perf_counter(), time.process_time()
     dataset = read(files) if order == "in order" else read(files).shuffle(seed=1)
     dataset = dataset.shard(0, RANKS) if order == "rank" else dataset
-    rows = sum(len(batch["class"]) for batch in dataset.batch(256))
-    print(json.dumps([rows, time.perf_counter() - began, time.process_time() - cpu]))
+    batches = iter(dataset.batch(256))
+    rows, first = len(next(batches)["class"]), time.perf_counter() - began
+    rows += sum(len(batch["class"]) for batch in batches)
+    print(json.dumps([rows, time.perf_counter() - began, time.process_time() - cpu, first]))
 
 
 def timed(relay, cache, cache_gb, *arguments):
@@ -113,14 +115,16 @@ def measure(format, options, rows, relay, client, scratch):
         each: total / timed(relay, scratch / "cache", "20", folder, format, each)[1] for each in ("in order", "whole")
     }
     print(f"  local, MB/s: in order {local['in order'] / 1e6:.0f}, shuffled {local['whole'] / 1e6:.0f}")
-    print(f"  {'':26} {'cache':9}  MB/s  of ceiling  CPU s/GB  downloaded/share  requests  median MiB, by bytes")
+    print(f"  {'':26} {'cache':9}  MB/s  of ceiling  first batch  CPU s/GB  downloaded/share  requests  median MiB")
 
     def report(title, order, cache):
-        seen, seconds, cpu = timed(relay, scratch / "cache", CACHES[cache], url, format, order)
-        assert abs(seen - len(rows) * len(keys) / (ranks := RANKS if order == "rank" else 1)) < 1
+        seen, seconds, cpu, first = timed(relay, scratch / "cache", CACHES[cache], url, format, order)
+        ranks = RANKS if order == "rank" else 1
+        assert abs(seen - len(rows) * len(keys) / ranks) < 1
         share, sizes = total / ranks, np.sort(relay.ranges)
+        # Half of the bytes came in requests of at least this size.
         median = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] / MIB
-        rate = f"{share / seconds / 1e6:5.0f} {share / seconds / best:11.0%} {cpu / share * 1e9:9.1f}"
+        rate = f"{share / seconds / 1e6:5.0f} {share / seconds / best:11.0%} {first:10.2f} s {cpu / share * 1e9:9.1f}"
         print(
             f"  {title:26} {cache:9} {rate} {sum(relay.replies) / share:17.2f} {len(sizes):9} {median:11.1f}",
             flush=True,
@@ -143,7 +147,9 @@ def measure(format, options, rows, relay, client, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
-    parser.add_argument("--files", type=int, default=8, help="objects of 80,000 rows of the text workload")
+    parser.add_argument(
+        "--files", type=int, default=8, help=f"how many objects, each of {ROWS:,} rows of the text workload"
+    )
     parser.add_argument("--delay", type=float, default=30, help="milliseconds added to each request")
     parser.add_argument("--link", type=float, help="the most MB/s that all replies together may have")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
@@ -155,7 +161,9 @@ def main():
         return epoch(*options.child)
     import feedline as fl
 
-    rows = fl.from_arrays(text(seed=0))
+    # As bytes, since decoding 800 numbers a row would hide the store.
+    columns = text(seed=0, rows=ROWS)
+    rows = fl.from_arrays(columns | {"input": np.array(list(map(bytes, columns["input"].astype("<u2"))), object)})
     with (
         tempfile.TemporaryDirectory() as scratch,
         store_server.serving(Path(scratch, "server"), options.delay / 1e3, options.link) as (relay, client),

@@ -1,5 +1,4 @@
 import glob
-import gzip
 import itertools
 import json
 import multiprocessing
@@ -13,6 +12,7 @@ import tempfile
 import threading
 import time
 import tracemalloc
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -523,17 +523,19 @@ with_spans = pytest.mark.parametrize("format", ["plain", "gzip", "parquet"])
 
 
 class Spread:
-    """Some 5 MB in four objects, which is ten windows. Other programs compress them."""
+    """Four objects, which take many windows. Other programs compress them."""
 
-    def __init__(self, format, bucket, folder):
+    def __init__(self, format, rows, bucket, folder):
         if format == "parquet":
-            self.read, paths = fl.read_parquet, numbered(MANY_ROWS).write_parquet(folder / "part", shards=4)
+            self.read, paths = fl.read_parquet, numbered(rows).write_parquet(folder / "part", shards=4)
             for path in paths:
                 pq.write_table(pq.read_table(path), path, row_group_size=100, use_dictionary=False)
         else:
-            self.read, paths = fl.read_tfrecord, numbered(MANY_ROWS).write_tfrecord(folder / "part", shards=4)
+            self.read, paths = fl.read_tfrecord, numbered(rows).write_tfrecord(folder / "part", shards=4)
             for path in map(Path, paths if format == "gzip" else ()):
-                path.write_bytes(gzip.compress(path.read_bytes(), 1))
+                # With little memory zlib makes small blocks, in proportion to these small spans.
+                stream = zlib.compressobj(1, wbits=31, memLevel=4)
+                path.write_bytes(stream.compress(path.read_bytes()) + stream.flush())
         self.url, self.size = bucket.copy(folder), sum(map(os.path.getsize, paths))
 
     def shuffled(self):
@@ -541,12 +543,19 @@ class Spread:
 
 
 @pytest.fixture
-def spread(format, bucket, tmp_path, tune, monkeypatch):
+def scale():
+    """Rows, and the bytes of a span and of a window."""
+    return MANY_ROWS, SPAN, WINDOW
+
+
+@pytest.fixture
+def spread(format, scale, bucket, tmp_path, tune, monkeypatch):
     """It is indexed, and no cache can hold it."""
-    tune(span_bytes=SPAN, window_bytes=WINDOW, remote_block_bytes=4 * BLOCK)
+    rows, span, window = scale
+    tune(span_bytes=span, window_bytes=window, remote_block_bytes=4 * BLOCK)
     monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.002")
-    made = Spread(format, bucket, tmp_path)
-    assert len(made.read(made.url)) == MANY_ROWS
+    made = Spread(format, rows, bucket, tmp_path)
+    assert len(made.read(made.url)) == rows
     shutil.rmtree(Path(os.environ["FEEDLINE_CACHE"], "objects"))
     return made
 
@@ -557,16 +566,16 @@ def cached_bytes():
 
 
 @with_spans
-def test_each_rank_downloads_its_share_in_whole_spans(spread, proxy):
-    seen = []
+@pytest.mark.parametrize("scale", [(64_000, 2 * SPAN, 4 << 20)], ids=["a share of many spans"])
+def test_each_rank_downloads_its_share_in_whole_spans(spread, scale, proxy):
+    seen, (rows, span, _) = [], scale
     for rank in range(16):
         proxy.reset()
-        seen += ids(spread.shuffled().shard(rank, 16))
+        seen += [batch["id"].ravel() for batch in spread.shuffled().shard(rank, 16).batch(500)]
         assert proxy.downloaded() < 1.3 * spread.size / 16
-        sizes = [stop - start for start, stop in proxy.ranges()]
         # The rank's first and last span may be shared with its neighbours.
-        assert sum(4096 < size < 0.9 * SPAN for size in sizes) <= 2
-    assert sorted(seen) == list(range(MANY_ROWS))
+        assert sum(stop - start for start, stop in proxy.ranges() if stop - start < 0.9 * span) < 2 * span
+    assert sorted(np.concatenate(seen)) == list(range(rows))
     assert cached_bytes() < spread.size / 50
 
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias
@@ -30,6 +31,8 @@ class ReadAhead:
         self.cache, self._files = BlockCache(), list(versions.items())
         self._numbers = {url: number for number, url in enumerate(versions)}
         self._opened: set[int] = set()
+        self.small_reads: Counter[str] = Counter()
+        """By object, as each of many readers may read only a small row group."""
         self._last_opened, self._owner = 0, 0
 
     def _locked(self) -> contextlib.AbstractContextManager[object]:
@@ -117,8 +120,9 @@ class RemoteReader:
         found = next((each for each in self._small if each.start <= wanted.start and wanted.stop <= each.stop), None)
         if found is None:
             most = settings.remote_block_bytes // SMALL
-            if len(out) > most or len(self._small) == _MOST_SMALL_READS:
+            if len(out) > most or self._ahead.small_reads[self._url] >= _MOST_SMALL_READS:
                 return not self._ahead.cache.read(wanted, out)
+            self._ahead.small_reads[self._url] += 1
             # Every rank looks at the start of every file, so the first read is the smallest.
             size = max(len(out), min(_FIRST_SMALL_READ * 4 ** len(self._small), most))
             found = wanted._replace(stop=min(wanted.start + size, self.version.size))

@@ -18,13 +18,13 @@ SMALL = 32
 """Small reads, and gaps that are cheaper to download than to leave out, are this many times smaller than a block."""
 
 
-def read_span(url: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
+def read_span(path: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
     """See `Store.read_span`. Bytes that would leave the cache before their next use are not kept."""
     cache, count = BlockCache(), -(-len(out) // settings.remote_block_bytes)
 
     def read(part: tuple[int, int]) -> None:
         start, stop = part
-        cache.fill(ObjectRange(url, version, offset + start, offset + stop), out[start:stop], total <= cache.limit)
+        cache.fill(ObjectRange(path, version, offset + start, offset + stop), out[start:stop], total <= cache.limit)
 
     together(read, pairwise(len(out) * number // max(count, 1) for number in range(count + 1)))
 
