@@ -51,7 +51,6 @@ stores: .venv/with-bench
 
 # It needs 13 GB of disk for a while. `make billion FLAGS="--rows 100_000_000"` does less.
 billion: .venv/with-bench
-	mkdir -p build
 	$(BIN)/python benchmarks/billion.py build $(FLAGS)
 
 interop: .venv/with-test
