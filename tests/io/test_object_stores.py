@@ -634,7 +634,7 @@ def test_a_sample_of_the_manual_runs(sample, servers, proxy, tmp_path, capsys):
 
 def test_writing_one_object_lists_its_folder_three_times(bucket, proxy):
     numbered(5).write_tfrecord(f"{bucket.url}/data/one")
-    assert sum("list-type" in request.path for request in proxy.requests) == 3
+    assert sum("prefix=data%2F&" in request.path for request in proxy.requests) == 3
 
 
 @pytest.mark.parametrize("files", ["data", "data/*/*.parquet"])
