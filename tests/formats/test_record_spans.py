@@ -13,7 +13,7 @@ import pytest
 import feedline as fl
 from feedline import ext
 from feedline._io import contents, index_store
-from feedline._protocols import file_index
+from feedline._protocols import file_index, record_index, record_table
 from tests.support import mindrecord_files
 from tests.support.image_files import fill
 from tests.support.tfrecord_frames import flipped, framed
@@ -69,7 +69,10 @@ def uploaded(folder):
 @pytest.mark.parametrize(
     ("name", "form"), [*((name, "remote") for name in FORMATS), ("text", "mixed"), ("text", "large"), ("csv", "large")]
 )
-def test_the_contract_holds(tmp_path, tune, name, form):
+def test_the_contract_holds(tmp_path, tune, monkeypatch, name, form):
+    monkeypatch.setattr(record_table, "_ROWS_AT_ONCE", 11)
+    monkeypatch.setattr(record_index, "_LOOKUPS_AT_ONCE", 4)
+    monkeypatch.setattr(record_index, "_DENSE", 2)
     tune(span_bytes=100, window_bytes=256)
     encode, read = FORMATS[name]
     pack = bytes if form == "large" else members
