@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from feedline._columns.block import Block
 from feedline._columns.column import Array, offsets_of
@@ -24,7 +25,7 @@ from feedline._settings import settings
 
 _PAUSED_FOR_WINDOWS, _PAUSED_FOR_READS = 16, 1
 # A batch should fit the processor's cache, but each of its columns costs some calls.
-_BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 1 << 20, 64 << 10
+_BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 512 << 10, 64 << 10
 
 _Ranges: TypeAlias = list[tuple[int, int, int]]
 """Each range's start and stop as records of its file, and its position in the window."""
@@ -68,7 +69,11 @@ class ParquetTable(Table):
         return held.table.read(places)
 
     def hold(self, starts: Array, stops: Array) -> Held:
-        return self._hold(starts, stops, self._for_windows)
+        held = self._hold(starts, stops, self._for_windows)
+        if held.table.length * held.table.row_bytes < settings.ahead_bytes:
+            return held
+        # pyarrow's allocator keeps up to 100 MB that decoding has freed. Releasing it after each job is slow.
+        return held._replace(jobs=[*held.jobs, pa.default_memory_pool().release_unused])
 
     def _hold(self, starts: Array, stops: Array, paused: _Paused) -> Held:
         starts, stops = starts[starts < stops], stops[starts < stops]
