@@ -148,7 +148,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
     parser.add_argument(
-        "--files", type=int, default=8, help=f"how many objects, each of {ROWS:,} rows of the text workload"
+        "--files", type=int, default=6, help=f"how many objects, each of {ROWS:,} rows of the text workload"
     )
     parser.add_argument("--delay", type=float, default=30, help="milliseconds added to each request")
     parser.add_argument("--link", type=float, help="the most MB/s that all replies together may have")
