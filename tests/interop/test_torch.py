@@ -167,8 +167,9 @@ def test_the_copying_thread_sets_its_device(monkeypatch, device, index):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: current.get(threading.get_ident(), 0))
     monkeypatch.setattr(torch.cuda, "set_device", lambda index: current.update({threading.get_ident(): index}))
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    for owner, name in (torch.cuda, "Stream"), (torch.cuda, "current_stream"), (torch.Tensor, "record_stream"):
+    for owner, name in (torch.cuda, "current_stream"), (torch.Tensor, "record_stream"):
         monkeypatch.setattr(owner, name, mock.Mock())
+    monkeypatch.setattr("feedline._interop.torch.tensors._copy_stream", mock.Mock())
     monkeypatch.setattr(torch.Tensor, "pin_memory", note)
     monkeypatch.setattr(torch.Tensor, "to", note)
     assert ids(fl.range(20).batch(4).to_torch(device, pin_memory=True)) == list(range(20))

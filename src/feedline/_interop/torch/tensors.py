@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ class DeviceTransfer:
     def _moved(self, blocks: Stream) -> Stream:
         if self._index is not None:
             torch.cuda.set_device(self._index)
-        stream = torch.cuda.Stream(self._device) if self._cuda else None
+        stream = _copy_stream(self._index) if self._cuda else None
         for block in blocks:
             if block.error is not None:
                 yield block
@@ -99,3 +99,9 @@ class DeviceTransfer:
             # Its memory must not be reused for the next copy while the model still reads it.
             tensor.record_stream(torch.cuda.current_stream(self._device))
         return tensors
+
+
+@cache
+def _copy_stream(device: int) -> Any:
+    """PyTorch keeps freed memory for the stream that allocated it, so a new one in each pass would pile memory up."""
+    return torch.cuda.Stream(device)
