@@ -209,6 +209,25 @@ def test_objects_replaced_before_a_pass_reaches_them(format, shards, bucket, tmp
     assert seen == list(range(1, len(seen) + 1))
 
 
+@pytest.mark.parametrize("format", ["tfrecord", "parquet"])
+def test_a_scan_asks_for_small_objects_once_and_ahead_of_use(format, bucket, proxy, tmp_path, tune, monkeypatch):
+    tune(threads=1, block_rows=10, remote_block_bytes=BLOCK)
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0")
+    paths = getattr(numbered(1600), f"write_{format}")(tmp_path / "part", shards=16)
+    for path in paths if format == "parquet" else ():
+        pq.write_table(pq.read_table(path), path, row_group_size=25)
+    rows = iter(getattr(fl, f"read_{format}")(bucket.copy(tmp_path)))
+    seen = ids(itertools.islice(rows, 1))
+    proxy.reset()
+    seen += ids(itertools.islice(rows, 300))
+    for _ in range(3000):
+        if not proxy.ranges("00015-of-00016"):
+            time.sleep(0.01)
+    assert proxy.ranges("00015-of-00016")
+    assert seen + ids(rows) == list(range(1600))
+    assert proxy.ranges("00009-of-00016") == [(0, os.path.getsize(paths[9]))]
+
+
 def test_the_versions_of_many_objects_take_few_requests(bucket, proxy):
     for number in range(40):
         bucket.put(f"data/{number:02}", b"%d\n" % number)

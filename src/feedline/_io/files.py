@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from feedline._io.paths import is_url, name_of
 from feedline._io.store import FileVersion, Reader, Store, changed_error
 
 _SAMPLE_BYTES = 16 << 10
+_scan_openers: ContextVar[Mapping[str, Callable[[str], Reader]] | None] = ContextVar("scan_openers", default=None)
 
 
 def store_for(path: str) -> Store:
@@ -73,7 +76,8 @@ class File(io.RawIOBase):
     def __init__(self, path: str, *, hold: bool = False) -> None:
         """With `hold` it stays readable after it has lost its name, however many files are open."""
         self.path, self._position = path, 0
-        self._reader = store_for(path).open(path, hold)
+        opener = (_scan_openers.get() or {}).get(path)
+        self._reader = opener(path) if opener else store_for(path).open(path, hold)
         self.version = self._reader.version
         self.size = self.version.size
 
@@ -110,6 +114,26 @@ class File(io.RawIOBase):
         if hasattr(self, "_reader"):  # A file that failed to open is closed too.
             self._reader.close()
         super().close()
+
+
+class ScanFiles:
+    """Tells the stores what one scan will read, so that they can read ahead from one file into the next."""
+
+    def __init__(self, versions: Mapping[str, FileVersion | None]) -> None:
+        self._openers: dict[str, Callable[[str], Reader]] = {}
+        for store, numbers in _by_store(paths := list(versions)).items():
+            own = {paths[n]: version for n in numbers if (version := versions[paths[n]])}
+            if opener := store.scan_opener(own):
+                self._openers |= dict.fromkeys(own, opener)
+
+    @contextlib.contextmanager
+    def opening(self) -> Iterator[None]:
+        """A `File` that this thread opens meanwhile belongs to the scan. Formats know their files only by path."""
+        token = _scan_openers.set(self._openers)
+        try:
+            yield
+        finally:
+            _scan_openers.reset(token)
 
 
 def fingerprint(path: str) -> str:
@@ -171,17 +195,17 @@ class ChangeDetector:
     def __init__(self, paths: Iterable[str], *, needed: bool = False) -> None:
         """Unless the files are `needed`, a store may be out of reach: the rows may all come from a cache."""
         try:
-            self._began = find_versions(list(paths))
+            self.began = find_versions(list(paths))
         except OSError:
             if needed:
                 raise
-            self._began = {}
+            self.began = {}
 
     def check(self, *paths: str) -> None:
         """A file that is gone passes, as reading it fails by itself."""
         for path, now in find_versions(paths).items():
-            if now and not now.is_same_file(self._began[path]):
+            if now and not now.is_same_file(self.began[path]):
                 raise changed_error(path)
 
     def check_all(self) -> None:
-        self.check(*self._began)
+        self.check(*self.began)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from feedline._columns.column import Array
@@ -110,6 +110,10 @@ class Store(Protocol):
         """None for each that is not there."""
 
     def open(self, path: str, hold: bool) -> Reader: ...
+
+    def scan_opener(self, versions: Mapping[str, FileVersion]) -> Callable[[str], Reader] | None:
+        """An `open` for a scan that reads these versions in turn, if knowing that saves the store time."""
+        return None
 
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> Iterable[bytearray]:
         """Just these bytes, with no cache and no reading ahead."""

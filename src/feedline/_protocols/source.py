@@ -19,7 +19,7 @@ from feedline._columns.row_ids import file_id
 from feedline._columns.schema import Schema
 from feedline._core import positions
 from feedline._io import index_cache, index_store
-from feedline._io.files import ChangeDetector, Snapshot, fingerprint, store_for
+from feedline._io.files import ChangeDetector, ScanFiles, Snapshot, fingerprint, store_for
 from feedline._io.parallel import for_each_file
 from feedline._io.paths import describe_files, name_of
 from feedline._protocols.block_sizer import BlockSizer
@@ -242,11 +242,13 @@ class ScanSource(Source):
     def open_scan(self) -> Scan:
         """`scan` for one pass. It refuses a file that has changed since this call."""
         versions = ChangeDetector(self.paths, needed=True)
+        files = ScanFiles(versions.began)
 
         def scan(part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
             chunks = self.scan(part, cursor, sizer)
             try:
-                first = list(itertools.islice(chunks, 1))
+                with files.opening():
+                    first = list(itertools.islice(chunks, 1))
             finally:
                 # Only now that the file is open, so that no change can slip in between.
                 versions.check(self.paths[part])

@@ -15,9 +15,10 @@ from feedline._formats.parquet.index import RowGroups, Types
 from feedline._formats.parquet.partitions import partition_values
 from feedline._formats.parquet.table import ParquetTable
 from feedline._io.discovery import find_files
-from feedline._io.files import Snapshot
+from feedline._io.files import ScanFiles, Snapshot, file_version
 from feedline._io.index_cache import Memo
 from feedline._io.paths import Files, describe_files
+from feedline._io.store import changed_error
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.file_sources import ProjectingSource
 from feedline._protocols.source import Chunk, Scan, ScanSource, TableSource, counting_from
@@ -102,7 +103,8 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
 
     def open_scan(self) -> Scan:
         # Those of `count_parts`. They hold their files' versions, and another pass may take up others meanwhile.
-        return partial(self._scan, self._decoder(self._groups))
+        groups = self._groups
+        return partial(self._scan, self._decoder(groups), ScanFiles(dict(zip(groups.paths, groups.versions))))
 
     def slow_to_scan(self, part: int) -> bool:
         return True
@@ -110,14 +112,18 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         return self.open_scan()(part, cursor, sizer)
 
-    def _scan(self, decoder: Decoder, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+    def _scan(self, decoder: Decoder, files: ScanFiles, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         groups = decoder.groups
         if part >= len(groups.rows):
             return
         file, row_bytes = int(groups.files[part]), decoder.row_bytes(part, part + 1)
         first = int(groups.bounds[part] - groups.first_rows[file])
         record, size = first + (cursor or 0), BlockSizer(sizer.batch_hint, urgent=False).next_rows(row_bytes)
-        with open_file(groups.paths[file], groups.versions[file]) as source:
+        if not first and file_version(groups.paths[file]) != groups.versions[file]:  # Its old bytes may be cached.
+            raise changed_error(groups.paths[file])
+        with files.opening():
+            source = open_file(groups.paths[file], groups.versions[file])
+        with source:
             for batch in decoder.batches(source, decoder.footer(source), part, size):
                 nbytes = 0 if batch.damage else batch.stored.get_total_buffer_size()
                 while record < batch.stop:

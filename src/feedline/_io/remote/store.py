@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from feedline._io.paths import child, name_of, split_query
@@ -69,6 +69,9 @@ class RemoteStore(Store):
 
     def open(self, path: str, hold: bool) -> RemoteReader:
         return ReadAhead({path: self.version(path)}).open(path)
+
+    def scan_opener(self, versions: Mapping[str, FileVersion]) -> Callable[[str], RemoteReader]:
+        return ReadAhead(versions).open
 
     def read_ranges(self, path: str, version: FileVersion, starts: Sequence[int], size: int) -> list[bytearray]:
         found = [bytearray(min(size, version.size - start)) for start in starts]
