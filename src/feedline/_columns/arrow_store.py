@@ -74,7 +74,7 @@ class _Integers(_Buffer):
     """int64 values take half the memory for as long as they fit int32, as token ids and offsets do."""
 
     def append(self, values: Array, growth: float) -> None:
-        if self.array.dtype == np.int32 and len(values) and not -(1 << 31) <= values.min() <= values.max() < 1 << 31:
+        if self.array.dtype == np.int32 and not _fit_int32(values):
             self._move(len(self.array), values.dtype)
         super().append(values, growth)
 
@@ -83,6 +83,11 @@ class _Integers(_Buffer):
             return taken
         np.copyto(wide := new_array(taken.shape, np.dtype(np.int64)), taken)
         return wide
+
+
+def _fit_int32(values: Array) -> bool:
+    """One pass tells, unless some are negative."""
+    return 0 <= np.bitwise_or.reduce(values) < 1 << 31 or bool(-(1 << 31) <= values.min() <= values.max() < 1 << 31)
 
 
 def _reserve(count: int, dtype: np.dtype[Any]) -> Array:

@@ -51,8 +51,18 @@ def unwrap(array: Any) -> Any:
 
 def lengths_of(lists: Any) -> Array:
     """Of lists or maps. A null is empty."""
+    if (bounds := _list_bounds(lists)) is not None:
+        return np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)  # type: ignore[no-any-return]
     lengths = pc.list_value_length(_entries(lists) if pa.types.is_map(lists.type) else lists)
     return np.asarray((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy(), np.int64)
+
+
+def _list_bounds(array: Any) -> Array | None:
+    """Those of plain lists with no null. Arrow's own calls are slow on small arrays, and import pandas."""
+    dtype = {pa.ListArray: np.int32, pa.LargeListArray: np.int64}.get(type(array))
+    if dtype is None or array.null_count or not len(array):
+        return None
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array) + 1)[array.offset :]
 
 
 def text_bounds(array: Any) -> Array:
@@ -67,6 +77,8 @@ def _entries(maps: Any) -> Any:
 
 def children(array: Any) -> list[Any]:
     """A struct's members, a map's keys and values, or a list's items."""
+    if (bounds := _list_bounds(array)) is not None:
+        return [array.values.slice(bounds[0], bounds[-1] - bounds[0])]
     if pa.types.is_map(array.type):
         array = _entries(array).flatten()
     return list(array.flatten()) if pa.types.is_struct(array.type) else [array.flatten()]

@@ -23,6 +23,7 @@ from feedline.errors import FeedlineWarning
 
 # Data within this part of a window is read whole by every rank. It is also the least part that a shuffle gets.
 _SMALL = 16
+_REQUESTS_A_WINDOW = 64
 # A window is loaded once a row has been asked of it for this many of its ranges. Until then, rows are read singly.
 _RANGES_A_ROW = 16
 # The next window starts to load when this part of one has been read, so that a look at a few rows loads only one.
@@ -35,13 +36,18 @@ class ShuffledSpans(Dealable):
     def __init__(self, table: Table, node: n.Shuffle, context: Context) -> None:
         self.length, self.row_bytes = table.length, table.row_bytes
         self._table, self._context, self._seed = table, context, context.order_seed("shuffle", node.seed)
-        self._spans = spans_of(table, settings.span_bytes if node.strategy == "requests" else 0)
-        self._is_small = int(self._spans.nbytes.sum()) * _SMALL <= settings.window_bytes
+        self._spans, self._in_requests = spans_of(table, 0), node.strategy == "requests"
+        self._nbytes = int(self._spans.nbytes.sum())
         self._window_bytes = max(settings.window_bytes // min(node.side_by_side, _SMALL), 1)
         self._alone: _ForRanks | None = None
 
     def _for_ranks(self, world: int) -> _ForRanks:
-        order = SpanOrder(self._spans, world, settings.window_bytes, self._seed)
+        spans = self._spans
+        if self._in_requests:
+            # Each request costs time, but a window that holds few would mix badly.
+            request_bytes = min(self._nbytes // world, settings.window_bytes) // _REQUESTS_A_WINDOW
+            spans = spans_of(self._table, max(request_bytes, settings.span_bytes))
+        order = SpanOrder(spans, world, settings.window_bytes, self._seed)
         return _ForRanks(self._table, order, world, self._window_bytes, self._seed, self._context)
 
     def read(self, positions: Array) -> list[Block]:
@@ -50,7 +56,7 @@ class ShuffledSpans(Dealable):
         return self._alone.read(positions)
 
     def redealt(self, start: int, deal: Deal) -> Table:
-        if self._is_small or (deal.world == 1 and not start):
+        if self._nbytes * _SMALL <= settings.window_bytes or (deal.world == 1 and not start):
             return self
         if start:
             return self._dealt(self, 1, start, deal)
