@@ -96,11 +96,20 @@ def test_a_point_is_the_first_block_that_is_far_enough_from_the_last(flush, span
         assert points(path) == [*range(0, len(content), step), len(content)]
 
 
-def test_a_pass_in_order_finds_the_points(packed, save, disk):
+@pytest.mark.parametrize(("threads", "small", "finds"), [(2, False, True), (1, False, False), (2, True, False)])
+def test_a_pass_in_order_finds_the_points_if_that_is_no_slower(threads, small, finds, packed, save, disk, tune):
+    tune(threads, span_bytes=SPAN, ahead_bytes=1 << (25 if small else 20))
     assert records(fl.read_fixed_length(path := save(packed, "a"), SIZE)) == ROWS
     assert sum(disk.reads) < 1.2 * len(packed)
     disk.reads.clear()
-    assert len(points(path)) > 20 and not disk.reads
+    assert len(points(path)) > 20 and bool(disk.reads) != finds
+
+
+def test_indexing_the_records_finds_the_points_in_the_same_pass(save, disk, tune):
+    tune(1, span_bytes=SPAN)
+    packed = deflated(b"\n".join(row.hex().encode() for row in ROWS), 1, memory=5)
+    assert len(fl.read_text(path := save(packed, "a"))) == len(ROWS)
+    assert len(points(path)) > 20 and sum(disk.reads) < 1.2 * len(packed)
 
 
 def test_a_range_past_its_span_is_one_read_of_little_more(packed, save, disk):
@@ -122,7 +131,7 @@ def test_long_spans_that_are_read_in_turn_are_read_once(save, disk):
 
 
 def test_resuming_jumps(packed, save, disk, tune):
-    tune(span_bytes=SPAN, block_rows=10)
+    tune(span_bytes=SPAN, block_rows=10, ahead_bytes=1 << 20)
     ds = fl.read_fixed_length(save(packed, "a"), SIZE)
     rows, resumed = iter(ds), iter(ds)
     assert records(itertools.islice(rows, 1900)) == ROWS[:1900]

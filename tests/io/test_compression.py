@@ -77,6 +77,18 @@ def test_a_member_with_a_wrong_size_does_not_hide_the_next(bit, save):
     assert read_until_damage(save(damaged + member, "a"), "gzip") == content
 
 
+def test_only_a_few_gzip_files_are_held_whole_at_once(tmp_path, tune, monkeypatch):
+    deflate = pytest.importorskip("deflate")
+    tune(threads=1, block_rows=50)
+    with gzip.open(tmp_path / "named.gz", "wb", 1) as file:
+        file.write(CONTENT[: 1 << 20])
+    inflated, inflate = [], deflate.gzip_decompress
+    monkeypatch.setattr(deflate, "gzip_decompress", lambda *given: inflated.append(inflate(*given)) or inflated[-1])
+    passes = [iter(fl.read_fixed_length(tmp_path / "named.gz", SIZE)) for _ in range(5)]
+    rounds = [{row["record"] for row in rows} for rows in zip(*passes)]
+    assert rounds == [{CONTENT[start : start + SIZE]} for start in range(0, 1 << 20, SIZE)] and len(inflated) == 2
+
+
 @pytest.mark.parametrize("block_rows", [1, 37, None])
 def test_records_that_straddle_spans_are_whole_and_resume(block_rows, save, tune):
     tune(block_rows=block_rows)

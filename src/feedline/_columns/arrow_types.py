@@ -52,7 +52,7 @@ def unwrap(array: Any) -> Any:
 def lengths_of(lists: Any) -> Array:
     """Of lists or maps. A null is empty."""
     if (bounds := _list_bounds(lists)) is not None:
-        return np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)  # type: ignore[no-any-return]
+        return np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)
     lengths = pc.list_value_length(_entries(lists) if pa.types.is_map(lists.type) else lists)
     return np.asarray((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy(), np.int64)
 

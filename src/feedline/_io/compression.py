@@ -1,13 +1,15 @@
-"""Reading the content of a compressed file in order. The first whole pass indexes it, and later ones use that."""
+"""Reading the content of a compressed file in order. A whole pass may index it, and later ones use that."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
+from feedline._io import small_gzip
 from feedline._io.access_index import AccessIndex, Mismatch, Recorder, cached_pages, index_kind
 from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.files import File
@@ -22,6 +24,17 @@ _MOST_THREADS = 16
 _in_progress: set[object] = set()
 """The passes that share the cores."""
 os.register_at_fork(after_in_child=_in_progress.clear)
+_indexing = ContextVar("indexing", default=False)
+
+
+@contextmanager
+def indexing() -> Iterator[None]:
+    """Meanwhile, a whole pass over a file also finds its access points, which spares a second."""
+    token = _indexing.set(True)
+    try:
+        yield
+    finally:
+        _indexing.reset(token)
 
 
 def parse_codec(compression: str | None, *names: str) -> str | None:
@@ -107,7 +120,6 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
         if (chunk := next(first, None)) is None:
             return
         yield chunk
-    del first
     # glibc maps each large chunk afresh, at a page fault for every 4 KiB, until something larger has been freed.
     np.empty(6 * CHUNK_BYTES, np.uint8)
     cores = settings.threads
@@ -118,12 +130,17 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
 
     _in_progress.add(token := object())
     try:
-        if not (index := AccessIndex.find(file, codec)):
+        if index := AccessIndex.find(file, codec):
+            yield from read_spans(index, index.stored_bytes(file.fill, cached_pages(2), 256 << 10), demand, share)
+        elif not _indexing.get() and codec == "gzip" and (yield from small_gzip.at_once(file)):
+            return
+        elif _indexing.get() or share()[0] > 1:
             recorder = Recorder(file, IndexWriter(file.path, file.version, index_kind(codec)))
             yield from one_ahead(recorder.chunks(codec, everything := Demand()), lambda: share()[0] > 1)
             demand.broken = everything.broken
-            return
-        yield from read_spans(index, index.stored_bytes(file.fill, cached_pages(2), 256 << 10), demand, share)
+        else:
+            # Indexing takes a fifth more time, and with no core to spare it would slow the first epoch.
+            yield from first
     except (Mismatch, IndexLost):
         # Only a pass from the start can verify the stream's own checksum, and so say what is wrong.
         yield from streamed()

@@ -14,6 +14,7 @@ from feedline._columns.column import Array, offsets_of
 from feedline._columns.row_ids import describe_row, file_ids, name_of_file_id
 from feedline._core.positions import locate
 from feedline._io import index_store
+from feedline._io.compression import indexing
 from feedline._io.contents import access_points
 from feedline._io.files import Snapshot
 from feedline._io.index_store import IndexLost, IndexWriter, StoredIndex
@@ -127,7 +128,9 @@ class RecordIndex:
         def of_kind(kind: str | None, own: list[int]) -> list[StoredIndex]:
             def build(number: int, writer: IndexWriter) -> StoredIndex:
                 index = FileIndex(writer, self._streams, codec := self._codec_of(part := own[number]))
-                if self._index_file(part, index) is not None:
+                with indexing():
+                    returned = self._index_file(part, index)
+                if returned is not None:
                     raise TypeError("index_file must add each record to its index, and neither yield nor return them")
                 return index._finish(access_points(paths[part], versions[part], codec) if codec else None)
 

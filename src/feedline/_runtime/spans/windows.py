@@ -25,9 +25,10 @@ class Window:
         self._table, self._jobs, self._scope = held.table, deque(held.jobs), scope
         self._error: BaseException | None = None
         self._changed, self._unfinished = threading.Condition(), len(held.jobs)
-        if (threads := held.at_once or scope.cores) > 1:
-            for _ in range(min(threads, len(held.jobs))):
-                scope.pool(("windows", threads), threads).submit(self._work)
+        # Whoever waits is the last of the cores.
+        threads = held.at_once or scope.cores - 1
+        for _ in range(min(threads, len(held.jobs))):
+            scope.pool(("windows", threads), threads).submit(self._work)
 
     def _work(self) -> None:
         while self._error is None and not self._scope.closed:
