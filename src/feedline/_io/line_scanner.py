@@ -59,7 +59,9 @@ def scan_lines(
 
     with DecompressingReader(path, compression) as content:
         data = content.read(HEAD_BYTES)
-        if encoding and data:
+        if encoding and not data:
+            encoding = "ascii"  # There is nothing to decode, and no mark to settle the byte order.
+        elif encoding:
             if kind := identify(data, WRAPPERS):
                 raise FeedlineError(f"{path}: it looks like {kind[0]}", kind[1])
             encoding, mark_bytes = _resolve_encoding(path, data, encoding)

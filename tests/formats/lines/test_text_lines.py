@@ -171,3 +171,12 @@ def test_a_gap_is_a_blank_line_with_a_row_after_it(tmp_path, pack):
     assert "a: line 2 " in str(gap(b"a\n" + b" \n" * 100_000 + b"b\n"))
     assert "keep_blank=True" in str(gap(b"\na\n"))
     assert gap(b"\na\n", keep_blank=False) is gap(b"\na\n", keep_blank=True) is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_empty_file_has_no_rows_in_any_encoding(save, encoding, pack):
+    files = [save(pack(b""), "empty.txt"), save("a\n".encode(encoding), "one.txt")]
+    rows = fl.read_text(files, encoding=encoding)
+    for dataset in rows, rows.shuffle(seed=0):
+        assert (list(dataset), len(dataset)) == ([{"text": "a"}], 1)
