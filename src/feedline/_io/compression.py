@@ -19,7 +19,7 @@ from feedline._io.stored_bytes import StoredBytes
 from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
 from feedline._settings import settings
 
-_GLANCE_BYTES = 64 << 10
+_SMALL_READ_BYTES = 64 << 10
 _MOST_THREADS = 16
 _in_progress: set[object] = set()
 """The passes that share the cores."""
@@ -116,7 +116,7 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
 
     # An index is no gain for a small file, nor for the many readers that want just the first bytes.
     first = streamed()
-    while file.size <= settings.span_bytes // 4 or demand.stop <= min(_GLANCE_BYTES, settings.span_bytes):
+    while file.size <= settings.span_bytes // 4 or demand.stop <= min(_SMALL_READ_BYTES, settings.span_bytes):
         if (chunk := next(first, None)) is None:
             return
         yield chunk

@@ -7,22 +7,22 @@ import errno
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from feedline._columns.column import Array
 from feedline._io import index_adoption as adoption
-from feedline._io import index_cache, index_folder, sidecars
-from feedline._io.files import Snapshot, store_for
+from feedline._io import index_bundles, index_cache, index_folder, sidecars
+from feedline._io.files import Snapshot, file_versions, store_for
 from feedline._io.index_body import PIECE, BadGranule, Bodies, Body
 from feedline._io.index_file import Index, crc32, encode_body
 from feedline._io.index_folder import SMALL, Entry
 from feedline._io.local import LOCAL
 from feedline._io.parallel import for_each_file
-from feedline._io.spool import Spool
+from feedline._io.spill_buffer import SpillBuffer
 from feedline._io.store import FileVersion, changed_error, together
 from feedline._io.temp_files import clear_abandoned, hidden_name, remove_files
 from feedline.errors import FeedlineError, StoreError
@@ -112,24 +112,27 @@ def gather(indexes: Sequence[StoredIndex], which: Array, offsets: Array, sizes: 
 class IndexWriter:
     """Collects an index as its file is read, in bounded memory. Dropping it unfinished leaves nothing behind."""
 
-    def __init__(self, path: str, version: FileVersion, kind: str | None, *, is_locked: bool = False) -> None:
-        """`is_locked` says that no other process is building this index."""
+    def __init__(
+        self, path: str, version: FileVersion, kind: str | None, *, is_locked: bool = False, in_memory: bool = False
+    ) -> None:
+        """`is_locked` says that no other process is building this index, and `in_memory` that it is surely small."""
+        self._in_memory = in_memory
         self._path, self._version, self._kind, self._is_locked = path, version, kind, is_locked
         self._entry = Entry(path, version, kind) if kind and index_cache.settle([version]) else None
-        self._spool, self._checksum = Spool(index_folder.folder(), PIECE), 0
+        self._buffer, self._checksum = SpillBuffer(index_folder.folder(), PIECE), 0
 
     def append(self, data: bytes | memoryview) -> int:
         """Add to the body. Gives the offset."""
-        offset, self._checksum = len(self._spool), crc32(data, self._checksum)
-        self._spool.append(data)
+        offset, self._checksum = len(self._buffer), crc32(data, self._checksum)
+        self._buffer.append(data)
         return offset
 
     def _granules(self) -> Iterator[bytes]:
-        return encode_body(self._spool.pieces(), self._checksum)
+        return encode_body(self._buffer.pieces(), self._checksum)
 
     def finish(self, numbers: Array, notes: Any) -> StoredIndex:
         """Keep it for every process of the machine. The result serves even where nothing can be kept."""
-        index = Index(np.ascontiguousarray(numbers, np.int64), notes, Body(len(self._spool), self._checksum))
+        index = Index(np.ascontiguousarray(numbers, np.int64), notes, Body(len(self._buffer), self._checksum))
         (now,) = store_for(self._path).versions([self._path]) if self._kind else [None]
         if now and not now.is_same_file(self._version):
             raise changed_error(self._path)
@@ -146,7 +149,7 @@ class IndexWriter:
             found = entry.load()
             return found[0].body if found and not found[1] and found[0].body[:2] == index.body[:2] else None
 
-        if len(self._spool) <= SMALL:
+        if len(self._buffer) <= SMALL:
             entry.save(index, [granules := b"".join(self._granules())])
             return index.body._replace(granules=granules)
         # Others may be reading the same body from an entry that they have just made.
@@ -158,7 +161,7 @@ class IndexWriter:
 
     def _unshared(self, index: Index) -> StoredIndex:
         """In a temporary file that lasts as long as the result, or else in memory."""
-        if len(self._spool) > SMALL:
+        if len(self._buffer) > SMALL and not self._in_memory:
             with contextlib.suppress(OSError):
                 clear_abandoned(folder := tempfile.gettempdir())
                 index_folder.write_new(path := os.path.join(folder, f"{hidden_name()}.index"), self._granules())
@@ -170,6 +173,9 @@ class IndexWriter:
         return StoredIndex(self._path, None, index._replace(body=body))
 
 
+_Build: TypeAlias = Callable[[int, IndexWriter], StoredIndex]
+
+
 def _remove(path: str, owner: int) -> None:
     if os.getpid() == owner:
         remove_files([path])
@@ -177,10 +183,10 @@ def _remove(path: str, owner: int) -> None:
 
 def find(path: str, version: FileVersion, kind: str) -> StoredIndex | None:
     """From this machine's cache, or from beside the file. `kind` names the index, its version and its options."""
-    return _find_all([(path, version)], kind)[0]
+    return find_all([(path, version)], kind)[0]
 
 
-def _find_all(files: Sequence[tuple[str, FileVersion]], kind: str) -> list[StoredIndex | None]:
+def find_all(files: Sequence[tuple[str, FileVersion]], kind: str) -> list[StoredIndex | None]:
     found = for_each_file(lambda file: _cached(*file, kind), files)
     missing = {part: path for part, (path, _) in enumerate(files) if not found[part] and path not in _recorded}
     beside = sidecars.versions(missing.values())
@@ -204,21 +210,49 @@ def _cached(path: str, version: FileVersion, kind: str) -> StoredIndex | None:
     return index and StoredIndex(path, kind, index)
 
 
-def find_or_build(snapshot: Snapshot, kind: str | None, build: Callable[[int, IndexWriter], StoredIndex]) -> Indexes:
+def find_or_build(snapshot: Snapshot, kind: str | None, build: _Build) -> Indexes:
     """The index of each file. Threads, and the processes of a machine, share the building. No `kind` keeps none."""
     files = list(zip(snapshot.paths, snapshot.versions))
     if kind is None:
         return Indexes(for_each_file(lambda part: build(part, IndexWriter(*files[part], None)), range(len(files))))
-    found = _find_all(files, kind)
+    found: dict[int, StoredIndex | None] = {}
+    bundles = index_bundles.choose(files)
 
-    def make(part: int) -> None:
-        found[part] = _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind, is_locked=True))
+    def make_bundle(number: int) -> None:
+        found.update(zip(parts := bundles[number], _bundled(files, parts, kind, build)))
 
-    _share({part: path for part, (path, _) in enumerate(files) if not found[part]}, kind, make, for_each_file)
-    return Indexes(cast(list[StoredIndex], found))
+    def make(part: int, is_locked: bool = True) -> None:
+        found[part] = _cached(*files[part], kind) or build(part, IndexWriter(*files[part], kind, is_locked=is_locked))
+
+    _share({number: files[parts[0]][0] for number, parts in enumerate(bundles)}, f"bundle {kind}", make_bundle, map)
+    others = [part for part in range(len(files)) if part not in found]
+    found.update(zip(others, find_all([files[part] for part in others], kind)))
+    if len(files) == 1 and not found[0] and index_bundles.is_tiny(*files[0]):
+        make(0, is_locked=False)
+    _share({part: files[part][0] for part in others if not found[part]}, kind, make, for_each_file)
+    return Indexes(cast(StoredIndex, found[part]) for part in range(len(files)))
 
 
-def _share(paths: dict[int, str], job: str, work: Callable[[int], None], each: Callable[..., list[bool]]) -> None:
+def _bundled(files: Sequence[tuple[str, FileVersion]], parts: list[int], kind: str, build: _Build) -> list[StoredIndex]:
+    """The indexes of some tiny files, which are kept as an entry of the first."""
+    paths, versions = zip(*(own := [files[part] for part in parts]))
+    settled, key, kind = index_cache.settle(versions), index_bundles.key_of(own), f"bundle {kind}"
+    with contextlib.suppress(IndexLost):
+        kept = _cached(*own[0], kind)
+        if kept and (indexes := index_bundles.unpack(key, kept.read(0, kept.size), kept.numbers, kept.notes)):
+            return [StoredIndex(path, None, index) for path, index in zip(paths, indexes)]
+    built = for_each_file(lambda part: build(part, IndexWriter(*files[part], None, in_memory=True)), parts)
+    for path, version, now in zip(paths, versions, file_versions(paths)):
+        if not now.is_same_file(version):
+            raise changed_error(path)
+    if settled:
+        body, *head = index_bundles.pack(key, [Index(each.numbers, each.notes, each._body) for each in built])
+        (writer := IndexWriter(*own[0], kind, is_locked=True)).append(body)
+        writer.finish(*head)
+    return built
+
+
+def _share(paths: dict[int, str], job: str, work: Callable[[int], None], each: Callable[..., Iterable[bool]]) -> None:
     """`work(part)` for each, under the lock of its file. Those that another has locked are left until the end."""
 
     def attempt(part: int, wait: bool = False) -> bool:
@@ -227,7 +261,8 @@ def _share(paths: dict[int, str], job: str, work: Callable[[int], None], each: C
                 work(part)
             return is_mine
 
-    each(partial(attempt, wait=True), [part for part, is_done in zip(paths, each(attempt, paths)) if not is_done])
+    left = [part for part, is_done in zip(paths, each(attempt, paths)) if not is_done]
+    list(each(partial(attempt, wait=True), left))
 
 
 def write_sidecar(path: str, use: Callable[[], _Value], *, keeps_others: bool) -> tuple[str, _Value]:

@@ -32,7 +32,7 @@ STORED, SPAN, EXTENTS = range(1, 4)
 """The numbers of a piece, after FIRST: where it is in the file, its span, and its start and end in each stream."""
 
 _PAGE_ENTRIES = 1 << 16
-_SPOOLED_BYTES = 8 << 20
+_DEFERRED_IN_MEMORY = 8 << 20
 
 
 class FileIndex:
@@ -202,7 +202,7 @@ class _Pieces:
 
     def defer(self, starts: Array, ends: Array) -> None:
         """The access points of a compressed file are known only once it has been read through."""
-        self._deferred = self._deferred or tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115
+        self._deferred = self._deferred or tempfile.SpooledTemporaryFile(_DEFERRED_IN_MEMORY)  # noqa: SIM115
         self._deferred.write(np.stack([starts[0], ends[0]], axis=1).tobytes())
 
     def _add_deferred(self, deferred: IO[bytes], points: AccessPoints) -> None:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 
 
-class Spool:
+class SpillBuffer:
     """Whole pieces go to a file with no name. Once that cannot be made or grow, the rest stay in memory."""
 
     def __init__(self, folder: str, piece: int) -> None:
