@@ -1,5 +1,6 @@
 """Parquet as a table with spans. The scan, which test_parquet.py checks, gives the answers."""
 
+import contextlib
 import datetime
 import decimal
 import gc
@@ -19,6 +20,7 @@ from feedline._formats.parquet import footers
 from feedline._io.files import Snapshot
 from feedline._protocols.block_sizer import BlockSizer
 from tests.formats import test_parquet
+from tests.support.sidecar_data import builds
 
 exact, save = test_parquet.exact, test_parquet.save
 
@@ -200,7 +202,7 @@ def test_distinct_values_are_sized_from_the_footer(save, monkeypatch):
     rng = np.random.default_rng(0)
     columns = {"image": [rng.bytes(5000) for _ in range(300)], "text": texts("unique")[:300], "kind": ["a", "b"] * 150}
     path = save(columns, row_group_size=100)
-    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
+    monkeypatch.delattr(footers.Footer, "open")
     assert source_of(path).open_table().spans(0).nbytes.sum() == pytest.approx(300 * 5350, rel=0.1)
 
 
@@ -230,7 +232,7 @@ def test_long_groups_are_read_once_by_a_few_readers(save, tune, monkeypatch):
 def test_a_rank_opens_only_the_footers_of_its_share(save, tune, monkeypatch):
     tune(window_bytes=20_000)
     files = [save({"n": range(50 * file, 50 * file + 50)}, f"{file}.parquet") for file in range(32)]
-    fl.read_parquet(files)
+    source_of(files).open_table()
     monkeypatch.setattr(footers, "_kept", {})
     dataset = fl.read_parquet(files).shuffle(seed=0).shard(1, 8)
     assert (len(dataset), len(footers._kept)) == (200, 0)
@@ -244,6 +246,40 @@ def test_a_sorted_file_from_our_writer_shuffles_well(tmp_path, tune):
     files = fl.from_arrays({"pair": np.stack([labels] * 128, 1)}).write_parquet(tmp_path / "a.parquet")
     batches = fl.read_parquet(files).shuffle(seed=0).batch(256, drop_remainder=True)
     assert min(len(set(batch["pair"][:, 0])) for batch in batches) >= 30
+
+
+def test_a_small_share_of_a_sorted_file_from_our_writer_has_most_classes(tmp_path, tune):
+    tune(window_bytes=2 << 20, span_bytes=16 << 10)
+    labels = np.arange(40).repeat(256)
+    files = fl.from_arrays({"pair": np.stack([labels] * 128, 1)}).write_parquet(tmp_path / "a.parquet")
+    for rank in range(0, 16, 5):
+        batches = fl.read_parquet(files).shuffle(seed=0).shard(rank, 16).batch(256, drop_remainder=True)
+        assert min(len(set(batch["pair"][:, 0])) for batch in batches) >= 30
+
+
+def test_reading_in_order_builds_no_index(save, monkeypatch):
+    path, built = save({"n": range(100), "text": ["a" * 500] * 100}, row_group_size=30), builds(monkeypatch)
+    dataset = fl.read_parquet(path)
+    assert (len(dataset), [row["n"] for row in dataset], built) == (100, list(range(100)), [])
+    assert (len(list(dataset.shuffle(seed=0))), built) == (100, [str(path)])
+
+
+def test_a_damaged_footer_never_aborts_and_costs_a_table_and_a_scan_the_same(save):
+    columns = {"n": range(40), "s": ["ab" * (n % 3) for n in range(40)], "l": [[1]] * 40}
+    data = (path := save(columns, row_group_size=20, store_schema=False)).read_bytes()
+    size, rng, lost = int.from_bytes(data[-8:-4], "little"), np.random.default_rng(1), 0
+    for number in range(350):
+        changed = bytearray(data)
+        changed[-8 - rng.integers(1, size)] ^= 1 << int(rng.choice([0, 0, 1, 2, 4, 6]))
+        (damaged := path.with_name(f"{number}.parquet")).write_bytes(changed)
+    for damaged in path.parent.glob("[0-9]*.parquet"):
+        with contextlib.suppress(fl.FeedlineError):
+            source = source_of(damaged)
+            expected, table = scanned(source), source.open_table()
+            assert outcomes(table.read(np.arange(table.length))) == expected
+            lost += any(each[0] is fl.CorruptRecordError for each in expected)
+            fl.inspect(damaged)
+    assert lost > 10
 
 
 def test_small_row_groups_do_not_inflate_floats(tmp_path):

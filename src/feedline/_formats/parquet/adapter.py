@@ -60,12 +60,12 @@ class ParquetAdapter(FormatAdapter):
         return rows
 
     def codecs(self, path: str) -> set[str]:
-        import pyarrow.parquet as pq
+        from feedline._formats.parquet.footers import footer_of
 
         with File(path) as file:
-            footer = pq.read_metadata(file)
-        groups = map(footer.row_group, range(footer.num_row_groups))
-        found = {group.column(column).compression for group in groups for column in range(group.num_columns)}
+            footer = footer_of(file)
+        groups, leaves = range(footer.metadata.num_row_groups), range(len(footer.leaves))
+        found = {chunk.compression for group in groups for chunk in footer.chunks(group, leaves)}
         return {"none" if codec == "UNCOMPRESSED" else codec.lower() for codec in found}
 
 

@@ -14,7 +14,7 @@ from feedline._columns.arrow import coerce_table
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Schema
-from feedline._formats.parquet.footers import Footer, Selection, chunk_start, footer_of, is_damage
+from feedline._formats.parquet.footers import Footer, Selection, footer_of, is_damage
 from feedline._formats.parquet.index import RowGroups
 from feedline._formats.parquet.int96 import unwrapped
 from feedline.errors import CorruptRecordError
@@ -62,7 +62,7 @@ class Decoder:
         self.groups, self._schema, self._partitions = groups, schema, partitions
         self._wanted = tuple(schema or columns or ())
         """Empty for all columns."""
-        self._nbytes = groups.nbytes(frozenset(self._wanted))
+        self._wanted_set = frozenset(self._wanted)
         self._footer_locks: dict[str, threading.Lock] = {}
         self._latest: Footer | None = None
 
@@ -78,7 +78,7 @@ class Decoder:
 
     def row_bytes(self, first: int, stop: int) -> float:
         """About what a row of some groups takes in memory."""
-        nbytes, bounds = self._nbytes, self.groups.bounds
+        nbytes, bounds = self.groups.nbytes(self._wanted_set), self.groups.bounds
         return int(nbytes[first:stop].sum()) / max(int(bounds[stop] - bounds[first]), 1)
 
     def _locate(self, group: int) -> tuple[int, int, int]:
@@ -115,8 +115,7 @@ class Decoder:
         if rows:
             cost = f"{rows - done:,} of its {rows:,} rows"
             problem = f"row group {number} cannot be read to its end, which costs {cost}: {problem}"
-            offset = chunk_start(footer.metadata.row_group(number).column(0))
-            yield Batch(file, first + done, rows - done, damage=(offset, problem))
+            yield Batch(file, first + done, rows - done, damage=(footer.start_of(number), problem))
 
     def run_batches(self, source: Any, footer: Footer, groups: range, size: int) -> Iterator[Batch]:
         """Like `batches`, for one of `RowGroups.runs`. Several groups are one batch, unless any is damaged."""
@@ -127,7 +126,7 @@ class Decoder:
                 yield from self.batches(source, footer, group, size)
 
     def _whole_run(self, source: Any, footer: Footer, groups: range) -> Batch | None:
-        (file, number, first), (columns, stamps, _) = self._locate(groups.start), self.select(footer)
+        (file, number, first), (columns, stamps, leaves) = self._locate(groups.start), self.select(footer)
         rows = int(self.groups.bounds[groups.stop] - self.groups.bounds[groups.start])
 
         def read(names: list[str] | None, unit: str) -> Any:
@@ -139,7 +138,9 @@ class Decoder:
             if not is_damage(error):
                 raise
             return None
-        return Batch(file, first, rows, stored, coarse) if len(stored) == rows else None
+        # pyarrow checks the types only of a group that is read alone, as in a scan.
+        is_sound = all(footer.types_agree(each, leaves) for each in range(number, number + len(groups)))
+        return Batch(file, first, rows, stored, coarse) if is_sound and len(stored) == rows else None
 
     def arrow(self, batch: Batch) -> Any:
         """A Table or RecordBatch with the columns that rows have."""

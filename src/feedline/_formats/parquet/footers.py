@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import io
+import itertools
+from collections.abc import Container, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -15,7 +18,7 @@ from feedline.errors import CorruptRecordError, SchemaError
 
 _BUFFER_BYTES = 64 << 10
 # Once parsed, a footer takes some ten times its size in the file.
-_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 2, 1024, 4 << 20
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 2, 256, 4 << 20
 
 Tree: TypeAlias = list[tuple[str, str, "Tree | None"]]
 """The name and type string of each column, and its members if it is a struct."""
@@ -30,10 +33,25 @@ class Selection(NamedTuple):
     """The numbers of the column chunks that hold them."""
 
 
+class _Unreadable(io.BytesIO):
+    """A file of any size that gives no bytes. pyarrow asks for one only once it has accepted the chunks' metadata."""
+
+    was_read = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.was_read = True
+        return b""
+
+    def tell(self) -> int:
+        return 1 << 60
+
+
 class Footer:
     def __init__(self, path: str, metadata: Any) -> None:
         self.path, self.metadata = path, metadata
-        self.leaves: list[str] = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
+        columns = list(map(metadata.schema.column, range(metadata.num_columns)))
+        self.leaves: list[str] = [column.path for column in columns]
+        self._types = [column.physical_type for column in columns]
         self.tree = _tree(metadata.schema.to_arrow_schema())
         self._selections: dict[object, Selection] = {}
 
@@ -45,6 +63,33 @@ class Footer:
             stamps = holders_of_int96(self.metadata, stored if columns is None else columns)
             self._selections[whole, wanted] = Selection(columns, stamps, leaves_of(self.leaves, frozenset(wanted)))
         return self._selections[whole, wanted]
+
+    def chunks(self, group: int, leaves: Sequence[int]) -> list[Any]:
+        """What the footer says of some column chunks of a row group. Nothing, if that is damaged.
+
+        Asking pyarrow about a damaged chunk aborts the process, whereas starting to read one raises.
+        """
+        if not leaves:
+            return []
+        try:
+            parquet = pq.ParquetFile(file := _Unreadable(), metadata=self.metadata, buffer_size=1, pre_buffer=False)
+            next(parquet.iter_batches(1, [group], [self.leaves[leaf] for leaf in leaves], use_threads=False), None)
+        except (pa.ArrowException, OSError, UnicodeError):
+            if not file.was_read:
+                return []
+        stored = self.metadata.row_group(group)
+        return list(map(stored.column, leaves)) if self.types_agree(group, leaves) else []
+
+    def types_agree(self, group: int, leaves: Sequence[int]) -> bool:
+        """Whether some chunks, which pyarrow has started to read, have their columns' types."""
+        stored = self.metadata.row_group(group)
+        return all(
+            leaf < stored.num_columns and stored.column(leaf).physical_type == self._types[leaf] for leaf in leaves
+        )
+
+    def start_of(self, group: int) -> int:
+        """Where a row group begins in its file, or 0 if that is not known."""
+        return sum(map(chunk_start, self.chunks(group, range(len(self.leaves))[:1])))
 
     def open(self, file: Any, int96_unit: str = "ns") -> Any:
         options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
@@ -68,10 +113,12 @@ def footer_of(file: Any) -> Footer:
         problem = f"the Parquet footer is damaged, encrypted or cut off, so no row can be found ({error})"
         raise CorruptRecordError(file.path, 0, file.version.size, problem) from None
     _kept[key] = footer, max(footer.metadata.serialized_size, _KEPT_BYTES // _MOST_KEPT)
-    total = 0
-    for newer, (key, (_, size)) in enumerate(reversed(_kept.copy().items())):
-        if (total := total + size) > _KEPT_BYTES and newer >= _FEWEST_KEPT:
-            _kept.pop(key, None)
+    total = sum(map(itemgetter(1), (kept := _kept.copy()).values()))
+    for key, (_, size) in itertools.islice(kept.items(), max(len(kept) - _FEWEST_KEPT, 0)):
+        if total <= _KEPT_BYTES:
+            break
+        total -= size
+        _kept.pop(key, None)
     return footer
 
 

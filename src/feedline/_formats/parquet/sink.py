@@ -35,9 +35,9 @@ from feedline._settings import settings
 from feedline.errors import SchemaError
 
 _PENDING_BYTES = 32 << 20
-# A shuffle's window should draw on 64 row groups or more. But each column of each group costs a dictionary and some
+# A shuffle's window should draw on 100 row groups or more. But each column of each group costs a dictionary and some
 # calls, and a line in the footer, which every reader of the file must parse.
-_GROUPS_IN_A_WINDOW, _LEAST_CHUNK_BYTES, _MOST_EVEN_CHUNKS = 80, 16 << 10, 16_384
+_GROUPS_IN_A_WINDOW, _LEAST_CHUNK_BYTES, _MOST_EVEN_CHUNKS = 128, 16 << 10, 16_384
 # pyarrow's own limit is most of a group, so that even floats would get a dictionary and grow by 40%.
 _DICTIONARY_BYTES = 16 << 10
 

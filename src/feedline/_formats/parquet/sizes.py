@@ -5,7 +5,8 @@ Seeded orders rest on these numbers, so they follow from the file alone, and the
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,33 +21,53 @@ _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96
 _CONVERTED_WIDTHS = {"INT_8": 1, "UINT_8": 1, "INT_16": 2, "UINT_16": 2, "DECIMAL": 16}
 _SHARING_ENCODINGS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 _HEADER_BYTES, _PAGE_VALUES = 32, 20_000
-_SHORT_BYTES = 64
+_SHORT_BYTES, _MOST_BYTES = 64, 1 << 40
 _SAMPLE_BATCH, _SAMPLE_ROWS, _SAMPLE_BYTES = 64, 1024, 4 << 20
 
+Samples: TypeAlias = dict[tuple[str, int, int], int]
+"""The text in a row, by leaf. Chunks of about the same sizes share a sample."""
 
-def decoded_sizes(footer: Footer, file: Any, rows: Array) -> tuple[Array, Array]:
-    """The bytes of each row group, and those of each leaf column."""
-    metadata = footer.metadata
-    groups = [metadata.row_group(number) for number in range(len(rows))]
-    by_group, by_leaf = np.zeros(len(rows), np.int64), np.zeros(len(footer.leaves), np.int64)
-    for leaf in range(len(by_leaf)):
-        column = metadata.schema.column(leaf)
-        width = _CONVERTED_WIDTHS.get(column.converted_type) or _WIDTHS.get(column.physical_type) or column.length
-        is_text, is_list = column.physical_type == "BYTE_ARRAY", column.max_repetition_level > 0
-        sizes = rows * (_OFFSET_BYTES if is_list else width)
-        samples: dict[tuple[int, int], int] = {}
-        for number, group in enumerate(groups if is_text or is_list else ()):
-            chunk = group.column(leaf)
+
+def file_sizes(footer: Footer, file: Any) -> tuple[Array, Array, list[int]]:
+    """The bytes of each row group, those of each leaf column, and where each group starts."""
+    leaves, samples = Leaves(footer, range(len(footer.leaves))), Samples()
+    by_group, by_leaf = np.zeros(footer.metadata.num_row_groups, np.int64), np.zeros(len(footer.leaves), np.int64)
+    for group in range(len(by_group)):
+        by_leaf += (sizes := leaves.sizes(file, group, samples))
+        by_group[group] = sizes.sum()
+    return by_group, by_leaf, list(map(footer.start_of, range(len(by_group))))
+
+
+class Leaves:
+    """Some leaf columns of a file."""
+
+    def __init__(self, footer: Footer, numbers: Sequence[int]) -> None:
+        self._footer = footer
+        self._varying: list[tuple[int, int, bool, int]] = []
+        """Each text or list: its place and its leaf, whether it is text, and the width of a value in a list."""
+        self._row_widths = np.zeros(len(numbers), np.int64)
+        for place, leaf in enumerate(numbers):
+            column = footer.metadata.schema.column(leaf)
+            width = _CONVERTED_WIDTHS.get(column.converted_type) or _WIDTHS.get(column.physical_type) or column.length
+            is_text, is_list = column.physical_type == "BYTE_ARRAY", column.max_repetition_level > 0
+            self._row_widths[place] = _OFFSET_BYTES if is_list else width
+            if is_text or is_list:
+                self._varying.append((place, leaf, is_text, width * is_list))
+
+    def sizes(self, file: Any, group: int, samples: Samples) -> Array:
+        """The bytes of each in one row group."""
+        footer = self._footer
+        sizes = self._row_widths * (count := footer.metadata.row_group(group).num_rows)
+        chunks = footer.chunks(group, [leaf for _, leaf, _, _ in self._varying])
+        for (place, leaf, is_text, width), chunk in zip(self._varying, chunks):
             if (text := _stated_text_bytes(chunk) if is_text else 0) is None:
-                # Chunks of about the same sizes share a sample.
-                stored, count = chunk.total_uncompressed_size, group.num_rows
-                if (key := (stored.bit_length(), count.bit_length())) not in samples:
-                    samples[key] = _sampled_row_bytes(footer, file, number, column.path)
+                stored, path = chunk.total_uncompressed_size, footer.leaves[leaf]
+                if (key := (path, stored.bit_length(), count.bit_length())) not in samples:
+                    samples[key] = _sampled_row_bytes(footer, file, group, path)
                 text = max(samples[key] * count, stored)
-            sizes[number] += text + chunk.num_values * width * is_list
-        by_group += sizes
-        by_leaf[leaf] = sizes.sum()
-    return by_group, by_leaf
+            # A damaged footer may give any number.
+            sizes[place] += min(max(text + chunk.num_values * width, 0), _MOST_BYTES)
+        return sizes  # type: ignore[no-any-return]
 
 
 def _stated_text_bytes(chunk: Any) -> int | None:

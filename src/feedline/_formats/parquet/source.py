@@ -13,6 +13,7 @@ from feedline._formats.parquet.chunks import open_file
 from feedline._formats.parquet.decoder import Batch, Decoder
 from feedline._formats.parquet.index import RowGroups, Types
 from feedline._formats.parquet.partitions import partition_values
+from feedline._formats.parquet.sizes import Leaves, Samples
 from feedline._formats.parquet.table import ParquetTable
 from feedline._io.discovery import find_files
 from feedline._io.files import ScanFiles, Snapshot, file_version
@@ -98,13 +99,16 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
         except (KeyError, SchemaError):
             return None
 
+    def count(self) -> int:
+        return int(self._refresh().bounds[-1])
+
     def open_table(self) -> Table:
         return ParquetTable(self._decoder(self._refresh()))
 
     def open_scan(self) -> Scan:
         # Those of `count_parts`. They hold their files' versions, and another pass may take up others meanwhile.
         groups = self._groups
-        return partial(self._scan, self._decoder(groups), ScanFiles(dict(zip(groups.paths, groups.versions))))
+        return partial(self._scan, self._decoder(groups), ScanFiles(dict(zip(groups.paths, groups.versions))), {})
 
     def slow_to_scan(self, part: int) -> bool:
         return True
@@ -112,19 +116,27 @@ class ParquetSource(ProjectingSource, TableSource, ScanSource):
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
         return self.open_scan()(part, cursor, sizer)
 
-    def _scan(self, decoder: Decoder, files: ScanFiles, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
+    def _scan(
+        self, decoder: Decoder, files: ScanFiles, samples: Samples, part: int, cursor: State, sizer: BlockSizer
+    ) -> Iterator[Chunk]:
         groups = decoder.groups
         if part >= len(groups.rows):
             return
-        file, row_bytes = int(groups.files[part]), decoder.row_bytes(part, part + 1)
+        file = int(groups.files[part])
         first = int(groups.bounds[part] - groups.first_rows[file])
-        record, size = first + (cursor or 0), BlockSizer(sizer.batch_hint, urgent=False).next_rows(row_bytes)
         if not first and file_version(groups.paths[file]) != groups.versions[file]:  # Its old bytes may be cached.
             raise changed_error(groups.paths[file])
         with files.opening():
             source = open_file(groups.paths[file], groups.versions[file])
         with source:
-            for batch in decoder.batches(source, decoder.footer(source), part, size):
+            footer = decoder.footer(source)
+            if groups.has_sizes:
+                row_bytes = decoder.row_bytes(part, part + 1)
+            else:
+                leaves, number = Leaves(footer, decoder.select(footer).leaves), part - int(groups.first_groups[file])
+                row_bytes = int(leaves.sizes(source, number, samples).sum()) / max(int(groups.rows[part]), 1)
+            record, size = first + (cursor or 0), BlockSizer(sizer.batch_hint, urgent=False).next_rows(row_bytes)
+            for batch in decoder.batches(source, footer, part, size):
                 nbytes = 0 if batch.damage else batch.stored.get_total_buffer_size()
                 while record < batch.stop:
                     some = batch.cut(record, record + (_ERRORS_A_CHUNK if batch.damage else sizer.next_rows(row_bytes)))

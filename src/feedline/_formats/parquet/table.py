@@ -127,8 +127,7 @@ class ParquetTable(Table):
         footer = self._decoder.footer(source)
         if isinstance(source, RemoteChunks):
             first, leaves = int(self._groups.first_groups[file]), self._decoder.select(footer).leaves
-            stored = (footer.metadata.row_group(group - first) for group in groups)
-            chunks = [group.column(leaf) for group in stored for leaf in leaves]
+            chunks = [chunk for group in groups for chunk in footer.chunks(group - first, leaves)]
             source.expect([(chunk_start(chunk), chunk.total_compressed_size) for chunk in chunks], len(leaves))
             source.waiting = partial(_released, self._cores)
         return source, footer
