@@ -98,3 +98,10 @@ def test_records_that_straddle_spans_are_whole_and_resume(block_rows, save, tune
     assert [next(rows)["record"] for _ in range(300)] == records[:300]
     resumed.load_state_dict(rows.state_dict())
     assert [row["record"] for row in rows] == [row["record"] for row in resumed] == records[300:]
+
+
+def test_the_deflate_parts_of_spark_are_read(save):
+    path = save(zlib.compress(b"".join(b'{"n": %d}\n' % n for n in range(100))), "part-00000.json.deflate")
+    rows = fl.read_jsonl(path)
+    assert [row["n"] for row in rows] == sorted(row["n"] for row in rows.shuffle(seed=0)) == list(range(100))
+    assert (len(fl.read_text(path)), list(fl.inspect(path).codecs)) == (100, ["zlib"])

@@ -12,6 +12,7 @@ import numpy as np
 from feedline._io import small_gzip
 from feedline._io.access_index import AccessIndex, Mismatch, Recorder, cached_pages, index_kind
 from feedline._io.decompressors import HEAD_BYTES, detect
+from feedline._io.file_names import split_codec
 from feedline._io.files import File
 from feedline._io.index_store import IndexLost, IndexWriter
 from feedline._io.span_reading import one_ahead, read_spans
@@ -155,9 +156,9 @@ class DecompressingReader(AbstractContextManager["DecompressingReader"]):
         self._file = File(path)
         self.codec = compression
         if compression == "auto":
-            # zlib's header is too short to tell from data.
+            # zlib's header is too short to tell from data, so the name must agree.
             found = detect(self._file.read_at(0, HEAD_BYTES), path)
-            self.codec = None if found == "zlib" else found
+            self.codec = None if found == "zlib" != split_codec(path)[1] else found
         self._inflater = Inflater(self._file, self.codec) if self.codec else None
         self.offset = 0
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from feedline._io.paths import name_of
 
 CODEC_SUFFIXES = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bzip2", ".xz": "xz", ".lz4": "lz4"}
+CODEC_SUFFIXES |= {".deflate": "zlib"}  # As Hadoop and Spark name it.
 INDEX_SUFFIXES = (".idx", ".tfindex")
 IMAGE_SUFFIXES = (
     *(".apng", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif"),
