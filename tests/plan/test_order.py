@@ -87,7 +87,8 @@ def test_a_shuffle_after_a_filter_is_still_over_all_rows(tune):
 
 
 def test_windows_mix_files_warn_once_and_resume(tmp_path, tune):
-    ds = stored(tmp_path, 3000, shards=12, compression="gzip").shuffle(seed=0).epoch(0)
+    # A cut of a fixed order keeps the shuffle from going by spans.
+    ds = stored(tmp_path, 3000, shards=12, compression="gzip").shuffle(seed=0).epoch(0).take(3000)
     tune(window_bytes=20_000)
     with pytest.warns(fl.FeedlineWarning, match="window") as caught:
         order = ids(ds)

@@ -75,18 +75,18 @@ def _positional(node: n.Node) -> n.Node:
 
 
 def _shard(node: n.Node, request: n.Distribute, even: n.Even, site: int | None = None) -> n.Shard:
-    """Mixes beneath it go by position if that lets it seek."""
-    if properties.contains(node, n.Mix) and properties.seekable(table := _mixed_by_position(node)):
+    """Mixes and endless combinations beneath it go by position if that lets it seek."""
+    if not properties.seekable(node) and properties.seekable(table := _joined_by_position(node)):
         node = table
     even = "exact" if even == "steps" else even
     return n.Shard(node, request.rank, request.world, even, site=site, number=request.number, earlier=request.earlier)
 
 
-def _mixed_by_position(node: n.Node) -> n.Node:
-    if not isinstance(node, n.KeepsRows | n.Repeat | n.Take | n.Skip | n.Concat | n.Interleave | n.Mix):
+def _joined_by_position(node: n.Node) -> n.Node:
+    if not isinstance(node, n.KeepsRows | n.Repeat | n.Take | n.Skip | n.Joins):
         return node
-    node = node.with_children(list(map(_mixed_by_position, node.children)))
-    return dataclasses.replace(node, by_position=not node.stop_on_empty) if isinstance(node, n.Mix) else node
+    node = node.with_children(list(map(_joined_by_position, node.children)))
+    return dataclasses.replace(node, by_position=True) if isinstance(node, n.Joins) else node
 
 
 def _lowered(node: n.Node, numbers: Iterator[int]) -> n.Node:

@@ -669,14 +669,26 @@ class Unbatch(Unary):
 # Several datasets
 
 
-class Concat(Positional, Combined):
-    key, seeks_if_endless, divisible = "concat", False, True
+class Joins(Positional, Combined):
+    """Gives the rows of its inputs as they are."""
+
+    _: dataclasses.KW_ONLY
+    by_position: bool = False
+    """Whether it runs as a table, for a shard, even if it is endless or a mix."""
+
+    @property
+    def seeks_if_endless(self) -> bool:
+        return self.by_position
+
+
+class Concat(Joins):
+    key, divisible = "concat", True
     nesting: int = 1
     """How many calls of `concat` lie within each other here."""
 
 
-class Interleave(Positional, Combined):
-    key, seeks_if_endless, divisible = "interleave", False, True
+class Interleave(Joins):
+    key, divisible = "interleave", True
 
 
 class Zip(Positional, Combined):
@@ -694,7 +706,7 @@ class Zip(Positional, Combined):
         return {name: field for schema in inputs for name, field in schema.items()}
 
 
-class Mix(Reorders, Positional, Combined):
+class Mix(Reorders, Joins):
     key = "mix"
     saved = "weights", "seed", "stop_on_empty"
     weights: tuple[float, ...]
@@ -704,12 +716,11 @@ class Mix(Reorders, Positional, Combined):
     """Weights that a resumed state had, each after the draw at which they ceased to hold."""
     stop_on_empty: bool = False
     """It ends with the first draw that finds its input empty."""
-    by_position: bool = False
-    """Whether it runs as a table, for a shard. The shard then knows of any earlier weights."""
 
     @property
     def seekable(self) -> bool:
-        return self.by_position
+        """The shard then knows of any earlier weights."""
+        return self.by_position and not self.stop_on_empty
 
     @property
     def countable(self) -> bool:

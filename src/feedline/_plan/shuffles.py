@@ -47,7 +47,8 @@ def _in_context(
     cuts = cuts and (fixed or not properties.reordered(node))
     barred = cuts or isinstance(node, n.Shuffle | n.Cache) or (barred and not isinstance(node, n.Share))
     firmly = firmly or isinstance(node, n.Split | n.Zip | n.Pick)
-    streams *= len(node.children) if isinstance(node, n.Mix | n.Interleave) else 1
+    # The size of the windows decides which rows a cut keeps, so what is read beside one part must not change it.
+    streams = 1 if cuts else streams * (len(node.children) if isinstance(node, n.Mix | n.Interleave) else 1)
     fixed = fixed or node.fixes_order
     return node.with_children([_in_context(child, barred, firmly, fixed, streams) for child in node.children])
 

@@ -268,7 +268,7 @@ def open_table(node: n.Node, context: Context) -> Table:
             return tables.batched(table, node, context, cut)
         case n.Concat():
             return tables.concatenated(inputs)
-        case n.Interleave() if any(isinstance(each, Dealable) for each in inputs):
+        case n.Interleave() if properties.endless(node) or any(isinstance(each, Dealable) for each in inputs):
             return MixedTable(inputs, node, None)
         case n.Interleave():
             return tables.interleaved(inputs)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from feedline._columns.block import Block, concat_blocks, scatter
-from feedline._columns.column import Array, offsets_of, spans
+from feedline._columns.column import Array, spans
 from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -85,13 +86,14 @@ class Concatenated(Table):
 
     def __init__(self, tables: Sequence[Table], *, salts: bool = True) -> None:
         self._tables, self._salts = tables, salts
-        self.starts = starts = offsets_of([table.length for table in tables])
+        edges = itertools.accumulate((table.length for table in tables), initial=0)
+        self.starts = starts = np.array([min(edge, n.END) for edge in edges])
 
         def route(positions: Array) -> tuple[Array, Array]:
             owners = np.searchsorted(starts, positions, side="right") - 1
             return owners, positions - starts[owners]
 
-        self._joined = multiplexed(tables.__getitem__, min(int(starts[-1]), n.END), route, salts=salts)
+        self._joined = multiplexed(tables.__getitem__, int(starts[-1]), route, salts=salts)
         self.length, self.row_bytes = self._joined.length, self._joined.row_bytes
 
     def read(self, positions: Array) -> list[Block]:

@@ -25,7 +25,7 @@ _FREE = ("rank", "world", "even", "size", "sizes", "weights")
 _FOR_EACH_STAGE = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
 LAYOUT = (*_FOR_EACH_STAGE, "earlier_deals")
 KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
-KEYS |= {"steps", "progress", "cursors"}
+KEYS |= {"steps", "progress", "cursors", "spans"}
 
 
 @dataclass
@@ -60,7 +60,7 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
     if start.version != VERSION:
         return migration.header(migration.released_plan(plan, worker))
     plan = merged(plan)
-    shuffles = (node for node in with_strategies(plan, start.strategies).walk() if isinstance(node, n.Shuffle))
+    shuffles = _shuffles(plan, start.strategies)
     return {
         "version": VERSION,
         **fingerprint.identity(_stage_texts(plan), fingerprint.digests(plan)),
@@ -69,9 +69,30 @@ def header(plan: n.Node, start: Start, worker: Worker | None) -> dict[str, Any]:
         **layout_of(plan, start),
         "worker": _worker_key(worker),
         "strategies": [node.strategy for node in shuffles],
+        "spans": _spans_digest(shuffles),
         "salt": data_salt(plan) if start.salt is None else start.salt,
         "history": list(start.history),
     }
+
+
+def _shuffles(plan: n.Node, strategies: Sequence[n.Strategy]) -> list[n.Shuffle]:
+    return [node for node in with_strategies(plan, strategies).walk() if isinstance(node, n.Shuffle)]
+
+
+def _spans_digest(shuffles: Sequence[n.Shuffle]) -> str:
+    """Some files have spans only while they are in a store."""
+    return fingerprint.digest(
+        source.has_spans for node in shuffles if node.over_spans for source in properties.table_sources(node)
+    )
+
+
+def check_spans(plan: n.Node, state: Saved) -> None:
+    if state["spans"] != _spans_digest(_shuffles(plan, state["strategies"])):
+        raise PlanError(
+            "some uncompressed files have moved between a store and a disk since this state was saved, and its shuffle "
+            "would give them another order there, losing and repeating rows",
+            "Finish this epoch on the files where they were. A state saved between epochs resumes anywhere",
+        )
 
 
 def layout_of(plan: n.Node, start: Start | None = None) -> dict[str, Any]:

@@ -70,6 +70,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
     if all(each["ended"] for each in states):
         start = Start(state["epoch"] + 1)
     elif any(each["position"] is not None or each["history"] for each in states):
+        fmt.check_spans(plan, state)
         _locate(plan, state, states, ours, start)
     properties.replace_seeds(
         plan, ((seed, value) for seed, value in zip(properties.seeds(plan), state["seeds"]) if seed.drawn)
