@@ -7,6 +7,7 @@ same pipeline on local files, bounds feedline's too. `--link` makes the network 
 """
 
 import argparse
+import asyncio
 import http.client
 import json
 import os
@@ -31,8 +32,8 @@ from tests.support import isolation  # noqa: E402
 
 FORMATS = {"plain": ".tfrecord", "gzip": ".tfrecord.gz", "parquet": ".parquet"}
 SCHEMA = {"input": "bytes", "class": "int64"}
-ROWS, RANKS, MIB = 60_000, 16, 1 << 20
-TUNINGS = [(1, 32), (2, 32), (4, 16), (8, 8), (8, 16), (16, 8), (32, 8)]
+ROWS, RANKS, MIB = 60_000, 4, 1 << 20
+TUNINGS = [(2, 32), (8, 16), (16, 8)]
 """The MiB of a request, and how many are made at once."""
 CACHES = {"fits": "20", "too small": "0.1"}
 
@@ -67,6 +68,35 @@ def timed(relay, cache, cache_gb, *arguments):
     return json.loads(answer)
 
 
+def best_rate(title, rate):
+    rates = {tuning: rate(*tuning) for tuning in TUNINGS}
+    print(f"  {title}, MB/s:", ", ".join(f"{n} x {mib} MiB {each / 1e6:.0f}" for (mib, n), each in rates.items()))
+    return max(rates.values())
+
+
+def through_s3fs(keys, size):
+    """The best rate of the store's own client, which is what a user could get."""
+    import s3fs
+
+    async def rate(mib, at_once):
+        options = {"config_kwargs": {"max_pool_connections": at_once}, "skip_instance_cache": True}
+        system, turns = s3fs.S3FileSystem(asynchronous=True, **options), asyncio.Semaphore(at_once)
+        session = await system.set_session()
+
+        async def get(key, start):
+            stop = min(start + mib * MIB, size)
+            async with turns:
+                assert len(await system._cat_file(f"{BUCKET}/{key}", start=start, end=stop)) == stop - start
+
+        began = time.perf_counter()
+        await asyncio.gather(*(get(key, at) for key in keys for at in range(0, size, mib * MIB)))
+        seconds = time.perf_counter() - began
+        await session.close()
+        return size * len(keys) / seconds
+
+    return best_rate("s3fs", lambda *tuning: asyncio.run(rate(*tuning)))
+
+
 def ceiling(relay, client, keys, size):
     """The best rate of bare ranged requests, signed beforehand and read into buffers that are used again."""
     urls = [urlsplit(client.generate_presigned_url("get_object", {"Bucket": BUCKET, "Key": key})) for key in keys]
@@ -88,9 +118,7 @@ def ceiling(relay, client, keys, size):
             list(pool.map(lambda each: get(*each), [(url, at) for url in urls for at in range(0, size, mib * MIB)]))
         return size * len(urls) / (time.perf_counter() - began)
 
-    rates = {tuning: rate(*tuning) for tuning in TUNINGS}
-    print("  downloads, MB/s:", ", ".join(f"{n} x {mib} MiB {each / 1e6:.0f}" for (mib, n), each in rates.items()))
-    return max(rates.values())
+    return best_rate("bare requests", rate)
 
 
 def write(dataset, path, format):
@@ -110,12 +138,13 @@ def measure(format, options, rows, relay, client, scratch):
         client.put_object(Bucket=BUCKET, Key=key, Body=content)
     total, url = len(content) * len(keys), f"s3://{BUCKET}/{format}"
     print(f"{format}: {len(keys)} objects, {total / 1e6:.0f} MB")
-    best = ceiling(relay, client, keys, len(content))
+    best, usual = ceiling(relay, client, keys, len(content)), through_s3fs(keys, len(content))
     local = {
         each: total / timed(relay, scratch / "cache", "20", folder, format, each)[1] for each in ("in order", "whole")
     }
     print(f"  local, MB/s: in order {local['in order'] / 1e6:.0f}, shuffled {local['whole'] / 1e6:.0f}")
-    print(f"  {'':26} {'cache':9}  MB/s  of ceiling  first batch  CPU s/GB  downloaded/share  requests  median MiB")
+    titles = "MB/s  of bare  of s3fs  first batch  CPU s/GB  downloaded/share  requests  median MiB"
+    print(f"  {'':26} {'cache':9}  {titles}")
 
     def report(title, order, cache):
         seen, seconds, cpu, first = timed(relay, scratch / "cache", CACHES[cache], url, format, order)
@@ -124,7 +153,8 @@ def measure(format, options, rows, relay, client, scratch):
         share, sizes = total / ranks, np.sort(relay.ranges)
         # Half of the bytes came in requests of at least this size.
         median = sizes[sizes.cumsum().searchsorted(sizes.sum() / 2)] / MIB
-        rate = f"{share / seconds / 1e6:5.0f} {share / seconds / best:11.0%} {first:10.2f} s {cpu / share * 1e9:9.1f}"
+        rate = f"{share / seconds / 1e6:5.0f} {share / seconds / best:8.0%} {share / seconds / usual:8.0%}"
+        rate += f" {first:10.2f} s {cpu / share * 1e9:9.1f}"
         print(
             f"  {title:26} {cache:9} {rate} {sum(relay.replies) / share:17.2f} {len(sizes):9} {median:11.1f}",
             flush=True,
@@ -132,15 +162,14 @@ def measure(format, options, rows, relay, client, scratch):
 
     for cache in CACHES:
         report("in order", "in order", cache)
-    for cache in CACHES:
-        report("shuffled, with no index", "whole", cache)
+    report("shuffled, with no index", "whole", "fits")
     direct = {"AWS_ENDPOINT_URL": client.meta.endpoint_url, "FEEDLINE_CACHE": str(scratch / "cache")}
     index = [sys.executable, "-c", "from feedline._cli import main; main()", "index", url]
     subprocess.run(index, env=os.environ | direct, check=True, stdout=subprocess.DEVNULL)
     shutil.rmtree(scratch / "cache")
-    for title, order in ("shuffled", "whole"), (f"shuffled, one rank of {RANKS}", "rank"):
-        for cache in CACHES:
-            report(title, order, cache)
+    for cache in CACHES:
+        report("shuffled", "whole", cache)
+    report(f"shuffled, one rank of {RANKS}", "rank", "too small")
     shutil.rmtree(folder)
 
 
@@ -148,7 +177,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
     parser.add_argument(
-        "--files", type=int, default=6, help=f"how many objects, each of {ROWS:,} rows of the text workload"
+        "--files", type=int, default=12, help=f"how many objects, each of {ROWS:,} rows of the text workload"
     )
     parser.add_argument("--delay", type=float, default=30, help="milliseconds added to each request")
     parser.add_argument("--link", type=float, help="the most MB/s that all replies together may have")

@@ -54,6 +54,11 @@ class Settings:
         return _chosen_threads() or max(1, _cores_of_rank() // _loader_workers())
 
     @property
+    def shares_machine(self) -> bool:
+        """Whether other ranks or workers are known to run beside this process."""
+        return _ranks_on_host() * _loader_workers() > 1
+
+    @property
     def undivided_threads(self) -> int:
         """For a default that decides the order of rows, which must not change with the ranks or workers."""
         return _chosen_threads() or len(_affinity())

@@ -1,6 +1,7 @@
 import glob
 import itertools
 import json
+import logging
 import multiprocessing
 import os
 import pickle
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -434,7 +436,7 @@ def test_forked_ranks_share_one_download(format, stored, proxy):
     for rank in ranks:
         rank.join()
     assert sorted(seen) == list(range(ROWS))
-    downloads = [request for request in proxy.requests if request.range]
+    downloads = [(request.path, request.range) for request in proxy.requests if request.range]
     assert len(downloads) == len(set(downloads))
     assert ids(dataset) == ids(stored[0].shuffle(seed=0))
 
@@ -642,6 +644,76 @@ def test_a_look_at_many_objects_downloads_little_of_each(bucket, proxy):
         bucket.put(f"data/{number:02}", b"row\n" * 50_000)
     fl.read_text(f"{bucket.url}/data").shuffle(seed=0).explain()
     assert proxy.downloaded() <= 20 * 4096
+    assert sum(request.method == "HEAD" for request in proxy.requests) < 5
+
+
+def test_downloads_share_a_signature_that_no_message_shows(bucket, proxy, caplog):
+    bucket.put("blob", content := os.urandom(8 * BLOCK))
+    bucket.put("other", content)
+    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG, "urllib3")
+    caplog.set_level(logging.ERROR, "werkzeug")
+    assert [row["record"] for row in fl.read_fixed_length(f"{bucket.url}/blob", len(content))] == [content]
+    signatures = [request.signature for request in proxy.requests if request.range]
+    assert all("AWS4-HMAC-SHA256" in each for each in signatures)
+    assert len(set(signatures)) < len(signatures) / 2
+    proxy.fault = lambda request: "refuse" if request.range else None
+    with pytest.raises(fl.FeedlineError, match="access was refused") as caught:
+        list(fl.read_fixed_length(f"{bucket.url}/other", len(content)))
+    assert "X-Amz-" not in caplog.text + "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+def test_a_bucket_that_refuses_signed_urls_is_read_by_its_client(stored, proxy):
+    proxy.fault = lambda request: "refuse" if request.signature else None
+    assert ids(fl.read_tfrecord(stored[1])) == list(range(ROWS))
+    assert 0 < sum(bool(request.signature) for request in proxy.requests) <= 4
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+@pytest.mark.parametrize("options", [{"requester_pays": True}, {"client_kwargs": {"verify": False}}, None])
+def test_options_that_a_signed_url_would_lose_are_left_to_the_client(options, stored, proxy, monkeypatch):
+    if options:
+        monkeypatch.setitem(pytest.importorskip("fsspec").config.conf, "s3", options)
+    else:
+        monkeypatch.setenv("https_proxy", proxy.url)
+    assert ids(fl.read_tfrecord(stored[1])) == list(range(ROWS))
+    assert not any(request.signature for request in proxy.requests)
+
+
+@pytest.mark.parametrize(("format", "ranks"), [("plain", 1), ("gzip", 1), ("plain", 16), ("gzip", 16)])
+@pytest.mark.parametrize("scale", [(32_000, 2 * SPAN, 4 << 20)], ids=["many spans"])
+def test_stored_indexes_come_in_bulk_only_within_the_share(ranks, spread, proxy, monkeypatch, tmp_path):
+    monkeypatch.setattr("feedline._io.sidecars._FETCHED_WHOLE", 0)
+    monkeypatch.setattr("feedline._io.sidecars._FIRST_REQUEST", 2048)
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.01")
+    fl.build_index(spread.url)
+    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "another machine"))
+    proxy.reset()
+    seen = np.concatenate([batch["id"].ravel() for batch in spread.shuffled().shard(0, ranks).batch(500)])
+    assert len(set(seen)) == 32_000 // ranks
+    of_index = sum(stop - start for start, stop in proxy.ranges(".index"))
+    # The history that a gzip span needs is a quarter of these small spans.
+    assert of_index < 0.4 * spread.size / ranks
+    assert ranks > 1 or len(proxy.ranges(".index")) < len(proxy.ranges()) * 0.6
+
+
+@pytest.mark.parametrize("format", ["tfrecord"])
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_scan_that_cannot_fit_the_cache_keeps_blocks_only_for_other_ranks(ranks, stored, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_GB", "0.001")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
+    assert ids(fl.read_tfrecord(stored[1])) == list(range(ROWS))
+    assert (cached_bytes() > 2 * BLOCK) == (ranks > 1)
+
+
+@pytest.mark.parametrize("format", ["parquet"])
+def test_footers_that_memory_cannot_hold_are_downloaded_once(spread, proxy, monkeypatch):
+    monkeypatch.setattr("feedline._formats.parquet.footers._KEPT_BYTES", 0)
+    monkeypatch.setattr("feedline._formats.parquet.footers._kept", {})
+    proxy.reset()
+    assert sorted(ids(spread.shuffled())) == list(range(MANY_ROWS))
+    assert proxy.downloaded() < 1.1 * spread.size
 
 
 @doc_samples.each_sample("s3")

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import http.server
 import logging
+import re
 import socket
 import threading
 from typing import NamedTuple
@@ -17,6 +18,8 @@ class Request(NamedTuple):
     method: str
     path: str
     range: tuple[int, int] | None
+    signature: str
+    """What signs its URL, which `path` leaves out."""
 
 
 class Proxy(http.server.ThreadingHTTPServer):
@@ -48,7 +51,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name: value for name, value in self.headers.items() if name != "Expect"}
         first, _, last = headers.get("Range", "").removeprefix("bytes=").partition("-")
-        request = Request(self.command, self.path, (int(first), int(last) + 1) if last else None)
+        path, _, signature = re.sub(r"[?&](?=X-Amz-Algorithm)", "\n", self.path).partition("\n")
+        request = Request(self.command, path, (int(first), int(last) + 1) if last else None, signature)
         fault = None
         if self.path.split("/")[1] not in self.server.finished:
             self.server.requests.append(request)

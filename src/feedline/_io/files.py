@@ -9,18 +9,20 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from feedline._columns.column import Array
 from feedline._io.local import LOCAL
-from feedline._io.parallel import stop_if_abandoned
+from feedline._io.parallel import for_each_file, stop_if_abandoned
 from feedline._io.paths import is_url, name_of
-from feedline._io.store import FileVersion, Reader, Store, changed_error
+from feedline._io.store import FileVersion, Reader, Store, changed_error, requests_at_once
+
+_Result = TypeVar("_Result")
 
 _SAMPLE_BYTES = 16 << 10
-_scan_openers: ContextVar[Mapping[str, Callable[[str], Reader]] | None] = ContextVar("scan_openers", default=None)
+_scanned: ContextVar[Mapping[str, tuple[FileVersion, Callable[[str], Reader]]]] = ContextVar("scanned")
 
 
 def store_for(path: str) -> Store:
@@ -51,7 +53,8 @@ def names_in(folder: str) -> list[str]:
 
 
 def file_version(path: str) -> FileVersion:
-    return store_for(path).version(path)
+    known = _scanned.get({}).get(path)
+    return known[0] if known else store_for(path).version(path)
 
 
 def find_versions(paths: Sequence[str]) -> dict[str, FileVersion | None]:
@@ -76,8 +79,8 @@ class File(io.RawIOBase):
     def __init__(self, path: str, *, hold: bool = False) -> None:
         """With `hold` it stays readable after it has lost its name, however many files are open."""
         self.path, self._position = path, 0
-        opener = (_scan_openers.get() or {}).get(path)
-        self._reader = opener(path) if opener else store_for(path).open(path, hold)
+        known = _scanned.get({}).get(path)
+        self._reader = known[1](path) if known else store_for(path).open(path, hold)
         self.version = self._reader.version
         self.size = self.version.size
 
@@ -120,20 +123,35 @@ class ScanFiles:
     """Tells the stores what one scan will read, so that they can read ahead from one file into the next."""
 
     def __init__(self, versions: Mapping[str, FileVersion | None]) -> None:
-        self._openers: dict[str, Callable[[str], Reader]] = {}
+        self._openers: dict[str, tuple[FileVersion, Callable[[str], Reader]]] = {}
         for store, numbers in _by_store(paths := list(versions)).items():
             own = {paths[n]: version for n in numbers if (version := versions[paths[n]])}
             if opener := store.scan_opener(own):
-                self._openers |= dict.fromkeys(own, opener)
+                self._openers |= {path: (version, opener) for path, version in own.items()}
 
     @contextlib.contextmanager
     def opening(self) -> Iterator[None]:
         """A `File` that this thread opens meanwhile belongs to the scan. Formats know their files only by path."""
-        token = _scan_openers.set(self._openers)
+        token = _scanned.set(self._openers)
         try:
             yield
         finally:
-            _scan_openers.reset(token)
+            _scanned.reset(token)
+
+
+def for_each_head(
+    function: Callable[[int], _Result], paths: Sequence[str], versions: Sequence[FileVersion] | None = None
+) -> list[_Result]:
+    """`for_each_file` by number, for work that reads only a file's start. No object is asked for its version alone."""
+    if not (remote := [path for path in paths if store_for(path).slow_requests]):
+        return for_each_file(function, range(len(paths)))
+    known = find_versions(remote) if versions is None else dict(zip(paths, versions))
+
+    def look(part: int) -> _Result:
+        with ScanFiles({paths[part]: known.get(paths[part])}).opening():
+            return function(part)
+
+    return for_each_file(look, range(len(paths)), requests_at_once())
 
 
 def fingerprint(path: str) -> str:
@@ -151,7 +169,7 @@ class Snapshot:
     def __init__(self, paths: Sequence[str], versions: Sequence[FileVersion] | None = None) -> None:
         self.paths = paths
         self.versions = file_versions(paths) if versions is None else list(versions)
-        self._total = sum(version.size for version in self.versions)
+        self.total = sum(version.size for version in self.versions)
         stores = _by_store(paths) or {LOCAL: []}
         self.slow_requests = any(store.slow_requests for store in stores)
         self._gatherers = [
@@ -163,10 +181,11 @@ class Snapshot:
         """While the result lives, files stay open between reads, as far as the limit on open files allows."""
         return [gatherer.hold_open() for _, gatherer in self._gatherers]
 
-    def read_span(self, file: int, offset: int, out: memoryview) -> None:
-        """See `Store.read_span`. Raises if the file is no longer as it stood."""
+    def read_span(self, file: int, offset: int, out: memoryview, *, often: bool = False) -> None:
+        """See `Store.read_span`. Raises if the file is no longer as it stood. What is read `often` is always kept."""
         stop_if_abandoned()
-        store_for(self.paths[file]).read_span(self.paths[file], self.versions[file], offset, out, self._total)
+        total = len(out) if often else self.total
+        store_for(self.paths[file]).read_span(self.paths[file], self.versions[file], offset, out, total)
 
     def gather(self, files: Array, offsets: Array, sizes: Array) -> tuple[Array, Array]:
         """Read ranges, given by file number, into one buffer: (buffer, where each range starts in it).

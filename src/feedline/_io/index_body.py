@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +19,20 @@ GRANULE, CONTENT = 276, 256
 """A granule is a TFRecord frame, which the core checks, of a tag and content. Its tag is the body's plus its number."""
 PIECE = 4096 * CONTENT
 _TAG, _CONTENT = slice(12, 16), slice(16, -4)
+_in_bulk: ContextVar[tuple[float, float]] = ContextVar("in_bulk")
+
+
+@contextlib.contextmanager
+def in_bulk(most: float, copies: float) -> Iterator[None]:
+    """Meanwhile this thread fetches remote bodies of up to `most` bytes in large parts, and once for a machine.
+
+    The dataset has about `copies` such bodies, by which the store judges whether it can keep them.
+    """
+    token = _in_bulk.set((most, copies))
+    try:
+        yield
+    finally:
+        _in_bulk.reset(token)
 
 
 class BadGranule(Exception):
@@ -41,10 +58,21 @@ class Body(NamedTuple):
             return memoryview(b"")
         numbers = np.arange(first := offset // CONTENT, (offset + size - 1) // CONTENT + 1)
         start, length = first * GRANULE, len(numbers) * GRANULE
-        if self.granules is None:
-            (stored,) = store_for(self.path).read_ranges(self.path, self.version, [self.offset + start], length)
-        data = np.frombuffer(stored if self.granules is None else self.granules[start : start + length], np.uint8)
+        stored = self._fetch(start, length) if self.granules is None else self.granules[start : start + length]
+        data = np.frombuffer(stored, np.uint8)
         return _content_of(data.reshape(-1, GRANULE), numbers + self.tag)[offset % CONTENT :][:size].data
+
+    def _fetch(self, start: int, length: int) -> bytearray:
+        store, bulk = store_for(self.path), _in_bulk.get(None)
+        if not (bulk and store.slow_requests):
+            return next(iter(store.read_ranges(self.path, self.version, [self.offset + start], length)))
+        from feedline._io.remote.cache import ObjectRange
+        from feedline._io.remote.reading import read_page_wise
+
+        whole = ObjectRange(self.path, self.version, self.offset, self.offset + self.stored_size)
+        total = self.stored_size * bulk[1] if self.stored_size <= bulk[0] else math.inf
+        read_page_wise(whole, self.offset + start, memoryview(stored := bytearray(length)), total)
+        return stored
 
     def pieces(self) -> Iterator[memoryview]:
         return (self.read(offset, PIECE) for offset in range(0, self.size, PIECE))

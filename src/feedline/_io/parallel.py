@@ -32,10 +32,10 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def for_each_file(function: Callable[[_Item], _Result], files: Iterable[_Item]) -> list[_Result]:
-    """`list(map(function, files))`, on as many of this process's threads as it takes."""
+def for_each_file(function: Callable[[_Item], _Result], files: Iterable[_Item], at_once: int = 0) -> list[_Result]:
+    """`list(map(function, files))`, on as many of this process's threads as it takes, or on `at_once` that wait."""
     items = list(files)
-    most = min(len(items), settings.threads) if len(items) > 1 else 1
+    most = min(len(items), at_once or settings.threads) if len(items) > 1 else 1
     if most == 1 or isinstance(threading.current_thread(), _Worker):
         return list(map(function, items))
     numbers, settled = itertools.count(), threading.Event()
@@ -55,7 +55,7 @@ def for_each_file(function: Callable[[_Item], _Result], files: Iterable[_Item]) 
             settled.set()
 
     try:
-        wanted = 1
+        wanted = most if at_once else 1
         while not settled.is_set():
             while len(workers) < wanted:
                 workers.append(_Worker(target=work, name="feedline", daemon=True))

@@ -13,7 +13,7 @@ from feedline._io.compression import DecompressingReader, parse_codec
 from feedline._io.decompressors import CODECS
 from feedline._io.discovery import find_files
 from feedline._io.file_names import USUAL_SUFFIXES
-from feedline._io.parallel import for_each_file
+from feedline._io.files import for_each_head
 from feedline._io.paths import Files, describe_files
 from feedline._protocols.block_sizer import BlockSizer
 from feedline._protocols.source import Chunk, ScanSource, Source, TableSource
@@ -83,7 +83,7 @@ class CompressibleSource(TableSource, ScanSource):
                 raise _Compressed
 
         try:
-            for_each_file(require_plain, range(len(self.paths)))
+            for_each_head(require_plain, self.paths)
         except _Compressed:
             return False
         return True

@@ -16,9 +16,8 @@ from feedline._core.positions import locate
 from feedline._io import index_store
 from feedline._io.compression import indexing
 from feedline._io.contents import access_points
-from feedline._io.files import Snapshot
+from feedline._io.files import ScanFiles, Snapshot, for_each_head
 from feedline._io.index_store import IndexLost, IndexWriter, StoredIndex
-from feedline._io.parallel import for_each_file
 from feedline._io.store import together
 from feedline._protocols import file_index as form
 from feedline._protocols.file_index import FIRST, ORIGIN, PART, STRIDE, FileIndex
@@ -91,7 +90,7 @@ class RecordIndex:
     ) -> None:
         self.snapshot, self.skips_damage, self._streams = snapshot, skips_damage, streams
         self._index_file, self._codec_of, parts = index_file, codec_of, range(len(snapshot.paths))
-        kinds = for_each_file(kind_of, parts)
+        kinds = for_each_head(kind_of, snapshot.paths, snapshot.versions)
         self._kinds = [kind and f"records {_LAYOUT_VERSION} {settings.span_bytes} {kind}" for kind in kinds]
         self._stored = index_store.Indexes(self._find_or_build(parts))
         heads = [stored.notes for stored in self._stored]
@@ -124,11 +123,12 @@ class RecordIndex:
 
     def _find_or_build(self, parts: Sequence[int]) -> list[StoredIndex]:
         paths, versions = self.snapshot.paths, self.snapshot.versions
+        files = ScanFiles({paths[part]: versions[part] for part in parts})
 
         def of_kind(kind: str | None, own: list[int]) -> list[StoredIndex]:
             def build(number: int, writer: IndexWriter) -> StoredIndex:
-                index = FileIndex(writer, self._streams, codec := self._codec_of(part := own[number]))
-                with indexing():
+                with files.opening(), indexing():
+                    index = FileIndex(writer, self._streams, codec := self._codec_of(part := own[number]))
                     returned = self._index_file(part, index)
                 if returned is not None:
                     raise TypeError("index_file must add each record to its index, and neither yield nor return them")

@@ -16,11 +16,13 @@ from feedline._columns.column import Array, copy_spans, offsets_of, spans, take_
 from feedline._core import empty
 from feedline._core.positions import locate
 from feedline._io.contents import Contents
+from feedline._io.index_body import in_bulk
 from feedline._io.store import requests_at_once
 from feedline._protocols.file_index import EXTENTS, ORIGIN, PART, SPAN, START_COLUMN, STORED
 from feedline._protocols.record_index import RecordIndex, Records, renumbered
 from feedline._protocols.spans import Spans
 from feedline._protocols.table import Held, Table
+from feedline._settings import settings
 from feedline.errors import CorruptRecordError
 
 _Failures: TypeAlias = dict[int, CorruptRecordError]
@@ -30,6 +32,8 @@ _Failures: TypeAlias = dict[int, CorruptRecordError]
 _ROWS_AT_ONCE = 1 << 15
 _INDEX_BYTES_A_ROW = 16
 """The most that a held row takes beside its record."""
+_BULK_SHARE = 1 / 8
+"""What a pass may download of one kind of index in bulk, beside what it has downloaded of the data."""
 
 
 class _EntryTable(Table):
@@ -96,6 +100,8 @@ class RecordTable(_EntryTable):
         self.damage = list(map(copy.copy, index.damage.values()))
         stored = sum(index.stream_bytes[stream] for stream in streams) / max(index.length, 1)
         self.row_bytes = row_bytes(stored)
+        self._held_share = 0.0
+        """The part of the data that its windows have had so far."""
 
     def hold_open(self) -> object:
         return self._index.hold_open()
@@ -154,8 +160,18 @@ class RecordTable(_EntryTable):
     def hold(self, starts: Array, stops: Array) -> Held:
         starts, stops = starts[starts < stops], stops[starts < stops]
         window = _Window(self, self._entries(starts), self._entries(stops - 1) + 1)
-        jobs = [partial(window.load, number) for number in range(len(starts))]
-        return Held(window, jobs, requests_at_once() if self._index.snapshot.slow_requests else 0)
+        snapshot = self._index.snapshot
+        self._held_share += window.nbytes / max(sum(self._index.stream_bytes), 1)
+
+        def load(number: int) -> None:
+            size = max(snapshot.versions[window.part_of(number)].size, 1)
+            with in_bulk(size * self._held_share * _BULK_SHARE, snapshot.total / size):
+                window.load(number)
+
+        jobs = [partial(load, number) for number in range(len(starts))]
+        # A job that decompresses holds several copies of its span.
+        at_once = max(requests_at_once() // 3, settings.threads) if self._compressed else requests_at_once()
+        return Held(window, jobs, at_once if snapshot.slow_requests else 0)
 
 
 class _Window(_EntryTable):
@@ -199,12 +215,15 @@ class _Window(_EntryTable):
             ends = size + (highs - lows + apart).cumsum()
             self._shifts.append((ends - highs)[owners])
             size = int(ends.max(initial=size))
-        self._data = np.empty(size, np.uint8)
+        self.nbytes, self._data = size, np.empty(size, np.uint8)
+
+    def part_of(self, number: int) -> int:
+        return int(self._pages[self._slices[number], PART])
 
     def load(self, number: int) -> None:
         """Read one range, and its part of the index."""
         table, (first, end) = self._table, self._slices[number : number + 2]
-        part = int(self._pages[first, PART])
+        part = self.part_of(number)
         offsets, targets = self._body_offsets[first:end], self._body_bounds[first : end + 1]
         sizes = np.diff(targets)
         lines = np.empty(offsets[-1] + sizes[-1] - offsets[0], np.uint8)

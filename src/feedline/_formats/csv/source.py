@@ -22,8 +22,7 @@ from feedline._core.positions import odd_lines
 from feedline._formats.csv.cells import Inference, RowParser, decimal_hint, has_decimal_commas, odd_one_out
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
 from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
-from feedline._io.files import file_version
-from feedline._io.parallel import for_each_file
+from feedline._io.files import file_version, for_each_head
 from feedline._io.paths import Files
 from feedline._io.store import FileVersion
 from feedline._protocols.block_sizer import BlockSizer, rows_in_bulk
@@ -176,7 +175,7 @@ class CsvSource(ProjectingSource, CompressibleRecordSource):
                 index.notes = [index.notes[0] if index.notes else int(bounds[0]), int(bounds[-1])]
 
     def open_table(self) -> Table:
-        layouts = for_each_file(self._sound_layout, range(len(self.paths)))
+        layouts = for_each_head(self._sound_layout, self.paths)
         parsers = [self._parser(part, layout) if layout else None for part, layout in enumerate(layouts)]
         index, first_alike = self.record_index(), np.array(list(map(parsers.index, parsers)))
         parse = partial(_parse_indexed, index, layouts, parsers, first_alike)

@@ -18,6 +18,7 @@ from feedline._settings import settings
 
 # A gap of up to this part of a request is cheaper to download than to leave out.
 _GAPS_IN_A_REQUEST = 32
+_TRAILER_BYTES = 8
 
 
 def open_file(path: str, version: FileVersion) -> File:
@@ -83,7 +84,8 @@ class RemoteChunks(io.RawIOBase):
     def _fetch(self, start: int, stop: int) -> memoryview:
         out = np.empty(stop - start, np.uint8).data
         with self.waiting():
-            self._snapshot.read_span(self._file, start, out)
+            # Only a few parsed footers stay in memory, so the spans of many files read theirs again and again.
+            self._snapshot.read_span(self._file, start, out, often=stop >= self.version.size - _TRAILER_BYTES)
         return out
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:

@@ -6,6 +6,7 @@ import ftplib
 import hashlib
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
@@ -51,6 +52,22 @@ class Receiver:
         self._rest[: len(part)] = part
         self.start, self._rest = self.start + len(part), self._rest[len(part) :]
 
+    def read_from(self, readinto: Callable[[memoryview], int]) -> None:
+        while self._rest and (size := readinto(self._rest)):
+            self.start, self._rest = self.start + size, self._rest[size:]
+
+
+@dataclass(frozen=True)
+class Link:
+    """Where a bare GET gives an object, for at least `SECONDS`."""
+
+    SECONDS: ClassVar[int] = 900
+    url: str = field(repr=False)
+    """It may be signed, so no message may show it."""
+    certificates: str = ""
+    """The file of those to trust, if not the system's."""
+    timeout: float = 15
+
 
 class Client:
     """Of one URL. fsspec keeps a file system for each set of options, and for each thread unless it is async."""
@@ -59,6 +76,7 @@ class Client:
     """Whether an object appears only once its upload is complete."""
     lists_versions = False
     """Whether a listing states the same versions as `info`."""
+    has_links = False
     _read_options: ClassVar[Info] = {}
 
     def __init__(self, url: str) -> None:
@@ -115,6 +133,10 @@ class Client:
             self.read(Receiver(0, memoryview(sample := bytearray(min(info["size"], _SAMPLE_BYTES)))), None)
             version = _number(_THIS_RUN + sample)
         return FileVersion(info["size"], 0, 0, version)
+
+    def link(self) -> Link | None:
+        """None unless a bare GET is known to mean the same as this client's, with the options that it has."""
+        return None
 
     def read(self, into: Receiver, expected: FileVersion | None) -> None:
         if into.start < into.stop:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import threading
 import weakref
@@ -21,6 +22,8 @@ _Blocks: TypeAlias = dict[ObjectRange, Future[Array]]
 
 _BLOCKS_AHEAD, _BLOCKS_HELD = 3, 6
 _MOST_OBJECTS_AHEAD = 16
+_START_SHARE = 16
+"""The start of a scan is often read again, so it may take this part of a cache that cannot hold the rest."""
 _FIRST_SMALL_READ, _MOST_SMALL_READS = 1 << 10, 6
 
 
@@ -30,9 +33,12 @@ class ReadAhead:
     def __init__(self, versions: Mapping[str, FileVersion]) -> None:
         self.cache, self._files = BlockCache(), list(versions.items())
         self._numbers = {url: number for number, url in enumerate(versions)}
+        self._starts = [0, *itertools.accumulate(version.size for version in versions.values())]
         self._opened: set[int] = set()
         self.small_reads: Counter[str] = Counter()
         """By object, as each of many readers may read only a small row group."""
+        self.footer_bytes = 0
+        """How far from an object's end its readers have looked first."""
         self._last_opened, self._owner = 0, 0
 
     def _locked(self) -> contextlib.AbstractContextManager[object]:
@@ -69,6 +75,9 @@ class ReadAhead:
         room = (1 + _BLOCKS_AHEAD) * settings.remote_block_bytes
         following: _Blocks = {}
         for url, version in self._files[self._last_opened + 1 : self._last_opened + 1 + _MOST_OBJECTS_AHEAD]:
+            if 0 < room < version.size and 0 < self.footer_bytes < self.cache.limit // _START_SHARE:
+                footer = ObjectRange(url, version, max(version.size - self.footer_bytes * 5 // 4, 0), version.size)
+                following[footer] = self._unopened.get(footer) or self._pool.submit(self.cache.get, footer)
             for block in _blocks(url, version, 0, 1 + _BLOCKS_AHEAD):
                 if (room := room - (block.stop - block.start)) >= 0:
                     following[block] = self._unopened.get(block) or self._request(block)
@@ -77,8 +86,13 @@ class ReadAhead:
     def _request(self, block: ObjectRange) -> Future[Array]:
         future = self._live.get(block)
         if future is None or (future.done() and future.exception()):
-            future = self._live[block] = self._pool.submit(self.cache.get, block)
+            future = self._live[block] = self._pool.submit(self.cache.get, block, self._is_worth_keeping(block))
         return future
+
+    def _is_worth_keeping(self, block: ObjectRange) -> bool:
+        """Not if it would leave the cache before the next pass, unless others are reading the same just now."""
+        is_early = self._starts[self._numbers[block.url]] + block.start < self.cache.limit // _START_SHARE
+        return is_early or self._starts[-1] <= self.cache.limit or settings.shares_machine
 
     def leave(self, blocks: _Blocks) -> None:
         """Hold what a reader had ahead of it, for one that goes on from there, as at the next row group."""
@@ -105,7 +119,7 @@ class RemoteReader:
 
     def read_into(self, offset: int, out: memoryview) -> None:
         wanted = ObjectRange(self._url, self.version, offset, offset + len(out))
-        if not out or (not self._held and self._read_alone(wanted, out)):
+        if not out or self._read_alone(wanted, out):
             return
         for block, start, stop in wanted.by_block():
             self._next = self._ahead.blocks_from(block)
@@ -123,6 +137,8 @@ class RemoteReader:
             if len(out) > most or self._ahead.small_reads[self._url] >= _MOST_SMALL_READS:
                 return not self._ahead.cache.read(wanted, out)
             self._ahead.small_reads[self._url] += 1
+            if wanted.start and (from_end := self.version.size - wanted.start) <= 2 * len(out):
+                self._ahead.footer_bytes = max(self._ahead.footer_bytes, from_end)
             # Every rank looks at the start of every file, so the first read is the smallest.
             size = max(len(out), min(_FIRST_SMALL_READ * 4 ** len(self._small), most))
             found = wanted._replace(stop=min(wanted.start + size, self.version.size))

@@ -16,6 +16,7 @@ from feedline._settings import settings
 
 SMALL = 32
 """Small reads, and gaps that are cheaper to download than to leave out, are this many times smaller than a block."""
+_PAGE_BYTES = 1 << 20
 
 
 def read_span(path: str, version: FileVersion, offset: int, out: memoryview, total: int) -> None:
@@ -27,6 +28,17 @@ def read_span(path: str, version: FileVersion, offset: int, out: memoryview, tot
         cache.fill(ObjectRange(path, version, offset + start, offset + stop), out[start:stop], total <= cache.limit)
 
     together(read, pairwise(len(out) * number // max(count, 1) for number in range(count + 1)))
+
+
+def read_page_wise(body: ObjectRange, offset: int, out: memoryview, total: float) -> None:
+    """A little of `body`. If `total` such bytes fit the cache with ease, a megabyte around it goes there too."""
+    cache, wanted = BlockCache(), body._replace(start=offset, stop=offset + len(out))
+    if total > cache.limit // 2:
+        cache.fill(wanted, out, keep=False)
+    elif cache.read(wanted, out):
+        start = wanted.start - (wanted.start - body.start) % _PAGE_BYTES
+        stop = min(wanted.stop + (body.start - wanted.stop) % _PAGE_BYTES, body.stop)
+        copy_out([(offset, out)], cache.get(body._replace(start=start, stop=stop)), start)
 
 
 def copy_out(wanted: Wanted, data: Array, start: int) -> None:

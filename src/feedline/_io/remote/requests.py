@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from feedline._io.remote import direct
 from feedline._io.remote.client import Client, FtpClient, GcsClient, HubClient, Receiver
 from feedline._io.remote.s3 import S3Client
 from feedline._io.remote.web import WebClient
@@ -76,7 +77,9 @@ def unless_missing(action: Callable[[], _Result]) -> _Result | None:
 
 def download(url: str, expected: FileVersion, start: int, out: memoryview) -> None:
     """Fill `out` from that version. A read that breaks or is short goes on from the byte where it ended."""
-    into = Receiver(start, out)
+    direct.download(client_type(url), url, expected, into := Receiver(start, out))
+    if into.start == into.stop:
+        return
     try:
         request(url, lambda client: client.read(into, expected), lambda: into.start)
     except NoFilesError as error:

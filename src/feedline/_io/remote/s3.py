@@ -4,23 +4,45 @@ from __future__ import annotations
 
 import contextlib
 import os
+import urllib.request
 from collections.abc import Callable
 from typing import Any
 
 import fsspec
 
 from feedline._extras import require
-from feedline._io.remote.client import Client, Page, Receiver, Retry, stated_version
+from feedline._io.remote.client import Client, Link, Page, Receiver, Retry, stated_version
 from feedline._io.store import FileVersion, changed_error, parts_at_once, together
 from feedline.errors import NoFilesError, StoreError
 
 _UPLOAD_PART, _COPY_PART, _MOST_PARTS = 8 << 20, 50 << 20, 10_000
 # Callers bound their own requests. botocore's ten would make them queue.
 _CONNECTIONS = 128
+# The options of s3fs, and of botocore's client and Config, that a link honours or that do not bear on it.
+_LINK_OPTIONS = {
+    *("anon", "key", "secret", "token", "username", "password", "profile", "endpoint_url", "use_ssl", "version_aware"),
+    *("use_listings_cache", "default_block_size", "default_cache_type", "default_fill_cache", "max_concurrency"),
+    *("client_kwargs", "aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region_name"),
+    *("config_kwargs", "retries", "max_pool_connections", "signature_version", "s3"),
+}
+
+
+def _has_proxy() -> bool:
+    return bool({"http", "https"} & set(urllib.request.getproxies()))
+
+
+def _version_4(signature_version: object, **_: Any) -> str | None:
+    """In the older regions botocore would sign a link by version 2, which new buckets refuse."""
+    return "s3v4-query" if signature_version in ("v4-query", "s3v4-query") else None
+
+
+def _same_host(context: dict[str, Any], **_: Any) -> None:
+    """botocore would send a link to the global host, and not to the region's as it does other requests."""
+    context["use_global_endpoint"] = False
 
 
 class S3Client(Client):
-    uploads_whole = lists_versions = True
+    uploads_whole = lists_versions = has_links = True
 
     def _open(self) -> Any:
         require("s3fs", self.url)
@@ -51,6 +73,17 @@ class S3Client(Client):
             raise StoreError(f"{self.url}: the server cuts its listing short", "name the objects in a list")
         entries = [(key[len(folder) :], info) for key, info in found if key != folder]
         return list(entries), reply.get("NextContinuationToken")
+
+    def link(self) -> Link | None:
+        from botocore.httpsession import get_cert_path  # type: ignore[import-untyped]
+
+        system = self.system
+        if {*system.storage_options, *system.client_kwargs, *system.config_kwargs} - _LINK_OPTIONS or _has_proxy():
+            return None
+        for event, handler in ("choose-signer", _version_4), ("before-parameter-build", _same_host):
+            system.s3.meta.events.register(f"{event}.s3.GetObject", handler, unique_id=f"{__name__} {event}")
+        bundle = system.session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+        return Link(system.url(self.path, expires=Link.SECONDS), bundle or get_cert_path(True), system.read_timeout)
 
     def _download(self, into: Receiver, expected: FileVersion | None) -> None:
         # s3fs's own `cat_file` starts a broken range again, and does not tell which version answered.

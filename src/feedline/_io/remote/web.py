@@ -12,7 +12,7 @@ import fsspec
 
 from feedline._io.limits import LARGEST_LISTING, amount
 from feedline._io.paths import child
-from feedline._io.remote.client import Client, Info, Page, Receiver, stated_version
+from feedline._io.remote.client import Client, Info, Link, Page, Receiver, stated_version
 from feedline._io.store import FileVersion
 from feedline.errors import StoreError
 
@@ -21,6 +21,8 @@ _MOST_SKIPPED = 256 << 20
 
 
 class WebClient(Client):
+    has_links = True
+
     def _open(self) -> Any:
         return fsspec.filesystem(self.url.partition("://")[0]), self.url
 
@@ -67,6 +69,10 @@ class WebClient(Client):
             if name and link.netloc == here.netloc and unquote(parent) == unquote(here.path).rstrip("/"):
                 found[_readable(name)] = {"type": "directory" if link.path.endswith("/") else "file"}
         return list(found.items()), None
+
+    def link(self) -> Link | None:
+        is_plain = not self.system.storage_options and "@" not in urlsplit(self.url).netloc
+        return Link(str(self.system.encode_url(self.url))) if is_plain else None
 
     def _download(self, into: Receiver, expected: FileVersion | None) -> None:
         start, stop = into.start, into.stop
