@@ -46,7 +46,7 @@ def test_a_state_resumes_exactly_on_a_copy_or_is_refused(kind, beside_gzip, to_s
         fl.concat([ds, *others]).shuffle(seed=0).batch(100) for ds in copies(kind)[:: 1 if to_store else -1]
     )
     first, state = run(before, 10)
-    if kind in ("plain", "fixed") and (beside_gzip or not to_store):
+    if kind == "fixed" and (beside_gzip or not to_store):
         with pytest.raises(fl.PlanError, match="moved between a store and a disk"):
             run(after, None, state)
         first, state = [], run(before, None, state)[1]

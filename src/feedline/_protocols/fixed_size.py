@@ -118,6 +118,11 @@ class FixedSizeSource(CompressibleRecordSource):
     def _decode_indexed(self, records: Records) -> list[Block]:
         return self._decode_at(records.data, records.starts, records.row_ids)
 
+    @property
+    def has_spans(self) -> bool:
+        """Plain local files are read with no index."""
+        return self.remote or not self.seekable
+
     def open_table(self) -> Table:
         if self.has_spans:
             return RecordTable(self.record_index(), self._decode_indexed, lambda stored: self.record_bytes)

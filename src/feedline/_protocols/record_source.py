@@ -24,7 +24,8 @@ class RecordSource(TableSource):
 
     @property
     def has_spans(self) -> bool:
-        return self.remote
+        """Plain local files have them too, so that a state from a store resumes on a copy."""
+        return True
 
     @abc.abstractmethod
     def index_file(self, part: int, index: FileIndex) -> None:
@@ -40,10 +41,6 @@ class RecordSource(TableSource):
 
 class CompressibleRecordSource(CompressibleSource, RecordSource):
     """Its `index_file` gives offsets in the content of each file, which may be compressed."""
-
-    @property
-    def has_spans(self) -> bool:
-        return self.remote or not self.seekable
 
     @abc.abstractmethod
     def _index_kind(self, part: int) -> str:

@@ -138,10 +138,8 @@ class RecordTable(_EntryTable):
                 failures |= dict.fromkeys(rows.tolist(), error.with_traceback(None))
         return data, bounds[:-1]
 
-    def spans(self, request_bytes: int) -> Spans | None:
+    def spans(self, request_bytes: int) -> Spans:
         index = self._index
-        if not index.has_spans:
-            return None
         pieces, firsts = index.pieces()
         entries = np.append(firsts, index.firsts[-1])
         nbytes = (pieces[:, EXTENTS + 1 :: 2] - pieces[:, EXTENTS::2]).sum(axis=1)
