@@ -4,6 +4,7 @@ PYTHON ?= python3
 SECONDS_EACH ?= 600
 CORE_TESTS ?= tests/columns tests/expr tests/formats tests/image tests/test_fuzz_targets.py tests/text/test_vocabulary.py \
 	tests/compat/tensorflow/test_images.py tests/io/test_compression.py tests/io/test_many_files.py \
+	tests/io/test_access_points.py tests/io/test_index_store.py tests/runtime/test_spans.py \
 	tests/runtime/test_buffer_pool.py tests/runtime/test_large_batches.py tests/runtime/test_ragged_batches.py
 EXTRAS ?= crypto gcs ray s3 torch
 

@@ -87,8 +87,9 @@ def test_a_shuffle_after_a_filter_is_still_over_all_rows(tune):
 
 
 def test_windows_mix_files_warn_once_and_resume(tmp_path, tune):
-    # A cut of a fixed order keeps the shuffle from going by spans.
-    ds = stored(tmp_path, 3000, shards=12, compression="gzip").shuffle(seed=0).epoch(0).take(3000)
+    # A zip keeps the shuffle from going by spans.
+    shuffled = stored(tmp_path, 3000, shards=12, compression="gzip").shuffle(seed=0)
+    ds = fl.zip(shuffled, fl.range(3000).rename(id="place")).epoch(0)
     tune(window_bytes=20_000)
     with pytest.warns(fl.FeedlineWarning, match="window") as caught:
         order = ids(ds)

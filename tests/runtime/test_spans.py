@@ -210,6 +210,13 @@ def test_parts_do_not_leak_however_each_is_read(cut, sorted_rows):
         assert sorted(found) == sorted(set(range(4000)) - held_out)
 
 
+def test_take_and_skip_cut_the_order_that_the_epoch_has(sorted_rows):
+    ds = sorted_rows(rows=4000).shuffle(seed=0).epoch(3)
+    assert ids(ds.take(1500).batch(500)) + ids(ds.skip(1500).batch(500)) == ids(ds.batch(500))
+    share = ds.shard(1, 3, even="exact")
+    assert ids(share.skip(500).batch(500)) == ids(share.batch(500))[500:]
+
+
 def test_a_row_by_its_number_costs_a_span(sorted_rows, content_read):
     ds = sorted_rows()
     order = ids(ds.shuffle(seed=0).epoch(0).batch(1000))
@@ -233,5 +240,14 @@ def test_the_order_that_saved_states_rest_on(tmp_path, tune):
     tune(span_bytes=64, window_bytes=2000)
     fl.range(400).write_tfrecord(tmp_path / "rows", compression="zstd")
     ds = fl.read_tfrecord(tmp_path / "rows", {"id": "int64"}).shuffle(seed=0)
-    assert ids(ds.epoch(0).shard(1, 3))[::20] == []
-    assert ids(fl.mix([ds, fl.range(400, 500)], seed=0).epoch(0).shard(1, 3))[::20] == []
+    assert ids(ds.epoch(0).shard(1, 3))[::20] == [130, 372, 334, 205, 75, 225, 355]
+    mixed = fl.mix([ds, fl.range(400, 500)], seed=0).epoch(0)
+    assert ids(mixed.shard(1, 3))[::20] == [401, 148, 179, 13, 252, 283, 337, 288, 354]
+
+
+def test_a_small_file_is_not_repeated_far_ahead_of_use(sorted_rows, content_read):
+    ds = sorted_rows(rows=100).shuffle(seed=0)
+    list(ds)
+    once = content_read()
+    assert len(ids(ds.repeat().shard(3, 8).batch(25).take(80))) == 2000
+    assert content_read() < once * (2000 * 8 / 100 + 6 * 64)

@@ -40,14 +40,20 @@ def has_spans(plan, in_order=False):
     return plan.name in passes and all(has_spans(each, in_order) for each in plan.inputs)
 
 
+def reordered(plan):
+    fixes = plan.name in ("epoch", "cache", "split")
+    return not fixes and (plan.name in ("shuffle", "buffer", "mix") or any(map(reordered, plan.inputs)))
+
+
 def placed(plan, barred=(), fixed=False):
     """A full shuffle acts beneath row-wise stages, and on the joined inputs of a mixture.
 
     It goes by spans unless one of some later stages bars that. So few rows then come in the order of plain files.
     """
-    bars = {plan.name} & {"shuffle", "cache", "split", "zip"}
-    bars |= {plan.name} & {"take", "skip"} if fixed else set()
-    bars |= set(barred) & {"split", "zip"} if plan.name in ("part", "shard") else set(barred)
+    lifted = {"shuffle", "cache"} if plan.name in ("part", "shard") else set()
+    if plan.name in ("take", "skip") and (fixed or not reordered(plan)):
+        lifted = {"shuffle", "cache", "split"}
+    bars = set(barred) - lifted | {plan.name} & {"shuffle", "cache", "split", "zip"}
     inputs = tuple(placed(each, bars, fixed or plan.name in ("epoch", "cache", "split")) for each in plan.inputs)
     return _sunk(plan._replace(inputs=inputs), not barred) if plan.name == "shuffle" else plan._replace(inputs=inputs)
 

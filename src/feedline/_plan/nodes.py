@@ -422,6 +422,8 @@ class Shuffle(Shuffles):
     """Whether `split` added it, for shuffles that are in the inputs of a combination."""
     by_spans: bool = True
     """Whether its strategy may be one of spans."""
+    by_rank: bool = True
+    """Whether an order over spans may depend on the number of ranks, so that each reads only its share."""
     side_by_side: int = 1
     """How many streams are read at once, this one included. Their shuffles over spans divide the window."""
 

@@ -37,13 +37,14 @@ def seekable(node: n.Node, *, spans: bool = False) -> bool:
 
 def random_access(node: n.Node) -> bool:
     """Whether it is seekable, and as cheaply in any order. A mix, or a shuffle over spans, wants rising positions."""
-    return (
-        seekable(node) and not shuffles_spans(node) and not any(isinstance(each, n.Mix) for each in table_nodes(node))
+    in_turn = (
+        isinstance(each, n.Mix) or (isinstance(each, n.Shuffle) and each.over_spans) for each in table_nodes(node)
     )
+    return seekable(node) and not any(in_turn)
 
 
-def shuffles_spans(node: n.Node) -> bool:
-    return any(isinstance(each, n.Shuffle) and each.over_spans for each in table_nodes(node))
+def ordered_by_rank(node: n.Node) -> bool:
+    return any(isinstance(each, n.Shuffle) and each.over_spans and each.by_rank for each in table_nodes(node))
 
 
 def countable(node: n.Node) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -22,7 +23,7 @@ def with_strategies(plan: n.Node, strategies: Iterable[n.Strategy]) -> n.Node:
             return dataclasses.replace(node, strategy=next(chosen, None) or _strategy(node))
         return node
 
-    return _in_context(plan).rewritten(_placed).rewritten(settled)
+    return _in_context(plan, _Later()).rewritten(_placed).rewritten(settled)
 
 
 def without_spans(plan: n.Node) -> n.Node:
@@ -32,25 +33,37 @@ def without_spans(plan: n.Node) -> n.Node:
     )
 
 
-def _in_context(
-    node: n.Node, barred: bool = False, firmly: bool = False, fixed: bool = False, streams: int = 1
-) -> n.Node:
-    """Tell each shuffle what the later stages ask of it.
+class _Later(NamedTuple):
+    """What the later stages ask of a shuffle."""
 
-    An order over spans depends on the ranks and on the other shuffles, and is cheap only from start to end. So it is
-    barred where the order decides which rows are in a part or a pair, and where rows are then picked at random. The
-    ranks must agree on what comes before their shard, so that lifts the bar of a stage that only some may have.
+    barred: frozenset[type] = frozenset()
+    """The kinds of stage for which it must not go by spans."""
+    fixed: bool = False
+    by_rank: bool = True
+    streams: int = 1
+
+
+def _in_context(node: n.Node, later: _Later) -> n.Node:
+    """An order over spans depends on the ranks and on the other shuffles, and is cheap only from start to end.
+
+    So it is barred where the order decides the rows of a split or a pair, and where rows are then picked at random.
     """
     if isinstance(node, n.Shuffle):
-        node = dataclasses.replace(node, by_spans=node.by_spans and not (barred or firmly), side_by_side=streams)
-    cuts = isinstance(node, n.Take | n.Skip) and not properties.endless(node.input)
-    cuts = cuts and (fixed or not properties.reordered(node))
-    barred = cuts or isinstance(node, n.Shuffle | n.Cache) or (barred and not isinstance(node, n.Share))
-    firmly = firmly or isinstance(node, n.Split | n.Zip | n.Pick)
-    # The size of the windows decides which rows a cut keeps, so what is read beside one part must not change it.
-    streams = 1 if cuts else streams * (len(node.children) if isinstance(node, n.Mix | n.Interleave) else 1)
-    fixed = fixed or node.fixes_order
-    return node.with_children([_in_context(child, barred, firmly, fixed, streams) for child in node.children])
+        by_spans = node.by_spans and not later.barred
+        node = dataclasses.replace(node, by_spans=by_spans, by_rank=later.by_rank, side_by_side=later.streams)
+    is_cut = isinstance(node, n.Take | n.Skip) and not properties.endless(node.input)
+    if is_cut and (later.fixed or not properties.reordered(node)):
+        # The rows on either side of it must be the same whatever is built on each.
+        later = _Later(later.barred - {n.Shuffle, n.Cache, n.Split}, later.fixed, by_rank=False)
+    elif isinstance(node, n.Share):
+        # The ranks must agree on what comes before it, and their later stages may differ.
+        later = later._replace(barred=later.barred - {n.Shuffle, n.Cache}, by_rank=True)
+    elif isinstance(node, n.Shuffle | n.Cache | n.Split | n.Zip | n.Pick):
+        later = later._replace(barred=later.barred | {type(node)})
+    elif isinstance(node, n.Mix | n.Interleave):
+        later = later._replace(streams=later.streams * len(node.inputs))
+    later = later._replace(fixed=later.fixed or node.fixes_order)
+    return node.with_children([_in_context(child, later) for child in node.children])
 
 
 def _placed(node: n.Node) -> n.Node:

@@ -238,8 +238,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Shuffle() if node.over_spans:
             return ShuffledSpans(_open_spans(node.input, context), node, context)
         case n.Repeat():
-            count = node.count
-            return tables.repeated(lambda number: open_table(node.input, context.repetition(number, count)), count)
+            return tables.repeated(partial(_open_repetition, node, context), node.count)
     inputs = [open_table(child, _input_context(node, context)) for child in node.children]
     table = inputs[0]
     match node:
@@ -275,6 +274,12 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Zip():
             return zipping.zip_tables(node, inputs)
     raise AssertionError(node)
+
+
+def _open_repetition(node: n.Repeat, context: Context, number: int) -> Table:
+    table = open_table(node.input, context.repetition(number, node.count))
+    reading.repetition_rows(context)[node] = table.length
+    return table
 
 
 def _open_spans(node: n.Node, context: Context, in_order: bool = False) -> Table:

@@ -64,7 +64,7 @@ class MixedTable(IndexedTable, Dealable):
         self._weights = np.ones(count)
         if isinstance(node, n.Mix):
             self._weights[:] = self._deal.weights[node.number] if self._deal.weights else node.weights
-        self._by_spans = properties.shuffles_spans(node)
+        self._by_spans = properties.ordered_by_rank(node)
         self._run = self._deal.world if self._by_spans else 1
         self._origin = origin or _Cursor(0, 0, np.zeros(count, np.int64), np.ones(count, bool))
         self._ends = np.where(self._weights > 0, [table.length for table in tables], self._origin.taken)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ from feedline.errors import CorruptRecordError
 _QUEUES_AHEAD = 32
 _MOST_PREFETCHED_BYTES = 512 << 20
 _BLOCKS_BEFORE_A_THREAD, _MOST_BLOCKS = 3, 16
+_REPETITIONS_A_BLOCK = 64
 # Positions are worked out many blocks at a time, as NumPy's cost for each call would otherwise dominate.
 _FEWEST_POSITIONS, _MOST_POSITIONS = 1 << 10, 1 << 14
 # A part that is read ahead can end its blocks on batch boundaries only if the rows before it are known, as they are
@@ -133,7 +135,8 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
     # A transform shares its work out by itself, and a job of the pool must never wait for another.
     parallel = not calls_user and not any(each.costly for each in parts)
     on_demand = calls_user and properties.on_demand(node)
-    stream = walk_table(table, context, start, state_at, on_demand=on_demand, parallel=parallel, calls_user=calls_user)
+    walk = partial(walk_table, table, context, start, state_at, _most_rows(parts, context))
+    stream = walk(on_demand=on_demand, parallel=parallel, calls_user=calls_user)
     # Under a state from 0.1.0, a record that will not decode still has a position.
     if properties.table_skips_damage(node):
         stream = skipping_damage(stream)
@@ -141,11 +144,25 @@ def walk_from(node: n.Node, context: Context, table: Table, start: int, state_at
     return context.watch(reads[0], stream) if context.watch and len(reads) == 1 and reads[0] is not node else stream
 
 
+def repetition_rows(context: Context) -> weakref.WeakKeyDictionary[n.Node, int]:
+    """Those of each `repeat` whose table has been opened."""
+    return context.scope.shared(repetition_rows, weakref.WeakKeyDictionary)
+
+
+def _most_rows(parts: Sequence[n.Node], context: Context) -> int:
+    """Each repetition costs a millisecond or so, and a block of tiny rows could take in thousands."""
+    lengths = repetition_rows(context)
+    rows = min((lengths[each] for each in parts if lengths.get(each)), default=n.END) * _REPETITIONS_A_BLOCK
+    rows //= math.prod(each.world for each in parts if isinstance(each, n.Shard))
+    return -(-max(rows, _FEWEST_POSITIONS // 4) // context.batch_hint) * context.batch_hint
+
+
 def walk_table(
     table: Table,
     context: Context,
     start: int,
     state_at: Callable[[int], State],
+    most_rows: int = n.END,
     *,
     on_demand: bool,
     parallel: bool,
@@ -163,7 +180,7 @@ def walk_table(
         inner, resolved, position, span = table, np.empty(0, np.int64), start, _FEWEST_POSITIONS
         while position < table.length:
             rows = hint - (position - start) % hint if on_demand else sizer.next_rows(row_bytes)
-            rows = min(rows, table.length - position, most if calls_user else rows)
+            rows = min(rows, table.length - position, most_rows, most if calls_user else rows)
             if len(resolved) < rows:
                 inner, resolved = table, np.arange(position, min(position + max(rows, span), table.length))
                 while isinstance(inner, IndexedTable):

@@ -38,6 +38,7 @@ class ShuffledSpans(Dealable):
         self._table, self._context, self._seed = table, context, context.order_seed("shuffle", node.seed)
         self._spans, self._in_requests = spans_of(table, 0), node.strategy == "requests"
         self._nbytes = int(self._spans.nbytes.sum())
+        self._by_rank = node.by_rank and self._nbytes * _SMALL > settings.window_bytes
         self._window_bytes = max(settings.window_bytes // min(node.side_by_side, _SMALL), 1)
         self._alone: _ForRanks | None = None
 
@@ -56,7 +57,7 @@ class ShuffledSpans(Dealable):
         return self._alone.read(positions)
 
     def redealt(self, start: int, deal: Deal) -> Table:
-        if self._nbytes * _SMALL <= settings.window_bytes or (deal.world == 1 and not start):
+        if not self._by_rank or (deal.world == 1 and not start):
             return self
         if start:
             return self._dealt(self, 1, start, deal)
