@@ -86,7 +86,8 @@ def read_spans(
             stop, (width, memory) = (index.size, share()) if share else (demand.stop, (1, CHUNK_BYTES))
             # Long runs spare calls and copies, and short ones keep threads evenly busy.
             most = min(memory // width, CHUNK_BYTES if width > 1 else _LONGEST_HELD)
-            while width > 1 and len(tasks) < width and (end := _run_end(index, span, stop, most)) > span:
+            # One more than the cores, as the first has ended by the time that its chunks are read.
+            while width > 1 and len(tasks) <= width and (end := _run_end(index, span, stop, most)) > span:
                 tasks.append(_Task(_held_run(index, stored, point(), end), end))
                 span = end
             if tasks:

@@ -16,7 +16,8 @@ from feedline._formats.parquet.int96 import holders_of_int96
 from feedline._io.store import FileVersion
 from feedline.errors import CorruptRecordError, SchemaError
 
-_BUFFER_BYTES = 64 << 10
+# Each read takes the GIL, but each column has a buffer of its own.
+_BUFFER_BYTES, _LEAST_BUFFER_BYTES = 1 << 20, 64 << 10
 # Once parsed, a footer takes some ten times its size in the file.
 _FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 2, 256, 4 << 20
 
@@ -92,7 +93,8 @@ class Footer:
         return sum(map(chunk_start, self.chunks(group, range(len(self.leaves))[:1])))
 
     def open(self, file: Any, int96_unit: str = "ns") -> Any:
-        options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
+        buffer_bytes = max(_BUFFER_BYTES // max(len(self.leaves), 1), _LEAST_BUFFER_BYTES)
+        options = {"buffer_size": buffer_bytes, "pre_buffer": False, "page_checksum_verification": True}
         return pq.ParquetFile(file, metadata=self.metadata, coerce_int96_timestamp_unit=int96_unit, **options)
 
 

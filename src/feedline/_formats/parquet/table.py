@@ -25,7 +25,7 @@ from feedline._settings import settings
 
 _PAUSED_FOR_WINDOWS, _PAUSED_FOR_READS = 16, 1
 # A batch should fit the processor's cache, but each of its columns costs some calls.
-_BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 512 << 10, 64 << 10
+_BATCH_BYTES, _BATCH_BYTES_A_COLUMN = 1 << 20, 64 << 10
 
 _Ranges: TypeAlias = list[tuple[int, int, int]]
 """Each range's start and stop as records of its file, and its position in the window."""
