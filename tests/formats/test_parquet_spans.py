@@ -301,7 +301,7 @@ def bucket(tmp_path, monkeypatch):
     """Puts a file in an object store in memory. Gives its URL, and a list for the sizes of the requests."""
     fsspec, requests, read_span = pytest.importorskip("fsspec"), [], Snapshot.read_span
     url = f"memory://{tmp_path.name}/a.parquet"
-    monkeypatch.setattr(Snapshot, "read_span", lambda *a: requests.append(len(a[3])) or read_span(*a))
+    monkeypatch.setattr(Snapshot, "read_span", lambda *a, **named: requests.append(len(a[3])) or read_span(*a, **named))
 
     def put(path):
         fsspec.filesystem("memory").pipe(url, path.read_bytes())

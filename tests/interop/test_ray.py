@@ -87,6 +87,11 @@ def test_a_shuffle_is_the_next_epoch_and_arrays_may_vary(cluster, data):
     assert plain(rows.to_ray().take_all()) == plain(build().epoch(1))
 
 
+def test_a_shuffle_of_compressed_files_is_cut_into_tasks(cluster, data):
+    rows = fl.read_tfrecord(data / "gzip-*", SCHEMA).select("id").shuffle(seed=0).epoch(2)
+    assert plain(rows.to_ray().take_all()) == plain(rows)
+
+
 def test_big_endian_arrays_and_nested_values_are_kept(cluster):
     def make(row):
         grid = np.full((1 + row["id"], 2), 3, ">f4")
@@ -107,7 +112,7 @@ def test_damage_is_raised_by_name(cluster, data, tmp_path):
 def test_what_cannot_be_cut_is_refused(data):
     gzip = fl.read_tfrecord(data / "gzip-*", SCHEMA)
     for rows, reason in [
-        (gzip.shuffle(seed=0), r"shuffle.* after read_tfrecord.*cannot be cut"),
+        (gzip.skip(1), r"skip.* after read_tfrecord.*cannot be cut"),
         (fl.range(9).filter(bool).take(3), r"take.* after filter.*cannot be cut"),
         (fl.from_source(lambda: iter([{"a": 1}])), "from start to end"),
         (gzip.batch(2), "iter_batches"),

@@ -532,6 +532,13 @@ def test_the_command_converts_between_urls(bucket):
     assert "is a source" in convert(source, source.replace("s3:", "s3a:"), "--overwrite").stderr
 
 
+def test_converting_objects_shuffles_them_uniformly(bucket, tmp_path, tune):
+    tune(span_bytes=256, window_bytes=2000)
+    (source,) = numbered(300).write_tfrecord(f"{bucket.url}/rows.tfrecord")
+    fl.convert(source, tmp_path / "shuffled.tfrecord", shuffle=True, seed=1)
+    assert ids(fl.read_tfrecord(tmp_path / "shuffled.tfrecord")) == ids(fl.range(300).shuffle(seed=1))
+
+
 def test_a_doubled_slash_does_not_remove_the_object_with_one(bucket):
     bucket.put("data/rows", b"old")
     with pytest.raises(ValueError, match="two slashes"):
@@ -737,4 +744,4 @@ def test_a_question_mark_in_the_folder_of_a_partition(files, bucket, tmp_path):
     assert plain(fl.read_parquet(f"{bucket.url}/{files}")) == expected
 
 
-isolation.isolate(globals())
+isolation.isolate(globals(), timeout=600)

@@ -98,7 +98,8 @@ def convert(
     open_sink = partial(_CoercingSink, None if "schema" in source.parameters else given, coercions)
 
     with contextlib.ExitStack() as cleanup, progress_bar("Writing", profile.rows, shown=progress) as advance:
-        if shuffle and not properties.seekable(rows._plan):
+        in_spans = any(each.needs_spans for each in properties.sources(rows._plan))
+        if shuffle and (in_spans or not properties.seekable(rows._plan)):
             rows = rows.cache(os.path.join(cleanup.enter_context(scratch_folder(path)), "rows"))
         rows = rows.shuffle(seed=seed) if shuffle else rows
         # A shard with no rows takes its header from the one before, and so few rows need no cluster.
