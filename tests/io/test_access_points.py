@@ -96,11 +96,13 @@ def test_a_point_is_the_first_block_that_is_far_enough_from_the_last(flush, span
         assert points(path) == [*range(0, len(content), step), len(content)]
 
 
-@pytest.mark.parametrize(("threads", "small", "finds"), [(2, False, True), (1, False, False), (2, True, False)])
-def test_a_pass_in_order_finds_the_points_if_that_is_no_slower(threads, small, finds, packed, save, disk, tune):
-    tune(threads, span_bytes=SPAN, ahead_bytes=1 << (25 if small else 20))
-    assert records(fl.read_fixed_length(path := save(packed, "a"), SIZE)) == ROWS
-    assert sum(disk.reads) < 1.2 * len(packed)
+@pytest.mark.parametrize(("passes", "small", "finds"), [(2, False, True), (1, False, False), (2, True, False)])
+def test_a_second_pass_over_a_large_file_finds_the_points(passes, small, finds, packed, save, disk, tune):
+    tune(span_bytes=SPAN, ahead_bytes=1 << (25 if small else 20))
+    path = save(packed, "a")
+    for _ in range(passes):
+        assert records(fl.read_fixed_length(path, SIZE)) == ROWS
+    assert sum(disk.reads) < 1.2 * passes * len(packed)
     disk.reads.clear()
     assert len(points(path)) > 20 and bool(disk.reads) != finds
 
@@ -132,7 +134,8 @@ def test_long_spans_that_are_read_in_turn_are_read_once(save, disk):
 
 def test_resuming_jumps(packed, save, disk, tune):
     tune(span_bytes=SPAN, block_rows=10, ahead_bytes=1 << 20)
-    ds = fl.read_fixed_length(save(packed, "a"), SIZE)
+    points(path := save(packed, "a"))
+    ds = fl.read_fixed_length(path, SIZE)
     rows, resumed = iter(ds), iter(ds)
     assert records(itertools.islice(rows, 1900)) == ROWS[:1900]
     state = rows.state_dict()
@@ -184,8 +187,7 @@ def test_a_lost_index_is_built_again_but_hides_no_damage(damaged, packed, save, 
 def test_a_dropped_pass_leaves_no_thread(indexed, packed, save, tune, our_threads):
     tune(span_bytes=SPAN, threads=4, block_rows=100, ahead_bytes=1 << 20)
     ds = fl.read_fixed_length(path := save(packed, "a"), SIZE)
-    if indexed:
-        points(path)
+    points(path) if indexed else records(ds)
     assert records(itertools.islice(ds, 500)) == ROWS[:500]
     gc.collect()
     assert not our_threads()
@@ -196,8 +198,7 @@ def test_a_dropped_pass_leaves_no_thread(indexed, packed, save, tune, our_thread
 def test_a_pass_goes_on_in_both_processes_after_a_fork(indexed, packed, save, tune):
     tune(span_bytes=SPAN, threads=4, block_rows=100, ahead_bytes=1 << 20)
     rows = iter(fl.read_fixed_length(path := save(packed, "a"), SIZE))
-    if indexed:
-        points(path)
+    points(path) if indexed else records(fl.read_fixed_length(path, SIZE))
     assert records(itertools.islice(rows, 300)) == ROWS[:300]
     if not (child := os.fork()):
         try:

@@ -80,6 +80,6 @@ def test_damage_is_reported_alike_with_and_without_an_index(shape, save, tune):
         assert problem.startswith(f"the {codec} stream") if problem else found == content
         if number >= len(flips):
             assert content.startswith(found)
-        tune(span_bytes=4000, threads=1 + number % 3)
-        assert outcome(ds) == outcome(ds) == (found, problem)
+        tune(span_bytes=4000, threads=1 + number % 3, ahead_bytes=50_000)
+        assert outcome(ds) == outcome(ds) == outcome(ds) == (found, problem)
     assert (found, problem) == (content, f"the {codec} stream is followed by 4 bytes that are not {codec}")

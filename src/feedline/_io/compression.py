@@ -16,6 +16,7 @@ from feedline._io.file_names import split_codec
 from feedline._io.files import File
 from feedline._io.index_store import IndexLost, IndexWriter
 from feedline._io.span_reading import one_ahead, read_spans
+from feedline._io.store import FileVersion
 from feedline._io.stored_bytes import StoredBytes
 from feedline._io.streams import CHUNK_BYTES, Chunks, Demand, Point, Stream
 from feedline._settings import settings
@@ -25,6 +26,8 @@ _MOST_THREADS = 16
 _in_progress: set[object] = set()
 """The passes that share the cores."""
 os.register_at_fork(after_in_child=_in_progress.clear)
+_read_through: dict[str, FileVersion] = {}
+"""Indexing takes a fifth more time than reading, so it waits for a second epoch."""
 _indexing = ContextVar("indexing", default=False)
 
 
@@ -135,13 +138,13 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
             yield from read_spans(index, index.stored_bytes(file.fill, cached_pages(2), 256 << 10), demand, share)
         elif not _indexing.get() and codec == "gzip" and (yield from small_gzip.at_once(file)):
             return
-        elif _indexing.get() or share()[0] > 1:
+        elif _indexing.get() or _read_through.get(file.path) == file.version:
             recorder = Recorder(file, IndexWriter(file.path, file.version, index_kind(codec)))
             yield from one_ahead(recorder.chunks(codec, everything := Demand()), lambda: share()[0] > 1)
             demand.broken = everything.broken
         else:
-            # Indexing takes a fifth more time, and with no core to spare it would slow the first epoch.
             yield from first
+            _read_through[file.path] = file.version
     except (Mismatch, IndexLost):
         # Only a pass from the start can verify the stream's own checksum, and so say what is wrong.
         yield from streamed()
