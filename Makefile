@@ -11,6 +11,7 @@ EXTRAS ?= crypto gcs ray s3 torch
 BIN := .venv/bin
 SANITIZED := build/sanitized
 LOWEST := build/lowest
+FRAMEWORKS := build/frameworks
 LOWER_BOUNDS := $(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
@@ -54,11 +55,10 @@ stores: .venv/with-bench
 billion: .venv/with-bench
 	$(BIN)/python benchmarks/billion.py build $(FLAGS)
 
-interop: .venv/with-test
-	PYTHON="$(PYTHON)" bash benchmarks/setup.sh --frameworks-only
-	peers=$${BENCH_HOME:-$$HOME/.cache/feedline-bench}; \
-	FEEDLINE_TENSORFLOW_PYTHON="$$peers/tensorflow/bin/python" FEEDLINE_MINDSPORE_PYTHON="$$peers/mindspore/bin/python" \
-	$(BIN)/python -m pytest tests/real_frameworks
+# One run for each framework, so that no process imports both.
+interop: $(FRAMEWORKS)/built
+	$(FRAMEWORKS)/bin/python -m pytest --numprocesses 2 --dist loadfile tests/real_frameworks/tensorflow
+	$(FRAMEWORKS)/bin/python -m pytest --numprocesses 2 --dist loadfile tests/real_frameworks/mindspore
 
 # After this, `make test` also runs the tests that need PyTorch, JAX, Ray or an S3 server.
 extras: | $(BIN)/pip
@@ -94,6 +94,13 @@ $(SANITIZED)/built: $(BUILD_INPUTS)
 	CXX=clang++ $(SANITIZED)/bin/python -m pip install --quiet atheris --editable ".[test]" \
 		--config-settings build-dir=$(SANITIZED)/core --config-settings cmake.define.FEEDLINE_SANITIZE=ON \
 		--config-settings cmake.build-type=None --config-settings install.strip=false
+	touch $@
+
+# Apart from .venv, whose tests must pass with neither framework.
+$(FRAMEWORKS)/built: $(BUILD_INPUTS)
+	test -e $(FRAMEWORKS)/bin/pip || $(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install --quiet --editable ".[test,test-frameworks]" \
+		--config-settings build-dir=$(FRAMEWORKS)/core
 	touch $@
 
 $(BIN)/pip:

@@ -1,7 +1,7 @@
 """The manual: its samples run and print what it shows, and its links lead somewhere.
 
 Samples that need a service run where that is set up: in test_object_stores.py, test_ray.py, test_trainers.py,
-test_jax.py and interop/test_keras.py.
+test_jax.py and real_frameworks/.
 """
 
 import itertools

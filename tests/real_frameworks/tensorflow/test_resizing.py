@@ -1,17 +1,15 @@
-"""Every filter and grid against real TensorFlow. FEEDLINE_TENSORFLOW_PYTHON names a Python that has it."""
+"""Every filter and grid against real TensorFlow."""
 
 import itertools
 import json
-import os
 import subprocess
+import sys
 
 import numpy as np
-import pytest
 
 from feedline.image._geometry import Resample
 from feedline.image._lazy_images import Sampling
 
-PYTHON = os.environ.get("FEEDLINE_TENSORFLOW_PYTHON")
 RESIZER = """
 import json, sys
 import tensorflow as tf
@@ -33,11 +31,12 @@ SAMPLINGS = [
 ]
 
 
-@pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
 def test_resizing_agrees_with_tensorflow():
     rng = np.random.default_rng(0)
     cases = [(rng.integers(0, 256, (*old, 3)).tolist(), new, *each) for old, new in SIZES for each in SAMPLINGS]
-    done = subprocess.run([PYTHON, "-c", RESIZER], input=json.dumps(cases), capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", RESIZER], input=json.dumps(cases), capture_output=True, text=True, check=True
+    )
     for (pixels, size, method, grid, antialias), expected in zip(cases, json.loads(done.stdout), strict=True):
         found = Resample(size, Sampling(method, grid, antialias, to_float=True))(np.uint8(pixels))
         # TensorFlow's plain bicubic is less exact than its other filters.

@@ -1,16 +1,10 @@
-"""Real Keras trains on `to_tensorflow()`. FEEDLINE_TENSORFLOW_PYTHON names a Python that has it."""
+"""Real Keras trains on `to_tensorflow()`."""
 
-import os
 import subprocess
 import sys
 
-import pytest
-
 from tests.support import doc_samples
 
-PYTHON = os.environ.get("FEEDLINE_TENSORFLOW_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
-FIND_FEEDLINE = "import site, sys; [*map(site.addsitedir, sys.argv[1:])]\n"
 PROGRAM = """
 import keras, numpy as np, feedline as fl
 
@@ -80,7 +74,7 @@ assert model.fit(batches.to_tensorflow("h", "y"), epochs=5, verbose=0).history["
 
 
 def run(program, folder):
-    command = [PYTHON, "-c", FIND_FEEDLINE + program, *filter(os.path.isdir, sys.path)]
+    command = [sys.executable, "-c", program]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 

@@ -1,16 +1,13 @@
-"""Real MindSpore reads and extends what feedline writes. FEEDLINE_MINDSPORE_PYTHON names a Python that has it."""
+"""Real MindSpore reads and extends what feedline writes."""
 
 import json
-import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import feedline as fl
-
-PYTHON = os.environ.get("FEEDLINE_MINDSPORE_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="FEEDLINE_MINDSPORE_PYTHON is not set")
 
 SMALL = {"header_size": 1 << 14, "page_size": 1 << 15}
 SCHEMA = {
@@ -50,7 +47,7 @@ paths = sys.argv[1:]
 
 
 def mindspore(program, *paths):
-    command = [PYTHON, "-c", f"{PRELUDE}{program}\nprint('\\n' + json.dumps(answer))", *paths]
+    command = [sys.executable, "-c", f"{PRELUDE}{program}\nprint('\\n' + json.dumps(answer))", *paths]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout.splitlines()[-1])

@@ -1,9 +1,9 @@
-"""Real MindSpore opens what `feedline repair` writes. FEEDLINE_MINDSPORE_PYTHON names a Python that has it."""
+"""Real MindSpore opens what `feedline repair` writes."""
 
 import subprocess
 import sys
 
-from tests.real_frameworks.test_mindspore import mindspore, pytestmark  # noqa: F401
+from tests.real_frameworks.mindspore.test_mindrecord import mindspore
 
 WRITE = """
 writer = FileWriter(paths[0], 2)

@@ -1,15 +1,14 @@
-"""Real TensorFlow reads what feedline writes. FEEDLINE_TENSORFLOW_PYTHON names a Python that has it."""
+"""Real TensorFlow reads what feedline writes."""
 
 import json
-import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import feedline as fl
 
-PYTHON = os.environ.get("FEEDLINE_TENSORFLOW_PYTHON")
 READER = """
 import json, sys
 import tensorflow as tf
@@ -27,7 +26,6 @@ print(json.dumps(found, default=bytes.decode))
 """
 
 
-@pytest.mark.skipif(not PYTHON, reason="FEEDLINE_TENSORFLOW_PYTHON is not set")
 @pytest.mark.parametrize("span_bytes", [64, 1 << 18])
 def test_tensorflow_reads_plain_gzip_and_zlib(span_bytes, tmp_path, tune):
     tune(span_bytes=span_bytes)
@@ -41,7 +39,9 @@ def test_tensorflow_reads_plain_gzip_and_zlib(span_bytes, tmp_path, tune):
         codec: fl.from_arrays(columns).write_tfrecord(tmp_path / f"data{codec}", shards=2, compression=codec)
         for codec in ("", "GZIP", "ZLIB")
     }
-    result = subprocess.run([PYTHON, "-c", READER, json.dumps(written, default=str)], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", READER, json.dumps(written, default=str)], capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     expected = {name: values.tolist() for name, values in columns.items()}
     assert json.loads(result.stdout.splitlines()[-1]) == dict.fromkeys(written, expected)

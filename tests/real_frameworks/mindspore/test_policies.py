@@ -1,16 +1,12 @@
 """AutoAugment gives the images that real MindSpore's gives, and as often."""
 
 import collections
-import os
 import subprocess
+import sys
 
 import numpy as np
-import pytest
 
 from feedline.compat.mindspore.dataset import vision
-
-PYTHON = os.environ.get("FEEDLINE_MINDSPORE_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="FEEDLINE_MINDSPORE_PYTHON is not set")
 
 DRAWS = 6000
 PROGRAM = f"""
@@ -34,7 +30,7 @@ def test_each_policy_gives_the_same_images_as_often(tmp_path):
     ramps = np.dstack([30 + 4 * x + 8 * np.sin(y / 2), 200 - 4 * y + 10 * np.cos(x / 3), 60 + x * y / 12])
     image = (ramps + np.random.default_rng(0).integers(-12, 12, ramps.shape)).clip(8, 243).astype(np.uint8)
     np.save(tmp_path / "image", image)
-    subprocess.run([PYTHON, "-c", PROGRAM], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, check=True, capture_output=True)
     for policy in vision.AutoAugmentPolicy:
         augment = vision.AutoAugment(policy)
         ours, our_counts = distinct(augment(image) for _ in range(DRAWS))
