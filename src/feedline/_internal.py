@@ -55,6 +55,7 @@ from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES
 from feedline._formats.tfrecord.raw_features import BYTES, KIND_NAMES, NO_KIND, Features, RawFeatures
 from feedline._formats.tfrecord.schema_file import load_schema_file, parse_schema_json
 from feedline._formats.tfrecord.source import TFRecordSource
+from feedline._interop.patching import wrap
 from feedline._io.digests import file_digests
 from feedline._io.discovery import find_files, whole_sets
 from feedline._io.file_names import may_be_data

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -23,11 +24,14 @@ AsJson: TypeAlias = Annotated[bool, Option("--json", help="Print JSON, for scrip
 app = Typer(
     help="""Look inside record files, check them, mend them and convert them. No file that is read is changed.
 
+    `run` puts feedline under a TensorFlow or MindSpore program.
+
     \b
     Examples:
       feedline inspect 'train-*'
       feedline verify 'train-*'
       feedline convert 'train-*' train.mindrecord
+      feedline run train.py
     """,
     no_args_is_help=True,
     add_completion=False,
@@ -64,6 +68,32 @@ def _command(*taken: Parameter) -> Callable[[Callable[..., None]], object]:
         return app.command()(run)
 
     return add
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    program: Annotated[list[str], Argument(metavar="SCRIPT [ARGS]...", help="A Python program and its arguments.")],
+    strict: Annotated[bool, Option("--strict", help="Raise an error in place of falling back.")] = False,
+    module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
+) -> None:
+    """Run a program with its tf.data or mindspore.dataset pipelines on feedline, and all else unchanged.
+
+    A pipeline that feedline cannot run falls back to the framework. A report at the end says what ran where.
+
+    Example: feedline run train.py --epochs 3
+    """
+    from feedline.compat import install
+
+    if not module and not os.path.exists(program[0]):
+        raise fl.NoFilesError(f"there is no script {program[0]}", "Name a Python file, or a module after -m")
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        raise fl.InvalidValueError("Python's -E, -I and -S keep feedline out of the program", "Leave them out")
+    python_flags = sys.orig_argv[1 : -len(sys.argv)]
+    if python_flags and python_flags[-1].endswith("m"):
+        python_flags[-1] = python_flags[-1].removesuffix("m")
+    install(strict=strict)
+    # A new interpreter in this process gives the program its own `__main__`, signals, tracebacks and exit status.
+    os.execv(sys.executable, [sys.executable, *filter("-".__ne__, python_flags), *["-m"] * module, *program])
 
 
 @_command(*flags.READING)

@@ -17,6 +17,10 @@ class PipelineError(FeedlineError, RuntimeError):
     """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
 
 
+class FallbackError(FeedlineError, RuntimeError):
+    """In strict mode, a pipeline would have run on the real framework."""
+
+
 def refusing(unsupported: Callable[[str], Unsupported], module: str, *lazy: str) -> Callable[[str], Any]:
     """A module's `__getattr__`. `lazy` has the full names of submodules that load on first use."""
 

@@ -15,9 +15,9 @@ from feedline._interop.call_stack import called_by
 from feedline._interop.torch.epoch_counter import TRAINER_KEY, LoadedState, NextPass, SharedEpochCounter
 from feedline._interop.torch.iterator import LazyStateDict, RankIterator, TorchIterator, find_worker
 from feedline._interop.torch.loader_info import ACCELERATE, LOADERS, LoaderInfo, find_loader
-from feedline._interop.torch.patching import refuse_unsupported_readers
 from feedline._interop.torch.sharding import RankPlan, ShardingSpec
 from feedline._interop.torch.tensors import DeviceTransfer
+from feedline._interop.torch.versions import refuse_unsupported_readers
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.epochs import Epochs

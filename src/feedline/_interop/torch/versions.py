@@ -1,14 +1,12 @@
-"""Wrapping a trainer's public functions, and refusing the releases for which that does not work."""
+"""Refusing the releases of a trainer whose public functions cannot be wrapped."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import ModuleType
-from typing import Any
 
 from feedline._interop.call_stack import Modules, called_by
 from feedline.errors import PlanError
@@ -35,14 +33,3 @@ def refuse_unsupported_readers() -> None:
     for readers, refusal in _refusals.items():
         if called_by(readers):
             raise PlanError(*refusal)
-
-
-def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Send the calls of a function or method through `wrapper`, whose first argument is the original."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapped(*arguments: Any, **options: Any) -> Any:
-        return wrapper(original, *arguments, **options)
-
-    setattr(owner, name, wrapped)

@@ -21,12 +21,13 @@ import torch
 import torch.utils.data
 
 from feedline._interop.call_stack import called_by, caller_locals
+from feedline._interop.patching import wrap
 from feedline._interop.torch.epoch_counter import LoadedState
 from feedline._interop.torch.loader_info import ACCELERATE, LOADERS, LoaderInfo
-from feedline._interop.torch.patching import is_supported, wrap
 from feedline._interop.torch.sharding import RankPlan
 from feedline._interop.torch.trainers.hf_trainer import epochs_to_skip
 from feedline._interop.torch.trainers.resumable_loader import OrderedLoader, ResumableLoader, dataset_of, no_collation
+from feedline._interop.torch.versions import is_supported
 from feedline._plan import properties
 from feedline._runtime.distributed.peers import find_peers
 from feedline.errors import PlanError

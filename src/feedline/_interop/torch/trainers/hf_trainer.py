@@ -12,8 +12,8 @@ import zipfile
 from typing import Any
 
 from feedline._interop.call_stack import caller_locals
-from feedline._interop.torch.patching import release
 from feedline._interop.torch.trainers.resumable_loader import ResumableLoader
+from feedline._interop.torch.versions import release
 from feedline._plan import properties
 from feedline.errors import PlanError
 

@@ -15,10 +15,11 @@ from typing import Any
 import torch.utils.data
 
 from feedline._interop.call_stack import called_by
+from feedline._interop.patching import wrap
 from feedline._interop.torch.dataset import TorchDataset
 from feedline._interop.torch.epoch_counter import TRAINER_KEY, LoadedState
-from feedline._interop.torch.patching import is_supported, wrap
 from feedline._interop.torch.trainers.resumable_loader import ResumableLoader, dataset_of
+from feedline._interop.torch.versions import is_supported
 from feedline.errors import PlanError
 
 _CYCLE = 1 << 20

@@ -1,0 +1,5 @@
+"""`feedline run` for MindSpore."""
+
+
+def install() -> None:
+    pass

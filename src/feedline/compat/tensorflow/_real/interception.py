@@ -1,0 +1,7 @@
+"""`feedline run` for TensorFlow."""
+
+from feedline.compat.tensorflow._real import recording
+
+
+def install() -> None:
+    recording.start()
