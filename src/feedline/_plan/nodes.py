@@ -12,7 +12,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias
 
 from feedline._columns.block import Block, Row, State
 from feedline._columns.collate import Padding
@@ -436,10 +436,24 @@ class Shuffle(Shuffles):
         return self.strategy != "window"
 
 
+class BufferOrder(Protocol):
+    """The random choices of one epoch of a shuffle buffer."""
+
+    def slots(self, start: int, stop: int) -> Array:
+        """The slot that each of these rows takes, once the buffer is full. Calls come in the order of the rows."""
+
+    def rest(self, rows: int, held: int) -> Array:
+        """The order in which the slots are emptied, when the input has ended after so many rows."""
+
+    def saved(self) -> State: ...
+
+
 class BufferShuffle(Shuffles):
     seekable = False
     saved = "seed", "buffer"
     buffer: int
+    order: Callable[[int, State], BufferOrder] | None = None
+    """In place of feedline's own. It is given the seed for the epoch, and on resuming what its result had `saved`."""
 
 
 class Skip(Positional, Unary):

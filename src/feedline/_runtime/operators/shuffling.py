@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,6 +93,20 @@ def _in_order(rows: Block, order: Array, start: int, sizer: BlockSizer, state_at
         start += len(block)
 
 
+class _SeededOrder(NamedTuple):
+    seed: int
+    size: int
+
+    def slots(self, start: int, stop: int) -> Array:
+        return below(np.arange(start, stop), self.seed, self.size)
+
+    def rest(self, rows: int, held: int) -> Array:
+        return random_permutation(held, derive_seed(self.seed, "rest"))
+
+    def saved(self) -> State:
+        return None
+
+
 def shuffle_buffer(node: n.BufferShuffle, context: Context, stream: Stream, state: dict[str, State]) -> Stream:
     """Each row after the first `buffer` takes a random slot, and pushes that slot's row out.
 
@@ -100,13 +115,14 @@ def shuffle_buffer(node: n.BufferShuffle, context: Context, stream: Stream, stat
     """
     size, seed, position = node.buffer, context.order_seed("buffer", node.seed), state.get("rows", 0)
     replayed = state.get("delivered", 0) - max(position - size, 0)
+    order = node.order(seed, state.get("order")) if node.order else _SeededOrder(seed, size)
     return drop_rows(
-        _through_buffer(size, seed, BlockSizer(context.batch_hint), stream, position, fixed(state["input"])), replayed
+        _through_buffer(size, order, BlockSizer(context.batch_hint), stream, position, fixed(state["input"])), replayed
     )
 
 
 def _through_buffer(
-    size: int, seed: int, sizer: BlockSizer, stream: Stream, position: int, before: LazyState
+    size: int, order: n.BufferOrder, sizer: BlockSizer, stream: Stream, position: int, before: LazyState
 ) -> Stream:
     snapshots = deque([(position, before)])
     first_rows: list[Block] = []
@@ -122,10 +138,10 @@ def _through_buffer(
             # After resuming, any rows will do at first.
             buffer = RowSlots(drain_blocks(first_rows) if first_rows else block.take(np.zeros(size, np.int64)))
             arrivals = np.full(size, snapshots[0][0])
-        positions = np.arange(position, position + len(block))
-        slots = below(positions, seed, size)
-        yield buffer.exchange(slots, block).with_checkpoint(partial(_buffer_state, snapshots[0], position - size))
-        arrivals[slots] = positions
+        slots = order.slots(position, position + len(block))
+        checkpoint = partial(_buffer_state, order, snapshots[0], position - size)
+        yield buffer.exchange(slots, block).with_checkpoint(checkpoint)
+        arrivals[slots] = np.arange(position, position + len(block))
         position += len(block)
         if position - snapshots[-1][0] >= size:
             snapshots.append((position, state_after(block)))
@@ -135,9 +151,10 @@ def _through_buffer(
     if buffer is not None or first_rows:
         rest = drain_blocks(first_rows) if buffer is None else buffer.rows
         del buffer
-        order = random_permutation(len(rest), derive_seed(seed, "rest"))
-        yield from _in_order(rest, order, 0, sizer, partial(_buffer_state, snapshots[0], position - len(rest)))
+        checkpoint = partial(_buffer_state, order, snapshots[0], position - len(rest))
+        yield from _in_order(rest, order.rest(position, len(rest)), 0, sizer, checkpoint)
 
 
-def _buffer_state(snapshot: tuple[int, LazyState], delivered: int, rows: int) -> State:
-    return {"rows": snapshot[0], "input": snapshot[1](), "delivered": delivered + rows}
+def _buffer_state(order: n.BufferOrder, snapshot: tuple[int, LazyState], delivered: int, rows: int) -> State:
+    state = {"rows": snapshot[0], "input": snapshot[1](), "delivered": delivered + rows}
+    return state if (saved := order.saved()) is None else {**state, "order": saved}
