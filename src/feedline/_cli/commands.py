@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -72,7 +73,9 @@ def _command(*taken: Parameter) -> Callable[[Callable[..., None]], object]:
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    program: Annotated[list[str], Argument(metavar="SCRIPT [ARGS]...", help="A Python program and its arguments.")],
+    program: Annotated[
+        list[str], Argument(metavar="SCRIPT [ARGS]...", help="A Python file or a launcher, and its arguments.")
+    ],
     strict: Annotated[bool, Option("--strict", help="Raise an error in place of falling back.")] = False,
     module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
 ) -> None:
@@ -84,16 +87,25 @@ def run(
     """
     from feedline.compat import install
 
-    if not module and not os.path.exists(program[0]):
-        raise fl.NoFilesError(f"there is no script {program[0]}", "Name a Python file, or a module after -m")
-    if sys.flags.ignore_environment or sys.flags.no_site:
-        raise fl.InvalidValueError("Python's -E, -I and -S keep feedline out of the program", "Leave them out")
-    python_flags = sys.orig_argv[1 : -len(sys.argv)]
-    if python_flags and python_flags[-1].endswith("m"):
-        python_flags[-1] = python_flags[-1].removesuffix("m")
+    if module or os.path.exists(program[0]):
+        program = [*_this_python(), *["-m"] * module, *program]
+    elif not shutil.which(program[0]):
+        raise fl.NoFilesError(
+            f"there is no script or command {program[0]}", "Name a Python file, a launcher, or a module after -m"
+        )
     install(strict=strict)
     # A new interpreter in this process gives the program its own `__main__`, signals, tracebacks and exit status.
-    os.execv(sys.executable, [sys.executable, *filter("-".__ne__, python_flags), *["-m"] * module, *program])
+    os.execvp(program[0], program)
+
+
+def _this_python() -> list[str]:
+    """The interpreter, with the flags that it was given."""
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        raise fl.InvalidValueError("Python's -E, -I and -S keep feedline out of the program", "Leave them out")
+    given = sys.orig_argv[1 : -len(sys.argv)]
+    if given and given[-1].endswith("m"):  # As in `python -Bm feedline`.
+        given[-1] = given[-1].removesuffix("m")
+    return [sys.executable, *filter("-".__ne__, given)]
 
 
 @_command(*flags.READING)

@@ -85,5 +85,7 @@ def report() -> str:
 
 def finish() -> None:
     if state.current is not None and state.current.owner == os.getpid():
+        with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
+            sys.stdout.flush()
         print(report(), file=sys.stderr)
         Path(state.current.log).unlink(missing_ok=True)
