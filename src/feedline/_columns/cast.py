@@ -49,7 +49,7 @@ def _within(values: Array, dtype: np.dtype[Any]) -> Array:
 
 def cast_exactly(values: Array, dtype: np.dtype[Any], *, round_floats: bool = False) -> Array:
     """The values as `dtype`, or a ValueError that shows the first one that does not fit."""
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in "biuf" and not (values.dtype == dtype and dtype.name == "bfloat16"):
         raise ValueError(f"expected numbers that fit {dtype.name}, found {values.ravel()[:1].tolist()!r:.60}")
     result, changed = cast(values, dtype, round_floats=round_floats)
     if changed is not None:

@@ -10,9 +10,9 @@ Version 1, with little-endian numbers. A *record* has a TFRecord frame, so check
 
 A row is a `_HEAD`, whose `layout` and `place` count into the summary's lists, and then its columns with no padding.
 A layout has [name, element, shape, ragged] for each column. A column holds one array of that shape in C order or,
-if ragged, an int64 count and that many. The element is a NumPy type string such as "<f4", or else "bytes", "str" or
-"any": then the array holds int64 sizes, and the items follow it. A str is UTF-8 that may hold surrogates. An "any" is
-what `value_codec.pack` makes of a value.
+if ragged, an int64 count and that many. The element is a NumPy type string such as "<f4", "bfloat16", or else "bytes",
+"str" or "any": then the array holds int64 sizes, and the items follow it. A str is UTF-8 that may hold surrogates. An
+"any" is what `value_codec.pack` makes of a value.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ from feedline._columns.column import (
 from feedline._columns.row_ids import file_ids, make_row_ids, name_of_file_id, without_checksums
 from feedline._columns.text import Stored, Text
 from feedline._core import empty, framing
-from feedline._formats.cache_file.value_codec import NUMERIC_KINDS, UNPACK, pack
+from feedline._formats.cache_file.value_codec import UNPACK, named_type, number_type, pack
 from feedline._io.files import File, Snapshot, file_version
 from feedline._io.paths import PathLike, absolute
 from feedline._protocols.table import Table
@@ -206,8 +206,8 @@ def _encode(block: Block, name: str) -> tuple[_Form, list[Column]]:
     values, offsets = _apart(column)
     items: list[Any] = values.ravel().tolist() if values.dtype.hasobject else []
     kinds = set(map(type, items))
-    if values.dtype.kind in NUMERIC_KINDS:
-        element = values.dtype.str
+    if number := number_type(values.dtype):
+        element = number
     elif values.dtype == object and kinds <= {bytes}:
         element = "bytes"
     elif values.dtype == object and kinds == {str}:
@@ -261,7 +261,7 @@ class _Cursor:
     def column(self, form: _Form) -> Stored:
         offsets = offsets_of(self.take(_SIZE, (), None)) if form.ragged else None
         unpack = UNPACK.get(form.element)
-        values = self.take(_SIZE if unpack else np.dtype(form.element), form.shape, offsets)
+        values = self.take(_SIZE if unpack else named_type(form.element), form.shape, offsets)
         if unpack:
             content = self._take_bytes(_row_bounds(values, offsets))
             if form.element != "any":

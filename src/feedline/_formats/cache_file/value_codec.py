@@ -17,9 +17,21 @@ from feedline._columns.nested import MapValue
 from feedline._columns.ragged import Ragged
 from feedline.errors import SchemaError
 
-NUMERIC_KINDS = "biufcmM"
 _SEQUENCES: dict[str, type] = {"steps": FeatureList, "pairs": MapValue, "list": list, "tuple": tuple}
 _SEQUENCE_NAMES = {kind: name for name, kind in _SEQUENCES.items()}
+
+
+def number_type(dtype: np.dtype[Any]) -> str | None:
+    """What a file calls a type of number. None for any other type."""
+    return dtype.str if dtype.kind in "biufcmM" else dtype.name if dtype.name == "bfloat16" else None
+
+
+def named_type(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
 
 
 def pack(value: Any) -> bytes:
@@ -47,9 +59,9 @@ def _describe(value: Any, pieces: BinaryIO) -> list[Any]:
     if kind is np.ndarray and value.dtype == object:
         return ["objects", [_describe(item, pieces) for item in value.flat], value.shape]
     numpy = kind is np.ndarray or isinstance(value, np.generic)
-    if numpy and value.dtype.kind in NUMERIC_KINDS:
+    if numpy and (element := number_type(value.dtype)):
         form = "array" if kind is np.ndarray else "scalar"
-        return [form, pieces.write(value.tobytes()), value.dtype.str, value.shape]
+        return [form, pieces.write(value.tobytes()), element, value.shape]
     raise SchemaError(
         f"holds a value of type {value.dtype if numpy else kind.__name__}, which cannot be kept on disk",
         "turn it into numbers, bytes or str, or leave the column out",
@@ -72,7 +84,7 @@ def _rebuild(description: list[Any], pieces: BinaryIO) -> Any:
         case ["objects", items, shape]:
             return object_column(_rebuild(item, pieces) for item in items).reshape(shape)
         case [kind, size, dtype, shape]:
-            values = np.frombuffer(bytearray(pieces.read(size)), dtype).reshape(shape)
+            values = np.frombuffer(bytearray(pieces.read(size)), named_type(dtype)).reshape(shape)
             return values if kind == "array" else values[()]
     return {"none": None, "absent": ABSENT}[description[0]]
 

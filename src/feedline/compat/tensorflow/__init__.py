@@ -7,6 +7,7 @@ from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
 from feedline.compat.tensorflow import data as data
 from feedline.compat.tensorflow import debugging as debugging
+from feedline.compat.tensorflow import distribute as distribute
 from feedline.compat.tensorflow import dtypes as dtypes
 from feedline.compat.tensorflow import errors as errors
 from feedline.compat.tensorflow import io as io
@@ -54,6 +55,7 @@ from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec as SparseTensorSpec
 from feedline.compat.tensorflow._ops.string_conversion import as_string as as_string
 from feedline.compat.tensorflow._ops.tensor_array import TensorArray as TensorArray
+from feedline.compat.tensorflow._ops.tensor_array import TensorArraySpec as TensorArraySpec
 from feedline.compat.tensorflow._v1.sessions import Graph as Graph
 from feedline.compat.tensorflow.debugging import Assert as Assert
 from feedline.compat.tensorflow.debugging import assert_equal as assert_equal

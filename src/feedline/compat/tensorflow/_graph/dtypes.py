@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 PROTO_TYPES = {
     **dict(enumerate(("float32", "float64", "int32", "uint8", "int16", "int8", "string", "complex64", "int64"), 1)),
     **{10: "bool", 17: "uint16", 18: "complex128", 19: "float16", 21: "variant", 22: "uint32", 23: "uint64"},
+    14: "bfloat16",
 }
 """The numbers that stand for the types in protocol buffers."""
 
@@ -16,14 +18,26 @@ PROTO_TYPES = {
 class DType:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.numpy: np.dtype[Any] = np.dtype(object if name in ("string", "variant") else name)
-        kind = self.numpy.kind
-        self.as_numpy_dtype: Any = object if kind == "O" else self.numpy.type
+        # NumPy takes bfloat16 for raw bytes, so it has its kind and size from a float that NumPy knows.
+        model = np.dtype({"string": "O", "variant": "O", "bfloat16": "float16"}.get(name, name))
+        self.kind = kind = model.kind
         self.is_bool, self.is_floating, self.is_complex = kind == "b", kind == "f", kind == "c"
         self.is_integer, self.is_unsigned, self.is_numeric = kind in "iu", kind == "u", kind in "iufc"
         self.is_quantized, self.is_numpy_compatible = False, name != "variant"
-        self.size = self.numpy.itemsize
+        self.size = model.itemsize
         self.base_dtype, self.as_datatype_enum = self, next(key for key in PROTO_TYPES if PROTO_TYPES[key] == name)
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(object if self.kind == "O" else self.name)
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        return object if self.kind == "O" else self.numpy.type
 
     @property
     def real_dtype(self) -> DType:
@@ -45,6 +59,10 @@ class DType:
     def _limits(self) -> Any:
         if not (self.is_integer or self.is_floating):
             raise TypeError(f"{self.name} has no least or greatest value")
+        if self.name == "bfloat16":
+            import ml_dtypes
+
+            return ml_dtypes.finfo(self.numpy)
         return np.iinfo(self.numpy) if self.is_integer else np.finfo(self.numpy)
 
     def is_compatible_with(self, other: Any) -> bool:
@@ -73,10 +91,11 @@ DTYPES = {name: DType(name) for name in PROTO_TYPES.values()}
 bool_, uint8, int32, int64, float32, float64, string, variant = (
     DTYPES[name] for name in ("bool", "uint8", "int32", "int64", "float32", "float64", "string", "variant")
 )
+bfloat16 = DTYPES["bfloat16"]
 _SPELLINGS: dict[Any, DType] = {
     **DTYPES,
     **{number: DTYPES[name] for number, name in PROTO_TYPES.items()},
-    **{dtype.numpy: dtype for dtype in DTYPES.values() if dtype is not variant},
+    **{dtype.numpy: dtype for dtype in DTYPES.values() if dtype is not variant and dtype is not bfloat16},
     **{"float": float32, "double": float64, "half": DTYPES["float16"], float: float32, int: int64},
 }
 

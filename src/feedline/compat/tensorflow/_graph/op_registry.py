@@ -55,6 +55,8 @@ class Op:
     """It acts on the world, so it runs once for each row, in order, used or not."""
     checks: bool = False
     """It is there to raise, so it runs even if unused, though still over blocks."""
+    in_float32: bool = False
+    """It does arithmetic, for which bfloat16 is widened. As in TensorFlow, each result is rounded once."""
     subgraphs: tuple[str, ...] = ()
     """The attributes that hold a traced function, whose effects and checks count as its own."""
 
@@ -77,6 +79,8 @@ class Op:
         return tuple(map(array_or_boxed, result)) if isinstance(result, tuple) else array_or_boxed(result)
 
     def __call__(self, *inputs: Tensor, **attributes: Any) -> Any:
+        if self.in_float32 and any(tensor.dtype is dtypes.bfloat16 for tensor in inputs):
+            return self._widened(inputs, attributes)
         arrays = [tensor.array for tensor in inputs if isinstance(tensor, EagerTensor)]
         symbolic = scope.symbolic()
         foldable = not (self.keyed or self.outside or self.has_effects(attributes))
@@ -97,8 +101,20 @@ class Op:
             node = scope.thread.recorder.record(node)
         return node.outputs if isinstance(statics, tuple) else node.outputs[0]
 
+    def _widened(self, inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> Any:
+        statics = self.infer(*(tensor._static for tensor in inputs), **attributes)
+        wide = (_cast(tensor, dtypes.float32) if tensor.dtype is dtypes.bfloat16 else tensor for tensor in inputs)
+        results = self(*wide, **attributes)
+        if isinstance(statics, tuple):
+            return tuple(_cast(result, static.dtype) for result, static in zip(results, statics))
+        return _cast(results, statics.dtype)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _registered, (self.name,)
+
+
+def _cast(tensor: Tensor, dtype: DType) -> Any:
+    return tensor if tensor.dtype is dtype else OPS["cast"](tensor, dtype=dtype)
 
 
 def _registered(name: str) -> Op:
@@ -154,7 +170,7 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
         return Uneven(Ragged.from_lengths(kernel(*aligned(*items), **attributes), model.lengths))
 
     named.__name__ = name or kernel.__name__
-    return op(infer, rule, any_form=True)(named)
+    return op(infer, rule, any_form=True, in_float32=True)(named)
 
 
 def _by_item(value: Value, model: Ragged) -> Array | Rows | None:
@@ -205,7 +221,9 @@ def convert(value: Any, dtype: Any = None, hint: DType | None = None) -> Tensor:
     """`tf.convert_to_tensor`. `hint` is the dtype to try for Python and NumPy values when none is required."""
     required = None if dtype is None else as_dtype(dtype)
     if isinstance(value, list | tuple) and (inner := _first_tensor(value)) is not None:
-        value = pack_items(*(convert(item, required or inner.dtype) for item in value))
+        # Within a list, TensorFlow casts a tensor to the dtype that is asked for.
+        items = (_cast(item, required) if required and isinstance(item, Tensor) else item for item in value)
+        value = pack_items(*(convert(item, required or inner.dtype) for item in items))
     if isinstance(value, Tensor):
         if required is not None and value.dtype is not required:
             raise ValueError(f"expected a tensor of {required!r}, but it is of {value.dtype!r}; use tf.cast")

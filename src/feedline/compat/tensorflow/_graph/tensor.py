@@ -232,7 +232,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         dtype = as_dtype(array.dtype) if has_own_type else _default_type(array, first)
     elif array.size:
         kinds = "iufcb" if hasattr(first, "__array__") else _CONVERTS_TO.get(array.dtype.kind, "")
-        if dtype.numpy.kind not in kinds:
+        if dtype.kind not in kinds:
             raise TypeError(f"cannot convert {value!r:.60} to {dtype!r}")
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy)

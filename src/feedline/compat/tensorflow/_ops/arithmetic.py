@@ -48,7 +48,7 @@ def operands(name: str, *values: Any, kinds: str = ANY) -> list[Tensor]:
         if tensor.dtype is not dtype:
             message = f"{name} needs operands of one dtype, but got {dtype!r} and {tensor.dtype!r}; use tf.cast"
             raise dtype_error(message, name) if isinstance(value, Tensor) else TypeError(message)
-    if dtype.numpy.kind not in kinds:
+    if dtype.kind not in kinds:
         raise dtype_error(f"{name} does not take tensors of {dtype!r}; use tf.cast", name)
     return tensors
 

@@ -92,7 +92,7 @@ def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
     return rule
 
 
-def batched_op(infer: Callable[..., Any], inputs: int = 1) -> Callable[[Callable[..., Any]], Op]:
+def batched_op(infer: Callable[..., Any], inputs: int = 1, **traits: Any) -> Callable[[Callable[..., Any]], Op]:
     """Register a function of a block, whose first `inputs` arguments and whose results have a first axis for the rows.
 
     One row runs as a block of one. A block in which the other arguments differ between rows runs a row at a time.
@@ -111,7 +111,7 @@ def batched_op(infer: Callable[..., Any], inputs: int = 1) -> Callable[[Callable
             return tuple(map(Rows, result)) if isinstance(result, tuple) else Rows(result)
 
         kernel.__name__ = work.__name__
-        return op(infer, rule)(kernel)
+        return op(infer, rule, **traits)(kernel)
 
     return define
 

@@ -19,7 +19,7 @@ from feedline.compat.tensorflow._ops.array_utils import batched_op
 def _cast(x: Array, *, dtype: DType) -> Array:
     if x.dtype.hasobject or dtype.numpy.hasobject:
         raise errors.UnimplementedError("tf.cast does not convert text; use tf.strings.to_number or as_string")
-    return (x if dtype.is_complex else x.real).astype(dtype.numpy)
+    return (x.real if x.dtype.kind == "c" and not dtype.is_complex else x).astype(dtype.numpy)
 
 
 def _infer_cast(x: Static, *, dtype: DType) -> Static:
@@ -27,7 +27,7 @@ def _infer_cast(x: Static, *, dtype: DType) -> Static:
 
 
 cast_items = elementwise(_cast)
-cast_items.infer = _infer_cast
+cast_items.infer, cast_items.in_float32 = _infer_cast, False
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:

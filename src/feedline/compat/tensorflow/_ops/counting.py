@@ -62,7 +62,7 @@ def _infer_top(x: Static, k: Static) -> tuple[Static, Static]:
     return Static(x.dtype, dims), Static(dtypes.int64, dims)
 
 
-@batched_op(_infer_top)
+@batched_op(_infer_top, in_float32=True)
 def _top_k(x: Array, k: Array) -> tuple[Array, Array]:
     if x.ndim < 2 or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"top_k needs a last axis of at least k = {k} items")
@@ -82,7 +82,7 @@ def _infer_segments(data: Static, ids: Static, count: Static, **_: Any) -> Stati
     )
 
 
-@op(_infer_segments)
+@op(_infer_segments, in_float32=True)
 def _segments(data: Array, ids: Array, count: Array, *, how: str, zero_if_empty: bool) -> Array:
     if data.shape[: ids.ndim] != ids.shape:
         raise ValueError(f"segment ids of shape {ids.shape} do not match data of shape {data.shape}")

@@ -110,7 +110,7 @@ def _steps(start: Array, limit: Array, delta: Array) -> int:
         raise ValueError("the start, limit and delta of a range must be scalars")
     if delta == 0 or (start > limit if delta > 0 else start < limit):
         raise ValueError(f"steps of {delta} do not lead from {start} to {limit}")
-    if start.dtype.kind == "f":
+    if start.dtype.kind not in "iu":
         return math.ceil(float(abs((limit - start) / delta)))
     return len(range(int(start), int(limit), int(delta)))
 

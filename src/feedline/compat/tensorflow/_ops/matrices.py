@@ -51,7 +51,7 @@ def _product_rule(a: Array | Rows, b: Array | Rows) -> Rows | None:
     return Rows(_matmul.kernel(*aligned(a, b))) if min(len(a.shape), len(b.shape)) > 1 else None
 
 
-@op(_infer_product, _product_rule)
+@op(_infer_product, _product_rule, in_float32=True)
 def _matmul(a: Array, b: Array) -> Any:
     _matrices(a, b)
     # The layout decides the order in which floats are added.
@@ -92,7 +92,7 @@ def _infer_tensordot(a: Static, b: Static, *, axes: Any) -> Static:
     return Static(a.dtype, reduced(a.dims, np.ravel(axes[0]), False) + reduced(b.dims, np.ravel(axes[1]), False))
 
 
-@op(_infer_tensordot)
+@op(_infer_tensordot, in_float32=True)
 def _tensordot(a: Array, b: Array, *, axes: Any) -> Array:
     return np.tensordot(a, b, axes)
 
@@ -113,7 +113,7 @@ def _infer_einsum(*inputs: Static, equation: str) -> Static:
     )
 
 
-@op(_infer_einsum)
+@op(_infer_einsum, in_float32=True)
 def _einsum(*inputs: Array, equation: str) -> Any:
     return np.einsum(equation, *inputs)
 

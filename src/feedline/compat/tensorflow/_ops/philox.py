@@ -49,7 +49,7 @@ def bits(states: Array, count: int, dtype: np.dtype[Any]) -> Array:
 
 def uniform(states: Array, count: int, dtype: np.dtype[Any]) -> Array:
     """In [0, 1)."""
-    digits = np.finfo(dtype).nmant
+    digits = 7 if dtype.name == "bfloat16" else np.finfo(dtype).nmant
     if dtype.itemsize == 8:
         pairs = bits(states, count, np.dtype(np.uint64))
         drawn = (pairs << np.uint64(32) | pairs >> np.uint64(32)) & np.uint64(2**digits - 1)

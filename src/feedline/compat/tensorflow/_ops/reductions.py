@@ -71,7 +71,9 @@ def _reduction(name: str, of_last_axis: Callable[[Array], Any], dtype: Any = Non
             return Static(dtype or x.dtype, () if axes is None and not keepdims else None)
         return Static(dtype or x.dtype, reduced(x.dims, _from_end(axes, len(x.dims)), keepdims))
 
-    return _along_axes(name, work, infer)
+    operation = _along_axes(name, work, infer)
+    operation.in_float32 = True
+    return operation
 
 
 def _reducer(title: str, of_last_axis: Callable[[Array], Any], kinds: str) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,7 +41,8 @@ def _numbers(strings: list[bytes], dtype: DType, little_endian: bool) -> Ragged:
     if len(wrong := sizes[sizes % dtype.size != 0]):
         raise ValueError(f"{wrong[0]} bytes are not a whole number of {dtype.name} values, of {dtype.size} bytes each")
     stored = np.frombuffer(bytearray().join(strings), np.uint8 if dtype.is_bool else dtype.numpy)
-    values = stored.view(stored.dtype.newbyteorder("<" if little_endian else ">")).astype(dtype.numpy, copy=False)
+    as_stored = little_endian == (sys.byteorder == "little")
+    values = (stored if as_stored else stored.byteswap()).astype(dtype.numpy, copy=False)
     return Ragged.from_lengths(values, sizes // dtype.size)
 
 
@@ -75,7 +77,7 @@ def padded_raw_numbers(strings: Array, length: Array, *, dtype: DType, little_en
 # The field of a TensorProto that may list its values, where that is not the type's name and then "_val".
 _VALUE_FIELDS = {
     **dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16"), "int_val"),
-    **{"float16": "half_val", "float32": "float_val", "float64": "double_val"},
+    **{"bfloat16": "half_val", "float16": "half_val", "float32": "float_val", "float64": "double_val"},
     **{"complex64": "scomplex_val", "complex128": "dcomplex_val"},
 }
 

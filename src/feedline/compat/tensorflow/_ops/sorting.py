@@ -27,7 +27,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-@batched_op(lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims))
+@batched_op(
+    lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims), in_float32=True
+)
 def ordered(values: Array, *, axis: int, descending: bool, positions: bool) -> Array:
     """Equal values keep their order, in either direction."""
     axis = batched_axis(axis, values)
