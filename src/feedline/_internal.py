@@ -76,6 +76,7 @@ from feedline._protocols.file_sources import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink
 from feedline._runtime.hashing import Arbitrary, reads_files
+from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.operators.columnwise import row_by_row_on_error
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.operators.user_code import map_rows
@@ -103,8 +104,11 @@ if TYPE_CHECKING:
     from feedline._formats.mindrecord.shard_set import MOST_SHARDS, existing_set
     from feedline._formats.mindrecord.source import MindRecordSource
     from feedline._formats.mindrecord.writer import MindRecordSink, size_options
+    from feedline._interop.tensorflow.dataset import FeedDataset, FeedIterator, flat_specs
+    from feedline._interop.tensorflow.graph import feed_variant, reader_variant
+    from feedline._interop.tensorflow.reader import Feed, Reader
 else:
-    # These import pyarrow or SQLite, which most programs never need.
+    # These import pyarrow, SQLite or TensorFlow, which most programs never need.
     _HOMES = {
         "_api.tools.contact_sheets": ("contact_sheet",),
         "_api.tools.formats": ("WRITABLE",),
@@ -117,6 +121,9 @@ else:
         "_formats.mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
         "_formats.mindrecord.source": ("MindRecordSource",),
         "_formats.mindrecord.writer": ("MindRecordSink", "size_options"),
+        "_interop.tensorflow.dataset": ("FeedDataset", "FeedIterator", "flat_specs"),
+        "_interop.tensorflow.graph": ("feed_variant", "reader_variant"),
+        "_interop.tensorflow.reader": ("Feed", "Reader"),
     }
 
     def __getattr__(name: str) -> object:

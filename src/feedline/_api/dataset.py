@@ -450,14 +450,15 @@ class Dataset(metaclass=HintedType):
         A `Ragged` becomes a `tf.RaggedTensor`.
         """
         require("tensorflow", "to_tensorflow()")
-        from feedline._interop.tensorflow import tensorflow_dataset
+        from feedline._interop.tensorflow.columns import tensorflow_dataset
 
         fields, ragged = introspection.schema_and_ragged(self._plan)
         fields, length = fields | parse_schema(schema or {}), None
         with contextlib.suppress(TypeError):
             length = len(self)
+        batched = properties.batched(self._plan)
         return tensorflow_dataset(
-            self, fields, length, batched=properties.batched(self._plan), ragged=ragged, inputs=inputs, label=label
+            self.__iter__, fields, length, batched=batched, ragged=ragged, inputs=inputs, label=label
         )
 
     def to_arrow(self) -> Any:

@@ -98,6 +98,10 @@ class DatasetIterator(Iterator[Row]):
             raise
         return row
 
+    def _at_hand(self) -> int:
+        """How many more rows there are that need no waiting for."""
+        return 0 if self._block is None else len(self._block) - self._delivered
+
     def _take_back(self, counted: bool) -> None:
         """A signal may have come between making a row and handing it over."""
         with self._lock:
