@@ -11,7 +11,8 @@ from __future__ import annotations
 import dataclasses
 import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def note_released_form(plan: n.Node, released: n.Node) -> None:
 def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
     def as_it_was(node: n.Node) -> n.Node:
         node = _released_forms.get(node, node)
-        node = node.with_children([as_it_was(child) for child in node.children])
+        node = _as_first_used(node.with_children([as_it_was(child) for child in node.children]))
         if isinstance(node, n.Read):
             return n.Read(node.source, sound=False)
         if isinstance(node, n.Zip):
@@ -51,6 +52,19 @@ def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
 
     plan = as_it_was(plan)
     return plan if worker is None or worker.alone else n.Shard(plan, worker.number, worker.count, "exact")
+
+
+def _as_first_used(node: n.Node) -> n.Node:
+    """A random stage that a drop-in layer had in one plan several times gave the same order in each place."""
+
+    def inner(function: Callable[[Block], n.Node | Block], row: Block) -> n.Node | Block:
+        return made if isinstance(made := function(row), Block) else made.rewritten(_as_first_used)
+
+    if isinstance(node, n.Flatten):
+        return dataclasses.replace(node, function=partial(inner, node.function))
+    if isinstance(node, n.Reorders | n.Scan) and node.seed and node.seed.first_use:
+        return dataclasses.replace(node, seed=node.seed.first_use)
+    return node
 
 
 def _shard(node: n.Node, request: n.Distribute) -> n.Node:

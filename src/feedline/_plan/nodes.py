@@ -790,6 +790,7 @@ class Scan(Calls):
     saved = ("_name",)
     function: Callable[[Any], Iterable[Block]]
     name: str
+    seed: Seed | None = None
 
 
 class Replay(Unary):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from feedline._columns.counter_rng import derive_seed
+
 _MOST_FOLLOWED = 4
 
 
@@ -49,6 +51,10 @@ class Seed:
     split, say) agrees with the run that saved the state.
     """
 
+    first_use: Seed | None = None
+    """The seed that `used_again` made it from."""
+    _earlier_uses = 0
+
     def __init__(self, chosen: int | None, *, every_epoch: bool = False) -> None:
         self.drawn, self.agreed = chosen is None, False
         self.every_epoch = every_epoch
@@ -56,6 +62,13 @@ class Seed:
         self.value = int.from_bytes(os.urandom(6), "little") if chosen is None else chosen
         self.epochs = EpochCounter()
         self.cuts: set[Cuts] = set()
+
+    def used_again(self, times: int) -> Seed:
+        """For a stage that a drop-in layer puts in one plan several times, each with an order of its own."""
+        first, uses = self.first_use or self, self._earlier_uses + times
+        seed = Seed(derive_seed(first.value, "again", uses))
+        seed.first_use, seed._earlier_uses = first, uses
+        return seed
 
     def __repr__(self) -> str:
         return "None" if self.drawn else str(self.value)

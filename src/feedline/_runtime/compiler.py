@@ -153,7 +153,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Deferred():
             return flattening.deferred(node, context, open_stream, state)
         case n.Scan():
-            return iter(node.function(ScanInput(upstream(), context, state)))
+            return iter(node.function(ScanInput(upstream(), context, state, node.seed)))
         case n.Replay():
             return slicing.replay(upstream()(None), state)
         case n.Shard() if properties.seekable(node):

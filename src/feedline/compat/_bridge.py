@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from feedline import Dataset
-from feedline._internal import Array, BlockStep, Column, ScanInput, properties, whole
+from feedline._internal import Array, BlockStep, Column, ScanInput, Seed, properties, whole
 from feedline._internal import nodes as n
 from feedline.ext import Block
 
@@ -34,14 +34,20 @@ def pick(dataset: Dataset, positions: Callable[[int, int], Array]) -> Dataset:
     return Dataset(n.Pick((dataset if properties.seekable(dataset._plan) else dataset.cache())._plan, positions))
 
 
-def scan(dataset: Dataset, name: str, function: Callable[[ScanInput], Iterable[Block]]) -> Dataset:
+def scan(
+    dataset: Dataset, name: str, function: Callable[[ScanInput], Iterable[Block]], seed: Seed | None = None
+) -> Dataset:
     """A stage that only one framework has. Saved states hold its name."""
-    return Dataset(n.Scan(dataset._plan, function, name))
+    return Dataset(n.Scan(dataset._plan, function, name, seed))
 
 
-def map_blocks(dataset: Dataset, name: str, function: Callable[[Block, ScanInput], Block]) -> Dataset:
+def map_blocks(
+    dataset: Dataset, name: str, function: Callable[[Block, ScanInput], Block], seed: Seed | None = None
+) -> Dataset:
     """A `scan` that makes a row of each row, and passes errors on."""
-    return scan(dataset, name, lambda rows: (function(each, rows) if each.error is None else each for each in rows))
+    return scan(
+        dataset, name, lambda rows: (function(each, rows) if each.error is None else each for each in rows), seed
+    )
 
 
 def replayed(dataset: Dataset) -> Dataset:
@@ -57,7 +63,8 @@ class AddKeys(BlockStep):
     column: str
     text: str
     """What saved states call it."""
-    unseeded: bool = False
+    unseeded: int | None = None
+    """Where no seed decides its draws, a number that tells its function from others."""
 
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
         return {**block.columns, self.column: keys}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from feedline._columns.block import Block, CheckpointFn, State
+from feedline._plan.seeds import Seed
 from feedline._runtime.stream import Context, Opener, Stream, counted, fixed, get
 
 
@@ -13,8 +14,8 @@ class ScanInput:
     checkpoints. It must pass on those that hold an error.
     """
 
-    def __init__(self, open_input: Opener, context: Context, state: State) -> None:
-        self.open_input, self.context, self.state = open_input, context, state
+    def __init__(self, open_input: Opener, context: Context, state: State, seed: Seed | None = None) -> None:
+        self.open_input, self.context, self.state, self._seed = open_input, context, state, seed
         self.position: int = get(state, "rows", 0)
         """How many rows, error rows included, come before the current block."""
         self.carry = get(state, "carry")
@@ -26,6 +27,11 @@ class ScanInput:
         for block in () if self.ended else counted(self.open_input(get(self.state, "input")), self.position):
             yield block
             self.position += len(block)
+
+    def order_seed(self, operator: str) -> int:
+        """For this epoch, from the stage's seed."""
+        assert self._seed is not None
+        return self.context.order_seed(operator, self._seed)
 
     def carrying(self, block: Block, carry: CheckpointFn) -> Block:
         """The block, with plain JSON to be saved after each number of its rows."""

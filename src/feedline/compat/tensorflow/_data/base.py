@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -43,6 +44,7 @@ class DatasetNode:
         at_hand: Callable[..., list[Array] | None] | None = None,
         lineage: Lineage | None = None,
         cut: Cut | None = None,
+        tokens: Iterable[Hashable] = (),
     ) -> None:
         """`specs` may be a function that finds them. `random` marks what differs from pass to pass.
 
@@ -53,6 +55,8 @@ class DatasetNode:
         it cannot. It spares a tiny inner dataset the cost of a plan.
 
         `lineage` is by default that of a stage that may move rows. A `cut` makes the stage in place of `make`.
+
+        `tokens` stand for what it draws anew in each use: see `reuse`.
         """
         self._name, self._specs, self._make, self._cardinality = name, specs, make, cardinality
         self._at_hand, self._cut = at_hand, cut
@@ -61,6 +65,7 @@ class DatasetNode:
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
         self._counters: list[EpochCounter] = [each for parent in inputs for each in parent._counters]
         self._counters += [EpochCounter()] if random else []
+        self._tokens = dict.fromkeys(itertools.chain(tokens, tokens_in(arguments), *(each._tokens for each in inputs)))
         self._options: list[Any] = [each for parent in inputs for each in parent._options]
         self._lineage: Lineage = lineage or Lineage.of([each._lineage for each in inputs]).rearranged(name)
         self._made: dict[frozenset[Cut], fl.Dataset] = {}
@@ -178,6 +183,13 @@ class Bound:
         return OwnedIterator(self.node.element_spec, self.next_pass)
 
 
+def tokens_in(tensors: Iterable[Tensor]) -> Iterator[Hashable]:
+    """Those of the datasets that are constants among them."""
+    for tensor in tensors:
+        if tensor.dtype is dtypes.variant and isinstance(tensor, EagerTensor):
+            yield from (token for each in tensor.array.flat if isinstance(each, Bound) for token in each.node._tokens)
+
+
 def _stand_in(total: int) -> fl.Dataset:
     """A dataset with that cardinality and unknown columns. The real one may have to read files to be counted."""
     rows = fl.Dataset(n.Map(fl.range(abs(total))._plan, dict))
@@ -259,6 +271,10 @@ def positive(what: str, value: Any, *also: int) -> Tensor:
     if isinstance(tensor, EagerTensor) and any(each <= 0 and each not in also for each in np.ravel(tensor.array)):
         raise InvalidArgumentError(f"{what} must be greater than zero; got {tensor.array}")
     return tensor
+
+
+def has_seed(seed: Any) -> bool:
+    return seed is not None or scope.process.draws.seed is not None
 
 
 def seed_for(seed: Any) -> int:

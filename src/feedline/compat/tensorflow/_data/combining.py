@@ -16,7 +16,8 @@ from feedline.compat._bridge import map_blocks, scan
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import base, elements, sources
 from feedline.compat.tensorflow._data.base import AUTOTUNE, INFINITE, UNKNOWN, DatasetNode, Function, Name, positive
-from feedline.compat.tensorflow._data.mapping import ElementFunction, drawing_apart, mapped, split_off
+from feedline.compat.tensorflow._data.mapping import ElementFunction, mapped, split_off
+from feedline.compat.tensorflow._data.reuse import Flatten, RestartingSeed, drawing_apart
 from feedline.compat.tensorflow._graph import dtypes, nest
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
@@ -94,7 +95,7 @@ def interleave(
         width = settings.undivided_threads if cycle == AUTOTUNE else int(cycle)
         if width <= 0 or run <= 0:
             raise ValueError(f"cycle_length and block_length must be greater than zero; got {cycle} and {run}")
-        return fl.Dataset(n.Flatten(rows._plan, _inner_dataset, width, int(run)))
+        return fl.Dataset(Flatten(rows._plan, _inner_dataset, width, int(run), tuple(inner._tokens)))
 
     found = specs if callable(inner._specs) else specs()
     kind = "Interleave" if num_parallel_calls is None else "ParallelInterleave"
@@ -120,8 +121,8 @@ def choose_from_datasets(
     if not isinstance(choice_dataset, DatasetNode) or not TensorSpec([], dtypes.int64) == choice_dataset.element_spec:
         raise TypeError(f"choice_dataset must be a dataset of scalars of tf.int64; got {choice_dataset!r:.80}")
 
-    def make(choices: fl.Dataset, *given: fl.Dataset) -> fl.Dataset:
-        plans = tuple(each._plan for each in (choices, *drawing_apart(given)))
+    def make(*given: fl.Dataset) -> fl.Dataset:
+        plans = tuple(each._plan for each in drawing_apart(given))
         return fl.Dataset(n.Choose(plans, bool(stop_on_empty_dataset)))
 
     return DatasetNode("DirectedInterleave", _common_specs(datasets), make, [choice_dataset, *datasets])
@@ -154,7 +155,15 @@ def sample_from_datasets(
 
     lineage = None if order_seed.every_epoch else Lineage.of([each._lineage for each in datasets]).shuffled()
     return DatasetNode(
-        "DirectedInterleave", specs, make, datasets, [shares], random=True, cardinality=count, lineage=lineage
+        "DirectedInterleave",
+        specs,
+        make,
+        datasets,
+        [shares],
+        random=True,
+        cardinality=count,
+        lineage=lineage,
+        tokens=[order_seed],
     )
 
 
@@ -163,11 +172,13 @@ def _draws(weights: DatasetNode, order_seed: Seed) -> DatasetNode:
 
     def choices(block: Block, blocks: ScanInput) -> Block:
         edges = np.cumsum(np.stack(list(block.columns["0"])), axis=1, dtype=np.float64)
-        points = uniform(blocks.position + np.arange(len(block)), blocks.context.order_seed("mix", order_seed))
+        points = uniform(blocks.position + np.arange(len(block)), blocks.order_seed("mix"))
         return block.with_columns({"0": (edges[:, :-1] <= points[:, None] * edges[:, -1:]).sum(axis=1)})
 
     spec = TensorSpec([], dtypes.int64)
-    return weights._then("Map", lambda rows: map_blocks(rows, "draws", choices), specs=spec, random=True)
+    return weights._then(
+        "Map", lambda rows: map_blocks(rows, "draws", choices, order_seed), specs=spec, random=True, tokens=[order_seed]
+    )
 
 
 def _counts_after(counts: Array, rows: int) -> Any:
@@ -183,11 +194,12 @@ def rejection_resample(
     name: Name = None,
 ) -> DatasetNode:
     function = ElementFunction(class_func, dataset.element_spec, keep_input=True)
-    order_seed, width = Seed(base.seed_for(seed)), len(nest.flatten(dataset.element_spec))
+    order_seed = (RestartingSeed if base.has_seed(seed) else Seed)(base.seed_for(seed))
+    width = len(nest.flatten(dataset.element_spec))
     wanted, known = convert(target_dist).numpy(), None if initial_dist is None else convert(initial_dist).numpy()
 
     def resampled(blocks: ScanInput) -> Stream:
-        key = blocks.context.order_seed("resample", order_seed)
+        key = blocks.order_seed("resample")
         counts = np.array([blocks.carry or [_PRIOR_COUNT] * len(wanted)])
         for block in blocks:
             if block.error is not None:
@@ -205,9 +217,11 @@ def rejection_resample(
                 yield subset(block.with_columns(dict(zip(elements.names(width + 1), columns))), kept)
 
     def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
-        return scan(function.applied(rows, captured), "rejection_resample", resampled)
+        return scan(function.applied(rows, captured), "rejection_resample", resampled, order_seed)
 
     def specs() -> Any:
         return function.specs_on(dataset)[::-1]
 
-    return dataset._then("Resample", make, *function.captures, specs=specs, random=True, cardinality=UNKNOWN)
+    return dataset._then(
+        "Resample", make, *function.captures, specs=specs, random=True, cardinality=UNKNOWN, tokens=[order_seed]
+    )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from feedline._internal import (
     Ragged,
     Row,
     copy_column,
-    derive_seed,
     is_object_column,
     settings,
     type_string,
@@ -26,7 +24,7 @@ from feedline._internal import nodes as n
 from feedline.compat._bridge import AddKeys
 from feedline.compat._splitting import Lineage
 from feedline.compat.tensorflow._data import elements
-from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, Name, positive
+from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode, DatasetSpec, Name, positive, tokens_in
 from feedline.compat.tensorflow._data.rewrites import with_packed_records
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.closure_capture import frozen
@@ -61,7 +59,7 @@ def mapped(
     kind = "Map" if num_parallel_calls is None else "ParallelMap"
     specs = function.specs if function.specs is not None else lambda: function.specs_on(dataset)
     lineage = function.lineage(dataset)
-    return dataset._then(kind, make, calls, *function.captures, specs=specs, random=function.random, lineage=lineage)
+    return dataset._then(kind, make, calls, *function.captures, specs=specs, lineage=lineage, **function.traits)
 
 
 class ElementFunction:
@@ -75,7 +73,7 @@ class ElementFunction:
         self._function, self._keep_input, self._read = function, keep_input, elements.reader(specs)
         self._width, self._seed = len(nest.flatten(specs)), scope.next_salt()
         self.traced: Function | None = None
-        self.reason, keys = "", scope.unseeded_keys()
+        self.reason, keys, token = "", scope.unseeded_keys(), self._seed
         try:
             traced = trace(self._call, specs)
             self.traced, self.specs = traced.function, traced.specs
@@ -90,7 +88,7 @@ class ElementFunction:
                 self.specs = nest.map_leaves(loosened, self.specs)
             if self.specs is not None and keep_input:
                 self.specs = specs, self.specs[1]
-        self._unseeded = scope.unseeded_keys() > keys if self.traced else keys > 0
+        self._unseeded = token if scope.unseeded_keys() > (keys if self.traced else 0) else None
 
     @property
     def captures(self) -> Sequence[Tensor]:
@@ -99,6 +97,14 @@ class ElementFunction:
     @property
     def random(self) -> bool:
         return self.traced is None or self.traced.keyed
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """Those of a stage that calls it."""
+        tokens: list[Hashable] = [] if self._unseeded is None else [self._unseeded]
+        for node in self.traced.nodes if self.traced else ():
+            tokens += [*tokens_in(node.inputs), *getattr(node.attributes.get("node"), "_tokens", ())]
+        return {"random": self.random, "tokens": [*tokens, *tokens_in(self.traced.outputs if self.traced else ())]}
 
     def lineage(self, dataset: DatasetNode) -> Lineage:
         """A function that gives reshuffled datasets, as for `flat_map`, brings an order of its own."""
@@ -162,27 +168,6 @@ class ElementFunction:
         return fl.Dataset(keyed).map(on_row, workers=workers)
 
 
-def drawing_apart(inputs: Sequence[fl.Dataset]) -> list[fl.Dataset]:
-    """The inputs of one stage. A function with no seed draws anew in each that it is part of, as in TensorFlow."""
-    earlier: set[int] = set()
-
-    def salted(node: n.Node, place: int) -> n.Node:
-        if isinstance(node, n.Cache | n.Epoch):
-            return node
-        node = node.with_children([salted(child, place) for child in node.children])
-        if isinstance(node, n.Compute) and id(node.step) in earlier:
-            return dataclasses.replace(node, seeds=tuple(derive_seed(seed, place) for seed in node.seeds))
-        return node
-
-    apart = []
-    for place, rows in enumerate(inputs):
-        steps = (node.step for node in rows._plan.walk() if isinstance(node, n.Compute))
-        unseeded = {id(step) for step in steps if getattr(step, "unseeded", False)}
-        apart.append(fl.Dataset(salted(rows._plan, place)) if unseeded & earlier else rows)
-        earlier |= unseeded
-    return apart
-
-
 def split_off(block: Block) -> tuple[Block, Array]:
     """The elements, and the scalar for each, that a function which keeps its input has given."""
     columns = dict(block.columns)
@@ -199,7 +184,7 @@ def loosened(spec: Any) -> Any:
 
 
 class _OnBlocks(BlockStep):
-    unseeded = False
+    unseeded: int | None = None
 
     def __init__(self, name: str, function: Function, captured: Sequence[Array], *, packed: bool = False) -> None:
         self._as_value = PackedRecords.of if packed else from_column

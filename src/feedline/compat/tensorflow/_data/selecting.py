@@ -14,8 +14,9 @@ from feedline.compat._bridge import replayed, scan, shard_rows, skip_rows, take_
 from feedline.compat.tensorflow._data import base
 from feedline.compat.tensorflow._data.base import AUTOTUNE, UNKNOWN, DatasetNode, Function, Name, number, positive
 from feedline.compat.tensorflow._data.mapping import ElementFunction, split_off
+from feedline.compat.tensorflow._data.reuse import RestartingSeed
 from feedline.compat.tensorflow._data.rewrites import shuffled_early
-from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Tensor
 from feedline.compat.tensorflow.errors import FailedPreconditionError, InvalidArgumentError
@@ -29,7 +30,9 @@ def shuffle(
     name: Name = None,
 ) -> DatasetNode:
     again = reshuffle_each_iteration in (True, None)
-    order_seed = Seed(base.seed_for(seed), every_epoch=not again)
+    # With a seed, a shuffle starts afresh in each iterator of a graph, and in each call of a function that makes it.
+    restarts, in_function = base.has_seed(seed) and scope.symbolic(), scope.thread.recorder is not None
+    order_seed = (RestartingSeed if restarts and not in_function else Seed)(base.seed_for(seed), every_epoch=not again)
 
     def make(rows: fl.Dataset, size: Array) -> fl.Dataset:
         if size == 0:
@@ -38,7 +41,8 @@ def shuffle(
         return shuffled_early(rows, lambda each: fl.Dataset(n.BufferShuffle(each._plan, order_seed, buffer)))
 
     lineage = dataset._lineage.shuffled(order_seed.value) if again else None
-    return dataset._then("Shuffle", make, positive("buffer_size", buffer_size, UNKNOWN), random=again, lineage=lineage)
+    size, tokens = positive("buffer_size", buffer_size, UNKNOWN), [] if restarts else [order_seed]
+    return dataset._then("Shuffle", make, size, random=again, lineage=lineage, tokens=tokens)
 
 
 def _cut(dataset: DatasetNode, count: Tensor, *, takes: bool) -> DatasetNode:
@@ -102,7 +106,7 @@ def _by_predicate(
     def make(rows: fl.Dataset, *captured: Array) -> fl.Dataset:
         return stage(function.applied(rows, captured))
 
-    return dataset._then(name, make, *function.captures, random=function.random, cardinality=UNKNOWN)
+    return dataset._then(name, make, *function.captures, cardinality=UNKNOWN, **function.traits)
 
 
 def _until_false(blocks: ScanInput) -> Stream:

@@ -16,7 +16,16 @@ from feedline._internal import Array, Found, Row, ScanInput, Seed, below, may_be
 from feedline.compat._bridge import map_blocks
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._data import elements, selecting
-from feedline.compat.tensorflow._data.base import INFINITE, UNKNOWN, DatasetNode, Function, Name, number, seed_for
+from feedline.compat.tensorflow._data.base import (
+    INFINITE,
+    UNKNOWN,
+    DatasetNode,
+    Function,
+    Name,
+    has_seed,
+    number,
+    seed_for,
+)
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
 from feedline.compat.tensorflow._graph.failures import op_errors
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -110,18 +119,20 @@ def _as_type(ids: fl.Dataset, spec: TensorSpec, change: Callable[[Any], Array] |
 
 def pass_seed(seed: Any, rerandomize: bool | None) -> Seed:
     """For `random` and `sample_from_datasets`, whose passes are alike only if there is a seed."""
-    return Seed(seed_for(seed), every_epoch=not rerandomize and (seed, scope.process.draws.seed) != (None, None))
+    return Seed(seed_for(seed), every_epoch=not rerandomize and has_seed(seed))
 
 
 def random(seed: Any = None, rerandomize_each_iteration: bool | None = None, name: Name = None) -> DatasetNode:
     order_seed = pass_seed(seed, rerandomize_each_iteration)
 
     def draws(block: Block, blocks: ScanInput) -> Block:
-        key = blocks.context.order_seed("random", order_seed)
+        key = blocks.order_seed("random")
         return block.with_columns({"0": below(np.asarray(block.columns["id"]), key, 2**32)})
 
-    make = partial(map_blocks, fl.range(_LAST), "random", draws)
-    return DatasetNode("Random", TensorSpec([], dtypes.int64), make, random=True, cardinality=INFINITE)
+    make = partial(map_blocks, fl.range(_LAST), "random", draws, order_seed)
+    return DatasetNode(
+        "Random", TensorSpec([], dtypes.int64), make, random=True, cardinality=INFINITE, tokens=[order_seed]
+    )
 
 
 def from_generator(

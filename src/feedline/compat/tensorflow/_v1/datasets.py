@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline.compat.tensorflow import data
-from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._data.base import has_seed
 from feedline.compat.tensorflow._v1 import iterators
 
 
@@ -43,7 +43,7 @@ class Dataset(data.Dataset, iterators.Described):
     @adopting
     def shuffle(self, buffer_size: Any, seed: Any = None, *arguments: Any, **options: Any) -> Any:
         shuffled = super().shuffle(buffer_size, seed, *arguments, **options)
-        if (seed, scope.process.draws.seed) != (None, None) and len(shuffled._counters) > len(self._counters):
+        if has_seed(seed) and len(shuffled._counters) > len(self._counters):
             shuffled._counters[-1] = iterators.SeededCounter()
         return shuffled
 
