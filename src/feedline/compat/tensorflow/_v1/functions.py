@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -88,7 +87,3 @@ def resize_by(method: str) -> Callable[..., Any]:
         return resize_v1(images, size, method, align_corners, half_pixel_centers=half_pixel_centers)
 
     return resize
-
-
-def run_main(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None = None) -> None:
-    sys.exit((main or sys.modules["__main__"].main)(argv or sys.argv))

@@ -3,26 +3,45 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
-from feedline.compat.tensorflow._graph.failures import missing_from
+from feedline.compat.tensorflow._graph.failures import Unsupported
+
+_LAYER = "feedline.compat.tensorflow"
+_SAME_IN_BOTH = f"{_LAYER}.compat", f"{_LAYER}.keras"
 
 
 def namespace(name: str, *bases: Any, **names: Any) -> Any:
     """An importable module below `compat.v1`. What it is not given, it looks for in `bases`."""
-    module = ModuleType(f"feedline.compat.tensorflow.compat.v1.{name}")
-
-    def inherited(attribute: str) -> Any:
-        for base in () if attribute.startswith("_") else bases:
-            if hasattr(base, attribute):
-                return getattr(base, attribute)
-        return missing_from(f"tf.{name}")(attribute)
-
-    vars(module).update(names, __getattr__=inherited, __path__=[])
+    module = ModuleType(f"{_LAYER}.compat.v1.{name}")
+    vars(module).update(names, __path__=[])
+    vars(module)["__getattr__"] = lambda attribute: found(f"{name}.{attribute}", [(base, attribute) for base in bases])
     sys.modules[module.__name__] = module
     return module
+
+
+def found(path: str, places: Iterable[tuple[Any, str]]) -> Any:
+    """The 1.x name at `path`: the first of these attributes that exists.
+
+    It is never a name of real TensorFlow 2, whose arguments may mean something else, and which would run once where
+    the program expects a graph.
+    """
+    if path.rpartition(".")[2].startswith("_"):
+        raise AttributeError(path)
+    for base, attribute in places:
+        if not hasattr(base, attribute):
+            continue
+        value = getattr(base, attribute)
+        name = value.__name__ if isinstance(value, ModuleType) else ""
+        if name.startswith(_LAYER) and not name.startswith(_SAME_IN_BOTH):
+            return sys.modules.get(f"{_LAYER}.compat.v1.{path}") or namespace(path, value)
+        return value
+    raise Unsupported(
+        f"tf.{path} is not part of feedline's TensorFlow 1.x layer, which covers input pipelines. "
+        "To keep a model, import tensorflow.compat.v1 and start the program with `feedline run`"
+    )
 
 
 def respelled(module: Any, name: str, parameters: str, **renamed: str | None) -> Callable[..., Any]:

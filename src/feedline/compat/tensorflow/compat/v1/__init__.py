@@ -4,13 +4,14 @@ import contextlib as _contextlib
 import logging as _logging
 import typing as _typing
 
-from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
 from feedline.compat.tensorflow._ops import record_files as _record_files
 from feedline.compat.tensorflow._ops import strings as _strings
 from feedline.compat.tensorflow._v1 import datasets as _datasets
+from feedline.compat.tensorflow._v1 import flags as _flags
 from feedline.compat.tensorflow._v1 import functions as _functions
 from feedline.compat.tensorflow._v1 import iterators as _iterators
 from feedline.compat.tensorflow._v1 import sessions as _sessions
+from feedline.compat.tensorflow._v1.names import found as _found
 from feedline.compat.tensorflow._v1.names import namespace as _namespace
 from feedline.compat.tensorflow._v1.names import respelled as _respelled
 
@@ -140,7 +141,12 @@ contrib = _namespace(
         **_taken(_datasets, "batch_and_drop_remainder padded_batch_and_drop_remainder"),
     ),
     eager=_namespace(
-        "contrib.eager", Iterator=_iterators.EagerIterator, enable_eager_execution=_sessions.enable_eager_execution
+        "contrib.eager",
+        Iterator=_iterators.EagerIterator,
+        enable_eager_execution=_sessions.enable_eager_execution,
+        **dict.fromkeys(("executing_eagerly", "in_eager_mode"), _tf.executing_eagerly),
+        defun=_tf.function,
+        py_func=_tf.py_function,
     ),
 )
 
@@ -169,7 +175,7 @@ logging = _namespace(
     set_verbosity=_tf.get_logger().setLevel,
     get_verbosity=_tf.get_logger().getEffectiveLevel,
 )
-app = _namespace("app", run=_functions.run_main)
+app = _flags.app
 
 # Names that later moved into a namespace
 
@@ -185,10 +191,9 @@ _PREFIXES = {"random_": random, "sparse_": _tf.sparse, "string_": strings}
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "flags":
+        return _flags.flags()
     places = [_MOVED.get(name, (_tf, name))]
     places += [(module, name.removeprefix(prefix)) for prefix, module in _PREFIXES.items() if name.startswith(prefix)]
     places += [(module, name) for module in (math, io, strings, random, _tf.debugging)]
-    for module, attribute in () if name.startswith("_") else places:
-        if hasattr(module, attribute):
-            return getattr(module, attribute)
-    return _missing_from("tf.compat.v1")(name)
+    return _found(name, places)
