@@ -78,10 +78,13 @@ from feedline._protocols.sink import ShardedSink
 from feedline._runtime.hashing import Arbitrary, reads_files
 from feedline._runtime.iterator import DatasetIterator
 from feedline._runtime.operators.columnwise import row_by_row_on_error
+from feedline._runtime.operators.parallel_map import RoundRobin
 from feedline._runtime.operators.scanning import ScanInput
 from feedline._runtime.operators.user_code import map_rows
 from feedline._runtime.stream import Stream, fixed, subset
 from feedline._runtime.tables import MappedTable
+from feedline._runtime.threads import ExecutionScope, Pending
+from feedline._runtime.worker_seeds import reseed_generators
 from feedline._runtime.writing import write
 from feedline._settings import settings
 from feedline.image._codec import decode, decode_16_bit, decode_frames, format_of, read_jpeg_shape
@@ -107,6 +110,7 @@ if TYPE_CHECKING:
     from feedline._interop.tensorflow.dataset import FeedDataset, FeedIterator, flat_specs
     from feedline._interop.tensorflow.graph import feed_variant, reader_variant
     from feedline._interop.tensorflow.reader import Feed, Reader
+    from feedline._runtime.process_pool import start_pool
 else:
     # These import pyarrow, SQLite or TensorFlow, which most programs never need.
     _HOMES = {
@@ -121,6 +125,7 @@ else:
         "_formats.mindrecord.shard_set": ("MOST_SHARDS", "existing_set"),
         "_formats.mindrecord.source": ("MindRecordSource",),
         "_formats.mindrecord.writer": ("MindRecordSink", "size_options"),
+        "_runtime.process_pool": ("start_pool",),
         "_interop.tensorflow.dataset": ("FeedDataset", "FeedIterator", "flat_specs"),
         "_interop.tensorflow.graph": ("feed_variant", "reader_variant"),
         "_interop.tensorflow.reader": ("Feed", "Reader"),

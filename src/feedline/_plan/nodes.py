@@ -268,6 +268,8 @@ class Map(Calls, _Rewrites):
     key = "map"
     workers: int | None = None
     processes: bool = False
+    round_robin: Any = dataclasses.field(default=None, kw_only=True)
+    """Its `open(node, scope)` gives a `RoundRobin`: workers that are used in place of a borrowed pool."""
 
     @property
     def on_demand(self) -> bool:

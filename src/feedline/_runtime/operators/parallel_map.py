@@ -3,45 +3,69 @@
 from __future__ import annotations
 
 import contextlib
-import pickle
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from feedline._columns.block import Block, Row
+import numpy as np
+
+from feedline._columns.block import Block, Row, scatter
 from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._runtime.operators.user_code import Outcome, as_blocks, call_on_rows
-from feedline._runtime.stream import Context, Stream
+from feedline._runtime.stream import Context, Stream, with_checkpoints
 from feedline._runtime.threads import Closed, ExecutionScope, Pending, ordered
 from feedline._settings import settings
 from feedline.errors import FeedlineError, Hint
 
 if TYPE_CHECKING:
     from feedline._runtime.process_pool import ProcessPool
+    from feedline._runtime.worker_process import Call
 
 _SECONDS_A_CHUNK = 0.02
 _Timed = tuple[list[Outcome], float]
 
 
+@dataclass(eq=False)
+class RoundRobin:
+    """Workers that take the rows in turn, so that what each one draws or keeps does not depend on timing."""
+
+    pool: ProcessPool
+    most_rows: int
+    """For one job."""
+    restarts: bool
+    """Whether each repetition starts with the first worker. Otherwise its end takes a turn, as a row does."""
+    turn: int = 0
+
+    def open(self, node: n.Map, scope: ExecutionScope) -> RoundRobin:
+        return self
+
+
 def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
     assert node.workers
-    scope = context.scope
-    processes = scope.shared(node, partial(_Processes, scope, node.function, node.workers)) if node.processes else None
+    scope, workers = context.scope, node.workers
+    turns: RoundRobin | None = node.round_robin and node.round_robin.open(node, scope)
+    ways = workers if turns else 1
+    if node.processes and not turns:
+        borrowed = scope.shared(node, partial(_Borrowed, scope, node.function, workers))
+    if turns and turns.restarts:
+        turns.turn = 0
 
-    def submit(chunk: Block) -> Pending[_Timed]:
-        if processes is not None:
-            return processes.submit(context.epoch, chunk)
-        return scope.pool(node, node.workers).submit(partial(_timed, node.function, chunk, scope))
+    def submit(part: Block, number: int) -> Pending[_Timed]:
+        if turns:
+            return _ProcessJob(scope, turns.pool, (turns.turn + number) % workers, context.epoch, part)
+        if node.processes:
+            return borrowed.submit(context.epoch, part)
+        return scope.pool(node, workers).submit(partial(_timed, node.function, part, scope))
 
     # One row at first, as a row may take seconds or make megabytes; then as many as keep the hand-over cheap.
     rows = 1
-    chunks: deque[Block] = deque()
+    chunks: deque[tuple[Block, list[Block]]] = deque()
     no_job: Future[_Timed] = Future()  # Keeps the place of an error row among the jobs.
     no_job.set_result(([], 0.0))
 
@@ -49,19 +73,42 @@ def map_on_workers(node: n.Map, context: Context, stream: Stream) -> Stream:
         for block in stream:
             start = 0
             while start < len(block) or not start:
-                chunks.append(chunk := block.slice(start, start + rows))
-                yield submit(chunk) if chunk.error is None else no_job
+                chunk = block.slice(start, start + rows * ways)
+                chunks.append((chunk, parts := _dealt(chunk, ways)))
+                yield from map(submit, parts, range(ways)) if chunk.error is None else [no_job]
                 start += max(len(chunk), 1)
+                if turns:
+                    turns.turn += len(chunk)
+        if turns:
+            turns.turn += 1
 
-    for outcomes, seconds in ordered(jobs(), 2 * node.workers):
-        chunk = chunks.popleft()
+    # A worker that must wait for its turn needs more jobs in hand.
+    results = ordered(jobs(), (3 if turns else 2) * workers)
+    for first in results:
+        chunk, parts = chunks.popleft()
         if chunk.error is not None:
             yield chunk
             continue
-        blocks = list(as_blocks(chunk, outcomes))
+        timed = [first, *(next(results) for _ in parts[1:])]
+        blocks = [block for part, (outcomes, _) in zip(parts, timed) for block in as_blocks(part, outcomes)]
+        seconds = max(seconds for _, seconds in timed)
         share = max(seconds / _SECONDS_A_CHUNK, sum(block.nbytes for block in blocks) / settings.block_bytes)
-        rows = settings.block_rows or max(1, min(2 * rows, int(len(chunk) / share)))
-        yield from blocks
+        rows = settings.block_rows or max(1, min(2 * rows, int(len(parts[0]) / share)))
+        rows = min(rows, turns.most_rows) if turns else rows
+        yield from blocks if len(parts) == 1 else _gathered(chunk, blocks, len(parts))
+
+
+def _dealt(chunk: Block, ways: int) -> list[Block]:
+    if (ways := min(ways, len(chunk))) <= 1:
+        return [chunk]
+    return [chunk.take(np.arange(number, len(chunk), ways)) for number in range(ways)]
+
+
+def _gathered(chunk: Block, blocks: list[Block], ways: int) -> list[Block]:
+    """Put what was made of the parts of a chunk back in its order."""
+    if len(chunk) > ways:
+        blocks = scatter(blocks, np.argsort(np.arange(len(chunk)) % ways, kind="stable"))
+    return with_checkpoints(blocks, chunk.checkpoint)
 
 
 def _timed(function: Callable[[Row], Any], chunk: Block, scope: ExecutionScope | None) -> _Timed:
@@ -69,11 +116,11 @@ def _timed(function: Callable[[Row], Any], chunk: Block, scope: ExecutionScope |
     return list(call_on_rows(function, chunk, len(chunk), scope)), time.perf_counter() - start + 1e-9
 
 
-class _Processes:
+class _Borrowed:
     """One pass's use of a pool."""
 
     def __init__(self, scope: ExecutionScope, function: Callable[[Row], Any], workers: int) -> None:
-        from feedline._runtime.process_pool import borrow_pool  # Importing loky is slow.
+        from feedline._runtime.process_pool import borrow_pool  # Most programs need none of its imports.
 
         self._scope, self._function = scope, function
         # Keeps a job from following the pool into another pass. The garbage collector may close the scope within it.
@@ -82,18 +129,19 @@ class _Processes:
         scope.on_close(self, self._give_back)
 
     def submit(self, epoch: int, chunk: Block) -> Pending[_Timed]:
-        # The rows tell ranks apart, and a resumed pass from its beginning.
-        key = derive_seed(epoch, *chunk.row_ids[:1].ravel().tolist())
-        with _worker_deaths(self._scope), self._lock:
+        with self._lock:
             if self._pool is None:
                 raise Closed
-            return _ProcessJob(self._scope, self._pool.submit(key, _work, Block(chunk.columns, chunk.row_ids)))
+            return _ProcessJob(self._scope, self._pool, None, epoch, chunk)
 
     def _give_back(self) -> None:
-        with self._lock:
-            pool, self._pool = self._pool, None
+        # A job that waits for room at a stuck worker holds the lock until the pool ends.
+        free = self._lock.acquire(timeout=1)
+        pool, self._pool = self._pool, None
+        if free:
+            self._lock.release()
         if pool is not None:
-            pool.give_back(self._function, self._scope.owner)
+            pool.give_back(self._function, self._scope.owner) if free else pool.end()
 
 
 @contextlib.contextmanager
@@ -112,41 +160,24 @@ def _worker_deaths(scope: ExecutionScope) -> Iterator[None]:
 
 
 class _ProcessJob:
-    def __init__(self, scope: ExecutionScope, future: Pending[tuple[list[Any], float]]) -> None:
-        self._scope, self._future = scope, future
+    def __init__(self, scope: ExecutionScope, pool: ProcessPool, worker: int | None, epoch: int, chunk: Block) -> None:
+        self._scope = scope
+        # The rows tell ranks apart, and a resumed pass from its beginning.
+        key = derive_seed(epoch, *chunk.row_ids[:1].ravel().tolist())
+        with _worker_deaths(scope):
+            self._call: Call[tuple[list[Any], float]] = pool.submit(worker, key, _work, chunk.columns, chunk.row_ids)
 
     def result(self) -> _Timed:
         with _worker_deaths(self._scope):
-            outcomes, seconds = self._future.result()
-        return [each.rebuild() if isinstance(each, _PackedError) else each for each in outcomes], seconds
+            outcomes, seconds = self._call.result()
+        return [each if isinstance(each, tuple) else each.rebuild() for each in outcomes], seconds
 
     def cancel(self) -> None:
-        """Left to run: loky fails when it shuts down with cancelled jobs."""
+        """It has been sent, and is left to run."""
 
 
-class WorkerTraceback(Exception):
-    """Shows, as an error's cause, where it was raised in another process."""
+def _work(function: Callable[[Row], Any], columns: Any, row_ids: Any) -> tuple[list[Any], float]:
+    from feedline._runtime.worker_process import PackedError
 
-
-class _PackedError:
-    """An error with its traceback as text. Many errors do not survive pickling, so it is tried on each side."""
-
-    def __init__(self, error: Exception) -> None:
-        import cloudpickle
-
-        self._summary, self._pickled = f"{type(error).__name__}: {error}", b""
-        self._text = "".join(traceback.format_exception(error))
-        with contextlib.suppress(Exception):
-            self._pickled = cloudpickle.dumps(error)
-
-    def rebuild(self) -> Exception:
-        error: Exception = RuntimeError(self._summary)
-        with contextlib.suppress(Exception):
-            error = pickle.loads(self._pickled)
-        error.__cause__ = WorkerTraceback("\n" + self._text)
-        return error
-
-
-def _work(function: Callable[[Row], Any], chunk: Block) -> tuple[list[Any], float]:
-    outcomes, seconds = _timed(function, chunk, None)
-    return [_PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds
+    outcomes, seconds = _timed(function, Block(columns, row_ids), None)
+    return [PackedError(each) if isinstance(each, Exception) else each for each in outcomes], seconds

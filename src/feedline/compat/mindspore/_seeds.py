@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import random
 from collections.abc import Iterator
 from contextvars import ContextVar
+
+import numpy as np
 
 from feedline._internal import derive_seed
 
@@ -23,6 +26,13 @@ def choose(seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise ValueError(f"a seed must be from 0 to 2**32 - 1; got {seed}")
     chosen, _calls = seed, itertools.count()
+
+
+def set_seed(seed: int) -> None:
+    """Python code in a pipeline draws from the global generators, so MindSpore seeds those too."""
+    choose(seed)
+    random.seed(seed)
+    np.random.seed(seed)
 
 
 def drawn() -> int:

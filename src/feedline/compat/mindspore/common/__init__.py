@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import sys
 
-import numpy as np
-
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import also_at, missing_from
 from feedline.compat.mindspore.common import _tensor, dtype
@@ -17,9 +15,8 @@ also_at(_tensor, f"{__name__}.tensor")
 
 
 def set_seed(seed: int) -> None:
-    """Seed every pipeline. NumPy's global generator is seeded too, as it is by MindSpore."""
-    _seeds.choose(seed)
-    np.random.seed(seed)
+    """Seed every pipeline, and the global generators of `random` and NumPy."""
+    _seeds.set_seed(seed)
 
 
 def get_seed() -> int | None:

@@ -19,7 +19,9 @@ from feedline.compat.mindspore._failures import PipelineError, running, unsuppor
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
 from feedline.compat.mindspore.dataset._node import DatasetNode, Names
 from feedline.compat.mindspore.dataset._operation import flattened, mapped
+from feedline.compat.mindspore.dataset._session import Session
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
+from feedline.compat.mindspore.dataset._workers import Workers
 from feedline.compat.mindspore.dataset.samplers import Sampler, SequentialSampler, as_sampler
 from feedline.compat.mindspore.mindrecord import config as mindrecord_config
 
@@ -57,13 +59,13 @@ class Dataset(DatasetNode):
         if not flat:
             raise ValueError("map needs at least one operation")
         given, named = names_of(input_columns), names_of(output_columns)
-        parallel = _map_options.workers(num_parallel_workers, python_multiprocessing, flat)
+        workers = Workers(num_parallel_workers, python_multiprocessing)
         listeners = _map_options.listeners(callbacks)
 
         def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
             inputs = self._existing(given)
             apply = partial(
-                mapped, operations=flat, inputs=inputs, outputs=named or inputs, seed=made._seed(), **parallel
+                mapped, operations=flat, inputs=inputs, outputs=named or inputs, seed=made._seed(), workers=workers
             )
             return _map_options.calling_back(rows, partial(_map_options.with_error_mode, apply), listeners, made)
 
@@ -173,13 +175,14 @@ class Dataset(DatasetNode):
         if pad_info is not None:
             raise ValueError("pad_info and per_batch_map cannot be given together")
         size, call = _batching.fixed_size(batch_size, drop_remainder), function("per_batch_map", per_batch_map)
+        workers = Workers(num_parallel_workers, python_multiprocessing)
 
         def inputs() -> list[str]:
             return self.get_col_names() if given is None else self._existing(given)
 
         def stage(rows: fl.Dataset, made: _Stage) -> fl.Dataset:
             finish = partial(_batching.mapped_batch, call, inputs(), named or inputs())
-            return _batching.groups(rows, batch_size, drop_remainder, finish, made)
+            return _batching.groups(rows, batch_size, drop_remainder, finish, made, workers)
 
         made = self._then(stage, lambda: self._replaced(inputs(), named), BatchDataset)
         made._batch_size, made._counted_as = size, self.batch(size, drop_remainder) if size > 0 else None
@@ -264,7 +267,8 @@ class Dataset(DatasetNode):
         mindrecord_config._refuse_encrypting()
         with running():
             names = {name: name.replace("/", "_") for name in self.get_col_names()}
-            rows = self._next_epoch().select(list(names)).rename(names)
+            session = Session()
+            rows = session.bound(self._next_epoch()).select(list(names)).rename(names)
             # The rows decide the schema, not the plan, so that the first axis may vary as in MindSpore's files.
             write(rows._plan, 0, partial(MindRecordSink, file_name, shards=num_files))
 
@@ -322,6 +326,9 @@ class _Sampled(Dataset):
     def use_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
         self.sampler = as_sampler(new_sampler)
         self._changed()
+
+    def _copy_samplers(self, session: Session) -> None:
+        self.sampler._copy_for(session)
 
     def is_shuffled(self) -> bool:
         return self.sampler.is_shuffled() or super().is_shuffled()

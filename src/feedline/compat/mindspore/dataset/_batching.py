@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from feedline._internal import Array, Block, Padding, Row, collate, column_of, f
 from feedline._internal import nodes as n
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._node import DatasetNode
+from feedline.compat.mindspore.dataset._session import PerIterator, Session
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+from feedline.compat.mindspore.dataset._workers import Workers
 
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
 
@@ -48,15 +52,47 @@ def fixed_size(size: Any, drop_remainder: bool) -> int:
     return -1 if callable(size) else whole("batch_size", size, 1)
 
 
-def groups(rows: fl.Dataset, size: Size, drop_remainder: bool, finish: Finish, owner: DatasetNode) -> fl.Dataset:
+def groups(
+    rows: fl.Dataset,
+    size: Size,
+    drop_remainder: bool,
+    finish: Finish,
+    owner: DatasetNode,
+    workers: Workers | None = None,
+) -> fl.Dataset:
     def size_of(number: int) -> int:
         assert callable(size)
         return whole("what the batch_size function returns", size(BatchInfo(number, owner._iterator_epoch)), 1)
 
-    def batch(number: int, group: Block) -> Row:
-        return finish(_columns(group), BatchInfo(number, owner._iterator_epoch))
-
+    batch = _Batch(finish, owner, workers)
     return fl.Dataset(n.Window(rows._plan, batch, size_of if callable(size) else int(size), None, drop_remainder))
+
+
+class _Batch(PerIterator):
+    """Makes a batch of a group, for an iterator on the workers if there are any."""
+
+    __name__ = "batch"
+
+    def __init__(self, finish: Finish, owner: DatasetNode, workers: Workers | None) -> None:
+        self._finish, self._owner, self._workers = finish, owner, workers
+
+    def __call__(self, number: int, group: Block) -> Row:
+        return self._finish(_columns(group), BatchInfo(number, self._owner._iterator_epoch))
+
+    def bind(self, node: n.Window, session: Session) -> n.Node:
+        if self._workers is None or session.asking or not self._workers.parallel:
+            return node
+        epoch = self._owner._iterator_epoch
+
+        def packed(number: int, group: Block) -> Row:
+            return {"group": Block(group.columns, group.row_ids), "info": BatchInfo(number, epoch)}
+
+        groups = fl.Dataset(dataclasses.replace(node, function=packed))
+        return session.own(self._workers.map(groups, partial(_finish_packed, self._finish))._plan)
+
+
+def _finish_packed(finish: Finish, row: Row) -> Row:
+    return finish(_columns(row["group"]), row["info"])
 
 
 def mapped_batch(

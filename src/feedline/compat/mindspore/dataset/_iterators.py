@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import feedline as fl
 from feedline._internal import Row, flag
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
@@ -15,7 +14,7 @@ from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
 class _EpochIterator:
     def __init__(
         self,
-        next_epoch: Callable[[int], fl.Dataset],
+        next_epoch: Callable[[int], Iterable[Row]],
         columns: Sequence[str],
         num_epochs: int,
         output_numpy: bool,

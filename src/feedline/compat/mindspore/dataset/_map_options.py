@@ -1,12 +1,10 @@
-"""What surrounds the operations of a `map`: workers, callbacks, and what becomes of a row that fails."""
+"""What surrounds the operations of a `map`: callbacks, and what becomes of a row that fails."""
 
 from __future__ import annotations
 
 import itertools
-import os
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import feedline as fl
@@ -36,37 +34,6 @@ class DSCallback:
         """Called before an iterator's first epoch."""
 
     ds_epoch_begin = ds_epoch_end = ds_step_begin = ds_step_end = ds_begin
-
-
-def workers(count: int | None, processes: bool, code: object) -> dict[str, Any]:
-    """The native `map`'s arguments. Code that cannot be sent to a process runs alone, as it may not bear threads."""
-    if count is None or whole("num_parallel_workers", count, 1) == 1:
-        return {}
-    return {"workers": count, "processes": processes} if not processes or _can_be_sent(code) else {}
-
-
-def _can_be_sent(code: object) -> bool:
-    """Whether it pickles, and another process could import the modules that define it."""
-    import cloudpickle
-
-    class Check(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, type | FunctionType):
-                package = part.__module__.partition(".")[0]
-                if package in sys.modules and package != "__main__" and not _importable(package):
-                    raise ImportError(package)
-            return super().reducer_override(part)
-
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            Check(nowhere).dump(code)
-    except Exception:
-        return False
-    return True
-
-
-def _importable(package: str) -> bool:
-    return any(finder.find_spec(package, None) for finder in sys.meta_path)
 
 
 def listeners(callbacks: Any) -> list[DSCallback]:

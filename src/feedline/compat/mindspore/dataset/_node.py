@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import EpochCounter, Epochs, derive_seed, flag, no_such_column, properties
+from feedline._internal import EpochCounter, Epochs, Row, derive_seed, flag, no_such_column, properties, whole
 from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat._splitting import Cut, Exported, Lineage
@@ -19,6 +18,7 @@ from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
 from feedline.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
+from feedline.compat.mindspore.dataset._session import Session, skipping
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
 
 Names = str | Sequence[str]
@@ -35,6 +35,7 @@ class DatasetNode:
     _shuffles = False
     _batch_size: int | None = None
     _repeat_count: int | None = None
+    _init_step: int | None = None
 
     def __init__(self, children: Sequence[DatasetNode] = (), columns: Sequence[str] | None = None) -> None:
         self.children = list(children)
@@ -48,6 +49,8 @@ class DatasetNode:
         self._built: dict[frozenset[Cut], fl.Dataset] = {}
         self._exported: Exported | None = None
         self._size: int | None = None
+        self._shapes: dict[bool, list[list[int | None]]] = {}
+        self._types_found: list[np.dtype[Any]] | None = None
         self._stated_size: int | None = None
         self._counter = EpochCounter()
         self._iterator_epoch = 0
@@ -56,7 +59,7 @@ class DatasetNode:
         raise NotImplementedError
 
     def _find_columns(self) -> list[str]:
-        return list(next(iter(self._native().epoch(0)), {}))
+        return list(next(iter(Session(asking=True).bound(self._native().epoch(0))), {}))
 
     def _seed(self, *, shared: bool = False) -> int:
         """With `shared`, every process gets the same one, even if none was set."""
@@ -88,6 +91,7 @@ class DatasetNode:
         version = _seeds.chosen, config.get_error_samples_mode(), DatasetNode._latest_change
         if self._version != version:
             self._version, self._built, self._size = version, {}, None
+            self._shapes, self._types_found = {}, None
         if (parts := self._lineage.parts()) not in self._built:
             with running():
                 self._built[parts] = self._build()
@@ -104,18 +108,54 @@ class DatasetNode:
         epoch = Epochs.counted_at(each._counter for each in stages).take() if _seeds.chosen is None else iterator_epoch
         for stage in stages:
             stage._iterator_epoch = iterator_epoch
-        return _in_blocks(self._lineage.for_pass(self._native, epoch))
+        return self._lineage.for_pass(self._native, epoch)
+
+    def _copy_samplers(self, session: Session) -> None:
+        """An iterator has the user's samplers as they were when it was made."""
+
+    def _epochs(self, num_epochs: int) -> tuple[Callable[[int], Iterable[Row]], int]:
+        """For a new iterator: what gives the rows of each of its epochs, and how many of those there are."""
+        session, first, skipped = Session(), 0, 0
+        for stage in self._stages():
+            stage._copy_samplers(session)
+        if step := self.get_init_step():
+            first, skipped = divmod(step, self.get_dataset_size() or 1)
+            if 0 < num_epochs <= first:
+                raise PipelineError(
+                    f"the init step is {step}, but there are only {num_epochs} epochs of {len(self)} steps; "
+                    "num_epochs must count the epochs that are done too"
+                )
+            session.repetitions_before = first * max(self.get_repeat_count(), 1)
+
+        def rows(number: int) -> Iterable[Row]:
+            epoch = self._next_epoch(first + number)
+            if skipped and not number:
+                epoch = fl.Dataset(skipping(epoch._plan, skipped))
+            return session.rows(epoch, last=first + number + 1 == num_epochs)
+
+        return rows, num_epochs - first if first and num_epochs > 0 else num_epochs
+
+    def set_init_step(self, init_step: int) -> None:
+        """New iterators start at this step, which counts from the beginning of the first epoch."""
+        self._init_step = whole("init_step", init_step)
+
+    def get_init_step(self) -> int:
+        if self._init_step is not None:
+            return self._init_step
+        return self.children[0].get_init_step() if len(self.children) == 1 else 0
 
     def create_tuple_iterator(
         self, columns: Names | None = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> TupleIterator:
         names = self._existing(names_of(columns)) if columns is not None else self.get_col_names()
-        return TupleIterator(self._next_epoch, names, num_epochs, output_numpy, do_copy)
+        next_epoch, num_epochs = self._epochs(num_epochs)
+        return TupleIterator(next_epoch, names, num_epochs, output_numpy, do_copy)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> DictIterator:
-        return DictIterator(self._next_epoch, self.get_col_names(), num_epochs, output_numpy, do_copy)
+        next_epoch, num_epochs = self._epochs(num_epochs)
+        return DictIterator(next_epoch, self.get_col_names(), num_epochs, output_numpy, do_copy)
 
     def __iter__(self) -> TupleIterator:
         return self.create_tuple_iterator(num_epochs=1)
@@ -156,11 +196,12 @@ class DatasetNode:
 
     def _count(self, rows: fl.Dataset) -> int:
         try:
-            return len(rows)
+            return len(Session(sizing=True).bound(rows))
         except fl.CorruptRecordError:
             raise
         except TypeError:
-            return sum(1 for _ in rows.epoch(0))
+            session = Session()
+            return sum(1 for _ in session.bound(rows.epoch(0)))
 
     def __len__(self) -> int:
         return self.get_dataset_size()
@@ -170,18 +211,26 @@ class DatasetNode:
 
     def _first_rows(self, count: int) -> list[list[Any]]:
         with running():
-            rows = take_rows(self._native().epoch(0), count)
+            rows = take_rows(Session(asking=True).bound(self._native().epoch(0)), count)
             return [[to_numpy(row[name]) for name in self.get_col_names()] for row in rows]
 
+    # Like MindSpore, these read only once, as reading uses up the random numbers of the user's code.
+
     def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
-        columns = zip(*self._first_rows(_ESTIMATED_ROWS if flag("estimate", estimate) else 1))
-        return [
-            [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*map(np.shape, values))] for values in columns
-        ]
+        self._native()
+        if flag("estimate", estimate) not in self._shapes:
+            columns = zip(*self._first_rows(_ESTIMATED_ROWS if estimate else 1))
+            self._shapes[estimate] = [
+                [each[0] if len(set(each)) == 1 else None for each in zip(*map(np.shape, values))] for values in columns
+            ]
+        return list(map(list, self._shapes[estimate]))
 
     def output_types(self) -> list[np.dtype[Any]]:
-        types = [np.asarray(value).dtype for row in self._first_rows(1) for value in row]
-        return [np.dtype(each.kind) if each.kind in "SU" else each for each in types]
+        self._native()
+        if self._types_found is None:
+            types = [np.asarray(value).dtype for row in self._first_rows(1) for value in row]
+            self._types_found = [np.dtype(each.kind) if each.kind in "SU" else each for each in types]
+        return list(self._types_found)
 
     def get_batch_size(self) -> int:
         return self._batch_size or (self.children[0].get_batch_size() if self.children else 1)
@@ -212,12 +261,3 @@ def _once_round(node: n.Node) -> n.Node:
     if isinstance(node, n.Repeat) and node.count is None:
         node = dataclasses.replace(node, count=1)
     return node.with_children([_once_round(child) for child in node.children])
-
-
-def _in_blocks(rows: fl.Dataset) -> fl.Dataset:
-    """Let user code run a few rows ahead, as it does in MindSpore: a block for each row costs more than most of it."""
-    stages = list(rows._plan.walk())
-    step = 4 * config.get_prefetch_size() // math.prod(each.size for each in stages if isinstance(each, n.Batch))
-    helps = properties.on_demand(rows._plan) and step > 1
-    sizes_known = not properties.contains(rows._plan, n.Window | n.GroupBy | n.Scan | n.Deferred)
-    return fl.Dataset(n.Lookahead(rows._plan, step)) if helps and sizes_known else rows

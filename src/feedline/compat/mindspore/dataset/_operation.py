@@ -13,9 +13,11 @@ import feedline as fl
 from feedline._internal import Array, Column, Ragged, Row, Step, column_of, derive_seed, is_dense, properties
 from feedline._internal import nodes as n
 from feedline.compat._bridge import AddKeys
+from feedline.compat._run import state
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
+from feedline.compat.mindspore.dataset._workers import Workers
 
 _KEY = ""  # No MindSpore column can have this name.
 
@@ -134,7 +136,7 @@ def mapped(
     inputs: Sequence[str],
     outputs: Sequence[str],
     seed: int,
-    **parallel: Any,
+    workers: Workers,
 ) -> fl.Dataset:
     """Runs of built-in transforms become native steps, and the rest are called on each row."""
     native, usable = [], True
@@ -143,6 +145,9 @@ def mapped(
         usable = usable and not getattr(operation, "_gives_pil", False)
         one_to_one = (place > 0 or len(inputs) == 1) and (place + 1 < len(operations) or len(outputs) == 1)
         native.append(usable and built_in and one_to_one and getattr(operation, "_steps", None) is not None)
+    if workers.processes and state.active() and (called := [place for place, each in enumerate(native) if not each]):
+        # MindSpore's worker runs the whole list, so all its functions draw from one generator.
+        native[called[0] : called[-1]] = [False] * (called[-1] - called[0])
     runs = [
         (kind, [each for _, each in run]) for kind, run in itertools.groupby(zip(native, operations), lambda x: x[0])
     ]
@@ -156,6 +161,6 @@ def mapped(
             if any(isinstance(operation, TensorOperation) for operation in run):
                 seeds = (derive_seed("step", seed, properties.random_steps(rows._plan)),)
                 rows = fl.Dataset(n.Compute(rows._plan, AddKeys(_KEY, "random keys"), seeds))
-            rows = rows.map(_RowCall(run, inputs, names), **parallel)
+            rows = workers.map(rows, _RowCall(run, inputs, names), number // 2)
         inputs = names
     return rows

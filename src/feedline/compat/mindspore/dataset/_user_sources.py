@@ -15,9 +15,9 @@ from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
 from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._batching import stacked
-from feedline.compat.mindspore.dataset._map_options import workers
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import from_user, names_of, to_numpy
+from feedline.compat.mindspore.dataset._workers import Workers
 from feedline.compat.mindspore.dataset.samplers import select_sampler
 from feedline.ext import read
 
@@ -114,8 +114,9 @@ def _replayable(source: Any) -> Any:
 def _indexed(source: Any, names: Sequence[str], types: Sequence[Any] | None, count: int, processes: bool) -> fl.Dataset:
     rows = _Indexed(source, names, types)
     only_looks_up = type(source) in (list, tuple, range, np.ndarray)
-    parallel = {} if only_looks_up else workers(count, processes, source)
-    return fl.range(len(source)).map(rows.at, **parallel) if parallel else read(IndexedSource(rows, source))
+    if only_looks_up or count == 1:
+        return read(IndexedSource(rows, source))
+    return Workers(count, processes, source=True).map(fl.range(len(source)), rows.at)
 
 
 def _declared(schema: Any) -> tuple[list[str], list[Any]]:

@@ -20,7 +20,7 @@ class ErrorSamplesMode(enum.IntEnum):
 
 
 def set_seed(seed: int) -> None:
-    _seeds.choose(seed)
+    _seeds.set_seed(seed)
 
 
 def get_seed() -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from types import GeneratorType
 from typing import Any
 
@@ -13,8 +13,10 @@ import numpy as np
 
 import feedline as fl
 from feedline._internal import Array, amounts, below, derive_seed, flag, random_permutation, uniform, whole
+from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
 from feedline.compat.mindspore._failures import PipelineError, unsupported
+from feedline.compat.mindspore.dataset._session import PerIterator, Session
 
 __all__ = [
     "DistributedSampler", "IterSampler", "PKSampler", "RandomSampler", "Sampler", "SequentialSampler", "Shuffle",
@@ -79,24 +81,58 @@ class Sampler:
         return take_rows(rows, self.num_samples) if self.num_samples else rows
 
     def _choose(self, rows: fl.Dataset, seed: int) -> fl.Dataset:
-        latest: dict[tuple[int, int], Array] = {}
-
-        # Asking for the size and then reading must not run the user's sampler twice.
-        def positions(total: int, epoch: int) -> Array:
-            if (total, epoch) not in latest:
-                latest.clear()
-                latest[total, epoch] = self._positions(total, derive_seed(seed, epoch))
-            return latest[total, epoch]
-
-        positions.__name__ = type(self).__name__
-        return pick(rows, positions)
+        return pick(rows, _Positions(self, seed))
 
     def _positions(self, total: int, seed: int) -> Array:
         self.dataset_size = total
-        drawn = itertools.islice(self, self.num_samples or None)  # type: ignore[call-overload]
+        # Some go on for ever, and leave the end of an epoch to `__len__`.
+        drawn = itertools.islice(self, self._stated_length() or self.num_samples or None)  # type: ignore[call-overload]
         positions = np.fromiter(map(operator.index, drawn), np.int64)
         self.reset()
         return positions
+
+    def _stated_length(self) -> int | None:
+        return _capped_length(self, self.num_samples)
+
+    def _is_users(self) -> bool:
+        return type(self)._positions is Sampler._positions and type(self)._choose is Sampler._choose
+
+    def _copy_for(self, session: Session) -> None:
+        if self._is_users():
+            session.copy_of(self)
+        if self.child_sampler is not None:
+            self.child_sampler._copy_for(session)
+
+
+def _capped_length(items: object, most: int | None) -> int | None:
+    return min(len(items), most or len(items)) if isinstance(items, Sized) else None
+
+
+class _Positions(PerIterator):
+    """A sampler's row numbers, for which it is asked once in each epoch."""
+
+    pinned_stays = True
+
+    def __init__(self, sampler: Sampler, seed: int, passed_over: int = 0) -> None:
+        self._sampler, self._seed, self._passed_over = sampler, seed, passed_over
+        self._latest: dict[tuple[int, int], Array] = {}
+        self.__name__ = type(sampler).__name__
+
+    def __call__(self, total: int, epoch: int) -> Array:
+        if (total, epoch) not in self._latest:
+            for _ in range(self._passed_over + 1):
+                self._latest = {(total, epoch): self._sampler._positions(total, derive_seed(self._seed, epoch))}
+            self._passed_over = 0
+        return self._latest[total, epoch]
+
+    def bind(self, node: n.Pick, session: Session) -> n.Node:
+        if not self._sampler._is_users():
+            return node
+        if session.sizing and (length := self._sampler._stated_length()) is not None:
+            return n.Pick(node.input, lambda total, epoch: np.broadcast_to(np.int64(0), length))
+        sampler, before = session.copy_of(self._sampler), session.repetitions_before
+        own = session.kept(id(sampler), lambda: _Positions(sampler, self._seed, before))
+        return n.Pick(node.input, own)
 
 
 class IterSampler(Sampler):
@@ -110,11 +146,14 @@ class IterSampler(Sampler):
     def __iter__(self) -> Any:
         return iter(self.sampler)
 
+    def _stated_length(self) -> int | None:
+        return _capped_length(self.sampler, self.num_samples)
+
 
 def as_sampler(sampler: Sampler | Iterable[int], num_samples: int | None = None) -> Sampler:
     if isinstance(sampler, Sampler):
         return sampler
-    if not isinstance(sampler, Iterable):
+    if not (isinstance(sampler, Iterable) or hasattr(sampler, "__getitem__")):
         raise TypeError(f"a sampler must be a Sampler or an iterable of row numbers; got {sampler!r:.60}")
     return IterSampler(sampler, num_samples)
 
