@@ -8,5 +8,6 @@ from feedline.compat.tensorflow._image.color import *  # noqa: F403
 from feedline.compat.tensorflow._image.geometry import *  # noqa: F403
 from feedline.compat.tensorflow._image.resizing import ResizeMethod as ResizeMethod
 from feedline.compat.tensorflow._image.resizing import resize as resize
+from feedline.compat.tensorflow._image.windows import extract_patches as extract_patches
 
 __getattr__ = _missing_from("tf.image")

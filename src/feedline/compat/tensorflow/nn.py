@@ -1,6 +1,7 @@
 """`tf.nn`."""
 
 from feedline.compat.tensorflow._graph.failures import missing_from as _missing_from
+from feedline.compat.tensorflow._image.windows import depthwise_conv2d as depthwise_conv2d
 from feedline.compat.tensorflow._ops.counting import top_k as top_k
 from feedline.compat.tensorflow._ops.math_functions import elu as elu
 from feedline.compat.tensorflow._ops.math_functions import gelu as gelu
