@@ -19,6 +19,9 @@ import tensorflow as tf
 from feedline._internal import wrap
 from feedline.compat._run import reporting, state
 
+_OPAQUE_VALUES = "RaggedTensorToVariant", "SerializeSparse", "SerializeManySparse", "HashTableV2", "AnonymousHashTable"
+"""They make what a dataset may hold or capture, and nothing else tells what such a tensor is."""
+
 
 @dataclass(eq=False)
 class Stage:
@@ -44,7 +47,7 @@ def wrap_op(op: str, wrapper: Callable[..., Any]) -> None:
 
 def _recorded(op: str, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     variant = original(*arguments, **options)
-    if state.active() and tf.executing_eagerly() and getattr(variant, "dtype", None) == tf.variant:
+    if state.active() and tf.executing_eagerly() and getattr(variant, "dtype", None) in (tf.variant, tf.resource):
         bound = inspect.signature(original).bind(*arguments, **options)
         bound.apply_defaults()
         variant._feedline_stage = Stage(op, bound.arguments, reporting.call_site())
@@ -53,5 +56,5 @@ def _recorded(op: str, original: Callable[..., Any], *arguments: Any, **options:
 
 def start() -> None:
     for op in dir(tf.raw_ops):
-        if "Dataset" in op and not op.startswith(("DatasetTo", "ReduceDataset")):
+        if op in _OPAQUE_VALUES or ("Dataset" in op and not op.startswith(("DatasetTo", "ReduceDataset"))):
             wrap_op(op, functools.partial(_recorded, op))

@@ -1,4 +1,4 @@
 """From the operations that real TensorFlow has recorded or traced to those of the layer."""
 
-from feedline.compat.tensorflow._real.translation.datasets import translated as translated
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable as Untranslatable
+from feedline.compat.tensorflow._real.translation.stages import translated as translated

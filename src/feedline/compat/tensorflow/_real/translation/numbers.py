@@ -1,0 +1,115 @@
+"""Arithmetic, reductions and linear algebra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedline.compat import tensorflow as layer
+from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._real.translation import composites
+from feedline.compat.tensorflow._real.translation.failures import Untranslatable
+from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known, made_by, named
+
+
+def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    def entry(tensor: Any, axes: Any, *, keep_dims: bool) -> Any:
+        axes = fixed(axes, "an axis")
+        return tensor if axes == [] else reduce(tensor, axes, keep_dims)
+
+    return entry
+
+
+def _comparison(compare: Callable[..., Any], operator: str) -> Callable[..., Any]:
+    def entry(x: Any, y: Any, *, incompatible_shape_error: bool) -> Any:
+        """`==` gives one False for shapes that do not broadcast."""
+        return compare(x, y) if incompatible_shape_error else getattr(x, operator)(y)
+
+    return entry
+
+
+def _minimum(x: Any, y: Any) -> Any:
+    """Ragged code bounds a count by the same number from both sides."""
+    inner = made_by(y, "math_maximum")
+    same = inner and x.dtype.is_integer and x.ndim == y.ndim == 0
+    return x if same and (inner[0] is x or known(inner[0]) == known(x) is not None) else layer.minimum(x, y)
+
+
+def _without(neutral: int, work: Callable[..., Any]) -> Callable[..., Any]:
+    """Lowered code often multiplies by one, which would be a pass over the data."""
+    return lambda x, y: x if y.ndim == 0 and known(y) == neutral else work(x, y)
+
+
+def _bincount(values: Any, size: Any, weights: Any, *, binary_output: bool = False) -> Any:
+    weighted = weights.shape.num_elements() != 0
+    if weighted and not weights.shape.is_fully_defined():
+        raise Untranslatable("its function has a bincount whose weights may be empty")
+    if not (weighted or binary_output) and (lengths := composites.lengths_behind(values, size)) is not None:
+        return layer.cast(lengths, weights.dtype)
+    if values.ndim is None:
+        raise Untranslatable("its function has a bincount of a tensor of unknown rank")
+    given = weights if weighted else None
+    bins = layer.math.bincount(values, given, size, size, weights.dtype, axis=-1)
+    return layer.minimum(bins, 1) if binary_output else bins
+
+
+def _bucketize(values: Any, *, boundaries: list[float]) -> Any:
+    compared = values if values.dtype is dtypes.float64 else layer.cast(values, dtypes.float32)
+    edges = np.array(boundaries, compared.dtype.numpy)
+    return layer.searchsorted(edges, compared[None], "right")[0]
+
+
+def _select(flags: Any, x: Any, y: Any) -> Any:
+    """The older form, in which a vector of flags chooses whole rows."""
+    if flags.ndim is None or (flags.ndim == 1 and x.ndim is None):
+        raise Untranslatable("its function has a tf.where of tensors of unknown rank")
+    return layer.where(flags[(..., *[None] * (x.ndim - 1))] if flags.ndim == 1 < x.ndim else flags, x, y)
+
+
+def _rfft(signal: Any, length: Any) -> Any:
+    return layer.signal.rfft(signal, fixed(length, "the length of a Fourier transform"))
+
+
+OPERATIONS: Table = {
+    **named(layer.math, "Add AddV2=add Sub=subtract RealDiv=divide FloorDiv=floordiv FloorMod=floormod Pow Maximum"),
+    **named(layer.math, "Neg=negative Abs ComplexAbs=abs Sign Square Sqrt Rsqrt Reciprocal Exp Expm1 Log Log1p AddN"),
+    **named(layer.math, "Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Sigmoid Erf Erfc Lgamma"),
+    **named(layer.math, "Floor Ceil Round Rint IsNan IsInf IsFinite DivNoNan=divide_no_nan MulNoNan=multiply_no_nan"),
+    **named(layer.math, "SquaredDifference Xdivy Xlogy Xlog1py Real Imag Angle Conj Less LessEqual Greater"),
+    **named(layer.math, "GreaterEqual LogicalAnd LogicalOr LogicalNot SegmentSum SegmentMean SegmentMax SegmentMin"),
+    **named(layer.math, "SegmentProd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd"),
+    **named(layer.bitwise, "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift"),
+    **named(layer.nn, "Relu Relu6 Elu Softplus Softsign Softmax LogSoftmax"),
+    **named(layer, "TruncateDiv=truncatediv TruncateMod=truncatemod Complex SelectV2=where"),
+    **named(layer, "HistogramFixedWidth ClipByValue"),
+    **{
+        name: _reduction(getattr(layer, f"reduce_{name.lower()}"))
+        for name in ["Sum", "Prod", "Mean", "Max", "Min", "All", "Any"]
+    },
+    "Mul": _without(1, layer.multiply),
+    "Minimum": _minimum,
+    "Equal": _comparison(layer.equal, "__eq__"),
+    "NotEqual": _comparison(layer.not_equal, "__ne__"),
+    "Select": _select,
+    "Cast": lambda x, *, DstT: layer.cast(x, DstT),
+    "Bitcast": lambda x, *, type: layer.bitcast(x, type),
+    "LeakyRelu": lambda x, *, alpha: layer.nn.leaky_relu(x, alpha),
+    "BiasAdd": layer.add,
+    "CheckNumerics": lambda x, *, message: layer.debugging.check_numerics(x, message),
+    "ArgMax": lambda x, axis, *, output_type: layer.argmax(x, axis, output_type),
+    "ArgMin": lambda x, axis, *, output_type: layer.argmin(x, axis, output_type),
+    "Cumsum": lambda x, axis, *, exclusive, reverse: layer.cumsum(x, axis, exclusive, reverse),
+    "Cumprod": lambda x, axis, *, exclusive, reverse: layer.math.cumprod(x, axis, exclusive, reverse),
+    "TopKV2": lambda x, k, *, index_type: layer.math.top_k(x, k, index_type=index_type),
+    "Bincount": lambda values, size, weights: _bincount(layer.reshape(values, [-1]), size, weights),
+    "DenseBincount": _bincount,
+    "Bucketize": _bucketize,
+    "MatMul": lambda a, b, *, transpose_a, transpose_b: layer.matmul(a, b, transpose_a, transpose_b),
+    "BatchMatMulV2": lambda a, b, *, adj_x, adj_y: layer.matmul(a, b, adjoint_a=adj_x, adjoint_b=adj_y),
+    "Einsum": lambda inputs, *, equation: layer.einsum(equation, *inputs),
+    "MatrixBandPart": layer.linalg.band_part,
+    "MatrixInverse": lambda x, *, adjoint: layer.linalg.inv(x, adjoint),
+    "RFFT": _rfft,
+}
