@@ -71,7 +71,7 @@ from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.epochs import Epochs
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import static_schema
-from feedline._plan.seeds import EpochCounter, Seed
+from feedline._plan.seeds import Draws, EpochCounter, Seed
 from feedline._protocols.file_sources import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink
@@ -94,6 +94,18 @@ from feedline.image._fusion import ImageStep
 from feedline.image._geometry import Resample
 from feedline.image._lazy_images import LazyImages, Numbers, Sampling, rendered
 from feedline.image._pillow import encode_image
+from feedline.image._tone import (
+    adjust_gamma,
+    adjust_sharpness,
+    equalize,
+    gaussian_blur,
+    map_levels,
+    posterize,
+    rounded,
+    solarize,
+    stretch_contrast,
+)
+from feedline.image._warp import Affine, warp
 
 if TYPE_CHECKING:
     from feedline._api.tools.contact_sheets import contact_sheet

@@ -125,7 +125,7 @@ def _salted(node: n.Node, salt: int, joined: tuple[int, ...], views: tuple[int, 
         zipped, combined = isinstance(node, n.Zip), isinstance(node, n.Concat | n.Interleave | n.Mix)
         children.append(_salted(child, salt, joined + (number,) * combined, views + (number,) * zipped))
     node = node.with_children(children)
-    if isinstance(node, n.RandomStep) and node.draws is not None:
+    if isinstance(node, n.RandomStep) and node.draws is not None and node.draws.salted:
         # Equal seeds that the user wrote in two inputs of a zip ask for equal draws.
         seeds = tuple(
             derive_seed(seed, salt, *joined, "zip", *(() if node.draws.seeded else views)) for seed in node.seeds

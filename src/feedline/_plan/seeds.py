@@ -80,3 +80,5 @@ class Draws:
 
     seeded: bool
     epochs: EpochCounter = field(default_factory=EpochCounter)
+    salted: bool = True
+    """False if the step is meant to draw as those of other pipelines do."""

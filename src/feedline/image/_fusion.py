@@ -44,6 +44,8 @@ class ImageStep(PerImage):
 
     _puts_channels_first = False
     _takes_any_layout = False
+    _takes_channels_first = False
+    """Whether it is fused only onto a step that puts the channels first, rather than never."""
 
     _takes_blocks = True
     """False if `_edit` must be given one image at a time."""
@@ -118,11 +120,9 @@ class ImageStep(PerImage):
             raise ValueError(f"{name} takes an image with its channels last; put it before ChannelsFirst")
 
     def _fuse(self, following: Step) -> Step | None:
-        if (
-            self._parts[-1]._puts_channels_first
-            or not isinstance(following, ImageStep)
-            or following._parts[0]._takes_encoded
-        ):
+        if not isinstance(following, ImageStep) or (first := following._parts[0])._takes_encoded:
+            return None
+        if self._parts[-1]._puts_channels_first != first._takes_channels_first:
             return None
         return _Fused(self._parts + following._parts)
 

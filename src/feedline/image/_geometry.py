@@ -11,7 +11,7 @@ from feedline._arguments import choice, flag, interval, listed, per_channel, who
 from feedline._columns.schema import Shape
 from feedline.errors import SchemaError
 from feedline.image._fusion import ImageStep, Size
-from feedline.image._lazy_images import UINT8, Draws, LazyImages, Sampling
+from feedline.image._lazy_images import UINT8, Draws, LazyImages, Numbers, Sampling
 
 _METHODS: Final = "nearest", "bilinear", "bicubic"
 _PAD_MODES = "constant", "edge", "reflect", "symmetric"
@@ -27,15 +27,17 @@ class Resample(ImageStep):
         self._sampling = sampling
 
     def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
+        return images.resize(self._sizes(images), self._sampling)
+
+    def _sizes(self, images: LazyImages) -> Numbers:
         if isinstance(self.size, tuple):
-            return images.resize(self.size, self._sampling)
+            return self.size
         if images.shape:
-            return images.resize(_checked_size(self.size, *images.size), self._sampling)
+            return _checked_size(self.size, *images.size)
         heights, widths = images.sizes.T
         thinnest = np.maximum(heights / widths, widths / heights).argmax()
         _checked_size(self.size, int(heights[thinnest]), int(widths[thinnest]))
-        sizes = _with_shorter_side(self.size, heights, widths, np.minimum)
-        return images.resize(np.stack(sizes, axis=1), self._sampling)
+        return np.stack(_with_shorter_side(self.size, heights, widths, np.minimum), axis=1)
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after("float32" if self._sampling.to_float else element, shape)

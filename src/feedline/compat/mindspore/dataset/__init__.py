@@ -22,6 +22,7 @@ from feedline.compat.mindspore.dataset._image_sources import (
 )
 from feedline.compat.mindspore.dataset._map_options import DatasetCache, DSCallback
 from feedline.compat.mindspore.dataset._mind_dataset import MindDataset
+from feedline.compat.mindspore.dataset._operation import Implementation
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._user_sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from feedline.compat.mindspore.dataset.config import ErrorSamplesMode
@@ -40,6 +41,7 @@ __all__ = [
     "FashionMnistDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
+    "Implementation",
     "KMnistDataset",
     "MapDataset",
     "MappableDataset",

@@ -17,8 +17,9 @@ from feedline.compat._bridge import skip_rows, take_rows
 from feedline.compat._splitting import Lineage
 from feedline.compat.mindspore._failures import PipelineError, running, unsupported
 from feedline.compat.mindspore.dataset import _batching, _joining, _map_options
+from feedline.compat.mindspore.dataset._map_stages import mapped
 from feedline.compat.mindspore.dataset._node import DatasetNode, Names
-from feedline.compat.mindspore.dataset._operation import flattened, mapped
+from feedline.compat.mindspore.dataset._operation import flattened
 from feedline.compat.mindspore.dataset._session import Session
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
 from feedline.compat.mindspore.dataset._workers import Workers

@@ -17,6 +17,7 @@ from feedline.compat._splitting import Cut, Exported, Lineage
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError, running
 from feedline.compat.mindspore.dataset import config
+from feedline.compat.mindspore.dataset._draws import for_new_pass
 from feedline.compat.mindspore.dataset._iterators import DictIterator, TupleIterator
 from feedline.compat.mindspore.dataset._session import Session, skipping
 from feedline.compat.mindspore.dataset._values import names_of, to_numpy
@@ -108,7 +109,7 @@ class DatasetNode:
         epoch = Epochs.counted_at(each._counter for each in stages).take() if _seeds.chosen is None else iterator_epoch
         for stage in stages:
             stage._iterator_epoch = iterator_epoch
-        return self._lineage.for_pass(self._native, epoch)
+        return for_new_pass(self._lineage.for_pass(self._native, epoch))
 
     def _copy_samplers(self, session: Session) -> None:
         """An iterator has the user's samplers as they were when it was made."""

@@ -1,25 +1,39 @@
-"""The base of built-in transforms, and how `map` turns a list of them and of functions into stages."""
+"""The base of built-in transforms."""
 
 from __future__ import annotations
 
-import itertools
+import enum
+import functools
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-import feedline as fl
-from feedline._internal import Array, Column, Ragged, Row, Step, column_of, derive_seed, is_dense, properties
-from feedline._internal import nodes as n
-from feedline.compat._bridge import AddKeys
-from feedline.compat._run import state
-from feedline.compat.mindspore import _seeds
-from feedline.compat.mindspore._failures import PipelineError, running
+from feedline._internal import Array, Column, Ragged, Step, column_of, derive_seed, is_dense
+from feedline.compat.mindspore._failures import running
+from feedline.compat.mindspore.dataset import _draws
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
-from feedline.compat.mindspore.dataset._workers import Workers
 
-_KEY = ""  # No MindSpore column can have this name.
+
+class Implementation(enum.IntEnum):
+    """The form in which MindSpore runs a transform: C on arrays, or PY, which is mostly on PIL images."""
+
+    C = 0
+    PY = 1
+
+
+def is_pil(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def to_pil(value: Any) -> Any:
+    from PIL import Image
+
+    if is_pil(value):
+        return value
+    return Image.fromarray(value[..., 0] if value.shape[2:] == (1,) else value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +86,33 @@ class TensorOperation:
     _steps: Sequence[Step] | None = None
     """From one column to one."""
     _gives_pil = False
-    """Its result may be a PIL image, so whatever follows it in a list is called a row at a time."""
+    """Its result may be a PIL image, whatever it is given."""
+    _keeps_pil = False
+    """Given a PIL image, it gives one."""
+    _kind_name = ""
+    """That of the class whose draws it shares, if that is another."""
+
+    @functools.cached_property
+    def implementation(self) -> Implementation | None:
+        """None if it has both forms, so that the transform before it decides. A program may set it."""
+        return Implementation.PY if self._gives_pil else None if self._keeps_pil else Implementation.C
+
+    @functools.cached_property
+    def _kind(self) -> int:
+        return derive_seed(self._kind_name or type(self).__name__)
+
+    @property
+    def _sharing_steps(self) -> Sequence[Step] | None:
+        """The steps, for keys that every transform is given. They draw as `ByKind` would have them."""
+        return self._steps
+
+    def _on_arrays(self) -> TensorOperation | None:
+        """A transform with steps that does to arrays what this one does to PIL images, if there is one."""
+        return None
+
+    def _key_source(self, values: Sequence[Any]) -> _draws.KeySource:
+        python = self.implementation == Implementation.PY or (self._keeps_pil and any(map(is_pil, values)))
+        return _draws.current().in_python if python else _draws.current().in_c
 
     def _parts(self) -> Sequence[Callable[..., Any]]:
         """What it stands for in a list. `Compose` overrides this."""
@@ -80,12 +120,17 @@ class TensorOperation:
 
     def _apply(self, *values: Any) -> Any:
         """The result for one row: a value, or a tuple of them."""
-        assert self._steps is not None
+        if self._steps is None:
+            return self._execute_py(*values)
         (value,) = values
         column = column_of([from_user(value)])
         for step in self._steps:
-            column = step._apply(column, np.array([_seeds.next_key() if step._random else 0], np.uint64))
+            column = step._apply(column, np.zeros(1, np.uint64))
         return to_numpy(next(iter(column)))
+
+    def _execute_py(self, *values: Any) -> Any:
+        """What MindSpore has a program's own subclass override."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method __call__ or _execute_py")
 
     def __call__(self, *values: Any) -> Any:
         with running():
@@ -104,63 +149,11 @@ def flattened(operations: Iterable[Callable[..., Any]]) -> list[Callable[..., An
 
 def call_in_turn(operations: Iterable[Callable[..., Any]], values: Sequence[Any]) -> tuple[Any, ...]:
     for operation in operations:
-        result = operation(*values)
+        keys = _draws.current()
+        if isinstance(operation, TensorOperation) or keys is _draws.OUTSIDE_ROWS:
+            result = operation(*values)
+        else:
+            # A function may seed `random` to make two Python transforms draw alike.
+            result = _draws.Keys(keys.in_c).run(operation, *values)
         values = result if isinstance(result, tuple) else (result,)
     return tuple(values)
-
-
-class _RowCall:
-    def __init__(self, operations: Sequence[Callable[..., Any]], inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        self._operations, self._inputs, self._outputs = operations, inputs, outputs
-        self.__name__ = ", ".join(getattr(each, "__name__", type(each).__name__) for each in operations)
-
-    def __call__(self, row: Row) -> Row:
-        values = [to_numpy(row.pop(name)) for name in self._inputs]
-        if _KEY in row:
-            with _seeds.in_row(int(row.pop(_KEY))):
-                results = call_in_turn(self._operations, values)
-        else:
-            results = call_in_turn(self._operations, values)
-        if len(results) != len(self._outputs):
-            raise PipelineError(
-                f"map's operations gave {len(results)} values for the {len(self._outputs)} columns "
-                f"{list(self._outputs)}; name them all in output_columns"
-            )
-        row.update(zip(self._outputs, map(from_user, results)))
-        return row
-
-
-def mapped(
-    rows: fl.Dataset,
-    operations: Sequence[Callable[..., Any]],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    seed: int,
-    workers: Workers,
-) -> fl.Dataset:
-    """Runs of built-in transforms become native steps, and the rest are called on each row."""
-    native, usable = [], True
-    for place, operation in enumerate(operations):
-        built_in = isinstance(operation, TensorOperation)
-        usable = usable and not getattr(operation, "_gives_pil", False)
-        one_to_one = (place > 0 or len(inputs) == 1) and (place + 1 < len(operations) or len(outputs) == 1)
-        native.append(usable and built_in and one_to_one and getattr(operation, "_steps", None) is not None)
-    if workers.processes and state.active() and (called := [place for place, each in enumerate(native) if not each]):
-        # MindSpore's worker runs the whole list, so all its functions draw from one generator.
-        native[called[0] : called[-1]] = [False] * (called[-1] - called[0])
-    runs = [
-        (kind, [each for _, each in run]) for kind, run in itertools.groupby(zip(native, operations), lambda x: x[0])
-    ]
-    for number, (is_native, run) in enumerate(runs):
-        names = outputs if number + 1 == len(runs) else inputs[:1]
-        if is_native:
-            steps = [step for operation in run for step in getattr(operation, "_steps", ())]
-            rows = rows.transform(inputs[0], *steps, seed=seed) if steps else rows
-            rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
-        else:
-            if any(isinstance(operation, TensorOperation) for operation in run):
-                seeds = (derive_seed("step", seed, properties.random_steps(rows._plan)),)
-                rows = fl.Dataset(n.Compute(rows._plan, AddKeys(_KEY, "random keys"), seeds))
-            rows = workers.map(rows, _RowCall(run, inputs, names), number // 2)
-        inputs = names
-    return rows

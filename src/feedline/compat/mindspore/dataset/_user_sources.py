@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -15,11 +16,14 @@ from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
 from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._batching import stacked
+from feedline.compat.mindspore.dataset._draws import for_item
 from feedline.compat.mindspore.dataset._schema import Schema
 from feedline.compat.mindspore.dataset._values import from_user, names_of, to_numpy
 from feedline.compat.mindspore.dataset._workers import Workers
 from feedline.compat.mindspore.dataset.samplers import select_sampler
 from feedline.ext import read
+
+_END = object()
 
 
 def _boxes_array(item: list[Any]) -> bool:
@@ -50,7 +54,7 @@ class _Indexed(_Named):
         return len(self._source)
 
     def __getitem__(self, index: int) -> Row:
-        return self.row(self._source[index])
+        return self.row(for_item(index, operator.getitem, self._source, index))
 
     def at(self, row: Row) -> Row:
         return self[int(row["id"])]
@@ -59,7 +63,8 @@ class _Indexed(_Named):
 class _Iterated(_Named):
     def __iter__(self) -> Iterator[Row]:
         source, count = self._source, 0
-        for item in source if isinstance(source, Iterable) else source():
+        items = iter(source if isinstance(source, Iterable) else source())
+        while (item := for_item(count, next, items, _END)) is not _END:
             count += 1
             yield self.row(item)
         if isinstance(source, Sized) and count != len(source):

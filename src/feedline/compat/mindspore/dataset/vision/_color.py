@@ -12,25 +12,26 @@ from feedline._internal import (
     Array,
     adjust_brightness,
     adjust_contrast,
+    adjust_gamma,
     adjust_hue,
     adjust_saturation,
+    adjust_sharpness,
     choice,
+    equalize,
+    gaussian_blur,
     listed,
+    map_levels,
     number,
+    posterize,
+    rounded,
+    solarize,
+    stretch_contrast,
     whole,
     within,
 )
-from feedline.compat.mindspore.dataset.vision import _tone
+from feedline.compat.mindspore.dataset._operation import Implementation, is_pil, to_pil
 from feedline.compat.mindspore.dataset.vision._arguments import lerp, pair, sides, value_range
-from feedline.compat.mindspore.dataset.vision._base import (
-    Draws,
-    RandomApply,
-    Transform,
-    VisionOp,
-    is_pil,
-    rounded,
-    to_pil,
-)
+from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp
 from feedline.image import ColorJitter
 
 __all__ = [
@@ -73,14 +74,14 @@ class AdjustHue(_KernelTransform):
 
 class AdjustGamma(_KernelTransform):
     def __init__(self, gamma: float, gain: float = 1) -> None:
-        super().__init__(_tone.adjust_gamma, within("gamma", gamma), number("gain", gain))
+        super().__init__(adjust_gamma, within("gamma", gamma), number("gain", gain))
 
 
 class AdjustSharpness(_KernelTransform):
     _keeps_pil = False
 
     def __init__(self, sharpness_factor: float) -> None:
-        super().__init__(_tone.adjust_sharpness, within("sharpness_factor", sharpness_factor))
+        super().__init__(adjust_sharpness, within("sharpness_factor", sharpness_factor))
 
 
 class GaussianBlur(_KernelTransform):
@@ -94,7 +95,7 @@ class GaussianBlur(_KernelTransform):
             raise ValueError(f"kernel_size must be odd; got {kernel_size}")
         across, down = (within("sigma", each) for each in pair("sigma", sigma or 0))
         across = across or 0.15 * sizes[0] + 0.35
-        super().__init__(_tone.gaussian_blur, sizes[::-1], (down or across, across))
+        super().__init__(gaussian_blur, sizes[::-1], (down or across, across))
 
 
 class Invert(Transform):
@@ -103,8 +104,10 @@ class Invert(Transform):
 
 
 class Equalize(Transform):
+    _pillow_differs = True
+
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        return _tone.equalize(pixels)
+        return equalize(pixels)
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
         from PIL import ImageOps
@@ -116,11 +119,11 @@ class AutoContrast(_KernelTransform):
     def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None) -> None:
         levels = [] if ignore is None else listed(ignore)
         ignored = [int(within("ignore", whole("ignore", level), 0, 255)) for level in levels]
-        super().__init__(_tone.stretch_contrast, within("cutoff", cutoff, 0, 50), ignored)
+        super().__init__(stretch_contrast, within("cutoff", cutoff, 0, 50), ignored)
 
 
 def _solarized(pixels: Array, low: float, high: float) -> Array:
-    return _tone.solarize(pixels, low, math.inf if low == high else high)
+    return solarize(pixels, low, math.inf if low == high else high)
 
 
 class Solarize(_KernelTransform):
@@ -136,7 +139,7 @@ class Posterize(_KernelTransform):
     _keeps_pil = False
 
     def __init__(self, bits: int) -> None:
-        super().__init__(_tone.posterize, int(within("bits", whole("bits", bits), 0, 8)))
+        super().__init__(posterize, int(within("bits", whole("bits", bits), 0, 8)))
 
 
 class RandomInvert(RandomApply):
@@ -184,7 +187,7 @@ class RandomPosterize(Transform):
         self._range = value_range("bits", sides("bits", 8 if bits is None else bits), 1, 8)
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        return _tone.posterize(pixels, _whole_between(self._range, draws[0]))
+        return posterize(pixels, _whole_between(self._range, draws[0]))
 
 
 class RandomColor(Transform):
@@ -201,7 +204,7 @@ class RandomColor(Transform):
 
 
 class RandomSharpness(RandomColor):
-    _adjust = staticmethod(_tone.adjust_sharpness)
+    _adjust = staticmethod(adjust_sharpness)
 
 
 class RandomColorAdjust(Transform):
@@ -236,7 +239,10 @@ class RandomLighting(Transform):
         from statistics import NormalDist  # Slow to import.
 
         noise = [self._alpha * NormalDist().inv_cdf(draw or 0.5) for draw in draws]
-        return rounded(pixels + self._COMPONENTS @ np.multiply(noise, self._WEIGHTS), pixels.dtype)
+        shifts = self._COMPONENTS @ np.multiply(noise, self._WEIGHTS)
+        if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+            return map_levels(pixels, np.rint(np.arange(256) + shifts[:, None]))
+        return rounded(pixels + shifts, pixels.dtype)
 
 
 class Grayscale(VisionOp):
@@ -251,6 +257,7 @@ class Grayscale(VisionOp):
 
 class RandomGrayscale(RandomApply):
     _keeps_pil = True
+    implementation = Implementation.PY
 
     def __init__(self, prob: float = 0.1) -> None:
         super().__init__(AdjustSaturation(0), prob)

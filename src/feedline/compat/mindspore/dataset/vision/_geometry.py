@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import LazyImages, Resample, Sampling, Shape, flag, object_column, whole
+from feedline._internal import Array, LazyImages, Numbers, Resample, Sampling, Shape, flag, object_column, whole
+from feedline.compat.mindspore.dataset._operation import Implementation, TensorOperation, to_pil
 from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, fill_color, member, sides, value_range
-from feedline.compat.mindspore.dataset.vision._base import (
-    Draws,
-    PilImage,
-    RandomApply,
-    Transform,
-    VisionOp,
-    as_lazy_image,
-    for_channels,
-    to_pil,
-)
+from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp
+from feedline.compat.mindspore.dataset.vision._images import PilImage, as_lazy_image, for_channels, resize_like_pillow
 from feedline.errors import SchemaError
 
 __all__ = [
@@ -38,36 +32,67 @@ _SAMPLINGS = {
     Inter.PILCUBIC: Sampling("bicubic", antialias=True),
     Inter.ANTIALIAS: Sampling("lanczos3", antialias=True),
 }
+# The others are in both of MindSpore's forms.
+_FORMS = {Inter.AREA: Implementation.C, Inter.PILCUBIC: Implementation.C, Inter.ANTIALIAS: Implementation.PY}
 _DECODE = native.Decode()
 
 
-def _sampling(interpolation: Inter) -> Sampling:
-    return _SAMPLINGS[member("interpolation", interpolation, Inter)]
+def _as_bytes(value: Any) -> Any:
+    """MindSpore takes the memory of a vector of any type, and programs often read files as int8."""
+    if isinstance(value, np.ndarray) and (value.dtype.kind == "S" or (value.ndim == 1 and value.dtype.kind in "iu")):
+        return value.tobytes()
+    return value
+
+
+class _HasPillowForm(Transform):
+    """It can give Pillow's pixels for a block of arrays."""
+
+    _like_pillow = False
+
+    def _on_arrays(self) -> TensorOperation | None:
+        copied = copy.copy(self)
+        copied._like_pillow = True
+        return copied
+
+
+class _Resizing(_HasPillowForm):
+    def _interpolate(self, interpolation: Inter) -> None:
+        self._sampling = _SAMPLINGS[member("interpolation", interpolation, Inter)]
+        if self._keeps_pil:
+            self.implementation = _FORMS.get(interpolation)
+
+    def _resized(self, image: LazyImages, sizes: Numbers) -> LazyImages:
+        if self._like_pillow:
+            return resize_like_pillow(image, sizes, self._sampling)
+        return image.resize(sizes, self._sampling)
 
 
 class _Decoding(Transform):
+    _keeps_pil = False
     _takes_encoded = _takes_blocks = True
 
     def _open_one(self, value: Any) -> LazyImages:
         return self._open([value])[0]
 
     def _open(self, column: Any) -> list[LazyImages]:
-        return _DECODE._open(
-            object_column(
-                value.tobytes() if isinstance(value, np.ndarray) and value.dtype.kind == "S" else value
-                for value in column
-            )
-        )
+        return _DECODE._open(object_column(map(_as_bytes, column)))
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return super()._type_after(*_DECODE._type_after(element, shape))
 
 
 class Decode(_Decoding):
-    """Bytes, or a 1-D uint8 array of them, to RGB. The EXIF orientation is ignored."""
+    """Bytes, or a vector of uint8 or int8, to RGB. The EXIF orientation is ignored."""
 
     def __init__(self, to_pil: bool = False) -> None:
-        self._gives_pil = flag("to_pil", to_pil)
+        self.implementation = Implementation.PY if flag("to_pil", to_pil) else Implementation.C
+
+    @property
+    def _gives_pil(self) -> bool:  # type: ignore[override]
+        return self.implementation == Implementation.PY
+
+    def _on_arrays(self) -> TensorOperation | None:
+        return Decode()
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return image
@@ -80,7 +105,7 @@ class Decode(_Decoding):
         return to_pil(pixels) if self._gives_pil else pixels
 
 
-class Resize(Transform):
+class Resize(_Resizing):
     """To (height, width), or until the shorter side is as long as the one number."""
 
     _keeps_size = False
@@ -89,17 +114,18 @@ class Resize(Transform):
     def __init__(self, size: Sides, interpolation: Inter = Inter.BILINEAR) -> None:
         size = size[0] if isinstance(size, list | tuple) and len(size) == 1 else size
         self._size = sides("size", size) if isinstance(size, list | tuple) else None
-        self._resample = Resample(size, _sampling(interpolation))
+        self._interpolate(interpolation)
+        self._resample = Resample(size, self._sampling)
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return self._resample._edit(image, ())
+        return self._resized(image, self._resample._sizes(image))
 
 
 class RandomResize(Resize):
     """With one of four interpolations."""
 
     _draws = 1
-    _takes_blocks = False
+    _keeps_pil = _takes_blocks = False
 
     def __init__(self, size: Sides) -> None:
         super().__init__(size)
@@ -130,14 +156,15 @@ class Crop(_ToSize):
         return image.crop((*self._corner, *self._size))
 
 
-class ResizedCrop(_ToSize):
+class ResizedCrop(_ToSize, _Resizing):
     _keeps_pil = False
 
     def __init__(
         self, top: int, left: int, height: int, width: int, size: Sides, interpolation: Inter = Inter.BILINEAR
     ) -> None:
         super().__init__(size)
-        self._crop, self._sampling = Crop((top, left), (height, width)), _sampling(interpolation)
+        self._crop = Crop((top, left), (height, width))
+        self._interpolate(interpolation)
 
     def _open_one(self, value: Any) -> LazyImages:
         return as_lazy_image(np.asarray(value))
@@ -146,19 +173,22 @@ class ResizedCrop(_ToSize):
         return self._crop._edit(image, ()).resize(self._size, self._sampling)
 
 
-class CenterCrop(_ToSize):
+class CenterCrop(_ToSize, _HasPillowForm):
     """An image that is too small is padded with black."""
 
-    _takes_blocks = False
-
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        (height, width), (rows, columns) = self._size, image.size
+        (height, width), spare = self._size, image.sizes - self._size
+        like_pillow = self._like_pillow or isinstance(image, PilImage)
+        corners = np.rint(spare / 2).astype(np.int64) if like_pillow else spare // 2
         if isinstance(image, PilImage):
-            top, left = round((rows - height) / 2), round((columns - width) / 2)
+            top, left = corners[0].tolist()
             return PilImage(image.pil.crop((left, top, left + width, top + height)))
-        down, across = max(height - rows, 0), max(width - columns, 0)
-        margins = (down + 1) // 2, down // 2, (across + 1) // 2, across // 2
-        return _BLACK.around(image, margins).center_crop(self._size)
+        boxes = np.empty((len(image), 4), np.int64)
+        boxes[:, :2], boxes[:, 2:] = np.maximum(corners, 0), self._size
+        if spare.min() < 0:
+            margins: Array = np.stack([-corners, corners - spare], axis=2).clip(0).reshape(-1, 4)
+            image = image.pad(margins if len(image) > 1 else margins[0].tolist(), [0] * image.channels)
+        return image.crop(boxes)
 
 
 class _Border:
@@ -167,9 +197,6 @@ class _Border:
 
     def around(self, image: LazyImages, margins: Sequence[int]) -> LazyImages:
         return image.pad(margins, for_channels(self._fill, image.channels), self._mode) if any(margins) else image
-
-
-_BLACK = _Border(0, Border.CONSTANT)
 
 
 def _margins(padding: Sides) -> list[int]:
@@ -237,7 +264,9 @@ class RandomCrop(_ToSize):
         return image.random_crop(self._size, draws)
 
 
-class RandomResizedCrop(_ToSize):
+class RandomResizedCrop(_ToSize, _Resizing):
+    _kind_name = "RandomResizedCrop"
+
     def __init__(
         self,
         size: Sides,
@@ -250,12 +279,12 @@ class RandomResizedCrop(_ToSize):
         # The native step takes no scale of 0, and this one leaves the draws as they are.
         least, most = value_range("scale", scale)
         self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
-        self._sampling, self._draws = _sampling(interpolation), 2 + 2 * whole("max_attempts", max_attempts, 1)
+        self._draws = 2 + 2 * whole("max_attempts", max_attempts, 1)
+        self._interpolate(interpolation)
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return image.random_area_crop(self._crop.scale, self._crop.ratio, self._draws // 2 - 1, draws).resize(
-            self._size, self._sampling
-        )
+        image = image.random_area_crop(self._crop.scale, self._crop.ratio, self._draws // 2 - 1, draws)
+        return self._resized(image, self._size)
 
 
 class RandomCropDecodeResize(_Decoding, RandomResizedCrop):

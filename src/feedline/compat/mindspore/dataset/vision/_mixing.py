@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, flag, interval, per_channel, positive, whole, within
+from feedline._internal import Array, flag, interval, new_array, per_channel, positive, whole, within
+from feedline.compat.mindspore.dataset._operation import Implementation
 from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, value_range
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
 from feedline.errors import SchemaError
@@ -57,6 +58,8 @@ class CutOut(VisionOp):
 
 class RandomErasing(VisionOp):
     """Fills a random rectangle of a C x H x W image with the value, or with normal noise if that is "random"."""
+
+    implementation = Implementation.PY
 
     def __init__(
         self,
@@ -107,7 +110,7 @@ class MixUpBatch(VisionOp):
         if len(shapes) != 2 or len(shapes[0]) != 4 or len(shapes[1]) not in (2, 3) or shapes[0][0] != shapes[1][0]:
             raise SchemaError(f"{self!r} takes a batch of images and one of one-hot labels; got the shapes {shapes}")
         images, labels = np.asarray(values[0]), np.asarray(values[1], np.float32)
-        rng = _rng_of(self._next_draws())
+        rng = _rng_of(self._next_draws(values))
         partners = rng.permutation(len(images))
         images, kept = self._mixed(images, partners, rng)
         kept = kept.astype(np.float32).reshape(-1, *[1] * (labels.ndim - 1))
@@ -115,8 +118,11 @@ class MixUpBatch(VisionOp):
 
     def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The new images, and how much of each is the old one."""
-        kept = np.float32(rng.beta(self._alpha, self._alpha))
-        return (images * kept + images[partners] * (1 - kept)).astype(images.dtype), np.array(kept)
+        kept, mixed = np.float32(rng.beta(self._alpha, self._alpha)), new_array(images.shape, images.dtype)
+        # An image at a time stays in the cache.
+        for at, partner in enumerate(partners.tolist()):
+            np.add(images[at] * kept, images[partner] * (1 - kept), mixed[at], casting="unsafe")
+        return mixed, np.array(kept)
 
 
 class CutMixBatch(MixUpBatch):
@@ -128,7 +134,8 @@ class CutMixBatch(MixUpBatch):
         self._prob = within("prob", prob, 0, 1)
 
     def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        mixed, kept = images.copy(), np.ones(len(images))
+        mixed, kept = new_array(images.shape, images.dtype), np.ones(len(images))
+        mixed[...] = images
         source, target = (each if self._planar else each.transpose(0, 3, 1, 2) for each in (images, mixed))
         size = np.array(source.shape[2:])
         for at in np.flatnonzero(rng.random(len(images)) < self._prob):

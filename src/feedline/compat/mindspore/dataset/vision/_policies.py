@@ -3,10 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from feedline._internal import Array, adjust_brightness, adjust_contrast, adjust_saturation, whole
-from feedline.compat.mindspore.dataset.vision import _tone
+import numpy as np
+
+from feedline._internal import (
+    Array,
+    adjust_brightness,
+    adjust_contrast,
+    adjust_saturation,
+    adjust_sharpness,
+    equalize,
+    posterize,
+    solarize,
+    stretch_contrast,
+    uniform_draws,
+    whole,
+    within,
+)
+from feedline.compat.mindspore.dataset._operation import Implementation, is_pil
+from feedline.compat.mindspore.dataset.transforms._lists import Operations, RandomList
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
 from feedline.compat.mindspore.dataset.vision._autoaugment_policies import POLICIES
 from feedline.compat.mindspore.dataset.vision._base import Draws
@@ -16,7 +33,7 @@ _ENHANCERS = {
     "brightness": adjust_brightness,
     "color": adjust_saturation,
     "contrast": adjust_contrast,
-    "sharpness": _tone.adjust_sharpness,
+    "sharpness": adjust_sharpness,
 }
 _OPERATIONS = (
     *("identity", "shear_x", "shear_y", "shift_x", "shift_y", "rotate"),
@@ -45,13 +62,13 @@ class _Policy(Warping):
             case "rotate":
                 return self._moved(pixels, self._degrees * signed)
             case "posterize":
-                return _tone.posterize(pixels, 8 - round(self._lost_bits * strength))
+                return posterize(pixels, 8 - round(self._lost_bits * strength))
             case "solarize":
-                return _tone.solarize(pixels, 255 * (1 - strength), 255)
+                return solarize(pixels, 255 * (1 - strength), 255)
             case "stretch":
-                return _tone.stretch_contrast(pixels)
+                return stretch_contrast(pixels)
             case "equalize":
-                return _tone.equalize(pixels)
+                return equalize(pixels)
             case "invert":
                 return 255 - pixels
             case "identity":
@@ -123,3 +140,28 @@ class AutoAugment(_Policy):
             if draw < int(tenths) / 10:
                 pixels = self._augmented(pixels, change, int(level or 0) / 9, sign)
         return pixels
+
+
+class RandomSelectSubpolicy(RandomList):
+    """Picks one list of (transform, probability), and applies each of its transforms by its probability."""
+
+    implementation = Implementation.C
+
+    def __init__(self, policy: Sequence[Sequence[tuple[Callable[..., Any], float]]]) -> None:
+        if not isinstance(policy, list) or not all(isinstance(each, list) for each in policy):
+            raise TypeError(f"policy must be a list of lists of (transform, probability); got {policy!r:.60}")
+        if not policy or not all(policy):
+            raise ValueError("policy needs at least one list, and each list at least one (transform, probability)")
+        if not all(isinstance(entry, tuple | list) and len(entry) == 2 for each in policy for entry in each):
+            raise TypeError(f"each entry of a policy must be (transform, probability); got {policy!r:.60}")
+        super().__init__([transform for each in policy for transform, _ in each])
+        self._keeps_pil = False
+        self._policy = [[(transform, within("prob", prob, 0, 1)) for transform, prob in each] for each in policy]
+
+    def _apply(self, *values: Any) -> Any:
+        return super()._apply(*(np.array(value) if is_pil(value) else value for value in values))
+
+    def _chosen(self, key: int) -> Operations:
+        entries = self._policy[key % len(self._policy)]
+        draws = uniform_draws(np.array([key], np.uint64), len(entries))[0].tolist()
+        return [transform for (transform, prob), draw in zip(entries, draws) if draw < prob]

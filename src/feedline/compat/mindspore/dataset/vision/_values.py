@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from feedline import image as native
-from feedline._internal import Array, LazyImages, Shape, choice, flag, luma, number, within
+from feedline._internal import Array, ImageStep, LazyImages, Shape, choice, flag, luma, number, within
 from feedline.compat.mindspore.common.dtype import _numpy_type
+from feedline.compat.mindspore.dataset._operation import TensorOperation, to_pil
 from feedline.compat.mindspore.dataset.vision._arguments import ConvertMode, member
-from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp, as_lazy_image, to_pil
+from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
+from feedline.compat.mindspore.dataset.vision._images import as_lazy_image, joined
 from feedline.errors import SchemaError
 
 __all__ = ["HWC2CHW", "ConvertColor", "Normalize", "NormalizePad", "Rescale", "ToNumpy", "ToPIL", "ToTensor", "ToType"]
@@ -34,6 +36,21 @@ class Rescale(_Arithmetic):
         self._step = native.Rescale(number("rescale", rescale), number("shift", shift))
 
 
+class _NormalizePlanes(ImageStep):
+    """The layout is changed last, so the arithmetic still finds the channels where it expects them."""
+
+    _takes_channels_first = _puts_channels_first = True
+
+    def __init__(self, step: native.Rescale | native.Normalize) -> None:
+        self._step = step
+
+    def _edit(self, images: LazyImages, draws: Any) -> LazyImages:
+        return self._step._edit(images, draws)
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return "float32", shape
+
+
 class Normalize(_Arithmetic):
     """(pixel - mean) / std in float32, with one value for all channels or one for each."""
 
@@ -50,6 +67,9 @@ class Normalize(_Arithmetic):
     def _native(self) -> Any:
         return super()._native() if self._is_hwc else None
 
+    def _native_after_channels_first(self) -> ImageStep | None:
+        return _NormalizePlanes(self._step)
+
     def _on_value(self, value: Any, draws: Draws) -> Any:
         if self._is_hwc or np.ndim(value) < 3:
             return super()._on_value(value, draws)
@@ -57,7 +77,9 @@ class Normalize(_Arithmetic):
         mean, std = (np.array(constants, np.float32)[:, None, None] for constants in (self._mean, self._std))
         if len(mean) not in (1, planes.shape[-3]):
             raise SchemaError(f"there are values for {len(mean)} channels, but the CHW image is {planes.shape}")
-        return (planes - mean) / std
+        result = planes - mean
+        result /= std
+        return result
 
 
 class NormalizePad(VisionOp):
@@ -121,6 +143,26 @@ class ToPIL(VisionOp):
 
     def _on_value(self, value: Any, draws: Draws) -> Any:
         return to_pil(value)
+
+    def _on_arrays(self) -> TensorOperation | None:
+        return _AsIfPil()
+
+
+class _AsIfPil(Transform):
+    """The array that a PIL image of it would give."""
+
+    _takes_blocks = True
+
+    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
+        if image.dtype == np.uint8 and (image.channels == 3 or not image.has_channel_axis):
+            return image
+        return joined([np.array(to_pil(pixels)) for pixels in image.arrays()])
+
+    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
+        return element, shape[:2] if shape[2:] == (1,) else shape
+
+    def __repr__(self) -> str:
+        return "ToPIL()"
 
 
 class ToNumpy(VisionOp):

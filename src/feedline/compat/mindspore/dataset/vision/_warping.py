@@ -1,14 +1,14 @@
-"""Rotations and other affine maps, of images of any numeric type. Pixel centres lie at whole numbers."""
+"""Rotations and other affine maps."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, LazyImages, flag, number, positive, within
+from feedline._internal import Affine as AffineMap
+from feedline._internal import Array, LazyImages, flag, number, positive, warp, within
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
@@ -19,61 +19,29 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     symmetric_range,
     value_range,
 )
-from feedline.compat.mindspore.dataset.vision._base import Draws, PilImage, Transform, as_lazy_image, padded, rounded
+from feedline.compat.mindspore.dataset.vision._base import Draws, Transform
+from feedline.compat.mindspore.dataset.vision._images import PilImage, as_lazy_image, for_channels
 
 Fill = int | Sequence[int]
 _METHODS = {Inter.NEAREST: "nearest", Inter.BILINEAR: "bilinear", Inter.AREA: "bilinear", Inter.BICUBIC: "bicubic"}
 
 
-# As far as a bicubic filter reaches, so that the image's edge fades into the fill.
-_MARGIN = 3
-
-
-def _affine(
-    center: Sequence[float],
-    degrees: float,
-    shift: Sequence[float] = (0, 0),
-    scale: float = 1,
-    shear: Sequence[float] = (0, 0),
-) -> Array:
-    """The 3 x 3 matrix that shears (in degrees), scales and turns clockwise about `center`, then shifts. x is first."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    across, down = (-math.tan(math.radians(angle)) for angle in shear)
-    matrix = np.eye(3)
-    matrix[:2, :2] = scale * np.array([[cos, -sin], [sin, cos]]) @ [[1, 0], [down, 1]] @ [[1, across], [0, 1]]
-    matrix[:2, 2] = np.add(center, shift) - matrix[:2, :2] @ center
-    return matrix
-
-
-def _warp(image: Array, matrix: Array, size: Sequence[int], method: str, fill: Sequence[float]) -> Array:
-    """Move each pixel where `matrix` takes it. `method` is "nearest", "bilinear" or "bicubic"."""
-    from PIL import Image
-
-    back = np.linalg.inv(matrix)[:2]
-    # Pillow puts centres at half-integers.
-    back[:, 2] += _MARGIN + 0.5 - back[:, :2].sum(axis=1) / 2
-    source = np.atleast_3d(padded(image, [_MARGIN] * 4, fill))
-
-    def moved(pixels: Array, outside: Any) -> Array:
-        arguments = Image.Transform.AFFINE, back.ravel().tolist(), Image.Resampling[method.upper()]
-        return np.array(Image.fromarray(pixels).transform((size[1], size[0]), *arguments, fillcolor=outside))
-
-    if source.dtype == np.uint8 and source.shape[2] == 3:
-        return moved(source, tuple(source[0, 0].tolist()))
-    planes = [moved(plane, float(plane[0, 0])) for plane in source.transpose(2, 0, 1).astype(np.float32)]
-    return rounded(np.dstack(planes), image.dtype).reshape(*size, *image.shape[2:])
-
-
 class Warping(Transform):
+    _pillow_differs = True
+
     def __init__(self, resample: Inter, fill_value: Fill) -> None:
         if member("resample", resample, Inter) not in _METHODS:
             raise unsupported(f"Inter.{resample.name} in {type(self).__name__}")
         self._method, self._fill = _METHODS[resample], fill_color(fill_value)
 
+    def _warped(self, pixels: Array, move: AffineMap, size: Sequence[int]) -> Array:
+        return warp(pixels, move, size, self._method, for_channels(self._fill, np.atleast_3d(pixels).shape[2]))
+
     def _moved(self, pixels: Array, degrees: float = 0, **how: Any) -> Array:
         height, width = pixels.shape[:2]
-        matrix = _affine(((width - 1) / 2, (height - 1) / 2), degrees, **how)
-        return _warp(pixels, matrix, (height, width), self._method, self._fill)
+        return self._warped(
+            pixels, AffineMap.about(((width - 1) / 2, (height - 1) / 2), degrees, **how), (height, width)
+        )
 
 
 class RandomRotation(Warping):
@@ -106,13 +74,14 @@ class RandomRotation(Warping):
         return PilImage(image.pil.rotate(lerp(self._degrees, draws[0]), *how, fillcolor=fill))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        size = np.array(pixels.shape[1::-1])
-        matrix = _affine(self._center or ((size - 1) / 2).tolist(), -lerp(self._degrees, draws[0] if draws else 0))
+        height, width = pixels.shape[:2]
+        center = self._center or ((width - 1) / 2, (height - 1) / 2)
+        move = AffineMap.about(center, -lerp(self._degrees, draws[0] if draws else 0))
         if not self._keeps_size:
-            grown = np.abs(matrix[:2, :2]) @ size
-            matrix[:2, 2] += (grown - size) / 2
-            size = np.rint(grown).astype(int)
-        return _warp(pixels, matrix, size.tolist()[::-1], self._method, self._fill)
+            wide, high = abs(move.xx) * width + abs(move.xy) * height, abs(move.yx) * width + abs(move.yy) * height
+            move = move._replace(x0=move.x0 + (wide - width) / 2, y0=move.y0 + (high - height) / 2)
+            height, width = round(high), round(wide)
+        return self._warped(pixels, move, (height, width))
 
 
 class Rotate(RandomRotation):
@@ -153,8 +122,8 @@ class RandomAffine(Warping):
         (height, width), (across, down) = image.size, self._ranges[1]
         degrees, _, _, scale, *shear = map(lerp, self._ranges, draws)
         shift = round((2 * draws[1] - 1) * across * width), round((2 * draws[2] - 1) * down * height)
-        matrix = _affine((width / 2, height / 2), degrees, shift, scale, shear)
-        return as_lazy_image(_warp(image.array(), matrix, image.size, self._method, self._fill))
+        move = AffineMap.about((width / 2, height / 2), degrees, shift, scale, shear)
+        return as_lazy_image(self._warped(image.array(), move, image.size))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         degrees, across, down, scale, *shear = map(lerp, self._ranges, draws or [0] * 6)

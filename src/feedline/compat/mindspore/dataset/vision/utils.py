@@ -20,7 +20,7 @@ from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
     member,
 )
-from feedline.compat.mindspore.dataset.vision._base import as_lazy_image
+from feedline.compat.mindspore.dataset.vision._images import as_lazy_image
 
 __all__ = [
     "AutoAugmentPolicy", "Border", "ConvertMode", "ImageBatchFormat", "ImageReadMode", "Inter", "decode_image",

@@ -1,0 +1,107 @@
+"""Changes of tone and sharpness, for one image of H x W or H x W x C. Each gives a new array."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline._columns.column import Array
+from feedline.errors import SchemaError
+
+_LEVELS = np.arange(256)
+
+
+def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Floats as this type. Whole numbers are the nearest that it holds."""
+    if dtype.kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype, copy=False)
+
+
+def _require_uint8(image: Array, action: str) -> None:
+    if image.dtype != np.uint8:
+        raise SchemaError(f"only a uint8 image can be {action}; got {image.dtype}", "Do it before rescaling")
+
+
+def _histograms(image: Array) -> Array:
+    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    return np.array([np.bincount(plane.ravel(), minlength=len(_LEVELS)) for plane in planes])
+
+
+def map_levels(image: Array, tables: Array) -> Array:
+    """Of uint8. There are 256 new values, or a line of them for each channel. They are clipped, then truncated."""
+    planes = np.atleast_3d(image).transpose(2, 0, 1)
+    lines = np.broadcast_to(tables.clip(0, 255).astype(np.uint8), (len(planes), len(_LEVELS)))
+    return np.dstack([line.take(plane) for line, plane in zip(lines, planes)]).reshape(image.shape)
+
+
+def posterize(image: Array, bits: int) -> Array:
+    _require_uint8(image, "posterized")
+    return image & np.uint8(256 - (256 >> bits))
+
+
+def solarize(image: Array, low: float, high: float) -> Array:
+    """Take the values from `low` to `high` away from 255."""
+    values = _LEVELS if image.dtype == np.uint8 else image
+    changed = np.where((low <= values) & (values <= high), 255 - values, values)
+    return changed if values is image else map_levels(image, changed)
+
+
+def adjust_gamma(image: Array, gamma: float, gain: float) -> Array:
+    if image.dtype == np.uint8:
+        return map_levels(image, 255 * gain * (_LEVELS / 255) ** gamma)
+    if image.dtype.kind == "f":
+        return np.asarray(((image * gain) ** gamma).clip(0, 1), np.float32)
+    return np.asarray((255 * gain * (image / 255) ** gamma).clip(0, 255), image.dtype)
+
+
+def equalize(image: Array) -> Array:
+    """Flatten each channel's histogram, so that its darkest value becomes 0 and its lightest 255."""
+    _require_uint8(image, "equalized")
+    tables = []
+    for counts in _histograms(image).cumsum(axis=1):
+        lighter = counts - counts[counts.searchsorted(1)]
+        tables.append(lighter * (255 / lighter[-1]) if lighter[-1] else _LEVELS)
+    return map_levels(image, np.rint(tables))
+
+
+def stretch_contrast(image: Array, cutoff: float = 0, ignore: Sequence[int] = ()) -> Array:
+    """Stretch each channel from 0 to 255, leaving out `cutoff` percent at each end and the values in `ignore`."""
+    _require_uint8(image, "stretched in contrast")
+    histograms, tables = _histograms(image), []
+    if ignore:
+        histograms[:, list(ignore)] = 0
+    for counts in histograms.cumsum(axis=1):
+        cut = int((total := int(counts[-1])) * cutoff // 100)
+        low, high = counts.searchsorted((cut + 1, total - cut)).tolist()
+        scale = 255 / max(high - low, 1)
+        tables.append(_LEVELS * scale - low * scale if low < high else _LEVELS)
+    return map_levels(image, np.array(tables))
+
+
+def adjust_sharpness(image: Array, factor: float) -> Array:
+    """0 smooths, 1 gives the same image, and more sharpens. The outermost pixels stay."""
+    values = image.astype(np.result_type(image, np.float32))
+    inner, rows = values[1:-1, 1:-1], values[:-2] + values[1:-1] + values[2:]
+    smooth = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * inner) / 13
+    inner += (smooth - inner) * (1 - factor)
+    return rounded(values, image.dtype)
+
+
+@functools.lru_cache(16)
+def _gaussian(size: int, sigma: float) -> tuple[float, ...]:
+    weights = np.exp(-0.5 * ((np.arange(size) - size // 2) / sigma) ** 2)
+    return tuple((weights / weights.sum()).tolist())
+
+
+def gaussian_blur(image: Array, sizes: Sequence[int], sigmas: Sequence[float]) -> Array:
+    """Sizes are odd, and the vertical one is first. The image is reflected at its edges."""
+    down, across = map(_gaussian, sizes, sigmas)
+    values = image.astype(np.result_type(image, np.float32))
+    for weights in down, across:
+        padded = values[np.pad(np.arange(length := len(values)), len(weights) // 2, "reflect")]
+        values = np.asarray(sum(padded[at : at + length] * weight for at, weight in enumerate(weights))).swapaxes(0, 1)
+    return np.ascontiguousarray(rounded(values, image.dtype))

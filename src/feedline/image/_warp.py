@@ -1,0 +1,71 @@
+"""Affine maps of one image of any numeric type. Pixel centres lie at whole numbers, and x comes first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedline._columns.column import Array, new_array
+from feedline.image._tone import rounded
+
+# As far as a bicubic filter reaches, so that the image's edge fades into the fill.
+_MARGIN = 3
+
+
+class Affine(NamedTuple):
+    """Takes (x, y) to (xx * x + xy * y + x0, yx * x + yy * y + y0)."""
+
+    xx: float
+    xy: float
+    x0: float
+    yx: float
+    yy: float
+    y0: float
+
+    @classmethod
+    def about(
+        cls,
+        center: Sequence[float],
+        degrees: float,
+        shift: Sequence[float] = (0, 0),
+        scale: float = 1,
+        shear: Sequence[float] = (0, 0),
+    ) -> Affine:
+        """It shears (in degrees), scales and turns clockwise about `center`, and then shifts."""
+        cos, sin = scale * math.cos(math.radians(degrees)), scale * math.sin(math.radians(degrees))
+        across, down = -math.tan(math.radians(shear[0])), -math.tan(math.radians(shear[1]))
+        xx, yx = cos - sin * down, sin + cos * down
+        xy, yy = xx * across - sin, yx * across + cos
+        x, y = center
+        return cls(xx, xy, x + shift[0] - xx * x - xy * y, yx, yy, y + shift[1] - yx * x - yy * y)
+
+    def inverse(self) -> Affine:
+        area = self.xx * self.yy - self.xy * self.yx
+        xx, xy, yx, yy = self.yy / area, -self.xy / area, -self.yx / area, self.xx / area
+        return Affine(xx, xy, -xx * self.x0 - xy * self.y0, yx, yy, -yx * self.x0 - yy * self.y0)
+
+
+def warp(image: Array, move: Affine, size: Sequence[int], method: str, fill: Sequence[float]) -> Array:
+    """`size` is the height and width. `method` is "nearest", "bilinear" or "bicubic". `fill` has each channel."""
+    back, color = move.inverse(), np.array(fill).astype(image.dtype)
+    out = new_array((*size, *image.shape[2:]), image.dtype)
+    if image.dtype == np.uint8 and len(color) == 3:
+        out[...] = _with_pillow(image, back, size, method, tuple(color.tolist()))
+    else:
+        for channel, level in enumerate(color.tolist()):
+            plane = _with_pillow(np.atleast_3d(image)[..., channel].astype(np.float32), back, size, method, level)
+            np.atleast_3d(out)[..., channel] = rounded(plane, image.dtype)
+    return out
+
+
+def _with_pillow(pixels: Array, back: Affine, size: Sequence[int], method: str, fill: Any) -> Array:
+    from PIL import Image, ImageOps
+
+    # Pillow puts centres at half-integers.
+    x0, y0 = back.x0 + _MARGIN + (1 - back.xx - back.xy) / 2, back.y0 + _MARGIN + (1 - back.yx - back.yy) / 2
+    arguments = Image.Transform.AFFINE, back._replace(x0=x0, y0=y0), Image.Resampling[method.upper()]
+    source = ImageOps.expand(Image.fromarray(pixels), _MARGIN, fill)
+    return np.asarray(source.transform((size[1], size[0]), *arguments, fillcolor=fill))
