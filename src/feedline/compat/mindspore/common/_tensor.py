@@ -10,14 +10,27 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array
+from feedline.compat.mindspore import _framework
 from feedline.compat.mindspore._failures import unsupported
 from feedline.compat.mindspore.common._printing import value_text
 from feedline.compat.mindspore.common.dtype import Type, pytype_to_dtype
 
 
-class Tensor:
+class _RealIfImported(type):
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        if _framework.real is not None:
+            return _framework.real.Tensor(*arguments, **options)
+        Tensor._any_made = True
+        return super().__call__(*arguments, **options)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return super().__instancecheck__(value) or isinstance(value, getattr(_framework.real, "Tensor", ()))
+
+
+class Tensor(metaclass=_RealIfImported):
     __slots__ = ("_array", "_borrowed")
     __array_priority__ = 100
+    _any_made = False
 
     def __init__(self, input_data: Any, dtype: Any = None) -> None:
         array, self._borrowed = np.asarray(input_data), False
@@ -58,7 +71,7 @@ class Tensor:
         return self._array.item()
 
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
-        return Tensor(self._array, dtype)
+        return holding(self._array.astype(pytype_to_dtype(dtype)._numpy))
 
     def to(self, dtype: Any) -> Tensor:
         return self.astype(dtype)
@@ -77,7 +90,7 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return holding(np.asarray(self._array[np.asarray(key) if isinstance(key, Tensor) else key]))
+        return holding(np.asarray(self._array[key.asnumpy() if isinstance(key, Tensor) else key]))
 
     def __bool__(self) -> bool:
         return bool(self._array)
@@ -108,7 +121,11 @@ class Tensor:
 
 
 def holding(array: Array, borrowed: bool = False) -> Tensor:
-    """A Tensor of the array as it is, made without the constructor's checks."""
+    """A Tensor of the array as it is, made without the constructor's checks. It is real if MindSpore is imported."""
+    if (real := _framework.real) is not None:
+        shared = borrowed and array.flags.writeable and array.flags.aligned
+        return real.Tensor.from_numpy(array if shared else array.copy())  # type: ignore[no-any-return]
+    Tensor._any_made = True
     tensor = object.__new__(Tensor)
     tensor._array, tensor._borrowed = array, borrowed
     return tensor
@@ -116,7 +133,7 @@ def holding(array: Array, borrowed: bool = False) -> Tensor:
 
 def _method(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Tensor]:
     def apply(*operands: Any, **options: Any) -> Tensor:
-        arrays = [each._array if isinstance(each, Tensor) else each for each in operands]
+        arrays = [each.asnumpy() if isinstance(each, Tensor) else each for each in operands]
         options = {_NUMPY_OPTIONS.get(name, name): value for name, value in options.items()}
         result = np.asarray(function(*(arrays[::-1] if reflected else arrays), **options))
         # Where NumPy would bring in float64, MindSpore stays with float32.

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from feedline.compat.mindspore._framework import from_real
+
 
 class Type:
     def __init__(self, label: str, name: str) -> None:
@@ -15,11 +17,21 @@ class Type:
     def __reduce__(self) -> tuple[Any, ...]:
         return pytype_to_dtype, (self._numpy,)
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or (_is_real(other) and str(other) == self._label)
+
+    def __hash__(self) -> int:
+        return hash(self._label)
+
     def __str__(self) -> str:
         return self._label
 
     def __repr__(self) -> str:
         return f"mindspore.{self._name}"
+
+
+def _is_real(value: object) -> bool:
+    return type(value).__module__ == "mindspore._c_expression.typing"
 
 
 bool_ = Type("Bool", "bool")
@@ -40,18 +52,22 @@ __all__ = [
 
 
 def dtype_to_nptype(type_: Type) -> Any:
-    return type_._numpy.type
+    return _numpy_type(type_).type
 
 
 def pytype_to_dtype(obj: Any) -> Type:
-    """The type for one of these, a NumPy or Python type, or a name."""
+    """The type for one of these, a real one, a NumPy or Python type, or a name."""
+    obj = str(obj).lower() if _is_real(obj) else obj
     if isinstance(obj, Type) or (isinstance(obj, str) and obj in _BY_NAME):
         return obj if isinstance(obj, Type) else _BY_NAME[obj]
     numpy = np.dtype(obj) if isinstance(obj, type | np.dtype) else None
     if numpy is None or (numpy.kind not in "SU" and numpy.name not in _BY_NAME):
         raise TypeError(f"{obj!r} is not a data type; use one of {', '.join(_BY_NAME)}")
-    return _BY_NAME.get(numpy.name, string)
+    return _BY_NAME.get(numpy.name, _BY_NAME["string"])
 
 
 def _numpy_type(data_type: Any) -> np.dtype[Any]:
     return pytype_to_dtype(data_type)._numpy
+
+
+__getattr__ = from_real("mindspore.common.dtype")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -75,12 +75,12 @@ class FileListDataset(Dataset):
             rows = self._read(paths).shuffle(seed=seed)
             rows = shard_rows(rows, self.shard_id, self.num_shards, "pad") if cut else rows
         else:
-            order = _Order(self, paths, cut)
-            rows = order.shuffled(seed) if self.shuffle_level is Shuffle.FILES else order.by_name()
+            order, files = FileOrder(self, paths, cut), functools.partial(permuted, range(len(paths)), seed)
+            rows = order.by_epoch(files) if self.shuffle_level is Shuffle.FILES else order.by_name()
         return take_rows(rows, self.num_samples) if self.num_samples else rows
 
 
-class _Order:
+class FileOrder:
     """One shard's rows, for any order of the files."""
 
     def __init__(self, source: FileListDataset, paths: Sequence[str], cut: bool) -> None:
@@ -138,8 +138,7 @@ class _Order:
             return pick(everything, lambda *_: self._positions(files))
         return self._stream(files)
 
-    def shuffled(self, seed: int) -> fl.Dataset:
-        files = functools.partial(permuted, range(len(self._paths)), seed)
+    def by_epoch(self, files: Callable[[int], Sequence[int]]) -> fl.Dataset:
         everything = self._source._read(self._paths)
         if properties.seekable(everything._plan):
             return pick(everything, lambda _, epoch: self._positions(files(epoch)))
