@@ -59,7 +59,11 @@ def mapped(
     if workers.processes and state.active() and (called := [place for place, each in enumerate(native) if not each]):
         # MindSpore's worker runs the whole list, so all its functions draw from one generator.
         native[called[0] : called[-1]] = [False] * (called[-1] - called[0])
-    made = _stages(rows, _planned(operations, native, workers.processes), inputs, outputs, seed, workers)
+    if 1 < len(inputs) == len(outputs) and all(map(_is_random_in_c, operations)):
+        made = _transformed(rows, inputs, list(_planned(operations, [True] * len(operations), False)), seed)
+        made = made if list(inputs) == list(outputs) else made.rename(dict(zip(inputs, outputs)))
+    else:
+        made = _stages(rows, _planned(operations, native, workers.processes), inputs, outputs, seed, workers)
     released = _stages(rows, _as_released(operations, able), inputs, outputs, seed, workers)
     migration.note_released_form(made._plan, released._plan)
     return made
@@ -75,18 +79,21 @@ def _may_be_native(operations: Operations, inputs: int, outputs: int) -> list[bo
     ]
 
 
+def _is_random(operation: Any) -> bool:
+    return isinstance(operation, TensorOperation) and any(step._random for step in operation._steps or ())
+
+
+def _is_random_in_c(operation: Any) -> bool:
+    return _is_random(operation) and operation.implementation != Implementation.PY
+
+
 def _without_several(
     operations: Sequence[Any], able: list[bool], inputs: Sequence[str], outputs: Sequence[str]
 ) -> list[bool]:
     """A random transform may be given an image and its mask, unless steps link it to a single column."""
     return [
         able[place]
-        and (
-            len(inputs) == len(outputs) == 1
-            or all(able[:place])
-            or all(able[place:])
-            or not any(step._random for step in operation._steps)
-        )
+        and (len(inputs) == len(outputs) == 1 or all(able[:place]) or all(able[place:]) or not _is_random(operation))
         for place, operation in enumerate(operations)
     ]
 
@@ -136,7 +143,7 @@ def _stages(
     for number, run in enumerate(runs):
         names = outputs if number + 1 == len(runs) else inputs[:1]
         if run[0].native:
-            rows = _transformed(rows, inputs[0], run, seed)
+            rows = _transformed(rows, inputs[:1], run, seed)
             rows = rows if names[0] == inputs[0] else rows.rename({inputs[0]: names[0]})
         else:
             operations, seeding = [each.operation for each in run], run[0].seeding
@@ -150,7 +157,8 @@ def _stages(
     return rows
 
 
-def _transformed(rows: fl.Dataset, column: str, run: Sequence[_Planned], seed: int) -> fl.Dataset:
+def _transformed(rows: fl.Dataset, columns: Sequence[str], run: Sequence[_Planned], seed: int) -> fl.Dataset:
+    """Every column gets the same draws."""
     steps = [
         (step, seeding)
         for operation, _, seeding in run
@@ -158,8 +166,10 @@ def _transformed(rows: fl.Dataset, column: str, run: Sequence[_Planned], seed: i
     ]
     if not steps:
         return rows
-    plan = rows._plan
-    nodes: list[Any] = list(rows.transform(column, *(step for step, _ in steps), seed=seed)._plan.walk())
-    for node, (step, seeding) in zip(nodes[-len(steps) :], steps):
-        plan = dataclasses.replace(node, input=plan, **(seeding.fields(plan, seed) if step._random else {}))
+    plan, fields = rows._plan, dict[int, dict[str, Any]]()
+    for column in columns:
+        nodes: list[Any] = list(rows.transform(column, *(step for step, _ in steps), seed=seed)._plan.walk())
+        for place, (node, (step, seeding)) in enumerate(zip(nodes[-len(steps) :], steps)):
+            own = fields.setdefault(place, seeding.fields(plan, seed) if step._random else {})
+            plan = dataclasses.replace(node, input=plan, **own)
     return fl.Dataset(plan)

@@ -23,6 +23,7 @@ def _rng_of(draws: Draws) -> np.random.Generator:
 
 class Erase(Transform):
     _keeps_pil = False
+    implementation = None
 
     def __init__(
         self, top: int, left: int, height: int, width: int, value: float | Sequence[float] = 0.0, inplace: bool = False
