@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from feedline.compat.tensorflow import _sharing
 from feedline.compat.tensorflow import autograph as autograph
 from feedline.compat.tensorflow import bitwise as bitwise
 from feedline.compat.tensorflow import compat as compat
@@ -131,4 +132,7 @@ newaxis = None
 print, complex, range, slice = _print, _complex, _range, _slice
 
 globals().update(_DTYPES, half=_DTYPES["float16"], double=_DTYPES["float64"])
-__getattr__ = _missing_from("tf", *(f"{__name__}.{name}" for name in ("audio", "image", "lookup", "signal", "strings")))
+__getattr__ = _missing_from(
+    "tf", *(f"{__name__}.{name}" for name in ("audio", "image", "keras", "lookup", "signal", "strings"))
+)
+_sharing.start()

@@ -180,7 +180,14 @@ class Bound:
         return self.node._lineage.for_pass(self.native, Epochs.counted_at(self.node._counters).take())
 
     def elements(self) -> OwnedIterator:
-        return OwnedIterator(self.node.element_spec, self.next_pass)
+        return OwnedIterator(self)
+
+    def rest(self, rows: Iterator[Any] | None) -> DatasetNode:
+        """What a pass has left. `rows` is None if it has not started."""
+        if rows is None and not self.bindings:
+            return self.node
+        left = iter(self.next_pass()) if rows is None else rows
+        return DatasetNode("Rest", self.node.element_spec, lambda: fl.from_source(lambda: left), cardinality=UNKNOWN)
 
 
 def tokens_in(tensors: Iterable[Tensor]) -> Iterator[Hashable]:

@@ -31,6 +31,9 @@ def public(function: Callable[_P, DatasetNode]) -> Callable[_P, Dataset]:
 class Dataset(DatasetNode):
     """Elements always come in the deterministic order, so `deterministic` has nothing to loosen."""
 
+    # Keras knows a dataset by this name.
+    __module__ = "feedline.compat.tensorflow.data"
+
     from_tensor_slices = staticmethod(public(sources.from_tensor_slices))
     from_tensors = staticmethod(public(sources.from_tensors))
     from_generator = staticmethod(public(sources.from_generator))
@@ -97,6 +100,13 @@ class Dataset(DatasetNode):
 
     def options(self) -> Options:
         return merged(self._options)
+
+    @property
+    def _batch_size(self) -> int:
+        """`keras.utils.split_dataset` asks for it, and then splits the rows of the batches."""
+        if self._name not in ("Batch", "PaddedBatch"):
+            raise AttributeError("_batch_size")
+        return int(self._arguments[0])
 
     def fingerprint(self) -> NoReturn:
         raise Unsupported("Dataset.fingerprint is not supported, as it digests TensorFlow's own graph")

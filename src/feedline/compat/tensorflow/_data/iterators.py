@@ -41,6 +41,15 @@ class _Pass(Iterator[Any]):
 
 
 class OwnedIterator(_Pass):
+    def __init__(self, dataset: Any) -> None:
+        """`dataset` is a `Bound`."""
+        super().__init__(dataset.node.element_spec, dataset.next_pass)
+        self._dataset = dataset
+
+    def _rest(self) -> Any:
+        """The elements that are left, as a dataset."""
+        return self._dataset.rest(self._rows)
+
     def get_next(self) -> Any:
         try:
             return next(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -75,7 +76,8 @@ class ElementFunction:
         self.traced: Function | None = None
         self.reason, keys, token = "", scope.unseeded_keys(), self._seed
         try:
-            traced = trace(self._call, specs)
+            with (scope.thread.watch or contextlib.nullcontext)():
+                traced = trace(self._call, specs)
             self.traced, self.specs = traced.function, traced.specs
             # Its random operations bring their own salts, so that one with a seed is repeatable.
             self._seed = 0

@@ -13,14 +13,14 @@ AutotuneAlgorithm = enum.Enum(
 )
 
 
-class _Group:
+class OptionGroup:
     _kinds: ClassVar[dict[str, type]]
     _defaults: ClassVar[dict[str, Any]] = {}
     _aliases: ClassVar[dict[str, str]] = {}
 
     def __init__(self) -> None:
         for name, kind in self._kinds.items():
-            vars(self)[name] = kind() if issubclass(kind, _Group) else self._defaults.get(name)
+            vars(self)[name] = kind() if issubclass(kind, OptionGroup) else self._defaults.get(name)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._aliases:
@@ -37,9 +37,9 @@ class _Group:
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(self) == vars(other)
 
-    def _update(self, other: _Group) -> None:
+    def _update(self, other: OptionGroup) -> None:
         for name, value in vars(other).items():
-            if isinstance(value, _Group):
+            if isinstance(value, OptionGroup):
                 vars(self)[name]._update(value)
             elif value != self._defaults.get(name):
                 vars(self)[name] = value
@@ -49,17 +49,17 @@ def _of(kind: type, names: str) -> dict[str, type]:
     return dict.fromkeys(names.split(), kind)
 
 
-class AutotuneOptions(_Group):
+class AutotuneOptions(OptionGroup):
     _kinds = _of(int, "cpu_budget ram_budget initial_parallelism min_parallelism") | _of(bool, "enabled")
     _kinds |= _of(AutotuneAlgorithm, "autotune_algorithm")
 
 
-class DistributeOptions(_Group):
+class DistributeOptions(OptionGroup):
     _kinds = _of(AutoShardPolicy, "auto_shard_policy") | _of(int, "num_devices")
     _defaults: ClassVar = {"auto_shard_policy": AutoShardPolicy.AUTO}
 
 
-class OptimizationOptions(_Group):
+class OptimizationOptions(OptionGroup):
     _kinds = _of(
         bool,
         "apply_default_optimizations filter_fusion filter_parallelization inject_prefetch map_and_batch_fusion "
@@ -68,15 +68,15 @@ class OptimizationOptions(_Group):
     )
 
 
-class ServiceOptions(_Group):
+class ServiceOptions(OptionGroup):
     _kinds = _of(bool, "pinned")
 
 
-class ThreadingOptions(_Group):
+class ThreadingOptions(OptionGroup):
     _kinds = _of(int, "max_intra_op_parallelism private_threadpool_size")
 
 
-class Options(_Group):
+class Options(OptionGroup):
     _kinds: ClassVar = {
         **_of(bool, "deterministic experimental_slack experimental_symbolic_checkpoint experimental_warm_start"),
         "autotune": AutotuneOptions,

@@ -75,7 +75,8 @@ class DType:
             return False
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        # As real TensorFlow's, whose tables then find these too.
+        return self.as_datatype_enum
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)
@@ -103,6 +104,7 @@ _SPELLINGS: dict[Any, DType] = {
 def as_dtype(type_value: Any) -> DType:
     if isinstance(type_value, DType):
         return type_value
+    type_value = getattr(type_value, "as_datatype_enum", type_value)
     if isinstance(type_value, str | int | type | np.dtype):
         if type_value in _SPELLINGS:
             return _SPELLINGS[type_value]

@@ -8,7 +8,7 @@ import os
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Protocol
 
 from feedline._internal import Arbitrary, derive_seed
@@ -48,11 +48,15 @@ class _Thread(threading.local):
     recorder: Recorder | None = None
     draws: Draws | None = None
     """Set while user code runs on one row, which it does eagerly even in a 1.x program."""
+    watch: Callable[[], contextlib.AbstractContextManager[None]] | None = None
+    """Set while the program adds a stage, if real TensorFlow is installed. It notices that in the stage's functions."""
 
 
 class _Process:
     graph_mode = False
     draws = Draws(None)
+    real: Any = None
+    """The module `_real.dispatch`, once the program has imported real TensorFlow."""
 
 
 thread, process = _Thread(), _Process()

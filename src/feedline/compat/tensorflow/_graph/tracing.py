@@ -49,6 +49,8 @@ def leaf_static(spec: Any) -> Static:
 
 def as_leaf(value: Any) -> Any:
     """A tensor or a composite value."""
+    if scope.process.real is not None and not isinstance(value, Tensor):
+        value = scope.process.real.as_layer(value)
     return value if hasattr(value, "_packed") else convert(value)
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import logging
 import sys
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -134,26 +136,64 @@ def _as_numpy(value: Any) -> Any:
 def _decorated(caller: Callable[..., Any], func: Any, kinds: Any) -> Any:
     if func is None:
         return functools.partial(caller, Tout=kinds)
-    return functools.wraps(func)(lambda *arguments: caller(func, arguments, kinds))
+
+    @functools.wraps(func)
+    def call(*arguments: Any) -> Any:
+        real = scope.process.real
+        return real.call_named(caller, func, arguments, kinds) if real else caller(func, arguments, kinds)
+
+    return call
 
 
 def function(func: Any = None, input_signature: Any = None, *options: Any, **more_options: Any) -> Any:
-    """Calls straight through, with arrays going in and results coming out as tensors. Nothing is compiled."""
+    """Nothing is compiled, unless the program imports real TensorFlow."""
     if func is None:
-        return functools.partial(function, input_signature=input_signature)
+        return lambda func: function(func, input_signature, *options, **more_options)
+    return _Function(func, (input_signature, *options), more_options)
 
-    @functools.wraps(func)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        if input_signature and len(arguments) >= len(input_signature):
-            # A method's signature leaves out `self`.
-            own = int(len(arguments) > len(input_signature) and hasattr(type(arguments[0]), func.__name__))
-            rest = own + len(input_signature)
-            arguments = (*arguments[:own], *map(_by_spec, arguments[own:rest], input_signature), *arguments[rest:])
-        result = func(*map(_array_as_tensor, arguments), **{name: _array_as_tensor(v) for name, v in keywords.items()})
-        return nest.map_leaves(lambda leaf: leaf if leaf is None else as_leaf(leaf), result)
 
-    call.python_function = func  # type: ignore[attr-defined]
-    return call
+class _Function:
+    """Made before real TensorFlow was imported. After that it is a real one, outside the layer's traces."""
+
+    def __init__(self, func: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, func, updated=())
+        self.python_function, self._arguments, self._options = func, arguments, options
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return scope.process.real.compiled(self.python_function, self._arguments, self._options)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if _may_compile():
+            return self._compiled(*arguments, **keywords)
+        return call_through(self.python_function, self._arguments[0], arguments, keywords)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return self._compiled.__get__(instance, owner) if _may_compile() else types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "get_concrete_function" and importlib.util.find_spec("tensorflow"):
+            importlib.import_module("tensorflow")
+        if name.startswith("_") or scope.process.real is None:
+            raise Unsupported(f"a tf.function has no {name} without real TensorFlow")
+        return getattr(self._compiled, name)
+
+
+def _may_compile() -> bool:
+    return scope.process.real is not None and not scope.symbolic() and scope.thread.draws is None
+
+
+def call_through(func: Any, input_signature: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Arrays go in, and results come out, as tensors."""
+    if input_signature and len(arguments) >= len(input_signature):
+        # A method's signature leaves out `self`.
+        own = int(len(arguments) > len(input_signature) and hasattr(type(arguments[0]), func.__name__))
+        rest = own + len(input_signature)
+        arguments = (*arguments[:own], *map(_by_spec, arguments[own:rest], input_signature), *arguments[rest:])
+    result = func(*map(_array_as_tensor, arguments), **{name: _array_as_tensor(v) for name, v in keywords.items()})
+    return nest.map_leaves(lambda leaf: leaf if leaf is None else as_leaf(leaf), result)
 
 
 def _by_spec(value: Any, spec: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -29,19 +30,26 @@ def _converted(value: Any, source: Any, target: Any) -> Any:
     if isinstance(value, source.TensorShape):
         return target.TensorShape(None if value.rank is None else value.as_list())
     if isinstance(value, source.TensorSpec):
-        return target.TensorSpec(*parts("shape", "dtype"))
+        return target.TensorSpec(*parts("shape", "dtype", "name"))
     if isinstance(value, source.RaggedTensorSpec):
         return target.RaggedTensorSpec(*parts("shape", "dtype", "ragged_rank", "row_splits_dtype"))
     if isinstance(value, source.SparseTensorSpec):
         return target.SparseTensorSpec(*parts("shape", "dtype"))
     if isinstance(value, source.Tensor):
         return target.constant(value.numpy(), *parts("dtype"))
-    if isinstance(value, source.RaggedTensor):
-        if value.uniform_row_length is not None:
-            return target.RaggedTensor.from_uniform_row_length(
-                *parts("values", "uniform_row_length"), int(value.nrows())
-            )
-        return target.RaggedTensor.from_row_splits(*parts("values", "row_splits"), validate=False)
-    if isinstance(value, source.SparseTensor):
-        return target.SparseTensor(*parts("indices", "values", "dense_shape"))
+    if isinstance(value, source.RaggedTensor | source.SparseTensor):
+        return with_parts(value, target, lambda part: _converted(part, source, target))
+    if isinstance(value, source.data.DatasetSpec):
+        specs = nest.map_leaves(lambda spec: _converted(spec, source, target), value.element_spec)
+        return target.data.DatasetSpec(specs)
     return value
+
+
+def with_parts(value: Any, target: Any, convert: Callable[[Any], Any]) -> Any:
+    """A ragged or sparse tensor of `target`, from the converted parts of `value`."""
+    if hasattr(value, "dense_shape"):
+        return target.SparseTensor(convert(value.indices), convert(value.values), convert(value.dense_shape))
+    if (length := value.uniform_row_length) is not None:
+        rows = value.row_splits.shape[0] - 1
+        return target.RaggedTensor.from_uniform_row_length(convert(value.values), convert(length), rows)
+    return target.RaggedTensor.from_row_splits(convert(value.values), convert(value.row_splits), validate=False)

@@ -173,7 +173,7 @@ class Iterator(Described):
 
 class EagerIterator(OwnedIterator, Described):
     def __init__(self, dataset: DatasetNode) -> None:
-        super().__init__(dataset.element_spec, Bound(dataset, {}).next_pass)
+        super().__init__(Bound(dataset, {}))
 
     def get_next(self, name: str | None = None) -> Any:
         sessions.get_default_graph()._was_bypassed = True

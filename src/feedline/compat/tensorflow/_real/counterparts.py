@@ -1,0 +1,192 @@
+"""The arguments of a call, as real TensorFlow or as the layer needs them."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+
+import feedline as fl
+from feedline._internal import Row
+from feedline.compat import tensorflow as layer
+from feedline.compat._errors import Unsupported
+from feedline.compat.tensorflow._data import elements
+from feedline.compat.tensorflow._data.base import DatasetNode
+from feedline.compat.tensorflow._data.iterators import OwnedIterator
+from feedline.compat.tensorflow._data.options import OptionGroup
+from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol
+from feedline.compat.tensorflow._ops.composite import Composite
+from feedline.compat.tensorflow._real import conversion, hand_off
+from feedline.compat.tensorflow._sharing import NeedsTensorFlow
+from feedline.compat.tensorflow.lookup import StaticHashTable, StaticVocabularyTable
+
+_PLAIN = frozenset({bool, int, float, str, bytes, type(None), np.ndarray})
+_REAL_VALUES = (tf.__internal__.types.Tensor, tf.__internal__.CompositeTensor, tf.Variable, tf.TensorArray)
+_tensors: dict[int, Any] = {}
+"""The real tensor for each of the layer's, by its id. A GradientTape knows a tensor by its identity."""
+
+
+def replaced(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Like mapping over a nest, but a container in which nothing changes is kept, since its class may matter."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, dict):
+        new = replaced(old := list(value.values()), change)
+        return value if new is old else _like(value, new)
+    if not isinstance(value, list | tuple):
+        return change(value)
+    if _PLAIN.issuperset(map(type, value)):
+        return change(value) if hasattr(value, "_fields") else value
+    items = [replaced(item, change) for item in value]
+    if hasattr(value, "_fields"):
+        return change(value if all(map(operator.is_, items, value)) else type(value)(*items))
+    return value if all(map(operator.is_, items, value)) else tuple(items) if isinstance(value, tuple) else items
+
+
+def _like(mapping: dict[Any, Any], values: list[Any]) -> dict[Any, Any]:
+    changed = mapping.copy()
+    changed.update(zip(mapping, values))
+    return changed
+
+
+def any_leaf(value: Any, test: Callable[[Any], bool]) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list | tuple):
+        return test(value)
+    return not _PLAIN.issuperset(map(type, value)) and any(any_leaf(item, test) for item in value)
+
+
+@functools.lru_cache(1024)
+def _owner(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def is_real(value: Any) -> bool:
+    """Whether it is a tensor, a variable or the like that lives in TensorFlow. Dtypes and specs belong to both."""
+    if _owner(type(value)) == "feedline":
+        return getattr(value, "_moved", False)
+    if isinstance(value, _REAL_VALUES) or hasattr(type(value), "__tf_tensor__"):
+        return True
+    return isinstance(value, tf.__internal__.tracking.Trackable) and not callable(value)
+
+
+def needs_tensorflow() -> NoReturn:
+    if scope.thread.watch is None:
+        raise Unsupported("real TensorFlow and the layer's symbolic tensors can be mixed only in a dataset's functions")
+    raise NeedsTensorFlow
+
+
+def as_real(structure: Any) -> Any:
+    return replaced(structure, _real_leaf)
+
+
+def as_layer(structure: Any) -> Any:
+    return replaced(structure, _layer_leaf)
+
+
+def _real_leaf(value: Any) -> Any:
+    if isinstance(value, EagerTensor):
+        if (found := _tensors.get(id(value))) is None:
+            with tf.init_scope():
+                found = _tensors[id(value)] = conversion.to_real(value)
+            weakref.finalize(value, _tensors.pop, id(value), None)
+        return found
+    if isinstance(value, Symbol):
+        needs_tensorflow()
+    if isinstance(value, Composite):
+        return conversion.with_parts(value, tf, _real_leaf)
+    if isinstance(
+        value, DatasetNode | OwnedIterator | StaticHashTable | StaticVocabularyTable | layer.random.Generator
+    ):
+        if "_real" not in vars(value):
+            with tf.init_scope():
+                vars(value)["_real"] = _real_object(value)
+        return vars(value)["_real"]
+    return _description(value, "feedline", tf, conversion.to_real)
+
+
+def _real_object(value: Any) -> Any:
+    if scope.thread.recorder is not None:
+        needs_tensorflow()
+    if isinstance(value, DatasetNode):
+        real = hand_off.real_dataset(value)
+        return real.with_options(as_real(layer.data.Dataset.options(value))) if value._options else real
+    if isinstance(value, StaticHashTable):
+        return tf.lookup.StaticHashTable(_initializer(value), value.default_value.numpy())
+    if isinstance(value, StaticVocabularyTable):
+        entries = _initializer(value) if len(value._index.keys) else None
+        return tf.lookup.StaticVocabularyTable(entries, value._buckets, as_real(value.key_dtype))
+    # These have a state, which from now on only the real one advances.
+    value._moved = True
+    if isinstance(value, OwnedIterator):
+        return iter(as_real(value._rest()))
+    return tf.random.Generator.from_state(value.state.numpy(), "philox")
+
+
+def _initializer(table: Any) -> Any:
+    keys = table._index.keys
+    stored = keys if isinstance(table, StaticVocabularyTable) else keys.astype(table.key_dtype.numpy)
+    return tf.lookup.KeyValueTensorInitializer(*as_real([EagerTensor(stored), EagerTensor(table._values[:-1])]))
+
+
+def _layer_leaf(value: Any) -> Any:
+    if not is_real(value):
+        return _description(value, "tensorflow", layer, conversion.to_layer)
+    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+        return conversion.with_parts(value, layer, _layer_leaf)
+    if isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value):
+        return conversion.to_layer(value)
+    if scope.thread.recorder is not None:
+        needs_tensorflow()
+    return value
+
+
+def _description(value: Any, source: str, target: Any, convert: Callable[[Any], Any]) -> Any:
+    """A dtype, a shape, a spec, an enum, a feature or options. Anything else is left as it is."""
+    if _owner(kind := type(value)) != source:
+        return value
+    if isinstance(value, enum.Enum):
+        found = getattr(target.data.experimental, kind.__name__, None)
+        return value if found is None else found[value.name]
+    if isinstance(value, tuple):
+        found = getattr(target.io, kind.__name__, None) or getattr(target.io.RaggedFeature, kind.__name__, None)
+        return value if found is None else found(*value)
+    if isinstance(value, layer.data.Options | tf.data.Options):
+        return _copy_options(value, target.data.Options(), as_real if target is tf else as_layer)
+    return convert(value)
+
+
+def _copy_options(source: Any, target: Any, convert: Callable[[Any], Any]) -> Any:
+    for name, kind in (source if isinstance(source, OptionGroup) else target)._kinds.items():
+        if issubclass(kind, OptionGroup):
+            _copy_options(getattr(source, name), getattr(target, name), convert)
+        elif (value := getattr(source, name)) is not None:
+            setattr(target, name, convert(value))
+    return target
+
+
+def layer_dataset(real: Any) -> Any:
+    """A dataset of the layer whose methods go to `real`. Only `to_feedline` and `explain` use its native rows."""
+
+    def run_by_tensorflow() -> Iterator[Row]:
+        for element in real:
+            tensors = elements.tensors_of(elements.normalized(as_layer(element)))
+            yield elements.to_row([tensor.array for tensor in tensors])
+
+    dataset = layer.data.Dataset(
+        type(real).__name__.strip("_").removesuffix("Dataset"),
+        lambda: conversion.to_layer(real.element_spec),
+        lambda: fl.from_source(run_by_tensorflow),
+        random=True,
+        cardinality=lambda: real.cardinality(),
+    )
+    vars(dataset).update(_real=real, _moved=True)
+    return dataset

@@ -1,0 +1,168 @@
+"""The layer's public names, shared with real TensorFlow where that is installed.
+
+A name that the layer lacks is the real one. A function that both have asks `_real/dispatch.py` which to call, once the
+program has imported TensorFlow. Nothing here imports it sooner, and where it is not installed nothing here applies.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from feedline.compat._errors import Unsupported
+from feedline.compat.tensorflow._data.dataset import Dataset
+from feedline.compat.tensorflow._graph import scope
+
+PACKAGE = "feedline.compat.tensorflow"
+_SUBMODULES = (
+    "audio autograph autograph.experimental bitwise compat data data.experimental debugging distribute dtypes errors "
+    "image io io.gfile linalg lookup math nest nn ragged random random.experimental signal sparse strings train"
+)
+MODULES = [PACKAGE, *(f"{PACKAGE}.{name}" for name in _SUBMODULES.split())]
+
+
+class NeedsTensorFlow(BaseException):
+    """Ends the trace of a function that uses real TensorFlow. Not an Exception, which the function might catch."""
+
+
+def start() -> None:
+    if sys.modules.get("tensorflow") is None and importlib.util.find_spec("tensorflow") is None:
+        return
+    from wrapt import register_post_import_hook
+
+    for name, member in [*vars(Dataset).items(), ("__iter__", Dataset.__iter__)]:
+        if not name.startswith("_") or name == "__iter__":
+            method = _for_datasets(getattr(Dataset, name), _real_method(name))
+            setattr(Dataset, name, staticmethod(method) if isinstance(member, staticmethod) else method)
+    for name in MODULES:
+        register_post_import_hook(_share_module, name)
+    register_post_import_hook(lambda _: _load("acceptance").adapt_tensorflow(), "tensorflow")
+    register_post_import_hook(lambda keras: scope.process.real and _load("acceptance").adapt_keras(), "keras")
+
+
+def _load(name: str) -> Any:
+    return importlib.import_module(f"{PACKAGE}._real.{name}")
+
+
+def real_name(path: str) -> Any:
+    """What a dotted path, such as "nn.relu", names in TensorFlow, which this imports."""
+    return functools.reduce(getattr, filter(None, path.split(".")), importlib.import_module("tensorflow"))
+
+
+def _real_method(name: str) -> Callable[[], Any]:
+    return lambda: real_name(f"data.Dataset.{name}")
+
+
+def called_by_feedline() -> bool:
+    """Whether feedline's own code called the function that asks. It always means the layer's names."""
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("feedline.")
+
+
+def public_names(module: ModuleType) -> Iterator[tuple[str, str, Any]]:
+    """The name, dotted path and value of each."""
+    for name, value in list(vars(module).items()):
+        if not name.startswith("_") and name in vars(module).get("__all__", [name]):
+            yield name, _path(module, name), value
+
+
+def _path(module: ModuleType, name: str) -> str:
+    return f"{module.__name__}.{name}".removeprefix(f"{PACKAGE}.")
+
+
+def _share_module(module: ModuleType) -> None:
+    for name, path, value in public_names(module):
+        if callable(value) and not isinstance(value, type):
+            function = shared(value, path)
+            # So that pickle and Keras find it again by name.
+            function.__module__, function.__name__, function.__qualname__ = module.__name__, name, name
+            setattr(module, name, function)
+    if (own := vars(module).get("__getattr__")) is None:
+        return
+
+    def ours_or_real(name: str) -> Any:
+        try:
+            return own(name)
+        except Unsupported:
+            if called_by_feedline() or not _may_exist(_path(module, name)):
+                raise
+            with contextlib.suppress(AttributeError):
+                return real_name(_path(module, name))
+            raise
+
+    vars(module)["__getattr__"] = ours_or_real
+
+
+def _may_exist(path: str) -> bool:
+    """Looks in TensorFlow's list of exports, so that `hasattr(tf, "contrib")` does not take seconds to import it."""
+    if "tensorflow" in sys.modules:
+        return True
+    spec, (*folders, name) = importlib.util.find_spec("tensorflow"), path.split(".")
+    root = Path(str(spec and spec.origin)).parent
+    exports = root.joinpath(*(["_api", "v2", *folders] if folders else []), "__init__.py")
+    listed = rf'(import|as) {re.escape(name)}( #|$)|setattr\(_current_module, "{re.escape(name)}"'
+    return not exports.exists() or bool(re.search(listed, exports.read_text("utf-8"), re.MULTILINE))
+
+
+def shared(ours: Callable[..., Any], path: str, theirs: Callable[[], Any] | None = None) -> Callable[..., Any]:
+    """`theirs` finds the real function, by default at `path`."""
+    find = theirs or functools.partial(real_name, path)
+    if path.startswith("data."):
+        return _for_datasets(ours, find)
+
+    @functools.wraps(ours, updated=())
+    def call(*arguments: Any, **options: Any) -> Any:
+        if scope.process.real is None or called_by_feedline():
+            return ours(*arguments, **options)
+        return scope.process.real.call(path, ours, find, arguments, options)
+
+    return call
+
+
+def _for_datasets(ours: Callable[..., Any], theirs: Callable[[], Any]) -> Callable[..., Any]:
+    """A stage whose function turns out to need TensorFlow runs there."""
+
+    @functools.wraps(ours, updated=())
+    def call(*arguments: Any, **options: Any) -> Any:
+        outer = scope.thread.watch
+        if outer is None and called_by_feedline():
+            return ours(*arguments, **options)
+        scope.thread.watch = _watching
+        try:
+            real = scope.process.real
+            result = real.call_for_data(ours, theirs, arguments, options) if real else ours(*arguments, **options)
+        except NeedsTensorFlow:
+            if scope.thread.recorder is not None:
+                raise
+            result = NeedsTensorFlow
+        finally:
+            scope.thread.watch = outer
+        if result is NeedsTensorFlow:
+            return scope.process.real.retraced(theirs(), arguments, options)
+        if inspect.isfunction(result):
+            # It is for `Dataset.apply`.
+            return _for_datasets(result, lambda: scope.process.real.on_tensorflow(theirs(), arguments, options))
+        return result
+
+    return call
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[None]:
+    """Around a trace. A real operation that ran eagerly in it would be frozen at one value."""
+    if (real := scope.process.real) is not None:
+        with real.watching():
+            yield
+        return
+    try:
+        yield
+    finally:
+        if scope.process.real is not None:
+            raise NeedsTensorFlow
