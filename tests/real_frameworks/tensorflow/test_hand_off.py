@@ -11,21 +11,11 @@ import tensorflow as tf
 import feedline as fl
 from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow._real.hand_off import real_dataset
+from tests.real_frameworks.tensorflow.comparing import plain
 
 Pair = collections.namedtuple("Pair", "left right")
 WAYS = {"eager": lambda dataset: dataset, "graph": lambda dataset: dataset.skip(0)}
 each_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
-
-
-def plain(element):
-    def leaf(value):
-        if isinstance(value, tf.SparseTensor):
-            return "sparse", value.indices.numpy().tolist(), value.values.numpy().tolist(), value.shape
-        if isinstance(value, tf.RaggedTensor):
-            return "ragged", value.to_list(), value.dtype, value.shape
-        return value if value is None else (np.asarray(value).tolist(), value.dtype, value.shape)
-
-    return repr(tf.nest.map_structure(leaf, element))
 
 
 def every_kind(tf):
@@ -109,3 +99,14 @@ def test_a_shape_that_the_schema_rules_out_is_an_error(way):
     assert [next(found).shape, next(found).shape] == [[2], [2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"\(3,\)"):
         next(found)
+
+
+def test_a_position_that_would_be_lost_is_not_saved():
+    dataset = fl.from_arrays({"n": np.arange(2000)}).to_tensorflow("n")
+    with pytest.raises(tf.errors.UnimplementedError, match="state_dict"):
+        dataset.as_numpy_iterator().save()
+    rows, later = (dataset.skip(0).as_numpy_iterator() for _ in range(2))
+    next(rows)
+    later.restore(rows.save())
+    with pytest.raises(tf.errors.FailedPreconditionError, match="position"):
+        list(later)

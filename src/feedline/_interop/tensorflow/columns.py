@@ -53,8 +53,8 @@ class _Columns(Feed):
         self._rows, self._names = rows, names
         self._ragged = {name for name, spec in zip(names, specs) if isinstance(spec, tf.RaggedTensorSpec)}
 
-    def start(self) -> tuple[int, Callable[[], DatasetIterator]]:
-        return 0, self._rows
+    def start(self) -> Callable[[], DatasetIterator]:
+        return self._rows
 
     def values(self, row: Row) -> Sequence[Any]:
         require_columns(row, [name for name in self._names if name not in row])

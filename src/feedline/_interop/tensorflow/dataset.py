@@ -54,6 +54,12 @@ def _ragged(spec: Any, tensors: Iterator[Any]) -> Any:
     return values
 
 
+def _unconverted(method: Callable[..., Any]) -> Callable[..., Any]:
+    """AutoGraph leaves it alone. `do_not_convert` would add to the time of each call."""
+    vars(method)["autograph_info__"] = None
+    return method
+
+
 class FeedDataset(tf.data.Dataset):  # type: ignore[misc]
     def __init__(self, feed: Feed, element_spec: Any) -> None:
         self._feed, self._element_spec = feed, element_spec
@@ -87,12 +93,15 @@ class FeedIterator(OwnedIterator):  # type: ignore[misc]
             resource = tf.raw_ops.AnonymousIteratorV3(
                 output_types=self._flat_output_types, output_shapes=self._flat_output_shapes
             )
-            tf.raw_ops.MakeIterator(dataset=reader_variant(self._reader, alone=True), iterator=resource)
-        self._made(resource)
+            self._initialize(resource)
         return resource
 
-    def _made(self, resource: Any) -> None:
-        pass
+    def _initialize(self, resource: Any) -> None:
+        tf.raw_ops.MakeIterator(dataset=reader_variant(self._reader, alone=True), iterator=resource)
+
+    def _save(self) -> Any:
+        """`NumpyIterator.save` would leave out the position, with only a warning."""
+        raise tf.errors.UnimplementedError(None, None, "use the state_dict() of a feedline iterator to save a position")
 
     def _direct(self) -> bool:
         return not self._reader.in_graph and tf.executing_eagerly()
@@ -105,12 +114,14 @@ class FeedIterator(OwnedIterator):  # type: ignore[misc]
     def __next__(self) -> Any:
         return self._element() if self._direct() else super().__next__()
 
+    @_unconverted
     def get_next(self) -> Any:
         try:
             return self._element() if self._direct() else super().get_next()
         except StopIteration:
             raise tf.errors.OutOfRangeError(None, None, "End of sequence") from None
 
+    @_unconverted
     def get_next_as_optional(self) -> Any:
         if not self._direct():
             return super().get_next_as_optional()
@@ -132,8 +143,10 @@ class _Optional(_OptionalImpl):  # type: ignore[misc]
         with tf.init_scope():
             return (kind.from_value(*self._held) if self._held else kind.empty(self._element_spec))._variant_tensor
 
+    @_unconverted
     def has_value(self, name: str | None = None) -> Any:
         return tf.__internal__.EagerTensor(bool(self._held), "") if tf.executing_eagerly() else super().has_value(name)
 
+    @_unconverted
     def get_value(self, name: str | None = None) -> Any:
         return self._held[0] if self._held and tf.executing_eagerly() else super().get_value(name)

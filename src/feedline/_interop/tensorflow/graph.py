@@ -42,7 +42,8 @@ def _key(value: Feed | Reader) -> Any:
 
 
 def _start(key: Any) -> Any:
-    return _key(Reader(_held[int(key)].value))
+    feed = _held[int(key)].value
+    return _key(Reader(feed, feed.count))
 
 
 def _next_group(number: Array, key: Array) -> list[Array]:
@@ -123,7 +124,8 @@ class _Functions:
         self._parts = [part for spec in specs for part in part_specs(spec)]
         types = [part.dtype for part in self._parts]
         self._next_group = _traced(lambda *given: tf.numpy_function(_next_group, given, types), _NUMBER, _NUMBER)
-        self._groups = [tf.TensorSpec([None] + part.shape, part.dtype) for part in self._parts]
+        batch = tf.TensorShape([None])
+        self._groups = [tf.TensorSpec(batch.concatenate(part.shape), part.dtype) for part in self._parts]
         shapes = [part.shape for part in self._parts]
         # Not UnbatchDataset, which copies, and crashes on an empty tensor.
         self._slices = _traced(
@@ -176,14 +178,16 @@ def reader_variant(reader: Reader, *, alone: bool) -> Any:
     """For one iterator. If no stage follows, it is `alone`, and is spared rewrites and a thread that reads ahead."""
     with tf.device("CPU:0"):
         variant = _functions(reader.feed.specs).elements(_key(reader))
+        options = tf.data.Options()
+        # An iterator that is replaced by a restored one must not have read.
+        options.experimental_warm_start = False
         if alone:
-            options = tf.data.Options()
             options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
             options.experimental_optimization.inject_prefetch = False
-            serialized = options._to_proto().SerializeToString()
-            variant = tf.raw_ops.OptionsDataset(
-                input_dataset=variant, serialized_options=serialized, **_attributes(reader.feed.specs)
-            )
+        serialized = options._to_proto().SerializeToString()
+        variant = tf.raw_ops.OptionsDataset(
+            input_dataset=variant, serialized_options=serialized, **_attributes(reader.feed.specs)
+        )
     return _marked(variant)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,8 +28,8 @@ class Feed(abc.ABC):
         self.parts = [part for spec in specs for part in part_specs(spec)]
 
     @abc.abstractmethod
-    def start(self) -> tuple[int, Callable[[], DatasetIterator]]:
-        """A new pass: its number, and a function to call when its first row is wanted."""
+    def start(self) -> Callable[[], DatasetIterator]:
+        """A new pass, as a function to call when its first row is wanted."""
 
     @abc.abstractmethod
     def values(self, row: Row) -> Sequence[Any]:
@@ -55,25 +57,26 @@ def part_specs(spec: Any) -> list[Any]:
 class Reader:
     """Eager code takes single elements from it. A graph takes groups, and from then on holds the next elements."""
 
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
+    def __init__(self, feed: Feed, count: int | None = None) -> None:
+        """A graph that is told the `count` of elements asks for no more."""
+        self.feed, self._count = feed, count
         self.lock = threading.RLock()
         self.in_graph = False
         self.calls = 0
         """How many groups, errors and ends a graph has been given."""
         self._dtypes = [np.dtype(part.dtype.as_numpy_dtype) for part in feed.parts]
         self._shapes: list[tuple[int, ...]] = []
-        self.restart()
+        self.go_on_with(feed.start())
 
-    def restart(self) -> None:
-        self.epoch, self._open = self.feed.start()
+    def go_on_with(self, current: Callable[[], DatasetIterator]) -> None:
+        self.current = current
         self._rows: DatasetIterator | None = None
         self._given = 0
 
     @property
     def rows(self) -> DatasetIterator:
         if self._rows is None:
-            self._rows = self._open()
+            self._rows = self.current()
         return self._rows
 
     def element(self) -> list[Array]:
@@ -89,7 +92,7 @@ class Reader:
         return arrays
 
     def _check(self, shapes: list[tuple[int, ...]]) -> None:
-        for part, shape, before in zip(self.feed.parts, shapes, self._shapes or [None] * len(shapes)):
+        for part, shape, before in itertools.zip_longest(self.feed.parts, shapes, self._shapes):
             if shape != before and part.shape.rank is not None:
                 wanted = part.shape.as_list()
                 if len(wanted) != len(shape) or any(size not in (None, got) for size, got in zip(wanted, shape)):
@@ -101,7 +104,9 @@ class Reader:
         with self.lock:
             try:
                 if first and self.in_graph:
-                    self.restart()
+                    self.go_on_with(self.feed.start())
+                elif not first and not self.in_graph:
+                    raise tf.errors.FailedPreconditionError(None, None, "the checkpoint lacks feedline's position")
                 self.in_graph = True
                 return self._group()
             finally:
@@ -121,9 +126,9 @@ class Reader:
                 break
             elements.append(element)
         self._given += len(elements)
-        if self._given == self.feed.count:
-            # TensorFlow will ask for no more, and only the end of a pass completes a cache.
-            next(rows, None)
+        if self._given == self._count:
+            with contextlib.suppress(StopIteration):
+                self.element()  # Only the end of a pass completes a cache.
         return [_stacked(arrays) for arrays in zip(*elements)]
 
 

@@ -32,7 +32,8 @@ def call_site() -> str:
     """The innermost line of the user's own code, as `train.py:12`."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+        generated = "__autograph_generated_file" in frame.f_code.co_filename
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES and not generated:
             return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     return "a library"
 

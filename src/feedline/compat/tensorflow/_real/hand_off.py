@@ -18,10 +18,11 @@ from feedline.compat.tensorflow._real.conversion import to_real
 
 def real_dataset(dataset: DatasetNode) -> Any:
     """A `tf.data.Dataset` with the same elements, specs and cardinality. Each of its passes is one of `dataset`."""
-    return FeedDataset(LayerFeed(dataset, dataset._now().count()), _real_specs(dataset))
+    specs = real_specs(dataset)
+    return FeedDataset(LayerFeed(dataset, specs, dataset._now().count()), specs)
 
 
-def _real_specs(dataset: DatasetNode) -> Any:
+def real_specs(dataset: DatasetNode) -> Any:
     def real(spec: Any) -> Any:
         if isinstance(spec, DatasetSpec):
             raise Unsupported("real TensorFlow cannot be given datasets as elements; use flat_map or interleave first")
@@ -31,15 +32,15 @@ def _real_specs(dataset: DatasetNode) -> Any:
 
 
 class LayerFeed(Feed):
-    def __init__(self, dataset: DatasetNode, count: int) -> None:
-        super().__init__(flat_specs(_real_specs(dataset)) or [], count)
+    def __init__(self, dataset: DatasetNode, element_spec: Any, count: int) -> None:
+        super().__init__(flat_specs(element_spec) or [], count)
         # The collector cannot see through TensorFlow, so a dataset that kept its real form would never be freed.
         self.dataset = copy.copy(dataset)
         specs = enumerate(nest.flatten(dataset.element_spec))
         self._columns = [(str(place), spec._dense) for place, spec in specs if not isinstance(spec, NoneTensorSpec)]
 
-    def start(self) -> tuple[int, Callable[[], DatasetIterator]]:
-        return 0, lambda: iter(self.dataset._now().next_pass())
+    def start(self) -> Callable[[], DatasetIterator]:
+        return lambda: iter(self.dataset._now().next_pass())
 
     def values(self, row: Row) -> Sequence[Any]:
         values = []

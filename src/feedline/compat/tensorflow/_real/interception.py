@@ -1,7 +1,168 @@
-"""`feedline run` for TensorFlow."""
+"""`feedline run` for TensorFlow: wherever a pass over a real dataset starts, feedline serves it if it can."""
 
-from feedline.compat.tensorflow._real import recording
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
+
+from feedline._internal import FeedIterator, Reader, flat_specs, wrap
+from feedline.compat._errors import FallbackError
+from feedline.compat._run import reporting, state
+from feedline.compat.tensorflow._real import checkpoints, recording, routing
+
+_CONSUMERS = {
+    "MakeIterator": "dataset",
+    "MultiDeviceIteratorInit": "dataset",
+    "ReduceDataset": "input_dataset",
+    "DatasetToSingleElement": "dataset",
+    "DatasetToTFRecord": "input_dataset",
+    "InitializeTableFromDataset": "dataset",
+}
+"""The operations that start a pass, each with the name of its dataset."""
+_NEEDS_REAL_STAGES = re.compile(
+    "AutoShard|ComputeBatchSize|DatasetToGraph|DatasetFingerprint|GetElementAtIndex|GlobalShuffle|RegisterDataset"
+    "|SerializeIterator|DeserializeIterator|SnapshotDataset"
+)
+# What AutoGraph and the strategies make of a loop is not the program's.
+_ADDED_STAGE = re.compile(r"(?!Reduce|Scan|TakeWhile|Options|Generator|Prefetch)\w+Dataset(V\d)?")
 
 
 def install() -> None:
     recording.start()
+    checkpoints.install()
+    for op in _CONSUMERS:
+        recording.wrap_op(op, functools.partial(_consume, op))
+    recording.wrap_op("OneShotIterator", _one_shot)
+    wrap(tf.compat.v2.data.Dataset, "__iter__", _iterate)
+    wrap(ConcreteFunction, "_call_flat", _call_function)
+
+
+def _is_ours_to_serve(variant: Any) -> bool:
+    return state.active() and not recording.is_internal(variant)
+
+
+# Eager code
+
+
+class _Iterator(FeedIterator):
+    def __init__(self, route: routing.Route, dataset: Any) -> None:
+        super().__init__(Reader(route.feed), dataset)
+        self._route = route
+
+    def _initialize(self, resource: Any) -> None:
+        checkpoints.initialize(resource, self._route, self._reader, self._dataset._variant_tensor)
+
+    _save = OwnedIterator._save
+
+
+def _iterate(original: Callable[[Any], Any], dataset: Any) -> Any:
+    variant = dataset._variant_tensor
+    if tf.executing_eagerly() and _is_ours_to_serve(variant) and flat_specs(dataset.element_spec):
+        route = routing.route(variant)
+        if route is not None and not route.tail:
+            return _Iterator(route, dataset)
+    return original(dataset)
+
+
+def _consume(op: str, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    given = inspect.signature(original).bind(*arguments, **options).arguments
+    variant = given[_CONSUMERS[op]]
+    if not tf.executing_eagerly():
+        _report_graph(op, variant)
+        return original(**given)
+    if op == "MakeIterator":
+        checkpoints.release(given["iterator"])
+    if not _is_ours_to_serve(variant):
+        return original(**given)
+    route = routing.route(variant)
+    if route is not None and op == "MakeIterator":
+        return checkpoints.initialize(given["iterator"], route, Reader(route.feed), variant)
+    served = routing.on_tensorflow(variant) if route is None else route.for_reader(Reader(route.feed))
+    return original(**given | {_CONSUMERS[op]: served})
+
+
+# Graphs
+
+
+def _call_function(
+    original: Callable[..., Any], function: Any, tensor_inputs: Sequence[Any], captured_inputs: Sequence[Any]
+) -> Any:
+    """A tf.function gets datasets that feedline serves in place of those that it is given or has captured."""
+    if state.active() and tf.executing_eagerly():
+        if (found := vars(function).get("_feedline_datasets")) is None:
+            found = function._feedline_datasets = _datasets_read(function)
+        places, ops = found
+        if places:
+            inputs, count = [*tensor_inputs, *captured_inputs], len(tensor_inputs)
+            for place in places:
+                inputs[place] = _for_function(inputs[place], ops)
+            tensor_inputs, captured_inputs = inputs[:count], inputs[count:]
+    return original(function, tensor_inputs, captured_inputs)
+
+
+def _datasets_read(function: Any) -> tuple[list[int], set[str]]:
+    """Which of its inputs may be datasets that it reads, and if any, all its kinds of operation."""
+    if not (places := [place for place, each in enumerate(function.inputs) if each.dtype == tf.variant]):
+        return [], set()
+    graph = function.graph.as_graph_def()
+    ops = {node.op for nodes in (graph.node, *(each.node_def for each in graph.library.function)) for node in nodes}
+    return [] if ops.isdisjoint(_CONSUMERS) else places, ops
+
+
+def _for_function(variant: Any, ops: set[str]) -> Any:
+    stage = recording.stage_of(variant)
+    # Optionals and TensorArrays are variants too.
+    if not _is_ours_to_serve(variant) or "Dataset" not in (stage.op if stage else repr(variant)):
+        return variant
+    if needs := sorted(filter(_NEEDS_REAL_STAGES.match, ops)):
+        routing.fall_back(variant, f"a tf.function uses {needs[0]}")
+        return routing.on_tensorflow(variant)
+    added = any(map(_ADDED_STAGE.fullmatch, ops))
+    route = routing.route(variant, "TensorFlow runs the stages that a tf.function adds" if added else "")
+    return routing.on_tensorflow(variant) if route is None else route.for_any_reader()
+
+
+def _report_graph(op: str, variant: Any) -> None:
+    """A pipeline whose source is in a graph has no values to translate."""
+    if not state.active() or not tf.is_symbolic_tensor(variant):
+        return
+    stages = list(_graph_stages(variant.op))
+    if "Dataset" not in stages[0].type or _is_library_call(op):
+        return
+    eager = tf.compat.v1.executing_eagerly_outside_functions()
+    reason = "it is made inside a tf.function" if eager else "it is made in the graph mode of 1.x"
+    names = routing.joined(re.sub(r"Dataset(V\d)?$", "", each.type) for each in stages)
+    try:
+        reporting.fell_back(reporting.call_site(), names, "TensorFlow", reason)
+    except FallbackError as error:
+        vars(error)["ag_pass_through"] = True  # Or AutoGraph raises one of its own in its place.
+        raise
+
+
+def _graph_stages(operation: Any) -> Iterator[Any]:
+    before = next((each for each in operation.inputs[:1] if each.dtype == tf.variant), None)
+    if before is not None:
+        yield from _graph_stages(before.op)
+    yield operation
+
+
+def _is_library_call(op: str) -> bool:
+    """Whether this is inside a dataset's own function, or is a strategy's iterator for one device."""
+    frames = [each.frame for each in inspect.stack(0)]
+    return recording.called_from(frames, "tensorflow.python.data.ops.structured_function") or (
+        op == "MakeIterator" and recording.called_from(frames, "tensorflow.python.data.ops.multi_device_iterator_ops")
+    )
+
+
+def _one_shot(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    if state.active():
+        reason = "it is made in the graph mode of 1.x"
+        reporting.fell_back(reporting.call_site(), "make_one_shot_iterator", "TensorFlow", reason)
+    return original(*arguments, **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from feedline._internal import Array, Seed, State, derive_seed
 from feedline._internal import nodes as n
 from feedline.compat.tensorflow._data.rewrites import shuffled_early
 from feedline.compat.tensorflow._ops import philox
+from feedline.compat.tensorflow._real.numbering import Counter, Numbering
 
 Seeds = tuple[int, int]
 _ROWS_AT_ONCE = 1 << 16
@@ -27,8 +27,8 @@ def _words(seeds: Seeds, start: int, stop: int) -> Array:
 class _Order:
     """A Fisher-Yates shuffle in which each row may change places only with the `size` rows from it on."""
 
-    def __init__(self, seeds: Seeds, size: int, number: int) -> None:
-        self._seeds, self._size, self._number = seeds, size, number
+    def __init__(self, seeds: Seeds, size: int, saved: State) -> None:
+        self._seeds, self._size, self._saved = seeds, size, saved
         self._ring: list[int] = []
         """The slot of each row in the window, at the row's place modulo `size`."""
         self._given = 0
@@ -47,7 +47,7 @@ class _Order:
         return np.array(window, np.int64)
 
     def saved(self) -> State:
-        return self._number
+        return self._saved
 
     def _advance(self, given: int) -> None:
         """After resuming."""
@@ -70,16 +70,13 @@ class _Order:
 
 def shuffled(dataset: Any, buffer_size: int, seed: int, seed2: int, reshuffle: bool) -> Any:
     seeds, size = (int(seed), int(seed2)), int(buffer_size) if buffer_size > 0 else n.END
-    upcoming, numbers = itertools.count(), dict[int, int]()
 
-    def order(key: int, saved: State) -> _Order:
-        if not reshuffle:
-            return _Order(seeds, size, 0)
-        if key not in numbers:
-            numbers[key] = next(upcoming) if saved is None else saved
-        first, second = _words(seeds, 2 * numbers[key], 2 * numbers[key] + 2).tolist()
-        return _Order((first, second), size, numbers[key])
+    def numbered(number: int, saved: State) -> _Order:
+        first, second = _words(seeds, 2 * number, 2 * number + 2).tolist()
+        return _Order((first, second), size, saved)
 
+    counter = Counter(numbered)
+    order = Numbering(counter) if reshuffle else lambda key, saved: _Order(seeds, size, None)
     stage = partial(
         n.BufferShuffle, seed=Seed(derive_seed(*seeds), every_epoch=not reshuffle), buffer=size, order=order
     )
@@ -87,4 +84,6 @@ def shuffled(dataset: Any, buffer_size: int, seed: int, seed2: int, reshuffle: b
     def make(rows: fl.Dataset) -> fl.Dataset:
         return shuffled_early(rows, lambda each: fl.Dataset(stage(each._plan)))
 
-    return type(dataset)("Shuffle", lambda: dataset.element_spec, make, [dataset], random=reshuffle)
+    result = type(dataset)("Shuffle", lambda: dataset.element_spec, make, [dataset], random=reshuffle)
+    result._counter = counter if reshuffle else None
+    return result
