@@ -13,14 +13,14 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from functools import partial
-from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from typing import Any, TypeAlias, TypeVar
 
 import cloudpickle
 
 from feedline._columns.counter_rng import derive_seed
-from feedline._runtime.worker_process import Call, Worker, read_at, shared_file, write_at
+from feedline._runtime.shared_memory import SharedSlots
+from feedline._runtime.worker_process import Call, Worker
 from feedline._runtime.worker_seeds import reseed_generators
 from feedline._settings import settings
 from feedline.errors import FeedlineError, Hint
@@ -80,25 +80,25 @@ class ProcessPool:
     def __init__(self, workers: int, seeding: Seeding, forked_function: Function | None = None) -> None:
         self.purpose: object = None
         self.inherited = _inheritance()
-        # Any other function reaches the workers through this file.
-        self._file = shared_file()
-        self._digest, self._size, self._version = b"", 0, next(_versions)
+        # Any other function reaches the workers through this.
+        self._functions = SharedSlots(1)
+        self._digest, self._place, self._version = b"", (0, 0), next(_versions)
         self._jobs = itertools.count()
         self._watches: list[weakref.ref[Any]] = []
         self._workers: list[Worker] = []
         # A child of multiprocessing, such as a spawned rank, skips `atexit` but runs this. It runs once, and never in
         # a forked copy.
-        self._shut_down = Finalize(self, _stop, (self._workers,), exitpriority=20)
+        self._shut_down = Finalize(self, _stop, (self._workers, self._functions), exitpriority=20)
         share = {"FEEDLINE_THREADS": os.environ.get("FEEDLINE_THREADS") or str(max(1, settings.threads // workers))}
         for number in range(workers):
-            setup = partial(_start_worker, self._file, partial(seeding, number), forked_function)
+            setup = partial(_start_worker, self._functions, partial(seeding, number), forked_function)
             self._workers.append(Worker(setup, share, fork=forked_function is not None))
 
     def install(self, pickled: bytes) -> ProcessPool:
         """Workers keep their copy of the function, and whatever it has loaded, for as long as its value is the same."""
         self._watches.clear()
         if (digest := hashlib.sha256(pickled).digest()) != self._digest:
-            self._size = write_at(self._file, pickled, 0)
+            self._place = self._functions.store(pickle.PickleBuffer(pickled))
             self._digest, self._version = digest, next(_versions)
         return self
 
@@ -110,7 +110,7 @@ class ProcessPool:
                     each.collect(0)
         chosen = min(self._workers, key=lambda each: len(each.calls)) if worker is None else self._workers[worker]
         key = derive_seed(key, self._version, next(self._jobs))
-        return chosen.submit(_call, self._version, self._size, key, work, *arguments)
+        return chosen.submit(_call, self._version, self._place, key, work, *arguments)
 
     def is_healthy(self) -> bool:
         return self._shut_down.still_active() and all(worker.is_healthy() for worker in self._workers)
@@ -147,11 +147,12 @@ class ProcessPool:
         self._shut_down()
 
 
-def _stop(workers: list[Worker]) -> None:
+def _stop(workers: list[Worker], functions: SharedSlots) -> None:
     for worker in workers:
         worker.kill()
     for worker in workers:
         worker.close()
+    functions.close()
 
 
 def _reseed(number: int, function: Function, key: int) -> None:
@@ -159,22 +160,22 @@ def _reseed(number: int, function: Function, key: int) -> None:
 
 
 # In a worker: what it was started with, and the version of the function that it has loaded.
-_given: tuple[Connection, Callable[[Function, int], None], Function | None]
+_given: tuple[SharedSlots, Callable[[Function, int], None], Function | None]
 _loaded: dict[int, Function] = {}
 
 
-def _start_worker(file: Connection, seeding: Callable[[Function, int], None], function: Function | None) -> None:
+def _start_worker(functions: SharedSlots, seeding: Callable[[Function, int], None], function: Function | None) -> None:
     global _given
-    _given = file, seeding, function
+    _given = functions, seeding, function
     _loaded.clear()
 
 
-def _call(version: int, size: int, key: int, work: Callable[..., T], *arguments: Any) -> T:
+def _call(version: int, place: tuple[int, int], key: int, work: Callable[..., T], *arguments: Any) -> T:
     if version not in _loaded:
         _loaded.clear()
-        file, seeding, function = _given
+        functions, seeding, function = _given
         if function is None:
-            function = pickle.loads(read_at(file, 0, size))
+            function = pickle.loads(functions.load(*place))
         seeding(function, key)
         _loaded[version] = function
     return work(_loaded[version], *arguments)

@@ -1,6 +1,6 @@
 """One worker process, and the way that calls and their results travel to and from it.
 
-The parent needs no thread for it, so that further workers can be forked safely. Data goes through a file in memory,
+The parent needs no thread for it, so that further workers can be forked safely. Data goes through shared memory,
 and only its place through the pipe, which therefore never fills.
 """
 
@@ -14,7 +14,6 @@ import pickle
 import select
 import signal
 import sys
-import tempfile
 import threading
 import time
 import traceback
@@ -27,14 +26,13 @@ from multiprocessing.context import ForkProcess
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
+import numpy as np
 
-from feedline._core import empty
+from feedline._runtime.shared_memory import SharedSlots
 
 T = TypeVar("T")
 
-# Each call under way has a slot of the file, which is sparse. Its result takes the same slot.
-_SLOTS, _SLOT_BYTES = 4, 1 << 36
-_SMALL_BYTES = 4096
+_MOST_CALLS = 4
 _POLL_SECONDS = 0.1
 
 
@@ -59,53 +57,6 @@ class PackedError:
         return error
 
 
-def shared_file() -> Connection:
-    """A file with no name, which cannot be left behind. A Connection is how a new process is handed an open file."""
-    if hasattr(os, "memfd_create"):
-        return Connection(os.memfd_create("feedline"))
-    with tempfile.TemporaryFile() as file:
-        return Connection(os.dup(file.fileno()))
-
-
-def write_at(file: Connection, data: bytes | memoryview, offset: int) -> int:
-    """Gives the offset after the data."""
-    rest = memoryview(data)
-    while rest:
-        count = os.pwrite(file.fileno(), rest, offset)
-        rest, offset = rest[count:], offset + count
-    return offset
-
-
-def read_at(file: Connection, offset: int, size: int) -> memoryview:
-    data, done = empty(size).data, 0
-    while done < size:
-        done += os.preadv(file.fileno(), [data[done:]], offset + done)
-    return data
-
-
-def _store(file: Connection, start: int, value: object) -> tuple[int, int, int]:
-    """Large arrays are written as they lie in memory, and then the pickle. Gives what `_load` needs."""
-    places: list[tuple[int, int]] = []
-    end = start
-
-    def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
-        nonlocal end
-        if (data := buffer.raw()).nbytes < _SMALL_BYTES:
-            return True
-        places.append((end, data.nbytes))
-        end = write_at(file, data, end)
-        return False
-
-    pickled = pickle.dumps((cloudpickle.dumps(value, 5, stays_in_pickle), places))
-    write_at(file, pickled, end)
-    return start, end, len(pickled)
-
-
-def _load(file: Connection, offset: int, size: int) -> Any:
-    pickled, places = pickle.loads(read_at(file, offset, size))
-    return pickle.loads(pickled, buffers=[read_at(file, *place) for place in places])
-
-
 class Call(Generic[T]):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
@@ -123,14 +74,13 @@ class Worker:
     """Runs calls in the order given, from any thread. Raises `BrokenExecutor` once the process is gone."""
 
     def __init__(self, setup: Callable[[], None], environment: dict[str, str], *, fork: bool) -> None:
-        self._file = shared_file()
+        self._requests, self._results = SharedSlots(_MOST_CALLS), SharedSlots(_MOST_CALLS)
         self._pipe, far_end = multiprocessing.Pipe()
         self.calls: deque[Call[Any]] = deque()
-        self._sent = 0
         self._lock = threading.Lock()
         # Set while a message is under way, as Ctrl-C there would pair calls with the wrong results.
         self._broken = False
-        serve = partial(_serve, far_end, self._file, os.getpid(), setup, environment)
+        serve = partial(_serve, far_end, self._requests, self._results, os.getpid(), setup, environment)
         if fork:
             self._process = ForkProcess(target=serve)
         else:
@@ -153,15 +103,19 @@ class Worker:
             with self._lock:
                 if self._broken:
                     raise BrokenExecutor
-                if len(self.calls) < _SLOTS:
-                    place = _store(self._file, self._sent % _SLOTS * _SLOT_BYTES, (work, arguments))
+                if len(self.calls) < _MOST_CALLS:
                     self._broken = True
+                    try:
+                        place = self._requests.store((work, arguments))
+                    except Exception:  # It cannot be pickled, and no slot has been used.
+                        self._broken = False
+                        raise
                     try:
                         self._pipe.send(place)
                     except OSError as error:
                         raise BrokenExecutor from error
                     self.calls.append(call := Call[T](self))
-                    self._sent, self._broken = self._sent + 1, False
+                    self._broken = False
                     return call
             self.collect(_POLL_SECONDS)
 
@@ -176,11 +130,11 @@ class Worker:
                 return
             self._broken = True
             try:
-                _, offset, size = self._pipe.recv()
+                place = self._pipe.recv()
             except (EOFError, OSError) as error:
                 raise BrokenExecutor from error
             try:
-                value = _load(self._file, offset, size)
+                value = self._results.load(*place)
             except Exception as error:
                 value = PackedError(error)
             self.calls.popleft().outcome.append(value)
@@ -205,12 +159,13 @@ class Worker:
         if self._lock.acquire(timeout=_POLL_SECONDS):
             self._broken = True
             self._pipe.close()
-            self._file.close()
+            self._requests.close()
+            self._results.close()
             self._lock.release()
 
 
 def _serve(
-    pipe: Connection, file: Connection, parent: int, setup: Callable[[], None], environment: dict[str, str]
+    pipe: Connection, requests: SharedSlots, results: SharedSlots, parent: int, setup: Callable[[], None], environment: dict[str, str]
 ) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:
@@ -221,17 +176,19 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Collecting what a fork has inherited would copy its pages, and run finalizers that are the parent's.
     gc.freeze()
+    # Once glibc has freed a block this large, it keeps smaller ones. Otherwise each row's arrays get fresh pages.
+    np.empty(31 << 20, np.uint8)
     os.environ.update(environment)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     setup()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            start, offset, size = pipe.recv()
+            place = pipe.recv()
             try:
-                work, arguments = _load(file, offset, size)
-                place = _store(file, start, work(*arguments))
+                work, arguments = requests.load(*place)
+                place = results.store(work(*arguments))
             except BaseException as error:
-                place = _store(file, start, PackedError(error))
+                place = results.store(PackedError(error))
             # A worker ends by being killed, which would lose what it has printed.
             with contextlib.suppress(Exception):
                 sys.stdout.flush()

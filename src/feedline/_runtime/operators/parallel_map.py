@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from feedline._runtime.worker_process import Call
 
 _SECONDS_A_CHUNK = 0.02
+# A block for each such row costs less than copying it.
+_LARGE_ROW_BYTES = 256 << 10
 _Timed = tuple[list[Outcome], float]
 
 
@@ -106,8 +108,12 @@ def _dealt(chunk: Block, ways: int) -> list[Block]:
 
 def _gathered(chunk: Block, blocks: list[Block], ways: int) -> list[Block]:
     """Put what was made of the parts of a chunk back in its order."""
-    if len(chunk) > ways:
-        blocks = scatter(blocks, np.argsort(np.arange(len(chunk)) % ways, kind="stable"))
+    places = np.argsort(np.arange(len(chunk)) % ways, kind="stable")
+    if len(chunk) == ways or sum(block.nbytes for block in blocks) > len(chunk) * _LARGE_ROW_BYTES:
+        rows = [row for block in blocks for row in block.split_rows()]
+        blocks = [rows[row] for row in places.argsort().tolist()]
+    else:
+        blocks = scatter(blocks, places)
     return with_checkpoints(blocks, chunk.checkpoint)
 
 

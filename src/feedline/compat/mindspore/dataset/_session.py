@@ -61,15 +61,16 @@ class Session:
 
     def bound(self, rows: fl.Dataset) -> fl.Dataset:
         """One epoch, with this iterator's own parts. Workers are forked here, before any thread of the pass starts."""
-
-        def bind(node: n.Node, pinned: bool) -> n.Node:
-            below = pinned or (node.fixes_order and not (node is rows._plan and isinstance(node, n.Epoch)))
-            return self.own(node.with_children([bind(child, below) for child in node.children]), pinned)
-
         if self.scope.closed or self.scope.pid != os.getpid():
             self.scope = ExecutionScope()
         self._uses.clear()
-        return fl.Dataset(bind(rows._plan, False))
+        if isinstance(plan := rows._plan, n.Epoch):
+            return fl.Dataset(plan.with_children([self._bound(plan.input, False)]))
+        return fl.Dataset(self._bound(plan, False))
+
+    def _bound(self, node: n.Node, pinned: bool) -> n.Node:
+        children = [self._bound(child, pinned or node.fixes_order) for child in node.children]
+        return self.own(node.with_children(children), pinned)
 
     def own(self, node: n.Node, pinned: bool = False) -> n.Node:
         for part in vars(node).values():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
@@ -11,13 +12,15 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import IndexedSource, IteratedSource, Padding, Row, as_value, whole
+from feedline._internal import Block, IndexedSource, IteratedSource, Padding, Row, as_value, whole
+from feedline._internal import nodes as n
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
 from feedline.compat.mindspore.dataset._base import MappableDataset
 from feedline.compat.mindspore.dataset._batching import stacked
 from feedline.compat.mindspore.dataset._draws import for_item
 from feedline.compat.mindspore.dataset._schema import Schema
+from feedline.compat.mindspore.dataset._session import PerIterator, Session
 from feedline.compat.mindspore.dataset._values import from_user, names_of, to_numpy
 from feedline.compat.mindspore.dataset._workers import Workers
 from feedline.compat.mindspore.dataset.samplers import select_sampler
@@ -92,17 +95,49 @@ class _Replayed:
             raise self._failure
 
 
+@dataclasses.dataclass
 class _Batches:
     """The batches that a batch sampler names, as items of a source."""
 
-    def __init__(self, rows: _Indexed, sampler: Iterable[Iterable[int]], collate: Callable[..., Any] | None) -> None:
-        self._rows, self._sampler, self._collate = rows, sampler, collate
+    rows: _Indexed
+    sampler: Iterable[Iterable[int]]
+    collate: Callable[..., Any] | None
+
+    def indices(self) -> Iterator[Iterable[int]]:
+        return itertools.islice(self.sampler, len(self.sampler) if isinstance(self.sampler, Sized) else None)
+
+    def item(self, rows: Sequence[Row]) -> Any:
+        columns = {name: [to_numpy(as_value(row[name])) for row in rows] for name in self.rows._names}
+        return self.collate(*columns.values()) if self.collate else tuple(stacked(columns, Padding()).values())
 
     def __iter__(self) -> Iterator[Any]:
-        for indices in self._sampler:
-            rows = [self._rows[index] for index in indices]
-            columns = {name: [to_numpy(as_value(row[name])) for row in rows] for name in self._rows._names}
-            yield self._collate(*columns.values()) if self._collate else tuple(stacked(columns, Padding()).values())
+        return (self.item([self.rows[index] for index in indices]) for indices in self.indices())
+
+
+class _BatchSource(IteratedSource, PerIterator):
+    pinned_stays = True
+
+    def __init__(self, batches: _Batches, workers: Workers) -> None:
+        super().__init__(_Iterated(batches, batches.rows._names, None))
+        self._batches, self._workers = batches, workers
+
+    def bind(self, node: n.Read, session: Session) -> n.Node:
+        if session.sizing and isinstance(self._batches.sampler, Sized):
+            return fl.range(len(self._batches.sampler))._plan
+        batches = dataclasses.replace(self._batches, sampler=session.copy_of(self._batches.sampler))
+        if session.asking or not self._workers.parallel:
+            return n.Read(_BatchSource(batches, self._workers))
+        fetch = session.own(self._workers.map(fl.range(0), batches.rows.at)._plan)
+
+        def batch(number: int, group: Block) -> Row:
+            return self.given.row(batches.item(list(group.rows())))  # type: ignore[no-any-return]
+
+        def epoch(_: int) -> n.Node:
+            groups = list(map(list, batches.indices()))
+            ids = fl.from_arrays({"id": np.fromiter(itertools.chain(*groups), np.int64)})
+            return n.Window(fetch.with_children([ids._plan]), batch, lambda number: len(groups[number]))
+
+        return n.Deferred(node, epoch)
 
 
 def _streamed(source: Any, names: Sequence[str], types: Sequence[Any] | None) -> fl.Dataset:
@@ -116,12 +151,11 @@ def _replayable(source: Any) -> Any:
     return _Replayed(source) if one_shot else source
 
 
-def _indexed(source: Any, names: Sequence[str], types: Sequence[Any] | None, count: int, processes: bool) -> fl.Dataset:
-    rows = _Indexed(source, names, types)
-    only_looks_up = type(source) in (list, tuple, range, np.ndarray)
-    if only_looks_up or count == 1:
-        return read(IndexedSource(rows, source))
-    return Workers(count, processes, source=True).map(fl.range(len(source)), rows.at)
+def _indexed(rows: _Indexed, workers: Workers) -> fl.Dataset:
+    only_looks_up = type(rows._source) in (list, tuple, range, np.ndarray)
+    if only_looks_up or not workers.parallel:
+        return read(IndexedSource(rows, rows._source))
+    return workers.map(fl.range(len(rows)), rows.at)
 
 
 def _declared(schema: Any) -> tuple[list[str], list[Any]]:
@@ -131,6 +165,8 @@ def _declared(schema: Any) -> tuple[list[str], list[Any]]:
 
 
 class GeneratorDataset(MappableDataset):
+    _batch_sampler: Any = None
+
     def __init__(
         self,
         source: Any,
@@ -153,7 +189,8 @@ class GeneratorDataset(MappableDataset):
             raise ValueError("GeneratorDataset needs column_names or a schema")
         if types is not None and len(types) != len(names):
             raise ValueError(f"there are {len(names)} column_names, but {len(types)} column_types")
-        whole("num_parallel_workers", num_parallel_workers, 1)
+        several = whole("num_parallel_workers", num_parallel_workers, 1) > 1
+        workers = Workers(num_parallel_workers, python_multiprocessing and several, source=True)
         seeks = hasattr(source, "__getitem__") and hasattr(source, "__len__")
         if not seeks and not (isinstance(source, Iterable) or callable(source)):
             if hasattr(source, "__getitem__"):
@@ -164,17 +201,22 @@ class GeneratorDataset(MappableDataset):
         if batch_sampler is not None:
             if any(each is not None for each in (num_samples, shuffle, sampler, num_shards, shard_id)):
                 raise ValueError("batch_sampler cannot be given with num_samples, shuffle, a sampler or shards")
-            batches = _Batches(_Indexed(source, names, types), _replayable(batch_sampler), collate_fn)
-            rows, shuffle = _streamed(batches, names, None), False
+            self._batch_sampler = _replayable(batch_sampler)
+            batches = _Batches(_Indexed(source, names, types), self._batch_sampler, collate_fn)
+            rows, shuffle = read(_BatchSource(batches, workers)), False
         elif collate_fn is not None:
             raise ValueError("collate_fn needs a batch_sampler")
         elif seeks:
-            rows = _indexed(source, names, types, num_parallel_workers, python_multiprocessing)
+            rows = _indexed(_Indexed(source, names, types), workers)
         else:
             rows, shuffle = _streamed(source, names, types), False
         super().__init__(rows, names, select_sampler(num_samples, sampler, shuffle, num_shards, shard_id))
         self.source, self.column_names, self._batch_size = source, names, None if batch_sampler is None else -1
         self.source_len = len(source) if isinstance(source, Sized) else -1
+
+    def _copy_samplers(self, session: Session) -> None:
+        super()._copy_samplers(session)
+        session.copy_of(self._batch_sampler)
 
 
 def _sliced(column: Any) -> Any:
