@@ -92,3 +92,35 @@ def test_csv_cells_keep_a_space_after_the_delimiter(tmp_path):
 
     assert cells() == [["1", " x"]]
     assert cells(column_names=["c", "d"]) == [["a", " b"], ["1", " x"]]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("a,b\n,\n1,2\n\n,\n,\n , \n,", {}, [["", ""], ["1", "2"], ["", ""], ["", ""], [" ", " "], ["", ""]]),
+        ("a\tb\tc\n\t\t\n1\t2\t3\n", {"field_delim": "\t"}, [["", "", ""], ["1", "2", "3"]]),
+        ("a b\n1 2\n \n", {"field_delim": " "}, [["1", "2"], ["", ""]]),
+        ('a\n1\n\n \n""\n', {}, [["1"], [" "], [""]]),
+        (",\n1,2\n", {"column_names": ["a", "b"]}, [["", ""], ["1", "2"]]),
+        (",\n", {"column_names": ["a", "b"]}, [["", ""]]),
+        ('a,b\n"x\n,\ny",2\n,\n', {}, [["x\n,\ny", "2"], ["", ""]]),
+        ("a,b\n \n,,,\n1,2\n", {}, [["1", "2"]]),
+    ],
+)
+def test_a_csv_row_of_empty_cells_is_kept(tmp_path, text, options, expected, end, shuffle):
+    (path := tmp_path / "rows.csv").write_bytes(text.replace("\n", end).encode())
+    dataset = ds.CSVDataset(str(path), shuffle=shuffle, **options)
+    found = [[cell.item().replace(end, "\n") for cell in row] for row in dataset]
+    assert sorted(found) == sorted(expected) if shuffle else found == expected
+    assert dataset.get_dataset_size() == len(expected)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_empty_csv_rows_count_throughout_a_long_file_but_not_for_read_csv(tmp_path, shuffle):
+    rows = [["", ""] if n % 7 < 2 else [f"x{n}", "y"] for n in range(30_000)]
+    (path := tmp_path / "rows.csv").write_text("".join(f"{a},{b}\n" for a, b in [["a", "b"], *rows]))
+    found = [cell for a, _ in ds.CSVDataset(str(path), shuffle=shuffle).batch(999) for cell in a.tolist()]
+    assert sorted(found) == sorted(a for a, _ in rows)
+    assert len(fl.read_csv(path)) == sum(bool(a) for a, _ in rows)

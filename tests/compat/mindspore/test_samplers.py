@@ -84,7 +84,9 @@ def test_the_parts_of_a_randomly_sampled_dataset_do_not_overlap():
     [
         lambda: ds.NumpySlicesDataset(np.arange(7)).batch(2),
         lambda: source(8, workers=2).shuffle(4).batch(2),
-        lambda: source(12).filter(lambda n: n % 3).batch(2, per_batch_map=lambda x, info: np.add(x, info.get_epoch_num())),
+        lambda: (
+            source(12).filter(lambda n: n % 3).batch(2, per_batch_map=lambda x, info: np.add(x, info.get_epoch_num()))
+        ),
         lambda: source(4).batch(2).repeat(2),
     ],
 )

@@ -25,7 +25,7 @@ from feedline._formats.csv.header_detection import (
     looks_like_values,
     matches,
 )
-from feedline._formats.csv.scanner import KEEP_INVALID, Dialect, Place, scan_rows
+from feedline._formats.csv.scanner import KEEP_INVALID, Dialect, Place, empty_rows, scan_rows
 from feedline._io.limits import MOST_CSV_COLUMNS
 from feedline._io.line_scanner import scan_lines
 from feedline._io.text_encoding import encoding_error, ends_lines_with_cr, first_text
@@ -56,6 +56,8 @@ class Options:
     """Whether the user has said that there is a header, which is then taken however it looks."""
     sure_of_quotes: bool = field(default=False, repr=False)
     """Whether the user has said that quotes enclose cells, whatever those hold."""
+    keep_empty: bool = field(default=False, repr=False)
+    """Whether a row is kept though its cells are all empty or spaces, as in MindSpore."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class CsvLayout:
     names: tuple[str, ...]
     """One for each cell of a row; "" where the header has none."""
     start: Place
+    kept: re.Pattern[bytes] | None = None
+    """The lines that look blank, but are rows."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +103,13 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
             sample = samples[";"]
         elif all(len(row.cells) < 2 for row in sample.table[:1]):
             sample = samples[","]
+
+    def layout(names: tuple[str, ...], start: Place) -> CsvLayout:
+        kept = empty_rows(sample.dialect, len(names)) if options.keep_empty else None
+        return CsvLayout(encoding, sample.dialect, names, start, kept)
+
     if not sample.rows:
-        return None
+        return layout(options.names, start) if options.keep_empty and options.names and not options.header else None
     number = sample.top.row if sample.top.certain else 0
     first = sample.rows[number]
     where = f"{path}: line {first.place.line + 1}"
@@ -112,7 +121,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
         )
     if not options.header:
         names = options.names or tuple(f"column_{cell}" for cell in range(len(first.cells)))
-        return CsvLayout(encoding, sample.dialect, names, first.place if number else start)
+        return layout(names, first.place if number else start)
     if any("\udc80" <= character <= "\udcff" for cell in first.cells for character in cell):
         raise encoding_error(where, options.encoding, "the header does not decode")
     if not first.cells:
@@ -124,7 +133,7 @@ def read_layout(path: str, options: Options, expected: Collection[str]) -> CsvLa
     if options.names and len(options.names) != len(first.cells):
         raise SchemaError(f"{where}: the header has {len(first.cells)} cells, but {len(options.names)} names are given")
     names = options.names or tuple(cell.strip() for cell in first.cells)
-    return CsvLayout(encoding, sample.dialect, names, first.end)
+    return layout(names, first.end)
 
 
 def _has_backslash_escapes(head: str, dialect: Dialect) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from feedline._io.limits import LONGEST_LINE, amount
 from feedline.errors import CorruptRecordError
 
 _LEAST_BYTES = 64 << 10
+_LETTER = b"\xff"
 _TOO_LONG = f"the row is longer than the limit of {amount(LONGEST_LINE)}, and nothing after it can be read"
 _SHORTEN = "Shorten it, or keep such data in TFRecord or Parquet"
 # Bytes that do not decode become bytes that are not UTF-8, so that only their own row fails.
@@ -84,6 +86,26 @@ class Utf8Text:
         return np.concatenate([held, np.frombuffer(wanted, np.uint8)])
 
 
+def empty_rows(dialect: Dialect, columns: int) -> re.Pattern[bytes]:
+    """Finds, with the line end before it, a line that has a cell for each column and only spaces in them."""
+    delimiter, end = re.escape(dialect.separator[0]), r"[\r\n]" if dialect.returns else r"\n"
+    spaces = "[" + " \t".replace(dialect.separator[0], "") + "]"
+    cells = f"{spaces}+" if columns == 1 else f"(?:{spaces}*{delimiter}){{{columns - 1}}}{spaces}*"
+    return re.compile(rf"({end}){cells}(?=\r*(?:{end}|\Z))".encode())
+
+
+def find_rows(
+    data: Array, dialect: Dialect, last: bool, most: int, kept: re.Pattern[bytes] | None
+) -> tuple[Array, Array]:
+    """The core's `find_rows`, but the `empty_rows` that are `kept` do not count as blank."""
+    starts, lines = csv.find_rows(data, dialect, last, most)
+    if kept is None or lines[-1] == len(starts) - 1:
+        return starts, lines
+    # The core is shown a copy in which they have a letter.
+    text, count = kept.subn(lambda found: found[1].ljust(len(found[0]), _LETTER), b"\n" + data.tobytes())
+    return csv.find_rows(np.frombuffer(text, np.uint8)[1:], dialect, last, most) if count else (starts, lines)
+
+
 def scan_rows(
     path: str,
     encoding: str,
@@ -92,6 +114,7 @@ def scan_rows(
     rows_wanted: Callable[[float], int],
     compression: str | None = "auto",
     keep_blank: bool = False,
+    kept: re.Pattern[bytes] | None = None,
 ) -> Iterator[RecordSpan]:
     """The rows from `place` on. `rows_wanted` is told about how many bytes a row has.
 
@@ -108,7 +131,7 @@ def scan_rows(
                 wanted = max(min(short, LONGEST_LINE - len(data)), _LEAST_BYTES)
                 data = text.append_to(data, wanted)
             last = text.ended and len(data) <= LONGEST_LINE
-            starts, lines = csv.find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most)
+            starts, lines = find_rows(data[:LONGEST_LINE], dialect, last and not content.broken, most, kept)
             span = RecordSpan(data[: starts[-1]], starts, lines, place)
             if span.rows or (keep_blank and len(span.data)):
                 yield span

@@ -17,11 +17,10 @@ import numpy as np
 from feedline._columns.block import Block, State, scatter
 from feedline._columns.column import Array, offsets_of
 from feedline._columns.schema import Field, Schema, select_fields
-from feedline._core import csv
 from feedline._core.positions import odd_lines
 from feedline._formats.csv.cells import Inference, RowParser, decimal_hint, has_decimal_commas, odd_one_out
 from feedline._formats.csv.header import CsvLayout, Options, locate, own_names, read_layout
-from feedline._formats.csv.scanner import Place, RecordSpan, place_after, scan_rows
+from feedline._formats.csv.scanner import Place, RecordSpan, find_rows, place_after, scan_rows
 from feedline._io.files import file_version, for_each_head
 from feedline._io.paths import Files
 from feedline._io.store import FileVersion
@@ -93,7 +92,7 @@ class CsvSource(ProjectingSource, CompressibleRecordSource):
         self, part: int, layout: CsvLayout, rows_wanted: Callable[[float], int] = rows_in_bulk, cursor: State = None
     ) -> Iterator[RecordSpan]:
         start = Place(*cursor) if cursor else layout.start
-        return scan_rows(self.paths[part], layout.encoding, layout.dialect, start, rows_wanted)
+        return scan_rows(self.paths[part], layout.encoding, layout.dialect, start, rows_wanted, kept=layout.kept)
 
     def infer_schema(self, *, all_rows: bool) -> Schema:
         """Types that keep every cell of the first rows, or of all. They depend on the files alone."""
@@ -165,7 +164,7 @@ class CsvSource(ProjectingSource, CompressibleRecordSource):
 
     def _index_kind(self, part: int) -> str:
         layout = self._sound_layout(part)
-        return f"csv 4 {layout and (*layout.dialect, *map(int, layout.start))}"
+        return f"csv 4 {layout and (*layout.dialect, *map(int, layout.start))}" + " empty" * self._options.keep_empty
 
     def index_file(self, part: int, index: FileIndex) -> None:
         """Its notes are where the rows start and end."""
@@ -211,7 +210,8 @@ def _check_places(index: RecordIndex, layout: CsvLayout, records: Records) -> No
             raise index.misplaced(odd, row)
     # Where quotes end a row may depend on the lines after it, so only the others are looked into.
     texts = {row: text + b"\n" for row, text in enumerate(odd) if b'"' not in text}
-    found, _ = csv.find_rows(np.frombuffer(b"".join(texts.values()), np.uint8), layout.dialect, True, len(texts) + 1)
+    joined = np.frombuffer(b"".join(texts.values()), np.uint8)
+    found, _ = find_rows(joined, layout.dialect, True, len(texts) + 1, layout.kept)
     expected = offsets_of(list(map(len, texts.values())))
     for row, wanted, start in zip(texts, expected[1:].tolist(), [*found[1:].tolist(), None]):
         if start != wanted:

@@ -117,7 +117,9 @@ class CSVDataset(FileListDataset):
         delimiter, names = self.field_delim, tuple(self.column_names or ()) or None
         # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
         sure = delimiter != "\t"
-        return Options(delimiter, not names, names, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure)
+        return Options(
+            delimiter, not names, names, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure, keep_empty=True
+        )
 
     def _find_columns(self) -> list[str]:
         from feedline._internal import own_names, read_layout

@@ -15,7 +15,6 @@ import feedline as fl
 from feedline._internal import Array, amounts, below, derive_seed, flag, random_permutation, uniform, whole
 from feedline._internal import nodes as n
 from feedline.compat._bridge import pick, shard_rows, skip_rows, take_rows
-from feedline.compat._run import state
 from feedline.compat.mindspore._failures import PipelineError, unsupported
 from feedline.compat.mindspore.dataset._session import PerIterator, Session
 
@@ -114,19 +113,16 @@ class _Positions(PerIterator):
 
     pinned_stays = True
 
-    def __init__(self, sampler: Sampler, seed: int, passed_over: int = 0, rehearses: bool = False) -> None:
+    def __init__(self, sampler: Sampler, seed: int, passed_over: int = 0) -> None:
         self._sampler, self._seed, self._passed_over = sampler, seed, passed_over
-        self._rehearses = rehearses
         self._latest: dict[tuple[int, int], Array] = {}
         self.__name__ = type(sampler).__name__
 
     def __call__(self, total: int, epoch: int) -> Array:
         if (total, epoch) not in self._latest:
-            if self._rehearses:
-                Session().copy_of(self._sampler)._positions(total, 0)
             for _ in range(self._passed_over + 1):
                 self._latest = {(total, epoch): self._sampler._positions(total, derive_seed(self._seed, epoch))}
-            self._passed_over, self._rehearses = 0, False
+            self._passed_over = 0
         return self._latest[total, epoch]
 
     def bind(self, node: n.Pick, session: Session) -> n.Node:
@@ -135,9 +131,7 @@ class _Positions(PerIterator):
         if session.sizing and (length := self._sampler._stated_length()) is not None:
             return n.Pick(node.input, lambda total, epoch: np.broadcast_to(np.int64(0), length))
         sampler, before = session.copy_of(self._sampler), session.repetitions_before
-        # MindSpore first counts the rows of a spare copy, which uses up the program's random numbers.
-        rehearses = state.active() and not (session.sizing or sampler._stated_length() or sampler.num_samples)
-        return n.Pick(node.input, session.kept(id(sampler), lambda: _Positions(sampler, self._seed, before, rehearses)))
+        return n.Pick(node.input, session.kept(id(sampler), lambda: _Positions(sampler, self._seed, before)))
 
 
 class IterSampler(Sampler):
