@@ -178,6 +178,8 @@ def _serve(
     gc.freeze()
     # Once glibc has freed a block this large, it keeps smaller ones. Otherwise each row's arrays get fresh pages.
     np.empty(31 << 20, np.uint8)
+    # Another thread of the parent may have been drawing at the fork.
+    np.random.get_bit_generator().lock._at_fork_reinit()  # type: ignore[attr-defined]
     os.environ.update(environment)
     threading.Thread(target=leave_with_parent, daemon=True).start()
     setup()

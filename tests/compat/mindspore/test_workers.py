@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -177,6 +178,17 @@ def test_stuck_workers_end_with_the_program(ending):
     output, errors = child.communicate(timeout=60)
     assert len(output.split()) == 2 and errors.count("Traceback") == ("killpg" in ending)
     wait_until_gone(output.split())
+
+
+def test_workers_can_be_forked_while_another_thread_draws():
+    rows = iterator(source(2, lambda _: np.random.rand() < 1, 2))
+    with ThreadPoolExecutor(1) as thread:
+        lock = np.random.get_bit_generator().lock
+        thread.submit(lock.acquire).result()
+        try:
+            assert values(rows) == [True, True]
+        finally:
+            thread.submit(lock.release)
 
 
 def test_questions_about_the_first_row_start_no_worker_and_read_once():

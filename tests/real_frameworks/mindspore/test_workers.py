@@ -30,6 +30,11 @@ class Sampler:
         yield from range(self.epoch, 6)
 
 
+class Shuffling:
+    def __iter__(self):
+        yield from np.random.permutation(6).tolist()
+
+
 def numbers(ds, **options):
     return ds.GeneratorDataset([np.array(n) for n in range(6)], ["x"], **options or {"shuffle": False})
 
@@ -47,12 +52,13 @@ PIPELINES = {
     "map": lambda ds: numbers(ds).map(Noise().__getitem__, **PROCESSES),
     "batch": lambda ds: numbers(ds).batch(3, per_batch_map=lambda x, _: ([Noise()[0] for _ in x],), **PROCESSES),
     "sampler": lambda ds: numbers(ds, sampler=Sampler()),
+    "random sampler": lambda ds: numbers(ds, sampler=Shuffling()),
     "init step": resumed,
 }
 
 
 @pytest.mark.parametrize("name", PIPELINES)
-def test_two_epochs_and_a_new_iterator_give_mindspores_values(name, monkeypatch):
+def test_two_epochs_and_a_new_iterator_give_mindspores_values(name, monkeypatch, installed):
     def run(ds):
         ds.config.set_seed(5)
         dataset = PIPELINES[name](ds)
@@ -65,6 +71,10 @@ def test_two_epochs_and_a_new_iterator_give_mindspores_values(name, monkeypatch)
 
     monkeypatch.setattr("feedline.compat.mindspore._seeds.chosen", None)
     try:
-        assert run(ours) == run(theirs)
+        expected = run(theirs)
+        # Only `feedline run` spends random numbers on counting a sampler's rows, as MindSpore does.
+        assert name == "random sampler" or run(ours) == expected
+        with installed(strict=name != "init step"):
+            assert run(theirs) == expected
     finally:
         theirs.config.set_seed(5489)

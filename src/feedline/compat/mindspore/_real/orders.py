@@ -146,6 +146,7 @@ def _weighted(sampler: Any, seed: int, total: int) -> Orders:
 
 def _users(sampler: Any, seed: int, total: int) -> Orders:
     sampler.dataset_size = total
+    sampler.get_num_samples()  # As in MindSpore, counting may use up the program's random numbers.
     while True:
         yield _inside(sampler.get_indices(), total)
         sampler.reset()

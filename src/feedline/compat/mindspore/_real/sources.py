@@ -92,8 +92,6 @@ def generator(node: Any) -> Translated:
         options.update(python_multiprocessing=node.python_multiprocessing)
     if not node.has_batch_sampler:
         return _sampled(layer.GeneratorDataset(indexed, names, **options), node.sampler, user_code=user_code)
-    if node.num_parallel_workers > 1:
-        raise Unsupported("feedline lacks a batch_sampler with several workers")
     collate = node.collate_fn and (lambda *columns: node.collate_fn(*columns, None))
     batches = copy.deepcopy(node.sampler)
     dataset = layer.GeneratorDataset(indexed, names, batch_sampler=batches, collate_fn=collate, **options)

@@ -55,10 +55,12 @@ def _translate(node: Any) -> Translated:
 
 def _batch(node: Any, below: Translated) -> Translated:
     size, call = node.batch_size_func or node.batch_size, node.per_batch_map
-    if call is not None and node.python_multiprocessing and orders.seeded():
-        raise Unsupported("feedline cannot repeat the seeded draws of per_batch_map's processes")
     columns = {"input_columns": node.input_columns or None, "output_columns": node.output_columns or None}
-    dataset = below.dataset.batch(size, node.drop_remainder, per_batch_map=call, **columns)
+    processes = bool(node.python_multiprocessing)
+    workers = node.num_parallel_workers or (real.config.get_num_parallel_workers() if processes else None)
+    dataset = below.dataset.batch(
+        size, node.drop_remainder, workers, per_batch_map=call, python_multiprocessing=processes, **columns
+    )
     return _batched(below, dataset, user_code=call is not None or callable(size))
 
 
