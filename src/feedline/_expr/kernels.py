@@ -26,9 +26,10 @@ def as_keys(values: Array | Text) -> Keys:
     return found[0]
 
 
-def hash_buckets(values: Array, *, buckets: int) -> Array:
+def hash_buckets(values: Array | Text, *, buckets: int) -> Array:
     """The bucket of each value, as TensorFlow's `to_hash_bucket_fast` gives it."""
-    return native.hash_buckets([(as_keys(values), buckets)])[0].reshape(values.shape)
+    found = native.hash_buckets([(as_keys(values), buckets)])[0]
+    return np.asarray(values.shaped(found)) if isinstance(values, Text) else found.reshape(values.shape)
 
 
 def log1p_of_each(arrays: list[Array]) -> list[Array]:

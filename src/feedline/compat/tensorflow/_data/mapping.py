@@ -16,6 +16,7 @@ from feedline._internal import (
     Column,
     Ragged,
     Row,
+    Stored,
     copy_column,
     is_object_column,
     settings,
@@ -30,10 +31,11 @@ from feedline.compat.tensorflow._data.rewrites import with_packed_records
 from feedline.compat.tensorflow._graph import nest, scope
 from feedline.compat.tensorflow._graph.closure_capture import frozen
 from feedline.compat.tensorflow._graph.function import Function
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings, from_stored
 from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._graph.tracing import NotTraced, adopted, trace
-from feedline.compat.tensorflow._graph.values import Deferred, as_column, from_column
+from feedline.compat.tensorflow._graph.values import Deferred, Value, as_column
 from feedline.compat.tensorflow._ops.records import PackedRecords, parse_records
 from feedline.ext import Block
 
@@ -189,7 +191,7 @@ class _OnBlocks(BlockStep):
     unseeded: int | None = None
 
     def __init__(self, name: str, function: Function, captured: Sequence[Array], *, packed: bool = False) -> None:
-        self._as_value = PackedRecords.of if packed else from_column
+        self._packed = packed
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
         self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
@@ -201,10 +203,17 @@ class _OnBlocks(BlockStep):
             and not any(tensor is parameter for parameter in function.parameters)
         }
 
-    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Column]:
-        arguments = [self._as_value(block.columns[name]) for name in self._inputs]
-        columns: dict[str, Column] = {}
+    def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> dict[str, Stored]:
+        if self._packed:
+            arguments: list[Value] = [PackedRecords.of(block.columns[name]) for name in self._inputs]
+        else:
+            arguments = [from_stored(block.stored[name]) for name in self._inputs]
+        columns: dict[str, Stored] = {}
+        handed_on: dict[int, list[Array]] = {}
         for name, value in zip(self._outputs, self._function.run_block([*arguments, *self._captured], keys)):
+            if isinstance(value, PackedStrings):
+                columns[name] = value.text.with_spans(value.spans.copy())
+                continue
             if isinstance(value, Deferred) and name in out:
                 value.fill(out[name])
                 columns[name] = out[name]
@@ -213,7 +222,7 @@ class _OnBlocks(BlockStep):
             if name in out and isinstance(column, np.ndarray) and column.shape == out[name].shape:
                 out[name][...] = column
                 column = out[name]
-            columns[name] = column if _is_own(column, columns) else copy_column(column)
+            columns[name] = column if _is_own(column, handed_on) else copy_column(column)
         return columns
 
     def __repr__(self) -> str:
@@ -221,10 +230,22 @@ class _OnBlocks(BlockStep):
         return f"{self._name}, traced" + (f"; {looping} loop over the rows" if looping else "")
 
 
-def _is_own(column: Column, others: Mapping[str, Column]) -> bool:
-    """Whether it can be handed on as it is: writable, compact, and sharing no memory with the other columns."""
+def _is_own(column: Column, handed_on: dict[int, list[Array]]) -> bool:
+    """Whether it can be handed on as it is: writable, compact, and sharing no memory with the other columns.
+
+    `handed_on` has those by the id of their memory's owner, as a table may have hundreds. This one is added.
+    """
     array = column.values if isinstance(column, Ragged) else column
-    arrays = (each.values if isinstance(each, Ragged) else each for each in others.values())
     if is_object_column(column):
-        return all(isinstance(value, bytes) for value in array)
-    return array.flags.writeable and array.flags.c_contiguous and not any(np.may_share_memory(array, a) for a in arrays)
+        return set(map(type, array.tolist())) <= {bytes}
+    owner: Any = array
+    while getattr(owner, "base", None) is not None:
+        owner = owner.base
+    others = handed_on.setdefault(id(owner), [])
+    if (
+        own := array.flags.writeable
+        and array.flags.c_contiguous
+        and not any(np.may_share_memory(array, a) for a in others)
+    ):
+        others.append(array)
+    return own

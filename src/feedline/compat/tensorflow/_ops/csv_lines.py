@@ -19,6 +19,7 @@ from feedline.compat.tensorflow._ops.string_conversion import parse_numbers
 from feedline.compat.tensorflow.errors import InvalidArgumentError
 
 _CELL_TYPES = dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.string
+_SPECIAL = re.compile(rb'["\r\n]')
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ def _split(line: bytes, form: _Format) -> list[bytes]:
     while line[at:].strip(b"\r\n"):
         if form.columns and len(cells) > form.columns[-1]:
             return cells
+        special = _SPECIAL.search(line, at)
+        if (end := line.rfind(form.delimiter, at, special.start() if special else len(line))) >= 0:
+            cells += line[at:end].split(form.delimiter)
+            at = end + 1
+            continue
         if (found := match(line, at)) is None:
             raise ValueError(
                 f"field {len(cells)} of the line {line[:80]!r} has a line break or a stray quote. Quote the whole "

@@ -12,6 +12,7 @@ from feedline._internal import Array, Ragged
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
 from feedline.compat.tensorflow._ops.array_utils import rows_from_lengths
@@ -56,8 +57,11 @@ def _result_type(dtype: _ResultType, attributes: Any) -> DType:
     return dtype(**attributes) if callable(dtype) else dtype
 
 
-def array_op(dtype: _ResultType) -> Callable[[Callable[..., Array]], Op]:
-    """Like `list_op`, for a function from an array of items to an array of the same shape."""
+def array_op(dtype: _ResultType, takes_text: bool = False) -> Callable[[Callable[..., Array]], Op]:
+    """Like `list_op`, for a function from an array of items to an array of the same shape.
+
+    With `takes_text`, strings may also come as `Text` that has one shape in all rows.
+    """
 
     def define(kernel: Callable[..., Array]) -> Op:
         def rule(items: Value, *settings: Value, **attributes: Any) -> Value | None:
@@ -65,6 +69,8 @@ def array_op(dtype: _ResultType) -> Callable[[Callable[..., Array]], Op]:
                 return None
             if isinstance(items, Rows):
                 return Rows(kernel(items.data, *settings, **attributes))
+            if takes_text and isinstance(items, PackedStrings):
+                return Rows(kernel(items.text, *settings, **attributes))
             if (rows := uneven_rows(items)) is None:
                 return None
             return Uneven(Ragged.from_lengths(kernel(rows.flat, *settings, **attributes), rows.lengths))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,16 +22,20 @@ from feedline._internal import (
     Features,
     Ragged,
     RawFeatures,
+    Stored,
+    Text,
     example,
     object_column,
     offsets_of,
+    plain,
 )
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import op
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
 from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value
 
 STORED_TYPES = dtypes.string, dtypes.float32, dtypes.int64
 """In the order of the kinds of list that a record holds."""
@@ -38,6 +43,10 @@ STORED_TYPES = dtypes.string, dtypes.float32, dtypes.int64
 _Payloads = tuple[Array, Array, Array]
 """Bytes, and the start and size of each payload in them."""
 
+_Default = tuple[bytes, ...] | None
+"""That of a feature of strings."""
+
+_MOST_AXES = 30
 _NONE = np.empty(0, np.int64)
 _NO_FEATURES = Features(_NONE, _NONE, _NONE, {})
 
@@ -56,7 +65,7 @@ class FeatureRequest:
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, (None,)), Static(dtypes.int64, records)]
 
-    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
+    def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
         rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
         lengths = _scattered(found.lengths, rows, stored.length)
         return [Ragged.from_lengths(found.values, lengths), lengths]
@@ -64,6 +73,8 @@ class FeatureRequest:
     def _checked(self, features: Features) -> tuple[Array, Ragged]:
         """The rows that have values, and those values. A feature of no kind counts as missing."""
         kind = BYTES + STORED_TYPES.index(self.dtype)
+        if kind in features.values and (features.kinds == kind).all():
+            return features.rows, Ragged.from_lengths(features.values[kind], features.lengths)
         if len(wrong := np.flatnonzero((features.kinds != kind) & (features.kinds != NO_KIND))):
             held = KIND_NAMES[features.kinds[wrong[0]]]
             raise ValueError(f"feature {self.key!r} holds {held}, but {self.dtype!r} was asked for; change its dtype")
@@ -83,11 +94,16 @@ class DenseRequest(FeatureRequest):
     shape: tuple[int, ...]
     has_default: bool
 
+    @property
+    def is_finishable(self) -> bool:
+        return self.dtype is dtypes.string and 0 not in self.shape and len(self.shape) <= _MOST_AXES
+
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, None if records is None else (*records, *self.shape))]
 
-    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
-        default = next(defaults) if self.has_default else None
+    def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
+        if (finished := stored.columns.get(self.key)) is not None:
+            return [finished]
         shape, values = (stored.length, *self.shape), stored.uniform.get(self.key)
         if values is not None and values.dtype == self.dtype.numpy and values.size == math.prod(shape):
             return [values.reshape(shape)]
@@ -97,7 +113,7 @@ class DenseRequest(FeatureRequest):
         if len(rows) < stored.length:
             if default is None:
                 raise ValueError(f"feature {self.key!r} is required, but a record lacks it; give it a default_value")
-            dense[...] = default.reshape(self.shape)
+            dense[...] = default
         dense[rows] = found.values.reshape(len(rows), *self.shape)
         return [dense]
 
@@ -112,7 +128,7 @@ class FeatureListRequest(FeatureRequest):
     def statics(self, records: Dims) -> list[Static]:
         return [*super().statics(records), Static(dtypes.int64, (None,))]
 
-    def read(self, stored: RawFeatures, defaults: Iterator[Array]) -> list[Array | Ragged]:
+    def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
         lists = stored.lists(self.key)
         if self.required and (len(lists.rows) if lists else 0) < stored.length:
             raise ValueError(f"feature list {self.key!r} is required, but a record lacks it; pass allow_missing=True")
@@ -154,10 +170,32 @@ def _unframed(records: Column) -> Rows:
 
 
 @functools.lru_cache(64)
-def _native_request(requests: tuple[FeatureRequest, ...], sequences: bool) -> example.Request:
-    context = {each.key: False for each in requests if not isinstance(each, FeatureListRequest)}
+def _native_request(
+    requests: tuple[FeatureRequest, ...], sequences: bool, defaults: tuple[_Default, ...]
+) -> example.Request:
+    plain_features = [pair for pair in zip(requests, defaults) if not isinstance(pair[0], FeatureListRequest)]
+    uses = Counter(each.key for each, _ in plain_features)
     lists = {each.key: False for each in requests if isinstance(each, FeatureListRequest)}
-    return example.Request(sequences, context, lists, False)
+    request = example.Request(sequences, dict.fromkeys(uses, False), lists, False)
+    # The core can finish strings with no object for each. It would convert numbers, where TensorFlow refuses to.
+    # Finishing uses the values up, so it is only for a key that is read in one way.
+    fields: dict[str, Any] = {
+        each.key: ("S", False, list(each.shape), None if default is None else list(default), [])
+        for each, default in plain_features
+        if isinstance(each, DenseRequest) and each.is_finishable and uses[each.key] == 1
+    }
+    request.ask_for_columns(fields, Ragged, Text)
+    return request
+
+
+def _as_bytes(default: Array | None) -> _Default:
+    return tuple(default.flat) if default is not None and default.dtype.hasobject else None
+
+
+def _default_of_each(requests: tuple[FeatureRequest, ...], defaults: Sequence[Array]) -> Iterator[Array | None]:
+    remaining = iter(defaults)
+    for each in requests:
+        yield next(remaining).reshape(each.shape) if isinstance(each, DenseRequest) and each.has_default else None
 
 
 def _joined(records: Array) -> _Payloads:
@@ -169,12 +207,12 @@ def _columns(
     payloads: _Payloads, defaults: Sequence[Array], requests: tuple[FeatureRequest, ...], sequences: bool
 ) -> list[Any]:
     data, starts, sizes = payloads
-    stored = RawFeatures(data, starts, sizes, _native_request(requests, sequences))
+    own = list(_default_of_each(requests, defaults))
+    stored = RawFeatures(data, starts, sizes, _native_request(requests, sequences, tuple(map(_as_bytes, own))))
     for index, problem in stored.malformed.items():
         message, start = "a SequenceExample" if sequences else "an Example", data[starts[index] :][: sizes[index]][:40]
         raise ValueError(f"the record {start.tobytes()!r} is not {message}: {problem}")
-    remaining = iter(defaults)
-    return [column for each in requests for column in each.read(stored, remaining)]
+    return [column for each, default in zip(requests, own) for column in each.read(stored, default)]
 
 
 def _check_rank(rank: int | None, single: bool) -> None:
@@ -194,17 +232,25 @@ def _rule(records: Any, *defaults: Any, requests: tuple[FeatureRequest, ...], se
         return None
     if isinstance(records, PackedRecords):
         payloads, shape = records.payloads, (len(records.column),)
+    elif isinstance(records, PackedStrings) and records.spans.size:
+        starts, sizes = np.ascontiguousarray(records.text.flat.T)
+        payloads, shape = (records.text.data, starts, sizes), records.full_shape
     elif isinstance(records, Rows) and records.data.size:
         payloads, shape = _joined(records.data), records.data.shape
     else:
         return None
     _check_rank(len(shape) - 1, single)
-    return tuple(
-        Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
-        if isinstance(column, Ragged)
-        else Rows(column.reshape(shape + column.shape[1:]))
-        for column in _columns(payloads, defaults, requests, sequences)
-    )
+    return tuple(_as_value(column, shape) for column in _columns(payloads, defaults, requests, sequences))
+
+
+def _as_value(column: Stored, shape: tuple[int, ...]) -> Value:
+    """From a column with a row for each record, where the records have that shape."""
+    if isinstance(column, Ragged):
+        return Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
+    if isinstance(column, Text):
+        spans = PackedStrings(column).spans
+        return PackedStrings(column.with_spans(spans.reshape(shape + spans.shape[1:])))
+    return Rows(column.reshape(shape + column.shape[1:]))
 
 
 @op(_infer, _rule, any_form=True)
@@ -214,5 +260,5 @@ def parse_records(
     _check_rank(records.ndim, single)
     return tuple(
         column.values if isinstance(column, Ragged) else column.reshape(records.shape + column.shape[1:])
-        for column in _columns(_joined(records), defaults, requests, sequences)
+        for column in map(plain, _columns(_joined(records), defaults, requests, sequences))
     )

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Ragged, choice
+from feedline._internal import Array, Ragged, Text, choice, take_spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow._ops.array_utils import batched_op
 from feedline.compat.tensorflow._ops.list_ops import list_op
 from feedline.compat.tensorflow.errors import DataLossError
@@ -36,11 +37,16 @@ def decode_raw(
     return padded_raw_numbers(strings, convert(fixed_length), dtype=dtype, little_endian=little_endian)
 
 
-def _numbers(strings: list[bytes], dtype: DType, little_endian: bool) -> Ragged:
-    sizes = np.fromiter(map(len, strings), np.int64, len(strings))
+def _numbers(strings: list[bytes] | Text, dtype: DType, little_endian: bool) -> Ragged:
+    if isinstance(strings, Text):
+        sizes = strings.flat[:, 1]
+        content = take_spans(strings.data, strings.flat[:, 0].copy(), sizes).values
+    else:
+        sizes = np.fromiter(map(len, strings), np.int64, len(strings))
+        content = np.frombuffer(bytearray().join(strings), np.uint8)
     if len(wrong := sizes[sizes % dtype.size != 0]):
         raise ValueError(f"{wrong[0]} bytes are not a whole number of {dtype.name} values, of {dtype.size} bytes each")
-    stored = np.frombuffer(bytearray().join(strings), np.uint8 if dtype.is_bool else dtype.numpy)
+    stored = content.view(np.uint8 if dtype.is_bool else dtype.numpy)
     as_stored = little_endian == (sys.byteorder == "little")
     values = (stored if as_stored else stored.byteswap()).astype(dtype.numpy, copy=False)
     return Ragged.from_lengths(values, sizes // dtype.size)
@@ -51,14 +57,19 @@ def _infer_raw(strings: Static, *length: Static, dtype: DType, little_endian: bo
     return Static(dtype, None if strings.dims is None else (*strings.dims, count))
 
 
-def _raw_rule(strings: Rows, **options: Any) -> Rows | Uneven | None:
-    found = _numbers(strings.data.reshape(-1).tolist(), **options)
+def _raw_rule(strings: Value, **options: Any) -> Rows | Uneven | None:
+    if isinstance(strings, PackedStrings):
+        found, shape = _numbers(strings.text, **options), strings.full_shape
+    elif isinstance(strings, Rows):
+        found, shape = _numbers(strings.data.reshape(-1).tolist(), **options), strings.data.shape
+    else:
+        return None
     if len(found) and (found.lengths == found.lengths[0]).all():
-        return Rows(found.values.reshape(*strings.data.shape, found.lengths[0]))
-    return None if strings.shape else Uneven(found)
+        return Rows(found.values.reshape(*shape, found.lengths[0]))
+    return None if shape[1:] else Uneven(found)
 
 
-@op(_infer_raw, _raw_rule)
+@op(_infer_raw, _raw_rule, any_form=True)
 def raw_numbers(strings: Array, *, dtype: DType, little_endian: bool) -> Array:
     found = _numbers(strings.reshape(-1).tolist(), dtype, little_endian)
     if (found.lengths != (longest := found.lengths.max(initial=0))).any():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, choice, hash_buckets
+from feedline._internal import Array, Text, choice, hash_buckets
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
@@ -203,8 +203,8 @@ def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Any:
     return apply_list_op(_regex_full_match, as_strings(input), as_strings(pattern))
 
 
-@array_op(dtypes.int64)
-def _hash_buckets(texts: Array, *, buckets: int) -> Array:
+@array_op(dtypes.int64, takes_text=True)
+def _hash_buckets(texts: Array | Text, *, buckets: int) -> Array:
     return hash_buckets(texts, buckets=buckets)
 
 
