@@ -28,6 +28,7 @@ from feedline._columns.column import (
     Ragged,
     concat_columns,
     copy_column,
+    copy_spans,
     has_absent,
     is_object_column,
     new_array,

@@ -82,6 +82,8 @@ class BlockStep(abc.ABC):
     """Like a `Step`, but from all of a block's columns to all of its new ones, a row for each row."""
 
     random = False
+    fewest_rows = 1
+    """How many it is worth being given at once, where its first few calls do not show that."""
     fixed: Mapping[str, Field] = MappingProxyType({})
     """The numeric columns of known shape that it can write straight into the batch."""
 

@@ -14,8 +14,8 @@ class TaskSizer:
     Give it CPU seconds. Waiting for a core or for the GIL is no reason to take fewer rows.
     """
 
-    def __init__(self) -> None:
-        self.rows = 1
+    def __init__(self, fewest_rows: int = 1) -> None:
+        self.rows, self._fewest_rows = 1, fewest_rows
         self._one_row = float("inf")
         """The least that a call with one row has taken."""
         self._overhead: float | None = None
@@ -35,7 +35,7 @@ class TaskSizer:
         overhead = self._overhead or 0
         wanted = rows * max(_SECONDS, _WORK_TO_OVERHEAD * overhead) / max(seconds - overhead, 1e-9)
         # Only a call with more rows tells the overhead from the cost of a row.
-        wanted = max(wanted, 2) if self._overhead is None else wanted
+        wanted = max(wanted, self._fewest_rows, 2 if self._overhead is None else 1)
         before = self.rows
         self.rows = max(1, int(min(wanted, _GROWTH * before, rows * task_bytes() / max(nbytes, 1))))
         self._calls_to_skip = _CALLS_BETWEEN_RECORDS if before / 2 < self.rows < before * 2 else 0

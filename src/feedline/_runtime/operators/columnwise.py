@@ -105,7 +105,7 @@ class _OnColumn(BlockStep):
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step, context.batch_hint) if isinstance(node, n.Transform) else node.step
     seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
-    sizer, by_content = TaskSizer(), isinstance(node, n.Transform) and node.by_content
+    sizer, by_content = TaskSizer(step.fewest_rows), isinstance(node, n.Transform) and node.by_content
     allocator = _OutputAllocator(step, context.batch_hint, context.batch_start)
 
     def applied(out: dict[str, Array], block: Block) -> Block:

@@ -92,7 +92,24 @@ def widths_that_may_be_negative(x, n):
     return tf.pad(x, [[0, 4 - tf.size(x)]])
 
 
+def clips(x, n):
+    steps = tf.reshape(x, [-1, 2])
+    kept = tf.slice(steps, [n, 0], [tf.minimum(tf.shape(steps)[0] - n, 2), 2])
+    filled = tf.concat([kept, tf.zeros([3 - tf.shape(kept)[0], 2], x.dtype), steps], 0)
+    return filled, tf.slice(steps, [0, 0], [-1, -1]), tf.slice(steps, [1, 1], [-1, 1]), tf.reshape(x, [-1])
+
+
+def running_maxima(x, n):
+    def step(place, found):
+        return place + 1, found.write(place, tf.reduce_max(x[: place + 1]) + tf.random.uniform([], 0, 9, tf.int32))
+
+    empty = tf.TensorArray(x.dtype, 0, dynamic_size=True, element_shape=[])
+    return tf.while_loop(lambda place, _: place < tf.size(x), step, (0, empty))[1].stack()
+
+
 CASES = [
+    *((clips, make) for make in (tokens, words, frames)),
+    (running_maxima, tokens),
     *((function, make) for function in (shapes, parts, gathers, joins) for make in (grid, word_grid)),
     (codes, grid),
     *(

@@ -60,15 +60,29 @@ def raw(data):
     return io.decode_raw(data, tf.int16, little_endian=False), io.decode_raw(data, tf.uint8, fixed_length=3)
 
 
+def raw_frames(frames):
+    return io.decode_raw(frames, tf.int16)
+
+
+def hashed(wire):
+    word = io.parse_example(wire, {"word": io.FixedLenFeature([], tf.string, "none")})["word"]
+    return tf.strings.to_hash_bucket_fast(word, 1000), io.decode_raw(word, tf.uint8, fixed_length=2), word
+
+
+def raw_words(wire):
+    return io.decode_raw(io.parse_example(wire, {"word": io.FixedLenFeature([], tf.string, "none")})["word"], tf.uint8)
+
+
 def base64(data):
     return io.encode_base64(data), io.decode_base64(io.encode_base64(data, pad=True))
 
 
 MAKERS = [
-    *((function, record) for function in (dense, sparse, feature_lists, required)),
+    *((function, record) for function in (dense, sparse, feature_lists, required, hashed, raw_words)),
     (csv, line),
     (raw, lambda rng: rng.bytes(4)),
     (raw, lambda rng: rng.bytes(2 * rng.integers(3))),
     (base64, lambda rng: rng.bytes(rng.integers(6))),
 ]
 CASES = [*MAKERS, *((function, batch_of(make)) for function, make in MAKERS)]
+CASES += [(raw_frames, lambda rng: np.array([rng.bytes(4) for _ in range(rng.integers(1, 4))], object))]

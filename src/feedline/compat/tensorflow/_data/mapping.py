@@ -36,11 +36,13 @@ from feedline.compat.tensorflow._graph.shapes import TensorSpec
 from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._graph.tracing import NotTraced, adopted, trace
 from feedline.compat.tensorflow._graph.values import Deferred, Value, as_column
+from feedline.compat.tensorflow._ops.control import has_loop
 from feedline.compat.tensorflow._ops.records import PackedRecords, parse_records
 from feedline.ext import Block
 
 _KEY = "key"
 _WORTH_FILLING_BYTES = 16 << 10
+_ROWS_FOR_A_LOOP = 128
 
 
 def mapped(
@@ -194,6 +196,7 @@ class _OnBlocks(BlockStep):
         self._packed = packed
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
+        self.fewest_rows = _ROWS_FOR_A_LOOP if has_loop(function) else 1
         self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
         self.fixed = {
             name: fl.Field(type_string(tensor.dtype.name, tensor.shape.as_list()))

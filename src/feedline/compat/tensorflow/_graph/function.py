@@ -11,7 +11,9 @@ from feedline._internal import Array, mix
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.op_registry import Node
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, each_row, from_rows
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows
+
+_SHARED, _EVEN, _NOT_DEFERRED = {np.ndarray}, {np.ndarray, Rows}, {np.ndarray, Rows, Uneven}
 
 
 def needed(outputs: Iterable[Tensor], nodes: Collection[Node] | None = None, given: Collection[int] = ()) -> list[Node]:
@@ -44,23 +46,37 @@ class Function:
         self.has_effects = any(node.op.has_effects(node.attributes) for node in self.nodes)
         self.has_checks = any(node.op.has_checks(node.attributes) for node in self.nodes)
         self.keyed = any(node.op.keyed for node in self.nodes)
+        self._node_draws = [node.op.draws(node.attributes) for node in self.nodes]
+        self.draws = any(self._node_draws)
+        self._last_uses = _last_uses(self.nodes, self.outputs)
 
     def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
         """`key` is the row's 64 random bits."""
         known = self._bind(arguments)
-        for number, node in enumerate(self.nodes):
-            own_key = int(_keys_for(node, number, np.array([key], np.uint64))[0]) if node.op.keyed else 0
-            result = node.op.run([_value(known, tensor) for tensor in node.inputs], node.attributes, own_key)
-            known.update(zip(map(id, node.outputs), result if isinstance(result, tuple) else [result]))
-        return [_value(known, tensor) for tensor in self.outputs]
+        with np.errstate(all="ignore"):
+            for number, node in enumerate(self.nodes):
+                own_key = int(_keys_for(node, number, np.array([key], np.uint64))[0]) if self._node_draws[number] else 0
+                result = node.op.run(_values(known, node.inputs), node.attributes, own_key)
+                if type(result) is tuple:
+                    known.update(zip(map(id, node.outputs), result))
+                else:
+                    known[id(node.outputs[0])] = result
+        return _values(known, self.outputs)
 
     def run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
         """Gives what `run_row` does for each row. If any row would raise, it raises some row's error."""
+        with np.errstate(all="ignore"):
+            return self._run_block(arguments, keys)
+
+    def _run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
         known = self._bind(arguments)
         for number, node in enumerate(self.nodes):
-            results = _on_block(node, known, _keys_for(node, number, keys))
+            results = _on_block(node, known, _keys_for(node, number, keys) if self._node_draws[number] else keys)
             known.update(zip(map(id, node.outputs), results))
-        return [_value(known, tensor) for tensor in self.outputs]
+            # The next results then take memory that is still in the cache.
+            for symbol in self._last_uses[number]:
+                del known[id(symbol)]
+        return _values(known, self.outputs)
 
     def looping(self) -> list[str]:
         """The operations that have no block rule."""
@@ -71,28 +87,41 @@ class Function:
 
 
 def _keys_for(node: Node, number: int, keys: Array) -> Array:
-    return mix(keys, number) if node.op.keyed and "salt" not in node.attributes else keys
+    return keys if "salt" in node.attributes else mix(keys, number)
 
 
-def _value(known: dict[int, Any], tensor: Tensor) -> Any:
-    return tensor.array if isinstance(tensor, EagerTensor) else known[id(tensor)]
+def _last_uses(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[list[Symbol]]:
+    """For each node, the inputs that nothing needs after it."""
+    later, found = set(map(id, outputs)), []
+    for node in reversed(nodes):
+        last = {id(each): each for each in node.inputs if isinstance(each, Symbol) and id(each) not in later}
+        found.append(list(last.values()))
+        later.update(last)
+    return found[::-1]
+
+
+def _values(known: dict[int, Any], tensors: Sequence[Tensor]) -> list[Any]:
+    return [tensor.array if isinstance(tensor, EagerTensor) else known[id(tensor)] for tensor in tensors]
 
 
 def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]:
-    op, values = node.op, [_value(known, tensor) for tensor in node.inputs]
-    if all(isinstance(value, np.ndarray) for value in values) and not (op.keyed or op.has_effects(node.attributes)):
+    op, values = node.op, _values(known, node.inputs)
+    forms = set(map(type, values))
+    if forms <= _SHARED and not (op.keyed or op.has_effects(node.attributes)):
         return _as_tuple(op.run(values, node.attributes, 0))
-    for value in values:
+    any_deferred = not forms <= _NOT_DEFERRED
+    for value in values if any_deferred else ():
         if isinstance(value, Deferred) and (fused := value.followed_by(op.name, values, node.attributes)) is not None:
             return (fused,)
     if op.any_form and (result := _by_rule(node, values, keys)) is not None:
         return _as_tuple(result)
-    for index, tensor in enumerate(node.inputs):
-        if isinstance(deferred := _value(known, tensor), Deferred):
-            known[id(tensor)] = deferred.force()
-        values[index] = _value(known, tensor)
-    even = all(isinstance(value, np.ndarray | Rows) for value in values)
-    if op.rule is not None and even and (result := _by_rule(node, values, keys)) is not None:
+    if any_deferred:
+        for tensor in node.inputs:
+            if isinstance(deferred := known.get(id(tensor)), Deferred):
+                known[id(tensor)] = deferred.force()
+        values = _values(known, node.inputs)
+    untried = any_deferred if op.any_form else set(map(type, values)) <= _EVEN
+    if op.rule is not None and untried and (result := _by_rule(node, values, keys)) is not None:
         return _as_tuple(result)
     rows = zip(keys.tolist(), *(each_row(value, len(keys)) for value in values))
     results = [_as_tuple(op.run(arrays, node.attributes, key)) for key, *arrays in rows]
@@ -102,8 +131,7 @@ def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]
 def _by_rule(node: Node, values: Sequence[Value], keys: Array) -> Any:
     assert node.op.rule is not None
     try:
-        with np.errstate(all="ignore"):
-            return node.op.rule(*values, **node.attributes, **({"keys": keys} if node.op.keyed else {}))
+        return node.op.rule(*values, **node.attributes, **({"keys": keys} if node.op.keyed else {}))
     except Exception as error:
         raise as_op_error(error)  # noqa: B904
 

@@ -70,12 +70,18 @@ class Op:
     def has_checks(self, attributes: Any) -> bool:
         return self.checks or any(attributes[name].has_checks for name in self.subgraphs)
 
+    def draws(self, attributes: Any) -> bool:
+        """Whether it uses its keys."""
+        return any(attributes[name].draws for name in self.subgraphs) if self.subgraphs else self.keyed
+
     def run(self, arrays: Sequence[Array], attributes: Any, key: int) -> Any:
+        """The caller silences NumPy's warnings, as that costs more than most kernels do for one row."""
         try:
-            with np.errstate(all="ignore"):
-                result = self.kernel(*arrays, **attributes, **({"key": key} if self.keyed else {}))
+            result = self.kernel(*arrays, **attributes, key=key) if self.keyed else self.kernel(*arrays, **attributes)
         except Exception as error:
             raise as_op_error(error)  # noqa: B904
+        if type(result) is np.ndarray:
+            return result
         return tuple(map(array_or_boxed, result)) if isinstance(result, tuple) else array_or_boxed(result)
 
     def __call__(self, *inputs: Tensor, **attributes: Any) -> Any:
@@ -86,7 +92,8 @@ class Op:
         foldable = not (self.keyed or self.outside or self.has_effects(attributes))
         if len(arrays) == len(inputs) and (foldable or not symbolic):
             try:
-                result = self.run(arrays, attributes, scope.next_key() if self.keyed else 0)
+                with np.errstate(all="ignore"):
+                    result = self.run(arrays, attributes, scope.next_key() if self.keyed else 0)
                 return tuple(map(_as_tensor, result)) if isinstance(result, tuple) else _as_tensor(result)
             except OpError:
                 # In a trace the error belongs to the rows that get this far, which may be none.

@@ -205,9 +205,12 @@ def boxed(value: Any) -> Array:
     return object_column([value]).reshape(())
 
 
+_NUMPY = np.ndarray, np.generic
+
+
 def array_or_boxed(value: Any) -> Array:
     """A row's value or an operation's result as an array. NumPy gives a scalar where the shape is empty."""
-    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else boxed(value)
+    return np.asarray(value) if isinstance(value, _NUMPY) else boxed(value)
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:

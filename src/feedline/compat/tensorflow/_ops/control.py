@@ -30,6 +30,9 @@ from feedline.compat.tensorflow._ops.checks import assert_less_equal
 
 __all__ = ["case", "cond", "map_fn", "switch_case", "vectorized_map", "while_loop"]
 
+# A turn of a loop costs about as much over a block as for this many rows on their own.
+_FEWEST_ROWS_TOGETHER = 8
+
 
 def _branch(pred: Any, true_fn: Any, false_fn: Any) -> Any:
     return tracing.cond(pred, true_fn, false_fn) if scope.symbolic() else true_fn() if pred else false_fn()
@@ -78,13 +81,13 @@ def _loop_inputs(values: Sequence[Any], test: Function, body: Function) -> tuple
 
 
 def _loop_rule(*values: Value, test: Function, body: Function, keys: Array) -> tuple[Value, ...] | None:
-    if any(isinstance(value, Deferred) for value in values):
+    if len(keys) < _FEWEST_ROWS_TOGETHER or any(isinstance(value, Deferred) for value in values):
         return None
     state, for_test, for_body = _loop_inputs(values, test, body)
     rows, ended_rows, ended = np.arange(len(keys)), [], []
     for turn in itertools.count(0, 2):
         [verdict] = test.run_block([*state, *for_test], mix(keys[rows], turn))
-        going = np.array([bool(each) for each in as_column(verdict, len(rows))])
+        going = np.array(list(map(bool, as_column(verdict, len(rows)))))
         if not going.all():
             done, rest = np.flatnonzero(~going), np.flatnonzero(going)
             ended_rows.append(rows[done])
@@ -103,10 +106,17 @@ def _infer_loop(*values: Static, test: Function, body: Function) -> tuple[Static
 @op(_infer_loop, _loop_rule, any_form=True, keyed=True, subgraphs=("test", "body"))
 def _while_loop(*values: Array, test: Function, body: Function, key: int) -> tuple[Array, ...]:
     state, for_test, for_body = _loop_inputs(values, test, body)
-    keys = (int(_salted(key, turn)[0]) for turn in itertools.count())
+    keys = (
+        (int(_salted(key, turn)[0]) for turn in itertools.count()) if test.draws or body.draws else itertools.repeat(0)
+    )
     while test.run_row([*state, *for_test], next(keys))[0]:
         state = body.run_row([*state, *for_body], next(keys))
     return tuple(state)
+
+
+def has_loop(function: Function) -> bool:
+    inner = (node.attributes[name] for node in function.nodes for name in node.op.subgraphs)
+    return any(node.op is _while_loop for node in function.nodes) or any(map(has_loop, inner))
 
 
 def _loop(test: Callable[[Any], Any], step: Callable[[Any], Any], state: list[Any]) -> list[Any]:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, from_front, offsets_of, slice_spans, take_spans
+from feedline._internal import Array, Ragged, from_front, offsets_of, slice_spans, take_spans
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count, uneven_rows
 from feedline.compat.tensorflow._ops.array_utils import (
     Sizes,
     as_axis,
@@ -178,7 +178,31 @@ def _infer_window(tensor: Static, begin: Static, size: Static) -> Static:
     return Static(tensor.dtype, tuple(dims))
 
 
-def _window_rule(tensor: Array | Rows, begin: Array | Rows, size: Array | Rows) -> Rows | None:
+def _ragged_windows(rows: Ragged, begin: Array | None, size: Array | None) -> Rows | Uneven | None:
+    """For windows that take all of every axis but the first."""
+    if begin is None or size is None or not begin.shape[1:] == size.shape[1:] == (rows.values.ndim,):
+        return None
+    if begin[:, 1:].any() or ((size[:, 1:] != rows.values.shape[1:]) & (size[:, 1:] != -1)).any():
+        return None
+    first = begin[:, 0].astype(np.int64)
+    kept = np.where(size[:, 0] == -1, rows.lengths - first, size[:, 0])
+    if ((first < 0) | (kept < 0) | (first + kept > rows.lengths)).any():
+        return None
+    whole = (kept == rows.lengths).all()
+    return rows_from_lengths(
+        rows.flat if whole else take_spans(rows.values, rows.offsets[:-1] + first, kept).values, kept
+    )
+
+
+def _window_rule(tensor: Value, begin: Value, size: Value) -> Rows | Uneven | None:
+    if (ragged := uneven_rows(tensor)) is not None:
+        return _ragged_windows(ragged, per_row(begin, len(ragged)), per_row(size, len(ragged)))
+    if not (
+        isinstance(tensor, np.ndarray | Rows)
+        and isinstance(begin, np.ndarray | Rows)
+        and isinstance(size, np.ndarray | Rows)
+    ):
+        return None
     if not isinstance(begin, Rows) or isinstance(size, Rows) or (size < 0).any():
         return on_rows(lambda rows, *both: rows[(slice(None), *_window(rows.shape[1:], *both))])(tensor, begin, size)
     # One size from a different place in each row, as in a random crop.
@@ -189,7 +213,7 @@ def _window_rule(tensor: Array | Rows, begin: Array | Rows, size: Array | Rows) 
     return Rows(windows[(np.arange(len(rows)), *starts.T, 0)])
 
 
-@op(_infer_window, _window_rule)
+@op(_infer_window, _window_rule, any_form=True)
 def sliced(tensor: Array, begin: Array, size: Array) -> Array:
     return tensor[_window(tensor.shape, begin, size)]  # type: ignore[no-any-return]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, offsets_of, spans
+from feedline._internal import Array, copy_spans, new_array, offsets_of, spans
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, pack_items, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
@@ -48,17 +48,22 @@ def _concat_rule(*parts: Value, axis: int) -> Rows | Uneven | None:
     even = [part for part in parts if isinstance(part, np.ndarray | Rows)]
     if len(even) == len(parts):
         arrays = with_row_axis(*even)
-        return Rows(np.concatenate(arrays, array_utils.batched_axis(axis, arrays[0])))
+        along = array_utils.batched_axis(axis, arrays[0])
+        shape = [*arrays[0].shape[:along], sum(each.shape[along] for each in arrays), *arrays[0].shape[along + 1 :]]
+        return Rows(np.concatenate(arrays, along, out=new_array(shape, arrays[0].dtype)))
     count = row_count(*parts)
     columns = [column for part in parts if (column := array_utils.as_ragged(part, count)) is not None]
     if len(columns) < len(parts) or array_utils.normalize_axis(axis, columns[0].values.ndim):
         return None
-    lengths = np.stack([column.lengths for column in columns])
-    starts = offsets_of(lengths.reshape(-1))[:-1].reshape(lengths.shape)
-    values = np.concatenate([column.flat for column in columns])
-    return array_utils.rows_from_lengths(
-        values[spans(starts.T.reshape(-1), lengths.T.reshape(-1))], lengths.sum(axis=0)
-    )
+    if len({column.values.shape[1:] for column in columns}) > 1:
+        return None
+    lengths = np.sum([column.lengths for column in columns], axis=0)
+    offsets = offsets_of(lengths)
+    values, targets = new_array((offsets[-1], *columns[0].values.shape[1:]), columns[0].values.dtype), offsets[:-1]
+    for column in columns:
+        copy_spans(column.values, column.offsets[:-1], column.lengths, values, targets)
+        targets = targets + column.lengths
+    return array_utils.rows_from_lengths(values, lengths)
 
 
 @op(_infer_concat, _concat_rule, any_form=True)

@@ -17,8 +17,8 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
-from feedline.compat.tensorflow._ops.array_utils import batched_op
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
+from feedline.compat.tensorflow._ops.array_utils import batched_op, rows_from_lengths
 from feedline.compat.tensorflow._ops.list_ops import list_op
 from feedline.compat.tensorflow.errors import DataLossError
 
@@ -62,6 +62,11 @@ def _raw_rule(strings: Value, **options: Any) -> Rows | Uneven | None:
         found, shape = _numbers(strings.text, **options), strings.full_shape
     elif isinstance(strings, Rows):
         found, shape = _numbers(strings.data.reshape(-1).tolist(), **options), strings.data.shape
+    elif (rows := uneven_rows(strings)) is not None and rows.values.ndim == 1:
+        # The frames of a feature list.
+        found = _numbers(rows.flat.tolist(), **options)
+        alike = rows.lengths.all() and (found.lengths == found.lengths[0]).all()
+        return rows_from_lengths(found.values.reshape(len(found), found.lengths[0]), rows.lengths) if alike else None
     else:
         return None
     if len(found) and (found.lengths == found.lengths[0]).all():

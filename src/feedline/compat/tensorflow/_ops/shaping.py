@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op
 from feedline.compat.tensorflow._graph.shapes import Dims, as_dims, compatible, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
 from feedline.compat.tensorflow._ops import array_utils
 from feedline.compat.tensorflow._ops.math_functions import conj
 
@@ -155,9 +155,23 @@ def _infer_reshape(tensor: Static, wanted: Static) -> Static:
     return Static(tensor.dtype, None if dims is None else _resolved(dims, count))
 
 
-@array_utils.batched_op(_infer_reshape)
-def reshaped(rows: Array, wanted: Array) -> Array:
-    return rows.reshape(len(rows), *_new_shape(rows.shape[1:], wanted))
+def _reshape_rule(tensor: Value, wanted: Value) -> Rows | Uneven | None:
+    if isinstance(tensor, Rows):
+        return array_utils.on_rows(lambda rows, shape: rows.reshape(len(rows), *_new_shape(rows.shape[1:], shape)))(
+            tensor, wanted
+        )
+    # Rows of several lengths keep their values where they are, if only the new first axis is left open.
+    if not isinstance(wanted, np.ndarray) or wanted.ndim != 1 or wanted[:1].tolist() != [-1] or (wanted[1:] < 1).any():
+        return None
+    if (rows := uneven_rows(tensor)) is None:
+        return None
+    lengths, left_over = np.divmod(rows.lengths * math.prod(rows.values.shape[1:]), wanted[1:].prod())
+    return None if left_over.any() else array_utils.rows_from_lengths(rows.flat.reshape(wanted), lengths)
+
+
+@op(_infer_reshape, _reshape_rule, any_form=True)
+def reshaped(tensor: Array, wanted: Array) -> Array:
+    return tensor.reshape(_new_shape(tensor.shape, wanted))
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Any:

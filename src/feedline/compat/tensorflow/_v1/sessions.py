@@ -212,7 +212,7 @@ class Session:
         # A missing feed is found before any iterator moves.
         nodes.sort(key=lambda node: node.op is not unfed)
         draws = scope.process.draws
-        with self.as_default(), scope.entered(None, draws):
+        with self.as_default(), scope.entered(None, draws), np.errstate(all="ignore"):
             for node in nodes:
                 arrays = [_array(tensor, known) for tensor in node.inputs]
                 results = node.op.run(arrays, node.attributes, draws.next_key() if node.op.keyed else 0)
