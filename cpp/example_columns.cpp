@@ -113,10 +113,16 @@ class Finisher {
   }
 
  private:
+  bool is_allowed(int64_t kind) const {
+    const int64_t own = is_text(field_.type) ? kBytes : field_.type == 'f' ? kFloat : kInt64;
+    return !field_.exact || kind == kNoKind || kind == own;
+  }
+
   bool choose_kind() {
     for (const int64_t kind : {kBytes, kFloat, kInt64}) {
       if (track_.values[kind].size() && std::exchange(kind_, kind) != kNoKind) return false;
     }
+    if (!is_allowed(kind_)) return false;
     if (is_text(field_.type)) return kind_ == kBytes || kind_ == kNoKind;
     if (kind_ != kBytes) return true;
     stored_per_value_ = width_;
@@ -132,6 +138,7 @@ class Finisher {
     track_.spell_out();
     int64_t* counts = start_counts();
     for (const Entry& entry : Items<Entry>(track_.entries)) {
+      if (!is_allowed(entry.kind)) return false;
       if (field_.ragged) {
         if (stored_unit > 1 && entry.length % stored_unit) return false;
         counts[entry.row] = stored_per_value_ > 1 ? entry.length / stored_per_value_ : entry.length;

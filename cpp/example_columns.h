@@ -23,6 +23,7 @@ struct FieldSpec {
   std::optional<std::vector<std::string>> default_values;
   // In `Decoded::tracks`: the context's, then the feature lists that stand in for it.
   std::vector<size_t> tracks;
+  bool exact = false;  // Whether a feature must be stored as `type`, even if it is empty.
 };
 
 struct FinishedColumn {

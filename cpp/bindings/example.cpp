@@ -35,7 +35,7 @@ struct Reading {
   nb::object ragged, text;  // The classes.
 };
 
-void ask_for_columns(Reading& reading, nb::handle fields, nb::object ragged, nb::object text) {
+void ask_for_columns(Reading& reading, nb::handle fields, nb::object ragged, nb::object text, bool exact) {
   reading.ragged = ragged;
   reading.text = text;
   if ((reading.as_stored = fields.is_none())) return;
@@ -48,7 +48,8 @@ void ask_for_columns(Reading& reading, nb::handle fields, nb::object ragged, nb:
                     nb::cast<bool>(given[1]),
                     nb::cast<std::vector<int64_t>>(given[2]),
                     {},
-                    {context_tracks.at(nb::cast<std::string>(name))}};
+                    {context_tracks.at(nb::cast<std::string>(name))},
+                    exact};
     if (!given[3].is_none()) {
       field.default_values.emplace();
       for (const nb::bytes& value : nb::cast<std::vector<nb::bytes>>(given[3]))
@@ -258,7 +259,7 @@ void bind_example(nb::module_& core) {
                              {}};
              (new (self) Reading())->request = std::move(request);
            })
-      .def("ask_for_columns", &ask_for_columns, nb::arg().none(), nb::arg(), nb::arg());
+      .def("ask_for_columns", &ask_for_columns, nb::arg().none(), nb::arg(), nb::arg(), "exact"_a = false);
   nb::exception<ChecksumError>(example, "ChecksumError");
   example.def("decode", &decode, "data"_a, "starts"_a, "sizes"_a, "request"_a, "framed"_a = false);
   example.def("join", &join);

@@ -15,10 +15,13 @@ class Request:
     def __init__(
         self, feature_lists: bool, context: dict[str, bool], lists: dict[str, bool], other_keys: bool, /
     ) -> None: ...
-    def ask_for_columns(self, fields: dict[str, _Field] | None, ragged: type[Ragged], text: type[Text], /) -> None:
+    def ask_for_columns(
+        self, fields: dict[str, _Field] | None, ragged: type[Ragged], text: type[Text], /, exact: bool = False
+    ) -> None:
         """Have `decode` finish these columns where it can, or with None each key as it is stored.
 
-        A field is (type, ragged, shape, default, keys of feature lists): see cpp/example_columns.h.
+        A field is (type, ragged, shape, default, keys of feature lists): see cpp/example_columns.h. With `exact`, it
+        converts no feature to another type.
         """
 
 class ChecksumError(Exception): ...

@@ -91,3 +91,21 @@ def test_cut_off_compressed_bytes_are_refused():
 def test_hexadecimal_csv_integers_are_refused():
     with pytest.raises(tf.errors.InvalidArgumentError, match="field 1"):
         tf.io.decode_csv("x,0x10", ["", 0])
+
+
+@pytest.mark.parametrize("describe", [tf.io.VarLenFeature, lambda dtype: tf.io.FixedLenFeature([], dtype)])
+@pytest.mark.parametrize(
+    ("stored", "dtype"),
+    [
+        ({"int64_list": {"value": [1]}}, tf.float32),
+        ({"float_list": {"value": [1]}}, tf.int64),
+        ({"bytes_list": {"value": [b"a"] * 8}}, tf.int64),
+        ({"bytes_list": {"value": [b"abcd"]}}, tf.float32),
+        ({"int64_list": {"value": []}}, tf.string),
+    ],
+)
+def test_a_feature_is_never_converted_to_another_type(stored, dtype, describe):
+    record = tf.train.Example(features={"feature": {"x": stored}}).SerializeToString()
+    rows = tf.data.Dataset.from_tensor_slices([record] * 40)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="change its dtype"):
+        list(rows.batch(40).map(lambda records: tf.io.parse_example(records, {"x": describe(dtype)})))

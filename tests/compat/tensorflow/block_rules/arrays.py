@@ -93,10 +93,10 @@ def widths_that_may_be_negative(x, n):
 
 
 def clips(x, n):
-    steps = tf.reshape(x, [-1, 2])
-    kept = tf.slice(steps, [n, 0], [tf.minimum(tf.shape(steps)[0] - n, 2), 2])
+    steps = tf.reshape(tf.concat([x, x], 0), [-1, 2])
+    kept = tf.slice(steps, [n // 2, 0], [tf.minimum(tf.shape(steps)[0] - n // 2, 2), 2])
     filled = tf.concat([kept, tf.zeros([3 - tf.shape(kept)[0], 2], x.dtype), steps], 0)
-    return filled, tf.slice(steps, [0, 0], [-1, -1]), tf.slice(steps, [1, 1], [-1, 1]), tf.reshape(x, [-1])
+    return filled, tf.slice(steps, [0, 0], [-1, -1]), tf.slice(steps, [0, 1], [-1, 1]), tf.reshape(x, [-1])
 
 
 def running_maxima(x, n):

@@ -44,8 +44,9 @@ _Payloads = tuple[Array, Array, Array]
 """Bytes, and the start and size of each payload in them."""
 
 _Default = tuple[bytes, ...] | None
-"""That of a feature of strings."""
+"""Each string, or the bytes of all the numbers."""
 
+_TYPE_CODES = dict(zip(STORED_TYPES, "Sfl"))
 _MOST_AXES = 30
 _NONE = np.empty(0, np.int64)
 _NO_FEATURES = Features(_NONE, _NONE, _NONE, {})
@@ -65,7 +66,15 @@ class FeatureRequest:
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, (None,)), Static(dtypes.int64, records)]
 
+    def field(self, default: _Default) -> Any:
+        """What the core needs to finish the column. What it leaves unfinished is read, or refused, here."""
+        return _TYPE_CODES[self.dtype], True, [], [] if self.dtype is dtypes.string else [b""], []
+
     def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
+        if (finished := stored.columns.get(self.key)) is not None:
+            values = plain(finished)
+            assert isinstance(values, Ragged)
+            return [values, values.lengths]
         rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
         lengths = _scattered(found.lengths, rows, stored.length)
         return [Ragged.from_lengths(found.values, lengths), lengths]
@@ -73,8 +82,6 @@ class FeatureRequest:
     def _checked(self, features: Features) -> tuple[Array, Ragged]:
         """The rows that have values, and those values. A feature of no kind counts as missing."""
         kind = BYTES + STORED_TYPES.index(self.dtype)
-        if kind in features.values and (features.kinds == kind).all():
-            return features.rows, Ragged.from_lengths(features.values[kind], features.lengths)
         if len(wrong := np.flatnonzero((features.kinds != kind) & (features.kinds != NO_KIND))):
             held = KIND_NAMES[features.kinds[wrong[0]]]
             raise ValueError(f"feature {self.key!r} holds {held}, but {self.dtype!r} was asked for; change its dtype")
@@ -94,22 +101,20 @@ class DenseRequest(FeatureRequest):
     shape: tuple[int, ...]
     has_default: bool
 
-    @property
-    def is_finishable(self) -> bool:
-        return self.dtype is dtypes.string and 0 not in self.shape and len(self.shape) <= _MOST_AXES
-
     def statics(self, records: Dims) -> list[Static]:
         return [Static(self.dtype, None if records is None else (*records, *self.shape))]
+
+    def field(self, default: _Default) -> Any:
+        if 0 in self.shape or len(self.shape) > _MOST_AXES:
+            return None
+        return _TYPE_CODES[self.dtype], False, list(self.shape), None if default is None else list(default), []
 
     def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
         if (finished := stored.columns.get(self.key)) is not None:
             return [finished]
-        shape, values = (stored.length, *self.shape), stored.uniform.get(self.key)
-        if values is not None and values.dtype == self.dtype.numpy and values.size == math.prod(shape):
-            return [values.reshape(shape)]
         rows, found = self._checked(stored.features(self.key) or _NO_FEATURES)
         self._check_sizes(found.lengths, self.shape)
-        dense = np.empty(shape, self.dtype.numpy)
+        dense = np.empty((stored.length, *self.shape), self.dtype.numpy)
         if len(rows) < stored.length:
             if default is None:
                 raise ValueError(f"feature {self.key!r} is required, but a record lacks it; give it a default_value")
@@ -177,19 +182,14 @@ def _native_request(
     uses = Counter(each.key for each, _ in plain_features)
     lists = {each.key: False for each in requests if isinstance(each, FeatureListRequest)}
     request = example.Request(sequences, dict.fromkeys(uses, False), lists, False)
-    # The core can finish strings with no object for each. It would convert numbers, where TensorFlow refuses to.
-    # Finishing uses the values up, so it is only for a key that is read in one way.
-    fields: dict[str, Any] = {
-        each.key: ("S", False, list(each.shape), None if default is None else list(default), [])
-        for each, default in plain_features
-        if isinstance(each, DenseRequest) and each.is_finishable and uses[each.key] == 1
-    }
-    request.ask_for_columns(fields, Ragged, Text)
+    # Finishing a column uses its values up, so it is only for a key that is read in one way.
+    fields = {each.key: each.field(default) for each, default in plain_features if uses[each.key] == 1}
+    request.ask_for_columns({key: field for key, field in fields.items() if field}, Ragged, Text, exact=True)
     return request
 
 
 def _as_bytes(default: Array | None) -> _Default:
-    return tuple(default.flat) if default is not None and default.dtype.hasobject else None
+    return None if default is None else tuple(default.flat) if default.dtype.hasobject else (default.tobytes(),)
 
 
 def _default_of_each(requests: tuple[FeatureRequest, ...], defaults: Sequence[Array]) -> Iterator[Array | None]:
