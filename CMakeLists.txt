@@ -16,7 +16,8 @@ target_include_directories(_core PRIVATE cpp)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_compile_options(_core PRIVATE -Wall -Wextra)
 # A fused multiply-add rounds differently, and results must not depend on the CPU.
-set_source_files_properties(cpp/color.cpp cpp/image_geometry.cpp cpp/log1p.cpp cpp/render.cpp cpp/resample.cpp
+set_source_files_properties(
+  cpp/augment.cpp cpp/color.cpp cpp/image_geometry.cpp cpp/log1p.cpp cpp/render.cpp cpp/resample.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
 
 option(FEEDLINE_SANITIZE "Build for fuzz/, with clang: sanitizers and coverage, whose runtime must be preloaded" OFF)

@@ -10,6 +10,7 @@
 namespace nb = nanobind;
 
 // Each adds a submodule.
+void bind_augment(nb::module_& core);
 void bind_compressed(nb::module_& core);
 void bind_counter_rng(nb::module_& core);
 void bind_csv(nb::module_& core);
@@ -63,6 +64,7 @@ NB_MODULE(_core, core) {
   core.def("set_row", &feedline::set_row, nb::arg(), nb::arg(), nb::arg().none());
   core.def("force_portable", &feedline::force_portable);
   core.def("use_vector_paths", &feedline::use_vector_paths);
+  bind_augment(core);
   bind_compressed(core);
   bind_counter_rng(core);
   bind_csv(core);

@@ -107,7 +107,7 @@ from feedline.image._tone import (
     solarize,
     stretch_contrast,
 )
-from feedline.image._warp import Affine, warp
+from feedline.image._warp import Affine, resize_exactly, warp
 
 if TYPE_CHECKING:
     from feedline._api.tools.contact_sheets import contact_sheet

@@ -1,5 +1,6 @@
 from feedline._columns.column import Array
 
+from . import augment as augment
 from . import compressed as compressed
 from . import counter_rng as counter_rng
 from . import csv as csv

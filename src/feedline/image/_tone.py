@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline._columns.column import Array
+from feedline._columns.column import Array, new_array
+from feedline._core import augment as core_augment
 from feedline.errors import SchemaError
 
 _LEVELS = np.arange(256)
@@ -27,15 +29,17 @@ def _require_uint8(image: Array, action: str) -> None:
 
 
 def _histograms(image: Array) -> Array:
-    planes = np.atleast_3d(image).transpose(2, 0, 1)
-    return np.array([np.bincount(plane.ravel(), minlength=len(_LEVELS)) for plane in planes])
+    counts = np.empty((math.prod(image.shape[2:]), len(_LEVELS)), np.int64)
+    core_augment.count_levels(np.ascontiguousarray(image), counts)
+    return counts
 
 
 def map_levels(image: Array, tables: Array) -> Array:
     """Of uint8. There are 256 new values, or a line of them for each channel. They are clipped, then truncated."""
-    planes = np.atleast_3d(image).transpose(2, 0, 1)
-    lines = np.broadcast_to(tables.clip(0, 255).astype(np.uint8), (len(planes), len(_LEVELS)))
-    return np.dstack([line.take(plane) for line, plane in zip(lines, planes)]).reshape(image.shape)
+    lines, out = np.empty((math.prod(image.shape[2:]), len(_LEVELS)), np.uint8), new_array(image.shape, image.dtype)
+    lines[:] = np.minimum(np.maximum(tables, 0), 255)
+    core_augment.map_levels(np.ascontiguousarray(image), lines, out)
+    return out
 
 
 def posterize(image: Array, bits: int) -> Array:
@@ -84,6 +88,9 @@ def stretch_contrast(image: Array, cutoff: float = 0, ignore: Sequence[int] = ()
 
 def adjust_sharpness(image: Array, factor: float) -> Array:
     """0 smooths, 1 gives the same image, and more sharpens. The outermost pixels stay."""
+    if image.dtype == np.uint8:
+        core_augment.smooth(np.ascontiguousarray(image), 1 - factor, out := new_array(image.shape, image.dtype))
+        return out
     values = image.astype(np.result_type(image, np.float32))
     inner, rows = values[1:-1, 1:-1], values[:-2] + values[1:-1] + values[2:]
     smooth = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * inner) / 13
@@ -100,6 +107,10 @@ def _gaussian(size: int, sigma: float) -> tuple[float, ...]:
 def gaussian_blur(image: Array, sizes: Sequence[int], sigmas: Sequence[float]) -> Array:
     """Sizes are odd, and the vertical one is first. The image is reflected at its edges."""
     down, across = map(_gaussian, sizes, sigmas)
+    if image.dtype in (np.uint8, np.float32):
+        out = new_array(image.shape, image.dtype)
+        core_augment.filter(np.require(image, requirements=["C", "A"]), down, across, out)
+        return out
     values = image.astype(np.result_type(image, np.float32))
     for weights in down, across:
         padded = values[np.pad(np.arange(length := len(values)), len(weights) // 2, "reflect")]

@@ -1,18 +1,20 @@
-"""Affine maps of one image of any numeric type. Pixel centres lie at whole numbers, and x comes first."""
+"""Affine maps of one image of any numeric type, and Pillow's resizing. Pixel centres lie at whole numbers, and x comes first."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from feedline._columns.column import Array, new_array
+from feedline._core import augment as core_augment
 from feedline.image._tone import rounded
 
 # As far as a bicubic filter reaches, so that the image's edge fades into the fill.
 _MARGIN = 3
+_METHODS = "nearest", "bilinear", "bicubic"
 
 
 class Affine(NamedTuple):
@@ -48,12 +50,25 @@ class Affine(NamedTuple):
         return Affine(xx, xy, -xx * self.x0 - xy * self.y0, yx, yy, -yx * self.x0 - yy * self.y0)
 
 
+def resize_exactly(image: Array, size: Sequence[int], *, bicubic: bool) -> Array:
+    """Of uint8 without alpha, with the very pixels of Pillow's bilinear or bicubic `resize`."""
+    import PIL
+
+    # From version 13, Pillow first resizes downwards if that takes away many more lines.
+    fewer_rows, fewer_columns = image.shape[0] - size[0], image.shape[1] - size[1]
+    if fewer_columns and fewer_rows > max(2 * fewer_columns, 0) and int(PIL.__version__.partition(".")[0]) >= 13:
+        image = resize_exactly(image, (size[0], image.shape[1]), bicubic=bicubic)
+    out = new_array((*size, *image.shape[2:]), image.dtype)
+    core_augment.resize_exactly(np.ascontiguousarray(image), bicubic, out)
+    return out
+
+
 def warp(image: Array, move: Affine, size: Sequence[int], method: str, fill: Sequence[float]) -> Array:
     """`size` is the height and width. `method` is "nearest", "bilinear" or "bicubic". `fill` has each channel."""
     back, color = move.inverse(), np.array(fill).astype(image.dtype)
     out = new_array((*size, *image.shape[2:]), image.dtype)
-    if image.dtype == np.uint8 and len(color) == 3:
-        out[...] = _with_pillow(image, back, size, method, tuple(color.tolist()))
+    if method == "nearest" or image.dtype == np.uint8:
+        core_augment.warp(_as_bytes(image), back, _METHODS.index(method), color.tobytes(), _as_bytes(out))
     else:
         for channel, level in enumerate(color.tolist()):
             plane = _with_pillow(np.atleast_3d(image)[..., channel].astype(np.float32), back, size, method, level)
@@ -61,7 +76,11 @@ def warp(image: Array, move: Affine, size: Sequence[int], method: str, fill: Seq
     return out
 
 
-def _with_pillow(pixels: Array, back: Affine, size: Sequence[int], method: str, fill: Any) -> Array:
+def _as_bytes(image: Array) -> Array:
+    return np.ascontiguousarray(image).reshape(*image.shape[:2], -1).view(np.uint8)
+
+
+def _with_pillow(pixels: Array, back: Affine, size: Sequence[int], method: str, fill: float) -> Array:
     from PIL import Image, ImageOps
 
     # Pillow puts centres at half-integers.

@@ -79,7 +79,8 @@ def sides(name: str, value: Any, least: int = 1) -> tuple[int, int]:
 
 
 def value_range(name: str, value: Any, least: float = 0, most: float = math.inf) -> tuple[float, float]:
-    low, high = (within(name, end, least, most) for end in pair(name, value))
+    first, second = pair(name, value)
+    low, high = within(name, first, least, most), within(name, second, least, most)
     if low > high:
         raise ValueError(f"{name} must be (low, high), in that order; got {value!r:.60}")
     return low, high

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, LazyImages, Numbers, Sampling, rounded
+from feedline._internal import Array, LazyImages, Numbers, Sampling, resize_exactly, rounded
 from feedline.compat.mindspore.dataset._operation import is_pil, to_pil
 from feedline.errors import SchemaError
 
@@ -105,7 +105,9 @@ class PilImage(_EagerImage):
 
 def resize_like_pillow(images: LazyImages, sizes: Numbers, sampling: Sampling) -> LazyImages:
     """Of arrays that stand for PIL images."""
-    pairs = zip(images.arrays(), np.broadcast_to(sizes, (len(images), 2)))
+    pairs = zip(images.arrays(), np.broadcast_to(sizes, (len(images), 2)).tolist())
+    if images.dtype == np.uint8 and images.channels in (1, 3) and sampling.filter in ("bilinear", "sharp_bicubic"):
+        return joined([resize_exactly(pixels, size, bicubic=sampling.filter != "bilinear") for pixels, size in pairs])
     return joined([PilImage(to_pil(pixels)).resize(size, sampling).array() for pixels, size in pairs])
 
 
