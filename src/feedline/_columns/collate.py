@@ -149,7 +149,8 @@ def _alike_arrays(column: Array, is_padded: bool) -> Ragged | None:
     filled = [row for row in rows if row.shape != (0,)] if is_padded else rows
     if len({(row.dtype, row.ndim, row.shape[1:]) for row in filled}) != 1 or not filled[0].ndim:
         return None
-    values = np.concatenate(filled)
+    shape = sum(map(len, filled)), *filled[0].shape[1:]
+    values = np.concatenate(filled, out=col.new_array(shape, filled[0].dtype))
     return Ragged.from_lengths(values, np.fromiter(map(len, rows), np.int64, len(rows))) if values.size else None
 
 

@@ -1,10 +1,10 @@
-"""Affine maps of one image of any numeric type, and Pillow's resizing. Pixel centres lie at whole numbers, and x comes first."""
+"""Affine maps of an image of any numeric type, and Pillow's resizing. Centres lie at whole numbers."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def _as_bytes(image: Array) -> Array:
     return np.ascontiguousarray(image).reshape(*image.shape[:2], -1).view(np.uint8)
 
 
-def _with_pillow(pixels: Array, back: Affine, size: Sequence[int], method: str, fill: float) -> Array:
+def _with_pillow(pixels: Array, back: Affine, size: Sequence[int], method: str, fill: Any) -> Array:
     from PIL import Image, ImageOps
 
     # Pillow puts centres at half-integers.

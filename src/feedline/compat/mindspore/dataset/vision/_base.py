@@ -12,7 +12,18 @@ from typing import Any
 import numpy as np
 
 from feedline import Field
-from feedline._internal import Array, Column, ImageStep, LazyImages, Shape, Step, object_column, uniform_draws, within
+from feedline._internal import (
+    Array,
+    Column,
+    ImageStep,
+    LazyImages,
+    Shape,
+    Step,
+    new_array,
+    object_column,
+    uniform_draws,
+    within,
+)
 from feedline.compat.mindspore.dataset._draws import ByKind
 from feedline.compat.mindspore.dataset._operation import TensorOperation, is_pil, to_pil
 from feedline.compat.mindspore.dataset.vision._images import PilImage, as_lazy_image, is_native, joined
@@ -162,13 +173,14 @@ class _EditStep(ImageStep):
 class _VisionStep(Step):
     """Neighbouring transforms: as one native step where the values allow it, and otherwise in turn."""
 
+    _writes_into = True
+
     def __init__(
         self, transforms: tuple[VisionOp, ...], native: Step | None, kinds: dict[int, int] | None = None
     ) -> None:
         """`kinds` has those of the transforms that are given shared keys, by their places."""
         self._transforms, self._native, self._kinds = transforms, native, kinds or {}
         self._random, self._fixed = any(each._draws for each in transforms), native._fixed if native else None
-        self._writes_into = native is not None
         self._takes_single_rows = all(isinstance(each, Transform) for each in transforms)
 
     def _own_keys(self, keys: Array) -> Array:
@@ -190,18 +202,16 @@ class _VisionStep(Step):
         return all(map(is_native, column[:1] if stacked else column))
 
     def _apply(self, column: Column, keys: Array) -> Column:
+        return self._apply_into(column, keys, None)
+
+    def _apply_into(self, column: Column, keys: Array, out: Array | None) -> Column:
         keys = self._own_keys(keys)
         if self._native and self._suits_native(column):
-            return self._native._apply(column, keys)
+            return self._native._apply(column, keys) if out is None else self._native._apply_into(column, keys, out)
         values = list(column)
         for transform, line in zip(self._transforms, np.atleast_2d(keys)):
             values = list(map(transform._on_value, values, uniform_draws(line, transform._draws).tolist()))
-        return object_column(values)
-
-    def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
-        if self._native and self._suits_native(column):
-            return self._native._apply_into(column, self._own_keys(keys), out)
-        return self._apply(column, keys)
+        return _as_column(values, out)
 
     def _field(self, given: Field) -> Field | None:
         return self._native._field(given) if self._native else None
@@ -217,6 +227,19 @@ class _VisionStep(Step):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self._transforms))
+
+
+def _as_column(values: list[Any], out: Array | None) -> Column:
+    """Like images are stacked, in `out` if they fit it, which spares `batch` the copying."""
+    forms = {(value.shape, value.dtype) if isinstance(value, np.ndarray) else ((), None) for value in values}
+    shape, dtype = forms.pop() if len(forms) == 1 else ((), None)
+    if dtype is None or dtype.kind not in "iuf" or len(shape) < 2:
+        return object_column(values)
+    if out is None or (out.shape[1:], out.dtype) != (shape, dtype):
+        out = new_array((len(values), *shape), dtype)
+    for at, value in enumerate(values):
+        out[at] = value
+    return out
 
 
 class RandomApply(Transform):

@@ -1,4 +1,4 @@
-"""Decoding, resizing, cropping, flipping and padding."""
+"""Cropping, flipping and padding."""
 
 from __future__ import annotations
 
@@ -8,43 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from feedline import image as native
-from feedline._internal import Array, LazyImages, Numbers, Resample, Sampling, Shape, flag, object_column, whole
-from feedline.compat.mindspore.dataset._operation import Implementation, TensorOperation, to_pil
-from feedline.compat.mindspore.dataset.vision._arguments import Border, Inter, fill_color, member, sides, value_range
+from feedline._internal import (
+    Array,
+    LazyImages,
+    flag,
+    whole,
+)
+from feedline.compat.mindspore.dataset._operation import TensorOperation, to_pil
+from feedline.compat.mindspore.dataset.vision._arguments import Border, fill_color, member, sides
 from feedline.compat.mindspore.dataset.vision._base import Draws, RandomApply, Transform, VisionOp
-from feedline.compat.mindspore.dataset.vision._images import PilImage, as_lazy_image, for_channels, resize_like_pillow
+from feedline.compat.mindspore.dataset.vision._images import PilImage, for_channels
 from feedline.errors import SchemaError
 
 __all__ = [
-    "CenterCrop", "Crop", "Decode", "FiveCrop", "HorizontalFlip", "Pad", "PadToSize", "RandomCrop",
-    "RandomCropDecodeResize", "RandomHorizontalFlip", "RandomResize", "RandomResizedCrop", "RandomVerticalFlip",
-    "Resize", "ResizedCrop", "TenCrop", "VerticalFlip",
-]  # fmt: skip
+    "CenterCrop",
+    "Crop",
+    "FiveCrop",
+    "HorizontalFlip",
+    "Pad",
+    "PadToSize",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "TenCrop",
+    "VerticalFlip",
+]
 
 Sides = int | Sequence[int]
 
-_SAMPLINGS = {
-    Inter.NEAREST: Sampling("nearest", "origin"),
-    Inter.BILINEAR: Sampling("bilinear"),
-    Inter.BICUBIC: Sampling("sharp_bicubic"),
-    Inter.AREA: Sampling("area"),
-    Inter.PILCUBIC: Sampling("bicubic", antialias=True),
-    Inter.ANTIALIAS: Sampling("lanczos3", antialias=True),
-}
-# The others are in both of MindSpore's forms.
-_FORMS = {Inter.AREA: Implementation.C, Inter.PILCUBIC: Implementation.C, Inter.ANTIALIAS: Implementation.PY}
-_DECODE = native.Decode()
 
-
-def _as_bytes(value: Any) -> Any:
-    """MindSpore takes the memory of a vector of any type, and programs often read files as int8."""
-    if isinstance(value, np.ndarray) and (value.dtype.kind == "S" or (value.ndim == 1 and value.dtype.kind in "iu")):
-        return value.tobytes()
-    return value
-
-
-class _HasPillowForm(Transform):
+class HasPillowForm(Transform):
     """It can give Pillow's pixels for a block of arrays."""
 
     _like_pillow = False
@@ -55,87 +48,7 @@ class _HasPillowForm(Transform):
         return copied
 
 
-class _Resizing(_HasPillowForm):
-    def _interpolate(self, interpolation: Inter) -> None:
-        self._sampling = _SAMPLINGS[member("interpolation", interpolation, Inter)]
-        if self._keeps_pil:
-            self.implementation = _FORMS.get(interpolation)
-
-    def _resized(self, image: LazyImages, sizes: Numbers) -> LazyImages:
-        if self._like_pillow:
-            return resize_like_pillow(image, sizes, self._sampling)
-        return image.resize(sizes, self._sampling)
-
-
-class _Decoding(Transform):
-    _keeps_pil = False
-    _takes_encoded = _takes_blocks = True
-
-    def _open_one(self, value: Any) -> LazyImages:
-        return self._open([value])[0]
-
-    def _open(self, column: Any) -> list[LazyImages]:
-        return _DECODE._open(object_column(map(_as_bytes, column)))
-
-    def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
-        return super()._type_after(*_DECODE._type_after(element, shape))
-
-
-class Decode(_Decoding):
-    """Bytes, or a vector of uint8 or int8, to RGB. The EXIF orientation is ignored."""
-
-    def __init__(self, to_pil: bool = False) -> None:
-        self.implementation = Implementation.PY if flag("to_pil", to_pil) else Implementation.C
-
-    @property
-    def _gives_pil(self) -> bool:  # type: ignore[override]
-        return self.implementation == Implementation.PY
-
-    def _on_arrays(self) -> TensorOperation | None:
-        return Decode()
-
-    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return image
-
-    def _native(self) -> Any:
-        return None if self._gives_pil else super()._native()
-
-    def _on_value(self, value: Any, draws: Draws) -> Any:
-        pixels = super()._on_value(value, draws)
-        return to_pil(pixels) if self._gives_pil else pixels
-
-
-class Resize(_Resizing):
-    """To (height, width), or until the shorter side is as long as the one number."""
-
-    _keeps_size = False
-    _takes_blocks = True
-
-    def __init__(self, size: Sides, interpolation: Inter = Inter.BILINEAR) -> None:
-        size = size[0] if isinstance(size, list | tuple) and len(size) == 1 else size
-        self._size = sides("size", size) if isinstance(size, list | tuple) else None
-        self._interpolate(interpolation)
-        self._resample = Resample(size, self._sampling)
-
-    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return self._resized(image, self._resample._sizes(image))
-
-
-class RandomResize(Resize):
-    """With one of four interpolations."""
-
-    _draws = 1
-    _keeps_pil = _takes_blocks = False
-
-    def __init__(self, size: Sides) -> None:
-        super().__init__(size)
-        self._choices = [Resize(size, each) for each in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)]
-
-    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return self._choices[int(draws[0] * 4)]._edit(image, ())
-
-
-class _ToSize(Transform):
+class ToSize(Transform):
     _size: tuple[int, int]
     _takes_blocks = True
 
@@ -143,7 +56,7 @@ class _ToSize(Transform):
         self._size = sides("size", size)
 
 
-class Crop(_ToSize):
+class Crop(ToSize):
     """The coordinates are (top, left)."""
 
     _keeps_pil = False
@@ -156,24 +69,7 @@ class Crop(_ToSize):
         return image.crop((*self._corner, *self._size))
 
 
-class ResizedCrop(_ToSize, _Resizing):
-    _keeps_pil = False
-
-    def __init__(
-        self, top: int, left: int, height: int, width: int, size: Sides, interpolation: Inter = Inter.BILINEAR
-    ) -> None:
-        super().__init__(size)
-        self._crop = Crop((top, left), (height, width))
-        self._interpolate(interpolation)
-
-    def _open_one(self, value: Any) -> LazyImages:
-        return as_lazy_image(np.asarray(value))
-
-    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        return self._crop._edit(image, ()).resize(self._size, self._sampling)
-
-
-class CenterCrop(_ToSize, _HasPillowForm):
+class CenterCrop(ToSize, HasPillowForm):
     """An image that is too small is padded with black."""
 
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
@@ -220,7 +116,7 @@ class Pad(Transform):
         return self._border.around(image, self._margins)
 
 
-class PadToSize(_ToSize):
+class PadToSize(ToSize):
     """The offset is (top, left). Without it the image is centred."""
 
     _keeps_pil = _takes_blocks = False
@@ -240,7 +136,7 @@ class PadToSize(_ToSize):
         return self._border.around(image, margins)
 
 
-class RandomCrop(_ToSize):
+class RandomCrop(ToSize):
     _draws = 2
 
     def __init__(
@@ -262,33 +158,6 @@ class RandomCrop(_ToSize):
             down, across = (max(wanted - side, 0) for wanted, side in zip(self._size, image.size))
             image = self._border.around(image, (down, down, across, across))
         return image.random_crop(self._size, draws)
-
-
-class RandomResizedCrop(_ToSize, _Resizing):
-    _kind_name = "RandomResizedCrop"
-
-    def __init__(
-        self,
-        size: Sides,
-        scale: Sequence[float] = (0.08, 1.0),
-        ratio: Sequence[float] = (3 / 4, 4 / 3),
-        interpolation: Inter = Inter.BILINEAR,
-        max_attempts: int = 10,
-    ) -> None:
-        super().__init__(size)
-        # The native step takes no scale of 0, and this one leaves the draws as they are.
-        least, most = value_range("scale", scale)
-        self._crop = native.RandomResizedCrop(self._size, (least or 1e-30, most), ratio)
-        self._draws = 2 + 2 * whole("max_attempts", max_attempts, 1)
-        self._interpolate(interpolation)
-
-    def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
-        image = image.random_area_crop(self._crop.scale, self._crop.ratio, self._draws // 2 - 1, draws)
-        return self._resized(image, self._size)
-
-
-class RandomCropDecodeResize(_Decoding, RandomResizedCrop):
-    """Only the chosen part of a JPEG is decoded."""
 
 
 class HorizontalFlip(Transform):

@@ -14,6 +14,7 @@ from feedline.compat.mindspore.dataset.vision._policies import AutoAugment as Au
 from feedline.compat.mindspore.dataset.vision._policies import RandAugment as RandAugment
 from feedline.compat.mindspore.dataset.vision._policies import RandomSelectSubpolicy as RandomSelectSubpolicy
 from feedline.compat.mindspore.dataset.vision._policies import TrivialAugmentWide as TrivialAugmentWide
+from feedline.compat.mindspore.dataset.vision._resizing import *  # noqa: F403
 from feedline.compat.mindspore.dataset.vision._values import *  # noqa: F403
 from feedline.compat.mindspore.dataset.vision._warping import Affine as Affine
 from feedline.compat.mindspore.dataset.vision._warping import RandomAffine as RandomAffine
