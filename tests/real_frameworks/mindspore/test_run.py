@@ -133,6 +133,17 @@ SEEDED = {
         num_parallel_workers=2,
     ),
     "pil": lambda f: pictures().map([vision.ToPIL(), vision.RandomCrop(9), vision.ToNumpy()], num_parallel_workers=1),
+    "words": lambda f: ds.TextFileDataset(f.txt).map(
+        [
+            ds.text.UnicodeCharTokenizer(),
+            ds.text.Lookup(ds.text.Vocab.from_list(["?", "1", "2", "3"]), "?"),
+            transforms.PadEnd([3], 9),
+        ]
+    ),
+    "some classes": lambda f: ds.ImageFolderDataset(f.images, class_indexing={"class2": 0, "class0": 5}),
+    "zipped crops": lambda f: ds.zip(
+        tuple(pictures().map(vision.RandomCrop(3), "image", name, num_parallel_workers=2) for name in "ab")
+    ),
     "lacking": lambda f: pictures().map([vision.SlicePatches(1, 2)], "image", ["left", "right"]),
     "evaluation": lambda f: ds.ImageFolderDataset(f.images, shuffle=False).map(
         [vision.Decode(), vision.Resize(24), vision.CenterCrop(20), vision.Rescale(0.3, -1), vision.ToTensor()], "image"
@@ -192,6 +203,16 @@ def test_without_a_seed_orders_differ_and_the_parts_of_a_split_do_not_overlap(in
     assert sorted(first) == sorted(second) == sorted(parts[0] + parts[1]) == list(range(23))
 
 
+def test_augmentations_without_a_seed_give_real_tensors(files, installed):
+    for first in vision.Decode(), vision.Decode(to_pil=True):
+        steps = [first, vision.RandomResizedCrop(8), vision.RandomHorizontalFlip(), vision.ToTensor()]
+        with installed():
+            (images, labels), *_ = ds.ImageFolderDataset(files.images).map(steps, "image").batch(9)
+        assert (type(images), images.shape, images.dtype) == (ms.Tensor, (9, 3, 8, 8), ms.float32)
+        assert 0.3 < float(images.asnumpy().mean()) < 0.7
+        assert sorted(labels.tolist()) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
 def test_set_init_step_goes_on_within_an_epoch(installed):
     def rest():
         ds.config.set_seed(7)
@@ -241,6 +262,30 @@ def test_hidden_files_are_rows_as_in_mindspore(tmp_path, installed):
         Image.fromarray(picture(0)).save(tmp_path / "cats" / name, "PNG")
     with installed(strict=False):
         assert len(list(ds.ImageFolderDataset(str(tmp_path)))) == 2
+
+
+def test_a_jpeg_that_is_cut_short_is_decoded_as_in_mindspore(tmp_path, installed):
+    def images():
+        rows = ds.ImageFolderDataset(str(tmp_path), decode=True).create_tuple_iterator(output_numpy=True)
+        return sorted(image.tobytes() for image, _ in rows)
+
+    (tmp_path / "cats").mkdir()
+    for n in range(5):
+        Image.fromarray(picture(n)).save(path := tmp_path / "cats" / f"{n}.jpg")
+    path.write_bytes(path.read_bytes()[:-2])
+    expected = images()
+    with installed():
+        assert images() == expected
+
+
+def test_user_code_draws_the_same_when_its_first_row_falls_back(installed):
+    def masks(files):
+        rows = ds.GeneratorDataset(lambda: ((np.random.randint(0, 9, (4, 4), np.int32),) for _ in range(5)), "mask")
+        return rows.map(vision.RandomHorizontalFlip(), num_parallel_workers=1)
+
+    expected = epochs(masks, None, 7)
+    with installed(strict=False):
+        assert_same(epochs(masks, None, 7), expected)
 
 
 def test_the_programs_own_errors_are_no_fallback(installed):

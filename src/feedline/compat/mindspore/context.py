@@ -51,7 +51,7 @@ def set_device(device_target: str, device_id: int | None = None) -> None:
 
 @forwarded
 def set_auto_parallel_context(**options: Any) -> None:
-    choice("parallel_mode", options.get("parallel_mode", ParallelMode.STAND_ALONE), ParallelMode.MODE_LIST)
+    choice("parallel_mode", options.get("parallel_mode", ParallelMode.STAND_ALONE), (*ParallelMode.MODE_LIST,))
     for name, value in options.items():
         _parallel[name] = value
         # These two are one setting.

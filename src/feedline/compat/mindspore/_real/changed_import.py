@@ -88,9 +88,12 @@ def _replace_stand_ins() -> None:
         for name in {"__eq__", "__ne__"} & set(vars(kind)):
             wrap(kind, name, compare)
     if _tensor.Tensor._any_made:
-        wrap(
-            ms.nn.Cell, "__call__", lambda call, cell, *inputs, **named: call(cell, *map(_real_value, inputs), **named)
-        )
+        wrap(ms.nn.Cell, "__call__", _with_real_values)
+
+
+def _with_real_values(original: Callable[..., Any], /, *inputs: Any, **named: Any) -> Any:
+    """Tensors from before the import may be anywhere, such as in a list of batches."""
+    return original(*map(_real_value, inputs), **named)
 
 
 class _Epochs:

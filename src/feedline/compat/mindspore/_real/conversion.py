@@ -11,6 +11,7 @@ from typing import Any
 import mindspore.dataset as real
 from mindspore.dataset.transforms.py_transforms_util import FuncWrapper, Implementation
 
+from feedline._internal import derive_seed
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore import dataset as layer
 from feedline.compat.mindspore.dataset._operation import TensorOperation
@@ -59,7 +60,7 @@ class _SeededByRow(TensorOperation):
             return self._transform(*values)
         with self._lock:
             seed = real.config.get_seed()
-            set_engine_seed(real.config._config, _seeds.next_key() % 2**32)
+            set_engine_seed(real.config._config, self._key_source(values)(derive_seed(self.__name__)) % 2**32)
             try:
                 return self._transform(*values)
             finally:
@@ -83,6 +84,8 @@ def converted(value: Any) -> Any:
     """An argument for the layer. What has no equivalent stays as it is: a real transform is a function too."""
     if type(value) in (list, tuple) and value and (is_real(value[0]) or callable(value[0])):
         return type(value)(map(converted, value))
+    if type(value).__module__ == "mindspore._c_dataengine":
+        return _held(value)
     if isinstance(value, FuncWrapper):
         return value.transform
     if isinstance(value, real.Sampler):
@@ -91,11 +94,20 @@ def converted(value: Any) -> Any:
         return value
     if isinstance(value, enum.Enum):
         return getattr(_kind(value), value.name, value)
+    if isinstance(value, real.text.Vocab):
+        return layer.text.Vocab.from_dict(value.vocab())
     if isinstance(value, real.Schema):
         schema = layer.Schema()
         schema.from_json(json.loads(value.to_json()))
         return schema
     return equivalent(value) or (_SeededByRow(value) if is_random(value) else value)
+
+
+def _held(value: Any) -> Any:
+    """Transforms keep some arguments as objects of MindSpore's engine."""
+    if type(value).__name__ == "Tensor":
+        return array if (array := value.as_array()).ndim else array.item()
+    return value.as_list() if type(value).__name__ == "TensorShape" else value
 
 
 def _kind(value: Any) -> Any:
@@ -110,6 +122,7 @@ def equivalent(value: Any) -> Any:
     kept_as = _KEPT_AS.get(kind.__name__, {})
     try:
         names = list(inspect.signature(type(value).__init__).parameters)[1:]
+        names = [name for name in names if name != "num_class"]  # PKSampler takes only None, and does not keep it.
         made = kind(**{name: converted(getattr(value, kept_as.get(name, name))) for name in names})
     except (AttributeError, TypeError, ValueError, NotImplementedError):
         return None

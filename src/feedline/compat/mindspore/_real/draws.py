@@ -33,16 +33,17 @@ class Drawn(BlockStep):
     open: Callable[[Any], list[LazyImages]] = LazyImages.runs
 
     def after(self, rows: fl.Dataset, seed: int, workers: int) -> fl.Dataset:
-        engines = itertools.cycle([mt19937(seed + worker) for worker in range(workers)])
+        # The workers take turns, and the end of a pass takes one too.
+        engines = itertools.cycle([mt19937(seed + (turn - 1) % workers) for turn in range(workers)])
 
         def with_draws(blocks: ScanInput) -> Stream:
+            next(engines)
             for block in blocks:
                 if block.error is None and len(block):
                     sizes = [size for run in self.open(block.columns[self.column]) for size in run.sizes.tolist()]
                     draws = np.array([self.draw(next(engines), *size) for size in sizes], np.int64)
                     block = block.with_columns({**block.stored, _DRAWS: draws})
                 yield block
-            next(engines)  # The end of a pass takes a worker's turn.
 
         return fl.Dataset(n.Compute(scan(rows, "draws", with_draws)._plan, self, ()))
 

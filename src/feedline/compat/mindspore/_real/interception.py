@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import random
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import mindspore.dataset as real
+import numpy as np
 
 from feedline._internal import wrap
 from feedline.compat._errors import PipelineError, Unsupported
@@ -77,6 +79,7 @@ class Iterator:
         self._on_mindspore: Callable[[], Any] | None = on_mindspore
         self._repeatable = not user_code and (orders.seeded() or not dataset.is_shuffled())
         self._given = self._epochs = 0
+        self._generators = random.getstate(), np.random.get_state()
 
     def __iter__(self) -> Iterator:
         return self
@@ -102,6 +105,9 @@ class Iterator:
 
     def _fall_back(self, on_mindspore: Callable[[], Any], reason: str) -> Any:
         self._rows.stop()
+        if self._user_code:  # It runs again from the first row, and must draw the same numbers.
+            random.setstate(self._generators[0])
+            np.random.set_state(self._generators[1])
         self._rows, self._on_mindspore = on_mindspore(), None
         for _ in range(self._given + self._epochs):
             next(self._rows, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from functools import partial
 from typing import Any
 
@@ -10,17 +11,19 @@ import mindspore.dataset as real
 import numpy as np
 from mindspore.dataset.transforms.py_transforms_util import FuncWrapper
 
-from feedline._internal import Array
+from feedline._internal import Array, LazyImages
 from feedline.compat._errors import Unsupported
 from feedline.compat.mindspore._real import draws, orders
 from feedline.compat.mindspore._real.conversion import converted, equivalent, is_random, is_real, real_name, runs_in_cpp
 from feedline.compat.mindspore._real.translated import Translated, staged
-from feedline.compat.mindspore.dataset import vision
+from feedline.compat.mindspore.dataset import Dataset, vision
 from feedline.compat.mindspore.dataset._operation import StackStep, TensorOperation
+from feedline.errors import FeedlineError
 
 _SAME = {
     "TypeCast", "ToType", "OneHot", "Decode", "Crop", "CenterCrop", "Pad", "HorizontalFlip", "VerticalFlip",
-    "Normalize", "HWC2CHW", "Invert",
+    "Normalize", "HWC2CHW", "Invert", "PadEnd", "Lookup", "WhitespaceTokenizer", "UnicodeCharTokenizer",
+    "WordpieceTokenizer", "Truncate", "AddToken",
 }  # fmt: skip
 """The layer's give MindSpore's values, bit for bit."""
 _SAME_BY_CHANCE = {
@@ -64,6 +67,38 @@ class _OnStacks(TensorOperation):
         return np.stack([self.transform(image) for image in stack])
 
 
+def _with_real_decoder(own: Any) -> Any:
+    """MindSpore decodes some damaged files that feedline refuses, and may meet the first one far into an epoch."""
+    if not getattr(own, "_takes_encoded", False):
+        return own
+    strict = own._open
+
+    def on_mindspore(value: Any) -> Any:
+        return real.vision.Decode()(np.frombuffer(value, np.uint8))
+
+    def open_images(column: Any) -> list[LazyImages]:
+        def decode(row: int, needed: int | None) -> Any:
+            try:
+                return files.decode(row, needed)
+            except FeedlineError:
+                return on_mindspore(column[row])
+
+        try:
+            (images,) = strict(column)
+        except FeedlineError:
+            return LazyImages.runs(list(map(on_mindspore, column)))
+        files = images._source
+        images._source = files._replace(decode=decode)
+        return [images]
+
+    own._open = open_images
+    return own
+
+
+def decoded(dataset: Dataset, column: str) -> Dataset:
+    return dataset.map(_with_real_decoder(vision.Decode()), column)
+
+
 def _seeded(transform: Any, column: str) -> list[Any]:
     name = real_name(transform)
     if name in ("RandomHorizontalFlip", "RandomVerticalFlip"):
@@ -73,7 +108,7 @@ def _seeded(transform: Any, column: str) -> list[Any]:
         return [*[pad] * any(transform.padding), draws.crop(column, tuple(transform.size))]
     if name in ("RandomResizedCrop", "RandomCropDecodeResize") and (own := equivalent(transform)):
         resize = real.vision.Resize(transform.size, transform.interpolation)
-        return [draws.area_crop(column, transform, own), _OnStacks(resize)]
+        return [draws.area_crop(column, transform, _with_real_decoder(own)), _OnStacks(resize)]
     raise Unsupported(f"feedline cannot repeat the seeded draws of {name}")
 
 
@@ -82,8 +117,17 @@ def _on_layer(transform: Any, *, by_chance: bool) -> list[Any]:
     if not is_real(transform) or getattr(transform, "interpolation", None) == real.vision.Inter.PILCUBIC:
         return []
     if name in _SAME or (by_chance and name in _SAME_BY_CHANCE):
-        return [own] if (own := equivalent(transform)) else []
+        return [_with_real_decoder(own)] if (own := equivalent(transform)) else []
     return [_OnStacks(transform)] if name in ("Resize", "Rescale", "ToTensor") else []
+
+
+def _pil_list(transforms: list[Any]) -> list[Any]:
+    """Transforms of PIL images go to the layer all together or not at all, as each must be given one."""
+    known = {*_SAME, *_SAME_BY_CHANCE, "ToPIL", "ToNumpy", "RandomErasing"}
+    if all(map(runs_in_cpp, transforms)) or not known.issuperset(map(real_name, transforms)):
+        return []
+    own = list(map(equivalent, transforms))
+    return own if all(own) and not getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False) else []
 
 
 def mapped(node: Any, below: Translated) -> Translated:
@@ -96,7 +140,10 @@ def mapped(node: Any, below: Translated) -> Translated:
     outputs = node.output_columns or inputs
     in_processes = node.python_multiprocessing and not all(map(runs_in_cpp, transforms))
     one_column = len(inputs) == len(outputs) == 1 and not in_processes
-    by_chance = not orders.seeded() and (node.is_shuffled() or any(map(is_random, transforms)))
+    shuffled = not orders.seeded() and below.dataset._reshuffles()
+    if shuffled and len(inputs) == len(outputs) == 1 and not below.batched and (own := _pil_list(transforms)):
+        return below._replace(dataset=below.dataset.map(own, inputs, outputs))
+    by_chance = shuffled or (not orders.seeded() and any(map(is_random, transforms)))
     steps: list[Any] = []
     for transform in transforms:
         name = real_name(transform)

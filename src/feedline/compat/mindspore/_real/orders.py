@@ -111,7 +111,7 @@ def _random(sampler: Any, seed: int, total: int) -> Orders:
 def _shard(sampler: Any, order: Iterable[int], total: int) -> Array:
     """The last shards wrap round, to be as long as the first."""
     places = np.arange(_limit(sampler, -(-total // sampler.num_shards))) * sampler.num_shards + sampler.shard_id
-    return np.fromiter(order, np.int64, total)[places % total]
+    return np.fromiter(order, np.int64, total).take(np.asarray(places % total))
 
 
 def _distributed(sampler: Any, seed: int, total: int) -> Orders:

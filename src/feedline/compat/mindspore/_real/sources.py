@@ -18,6 +18,7 @@ from feedline.compat._errors import Unsupported
 from feedline.compat.mindspore import dataset as layer
 from feedline.compat.mindspore._real import orders
 from feedline.compat.mindspore._real.conversion import converted
+from feedline.compat.mindspore._real.mapping import decoded
 from feedline.compat.mindspore._real.translated import Translated, in_order, staged
 from feedline.compat.mindspore.dataset._file_order import FileListDataset, FileOrder
 
@@ -124,13 +125,14 @@ def published(node: Any) -> Translated:
 def image_folder(node: Any) -> Translated:
     if node.decrypt is not None:
         raise Unsupported("feedline lacks decrypt")
-    options = {"extensions": node.extensions or None, "class_indexing": node.class_indexing or None}
-    dataset = layer.ImageFolderDataset(node.dataset_dir, decode=node.decode, shuffle=False, **options)
-    everything = real.ImageFolderDataset(node.dataset_dir, shuffle=False, **options)
-    same_classes = node.class_indexing or everything.num_classes() == dataset.num_classes()
-    if not same_classes or everything.get_dataset_size() != dataset.get_dataset_size():
+    options: dict[str, Any] = {"extensions": node.extensions or None, "shuffle": False}
+    dataset, original = (module.ImageFolderDataset(node.dataset_dir, **options) for module in (layer, real))
+    if (len(dataset), dataset.num_classes()) != (len(original), original.num_classes()):
         raise Unsupported("the folder has hidden or nested files, which MindSpore and feedline count differently")
-    return _sampled(dataset, node.sampler)
+    if node.class_indexing:
+        dataset = layer.ImageFolderDataset(node.dataset_dir, class_indexing=node.class_indexing, **options)
+    files = _sampled(dataset, node.sampler)
+    return files._replace(dataset=decoded(files.dataset, "image")) if node.decode else files
 
 
 def tfrecord(node: Any) -> Translated:

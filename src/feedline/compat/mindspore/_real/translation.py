@@ -36,6 +36,8 @@ def translate(dataset: Any) -> Translated:
         raise Unsupported("the config has MindSpore debug, offload or tune the pipeline")
     if config.get_error_samples_mode() != config.ErrorSamplesMode.RETURN:
         raise Unsupported("feedline skips and replaces failed rows in another way")
+    layer.config.set_multiprocessing_start_method(config.get_multiprocessing_start_method())
+    layer.config.set_prefetch_size(config.get_prefetch_size())
     translated = _translate(dataset)
     if (names := translated.dataset.get_col_names()) != dataset.get_col_names():
         if sorted(names) != sorted(dataset.get_col_names()):
@@ -55,7 +57,7 @@ def _translate(node: Any) -> Translated:
 
 def _batch(node: Any, below: Translated) -> Translated:
     size, call = node.batch_size_func or node.batch_size, node.per_batch_map
-    columns = {"input_columns": node.input_columns or None, "output_columns": node.output_columns or None}
+    columns: dict[str, Any] = {name: getattr(node, name) or None for name in ("input_columns", "output_columns")}
     processes = bool(node.python_multiprocessing)
     workers = node.num_parallel_workers or (real.config.get_num_parallel_workers() if processes else None)
     dataset = below.dataset.batch(

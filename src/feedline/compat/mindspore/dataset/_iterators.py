@@ -6,9 +6,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from feedline._internal import Row, flag
 from feedline.compat.mindspore._failures import PipelineError, as_pipeline_error
 from feedline.compat.mindspore.dataset._values import to_numpy, to_tensor
+
+
+def _converter(output_numpy: bool, do_copy: bool) -> Callable[[Any], Any]:
+    finish: Callable[[Any], Any] = np.asarray if output_numpy else partial(to_tensor, borrowed=not do_copy)
+
+    def within_dict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: within_dict(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(within_dict, value))
+        return finish(value) if isinstance(value, int | float | str | np.ndarray | np.generic) else value
+
+    def convert(value: Any) -> Any:
+        value = to_numpy(value)
+        return within_dict(value) if isinstance(value, dict) else finish(value)
+
+    return convert
 
 
 class _EpochIterator:
@@ -25,10 +44,7 @@ class _EpochIterator:
         if num_epochs < 1 and num_epochs != -1:
             raise ValueError(f"num_epochs must be positive, or -1 for no limit; got {num_epochs}")
         self._next_epoch, self._columns, self._limit, self._started = next_epoch, columns, num_epochs, 0
-        copied: Callable[[Any], Any] = partial(to_tensor, borrowed=False)
-        self._convert: Callable[[Any], Any] = (
-            to_numpy if flag("output_numpy", output_numpy) else copied if flag("do_copy", do_copy) else to_tensor
-        )
+        self._convert = _converter(flag("output_numpy", output_numpy), flag("do_copy", do_copy))
         self._rows: Iterator[Row] | None = None
 
     def __iter__(self) -> Any:

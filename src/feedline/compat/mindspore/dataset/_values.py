@@ -29,9 +29,6 @@ def to_numpy(value: Any) -> Any:
 
 def to_tensor(value: Any, borrowed: bool = True) -> Any:
     """Text stays an array."""
-    value = to_numpy(value)
-    if isinstance(value, dict):
-        return {key: to_tensor(item, borrowed) for key, item in value.items()}
     value = np.asarray(value)
     return value if value.dtype.kind in "SU" else holding(value, borrowed)
 
