@@ -1,7 +1,7 @@
 """Under `feedline run`, real datasets give what they give on MindSpore."""
 
 import random
-from itertools import chain
+from itertools import chain, islice
 from types import SimpleNamespace
 
 import mindspore as ms
@@ -211,6 +211,17 @@ def test_augmentations_without_a_seed_give_real_tensors(files, installed):
         assert (type(images), images.shape, images.dtype) == (ms.Tensor, (9, 3, 8, 8), ms.float32)
         assert 0.3 < float(images.asnumpy().mean()) < 0.7
         assert sorted(labels.tolist()) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("name", ["shuffled", "mindrecord", "tfrecord shards", "crop and flips"])
+def test_an_endless_repeat_goes_through_mindspores_epochs(name, files, installed):
+    def first_rows():
+        ds.config.set_seed(7)
+        return [list(islice(SEEDED[name](files).repeat().create_dict_iterator(output_numpy=True), 50))]
+
+    expected = first_rows()
+    with installed():
+        assert_same(first_rows(), expected)
 
 
 def test_set_init_step_goes_on_within_an_epoch(installed):

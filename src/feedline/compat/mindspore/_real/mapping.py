@@ -81,7 +81,7 @@ def _with_real_decoder(own: Any) -> Any:
             try:
                 return files.decode(row, needed)
             except FeedlineError:
-                return on_mindspore(column[row])
+                return on_mindspore(list(column)[row])
 
         try:
             (images,) = strict(column)
