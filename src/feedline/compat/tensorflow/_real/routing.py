@@ -93,10 +93,12 @@ def _chain(variant: Any) -> list[tuple[Stage, Any]]:
 
 def _is_replayable(stage: Stage, variant: Any) -> bool:
     """A finite repeat ends with an iterator that feedline would never hear of, but that a seeded shuffle counts."""
-    seeded = (
-        shuffle for shuffle in repeats(variant) if any(int(shuffle.arguments[name]) for name in ("seed", "seed2"))
-    )
-    return bool(_REPLAYABLE.match(stage.op)) and not (stage.op == "RepeatDataset" and any(seeded))
+    counted = stage.op == "RepeatDataset" and any(map(_is_seeded, repeats(variant)))
+    return bool(_REPLAYABLE.match(stage.op)) and not counted
+
+
+def _is_seeded(stage: Stage) -> bool:
+    return any(int(stage.arguments[name]) for name in ("seed", "seed2"))
 
 
 def _is_batched(chain: list[Stage]) -> bool:
