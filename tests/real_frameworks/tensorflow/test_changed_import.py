@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def fit_with_a_custom_layer_and_loss(tf):
             self.w = self.add_weight(shape=(shape[-1], 2))
 
         def call(self, x):
-            assert isinstance(x, tf.Tensor) and not isinstance(x, tf.RaggedTensor)
+            assert isinstance(x, tf.Tensor | tf.SparseTensor) and not isinstance(x, tf.RaggedTensor)
             scaled = tf.constant([1.0, 2.0]) * tf.nn.gelu(tf.matmul(x, self.w))
             return tf.reshape(scaled, [tf.shape(x)[0], 2]) + tf.zeros([2], tf.float32)
 
@@ -118,6 +119,29 @@ def iterators_in_functions(tf):
     return seen
 
 
+def checkpointed_iterator(tf):
+    it = iter(tf.data.Dataset.range(9))
+    checkpoint, compiled, seen = tf.train.Checkpoint(it=it), tf.function(lambda: next(it)), []
+    with tempfile.TemporaryDirectory() as folder:
+        for take in (lambda: next(it), compiled):
+            seen.append(take())
+            path = checkpoint.save(f"{folder}/state")
+            seen += [take(), take()]
+            checkpoint.restore(path)
+    return seen, list(it)
+
+
+def saved_module_with_a_table(tf):
+    module = tf.Module()
+    module.table = tf.lookup.StaticVocabularyTable(tf.lookup.KeyValueTensorInitializer(["a"], np.int64([0])), 9)
+    module.find = tf.function(lambda words: module.table.lookup(words), input_signature=[tf.TensorSpec([2], tf.string)])
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(module, folder)
+        loaded = tf.saved_model.load(folder)
+    words = tf.data.Dataset.from_tensors(["a", "b"])
+    return list(words.map(loaded.find)), loaded.find(next(iter(words)))
+
+
 def gradient_of_a_batch(tf):
     x, y = next(iter(pairs(tf)))
     with tf.GradientTape() as tape:
@@ -159,6 +183,7 @@ def variables_in_functions(tf):
         numbers.map(tf.function(lambda n: tf.add(n, scale) if n > 2 else n)),
         numbers.filter(lambda n: n > scale),
         numbers.flat_map(lambda n: tf.data.Dataset.range(n).map(lambda m: m * scale)),
+        numbers.window(2).flat_map(lambda window: window.map(lambda m: m * scale)),
         numbers.apply(tf.data.experimental.take_while(lambda n: n < scale)),
         tf.data.Dataset.zip(numbers, numbers.map(lambda n: n - scale)).batch(4),
     ]
@@ -190,6 +215,7 @@ def ragged_and_sparse_inputs(tf):
 
 
 def splitting_and_distributing(tf):
+    assert real.data.experimental.cardinality(pairs(tf)) == 4
     left, right = tf.keras.utils.split_dataset(pairs(tf), 0.25, shuffle=True, seed=1)
     strategy = tf.distribute.OneDeviceStrategy("CPU:0")
     options = tf.data.Options()
@@ -210,6 +236,8 @@ def plain(value):
         subclassed_model_with_train_step,
         loops_by_hand,
         iterators_in_functions,
+        checkpointed_iterator,
+        saved_module_with_a_table,
         gradient_of_a_batch,
         preprocessing_layers_in_map,
         augmentation_in_map,

@@ -24,11 +24,14 @@ class _Pass(Iterator[Any]):
         self._read = elements.reader(element_spec, as_numpy=self._as_numpy)
         self._rows: Iterator[Any] | None = None
 
+    def _started(self) -> Any:
+        if self._rows is None:
+            self._rows = iter(self._open())
+        return self._rows
+
     def _next_row(self) -> Any:
         try:
-            if self._rows is None:
-                self._rows = iter(self._open())
-            return next(self._rows)
+            return next(self._started() if self._rows is None else self._rows)
         except StopIteration:
             raise
         except Exception as error:
@@ -41,6 +44,9 @@ class _Pass(Iterator[Any]):
 
 
 class OwnedIterator(_Pass):
+    _moved = _checkpointed = False
+    """Whether a real iterator now gives its elements, and whether a real checkpoint holds its position."""
+
     def __init__(self, dataset: Any) -> None:
         """`dataset` is a `Bound`."""
         super().__init__(dataset.node.element_spec, dataset.next_pass)

@@ -22,7 +22,8 @@ from feedline.compat.tensorflow._graph.tensor import Tensor
 from feedline.compat.tensorflow._ops.python import call_through
 from feedline.compat.tensorflow._ops.random import set_seed
 from feedline.compat.tensorflow._real import dispatch, internals
-from feedline.compat.tensorflow._real.counterparts import as_layer, as_real, needs_tensorflow
+from feedline.compat.tensorflow._real.counterparts import as_layer, as_real, needs_tensorflow, replaced
+from feedline.compat.tensorflow._real.iterator_state import IteratorState
 
 Function = Callable[..., Any]
 
@@ -45,6 +46,8 @@ def adapt_tensorflow() -> None:
     internals.keep_autograph_out_of("feedline")
     for ours, theirs in ((DatasetNode, tf.data.Dataset), (OwnedIterator, internals.OwnedIterator)):
         internals.loop_like(ours, theirs, lambda rule: functools.partial(_converting, rule))
+    for table in (lookup.StaticHashTable, lookup.StaticVocabularyTable):
+        internals.track_as(table, as_real)
     Tensor.__tf_tensor__ = _as_real_tensor  # type: ignore[attr-defined]
     _Retrying().register()
 
@@ -57,9 +60,11 @@ def adapt_tensorflow() -> None:
     _accept(tf.data.Dataset, "from_generator from_tensor_slices from_tensors")
     _accept(tf.distribute.Strategy, "experimental_distribute_dataset run")
     wrap(_definer(tf.distribute.Strategy, "run"), "distribute_datasets_from_function", _distribute_from_function)
+    wrap(tf.train.Checkpoint, "__init__", _make_checkpoint)
     # Many of these refuse an argument without asking a dispatcher.
-    for name in [name for name, value in vars(tf.sparse).items() if inspect.isfunction(value)]:
-        wrap(tf.sparse, name, _converting)
+    for module in (tf.sparse, tf.data.experimental):
+        for name in [name for name, value in vars(module).items() if inspect.isfunction(value)]:
+            wrap(module, name, _converting)
     scope.process.real = dispatch
     # Each of the two imports the other, and the one that a program asks for is the last to be complete.
     if hasattr(sys.modules.get("keras"), "Model"):
@@ -69,8 +74,6 @@ def adapt_tensorflow() -> None:
 @functools.cache
 def adapt_keras() -> None:
     keras = sys.modules["keras"]
-    if not hasattr(keras, "Layer"):
-        return
     wrap(keras.Layer, "__call__", _call_layer)
     _accept(keras.Model, "fit evaluate predict train_on_batch test_on_batch predict_on_batch export")
     _accept(keras.export.ExportArchive, "add_endpoint")
@@ -104,7 +107,8 @@ def _share_methods() -> None:
         public = [name for name in methods if not name.startswith("_") and kind is not Tensor]
         operators = [name for name in _OPERATORS if inspect.isfunction(getattr(kind, name, None))]
         dispatch.share_methods(kind, path, [*set(public) - {"eval", "numpy", "set_shape", "to_list"}, *operators])
-    dispatch.share_methods(OwnedIterator, "data.Iterator", ["__next__", "next", "get_next", "get_next_as_optional"])
+    for name in ("__next__", "next", "get_next", "get_next_as_optional"):
+        setattr(OwnedIterator, name, dispatch.iterator_method(getattr(OwnedIterator, name), name))
     for kind in (layer.TensorSpec, layer.RaggedTensorSpec, layer.SparseTensorSpec):
         for name in ("__eq__", "is_compatible_with"):
             wrap(kind, name, lambda original, spec, other: original(spec, as_layer(other)))
@@ -157,6 +161,13 @@ def _call_function(original: Function, function: Any, /, *arguments: Any, **opti
     if scope.thread.recorder is not None:
         return call_through(function.python_function, as_layer(function.input_signature), arguments, options)
     return original(function, *as_real(arguments), **as_real(options))
+
+
+def _make_checkpoint(original: Function, /, *arguments: Any, **options: Any) -> None:
+    def trackable(value: Any) -> Any:
+        return IteratorState(value) if isinstance(value, OwnedIterator) else value
+
+    original(*replaced(arguments, trackable), **replaced(options, trackable))
 
 
 def _distribute_from_function(original: Function, strategy: Any, dataset_fn: Function, options: Any = None) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import operator
 import weakref
 from collections.abc import Callable, Iterator
@@ -15,11 +14,10 @@ import tensorflow as tf
 import feedline as fl
 from feedline._internal import Row
 from feedline.compat import tensorflow as layer
-from feedline.compat._errors import Unsupported
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import DatasetNode
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
-from feedline.compat.tensorflow._data.options import OptionGroup
+from feedline.compat.tensorflow._data.options import OptionGroup, merged
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol
 from feedline.compat.tensorflow._ops.composite import Composite
@@ -64,7 +62,6 @@ def any_leaf(value: Any, test: Callable[[Any], bool]) -> bool:
     return not _PLAIN.issuperset(map(type, value)) and any(any_leaf(item, test) for item in value)
 
 
-@functools.lru_cache(1024)
 def _owner(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
@@ -80,7 +77,7 @@ def is_real(value: Any) -> bool:
 
 def needs_tensorflow() -> NoReturn:
     if scope.thread.watch is None:
-        raise Unsupported("real TensorFlow and the layer's symbolic tensors can be mixed only in a dataset's functions")
+        scope.give_up("it gives the layer's symbolic tensors to real TensorFlow")
     raise NeedsTensorFlow
 
 
@@ -116,9 +113,12 @@ def _real_leaf(value: Any) -> Any:
 def _real_object(value: Any) -> Any:
     if scope.thread.recorder is not None:
         needs_tensorflow()
+    if isinstance(value, DatasetNode) and value._name == "Window":
+        # Datasets cannot be handed over as elements.
+        return as_real(value._inputs[0]).window(*as_real(value._arguments))
     if isinstance(value, DatasetNode):
         real = hand_off.real_dataset(value)
-        return real.with_options(as_real(layer.data.Dataset.options(value))) if value._options else real
+        return real.with_options(as_real(merged(value._options))) if value._options else real
     if isinstance(value, StaticHashTable):
         return tf.lookup.StaticHashTable(_initializer(value), value.default_value.numpy())
     if isinstance(value, StaticVocabularyTable):
@@ -127,8 +127,17 @@ def _real_object(value: Any) -> Any:
     # These have a state, which from now on only the real one advances.
     value._moved = True
     if isinstance(value, OwnedIterator):
-        return iter(as_real(value._rest()))
+        return iter(_one_by_one(value) if value._checkpointed else as_real(value._rest()))
     return tf.random.Generator.from_state(value.state.numpy(), "philox")
+
+
+def _one_by_one(iterator: OwnedIterator) -> Any:
+    """Slower than the hand-off, but it never reads ahead of the position that a checkpoint saves."""
+    options = tf.data.Options()
+    options.autotune.enabled = options.experimental_optimization.inject_prefetch = False
+    rows = map(conversion.to_real, map(iterator._read, iterator._started()))
+    signature = conversion.to_real(iterator.element_spec)
+    return tf.data.Dataset.from_generator(lambda: rows, output_signature=signature).with_options(options)
 
 
 def _initializer(table: Any) -> Any:

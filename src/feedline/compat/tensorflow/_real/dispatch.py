@@ -129,7 +129,7 @@ def watching() -> Iterator[None]:
             raise NeedsTensorFlow
 
 
-class _SharedClass(ObjectProxy):  # type: ignore[misc]
+class _SharedClass(ObjectProxy):  # type: ignore[type-arg]
     """One of the layer's classes as the program sees it: real instances count too, and it may make them."""
 
     def __init__(self, ours: type, path: str) -> None:
@@ -153,6 +153,11 @@ class _SharedClass(ObjectProxy):  # type: ignore[misc]
     def __subclasscheck__(self, kind: type) -> bool:
         return issubclass(kind, (self.__wrapped__, self._self_real))
 
+    def __or__(self, other: Any) -> Any:
+        return self.__wrapped__ | self._self_real | other
+
+    __ror__ = __or__
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _SharedClass, (self.__wrapped__, self._self_path)
 
@@ -175,8 +180,12 @@ def _class(ours: type, path: str) -> property:
     both = _SharedClass(ours, path)
     if ours.__module__ in MODULES:
         # Pickle would look the class up in its module, and refuse what it found there.
-        copyreg.pickle(ours, lambda value: (_blank, (ours.__module__, ours.__name__), vars(value)))
+        copyreg.pickle(ours, lambda value: (_blank, (ours.__module__, ours.__name__), _own_state(value)))
     return property(lambda module: ours if called_by_feedline() else both)
+
+
+def _own_state(value: Any) -> dict[str, Any]:
+    return {name: each for name, each in vars(value).items() if not name.startswith(("_real", "_self_"))}
 
 
 def _blank(module: str, name: str) -> Any:
@@ -193,6 +202,17 @@ def _error(ours: type, theirs: type) -> property:
 def share_methods(kind: type, path: str, names: list[str]) -> None:
     for name in names:
         setattr(kind, name, shared(getattr(kind, name), f"{path}.{name}", functools.partial(_real_method, name)))
+
+
+def iterator_method(ours: Function, name: str) -> Function:
+    """As `share_methods` does, with less work for each element."""
+
+    def method(iterator: Any) -> Any:
+        if iterator._moved or (tf.inside_function() and not called_by_feedline()):
+            return getattr(as_real(iterator), name)()
+        return ours(iterator)
+
+    return method
 
 
 def _real_method(name: str) -> Function:

@@ -9,6 +9,7 @@ from tensorflow.python.autograph.core import config
 from tensorflow.python.autograph.operators import control_flow, py_builtins
 from tensorflow.python.data.ops import iterator_ops
 from tensorflow.python.eager import context, function, record
+from tensorflow.python.trackable import base
 
 from feedline._internal import wrap
 
@@ -20,6 +21,12 @@ global_seed: Callable[[], int | None] = context.global_seed
 def function_of(mapped: Any) -> Any:
     """The concrete function of what `Dataset.map` gave."""
     return mapped._map_func.function
+
+
+def track_as(kind: type, find_real: Callable[[Any], Any]) -> None:
+    """A SavedModel of a module that holds one of these then holds the real object too."""
+    kind.__bases__ += (base.Trackable,)
+    kind._trackable_children = lambda value, *_, **__: {"real": find_real(value)}  # type: ignore[attr-defined]
 
 
 def on_seed(listener: Callable[[int | None], None]) -> None:

@@ -129,7 +129,7 @@ def audio_dataset_from_directory(
         audio, rate = tf.audio.decode_wav(tf.io.read_file(name), desired_samples=output_sequence_length or -1)
         if sampling_rate is not None:
             remedy = "feedline does not resample, so convert the file or call this function of real Keras"
-            tf.debugging.Assert(rate == sampling_rate, [name, "has the sampling rate", rate, remedy])
+            tf.debugging.Assert(tf.equal(rate, sampling_rate), [name, "has the sampling rate", rate, remedy])
         return tf.RaggedTensor.from_tensor(audio) if ragged else audio
 
     made = Listing(

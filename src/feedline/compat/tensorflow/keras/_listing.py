@@ -13,7 +13,6 @@ import numpy as np
 from feedline._internal import Array
 from feedline.compat import tensorflow as tf
 from feedline.compat._errors import Unsupported
-from feedline.compat.tensorflow._graph.failures import op_errors
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
@@ -105,7 +104,6 @@ class Listing:
         if self.validation_split and self.shuffle and self.seed is None:
             raise ValueError("a shuffled validation_split needs a seed, or the two subsets would share files")
 
-    @op_errors()
     def _files(self, endings: tuple[str, ...]) -> tuple[list[str], Array | None, list[str] | None]:
         """Their paths, their labels, and the names of the classes."""
         root = os.fspath(self.directory)
