@@ -62,6 +62,12 @@ def test_seeded_array_transforms_keep_an_image_with_its_mask(steps):
     assert corners(source("image").map(steps()), "image") == corners(source("mask").map(steps()), "mask")
 
 
+def test_shuffled_inputs_of_a_zip_stay_paired_however_many_maps_each_has():
+    ds.config.set_seed(1)
+    images, masks = source("image").map(crop()), source("mask").map(unchanged).map(crop())
+    assert_aligned(ds.zip((images.shuffle(5), masks.shuffle(5).map(np.copy))))
+
+
 def test_files_of_other_kinds_stay_aligned(tmp_path):
     for name, kind in ("image", "png"), ("mask", "bmp"):
         (folder := tmp_path / name / "all").mkdir(parents=True)

@@ -390,7 +390,7 @@ def zip(datasets: Sequence[Dataset]) -> Dataset:
 
     children = _several("zip", datasets)
     lineage = Lineage.of([child._lineage for child in children]).zipped()
-    return _Stage(children, lambda _: fl.zip([child._native() for child in children], strict=False), columns, lineage)
+    return _Stage(children, lambda _: _joining.zipped([child._native() for child in children]), columns, lineage)
 
 
 def _several(caller: str, datasets: Any) -> list[Dataset]:

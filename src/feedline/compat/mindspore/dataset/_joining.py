@@ -1,19 +1,40 @@
-"""The rules of `concat` and `split`."""
+"""The rules of `concat`, `zip` and `split`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Array, Column, Step, split_sizes, static_schema
+from feedline._internal import Array, Column, Step, migration, split_sizes, static_schema
+from feedline._internal import nodes as n
 from feedline.compat._bridge import shard_rows
+from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset._values import to_numpy
 from feedline.compat.mindspore.dataset.samplers import DistributedSampler, RandomSampler, Sampler
+
+
+def zipped(inputs: Sequence[fl.Dataset]) -> fl.Dataset:
+    """MindSpore starts every `shuffle` from the seed, so the inputs stay paired however many stages each has."""
+    seeds: dict[int, Any] = {}
+
+    def paired(node: n.Node, later: int = 0) -> n.Node:
+        # It stops at a split, whose other part must find the same order.
+        if isinstance(node, n.BufferShuffle):
+            return replace(node, input=paired(node.input, later + 1), seed=seeds.setdefault(later, node.seed))
+        passes_on = isinstance(node, n.OneToOne | n.Batch | n.Repeat)
+        return node.with_children([paired(node.children[0], later)]) if passes_on else node
+
+    plain = fl.zip(inputs, strict=False)
+    if _seeds.chosen is None:
+        return plain
+    made = fl.zip([fl.Dataset(paired(each._plan)) for each in inputs], strict=False)
+    migration.note_released_form(made._plan, plain._plan)
+    return made
 
 
 @dataclass(frozen=True, eq=False)
