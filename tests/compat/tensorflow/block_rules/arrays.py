@@ -107,7 +107,45 @@ def running_maxima(x, n):
     return tf.while_loop(lambda place, _: place < tf.size(x), step, (0, empty))[1].stack()
 
 
+def along_vectors(x, n):
+    floats = tf.where(x == 3, np.float32("nan"), tf.cast(x, tf.float32))
+    orders = [
+        order(each, direction=way)
+        for order in (tf.sort, tf.argsort)
+        for way in ("ASCENDING", "DESCENDING")
+        for each in (x, floats)
+    ]
+    totals = tf.cumsum(x), tf.cumsum(floats, exclusive=True, reverse=True), tf.reduce_sum(x), tf.reduce_sum(x, [])
+    ends = tf.reduce_max(x, 0, keepdims=True), tf.reduce_min(floats), tf.reduce_any(x > 7), tf.reduce_all(x > 1)
+    return *orders, *totals, *ends, tf.stack([x, x + n], 1), x[:, None], tf.expand_dims(x, 0)
+
+
+def drawn_for_each_token(x, n):
+    shape = tf.shape(x)
+    floats = tf.random.uniform(shape), tf.random.normal(shape), tf.random.truncated_normal(shape, dtype=tf.float64)
+    return *floats, tf.random.stateless_uniform(shape, [1, 2], 0, 9, tf.int64), tf.random.shuffle(x)
+
+
+def moved_within_rows(x, n):
+    places = tf.argsort(x)[n:]
+    scattered = (
+        tf.tensor_scatter_nd_update(x, places[:, None], places),
+        tf.tensor_scatter_nd_add(x, places[:, None] // 2, places),
+    )
+    segments = tf.math.segment_sum(x, tf.sort(x) // 3), tf.math.unsorted_segment_max(x, x % 3 - n // 2, n + 3)
+    return tf.gather(x, places), tf.gather(x, tf.stack([places, places], 1)), *scattered, *segments
+
+
+def places_that_may_be_wrong(x, n):
+    return tf.gather(x, x[:n] // 4), tf.math.unsorted_segment_sum(x, x, n + 8)
+
+
 CASES = [
+    *(
+        (function, make)
+        for function in (along_vectors, drawn_for_each_token, moved_within_rows, places_that_may_be_wrong)
+        for make in (tokens, even_tokens)
+    ),
     *((clips, make) for make in (tokens, words, frames)),
     (running_maxima, tokens),
     *((function, make) for function in (shapes, parts, gathers, joins) for make in (grid, word_grid)),

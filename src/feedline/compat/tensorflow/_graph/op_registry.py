@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Ragged
+from feedline._internal import Array, Ragged, new_array
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.failures import as_op_error
@@ -27,6 +27,9 @@ from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
 from feedline.compat.tensorflow.errors import OpError
 
 AnyFunction = Callable[..., Any]
+
+# From this size on, the page faults of fresh memory cost more than the arithmetic.
+_LARGE_BYTES = 256 << 10
 
 OPS: dict[str, Op] = {}
 _HANDLERS: dict[AnyFunction, dict[type, AnyFunction]] = {}
@@ -165,16 +168,21 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
     def named(*arrays: Array, **attributes: Any) -> Any:
         return kernel(*arrays, **attributes)
 
+    def on_block(arrays: list[Array], attributes: Any) -> Any:
+        if dtype is None and isinstance(kernel, np.ufunc) and any(each.nbytes >= _LARGE_BYTES for each in arrays):
+            return kernel(*arrays, out=new_array(np.broadcast(*arrays).shape, arrays[0].dtype))
+        return kernel(*arrays, **attributes)
+
     def rule(*values: Any, **attributes: Any) -> Rows | Uneven | None:
         if all(isinstance(value, np.ndarray | Rows) for value in values):
-            return Rows(kernel(*aligned(*values), **attributes))
+            return Rows(on_block(aligned(*values), attributes))
         columns = (value.column for value in values if isinstance(value, Uneven))
         if not isinstance(model := next(columns, None), Ragged):
             return None
         items = [item for value in values if (item := _by_item(value, model)) is not None]
         if len(items) < len(values):
             return None
-        return Uneven(Ragged.from_lengths(kernel(*aligned(*items), **attributes), model.lengths))
+        return Uneven(Ragged.from_lengths(on_block(aligned(*items), attributes), model.lengths))
 
     named.__name__ = name or kernel.__name__
     return op(infer, rule, any_form=True, in_float32=True)(named)

@@ -16,6 +16,9 @@ import numpy as np
 from feedline._internal import Array, Column, Ragged, concat_columns, is_object_column, object_column
 from feedline.compat.tensorflow._graph.tensor import array_or_boxed
 
+# Up to this length, copying vectors into one array costs less than one more loop over them.
+_LONGEST_JOINED = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -62,8 +65,10 @@ def from_column(column: Column) -> Rows | Uneven:
 
 
 def from_rows(arrays: Sequence[Array]) -> Rows | Uneven:
-    even = all(array.shape == arrays[0].shape for array in arrays)
-    return Rows(np.stack(arrays)) if even else Uneven(object_column(arrays))
+    if len(shapes := {array.shape for array in arrays}) == 1:
+        return Rows(np.stack(arrays))
+    short_vectors = all(len(shape) == 1 and shape[0] <= _LONGEST_JOINED for shape in shapes)
+    return Uneven(Ragged.from_rows(arrays) if short_vectors else object_column(arrays))
 
 
 def each_row(value: Value, count: int) -> Iterable[Array]:

@@ -92,10 +92,13 @@ def on_rows(work: Callable[..., Array]) -> Callable[..., Rows | None]:
     return rule
 
 
-def batched_op(infer: Callable[..., Any], inputs: int = 1, **traits: Any) -> Callable[[Callable[..., Any]], Op]:
+def batched_op(
+    infer: Callable[..., Any], inputs: int = 1, uneven: Callable[..., Any] | None = None, **traits: Any
+) -> Callable[[Callable[..., Any]], Op]:
     """Register a function of a block, whose first `inputs` arguments and whose results have a first axis for the rows.
 
-    One row runs as a block of one. A block in which the other arguments differ between rows runs a row at a time.
+    One row runs as a block of one. A block in which the other arguments differ between rows runs a row at a time,
+    unless `uneven` takes it: a rule for that case, and for inputs of any form.
     """
 
     def define(work: Callable[..., Any]) -> Op:
@@ -103,15 +106,16 @@ def batched_op(infer: Callable[..., Any], inputs: int = 1, **traits: Any) -> Cal
             result = work(*[each[None] for each in arrays[:inputs]], *arrays[inputs:], **attributes)
             return tuple(each[0, ...] for each in result) if isinstance(result, tuple) else result[0, ...]
 
-        def rule(*values: Array | Rows, **attributes: Any) -> Any:
+        def rule(*values: Any, **attributes: Any) -> Any:
             settings = [common(value) for value in values[inputs:]]
-            if not row_count(*values[:inputs]) or any(each is None for each in settings):
-                return None
+            even = uneven is None or all(isinstance(value, np.ndarray | Rows) for value in values)
+            if not (even and row_count(*values[:inputs])) or any(each is None for each in settings):
+                return uneven and uneven(*values, **attributes)
             result = work(*with_row_axis(*values[:inputs]), *settings, **attributes)
             return tuple(map(Rows, result)) if isinstance(result, tuple) else Rows(result)
 
         kernel.__name__ = work.__name__
-        return op(infer, rule, **traits)(kernel)
+        return op(infer, rule, any_form=uneven is not None, **traits)(kernel)
 
     return define
 

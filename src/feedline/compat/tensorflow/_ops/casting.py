@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, new_array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
@@ -19,7 +19,9 @@ from feedline.compat.tensorflow._ops.array_utils import batched_op
 def _cast(x: Array, *, dtype: DType) -> Array:
     if x.dtype.hasobject or dtype.numpy.hasobject:
         raise errors.UnimplementedError("tf.cast does not convert text; use tf.strings.to_number or as_string")
-    return (x.real if x.dtype.kind == "c" and not dtype.is_complex else x).astype(dtype.numpy)
+    result = new_array(x.shape, dtype.numpy)
+    np.copyto(result, x.real if x.dtype.kind == "c" and not dtype.is_complex else x, "unsafe")
+    return result
 
 
 def _infer_cast(x: Static, *, dtype: DType) -> Static:

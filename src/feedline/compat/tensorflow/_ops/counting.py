@@ -12,9 +12,10 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows, Uneven
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops import uneven_rules
 from feedline.compat.tensorflow._ops.arithmetic import INTEGER, REAL, dispatch_elementwise, maximum, minimum, operands
-from feedline.compat.tensorflow._ops.array_utils import batched_op
+from feedline.compat.tensorflow._ops.array_utils import batched_op, per_row, rows_from_lengths
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.checks import assert_less, assert_non_negative
 from feedline.compat.tensorflow._ops.reductions import reduce_max
@@ -82,7 +83,20 @@ def _infer_segments(data: Static, ids: Static, count: Static, **_: Any) -> Stati
     )
 
 
-@op(_infer_segments, in_float32=True)
+def _segments_rule(data: Value, ids: Value, count: Value, **options: Any) -> Rows | Uneven | None:
+    if (found := uneven_rules.all_ragged(data, ids)) is None:
+        return None
+    items, groups = found
+    counts = per_row(count, len(items))
+    if counts is None or counts.ndim != 1 or counts.min() < 0 or groups.values.ndim != 1:
+        return None
+    places = uneven_rules.places_in_all(groups.flat, groups.lengths, counts)
+    if places is None or (items.lengths != groups.lengths).any():
+        return None
+    return rows_from_lengths(_segments.kernel(items.flat, places, counts.sum(keepdims=True)[0, ...], **options), counts)
+
+
+@op(_infer_segments, _segments_rule, any_form=True, in_float32=True)
 def _segments(data: Array, ids: Array, count: Array, *, how: str, zero_if_empty: bool) -> Array:
     if data.shape[: ids.ndim] != ids.shape:
         raise ValueError(f"segment ids of shape {ids.shape} do not match data of shape {data.shape}")

@@ -14,6 +14,7 @@ from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable,
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count, uneven_rows
+from feedline.compat.tensorflow._ops import uneven_rules
 from feedline.compat.tensorflow._ops.array_utils import (
     Sizes,
     as_axis,
@@ -79,8 +80,12 @@ def _infer_subscript(tensor: Static, *numbers: Static, parts: Key) -> Static:
 def _subscript_rule(tensor: Value, *numbers: Value, parts: Key) -> Rows | Uneven | None:
     even = on_rows(lambda rows, *shared: rows[(slice(None), *_filled(parts, shared))])(tensor, *numbers)
     count = row_count(tensor, *numbers)
-    if even is not None or not count or len(parts) != 1 or (rows := as_ragged(tensor, count)) is None:
+    if even is not None or not count or (len(parts) != 1 and (numbers or parts[:1] != (slice(None),))):
         return even
+    if (rows := as_ragged(tensor, count)) is None:
+        return None
+    if len(parts) != 1:
+        return rows_from_lengths(rows.flat[parts], rows.lengths)
     columns = [each for each in (per_row(number, count) for number in numbers) if each is not None and each.ndim == 1]
     if len(columns) < len(numbers):
         return None
@@ -260,7 +265,11 @@ def _gather_rule(params: Value, indices: Value, *, axis: int | None, batch_dims:
         if rows is not None:
             return rows_from_lengths(gathered.kernel(params, rows.flat, axis=0, batch_dims=0), rows.lengths)
     if not (isinstance(params, np.ndarray | Rows) and isinstance(indices, np.ndarray | Rows)):
-        return None
+        if axis or batch_dims or (found := uneven_rules.all_ragged(params, indices)) is None:
+            return None
+        items, wanted = found
+        places = uneven_rules.places_in_all(wanted.flat, wanted.lengths, items.lengths)
+        return None if places is None else rows_from_lengths(items.flat[places], wanted.lengths)
     axis, batch_dims = _gather_axes(len(params.shape), len(indices.shape), axis, batch_dims)
     if not batch_dims and isinstance(params, Rows) and not isinstance(indices, Rows):
         return Rows(gathered.kernel(params.data, indices, axis=axis + 1, batch_dims=0))

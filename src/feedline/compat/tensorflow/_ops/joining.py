@@ -53,8 +53,12 @@ def _concat_rule(*parts: Value, axis: int) -> Rows | Uneven | None:
         return Rows(np.concatenate(arrays, along, out=new_array(shape, arrays[0].dtype)))
     count = row_count(*parts)
     columns = [column for part in parts if (column := array_utils.as_ragged(part, count)) is not None]
-    if len(columns) < len(parts) or array_utils.normalize_axis(axis, columns[0].values.ndim):
+    if len(columns) < len(parts):
         return None
+    if array_utils.normalize_axis(axis, columns[0].values.ndim):
+        if any((column.lengths != columns[0].lengths).any() for column in columns):
+            return None
+        return array_utils.rows_from_lengths(np.concatenate([each.flat for each in columns], axis), columns[0].lengths)
     if len({column.values.shape[1:] for column in columns}) > 1:
         return None
     lengths = np.sum([column.lengths for column in columns], axis=0)

@@ -16,10 +16,10 @@ from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import convert, elementwise, op
 from feedline.compat.tensorflow._graph.shapes import broadcast
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops import philox
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops import philox, uneven_rules
 from feedline.compat.tensorflow._ops.arithmetic import FLOAT, INTEGER, operands, subtract
-from feedline.compat.tensorflow._ops.array_utils import batched_op
+from feedline.compat.tensorflow._ops.array_utils import batched_op, per_row
 from feedline.compat.tensorflow._ops.casting import cast
 from feedline.compat.tensorflow._ops.row_partitions import length_of
 
@@ -69,7 +69,18 @@ def _stateless(seed: Any, alg: Any = None) -> Any:
     return _seeded_state(*operands("a stateless seed", seed, kinds=INTEGER))
 
 
-@batched_op(lambda state, shape, *, distribution, dtype: Static(dtype, shape.as_shape()))
+def _uneven_draws(
+    state: Value, shape: Value, *, distribution: Callable[..., Array], dtype: DType
+) -> Rows | Uneven | None:
+    """A shorter draw from a state is the start of a longer one."""
+    if not isinstance(shape, Rows) or shape.shape != (1,) or (lengths := shape.data[:, 0]).min() < 0:
+        return None
+    if (states := per_row(state, len(lengths))) is None or not uneven_rules.is_worth_padding(lengths):
+        return None
+    return uneven_rules.unpadded(distribution(states, int(lengths.max()), dtype.numpy), lengths)
+
+
+@batched_op(lambda state, shape, *, distribution, dtype: Static(dtype, shape.as_shape()), uneven=_uneven_draws)
 def _random_draw(states: Array, shape: Array, *, distribution: Callable[..., Array], dtype: DType) -> Array:
     if shape.ndim != 1 or (shape < 0).any():
         raise ValueError(f"a shape must be a vector with no negative size; got {shape.tolist()}")
@@ -158,7 +169,17 @@ def fold_in(seed: Any, data: Any, alg: Any = None) -> Tensor:
     return convert([_uniform(_stateless(seed, alg), [], None, None, data.dtype), data])
 
 
-@batched_op(lambda state, value: Static(value.dtype, value.dims), inputs=2)
+def _uneven_shuffle(state: Value, value: Value) -> Rows | Uneven | None:
+    found = uneven_rules.padded_vectors(value, lambda dtype: 0)
+    if found is None or (states := per_row(state, len(found[1]))) is None:
+        return None
+    values, lengths = found
+    draws = philox.bits(states, values.shape[1], np.dtype(np.uint64))
+    draws[~uneven_rules.holds_value(values.shape[1], lengths)] = np.iinfo(np.uint64).max
+    return uneven_rules.unpadded(np.take_along_axis(values, np.argsort(draws, axis=1), 1), lengths)
+
+
+@batched_op(lambda state, value: Static(value.dtype, value.dims), inputs=2, uneven=_uneven_shuffle)
 def _random_shuffle(states: Array, values: Array) -> Array:
     if values.ndim == 1:
         return values

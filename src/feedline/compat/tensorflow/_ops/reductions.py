@@ -17,7 +17,8 @@ from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.failures import Unsupported
 from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops import uneven_rules
 from feedline.compat.tensorflow._ops.arithmetic import BOOL, FLOAT, NUMBER, REAL, absolute, maximum, operands
 from feedline.compat.tensorflow._ops.array_utils import normalize_axis, reduced, unchanged
 from feedline.compat.tensorflow._ops.casting import cast
@@ -30,6 +31,17 @@ __all__ = [
 ]  # fmt: skip
 
 Axes = tuple[int, ...] | None
+
+_NEUTRAL: dict[str, Callable[[np.dtype[Any]], Any]] = {
+    "cumsum": lambda dtype: 0,
+    "reduce_all": lambda dtype: True,
+    "reduce_any": lambda dtype: False,
+    "reduce_max": lambda dtype: _limits(dtype)[0],
+    "reduce_min": lambda dtype: _limits(dtype)[1],
+    # Padding would change the order in which floats are added.
+    "reduce_sum": lambda dtype: None if dtype.kind == FLOAT else 0,
+}
+"""A value with which vectors can be padded, and give the same results."""
 
 
 def _static_axes(axis: Any) -> Axes:
@@ -47,14 +59,21 @@ def _from_end(axes: Axes, rank: int) -> tuple[int, ...]:
 
 
 def _along_axes(name: str, work: Callable[..., Array], infer: Callable[..., Static]) -> Op:
+    neutral = _NEUTRAL.get(name, lambda dtype: None)
+
     def kernel(x: Array, *, axes: Axes, **attributes: Any) -> Array:
         return work(x, _from_end(axes, x.ndim), **attributes)
 
-    def rule(x: Rows, *, axes: Axes, **attributes: Any) -> Rows:
-        return Rows(work(x.data, _from_end(axes, len(x.shape)), **attributes))
+    def rule(x: Value, *, axes: Axes, **attributes: Any) -> Rows | Uneven | None:
+        if isinstance(x, Rows):
+            return Rows(work(x.data, _from_end(axes, len(x.shape)), **attributes))
+        if axes == () or (found := uneven_rules.padded_vectors(x, neutral)) is None:
+            return None
+        result = work(found[0], _from_end(axes, 1), **attributes)
+        return uneven_rules.unpadded(result, found[1]) if infer is unchanged else Rows(result)
 
     kernel.__name__ = name
-    return op(infer, rule)(kernel)
+    return op(infer, rule, any_form=True)(kernel)
 
 
 def _reduction(name: str, of_last_axis: Callable[[Array], Any], dtype: Any = None) -> Op:
@@ -88,8 +107,8 @@ def _reducer(title: str, of_last_axis: Callable[[Array], Any], kinds: str) -> Ca
     return function
 
 
-def _limits(x: Array) -> tuple[Any, Any]:
-    return (-np.inf, np.inf) if x.dtype.kind == FLOAT else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+def _limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    return (-np.inf, np.inf) if dtype.kind == FLOAT else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _mean(x: Array) -> Any:
@@ -110,8 +129,8 @@ def _logsumexp(x: Array) -> Any:
 
 reduce_sum = _reducer("reduce_sum", lambda x: x.sum(-1, dtype=x.dtype), NUMBER)
 reduce_prod = _reducer("reduce_prod", lambda x: x.prod(-1, dtype=x.dtype), NUMBER)
-reduce_max = _reducer("reduce_max", lambda x: x.max(-1, initial=_limits(x)[0]), REAL)
-reduce_min = _reducer("reduce_min", lambda x: x.min(-1, initial=_limits(x)[1]), REAL)
+reduce_max = _reducer("reduce_max", lambda x: x.max(-1, initial=_limits(x.dtype)[0]), REAL)
+reduce_min = _reducer("reduce_min", lambda x: x.min(-1, initial=_limits(x.dtype)[1]), REAL)
 reduce_mean = _reducer("reduce_mean", _mean, NUMBER)
 reduce_any = _reducer("reduce_any", lambda x: x.any(-1), BOOL)
 reduce_all = _reducer("reduce_all", lambda x: x.all(-1), BOOL)

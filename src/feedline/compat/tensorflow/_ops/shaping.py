@@ -192,7 +192,17 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Any:
     return _ensured(convert(x), dims=as_dims(shape))
 
 
-@array_utils.batched_op(lambda tensor, *, axis: Static(tensor.dtype, array_utils.inserted(tensor.dims, axis)))
+def _infer_expanded(tensor: Static, *, axis: int) -> Static:
+    return Static(tensor.dtype, array_utils.inserted(tensor.dims, axis))
+
+
+def _uneven_expanded(tensor: Value, *, axis: int) -> Rows | Uneven | None:
+    if (rows := uneven_rows(tensor)) is None or not array_utils.normalize_axis(axis, rows.values.ndim + 1):
+        return None
+    return array_utils.rows_from_lengths(np.expand_dims(rows.flat, axis), rows.lengths)
+
+
+@array_utils.batched_op(_infer_expanded, uneven=_uneven_expanded)
 def expanded(rows: Array, *, axis: int) -> Array:
     return np.expand_dims(rows, array_utils.batched_axis(axis, rows, 1))
 

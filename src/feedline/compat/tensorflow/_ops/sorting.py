@@ -14,8 +14,16 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
-from feedline.compat.tensorflow._ops.array_utils import as_axis, batched_axis, batched_op, integers, unchanged
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._ops import uneven_rules
+from feedline.compat.tensorflow._ops.array_utils import (
+    as_axis,
+    batched_axis,
+    batched_op,
+    integers,
+    rows_from_lengths,
+    unchanged,
+)
 from feedline.compat.tensorflow._ops.creation import zero_of, zeros
 from feedline.compat.tensorflow._ops.indexing import check_indices, check_policy
 from feedline.compat.tensorflow._ops.joining import alike
@@ -27,9 +35,21 @@ __all__ = [
 ]  # fmt: skip
 
 
-@batched_op(
-    lambda values, *, positions, **_: Static(dtypes.int32 if positions else values.dtype, values.dims), in_float32=True
-)
+def _infer_ordered(values: Static, *, positions: bool, **_: Any) -> Static:
+    return Static(dtypes.int32 if positions else values.dtype, values.dims)
+
+
+def _uneven_order(values: Value, *, descending: bool, **options: Any) -> Rows | Uneven | None:
+    def comes_last(dtype: np.dtype[Any]) -> Any:
+        return np.nan if dtype.kind == "f" else np.iinfo(dtype).min if descending else np.iinfo(dtype).max
+
+    if (found := uneven_rules.padded_vectors(values, comes_last)) is None:
+        return None
+    assert ordered.rule is not None
+    return uneven_rules.unpadded(ordered.rule(Rows(found[0]), descending=descending, **options).data, found[1])
+
+
+@batched_op(_infer_ordered, uneven=_uneven_order, in_float32=True)
 def ordered(values: Array, *, axis: int, descending: bool, positions: bool) -> Array:
     """Equal values keep their order, in either direction."""
     axis = batched_axis(axis, values)
@@ -151,7 +171,19 @@ def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Any:
     return stitched(*map(integers, indices), *alike(data))
 
 
-@op(unchanged)
+def _scatter_rule(*values: Value, combine: np.ufunc | None) -> Rows | Uneven | None:
+    if (found := uneven_rules.all_ragged(*values)) is None:
+        return None
+    tensor, indices, updates = found
+    if indices.values.ndim != 2 or not indices.values.shape[1] or (indices.lengths != updates.lengths).any():
+        return None
+    if (first := uneven_rules.places_in_all(indices.flat[:, 0], indices.lengths, tensor.lengths)) is None:
+        return None
+    places = np.column_stack([first, indices.flat[:, 1:]])
+    return rows_from_lengths(scattered.kernel(tensor.flat, places, updates.flat, combine=combine), tensor.lengths)
+
+
+@op(unchanged, _scatter_rule, any_form=True)
 def scattered(tensor: Array, indices: Array, updates: Array, *, combine: np.ufunc | None) -> Array:
     """With nothing to `combine` them, the last update of a place wins."""
     indices = indices[:, None] if indices.ndim == 1 and updates.shape[:1] == indices.shape else indices
