@@ -65,7 +65,8 @@ class DatasetNode:
         self._symbols: list[Symbol] = list({id(each): each for each in found if isinstance(each, Symbol)}.values())
         self._counters: list[EpochCounter] = [each for parent in inputs for each in parent._counters]
         self._counters += [EpochCounter()] if random else []
-        self._tokens = dict.fromkeys(itertools.chain(tokens, tokens_in(arguments), *(each._tokens for each in inputs)))
+        inherited = (each._tokens for each in inputs)
+        self._tokens: dict[Hashable, None] = dict.fromkeys(itertools.chain(tokens, tokens_in(arguments), *inherited))
         self._options: list[Any] = [each for parent in inputs for each in parent._options]
         self._lineage: Lineage = lineage or Lineage.of([each._lineage for each in inputs]).rearranged(name)
         self._made: dict[frozenset[Cut], fl.Dataset] = {}
