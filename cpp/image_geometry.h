@@ -1,6 +1,7 @@
 // Which pixels of its source an image shows, after any crops, flips, padding and resizing.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,6 +19,7 @@ struct Axis {
   void resize(int64_t length);
 
   int64_t lowest() const { return step > 0 ? first : first - count + 1; }
+  int64_t inside(int64_t pixel) const { return std::clamp<int64_t>(pixel, 0, source - 1); }
 
   int64_t start = 0, source, target, first = 0, step = 1, count;
 };

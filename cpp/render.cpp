@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "cpu.h"
 #include "image_memory.h"
@@ -58,6 +59,20 @@ struct Pass {
     lanes = __builtin_convertvector(whole, Lanes);
   }
 
+  // For < > and #. A NaN stays, but is truncated to 0, as is all that an int32 cannot hold.
+  static void limit(char sign, Lanes& lanes, const Unaligned<Lanes>& constants) {
+    const Lanes bound = constants.lanes;
+    if (sign == '#') {
+      lanes = (lanes > 0) & (lanes < 0x1p31f) ? lanes : Lanes{};
+      lanes = __builtin_convertvector(__builtin_convertvector(lanes, typename Path::Whole), Lanes);
+      lanes = lanes > 255 ? 255 : lanes;
+    } else if (sign == '<') {
+      lanes = bound < lanes ? bound : lanes;
+    } else {
+      lanes = bound > lanes ? bound : lanes;
+    }
+  }
+
   Renderer& renderer;
   const Geometry& geometry;
   const Source& source;
@@ -66,9 +81,17 @@ struct Pass {
   const Rendering& rendering = renderer.rendering_;
   const size_t height = geometry.rows.count, width = geometry.columns.count;
 
+  void run() const { source.floats ? run<float>() : run<uint8_t>(); }
+
+  template <typename T>
   void run() const {
-    if (rendering.sampling) return source.floats ? resize<float>() : resize<uint8_t>();
-    source.floats ? copy<float>() : copy<uint8_t>();
+    const auto& sampling = rendering.sampling;
+    const Axis &rows = geometry.rows, &columns = geometry.columns;
+    const bool same_size = rows.source == rows.target && columns.source == columns.target;
+    if (!sampling || (sampling->across_first() && same_size)) return copy<T>();
+    if (sampling->filter == Filter::kNearest) return resize_nearest<T>();
+    if (sampling->across_first()) return resize_across_first<T>();
+    rendering.rounded || sampling->single ? resize<false, T>() : resize<true, T>();
   }
 
   // Counting from the starts of the axes.
@@ -129,9 +152,30 @@ struct Pass {
     std::memcpy(values, bytes.data(), size * sizeof(T));
   }
 
+  template <typename T>
+  void resize_nearest() const {
+    const Weights &rows = renderer.weights(geometry.rows), &columns = renderer.weights(geometry.columns);
+    const Count channels = this->channels;
+    const size_t begin = columns.begin;
+    T* const line = room<T>(renderer.scratch_[0], width * channels);
+    for (size_t y = 0; y < height; ++y) {
+      if (!y || rows.runs[y].start != rows.runs[y - 1].start) {
+        const T* const from = pixel<T>(rows.runs[y].start, begin);
+        T* to = line;
+        for (const Weights::Run& run : columns.runs)
+          std::memcpy(std::exchange(to, to + channels), from + (run.start - begin) * channels,
+                      channels * sizeof(T));
+      }
+      write(line, y * width, width);
+    }
+  }
+
   // A band of rows is blended downwards, and then turned on its side, so that blending across takes a whole
   // vector of rows for each weight, whatever the number of channels.
-  template <typename T>
+  //
+  // Rounded weights do not add up to exactly 1. With `kRelative` they are applied to the distances from the
+  // first pixel, so that what is flat stays so.
+  template <bool kRelative, typename T>
   void resize() const {
     const Weights &rows = renderer.weights(geometry.rows), &columns = renderer.weights(geometry.columns);
     const auto whole = [](size_t size) { return (size + kLanes - 1) / kLanes * kLanes; };
@@ -144,10 +188,11 @@ struct Pass {
       const size_t count = std::min(kLanes, height - top);
       for (size_t k = 0; k < count; ++k) {
         const auto [start, taps, offset] = rows.runs[top + k];
-        blend_rows(pixel<T>(start, columns.begin), &rows.values[offset], taps, wide, band + k * pitch);
+        blend_rows<kRelative>(pixel<T>(start, columns.begin), &rows.values[offset], taps, wide,
+                              band + k * pitch);
       }
       for (size_t i = 0; i < wide; i += kLanes) Path::transpose(band + i, pitch, turned + i * kLanes, kLanes);
-      blend_columns(turned, columns, blended);
+      blend_columns<kRelative>(turned, columns, blended);
       for (size_t i = 0; i < row_size; i += kLanes)
         Path::transpose(blended + i * kLanes, kLanes, band + i, whole(row_size));
       if (row_size % kLanes == 0)
@@ -157,35 +202,52 @@ struct Pass {
     }
   }
 
-  // A weighted sum of `taps` rows.
-  template <typename T>
+  // A weighted sum. `load` fills its second argument with the values of a tap.
+  template <bool kRelative, typename Value, size_t kSums, typename Load>
+  static void blend(const float* weights, size_t taps, Value (&sums)[kSums], Load load) {
+    Value loaded[kSums], bases[kSums];
+    load(0, loaded);
+    for (size_t k = 0; k < kSums; ++k) {
+      // There is no distance from an infinity.
+      if constexpr (kRelative) loaded[k] -= bases[k] = loaded[k] * 0 == 0 ? loaded[k] : Value{};
+      sums[k] = weights[0] * loaded[k];
+    }
+    for (size_t tap = 1; tap < taps; ++tap) {
+      load(tap, loaded);
+      for (size_t k = 0; k < kSums; ++k) {
+        if constexpr (kRelative) loaded[k] -= bases[k];
+        sums[k] += weights[tap] * loaded[k];
+      }
+    }
+    if constexpr (kRelative)
+      for (size_t k = 0; k < kSums; ++k) sums[k] += bases[k];
+  }
+
+  template <bool kRelative, typename T>
   void blend_rows(const T* rows, const float* weights, size_t taps, size_t size, float* out) const {
-    if (size >= kStretch) return blend_rows<kStretch / kLanes>(rows, weights, taps, size, out);
-    if (size >= kLanes) return blend_rows<1>(rows, weights, taps, size, out);
+    if (size >= kStretch) return blend_rows<kRelative, kStretch / kLanes>(rows, weights, taps, size, out);
+    if (size >= kLanes) return blend_rows<kRelative, 1>(rows, weights, taps, size, out);
     for (size_t i = 0; i < size; ++i) {
-      out[i] = weights[0] * rows[i];
-      for (size_t tap = 1; tap < taps; ++tap)
-        out[i] += weights[tap] * (rows + ptrdiff_t(tap) * source.stride)[i];
+      float sum[1];
+      blend<kRelative>(weights, taps, sum,
+                       [&](ptrdiff_t tap, auto& loaded) { loaded[0] = (rows + tap * source.stride)[i]; });
+      out[i] = sum[0];
     }
   }
 
-  template <size_t kSums, typename T>
+  template <bool kRelative, size_t kSums, typename T>
   void blend_rows(const T* rows, const float* weights, size_t taps, size_t size, float* out) const {
     const ptrdiff_t stride = source.stride;
     for (size_t next = 0; next < size; next += kSums * kLanes) {
       const size_t i = std::min(next, size - kSums * kLanes);  // The last stretch overlaps the one before.
-      const T* values = rows + i;
-      Lanes sums[kSums], loaded[kSums];
-      Path::load(values, loaded);
-      for (size_t k = 0; k < kSums; ++k) sums[k] = weights[0] * loaded[k];
-      for (size_t tap = 1; tap < taps; ++tap) {
-        Path::load(values += stride, loaded);
-        for (size_t k = 0; k < kSums; ++k) sums[k] += weights[tap] * loaded[k];
-      }
+      Lanes sums[kSums];
+      blend<kRelative>(weights, taps, sums,
+                       [&](ptrdiff_t tap, auto& loaded) { Path::load(rows + i + tap * stride, loaded); });
       for (size_t k = 0; k < kSums; ++k) at(out + i + k * kLanes).lanes = sums[k];
     }
   }
 
+  template <bool kRelative>
   void blend_columns(const float* turned, const Weights& columns, float* out) const {
     constexpr size_t kSums = [] {
       if constexpr (std::is_integral_v<Count>)
@@ -196,17 +258,79 @@ struct Pass {
     const float* const all_weights = columns.values.data();
     const size_t begin = columns.begin, channels = this->channels;
     for (const auto [start, taps, offset] : columns.runs) {
-      const float* weights = all_weights + offset;
       for (size_t channel = 0; channel < channels; channel += kSums, out += kSums * kLanes) {
         const float* values = turned + ((start - begin) * channels + channel) * kLanes;
         Lanes sums[kSums];
-        for (size_t k = 0; k < kSums; ++k) sums[k] = weights[0] * at(values + k * kLanes).lanes;
-        for (size_t tap = 1; tap < taps; ++tap) {
-          values += channels * kLanes;
-          for (size_t k = 0; k < kSums; ++k) sums[k] += weights[tap] * at(values + k * kLanes).lanes;
-        }
+        blend<kRelative>(all_weights + offset, taps, sums, [&](size_t tap, auto& loaded) {
+          for (size_t k = 0; k < kSums; ++k) loaded[k] = at(values + (tap * channels + k) * kLanes).lanes;
+        });
         for (size_t k = 0; k < kSums; ++k) at(out + k * kLanes).lanes = sums[k];
       }
+    }
+  }
+
+  // Each source row is resized across, and the last two are kept, as the next resized row may need them too.
+  template <typename T>
+  void resize_across_first() const {
+    const Weights &rows = renderer.weights(geometry.rows), &columns = renderer.weights(geometry.columns);
+    const size_t wide = (columns.end - columns.begin) * channels, size = width * channels;
+    const size_t pitch = (size / kStretch + 2) * kStretch;
+    const Grid grid = rendering.sampling->grid;
+    const bool linear = rendering.sampling->filter == Filter::kLinear;
+    float* const given = room<float>(renderer.scratch_[0], wide);
+    float* const line = room<float>(renderer.scratch_[1], 3 * pitch);
+    size_t kept[2] = {SIZE_MAX, SIZE_MAX};
+    const auto across = [&](size_t row) {
+      float* const out = line + (1 + row % 2) * pitch;
+      if (std::exchange(kept[row % 2], row) == row) return out;
+      const T* __restrict const from = pixel<T>(row, columns.begin);
+      for (size_t i = 0; i < wide; ++i) given[i] = from[i];
+      linear ? blend_across<true>(given, columns, out) : blend_across<false>(given, columns, out);
+      return out;
+    };
+    const float per_area = 1.0 / (single_scale(geometry.rows, grid) * single_scale(geometry.columns, grid));
+    for (size_t y = 0; y < height; ++y) {
+      const auto [start, taps, offset] = rows.runs[y];
+      const float* const weights = &rows.values[offset];
+      if (linear) {
+        const float *upper = across(start), *lower = across(start + taps - 1), share = weights[0];
+        for (size_t i = 0; i < size; ++i) line[i] = upper[i] + (lower[i] - upper[i]) * share;
+      } else {
+        std::fill_n(line, size, 0);
+        for (size_t tap = 0; tap < taps; ++tap) {
+          const float *values = across(std::min(start + tap, rows.end - 1)), weight = weights[tap];
+          const float factor = tap + 1 == taps ? per_area : 1;
+          for (size_t i = 0; i < size; ++i) line[i] = (line[i] + values[i] * weight) * factor;
+        }
+      }
+      write(line, y * width, width);
+    }
+  }
+
+  // Four channels at a time. What that writes beyond a pixel, the next one replaces.
+  template <bool kLinear>
+  void blend_across(const float* given, const Weights& columns, float* out) const {
+    using Four = Unaligned<Portable::Lanes>;
+    const float* const all_weights = columns.values.data();
+    const size_t begin = columns.begin, last = columns.end - 1;
+    const Count channels = this->channels;
+    for (const Weights::Run run : columns.runs) {
+      const float* const weights = all_weights + run.offset;
+      for (size_t channel = 0; channel < channels; channel += 4) {
+        const auto load = [&](size_t x) {
+          return reinterpret_cast<const Four*>(given + (x - begin) * channels + channel)->lanes;
+        };
+        Portable::Lanes sum = load(run.start);
+        if constexpr (kLinear) {
+          sum += (load(run.start + run.length - 1) - sum) * weights[0];
+        } else {
+          sum *= weights[0];
+          for (size_t tap = 1; tap < run.length; ++tap)
+            sum += load(std::min(run.start + tap, last)) * weights[tap];
+        }
+        reinterpret_cast<Four*>(out + channel)->lanes = sum;
+      }
+      out += channels;
     }
   }
 
@@ -232,21 +356,26 @@ struct Pass {
 
   template <typename T>
   void finish(const T* __restrict values, size_t size, size_t plane, size_t place) const {
-    if (target.floats) return calculate(values, size, plane, static_cast<float*>(target.data) + place);
+    if (target.floats)
+      return calculate(values, size, plane, static_cast<float*>(target.data) + place, rendering.streams);
     uint8_t* __restrict out = static_cast<uint8_t*>(target.data) + place;
-    if constexpr (std::is_same_v<T, uint8_t>)
+    if (!rendering.signs.empty()) {
+      float* const whole = room<float>(renderer.scratch_[3], size);
+      calculate(values, size, plane, whole, false);
+      for (size_t i = 0; i < size; ++i) out[i] = int(whole[i]);
+    } else if constexpr (std::is_same_v<T, uint8_t>)
       std::memcpy(out, values, size);
     else
       for (size_t i = 0; i < size; ++i) out[i] = std::min(std::max(int(values[i] + 0.5f), 0), 255);
   }
 
   template <typename T>
-  void calculate(const T* values, size_t size, size_t plane, float* out) const {
+  void calculate(const T* values, size_t size, size_t plane, float* out, bool may_stream) const {
     const size_t pattern_size = renderer.pattern_size_, operations = rendering.signs.size();
     const size_t next_pattern = pattern_size * (rendering.channels_first ? size_t(channels) : 1);
     const float* const patterns = renderer.patterns_.data();
     const char* const signs = rendering.signs.data();
-    const bool streams = rendering.streams && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0;
+    const bool streams = may_stream && reinterpret_cast<uintptr_t>(out) % kCacheLine == 0;
     const bool rounds = rendering.rounded && std::is_same_v<T, float>;
     for (size_t i = 0; i < size; i += kStretch) {
       Lanes stretch[kStretch / kLanes];
@@ -263,8 +392,10 @@ struct Pass {
           each([&](Lanes& lanes, size_t lane) { lanes /= at(constants + lane).lanes; });
         else if (signs[n] == '*')
           each([&](Lanes& lanes, size_t lane) { lanes *= at(constants + lane).lanes; });
-        else
+        else if (signs[n] == '+')
           each([&](Lanes& lanes, size_t lane) { lanes += at(constants + lane).lanes; });
+        else
+          each([&](Lanes& lanes, size_t lane) { limit(signs[n], lanes, at(constants + lane)); });
       }
       if (streams && i + kStretch <= size) {
         each([&](Lanes& lanes, size_t lane) { Path::stream(lanes, out + i + lane); });
@@ -352,8 +483,9 @@ void Renderer::check(const Geometry& geometry, bool from_floats, const Target& t
   if (target.size % rendering_.channels ||
       target.size / rendering_.channels != size_t(geometry.rows.count * geometry.columns.count))
     throw std::invalid_argument("the output has the wrong size");
-  if (rendering_.rounded ? from_floats || (!target.floats && !rendering_.signs.empty()) : !target.floats)
-    throw std::invalid_argument("only uint8 is rounded, and only rounded values are written as uint8");
+  const bool whole = rendering_.signs.empty() ? rendering_.rounded : rendering_.signs.back() == '#';
+  if ((rendering_.rounded && from_floats) || !(target.floats || whole))
+    throw std::invalid_argument("only uint8 is rounded, and only whole values are written as uint8");
   for (const float value : rendering_.fill)
     if (!from_floats && !(0 <= value && value <= 255))
       throw std::invalid_argument("the fill does not fit in uint8");
@@ -391,7 +523,8 @@ bool Renderer::render_file(const Geometry& geometry, const uint8_t* data, size_t
   const auto corners = [](const Region& each) {
     return std::array{each.top, each.left, each.height, each.width};
   };
-  if (only_cropped && !target.floats && corners(decoded) == corners(needed)) return decode(target.data);
+  if (only_cropped && !target.floats && rendering_.signs.empty() && corners(decoded) == corners(needed))
+    return decode(target.data);
   const size_t bytes = decoded.height * decoded.width * channels;
   if (decoded_.size() < bytes) decoded_ = working_memory(bytes);
   if (!decode(decoded_.data())) return false;

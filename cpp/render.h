@@ -20,6 +20,9 @@ namespace feedline::image {
 // What lies beyond an image's edge, as in `np.pad`.
 enum class Border { kConstant, kEdge, kReflect, kSymmetric };
 
+// The signs of arithmetic are + - * /, and < and > for an upper and a lower limit. With # a value is
+// truncated and held within 0 to 255, as by a cast to uint8, whatever the constant.
+
 // What is the same for all the images of a block.
 struct Rendering {
   size_t channels;
@@ -27,7 +30,7 @@ struct Rendering {
   std::optional<Border> border;      // If they are padded. They cannot be both.
   std::vector<float> fill;           // For each channel of a constant border.
   bool rounded;                      // Whether resized values become whole numbers from 0 to 255.
-  std::vector<char> signs;           // The arithmetic that follows: each one of + - * /.
+  std::vector<char> signs;           // The arithmetic that follows.
   bool channels_first;
   bool streams =
       false;  // Whether the results are too many to keep in the cache. The caller then holds a `Streaming`.
@@ -80,7 +83,7 @@ class Renderer {
   size_t weights_held_ = 0;
   std::vector<uint8_t> fill_;  // The border's pixel, repeated.
   std::vector<std::pair<size_t, size_t>> border_columns_;
-  std::vector<float> scratch_[3];
+  std::vector<float> scratch_[4];
   Buffer decoded_;
 };
 

@@ -32,7 +32,23 @@ struct Sampling {
   Filter filter;
   Grid grid;
   bool antialias;
+  // Whether it is done as TensorFlow does it, to the last bit, rather than as exactly as can be.
+  bool single = false;
+
+  // Then these two blend across before they blend down. A linear run's weight is the share of its last pixel,
+  // and an area's run may go on past the edge, whose pixel repeats.
+  bool across_first() const {
+    return single && (filter == Filter::kArea || (filter == Filter::kLinear && !antialias));
+  }
 };
+
+double keys(double x, double a);
+double radius_of(Filter filter);
+
+// How many source pixels make one resized pixel.
+float single_scale(const Axis& axis, Grid grid);
+// Fills `weights` for one resized pixel, and gives its first source pixel. Not for kNearest.
+int64_t weigh_single(const Axis& axis, const Sampling& sampling, int64_t pixel, std::vector<float>& weights);
 
 // For each pixel that is kept along one axis, the weights of a run of source pixels.
 class Weights {

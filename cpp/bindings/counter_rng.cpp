@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "bindings/buffers.h"
+#include "philox.h"
 
 namespace nb = nanobind;
 using namespace feedline;
@@ -44,6 +45,17 @@ auto mix_with_each(const Words& keys, const Words& salts) {
 auto uniform_draws(const Words& keys, size_t count) {
   return generated<double>(keys.size(), count,
                            [&](size_t i, size_t number) { return rng::draw(keys(i), number); });
+}
+
+auto philox_words(const Words& states, size_t count) {
+  std::array<uint32_t, 4> words{};
+  return generated<uint32_t>(states.size() / 3, count, [&](size_t i, size_t number) {
+    if (number % 4 == 0) {
+      const uint64_t low = states(3 * i) + number / 4;
+      words = rng::philox(low, states(3 * i + 1) + (low < states(3 * i)), states(3 * i + 2));
+    }
+    return words[number % 4];
+  });
 }
 
 // _columns/row_ids.py says what the three columns hold.
@@ -109,6 +121,7 @@ void bind_counter_rng(nb::module_& core) {
   module.def("mix", &mix_with_one, nb::arg(), nb::arg().noconvert());
   module.def("mix", &mix_with_each);
   module.def("uniform_draws", &uniform_draws);
+  module.def("philox_words", &philox_words);
   module.def("row_keys", &row_keys);
   module.def("permute", &permute);
   module.def("draw_inputs", &draw_inputs);

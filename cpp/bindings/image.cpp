@@ -20,7 +20,7 @@ using namespace feedline::image;
 
 namespace {
 
-using SamplingTuple = std::tuple<std::string_view, std::string_view, bool>;
+using SamplingTuple = std::tuple<std::string_view, std::string_view, bool, bool>;
 using BorderPair = std::pair<std::string_view, std::vector<float>>;
 using Rows = std::optional<std::vector<size_t>>;
 
@@ -76,16 +76,17 @@ class Job {
  public:
   Job(const Geometries& geometries, size_t channels, const std::optional<SamplingTuple>& sampling,
       const std::optional<BorderPair>& border, bool rounded,
-      const std::vector<std::pair<char, nb::handle>>& arithmetic, bool channels_first, nb::handle out)
+      const std::vector<std::pair<char, nb::handle>>& arithmetic, bool channels_first, nb::handle out,
+      bool read_soon)
       : images_(geometries), channels_(channels), out_(out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE) {
     require(out_.size() == images_.size(), "the output has the wrong number of images");
     Rendering rendering{channels, {}, {}, {}, rounded, {}, channels_first};
-    rendering.streams = out_.size() * out_.target(0).size >= kWorthStreaming;
+    rendering.streams = !read_soon && out_.size() * out_.target(0).size >= kWorthStreaming;
     if (sampling) {
-      const auto [filter, grid, antialias] = *sampling;
+      const auto [filter, grid, antialias, single] = *sampling;
       rendering.sampling = {named<Filter>(filter, {"nearest", "bilinear", "bicubic", "sharp_bicubic", "area",
                                                    "lanczos3", "lanczos5", "gaussian", "mitchellcubic"}),
-                            named<Grid>(grid, {"half_pixel", "origin", "corners"}), antialias};
+                            named<Grid>(grid, {"half_pixel", "origin", "corners"}), antialias, single};
     }
     if (border) {
       rendering.border = named<Border>(border->first, {"constant", "edge", "reflect", "symmetric"});
@@ -226,6 +227,7 @@ void bind_image(nb::module_& core) {
       .def(nb::init<size_t, nb::handle>())
       .def("__len__", &Geometries::size)
       .def("copy", [](const Geometries& self) { return self; })
+      .def("take", &Geometries::take)
       .def("sizes", &sizes_of)
       .def("corner", &corner_of)
       .def("common_size", &Geometries::common_size)
@@ -239,9 +241,9 @@ void bind_image(nb::module_& core) {
   nb::class_<Job>(image, "Job")
       .def(nb::init<const Geometries&, size_t, const std::optional<SamplingTuple>&,
                     const std::optional<BorderPair>&, bool, const std::vector<std::pair<char, nb::handle>>&,
-                    bool, nb::handle>(),
+                    bool, nb::handle, bool>(),
            nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg())
+           nb::arg(), nb::arg() = false)
       .def("rows_needed", &Job::rows_needed)
       .def("from_pixels", &Job::from_pixels, nb::arg(), nb::arg().none())
       .def("from_files", &Job::from_files, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());

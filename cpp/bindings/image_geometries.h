@@ -60,6 +60,15 @@ class Geometries {
     return image;
   }
 
+  Geometries take(nanobind::handle given) const {
+    const Numbers<int64_t> rows(given, 1, 1);
+    Geometries taken = *this;
+    taken.count_ = rows.width, taken.images_.clear(), taken.edits_.clear();
+    for (size_t i = 0; i < rows.width; ++i) taken.images_.push_back(at(rows[0][i]));
+    taken.alike_ = taken.all_alike();
+    return taken;
+  }
+
   static Size size_of(const Geometry& image) { return {image.rows.count, image.columns.count}; }
 
   std::optional<Size> common_size() {

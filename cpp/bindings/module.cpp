@@ -16,6 +16,7 @@ void bind_counter_rng(nb::module_& core);
 void bind_csv(nb::module_& core);
 void bind_example(nb::module_& core);
 void bind_expr(nb::module_& core);
+void bind_float_images(nb::module_& core);
 void bind_framing(nb::module_& core);
 void bind_image(nb::module_& core);
 void bind_json_lines(nb::module_& core);
@@ -70,6 +71,7 @@ NB_MODULE(_core, core) {
   bind_csv(core);
   bind_example(core);
   bind_expr(core);
+  bind_float_images(core);
   bind_framing(core);
   bind_image(core);
   bind_json_lines(core);

@@ -22,6 +22,7 @@ WATCHED = {
     "positions": [],
     "resize": [],
     "color": [],
+    "float_images": [],
     "png": [],
     "expr": [],
     "jpeg": ["image._jpeg", "image._header"],

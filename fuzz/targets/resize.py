@@ -11,6 +11,7 @@ from feedline._core import image
 FILTERS = ["nearest", "area", "bilinear", "bicubic", "sharp_bicubic", "mitchellcubic"]
 FILTERS += ["gaussian", "lanczos3", "lanczos5"]
 GRIDS = ["half_pixel", "origin", "corners"]
+SIGNS = "+-*/<>#"
 BORDERS = ["constant", "edge", "reflect", "symmetric"]
 # Options, filter or border, grid, height, width, channels, operations; then five edits.
 ARGUMENTS, EDIT, EDITS = struct.Struct("<7B"), struct.Struct("<B4b"), 5
@@ -55,6 +56,14 @@ def by_numpy(pixels, edits, border):
     return pixels
 
 
+def calculated(values, sign, numbers):
+    if sign == "#":
+        return np.where((values > 0) & (values < 2**31), np.trunc(values).clip(0, 255), 0)
+    if sign in "<>":
+        return np.where(numbers < values if sign == "<" else numbers > values, numbers, values)
+    return {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[sign](values, numbers)
+
+
 def check_core(data):
     data = data.ljust(99, b"\1")
     options, filter, grid, height, width, channels, operations = ARGUMENTS.unpack_from(data)
@@ -67,10 +76,10 @@ def check_core(data):
     pixels = pixels[:: -1 if options & UPSIDE_DOWN else 1, : width * channels].reshape(height, width, channels)
     constants = struct.unpack_from("<8f", filling)
     arithmetic = [
-        ("+-*/"[(operations // 4 + n) % 4], constants[n : n + 1 + operations // 16 % 4]) for n in range(operations % 4)
+        (SIGNS[(operations // 4 + n) % 7], constants[n : n + 1 + operations // 16 % 4]) for n in range(operations % 4)
     ]
     kinds = [kind for kind, _ in edits]
-    sampling = FILTERS[filter % len(FILTERS)], GRIDS[grid % len(GRIDS)], bool(options & ANTIALIAS)
+    sampling = FILTERS[filter % len(FILTERS)], GRIDS[grid % len(GRIDS)], bool(options & ANTIALIAS), grid % 6 > 2
     border = BORDERS[filter % len(BORDERS)]
     channels_first, out_type = bool(options & CHANNELS_FIRST), np.dtype("f4" if options & FLOATS_OUT else "u1")
     settings = sampling if RESIZE in kinds else None, (border, [0] * channels) if PAD in kinds else None
@@ -80,6 +89,7 @@ def check_core(data):
             geometries = image.Geometries(1, (height, width))
             for kind, numbers in [*edits, *more]:
                 edit(geometries, kind, numbers)
+            geometries = geometries.take([0])
             count = int(np.prod(geometries.sizes())) * channels + bool(options & WRONG_SIZE)
             out = fenced(bytes(count * out_type.itemsize)).view(out_type)
             job = image.Job(
@@ -103,10 +113,9 @@ def check_core(data):
         render((CROP, (0, 0, 1, 1))) == values[:: len(values) // channels if channels_first else 1][:channels].tobytes()
     )
     if max(kinds) <= PAD and kinds.count(PAD) <= 1:
-        expected = by_numpy(pixels, edits, border).astype(out_type)
+        expected = by_numpy(pixels, edits, border).astype(np.float32)
         with np.errstate(all="ignore"):
             for sign, numbers in arithmetic:
-                expected = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[sign](
-                    expected, np.float32(numbers)
-                )
+                expected = calculated(expected, sign, np.float32(numbers))
+        expected = expected.astype(out_type)
         assert whole == bits_of(expected.transpose(2, 0, 1) if channels_first else expected)

@@ -43,7 +43,8 @@ from feedline._columns.row_ids import file_id, make_row_ids
 from feedline._columns.schema import NUMBER_TYPES, Schema, Shape, no_such_column, select_fields, type_string
 from feedline._columns.step import BlockStep, Step
 from feedline._columns.text import Stored, Text, plain
-from feedline._core import example, framing
+from feedline._core import example, float_images, framing
+from feedline._core.counter_rng import philox_words
 from feedline._expr.kernels import KeyIndex, from_front, hash_buckets, log1p_of_each, slice_spans
 from feedline._formats.cache_file.file import CacheFileTable, CacheFileWriter
 from feedline._formats.cifar.source import CifarSource

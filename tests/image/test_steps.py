@@ -75,7 +75,8 @@ def test_uint8_is_the_float_result_rounded_and_clipped():
     pixels, resize = noise(20, 31, 3), image.Resize((47, 50), "bicubic")
     exact = resize(pixels.astype(np.float32))
     assert exact.min() < 0 < 255 < exact.max()
-    assert_same([resize(pixels)], [np.floor(exact + 0.5).clip(0, 255).astype(np.uint8)])
+    # Floats are summed in another order, so a tie may go either way.
+    assert resize(pixels).dtype == np.uint8 and np.abs(resize(pixels) - exact.clip(0, 255)).max() < 0.5001
 
 
 def test_nearest_takes_the_pixel_under_each_centre():

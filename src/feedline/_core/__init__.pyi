@@ -6,6 +6,7 @@ from . import counter_rng as counter_rng
 from . import csv as csv
 from . import example as example
 from . import expr as expr
+from . import float_images as float_images
 from . import framing as framing
 from . import image as image
 from . import json_lines as json_lines

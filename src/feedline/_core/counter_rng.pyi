@@ -8,6 +8,9 @@ def mix(keys: Array, salts: int | Array, /) -> Array:
 def uniform_draws(keys: Array, count: int, /) -> Array:
     """`count` float64 for each key, end to end."""
 
+def philox_words(states: Array, count: int, /) -> Array:
+    """`count` uint32 for each state, end to end. A state is three uint64: the halves of the counter, and the key."""
+
 def row_keys(row_ids: Array, seed: int, by_content: bool, /) -> Array:
     """A uint64 for each row: a mix of its salt, the seed, its record number and, if asked, its checksum."""
 

@@ -19,6 +19,7 @@ class Geometries:
     def __init__(self, count: int, sizes: _Numbers, /) -> None: ...
     def __len__(self) -> int: ...
     def copy(self) -> Geometries: ...
+    def take(self, rows: Array, /) -> Geometries: ...
     def sizes(self) -> Array:
         """The heights and widths, end to end."""
     def common_size(self) -> tuple[int, int] | None: ...
@@ -41,14 +42,16 @@ class Job:
         self,
         geometries: Geometries,
         channels: int,
-        sampling: tuple[str, str, bool] | None,
+        sampling: tuple[str, str, bool, bool] | None,
         border: tuple[str, Sequence[float]] | None,
         rounded: bool,
         arithmetic: Sequence[tuple[str, _Numbers]],
         channels_first: bool,
         out: _Arrays,
+        read_soon: bool = False,
         /,
-    ) -> None: ...
+    ) -> None:
+        """Unless they are to be read soon, large results bypass the caches."""
     def rows_needed(self, row: int, /) -> int:
         """How many rows of an image's source, from the top, it reads."""
     def from_pixels(self, pixels: _Arrays, rows: list[int] | None, /) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -21,8 +20,8 @@ An array is int64 for pixels and otherwise float64. It is not copied, and must n
 """
 Draws: TypeAlias = Numbers
 """Numbers that are uniform in [0, 1), or a uint64 key for each image, which stands for its `uniform_draws`."""
-Operation: TypeAlias = tuple[Literal["+", "-", "*", "/"], Numbers]
-"""Done in float32, with one constant or one for each channel."""
+Operation: TypeAlias = tuple[Literal["+", "-", "*", "/", "<", ">", "#"], Numbers]
+"""Done in float32, with one constant or one for each channel. cpp/render.h describes the signs."""
 
 UINT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 DECODE_8_BITS = Hint('For 8 bits, give Decode a mode such as "RGB"', "decode_8_bits")
@@ -50,6 +49,19 @@ class EncodedImages(NamedTuple):
     decode: Callable[[int, int | None], Array]
     """Given a row and how many rows of its pixels are needed, those pixels as H x W x C."""
 
+    def take(self, rows: list[int]) -> EncodedImages:
+        def among(chosen: list[int]) -> list[int]:
+            return np.flatnonzero(np.isin(rows, chosen)).tolist() if chosen else []
+
+        files = self.files
+        return EncodedImages(
+            [files[row] for row in rows] if isinstance(files, list) else (files[0], files[1][rows]),
+            None if self.for_core is None else among(self.for_core),
+            among(self.others),
+            self.fast_dct,
+            lambda row, needed: self.decode(rows[row], needed),
+        )
+
 
 class LazyImages:
     """One or more images of one type and one number of channels. Their sizes may differ.
@@ -60,7 +72,7 @@ class LazyImages:
     """
 
     # The edits so far, other than crops and flips, which the geometries hold.
-    _sampling: tuple[str, str, bool] | None = None
+    _sampling: tuple[str, str, bool, bool] | None = None
     _border: tuple[str, Sequence[float]] | None = None
     _arithmetic: tuple[Operation, ...] = ()
     _cropped = _flipped = _widened = channels_first = False
@@ -111,8 +123,21 @@ class LazyImages:
 
     def copy(self) -> LazyImages:
         """Images that can be edited apart from these."""
-        copied = copy.copy(self)
-        copied._geometries = self._geometries.copy()
+        return self._with(self._geometries.copy())
+
+    def take(self, rows: Array) -> LazyImages:
+        """Some of the images, whose pixels are not copied."""
+        taken, source, chosen = self._with(self._geometries.take(rows)), self._source, rows.tolist()
+        taken._source = source.take(chosen) if isinstance(source, EncodedImages) else [source[row] for row in chosen]
+        taken._arithmetic = tuple(
+            (sign, each[rows] if isinstance(each, np.ndarray) and each.ndim == 2 else each)
+            for sign, each in self._arithmetic
+        )
+        return taken
+
+    def _with(self, geometries: core_image.Geometries) -> LazyImages:
+        copied = object.__new__(type(self))
+        copied.__dict__.update(self.__dict__, _geometries=geometries)
         return copied
 
     @property
@@ -146,7 +171,21 @@ class LazyImages:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return FLOAT32 if self._widened or self._arithmetic else self._source_dtype
+        if self._arithmetic:
+            return UINT8 if self._arithmetic[-1][0] == "#" else FLOAT32
+        return FLOAT32 if self._widened else self._source_dtype
+
+    def reusable(self) -> LazyImages:
+        """The same images, with any decoding and resizing done. The other edits cost little to repeat."""
+        if self._sampling:
+            return self._rendered()
+        if not isinstance(self._source, EncodedImages):
+            return self
+        encoded = self.copy()
+        encoded._arithmetic, encoded._widened = (), False
+        decoded = encoded._rendered()
+        decoded._arithmetic, decoded._widened = self._arithmetic, self._widened
+        return decoded
 
     def crop(self, boxes: Numbers) -> LazyImages:
         """A box is the top, left, height and width."""
@@ -196,15 +235,27 @@ class LazyImages:
         if self._sampling or self._border or self._arithmetic or self._flipped:
             return self._rendered().resize(sizes, sampling)
         self._geometries.resize(sizes)
-        self._sampling = sampling[:3]
+        self._sampling = *sampling[:3], False
         self._widened |= sampling.to_float
         return self
 
+    def resize_in_float32(self, sizes: Numbers, sampling: Sampling) -> LazyImages:
+        """With the roundings of TensorFlow, which works out even the weights in single precision."""
+        resized = self.resize(sizes, sampling)
+        resized._sampling = *sampling[:3], True
+        return resized
+
     def as_float(self) -> LazyImages:
-        if self._sampling:
+        if self.dtype == FLOAT32:
+            return self
+        if self._sampling or self._arithmetic:
             return self.calculate((("*", (1.0,)),))
         self._widened = True
         return self
+
+    def as_bytes(self) -> LazyImages:
+        """Floats are truncated, and held within 0 to 255."""
+        return self.calculate((("#", (0.0,)),))
 
     def calculate(self, operations: tuple[Operation, ...]) -> LazyImages:
         for _, constants in operations:
@@ -220,7 +271,7 @@ class LazyImages:
             )
 
     def _rendered(self) -> LazyImages:
-        (images,) = LazyImages.runs(rendered([self]))
+        (images,) = LazyImages.runs(self.contiguous())
         images.indexed = self.indexed
         return images
 
@@ -238,10 +289,20 @@ class LazyImages:
             return [source.decode(row, None) for row in source.others]
         return self._new_arrays()
 
-    def _new_arrays(self) -> list[Array]:
+    def contiguous(self) -> Array | list[Array]:
+        """The results, in one array unless that would need a copy or they differ. They may be the source."""
+        source = self._source
+        if self._edited or isinstance(source, EncodedImages):
+            if not (shape := self.shape):
+                return self._new_arrays(read_soon=True)
+            self.render(out := new_array((len(self), *shape), self.dtype), read_soon=True)
+            return out
+        return list(map(np.ascontiguousarray, source)) if isinstance(source, list) else np.ascontiguousarray(source)
+
+    def _new_arrays(self, *, read_soon: bool = False) -> list[Array]:
         dtype = self.dtype
         sizes = [self.size] if len(self) == 1 else self.sizes.tolist()
-        self.render(arrays := [new_array(self._shape_of(size), dtype) for size in sizes])
+        self.render(arrays := [new_array(self._shape_of(size), dtype) for size in sizes], read_soon=read_soon)
         return arrays
 
     def array(self) -> Array:
@@ -249,11 +310,11 @@ class LazyImages:
         (pixels,) = self.arrays()
         return pixels
 
-    def render(self, out: Array | list[Array]) -> None:
+    def render(self, out: Array | list[Array], *, read_soon: bool = False) -> None:
         """Write the results into an array whose first axis is the images, or into an array for each."""
         source, rounded = self._source, self._source_dtype == UINT8 and not self._widened
         edits = self._sampling, self._border, rounded, self._arithmetic, self.channels_first
-        job = core_image.Job(self._geometries, self.channels, *edits, out)
+        job = core_image.Job(self._geometries, self.channels, *edits, out, read_soon)
         if not isinstance(source, EncodedImages):
             job.from_pixels(source, None)
             return

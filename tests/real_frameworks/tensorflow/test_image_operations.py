@@ -1,4 +1,4 @@
-"""Filters and patches against real TensorFlow."""
+"""Filters, patches and colours against real TensorFlow."""
 
 import itertools
 
@@ -54,3 +54,26 @@ def test_extract_patches(padding):
         arguments = [[1, *each, 1] for each in (sizes, strides, rates)]
         for images in BATCH, PIXELS[None]:
             assert_agree(lambda tf, each: tf.image.extract_patches(each, *arguments, padding), images)  # noqa: B023
+
+
+@pytest.mark.parametrize("pixels", [PIXELS, PIXELS / np.float32(255), BATCH], ids=["bytes", "floats", "any floats"])
+def test_colours(pixels):
+    for turns in -1, -0.3, 0, 0.01, 0.5, 1:
+        assert_agree(lambda tf, image: tf.image.adjust_hue(image, turns), pixels)  # noqa: B023
+    for factor in 0, 0.4, 1, 1.7:
+        assert_agree(lambda tf, image: tf.image.adjust_saturation(image, factor), pixels)  # noqa: B023
+    # These add up many values, or multiply matrices, in an order that TensorFlow leaves to the machine.
+    level = 1 if pixels.dtype == np.uint8 else 1e-5
+    assert_agree(lambda tf, image: tf.image.adjust_contrast(image, 1.6), pixels, tolerance=level)
+    assert_agree(lambda tf, image: tf.image.grayscale_to_rgb(tf.image.rgb_to_grayscale(image)), pixels, tolerance=level)
+    assert_agree(lambda tf, image: tf.image.per_image_standardization(image), pixels, tolerance=1e-5)
+
+
+def test_casts_of_values_that_overshoot():
+    def sharpened(tf, image):
+        return tf.cast(tf.image.resize(image, (64, 64), "bicubic"), tf.uint8)
+
+    assert_agree(sharpened, PIXELS)
+    beyond = np.tile(np.float32([-3.5, -300, 260.7, 1000, -40000, 7e4, np.nan, 3e9]), 12).reshape(4, 8, 3)
+    for dtype in "uint8", "int8", "uint16", "int16":
+        assert_agree(lambda tf, values: tf.cast(values, dtype), beyond)  # noqa: B023

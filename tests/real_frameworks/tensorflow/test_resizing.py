@@ -1,44 +1,48 @@
-"""Every filter and grid against real TensorFlow."""
+"""Every filter and grid against real TensorFlow, to the last bit."""
 
 import itertools
-import json
-import subprocess
-import sys
 
 import numpy as np
+import pytest
+import tensorflow as real
 
-from feedline.image._geometry import Resample
-from feedline.image._lazy_images import Sampling
+import feedline.compat.tensorflow as tf
 
-RESIZER = """
-import json, sys
-import tensorflow as tf
-
-def resize(pixels, size, method, grid, antialias):
-    pixels = tf.constant(pixels, tf.uint8)
-    if grid == "half_pixel":
-        return tf.image.resize(pixels, size, method, antialias=antialias)
-    return tf.compat.v1.image.resize(pixels, size, method.removeprefix("sharp_"), align_corners=grid == "corners")
-
-print(json.dumps([resize(*case).numpy().tolist() for case in json.load(sys.stdin)]))
-"""
-SIZES = [((13, 17), (5, 40)), ((37, 22), (11, 7)), ((1, 1), (3, 3)), ((9, 8), (1, 1))]
-SAMPLINGS = [
-    *itertools.product(
-        ["nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5"], ["half_pixel"], [False, True]
-    ),
-    *itertools.product(["nearest", "bilinear", "sharp_bicubic", "area"], ["origin", "corners"], [False]),
-]
+SIZES = [((13, 17), (5, 40)), ((37, 22), (11, 7)), ((1, 1), (3, 3)), ((9, 8), (1, 1)), ((75, 100), (51, 68))]
+SIZES += [((20, 30), (20, 30)), ((20, 30), (20, 47)), ((14, 14), (28, 28))]
+METHODS = ["nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"]
 
 
-def test_resizing_agrees_with_tensorflow():
+def images():
     rng = np.random.default_rng(0)
-    cases = [(rng.integers(0, 256, (*old, 3)).tolist(), new, *each) for old, new in SIZES for each in SAMPLINGS]
-    done = subprocess.run(
-        [sys.executable, "-c", RESIZER], input=json.dumps(cases), capture_output=True, text=True, check=True
-    )
-    for (pixels, size, method, grid, antialias), expected in zip(cases, json.loads(done.stdout), strict=True):
-        found = Resample(size, Sampling(method, grid, antialias, to_float=True))(np.uint8(pixels))
-        # TensorFlow's plain bicubic is less exact than its other filters.
-        tolerance = 0.3 if "bicubic" in method and not antialias else 2e-3
-        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)
+    for (old, new), channels in zip(SIZES * 3, itertools.cycle([3, 1, 4, 3, 6])):
+        yield rng.integers(256, size=(*old, channels), dtype=np.uint8), new
+        yield rng.normal(size=(*old, channels)).astype(np.float32), new
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_resizing(method, antialias):
+    for pixels, size in images():
+        found, expected = (each.image.resize(pixels, size, method, antialias=antialias) for each in (tf, real))
+        np.testing.assert_array_equal(found.numpy(), expected.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("method", METHODS[:4])
+def test_resizing_on_the_old_grids(method, corners):
+    for pixels, size in images():
+        found, expected = (each.compat.v1.image.resize(pixels, size, method, corners).numpy() for each in (tf, real))
+        # At an edge, the bicubic's weights for the repeated pixel are added up first.
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 if method == "bicubic" else 0)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "nearest"])
+def test_crop_and_resize(method):
+    rng = np.random.default_rng(0)
+    boxes, indices = rng.uniform(-0.1, 1.1, (20, 4)).astype(np.float32), np.zeros(20, np.int32)
+    for pixels, size in images():
+        found, expected = (
+            each.image.crop_and_resize(pixels[None], boxes, indices, size, method) for each in (tf, real)
+        )
+        np.testing.assert_array_equal(found.numpy(), expected.numpy())

@@ -71,7 +71,108 @@ def coloured(image):
     )
 
 
+def floats(rng):
+    return rng.random((9, 12, 3), np.float32)
+
+
+def batches(rng):
+    return rng.integers(256, size=(2, 9, 12, 3), dtype=np.uint8)
+
+
+def sometimes(change, image):
+    return tf.cond(tf.random.uniform([]) < 0.5, lambda: change(image), lambda: image)
+
+
+def as_image(value):
+    return tf.io.decode_jpeg(value, 3) if value.dtype == tf.string else value
+
+
+def lowered(value):
+    """As the graphs of TensorFlow's own functions have it."""
+    image = sometimes(lambda each: tf.reverse(each, [1]), as_image(value))
+    image = tf.squeeze(tf.image.resize(tf.expand_dims(image, 0), tf.shape(image)[:2] + 2, "bicubic"), [0])
+    image = sometimes(lambda each: tf.image.resize([each], (10, 11))[0], image)
+    return tf.slice(image, tf.random.uniform([3], 0, 2, tf.int32) * [1, 1, 0], [8, 9, -1]), image[None], tf.shape(image)
+
+
+def round_trips(value):
+    image = tf.image.resize(as_image(value), (11, 13), "lanczos3") * 1.3 - 20
+    clipped = tf.cast(tf.clip_by_value(image, 0, 255), tf.uint8)
+    again = tf.cast(tf.image.random_flip_left_right(clipped[1:-1, 2:]), tf.float32)
+    limited = tf.maximum(3.0, tf.minimum(image, [200, 100, 50]))
+    return (
+        clipped,
+        tf.cast(image, tf.uint8),
+        1 - again / 255,
+        tf.saturate_cast(image, tf.uint8),
+        limited,
+        tf.image.resize(clipped, (4, 4)),
+    )
+
+
+def subscripted(value):
+    image, at = as_image(value), tf.random.uniform([], -4, 5, tf.int32)
+    return image[at:], image[:, :at], image[..., ::-1, :], image[::-1, at : at + 3], image[..., ::-1], image[::2]
+
+
+def padded(value):
+    image, margin = as_image(value), tf.random.uniform([], 0, 9, tf.int32)
+    widths = [*[[0, 0]] * (len(image.shape) - 3), [margin, 2], [0, margin], [0, 0]]
+    flipped = tf.image.random_flip_left_right(image)
+    return [tf.pad(flipped, widths, mode, 7)[..., 1:, :, :] for mode in ("CONSTANT", "REFLECT", "SYMMETRIC")]
+
+
+def overpadded(value):
+    return tf.pad(as_image(value), [[tf.random.uniform([], 8, 11, tf.int32), 0], [0, 0], [0, 0]], "REFLECT")
+
+
+def jittered(value):
+    image = tf.image.convert_image_dtype(as_image(value), tf.float32)
+    for change in (
+        lambda each: tf.image.random_hue(each, 0.3),
+        lambda each: tf.image.random_contrast(each, 0.5, 1.5),
+        tf.image.flip_left_right,
+        lambda each: each * tf.random.uniform([3]),
+        lambda each: tf.image.random_saturation(each, 0.5, 1.5),
+        lambda each: tf.image.grayscale_to_rgb(tf.image.rgb_to_grayscale(each)),
+    ):
+        image = tf.clip_by_value(sometimes(change, image), 0, 1)
+    return image - tf.broadcast_to([0.1, 0.2, 0.3], tf.shape(image))
+
+
+def scaled_by_place(image):
+    image = tf.cast(image, tf.float32)
+    each = tf.random.uniform([*image.shape[:-3], 1, 1, 3])
+    return image * each, image - np.ones((9, 12, 3), np.float32).cumsum(0), image / np.full((12, 3), 3, np.float32)
+
+
+def filtered(value):
+    image = tf.cast(as_image(value), tf.float32)[None]
+    patches = tf.image.extract_patches(image, [1, 3, 2, 1], [1, 2, 2, 1], [1, 1, 2, 1], "SAME")
+    return tf.nn.depthwise_conv2d(image, tf.random.uniform([2, 3, 3, 2]), [1, 2, 2, 1], "SAME"), patches
+
+
+def paired(value):
+    image = tf.cast(as_image(value), tf.float32)
+    halves = [tf.image.resize(half, (10, 11), "nearest") for half in (image[:, :4], image[:, 4:])]
+    pair = sometimes(tf.image.flip_left_right, tf.image.random_crop(tf.stack(halves), (2, 8, 9, 3)))
+    return pair[0] - 1, pair[-1, 2:], pair, tf.stack([image, image * 2])[1], tf.concat(halves, -1)
+
+
+def turned(value):
+    image = tf.image.rot90(as_image(value), tf.random.uniform([], -2, 6, tf.int32))
+    grey = tf.image.rgb_to_grayscale(image)
+    return image, tf.image.transpose(image), tf.image.rot90(image, 3), tf.concat([image, grey], 2)
+
+
 CASES = [
+    *(
+        (function, make)
+        for function in (lowered, round_trips, subscripted, padded, overpadded, jittered, filtered, paired, turned)
+        for make in (even, uneven, floats, encoded, mixed)
+    ),
+    *((function, batches) for function in (subscripted, padded, jittered, coloured, scaled_by_place)),
+    (scaled_by_place, even),
     *((function, encoded) for function in (normalized, distorted, two_views, too_large)),
     *((function, mixed) for function in (normalized, two_views)),
     *((function, make) for function in (reshaped, moved, coloured) for make in (even, uneven)),

@@ -49,6 +49,7 @@ class Function:
         self._node_draws = [node.op.draws(node.attributes) for node in self.nodes]
         self.draws = any(self._node_draws)
         self._last_uses = _last_uses(self.nodes, self.outputs)
+        self._read_again = _read_again(self.nodes, self.outputs)
 
     def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
         """`key` is the row's 64 random bits."""
@@ -71,6 +72,9 @@ class Function:
     def _run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
         known = self._bind(arguments)
         for number, node in enumerate(self.nodes):
+            for symbol in self._read_again[number]:
+                if isinstance(value := known[id(symbol)], Deferred):
+                    value.keep()
             results = _on_block(node, known, _keys_for(node, number, keys) if self._node_draws[number] else keys)
             known.update(zip(map(id, node.outputs), results))
             # The next results then take memory that is still in the cache.
@@ -84,6 +88,16 @@ class Function:
 
     def _bind(self, arguments: Sequence[Any]) -> dict[int, Any]:
         return dict(zip(map(id, (*self.parameters, *self.captures)), arguments, strict=True))
+
+
+def _read_again(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[list[Symbol]]:
+    """For each node, the inputs whose values are needed after it too."""
+    later, found = set(map(id, outputs)), []
+    for node in reversed(nodes):
+        read = () if node.op.name == "shape_of" else node.inputs
+        found.append([each for each in read if isinstance(each, Symbol) and id(each) in later])
+        later.update(map(id, read))
+    return found[::-1]
 
 
 def _keys_for(node: Node, number: int, keys: Array) -> Array:
@@ -109,10 +123,9 @@ def _on_block(node: Node, known: dict[int, Any], keys: Array) -> Sequence[Value]
     forms = set(map(type, values))
     if forms <= _SHARED and not (op.keyed or op.has_effects(node.attributes)):
         return _as_tuple(op.run(values, node.attributes, 0))
+    if op.fused is not None and (fused := op.fused(*values, **node.attributes)) is not None:
+        return (fused,)
     any_deferred = not forms <= _NOT_DEFERRED
-    for value in values if any_deferred else ():
-        if isinstance(value, Deferred) and (fused := value.followed_by(op.name, values, node.attributes)) is not None:
-            return (fused,)
     if op.any_form and (result := _by_rule(node, values, keys)) is not None:
         return _as_tuple(result)
     if any_deferred:

@@ -62,6 +62,8 @@ class Op:
     """It does arithmetic, for which bfloat16 is widened. As in TensorFlow, each result is rounded once."""
     subgraphs: tuple[str, ...] = ()
     """The attributes that hold a traced function, whose effects and checks count as its own."""
+    fused: Callable[..., Value | None] | None = None
+    """Like `rule` for any form, but tried before it, and set by a module that can put the work off as a `Deferred`."""
 
     @property
     def name(self) -> str:

@@ -21,7 +21,7 @@ from feedline.compat.tensorflow._graph.function import Function
 from feedline.compat.tensorflow._graph.op_registry import Node, convert, op
 from feedline.compat.tensorflow._graph.shapes import either
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Symbol, Tensor
-from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, merge_rows, some_rows
+from feedline.compat.tensorflow._graph.values import Deferred, Rows, Value, as_column, merge_values, some_rows
 from feedline.compat.tensorflow.errors import OperatorNotAllowedInGraphError
 
 _MOST_PATHS = 32
@@ -212,7 +212,7 @@ def _branch_rule(
 ) -> tuple[Value, ...] | None:
     if not isinstance(predicate, np.ndarray | Rows) or np.prod(predicate.shape) != 1:
         return None
-    if any(isinstance(value, Deferred) for value in captured):
+    if any(isinstance(value, Deferred) and not value.divisible for value in captured):
         return None
     taken = np.asarray(as_column(predicate, len(keys))).reshape(-1).astype(bool)
     groups, parts = (np.flatnonzero(taken), np.flatnonzero(~taken)), []
@@ -221,9 +221,8 @@ def _branch_rule(
         if len(rows) == len(keys):
             return tuple(branch.run_block(arguments, keys))
         if len(rows):
-            results = branch.run_block([some_rows(value, rows) for value in arguments], keys[rows])
-            parts.append([as_column(value, len(rows)) for value in results])
-    return merge_rows(groups, parts)
+            parts.append(branch.run_block([some_rows(value, rows) for value in arguments], keys[rows]))
+    return tuple(merge_values(groups, values) for values in zip(*parts))
 
 
 @op(_infer_branch, _branch_rule, any_form=True, keyed=True, subgraphs=("true", "false"))

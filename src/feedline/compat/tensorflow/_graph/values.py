@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -41,16 +41,26 @@ class Uneven:
 class Deferred(abc.ABC):
     """Work put off, so that the operations which follow can be fused with it."""
 
+    divisible = False
+    """Whether `take` leaves the work undone, so that it can stay put off through a conditional."""
+
     @abc.abstractmethod
     def force(self) -> Rows | Uneven: ...
-
-    def followed_by(self, name: str, inputs: Sequence[Value], attributes: Mapping[str, Any]) -> Value | None:
-        """The result of the named operation, which has this among its inputs, if it can be had without forcing."""
-        return None
 
     def fill(self, out: Array) -> None:
         """Write the rows, which all have the shape of those of `out`."""
         out[...] = as_column(self.force(), len(out))
+
+    def keep(self) -> None:  # noqa: B027
+        """It is about to be used more than once, so any work that is too costly to repeat is done now."""
+
+    def take(self, rows: Array) -> Value:
+        """Those rows, which are in rising order."""
+        return some_rows(self.force(), rows)
+
+    def merged(self, rows: Sequence[Array], parts: Sequence[Value]) -> Value | None:
+        """The inverse of `take`, if it can be had without forcing. This is one of the parts."""
+        return None
 
 
 Value: TypeAlias = Array | Rows | Uneven | Deferred
@@ -93,7 +103,7 @@ def as_column(value: Value, count: int) -> Column:
 
 def some_rows(value: Value, rows: Array) -> Value:
     if isinstance(value, Deferred):
-        return some_rows(value.force(), rows)
+        return value.take(rows)
     if isinstance(value, Rows):
         return Rows(value.data[rows])
     return Uneven(value.column[rows]) if isinstance(value, Uneven) else value
@@ -103,6 +113,14 @@ def merge_rows(groups: Sequence[Array], results: Sequence[Sequence[Column]]) -> 
     """The inverse of `some_rows`: each group of row numbers has a column for each of the values."""
     order = np.argsort(np.concatenate(groups))
     return tuple(from_column(concat_columns(parts)[order]) for parts in zip(*results))
+
+
+def merge_values(groups: Sequence[Array], parts: Sequence[Value]) -> Value:
+    """`merge_rows` for one value, which stays deferred if it can."""
+    for part in parts:
+        if isinstance(part, Deferred) and (merged := part.merged(groups, parts)) is not None:
+            return merged
+    return merge_rows(groups, [[as_column(part, len(rows))] for rows, part in zip(groups, parts)])[0]
 
 
 def row_count(*values: Value) -> int:

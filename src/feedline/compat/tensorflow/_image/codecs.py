@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,9 +89,14 @@ def _infer_decode(contents: Static, *, request: _Request) -> Static:
 def _decode_rule(contents: Rows, *, request: _Request) -> DeferredImages | None:
     if contents.shape or request.dtype is not dtypes.uint8 or request.rank == 4 or request.recover:
         return None
-    if any(request.checked_format(data) != "JPEG" for data in contents.data):
+    formats, decoder = set(map(request.checked_format, contents.data)), request.jpeg
+    # The core gives a PNG's grey by other weights than libpng's.
+    if not formats <= ({"JPEG", "PNG"} if request.channels >= 3 else {"JPEG"}):
         return None
-    return DeferredImages(request.jpeg._open(contents.data))
+    if not request.channels and {read_jpeg_shape(data)[2] for data in contents.data} == {3}:
+        decoder = copy.copy(decoder)
+        decoder.mode = "RGB"
+    return DeferredImages.of_runs(decoder._open(contents.data))
 
 
 @op(_infer_decode, _decode_rule)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, hue_angle
-from feedline._internal import adjust_hue as turn_hue
+from feedline._internal import Array, LazyImages, float_images, hue_angle
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
-from feedline.compat.tensorflow._graph.op_registry import aligned, convert, op
+from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Rows
+from feedline.compat.tensorflow._graph.values import Rows, Value, as_column
 from feedline.compat.tensorflow._image.geometry import require
+from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._ops import casting, joining, shaping
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.array_utils import unchanged
@@ -64,37 +64,63 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
     return _in_floats(image, lambda floats, gamma, gain: gain * floats**gamma, gamma, gain)
 
 
-def _on_images(kernel: Callable[..., Array], infer: Callable[..., Static] = unchanged, rank: int = 1) -> Any:
-    """An operation on the last `rank` axes. Its other inputs are scalars; over a block, they broadcast by row."""
+def _on_colors(kernel: Callable[..., Array], infer: Callable[..., Static] = unchanged) -> Op:
+    """An operation on the last axis alone."""
+    return op(infer, lambda rows, **options: Rows(kernel(rows.data, **options)) if rows.shape else None)(kernel)
 
-    def rule(images: Array | Rows, *amounts: Array | Rows, **attributes: Any) -> Rows | None:
-        if len(images.shape) < rank or any(amount.shape for amount in amounts):
+
+def _on_pixels(change: Callable[..., DeferredImages], channels: int | None = None) -> Op:
+    """An operation that the core does in float32. `change` takes images, and numbers for each scalar after them."""
+
+    def kernel(images: Array, *amounts: Array) -> Array:
+        if images.ndim < 3 or channels not in (None, images.shape[-1]):
+            raise ValueError(f"an image is height x width x {channels or 'channels'}; got {list(images.shape)}")
+        if any(amount.ndim for amount in amounts):
+            raise ValueError(f"the amount of a change must be a scalar; got the shape {list(amounts[0].shape)}")
+        if not images.size:
+            return images
+        pixels = images.astype(np.float32, copy=False).reshape(-1, *images.shape[-3:])
+        lazy = DeferredImages.of_runs([LazyImages.stacked(pixels)])
+        changed = as_column(change(lazy, *map(lazy.numbers, amounts)), len(pixels))
+        return np.reshape(changed, images.shape).astype(images.dtype, copy=False)  # type: ignore[arg-type]
+
+    def rule(images: Value, *amounts: Any) -> DeferredImages | None:
+        lazy = DeferredImages.of(images, any_size=True)
+        if lazy is None or lazy.channels is None or channels not in (None, lazy.channels):
             return None
-        return Rows(kernel(*aligned(images, *amounts), **attributes))
+        scalars = all(isinstance(amount, Rows | np.ndarray) and not amount.shape for amount in amounts)
+        return change(lazy, *map(lazy.numbers, amounts)) if scalars else None
 
-    return op(infer, rule)(kernel)
-
-
-def _channel_means(images: Array) -> Array:
-    if images.ndim < 3:
-        raise ValueError(f"an image is height x width x channels; got the shape {list(images.shape)}")
-    # NumPy is slow along a short last axis, so whole rows of pixels are added first.
-    sums = images.sum(-3, np.float64, keepdims=True).sum(-2, keepdims=True)
-    return np.asarray(sums / (images.shape[-3] * images.shape[-2]))
+    kernel.__name__ = change.__name__
+    return op(unchanged, rule, any_form=True)(kernel)
 
 
-def _contrast(images: Array, factor: Array) -> Array:
-    means = _channel_means(images).astype(images.dtype).repeat(images.shape[-2], -2)
-    return np.asarray((images - means) * factor + means)
+def _channel_means(images: DeferredImages, centres: Array | None = None) -> Array:
+    return float_images.channel_means(images.pixels(), centres).reshape(images.count, -1)
 
 
-def _standardize(images: Array) -> Array:
-    centered = images - _channel_means(images).mean(-1, keepdims=True).astype(images.dtype)
-    variance = _channel_means(centered * centered).mean(-1, keepdims=True)
-    return np.asarray(centered / np.sqrt(np.maximum(variance, 1 / np.prod(images.shape[-3:]))).astype(images.dtype))
+def _contrast(images: DeferredImages, factors: Array) -> DeferredImages:
+    means = _channel_means(images)
+    return images.calculated(("-", means), ("*", factors), ("+", means))
 
 
-_contrasted, _standardized = _on_images(_contrast, rank=3), _on_images(_standardize, rank=3)
+def _standardize(images: DeferredImages) -> DeferredImages:
+    means = _channel_means(images).mean(1, keepdims=True)
+    variances = _channel_means(images, means).mean(1, keepdims=True)
+    least = 1 / images.shapes[..., -3:].prod(-1, keepdims=True)
+    return images.calculated(("-", means), ("/", np.sqrt(np.maximum(variances, least))))
+
+
+def _change_saturation(images: DeferredImages, factors: Array) -> DeferredImages:
+    return images.changed(float_images.scale_saturation, factors, 3)
+
+
+def _turn_hue(images: DeferredImages, turns: Array) -> DeferredImages:
+    return images.changed(float_images.turn_hue, turns, 3)
+
+
+_contrasted, _standardized = _on_pixels(_contrast), _on_pixels(_standardize)
+_saturated, hue_turned = _on_pixels(_change_saturation, 3), _on_pixels(_turn_hue, 3)
 
 
 def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
@@ -114,13 +140,10 @@ def _planes(images: Array) -> list[Array]:
     return [images[..., channel, None].copy() for channel in range(3)]
 
 
-def _brightest_and_chroma(red: Array, green: Array, blue: Array) -> tuple[Array, Array]:
-    value = np.maximum(np.maximum(red, green), blue)
-    return value, value - np.minimum(np.minimum(red, green), blue)
-
-
 def _to_hsv(images: Array) -> Array:
-    value, chroma = _brightest_and_chroma(*(planes := _planes(images)))
+    red, green, blue = planes = _planes(images)
+    value = np.maximum(np.maximum(red, green), blue)
+    chroma = value - np.minimum(np.minimum(red, green), blue)
     hue = np.where(chroma > 0, hue_angle(planes, value, chroma) / (6 * chroma), 0)
     return np.concatenate([np.where(hue < 0, hue + 1, hue), np.where(value > 0, chroma / value, 0), value], -1)
 
@@ -129,19 +152,6 @@ def _from_hsv(images: Array) -> Array:
     hue, saturation, value = _planes(images)
     shares = np.abs(6 * hue - 3) - 1, 2 - np.abs(6 * hue - 2), 2 - np.abs(6 * hue - 4)
     return np.concatenate([(1 - saturation + saturation * share.clip(0, 1)) * value for share in shares], -1)
-
-
-def _change_saturation(images: Array, factor: Array) -> Array:
-    value, chroma = _brightest_and_chroma(*(planes := _planes(images)))
-    gain = np.where((chroma > 0) & (value > 0), np.minimum(np.maximum(factor, 0), value / chroma), 0)
-    return np.concatenate([value - (value - plane) * gain for plane in planes], -1)
-
-
-@op(unchanged)
-def hue_turned(images: Array, delta: Array) -> Array:
-    if images.ndim < 3 or images.shape[-1] != 3:
-        raise ValueError(f"an image needs 3 channels to have a hue; got the shape {list(images.shape)}")
-    return turn_hue(images.reshape(1, -1, 3), float(delta)).reshape(images.shape)
 
 
 def _infer_mix(images: Static, *, weights: Any) -> Static:
@@ -153,8 +163,14 @@ def _mix_channels(images: Array, *, weights: Any) -> Array:
     return np.concatenate([red * r + green * g + blue * b for r, g, b in np.asarray(weights, images.dtype)], -1)
 
 
-_as_hsv, _as_rgb, _saturated = _on_images(_to_hsv), _on_images(_from_hsv), _on_images(_change_saturation)
-_mixed = _on_images(_mix_channels, _infer_mix)
+def _mix_natively(images: Value, *, weights: Any) -> DeferredImages | None:
+    if (lazy := DeferredImages.of(images)) is None or lazy.channels != 3:
+        return None
+    return lazy.changed(float_images.mix_channels, np.ravel(weights), len(weights))
+
+
+_as_hsv, _as_rgb, _mixed = _on_colors(_to_hsv), _on_colors(_from_hsv), _on_colors(_mix_channels, _infer_mix)
+_mixed.fused = _mix_natively
 
 
 def adjust_saturation(image: Any, saturation_factor: Any, name: str | None = None) -> Any:
@@ -203,6 +219,6 @@ def rgb_to_grayscale(images: Any, name: str | None = None) -> Any:
 
 def grayscale_to_rgb(images: Any, name: str | None = None) -> Any:
     images = convert(images)
-    return joining.concat(
-        [images if images.ndim is None else shaping.ensure_shape(images, [*images.shape[:-1], 1])] * 3, -1
-    )
+    if images.ndim is None:
+        return joining.concat([images] * 3, -1)
+    return joining.tile(shaping.ensure_shape(images, [*images.shape[:-1], 1]), [*[1] * (images.ndim - 1), 3])

@@ -12,6 +12,7 @@ from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Value
+from feedline.compat.tensorflow._image import fusion
 from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._image.resizing import resize
 from feedline.compat.tensorflow._ops import arithmetic, casting, joining, shaping
@@ -132,10 +133,11 @@ def _mirror(images: Array, chosen: Array, *, axis: int) -> Array:
 
 
 def _mirror_rule(images: Value, chosen: Value, *, axis: int) -> Value | None:
-    if isinstance(images, DeferredImages):
-        return images.edited(
-            lambda run, flips: run.flip(axis == -3, 0.5, np.where(flips.reshape(-1, 1), 0.0, 0.5)), chosen
-        )
+    if isinstance(chosen, Rows | np.ndarray) and (lazy := DeferredImages.of(images)):
+        if not chosen.shape:
+            return fusion.flip(lazy, lazy.numbers(chosen), axis)
+        if isinstance(chosen, Rows) and chosen.shape == lazy.batch:
+            return fusion.flip(lazy, chosen.data, axis)
     if isinstance(images, Rows | np.ndarray) and isinstance(chosen, Rows | np.ndarray):
         return Rows(_mirror(*with_row_axis(images, chosen), axis=axis))
     return None
@@ -171,6 +173,9 @@ def _infer_turn(images: Static, k: Static) -> Static:
 @batched_op(_infer_turn)
 def _turn(images: Array, k: Array) -> Array:
     return np.rot90(images, int(k), (-3, -2))
+
+
+_turn.fused = fusion.turn
 
 
 def rot90(image: Any, k: Any = 1, name: str | None = None) -> Any:

@@ -2,118 +2,225 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._internal import Array, LazyImages, rendered
-from feedline.compat.tensorflow._graph import dtypes
+from feedline._internal import Array, LazyImages, float_images, new_array, object_column, rendered
 from feedline.compat.tensorflow._graph.failures import as_op_error
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value
 from feedline.errors import SchemaError
 
-_SIGNS: dict[str, Literal["+", "-", "*", "/"]] = {
-    "math_add": "+",
-    "math_subtract": "-",
-    "math_multiply": "*",
-    "math_divide": "/",
-}
+_DTYPES = np.dtype(np.uint8), np.dtype(np.float32)
+# NumPy does better on tensors with more channels, or with fewer values in a row of pixels.
+_MOST_CHANNELS, _LEAST_ROW_VALUES = 4, 16
+# Each group costs a call for each edit, and each conditional can double their number.
+_MOST_GROUPS = 8
+
+
+class _Group(NamedTuple):
+    """Images that have had the same kinds of edits."""
+
+    places: Array
+    """Among all the images of the block, in rising order."""
+    images: LazyImages
 
 
 class DeferredImages(Deferred):
-    def __init__(self, runs: Sequence[LazyImages]) -> None:
-        self._runs = runs
+    """Each row is one image, or a batch of them. *Numbers* are a line that all images share, or a line for each."""
+
+    divisible = True
+
+    def __init__(self, groups: Sequence[_Group], batch: tuple[int, ...] = ()) -> None:
+        self._groups, self.batch = groups, batch
+        """The shape of a row before the last three axes: () or one size."""
+        self.count = sum(len(group.places) for group in groups)
 
     @classmethod
-    def of(cls, value: Value) -> DeferredImages | None:
-        """None unless each row is an image that the core takes."""
+    def of_runs(cls, runs: Sequence[LazyImages], batch: tuple[int, ...] = ()) -> DeferredImages:
+        groups, start = [], 0
+        for run in runs:
+            groups.append(_Group(np.arange(start, start := start + len(run)), run))
+        return cls(groups, batch)
+
+    @classmethod
+    def of(cls, value: Value, *, any_size: bool = False) -> DeferredImages | None:
+        """None unless the rows are images that the core takes and, without `any_size`, is the quicker for."""
         if not isinstance(value, Rows | Uneven):
             return value if isinstance(value, DeferredImages) else None
+        first = value.data[0, ...] if isinstance(value, Rows) else next(iter(value.column))
+        if first.ndim not in ((3, 4) if isinstance(value, Rows) else (3,)) or first.dtype not in _DTYPES:
+            return None
+        width, channels = first.shape[-2:]
+        if not first.size or not (any_size or (channels <= _MOST_CHANNELS and width * channels >= _LEAST_ROW_VALUES)):
+            return None
+        column = value.data.reshape(-1, *first.shape[-3:]) if isinstance(value, Rows) else value.column
         try:
-            runs = LazyImages.runs(value.data if isinstance(value, Rows) else value.column)
+            runs = LazyImages.runs(column)
         except SchemaError:
             return None
-        return cls(runs) if runs and all(run.has_channel_axis for run in runs) else None
+        return cls.of_runs(runs, first.shape[:-3]) if all(run.has_channel_axis for run in runs) else None
 
-    def edited(self, edit: Callable[..., LazyImages | None], *arguments: Value) -> DeferredImages | None:
-        """`edit` takes some images, and each argument with a first axis for them. It declines by giving None."""
-        results, start = [], 0
-        for run in self._runs:
-            rows, own = slice(start, start := start + len(run)), []
-            for each in arguments:
-                if not isinstance(each, Rows | np.ndarray):
-                    return None
-                own.append(each.data[rows] if isinstance(each, Rows) else each[np.newaxis].repeat(len(run), axis=0))
-            if (result := edit(run.copy(), *own)) is None:
+    @classmethod
+    def stacked(cls, parts: Sequence[DeferredImages]) -> DeferredImages | None:
+        """A batch in each row, of one image from each part."""
+        if any(part.batch or not np.array_equal(part.shapes, parts[0].shapes) for part in parts):
+            return None
+        size = len(parts)
+        groups = [_Group(own * size + n, images) for n, part in enumerate(parts) for own, images in part._groups]
+        return cls(groups, (size,)) if size == 1 or len(groups) <= _MOST_GROUPS else None
+
+    @property
+    def rank(self) -> int:
+        return len(self.batch) + 3
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._groups[0].images.dtype
+
+    @property
+    def channels(self) -> int | None:
+        """None if they differ."""
+        found = {group.images.channels for group in self._groups}
+        return found.pop() if len(found) == 1 else None
+
+    @functools.cached_property
+    def _image_shape(self) -> tuple[int, ...] | None:
+        found = {group.images.shape for group in self._groups}
+        return found.pop() if len(found) == 1 else None
+
+    @functools.cached_property
+    def shapes(self) -> Array:
+        """Numbers: the shape of the row that each image is in. They are shared if all are the same."""
+        if self._image_shape:
+            return np.array(self.batch + self._image_shape)
+        shapes = np.empty((self.count, self.rank), np.int64)
+        shapes[:, :-3] = self.batch
+        for places, images in self._groups:
+            shapes[places, -3:-1], shapes[places, -1] = images.sizes, images.channels
+        return shapes
+
+    def numbers(self, value: Rows | Array) -> Array:
+        """All that each row holds, for each of its images."""
+        if not isinstance(value, Rows):
+            return value.reshape(-1)
+        lines = value.data.reshape(len(value.data), -1)
+        return lines.repeat(self.batch[0], axis=0) if self.batch else lines
+
+    def with_batch(self, batch: tuple[int, ...]) -> DeferredImages:
+        return DeferredImages(self._groups, batch)
+
+    def edited(self, edit: Callable[..., LazyImages], *arguments: Array) -> DeferredImages:
+        """`edit` takes some of the images, and their part of each of the numbers."""
+        groups = []
+        with _op_errors():
+            for places, images in self._groups:
+                whole = len(places) == self.count
+                own = (np.ascontiguousarray(each if whole or each.ndim == 1 else each[places]) for each in arguments)
+                groups.append(_Group(places, edit(images.copy(), *own)))
+        return DeferredImages(groups, self.batch)
+
+    def calculated(self, *operations: tuple[Any, Array]) -> DeferredImages:
+        """Each is a sign of `LazyImages.calculate`, and numbers."""
+        signs, constants = zip(*operations)
+        return self.edited(
+            lambda images, *own: images.calculate(tuple(zip(signs, own))), *(each.astype(float) for each in constants)
+        )
+
+    def pixels(self) -> Array | list[Array]:
+        """The images, contiguous and not to be changed. Later edits start from these."""
+        with _op_errors():
+            parts = [group.images.contiguous() for group in self._groups]
+        self._groups = [_Group(group.places, LazyImages.runs(part)[0]) for group, part in zip(self._groups, parts)]
+        return parts[0] if len(parts) == 1 else self._in_order(parts)
+
+    def changed(self, change: Callable[[Any, Array, Any], None], numbers: Array, channels: int) -> DeferredImages:
+        """`change` takes the pixels, the numbers, and room for float32 images that have this many channels."""
+        if shape := self._image_shape:
+            out: Array | list[Array] = new_array((self.count, *shape[:2], channels), _DTYPES[1])
+        else:
+            out = [new_array((*sides, channels), _DTYPES[1]) for sides in self.shapes[:, -3:-1].tolist()]
+        change(self.pixels(), np.ascontiguousarray(numbers, float), out)
+        return DeferredImages.of_runs(LazyImages.runs(out), self.batch)
+
+    def transposed(self) -> DeferredImages:
+        """With the rows of pixels as columns."""
+        results = []
+        for image in self.pixels():
+            results.append(new_array((view := image.swapaxes(0, 1)).shape, image.dtype))
+            float_images.copy_pixels(view[None], results[-1][None])
+        return DeferredImages.of_runs(LazyImages.runs(results), self.batch)
+
+    def keep(self) -> None:
+        with _op_errors():
+            self._groups = [_Group(places, images.reusable()) for places, images in self._groups]
+
+    def take(self, rows: Array) -> DeferredImages:
+        wanted = self._places_of(rows)
+        new_places = np.full(self.count, -1)
+        new_places[wanted] = np.arange(len(wanted))
+        groups = []
+        for places, images in self._groups:
+            if len(kept := np.flatnonzero((moved := new_places[places]) >= 0)):
+                groups.append(_Group(moved[kept], images if len(kept) == len(places) else images.take(kept)))
+        return DeferredImages(groups, self.batch)
+
+    def merged(self, rows: Sequence[Array], parts: Sequence[Value]) -> DeferredImages | None:
+        groups = []
+        for own, part in zip(rows, parts):
+            if (lazy := DeferredImages.of(part, any_size=True)) is None or lazy.batch != self.batch:
                 return None
-            results.append(result)
-        return DeferredImages(results)
-
-    def followed_by(self, name: str, inputs: Sequence[Value], attributes: Mapping[str, Any]) -> Value | None:
-        """Whatever would be an error is declined, so that the operation itself reports it."""
-        others = [value for value in inputs if value is not self]
-        if len(others) != len(inputs) - 1:
+            moved = self._places_of(own)
+            groups += [_Group(moved[places], images) for places, images in lazy._groups]
+        result = DeferredImages(groups, self.batch)
+        # A batch is one array, so its images cannot be gathered unless they have one shape.
+        if self.batch not in ((), (1,)) and not result._image_shape:
             return None
-        if name in _SIGNS and (inputs[0] is self or _SIGNS[name] in "+*"):
-            return self.edited(lambda images, constants: _calculated(images, _SIGNS[name], constants), *others)
-        if inputs[0] is not self:
-            return None
-        if name == "shape_of":
-            return Rows(np.concatenate(list(map(_shapes, self._runs))).astype(attributes["dtype"].numpy))
-        if name == "cast" and attributes["dtype"] is dtypes.float32:
-            return self.edited(LazyImages.as_float)
-        if name == "ensure":
-            return self.edited(lambda images: images if _has_dims(images, attributes["dims"] or ()) else None)
-        if name == "reshaped":
-            return self.edited(_unchanged, *others)
-        return self.edited(_cropped, *others) if name == "sliced" else None
+        if len(groups) > _MOST_GROUPS:
+            return DeferredImages.of_runs(LazyImages.runs(result.pixels()), self.batch)
+        return result
 
     def force(self) -> Rows | Uneven:
-        try:
-            column = rendered(self._runs)
-        except Exception as error:
-            raise as_op_error(error)  # noqa: B904
-        return Uneven(column) if column.ndim == 1 else Rows(column)
+        with _op_errors():
+            if not (shape := self._image_shape):
+                images = self._in_order([rendered([group.images]) for group in self._groups])
+                rows = images if not self.batch else map(np.stack, zip(*[iter(images)] * self.batch[0]))
+                return Uneven(object_column(rows))
+            if len(self._groups) == 1 and isinstance(pixels := self._groups[0].images.contiguous(), np.ndarray):
+                return Rows(pixels.reshape(-1, *self.batch, *shape))
+        self.fill(out := new_array((self.count // math.prod(self.batch), *self.batch, *shape), self.dtype))
+        return Rows(out)
 
     def fill(self, out: Array) -> None:
-        try:
-            if (column := rendered(self._runs, out)) is not out:
-                shape = next((image.shape for image in column if image.shape != out.shape[1:]), column[0].shape)
-                raise ValueError(f"an image of the shape {shape} was declared to have {out.shape[1:]}")
-        except Exception as error:
-            raise as_op_error(error)  # noqa: B904
+        with _op_errors():
+            for shape in self.shapes.reshape(-1, self.rank).tolist():
+                if tuple(shape) != out.shape[1:]:
+                    raise ValueError(f"an image of the shape {tuple(shape)} was declared to have {out.shape[1:]}")
+            room = out.reshape(self.count, *out.shape[-3:])
+            for places, images in self._groups:
+                first, last = places[0], places[-1]
+                adjacent = last - first + 1 == len(places)
+                images.render(room[first : last + 1] if adjacent else [room[place] for place in places.tolist()])
+
+    def _places_of(self, rows: Array) -> Array:
+        size = math.prod(self.batch)
+        return rows if size == 1 else (rows[:, None] * size + np.arange(size)).reshape(-1)
+
+    def _in_order(self, parts: Sequence[Array | list[Array]]) -> list[Array]:
+        images: list[Any] = [None] * self.count
+        for group, part in zip(self._groups, parts):
+            for place, image in zip(group.places.tolist(), part):
+                images[place] = image
+        return images
 
 
-def _shapes(images: LazyImages) -> Array:
-    shapes = np.full((len(images), 3), images.channels)
-    shapes[:, :2] = images.sizes
-    return shapes
-
-
-def _calculated(images: LazyImages, sign: Literal["+", "-", "*", "/"], constants: Array) -> LazyImages | None:
-    count = constants[0].size
-    if constants.dtype != np.float32 or constants.ndim > 4 or count not in (1, images.channels):
-        return None
-    if count > 1 and constants.shape[-1] != count:
-        return None
-    return images.calculate(((sign, constants.reshape(-1, count).astype(np.float64, "C")),))
-
-
-def _has_dims(images: LazyImages, dims: Sequence[int | None]) -> bool:
-    return len(dims) == 3 and all(dim is None or (own == dim).all() for dim, own in zip(dims, _shapes(images).T))
-
-
-def _unchanged(images: LazyImages, shapes: Array) -> LazyImages | None:
-    return images if np.array_equal(shapes.reshape(len(images), -1), _shapes(images)) else None
-
-
-def _cropped(images: LazyImages, begins: Array, sizes: Array) -> LazyImages | None:
-    if begins.shape[1:] != (3,) or sizes.shape[1:] != (3,):
-        return None
-    if begins[:, 2].any() or not set(sizes[:, 2].tolist()) <= {-1, images.channels}:
-        return None
+@contextlib.contextmanager
+def _op_errors() -> Iterator[None]:
     try:
-        return images.crop(np.hstack([begins[:, :2], sizes[:, :2]]).astype(np.int64, "C"))
-    except SchemaError:
-        return None
+        yield
+    except Exception as error:
+        raise as_op_error(error)  # noqa: B904

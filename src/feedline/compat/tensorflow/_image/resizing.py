@@ -1,4 +1,4 @@
-"""Resizing, on the core's resampler."""
+"""Resizing, on the core's resampler, with TensorFlow's own roundings."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from feedline._internal import Array, LazyImages, Sampling, new_array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
-from feedline.compat.tensorflow._graph.values import Value
+from feedline.compat.tensorflow._graph.values import Rows, Value
 from feedline.compat.tensorflow._image.lazy_images import DeferredImages
 from feedline.compat.tensorflow._ops import arithmetic, casting, math_functions, shaping
 
@@ -41,13 +41,12 @@ def _sides(size: Array) -> tuple[int, int]:
 
 
 def _resize_rule(images: Value, size: Value, *, sampling: Sampling) -> DeferredImages | None:
-    def resized(run: LazyImages, sizes: Array) -> LazyImages | None:
-        return (
-            run.resize(sizes.astype(np.int64, "C"), sampling) if sizes.shape[1:] == (2,) and sizes.min() > 0 else None
-        )
-
-    lazy = DeferredImages.of(images)
-    return lazy and lazy.edited(resized, size)
+    lazy = DeferredImages.of(images, any_size=True)
+    if lazy is None or not isinstance(size, Rows | np.ndarray) or size.shape != (2,):
+        return None
+    if (sizes := lazy.numbers(size).astype(np.int64)).min() <= 0:
+        return None
+    return lazy.edited(lambda run, own: run.resize_in_float32(own, sampling), sizes)
 
 
 @op(_infer_resize, _resize_rule, any_form=True)
@@ -66,7 +65,7 @@ def resampled(images: Array, size: Array, *, sampling: Sampling) -> Array:
     )
     if count := math.prod(images.shape[:-3]):
         lazy = LazyImages.stacked(images.reshape(count, *images.shape[-3:]))
-        lazy.resize(sides, sampling).render(out.reshape(count, *out.shape[-3:]))
+        lazy.resize_in_float32(sides, sampling).render(out.reshape(count, *out.shape[-3:]))
     return out
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, float_images, new_array
 from feedline.compat.tensorflow._graph.op_registry import convert
 from feedline.compat.tensorflow._graph.shapes import merged
 from feedline.compat.tensorflow._graph.tensor import Static
@@ -33,7 +33,7 @@ class _Sweep(NamedTuple):
         needed = max((-(-length // self.stride) - 1) * self.stride + self.span(taps) - length, 0)
         return self.margins or (needed // 2, needed - needed // 2)
 
-    def count(self, length: int | None, taps: int | None) -> Any:
+    def windows(self, length: int | None, taps: int | None) -> Any:
         if length is None or taps is None:
             return None
         if (count := (length + sum(self.padding(length, taps)) - self.span(taps)) // self.stride + 1) < 0:
@@ -62,7 +62,7 @@ def _margins(padding: Any, order: Sequence[int] = range(4)) -> list[tuple[int, .
 def _infer_filtered(images: Static, filter: Static, *, sweeps: Sequence[_Sweep]) -> Static:
     count, *sides, channels = merged(images.dims, _ANY_BATCH) or ()
     *taps, channels, multiplier = merged(filter.dims, (None, None, channels, None)) or ()
-    counts = map(_Sweep.count, sweeps, sides, taps)
+    counts = map(_Sweep.windows, sweeps, sides, taps)
     return Static(images.dtype, (count, *counts, channels and multiplier and channels * multiplier))
 
 
@@ -73,10 +73,18 @@ def depthwise_filtered(images: Array, filters: Array, *, sweeps: Sequence[_Sweep
             "expected a batch of images and a filter of height x width x their channels x a multiplier; "
             f"got the shapes {list(images.shape[1:])} and {list(filters.shape[1:])}"
         )
-    patches = image_patches.kernel(images.reshape(-1, *images.shape[2:]), taps=filters.shape[1:3], sweeps=sweeps)
-    patches = patches.reshape(*images.shape[:2], *patches.shape[1:3], *filters.shape[1:4])
-    sums = np.einsum("rnyxijc,rijcm->rnyxcm", patches, filters, dtype=np.promote_types(images.dtype, np.float32))
-    return np.asarray(sums, images.dtype).reshape(*sums.shape[:4], -1)
+    sides, taps, multiplier = images.shape[2:4], filters.shape[1:3], filters.shape[4]
+    dtype = np.promote_types(images.dtype, np.float32)
+    pixels = np.ascontiguousarray(images.repeat(multiplier, 4) if multiplier > 1 else images, dtype)
+    out = new_array((*images.shape[:2], *map(_Sweep.windows, sweeps, sides, taps), pixels.shape[4]), dtype)
+    if not (out.size and images.size):
+        return np.zeros(out.shape, images.dtype)
+    down, across = ((each.stride, each.dilation, each.padding(*sizes)[0]) for each, *sizes in zip(sweeps, sides, taps))
+    weights = np.ascontiguousarray(filters, dtype).reshape(*filters.shape[:3], -1)
+    float_images.correlate(
+        pixels.reshape(-1, *pixels.shape[2:]), weights, down, across, out.reshape(-1, *out.shape[2:])
+    )
+    return out.astype(images.dtype, copy=False)
 
 
 def depthwise_conv2d(
@@ -106,7 +114,7 @@ def depthwise_conv2d(
 
 def _infer_patches(images: Static, *, taps: tuple[int, int], sweeps: Sequence[_Sweep]) -> Static:
     count, *sides, channels = merged(images.dims, _ANY_BATCH) or ()
-    counts = map(_Sweep.count, sweeps, sides, taps)
+    counts = map(_Sweep.windows, sweeps, sides, taps)
     return Static(images.dtype, (count, *counts, channels and channels * taps[0] * taps[1]))
 
 
@@ -115,7 +123,7 @@ def image_patches(images: Array, *, taps: tuple[int, int], sweeps: Sequence[_Swe
     if images.ndim != 5:
         raise ValueError(f"extract_patches takes a batch of images; got the shape {list(images.shape[1:])}")
     sides, (down, across) = images.shape[2:4], sweeps
-    shape = (*images.shape[:2], *map(_Sweep.count, sweeps, sides, taps), taps[0] * taps[1] * images.shape[4])
+    shape = (*images.shape[:2], *map(_Sweep.windows, sweeps, sides, taps), taps[0] * taps[1] * images.shape[4])
     if 0 in shape:
         return np.zeros(shape, images.dtype)
     if np.any(margins := list(map(_Sweep.padding, sweeps, sides, taps))):

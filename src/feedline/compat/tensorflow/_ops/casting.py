@@ -32,12 +32,26 @@ cast_items = elementwise(_cast)
 cast_items.infer, cast_items.in_float32 = _infer_cast, False
 
 
+def _narrow(x: Array, *, dtype: DType) -> Array:
+    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    return np.where(abs(wide) < 2**31, wide, -np.inf).clip(dtype.min, dtype.max).astype(dtype.numpy)
+
+
+_narrow_items = elementwise(_narrow, lambda x, *, dtype: dtype, "narrowing_cast")
+# TensorFlow leaves a cast that overflows undefined. Its vector code, which takes this many floats at a time, holds
+# them at the limits of a short integer, so images that overshoot look right. Fewer floats wrap.
+_VECTOR_FLOATS = 32
+
+
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     """Floats are truncated and integers wrap."""
     wanted = as_dtype(dtype)
 
     def dense(value: Any) -> Any:
         tensor = convert(value)
+        narrows = tensor.dtype.is_floating and wanted.is_integer and wanted.size <= 2
+        if narrows and (tensor.shape.num_elements() or _VECTOR_FLOATS) >= _VECTOR_FLOATS:
+            return _narrow_items(tensor, dtype=wanted)
         return tensor if tensor.dtype is wanted else cast_items(tensor, dtype=wanted)
 
     return dispatch_elementwise(dense, x)

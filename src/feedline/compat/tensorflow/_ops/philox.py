@@ -11,27 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, philox_words
 
-_MULTIPLIERS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64).reshape(2, 1, 1)
-_KEY_STEPS = np.array([0x9E3779B9, 0xBB67AE85], np.uint32).reshape(2, 1, 1)
 _SEEDING_KEY = 0x02461E29_3EC8F720
 
 
-def _halves(numbers: Array) -> tuple[Array, Array]:
-    words = np.ascontiguousarray(numbers).view(np.uint32)
-    return words[..., 0::2], words[..., 1::2]
-
-
 def _words(states: Array, count: int) -> Array:
-    low = states[:, :1] + np.arange(-(-count // 4), dtype=np.uint64)
-    even, odd = _halves(np.stack([low, states[:, 1:2] + (low < states[:, :1])]))
-    key = np.stack(_halves(states[:, 2:]))
-    for _ in range(10):
-        lows, highs = _halves(even * _MULTIPLIERS)
-        even, odd = highs[::-1] ^ odd ^ key, lows[::-1]
-        key = key + _KEY_STEPS
-    return np.stack([even[0], odd[0], even[1], odd[1]], axis=-1).reshape(len(states), 4 * low.shape[1])[:, :count]
+    return philox_words(np.ravel(states), count).reshape(len(states), count)
 
 
 def seeded(seeds: Array) -> Array:
@@ -44,7 +30,7 @@ def seeded(seeds: Array) -> Array:
 
 def bits(states: Array, count: int, dtype: np.dtype[Any]) -> Array:
     """Integers over the whole range of a dtype of 32 or 64 bits."""
-    return np.ascontiguousarray(_words(states, count * dtype.itemsize // 4)).view(dtype)
+    return _words(states, count * dtype.itemsize // 4).view(dtype)
 
 
 def uniform(states: Array, count: int, dtype: np.dtype[Any]) -> Array:
