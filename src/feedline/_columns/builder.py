@@ -102,8 +102,9 @@ class RowCollector:
     Values go straight into one array for as long as they agree in type and shape; then into an object column.
     """
 
-    def __init__(self, expected_rows: int, batch_rows: int | None = None) -> None:
-        self.count = 0
+    def __init__(self, expected_rows: int, batch_rows: int | None = None, *, lends: bool = False) -> None:
+        """With `lends`, a lone row is not copied: its columns are used up before its maker runs again."""
+        self.count, self._lends = 0, lends
         self._expected = expected_rows
         self.limit = expected_rows
         """The count at which to `finish`. Given `batch_rows`, it falls to a multiple of that if the rows are large."""
@@ -152,7 +153,8 @@ class RowCollector:
                 raise SchemaError(f"a column's name must be a str; got {name!r:.60}")
         if self._expected == 1 and not self.count:
             # Rows that are wanted one at a time are worth no layout.
-            self._arrays, self._room, self.count = {name: _alone(value) for name, value in values.items()}, 1, 1
+            self._arrays = {name: _alone(value, self._lends) for name, value in values.items()}
+            self._room = self.count = 1
             return
         if self.limit > self._batch_rows:
             row_bytes = sum(map(value_size, values.values()))
@@ -208,7 +210,9 @@ class _Never:
     """The class of no value."""
 
 
-def _alone(value: Any) -> Array:
+def _alone(value: Any, lends: bool) -> Array:
+    if lends and type(value) is np.ndarray and value.flags.carray:
+        return value[None]
     if not isinstance(value, np.ndarray | np.generic):
         return object_column([copy_value(value)])
     return np.array(copy_value(value) if value.dtype.hasobject else value, order="C")[None]

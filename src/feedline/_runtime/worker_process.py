@@ -165,7 +165,12 @@ class Worker:
 
 
 def _serve(
-    pipe: Connection, requests: SharedSlots, results: SharedSlots, parent: int, setup: Callable[[], None], environment: dict[str, str]
+    pipe: Connection,
+    requests: SharedSlots,
+    results: SharedSlots,
+    parent: int,
+    setup: Callable[[], None],
+    environment: dict[str, str],
 ) -> None:
     def leave_with_parent() -> None:
         while os.getppid() == parent:

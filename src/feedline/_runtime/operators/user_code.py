@@ -28,7 +28,8 @@ def call_on_rows(
     function: Callable[[Row], Any], block: Block, step: int, scope: ExecutionScope | None, batch_rows: int | None = None
 ) -> Iterator[Outcome]:
     """The function's results, `step` rows at a time. Given `batch_rows`, fewer if they are large."""
-    collector = RowCollector(min(step, len(block)), batch_rows)
+    # With no scope this is a worker process, which sends its results at once.
+    collector = RowCollector(min(step, len(block)), batch_rows, lends=scope is None and len(block) == 1)
     add = collector.add
     for row in block.rows():
         if scope is not None and scope.closed:

@@ -18,6 +18,9 @@ from feedline.compat.mindspore.dataset import config
 
 T = TypeVar("T")
 
+# Large batches are loaded less far ahead than the prefetch size says.
+_MOST_BYTES_AHEAD = 64 << 20
+
 
 class PerIterator:
     """A part of a plan of which each iterator has its own. Unless it is bound, it serves `to_feedline`."""
@@ -120,7 +123,7 @@ class _LoadedRows(Iterator[Row]):
 
     def __init__(self, session: Session, loader: _Loader, most_jobs: int, last: bool) -> None:
         self._session, self._scope, self._loader = session, session.scope, loader
-        self._most_jobs, self._last = most_jobs, last
+        self._window, self._most_jobs, self._last = 2, most_jobs, last
         self._jobs: deque[Pending[tuple[list[Row], BaseException | None]]] = deque()
         self._ready: deque[Row] = deque()
         self._ending: BaseException | None = None
@@ -144,11 +147,18 @@ class _LoadedRows(Iterator[Row]):
             raise self._take_error()
         if self._scope.pid != os.getpid():
             raise PipelineError("this iterator was started in another process; make a new one after the fork")
-        while len(self._jobs) < self._most_jobs:
-            self._jobs.append(self._thread.submit(self._loader.load))
+        self._submit(self._window)
         loaded, self._ending = self._jobs[0].result()
         self._jobs.popleft()
         self._ready.extend(loaded)
+        if loaded and self._ending is None:
+            nbytes = len(loaded) * sum(getattr(value, "nbytes", 0) for value in loaded[0].values())
+            self._window = max(2, min(self._most_jobs, _MOST_BYTES_AHEAD // max(nbytes, 1)))
+            self._submit(self._window - 1)
+
+    def _submit(self, count: int) -> None:
+        while len(self._jobs) < count:
+            self._jobs.append(self._thread.submit(self._loader.load))
 
     def _take_error(self) -> BaseException:
         # The jobs in hand find the loader paused. Once they have run, it may go on.
