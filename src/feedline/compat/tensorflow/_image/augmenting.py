@@ -124,6 +124,7 @@ def distorted_box(
     rows, columns = size[:2].tolist()
     corners = np.array([rows, columns] * 2, np.float32)
     objects = (boxes.reshape(-1, 4) * corners).astype(int).tolist() or [[0, 0, rows, columns]]
+    ratios, areas = list(map(_single, ratios)), list(map(_single, areas))
     bits = iter(draws.astype(np.uint32).ravel().tolist())
     tries = (_try_box(rows, columns, ratios, areas, bits) for _ in draws)
     fitting = (box for box in tries if box and any(_share(box, each) >= covered for each in objects))
@@ -136,25 +137,37 @@ def _try_box(
     rows: int, columns: int, ratios: Sequence[float], areas: Sequence[float], bits: Iterator[int]
 ) -> tuple[int, int, int, int] | None:
     """The ratio is uniform, and then the height among those that give an allowed area."""
-    ratio = ratios[0] + (ratios[1] - ratios[0]) * (next(bits) % 2**23 / 2**23)
-    least, most = (share * rows * columns for share in areas)
-    tallest = min(round(math.sqrt(most / ratio)), math.ceil((columns + 0.5) / ratio) - 1, rows)
-    shortest = min(round(math.sqrt(least / ratio)), tallest)
-    height = shortest + (next(bits) % (tallest - shortest + 1) if shortest < tallest else 0)
-    height += height * round(height * ratio) < least
-    height -= height * round(height * ratio) > most
-    width = round(height * ratio)
+    ratio = _single(_single(_single(ratios[1] - ratios[0]) * (next(bits) % 2**23 / 2**23)) + ratios[0])
+    least, most = (_single(_single(share * columns) * rows) for share in areas)
+    shortest, tallest = (round(_single(math.sqrt(_single(area / ratio)))) for area in (least, most))
+
+    def width_at(height: int) -> int:
+        return round(_single(height * ratio))
+
+    if width_at(tallest) > columns:
+        tallest = int((columns + 0.5 - 1e-7) / ratio)
+        tallest -= width_at(tallest) > columns
+    tallest = min(tallest, rows)
+    height = min(shortest, tallest) + (next(bits) % (tallest - shortest + 1) if shortest < tallest else 0)
+    height += height * width_at(height) < least
+    height -= height * width_at(height) > most
+    width = width_at(height)
     if not (least <= height * width <= most and 0 < height <= rows and 0 < width <= columns):
         return None
     top, left = (spare and next(bits) % spare for spare in (rows - height, columns - width))
     return top, left, top + height, left + width
 
 
+def _single(number: float) -> float:
+    """TensorFlow works in float32, which decides some sizes."""
+    return float(np.float32(number))
+
+
 def _share(box: Sequence[int], of: Sequence[int]) -> float:
     """How much of the object lies in the box. An object without area is never covered."""
     height, width = (max(min(box[axis + 2], of[axis + 2]) - max(box[axis], of[axis]), 0) for axis in (0, 1))
     area = (of[2] - of[0]) * (of[3] - of[1])
-    return height * width / area if area > 0 else -1
+    return _single(height * width / area) if area > 0 else -1
 
 
 def _boxes(source: Callable[[Any], Draw]) -> Callable[..., Any]:
