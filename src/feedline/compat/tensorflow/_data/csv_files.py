@@ -25,6 +25,8 @@ from feedline.errors import printable
 
 
 class CsvDataset(Dataset):
+    _literal = False
+
     def __init__(
         self,
         filenames: Any,
@@ -49,7 +51,9 @@ class CsvDataset(Dataset):
             cells = io.decode_csv(text, defaults, field_delim, use_quote_delim, na_value, select_cols)
             return tuple(cell for column, cell in enumerate(cells) if column not in excluded)
 
-        read = functools.partial(row_texts, delimiter=field_delim, quoting=bool(use_quote_delim), header=bool(header))
+        read = functools.partial(
+            row_texts, delimiter=field_delim, quoting=bool(use_quote_delim), header=bool(header), literal=self._literal
+        )
         rows = FileDataset("CSV", read, filenames, compression_type).map(parse_row)
         super().__init__("CSV", rows.element_spec, lambda native: native, [rows])
 

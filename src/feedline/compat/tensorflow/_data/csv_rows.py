@@ -19,10 +19,13 @@ _RELEASED_OPTIONS = repr(("lines 1 None True False", {"text": fl.Field("bytes")}
 _OBJECT_BYTES = 80
 
 
-def row_texts(paths: list[str], compression: str, *, delimiter: str, quoting: bool, header: bool) -> fl.Dataset:
+def row_texts(
+    paths: list[str], compression: str, *, delimiter: str, quoting: bool, header: bool, literal: bool = False
+) -> fl.Dataset:
+    """With `literal`, as in TensorFlow, a byte order mark is data and no quotes are doubted."""
     # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
-    dialect = Dialect(delimiter, quoting, backslash=False, returns=True, wary=delimiter == "\t")
-    source = partial(_CsvRows, find_files(paths), compression.lower() or None, dialect, header)
+    dialect = Dialect(delimiter, quoting, backslash=False, returns=True, wary=delimiter == "\t" and not literal)
+    source = partial(_CsvRows, find_files(paths), compression.lower() or None, dialect, header, literal)
     plan = n.Read(source(repr((delimiter, quoting, header))))
     # In the states of 0.1.0, a source gave lines and a second stage joined them.
     migration.note_released_form(plan, n.Scan(n.Read(source(_RELEASED_OPTIONS)), iter, "csv_rows"))
@@ -38,6 +41,7 @@ class _CsvRows(ScanSource):
     codec: str | None
     dialect: Dialect
     header: bool
+    keeps_mark: bool
     arguments: str
 
     def options(self) -> str:
@@ -52,7 +56,8 @@ class _CsvRows(ScanSource):
         unwanted = int(self.header and cursor is None)
         if cursor is None:
             first = next(spans(Place(0, 0, 0), lambda _: 1), None)
-            cursor = len(_BOM) if first and first.data[: len(_BOM)].tobytes() == _BOM else 0, 0
+            marked = first and first.data[: len(_BOM)].tobytes() == _BOM
+            cursor = len(_BOM) if marked and not self.keeps_mark else 0, 0
         for span in spans(Place(0, *cursor), lambda row_bytes: sizer.next_rows(row_bytes + _OBJECT_BYTES)):
             data, offsets, lines = span.data.tobytes(), span.starts, span.lines
             if lines[-1] > span.rows:

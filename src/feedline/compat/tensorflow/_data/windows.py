@@ -73,7 +73,13 @@ def group_by_window(
 ) -> DatasetNode:
     if (window_size is None) == (window_size_func is None):
         raise ValueError("give either window_size or window_size_func")
-    specs, size_func = dataset.element_spec, window_size_func or (lambda key: window_size)
+    found = groups(dataset, key_func, window_size_func or (lambda key: window_size))
+    return flat_map(found, reduce_func)._called("GroupByWindow")
+
+
+def groups(dataset: DatasetNode, key_func: Function, size_func: Function) -> DatasetNode:
+    """Pairs of a key and a window."""
+    specs = dataset.element_spec
     keyed = ElementFunction(lambda *element: convert(key_func(*element), dtypes.int64), specs, keep_input=True)
     sized = ElementFunction(lambda key: convert(size_func(key), dtypes.int64), _INT64)
     keyed.require(_INT64, "key_func")
@@ -93,5 +99,4 @@ def group_by_window(
         return fl.Dataset(n.GroupBy(plan, group, lambda block: split_off(block)[1], size_of))
 
     captures = *keyed.captures, *sized.captures
-    groups = dataset._then("Groups", make, *captures, specs=(_INT64, DatasetSpec(specs)), cardinality=UNKNOWN)
-    return flat_map(groups, reduce_func)._called("GroupByWindow")
+    return dataset._then("Groups", make, *captures, specs=(_INT64, DatasetSpec(specs)), cardinality=UNKNOWN)

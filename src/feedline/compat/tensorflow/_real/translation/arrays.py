@@ -6,14 +6,20 @@ through such wrapping, so that the layer sees the steps that it can fuse.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from feedline._internal import Array
 from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.op_registry import op
+from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._image.geometry import flip_left_right, flip_up_down
-from feedline.compat.tensorflow._real.translation import composites
+from feedline.compat.tensorflow._ops.indexing import _mask_rule, gathered
+from feedline.compat.tensorflow._real.translation import composites, traits
+from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known, made_by, named
 
 
@@ -42,7 +48,15 @@ def _reshape(tensor: Any, shape: Any) -> Any:
     wanted = known(shape)
     if (wanted == [-1] and tensor.ndim == 1) or (tensor.shape.is_fully_defined() and wanted == list(tensor.shape)):
         return tensor
-    return layer.reshape(tensor, shape)
+    return tensor if tensor.ndim == 1 and _is_own_length(shape, tensor) else layer.reshape(tensor, shape)
+
+
+def _is_own_length(shape: Any, vector: Any) -> bool:
+    """`boolean_mask` reshapes a vector to [the product of its shape]."""
+    sizes = [part for part in made_by(shape, "concatenated") if part.shape != [0]]
+    for step in ("pack_items", "reduce_prod", "subscript", "shape_of"):
+        sizes = list(made_by(sizes[0], step)) if len(sizes) == 1 and sizes[0].shape.num_elements() == 1 else []
+    return len(sizes) == 1 and sizes[0] is vector
 
 
 def _slice(tensor: Any, begin: Any, size: Any) -> Any:
@@ -85,6 +99,25 @@ def _strided_slice(
     return tensor[key]
 
 
+def _gather(params: Any, indices: Any, axis: Any, *, batch_dims: int) -> Any:
+    """`boolean_mask` is a gather at the places where the mask holds."""
+    places = made_by(indices, "squeezed", axes=(1,))
+    masks = made_by(places[0], "true_places") if places and known(axis) == batch_dims == 0 else ()
+    if masks and masks[0].ndim == 1 and masks[0].dtype.is_bool:
+        return _selected(params, *masks)
+    return layer.gather(params, indices, None, axis, batch_dims)
+
+
+def _infer_selected(tensor: Static, mask: Static) -> Static:
+    return Static(tensor.dtype, tensor.dims and (None, *tensor.dims[1:]))
+
+
+@op(_infer_selected, partial(_mask_rule, axis=0), any_form=True)
+def _selected(tensor: Array, mask: Array) -> Any:
+    """Unlike the layer's mask, this one may have another length than the tensor."""
+    return gathered.kernel(tensor, np.flatnonzero(mask), axis=0, batch_dims=0)
+
+
 def _unpack(tensor: Any, *, num: int, axis: int) -> Any:
     return items(tensor) if axis == 0 and tensor.shape[:1] == [num] else layer.unstack(tensor, num, axis)
 
@@ -110,28 +143,40 @@ def _broadcast_shape(one: Any, other: Any) -> Any:
     return layer.constant(np.broadcast_shapes(*(fixed(each, "a broadcast") for each in (one, other))), one.dtype)
 
 
+def _diagonal(values: Any, offset: Any, rows: Any, columns: Any, padding: Any) -> Any:
+    if [known(each) for each in (offset, rows, columns)] != [0, -1, -1]:
+        raise Untranslatable("its function has a tf.linalg.diag that is not a plain diagonal")
+    places = layer.range(layer.shape(values)[-1])
+    return layer.where(layer.equal(places[:, None], places), values[..., None], padding)
+
+
+def _constant(*, value: Any) -> Any:
+    traits.note(traits.traits_of(value))
+    return value
+
+
 def _identity(value: Any) -> Any:
     return value
 
 
 OPERATIONS: Table = {
-    **dict.fromkeys(("Identity", "IdentityN", "StopGradient", "Snapshot"), _identity),
+    **dict.fromkeys(("Identity", "IdentityN", "StopGradient"), _identity),
     **named(layer, "Rank ExpandDims Transpose BroadcastTo Tile Fill ZerosLike OnesLike Roll Where DynamicStitch"),
     **named(layer, "ScatterNd TensorScatterUpdate=tensor_scatter_nd_update TensorScatterAdd=tensor_scatter_nd_add"),
     **named(layer, "TensorScatterSub=tensor_scatter_nd_sub TensorScatterMax=tensor_scatter_nd_max"),
     **named(layer, "TensorScatterMin=tensor_scatter_nd_min GatherNd"),
-    "Const": lambda *, value: value,
-    "PlaceholderWithDefault": lambda value, *, shape: value,
+    "Const": _constant,
     "Shape": _shape,
     "ShapeN": lambda tensors, *, out_type: [_shape(each, out_type=out_type) for each in tensors],
     "Size": lambda tensor, *, out_type: layer.size(tensor, out_type),
     "EnsureShape": lambda tensor, *, shape: layer.ensure_shape(tensor, shape),
     "BroadcastArgs": _broadcast_shape,
+    "MatrixDiagV3": _diagonal,
     "Reshape": _reshape,
     "Squeeze": _squeeze,
     "Slice": _slice,
     "StridedSlice": _strided_slice,
-    "GatherV2": lambda params, indices, axis, *, batch_dims: layer.gather(params, indices, None, axis, batch_dims),
+    "GatherV2": _gather,
     "Pack": lambda tensors, *, axis: layer.stack(tensors, axis),
     "Unpack": _unpack,
     "ConcatV2": layer.concat,

@@ -87,15 +87,23 @@ def _serialized(indices: Any, values: Any, shape: Any, *, out_type: Any) -> Any:
 
 
 def _to_dense(indices: Any, shape: Any, values: Any, default: Any, *, validate_indices: bool) -> Any:
-    if indices.ndim != 2 or values.ndim != 1:
-        raise Untranslatable("its function has the 1.x form of sparse_to_dense")
+    if indices.ndim not in (1, 2) or values.ndim is None:
+        raise Untranslatable("its function has a sparse_to_dense of one index, or of tensors of unknown rank")
     indices, shape = (layer.cast(each, dtypes.int64) for each in (indices, shape))
+    indices = indices if indices.ndim == 2 else layer.expand_dims(indices, 1)
+    values = values if values.ndim else layer.fill(layer.shape(indices)[:1], values)
     return sparse_to_dense(indices, values, shape, default, validate=validate_indices)
 
 
 def _reshaped(indices: Any, shape: Any, wanted: Any) -> Any:
     result = layer.sparse.reshape(SparseTensor(indices, indices[:, 0], shape), wanted)
     return result.indices, result.dense_shape
+
+
+def _with_no_empty_row(indices: Any, values: Any, shape: Any, default: Any) -> Any:
+    """The last output is only for gradients."""
+    filled, were_empty = layer.sparse.fill_empty_rows(SparseTensor(indices, values, shape), default)
+    return filled.indices, filled.values, were_empty, None
 
 
 def _ranges(starts: Any, limits: Any, deltas: Any, *, Tsplits: Any) -> Any:
@@ -120,6 +128,7 @@ OPERATIONS: Table = {
     "SparseToDense": _to_dense,
     "SparseReorder": lambda *parts: sparse_parts(layer.sparse.reorder(SparseTensor(*parts)))[:2],
     "SparseReshape": _reshaped,
+    "SparseFillEmptyRows": _with_no_empty_row,
     "SparseConcat": _concatenated,
     "SparseSlice": lambda *inputs: sparse_parts(layer.sparse.slice(SparseTensor(*inputs[:3]), *inputs[3:])),
 }

@@ -1,4 +1,4 @@
-"""Calls, branches, loops and assertions."""
+"""Calls, branches and assertions."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ from feedline.compat.tensorflow._real.translation.operations import Table, known
 def _assert(holds: Any, data: list[Any], *, summarize: int) -> None:
     if known(holds) is not True:
         layer.Assert(holds, data, summarize)
+
+
+def _call(inputs: list[Any], *, f: Graph) -> Any:
+    return f(inputs, own_arguments=False)
 
 
 def _branch(graph: Graph, inputs: list[Any]) -> Any:
@@ -56,32 +60,11 @@ def _case(index: Any, inputs: list[Any], *, branches: list[Graph]) -> Any:
     return chosen()
 
 
-def _while(inputs: list[Any], *, cond: Graph, body: Graph) -> Any:
-    """What the body captures goes round the loop unchanged. Here it stays outside, so that constants are known."""
-    changing = [place for place, source in enumerate(body.passed_through()) if source != place]
-
-    def whole(state: Any) -> list[Any]:
-        changed = dict(zip(changing, state))
-        return [changed.get(place, value) for place, value in enumerate(inputs)]
-
-    def step(*state: Any) -> list[Any]:
-        results = body(whole(state), own_arguments=False)
-        return [results[place] for place in changing]
-
-    def test(*state: Any) -> Any:
-        return cond(whole(state), own_arguments=False)[0]
-
-    return whole(layer.while_loop(test, step, [inputs[place] for place in changing]))
-
-
 OPERATIONS: Table = {
     "NoOp": lambda: None,
     "Assert": _assert,
     **dict.fromkeys(("DummySeedGenerator", "DummyMemoryCache"), lambda: [None]),
-    **dict.fromkeys(
-        ("PartitionedCall", "StatefulPartitionedCall"), lambda inputs, *, f: f(inputs, own_arguments=False)
-    ),
+    **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), _call),
     **dict.fromkeys(("If", "StatelessIf"), _if),
     **dict.fromkeys(("Case", "StatelessCase"), _case),
-    **dict.fromkeys(("While", "StatelessWhile"), _while),
 }

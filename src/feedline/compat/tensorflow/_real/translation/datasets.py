@@ -8,48 +8,24 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-import feedline as fl
-from feedline._internal import Array, ScanInput, Stream, subset
 from feedline.compat import tensorflow as layer
-from feedline.compat._bridge import scan
 from feedline.compat._splitting import Lineage
-from feedline.compat.tensorflow._data import batching, selecting
+from feedline.compat.tensorflow._data import batching, selecting, windows
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode
 from feedline.compat.tensorflow._data.dataset import Dataset, public
 from feedline.compat.tensorflow._graph import dtypes, nest
-from feedline.compat.tensorflow._real.translation import costs, parsing, seeded, sources, traits
+from feedline.compat.tensorflow._real.translation import costs, failed_elements, parsing, seeded, sources, traits
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.graphs import Graph
 from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known
 from feedline.compat.tensorflow._real.translation.traits import Trait
 from feedline.compat.tensorflow.errors import OperatorNotAllowedInGraphError
 
-_UNCHANGED = [
-    "Options",
-    "Model",
-    "Optimize",
-    "Finalize",
-    "MaxIntraOpParallelism",
-    "PrivateThreadPool",
-    "NonSerializable",
-]
 _BLIND_TO_FAILURES = {
-    *_UNCHANGED,
-    *[
-        "Map",
-        "ParallelMap",
-        "Filter",
-        "ParseExample",
-        "Prefetch",
-        "Repeat",
-        "FlatMap",
-        "TFRecord",
-        "FixedLengthRecord",
-        "CSV",
-    ],
+    *("Options", "Rewrite", "Map", "ParallelMap", "Filter", "ParseExample", "Prefetch", "Repeat", "FlatMap"),
+    *("TFRecord", "FixedLengthRecord", "CSV"),
 }
 
 
@@ -59,6 +35,7 @@ def as_stage(name: str, entry: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(entry)
     def translate(*inputs: Any, **attributes: Any) -> Any:
         with traits.stage(inputs) as own:
+            own.salt = _depth(inputs[0]) if inputs else 0
             dataset = _flat(entry(*inputs, **attributes))
             if Trait.FAILS in own.traits and name.partition("Dataset")[0] not in _BLIND_TO_FAILURES:
                 own.traits |= Trait.HOLDS_FAILURES
@@ -67,6 +44,10 @@ def as_stage(name: str, entry: Callable[..., Any]) -> Callable[..., Any]:
         return dataset
 
     return translate
+
+
+def _depth(dataset: Any) -> int:
+    return 1 + max(map(_depth, dataset._inputs), default=0) if isinstance(dataset, DatasetNode) else 0
 
 
 def _with_specs(dataset: Any, specs: Any) -> Any:
@@ -85,15 +66,16 @@ def _bare(dataset: Any) -> Any:
     return _with_specs(dataset, spec)
 
 
-def _function(graph: Graph, captured: Sequence[Any], *, scalar: bool = False) -> Callable[..., Any]:
+def _function(
+    graph: Graph, captured: Sequence[Any], *, before: Sequence[Any] = (), scalar: bool = False, by_row: bool = False
+) -> Callable[..., Any]:
     def function(*element: Any) -> Any:
-        traits.context().salt = graph.checksum
         leaves = [_flat(leaf) if isinstance(leaf, DatasetNode) else leaf for leaf in nest.flatten(element)]
         try:
-            results = graph([*leaves, *captured])
+            results = graph([*before, *leaves, *captured])
         except OperatorNotAllowedInGraphError:
             raise Untranslatable("its function computes an axis or another setting from the element") from None
-        costs.refuse_if_slower(leaves, results)
+        costs.refuse_if_slower(leaves, results, by_row=by_row)
         return results[0] if scalar else tuple(results)
 
     function.__name__ = graph.name
@@ -101,8 +83,14 @@ def _function(graph: Graph, captured: Sequence[Any], *, scalar: bool = False) ->
 
 
 def _map(dataset: Any, captured: list[Any], calls: Any = None, *, f: Graph) -> Any:
+    if not f.work and f.passed_through() == list(range(len(dataset.element_spec))):
+        return dataset
     traits.context().parallel = calls is not None and known(calls) != 1
     traits.note(Trait.FAILS)
+    sides = dataset._inputs if dataset._name == "Zip" else []
+    if len(sides) == 2 and any(whole := list(map(_constants, sides))) and not all(whole):
+        # Keras cuts windows from an array in this way. As a column, the array would be copied for each of them.
+        return sides[bool(whole[0])].map(_function(f, [*whole[1], *captured], before=whole[0]))
     return dataset.map(_function(f, captured))
 
 
@@ -115,21 +103,38 @@ def _predicate(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _scan(dataset: Any, state: list[Any], captured: list[Any], *, f: Graph) -> Any:
-    function = _function(f, captured)
+    if (step := _step_of_counter(dataset, state, captured, f)) is not None:
+        return Dataset.counter(state[0], step, step.dtype)
+    function = _function(f, captured, by_row=True)
 
-    def step(*both: Any) -> Any:
+    def advance(*both: Any) -> Any:
         results = function(*both)
         return results[: len(state)], results[len(state) :]
 
     traits.note(Trait.FAILS)
-    return dataset.scan(tuple(state), step)
+    return dataset.scan(tuple(state), advance)
+
+
+def _step_of_counter(dataset: Any, state: list[Any], captured: list[Any], f: Graph) -> Any:
+    """`Dataset.counter` is a scan over an endless constant."""
+    adds = f.steps == ["AddV2"] and [f.argument_of(each) for each in f.work[0].inputs] == [0, 2]
+    if not (adds and f.passed_through() == [None, 0] and len(_constants(dataset)) == len(state) == 1):
+        return None
+    return captured[0] if state[0].dtype.is_integer and state[0].ndim == captured[0].ndim == 0 else None
+
+
+def _constants(dataset: Any) -> list[Any]:
+    """The element of a dataset that repeats one for ever, if it is of dense tensors."""
+    if dataset._name != "Repeat" or (known(dataset._arguments[0]) or 0) >= 0 or dataset._inputs[0]._name != "Tensor":
+        return []
+    return dataset._inputs[0]._arguments if all(spec._dense for spec in dataset.element_spec) else []
 
 
 def _flat_map(dataset: Any, captured: list[Any], *, f: Graph) -> Any:
     # This is how TensorFlow reads a list of files. One source for them all can seek, and reads across their ends.
-    if len(f.work) == 1 and f.steps[0] in sources.FILE_DATASETS and f.argument_of(f.work[0].inputs[0]) == 0:
-        if dataset._name == "TensorSlice" and len(names := dataset._arguments) == 1 and names[0].ndim == 1:
-            return f([*names, *captured], own_arguments=False)[0]
+    reads = len(f.work) == 1 and f.steps[0] in sources.FILE_DATASETS and f.argument_of(f.work[0].inputs[0]) == 0
+    if reads and dataset._name == "TensorSlice" and [names.ndim for names in dataset._arguments] == [1]:
+        return f([*dataset._arguments, *captured], own_arguments=False)[0]
     return dataset.flat_map(_function(f, captured, scalar=True))
 
 
@@ -143,11 +148,14 @@ def _interleave(dataset: Any, captured: list[Any], cycle: Any, block: Any, calls
 def _default_cycle(calls: int | None) -> int:
     """It depends on the machine and on TensorFlow's build, so TensorFlow is asked."""
     count = (os.cpu_count() or 1) + 1
-    with tf.Graph().as_default(), tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})) as run:
+    with tf.init_scope():
         twice = tf.data.Dataset.range(count).interleave(
             lambda number: tf.data.Dataset.from_tensors(number).repeat(2), num_parallel_calls=calls
         )
-        return int(run.run(twice.batch(2 * count).get_single_element()).tolist().index(0, 1))
+        # As a raw operation, this pass is not one of the program's.
+        whole = tf.data.experimental.to_variant(twice.batch(2 * count))
+        [order] = tf.raw_ops.DatasetToSingleElement(dataset=whole, output_types=[tf.int64], output_shapes=[[None]])
+    return int(order.numpy().tolist().index(0, 1))
 
 
 def _group_by_window(
@@ -156,31 +164,28 @@ def _group_by_window(
     pairs = zip((key_func, reduce_func, window_size_func), captured)
     key, reduce, size = (_function(*pair, scalar=True) for pair in pairs)
     traits.note(Trait.FAILS)
-    return dataset.group_by_window(key, reduce, window_size_func=size)
+    return failed_elements.around(dataset, lambda rows: windows.groups(rows, key, size)).flat_map(reduce)
 
 
-def _batch(dataset: Any, size: Any, drop_remainder: Any = False, *, output_types: list[Any]) -> Any:
+def _batch(dataset: Any, size: Any, drop_remainder: Any, *, output_types: list[Any]) -> Any:
     def leaf(spec: Any, dtype: Any) -> Any:
         encoded = dtype is dtypes.variant and isinstance(spec, layer.TensorSpec)
         return layer.RaggedTensorSpec(spec.shape, spec.dtype, 0) if encoded else spec
 
-    _note_batches(size)
+    costs.note_batches(size)
     leaves = list(map(leaf, dataset.element_spec, output_types))
-    return public(batching._batched)(dataset, "Batch", size, drop_remainder, leaves)
+    batches = public(batching._batched)(dataset, "Batch", size, drop_remainder, leaves)
+    return failed_elements.whole_batches(batches, size, drop_remainder)
 
 
-def _padded_batch(dataset: Any, size: Any, shapes: list[Any], values: list[Any], drop_remainder: Any = False) -> Any:
-    _note_batches(size)
-    return dataset.padded_batch(size, tuple(shapes), tuple(values), drop_remainder)
-
-
-def _note_batches(size: Any) -> None:
-    if (known(size) or costs.LARGE_BATCH) >= costs.LARGE_BATCH:
-        traits.note(Trait.LARGE)
+def _padded_batch(dataset: Any, size: Any, shapes: list[Any], values: list[Any], drop_remainder: Any) -> Any:
+    costs.note_batches(size)
+    batches = dataset.padded_batch(size, tuple(shapes), tuple(values), drop_remainder)
+    return failed_elements.whole_batches(batches, size, drop_remainder)
 
 
 def _unbatch(dataset: Any) -> Any:
-    traits.context().traits &= ~Trait.LARGE
+    traits.context().traits &= ~Trait.BATCHED
     return dataset.unbatch()
 
 
@@ -206,44 +211,6 @@ def _cache(dataset: Any, filename: Any, *_: Any) -> Any:
     if traits.context().in_function:
         raise Untranslatable("a function of it makes a cache")
     return dataset.cache()
-
-
-def _shard(dataset: Any, count: Any, index: Any) -> Any:
-    sharded = dataset.shard(count, index)
-    if Trait.FAILS not in traits.context().traits:
-        return sharded
-
-    def make(rows: fl.Dataset, count: Array, index: Array) -> fl.Dataset:
-        if not 0 <= index < count:
-            raise ValueError(f"index must be from 0 to {count - 1}; got {index}")
-        return scan(rows, "shard", functools.partial(_every_nth, int(count), int(index)))
-
-    return public(dataset._then)("Shard", make, count, index, cardinality=_shard_length)
-
-
-def _shard_length(total: int, count: Array, index: Array) -> int:
-    return total if total < 0 else len(range(int(index), total, int(count)))
-
-
-def _every_nth(count: int, first: int, blocks: ScanInput) -> Stream:
-    """In TensorFlow a failed element has no position, and every shard raises it."""
-    for block in blocks:
-        if block.error is not None:
-            yield block
-            continue
-        if first < len(block):
-            yield subset(block, np.arange(first, len(block), count))
-        first = (first - len(block)) % count
-
-
-def _ignore_errors(dataset: Any) -> Any:
-    own = traits.context()
-    if Trait.RECORDS in own.traits:
-        raise Untranslatable("it ignores errors in record files, where feedline would keep other records after damage")
-    if Trait.HOLDS_FAILURES in own.traits:
-        raise Untranslatable("it ignores errors only after a stage that counts or holds elements, such as batch")
-    own.traits &= ~Trait.FAILS
-    return dataset.ignore_errors()
 
 
 def _parse_examples(
@@ -276,15 +243,19 @@ def _rewrite(dataset: Any, name: Any) -> Any:
 
 DATASETS: Table = {
     "RewriteDataset": _rewrite,
-    **{f"{name}Dataset": lambda dataset, *_: dataset for name in _UNCHANGED},
-    **dict.fromkeys(("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2"), _map),
+    "OptionsDataset": lambda dataset: dataset,
+    **dict.fromkeys(("MapDataset", "ParallelMapDatasetV2"), _map),
     "FilterDataset": _predicate(Dataset.filter),
     "TakeWhileDataset": _predicate(Dataset.take_while),
     "ScanDataset": _scan,
     "FlatMapDataset": _flat_map,
     "InterleaveDataset": _interleave,
-    "ParallelInterleaveDatasetV4": lambda *inputs, f: _interleave(*inputs[:4], inputs[6], f=f),
-    "LegacyParallelInterleaveDatasetV2": lambda *inputs, f: _interleave(*inputs[:4], f=f),
+    "ParallelInterleaveDatasetV4": lambda dataset, captured, cycle, block, buffer, ahead, calls, *, f: _interleave(
+        dataset, captured, cycle, block, calls, f=f
+    ),
+    "LegacyParallelInterleaveDatasetV2": lambda dataset, captured, cycle, block, *_, f: _interleave(
+        dataset, captured, cycle, block, f=f
+    ),
     "GroupByWindowDataset": _group_by_window,
     "WindowDataset": Dataset.window,
     "BatchDatasetV2": _batch,
@@ -298,16 +269,16 @@ DATASETS: Table = {
     "DenseToSparseBatchDataset": lambda dataset, size, shape: _bare(dataset).sparse_batch(size, shape),
     "UnbatchDataset": _unbatch,
     "RebatchDatasetV2": Dataset.rebatch,
-    **dict.fromkeys(("ShuffleDataset", "ShuffleDatasetV3"), _shuffle),
+    "ShuffleDatasetV3": _shuffle,
     "ShuffleAndRepeatDataset": _shuffle_and_repeat,
-    **dict.fromkeys(("CacheDataset", "CacheDatasetV2"), _cache),
+    "CacheDatasetV2": _cache,
     "RepeatDataset": Dataset.repeat,
     "TakeDataset": Dataset.take,
-    "SkipDataset": Dataset.skip,
-    "ShardDataset": _shard,
+    "SkipDataset": failed_elements.skip,
+    "ShardDataset": failed_elements.shard,
     "PrefetchDataset": Dataset.prefetch,
     "UniqueDataset": lambda dataset: _bare(dataset).unique(),
-    "IgnoreErrorsDataset": _ignore_errors,
+    "IgnoreErrorsDataset": failed_elements.ignore_errors,
     "AssertCardinalityDataset": public(selecting.assert_cardinality),
     "ZipDataset": lambda datasets: Dataset.zip(tuple(datasets)),
     "ConcatenateDataset": Dataset.concatenate,

@@ -37,16 +37,18 @@ def _box(
     size: Any,
     boxes: Any,
     covered: Any,
-    *,
-    seed: int,
-    seed2: int,
+    *stateless_seed: Any,
+    seed: int = 0,
+    seed2: int = 0,
     aspect_ratio_range: list[float],
     area_range: list[float],
     max_attempts: int,
     use_image_if_no_bounding_boxes: bool,
 ) -> Any:
-    settings = aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
-    return layer.image.sample_distorted_bounding_box(size, boxes, layer_seed(seed, seed2), covered, *settings)
+    settings = covered, aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
+    if stateless_seed:
+        return layer.image.stateless_sample_distorted_bounding_box(size, boxes, stateless_seed[0], *settings)
+    return layer.image.sample_distorted_bounding_box(size, boxes, layer_seed(seed, seed2), *settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,7 @@ OPERATIONS: Table = {
     "RandomPoissonV2": lambda shape, rate, *, dtype, seed, seed2: random.poisson(
         shape, rate, dtype, layer_seed(seed, seed2)
     ),
-    "SampleDistortedBoundingBoxV2": _box,
+    **dict.fromkeys(("SampleDistortedBoundingBoxV2", "StatelessSampleDistortedBoundingBox"), _box),
     "StatelessRandomGetKeyCounter": lambda seed: [_Seed(seed)] * 2,
     **dict.fromkeys(("StatelessRandomUniformV2", "StatelessRandomUniformIntV2"), _stateless(random.stateless_uniform)),
     "StatelessRandomUniformFullIntV2": _stateless(random.stateless_uniform, minval=None),

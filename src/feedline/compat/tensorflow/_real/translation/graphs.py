@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,15 +35,20 @@ class Graph:
     def steps(self) -> list[str]:
         return [node.type for node in self.work]
 
-    @property
-    def checksum(self) -> int:
-        return zlib.crc32(" ".join(self.steps).encode())
+    @staticmethod
+    def source_of(tensor: Any) -> Any:
+        """A tensor of the real graph, before it was passed on."""
+        while tensor.op.type == "Identity":
+            tensor = tensor.op.inputs[0]
+        return tensor
 
     def argument_of(self, tensor: Any) -> int | None:
         """The number of the argument that a tensor of the real graph is."""
-        while tensor.op.type == "Identity":
-            tensor = tensor.op.inputs[0]
-        return next((place for place, each in enumerate(self._graph.inputs) if each is tensor), None)
+        source = self.source_of(tensor)
+        return next((place for place, each in enumerate(self._graph.inputs) if each is source), None)
+
+    def maker_of(self, output: int) -> Any:
+        return self.source_of(self._graph.outputs[output]).op
 
     def passed_through(self) -> list[int | None]:
         """For each output, the number of the argument that it is."""

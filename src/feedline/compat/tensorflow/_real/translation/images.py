@@ -11,14 +11,14 @@ from feedline.compat.tensorflow._image.resizing import resize_v1
 from feedline.compat.tensorflow._real.translation import traits
 from feedline.compat.tensorflow._real.translation.arrays import only_row
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
-from feedline.compat.tensorflow._real.translation.operations import Table, known, made_by, named
+from feedline.compat.tensorflow._real.translation.operations import Table, equal_for_sure, known, made_by, named
 from feedline.compat.tensorflow._real.translation.traits import Trait
 
 _KERNELS = {"triangle": "bilinear", "keyscubic": "bicubic"}
 
 
 def _decoded(pixels: Any) -> Any:
-    traits.note(Trait.LARGE)
+    traits.note(Trait.HEAVY)
     return pixels
 
 
@@ -59,7 +59,7 @@ def _fills(images: Any, size: Any, scale: Any) -> bool:
         sides = layer.cast(size, scale.dtype) / layer.cast(layer.shape(images)[1:3], scale.dtype)
         return known(scale) is not None and known(scale) == known(sides)
     wanted, own = (next(iter(made_by(part, "cast")), part) for part in parts)
-    if not (wanted is size or known(wanted) == known(size) is not None):
+    if not equal_for_sure(wanted, size):
         return False
     if known(own) is not None:
         return bool(known(own) == list(images.shape[1:3]))
@@ -72,6 +72,12 @@ def _fills(images: Any, size: Any, scale: Any) -> bool:
 OPERATIONS: Table = {
     **named(image, "AdjustContrastv2=adjust_contrast AdjustHue AdjustSaturation"),
     **named(image, "RGBToHSV=rgb_to_hsv HSVToRGB=hsv_to_rgb"),
+    "ExtractImagePatches": lambda images, *, ksizes, strides, rates, padding: image.extract_patches(
+        images, ksizes, strides, rates, padding
+    ),
+    "DepthwiseConv2dNative": lambda images, kernel, *, strides, padding: layer.nn.depthwise_conv2d(
+        images, kernel, strides, padding
+    ),
     "DecodeJpeg": _jpeg(image.decode_jpeg),
     "DecodeAndCropJpeg": _jpeg(image.decode_and_crop_jpeg),
     "DecodePng": lambda data, *, channels, dtype: _decoded(image.decode_png(data, channels, dtype)),
@@ -88,7 +94,7 @@ OPERATIONS: Table = {
     "ResizeBicubic": _resize("bicubic"),
     "ResizeArea": _resize("area"),
     "ScaleAndTranslate": _scale,
-    "CropAndResize": lambda *inputs, method, extrapolation_value: image.crop_and_resize(
-        *inputs, method, extrapolation_value
+    "CropAndResize": lambda pixels, boxes, places, size, *, method, extrapolation_value: image.crop_and_resize(
+        pixels, boxes, places, size, method, extrapolation_value
     ),
 }

@@ -11,15 +11,24 @@ from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._real.translation import composites
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
-from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known, made_by, named
+from feedline.compat.tensorflow._real.translation.operations import Table, equal_for_sure, fixed, known, made_by, named
+
+_REDUCTIONS = "Sum", "Prod", "Mean", "Max", "Min", "All", "Any"
 
 
 def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
     def entry(tensor: Any, axes: Any, *, keep_dims: bool) -> Any:
-        axes = fixed(axes, "an axis")
+        axes = None if _is_every_axis(axes, tensor) else fixed(axes, "an axis")
         return tensor if axes == [] else reduce(tensor, axes, keep_dims)
 
     return entry
+
+
+def _is_every_axis(axes: Any, tensor: Any) -> bool:
+    """For a tensor whose rank is not known, that is `range(rank(tensor))`."""
+    bounds = made_by(axes, "number_range")
+    shapes = made_by(bounds[1], "size_of") if bounds and (known(bounds[0]), known(bounds[2])) == (0, 1) else ()
+    return any(each is tensor for shape in shapes for each in made_by(shape, "shape_of"))
 
 
 def _comparison(compare: Callable[..., Any], operator: str) -> Callable[..., Any]:
@@ -34,7 +43,7 @@ def _minimum(x: Any, y: Any) -> Any:
     """Ragged code bounds a count by the same number from both sides."""
     inner = made_by(y, "math_maximum")
     same = inner and x.dtype.is_integer and x.ndim == y.ndim == 0
-    return x if same and (inner[0] is x or known(inner[0]) == known(x) is not None) else layer.minimum(x, y)
+    return x if same and equal_for_sure(inner[0], x) else layer.minimum(x, y)
 
 
 def _without(neutral: int, work: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,10 +93,7 @@ OPERATIONS: Table = {
     **named(layer.nn, "Relu Relu6 Elu Softplus Softsign Softmax LogSoftmax"),
     **named(layer, "TruncateDiv=truncatediv TruncateMod=truncatemod Complex SelectV2=where"),
     **named(layer, "HistogramFixedWidth ClipByValue"),
-    **{
-        name: _reduction(getattr(layer, f"reduce_{name.lower()}"))
-        for name in ["Sum", "Prod", "Mean", "Max", "Min", "All", "Any"]
-    },
+    **{name: _reduction(getattr(layer, f"reduce_{name.lower()}")) for name in _REDUCTIONS},
     "Mul": _without(1, layer.multiply),
     "Minimum": _minimum,
     "Equal": _comparison(layer.equal, "__eq__"),

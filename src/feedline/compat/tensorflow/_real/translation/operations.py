@@ -53,9 +53,9 @@ def call(definition: Any, inputs: Sequence[Any], attribute: Callable[[str], Any]
     understood = _keywords(entry)
     counts = {each.number_attr for each in (*definition.input_arg, *definition.output_arg)}
     for each in definition.attr:
-        if not ("type" in each.type or each.name in (*understood, *counts) or each.name in _NO_EFFECT_ON_VALUES):
-            if (value := attribute(each.name)) != default_of(each):
-                raise Untranslatable(f"feedline does not have {definition.name} with {each.name}={value!r}")
+        harmless = "type" in each.type or each.name in (*understood, *counts) or each.name in _NO_EFFECT_ON_VALUES
+        if not harmless and (value := attribute(each.name)) != default_of(each):
+            raise Untranslatable(f"feedline does not have {definition.name} with {each.name}={value!r}")
     result = entry(*inputs, **{each.name: attribute(each.name) for each in definition.attr if each.name in understood})
     return list(result) if isinstance(result, list | tuple) else [] if result is None else [result]
 
@@ -95,6 +95,10 @@ def known(tensor: Any) -> Any:
     """The Python value of a tensor that does not depend on the element, and otherwise None."""
     value = tensor._static.value
     return None if value is None else np.asarray(value).tolist()
+
+
+def equal_for_sure(one: Any, other: Any) -> bool:
+    return one is other or (known(one) is not None and known(one) == known(other))
 
 
 def fixed(tensor: Any, what: str) -> Any:

@@ -13,12 +13,13 @@ from feedline._internal import ScanInput
 from feedline.compat import tensorflow as layer
 from feedline.compat._bridge import map_blocks
 from feedline.compat.tensorflow._data.base import INFINITE
+from feedline.compat.tensorflow._data.csv_files import CsvDataset
 from feedline.compat.tensorflow._data.dataset import Dataset
-from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._ops import philox
 from feedline.compat.tensorflow._real.translation import traits
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
-from feedline.compat.tensorflow._real.translation.operations import Table, fixed
+from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known
 from feedline.compat.tensorflow._real.translation.traits import Trait
 from feedline.ext import Block
 
@@ -29,9 +30,12 @@ def _list(tensors: list[Any], *, output_types: list[Any]) -> Any:
 
 def _random(seed: Any, seed2: Any, *_: Any, rerandomize_each_iteration: bool = False) -> Any:
     key, counter = fixed(seed, "a seed") % 2**64, fixed(seed2, "a seed") % 2**64
+    changes = rerandomize_each_iteration or traits.context().in_function
+    if changes and not (key or counter):
+        return Dataset.random(rerandomize_each_iteration=True)
     if not (key or counter):
-        return Dataset.random()
-    if rerandomize_each_iteration or traits.context().in_function:
+        key = scope.next_key()  # Even with no seed, TensorFlow's passes are alike.
+    if changes:
         raise Untranslatable("it has seeded random numbers that change with each pass, or that a function makes")
 
     def words(block: Block, _: ScanInput) -> Block:
@@ -45,6 +49,10 @@ def _random(seed: Any, seed2: Any, *_: Any, rerandomize_each_iteration: bool = F
     return Dataset("Random", layer.TensorSpec([], dtypes.int64), make, cardinality=INFINITE)
 
 
+class _LiteralCsv(CsvDataset):
+    _literal = True
+
+
 def _csv(
     names: Any,
     compression: Any,
@@ -55,25 +63,29 @@ def _csv(
     na_value: Any,
     selected: Any,
     defaults: list[Any],
-    excluded: Any = None,
+    excluded: Any,
 ) -> Any:
-    settings = [fixed(each, "a CSV setting") for each in (header, delimiter, quoting, na_value, selected)]
-    header, delimiter, quoting, na_value, selected = settings
-    excluded = None if excluded is None else fixed(excluded, "a CSV setting")
-    traits.note(Trait.FAILS | Trait.RECORDS)
-    return layer.data.experimental.CsvDataset(
-        names, defaults, compression, None, header, delimiter.decode(), quoting, na_value, selected or None, excluded
-    )
+    settings = [fixed(each, "a CSV setting") for each in (header, delimiter, quoting, na_value, selected, excluded)]
+    header, delimiter, quoting, na_value, selected, excluded = settings
+    traits.note(Trait.FAILS | Trait.RECORDS if quoting else Trait.FAILS)
+    form = header, delimiter.decode(), quoting, na_value, selected or None, excluded
+    return _LiteralCsv(names, defaults, _codec(compression), None, *form)
+
+
+def _codec(compression: Any) -> Any:
+    if known(compression) not in (None, b"", b"GZIP", b"ZLIB"):
+        raise Untranslatable(f"feedline does not have the compression_type {known(compression).decode()!r}")
+    return compression
 
 
 def _tfrecords(names: Any, compression: Any, buffer_size: Any) -> Any:
     traits.note(Trait.FAILS | Trait.RECORDS)
-    return layer.data.TFRecordDataset(names, compression)
+    return layer.data.TFRecordDataset(names, _codec(compression))
 
 
 def _fixed_length(names: Any, header: Any, size: Any, footer: Any, buffer_size: Any, compression: Any) -> Any:
     traits.note(Trait.FAILS | Trait.RECORDS)
-    return layer.data.FixedLengthRecordDataset(names, size, header, footer, None, compression)
+    return layer.data.FixedLengthRecordDataset(names, size, header, footer, None, _codec(compression))
 
 
 def _opening(entry: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,9 +98,9 @@ def _opening(entry: Callable[..., Any]) -> Callable[..., Any]:
 
 FILE_DATASETS: Table = {
     "TFRecordDataset": _tfrecords,
-    "TextLineDataset": layer.data.TextLineDataset,
+    "TextLineDataset": lambda names, compression, buffer_size: layer.data.TextLineDataset(names, _codec(compression)),
     "FixedLengthRecordDatasetV2": _fixed_length,
-    **dict.fromkeys(("CSVDataset", "CSVDatasetV2"), _csv),
+    "CSVDatasetV2": _csv,
 }
 DATASETS: Table = {
     **{name: _opening(entry) for name, entry in FILE_DATASETS.items()},

@@ -17,19 +17,19 @@ from feedline.compat.tensorflow._real.translation import (
     datasets,
     draws,
     images,
+    loops,
     numbers,
     operations,
     parsing,
     private_names,
     sources,
     strings,
-    tensor_lists,
     traits,
 )
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.graphs import Graph
 
-for _module in (arrays, composites, control, draws, images, numbers, parsing, strings, tensor_lists):
+for _module in (arrays, composites, control, draws, images, loops, numbers, parsing, strings):
     operations.OPERATIONS.update(_module.OPERATIONS)
 for _name, _entry in (sources.DATASETS | datasets.DATASETS).items():
     operations.OPERATIONS[_name] = datasets.as_stage(_name, _entry)

@@ -35,7 +35,7 @@ def _handle(table: Any) -> Any:
 def _find(table: Any, keys: Any, default: Any, *, Tin: Any, Tout: Any) -> Any:
     with tf.init_scope():
         entries = tf.raw_ops.LookupTableExportV2(table_handle=_handle(table), Tkeys=Tin.name, Tvalues=Tout.name)
-    initializer = lookup.KeyValueTensorInitializer(*(constant(each.numpy()) for each in entries))
+    initializer = lookup.KeyValueTensorInitializer(constant(entries.keys.numpy()), constant(entries.values.numpy()))
     return lookup.StaticHashTable(initializer, default).lookup(keys)
 
 
@@ -46,7 +46,7 @@ def _size(table: Any) -> Any:
 
 def _opening(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def entry(name: Any) -> Any:
-        traits.note(Trait.OPENS_FILES | Trait.LARGE)
+        traits.note(Trait.OPENS_FILES | Trait.HEAVY)
         return function(name)
 
     return entry
@@ -73,7 +73,9 @@ def _ngrams(
 ) -> Any:
     pads, width = (left_pad, right_pad) if pad_width else None, pad_width if pad_width > 0 else None
     found = strings.ngrams(RaggedTensor(words, splits), ngram_widths, separator, pads, width, preserve_short_sequences)
-    return found.values, layer.cast(found.row_splits, splits.dtype)
+    # Where no row has a word, TensorFlow makes nothing of the padding either.
+    kept = layer.cast(found.row_splits, splits.dtype) * layer.cast(layer.size(words) > 0, splits.dtype)
+    return found.values[: kept[-1]], kept
 
 
 def _utf8(encoding: str) -> str:
@@ -102,7 +104,7 @@ def _cells(
 
 
 def _wav(contents: Any, *, desired_channels: int, desired_samples: int) -> Any:
-    traits.note(Trait.LARGE)
+    traits.note(Trait.HEAVY)
     return layer.audio.decode_wav(contents, desired_channels, desired_samples)
 
 

@@ -24,7 +24,8 @@ class Trait(enum.Flag):
     URLS = enum.auto()
     SEEDED = enum.auto()
     """Its order depends on how many passes TensorFlow would have started."""
-    LARGE = enum.auto()
+    BATCHED = enum.auto()
+    HEAVY = enum.auto()
     """An element is so much work that Python's time for each does not count."""
 
 
@@ -37,7 +38,7 @@ class Context:
     parallel: bool = False
     """Whether TensorFlow calls its function on several elements at once."""
     salt: int = 0
-    """Tells its function from others, alike in every run."""
+    """Tells it from the other stages of its pipeline, alike in every run."""
 
 
 _current: ContextVar[Context | None] = ContextVar("translation", default=None)
