@@ -22,6 +22,7 @@ WATCHED = {
     "positions": [],
     "resize": [],
     "color": [],
+    "augment": [],
     "float_images": [],
     "png": [],
     "expr": [],
