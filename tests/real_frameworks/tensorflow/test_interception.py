@@ -65,6 +65,7 @@ READERS = {
     "stages added inside": lambda dataset: tf.function(lambda each: looped(each.map(tf.square).repeat(2)))(dataset),
     "shared position": shared_position,
     "optionals": optionals,
+    "to a device": lambda dataset: list(dataset.apply(tf.data.experimental.prefetch_to_device("CPU:0"))),
     "unread iterators": unread_iterators,
 }
 

@@ -18,6 +18,10 @@ def unseeded():
     return noisy.repeat(3).batch(4)
 
 
+def cached():
+    return Dataset.range(14).shuffle(9, seed=1).shuffle(3).cache().shuffle(5).batch(4)
+
+
 def falling_back():
     return shifted(Dataset.range(14).shuffle(9).batch(4)).repeat(3).prefetch(2)
 
@@ -26,7 +30,7 @@ in_graph = tf.function(lambda rows: next(rows))
 
 
 @pytest.mark.parametrize("step", [next, in_graph], ids=["eager", "graph"])
-@pytest.mark.parametrize("build", [seeded, unseeded, falling_back])
+@pytest.mark.parametrize("build", [seeded, unseeded, cached, falling_back])
 def test_from_the_start_to_the_end_of_a_later_epoch(build, step, tmp_path):
     def program():
         dataset = build()
@@ -56,6 +60,18 @@ def test_later_epochs_are_the_originals(tmp_path):
         path = manager.save()
         tf.train.Checkpoint(rows=(later := iter(datasets[1]))).restore(path)
         return list(later), list(datasets[1]), list(datasets[1])
+
+    same(program)
+
+
+def test_an_error_is_not_raised_again(tmp_path):
+    def program():
+        rows = iter(Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number))
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            list(rows)
+        checkpoint = tf.train.Checkpoint(rows=rows)
+        checkpoint.read(checkpoint.write(str(tmp_path / "state")))
+        return list(rows)
 
     same(program)
 

@@ -50,7 +50,6 @@ def _next_group(number: Array, key: Array) -> list[Array]:
     try:
         return _held[int(key)].value.group(first=not number)  # type: ignore[no-any-return]
     except tf.errors.OpError as error:
-        _keep_error_classes()
         raise RuntimeError(f"feedline raised {type(error).__name__}: {error.message}") from None
 
 
@@ -59,8 +58,8 @@ def _keep_error_classes() -> None:
     """Nearly whatever a Python function raises in a graph becomes an UnknownError, so the text names the class."""
 
     def restored(error: Any) -> Any:
-        named = re.search(r"feedline raised (\w+Error): ", error.message)
-        return getattr(tf.errors, named[1], type(error))(None, None, error.message[named.end() :]) if named else error
+        named = re.search(r"feedline raised (\w+Error): (.*?)(\nTraceback|$)", error.message, re.DOTALL)
+        return getattr(tf.errors, named[1], type(error))(None, None, named[2]) if named else error
 
     def call_function(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
@@ -120,6 +119,7 @@ class _Functions:
     """Traced once for each kind of element."""
 
     def __init__(self, specs: tuple[Any, ...]) -> None:
+        _keep_error_classes()
         self._specs = specs
         self._parts = [part for spec in specs for part in part_specs(spec)]
         types = [part.dtype for part in self._parts]

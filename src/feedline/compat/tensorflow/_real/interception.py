@@ -23,6 +23,7 @@ _CONSUMERS = {
     "ReduceDataset": "input_dataset",
     "DatasetToSingleElement": "dataset",
     "DatasetToTFRecord": "input_dataset",
+    "SaveDataset": "input_dataset",
     "InitializeTableFromDataset": "dataset",
 }
 """The operations that start a pass, each with the name of its dataset."""
@@ -39,6 +40,7 @@ def install() -> None:
     checkpoints.install()
     for op in _CONSUMERS:
         recording.wrap_op(op, functools.partial(_consume, op))
+    recording.wrap_op("WrapDatasetVariant", _copy_to_device)
     recording.wrap_op("OneShotIterator", _one_shot)
     wrap(tf.compat.v2.data.Dataset, "__iter__", _iterate)
     wrap(ConcreteFunction, "_call_flat", _call_function)
@@ -88,6 +90,18 @@ def _consume(op: str, original: Callable[..., Any], *arguments: Any, **options: 
     return original(**given | {_CONSUMERS[op]: served})
 
 
+def _copy_to_device(original: Callable[..., Any], input_handle: Any, name: str | None = None) -> Any:
+    """`prefetch_to_device` makes its iterators in a function, of the dataset that it wraps here."""
+    if tf.executing_eagerly() and _is_ours_to_serve(input_handle):
+        input_handle = _for_any_reader(input_handle)
+    return original(input_handle, name)
+
+
+def _for_any_reader(variant: Any, note: str = "") -> Any:
+    route = routing.route(variant, note)
+    return routing.on_tensorflow(variant) if route is None else route.for_any_reader()
+
+
 # Graphs
 
 
@@ -125,8 +139,7 @@ def _for_function(variant: Any, ops: set[str]) -> Any:
         routing.fall_back(variant, f"a tf.function uses {needs[0]}")
         return routing.on_tensorflow(variant)
     added = any(map(_ADDED_STAGE.fullmatch, ops))
-    route = routing.route(variant, "TensorFlow runs the stages that a tf.function adds" if added else "")
-    return routing.on_tensorflow(variant) if route is None else route.for_any_reader()
+    return _for_any_reader(variant, "TensorFlow runs the stages that a tf.function adds" if added else "")
 
 
 def _report_graph(op: str, variant: Any) -> None:

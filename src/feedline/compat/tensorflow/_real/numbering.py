@@ -23,6 +23,8 @@ class Counter:
         self.unsettled: weakref.WeakSet[Any] = weakref.WeakSet()
         """Passes that may have started repetitions since they last told so."""
         self.restores = 0
+        self.in_cache: int | None = None
+        """The number of the pass that a cache holds. After a restore, the cache is filled from that pass again."""
 
     def settle(self) -> None:
         for each in list(self.unsettled):
@@ -36,7 +38,8 @@ class Counter:
 class Numbering:
     """The numbers in one pass. Reading ahead takes none from the counter, so it cannot change a later pass."""
 
-    def __init__(self, counter: Counter, name: int = 0, reserved: int = 0) -> None:
+    def __init__(self, counter: Counter, name: int = 0, reserved: int = 0, *, cached: bool = False) -> None:
+        self._cached = cached
         self.counter, self._name, self._restores = counter, name, counter.restores
         self._first = self._next = counter.take(reserved) if reserved else None
         self._numbers: dict[int, int] = {}
@@ -45,9 +48,17 @@ class Numbering:
     def __call__(self, key: int, saved: State) -> n.BufferOrder:
         if key not in self._numbers:
             if self._next is None:
-                self._first = self._next = self.counter.take(1)
+                self._first = self._next = self._take()
             self._numbers[key], self._next = self._next, self._next + 1
         return self.counter.order(self._numbers[key], [self._name, self._numbers[key]])
+
+    def _take(self) -> int:
+        counter = self.counter
+        if not self._cached:
+            return counter.take(1)
+        if counter.in_cache is None or not counter.restores:
+            counter.in_cache = counter.take(1)
+        return counter.in_cache
 
     def settle(self, position: Callable[[], State] | None, repeats: int) -> None:
         """Count the repetitions up to the pass's position, or all if it has ended.
@@ -62,10 +73,11 @@ class Numbering:
         self.counter.upcoming = max(self.counter.upcoming, reached + (1 < repeats <= reached - self._first))
 
     def saved(self) -> list[Any]:
-        return [self.counter.upcoming, self._first, self._next, list(self._numbers.items())[-_NUMBERS_SAVED:]]
+        numbers = list(self._numbers.items())[-_NUMBERS_SAVED:]
+        return [self.counter.upcoming, self.counter.in_cache, self._first, self._next, numbers]
 
     def restore(self, saved: list[Any]) -> None:
-        self.counter.upcoming, self._first, self._next, numbers = saved
+        self.counter.upcoming, self.counter.in_cache, self._first, self._next, numbers = saved
         self._numbers = dict(numbers)
         self._restores = self.counter.restores = self.counter.restores + 1
 

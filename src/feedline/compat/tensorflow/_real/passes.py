@@ -124,15 +124,17 @@ class _Shuffle(NamedTuple):
     history: History
     opened_at_once: int
     repeats: int
+    cached: bool
 
 
 class StageFeed(LayerFeed):
     def __init__(self, last: Stage, variant: Any) -> None:
         super().__init__(last.translation, _specs(last), int(tf.raw_ops.DatasetCardinality(input_dataset=variant)))
         stages, at_once, counts = beneath(variant), list(_opened_at_once(last)), repeats(variant)
+        uncached = beneath(variant, lambda stage: [] if stage.op.startswith("Cache") else stage.inputs)
         self.seeds = [stage.history.seed for stage in stages]
         self.shuffles = [
-            _Shuffle(counter, stage.history, at_once.count(stage), counts.get(stage, 1))
+            _Shuffle(counter, stage.history, at_once.count(stage), counts.get(stage, 1), stage not in uncached)
             for stage in stages
             if (counter := _counter(stage))
         ]
@@ -148,11 +150,9 @@ class Pass:
     def __init__(self, feed: StageFeed) -> None:
         self._rows: DatasetIterator | None = None
         self._feed, self._epoch = feed, 0
-        self._numberings = {
-            each.counter: Numbering(each.counter, place, each.opened_at_once)
-            for place, each in enumerate(feed.shuffles)
-        }
-        for counter in self._numberings:
+        self._numberings: dict[Counter, Numbering] = {}
+        for place, (counter, _, opened_at_once, _, cached) in enumerate(feed.shuffles):
+            self._numberings[counter] = Numbering(counter, place, opened_at_once, cached=cached)
             counter.unsettled.add(self)
 
     def __call__(self) -> DatasetIterator:
@@ -177,6 +177,8 @@ class Pass:
 
     def saved(self) -> dict[str, Any]:
         state = (rows := self()).state_dict()
+        if rows._after_error:  # The program has had that error.
+            state["position"] = rows._after_error()
         self.settle()
         shuffles = [numbering.saved() for numbering in self._numberings.values()]
         # A state from the end of a pass would start the next.

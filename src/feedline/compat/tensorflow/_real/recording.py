@@ -32,6 +32,7 @@ _INTERNAL = (
     "keras.src.layers.",
     "tf_keras.src.engine.",
     "tensorflow.python.data.ops.multi_device_iterator_ops",
+    "tensorflow.python.data.experimental.ops.prefetching_ops",
 )
 
 
