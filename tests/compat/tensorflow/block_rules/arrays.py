@@ -140,7 +140,14 @@ def places_that_may_be_wrong(x, n):
     return tf.gather(x, x[:n] // 4), tf.math.unsorted_segment_sum(x, x, n + 8)
 
 
+def chains_of_arithmetic(x, n):
+    scaled = tf.cast(x, tf.float32) * 0.5
+    view = tf.reshape(scaled, [-1])
+    return tf.sqrt(scaled + 1) - 2, view, -(x * 2) + 1, x * 3, tf.maximum(x + n, 4) * n, x
+
+
 CASES = [
+    *((chains_of_arithmetic, make) for make in (grid, tokens)),
     *(
         (function, make)
         for function in (along_vectors, drawn_for_each_token, moved_within_rows, places_that_may_be_wrong)

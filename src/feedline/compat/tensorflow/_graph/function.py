@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline._internal import Array, mix
 from feedline.compat.tensorflow._graph.failures import as_op_error
+from feedline.compat.tensorflow._graph.in_place import overwriting, overwritten
 from feedline.compat.tensorflow._graph.op_registry import Node
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows
@@ -50,6 +51,7 @@ class Function:
         self.draws = any(self._node_draws)
         self._last_uses = _last_uses(self.nodes, self.outputs)
         self._read_again = _read_again(self.nodes, self.outputs)
+        self._overwrites = overwriting(self.nodes, self.outputs)
 
     def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
         """`key` is the row's 64 random bits."""
@@ -72,6 +74,9 @@ class Function:
     def _run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
         known = self._bind(arguments)
         for number, node in enumerate(self.nodes):
+            if self._overwrites[number] and overwritten(node, known[id(node.inputs[0])]):
+                known[id(node.outputs[0])] = known.pop(id(node.inputs[0]))
+                continue
             for symbol in self._read_again[number]:
                 if isinstance(value := known[id(symbol)], Deferred):
                     value.keep()

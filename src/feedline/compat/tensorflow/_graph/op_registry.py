@@ -58,6 +58,8 @@ class Op:
     """It acts on the world, so it runs once for each row, in order, used or not."""
     checks: bool = False
     """It is there to raise, so it runs even if unused, though still over blocks."""
+    ufunc: np.ufunc | None = None
+    """What `kernel` calls, where that is all it does and the result has the dtype of the inputs."""
     in_float32: bool = False
     """It does arithmetic, for which bfloat16 is widened. As in TensorFlow, each result is rounded once."""
     subgraphs: tuple[str, ...] = ()
@@ -170,8 +172,10 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
     def named(*arrays: Array, **attributes: Any) -> Any:
         return kernel(*arrays, **attributes)
 
+    ufunc = kernel if dtype is None and isinstance(kernel, np.ufunc) else None
+
     def on_block(arrays: list[Array], attributes: Any) -> Any:
-        if dtype is None and isinstance(kernel, np.ufunc) and any(each.nbytes >= _LARGE_BYTES for each in arrays):
+        if ufunc is not None and any(each.nbytes >= _LARGE_BYTES for each in arrays):
             return kernel(*arrays, out=new_array(np.broadcast(*arrays).shape, arrays[0].dtype))
         return kernel(*arrays, **attributes)
 
@@ -187,7 +191,7 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
         return Uneven(Ragged.from_lengths(on_block(aligned(*items), attributes), model.lengths))
 
     named.__name__ = name or kernel.__name__
-    return op(infer, rule, any_form=True, in_float32=True)(named)
+    return op(infer, rule, any_form=True, in_float32=True, ufunc=ufunc)(named)
 
 
 def _by_item(value: Value, model: Ragged) -> Array | Rows | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, spans
+from feedline._internal import Array, new_array, spans
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
@@ -43,8 +43,9 @@ def _fill_rule(dims: Array | Rows, value: Array | Rows) -> Rows | Uneven | None:
     if not shapes.size:
         return Rows(values.copy())
     inner = shape_tuple(shapes[0])[1:]
-    flat = values.repeat(shapes[:, 0].astype(np.int64) * math.prod(inner))
-    return rows_from_lengths(flat.reshape(shapes[:, 0].sum(), *inner), shapes[:, 0])
+    items = new_array((int(shapes[:, 0].sum()), *inner), values.dtype)
+    items.T[...] = value if isinstance(value, np.ndarray) else values.repeat(shapes[:, 0])
+    return rows_from_lengths(items, shapes[:, 0])
 
 
 @op(_infer_fill, _fill_rule)

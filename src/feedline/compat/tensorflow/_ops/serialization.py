@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, Ragged, Text, choice, take_spans
+from feedline._internal import Array, Ragged, Text, choice, example, take_spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
@@ -42,8 +42,8 @@ def _numbers(strings: list[bytes] | Text, dtype: DType, little_endian: bool) -> 
         sizes = strings.flat[:, 1]
         content = take_spans(strings.data, strings.flat[:, 0].copy(), sizes).values
     else:
-        sizes = np.fromiter(map(len, strings), np.int64, len(strings))
-        content = np.frombuffer(bytearray().join(strings), np.uint8)
+        content, offsets = example.join(strings)
+        content, sizes = content[: offsets[-1]], np.diff(offsets)
     if len(wrong := sizes[sizes % dtype.size != 0]):
         raise ValueError(f"{wrong[0]} bytes are not a whole number of {dtype.name} values, of {dtype.size} bytes each")
     stored = content.view(np.uint8 if dtype.is_bool else dtype.numpy)

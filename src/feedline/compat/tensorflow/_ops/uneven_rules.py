@@ -48,6 +48,6 @@ def places_in_all(indices: Array, counts: Array, lengths: Array) -> Array | None
 
     None if any is outside its row, so that the loop over the rows reports it as the user wrote it.
     """
-    if indices.dtype.kind != "i" or (indices < 0).any() or (indices.T >= lengths.repeat(counts)).any():
+    if indices.dtype.kind != "i" or (indices < 0).any() or (lengths.repeat(counts) <= indices.T).any():
         return None
     return (indices.T + (lengths.cumsum() - lengths).repeat(counts)).T  # type: ignore[no-any-return]
