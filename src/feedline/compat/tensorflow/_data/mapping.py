@@ -42,7 +42,7 @@ from feedline.ext import Block
 
 _KEY = "key"
 _WORTH_FILLING_BYTES = 16 << 10
-_ROWS_FOR_A_LOOP = 128
+_ROWS_FOR_A_LOOP, _ROWS_FOR_BRANCHES = 128, 12
 
 
 def mapped(
@@ -196,7 +196,9 @@ class _OnBlocks(BlockStep):
         self._packed = packed
         self._name, self._function, self._captured, self.random = name, function, captured, function.keyed
         self._inputs, self._outputs = elements.names(len(function.parameters)), elements.names(len(function.outputs))
-        self.fewest_rows = _ROWS_FOR_A_LOOP if has_loop(function) else 1
+        # Each branch that some row takes costs its calls, so two rows take twice as long as one, but many do not.
+        branches = any(node.op.subgraphs for node in function.nodes)
+        self.fewest_rows = _ROWS_FOR_A_LOOP if has_loop(function) else _ROWS_FOR_BRANCHES if branches else 1
         self.least_row_bytes = sum((each.shape.num_elements() or 0) * each.dtype.size for each in function.outputs)
         self.fixed = {
             name: fl.Field(type_string(tensor.dtype.name, tensor.shape.as_list()))
