@@ -1,5 +1,8 @@
 """Where the TensorFlow layer's arithmetic, chance and printing cannot be held to a recording."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -68,3 +71,12 @@ def test_arguments_have_tensorflows_names():
     assert tf.math.angle(input=number).numpy() == pytest.approx(np.pi / 2)
     with tf.compat.v1.variable_scope(name_or_scope="a"), tf.compat.v1.device(device_name_or_function="/cpu:0"):
         assert sorted(tf.random.experimental.stateless_shuffle(value=[3, 1, 2], seed=[1, 2]).numpy()) == [1, 2, 3]
+
+
+def test_bfloat16_loads_its_library_on_first_use():
+    program = (
+        "import sys, feedline.compat.tensorflow as tf;"
+        "assert tf.bfloat16.is_floating and 'ml_dtypes' not in sys.modules;"
+        "assert float(tf.cast(257.0, tf.bfloat16)) == 256"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

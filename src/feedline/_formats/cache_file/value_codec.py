@@ -5,6 +5,7 @@ It is a line of JSON that describes the value, and then the bytes of the value's
 
 from __future__ import annotations
 
+import importlib
 import io
 import json
 from collections.abc import Callable
@@ -28,9 +29,7 @@ def number_type(dtype: np.dtype[Any]) -> str | None:
 
 def named_type(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
     return np.dtype(name)
 
 

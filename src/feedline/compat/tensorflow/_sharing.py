@@ -62,8 +62,12 @@ def _real_method(name: str) -> Callable[[], Any]:
 
 
 def called_by_feedline() -> bool:
-    """Whether feedline's own code called the function that asks. It always means the layer's names."""
-    return str(sys._getframe(2).f_globals.get("__name__")).startswith("feedline.")
+    """Whether feedline's own code called the function that asks. It always means the layer's names.
+
+    The methods of a 1.x dataset only pass the program's calls on.
+    """
+    caller = str(sys._getframe(2).f_globals.get("__name__"))
+    return caller.startswith("feedline.") and caller != f"{PACKAGE}._v1.datasets"
 
 
 def public_names(module: ModuleType) -> Iterator[tuple[str, str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ class DType:
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+            importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
         return np.dtype(object if self.kind == "O" else self.name)
 
     @property
@@ -62,7 +61,7 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes
 
-            return ml_dtypes.finfo(self.numpy)
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
         return np.iinfo(self.numpy) if self.is_integer else np.finfo(self.numpy)
 
     def is_compatible_with(self, other: Any) -> bool:

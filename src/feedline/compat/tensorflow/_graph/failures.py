@@ -11,6 +11,8 @@ from feedline.compat._errors import refusing, reworded
 from feedline.compat.tensorflow import errors
 from feedline.errors import CorruptRecordError, FeedlineError
 
+KEEP_A_MODEL = "To keep a 1.x model, import tensorflow.compat.v1 and start the program with `feedline run`"
+
 _KINDS: tuple[tuple[type[Exception], type[errors.OpError]], ...] = (
     (CorruptRecordError, errors.DataLossError),
     (FileNotFoundError, errors.NotFoundError),

@@ -230,6 +230,7 @@ def _infer(
 def _rule(records: Any, *defaults: Any, requests: tuple[FeatureRequest, ...], sequences: bool, single: bool) -> Any:
     if not all(isinstance(each, np.ndarray) for each in defaults):
         return None
+    shape: tuple[int, ...]
     if isinstance(records, PackedRecords):
         payloads, shape = records.payloads, (len(records.column),)
     elif isinstance(records, PackedStrings) and records.spans.size:

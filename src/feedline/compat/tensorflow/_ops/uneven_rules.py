@@ -29,7 +29,7 @@ def padded_vectors(value: Value, fill: Callable[[np.dtype[Any]], Any]) -> tuple[
 
 
 def holds_value(width: int, lengths: Array) -> Array:
-    return np.arange(width) < lengths[:, None]  # type: ignore[no-any-return]
+    return np.arange(width) < lengths[:, None]
 
 
 def unpadded(rows: Array, lengths: Array) -> Rows | Uneven:

@@ -19,6 +19,7 @@ from feedline.compat.tensorflow._data.base import DatasetNode
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._data.options import OptionGroup, merged
 from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._graph.failures import KEEP_A_MODEL
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol
 from feedline.compat.tensorflow._ops.composite import Composite
 from feedline.compat.tensorflow._real import conversion, hand_off
@@ -77,7 +78,8 @@ def is_real(value: Any) -> bool:
 
 def needs_tensorflow() -> NoReturn:
     if scope.thread.watch is None:
-        scope.give_up("it gives the layer's symbolic tensors to real TensorFlow")
+        remedy = f". {KEEP_A_MODEL}" if scope.process.graph_mode and scope.thread.recorder is None else ""
+        scope.give_up(f"it gives the layer's symbolic tensors to real TensorFlow{remedy}")
     raise NeedsTensorFlow
 
 

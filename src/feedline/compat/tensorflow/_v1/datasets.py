@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from feedline.compat.tensorflow import data
+from feedline.compat.tensorflow._data import dataset, files
 from feedline.compat.tensorflow._data.base import has_seed
 from feedline.compat.tensorflow._v1 import iterators
 
@@ -19,7 +19,7 @@ def adopting(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def adopted(*arguments: Any, **options: Any) -> Any:
         result = function(*arguments, **options)
-        if isinstance(result, data.Dataset) and not isinstance(result, Dataset):
+        if isinstance(result, dataset.Dataset) and not isinstance(result, Dataset):
             result = copy.copy(result)
             result.__class__ = Dataset
         return result
@@ -27,7 +27,7 @@ def adopting(function: Callable[..., Any]) -> Callable[..., Any]:
     return adopted
 
 
-class Dataset(data.Dataset, iterators.Described):
+class Dataset(dataset.Dataset, iterators.Described):
     make_one_shot_iterator = iterators.make_one_shot_iterator
     make_initializable_iterator = iterators.make_initializable_iterator
 
@@ -48,30 +48,30 @@ class Dataset(data.Dataset, iterators.Described):
         return shuffled
 
     map_with_legacy_function = map
-    filter_with_legacy_function = adopting(data.Dataset.filter)
+    filter_with_legacy_function = adopting(dataset.Dataset.filter)
 
 
-for _name, _method in inspect.getmembers(data.Dataset, inspect.isroutine):
+for _name, _method in inspect.getmembers(dataset.Dataset, inspect.isroutine):
     if not _name.startswith("_") and _name not in vars(Dataset):
-        _unbound = inspect.isfunction(inspect.getattr_static(data.Dataset, _name))
+        _unbound = inspect.isfunction(inspect.getattr_static(dataset.Dataset, _name))
         setattr(Dataset, _name, adopting(_method) if _unbound else staticmethod(adopting(_method)))
 
 
-class TFRecordDataset(Dataset, data.TFRecordDataset):
+class TFRecordDataset(Dataset, files.TFRecordDataset):
     pass
 
 
-class TextLineDataset(Dataset, data.TextLineDataset):
+class TextLineDataset(Dataset, files.TextLineDataset):
     pass
 
 
-class FixedLengthRecordDataset(Dataset, data.FixedLengthRecordDataset):
+class FixedLengthRecordDataset(Dataset, files.FixedLengthRecordDataset):
     pass
 
 
 def batch_and_drop_remainder(batch_size: Any) -> Callable[[Any], Any]:
-    return lambda dataset: dataset.batch(batch_size, drop_remainder=True)
+    return lambda rows: rows.batch(batch_size, drop_remainder=True)
 
 
 def padded_batch_and_drop_remainder(batch_size: Any, padded_shapes: Any, padding_values: Any = None) -> Any:
-    return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)
+    return lambda rows: rows.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)

@@ -21,7 +21,7 @@ def flags() -> Any:
     except ImportError:
         raise Unsupported("tf.flags needs Abseil: pip install absl-py") from None
 
-    class ParsedOnUse(wrapt.CallableObjectProxy):  # type: ignore[misc]
+    class ParsedOnUse(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
         def __getattr__(self, name: str) -> Any:
             if name in abseil.FLAGS and not abseil.FLAGS.is_parsed():
                 abseil.FLAGS(sys.argv, known_only=True)

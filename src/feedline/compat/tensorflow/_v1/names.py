@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
-from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.failures import KEEP_A_MODEL, Unsupported
+from feedline.compat.tensorflow._sharing import shared
 
 _LAYER = "feedline.compat.tensorflow"
+_MAKE_FUNCTIONS = __name__, f"{_LAYER}._v1.functions"
 _SAME_IN_BOTH = f"{_LAYER}.compat", f"{_LAYER}.keras"
 
 
@@ -39,9 +42,16 @@ def found(path: str, places: Iterable[tuple[Any, str]]) -> Any:
             return sys.modules.get(f"{_LAYER}.compat.v1.{path}") or namespace(path, value)
         return value
     raise Unsupported(
-        f"tf.{path} is not part of feedline's TensorFlow 1.x layer, which covers input pipelines. "
-        "To keep a model, import tensorflow.compat.v1 and start the program with `feedline run`"
+        f"tf.{path} is not part of feedline's TensorFlow 1.x layer, which covers input pipelines. {KEEP_A_MODEL}"
     )
+
+
+def share_functions(names: dict[str, Any]) -> None:
+    """Of a 1.x module. As with the 2.x functions, a call that belongs to a real model goes to real TensorFlow."""
+    folder = names["__name__"].removeprefix(f"{_LAYER}.")
+    for name, value in list(names.items()):
+        if not name.startswith("_") and inspect.isfunction(value) and value.__module__ in _MAKE_FUNCTIONS:
+            names[name] = shared(value, f"{folder}.{name}")
 
 
 def respelled(module: Any, name: str, parameters: str, **renamed: str | None) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline._internal import Array
 from feedline.compat.tensorflow._graph import dtypes, nest, scope
-from feedline.compat.tensorflow._graph.failures import Unsupported
+from feedline.compat.tensorflow._graph.failures import KEEP_A_MODEL, Unsupported
 from feedline.compat.tensorflow._graph.function import needed
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.operation import Operation
@@ -146,6 +146,8 @@ def _taken_apart(fetch: Any) -> Any:
     """A composite value as a nest of its tensors."""
     if isinstance(fetch, Tensor | Operation):
         return fetch
+    if scope.process.real is not None and scope.process.real.is_real(fetch):
+        raise Unsupported(f"this Session cannot run a {type(fetch).__name__} of real TensorFlow. {KEEP_A_MODEL}")
     if hasattr(fetch, "dense_shape"):
         return SparseTensorValue(fetch.indices, fetch.values, fetch.dense_shape)
     if hasattr(fetch, "row_splits"):

@@ -14,6 +14,7 @@ from feedline.compat.tensorflow._v1 import sessions as _sessions
 from feedline.compat.tensorflow._v1.names import found as _found
 from feedline.compat.tensorflow._v1.names import namespace as _namespace
 from feedline.compat.tensorflow._v1.names import respelled as _respelled
+from feedline.compat.tensorflow._v1.names import share_functions as _share_functions
 
 _tf = _functions.tf
 
@@ -113,6 +114,9 @@ image = _namespace(
     resize_image_with_crop_or_pad=_respelled(_tf.image, "resize_with_crop_or_pad", "image target_height target_width"),
     transpose_image=_respelled(_tf.image, "transpose", "image name"),
 )
+
+for _names in globals(), *(_module.__dict__ for _module in (io, math, strings, image)):
+    _share_functions(_names)
 
 _readers = _taken(_datasets, "Dataset FixedLengthRecordDataset TFRecordDataset TextLineDataset")
 _makers = ("Counter", "CsvDataset", "RandomDataset", "choose_from_datasets", "sample_from_datasets")
