@@ -234,6 +234,18 @@ def failures_in_groups():
 
 
 @case
+def failures_in_windows():
+    return failing().window(3).flat_map(lambda window: window.batch(3))
+
+
+@case
+def failures_that_are_not_the_end():
+    return Dataset.range(3, output_type=tf.int32).map(
+        lambda n: tf.image.crop_and_resize(PIXELS[:2], [[0, 0, 1, 1.0]], [n], [2, 2])
+    )
+
+
+@case
 def failures_in_cuts():
     return failing().skip(2).take(1).concatenate(failing().skip(5))
 
@@ -335,7 +347,12 @@ def integers():
         lambda x: [getattr(tf.math, f"unsorted_segment_{how}")(x, x % 3, 4) for how in ("sum", "max", "min", "prod")],
         lambda x: [tf.math.segment_mean(tf.cast(x, tf.float32), [0, 0, 1, 1, 1, 1]), tf.raw_ops.Add(x=x, y=x)],
         lambda x: [tf.math.bincount(x), tf.math.bincount(x, x), tf.math.bincount([x, x], axis=-1, binary_output=True)],
-        lambda x: [tf.raw_ops.Bincount(arr=x, size=9, weights=x), tf.unique(x), tf.unique_with_counts(x)],
+        lambda x: [
+            x[: x[0]] != x,
+            tf.raw_ops.Bincount(arr=x, size=9, weights=x),
+            tf.unique(x),
+            tf.unique_with_counts(x),
+        ],
         lambda x: [tf.searchsorted(tf.sort(x), x, side) for side in ("left", "right")],
     )
 
@@ -403,6 +420,8 @@ def texts():
         lambda t: [s.regex_full_match(t, ".*a.*"), s.regex_full_match(t, tf.constant("a.b")), s.join([t, t], "-")],
         lambda t: [s.reduce_join(s.split(t), separator="_"), s.ngrams(s.split(t), [1, 2], pad_values="#")],
         lambda t: [s.to_hash_bucket_fast(t, 99), table.lookup(s.split(t)), table.size(), s.format("<{}>", s.length(t))],
+        lambda t: [s.reduce_join(s.split([t, "", "x y"]), -1, separator="+"), s.split(t) == ["a-b", "c", "d"]],
+        lambda t: [s.split(s.split([t, "", "a-b c"]), "-").to_tensor(), s.bytes_split(s.split([t, "xy"])).to_tensor()],
         lambda t: [s.unicode_split(t, "UTF-8"), s.unicode_encode(s.unicode_decode(t, "UTF-8"), "UTF-8")],
         lambda t: [
             s.to_number(s.as_string(s.length(t), width=3, fill="0")),
@@ -429,10 +448,13 @@ def sounds():
 def keras_layers():
     layers = tf.keras.layers
     words = layers.TextVectorization(vocabulary=["one", "cat", "two"], output_sequence_length=4)
+    bag = layers.TextVectorization(vocabulary=["one", "cat", "two"], output_mode="count")
     lookup = layers.StringLookup(vocabulary=TEXTS[2:], output_mode="one_hot")
     scale = tf.keras.Sequential([layers.Resizing(6, 6), layers.Rescaling(1 / 255)])
     pictures = Dataset.from_tensor_slices(PIXELS).batch(2).map(scale)
-    return Dataset.zip(Dataset.from_tensor_slices(TEXTS).batch(3).map(lambda t: (words(t), lookup(t))), pictures)
+    return Dataset.zip(
+        Dataset.from_tensor_slices(TEXTS).batch(3).map(lambda t: (words(t), bag(t), lookup(t))), pictures
+    )
 
 
 @tf.function

@@ -70,13 +70,20 @@ def _before_casts(numbers: Any) -> Any:
     return numbers
 
 
+def _count(parts: list[Any], kinds: list[str], place: int) -> Any:
+    """How many values an axis has in all its rows."""
+    if kinds[place] == "FIRST_DIM_SIZE":
+        return parts[place]
+    return parts[place][-1] if kinds[place] == "ROW_SPLITS" else layer.size(parts[place], parts[place].dtype)
+
+
 def _to_tensor(shape: Any, values: Any, default: Any, parts: list[Any], *, row_partition_types: list[str]) -> Any:
-    if set(row_partition_types) == {"ROW_SPLITS"}:
-        whole = ragged(parts, values)
-    elif row_partition_types == ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]:
-        whole = RaggedTensor.from_value_rowids(values, parts[1], parts[0])
-    else:
-        raise Untranslatable("its function pads a ragged tensor that has several axes made from row ids")
+    whole = values
+    for place, kind in reversed(list(enumerate(row_partition_types))):
+        if kind == "ROW_SPLITS":
+            whole = RaggedTensor(whole, parts[place])
+        elif kind == "VALUE_ROWIDS":
+            whole = RaggedTensor.from_value_rowids(whole, parts[place], _count(parts, row_partition_types, place - 1))
     return whole.to_tensor(default, shape=None if known(shape) == -1 else shape)
 
 

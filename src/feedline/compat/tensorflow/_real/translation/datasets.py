@@ -164,7 +164,7 @@ def _group_by_window(
     pairs = zip((key_func, reduce_func, window_size_func), captured)
     key, reduce, size = (_function(*pair, scalar=True) for pair in pairs)
     traits.note(Trait.FAILS)
-    return failed_elements.around(dataset, lambda rows: windows.groups(rows, key, size)).flat_map(reduce)
+    return failed_elements.around(dataset, lambda rows: public(windows.groups)(rows, key, size)).flat_map(reduce)
 
 
 def _batch(dataset: Any, size: Any, drop_remainder: Any, *, output_types: list[Any]) -> Any:
@@ -257,7 +257,7 @@ DATASETS: Table = {
         dataset, captured, cycle, block, f=f
     ),
     "GroupByWindowDataset": _group_by_window,
-    "WindowDataset": Dataset.window,
+    "WindowDataset": lambda dataset, *sizes: failed_elements.around(dataset, lambda rows: rows.window(*sizes)),
     "BatchDatasetV2": _batch,
     "ParallelBatchDataset": lambda dataset, size, calls, drop, *, output_types: _batch(
         dataset, size, drop, output_types=output_types

@@ -105,6 +105,8 @@ def around(dataset: Any, stage: Callable[[Any], Any]) -> Any:
             error = block.error
             yield _in_place_of(block, Block.error_row(error.args[0])) if isinstance(error, _Passing) else block
 
+    if not _may_fail():
+        return stage(dataset)
     made = stage(_scanned(dataset, "errors_aside", hidden, cardinality=as_input))
     return _scanned(made, "errors_back", shown, cardinality=UNKNOWN)
 

@@ -69,6 +69,12 @@ def _fills(images: Any, size: Any, scale: Any) -> bool:
     return False
 
 
+def _boxes(images: Any, boxes: Any, places: Any, size: Any, *, method: str, extrapolation_value: float) -> Any:
+    # The layer's error for this is OutOfRangeError, which would read as the end of the dataset.
+    layer.Assert((places >= 0) & (places < layer.shape(images)[0]), ["box_indices are out of range:", places])
+    return image.crop_and_resize(images, boxes, places, size, method, extrapolation_value)
+
+
 OPERATIONS: Table = {
     **named(image, "AdjustContrastv2=adjust_contrast AdjustHue AdjustSaturation"),
     **named(image, "RGBToHSV=rgb_to_hsv HSVToRGB=hsv_to_rgb"),
@@ -94,7 +100,5 @@ OPERATIONS: Table = {
     "ResizeBicubic": _resize("bicubic"),
     "ResizeArea": _resize("area"),
     "ScaleAndTranslate": _scale,
-    "CropAndResize": lambda pixels, boxes, places, size, *, method, extrapolation_value: image.crop_and_resize(
-        pixels, boxes, places, size, method, extrapolation_value
-    ),
+    "CropAndResize": _boxes,
 }

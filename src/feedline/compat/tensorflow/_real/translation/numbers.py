@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from feedline._internal import Array
 from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow._graph import dtypes
+from feedline.compat.tensorflow._graph.op_registry import aligned, op
+from feedline.compat.tensorflow._graph.tensor import Static
+from feedline.compat.tensorflow._graph.values import Rows
 from feedline.compat.tensorflow._real.translation import composites
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.operations import Table, equal_for_sure, fixed, known, made_by, named
@@ -31,12 +35,32 @@ def _is_every_axis(axes: Any, tensor: Any) -> bool:
     return any(each is tensor for shape in shapes for each in made_by(shape, "shape_of"))
 
 
-def _comparison(compare: Callable[..., Any], operator: str) -> Callable[..., Any]:
+def _comparison(*, same: bool) -> Callable[..., Any]:
     def entry(x: Any, y: Any, *, incompatible_shape_error: bool) -> Any:
-        """`==` gives one False for shapes that do not broadcast."""
-        return compare(x, y) if incompatible_shape_error else getattr(x, operator)(y)
+        if incompatible_shape_error or _broadcast_for_sure(x, y):
+            return (layer.equal if same else layer.not_equal)(x, y)
+        return _compared_if_alike(x, y, same=same)
 
     return entry
+
+
+def _broadcast_for_sure(x: Any, y: Any) -> bool:
+    if x is y or 0 in (x.ndim, y.ndim):
+        return True
+    pairs = zip(reversed(x.shape.as_list()), reversed(y.shape.as_list())) if x.ndim and y.ndim else [(None, None)]
+    return all(1 in (one, other) or one == other is not None for one, other in pairs)
+
+
+def _alike_rule(x: Array | Rows, y: Array | Rows, *, same: bool) -> Rows | None:
+    return Rows((np.equal if same else np.not_equal)(*aligned(x, y))) if x.shape == y.shape else None
+
+
+@op(lambda x, y, *, same: Static(dtypes.bool_, None), _alike_rule)
+def _compared_if_alike(x: Array, y: Array, *, same: bool) -> Any:
+    """Python's `==` gives one False for shapes that do not broadcast."""
+    if any(1 not in sizes and sizes[0] != sizes[1] for sizes in zip(reversed(x.shape), reversed(y.shape))):
+        return np.array(not same)
+    return np.asarray((np.equal if same else np.not_equal)(x, y), bool)
 
 
 def _minimum(x: Any, y: Any) -> Any:
@@ -61,6 +85,15 @@ def _bincount(values: Any, size: Any, weights: Any, *, binary_output: bool = Fal
         raise Untranslatable("its function has a bincount of a tensor of unknown rank")
     given = weights if weighted else None
     bins = layer.math.bincount(values, given, size, size, weights.dtype, axis=-1)
+    return layer.minimum(bins, 1) if binary_output else bins
+
+
+def _ragged_bincount(splits: Any, values: Any, size: Any, weights: Any, *, binary_output: bool) -> Any:
+    """Keras encodes a bag of words with it."""
+    if weights.shape.num_elements() != 0:
+        raise Untranslatable("its function has a weighted bincount of a ragged tensor")
+    # Padding falls outside the bins.
+    bins = _bincount(composites.ragged([splits], values).to_tensor(size), size, weights)
     return layer.minimum(bins, 1) if binary_output else bins
 
 
@@ -96,8 +129,8 @@ OPERATIONS: Table = {
     **{name: _reduction(getattr(layer, f"reduce_{name.lower()}")) for name in _REDUCTIONS},
     "Mul": _without(1, layer.multiply),
     "Minimum": _minimum,
-    "Equal": _comparison(layer.equal, "__eq__"),
-    "NotEqual": _comparison(layer.not_equal, "__ne__"),
+    "Equal": _comparison(same=True),
+    "NotEqual": _comparison(same=False),
     "Select": _select,
     "Cast": lambda x, *, DstT: layer.cast(x, DstT),
     "Bitcast": lambda x, *, type: layer.bitcast(x, type),
@@ -111,6 +144,7 @@ OPERATIONS: Table = {
     "TopKV2": lambda x, k, *, index_type: layer.math.top_k(x, k, index_type=index_type),
     "Bincount": lambda values, size, weights: _bincount(layer.reshape(values, [-1]), size, weights),
     "DenseBincount": _bincount,
+    "RaggedBincount": _ragged_bincount,
     "Bucketize": _bucketize,
     "MatMul": lambda a, b, *, transpose_a, transpose_b: layer.matmul(a, b, transpose_a, transpose_b),
     "BatchMatMulV2": lambda a, b, *, adj_x, adj_y: layer.matmul(a, b, adjoint_a=adj_x, adjoint_b=adj_y),

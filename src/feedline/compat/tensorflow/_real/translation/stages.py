@@ -81,7 +81,7 @@ def _value(value: Any, dtype: Any) -> Any:
     with tf.init_scope():
         tensor = tf.convert_to_tensor(value, dtype)
     if tensor.dtype == tf.variant:
-        raise Untranslatable("a part of it was made where feedline could not see it, such as inside a tf.function")
+        raise Untranslatable("it holds a dataset or another variant that feedline has no record of")
     if tensor.dtype == tf.resource:
         return tensor
     # A view of the tensor's memory spares a copy of what may be the whole data set.

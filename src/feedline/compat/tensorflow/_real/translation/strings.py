@@ -78,6 +78,15 @@ def _ngrams(
     return found.values[: kept[-1]], kept
 
 
+def _joined_by_segment(texts: Any, ids: Any, count: Any, *, separator: str) -> Any:
+    """It is how a ragged tensor's rows are joined."""
+    if texts.ndim != 1:
+        raise Untranslatable("its function joins segments of a tensor that is not a vector")
+    order = layer.argsort(ids)
+    rows = RaggedTensor.from_value_rowids(layer.gather(texts, order), layer.gather(ids, order), count)
+    return strings.reduce_join(rows, -1, separator=separator)
+
+
 def _utf8(encoding: str) -> str:
     """ICU's other encodings are not all Python's."""
     if encoding.upper().replace("-", "") != "UTF8":
@@ -123,6 +132,7 @@ OPERATIONS: Table = {
     ),
     "StringJoin": lambda parts, *, separator: strings.join(parts, separator),
     "ReduceJoin": lambda texts, axes, *, keep_dims, separator: strings.reduce_join(texts, axes, keep_dims, separator),
+    "UnsortedSegmentJoin": _joined_by_segment,
     "StringNGrams": _ngrams,
     "StringLength": lambda texts, *, unit: strings.length(texts, unit),
     "StringLower": lambda texts, *, encoding: strings.lower(texts, encoding),
