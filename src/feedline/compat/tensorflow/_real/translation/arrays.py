@@ -13,10 +13,8 @@ import numpy as np
 
 from feedline._internal import Array
 from feedline.compat import tensorflow as layer
-from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.tensor import Static
-from feedline.compat.tensorflow._image.geometry import flip_left_right, flip_up_down
 from feedline.compat.tensorflow._ops.indexing import _mask_rule, gathered
 from feedline.compat.tensorflow._real.translation import composites, traits
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
@@ -122,17 +120,6 @@ def _unpack(tensor: Any, *, num: int, axis: int) -> Any:
     return items(tensor) if axis == 0 and tensor.shape[:1] == [num] else layer.unstack(tensor, num, axis)
 
 
-def _reverse(tensor: Any, axes: Any) -> Any:
-    axes = fixed(axes, "an axis")
-    if is_image(tensor) and axes in ([0], [1]):
-        return flip_left_right(tensor) if axes == [1] else flip_up_down(tensor)
-    return layer.reverse(tensor, axes)
-
-
-def is_image(tensor: Any) -> bool:
-    return isinstance(tensor, layer.Tensor) and tensor.ndim == 3 and tensor.dtype in (dtypes.uint8, dtypes.float32)
-
-
 def _pad(tensor: Any, widths: Any, value: Any = 0, *, mode: str = "CONSTANT") -> Any:
     if (row := only_row(tensor)) is not None and row.ndim and (known(widths) or [None])[0] == [0, 0]:
         return layer.expand_dims(layer.pad(row, widths[1:], mode, value), 0)
@@ -182,7 +169,7 @@ OPERATIONS: Table = {
     "ConcatV2": layer.concat,
     "Split": lambda axis, tensor, *, num_split: layer.split(tensor, num_split, axis),
     "SplitV": lambda tensor, sizes, axis, *, num_split: layer.split(tensor, sizes, axis, num_split),
-    "ReverseV2": _reverse,
+    "ReverseV2": layer.reverse,
     **dict.fromkeys(("Pad", "PadV2", "MirrorPad"), _pad),
     "Range": lambda start, limit, delta: layer.range(start, limit, delta, start.dtype),
     "OneHot": lambda indices, depth, on, off, *, axis: layer.one_hot(indices, depth, on, off, axis),
