@@ -107,6 +107,28 @@ void scale_saturation(const float* pixels, size_t count, float factor, float* ou
   });
 }
 
+void rgb_to_hsv(const float* pixels, size_t count, float* out) {
+  change_colors(pixels, count, out, [](float& red, float& green, float& blue) {
+    const float high = most(red, most(green, blue)), range = high - least(red, least(green, blue));
+    const float across = red == high ? green - blue : green == high ? blue - red : red - green;
+    const float hue = 1 / range * (1.f / 6) * across + (red == high     ? 0.f
+                                                        : green == high ? 2.f / 6
+                                                                        : 4.f / 6);
+    red = range > 0 ? hue + (hue < 0 ? 1.f : 0.f) : 0.f, green = high > 0 ? range / high : 0.f, blue = high;
+  });
+}
+
+void hsv_to_rgb(const float* pixels, size_t count, float* out) {
+  change_colors(pixels, count, out, [](float& red, float& green, float& blue) {
+    const float angle = red * 6, saturation = green, high = blue;
+    const auto level = [=](float share) {
+      return (1 - saturation + saturation * least(most(share, 0), 1)) * high;
+    };
+    red = level(std::abs(angle - 3) - 1), green = level(2 - std::abs(angle - 2)),
+    blue = level(2 - std::abs(angle - 4));
+  });
+}
+
 void mix_channels(const float* pixels, size_t count, size_t channels, const double* given,
                   size_t out_channels, float* out) {
   const std::vector<float> weights(given, given + channels * out_channels);
@@ -155,6 +177,38 @@ void copy_pixels(const char* from, const Strides& from_strides, char* to, const 
   if (pixel_size == 4) return copy(std::integral_constant<size_t, 4>());
   pixel_size == 12 ? copy(std::integral_constant<size_t, 12>()) : copy(pixel_size);
 }
+
+template <typename T>
+void sample(const T* pixels, size_t channels, const Positions& rows, const Positions& columns, float outside,
+            float* out) {
+  struct Between {
+    size_t before, after;
+    float share;  // Negative outside the image.
+  };
+  const auto between = [](const Positions& axis, size_t i, size_t stride) -> Between {
+    const float at = axis.values[i];
+    if (!(at >= 0 && double(at) <= axis.length - 1)) return {0, 0, -1};
+    return {size_t(at) * stride, size_t(std::ceil(at)) * stride, at - std::floor(at)};
+  };
+  const auto blend = [](float from, float to, float share) {
+    return share ? from + (to - from) * share : from;
+  };
+  std::vector<Between> across(columns.count);
+  for (size_t x = 0; x < columns.count; ++x) across[x] = between(columns, x, channels);
+  for (size_t y = 0; y < rows.count; ++y) {
+    const Between down = between(rows, y, columns.length * channels);
+    const T *upper = pixels + down.before, *lower = pixels + down.after;
+    for (const auto [left, right, share] : across)
+      for (size_t c = 0; c < channels; ++c)
+        *out++ = down.share < 0 || share < 0
+                     ? outside
+                     : blend(blend(upper[left + c], upper[right + c], share),
+                             blend(lower[left + c], lower[right + c], share), down.share);
+  }
+}
+
+template void sample(const uint8_t*, size_t, const Positions&, const Positions&, float, float*);
+template void sample(const float*, size_t, const Positions&, const Positions&, float, float*);
 
 template <typename T>
 void correlate(const T* pixels, size_t channels, const T* filter, const Sweep& rows, const Sweep& columns,

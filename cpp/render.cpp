@@ -279,11 +279,31 @@ struct Pass {
     const bool linear = rendering.sampling->filter == Filter::kLinear;
     float* const given = room<float>(renderer.scratch_[0], wide);
     float* const line = room<float>(renderer.scratch_[1], 3 * pitch);
+    constexpr bool kTakesBytes = std::is_same_v<T, uint8_t> && !std::is_same_v<Path, Portable>;
+    const bool from_bytes = kTakesBytes && linear && channels <= 4;
+    std::vector<size_t>& starts = renderer.starts_;
+    float* const shares = room<float>(renderer.scratch_[4], 4 * width);
+    if (from_bytes) {
+      starts.assign(width + 1, 0);
+      for (size_t x = 0; x < width; ++x) {
+        const auto [start, taps, offset] = columns.runs[x];
+        starts[x] = (start - columns.begin) * channels;
+        std::fill_n(shares + 4 * x, 4, taps > 1 ? columns.values[offset] : 0);
+      }
+    }
     size_t kept[2] = {SIZE_MAX, SIZE_MAX};
     const auto across = [&](size_t row) {
       float* const out = line + (1 + row % 2) * pitch;
       if (std::exchange(kept[row % 2], row) == row) return out;
       const T* __restrict const from = pixel<T>(row, columns.begin);
+      if constexpr (kTakesBytes) {
+        if (from_bytes) {
+          // The copy has room to spare at its end.
+          const auto* bytes = static_cast<const uint8_t*>(std::memcpy(given, from, wide));
+          Path::interpolate(bytes, starts.data(), shares, width, channels, out);
+          return out;
+        }
+      }
       for (size_t i = 0; i < wide; ++i) given[i] = from[i];
       linear ? blend_across<true>(given, columns, out) : blend_across<false>(given, columns, out);
       return out;

@@ -83,7 +83,8 @@ class Renderer {
   size_t weights_held_ = 0;
   std::vector<uint8_t> fill_;  // The border's pixel, repeated.
   std::vector<std::pair<size_t, size_t>> border_columns_;
-  std::vector<float> scratch_[4];
+  std::vector<size_t> starts_;
+  std::vector<float> scratch_[5];
   Buffer decoded_;
 };
 

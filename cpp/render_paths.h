@@ -96,6 +96,28 @@ struct Avx2 {
     }
   }
 
+  // Moves each of `count` pixels of up to 4 bytes toward the next one, two at a time. `starts` has their
+  // places in `bytes`, and `shares` has how far, four times for each. Up to 8 values beyond the ends are
+  // touched.
+  FEEDLINE_AVX2 static void interpolate(const uint8_t* bytes, const size_t* starts, const float* shares,
+                                        size_t count, int channels, float* out) {
+    const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3),
+                  order = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    const __m256i own = _mm256_or_si256(lanes, _mm256_set1_epi32(~0xFF)), width = _mm256_set1_epi32(channels);
+    const __m256i next = _mm256_add_epi32(own, width);
+    const __m256i packed = _mm256_add_epi32(
+        order, _mm256_andnot_si256(_mm256_cmpgt_epi32(width, order), _mm256_set1_epi32(4 - channels)));
+    for (size_t x = 0; x < count; x += 2, out += 2 * channels) {
+      int64_t first, second;
+      std::memcpy(&first, bytes + starts[x], 8), std::memcpy(&second, bytes + starts[x + 1], 8);
+      const __m256i both = _mm256_blend_epi32(_mm256_set1_epi64x(first), _mm256_set1_epi64x(second), 0xF0);
+      const __m256 left = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(both, own));
+      const __m256 right = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(both, next));
+      _mm256_storeu_ps(
+          out, _mm256_permutevar8x32_ps(left + (right - left) * _mm256_loadu_ps(shares + 4 * x), packed));
+    }
+  }
+
   FEEDLINE_AVX2 static void reverse(const void* from, size_t count, size_t size, void* to) {
     if (size > 16) return Portable::reverse(from, count, size, to);
     alignas(16) uint8_t places[16];

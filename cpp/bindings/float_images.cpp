@@ -50,6 +50,36 @@ void change_colors(nb::handle pixels, nb::handle amounts, nb::handle out) {
   });
 }
 
+template <auto kConvert>
+void convert_colors(nb::handle given, nb::handle given_out) {
+  const View pixels(given, PyBUF_C_CONTIGUOUS), out(given_out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+  require(pixels.holds("f") && out.holds("f") && pixels.len == out.len && pixels.len % 12 == 0,
+          "both must be float32 pixels of 3 channels, and of one size");
+  const feedline::ReleasedFor released(out.len);
+  kConvert(static_cast<const float*>(pixels.buf), pixels.len / 12, static_cast<float*>(out.buf));
+}
+
+void sample_one(nb::handle given, nb::handle given_down, nb::handle given_across, float outside,
+                nb::handle given_out) {
+  const View pixels(given, PyBUF_C_CONTIGUOUS), down(given_down, PyBUF_C_CONTIGUOUS),
+      across(given_across, PyBUF_C_CONTIGUOUS), out(given_out, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE);
+  require(pixels.holds("Bf") && pixels.ndim == 3 && pixels.len,
+          "an image needs some pixels of uint8 or float32");
+  require(out.holds("f") && out.ndim == 3 && out.shape[2] == pixels.shape[2],
+          "the output has the wrong type or channels");
+  const auto positions = [&](const View& view, int axis) {
+    require(view.holds("f") && view.ndim == 1 && view.shape[0] == out.shape[axis],
+            "each row and column needs a position, in float32");
+    return Positions{static_cast<const float*>(view.buf), size_t(view.shape[0]), size_t(pixels.shape[axis])};
+  };
+  const Positions rows = positions(down, 0), columns = positions(across, 1);
+  const auto run = [&](auto* from) {
+    sample(from, pixels.shape[2], rows, columns, outside, static_cast<float*>(out.buf));
+  };
+  const feedline::ReleasedFor released(out.len);
+  pixels.holds("B") ? run(pixels.bytes()) : run(static_cast<const float*>(pixels.buf));
+}
+
 void mix_all(nb::handle pixels, nb::handle weights, nb::handle out) {
   change_each(pixels, weights, out, [](Floats from, const double* line, size_t width, Floats to) {
     require(width == from.channels * to.channels, "the weights do not match the channels");
@@ -128,6 +158,9 @@ void bind_float_images(nb::module_& core) {
   nb::module_ module = core.def_submodule("float_images");
   module.def("turn_hue", &change_colors<turn_hue>);
   module.def("scale_saturation", &change_colors<scale_saturation>);
+  module.def("rgb_to_hsv", &convert_colors<rgb_to_hsv>);
+  module.def("hsv_to_rgb", &convert_colors<hsv_to_rgb>);
+  module.def("sample", &sample_one);
   module.def("mix_channels", &mix_all);
   module.def("channel_means", &all_means, nb::arg(), nb::arg().none());
   module.def("copy_pixels", &copy_all);

@@ -11,14 +11,14 @@ from feedline._core import counter_rng, float_images
 # The kernel, a fault to make, images, height, width and channels; then for each direction the taps, the stride, the
 # dilation, the zeros in front and the length of the result.
 ARGUMENTS = struct.Struct("<16B")
-LIMITS = 7, 8, 3, 12, 100, 6, *(5, 4, 4, 6, 12), *(25, 4, 4, 30, 100)
-HUE, SATURATION, MIX, MEANS, COPY, CORRELATE, PHILOX = range(7)
+LIMITS = 9, 8, 3, 12, 100, 6, *(5, 4, 4, 6, 12), *(25, 4, 4, 30, 100)
+HUE, SATURATION, MIX, MEANS, COPY, CORRELATE, PHILOX, HSV, SAMPLE = range(9)
 WRONG_WIDTH, WRONG_TYPE, DOUBLES = range(1, 4)
 
 
 def seeds():
     values = np.random.default_rng(0).random(101, np.float32).tobytes()
-    for kernel, fault, channels in itertools.product(range(7), range(4), [1, 3]):
+    for kernel, fault, channels in itertools.product(range(9), range(4), [1, 3]):
         yield ARGUMENTS.pack(kernel, fault, 2, 7, 45, channels, 3, 2, 1, 1, 4, 5, 1, 2, 4, 45) + values
 
 
@@ -61,6 +61,14 @@ def check_core(data):
         if kernel == MIX:
             out = room(height, width, sweeps[0][0])
             float_images.mix_channels(pixels, filled(filling, channels * sweeps[0][0], "f4").astype(float), out)
+        elif kernel == HSV:
+            out = room(height, width, channels)
+            (float_images.rgb_to_hsv if height % 2 else float_images.hsv_to_rgb)(pixels, out)
+        elif kernel == SAMPLE:
+            down, across = (filled(filling, sweep[4], "f4") for sweep in sweeps)
+            out, source = room(len(down), len(across), channels), filled(filling, shape, "u1") if count > 1 else pixels
+            for image, target in zip(source, out):
+                float_images.sample(image, down * height, across * width, -1, target)
         elif kernel == COPY:
             turned, out = pixels.swapaxes(1, 2)[:, ::-1], room(width, height, channels + 1)
             float_images.copy_pixels(turned, out[..., 1:])

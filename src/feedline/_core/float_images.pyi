@@ -11,6 +11,13 @@ def mix_channels(pixels: _Arrays, weights: _Numbers, out: _Arrays, /) -> None:
 def channel_means(pixels: _Arrays, centres: _Numbers | None, /) -> Array:
     """End to end, as float64. Given a centre for each image, they are of the squared distances from it."""
 
+def rgb_to_hsv(pixels: Array, out: Array, /) -> None:
+    """Of contiguous float32, with any axes before the channels."""
+
+def hsv_to_rgb(pixels: Array, out: Array, /) -> None: ...
+def sample(pixels: Array, down: Array, across: Array, outside: float, out: Array, /) -> None:
+    """Interpolate one contiguous image linearly, at a float32 position for each row and each column of `out`."""
+
 def copy_pixels(pixels: Array, out: Array, /) -> None:
     """Both are images x H x W x C, of uint8 or float32, with any strides but within a pixel."""
 

@@ -69,6 +69,12 @@ def test_colours(pixels):
     assert_agree(lambda tf, image: tf.image.per_image_standardization(image), pixels, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("pixels", [PIXELS / np.float32(255), BATCH, PIXELS / 255], ids=["floats", "any", "doubles"])
+def test_hsv(pixels):
+    assert_agree(lambda tf, image: tf.image.rgb_to_hsv(image), pixels, tolerance=1e-7)
+    assert_agree(lambda tf, image: tf.image.hsv_to_rgb(image), pixels, tolerance=1e-7)
+
+
 def test_casts_of_values_that_overshoot():
     def sharpened(tf, image):
         return tf.cast(tf.image.resize(image, (64, 64), "bicubic"), tf.uint8)

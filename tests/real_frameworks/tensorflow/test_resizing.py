@@ -46,3 +46,23 @@ def test_crop_and_resize(method):
             each.image.crop_and_resize(pixels[None], boxes, indices, size, method) for each in (tf, real)
         )
         np.testing.assert_array_equal(found.numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("method", METHODS[:4])
+def test_a_whole_pipeline_over_jpegs(method):
+    """Here the steps are fused into a pass or two, for several images at once."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(20, 90, (12, 2))
+    files = [real.io.encode_jpeg(rng.integers(256, size=(*size, 3), dtype=np.uint8)).numpy() for size in sizes]
+
+    def rows(tf):
+        def prepare(number, data):
+            seed = tf.stack([number, 7])
+            image = tf.image.stateless_random_flip_left_right(tf.io.decode_jpeg(data, 3)[2:, 1:-3], seed)
+            image = tf.cast(tf.image.resize(image, (40, 45), method), tf.uint8)
+            image = tf.image.rot90(tf.image.stateless_random_crop(image, (32, 32, 3), seed), tf.cast(number, tf.int32))
+            return tf.cast(tf.pad(image, [[2, 0], [0, 3], [0, 0]], "REFLECT"), tf.float32) / 128 - 1
+
+        return next(tf.data.Dataset.from_tensor_slices(files).enumerate().map(prepare).batch(12).as_numpy_iterator())
+
+    np.testing.assert_array_equal(rows(tf), rows(real), strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, LazyImages, float_images, hue_angle
+from feedline._internal import Array, LazyImages, float_images, hue_angle, new_array
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import as_dtype
 from feedline.compat.tensorflow._graph.op_registry import Op, convert, op
@@ -140,7 +140,16 @@ def _planes(images: Array) -> list[Array]:
     return [images[..., channel, None].copy() for channel in range(3)]
 
 
+def _natively(change: Callable[[Array, Array], None], images: Array) -> Array | None:
+    if images.dtype != np.float32 or images.shape[-1:] != (3,):
+        return None
+    change(np.require(images, requirements=["C", "A"]), out := new_array(images.shape, images.dtype))
+    return out
+
+
 def _to_hsv(images: Array) -> Array:
+    if (converted := _natively(float_images.rgb_to_hsv, images)) is not None:
+        return converted
     red, green, blue = planes = _planes(images)
     value = np.maximum(np.maximum(red, green), blue)
     chroma = value - np.minimum(np.minimum(red, green), blue)
@@ -149,6 +158,8 @@ def _to_hsv(images: Array) -> Array:
 
 
 def _from_hsv(images: Array) -> Array:
+    if (converted := _natively(float_images.hsv_to_rgb, images)) is not None:
+        return converted
     hue, saturation, value = _planes(images)
     shares = np.abs(6 * hue - 3) - 1, 2 - np.abs(6 * hue - 2), 2 - np.abs(6 * hue - 4)
     return np.concatenate([(1 - saturation + saturation * share.clip(0, 1)) * value for share in shares], -1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, float_images, new_array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import convert, op, with_row_axis
@@ -194,31 +194,21 @@ def boxes_resized(images: Array, boxes: Array, indices: Array, size: Array, *, n
         raise ValueError("crop_and_resize takes a batch of images, four numbers and an index for each box, and a size")
     if ((indices < 0) | (indices >= len(images))).any():
         raise errors.OutOfRangeError(f"box_indices must be in [0, {len(images)}); got {indices}")
-    out = np.empty((len(indices), *size.tolist(), images.shape[3]), np.float32)
-    for target, box, index in zip(out, boxes, indices):
-        pixels = images[index]
-        across, down = (_positions(box[axis], box[axis + 2], pixels.shape[axis], target.shape[axis]) for axis in (1, 0))
-        target[...] = _sampled(_sampled(pixels, across, 1, nearest), down, 0, nearest)
-        target[~((down >= 0) & (down <= pixels.shape[0] - 1))] = outside
-        target[:, ~((across >= 0) & (across <= pixels.shape[1] - 1))] = outside
+    out = new_array((len(indices), *size.tolist(), images.shape[3]), np.dtype(np.float32))
+    for target, box, index in zip(out, boxes.reshape(-1, 4), indices):
+        pixels = np.ascontiguousarray(images[index], None if images.dtype == np.uint8 else np.float32)
+        down, across = (_positions(box[axis::2], pixels.shape[axis], target.shape[axis], nearest) for axis in (0, 1))
+        float_images.sample(pixels, down, across, outside, target)
     return out
 
 
-def _positions(first: np.float32, last: np.float32, side: int, count: int) -> Array:
-    extent = np.float32(side - 1)
+def _positions(ends: Array, side: int, count: int, nearest: bool) -> Array:
+    (first, last), extent = ends, np.float32(side - 1)
     if count == 1:
-        return np.array([(first + last) / 2 * extent], np.float32)
-    return first * extent + np.arange(count, dtype=np.float32) * ((last - first) * extent / np.float32(count - 1))
-
-
-def _sampled(pixels: Array, positions: Array, axis: int, nearest: bool) -> Array:
-    def at(whole: Array) -> Array:
-        return pixels.take(whole.astype(int), axis, mode="clip").astype(np.float32, copy=False)
-
-    if nearest:
-        return at(np.floor(positions + 0.5))
-    low, share = at(np.floor(positions)), (positions % 1).reshape(-1, *[1] * (2 - axis))
-    return np.asarray(low + (at(np.ceil(positions)) - low) * share)
+        places = np.array([(first + last) / 2 * extent], np.float32)
+    else:
+        places = first * extent + np.arange(count, dtype=np.float32) * ((last - first) * extent / np.float32(count - 1))
+    return np.where((places >= 0) & (places <= extent), np.floor(places + 0.5), places) if nearest else places
 
 
 def crop_and_resize(
