@@ -32,6 +32,11 @@ def case_bfloat16_arithmetic():
     return items, sums, moved, tf.random.stateless_uniform([3], [1, 2], dtype=tf.bfloat16)
 
 
+def case_bfloat16_in_ragged_rows_and_as_text():
+    values = tf.constant([1.5, -2, 3], tf.bfloat16)
+    return tf.reduce_max(tf.RaggedTensor.from_row_lengths(values, [2, 1, 0]), 1), tf.strings.format("{}", values)
+
+
 def refuses_bfloat16_with_float32():
     return tf.constant(1, tf.bfloat16) + tf.constant(1.0)
 

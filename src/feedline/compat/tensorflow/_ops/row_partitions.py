@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Array, offsets_of, spans
-from feedline.compat.tensorflow._graph.dtypes import int64
+from feedline.compat.tensorflow._graph.dtypes import as_dtype, int64
 from feedline.compat.tensorflow._graph.op_registry import op
 from feedline.compat.tensorflow._graph.shapes import Dims, broadcast
 from feedline.compat.tensorflow._graph.tensor import Static
@@ -209,8 +209,7 @@ def broadcast_rows(*splits: Array, depth: int, repeated: Sequence[bool]) -> tupl
 def _neutral(function: str, dtype: np.dtype[Any]) -> Any:
     if function not in ("maximum", "minimum"):
         return getattr(np, function).identity
-    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    return limits.min if function == "maximum" else limits.max
+    return as_dtype(dtype).min if function == "maximum" else as_dtype(dtype).max
 
 
 @op(

@@ -98,7 +98,7 @@ _ESCAPES = {
 def _format_item(item: Any) -> str:
     if isinstance(item, bytes):
         return f'"{item.decode(errors="surrogateescape").translate(_ESCAPES)}"'
-    if isinstance(item, np.floating):
+    if as_dtype(item.dtype).is_floating:
         item, brief, full = (item, 15, 17) if item.dtype == np.float64 else (np.float32(item), 6, 9)
         text = f"{item:.{brief}g}"
         return text if type(item)(text) == item else f"{item:.{full}g}"
