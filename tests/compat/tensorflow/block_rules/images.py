@@ -1,3 +1,4 @@
+import functools
 import io
 
 import numpy as np
@@ -165,10 +166,31 @@ def turned(value):
     return image, tf.image.transpose(image), tf.image.rot90(image, 3), tf.concat([image, grey], 2)
 
 
+def looped(value):
+    def step(turn, image):
+        changes = tf.image.flip_up_down, lambda each: each[1:] * 0.5, lambda each: tf.image.resize(each, (9, 8))
+        branches = [functools.partial(change, image) for change in changes]
+        return turn + 1, tf.switch_case(tf.random.uniform([], 0, 3, tf.int32), branches)
+
+    first, turns = tf.cast(as_image(value), tf.float32), tf.random.uniform([], 0, 4, tf.int32)
+    return tf.while_loop(lambda turn, _: turn < turns, step, [0, first])[1], first
+
+
 CASES = [
     *(
         (function, make)
-        for function in (lowered, round_trips, subscripted, padded, overpadded, jittered, filtered, paired, turned)
+        for function in (
+            lowered,
+            round_trips,
+            subscripted,
+            padded,
+            overpadded,
+            jittered,
+            filtered,
+            paired,
+            turned,
+            looped,
+        )
         for make in (even, uneven, floats, encoded, mixed)
     ),
     *((function, batches) for function in (subscripted, padded, jittered, coloured, scaled_by_place)),
