@@ -96,9 +96,9 @@ def test_elements_of_every_kind():
 def test_the_report_names_what_the_program_called(tmp_path):
     with tf.io.TFRecordWriter(path := str(tmp_path / "records")) as writer:
         writer.write(b"one")
-    [line] = same(lambda: list(tf.data.TFRecordDataset(path).map(tf.strings.length).shuffle(2).batch(2)))
+    [line] = same(lambda: list(tf.data.TFRecordDataset(path).shuffle(2, 1).map(tf.strings.length).batch(2)))
     assert line.startswith("test_interception.py:")
-    assert line.endswith("(TFRecordDataset, map, shuffle, batch): feedline")
+    assert line.endswith("(TFRecordDataset, shuffle, map, batch): feedline")
 
 
 def test_a_damaged_file_raises_what_it_did(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import feedline as fl
 from feedline._internal import Array, Seed, State, derive_seed
 from feedline._internal import nodes as n
+from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._data.rewrites import shuffled_early
 from feedline.compat.tensorflow._ops import philox
 from feedline.compat.tensorflow._real.numbering import Counter, Numbering
@@ -84,6 +85,6 @@ def shuffled(dataset: Any, buffer_size: int, seed: int, seed2: int, reshuffle: b
     def make(rows: fl.Dataset) -> fl.Dataset:
         return shuffled_early(rows, lambda each: fl.Dataset(stage(each._plan)))
 
-    result = type(dataset)("Shuffle", lambda: dataset.element_spec, make, [dataset], random=reshuffle)
+    result: Any = Dataset("Shuffle", lambda: dataset.element_spec, make, [dataset], random=reshuffle)
     result._counter = counter if reshuffle else None
     return result
