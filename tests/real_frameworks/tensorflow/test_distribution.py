@@ -9,6 +9,7 @@ import tensorflow as tf
 from tests.real_frameworks.tensorflow.comparing import plain, reported, same, shifted
 from tests.real_frameworks.tensorflow.test_interception import digest, model_and_rows
 from tests.real_frameworks.tensorflow.test_iterator_checkpoints import unseeded
+from tests.support import isolation
 
 Dataset = tf.data.Dataset
 
@@ -22,7 +23,10 @@ def test_in_another_process(tmp_path):
 
     reported(save)
     command = [sys.executable, "-m", __name__, str(tmp_path)]
-    result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True, timeout=600)
+    for start in [sys.executable, isolation.__file__], []:
+        result = subprocess.run([*start, *command], cwd=Path(__file__).parents[3], capture_output=True, text=True)
+        if result.returncode != isolation._NO_NAMESPACE:
+            break
     assert result.returncode == 0, result.stderr
 
 
@@ -59,6 +63,12 @@ def replicas_get_the_same_rows(strategy, folder):
         assert line.endswith("distribute): feedline")
     same(lambda: two_passes(strategy.experimental_distribute_dataset(shifted(lines().batch(8)))), strict=False)
 
+    def second_of_two_workers():
+        return two_passes(strategy.experimental_distribute_dataset(Dataset.range(20).batch(4)).auto_shard(2, 1))
+
+    [line] = same(second_of_two_workers, strict=False)
+    assert line.endswith("TensorFlow, because TensorFlow shards it over several workers")
+
     def for_worker(context):
         return Dataset.range(10).shuffle(5, seed=1).batch(context.get_per_replica_batch_size(4))
 
@@ -84,6 +94,25 @@ def fits(strategy):
     same(program, close=True)
 
 
+def the_data_service_falls_back():
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer()
+    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.partition("://")[2]))
+    remote = service.distribute("parallel_epochs", dispatcher.target)
+    [line] = same(lambda: list(Dataset.range(5).batch(2).apply(remote)), strict=False)
+    assert "): TensorFlow, because" in line
+    worker.stop()
+    dispatcher.stop()
+
+
+def reading_ahead_at_exit():
+    """The process must end well while one of TensorFlow's threads is still calling feedline."""
+    rows, [line] = reported(lambda: iter(shifted(Dataset.range(10**9).batch(1)).prefetch(10**7)), strict=False)
+    assert "feedline up to batch" in line
+    next(rows)
+    return rows
+
+
 if __name__ == "__main__":
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -92,3 +121,6 @@ if __name__ == "__main__":
     mirrored = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     replicas_get_the_same_rows(mirrored, Path(sys.argv[1]))
     fits(mirrored)
+    if isolation.inside():
+        the_data_service_falls_back()
+    unfinished = reading_ahead_at_exit()

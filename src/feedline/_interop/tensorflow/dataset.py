@@ -107,8 +107,10 @@ class FeedIterator(OwnedIterator):  # type: ignore[misc]
         return not self._reader.in_graph and tf.executing_eagerly()
 
     def _element(self) -> Any:
+        with self._reader.lock:
+            arrays = self._reader.element()
         # Unlike convert_to_tensor, this does not copy the array first.
-        tensors = list(map(tf.__internal__.EagerTensor, self._reader.element(), self._devices, self._types))
+        tensors = list(map(tf.__internal__.EagerTensor, arrays, self._devices, self._types))
         return self._build(iter(tensors))
 
     def __next__(self) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import itertools
+import math
 import re
 import time
 import weakref
@@ -46,11 +47,39 @@ def _start(key: Any) -> Any:
     return _key(Reader(feed, feed.count))
 
 
+class _Calls:
+    """The process aborts if one of TensorFlow's threads, reading ahead, is in Python when the interpreter ends."""
+
+    def __init__(self) -> None:
+        self.running: list[None] = []
+        self.last_ended, self.refused = -math.inf, False
+
+    def let_end(self) -> None:
+        # A thread stops once its buffer is full. One that does not is told that the data has ended.
+        for seconds in 1, 5:
+            deadline = time.monotonic() + seconds
+            while (now := time.monotonic()) < deadline:
+                if not self.running and now - self.last_ended > 0.05:
+                    return
+                time.sleep(0.01)
+            self.refused = True
+
+
+_calls = _Calls()
+atexit.register(_calls.let_end)
+
+
 def _next_group(number: Array, key: Array) -> list[Array]:
+    _calls.running.append(None)
     try:
+        if _calls.refused:
+            raise StopIteration
         return _held[int(key)].value.group(first=not number)  # type: ignore[no-any-return]
     except tf.errors.OpError as error:
         raise RuntimeError(f"feedline raised {type(error).__name__}: {error.message}") from None
+    finally:
+        _calls.last_ended = time.monotonic()
+        _calls.running.pop()
 
 
 @functools.cache
@@ -69,19 +98,6 @@ def _keep_error_classes() -> None:
 
     wrap(core, "_status_to_exception", lambda original, status: restored(original(status)))
     wrap(context.Context, "call_function", call_function)
-
-
-@atexit.register
-def _let_calls_end() -> None:
-    """The process aborts if one of TensorFlow's threads, reading ahead, is in Python when the interpreter ends."""
-    readers = [key.value for key in list(_held.values()) if isinstance(key.value, Reader)]
-    for reader in readers:
-        deadline, calls = time.monotonic() + 5, None
-        while reader.in_graph and calls != reader.calls and time.monotonic() < deadline:
-            calls = reader.calls
-            time.sleep(0.02)
-            if reader.lock.acquire(timeout=5):
-                reader.lock.release()
 
 
 def _traced(function: Callable[..., Any], *specs: Any) -> Any:
