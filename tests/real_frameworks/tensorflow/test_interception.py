@@ -170,7 +170,7 @@ USES = {
     "repeat": (lambda rows: rows.batch(5).repeat(2), None),
     "repeat that falls back": (lambda rows: shifted(rows.batch(5)).repeat().take(4), None),
     "peek": (lambda rows: rows.repeat().batch(2).prefetch(1), 1),
-    "part of a later repetition": (lambda rows: rows.repeat().batch(2), 8),
+    "part of a later repetition": (lambda rows: rows.repeat().batch(1), 13),
     "twice in a row": (lambda rows: rows.concatenate(rows), None),
     "unread zip": (lambda rows: Dataset.zip(rows, rows), 0),
     "cache": (lambda rows: rows.cache().repeat(3), None),
