@@ -12,6 +12,14 @@ from tests.real_frameworks.tensorflow.test_iterator_checkpoints import unseeded
 from tests.support import isolation
 
 Dataset = tf.data.Dataset
+# Keras comes first, so that feedline meets TensorFlow while Keras is half imported.
+START = f"""
+import runpy, feedline.compat
+feedline.compat.install()
+import keras
+feedline.compat.uninstall()
+runpy.run_module({__name__!r}, run_name="__main__")
+"""
 
 
 def test_in_another_process(tmp_path):
@@ -22,7 +30,7 @@ def test_in_another_process(tmp_path):
         (tmp_path / "rest").write_text(plain(list(rows)))
 
     reported(save)
-    command = [sys.executable, "-m", __name__, str(tmp_path)]
+    command = [sys.executable, "-c", START, str(tmp_path)]
     for start in [sys.executable, isolation.__file__], []:
         result = subprocess.run([*start, *command], cwd=Path(__file__).parents[3], capture_output=True, text=True)
         if result.returncode != isolation._NO_NAMESPACE:

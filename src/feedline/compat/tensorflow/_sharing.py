@@ -45,7 +45,13 @@ def start() -> None:
     for name in MODULES:
         register_post_import_hook(_share_module, name)
     register_post_import_hook(lambda _: _load("acceptance").adapt_tensorflow(), "tensorflow")
-    register_post_import_hook(lambda keras: scope.process.real and _load("acceptance").adapt_keras(), "keras")
+    register_post_import_hook(_adapt_keras, "keras")
+
+
+def _adapt_keras(keras: Any) -> None:
+    # Under `feedline run`, this layer is imported with TensorFlow, which may be in the middle of importing Keras.
+    if scope.process.real and hasattr(keras, "Model"):
+        _load("acceptance").adapt_keras()
 
 
 def _load(name: str) -> Any:
