@@ -17,7 +17,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench scaling spans stores billion interop extras lowest fuzz sanitize
+.PHONY: demo test lint bench training scaling spans stores billion interop extras lowest fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -38,6 +38,10 @@ lint: .venv/with-lint
 bench: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
 	$(BIN)/python benchmarks/run.py $(WORKLOADS) $(if $(CHART),--chart $(CHART))
+
+training: $(FRAMEWORKS)/built
+	$(FRAMEWORKS)/bin/python benchmarks/training.py
+	$(FRAMEWORKS)/bin/python benchmarks/hand_off.py
 
 scaling: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh

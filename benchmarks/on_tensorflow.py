@@ -179,3 +179,15 @@ def thumbnails(job):
         return {"image": (tf.cast(image, tf.float32) - job.mean) / job.std, "label": row["label"]}
 
     return reading(job, "thumbnails-*").shuffle(10_000).map(augment, num_parallel_calls=AUTO).batch(128).prefetch(AUTO)
+
+
+def dropin_tf_clicks(job):
+    def work(record):
+        row = featurised(tf.io.parse_single_example(record, CLICK | {"history": tf.io.VarLenFeature(tf.int64)}))
+        return row | {"history": tf.sparse.to_dense(row["history"])}
+
+    records = tf.data.TFRecordDataset(job.files("clicks-*"))
+    return records.map(work, num_parallel_calls=AUTO).padded_batch(1024).prefetch(AUTO)
+
+
+dropin_tf_thumbnails = thumbnails

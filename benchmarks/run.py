@@ -13,7 +13,7 @@ from pathlib import Path
 
 from chart import draw
 from worker import Worker, ratios, take_turns
-from workloads import MOST_MB, WORKLOADS
+from workloads import MEAN_SLACK, MOST_MB, WORKLOADS
 
 
 def same_data(ours, theirs, workload):
@@ -21,7 +21,7 @@ def same_data(ours, theirs, workload):
         return abs(ours.seen[0] - theirs.seen[0]) <= 16
     if workload.endswith("_rank"):  # Each side deals other rows to the rank.
         return ours.seen[0] == theirs.seen[0]
-    slack = 0.15 if workload in ("images", "thumbnails") else 0.01  # Random crops differ.
+    slack = MEAN_SLACK.get(workload, 0.01)
     return ours.seen[:3] == theirs.seen[:3] and abs(ours.seen[3] - theirs.seen[3]) <= slack
 
 

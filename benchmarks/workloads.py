@@ -34,10 +34,15 @@ WORKLOADS = {
     "dropin_ms_text": (18, [MS]),
     "dropin_tf_text": (25, [TF]),
     "dropin_tf_images": (1.6, [TF]),
+    "dropin_tf_clicks": (20, [TF]),
+    "dropin_tf_thumbnails": (10, [TF]),
+    "dropin_ms_images": (2.2, [MS]),
     "long_records": (None, [TF]),
     "cold_text": (None, [TF]),
     "cold_text_shuffled": (None, [TF]),
 }
+MEAN_SLACK = {"images": 0.15, "thumbnails": 0.15, "dropin_tf_thumbnails": 0.15, "dropin_ms_images": 0.7}
+"""How far the mean of the floats may differ, as random crops do. MindSpore's RandAugment also blanks some images."""
 COLD = "cold_"
 """Before a workload's name: its files are dropped from the page cache before each epoch."""
 WRITTEN_ROWS = 20_000

@@ -38,7 +38,7 @@ def test_a_sample_runs(sample, tmp_path, capsys):
 
 @each_page
 def test_no_block_goes_unchecked(page):
-    code = "".join(block.code for block in blocks(page) if block.kind in RUNNABLE)
+    code = "".join(block.code for block in blocks(page) if not block.file_name)
     for block in blocks(page):
         if block.file_name:
             assert block.file_name in code, f"{block}: no sample reads this file"

@@ -74,7 +74,13 @@ def _text(folder):
     )
 
 
+def _program(folder):
+    """tests/real_frameworks runs `feedline run` with real programs."""
+    (folder / "train.py").write_text("")
+
+
 FOR_PAGE = {
+    **dict.fromkeys(["README.md", "mindspore.md", "tensorflow.md"], _program),
     "command.md": _command,
     "file-tools.md": _command,
     "frameworks.md": digit_records,

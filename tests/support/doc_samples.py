@@ -5,7 +5,7 @@
 | output              | What the program just above prints                                         |
 | console             | Commands after `$ `, each with its output if that is shown                 |
 | sh                  | Commands. `make` would install things and run these tests, so is a dry run |
-| json title="NAME"   | The file NAME, which a sample of the same page must read                   |
+| json title="NAME"   | The file NAME, which another block of the same page must name              |
 | text                | A diagram                                                                  |
 """
 
@@ -28,7 +28,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 RUNNABLE = "python", "console", "sh"
 # A sample with one of these words is run by the test module that has the service.
 _SERVICES = {"s3://": "s3", "to_ray(": "ray", "--ray": "ray", "to_tensorflow(": "tensorflow"}
-_SERVICES |= {"init_process_group(": "torchrun", "jax.distributed": "jax"}
+_SERVICES |= {"tf.keras.": "feedline run", "init_process_group(": "torchrun", "jax.distributed": "jax"}
 _SERVICES |= dict.fromkeys(["from accelerate ", "from transformers ", "import lightning"], "trainers")
 _EXTRAS = "torch", "jax", "pandas", "polars", "duckdb"
 
