@@ -39,6 +39,14 @@ def test_a_real_model_fits_and_evaluates():
     assert trained(ds) == trained(real)
 
 
+def test_a_summary_is_collected_without_the_pipelines_graph(tmp_path):
+    batches = ds.NumpySlicesDataset((POINTS, SIDES.astype(np.float32))).batch(16)
+    network = ms.nn.Dense(8, 1)
+    model = ms.Model(network, ms.nn.MSELoss(), ms.nn.SGD(network.trainable_params()))
+    model.train(1, batches, ms.SummaryCollector(str(tmp_path)))
+    assert any(path.stat().st_size for path in tmp_path.glob("*_lineage"))
+
+
 def test_sink_mode_gets_a_real_dataset_of_the_same_rows():
     (queued,) = ds.NumpySlicesDataset(IMAGES, shuffle=False).batch(4).device_que().children
     assert isinstance(queued, real.Dataset)

@@ -132,6 +132,12 @@ SEEDED = {
         "view",
         num_parallel_workers=2,
     ),
+    "other types": lambda f: pictures().map(
+        [transforms.TypeCast(ms.int32), vision.RandomCrop(20, 2), vision.RandomHorizontalFlip()], num_parallel_workers=2
+    ),
+    "frames": lambda f: ds.NumpySlicesDataset(np.arange(720.0).reshape(6, 2, 4, 5, 3)).map(
+        vision.RandomHorizontalFlip(), num_parallel_workers=2
+    ),
     "pil": lambda f: pictures().map([vision.ToPIL(), vision.RandomCrop(9), vision.ToNumpy()], num_parallel_workers=1),
     "words": lambda f: ds.TextFileDataset(f.txt).map(
         [
@@ -260,11 +266,21 @@ def test_text_keeps_what_mindspore_keeps(content, tmp_path, installed):
     assert "\n".join([*lines, ""]).encode() == content
 
 
-def test_mindspore_goes_on_from_a_row_that_feedline_refuses(tmp_path, installed):
-    (tmp_path / "cells").write_text("1\n2\n3.5\n4\n")
+def test_a_shuffled_csv_file_with_a_cell_that_feedline_refuses_gives_every_row(tmp_path, installed):
+    (tmp_path / "cells").write_text("".join(f"{n}\n" for n in range(5000)) + "5000.5\n")
     with installed(strict=False):
-        cells = ds.CSVDataset(str(tmp_path / "cells"), column_defaults=[0], column_names=["n"], shuffle=False)
-        assert [int(n) for (n,) in cells] == [1, 2, 3, 4]
+        cells = ds.CSVDataset(str(tmp_path / "cells"), column_defaults=[0], column_names=["n"])
+        assert sorted(int(n) for (n,) in cells.create_tuple_iterator(output_numpy=True)) == list(range(5001))
+
+
+def test_mindspore_goes_on_from_a_row_that_feedline_refuses(installed):
+    def crops(files):
+        images = [(picture(n) if n != 3 else np.stack([picture(n)] * 2),) for n in range(5)]
+        return ds.GeneratorDataset(images, "image", shuffle=False).map(vision.RandomCrop(4), num_parallel_workers=1)
+
+    expected = epochs(crops, None, 7)
+    with installed(strict=False):
+        assert_same(epochs(crops, None, 7), expected)
 
 
 def test_hidden_files_are_rows_as_in_mindspore(tmp_path, installed):
@@ -290,13 +306,13 @@ def test_a_jpeg_that_is_cut_short_is_decoded_as_in_mindspore(tmp_path, installed
 
 
 def test_user_code_draws_the_same_when_its_first_row_falls_back(installed):
-    def masks(files):
-        rows = ds.GeneratorDataset(lambda: ((np.random.randint(0, 9, (4, 4), np.int32),) for _ in range(5)), "mask")
-        return rows.map(vision.RandomHorizontalFlip(), num_parallel_workers=1)
+    def clips(files):
+        rows = ds.GeneratorDataset(lambda: ((np.random.rand(2, 4, 4, 3),) for _ in range(5)), "frames")
+        return rows.map(vision.RandomCrop(2), num_parallel_workers=1)
 
-    expected = epochs(masks, None, 7)
+    expected = epochs(clips, None, 7)
     with installed(strict=False):
-        assert_same(epochs(masks, None, 7), expected)
+        assert_same(epochs(clips, None, 7), expected)
 
 
 def test_the_programs_own_errors_are_no_fallback(installed):

@@ -6,7 +6,7 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import mindspore as ms
 import numpy as np
@@ -34,7 +34,9 @@ def join() -> None:
     wrap(layer.MappableDataset, "add_sampler", _with_converted)
     for kind in layer.MappableDataset, _base._Concat:
         wrap(kind, "use_sampler", _with_converted)
-    layer.Dataset.input_indexs, layer.Dataset.device_que = (), _device_que  # type: ignore[attr-defined]
+    # What a Model and its callbacks ask of a dataset.
+    for name, value in {"input_indexs": (), "device_que": _device_que, "to_json": _to_json}.items():
+        setattr(layer.Dataset, name, value)
 
 
 def _with_converted(original: Callable[..., Any], self: Any, *arguments: Any, **options: Any) -> Any:
@@ -116,3 +118,8 @@ def _device_que(dataset: layer.Dataset, *arguments: Any, **options: Any) -> Any:
     if hasattr(dataset, "__total_batch__"):
         real.__total_batch__ = dataset.__total_batch__
     return real.device_que(*arguments, **options)
+
+
+def _to_json(dataset: layer.Dataset, filename: str = "") -> NoReturn:
+    """`SummaryCollector` goes on without the pipeline's graph if the error is of this type."""
+    raise TypeError("feedline's datasets cannot be serialized; run the original program with `feedline run` for that")

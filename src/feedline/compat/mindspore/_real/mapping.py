@@ -106,9 +106,10 @@ def _seeded(transform: Any, column: str) -> list[Any]:
     if name == "RandomCrop" and not transform.pad_if_needed:
         pad = vision.Pad(transform.padding, transform.fill_value, converted(transform.padding_mode))
         return [*[pad] * any(transform.padding), draws.crop(column, tuple(transform.size))]
-    if name in ("RandomResizedCrop", "RandomCropDecodeResize") and (own := equivalent(transform)):
+    if name in ("RandomResizedCrop", "RandomCropDecodeResize"):
+        decode = _with_real_decoder(vision.Decode())._open if "Decode" in name else None
         resize = real.vision.Resize(transform.size, transform.interpolation)
-        return [draws.area_crop(column, transform, _with_real_decoder(own)), _OnStacks(resize)]
+        return [draws.area_crop(column, transform, decode), _OnStacks(resize)]
     raise Unsupported(f"feedline cannot repeat the seeded draws of {name}")
 
 
@@ -168,8 +169,8 @@ def _applied(
     workers = node.num_parallel_workers or real.config.get_num_parallel_workers()
     calls = [each for each in steps if isinstance(each, _Call)]
     in_python = not all(each.in_cpp for each in calls)
-    # Python code gains nothing from threads that the program has not asked for.
-    threads = workers if in_processes or not in_python else node.num_parallel_workers
+    # A real transform holds the GIL, and Python code gains nothing from threads that the program has not asked for.
+    threads = workers if in_processes else node.num_parallel_workers if in_python else None
     dataset, draws_seeded = below.dataset, any(isinstance(step, draws.Drawn) for step in steps)
     for is_drawn, run in itertools.groupby(steps, lambda step: isinstance(step, draws.Drawn)):
         if is_drawn:
@@ -180,12 +181,9 @@ def _applied(
             dataset = dataset.map(list(run), inputs, named, threads, python_multiprocessing=in_processes)
     if draws_seeded and inputs != outputs:
         dataset = dataset.rename(inputs, outputs)
-    notes = [
-        f"MindSpore's own {each.__name__}"
-        for each in steps
-        if isinstance(each, _Call | _OnStacks) and real_name(each.transform)
-    ]
-    if draws_seeded and "RandomCropDecodeResize" in map(real_name, node.operations):
+    called = [each.__name__ for each in steps if isinstance(each, _Call | _OnStacks) and real_name(each.transform)]
+    notes = ["MindSpore's own " + " and ".join(dict.fromkeys(called))] if called else []
+    if any(isinstance(step, draws.Drawn) and step.decode for step in steps):
         notes.append("a few pixels at the edge of a JPEG's crop differ")
     return below._replace(
         dataset=dataset,

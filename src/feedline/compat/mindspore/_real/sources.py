@@ -6,6 +6,7 @@ import copy
 import mmap
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,8 @@ _ONE_VALUE = int, float, str, bytes, dict, np.ndarray, np.generic
 _NOT_SHUFFLED, _FILES, _GLOBAL = 0, 1, 2
 _LARGEST_BUFFER, _BUFFERED_FILES = 10_000, 4
 _MOST_SHUFFLED_AT_ONCE = 100_000_000
+_ROWS_CHECKED_AT_ONCE = 4096
+_sound_csv_files: set[tuple[str, float, str]] = set()
 
 
 def _sampler(sampler: Any, *, mindrecord: bool = False) -> layer.Sampler:
@@ -148,8 +151,15 @@ def text(node: Any) -> Translated:
 
 def csv(node: Any) -> Translated:
     _refuse_marks(node.dataset_files, rb"\r(?!\n)")
-    options = {"column_defaults": node.column_defaults, "column_names": node.column_names or None}
-    return _files(node, layer.CSVDataset, field_delim=node.field_delim, **options)
+    options: dict[str, Any] = {"column_defaults": node.column_defaults, "column_names": node.column_names or None}
+    options["field_delim"] = node.field_delim
+    # MindSpore takes cells that feedline refuses, such as 3.5 for an int, and a shuffled pass cannot be handed over.
+    for path in node.dataset_files:
+        if (checked := (path, os.path.getmtime(path), repr(options))) not in _sound_csv_files:
+            rows = layer.CSVDataset(path, shuffle=False, **options).to_feedline()
+            deque(rows.batch(_ROWS_CHECKED_AT_ONCE), maxlen=0)
+            _sound_csv_files.add(checked)
+    return _files(node, layer.CSVDataset, **options)
 
 
 def _refuse_marks(paths: list[str], pattern: bytes) -> None:

@@ -70,6 +70,8 @@ class _EpochIterator:
     def stop(self) -> None:
         self._rows = None
 
+    release = stop
+
 
 class TupleIterator(_EpochIterator):
     def __next__(self) -> list[Any]:
