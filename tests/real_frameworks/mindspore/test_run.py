@@ -244,6 +244,7 @@ def test_set_init_step_goes_on_within_an_epoch(installed):
 FALLING_BACK = {
     "lacks RandomDataset": lambda f: ds.RandomDataset(total_rows=3).map(lambda _: np.zeros(1), "c0").project("c0"),
     "seeded draws of RandomRotation": lambda f: pictures().map(vision.RandomRotation(30)),
+    "BasicTokenizer is faster": lambda f: ds.TextFileDataset(f.txt).map(ds.text.BasicTokenizer()),
     "chained samplers": lambda f: ds.MindDataset(f.mind).split([16, 8])[1],
     "order of a PKSampler": lambda f: ds.ImageFolderDataset(f.images, sampler=ds.PKSampler(2, shuffle=True)),
 }

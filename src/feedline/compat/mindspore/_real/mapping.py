@@ -9,6 +9,7 @@ from typing import Any
 
 import mindspore.dataset as real
 import numpy as np
+from mindspore.dataset.text.transforms import TextTensorOperation
 from mindspore.dataset.transforms.py_transforms_util import FuncWrapper
 
 from feedline._internal import Array, LazyImages
@@ -160,7 +161,20 @@ def mapped(node: Any, below: Translated) -> Translated:
             steps.append(_Call(transform, in_cpp=False))
         else:
             steps += (usable and _on_layer(transform, by_chance=by_chance)) or [_Call(transform, in_cpp=True)]
+    if not (below.batched or below.user_code or _reads_python(node)):
+        _refuse_slower(steps)
     return _applied(node, below, steps, inputs, outputs, in_processes)
+
+
+def _reads_python(node: Any) -> bool:
+    return isinstance(node, real.GeneratorDataset) or any(map(_reads_python, node.children))
+
+
+def _refuse_slower(steps: list[Any]) -> None:
+    """On text from files, a call for each row costs more than feedline saves, and uses one core."""
+    for step in steps:
+        if isinstance(step, _Call) and step.in_cpp and isinstance(step.transform, TextTensorOperation):
+            raise Unsupported(f"{step.__name__} is faster in MindSpore's own pipeline")
 
 
 def _applied(
