@@ -7,12 +7,14 @@ and only its place through the pipe, which therefore never fills.
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import gc
 import multiprocessing
 import os
 import pickle
 import select
 import signal
+import stat
 import sys
 import threading
 import time
@@ -34,6 +36,7 @@ T = TypeVar("T")
 
 _MOST_CALLS = 4
 _POLL_SECONDS = 0.1
+_OPEN_FILES = "/proc/self/fd"
 
 
 class WorkerTraceback(Exception):
@@ -82,13 +85,19 @@ class Worker:
         self._broken = False
         serve = partial(_serve, far_end, self._requests, self._results, os.getpid(), setup, environment)
         if fork:
-            self._process = ForkProcess(target=serve)
+            self._process = ForkProcess(target=partial(_in_fork, serve))
         else:
             from loky.backend.process import LokyProcess  # Slow to import. It does not run the main script again.
 
             self._process = LokyProcess(target=serve, env=environment)
-        with far_end:
-            self._process.start()
+        # A daemon, such as a DataLoader's worker, may have no children lest it orphan them. Ours leave with it.
+        own = multiprocessing.current_process()
+        daemon, own._config["daemon"] = own.daemon, False  # type: ignore[attr-defined]
+        try:
+            with far_end:
+                self._process.start()
+        finally:
+            own._config["daemon"] = daemon  # type: ignore[attr-defined]
         # As it exits, the child of a bare `os.fork` would otherwise try to join its parent's workers.
         multiprocessing.process._children.discard(self._process)  # type: ignore[attr-defined]
 
@@ -162,6 +171,22 @@ class Worker:
             self._requests.close()
             self._results.close()
             self._lock.release()
+
+
+def _in_fork(serve: Callable[[], None]) -> None:
+    # A handler that saves a checkpoint must run in the parent alone.
+    if callable(signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # Forks share the position in an open file, so a seek and a read would give another worker's bytes.
+    for name in os.listdir(_OPEN_FILES) if os.path.isdir(_OPEN_FILES) else ():
+        with contextlib.suppress(OSError):
+            descriptor = int(name)
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if flags & os.O_ACCMODE == os.O_RDONLY and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                with open(f"{_OPEN_FILES}/{name}", "rb", buffering=0) as own:
+                    own.seek(os.lseek(descriptor, 0, os.SEEK_CUR))
+                    os.dup2(own.fileno(), descriptor, os.get_inheritable(descriptor))
+    serve()
 
 
 def _serve(

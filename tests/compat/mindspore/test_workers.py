@@ -1,7 +1,10 @@
 """Worker processes, loading ahead, and how both end. tests/real_frameworks compares the draws with MindSpore's."""
 
+import contextlib
 import gc
+import multiprocessing
 import os
+import queue
 import random
 import signal
 import sqlite3
@@ -227,3 +230,64 @@ def test_the_native_dataset_has_forked_workers_too():
     lock = threading.Lock()
     pids = {row["x"] for row in source(6, lambda _: lock.locked() or os.getpid(), 2).to_feedline()}
     assert len(pids - {os.getpid()}) == 2 and not any(map(alive, pids))
+
+
+def test_workers_end_when_an_error_has_ended_the_loop(tmp_path):
+    def make(n):
+        (tmp_path / str(os.getpid())).touch()
+        return 1 // (n - 5)
+
+    with contextlib.suppress(RuntimeError):
+        values(iterator(source(99, make, 2).batch(2)))
+    deadline = time.monotonic() + 30
+    while any(alive(int(path.name)) for path in tmp_path.iterdir()):
+        assert time.monotonic() < deadline
+        gc.collect()
+
+
+def test_workers_have_their_own_position_in_an_open_file(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(99)))
+    with open(tmp_path / "bytes", "rb", buffering=0) as file:
+        file.seek(7)
+        assert values(iterator(source(6, lambda _: file.read(1)[0], 2))) == [7, 7, 8, 8, 9, 9]
+        assert file.tell() == 7
+
+
+def test_a_daemon_process_may_have_workers(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert values(iterator(source(5, workers=2))) == list(range(5))
+    assert multiprocessing.current_process().daemon
+
+
+def test_workers_leave_a_handled_sigterm_to_the_program():
+    before = signal.signal(signal.SIGTERM, lambda *_: 1 / 0)
+    try:
+        assert values(iterator(source(4, lambda n: signal.raise_signal(signal.SIGTERM) or n, 2))) == [0, 1, 2, 3]
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def test_with_a_prefetch_size_of_one_a_source_may_wait_for_its_consumer():
+    ds.config.set_prefetch_size(1)
+    requests = queue.SimpleQueue()
+    rows = iterator(ds.GeneratorDataset(lambda: (requests.get(timeout=30) for _ in range(5)), "x"))
+    for n in range(5):
+        requests.put(n)
+        assert next(rows) == [n]
+
+
+def test_workers_are_not_forked_while_another_iterators_source_holds_a_lock():
+    lock, begun = threading.Lock(), threading.Event()
+
+    def slow(n):
+        with lock:
+            if n:
+                begun.set()
+                time.sleep(0.2)
+        return n
+
+    ds.config.set_prefetch_size(1)
+    next(other := iterator(source(2, slow)))
+    assert begun.wait(30)
+    assert values(iterator(source(2, lambda _: lock.locked(), 2))) == [False, False]
+    assert values(other) == [1]

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
 import math
 import os
+import threading
+import time
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import feedline as fl
-from feedline._internal import DatasetIterator, ExecutionScope, Pending, Row, properties
+from feedline._internal import DatasetIterator, ExecutionScope, Row, properties
 from feedline._internal import nodes as n
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.dataset import config
@@ -20,6 +26,21 @@ T = TypeVar("T")
 
 # Large batches are loaded less far ahead than the prefetch size says.
 _MOST_BYTES_AHEAD = 64 << 20
+# A source may be waiting for something that never comes.
+_MOST_SECONDS_TO_HOLD = 2.0
+
+_loaders: weakref.WeakValueDictionary[int, _Loader] = weakref.WeakValueDictionary()
+
+
+@contextlib.contextmanager
+def loading_held() -> Iterator[None]:
+    """For a fork. A lock that another iterator's source holds, even that of a file, would stay held in the worker."""
+    deadline = time.monotonic() + _MOST_SECONDS_TO_HOLD
+    with contextlib.ExitStack() as held:
+        for reference in _loaders.valuerefs():
+            if (loader := reference()) and loader.running.acquire(timeout=max(0, deadline - time.monotonic())):
+                held.callback(loader.running.release)
+        yield
 
 
 class PerIterator:
@@ -86,12 +107,12 @@ class Session:
         plan = self.bound(epoch)._plan
         if self.asking or properties.reads_ahead(plan):
             return fl.Dataset(plan)
-        # A block for each row would cost more than most user code.
+        # A block, or a waking of the thread, for each row would cost more than most user code.
         ahead, step = config.get_prefetch_size(), 1
-        if not properties.contains(plan, n.Window | n.GroupBy | n.Scan | n.Deferred):
+        if ahead > 1 and not properties.contains(plan, n.Window | n.GroupBy | n.Scan | n.Deferred):
             step = max(1, 2 * ahead // math.prod(each.size for each in plan.walk() if isinstance(each, n.Batch)))
-        loader = _Loader(iter(fl.Dataset(n.Lookahead(plan, step) if step > 1 else plan)), step)
-        return _LoadedRows(self, loader, max(2, ahead // step), last)
+        loader = _Loader(iter(fl.Dataset(n.Lookahead(plan, step) if step > 1 else plan)))
+        return _LoadedRows(self, loader, step, max(2 * step, ahead), last)
 
     def __del__(self) -> None:
         self.scope.close()
@@ -100,36 +121,48 @@ class Session:
 class _Loader:
     """The thread's side. It does not refer to the session, which can therefore be dropped."""
 
-    def __init__(self, rows: DatasetIterator, step: int) -> None:
-        self.rows, self._step = rows, step
+    def __init__(self, rows: DatasetIterator) -> None:
+        self._rows = rows
+        self.loaded: SimpleQueue[list[Row] | BaseException] = SimpleQueue()
+        """Rows are handed over at once, as the source may wait for the consumer before it gives more."""
+        self.running = threading.RLock()
         self.paused = False
         """Nothing is read after an error until the consumer has had it, nor after the end."""
+        _loaders[id(self)] = self
 
-    def load(self) -> tuple[list[Row], BaseException | None]:
-        loaded: list[Row] = []
-        if self.paused:
-            return loaded, None
+    def load(self, count: int) -> None:
         try:
-            loaded.extend(itertools.islice(self.rows, self._step))
-            ending: BaseException | None = None if len(loaded) == self._step else StopIteration()
-        except BaseException as error:
-            ending = error
-        self.paused = ending is not None
-        return loaded, ending
+            while count and not self.paused:
+                with self.running:
+                    rows = [next(self._rows)]
+                rows += itertools.islice(self._rows, min(count - 1, self._rows._at_hand()))
+                count -= len(rows)
+                self.loaded.put(rows)
+        except BaseException as ending:
+            self.paused = True
+            self.loaded.put(ending)
+
+    @staticmethod
+    def stop(reference: weakref.ref[_Loader]) -> None:
+        if loader := reference():
+            loader._rows.close()
+            loader.loaded.put(StopIteration())
 
 
 class _LoadedRows(Iterator[Row]):
     """A class, so that it can go on after an error or Ctrl-C."""
 
-    def __init__(self, session: Session, loader: _Loader, most_jobs: int, last: bool) -> None:
+    def __init__(self, session: Session, loader: _Loader, step: int, most_ahead: int, last: bool) -> None:
         self._session, self._scope, self._loader = session, session.scope, loader
-        self._window, self._most_jobs, self._last = 2, most_jobs, last
-        self._jobs: deque[Pending[tuple[list[Row], BaseException | None]]] = deque()
+        self._step, self._most_ahead, self._last = step, most_ahead, last
         self._ready: deque[Row] = deque()
-        self._ending: BaseException | None = None
+        self._asked = 0
+        """How many rows have been asked for, and have not come."""
         self._ended = False
         self._thread = self._scope.pool(_Loader, 1)
-        self._scope.on_close(loader, loader.rows.close)
+        # The thread holds the scope. The loader may hold an error, whose traceback would keep the session for ever.
+        self._key = weakref.ref(loader)
+        self._scope.on_close(self._key, partial(_Loader.stop, self._key))
 
     def __next__(self) -> Row:
         while not self._ready:
@@ -137,36 +170,39 @@ class _LoadedRows(Iterator[Row]):
         return self._ready.popleft()
 
     def _refill(self) -> None:
-        if self._ended or isinstance(self._ending, StopIteration):
-            self._ended = True
-            self._scope.forget(self._loader)
-            if self._last:
-                self._scope.close()
+        if self._ended:
             raise StopIteration
-        if self._ending is not None:
-            raise self._take_error()
         if self._scope.pid != os.getpid():
             raise PipelineError("this iterator was started in another process; make a new one after the fork")
-        self._submit(self._window)
-        loaded, self._ending = self._jobs[0].result()
-        self._jobs.popleft()
-        self._ready.extend(loaded)
-        if loaded and self._ending is None:
-            nbytes = len(loaded) * sum(getattr(value, "nbytes", 0) for value in loaded[0].values())
-            self._window = max(2, min(self._most_jobs, _MOST_BYTES_AHEAD // max(nbytes, 1)))
-            self._submit(self._window - 1)
+        if self._asked <= 0:
+            self._ask(self._step)
+        if isinstance(loaded := self._loader.loaded.get(), BaseException):
+            self._after(loaded)
+            try:
+                raise loaded
+            finally:
+                del loaded  # The traceback holds this frame.
+        self._ready += loaded
+        self._asked -= len(loaded)
+        nbytes = sum(getattr(value, "nbytes", 0) for value in loaded[0].values())
+        ahead = max(2, min(self._most_ahead, _MOST_BYTES_AHEAD // max(nbytes, 1)))
+        if (room := ahead - self._asked - len(loaded)) >= ahead // 2:
+            self._ask(room)
 
-    def _submit(self, count: int) -> None:
-        while len(self._jobs) < count:
-            self._jobs.append(self._thread.submit(self._loader.load))
+    def _ask(self, count: int) -> None:
+        self._job = self._thread.submit(partial(self._loader.load, count))
+        self._asked += count
 
-    def _take_error(self) -> BaseException:
-        # The jobs in hand find the loader paused. Once they have run, it may go on.
-        while self._jobs:
-            self._jobs.popleft().result()
-        error, self._ending, self._loader.paused = self._ending, None, False
-        assert error is not None
-        return error
+    def _after(self, ending: BaseException) -> None:
+        if isinstance(ending, StopIteration):
+            self._ended = True
+            self._scope.forget(self._key)
+            if self._last:
+                self._scope.close()
+        else:
+            # The jobs in hand find the loader paused. Once they have run, it may go on.
+            self._job.result()
+            self._asked, self._loader.paused = 0, False
 
     def __del__(self) -> None:
         if not self._ended:

@@ -12,6 +12,7 @@ from feedline._internal import Array, Column, Ragged, cast_exactly, is_object_co
 from feedline.compat.mindspore.common._tensor import holding
 
 _SCALARS = (np.generic, bytes, str)
+_PLAIN = frozenset({int, float, str, bytes, np.int32, np.int64, np.float32, np.float64})
 
 
 def to_numpy(value: Any) -> Any:
@@ -37,7 +38,9 @@ def from_user(value: Any) -> Any:
     """What a source or a function returned, for a row. A list is one array, never a feature list."""
     if type(value) is np.ndarray and value.dtype.kind != "S":
         return value if value.ndim else value[()]
-    if isinstance(value, list | tuple) or hasattr(value, "getbands"):  # The latter is a PIL image.
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, (list, tuple)) or hasattr(value, "getbands"):  # The latter is a PIL image.
         return np.asarray(value)
     if value is None:
         raise TypeError("a column's value cannot be None; is a return missing?")

@@ -14,7 +14,7 @@ from feedline._internal import nodes as n
 from feedline.compat._run import state
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore.dataset import config
-from feedline.compat.mindspore.dataset._session import PerIterator, Session
+from feedline.compat.mindspore.dataset._session import PerIterator, Session, loading_held
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,8 @@ class Workers(PerIterator):
 
         assert node.workers
         fork = config.get_multiprocessing_start_method() == "fork"
-        pool = start_pool(node.function, node.workers, partial(_seed_worker, _seeds.chosen, self.place), fork=fork)
+        with loading_held():
+            pool = start_pool(node.function, node.workers, partial(_seed_worker, _seeds.chosen, self.place), fork=fork)
         scope.on_close(pool, pool.end)
         return RoundRobin(pool, config.get_prefetch_size(), restarts=self.source)
 
