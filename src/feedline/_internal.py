@@ -74,7 +74,7 @@ from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.epochs import Epochs
 from feedline._plan.nodes import Read
 from feedline._plan.schemas import static_schema
-from feedline._plan.seeds import Draws, EpochCounter, Seed
+from feedline._plan.seeds import Draws, EpochCounter, PositionSeed, Seed
 from feedline._protocols.file_sources import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink
@@ -108,7 +108,7 @@ from feedline.image._tone import (
     solarize,
     stretch_contrast,
 )
-from feedline.image._warp import Affine, resize_exactly, warp
+from feedline.image._warp import Affine, resize_exactly, warp, warp_with_pillow
 
 if TYPE_CHECKING:
     from feedline._api.tools.contact_sheets import contact_sheet

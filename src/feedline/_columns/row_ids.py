@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline._columns.column import Array
-from feedline._columns.counter_rng import mix
+from feedline._columns.counter_rng import derive_seed, mix
 from feedline._core import counter_rng as core_rng
 from feedline.errors import printable
 
@@ -82,6 +82,18 @@ def salted(row_ids: Array, salt: int | Array) -> Array:
 def row_keys(row_ids: Array, seed: int, *, by_content: bool = False) -> Array:
     """64 random bits for each row, the same wherever and whenever the row is handled."""
     return core_rng.row_keys(row_ids, seed % (1 << 64), by_content)
+
+
+def at_positions(row_ids: Array, epoch: int, positions: Array) -> Array:
+    """The same rows, with salts that depend on these alone."""
+    row_ids = row_ids.copy()
+    row_ids[:, _SALT] = mix(positions, derive_seed(epoch)).view(np.int64)
+    return row_ids
+
+
+def position_keys(row_ids: Array, seed: int) -> Array:
+    """Like `row_keys`, for rows that have been through `at_positions`."""
+    return mix(row_ids[:, _SALT], seed)
 
 
 def describe_row(row_ids: Array, row: int) -> str:

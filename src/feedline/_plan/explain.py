@@ -70,6 +70,8 @@ def _how(node: n.Node) -> str:
             return "cuts its last batches, or leaves some out, to end with the other ranks"
         case n.Exchange():
             return "passes batches between ranks, so that they end together"
+        case n.Numbered():
+            return "later steps draw by position"
         case n.Shard() | n.Skip() | n.Split():
             return "on row numbers" if properties.seekable(node) else "reads the rows that it leaves out"
         case n.Transform() | n.Compute() | n.FilterBy():

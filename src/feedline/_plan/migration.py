@@ -9,6 +9,7 @@ drop-in layers were one kind, "custom", whose state was the number of rows that 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -24,23 +25,34 @@ from feedline._plan import fingerprint, properties
 from feedline._plan import nodes as n
 from feedline._plan.distribution import Worker
 from feedline._plan.equal_steps import refuse_other_rank
+from feedline._protocols.source import Source
 
 VERSION = 1
 KEYS = {"version", "plan", "ranks", "files", "digests", "seeds", "epoch", "position", "ended"}
 
 
-_released_forms: weakref.WeakKeyDictionary[n.Node, n.Node] = weakref.WeakKeyDictionary()
+_released_forms: weakref.WeakKeyDictionary[n.Node, n.Node | Callable[[], n.Node]] = weakref.WeakKeyDictionary()
+_single_readers: weakref.WeakKeyDictionary[Source, Source] = weakref.WeakKeyDictionary()
+_read_singly: weakref.WeakSet[Source] = weakref.WeakSet()
 
 
-def note_released_form(plan: n.Node, released: n.Node) -> None:
-    """The drop-in layers ran a `take` and a `skip` of one shuffled dataset as written, and now make them a split."""
+def note_released_form(plan: n.Node, released: n.Node | Callable[[], n.Node]) -> None:
+    """For a plan that a drop-in layer built otherwise in 0.1.0. A function is called only if a state needs it."""
     if plan is not released:
         _released_forms[plan] = released
 
 
+def note_single_reader(numbers: Source, source: Source) -> None:
+    """Workers map these row numbers to a source's rows. 0.1.0 read the source itself if it could not pickle it."""
+    _single_readers[numbers] = source
+
+
 def released_plan(plan: n.Node, worker: Worker | None) -> n.Node:
     def as_it_was(node: n.Node) -> n.Node:
-        node = _released_forms.get(node, node)
+        form = _released_forms.get(node, node)
+        node = form if isinstance(form, n.Node) else form()
+        if isinstance(node, n.Map) and isinstance(node.input, n.Read) and node.input.source in _read_singly:
+            node = n.Read(_single_readers[node.input.source])
         node = _as_first_used(node.with_children([as_it_was(child) for child in node.children]))
         if isinstance(node, n.Read):
             return n.Read(node.source, sound=False)
@@ -135,9 +147,27 @@ def header(plan: n.Node) -> dict[str, Any]:
     return {"version": VERSION, **found, "ranks": properties.ranks(plan), "seeds": seeds}
 
 
-def load(plan: n.Node, state: Mapping[str, Any]) -> None:
-    """Check a state against a released plan, and take over its drawn seeds."""
-    plan = plan.rewritten(_as_saved)
+def _as_in(state: Mapping[str, Any], plan: n.Node, worker: Worker | None) -> n.Node:
+    """The released plan, with each source read as the state says that it was."""
+    sources = [source for source in properties.sources(plan) if source in _single_readers]
+
+    def matched() -> tuple[int, n.Node]:
+        released = released_plan(plan, worker).rewritten(_as_saved)
+        pairs = zip(fingerprint.stages(released, ("rank", "world")), state["plan"])
+        return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), released
+
+    _read_singly.difference_update(sources)
+    for source in dict.fromkeys(sources):
+        before = matched()[0]
+        _read_singly.add(source)
+        if matched()[0] <= before:
+            _read_singly.discard(source)
+    return matched()[1]
+
+
+def load(plan: n.Node, worker: Worker | None, state: Mapping[str, Any]) -> None:
+    """Check a state against the released form of a plan, and take over its drawn seeds."""
+    plan = _as_in(state, plan, worker)
     fingerprint.check_identity(state, fingerprint.stages(plan, ("rank", "world")), fingerprint.fingerprints(plan))
     if state["ranks"] != properties.ranks(plan) and state["position"] is not None:
         marked = plan.rewritten(lambda node: dataclasses.replace(node, site=0) if isinstance(node, n.Shard) else node)

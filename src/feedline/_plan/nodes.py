@@ -468,6 +468,13 @@ class Skip(Positional, Unary):
         return max(count(self.input, enough + self.count) - self.count, 0)
 
 
+class Numbered(Skip):
+    """Leaves out no row, but notes in the ids the epoch and each row's position, for steps with a `PositionSeed`."""
+
+    key = "numbered"
+    count: int = 0
+
+
 class Take(Positional, Unary):
     key = "take"
     saved = ("count",)
@@ -487,6 +494,8 @@ class Repeat(Positional, Unary):
     key, divisible = "repeat", True
     saved = ("count",)
     count: int | None
+    salts: bool = True
+    """False if its input tells the repetitions apart itself."""
 
     def endless(self, inputs: list[bool]) -> bool:
         return self.count is None or (self.count > 0 and inputs[0])

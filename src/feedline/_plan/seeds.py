@@ -74,6 +74,10 @@ class Seed:
         return "None" if self.drawn else str(self.value)
 
 
+class PositionSeed(int):
+    """The seed of a step that draws by what a `Numbered` stage has noted, and not by where the row came from."""
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Marks a random step of the native API, whose seeds `prepare` salts so that draws do not repeat by accident."""

@@ -103,6 +103,8 @@ def keeps_spans(node: n.Node, in_order: bool) -> bool:
     match node:
         case n.Read():
             return node.source.has_spans
+        case n.Numbered():
+            return False
         case n.Take() if node.count <= _FEW_ROWS:
             return False
         case n.Take() | n.Skip() | n.Split():

@@ -111,6 +111,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return slicing.take(upstream(batch_hint=max(1, min(hint, node.count))), node.count, state)
         case n.Repeat():
             return combining.repeat(node, context, open_stream, state)
+        case n.Numbered():
+            return slicing.number(upstream(), context.epoch, state)
         case n.Shuffle() | n.Split() | n.Skip() | n.Pick() if properties.seekable(node):
             return _walk(node, context, state)
         case n.Skip():
@@ -238,7 +240,7 @@ def open_table(node: n.Node, context: Context) -> Table:
         case n.Shuffle() if node.over_spans:
             return ShuffledSpans(_open_spans(node.input, context), node, context)
         case n.Repeat():
-            return tables.repeated(partial(_open_repetition, node, context), node.count)
+            return tables.repeated(partial(_open_repetition, node, context), node.count, node.salts)
     inputs = [open_table(child, _input_context(node, context)) for child in node.children]
     table = inputs[0]
     match node:
@@ -253,6 +255,8 @@ def open_table(node: n.Node, context: Context) -> Table:
             return IndexedTable(table, table.length, order)
         case n.Shard():
             return tables.sharded(for_ranks(table, node, context.epoch), node)
+        case n.Numbered():
+            return passing_deals(partial(tables.numbered, epoch=context.epoch), table)
         case n.Skip():
             return passing_deals(partial(tables.later_rows, count=node.count), table, node.count)
         case n.Take():

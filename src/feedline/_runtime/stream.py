@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 from feedline._columns.block import Block, CheckpointFn, State, shifted
 from feedline._columns.column import Array
 from feedline._columns.counter_rng import derive_seed
-from feedline._columns.row_ids import salted
+from feedline._columns.row_ids import at_positions, salted
 from feedline._plan.node_cache import Cursors
 from feedline._plan.nodes import Node, Progress
 from feedline._plan.seeds import Seed
@@ -140,6 +140,14 @@ def resalted(blocks: Iterable[Block], salt: int) -> Stream:
     """Give rows other random numbers than their twins in another repetition or input."""
     for block in blocks:
         yield Block(block.stored, salted(block.row_ids, salt), block.checkpoint, block.error) if salt else block
+
+
+def noting_positions(blocks: Iterable[Block], epoch: int, positions: Callable[[int, int], Array]) -> Stream:
+    """The rows as `Numbered` gives them. `positions` gives those of the rows from a start to a stop."""
+    done = 0
+    for block in blocks:
+        row_ids = at_positions(block.row_ids, epoch, positions(done, done := done + len(block)))
+        yield Block(block.stored, row_ids, block.checkpoint, block.error)
 
 
 def for_good_blocks(operator: Callable[[Block], Iterable[Block]], stream: Stream) -> Stream:

@@ -17,7 +17,7 @@ from feedline._protocols.spans import Spans
 from feedline._protocols.table import FunctionTable, Held, IndexedTable, Table
 from feedline._runtime.batches import make_batches
 from feedline._runtime.dealing import Deal, dealable, passing_deals, redealt
-from feedline._runtime.stream import Context, InputCursor, Stream, resalted
+from feedline._runtime.stream import Context, InputCursor, Stream, noting_positions, resalted
 from feedline.errors import CorruptRecordError, PlanError, costing
 
 _MOST_EVEN_SPANS = 4096
@@ -137,29 +137,29 @@ def interleaved(tables: Sequence[Table]) -> Table:
     return multiplexed(tables.__getitem__, int(lengths.sum()), route)
 
 
-def repeated(open_repetition: Callable[[int], Table], count: int | None, first: int = 0) -> Table:
+def repeated(open_repetition: Callable[[int], Table], count: int | None, salts: bool, first: int = 0) -> Table:
     """The repetitions from `first` on."""
     table_at = functools.lru_cache(maxsize=count or 16)(open_repetition)
     each = table_at(first).length
     length = min(n.END, each * (n.END if count is None else count - first))
 
     def read(number: int, rows: Array) -> list[Block]:
-        return list(resalted(table_at(first + number).read(rows), first + number))
+        return list(resalted(table_at(first + number).read(rows), (first + number) * salts))
 
     def redeal(start: int, deal: Deal) -> Table:
         def dealt(number: int) -> Table:
             return redealt(table_at(number), 0, deal)
 
         if not start:
-            return repeated(dealt, count, first)
+            return repeated(dealt, count, salts, first)
         # New weights may change the length of a repetition, so the one that has begun stands apart.
         done, within = divmod(start - 1, each)
-        salted = functools.partial(MappedTable, operator=lambda blocks: resalted(blocks, first + done))
+        salted = functools.partial(MappedTable, operator=lambda blocks: resalted(blocks, (first + done) * salts))
         parts = [
             first_rows(table, done * each),
             passing_deals(salted, redealt(table_at(first + done), within + 1, deal)),
         ]
-        rest = [repeated(dealt, count, first + done + 1)] if first + done + 1 != count else []
+        rest = [repeated(dealt, count, salts, first + done + 1)] if first + done + 1 != count else []
         return concatenated([*parts, *rest], salts=False)
 
     table = FunctionTable(length, lambda rows: read_from(read, *np.divmod(rows, each)), table_at(first).row_bytes)
@@ -172,6 +172,13 @@ def first_rows(table: Table, count: int) -> Table:
 
 def later_rows(table: Table, count: int) -> Table:
     return IndexedTable(table, table.length - count, lambda rows: rows + count)
+
+
+def numbered(table: Table, epoch: int) -> Table:
+    def read(rows: Array) -> Stream:
+        return noting_positions(table.read(rows), epoch, lambda start, stop: rows[start:stop])
+
+    return FunctionTable(table.length, read, table.row_bytes)
 
 
 def picked(table: Table, positions: Array) -> Table:

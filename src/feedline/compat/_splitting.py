@@ -204,6 +204,8 @@ def _part(node: n.Node, start: int, stop: int | None, epoch: int) -> n.Node:
     match node:
         case n.Take():
             return _part(node.input, start, node.count if stop is None else min(stop, node.count), epoch)
+        case n.Numbered():
+            return node.with_children([_part(node.input, start, stop, epoch)])
         case n.Skip():
             return _part(node.input, start + node.count, None if stop is None else stop + node.count, epoch)
         case n.OneToOne() | n.Batch():

@@ -65,15 +65,21 @@ def resize_exactly(image: Array, size: Sequence[int], *, bicubic: bool) -> Array
 
 def warp(image: Array, move: Affine, size: Sequence[int], method: str, fill: Sequence[float]) -> Array:
     """`size` is the height and width. `method` is "nearest", "bilinear" or "bicubic". `fill` has each channel."""
-    back, color = move.inverse(), np.array(fill).astype(image.dtype)
-    out = new_array((*size, *image.shape[2:]), image.dtype)
-    if method == "nearest" or image.dtype == np.uint8:
-        core_augment.warp(_as_bytes(image), back, _METHODS.index(method), color.tobytes(), _as_bytes(out))
-    else:
-        for channel, level in enumerate(color.tolist()):
-            plane = _with_pillow(np.atleast_3d(image)[..., channel].astype(np.float32), back, size, method, level)
-            np.atleast_3d(out)[..., channel] = rounded(plane, image.dtype)
+    if method != "nearest" and image.dtype != np.uint8:
+        return warp_with_pillow(image, move, size, method, fill)
+    out, color = new_array((*size, *image.shape[2:]), image.dtype), np.array(fill).astype(image.dtype)
+    core_augment.warp(_as_bytes(image), move.inverse(), _METHODS.index(method), color.tobytes(), _as_bytes(out))
     return out
+
+
+def warp_with_pillow(image: Array, move: Affine, size: Sequence[int], method: str, fill: Sequence[float]) -> Array:
+    """Like `warp`, but slower, and it rounds as Pillow does."""
+    back, color = move.inverse(), np.array(fill).astype(image.dtype).tolist()
+    if image.dtype == np.uint8 and image.shape[2:] == (3,):
+        return _with_pillow(image, back, size, method, tuple(color)).copy()
+    planes = np.atleast_3d(image).transpose(2, 0, 1).astype(np.float32)
+    moved = [_with_pillow(plane, back, size, method, level) for plane, level in zip(planes, color)]
+    return rounded(np.dstack(moved), image.dtype).reshape(*size, *image.shape[2:])
 
 
 def _as_bytes(image: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Which random transforms draw alike. Each expectation but the last two is what MindSpore 2.10 does."""
+"""Which random transforms draw alike: all that do in MindSpore 2.10, but for those of unlike kinds."""
 
 import random
 
@@ -174,3 +174,45 @@ def test_unlike_transforms_and_the_parts_of_a_list_draw_apart():
     assert len(set(corners(source("image").map(flips), "image"))) == 4
     nested = transforms.RandomApply([vision.HorizontalFlip(), transforms.RandomApply([vision.VerticalFlip()])])
     assert len(set(corners(source("image").map(nested), "image"))) == 3
+
+
+def first_rows(count):
+    return source("image").take(count)
+
+
+SAME_POSITIONS = {
+    "skip": lambda: (source("image") + first_rows(3)).skip(3),
+    "concat": lambda: first_rows(5) + first_rows(ROWS - 5),
+    "filter": lambda: (first_rows(1).map(np.zeros_like) + source("image")).filter(np.any),
+    "sampler": lambda: ds.NumpySlicesDataset({"image": PIXELS[None]}, sampler=[0] * ROWS),
+    "shuffled": lambda: ds.NumpySlicesDataset({"image": np.stack([PIXELS] * ROWS)}),
+    "generator": lambda: ds.GeneratorDataset(lambda: iter([PIXELS] * (ROWS + 1)), "image").skip(1),
+}
+
+
+@pytest.mark.parametrize("images", SAME_POSITIONS.values(), ids=SAME_POSITIONS)
+def test_seeded_draws_follow_the_position_at_the_map(images):
+    ds.config.set_seed(1)
+    assert_aligned(pairs := ds.zip((images().map(crop()), source("mask").map(crop()))))
+    rows, resumed = iter(native := pairs.to_feedline().epoch(0)), iter(native)
+    for _ in range(7):
+        next(rows)
+    resumed.load_state_dict(rows.state_dict())
+    assert corners(resumed, "image") == corners(pairs, "mask")[7:]
+
+
+@pytest.mark.parametrize("finish", [lambda rows: rows, lambda rows: rows.skip(1)], ids=["streamed", "by position"])
+def test_a_repeat_between_two_maps_keeps_them_aligned_and_draws_anew(finish):
+    ds.config.set_seed(1)
+    rows = source("image", "mask").map(crop(), "image").repeat(2).map(crop(), "mask")
+    assert_aligned(finish(rows))
+    assert corners(rows, "image")[:ROWS] != corners(rows, "image")[ROWS:]
+
+
+def test_the_parts_of_a_shuffled_dataset_draw_anew_and_stay_aligned():
+    ds.config.set_seed(1)
+    rows = source("image", "mask").shuffle(ROWS).map(crop(), "image").map(crop(), "mask")
+    for part in rows.take(10), rows.skip(10):
+        assert_aligned(part)
+        epochs = part.create_dict_iterator(num_epochs=2, output_numpy=True)
+        assert sorted(corners(epochs, "image")) != sorted(corners(epochs, "image"))

@@ -61,7 +61,7 @@ def load(plan: n.Node, given: Saved | Sequence[Saved], worker: Worker | None, al
     ours = fmt.layout_of(merged(plan))
     state = next((each for each in states if each["ranks"] in (ours["ranks"], properties.ranks(plan))), states[0])
     if state["version"] != VERSION:
-        migration.load(migration.released_plan(plan, worker), state)
+        migration.load(plan, worker, state)
         return Start(state["epoch"], state["position"], state["ended"], version=state["version"])
     plan = merged(plan)
     fmt.check_identity(plan, state, states, worker)

@@ -14,13 +14,14 @@ from feedline._columns.block import Block, user_error_row
 from feedline._columns.column import Array, has_absent, new_array
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.packed import holding
-from feedline._columns.row_ids import row_keys
+from feedline._columns.row_ids import position_keys, row_keys
 from feedline._columns.schema import Field, require_columns, type_string
 from feedline._columns.step import BlockStep, Step
 from feedline._columns.text import Stored, plain
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.column_names import renamed
+from feedline._plan.seeds import PositionSeed
 from feedline._runtime.stream import Context, Stream
 from feedline._runtime.task_sizer import TaskSizer
 from feedline._runtime.threads import in_parallel
@@ -104,13 +105,18 @@ class _OnColumn(BlockStep):
 
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step, context.batch_hint) if isinstance(node, n.Transform) else node.step
-    seeds = [derive_seed(seed, context.epoch) for seed in node.seeds]
+    seeds = [seed if isinstance(seed, PositionSeed) else derive_seed(seed, context.epoch) for seed in node.seeds]
     sizer, by_content = TaskSizer(step.fewest_rows), isinstance(node, n.Transform) and node.by_content
     allocator = _OutputAllocator(step, context.batch_hint, context.batch_start)
 
+    def keys_of(block: Block, seed: int) -> Array:
+        if isinstance(seed, PositionSeed):
+            return position_keys(block.row_ids, seed)
+        return row_keys(block.row_ids, seed, by_content=by_content)
+
     def applied(out: dict[str, Array], block: Block) -> Block:
         if step.random:
-            keys = np.array([row_keys(block.row_ids, seed, by_content=by_content) for seed in seeds])
+            keys = np.array([keys_of(block, seed) for seed in seeds])
         else:
             keys = np.zeros((len(seeds), len(block)), np.uint64)
         # After an error the block comes again in parts, which have no place in the batch.

@@ -221,7 +221,7 @@ def concat(openers: Sequence[Opener], state: State) -> Stream:
 
 def repeat(node: n.Repeat, context: Context, open_plan: OpenPlan, state: State) -> Stream:
     def repetition(number: int, inner: State) -> Stream:
-        return resalted(open_plan(node.input, context.repetition(number, node.count), inner), number)
+        return resalted(open_plan(node.input, context.repetition(number, node.count), inner), number * node.salts)
 
     # After the ranks have changed, dealing may start again in a later repetition.
     sites = properties.sites(node)

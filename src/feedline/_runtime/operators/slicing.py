@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from feedline._columns.block import State
-from feedline._runtime.stream import Opener, Stream, counted, drop_rows, get, nested, spread_checkpoint
+from feedline._runtime.stream import (
+    Opener,
+    Stream,
+    counted,
+    drop_rows,
+    get,
+    nested,
+    noting_positions,
+    spread_checkpoint,
+)
 
 
 def take(open_input: Opener, count: int, state: State) -> Stream:
@@ -20,6 +31,12 @@ def take(open_input: Opener, count: int, state: State) -> Stream:
 def skip(open_input: Opener, count: int, state: State) -> Stream:
     # Any state but the first lies past the skipped rows.
     return map(nested, drop_rows(open_input(get(state, "input")), 0 if state else count))
+
+
+def number(open_input: Opener, epoch: int, state: State) -> Stream:
+    done = get(state, "rows", 0)
+    blocks = counted(open_input(get(state, "input")), done)
+    return noting_positions(blocks, epoch, lambda start, stop: np.arange(done + start, done + stop))
 
 
 def replay(stream: Stream, state: State) -> Stream:

@@ -12,13 +12,12 @@ import itertools
 import random
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Array, Draws, derive_seed, migration, mix, properties
+from feedline._internal import Array, Draws, PositionSeed, derive_seed, migration, mix, properties
 from feedline._internal import nodes as n
 from feedline.compat._bridge import AddKeys
 from feedline.compat.mindspore import _seeds
@@ -53,7 +52,7 @@ def _from_random(kind: int) -> int:
 
 
 def _outside_rows(kind: int) -> int:
-    return _seeds.drawn() if _seeds.chosen is None else derive_seed(_seeds.chosen, kind)
+    return _seeds.drawn() if _seeds.chosen is None else derive_seed(_seeds.chosen, _item.get(), kind)
 
 
 class Keys(NamedTuple):
@@ -78,20 +77,23 @@ class Keys(NamedTuple):
 OUTSIDE_ROWS = Keys()
 _current = ContextVar("keys", default=OUTSIDE_ROWS)
 current = _current.get
+_item = ContextVar("item", default=-1)
 
 
 def for_item(number: int, function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Call a source, so that the transforms that it calls agree within an item, and differ between items."""
-    if _seeds.chosen is None:
+    token = _item.set(number)
+    try:
         return function(*arguments)
-    return Keys(partial(derive_seed, _seeds.chosen, number)).run(function, *arguments)
+    finally:
+        _item.reset(token)
 
 
 class Seeding(enum.Enum):
     """How a stage's keys follow from the row."""
 
     SHARED = enum.auto()
-    """By the seed and the epoch alone, so that every such stage of every dataset has the same ones."""
+    """By the seed, the epoch and the row's position, so that every such stage of every dataset has the same ones."""
     OWN = enum.auto()
     RELEASED = enum.auto()
     """As in 0.1.0, for the rest of an epoch that it saved."""
@@ -99,7 +101,8 @@ class Seeding(enum.Enum):
     def fields(self, plan: n.Node, seed: int) -> dict[str, Any]:
         """Those of a random stage that follows this plan."""
         if self is Seeding.SHARED:
-            return {"seeds": (derive_seed("shared", _seeds.chosen or 0),), "draws": Draws(seeded=True, salted=False)}
+            shared = PositionSeed(derive_seed("shared", _seeds.chosen or 0))
+            return {"seeds": (shared,), "draws": Draws(seeded=True, salted=False)}
         plan = migration.released_plan(plan, None) if self is Seeding.RELEASED else plan
         return {"seeds": (derive_seed("step", seed, properties.random_steps(plan)),), "draws": Draws(seeded=False)}
 
@@ -112,6 +115,15 @@ class Seeding(enum.Enum):
 
 class _AddKeys(n.RandomStep, n.Compute):
     """Its seeds are salted as a transform's are."""
+
+
+def numbered(node: n.Node) -> n.Node:
+    """The input for `SHARED` stages. Maps with only other maps and repeats between them find the same positions."""
+    if isinstance(node, n.Repeat):
+        return dataclasses.replace(node, input=numbered(node.input), salts=False)
+    if isinstance(node, n.OneToOne):
+        return node.with_children([numbered(node.input)])
+    return node if isinstance(node, n.Numbered) else n.Numbered(node)
 
 
 def for_new_pass(rows: fl.Dataset) -> fl.Dataset:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import feedline as fl
-from feedline._internal import Files, LineSource, TextDecoder, TFRecordSource, check_distinct, select_fields
+from feedline._internal import Files, LineSource, TextDecoder, TFRecordSource, check_distinct, migration, select_fields
 from feedline._internal import nodes as n
 from feedline.compat._bridge import take_rows
 from feedline.compat.mindspore._failures import PipelineError
@@ -87,6 +89,8 @@ class TextFileDataset(FileListDataset):
 class CSVDataset(FileListDataset):
     """The rows of CSV files. A column is text, unless its entry in `column_defaults` is an int or a float."""
 
+    _keep_empty = True
+
     def __init__(
         self,
         dataset_files: Files,
@@ -111,15 +115,21 @@ class CSVDataset(FileListDataset):
         self._types = [_CSV_TYPES[type(default)] for default in column_defaults or ()]
         self.column_names = self._columns = names_of(column_names) or None
 
+    def _build(self) -> fl.Dataset:
+        rows, released = super()._build(), copy.copy(self)
+        # 0.1.0 passed over rows of only delimiters. The copy must not keep the plan alive.
+        released._keep_empty, released._built, released._exported = False, {}, None
+        migration.note_released_form(rows._plan, functools.cache(lambda: FileListDataset._build(released)._plan))
+        return rows
+
     def _options(self) -> Options:
         from feedline._internal import Options
 
         delimiter, names = self.field_delim, tuple(self.column_names or ()) or None
         # No argument here could vouch for quotes, so they are doubted only where they take in tabs.
         sure = delimiter != "\t"
-        return Options(
-            delimiter, not names, names, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure, keep_empty=True
-        )
+        options = Options(delimiter, not names, names, 0, True, ".", "utf-8", keep_padding=True, sure_of_quotes=sure)
+        return dataclasses.replace(options, keep_empty=self._keep_empty)
 
     def _find_columns(self) -> list[str]:
         from feedline._internal import own_names, read_layout

@@ -26,7 +26,7 @@ def zipped(inputs: Sequence[fl.Dataset]) -> fl.Dataset:
         # It stops at a split, whose other part must find the same order.
         if isinstance(node, n.BufferShuffle):
             return replace(node, input=paired(node.input, later + 1), seed=seeds.setdefault(later, node.seed))
-        passes_on = isinstance(node, n.OneToOne | n.Batch | n.Repeat)
+        passes_on = isinstance(node, n.OneToOne | n.Numbered | n.Batch | n.Repeat)
         return node.with_children([paired(node.children[0], later)]) if passes_on else node
 
     plain = fl.zip(inputs, strict=False)

@@ -5,15 +5,22 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import feedline as fl
-from feedline._internal import Row, migration
+from feedline._internal import Row, Step, migration
 from feedline.compat._run import state
 from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError
-from feedline.compat.mindspore.dataset._draws import ByKind, Keys, Seeding, in_turn
-from feedline.compat.mindspore.dataset._operation import Implementation, TensorOperation, call_in_turn, to_pil
+from feedline.compat.mindspore.dataset._draws import ByKind, Keys, Seeding, in_turn, numbered
+from feedline.compat.mindspore.dataset._operation import (
+    Implementation,
+    TensorOperation,
+    as_released,
+    call_in_turn,
+    to_pil,
+)
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
 from feedline.compat.mindspore.dataset._workers import Workers
 
@@ -59,12 +66,14 @@ def mapped(
     if workers.processes and state.active() and (called := [place for place, each in enumerate(native) if not each]):
         # MindSpore's worker runs the whole list, so all its functions draw from one generator.
         native[called[0] : called[-1]] = [False] * (called[-1] - called[0])
+    released = _stages(rows, _as_released(operations, able), inputs, outputs, seed, workers)
+    if _seeds.chosen is not None and (not all(native) or any(map(_is_random, operations))):
+        rows = fl.Dataset(numbered(rows._plan))
     if 1 < len(inputs) == len(outputs) and all(map(_is_random_in_c, operations)):
         made = _transformed(rows, inputs, list(_planned(operations, [True] * len(operations), False)), seed)
         made = made if list(inputs) == list(outputs) else made.rename(dict(zip(inputs, outputs)))
     else:
         made = _stages(rows, _planned(operations, native, workers.processes), inputs, outputs, seed, workers)
-    released = _stages(rows, _as_released(operations, able), inputs, outputs, seed, workers)
     migration.note_released_form(made._plan, released._plan)
     return made
 
@@ -152,18 +161,21 @@ def _stages(
             # A function may call transforms too.
             if seeding is not Seeding.RELEASED and _seeds.chosen is not None:
                 rows = Seeding.SHARED.with_keys(rows, _SHARED_KEY, seed)
-            rows = workers.map(rows, _RowCall(operations, inputs, names), number // 2)
+            call = _RowCall(operations, inputs, names)
+            rows = workers.map(rows, partial(as_released, call) if seeding is Seeding.RELEASED else call, number // 2)
         inputs = names
     return rows
 
 
+def _steps_of(operation: TensorOperation, seeding: Seeding) -> Sequence[Step]:
+    if seeding is Seeding.RELEASED:
+        return operation._released_steps or ()
+    return (operation._sharing_steps if seeding is Seeding.SHARED else operation._steps) or ()
+
+
 def _transformed(rows: fl.Dataset, columns: Sequence[str], run: Sequence[_Planned], seed: int) -> fl.Dataset:
     """Every column gets the same draws."""
-    steps = [
-        (step, seeding)
-        for operation, _, seeding in run
-        for step in (operation._sharing_steps if seeding is Seeding.SHARED else operation._steps)
-    ]
+    steps = [(step, seeding) for operation, _, seeding in run for step in _steps_of(operation, seeding)]
     if not steps:
         return rows
     plan, fields = rows._plan, dict[int, dict[str, Any]]()

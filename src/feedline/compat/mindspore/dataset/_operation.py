@@ -6,8 +6,9 @@ import enum
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,12 +17,26 @@ from feedline.compat.mindspore._failures import running
 from feedline.compat.mindspore.dataset import _draws
 from feedline.compat.mindspore.dataset._values import from_user, to_numpy
 
+_Result = TypeVar("_Result")
+
 
 class Implementation(enum.IntEnum):
     """The form in which MindSpore runs a transform: C on arrays, or PY, which is mostly on PIL images."""
 
     C = 0
     PY = 1
+
+
+finishing_released = ContextVar("finishing_released", default=False)
+"""Whether the row belongs to an epoch that 0.1.0 began, whose warps rounded otherwise."""
+
+
+def as_released(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    token = finishing_released.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        finishing_released.reset(token)
 
 
 def is_pil(value: Any) -> bool:
@@ -104,6 +119,10 @@ class TensorOperation:
     @property
     def _sharing_steps(self) -> Sequence[Step] | None:
         """The steps, for keys that every transform is given. They draw as `ByKind` would have them."""
+        return self._steps
+
+    @property
+    def _released_steps(self) -> Sequence[Step] | None:
         return self._steps
 
     def _on_arrays(self) -> TensorOperation | None:

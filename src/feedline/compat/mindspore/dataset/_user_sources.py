@@ -12,8 +12,19 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from feedline._internal import Block, IndexedSource, IteratedSource, Padding, Row, as_value, whole
+from feedline._internal import (
+    Block,
+    IndexedSource,
+    IteratedSource,
+    Padding,
+    Row,
+    as_value,
+    migration,
+    properties,
+    whole,
+)
 from feedline._internal import nodes as n
+from feedline.compat.mindspore import _seeds
 from feedline.compat.mindspore._failures import PipelineError
 from feedline.compat.mindspore.common.dtype import pytype_to_dtype
 from feedline.compat.mindspore.dataset._base import MappableDataset
@@ -43,10 +54,10 @@ class _Named:
 
     def row(self, item: Any) -> Row:
         several = isinstance(item, tuple) or (isinstance(item, list) and (len(self._names) > 1 or _boxes_array(item)))
-        values = [from_user(value) for value in (item if several else (item,))]
+        values = list(map(from_user, item)) if several else [from_user(item)]
         if len(values) != len(self._names):
             raise PipelineError(f"the source gave {len(values)} values for the columns {list(self._names)}")
-        for name, value, wanted in zip(self._names, values, self._types):
+        for name, value, wanted in zip(self._names, values, self._types) if self._types else ():
             if (found := pytype_to_dtype(np.asarray(value).dtype)) is not wanted:
                 raise PipelineError(f"column_types says that {name!r} is {wanted}, but the source gave {found}")
         return dict(zip(self._names, values))
@@ -57,7 +68,8 @@ class _Indexed(_Named):
         return len(self._source)
 
     def __getitem__(self, index: int) -> Row:
-        return self.row(for_item(index, operator.getitem, self._source, index))
+        source = self._source
+        return self.row(source[index] if _seeds.chosen is None else for_item(index, operator.getitem, source, index))
 
     def at(self, row: Row) -> Row:
         return self[int(row["id"])]
@@ -67,11 +79,20 @@ class _Iterated(_Named):
     def __iter__(self) -> Iterator[Row]:
         source, count = self._source, 0
         items = iter(source if isinstance(source, Iterable) else source())
-        while (item := for_item(count, next, items, _END)) is not _END:
+        if _seeds.chosen is not None:
+            items = _each_for_its_item(items)
+        for item in items:
             count += 1
             yield self.row(item)
         if isinstance(source, Sized) and count != len(source):
             raise PipelineError(f"the source gave {count} rows, but its __len__ says {len(source)}")
+
+
+def _each_for_its_item(items: Iterator[Any]) -> Iterator[Any]:
+    for number in itertools.count():
+        if (item := for_item(number, next, items, _END)) is _END:
+            return
+        yield item
 
 
 class _SizedSource(IteratedSource):
@@ -153,9 +174,12 @@ def _replayable(source: Any) -> Any:
 
 def _indexed(rows: _Indexed, workers: Workers) -> fl.Dataset:
     only_looks_up = type(rows._source) in (list, tuple, range, np.ndarray)
+    source = IndexedSource(rows, rows._source)
     if only_looks_up or not workers.parallel:
-        return read(IndexedSource(rows, rows._source))
-    return workers.map(fl.range(len(rows)), rows.at)
+        return read(source)
+    numbers = fl.range(len(rows))
+    migration.note_single_reader(properties.sources(numbers._plan)[0], source)
+    return workers.map(numbers, rows.at)
 
 
 def _declared(schema: Any) -> tuple[list[str], list[Any]]:

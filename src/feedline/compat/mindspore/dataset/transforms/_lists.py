@@ -15,6 +15,7 @@ from feedline.compat.mindspore.dataset._operation import (
     ArrayStep,
     Implementation,
     TensorOperation,
+    as_released,
     call_in_turn,
     flattened,
 )
@@ -91,6 +92,13 @@ class RandomList(_TransformList):
     @property
     def _sharing_steps(self) -> Sequence[Step] | None:
         return [ArrayStep(self._apply_sharing, _random=True)]
+
+    @property
+    def _released_steps(self) -> Sequence[Step] | None:
+        return [ArrayStep(self._apply_released, _random=True)]
+
+    def _apply_released(self, value: Any, key: int) -> Any:
+        return as_released(self._apply_to_row, value, key)
 
     def _apply_to_row(self, value: Any, key: int) -> Any:
         return _draws.Keys(source := _draws.in_turn(key), source).run(self._apply, value)

@@ -25,7 +25,7 @@ from feedline._internal import (
     within,
 )
 from feedline.compat.mindspore.dataset._draws import ByKind
-from feedline.compat.mindspore.dataset._operation import TensorOperation, is_pil, to_pil
+from feedline.compat.mindspore.dataset._operation import TensorOperation, as_released, is_pil, to_pil
 from feedline.compat.mindspore.dataset.vision._images import PilImage, as_lazy_image, is_native, joined
 
 Draws = Sequence[float]
@@ -67,6 +67,10 @@ class VisionOp(TensorOperation):
     @property
     def _sharing_steps(self) -> Sequence[Step] | None:
         return [_VisionStep((self,), self._native(), {0: self._kind} if self._draws else {})]
+
+    @property
+    def _released_steps(self) -> Sequence[Step] | None:
+        return [_ReleasedStep((self,), self._native())]
 
     def _on_arrays(self) -> TensorOperation | None:
         return _ThroughPillow(self)
@@ -223,10 +227,15 @@ class _VisionStep(Step):
         if not (fused := native and self._native._fuse(native)):
             return None
         kinds = {len(self._transforms) + place: kind for place, kind in following._kinds.items()}
-        return _VisionStep(self._transforms + following._transforms, fused, self._kinds | kinds)
+        return type(self)(self._transforms + following._transforms, fused, self._kinds | kinds)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self._transforms))
+
+
+class _ReleasedStep(_VisionStep):
+    def _apply_into(self, column: Column, keys: Array, out: Array | None) -> Column:
+        return as_released(super()._apply_into, column, keys, out)
 
 
 def _as_column(values: list[Any], out: Array | None) -> Column:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from feedline._internal import Affine as AffineMap
-from feedline._internal import Array, LazyImages, flag, number, positive, warp, within
+from feedline._internal import Array, LazyImages, flag, number, positive, warp, warp_with_pillow, within
 from feedline.compat.mindspore._failures import unsupported
+from feedline.compat.mindspore.dataset._operation import finishing_released
 from feedline.compat.mindspore.dataset.vision._arguments import (
     Inter,
     fill_color,
@@ -35,7 +36,8 @@ class Warping(Transform):
         self._method, self._fill = _METHODS[resample], fill_color(fill_value)
 
     def _warped(self, pixels: Array, move: AffineMap, size: Sequence[int]) -> Array:
-        return warp(pixels, move, size, self._method, for_channels(self._fill, np.atleast_3d(pixels).shape[2]))
+        kernel = warp_with_pillow if finishing_released.get() else warp
+        return kernel(pixels, move, size, self._method, for_channels(self._fill, np.atleast_3d(pixels).shape[2]))
 
     def _moved(self, pixels: Array, degrees: float = 0, **how: Any) -> Array:
         height, width = pixels.shape[:2]
