@@ -18,7 +18,7 @@ from feedline._arguments import (
     whole,
     within,
 )
-from feedline._columns.block import Block, Row, State
+from feedline._columns.block import Block, Row, State, concat_blocks
 from feedline._columns.builder import as_value, column_of
 from feedline._columns.cast import cast_exactly
 from feedline._columns.collate import Padding, collate, full_of_padding, is_dense, padded

@@ -656,7 +656,7 @@ REFUSED = [
     (lambda: Dataset.from_generator(itertools.count, tf.int64), "from_generator"),
     (lambda: numbers(lambda n: tf.math.digamma(float(n))), "Digamma"),
     (lambda: numbers(lambda n: tf.io.decode_jpeg(tf.as_string(n), try_recover_truncated=True)), "try_recover"),
-    (lambda: numbers(lambda n: tf.random.uniform([], seed=1)), "seeded random"),
+    (lambda: numbers(lambda n: tf.random.gamma([], 1.0, seed=1)), "seeded random"),
     (lambda: numbers(lambda n: tf.random.stateless_truncated_normal([], [n, n])), "StatelessTruncatedNormal"),
     (lambda: numbers(lambda n: tf.reduce_sum(FLOATS, n)), "axis"),
     (lambda: numbers(lambda n: tf.strings.regex_replace(tf.as_string(n), "1", r"\3")), "cannot translate"),

@@ -58,7 +58,7 @@ def deferred(node: n.Deferred, context: Context, open_plan: OpenPlan, state: Sta
 def _rest_of(rows: Block, state: State) -> Iterable[Block]:
     """A state is the bare number of rows so far. A sliding window comes here for each row, so it does little."""
     rows = rows.with_checkpoint(int)
-    return [rows] if state is None else drop_rows(iter([rows]), state)
+    return [rows] * bool(len(rows)) if state is None else drop_rows(iter([rows]), state)
 
 
 class _Slot(InputCursor):

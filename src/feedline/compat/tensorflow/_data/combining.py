@@ -105,7 +105,7 @@ def interleave(
 def _inner_dataset(row: Block) -> n.Node | Block:
     dataset = cast(base.Bound, next(iter(row.columns["0"])))
     columns = dataset.columns_at_hand()
-    if not columns or not len(columns[0]) or sum(column.nbytes for column in columns) > _TINY_BYTES:
+    if not columns or sum(column.nbytes for column in columns) > _TINY_BYTES:
         return dataset.native()._plan
     return Block({str(place): column.copy() for place, column in enumerate(columns)}, _row_ids(len(columns[0])).copy())
 

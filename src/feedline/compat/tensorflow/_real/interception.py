@@ -31,6 +31,7 @@ _NEEDS_REAL_STAGES = re.compile(
     "AutoShard|ComputeBatchSize|DatasetToGraph|DatasetFingerprint|GetElementAtIndex|GlobalShuffle|RegisterDataset"
     "|SerializeIterator|DeserializeIterator|SnapshotDataset"
 )
+_REOPENING_STAGE = re.compile(r"\w*(Repeat|FlatMap|Interleave)Dataset")
 # What AutoGraph and the strategies make of a loop is not the program's.
 _ADDED_STAGE = re.compile(r"(?!Reduce|Scan|TakeWhile|Options|Generator|Prefetch)\w+Dataset(V\d)?")
 
@@ -137,6 +138,9 @@ def _for_function(variant: Any, ops: set[str]) -> Any:
         return variant
     if needs := sorted(filter(_NEEDS_REAL_STAGES.match, ops)):
         routing.fall_back(variant, f"a tf.function uses {needs[0]}")
+        return routing.on_tensorflow(variant)
+    if any(map(_REOPENING_STAGE.match, ops)) and routing.has_counted_draws(variant):
+        routing.fall_back(variant, "a tf.function may repeat its map with seeded random numbers")
         return routing.on_tensorflow(variant)
     added = any(map(_ADDED_STAGE.fullmatch, ops))
     return _for_any_reader(variant, "TensorFlow runs the stages that a tf.function adds" if added else "")

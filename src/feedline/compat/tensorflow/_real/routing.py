@@ -14,7 +14,7 @@ from feedline._internal import Reader, feed_variant, reader_variant
 from feedline.compat._run import reporting
 from feedline.compat.tensorflow._real.passes import StageFeed, beneath, count_real_pass, feed_of, repeats
 from feedline.compat.tensorflow._real.recording import INPUTS, Stage, stage_of
-from feedline.compat.tensorflow._real.translation import Untranslatable
+from feedline.compat.tensorflow._real.translation import Untranslatable, counts_calls, difference
 
 # These keep nothing from one iterator to the next, so each iterator can have its own copy of them.
 _REPLAYABLE = re.compile(
@@ -65,13 +65,24 @@ def route(variant: Any, note: str = "") -> Route | None:
         tail.insert(0, stage)
     assert feed is not None
     if failed is None:
-        reporting.ran(stage.place, titles(variant), note)
+        reporting.ran(stage.place, titles(variant), _with_difference(note, stage))
     else:
         where = f"feedline up to {stage.title}, then TensorFlow"
-        reporting.fell_back(failed.place, titles(variant), where, str(failed.history.refusal))
+        reporting.fell_back(failed.place, titles(variant), where, _with_difference(str(failed.history.refusal), stage))
     for stage in beneath(each):
         stage.history.first_run_on = stage.history.first_run_on or "feedline"
     return Route(feed, each, tail)
+
+
+def _with_difference(text: str, stage: Stage) -> str:
+    return "; ".join(filter(None, [text, difference(stage)]))
+
+
+def has_counted_draws(variant: Any) -> bool:
+    """Whether seeded draws would go on from one repetition to the next, which feedline must then make itself."""
+    if (stage := stage_of(variant)) is not None:
+        _feed(stage, variant)
+    return any(map(counts_calls, beneath(variant)))
 
 
 def fall_back(variant: Any, reason: str, place: str | None = None) -> None:
@@ -93,7 +104,7 @@ def _chain(variant: Any) -> list[tuple[Stage, Any]]:
 
 def _is_replayable(stage: Stage, variant: Any) -> bool:
     """A finite repeat ends with an iterator that feedline would never hear of, but that a seeded shuffle counts."""
-    counted = stage.op == "RepeatDataset" and any(map(_is_seeded, repeats(variant)))
+    counted = stage.op == "RepeatDataset" and (any(map(_is_seeded, repeats(variant))) or has_counted_draws(variant))
     return bool(_REPLAYABLE.match(stage.op)) and not counted
 
 

@@ -28,15 +28,19 @@ def note_batches(size: Any) -> None:
         traits.note(Trait.BATCHED)
 
 
+def python_counts() -> bool:
+    """Whether Python's time for each element is a reason to fall back. With `--strict`, slow is better than refused."""
+    return not (state.current and state.current.strict) and Trait.HEAVY not in traits.context().traits
+
+
 def refuse_if_slower(arguments: Sequence[Any], results: Sequence[Any], *, by_row: bool = False) -> None:
-    """`by_row` is for a function that never gets a block. With `--strict`, slow is better than refused."""
-    own = traits.context().traits
+    """`by_row` is for a function that never gets a block."""
     sizes = (each.shape.num_elements() or 0 for each in arguments if isinstance(each, Tensor))
-    if (state.current and state.current.strict) or Trait.HEAVY in own or max(sizes, default=0) >= _LARGE_TENSOR:
+    if not python_counts() or max(sizes, default=0) >= _LARGE_TENSOR:
         return
     nodes = needed(part for result in results for part in getattr(result, "_parts", [result]))
     # A batch shares each call among its elements, but a loop in the function is likely to go over them.
-    counted = [node for node in nodes if _is_loop(node)] if Trait.BATCHED in own else nodes
+    counted = [node for node in nodes if _is_loop(node)] if Trait.BATCHED in traits.context().traits else nodes
     if _calls(counted, by_row) > _CALLS_PER_ELEMENT + len(nodes) / _OPERATIONS_PER_CALL:
         raise Untranslatable("its function has many steps that feedline takes for one row at a time, and more slowly")
 

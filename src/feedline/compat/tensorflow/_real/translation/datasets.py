@@ -16,7 +16,17 @@ from feedline.compat.tensorflow._data import batching, selecting, windows
 from feedline.compat.tensorflow._data.base import AUTOTUNE, DatasetNode
 from feedline.compat.tensorflow._data.dataset import Dataset, public
 from feedline.compat.tensorflow._graph import dtypes, nest
-from feedline.compat.tensorflow._real.translation import costs, failed_elements, parsing, seeded, sources, traits
+from feedline.compat.tensorflow._real.translation import (
+    costs,
+    counted_draws,
+    failed_elements,
+    parsing,
+    private_names,
+    seeded,
+    small_datasets,
+    sources,
+    traits,
+)
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.graphs import Graph
 from feedline.compat.tensorflow._real.translation.operations import Table, fixed, known
@@ -37,6 +47,9 @@ def as_stage(name: str, entry: Callable[..., Any]) -> Callable[..., Any]:
         with traits.stage(inputs) as own:
             own.salt = _depth(inputs[0]) if inputs else 0
             dataset = _flat(entry(*inputs, **attributes))
+            counted_draws.check(name, dataset)
+            if own.in_function:
+                small_datasets.give_at_hand(dataset)
             if Trait.FAILS in own.traits and name.partition("Dataset")[0] not in _BLIND_TO_FAILURES:
                 own.traits |= Trait.HOLDS_FAILURES
         # With no lineage, take and skip go by position alone, as TensorFlow's do.
@@ -85,8 +98,11 @@ def _function(
 def _map(dataset: Any, captured: list[Any], calls: Any = None, *, f: Graph) -> Any:
     if not f.work and f.passed_through() == list(range(len(dataset.element_spec))):
         return dataset
-    traits.context().parallel = calls is not None and known(calls) != 1
-    traits.note(Trait.FAILS)
+    own = traits.context()
+    own.parallel = calls is not None and known(calls) != 1 and not private_names.ops_are_deterministic()
+    own.traits |= Trait.FAILS
+    if not own.parallel and counted_draws.is_countable(f):
+        return counted_draws.mapped(dataset, _function(f, captured))
     sides = dataset._inputs if dataset._name == "Zip" else []
     if len(sides) == 2 and any(whole := list(map(_constants, sides))) and not all(whole):
         # Keras cuts windows from an array in this way. As a column, the array would be copied for each of them.
@@ -135,13 +151,13 @@ def _flat_map(dataset: Any, captured: list[Any], *, f: Graph) -> Any:
     reads = len(f.work) == 1 and f.steps[0] in sources.FILE_DATASETS and f.argument_of(f.work[0].inputs[0]) == 0
     if reads and dataset._name == "TensorSlice" and [names.ndim for names in dataset._arguments] == [1]:
         return f([*dataset._arguments, *captured], own_arguments=False)[0]
-    return dataset.flat_map(_function(f, captured, scalar=True))
+    return small_datasets.flattened(dataset, _function(f, captured, scalar=True))
 
 
 def _interleave(dataset: Any, captured: list[Any], cycle: Any, block: Any, calls: Any = None, *, f: Graph) -> Any:
     if known(cycle) == AUTOTUNE:
         cycle = _default_cycle(None if calls is None else fixed(calls, "num_parallel_calls"))
-    return dataset.interleave(_function(f, captured, scalar=True), cycle, block)
+    return small_datasets.flattened(dataset, _function(f, captured, scalar=True), cycle, block)
 
 
 @functools.cache
@@ -203,6 +219,16 @@ def _shuffle_and_repeat(dataset: Any, size: Any, seed: Any, seed2: Any, count: A
     if known(seed) or known(seed2):
         raise Untranslatable("it has shuffle_and_repeat with a seed")
     return _shuffle(dataset, size, seed, seed2, reshuffle_each_iteration=True).repeat(count)
+
+
+def _repeat(dataset: Any, count: Any) -> Any:
+    own = traits.context()
+    if Trait.REPEATS_SEEDED in own.traits:
+        raise Untranslatable("it repeats a repeat of a seeded shuffle, whose order depends on TensorFlow's iterators")
+    # A finite repeat opens its input once more than it reads it, unless it is fused with the shuffle.
+    if Trait.SEEDED in own.traits and (known(count) or 0) > 1 and dataset._name != "Shuffle":
+        own.traits |= Trait.REPEATS_SEEDED
+    return dataset.repeat(count)
 
 
 def _cache(dataset: Any, filename: Any, *_: Any) -> Any:
@@ -272,7 +298,7 @@ DATASETS: Table = {
     "ShuffleDatasetV3": _shuffle,
     "ShuffleAndRepeatDataset": _shuffle_and_repeat,
     "CacheDatasetV2": _cache,
-    "RepeatDataset": Dataset.repeat,
+    "RepeatDataset": _repeat,
     "TakeDataset": Dataset.take,
     "SkipDataset": failed_elements.skip,
     "ShardDataset": failed_elements.shard,

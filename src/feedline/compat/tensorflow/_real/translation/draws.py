@@ -1,7 +1,8 @@
-"""Random operations. Stateless ones give TensorFlow's values, and stateful ones its distributions."""
+"""Random operations. Stateless ones give TensorFlow's values, as do `counted_draws`, and others its distributions."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,28 +10,34 @@ from typing import Any
 from feedline._internal import derive_seed
 from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow import random
-from feedline.compat.tensorflow._real.translation import private_names, traits
+from feedline.compat.tensorflow._image.augmenting import _boxes
+from feedline.compat.tensorflow._ops import philox
+from feedline.compat.tensorflow._ops.random import _normal, _stateful, _uniform
+from feedline.compat.tensorflow._real.translation import counted_draws, traits
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.operations import Table, fixed
 
 
-def layer_seed(seed: int, seed2: int) -> int | None:
+def _layer_seed(seed: int, seed2: int) -> int | None:
     """The layer's seed for a stateful operation. Two with the same seeds in one function draw alike."""
     if not (seed or seed2):
         return None
     context = traits.context()
-    if not context.parallel or private_names.ops_are_deterministic():
-        refuse_reproducible_draws()
+    # With a seed and one call at a time, TensorFlow draws the same values in every run. The layer's are others.
+    if not context.parallel:
+        raise Untranslatable("its function draws seeded random numbers in a way that only TensorFlow repeats")
+    context.traits |= traits.Trait.OTHER_DRAWS
     return derive_seed(seed % 2**64, seed2 % 2**64, context.salt)
 
 
-def refuse_reproducible_draws() -> None:
-    """With a seed and one call at a time, TensorFlow draws the same values in every run. The layer's are others."""
-    raise Untranslatable("its function draws seeded random numbers in a fixed order, which only TensorFlow repeats")
+def _is_counted(seed: int, seed2: int) -> bool:
+    return bool(seed or seed2) and traits.context().call is not None
 
 
-def _floats(draw: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda shape, *, dtype, seed, seed2: draw(shape, dtype=dtype, seed=layer_seed(seed, seed2))
+def _state(shape: Any, seed: int, seed2: int) -> Any:
+    if _is_counted(seed, seed2):
+        return counted_draws.state(seed, seed2, counted_draws.stride_for(shape))
+    return _stateful(_layer_seed(seed, seed2))
 
 
 def _box(
@@ -48,7 +55,10 @@ def _box(
     settings = covered, aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
     if stateless_seed:
         return layer.image.stateless_sample_distorted_bounding_box(size, boxes, stateless_seed[0], *settings)
-    return layer.image.sample_distorted_bounding_box(size, boxes, layer_seed(seed, seed2), *settings)
+    if _is_counted(seed, seed2):
+        sample = _boxes(lambda state: functools.partial(_uniform, state, maxval=None))
+        return sample(size, boxes, counted_draws.state(seed, seed2, max_attempts), *settings)
+    return layer.image.sample_distorted_bounding_box(size, boxes, _layer_seed(seed, seed2), *settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +85,25 @@ def _stateless_choice(logits: Any, count: Any, seed: Any, *, output_dtype: Any) 
 
 
 OPERATIONS: Table = {
-    "RandomUniform": _floats(random.uniform),
-    "RandomStandardNormal": _floats(random.normal),
-    "TruncatedNormal": _floats(random.truncated_normal),
-    "RandomUniformInt": lambda shape, low, high, *, seed, seed2: random.uniform(
-        shape, low, high, low.dtype, layer_seed(seed, seed2)
+    "RandomUniform": lambda shape, *, dtype, seed, seed2: _uniform(_state(shape, seed, seed2), shape, 0, 1, dtype),
+    "RandomUniformInt": lambda shape, low, high, *, seed, seed2: _uniform(
+        _state(shape, seed, seed2), shape, low, high, low.dtype
     ),
-    "RandomShuffle": lambda values, *, seed, seed2: random.shuffle(values, layer_seed(seed, seed2)),
+    "RandomStandardNormal": lambda shape, *, dtype, seed, seed2: _normal(
+        philox.normal, _state(shape, seed, seed2), shape, 0, 1, dtype
+    ),
+    "TruncatedNormal": lambda shape, *, dtype, seed, seed2: random.truncated_normal(
+        shape, dtype=dtype, seed=_layer_seed(seed, seed2)
+    ),
+    "RandomShuffle": lambda values, *, seed, seed2: random.shuffle(values, _layer_seed(seed, seed2)),
     "Multinomial": lambda logits, count, *, output_dtype, seed, seed2: random.categorical(
-        logits, count, output_dtype, layer_seed(seed, seed2)
+        logits, count, output_dtype, _layer_seed(seed, seed2)
     ),
     "RandomGamma": lambda shape, alpha, *, seed, seed2: random.gamma(
-        shape, alpha, None, alpha.dtype, layer_seed(seed, seed2)
+        shape, alpha, None, alpha.dtype, _layer_seed(seed, seed2)
     ),
     "RandomPoissonV2": lambda shape, rate, *, dtype, seed, seed2: random.poisson(
-        shape, rate, dtype, layer_seed(seed, seed2)
+        shape, rate, dtype, _layer_seed(seed, seed2)
     ),
     **dict.fromkeys(("SampleDistortedBoundingBoxV2", "StatelessSampleDistortedBoundingBox"), _box),
     "StatelessRandomGetKeyCounter": lambda seed: [_Seed(seed)] * 2,

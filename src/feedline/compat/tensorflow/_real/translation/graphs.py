@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -34,6 +34,17 @@ class Graph:
     @property
     def steps(self) -> list[str]:
         return [node.type for node in self.work]
+
+    def all_work(self) -> Iterator[tuple[Any, bool]]:
+        """That of inner functions too. With each node, whether TensorFlow runs it as it is, once in every call."""
+        for node in self.work:
+            yield node, True
+            inlined = node.type.endswith("PartitionedCall") and not any(
+                name in node.node_def.attr and node.get_attr(name) for name in ("_XlaMustCompile", "_noinline")
+            )
+            for name in (each.name for each in node.op_def.attr if "func" in each.type):
+                for graph in tf.nest.flatten(self._attribute(node, name)):
+                    yield from ((each, always and inlined) for each, always in graph.all_work())
 
     @staticmethod
     def source_of(tensor: Any) -> Any:

@@ -35,6 +35,7 @@ for _name, _entry in (sources.DATASETS | datasets.DATASETS).items():
     operations.OPERATIONS[_name] = datasets.as_stage(_name, _entry)
 
 _lock = threading.RLock()
+_SEEDED = traits.Trait.SEEDED | traits.Trait.COUNTS_CALLS
 
 
 def translated(stage: Stage) -> layer.data.Dataset:
@@ -54,6 +55,17 @@ def translated(stage: Stage) -> layer.data.Dataset:
     return stage.translation  # type: ignore[no-any-return]
 
 
+def counts_calls(stage: Stage) -> bool:
+    """Whether its translation has seeded draws that would start again if TensorFlow were to repeat it."""
+    return traits.Trait.COUNTS_CALLS in traits.traits_of(stage.translation)
+
+
+def difference(stage: Stage) -> str:
+    """For the report: how its translation's elements differ from what a seed promises, if they do."""
+    differs = traits.Trait.OTHER_DRAWS in traits.traits_of(stage.translation)
+    return "a parallel map draws other seeded random numbers than on TensorFlow" if differs else ""
+
+
 def _translate(stage: Stage) -> Any:
     operations.entry_for(stage.op)
     definition, given = private_names.definition_of(stage.op), stage.arguments
@@ -68,8 +80,8 @@ def _translate(stage: Stage) -> Any:
         value, dtype = given[argument.name], argument.type or None
         several = argument.number_attr or argument.type_list_attr
         inputs.append([_value(each, dtype) for each in value] if several else _value(value, dtype))
-        if "dataset" not in argument.name and traits.Trait.SEEDED in traits.traits_of(inputs[-1]):
-            raise Untranslatable("a dataset with a seeded shuffle is used inside a function or as an element")
+        if "dataset" not in argument.name and _SEEDED & traits.traits_of(inputs[-1]):
+            raise Untranslatable("a dataset with a seeded shuffle or map is used inside a function or as an element")
     [result] = operations.call(definition, inputs, attribute)
     return result
 

@@ -24,6 +24,13 @@ class Trait(enum.Flag):
     URLS = enum.auto()
     SEEDED = enum.auto()
     """Its order depends on how many passes TensorFlow would have started."""
+    REPEATS_SEEDED = enum.auto()
+    COUNTS_CALLS = enum.auto()
+    """A map's seeded draws follow from how often it has been called in the pass."""
+    STOPS_COUNTING = enum.auto()
+    """A later stage may not read that map to its end."""
+    OTHER_DRAWS = enum.auto()
+    """A map has seeded draws, and feedline's are not TensorFlow's."""
     BATCHED = enum.auto()
     HEAVY = enum.auto()
     """An element is so much work that Python's time for each does not count."""
@@ -39,6 +46,8 @@ class Context:
     """Whether TensorFlow calls its function on several elements at once."""
     salt: int = 0
     """Tells it from the other stages of its pipeline, alike in every run."""
+    call: Any = None
+    """The number of the call of its function, as a tensor, where `counted_draws` keeps one."""
 
 
 _current: ContextVar[Context | None] = ContextVar("translation", default=None)
