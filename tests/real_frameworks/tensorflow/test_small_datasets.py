@@ -19,12 +19,37 @@ INNER = {
 @pytest.mark.parametrize("name", INNER)
 def test_their_elements_are_tensorflows(name):
     rows = Dataset.range
-    same(lambda: [list(rows(200).flat_map(INNER[name])), list(rows(20).interleave(INNER[name], 3, 2))])
+    same(lambda: [list(rows(22).flat_map(INNER[name])), list(rows(11).interleave(INNER[name], 3, 2))])
 
 
-def test_an_iterator_resumes_among_them(tmp_path):
+@pytest.mark.parametrize(
+    ("window", "batch"),
+    [((4, 1, 1, True), (4,)), ((3, 7, 2), (3, True)), ((1, 2), (1, True)), ((4, 3), (4,)), ((4, 2, 1, True), (2,))],
+)
+def test_batches_of_windows_are_tensorflows(window, batch):
     def program():
-        rows = iter(Dataset.range(200).flat_map(lambda n: Dataset.from_tensors(n).repeat(n % 4)))
+        # Its rows come in several blocks.
+        rows = Dataset.range(9).concatenate(Dataset.range(9, 11)).concatenate(Dataset.range(11, 30))
+        pairs = rows.map(lambda n: (n, [n, -n])).window(*window)
+        return [
+            list(rows.window(*window).flat_map(lambda each: each.batch(*batch)).repeat(2)),
+            list(pairs.flat_map(lambda a, b: Dataset.zip(a.batch(*batch), b.batch(*batch)))),
+            list(pairs.flat_map(lambda a, b: Dataset.zip(b.batch(*batch), a.batch(*batch)))),
+        ]
+
+    same(program)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Dataset.range(200).flat_map(lambda n: Dataset.from_tensors(n).repeat(n % 4)),
+        lambda: Dataset.range(302).window(3, 1, 1, True).flat_map(lambda each: each.batch(3)).map(tf.reduce_sum),
+    ],
+)
+def test_an_iterator_resumes_among_them(tmp_path, make):
+    def program():
+        rows = iter(make())
         checkpoint, found = tf.train.Checkpoint(rows=rows), []
         for steps in (1, 2, 100, 153, 1, 43):
             found += [int(next(rows)) for _ in range(steps)]

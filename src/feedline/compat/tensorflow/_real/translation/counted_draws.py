@@ -81,7 +81,9 @@ def _unchanged(calls: int, rows: int) -> int:
 
 @batched_op(lambda call, *, stride, seeds: _STATE)
 def _state_of_call(calls: Array, *, stride: int, seeds: tuple[int, int]) -> Array:
-    return np.array([0, seeds[1], seeds[0]], np.uint64) + calls.astype(np.uint64)[:, None] * np.uint64([stride, 0, 0])
+    states = np.full((len(calls), 3), np.array([0, seeds[1], seeds[0]], np.uint64))
+    states[:, 0] = calls * stride
+    return states
 
 
 def state(seed: int, seed2: int, stride: int) -> Any:
@@ -101,7 +103,7 @@ def check(op: str, dataset: Any) -> None:
     if Trait.COUNTS_CALLS not in own.traits:
         return
     if "Repeat" in op and Trait.STOPS_COUNTING in own.traits:
-        raise Untranslatable("it repeats a part of a map with seeded random numbers, which depend on how far that reads")
+        raise Untranslatable("it repeats a part of a map with seeded random numbers, which depend on how far it ran")
     if op == "IgnoreErrorsDataset":
         raise Untranslatable("it ignores errors after a map with seeded random numbers, which depend on what fails")
     if len(dataset._inputs) > 1 and max(Counter(_numberings(dataset)).values(), default=0) > 1:

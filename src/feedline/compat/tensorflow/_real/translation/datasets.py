@@ -23,6 +23,7 @@ from feedline.compat.tensorflow._real.translation import (
     parsing,
     private_names,
     seeded,
+    sliding_windows,
     small_datasets,
     sources,
     traits,
@@ -283,7 +284,7 @@ DATASETS: Table = {
         dataset, captured, cycle, block, f=f
     ),
     "GroupByWindowDataset": _group_by_window,
-    "WindowDataset": lambda dataset, *sizes: failed_elements.around(dataset, lambda rows: rows.window(*sizes)),
+    "WindowDataset": sliding_windows.window,
     "BatchDatasetV2": _batch,
     "ParallelBatchDataset": lambda dataset, size, calls, drop, *, output_types: _batch(
         dataset, size, drop, output_types=output_types

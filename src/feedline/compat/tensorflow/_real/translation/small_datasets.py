@@ -13,7 +13,7 @@ from feedline._internal import Array, Block, ScanInput, State, Stream, concat_bl
 from feedline.compat._bridge import scan
 from feedline.compat.tensorflow._data.base import as_input
 from feedline.compat.tensorflow._data.dataset import public
-from feedline.compat.tensorflow._real.translation import costs
+from feedline.compat.tensorflow._real.translation import costs, sliding_windows
 from feedline.compat.tensorflow._real.translation.failures import Untranslatable
 from feedline.compat.tensorflow._real.translation.operations import known
 
@@ -22,7 +22,8 @@ _FEW, _FEW_BYTES = 256, 256 << 10
 
 
 def _range(start: Array, stop: Array, step: Array) -> Columns | None:
-    return [np.arange(start, stop, step)] if step and (int(stop) - int(start)) / int(step) <= _FEW else None
+    numbers = range(int(start), int(stop), int(step))[: _FEW + 1] if step else None
+    return None if numbers is None or len(numbers) > _FEW else [np.array(numbers, np.int64)]
 
 
 def _repeat(columns: Columns, count: Array) -> Columns | None:
@@ -54,15 +55,17 @@ def give_at_hand(dataset: Any) -> None:
 
 
 def flattened(dataset: Any, function: Callable[..., Any], *cycle_and_block: Any) -> Any:
-    inner: list[Any] = []
+    traced: list[Any] = []
 
     def noting(*element: Any) -> Any:
-        made = function(*element)
-        inner[:] = _stages(made)
-        return made
+        traced[:] = element, function(*element)
+        return traced[1]
 
     noting.__name__ = function.__name__
     rows = dataset.interleave(noting, *cycle_and_block) if cycle_and_block else dataset.flat_map(noting)
+    if not cycle_and_block and (slid := sliding_windows.batched(dataset, *traced)):
+        return slid
+    inner = list(_stages(traced[1]))
     if not all(_may_be_short(each) for each in inner if not each._inputs):
         return rows
     planned = not all(each._at_hand for each in inner)
