@@ -131,6 +131,23 @@ def checkpointed_iterator(tf):
     return seen, list(it)
 
 
+def iterators_as_attributes_of_a_checkpoint(tf):
+    checkpoint = tf.train.Checkpoint(tensors=iter(tf.data.Dataset.range(9)))
+    checkpoint.arrays = tf.data.Dataset.range(9).as_numpy_iterator()
+    with tempfile.TemporaryDirectory() as folder:
+        seen = [next(checkpoint.tensors), next(checkpoint.arrays)]
+        path = checkpoint.save(f"{folder}/state")
+        seen += [next(checkpoint.tensors), next(checkpoint.arrays)]
+        checkpoint.restore(path).assert_consumed()
+    return seen, next(checkpoint.tensors), next(checkpoint.arrays)
+
+
+def a_library_that_wants_a_real_dataset(tf):
+    data = pairs(tf)
+    assert isinstance(data, real.data.Dataset)
+    return list(real.data.Dataset.range(2).flat_map(lambda _: data))
+
+
 def saved_module_with_a_table(tf):
     module = tf.Module()
     module.table = tf.lookup.StaticVocabularyTable(tf.lookup.KeyValueTensorInitializer(["a"], np.int64([0])), 9)
@@ -205,6 +222,7 @@ def ragged_and_sparse_inputs(tf):
     total = tf.function(lambda rows: tf.reduce_sum(rows, axis=1))
     return (
         [total(each) for each in rows],
+        tf.experimental.numpy.sum(ragged.values),
         real.reduce_sum(ragged, axis=1),
         (ragged * weight).to_tensor(),
         tf.keras.layers.Hashing(5)(ragged).to_tensor(),
@@ -237,6 +255,8 @@ def plain(value):
         loops_by_hand,
         iterators_in_functions,
         checkpointed_iterator,
+        iterators_as_attributes_of_a_checkpoint,
+        a_library_that_wants_a_real_dataset,
         saved_module_with_a_table,
         gradient_of_a_batch,
         preprocessing_layers_in_map,
@@ -267,6 +287,23 @@ def test_a_real_random_operation_in_a_map_draws_for_each_element():
     noise = layer.data.Dataset.range(20).map(lambda n: real.random.uniform(()))
     assert len(set(noise.as_numpy_iterator())) == len(noise) == 20
     assert len({float(row["0"]) for row in noise.to_feedline()}) == 20
+
+
+def test_a_checkpoint_of_an_unseeded_iterator_fits_the_next_runs(tmp_path):
+    def run(keep=lambda n: True):
+        numbers = layer.data.Dataset.range(6).shuffle(6)
+        rows = numbers.interleave(lambda n: layer.data.Dataset.range(n * 9, n * 9 + 9).shuffle(9), 2)
+        return real.train.Checkpoint(it=rows.filter(keep).shuffle(8).skip(1).repeat(2).as_numpy_iterator())
+
+    first, second = run(), run()
+    for _ in range(20):
+        next(first.it)
+    second.read(first.write(f"{tmp_path}/state"))
+    assert list(second.it) == list(first.it)
+
+    first, second = (run(lambda n: layer.random.uniform(()) < 0.5) for _ in range(2))
+    with pytest.raises(NotImplementedError, match="set_seed"):
+        second.read(first.write(f"{tmp_path}/state"))
 
 
 def test_a_generator_advances_in_a_function():
@@ -329,6 +366,17 @@ def test_keras_is_real_but_for_its_readers():
     assert load_img is layer.keras.utils.load_img is real.keras.utils.load_img
     assert real.keras.utils.text_dataset_from_directory.__module__.startswith("keras.")
     assert not hasattr(layer, "contrib") and not hasattr(layer.keras, "nothing")
+
+
+def test_real_submodules_can_be_imported():
+    from feedline.compat.tensorflow.compat.v2.data import Dataset
+    from feedline.compat.tensorflow.config.experimental import set_memory_growth
+    from feedline.compat.tensorflow.python.platform import gfile
+
+    assert set_memory_growth is real.config.experimental.set_memory_growth and gfile.GFile is real.io.gfile.GFile
+    assert Dataset is layer.data.Dataset
+    with pytest.raises(ModuleNotFoundError):
+        import feedline.compat.tensorflow.nothing  # noqa: F401
 
 
 def test_a_table_and_a_function_can_still_be_pickled():

@@ -114,7 +114,7 @@ class Dataset(DatasetNode):
     def as_numpy_iterator(self) -> NumpyIterator:
         if any(isinstance(spec, DatasetSpec) for spec in nest.flatten(self.element_spec)):
             raise TypeError("as_numpy_iterator cannot give datasets; iterate over the dataset itself")
-        return NumpyIterator(self.element_spec, self._now().next_pass)
+        return NumpyIterator(self._now())
 
 
 DatasetSpec.value_type = Dataset

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import feedline as fl
 from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._graph.failures import Unsupported, as_op_error
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -18,15 +17,18 @@ class _Pass(Iterator[Any]):
     """After an error about one element it goes on with the next."""
 
     _as_numpy = False
+    _moved = _checkpointed = False
+    """Whether a real iterator now gives its elements, and whether a real checkpoint holds its position."""
 
-    def __init__(self, element_spec: Any, next_pass: Callable[[], fl.Dataset]) -> None:
-        self.element_spec, self._open = element_spec, next_pass
-        self._read = elements.reader(element_spec, as_numpy=self._as_numpy)
+    def __init__(self, dataset: Any) -> None:
+        """`dataset` is a `Bound`."""
+        self.element_spec, self._dataset = dataset.node.element_spec, dataset
+        self._read = elements.reader(self.element_spec, as_numpy=self._as_numpy)
         self._rows: Iterator[Any] | None = None
 
     def _started(self) -> Any:
         if self._rows is None:
-            self._rows = iter(self._open())
+            self._rows = iter(self._dataset.next_pass())
         return self._rows
 
     def _next_row(self) -> Any:
@@ -44,14 +46,6 @@ class _Pass(Iterator[Any]):
 
 
 class OwnedIterator(_Pass):
-    _moved = _checkpointed = False
-    """Whether a real iterator now gives its elements, and whether a real checkpoint holds its position."""
-
-    def __init__(self, dataset: Any) -> None:
-        """`dataset` is a `Bound`."""
-        super().__init__(dataset.node.element_spec, dataset.next_pass)
-        self._dataset = dataset
-
     def _rest(self) -> Any:
         """The elements that are left, as a dataset."""
         return self._dataset.rest(self._rows)

@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from wrapt import register_post_import_hook
 
 from feedline._internal import wrap
 from feedline.compat import tensorflow as layer
 from feedline.compat.tensorflow import _sharing, lookup
 from feedline.compat.tensorflow._data.base import DatasetNode
-from feedline.compat.tensorflow._data.iterators import OwnedIterator
+from feedline.compat.tensorflow._data.iterators import NumpyIterator, OwnedIterator
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._graph.tensor import Tensor
+from feedline.compat.tensorflow._importing import after_import
 from feedline.compat.tensorflow._ops.python import call_through
 from feedline.compat.tensorflow._ops.random import set_seed
-from feedline.compat.tensorflow._real import dispatch, internals
+from feedline.compat.tensorflow._real import dispatch, internals, iterator_state
 from feedline.compat.tensorflow._real.counterparts import as_layer, as_real, needs_tensorflow, replaced
-from feedline.compat.tensorflow._real.iterator_state import IteratorState
 
 Function = Callable[..., Any]
 
@@ -42,12 +41,15 @@ def adapt_tensorflow() -> None:
     _share_seeds()
     _share_methods()
     for name in _sharing.MODULES:
-        register_post_import_hook(dispatch.share_classes, name)
+        after_import(name, dispatch.share_classes)
     internals.keep_autograph_out_of("feedline")
-    for ours, theirs in ((DatasetNode, tf.data.Dataset), (OwnedIterator, internals.OwnedIterator)):
-        internals.loop_like(ours, theirs, lambda rule: functools.partial(_converting, rule))
+    internals.pass_for_datasets(DatasetNode, tf.data.Dataset, as_real)
+    internals.adapt_loops(_converting, tf.data.Dataset)
+    internals.adapt_loops(_converting, internals.OwnedIterator, OwnedIterator)
     for table in (lookup.StaticHashTable, lookup.StaticVocabularyTable):
-        internals.track_as(table, as_real)
+        internals.track_as(table, as_real, "checkpoint", "savedmodel")
+    for iterator in (NumpyIterator, OwnedIterator):
+        internals.track_as(iterator, iterator_state.state_of, "checkpoint")
     Tensor.__tf_tensor__ = _as_real_tensor  # type: ignore[attr-defined]
     _Retrying().register()
 
@@ -60,9 +62,9 @@ def adapt_tensorflow() -> None:
     _accept(tf.data.Dataset, "from_generator from_tensor_slices from_tensors")
     _accept(tf.distribute.Strategy, "experimental_distribute_dataset run")
     wrap(_definer(tf.distribute.Strategy, "run"), "distribute_datasets_from_function", _distribute_from_function)
-    wrap(tf.train.Checkpoint, "__init__", _make_checkpoint)
+    wrap(tf.train.Checkpoint, "__setattr__", _add_to_checkpoint)
     # Many of these refuse an argument without asking a dispatcher.
-    for module in (tf.sparse, tf.data.experimental):
+    for module in (tf.sparse, tf.data.experimental, tf.experimental.numpy):
         for name in [name for name, value in vars(module).items() if inspect.isfunction(value)]:
             wrap(module, name, _converting)
     scope.process.real = dispatch
@@ -163,11 +165,13 @@ def _call_function(original: Function, function: Any, /, *arguments: Any, **opti
     return original(function, *as_real(arguments), **as_real(options))
 
 
-def _make_checkpoint(original: Function, /, *arguments: Any, **options: Any) -> None:
-    def trackable(value: Any) -> Any:
-        return IteratorState(value) if isinstance(value, OwnedIterator) else value
+def _add_to_checkpoint(original: Function, checkpoint: Any, name: str, value: Any) -> None:
+    def held(each: Any) -> Any:
+        if isinstance(each, OwnedIterator):
+            iterator_state.hold(each)
+        return each
 
-    original(*replaced(arguments, trackable), **replaced(options, trackable))
+    original(checkpoint, name, replaced(value, held))
 
 
 def _distribute_from_function(original: Function, strategy: Any, dataset_fn: Function, options: Any = None) -> Any:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import enum
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-import feedline as fl
-from feedline._internal import Row
 from feedline.compat import tensorflow as layer
-from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import DatasetNode
 from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._data.options import OptionGroup, merged
@@ -69,7 +66,7 @@ def _owner(kind: type) -> str:
 
 def is_real(value: Any) -> bool:
     """Whether it is a tensor, a variable or the like that lives in TensorFlow. Dtypes and specs belong to both."""
-    if _owner(type(value)) == "feedline":
+    if isinstance(value, DatasetNode) or _owner(type(value)) == "feedline":
         return getattr(value, "_moved", False)
     if isinstance(value, _REAL_VALUES) or hasattr(type(value), "__tf_tensor__"):
         return True
@@ -182,22 +179,3 @@ def _copy_options(source: Any, target: Any, convert: Callable[[Any], Any]) -> An
         elif (value := getattr(source, name)) is not None:
             setattr(target, name, convert(value))
     return target
-
-
-def layer_dataset(real: Any) -> Any:
-    """A dataset of the layer whose methods go to `real`. Only `to_feedline` and `explain` use its native rows."""
-
-    def run_by_tensorflow() -> Iterator[Row]:
-        for element in real:
-            tensors = elements.tensors_of(elements.normalized(as_layer(element)))
-            yield elements.to_row([tensor.array for tensor in tensors])
-
-    dataset = layer.data.Dataset(
-        type(real).__name__.strip("_").removesuffix("Dataset"),
-        lambda: conversion.to_layer(real.element_spec),
-        lambda: fl.from_source(run_by_tensorflow),
-        random=True,
-        cardinality=lambda: real.cardinality(),
-    )
-    vars(dataset).update(_real=real, _moved=True)
-    return dataset

@@ -21,9 +21,10 @@ import tensorflow as tf
 from wrapt import ObjectProxy
 
 from feedline.compat.tensorflow._data.base import DatasetNode
+from feedline.compat.tensorflow._data.iterators import OwnedIterator
 from feedline.compat.tensorflow._graph import scope
-from feedline.compat.tensorflow._real import internals
-from feedline.compat.tensorflow._real.counterparts import any_leaf, as_real, is_real, layer_dataset, replaced
+from feedline.compat.tensorflow._real import internals, moved
+from feedline.compat.tensorflow._real.counterparts import any_leaf, as_real, is_real, replaced
 from feedline.compat.tensorflow._real.counterparts import as_layer as as_layer
 from feedline.compat.tensorflow._sharing import (
     MODULES,
@@ -64,7 +65,7 @@ def _belongs_to_model(path: str, given: Any) -> bool:
     if path.startswith("lookup.") and not path.endswith(("lookup", "__getitem__")):
         # The layer's tables serve both sides.
         return any_leaf(as_layer(given), is_real)
-    is_data = scope.thread.draws is not None or scope.process.graph_mode
+    is_data = scope.thread.draws is not None or scope.process.graph_mode or not tf.executing_eagerly()
     return (not is_data and (path in _ALWAYS_REAL or internals.tape_is_recording())) or any_leaf(given, is_real)
 
 
@@ -87,7 +88,7 @@ def call_for_data(ours: Function, theirs: Callable[[], Any], arguments: Argument
 
 
 def _is_real_dataset(value: Any) -> bool:
-    return isinstance(value, tf.data.Dataset | tf.data.Iterator) or getattr(value, "__dict__", {}).get("_moved", False)
+    return isinstance(value, tf.data.Dataset | tf.data.Iterator | OwnedIterator) and is_real(value)
 
 
 def _present_value(value: Any) -> Any:
@@ -97,11 +98,7 @@ def _present_value(value: Any) -> Any:
 def on_tensorflow(real: Function, arguments: Arguments, options: Options) -> Any:
     if real is tf.data.Dataset.apply and tf.executing_eagerly() and isinstance(arguments[0], DatasetNode):
         return (*arguments[1:], *options.values())[0](arguments[0])
-    result = real(*as_real(arguments), **as_real(options))
-    # A real dataset that is given to a function for `apply` must give a real one.
-    for_real = bool(arguments) and isinstance(arguments[0], tf.data.Dataset) and len(arguments) == 1
-    is_dataset = isinstance(result, tf.data.Dataset) and tf.executing_eagerly()
-    return layer_dataset(result) if is_dataset and not for_real else result
+    return moved.stage(real, arguments, options)
 
 
 def retraced(real: Function, arguments: Arguments, options: Options) -> Any:
