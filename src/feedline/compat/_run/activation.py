@@ -13,7 +13,7 @@ from types import ModuleType
 from feedline._internal import flag
 from feedline.compat._run import reporting, state
 
-_TESTED = {"tensorflow": ("TensorFlow", "2.21"), "mindspore": ("MindSpore", "2.10")}
+TESTED = {"tensorflow": ("TensorFlow", "2.21"), "mindspore": ("MindSpore", "2.10")}
 
 
 def install(*, strict: bool = False) -> None:
@@ -33,7 +33,7 @@ def install(*, strict: bool = False) -> None:
         startup = str(Path(__file__).with_name("startup"))
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     state.update(run._replace(strict=strict, active=True))
-    for name in _TESTED:
+    for name in TESTED:
         register_post_import_hook(adapt, name)
 
 
@@ -46,7 +46,7 @@ def uninstall() -> None:
 def adapt(framework: ModuleType) -> None:
     if not state.active():
         return
-    title, tested = _TESTED[framework.__name__]
+    title, tested = TESTED[framework.__name__]
     version = str(getattr(framework, "__version__", "of an unknown version"))
     if version.split(".")[:2] == tested.split("."):
         _intercept(framework.__name__)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.machinery
 import importlib.util
 import inspect
 import re
@@ -18,8 +19,11 @@ from types import ModuleType
 from typing import Any
 
 from feedline.compat._errors import Unsupported
+from feedline.compat._run import state
+from feedline.compat._run.activation import TESTED
 from feedline.compat.tensorflow._data.dataset import Dataset
 from feedline.compat.tensorflow._graph import scope
+from feedline.compat.tensorflow._importing import after_import, alias_submodules
 
 PACKAGE = "feedline.compat.tensorflow"
 _SUBMODULES = (
@@ -34,24 +38,99 @@ class NeedsTensorFlow(BaseException):
 
 
 def start() -> None:
-    if sys.modules.get("tensorflow") is None and importlib.util.find_spec("tensorflow") is None:
-        return
-    from wrapt import register_post_import_hook
+    alias_submodules(PACKAGE, _is_alias, _aliased)
+    if not installed():
+        after_import("tensorflow", lambda _: _share())
+    elif state.active():
+        # `feedline run` imports the layer for itself. A program that does not use it is left as it is.
+        for name in MODULES:
+            if name in sys.modules:
+                sys.modules[name].__class__ = _Unused
+    else:
+        _share()
 
+
+class _Unused(ModuleType):
+    """A module of the layer, until the program first takes a name from one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("_") and not called_by_feedline() and not _called_by_import():
+            for each in MODULES:
+                if isinstance(module := sys.modules.get(each), _Unused):
+                    module.__class__ = ModuleType  # type: ignore[assignment]
+            _share()
+            return getattr(self, name)
+        return super().__getattribute__(name)
+
+
+def _called_by_import() -> bool:
+    """`from module import name` asks once in importlib, and then again in the code that has the statement."""
+    return sys._getframe(2).f_code.co_filename.startswith("<frozen importlib")
+
+
+def _share() -> None:
     for name, member in [*vars(Dataset).items(), ("__iter__", Dataset.__iter__)]:
         if not name.startswith("_") or name == "__iter__":
             method = _for_datasets(getattr(Dataset, name), _real_method(name))
             setattr(Dataset, name, staticmethod(method) if isinstance(member, staticmethod) else method)
     for name in MODULES:
-        register_post_import_hook(_share_module, name)
-    register_post_import_hook(lambda _: _load("acceptance").adapt_tensorflow(), "tensorflow")
-    register_post_import_hook(_adapt_keras, "keras")
+        after_import(name, _share_module)
+    after_import("tensorflow", lambda module: _untested(module) or _load("acceptance").adapt_tensorflow())
+    after_import("keras", lambda _: scope.process.real and _load("acceptance").adapt_keras())
 
 
-def _adapt_keras(keras: Any) -> None:
-    # Under `feedline run`, this layer is imported with TensorFlow, which may be in the middle of importing Keras.
-    if scope.process.real and hasattr(keras, "Model"):
-        _load("acceptance").adapt_keras()
+def installed() -> bool:
+    """A mere folder of that name on the path has no origin."""
+    if sys.modules.get("tensorflow") is not None:
+        return True
+    return getattr(importlib.util.find_spec("tensorflow"), "origin", None) is not None
+
+
+def _untested(tensorflow: ModuleType) -> Unsupported | None:
+    """Sharing needs private names of TensorFlow, which any version may change."""
+    version, tested = str(getattr(tensorflow, "__version__", "of an unknown version")), TESTED["tensorflow"][1]
+    if version.split(".")[:2] == tested.split("."):
+        return None
+    return Unsupported(
+        f"this needs real TensorFlow, and feedline's layer shares a program only with {tested}, not {version}; run "
+        f"`pip install 'tensorflow=={tested}.*'`, or import tensorflow itself for the model and give it "
+        "dataset.to_feedline().to_tensorflow()"
+    )
+
+
+def _is_alias(path: str) -> bool:
+    """Whether the layer has no file for this submodule."""
+    folder, _, name = f"{PACKAGE}.{path}".rpartition(".")
+    parent = sys.modules.get(folder)
+    if getattr(parent, "__name__", None) != folder:
+        return True
+    return importlib.machinery.PathFinder.find_spec(name, getattr(parent, "__path__", [])) is None
+
+
+def _aliased(path: str) -> Any:
+    folder, _, name = f"{PACKAGE}.{path}".rpartition(".")
+    parent = sys.modules[folder]
+    if parent.__name__ != folder and parent.__name__.startswith(PACKAGE):
+        return importlib.import_module(f"{parent.__name__}.{name}")
+    if path.startswith("compat.v1."):
+        return getattr(parent, name)
+    if not installed():
+        raise Unsupported(not_installed(path))
+    if not path.startswith(("core.", "python")) and not _may_exist(path):
+        return None
+    try:
+        return real_name(path)
+    except Unsupported:
+        raise
+    except AttributeError:
+        # TensorFlow hides its private packages, though they can be imported.
+        with contextlib.suppress(ModuleNotFoundError):
+            return importlib.import_module(f"tensorflow.{path}")
+        raise
+
+
+def not_installed(path: str) -> str:
+    return f"tf.{path} is not part of feedline's layer, and TensorFlow is not installed; run `pip install tensorflow`"
 
 
 def _load(name: str) -> Any:
@@ -60,7 +139,10 @@ def _load(name: str) -> Any:
 
 def real_name(path: str) -> Any:
     """What a dotted path, such as "nn.relu", names in TensorFlow, which this imports."""
-    return functools.reduce(getattr, filter(None, path.split(".")), importlib.import_module("tensorflow"))
+    tensorflow = importlib.import_module("tensorflow")
+    if error := _untested(tensorflow):
+        raise error
+    return functools.reduce(getattr, filter(None, path.split(".")), tensorflow)
 
 
 def _real_method(name: str) -> Callable[[], Any]:
@@ -103,6 +185,7 @@ def _share_module(module: ModuleType) -> None:
         except Unsupported:
             if called_by_feedline() or not _may_exist(_path(module, name)):
                 raise
+            real_name("")
             with contextlib.suppress(AttributeError):
                 return real_name(_path(module, name))
             raise
@@ -155,7 +238,8 @@ def _for_datasets(ours: Callable[..., Any], theirs: Callable[[], Any]) -> Callab
         finally:
             scope.thread.watch = outer
         if result is NeedsTensorFlow:
-            return scope.process.real.retraced(theirs(), arguments, options)
+            method = theirs()
+            return scope.process.real.retraced(method, arguments, options)
         if inspect.isfunction(result):
             # It is for `Dataset.apply`.
             return _for_datasets(result, lambda: scope.process.real.on_tensorflow(theirs(), arguments, options))
@@ -171,8 +255,13 @@ def _watching() -> Iterator[None]:
         with real.watching():
             yield
         return
+    # The version is untested, or the function itself may import TensorFlow.
+    tensorflow = sys.modules.get("tensorflow")
+    is_real = getattr(tensorflow, "__name__", None) == "tensorflow" and hasattr(tensorflow, "Graph")
+    graph = tensorflow.Graph() if tensorflow and is_real else None
     try:
-        yield
+        with graph.as_default() if graph else contextlib.nullcontext():
+            yield
     finally:
-        if scope.process.real is not None:
+        if sys.modules.get("tensorflow") is not tensorflow or (graph and graph.get_operations()):
             raise NeedsTensorFlow

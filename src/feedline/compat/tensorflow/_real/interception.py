@@ -15,7 +15,7 @@ from tensorflow.python.eager.polymorphic_function.concrete_function import Concr
 from feedline._internal import FeedIterator, Reader, flat_specs, wrap
 from feedline.compat._errors import FallbackError
 from feedline.compat._run import reporting, state
-from feedline.compat.tensorflow._real import checkpoints, recording, routing
+from feedline.compat.tensorflow._real import checkpoints, internals, recording, routing
 
 _CONSUMERS = {
     "MakeIterator": "dataset",
@@ -37,6 +37,7 @@ _ADDED_STAGE = re.compile(r"(?!Reduce|Scan|TakeWhile|Options|Generator|Prefetch)
 
 
 def install() -> None:
+    internals.keep_autograph_out_of("feedline")
     recording.start()
     checkpoints.install()
     for op in _CONSUMERS:
