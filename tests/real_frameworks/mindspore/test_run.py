@@ -105,6 +105,9 @@ SEEDED = {
     "mindrecord run": lambda f: ds.MindDataset(f.mind, sampler=ds.SequentialSampler(5, 9)),
     "mindrecord capped shard": lambda f: ds.MindDataset(f.mind, num_shards=2, shard_id=1, num_samples=5),
     "own sampler": lambda f: numbers(6, sampler=Turning()).repeat(2),
+    "buckets by a later column": lambda f: ds.GeneratorDataset(
+        [(np.arange(n % 5 + 1), np.arange(n % 3 + 1)) for n in range(12)], ["a", "b"]
+    ).bucket_batch_by_length(["b"], [3], [2, 3], pad_info={"a": (None, 0), "b": (None, 0)}),
     "split": lambda f: numbers().split([0.7, 0.3])[1],
     "split after map": lambda f: numbers(shuffle=False).map(transforms.TypeCast(ms.int32)).split([15, 8])[1],
     "use_sampler": lambda f: changed(numbers(), "use_sampler", ds.DistributedSampler(2, 1)),

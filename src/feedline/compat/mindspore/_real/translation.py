@@ -72,7 +72,9 @@ def _padded_batch(node: Any, below: Translated) -> Translated:
 
 
 def _buckets(node: Any, below: Translated) -> Translated:
-    buckets = node.column_names, node.bucket_boundaries, node.bucket_batch_sizes, node.element_length_function
+    # With no function, MindSpore measures the first column, whichever is named.
+    names = node.column_names if node.element_length_function else node.get_col_names()[:1]
+    buckets = names, node.bucket_boundaries, node.bucket_batch_sizes, node.element_length_function
     dataset = below.dataset.bucket_batch_by_length(
         *buckets, node.pad_info, node.pad_to_bucket_boundary, node.drop_remainder
     )
