@@ -36,9 +36,11 @@ def _decode_wav(contents: Array, *, dims: tuple[int | None, int | None]) -> tupl
         raise ValueError(f"the WAV file is cut short: it should hold {count} samples")
     samples = np.frombuffer(data, np.int16).reshape(count, channels)[: dims[0]]
     # Missing channels repeat the last one, and missing samples are silence.
-    samples = samples[:, np.arange(dims[1] or channels).clip(max=channels - 1)]
-    samples = np.pad(samples, [(0, (dims[0] or count) - len(samples)), (0, 0)])
-    return samples.astype(np.float32) / _FULL_SCALE, np.array(rate, np.int32)
+    audio = np.zeros((dims[0] or count, dims[1] or channels), np.float32)
+    audio[: len(samples), :channels] = samples[:, : dims[1]]
+    audio[: len(samples), channels:] = samples[:, -1:]
+    audio *= 1 / _FULL_SCALE
+    return audio, np.array(rate, np.int32)
 
 
 def decode_wav(contents: Any, desired_channels: int = -1, desired_samples: int = -1, name: Any = None) -> DecodeWav:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, new_array
 from feedline.compat.tensorflow._graph.dtypes import as_dtype, float32
 from feedline.compat.tensorflow._graph.failures import Unsupported, missing_from
 from feedline.compat.tensorflow._graph.op_registry import convert
@@ -18,6 +19,8 @@ from feedline.compat.tensorflow._ops.shaping import shape
 
 __all__ = ["frame", "hamming_window", "hann_window", "linear_to_mel_weight_matrix", "rfft", "stft"]
 __getattr__ = missing_from("tf.signal")
+
+_PIECE_VALUES = 16 << 10
 
 
 def _frame_count(size: int, length: int, step: int, pad_end: bool) -> int:
@@ -33,9 +36,10 @@ def _infer_frames(x: Static, *, length: int, step: int, pad_end: bool, fill: Any
 
 @batched_op(_infer_frames)
 def _signal_frames(x: Array, *, length: int, step: int, pad_end: bool, fill: Any) -> Array:
-    padded = np.concatenate([x, np.full((*x.shape[:-1], length), fill, x.dtype)], batched_axis(-1, x))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=-1)[..., ::step, :]
-    return windows[..., : _frame_count(x.shape[-1], length, step, pad_end), :]
+    axis, count = batched_axis(-1, x), _frame_count(x.shape[-1], length, step, pad_end)
+    if pad_end or x.shape[-1] < length:
+        x = np.concatenate([x, np.full((*x.shape[:-1], length), fill, x.dtype)], axis)
+    return np.lib.stride_tricks.sliding_window_view(x, length, axis=-1)[..., ::step, :][..., :count, :]
 
 
 def _infer_spectrum(x: Static, *, length: int) -> Static:
@@ -44,7 +48,16 @@ def _infer_spectrum(x: Static, *, length: int) -> Static:
 
 @batched_op(_infer_spectrum)
 def _signal_spectrum(x: Array, *, length: int) -> Array:
-    return np.fft.rfft(x, length, batched_axis(-1, x)).astype(f"c{2 * x.itemsize}", copy=False)
+    kept = min(x.shape[batched_axis(-1, x)], length)
+    lines = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    out = new_array((len(lines), length // 2 + 1), np.dtype(f"c{2 * x.itemsize}"))
+    # NumPy transforms several lines at once only if they need no padding, and keeps to float32 only if it scales.
+    padded = np.zeros((min(len(lines), _PIECE_VALUES // max(length, 1)) + 1, length), x.dtype)
+    for start in range(0, len(lines), len(padded)):
+        room = out[start : start + len(padded)]
+        padded[: len(room), :kept] = lines[start : start + len(room), :kept]
+        np.multiply(np.fft.rfft(padded[: len(room)], norm="forward"), length, out=room, casting="same_kind")
+    return out.reshape(*x.shape[:-1], out.shape[1])
 
 
 def frame(

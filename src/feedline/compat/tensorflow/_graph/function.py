@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline._internal import Array, mix
+from feedline.compat.tensorflow._graph import unwritten
 from feedline.compat.tensorflow._graph.failures import as_op_error
-from feedline.compat.tensorflow._graph.in_place import overwriting, overwritten
 from feedline.compat.tensorflow._graph.op_registry import Node
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Symbol, Tensor
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value, each_row, from_rows
@@ -51,7 +51,8 @@ class Function:
         self.draws = any(self._node_draws)
         self._last_uses = _last_uses(self.nodes, self.outputs)
         self._read_again = _read_again(self.nodes, self.outputs)
-        self._overwrites = overwriting(self.nodes, self.outputs)
+        self._unwritten_rules = list(map(unwritten.rule_of, self.nodes))
+        self._starts_unwritten = list(map(unwritten.starts_unwritten, self.nodes))
 
     def run_row(self, arguments: Sequence[Array], key: int) -> list[Array]:
         """`key` is the row's 64 random bits."""
@@ -73,18 +74,33 @@ class Function:
 
     def _run_block(self, arguments: Sequence[Value], keys: Array) -> list[Value]:
         known = self._bind(arguments)
+
+        def write(tensors: Iterable[Tensor]) -> None:
+            for key in map(id, tensors):
+                if isinstance(value := known.get(key), unwritten.Unwritten):
+                    known[key] = value.written()
+
+        # Most functions have only small values, and then no node needs to look for unwritten ones.
+        any_unwritten = False
         for number, node in enumerate(self.nodes):
-            if self._overwrites[number] and overwritten(node, known[id(node.inputs[0])]):
-                known[id(node.outputs[0])] = known.pop(id(node.inputs[0]))
-                continue
+            if any_unwritten:
+                write(self._read_again[number])
             for symbol in self._read_again[number]:
                 if isinstance(value := known[id(symbol)], Deferred):
                     value.keep()
-            results = _on_block(node, known, _keys_for(node, number, keys) if self._node_draws[number] else keys)
-            known.update(zip(map(id, node.outputs), results))
+            rule = self._unwritten_rules[number] if any_unwritten or self._starts_unwritten[number] else None
+            if rule is not None and (result := _left_unwritten(node, rule, known, len(keys))) is not None:
+                known[id(node.outputs[0])] = result
+                any_unwritten = any_unwritten or isinstance(result, unwritten.Unwritten)
+            else:
+                if any_unwritten:
+                    write(node.inputs)
+                results = _on_block(node, known, _keys_for(node, number, keys) if self._node_draws[number] else keys)
+                known.update(zip(map(id, node.outputs), results))
             # The next results then take memory that is still in the cache.
             for symbol in self._last_uses[number]:
                 del known[id(symbol)]
+        write(self.outputs)
         return _values(known, self.outputs)
 
     def looping(self) -> list[str]:
@@ -99,10 +115,20 @@ def _read_again(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[list[S
     """For each node, the inputs whose values are needed after it too."""
     later, found = set(map(id, outputs)), []
     for node in reversed(nodes):
-        read = () if node.op.name == "shape_of" else node.inputs
+        read = () if node.op.name in unwritten.MEASURES else node.inputs
         found.append([each for each in read if isinstance(each, Symbol) and id(each) in later])
         later.update(map(id, read))
     return found[::-1]
+
+
+def _left_unwritten(node: Node, rule: Callable[..., Any], known: dict[int, Any], count: int) -> Any:
+    values = _values(known, node.inputs)
+    if (result := rule(values, count)) is None:
+        return None
+    # The core does more for images, so it comes first.
+    if node.op.fused is not None and not any(isinstance(value, unwritten.Unwritten) for value in values):
+        return node.op.fused(*values, **node.attributes) or result
+    return result
 
 
 def _keys_for(node: Node, number: int, keys: Array) -> Array:

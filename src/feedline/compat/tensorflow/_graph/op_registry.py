@@ -23,13 +23,13 @@ from feedline.compat.tensorflow._graph.tensor import (
     as_array,
     ordinals,
 )
-from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value
+from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, stacked
 from feedline.compat.tensorflow.errors import OpError
 
 AnyFunction = Callable[..., Any]
 
 # From this size on, the page faults of fresh memory cost more than the arithmetic.
-_LARGE_BYTES = 256 << 10
+LARGE_BYTES = 256 << 10
 
 OPS: dict[str, Op] = {}
 _HANDLERS: dict[AnyFunction, dict[type, AnyFunction]] = {}
@@ -58,8 +58,8 @@ class Op:
     """It acts on the world, so it runs once for each row, in order, used or not."""
     checks: bool = False
     """It is there to raise, so it runs even if unused, though still over blocks."""
-    ufunc: np.ufunc | None = None
-    """What `kernel` calls, where that is all it does and the result has the dtype of the inputs."""
+    into: Callable[..., object] | None = None
+    """`kernel` with an `out`, if it is elementwise. It is used only where the result has the dtype of the inputs."""
     in_float32: bool = False
     """It does arithmetic, for which bfloat16 is widened. As in TensorFlow, each result is rounded once."""
     subgraphs: tuple[str, ...] = ()
@@ -172,11 +172,10 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
     def named(*arrays: Array, **attributes: Any) -> Any:
         return kernel(*arrays, **attributes)
 
-    ufunc = kernel if dtype is None and isinstance(kernel, np.ufunc) else None
-
     def on_block(arrays: list[Array], attributes: Any) -> Any:
-        if ufunc is not None and any(each.nbytes >= _LARGE_BYTES for each in arrays):
-            return kernel(*arrays, out=new_array(np.broadcast(*arrays).shape, arrays[0].dtype))
+        if isinstance(kernel, np.ufunc) and any(each.nbytes >= LARGE_BYTES for each in arrays):
+            result_type = kernel(*(each[:0] for each in arrays)).dtype
+            return kernel(*arrays, out=new_array(np.broadcast(*arrays).shape, result_type))
         return kernel(*arrays, **attributes)
 
     def rule(*values: Any, **attributes: Any) -> Rows | Uneven | None:
@@ -191,7 +190,7 @@ def elementwise(kernel: Callable[..., Any], dtype: Any = None, name: str | None 
         return Uneven(Ragged.from_lengths(on_block(aligned(*items), attributes), model.lengths))
 
     named.__name__ = name or kernel.__name__
-    return op(infer, rule, any_form=True, in_float32=True, ufunc=ufunc)(named)
+    return op(infer, rule, any_form=True, in_float32=True, into=kernel if isinstance(kernel, np.ufunc) else None)(named)
 
 
 def _by_item(value: Value, model: Ragged) -> Array | Rows | None:
@@ -276,7 +275,7 @@ def _infer_pack(*items: Static) -> Static:
     return Static(items[0].dtype, None if dims is None else (len(items), *dims), entries=entries)
 
 
-@op(_infer_pack, lambda *items: Rows(np.stack(with_row_axis(*items), axis=1)))
+@op(_infer_pack, lambda *items: Rows(stacked(with_row_axis(*items), axis=1)))
 def pack_items(*items: Array) -> Array:
     """A list of tensors, as one."""
     return np.stack(items)

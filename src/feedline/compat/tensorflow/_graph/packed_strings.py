@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feedline._internal import Array, Stored, Text, plain
+from feedline._internal import Array, Ragged, Stored, Text, plain
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, from_column
 
 
@@ -28,6 +28,21 @@ class PackedStrings(Deferred):
 
     def force(self) -> Rows:
         return Rows(np.asarray(self.text.objects()))
+
+
+@dataclass(frozen=True, eq=False)
+class PackedVectors(Deferred):
+    """A vector of any length in each row, such as the frames of a feature list."""
+
+    text: Text
+
+    @property
+    def lengths(self) -> Array:
+        assert isinstance(self.text.spans, Ragged)
+        return self.text.spans.lengths
+
+    def force(self) -> Uneven:
+        return Uneven(self.text.objects())
 
 
 def from_stored(column: Stored) -> Rows | Uneven | PackedStrings:

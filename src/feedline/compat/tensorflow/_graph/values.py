@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from feedline._internal import Array, Column, Ragged, concat_columns, is_object_column, object_column
+from feedline._internal import Array, Column, Ragged, concat_columns, is_object_column, new_array, object_column
 from feedline.compat.tensorflow._graph.tensor import array_or_boxed
 
 # Up to this length, copying vectors into one array costs less than one more loop over them.
@@ -74,9 +74,16 @@ def from_column(column: Column) -> Rows | Uneven:
     return Rows(column)
 
 
+def stacked(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """`np.stack`, in recycled memory."""
+    shape = arrays[0].shape
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    return np.stack(arrays, axis, out=new_array((*shape[:axis], len(arrays), *shape[axis:]), dtype))
+
+
 def from_rows(arrays: Sequence[Array]) -> Rows | Uneven:
     if len(shapes := {array.shape for array in arrays}) == 1:
-        return Rows(np.stack(arrays))
+        return Rows(stacked(arrays))
     short_vectors = all(len(shape) == 1 and shape[0] <= _LONGEST_JOINED for shape in shapes)
     return Uneven(Ragged.from_rows(arrays) if short_vectors else object_column(arrays))
 

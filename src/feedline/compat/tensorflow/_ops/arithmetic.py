@@ -17,7 +17,7 @@ from feedline._internal import Array
 from feedline.compat.tensorflow import errors
 from feedline.compat.tensorflow._graph import dtypes, scope
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
-from feedline.compat.tensorflow._graph.op_registry import convert, elementwise
+from feedline.compat.tensorflow._graph.op_registry import OPS, convert, elementwise
 from feedline.compat.tensorflow._graph.shapes import broadcast
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 
@@ -116,6 +116,7 @@ add = binary("add", np.add, NUMBER + "O")
 subtract = binary("subtract", np.subtract)
 multiply = binary("multiply", np.multiply)
 divide = binary("divide", _true_divide, NUMBER, lambda x, y: _quotient_dtype(x.dtype))
+OPS["math_divide"].into = np.true_divide
 floordiv = binary("floordiv", _floor_divide, REAL)
 floormod = binary("floormod", lambda x, y: x % _divisor(x, y), REAL)
 truncatediv = binary("truncatediv", _truncate_divide, REAL)

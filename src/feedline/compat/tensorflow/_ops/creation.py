@@ -13,6 +13,7 @@ from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable, op, with_row_axis
 from feedline.compat.tensorflow._graph.shapes import as_dims, broadcast, merged
 from feedline.compat.tensorflow._graph.tensor import EagerTensor, Static, Tensor
+from feedline.compat.tensorflow._graph.unwritten import LARGE_PART_BYTES
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.array_utils import (
     batched_axis,
@@ -43,7 +44,11 @@ def _fill_rule(dims: Array | Rows, value: Array | Rows) -> Rows | Uneven | None:
     if not shapes.size:
         return Rows(values.copy())
     inner = shape_tuple(shapes[0])[1:]
-    items = new_array((int(shapes[:, 0].sum()), *inner), values.dtype)
+    whole = (int(shapes[:, 0].sum()), *inner)
+    if isinstance(value, np.ndarray) and math.prod(whole) * value.itemsize >= 2 * LARGE_PART_BYTES * len(shapes):
+        # It is mostly padding, which is then written once, where it is joined.
+        return rows_from_lengths(np.broadcast_to(value, whole), shapes[:, 0])
+    items = new_array(whole, values.dtype)
     items.T[...] = value if isinstance(value, np.ndarray) else values.repeat(shapes[:, 0])
     return rows_from_lengths(items, shapes[:, 0])
 

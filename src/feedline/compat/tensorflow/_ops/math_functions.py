@@ -102,6 +102,7 @@ _softplus_items = unary("softplus", _softplus, FLOAT)
 _elu = unary("elu", lambda x: np.where(x < 0, np.expm1(x), x), FLOAT)
 _where_positive = binary("leaky_relu", lambda x, scaled: np.where(x > 0, x, scaled), FLOAT)
 _clip = elementwise(lambda x, low, high: np.maximum(np.minimum(x, high), low), name="clip_by_value")
+_clip.into = lambda x, low, high, out: np.clip(x, low, np.maximum(low, high), out=out)
 
 
 def atan2(y: Any, x: Any, name: str | None = None) -> Any:

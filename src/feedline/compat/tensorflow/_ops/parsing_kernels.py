@@ -10,6 +10,7 @@ import numpy as np
 from feedline._internal import Array, Ragged, padded, spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.op_registry import op
+from feedline.compat.tensorflow._graph.packed_strings import PackedVectors
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven
 from feedline.compat.tensorflow._ops.sparse import sparse_statics
@@ -67,6 +68,8 @@ def _infer_padded(values: Static, lengths: Static, padding: Static, *, shape: tu
 
 
 def _padded_rule(values: Any, lengths: Any, padding: Any, *, shape: tuple[int, ...], key: str, in_steps: bool) -> Any:
+    if isinstance(values, PackedVectors) and not shape:
+        return values
     if not (isinstance(values, Uneven) and isinstance(values.column, Ragged)) or lengths.shape:
         return None
     counts = _divided(values.column.lengths, math.prod(shape), key)

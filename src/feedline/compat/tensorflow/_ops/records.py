@@ -32,7 +32,7 @@ from feedline._internal import (
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType
 from feedline.compat.tensorflow._graph.op_registry import op
-from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings, PackedVectors
 from feedline.compat.tensorflow._graph.shapes import Dims
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Deferred, Rows, Uneven, Value
@@ -133,7 +133,16 @@ class FeatureListRequest(FeatureRequest):
     def statics(self, records: Dims) -> list[Static]:
         return [*super().statics(records), Static(dtypes.int64, (None,))]
 
+    @property
+    def _column(self) -> str:
+        """The core names each column by a key of the context. No feature of the context is to be found under this."""
+        return f"\0feature list\0{self.key}"
+
     def read(self, stored: RawFeatures, default: Array | None) -> list[Stored]:
+        if isinstance(finished := stored.columns.get(self._column), Text):
+            spans = finished.spans
+            assert isinstance(spans, Ragged)
+            return [finished, spans.lengths, Ragged(np.ones(len(spans.values), np.int64), spans.offsets)]
         lists = stored.lists(self.key)
         if self.required and (len(lists.rows) if lists else 0) < stored.length:
             raise ValueError(f"feature list {self.key!r} is required, but a record lacks it; pass allow_missing=True")
@@ -180,10 +189,14 @@ def _native_request(
 ) -> example.Request:
     plain_features = [pair for pair in zip(requests, defaults) if not isinstance(pair[0], FeatureListRequest)]
     uses = Counter(each.key for each, _ in plain_features)
-    lists = {each.key: False for each in requests if isinstance(each, FeatureListRequest)}
-    request = example.Request(sequences, dict.fromkeys(uses, False), lists, False)
+    lists = [each for each in requests if isinstance(each, FeatureListRequest)]
+    list_uses = Counter(each.key for each in lists)
     # Finishing a column uses its values up, so it is only for a key that is read in one way.
     fields = {each.key: each.field(default) for each, default in plain_features if uses[each.key] == 1}
+    for each in lists:
+        if each.dtype is dtypes.string and each.step_shape == () and list_uses[each.key] == 1:
+            fields[each._column] = _TYPE_CODES[each.dtype], True, [], None, [each.key]
+    request = example.Request(sequences, dict.fromkeys([*uses, *fields], False), dict.fromkeys(list_uses, False), False)
     request.ask_for_columns({key: field for key, field in fields.items() if field}, Ragged, Text, exact=True)
     return request
 
@@ -246,6 +259,8 @@ def _rule(records: Any, *defaults: Any, requests: tuple[FeatureRequest, ...], se
 
 def _as_value(column: Stored, shape: tuple[int, ...]) -> Value:
     """From a column with a row for each record, where the records have that shape."""
+    if isinstance(column, Text) and isinstance(column.spans, Ragged):
+        return _as_value(column.objects(), shape) if shape[1:] else PackedVectors(column)
     if isinstance(column, Ragged):
         return Uneven(Ragged(column.values, column.offsets[:: math.prod(shape[1:])].copy()))
     if isinstance(column, Text):

@@ -15,7 +15,7 @@ from feedline._internal import Array, Ragged, Text, choice, example, take_spans
 from feedline.compat.tensorflow._graph import dtypes
 from feedline.compat.tensorflow._graph.dtypes import DType, as_dtype
 from feedline.compat.tensorflow._graph.op_registry import convert, op
-from feedline.compat.tensorflow._graph.packed_strings import PackedStrings
+from feedline.compat.tensorflow._graph.packed_strings import PackedStrings, PackedVectors
 from feedline.compat.tensorflow._graph.tensor import Static
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, uneven_rows
 from feedline.compat.tensorflow._ops.array_utils import batched_op, rows_from_lengths
@@ -57,16 +57,20 @@ def _infer_raw(strings: Static, *length: Static, dtype: DType, little_endian: bo
     return Static(dtype, None if strings.dims is None else (*strings.dims, count))
 
 
+def _as_frames(found: Ragged, counts: Array) -> Rows | Uneven | None:
+    alike = counts.all() and (found.lengths == found.lengths[0]).all()
+    return rows_from_lengths(found.values.reshape(len(found), found.lengths[0]), counts) if alike else None
+
+
 def _raw_rule(strings: Value, **options: Any) -> Rows | Uneven | None:
     if isinstance(strings, PackedStrings):
         found, shape = _numbers(strings.text, **options), strings.full_shape
     elif isinstance(strings, Rows):
         found, shape = _numbers(strings.data.reshape(-1).tolist(), **options), strings.data.shape
+    elif isinstance(strings, PackedVectors):
+        return _as_frames(_numbers(strings.text, **options), strings.lengths)
     elif (rows := uneven_rows(strings)) is not None and rows.values.ndim == 1:
-        # The frames of a feature list.
-        found = _numbers(rows.flat.tolist(), **options)
-        alike = rows.lengths.all() and (found.lengths == found.lengths[0]).all()
-        return rows_from_lengths(found.values.reshape(len(found), found.lengths[0]), rows.lengths) if alike else None
+        return _as_frames(_numbers(rows.flat.tolist(), **options), rows.lengths)
     else:
         return None
     if len(found) and (found.lengths == found.lengths[0]).all():
