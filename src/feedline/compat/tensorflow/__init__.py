@@ -55,6 +55,7 @@ from feedline.compat.tensorflow._ops.sorting import *  # noqa: F403
 from feedline.compat.tensorflow._ops.sparse import SparseTensor as SparseTensor
 from feedline.compat.tensorflow._ops.sparse import SparseTensorSpec as SparseTensorSpec
 from feedline.compat.tensorflow._ops.string_conversion import as_string as as_string
+from feedline.compat.tensorflow._ops.subscripts import *  # noqa: F403
 from feedline.compat.tensorflow._ops.tensor_array import TensorArray as TensorArray
 from feedline.compat.tensorflow._ops.tensor_array import TensorArraySpec as TensorArraySpec
 from feedline.compat.tensorflow._v1.sessions import Graph as Graph

@@ -13,7 +13,7 @@ from feedline.compat.tensorflow._graph.op_registry import convert, dispatchable,
 from feedline.compat.tensorflow._graph.shapes import Dims, merged
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
 from feedline.compat.tensorflow._graph.values import Rows, Uneven, Value, row_count
-from feedline.compat.tensorflow._ops import array_utils
+from feedline.compat.tensorflow._ops import array_utils, subscripts  # noqa: F401 (for `tensor[...]`)
 from feedline.compat.tensorflow._ops.arithmetic import dtype_error
 from feedline.compat.tensorflow._ops.creation import zero_of
 from feedline.compat.tensorflow._ops.shaping import expand_dims, reshape
