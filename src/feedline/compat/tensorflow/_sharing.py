@@ -55,12 +55,17 @@ class _Unused(ModuleType):
 
     def __getattribute__(self, name: str) -> Any:
         if not name.startswith("_") and not called_by_feedline() and not _called_by_import():
-            for each in MODULES:
-                if isinstance(module := sys.modules.get(each), _Unused):
-                    module.__class__ = ModuleType  # type: ignore[assignment]
-            _share()
+            begin_use()
             return getattr(self, name)
         return super().__getattribute__(name)
+
+
+def begin_use() -> None:
+    """The program uses the layer itself. The 1.x names and Keras's say so when they are imported."""
+    if unused := [module for module in map(sys.modules.get, MODULES) if isinstance(module, _Unused)]:
+        for module in unused:
+            module.__class__ = ModuleType  # type: ignore[assignment]
+        _share()
 
 
 def _called_by_import() -> bool:

@@ -80,7 +80,7 @@ def _is_ours(value: Any) -> bool:
 def _recipe(value: Any) -> _Recipe | None:
     if not _is_ours(value):
         return None
-    return value._recipe if is_real(value) else _Recipe(value)  # type: ignore[no-any-return]
+    return value._recipe if is_real(value) else _Recipe(value)
 
 
 def _own_lineage(dataset: Any) -> Lineage:

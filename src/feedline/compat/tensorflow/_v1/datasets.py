@@ -10,7 +10,11 @@ from typing import Any
 
 from feedline.compat.tensorflow._data import dataset, files
 from feedline.compat.tensorflow._data.base import has_seed
+from feedline.compat.tensorflow._sharing import begin_use
 from feedline.compat.tensorflow._v1 import iterators
+
+# Before the 2.x methods are copied below.
+begin_use()
 
 
 def adopting(function: Callable[..., Any]) -> Callable[..., Any]:
