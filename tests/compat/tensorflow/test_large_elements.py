@@ -125,3 +125,14 @@ def test_spectra_of_many_frames(length):
     frames = np.random.default_rng(0).normal(size=(3, 150, 255)).astype(np.float32)
     expected = np.fft.rfft(frames.astype(np.float64), length)
     np.testing.assert_allclose(tf.signal.rfft(frames, [length]).numpy(), expected, atol=1e-4)
+
+
+def test_clips_are_cut_or_padded_to_the_desired_samples_and_channels():
+    rng = np.random.default_rng(0)
+    clips = [rng.integers(-999, 999, (80 + number, 1 + number % 3)) / 2**15 for number in range(40)]
+    files = [tf.audio.encode_wav(clip.astype(np.float32), 8000 + len(clip)).numpy() for clip in clips]
+    rows = tf.data.Dataset.from_tensor_slices(files).map(lambda file: tuple(tf.audio.decode_wav(file, 2, 100)))
+    for (audio, rate), clip in zip(rows.as_numpy_iterator(), clips, strict=True):
+        stereo = clip[:100, [0, min(1, clip.shape[1] - 1)]]
+        np.testing.assert_array_equal(audio, np.pad(stereo, [(0, 100 - len(stereo)), (0, 0)]))
+        assert rate == 8000 + len(clip)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._internal import Array
+from feedline._internal import Array, new_array
 from feedline.compat.tensorflow._graph.dtypes import float32, int32, string
 from feedline.compat.tensorflow._graph.failures import missing_from
 from feedline.compat.tensorflow._graph.op_registry import convert, op
 from feedline.compat.tensorflow._graph.tensor import Static, Tensor
+from feedline.compat.tensorflow._graph.values import Rows
 
 __all__ = ["decode_wav", "encode_wav"]
 __getattr__ = missing_from("tf.audio")
@@ -25,7 +26,17 @@ class DecodeWav(NamedTuple):
     sample_rate: Tensor
 
 
-@op(lambda contents, *, dims: (Static(float32, dims), Static(int32, ())))
+def _decode_block(contents: Rows, *, dims: tuple[int | None, int | None]) -> tuple[Rows, Rows] | None:
+    """Each clip is freed before the next is made, as a block's worth of them would take fresh pages."""
+    if dims[0] is None or dims[1] is None:
+        return None
+    audio, rates = new_array((len(contents.data), dims[0], dims[1]), float32.numpy), np.empty(len(contents.data), "i4")
+    for row in range(len(audio)):
+        audio[row], rates[row] = _decode_wav.kernel(contents.data[row, ...], dims=dims)
+    return Rows(audio), Rows(rates)
+
+
+@op(lambda contents, *, dims: (Static(float32, dims), Static(int32, ())), _decode_block)
 def _decode_wav(contents: Array, *, dims: tuple[int | None, int | None]) -> tuple[Array, Array]:
     with wave.open(io.BytesIO(contents.item())) as file:
         channels, width, rate, count = file.getparams()[:4]
