@@ -1,7 +1,9 @@
 """The layer's datasets as real ones, read eagerly and in graphs."""
 
 import collections
+import contextlib
 import gc
+import itertools
 import threading
 
 import numpy as np
@@ -110,3 +112,38 @@ def test_a_position_that_would_be_lost_is_not_saved():
     later.restore(rows.save())
     with pytest.raises(tf.errors.FailedPreconditionError, match="position"):
         list(later)
+
+
+@pytest.mark.parametrize("raised", [KeyboardInterrupt(), SystemExit(3)], ids=repr)
+def test_what_a_signal_raises_in_a_graph_reaches_the_program(raised, monkeypatch):
+    def interrupted(rows):
+        raise raised
+
+    dataset = fl.from_arrays({"n": np.arange(9)}).to_tensorflow("n")
+    monkeypatch.setattr(type(iter(fl.from_arrays({"n": [1]}))), "__next__", interrupted)
+
+    def count():
+        return dataset.reduce(0, lambda count, _: count + 1)
+
+    for read in count, tf.function(count), lambda: next(iter(dataset.skip(0))):
+        with pytest.raises(type(raised)) as caught:
+            read()
+        assert caught.value.args == raised.args
+
+
+def test_an_iterator_goes_on_after_ctrl_c_in_a_graph(monkeypatch):
+    iterator = type(iter(fl.from_arrays({"n": [1]})))
+    original, calls = iterator.__next__, itertools.count()
+
+    def interrupted(rows):
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+        return original(rows)
+
+    rows, step = iter(fl.from_arrays({"n": np.arange(20)}).to_tensorflow("n")), tf.function(lambda each: next(each))
+    monkeypatch.setattr(iterator, "__next__", interrupted)
+    found = []
+    for _ in range(21):
+        with contextlib.suppress(KeyboardInterrupt):
+            found.append(step(rows))
+    assert found == list(range(20))

@@ -53,6 +53,8 @@ class _Calls:
     def __init__(self) -> None:
         self.running: list[None] = []
         self.last_ended, self.refused = -math.inf, False
+        self.exit: SystemExit | None = None
+        """What a signal's handler has raised in a graph that runs on the main thread."""
 
     def let_end(self) -> None:
         # A thread stops once its buffer is full. One that does not is told that the data has ended.
@@ -77,6 +79,9 @@ def _next_group(number: Array, key: Array) -> list[Array]:
         return _held[int(key)].value.group(first=not number)  # type: ignore[no-any-return]
     except tf.errors.OpError as error:
         raise RuntimeError(f"feedline raised {type(error).__name__}: {error.message}") from None
+    except SystemExit as error:
+        _calls.exit = error
+        raise
     finally:
         _calls.last_ended = time.monotonic()
         _calls.running.pop()
@@ -87,6 +92,11 @@ def _keep_error_classes() -> None:
     """Nearly whatever a Python function raises in a graph becomes an UnknownError, so the text names the class."""
 
     def restored(error: Any) -> Any:
+        if isinstance(error, tf.errors.UnknownError):
+            if re.search(r"\bKeyboardInterrupt: \nTraceback", error.message):
+                return KeyboardInterrupt()
+            if _calls.exit and re.search(r"\bSystemExit: ", error.message):
+                return _calls.exit
         named = re.search(r"feedline raised (\w+Error): (.*?)(\nTraceback|$)", error.message, re.DOTALL)
         return getattr(tf.errors, named[1], type(error))(None, None, named[2]) if named else error
 
@@ -101,8 +111,10 @@ def _keep_error_classes() -> None:
 
 
 def _traced(function: Callable[..., Any], *specs: Any) -> Any:
+    # With this attribute TensorFlow takes it for a function of one device, and does not optimise it for each iterator.
+    attributes = {"experimental_ints_on_device": True}
     with tf.init_scope():
-        return tf.function(function, autograph=False).get_concrete_function(*specs)
+        return tf.function(function, autograph=False, experimental_attributes=attributes).get_concrete_function(*specs)
 
 
 def _attributes(specs: Sequence[Any]) -> dict[str, list[Any]]:
@@ -185,29 +197,35 @@ def _encoded(spec: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
+def _with_options(variant: Any, specs: Sequence[Any], *, alone: bool) -> Any:
+    """If no stage follows, it is `alone`, and is spared rewrites and a thread that reads ahead."""
+    return tf.raw_ops.OptionsDataset(input_dataset=variant, serialized_options=_options(alone), **_attributes(specs))
+
+
+@functools.cache
+def _options(alone: bool) -> Any:
+    options = tf.data.Options()
+    # An iterator that is replaced by a restored one must not have read.
+    options.experimental_warm_start = False
+    if alone:
+        options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
+        options.experimental_optimization.inject_prefetch = False
+    return options._to_proto().SerializeToString()
+
+
 def _marked(variant: Any) -> Any:
     variant._feedline_hand_off = True
     return variant
 
 
 def reader_variant(reader: Reader, *, alone: bool) -> Any:
-    """For one iterator. If no stage follows, it is `alone`, and is spared rewrites and a thread that reads ahead."""
+    """For one iterator."""
+    specs = reader.feed.specs
     with tf.device("CPU:0"):
-        variant = _functions(reader.feed.specs).elements(_key(reader))
-        options = tf.data.Options()
-        # An iterator that is replaced by a restored one must not have read.
-        options.experimental_warm_start = False
-        if alone:
-            options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
-            options.experimental_optimization.inject_prefetch = False
-        serialized = options._to_proto().SerializeToString()
-        variant = tf.raw_ops.OptionsDataset(
-            input_dataset=variant, serialized_options=serialized, **_attributes(reader.feed.specs)
-        )
-    return _marked(variant)
+        return _marked(_with_options(_functions(specs).elements(_key(reader)), specs, alone=alone))
 
 
-def feed_variant(feed: Feed) -> Any:
+def feed_variant(feed: Feed, *, alone: bool = False) -> Any:
     """For any number of iterators, each of which starts a pass when it is first read."""
     attributes, start = _attributes(feed.specs), _functions(feed.specs).start
     with tf.init_scope(), tf.device("CPU:0"):
@@ -220,4 +238,6 @@ def feed_variant(feed: Feed) -> Any:
             variant = tf.raw_ops.ConcatenateDataset(input_dataset=variant, another_dataset=endless, **attributes)
             if feed.count != tf.data.INFINITE_CARDINALITY:
                 variant = tf.raw_ops.TakeDataset(input_dataset=variant, count=feed.count, **attributes)
+        if alone:
+            variant = _with_options(variant, feed.specs, alone=True)
     return _marked(variant)

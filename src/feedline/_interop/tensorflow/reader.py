@@ -113,8 +113,22 @@ class Reader:
                 self.calls += 1
 
     def _group(self) -> list[Array]:
-        elements, rows = [self.element()], self.rows
-        shapes = self._shapes
+        elements = [self.element()]
+        try:
+            self._add_those_at_hand(elements)
+            group = [_stacked(arrays) for arrays in zip(*elements)]
+        except KeyboardInterrupt:
+            for _ in elements:  # A notebook may go on with this iterator.
+                self.rows._take_back(counted=True)
+            raise
+        self._given += len(elements)
+        if self._given == self._count:
+            with contextlib.suppress(StopIteration):
+                self.element()  # Only the end of a pass completes a cache.
+        return group
+
+    def _add_those_at_hand(self, elements: list[list[Array]]) -> None:
+        rows, shapes = self.rows, self._shapes
         most = min(rows._at_hand(), _GROUP_ELEMENTS)
         for _ in range(most and min(most, _GROUP_BYTES // (1 + sum(map(_size, elements[0]))))):
             try:
@@ -125,11 +139,6 @@ class Reader:
                 rows._take_back(counted=True)
                 break
             elements.append(element)
-        self._given += len(elements)
-        if self._given == self._count:
-            with contextlib.suppress(StopIteration):
-                self.element()  # Only the end of a pass completes a cache.
-        return [_stacked(arrays) for arrays in zip(*elements)]
 
 
 def _size(array: Array) -> int:
