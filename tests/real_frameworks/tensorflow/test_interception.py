@@ -63,6 +63,7 @@ READERS = {
     "captured": captured,
     "iterator made inside": lambda dataset: tf.function(lambda each: next(iter(each)))(dataset),
     "stages added inside": lambda dataset: tf.function(lambda each: looped(each.map(tf.square).repeat(2)))(dataset),
+    "enumerated inside": lambda dataset: tf.function(lambda each: next(iter(each.enumerate())))(dataset),
     "shared position": shared_position,
     "optionals": optionals,
     "to a device": lambda dataset: list(dataset.apply(tf.data.experimental.prefetch_to_device("CPU:0"))),
@@ -207,6 +208,29 @@ def test_a_split_stays_apart_if_one_part_falls_back(fix, order):
         return [sorted(int(row) % 100 for part in parts[::order] for row in part) for _ in range(2)]
 
     assert reported(program, strict=False)[0] == [list(range(40))] * 2
+
+
+def captured_by_a_fallback(rows):
+    shift = tf.Variable(0, dtype=tf.int64)
+    return Dataset.range(1).flat_map(lambda _: rows.map(lambda row: row + shift))
+
+
+INDIRECTLY = {
+    "returned by a function": tf.function(lambda rows: rows.prefetch(1)),
+    "in a list": lambda rows: Dataset.from_tensor_slices([rows.take(5), rows.skip(5)]).flat_map(lambda each: each),
+    "captured": captured_by_a_fallback,
+}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("way", INDIRECTLY.values(), ids=INDIRECTLY)
+def test_a_split_stays_apart_if_tensorflow_gets_one_part_indirectly(way, order):
+    def program():
+        rows = Dataset.range(40).shuffle(40, reshuffle_each_iteration=False)
+        parts = [lambda: rows.take(10), lambda: way(rows.skip(10))]
+        return sorted(int(row) for part in parts[::order] for row in part())
+
+    assert reported(program, strict=False)[0] == list(range(40))
 
 
 def model_and_rows(**settings):

@@ -46,6 +46,7 @@ def install() -> None:
     recording.wrap_op("OneShotIterator", _one_shot)
     wrap(tf.compat.v2.data.Dataset, "__iter__", _iterate)
     wrap(ConcreteFunction, "_call_flat", _call_function)
+    wrap(tf.data.DatasetSpec, "_to_batched_tensor_list", _stack_datasets)
 
 
 def _is_ours_to_serve(variant: Any) -> bool:
@@ -99,9 +100,26 @@ def _copy_to_device(original: Callable[..., Any], input_handle: Any, name: str |
     return original(input_handle, name)
 
 
-def _for_any_reader(variant: Any, note: str = "") -> Any:
-    route = routing.route(variant, note)
-    return routing.on_tensorflow(variant) if route is None else route.for_any_reader()
+def _for_any_reader(variant: Any, note: str = "", *, alone: bool = False) -> Any:
+    if (route := routing.route(variant, note)) is None:
+        return routing.on_tensorflow(variant)
+    # Kept, because making and rewriting a dataset takes TensorFlow longer than a short pass does.
+    made = vars(variant).setdefault("_feedline_stand_ins", {})
+    if (route.feed, alone) not in made:
+        made[route.feed, alone] = route.for_any_reader(alone=alone)
+    return made[route.feed, alone]
+
+
+def _stack_datasets(original: Callable[..., Any], spec: Any, datasets: Any) -> Any:
+    """`from_tensor_slices` packs a list of datasets into one tensor, which only TensorFlow can read."""
+
+    def for_tensorflow(dataset: Any) -> Any:
+        variant = routing.on_tensorflow(dataset._variant_tensor)
+        return tf.data.experimental.from_variant(variant, dataset.element_spec)
+
+    if state.active() and tf.executing_eagerly() and isinstance(datasets, list):
+        datasets = tf.nest.map_structure(for_tensorflow, datasets)
+    return original(spec, datasets)
 
 
 # Graphs
@@ -124,12 +142,13 @@ def _call_function(
 
 
 def _datasets_read(function: Any) -> tuple[list[int], set[str]]:
-    """Which of its inputs may be datasets that it reads, and if any, all its kinds of operation."""
+    """Which of its inputs may be datasets, and if any, all its kinds of operation."""
     if not (places := [place for place, each in enumerate(function.inputs) if each.dtype == tf.variant]):
         return [], set()
     graph = function.graph.as_graph_def()
     ops = {node.op for nodes in (graph.node, *(each.node_def for each in graph.library.function)) for node in nodes}
-    return [] if ops.isdisjoint(_CONSUMERS) else places, ops
+    passes_on = any(each.dtype == tf.variant for each in function.outputs) and any("Dataset" in op for op in ops)
+    return places if passes_on or not ops.isdisjoint(_CONSUMERS) else [], ops
 
 
 def _for_function(variant: Any, ops: set[str]) -> Any:
@@ -137,14 +156,17 @@ def _for_function(variant: Any, ops: set[str]) -> Any:
     # Optionals and TensorArrays are variants too.
     if not _is_ours_to_serve(variant) or "Dataset" not in (stage.op if stage else repr(variant)):
         return variant
+    if ops.isdisjoint(_CONSUMERS):  # It returns a dataset, which is reported when it is read.
+        return routing.on_tensorflow(variant)
     if needs := sorted(filter(_NEEDS_REAL_STAGES.match, ops)):
         routing.fall_back(variant, f"a tf.function uses {needs[0]}")
         return routing.on_tensorflow(variant)
     if any(map(_REOPENING_STAGE.match, ops)) and routing.has_counted_draws(variant):
         routing.fall_back(variant, "a tf.function may repeat its map with seeded random numbers")
         return routing.on_tensorflow(variant)
-    added = any(map(_ADDED_STAGE.fullmatch, ops))
-    return _for_any_reader(variant, "TensorFlow runs the stages that a tf.function adds" if added else "")
+    if any(map(_ADDED_STAGE.fullmatch, ops)):
+        return _for_any_reader(variant, "TensorFlow runs the stages that a tf.function adds")
+    return _for_any_reader(variant, alone=True)
 
 
 def _report_graph(op: str, variant: Any) -> None:
@@ -165,9 +187,11 @@ def _report_graph(op: str, variant: Any) -> None:
 
 
 def _graph_stages(operation: Any) -> Iterator[Any]:
-    before = next((each for each in operation.inputs[:1] if each.dtype == tf.variant), None)
-    if before is not None:
-        yield from _graph_stages(before.op)
+    inputs = list(operation.inputs)
+    if operation.type == "ZipDataset" and inputs[0].op.type == "RewriteDataset":
+        del inputs[0]  # The counter of `enumerate`.
+    if inputs and inputs[0].dtype == tf.variant:
+        yield from _graph_stages(inputs[0].op)
     yield operation
 
 

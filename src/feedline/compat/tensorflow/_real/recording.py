@@ -26,6 +26,8 @@ from feedline.compat._run import reporting, state
 _OPAQUE_VALUES = "RaggedTensorToVariant", "SerializeSparse", "SerializeManySparse", "HashTableV2", "AnonymousHashTable"
 """They make what a dataset may hold or capture, and nothing else tells what such a tensor is."""
 INPUTS = "input_dataset", "input_datasets", "another_dataset", "data_input_datasets", "selector_input_dataset"
+HOLDERS = "components", "other_arguments"
+"""These may have datasets too: as elements, or captured by a function."""
 # Their datasets cut up arrays, call a generator or copy to a device, which feedline would only make slower.
 _INTERNAL = (
     "keras.src.trainers.data_adapters.",
@@ -77,6 +79,12 @@ class Stage:
         """The variants of the input datasets."""
         given = [self.arguments[name] for name in INPUTS if name in self.arguments]
         return [variant for each in given for variant in (each if isinstance(each, list | tuple) else [each])]
+
+    @property
+    def held(self) -> list[Any]:
+        """The variants of the other datasets that it reads."""
+        given = [each for name in HOLDERS for each in self.arguments.get(name, ())]
+        return [each for each in given if (stage := stage_of(each)) and "Dataset" in stage.op]
 
 
 def stage_of(variant: Any) -> Stage | None:

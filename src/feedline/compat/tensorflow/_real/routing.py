@@ -13,7 +13,7 @@ import tensorflow as tf
 from feedline._internal import Reader, feed_variant, reader_variant
 from feedline.compat._run import reporting
 from feedline.compat.tensorflow._real.passes import StageFeed, beneath, count_real_pass, feed_of, repeats
-from feedline.compat.tensorflow._real.recording import INPUTS, Stage, stage_of
+from feedline.compat.tensorflow._real.recording import HOLDERS, INPUTS, Stage, stage_of
 from feedline.compat.tensorflow._real.translation import Untranslatable, counts_calls, difference
 
 # These keep nothing from one iterator to the next, so each iterator can have its own copy of them.
@@ -35,8 +35,9 @@ class Route(NamedTuple):
     def for_reader(self, reader: Reader) -> Any:
         return self._replayed(reader_variant(reader, alone=not self.tail))
 
-    def for_any_reader(self) -> Any:
-        return self._replayed(feed_variant(self.feed))
+    def for_any_reader(self, *, alone: bool) -> Any:
+        """It is `alone` if the reader adds no stages."""
+        return self._replayed(feed_variant(self.feed, alone=alone and not self.tail))
 
     def _replayed(self, variant: Any) -> Any:
         for stage in self.tail:
@@ -49,7 +50,7 @@ class Route(NamedTuple):
 def route(variant: Any, note: str = "") -> Route | None:
     """For a pass that is about to start, which this reports. None leaves it to `on_tensorflow`."""
     if stage_of(variant) is None:
-        fall_back(variant, "it is an element of another, a tf.function made it, or it is older than install()")
+        fall_back(variant, "it is an element of another dataset, or was made in a tf.function or before install()")
         return None
     chain = _chain(variant)
     tail, rest = _distribution(chain)
@@ -105,7 +106,7 @@ def _chain(variant: Any) -> list[tuple[Stage, Any]]:
 def _is_replayable(stage: Stage, variant: Any) -> bool:
     """A finite repeat ends with an iterator that feedline would never hear of, but that a seeded shuffle counts."""
     counted = stage.op == "RepeatDataset" and (any(map(_is_seeded, repeats(variant))) or has_counted_draws(variant))
-    return bool(_REPLAYABLE.match(stage.op)) and not counted
+    return bool(_REPLAYABLE.match(stage.op)) and not counted and not stage.held
 
 
 def _is_seeded(stage: Stage) -> bool:
@@ -169,20 +170,24 @@ def _keeps_draws(stage: Stage) -> bool:
     return not again and not _is_seeded(stage)
 
 
+def _all_read(variant: Any) -> dict[Stage, Any]:
+    return beneath(variant, lambda stage: stage.inputs + stage.held)
+
+
 def on_tensorflow(variant: Any) -> Any:
     """The variant for a pass that falls back. The parts of a split stay apart even if only one of them does."""
-    stages = beneath(variant)
+    stages = _all_read(variant)
     shared = {stage for stage in stages if stage.history.first_run_on == "feedline" and _keeps_draws(stage)}
 
     def rebuilt(each: Any) -> Any:
         if isinstance(each, list | tuple):
             return list(map(rebuilt, each))
-        if (stage := stage_of(each)) is None or shared.isdisjoint(beneath(each)):
+        if (stage := stage_of(each)) is None or shared.isdisjoint(_all_read(each)):
             return each
         if stage in shared and (feed := _feed(stage, each)):
             return feed_variant(feed)
         if stage.history.replayed is None:
-            inputs = {name: rebuilt(given) for name, given in stage.arguments.items() if name in INPUTS}
+            inputs = {name: rebuilt(given) for name, given in stage.arguments.items() if name in (*INPUTS, *HOLDERS)}
             stage.history.replayed = getattr(tf.raw_ops, stage.op)(**stage.arguments | inputs)
         return stage.history.replayed
 
