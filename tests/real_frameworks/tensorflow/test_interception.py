@@ -189,6 +189,15 @@ def test_the_next_pass_over_a_shuffle_has_the_originals_order(name):
     same(program, strict="falls back" not in name)
 
 
+@pytest.mark.parametrize("steps", [2, 7, 12, 23])
+def test_what_a_graph_reads_ahead_does_not_change_the_next_pass(steps):
+    def program():
+        rows, step = Dataset.range(70).shuffle(70, seed=1).repeat().batch(8), tf.function(lambda each: next(each))
+        return [[step(each) for _ in range(steps)] for each in map(iter, [rows] * 3)]
+
+    same(program)
+
+
 def test_a_shuffle_counts_the_passes_of_both():
     def program():
         rows = Dataset.range(9).shuffle(9, seed=1)

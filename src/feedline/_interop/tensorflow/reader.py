@@ -35,6 +35,10 @@ class Feed(abc.ABC):
     def values(self, row: Row) -> Sequence[Any]:
         """A value for each of `parts`."""
 
+    def may_read_ahead(self, current: Any, count: int) -> int:
+        """How many of the next rows of a pass may be taken before the program asks for them."""
+        return count
+
     def error(self, error: Exception) -> Any:
         """As one of `tf.errors`."""
         kind = tf.errors.InvalidArgumentError if isinstance(error, ValueError | TypeError) else tf.errors.UnknownError
@@ -130,7 +134,8 @@ class Reader:
     def _add_those_at_hand(self, elements: list[list[Array]]) -> None:
         rows, shapes = self.rows, self._shapes
         most = min(rows._at_hand(), _GROUP_ELEMENTS)
-        for _ in range(most and min(most, _GROUP_BYTES // (1 + sum(map(_size, elements[0]))))):
+        most = most and min(most, _GROUP_BYTES // (1 + sum(map(_size, elements[0]))))
+        for _ in range(most and self.feed.may_read_ahead(self.current, most)):
             try:
                 element = self.element()
             except tf.errors.OpError:

@@ -60,6 +60,10 @@ class Numbering:
             counter.in_cache = counter.take(1)
         return counter.in_cache
 
+    @property
+    def has_repeated(self) -> bool:
+        return len(self._numbers) > 1
+
     def settle(self, position: Callable[[], State] | None, repeats: int) -> None:
         """Count the repetitions up to the pass's position, or all if it has ended.
 
@@ -69,7 +73,7 @@ class Numbering:
             return
         reached = self._next
         if position is not None and reached > self._first + 1:
-            reached = 1 + max((number for name, number in _orders(position()) if name == self._name), default=0)
+            reached = 1 + max((number for name, number in orders(position()) if name == self._name), default=0)
         self.counter.upcoming = max(self.counter.upcoming, reached + (1 < repeats <= reached - self._first))
 
     def saved(self) -> list[Any]:
@@ -82,8 +86,9 @@ class Numbering:
         self._restores = self.counter.restores = self.counter.restores + 1
 
 
-def _orders(state: State) -> Iterator[list[int]]:
+def orders(state: State) -> Iterator[list[int]]:
+    """The name and the number of each shuffle that is open at a position."""
     if isinstance(state, dict) and "order" in state:
         yield state["order"]
     for part in state.values() if isinstance(state, dict) else state if isinstance(state, list | tuple) else ():
-        yield from _orders(part)
+        yield from orders(part)

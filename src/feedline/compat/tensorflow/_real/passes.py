@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
 import operator
 import threading
@@ -15,7 +16,7 @@ from feedline._internal import DatasetIterator, Epochs, flat_specs
 from feedline._internal import nodes as n
 from feedline.compat.tensorflow._graph import scope
 from feedline.compat.tensorflow._real.hand_off import LayerFeed, real_specs
-from feedline.compat.tensorflow._real.numbering import Counter, Numbering
+from feedline.compat.tensorflow._real.numbering import Counter, Numbering, orders
 from feedline.compat.tensorflow._real.recording import History, Stage, stage_of
 from feedline.compat.tensorflow._real.translation import Untranslatable, translated
 
@@ -145,6 +146,9 @@ class StageFeed(LayerFeed):
             shuffle.counter.upcoming = max(shuffle.counter.upcoming, shuffle.history.real_passes)
         return Pass(self)
 
+    def may_read_ahead(self, current: Pass, count: int) -> int:
+        return current.left_in_repetition(count)
+
 
 class Pass:
     def __init__(self, feed: StageFeed) -> None:
@@ -166,6 +170,18 @@ class Pass:
         if isinstance(node, n.BufferShuffle) and isinstance(node.order, Numbering):
             return dataclasses.replace(node, order=self._numberings[node.order.counter])
         return node
+
+    def left_in_repetition(self, most: int) -> int:
+        """A row of the next one would take a number from a seeded shuffle, though the program may never ask for it."""
+        if not any(numbering.has_repeated for numbering in self._numberings.values()):
+            return most
+        rows = self()
+        now = list(orders(rows._checkpoint(rows._delivered)))
+
+        def beyond(count: int) -> bool:
+            return list(orders(rows._checkpoint(rows._delivered + count))) != now
+
+        return bisect.bisect_left(range(1, most), True, key=beyond) if beyond(most) else most
 
     def settle(self) -> None:
         if (rows := self._rows) is not None:
