@@ -58,3 +58,11 @@ def test_a_function_keeps_the_closure_that_it_was_mapped_with():
     for step in (10, 100):
         dataset = dataset.map(lambda n, more: (n * one + step, more))  # noqa: B023
     assert sorted(int(n) for n, _ in dataset.shuffle(3).take(3)) == [110, 111, 112]
+
+
+def test_shuffles_with_one_seed_stay_paired_when_read_apart():
+    zero = tf.Variable(0, dtype=tf.int64)
+    moved = tf.data.Dataset.range(30).map(lambda n: n + zero).cache().shuffle(9, seed=4).filter(lambda n: n >= 0)
+    plain = tf.data.Dataset.range(30).shuffle(9, seed=4)
+    for _ in range(2):
+        assert [int(n) for n in moved] == [int(n) for n in plain] != list(range(30))

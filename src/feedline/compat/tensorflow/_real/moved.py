@@ -21,7 +21,7 @@ from feedline.compat.tensorflow._data import elements
 from feedline.compat.tensorflow._data.base import DatasetNode, DatasetSpec
 from feedline.compat.tensorflow._graph import nest
 from feedline.compat.tensorflow._real import conversion, internals
-from feedline.compat.tensorflow._real.counterparts import as_layer, as_real, is_real, replaced
+from feedline.compat.tensorflow._real.counterparts import as_layer, as_real, is_real
 
 Arguments = tuple[Any, ...]
 Options = dict[str, Any]
@@ -37,14 +37,12 @@ class _Recipe(NamedTuple):
     stages: tuple[Callable[[Any], Any], ...] = ()
     size: int = 1
     """The rows in each element."""
-    followed: bool = True
-    """False after a shuffle that could not be put first. TensorFlow runs it until a cut or a zip needs feedline's."""
 
     def made(self, lineage: Lineage) -> Any:
         if not self.stages:
             return self.rows
         real = functools.reduce(lambda dataset, stage: stage(dataset), self.stages, as_real(self.rows))
-        return _moved(real, lineage, self._replace(followed=True))
+        return _moved(real, lineage, self)
 
 
 def stage(real: Callable[..., Any], arguments: Arguments, options: Options) -> Any:
@@ -52,8 +50,6 @@ def stage(real: Callable[..., Any], arguments: Arguments, options: Options) -> A
     name, first = real.__name__, arguments[0] if arguments else None
     if not tf.executing_eagerly():
         return real(*as_real(arguments), **as_real(options))
-    if name == "zip":
-        arguments, options = replaced((arguments, options), _in_feedline_order)
     if name in ("shuffle", *_CUTS) and (early := _put_first(name, first, arguments[1:], options)) is not None:
         return early
     result = real(*as_real(arguments), **as_real(options))
@@ -66,7 +62,9 @@ def stage(real: Callable[..., Any], arguments: Arguments, options: Options) -> A
     if name == "shuffle" and _is_ours(first):
         rows = _source(as_real(first)).shuffle(*as_layer(arguments[1:]), **as_layer(options))
         if not any(isinstance(spec, DatasetSpec) for spec in nest.flatten(rows.element_spec)):
-            return _moved(result, lineage, _Recipe(rows, followed=False))
+            # A seed may pair it with a shuffle on feedline. Without one, TensorFlow runs it until a cut needs ours.
+            seeded = (arguments[2] if len(arguments) > 2 else options.get("seed")) is not None
+            return _moved(as_real(rows) if seeded else result, lineage, _Recipe(rows))
         lineage = Lineage.of([lineage, rows._lineage])
     if name in _CUTS and _is_ours(first):
         lineage = _unless_split(_own_lineage(first), name, _number(arguments[1:], options, "count"))
@@ -97,11 +95,6 @@ def _lineages(structure: Any) -> Iterator[Lineage]:
 
 def _number(arguments: Arguments, options: Options, keyword: str) -> int:
     return int(arguments[0] if arguments else options[keyword])
-
-
-def _in_feedline_order(value: Any) -> Any:
-    recipe = _recipe(value)
-    return value if recipe is None or recipe.followed else recipe.made(_own_lineage(value))
 
 
 def _put_first(name: str, dataset: Any, arguments: Arguments, options: Options) -> Any:
