@@ -53,8 +53,6 @@ class _Calls:
     def __init__(self) -> None:
         self.running: list[None] = []
         self.last_ended, self.refused = -math.inf, False
-        self.exit: SystemExit | None = None
-        """What a signal's handler has raised in a graph that runs on the main thread."""
 
     def let_end(self) -> None:
         # A thread stops once its buffer is full. One that does not is told that the data has ended.
@@ -79,9 +77,6 @@ def _next_group(number: Array, key: Array) -> list[Array]:
         return _held[int(key)].value.group(first=not number)  # type: ignore[no-any-return]
     except tf.errors.OpError as error:
         raise RuntimeError(f"feedline raised {type(error).__name__}: {error.message}") from None
-    except SystemExit as error:
-        _calls.exit = error
-        raise
     finally:
         _calls.last_ended = time.monotonic()
         _calls.running.pop()
@@ -92,11 +87,10 @@ def _keep_error_classes() -> None:
     """Nearly whatever a Python function raises in a graph becomes an UnknownError, so the text names the class."""
 
     def restored(error: Any) -> Any:
-        if isinstance(error, tf.errors.UnknownError):
-            if re.search(r"\bKeyboardInterrupt: \nTraceback", error.message):
-                return KeyboardInterrupt()
-            if _calls.exit and re.search(r"\bSystemExit: ", error.message):
-                return _calls.exit
+        # A graph may run on the main thread, so a signal's handler may raise anywhere in its Python calls.
+        if ended := re.search(r"\b(KeyboardInterrupt|SystemExit): (.*)\nTraceback", error.message):
+            status = int(ended[2]) if ended[2].removeprefix("-").isdecimal() else ended[2] or None
+            return SystemExit(status) if ended[1] == "SystemExit" else KeyboardInterrupt()
         named = re.search(r"feedline raised (\w+Error): (.*?)(\nTraceback|$)", error.message, re.DOTALL)
         return getattr(tf.errors, named[1], type(error))(None, None, named[2]) if named else error
 
