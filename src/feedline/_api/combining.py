@@ -28,21 +28,31 @@ def _joined(plan: n.Node) -> Dataset:
 
 
 def concat(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
-    """All the rows of each dataset, one dataset after another."""
+    """Give all the rows of each dataset, one dataset after another.
+
+    Args:
+        *datasets: The datasets, or one list of them.
+    """
     return _joined(concatenated(_plans("concat", datasets)))
 
 
 def zip(*datasets: Dataset | Iterable[Dataset], strict: bool = True) -> Dataset:
-    """Rows with the columns of all the datasets side by side.
+    """Put the columns of several datasets side by side, row by row.
 
-    It is an error if those that end differ in length, or if one leaves out a row that the others have. With
-    `strict=False` nothing is checked, and it ends with the shortest.
+    Args:
+        *datasets: The datasets, or one list of them.
+        strict: Raise an error if the datasets that end differ in length, or if one leaves out a row that the others
+            have. With False, nothing is checked, and the result ends with the shortest dataset.
     """
     return Dataset(n.Zip(_plans("zip", datasets), arguments.flag("strict", strict)))
 
 
 def interleave(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
-    """One row from each dataset in turn, going on with the others as each runs out."""
+    """Take one row from each dataset in turn. When one runs out, the others go on.
+
+    Args:
+        *datasets: The datasets, or one list of them.
+    """
     return _joined(n.Interleave(_plans("interleave", datasets)))
 
 

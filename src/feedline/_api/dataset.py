@@ -47,10 +47,11 @@ _EVEN: tuple[n.Even, ...] = ("steps", "pad", "drop", "exact")
 
 
 class Dataset(metaclass=HintedType):
-    """Rows, each a dict from column name to a NumPy array or scalar, bytes or str.
+    """A pipeline that gives rows. A row is a dict from column name to a NumPy array or scalar, `bytes` or `str`.
 
-    Make one with a source such as `read_tfrecord`. Each method returns a new dataset and reads nothing. What a
-    pass gives depends on the pipeline, its seeds, the epoch and the data, and never on threads or block sizes.
+    Make a dataset with a source such as `read_tfrecord`, and not by calling this class. Each method returns a new
+    dataset and reads nothing until you iterate. What a pass gives depends on the pipeline, its seeds, the epoch and the
+    data. It never depends on the number of threads or on block sizes.
 
     Unless its own text says otherwise, a method keeps the order of the rows, holds only a few blocks of them, and
     resumes exactly from an iterator's `state_dict`. A bad argument raises at once. An error about a row is raised when
@@ -69,18 +70,29 @@ class Dataset(metaclass=HintedType):
     # Reading
 
     def __iter__(self) -> DatasetIterator:
-        """Start the next epoch: 0 on the first pass, 1 on the second, and so on. The iterator can be resumed.
+        """Start the next epoch: 0 on the first pass, 1 on the second, and so on.
 
         Datasets that are built on the same shuffle or random step count their epochs together.
+
+        Returns:
+            An iterator over the rows, whose position can be saved and restored.
         """
         return DatasetIterator(self._plan, self._epochs.take(for_good=False), self._epochs)
 
     def epoch(self, number: int) -> Dataset:
-        """A dataset whose every pass is that epoch of this one, with the same order and the same random draws."""
+        """Return a dataset that gives the same epoch on every pass, with the same order and the same random draws.
+
+        Args:
+            number: The epoch, counted from 0.
+        """
         return Dataset(n.Epoch(self._plan, arguments.whole("the epoch", number)))
 
     def __len__(self) -> int:
-        """The exact number of rows in a pass. A TypeError says why, where only running user code could tell."""
+        """Return the exact number of rows in a pass. After `batch`, that is the number of batches.
+
+        Raises:
+            TypeError: Only running the pipeline could tell, as after `filter`. The message names the stage.
+        """
         with naming_depth(self._plan):
             return introspection.length(self._plan)
 
@@ -93,9 +105,12 @@ class Dataset(metaclass=HintedType):
         return self._fetcher.row(self._plan, index)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
-        """Several rows in one read, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
+        """Read several rows at once, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
 
         Random steps draw anew in each call. Arrays of text come as lists, since PyTorch cannot collate them otherwise.
+
+        Args:
+            indices: The positions of the rows.
         """
         return self._fetcher.rows(self._plan, [arguments.whole("a row's index", index, None) for index in indices])
 
@@ -106,8 +121,12 @@ class Dataset(metaclass=HintedType):
     ) -> Dataset:
         """Replace each row by `fn(row)`, keeping the order.
 
-        `fn` runs on the reading thread as rows are wanted. With `workers`, it runs ahead on that many threads, or
-        with `processes=True` in that many processes (by default, one for each core).
+        Args:
+            fn: A function that takes a row and returns the new row as a dict.
+            workers: The number of threads or processes that run `fn` ahead of use. By default, `fn` runs on the thread
+                that iterates, as rows are wanted. Threads help where `fn` releases the GIL, as NumPy does.
+            processes: Run `fn` in worker processes, which helps for pure Python. Without `workers`, there is one for
+                each core.
         """
         workers = None if workers is None else arguments.whole("workers", workers, 1)
         return Dataset(n.Map(self._plan, _row_function("map", fn), workers, bool(processes)))
@@ -120,10 +139,16 @@ class Dataset(metaclass=HintedType):
         workers: int | None = None,
         processes: bool = False,
     ) -> Dataset:
-        """A `map` that calls `fn(row, rng)`, with a NumPy generator for that row alone.
+        """Replace each row by `fn(row, rng)`, where `rng` is a NumPy generator for that row alone.
 
-        It is seeded from `seed`, the epoch and the row, so its draws differ in each epoch, do not depend on ranks or
-        workers, and resume exactly.
+        The generator is seeded from `seed`, the epoch and the row. So its draws differ in each epoch, do not depend on
+        ranks or workers, and resume exactly.
+
+        Args:
+            fn: A function that takes a row and a generator, and returns the new row as a dict.
+            seed: The seed of the draws. Without one, the draws are still the same in every run.
+            workers: The number of threads or processes that run `fn` ahead of use, as for `map`.
+            processes: Run `fn` in worker processes, as for `map`.
         """
         workers = None if workers is None else arguments.whole("workers", workers, 1)
         function = partial(with_generator, arguments.function("random_map", fn))
@@ -131,20 +156,31 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.RandomMap(self._plan, function, workers, bool(processes), **_seeding(self._plan, seed)))
 
     def with_columns(self, columns: Mapping[str, Expr | float] | None = None, /, **more: Expr | float) -> Dataset:
-        """Add or replace columns: `with_columns(price=fl.col("cents") / 100)`, or a dict from name to expression.
+        """Add or replace columns that are computed by expressions.
 
-        Each expression sees the columns as they were before this call. They run on whole blocks, on all cores, and
-        after `batch` on each row of a batch.
+        Each expression sees the columns as they were before this call. Expressions run on whole blocks, on all cores.
+        After `batch`, they work on each row of a batch.
+
+        Args:
+            columns: A dict from column name to an expression or a constant, for names that cannot be keywords.
+            **more: The same, as keyword arguments.
+
+        Examples:
+            ```python
+            ds.with_columns(price=fl.col("cents") / 100)
+            ```
         """
         exprs = named_exprs(columns, more)
         axes = shared_batch_axes(self._plan, [each._columns for each in exprs.values()])
         return Dataset(n.WithColumns(self._plan, NewColumns(exprs, axes), (0,)) if exprs else self._plan)
 
     def filter(self, fn: Expr | Callable[[Row], object]) -> Dataset:
-        """Keep the rows for which an expression such as `fl.col("label") > 0`, or `fn(row)`, is true, in order.
+        """Keep the rows for which a condition is true, in order. The result has no `len`.
 
-        An expression runs on whole blocks, on all cores. `fn` runs on the reading thread as rows are wanted. The
-        result has no `len`. Resuming does not call `fn` on all the earlier rows, so it should keep no state.
+        Args:
+            fn: An expression such as `fl.col("label") > 0`, which runs on whole blocks and on all cores. Or a function
+                of a row, which runs on the thread that iterates. A function should keep no state, since resuming does
+                not call it on all the earlier rows.
         """
         if not isinstance(fn, Expr):
             return Dataset(n.Filter(self._plan, _row_function("filter", fn)))
@@ -159,9 +195,11 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.FilterBy(self._plan, predicate))
 
     def flat_map(self, fn: Callable[[Row], Iterable[Mapping[str, Any]]]) -> Dataset:
-        """Replace each row by the rows that `fn(row)` returns or yields, in order.
+        """Replace each row by any number of rows, in order. The result cannot seek.
 
-        Resuming among them calls `fn` on that row again, so it must give the same rows. The result cannot seek.
+        Args:
+            fn: A function that takes a row, and returns or yields the new rows. Resuming among them calls it on that
+                row again, so it must give the same rows each time.
         """
         return Dataset(n.FlatMap(self._plan, _row_function("flat_map", fn)))
 
@@ -186,11 +224,20 @@ class Dataset(metaclass=HintedType):
         return Dataset(plan)
 
     def select(self, *columns: str | Iterable[str]) -> Dataset:
-        """Keep these columns, in this order. A source may then not read the others, nor notice errors in them."""
+        """Keep only some columns. A source may then not read the others, nor notice errors in them.
+
+        Args:
+            *columns: The names to keep, in the order that you want them, or lists of names.
+        """
         return Dataset(n.Select(self._plan, column_names(itertools.chain.from_iterable(map(column_names, columns)))))
 
     def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
-        """Rename columns, old name to new: `rename({"image/encoded": "image"})` or `rename(text="input")`."""
+        """Give columns new names.
+
+        Args:
+            names: A dict from old name to new name, such as `{"image/encoded": "image"}`.
+            **more: The same as keyword arguments, such as `text="input"`.
+        """
         if not isinstance(names, Mapping | None):
             raise TypeError(f"rename takes a dict from old name to new; got {names!r:.60}")
         names = {**(names or {}), **more}
@@ -198,30 +245,44 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.Rename(self._plan, names))
 
     def skip_errors(self) -> Dataset:
-        """Pass over each row that an earlier stage fails on. The iterator warns, and lists them in `losses`."""
+        """Skip each row that an earlier stage fails on. The iterator warns, and lists the errors in its `losses`."""
         return Dataset(n.SkipErrors(self._plan))
 
     # Order
 
     def shuffle(self, *, seed: int | None = None, buffer: int | None = None) -> Dataset:
-        """A new random order in each epoch, the same for the same `seed`.
+        """Put the rows in a new random order in each epoch.
 
         The order is uniform over all rows, and costs no memory. Compressed files, Parquet and objects in a store are
-        read in spans, so there the spans are shuffled, and then the rows in each window of 128 MiB. Input that cannot
-        seek at all, such as a generator, only has the windows. With `buffer`, each row is drawn from a buffer of that
-        many rows, which is filled in order. Resuming reads the buffer's or the window's rows again.
+        read in spans of rows. For those, the spans are shuffled, and then the rows within each window of 128 MiB. Input
+        that cannot seek at all, such as a generator, is shuffled only within the windows. Resuming reads the rows of
+        the window or the buffer again.
+
+        Args:
+            seed: The same seed gives the same orders. Without one, each run has its own. A shuffle before `shard` needs
+                a seed, so that all ranks agree.
+            buffer: Use a shuffle buffer of this many rows instead. It is filled in order, and each row is drawn from
+                it.
         """
         if buffer is None:
             return Dataset(n.Shuffle(self._plan, Seed(arguments.seed(seed))))
         return Dataset(n.BufferShuffle(self._plan, Seed(arguments.seed(seed)), arguments.whole("buffer", buffer, 1)))
 
     def shard(self, rank: int, world: int, *, even: n.Even = "steps", group: Any = None) -> Dataset:
-        """This rank's share: every `world`-th row, dealt before any of your functions sees it.
+        """Keep this rank's share of the rows: every `world`-th row, dealt before any of your functions sees it.
 
         A shuffle over spans orders its rows for `world` ranks, so that each reads only the spans of its own share.
-        With "steps", every row comes once and every rank gets the same number of batches, because some cut their last
-        in two. "pad" repeats a few rows instead, "drop" leaves a few out, and "exact" accepts uneven steps. `group` is
-        the process group of `torch.distributed` that `rank` and `world` refer to, if it is not the whole job.
+
+        Args:
+            rank: The number of this process, from 0 to `world - 1`.
+            world: The number of processes that share the rows.
+            even: What to do when the rows do not divide evenly. With "steps", every row comes once and every rank gets
+                the same number of batches, because some ranks cut their last batch in two. "pad" repeats a few rows,
+                "drop" leaves a few out, and "exact" accepts that ranks take different numbers of steps.
+            group: The `torch.distributed` process group that `rank` and `world` refer to, if it is not the whole job.
+
+        Raises:
+            PlanError: An earlier `shuffle` or `mix` has no seed, so the ranks' rows would overlap.
         """
         rank, world = arguments.whole("rank", rank), arguments.whole("world", world, 1)
         if rank >= world:
@@ -239,17 +300,29 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.Distribute(self._plan, rank, world, even, group=peers, call_site=find_call_site(peers)))
 
     def skip(self, count: int) -> Dataset:
-        """Leave out the first `count` rows, or all if there are fewer. They are not read if the input can seek."""
+        """Leave out the first rows. They are not read if the input can seek.
+
+        Args:
+            count: How many rows to leave out. If there are fewer, the result is empty.
+        """
         count = arguments.whole("count", count)
         return Dataset(n.Skip(self._plan, count, splitting.boundary(self._plan, count, takes=False)))
 
     def take(self, count: int) -> Dataset:
-        """Keep at most the first `count` rows. After a shuffle they differ by epoch; `split` gives fixed parts."""
+        """Keep only the first rows. After a shuffle they differ in each epoch, so use `split` for fixed parts.
+
+        Args:
+            count: The most rows to keep.
+        """
         count = arguments.whole("count", count)
         return Dataset(n.Take(self._plan, count, splitting.boundary(self._plan, count, takes=True)))
 
     def repeat(self, count: int | None = None) -> Dataset:
-        """`count` epochs in one pass, or by default epochs without end. Repeating no rows ends at once."""
+        """Give several consecutive epochs in one pass. Repeating an empty dataset ends at once.
+
+        Args:
+            count: The number of epochs. By default they go on without end.
+        """
         return Dataset(n.Repeat(self._plan, None if count is None else arguments.whole("count", count)))
 
     def split(self, sizes_or_fractions: Sequence[int] | Sequence[float], seed: int | None = None) -> list[Dataset]:
@@ -316,7 +389,10 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.Pack(self._plan, names, length, bool(split), padding))
 
     def unbatch(self) -> Dataset:
-        """Cut each row along the first axis of all its columns, in order. Unlike lengths raise SchemaError."""
+        """Turn batches into rows again, by cutting all columns along their first axis.
+
+        Columns that differ in length along that axis raise `SchemaError`.
+        """
         return Dataset(n.Unbatch(self._plan))
 
     def map_batches(
@@ -327,11 +403,15 @@ class Dataset(metaclass=HintedType):
         workers: int | None = None,
         processes: bool = False,
     ) -> Dataset:
-        """A `map` for functions that work on many rows at once.
+        """Apply a function to many rows at once. The batches that it returns become rows again.
 
-        `fn` gets batches of `size` rows (1,024 by default), and the batches that it returns become rows again.
-        Rows that differ in shape come as an object array. If this dataset is already batched and no size is given,
-        `fn` gets its batches as they are.
+        Args:
+            fn: A function that takes a batch and returns the new batch as a dict. A column whose rows differ in shape
+                comes as an object array.
+            size: The number of rows in each call, 1,024 by default. If the dataset is already batched and no size is
+                given, `fn` gets those batches, and the result stays batched.
+            workers: The number of threads or processes that run `fn` ahead of use, as for `map`.
+            processes: Run `fn` in worker processes, as for `map`.
         """
         if size is None and properties.batched(self._plan):
             return self.map(fn, workers=workers, processes=processes)
@@ -342,19 +422,28 @@ class Dataset(metaclass=HintedType):
     def cache(self, path: PathLike | None = None, *, key: str | int | None = None) -> Dataset:
         """Keep the rows of the first whole pass, in memory or in a file, and read later passes from there.
 
-        Everything before it is frozen at epoch 0, and the result can seek. A file outlives the process, and is reused
-        only while the data, the stages, your functions and all that they refer to are known to be the same. With
-        `key`, you vouch for your code: the file is then made again when the key, the data or the stages change.
-        Resuming a first pass that had not ended reads its input from the start.
+        Everything before the cache is frozen at epoch 0, so shuffle and augment after it. The result can seek. Resuming
+        a first pass that had not ended reads its input from the start.
+
+        Args:
+            path: The file to keep the rows in. By default they stay in memory. A later run reuses the file only if the
+                data, the stages, your functions and all that they refer to are known to be the same.
+            key: A version of your own, which stands for all your code. The file is then made again only when the key,
+                the data or the stages change.
         """
         self._refuse_endless("cache")
         file = None if path is None else absolute(target_path(path))
         return Dataset(n.Cache(self._plan, file, NodeCache(), self._plan, arguments.cache_key(key)))
 
     def prefetch(self, size: int = 2) -> Dataset:
-        """Run the stages before this on a thread of their own, about `size` rows (or batches) ahead of their use.
+        """Run the earlier stages ahead of use, on a thread of their own.
 
-        It changes neither the rows, nor their order, nor a saved state, and what waits is bounded in bytes too.
+        Built-in stages run ahead already, so this is for your own functions. It does not change the rows, their order
+        or a saved state.
+
+        Args:
+            size: About how many rows to keep ready, or how many batches after `batch`. What waits is bounded in bytes
+                too.
         """
         return Dataset(n.Prefetch(self._plan, arguments.whole("size", size, 1)))
 
@@ -366,7 +455,7 @@ class Dataset(metaclass=HintedType):
 
     @property
     def schema(self) -> dict[str, str | Field]:
-        """The type of each column. Where the pipeline does not tell (after `map`, say), its first rows do."""
+        """The type of each column. Where the pipeline does not tell, as after `map`, the first rows are read for it."""
         return user_schema(introspection.schema(self._plan))
 
     @property
@@ -379,12 +468,19 @@ class Dataset(metaclass=HintedType):
         return longest
 
     def explain(self) -> str:
-        """The stages as they will run, after rewrites, and how each works."""
+        """Return a text that lists the stages as they will run, after rewrites, and says how each one works."""
         with naming_depth(self._plan):
             return explain(prepare(self._plan))
 
     def profile(self, seconds: float = 10) -> str:
-        """Run the next epoch for at most `seconds`, and report each stage's time and rows, and the bottleneck."""
+        """Run the next epoch for a while, to find the slowest stage.
+
+        Args:
+            seconds: The longest time to run.
+
+        Returns:
+            A report to print, with each stage's time and rows, and the bottleneck.
+        """
         with short_run(SkippedRows(), self._epochs.upcoming) as context:
             return profile(prepare(self._plan), context, seconds)
 
@@ -411,13 +507,18 @@ class Dataset(metaclass=HintedType):
         distributed: bool = True,
         group: Any = None,
     ) -> TorchDataset:
-        """A PyTorch IterableDataset of dicts of tensors, made without a copy. Text becomes lists.
+        """Return a PyTorch `IterableDataset` of dicts of tensors, made without a copy. Text becomes lists.
 
-        Each row comes once in each epoch, in a new order, however many DataLoader workers and `torch.distributed`
-        ranks share it. `even` is as for `shard`, and `group` names the ranks that share the rows if they are not all.
-        A dataset that has its own `shard`, or `distributed=False`, is not dealt among ranks. With `device` or
-        `pin_memory`, batches are pinned and moved ahead of their use. The result has `state_dict` and
-        `load_state_dict`.
+        Each row comes once in each epoch, however many DataLoader workers and `torch.distributed` ranks share the
+        dataset. The result has `state_dict` and `load_state_dict`.
+
+        Args:
+            device: A device such as "cuda". Batches are pinned and moved there ahead of their use.
+            pin_memory: Pin batches ahead of their use, for you to move.
+            even: What to do when the rows do not divide evenly among the ranks, as for `shard`.
+            distributed: Whether to deal the rows among the ranks of `torch.distributed`. With False, every rank gets
+                all rows. A dataset that has its own `shard` is never dealt again.
+            group: The process group whose ranks share the rows, if it is not the whole job.
         """
         require("torch", "to_torch()")
         from feedline._interop.torch import TorchDataset
@@ -426,9 +527,9 @@ class Dataset(metaclass=HintedType):
         return TorchDataset(self._plan, self._epochs, device, bool(pin_memory), even, bool(distributed), group)
 
     def to_jax(self) -> Dataset:
-        """The same rows, with 64-bit numbers in the 32-bit types that JAX computes in. They are still NumPy arrays.
+        """Convert 64-bit numbers to the 32-bit types that JAX computes in. The rows are still NumPy arrays.
 
-        A value that does not fit, which `jit` would silently change, raises SchemaError. Floats are rounded. With
+        A value that does not fit, which `jit` would silently change, raises `SchemaError`. Floats are rounded. With
         `jax_enable_x64` set, this changes nothing.
         """
         require("jax", "to_jax()")
@@ -443,11 +544,16 @@ class Dataset(metaclass=HintedType):
         *,
         schema: UserSchema | None = None,
     ) -> Any:
-        """A real `tf.data.Dataset`, each pass of which is the next epoch of this one.
+        """Return a real `tf.data.Dataset`. Each pass over it is the next epoch of this dataset.
 
-        With `label` its elements are the (inputs, label) pairs that Keras's `fit` takes. One name gives a tensor, and
-        a list a dict; `inputs` is by default every other column. `schema` corrects entries of `self.schema`.
-        A `Ragged` becomes a `tf.RaggedTensor`.
+        A `Ragged` column becomes a `tf.RaggedTensor`.
+
+        Args:
+            inputs: The columns for the model. One name gives a tensor, and a list gives a dict. The default is every
+                column that is not in `label`.
+            label: The column or columns to predict. With it, the elements are the `(inputs, label)` pairs that Keras's
+                `fit` takes.
+            schema: Types that correct entries of `Dataset.schema`, such as an axis that varies only in later rows.
         """
         require("tensorflow", "to_tensorflow()")
         from feedline._interop.tensorflow.columns import tensorflow_dataset
@@ -462,10 +568,10 @@ class Dataset(metaclass=HintedType):
         )
 
     def to_arrow(self) -> Any:
-        """The next epoch as a `pyarrow.RecordBatchReader`, in bounded memory. pandas, Polars and DuckDB take it.
+        """Return the next epoch as a `pyarrow.RecordBatchReader`, which pandas, Polars and DuckDB can read.
 
-        Arrays become lists, absent keys nulls, and batches rows again. Where the pipeline does not tell the types,
-        the first 1,024 rows do.
+        It runs in bounded memory. Arrays become lists, absent keys become nulls, and batches become rows again. Where
+        the pipeline does not tell the types, the first 1,024 rows do.
         """
         from feedline._interop.arrow import record_batch_reader
 
@@ -473,10 +579,10 @@ class Dataset(metaclass=HintedType):
         return record_batch_reader(self._plan, self._epochs.take())
 
     def to_ray(self) -> Any:
-        """The next epoch as a Ray Data dataset, in order, read by tasks that each take some files or a range of rows.
+        """Return the next epoch as a Ray Data dataset, in order. Call it before `batch`.
 
-        Every node must reach the files by the same paths. A pipeline that cannot be cut into independent parts, such
-        as a shuffle of gzip files, is refused with the reason. Call it before `batch`.
+        Each Ray task reads some files or a range of rows, so every node must reach the files by the same paths. A
+        pipeline that cannot be cut into independent parts, such as a shuffle of gzip files, is refused with the reason.
         """
         require("ray", "to_ray()", '"ray[data]"')
         from feedline._interop.ray import to_ray
@@ -495,11 +601,20 @@ class Dataset(metaclass=HintedType):
         overwrite: bool = False,
         payload: str = "auto",
     ) -> list[str]:
-        """Write the rows in order, and return the files: `path`, or `path-00000-of-00008` and so on.
+        """Write the rows to TFRecord files, in order.
 
-        The files get their names only once all are complete, so a failure leaves the old data or nothing. A row
-        with a list of arrays becomes a SequenceExample, and any other an Example, unless `payload` says which.
-        `compression` is "gzip", "zlib", None, or "zstd", which is the quickest codec but which TensorFlow cannot read.
+        The files get their names only once all are complete, so a failure leaves the old data or nothing.
+
+        Args:
+            path: The file or URL to write. Several shards are named `path-00000-of-00008` and so on.
+            shards: The number of files.
+            compression: "gzip", "zlib", "zstd" or None. zstd is the quickest codec, but TensorFlow cannot read it.
+            overwrite: Replace existing data of that name. Without it, existing data raises `ExistsError`.
+            payload: "example", "sequence_example", or "raw" to store a single bytes column as it is. With "auto", a row
+                that has a list of arrays becomes a SequenceExample, and any other an Example.
+
+        Returns:
+            The paths of the files.
         """
         from feedline._formats.tfrecord.writer import TFRecordSink
         from feedline._runtime.writing import write
@@ -519,11 +634,25 @@ class Dataset(metaclass=HintedType):
         page_size: int | None = None,
         append: bool = False,
     ) -> list[str]:
-        """Write the rows in order, and return the data files: `path`, or `path0`, `path1` and so on.
+        """Write the rows to MindRecord files, in order, each with its `.db` index beside it.
 
-        Each has its `.db` beside it, with the scalar columns in `index` (by default, all that it can hold). Without
-        `schema`, the pipeline or else its first rows decide the types. A row that does not fit raises SchemaError.
-        `append` adds the rows to the end of a dataset. A failure leaves the old data or nothing.
+        A failure leaves the old data or nothing.
+
+        Args:
+            path: The file to write. Several shards are named `path0`, `path1` and so on.
+            shards: The number of files, from 1 to 1,000.
+            index: The scalar columns to copy into the index. By default it has all that it can hold.
+            overwrite: Replace the dataset of that name, however many shards it has.
+            schema: The type of each column. By default the pipeline decides, or else its first rows.
+            header_size: The bytes kept for each file's header, from 16 KiB to 128 MiB. The default is 16 MiB.
+            page_size: The bytes of a page, from 32 KiB to 256 MiB. The default is 32 MiB. A row must fit in a page.
+            append: Add the rows to the end of the dataset, or start one if there is none.
+
+        Returns:
+            The paths of the data files.
+
+        Raises:
+            SchemaError: A row does not fit the schema.
         """
         from feedline._formats.mindrecord.writer import MindRecordSink
         from feedline._runtime.writing import write
@@ -535,10 +664,21 @@ class Dataset(metaclass=HintedType):
     def write_parquet(
         self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
     ) -> list[str]:
-        """Write the rows in order, and return the files: `path`, or `name-00000-of-00008.parquet` and so on.
+        """Write the rows to Parquet files, in order. `read_parquet` gives back the same values, types and shapes.
 
-        The files get their names only once all are complete. `read_parquet` gives back the same values, types and
-        shapes. The first rows decide the columns' types, and a later row that does not fit raises SchemaError.
+        The files get their names only once all are complete.
+
+        Args:
+            path: The file or URL to write. Several shards are named `name-00000-of-00008.parquet` and so on.
+            shards: The number of files.
+            compression: The name of a Parquet codec, such as "zstd", "snappy" or "gzip", or None.
+            overwrite: Replace existing data of that name. Without it, existing data raises `ExistsError`.
+
+        Returns:
+            The paths of the files.
+
+        Raises:
+            SchemaError: A row does not fit the types of the first rows.
         """
         from feedline._formats.parquet.sink import ParquetSink
         from feedline._runtime.writing import write

@@ -36,6 +36,12 @@ def from_source(source: Any) -> Dataset:
 
 
 def range(start: int, stop: int | None = None, step: int = 1) -> Dataset:
-    """The numbers of Python's `range`, as the int64 column `id`."""
+    """Give the numbers of Python's `range`, as the int64 column `id`.
+
+    Args:
+        start: The first number. Given alone, it is the end, and the numbers start at 0.
+        stop: The end, which is not included.
+        step: The difference from one number to the next.
+    """
     bounds = (0, start, step) if stop is None else (start, stop, step)
     return Dataset(Read(RangeSource(builtins.range(*(arguments.whole("a bound", each, None) for each in bounds)))))

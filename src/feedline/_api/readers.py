@@ -41,13 +41,19 @@ def read_tfrecord(
     compression: str | None = "auto",
     on_corrupt: str = "raise",
 ) -> Dataset:
-    """The records of TFRecord files, in order, decoded on all cores with every checksum verified.
+    """Read TFRecord files in order. Records are decoded on all cores, and every checksum is verified.
 
-    `files` is a path, a folder, a glob or a list of those. `schema` is a dict such as `{"ids": "int64[800]"}` or
-    the path of a MindSpore JSON schema; without one, each feature is a 1-D array as stored. `payload` is "example",
-    "sequence_example", "auto" for whichever a record is, or "raw". Damage raises CorruptRecordError after the good rows
-    before it, or with `on_corrupt="skip"` is passed over and counted. `compression` is "gzip", "zlib", "zstd", "bzip2",
-    "xz", "lz4", None, or "auto", which knows each file's by its first bytes.
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        schema: The type of each column, such as `{"ids": "int64[800]"}`, or the path of a MindSpore JSON schema.
+            Without one, each feature is a 1-D array as stored.
+        columns: The columns to decode. The default is all of them.
+        payload: What a record holds: "example", "sequence_example", or "auto" for whichever it is. "raw" gives each
+            record undecoded, as the bytes column `record`.
+        compression: "gzip", "zlib", "zstd", "bzip2", "xz", "lz4" or None. "auto" recognises each file's codec by its
+            first bytes.
+        on_corrupt: With "raise", damage raises `CorruptRecordError` after the good rows before it. With "skip", it is
+            passed over and listed in the iterator's `losses`.
     """
     columns = None if columns is None else column_names(columns)
     source = TFRecordSource(files, schema, columns, payload, compression, on_corrupt)
@@ -65,12 +71,19 @@ def read_mindrecord(
     key: str | bytes | None = None,
     on_corrupt: str = "raise",
 ) -> Dataset:
-    """The rows of MindRecord files, shard after shard, decoded on all cores. The `.db` files are not needed.
+    """Read MindRecord files, shard after shard. Rows are decoded on all cores, and the `.db` files are not needed.
 
-    One shard's path opens its whole set, even after renaming; a list opens exactly those files.
-    `where={"label": [3, 4]}` keeps the rows whose scalars have one of the given values, and the result still seeks.
-    `key` opens AES-GCM files. Damage raises CorruptRecordError after the good rows before it, or with
-    `on_corrupt="skip"` is passed over and counted. The format has no checksum, so a changed value goes unnoticed.
+    The format has no checksum, so a changed value goes unnoticed.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. One shard's path opens its whole set, even after
+            renaming. A list opens exactly those files.
+        columns: The columns to decode. The default is all of them.
+        where: Keep only the rows whose scalar columns have one of the given values, as in `{"label": [3, 4]}`. The
+            result can still seek.
+        key: The key of files that are encrypted with AES-GCM.
+        on_corrupt: With "raise", damage raises `CorruptRecordError` after the good rows before it. With "skip", it is
+            passed over and listed in the iterator's `losses`.
     """
     from feedline._formats.mindrecord.source import MindRecordSource
 
@@ -78,16 +91,25 @@ def read_mindrecord(
 
 
 def infer_schema(files: Files) -> dict[str, str | Field]:
-    """Scan every record of TFRecord files, and return a schema under which they all read without loss."""
+    """Scan every record of TFRecord files, and return a schema under which they all read without loss.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+    """
     return user_schema(TFRecordSource(files).infer_schema().schema())
 
 
 def read_parquet(files: Files, schema: UserSchema | None = None, columns: str | Sequence[str] | None = None) -> Dataset:
-    """The rows of Parquet files, in order, with several row groups decoded at once and page checksums verified.
+    """Read Parquet files in order. Several row groups are decoded at once, and page checksums are verified.
 
-    Without a schema, columns keep their types, and a null is a key that the row lacks. With one, only its columns
-    are read, a null takes the field's default, and a cast that would change a value raises SchemaError. Folders such
-    as `year=2024` give their files' rows a column.
+    A partition folder such as `year=2024` adds a column to the rows of its files.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        schema: The columns to read, with their types. A null then takes the field's default, and a cast that would
+            change a value raises `SchemaError`. Without a schema, columns keep their types, and a null is a key that
+            the row lacks.
+        columns: The columns to read. The default is all of them.
     """
     from feedline._formats.parquet.source import ParquetSource
 
@@ -109,13 +131,26 @@ def read_csv(
     escape: str | None = None,
     encoding: str = "utf-8",
 ) -> Dataset:
-    """The rows of CSV files, plain or compressed, in order, parsed on all cores.
+    """Read plain or compressed CSV files in order. They are parsed on all cores, and columns are matched by name.
 
-    Columns are matched by name. Without a schema, the first 8 MiB decide their types. The delimiter is found among
-    comma, semicolon, tab and `|` unless given. Each file has a header, below any title or comments, unless `names` is
-    given or `header` is False; with `header=True`, `names` replaces it. A first row that looks like values is refused
-    unless `header` is given, and so are quotes that would join several rows, unless `quoting` is. A row that does not
-    fit raises SchemaError, naming its line, after the good rows before it, and `skip_errors()` loses that row alone.
+    A row that does not fit raises `SchemaError` with its line number, after the good rows before it. `skip_errors()`
+    loses that row alone.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        schema: The columns to read, with their types. Without one, the first 8 MiB decide the types.
+        columns: The columns to read, among those of the schema or the file. The default is all of them.
+        delimiter: The character between cells. By default it is found among comma, semicolon, tab and `|`.
+        header: Whether each file has a header, below any title or comments. By default one is expected unless `names`
+            is given, and a first row that looks like values is refused.
+        names: A name for each cell of a row. With `header=True`, they replace the header's names.
+        skip_rows: The number of lines above the header to pass over, in each file.
+        decimal: The decimal mark, "." or ",".
+        quoting: False means that quotes are plain text, and True trusts every quote. By default quotes enclose cells,
+            but those that would join several rows are refused.
+        escape: The character that escapes a quote within quotes: a backslash, as Spark writes, or a double quote. By
+            default it is found from the start of each file.
+        encoding: The name of any Python text encoding.
     """
     from feedline._formats.csv.header import Options
     from feedline._formats.csv.source import CsvSource
@@ -157,11 +192,15 @@ def read_csv_typed_by_all_rows(files: Files, columns: Sequence[str] | None, **ar
 
 
 def read_text(files: Files, *, encoding: str = "utf-8", keep_blank: bool | None = None) -> Dataset:
-    """The lines of text files, plain or compressed, as the str column `text`.
+    """Read the lines of plain or compressed text files, as the str column `text`.
 
-    LF and CRLF end a line, and a lone CR does in a file of CRs; the ending and a byte order mark are left out. So are
-    lines with nothing but spaces and tabs, unless `keep_blank`; `zip` refuses a file with such lines among the others
-    unless it is True or False. A line that is not in `encoding` raises when its row is due.
+    LF and CRLF end a line, and so does a lone CR in a file of CRs. Line endings and a byte order mark are left out.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        encoding: The files' text encoding. A line that is not in it raises when its row is due.
+        keep_blank: Whether lines with nothing but spaces and tabs are rows. By default they are left out, and `zip`
+            refuses a file that has such lines among the others. Pass True or False to allow that.
     """
     from feedline._formats.lines.source import LineSource, TextDecoder
 
@@ -177,11 +216,17 @@ def read_jsonl(
     *,
     encoding: str = "utf-8",
 ) -> Dataset:
-    """The objects of JSON Lines files, plain or compressed: a row for each line that is not blank.
+    """Read plain or compressed JSON Lines files. Each line that is not blank is a row.
 
-    With a `schema` such as `{"ids": "int32[?]"}`, every cast is checked. Without one, each value is as stored, a nested
-    object is a dict, and a null or missing key is absent from its row. A bad line raises when its row is due, naming
-    the file and the line; `skip_errors()` goes on after it.
+    A bad line raises when its row is due, naming the file and the line. `skip_errors()` goes on after it.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        schema: The columns to read, with their types, such as `{"ids": "int32[?]"}`. Every cast is checked. Without a
+            schema, each value is as stored, a nested object is a dict, and a null or missing key is absent from its
+            row.
+        columns: The keys to read. The default is all of them.
+        encoding: The files' text encoding.
     """
     from feedline._formats.lines.json_objects import StoredJsonDecoder, TypedJsonDecoder
     from feedline._formats.lines.source import LineSource
@@ -200,10 +245,17 @@ def read_jsonl(
 def read_fixed_length(
     files: Files, record_bytes: int, *, header_bytes: int = 0, footer_bytes: int = 0, compression: str | None = "auto"
 ) -> Dataset:
-    """The records of files in which each takes `record_bytes`, as the bytes column `record`.
+    """Read files whose records all have the same size, as the bytes column `record`.
 
-    Each file's header and footer are passed over. `compression` is as for `read_tfrecord`, but "auto" does not know
-    zlib, whose first bytes may be data. A partial last record raises CorruptRecordError after the whole ones.
+    A partial last record raises `CorruptRecordError` after the whole ones.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those. Folders and globs are read in sorted order.
+        record_bytes: The size of one record.
+        header_bytes: The bytes to pass over at the start of each file.
+        footer_bytes: The bytes to pass over at the end of each file.
+        compression: The codec, as for `read_tfrecord`. Here "auto" does not recognise zlib, whose first bytes may be
+            data.
     """
     from feedline._formats.fixed_length.source import FixedLengthSource
 
@@ -214,15 +266,18 @@ def read_fixed_length(
 def read_text_folder(
     folder: str | os.PathLike[str], *, encoding: str = "utf-8", classes: Sequence[str] | None = None
 ) -> Dataset:
-    """A row for each file under the subfolders of `folder`: its `text` (str) and its `label` (int64).
+    """Read a folder that has a subfolder for each class. Each file is a row, with `text` (str) and `label` (int64).
 
-    Each subfolder is a class. `ds.classes` holds their names in sorted order, or `classes` if that is given, and a
-    label is a position in it. Rows come in the order of their paths, nested folders included. Dot files and litter such
-    as Thumbs.db are passed over. Without `classes`, a file like the rows that lies directly in `folder` is an error.
-    A file is read only when its row is wanted.
+    Rows come in the order of their paths, nested folders included. A file is read only when its row is wanted. Dot
+    files and litter such as Thumbs.db are passed over. A byte order mark is dropped, and every line ending reads as LF.
 
-    A byte order mark is dropped, and every line ending reads as LF. A file that is not text in `encoding` raises a
-    FeedlineError that names it, when its row is due.
+    Args:
+        folder: The folder that holds the classes' subfolders.
+        encoding: The files' text encoding. A file that is not in it raises a `FeedlineError` that names the file, when
+            its row is due.
+        classes: The names of the classes. A label is a position in this list, which the dataset keeps as `ds.classes`.
+            By default it has the subfolders in sorted order, and a file like the rows that lies directly in `folder` is
+            an error.
     """
     from feedline._formats.folders.source import TextFolders
 
@@ -230,12 +285,16 @@ def read_text_folder(
 
 
 def read_image_folder(folder: str | os.PathLike[str], *, classes: Sequence[str] | None = None) -> Dataset:
-    """A row for each image under the subfolders of `folder`: its `image` (the file's bytes) and its `label` (int64).
+    """Read a folder that has a subfolder for each class. Each image is a row, with `image` and `label` (int64).
 
-    Each subfolder is a class. `ds.classes` holds their names in sorted order, or `classes` if that is given, and a
-    label is a position in it. Rows come in the order of their paths, nested folders included. An image is known by its
-    suffix, or failing that by its first bytes; other files and dot files are passed over. Without `classes`, an image
-    that lies directly in `folder` is an error. `fl.image.Decode` makes pixels of a row.
+    `image` holds the file's bytes, which `fl.image.Decode` turns into pixels. Rows come in the order of their paths,
+    nested folders included. An image is recognised by its suffix, or failing that by its first bytes. Other files and
+    dot files are passed over.
+
+    Args:
+        folder: The folder that holds the classes' subfolders.
+        classes: The names of the classes. A label is a position in this list, which the dataset keeps as `ds.classes`.
+            By default it has the subfolders in sorted order, and an image that lies directly in `folder` is an error.
     """
     from feedline._formats.folders.source import ImageFolders
 
@@ -243,10 +302,13 @@ def read_image_folder(folder: str | os.PathLike[str], *, classes: Sequence[str] 
 
 
 def read_mnist(path: str | os.PathLike[str], split: str = "train") -> Dataset:
-    """MNIST, or a set in its format such as Fashion-MNIST: `image` (uint8[28,28]) and `label` (int64).
+    """Read MNIST, or a set in its format such as Fashion-MNIST, as `image` (`uint8[28,28]`) and `label` (int64).
 
-    `path` is the folder of the idx files, of which `split` chooses "train" or "test"; or it is an images file, which
-    is read with the labels file beside it. The dataset seeks, so compressed images are held in memory once read.
+    The dataset can seek, so compressed images are held in memory once they are read.
+
+    Args:
+        path: The folder of the idx files. Or an images file, which is read with the labels file beside it.
+        split: Which files of the folder to read: "train" or "test".
     """
     from feedline._formats.mnist.source import MnistSource
 
@@ -254,10 +316,13 @@ def read_mnist(path: str | os.PathLike[str], split: str = "train") -> Dataset:
 
 
 def read_cifar(path: str | os.PathLike[str], split: str = "train") -> Dataset:
-    """The binary version of CIFAR-10 or CIFAR-100: `image` (uint8[32,32,3]) and `label` (int64).
+    """Read the binary version of CIFAR-10 or CIFAR-100, as `image` (`uint8[32,32,3]`) and `label` (int64).
 
-    `path` is the folder of the .bin files, of which `split` chooses "train" or "test"; or it is one such file.
     CIFAR-100 also has `coarse_label`. `ds.classes` names the labels, if the file of names lies beside the data.
+
+    Args:
+        path: The folder of the `.bin` files, or one such file.
+        split: Which files of the folder to read: "train" or "test".
     """
     from feedline._formats.cifar.source import CifarSource
 
