@@ -34,10 +34,13 @@ def printable(text: str) -> str:
 
 
 class Hint:
-    """A remedy. One with a capital letter is a sentence, and any other is a clause that goes on from the cause.
+    """A remedy for an error or a warning, which has these in its `hints`.
 
-    One whose `text` names part of feedline's Python API has a `code`, and the `values` that the text quotes. From
-    those, the command and the drop-in layers word it in their own terms.
+    Args:
+        text: The advice. With a capital letter it is a sentence, and otherwise a clause that goes on from the cause.
+        code: A name for advice that mentions part of feedline's Python API, such as "overwrite". Programs can act on
+            it, and the command and the drop-in layers use it to word the advice in their own terms.
+        **values: The values that the text quotes, by name.
     """
 
     def __init__(self, text: str, code: str = "", **values: object) -> None:
@@ -81,7 +84,12 @@ def with_hints(cause: str, hints: Sequence[Hint], wordings: Mapping[str, str] | 
 
 
 class FeedlineError(_Explained):
-    """The base of every error about data, files or saved states."""
+    """The base of every error about data, files or saved states. Its subclasses take the same arguments.
+
+    Args:
+        cause: What went wrong, and where. It is kept as the attribute `cause`.
+        *hints: What to do about it. They are kept as `Hint` objects in the attribute `hints`.
+    """
 
 
 class SchemaError(FeedlineError):
@@ -89,9 +97,15 @@ class SchemaError(FeedlineError):
 
 
 class CorruptRecordError(FeedlineError):
-    """A file is damaged. `record` counts from 0; `offset` is in bytes, after decompression.
+    """A file is damaged. Each argument is kept as an attribute of the same name.
 
-    `rows` is how many rows it costs to pass over the damage, or None where the file does not tell.
+    Args:
+        path: The damaged file.
+        record: The number of the record, counted from 0.
+        offset: Where the damage is, in bytes after decompression.
+        problem: What is wrong there.
+        *hints: What to do about it.
+        rows: How many rows it costs to pass over the damage, or None where the file does not tell.
     """
 
     def __init__(
@@ -142,7 +156,12 @@ class MissingExtraError(FeedlineError, ImportError):
 
 
 class FeedlineWarning(_Explained, UserWarning):
-    """Something was skipped, rounded or only partly shuffled."""
+    """Something was skipped, rounded or only partly shuffled.
+
+    Args:
+        cause: What happened, and where. It is kept as the attribute `cause`.
+        *hints: What to do about it. They are kept as `Hint` objects in the attribute `hints`.
+    """
 
 
 class MissingColumnWarning(FeedlineWarning):

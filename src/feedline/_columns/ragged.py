@@ -19,10 +19,12 @@ _ROWS_SHOWN = 3
 class Ragged:
     """Rows of different lengths, with no padding: row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
-    `values` holds the rows end to end along its first axis. `offsets` is int64, has one entry more than there are
-    rows, starts at 0 and ends at `len(values)`. Both are NumPy arrays, or after `to_torch` tensors.
+    An index gives a row. A slice, a list of indices or a mask gives another `Ragged`. `values` and `offsets` are NumPy
+    arrays, or tensors after `to_torch`.
 
-    An index gives a row. A slice, a list of indices or a mask gives another `Ragged`.
+    Args:
+        values: The rows, end to end along the first axis.
+        offsets: Where each row starts, and then `len(values)`. It is int64, and starts at 0.
     """
 
     values: Any
@@ -38,7 +40,11 @@ class Ragged:
 
     @classmethod
     def from_rows(cls, rows: Iterable[Any]) -> Ragged:
-        """Of lists or arrays that differ only in their first axis."""
+        """Make a `Ragged` from separate rows.
+
+        Args:
+            rows: Lists or arrays that differ only in the size of their first axis.
+        """
         arrays = [np.asarray(_as_array(row)) for row in rows]
         # An empty list has a type and a shape only by accident.
         filled = [array for array in arrays if not array.ndim or len(array)] or arrays[:1] or [np.empty(0)]
@@ -48,7 +54,7 @@ class Ragged:
 
     @property
     def lengths(self) -> Any:
-        """That of each row."""
+        """The length of each row."""
         return self.offsets[1:] - self.offsets[:-1]
 
     def __len__(self) -> int:
@@ -80,12 +86,17 @@ class Ragged:
         return unchecked(values, self.offsets.new_tensor(offsets) if hasattr(self.offsets, "new_tensor") else offsets)
 
     def tolist(self) -> list[list[Any]]:
-        """The rows as Python's lists."""
+        """Return the rows as Python lists."""
         values = self.values if isinstance(self.values, list) else self.values.tolist()
         return [values[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist())]
 
     def to(self, *arguments: Any, **options: Any) -> Ragged:
-        """As PyTorch's `Tensor.to`, by which trainers move a batch. Offsets keep their type, and text stays put."""
+        """Move or convert the tensors, as trainers do with a batch. Offsets keep their type, and text stays put.
+
+        Args:
+            *arguments: Those of PyTorch's `Tensor.to`, such as a device.
+            **options: Its keyword arguments, such as `non_blocking`.
+        """
         if self._is_text:
             return self
         require("torch", "Ragged.to()")
@@ -96,7 +107,7 @@ class Ragged:
         return unchecked(values, offsets)
 
     def pin_memory(self) -> Ragged:
-        """As PyTorch's `Tensor.pin_memory`, which a DataLoader calls."""
+        """Return the same rows in pinned memory, as PyTorch's `Tensor.pin_memory` does. A DataLoader calls this."""
         tensors = self.to("cpu")
         return self if self._is_text else unchecked(tensors.values.pin_memory(), tensors.offsets.pin_memory())
 

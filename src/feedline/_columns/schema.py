@@ -34,11 +34,13 @@ _MEMBER = re.compile(rf"\s*(\w+|{_QUOTED})\s*:(.*)", re.DOTALL)
 
 
 class Field:
-    """A column's type, with the value to use where a row lacks it.
+    """A column's type, with the value to use where a row lacks the column.
 
-    `type_string` is an element type and an optional shape: "int64", "float32[28,28]", "int32[?]", "bytes".
-    `?` is an axis that varies by row. One number as the default of an array fills the array. Nested elements are
-    structs as in "{role: str, content: str}[?]", maps as in "map<str, int64>", and what may be null as in "int32?[?]".
+    Args:
+        type_string: An element type and an optional shape, such as `"int64"`, `"float32[28,28]"`, `"int32[?]"` or
+            `"bytes"`. `?` is an axis that varies by row. Elements can also be structs, as in `"{role: str, content:
+            str}[?]"`, maps, as in `"map<str, int64>"`, or nullable, as in `"int32?[?]"`.
+        default: The value for a row that lacks the column. For an array, a single number fills the array.
     """
 
     def __init__(self, type_string: str, default: Any = None) -> None:

@@ -29,12 +29,14 @@ def _operator(kind: Callable[..., Op], symbol: str, *, reflected: bool = False) 
 
 
 class Expr:
-    """A value for each row, worked out from its columns. Start one with `fl.col`, and use it in `Dataset.with_columns`
-    or `Dataset.filter`. It never changes, and can be pickled.
+    """A value for each row, computed from the row's columns.
 
-    It has the operators `+ - * / // % **`, `abs`, the comparisons, and `& | ^ ~` for bools. They work on each value
-    of an array, and broadcast as NumPy's do within one row. A constant takes the type of the column beside it, so
-    float32 stays float32. An integer that would overflow raises SchemaError for its row.
+    Start one with `fl.col`, and use it in `Dataset.with_columns` or `Dataset.filter`. An expression never changes, and
+    can be pickled.
+
+    It has the operators `+ - * / // % **`, `abs`, the comparisons, and `& | ^ ~` for bools. They work on each value of
+    an array, and broadcast as NumPy's do within one row. A constant takes the type of the column beside it, so float32
+    stays float32. An integer that would overflow raises `SchemaError` for its row.
     """
 
     # So that a NumPy number on the left gives way to the reflected operator.
@@ -72,7 +74,12 @@ class Expr:
         return self._then(Log1p("{}.log1p()"))
 
     def clip(self, lower: Any = None, upper: Any = None) -> Expr:
-        """Values beyond a bound become that bound, which may be an expression. NaN stays NaN."""
+        """Replace values beyond a bound by that bound. NaN stays NaN.
+
+        Args:
+            lower: The smallest value, as a number or an expression. None means no lower bound.
+            upper: The largest value, as a number or an expression. None means no upper bound.
+        """
         bounds = {name: bound for name, bound in (("lower", lower), ("upper", upper)) if bound is not None}
         if not bounds:
             raise ValueError("clip needs a lower bound, an upper bound or both")
@@ -81,9 +88,13 @@ class Expr:
         return _combined(partial(Clip, tuple(bounds)), [self, *bounds.values()])
 
     def cast(self, dtype: Any) -> Expr:
-        """As another type of number, or between "bytes" and "str". Give a name such as "int32", or a NumPy type.
+        """Convert to another type of number, or between "bytes" and "str".
 
-        A value that this would change raises SchemaError for its row, except that a float is rounded to a narrower one.
+        A value that this would change raises `SchemaError` for its row, except that a float is rounded to a narrower
+        float.
+
+        Args:
+            dtype: The new type, as a name such as "int32" or as a NumPy type.
         """
         name = dtype.__name__ if dtype is bytes or dtype is str else dtype
         if isinstance(name, np.dtype | type):
@@ -106,16 +117,23 @@ class Expr:
         return self._then(Slice(start or 0, stop))
 
     def hash_bucket(self, buckets: int) -> Expr:
-        """An int64 from 0 to `buckets - 1` for each text or integer.
+        """Hash each text or integer to an int64 from 0 to `buckets - 1`.
 
-        It is the one that TensorFlow's `to_hash_bucket_fast` gives, and Keras's `Hashing` with no salt.
+        The result equals that of TensorFlow's `to_hash_bucket_fast`, and of Keras's `Hashing` with no salt.
+
+        Args:
+            buckets: The number of buckets, such as the size of an embedding table.
         """
         if (buckets := whole("the number of buckets", buckets, 1)) >= 2**63:
             raise ValueError(f"the number of buckets must fit int64; got {buckets}")
         return self._then(HashBucket(buckets))
 
     def lookup(self, vocabulary: HasLookup) -> Expr:
-        """The int64 id of each text or integer in a `fl.text.Vocabulary` of categories, or its `unknown_id`."""
+        """Give the int64 id of each text or integer.
+
+        Args:
+            vocabulary: A `fl.text.Vocabulary` of categories. A value that it lacks gets its `unknown_id`.
+        """
         if not isinstance(vocabulary, HasLookup):
             raise TypeError(
                 "lookup takes one vocabulary, from fl.text.Vocabulary.build_categories(ds, columns)[column] or "
@@ -168,21 +186,32 @@ def _combined(make: Callable[[list[Constant | None]], Op], operands: Iterable[ob
 
 
 def col(name: str) -> Expr:
-    """The value of a column, as in `ds.with_columns(price=fl.col("cents") / 100)`."""
+    """Refer to a column in an expression, as in `ds.with_columns(price=fl.col("cents") / 100)`.
+
+    Args:
+        name: The column's name.
+    """
     if not isinstance(name, str):
         raise TypeError(f"col takes one column's name; got {name!r:.60}")
     return Expr((ColumnRef(str(name)),))
 
 
 def lit(value: Any) -> Expr:
-    """A number, an array of numbers or a text, the same for every row. Alone, a NumPy value keeps its type."""
+    """Make an expression that is the same for every row.
+
+    Args:
+        value: A number, an array of numbers or a text. Used alone, a NumPy value keeps its type.
+    """
     return value if isinstance(value, Expr) else Expr((Constant(value),))
 
 
 def stack(*columns: Expr | str | float | Iterable[Expr | str | float]) -> Expr:
-    """One array for each row, from several columns or expressions: `fl.stack("a", "b", fl.col("c").log1p())`.
+    """Join several values into one array for each row, as in `fl.stack("a", "b", fl.col("c").log1p())`.
 
-    Each scalar gives one entry, and each array all of its own, end to end as in `np.hstack`. A str names a column.
+    Each scalar gives one entry, and each array gives all of its own, end to end as in `np.hstack`.
+
+    Args:
+        *columns: Expressions, names of columns and numbers, or a list of those.
     """
     if any(isinstance(entry, set | frozenset) for entry in columns):
         raise TypeError("a set has another order in each process; give stack a list, such as sorted(names)")

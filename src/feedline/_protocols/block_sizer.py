@@ -31,7 +31,11 @@ class BlockSizer:
         """How many the consumer has had before the next block."""
 
     def next_rows(self, row_bytes: float) -> int:
-        """The most rows for the next block, given about what one takes in memory. Fewer are always allowed."""
+        """Return the most rows for the next block. Fewer are always allowed.
+
+        Args:
+            row_bytes: About how many bytes a row takes in memory.
+        """
         if settings.block_rows:
             return settings.block_rows
         row_bytes = max(row_bytes, 32)

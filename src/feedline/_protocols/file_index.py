@@ -52,17 +52,25 @@ class FileIndex:
         self._pieces = _Pieces(streams)
 
     def add(self, offset: int, size: int) -> None:
-        """Add the next record."""
+        """Add the next record. Records may have gaps between them.
+
+        Args:
+            offset: Where the record starts in the file, in bytes.
+            size: Its length in bytes.
+        """
         self._add_single(self._next_record, offset, offset + size)
         self._ends = [offset + size]
 
     def extend(
         self, bounds: Array, first: int | None = None, omit: Array | None = None, lines: Array | None = None
     ) -> None:
-        """Add records that lie end to end, record i from `bounds[i]` to `bounds[i + 1]`.
+        """Add many records that lie end to end.
 
-        `first` is the number of the first, if some were lost before it. Those in the mask `omit` are not rows.
-        `lines` has the number of the line on which each starts.
+        Args:
+            bounds: Offsets in the file. Record `i` is from `bounds[i]` to `bounds[i + 1]`.
+            first: The number of the first record, if some were lost before it.
+            omit: A mask of the records that are not rows.
+            lines: The number of the line on which each record starts.
         """
         bounds = np.asarray(bounds, np.int64).reshape(-1, self._streams).T
         self._next_record = self._next_record if first is None else first
@@ -90,7 +98,15 @@ class FileIndex:
     def add_damage(
         self, offset: int, problem: str, *hints: Hint | str, rows: int | None = None, record: int | None = None
     ) -> None:
-        """Add a stretch that cannot be read, by default as the next record. It costs `rows` rows, if that is known."""
+        """Add a stretch that cannot be read. It raises `CorruptRecordError` when its row is due.
+
+        Args:
+            offset: Where the stretch starts in the file, in bytes.
+            problem: What is wrong there.
+            *hints: What the user can do about it.
+            rows: How many rows it costs, if that is known.
+            record: Its record number. By default it is the next record.
+        """
         record = self._next_record if record is None else record
         stored = [[hint.text, hint.code, hint.values] for hint in FeedlineError(problem, *hints).hints]
         self._damage.append([self._entries, int(record), int(offset), problem, stored, rows])

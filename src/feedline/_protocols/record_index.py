@@ -43,6 +43,7 @@ class Records:
     starts: Array
     sizes: Array
     row_ids: Array
+    """The id of each record, to make blocks with."""
     offsets: Array
     """Where each lies in its file, once `shift` is added."""
     shift: int = 0
@@ -64,7 +65,13 @@ class Records:
         return self.row_ids[:, 2]
 
     def corrupt(self, row: int, problem: str, *hints: Hint | str) -> CorruptRecordError:
-        """The error for one damaged record."""
+        """Return the `CorruptRecordError` for one damaged record, for you to raise.
+
+        Args:
+            row: The record's position among these records.
+            problem: What is wrong with it.
+            *hints: What the user can do about it.
+        """
         file, record, _ = self.row_ids[row].tolist()
         return CorruptRecordError(
             name_of_file_id(file), record, self.offsets[row] + self.shift, problem, *hints, rows=1
@@ -72,10 +79,9 @@ class Records:
 
 
 class RecordIndex:
-    """The indexes of several files, end to end: an entry gives a file, a record number, an offset and a size.
+    """Where each record of several files lies. `RecordSource.record_index` returns one, for a `RecordTable` to read.
 
-    `index_file(part, index)` fills a file's index, which is stored if `kind_of(part)` names it. Offsets are in the
-    content, if `codec_of(part)` says that the file is compressed. Only a small index is loaded whole.
+    An entry gives a file, a record number, an offset and a size. Only a small index is loaded whole.
     """
 
     def __init__(
@@ -88,6 +94,10 @@ class RecordIndex:
         skips_damage: bool = False,
         streams: int = 1,
     ) -> None:
+        """`index_file(part, index)` fills a file's index, which is stored if `kind_of(part)` names it.
+
+        Offsets are in the content, if `codec_of(part)` says that the file is compressed.
+        """
         self.snapshot, self.skips_damage, self._streams = snapshot, skips_damage, streams
         self._index_file, self._codec_of, parts = index_file, codec_of, range(len(snapshot.paths))
         kinds = for_each_head(kind_of, snapshot.paths, snapshot.versions)

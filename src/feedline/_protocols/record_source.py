@@ -15,7 +15,13 @@ from feedline._protocols.source import TableSource
 
 
 class RecordSource(TableSource):
-    """Files of records that one pass finds, and that are then read by position through a `RecordIndex`."""
+    """Files of records that one pass finds, and that are then read by position through a `RecordIndex`.
+
+    Subclass it, and write `index_file` and `open_table`.
+
+    Args:
+        paths: The files, as `find_files` returns them.
+    """
 
     _index_memo: index_cache.Memo[RecordIndex]
 
@@ -29,7 +35,12 @@ class RecordSource(TableSource):
 
     @abc.abstractmethod
     def index_file(self, part: int, index: FileIndex) -> None:
-        """Add each record of the file `paths[part]` to `index`. Threads call it for several files at once."""
+        """Find the records of one file. Threads call this for several files at once.
+
+        Args:
+            part: The file's position in `paths`.
+            index: What to add each record to.
+        """
 
     def record_index(self) -> RecordIndex:
         """The index of the files as they stand. It is built or loaded once, and again only if a file changes."""

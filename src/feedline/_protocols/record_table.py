@@ -77,10 +77,16 @@ class _EntryTable(Table):
 
 
 class RecordTable(_EntryTable):
-    """The rows of an index. `decode` gives a row or an error row for each of some `Records`.
+    """A table that reads the records of an index and decodes them. Return one from `RecordSource.open_table`.
 
-    `row_bytes` gives about what a row takes in memory, from what it takes in the file. With `leads`, the byte before
-    each record is read too, where `RecordIndex.leads` says so.
+    Args:
+        index: Where the records lie, from `RecordSource.record_index`.
+        decode: A function from `Records` to blocks, with a row or an error row for each record. Several threads call it
+            at once.
+        row_bytes: A function that gives about what a row takes in memory, from what it takes in the file.
+        streams: Which parts of each record to read, for a format that stores a record in several places. `decode` gets
+            one `Records` for each.
+        leads: Read the byte before each record too, where the file allows it.
     """
 
     def __init__(

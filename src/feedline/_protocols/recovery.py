@@ -21,18 +21,22 @@ _UNLISTED = f"there is more damage from here on, but only {MOST_FAULTS_KEPT:,} f
 
 @dataclass(frozen=True)
 class Fault:
-    """Something that is wrong with a file. None is unknown, or does not apply."""
+    """Something that is wrong with a file. An attribute is None where it is unknown, or does not apply."""
 
     path: str
+    """The file."""
     problem: str
+    """What is wrong."""
     record: int | None = None
-    """Counts from 0."""
+    """The number of the record, counted from 0."""
     offset: int | None = None
-    """In bytes, after decompression."""
+    """Where it is, in bytes after decompression."""
     rows: int | None = None
     """How many rows it costs."""
     bytes: int | None = None
+    """How many bytes it costs."""
     hints: tuple[Hint, ...] = dataclasses.field(default=(), repr=False, compare=False)
+    """What to do about it."""
 
     @property
     def cause(self) -> str:

@@ -104,7 +104,13 @@ class Source(abc.ABC):
         return None
 
     def row_ids(self, part: int, first: int, count: int) -> Array:
-        """The ids of `count` consecutive records of a file, by which errors name them and random steps draw."""
+        """Return the ids of consecutive records of a file. Errors name rows by them, and random steps draw by them.
+
+        Args:
+            part: The file's position in `paths`.
+            first: The number of the first record within that file, counted from 0.
+            count: How many records there are.
+        """
         file = file_id(self.paths[part] if self.paths else self.name)
         return positions.consecutive(file, int(part), int(first), int(count))
 
@@ -136,7 +142,11 @@ class Source(abc.ABC):
         return None
 
     def project(self, columns: Sequence[str]) -> Source:
-        """A source that may leave out the other columns, to save work. Only their errors may go unnoticed."""
+        """Return a source that may leave out some columns, to save work. Only their errors may go unnoticed.
+
+        Args:
+            columns: The columns that are needed.
+        """
         return self
 
     def gap(self) -> PlanError | None:
@@ -199,7 +209,15 @@ def _damaged_positions(table: Table) -> list[int]:
 
 @dataclass(slots=True)
 class Chunk:
-    """Consecutive records that have been found, but perhaps not yet checked or decoded."""
+    """Consecutive records that `scan` has found, but perhaps not yet checked or decoded.
+
+    Args:
+        rows: The number of records.
+        load: A function that returns their blocks, with a row or an error row for each record.
+        cursor: A function from a number of these records to the cursor from which `scan` goes on after them.
+        nbytes: The memory that the chunk holds until it is loaded, which bounds reading ahead.
+        damage: The error, if the chunk is a stretch that cannot be read. `Chunk.damaged` sets it.
+    """
 
     rows: int
     load: Callable[[], list[Block]]
@@ -212,12 +230,21 @@ class Chunk:
 
     @classmethod
     def damaged(cls, error: CorruptRecordError, after: State) -> Chunk:
-        """A stretch that cannot be read, and the cursor after it. It counts as one record."""
+        """Make a chunk for a stretch that cannot be read. It counts as one record.
+
+        Args:
+            error: What to raise when its row is due.
+            after: The cursor from which `scan` goes on after the stretch.
+        """
         return cls(1, lambda: [Block.error_row(error)], lambda rows: after, 0, error)
 
 
 def counting_from(record: int) -> Callable[[int], State]:
-    """The `cursor` of a chunk, for a source whose cursors are record numbers."""
+    """Return the `cursor` function of a chunk, for a source whose cursors are record numbers.
+
+    Args:
+        record: The number of the chunk's first record.
+    """
     return lambda rows: record + int(rows)
 
 
@@ -229,14 +256,25 @@ class ScanSource(Source):
 
     @abc.abstractmethod
     def scan(self, part: int, cursor: State, sizer: BlockSizer) -> Iterator[Chunk]:
-        """Walk one part from a cursor (None is its start), going on past any damage as far as that is possible."""
+        """Yield the records of one part in chunks, going on past any damage as far as that is possible.
+
+        Args:
+            part: The file's position in `paths`.
+            cursor: Where to start: None for the start of the part, or what a chunk's `cursor` gave. It goes into saved
+                states, so it must be plain JSON.
+            sizer: Says how many records the next chunk may have.
+        """
 
     def count_parts(self) -> int:
         """It is asked as each pass begins, and may read the files."""
         return max(len(self.paths), 1)
 
     def slow_to_scan(self, part: int) -> bool:
-        """Whether `scan` itself is the costly step (inflating, say), so that several parts should run at once."""
+        """Say whether `scan` itself is the costly step, as when it inflates, so that several parts should run at once.
+
+        Args:
+            part: The file's position in `paths`.
+        """
         return False
 
     def open_scan(self) -> Scan:

@@ -26,7 +26,11 @@ class Table(abc.ABC):
 
     @abc.abstractmethod
     def read(self, positions: Array) -> list[Block]:
-        """A row or an error row for each position, in order. Positions may repeat. Several threads call it at once."""
+        """Return blocks with a row or an error row for each position, in order. Several threads call this at once.
+
+        Args:
+            positions: Row numbers, in any order. They may repeat.
+        """
 
     def hold_open(self) -> object:
         """Something that keeps the table's files open between reads. A pass holds it, and drops it as it ends."""

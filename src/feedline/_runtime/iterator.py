@@ -52,10 +52,10 @@ class ProcessInfo:
 
 
 class DatasetIterator(Iterator[Row]):
-    """The rows of one epoch, which can be saved and resumed at any row.
+    """The rows of one epoch, which can be saved and resumed at any row. `iter(ds)` returns one.
 
-    Its threads end when it is exhausted, closed or dropped. After an error about one row, calling `next` again goes
-    on with the row after it; after any other error, Ctrl-C included, it tries the same row again.
+    Its threads end when it is exhausted, closed or dropped. After an error about one row, calling `next` again goes on
+    with the row after it. After any other error, Ctrl-C included, it tries the same row again.
     """
 
     def __init__(self, plan: n.Node, epoch: int, epochs: Epochs | None, process: ProcessInfo | None = None) -> None:
@@ -223,7 +223,7 @@ class DatasetIterator(Iterator[Row]):
         return self._skipped.errors
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this pass stands, after the last row delivered: small, plain JSON that holds no data."""
+        """Return the position after the last row that was delivered, as small, plain JSON that holds no data."""
         return self._snapshot()()
 
     def _snapshot(self) -> Callable[[], dict[str, Any]]:
@@ -243,11 +243,15 @@ class DatasetIterator(Iterator[Row]):
         return copy.deepcopy(state)
 
     def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:
-        """Go on exactly where the state was saved. Later passes over the dataset are the epochs after that one.
+        """Go on exactly where a state was saved. Later passes over the dataset are the epochs after that one.
 
-        The list of all ranks' states resumes any pipeline on any number of ranks, and one of them often does. The
-        batch size may have changed, and with `allow_new_weights` the weights of a `mix`. A state from after the end of
-        a pass starts the next epoch. One from another pipeline or from changed data is refused with the reason.
+        The batch size may have changed. A state from after the end of a pass starts the next epoch. A state from
+        another pipeline or from changed data is refused with the reason.
+
+        Args:
+            state: What `state_dict` returned, or the list of all ranks' states. The list resumes any pipeline on any
+                number of ranks, and one rank's state often does.
+            allow_new_weights: Accept a state that was saved when a `mix` had other weights.
         """
         versions = self._versions_now()
         start = load(self._plan, state, self._process.worker, allow_new_weights)

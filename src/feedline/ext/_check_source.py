@@ -40,10 +40,16 @@ def check_source(
     *,
     rows: Iterable[Mapping[str, Any]] | None = None,
 ) -> None:
-    """Raise AssertionError, naming the rule, unless the source `make(data)` keeps its contract.
+    """Test that a source of your own keeps its contract.
 
-    `data` is a local file or folder with a few dozen rows, some of which may be damaged. It is copied, and only the
-    copy is changed. Without it, `make` is called with no argument. `rows` are the good rows that it should give.
+    Args:
+        make: A function that takes the path of the data, and returns the source or its dataset.
+        data: A local file or folder with a few dozen rows, some of which may be damaged. It is copied, and only the
+            copy is changed. Without it, `make` is called with no argument.
+        rows: The good rows that the source should give.
+
+    Raises:
+        AssertionError: The source breaks a rule, which the message names.
     """
     if data is not None and not (isinstance(data, str | os.PathLike) and os.path.exists(data)):
         raise ValueError(f"data must be one local file or folder, not a glob, a list or a URL; got {data!r:.200}")

@@ -17,7 +17,15 @@ _THREADS, _LEAST_ROWS = 4, 64
 
 
 def check_step(step: Step, values: Sequence[Any]) -> None:
-    """Raise AssertionError, naming the rule, unless the step keeps its contract on these values, one for each row."""
+    """Test that a step of your own keeps its contract.
+
+    Args:
+        step: The step to test.
+        values: Sample values of its column, one for each row.
+
+    Raises:
+        AssertionError: The step breaks a rule, which the message names.
+    """
     if not isinstance(step, Step) or not len(values):
         raise TypeError("check_step takes a step, such as an instance of a RandomStep, and one or more values")
     # Each value comes with several keys, so that a rare draw has its turn.

@@ -25,17 +25,29 @@ from feedline.errors import CorruptRecordError, FeedlineError, SchemaError
 
 
 def find_files(files: Files) -> tuple[str, ...]:
-    """The absolute paths or URLs that a path, a folder, a glob or a list of those means, as for `read_tfrecord`."""
+    """Return the absolute paths or URLs of some files, by the same rules as `read_tfrecord`.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+    """
     return discovery.find_files(files, records=True)
 
 
 def open_file(path: str) -> BinaryIO:
-    """A local file or a URL, open for reading bytes. It can seek, and a read fails if the file has changed."""
+    """Open a file for reading bytes. The result can seek, and a read fails if the file has changed.
+
+    Args:
+        path: A local path or a URL.
+    """
     return io.BufferedReader(File(path), 1 << 16)
 
 
 def read(source: Source) -> Dataset:
-    """The dataset of a `TableSource` or a `ScanSource`."""
+    """Make a dataset from a source of your own.
+
+    Args:
+        source: A `TableSource` or a `ScanSource`.
+    """
     if not isinstance(source, Source) or not (source.seekable or source.scannable):
         raise TypeError(f"read takes an instance of a TableSource or a ScanSource; got {source!r:.60}")
     unset = isinstance(source, RecordSource) and not source.paths
@@ -52,7 +64,13 @@ def _check_row_ids(row_ids: Array) -> None:
 
 
 def blocks_from_columns(columns: Mapping[str, Any], row_ids: Array) -> list[Block]:
-    """The rows of a dict of arrays or lists, each with an entry for every row id. The arrays must not be used again."""
+    """Make blocks from whole columns, which is quicker than making them row by row.
+
+    Args:
+        columns: A dict from column name to an array or a list with an entry for each row. The blocks take the arrays
+            over, so do not use them again.
+        row_ids: The id of each row, from `Records.row_ids` or `Source.row_ids`.
+    """
     _check_row_ids(row_ids)
     made = {}
     for name, values in columns.items():
@@ -66,7 +84,14 @@ def blocks_from_columns(columns: Mapping[str, Any], row_ids: Array) -> list[Bloc
 
 
 def blocks_from_rows(parse: Callable[[Any], Mapping[str, Any]], records: Iterable[Any], row_ids: Array) -> list[Block]:
-    """The row `parse(record)` for each record. Where that raises, an error row that names the file and the record."""
+    """Make blocks by parsing each record on its own.
+
+    Args:
+        parse: A function from a record to its row, as a dict. Where it raises, that row becomes an error row, which
+            names the file and the record.
+        records: What to call `parse` on, one for each row.
+        row_ids: The id of each row, from `Records.row_ids` or `Source.row_ids`.
+    """
     _check_row_ids(row_ids)
     collector = RowCollector(len(row_ids))
     errors: dict[int, Exception] = {}

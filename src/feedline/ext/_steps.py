@@ -35,17 +35,35 @@ class RowRandom:
         return counter_rng.mix(keys, np.arange(math.prod(axes))).reshape(len(keys), *axes)
 
     def uniform(self, low: float | Array = 0.0, high: float | Array = 1.0, shape: Shape = ()) -> Array:
-        """float64 from `low` up to `high`."""
+        """Draw float64 numbers from a uniform distribution.
+
+        Args:
+            low: The smallest value.
+            high: The end of the range.
+            shape: The shape of each row's array of numbers. By default, each row gets one number.
+        """
         return low + (high - low) * counter_rng.uniform(self._next_keys(shape), 0)
 
     def integers(self, low: int | Array, high: int | Array, shape: Shape = ()) -> Array:
-        """int64 from `low` up to, and not including, `high`."""
+        """Draw int64 numbers from a uniform distribution.
+
+        Args:
+            low: The smallest value.
+            high: The end of the range, which is not included.
+            shape: The shape of each row's array of numbers. By default, each row gets one number.
+        """
         if np.any(high <= low):
             raise InvalidValueError(f"high must be greater than low; got {low} and {high}")
         return low + counter_rng.below(self._next_keys(shape), 0, high - low)
 
     def normal(self, mean: float | Array = 0.0, std: float | Array = 1.0, shape: Shape = ()) -> Array:
-        """float64, by the Box-Muller transform."""
+        """Draw float64 numbers from a normal distribution, by the Box-Muller transform.
+
+        Args:
+            mean: The distribution's mean.
+            std: Its standard deviation.
+            shape: The shape of each row's array of numbers. By default, each row gets one number.
+        """
         radius = np.sqrt(-2 * np.log1p(-self.uniform(shape=shape)))
         return np.asarray(mean + std * radius * np.cos(self.uniform(0, 2 * math.pi, shape)))
 
@@ -64,10 +82,14 @@ class RandomStep(Step):
 
     @abc.abstractmethod
     def apply(self, values: Array, random: RowRandom) -> Any:
-        """An array or a list with a new value for each row of `values`. Several threads call this at once.
+        """Return an array or a list with a new value for each row. Several threads call this at once.
 
-        `values` is read-only, and has the rows along its first axis. Rows that differ in shape come in separate
-        calls, and text comes as an array of objects. A row's result must not depend on the rows beside it.
+        A row's result must not depend on the rows beside it.
+
+        Args:
+            values: A read-only array with the rows along its first axis. Rows that differ in shape come in separate
+                calls, and text comes as an array of objects.
+            random: The random numbers of these rows.
         """
 
     def __repr__(self) -> str:

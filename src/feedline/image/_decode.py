@@ -21,14 +21,15 @@ _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
 
 class Decode(ImageStep):
-    """JPEG, PNG, GIF, BMP, WebP, TIFF or PPM bytes to an array of H x W x C. The content decides the format.
+    """Decode JPEG, PNG, GIF, BMP, WebP, TIFF or PPM bytes to an array of H x W x C. The content decides the format.
 
-    `mode` is "RGB", "L" (one grey channel) or "RGBA", which give uint8. None gives what is stored: the image's own
-    channels, the indices of an image with a palette, and uint16 for 16-bit samples. The EXIF orientation is ignored
-    unless `orient` is set. An image that claims more than `max_pixels` is refused before it is decoded.
-
-    With `min_side`, a JPEG is decoded at 1/2, 1/4 or 1/8 of its size: the smallest that leaves its shorter side at
-    least that long. That is quicker, and changes the pixels.
+    Args:
+        mode: "RGB", "L" (one grey channel) or "RGBA", which all give uint8. None gives what is stored: the image's own
+            channels, the indices of an image with a palette, and uint16 for 16-bit samples.
+        orient: Turn the image as its EXIF orientation says. By default, that is ignored.
+        min_side: Decode a JPEG at 1/2, 1/4 or 1/8 of its size: the smallest that leaves its shorter side at least this
+            long. That is quicker, and changes the pixels.
+        max_pixels: An image that claims more pixels than this is refused before it is decoded.
     """
 
     _takes_encoded = _takes_text = True

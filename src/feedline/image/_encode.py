@@ -21,10 +21,13 @@ _DEFAULT_QUALITY = 95
 
 @dataclasses.dataclass(frozen=True)
 class Encode(PerImage):
-    """Turn uint8 pixels into the bytes of a "jpeg", "png" or "webp" file.
+    """Turn uint8 pixels into the bytes of an image file.
 
-    An image is height x width, with or without an axis of channels: grey, grey and alpha, RGB or RGBA. JPEG cannot hold
-    alpha. `quality` runs from 1 to 100. Without it, JPEG takes 95 and WebP loses nothing. PNG never loses anything.
+    An image is height x width, with or without an axis of channels: grey, grey and alpha, RGB or RGBA.
+
+    Args:
+        format: "jpeg", "png" or "webp". JPEG cannot hold alpha.
+        quality: From 1 to 100. Without it, JPEG takes 95 and WebP is lossless. PNG is always lossless.
     """
 
     format: str = "jpeg"

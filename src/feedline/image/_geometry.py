@@ -67,10 +67,12 @@ def _checked_size(side: int, rows: int, columns: int) -> tuple[int, int]:
 
 
 class Resize(Resample):
-    """Resize to `(height, width)`, or, given one number, until the shorter side is that long.
+    """Resize the image. Pixel centres lie at half-integers, and a uint8 image is rounded to uint8.
 
-    `method` is "nearest", "bilinear" or "bicubic". Pixel centres lie at half-integers. `antialias` widens the filter
-    when shrinking, as Pillow does; without it, bilinear is that of `tf.image.resize`. uint8 is rounded to uint8.
+    Args:
+        size: The new `(height, width)`. One number is the length of the shorter side, and keeps the aspect ratio.
+        method: The filter: "nearest", "bilinear" or "bicubic".
+        antialias: Widen the filter when shrinking, as Pillow does. Without it, bilinear is that of `tf.image.resize`.
     """
 
     def __init__(self, size: int | Sequence[int], method: str = "bilinear", *, antialias: bool = True) -> None:
@@ -91,14 +93,25 @@ class _ToSize(ImageStep):
 
 
 class CenterCrop(_ToSize):
-    """The middle `(height, width)`, or a square. An odd pixel left over is cut from the bottom or the right."""
+    """Keep the middle of the image. An odd pixel left over is cut from the bottom or the right.
+
+    Args:
+        size: The `(height, width)` to keep, or one number for a square.
+    """
 
     def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         return images.center_crop(self.size)
 
 
 class RandomCrop(_ToSize):
-    """A crop of `(height, width)`, or a square, equally likely at every place. It first pads, as `Pad` does."""
+    """Keep a random part of the image, which is equally likely at every place.
+
+    Args:
+        size: The `(height, width)` to keep, or one number for a square.
+        padding: A border to add first: one width, `(vertical, horizontal)` or `(top, bottom, left, right)`.
+        fill: The value of a constant border: one number, or one for each channel.
+        mode: How the border is filled: "constant", "edge", "reflect" or "symmetric", as in `np.pad`.
+    """
 
     _random = True
 
@@ -121,10 +134,16 @@ class RandomCrop(_ToSize):
 
 
 class RandomResizedCrop(_ToSize):
-    """A random part of the image, resized to `(height, width)` or a square, as `Resize` does it.
+    """Keep a random part of the image, and resize it as `Resize` does.
 
-    The part's share of the area is uniform in `scale`, and its width over its height log-uniform in `ratio`. If ten
-    tries do not fit, it is the largest central part whose ratio is allowed.
+    If ten tries give no part that fits, it takes the largest central part whose ratio is allowed.
+
+    Args:
+        size: The `(height, width)` of the result, or one number for a square.
+        scale: The range of the part's share of the image's area, from which it is drawn uniformly.
+        ratio: The range of the part's width over its height, from which it is drawn log-uniformly.
+        method: The filter: "nearest", "bilinear" or "bicubic".
+        antialias: Widen the filter when shrinking, as Pillow does. Without it, bilinear is that of `tf.image.resize`.
     """
 
     _random = True
@@ -148,7 +167,12 @@ class RandomResizedCrop(_ToSize):
 
 
 class RandomFlip(ImageStep):
-    """Mirror the image with this probability: left to right, or top to bottom if `vertical`."""
+    """Mirror the image at random.
+
+    Args:
+        probability: The chance that an image is mirrored.
+        vertical: Mirror top to bottom, instead of left to right.
+    """
 
     _random = True
 
@@ -160,10 +184,12 @@ class RandomFlip(ImageStep):
 
 
 class Pad(ImageStep):
-    """Add a border. `padding` is one width, `(vertical, horizontal)` or `(top, bottom, left, right)`.
+    """Add a border around the image.
 
-    `mode` is "constant", "edge", "reflect" or "symmetric", as in `np.pad`. A constant border has the value `fill`,
-    which is one number or one for each channel.
+    Args:
+        padding: One width in pixels, `(vertical, horizontal)` or `(top, bottom, left, right)`.
+        fill: The value of a constant border: one number, or one for each channel.
+        mode: How the border is filled: "constant", "edge", "reflect" or "symmetric", as in `np.pad`.
     """
 
     def __init__(

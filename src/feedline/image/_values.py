@@ -27,7 +27,12 @@ class _Arithmetic(ImageStep):
 
 
 class Rescale(_Arithmetic):
-    """`pixel * scale + offset`, in float32. Each is one number, or one for each channel."""
+    """Compute `pixel * scale + offset`, in float32. By default, that takes 0 to 255 to the range 0 to 1.
+
+    Args:
+        scale: The factor: one number, or one for each channel.
+        offset: What to add afterwards: one number, or one for each channel.
+    """
 
     def __init__(self, scale: float | Sequence[float] = 1 / 255, offset: float | Sequence[float] = 0) -> None:
         self.scale, self.offset = per_channel("scale", scale), per_channel("offset", offset)
@@ -36,9 +41,13 @@ class Rescale(_Arithmetic):
 
 
 class Normalize(_Arithmetic):
-    """`(pixel - mean) / std`, in float32. Each is one number, or one for each channel.
+    """Compute `(pixel - mean) / std`, in float32.
 
-    They are in the units of the pixels: 0 to 255 after `Decode`, and 0 to 1 after `Rescale()`.
+    Both arguments are in the units of the pixels: 0 to 255 after `Decode`, and 0 to 1 after `Rescale()`.
+
+    Args:
+        mean: What to subtract: one number, or one for each channel.
+        std: What to divide by: one number, or one for each channel.
     """
 
     def __init__(self, mean: float | Sequence[float], std: float | Sequence[float]) -> None:

@@ -43,16 +43,23 @@ _TEXTS_AT_ONCE = 256
 class Vocabulary(HasLookup):
     """Ids for characters, for words between white space, or for categories. It never changes once made.
 
-    Id 0 is padding and id 1 stands for every unknown token. No token has either, whatever its spelling:
-    `tokens[i]` has the id `i + 2`. `len` counts all the ids, so it is the size of an embedding table.
+    Id 0 is padding, and id 1 stands for every unknown token. No token has either id, whatever its spelling. `len`
+    counts all the ids, so it is the size of an embedding table.
 
+    Args:
+        tokens: The tokens, in the order of their ids: `tokens[i]` has the id `i + 2`. To find them by counting, use
+            `build` or `build_categories`.
+        unit: What a token is: "characters", "words" or "categories". A category is a whole value, either a text or an
+            integer. Bytes count as the str that they spell in UTF-8.
+
+    Examples:
+        ```python
         vocabulary = fl.text.Vocabulary.build(ds, "text", size=7000)
         ds = ds.transform("text", vocabulary.encoder(800))
 
-    A category is a whole value: a text or an integer. Bytes count as the str that they spell in UTF-8.
-
         vocabularies = fl.text.Vocabulary.build_categories(ds, ["site", "user"], min_count=5)
         ds = ds.with_columns({name: fl.col(name).lookup(each) for name, each in vocabularies.items()})
+        ```
     """
 
     padding_id = PADDING_ID
@@ -86,11 +93,16 @@ class Vocabulary(HasLookup):
         size: int | None = None,
         min_count: int = 1,
     ) -> Vocabulary:
-        """Count the tokens of some texts, or of a dataset's column, in one pass.
+        """Make a vocabulary by counting the tokens of some texts, in one pass.
 
         The most frequent come first, and ties go in code point order, so the order of the texts does not matter.
-        `size` is the most that `len` may be, the two special ids included. Tokens that come fewer than `min_count`
-        times are left out.
+
+        Args:
+            texts: A dataset, or any iterable of str.
+            column: The dataset's column that holds the text.
+            unit: What a token is: "characters", or "words" between white space.
+            size: The most ids that the vocabulary may have, the two special ids included.
+            min_count: Tokens that come fewer times than this are left out.
         """
         if not isinstance(column, str | None) or str(unit) == "categories":
             raise TypeError("for categories, call Vocabulary.build_categories(ds, columns)")
@@ -105,9 +117,18 @@ class Vocabulary(HasLookup):
     def build_categories(
         cls, dataset: Dataset, columns: str | Iterable[str], *, size: int | None = None, min_count: int = 1
     ) -> dict[str, Vocabulary]:
-        """A vocabulary for each of these columns of text or integers, from one pass. Use them with `Expr.lookup`.
+        """Make a vocabulary for each of several columns, in one pass. Use them with `Expr.lookup`.
 
-        Every value of an array counts. The order, `size` and `min_count` are as for `build`.
+        Every value of an array counts. The most frequent values come first, as for `build`.
+
+        Args:
+            dataset: The rows to count.
+            columns: The names of columns that hold text or integers.
+            size: The most ids that each vocabulary may have, the two special ids included.
+            min_count: Values that come fewer times than this are left out.
+
+        Returns:
+            A dict from each column's name to its vocabulary.
         """
         if not isinstance(dataset, Dataset):
             raise TypeError(f"build_categories takes a dataset and its columns' names; got {dataset!r:.60}")
@@ -116,7 +137,11 @@ class Vocabulary(HasLookup):
         return {name: cls(_ranked(counters.pop(name).counts(least))[:room], unit="categories") for name in [*counters]}
 
     def lookup(self, token: str | bytes | int) -> int:
-        """The id of a token, or `unknown_id`."""
+        """Return the id of a token, or `unknown_id` if the vocabulary lacks it.
+
+        Args:
+            token: A character, a word or a category.
+        """
         return self._ids.get(_checked_text(token) if self._unit else token_of(token), UNKNOWN_ID)
 
     @functools.cached_property
@@ -130,17 +155,30 @@ class Vocabulary(HasLookup):
         return {name: value for name, value in vars(self).items() if name != "_lookup"}
 
     def encoder(self, length: int | None = None) -> Step:
-        """A step for `Dataset.transform` that does what `encode` does to each row."""
+        """Return a step for `Dataset.transform` that does what `encode` does to each row.
+
+        Args:
+            length: Cut or pad each row to this many ids. By default, rows keep their own lengths.
+        """
         if not self._unit:
             raise TypeError("categories are not cut into tokens; use fl.col(name).lookup(vocabulary)")
         return Encode(self._unit, self._digest, None if length is None else whole("length", length, 1))
 
     def encode(self, text: str, length: int | None = None) -> Array:
-        """The int64 ids of a text. With `length`, the first so many, and then padding if there were fewer."""
+        """Return the int64 ids of a text.
+
+        Args:
+            text: The text to encode.
+            length: Keep only this many ids from the start, and pad if there are fewer.
+        """
         return np.asarray(self.encoder(length)(text))
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text of some ids. Padding is left out, an unknown token is U+FFFD, and words are joined by a space."""
+        """Return the text of some ids. Words are joined by a space.
+
+        Args:
+            ids: The ids. Padding is left out, and an unknown token becomes U+FFFD.
+        """
         tokens: list[str] = []
         for number in ids:
             if not isinstance(number, numbers.Integral) or not 0 <= number < len(self):
@@ -150,7 +188,12 @@ class Vocabulary(HasLookup):
         return (self._unit.separator if self._unit else " ").join(tokens)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a JSON file, whole or not at all. Replacing a file needs `overwrite=True`."""
+        """Write the vocabulary to a JSON file, whole or not at all.
+
+        Args:
+            path: The file to write.
+            overwrite: Replace an existing file.
+        """
         saved = {"format": _FORMAT, "version": _VERSIONS[self.unit], "unit": self.unit, "tokens": self.tokens}
         # UTF-8 cannot hold a lone surrogate, and its backslash form is JSON's own escape.
         content = (json.dumps(saved, ensure_ascii=False, indent=1) + "\n").encode(errors="backslashreplace")
@@ -160,7 +203,11 @@ class Vocabulary(HasLookup):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Vocabulary:
-        """Read what `save` wrote, in this release or an earlier one. Any other file raises FeedlineError."""
+        """Read a vocabulary that `save` wrote, in this release or an earlier one.
+
+        Args:
+            path: The file to read. Any other kind of file raises `FeedlineError`.
+        """
         content = read_whole(os.path.expanduser(path), LARGEST_LISTING, "name a file that Vocabulary.save wrote")
         try:
             saved = json.loads(content)

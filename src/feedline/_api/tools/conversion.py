@@ -54,17 +54,38 @@ def convert(
     progress: bool = True,
     **options: Any,
 ) -> ConvertResult:
-    """Write the rows of some files as "tfrecord", "mindrecord", "parquet", "jsonl" or "csv": `to`, or as `path` ends.
+    """Write the rows of some files in another format.
 
-    No value changes without a warning, and a column that the target cannot hold raises SchemaError. The files are read
-    once to learn what each column holds, and again to write it. A failure leaves the old data or nothing, and a source
-    is never replaced.
+    The files are read once to learn what each column holds, and again to write it. No value changes without a warning.
+    A failure leaves the old data or nothing, and a source is never replaced.
 
-    `schema` (a dict, JSON text or a JSON file) and `columns` use the names from before `rename`. `mend_names` puts _
-    for what MindRecord forbids in a name, and `fill_missing` gives missing values 0, empty text or an empty array.
-    `shuffle` is uniform over all rows. `ray` is "auto" or the HOST:PORT of a Ray cluster, which then writes each shard
-    as a task. `shards`, `compression`, `payload` and `page_size` are as for the writers. `format` and `options`
-    describe the source, as for `read`.
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        path: The file to write.
+        format: The format of the files, such as "csv", where their content misleads.
+        to: The format to write: "tfrecord", "mindrecord", "parquet", "jsonl" or "csv". By default the suffix of `path`
+            decides.
+        shards: The number of files to write. Each holds consecutive rows.
+        compression: The codec, as for that format's writer. A `path` that ends in `.gz` implies gzip, and one that ends
+            in `.zst` implies zstd.
+        schema: The columns to read and their types, as a dict, JSON text or a JSON file. It uses the names from before
+            `rename`.
+        columns: The columns to keep, by their names from before `rename`.
+        rename: A dict from old name to new name.
+        mend_names: Put `_` for each character that MindRecord forbids in a name.
+        fill_missing: Give missing values 0, empty text or an empty array, with a warning.
+        shuffle: Write the rows in an order that is uniformly random over all of them.
+        seed: Makes `shuffle` repeatable.
+        payload: What TFRecord records hold: "example", "sequence_example" or "raw". The default is the source's.
+        page_size: The bytes of a MindRecord page, which must hold a whole row.
+        escape_formulas: In CSV, escape text that a spreadsheet would run as a formula.
+        overwrite: Replace existing data at `path`, with its shards.
+        ray: "auto" or the HOST:PORT of a Ray cluster, which then writes each shard as a task.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments for reading the files, as for `read`.
+
+    Raises:
+        SchemaError: The target format cannot hold one of the columns.
     """
     check_seed(seed, shuffle)
     path, shards = target_path(path), whole("shards", shards, 1)

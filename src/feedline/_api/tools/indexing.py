@@ -37,13 +37,24 @@ def build_index(
     progress: bool = True,
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """Store each file's index beside it, in a hidden folder, so that no other machine need build it.
+    """Store each file's index beside it, in a hidden folder, so that no other machine has to build it.
 
-    With `dali`, which is the default unless `ray` or `reader` is given, a plain TFRecord file also gets the NAME.idx
-    that NVIDIA DALI needs. With `folder`, only those are written, and there. `reader` makes a dataset of a list of
-    files, for an index that fits its arguments. `ray`, `format` and `options` are as for `verify`.
+    Damage raises an error, unless `reader` skips it.
 
-    It gives the `path`, `index` and `rows` of each file. Damage raises, unless `reader` skips it.
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        folder: Write only the `.idx` files for DALI, and write them in this folder.
+        overwrite: Replace old `.idx` files, and drop the indexes that were stored for other reading options.
+        dali: Also give each plain TFRecord file the `NAME.idx` that NVIDIA DALI needs. That is the default, unless
+            `ray` or `reader` is given.
+        reader: A function that makes a dataset from a list of files. The index then fits that reader's arguments.
+        format: The format of the files, such as "csv", where their content misleads.
+        ray: "auto" or the HOST:PORT of a Ray cluster, which then runs a task for each file.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments for reading the files, as for `read`.
+
+    Returns:
+        A dict for each file, with its `path`, its `index` and its number of `rows`.
     """
     if folder and (dali is False or reader):
         raise InvalidValueError("a folder is only for the .idx files of DALI", "leave it out")

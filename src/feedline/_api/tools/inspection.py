@@ -32,12 +32,19 @@ from feedline.errors import SchemaError
 def read(
     files: Files, *, format: str | None = None, limit: int | None = None, progress: bool = True, **options: Any
 ) -> Dataset:
-    """The rows of files in any format that feedline knows, as they are stored. Their content tells the format.
+    """Read files in any format that feedline knows, and give their rows as they are stored.
 
-    `format` names it where the content misleads. The other `options` are the readers' own: `key`, `encoding`, `split`,
-    `classes`, `delimiter`, `decimal`, `skip_rows`, `header`, `quoting` and `escape`. Where classes have names, each row
-    gains `class_name`. TFRecord and CSV files are read through here, to find a payload or types that fit every row,
-    unless `limit` asks for only the first rows. For training, a format's own reader starts sooner.
+    The files' content tells the format. Where classes have names, each row gains `class_name`. TFRecord and CSV files
+    are read through at once, to find a payload or types that fit every row. So for training, use the format's own
+    reader, which starts sooner.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        format: The format of the files, such as "csv", where their content misleads.
+        limit: Give only this many rows from the start, and do not read the files through.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments of the format's own reader: `key`, `encoding`, `split`, `classes`, `delimiter`, `decimal`,
+            `skip_rows`, `header`, `quoting` and `escape`.
     """
     with progress_bar("Checking", shown=progress) as advance:
         source = open_files(files, format, options, advance)
@@ -46,9 +53,15 @@ def read(
 
 
 def inspect(files: Files, *, format: str | None = None, progress: bool = True, **options: Any) -> InspectResult:
-    """The format, size and features of some files, and a schema for them. `format` and `options` are as for `read`.
+    """Find the format, size and features of some files, and a schema for them.
 
-    It reads every record and verifies every checksum, and raises at damage.
+    It reads every record and verifies every checksum. Damage raises an error.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        format: The format of the files, such as "csv", where their content misleads.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments for reading the files, as for `read`.
     """
     with progress_bar("Inspecting", shown=progress) as advance:
         source = open_files(files, format, options, advance)
@@ -72,9 +85,16 @@ def stats(
     progress: bool = True,
     **options: Any,
 ) -> StatsResult:
-    """Each column's range, missing values, class counts and lengths. `format` and `options` are as for `read`.
+    """Find each column's range, missing values, class counts and lengths.
 
     It reads every row, in memory that does not grow with their number.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        columns: The columns to describe. The default is all of them.
+        format: The format of the files, such as "csv", where their content misleads.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments for reading the files, as for `read`.
     """
     chosen = () if columns is None else column_names(columns)
     with progress_bar("Checking", shown=progress) as advance:

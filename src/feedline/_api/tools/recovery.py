@@ -31,8 +31,12 @@ def verify(
 ) -> VerifyResult:
     """Check every record, on all cores, and list each fault. Damage does not raise, and nothing is changed.
 
-    `ray` is "auto" or the HOST:PORT of a Ray cluster, which runs a task for each file. `format` and `options` are as
-    for `read`.
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        format: The format of the files, such as "csv", where their content misleads.
+        ray: "auto" or the HOST:PORT of a Ray cluster, which then runs a task for each file.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
+        **options: Arguments for reading the files, as for `read`.
     """
     adapter, paths, found = find_damaged(files, format, given := given_options(options))
     check, has_records, checked = (
@@ -65,8 +69,14 @@ def repair(
 ) -> RepairResult:
     """Copy every good record of TFRecord or MindRecord files byte for byte, in order, and list what was lost.
 
-    `path` is the new file or MindRecord set, or a folder in which each file keeps its name. MindRecord gets new
-    indexes and shard names. If no record can be saved, it raises and writes nothing. A source is never replaced.
+    MindRecord gets new indexes and shard names. If no record can be saved, it raises an error and writes nothing.
+
+    Args:
+        files: A path, a folder, a glob, a URL, or a list of those.
+        path: The new file or MindRecord set, or a folder in which each file keeps its name.
+        format: "tfrecord" or "mindrecord", for files whose content misleads.
+        overwrite: Replace existing data at `path`. A source is never replaced.
+        progress: Show a progress bar for long work, in a terminal or a notebook.
     """
     if not (target := os.fsdecode(path)):
         raise InvalidValueError("the path to write is empty", "name the new file, or a folder")

@@ -17,9 +17,11 @@ _BRIEF.maxlist, _BRIEF.maxdict, _BRIEF.maxstring, _BRIEF.maxother = 3, 12, 200, 
 @dataclass(frozen=True, repr=False)
 class _Result:
     format: str
-    """A title, such as "TFRecord" or "JSON Lines"."""
+    """The name of the format, such as "TFRecord" or "JSON Lines"."""
     files: list[str]
+    """The paths of the files."""
     rows: int
+    """The number of rows."""
 
     def __repr__(self) -> str:
         """Long lists, as of files and faults, are cut short."""
@@ -29,35 +31,42 @@ class _Result:
 
 @dataclass(frozen=True, repr=False)
 class InspectResult(_Result):
-    """What some files hold. `bytes` is their size on disk."""
+    """What `inspect` found."""
 
     payload: str | None
     """For TFRecord, "example", "sequence_example" or "raw"."""
     bytes: int
+    """The size of the files on disk."""
     codecs: list[str]
+    """The compressions in use, such as "gzip" or "none"."""
     features: dict[str, dict[str, Any]]
     """For each column: `kinds`, the fewest and most values (`length`) and `steps`, and a count of rows `missing`."""
     schema: dict[str, str | Field]
-    """As the readers take it. `notes` names each column that it leaves out."""
+    """A schema that the readers take. `notes` names each column that it leaves out."""
     call: str
     """Python that reads the files."""
     notes: list[str]
+    """Remarks for the reader, as sentences."""
 
 
 @dataclass(frozen=True, repr=False)
 class StatsResult(_Result):
-    """Each of `columns` has `kinds`, `missing`, `numbers`, `length`, `text_length` and `classes`."""
+    """What `stats` found."""
 
     columns: dict[str, dict[str, Any]]
+    """For each column: `kinds`, `missing`, `numbers`, `length`, `text_length` and `classes`."""
 
 
 @dataclass(frozen=True, repr=False)
 class VerifyResult(_Result):
-    """It is true if the files are sound. `rows` counts the good ones."""
+    """What `verify` found. It is true if the files are sound. `rows` counts the good ones."""
 
     ok: bool
+    """Whether the files are sound."""
     bytes: int
+    """The size of the files on disk."""
     faults: list[Fault]
+    """Each thing that is wrong with them."""
     repairable: bool
     """Whether there is damage that `repair` can leave behind."""
 
@@ -70,6 +79,7 @@ class RepairResult(_Result):
     """The copy that `repair` wrote, and what is not in it."""
 
     lost: list[Fault]
+    """The damage that was left out of the copy."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,4 +89,4 @@ class ConvertResult(_Result):
     schema: dict[str, str]
     """The type of each column that has one, under its new name."""
     renamed: dict[str, str]
-    """Old name to new."""
+    """The new name of each column that was renamed, by its old name."""

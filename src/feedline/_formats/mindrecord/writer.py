@@ -197,14 +197,26 @@ def size_options(header_size: int | None = None, page_size: int | None = None) -
 
 
 class MindRecordWriter(RowWriter):
-    """Writes a MindRecord dataset a row at a time.
+    """Write a MindRecord dataset one row at a time.
 
+    The files appear, complete and synced, when the writer closes. Until then, and if the `with` body raises, whatever
+    was at `path` stays as it was. Use a writer from one thread at a time.
+
+    Args:
+        path: The file to write. Several shards are named `path0`, `path1` and so on.
+        schema: The type of each column. Without one, the first row decides.
+        shards: The number of files, from 1 to 1,000. Each holds consecutive rows.
+        index: The scalar columns to copy into the `.db` index. By default it has all that it can hold.
+        overwrite: Replace the dataset of that name, however many shards it has.
+        header_size: The bytes kept for each file's header, from 16 KiB to 128 MiB. The default is 16 MiB.
+        page_size: The bytes of a page, from 32 KiB to 256 MiB. The default is 32 MiB. A row must fit in a page.
+        append: Add the rows to the end of the dataset, or start one if there is none.
+
+    Examples:
+        ```python
         with fl.MindRecordWriter("train.mindrecord", {"ids": "int32[?]", "label": "int64"}) as writer:
             writer.write({"ids": [4, 8, 15], "label": 1})
-
-    The files appear, complete and synced, when the writer closes. Until then, and if the `with` body raises,
-    whatever was at `path` stays as it was. Without `schema`, the first row decides the types. The options are those
-    of `Dataset.write_mindrecord`, and shards hold consecutive runs of rows. Use a writer from one thread at a time.
+        ```
     """
 
     _sink: MindRecordSink
@@ -235,7 +247,11 @@ class MindRecordWriter(RowWriter):
         super().__init__(sink)
 
     def write(self, row: Mapping[str, Any]) -> None:
-        """Add a row. One that cannot be stored raises SchemaError and changes nothing."""
+        """Add a row. One that cannot be stored raises `SchemaError` and changes nothing.
+
+        Args:
+            row: A dict from column name to value.
+        """
         self._check_open()
         if self._sink.has_schema:
             self._write(row)

@@ -59,14 +59,22 @@ class TFRecordSink(StreamSink, RowSink):
 
 
 class TFRecordWriter(RowWriter):
-    """Writes a TFRecord file a row at a time.
+    """Write a TFRecord file one row at a time. `Dataset.write_tfrecord` is much quicker for a whole dataset.
 
+    The file appears, complete and synced, when the writer closes. Until then, and if the `with` body raises, whatever
+    was at `path` stays as it was. Use a writer from one thread at a time.
+
+    Args:
+        path: The file or URL to write.
+        compression: "gzip", "zlib", "zstd" or None. TensorFlow cannot read zstd.
+        overwrite: Replace an existing file. Without it, one raises `ExistsError`.
+        payload: What the records hold, as for `Dataset.write_tfrecord`.
+
+    Examples:
+        ```python
         with fl.TFRecordWriter("train.tfrecord") as writer:
             writer.write({"ids": [4, 8, 15], "label": 1})
-
-    The file appears, complete and synced, when the writer closes. Until then, and if the `with` body raises,
-    whatever was at `path` stays as it was. An existing file needs `overwrite=True`. `compression` and `payload` are
-    as for `Dataset.write_tfrecord`. Use a writer from one thread at a time.
+        ```
     """
 
     def __init__(
@@ -75,7 +83,11 @@ class TFRecordWriter(RowWriter):
         super().__init__(TFRecordSink(path, compression=compression, overwrite=overwrite, payload=payload))
 
     def write(self, row: Mapping[str, Any] | bytes | bytearray | memoryview) -> None:
-        """Add a row, or bytes as one record's payload. A row that cannot be stored raises and changes nothing."""
+        """Add a record. A row that cannot be stored raises an error and changes nothing.
+
+        Args:
+            row: A dict from column name to value, or bytes to store as the record's payload.
+        """
         self._check_open()
         if isinstance(row, bytes | bytearray | memoryview):
             self._append(_frame(bytes(row)))

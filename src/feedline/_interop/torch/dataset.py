@@ -32,7 +32,10 @@ _PREPARE_DIRECTLY = "give accelerator.prepare a DataLoader over to_torch() itsel
 
 # Its underscored members are hidden from users, but the trainers' adapters use them.
 class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """What `Dataset.to_torch` returns. Each pass is the next epoch, and gives a row to one rank and one worker."""
+    """The PyTorch `IterableDataset` that `Dataset.to_torch` returns.
+
+    Each pass is the next epoch, and gives each row to one rank and one worker.
+    """
 
     def __init__(
         self, plan: n.Node, epochs: Epochs, device: Any, pin_memory: bool, even: n.Even, distributed: bool, group: Any
@@ -87,7 +90,11 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return self._rank_plan().length()
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass that epoch. There is no need to call this, and it keeps a state loaded for that epoch."""
+        """Choose the epoch of the next pass. You need not call this, since each pass moves on by itself.
+
+        Args:
+            epoch: The epoch, counted from 0. A state that was loaded for this epoch is kept.
+        """
         next_pass = self._counter.next_pass()
         if called_by(ACCELERATE, "__iter__"):
             # It counts its own passes from 0, whatever has been loaded.
@@ -117,7 +124,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._rows, self._trainer_state = rows, _read_ahead if self._rank_plan().loader_info.accelerate_deals else None
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest pass stands, as plain JSON. One rank's state resumes every rank of any world size."""
+        """Return the position of the latest pass, as plain JSON. One rank's state resumes any number of ranks."""
         if torch.utils.data.get_worker_info() is not None:
             return self._rows.state_dict() if self._rows is not None else self._unstarted(self._worker_state)()
         next_pass = self._next_pass()
@@ -141,9 +148,13 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return lambda: rows().state_dict()
 
     def load_state_dict(self, state: Saved | Sequence[Saved], *, allow_new_weights: bool = False) -> None:
-        """Make the next pass go on from a state, or from the list of all ranks' states.
+        """Make the next pass go on from a saved state. The passes after it are the later epochs.
 
-        The passes after it are the later epochs. If the state's epoch had no batch left, it is the next epoch.
+        If the state's epoch had no batch left, the next pass is the next epoch.
+
+        Args:
+            state: What `state_dict` returned, or the list of all ranks' states.
+            allow_new_weights: Accept a state that was saved when a `mix` had other weights.
         """
         states = _as_list(state)
         loaded = LoadedState(states, allow_new_weights)

@@ -19,8 +19,12 @@ TESTED = {"tensorflow": ("TensorFlow", "2.21"), "mindspore": ("MindSpore", "2.10
 def install(*, strict: bool = False) -> None:
     """From now on, run the pipelines of real `tf.data` and `mindspore.dataset` on feedline, as `feedline run` does.
 
-    Call it before building them. The framework may be imported before or after. A pipeline that feedline cannot run
-    falls back to the framework, or with `strict` raises `FallbackError`. A report is printed when the program ends.
+    Call it before you build the pipelines. The framework may be imported before or after. A report is printed when the
+    program ends.
+
+    Args:
+        strict: Raise `FallbackError` for a pipeline that feedline cannot run. By default, such a pipeline falls back to
+            the framework.
     """
     from wrapt import register_post_import_hook
 

@@ -69,7 +69,7 @@ def _line(entry: _Entry) -> str:
 
 
 def report() -> str:
-    """What has run where since `install()`, in this process and those that it has started."""
+    """Report which pipelines have run where since `install()`, in this process and those that it has started."""
     entries: list[_Entry] = []
     if state.current is not None:
         with contextlib.suppress(FileNotFoundError):
