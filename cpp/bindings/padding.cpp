@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "best_fit.h"
 #include "bindings/buffers.h"
 
 namespace nb = nanobind;
@@ -33,10 +34,20 @@ OutputArray<int64_t> place(const Numbers& lengths, int64_t slot, int64_t width) 
   return to_array<int64_t>(std::move(starts));
 }
 
+OutputArray<int64_t> place_best_fit(const Numbers& lengths, int64_t width) {
+  Buffer starts(lengths.size() * sizeof(int64_t));
+  {
+    nb::gil_scoped_release released;
+    best_fit::place(lengths.data(), lengths.size(), width, starts.as<int64_t>());
+  }
+  return to_array<int64_t>(std::move(starts));
+}
+
 }  // namespace
 
 void bind_padding(nb::module_& core) {
   auto module = core.def_submodule("padding");
   module.def("pad", pad);
   module.def("place", place);
+  module.def("best_fit", place_best_fit);
 }

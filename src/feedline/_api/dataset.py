@@ -6,11 +6,12 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from feedline import _arguments as arguments
+from feedline._api.packing import pack_node
 from feedline._api.tf_data_hints import HintedType, check_takes_a_row
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
@@ -376,17 +377,40 @@ class Dataset(metaclass=HintedType):
         (column,) = column_names([column])
         return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad, ragged)))
 
-    def pack(self, columns: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0) -> Dataset:
-        """Put token sequences, in order, into rows of `length` tokens. No token is lost; other columns are left out.
+    def pack(
+        self,
+        columns: str | Sequence[str],
+        length: int,
+        *,
+        method: Literal["sequential", "best_fit"] = "sequential",
+        split: bool = False,
+        pad: Any = 0,
+        eos: float | Mapping[str, float] | None = None,
+        cu_seqlens: bool = False,
+        buffer: int | None = None,
+    ) -> Dataset:
+        """Put token sequences side by side into rows of `length` tokens. No token is lost.
 
-        A sequence that does not fit the rest of a row starts the next one, or with `split=True` is cut there.
-        `segment_ids` numbers the sequences in a row from 1, with 0 for padding, and `positions` counts within each.
+        Each row has the packed columns and two more. `segment_ids` numbers the sequences in the row from 1, with 0 for
+        padding, and `positions` counts the tokens of each from 0. Other columns are left out.
+
+        Args:
+            columns: The column to pack, or several that have one length in each row, such as ids and labels.
+            length: The number of tokens in a packed row. A longer sequence is cut into full rows and a rest.
+            method: `"sequential"` keeps the order, and starts a new row when the next sequence does not fit.
+                `"best_fit"` chooses, among a few thousand sequences, those that fill a row together. It leaves far
+                less padding, and changes the order.
+            split: Whether the sequential method cuts a sequence at the end of a row, so that every row is full.
+            pad: The value that fills the rest of a row, or a dict from column to value. Columns that it does not name
+                take 0.
+            eos: A token id to add at the end of every sequence. For several columns, give a dict with a value for each.
+            cu_seqlens: Whether to add the column `cu_seqlens`, for variable-length attention. It holds `length + 1`
+                int32 values: 0, the end of each sequence, and then `length` repeated, so padding is one more sequence.
+            buffer: How many sequences `"best_fit"` chooses among at a time. The default is 4,096, or more if that
+                would fill under 256 rows, or fewer if they would hold over 33 million tokens.
         """
-        length = arguments.whole("length", length, 1)
-        names, padding = column_names(columns), Padding.parse(pad)
-        for name in padding.named.keys() - set(names):
-            raise SchemaError(f"pad names a column that is not packed: {no_such_column(name, names)}")
-        return Dataset(n.Pack(self._plan, names, length, bool(split), padding))
+        options = {"method": method, "split": split, "pad": pad, "eos": eos, "cu_seqlens": cu_seqlens, "buffer": buffer}
+        return Dataset(pack_node(self._plan, columns, length, **options))
 
     def unbatch(self) -> Dataset:
         """Turn batches into rows again, by cutting all columns along their first axis.

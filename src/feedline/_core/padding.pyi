@@ -15,3 +15,6 @@ def pad(
 
 def place(lengths: Array, slot: int, width: int, /) -> Array:
     """Where each sequence starts on a line of slots, if none may cross a multiple of `width` that it can avoid."""
+
+def best_fit(lengths: Array, width: int, /) -> Array:
+    """Where each sequence starts on a line of slots, in as few rows of `width` as it finds. Each must fit a row."""

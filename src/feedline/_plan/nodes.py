@@ -48,7 +48,7 @@ END = 1 << 62
 NEVER: Progress = (1 << 1024, 0)
 """Each endless `repeat` multiplies the epoch of what it repeats by 2 ** 32."""
 UNKNOWN_AXIS = BatchAxis(size=0, certain=False)
-SEGMENT_IDS, POSITIONS = "segment_ids", "positions"
+SEGMENT_IDS, POSITIONS, CU_SEQLENS = "segment_ids", "positions", "cu_seqlens"
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -660,13 +660,22 @@ class Pack(Unary):
     width: int
     split: bool
     pad: Padding
+    _: dataclasses.KW_ONLY
+    best_fit: bool = False
+    eos: tuple[float, ...] = ()
+    """What ends a sequence in each of the columns, or nothing."""
+    cu_seqlens: bool = False
+    buffer: int | None = None
 
     def arguments(self) -> dict[str, object]:
-        return {"columns": self.columns, "length": self.width, "split": self.split, "pad": self.pad}
+        first = {"columns": self.columns, "length": self.width, "split": self.split, "pad": self.pad}
+        method = "best_fit" if self.best_fit else None
+        return first | {"method": method, "eos": self.eos or None, "cu_seqlens": self.cu_seqlens, "buffer": self.buffer}
 
     def schema(self, schema: Schema) -> Schema:
         fields = select_fields(schema, self.columns) | dict.fromkeys((SEGMENT_IDS, POSITIONS), Field("int32"))
-        return {name: _reshaped(field, (self.width, *field.shape[1:])) for name, field in fields.items()}
+        fields = {name: _reshaped(field, (self.width, *field.shape[1:])) for name, field in fields.items()}
+        return fields | {CU_SEQLENS: _reshaped(Field("int32"), (self.width + 1,))} if self.cu_seqlens else fields
 
     def batch_axes(self, axes: Axes) -> Axes:
         return ()

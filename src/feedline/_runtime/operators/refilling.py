@@ -26,7 +26,8 @@ _MOST_GAPS = 128
 
 def refill_for(node: n.Node, state: State) -> Refill | None:
     """None for a stage that reads on from its last row, or whose input is always the same."""
-    if isinstance(node, n.Batch | n.Pack | n.Window) or not properties.contains(node, n.DecidesRows):
+    reads_on = isinstance(node, n.Batch | n.Window) or (isinstance(node, n.Pack) and not node.best_fit)
+    if reads_on or not properties.contains(node, n.DecidesRows):
         return None
     return Refill(state, allows_holes=isinstance(node, n.Bucket | n.GroupBy | n.Undelivered))
 
@@ -109,8 +110,8 @@ def _checksum(row_ids: Array) -> int:
 
 def _other_rows() -> PlanError:
     return PlanError(
-        "resuming reads again the rows that shuffle() or bucket() held, but a filter(), flat_map() or skip_errors() "
-        "before it now gives other rows, so some would be lost and others repeated",
+        "resuming reads again the rows that shuffle(), bucket() or pack() held, but a filter(), flat_map() or "
+        "skip_errors() before it now gives other rows, so some would be lost and others repeated",
         "If a read has just failed, try again",
         "Let a filter decide by a column that random_map() has drawn, or put it after the shuffle",
     )
