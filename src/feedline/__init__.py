@@ -23,6 +23,7 @@ from feedline._api.readers import (
     read_text_folder,
     read_tfrecord,
 )
+from feedline._api.tfds import read_tfds
 from feedline._columns.ragged import Ragged
 from feedline._columns.schema import Field
 from feedline._expr.expr import Expr, col, lit, stack
@@ -130,6 +131,7 @@ __all__ = [
     "read_parquet",
     "read_text",
     "read_text_folder",
+    "read_tfds",
     "read_tfrecord",
     "repair",
     "stack",

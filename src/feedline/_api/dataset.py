@@ -31,7 +31,7 @@ from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.passes import prepare
-from feedline._plan.schemas import batch_axes, shared_batch_axes, static_schema, steps_on
+from feedline._plan.schemas import batch_axes, main_classes, shared_batch_axes, static_schema, steps_on
 from feedline._plan.seeds import Draws, Seed
 from feedline._runtime import introspection
 from feedline._runtime.distributed.peers import find_call_site, find_peers
@@ -485,10 +485,11 @@ class Dataset(metaclass=HintedType):
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each label, for sources that have them, such as a folder of classes."""
-        found = {each for node in self._plan.walk() for each in node.classes({}).values()}
+        found = main_classes(self._plan)
         longest = max(found, key=len, default=())
         if not found or any(each != longest[: len(each)] for each in found):
-            raise AttributeError("this dataset's sources have " + ("different classes" if found else "no class names"))
+            several = "different classes; if they are of several columns, select one first"
+            raise AttributeError("this dataset's sources have " + (several if found else "no class names"))
         return longest
 
     def explain(self) -> str:

@@ -22,7 +22,7 @@ READING = [
     _flag("format", str, "FORMAT", "The files' format, where their content misleads.", "--from"),
     _flag("key", str, None, "The key of encrypted MindRecord files."),
     _flag("encoding", str, None, "The encoding in which to read text.", default="utf-8"),
-    _flag("split", str, "NAME", "Of a folder of MNIST or CIFAR: train or test."),
+    _flag("split", str, "NAME", "Of a TFDS, MNIST or CIFAR folder: test, say. TFDS also takes train[:10%]."),
     _flag("classes", str, "A,B,...", "Of a folder of classes: their names, in the order of their labels."),
     _flag("delimiter", str, None, "What parts the cells of a CSV file, if it is not found."),
     _flag("decimal", str, None, "The decimal mark in a CSV file.", default="."),

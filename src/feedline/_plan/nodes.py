@@ -236,8 +236,7 @@ class Read(Positional):
         return self.source.runs_user_code
 
     def classes(self, classes: Classes) -> Classes:
-        names = self.source.classes
-        return {"label": names} if names else {}
+        return self.source.classes_by_column()
 
 
 # Row by row

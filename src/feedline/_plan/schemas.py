@@ -77,6 +77,18 @@ def classes_of(node: n.Node) -> n.Classes:
     return node.classes(found)
 
 
+def main_classes(plan: n.Node) -> set[tuple[str, ...]]:
+    """Each source's class names. Of several columns of labels, those that the plan keeps count, and "label" first."""
+    found: set[tuple[str, ...]] = set()
+    for own in (node.classes({}) for node in plan.walk()):
+        if len(own) > 1:
+            kept = classes_of(plan).values()
+            own = {column: names for column, names in own.items() if names in kept}
+            own = {"label": own["label"]} if "label" in own else own
+        found.update(own.values())
+    return found
+
+
 def _joined(node: n.Node, column: str, first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     for number, (one, other) in enumerate(zip(first, second)):
         if one != other and not isinstance(node, n.Zip):

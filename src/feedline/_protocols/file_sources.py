@@ -60,8 +60,11 @@ class CompressibleSource(TableSource, ScanSource):
 
     def __init__(self, files: Files, compression: str | None, *, records: bool) -> None:
         self.compression = parse_codec(compression, "auto", *CODECS)
-        self.paths = find_files(files, records=records, suffixes=USUAL_SUFFIXES.get(self.name, ()))
+        self.paths = self._find_files(files, records)
         self._codecs: dict[int, str | None] = {}
+
+    def _find_files(self, files: Files, records: bool) -> tuple[str, ...]:
+        return find_files(files, records=records, suffixes=USUAL_SUFFIXES.get(self.name, ()))
 
     def codec(self, part: int) -> str | None:
         """One of `CODECS`, or None for a plain file."""

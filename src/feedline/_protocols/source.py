@@ -103,6 +103,10 @@ class Source(abc.ABC):
         """The rows of one pass, or None if only running user code can tell. Raises damage that it meets."""
         return None
 
+    def classes_by_column(self) -> dict[str, tuple[str, ...]]:
+        """The class names of each column of labels."""
+        return {"label": self.classes} if self.classes else {}
+
     def row_ids(self, part: int, first: int, count: int) -> Array:
         """Return the ids of consecutive records of a file. Errors name rows by them, and random steps draw by them.
 

@@ -56,18 +56,27 @@ class ClassificationAdapter(FormatAdapter):
         return self.options
 
     def rows(self, schema: Schema | None = None, columns: Sequence[str] | None = None) -> Dataset:
-        # A folder's name need not be UTF-8, but stored text must.
-        names = dict(enumerate(os.fsencode(name).decode(errors="backslashreplace") for name in self._classes))
-        return self._stored.map(lambda row: row | {CLASS_NAME: names.get(row["label"], "")}) if names else self._stored
+        return with_class_names(self._stored, self._classes, "label")
 
     def decoded_rows(self) -> Dataset:
         return self._stored
 
     def inspect(self, profile_of: Callable[[Any], DatasetProfile]) -> Contents:
         contents = super().inspect(lambda _: profile_of(self._stored))
-        if named := ", ".join(f"{label} {name!r}" for label, name in enumerate(self._classes[:_NAMED_CLASSES])):
-            contents.notes.append(f"Classes: {named}{', ...' * (len(self._classes) > _NAMED_CLASSES)}")
+        if self._classes:
+            contents.notes.append(f"Classes: {describe_classes(self._classes)}")
         return contents
+
+
+def with_class_names(rows: Dataset, classes: Sequence[str], label: str) -> Dataset:
+    # A folder's name need not be UTF-8, but stored text must.
+    names = dict(enumerate(os.fsencode(name).decode(errors="backslashreplace") for name in classes))
+    return rows.map(lambda row: row | {CLASS_NAME: names.get(row[label], "")}) if names else rows
+
+
+def describe_classes(classes: Sequence[str]) -> str:
+    named = ", ".join(f"{label} {name!r}" for label, name in enumerate(classes[:_NAMED_CLASSES]))
+    return named + ", ..." * (len(classes) > _NAMED_CLASSES)
 
 
 class SplitAdapter(ClassificationAdapter):

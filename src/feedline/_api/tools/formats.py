@@ -11,7 +11,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from feedline._api import readers
+from feedline._api.tfds import read_tfds
 from feedline._api.tools import classification_formats as labelled
+from feedline._api.tools.tfds_format import TfdsAdapter
 from feedline._formats.csv.adapter import CsvAdapter
 from feedline._formats.lines.adapter import JsonlAdapter, TextAdapter
 from feedline._formats.mindrecord.adapter import MindRecordAdapter
@@ -40,6 +42,7 @@ def _read_csv(files: Files, *, typed_by_all_rows: bool = False, **options: Any) 
 _TABLE: list[tuple[str, Format, Reader]] = [
     ("mindrecord", MindRecordAdapter, readers.read_mindrecord),
     ("tfrecord", TFRecordAdapter, readers.read_tfrecord),
+    ("tfds", TfdsAdapter, read_tfds),
     ("parquet", ParquetAdapter, readers.read_parquet),
     ("mnist", labelled.MnistAdapter, readers.read_mnist),
     ("cifar", labelled.CifarAdapter, readers.read_cifar),
@@ -86,8 +89,9 @@ def open_files(files: Files, name: str | None, options: ReadOptions, advance: Ad
     format = format or _common_format(paths, options)
     for fault in format.set_faults(found, options):
         refuse(fault)
-    if options.get("split") and not issubclass(format, labelled.SplitAdapter):
-        refuse_argument("split", f"a split is only for MNIST and CIFAR, and not for {format.title}", "leave that out")
+    if options.get("split") and not issubclass(format, labelled.SplitAdapter | TfdsAdapter):
+        cause = f"a split is only for MNIST and CIFAR and for TensorFlow Datasets folders, and not for {format.title}"
+        refuse_argument("split", cause, "leave that out")
     return format(READERS[format], format.data_files(paths, options, damaged=False), options, advance)
 
 
@@ -99,6 +103,11 @@ def find_damaged(files: Files, name: str | None, options: ReadOptions) -> tuple[
         votes = Counter(map(_intended_format, _first_samples(paths, options)))
         format = max(filter(votes.get, READERS), key=lambda each: (issubclass(each, RecordAdapter), votes[each]))
     return format, format.data_files(paths, options, damaged=True), found
+
+
+def as_records(format: Format, paths: list[str]) -> tuple[Format, list[str]]:
+    """For the tools that copy or index records without decoding them, to which a TFDS folder is TFRecord files."""
+    return (TFRecordAdapter, list(map(str, paths))) if format is TfdsAdapter else (format, paths)
 
 
 def _find(files: Files, name: str | None, options: ReadOptions) -> tuple[Format | None, list[Found]]:
@@ -148,6 +157,8 @@ def _intended_format(sample: Sample) -> Format:
 
 
 def _folder_format(folder: str, options: ReadOptions) -> Format | None:
+    if TfdsAdapter.claims_folder(folder):
+        return TfdsAdapter
     if not os.path.isdir(folder):
         return None
     # Beside record files, subfolders are not classes. Tables do not count, as classes often have a list beside them.
@@ -162,6 +173,8 @@ def _folder_format(folder: str, options: ReadOptions) -> Format | None:
 def _data_files(name: str, format: Format | None) -> list[Found]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
     path = locate(name)
+    if format is TfdsAdapter:
+        return [Found([path])]
     takes_folders = format and issubclass(format, labelled.ClassificationAdapter)
     if format and takes_folders and (issubclass(format, labelled.FolderAdapter) or kind_of(path) == "directory"):
         return [Found([path])]

@@ -9,7 +9,7 @@ from typing import Any
 
 from feedline._api.tools.classification_formats import ClassificationAdapter
 from feedline._api.tools.cluster import connected, run_tasks
-from feedline._api.tools.formats import FORMATS, READERS, Format, find_damaged, given_options
+from feedline._api.tools.formats import FORMATS, READERS, Format, as_records, find_damaged, given_options
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.recovery import walk
 from feedline._formats.tfrecord.recovery import file_codec, write_indexes
@@ -62,6 +62,7 @@ def build_index(
         raise TypeError("pass either reader= or options for reading")
     adapter, paths, found = find_damaged(files, format, given := given_options(options))
     whole_sets(found)
+    adapter, paths = as_records(adapter, paths)
     if not reader:
         _check_format(adapter, paths[0], only_dali=bool(folder))
     for_dali = {}

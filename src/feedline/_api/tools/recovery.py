@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from feedline._api.tools.cluster import connected, run_tasks
-from feedline._api.tools.formats import READERS, REPAIRABLE, Format, by_name, find_damaged, given_options
+from feedline._api.tools.formats import READERS, REPAIRABLE, Format, as_records, by_name, find_damaged, given_options
 from feedline._api.tools.inspection import all_blocks
 from feedline._api.tools.progress import progress_bar
 from feedline._api.tools.results import RepairResult, VerifyResult
@@ -83,6 +83,7 @@ def repair(
     if format:
         by_name("format", format, REPAIRABLE)
     adapter, paths, found = find_damaged(files, format, {})
+    adapter, paths = as_records(adapter, paths)
     if not issubclass(adapter, RecordAdapter):
         raise FeedlineError(f"repair takes TFRecord and MindRecord, but {paths[0]} looks like {adapter.title}")
     with walk("Repairing", paths, progress) as (_, log):

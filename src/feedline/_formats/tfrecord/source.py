@@ -129,13 +129,16 @@ class TFRecordSource(ProjectingSource, CompressibleRecordSource):
             return sizer.next_rows(self._decoder.row_bytes(record_bytes))
 
         path = self.paths[part]
-        for found in scan_file(path, self.compression, rows_wanted, *(cursor or ())):
+        for found in self._walk(part, cursor, rows_wanted):
             if isinstance(found, Damage):
                 error = damage_error(path, found.record, found.offset, found.problem)
                 yield Chunk.damaged(error, [found.record + 1, found.end])
             else:
                 after = partial(_cursor, found.record, found.offset, found.starts, found.sizes)
                 yield Chunk(len(found.starts), partial(self._load, part, found), after, len(found.data))
+
+    def _walk(self, part: int, cursor: State, rows_wanted: Callable[[float], int]) -> Iterator[RecordSpan | Damage]:
+        return scan_file(self.paths[part], self.compression, rows_wanted, *(cursor or ()))
 
     def _payloads(self, part: int, span: RecordSpan) -> Records:
         row_ids = self.row_ids(part, span.record, len(span.starts))

@@ -1,0 +1,1 @@
+"""TensorFlow Datasets folders: TFRecord files, and the JSON files that describe them."""
