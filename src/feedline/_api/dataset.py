@@ -686,6 +686,30 @@ class Dataset(metaclass=HintedType):
         sink = partial(sink, header_size=header_size, page_size=page_size, append=append)
         return write(self._plan, self._epochs.for_writing, partial(sink, known=static_schema(self._plan)))
 
+    def write_jsonl(
+        self, path: PathLike, *, shards: int = 1, compression: str | None = None, overwrite: bool = False
+    ) -> list[str]:
+        """Write the rows in order as JSON Lines, with one object on each line.
+
+        The files get their names only once all are complete, so a failure leaves the old data or nothing. An array
+        becomes nested lists. Bytes become a string if they are valid UTF-8, and `{"base64": "..."}` if not.
+
+        Args:
+            path: The file or URL to write. A name that ends in `.gz` or `.zst` is compressed accordingly.
+            shards: How many files to divide the rows among. The shards of `rows.jsonl.zst` are named
+                `rows-00000-of-00008.jsonl.zst` and so on.
+            compression: `"gzip"`, `"zstd"` or `"none"`. By default the end of `path` decides.
+            overwrite: Whether to replace the files of an earlier write to `path`. If not, they are an error.
+
+        Returns:
+            The paths of the files, in the order of their rows.
+        """
+        from feedline._formats.lines.writer import JsonlSink
+        from feedline._runtime.writing import write
+
+        sink = partial(JsonlSink, path, shards=shards, compression=compression, overwrite=overwrite)
+        return write(self._plan, self._epochs.for_writing, sink)
+
     def write_parquet(
         self, path: PathLike, *, shards: int = 1, compression: str | None = "zstd", overwrite: bool = False
     ) -> list[str]:

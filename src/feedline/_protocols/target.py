@@ -6,7 +6,7 @@ import abc
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
@@ -46,20 +46,7 @@ class Target(abc.ABC):
         for name in {"payload", "page_size"}.difference(self.arguments):
             if getattr(self, name) is not None:
                 refuse_argument(name, f"{self.title} has no {name.replace('_', ' ')}", "leave that out")
-        codec = self.compression and str(self.compression).lower()
-        stem, named = split_codec(self.path)
-        if named:
-            if codec not in (None, named) or named not in self.codecs:
-                hint = f"leave out the {self.path.removeprefix(stem)}"
-                offer = f"The compression of {self.title} can be {' or '.join(self.codecs)}"
-                raise InvalidValueError(
-                    f"{self.path} would not be {named}, despite its name", hint, offer * (not codec)
-                )
-            codec = named
-        if codec and codec not in self.codecs:
-            choices = " or ".join(self.codecs)
-            refuse_argument("compression", f"the compression of {self.title} must be {choices}; got {codec!r}")
-        self.compression = codec or self.codecs[0]
+        self.compression = choose_codec(self.title, self.path, self.compression, self.codecs)
 
     def check_path(self, sources: Iterable[str]) -> None:
         """Before anything is read, so that the answer comes at once. The sink looks again for what it would replace."""
@@ -104,6 +91,22 @@ class Target(abc.ABC):
     def sink_options(self) -> dict[str, Any]:
         codec = None if self.compression == "none" else self.compression
         return {"shards": self.shards, "overwrite": self.overwrite, "compression": codec}
+
+
+def choose_codec(title: str, path: str, compression: str | None, codecs: Sequence[str]) -> str:
+    """The one that was asked for, or that the name tells, or else the first of `codecs`. "none" is a plain file."""
+    codec = compression and str(compression).lower()
+    stem, named = split_codec(path)
+    if named:
+        if codec not in (None, named) or named not in codecs:
+            hint = f"leave out the {path.removeprefix(stem)}"
+            offer = f"The compression of {title} can be {' or '.join(codecs)}"
+            raise InvalidValueError(f"{path} would not be {named}, despite its name", hint, offer * (not codec))
+        codec = named
+    if codec and codec not in codecs:
+        choices = " or ".join(codecs)
+        refuse_argument("compression", f"the compression of {title} must be {choices}; got {codec!r}")
+    return codec or codecs[0]
 
 
 @contextlib.contextmanager

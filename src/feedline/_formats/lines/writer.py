@@ -10,11 +10,10 @@ import numpy as np
 
 from feedline._columns.block import Block
 from feedline._formats.lines.json_objects import BASE64_KEY, is_too_deep, too_deep_error
-from feedline._io.compressing import WRITTEN_CODECS
-from feedline._io.compression import parse_codec
-from feedline._io.paths import PathLike
+from feedline._io.paths import PathLike, target_path
 from feedline._io.text_encoding import encode_lines
 from feedline._protocols.sink import StreamSink
+from feedline._protocols.target import Target, choose_codec
 from feedline.errors import InvalidValueError, SchemaError
 
 _SUFFIX = r"\.(jsonl|ndjson|json)"
@@ -26,7 +25,8 @@ class JsonlSink(StreamSink):
     def __init__(
         self, path: PathLike, *, shards: int = 1, compression: str | None = None, overwrite: bool = False
     ) -> None:
-        super().__init__(path, shards, overwrite, parse_codec(compression, *WRITTEN_CODECS), suffix=_SUFFIX)
+        codec = choose_codec("JSON Lines", target_path(path), compression, Target.codecs)
+        super().__init__(path, shards, overwrite, None if codec == "none" else codec, suffix=_SUFFIX)
 
     def encode(self, block: Block) -> memoryview:
         encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json)
