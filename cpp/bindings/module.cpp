@@ -23,6 +23,7 @@ void bind_json_lines(nb::module_& core);
 void bind_mindrecord_decode(nb::module_& core);
 void bind_mindrecord_encode(nb::module_& core);
 void bind_positions(nb::module_& core);
+void bind_tar(nb::module_& core);
 void bind_text(nb::module_& core);
 void bind_padding(nb::module_& core);
 
@@ -78,6 +79,7 @@ NB_MODULE(_core, core) {
   bind_mindrecord_decode(core);
   bind_mindrecord_encode(core);
   bind_positions(core);
+  bind_tar(core);
   bind_text(core);
   bind_padding(core);
 }

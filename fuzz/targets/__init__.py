@@ -8,8 +8,9 @@ _EXAMPLES = [f"_formats.tfrecord.{name}" for name in ("decode", "raw_features", 
 _MINDRECORD = [f"_formats.mindrecord.{name}" for name in ("header", "scanner", "decode", "source", "index")]
 
 WATCHED = {
-    "framing": [f"_formats.tfrecord.{name}" for name in ("read_buffer", "scanner", "damage", "source")],
+    "framing": ["_io.read_buffer", *(f"_formats.tfrecord.{name}" for name in ("scanner", "damage", "source"))],
     "deflate": [],
+    "tar": ["_io.read_buffer", *(f"_formats.webdataset.{name}" for name in ("scanner", "decode", "source"))],
     "example": _EXAMPLES,
     "example_columns": _EXAMPLES,
     "text": [],

@@ -13,6 +13,7 @@ from feedline._api.readers import (
     infer_schema,
     read_cifar,
     read_csv,
+    read_files,
     read_fixed_length,
     read_image_folder,
     read_jsonl,
@@ -22,6 +23,7 @@ from feedline._api.readers import (
     read_text,
     read_text_folder,
     read_tfrecord,
+    read_webdataset,
 )
 from feedline._api.tfds import read_tfds
 from feedline._columns.ragged import Ragged
@@ -123,6 +125,7 @@ __all__ = [
     "read",
     "read_cifar",
     "read_csv",
+    "read_files",
     "read_fixed_length",
     "read_image_folder",
     "read_jsonl",
@@ -133,6 +136,7 @@ __all__ = [
     "read_text_folder",
     "read_tfds",
     "read_tfrecord",
+    "read_webdataset",
     "repair",
     "stack",
     "stats",

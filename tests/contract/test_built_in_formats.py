@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tarfile
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import feedline as fl
 from feedline import ext
 from tests.support import image_files, mindrecord_files
 from tests.support.image_files import fill
+from tests.support.tar_files import archive
 from tests.support.tfrecord_frames import flipped, framed
 
 TEXTS = [f"row {number}" + "é" * (number % 5) for number in range(24)]
@@ -89,6 +91,34 @@ def test_mindrecord(tmp_path, options, cut):
     kept = [row for row in rows[: len(rows) - cut] if "where" not in options or row["label"] != 1]
     kept = [{name: row[name] for name in options.get("columns", row)} for row in kept]
     ext.check_source(lambda path: fl.read_mindrecord(path, **options), path, rows=kept)
+
+
+@each_packing
+@pytest.mark.parametrize(("on_corrupt", "damaged"), [("raise", False), ("raise", True), ("skip", True)])
+def test_webdataset(tmp_path, pack, on_corrupt, damaged):
+    def row(text):
+        return {"__key__": text} | ({"png": b"\xff"} if "é" in text else {}) | {"txt": text.encode()}
+
+    def encode(texts):
+        files = [(f"{text}.{name}", value) for text in texts for name, value in list(row(text).items())[1:]]
+        content = archive(files, tarfile.GNU_FORMAT)
+        if not damaged or not texts:
+            return content
+        # The header of the third sample's last file, and the content of the last file.
+        return flipped(content, 8 * content.index(f"{texts[2]}.txt".encode()))[: 1024 * len(files) - 512]
+
+    kept = [text for part in PARTS for text in (part[:2] + part[4:-1] if damaged else part)]
+    ext.check_source(
+        lambda path: fl.read_webdataset(path, on_corrupt=on_corrupt),
+        files(tmp_path, encode, pack, ".tar"),
+        rows=list(map(row, kept)),
+    )
+
+
+def test_loose_files(tmp_path):
+    contents = {f"part{number // 9}/{number:02}.wav": text.encode() for number, text in enumerate(TEXTS)}
+    rows = [{"path": path, "bytes": content} for path, content in contents.items()]
+    ext.check_source(lambda path: fl.read_files(path, relative_to=path), fill(tmp_path, contents), rows=rows)
 
 
 def test_parquet(tmp_path):

@@ -263,6 +263,47 @@ def read_fixed_length(
     return Dataset(Read(FixedLengthSource(files, whole("record_bytes", record_bytes, 1), *margins, compression)))
 
 
+def read_webdataset(files: Files, columns: str | Sequence[str] | None = None, *, on_corrupt: str = "raise") -> Dataset:
+    """The samples of WebDataset tar shards, plain or compressed, in order.
+
+    Consecutive files whose names agree up to the first dot of the base name are one row. That part of the name is the
+    str column `__key__`. The rest, in lower case, names a bytes column, so `cat.jpg` and `cat.seg.png` give `jpg` and
+    `seg.png`. A row has only the columns that its sample has files for. The shards are indexed when `len`, `ds[i]`,
+    `shuffle` or `shard` first needs it.
+
+    Args:
+        files: A path, a folder, a glob, a URL, a brace range such as `"train-{000..127}.tar"`, or a list of those.
+        columns: The columns to give, such as `["jpg", "cls"]`. List `"__key__"` too if you want it. By default, all.
+        on_corrupt: What to do at damage, such as a shard that is cut short. `"raise"` raises CorruptRecordError after
+            the good rows before it. `"skip"` passes over the damage and counts it.
+    """
+    from feedline._formats.webdataset.source import WebDatasetSource
+
+    names = None if columns is None else column_names(columns)
+    source = WebDatasetSource(files, names, on_corrupt)
+    if names:
+        _warn_of_missing(source, names, partial(_scanned_keys, source.unprojected()), "you can ignore this")
+    return Dataset(Read(source))
+
+
+def read_files(pattern: Files, *, relative_to: PathLike | None = None) -> Dataset:
+    """A row for each file, with its `path` (str) and its whole content as `bytes`.
+
+    The files are listed once, by this call. Each is read only when its row is wanted, and many are read at once. The
+    dataset has a length and can seek, so it shuffles fully. Hidden files and litter such as Thumbs.db are passed over
+    unless you name them. Compressed files are given as they are stored.
+
+    Args:
+        pattern: A glob such as `"clips/**/*.wav"`, a folder, a path, a URL, a brace range, or a list of those. The
+            matches of a glob or a folder are sorted by path, and a list keeps its order.
+        relative_to: A folder that holds all the files. If it is given, `path` is relative to it, and so stays the same
+            when the data moves. By default `path` is the absolute path or the URL.
+    """
+    from feedline._formats.folders.loose_files import LooseFiles
+
+    return Dataset(Read(LooseFiles(pattern, relative_to)))
+
+
 def read_text_folder(
     folder: str | os.PathLike[str], *, encoding: str = "utf-8", classes: Sequence[str] | None = None
 ) -> Dataset:
@@ -329,7 +370,12 @@ def read_cifar(path: str | os.PathLike[str], split: str = "train") -> Dataset:
     return Dataset(Read(CifarSource(path, choice("split", split, _SPLITS))))
 
 
-def _warn_of_missing(source: Source, columns: Collection[str], keys_in_first: Callable[[int], Collection[str]]) -> None:
+def _warn_of_missing(
+    source: Source,
+    columns: Collection[str],
+    keys_in_first: Callable[[int], Collection[str]],
+    if_rare: str = "give it a default in a schema",
+) -> None:
     """Warn of each column that none of the first records has. Usually the very first one has them all."""
     try:
         if set(columns) <= set(keys_in_first(1)):
@@ -343,7 +389,7 @@ def _warn_of_missing(source: Source, columns: Collection[str], keys_in_first: Ca
         near = difflib.get_close_matches(name, keys, 1)
         hint = f"did you mean {near[0]!r}? If" if near else f"they have {sorted(keys)!r:.200}. If"
         cause = f"{describe_files(source.paths)}: none of the first records has the column {name!r}"
-        warning = MissingColumnWarning(cause, f"{hint} it is only rare, give it a default in a schema")
+        warning = MissingColumnWarning(cause, f"{hint} it is only rare, {if_rare}")
         warnings.warn(warning, stacklevel=3)
 
 

@@ -14,6 +14,7 @@ from . import mindrecord_decode as mindrecord_decode
 from . import mindrecord_encode as mindrecord_encode
 from . import padding as padding
 from . import positions as positions
+from . import tar as tar
 from . import text as text
 
 def empty(nbytes: int, /) -> Array:

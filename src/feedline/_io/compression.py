@@ -152,16 +152,19 @@ def _in_order(file: File, codec: str, demand: Demand) -> Chunks:
         _in_progress.discard(token)
 
 
+def auto_codec(file: File) -> str | None:
+    """By its first bytes. None if it is plain."""
+    found = detect(file.read_at(0, HEAD_BYTES), file.path)
+    # zlib's header is too short to tell from data, so the name must agree.
+    return None if found == "zlib" != split_codec(file.path)[1] else found
+
+
 class DecompressingReader(AbstractContextManager["DecompressingReader"]):
     """Reads a file's content forwards, decompressing it if need be."""
 
     def __init__(self, path: str, compression: str | None) -> None:
         self._file = File(path)
-        self.codec = compression
-        if compression == "auto":
-            # zlib's header is too short to tell from data, so the name must agree.
-            found = detect(self._file.read_at(0, HEAD_BYTES), path)
-            self.codec = None if found == "zlib" != split_codec(path)[1] else found
+        self.codec = auto_codec(self._file) if compression == "auto" else compression
         self._inflater = Inflater(self._file, self.codec) if self.codec else None
         self.offset = 0
 

@@ -7,15 +7,16 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from feedline._io.commit_journal import UNFINISHED, journals_in
 from feedline._io.file_names import is_junk, may_be_data, without_descriptions
 from feedline._io.files import kind_of, store_for
-from feedline._io.paths import Files, locate, name_of, normalize, sibling, split_query, suffixed
+from feedline._io.paths import Files, is_url, locate, name_of, normalize, sibling, split_query, suffixed
 from feedline._io.shard_sets import Found, refuse, refuse_copies, set_faults
 from feedline._io.split_files import refuse_alternatives
-from feedline._io.store import Listing
+from feedline._io.store import Listing, together
 from feedline.errors import FeedlineError, NoFilesError
 
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
@@ -41,7 +42,15 @@ def whole_sets(found: Sequence[Found]) -> tuple[str, ...]:
 
 def discover(files: Files, *, records: bool, suffixes: Sequence[str] = ()) -> list[Found]:
     """What each entry gives, as for `find_files`, whether or not the sets of shards are whole."""
-    return [found for name in entries_of(files) for found in _with_braces(name, records, suffixes)]
+    expand = partial(_expand, records=records, suffixes=suffixes)
+    return [found for name in entries_of(files) for found in _with_braces(name, expand)]
+
+
+def find_loose_files(files: Files) -> list[str]:
+    """Like `find_files`, for files that are a row each. Any file may be one, so only junk is passed over."""
+    names, expand = entries_of(files), partial(_with_braces, expand=_expand_loose)
+    found = together(expand, names) if any(map(is_url, names)) else map(expand, names)
+    return [path for some in found for each in some for path in each.paths]
 
 
 def entries_of(files: Files) -> list[str]:
@@ -58,10 +67,10 @@ def entries_of(files: Files) -> list[str]:
     return sorted(names) if isinstance(files, set | frozenset) else names
 
 
-def _with_braces(name: str, records: bool, suffixes: Sequence[str]) -> list[Found]:
+def _with_braces(name: str, expand: Callable[[str], Found]) -> list[Found]:
     """Braces stand for a list, unless there are files that have them in their names."""
     try:
-        return [_expand(name, records, suffixes)]
+        return [expand(name)]
     except NoFilesError:
         if "{" not in name or kind_of(locate(name)):
             raise
@@ -71,20 +80,52 @@ def _with_braces(name: str, records: bool, suffixes: Sequence[str]) -> list[Foun
         names = bracex.expand(name, keep_escapes=True, limit=_MOST_EXPANSIONS)
     except bracex.ExpansionLimitException:
         raise FeedlineError(f"{name} stands for more than {_MOST_EXPANSIONS:,} names", "narrow its ranges") from None
-    return [_expand(each, records, suffixes) for each in names]
+    return list(map(expand, names))
+
+
+def _kind_of_entry(name: str) -> tuple[str, str]:
+    """The absolute path, and "folder", "pattern", "file" or "missing"."""
+    if not name:
+        raise NoFilesError("the path is empty")
+    kind = kind_of(path := locate(name))
+    if kind == "directory" or (kind == "file" and not name_of(path)):
+        return path, "folder"
+    if kind == "device":
+        raise FeedlineError(f"{path} is a pipe or a device", "save its content to a file first")
+    if kind == "file":
+        return path, kind
+    return path, "pattern" if glob.escape(bare := split_query(name)[0]) != bare else "missing"
+
+
+def _expand_loose(name: str) -> Found:
+    path, kind = _kind_of_entry(name := name.removeprefix("file://"))
+    if kind == "file":
+        return Found([path])
+    if kind == "missing":
+        raise NoFilesError(f"{path} does not exist")
+    if kind == "folder":
+        listing, top, takes_junk = _in_folder(path, False), path, False
+    else:
+        listing, top, takes_junk = _matches(normalize(name), False), sibling(path, ""), is_junk(name_of(path))
+    found = set(_files_under(_without_covered(path, listing), {store_for(path).real_path(top)}, False))
+    if not (paths := sorted(each for each in found if takes_junk or not is_junk(name_of(each)))):
+        raise NoFilesError(f"no files match {path}" if kind == "pattern" else f"the folder {path} has no files to read")
+    return Found(paths)
+
+
+def _without_covered(pattern: str, listing: Listing) -> Listing:
+    """The matches of a pattern that ends in ** have every depth already, so their folders need not be entered."""
+    if re.search(r"\*\*(/\*)?$", split_query(pattern)[0]):
+        return {path: False for path, is_folder in listing.items() if not is_folder}
+    return listing
 
 
 def _expand(name: str, records: bool, suffixes: Sequence[str]) -> Found:
-    if not name:
-        raise NoFilesError("the path is empty")
-    path = locate(name := name.removeprefix("file://"))
+    path, kind = _kind_of_entry(name := name.removeprefix("file://"))
     store, last = store_for(path), name_of(path)
-    kind = store.kind(path)
-    if kind == "directory" or (kind == "file" and not last):
+    if kind == "folder":
         return _data_among(path, _in_folder(path, records), None, records, suffixes)
-    if kind == "device":
-        raise FeedlineError(f"{path} is a pipe or a device", "save its content to a file first")
-    if kind != "file" and glob.escape(bare := split_query(name)[0]) != bare:
+    if kind == "pattern":
         # The pattern stays relative, as the working folder's own name may hold wildcards.
         return _data_among(path, _matches(normalize(name), records), name_of(path.rstrip("/")), records, suffixes)
     if not store.slow_requests:  # A long list of names would cost a request for each.
@@ -155,9 +196,8 @@ def _refuse_unfinished(folders: Iterable[str], pattern: str, records: bool) -> N
 
 def _data_among(where: str, listing: Listing, pattern: str | None, records: bool, suffixes: Sequence[str]) -> Found:
     """The data files in the listing of a folder or of a pattern, and in the folders among it."""
-    bare, query = split_query(where)
-    if re.search(r"\*\*(/\*)?$", bare) and pattern:
-        listing = {path: False for path, is_folder in listing.items() if not is_folder}  # It has every depth already.
+    query = split_query(where)[1]
+    listing = _without_covered(where, listing) if pattern else listing
     seen = {store_for(where).real_path(sibling(where, "") if pattern else where)}
     every = sorted({path.removesuffix(query) for path in _files_under(listing, seen, records)})
     listing = {path.removesuffix(query): is_folder for path, is_folder in listing.items()}

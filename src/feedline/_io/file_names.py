@@ -22,7 +22,8 @@ _DOCUMENT_SUFFIXES = (
 )
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names", *_DOCUMENT_SUFFIXES)
 USUAL_SUFFIXES = {"read_csv": (".csv", ".tsv"), "read_jsonl": (".jsonl", ".ndjson"), "read_text": (".txt",)}
-"""For each reader of a text format."""
+USUAL_SUFFIXES |= {"read_webdataset": (".tar", ".tgz")}
+"""For each reader whose files' names tell them from those beside them."""
 _MEDIA_SUFFIXES = (*IMAGE_SUFFIXES, ".wav", ".flac", ".mp3", ".ogg", ".mp4", ".avi", ".mov", ".mkv", ".webm")
 _BESIDE_RECORDS = (".crc", ".db", ".json", *INDEX_SUFFIXES)
 

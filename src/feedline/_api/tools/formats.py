@@ -15,11 +15,13 @@ from feedline._api.tfds import read_tfds
 from feedline._api.tools import classification_formats as labelled
 from feedline._api.tools.tfds_format import TfdsAdapter
 from feedline._formats.csv.adapter import CsvAdapter
+from feedline._formats.folders.adapter import FilesAdapter
 from feedline._formats.lines.adapter import JsonlAdapter, TextAdapter
 from feedline._formats.mindrecord.adapter import MindRecordAdapter
 from feedline._formats.parquet.adapter import ParquetAdapter
 from feedline._formats.tfrecord.adapter import TFRecordAdapter
-from feedline._io.discovery import discover, entries_of, whole_sets
+from feedline._formats.webdataset.adapter import WebDatasetAdapter
+from feedline._io.discovery import discover, entries_of, find_loose_files, whole_sets
 from feedline._io.file_names import USUAL_SUFFIXES, may_be_data, suffix_of
 from feedline._io.files import kind_of, names_in
 from feedline._io.paths import Files, locate, name_of, suffixed
@@ -44,6 +46,7 @@ _TABLE: list[tuple[str, Format, Reader]] = [
     ("tfrecord", TFRecordAdapter, readers.read_tfrecord),
     ("tfds", TfdsAdapter, read_tfds),
     ("parquet", ParquetAdapter, readers.read_parquet),
+    ("webdataset", WebDatasetAdapter, readers.read_webdataset),
     ("mnist", labelled.MnistAdapter, readers.read_mnist),
     ("cifar", labelled.CifarAdapter, readers.read_cifar),
     ("image-folder", labelled.ImageFolderAdapter, readers.read_image_folder),
@@ -51,6 +54,7 @@ _TABLE: list[tuple[str, Format, Reader]] = [
     ("jsonl", JsonlAdapter, readers.read_jsonl),
     ("text", TextAdapter, readers.read_text),
     ("csv", CsvAdapter, _read_csv),
+    ("files", FilesAdapter, readers.read_files),
 ]
 FORMATS = {name: format for name, format, _ in _TABLE}
 READERS = {format: reader for _, format, reader in _TABLE}
@@ -172,6 +176,8 @@ def _folder_format(folder: str, options: ReadOptions) -> Format | None:
 
 def _data_files(name: str, format: Format | None) -> list[Found]:
     """A .json file is a schema beside record files, but is data beside text files or alone."""
+    if format is FilesAdapter:
+        return [Found(find_loose_files(name))]
     path = locate(name)
     if format is TfdsAdapter:
         return [Found([path])]

@@ -81,7 +81,7 @@ def _check_format(adapter: Format, path: str, *, only_dali: bool) -> None:
         hints = [Hint("fl.repair makes its .db", "repair_makes_db")] * (adapter is FORMATS["mindrecord"])
         cause = f"only TFRecord has an index for another folder, but {path} looks like {adapter.title}"
         raise FeedlineError(cause, "name no folder", *hints)
-    if issubclass(adapter, ClassificationAdapter):
+    if issubclass(adapter, ClassificationAdapter) or adapter is FORMATS["files"]:
         raise FeedlineError(f"{path} looks like {adapter.title}, which needs no index")
 
 

@@ -3,34 +3,22 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import os
 import re
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
-from feedline._columns.block import Block, with_error_rows
-from feedline._columns.column import Array, Column, object_column
-from feedline._columns.row_ids import file_ids, make_row_ids
+from feedline._columns.column import Array, Column
 from feedline._columns.schema import Field
+from feedline._formats.folders.file_rows import FileRows
 from feedline._io.file_names import IMAGE_SUFFIXES, TEXT_SUFFIXES, is_junk, may_describe, suffix_of
-from feedline._io.limits import LARGEST_RECORD, read_whole
 from feedline._io.paths import absolute
 from feedline._io.split_files import is_split
-from feedline._io.store import changed_error, deleted_error
 from feedline._io.text_encoding import check_encoding, decode_text
-from feedline._protocols.source import Source, TableSource
-from feedline._protocols.table import FunctionTable, Table
 from feedline.errors import FeedlineError, Hint, NoFilesError
 
-_TOO_LARGE = (
-    "each file is one row, so move it out of the folder",
-    Hint("or leave it out with skip_errors()", "skip_errors"),
-)
 _NOT_IMAGES = (*TEXT_SUFFIXES, ".npy", ".mat", ".bak", ".orig", ".part", ".tmp")
 _IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|RIFF....WEBP|II\*\0|MM\0\*|P[1-6]\s+[#\d]|....ftyp(avif|hei[cx])",
@@ -38,7 +26,7 @@ _IMAGE_START = re.compile(
 )
 
 
-class ClassFolders(TableSource):
+class ClassFolders(FileRows):
     """Rows of a file's content and its `label`, which is its class's position in `classes`.
 
     The folder is listed once, here; a file is opened only when its row is wanted. A subclass says which files
@@ -108,57 +96,14 @@ class ClassFolders(TableSource):
         """Whether a file is a row."""
         return True
 
-    def value(self, content: bytes, path: str) -> bytes | str:
-        """What a row holds for a file. A FeedlineError makes it an error row."""
-        return content
-
-    def path(self, position: int) -> str:
-        return os.path.join(self.folder, self.files[position])
-
     def describe(self) -> str:
         return f"{self.folder!r}, {len(self.files)} files in {len(self.numbering)} classes"
 
-    def folder_files(self) -> list[str]:
-        return list(map(self.path, range(len(self.files))))
+    def _fingerprinted(self) -> Iterable[str]:
+        return (f"{file}\0{label}" for file, label in zip(self.files, self.labels.tolist()))
 
-    def fingerprints(self) -> list[tuple[str, str]]:
-        # One digest of names and sizes, since a saved state must stay small beside a million files.
-        digest = hashlib.blake2b(digest_size=8)
-        for position, (file, label) in enumerate(zip(self.files, self.labels.tolist())):
-            digest.update(os.fsencode(f"{file}\0{label}\0{_size(self.path(position))}\0"))
-        return [(self.folder, digest.hexdigest())]
-
-    def digests(self) -> list[tuple[str, str]]:
-        from feedline._io.digests import folder_digest
-
-        [(name, listing)] = self.fingerprints()
-        return [(name, f"{listing}:{folder_digest(self.folder, self.files)}")]
-
-    def project(self, columns: Sequence[str]) -> Source:
-        if list(columns) != ["label"]:
-            return self
-        labels_only = copy.copy(self)
-        labels_only.schema = {"label": Field("int64")}
-        return labels_only
-
-    def open_table(self) -> Table:
-        sample = range(0, len(self.files), -(-len(self.files) // 16))
-        row_bytes = 1 + sum(_size(self.path(position)) for position in sample) / len(sample)
-        return FunctionTable(len(self.files), partial(self._read, time.time_ns()), row_bytes)
-
-    def _read(self, began: int, positions: Array) -> list[Block]:
-        paths, values, wants_content = list(map(self.path, positions.tolist())), [], self.column in (self.schema or ())
-        errors: dict[int, Exception] = {}
-        for row, path in enumerate(paths if wants_content else ()):
-            try:
-                values.append(self.value(read_whole(path, LARGEST_RECORD, *_TOO_LARGE), path))
-            except (OSError, FeedlineError) as error:
-                errors[row] = error
-            _check_unchanged(path, began)
-        good, files = np.delete(positions, list(errors)), np.delete(file_ids(paths), list(errors))
-        columns: dict[str, Column] = {self.column: object_column(values)} if wants_content else {}
-        columns["label"] = self.labels[good]
-        return with_error_rows(Block(columns, make_row_ids(files, good, np.zeros_like(good))), errors)
+    def _columns(self, positions: Array, contents: dict[str, Column]) -> dict[str, Column]:
+        return contents | {"label": self.labels[positions]}
 
 
 class TextFolders(ClassFolders):
@@ -186,18 +131,6 @@ class ImageFolders(ClassFolders):
 
     def _rows_among(self, names: Sequence[str]) -> list[str]:
         return list(filter(self.accepts, names))
-
-
-def _check_unchanged(path: str, began: int) -> None:
-    """By its time alone, as to take the versions of a million files would hold up the first row."""
-    try:
-        written = os.lstat(path).st_mtime_ns
-    except (FileNotFoundError, NotADirectoryError):
-        raise deleted_error(path) from None
-    except OSError:  # Reading it has failed too, which made it an error row.
-        return
-    if began < written <= time.time_ns():
-        raise changed_error(path)
 
 
 def is_image(path: str) -> bool:
@@ -254,10 +187,3 @@ def _walk(root: str, folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[s
         # A broken link stands for a missing row, so it is kept, and fails when it is read.
         elif entry.is_file() or not os.path.exists(entry):
             yield name
-
-
-def _size(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except OSError:
-        return 0  # Reading the file reports the cause, at its row.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from feedline._core import framing
-from feedline._formats.tfrecord.read_buffer import ReadBuffer
 from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.limits import LARGEST_RECORD, amount
 from feedline._io.magic import WRAPPERS, Kind, identify
+from feedline._io.read_buffer import ReadBuffer
 from feedline._protocols.source import RESTORE, SKIP_DAMAGE
 from feedline.errors import CorruptRecordError, Hint
 

@@ -11,9 +11,10 @@ import numpy as np
 from feedline._columns.column import Array
 from feedline._core import framing
 from feedline._formats.tfrecord.damage import FRAME_BYTES, HEADER_BYTES, Problem, pass_damage, too_large
-from feedline._formats.tfrecord.read_buffer import ReadBuffer
+from feedline._formats.tfrecord.read_buffer import open_buffer
 from feedline._io.files import File
 from feedline._io.limits import LARGEST_RECORD
+from feedline._io.read_buffer import ReadBuffer
 from feedline._protocols.block_sizer import BULK_BYTES, rows_in_bulk
 
 _SPARE_BYTES = 4096
@@ -47,7 +48,7 @@ def scan_file(
     offset: int = 0,
 ) -> Iterator[RecordSpan | Damage]:
     """Everything in a file from a record on. `rows_wanted` sizes each span, given about what a record takes."""
-    with File(path) as file, closing(ReadBuffer(file, compression)) as buffer:
+    with File(path) as file, closing(open_buffer(file, compression)) as buffer:
         buffer.move_to(offset)
         if buffer.offset < offset:
             return

@@ -18,7 +18,7 @@ from feedline._core import framing
 from feedline._core.positions import trim
 from feedline._formats.tfrecord.damage import BAD_PAYLOAD, FRAME_BYTES, HEADER_BYTES, damage_error
 from feedline._formats.tfrecord.decode import Decoder, PackedDecoder, make_decoder
-from feedline._formats.tfrecord.read_buffer import ReadBuffer, codec_of
+from feedline._formats.tfrecord.read_buffer import codec_of, open_buffer
 from feedline._formats.tfrecord.scanner import Damage, RecordSpan, scan_file
 from feedline._io.file_names import INDEX_SUFFIXES
 from feedline._io.files import File, Snapshot, store_for
@@ -197,7 +197,7 @@ def _decode_indexed(index: RecordIndex, decoder: Decoder, frames: Records) -> li
 def _from_headers(path: str, compression: str | None, index: FileIndex) -> bool:
     """Index a sound, plain file of large records without reading their payloads. False if it is not one."""
     with File(path) as file:
-        if ReadBuffer(file, compression).codec:
+        if open_buffer(file, compression).codec:
             return False
         for suffix in INDEX_SUFFIXES:
             if (listed := _from_sidecar(file, suffixed(path, suffix))) is not None:

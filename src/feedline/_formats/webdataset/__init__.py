@@ -1,0 +1,1 @@
+"""WebDataset: tar shards, in which consecutive files with one key are a sample."""
