@@ -17,7 +17,7 @@ CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint bench training scaling spans stores billion interop extras lowest fuzz sanitize
+.PHONY: demo test lint docs bench training scaling spans stores billion interop extras lowest fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -34,6 +34,11 @@ lint: .venv/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run -Werror $(CPP)
+
+# The site is build/site/index.html. Any warning fails it, such as a broken link or a page that mkdocs.yml leaves out.
+# Its search needs a server, such as `.venv/bin/python -m mkdocs serve`.
+docs: .venv/with-docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m mkdocs build
 
 bench: .venv/with-bench
 	PYTHON="$(PYTHON)" bash benchmarks/setup.sh
@@ -66,8 +71,8 @@ interop: $(FRAMEWORKS)/built
 
 # After this, `make test` also runs the tests that need PyTorch, JAX, Ray or an S3 server.
 extras: | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint]"
-	touch .venv/with-test .venv/with-lint
+	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint,docs]"
+	touch .venv/with-test .venv/with-lint .venv/with-docs
 
 # Each package at its lower bound, and the tools of the tests at whatever fits those.
 # The build's bounds are kept apart, since it needs a later NumPy than the tests run on.
@@ -110,6 +115,6 @@ $(FRAMEWORKS)/built: $(BUILD_INPUTS)
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/with-test .venv/with-lint .venv/with-bench: .venv/with-%: $(BUILD_INPUTS) | $(BIN)/pip
+.venv/with-test .venv/with-lint .venv/with-docs .venv/with-bench: .venv/with-%: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

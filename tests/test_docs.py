@@ -9,11 +9,12 @@ import re
 
 import pytest
 
+from docs.hooks.public_api import page_of, public_names
 from tests.support import doc_samples
 from tests.support.doc_samples import PAGES, RUNNABLE, blocks, tokens
 from tests.support.paths import ROOT
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def inline(page):
@@ -30,17 +31,35 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
+def is_entry(page, anchor):
+    """Whether the site gives a page of the reference this anchor: the path of a public name, or of its member."""
+    owner, _, member = anchor.rpartition(".")
+    names = {path: value for path, value in public_names().items() if page_of(path, value) == page.stem}
+    return page.parent.name == "reference" and (anchor in names or (owner in names and hasattr(names[owner], member)))
+
+
 @doc_samples.each_sample()
 @pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 def test_a_sample_runs(sample, tmp_path, capsys):
     doc_samples.run(sample, tmp_path, capsys)
 
 
+@pytest.mark.parametrize("page", doc_samples.SESSIONS, ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page, tmp_path, capsys):
+    namespace = {}
+    for sample in doc_samples.runnable(page):
+        doc_samples.run(sample, tmp_path, capsys, namespace)
+
+
 @each_page
 def test_no_block_goes_unchecked(page):
     code = "".join(block.code for block in blocks(page) if not block.file_name)
     for block in blocks(page):
-        if block.file_name:
+        if block.included:
+            path, part = block.included
+            script = (ROOT / path).read_text("utf-8")
+            assert not part or f"--8<-- [start:{part}]" in script, f"{block}: {path} has no such part"
+        elif block.file_name:
             assert block.file_name in code, f"{block}: no sample reads this file"
         else:
             assert block.kind in (*RUNNABLE, "text"), f"{block}: use one of the fences in doc_samples.py"
@@ -52,7 +71,7 @@ def test_links_lead_somewhere(page):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         assert target.exists(), link
-        assert not anchor or anchor in anchors(target), link
+        assert not anchor or anchor in anchors(target) or is_entry(target, anchor), link
 
 
 @each_page

@@ -7,6 +7,11 @@
 | sh                  | Commands. `make` would install things and run these tests, so is a dry run |
 | json title="NAME"   | The file NAME, which another block of the same page must name              |
 | text                | A diagram                                                                  |
+
+A block that is only `--8<-- "examples/NAME.py"` shows that script on the site, and tests/test_examples.py runs it.
+With `:PART` after the name, it shows the lines between the comments `--8<-- [start:PART]` and `--8<-- [end:PART]`.
+
+The blocks of a page in `SESSIONS` run in order, in one folder and one namespace.
 """
 
 import dataclasses
@@ -25,6 +30,7 @@ from tests.support import doc_data
 from tests.support.paths import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+SESSIONS = [ROOT / "docs" / "tutorial.md"]
 RUNNABLE = "python", "console", "sh"
 # A sample with one of these words is run by the test module that has the service.
 _SERVICES = {"s3://": "s3", "to_ray(": "ray", "--ray": "ray", "to_tensorflow(": "tensorflow"}
@@ -44,6 +50,12 @@ class Block:
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
+
+    @property
+    def included(self):
+        """The path and the part of the script that it shows, if it is not a sample of its own."""
+        found = re.fullmatch(r'--8<-- "([^":]+)(?::(\w[\w-]*))?"\n', self.code)
+        return found and found.groups()
 
     @property
     def service(self):
@@ -67,9 +79,13 @@ def blocks(page):
     return found
 
 
+def runnable(page):
+    return [each for each in blocks(page) if each.kind in RUNNABLE and not each.included]
+
+
 def each_sample(service=None):
     """Gives a test each `sample` that needs this service."""
-    samples = [each for page in PAGES for each in blocks(page) if each.kind in RUNNABLE and each.service == service]
+    samples = [each for page in PAGES if page not in SESSIONS for each in runnable(page) if each.service == service]
     assert samples, f"no sample needs {service}"
     return pytest.mark.parametrize("sample", samples, ids=str)
 
@@ -79,17 +95,18 @@ def prepare(sample, folder):
     if fill := doc_data.FOR_PAGE.get(sample.page.name):
         fill(folder)
     for block in blocks(sample.page):
-        if block.file_name:
+        if block.file_name and not block.included:
             (folder / block.file_name).write_text(block.code, "utf-8")
 
 
-def run(sample, folder, capsys):
+def run(sample, folder, capsys, namespace=None):
+    """`namespace` has the names that earlier samples have left, and gains those of this one."""
     for extra in _EXTRAS:
         if re.search(rf"\b(import |to_){extra}\b", sample.code):
             pytest.importorskip(extra)
     prepare(sample, folder)
     if sample.kind == "python":
-        _run_program(sample, folder, capsys)
+        _run_program(sample, folder, capsys, {} if namespace is None else namespace)
     elif sample.kind == "sh":
         for command in sample.code.splitlines():
             _run_command(command, "", folder)
@@ -100,14 +117,15 @@ def run(sample, folder, capsys):
             _run_command(*each.split("\n", 1), folder)
 
 
-def _run_program(sample, folder, capsys):
+def _run_program(sample, folder, capsys, namespace):
     program = folder / "sample.py"
     program.write_text(sample.code, "utf-8")
     capsys.readouterr()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        runpy.run_path(str(program), run_name="__main__")
-    assert sample.output in (None, capsys.readouterr().out)
+        namespace |= runpy.run_path(str(program), namespace, run_name="__main__")
+    printed = capsys.readouterr().out
+    assert sample.output in (None, printed), f"{sample} printed:\n{printed}"
 
 
 def _run_command(command, shown, folder):

@@ -31,7 +31,7 @@ class _Result:
 
 @dataclass(frozen=True, repr=False)
 class InspectResult(_Result):
-    """What `inspect` found."""
+    """What `inspect` found: the format, size and features of some files."""
 
     payload: str | None
     """For TFRecord, "example", "sequence_example" or "raw"."""
@@ -51,7 +51,7 @@ class InspectResult(_Result):
 
 @dataclass(frozen=True, repr=False)
 class StatsResult(_Result):
-    """What `stats` found."""
+    """What `stats` found: a summary of the values in each column."""
 
     columns: dict[str, dict[str, Any]]
     """For each column: `kinds`, `missing`, `numbers`, `length`, `text_length` and `classes`."""
