@@ -17,8 +17,8 @@ target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_compile_options(_core PRIVATE -Wall -Wextra)
 # A fused multiply-add rounds differently, and results must not depend on the CPU.
 set_source_files_properties(
-  cpp/augment.cpp cpp/color.cpp cpp/float_images.cpp cpp/image_geometry.cpp cpp/log1p.cpp cpp/render.cpp
-  cpp/resample.cpp cpp/resample_single.cpp
+  cpp/augment.cpp cpp/changes.cpp cpp/color.cpp cpp/float_images.cpp cpp/image_geometry.cpp cpp/log1p.cpp
+  cpp/render.cpp cpp/resample.cpp cpp/resample_single.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
 # GCC would join the choices within a pixel into branches, and then could not use vectors.
 set_property(SOURCE cpp/float_images.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)

@@ -5,33 +5,10 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cpu.h"
+#include "vectorized.h"
 
 namespace feedline::image {
 namespace {
-
-// The loops are much tighter where the compiler knows the number of channels.
-template <typename Work>
-void with_count(size_t channels, Work work) {
-  if (channels == 1) return work(std::integral_constant<size_t, 1>());
-  channels == 3 ? work(std::integral_constant<size_t, 3>()) : work(channels);
-}
-
-#if defined(__x86_64__)
-// Flattening compiles the work a second time, for AVX2.
-template <typename Work>
-__attribute__((target("avx2"), flatten)) void run_avx2(Work work) {
-  work();
-}
-#endif
-
-template <typename Work>
-void vectorized(Work work) {
-#if defined(__x86_64__)
-  if (use_vector_paths()) return run_avx2(work);
-#endif
-  work();
-}
 
 // Adding 2^23 rounds to the nearest whole number, ties to even.
 uint8_t to_byte(float value) {
@@ -217,6 +194,60 @@ void warp_row(const uint8_t* __restrict pixels, uint64_t height, uint64_t width,
   }
 }
 
+// The nearest pixels of three channels, in two tight loops: one finds them, and one copies them as four
+// bytes.
+class NearestColors {
+ public:
+  NearestColors(Extent extent, const std::vector<Place>& steps) : extent_(extent), count_(steps.size()) {
+    const auto [height, width, channels] = extent;
+    if (channels != 3 || height * width >= kFar / 3 || !std::all_of(steps.begin(), steps.end(), is_near))
+      return;
+    numbers_.resize(3 * count_);
+    for (size_t i = 0; i < count_; ++i) numbers_[i] = steps[i].x, numbers_[count_ + i] = steps[i].y;
+  }
+
+  // False if it leaves the row to `warp_row`.
+  bool copy_row(const uint8_t* __restrict pixels, Place start, const uint8_t* __restrict fill,
+                uint8_t* __restrict out) {
+    if (numbers_.empty() || !is_near(start)) return false;
+    const int32_t count = count_, x0 = start.x, y0 = start.y;
+    const uint32_t height = extent_.height, width = extent_.width, last = 3 * (height * width - 1);
+    const int32_t* const __restrict xs = numbers_.data(), * const __restrict ys = xs + count;
+    int32_t* const __restrict offsets = numbers_.data() + 2 * count;
+    // A straight line enters the image once, so the pixels inside it are neighbours.
+    int32_t begin = count, inside = 0, reads_last = 0;
+    for (int32_t i = 0; i < count; ++i) {
+      const uint32_t x = (x0 + xs[i]) >> kPlaceBits, y = (y0 + ys[i]) >> kPlaceBits;
+      const uint32_t offset = 3 * (y * width + x);
+      const int32_t hits = (x < width) & (y < height);
+      offsets[i] = offset;
+      begin = std::min(begin, i + ((hits - 1) & count));
+      inside += hits;
+      reads_last |= hits & (offset == last);
+    }
+    if (reads_last) return false;
+    uint8_t color[4] = {fill[0], fill[1], fill[2]};
+    const auto copy = [&](int32_t from, int32_t to, auto source_of) {
+#pragma GCC unroll 8
+      for (size_t i = from, end = std::min(to, count - 1); i < end; ++i)
+        std::memcpy(out + 3 * i, source_of(i), 4);
+      if (from < to && to == count) std::memcpy(out + 3 * size_t(count - 1), source_of(count - 1), 3);
+    };
+    copy(0, begin, [&](size_t) { return color; });
+    copy(begin, begin + inside, [&](size_t i) { return pixels + offsets[i]; });
+    copy(begin + inside, count, [&](size_t) { return color; });
+    return true;
+  }
+
+ private:
+  static constexpr int64_t kFar = 1 << 30;
+  static bool is_near(Place place) { return std::abs(place.x) < kFar && std::abs(place.y) < kFar; }
+
+  const Extent extent_;
+  const size_t count_;
+  std::vector<int32_t> numbers_;
+};
+
 }  // namespace
 
 void count_levels(const uint8_t* pixels, Extent extent, int64_t* counts) {
@@ -318,12 +349,15 @@ void warp(const uint8_t* pixels, Extent extent, const Matrix& back, Blending ble
   std::vector<Place> steps(width);
   for (int64_t x = 0; x < width; ++x) steps[x] = {fixed_point(back[0] * x), fixed_point(back[3] * x)};
   const bool only_shifts_rows = !blend && back[0] == 1 && back[3] == 0;
+  NearestColors nearest(extent,
+                        blend || only_shifts_rows || width > INT32_MAX / 2 ? std::vector<Place>() : steps);
   with_count(extent.channels, [&](auto channels) {
     for (size_t y = 0; y < out_extent.height; ++y) {
       const Place start{fixed_point(back[1] * y + back[2]) + half, fixed_point(back[4] * y + back[5]) + half};
       uint8_t* const row = out + y * width * channels;
       if (!only_shifts_rows) {
         vectorized([&] {
+          if (nearest.copy_row(pixels, start, fill, row)) return;
           warp_row(pixels, extent.height, extent.width, channels, start, steps, blending, fill, row);
         });
         continue;

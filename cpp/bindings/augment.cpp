@@ -4,7 +4,10 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/image_arrays.h"
+#include "changes.h"
 
 namespace nb = nanobind;
 using namespace feedline::image;
@@ -42,13 +45,12 @@ struct Image : View {
   Extent extent;
 };
 
-void count_all_levels(nb::handle given, nb::handle given_counts) {
-  const Image pixels(given);
-  const View counts(given_counts, PyBUF_C_CONTIGUOUS | kWritable);
-  require(counts.holds("lq") && counts.itemsize == sizeof(int64_t) &&
-              size_t(counts.len) == pixels.extent.channels * kLevels * sizeof(int64_t),
-          "the counts must be 256 int64 for each channel");
-  pixels.run([&] { count_levels(pixels.data(), pixels.extent, static_cast<int64_t*>(counts.buf)); });
+void stretch_image(nb::handle given, double cutoff, const std::vector<uint8_t>& ignored,
+                   nb::handle given_out) {
+  const Image pixels(given), out(given_out, kWritable);
+  out.require_like(pixels);
+  require(cutoff >= 0 && cutoff <= 100, "the cutoff is a percentage");
+  pixels.run([&] { stretch(pixels.data(), pixels.extent, cutoff, ignored, out.data()); });
 }
 
 void map_all_levels(nb::handle given, nb::handle given_tables, nb::handle given_out) {
@@ -94,14 +96,65 @@ void warp_image(nb::handle given, const Matrix& back, int blending, const nb::by
       [&] { warp(pixels.data(), pixels.extent, back, Blending(blending), color, out.extent, out.data()); });
 }
 
+void change_images(nb::handle given, nb::handle given_changes, int blending, const nb::bytes& fill,
+                   nb::handle given_out) {
+  constexpr size_t kNumbers = 1 + std::tuple_size_v<Matrix>;
+  const Arrays images(given, PyBUF_C_CONTIGUOUS), out(given_out, PyBUF_C_CONTIGUOUS | kWritable);
+  require(images.size() == out.size(), "there must be an output for each image");
+  const Numbers<double> numbers(given_changes, images.size(), 0);
+  require(numbers.width % kNumbers == 0, "a change is seven numbers");
+  require(blending >= 0 && blending <= int(Blending::kBicubic), "no such blending");
+  const auto* color = reinterpret_cast<const uint8_t*>(fill.c_str());
+  const size_t channels = fill.size();
+  const nb::gil_scoped_release released;
+  std::vector<Change> changes(numbers.width / kNumbers);
+  std::vector<uint8_t> spare;
+  for (size_t i = 0; i < images.size(); ++i) {
+    const Target from = images.target(i), to = out.target(i);
+    require(!from.floats && !to.floats && from.size && from.size == to.size,
+            "both must be uint8 pixels of one size");
+    require(images.channels(i) == channels, "the image and the fill differ in channels");
+    const double* next = numbers[i];
+    for (Change& change : changes) {
+      require(*next >= 0 && *next <= int(Kind::kEqualizeFully), "no such change");
+      change.kind = Kind(int(*next));
+      std::copy(next + 1, next + kNumbers, change.values.begin());
+      next += kNumbers;
+    }
+    const Region size = images.source(i).region;
+    apply_changes(static_cast<const uint8_t*>(from.data), {size.height, size.width, channels}, changes,
+                  Blending(blending), color, spare, static_cast<uint8_t*>(to.data));
+  }
+}
+
+void blend_images(nb::handle given, const std::vector<size_t>& partners, float share, bool rounds,
+                  nb::handle given_out) {
+  const Image images(given, 0, "Bf"), out(given_out, kWritable, "Bf");
+  out.require_like(images);
+  const size_t count = images.extent.height, size = images.extent.width * images.extent.channels;
+  require(partners.size() == count && *std::max_element(partners.begin(), partners.end()) < count,
+          "each image needs a partner among the others");
+  require(share >= 0 && share <= 1, "the share is from 0 to 1");
+  const auto blend_all = [&](auto* from, auto* to) {
+    for (size_t i = 0; i < count; ++i)
+      blend(from + i * size, from + partners[i] * size, size, share, rounds ? 0.5f : 0, to + i * size);
+  };
+  images.run([&] {
+    images.holds("f") ? blend_all(images.data<float>(), out.data<float>())
+                      : blend_all(images.data(), out.data());
+  });
+}
+
 }  // namespace
 
 void bind_augment(nb::module_& core) {
   nb::module_ augment = core.def_submodule("augment");
-  augment.def("count_levels", &count_all_levels);
+  augment.def("stretch", &stretch_image);
   augment.def("map_levels", &map_all_levels);
   augment.def("smooth", &smooth_image);
   augment.def("filter", &filter_image);
   augment.def("resize_exactly", &resize_image);
   augment.def("warp", &warp_image);
+  augment.def("change", &change_images);
+  augment.def("blend", &blend_images);
 }

@@ -90,13 +90,17 @@ from feedline._runtime.threads import ExecutionScope, Pending
 from feedline._runtime.worker_seeds import reseed_generators
 from feedline._runtime.writing import write
 from feedline._settings import settings
+from feedline.image._changes import Kind, changed
 from feedline.image._codec import decode, decode_16_bit, decode_frames, format_of, read_jpeg_shape
 from feedline.image._color import adjust_brightness, adjust_contrast, adjust_hue, adjust_saturation, hue_angle, luma
 from feedline.image._decode import encoded_bytes
+from feedline.image._erasing import erased_part
 from feedline.image._fusion import ImageStep
 from feedline.image._geometry import Resample
 from feedline.image._lazy_images import LazyImages, Numbers, Sampling, rendered
+from feedline.image._mixing import blend_images, blend_labels, cut_box, paste_boxes
 from feedline.image._pillow import encode_image
+from feedline.image._policies import Policy
 from feedline.image._tone import (
     adjust_gamma,
     adjust_sharpness,

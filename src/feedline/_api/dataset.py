@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from feedline import _arguments as arguments
+from feedline._api.batch_steps import mixing_rows
 from feedline._api.packing import pack_node
 from feedline._api.tf_data_hints import HintedType, check_takes_a_row
 from feedline._columns.block import Row
@@ -18,7 +19,7 @@ from feedline._columns.collate import Padding
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.per_row_step import per_row
 from feedline._columns.schema import Field, UserSchema, column_names, no_such_column, parse_schema, user_schema
-from feedline._columns.step import Step
+from feedline._columns.step import BatchStep, Step
 from feedline._expr.expr import Expr, named_exprs
 from feedline._expr.steps import NewColumns, Predicate
 from feedline._extras import require
@@ -204,7 +205,9 @@ class Dataset(metaclass=HintedType):
         """
         return Dataset(n.FlatMap(self._plan, _row_function("flat_map", fn)))
 
-    def transform(self, column: str, *steps: Step | Callable[[Any], Any], seed: int | None = None) -> Dataset:
+    def transform(
+        self, column: str, *steps: Step | BatchStep | Callable[[Any], Any], seed: int | None = None
+    ) -> Dataset:
         """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
 
         A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
@@ -214,12 +217,14 @@ class Dataset(metaclass=HintedType):
             raise TypeError("transform takes a column's name and then one or more steps")
         plan, seed = self._plan, None if seed is None else arguments.whole("seed", seed, None)
         for number, step in enumerate(steps, 1):
-            if isinstance(step, type) and issubclass(step, Step):
+            if isinstance(step, type) and issubclass(step, Step | BatchStep):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
             if isinstance(step, Step):
                 step._check_after(steps_on(plan, column))
                 applied = per_row(step, batch_axes(plan, column), last=number == len(steps))
                 plan = n.Transform(plan, column, applied, **_seeding(plan, seed, step._random))
+            elif isinstance(step, BatchStep):
+                plan = mixing_rows(plan, column, step, _seeding(plan, seed))
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
         return Dataset(plan)
@@ -745,7 +750,7 @@ def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, A
 
 
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:
-    if isinstance(fn, Step):
+    if isinstance(fn, Step | BatchStep):
         raise TypeError(f"{caller} takes a function of a row; apply a step with transform(column, {fn!r:.60})")
     if isinstance(fn, Expr):
         raise TypeError(f"{caller} takes a function of a row; use an expression as in with_columns(name={fn!r:.60})")

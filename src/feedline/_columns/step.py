@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -90,3 +90,15 @@ class BlockStep(abc.ABC):
     @abc.abstractmethod
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> Mapping[str, Stored]:
         """The new columns. `out` has an array to fill and return for each `fixed` column, or is empty."""
+
+
+class BatchStep(BlockStep):
+    """A step for `transform` that mixes the rows of each batch, and so turns a column of labels into probabilities."""
+
+    random = True
+    labels: str
+    num_classes: int | None
+
+    @abc.abstractmethod
+    def _on(self, column: str, class_names: Sequence[str]) -> BatchStep:
+        """The step for this column, in a dataset whose labels may have names."""

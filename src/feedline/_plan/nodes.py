@@ -19,7 +19,7 @@ from feedline._columns.collate import Padding
 from feedline._columns.column import Array
 from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Field, Schema, Shape, select_fields, type_string
-from feedline._columns.step import BlockStep, Step
+from feedline._columns.step import BatchStep, BlockStep, Step
 from feedline._expr.steps import NewColumns, Predicate
 from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.node_cache import NodeCache
@@ -336,6 +336,24 @@ class WithColumns(Compute):
 
     def classes(self, classes: Classes) -> Classes:
         return {column: each for column, each in classes.items() if column not in self.step.exprs}
+
+
+class MixRows(RandomStep, Compute):
+    """It mixes the rows within each batch, as MixUp does."""
+
+    key, known_columns = "mix_rows", True
+    saved = "_step", "seed"
+    code = None  # Its arguments say all.
+    step: BatchStep
+
+    def schema(self, schema: Schema) -> Schema | None:
+        name, classes = self.step.labels, self.step.num_classes
+        if not (shape := select_fields(schema, [name])[name].shape) or not (classes or shape[1:]):
+            return None
+        return {**schema, name: Field(type_string("float32", (shape[0], classes or shape[1])))}
+
+    def batch_axes(self, axes: Axes) -> Axes:
+        return axes
 
 
 class Select(OneToOne):

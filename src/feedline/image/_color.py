@@ -6,7 +6,6 @@ to its range and never clip floats.
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
@@ -14,39 +13,42 @@ from typing import Any
 
 import numpy as np
 
+from feedline._arguments import flag, within
 from feedline._columns import counter_rng
-from feedline._columns.column import Array, Column, new_array, object_column
-from feedline._columns.schema import Field
+from feedline._columns.column import Array
 from feedline._core import image as core_image
-from feedline.image._encode import checked_pixels
-from feedline.image._fusion import PerImage
+from feedline.image._changes import CHANGE_NUMBERS, Kind, OnBytes, apply_changes, changed, empty_like
+from feedline.image._lazy_images import LazyImages
 
 _NEUTRAL = {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0}
+_SALT_OF_CHANCE = 1 << 20
 # ITU-R BT.601, in 65536ths.
 _LUMA_WEIGHTS = 19595, 38470, 7471
 
 
 def adjust_brightness(image: Array, factor: float) -> Array:
     """0 gives black, and 1 the same image."""
-    return _bytes_adjusted(image, 0, factor) if image.dtype == np.uint8 else _blend(image, lambda planes: 0, factor)
+    if image.dtype == np.uint8:
+        return changed(image, Kind.BRIGHTNESS, factor)
+    return _blend(image, lambda planes: 0, factor)
 
 
 def adjust_contrast(image: Array, factor: float) -> Array:
     """0 gives the image's mean grey all over, and 1 the same image."""
     if image.dtype == np.uint8:
-        return _bytes_adjusted(image, 1, factor)
+        return changed(image, Kind.CONTRAST, factor)
     return _blend(image, lambda planes: float(luma(planes).mean()), factor)
 
 
 def adjust_saturation(image: Array, factor: float) -> Array:
     """0 gives shades of grey, and 1 the same image."""
-    return _bytes_adjusted(image, 2, factor) if image.dtype == np.uint8 else _blend(image, luma, factor)
+    return changed(image, Kind.SATURATION, factor) if image.dtype == np.uint8 else _blend(image, luma, factor)
 
 
 def adjust_hue(image: Array, turns: float) -> Array:
     """Turn the colour wheel of HSV: a third of a turn takes red to green."""
     if image.dtype == np.uint8:
-        return _bytes_adjusted(image, 3, turns)
+        return changed(image, Kind.HUE, turns)
     planes = _color_planes(image)
     if len(planes) == 1:
         return image.copy()
@@ -78,15 +80,6 @@ def luma(planes: Array) -> Array:
     return np.asarray((total + 32768) >> 16, np.uint8)
 
 
-def _bytes_adjusted(image: Array, change: int, amount: float) -> Array:
-    """`change` counts along `_NEUTRAL`."""
-    amounts, out = [math.nan] * len(_NEUTRAL), new_array(image.shape, image.dtype)
-    amounts[change] = float(amount)
-    if image.size:
-        core_image.adjust_colors([np.ascontiguousarray(image)], amounts, [out])
-    return out
-
-
 def _blend(image: Array, base_of: Callable[[Array], Array | float], factor: float) -> Array:
     planes = _color_planes(image)
     dtype = np.result_type(planes, np.float32)
@@ -111,51 +104,72 @@ def _with_planes(image: Array, planes: Array) -> Array:
     return result
 
 
-@dataclasses.dataclass(frozen=True)
-class ColorJitter(PerImage):
-    """Change the brightness, contrast, saturation and hue of uint8 images, in that order, by random amounts.
+class ColorJitter(OnBytes):
+    """Change the brightness, contrast, saturation and hue of uint8 images by random amounts.
 
-    Each argument is a range `(low, high)` from which every row draws uniformly. The first three are factors, as for
-    Pillow's enhancers, and one number `x` means `(max(1 - x, 0), 1 + x)`. `hue` is in turns of the colour wheel, from
-    -0.5 to 0.5, and one number means `(-x, x)`. Alpha is left as it is.
+    Every image draws each amount uniformly from its range. Channels come last, and alpha is left as it is.
+
+    Args:
+        brightness: A range `(low, high)` of factors, where 0 gives black and 1 changes nothing. One number `x` means
+            `(max(1 - x, 0), 1 + x)`.
+        contrast: The same for contrast, where 0 gives the image's mean grey.
+        saturation: The same for saturation, where 0 gives shades of grey.
+        hue: A range of turns of the colour wheel, within -0.5 to 0.5. One number `x` means `(-x, x)`.
+        random_order: Whether each image gets the four changes in a random order, as in torchvision. Otherwise they
+            come in the order above, which is quicker.
+        p: The probability that an image is changed at all.
     """
 
-    brightness: float | Sequence[float] = 0
-    contrast: float | Sequence[float] = 0
-    saturation: float | Sequence[float] = 0
-    hue: float | Sequence[float] = 0
+    def __init__(
+        self,
+        brightness: float | Sequence[float] | None = 0,
+        contrast: float | Sequence[float] | None = 0,
+        saturation: float | Sequence[float] | None = 0,
+        hue: float | Sequence[float] | None = 0,
+        *,
+        random_order: bool = False,
+        p: float = 1.0,
+    ) -> None:
+        given = zip(_NEUTRAL.items(), (brightness, contrast, saturation, hue))
+        ranges = [_range(name, 0 if ends is None else ends, neutral) for (name, neutral), ends in given]
+        self.brightness, self.contrast, self.saturation, self.hue = ranges
+        self.random_order, self.p = flag("random_order", random_order), within("p", p, 0, 1)
+        # Of the adjustments that change anything, by their places in the order.
+        self._ranges = {
+            at: ends for at, (ends, neutral) in enumerate(zip(ranges, _NEUTRAL.values())) if ends != (neutral, neutral)
+        }
 
-    _random = _writes_into = True
-
-    def __post_init__(self) -> None:
-        for name, neutral in _NEUTRAL.items():
-            object.__setattr__(self, name, _range(name, getattr(self, name), neutral))
-
-    @property
-    def _ranges(self) -> dict[int, tuple[float, float]]:
-        """Of the adjustments that change anything, by their places in the order."""
-        ranges = ((getattr(self, name), neutral) for name, neutral in _NEUTRAL.items())
-        return {number: ends for number, (ends, neutral) in enumerate(ranges) if ends != (neutral, neutral)}
-
-    def _apply(self, column: Column, keys: Array) -> Column:
-        return self._apply_into(column, keys, None)
-
-    def _apply_into(self, column: Column, keys: Array, out: Array | None) -> Column:
-        amounts = np.full((len(keys), len(_NEUTRAL)), math.nan)
+    def _edit(self, images: LazyImages, draws: Any) -> LazyImages:
+        self._require_bytes(images)
+        spared = counter_rng.uniform(draws, _SALT_OF_CHANCE) >= self.p
+        if self.random_order:
+            return self._in_random_order(images, counter_rng.uniform_draws(draws, 2 * len(_NEUTRAL)), spared)
+        amounts = np.full((len(images), len(_NEUTRAL)), math.nan)
         for number, (low, high) in self._ranges.items():
-            amounts[:, number] = low + (high - low) * counter_rng.uniform(keys, number)
-        if isinstance(column, np.ndarray) and column.ndim > 2 and len(column):
-            checked_pixels("ColorJitter", column[0])
-            if out is None or (out.shape, out.dtype) != (column.shape, column.dtype):
-                out = new_array(column.shape, column.dtype)
-            core_image.adjust_colors(np.ascontiguousarray(column), amounts, out)
-            return out
-        images = [np.ascontiguousarray(checked_pixels("ColorJitter", value)) for value in column]
-        core_image.adjust_colors(images, amounts, results := [new_array(each.shape, each.dtype) for each in images])
-        return object_column(results)
+            amounts[:, number] = low + (high - low) * counter_rng.uniform(draws, number)
+        amounts[spared] = math.nan
+        core_image.adjust_colors(pixels := images.contiguous(), amounts, out := empty_like(pixels))
+        return LazyImages.runs(out)[0]
 
-    def _field(self, given: Field) -> Field:
-        return given
+    def _ordered_amounts(self, draws: Array) -> tuple[Array, Array]:
+        """The adjustments that each image gets in turn, and their amounts. Four draws give each of the two."""
+        count, (lows, highs) = len(self._ranges), np.reshape(list(self._ranges.values()), (-1, 2)).T
+        order = draws[:, :count].argsort(axis=1, kind="stable")
+        amounts = lows + (highs - lows) * draws[:, len(_NEUTRAL) :][:, :count]
+        return np.array(list(self._ranges), np.int64)[order], np.take_along_axis(amounts, order, axis=1)
+
+    def _in_random_order(self, images: LazyImages, draws: Array, spared: Array | bool = False) -> LazyImages:
+        if not self._ranges:
+            return images
+        numbers, amounts = self._ordered_amounts(draws)
+        changes = np.zeros((*amounts.shape, CHANGE_NUMBERS))
+        changes[..., 0], changes[..., 1] = Kind.BRIGHTNESS + numbers, amounts
+        changes[spared] = Kind.NONE
+        return apply_changes(images, changes)
+
+    def __repr__(self) -> str:
+        # Saved states hold this text, and those of 0.1.0 have neither argument.
+        return super().__repr__().replace(", random_order=False", "").replace(", p=1.0", "")
 
 
 def _range(name: str, given: Any, neutral: int) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from feedline.image._lazy_images import Draws, LazyImages, rendered
 Size = tuple[int | None, int | None]
 
 
-_MOST_CHANNELS = 4
+MOST_CHANNELS = 4
 
 
 class PerImage(Step):
@@ -27,13 +27,17 @@ class PerImage(Step):
     def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
         if certain or len(shape) != 3:
             return certain or len(shape) > 3
-        could_be_batch, could_be_image = shape[0] <= size, shape[2] <= _MOST_CHANNELS
+        could_be_batch, could_be_image = shape[0] <= size, shape[2] <= MOST_CHANNELS
         if could_be_batch == could_be_image:
             raise SchemaError(
                 f"after batch and a function of yours, the shape {shape} may be grey images or one image with channels",
                 "Put the image steps before batch, or have the function give N x H x W x C",
             )
         return could_be_batch
+
+    def _fuse_onto(self, earlier: ImageStep) -> Step | None:
+        """Like `earlier._fuse(self)`, for a step that is no edit of `LazyImages`."""
+        return None
 
 
 class ImageStep(PerImage):
@@ -120,15 +124,22 @@ class ImageStep(PerImage):
             raise ValueError(f"{name} takes an image with its channels last; put it before ChannelsFirst")
 
     def _fuse(self, following: Step) -> Step | None:
-        if not isinstance(following, ImageStep) or (first := following._parts[0])._takes_encoded:
+        if not isinstance(following, ImageStep):
+            return following._fuse_onto(self) if isinstance(following, PerImage) else None
+        if (first := following._parts[0])._takes_encoded:
             return None
         if self._parts[-1]._puts_channels_first != first._takes_channels_first:
             return None
         return _Fused(self._parts + following._parts)
 
     def __repr__(self) -> str:
-        arguments = (f"{name}={value!r}" for name, value in vars(self).items() if not name.startswith("_"))
-        return f"{type(self).__name__}({', '.join(arguments)})"
+        return described(self)
+
+
+def described(step: object) -> str:
+    """Its class, with the attributes that have no underscore as its arguments."""
+    arguments = (f"{name}={value!r}" for name, value in vars(step).items() if not name.startswith("_"))
+    return f"{type(step).__name__}({', '.join(arguments)})"
 
 
 class _Fused(ImageStep):

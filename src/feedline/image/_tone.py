@@ -12,6 +12,7 @@ import numpy as np
 from feedline._columns.column import Array, new_array
 from feedline._core import augment as core_augment
 from feedline.errors import SchemaError
+from feedline.image._changes import Kind, changed
 
 _LEVELS = np.arange(256)
 
@@ -28,12 +29,6 @@ def _require_uint8(image: Array, action: str) -> None:
         raise SchemaError(f"only a uint8 image can be {action}; got {image.dtype}", "Do it before rescaling")
 
 
-def _histograms(image: Array) -> Array:
-    counts = np.empty((math.prod(image.shape[2:]), len(_LEVELS)), np.int64)
-    core_augment.count_levels(np.ascontiguousarray(image), counts)
-    return counts
-
-
 def map_levels(image: Array, tables: Array) -> Array:
     """Of uint8. There are 256 new values, or a line of them for each channel. They are clipped, then truncated."""
     lines, out = np.empty((math.prod(image.shape[2:]), len(_LEVELS)), np.uint8), new_array(image.shape, image.dtype)
@@ -44,14 +39,14 @@ def map_levels(image: Array, tables: Array) -> Array:
 
 def posterize(image: Array, bits: int) -> Array:
     _require_uint8(image, "posterized")
-    return image & np.uint8(256 - (256 >> bits))
+    return changed(image, Kind.POSTERIZE, bits)
 
 
 def solarize(image: Array, low: float, high: float) -> Array:
     """Take the values from `low` to `high` away from 255."""
     values = _LEVELS if image.dtype == np.uint8 else image
-    changed = np.where((low <= values) & (values <= high), 255 - values, values)
-    return changed if values is image else map_levels(image, changed)
+    inverted = np.where((low <= values) & (values <= high), 255 - values, values)
+    return inverted if values is image else map_levels(image, inverted)
 
 
 def adjust_gamma(image: Array, gamma: float, gain: float) -> Array:
@@ -65,25 +60,14 @@ def adjust_gamma(image: Array, gamma: float, gain: float) -> Array:
 def equalize(image: Array) -> Array:
     """Flatten each channel's histogram, so that its darkest value becomes 0 and its lightest 255."""
     _require_uint8(image, "equalized")
-    tables = []
-    for counts in _histograms(image).cumsum(axis=1):
-        lighter = counts - counts[counts.searchsorted(1)]
-        tables.append(lighter * (255 / lighter[-1]) if lighter[-1] else _LEVELS)
-    return map_levels(image, np.rint(tables))
+    return changed(image, Kind.EQUALIZE_FULLY)
 
 
 def stretch_contrast(image: Array, cutoff: float = 0, ignore: Sequence[int] = ()) -> Array:
     """Stretch each channel from 0 to 255, leaving out `cutoff` percent at each end and the values in `ignore`."""
     _require_uint8(image, "stretched in contrast")
-    histograms, tables = _histograms(image), []
-    if ignore:
-        histograms[:, list(ignore)] = 0
-    for counts in histograms.cumsum(axis=1):
-        cut = int((total := int(counts[-1])) * cutoff // 100)
-        low, high = counts.searchsorted((cut + 1, total - cut)).tolist()
-        scale = 255 / max(high - low, 1)
-        tables.append(_LEVELS * scale - low * scale if low < high else _LEVELS)
-    return map_levels(image, np.array(tables))
+    core_augment.stretch(np.ascontiguousarray(image), cutoff, ignore, out := new_array(image.shape, image.dtype))
+    return out
 
 
 def adjust_sharpness(image: Array, factor: float) -> Array:
@@ -98,10 +82,15 @@ def adjust_sharpness(image: Array, factor: float) -> Array:
     return rounded(values, image.dtype)
 
 
+def gaussian_weights(size: int, sigma: float | Array) -> Array:
+    """A line of `size` that adds up to 1, or such a line for each of a column of sigmas."""
+    weights = np.exp(-0.5 * ((np.arange(size) - size // 2) / sigma) ** 2)
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
 @functools.lru_cache(16)
 def _gaussian(size: int, sigma: float) -> tuple[float, ...]:
-    weights = np.exp(-0.5 * ((np.arange(size) - size // 2) / sigma) ** 2)
-    return tuple((weights / weights.sum()).tolist())
+    return tuple(gaussian_weights(size, sigma).tolist())
 
 
 def gaussian_blur(image: Array, sizes: Sequence[int], sigmas: Sequence[float]) -> Array:

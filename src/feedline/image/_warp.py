@@ -10,11 +10,11 @@ import numpy as np
 
 from feedline._columns.column import Array, new_array
 from feedline._core import augment as core_augment
+from feedline.image._changes import METHODS
 from feedline.image._tone import rounded
 
 # As far as a bicubic filter reaches, so that the image's edge fades into the fill.
 _MARGIN = 3
-_METHODS = "nearest", "bilinear", "bicubic"
 
 
 class Affine(NamedTuple):
@@ -68,7 +68,7 @@ def warp(image: Array, move: Affine, size: Sequence[int], method: str, fill: Seq
     if method != "nearest" and image.dtype != np.uint8:
         return warp_with_pillow(image, move, size, method, fill)
     out, color = new_array((*size, *image.shape[2:]), image.dtype), np.array(fill).astype(image.dtype)
-    core_augment.warp(_as_bytes(image), move.inverse(), _METHODS.index(method), color.tobytes(), _as_bytes(out))
+    core_augment.warp(_as_bytes(image), move.inverse(), METHODS.index(method), color.tobytes(), _as_bytes(out))
     return out
 
 

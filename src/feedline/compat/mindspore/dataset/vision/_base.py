@@ -125,6 +125,10 @@ class Transform(VisionOp):
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
         raise NotImplementedError
 
+    def _all_pixels(self, images: LazyImages, draws: Sequence[Draws]) -> LazyImages:
+        """`_pixels`, for a block."""
+        return joined(list(map(self._pixels, images.arrays(), draws)))
+
     def _edit(self, image: LazyImages, draws: Draws) -> LazyImages:
         return as_lazy_image(self._pixels(image.array(), draws))
 
@@ -170,7 +174,7 @@ class _EditStep(ImageStep):
         if self._transform._takes_blocks:
             return self._transform._edit(images, draws)
         if self._needs_pixels:
-            return joined(list(map(self._transform._pixels, images.arrays(), draws)))
+            return self._transform._all_pixels(images, draws)
         return self._transform._edit(images, draws[0])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from feedline._internal import (
     Array,
+    LazyImages,
     adjust_brightness,
     adjust_contrast,
     adjust_gamma,
@@ -215,13 +216,17 @@ class RandomColorAdjust(Transform):
     def __init__(
         self, brightness: Range = (1, 1), contrast: Range = (1, 1), saturation: Range = (1, 1), hue: Range = (0, 0)
     ) -> None:
-        functions = adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue
-        ranges = ColorJitter(brightness, contrast, saturation, hue)._ranges
-        self._adjustments = [(number, functions[number], ends) for number, ends in ranges.items()]
+        self._jitter = ColorJitter(brightness, contrast, saturation, hue, random_order=True)
+
+    def _all_pixels(self, images: LazyImages, draws: Sequence[Draws]) -> LazyImages:
+        if images.dtype != np.uint8:
+            return super()._all_pixels(images, draws)
+        return self._jitter._in_random_order(images, np.array(draws))
 
     def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        for _, draw, (_, adjust, ends) in sorted(zip(draws[:4], draws[4:], self._adjustments)):
-            pixels = adjust(pixels, lerp(ends, draw))
+        functions = adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue
+        for at, amount in zip(*(each[0].tolist() for each in self._jitter._ordered_amounts(np.array([draws])))):
+            pixels = functions[at](pixels, amount)
         return pixels
 
 

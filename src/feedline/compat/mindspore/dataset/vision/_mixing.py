@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline._internal import Array, flag, interval, new_array, per_channel, positive, whole, within
+from feedline._internal import (
+    Array,
+    blend_images,
+    blend_labels,
+    cut_box,
+    erased_part,
+    flag,
+    interval,
+    paste_boxes,
+    per_channel,
+    positive,
+    whole,
+    within,
+)
 from feedline.compat.mindspore.dataset._operation import Implementation
 from feedline.compat.mindspore.dataset.vision._arguments import ImageBatchFormat, lerp, member, value_range
 from feedline.compat.mindspore.dataset.vision._base import Draws, Transform, VisionOp
@@ -86,14 +98,10 @@ class RandomErasing(VisionOp):
         if not isinstance(value, np.ndarray) or value.ndim != 3:
             raise TypeError("RandomErasing takes an array of C x H x W. Put ToTensor or HWC2CHW before it")
         planes, (_, rows, columns) = value.copy(), value.shape
-        for share, shape in zip(draws[4::2], draws[5::2]):
-            area, ratio = rows * columns * lerp(self._scale, share), lerp(self._ratio, shape)
-            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-            if height < rows and width < columns:
-                top, left = int(draws[2] * (rows - height + 1)), int(draws[3] * (columns - width + 1))
-                part = planes[:, top : top + height, left : left + width]
-                part[...] = _rng_of(draws).normal(size=part.shape) if self._value is None else self._value
-                break
+        tries = ((lerp(self._scale, share), lerp(self._ratio, shape)) for share, shape in zip(draws[4::2], draws[5::2]))
+        if place := erased_part(rows, columns, tries, draws[2:4]):
+            part = planes[:, place[0], place[1]]
+            part[...] = _rng_of(draws).normal(size=part.shape) if self._value is None else self._value
         return planes
 
 
@@ -114,16 +122,12 @@ class MixUpBatch(VisionOp):
         rng = _rng_of(self._next_draws(values))
         partners = rng.permutation(len(images))
         images, kept = self._mixed(images, partners, rng)
-        kept = kept.astype(np.float32).reshape(-1, *[1] * (labels.ndim - 1))
-        return images, labels * kept + labels[partners] * (1 - kept)
+        return images, blend_labels(labels, partners, kept)
 
     def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The new images, and how much of each is the old one."""
-        kept, mixed = np.float32(rng.beta(self._alpha, self._alpha)), new_array(images.shape, images.dtype)
-        # An image at a time stays in the cache.
-        for at, partner in enumerate(partners.tolist()):
-            np.add(images[at] * kept, images[partner] * (1 - kept), mixed[at], casting="unsafe")
-        return mixed, np.array(kept)
+        kept = rng.beta(self._alpha, self._alpha)
+        return blend_images(images, partners, kept, nearest=False), np.array(kept)
 
 
 class CutMixBatch(MixUpBatch):
@@ -135,14 +139,7 @@ class CutMixBatch(MixUpBatch):
         self._prob = within("prob", prob, 0, 1)
 
     def _mixed(self, images: Array, partners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        mixed, kept = new_array(images.shape, images.dtype), np.ones(len(images))
-        mixed[...] = images
-        source, target = (each if self._planar else each.transpose(0, 3, 1, 2) for each in (images, mixed))
-        size = np.array(source.shape[2:])
+        size, boxes = images.shape[2:] if self._planar else images.shape[1:3], [(0, 0, 0, 0)] * len(images)
         for at in np.flatnonzero(rng.random(len(images)) < self._prob):
-            reach = (size * math.sqrt(1 - rng.beta(self._alpha, self._alpha))).astype(int) // 2
-            center = rng.integers(size + 1)
-            (top, left), (bottom, right) = np.maximum(center - reach, 0), np.minimum(center + reach, size)
-            target[at, :, top:bottom, left:right] = source[partners[at], :, top:bottom, left:right]
-            kept[at] -= (bottom - top) * (right - left) / size.prod()
-        return mixed, kept
+            boxes[at] = cut_box(size, rng.beta(self._alpha, self._alpha), rng.integers(np.add(size, 1)).tolist())
+        return paste_boxes(images, partners, boxes, planar=self._planar)

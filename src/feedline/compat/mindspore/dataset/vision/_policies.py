@@ -1,4 +1,4 @@
-"""Augmentations that choose among others, as their papers describe them."""
+"""Augmentations that choose among others. The first three are feedline's own, with MindSpore's arguments."""
 
 from __future__ import annotations
 
@@ -8,72 +8,92 @@ from typing import Any
 
 import numpy as np
 
+from feedline import image as native
 from feedline._internal import (
+    Affine,
     Array,
+    Kind,
+    LazyImages,
+    Policy,
     adjust_brightness,
     adjust_contrast,
     adjust_saturation,
     adjust_sharpness,
+    changed,
     equalize,
     posterize,
     solarize,
     stretch_contrast,
     uniform_draws,
-    whole,
     within,
 )
-from feedline.compat.mindspore.dataset._operation import Implementation, is_pil
+from feedline.compat.mindspore.dataset._operation import Implementation, finishing_released, is_pil
 from feedline.compat.mindspore.dataset.transforms._lists import Operations, RandomList
 from feedline.compat.mindspore.dataset.vision._arguments import AutoAugmentPolicy, Inter, member
-from feedline.compat.mindspore.dataset.vision._autoaugment_policies import POLICIES
 from feedline.compat.mindspore.dataset.vision._base import Draws
+from feedline.compat.mindspore.dataset.vision._images import for_channels
 from feedline.compat.mindspore.dataset.vision._warping import Warping
 
-_ENHANCERS = {
-    "brightness": adjust_brightness,
-    "color": adjust_saturation,
-    "contrast": adjust_contrast,
-    "sharpness": adjust_sharpness,
+# For images that are not uint8. The last three only say that they refuse them.
+_ON_ANY_TYPE: dict[Kind, Callable[[Array, Any], Array]] = {
+    Kind.NONE: lambda pixels, _: pixels,
+    Kind.BRIGHTNESS: adjust_brightness,
+    Kind.CONTRAST: adjust_contrast,
+    Kind.SATURATION: adjust_saturation,
+    Kind.SHARPNESS: lambda pixels, share: adjust_sharpness(pixels, 1 - share),
+    Kind.SOLARIZE: lambda pixels, lowest: solarize(pixels, lowest, 255),
+    Kind.POSTERIZE: posterize,
+    Kind.STRETCH: stretch_contrast,
+    Kind.EQUALIZE_FULLY: lambda pixels, _: equalize(pixels),
 }
-_OPERATIONS = (
-    *("identity", "shear_x", "shear_y", "shift_x", "shift_y", "rotate"),
-    *(*_ENHANCERS, "posterize", "solarize", "stretch", "equalize"),
-)
+
+
+class _AsMindSpore(Policy):
+    """MindSpore shears about the centre and by an angle, and equalizes as OpenCV does."""
+
+    _equalize = Kind.EQUALIZE_FULLY
+
+    @classmethod
+    def _sheared(cls, factor: float, along_x: bool, height: int, width: int) -> Affine:
+        angles = (math.degrees(factor), 0) if along_x else (0, math.degrees(factor))
+        return Affine.about(((width - 1) / 2, (height - 1) / 2), 0, shear=angles)
+
+
+class _RandAugment(_AsMindSpore, native.RandAugment):
+    pass
+
+
+class _TrivialAugment(_AsMindSpore, native.TrivialAugment):
+    pass
+
+
+class _AutoAugment(_AsMindSpore, native.AutoAugment):
+    pass
 
 
 class _Policy(Warping):
     _keeps_pil = False
-    # The changes at full strength.
-    _shear, _degrees, _enhancement, _lost_bits = 0.3, 30, 0.9, 4
 
-    def _longest_shift(self, side: int) -> float:
-        return side * 150 / 331
+    def _use(self, policy: Callable[..., Policy], *arguments: Any) -> None:
+        self._policy = policy(*arguments, self._method)
+        self._draws = self._policy._draws
 
-    def _augmented(self, pixels: Array, change: str, strength: float, sign_draw: float) -> Array:
-        signed = strength if sign_draw < 0.5 else -strength
-        order = 1 if change.endswith("x") else -1
-        match change:
-            case "shear_x" | "shear_y":
-                return self._moved(pixels, shear=(math.degrees(self._shear * signed), 0)[::order])
-            case "shift_x" | "shift_y":
-                return self._moved(
-                    pixels, shift=(int(self._longest_shift(pixels.shape[order > 0]) * signed), 0)[::order]
-                )
-            case "rotate":
-                return self._moved(pixels, self._degrees * signed)
-            case "posterize":
-                return posterize(pixels, 8 - round(self._lost_bits * strength))
-            case "solarize":
-                return solarize(pixels, 255 * (1 - strength), 255)
-            case "stretch":
-                return stretch_contrast(pixels)
-            case "equalize":
-                return equalize(pixels)
-            case "invert":
-                return 255 - pixels
-            case "identity":
-                return pixels
-        return _ENHANCERS[change](pixels, 1 + self._enhancement * signed)
+    def _all_pixels(self, images: LazyImages, draws: Sequence[Draws]) -> LazyImages:
+        if images.dtype != np.uint8 or finishing_released.get():
+            return super()._all_pixels(images, draws)
+        return self._policy._augmented(images, draws, list(map(int, for_channels(self._fill, images.channels))))
+
+    def _pixels(self, pixels: Array, draws: Draws) -> Array:
+        """A change at a time, which serves every type of number, and the warps that 0.1.0 made with Pillow."""
+        for name, strength in self._policy._choices(draws):
+            if move := self._policy._move(name, strength, *pixels.shape[:2]):
+                pixels = self._warped(pixels, move, pixels.shape[:2])
+            elif pixels.dtype == np.uint8:
+                pixels = changed(pixels, *self._policy._tone(name, strength))
+            else:
+                kind, amount = self._policy._tone(name, strength)
+                pixels = 255 - pixels if name == "invert" else _ON_ANY_TYPE[kind](pixels, amount)
+        return pixels
 
 
 class RandAugment(_Policy):
@@ -88,41 +108,21 @@ class RandAugment(_Policy):
         fill_value: int | Sequence[int] = 0,
     ) -> None:
         super().__init__(interpolation, fill_value)
-        self._draws = 2 * whole("num_ops", num_ops)
-        self._strength = whole("magnitude", magnitude) / (whole("num_magnitude_bins", num_magnitude_bins, 2) - 1)
-        if self._strength > 1:
-            raise ValueError(f"magnitude must be less than num_magnitude_bins; got {magnitude}")
-
-    def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        for which, sign in zip(draws[::2], draws[1::2]):
-            pixels = self._augmented(pixels, _OPERATIONS[int(which * len(_OPERATIONS))], self._strength, sign)
-        return pixels
+        self._use(_RandAugment, num_ops, magnitude, num_magnitude_bins)
 
 
 class TrivialAugmentWide(_Policy):
     """One of fourteen changes, of any strength."""
 
-    _draws = 3
-    _shear, _degrees, _enhancement, _lost_bits = 0.99, 135, 0.99, 6
-
     def __init__(
         self, num_magnitude_bins: int = 31, interpolation: Inter = Inter.NEAREST, fill_value: int | Sequence[int] = 0
     ) -> None:
         super().__init__(interpolation, fill_value)
-        self._bins = whole("num_magnitude_bins", num_magnitude_bins, 2)
-
-    def _longest_shift(self, side: int) -> float:
-        return 32
-
-    def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        strength = int(draws[1] * self._bins) / (self._bins - 1)
-        return self._augmented(pixels, _OPERATIONS[int(draws[0] * len(_OPERATIONS))], strength, draws[2])
+        self._use(_TrivialAugment, num_magnitude_bins)
 
 
 class AutoAugment(_Policy):
     """One of 25 pairs of changes that were learned on a data set."""
-
-    _draws = 5
 
     def __init__(
         self,
@@ -131,15 +131,7 @@ class AutoAugment(_Policy):
         fill_value: int | Sequence[int] = 0,
     ) -> None:
         super().__init__(interpolation, fill_value)
-        self._pairs = [pair.split() for pair in POLICIES[member("policy", policy, AutoAugmentPolicy).value].split(",")]
-
-    def _pixels(self, pixels: Array, draws: Draws) -> Array:
-        pair = self._pairs[int(draws[0] * len(self._pairs))]
-        for entry, draw, sign in zip(pair, draws[1::2], draws[2::2]):
-            change, tenths, level = entry.split(":")
-            if draw < int(tenths) / 10:
-                pixels = self._augmented(pixels, change, int(level or 0) / 9, sign)
-        return pixels
+        self._use(_AutoAugment, member("policy", policy, AutoAugmentPolicy).value)
 
 
 class RandomSelectSubpolicy(RandomList):
