@@ -12,11 +12,13 @@ _MADE_BY_CALLS = {
     "Block", "BlockSizer", "Dataset", "DatasetIterator", "Expr", "Fault", "FileIndex", "RecordIndex", "Records",
     "RowRandom", "TorchDataset",
 }  # fmt: skip
-# The engine shares these classes with extensions. Their other members are for the engine alone.
+# The engine shares these classes with programs. Their other members are for the engine alone.
 _MEMBERS = {
     "Block": [],
     "BlockSizer": ["next_rows"],
     "Chunk": ["damaged"],
+    "Field": ["dtype"],
+    "FileIndex": ["add", "extend", "add_damage", "until_damage"],
     "RecordIndex": [],
     "RecordSource": ["index_file", "record_index"],
     "RecordTable": [],

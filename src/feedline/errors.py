@@ -84,7 +84,7 @@ def with_hints(cause: str, hints: Sequence[Hint], wordings: Mapping[str, str] | 
 
 
 class FeedlineError(_Explained):
-    """The base of every error about data, files or saved states. Its subclasses take the same arguments.
+    """The base of every error about data, files or saved states. Most subclasses take the same arguments.
 
     Args:
         cause: What went wrong, and where. It is kept as the attribute `cause`.
