@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from feedline import _arguments as arguments
+from feedline._api import targets
 from feedline._api.batch_steps import mixing_rows
 from feedline._api.packing import pack_node
 from feedline._api.tf_data_hints import HintedType, check_takes_a_row
@@ -206,19 +207,49 @@ class Dataset(metaclass=HintedType):
         return Dataset(n.FlatMap(self._plan, _row_function("flat_map", fn)))
 
     def transform(
-        self, column: str, *steps: Step | BatchStep | Callable[[Any], Any], seed: int | None = None
+        self,
+        column: str,
+        *steps: Step | BatchStep | Callable[[Any], Any],
+        seed: int | None = None,
+        masks: str | Iterable[str] = (),
+        mask_fill: float | Mapping[str, float] = 0,
+        boxes: str | Sequence[str] | None = None,
+        box_format: str = "xyxy",
+        box_labels: str | Iterable[str] = (),
     ) -> Dataset:
         """Apply steps to one column, in turn. Built-in steps run on all cores; any function of one value works too.
 
         A random step draws from `seed`, the epoch and the row, so it differs in each epoch and resumes exactly.
         After `batch`, a built-in step works on each row of a batch, and a function is given the whole batch.
+
+        With `masks` or `boxes`, those columns are resized, cropped, flipped and padded along with the image, which
+        comes out the same as without them. The steps must then be those of `feedline.image`, and come before `batch`.
+
+        Args:
+            column: The name of the column that the steps change.
+            *steps: Steps such as those of `feedline.image`, or functions from one value to its new value.
+            seed: Chooses the random steps' draws. Without it, they are still the same in every run.
+            masks: The columns of masks. A mask has the image's size, and is H x W, H x W x C, a stack of N x H x W
+                with one mask for each box, or the bytes of a PNG. Its values are copied and never blended.
+            mask_fill: The value of a mask where the image is padded with a constant or rotated out of view. A dict
+                gives a value for each column of masks.
+            boxes: The column of boxes, which has N x 4 numbers in each row, or a list of four columns of N numbers.
+                Boxes are clipped to the picture, dropped when nothing of them is left, and come out as float32.
+            box_format: What the four numbers are: "xyxy" (left, top, right and bottom), "yxyx", "xywh" (left, top,
+                width and height) or "cxcywh" (centre, width and height). These are in pixels; with the prefix
+                "normalized_", they are fractions of the image's sides. "coco", "tfds" and "yolo" name the formats of
+                those datasets, and "tf_object_detection" the four columns `image/object/bbox/xmin` and so on.
+            box_labels: The columns that have an entry for each box, of any type. A box's entries are dropped with it.
         """
         if not isinstance(column, str) or not steps:
             raise TypeError("transform takes a column's name and then one or more steps")
-        plan, seed = self._plan, None if seed is None else arguments.whole("seed", seed, None)
-        for number, step in enumerate(steps, 1):
+        for step in steps:
             if isinstance(step, type) and issubclass(step, Step | BatchStep):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
+        seed = None if seed is None else arguments.whole("seed", seed, None)
+        mover = targets.mover(self._plan, column, steps, masks, mask_fill, boxes, box_format, box_labels)
+        plan = mover or self._plan
+        for number, step in enumerate(steps, 1):
             if isinstance(step, Step):
                 step._check_after(steps_on(plan, column))
                 applied = per_row(step, batch_axes(plan, column), last=number == len(steps))
@@ -227,7 +258,7 @@ class Dataset(metaclass=HintedType):
                 plan = mixing_rows(plan, column, step, _seeding(plan, seed))
             else:
                 plan = n.Map(plan, _on_column(column, arguments.function("transform", step)))
-        return Dataset(plan)
+        return Dataset(targets.with_seeds(plan, mover) if mover else plan)
 
     def select(self, *columns: str | Iterable[str]) -> Dataset:
         """Keep only some columns. A source may then not read the others, nor notice errors in them.

@@ -13,7 +13,7 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.builder import column_of
 from feedline._columns.column import Array, Column
-from feedline._columns.schema import Field
+from feedline._columns.schema import Field, Schema
 from feedline._columns.text import Stored
 
 
@@ -102,3 +102,13 @@ class BatchStep(BlockStep):
     @abc.abstractmethod
     def _on(self, column: str, class_names: Sequence[str]) -> BatchStep:
         """The step for this column, in a dataset whose labels may have names."""
+
+
+class TargetStep(BlockStep):
+    """Moves the columns that belong to an image. Its keys have a line for each of the image's steps."""
+
+    reads: tuple[str, ...]
+
+    @abc.abstractmethod
+    def schema(self, schema: Schema) -> Schema | None:
+        """The types of the results, if they follow from those of the input."""

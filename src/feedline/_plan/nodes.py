@@ -19,7 +19,7 @@ from feedline._columns.collate import Padding
 from feedline._columns.column import Array
 from feedline._columns.per_row_step import BatchAxis
 from feedline._columns.schema import Field, Schema, Shape, select_fields, type_string
-from feedline._columns.step import BatchStep, BlockStep, Step
+from feedline._columns.step import BatchStep, BlockStep, Step, TargetStep
 from feedline._expr.steps import NewColumns, Predicate
 from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.node_cache import NodeCache
@@ -317,6 +317,21 @@ class Compute(_Rewrites):
     @property
     def code(self) -> object:
         return self.step
+
+
+class MoveTargets(RandomStep, Compute):
+    """Moves masks and boxes. It has the seeds of the `Transform` nodes that follow it, and so repeats their draws."""
+
+    key, known_columns = "move_targets", True
+    code = None  # Its arguments, and the steps that follow, say all.
+    random = False  # Counting it would change the seeds of later steps.
+    step: TargetStep
+
+    def schema(self, schema: Schema) -> Schema | None:
+        return self.step.schema(schema)
+
+    def batch_axes(self, axes: Axes) -> Axes:
+        return axes
 
 
 class WithColumns(Compute):

@@ -72,6 +72,9 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
         needed = tuple(dict.fromkeys([*(name for name in columns if name not in step.exprs), *step.reads]))
         below = _projected(node.input, needed) if needed else node.input
         return dataclasses.replace(node, input=below, step=step) if step.exprs else below
+    if isinstance(node, n.Transform | n.MoveTargets):
+        reads = (node.column,) if isinstance(node, n.Transform) else node.step.reads
+        return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + reads)))])
     if isinstance(node, n.FilterBy):
         return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + node.function.reads)))])
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.

@@ -19,7 +19,7 @@ def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
     """
     if isinstance(node, n.Read):
         return node.source.stored_schema() if stored and node.source.schema is None else node.source.schema
-    stored = stored and not isinstance(node, n.Transform | n.WithColumns | n.Pack)
+    stored = stored and not isinstance(node, n.Transform | n.MoveTargets | n.WithColumns | n.Pack)
     schemas = [schema for child in node.children if (schema := static_schema(child, stored=stored)) is not None]
     return node.schema(*schemas) if node.known_columns and len(schemas) == len(node.children) else None
 

@@ -33,7 +33,7 @@ class GaussianBlur(ImageStep):
         p: The probability that an image is blurred.
     """
 
-    _random = True
+    _random, _moves_pixels = True, False
 
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0), *, p: float = 1.0

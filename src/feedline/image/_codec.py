@@ -41,6 +41,14 @@ def probe(data: bytes, *, orient: bool = False, max_pixels: int = MAX_PIXELS) ->
     return (format, width, height) if orientation > 4 else (format, height, width)
 
 
+def orientation_of(data: bytes, max_pixels: int) -> int:
+    """The EXIF orientation, from 1 to 8."""
+    if (format := format_of(data)) == "JPEG":
+        return _jpeg.read_frame(data, True, max_pixels).orientation
+    with _pillow.opened(data, format, max_pixels) as image:
+        return _pillow.tiff_orientation(image) if format == "TIFF" else _pillow.remaining_orientation(image, True)
+
+
 def read_jpeg_shape(data: bytes) -> tuple[int, int, int]:
     """The height, width and number of components that a JPEG's header states, however large."""
     if (format := format_of(data)) != "JPEG":

@@ -120,6 +120,8 @@ class ColorJitter(OnBytes):
         p: The probability that an image is changed at all.
     """
 
+    _moves_pixels = False
+
     def __init__(
         self,
         brightness: float | Sequence[float] | None = 0,

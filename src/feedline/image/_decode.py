@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from feedline._columns.text import Stored, Text, plain
 from feedline._core import image as core_image
 from feedline.errors import SchemaError
 from feedline.image import _codec, _jpeg, _stored
-from feedline.image._fusion import ImageStep
+from feedline.image._fusion import ImageStep, Size
 from feedline.image._lazy_images import UINT8, EncodedImages, LazyImages
+from feedline.image._moves import Move, reduced, turned_upright
 
 _CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
 
@@ -47,6 +49,7 @@ class Decode(ImageStep):
         self.orient = flag("orient", orient)
         self.min_side = None if min_side is None else whole("min_side", min_side, 1)
         self.max_pixels = whole("max_pixels", max_pixels, 1)
+        self._moves_pixels = self.orient or self.min_side is not None
 
     def _apply(self, column: Column, keys: Array) -> Column:
         if self.mode is None:
@@ -69,13 +72,7 @@ class Decode(ImageStep):
         if not (count := len(column)):
             return []
         files = _files(column)
-
-        def file(row: int) -> bytes:
-            if isinstance(files, list):
-                return files[row]
-            start, size = files[1][row]
-            return files[0][start : start + size].tobytes()
-
+        file = partial(_file, files)
         sizes, unusual = core_image.file_sizes(files, self.max_pixels)
         sizes = sizes.reshape(count, 2)
         if self.orient or self._fast[1] or self._shrink(_codec.MAX_PIXELS) > 1:
@@ -94,6 +91,25 @@ class Decode(ImageStep):
             lambda row, rows: self._decode(file(row), shrinks.get(row, 1), rows),
         )
         return [LazyImages(source, count, sizes, (_CHANNELS[self.mode],), UINT8)]
+
+    def _stored_sizes(self, column: Stored) -> tuple[Array, list[Move]]:
+        """The height and the width of each image as it is stored, and how decoding moves its pixels."""
+        files, count = _files(column), len(column)
+        sizes, unusual = core_image.file_sizes(files, self.max_pixels)
+        sizes = sizes.reshape(count, 2)
+        for row in unusual:
+            sizes[row] = _codec.probe(_file(files, row), max_pixels=self.max_pixels)[1:]
+        moves: list[Move] = []
+        if self.min_side:
+            is_jpeg = [_file(files, row).startswith(_jpeg.START) for row in range(count)]
+            moves.append(reduced(sizes, np.where(is_jpeg, list(map(self._shrink, sizes.min(axis=1).tolist())), 1)))
+        if self.orient:
+            orientations = [_codec.orientation_of(_file(files, row), self.max_pixels) for row in range(count)]
+            moves += turned_upright(moves[-1].sizes if moves else sizes, np.array(orientations))
+        return sizes, moves
+
+    def _size_after(self, size: Size) -> Size:
+        return (None, None) if self._moves_pixels else size
 
     def _probe(self, data: bytes) -> tuple[tuple[int, int], int | None]:
         """The size once decoded, and how many times it is shrunk. That is None if the core may try to decode it."""
@@ -134,6 +150,13 @@ class Decode(ImageStep):
 
     def _type_after(self, element: str, shape: Shape) -> tuple[str, Shape]:
         return "uint8", (None, None, _CHANNELS[self.mode] if self.mode else None)
+
+
+def _file(files: list[bytes] | tuple[Array, Array], row: int) -> bytes:
+    if isinstance(files, list):
+        return files[row]
+    start, size = files[1][row]
+    return files[0][start : start + size].tobytes()
 
 
 def _files(column: Stored) -> list[bytes] | tuple[Array, Array]:

@@ -33,6 +33,8 @@ class Encode(PerImage):
     format: str = "jpeg"
     quality: int | None = None
 
+    _moves_pixels = False
+
     def __post_init__(self) -> None:
         format = self.format.lower().replace("jpg", "jpeg") if isinstance(self.format, str) else self.format
         object.__setattr__(self, "format", arguments.choice("format", format, tuple(_LONGEST_SIDES)))

@@ -62,6 +62,7 @@ class RandomErasing(PerImage):
     """
 
     _random = _writes_into = True
+    _moves_pixels = False
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.step import Step
 from feedline.errors import SchemaError
 from feedline.image._lazy_images import Draws, LazyImages, rendered
+from feedline.image._moves import Move, MoveRecorder
 
 Size = tuple[int | None, int | None]
 
@@ -23,6 +24,13 @@ class PerImage(Step):
     """A step that takes one image at a time, even after `batch`."""
 
     _takes_single_rows = True
+
+    _moves_pixels: bool | None = None
+    """False if each pixel stays in its place, and True if `_moves` says where. None bars it from masks and boxes."""
+
+    def _moves(self, sizes: Array, keys: Array) -> list[Move]:
+        """What `_apply` does, with these keys, to images of these heights and widths."""
+        raise NotImplementedError
 
     def _is_batch(self, shape: tuple[int, ...], size: int, certain: bool) -> bool:
         if certain or len(shape) != 3:
@@ -63,6 +71,10 @@ class ImageStep(PerImage):
     def _draws_from(self, keys: Array) -> Draws:
         """What `_edit` is to be given, with an entry for each row."""
         return keys
+
+    def _moves(self, sizes: Array, keys: Array) -> list[Move]:
+        self._edit(recorder := MoveRecorder(sizes), self._draws_from(keys))
+        return recorder.moves
 
     def _open(self, column: Any) -> list[LazyImages]:
         """The images of a column, or of `Text` if the step takes that."""

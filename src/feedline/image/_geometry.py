@@ -75,6 +75,8 @@ class Resize(Resample):
         antialias: Widen the filter when shrinking, as Pillow does. Without it, bilinear is that of `tf.image.resize`.
     """
 
+    _moves_pixels = True
+
     def __init__(self, size: int | Sequence[int], method: str = "bilinear", *, antialias: bool = True) -> None:
         super().__init__(size, _sampling(method, antialias))
         self.method, self.antialias = method, self._sampling.antialias
@@ -85,6 +87,8 @@ def _sampling(method: str, antialias: bool) -> Sampling:
 
 
 class _ToSize(ImageStep):
+    _moves_pixels = True
+
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = _height_and_width(size)
 
@@ -174,7 +178,7 @@ class RandomFlip(ImageStep):
         vertical: Mirror top to bottom, instead of left to right.
     """
 
-    _random = True
+    _random = _moves_pixels = True
 
     def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
         self.probability, self.vertical = within("probability", probability, 0, 1), flag("vertical", vertical)
@@ -191,6 +195,8 @@ class Pad(ImageStep):
         fill: The value of a constant border: one number, or one for each channel.
         mode: How the border is filled: "constant", "edge", "reflect" or "symmetric", as in `np.pad`.
     """
+
+    _moves_pixels = True
 
     def __init__(
         self, padding: int | Sequence[int], *, fill: float | Sequence[float] = 0, mode: str = "constant"

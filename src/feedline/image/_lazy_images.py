@@ -341,6 +341,15 @@ def rendered(runs: Sequence[LazyImages], out: Array | None = None) -> Array:
     return out
 
 
+def image_sizes(column: Column) -> Array:
+    """The height and the width of each decoded image, whatever its type."""
+    alike = isinstance(column, np.ndarray) and not column.dtype.hasobject
+    shapes = [column.shape[1:]] if alike else [_as_array(value).shape for value in column]  # type: ignore[union-attr]
+    for shape in set(shapes):
+        _check(shape, UINT8)
+    return np.array([shape[:2] for shape in shapes], np.int64).repeat(len(column) if alike else 1, axis=0)
+
+
 @functools.cache
 def _zlib_ng() -> Any:
     from zlib_ng import zlib_ng

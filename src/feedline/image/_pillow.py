@@ -76,7 +76,7 @@ def png_16_bit(data: bytes) -> Array:
     from PIL import Image
 
     width, height, color_type, interlaced = struct.unpack_from(">IIxBxxB", data, 16)
-    stream = b"".join(data[start + 8 : end - 4] for kind, start, end in _png_chunks(data) if kind == b"IDAT")
+    stream = b"".join(data[start + 8 : end - 4] for kind, start, end in png_chunks(data) if kind == b"IDAT")
 
     def unpacked(mode: str, layout: str) -> Array:
         return np.atleast_3d(np.asarray(Image.frombytes(mode, (width, height), stream, "zip", layout, interlaced)))
@@ -105,7 +105,7 @@ def opened(data: bytes, format: str, max_pixels: int) -> Iterator[Any]:
         raise damaged(format, error) from error
 
 
-def _png_chunks(png: bytes) -> Iterator[tuple[bytes, int, int]]:
+def png_chunks(png: bytes) -> Iterator[tuple[bytes, int, int]]:
     """The type, start and end of each chunk."""
     kind, start = b"", 8
     while start + 12 <= len(png) and kind != b"IEND":
@@ -116,7 +116,7 @@ def _png_chunks(png: bytes) -> Iterator[tuple[bytes, int, int]]:
 def _without_metadata(png: bytes) -> bytes:
     """The PNG less its text and colour profile, which change no pixel, and which Pillow refuses if they are large."""
     view, kept, start = memoryview(png), [], 0
-    for kind, at, end in _png_chunks(png):
+    for kind, at, end in png_chunks(png):
         # Some writers put the orientation in a text chunk. A damaged chunk stays, to be reported.
         unused = kind in _PNG_METADATA and not png.startswith(b"tEXtexif\0", at + 4)
         if unused and zlib.crc32(view[at + 4 : end - 4]).to_bytes(4, "big") == png[end - 4 : end]:

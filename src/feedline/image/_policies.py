@@ -15,6 +15,7 @@ from feedline.errors import Hint, SchemaError
 from feedline.image._autoaugment_policies import POLICIES
 from feedline.image._changes import METHODS, Kind, OnBytes, apply_changes, packed
 from feedline.image._lazy_images import LazyImages
+from feedline.image._moves import IDENTITY, Move, Warp
 from feedline.image._warp import Affine
 
 Choice: TypeAlias = tuple[str, float]
@@ -29,8 +30,9 @@ _NO_CHANGE: Choice = "identity", 0
 
 
 class Policy(OnBytes):
-    """A subclass says how draws become choices. `_moves` gives the matrices, for what must move with the pixels."""
+    """A subclass says how draws become choices."""
 
+    _moves_pixels = True
     _draws: int
     """How many numbers, uniform in [0, 1), it takes for each image."""
 
@@ -88,10 +90,12 @@ class Policy(OnBytes):
             "identity": (Kind.NONE, 0),
         }[name]
 
-    def _moves(self, draws: Sequence[float], height: int, width: int) -> list[Affine]:
-        """The maps that one image goes through, in order, given its line of `_draws_from`."""
-        moves = (self._move(*chosen, height, width) for chosen in self._choices(draws))
-        return [move for move in moves if move]
+    def _moves(self, sizes: Array, keys: Array) -> list[Move]:
+        maps = [
+            [self._move(*chosen, height, width) for chosen in self._choices(line)]
+            for line, (height, width) in zip(self._draws_from(keys).tolist(), sizes.tolist())
+        ]
+        return [Warp(sizes, np.array([each.inverse() if each else IDENTITY for each in turn])) for turn in zip(*maps)]
 
     def _draws_from(self, keys: Array) -> Array:
         return uniform_draws(keys, self._draws)

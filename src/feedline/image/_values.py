@@ -15,6 +15,8 @@ from feedline.image._lazy_images import Draws, LazyImages, Operation
 class _Arithmetic(ImageStep):
     """Operations with constants, each rounded to float32."""
 
+    _moves_pixels = False
+
     def __init__(self, *operations: Operation) -> None:
         self._operations = operations
         self._takes_any_layout = all(len(constants) == 1 for _, constants in operations)
@@ -66,7 +68,7 @@ def _check_lengths(**constants: tuple[float, ...]) -> None:
 class ChannelsFirst(ImageStep):
     """H x W x C to C x H x W, and H x W to 1 x H x W. The other steps take channels last, so it goes after them."""
 
-    _puts_channels_first = True
+    _puts_channels_first, _moves_pixels = True, False
 
     def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
         images.channels_first = True

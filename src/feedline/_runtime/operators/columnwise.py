@@ -106,7 +106,7 @@ class _OnColumn(BlockStep):
 def transform(node: n.Transform | n.Compute, context: Context, stream: Stream) -> Stream:
     step = _OnColumn(node.column, node.step, context.batch_hint) if isinstance(node, n.Transform) else node.step
     seeds = [seed if isinstance(seed, PositionSeed) else derive_seed(seed, context.epoch) for seed in node.seeds]
-    sizer, by_content = TaskSizer(step.fewest_rows), isinstance(node, n.Transform | n.MixRows) and node.by_content
+    sizer, by_content = TaskSizer(step.fewest_rows), isinstance(node, n.RandomStep) and node.by_content
     allocator = _OutputAllocator(step, context.batch_hint, context.batch_start)
 
     def keys_of(block: Block, seed: int) -> Array:
