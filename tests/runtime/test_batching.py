@@ -75,7 +75,7 @@ def test_pack_keeps_sequences_whole_where_it_can():
 
 @pytest.mark.parametrize("group", [lambda ds: ds.bucket("v", [2], 2), lambda ds: ds.pack("v", 1)])
 def test_a_row_that_is_no_sequence_is_an_error_at_its_row_that_can_be_skipped(group):
-    ds, seen = group(rows("v", [1], [2], None, 7, [3])), []
+    ds, seen = group(rows("v", [1], [2], None, "7", [3])), []
     with pytest.raises(fl.SchemaError, match=r"record 2.*'v'"):
         for row in ds:
             seen += row["v"].ravel().tolist()

@@ -51,10 +51,14 @@ def draw(seed, talks):
     before = Plan("concat", (random_plan(rng, rng.randint(0, 3)), Plan("records", (), (200, 23))), ())
     if rng.random() < 0.5:
         before = Plan(rng.choice(["records", "gzip", "generator", "indexed"]), (), (0, rng.randrange(30, 70)))
+    if seed % 6 == 1:
+        mapped = Plan(rng.choice(["map", "transform", "filter", "select"]), (Plan("records", (), (300, 23)),), ())
+        before = Plan("mix", (before, mapped), ((1.0, 3.0), 5, "v"))
     sizes = random_sizes(rng) if seed % 3 == 2 else {}
     before = random_spans(rng) if sizes else before
     after = rng.choices(AFTER_SHARD, k=rng.randrange(4))
     ending = rng.choice(["batch", "batch", "batch", "batch and map", "bucket", "pack", "rows"])
+    ending = "budget" if ending == "batch" and seed % 4 == 1 else ending
     own_shard = rng.random() < 0.4 or not talks or "part" in repr(before)
     flaky = ending != "pack" and rng.random() < 0.25
     ragged = "v" if seed % 2 and ending not in ("pack", "rows") else None
@@ -89,6 +93,9 @@ def pipeline(case, phase, folder, rank, group):
         ds = ds.map(lambda row: row | {"v": as_tokens(row)["id"]})
     if case.ending == "bucket":
         return ds.bucket("v", [1, 3], phase.size, pad=-1, ragged=case.ragged)
+    if case.ending == "budget":
+        ds = ds.map(lambda row: row | {"seconds": 1 + row["id"] % 3 / 2})
+        return ds.bucket("seconds", max_tokens=phase.size, pad=-1, ragged=case.ragged)
     if case.ending == "pack":
         ds = ds.map(as_tokens).pack("id", 4, pad=-1)
     ds = ds if case.ending == "rows" else ds.batch(phase.size, pad=-1, ragged=case.ragged)

@@ -18,6 +18,7 @@ from tests.support.reference import COMPRESSED, Plan, run, source_row
 from tests.support.tfrecord_frames import framed
 
 FAILING = "failing_map", "failing_expr"
+ALIGNED = {"mask": True, "padding_side": "left", "pad_to_multiple_of": 2}
 ID, V = fl.col("id"), fl.col("v")
 
 
@@ -62,7 +63,8 @@ def random_plan(rng, depth):
     under = random_plan(rng, depth - 1)
     if rng.random() < 0.2:
         name = rng.choice(["concat", "zip", "interleave", "mix"])
-        return Plan(name, (under, random_plan(rng, rng.randrange(depth))), ((1.0, 3.0), 5) if name == "mix" else ())
+        mixing = (1.0, 3.0), 5, *rng.choice([(), (), ("v",), ("id",)])
+        return Plan(name, (under, random_plan(rng, rng.randrange(depth))), mixing if name == "mix" else ())
     if rng.random() < 0.1:
         return Plan("skip_errors", (random_step(rng, Plan(rng.choice(FAILING), (under,), ()), faults=True),), ())
     if rng.random() < 0.1:
@@ -125,7 +127,12 @@ def random_pipeline(seed):
     plan = Plan(rng.choice(FAILING), (plan,), ()) if failing else plan
     endings = [("batch", (4, False)), ("batch", (2, True)), ("bucket", (3,)), ("pack", (3, rng.random() < 0.5))]
     endings += [("window", (3, rng.choice([1, 3, 5]))), ("group_by", (3,)), ("flatten", (2, 2)), ("filter_blocks", ())]
-    endings += [("batch", (3, False, "v")), ("bucket", (2, "v"))]
+    endings += [
+        ("batch", (3, False, "v")),
+        ("bucket", (2, "v")),
+        ("budget", (rng.choice([3, 9]), [3])),
+        ("budget", (12, None)),
+    ]
     name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
     plan = Plan(name, (plan,), arguments)
     skipping = Plan("skip_errors", (plan,), ())
@@ -143,7 +150,7 @@ def build(plan, folder, workers):
         "concat": lambda: fl.concat(inputs),
         "zip": lambda: fl.zip(ds.select("id"), inputs[1].select("v"), strict=False),
         "interleave": lambda: fl.interleave(inputs),
-        "mix": lambda weights, seed: fl.mix(inputs, weights, seed),
+        "mix": lambda weights, seed, by=None: fl.mix(inputs, weights, seed, by=by),
         "map": lambda: ds.map(lambda row: {**row, "id": row["id"] + 1}, workers=workers),
         "failing_map": lambda: ds.map(fail_sometimes, workers=workers),
         "transform": lambda: ds.transform("id", Tripled()),
@@ -165,6 +172,7 @@ def build(plan, folder, workers):
         "split": lambda part: ds.split([0.4, 0.6])[part],
         "batch": lambda size, drop, ragged=None: ds.batch(size, drop_remainder=drop, pad=-1, ragged=ragged),
         "bucket": lambda size, ragged=None: ds.bucket("v", [1, 3], size, pad=-1, ragged=ragged),
+        "budget": lambda most, boundaries: ds.bucket("v", boundaries, max_tokens=most, pad=-1, **ALIGNED),
         "pack": lambda length, split: ds.pack("v", length, split=split, pad=-1),
     }.get(name, getattr(ds, name, None))(*arguments)
 

@@ -14,7 +14,7 @@ ERROR_ROW = "fault"
 ONE_TO_ONE = {"map", "failing_map", "transform", "with_columns", "failing_expr", "select", "prefetch"}
 COMPRESSED = {"gzip", "zlib", "zstd", "xz", "jsonl.gz", "parquet", "damaged", "cut"}
 STREAMS = COMPRESSED | {"generator", "filter", "flat_map", "skip_errors", "buffer", "bucket", "pack", "unbatch", "mix"}
-STREAMS |= {"filter_by", "span_shuffle"}
+STREAMS |= {"filter_by", "span_shuffle", "budget"}
 
 
 class Plan(NamedTuple):
@@ -124,6 +124,8 @@ def _combine(name, inputs, arguments, epoch):
         return [row for turn in itertools.zip_longest(*inputs) for row in turn if row is not None]
     weights, seed = list(arguments[0]), derive_seed("mix", arguments[1], epoch)
     result, left = [], [list(rows) for rows in inputs]
+    if arguments[2:]:
+        return _mix_by_tokens(left, weights, seed, arguments[2])
     for draw in itertools.count():
         if not any(weights):
             return result
@@ -133,6 +135,24 @@ def _combine(name, inputs, arguments, epoch):
             result.append(left[chosen].pop(0))
         else:
             weights[chosen] = 0
+
+
+def _mix_by_tokens(inputs, weights, seed, column):
+    taken, tokens, result = [0] * len(inputs), [0] * len(inputs), []
+
+    def length(number):
+        return len(value) if isinstance(value := inputs[number][taken[number]][column], list) else value
+
+    def due(number):
+        jitter = sum(uniform(np.arange(4) + 4 * taken[number], derive_seed(seed, number))) - 1.5
+        return (tokens[number] + jitter * length(number)) / weights[number]
+
+    while live := [number for number, rows in enumerate(inputs) if taken[number] < len(rows)]:
+        chosen = min(live, key=due)
+        result.append(inputs[chosen][taken[chosen]])
+        tokens[chosen] += length(chosen)
+        taken[chosen] += 1
+    return result
 
 
 def _shuffle_window(rows, epoch, seed):
@@ -151,6 +171,39 @@ def _buffer(rows, epoch, seed, size):
 def _stacked(rows, ragged):
     width = 0 if ragged else max(len(row["v"]) for row in rows)
     return {"id": [row["id"] for row in rows], "v": [row["v"] + [-1] * (width - len(row["v"])) for row in rows]}
+
+
+def _aligned(rows):
+    """On the left, to a multiple of 2, with a mask."""
+    width = max(len(row["v"]) + len(row["v"]) % 2 for row in rows)
+    values = [[-1] * (width - len(row["v"])) + row["v"] for row in rows]
+    mask = [[at >= width - len(row["v"]) for at in range(width)] for row in rows]
+    return {"id": [row["id"] for row in rows], "v": values, "mask": mask}
+
+
+def _budget(rows, epoch, most, boundaries):
+    """The default buckets are so narrow that each of these lengths has its own."""
+
+    def length(row):
+        return len(row["v"]) + len(row["v"]) % 2
+
+    def tokens(group, more=0):
+        return (len(group) + more) * max(1, *map(length, group))
+
+    buckets, result, left = {}, [], []
+    for row in rows:
+        key = length(row) if boundaries is None else sum(len(row["v"]) >= edge for edge in boundaries)
+        if key in buckets and tokens([*buckets[key], row]) > most:
+            result.append(buckets.pop(key))
+        buckets.setdefault(key, []).append(row)
+        if tokens(buckets[key], 1) > most:
+            result.append(buckets.pop(key))
+    for _, group in sorted(buckets.items()):
+        if boundaries is None and left and tokens(left[-1] + group) <= most:
+            left[-1] += group
+        else:
+            left.append(group)
+    return list(map(_aligned, result + left))
 
 
 def _batch(rows, epoch, size, drop, ragged=None):
@@ -226,7 +279,7 @@ def _split(rows, part):
 
 
 BUFFERING = {"shuffle": _shuffle_window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
-BUFFERING |= {"window": _windows, "group_by": _group_by}
+BUFFERING |= {"window": _windows, "group_by": _group_by, "budget": _budget}
 BY_POSITION = {
     "part": _shard,
     "split": _split,

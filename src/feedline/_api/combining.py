@@ -56,13 +56,30 @@ def interleave(*datasets: Dataset | Iterable[Dataset]) -> Dataset:
     return _joined(n.Interleave(_plans("interleave", datasets)))
 
 
-def mix(datasets: Iterable[Dataset], weights: Sequence[float] | None = None, seed: int | None = None) -> Dataset:
-    """Take each row from a dataset drawn by weight, going on with the others as each runs out.
+def mix(
+    datasets: Iterable[Dataset],
+    weights: Sequence[float] | None = None,
+    seed: int | None = None,
+    *,
+    by: str | None = None,
+) -> Dataset:
+    """Take each row from one of several datasets, in proportion to their weights.
 
-    Each dataset keeps its own order. To hold the proportions for good, `repeat()` each one.
+    Each dataset keeps its own order. When one runs out, the mix goes on with the others. To hold the proportions for
+    good, `repeat()` each one.
+
+    Args:
+        datasets: The datasets to mix.
+        weights: One number for each dataset. They need not add up to 1, and a dataset with weight 0 is not read.
+            By default they are equal.
+        seed: Fixes the order. Without one, each run has another order.
+        by: The column whose tokens the weights share out. It holds arrays, which count by their first axis, or
+            lengths, such as durations. By default the weights share out rows. A mix by tokens cannot seek.
     """
+    if by is not None and not isinstance(by, str):
+        raise TypeError(f'by must name one column, as in by="ids"; got {by!r:.60}')
     plans = _plans("mix", [datasets])
     shares = tuple(map(float, arguments.amounts("weights", [1] * len(plans) if weights is None else weights)))
     if len(shares) != len(plans) or not any(shares):
         raise ValueError(f"mix needs a weight for each of its {len(plans)} datasets, not all zero; got {list(shares)}")
-    return _joined(n.Mix(plans, Seed(arguments.seed(seed)), shares))
+    return _joined(n.Mix(plans, Seed(arguments.seed(seed)), shares, by=by))

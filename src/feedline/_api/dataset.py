@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from feedline import _arguments as arguments
-from feedline._api import targets
+from feedline._api import batching, targets
 from feedline._api.batch_steps import mixing_rows
 from feedline._api.packing import pack_node
 from feedline._api.tf_data_hints import HintedType, check_takes_a_row
@@ -379,39 +379,76 @@ class Dataset(metaclass=HintedType):
     # Grouping
 
     def batch(
-        self, size: int, *, drop_remainder: bool = False, pad: Any = None, ragged: str | Iterable[str] | None = None
+        self,
+        size: int,
+        *,
+        drop_remainder: bool = False,
+        pad: Any = None,
+        ragged: str | Iterable[str] | None = None,
+        mask: bool | str | Mapping[str, str] | None = None,
+        padding_side: Literal["right", "left"] = "right",
+        pad_to_multiple_of: int | None = None,
     ) -> Dataset:
         """Stack each `size` rows into one row of writable arrays, which the caller owns.
 
-        Rows that differ in length need `pad`: a value, or a dict from column to value, that fills them to the
-        batch's longest. The columns named in `ragged` are not padded: each comes as a `Ragged`.
+        Args:
+            size: The number of rows in a batch.
+            drop_remainder: Leaves out the last batch if it is short.
+            pad: The value that fills arrays up to the batch's longest, or a dict from column to value. Rows that
+                differ in length need it. It is 0 if you give only `mask`, `padding_side` or `pad_to_multiple_of`.
+            ragged: Columns that are not padded. Each comes as a `Ragged`.
+            mask: Adds a bool column of shape (rows, length), which is True for real entries and False for padding. Give
+                its name, such as `"attention_mask"`, or True to call it `"mask"`. The padded columns must then have
+                the same lengths. A dict from column to name gives each its own mask.
+            padding_side: `"right"` puts the padding after each row, and `"left"` puts it before.
+            pad_to_multiple_of: Rounds the padded length up to a multiple of this number. With a single `pad` value
+                and no schema, that applies to every array, so give `pad` a dict to choose the columns.
         """
         size = arguments.whole("the batch size", size, 1)
-        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), Padding.parse(pad, ragged)))
+        padding = batching.padding_for(self._plan, pad, ragged, mask, padding_side, pad_to_multiple_of)
+        return Dataset(n.Batch(self._plan, size, bool(drop_remainder), padding))
 
     def bucket(
         self,
         column: str,
-        boundaries: Sequence[int],
-        size: int | Sequence[int],
+        boundaries: Sequence[float] | None = None,
+        size: int | Sequence[int] | None = None,
         *,
+        max_tokens: float | None = None,
         drop_remainder: bool = False,
         pad: Any = 0,
         ragged: str | Iterable[str] | None = None,
+        mask: bool | str | Mapping[str, str] | None = None,
+        padding_side: Literal["right", "left"] = "right",
+        pad_to_multiple_of: int | None = None,
     ) -> Dataset:
-        """Padded batches of rows whose `column` has about the same length.
+        """Make padded batches of rows that have about the same length.
 
-        Boundaries [10, 20] make buckets for lengths under 10, 10 to 19, and 20 or more. `size` is one batch size,
-        or one for each bucket. What is left in the buckets comes at the end, as short batches. Up to a batch
-        is held for each bucket, and resuming reads again from the oldest row held. `ragged` is as for `batch`.
+        Each bucket holds up to one batch, and what is left in the buckets comes at the end, as short batches. Resuming
+        reads again from the oldest row held.
+
+        Args:
+            column: Gives each row's length. It holds arrays, which count by their first axis, or numbers, such as token
+                counts or durations.
+            boundaries: Rising lengths at which buckets begin. `[10, 20]` makes buckets for lengths under 10, from 10 to
+                under 20, and from 20 on. With `max_tokens`, the default is eight buckets for each doubling of length.
+            size: The number of rows in a batch, or a list with one for each bucket. Give this or `max_tokens`.
+            max_tokens: The limit on a batch's rows times its padded length in `column`. A row that is longer than
+                this comes alone.
+            drop_remainder: Leaves out the rows that are still in the buckets at the end.
+            pad: The value that fills arrays up to the batch's longest, or a dict from column to value.
+            ragged: Columns that are not padded. Each comes as a `Ragged`.
+            mask: Adds a bool column of shape (rows, length), which is True for real entries and False for padding. Give
+                its name, such as `"attention_mask"`, or True to call it `"mask"`. It is then the mask of `column`,
+                or of the padded columns if that holds numbers. A dict from column to name gives each its own mask.
+            padding_side: `"right"` puts the padding after each row, and `"left"` puts it before.
+            pad_to_multiple_of: Rounds the padded length up to a multiple of this number. With a single `pad` value
+                and no schema, that applies to every array, so give `pad` a dict to choose the columns.
         """
-        edges = tuple(arguments.whole("a boundary", edge, 1) for edge in arguments.amounts("boundaries", boundaries))
-        each = size if isinstance(size, Iterable) else [size] * (len(edges) + 1)
-        sizes = tuple(arguments.whole("the batch size", one, 1) for one in each)
-        if list(edges) != sorted(set(edges)) or len(sizes) != len(edges) + 1:
-            raise ValueError(f"bucket needs rising boundaries, and one size more than those; got {edges} and {sizes}")
-        (column,) = column_names([column])
-        return Dataset(n.Bucket(self._plan, column, edges, sizes, bool(drop_remainder), Padding.parse(pad, ragged)))
+        padding = batching.padding_for(self._plan, pad, ragged, mask, padding_side, pad_to_multiple_of, column)
+        return Dataset(
+            batching.bucket_node(self._plan, column, boundaries, size, max_tokens, bool(drop_remainder), padding)
+        )
 
     def pack(
         self,

@@ -13,6 +13,7 @@ import numpy as np
 from feedline._columns import column as col
 from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
+from feedline._columns.lengths import rounded_up
 from feedline._columns.ragged_batch import refuse_ragged
 from feedline._columns.schema import column_names, give_default
 from feedline.errors import Hint, InvalidValueError, SchemaError
@@ -30,6 +31,13 @@ class Padding:
     """Rows that cannot be stacked stay apart, in an object array."""
     ragged: tuple[str, ...] = ()
     """Columns that are neither stacked nor padded, but given to `ragged_batch`."""
+    masks: tuple[tuple[str, str | None], ...] = ()
+    """Each mask's name and column. With no column, it is for `bucket_column`, or else for all that are padded."""
+    left: bool = False
+    multiple: int = 1
+    bucket_column: str | None = None
+    fixed: frozenset[str] = frozenset()
+    """Columns of one length, which are neither rounded up nor masked."""
 
     @classmethod
     def parse(cls, pad: Any, ragged: str | Iterable[str] | None = None) -> Padding:
@@ -53,7 +61,16 @@ class Padding:
     @property
     def columns(self) -> dict[str, str]:
         """Each column that is named, and the argument that names it."""
-        return dict.fromkeys(self.named, "pad") | dict.fromkeys(self.ragged, "ragged")
+        masked = {source: "mask" for _, source in self.masks if source is not None}
+        return masked | dict.fromkeys(self.named, "pad") | dict.fromkeys(self.ragged, "ragged")
+
+    @property
+    def needs_lengths(self) -> bool:
+        """Whether it does more than fill rows up to the longest."""
+        return bool(self.masks) or self.left or self.multiple > 1
+
+    def pads(self, name: str) -> bool:
+        return self.value(name) is not None and name not in self.ragged and name not in self.fixed
 
     def value(self, name: str) -> Any:
         return self.named.get(name, self.others)
@@ -65,7 +82,13 @@ class Padding:
             return value.item() if isinstance(value, np.generic) else value
 
         text = repr({name: plain(value) for name, value in self.named.items()} or plain(self.others))
-        return f"{text}, ragged={list(self.ragged)}" if self.ragged else text
+        options = {
+            "ragged": list(self.ragged),
+            "mask": next((name for name, source in self.masks if source is None), {s: m for m, s in self.masks}),
+            "padding_side": self.left and "left",
+            "pad_to_multiple_of": self.multiple > 1 and self.multiple,
+        }
+        return text + "".join(f", {name}={value!r}" for name, value in options.items() if value)
 
 
 def is_dense(column: Column) -> bool:
@@ -172,13 +195,26 @@ def padded(column: Ragged, width: int, fill: Array) -> Array:
     return out.reshape(len(column), width, *values.shape[1:])
 
 
-def padded_batches(values: Array, starts: Array, lengths: Array, sizes: Sequence[int], fill: Array) -> list[Array]:
-    """Batches of those sizes, each as wide as its longest row, written by one call."""
-    widths = col.batch_widths(lengths, sizes)
+def padded_batches(
+    values: Array,
+    starts: Array,
+    lengths: Array,
+    sizes: Sequence[int],
+    fill: Array,
+    multiple: int = 1,
+    left: bool = False,
+) -> list[Array]:
+    """Batches of those sizes, each as wide as its longest row rounded up to `multiple`, written by one call."""
+    widths = rounded_up(col.batch_widths(lengths, sizes), multiple)
     shapes, entry = list(zip(sizes, widths.tolist())), values.shape[1:]
     ends = list(itertools.accumulate(size * width for size, width in shapes))
     out = col.new_array((ends[-1], *entry), values.dtype)
-    col.pad_spans(values, starts, lengths, widths.repeat(sizes), fill, out)
+    slots = widths.repeat(sizes)
+    if left:
+        # The padding before a row is padding after the row before it. An empty row goes first.
+        gaps, starts, lengths = np.append(slots - lengths, 0), np.append(0, starts), np.append(0, lengths)
+        slots = lengths + gaps
+    col.pad_spans(values, starts, lengths, slots, fill, out)
     return [out[start:end].reshape(shape + entry) for start, end, shape in zip([0, *ends], ends, shapes)]
 
 

@@ -105,7 +105,7 @@ def _obstacle(node: n.Node) -> n.Node | None:
         return found
     if isinstance(node, n.Repeat | n.Combined):
         alike = all(_same_count(child, 1) for child in node.children)
-        return None if alike and not (isinstance(node, n.Mix) and node.seed.drawn) else node
+        return None if alike and not (isinstance(node, n.Mix) and (node.seed.drawn or node.by)) else node
     plain = isinstance(node, n.KeepsRows | n.Batch) or (isinstance(node, n.Take) and node.total is None)
     return None if plain else node
 

@@ -68,7 +68,7 @@ class Node:
     changes_count: ClassVar = True
     """Inputs with equal numbers of rows may give unequal numbers."""
     reads_values: ClassVar = True
-    """The values in its first input decide which rows there are, or their order."""
+    """The values in its first input, or in any of a mix, decide which rows there are, or their order."""
     known_columns: ClassVar = False
     """`schema` works, as no function makes its columns."""
     holds_rows: ClassVar = True
@@ -602,6 +602,10 @@ class Cache(Positional, Unary):
 # Grouping
 
 
+_MOST_ROWS = 1 << 31
+"""More than any budget of tokens puts in a batch."""
+
+
 def _reshaped(field: Field, shape: Shape) -> Field:
     return Field(type_string(field.type, shape))
 
@@ -614,10 +618,18 @@ def _batched(schema: Schema, size: int | None, pad: Padding) -> Schema:
                 f"column {name!r} cannot be ragged: it is one {schema[name]} in each row, not an array",
                 "Leave it out of ragged=",
             )
+    padded = [name for name, field in schema.items() if field.shape and pad.pads(name)]
+    for name, source in pad.masks:
+        if name in schema:
+            raise SchemaError(f"the mask would replace the column {name!r}", "Give mask= another name")
+        if not padded or source not in (None, *padded):
+            found = f"{source!r} is one {schema[source]} in each row" if source else "there is none"
+            raise SchemaError(f"mask needs a padded column of arrays, but {found}")
+    varying = {*pad.ragged, *(padded if pad.multiple > 1 else ())}
     return {
-        name: _reshaped(field, (size, None, *field.shape[1:]) if name in pad.ragged else (size, *field.shape))
+        name: _reshaped(field, (size, None, *field.shape[1:]) if name in varying else (size, *field.shape))
         for name, field in schema.items()
-    }
+    } | {name: _reshaped(Field("bool"), (size, None)) for name, _ in pad.masks}
 
 
 class Batch(Positional, Unary):
@@ -645,17 +657,30 @@ class Bucket(Unary):
     saved = "_column", "boundaries", "sizes", "drop_remainder", "pad"
     batches = known_columns = True
     column: str
-    boundaries: tuple[int, ...]
+    boundaries: tuple[float, ...] | None
+    """None stands for the defaults."""
     sizes: tuple[int, ...]
+    """Empty with `max_tokens`."""
     drop_remainder: bool
     pad: Padding
+    max_tokens: float | None = None
+
+    @property
+    def multiple(self) -> int:
+        """What the lengths in its column are rounded up to."""
+        return 1 if self.column in self.pad.ragged else self.pad.multiple
+
+    def arguments(self) -> dict[str, object]:
+        found = super().arguments() | {"max_tokens": self.max_tokens}
+        del found["sizes" if self.max_tokens else "max_tokens"]
+        return found
 
     def schema(self, schema: Schema) -> Schema:
         select_fields(schema, [self.column])
         return _batched(schema, None, self.pad)
 
     def batch_axes(self, axes: Axes) -> Axes:
-        return BatchAxis(max(self.sizes)), *axes
+        return BatchAxis(max(self.sizes, default=_MOST_ROWS)), *axes
 
 
 class GroupBy(Calls):
@@ -784,11 +809,25 @@ class Mix(Reorders, Joins):
     """Weights that a resumed state had, each after the draw at which they ceased to hold."""
     stop_on_empty: bool = False
     """It ends with the first draw that finds its input empty."""
+    by: str | None = None
+    """The column whose tokens the weights share out, if they are not for rows."""
+
+    def arguments(self) -> dict[str, object]:
+        return super().arguments() | ({} if self.by is None else {"by": self.by})
 
     @property
     def seekable(self) -> bool:
         """The shard then knows of any earlier weights."""
-        return self.by_position and not self.stop_on_empty
+        return self.by_position and not self.stop_on_empty and self.by is None
+
+    @property
+    def reads_values(self) -> bool:
+        return self.by is not None
+
+    def schema(self, *inputs: Schema) -> Schema | None:
+        for schema in inputs if self.by is not None else ():
+            select_fields(schema, [str(self.by)])
+        return super().schema(*inputs)
 
     @property
     def countable(self) -> bool:
@@ -956,7 +995,8 @@ class Undelivered(Unary):
 
     key, known_columns = "undelivered", True
     column: str
-    boundaries: tuple[int, ...]
+    boundaries: tuple[float, ...] | None
+    multiple: int
 
 
 class Remainders(Positional, Combined):

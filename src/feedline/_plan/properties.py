@@ -79,7 +79,11 @@ def table_skips_damage(node: n.Node) -> bool:
 
 def chance_picks_rows(node: n.Node) -> bool:
     """Whether a random step may decide which rows there are, or their order."""
-    return any(random_steps(each.children[0]) for each in node.walk() if each.reads_values)
+    return any(random_steps(child) for each in node.walk() if each.reads_values for child in _deciding(each))
+
+
+def _deciding(node: n.Node) -> tuple[n.Node, ...]:
+    return node.inputs if isinstance(node, n.Mix) else node.children[:1]
 
 
 def random_steps(node: n.Node) -> int:

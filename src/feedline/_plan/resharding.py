@@ -95,7 +95,7 @@ class _Remainder:
             self.stages += [] if isinstance(stage, n.Exchange) else [stage]
             plan = stage.input
             if isinstance(stage, n.Bucket):
-                plan = n.Undelivered(plan, stage.column, stage.boundaries)
+                plan = n.Undelivered(plan, stage.column, stage.boundaries, stage.multiple)
             elif state is not None and not ended and not stage.stateless:
                 state = state["held"]["input"][0] if isinstance(stage, n.Batch) else state["input"]
         self.rows = None if state == ENDED else n.Resumed(plan, state)

@@ -18,6 +18,7 @@ from feedline._columns.column import ABSENT, Array, Column, Ragged, batch_widths
 from feedline._columns.packed import Packed, values_of
 from feedline._columns.ragged_batch import ragged_batch
 from feedline._columns.text import Stored, Text, plain, take_stored
+from feedline._runtime.masks import masks, padded_lengths, realigned
 from feedline._runtime.tasks import task_block, task_bytes
 from feedline.errors import InvalidValueError, SchemaError, costing
 
@@ -30,14 +31,20 @@ def make_batches(block: Block, sizes: Sequence[int], padding: Padding, rows: Arr
     row_ids = block.row_ids if rows is None else block.row_ids[rows]
     bounds = [0, *itertools.accumulate(sizes)]
     columns, alike = {}, rows is None and len(set(sizes)) == 1
+    lengths = padded_lengths(block, padding, rows) if padding.needs_lengths else {}
     try:
         for name, column in block.held.items():
-            if alike and type(column) is np.ndarray and column.dtype.kind != "O" and name not in padding.ragged:
+            if name in lengths and (padding.left or padding.multiple > 1):
+                if (batches := _aligned(name, block, sizes, padding, rows, lengths[name])) is not None:
+                    columns[name] = batches
+            elif alike and type(column) is np.ndarray and column.dtype.kind != "O" and name not in padding.ragged:
                 columns[name] = column.reshape((len(sizes), sizes[0]) + column.shape[1:])  # noqa: RUF005
             elif (batches := _batches_of(name, block, sizes, padding, rows)) is not None:
                 columns[name] = batches
+        if padding.masks:
+            columns |= {name: _as_column(batches) for name, batches in masks(block, sizes, padding, lengths)}
     except SchemaError as error:
-        if len(sizes) == 1:
+        if len(sizes) == 1 and rows is None:
             return [Block.error_row(costing(error, sizes[0]))]
         block = block if rows is None else block.take(rows)
         singles = itertools.starmap(block.slice, itertools.pairwise(bounds))
@@ -45,13 +52,34 @@ def make_batches(block: Block, sizes: Sequence[int], padding: Padding, rows: Arr
     return [Block(columns, row_ids[:: sizes[0]] if alike else row_ids[bounds[:-1]])]
 
 
+def _as_column(batches: list[Array]) -> Array:
+    return batches[0][None] if len(batches) == 1 else object_column(batches)
+
+
+def _for_batches(name: str, block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None) -> Stored:
+    if isinstance(column := block.held[name], Packed):
+        return column.for_batches(sizes, rows, name in padding.ragged or padding.value(name) is not None)
+    return column
+
+
+def _aligned(
+    name: str, block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None, lengths: Array
+) -> Array | None:
+    """`_batches_of` for a column that is padded on the left, or to a multiple."""
+    column = _for_batches(name, block, sizes, padding, rows)
+    if (batches := _padded(column, sizes, padding.value(name), rows, padding.multiple, padding.left)) is None:
+        if (stacked := _batches_of(name, block, sizes, padding, rows)) is None:
+            return None
+        own = np.split(lengths, np.cumsum(sizes[:-1], dtype=np.int64))
+        batches = [realigned(name, batch, each, padding) for batch, each in zip(plain(stacked), own)]
+    return _as_column(batches)
+
+
 def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding, rows: Array | None) -> Any:
     """The column of the batches, or None if no row has the key."""
-    if isinstance(column := block.held[name], Packed):
-        may_differ = name in padding.ragged or padding.value(name) is not None
-        column = column.for_batches(sizes, rows, may_differ)
+    column = _for_batches(name, block, sizes, padding, rows)
     if name not in padding.ragged and (batches := _padded(column, sizes, padding.value(name), rows)) is not None:
-        return batches[0][None] if len(batches) == 1 else object_column(batches)
+        return _as_column(batches)
     column = column if rows is None else take_stored(column, rows)
     if name not in padding.ragged:
         dense = column.spans if isinstance(column, Text) else column
@@ -74,14 +102,16 @@ def _batches_of(name: str, block: Block, sizes: Sequence[int], padding: Padding,
     return made[0][None] if len(made) == 1 and type(made[0]) is np.ndarray else object_column(made)
 
 
-def _padded(column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None) -> list[Array] | None:
+def _padded(
+    column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None, multiple: int = 1, left: bool = False
+) -> list[Array] | None:
     """The batches of a ragged column, each row copied once. None leaves it to `collate`, which names any problem."""
     ragged = column.spans if isinstance(column, Text) else column
     if not isinstance(ragged, Ragged) or pad is None:
         return None
     if isinstance(column, Text):
         # An empty span is empty text.
-        batches = None if pad and isinstance(pad, bytes | str) else _padded(ragged, sizes, 0, rows)
+        batches = None if pad and isinstance(pad, bytes | str) else _padded(ragged, sizes, 0, rows, multiple, left)
         return batches and [np.asarray(column.with_spans(batch).objects()) for batch in batches]
     try:
         fill = fill_value(ragged.values.dtype, pad, ragged.values)
@@ -90,7 +120,7 @@ def _padded(column: Stored, sizes: Sequence[int], pad: Any, rows: Array | None) 
     starts, lengths = ragged.offsets[:-1], ragged.lengths
     if rows is not None:
         starts, lengths = starts[rows], lengths[rows]
-    return padded_batches(ragged.values, starts, lengths, sizes, fill)
+    return padded_batches(ragged.values, starts, lengths, sizes, fill, multiple, left)
 
 
 def reshaped(block: Block, size: int, checkpoint: CheckpointFn) -> Block | None:

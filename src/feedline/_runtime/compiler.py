@@ -20,6 +20,7 @@ from feedline._runtime.distributed.exchange import exchange
 from feedline._runtime.mixed_table import MixedTable
 from feedline._runtime.operators import (
     batching,
+    bucketing,
     caching,
     columnwise,
     combining,
@@ -33,6 +34,7 @@ from feedline._runtime.operators import (
     shuffling,
     slicing,
     splitting,
+    token_mixing,
     user_code,
     zipping,
 )
@@ -138,7 +140,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return buffering(partial(batching.batch, node), batching.checking_pad(node, open_input))
         case n.Bucket():
             open_input = batching.checking_pad(node, upstream(batch_hint=LOOKAHEAD))
-            return buffering(partial(grouping.bucket, node), batching.checking_lengths(open_input, (node.column,)))
+            return buffering(partial(bucketing.bucket, node), bucketing.with_lengths(open_input, node.column))
         case n.GroupBy():
             operator, open_input = grouping.group_by(node, context.epoch, upstream(batch_hint=LOOKAHEAD))
             return grouping.finished(buffering(operator, open_input), context)
@@ -173,7 +175,7 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
         case n.Resumed():
             return sharding.resumed(node, context, open_stream, state)
         case n.Undelivered():
-            return buffering(partial(grouping.undelivered, node), batching.checking_lengths(upstream(), (node.column,)))
+            return buffering(partial(bucketing.undelivered, node), bucketing.with_lengths(upstream(), node.column))
     raise AssertionError(node)
 
 
@@ -199,6 +201,8 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
 def _combination(node: n.Combined, context: Context, state: State) -> Stream:
     in_turn = isinstance(node, n.Concat) or (isinstance(node, n.Remainders) and not node.in_turn)
     inner = context if in_turn else context.among(len(node.inputs))
+    if isinstance(node, n.Mix) and node.by is not None:
+        inner = dataclasses.replace(inner, dealt_at_once=token_mixing.DEALT_AT_ONCE)
     ahead = [isinstance(node, n.Mix | n.Interleave) and properties.reads_ahead(child) for child in node.inputs]
     # Those give only a part of each batch, and a whole one from each of hundreds would fill the memory.
     partly = inner.with_batch_hint(context.batch_hint // len(node.inputs))
@@ -215,6 +219,8 @@ def _combination(node: n.Combined, context: Context, state: State) -> Stream:
             return combining.concat(combining.told_apart(openers), state)
         case n.Interleave():
             return combining.merge(combining.told_apart(openers), ahead, combining.in_turn, context, state)
+        case n.Mix(by=str()):
+            return token_mixing.mix_by_tokens(node, context, combining.told_apart(openers), state)
         case n.Mix():
             return combining.mix(node, context, combining.told_apart(openers), ahead, state)
         case n.Choose():

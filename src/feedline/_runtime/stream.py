@@ -53,6 +53,8 @@ class Context:
     """The row that begins the consumer's first batch, as a shuffle buffer holds back those before it."""
     share: int = 1
     """How many streams, this one included, are open side by side. They divide the memory for reading ahead."""
+    dealt_at_once: int = 0
+    """The most rows that a shard passes on in one block, if there is a limit."""
     scattered: bool = False
     """Whether only a few rows of a table will be read, so that nothing is worth holding."""
     skips_errors: bool = False

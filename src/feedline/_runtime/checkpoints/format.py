@@ -21,7 +21,7 @@ from feedline.errors import PlanError
 
 VERSION = 2
 Saved: TypeAlias = Mapping[str, Any]
-_FREE = ("rank", "world", "even", "size", "sizes", "weights")
+_FREE = ("rank", "world", "even", "size", "sizes", "max_tokens", "weights")
 _FOR_EACH_STAGE = ("ranks", "even", "batches", "weights", "earlier_weights", "seeds")
 LAYOUT = (*_FOR_EACH_STAGE, "earlier_deals")
 KEYS = {*migration.KEYS, *LAYOUT, "remote", "samples", "worker", "strategies", "salt", "history"}
@@ -102,16 +102,18 @@ def layout_of(plan: n.Node, start: Start | None = None) -> dict[str, Any]:
     return {
         "ranks": [[node.rank, node.world] for node in properties.last(plan, n.Share)],
         "even": [node.even for node in properties.last(plan, n.Share)],
-        "batches": [
-            node.size if isinstance(node, n.Batch) else list(node.sizes)
-            for node in nodes
-            if isinstance(node, n.Batch | n.Bucket)
-        ],
+        "batches": [_batch_size(node) for node in nodes if isinstance(node, n.Batch | n.Bucket)],
         "weights": weights,
         "earlier_weights": list(start.earlier_weights if start else ()) or [[] for _ in weights],
         "earlier_deals": list(start.earlier_deals if start else ()),
         "seeds": [seed.value for seed in properties.seeds(plan)],
     }
+
+
+def _batch_size(node: n.Batch | n.Bucket) -> Any:
+    if isinstance(node, n.Batch):
+        return node.size
+    return list(node.sizes) or {"max_tokens": node.max_tokens}
 
 
 def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Sequence[int] | None = None) -> n.Node:
@@ -128,7 +130,9 @@ def with_layout(plan: n.Node, layout: Saved, rank: int | None = None, seeds: Seq
         if isinstance(node, n.Batch):
             return dataclasses.replace(node, size=next(each["batches"]))
         if isinstance(node, n.Bucket):
-            return dataclasses.replace(node, sizes=tuple(next(each["batches"])))
+            if isinstance(size := next(each["batches"]), Mapping):
+                return dataclasses.replace(node, sizes=(), max_tokens=size["max_tokens"])
+            return dataclasses.replace(node, sizes=tuple(size), max_tokens=None)
         if isinstance(node, n.Mix):
             earlier = tuple((tuple(until), tuple(weights)) for until, weights in next(each["earlier_weights"]))
             node = dataclasses.replace(node, weights=tuple(next(each["weights"])), earlier=earlier)

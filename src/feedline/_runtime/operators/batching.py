@@ -29,7 +29,7 @@ from feedline.errors import SchemaError
 
 
 def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
-    size = node.size
+    size, only_stacks = node.size, not node.pad.ragged and not node.pad.needs_lengths
     pieces: list[Block] = []
     held = 0
 
@@ -50,7 +50,7 @@ def batch(node: n.Batch, stream: Stream, state: dict[str, State]) -> Stream:
         if stop > start:
             whole = block.slice(start, stop)
             checkpoint = partial(_batch_state, whole.checkpoint, size)
-            if not node.pad.ragged and (batches := reshaped(whole, size, checkpoint)) is not None:
+            if only_stacks and (batches := reshaped(whole, size, checkpoint)) is not None:
                 yield batches
             else:
                 yield from spread_checkpoint(batch_tasks(whole, size, node.pad), checkpoint)

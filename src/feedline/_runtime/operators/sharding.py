@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -75,7 +76,7 @@ def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> 
         return dealing.state_before_cut(rows) if count == whole < share.length else dealing.state(count)
 
     yield from [end_of_batch()] * bool(dealing.turn)
-    blocks = walk(tables.first_rows(share, whole), 0, state_at)
+    blocks = _in_pieces(walk(tables.first_rows(share, whole), 0, state_at), context.dealt_at_once)
     for block in (
         _as_drawn(blocks, dealing.dealt // node.world, context) if properties.contains(node, n.Mix) else blocks
     ):
@@ -91,9 +92,17 @@ def shard_table(table: Table, node: n.Shard, context: Context, state: State) -> 
 def _as_drawn(blocks: Stream, done: int, context: Context) -> Stream:
     """Blocks no longer than a mix makes them."""
     for block in blocks:
-        step = -(-draws_at_once(done, context) // context.batch_hint) * context.batch_hint
-        yield from (block.slice(start, start + step) for start in range(0, max(len(block), 1), step))
+        yield from _in_pieces([block], -(-draws_at_once(done, context) // context.batch_hint) * context.batch_hint)
         done += len(block)
+
+
+def _in_pieces(blocks: Iterable[Block], rows: int) -> Stream:
+    """Blocks of at most that many rows, or as they are for 0."""
+    for block in blocks:
+        if 0 < rows < len(block):
+            yield from (block.slice(start, start + rows) for start in range(0, len(block), rows))
+        else:
+            yield block
 
 
 def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: State) -> Stream:
@@ -108,7 +117,7 @@ def shard_stream(open_input: Opener, node: n.Shard, context: Context, state: Sta
     waiting: deque[Block] = deque()
     most_waiting, seen, firsts = {"drop": 1, "steps": 2}.get(node.even, 0) * (world > 1), 0, []
     yield from [end_of_batch()] * bool(dealing.turn)
-    for block in stream:
+    for block in _in_pieces(stream, context.dealt_at_once * world):
         if not len(block):
             yield block
             continue
