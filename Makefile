@@ -12,12 +12,15 @@ BIN := .venv/bin
 SANITIZED := build/sanitized
 LOWEST := build/lowest
 FRAMEWORKS := build/frameworks
+TAG = $(shell "$(PYTHON)" -c 'import sys; print("cp%d%d" % sys.version_info[:2])')
+WHEEL = build/wheel/$(TAG)
 LOWER_BOUNDS := $(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate
 CPP := $(shell find cpp -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 # A folder's time changes when a file leaves it.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(CPP) $(shell find cpp -type d)
 
-.PHONY: demo test lint docs bench training scaling spans stores billion interop extras lowest fuzz sanitize
+.PHONY: demo test lint docs bench training scaling spans stores billion interop extras wheel test-wheel lowest
+.PHONY: fuzz sanitize
 .NOTPARALLEL:
 
 # Quoted by the shell, so that a folder's name may hold anything.
@@ -73,6 +76,22 @@ interop: $(FRAMEWORKS)/built
 extras: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable ".[test,test-all,lint,docs]"
 	touch .venv/with-test .venv/with-lint .venv/with-docs
+
+# The wheel is then installed where nothing may be compiled, and run. `PYTHON=python3.14` makes it for another Python.
+wheel:
+	rm -rf $(WHEEL)/plain dist/*-$(TAG)-*.whl
+	test -e $(WHEEL)/tools/bin/pip || "$(PYTHON)" -m venv $(WHEEL)/tools
+	$(WHEEL)/tools/bin/python -m pip install --quiet auditwheel patchelf
+	$(WHEEL)/tools/bin/python -m pip wheel --quiet --no-deps --wheel-dir $(WHEEL)/plain . \
+		--config-settings build-dir=$(WHEEL)/core
+	PATH="$(CURDIR)/$(WHEEL)/tools/bin:$$PATH" auditwheel repair --wheel-dir dist $(WHEEL)/plain/*.whl
+	"$(PYTHON)" -m venv --clear $(WHEEL)/installed
+	$(WHEEL)/installed/bin/python -m pip install --quiet --only-binary :all: dist/*-$(TAG)-*.whl
+	PATH=$(WHEEL)/installed/bin python examples/text_classification.py
+
+test-wheel: wheel
+	$(WHEEL)/installed/bin/python -m pip install --quiet "$$(echo dist/*-$(TAG)-*.whl)[test]"
+	$(WHEEL)/installed/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # Each package at its lower bound, and the tools of the tests at whatever fits those.
 # The build's bounds are kept apart, since it needs a later NumPy than the tests run on.
