@@ -27,6 +27,7 @@ _MEMBERS = {
     "Source": ["name", "schema", "paths", "classes", "index_key", "skips_damage", "options", "project", "row_ids"],
     "Table": ["length", "row_bytes", "read"],
     "TableSource": ["open_table"],
+    **{name: [] for name in ("CutMix", "MixUp", "MixUpOrCutMix")},
 }
 _SPECIAL_METHODS = {"Dataset": ["__iter__", "__len__", "__getitem__"]}
 

@@ -61,10 +61,12 @@ def shifted(checkpoint: CheckpointFn, start: int) -> CheckpointFn:
 
 @dataclass(slots=True, eq=False)
 class Block:
-    """Whoever receives a block owns its arrays, and may hand them to the user.
+    """Some consecutive rows, stored by column. Make blocks with `blocks_from_rows` or `blocks_from_columns`.
 
-    A block with an `error` has no columns. With length 1 it is an *error row*: it stands in for the row that could
-    not be made, and is raised when that row is due. With length 0 it is a *skipped row*, left by `skip_errors`.
+    Whoever receives a block owns its arrays, and may hand them to the user.
+
+    A block with an `error` has no columns. With length 1 it is an *error row*: it stands in for the row that could not
+    be made, and is raised when that row is due. With length 0 it is a *skipped row*, left by `skip_errors`.
     """
 
     stored: Mapping[str, Stored]

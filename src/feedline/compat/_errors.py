@@ -10,11 +10,17 @@ from feedline.errors import FeedlineError, describe
 
 
 class Unsupported(NotImplementedError, AttributeError):
-    """Names a part of the framework that is not here. Being an AttributeError too keeps `hasattr` working."""
+    """The program uses a part of the framework that the drop-in layer lacks. The message names that part.
+
+    It is an `AttributeError` too, so that `hasattr` keeps working.
+    """
 
 
 class PipelineError(FeedlineError, RuntimeError):
-    """MindSpore raises a RuntimeError for whatever fails once a pipeline runs. The first error is its cause."""
+    """A pipeline of the MindSpore layer failed while it ran. The first error is its cause.
+
+    It is a `RuntimeError`, which is what MindSpore raises for any such failure.
+    """
 
 
 class FallbackError(FeedlineError, RuntimeError):

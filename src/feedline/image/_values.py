@@ -66,7 +66,11 @@ def _check_lengths(**constants: tuple[float, ...]) -> None:
 
 
 class ChannelsFirst(ImageStep):
-    """H x W x C to C x H x W, and H x W to 1 x H x W. The other steps take channels last, so it goes after them."""
+    """Move the channels to the first axis, as PyTorch expects.
+
+    H x W x C becomes C x H x W, and H x W becomes 1 x H x W. Most other steps take the channels last, so put this after
+    them.
+    """
 
     _puts_channels_first, _moves_pixels = True, False
 
