@@ -25,7 +25,6 @@ using Groups = std::vector<Group>;
 
 // The places of two groups, the shorter first. They may be one group.
 using Pair = std::optional<std::pair<size_t, size_t>>;
-using FindPair = Pair (*)(const Groups&, int64_t least, int64_t most);
 
 size_t count_within(const Groups& groups, int64_t room) {
   return std::partition_point(groups.begin(), groups.end(),
@@ -33,12 +32,12 @@ size_t count_within(const Groups& groups, int64_t room) {
          groups.begin();
 }
 
-bool has_two(const Group& group) { return group.end - group.next > 1; }
-
+// Of the pairs whose sum is from `least` to `most`, the one whose lengths are nearest to each other.
 Pair closest_pair(const Groups& groups, int64_t least, int64_t most) {
   size_t below = count_within(groups, most / 2);
   if (!below) return {};
-  for (size_t high = below - has_two(groups[below - 1]); below && high < groups.size();) {
+  const bool has_two = groups[below - 1].end - groups[below - 1].next > 1;
+  for (size_t high = below - has_two; below && high < groups.size();) {
     const int64_t sum = groups[below - 1].length + groups[high].length;
     if (sum > most) {
       --below;
@@ -51,22 +50,8 @@ Pair closest_pair(const Groups& groups, int64_t least, int64_t most) {
   return {};
 }
 
-Pair furthest_pair(const Groups& groups, int64_t least, int64_t most) {
-  for (size_t low = 0, end = count_within(groups, most - groups[0].length); low < end;) {
-    const int64_t sum = groups[low].length + groups[end - 1].length;
-    if (sum > most) {
-      --end;
-    } else if (sum < least || (low == end - 1 && !has_two(groups[low]))) {
-      ++low;
-    } else {
-      return {{low, end - 1}};
-    }
-  }
-  return {};
-}
-
-// Returns the number of rows.
-int64_t fill_rows(Groups groups, const size_t* order, int64_t width, FindPair find_pair, int64_t* starts) {
+// One sequence finishes a row if it leaves no more than `slack`. Returns the number of rows.
+int64_t fill_rows(Groups groups, const size_t* order, int64_t width, int64_t slack, int64_t* starts) {
   int64_t rows = 0;
   for (; !groups.empty(); ++rows) {
     int64_t room = width;
@@ -79,8 +64,8 @@ int64_t fill_rows(Groups groups, const size_t* order, int64_t width, FindPair fi
     take(groups.size() - 1);
     while (const size_t fitting = count_within(groups, room)) {
       const int64_t least = room - width / kSlack, longest = groups[fitting - 1].length;
-      if (const Pair pair =
-              longest < least && 2 * longest >= least ? find_pair(groups, least, room) : Pair()) {
+      const bool wants_two = longest < room - slack && 2 * longest >= least;
+      if (const Pair pair = wants_two ? closest_pair(groups, least, room) : Pair()) {
         take(pair->second);
         take(pair->first);
       } else {
@@ -106,13 +91,19 @@ void place(const int64_t* lengths, size_t count, int64_t width, int64_t* starts)
     if (!i || lengths[order[i]] != groups.back().length) groups.push_back({lengths[order[i]], i, i});
     ++groups.back().end;
   }
-  const int64_t rows = fill_rows(groups, order.data(), width, closest_pair, starts);
-  // Pairs of like lengths can strand the shortest sequences. If over 1% is empty, pairs that use those get a
-  // try.
-  if (rows * width - std::accumulate(lengths, lengths + count, int64_t{0}) <= rows * width / 100) return;
-  std::vector<int64_t> others(count);
-  if (fill_rows(std::move(groups), order.data(), width, furthest_pair, others.data()) < rows)
-    std::copy(others.begin(), others.end(), starts);
+  const int64_t tokens = std::accumulate(lengths, lengths + count, int64_t{0});
+  int64_t rows = fill_rows(groups, order.data(), width, width / kSlack, starts);
+  // Filling the first rows exactly can use up the short sequences that later rows need. So while over 1% is
+  // empty, it tries being content with less.
+  for (const int64_t part : {16, 8}) {
+    if (rows * width - tokens <= rows * width / 100) break;
+    std::vector<int64_t> others(count);
+    if (const int64_t found = fill_rows(groups, order.data(), width, width / part, others.data());
+        found < rows) {
+      rows = found;
+      std::copy(others.begin(), others.end(), starts);
+    }
+  }
 }
 
 }  // namespace feedline::best_fit

@@ -53,10 +53,26 @@ def check_core(data):
         )
     assert on_both_paths(padded) == expected
     check_places(np.abs(lengths), -offset, entries + 1)
+    check_best_fit(lengths, entries)
+    check_best_fit(slots % (entries + 1) + 1, entries + 1)
 
 
 def check_places(lengths, slot, width):
     for start, length in zip(padding.place(lengths, slot, width).tolist(), lengths.tolist(), strict=True):
         crosses = slot > 0 and slot % width and length > -slot % width
         assert start == (slot + -slot % width if crosses else slot)
+        slot = start + length
+
+
+def check_best_fit(lengths, width):
+    fits = width > 0 and all(0 < length <= width for length in lengths.tolist())
+    try:
+        starts = padding.best_fit(lengths, width)
+    except ValueError:
+        assert not fits
+        return
+    assert fits
+    slot = 0
+    for start, length in sorted(zip(starts.tolist(), lengths.tolist(), strict=True)):
+        assert start in (slot, slot + -slot % width) and start % width + length <= width
         slot = start + length

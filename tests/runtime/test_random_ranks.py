@@ -35,6 +35,7 @@ class Case(NamedTuple):
     """Whether the first rank fails to read some rows."""
     ragged: str | None
     sizes: dict
+    packing: dict
 
 
 class Phase(NamedTuple):
@@ -62,7 +63,9 @@ def draw(seed, talks):
     own_shard = rng.random() < 0.4 or not talks or "part" in repr(before)
     flaky = ending != "pack" and rng.random() < 0.25
     ragged = "v" if seed % 2 and ending not in ("pack", "rows") else None
-    case = Case(before, after, ending, "exact" if rng.random() < 0.25 else "steps", own_shard, flaky, ragged, sizes)
+    packing = {"method": "best_fit", "buffer": [3, 8, None][seed // 4 % 3]} if seed % 4 else {}
+    even = "exact" if rng.random() < 0.25 else "steps"
+    case = Case(before, after, ending, even, own_shard, flaky, ragged, sizes, packing)
     stops = [*(rng.randrange(5) for _ in range(rng.randrange(3))), None]
     workers = 2 if talks and len(stops) == 1 and rng.random() < 0.4 else 0
     return case, [Phase(rng.randint(1, 4), rng.randint(2, 4), stop, workers, rng.random() < 0.5) for stop in stops]
@@ -97,7 +100,7 @@ def pipeline(case, phase, folder, rank, group):
         ds = ds.map(lambda row: row | {"seconds": 1 + row["id"] % 3 / 2})
         return ds.bucket("seconds", max_tokens=phase.size, pad=-1, ragged=case.ragged)
     if case.ending == "pack":
-        ds = ds.map(as_tokens).pack("id", 4, pad=-1)
+        ds = ds.map(as_tokens).pack("id", 4, pad=-1, **case.packing)
     ds = ds if case.ending == "rows" else ds.batch(phase.size, pad=-1, ragged=case.ragged)
     return ds.map(dict) if case.ending == "batch and map" else ds
 

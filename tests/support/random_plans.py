@@ -5,6 +5,7 @@ import itertools
 import json
 import lzma
 import random
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -133,11 +134,19 @@ def random_pipeline(seed):
         ("budget", (rng.choice([3, 9]), [3])),
         ("budget", (12, None)),
     ]
+    eos, cu_seqlens = rng.choice([None, 1000]), rng.random() < 0.5
+    endings += [("pack", (5, rng.random() < 0.5, eos, cu_seqlens))]
+    endings += [("pack", (rng.choice([3, 6, 9]), False, eos, cu_seqlens, rng.choice([1, 4, 9, 100])))] * 2
     name, arguments = rng.choice([*endings, ("buffer", (1, 3)), ("prefetch", ()), ("select", ())])
     plan = Plan(name, (plan,), arguments)
     skipping = Plan("skip_errors", (plan,), ())
     # A pass in which every row fails ends with that error.
     return skipping if failing and rng.random() < 0.5 and run(skipping, 0) and run(skipping, 1) else plan
+
+
+def packed(ds, length, split, eos=None, cu_seqlens=False, buffer=None):
+    method = "best_fit" if buffer else "sequential"
+    return ds.pack("v", length, method=method, split=split, pad=-1, eos=eos, cu_seqlens=cu_seqlens, buffer=buffer)
 
 
 def build(plan, folder, workers):
@@ -173,7 +182,7 @@ def build(plan, folder, workers):
         "batch": lambda size, drop, ragged=None: ds.batch(size, drop_remainder=drop, pad=-1, ragged=ragged),
         "bucket": lambda size, ragged=None: ds.bucket("v", [1, 3], size, pad=-1, ragged=ragged),
         "budget": lambda most, boundaries: ds.bucket("v", boundaries, max_tokens=most, pad=-1, **ALIGNED),
-        "pack": lambda length, split: ds.pack("v", length, split=split, pad=-1),
+        "pack": partial(packed, ds),
     }.get(name, getattr(ds, name, None))(*arguments)
 
 

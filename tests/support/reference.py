@@ -4,6 +4,7 @@ A plan is `(name, inputs, arguments)`. Only the definition of the seeded orders 
 """
 
 import itertools
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -250,20 +251,61 @@ def _flatten(rows, width, run):
             slots[place] = slot[run:] if len(slot) >= run else None
 
 
-def _pack(rows, epoch, length, split):
-    packed = [[]]
-    for row in rows:
-        tokens = row["v"]
-        if not split and packed[-1] and len(packed[-1]) + len(tokens) > length and tokens:
-            packed.append([])
+def _pack(rows, epoch, length, split, eos=None, cu_seqlens=False, buffer=None):
+    """With a `buffer`, by best fit."""
+    sequences = [tokens for row in rows if (tokens := row["v"] + [eos] * (eos is not None))]
+    if buffer:
+        windows = [sequences[start : start + buffer] for start in range(0, len(sequences), buffer)]
+        packed = [segments for window in windows for segments in _best_fit(window, length)]
+    else:
+        packed = _in_order(sequences, length, split)
+    return [_packed_row(segments, length, cu_seqlens) for segments in packed]
+
+
+def _in_order(sequences, length, split):
+    packed, room = [], 0
+    for tokens in sequences:
+        room = room if split or len(tokens) <= room else 0
         while tokens:
-            if len(packed[-1]) == length:
-                packed.append([])
-            segment, room = packed[-1][-1][1] + 1 if packed[-1] else 1, length - len(packed[-1])
-            packed[-1] += [(token, segment, position) for position, token in enumerate(tokens[:room])]
-            tokens = tokens[room:]
-    padded = [slots + [(-1, 0, 0)] * (length - len(slots)) for slots in packed if slots]
-    return [dict(zip(("v", "segment_ids", "positions"), map(list, zip(*slots)))) for slots in padded]
+            if not room:
+                packed, room = [*packed, []], length
+            packed[-1].append(tokens[:room])
+            tokens, room = tokens[room:], room - len(packed[-1][-1])
+    return packed
+
+
+def _best_fit(sequences, length):
+    """For rows of under 512 tokens, in which only an exact pair will do."""
+    pieces = [tokens[start : start + length] for tokens in sequences for start in range(0, len(tokens), length)]
+    packed = _filled(pieces, length, 0)
+    for slack in length // 16, length // 8:
+        if len(packed) * length - sum(map(len, pieces)) > len(packed) * length // 100:
+            packed = min(packed, _filled(pieces, length, slack), key=len)
+    order = random_permutation(len(packed), zlib.crc32(np.array(list(map(len, sequences)), "<i8")))
+    return [packed[number] for number in np.argsort(order)]
+
+
+def _filled(pieces, length, slack):
+    left, packed, room = sorted(pieces, key=len, reverse=True), [], 0
+    while left:
+        sizes = [len(piece) for piece in left if len(piece) <= room]
+        pairs = [pair for pair in itertools.combinations(sizes, 2) if sum(pair) == room]
+        if not sizes:
+            packed, room, chosen = [*packed, []], length, [len(left[0])]
+        else:
+            chosen = min(pairs) if pairs and sizes[0] < room - slack else sizes[:1]
+        for size in chosen:
+            packed[-1].append(left.pop(list(map(len, left)).index(size)))
+            room -= size
+    return packed
+
+
+def _packed_row(segments, length, cu_seqlens):
+    slots = [(token, number, at) for number, tokens in enumerate(segments, 1) for at, token in enumerate(tokens)]
+    slots += [(-1, 0, 0)] * (length - len(slots))
+    row = dict(zip(("v", "segment_ids", "positions"), map(list, zip(*slots))))
+    ends = [0, *itertools.accumulate(map(len, segments))] + [length] * (length - len(segments))
+    return row | {"cu_seqlens": ends} if cu_seqlens else row
 
 
 def _shard(rows, rank, world, even):
