@@ -172,6 +172,12 @@ def test_a_bad_header_never_gives_part_of_a_sample(save, pack, block):
         check_rows(path, [rows[number] for number in kept], on_corrupt="skip")
 
 
+def test_a_download_that_left_its_end_as_zeros_is_an_error(save):
+    check_rows(save(shard(samples(3)).ljust(2 << 20, b"\0"), "padded.tar"), samples(3))
+    path = save(shard(samples(9, 1))[:4096].ljust(5 << 20, b"\0"), "unfinished.tar")
+    assert "unfinished download" in str(until_error(fl.read_webdataset(path))[1])
+
+
 def test_what_follows_the_end_marker_is_not_lost_in_silence(save):
     path = save(shard(samples(3)) + shard(samples(3, 3)), "joined.tar")
     rows, error = until_error(fl.read_webdataset(path))

@@ -745,3 +745,13 @@ def test_a_question_mark_in_the_folder_of_a_partition(files, bucket, tmp_path):
 
 
 isolation.isolate(globals(), timeout=600)
+
+
+def test_loose_files_cost_a_request_each(bucket, proxy):
+    contents = {f"{number:02}.wav": bytes([number]) * number for number in range(40)}
+    for name, content in contents.items():
+        bucket.put(f"clips/{name}", content)
+    proxy.reset()
+    dataset = fl.read_files(f"{bucket.url}/clips/*.wav", relative_to=f"{bucket.url}/clips")
+    assert {row["path"]: row["bytes"] for row in dataset.shuffle(seed=0)} == contents
+    assert len(proxy.requests) <= len(contents) + 10

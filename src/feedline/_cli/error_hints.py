@@ -59,6 +59,7 @@ WORDINGS = {
     "read_parquet": "pass --from parquet",
     "read_raw": "To read the records as bytes, pass --payload raw",
     "read_text": "pass --from text or --from csv",
+    "read_webdataset": "unpack it first, or pass --from webdataset",
     "rename": "Pass --mend-names",
     "rename_one": "give one another name with --rename",
     "repair_first": "first run: feedline repair SRC DST",

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from feedline._columns.column import Ragged
-from feedline._io.files import file_version
+from feedline._io.files import file_versions
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.fingerprint import digest, fingerprints, stage
@@ -79,7 +79,7 @@ def _is_users(value: object) -> bool:
 def _folder_times(source: Source) -> str | None:
     """A folder's fingerprint has only the names and sizes of its files."""
     paths = list(source.folder_files())
-    return digest(file_version(path).mtime_ns for path in paths) if paths else None
+    return digest(version.mtime_ns for version in file_versions(paths)) if paths else None
 
 
 def _leaves(value: object) -> Iterator[object]:

@@ -37,7 +37,7 @@ _FORMATS: dict[bytes, Kind] = {
     rb"PAR1": ("a Parquet file", Hint("use read_parquet", "read_parquet")),
     rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': ("a MindRecord file", _READ_MINDRECORD),
     rb"SQLite format 3\0": ("an SQLite database, such as a MindRecord file's index", ""),
-    rb".{257}ustar": ("a tar archive", "unpack it first"),
+    rb".{257}ustar": ("a tar archive", Hint("unpack it first, or use read_webdataset", "read_webdataset")),
     rb"\xff\xd8\xff": ("a JPEG image", ""),
     rb"\x89PNG": ("a PNG image", ""),
     rb"GIF8[79]a": ("a GIF image", ""),

@@ -32,6 +32,8 @@ _SPARE_BYTES = 4096
 _FIRST_GUESS, _LARGEST_GUESS = 16 << 10, 16 << 20
 # From this size of sample on, a read for each header costs less than reading all that lies between them.
 _WORTH_SEEKING = 128 << 10
+# tar pads to 10 KiB, or for some tapes to 2 MiB. Downloaders make the whole file of zeros before they fill it.
+_MOST_PADDING = 4 << 20
 _MOST_HELD = LARGEST_RECORD + tar.LONGEST_HEADERS + 2 * tar.BLOCK
 
 
@@ -177,6 +179,9 @@ class _Stretch:
             return Damage(self._error(marker, problem, hint, SKIP_SAMPLES), after)
         if buffer.broken:
             raise self._error(buffer.offset, buffer.broken, RESTORE, SKIP_SAMPLES)
+        if (zeros := buffer.offset - marker) > _MOST_PADDING:
+            problem = f"the last {zeros} bytes of the archive are all zeros, as after an unfinished download"
+            raise self._error(marker, problem, RESTORE, SKIP_SAMPLES)
         return None
 
     def _bad_header(self) -> Damage:
