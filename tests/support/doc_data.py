@@ -1,11 +1,14 @@
 """The small files that each page of the manual takes its reader to have."""
 
 import gzip
+import io
+import wave
 
 import numpy as np
 
 import feedline as fl
 from tests.support.image_files import digits, fill, picture, write_mnist
+from tests.support.tar_files import shard
 
 
 def _news(rows=300):
@@ -74,6 +77,19 @@ def _text(folder):
     )
 
 
+def _webdataset(folder):
+    for part in range(2):
+        image = picture("red", (16, 16), "JPEG")
+        rows = [{"__key__": f"{n:04}", "jpg": image, "cls": b"%d" % (n % 2)} for n in range(4 * part, 4 * part + 4)]
+        fill(folder, {f"shards/train-{part:03}.tar": shard(rows)})
+    with wave.open(clip := io.BytesIO(), "wb") as writer:
+        writer.setparams((1, 2, 8000, 0, "NONE", ""))
+        writer.writeframes(bytes(1600))
+    fill(folder / "clips", {f"{word}/{n}.wav": clip.getvalue() for word in ("no", "yes") for n in range(2)})
+    for name, format in ("images/{}.jpg", "JPEG"), ("masks/{}.png", "PNG"):
+        fill(folder / "scenes", {name.format(n): picture("red", (16, 16), format) for n in range(3)})
+
+
 def _program(folder):
     """tests/real_frameworks runs `feedline run` with real programs."""
     (folder / "train.py").write_text("")
@@ -95,4 +111,5 @@ FOR_PAGE = {
     "tables.md": _tables,
     "text.md": _text,
     "tfrecord.md": news_records,
+    "webdataset.md": _webdataset,
 }
