@@ -40,6 +40,7 @@ nav:
           - Image datasets: images.md
           - Image steps: image-steps.md
           - Decoding: image-decoding.md
+          - Masks and boxes: detection.md
       - Training:
           - Frameworks: frameworks.md
           - Scaling out: scaling.md

@@ -186,6 +186,18 @@ def test_orientation_and_reduced_decoding(format, min_side):
             assert abs(inside - 50 * label).max() < 8
 
 
+def test_targets_drawn_on_the_upright_image_follow_a_decode_of_its_own():
+    def on_its_side(row):
+        (exif := Image.Exif())[0x0112] = 6
+        return encoded(np.rot90(row["image"]), exif=exif)
+
+    upright, step = dataset(scenes(6)), RandomResizedCrop(20)
+    decoded = dataset(scenes(6), image=on_its_side).transform("image", Decode(orient=True))
+    moved = decoded.transform("image", CenterCrop(30), RandomFlip(1), **ALL)
+    assert_same(moved, upright.transform("image", CenterCrop(30), RandomFlip(1), **ALL))
+    assert f"{Decode(orient=True)!r} + {step!r}" in decoded.transform("image", step, **ALL).explain()
+
+
 @pytest.mark.parametrize("size", [20, 60])
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "int64", "uint64", "float32"])
 def test_masks_keep_their_type_and_axes(dtype, size):

@@ -78,3 +78,15 @@ def test_a_notebook_shows_nothing_rather_than_do_harm():
     for dataset in once, embeddings, fl.range(3), greys(3).take(0), greys(3).map(lambda row: 1 / 0):
         assert dataset._repr_html_() is None
     assert len(list(once)) == 1
+
+
+def test_a_notebook_draws_the_boxes_of_tfds_and_those_that_a_transform_names():
+    def outline(dataset):
+        (data,) = re.findall(r'base64,([^"]+)"', dataset._repr_html_())
+        drawn = np.argwhere(np.asarray(Image.open(io.BytesIO(base64.b64decode(data)))).any(axis=2))
+        return [*drawn.min(axis=0)[::-1].tolist(), *drawn.max(axis=0)[::-1].tolist()]
+
+    images = {"image": np.zeros((1, 64, 64, 3), np.uint8)}
+    assert outline(fl.from_arrays(images | {"objects/bbox": [[[0.25, 0.125, 0.75, 0.5]]]})) == [16, 32, 64, 96]
+    coco = fl.from_arrays(images | {"b": [[[8, 16, 24, 32]]]})
+    assert outline(coco.transform("image", fl.image.RandomFlip(1), boxes="b", box_format="coco")) == [64, 32, 112, 96]

@@ -112,3 +112,7 @@ class TargetStep(BlockStep):
     @abc.abstractmethod
     def schema(self, schema: Schema) -> Schema | None:
         """The types of the results, if they follow from those of the input."""
+
+    @abc.abstractmethod
+    def before(self, column: str, step: Step) -> TargetStep | None:
+        """One with the same results that runs before this earlier step, which can then be fused with the later ones."""

@@ -88,6 +88,11 @@ def _fuse_steps(node: n.Node) -> n.Node:
     if isinstance(node, n.WithColumns) and isinstance(node.input, n.WithColumns):
         both = node.input.step.fused(node.step)
         return node if both is None else dataclasses.replace(node.input, step=both)
+    if isinstance(node, n.MoveTargets) and isinstance(below := node.input, n.Transform):
+        early = node.step.before(below.column, below.step)
+        return (
+            node if early is None else below.with_children([dataclasses.replace(node, input=below.input, step=early)])
+        )
     if isinstance(node, n.Transform) and isinstance(below := node.input, n.Transform) and below.column == node.column:
         fused = below.step._fuse(node.step)
         if fused is not None and (below.by_content == node.by_content or not (below.random and node.random)):

@@ -14,19 +14,25 @@ from feedline._columns.column import Array
 from feedline._protocols.adapter import CLASS_NAME
 from feedline.errors import FeedlineError, Hint, SchemaError
 from feedline.image import _codec
+from feedline.image._box_formats import LARGEST_FRACTION, OBJECT_DETECTION, OBJECT_DETECTION_COLUMNS, BoxFormat
+from feedline.image._boxes import BoxColumns
 
 # These match names in which `_plain` has made every separator "_", as MindRecord's rules for names do.
 _IMAGE_NAME = r"(.*_)?(image|img|photo|picture|pixel)s?(_(encoded|raw|data|bytes))?"
 _LABEL_NAMES = ("labels?", "image_class_label", "fine_label", "class|category|target|y", r"(?!.*object_).*_label")
 _CLASS_NAMES = (CLASS_NAME, "image_class_text", "label_(name|text)")
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BOX_TEXTS = "image_object_class_text", "image_object_class_label", "image_object_bbox_label", "objects_label"
+_TFDS_BOXES = BoxColumns(("objects/bbox",), BoxFormat.named("tfds"))
+_OBJECT_DETECTION_BOXES = BoxColumns(OBJECT_DETECTION_COLUMNS, BoxFormat.named(OBJECT_DETECTION))
 _CHANNELS, _LEAST_SIDE = (1, 3, 4), 8
 _GIVE_SHAPE = Hint("give their shape", "image_shape")
 
 
 class Box(NamedTuple):
     corners: tuple[float, ...]
-    """Left, top, right and bottom: fractions of the image's sides, or pixels."""
+    """Left, top, right and bottom."""
+    normalized: bool
+    """Whether they are fractions of the image's sides, rather than pixels."""
     text: str
 
 
@@ -39,6 +45,9 @@ class ImageColumns(NamedTuple):
     classes: Sequence[str] = ()
     shape: tuple[int, ...] | None = None
     """That of images which are stored flat. None to work it out."""
+    boxes: BoxColumns | None = None
+    """None to look for them under their usual names."""
+    box_label: str | None = None
 
     def pixels(self, row: Row) -> Array:
         """Height x width x (1, 3 or 4) uint8. A FeedlineError says why there are none."""
@@ -66,22 +75,25 @@ class ImageColumns(NamedTuple):
             name = self.classes[int(label)]
         return " ".join(", ".join(map(_text, _values(part)[:16])) for part in (label, name) if part is not None)
 
+    def boxes_of(self, row: Row) -> list[Box]:
+        for names, format in [self.boxes] if self.boxes else [_OBJECT_DETECTION_BOXES, _TFDS_BOXES]:
+            parts = [np.ravel(row.get(name, _find(row, _plain(name)))) for name in names]
+            if all(map(_is_numbers, parts)) and len(set(map(len, parts))) == 1 and sum(map(len, parts)) % 4 == 0:
+                corners = format.to_corners(np.stack(parts, axis=1).reshape(-1, 4).astype(np.float64))
+                break
+        else:
+            return []
+        finite = np.isfinite(corners).all(axis=1)
+        normalized = format.normalized and not (corners[finite] > LARGEST_FRACTION).any()
+        labels = [row.get(self.box_label)] if self.box_label else [_find(row, name) for name in _BOX_TEXTS]
+        texts = [*map(_text, next(filter(None, map(_values, labels)), [])), *[""] * len(corners)]
+        return [Box(tuple(box), normalized, text) for box, text, ok in zip(corners.tolist(), texts, finite) if ok]
+
 
 def image_column(rows: Sequence[Row]) -> str | None:
     """The column that is most plainly images, by its content and then by its name."""
     scores = {(_likeness(name, row), -number): name for row in rows for number, name in enumerate(row)}
     return scores[best] if scores and (best := max(scores))[0] else None
-
-
-def boxes_of(row: Row) -> list[Box]:
-    """The boxes under the object-detection keys, such as image/object/bbox/xmin."""
-    sides = [np.ravel(_find(row, f"image_object_bbox_{corner}")) for corner in _CORNERS]
-    if not all(map(_is_numbers, sides)):
-        return []
-    found = (_values(_find(row, f"image_object_{key}")) for key in ("class_text", "class_label", "bbox_label"))
-    texts = [*map(_text, next(filter(None, found), [])), *[""] * len(sides[0])]
-    boxes = (Box(tuple(map(float, corners)), text) for corners, text in zip(zip(*sides), texts))
-    return [box for box in boxes if all(map(math.isfinite, box.corners))]
 
 
 def _likeness(name: str, row: Row) -> int:

@@ -21,6 +21,7 @@ from feedline._preview.sheet import Painter, Tile, encoded
 from feedline._runtime.compiler import open_stream
 from feedline._runtime.skipped_rows import SkippedRows, short_run
 from feedline.errors import FeedlineError
+from feedline.image._targets import Targets
 
 _SHOWN, _SIZE = 8, 128
 _MOST_ROWS_SEARCHED, _MOST_BYTES_INDEXED = 256, 64 << 20
@@ -39,10 +40,19 @@ def preview(plan: n.Node, epoch: int, title: str, classes: tuple[str, ...]) -> s
             return None
         rows = _first_rows(plan, epoch)
         if (column := image_column(rows)) is not None:
-            columns, painter = ImageColumns(column, classes=classes), Painter(_SIZE)
+            columns, painter = _with_boxes(ImageColumns(column, classes=classes), plan), Painter(_SIZE)
             figures = "".join(_figure(painter.tile(row, columns)) for row in rows)
             return f'<pre>{html.escape(title)}</pre><div style="display:flex;flex-wrap:wrap">{figures}</div>'
     return None
+
+
+def _with_boxes(columns: ImageColumns, plan: n.Node) -> ImageColumns:
+    """A `transform` may have said where the image's boxes are."""
+    for node in plan.walk():
+        targets = node.step if isinstance(node, n.MoveTargets) else None
+        if isinstance(targets, Targets) and targets.boxes and targets.reads[0] == columns.image:
+            columns = columns._replace(boxes=targets.boxes, box_label=next(iter(targets.box_labels), None))
+    return columns
 
 
 def _may_be_image(field: Field) -> bool:

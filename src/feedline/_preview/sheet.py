@@ -13,7 +13,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont
 
 from feedline._columns.block import Row
-from feedline._preview.image_columns import Box, ImageColumns, boxes_of
+from feedline._preview.image_columns import Box, ImageColumns
 from feedline.errors import FeedlineError, printable
 
 _PAPER, _INK, _BACKDROP, _ALARM = "white", "black", "#e8e8e8", "#c00000"
@@ -48,7 +48,7 @@ class Painter:
             self._draw_error(canvas, error.cause)
         else:
             image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-            self._draw_image(canvas, image, boxes_of(row))
+            self._draw_image(canvas, image, columns.boxes_of(row))
         return Tile(canvas, printable(columns.caption(row)), failure)
 
     def sheet(self, tiles: Sequence[Tile]) -> Image.Image:
@@ -71,9 +71,8 @@ class Painter:
         canvas.paste(shown, corner, shown if shown.mode.endswith("A") else None)
 
         draw = ImageDraw.Draw(canvas)
-        # Fractions often overshoot 1 a little.
-        units = (scale, scale) if any(max(box.corners) > 2 for box in boxes) else size
         for box in boxes:
+            units = size if box.normalized else (scale, scale)
             (left, right), (top, bottom) = (
                 sorted(corner[axis] + min(max(at * units[axis], 0), size[axis] - 1) for at in box.corners[axis::2])
                 for axis in (0, 1)

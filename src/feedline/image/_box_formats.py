@@ -13,6 +13,7 @@ from feedline.errors import SchemaError
 OBJECT_DETECTION = "tf_object_detection"
 OBJECT_DETECTION_PREFIX = "image/object/bbox"
 CORNERS = "xmin", "ymin", "xmax", "ymax"
+OBJECT_DETECTION_COLUMNS = tuple(f"{OBJECT_DETECTION_PREFIX}/{corner}" for corner in CORNERS)
 LARGEST_FRACTION = 2
 """Fractions of an image's side often overshoot 1 a little. Anything larger than this is a number of pixels."""
 

@@ -13,7 +13,13 @@ from feedline._columns.column import ABSENT, Array, Ragged, as_ragged, object_co
 from feedline._columns.schema import column_names, no_such_column
 from feedline._columns.text import Stored, Text, plain
 from feedline.errors import SchemaError
-from feedline.image._box_formats import CORNERS, OBJECT_DETECTION, OBJECT_DETECTION_PREFIX, BoxFormat
+from feedline.image._box_formats import (
+    CORNERS,
+    OBJECT_DETECTION,
+    OBJECT_DETECTION_COLUMNS,
+    OBJECT_DETECTION_PREFIX,
+    BoxFormat,
+)
 from feedline.image._moves import Aligned, Move, Warp
 
 # In pixels. Rounding to float32 can leave this much of a box that only touches the edge.
@@ -73,7 +79,7 @@ class BoxColumns(NamedTuple):
     def _may_be_absent(self, columns: Collection[str]) -> bool:
         """The Object Detection API's records may leave out empty lists. Any other missing name may be a slip."""
         others = (name for name in columns if name not in self.names)
-        standard = self.names == tuple(f"{OBJECT_DETECTION_PREFIX}/{corner}" for corner in CORNERS)
+        standard = self.names == OBJECT_DETECTION_COLUMNS
         return standard and not any(name.endswith((CORNERS[0], "bbox", "boxes")) for name in others)
 
     def _numbers(self, columns: Mapping[str, Stored], name: str, width: int, count: int) -> Ragged:

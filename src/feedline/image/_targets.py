@@ -5,6 +5,7 @@ It runs just before those steps and with their keys, and reads only the image's 
 
 from __future__ import annotations
 
+import copy
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -32,6 +33,9 @@ _PER_BOX_PREFIX = OBJECT_DETECTION_PREFIX.removesuffix("bbox")
 class Targets(TargetStep):
     """Its arguments are those of `Dataset.transform`."""
 
+    _decoded_by: Decode | None = None
+    """A step of an earlier `transform` that has yet to run. The targets belong to its results."""
+
     def __init__(
         self,
         column: str,
@@ -43,16 +47,16 @@ class Targets(TargetStep):
         box_labels: tuple[str, ...],
     ) -> None:
         self._column, self._steps = column, [_checked(step, number) for number, step in enumerate(steps)]
-        self._boxes = BoxColumns.of(boxes, box_format)
+        self.boxes = BoxColumns.of(boxes, box_format)
         self._fills, self._per_box = _fills(masks, mask_fill), box_labels
-        if self._per_box and not self._boxes:
+        if self._per_box and not self.boxes:
             raise ValueError("box_labels are dropped with their boxes, so name those too, as in boxes='boxes'")
-        self._labels = tuple(name for name in self._per_box if name not in self._fills)
+        self.box_labels = tuple(name for name in self._per_box if name not in self._fills)
         self._masks = [
-            MaskColumn(name, fill, bool(self._boxes) and (name in self._per_box or name.startswith(_PER_BOX_PREFIX)))
+            MaskColumn(name, fill, bool(self.boxes) and (name in self._per_box or name.startswith(_PER_BOX_PREFIX)))
             for name, fill in self._fills.items()
         ]
-        self.reads = (column, *self._fills, *(self._boxes.names if self._boxes else ()), *self._labels)
+        self.reads = (column, *self._fills, *(self.boxes.names if self.boxes else ()), *self.box_labels)
         if twice := [name for name in self.reads if self.reads.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is named twice among the image, masks, boxes and box_labels")
         self.random = any(step._random for step in self._steps)
@@ -62,30 +66,40 @@ class Targets(TargetStep):
         if any(isinstance(step, ImageStep) and step._puts_channels_first for step in earlier):
             raise ValueError("masks and boxes go with an image whose channels are last; name them before ChannelsFirst")
 
+    def before(self, column: str, step: Step) -> TargetStep | None:
+        if column != self._column or type(step) is not Decode or isinstance(self._steps[0], Decode) or self._decoded_by:
+            return None
+        early = copy.copy(self)
+        early._decoded_by = step
+        return early
+
     def apply(self, block: Block, keys: Array, out: Mapping[str, Array]) -> Mapping[str, Stored]:
         columns = dict(block.stored)
         require_columns(columns, (self._column,))
         sizes, moves = self._moves(columns[self._column], keys.reshape(len(self._steps), -1))
         kept = None
-        if self._boxes:
-            boxes, kept = move_boxes(self._boxes.read(columns, sizes), moves)
-            changed: dict[str, Stored] = {**self._boxes.written(boxes, moves[-1].sizes if moves else sizes)}
-            for name in self._labels:
+        if self.boxes:
+            boxes, kept = move_boxes(self.boxes.read(columns, sizes), moves)
+            changed: dict[str, Stored] = {**self.boxes.written(boxes, moves[-1].sizes if moves else sizes)}
+            for name in self.box_labels:
                 if name in columns:
                     changed[name] = kept_labels(name, columns[name], kept)
                 else:
                     require_one_each(name, np.zeros(len(block), np.int64), kept.lengths)
             columns |= changed if self._moves_any else {}
         if self._masks:
-            mover, in_lists = MaskMover(sizes, moves, kept), _in_lists(columns[self._column])
+            mover = MaskMover(sizes, moves, kept)
+            in_lists = not self._decoded_by and _in_lists(columns[self._column])
             for mask in self._masks:
                 columns[mask.name] = mover.moved(mask, _masks_in(columns, mask, kept), in_lists)
         return columns
 
     def _moves(self, images: Stored, keys: Array) -> tuple[Array, list[Move]]:
         """The size of each image before the steps, and what they do to it."""
-        first = self._steps[0]
+        first = self._decoded_by or self._steps[0]
         given, moves = first._stored_sizes(images) if isinstance(first, Decode) else (image_sizes(plain(images)), [])
+        if self._decoded_by and moves:
+            given, moves = moves[-1].sizes, []
         for step, own in zip(self._steps, keys):
             if step._moves_pixels and not isinstance(step, Decode):
                 moves += step._moves(moves[-1].sizes if moves else given, np.ascontiguousarray(own))
@@ -93,10 +107,10 @@ class Targets(TargetStep):
 
     def schema(self, schema: Schema) -> Schema | None:
         given, fields = select_fields(schema, self.reads), dict(schema)
-        if self._boxes and self._moves_any:
-            names = self._boxes.names
+        if self.boxes and self._moves_any:
+            names = self.boxes.names
             fields |= dict.fromkeys(names, Field("float32[?,4]" if len(names) == 1 else "float32[?]"))
-            for name in self._labels:
+            for name in self.box_labels:
                 if given[name].shape:
                     fields[name] = Field(type_string(given[name].type, (None, *given[name].shape[1:])))
         for mask in self._masks:
@@ -120,12 +134,12 @@ class Targets(TargetStep):
         for step in self._steps:
             size = step._size_after(size) if isinstance(step, ImageStep) else size
         shape[axis : axis + 2] = size
-        if self._boxes and self._moves_any and len(shape) > 2 and (axis or mask.per_box):
+        if self.boxes and self._moves_any and len(shape) > 2 and (axis or mask.per_box):
             shape[0 if axis else 2] = None
         return Field(type_string(given.type, tuple(shape)))
 
     def __repr__(self) -> str:
-        boxes = self._boxes
+        boxes = self.boxes
         arguments = {
             "masks": list(self._fills),
             "mask_fill": {name: fill for name, fill in self._fills.items() if fill},
