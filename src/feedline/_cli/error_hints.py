@@ -2,6 +2,7 @@
 
 WORDINGS = {
     "all_classes": "list them all in --classes",
+    "as_text": "To read it as text, pass --from text",
     "cannot_hold": "leave it out with --columns, give it another type with --schema",
     "change_type": "change its type in --schema",
     "choose_columns": "choose with --columns",
@@ -54,6 +55,7 @@ WORDINGS = {
     "overwrite": "pass --overwrite to replace it",
     "page_size": "pass --page-size {bytes}",
     "plain_copy": "make a plain copy with: feedline convert SRC DST.tfrecord",
+    "read_files": "to read such files as rows of bytes, pass --from files",
     "read_jsonl": "for JSON Lines, pass --from jsonl",
     "read_mindrecord": "pass --from mindrecord",
     "read_parquet": "pass --from parquet",

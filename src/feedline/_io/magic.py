@@ -31,6 +31,80 @@ WRAPPERS: dict[bytes, Kind] = {
 }
 """Files that hold or point to the data, and that no reader opens. No real text starts like one."""
 
+_EXPORT = "write it as Parquet or JSON Lines"
+_SAVE_AS_TEXT = "save it as CSV or as text"
+_AS_ARRAYS = "and give the arrays to fl.from_arrays"
+_AS_FILES = Hint("to read such files as rows of bytes, use fl.read_files", "read_files")
+_AS_IMAGES = Hint("for a folder of classes use fl.read_image_folder, and otherwise fl.read_files", "read_files")
+
+OTHER_FORMATS: dict[bytes, Kind] = {
+    rb"PK\x03\x04.{26}[^\0]{1,250}?\.npy": (
+        "a NumPy .npz file, which is a zip archive",
+        f"open it with np.load, {_AS_ARRAYS}",
+    ),
+    rb"PK\x03\x04.{26}[^\0]{1,250}?/data\.pkl": (
+        "a PyTorch file",
+        f"open it with torch.load, {_AS_ARRAYS}",
+    ),
+    rb"PK\x03\x04.{26}(\[Content_Types\]\.xml|_rels/|docProps/|xl/)": (
+        "an Excel or Word file",
+        _SAVE_AS_TEXT,
+    ),
+    **WRAPPERS,
+    rb"7z\xbc\xaf\x27\x1c": ("a 7z archive", "unpack it first"),
+    rb"Rar!\x1a\x07": ("a RAR archive", "unpack it first"),
+    rb"SQLite format 3\0": (
+        "an SQLite database, such as a MindRecord file's index",
+        f"name the MindRecord file itself, or query the database and {_EXPORT}",
+    ),
+    rb"\xff\xd8\xff": ("a JPEG image", _AS_IMAGES),
+    rb"\x89PNG": ("a PNG image", _AS_IMAGES),
+    rb"GIF8[79]a": ("a GIF image", _AS_IMAGES),
+    rb"\x93NUMPY": ("a NumPy .npy file", f"open it with np.load, {_AS_ARRAYS}"),
+    rb"\x89HDF|.{512}\x89HDF\r\n": ("an HDF5 file", f"open it with h5py, {_AS_ARRAYS}"),
+    rb"ARROW1\0\0|FEA1\0": (
+        "an Arrow file",
+        "open it with pyarrow.feather, and give the table to fl.from_source",
+    ),
+    rb"Obj\x01": ("an Avro file", f"read it with fastavro or Spark, and {_EXPORT}"),
+    rb"%PDF-": ("a PDF document", "extract its text first"),
+    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": (
+        "an ArrayRecord or Riegeli file",
+        "copy its records to TFRecord; for TensorFlow Datasets, prepare it with file_format='tfrecord'",
+    ),
+    rb"RIFF....WAVE|fLaC[\0\x80]|OggS\0|ID3[\x02-\x04]\0": ("an audio file", _AS_FILES),
+    rb"RIFF....AVI |\0\0\0.ftyp(isom|mp4|M4[AV]|qt)|\x1a\x45\xdf\xa3": ("a video or audio file", _AS_FILES),
+    rb"\xd0\xcf\x11\xe0\xa1\xb1": ("an Excel or Word file of the old kind", _SAVE_AS_TEXT),
+    rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype html|html[\s>])": (
+        "a web page, perhaps from a failed download",
+        "download the data again, and check the address and any login",
+    ),
+    rb"(<\?xml[^>]*>\s*)?<Error><Code>": (
+        "an object store's error message, from a failed download",
+        "download the data again, and check the address and the credentials",
+    ),
+}
+"""What no reader opens, by signatures that damage does not make by chance. The first to match counts."""
+
+LIKELY_FORMATS: dict[bytes, Kind] = {
+    rb'....\0\0\0\0\{\s*"(__metadata__"|[^"]+"\s*:\s*\{\s*"(dtype|shape|data_offsets)")': (
+        "a safetensors file",
+        f"open it with safetensors.numpy.load_file, {_AS_ARRAYS}",
+    ),
+    rb"\xff{4}..\0\0[\x04-\x20]\0\0\0": (
+        "an Arrow stream, as Hugging Face datasets saves",
+        "open it with pyarrow.ipc.open_stream or datasets.load_from_disk, and give the table to fl.from_source",
+    ),
+    rb"ORC.{0,16}[\0-\x08]": ("an ORC file", f"read it with pyarrow.orc, and {_EXPORT}"),
+    rb"\x80([\x04\x05]\x95|[\x02-\x05]([}\]][q\x94(]|\(|c\w+|\x8a\n))|\([dl]p[01]\n": (
+        "a Python pickle",
+        "if you trust it, load it yourself, and give its rows to fl.from_source",
+    ),
+    rb"\xff[\xf2\xf3\xfa\xfb]": ("an MP3 audio file", _AS_FILES),
+    rb"(\xef\xbb\xbf)?\s*<\?xml": ("XML", f"parse it, and {_EXPORT}"),
+}
+"""The same, by signatures so short that they count only for a file in which nothing else is found."""
+
 
 def identify(head: bytes, kinds: Mapping[bytes, Kind]) -> Kind | None:
     found = next((kind for pattern, kind in kinds.items() if re.match(pattern, head, re.DOTALL)), None)

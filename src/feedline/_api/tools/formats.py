@@ -24,6 +24,7 @@ from feedline._formats.webdataset.adapter import WebDatasetAdapter
 from feedline._io.discovery import discover, entries_of, find_loose_files, whole_sets
 from feedline._io.file_names import USUAL_SUFFIXES, may_be_data, suffix_of
 from feedline._io.files import kind_of, names_in
+from feedline._io.magic import LIKELY_FORMATS, OTHER_FORMATS, identify
 from feedline._io.paths import Files, locate, name_of, suffixed
 from feedline._io.shard_sets import Found, refuse
 from feedline._io.text_encoding import check_encoding
@@ -65,6 +66,7 @@ _FALLBACK = TFRecordAdapter
 """For a file that no format claims. It may be damaged at its start, and if not, this reader says what it looks like."""
 _DEFAULTS = [("encoding", "utf-8"), ("decimal", "."), ("skip_rows", 0)]
 _MOST_SAMPLES = 20
+_NAMED_AS_DATA = re.compile(r"\.(tfr|record|txt|csv|tsv|json)", re.IGNORECASE)
 
 
 def by_name(argument: str, name: str, choices: Collection[str]) -> Format:
@@ -104,8 +106,11 @@ def find_damaged(files: Files, name: str | None, options: ReadOptions) -> tuple[
     format, found = _find(files, name, options)
     paths = list(dict.fromkeys(path for each in found for path in each.paths))
     if not format:
-        votes = Counter(map(_intended_format, _first_samples(paths, options)))
+        votes = Counter(map(_intended_format, samples := _first_samples(paths, options)))
         format = max(filter(votes.get, READERS), key=lambda each: (issubclass(each, RecordAdapter), votes[each]))
+        for sample in () if issubclass(format, RecordAdapter) else samples:
+            if claimant := _claimant(sample):  # It would pass for sound text.
+                _refuse_other_kind(sample, claimant)
     return format, format.data_files(paths, options, damaged=True), found
 
 
@@ -138,12 +143,24 @@ def _claimant(sample: Sample) -> Format | None:
     return next((format for format in READERS if format.claims(sample)), None)
 
 
+def _refuse_other_kind(sample: Sample, claimant: Format | None) -> None:
+    """Say what a file is, if that is known and no reader takes it. The formats of text would claim a web page."""
+    if claimant not in (None, CsvAdapter, TextAdapter, JsonlAdapter):
+        return
+    # A guess must not hide a damaged TFRecord file, nor overrule a name.
+    may_guess = not _NAMED_AS_DATA.search(name_of(sample.path))
+    if kind := identify(sample.head, OTHER_FORMATS | LIKELY_FORMATS if may_guess else OTHER_FORMATS):
+        as_text = [Hint('To read it as text, pass format="text"', "as_text")] * (claimant is not None)
+        raise FeedlineError(f"{sample.path}: it looks like {kind[0]}", kind[1], *as_text)
+
+
 def _common_format(paths: Sequence[str], options: ReadOptions) -> Format:
     first_of: dict[Format, str] = {}
     later = (Sample(path, options) for path in paths[_MOST_SAMPLES:])
     for sample in itertools.chain(_first_samples(paths, options), later):
         if sample.head.strip():
-            first_of.setdefault(_claimant(sample) or _FALLBACK, sample.path)
+            _refuse_other_kind(sample, format := _claimant(sample))
+            first_of.setdefault(format or _FALLBACK, sample.path)
     if len(first_of) > 1:
         found = " and ".join(f"{path} looks like {format.title}" for format, path in first_of.items())
         raise FeedlineError(found, "name files of one format", Hint("or pass format=", "name_format"))

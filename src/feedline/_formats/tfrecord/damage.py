@@ -9,7 +9,7 @@ import numpy as np
 from feedline._core import framing
 from feedline._io.decompressors import HEAD_BYTES, detect
 from feedline._io.limits import LARGEST_RECORD, amount
-from feedline._io.magic import WRAPPERS, Kind, identify
+from feedline._io.magic import LIKELY_FORMATS, OTHER_FORMATS, Kind, identify
 from feedline._io.read_buffer import ReadBuffer
 from feedline._protocols.source import RESTORE, SKIP_DAMAGE
 from feedline.errors import CorruptRecordError, Hint
@@ -33,23 +33,13 @@ _SEARCH_BYTES = 1 << 20
 _LONGEST_GUESS = 64 << 20
 _READ_MINDRECORD = Hint("use read_mindrecord", "read_mindrecord")
 _FORMATS: dict[bytes, Kind] = {
-    **WRAPPERS,
+    **OTHER_FORMATS,
     rb"PAR1": ("a Parquet file", Hint("use read_parquet", "read_parquet")),
     rb'.{8}\{"(blob_fields|compression_size|header_size|index_fields)"': ("a MindRecord file", _READ_MINDRECORD),
-    rb"SQLite format 3\0": ("an SQLite database, such as a MindRecord file's index", ""),
     rb".{257}ustar": ("a tar archive", Hint("unpack it first, or use read_webdataset", "read_webdataset")),
-    rb"\xff\xd8\xff": ("a JPEG image", ""),
-    rb"\x89PNG": ("a PNG image", ""),
-    rb"GIF8[79]a": ("a GIF image", ""),
-    rb"\x93NUMPY": ("a NumPy .npy file", ""),
-    rb"\x89HDF": ("an HDF5 file", ""),
-    rb"ARROW1": ("an Arrow file", ""),
-    rb"Obj\x01": ("an Avro file", ""),
-    rb"%PDF-": ("a PDF document", ""),
-    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": ("an ArrayRecord or Riegeli file", ""),
-    rb"(?i)\s*<(!doctype html|html|\?xml)": ("a web page or XML, perhaps from a failed download", ""),
 }
-_TEXTS: dict[bytes, Kind] = {
+_GUESSES: dict[bytes, Kind] = {
+    **LIKELY_FORMATS,
     rb"(\xef\xbb\xbf)?\s*[\[{][^\0-\x08]*\Z": ("JSON", Hint("for JSON Lines, use read_jsonl", "read_jsonl")),
     rb"[^\0-\x08\x0e-\x1a]+\Z|\xff\xfe.\0.\0": ("text", Hint("use read_text or read_csv", "read_text")),
 }
@@ -78,7 +68,7 @@ def pass_damage(buffer: ReadBuffer) -> Problem:
         return _foreign(buffer, *kind)
     if _search(buffer, start + 1, 0):
         return Problem(f"the record's header is damaged, and the next is {buffer.offset - start} bytes on")
-    if start == 0 and (kind := identify(head, _TEXTS)) and len(head) > 1:
+    if start == 0 and (kind := identify(head, _GUESSES)) and len(head) > 1:
         return _foreign(buffer, *kind)
     if buffer.data:
         return Problem(f"the record's header is damaged, and no record is in the next {amount(LARGEST_RECORD)}")
