@@ -24,6 +24,7 @@ nav:
           - Order and resuming: order.md
       - Reading and writing:
           - TFRecord: tfrecord.md
+          - TensorFlow Datasets: tfds.md
           - MindRecord: mindrecord.md
           - Writing MindRecord: mindrecord-writing.md
           - Parquet: parquet.md

@@ -9,6 +9,7 @@ import numpy as np
 import feedline as fl
 from tests.support.image_files import digits, fill, picture, write_mnist
 from tests.support.tar_files import shard
+from tests.support.tfds_folders import write_pets
 
 
 def _news(rows=300):
@@ -42,7 +43,12 @@ def _command(folder):
     damaged = bytearray((folder / "train.tfrecord").read_bytes())
     damaged[1000] ^= 1
     fill(folder, {"damaged.tfrecord": damaged, "table.csv": b"id,price\n1,2.5\n2,\n"})
+    np.save(folder / "embeddings.npy", np.zeros(3))
     photos(folder)
+
+
+def _tfds(folder):
+    write_pets(folder / "tensorflow_datasets/pets/1.0.0")
 
 
 def _images(folder):
@@ -110,6 +116,7 @@ FOR_PAGE = {
     "schemas.md": _schemas,
     "tables.md": _tables,
     "text.md": _text,
+    "tfds.md": _tfds,
     "tfrecord.md": news_records,
     "webdataset.md": _webdataset,
 }

@@ -7,11 +7,13 @@ import zlib
 import fsspec
 import numpy as np
 import pytest
+from PIL import Image
 
 import feedline as fl
 from feedline import ext
 from tests.support import tfds_folders as make
 from tests.support.command import outcome, output, refusal, report
+from tests.support.image_files import picture
 from tests.support.tfrecord_frames import flipped
 
 
@@ -246,3 +248,13 @@ def test_the_commands(pets, tmp_path):
     assert "does not exist" in refusal("head", pets, "--split", "train")
     checked = report("verify", pets, status=1)
     assert (checked["rows"], [fault["path"] for fault in checked["faults"]]) == (37, [str(shard(pets, 1))])
+
+
+def test_show_draws_boxes_that_start_with_y(tmp_path):
+    objects = make.sequence(make.features_dict({"bbox": make.tensor("float32", (4,))}))
+    row = {"image": picture("black", (100, 100)), "objects/bbox": [0.1, 0.2, 0.3, 0.9]}
+    folder = make.write_folder(tmp_path / "a", {"image": make.image(), "objects": objects}, {"train": [[row]]})
+    output("show", folder, "--size", 100, "-o", tmp_path / "a.png")
+    pixels = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
+    ys, xs = np.nonzero(np.ptp(pixels, axis=2) > 60)
+    assert (np.ptp(xs), np.ptp(ys)) == (pytest.approx(70, abs=3), pytest.approx(20, abs=3))

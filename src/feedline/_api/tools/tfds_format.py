@@ -39,14 +39,11 @@ class TfdsAdapter(FormatAdapter):
 
     @classmethod
     def claims_folder(cls, path: str) -> bool:
-        if not is_url(path):
-            return os.path.isdir(path) and holds_dataset(path)
-        # Asking costs requests, which a pattern or a data file's name can spare.
+        # Asking a store costs requests, which a pattern or a data file's name can spare.
         bare, suffix = split_query(path)[0], suffix_of(path)
-        if glob.escape(bare) != bare or (suffix and not suffix[1:].isdigit()):
-            return False
+        may_be_folder = glob.escape(bare) == bare and (not suffix or suffix[1:].isdigit())
         try:
-            return holds_dataset(path)
+            return (may_be_folder if is_url(path) else os.path.isdir(path)) and holds_dataset(path)
         except (OSError, FeedlineError):
             return False  # The search for its files meets the same error, and reports it.
 
