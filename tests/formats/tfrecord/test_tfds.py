@@ -225,7 +225,7 @@ def test_a_template_for_the_names_of_files(pets):
     edit(pets / "dataset_info.json", lambda info: info["splits"][1].update(filepathTemplate=template))
     assert (ids(fl.read_tfds(pets, "test")), fl.verify(pets).rows) == (list(range(40, 50)), 50)
     edit(pets / "dataset_info.json", lambda info: info["splits"][1].update(filepathTemplate="../x"))
-    with pytest.raises(fl.FeedlineError, match="outside the folder"):
+    with pytest.raises(fl.FeedlineError, match="does not name a file in the folder"):
         fl.read_tfds(pets)
 
 

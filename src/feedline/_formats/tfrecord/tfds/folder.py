@@ -70,8 +70,8 @@ class TfdsFolder:
             values |= {"SHARD_INDEX": index, "NUM_SHARDS": count, "SHARD_X_OF_Y": f"{index}-of-{count}"}
             pieces = re.split(r"\{(\w+)\}", split.get("filepath_template") or _TEMPLATE)
             pieces[1::2] = map(values.__getitem__, pieces[1::2])
-            if (name := "".join(pieces)).startswith("/") or ".." in name.split("/"):
-                raise ValueError(f"the file {name!r} is outside the folder")
+            if (name := "".join(pieces)).startswith("/") or ".." in name.split("/") or "\0" in name:
+                raise ValueError(f"{name!r} does not name a file in the folder")
             shards.append(Shard(child(self.path, name), length, 0, length))
         return shards
 
