@@ -407,6 +407,12 @@ def test_schema_explain_and_select(tmp_path):
         list(ds.transform("mask", RandomFlip(), boxes="bbox"))
 
 
+def test_the_number_of_boxes_is_open_even_if_the_first_rows_agree():
+    ds = dataset(scenes(7)[1::5], mask=lambda row: encoded(row["mask"])).transform("image", Resize((8, 9)), **ALL)
+    types = {"mask": "uint8[8,9]", "b": "float32[?,4]", "label": "int64[?]"}
+    assert ds.rename(boxes="b").select(types).schema == types
+
+
 def test_rows_are_the_same_however_they_are_reached(tmp_path, tune):
     source = dataset(scenes(18))
 
@@ -496,6 +502,12 @@ def test_boxes_beyond_the_image_are_clipped_or_dropped():
     ds = fl.from_source([{"image": np.zeros((20, 10), np.uint8), "boxes": boxes, "label": list("abcd")}])
     (row,) = ds.transform("image", RandomFlip(1), boxes="boxes", box_labels="label")
     assert row["boxes"].tolist() == [[6, 2, 10, 20], [9, 0, 10, 1]] and list(row["label"]) == ["a", "b"]
+
+
+def test_the_scrap_that_a_crop_leaves_is_not_taken_for_a_normalized_box():
+    ds = fl.from_source([{"image": np.zeros((20, 20), np.uint8), "boxes": [[1, 1, 5.5, 5.25]]}])
+    (row,) = ds.transform("image", CenterCrop(10), boxes="boxes").transform("image", Resize(20), boxes="boxes")
+    assert row["boxes"].tolist() == [[0, 0, 1, 0.5]]
 
 
 class Noise(ext.RandomStep):

@@ -108,6 +108,9 @@ class TargetStep(BlockStep):
     """Moves the columns that belong to an image. Its keys have a line for each of the image's steps."""
 
     reads: tuple[str, ...]
+    """The image's column, and then those of its targets."""
+    shortens: tuple[str, ...]
+    """The columns from which it may drop entries along the first axis."""
 
     @abc.abstractmethod
     def schema(self, schema: Schema) -> Schema | None:

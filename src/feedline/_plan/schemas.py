@@ -68,6 +68,15 @@ def steps_on(node: n.Node, column: str) -> Iterator[Step]:
         yield from steps_on(child, node.input_column(column))
 
 
+def is_shortened(node: n.Node, column: str) -> bool:
+    """Whether the column has an entry for each box that stays in the picture, so that any row may have fewer."""
+    if isinstance(node, n.MoveTargets) and column in node.step.shortens:
+        return True
+    if node.batches or not node.known_columns or (isinstance(node, n.WithColumns) and column in node.step.exprs):
+        return False
+    return any(is_shortened(child, node.input_column(column)) for child in node.children)
+
+
 def classes_of(node: n.Node) -> n.Classes:
     """For each column that holds a source's labels, their names. Raises if a join gives a label two meanings."""
     found: n.Classes = {}

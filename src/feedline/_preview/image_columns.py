@@ -83,7 +83,7 @@ class ImageColumns(NamedTuple):
                 break
         else:
             return []
-        finite = np.isfinite(corners).all(axis=1)
+        finite: Any = np.isfinite(corners).all(axis=1)
         normalized = format.normalized and not (corners[finite] > LARGEST_FRACTION).any()
         labels = [row.get(self.box_label)] if self.box_label else [_find(row, name) for name in _BOX_TEXTS]
         texts = [*map(_text, next(filter(None, map(_values, labels)), [])), *[""] * len(corners)]

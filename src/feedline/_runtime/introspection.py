@@ -10,13 +10,13 @@ import numpy as np
 
 from feedline._columns.block import Row
 from feedline._columns.ragged import Ragged
-from feedline._columns.schema import Schema, field_of
+from feedline._columns.schema import Field, Schema, field_of, type_string
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._plan.distribution import Worker, for_worker
 from feedline._plan.explain import call_text
 from feedline._plan.passes import lowered, optimized, prepare
-from feedline._plan.schemas import static_schema
+from feedline._plan.schemas import is_shortened, static_schema
 from feedline._runtime.compiler import open_stream, open_table
 from feedline._runtime.counting import Unknown, count_rows
 from feedline._runtime.skipped_rows import SkippedRows, short_run
@@ -88,7 +88,7 @@ def _has_table(plan: n.Node, index: int) -> bool:
 
 def schema(plan: n.Node) -> Schema:
     known = static_schema(plan)
-    return _schema_of(_first_rows(plan)) if known is None else known
+    return _schema_of(plan, _first_rows(plan)) if known is None else known
 
 
 def schema_and_ragged(plan: n.Node) -> tuple[Schema, set[str]]:
@@ -97,7 +97,7 @@ def schema_and_ragged(plan: n.Node) -> tuple[Schema, set[str]]:
     named = {name for node in plan.walk() if isinstance(node, n.Batch | n.Bucket) for name in node.pad.ragged}
     rows = _first_rows(plan) if known is None or named else []
     found = {name for row in rows for name, value in row.items() if isinstance(value, Ragged)}
-    return _schema_of(rows) if known is None else known, found if rows else named
+    return _schema_of(plan, rows) if known is None else known, found if rows else named
 
 
 def _first_rows(plan: n.Node) -> list[Row]:
@@ -111,6 +111,10 @@ def _first_rows(plan: n.Node) -> list[Row]:
         return [row for block in blocks for row in block.rows()]
 
 
-def _schema_of(rows: list[Row]) -> Schema:
+def _schema_of(plan: n.Node, rows: list[Row]) -> Schema:
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
-    return {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}
+    fields = {name: field_of(name, [row[name] for row in rows if name in row]) for name in names}
+    for name, field in fields.items():
+        if field.shape and is_shortened(plan, name):
+            fields[name] = Field(type_string(field.type, (None, *field.shape[1:])))
+    return fields

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,30 +65,32 @@ class BoxFormat(NamedTuple):
         """Raise if a row's boxes cannot be in this format. `sides` has the width and height of each box's image."""
         values, rows = boxes.flat, np.repeat(np.arange(len(boxes)), boxes.lengths)
 
-        def refuse(wrong: Array, problem: str, *hints: str) -> None:
+        def refuse(wrong: Any, problem: str, *hints: str) -> None:
             if wrong.any():
                 box = ", ".join(f"{number:g}" for number in values[wrong.argmax()])
                 raise SchemaError(f"the box [{box}] in {column} {problem}", *hints)
 
-        def in_row(chosen: Array) -> Array:
+        def in_row(chosen: Any) -> Array:
             """For each box, how many of the chosen ones its row has."""
             return np.bincount(rows[chosen], minlength=len(boxes))[rows]
 
         refuse(~np.isfinite(values).all(axis=1), "is not four finite numbers", "Remove it, or mend it, in a map")
         units = "fractions of the image's sides" if self.normalized else "pixels"
         misfit = f"does not fit box_format={self.name!r}, which is {', '.join(self.parts)} in {units}"
-        largest = values.max(axis=1)
+        largest, corners = values.max(axis=1), self.to_corners(values)
         if self.normalized:
             hint = 'For pixels, pass box_format="xyxy", or "coco" for x, y, width, height'
             refuse(largest > LARGEST_FRACTION, f"{misfit}: its numbers are far above 1", hint)
         else:
             fractional = (values != np.rint(values)).any(axis=1) & (sides.min(axis=1) > LARGEST_FRACTION)
+            # An earlier crop may have left just such a scrap of a box, in the corner.
+            in_corner = (corners[:, :2] < 1e-3).all(axis=1)
             refuse(
-                fractional & (in_row(largest > 1.1) == 0),
+                fractional & ~in_corner & (in_row(largest > 1.1) == 0),
                 f"{misfit}: all the boxes of this row lie within about one pixel, so they look normalized",
                 f'Pass box_format="tfds" for ymin, xmin, ymax, xmax, or "{_NORMALIZED}xyxy", or "yolo"',
             )
-        corners, has_sides = self.to_corners(values), self.order.endswith("wh")
+        has_sides = self.order.endswith("wh")
         sized = f"{_NORMALIZED}xywh" if self.normalized else "xywh"
         refuse(
             (corners[:, 2:] < corners[:, :2]).any(axis=1),

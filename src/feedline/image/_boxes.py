@@ -62,7 +62,7 @@ class BoxColumns(NamedTuple):
         width = 4 // len(self.names)
         parts = [self._numbers(columns, name, width, len(sizes)) for name in self.names]
         for name, part in zip(self.names[1:], parts[1:]):
-            require_one_each(name, part.lengths, parts[0].lengths)
+            _require_one_each(name, part.lengths, parts[0].lengths)
         given = Ragged.from_lengths(np.hstack([part.flat for part in parts], dtype=np.float64), parts[0].lengths)
         sides = _sides(sizes, given.lengths)
         self.format.check(self.title, given, sides)
@@ -153,7 +153,7 @@ def _kept(rows: Ragged, kept: Ragged) -> Ragged:
     return Ragged(rows.flat[kept.values], offsets_of(kept.values)[kept.offsets])
 
 
-def require_one_each(name: str, lengths: Array, counts: Array) -> None:
+def _require_one_each(name: str, lengths: Array, counts: Array) -> None:
     if (wrong := lengths != counts).any():
         row = wrong.argmax()
         raise SchemaError(
@@ -168,9 +168,9 @@ def kept_labels(name: str, column: Stored, kept: Ragged) -> Stored:
         spans = kept_labels(name, column.spans, kept)
         return column.with_spans(plain(spans))
     if (rows := as_ragged(column := plain(column))) is not None:
-        require_one_each(name, rows.lengths, kept.lengths)
+        _require_one_each(name, rows.lengths, kept.lengths)
         return _kept(rows, kept)
-    require_one_each(name, np.array([_entries(name, value) for value in column]), kept.lengths)
+    _require_one_each(name, np.array([_entries(name, value) for value in column]), kept.lengths)
     return object_column(map(_kept_entries, column, kept))
 
 

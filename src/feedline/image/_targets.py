@@ -19,7 +19,7 @@ from feedline._columns.step import BatchStep, Step, TargetStep
 from feedline._columns.text import Stored, Text, plain
 from feedline.errors import PlanError
 from feedline.image._box_formats import OBJECT_DETECTION_PREFIX
-from feedline.image._boxes import BoxColumns, kept_labels, move_boxes, require_one_each
+from feedline.image._boxes import BoxColumns, kept_labels, move_boxes
 from feedline.image._decode import Decode
 from feedline.image._fusion import ImageStep, PerImage, Size
 from feedline.image._lazy_images import image_sizes
@@ -61,6 +61,7 @@ class Targets(TargetStep):
             raise ValueError(f"{twice[0]!r} is named twice among the image, masks, boxes and box_labels")
         self.random = any(step._random for step in self._steps)
         self._moves_any = any(step._moves_pixels for step in self._steps)
+        self.shortens = (*self.boxes.names, *self.box_labels) if self.boxes and self._moves_any else ()
 
     def check_after(self, earlier: Iterable[Step]) -> None:
         if any(isinstance(step, ImageStep) and step._puts_channels_first for step in earlier):
@@ -84,8 +85,8 @@ class Targets(TargetStep):
             for name in self.box_labels:
                 if name in columns:
                     changed[name] = kept_labels(name, columns[name], kept)
-                else:
-                    require_one_each(name, np.zeros(len(block), np.int64), kept.lengths)
+                elif len(kept.values):
+                    require_columns(columns, (name,))
             columns |= changed if self._moves_any else {}
         if self._masks:
             mover = MaskMover(sizes, moves, kept)
