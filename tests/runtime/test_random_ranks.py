@@ -97,8 +97,8 @@ def pipeline(case, phase, folder, rank, group):
     if case.ending == "bucket":
         return ds.bucket("v", [1, 3], phase.size, pad=-1, ragged=case.ragged)
     if case.ending == "budget":
-        ds = ds.map(lambda row: row | {"seconds": 1 + row["id"] % 3 / 2})
-        return ds.bucket("seconds", max_tokens=phase.size, pad=-1, ragged=case.ragged)
+        ds = ds.map(lambda row: row | {"seconds": 1 + row["id"] % 3 / 8})
+        return ds.bucket("seconds", max_tokens=phase.size + 0.9, pad=-1, ragged=case.ragged)
     if case.ending == "pack":
         ds = ds.map(as_tokens).pack("id", 4, pad=-1, **case.packing)
     ds = ds if case.ending == "rows" else ds.batch(phase.size, pad=-1, ragged=case.ragged)

@@ -73,7 +73,7 @@ def test_durations_are_not_rounded():
 
 def test_what_is_left_in_default_buckets_is_joined_or_dropped():
     ds = documents([1, 9, 3, 40, 5, 2])
-    assert numbers(ds.bucket("ids", max_tokens=50)) == [[3], [0, 5, 2, 4, 1]]
+    assert numbers(ds.bucket("ids", max_tokens=50)) == [[3], [1, 4, 2, 5, 0]]
     assert numbers(ds.bucket("ids", max_tokens=50, drop_remainder=True)) == [[3]]
 
 
@@ -197,6 +197,15 @@ def test_new_weights_hold_from_the_resumed_row(holds_rows):
     after = list(later)
     assert long_share(after[200:1200]) == pytest.approx(0.9, abs=0.01)
     assert sorted(numbers(before + after)) == sorted(numbers(fl.concat(long_and_short(9000))))
+
+
+def test_each_rank_runs_steps_on_its_own_rows_only():
+    inputs = [each.with_columns(length=fl.col("ids").length()).repeat() for each in long_and_short()]
+    for rank in range(2):
+        ds = fl.mix(inputs, seed=0, by="length").shard(rank, 2, even="exact")
+        stages = [line.split("(")[0].strip() for line in ds.explain().splitlines()]
+        assert "shard" in stages and "shard" not in stages[stages.index("mix") :]
+        assert long_share(itertools.islice(ds, 2000)) == pytest.approx(0.5, abs=0.01)
 
 
 def test_a_mix_by_tokens_names_what_is_wrong():

@@ -199,7 +199,7 @@ def _budget(rows, epoch, most, boundaries):
         buckets.setdefault(key, []).append(row)
         if tokens(buckets[key], 1) > most:
             result.append(buckets.pop(key))
-    for _, group in sorted(buckets.items()):
+    for _, group in sorted(buckets.items(), reverse=True):
         if boundaries is None and left and tokens(left[-1] + group) <= most:
             left[-1] += group
         else:

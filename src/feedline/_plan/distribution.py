@@ -180,7 +180,9 @@ class _Dealer:
         if properties.seekable(node):
             return False
         # Where the ranks can talk, it is worth their doing so to spare them all the built-in steps of the others.
-        wanted = _runs_user_code(node, or_steps=self._request.implicit)
+        # A mix by tokens needs every row's length, so dealing after it would have each rank tokenize all the rows.
+        by_tokens = isinstance(node, n.Mix) and node.by is not None
+        wanted = _runs_user_code(node, or_steps=self._request.implicit or by_tokens)
         if isinstance(node, n.Take):
             return wanted and properties.endless(node.input)
         if isinstance(node, n.Zip):

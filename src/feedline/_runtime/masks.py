@@ -34,22 +34,21 @@ def masks(
                 f"the mask would replace the column {name!r}, from {block.where(0)} on",
                 "Give mask= another name, or leave that column out",
             )
-        if (
-            source in block.stored
-            and source not in lengths
-            and any(row is not ABSENT for row in plain(block.stored[source]))
-        ):
-            raise SchemaError(
-                f"mask needs a padded column of arrays, but {source!r} has none, from {block.where(0)} on"
-            )
-        column = source or padding.bucket_column
-        if column in lengths:
-            own = lengths[column]
-        else:
-            # Rows that all lack the column are all empty.
-            own = _common(block, lengths) if lengths and source is None else np.zeros(sum(sizes), np.int64)
+        own = _lengths_for(source, block, padding, lengths)
+        own = np.zeros(sum(sizes), np.int64) if own is None else own
         ones = np.ones(own.max(), bool)
         yield name, padded_batches(ones, np.zeros_like(own), own, sizes, _FALSE, padding.multiple, padding.left)
+
+
+def _lengths_for(source: str | None, block: Block, padding: Padding, lengths: Mapping[str, Array]) -> Array | None:
+    """None if all the rows lack the column, and so are empty."""
+    if (column := source or padding.bucket_column) is not None and column in lengths:
+        return lengths[column]
+    if source is None:
+        return _common(block, lengths) if lengths else None
+    if source in block.stored and any(row is not ABSENT for row in plain(block.stored[source])):
+        raise SchemaError(f"mask needs a padded column of arrays, but {source!r} has none, from {block.where(0)} on")
+    return None
 
 
 def _common(block: Block, lengths: Mapping[str, Array]) -> Array:

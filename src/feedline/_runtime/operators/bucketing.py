@@ -48,6 +48,9 @@ def _bucket_numbers(node: n.Bucket | n.Undelivered, block: Block) -> Array:
 class _Budget(Grouping):
     """A batch takes its bucket's rows in turn, as long as their number times the longest is within the budget."""
 
+    # Ranks even out their steps by cutting up the last batches, so those should have many rows.
+    highest_first = True
+
     def __init__(self, node: n.Bucket, budget: float) -> None:
         super().__init__(partial(_bucket_numbers, node), node.sizes.__getitem__, node.drop_remainder)
         self._node, self._budget, self._lengths = node, budget, np.empty(0)

@@ -49,6 +49,8 @@ class Grouping:
 
     patience: int | None = None
     """How many rows may go by, from a group's first, before it is closed as it is."""
+    highest_first = False
+    """Whether the groups that are left over at the end come by falling key."""
 
     def __init__(self, keys_of: Callable[[Block], Array], size_of: Callable[[int], int], drop_remainder: bool) -> None:
         self._keys_of, self._size_of, self.drop_remainder = keys_of, size_of, drop_remainder
@@ -67,7 +69,7 @@ class Grouping:
 
 
 def by_key(grouping: Grouping, stream: Stream, state: State) -> Iterator[tuple[Block, list[Group]]]:
-    """Each block with the groups that it fills, in that order, and then the other groups by rising key.
+    """Each block with the groups that it fills, in that order, and then the other groups by key.
 
     A state goes back to the oldest row held, and says for each key how far its rows have been delivered.
     """
@@ -110,7 +112,7 @@ def by_key(grouping: Grouping, stream: Stream, state: State) -> Iterator[tuple[B
             yield block, filled
         position += len(block)
         start = position, state_after(block)
-    left = [] if grouping.drop_remainder else [held[key] for key in sorted(held, reverse=True)]
+    left = [] if grouping.drop_remainder else [held[key] for key in sorted(held, reverse=not grouping.highest_first)]
     while left:
         group = delivering(left.pop().key, start)
         while left and grouping.can_join(group, left[-1]):
