@@ -71,6 +71,19 @@ def test_the_default_windows_do_not_depend_on_the_blocks_and_resume(tune):
     assert len(states) > 4 and max(map(len, states)) < 1500
 
 
+def test_large_blocks_pack_as_small_ones_do(tune):
+    lengths = np.random.default_rng(2).integers(0, 3000, 1500)
+    tokens = np.split(np.arange(lengths.sum()), lengths.cumsum()[:-1])
+    ds = fl.from_arrays({"ids": tokens}).pack("ids", 1000, method="best_fit", eos=-2, pad=-1, cu_seqlens=True)
+    tune(block_rows=300)
+    (large,) = ds.batch(10**5)
+    tune(block_rows=20)
+    (small,) = ds.batch(10**5)
+    assert all(np.array_equal(large[name], small[name]) for name in small)
+    assert np.array_equal(np.sort(large["ids"][large["ids"] >= 0]), np.arange(lengths.sum()))
+    assert np.array_equal(large["ids"] == -1, large["segment_ids"] == 0) and (large["ids"] == -2).sum() == 1500
+
+
 def test_best_fit_holds_two_windows_at_most():
     made = []
     ds = fl.from_source(lambda: ({"ids": made.append(0) or np.ones(5, int)} for _ in itertools.count()))

@@ -6,13 +6,14 @@ the start of a window and a number of rows, and it still holds when a change of 
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from functools import partial
 
 import numpy as np
 
 from feedline._columns.block import Block, State, shifted
-from feedline._columns.column import Array, concat_columns, spans
+from feedline._columns.column import Array, concat_columns, offsets_of, spans
 from feedline._columns.counter_rng import random_permutation
 from feedline._core import padding
 from feedline._plan import nodes as n
@@ -26,20 +27,20 @@ _SEQUENCES = 4096
 # A window's last row is half empty on average.
 _FEWEST_ROWS = 256
 _MOST_TOKENS, _FEWEST_LONG_ROWS = 1 << 25, 64
-_TASK_TOKENS = 1 << 19
+_TASK_TOKENS, _SMALL_TOKENS = 1 << 19, 1 << 16
 
 
 def best_fit(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
     reader = _WindowReader(node, stream, state.get("sequences"))
     before, done, saved = fixed(state["input"]), state.get("rows", 0), state.get("checksum")
     while pieces := reader.take():
-        after, window = state_after(pieces[-1]), _joined(node, pieces)
-        lengths = packed_lengths(node, window)
+        after, lengths = state_after(pieces[-1]), np.concatenate([packed_lengths(node, piece) for piece in pieces])
         checksum = zlib.crc32(lengths.astype("<i8").tobytes())
         if saved not in (None, checksum):
             break
-        placed, count = _placed(window, lengths, node.width, checksum)
-        checkpoint = partial(_state, before, after, {"sequences": len(window), "checksum": checksum}, count)
+        pieces = _with_few_pieces(node, pieces, int(lengths.sum()))
+        placed, count = _placed(pieces, lengths, node.width, checksum)
+        checkpoint = partial(_state, before, after, {"sequences": len(lengths), "checksum": checksum}, count)
         step = _task_rows(node.width)
         for first in range(done, count, step):
             rows = min(step, count - first)
@@ -48,7 +49,7 @@ def best_fit(node: n.Pack, stream: Stream, state: dict[str, State]) -> Stream:
             # The next window fills as this one empties, or the consumer would wait for all of it at once.
             reader.read((first + rows - done) * node.width)
         before, done, saved = after, 0, None
-        del window, placed
+        del pieces, placed
     if saved is not None:
         raise PlanError(
             'resuming reads again the sequences that pack(method="best_fit") held, but their lengths are now others, '
@@ -100,20 +101,23 @@ class _WindowReader:
             least, most = totals.searchsorted([_FEWEST_ROWS * width, max(_MOST_TOKENS, _FEWEST_LONG_ROWS * width)])
             last = min(max(last, int(least)), int(most))
         self._full, count = last < len(block), min(last + 1, len(block))
-        self._pieces.append(block.slice(0, count))
+        # A few rows, as a filter leaves, must not keep the whole of the block that was read alive.
+        piece, small = block.slice(0, count), totals[count - 1] - self._tokens < _SMALL_TOKENS
+        self._pieces.append(piece.copy() if small else piece)
         self._sequences, self._tokens = self._sequences + count, int(totals[count - 1])
         self._rest = block.slice(count, len(block)) if count < len(block) else None
 
 
-def _joined(node: n.Pack, pieces: list[Block]) -> Block:
-    """One block. The list is emptied, so that the tokens are not held twice."""
-    columns = {name: concat_columns(alike_sequences(pieces, name)[0]) for name in node.columns}
-    row_ids = np.concatenate([piece.row_ids for piece in pieces])
-    pieces.clear()
-    return Block(columns, row_ids)
+def _with_few_pieces(node: n.Pack, pieces: list[Block], tokens: int) -> list[Block]:
+    """Each task copies from every piece, so many small ones are better joined first."""
+    columns = {name: alike_sequences(pieces, name)[0] for name in node.columns}
+    if tokens >= len(pieces) * _SMALL_TOKENS:
+        return [piece.with_columns({name: columns[name][at] for name in columns}) for at, piece in enumerate(pieces)]
+    joined = {name: concat_columns(parts) for name, parts in columns.items()}
+    return [Block(joined, np.concatenate([piece.row_ids for piece in pieces]))]
 
 
-def _placed(window: Block, lengths: Array, width: int, seed: int) -> tuple[Placed, int]:
+def _placed(pieces: list[Block], lengths: Array, width: int, seed: int) -> tuple[list[Placed], int]:
     """The window on a line of slots, and its number of rows. A long sequence is cut into full rows and a rest."""
     rows, skipped = np.arange(len(lengths)), np.zeros_like(lengths)
     if lengths.max() > width:
@@ -124,13 +128,17 @@ def _placed(window: Block, lengths: Array, width: int, seed: int) -> tuple[Place
     count = int(numbers.max()) + 1
     # The rows are made from the longest sequences down, and a model must not meet them in that order.
     starts = random_permutation(count, seed)[numbers] * width + offsets
-    order = starts.argsort()
-    return Placed(window, starts[order], (starts + lengths)[order], rows[order], skipped[order]), count
+    placed, firsts = [], offsets_of(list(map(len, pieces)))
+    for piece, first, (start, stop) in zip(pieces, firsts, itertools.pairwise(rows.searchsorted(firsts))):
+        own = start + starts[start:stop].argsort()
+        placed.append(Placed(piece, starts[own], starts[own] + lengths[own], rows[own] - first, skipped[own]))
+    return placed, count
 
 
-def _lay_out_rows(node: n.Pack, placed: Placed, first: int, count: int) -> list[Block]:
-    window, starts, ends, rows, skipped = placed
-    assert isinstance(rows, np.ndarray) and isinstance(skipped, np.ndarray)
-    origin = first * node.width
-    some = slice(*starts.searchsorted([origin, origin + count * node.width]))
-    return lay_out(node, [Placed(window, starts[some] - origin, ends[some] - origin, rows[some], skipped[some])], count)
+def _lay_out_rows(node: n.Pack, placed: list[Placed], first: int, count: int) -> list[Block]:
+    origin, pieces = first * node.width, []
+    for block, starts, ends, rows, skipped in placed:
+        assert isinstance(rows, np.ndarray) and isinstance(skipped, np.ndarray)
+        some = slice(*starts.searchsorted([origin, origin + count * node.width]))
+        pieces.append(Placed(block, starts[some] - origin, ends[some] - origin, rows[some], skipped[some]))
+    return lay_out(node, pieces, count)

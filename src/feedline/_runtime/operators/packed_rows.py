@@ -11,7 +11,7 @@ import numpy as np
 from feedline._columns.block import Block
 from feedline._columns.cast import cast_exactly
 from feedline._columns.collate import fill_value
-from feedline._columns.column import Array, Ragged, as_ragged, new_array, pad_spans
+from feedline._columns.column import Array, Ragged, as_ragged, copy_spans, new_array, pad_spans, spans
 from feedline._columns.row_ids import salted
 from feedline._columns.text import plain
 from feedline._plan import nodes as n
@@ -45,39 +45,52 @@ def packed_columns(node: n.Pack, block: Block) -> Block:
 
 
 def lay_out(node: n.Pack, pieces: list[Placed], count: int) -> list[Block]:
-    """The first `count` rows of the line."""
+    """The first `count` rows of the line. The pieces follow each other on it, except under best fit."""
     width, total = node.width, count * node.width
     starts, ends = np.concatenate([each.starts for each in pieces]), np.concatenate([each.ends for each in pieces])
     begins, stops = np.minimum(np.maximum(starts, 0), total), np.minimum(ends, total)
+    order = starts.argsort() if node.best_fit else slice(None)
     # A sequence's slots reach to the next one, and end with any padding.
-    edges = np.concatenate([begins, [total]])
-    slots, skipped, lengths = edges[1:] - begins, np.maximum(begins - starts, 0), stops - begins
-    bounds = [0, *itertools.accumulate(len(piece.starts) for piece in pieces)]
+    slots = np.empty_like(starts)
+    slots[order] = np.diff(begins[order], append=total)
     columns = {}
-    for number, name in enumerate(node.columns):
-        sequences, model = alike_sequences([piece.block for piece in pieces], name)
-        try:
-            fill = fill_value(model.dtype, node.pad.value(name) or 0, model)
-        except ValueError as error:
-            raise SchemaError.at(f"cannot pack column {name!r}", error) from None
-        line = new_array((total, *model.shape[1:]), model.dtype)
-        for piece, own, first, last in zip(pieces, sequences, bounds, bounds[1:]):
-            sources = own.offsets[:-1][piece.rows] + piece.skipped + skipped[first:last]
-            wanted = lengths[first:last]
-            copied = np.minimum(wanted, own.offsets[1:][piece.rows] - sources) if node.eos else wanted
-            pad_spans(own.values, sources, copied, slots[first:last], fill, line[edges[first] : edges[last]])
-            if node.eos:
-                line[stops[first:last][copied < wanted] - 1] = _end_token(name, node.eos[number], model.dtype)
-        columns[name] = line.reshape(count, width, *model.shape[1:])
+    for name in node.columns:
+        line = _line(node, name, pieces, np.stack([begins, np.maximum(begins - starts, 0), stops - begins, slots]))
+        columns[name] = line.reshape(count, width, *line.shape[1:])
     # A row's id is that of its first token, which is the same whatever the blocks.
-    row_starts = np.arange(0, total, width)
+    origins = np.concatenate([piece.starts - piece.skipped for piece in pieces])
+    row_ids = np.concatenate([piece.block.row_ids[piece.rows] for piece in pieces])
+    row_starts, ends, begins, stops = np.arange(0, total, width), ends[order], begins[order], stops[order]
     leaders = ends.searchsorted(row_starts, "right")
-    before = row_starts - np.concatenate([piece.starts - piece.skipped for piece in pieces])[leaders]
-    row_ids = salted(np.concatenate([piece.block.row_ids[piece.rows] for piece in pieces])[leaders], before)
-    segments = np.concatenate([begins[lengths > 0], row_starts[begins[leaders] < row_starts]])
+    first = np.arange(len(ends))[order][leaders]
+    segments = np.concatenate([begins[stops > begins], row_starts[begins[leaders] < row_starts]])
     segments.sort(kind="stable")
     columns |= _numbering(node, segments, stops[ends.searchsorted(segments, "right")], count)
-    return [Block(columns, row_ids)]
+    return [Block(columns, salted(row_ids[first], row_starts - origins[first]))]
+
+
+def _line(node: n.Pack, name: str, pieces: list[Placed], places: Array) -> Array:
+    """One column. `places` has each sequence's first slot, its tokens before the line and on it, and its slots."""
+    sequences, model = alike_sequences([piece.block for piece in pieces], name)
+    try:
+        fill = fill_value(model.dtype, node.pad.value(name) or 0, model)
+    except ValueError as error:
+        raise SchemaError.at(f"cannot pack column {name!r}", error) from None
+    line = new_array((places[-1].sum(), *model.shape[1:]), model.dtype)
+    bounds = [0, *itertools.accumulate(len(piece.starts) for piece in pieces)]
+    for piece, own, first, last in zip(pieces, sequences, bounds, bounds[1:]):
+        begins, before, lengths, slots = places[:, first:last]
+        sources = own.offsets[:-1][piece.rows] + piece.skipped + before
+        copied = np.minimum(lengths, own.offsets[1:][piece.rows] - sources) if node.eos else lengths
+        if node.best_fit:
+            copy_spans(own.values, sources, copied, line, begins)
+            line[spans(begins + lengths, slots - lengths)] = fill[0]
+        else:
+            pad_spans(own.values, sources, copied, slots, fill, line[begins[0] : begins[-1] + slots[-1]])
+        if node.eos:
+            end_token = _end_token(name, node.eos[node.columns.index(name)], model.dtype)
+            line[(begins + copied)[copied < lengths]] = end_token
+    return line
 
 
 def _end_token(name: str, eos: float, dtype: np.dtype[np.generic]) -> Array:
