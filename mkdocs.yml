@@ -36,6 +36,7 @@ nav:
       - Columns and text:
           - Expressions: expressions.md
           - Text: text.md
+          - Packing: packing.md
           - Ragged batches: ragged.md
       - Images:
           - Image datasets: images.md

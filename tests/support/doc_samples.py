@@ -36,7 +36,7 @@ RUNNABLE = "python", "console", "sh"
 _SERVICES = {"s3://": "s3", "to_ray(": "ray", "--ray": "ray", "to_tensorflow(": "tensorflow"}
 _SERVICES |= {"tf.keras.": "feedline run", "init_process_group(": "torchrun", "jax.distributed": "jax"}
 _SERVICES |= dict.fromkeys(["from accelerate ", "from transformers ", "import lightning"], "trainers")
-_EXTRAS = "torch", "jax", "pandas", "polars", "duckdb"
+_EXTRAS = "torch", "jax", "tokenizers", "pandas", "polars", "duckdb"
 
 
 @dataclasses.dataclass
@@ -102,7 +102,7 @@ def prepare(sample, folder):
 def run(sample, folder, capsys, namespace=None):
     """`namespace` has the names that earlier samples have left, and gains those of this one."""
     for extra in _EXTRAS:
-        if re.search(rf"\b(import |to_){extra}\b", sample.code):
+        if re.search(rf"\b(import |from |to_){extra}\b", sample.code):
             pytest.importorskip(extra)
     prepare(sample, folder)
     if sample.kind == "python":

@@ -61,7 +61,7 @@ class Tokenize(Step):
         self._encoder = encoder_for(tokenizer, options)
 
     def _apply(self, column: Column, keys: Array) -> Column:
-        texts = list(column)
+        texts: list[Any] = list(column)
         if set(map(type, texts)) != {str}:
             texts = list(map(_as_text, texts))
         try:

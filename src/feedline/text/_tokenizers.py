@@ -103,7 +103,7 @@ class Called:
 
     def __call__(self, texts: list[str]) -> Iterable[list[int]]:
         _avoid_lost_threads()
-        return self._tokenizer(texts, **self._arguments)["input_ids"] if texts else []  # type: ignore[no-any-return]
+        return self._tokenizer(texts, **self._arguments)["input_ids"] if texts else []
 
 
 def encoder_for(tokenizer: Any, options: Options) -> Native | Called:

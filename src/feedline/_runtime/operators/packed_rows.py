@@ -144,7 +144,7 @@ def _sequences(block: Block, name: str) -> Ragged:
     column = plain(block.stored[name])
     if (ragged := as_ragged(column)) is not None:
         return ragged
-    arrays = [np.asarray(value) for value in column if len(value)] or [np.asarray(column[0])]
+    arrays = [np.asarray(value) for value in column if len(value)] or [np.asarray(next(iter(column)))]
     for array in arrays:
         _check_alike(block, name, arrays[0], array)
     return Ragged.from_lengths(np.concatenate(arrays), lengths_of(block, name))
