@@ -8,24 +8,37 @@ from typing import Any
 
 from feedline import _arguments as arguments
 from feedline._api.dataset import Dataset
+from feedline._formats.memory.frame_kinds import frame_source
 from feedline._formats.memory.source import ArraySource, IndexedSource, IteratedSource, RangeSource
 from feedline._plan.nodes import Read
 
 
-def from_arrays(arrays: Mapping[str, Any]) -> Dataset:
-    """A row for each entry along the first axis of the arrays or lists, which must be equally long.
+def from_arrays(arrays: Mapping[str, Any] | Any) -> Dataset:
+    """Give a row for each entry along the first axis of some columns.
 
-    Arrays are not copied, so a memory map stays on disk. The rows that come out are copies.
+    Arrays and frames are not copied, so a memory map stays on disk. The rows that come out are copies.
+
+    Args:
+        arrays: A dict from column name to an array or a list, all equally long. It may also be a pandas or Polars
+            frame, an Arrow table or record batch, or a Hugging Face dataset. A pandas frame gives its values as NumPy
+            has them. A Hugging Face dataset gives them as they are stored, with images and audio as bytes.
     """
-    return Dataset(Read(ArraySource(arrays)))
+    return Dataset(Read(frame_source("from_arrays", arrays) or ArraySource(arrays)))
 
 
 def from_source(source: Any) -> Dataset:
-    """The rows (dicts) of an object with `__getitem__` and `__len__`, an iterable, or a generator function.
+    """Give the rows of a frame or of your own object.
 
-    Only the first can seek. Each row is copied as it is made, so the source may reuse its arrays. An iterator
-    can be read once; pass the function that makes it to read it again.
+    Each row is copied as it is made, so the source may reuse its arrays.
+
+    Args:
+        source: A pandas or Polars frame, an Arrow table or record batch, or a Hugging Face dataset, which are read by
+            blocks and can seek. It may also be anything that gives dicts: an object with `__getitem__` and `__len__`,
+            which can seek, or an iterable or a generator function, which cannot. An iterator can be read once, so
+            pass the function that makes it to read it again.
     """
+    if (frame := frame_source("from_source", source)) is not None:
+        return Dataset(Read(frame))
     if isinstance(source, Mapping | str | bytes):
         raise TypeError("from_source takes rows; for a dict of columns use from_arrays, and for files a read_ function")
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not isinstance(source, Dataset | type):

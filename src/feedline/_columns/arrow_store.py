@@ -5,10 +5,11 @@ Arrow's own `take` first joins the chunks of a column, which would hold them twi
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import mmap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -101,25 +102,82 @@ def _reserve(count: int, dtype: np.dtype[Any]) -> Array:
     return np.frombuffer(memory, dtype)
 
 
-def _fixed_dtype(kind: Any) -> np.dtype[Any] | None:
+def fixed_dtype(kind: Any) -> np.dtype[Any] | None:
     """One of the same width, if each value of that type takes a fixed number of bytes."""
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or kind in _OF_NO_WIDTH:
         return None
     return np.dtype(f"{'i' if kind.byte_width in (1, 2, 4, 8) else 'V'}{kind.byte_width}")
 
 
-class _Values:
+class _Readable(Protocol):
+    def take(self, starts: Array, lengths: Array | None) -> Array: ...
+
+
+class ArrowValues(abc.ABC):
     """Those of a column, or of one level of a nested column."""
 
+    _data: _Readable
+    _dtype: np.dtype[Any] | None
+
     def __init__(self) -> None:
-        self._length = 0
         self._type: Any = None
-        self._nulls: _Buffer | None = None
-        self._children: list[_Values] = []
+        self._nulls: _Readable | None = None
+        self._children: Sequence[ArrowValues] = []
+
+    @abc.abstractmethod
+    def _bounds(self, rows: Array) -> tuple[Array, Array]:
+        """Where each row of text, lists or maps starts among the values, and its length."""
+
+    def take(self, starts: Array, lengths: Array | None = None) -> Any:
+        """Single values, or a run of each length."""
+        kind, count = self._type, len(starts) if lengths is None else int(lengths.sum())
+        valid = self._nulls and pa.py_buffer(np.packbits(~self._nulls.take(starts, lengths), bitorder="little"))
+        if self._dtype is not None or kind == pa.bool_():
+            values = self._data.take(starts, lengths)
+            data = np.packbits(values, bitorder="little") if self._dtype is None else values
+            return pa.Array.from_buffers(kind, count, [valid, pa.py_buffer(data)])
+        if kind == pa.null():
+            return pa.nulls(count)
+        if isinstance(kind, pa.FixedShapeTensorType):
+            return pa.ExtensionArray.from_storage(kind, self._children[0].take(starts, lengths).cast(kind.storage_type))
+        if isinstance(kind, pa.StructType):
+            parts = [child.take(starts, lengths) for child in self._children]
+            kind = pa.struct([(field.name, part.type) for field, part in zip(kind, parts)])
+            return pa.Array.from_buffers(kind, count, [valid], children=parts)
+        if isinstance(kind, pa.FixedSizeListType):
+            lengths = np.ones_like(starts) if lengths is None else lengths
+            items = self._children[0].take(starts * kind.list_size, lengths * kind.list_size)
+            return pa.Array.from_buffers(pa.list_(items.type, kind.list_size), count, [valid], children=[items])
+        return self._take_varying(starts if lengths is None else spans(starts, lengths), valid)
+
+    def _take_varying(self, rows: Array, valid: Any) -> Any:
+        """Of text, lists or maps."""
+        kind, (starts, lengths) = self._type, self._bounds(rows)
+        offsets, parts = offsets_of(lengths), [child.take(starts, lengths) for child in self._children]
+        if not parts:
+            if kind in _LARGE:
+                kind, offsets = (kind, offsets.astype(np.int32)) if offsets[-1] < 1 << 31 else (_LARGE[kind], offsets)
+            data = pa.py_buffer(self._data.take(starts, lengths))
+            return pa.Array.from_buffers(kind, len(rows), [valid, pa.py_buffer(offsets), data])
+        if isinstance(kind, pa.MapType):
+            kind, offsets = pa.map_(*(part.type for part in parts)), offsets.astype(np.int32)
+            parts = [pa.StructArray.from_arrays(parts, fields=[kind.key_field, kind.item_field])]
+        else:
+            kind = pa.large_list(parts[0].type)
+        return pa.Array.from_buffers(kind, len(rows), [valid, pa.py_buffer(offsets)], children=parts)
+
+
+class _Values(ArrowValues):
+    """Values that are copied in."""
+
+    _data: _Buffer
+    _nulls: _Buffer | None
+    _children: list[_Values]
+    _length = 0
 
     def _begin(self, kind: Any) -> None:
         self._type, self._offsets = kind, _Integers(np.zeros(1, np.int32))
-        self._is_text, self._dtype = kind in TEXTS + BINARIES, _fixed_dtype(kind)
+        self._is_text, self._dtype = kind in TEXTS + BINARIES, fixed_dtype(kind)
         self._data = (
             _Integers(np.empty(0, np.int32))
             if self._dtype == np.int64
@@ -163,41 +221,6 @@ class _Values:
             np.frombuffer(data or b"", np.uint8 if self._dtype is None else self._dtype, stop)[start:], growth
         )
 
-    def take(self, starts: Array, lengths: Array | None = None) -> Any:
-        """Single values, or a run of each length."""
-        kind, count = self._type, len(starts) if lengths is None else int(lengths.sum())
-        valid = self._nulls and pa.py_buffer(np.packbits(~self._nulls.take(starts, lengths), bitorder="little"))
-        if self._dtype is not None or kind == pa.bool_():
-            values = self._data.take(starts, lengths)
-            data = np.packbits(values, bitorder="little") if self._dtype is None else values
-            return pa.Array.from_buffers(kind, count, [valid, pa.py_buffer(data)])
-        if kind == pa.null():
-            return pa.nulls(count)
-        if isinstance(kind, pa.FixedShapeTensorType):
-            return pa.ExtensionArray.from_storage(kind, self._children[0].take(starts, lengths).cast(kind.storage_type))
-        if isinstance(kind, pa.StructType):
-            parts = [child.take(starts, lengths) for child in self._children]
-            kind = pa.struct([(field.name, part.type) for field, part in zip(kind, parts)])
-            return pa.Array.from_buffers(kind, count, [valid], children=parts)
-        if isinstance(kind, pa.FixedSizeListType):
-            lengths = np.ones_like(starts) if lengths is None else lengths
-            items = self._children[0].take(starts * kind.list_size, lengths * kind.list_size)
-            return pa.Array.from_buffers(pa.list_(items.type, kind.list_size), count, [valid], children=[items])
-        return self._take_varying(starts if lengths is None else spans(starts, lengths), valid)
-
-    def _take_varying(self, rows: Array, valid: Any) -> Any:
-        """Of text, lists or maps."""
-        kind, starts = self._type, self._offsets.take(rows, None)
-        lengths = self._offsets.array[1:].take(rows) - starts
-        offsets, parts = offsets_of(lengths), [child.take(starts, lengths) for child in self._children]
-        if not parts:
-            if kind in _LARGE:
-                kind, offsets = (kind, offsets.astype(np.int32)) if offsets[-1] < 1 << 31 else (_LARGE[kind], offsets)
-            data = pa.py_buffer(self._data.take(starts, lengths))
-            return pa.Array.from_buffers(kind, len(rows), [valid, pa.py_buffer(offsets), data])
-        if isinstance(kind, pa.MapType):
-            kind, offsets = pa.map_(*(part.type for part in parts)), offsets.astype(np.int32)
-            parts = [pa.StructArray.from_arrays(parts, fields=[kind.key_field, kind.item_field])]
-        else:
-            kind = pa.large_list(parts[0].type)
-        return pa.Array.from_buffers(kind, len(rows), [valid, pa.py_buffer(offsets)], children=parts)
+    def _bounds(self, rows: Array) -> tuple[Array, Array]:
+        starts = self._offsets.take(rows, None)
+        return starts, self._offsets.array[1:].take(rows) - starts

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -82,6 +82,15 @@ def children(array: Any) -> list[Any]:
     if pa.types.is_map(array.type):
         array = _entries(array).flatten()
     return list(array.flatten()) if pa.types.is_struct(array.type) else [array.flatten()]
+
+
+def flattened(fields: Any, arrays: Sequence[Any], whole: Container[str]) -> Iterator[tuple[Any, Any]]:
+    """Each field with its array. A struct gives its members, as `struct.member`, unless it is among `whole`."""
+    for field, array in zip(fields, arrays):
+        if pa.types.is_struct(field.type) and field.name not in whole:
+            yield from flattened(field.flatten(), array.flatten(), whole)
+        else:
+            yield field, array
 
 
 def with_children(array: Any, parts: Sequence[Any], names: Sequence[str] | None = None) -> Any:

@@ -383,6 +383,20 @@ class Select(OneToOne):
         return {column: each for column, each in classes.items() if column in self.columns}
 
 
+class Drop(OneToOne):
+    key = "drop"
+    saved = ("columns",)
+    columns: tuple[str, ...]
+    checked: bool = False
+    """Whether its input is known to have the columns."""
+
+    def schema(self, schema: Schema) -> Schema:
+        return {name: field for name, field in schema.items() if name not in self.columns}
+
+    def classes(self, classes: Classes) -> Classes:
+        return {column: each for column, each in classes.items() if column not in self.columns}
+
+
 class Rename(OneToOne):
     key = "rename"
     saved = ("names",)
@@ -522,6 +536,18 @@ class Take(Positional, Unary):
         return min(self.count, count(self.input, min(enough, self.count)))
 
 
+class Stride(Positional, Unary):
+    """Every `step`-th row from the first, or with a negative step from the last, for which the input must seek."""
+
+    key = "stride"
+    saved = ("step",)
+    step: int
+    cuts: Cuts | None = None
+
+    def length(self, count: Count, enough: int) -> int:
+        return -(-count(self.input, min(enough * abs(self.step), END)) // abs(self.step))
+
+
 class Repeat(Positional, Unary):
     key, divisible = "repeat", True
     saved = ("count",)
@@ -539,7 +565,7 @@ class Repeat(Positional, Unary):
 
 class Split(Positional, Unary):
     key, fixes_order = "split", True
-    saved = "sizes", "part", "seed"
+    saved: ClassVar[tuple[str, ...]] = "sizes", "part", "seed"
     sizes: tuple[int, ...] | tuple[float, ...]
     part: int
     seed: int | None
@@ -562,6 +588,24 @@ class Split(Positional, Unary):
             )
         start = int(sum(self.sizes[: self.part]))
         return start, start + int(self.sizes[self.part])
+
+
+class KeyedSplit(Split):
+    """A column decides the parts, in which the rows keep their order. `bounds` gives the sizes that are aimed at."""
+
+    saved = *Split.saved, "by", "stratify"
+    by: str | None
+    stratify: str | None
+    find_rows: Callable[[KeyedSplit], Array]
+    """Reads the column, which a plan cannot do itself, and gives the part's positions in the input."""
+
+    @property
+    def column(self) -> str:
+        return self.by or self.stratify or ""
+
+    def length(self, count: Count, enough: int) -> int:
+        count(self.input, 1)  # It raises if only running the input could tell.
+        return len(self.find_rows(self))
 
 
 class Pick(Calls, Positional):

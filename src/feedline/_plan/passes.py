@@ -25,7 +25,7 @@ def prepare(plan: n.Node) -> n.Node:
 
 def lowered(plan: n.Node, salt: int | None = None, strategies: Iterable[n.Strategy] = ()) -> n.Node:
     """The rewrites that decide the rows. A saved state supplies `salt` and `strategies`, so they stay as they were."""
-    return distribute(_salt_draws(with_strategies(plan, strategies), salt))
+    return distribute(_salt_draws(with_strategies(plan, strategies), salt).rewritten(_decode_once))
 
 
 def optimized(plan: n.Node) -> n.Node:
@@ -45,6 +45,23 @@ def with_strategies(plan: n.Node, strategies: Iterable[n.Strategy] = ()) -> n.No
         return dataclasses.replace(node, number=next(numbers)) if isinstance(node, n.Mix) else node
 
     return shuffles.with_strategies(plan.rewritten(settled), strategies)
+
+
+def _decode_once(node: n.Node) -> n.Node:
+    """A source that would decode images itself gives their bytes to a step that decodes them."""
+    if isinstance(node, n.Transform) and node.step._takes_text:
+        return node.with_children([_undecoded(node.input, node.column)])
+    return node
+
+
+def _undecoded(node: n.Node, column: str) -> n.Node:
+    """It stops at any stage that could see the values."""
+    if isinstance(node, n.Read):
+        source = node.source.undecoded(column)
+        return node if source is node.source else dataclasses.replace(node, source=source)
+    if not node.known_columns or (isinstance(node, n.Cache | n.Calls) and not isinstance(node, n.FilterBy)):
+        return node
+    return node.with_children([_undecoded(child, node.input_column(column)) for child in node.children])
 
 
 def _choose_rows_first(node: n.Node) -> n.Node:

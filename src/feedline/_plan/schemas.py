@@ -79,6 +79,8 @@ def is_shortened(node: n.Node, column: str) -> bool:
 
 def classes_of(node: n.Node) -> n.Classes:
     """For each column that holds a source's labels, their names. Raises if a join gives a label two meanings."""
+    if isinstance(node, n.Read) and node.source.given is not None:
+        return {}  # Hugging Face datasets for several tasks are often mixed for their text alone.
     found: n.Classes = {}
     for child in node.children:
         for column, classes in classes_of(child).items():

@@ -51,6 +51,8 @@ class Source(abc.ABC):
     """The files that it reads, which must stay as they are during a pass."""
     classes: tuple[str, ...] = ()
     """The name of each label."""
+    label_column = "label"
+    """The column that holds those labels."""
     given: Any = None
     """The user's object that the rows come from, which may change at any time."""
     index_key: str | None = None
@@ -152,6 +154,23 @@ class Source(abc.ABC):
             columns: The columns that are needed.
         """
         return self
+
+    def column_names(self) -> tuple[str, ...] | None:
+        """All the columns that rows may have, where that is known without reading rows."""
+        known = self.stored_schema() if self.schema is None else self.schema
+        return None if known is None else tuple(known)
+
+    def undecoded(self, column: str) -> Source:
+        """Return a source that gives a column as the bytes of its files, if this one gives it as decoded objects.
+
+        Args:
+            column: The column that a built-in step is about to decode.
+        """
+        return self
+
+    def content(self) -> object:
+        """What stands for `given` in the label of a cache file."""
+        return self.given
 
     def gap(self) -> PlanError | None:
         """Why its rows would not line up with those of a file beside it, if it passes over some without being asked."""

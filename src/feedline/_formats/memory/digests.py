@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from feedline._columns import column as col
 from feedline._columns.block import Block, State
 from feedline._columns.builder import as_value
 from feedline._columns.column import ABSENT, Array, FeatureList, is_object_column
@@ -41,6 +42,7 @@ Checksums: TypeAlias = dict[str, bytes]
 
 def column_digests(columns: Sequence[Any]) -> list[str]:
     """Of arrays or lists, which share a budget. A small one, such as of ids, is read whole beside any others."""
+    columns = [col.row_objects(each) if isinstance(each, col.Ragged) else each for each in columns]
     costs = [_column_cost(column) for column in columns]
     stride = stride_for(sum(costs), BUDGET)
     return [

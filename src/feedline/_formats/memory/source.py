@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from feedline._formats.memory.digests import Replay
 
 
-def _gathered(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stored]:
+def gathered(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stored]:
     """Copies, so that whoever gets them cannot change what later epochs see."""
     taken = {name: take_stored(column, positions) for name, column in columns.items()}
     return {
@@ -39,9 +39,9 @@ def _gathered(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stor
 
 
 def _viewed(columns: Mapping[str, Stored], positions: Array) -> dict[str, Stored]:
-    """Like `_gathered`, but consecutive rows are views."""
+    """Like `gathered`, but consecutive rows are views."""
     if not len(positions) or (np.diff(positions) != 1).any():
-        return _gathered(columns, positions)
+        return gathered(columns, positions)
     return {name: column[positions[0] : positions[-1] + 1] for name, column in columns.items()}
 
 
@@ -50,7 +50,7 @@ class BlockTable(Table):
         self._block, self.length, self.row_bytes = block, len(block), block.nbytes / max(len(block), 1)
 
     def read(self, positions: Array) -> list[Block]:
-        return [Block(_gathered(self._block.stored, positions), self._block.row_ids[positions])]
+        return [Block(gathered(self._block.stored, positions), self._block.row_ids[positions])]
 
 
 def _computed(name: str, length: int, row_bytes: float, make: Callable[[Array], dict[str, Stored]]) -> Table:
@@ -82,36 +82,32 @@ class ArraySource(TableSource):
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not hasattr(arrays, "items") or not (items := list(arrays.items())):
             raise TypeError(f"from_arrays takes a dict from column name to array; got {arrays!r:.60}")
-        self.given = self._columns = {name: _joined(as_column(name, values)) for name, values in items}
+        self.given = self._columns = {name: joined(as_column(name, values)) for name, values in items}
         lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             raise SchemaError(f"every column must have the same number of rows; found {lengths}")
         self._length = next(iter(lengths.values()))
-        self.schema = _schema_of(self._columns)
+        self.schema = schema_of(self._columns)
         fields = self.schema or {}
-        self._typed = {name: _with_typed_empties(column, fields.get(name)) for name, column in self._columns.items()}
-        self._gather = _gathered
+        self._typed = {name: with_typed_empties(column, fields.get(name)) for name, column in self._columns.items()}
+        self._gather = gathered
 
     def options(self) -> str:
         return f"{', '.join(self._columns)}; {self._length} rows"
 
     def fingerprints(self) -> list[tuple[str, str]]:
-        def digest(column: Column) -> int:
-            arrays = (value for value in column if isinstance(value, np.ndarray | np.generic | bytes | str))
-            return zlib.crc32(b"".join(each.tobytes() for each in map(np.asarray, arrays) if each.dtype != object))
-
-        sample = np.arange(0, self._length, max(1, self._length // 16))
-        return [(f"column {name!r}", f"{digest(each[sample]):08x}") for name, each in self._columns.items()]
+        sample = sampled_rows(self._length)
+        return [(f"column {name!r}", sample_digest(each[sample])) for name, each in self._columns.items()]
 
     def digests(self) -> list[tuple[str, str]]:
         from feedline._formats.memory.digests import column_digests
 
-        columns = [col.row_objects(each) if isinstance(each, col.Ragged) else each for each in self._columns.values()]
+        columns = list(self._columns.values())
         return list(zip((f"column {name!r}" for name in self._columns), column_digests(columns)))
 
     def open_table(self) -> Table:
         first = np.arange(min(self._length, 4))
-        row_bytes = Block(_gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
+        row_bytes = Block(gathered(self._columns, first), make_row_ids(0, 0, first)).nbytes / max(len(first), 1)
         return _computed(self.name, self._length, row_bytes, partial(self._gather, self._typed))
 
     def uncopied(self) -> ArraySource:
@@ -119,6 +115,15 @@ class ArraySource(TableSource):
         source = copy.copy(self)
         source._gather = _viewed
         return source
+
+
+def sampled_rows(length: int) -> Array:
+    return np.arange(0, length, max(1, length // 16))
+
+
+def sample_digest(values: Iterable[Any]) -> str:
+    arrays = (np.asarray(value) for value in values if isinstance(value, np.ndarray | np.generic | bytes | str))
+    return f"{zlib.crc32(b''.join(each.tobytes() for each in arrays if each.dtype != object)):08x}"
 
 
 def as_column(name: str, values: Any) -> Column:
@@ -134,21 +139,21 @@ def as_column(name: str, values: Any) -> Column:
     return column_of(column.tolist()) if is_object_column(column) else column
 
 
-def _with_typed_empties(column: Column, field: Field | None) -> Column:
+def with_typed_empties(column: Column, field: Field | None) -> Column:
     """Python's `[]` is float64, but as a row it is of the type that the schema gives the column."""
     if field is None or not is_object_column(column) or len(field.shape) != 1:
         return column
     empty = np.empty(0, field.scalar.dtype)
-    return _joined(object_column(empty if type(row) is np.ndarray and not len(row) else row for row in column))
+    return joined(object_column(empty if type(row) is np.ndarray and not len(row) else row for row in column))
 
 
-def _joined(column: Column) -> Column:
+def joined(column: Column) -> Column:
     """Rows of several lengths as one array. Those in another byte order stay apart, as batching then converts them."""
-    joined = col.tightened(column)
-    return joined if isinstance(joined, col.Ragged) and joined.values.dtype.isnative else column
+    tight = col.tightened(column)
+    return tight if isinstance(tight, col.Ragged) and tight.values.dtype.isnative else column
 
 
-def _schema_of(columns: dict[str, Column]) -> Schema | None:
+def schema_of(columns: dict[str, Column]) -> Schema | None:
     schema = {}
     for name, column in columns.items():
         if isinstance(column, np.ndarray) and not is_object_column(column) and (element := element_type(column[:1])):

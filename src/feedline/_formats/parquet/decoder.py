@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from feedline._columns.arrow import coerce_table
+from feedline._columns.arrow_types import flattened
 from feedline._columns.block import Block
 from feedline._columns.column import Array
 from feedline._columns.schema import Schema
@@ -149,10 +150,10 @@ class Decoder:
         if is_as_stored and not any(map(pa.types.is_struct, stored.schema.types)):
             return stored
         columns = {
-            field.name: (field, array) for field, array in _flattened(stored.schema, stored.columns, self.groups.whole)
+            field.name: (field, array) for field, array in flattened(stored.schema, stored.columns, self.groups.whole)
         }
         if batch.coarse is not None:
-            for field, array in _flattened(batch.coarse.schema, batch.coarse.columns, self.groups.whole):
+            for field, array in flattened(batch.coarse.schema, batch.coarse.columns, self.groups.whole):
                 wanted = (self._schema or {}).get(field.name)
                 exact = unwrapped(columns[field.name][1], array, as_count=bool(wanted and not wanted.dtype.hasobject))
                 columns[field.name] = field.with_type(exact.type), exact
@@ -169,12 +170,3 @@ class Decoder:
         """Each lost row has an error of its own, so that the later rows keep their positions."""
         assert batch.damage
         return CorruptRecordError(self.groups.paths[batch.file], record, *batch.damage, rows=1)
-
-
-def _flattened(fields: Any, arrays: Sequence[Any], whole: Container[str]) -> Iterator[tuple[Any, Any]]:
-    """The columns that `column_types` names."""
-    for field, array in zip(fields, arrays):
-        if pa.types.is_struct(field.type) and field.name not in whole:
-            yield from _flattened(field.flatten(), array.flatten(), whole)
-        else:
-            yield field, array
