@@ -81,6 +81,20 @@ def split_sizes(values: Any) -> tuple[int, ...] | tuple[float, ...]:
     return tuple(map(float, sizes))
 
 
+def keyed_split_sizes(values: Any, by: Any, stratify: Any) -> tuple[int, ...] | tuple[float, ...]:
+    """`split_sizes`, with the other arguments of `split` checked too."""
+    if by is not None and stratify is not None:
+        raise ValueError("split takes by= or stratify=, but not both: whole groups cannot give exact shares of classes")
+    name, column = ("stratify", stratify) if by is None else ("by", by)
+    if not isinstance(column, str | None):
+        raise TypeError(f"{name} must be the name of one column; got {column!r:.60}")
+    if values is None:
+        example = "" if column is None else f", {name}={column!r}"
+        other = "" if by is None else f". For the rows with one value, use filter(fl.col({by!r}) == value)"
+        raise TypeError(f"split needs the size of each part, as in split([0.8, 0.2]{example}){other}")
+    return split_sizes(values)
+
+
 def listed(value: Any) -> list[Any]:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     return list(value) if isinstance(value, list | tuple) else [value]

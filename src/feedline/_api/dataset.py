@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, overload, Literal
 
 import numpy as np
 
@@ -33,8 +33,9 @@ from feedline._plan.epochs import Epochs
 from feedline._plan.explain import chain_text, explain
 from feedline._plan.node_cache import NodeCache
 from feedline._plan.passes import prepare
-from feedline._plan.schemas import batch_axes, main_classes, shared_batch_axes, static_schema, steps_on
+from feedline._plan.schemas import batch_axes, column_names_of, main_classes, shared_batch_axes, static_schema, steps_on
 from feedline._plan.seeds import Draws, Seed
+from feedline._plan.slices import sliced
 from feedline._runtime import introspection
 from feedline._runtime.distributed.peers import find_call_site, find_peers
 from feedline._runtime.iterator import DatasetIterator
@@ -102,10 +103,26 @@ class Dataset(metaclass=HintedType):
     def __bool__(self) -> bool:
         return True
 
-    def __getitem__(self, index: int) -> Row:
-        """A row of the first epoch. Only that row is read if the dataset can seek; otherwise all before it are."""
-        index = arguments.whole("a row's index (for a range, use skip and take)", index, None)
-        return self._fetcher.row(self._plan, index)
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Dataset: ...
+
+    def __getitem__(self, index: int | slice) -> Row | Dataset:
+        """Return a row of the first epoch, or for a slice such as `ds[:100]`, a dataset of those rows.
+
+        Only the rows that are wanted are read if the dataset can seek. Otherwise all the rows before them are.
+
+        Args:
+            index: A row's number, or a slice, which works like `skip` and `take`. Negative numbers count from the end,
+                so they need `len(ds)`. A negative step also needs a dataset that can seek.
+        """
+        if isinstance(index, slice):
+            return Dataset(sliced(self._plan, index, self.__len__))
+        if isinstance(index, str):
+            raise TypeError(f"a dataset is indexed by rows; to keep a column, use select({index!r:.60})")
+        return self._fetcher.row(self._plan, arguments.whole("a row's index", index, None))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Row]:
         """Read several rows at once, which is how PyTorch's DataLoader asks a map-style dataset for a batch.
@@ -268,6 +285,20 @@ class Dataset(metaclass=HintedType):
         """
         return Dataset(n.Select(self._plan, column_names(itertools.chain.from_iterable(map(column_names, columns)))))
 
+    def drop(self, *columns: str | Iterable[str]) -> Dataset:
+        """Leave out some columns, and keep all the others. A source that knows its columns does not read them.
+
+        A name that is not a column raises SchemaError. Where only the rows tell the columns, as after `map`, a name
+        that none of the first rows has gives a warning.
+
+        Args:
+            *columns: The names of the columns, or lists of names.
+        """
+        names = column_names(itertools.chain.from_iterable(map(column_names, columns)))
+        if (known := _require_columns(self._plan, names)) and set(known) <= set(names):
+            raise SchemaError("drop would leave no columns", "Keep at least one")
+        return Dataset(n.Drop(self._plan, names, checked=known is not None))
+
     def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
         """Give columns new names.
 
@@ -362,18 +393,39 @@ class Dataset(metaclass=HintedType):
         """
         return Dataset(n.Repeat(self._plan, None if count is None else arguments.whole("count", count)))
 
-    def split(self, sizes_or_fractions: Sequence[int] | Sequence[float], seed: int | None = None) -> list[Dataset]:
-        """Parts that hold every row once between them, and the same rows in every epoch and every process.
+    def split(
+        self,
+        sizes_or_fractions: Sequence[int] | Sequence[float] | None = None,
+        seed: int | None = None,
+        *,
+        by: str | None = None,
+        stratify: str | None = None,
+    ) -> list[Dataset]:
+        """Return parts that hold every row once between them, and the same rows in every epoch and every process.
 
-        They are consecutive runs of rows, or with a `seed` random ones. Sizes must add up to the number of rows,
-        and fractions to 1. The parts of a shuffled dataset are each shuffled anew in every epoch.
+        The parts of a shuffled dataset are each shuffled anew in every epoch. With `by` or `stratify`, that column is
+        read once, when a part is first used, and the rows of each part keep their order.
+
+        Args:
+            sizes_or_fractions: The size of each part: numbers of rows that add up to `len(ds)`, or fractions that add
+                up to 1. It must be given.
+            seed: Chooses the rows of each part at random. Without it, the parts are consecutive runs of rows, unless
+                `by` or `stratify` is given: then it is 0.
+            by: A column such as a user's id. All the rows with one value go to the same part, whatever their order.
+                The parts come as near their sizes as whole groups allow.
+            stratify: A column of classes. Each part gets its share of each class, to within one row.
         """
-        sizes = arguments.split_sizes(sizes_or_fractions)
+        sizes, column = arguments.keyed_split_sizes(sizes_or_fractions, by, stratify), stratify if by is None else by
         seed = None if seed is None else arguments.whole("seed", seed, None)
         self._refuse_endless("split")
         parts = splitting.parts(self._plan, sizes, seed)
         if isinstance(sizes[0], int):
             introspection.check_split(parts[0])
+        if column is not None:
+            from feedline._runtime.keyed_split import rows_of_part
+
+            _require_columns(self._plan, [column])
+            parts = splitting.keyed_parts(self._plan, sizes, seed, by, stratify, rows_of_part)
         return [Dataset(part) for part in parts]
 
     # Grouping
@@ -564,6 +616,20 @@ class Dataset(metaclass=HintedType):
             several = "different classes; if they are of several columns, select one first"
             raise AttributeError("this dataset's sources have " + (several if found else "no class names"))
         return longest
+
+    def head(self, n: int = 5) -> list[Row]:
+        """Return the first rows, as a list that shows as a table in a terminal and in a notebook.
+
+        They are the rows with which the next pass will begin, and looking at them does not move the epoch on. An
+        iterator that was given to `from_source` would lose them, so that raises PlanError.
+
+        Args:
+            n: How many rows to return, or how many batches if the dataset is batched.
+        """
+        from feedline._preview.head import Head
+
+        with naming_depth(self._plan):
+            return Head(introspection.head(self._plan, arguments.whole("n", n), self._epochs.upcoming))
 
     def explain(self) -> str:
         """Return a text that lists the stages as they will run, after rewrites, and says how each one works."""
@@ -808,6 +874,15 @@ class Dataset(metaclass=HintedType):
         schema = static_schema(self._plan, stored=True)
         sink = partial(ParquetSink, path, shards=shards, compression=compression, overwrite=overwrite, schema=schema)
         return write(self._plan, self._epochs.for_writing, sink)
+
+
+def _require_columns(plan: n.Node, names: Iterable[str]) -> tuple[str, ...] | None:
+    """Gives all the columns, if they are known."""
+    known = column_names_of(plan)
+    for name in names:
+        if known is not None and name not in known:
+            raise SchemaError(no_such_column(name, known))
+    return known
 
 
 def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, Any]:

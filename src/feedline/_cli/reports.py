@@ -8,7 +8,8 @@ from typing import Any
 from rich.filesize import decimal
 
 import feedline as fl
-from feedline._cli.terminal import brief, counted, say, say_table, span
+from feedline._cli.terminal import counted, say, say_table, span
+from feedline._internal import brief
 
 _BAR_WIDTH = 30
 

@@ -17,7 +17,7 @@ from feedline._plan.explain import chain_text
 from feedline._plan.properties import replacing_beneath
 from feedline.errors import PlanError
 
-_BY_POSITION = n.BufferShuffle | n.Take | n.Skip | n.Split | n.Repeat
+_BY_POSITION = n.BufferShuffle | n.Take | n.Skip | n.Stride | n.Split | n.Repeat
 
 
 def distribute(plan: n.Node) -> n.Node:
@@ -113,6 +113,8 @@ def _runs_user_code(node: n.Node, *, or_steps: bool = False) -> bool:
 def _lifted(node: n.Node) -> n.Node:
     """Do costly work on rows after the stages that only move them, so that it can be done on one rank's rows alone."""
     if not isinstance(node, _BY_POSITION | n.OneToOne) or properties.seekable(node):
+        return node
+    if isinstance(node, n.KeyedSplit):  # The work may make its column.
         return node
     below = _lifted(node.input)
     if isinstance(node, n.OneToOne):

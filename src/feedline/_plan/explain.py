@@ -72,7 +72,7 @@ def _how(node: n.Node) -> str:
             return "passes batches between ranks, so that they end together"
         case n.Numbered():
             return "later steps draw by position"
-        case n.Shard() | n.Skip() | n.Split():
+        case n.Shard() | n.Skip() | n.Stride() | n.Split():
             return "on row numbers" if properties.seekable(node) else "reads the rows that it leaves out"
         case n.Transform() | n.Compute() | n.FilterBy():
             return "whole blocks, on all cores"

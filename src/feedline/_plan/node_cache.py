@@ -22,6 +22,8 @@ class NodeCache:
     """The part of a cache file's label that stands for the user's code."""
     checksums: tuple[object, Array] | None = None
     """A byte for each row that was counted, after what identifies the data."""
+    parts: tuple[object, list[Array]] | None = None
+    """The rows of each part of a `KeyedSplit`, after what identifies the data."""
 
     def __init__(self) -> None:
         self.cursors: Cursors = {}

@@ -11,10 +11,11 @@ from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties, shuffles
 from feedline._plan.distribution import distribute
+from feedline._plan.schemas import column_names_of
 from feedline._protocols.source import Source, TableSource
 from feedline._settings import settings
 
-_CHOOSES_ROWS = n.Shard | n.Skip | n.Take | n.Split | n.Shuffle | n.Pick
+_CHOOSES_ROWS = n.Shard | n.Skip | n.Take | n.Stride | n.Split | n.Shuffle | n.Pick
 _salts: weakref.WeakKeyDictionary[Source, int] = weakref.WeakKeyDictionary()
 
 
@@ -66,16 +67,40 @@ def _undecoded(node: n.Node, column: str) -> n.Node:
 
 def _choose_rows_first(node: n.Node) -> n.Node:
     """Leave rows out before working on them. Random steps allow it, as their keys travel with the row."""
+    if isinstance(node, n.KeyedSplit) and not _works_beside(node.input, node.column):
+        return node
     if isinstance(node, _CHOOSES_ROWS) and isinstance(node.input, n.OneToOne):
         return properties.swapped(node, _choose_rows_first)
     return node
 
 
+def _works_beside(node: n.Node, column: str) -> bool:
+    """Whether it is a step that changes only some other column."""
+    return type(node) is n.Transform and node.column != column
+
+
+def one_column(node: n.Node, column: str) -> n.Node:
+    """The same rows in the same order, with as little as possible read or computed beside one column."""
+    if _works_beside(node, column) or (isinstance(node, n.Select) and column in node.columns):
+        return one_column(node.children[0], column)
+    if isinstance(node, n.Rename) and (old := node.input_column(column)) != column:
+        return n.Rename(n.Select(one_column(node.input, old), (old,)), {old: column})
+    if isinstance(node, n.Rename) and column not in node.names:
+        return one_column(node.input, column)
+    if isinstance(node, n.Drop) and column not in node.columns:
+        return one_column(node.input, column)
+    if isinstance(node, n.Joins) or (_passes_columns_on(node) and not isinstance(node, n.KeyedSplit)):
+        return node.with_children([one_column(child, column) for child in node.children])
+    return _projected(node, (column,))
+
+
 def _read_fewer_columns(node: n.Node) -> n.Node:
-    """Tell a source which columns a later `select` needs, and drop the expressions that it does not.
+    """Tell a source which columns a later `select` or `drop` needs, and drop the expressions that it does not.
 
     User code stops this, as it may look at any column.
     """
+    if isinstance(node, n.Drop) and (names := column_names_of(node)):
+        return dataclasses.replace(node, input=_projected(node.input, names), checked=True)
     return node.with_children([_projected(node.input, node.columns)]) if isinstance(node, n.Select) else node
 
 
@@ -94,11 +119,18 @@ def _projected(node: n.Node, columns: tuple[str, ...]) -> n.Node:
         return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + reads)))])
     if isinstance(node, n.FilterBy):
         return node.with_children([_projected(node.input, tuple(dict.fromkeys(columns + node.function.reads)))])
+    if isinstance(node, n.Drop) and not set(columns) & set(node.columns):
+        return dataclasses.replace(node, input=_projected(node.input, columns), checked=True)
+    if isinstance(node, n.KeyedSplit):
+        columns = tuple(dict.fromkeys((*columns, node.column)))
+    return node.with_children([_projected(node.children[0], columns)]) if _passes_columns_on(node) else node
+
+
+def _passes_columns_on(node: n.Node) -> bool:
     # A shuffle that cannot seek sizes its window by the rows' bytes, so fewer columns would change its order.
-    passes_columns_on = isinstance(node, n.Shard | n.Skip | n.Take | n.Repeat | n.Epoch | n.Prefetch) or (
+    return isinstance(node, n.Shard | n.Skip | n.Take | n.Stride | n.Split | n.Repeat | n.Epoch | n.Prefetch) or (
         isinstance(node, n.Shuffle) and node.strategy != "window"
     )
-    return node.with_children([_projected(node.children[0], columns)]) if passes_columns_on else node
 
 
 def _fuse_steps(node: n.Node) -> n.Node:

@@ -199,7 +199,7 @@ def replace_seeds(plan: n.Node, values: Iterable[tuple[Seed, int]]) -> None:
         if seed.value != value:
             for node in plan.walk():
                 if isinstance(node, n.Cache | n.Split) and seed in seeds(node):
-                    node.kept.table = node.kept.checksums = None
+                    node.kept.table = node.kept.checksums = node.kept.parts = None
         seed.value, seed.agreed = value, True
 
 

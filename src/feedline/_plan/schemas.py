@@ -24,6 +24,27 @@ def static_schema(node: n.Node, *, stored: bool = False) -> Schema | None:
     return node.schema(*schemas) if node.known_columns and len(schemas) == len(node.children) else None
 
 
+def column_names_of(node: n.Node) -> tuple[str, ...] | None:
+    """All the columns that its rows may have. They are often known where their types are not."""
+    if (schema := static_schema(node)) is not None:
+        return tuple(schema)
+    if isinstance(node, n.Read):
+        return node.source.column_names()
+    if isinstance(node, n.Select):
+        return node.columns
+    if not node.known_columns or not isinstance(node, n.Unary) or (names := column_names_of(node.input)) is None:
+        return None
+    match node:
+        case n.Drop():
+            return tuple(name for name in names if name not in node.columns)
+        case n.Rename():
+            return tuple(node.names.get(name, name) for name in names)
+        case n.WithColumns():
+            return tuple(dict.fromkeys((*names, *node.step.exprs)))
+    adds_none = type(node) is n.Transform or isinstance(node, n.Filter | n.SkipErrors | n.Prefetch | n.Epoch)
+    return names if adds_none or isinstance(node, n.Shuffles | n.Skip | n.Take | n.Stride | n.Split | n.Repeat | n.Share) else None
+
+
 def batch_axes(node: n.Node, column: str) -> tuple[BatchAxis, ...]:
     """One for each `batch` or `bucket` that the column has been through, outermost first."""
     inputs = _holding(node, column) if isinstance(node, n.Zip) else node.children

@@ -42,6 +42,10 @@ class Cuts:
     def __init__(self) -> None:
         self.takes: set[int] = set()
         self.skips: set[int] = set()
+        self.ranges: set[tuple[int, int]] = set()
+        """The take and the skip that are the two ends of one slice."""
+        self.strides: dict[int, set[int]] = {}
+        """For each step of a slice, the first rows of those that have it, modulo the step."""
 
 
 class Seed:

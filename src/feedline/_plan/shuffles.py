@@ -58,7 +58,7 @@ def _in_context(node: n.Node, later: _Later) -> n.Node:
     elif isinstance(node, n.Share):
         # The ranks must agree on what comes before it, and their later stages may differ.
         later = later._replace(barred=later.barred - {n.Shuffle, n.Cache}, by_rank=True)
-    elif isinstance(node, n.Shuffle | n.Cache | n.Split | n.Zip | n.Pick):
+    elif isinstance(node, n.Shuffle | n.Cache | n.Split | n.Zip | n.Pick | n.Stride):
         later = later._replace(barred=later.barred | {type(node)})
     elif isinstance(node, n.Mix | n.Interleave):
         later = later._replace(streams=later.streams * len(node.inputs))
@@ -109,7 +109,7 @@ def keeps_spans(node: n.Node, in_order: bool) -> bool:
             return False
         case n.Take() | n.Skip() | n.Split():
             shuffled = isinstance(properties.beneath(node.input, n.OneToOne), n.Shuffle)
-            scatters = isinstance(node, n.Split) and node.seed is not None and properties.seekable(node)
+            scatters = type(node) is n.Split and node.seed is not None and properties.seekable(node)
             if (in_order and (shuffled or scatters)) or (shuffled and not properties.random_access(node.input)):
                 return False
             return _has_spans(unshuffled(node.input), True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
+from feedline._columns.column import Array
 from feedline._columns.counter_rng import derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
@@ -21,6 +22,38 @@ _cuts: weakref.WeakValueDictionary[Hashable, Cuts] = weakref.WeakValueDictionary
 def parts(plan: n.Node, sizes: tuple[int, ...] | tuple[float, ...], seed: int | None) -> list[n.Node]:
     kept, fixed = NodeCache(), _with_fixed_seeds(plan)
     found: list[n.Node] = [n.Split(fixed, sizes, part, seed, kept) for part in range(len(sizes))]
+    return _shuffled_like(plan, found)
+
+
+def keyed_parts(
+    plan: n.Node,
+    sizes: tuple[int, ...] | tuple[float, ...],
+    seed: int | None,
+    by: str | None,
+    stratify: str | None,
+    find_rows: Callable[[n.KeyedSplit], Array],
+) -> list[n.Node]:
+    if properties.batched(plan):
+        raise PlanError("split cannot go by a column of batches", "Put split() before batch()")
+    if by is not None and any(world > 1 for _, world in properties.ranks(plan)):
+        raise PlanError(
+            f"each rank would split its own rows, and so put some values of {by!r} in other parts than the other ranks",
+            "Put split() before shard()",
+        )
+    kept, fixed = NodeCache(), _with_fixed_seeds(_unshuffled(plan))
+    found = [n.KeyedSplit(fixed, sizes, part, seed, kept, by, stratify, find_rows) for part in range(len(sizes))]
+    return _shuffled_like(plan, list(found))
+
+
+def _unshuffled(node: n.Node) -> n.Node:
+    """A column is read far sooner in the stored order, and the parts are shuffled again anyway."""
+    if isinstance(node, n.Shuffles):
+        return _unshuffled(node.input)
+    passes = (node.stateless and node.row_by_row) or isinstance(node, n.Concat)
+    return node.with_children(list(map(_unshuffled, node.children))) if passes else node
+
+
+def _shuffled_like(plan: n.Node, found: list[n.Node]) -> list[n.Node]:
     shuffle = properties.latest_shuffle(plan)
     return found if shuffle is None else [dataclasses.replace(shuffle, input=part) for part in found]
 
@@ -48,36 +81,60 @@ def boundary(plan: n.Node, count: int, *, takes: bool) -> n.Boundary | None:
         count *= plan.size if isinstance(plan, n.Batch) else 1
         count += plan.count if isinstance(plan, n.Skip) else 0
         plan = plan.input
-    if not count or not properties.reordered(plan) or properties.endless(plan):
+    if not count or (cuts := _cuts_of(plan)) is None:
         return None
-    data = [source.describe() if source.given is None else id(source) for source in properties.sources(plan)]
-    cuts = _cuts.setdefault((*stages(plan), *data), Cuts())
     (cuts.takes if takes else cuts.skips).add(count)
-    for seed in properties.seeds(plan):
-        seed.cuts.add(cuts)
     return cuts, count
 
 
-def _is_part(node: n.Take | n.Skip) -> bool:
+def _cuts_of(plan: n.Node) -> Cuts | None:
+    if not properties.reordered(plan) or properties.endless(plan):
+        return None
+    data = [source.describe() if source.given is None else id(source) for source in properties.sources(plan)]
+    cuts = _cuts.setdefault((*stages(plan), *data), Cuts())
+    for seed in properties.seeds(plan):
+        seed.cuts.add(cuts)
+    return cuts
+
+
+def note_one_range(take: n.Take) -> None:
+    """The two ends of a short slice are not two parts."""
+    if take.boundary and isinstance(take.input, n.Skip) and take.input.boundary:
+        take.boundary[0].ranges.add((take.boundary[1], take.input.boundary[1]))
+
+
+def stride_cuts(plan: n.Node, first: int, step: int) -> Cuts | None:
+    """Like `boundary`, for slices such as `[::2]` and `[1::2]`."""
+    if (cuts := _cuts_of(properties.beneath(plan, n.OneToOne))) is not None:
+        cuts.strides.setdefault(step, set()).add(first % step)
+    return cuts
+
+
+def _is_part(node: n.Take | n.Skip | n.Stride) -> bool:
     """Sizes that are rounded one by one leave a gap or an overlap. A far shorter take is a look at a few rows."""
+    if isinstance(node, n.Stride):
+        return node.cuts is not None and len(node.cuts.strides[abs(node.step)]) > 1
     if node.boundary is None:
         return False
     cuts, count = node.boundary
     pairs = (
         ((count, skip) for skip in cuts.skips) if isinstance(node, n.Take) else ((take, count) for take in cuts.takes)
     )
-    return any(skip / 4 < take <= skip * 1.1 for take, skip in pairs)
+    return any(skip / 4 < take <= skip * 1.1 and (take, skip) not in cuts.ranges for take, skip in pairs)
 
 
 def is_cut(plan: n.Node) -> bool:
-    return any(isinstance(node, n.Take | n.Skip) and node.boundary for node in plan.walk())
+    return any(
+        node.cuts if isinstance(node, n.Stride) else isinstance(node, n.Take | n.Skip) and node.boundary
+        for node in plan.walk()
+    )
 
 
 def refuse_leaks(node: n.Node) -> None:
-    if isinstance(node, n.Take | n.Skip) and _is_part(node):
+    if isinstance(node, n.Take | n.Skip | n.Stride) and _is_part(node):
         raise PlanError(
-            f"take() and skip() cut this dataset in two at {call_text(node)}, but it is shuffled anew in each epoch, "
-            "so the rows of one part would turn up in the other",
+            f"take() and skip() cut this dataset in two at {call_text(node)}, or slices do, but it is shuffled anew in "
+            "each epoch, so the rows of one part would turn up in the other",
             "Use split(), as in `val, train = ds.split([0.2, 0.8])`",
             "or fix the order with epoch(0) before them",
         )

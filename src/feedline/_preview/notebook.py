@@ -87,7 +87,7 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
         if not node.source.repeatable or (not node.source.scannable and _is_large(node)):
             raise _Costly
         return node
-    chooses = isinstance(node, n.Take | n.Skip | n.Distribute | n.Shard | n.Split | n.Zip)
+    chooses = isinstance(node, n.Take | n.Skip | n.Stride | n.Distribute | n.Shard | n.Split | n.Zip)
     children = [_lightened(child, order_matters or chooses) for child in node.children]
     match node := node.with_children(children):
         case n.Prefetch():
@@ -98,6 +98,8 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
             return node.with_children([n.Take(node.input, _MOST_ROWS_SEARCHED)])
         case n.Shuffle() if _seeks_cheaply(node):
             return node
+        case n.KeyedSplit() if not properties.reads_ahead(node):
+            raise _Costly
         case n.Split() if _seeks_cheaply(node):
             return dataclasses.replace(node, kept=NodeCache())
         case n.Shuffle() | n.BufferShuffle() if not order_matters:
@@ -106,7 +108,7 @@ def _lightened(node: n.Node, order_matters: bool) -> n.Node:
             return n.Epoch(node.input, 0)
         case n.Skip() if node.count <= _MOST_ROWS_SEARCHED and not _is_large(node):
             return node
-        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Distribute() | n.Shard() | n.Skip():
+        case n.Shuffle() | n.BufferShuffle() | n.Split() | n.Distribute() | n.Shard() | n.Skip() | n.Stride():
             if not _seeks_cheaply(node):
                 raise _Costly
     return node

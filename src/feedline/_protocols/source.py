@@ -51,8 +51,6 @@ class Source(abc.ABC):
     """The files that it reads, which must stay as they are during a pass."""
     classes: tuple[str, ...] = ()
     """The name of each label."""
-    label_column = "label"
-    """The column that holds those labels."""
     given: Any = None
     """The user's object that the rows come from, which may change at any time."""
     index_key: str | None = None

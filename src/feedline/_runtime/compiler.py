@@ -88,6 +88,8 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return reading.prefetch(node, context, upstream()(state))
         case n.Lookahead():
             return upstream(batch_hint=hint * node.size)(state)
+        case n.Drop(checked=False):
+            return columnwise.drop(node, columnwise.warning_if_absent(node, upstream()(state), fresh=state is None))
         case n.OneToOne() if context.skips_errors and properties.batched(node):
             return error_skipping.counting_lost_rows(partial(_one_to_one, node, context), upstream()(state))
         case n.Transform() | n.Compute() if properties.contains(node, n.Mix | n.Shard):
@@ -115,10 +117,12 @@ def _operator(node: n.Node, context: Context, state: State) -> Stream:
             return combining.repeat(node, context, open_stream, state)
         case n.Numbered():
             return slicing.number(upstream(), context.epoch, state)
-        case n.Shuffle() | n.Split() | n.Skip() | n.Pick() if properties.seekable(node):
+        case n.Shuffle() | n.Split() | n.Skip() | n.Stride() | n.Pick() if properties.seekable(node):
             return _walk(node, context, state)
         case n.Skip():
             return slicing.skip(upstream(), node.count, state)
+        case n.Stride():
+            return slicing.stride(upstream(), node.step, state)
         case n.Split():
             return splitting.split(node, context, open_stream, state)
         case n.Shuffle():
@@ -191,6 +195,8 @@ def _one_to_one(node: n.OneToOne, context: Context, stream: Stream) -> Stream:
             return columnwise.transform(node, context, stream)
         case n.Select():
             return columnwise.select(node, stream)
+        case n.Drop():
+            return columnwise.drop(node, stream)
         case n.Rename():
             return columnwise.rename(node, stream)
         case n.Prefetch() | n.Lookahead():
@@ -267,6 +273,8 @@ def open_table(node: n.Node, context: Context) -> Table:
             return passing_deals(partial(tables.later_rows, count=node.count), table, node.count)
         case n.Take():
             return passing_deals(partial(tables.first_rows, count=node.count), table)
+        case n.Stride():
+            return tables.strided(table, node.step)
         case n.Mix():
             return MixedTable(inputs, node, context.order_seed("mix", node.seed))
         case n.Pick():

@@ -100,11 +100,26 @@ def schema_and_ragged(plan: n.Node) -> tuple[Schema, set[str]]:
     return _schema_of(plan, rows) if known is None else known, found if rows else named
 
 
-def _first_rows(plan: n.Node) -> list[Row]:
+def head(plan: n.Node, count: int, epoch: int) -> list[Row]:
+    """The rows with which a pass over that epoch would begin."""
+    _refuse_using_up(plan)
+    skipped, rows = SkippedRows(), list[Row]()
+    with short_run(skipped, epoch, max(count, 1)) as context:
+        blocks = skipped.good_blocks(open_stream(prepare(plan), context, None))
+        while len(rows) < count and (block := next(blocks, None)) is not None:
+            rows += block.slice(0, count - len(rows)).copy().rows()
+    return rows
+
+
+def _refuse_using_up(plan: n.Node) -> None:
     if not properties.repeatable(plan):
         raise PlanError(
             "looking at rows would use up the iterator given to from_source", "pass a function that makes it"
         )
+
+
+def _first_rows(plan: n.Node) -> list[Row]:
+    _refuse_using_up(plan)
     skipped, sample = SkippedRows(), n.Take(plan, _SAMPLED_BATCHES if properties.batched(plan) else _SAMPLED_ROWS)
     with short_run(skipped) as context:
         blocks = skipped.good_blocks(open_stream(prepare(sample), context, None))

@@ -14,7 +14,7 @@ from feedline._columns.counter_rng import Permutation, derive_seed
 from feedline._plan import nodes as n
 from feedline._plan import properties
 from feedline._protocols.spans import Spans
-from feedline._protocols.table import FunctionTable, Held, IndexedTable, Table
+from feedline._protocols.table import FunctionTable, Held, IndexedTable, SubsetTable, Table
 from feedline._runtime.batches import make_batches
 from feedline._runtime.dealing import Deal, dealable, passing_deals, redealt
 from feedline._runtime.stream import Context, InputCursor, Stream, noting_positions, resalted
@@ -174,6 +174,11 @@ def later_rows(table: Table, count: int) -> Table:
     return IndexedTable(table, table.length - count, lambda rows: rows + count)
 
 
+def strided(table: Table, step: int) -> Table:
+    first = 0 if step > 0 else table.length - 1
+    return IndexedTable(table, -(-table.length // abs(step)), lambda rows: first + rows * step)
+
+
 def numbered(table: Table, epoch: int) -> Table:
     def read(rows: Array) -> Stream:
         return noting_positions(table.read(rows), epoch, lambda start, stop: rows[start:stop])
@@ -200,6 +205,12 @@ def split_places(node: n.Split, total: int) -> Callable[[Array], Array]:
 
 
 def split_part(table: Table, node: n.Split) -> Table:
+    if isinstance(node, n.KeyedSplit):
+        rows = node.find_rows(node)
+        assert node.kept.parts is not None
+        if (total := sum(map(len, node.kept.parts[1]))) != table.length:
+            raise PlanError(f"split dealt {total} rows, but its input now has {table.length}", "Call split() again")
+        return SubsetTable.of(table, rows)
     start, stop = node.bounds(table.length)
     row_at = split_places(node, table.length)
     return IndexedTable(table, stop - start, lambda positions: row_at(positions + start))

@@ -68,9 +68,6 @@ class FrameSource(TableSource):
         self.name, self.given, self._open = name, given, open_frame
         self._undecoded: frozenset[str] = frozenset()
         self._choose(tuple(self._frame.columns))
-        classes = self._frame.classes
-        self.label_column = next(iter(classes)) if len(classes) == 1 else "label"
-        self.classes = classes.get(self.label_column, ())
 
     @functools.cached_property
     def _frame(self) -> Frame:
@@ -100,6 +97,9 @@ class FrameSource(TableSource):
 
     def column_names(self) -> tuple[str, ...]:
         return self._names
+
+    def classes_by_column(self) -> dict[str, tuple[str, ...]]:
+        return self._frame.classes
 
     def undecoded(self, column: str) -> FrameSource:
         return self._with(self._names, self._undecoded | {column}) if column in self._frame.encoded else self

@@ -1,9 +1,10 @@
-"""Operators that work on whole columns: `select`, `rename` and `transform`."""
+"""Operators that work on whole columns: `select`, `drop`, `rename` and `transform`."""
 
 from __future__ import annotations
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from feedline._columns.column import Array, has_absent, new_array
 from feedline._columns.counter_rng import derive_seed
 from feedline._columns.packed import holding
 from feedline._columns.row_ids import position_keys, row_keys
-from feedline._columns.schema import Field, require_columns, type_string
+from feedline._columns.schema import Field, no_such_column, require_columns, type_string
 from feedline._columns.step import BlockStep, Step
 from feedline._columns.text import Stored, plain
 from feedline._plan import nodes as n
@@ -26,10 +27,11 @@ from feedline._runtime.stream import Context, Stream
 from feedline._runtime.task_sizer import TaskSizer
 from feedline._runtime.threads import in_parallel
 from feedline._settings import settings
-from feedline.errors import CorruptRecordError, FeedlineError
+from feedline.errors import CorruptRecordError, FeedlineError, MissingColumnWarning
 
 # Enough to go on with the next batch while the consumer uses this one.
 _PIECES_AHEAD = 5
+_ROWS_SEARCHED = 1000
 _LARGEST_BATCH_BYTES = 1 << 30
 # Less, since results of an open shape are often only on their way to a smaller one.
 _LARGEST_GUESSED_BYTES = 160 << 20
@@ -67,6 +69,34 @@ def select(node: n.Select, stream: Stream) -> Stream:
         return block.with_columns(holding({name: block.held[name] for name in node.columns}))
 
     return on_blocks(selected, stream)
+
+
+def drop(node: n.Drop, stream: Stream) -> Stream:
+    def without(block: Block) -> Block:
+        return block.with_columns(holding({name: each for name, each in block.held.items() if name not in node.columns}))
+
+    return on_blocks(without, stream)
+
+
+def warning_if_absent(node: n.Drop, stream: Stream, *, fresh: bool) -> Stream:
+    """Rows may lack a column that is to be dropped. If all the first ones do, its name may be misspelt."""
+    unseen, rows = set(node.columns if fresh else ()), 0
+    names: dict[str, None] = {}
+
+    def warn() -> None:
+        for name in sorted(unseen):
+            warnings.warn(MissingColumnWarning(f"drop: in the first rows, {no_such_column(name, names)}"), stacklevel=2)
+        unseen.clear()
+
+    for block in stream:
+        if unseen and block.error is None:
+            names |= dict.fromkeys(block.held)
+            unseen.difference_update(names)
+            if (rows := rows + len(block)) >= _ROWS_SEARCHED:
+                warn()
+        yield block
+    if rows:
+        warn()
 
 
 def rename(node: n.Rename, stream: Stream) -> Stream:

@@ -14,6 +14,7 @@ from feedline._runtime.stream import (
     nested,
     noting_positions,
     spread_checkpoint,
+    subset,
 )
 
 
@@ -31,6 +32,16 @@ def take(open_input: Opener, count: int, state: State) -> Stream:
 def skip(open_input: Opener, count: int, state: State) -> Stream:
     # Any state but the first lies past the skipped rows.
     return map(nested, drop_rows(open_input(get(state, "input")), 0 if state else count))
+
+
+def stride(open_input: Opener, step: int, state: State) -> Stream:
+    done = get(state, "rows", 0)
+    for block in counted(open_input(get(state, "input")), done):
+        if len(rows := np.arange(-done % step, len(block), step)):
+            yield subset(block, rows)
+        elif not len(block):
+            yield block
+        done += len(block)
 
 
 def number(open_input: Opener, epoch: int, state: State) -> Stream:

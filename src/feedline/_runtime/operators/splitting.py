@@ -22,10 +22,11 @@ def input_context(node: n.Split, context: Context) -> Context:
 
 def split(node: n.Split, context: Context, open_plan: OpenPlan, state: State) -> Stream:
     """The input is counted by one pass that all the parts share, and must give the same rows ever after."""
+    chosen = node.find_rows(node) if isinstance(node, n.KeyedSplit) else None
     data = fingerprints(node)
     if node.kept.checksums is None or node.kept.checksums[0] != data:
         counting = Context(context.scope, lambda error: None, batch_hint=LOOKAHEAD, skips_errors=context.skips_errors)
-        found = map(_short_checksums, open_plan(node.input, counting, None))
+        found = map(short_checksums, open_plan(node.input, counting, None))
         node.kept.checksums = data, np.concatenate([np.zeros(0, np.uint8), *found])
     checksums, done = node.kept.checksums[1], get(state, "rows", 0)
     (start, stop), place_of = node.bounds(len(checksums)), split_places(node, len(checksums))
@@ -34,12 +35,17 @@ def split(node: n.Split, context: Context, open_plan: OpenPlan, state: State) ->
         if not len(block):
             yield block
             continue
-        places = place_of(np.arange(done, done := done + len(block)))
-        if len(rows := np.flatnonzero((start <= places) & (places < stop))):
+        first, done = done, done + len(block)
+        if chosen is None:
+            places = place_of(np.arange(first, done))
+            rows = np.flatnonzero((start <= places) & (places < stop))
+        else:
+            rows = chosen[slice(*chosen.searchsorted(np.array([first, done], chosen.dtype)))].astype(np.int64) - first
+        if len(rows):
             yield subset(block, rows)
 
 
-def _short_checksums(block: Block) -> Array:
+def short_checksums(block: Block) -> Array:
     """A byte for each row. An error row has 0, which matches any row."""
     return (row_checksums(block.row_ids) % np.uint64(255) + np.uint64(1)).astype(np.uint8) * (block.error is None)
 
@@ -48,7 +54,7 @@ def _as_counted(stream: Stream, checksums: Array, done: int) -> Stream:
     """The rows that a split has counted, from `done` on. Any others are an error."""
     effect, hint = "so its parts would lose or share rows", "Put cache() before split, which fixes the rows"
     for block in stream:
-        now, then = _short_checksums(block), checksums[done : done + len(block)]
+        now, then = short_checksums(block), checksums[done : done + len(block)]
         if len(then) < len(now):
             raise PlanError(f"split counted {len(checksums)} rows, but its input now gives more, {effect}", hint)
         if ((now != then) & (now > 0) & (then > 0)).any():

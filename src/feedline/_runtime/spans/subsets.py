@@ -20,6 +20,8 @@ _ROWS_AT_ONCE = 1 << 18
 
 def cut(node: n.Take | n.Skip | n.Split, table: Table, context: Context) -> Table:
     """The rows that a stage keeps, given those of its input before any last shuffle. `context` is that of its input."""
+    if isinstance(node, n.KeyedSplit):
+        return tables.split_part(table, node)
     total = table.length
     if isinstance(node, n.Split):
         start, stop = node.bounds(total)
