@@ -73,9 +73,9 @@ from feedline._plan import migration, nodes, properties
 from feedline._plan.column_names import check_distinct, renamed
 from feedline._plan.epochs import Epochs
 from feedline._plan.nodes import Read
-from feedline._preview.values import aligned, as_text, brief
 from feedline._plan.schemas import static_schema
 from feedline._plan.seeds import Draws, EpochCounter, PositionSeed, Seed
+from feedline._preview.values import aligned, as_text, brief
 from feedline._protocols.file_sources import ends_at_damage
 from feedline._protocols.row_writer import RowWriter
 from feedline._protocols.sink import ShardedSink

@@ -88,7 +88,7 @@ def by_position(rng, under):
     world = rng.choice([2, 3, 7])
     steps = [("part", (rng.randrange(world), world, even)) for even in ("pad", "drop", "exact")]
     steps += [("shuffle", (4,))] * 3 + [("skip", (rng.randrange(6),)), ("take", (rng.randrange(20),))]
-    steps += [("repeat", (2,)), ("epoch", (5,))]
+    steps += [("repeat", (2,)), ("epoch", (5,)), ("stride", (rng.choice([2, 3]),))]
     # The parts of a shuffled dataset are shuffled again, which has a test of its own.
     if not any(name in repr(under) for name in ("shuffle", "buffer", "mix")):
         steps.append(("split", (rng.randrange(2),)))
@@ -166,7 +166,8 @@ def build(plan, folder, workers):
         "with_columns": lambda: ds.with_columns(id=ID + V.length(), v=V[-3:] * 2, unused=ID > 0).select("id", "v"),
         "failing_expr": lambda: ds.with_columns(id=ID + 0 // (ID % 7 - 3)),
         "filter_by": lambda: ds.filter((ID % 4 != 1) & (V.length() < 4)),
-        "select": lambda: ds.rename(id="key").select("v", "key").rename(key="id"),
+        "select": lambda: ds.rename(id="key").select("v", "key").with_columns(x=1).drop("x").rename(key="id"),
+        "stride": lambda step: ds[::step],
         "filter": lambda: ds.filter(lambda row: row["id"] % 3),
         "flat_map": lambda: ds.flat_map(lambda row: ({**row, "id": row["id"] + 100 * k} for k in range(row["id"] % 3))),
         "shuffle": lambda seed: ds.shuffle(seed=seed),

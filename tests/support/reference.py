@@ -54,7 +54,7 @@ def placed(plan, barred=(), fixed=False):
     lifted = {"shuffle", "cache"} if plan.name in ("part", "shard") else set()
     if plan.name in ("take", "skip") and (fixed or not reordered(plan)):
         lifted = {"shuffle", "cache", "split"}
-    bars = set(barred) - lifted | {plan.name} & {"shuffle", "cache", "split", "zip"}
+    bars = set(barred) - lifted | {plan.name} & {"shuffle", "cache", "split", "zip", "stride"}
     inputs = tuple(placed(each, bars, fixed or plan.name in ("epoch", "cache", "split")) for each in plan.inputs)
     return _sunk(plan._replace(inputs=inputs), not barred) if plan.name == "shuffle" else plan._replace(inputs=inputs)
 
@@ -323,6 +323,7 @@ def _split(rows, part):
 BUFFERING = {"shuffle": _shuffle_window, "buffer": _buffer, "batch": _batch, "bucket": _bucket, "pack": _pack}
 BUFFERING |= {"window": _windows, "group_by": _group_by, "budget": _budget}
 BY_POSITION = {
+    "stride": lambda rows, step: rows[::step],
     "part": _shard,
     "split": _split,
     "flatten": _flatten,

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, overload, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 

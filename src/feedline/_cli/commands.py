@@ -16,8 +16,7 @@ import feedline as fl
 from feedline._cli import flags, reports
 from feedline._cli.error_hints import WORDINGS
 from feedline._cli.terminal import counted, plain, say, say_json, say_table
-from feedline._internal import brief
-from feedline._internal import describe_files
+from feedline._internal import brief, describe_files
 from feedline.errors import with_hints
 
 Files: TypeAlias = Annotated[list[str], Argument(help="Files, folders or globs.")]

@@ -38,7 +38,9 @@ class _Scattered:
     def take(self, starts: Array, lengths: Array | None) -> Array:
         first = self._parts[0]
         if len(self._parts) == 1:
-            return np.asarray(take_rows(first, starts) if lengths is None else take_spans(first, starts, lengths).values)
+            return np.asarray(
+                take_rows(first, starts) if lengths is None else take_spans(first, starts, lengths).values
+            )
         places = self._origins[self._firsts.searchsorted(starts, "right") - 1] + starts * first.itemsize
         sizes = np.full(len(starts), first.itemsize) if lengths is None else lengths * first.itemsize
         return take_spans(self._memory, places, sizes).values.view(first.dtype)

@@ -90,7 +90,9 @@ def _counters(node: n.Node, part: tuple[str, ...]) -> Iterator[tuple[EpochCounte
         yield node.seed.epochs, (*part, *(key_text(each) for each in node.children if isinstance(each, n.Split)))
     if isinstance(node, n.RandomStep) and node.draws is not None:
         yield node.draws.epochs, part
-    if isinstance(node, n.Split | n.Select | n.Drop | n.Skip | n.Stride) or (isinstance(node, n.Share) and node.world > 1):
+    if isinstance(node, n.Split | n.Select | n.Drop | n.Skip | n.Stride) or (
+        isinstance(node, n.Share) and node.world > 1
+    ):
         part = (*part, key_text(node, ("even",)))
     elif isinstance(node, n.Take):
         part = (*part, node.key)

@@ -42,7 +42,11 @@ def column_names_of(node: n.Node) -> tuple[str, ...] | None:
         case n.WithColumns():
             return tuple(dict.fromkeys((*names, *node.step.exprs)))
     adds_none = type(node) is n.Transform or isinstance(node, n.Filter | n.SkipErrors | n.Prefetch | n.Epoch)
-    return names if adds_none or isinstance(node, n.Shuffles | n.Skip | n.Take | n.Stride | n.Split | n.Repeat | n.Share) else None
+    return (
+        names
+        if adds_none or isinstance(node, n.Shuffles | n.Skip | n.Take | n.Stride | n.Split | n.Repeat | n.Share)
+        else None
+    )
 
 
 def batch_axes(node: n.Node, column: str) -> tuple[BatchAxis, ...]:

@@ -19,9 +19,7 @@ class Head(list[Row]):
     def _columns(self) -> list[list[str]]:
         """The name and the cells of each column."""
         names = dict.fromkeys(itertools.chain.from_iterable(self))
-        return [
-            [printable(name), *(_cell(row[name]) if name in row else _MISSING for row in self)] for name in names
-        ]
+        return [[printable(name), *(_cell(row[name]) if name in row else _MISSING for row in self)] for name in names]
 
     def __repr__(self) -> str:
         """Columns that do not fit the terminal go into further tables below."""

@@ -48,7 +48,11 @@ def _parts(node: n.KeyedSplit) -> list[Array]:
     shares = [node.sizes[part] / sum(node.sizes) for part in wanted]
     targets = [bounds[part][1] - bounds[part][0] for part in wanted]
     deal = keyed_parts.by_class if node.by is None else keyed_parts.by_group
-    parts = np.array(wanted)[deal(keys, shares, targets, derive_seed("split", node.seed or 0), node.column)] if len(keys) else keys
+    parts = (
+        np.array(wanted)[deal(keys, shares, targets, derive_seed("split", node.seed or 0), node.column)]
+        if len(keys)
+        else keys
+    )
     return [np.flatnonzero(parts == part).astype(np.min_scalar_type(len(keys))) for part in range(len(node.sizes))]
 
 

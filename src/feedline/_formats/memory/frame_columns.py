@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from feedline._columns.arrow import coerce_column, stored_from_arrow
 from feedline._columns.arrow_chunks import ChunkedValues, arrow_checksum
-from feedline._columns.arrow_types import children, describe_type, flattened, is_list, unwrap
-from feedline._columns.column import Array, Column, object_column, spans
-from feedline._columns.schema import LEAVE_OUT, Field, Shape, type_string
+from feedline._columns.arrow_types import describe_type, flattened, is_list
+from feedline._columns.column import Array, spans
+from feedline._columns.schema import Field, Shape, type_string
 from feedline._columns.text import Stored
 from feedline._formats.memory.digests import column_digests
 from feedline._formats.memory.source import as_column, gathered, joined, schema_of, with_typed_empties
@@ -38,7 +38,7 @@ class NumpyColumn:
         self.field = (schema_of({name: column}) or {}).get(name)
         self.values = with_typed_empties(column, self.field)
 
-    def fitter(self, rows: Array) -> Fitter:
+    def fitter(self, rows: Array, positions: Array) -> Fitter:
         return by_position(rows, lambda rows: gathered({"": self.values}, rows)[""])
 
     def digest(self, rows: Array | int, budget: int) -> str:
@@ -46,9 +46,9 @@ class NumpyColumn:
 
 
 def by_position(rows: Array, read: Callable[[Array], Stored]) -> Fitter:
-    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows, np.int64))]), (
-        lambda some: read(np.asarray(stored_from_arrow(some)))
-    )
+    # `pa.array` would import pandas.
+    numbers = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(np.ascontiguousarray(rows, np.int64))])
+    return numbers, lambda some: read(np.asarray(stored_from_arrow(some)))
 
 
 class ArrowColumn:
@@ -66,7 +66,8 @@ class ArrowColumn:
     def _values(self) -> ChunkedValues:
         return ChunkedValues(self._array.chunks)
 
-    def fitter(self, rows: Array) -> Fitter:
+    def fitter(self, rows: Array, positions: Array) -> Fitter:
+        """`rows` says where the rows at those `positions` are stored."""
         return self._values.take_rows(rows), self._fit
 
     def digest(self, rows: Array | int, budget: int) -> str:
@@ -116,7 +117,9 @@ def arrow_columns(fields: Any, arrays: Sequence[Any]) -> Iterator[tuple[str, Arr
     """As in Parquet files, a struct gives a column for each member."""
     for field, array in flattened(fields, arrays, ()):
         if _has_union(field.type):
-            raise SchemaError(f"column {field.name!r} is a {field.type}, which has no one type", "Leave it out of the table")
+            raise SchemaError(
+                f"column {field.name!r} is a {field.type}, which has no one type", "Leave it out of the table"
+            )
         yield field.name, ArrowColumn(array, field.metadata)
 
 
@@ -133,8 +136,12 @@ def list_shape(array: Any) -> tuple[Shape, bool]:
         kind, chunks = kind.storage_type, [chunk.storage for chunk in chunks]
     shape, holds_nulls = list[int | None](), False
     while is_list(kind):
+        # `values` costs nothing, but may hold items of rows that are null or sliced off.
         shape.append(kind.list_size if isinstance(kind, pa.FixedSizeListType) else None)
-        kind, chunks = kind.value_type, [chunk.values for chunk in chunks]
+        kind, chunks = (
+            kind.value_type,
+            [chunk.flatten() if chunk.values.null_count else chunk.values for chunk in chunks],
+        )
         holds_nulls = holds_nulls or any(chunk.null_count for chunk in chunks)
     return tuple(shape), holds_nulls
 

@@ -53,7 +53,7 @@ class Frame:
     def digests(self) -> list[tuple[str, str]]:
         if self._digests is None or not self.immutable:
             # In the order of the files, which may be far larger than memory.
-            rows = self.length if self.rows is None else np.sort(self.rows)
+            rows = self.length if self.rows is None else np.sort(self.rows).astype(np.int64)
             budget = BUDGET // len(self.columns)
             self._digests = [(f"column {name!r}", each.digest(rows, budget)) for name, each in self.columns.items()]
             order = 0 if self.rows is None else crc32(self.rows.astype("<i8").data)
@@ -141,7 +141,7 @@ class FrameSource(TableSource):
             return []
         rows = positions if self._frame.rows is None else self._frame.rows[positions].astype(np.int64)
         row_ids = make_row_ids(file_id(f"{self.name}({type(self.given).__name__})"), 0, positions)
-        fitters = {name: column.fitter(rows) for name, column in columns.items()}
+        fitters = {name: column.fitter(rows, positions) for name, column in columns.items()}
         return coerce_columns(fitters, row_ids, partial(describe_row, row_ids))
 
 

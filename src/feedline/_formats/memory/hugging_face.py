@@ -24,7 +24,7 @@ from feedline.errors import InvalidValueError
 
 _TABLE_FORMATS = ("arrow", "pandas", "polars")
 _FLOATS = {None: "float64", "numpy": "float32", "torch": "float32"}
-"""The type that each format gives floats. All of them give integers as int64."""
+"""The type that each format gives floats. All of them give integers as int64, except that NumPy's leaves scalars."""
 
 
 def reads_by_blocks(dataset: Any) -> bool:
@@ -50,7 +50,7 @@ def hugging_face_frame(dataset: Any, *, as_rows: bool) -> Frame:
             array, shape = table[name], getattr(features[name], "shape", None)
             if stored and name in media:
                 yield name, media[name]
-            elif field := _plain_field(array, shape, None if stored else _FLOATS[format["type"]]):
+            elif field := _plain_field(array, shape, "arrow" if stored else format["type"]):
                 yield name, ArrowColumn(array, field=field)
             elif stored:
                 yield from arrow_columns([table.field(name)], [array])
@@ -67,7 +67,7 @@ def _is_media(feature: Any) -> bool:
     return members == {"bytes", "path"} and hasattr(feature, "decode")
 
 
-def _plain_field(array: Any, shape: tuple[int | None, ...] | None, floats: str | None) -> Field | None:
+def _plain_field(array: Any, shape: tuple[int | None, ...] | None, format: str | None) -> Field | None:
     """For a column with no nulls of numbers or text, of lists of those, or of arrays such as `Array2D`."""
     field, (axes, holds_nulls) = ArrowColumn(array).field, list_shape(array)
     kind = array.type.storage_type if isinstance(array.type, pa.BaseExtensionType) else array.type
@@ -77,10 +77,12 @@ def _plain_field(array: Any, shape: tuple[int | None, ...] | None, floats: str |
         return None
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) or (not shape and kind != array.type and not axes):
         return None
-    if floats is None:
+    if format == "arrow":
         return Field(type_string(field.type, shape)) if shape else None
+    if format == "numpy" and not axes:
+        return field
     wider = "int64" if pa.types.is_integer(kind) and kind != pa.uint64() else field.type
-    return Field(type_string(floats if pa.types.is_floating(kind) else wider, shape or axes))
+    return Field(type_string(_FLOATS[format] if pa.types.is_floating(kind) else wider, shape or axes))
 
 
 class _FormattedColumn(ArrowColumn):
@@ -89,12 +91,10 @@ class _FormattedColumn(ArrowColumn):
     def __init__(self, dataset: Any, name: str) -> None:
         super().__init__(dataset.data.table[name])
         self.field, self._name = None, name
-        # Without the mapping, which has been applied to the rows that it is asked for.
         self._dataset = dataset.with_format(dataset.format["type"], columns=[name])
-        self._dataset._indices = None
 
-    def fitter(self, rows: Array) -> Fitter:
-        return by_position(rows, self._read)
+    def fitter(self, rows: Array, positions: Array) -> Fitter:
+        return by_position(positions, self._read)
 
     def _read(self, rows: Array) -> Column:
         try:

@@ -73,7 +73,9 @@ def select(node: n.Select, stream: Stream) -> Stream:
 
 def drop(node: n.Drop, stream: Stream) -> Stream:
     def without(block: Block) -> Block:
-        return block.with_columns(holding({name: each for name, each in block.held.items() if name not in node.columns}))
+        return block.with_columns(
+            holding({name: each for name, each in block.held.items() if name not in node.columns})
+        )
 
     return on_blocks(without, stream)
 
