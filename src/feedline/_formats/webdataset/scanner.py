@@ -192,7 +192,7 @@ class _Stretch:
 
     def _cut_short(self) -> CorruptRecordError:
         buffer, walker = self._buffer, self._walker
-        if not walker.position and buffer.data and not buffer.broken and buffer.data[257:262] != b"ustar":
+        if not walker.position and buffer.data and not buffer.broken and bytes(buffer.data[257:262]) != b"ustar":
             return self._not_an_archive()
         size = buffer.offset + len(buffer.data) if buffer.codec else self._file.size
         problem = f"the archive is cut short after {size} bytes" if size else "the file is empty"
