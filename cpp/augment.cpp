@@ -4,14 +4,16 @@
 #include <cmath>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
+#include "render_paths.h"
 #include "vectorized.h"
 
 namespace feedline::image {
 namespace {
 
 // Adding 2^23 rounds to the nearest whole number, ties to even.
-uint8_t to_byte(float value) {
+int32_t to_byte(float value) {
   value = value > 0 ? value : 0;
   return int((value < 255 ? value : 255) + 0x1p23f) - (1 << 23);
 }
@@ -23,12 +25,40 @@ size_t reflected(int64_t place, int64_t length) {
   return place < length ? place : period - place;
 }
 
+// `sums` has room for two rows.
 void smooth_row(const uint8_t* __restrict row, size_t size, size_t channels, float share,
                 uint16_t* __restrict sums, uint8_t* __restrict out) {
+  if (size <= 2 * channels) return;
+  uint16_t* const __restrict totals = sums + size;
+  const uint8_t* const inner = row + channels;
+  const size_t count = size - 2 * channels;
   for (size_t i = 0; i < size; ++i) sums[i] = (row - size)[i] + row[i] + row[i + size];
-  for (size_t i = channels; i < size - channels; ++i) {
-    const float smoothed = float(sums[i - channels] + sums[i] + sums[i + channels] + 4 * row[i]) / 13;
-    out[i] = to_byte(row[i] + (smoothed - row[i]) * share);
+  for (size_t i = 0; i < count; ++i)
+    totals[i] = sums[i] + sums[i + channels] + sums[i + 2 * channels] + 4 * inner[i];
+  store_clipped(count, out + channels, [=](size_t i) {
+    const float value = inner[i];
+    return to_byte(value + (float(totals[i]) / 13 - value) * share);
+  });
+}
+
+// Each of `size` sums adds up `lines[tap][i] * weights[tap]`, in the order of the taps.
+void weighted_sums(const std::vector<const float*>& lines, const std::vector<float>& weights, size_t size,
+                   float* out) {
+  // Explicit vectors keep the sums in registers.
+  using Lanes = float __attribute__((vector_size(32)));
+  constexpr size_t kLanes = 8, kSums = 4, kStretch = kLanes * kSums;
+  for (size_t i = 0; i < size && size < kStretch; ++i) {
+    float sum = 0;
+    for (size_t tap = 0; tap < weights.size(); ++tap) sum += lines[tap][i] * weights[tap];
+    out[i] = sum;
+  }
+  for (size_t next = 0; next < size && size >= kStretch; next += kStretch) {
+    const size_t first = std::min(next, size - kStretch);  // The last stretch overlaps the one before.
+    Lanes sums[kSums] = {};
+    for (size_t tap = 0; tap < weights.size(); ++tap)
+      for (size_t k = 0; k < kSums; ++k)
+        sums[k] += reinterpret_cast<const Unaligned<Lanes>*>(lines[tap] + first)[k].lanes * weights[tap];
+    for (size_t k = 0; k < kSums; ++k) reinterpret_cast<Unaligned<Lanes>*>(out + first)[k].lanes = sums[k];
   }
 }
 
@@ -184,6 +214,23 @@ void warp_row(const uint8_t* __restrict pixels, uint64_t height, uint64_t width,
       }
       continue;
     }
+#if defined(__x86_64__)
+    // Both pixels of a row are read as eight bytes. The sums are those below, in another order.
+    if (channels == 3 && left >= 0 && top >= 0 && left + 3 <= int64_t(width) && top + 2 <= int64_t(height)) {
+      const auto weighted = [&](int64_t row, int weight) {
+        const __m128i both =
+            _mm_loadl_epi64(reinterpret_cast<const __m128i*>(pixels + (row * width + left) * 3));
+        return _mm_mullo_epi16(_mm_unpacklo_epi8(both, __m128i{}), _mm_set1_epi16(weight));
+      };
+      const __m128i columns = _mm_add_epi16(weighted(top, kWhole - down), weighted(top + 1, down));
+      __m128i sums = _mm_madd_epi16(_mm_unpacklo_epi16(columns, _mm_srli_si128(columns, 6)),
+                                    _mm_set1_epi32(across << 16 | (kWhole - across)));
+      sums = _mm_srli_epi32(_mm_add_epi32(sums, _mm_set1_epi32(kWhole * kWhole / 2)), 2 * kBlendBits);
+      const int32_t color = _mm_cvtsi128_si32(_mm_packus_epi16(_mm_packs_epi32(sums, sums), sums));
+      std::memcpy(std::exchange(out, out + 3), &color, 3);
+      continue;
+    }
+#endif
     const uint8_t *a = at(left, top), *b = at(left + 1, top), *c = at(left, top + 1),
                   *d = at(left + 1, top + 1);
     for (size_t i = 0; i < channels; ++i) {
@@ -280,7 +327,7 @@ void map_levels(const uint8_t* pixels, Extent extent, const uint8_t* tables, uin
 void smooth(const uint8_t* pixels, Extent extent, float share, uint8_t* out) {
   const size_t size = extent.width * extent.channels;
   std::memcpy(out, pixels, extent.height * size);
-  std::vector<uint16_t> sums(size);
+  std::vector<uint16_t> sums(2 * size);
   vectorized([&] {
     for (size_t y = 1; y + 1 < extent.height; ++y)
       smooth_row(pixels + y * size, size, extent.channels, share, sums.data(), out + y * size);
@@ -294,21 +341,37 @@ void filter(const T* pixels, Extent extent, const std::vector<float>& down, cons
   const int64_t height = extent.height, width = extent.width, reach = across.size() / 2;
   std::vector<float> padded(size + 2 * reach * channels), sums(size);
   float* const row = padded.data() + reach * channels;
+  // Each row of bytes is made floats once. The rows under the filter are neighbours, so they take turns here.
+  const size_t slots = std::is_same_v<T, float> ? 0 : std::min<size_t>(down.size(), height);
+  std::vector<float> widened(slots * size);
+  std::vector<size_t> held(slots, SIZE_MAX);
+  const auto floats_of = [&](size_t y) -> const float* {
+    if constexpr (std::is_same_v<T, float>) {
+      return pixels + y * size;
+    } else {
+      float* const slot = &widened[y % slots * size];
+      if (std::exchange(held[y % slots], y) != y) std::copy_n(pixels + y * size, size, slot);
+      return slot;
+    }
+  };
+  std::vector<const float*> rows(down.size()), shifted;
+  for (size_t tap = 0; tap < across.size(); ++tap) shifted.push_back(padded.data() + tap * channels);
   vectorized([&] {
     for (int64_t y = 0; y < height; ++y) {
-      std::fill_n(row, size, 0);
       for (size_t tap = 0; tap < down.size(); ++tap)
-        add_weighted(pixels + reflected(y + tap - down.size() / 2, height) * size, down[tap], size, row);
+        rows[tap] = floats_of(reflected(y + tap - down.size() / 2, height));
+      weighted_sums(rows, down, size, row);
       for (int64_t away = 1; away <= reach; ++away)
-        for (const int64_t x : {-away, width - 1 + away})
-          std::copy_n(row + reflected(x, width) * channels, channels, row + x * int64_t(channels));
-      std::fill(sums.begin(), sums.end(), 0);
-      for (size_t tap = 0; tap < across.size(); ++tap)
-        add_weighted(padded.data() + tap * channels, across[tap], size, sums.data());
-      if constexpr (std::is_same_v<T, float>)
-        std::copy(sums.begin(), sums.end(), out + y * size);
-      else
-        std::transform(sums.begin(), sums.end(), out + y * size, [](float sum) { return to_byte(sum); });
+        for (const int64_t x : {-away, width - 1 + away}) {
+          const float* const from = row + reflected(x, width) * channels;
+          for (size_t k = 0; k < channels; ++k) (row + x * int64_t(channels))[k] = from[k];
+        }
+      if constexpr (std::is_same_v<T, float>) {
+        weighted_sums(shifted, across, size, out + y * size);
+      } else {
+        weighted_sums(shifted, across, size, sums.data());
+        store_clipped(size, out + y * size, [values = sums.data()](size_t i) { return to_byte(values[i]); });
+      }
     }
   });
 }

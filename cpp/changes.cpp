@@ -61,15 +61,37 @@ void equalize_fully_table(const int64_t* counts, uint8_t* table) {
   }
 }
 
+// Counts only the darkest and the lightest value of each channel, which is far quicker than counting all.
+void count_extremes(const uint8_t* pixels, Extent extent, int64_t* counts) {
+  constexpr size_t kStretch = 96;
+  const size_t size = extent.height * extent.width * extent.channels;
+  if (kStretch % extent.channels || size < kStretch) return count_levels(pixels, extent, counts);
+  uint8_t least[kStretch], most[kStretch];
+  vectorized([&] {
+    uint8_t low[kStretch], high[kStretch];
+    std::memcpy(low, pixels + size - kStretch, kStretch), std::memcpy(high, low, kStretch);
+    for (size_t first = 0; first + kStretch <= size; first += kStretch)
+      for (size_t k = 0; k < kStretch; ++k) {
+        const uint8_t value = pixels[first + k];
+        low[k] = std::min(low[k], value), high[k] = std::max(high[k], value);
+      }
+    std::memcpy(least, low, kStretch), std::memcpy(most, high, kStretch);
+  });
+  for (size_t first = 0; first < kStretch; first += extent.channels)
+    for (size_t k = 0; k < extent.channels; ++k)
+      ++counts[k * kLevels + least[first + k]], ++counts[k * kLevels + most[first + k]];
+}
+
 template <typename MakeTable>
-void map_by_histogram(const uint8_t* pixels, Extent extent, uint8_t* out, MakeTable make_table) {
+void map_by_histogram(const uint8_t* pixels, Extent extent, uint8_t* out, MakeTable make_table,
+                      decltype(count_levels)* count = count_levels) {
   std::vector<int64_t> counts(extent.channels * kLevels);
   std::vector<uint8_t> tables(counts.size());
-  count_levels(pixels, extent, counts.data());
+  count(pixels, extent, counts.data());
   for (size_t at = 0; at < counts.size(); at += kLevels) make_table(&counts[at], &tables[at]);
-  bool keeps_all = true;
-  for (size_t at = 0; at < tables.size(); ++at) keeps_all &= tables[at] == uint8_t(at);
-  if (!keeps_all) return map_levels(pixels, extent, tables.data(), out);
+  uint8_t differs = 0;
+  for (size_t at = 0; at < tables.size(); ++at) differs |= tables[at] ^ uint8_t(at);
+  if (differs) return map_levels(pixels, extent, tables.data(), out);
   std::memcpy(out, pixels, extent.height * extent.width * extent.channels);
 }
 
@@ -118,10 +140,12 @@ void apply(const uint8_t* pixels, Extent extent, const Change& change, Blending 
 
 void stretch(const uint8_t* pixels, Extent extent, double cutoff, const std::vector<uint8_t>& ignored,
              uint8_t* out) {
-  map_by_histogram(pixels, extent, out, [&](int64_t* counts, uint8_t* table) {
+  const auto make_table = [&](int64_t* counts, uint8_t* table) {
     for (const uint8_t level : ignored) counts[level] = 0;
     stretch_table(counts, cutoff, table);
-  });
+  };
+  map_by_histogram(pixels, extent, out, make_table,
+                   cutoff || !ignored.empty() ? count_levels : count_extremes);
 }
 
 void apply_changes(const uint8_t* pixels, Extent extent, const std::vector<Change>& changes,

@@ -5,10 +5,16 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cpu.h"
+#include "vectorized.h"
 
 namespace feedline::image {
 namespace {
+
+// Beyond a factor of 512 every value is clipped anyway.
+float limited(double factor) { return std::clamp(factor, -512.0, 512.0); }
+
+// Moves a value away from a base, or toward it. The result has yet to be clipped.
+int blended(float value, float base, float factor) { return (value - base) * factor + base; }
 
 // Some pixels with a plane for each colour, where the compiler can use vectors.
 template <size_t kColors>
@@ -36,15 +42,13 @@ struct Planes {
       return int(19595.f * values[0][i] + 38470.f * values[1][i] + 7471.f * values[2][i] + 32768.f) >> 16;
   }
 
-  // Moves each value away from a base, or toward it. Beyond a factor of 512 every value is clipped anyway.
   template <typename Base>
   void blend(double given, Base base_of) {
     if (std::isnan(given)) return;
-    const float factor = std::clamp(given, -512.0, 512.0);
+    const float factor = limited(given);
     for (size_t i = 0, size = count; i < size; ++i) {
       const float base = base_of(i);
-      for (auto& plane : values)
-        plane[i] = std::min(std::max(int((plane[i] - base) * factor + base), 0), 255);
+      for (auto& plane : values) plane[i] = std::min(std::max(blended(plane[i], base, factor), 0), 255);
     }
   }
 
@@ -96,6 +100,14 @@ void adjust(const uint8_t* pixels, size_t count, Count channels, const ColorChan
     const double sixths = std::fmod(6 * changes.hue - 2 * color + 1, 6);
     shifts[color] = (sixths < 0 ? sixths + 6 : sixths) - 1;
   }
+  // One change that treats all values alike needs no planes.
+  const bool keeps_colors = std::isnan(changes.saturation) && std::isnan(changes.hue);
+  if (channels == kColors && keeps_colors && std::isnan(changes.brightness) != std::isnan(changes.contrast)) {
+    const bool brightens = std::isnan(changes.contrast);
+    const float base = brightens ? 0 : mean,
+                factor = limited(brightens ? changes.brightness : changes.contrast);
+    return store_clipped(count * channels, out, [=](size_t i) { return blended(pixels[i], base, factor); });
+  }
   if (channels != kColors) std::memcpy(out, pixels, count * channels);
   each_part([&](size_t first) {
     planes.blend(changes.contrast, [&](size_t) { return mean; });
@@ -115,24 +127,12 @@ void adjust_any(const uint8_t* pixels, size_t count, size_t channels, const Colo
                : adjust<3>(pixels, count, channels, changes, out);
 }
 
-#if defined(__x86_64__)
-// Flattening compiles the loops above a second time, for AVX2.
-__attribute__((target("avx2"), flatten)) void adjust_avx2(const uint8_t* pixels, size_t count,
-                                                          size_t channels, const ColorChanges& changes,
-                                                          uint8_t* out) {
-  adjust_any(pixels, count, channels, changes, out);
-}
-#endif
-
 }  // namespace
 
 void adjust_colors(const uint8_t* pixels, size_t count, size_t channels, const ColorChanges& changes,
                    uint8_t* out) {
   if (!count || !channels) return;
-#if defined(__x86_64__)
-  if (use_vector_paths()) return adjust_avx2(pixels, count, channels, changes, out);
-#endif
-  adjust_any(pixels, count, channels, changes, out);
+  vectorized([&] { adjust_any(pixels, count, channels, changes, out); });
 }
 
 }  // namespace feedline::image

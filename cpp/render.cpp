@@ -8,6 +8,7 @@
 #include "cpu.h"
 #include "image_memory.h"
 #include "render_paths.h"
+#include "vectorized.h"
 
 namespace feedline::image {
 namespace {
@@ -386,7 +387,7 @@ struct Pass {
     } else if constexpr (std::is_same_v<T, uint8_t>)
       std::memcpy(out, values, size);
     else
-      for (size_t i = 0; i < size; ++i) out[i] = std::min(std::max(int(values[i] + 0.5f), 0), 255);
+      store_clipped(size, out, [values](size_t i) { return int(values[i] + 0.5f); });
   }
 
   template <typename T>

@@ -8,7 +8,7 @@ from common import fenced, on_both_paths
 from PIL import Image
 
 from feedline._core import augment
-from feedline.image import _tone, _warp
+from feedline.image import _changes, _mixing, _tone, _warp
 
 ARGUMENTS = struct.Struct("<5B6d")
 
@@ -34,6 +34,17 @@ def check_core(data):
     on_both_paths(lambda: _tone.equalize(pixels).tobytes())
     on_both_paths(lambda: _tone.adjust_sharpness(pixels, matrix[0]).tobytes())
     on_both_paths(lambda: _tone.gaussian_blur(pixels, [side | 1 for side in size], (1, 9)).tobytes())
+
+    def changed():
+        kinds = [method % len(_changes.Kind), size[0] % len(_changes.Kind)]
+        changes = np.array([[kind, *matrix] for kind in kinds]).ravel()
+        augment.change([pixels], changes, size[1] % 3, bytes(channels), [out := np.empty_like(pixels)])
+        return out.tobytes()
+
+    on_both_paths(changed)
+    on_both_paths(lambda: _tone.stretch_contrast(pixels, size[0] % 50, [method] * (method % 2)).tobytes())
+    partners = np.arange(height)[::-1]
+    on_both_paths(lambda: _mixing.blend_images(pixels, partners, method / 255, nearest=True).tobytes())
     resized = on_both_paths(lambda: _warp.resize_exactly(pixels, size, bicubic=bool(method % 2)).tobytes())
     if channels == 3:
         how = Image.Resampling.BICUBIC if method % 2 else Image.Resampling.BILINEAR
