@@ -9,6 +9,7 @@ LABELS = {
     "clips": "SequenceExamples, padded",
     "thumbnails": "Augment 32 × 32 images",
     "images": "Decode and augment JPEGs",
+    "images_augmented": "The same with RandAugment",
     "text": "Read TFRecord: 800 token ids",
     "table": "Read TFRecord: 40 scalar features",
     "text_shuffled": "Read TFRecord, fully shuffled",

@@ -31,6 +31,7 @@ WORKLOADS = {
     "mindrecord_shuffled": (15, [MS]),
     "write_mindrecord": (15, [MS]),
     "images": (2, [TF, MS, DALI]),
+    "images_augmented": (2.5, [MS]),
     "dropin_ms_text": (18, [MS]),
     "dropin_tf_text": (25, [TF]),
     "dropin_tf_images": (1.6, [TF]),
@@ -41,7 +42,13 @@ WORKLOADS = {
     "cold_text": (None, [TF]),
     "cold_text_shuffled": (None, [TF]),
 }
-MEAN_SLACK = {"images": 0.15, "thumbnails": 0.15, "dropin_tf_thumbnails": 0.15, "dropin_ms_images": 0.7}
+MEAN_SLACK = {
+    "images": 0.15,
+    "thumbnails": 0.15,
+    "dropin_tf_thumbnails": 0.15,
+    "dropin_ms_images": 0.7,
+    "images_augmented": 0.7,
+}
 """How far the mean of the floats may differ, as random crops do. MindSpore's RandAugment also blanks some images."""
 COLD = "cold_"
 """Before a workload's name: its files are dropped from the page cache before each epoch."""
