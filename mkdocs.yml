@@ -70,7 +70,7 @@ nav:
       - Drop-in layers: reference/compat.md
       - The command: reference/command.md
   - Project:
-      - Platforms: platforms.md
+      - Installing and platforms: platforms.md
       - Limits: limits.md
       - Architecture: architecture.md
       - Design notes: design.md

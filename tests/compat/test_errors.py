@@ -8,7 +8,7 @@ import feedline.compat.tensorflow as tf
 from feedline.compat import PipelineError, Unsupported
 
 
-@pytest.mark.parametrize(("layer", "name"), [(tf, "keras"), (ms, "nn")])
+@pytest.mark.parametrize(("layer", "name"), [(tf, "GradientTape"), (ms, "nn")])
 def test_what_a_layer_lacks_is_unsupported(layer, name):
     with pytest.raises(Unsupported, match=name):
         getattr(layer, name)

@@ -132,6 +132,8 @@ def _run_command(command, shown, folder):
     match shlex.split(command, comments=True):
         case ["make", *arguments]:
             words, folder = ["make", "--dry-run", *arguments], ROOT
+        case ["pip", "install", "."]:
+            return  # Every `make` target does this.
         case ["feedline", *arguments]:
             words = [sys.executable, "-m", "feedline", *arguments]
         case _:
