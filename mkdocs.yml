@@ -25,6 +25,7 @@ nav:
       - Reading and writing:
           - TFRecord: tfrecord.md
           - TensorFlow Datasets: tfds.md
+          - WebDataset and loose files: webdataset.md
           - MindRecord: mindrecord.md
           - Writing MindRecord: mindrecord-writing.md
           - Parquet: parquet.md
@@ -36,6 +37,7 @@ nav:
       - Columns and text:
           - Expressions: expressions.md
           - Text: text.md
+          - Batching: batching.md
           - Packing: packing.md
           - Ragged batches: ragged.md
       - Images:
