@@ -306,7 +306,7 @@ class Compute(_Rewrites):
     """A transform of whole rows."""
 
     key = "compute"
-    saved = ("_step",)
+    saved: ClassVar[tuple[str, ...]] = ("_step",)
     step: BlockStep
     seeds: tuple[int, ...]
 

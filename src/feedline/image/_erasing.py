@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -89,14 +90,15 @@ class RandomErasing(PerImage):
     def _apply_into(self, column: Column, keys: Array, out: Array) -> Column:
         return self._erased(_COPY._apply_into(column, keys, out), keys)
 
-    def _erased(self, images: Column, keys: Array) -> Column:
+    def _erased(self, column: Column, keys: Array) -> Column:
         """It changes the images that it is given."""
+        images = cast(Array, column)
         draws = uniform_draws(keys, 3 + 2 * _TRIES)
         chosen = np.flatnonzero(draws[:, 0] < self.p)
         (least, most), (flattest, tallest) = self.scale, self.ratio
         shares = least + (most - least) * draws[chosen, 3::2]
         # Every form is checked, so that an error does not depend on the draws.
-        forms = images[:1] if isinstance(images, np.ndarray) and images.ndim > 1 else images
+        forms = images[:1] if images.ndim > 1 else images
         writers = {form: self._writer(*form) for form in {(image.shape, image.dtype) for image in forms}}
         for row, line, own_shares in zip(chosen.tolist(), draws[chosen].tolist(), shares.tolist()):
             image = images[row]
@@ -104,7 +106,7 @@ class RandomErasing(PerImage):
             ratios = ((flattest / tallest) ** draw / flattest for draw in line[4::2])
             if part := erased_part(*size, zip(own_shares, ratios), line[1:3]):
                 write(image, part, keys[row])
-        return images
+        return column
 
     def _writer(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> tuple[tuple[int, int], _Writer]:
         """The height and width of such images, and what fills a part of one."""
