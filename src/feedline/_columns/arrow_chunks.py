@@ -160,7 +160,7 @@ class ChunkedValues(ArrowValues):
 
 
 def arrow_checksum(array: Any, checksum: int = 0) -> int:
-    """A running CRC of the values. Saved states hold it, so it must not depend on chunks or on what lies under nulls."""
+    """A running CRC of the values. States hold it, so it must not depend on chunks or on what lies under nulls."""
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
     if array.null_count:
         checksum = crc32(array.is_valid().to_numpy(zero_copy_only=False).tobytes(), checksum)

@@ -89,7 +89,7 @@ def one_column(node: n.Node, column: str) -> n.Node:
         return one_column(node.input, column)
     if isinstance(node, n.Drop) and column not in node.columns:
         return one_column(node.input, column)
-    if isinstance(node, n.Joins) or (_passes_columns_on(node) and not isinstance(node, n.KeyedSplit)):
+    if isinstance(node, n.Concat | n.Interleave) or (_passes_columns_on(node) and not isinstance(node, n.KeyedSplit)):
         return node.with_children([one_column(child, column) for child in node.children])
     return _projected(node, (column,))
 
