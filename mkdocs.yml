@@ -30,6 +30,7 @@ nav:
           - Writing MindRecord: mindrecord-writing.md
           - Parquet: parquet.md
           - CSV: tables.md
+          - Frames and Hugging Face: frames.md
           - Line files: line-files.md
           - Compression: compression.md
           - Indexes: indexes.md

@@ -152,6 +152,7 @@ def test_folders(tmp_path, read, suffix):
     [
         lambda: fl.range(20),
         lambda: fl.from_arrays({"id": np.arange(20)}),
+        lambda: fl.from_source(pa.table({"id": pa.chunked_array([range(7), range(7, 20)])})),
         lambda: fl.from_source([{"id": number} for number in range(20)]),
         lambda: fl.from_source(lambda: ({"id": number} for number in range(20))),
     ],

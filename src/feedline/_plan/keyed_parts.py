@@ -72,7 +72,7 @@ def _good(sizes: Array, targets: Array) -> Array:
                     excess[[source, target]] += -distinct[kind], distinct[kind]
         if (before == excess).all():
             break
-    return parts
+    return np.asarray(parts)
 
 
 def _swap(sizes: Array, over: Array, under: Array, gap: int) -> tuple[int, int] | None:

@@ -29,7 +29,7 @@ def column_names_of(node: n.Node) -> tuple[str, ...] | None:
     if (schema := static_schema(node)) is not None:
         return tuple(schema)
     if isinstance(node, n.Read):
-        return node.source.column_names()
+        return node.source.known_column_names()
     if isinstance(node, n.Select):
         return node.columns
     if not node.known_columns or not isinstance(node, n.Unary) or (names := column_names_of(node.input)) is None:

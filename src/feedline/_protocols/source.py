@@ -153,7 +153,7 @@ class Source(abc.ABC):
         """
         return self
 
-    def column_names(self) -> tuple[str, ...] | None:
+    def known_column_names(self) -> tuple[str, ...] | None:
         """All the columns that rows may have, where that is known without reading rows."""
         known = self.stored_schema() if self.schema is None else self.schema
         return None if known is None else tuple(known)
@@ -166,7 +166,7 @@ class Source(abc.ABC):
         """
         return self
 
-    def content(self) -> object:
+    def cache_identity(self) -> object:
         """What stands for `given` in the label of a cache file."""
         return self.given
 

@@ -46,7 +46,7 @@ def _labels(node: n.Cache) -> Iterator[str]:
     versions = [*kept.code, *filter(None, map(_folder_times, sources))]
     for separator in b"\xff%d", b"":
         checksum = 0
-        for data in _content([source.content() for source in sources]):
+        for data in _content([source.cache_identity() for source in sources]):
             checksum = zlib.crc32(separator and separator % len(data), zlib.crc32(data, checksum))
         yield digest([texts, files, versions, checksum])
 
@@ -56,7 +56,7 @@ def _code(node: n.Cache) -> list[str]:
     nodes = list(node.written.walk())
     values = [each.code for each in nodes]
     values += [each.vouched for each in nodes if isinstance(each, n.Cache)]
-    values += [each for source in properties.sources(node.written) for each in _objects(source.content())]
+    values += [each for source in properties.sources(node.written) for each in _objects(source.cache_identity())]
     # What was written against `ext` is the user's code too.
     values += filter(_is_users, (each.step._unbatched for each in nodes if isinstance(each, n.Transform)))
     try:

@@ -95,7 +95,7 @@ class FrameSource(TableSource):
     def project(self, columns: Sequence[str]) -> FrameSource:
         return self._with(tuple(columns), self._undecoded) if columns and set(columns) < set(self._names) else self
 
-    def column_names(self) -> tuple[str, ...]:
+    def known_column_names(self) -> tuple[str, ...]:
         return self._names
 
     def classes_by_column(self) -> dict[str, tuple[str, ...]]:
@@ -126,7 +126,7 @@ class FrameSource(TableSource):
     def digests(self) -> list[tuple[str, str]]:
         return self._frame.digests()
 
-    def content(self) -> object:
+    def cache_identity(self) -> object:
         return [self.digests(), [each.values for each in self._frame.columns.values() if isinstance(each, NumpyColumn)]]
 
     def open_table(self) -> Table:
