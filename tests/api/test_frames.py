@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import feedline as fl
+from tests.support.paths import ROOT
 
 BOTH = pytest.mark.parametrize("make", [fl.from_source, fl.from_arrays])
 
@@ -202,6 +203,8 @@ def test_a_polars_frame(make):
     assert rows(make(frame)) == frame.to_dicts() == rows(make(frame)[::-1])[::-1]
     with pytest.raises(TypeError, match=r"LazyFrame.*collect\(\)"):
         make(frame.lazy())
+    with pytest.raises(TypeError, match="column 'n' is Int128"):
+        make(frame.cast({"n": pl.Int128}))
 
 
 def png(shade):
@@ -294,3 +297,18 @@ def test_a_cache_file_is_made_again_when_a_frame_changes(tmp_path):
     for last in 98, -1:
         ds = fl.from_source(pa.table({"n": [*range(98), last, 99]})).cache(tmp_path / "cache", key="same")
         assert rows(ds)[98] == {"n": last}
+
+
+def test_states_of_the_first_release_load(hub):
+    """It read a pandas frame as a dict of arrays, and a Hugging Face dataset as any object with `__getitem__`."""
+    recorded = json.loads((ROOT / "tests/released/0.1.0/pipelines.json").read_text())
+    states = {
+        state["plan"][-1]: state for case in recorded.values() for _, state in case["states"][::-1] if "plan" in state
+    }
+    frame = pytest.importorskip("pandas").DataFrame({"id": np.arange(6, dtype=np.int32), "name": list("abcdef")})
+    for plan, ds in (
+        ("from_arrays(id, name; 6 rows)", fl.from_arrays(frame)),
+        ("from_source(12 rows)", fl.from_source(hub)),
+    ):
+        (resumed := iter(ds)).load_state_dict(states[plan])
+        assert [row["id"] for row in resumed] == list(range(states[plan]["position"]["rows"], len(ds)))

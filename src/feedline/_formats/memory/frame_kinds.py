@@ -38,8 +38,9 @@ def frame_source(caller: str, value: Any) -> Source | None:
     if (is_polars := _is(value, "polars", "DataFrame")) or _is(value, "pyarrow", "Table", "RecordBatch"):
         from feedline._formats.memory import frames
 
-        if is_polars and (objects := [name for name, kind in value.schema.items() if kind.is_object()]):
-            raise TypeError(f"column {objects[0]!r} holds Python objects, which Polars cannot share; drop or cast it")
+        for name, kind in value.schema.items() if is_polars else ():
+            if kind.is_object() or "Int128" in str(kind):
+                raise TypeError(f"column {name!r} is {kind}, which Arrow has no type for. Cast it, or drop it")
         return frames.FrameSource(caller, value.clone() if is_polars else value, frames.arrow_frame)
     return None
 
