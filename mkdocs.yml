@@ -57,7 +57,9 @@ nav:
   - Moving from a framework:
       - Running a program unedited: run.md
       - From TensorFlow: tensorflow.md
+      - TensorFlow names: tensorflow-names.md
       - From MindSpore: mindspore.md
+      - MindSpore names: mindspore-names.md
   - Reference:
       - Overview: reference/index.md
       - Sources: reference/sources.md
