@@ -96,6 +96,14 @@ def test_install_works_before_or_after_the_import(python, order):
     assert done.stdout == done.stderr == OLD_TENSORFLOW
 
 
+def test_a_run_within_a_run_has_its_own_report(python):
+    source = """
+import subprocess, sys
+subprocess.run([sys.executable, "-m", "feedline", "run", "-m", "tensorflow"])
+"""
+    assert python(source, "-m", "feedline", "run", "train.py").stderr == NOTHING_READ * 2
+
+
 def test_a_missing_script_is_named(python):
     done = python("", "-m", "feedline", "run", "trian.py")
     assert done.returncode == 1 and "there is no script or command trian.py" in done.stderr

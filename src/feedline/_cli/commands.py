@@ -85,6 +85,7 @@ def run(
 
     Example: feedline run train.py --epochs 3
     """
+    os.environ.pop("FEEDLINE_RUN", None)  # A run that another starts has its own report.
     from feedline.compat import install
 
     if module or os.path.exists(program[0]):
