@@ -88,12 +88,12 @@ def by_position(rng, under):
     world = rng.choice([2, 3, 7])
     steps = [("part", (rng.randrange(world), world, even)) for even in ("pad", "drop", "exact")]
     steps += [("shuffle", (4,))] * 3 + [("skip", (rng.randrange(6),)), ("take", (rng.randrange(20),))]
-    steps += [("repeat", (2,)), ("epoch", (5,)), ("stride", (rng.choice([2, 3]),))]
+    steps += [("repeat", (2,)), ("epoch", (5,))]
     # The parts of a shuffled dataset are shuffled again, which has a test of its own.
     if not any(name in repr(under) for name in ("shuffle", "buffer", "mix")):
         steps.append(("split", (rng.randrange(2),)))
     name, arguments = rng.choice(steps)
-    return Plan(name, (under,), arguments)
+    return Plan("stride" if name == "skip" and arguments[0] in (2, 3) else name, (under,), arguments)
 
 
 def random_spans(rng, depth=2):
