@@ -109,8 +109,10 @@ class TargetStep(BlockStep):
 
     reads: tuple[str, ...]
     """The image's column, and then those of its targets."""
-    shortens: tuple[str, ...]
-    """The columns from which it may drop entries along the first axis."""
+
+    @abc.abstractmethod
+    def shortens(self, column: str) -> bool:
+        """Whether it may drop entries along the column's first axis."""
 
     @abc.abstractmethod
     def schema(self, schema: Schema) -> Schema | None:

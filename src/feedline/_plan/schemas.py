@@ -95,7 +95,7 @@ def steps_on(node: n.Node, column: str) -> Iterator[Step]:
 
 def is_shortened(node: n.Node, column: str) -> bool:
     """Whether the column has an entry for each box that stays in the picture, so that any row may have fewer."""
-    if isinstance(node, n.MoveTargets) and column in node.step.shortens:
+    if isinstance(node, n.MoveTargets) and node.step.shortens(column):
         return True
     if node.batches or not node.known_columns or (isinstance(node, n.WithColumns) and column in node.step.exprs):
         return False

@@ -11,7 +11,9 @@ from feedline._columns.column import Array, Ragged
 from feedline.errors import SchemaError
 
 OBJECT_DETECTION = "tf_object_detection"
-OBJECT_DETECTION_PREFIX = "image/object/bbox"
+OBJECT_DETECTION_GROUP = "image/object/"
+"""The Object Detection API has an entry for each box under the keys that start like this."""
+OBJECT_DETECTION_PREFIX = OBJECT_DETECTION_GROUP + "bbox"
 CORNERS = "xmin", "ymin", "xmax", "ymax"
 OBJECT_DETECTION_COLUMNS = tuple(f"{OBJECT_DETECTION_PREFIX}/{corner}" for corner in CORNERS)
 LARGEST_FRACTION = 2

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._columns.column import ABSENT, Array, Ragged, as_ragged, object_column, offsets_of
+from feedline._columns.column import ABSENT, Array, Ragged, as_ragged, has_absent, object_column, offsets_of
 from feedline._columns.schema import column_names, no_such_column
 from feedline._columns.text import Stored, Text, plain
 from feedline.errors import SchemaError
@@ -17,6 +17,7 @@ from feedline.image._box_formats import (
     CORNERS,
     OBJECT_DETECTION,
     OBJECT_DETECTION_COLUMNS,
+    OBJECT_DETECTION_GROUP,
     OBJECT_DETECTION_PREFIX,
     BoxFormat,
 )
@@ -24,6 +25,8 @@ from feedline.image._moves import Aligned, Move, Warp
 
 # In pixels. Rounding to float32 can leave this much of a box that only touches the edge.
 _THINNEST = 1e-3
+# How the Object Detection API's keys end, for those that do not hold integers.
+_TEXTS, _FLOATS = ("text", "synset", "view", "mask"), ("area", "weight", "score", "confidence")
 
 
 class BoxColumns(NamedTuple):
@@ -56,6 +59,14 @@ class BoxColumns(NamedTuple):
     @property
     def title(self) -> str:
         return ", ".join(map(repr, self.names))
+
+    def group(self, image: str) -> str | None:
+        """How the names of the other columns about these objects start, in the layouts where a name tells that."""
+        if self.names[0].startswith(OBJECT_DETECTION_GROUP):
+            return OBJECT_DETECTION_GROUP
+        group = self.names[0].rpartition("/")[0] + "/"
+        is_sequence = group == "objects/" or (self.format.name == "tfds" and group != "/")
+        return group if is_sequence and not f"{image}/".startswith(group) else None
 
     def read(self, columns: Mapping[str, Stored], sizes: Array) -> Ragged:
         """Each row's boxes, as left, top, right and bottom in pixels."""
@@ -162,22 +173,48 @@ def _require_one_each(name: str, lengths: Array, counts: Array) -> None:
         )
 
 
-def kept_labels(name: str, column: Stored, kept: Ragged) -> Stored:
-    """A column with an entry for each box, less the entries of the boxes that were dropped."""
+def kept_labels(name: str, column: Stored, kept: Ragged, *, named: bool = True) -> Stored:
+    """A column with an entry for each box, less the entries of the boxes that were dropped.
+
+    If the caller has not `named` it, a row with another number of entries is about something else, and stays whole.
+    """
     if isinstance(column, Text) and (isinstance(column.spans, Ragged) or column.spans.ndim > 2):
-        spans = kept_labels(name, column.spans, kept)
+        spans = kept_labels(name, column.spans, kept, named=named)
         return column.with_spans(plain(spans))
-    if (rows := as_ragged(column := plain(column))) is not None:
-        _require_one_each(name, rows.lengths, kept.lengths)
-        return _kept(rows, kept)
-    _require_one_each(name, np.array([_entries(name, value) for value in column]), kept.lengths)
-    return object_column(map(_kept_entries, column, kept))
+    rows = as_ragged(values := plain(column))
+    if rows is not None:
+        lengths = rows.lengths
+    elif named or any(map(_is_list, values)):
+        lengths = np.array([_entries(name, value) if named or _is_list(value) else 0 for value in values])
+    else:
+        return column
+    if named:
+        _require_one_each(name, lengths, kept.lengths)
+    elif not (fits := lengths == kept.lengths).all():
+        stays = np.ones(lengths.sum(), bool)
+        stays[np.repeat(fits, lengths)] = kept.values[np.repeat(fits, kept.lengths)]
+        kept = Ragged.from_lengths(stays, lengths)
+    return object_column(map(_kept_entries, values, kept)) if rows is None else _kept(rows, kept)
+
+
+def with_empty_lists(name: str, column: Stored) -> Stored:
+    """Writes out the empty lists that the Object Detection API's records may leave out, so that rows are alike."""
+    if isinstance(column, Text) or not name.startswith(OBJECT_DETECTION_GROUP) or not has_absent(plain(column)):
+        return column
+    values = plain(column)
+    dtype = object if name.endswith(_TEXTS) else np.float32 if name.endswith(_FLOATS) else np.int64
+    empty = next((value[:0] for value in values if _is_list(value)), np.empty(0, dtype))
+    return object_column(empty if value is ABSENT else value for value in values)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def _entries(name: str, value: Any) -> int:
     if value is ABSENT or value is None:
         return 0
-    if not isinstance(value, list | tuple) and not (isinstance(value, np.ndarray) and value.ndim):
+    if not _is_list(value):
         raise SchemaError(
             f"{name!r} must have an entry for each box, but it is a single {type(value).__name__}",
             "Leave a label of the whole image out of box_labels",

@@ -18,16 +18,13 @@ from feedline._columns.schema import Field, Schema, require_columns, select_fiel
 from feedline._columns.step import BatchStep, Step, TargetStep
 from feedline._columns.text import Stored, Text, plain
 from feedline.errors import PlanError
-from feedline.image._box_formats import OBJECT_DETECTION_PREFIX
-from feedline.image._boxes import BoxColumns, kept_labels, move_boxes
+from feedline.image._box_formats import OBJECT_DETECTION_GROUP
+from feedline.image._boxes import BoxColumns, kept_labels, move_boxes, with_empty_lists
 from feedline.image._decode import Decode
 from feedline.image._fusion import ImageStep, PerImage, Size
 from feedline.image._lazy_images import image_sizes
 from feedline.image._masks import MaskColumn, MaskMover
 from feedline.image._moves import Move
-
-# The Object Detection API has an entry for each box under every such key.
-_PER_BOX_PREFIX = OBJECT_DETECTION_PREFIX.removesuffix("bbox")
 
 
 class Targets(TargetStep):
@@ -52,16 +49,24 @@ class Targets(TargetStep):
         if self._per_box and not self.boxes:
             raise ValueError("box_labels are dropped with their boxes, so name those too, as in boxes='boxes'")
         self.box_labels = tuple(name for name in self._per_box if name not in self._fills)
+        per_box = [name for name in self._fills if name in self._per_box or name.startswith(OBJECT_DETECTION_GROUP)]
         self._masks = [
-            MaskColumn(name, fill, bool(self.boxes) and (name in self._per_box or name.startswith(_PER_BOX_PREFIX)))
-            for name, fill in self._fills.items()
+            MaskColumn(name, fill, bool(self.boxes) and name in per_box) for name, fill in self._fills.items()
         ]
         self.reads = (column, *self._fills, *(self.boxes.names if self.boxes else ()), *self.box_labels)
         if twice := [name for name in self.reads if self.reads.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is named twice among the image, masks, boxes and box_labels")
         self.random = any(step._random for step in self._steps)
         self._moves_any = any(step._moves_pixels for step in self._steps)
-        self.shortens = (*self.boxes.names, *self.box_labels) if self.boxes and self._moves_any else ()
+        self._group = self.boxes.group(column) if self.boxes and self._moves_any else None
+
+    def shortens(self, column: str) -> bool:
+        named = (*self.boxes.names, *self.box_labels) if self.boxes and self._moves_any else ()
+        return column in named or self._follows_unnamed(column)
+
+    def _follows_unnamed(self, column: str) -> bool:
+        """Left alone, `objects/label` would describe other boxes than those in `objects/bbox`."""
+        return self._group is not None and column.startswith(self._group) and column not in self.reads
 
     def check_after(self, earlier: Iterable[Step]) -> None:
         if any(isinstance(step, ImageStep) and step._puts_channels_first for step in earlier):
@@ -84,9 +89,13 @@ class Targets(TargetStep):
             changed: dict[str, Stored] = {**self.boxes.written(boxes, moves[-1].sizes if moves else sizes)}
             for name in self.box_labels:
                 if name in columns:
-                    changed[name] = kept_labels(name, columns[name], kept)
+                    changed[name] = kept_labels(name, with_empty_lists(name, columns[name]), kept)
                 elif len(kept.values):
                     require_columns(columns, (name,))
+                elif name.startswith(OBJECT_DETECTION_GROUP):
+                    changed[name] = with_empty_lists(name, np.full(len(kept), ABSENT))
+            for name in filter(self._follows_unnamed, columns):
+                changed[name] = kept_labels(name, columns[name], kept, named=False)
             columns |= changed if self._moves_any else {}
         if self._masks:
             mover = MaskMover(sizes, moves, kept)
@@ -111,9 +120,9 @@ class Targets(TargetStep):
         if self.boxes and self._moves_any:
             names = self.boxes.names
             fields |= dict.fromkeys(names, Field("float32[?,4]" if len(names) == 1 else "float32[?]"))
-            for name in self.box_labels:
-                if given[name].shape:
-                    fields[name] = Field(type_string(given[name].type, (None, *given[name].shape[1:])))
+            for name in (*self.box_labels, *filter(self._follows_unnamed, schema)):
+                if schema[name].shape:
+                    fields[name] = Field(type_string(schema[name].type, (None, *schema[name].shape[1:])))
         for mask in self._masks:
             if (field := self._mask_field(mask, given[mask.name], given[self._column])) is None:
                 return None
