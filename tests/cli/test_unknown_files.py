@@ -69,6 +69,8 @@ KINDS = [
     ("an Avro file", "fastavro", lambda file: file.write(b"Obj\x01\x04\x14avro.codec\x08null")),
     ("a web page", "download", lambda file: file.write(PAGE)),
     ("an object store's error", "credentials", lambda file: file.write(b"<?xml ?>\n<Error><Code>AccessDenied")),
+    ("XML", "parse", lambda file: file.write(b"<annotation>\n\t<folder>VOC</folder>\n</annotation>\n")),
+    ("a label map", "TFRecord", lambda file: file.write(b"item {\n  id: 1\n  name: 'cat'\n}\n")),
     ("a Git LFS pointer", "git lfs pull", lambda file: file.write(b"version https://git-lfs.github.com/spec/v1\n")),
 ]
 

@@ -257,10 +257,13 @@ class Dataset(metaclass=HintedType):
                 "normalized_", they are fractions of the image's sides. "coco", "tfds" and "yolo" name the formats of
                 those datasets, and "tf_object_detection" the four columns `image/object/bbox/xmin` and so on.
             box_labels: The columns that have an entry for each box, of any type. A box's entries are dropped with it.
+                The columns beside the boxes under `objects/` or `image/object/` follow them without being named.
         """
         if not isinstance(column, str) or not steps:
             raise TypeError("transform takes a column's name and then one or more steps")
         for step in steps:
+            if isinstance(step, list | tuple):
+                raise TypeError("transform takes each step as an argument of its own: write transform(column, *steps)")
             if isinstance(step, type) and issubclass(step, Step | BatchStep):
                 raise TypeError(f"transform takes a step, not its class: write {step.__name__}(...)")
         seed = None if seed is None else arguments.whole("seed", seed, None)
@@ -894,7 +897,8 @@ def _seeding(plan: n.Node, seed: int | None, random: bool = True) -> dict[str, A
 
 def _row_function(caller: str, fn: Any) -> Callable[..., Any]:
     if isinstance(fn, Step | BatchStep):
-        raise TypeError(f"{caller} takes a function of a row; apply a step with transform(column, {fn!r:.60})")
+        step = text if len(text := repr(fn)) <= 60 else f"{type(fn).__name__}(...)"
+        raise TypeError(f"{caller} takes a function of a row; apply a step with transform(column, {step})")
     if isinstance(fn, Expr):
         raise TypeError(f"{caller} takes a function of a row; use an expression as in with_columns(name={fn!r:.60})")
     return check_takes_a_row(caller, arguments.function(caller, fn))

@@ -101,7 +101,12 @@ LIKELY_FORMATS: dict[bytes, Kind] = {
         "if you trust it, load it yourself, and give its rows to fl.from_source",
     ),
     rb"\xff[\xf2\xf3\xfa\xfb]": ("an MP3 audio file", _AS_FILES),
-    rb"(\xef\xbb\xbf)?\s*<\?xml": ("XML", f"parse it, and {_EXPORT}"),
+    # Pascal VOC's annotations have no declaration.
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|annotations?\b[^>]*>\s*<)": ("XML", f"parse it, and {_EXPORT}"),
+    rb"\s*item\s*\{\s*(id|name|display_name)\s*:": (
+        "a label map of the Object Detection API",
+        "it has only the names of the classes, so name the TFRecord files",
+    ),
 }
 """The same, by signatures so short that they count only for a file in which nothing else is found."""
 

@@ -19,7 +19,7 @@ from feedline.image._boxes import BoxColumns
 
 # These match names in which `_plain` has made every separator "_", as MindRecord's rules for names do.
 _IMAGE_NAME = r"(.*_)?(image|img|photo|picture|pixel)s?(_(encoded|raw|data|bytes))?"
-_LABEL_NAMES = ("labels?", "image_class_label", "fine_label", "class|category|target|y", r"(?!.*object_).*_label")
+_LABEL_NAMES = ("labels?", "image_class_label", "fine_label", "class|cls|category|target|y", r"(?!.*object_).*_label")
 _CLASS_NAMES = (CLASS_NAME, "image_class_text", "label_(name|text)")
 _BOX_TEXTS = "image_object_class_text", "image_object_class_label", "image_object_bbox_label", "objects_label"
 _TFDS_BOXES = BoxColumns(("objects/bbox",), BoxFormat.named("tfds"))

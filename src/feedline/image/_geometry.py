@@ -176,11 +176,16 @@ class RandomFlip(ImageStep):
     Args:
         probability: The chance that an image is mirrored.
         vertical: Mirror top to bottom, instead of left to right.
+        p: Another name for `probability`, which is what torchvision and the other augmentations call it.
     """
 
     _random = _moves_pixels = True
 
-    def __init__(self, probability: float = 0.5, *, vertical: bool = False) -> None:
+    def __init__(self, probability: float = 0.5, *, vertical: bool = False, p: float | None = None) -> None:
+        if p is not None:
+            if probability != 0.5:
+                raise TypeError("RandomFlip takes probability or p, but not both")
+            probability = within("p", p, 0, 1)
         self.probability, self.vertical = within("probability", probability, 0, 1), flag("vertical", vertical)
 
     def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from feedline._arguments import per_channel
 from feedline._columns.schema import Shape
+from feedline.errors import FeedlineWarning
 from feedline.image._fusion import ImageStep
-from feedline.image._lazy_images import Draws, LazyImages, Operation
+from feedline.image._lazy_images import UINT8, Draws, LazyImages, Operation
 
 
 class _Arithmetic(ImageStep):
@@ -52,12 +54,21 @@ class Normalize(_Arithmetic):
         std: What to divide by: one number, or one for each channel.
     """
 
+    _warned = False
+
     def __init__(self, mean: float | Sequence[float], std: float | Sequence[float]) -> None:
         self.mean, self.std = per_channel("mean", mean), per_channel("std", std)
         _check_lengths(mean=self.mean, std=self.std)
         if np.float32(min(self.std)) <= 0:
             raise ValueError(f"std must be above 0; got {std!r:.60}")
         super().__init__(("-", self.mean), ("/", self.std))
+
+    def _edit(self, images: LazyImages, draws: Draws) -> LazyImages:
+        if images.dtype == UINT8 and 0 < max(self.mean) < 1 and max(self.std) < 1 and not self._warned:
+            self._warned = True
+            cause = f"{self!r} has numbers for pixels from 0 to 1, but these pixels are uint8, from 0 to 255"
+            warnings.warn(FeedlineWarning(cause, "Put fl.image.Rescale() before it"), stacklevel=1)
+        return super()._edit(images, draws)
 
 
 def _check_lengths(**constants: tuple[float, ...]) -> None:

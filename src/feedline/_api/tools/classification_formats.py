@@ -168,4 +168,5 @@ def refuse_images_without_classes(samples: Sequence[Sample]) -> None:
     images = [s.path for s in samples if s.path.lower().endswith(IMAGE_SUFFIXES) or folders.starts_as_image(s.head)]
     if 0 < len(samples) <= 3 * len(images):
         expected = "a folder with a subfolder for each class is expected, as in photos/cats/1.jpg"
-        raise FeedlineError(f"{images[0]} is an image, and {expected}", "name such a folder")
+        as_files = Hint("to read such files as rows of bytes, use fl.read_files", "read_files")
+        raise FeedlineError(f"{images[0]} is an image, and {expected}", "name such a folder", as_files)
