@@ -340,3 +340,9 @@ def test_shards_made_through_the_same_helpers_are_told_apart_by_their_callers():
     training = loaded()
     validation = loaded()
     assert training._plan.call_site.split("/")[0] != validation._plan.call_site.split("/")[0]
+
+
+@pytest.mark.parametrize("world", [2, 3, 5])
+def test_ranks_drop_no_more_of_an_inner_batch_than_one_process(world):
+    rows = fl.range(14).batch(4, drop_remainder=True).map(dict).unbatch()
+    assert sorted(row["id"] for rank in range(world) for row in rows.shard(rank, world, even="exact")) == [*range(12)]

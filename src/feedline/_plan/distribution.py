@@ -150,6 +150,11 @@ class _Dealer:
                 return rebuild(self.shard(bare, even, next(numbers)))
         if not self._enters(node, even):
             return self.shard(node, even, next(numbers))
+        if isinstance(node, n.Unbatch):
+            batch, rebuild = replacing_beneath(node.input, n.OneToOne)
+            if isinstance(batch, n.Batch) and batch.drop_remainder and properties.seekable(batch):
+                # Whole batches are dealt, or each rank would drop a remainder of its own.
+                return node.with_children([rebuild(self.shard(batch, "exact", next(numbers)))])
         if isinstance(node, n.Take):
             node = share_of(node, self._request)
         inner = even if isinstance(node, n.KeepsRows | n.Batch | n.Repeat) else "steps"
