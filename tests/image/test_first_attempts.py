@@ -95,6 +95,8 @@ def test_slips_name_their_remedy():
     ds = fl.from_source([{"image": IMAGE}, {"image": IMAGE[:, :30]}])
     with pytest.raises(SchemaError, match="give images one size"):
         list(ds.batch(2))
+    with pytest.raises(SchemaError, match=r"'area'.*add it to the dict"):
+        list(fl.from_source([{"label": [1] * n, "area": [1] * n} for n in (1, 2)]).batch(2, pad={"label": -1}))
     with pytest.raises(TypeError, match=r"transform\(column, \*steps\)"):
         ds.transform("image", [Decode(), RandomFlip()])
     with pytest.raises(TypeError, match=r"transform\(column, MixUp\(\.\.\.\)\)"):

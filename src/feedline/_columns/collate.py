@@ -117,7 +117,10 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
         absent = any(values[row] is ABSENT for row in uneven.rows)
         is_image = getattr(value := values[uneven.rows[0]], "ndim", 0) == 3 and value.dtype != bool and not absent
         resize = ". Or give images one size first, with a crop or Resize((height, width))" * is_image
-        pad = Hint(f"To batch it, pass pad= (as in batch(size, pad=0)){resize}", "pad")
+        remedy = "pass pad= (as in batch(size, pad=0))"
+        if padding.named:
+            remedy = "add it to the dict that you pass as pad=, or leave it out with select"
+        pad = Hint(f"To batch it, {remedy}{resize}", "pad")
         raise SchemaError(
             f"column {name!r} {first} in {where(uneven.rows[0])}, but {other} in {where(uneven.rows[1])}",
             *uneven.hints or [give_default("int64", "0") if absent else "", pad],
