@@ -20,6 +20,7 @@ LENGTHS = {
     "uniform up to a row": (2048, lambda rng, count: rng.integers(1, 2049, count)),
     "normal, 300 and 60": (1024, lambda rng, count: rng.normal(300, 60, count)),
     "normal, 700 and 150": (2048, lambda rng, count: rng.normal(700, 150, count)),
+    "uniform, 500 to 900": (2048, lambda rng, count: rng.integers(500, 901, count)),
 }
 METHODS = {"sequential": {}, "split": {"split": True}, "best_fit": {"method": "best_fit"}}
 

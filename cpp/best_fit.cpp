@@ -50,8 +50,31 @@ Pair closest_pair(const Groups& groups, int64_t least, int64_t most) {
   return {};
 }
 
-// One sequence finishes a row if it leaves no more than `slack`. Returns the number of rows.
-int64_t fill_rows(Groups groups, const size_t* order, int64_t width, int64_t slack, int64_t* starts) {
+// The one whose lengths are furthest apart.
+Pair widest_pair(const Groups& groups, int64_t least, int64_t most) {
+  for (size_t low = 0, above = count_within(groups, most); low < above;) {
+    const int64_t sum = groups[low].length + groups[above - 1].length;
+    if (sum > most) {
+      --above;
+    } else if (sum < least) {
+      ++low;
+    } else if (low + 1 < above || groups[low].end - groups[low].next > 1) {
+      return {{low, above - 1}};
+    } else {
+      break;
+    }
+  }
+  return {};
+}
+
+struct Rule {
+  Pair (*find_pair)(const Groups&, int64_t, int64_t);
+  int64_t slack;       // One sequence finishes a row if it leaves no more than this.
+  int64_t plain_rows;  // That many rows, of the longest sequences, look for no pair.
+};
+
+// Returns the number of rows.
+int64_t fill_rows(Groups groups, const size_t* order, int64_t width, Rule rule, int64_t* starts) {
   int64_t rows = 0;
   for (; !groups.empty(); ++rows) {
     int64_t room = width;
@@ -64,8 +87,8 @@ int64_t fill_rows(Groups groups, const size_t* order, int64_t width, int64_t sla
     take(groups.size() - 1);
     while (const size_t fitting = count_within(groups, room)) {
       const int64_t least = room - width / kSlack, longest = groups[fitting - 1].length;
-      const bool wants_two = longest < room - slack && 2 * longest >= least;
-      if (const Pair pair = wants_two ? closest_pair(groups, least, room) : Pair()) {
+      const bool wants_two = rows >= rule.plain_rows && longest < room - rule.slack && 2 * longest >= least;
+      if (const Pair pair = wants_two ? rule.find_pair(groups, least, room) : Pair()) {
         take(pair->second);
         take(pair->first);
       } else {
@@ -92,16 +115,33 @@ void place(const int64_t* lengths, size_t count, int64_t width, int64_t* starts)
     ++groups.back().end;
   }
   const int64_t tokens = std::accumulate(lengths, lengths + count, int64_t{0});
-  int64_t rows = fill_rows(groups, order.data(), width, width / kSlack, starts);
+  const int64_t slack = width / kSlack;
+  int64_t rows = fill_rows(groups, order.data(), width, {closest_pair, slack, 0}, starts);
+  std::vector<int64_t> others(count);
   // Filling the first rows exactly can use up the short sequences that later rows need. So while over 1% is
-  // empty, it tries being content with less.
-  for (const int64_t part : {16, 8}) {
-    if (rows * width - tokens <= rows * width / 100) break;
-    std::vector<int64_t> others(count);
-    if (const int64_t found = fill_rows(groups, order.data(), width, width / part, others.data());
-        found < rows) {
+  // empty, it tries other rules: being content with less, and leaving the longest sequences to each other.
+  const auto attempt = [&](Rule rule) {
+    if (rows * width - tokens <= rows * width / 100) return rows;
+    const int64_t found = fill_rows(groups, order.data(), width, rule, others.data());
+    if (found < rows) {
       rows = found;
       std::copy(others.begin(), others.end(), starts);
+    }
+    return found;
+  };
+  for (const int64_t part : {16, 8}) attempt({closest_pair, width / part, 0});
+  for (const auto find_pair : {closest_pair, widest_pair}) {
+    // The rows needed and the plain rows of the best try. Each round looks closer around it.
+    std::pair<int64_t, int64_t> best{INT64_MAX, 0};
+    const auto consider = [&](int64_t plain) {
+      if (plain >= 0) best = std::min(best, {attempt({find_pair, slack, plain}), plain});
+    };
+    const int64_t coarse = rows / 8 + 1;
+    for (int64_t part = 0; part < 8; ++part) consider(part * coarse);
+    for (int64_t step = coarse / 2; step > coarse / 32; step /= 2) {
+      const int64_t middle = best.second;
+      consider(middle - step);
+      consider(middle + step);
     }
   }
 }

@@ -16,6 +16,7 @@ LENGTHS = {
     "chats": (512, lambda rng, count: rng.gamma(3, 60, count) + 20),
     "uniform": (512, lambda rng, count: rng.integers(1, 513, count)),
     "alike": (1024, lambda rng, count: rng.normal(300, 60, count)),
+    "two or three to a row": (512, lambda rng, count: rng.integers(100, 251, count)),
     "tiny": (1024, lambda rng, count: rng.integers(1, 20, count)),
 }
 

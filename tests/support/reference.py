@@ -277,23 +277,37 @@ def _in_order(sequences, length, split):
 def _best_fit(sequences, length):
     """For rows of under 512 tokens, in which only an exact pair will do."""
     pieces = [tokens[start : start + length] for tokens in sequences for start in range(0, len(tokens), length)]
-    packed = _filled(pieces, length, 0)
-    for slack in length // 16, length // 8:
-        if len(packed) * length - sum(map(len, pieces)) > len(packed) * length // 100:
-            packed = min(packed, _filled(pieces, length, slack), key=len)
+    tries = [_filled(pieces, length, 0)]
+
+    def attempt(*rule):
+        slots = min(map(len, tries)) * length
+        if slots - sum(map(len, pieces)) <= slots // 100:
+            return slots // length
+        tries.append(_filled(pieces, length, *rule))
+        return len(tries[-1])
+
+    attempt(length // 16)
+    attempt(length // 8)
+    for choose in min, max:
+        step = coarse = min(map(len, tries)) // 8 + 1
+        found = [(attempt(0, plain, choose), plain) for plain in range(0, 8 * coarse, coarse)]
+        while (step := step // 2) > coarse // 32:
+            middle = min(found)[1]
+            found += [(attempt(0, plain, choose), plain) for plain in (middle - step, middle + step) if plain >= 0]
+    packed = min(tries, key=len)
     order = random_permutation(len(packed), zlib.crc32(np.array(list(map(len, sequences)), "<i8")))
     return [packed[number] for number in np.argsort(order)]
 
 
-def _filled(pieces, length, slack):
+def _filled(pieces, length, slack, plain_rows=0, choose=min):
     left, packed, room = sorted(pieces, key=len, reverse=True), [], 0
     while left:
         sizes = [len(piece) for piece in left if len(piece) <= room]
-        pairs = [pair for pair in itertools.combinations(sizes, 2) if sum(pair) == room]
+        pairs = [(size, room - size) for at, size in enumerate(sizes) if room - size in sizes[at + 1 :]]
         if not sizes:
             packed, room, chosen = [*packed, []], length, [len(left[0])]
         else:
-            chosen = min(pairs) if pairs and sizes[0] < room - slack else sizes[:1]
+            chosen = choose(pairs) if pairs and len(packed) > plain_rows and sizes[0] < room - slack else sizes[:1]
         for size in chosen:
             packed[-1].append(left.pop(list(map(len, left)).index(size)))
             room -= size
