@@ -74,7 +74,8 @@ else:
         if name == "__version__":
             return _importlib.import_module("importlib.metadata").version("feedline")
         if name not in __all__:
-            raise AttributeError(f"module 'feedline' has no attribute {name!r}")
+            hint = ". Use fl.from_source or fl.from_arrays" if name.startswith("from_") else ""
+            raise AttributeError(f"module 'feedline' has no attribute {name!r}{hint}")
         module = _importlib.import_module(f"feedline.{_HOMES.get(name, name)}")
         return getattr(module, name) if name in _HOMES else module
 

@@ -312,3 +312,19 @@ def test_states_of_the_first_release_load(hub):
     ):
         (resumed := iter(ds)).load_state_dict(states[plan])
         assert [row["id"] for row in resumed] == list(range(states[plan]["position"]["rows"], len(ds)))
+
+
+@pytest.mark.parametrize("value", [3, 1.5, True, "a", b"a", [1, 2], ["a"]])
+def test_the_remedies_for_a_null_in_a_batch_fit_the_column(value, tmp_path):
+    table = pa.table({"id": [0, 1], "x": [value, None]})
+    with pytest.raises(fl.SchemaError, match="fill its nulls first") as raised:
+        list(fl.from_source(table).batch(2))
+    field = eval(raised.value.hints[0].text.partition("as in ")[2])
+    pq.write_table(table, tmp_path / "table.parquet")
+    (batch,) = fl.read_parquet(tmp_path / "table.parquet", {"x": field}).batch(2, pad=0)
+    assert batch["x"].tolist()[0] == value
+
+
+def test_a_reader_of_files_refuses_a_frame():
+    with pytest.raises(TypeError, match=r"is a Table\. Read that with fl\.from_source"):
+        fl.read_parquet(pa.table({"id": [0]}))

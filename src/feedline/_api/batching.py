@@ -75,7 +75,8 @@ def bucket_node(
 ) -> n.Bucket:
     (column,) = column_names([column])
     if (size is None) == (max_tokens is None):
-        raise ValueError("bucket needs either size, the rows in a batch, or max_tokens, the tokens in one; not both")
+        both = "" if size is None else "; not both"
+        raise ValueError(f"bucket needs either size, the rows in a batch, or max_tokens, the tokens in one{both}")
     edges = None
     if boundaries is not None:
         edges = tuple(_amount("a boundary", edge) for edge in arguments.amounts("boundaries", boundaries))

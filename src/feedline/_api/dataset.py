@@ -14,7 +14,7 @@ from feedline import _arguments as arguments
 from feedline._api import batching, targets
 from feedline._api.batch_steps import mixing_rows
 from feedline._api.packing import pack_node
-from feedline._api.tf_data_hints import HintedType, check_takes_a_row
+from feedline._api.slips import HintedType, check_takes_a_row
 from feedline._columns.block import Row
 from feedline._columns.collate import Padding
 from feedline._columns.counter_rng import derive_seed

@@ -15,7 +15,7 @@ from feedline._columns.cast import cast_exactly
 from feedline._columns.column import ABSENT, Array, Column, FeatureList, Ragged, is_object_column, object_column
 from feedline._columns.lengths import rounded_up
 from feedline._columns.ragged_batch import refuse_ragged
-from feedline._columns.schema import column_names, give_default
+from feedline._columns.schema import FILL_NULLS, column_names, give_default
 from feedline.errors import Hint, InvalidValueError, SchemaError
 
 _NO_VALUES = np.empty(0)
@@ -123,10 +123,21 @@ def collate(name: str, column: Column, padding: Padding, where: Callable[[int], 
         pad = Hint(f"To batch it, {remedy}{resize}", "pad")
         raise SchemaError(
             f"column {name!r} {first} in {where(uneven.rows[0])}, but {other} in {where(uneven.rows[1])}",
-            *uneven.hints or [give_default("int64", "0") if absent else "", pad],
+            *uneven.hints or [*(_defaults(values[uneven.rows[0]]) if absent else ()), pad],
         ) from None
     except ValueError as error:
         raise SchemaError.at(f"cannot batch column {name!r}, from {where(0)} on", error) from None
+
+
+def _defaults(value: Any) -> tuple[Hint, Hint]:
+    """How to fill in the rows that lack a column in which another row has `value`."""
+    array = np.asarray(value if isinstance(value, np.ndarray | np.generic | str | bytes | float) else 0)
+    kind, default = array.dtype.name if array.dtype.kind in "biuf" else "int64", "0"
+    if array.size and isinstance(array.flat[0], str | bytes):
+        kind, default = "str" if isinstance(array.flat[0], str) else "bytes", '""'
+    if array.ndim:
+        kind, default = f"{kind}[{','.join(['?', *map(str, array.shape[1:])])}]", "[]"
+    return give_default(kind, default), FILL_NULLS
 
 
 class _Uneven(Exception):
@@ -234,7 +245,7 @@ def _stack(values: list[Any], pad: Any) -> Array:
     for row in range(len(values)):
         if row not in arrays or arrays[row].shape != model.shape:
             if not model.ndim:
-                raise _Uneven(first, row, give_default("int64", "0"))
+                raise _Uneven(first, row, *_defaults(model))
             if pad is None:
                 raise _Uneven(first, row)
     dtype = np.result_type(*{array.dtype for array in deciding.values()})

@@ -184,6 +184,7 @@ def parse_schema(schema: UserSchema) -> Schema:
 
 CHANGE_TYPE = Hint("change its type in the schema", "change_type")
 LEAVE_OUT = Hint("leave the column out with select", "leave_out")
+FILL_NULLS = Hint("A frame takes no schema, so fill its nulls first, as with fillna or fill_null", "fill_nulls")
 
 
 def give_default(field: Field | str, default: str = "...") -> Hint:
@@ -224,9 +225,8 @@ def require_columns(columns: Mapping[str, Any], names: Iterable[str]) -> None:
     for name in names:
         if name not in columns or has_absent(columns[name]):
             present = [name for name, column in columns.items() if not has_absent(column)]
-            raise SchemaError(
-                no_such_column(name, present), "If only some rows lack it, give it a default in the schema"
-            )
+            default = "If only some rows lack it, give it a default in the schema"
+            raise SchemaError(no_such_column(name, present), default, FILL_NULLS if name in columns else "")
 
 
 def select_fields(schema: Schema, names: Iterable[str]) -> Schema:

@@ -55,6 +55,8 @@ def find_loose_files(files: Files) -> list[str]:
 
 def entries_of(files: Files) -> list[str]:
     """The paths, folders and patterns in a `files` argument."""
+    if hasattr(files, "columns") or hasattr(files, "column_names"):  # A frame iterates over names or rows.
+        raise TypeError(f"files must name files, but is a {type(files).__name__}. Read that with fl.from_source")
     several = isinstance(files, Iterable) and not isinstance(files, str | bytes | os.PathLike)
     entries: list[Any] = list(files) if several else [files]  # type: ignore[arg-type]
     for entry in entries:

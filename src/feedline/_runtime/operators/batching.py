@@ -127,7 +127,8 @@ def lengths_of(block: Block, name: str) -> Array:
     for value in column:
         if not isinstance(value, np.ndarray | list | public.Ragged):
             found = "is missing" if value is ABSENT else f"is one {type(value).__name__}"
-            raise SchemaError(f"column {name!r} must be an array, but {found}")
+            hint = "Tokenize the text first, with fl.text.Tokenize" if isinstance(value, str) else ""
+            raise SchemaError(f"column {name!r} must be an array, but {found}", hint)
     return np.fromiter(map(len, column), np.int64, len(column))
 
 

@@ -1,4 +1,4 @@
-"""Hints for the slips that people who come from tf.data make with `Dataset`. Calls that work are not affected."""
+"""Hints for the slips of people who come from tf.data, pandas or `datasets`. Calls that work are not affected."""
 
 from __future__ import annotations
 
@@ -15,17 +15,24 @@ _NAMES = {
     "as_numpy_iterator": "Rows hold NumPy arrays already, so use iter(ds)",
     "bucket_by_sequence_length": "Use ds.bucket(column, boundaries, size)",
     "cardinality": "Use len(ds)",
+    "column_names": "Use list(ds.schema), or look at ds.head()",
+    "columns": "Use list(ds.schema), or look at ds.head()",
     "concatenate": "Use fl.concat(ds, other)",
     "element_spec": "Use ds.schema",
     "enumerate": "Use fl.zip(fl.range(len(ds)).rename(id='index'), ds)",
     "from_generator": "Use fl.from_source(function), where the function yields dicts",
+    "from_pandas": "Use fl.from_source(frame)",
     "from_tensor_slices": "Use fl.from_arrays({'x': x, 'y': y})",
     "ignore_errors": "Use ds.skip_errors()",
     "interleave": "Use fl.interleave(datasets), or give a reader all the files",
     "list_files": "Give a reader the pattern, as in fl.read_tfrecord('train-*')",
     "padded_batch": "Use ds.batch(size, pad=0)",
     "range": "Use fl.range(stop)",
+    "remove_columns": "Use ds.drop(*names)",
+    "rename_column": "Use ds.rename(old='new')",
     "sample_from_datasets": "Use fl.mix(datasets, weights)",
+    "select_columns": "Use ds.select(*names)",
+    "train_test_split": "Use train, test = ds.split([0.9, 0.1], seed=0)",
     "zip": "Use fl.zip(ds, other)",
 }
 
@@ -43,6 +50,18 @@ def _swapped(args: tuple[Any, ...], named: dict[str, Any]) -> bool:
     return len(args) == 2 and all(isinstance(value, int) for value in args) and args[0] > args[1] >= 0
 
 
+def _argument(test: Callable[[Any], bool]) -> _Test:
+    return lambda args, named: any(map(test, args))
+
+
+def _names(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(each, str) for each in value)
+
+
+def _lone_number(args: tuple[Any, ...], named: dict[str, Any]) -> bool:
+    return len(args) == 2 and isinstance(args[1], int)
+
+
 _SLIPS: list[tuple[str, _Test, str]] = [
     ("shuffle", _given("buffer_size", beyond=0), "Write shuffle() to shuffle all the rows, or shuffle(buffer=1000)"),
     ("shuffle", _given("reshuffle_each_iteration"), "For one order in every epoch, write shuffle(seed=0).epoch(0)"),
@@ -56,6 +75,11 @@ _SLIPS: list[tuple[str, _Test, str]] = [
     ("repeat", _negative, "To repeat for ever, write repeat()"),
     ("take", _negative, "To keep all the rows, leave take() out"),
     ("cache", _given("filename"), "Write cache(path)"),
+    ("map", _given("batched"), "To give a function many rows at once, use map_batches(fn)"),
+    ("drop", _given("columns", "axis"), "Give only the names, as in drop('a', 'b')"),
+    ("bucket", _lone_number, "Write bucket(column, max_tokens=4096), or bucket(column, [64, 128], size)"),
+    ("transform", _argument(lambda step: hasattr(step, "encode_batch")), "Write fl.text.Tokenize(tokenizer)"),
+    ("__getitem__", _argument(_names), "To keep some columns, use select(*names)"),
 ]
 
 

@@ -1,4 +1,4 @@
-"""A call in tf.data's style fails with the native way to write it."""
+"""A call in the style of tf.data, pandas or `datasets` fails with the native way to write it."""
 
 import functools
 import inspect
@@ -21,6 +21,13 @@ SLIPS = {
     "ds.repeat(-1)": (ValueError, "repeat()"),
     "ds.take(-1)": (ValueError, "leave take() out"),
     "ds.cache(filename='rows')": (TypeError, "cache(path)"),
+    "ds.map(dict, batched=True)": (TypeError, "map_batches(fn)"),
+    "ds.drop(columns=['id'])": (TypeError, "drop('a', 'b')"),
+    "ds.bucket('id', 2048)": (ValueError, "bucket(column, max_tokens=4096)"),
+    "ds[['id']]": (TypeError, "select(*names)"),
+    "ds.train_test_split(0.1)": (AttributeError, "ds.split([0.9, 0.1], seed=0)"),
+    "fl.from_pandas": (AttributeError, "fl.from_source"),
+    "list(fl.from_arrays({'text': ['a']}).pack('text', 4))": (fl.SchemaError, "Tokenize the text first"),
     "ds.padded_batch(4)": (AttributeError, "pad=0"),
     "ds.as_numpy_iterator()": (AttributeError, "iter(ds)"),
     "ds.cardinality()": (AttributeError, "len(ds)"),
