@@ -104,7 +104,7 @@ class Expr:
         return self._then(Cast(name))
 
     def length(self) -> Expr:
-        """Give what `len` would: the size of an array's first axis, the bytes of `bytes`, or the characters of a `str`."""
+        """Give what `len` would: the size of the first axis, or the number of bytes or characters."""
         return self._then(Length("{}.length()"))
 
     def __getitem__(self, key: int | slice) -> Expr:
