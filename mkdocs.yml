@@ -16,6 +16,12 @@ validation:
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
+  - Recipes:
+      - Pre-training: recipes/pretraining.md
+      - Detection: recipes/detection.md
+      - Classification: recipes/classification.md
+      - Click model: recipes/clicks.md
+      - The training loop: recipes/training-loop.md
   - Guide:
       - Basics:
           - Concepts: concepts.md

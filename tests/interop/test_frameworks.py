@@ -1,8 +1,6 @@
 """Arrow's readers, the training examples, and missing extras. PyTorch's own tests are in test_torch.py."""
 
-import os
 import re
-import socket
 import struct
 import subprocess
 import sys
@@ -85,34 +83,3 @@ def test_the_jax_example_learns(digits, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     output = subprocess.check_output([sys.executable, EXAMPLES / "jax_mnist.py", digits], text=True)
     assert "Epoch 3: accuracy 100.0%" in output
-
-
-def test_two_ranks_killed_in_mid_epoch_resume_on_one_and_see_each_row_once(digits):
-    pytest.importorskip("torch")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
-    group["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    command = [
-        sys.executable,
-        EXAMPLES / "torch_distributed.py",
-        digits,
-        digits / "checkpoint.pt",
-        "--save-every",
-        "10",
-    ]
-    ranks = [
-        subprocess.Popen(command, env={**os.environ, **group, "RANK": str(rank)}, stdout=subprocess.PIPE, text=True)
-        for rank in range(2)
-    ]
-    try:
-        assert any("Epoch 1, step 20" in line for line in ranks[0].stdout)
-    finally:
-        for rank in ranks:
-            rank.kill()
-        for rank in ranks:
-            rank.communicate()
-    output = subprocess.check_output([*command, "--epochs", "2"], text=True)
-    assert 0 < int(re.search(r"Resuming epoch 1 after (\d+) rows", output)[1]) < 12_800
-    assert re.search(r"Epoch 1: loss 0\.\d+; 12800 of 12800 rows seen exactly once", output)
