@@ -117,11 +117,6 @@ markdown_extensions:
   - pymdownx.highlight:
       pygments_lang_class: true
   - pymdownx.superfences
-  # `--8<-- "examples/NAME.py"` in a code block shows that script.
-  - pymdownx.snippets:
-      base_path: !relative $config_dir
-      check_paths: true
-      dedent_subsections: true
 
 hooks: [docs/hooks/links.py, docs/hooks/reference.py]
 

@@ -16,7 +16,6 @@ import feedline as fl
 
 SIZE = 32
 
-# --8<-- [start:pipeline]
 TO_INPUT = fl.image.Normalize(mean=127.5, std=64), fl.image.ChannelsFirst()
 
 
@@ -29,7 +28,6 @@ def pipeline(images, batch_size):
         .transform("image", fl.image.MixUpOrCutMix(mixup_alpha=0.2, label_smoothing=0.1))
         .to_torch()
     )
-    # --8<-- [end:pipeline]
 
 
 def classifier(classes):
@@ -39,19 +37,15 @@ def classifier(classes):
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, classes))
 
 
-# --8<-- [start:loss]
 def loss_of(model, batch):
     return nn.functional.cross_entropy(model(batch["image"]), batch["label"])
-    # --8<-- [end:loss]
 
 
-# --8<-- [start:accuracy]
 @inference_mode()
 def accuracy(model, images):
     steps = fl.image.Decode(), fl.image.Resize(SIZE), fl.image.CenterCrop(SIZE), *TO_INPUT
     batches = images.transform("image", *steps).batch(256).to_torch(distributed=False)
     return sum((model(batch["image"]).argmax(1) == batch["label"]).sum().item() for batch in batches) / len(images)
-    # --8<-- [end:accuracy]
 
 
 def make_fabrics(folder):
@@ -84,11 +78,9 @@ def make_fabrics(folder):
 def main():
     args = start(__doc__, data='a TFDS folder with the features "image" and "label"', batch_size=36)
     folder = args.data or make_once(args.folder / "data", make_fabrics)
-    # --8<-- [start:read]
     training = fl.read_tfds(folder, "train[:90%]", columns=["image", "label"])
     held_out = fl.read_tfds(folder, "train[90%:]", columns=["image", "label"])
     model = classifier(len(training.classes))
-    # --8<-- [end:read]
     train(model, loss_of, pipeline(training, args.rank_batch_size), args, learning_rate=0.005)
     if RANK == 0:
         report(f"Accuracy on {len(held_out)} held-out images: {accuracy(model.eval(), held_out):.1%}")

@@ -16,7 +16,6 @@ import feedline as fl
 BUCKETS = 4096
 
 
-# --8<-- [start:pipeline]
 def pipeline(files, batch_size):
     log = fl.read_parquet(files).with_columns(
         item=fl.col("item").hash_bucket(BUCKETS),
@@ -27,10 +26,8 @@ def pipeline(files, batch_size):
     training, held_out = log.split([0.9, 0.1], by="user")
     training = training.shuffle(seed=0).batch(batch_size, ragged="history").to_torch()
     return training, held_out.batch(1024, ragged="history").to_torch(distributed=False)
-    # --8<-- [end:pipeline]
 
 
-# --8<-- [start:model]
 class ClickModel(nn.Module):
     def __init__(self, width=16):
         super().__init__()
@@ -47,7 +44,6 @@ class ClickModel(nn.Module):
 
 def loss_of(model, batch):
     return nn.functional.binary_cross_entropy_with_logits(model(batch), batch["clicked"])
-    # --8<-- [end:model]
 
 
 @torch.inference_mode()

@@ -15,7 +15,6 @@ import feedline as fl
 
 SIZE, CLASSES = 64, 3
 
-# --8<-- [start:schema]
 IMAGE, LABELS = "image/encoded", "image/object/class/label"
 SIDES = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
 SCHEMA = {
@@ -24,10 +23,8 @@ SCHEMA = {
     LABELS: fl.Field("int64[?]", []),
     **dict.fromkeys(SIDES, fl.Field("float32[?]", [])),
 }
-# --8<-- [end:schema]
 
 
-# --8<-- [start:pipeline]
 def pipeline(files, batch_size):
     augment = fl.image.RandomResizedCrop(SIZE, scale=(0.4, 1)), fl.image.RandomFlip()
     steps = fl.image.Decode(), *augment, fl.image.Rescale(), fl.image.ChannelsFirst()
@@ -38,7 +35,6 @@ def pipeline(files, batch_size):
         .batch(batch_size, pad=0)
         .to_torch()
     )
-    # --8<-- [end:pipeline]
 
 
 def detector():
@@ -49,7 +45,6 @@ def detector():
     return nn.Sequential(*layers, nn.Conv2d(32, 4 + 1 + CLASSES, 1))
 
 
-# --8<-- [start:loss]
 def loss_of(model, batch):
     output = model(batch[IMAGE])
     # One more box of padding, so that a batch with no objects at all needs no special case.
@@ -67,7 +62,6 @@ def loss_of(model, batch):
 
     box_errors = (output[:, :4] - wanted_distances).abs().sum(1)[inside]
     return nn.functional.cross_entropy(output[:, 4:], wanted_labels) + box_errors.sum() / max(len(box_errors), 1)
-    # --8<-- [end:loss]
 
 
 def make_scenes(folder):

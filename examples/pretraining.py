@@ -17,7 +17,6 @@ import feedline as fl
 LENGTH, END = 128, "<|end|>"
 
 
-# --8<-- [start:pipeline]
 def pipeline(files, tokenizer, batch_size):
     return (
         fl.read_jsonl(files, {"text": "str"})
@@ -28,7 +27,6 @@ def pipeline(files, tokenizer, batch_size):
         .batch(batch_size)
         .to_torch()
     )
-    # --8<-- [end:pipeline]
 
 
 class LanguageModel(nn.Module):
@@ -43,7 +41,6 @@ class LanguageModel(nn.Module):
         return self.head(self.layer(hidden, ~visible.repeat_interleave(self.heads, 0)))
 
 
-# --8<-- [start:loss]
 def loss_of(model, batch):
     tokens, segments = batch["tokens"], batch["segment_ids"]
     # A token attends only to itself and to the earlier tokens of its own document.
@@ -52,10 +49,8 @@ def loss_of(model, batch):
     # It predicts the next token, unless that is padding or starts another document.
     counted = (segments[:, 1:] == segments[:, :-1]) & (segments[:, 1:] > 0)
     return nn.functional.cross_entropy(scores[:, :-1][counted], tokens[:, 1:][counted])
-    # --8<-- [end:loss]
 
 
-# --8<-- [start:tokenizer]
 def train_tokenizer(files, folder):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
@@ -64,7 +59,6 @@ def train_tokenizer(files, folder):
     sample = fl.read_jsonl(files, {"text": "str"}).take(10_000)
     tokenizer.train_from_iterator((row["text"] for row in sample), trainer)
     tokenizer.save(str(folder / "tokenizer.json"))
-    # --8<-- [end:tokenizer]
 
 
 def make_stories(folder):
@@ -77,9 +71,7 @@ def make_stories(folder):
 
     # Most stories are short, and a few are longer than a packed row.
     stories = [" ".join(sentence() for _ in range(1 + int(rng.expovariate(0.25)))) for _ in range(3000)]
-    # --8<-- [start:write]
     fl.from_arrays({"text": stories}).write_jsonl(folder / "stories.jsonl.zst", shards=4)
-    # --8<-- [end:write]
 
 
 def main():

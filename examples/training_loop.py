@@ -49,7 +49,6 @@ def make_once(folder, fill):
     return folder
 
 
-# --8<-- [start:save]
 def save(path, model, optimizer, batches, epoch, step):
     """Every rank calls this at the same step, and rank 0 writes the file."""
     states = [batches.state_dict()] * WORLD
@@ -63,10 +62,8 @@ def save(path, model, optimizer, batches, epoch, step):
             os.fsync(file.fileno())
         # A rename is atomic, so a kill leaves the old checkpoint or the new one.
         os.replace(file.name, path)
-    # --8<-- [end:save]
 
 
-# --8<-- [start:resume]
 def resume(path, model, optimizer, batches):
     """Returns the epoch to go on with, and the number of steps taken so far."""
     if not path.exists():
@@ -77,10 +74,8 @@ def resume(path, model, optimizer, batches):
     batches.load_state_dict(checkpoint["data"])
     report(f"Resuming epoch {checkpoint['epoch']} after step {checkpoint['step']}, with world size {WORLD}")
     return checkpoint["epoch"], checkpoint["step"]
-    # --8<-- [end:resume]
 
 
-# --8<-- [start:train]
 def train(model, loss_of, batches, args, learning_rate):
     """`loss_of(model, batch)` gives the loss of a batch, and `batches` is the result of `to_torch()`."""
     path = args.folder / "checkpoint.pt"
@@ -108,4 +103,3 @@ def train(model, loss_of, batches, args, learning_rate):
         # PyTorch can deadlock if the wrapper outlives the process group.
         del parallel
         dist.destroy_process_group()
-    # --8<-- [end:train]

@@ -55,10 +55,9 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, capsys):
 def test_no_block_goes_unchecked(page):
     code = "".join(block.code for block in blocks(page) if not block.file_name)
     for block in blocks(page):
-        if block.included:
-            path, part = block.included
-            script = (ROOT / path).read_text("utf-8")
-            assert not part or f"--8<-- [start:{part}]" in script, f"{block}: {path} has no such part"
+        if block.is_excerpt:
+            script = (ROOT / block.file_name).read_text("utf-8")
+            assert "".join(block.code.split()) in "".join(script.split()), f"{block}: the script has changed"
         elif block.file_name:
             assert block.file_name in code, f"{block}: no sample reads this file"
         else:

@@ -8,8 +8,7 @@
 | json title="NAME"   | The file NAME, which another block of the same page must name              |
 | text                | A diagram                                                                  |
 
-A block that is only `--8<-- "examples/NAME.py"` shows that script on the site, and tests/test_examples.py runs it.
-With `:PART` after the name, it shows the lines between the comments `--8<-- [start:PART]` and `--8<-- [end:PART]`.
+A block whose title is `examples/NAME.py` is an excerpt of that script, which has tests of its own.
 
 The blocks of a page in `SESSIONS` run in order, in one folder and one namespace.
 """
@@ -52,10 +51,8 @@ class Block:
         return f"{self.page.name}:{self.line}"
 
     @property
-    def included(self):
-        """The path and the part of the script that it shows, if it is not a sample of its own."""
-        found = re.fullmatch(r'--8<-- "([^":]+)(?::(\w[\w-]*))?"\n', self.code)
-        return found and found.groups()
+    def is_excerpt(self):
+        return (self.file_name or "").startswith("examples/")
 
     @property
     def service(self):
@@ -80,7 +77,7 @@ def blocks(page):
 
 
 def runnable(page):
-    return [each for each in blocks(page) if each.kind in RUNNABLE and not each.included]
+    return [each for each in blocks(page) if each.kind in RUNNABLE and not each.is_excerpt]
 
 
 def each_sample(service=None):
@@ -95,7 +92,7 @@ def prepare(sample, folder):
     if fill := doc_data.FOR_PAGE.get(sample.page.name):
         fill(folder)
     for block in blocks(sample.page):
-        if block.file_name and not block.included:
+        if block.file_name and not block.is_excerpt:
             (folder / block.file_name).write_text(block.code, "utf-8")
 
 
