@@ -30,7 +30,8 @@ def start(program, *arguments):
 
 def alive(pid):
     result = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return result.stdout.strip()[:1] not in ("", "Z")
+    # A zombie that still has threads ("l") still has its pipes open.
+    return result.stdout.strip()[:1] not in ("", "Z") or "l" in result.stdout
 
 
 def wait_until_gone(pids):
