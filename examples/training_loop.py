@@ -9,6 +9,9 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+# If PyTorch first imports this later, it keeps the process group alive, and gloo's threads can then abort the exit.
+import torch.distributed.nn
+
 RANK, WORLD = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 

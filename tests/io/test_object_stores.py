@@ -744,9 +744,6 @@ def test_a_question_mark_in_the_folder_of_a_partition(files, bucket, tmp_path):
     assert plain(fl.read_parquet(f"{bucket.url}/{files}")) == expected
 
 
-isolation.isolate(globals(), timeout=600)
-
-
 def test_loose_files_cost_a_request_each(bucket, proxy):
     contents = {f"{number:02}.wav": bytes([number]) * number for number in range(40)}
     for name, content in contents.items():
@@ -755,3 +752,6 @@ def test_loose_files_cost_a_request_each(bucket, proxy):
     dataset = fl.read_files(f"{bucket.url}/clips/*.wav", relative_to=f"{bucket.url}/clips")
     assert {row["path"]: row["bytes"] for row in dataset.shuffle(seed=0)} == contents
     assert len(proxy.requests) <= len(contents) + 10
+
+
+isolation.isolate(globals(), timeout=600)
