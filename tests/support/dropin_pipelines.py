@@ -22,7 +22,9 @@ def write_files():
         text = "".join(f"{number}-{line}\n" for line in range(3 + 2 * number)).encode()
         Path(f"{number}.txt").write_bytes(text)
         # Level 0, with a time, gives the same bytes on any system.
-        Path(f"{number}.gz").write_bytes(gzip.compress(text, compresslevel=0, mtime=1))
+        stored = gzip.compress(text, compresslevel=0, mtime=1)
+        # The states hold a digest of these bytes, and the end of the header varies with Python's version.
+        Path(f"{number}.gz").write_bytes(stored[:8] + b"\x00\xff" + stored[10:])
     for name in "a.csv", "b.csv":
         Path(name).write_bytes(CSV)
 

@@ -37,6 +37,7 @@ _READS_OUTSIDE = re.compile(
 )
 _NOT_STATE = {"__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _NOT_STATE |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "__parameters__"}
+_NOT_STATE |= {"__annotate_func__", "__annotations_cache__"}
 # These hold addresses, and follow from a model's fields and methods.
 _NOT_STATE |= {f"__pydantic_{name}__" for name in ("core_schema", "validator", "serializer", "parent_namespace")}
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")

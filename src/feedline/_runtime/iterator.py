@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
 import threading
@@ -67,7 +68,7 @@ class DatasetIterator(Iterator[Row]):
         self._plan, self._epochs, self._process = plan, epochs, process or ProcessInfo()
         self._pid = os.getpid()
         self._skipped = SkippedRows()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # It knows its owner, which `_take_back` needs.
         self._start_at(Start(epoch))
 
     def _start_at(self, start: Start) -> None:
@@ -104,6 +105,9 @@ class DatasetIterator(Iterator[Row]):
 
     def _take_back(self, counted: bool) -> None:
         """A signal may have come between making a row and handing it over."""
+        # On Python 3.14 it can also come just after `with` has taken the lock, which then stays held.
+        with contextlib.suppress(RuntimeError):
+            self._lock.release()
         with self._lock:
             self._delivered -= counted
             if (block := self._block) is not None:
